@@ -1,0 +1,1 @@
+//! Every decision of the coordinator, with no I/O and no clock.

@@ -1,0 +1,1 @@
+//! The gRPC protocol, and conversions between it and the model.

@@ -1,0 +1,1 @@
+//! Mirrors, worktrees, packs and the owner's checkout.

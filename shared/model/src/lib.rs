@@ -1,0 +1,1 @@
+//! Ids, tickets, outcomes, settings and file formats, with no I/O.

@@ -1,0 +1,1 @@
+//! Supervised children and machine headroom: all OS-specific code.

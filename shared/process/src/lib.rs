@@ -1,1 +1,27 @@
-//! Supervised children and machine headroom: all OS-specific code.
+//! Supervised children and machine headroom: all of agb's OS-specific code.
+//!
+//! A job never outlives the reason it was started for. Three parties see to that, each covering
+//! for the death of the one before:
+//!
+//! 1. The [`Supervisor`] watches the limits and hangs up on the job's keeper when one is reached.
+//! 2. The keeper, a small process between the supervisor and the job, ends the job's whole tree
+//!    when the job exits or the line goes dead. A killed supervisor looks just like a hang-up.
+//! 3. The ledger names every running job on disk. If the keeper is killed, its supervisor ends the
+//!    tree from there; if both are killed, the next supervisor does.
+
+mod error;
+mod headroom;
+mod job;
+mod keeper;
+mod ledger;
+mod os;
+mod output;
+mod protocol;
+mod supervisor;
+mod tree;
+
+pub use error::Error;
+pub use headroom::{Headroom, default_slots, host_name};
+pub use job::{Ending, Job, Limits, Stream};
+pub use keeper::serve_as_keeper_if_asked;
+pub use supervisor::Supervisor;

@@ -1,0 +1,23 @@
+//! The ways in which supervising fails. A job that runs and fails is an `Ending`, not an error.
+
+use std::ffi::OsString;
+use std::io;
+use std::path::PathBuf;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot start {}", program.display())]
+    CannotStart { program: OsString, source: io::Error },
+    #[error("cannot enter {}", dir.display())]
+    CannotEnter { dir: PathBuf, source: io::Error },
+    #[error("cannot keep the record of running jobs at {}", path.display())]
+    Ledger { path: PathBuf, source: io::Error },
+    /// The job's processes have been ended, but its own status is unknown.
+    #[error("the process that watched over the job was killed")]
+    KeeperLost,
+    /// They belong to another user or are stuck in the kernel. The job stays in the ledger.
+    #[error("the job's processes {pids:?} could not be killed")]
+    Survivors { pids: Vec<i32> },
+    #[error("cannot supervise the job")]
+    System(#[from] io::Error),
+}

@@ -1,0 +1,47 @@
+//! What a caller asks to have run, and how that can end.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+/// One run of one program. Not `Debug`, because its environment holds credentials.
+#[derive(Clone)]
+pub struct Job {
+    /// A path, or a name to look up in the `PATH` of `env`.
+    pub program: OsString,
+    pub args: Vec<OsString>,
+    pub dir: PathBuf,
+    /// The whole environment. Nothing is inherited, and only `AGB_JOB_MARK` is added.
+    pub env: BTreeMap<OsString, OsString>,
+    /// Standard input is closed after these bytes. The job need not read them.
+    pub stdin: Vec<u8>,
+    pub limits: Limits,
+}
+
+/// Measured on the monotonic clock, which stands still while the machine sleeps.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Limits {
+    pub total: Duration,
+    /// How long the job may write to neither stream.
+    pub silence: Option<Duration>,
+    /// The time between SIGTERM and SIGKILL.
+    pub grace: Duration,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stream {
+    Stdout,
+    Stderr,
+}
+
+/// Why a job is over. One that was stopped reports the reason, whatever status it then exits with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    Exited(i32),
+    /// By a signal that the supervisor did not send.
+    Signalled(i32),
+    TimedOut,
+    Silent,
+    Cancelled,
+}

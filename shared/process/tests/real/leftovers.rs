@@ -1,0 +1,88 @@
+//! No descendant outlives its job. The bench checks that after every run.
+
+use std::fs;
+
+use agb_process::Ending;
+use rustix::process::{Pid, getsid};
+
+use crate::bench::{Bench, NEVER};
+
+crate::trials![
+    nothing_outlives_an_exit,
+    nothing_outlives_a_cancellation,
+    #[cfg(target_os = "linux")]
+    forking_is_no_escape,
+    a_stopped_child_is_woken_to_exit,
+    an_exit_stands_when_a_limit_passes_during_cleanup,
+    a_job_is_outside_the_terminals_session,
+    #[cfg(target_os = "linux")]
+    an_orphan_without_session_or_mark_is_found,
+];
+
+/// Children that hide in different ways. All of them hold the output pipes open.
+pub(crate) const BROOD: &str = r#"
+    sh linger background &
+    detach sh linger own-session &
+    (detach sh linger double-fork &)
+    (trap '' TERM; detach sh linger deaf &)
+    (env -i /bin/sh linger unmarked &)
+    await background own-session double-fork deaf unmarked
+"#;
+
+async fn nothing_outlives_an_exit(bench: Bench) {
+    let ran = bench.run(bench.job(&format!("{BROOD} echo done"))).await;
+    assert_eq!((ran.ending.unwrap(), &*ran.stdout), (Ending::Exited(0), "done\n"));
+}
+
+async fn nothing_outlives_a_cancellation(bench: Bench) {
+    let job = bench.job(&format!("{BROOD} trap '' TERM; sh linger ready"));
+    assert_eq!(bench.cancel_when_ready(job).await.ending.unwrap(), Ending::Cancelled);
+}
+
+/// Only a subreaper can be sure of a process that is never there when the table is read.
+#[cfg(target_os = "linux")]
+async fn forking_is_no_escape(bench: Bench) {
+    // A hopper lives just long enough to start the next. Both loops end if the bench is removed.
+    fs::write(bench.path("hop"), "[ -e hop ] && sh hop &").unwrap();
+    let script = "
+        trap '' TERM
+        sh hop
+        while [ -e hop ]; do detach sh linger ready & sleep 0.01; done
+    ";
+    assert_eq!(bench.cancel_when_ready(bench.job(script)).await.ending.unwrap(), Ending::Cancelled);
+}
+
+async fn a_stopped_child_is_woken_to_exit(bench: Bench) {
+    let mut job = bench.job("detach sh linger child & await child; kill -s STOP $!");
+    job.limits.grace = NEVER * 2;
+    assert_eq!(bench.run(job).await.ending.unwrap(), Ending::Exited(0));
+}
+
+async fn an_exit_stands_when_a_limit_passes_during_cleanup(bench: Bench) {
+    // The child learns from SIGTERM that the program has exited, and has the job cancelled then.
+    let script = "
+        (trap ': >ready; sleep 0.1; exit' TERM; sh linger child & await ever) &
+        await child; exit 7
+    ";
+    let mut job = bench.job(script);
+    job.limits.grace = NEVER;
+    assert_eq!(bench.cancel_when_ready(job).await.ending.unwrap(), Ending::Exited(7));
+}
+
+async fn a_job_is_outside_the_terminals_session(bench: Bench) {
+    let look = async {
+        bench.ready().await;
+        let pid = fs::read_to_string(bench.path("pid")).unwrap().trim().parse().unwrap();
+        let session = getsid(Pid::from_raw(pid)).unwrap();
+        fs::write(bench.path("seen"), "").unwrap();
+        session
+    };
+    let job = bench.job("echo $$ >pid; : >ready; await seen");
+    assert_ne!(tokio::join!(bench.run(job), look).1, getsid(None).unwrap());
+}
+
+#[cfg(target_os = "linux")]
+async fn an_orphan_without_session_or_mark_is_found(bench: Bench) {
+    let job = bench.job("(detach env -i /bin/sh linger hidden &); await hidden");
+    assert_eq!(bench.run(job).await.ending.unwrap(), Ending::Exited(0));
+}

@@ -1,0 +1,93 @@
+//! Why a call to the forge failed, what a person can do about it, and whether to try again.
+//!
+//! Every field is plain text from which the token has been struck, so an error may go into a log
+//! or a comment as it is. `request` is the method and the URL; `answer` is the forge's status and
+//! its own words.
+
+use std::time::Duration;
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    #[error(
+        "the forge's API URL is not a plain http or https URL; write it like \
+         https://api.github.com, with no user, password or query"
+    )]
+    BadApiUrl,
+
+    #[error("{repo:?} does not name a repository; write it as owner/name")]
+    BadRepo { repo: String },
+
+    #[error("the forge token is empty, or holds a space or an odd character; copy it again")]
+    BadToken,
+
+    #[error(
+        "could not load this machine's CA certificates: {cause}; install them, or point \
+         SSL_CERT_FILE at a bundle"
+    )]
+    NoCertificates { cause: String },
+
+    #[error("{request} got no answer: {cause}; check the API URL and the network")]
+    Unreachable { request: String, cause: String },
+
+    #[error("{request} answered {answer}; the forge is in trouble, so try again later")]
+    Unavailable { request: String, answer: String, retry_after: Option<Duration> },
+
+    #[error("{request} hit a rate limit: {answer}; try again in {} s", retry_after.as_secs())]
+    RateLimited { request: String, answer: String, retry_after: Duration },
+
+    #[error("{request} answered {answer}; the token is wrong, expired or revoked, so replace it")]
+    Unauthorized { request: String, answer: String },
+
+    #[error(
+        "{request} answered {answer}; the token needs to read this repository and its issues, \
+         and to write its pull requests"
+    )]
+    Forbidden { request: String, answer: String },
+
+    #[error(
+        "{request} answered {answer}; check the API URL and the repository's name, that the issue \
+         or branch exists, and that the token may see the repository"
+    )]
+    NotFound { request: String, answer: String },
+
+    #[error(
+        "{request} was redirected to {location}; the repository or issue has moved, or the API \
+         URL is not the forge's own, so use the current name and address"
+    )]
+    Moved { request: String, location: String },
+
+    #[error("{request} answered {answer}; put that right first, or it will be refused again")]
+    Rejected { request: String, answer: String },
+
+    #[error(
+        "{request} answered something unexpected: {cause}; check that the API URL leads to the \
+         API of GitHub or Gitea"
+    )]
+    Unreadable { request: String, cause: String },
+
+    #[error("{list} goes on past {limit} pages, more than agb reads; close what is finished")]
+    TooManyPages { list: String, limit: usize },
+
+    #[error("#{number} is a pull request, not an issue; give the number of an issue")]
+    NotAnIssue { number: u64 },
+}
+
+impl Error {
+    /// Whether the same call may succeed later, with nothing changed on our side.
+    pub fn is_transient(&self) -> bool {
+        matches!(
+            self,
+            Error::Unreachable { .. } | Error::Unavailable { .. } | Error::RateLimited { .. }
+        )
+    }
+
+    /// The least time to wait before the next request, where the forge sets one.
+    pub fn retry_after(&self) -> Option<Duration> {
+        match self {
+            Error::RateLimited { retry_after, .. } => Some(*retry_after),
+            Error::Unavailable { retry_after, .. } => *retry_after,
+            _ => None,
+        }
+    }
+}

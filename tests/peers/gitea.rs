@@ -1,0 +1,263 @@
+//! A real Gitea for one test: its own folder, port and admin user, all gone when it is dropped.
+//!
+//! Every `repo` argument is a bare name; the owner is always `bot`.
+
+use std::fs::{self, File};
+use std::net::TcpListener;
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+use std::{env, thread};
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+use ureq::http::{Request, StatusCode};
+
+const USER: &str = "bot";
+/// Only a test that is going to fail waits this long.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+pub(crate) struct Gitea {
+    server: Child,
+    home: TempDir,
+    url: String,
+    token: String,
+    http: ureq::Agent,
+}
+
+impl Gitea {
+    /// Returns once the server answers.
+    pub(crate) fn start() -> Gitea {
+        let home = TempDir::with_prefix("agb-gitea-").expect("a folder for Gitea");
+        let port = free_port();
+        fs::write(home.path().join("app.ini"), settings(home.path(), port)).expect("app.ini");
+
+        let admin = |line: &str| output(gitea(home.path()).args(line.split(' ')));
+        admin("migrate");
+        admin(&format!(
+            "admin user create --username {USER} --email {USER}@example.invalid --admin \
+             --random-password --must-change-password=false"
+        ));
+        let said = admin(&format!("admin user generate-access-token -u {USER} --scopes all --raw"));
+        // As root, a warning comes first.
+        let token = said.lines().last().expect("a token").to_owned();
+
+        let log = File::create(home.path().join("web.log")).expect("Gitea's log");
+        let server = gitea(home.path())
+            .arg("web")
+            .stderr(log.try_clone().expect("Gitea's log"))
+            .stdout(log)
+            .spawn()
+            .expect("Gitea starts");
+        let http = ureq::Agent::config_builder()
+            .http_status_as_error(false)
+            .timeout_global(Some(PATIENCE))
+            .build()
+            .into();
+
+        let mut gitea =
+            Gitea { server, home, url: format!("http://127.0.0.1:{port}"), token, http };
+        wait_until("Gitea answers", || gitea.is_up());
+        gitea
+    }
+
+    pub(crate) fn api_url(&self) -> String {
+        format!("{}/api/v1", self.url)
+    }
+
+    pub(crate) fn token(&self) -> &str {
+        &self.token
+    }
+
+    /// Creates the private repository `bot/NAME` and pushes the checkout's `main` to it.
+    pub(crate) fn create_repo(&self, name: &str, from_checkout: &Path) {
+        self.post(
+            "/user/repos",
+            &json!({ "name": name, "default_branch": "main", "private": true }),
+        );
+        output(
+            isolated("git", self.home.path())
+                .current_dir(from_checkout)
+                .env("GIT_CONFIG_COUNT", "1")
+                .env("GIT_CONFIG_KEY_0", "http.extraHeader")
+                .env("GIT_CONFIG_VALUE_0", format!("Authorization: Bearer {}", self.token))
+                .args(["push", &format!("{}/{USER}/{name}.git", self.url), "main"]),
+        );
+        // Gitea takes note of a push in the background.
+        wait_until("Gitea has seen the push", || self.get(&route(name, ""))["empty"] == false);
+    }
+
+    /// Opens an issue, creating the labels that the repository lacks, and returns its number.
+    pub(crate) fn create_issue(&self, repo: &str, title: &str, body: &str, labels: &[&str]) -> u64 {
+        let labels: Vec<Value> = labels.iter().map(|name| self.label_id(repo, name)).collect();
+        let issue = json!({ "title": title, "body": body, "labels": labels });
+        self.post(&route(repo, "/issues"), &issue)["number"].as_u64().expect("an issue number")
+    }
+
+    pub(crate) fn issue(&self, repo: &str, number: u64) -> Value {
+        self.get(&route(repo, &format!("/issues/{number}")))
+    }
+
+    /// Every pull request, open or not, oldest first.
+    pub(crate) fn pulls(&self, repo: &str) -> Vec<Value> {
+        let mut pulls = self.list(&route(repo, "/pulls"));
+        pulls.sort_by_key(|pull| pull["number"].as_u64());
+        pulls
+    }
+
+    /// Merges a pull request as soon as Gitea has found it mergeable.
+    pub(crate) fn merge(&self, repo: &str, number: u64) {
+        let merge = route(repo, &format!("/pulls/{number}/merge"));
+        wait_until(&format!("pull request {number} is mergeable"), || {
+            let (status, text) = self.send("POST", &merge, r#"{"Do":"merge"}"#);
+            let still_checking = text.contains("try again later");
+            assert!(status.is_success() || still_checking, "POST {merge}: {status} {text}");
+            status.is_success()
+        });
+    }
+
+    /// The text of a file at a branch, tag or commit, or `None` if either is missing.
+    pub(crate) fn file(&self, repo: &str, git_ref: &str, path: &str) -> Option<String> {
+        let at = format!("{}?ref={}", escape(path), escape(git_ref));
+        let read = |view: &str| match self.send("GET", &route(repo, &format!("/{view}/{at}")), "") {
+            (StatusCode::OK, text) => Some(text),
+            (StatusCode::NOT_FOUND, _) => None,
+            (status, text) => panic!("reading {at}: {status} {text}"),
+        };
+        // For a ref that does not exist, `raw` alone would answer from the default branch.
+        read("contents").and_then(|_| read("raw"))
+    }
+
+    fn is_up(&mut self) -> bool {
+        if let Some(status) = self.server.try_wait().expect("Gitea's state") {
+            let log = fs::read_to_string(self.home.path().join("web.log")).unwrap_or_default();
+            panic!("Gitea ended with {status}:\n{log}");
+        }
+        let health = self.http.get(format!("{}/api/healthz", self.url)).call();
+        health.is_ok_and(|reply| reply.status().is_success())
+    }
+
+    fn label_id(&self, repo: &str, name: &str) -> Value {
+        let labels = route(repo, "/labels");
+        let known = self.list(&labels).into_iter().find(|label| label["name"] == name);
+        let create = || self.post(&labels, &json!({ "name": name, "color": "#336699" }));
+        known.unwrap_or_else(create)["id"].take()
+    }
+
+    fn list(&self, route: &str) -> Vec<Value> {
+        (1..)
+            .map(|page| self.get(&format!("{route}?state=all&limit=50&page={page}")))
+            .map_while(|page| page.as_array().filter(|items| !items.is_empty()).cloned())
+            .flatten()
+            .collect()
+    }
+
+    fn get(&self, route: &str) -> Value {
+        self.json("GET", route, "")
+    }
+
+    fn post(&self, route: &str, body: &Value) -> Value {
+        self.json("POST", route, &body.to_string())
+    }
+
+    fn json(&self, method: &str, route: &str, body: &str) -> Value {
+        let (status, text) = self.send(method, route, body);
+        assert!(status.is_success(), "{method} {route}: {status} {text}");
+        serde_json::from_str(&text).expect("JSON from Gitea")
+    }
+
+    fn send(&self, method: &str, route: &str, body: &str) -> (StatusCode, String) {
+        let request = Request::builder()
+            .method(method)
+            .uri(format!("{}{route}", self.api_url()))
+            .header("authorization", format!("Bearer {}", self.token))
+            .header("content-type", "application/json")
+            .body(body)
+            .expect("a valid request");
+        let mut reply = self.http.run(request).expect("Gitea answers");
+        (reply.status(), reply.body_mut().read_to_string().expect("text from Gitea"))
+    }
+}
+
+impl Drop for Gitea {
+    fn drop(&mut self) {
+        // Either call fails only if the server has already ended.
+        let _ = self.server.kill();
+        let _ = self.server.wait();
+    }
+}
+
+fn settings(home: &Path, port: u16) -> String {
+    let home = home.display();
+    format!(
+        "RUN_MODE = prod
+WORK_PATH = {home}
+I_AM_BEING_UNSAFE_RUNNING_AS_ROOT = true
+[server]
+HTTP_ADDR = 127.0.0.1
+HTTP_PORT = {port}
+ROOT_URL = http://127.0.0.1:{port}/
+OFFLINE_MODE = true
+DISABLE_SSH = true
+[database]
+DB_TYPE = sqlite3
+PATH = {home}/gitea.db
+SQLITE_JOURNAL_MODE = WAL
+[security]
+INSTALL_LOCK = true
+[cron.update_checker]
+ENABLED = false
+[actions]
+ENABLED = false
+"
+    )
+}
+
+fn free_port() -> u16 {
+    let listener = TcpListener::bind("127.0.0.1:0").expect("a loopback port");
+    listener.local_addr().expect("the port's address").port()
+}
+
+fn gitea(home: &Path) -> Command {
+    let binary = env::var("AGB_TEST_GITEA").expect("AGB_TEST_GITEA, which tests/peers/run sets");
+    let mut command = isolated(&binary, home);
+    command.arg("--work-path").arg(home).arg("--config").arg(home.join("app.ini"));
+    command
+}
+
+/// A command that gets nothing of our environment but PATH, on which Gitea finds git.
+fn isolated(program: &str, home: &Path) -> Command {
+    let mut command = Command::new(program);
+    command.env_clear().env("HOME", home).env("PATH", env::var_os("PATH").expect("PATH"));
+    command.current_dir(home).stdin(Stdio::null());
+    command
+}
+
+fn output(command: &mut Command) -> String {
+    let output = command.output().expect("the command starts");
+    assert!(output.status.success(), "{command:?} failed: {output:?}");
+    String::from_utf8_lossy(&output.stdout).into_owned()
+}
+
+fn route(repo: &str, rest: &str) -> String {
+    format!("/repos/{USER}/{repo}{rest}")
+}
+
+/// Percent-encodes a path or a ref, keeping its slashes.
+fn escape(text: &str) -> String {
+    text.bytes()
+        .map(|byte| match byte {
+            b'/' | b'.' | b'-' | b'_' => char::from(byte).to_string(),
+            _ if byte.is_ascii_alphanumeric() => char::from(byte).to_string(),
+            _ => format!("%{byte:02X}"),
+        })
+        .collect()
+}
+
+fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+    let deadline = Instant::now() + PATIENCE;
+    while !holds() {
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        thread::sleep(Duration::from_millis(100));
+    }
+}

@@ -1,1 +1,168 @@
 //! Every decision of the coordinator, with no I/O and no clock.
+//!
+//! The driver works in steps. It tells the core the time ([`Core::advance`]), passes in whatever
+//! has happened, and asks what follows ([`Core::decide`]). It stores the changes of that
+//! [`Output`], and only then sends its messages and performs its effects.
+
+mod admission;
+mod agents;
+mod attempt;
+mod blame;
+mod dispatch;
+mod drain;
+mod explain;
+mod landing;
+mod lease;
+mod load;
+mod outbox;
+mod permits;
+mod reconcile;
+mod record;
+mod run;
+mod table;
+#[cfg(test)]
+mod tests;
+mod ticket;
+mod tickets;
+mod wait;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use agb_model::settings::{Pools, Settings};
+use agb_model::{AgentName, Route, RunId, Term, TicketId, Timestamp, ToAgent};
+
+pub use crate::admission::{Admission, Submission};
+pub use crate::agents::Agent;
+pub use crate::drain::{Drain, Mode};
+pub use crate::explain::{Counts, PoolUse, Standing};
+pub use crate::landing::Composition;
+use crate::landing::{Landing, Pass};
+pub use crate::lease::{Duty, Lease, LeaseChange, LeaseEvent};
+use crate::outbox::Pending;
+pub use crate::outbox::{Effect, EffectId, EffectResult, Job};
+use crate::record::Meta;
+pub use crate::record::{Change, Output, Record};
+pub use crate::run::{Run, RunState};
+use crate::table::Table;
+pub use crate::ticket::{Delivery, Note, Ticket};
+use crate::tickets::Tickets;
+use crate::wait::Wait;
+
+/// The state of a fleet and its work.
+pub struct Core {
+    now: Timestamp,
+    settings: Settings,
+    pools: Pools,
+
+    meta: Meta,
+    runs: Table<Run>,
+    tickets: Tickets,
+    agents: Table<Agent>,
+    leases: Table<Lease>,
+    landings: Table<Landing>,
+    passes: Table<Pass>,
+    outbox: Table<Pending>,
+
+    /// The runs that have not ended, so that a decision never looks at those that have.
+    active_runs: BTreeSet<RunId>,
+    /// Why the last dispatch left each queue of ready tickets waiting.
+    queue_waits: BTreeMap<(RunId, Route), Wait>,
+    stored_meta: Meta,
+    output: Output,
+}
+
+/// A request that the core will not carry out. Nothing has changed.
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+pub enum Refusal {
+    #[error("the run is still stopping, or the pool is draining; try again in a moment")]
+    Busy,
+    #[error("ticket {ticket} has no provider: {why}")]
+    NoProvider { ticket: String, why: String },
+    #[error("no agent is called {0}; `agbctl status` lists them")]
+    UnknownAgent(AgentName),
+    #[error("ticket {ticket} cannot be cancelled: it is {why}")]
+    TooLate { ticket: String, why: String },
+}
+
+impl Core {
+    /// The core that `records` describe. Every agent has a full lease period to come back in.
+    pub fn load(records: Vec<Record>, settings: Settings, now: Timestamp) -> Self {
+        let mut core = Self {
+            now,
+            pools: settings.pools(),
+            settings,
+            meta: Meta::default(),
+            runs: Table::default(),
+            tickets: Tickets::default(),
+            agents: Table::default(),
+            leases: Table::default(),
+            landings: Table::default(),
+            passes: Table::default(),
+            outbox: Table::default(),
+            active_runs: BTreeSet::new(),
+            queue_waits: BTreeMap::new(),
+            stored_meta: Meta::default(),
+            output: Output::default(),
+        };
+        core.restore(records);
+        core.grant_grace();
+        // Any of them may have been half done, and only doing it again tells.
+        core.start_effects(|_| true);
+        core
+    }
+
+    /// Moves the clock, and acts on what has run out. Call it several times a lease period.
+    pub fn advance(&mut self, now: Timestamp) {
+        // A long gap, or a step back, means that this machine slept or its clock was set. The
+        // agents' silence then says nothing about them.
+        let jumped =
+            now < self.now || now.since(self.now) > self.settings.coordinator.lease_ttl() / 2;
+        self.now = now;
+        if jumped {
+            self.grant_grace();
+        }
+        self.expire_silent_agents();
+        self.end_overdue_revocations();
+        self.tickets.end_backoffs(now);
+    }
+
+    /// Starts all that can start, and hands over everything that follows from this step's inputs.
+    pub fn decide(&mut self) -> Output {
+        self.begin_landings();
+        self.dispatch();
+        self.finish_drains();
+        self.end_runs();
+        let now = self.now;
+        self.start_effects(|pending| pending.is_due(now));
+        self.collect_changes();
+        std::mem::take(&mut self.output)
+    }
+
+    /// Takes up changed settings. Runs under way keep the gates and the policy they started with.
+    pub fn configure(&mut self, settings: Settings) {
+        self.pools = settings.pools();
+        self.settings = settings;
+        // Agents beat at the old pace until they hear of a shorter lease period.
+        self.grant_grace();
+        self.brief_agents();
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    pub fn term(&self) -> Term {
+        self.meta.term
+    }
+
+    fn send(&mut self, agent: &AgentName, message: ToAgent) {
+        self.output.messages.push((agent.clone(), message));
+    }
+
+    /// Adds a line to a ticket's history.
+    fn note(&mut self, ticket: &TicketId, text: String) {
+        let note = Note { at: self.now, text };
+        self.tickets.edit(ticket, |ticket| ticket.remember(note.clone()));
+        self.output.notes.push((ticket.clone(), note));
+    }
+}

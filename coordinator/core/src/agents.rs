@@ -1,0 +1,171 @@
+//! The machines of the fleet, and whether each is still there.
+//!
+//! Heartbeats are not stored. After a restart nobody is online until they say so, and nobody is
+//! given up on until a full lease period has passed.
+
+use std::time::Duration;
+
+use agb_model::{AgentName, Briefing, FromAgent, Machine, Timestamp, ToAgent};
+use serde::{Deserialize, Serialize};
+
+use crate::blame::backoff;
+use crate::record::Record;
+use crate::table::Row;
+use crate::{Core, Mode};
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Agent {
+    pub name: AgentName,
+    pub version: String,
+    pub slots: u32,
+    pub mode: Mode,
+
+    #[serde(skip)]
+    pub is_online: bool,
+    /// From the latest heartbeat of the current connection.
+    #[serde(skip)]
+    pub machine: Option<Machine>,
+    /// `None` once it has been given up on.
+    #[serde(skip)]
+    pub(crate) last_heard: Option<Timestamp>,
+    #[serde(skip)]
+    pub(crate) trouble: Option<Trouble>,
+}
+
+/// A streak of machine faults. The machine rests after each, so that work goes elsewhere.
+#[derive(Debug, Clone)]
+pub(crate) struct Trouble {
+    faults: u32,
+    pub(crate) rests_until: Timestamp,
+    pub(crate) latest: String,
+}
+
+impl Agent {
+    pub(crate) fn new(name: AgentName) -> Self {
+        Self {
+            name,
+            version: String::new(),
+            slots: 0,
+            mode: Mode::Active,
+            is_online: false,
+            machine: None,
+            last_heard: None,
+            trouble: None,
+        }
+    }
+
+    pub(crate) fn has(&self, program: &str) -> bool {
+        self.machine.as_ref().is_some_and(|machine| machine.programs.contains(program))
+    }
+}
+
+impl Row for Agent {
+    type Id = AgentName;
+    const KIND: &'static str = "agent";
+
+    fn id(&self) -> AgentName {
+        self.name.clone()
+    }
+
+    fn into_record(self) -> Record {
+        Record::Agent(self)
+    }
+}
+
+impl Core {
+    pub fn agents(&self) -> impl Iterator<Item = &Agent> {
+        self.agents.iter()
+    }
+
+    /// Takes in a message from a connected agent.
+    pub fn receive(&mut self, from: &AgentName, message: FromAgent) {
+        let Some(agent) = self.agents.get_volatile(from).filter(|agent| agent.is_online) else {
+            return;
+        };
+        agent.last_heard = Some(self.now);
+        match message {
+            FromAgent::Heartbeat(machine) => self.take_heartbeat(from, machine),
+            FromAgent::Progress { task, fence, progress } => {
+                self.take_progress(from, task, fence, progress);
+            }
+            FromAgent::Finished { task, fence, progress, outcome } => {
+                self.take_progress(from, task, fence, progress);
+                self.take_outcome(from, task, fence, outcome);
+            }
+        }
+    }
+
+    /// The agent's connection has ended. It keeps its leases until they expire.
+    pub fn disconnect(&mut self, name: &AgentName) {
+        if let Some(agent) = self.agents.get_volatile(name) {
+            agent.is_online = false;
+            agent.machine = None;
+        }
+    }
+
+    fn take_heartbeat(&mut self, name: &AgentName, machine: Machine) {
+        let general = self.settings.agent.slots.map(u32::from);
+        let slots = machine.slots.or(general).unwrap_or(machine.default_slots);
+        let agent = if self.agents[name].slots == slots {
+            self.agents.get_volatile(name)
+        } else {
+            self.agents.get_mut(name)
+        };
+        if let Some(agent) = agent {
+            agent.slots = slots;
+            agent.machine = Some(machine);
+        }
+    }
+
+    pub(crate) fn grant_grace(&mut self) {
+        for agent in self.agents.iter_volatile() {
+            agent.last_heard = Some(self.now);
+        }
+    }
+
+    pub(crate) fn expire_silent_agents(&mut self) {
+        let ttl = self.settings.coordinator.lease_ttl();
+        let is_silent =
+            |agent: &Agent| agent.last_heard.is_some_and(|at| self.now.since(at) >= ttl);
+        for name in self.agents.ids_where(is_silent) {
+            self.disconnect(&name);
+            if let Some(agent) = self.agents.get_volatile(&name) {
+                agent.last_heard = None;
+            }
+            for task in self.leases.ids_where(|lease| lease.agent == name && lease.is_live()) {
+                self.expire_lease(task, &format!("agent {name} fell silent"));
+            }
+            self.output.hang_ups.push(name);
+        }
+    }
+
+    /// Records whether a task failed through the machine's fault.
+    pub(crate) fn track_trouble(&mut self, name: &AgentName, fault: Option<&str>) {
+        let Some(agent) = self.agents.get_volatile(name) else { return };
+        agent.trouble = fault.map(|latest| {
+            let faults = agent.trouble.as_ref().map_or(0, |trouble| trouble.faults) + 1;
+            let rests_until = self.now + backoff(faults, Duration::from_secs(1));
+            Trouble { faults, rests_until, latest: latest.to_owned() }
+        });
+    }
+
+    pub(crate) fn brief_agents(&mut self) {
+        for name in self.agents.ids_where(|agent| agent.is_online) {
+            self.brief(&name);
+        }
+    }
+
+    pub(crate) fn brief(&mut self, name: &AgentName) {
+        let briefing = Briefing {
+            lease_ttl: self.settings.coordinator.lease_ttl(),
+            programs: self.pools.iter().map(|pool| pool.provider.program.clone()).collect(),
+            secret_vars: self
+                .settings
+                .projects
+                .values()
+                .filter_map(|it| it.token_env.clone())
+                .collect(),
+        };
+        self.send(name, ToAgent::Briefing(briefing));
+    }
+}

@@ -1,0 +1,171 @@
+//! One lease's try at a ticket: how it starts, and what its end means for the ticket.
+
+use std::time::Duration;
+
+use agb_model::{
+    AgentName, Build, Cause, Commit, Failure, Outcome, Progress, RunId, TaskId, TicketId, Work,
+};
+
+use crate::blame::{self, Consequence, MAX_OUTAGES, MAX_SETBACKS};
+use crate::ticket::State;
+use crate::{Core, Lease};
+
+impl Core {
+    /// What the next attempt at a ticket is to do.
+    pub(crate) fn next_build(&self, id: &TicketId, run: &RunId) -> Build {
+        let (ticket, policy) = (&self.tickets[id], self.runs[run].spec.policy);
+        Build {
+            clump: vec![self.tickets.spec(id).brief.clone()],
+            attempt: ticket.attempts + 1,
+            start: ticket.start.clone(),
+            feedback: ticket.feedback.clone(),
+            rounds: policy.rounds,
+            call_timeout: policy.call_timeout,
+        }
+    }
+
+    pub(crate) fn start_build(
+        &mut self,
+        id: &TicketId,
+        run: &RunId,
+        agent: &AgentName,
+        build: Build,
+    ) -> TaskId {
+        let attempt = build.attempt;
+        let from = if build.start.is_some() { ", from its earlier work" } else { "" };
+        self.note(id, format!("attempt {attempt} started on {agent}{from}"));
+        let task = self.grant(agent, id, run, Work::Build(build));
+        self.tickets.edit(id, |ticket| {
+            ticket.attempts = attempt;
+            ticket.state = State::Building { task };
+        });
+        task
+    }
+
+    /// Hands a ticket back to its expired lease, unless anything has happened to it since.
+    pub(crate) fn readopt_build(&mut self, lease: &Lease, attempt: u32) -> bool {
+        let ticket = self.tickets.get(&lease.ticket);
+        let is_free = ticket.is_some_and(|it| it.state == State::Ready && it.attempts == attempt);
+        if is_free {
+            self.tickets.edit(&lease.ticket, |ticket| {
+                ticket.state = State::Building { task: lease.task };
+                ticket.tally.setbacks = ticket.tally.setbacks.saturating_sub(1);
+            });
+        }
+        is_free
+    }
+
+    /// Takes in what is new in `progress`, against the lease's last report.
+    pub(crate) fn follow_build(&mut self, lease: &Lease, progress: &Progress) {
+        if !self.is_building_under(lease) {
+            return;
+        }
+        if progress.checkpoint != lease.progress.checkpoint {
+            self.tickets.edit(&lease.ticket, |ticket| {
+                ticket.start.clone_from(&progress.checkpoint);
+                ticket.last_work.clone_from(&progress.checkpoint);
+                ticket.feedback = None;
+            });
+        }
+        if progress.round != lease.progress.round
+            && let Some(rejection) = &progress.rejection
+        {
+            self.note(
+                &lease.ticket,
+                format!("{rejection}; back to the builder for round {}", progress.round),
+            );
+        }
+    }
+
+    pub(crate) fn settle_build(&mut self, lease: &Lease, outcome: Outcome) {
+        if !self.is_building_under(lease) {
+            return;
+        }
+        match outcome {
+            Outcome::Candidate(commit) => self.take_candidate(&lease.ticket, commit),
+            Outcome::Failed { failure, .. } => {
+                self.fail_attempt(&lease.ticket, &lease.run, failure)
+            }
+            Outcome::Passed { .. } => {
+                let failure = Failure::new(Cause::Machine, "the agent's build gave no commit");
+                self.fail_attempt(&lease.ticket, &lease.run, failure);
+            }
+        }
+    }
+
+    fn is_building_under(&self, lease: &Lease) -> bool {
+        let building = State::Building { task: lease.task };
+        self.tickets.get(&lease.ticket).is_some_and(|ticket| ticket.state == building)
+    }
+
+    fn take_candidate(&mut self, id: &TicketId, commit: Commit) {
+        self.tickets.edit(id, |ticket| {
+            ticket.tally.outages = 0;
+            (ticket.start, ticket.feedback) = (Some(commit.clone()), None);
+            ticket.state = State::Candidate { commit };
+        });
+        self.note(id, "passed its gates".to_owned());
+    }
+
+    /// Applies the consequence of a failed build or landing.
+    pub(crate) fn fail_attempt(&mut self, id: &TicketId, run: &RunId, failure: Failure) {
+        let policy = self.runs[run].spec.policy;
+        let mut tally = self.tickets[id].tally;
+        let consequence = match blame::consequence(failure.cause) {
+            Consequence::Return if tally.returns >= policy.rounds => Consequence::Strike,
+            consequence => consequence,
+        };
+        let reason = failure.summary.clone();
+
+        tally.outages = if consequence == Consequence::Outage { tally.outages + 1 } else { 0 };
+        let (state, verdict) = match consequence {
+            Consequence::Strike => {
+                (tally.strikes, tally.returns) = (tally.strikes + 1, 0);
+                self.tickets.edit(id, |it| (it.start, it.feedback) = (None, Some(failure)));
+                (State::Ready, format!("strike {} of {}", tally.strikes, policy.strikes))
+            }
+            Consequence::Return => {
+                tally.returns += 1;
+                self.tickets.edit(id, |ticket| ticket.feedback = Some(failure));
+                (State::Ready, "back to the builder".to_owned())
+            }
+            Consequence::Setback => {
+                tally.setbacks += 1;
+                (State::Ready, "no strike".to_owned())
+            }
+            Consequence::Outage if tally.outages < MAX_OUTAGES => {
+                let until = self.now + blame::backoff(tally.outages, Duration::from_secs(2));
+                (State::Backoff { until }, "no strike".to_owned())
+            }
+            Consequence::Outage | Consequence::Halt => {
+                self.stop_run(run, &reason);
+                (State::Ready, "no strike, but the run stops".to_owned())
+            }
+            Consequence::Park => (State::Parked { reason: reason.clone() }, "parked".to_owned()),
+            Consequence::Fail => (State::Failed { reason: reason.clone() }, "failed".to_owned()),
+            Consequence::Nothing => (State::Ready, "no strike".to_owned()),
+        };
+        self.tickets.edit(id, |ticket| ticket.tally = tally);
+
+        let is_exhausted = tally.strikes >= policy.strikes
+            || (consequence == Consequence::Setback
+                && tally.strikes + tally.setbacks >= MAX_SETBACKS);
+        let note = format!("{reason}; {verdict}");
+        if state.is_dead_end() {
+            self.abandon_ticket(id, state, note);
+        } else if is_exhausted {
+            self.abandon_ticket(id, State::Failed { reason }, format!("{note}; giving up"));
+        } else {
+            self.tickets.set_state(id, state);
+            self.note(id, note);
+        }
+    }
+
+    /// Puts a ticket in a dead end, and with it everything downstream.
+    pub(crate) fn abandon_ticket(&mut self, id: &TicketId, state: State, note: String) {
+        self.note(id, note);
+        for blocked in self.tickets.abandon(id, state) {
+            self.note(&blocked, format!("blocked, since {} will not merge", id.short()));
+        }
+    }
+}

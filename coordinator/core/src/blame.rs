@@ -1,0 +1,55 @@
+//! Whose fault a failure is, and what follows from it. Only the ticket's own fault is a strike.
+
+use std::time::Duration;
+
+use agb_model::Cause;
+
+/// Strikes and setbacks together after which a ticket fails.
+pub(crate) const MAX_SETBACKS: u32 = 5;
+/// Outages in a row, for one ticket, after which its run stops.
+pub(crate) const MAX_OUTAGES: u32 = 5;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Consequence {
+    /// The ticket's fault. The next attempt starts from the base.
+    Strike,
+    /// The base's fault. The candidate goes back to a builder, `rounds` times before it is a strike.
+    Return,
+    /// Nobody's certain fault, but it cannot go on for ever.
+    Setback,
+    /// The provider's or the machine's fault, and likely to pass.
+    Outage,
+    /// The provider's fault, and every other ticket would meet it too. The run stops.
+    Halt,
+    /// A person is needed.
+    Park,
+    /// Another attempt would end the same way.
+    Fail,
+    /// It was asked for.
+    Nothing,
+}
+
+pub(crate) fn consequence(cause: Cause) -> Consequence {
+    match cause {
+        Cause::OutOfScope
+        | Cause::Rails
+        | Cause::EmptyDiff
+        | Cause::ConflictMarkers
+        | Cause::GateFailed
+        | Cause::BuilderBlocked
+        | Cause::BuilderFailed => Consequence::Strike,
+        Cause::Conflict | Cause::IntegrationFailed => Consequence::Return,
+        Cause::CallTimedOut | Cause::LeaseLost => Consequence::Setback,
+        Cause::ProviderUnavailable | Cause::Machine => Consequence::Outage,
+        Cause::ProviderRefused | Cause::UsageLimit => Consequence::Halt,
+        Cause::BuilderQuestion => Consequence::Park,
+        Cause::PublishRefused => Consequence::Fail,
+        Cause::Revoked => Consequence::Nothing,
+    }
+}
+
+/// The wait after the `failures`th failure in a row: `first`, doubling up to a minute.
+pub(crate) fn backoff(failures: u32, first: Duration) -> Duration {
+    let doublings = 2u32.saturating_pow(failures.saturating_sub(1));
+    first.saturating_mul(doublings).min(Duration::from_mins(1))
+}

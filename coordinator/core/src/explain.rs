@@ -1,0 +1,164 @@
+//! Where each ticket stands and why, in words. Reading only: nothing here decides.
+
+use agb_model::settings::Pool;
+use agb_model::text::listing;
+use agb_model::{AgentName, Brief, Phase, RunId, Stage, TicketId};
+
+use crate::landing::{Landing, Step};
+use crate::load::Load;
+use crate::ticket::State;
+use crate::{Core, Delivery, Lease, Ticket};
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Standing {
+    pub phase: Phase,
+    pub reason: String,
+    /// The agent that is working on it.
+    pub agent: Option<AgentName>,
+}
+
+/// How far a run has come.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Counts {
+    pub total: u32,
+    pub delivered: u32,
+    pub abandoned: u32,
+}
+
+pub struct PoolUse<'a> {
+    pub pool: &'a Pool,
+    pub in_use: u32,
+}
+
+impl Core {
+    pub fn tickets(&self) -> impl Iterator<Item = &Ticket> {
+        self.tickets.iter()
+    }
+
+    /// A run's tickets, in its order.
+    pub fn members(&self, run: &RunId) -> impl Iterator<Item = &Ticket> {
+        self.tickets.members(run).map(|id| &self.tickets[id])
+    }
+
+    /// The tickets of a run that are being worked on or are next, in its order.
+    pub fn foreground(&self, run: &RunId) -> Vec<&Ticket> {
+        let building = self.live_leases().filter(|it| it.is_build()).map(|lease| &lease.ticket);
+        let next = self.tickets.frontier_heads(run);
+        let ids = building.chain(self.tickets.candidates(run)).chain(&next);
+        let tickets = ids.filter_map(|id| self.tickets.get(id));
+        let mut tickets: Vec<_> = tickets.filter(|it| it.runs.contains_key(run)).collect();
+        tickets.sort_by_key(|ticket| ticket.runs[run]);
+        tickets
+    }
+
+    pub fn brief_of(&self, ticket: &Ticket) -> &Brief {
+        &self.tickets.spec(&ticket.id).brief
+    }
+
+    pub fn counts(&self, run: &RunId) -> Counts {
+        self.members(run).fold(Counts::default(), |counts, ticket| Counts {
+            total: counts.total + 1,
+            delivered: counts.delivered + u32::from(ticket.delivery().is_some()),
+            abandoned: counts.abandoned + u32::from(ticket.state.is_dead_end()),
+        })
+    }
+
+    pub fn pool_use(&self) -> Vec<PoolUse<'_>> {
+        let load = Load::of(self.live_leases());
+        self.pools
+            .iter()
+            .map(|pool| PoolUse { pool, in_use: load.permits.get(&pool.name) })
+            .collect()
+    }
+
+    pub fn standing(&self, id: &TicketId) -> Standing {
+        let ticket = &self.tickets[id];
+        let (phase, reason) = match &ticket.state {
+            State::Building { task } => return self.explain_build(&self.leases[task]),
+            State::Candidate { .. } => return self.explain_candidate(ticket),
+            State::Waiting => {
+                let needs: Vec<_> = self.tickets.unmet_needs(id).map(TicketId::short).collect();
+                (Phase::Pending, format!("waits for {}", listing(&needs)))
+            }
+            State::Ready => (Phase::Pending, self.explain_ready(ticket)),
+            State::Backoff { until } => {
+                let outage = format!("tries again at {until}, after an outage");
+                (Phase::Pending, self.explain_stop(ticket).unwrap_or(outage))
+            }
+            State::Delivered(Delivery::Merged { commit }) => {
+                (Phase::Merged, format!("merged as {}", commit.short()))
+            }
+            State::Delivered(Delivery::PullRequest { url }) => (Phase::InReview, url.clone()),
+            State::Blocked { .. } => (Phase::Blocked, "blocked by failed predecessor".to_owned()),
+            State::Failed { reason } => (Phase::Failed, reason.clone()),
+            State::Parked { reason } => (Phase::Parked, reason.clone()),
+            State::Cancelled => (Phase::Cancelled, "cancelled".to_owned()),
+        };
+        Standing { phase, reason, agent: None }
+    }
+
+    /// Whether a landing waits on something that may never come.
+    pub(crate) fn is_held_up(&self, landing: &Landing) -> bool {
+        self.hindrance(landing).is_some()
+    }
+
+    fn hindrance(&self, landing: &Landing) -> Option<String> {
+        match landing.effect() {
+            Some(effect) => self.outbox[&effect].retry.as_ref().map(|retry| retry.reason.clone()),
+            None => landing.commit_to_check().and(landing.wait.as_ref()).map(ToString::to_string),
+        }
+    }
+
+    fn explain_stop(&self, ticket: &Ticket) -> Option<String> {
+        if ticket.runs.keys().any(|run| self.is_running(run)) {
+            return None;
+        }
+        let reason = ticket.runs.keys().find_map(|run| self.runs[run].state.stop_reason());
+        Some(format!("its run has stopped: {}", reason.unwrap_or("it was replaced")))
+    }
+
+    fn explain_ready(&self, ticket: &Ticket) -> String {
+        let route = &self.tickets.spec(&ticket.id).route;
+        let wait_in = |run: &RunId| self.queue_waits.get(&(run.clone(), route.clone()));
+        let wait = ticket.runs.keys().find_map(wait_in).map(ToString::to_string);
+        self.explain_stop(ticket).or(wait).unwrap_or_else(|| "ready to start".to_owned())
+    }
+
+    fn explain_build(&self, lease: &Lease) -> Standing {
+        let Lease { agent, progress, .. } = lease;
+        let attempt = self.tickets[&lease.ticket].attempts;
+        let mut reason = format!("attempt {attempt}, round {} on {agent}", progress.round.max(1));
+        if !self.agents[agent].is_online {
+            reason += ", which is not connected";
+        } else if lease.wants_permit() {
+            reason += ", waiting for room in a pool";
+        }
+        let phase = match progress.stage {
+            Stage::Building => Phase::Building,
+            Stage::Gating => Phase::Gating,
+        };
+        Standing { phase, reason, agent: Some(agent.clone()) }
+    }
+
+    fn explain_candidate(&self, ticket: &Ticket) -> Standing {
+        let landing = ticket.runs.keys().find_map(|run| self.landings.get(&self.runs[run].repo));
+        let mut agent = None;
+        let reason = match landing {
+            Some(landing) if landing.ticket == ticket.id => {
+                match (self.hindrance(landing), &landing.step) {
+                    (Some(hindrance), _) => format!("cannot land yet: {hindrance}"),
+                    (None, Step::Checking { task: Some(task), .. }) => {
+                        let checker = agent.insert(self.leases[task].agent.clone());
+                        format!("being tested on top of the base, on {checker}")
+                    }
+                    (None, _) => "landing".to_owned(),
+                }
+            }
+            other => self.explain_stop(ticket).unwrap_or_else(|| match other {
+                Some(landing) => format!("lands after {}", landing.ticket.short()),
+                None => "ready to land".to_owned(),
+            }),
+        };
+        Standing { phase: Phase::Merging, reason, agent }
+    }
+}

@@ -1,0 +1,289 @@
+//! Leases: an agent's right to do one task, proved by a fence.
+//!
+//! Only a live lease under its current fence can change a ticket. A lease that has ended lingers
+//! until its agent lets go of the task, so that the cost and the work can still be handed in.
+
+use std::time::Duration;
+
+use agb_model::{
+    AgentName, Cause, Commit, Failure, Fence, Outcome, Permit, Progress, RunId, Task, TaskId,
+    TicketId, Timestamp, ToAgent, Work,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::Core;
+use crate::record::Record;
+use crate::table::Row;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Lease {
+    pub task: TaskId,
+    pub fence: Fence,
+    pub agent: AgentName,
+    pub ticket: TicketId,
+    pub run: RunId,
+    pub duty: Duty,
+    pub granted_at: Timestamp,
+    pub(crate) tenure: Tenure,
+    pub(crate) progress: Progress,
+    /// The latest permit that was issued under it.
+    pub(crate) permit: Option<Permit>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Duty {
+    Build { attempt: u32, start: Option<Commit> },
+    Check { commit: Commit },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Tenure {
+    Held,
+    /// The agent was told to stop, and has until then to hand in its work.
+    Revoking {
+        deadline: Timestamp,
+    },
+    /// The agent fell silent. If it returns in time, it gets the task back.
+    Expired,
+    /// Over for good.
+    Revoked,
+}
+
+/// One entry of the lease stream.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct LeaseEvent {
+    pub seq: u64,
+    pub at: Timestamp,
+    pub change: LeaseChange,
+    pub ticket: TicketId,
+    pub run: RunId,
+    pub agent: AgentName,
+    pub fence: Fence,
+    pub duty: Duty,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LeaseChange {
+    Granted,
+    Released,
+    Expired,
+    Revoked,
+}
+
+impl Lease {
+    /// Whether it takes up a slot.
+    pub fn is_live(&self) -> bool {
+        matches!(self.tenure, Tenure::Held | Tenure::Revoking { .. })
+    }
+
+    pub(crate) fn is_build(&self) -> bool {
+        matches!(self.duty, Duty::Build { .. })
+    }
+}
+
+impl Row for Lease {
+    type Id = TaskId;
+    const KIND: &'static str = "lease";
+
+    fn id(&self) -> TaskId {
+        self.task
+    }
+
+    fn into_record(self) -> Record {
+        Record::Lease(self)
+    }
+}
+
+impl Core {
+    pub fn live_leases(&self) -> impl Iterator<Item = &Lease> {
+        self.leases.iter().filter(|lease| lease.is_live())
+    }
+
+    /// The lease, live or lingering, under which `agent` was given `task`.
+    pub fn lease_of(&self, agent: &AgentName, task: TaskId) -> Option<&Lease> {
+        self.leases.get(&task).filter(|lease| lease.agent == *agent)
+    }
+
+    /// The position of the latest entry in the lease stream.
+    pub fn last_event(&self) -> u64 {
+        self.meta.last_event
+    }
+
+    pub(crate) fn grant(
+        &mut self,
+        agent: &AgentName,
+        ticket: &TicketId,
+        run: &RunId,
+        work: Work,
+    ) -> TaskId {
+        let fence = self.next_fence();
+        let id = TaskId(fence.0);
+        let duty = match &work {
+            Work::Build(build) => {
+                Duty::Build { attempt: build.attempt, start: build.start.clone() }
+            }
+            Work::Check(check) => Duty::Check { commit: check.commit.clone() },
+        };
+        self.leases.insert(Lease {
+            task: id,
+            fence,
+            agent: agent.clone(),
+            ticket: ticket.clone(),
+            run: run.clone(),
+            duty,
+            granted_at: self.now,
+            tenure: Tenure::Held,
+            progress: Progress::default(),
+            permit: None,
+        });
+        self.publish_event(id, LeaseChange::Granted);
+
+        let run = &self.runs[run];
+        let (repo, gates) = (run.repo.clone(), run.spec.gates.clone());
+        let task = Box::new(Task { id, repo, slug: ticket.slug(), gates, work });
+        self.send(agent, ToAgent::Grant { fence, task });
+        id
+    }
+
+    /// Gives an expired lease back to its agent, under a new fence.
+    pub(crate) fn renew_lease(&mut self, task: TaskId) {
+        let fence = self.next_fence();
+        if let Some(lease) = self.leases.get_mut(&task) {
+            (lease.fence, lease.tenure) = (fence, Tenure::Held);
+        }
+        self.publish_event(task, LeaseChange::Granted);
+    }
+
+    pub(crate) fn take_progress(
+        &mut self,
+        from: &AgentName,
+        task: TaskId,
+        fence: Fence,
+        progress: Progress,
+    ) {
+        let Some(lease) = self.lease_of(from, task) else { return };
+        if progress.revision <= lease.progress.revision {
+            return;
+        }
+        let has_authority = lease.is_live() && lease.fence == fence;
+        // What it may not decide now is left unread, to be sent again after reconciling.
+        if !has_authority && lease.tenure != Tenure::Revoked {
+            return;
+        }
+        let lease = lease.clone();
+        self.count_calls(&lease, &progress);
+        if has_authority {
+            self.follow_build(&lease, &progress);
+        }
+        if let Some(lease) = self.leases.get_mut(&task) {
+            lease.progress = progress;
+        }
+    }
+
+    pub(crate) fn take_outcome(
+        &mut self,
+        from: &AgentName,
+        task: TaskId,
+        fence: Fence,
+        outcome: Outcome,
+    ) {
+        if let Some(lease) = self.lease_of(from, task).cloned() {
+            let change = match lease.tenure {
+                Tenure::Revoked => None,
+                Tenure::Held if lease.fence == fence => Some(LeaseChange::Released),
+                Tenure::Revoking { .. } if lease.fence == fence => Some(LeaseChange::Revoked),
+                // From a connection that is over. Unacknowledged, it comes again on the next.
+                _ => return,
+            };
+            if let Some(commit) = outcome.commit() {
+                self.tickets.edit(&lease.ticket, |ticket| ticket.last_work = Some(commit.clone()));
+            }
+            if let Some(change) = change {
+                self.publish_event(task, change);
+            }
+            self.leases.remove(&task);
+            if change.is_some() {
+                self.settle(&lease, outcome);
+            }
+        }
+        self.send(from, ToAgent::Acknowledge(task));
+    }
+
+    /// Tells the agents of the matching leases to stop, and ends those leases within `grace`.
+    pub(crate) fn revoke_leases(&mut self, matches: impl Fn(&Lease) -> bool, grace: Duration) {
+        let deadline = self.now + grace;
+        for task in self.leases.ids_where(matches) {
+            let Some(lease) = self.leases.get_mut(&task) else { continue };
+            match &mut lease.tenure {
+                Tenure::Held => {
+                    lease.tenure = Tenure::Revoking { deadline };
+                    let agent = lease.agent.clone();
+                    self.send(&agent, ToAgent::Revoke(task));
+                }
+                Tenure::Revoking { deadline: earlier } => *earlier = deadline.min(*earlier),
+                Tenure::Expired | Tenure::Revoked => lease.tenure = Tenure::Revoked,
+            }
+        }
+    }
+
+    pub(crate) fn end_overdue_revocations(&mut self) {
+        let is_overdue = |lease: &Lease| matches!(lease.tenure, Tenure::Revoking { deadline } if deadline <= self.now);
+        for task in self.leases.ids_where(is_overdue) {
+            self.expire_lease(task, "its agent did not answer");
+        }
+    }
+
+    /// Ends a live lease without a word from its agent.
+    pub(crate) fn expire_lease(&mut self, task: TaskId, why: &str) {
+        let Some(lease) = self.leases.get_mut(&task).filter(|lease| lease.is_live()) else {
+            return;
+        };
+        let as_it_was = lease.clone();
+        let (tenure, change) = match lease.tenure {
+            Tenure::Held => (Tenure::Expired, LeaseChange::Expired),
+            _ => (Tenure::Revoked, LeaseChange::Revoked),
+        };
+        lease.tenure = tenure;
+        self.publish_event(task, change);
+        let failure = Failure::new(Cause::LeaseLost, why);
+        self.settle(&as_it_was, Outcome::Failed { failure, rescued: None });
+    }
+
+    /// Acts on the outcome of a lease that has just ended.
+    fn settle(&mut self, lease: &Lease, mut outcome: Outcome) {
+        if let Outcome::Failed { failure, .. } = &mut outcome {
+            let was_cut_short = matches!(failure.cause, Cause::LeaseLost | Cause::Revoked);
+            if was_cut_short && lease.tenure != Tenure::Held {
+                *failure = Failure::new(Cause::Revoked, "stopped");
+            } else if was_cut_short {
+                // Nobody asked for it, so it counts towards the limit on lost leases.
+                failure.cause = Cause::LeaseLost;
+            }
+        }
+        match &outcome {
+            Outcome::Failed { failure, .. } if failure.cause == Cause::Machine => {
+                self.track_trouble(&lease.agent, Some(&failure.summary));
+            }
+            _ => self.track_trouble(&lease.agent, None),
+        }
+        match lease.duty {
+            Duty::Build { .. } => self.settle_build(lease, outcome),
+            Duty::Check { .. } => self.settle_check(lease, outcome),
+        }
+    }
+
+    fn next_fence(&mut self) -> Fence {
+        self.meta.last_fence = self.meta.term.next_after(self.meta.last_fence);
+        Fence(self.meta.last_fence)
+    }
+
+    fn publish_event(&mut self, task: TaskId, change: LeaseChange) {
+        self.meta.last_event = self.meta.term.next_after(self.meta.last_event);
+        let Lease { ticket, run, agent, fence, duty, .. } = self.leases[&task].clone();
+        let (seq, at) = (self.meta.last_event, self.now);
+        self.output.events.push(LeaseEvent { seq, at, change, ticket, run, agent, fence, duty });
+    }
+}

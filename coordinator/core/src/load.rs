@@ -1,0 +1,64 @@
+//! How much of each slot and cap is taken, counted afresh from the live leases for each dispatch,
+//! so that no counter can drift.
+
+use std::collections::BTreeMap;
+
+use agb_model::{AgentName, PoolName, RunId};
+
+use crate::Lease;
+
+#[derive(Default)]
+pub(crate) struct Load {
+    pub(crate) builds: u32,
+    pub(crate) builds_on: Counter<AgentName>,
+    pub(crate) builds_for: Counter<RunId>,
+    pub(crate) checks_on: Counter<AgentName>,
+    pub(crate) permits: Counter<PoolName>,
+    pub(crate) permits_for: Counter<(RunId, PoolName)>,
+}
+
+impl Load {
+    pub(crate) fn of<'a>(leases: impl Iterator<Item = &'a Lease>) -> Self {
+        let mut load = Self::default();
+        for lease in leases {
+            load.add_lease(lease);
+            load.add_permit(lease);
+        }
+        load
+    }
+
+    pub(crate) fn add_lease(&mut self, lease: &Lease) {
+        if lease.is_build() {
+            self.builds += 1;
+            self.builds_on.add(lease.agent.clone());
+            self.builds_for.add(lease.run.clone());
+        } else {
+            self.checks_on.add(lease.agent.clone());
+        }
+    }
+
+    pub(crate) fn add_permit(&mut self, lease: &Lease) {
+        if let Some(permit) = lease.open_permit() {
+            self.permits.add(permit.pool.clone());
+            self.permits_for.add((lease.run.clone(), permit.pool.clone()));
+        }
+    }
+}
+
+pub(crate) struct Counter<K>(BTreeMap<K, u32>);
+
+impl<K> Default for Counter<K> {
+    fn default() -> Self {
+        Self(BTreeMap::new())
+    }
+}
+
+impl<K: Ord> Counter<K> {
+    pub(crate) fn get(&self, key: &K) -> u32 {
+        self.0.get(key).copied().unwrap_or(0)
+    }
+
+    fn add(&mut self, key: K) {
+        *self.0.entry(key).or_default() += 1;
+    }
+}

@@ -1,0 +1,186 @@
+//! What the coordinator owes the world: effects on repositories and forges.
+//!
+//! An effect is stored with the decision that caused it, and stays until its result comes back. A
+//! crash repeats it, so performing one twice must equal performing it once.
+
+use std::fmt;
+use std::time::Duration;
+
+use agb_model::{Brief, Commit, RepoId, RunId, RunSpec, TicketId, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use crate::blame::backoff;
+use crate::record::Record;
+use crate::table::Row;
+use crate::{Composition, Core, Delivery};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct EffectId(u64);
+
+impl fmt::Display for EffectId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Effect {
+    /// Replay a candidate on the current base, as the commit to land.
+    Compose { candidate: Commit },
+    /// Move the base from `onto` to `commit`, or open a pull request with it. The stored effect is
+    /// the landing's intent.
+    Deliver(Composition),
+    /// Keep a candidate that failed its integration where the owner can find it.
+    Quarantine { candidate: Commit },
+}
+
+/// An effect, with all that it takes to perform it.
+#[derive(Debug, Clone)]
+pub struct Job {
+    pub effect: Effect,
+    pub run: RunSpec,
+    pub ticket: TicketId,
+    pub brief: Brief,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum EffectResult {
+    Composed(Composition),
+    /// The candidate and the base both changed these files.
+    Conflict(Vec<String>),
+    Delivered(Delivery),
+    /// The base is no longer at the commit that was tested on.
+    BaseMoved,
+    /// The forge said no, and would again.
+    Refused(String),
+    Quarantined,
+    /// The owner's checkout is not fit to land in. Nothing was changed.
+    Obstructed(String),
+    /// It went wrong in a way that may pass.
+    Failed {
+        reason: String,
+        retry_after: Option<Duration>,
+    },
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Pending {
+    id: EffectId,
+    pub(crate) run: RunId,
+    ticket: TicketId,
+    effect: Effect,
+    pub(crate) retry: Option<Retry>,
+    /// Whether it has been handed out, with no result yet.
+    #[serde(skip)]
+    pub(crate) is_started: bool,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Retry {
+    pub(crate) reason: String,
+    failures: u32,
+    failing_since: Timestamp,
+    due: Timestamp,
+}
+
+impl Pending {
+    pub(crate) fn is_due(&self, now: Timestamp) -> bool {
+        !self.is_started && self.retry.as_ref().is_none_or(|retry| retry.due <= now)
+    }
+
+    pub(crate) fn is_first_try(&self) -> bool {
+        self.retry.is_none()
+    }
+}
+
+impl Row for Pending {
+    type Id = EffectId;
+    const KIND: &'static str = "effect";
+
+    fn id(&self) -> EffectId {
+        self.id
+    }
+
+    fn into_record(self) -> Record {
+        Record::Effect(self)
+    }
+}
+
+impl Core {
+    /// The effect, if it is still wanted. Ask just before performing it.
+    pub fn job(&self, id: EffectId) -> Option<Job> {
+        let pending = self.outbox.get(&id)?;
+        self.tickets.get(&pending.ticket)?;
+        Some(Job {
+            effect: pending.effect.clone(),
+            run: self.runs[&pending.run].spec.clone(),
+            ticket: pending.ticket.clone(),
+            brief: self.tickets.spec(&pending.ticket).brief.clone(),
+        })
+    }
+
+    /// Takes in an effect's result. `None` says that it was no longer wanted.
+    pub fn finish_effect(&mut self, id: EffectId, result: Option<EffectResult>) {
+        let Some(pending) = self.outbox.remove(&id) else { return };
+        let repo = self.runs[&pending.run].repo.clone();
+        match result {
+            Some(EffectResult::Obstructed(reason)) => {
+                self.retry_effect(pending, &repo, reason, |_| Duration::from_secs(1));
+            }
+            Some(EffectResult::Failed { reason, retry_after }) => {
+                let wait = |failures| {
+                    backoff(failures, Duration::from_secs(1)).max(retry_after.unwrap_or_default())
+                };
+                self.retry_effect(pending, &repo, reason, wait);
+            }
+            Some(result) if self.landing_awaits(&repo, id) => self.continue_landing(&repo, result),
+            _ => {}
+        }
+    }
+
+    pub(crate) fn enqueue(&mut self, run: &RunId, ticket: &TicketId, effect: Effect) -> EffectId {
+        self.meta.last_effect += 1;
+        let id = EffectId(self.meta.last_effect);
+        let (run, ticket) = (run.clone(), ticket.clone());
+        self.outbox.insert(Pending { id, run, ticket, effect, retry: None, is_started: false });
+        id
+    }
+
+    pub(crate) fn start_effects(&mut self, should_start: impl Fn(&Pending) -> bool) {
+        for pending in self.outbox.iter_volatile().filter(|pending| should_start(pending)) {
+            pending.is_started = true;
+            self.output.effects.push((self.runs[&pending.run].repo.clone(), pending.id));
+        }
+    }
+
+    /// Puts an effect back for later, until its run's patience is used up.
+    fn retry_effect(
+        &mut self,
+        pending: Pending,
+        repo: &RepoId,
+        reason: String,
+        wait: impl Fn(u32) -> Duration,
+    ) {
+        let is_landing = self.landing_awaits(repo, pending.id);
+        let earlier = pending.retry.as_ref();
+        let failures = earlier.map_or(0, |retry| retry.failures) + 1;
+        let failing_since = earlier.map_or(self.now, |retry| retry.failing_since);
+        if is_landing && earlier.is_none_or(|retry| retry.reason != reason) {
+            self.note(&pending.ticket, format!("cannot land yet: {reason}"));
+        }
+
+        let patience = self.runs[&pending.run].spec.policy.landing_timeout;
+        let gives_up = self.now.since(failing_since) >= patience;
+        if is_landing && (gives_up || !self.is_running(&pending.run)) {
+            self.landings.remove(repo);
+            self.stop_run(
+                &pending.run,
+                &format!("could not land {}: {reason}", pending.ticket.short()),
+            );
+        } else if !gives_up {
+            let retry = Retry { reason, failures, failing_since, due: self.now + wait(failures) };
+            self.outbox.insert(Pending { retry: Some(retry), is_started: false, ..pending });
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! What the core asks to have stored, and how it comes back from there.
+//!
+//! The serde form of [`Record`] is the store's format. Every release must read what earlier ones
+//! wrote, so a new field needs a default and a renamed one needs a migration.
+
+use agb_model::{AgentName, RepoId, RunId, Term, TicketId, TicketSpec, ToAgent};
+use serde::{Deserialize, Serialize};
+
+use crate::landing::{Landing, Pass};
+use crate::outbox::Pending;
+use crate::tickets::Tickets;
+use crate::{Agent, Core, EffectId, Lease, LeaseEvent, Mode, Note, Run, Ticket};
+
+/// Everything that follows from one step.
+#[derive(Debug, Default)]
+pub struct Output {
+    /// To store, with `events`, in one commit and before anything below happens.
+    pub changes: Vec<Change>,
+    pub events: Vec<LeaseEvent>,
+
+    pub messages: Vec<(AgentName, ToAgent)>,
+    /// Agents whose connection is to be closed, so that they reconnect and reconcile.
+    pub hang_ups: Vec<AgentName>,
+    /// Effects to perform, in this order within each repository.
+    pub effects: Vec<(RepoId, EffectId)>,
+    pub notes: Vec<(TicketId, Note)>,
+    pub ended_runs: Vec<RunId>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Change {
+    pub key: String,
+    /// `None` deletes the key.
+    pub record: Option<Record>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Record {
+    Meta(Meta),
+    Run(Run),
+    Spec(TicketSpec),
+    Ticket(Ticket),
+    Agent(Agent),
+    Lease(Lease),
+    Landing(Landing),
+    Pass(Pass),
+    Effect(Pending),
+}
+
+/// What there is only one of.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Meta {
+    pub(crate) term: Term,
+    pub(crate) mode: Mode,
+    pub(crate) last_fence: u64,
+    pub(crate) last_event: u64,
+    pub(crate) last_effect: u64,
+}
+
+impl Default for Meta {
+    fn default() -> Self {
+        Self { term: Term::FIRST, mode: Mode::Active, last_fence: 0, last_event: 0, last_effect: 0 }
+    }
+}
+
+impl Core {
+    pub(crate) fn restore(&mut self, records: Vec<Record>) {
+        let (mut specs, mut tickets) = (Vec::new(), Vec::new());
+        for record in records {
+            match record {
+                Record::Meta(meta) => self.meta = meta,
+                Record::Run(run) => self.runs.restore(run),
+                Record::Spec(spec) => specs.push(spec),
+                Record::Ticket(ticket) => tickets.push(ticket),
+                Record::Agent(agent) => self.agents.restore(agent),
+                Record::Lease(lease) => self.leases.restore(lease),
+                Record::Landing(landing) => self.landings.restore(landing),
+                Record::Pass(pass) => self.passes.restore(pass),
+                Record::Effect(pending) => self.outbox.restore(pending),
+            }
+        }
+        self.tickets = Tickets::restore(specs, tickets);
+        self.active_runs.extend(self.runs.ids_where(|run| !run.state.has_ended()));
+        self.stored_meta = self.meta.clone();
+    }
+
+    pub(crate) fn collect_changes(&mut self) {
+        let changes = &mut self.output.changes;
+        if self.meta != self.stored_meta {
+            self.stored_meta = self.meta.clone();
+            let record = Some(Record::Meta(self.meta.clone()));
+            changes.push(Change { key: "meta".to_owned(), record });
+        }
+        self.runs.collect_changes(changes);
+        self.tickets.collect_changes(changes);
+        self.agents.collect_changes(changes);
+        self.leases.collect_changes(changes);
+        self.landings.collect_changes(changes);
+        self.passes.collect_changes(changes);
+        self.outbox.collect_changes(changes);
+    }
+}

@@ -1,0 +1,158 @@
+//! A run's life: running, then finished, or stopping and then stopped.
+//!
+//! A run ends only when none of its leases or landings is left, so its report is final.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use agb_model::{PoolName, RepoId, RunId, RunSpec, TicketId, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use crate::record::Record;
+use crate::table::Row;
+use crate::ticket::State;
+use crate::{Core, Refusal};
+
+/// How long an agent has to stop a task and hand in its work.
+pub(crate) const STOP_GRACE: Duration = Duration::from_secs(5);
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Run {
+    pub id: RunId,
+    pub repo: RepoId,
+    pub spec: RunSpec,
+    pub state: RunState,
+    /// When it was last started or resumed.
+    pub started_at: Timestamp,
+    /// The model calls since then, by pool.
+    pub requests: BTreeMap<PoolName, u32>,
+    /// The issues that were left out, with the reasons.
+    pub left_out: BTreeMap<String, String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RunState {
+    Running,
+    Stopping {
+        reason: String,
+    },
+    /// Ended early. Submitting it again resumes it.
+    Stopped {
+        reason: String,
+    },
+    /// Every ticket has settled, well or badly.
+    Finished,
+}
+
+impl RunState {
+    pub fn has_ended(&self) -> bool {
+        matches!(self, Self::Stopped { .. } | Self::Finished)
+    }
+
+    pub fn stop_reason(&self) -> Option<&str> {
+        match self {
+            Self::Stopping { reason } | Self::Stopped { reason } => Some(reason),
+            Self::Running | Self::Finished => None,
+        }
+    }
+}
+
+impl Row for Run {
+    type Id = RunId;
+    const KIND: &'static str = "run";
+
+    fn id(&self) -> RunId {
+        self.id.clone()
+    }
+
+    fn into_record(self) -> Record {
+        Record::Run(self)
+    }
+}
+
+impl Core {
+    pub fn run(&self, id: &RunId) -> Option<&Run> {
+        self.runs.get(id)
+    }
+
+    pub fn runs(&self) -> impl Iterator<Item = &Run> {
+        self.runs.iter()
+    }
+
+    /// Whether no run is under way and no effect is owed.
+    pub fn is_idle(&self) -> bool {
+        self.active_runs.is_empty() && !self.outbox.iter().any(|pending| pending.is_started)
+    }
+
+    /// Stops a run so that it can be resumed. Its work is rescued, and nothing is a strike.
+    pub fn stop_run(&mut self, id: &RunId, reason: &str) {
+        self.stop_run_within(id, reason, STOP_GRACE);
+    }
+
+    pub fn stop_all_runs(&mut self, reason: &str) {
+        for id in self.running_runs() {
+            self.stop_run(&id, reason);
+        }
+    }
+
+    pub(crate) fn stop_run_within(&mut self, id: &RunId, reason: &str, grace: Duration) {
+        if !self.is_running(id) {
+            return;
+        }
+        self.set_run_state(id, RunState::Stopping { reason: reason.to_owned() });
+        self.revoke_leases(|lease| lease.run == *id, grace);
+        let repo = self.runs[id].repo.clone();
+        if self.landings.get(&repo).is_some_and(|landing| landing.run == *id) {
+            self.abandon_landing(&repo);
+        }
+    }
+
+    /// Gives up on one ticket. The rest of its runs goes on.
+    pub fn cancel_ticket(&mut self, id: &TicketId) -> Result<(), Refusal> {
+        let too_late = |why| Refusal::TooLate { ticket: id.short(), why };
+        if self.tickets[id].state.is_settled() {
+            return Err(too_late(format!("already {}", self.standing(id).phase)));
+        }
+        for repo in self.landings.ids_where(|landing| landing.ticket == *id) {
+            if !self.abandon_landing(&repo) {
+                return Err(too_late("landing at this moment".to_owned()));
+            }
+        }
+        self.revoke_leases(|lease| lease.ticket == *id, STOP_GRACE);
+        self.abandon_ticket(id, State::Cancelled, "cancelled".to_owned());
+        Ok(())
+    }
+
+    pub(crate) fn is_running(&self, id: &RunId) -> bool {
+        self.runs.get(id).is_some_and(|run| run.state == RunState::Running)
+    }
+
+    pub(crate) fn running_runs(&self) -> Vec<RunId> {
+        self.active_runs.iter().filter(|id| self.is_running(id)).cloned().collect()
+    }
+
+    pub(crate) fn end_runs(&mut self) {
+        for id in self.active_runs.clone() {
+            let state = match self.runs[&id].state.stop_reason() {
+                _ if self.tickets.unsettled(&id).next().is_none() => RunState::Finished,
+                Some(reason) => RunState::Stopped { reason: reason.to_owned() },
+                None => continue,
+            };
+            let is_busy = self.live_leases().any(|lease| lease.run == id)
+                || self.outbox.iter().any(|pending| pending.run == id && pending.is_first_try())
+                || self.landings.iter().any(|landing| landing.run == id);
+            if !is_busy {
+                self.set_run_state(&id, state);
+                self.active_runs.remove(&id);
+                self.output.ended_runs.push(id);
+            }
+        }
+    }
+
+    fn set_run_state(&mut self, id: &RunId, state: RunState) {
+        if let Some(run) = self.runs.get_mut(id) {
+            run.state = state;
+        }
+    }
+}

@@ -1,0 +1,217 @@
+//! The ticket graph, and the queues that are derived from it.
+//!
+//! Every change to a ticket goes through [`Tickets::edit`], which keeps the queues true. A decision
+//! reads only their heads, so it costs the same however many tickets wait or are done.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use agb_model::{Route, RunId, TicketId, TicketSpec, Timestamp};
+
+use crate::record::Change;
+use crate::table::Table;
+use crate::ticket::{Delivery, State, Ticket};
+
+/// Tickets by their position in a run.
+type Queue = BTreeMap<u32, TicketId>;
+
+#[derive(Default)]
+pub(crate) struct Tickets {
+    specs: Table<TicketSpec>,
+    tickets: Table<Ticket>,
+    successors: BTreeMap<TicketId, BTreeSet<TicketId>>,
+    queues: BTreeMap<RunId, RunQueues>,
+    backoffs: BTreeSet<(Timestamp, TicketId)>,
+}
+
+#[derive(Default)]
+struct RunQueues {
+    members: Queue,
+    unsettled: Queue,
+    /// By route, so that a ticket whose pools are full holds up no ticket of another.
+    ready: BTreeMap<Route, Queue>,
+    candidates: Queue,
+}
+
+impl Tickets {
+    pub(crate) fn restore(specs: Vec<TicketSpec>, tickets: Vec<Ticket>) -> Self {
+        let mut this = Self::default();
+        for spec in specs {
+            this.link(&spec, true);
+            this.specs.restore(spec);
+        }
+        for ticket in tickets {
+            let id = ticket.id.clone();
+            this.tickets.restore(ticket);
+            this.index(&id, true);
+        }
+        this
+    }
+
+    pub(crate) fn get(&self, id: &TicketId) -> Option<&Ticket> {
+        self.tickets.get(id)
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &Ticket> {
+        self.tickets.iter()
+    }
+
+    pub(crate) fn spec(&self, id: &TicketId) -> &TicketSpec {
+        &self.specs[id]
+    }
+
+    /// Adds a ticket, or gives a known one a new spec.
+    pub(crate) fn define(&mut self, spec: TicketSpec) {
+        let id = spec.id.clone();
+        if self.specs.get(&id) != Some(&spec) {
+            let ticket = self.remove(&id).unwrap_or_else(|| Ticket::new(id.clone()));
+            self.link(&spec, true);
+            self.specs.insert(spec);
+            self.tickets.insert(ticket);
+            self.index(&id, true);
+        }
+    }
+
+    pub(crate) fn remove(&mut self, id: &TicketId) -> Option<Ticket> {
+        self.tickets.get(id)?;
+        self.index(id, false);
+        let spec = self.specs.remove(id)?;
+        self.link(&spec, false);
+        self.tickets.remove(id)
+    }
+
+    /// Changes a ticket, if it still exists.
+    pub(crate) fn edit(&mut self, id: &TicketId, change: impl FnOnce(&mut Ticket)) {
+        if self.tickets.get(id).is_some() {
+            self.index(id, false);
+            self.tickets.get_mut(id).map(change);
+            self.index(id, true);
+        }
+    }
+
+    pub(crate) fn set_state(&mut self, id: &TicketId, state: State) {
+        self.edit(id, |ticket| ticket.state = state);
+    }
+
+    /// Marks a ticket as delivered, and readies the successors that waited only for it.
+    pub(crate) fn deliver(&mut self, id: &TicketId, delivery: Delivery) {
+        self.edit(id, |ticket| {
+            ticket.state = State::Delivered(delivery);
+            (ticket.start, ticket.feedback) = (None, None);
+        });
+        for successor in self.waiting_for(id) {
+            self.ready_if_unblocked(&successor);
+        }
+    }
+
+    pub(crate) fn ready_if_unblocked(&mut self, id: &TicketId) {
+        if self[id].state == State::Waiting && self.unmet_needs(id).next_back().is_none() {
+            self.set_state(id, State::Ready);
+        }
+    }
+
+    /// Puts a ticket in a dead end, and returns the tickets downstream, which that blocks.
+    pub(crate) fn abandon(&mut self, id: &TicketId, state: State) -> Vec<TicketId> {
+        self.set_state(id, state);
+        let (mut blocked, mut frontier) = (Vec::new(), vec![id.clone()]);
+        while let Some(predecessor) = frontier.pop() {
+            for successor in self.waiting_for(&predecessor) {
+                self.set_state(&successor, State::Blocked { by: id.clone() });
+                blocked.push(successor.clone());
+                frontier.push(successor);
+            }
+        }
+        blocked
+    }
+
+    pub(crate) fn unmet_needs(&self, id: &TicketId) -> impl DoubleEndedIterator<Item = &TicketId> {
+        let has_merged = |need| matches!(self[need].delivery(), Some(Delivery::Merged { .. }));
+        self.spec(id).needs.iter().filter(move |need| !has_merged(need))
+    }
+
+    pub(crate) fn end_backoffs(&mut self, now: Timestamp) {
+        while let Some((_, id)) = self.backoffs.first().filter(|(until, _)| *until <= now).cloned()
+        {
+            self.set_state(&id, State::Ready);
+        }
+    }
+
+    pub(crate) fn members(&self, run: &RunId) -> impl Iterator<Item = &TicketId> + use<'_> {
+        self.queues.get(run).into_iter().flat_map(|queues| queues.members.values())
+    }
+
+    pub(crate) fn unsettled(&self, run: &RunId) -> impl Iterator<Item = &TicketId> + use<'_> {
+        self.queues.get(run).into_iter().flat_map(|queues| queues.unsettled.values())
+    }
+
+    pub(crate) fn candidates(&self, run: &RunId) -> impl Iterator<Item = &TicketId> + use<'_> {
+        self.queues.get(run).into_iter().flat_map(|queues| queues.candidates.values())
+    }
+
+    /// The first ready ticket of each route, in the run's order.
+    pub(crate) fn frontier_heads(&self, run: &RunId) -> Vec<TicketId> {
+        let queues = self.queues.get(run).into_iter().flat_map(|queues| queues.ready.values());
+        let heads: BTreeMap<_, _> = queues.filter_map(Queue::first_key_value).collect();
+        heads.into_values().cloned().collect()
+    }
+
+    pub(crate) fn collect_changes(&mut self, changes: &mut Vec<Change>) {
+        self.specs.collect_changes(changes);
+        self.tickets.collect_changes(changes);
+    }
+
+    fn waiting_for(&self, id: &TicketId) -> Vec<TicketId> {
+        let successors = self.successors.get(id).into_iter().flatten();
+        successors.filter(|&it| self[it].state == State::Waiting).cloned().collect()
+    }
+
+    /// Adds a spec's edges to the graph, or takes them out.
+    fn link(&mut self, spec: &TicketSpec, present: bool) {
+        for need in &spec.needs {
+            let successors = self.successors.entry(need.clone()).or_default();
+            set_member(successors, spec.id.clone(), present);
+            if successors.is_empty() {
+                self.successors.remove(need);
+            }
+        }
+    }
+
+    /// Adds a ticket to the queues that its state puts it in, or takes it out of them.
+    fn index(&mut self, id: &TicketId, present: bool) {
+        let ticket = &self.tickets[id];
+        if let State::Backoff { until } = ticket.state {
+            set_member(&mut self.backoffs, (until, id.clone()), present);
+        }
+        for (run, &position) in &ticket.runs {
+            let queues = self.queues.entry(run.clone()).or_default();
+            let by_state = match ticket.state {
+                State::Ready => Some(queues.ready.entry(self.specs[id].route.clone()).or_default()),
+                State::Candidate { .. } => Some(&mut queues.candidates),
+                _ => None,
+            };
+            let unsettled = (!ticket.state.is_settled()).then_some(&mut queues.unsettled);
+            for queue in [Some(&mut queues.members), unsettled, by_state].into_iter().flatten() {
+                if present {
+                    queue.insert(position, id.clone());
+                } else {
+                    queue.remove(&position);
+                }
+            }
+        }
+    }
+}
+
+impl std::ops::Index<&TicketId> for Tickets {
+    type Output = Ticket;
+
+    fn index(&self, id: &TicketId) -> &Ticket {
+        &self.tickets[id]
+    }
+}
+
+fn set_member<T: Ord>(set: &mut BTreeSet<T>, item: T, present: bool) {
+    if present {
+        set.insert(item);
+    } else {
+        set.remove(&item);
+    }
+}

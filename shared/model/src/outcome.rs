@@ -1,0 +1,130 @@
+//! How a task ended, and what it cost.
+
+use std::fmt;
+use std::ops::AddAssign;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Commit;
+use crate::text::one_line;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    /// A build's commit passed its gates.
+    Candidate(Commit),
+    /// A check's commit passed its gates on this kind of machine, such as `linux-x86_64`.
+    Passed { platform: String },
+    /// `rescued` is whatever the attempt left in its worktree.
+    Failed { failure: Failure, rescued: Option<Commit> },
+}
+
+impl Outcome {
+    /// The commit that the coordinator must have before it hears of this outcome.
+    pub fn commit(&self) -> Option<&Commit> {
+        match self {
+            Self::Candidate(commit) => Some(commit),
+            Self::Passed { .. } => None,
+            Self::Failed { rescued, .. } => rescued.as_ref(),
+        }
+    }
+}
+
+/// Something that went wrong, with the proof.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Failure {
+    pub cause: Cause,
+    /// One printable line.
+    pub summary: String,
+    /// What a builder needs to mend it, such as the end of a gate's output.
+    pub evidence: String,
+}
+
+impl Failure {
+    /// The most evidence that is kept. Its end is what counts.
+    pub const MAX_EVIDENCE_BYTES: usize = 16 * 1024;
+
+    pub fn new(cause: Cause, summary: impl AsRef<str>) -> Self {
+        Self { cause, summary: one_line(summary.as_ref(), 500), evidence: String::new() }
+    }
+
+    pub fn with_evidence(self, evidence: &str) -> Self {
+        let excess = evidence.len().saturating_sub(Self::MAX_EVIDENCE_BYTES);
+        Self { evidence: evidence[evidence.ceil_char_boundary(excess)..].to_owned(), ..self }
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.summary)
+    }
+}
+
+/// Every way in which an attempt can end without landing. The core's `blame` module says what
+/// follows from each.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    /// A file outside the ticket's scope changed.
+    OutOfScope,
+    /// A file inside the ticket's rails changed.
+    Rails,
+    EmptyDiff,
+    /// The builder left a conflict's markers in place.
+    ConflictMarkers,
+    GateFailed,
+    /// The builder gave up.
+    BuilderBlocked,
+    /// The builder asks the owner something.
+    BuilderQuestion,
+    /// The provider ran and failed, for a reason other than its service.
+    BuilderFailed,
+    /// The model call ran too long, or fell silent.
+    CallTimedOut,
+    /// The model's service is down or overloaded.
+    ProviderUnavailable,
+    /// The service will not answer until a person acts: no login, no credit, no such model.
+    ProviderRefused,
+    UsageLimit,
+    /// The machine could not do its part: git failed, the disk is full, a program is missing.
+    Machine,
+    /// The agent fell silent or was restarted.
+    LeaseLost,
+    /// The coordinator took the lease back.
+    Revoked,
+    /// The candidate does not apply to the current base.
+    Conflict,
+    /// The candidate applies to the current base, and a gate fails there.
+    IntegrationFailed,
+    /// The forge will not take the branch or the pull request.
+    PublishRefused,
+}
+
+/// What model calls used, as far as their provider says.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Usage {
+    pub input_tokens: u64,
+    pub output_tokens: u64,
+    pub cost_micro_usd: u64,
+}
+
+impl Usage {
+    /// What was added since the running total was `earlier`.
+    pub fn since(self, earlier: Self) -> Self {
+        self.combine(earlier, u64::saturating_sub)
+    }
+
+    fn combine(self, other: Self, with: fn(u64, u64) -> u64) -> Self {
+        Self {
+            input_tokens: with(self.input_tokens, other.input_tokens),
+            output_tokens: with(self.output_tokens, other.output_tokens),
+            cost_micro_usd: with(self.cost_micro_usd, other.cost_micro_usd),
+        }
+    }
+}
+
+impl AddAssign for Usage {
+    fn add_assign(&mut self, other: Self) {
+        *self = self.combine(other, u64::saturating_add);
+    }
+}

@@ -1,0 +1,136 @@
+//! Typed access to a JSON document that notes each mistake with its place, and carries on.
+
+use std::collections::HashSet;
+use std::str::FromStr;
+
+use super::Findings;
+use super::graph::Reference;
+use super::json::Json;
+use crate::InvalidId;
+use crate::text::{one_line, suggestion};
+
+const ROOT: &str = "the plan";
+
+/// A value and the path that leads to it.
+pub(super) struct Field<'a> {
+    pub(super) place: String,
+    value: &'a Json,
+}
+
+impl<'a> Field<'a> {
+    pub(super) fn root(value: &'a Json) -> Self {
+        Self { place: ROOT.to_owned(), value }
+    }
+
+    /// A member of this object. `null` counts as left out.
+    pub(super) fn get(&self, key: &str) -> Option<Field<'a>> {
+        let Json::Object(members) = self.value else { return None };
+        let (_, value) = members.iter().find(|(name, _)| name == key)?;
+        (!matches!(value, Json::Null)).then(|| Field { place: self.place_of(key), value })
+    }
+
+    pub(super) fn is_blank(&self) -> bool {
+        matches!(self.value, Json::Text(text) if text.trim().is_empty())
+    }
+
+    fn place_of(&self, key: &str) -> String {
+        let key = one_line(key, 60);
+        if self.place == ROOT { key } else { format!("{}.{key}", self.place) }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Reader {
+    pub(super) findings: Findings,
+    /// The unknown keys that have had their one warning.
+    warned: HashSet<String>,
+}
+
+impl Reader {
+    fn wrong_kind(&mut self, field: &Field, wanted: &str) {
+        self.findings.error(&field.place, format!("must be {wanted}, not {}", field.value.kind()));
+    }
+
+    /// The members of an object that may have any keys.
+    pub(super) fn members<'a>(&mut self, field: &Field<'a>) -> Vec<(&'a str, Field<'a>)> {
+        let Json::Object(members) = field.value else {
+            self.wrong_kind(field, "an object");
+            return Vec::new();
+        };
+        let mut seen = HashSet::new();
+        let member = |(key, value): &'a (String, Json)| {
+            let place = field.place_of(key);
+            if !seen.insert(key) {
+                self.findings.error(&place, "is given twice; keep one");
+            }
+            (key.as_str(), Field { place, value })
+        };
+        members.iter().map(member).collect()
+    }
+
+    /// `field`, if it is an object. A key that is not `known` draws a warning.
+    pub(super) fn object<'a>(&mut self, field: Field<'a>, known: &[&str]) -> Option<Field<'a>> {
+        for (key, member) in self.members(&field) {
+            if !known.contains(&key) && self.warned.insert(key.to_owned()) {
+                let hint = suggestion(key, known.iter().copied());
+                self.findings.warn(&member.place, format!("unknown key, ignored{hint}"));
+            }
+        }
+        matches!(field.value, Json::Object(_)).then_some(field)
+    }
+
+    pub(super) fn required<'a>(&mut self, object: &Field<'a>, key: &str) -> Option<Field<'a>> {
+        let member = object.get(key);
+        if member.is_none() {
+            self.findings.error(&object.place_of(key), "is missing");
+        }
+        member
+    }
+
+    pub(super) fn list<'a>(&mut self, field: &Field<'a>) -> Vec<Field<'a>> {
+        let Json::List(items) = field.value else {
+            self.wrong_kind(field, "a list");
+            return Vec::new();
+        };
+        let item = |(index, value)| Field { place: format!("{}[{index}]", field.place), value };
+        items.iter().enumerate().map(item).collect()
+    }
+
+    pub(super) fn filled_list<'a>(&mut self, field: &Field<'a>, advice: &str) -> Vec<Field<'a>> {
+        if matches!(field.value, Json::List(items) if items.is_empty()) {
+            self.findings.error(&field.place, format!("is empty; {advice}"));
+        }
+        self.list(field)
+    }
+
+    /// A string that is not blank.
+    pub(super) fn text<'a>(&mut self, field: &Field<'a>) -> Option<&'a str> {
+        match field.value {
+            Json::Text(_) if field.is_blank() => self.findings.error(&field.place, "is empty"),
+            Json::Text(text) => return Some(text),
+            _ => self.wrong_kind(field, "a string"),
+        }
+        None
+    }
+
+    pub(super) fn name<T: FromStr<Err = InvalidId>>(&mut self, field: &Field) -> Option<T> {
+        let parsed = self.text(field)?.trim().parse();
+        parsed.map_err(|error| self.findings.error(&field.place, error)).ok()
+    }
+
+    /// The id of another ticket.
+    pub(super) fn reference(&mut self, field: &Field) -> Option<Reference> {
+        Some(Reference { id: self.text(field)?.trim().to_owned(), place: field.place.clone() })
+    }
+
+    pub(super) fn count(&mut self, field: &Field) -> Option<u32> {
+        let count = match field.value {
+            Json::Number(Some(number)) => u32::try_from(*number).ok(),
+            _ => None,
+        };
+        if count.is_none() {
+            self.findings.error(&field.place, "must be a whole number, 0 or more, without quotes");
+        }
+        count
+    }
+}

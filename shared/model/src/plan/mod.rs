@@ -1,0 +1,225 @@
+//! The plan format: a JSON file of tickets, their order and the gates that they must pass.
+//!
+//! Reading never stops at the first mistake. It goes on, so that a person can mend them all at once.
+
+mod fields;
+mod graph;
+mod json;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::Serialize;
+
+use self::fields::{Field, Reader};
+use crate::settings::Pools;
+use crate::text::{one_line, suggestion};
+use crate::{Branch, Brief, EntryId, Globs, PoolName, Route, Tier};
+
+/// The largest plan file.
+pub const MAX_PLAN_BYTES: u64 = 32 << 20;
+/// The largest body of one ticket.
+const MAX_BODY_BYTES: usize = 1 << 20;
+/// Hints that plans written for other fleets carry. They are accepted with or without such a pool.
+const PORTABLE_HINTS: [&str; 4] = ["gemini", "claude", "claude-gpt", "gpt-oss"];
+
+/// What a plan says, as far as it could be read. It is whole only if there were no errors.
+#[derive(Debug, Default)]
+pub struct Plan {
+    /// The repository's path, as written.
+    pub repo: Option<String>,
+    pub base: Option<Branch>,
+    pub build_gate: Option<String>,
+    pub test_gate: Option<String>,
+    pub caps: BTreeMap<PoolName, u32>,
+    pub entries: Vec<Entry>,
+}
+
+#[derive(Debug)]
+pub struct Entry {
+    pub id: EntryId,
+    pub brief: Brief,
+    /// The entry's predecessors, from its own `needs` and from the `edges` of others.
+    pub needs: Vec<EntryId>,
+    pub route: Route,
+}
+
+/// Everything that is wrong or odd about a plan.
+#[derive(Debug, Default, Serialize)]
+pub struct Findings {
+    pub errors: Vec<Finding>,
+    pub warnings: Vec<Finding>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Finding {
+    /// A path into the JSON, such as `tickets[2].scope[0]`.
+    pub place: String,
+    pub message: String,
+}
+
+impl Findings {
+    pub fn error(&mut self, place: &str, message: impl fmt::Display) {
+        self.errors.push(Finding { place: place.to_owned(), message: message.to_string() });
+    }
+
+    pub fn warn(&mut self, place: &str, message: impl fmt::Display) {
+        self.warnings.push(Finding { place: place.to_owned(), message: message.to_string() });
+    }
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.place, self.message)
+    }
+}
+
+/// A text that cannot be read as a plan at all.
+#[derive(Debug, thiserror::Error)]
+#[error("it is not valid JSON: {0}")]
+pub struct NotJson(serde_json::Error);
+
+/// Reads a plan that is to run on `pools`.
+pub fn parse(text: &str, pools: &Pools) -> Result<(Plan, Findings), NotJson> {
+    let json = json::parse(text).map_err(NotJson)?;
+    let mut reader = Reader::default();
+    let plan = read_plan(&mut reader, Field::root(&json), pools).unwrap_or_default();
+    Ok((plan, reader.findings))
+}
+
+fn read_plan(reader: &mut Reader, root: Field, pools: &Pools) -> Option<Plan> {
+    let keys = ["$schema", "repo", "base", "gate", "caps", "prosecution", "tickets"];
+    let root = reader.object(root, &keys)?;
+    let mut plan = Plan {
+        repo: reader.required(&root, "repo").and_then(|repo| reader.text(&repo)).map(Into::into),
+        base: root.get("base").and_then(|base| reader.name(&base)),
+        ..Plan::default()
+    };
+    read_gates(reader, &root, &mut plan);
+    if let Some(caps) = root.get("caps") {
+        plan.caps = read_caps(reader, &caps, pools);
+    }
+    let prosecution = root.get("prosecution").and_then(|it| reader.object(it, &["dryPasses"]));
+    if let Some(passes) = prosecution.and_then(|it| it.get("dryPasses")) {
+        reader.count(&passes);
+        reader.findings.warn(&passes.place, "has no effect: this version reviews nothing");
+    }
+    let tickets = reader.required(&root, "tickets")?;
+    let drafts = reader.filled_list(&tickets, "a plan needs at least one ticket");
+    let drafts = drafts.into_iter().filter_map(|it| read_entry(reader, it, pools)).collect();
+    plan.entries = graph::link(drafts, &mut reader.findings);
+    Some(plan)
+}
+
+fn read_gates(reader: &mut Reader, root: &Field, plan: &mut Plan) {
+    const ADVICE: &str = r#"needs a shell command, such as {"test": "npm test"}"#;
+    let Some(gate) = root.get("gate") else {
+        return reader.findings.error("gate", ADVICE);
+    };
+    let Some(gate) = reader.object(gate, &["build", "test"]) else { return };
+    // People blank a gate out to drop it.
+    let given = |name| gate.get(name).filter(|field| !field.is_blank());
+    let (build, test) = (given("build"), given("test"));
+    if build.is_none() && test.is_none() {
+        reader.findings.error("gate", ADVICE);
+    }
+    plan.build_gate = build.and_then(|it| reader.text(&it)).map(Into::into);
+    plan.test_gate = test.and_then(|it| reader.text(&it)).map(Into::into);
+}
+
+fn read_caps(reader: &mut Reader, caps: &Field, pools: &Pools) -> BTreeMap<PoolName, u32> {
+    let mut known = BTreeMap::new();
+    for (name, cap) in reader.members(caps) {
+        let count = reader.count(&cap);
+        match pools.names().find(|pool| pool.as_str() == name) {
+            Some(pool) => known.extend(count.map(|count| (pool.clone(), count))),
+            None => {
+                let hint = suggestion(name, pools.names().map(PoolName::as_str));
+                reader.findings.warn(&cap.place, format!("there is no such pool to cap{hint}"));
+            }
+        }
+    }
+    known
+}
+
+fn read_entry(reader: &mut Reader, ticket: Field, pools: &Pools) -> Option<graph::Draft> {
+    let keys = ["id", "title", "body", "scope", "rails", "edges", "needs", "tier", "pool_hint"];
+    let mut ticket = reader.object(ticket, &keys)?;
+    let id: Option<EntryId> = reader.required(&ticket, "id").and_then(|id| reader.name(&id));
+    if let Some(id) = &id {
+        ticket.place = format!("{} ({id})", ticket.place);
+    }
+
+    let body = reader.required(&ticket, "body").and_then(|body| {
+        let text = reader.text(&body)?;
+        if text.len() > MAX_BODY_BYTES {
+            reader.findings.error(&body.place, "is over the limit of 1 MiB; split the ticket");
+        }
+        Some(text)
+    });
+    let body = body.unwrap_or_default();
+    let title = ticket.get("title").filter(|it| !it.is_blank()).and_then(|it| reader.text(&it));
+    let title = title.map_or_else(|| headline(body), |title| one_line(title, 200));
+
+    let scope = reader.required(&ticket, "scope");
+    let scope = scope.map(|it| reader.filled_list(&it, "name the files that may change"));
+    let rails = ticket.get("rails").map(|it| reader.list(&it));
+    let (scope, rails) = (read_globs(reader, scope), read_globs(reader, rails));
+
+    let route = Route {
+        tier: ticket.get("tier").and_then(|it| read_tier(reader, &it)).unwrap_or_default(),
+        hint: ticket.get("pool_hint").and_then(|it| read_hint(reader, &it, pools)),
+    };
+
+    let needs = ticket.get("needs").map(|it| reader.list(&it)).unwrap_or_default();
+    let needs = needs.iter().filter_map(|it| reader.reference(it)).collect();
+    let edges = ticket.get("edges").map(|it| reader.list(&it)).unwrap_or_default();
+    let successors = edges.into_iter().filter_map(|edge| {
+        let edge = reader.object(edge, &["to"])?;
+        let to = reader.required(&edge, "to")?;
+        reader.reference(&to)
+    });
+    let successors = successors.collect();
+
+    let id = id?;
+    let brief = Brief { name: id.to_string(), title, body: body.to_owned(), scope, rails };
+    let entry = Entry { id, brief, needs: Vec::new(), route };
+    Some(graph::Draft { place: ticket.place, entry, needs, successors })
+}
+
+/// A title for a ticket that has none.
+fn headline(body: &str) -> String {
+    one_line(body.trim_start_matches(['#', ' ', '\r', '\n']).lines().next().unwrap_or(""), 72)
+}
+
+fn read_globs(reader: &mut Reader, fields: Option<Vec<Field>>) -> Vec<String> {
+    let read = |field: &Field| {
+        let pattern = reader.text(field)?;
+        if let Err(error) = Globs::check(pattern) {
+            reader.findings.error(&field.place, error);
+        }
+        Some(pattern.to_owned())
+    };
+    fields.iter().flatten().filter_map(read).collect()
+}
+
+fn read_tier(reader: &mut Reader, field: &Field) -> Option<Tier> {
+    let name = reader.text(field)?;
+    let tier = Tier::ALL.into_iter().find(|tier| tier.as_str().eq_ignore_ascii_case(name.trim()));
+    if tier.is_none() {
+        reader.findings.error(&field.place, format!("{name:?} is not cheap, mid or frontier"));
+    }
+    tier
+}
+
+fn read_hint(reader: &mut Reader, field: &Field, pools: &Pools) -> Option<String> {
+    let hint = reader.text(field).map(str::trim).filter(|hint| *hint != "auto")?;
+    if !PORTABLE_HINTS.contains(&hint) && !pools.iter().any(|pool| pool.answers_to(hint)) {
+        let known: Vec<_> = pools.names().map(PoolName::as_str).collect();
+        let message = format!("{hint:?} is no pool or family; the pools are {}", known.join(", "));
+        reader.findings.error(&field.place, message);
+    }
+    Some(hint.to_owned())
+}

@@ -1,0 +1,115 @@
+//! What the tickets of one run have in common: where they came from and how they land.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Branch, Gates, Policy, PoolName, RepoId, RepoName, RunId};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct RunSpec {
+    pub source: Source,
+    pub destination: Destination,
+    pub base: Branch,
+    pub gates: Gates,
+    /// Whose name the landed commits carry.
+    pub author: Identity,
+    pub policy: Policy,
+    /// This run's share of each pool, within the pool's own cap.
+    pub caps: BTreeMap<PoolName, u32>,
+    /// The most builds at once.
+    pub max_parallel: Option<u32>,
+}
+
+/// Where a run's tickets came from.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Source {
+    Plan(PathBuf),
+    /// A project's ready issues.
+    Burn,
+    /// One issue, by its number.
+    Issue(u64),
+}
+
+impl Source {
+    /// The id by which this source's run on `repo` is found again.
+    pub fn run_id(&self, repo: &RepoId) -> RunId {
+        let repo = repo.as_str();
+        match self {
+            Self::Plan(path) => {
+                let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+                RunId::derive(&stem, &[repo, "plan", &path.to_string_lossy()])
+            }
+            Self::Burn => RunId::derive("burn", &[repo, "burn"]),
+            Self::Issue(number) => {
+                RunId::derive(&format!("issue-{number}"), &[repo, "issue", &number.to_string()])
+            }
+        }
+    }
+}
+
+/// Where tested work goes.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Destination {
+    /// Onto the base of the owner's checkout.
+    Checkout { path: PathBuf, guard: TreeGuard },
+    /// Into a pull request against the base.
+    Forge(Project),
+}
+
+impl Destination {
+    pub fn repo_id(&self) -> RepoId {
+        match self {
+            Self::Checkout { path, .. } => RepoId::of_checkout(path),
+            Self::Forge(project) => {
+                let repo = project.repo.lowercase();
+                RepoId::derive(repo.name(), &[&project.api_url, repo.as_str()])
+            }
+        }
+    }
+}
+
+impl RepoId {
+    pub fn of_checkout(path: &Path) -> Self {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        Self::derive(&name, &[&path.to_string_lossy()])
+    }
+}
+
+/// Which uncommitted changes a checkout may have while agb lands work in it.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct TreeGuard {
+    /// Any, as long as they are not in a landing's way.
+    pub allow_dirty: bool,
+    /// These paths, relative to the checkout, and what is under them.
+    pub excused: Vec<PathBuf>,
+}
+
+/// A repository on a forge. It names where the token is, and never holds one.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Project {
+    pub repo: RepoName,
+    pub forge: ForgeKind,
+    pub api_url: String,
+    pub clone_url: String,
+    pub token_env: Option<String>,
+    pub branch_prefix: String,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ForgeKind {
+    #[default]
+    GitHub,
+    Gitea,
+}
+
+/// A git identity.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Identity {
+    pub name: String,
+    pub email: String,
+}

@@ -1,0 +1,202 @@
+//! `agb.toml`. Every key is optional, and an unknown one is an error.
+//!
+//! A `Settings` value has been checked as a whole: its tiers name its pools, and its pools name its
+//! providers.
+
+mod pipeline;
+mod pools;
+mod projects;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::num::NonZeroU32;
+use std::time::Duration;
+
+use serde::{Deserialize, Deserializer};
+
+pub use self::pipeline::Pipeline;
+pub use self::pools::{Pool, Pools};
+use self::pools::{PoolEntry, ProviderEntry};
+pub use self::projects::{GITHUB_API, ProjectEntry};
+use crate::text::suggestion;
+use crate::{AgentName, PoolName, Tier};
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    pub coordinator: Coordinator,
+    pub agent: Agent,
+    pub guards: Guards,
+    providers: BTreeMap<PoolName, ProviderEntry>,
+    pools: BTreeMap<PoolName, PoolEntry>,
+    tiers: BTreeMap<Tier, Vec<String>>,
+    quota: Quota,
+    pub pipeline: Pipeline,
+    pub labels: Labels,
+    pub projects: BTreeMap<String, ProjectEntry>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Coordinator {
+    pub listen: Option<SocketAddr>,
+    pub advertise: Option<String>,
+    dashboard: Option<String>,
+    lease_ttl: Option<Period>,
+    pub max_total: Option<NonZeroU32>,
+    scan_interval: Option<Period>,
+    takeover_after: Option<Period>,
+    witness: Option<String>,
+}
+
+impl Coordinator {
+    pub fn lease_ttl(&self) -> Duration {
+        Period::or(self.lease_ttl, Duration::from_secs(15))
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Agent {
+    pub name: Option<AgentName>,
+    pub slots: Option<NonZeroU32>,
+    account: Option<String>,
+    pub sandbox: Option<Sandbox>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Sandbox {
+    Auto,
+    Required,
+    Off,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Guards {
+    min_disk_gb: Option<f64>,
+    min_github_budget_pct: Option<f64>,
+    max_agent_processes: Option<u32>,
+    max_memory_gb: Option<f64>,
+    job_memory_gb: Option<f64>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Quota {
+    interval: Option<Period>,
+    reserve_pct: Option<f64>,
+}
+
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Labels {
+    pub ready: String,
+    pub parked: String,
+}
+
+impl Default for Labels {
+    fn default() -> Self {
+        Self { ready: "ready-for-agent".to_owned(), parked: "ready-for-human".to_owned() }
+    }
+}
+
+/// A length of time above zero, written like `"90s"` or `"1h 30m"`.
+#[derive(Debug, Clone, Copy, PartialEq)]
+struct Period(Duration);
+
+impl Period {
+    /// Far beyond any use, and far below where adding it to a clock would overflow.
+    const MAX: Duration = Duration::from_hours(24 * 365);
+
+    fn or(period: Option<Self>, default: Duration) -> Duration {
+        period.map_or(default, |period| period.0)
+    }
+}
+
+impl<'de> Deserialize<'de> for Period {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let duration = humantime_serde::deserialize(deserializer).ok();
+        duration
+            .filter(|it| (Duration::from_millis(1)..=Self::MAX).contains(it))
+            .map(Self)
+            .ok_or_else(|| {
+                serde::de::Error::custom(
+                    r#"expected a time above zero with its unit, such as "30s" or "20m""#,
+                )
+            })
+    }
+}
+
+/// What is wrong with a settings file, and where.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct InvalidSettings(String);
+
+impl Settings {
+    pub fn parse(text: &str) -> Result<Self, InvalidSettings> {
+        let settings: Self = toml::from_str(text).map_err(|error| explain(&error, text))?;
+        let mut problems = pools::check(&settings);
+        problems.extend(projects::check(&settings.projects));
+        if settings.coordinator.lease_ttl() < Duration::from_secs(1) {
+            problems.push("coordinator.lease_ttl: must be at least \"1s\"".to_owned());
+        }
+        if problems.is_empty() { Ok(settings) } else { Err(InvalidSettings(problems.join("\n"))) }
+    }
+
+    pub fn pools(&self) -> Pools {
+        Pools::resolve(self)
+    }
+
+    /// The keys that ask for something that this version does not do. They are accepted, so that
+    /// one file serves every version in a fleet, but nobody may believe that they work.
+    pub fn without_effect(&self) -> Vec<String> {
+        let Self { coordinator, agent, guards, quota, .. } = self;
+        let keys = [
+            ("coordinator.listen", coordinator.listen.is_some()),
+            ("coordinator.advertise", coordinator.advertise.is_some()),
+            ("coordinator.dashboard", coordinator.dashboard.as_ref().is_some_and(|it| it != "off")),
+            ("coordinator.scan_interval", coordinator.scan_interval.is_some()),
+            ("coordinator.takeover_after", coordinator.takeover_after.is_some()),
+            ("coordinator.witness", coordinator.witness.is_some()),
+            ("agent.account", agent.account.as_ref().is_some_and(|it| it != Pool::ACCOUNT)),
+            ("agent.sandbox", agent.sandbox == Some(Sandbox::Auto)),
+            ("guards", *guards != Guards::default()),
+            ("quota", *quota != Quota::default()),
+        ];
+        let mut found = flagged("", keys);
+        found.extend(flagged("pipeline.", self.pipeline.without_effect()));
+        for (name, provider) in &self.providers {
+            found.extend(flagged(&format!("providers.{name}."), provider.without_effect()));
+        }
+        for (name, project) in &self.projects {
+            found.extend(flagged(&format!("projects.{name}."), project.without_effect()));
+        }
+        found
+    }
+}
+
+fn flagged(prefix: &str, keys: impl IntoIterator<Item = (&'static str, bool)>) -> Vec<String> {
+    keys.into_iter()
+        .filter(|(_, is_set)| *is_set)
+        .map(|(key, _)| format!("{prefix}{key}"))
+        .collect()
+}
+
+/// Adds the line to a TOML error, and the nearest known name to one about an unknown name.
+fn explain(error: &toml::de::Error, text: &str) -> InvalidSettings {
+    let message = error.message();
+    // serde words these as "unknown field `given`, expected one of `known`, `known`".
+    let mut names = message.split('`').skip(1).step_by(2);
+    let given = names.next().filter(|_| message.starts_with("unknown "));
+    let hint = given.map(|given| suggestion(given, names)).unwrap_or_default();
+    let message = match given {
+        Some(given) if !hint.is_empty() => format!("unknown name `{given}`{hint}"),
+        _ => message.to_owned(),
+    };
+    let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+    InvalidSettings(format!("line {}: {message}", before.matches('\n').count() + 1))
+}

@@ -1,0 +1,69 @@
+//! `[pipeline]`: how hard agb tries for a ticket. A project may override each key.
+
+use std::num::NonZeroU32;
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use super::Period;
+use crate::{Policy, Source};
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Pipeline {
+    pub(super) plan: Option<bool>,
+    pub(super) review: Option<bool>,
+    pub(super) rounds: Option<NonZeroU32>,
+    pub(super) strikes: Option<NonZeroU32>,
+    pub(super) call_timeout: Option<Period>,
+    pub(super) gate_timeout: Option<Period>,
+    pub(super) landing_timeout: Option<Period>,
+    pub(super) backoff: Option<Period>,
+    pub(super) branch_prefix: Option<String>,
+}
+
+impl Pipeline {
+    pub fn policy(&self, source: &Source) -> Policy {
+        let strikes = match source {
+            Source::Plan(_) => 2,
+            Source::Burn | Source::Issue(_) => 3,
+        };
+        Policy {
+            rounds: self.rounds.map_or(3, NonZeroU32::get),
+            strikes: self.strikes.map_or(strikes, NonZeroU32::get),
+            call_timeout: Period::or(self.call_timeout, Duration::from_mins(30)),
+            landing_timeout: Period::or(self.landing_timeout, Duration::from_mins(10)),
+        }
+    }
+
+    pub fn gate_timeout(&self) -> Duration {
+        Period::or(self.gate_timeout, Duration::from_mins(20))
+    }
+
+    pub fn branch_prefix(&self) -> &str {
+        self.branch_prefix.as_deref().unwrap_or("agb/")
+    }
+
+    /// These keys, with `fallback`'s where they are left out.
+    pub(super) fn over(self, fallback: &Self) -> Self {
+        Self {
+            plan: self.plan.or(fallback.plan),
+            review: self.review.or(fallback.review),
+            rounds: self.rounds.or(fallback.rounds),
+            strikes: self.strikes.or(fallback.strikes),
+            call_timeout: self.call_timeout.or(fallback.call_timeout),
+            gate_timeout: self.gate_timeout.or(fallback.gate_timeout),
+            landing_timeout: self.landing_timeout.or(fallback.landing_timeout),
+            backoff: self.backoff.or(fallback.backoff),
+            branch_prefix: self.branch_prefix.or_else(|| fallback.branch_prefix.clone()),
+        }
+    }
+
+    pub(super) fn without_effect(&self) -> [(&'static str, bool); 3] {
+        [
+            ("plan", self.plan == Some(true)),
+            ("review", self.review == Some(true)),
+            ("backoff", self.backoff.is_some()),
+        ]
+    }
+}

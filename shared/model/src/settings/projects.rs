@@ -1,0 +1,105 @@
+//! `[projects.NAME]`: a repository on a forge.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU32;
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use super::{Period, Pipeline};
+use crate::{ForgeKind, Gates, RepoName};
+
+pub const GITHUB_API: &str = "https://api.github.com";
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ProjectEntry {
+    pub repo: Option<RepoName>,
+    pub forge: ForgeKind,
+    api_url: Option<String>,
+    pub clone_url: Option<String>,
+    pub token_env: Option<String>,
+    dispatch: bool,
+    pub max_parallel: Option<NonZeroU32>,
+    max_open_prs: Option<u32>,
+    merge: Option<Merge>,
+    gate: GateCommands,
+
+    // The keys of `[pipeline]`. Flattening that type in would let unknown keys pass unnoticed.
+    plan: Option<bool>,
+    review: Option<bool>,
+    rounds: Option<NonZeroU32>,
+    strikes: Option<NonZeroU32>,
+    call_timeout: Option<Period>,
+    gate_timeout: Option<Period>,
+    landing_timeout: Option<Period>,
+    backoff: Option<Period>,
+    branch_prefix: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Merge {
+    Never,
+    Approved,
+    Shadow,
+    Auto,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct GateCommands {
+    build: Option<String>,
+    test: Option<String>,
+}
+
+impl ProjectEntry {
+    pub fn api_url(&self) -> &str {
+        self.api_url.as_deref().unwrap_or(GITHUB_API).trim_end_matches('/')
+    }
+
+    /// The gates that the entry names. A blank command would pass anything, so it is no gate.
+    pub fn gates(&self, timeout: Duration) -> Gates {
+        let [build, test] = [&self.gate.build, &self.gate.test]
+            .map(|command| command.as_deref().filter(|it| !it.trim().is_empty()));
+        Gates::new(build, test, timeout)
+    }
+
+    /// The project's own pipeline keys over the general ones.
+    pub fn pipeline(&self, general: &Pipeline) -> Pipeline {
+        Pipeline {
+            plan: self.plan,
+            review: self.review,
+            rounds: self.rounds,
+            strikes: self.strikes,
+            call_timeout: self.call_timeout,
+            gate_timeout: self.gate_timeout,
+            landing_timeout: self.landing_timeout,
+            backoff: self.backoff,
+            branch_prefix: self.branch_prefix.clone(),
+        }
+        .over(general)
+    }
+
+    pub(super) fn without_effect(&self) -> impl Iterator<Item = (&'static str, bool)> {
+        let own = [
+            ("dispatch", self.dispatch),
+            ("max_open_prs", self.max_open_prs.is_some()),
+            ("merge", self.merge.is_some_and(|merge| merge != Merge::Never)),
+        ];
+        own.into_iter().chain(self.pipeline(&Pipeline::default()).without_effect())
+    }
+}
+
+pub(super) fn check(projects: &BTreeMap<String, ProjectEntry>) -> Vec<String> {
+    let mut problems = Vec::new();
+    for (name, project) in projects {
+        if project.repo.is_none() {
+            problems.push(format!("projects.{name}: needs `repo = \"OWNER/NAME\"`"));
+        }
+        if project.forge == ForgeKind::Gitea && project.api_url.is_none() {
+            problems.push(format!("projects.{name}: Gitea needs `api_url`, ending in /api/v1"));
+        }
+    }
+    problems
+}

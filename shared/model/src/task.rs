@@ -1,0 +1,146 @@
+//! What a lease covers, and what an agent says while it works on it.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::text::digest;
+use crate::{Brief, Commit, Failure, PoolName, RepoId, Slug, TaskId, Usage};
+
+/// Everything that an agent needs for one lease.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Task {
+    pub id: TaskId,
+    pub repo: RepoId,
+    /// Names the ticket in the refs that keep this task's work.
+    pub slug: Slug,
+    pub gates: Gates,
+    pub work: Work,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Work {
+    Build(Build),
+    Check(Check),
+}
+
+/// Turn a clump into a candidate: one commit on the base that passes the gates.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Build {
+    /// The tickets to build together, lowest first. Never empty.
+    pub clump: Vec<Brief>,
+    pub attempt: u32,
+    /// Earlier work to replay on the base before starting.
+    pub start: Option<Commit>,
+    /// What went wrong last time, for the builder to mend.
+    pub feedback: Option<Failure>,
+    pub rounds: u32,
+    pub call_timeout: Duration,
+}
+
+impl Build {
+    /// Whether the attempt starts from a round's commit that was never judged. Such work is gated
+    /// before a model is called, since it may need none.
+    pub fn resumes_checkpoint(&self) -> bool {
+        self.start.is_some() && self.feedback.is_none()
+    }
+}
+
+/// Run the gates on a commit.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Check {
+    pub commit: Commit,
+}
+
+/// A project's command that a candidate must pass.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Gate {
+    pub name: String,
+    /// A line for `sh -c`.
+    pub command: String,
+    #[serde(with = "humantime_serde")]
+    pub timeout: Duration,
+}
+
+/// A project's gates, in the order that they run.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Gates(pub Vec<Gate>);
+
+impl Gates {
+    /// The `build` and `test` gates, as far as they are given.
+    pub fn new(build: Option<&str>, test: Option<&str>, timeout: Duration) -> Self {
+        let gate = |(name, command): (&str, Option<&str>)| {
+            Some(Gate { name: name.to_owned(), command: command?.to_owned(), timeout })
+        };
+        Self([("build", build), ("test", test)].into_iter().filter_map(gate).collect())
+    }
+
+    /// Equal for gates that would give the same verdict on the same tree.
+    pub fn digest(&self) -> String {
+        digest(&self.0.iter().map(|gate| gate.command.as_str()).collect::<Vec<_>>())
+    }
+}
+
+/// How hard to try for a ticket.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Policy {
+    pub rounds: u32,
+    pub strikes: u32,
+    #[serde(with = "humantime_serde")]
+    pub call_timeout: Duration,
+    /// How long a landing may be held up, by a dirty checkout say, before its run stops.
+    #[serde(with = "humantime_serde")]
+    pub landing_timeout: Duration,
+}
+
+/// The right to make one model call, and whom to call.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Permit {
+    /// Which of its task's calls this is, from 1.
+    pub call: u32,
+    pub pool: PoolName,
+    pub model: String,
+    pub provider: Provider,
+}
+
+/// A coding CLI, and how to start it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Provider {
+    pub kind: ProviderKind,
+    pub program: String,
+    pub args: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ProviderKind {
+    Claude,
+    Command,
+}
+
+/// How far a task has come. Each report holds the whole story so far and its counts only rise, so
+/// one that is lost or repeated does no harm.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Progress {
+    /// Counts the reports, so that a late one is known as such.
+    pub revision: u32,
+    pub stage: Stage,
+    pub round: u32,
+    /// How many model calls the task has asked a permit for.
+    pub calls_asked: u32,
+    /// How many of them have ended, giving their permits back.
+    pub calls_ended: u32,
+    pub usage: Usage,
+    /// The latest round's commit, which the coordinator has stored.
+    pub checkpoint: Option<Commit>,
+    /// Why the previous round went back to the builder.
+    pub rejection: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stage {
+    #[default]
+    Building,
+    Gating,
+}

@@ -1,0 +1,98 @@
+//! What a ticket asks for, and the phases that people see it pass through.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::TicketId;
+
+/// A ticket as it was submitted.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct TicketSpec {
+    pub id: TicketId,
+    pub brief: Brief,
+    /// The tickets that must have merged before this one starts.
+    pub needs: Vec<TicketId>,
+    pub route: Route,
+}
+
+/// What a builder is told about a ticket, and held to.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Brief {
+    /// The plan's id, or the number.
+    pub name: String,
+    pub title: String,
+    pub body: String,
+    /// Globs of the files that may change. None means any file.
+    pub scope: Vec<String>,
+    /// Globs of the files that must not change.
+    pub rails: Vec<String>,
+}
+
+/// Which models should build a ticket.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Route {
+    pub tier: Tier,
+    /// The pool or family to prefer.
+    pub hint: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Tier {
+    Cheap,
+    #[default]
+    Mid,
+    Frontier,
+}
+
+impl Tier {
+    pub const ALL: [Self; 3] = [Self::Cheap, Self::Mid, Self::Frontier];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Cheap => "cheap",
+            Self::Mid => "mid",
+            Self::Frontier => "frontier",
+        }
+    }
+}
+
+/// Where a ticket stands.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Phase {
+    Pending,
+    Building,
+    Gating,
+    Merging,
+    InReview,
+    Merged,
+    Blocked,
+    Failed,
+    Parked,
+    Cancelled,
+}
+
+impl Phase {
+    /// Whether agb has nothing more to do for the ticket until a person acts.
+    pub fn is_settled(self) -> bool {
+        !matches!(self, Self::Pending | Self::Building | Self::Gating | Self::Merging)
+    }
+}
+
+impl fmt::Display for Phase {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Pending => "pending",
+            Self::Building => "building",
+            Self::Gating => "gating",
+            Self::Merging => "merging",
+            Self::InReview => "in-review",
+            Self::Merged => "merged",
+            Self::Blocked => "blocked",
+            Self::Failed => "failed",
+            Self::Parked => "parked",
+            Self::Cancelled => "cancelled",
+        })
+    }
+}

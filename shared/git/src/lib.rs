@@ -1,1 +1,18 @@
-//! Mirrors, worktrees, packs and the owner's checkout.
+//! All that agb does with git: its own mirrors and worktrees, the packs that travel between them,
+//! and the few careful things that it does to the owner's checkout.
+//!
+//! The git program does whatever touches a network, a working tree or the owner's repository,
+//! since only it knows every repository format and filter. libgit2 works in the mirrors, where
+//! reading, merging trees and moving refs need no process. Neither ever runs a hook.
+
+mod checkout;
+mod command;
+mod mirror;
+mod remote;
+mod worktree;
+
+pub use checkout::{Advance, Checkout, Obstacle};
+pub use command::REPOSITORY_VARS;
+pub use mirror::{Mirror, Pack, Replay, Trust};
+pub use remote::{Push, Remote};
+pub use worktree::Worktree;

@@ -1,0 +1,98 @@
+//! Whether the owner's checkout is fit to land work in.
+
+use std::ffi::OsStr;
+use std::fmt;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use agb_model::text::{listing, one_line};
+use agb_model::{Branch, TreeGuard};
+use anyhow::Result;
+
+use super::Checkout;
+use crate::command::records;
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Obstacle {
+    DetachedHead {
+        base: Branch,
+    },
+    OtherBranch {
+        base: Branch,
+        current: Branch,
+    },
+    /// A merge or the like is half done.
+    Unfinished(&'static str),
+    Dirty(Vec<String>),
+    /// Landing would overwrite local edits, as these words say.
+    InTheWay(String),
+    /// Another git process has the index.
+    Locked,
+}
+
+impl fmt::Display for Obstacle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::DetachedHead { base } => {
+                write!(f, "the checkout is on a detached HEAD; run `git switch {base}`")
+            }
+            Self::OtherBranch { base, current } => {
+                write!(
+                    f,
+                    "the base {base} is not checked out, {current} is; run `git switch {base}`"
+                )
+            }
+            Self::Unfinished(what) => {
+                write!(f, "the checkout is in the middle of a {what}; finish or abort it")
+            }
+            Self::Dirty(files) => write!(
+                f,
+                "the checkout has uncommitted changes ({}); commit or stash them",
+                listing(files),
+            ),
+            Self::InTheWay(what) => write!(f, "local edits are in the way: {what}"),
+            Self::Locked => f.write_str("another git process holds the checkout's index.lock"),
+        }
+    }
+}
+
+impl Checkout {
+    /// What, if anything, forbids landing on `base` now.
+    pub async fn obstacle(&self, base: &Branch, guard: &TreeGuard) -> Result<Option<Obstacle>> {
+        let base = base.clone();
+        match self.current_branch().await? {
+            None => return Ok(Some(Obstacle::DetachedHead { base })),
+            Some(current) if current != base => {
+                return Ok(Some(Obstacle::OtherBranch { base, current }));
+            }
+            Some(_) => {}
+        }
+        let operations = [
+            ("MERGE_HEAD", "merge"),
+            ("CHERRY_PICK_HEAD", "cherry-pick"),
+            ("REVERT_HEAD", "revert"),
+        ];
+        if let Some((_, what)) =
+            operations.iter().find(|(file, _)| self.git_dir.join(file).exists())
+        {
+            return Ok(Some(Obstacle::Unfinished(what)));
+        }
+        if guard.allow_dirty {
+            return Ok(None);
+        }
+        let files = self.uncommitted(guard).await?;
+        Ok((!files.is_empty()).then_some(Obstacle::Dirty(files)))
+    }
+
+    /// The files with uncommitted changes, untracked ones included, that `guard` does not excuse.
+    pub async fn uncommitted(&self, guard: &TreeGuard) -> Result<Vec<String>> {
+        let options = ["--porcelain", "-z", "--no-renames", "--untracked-files=all"];
+        let status = self.git("status").args(options).bytes().await?;
+        let paths = records(&status).filter_map(|record| record.get("XY ".len()..));
+        Ok(paths
+            .map(|path| Path::new(OsStr::from_bytes(path)))
+            .filter(|path| !guard.excused.iter().any(|excused| path.starts_with(excused)))
+            .map(|path| one_line(&path.to_string_lossy(), 200))
+            .collect())
+    }
+}

@@ -1,0 +1,132 @@
+//! The owner's own repository. agb reads it, adds objects and refs to it, and moves its base
+//! forward. It never resets, cleans or stashes there.
+
+mod advance;
+mod guard;
+mod intent;
+
+use std::path::{Path, PathBuf};
+
+use agb_model::{Branch, Commit, Identity};
+use anyhow::{Context, Result, bail, ensure};
+
+pub use self::advance::Advance;
+pub use self::guard::Obstacle;
+use crate::command::{Git, complaint};
+use crate::mirror::upkeep::expire_refs;
+use crate::remote::QUIET_FETCH;
+use crate::{Mirror, Remote};
+
+pub struct Checkout {
+    root: PathBuf,
+    git_dir: PathBuf,
+}
+
+impl Checkout {
+    /// The checkout that `path` is in.
+    pub async fn containing(path: &Path) -> Result<Self> {
+        let shown = path.display();
+        ensure!(path.is_dir(), "there is no folder at {shown}");
+        let ask = ["--show-toplevel", "--absolute-git-dir", "--show-object-format"];
+        let output = Git::new(path, "rev-parse").args(ask).output().await?;
+        ensure!(output.status.success(), "{shown} is not a git checkout ({})", complaint(&output));
+
+        let answer = String::from_utf8(output.stdout).context("its path is not UTF-8")?;
+        let [root, git_dir, hash] = answer.lines().collect::<Vec<_>>()[..] else {
+            bail!("the path of {shown} has a line break in it");
+        };
+        ensure!(hash == "sha1", "{root} uses {hash} object names, which agb does not support");
+        Ok(Self { root: root.into(), git_dir: git_dir.into() })
+    }
+
+    /// The checkout whose top folder is `path`.
+    pub async fn at(path: &Path) -> Result<Self> {
+        let checkout = Self::containing(path).await?;
+        ensure!(
+            checkout.root.canonicalize()? == path.canonicalize()?,
+            "{} is not a repository of its own, but a folder inside {}",
+            path.display(),
+            checkout.root.display(),
+        );
+        Ok(checkout)
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    pub async fn tip(&self, branch: &Branch) -> Result<Option<Commit>> {
+        let ask = self.git("rev-parse").args(["--verify", "--quiet", &branch.full_ref()]);
+        Ok(ask.optional().await?.map(Commit::try_from).transpose()?)
+    }
+
+    /// The branch that is checked out, or `None` on a detached HEAD.
+    pub async fn current_branch(&self) -> Result<Option<Branch>> {
+        self.symbolic_ref("HEAD", "refs/heads/").await
+    }
+
+    /// What `origin` calls its default branch; failing that `main`, `master` or the current one.
+    pub async fn default_branch(&self) -> Result<Branch> {
+        let origin = self.symbolic_ref("refs/remotes/origin/HEAD", "refs/remotes/origin/").await?;
+        for branch in origin.into_iter().chain(["main".parse()?, "master".parse()?]) {
+            if self.tip(&branch).await?.is_some() {
+                return Ok(branch);
+            }
+        }
+        self.current_branch().await?.context("the default branch is unclear; name a `base`")
+    }
+
+    pub async fn origin_url(&self) -> Result<Option<String>> {
+        self.git("config").args(["--get", "remote.origin.url"]).optional().await
+    }
+
+    /// Whom git would name as the author of a commit made in `dir`, a repository or not.
+    pub async fn identity_in(dir: &Path) -> Result<Identity> {
+        const ADVICE: &str = "git does not know who you are; set `git config --global user.name` \
+                              and `user.email`, since agb commits under your name";
+        let ident = Git::new(dir, "var").arg("GIT_AUTHOR_IDENT").text().await.ok();
+        let parts = ident.as_deref().and_then(|ident| ident.rsplit_once('>')?.0.split_once(" <"));
+        let (name, email) = parts.filter(|(_, email)| !email.is_empty()).context(ADVICE)?;
+        Ok(Identity { name: name.to_owned(), email: email.to_owned() })
+    }
+
+    /// Brings `mirror` up to date with `branch`, and returns its tip.
+    pub async fn copy_branch(&self, branch: &Branch, mirror: &Mirror) -> Result<Commit> {
+        let tip = self.tip(branch).await?;
+        let tip = tip.with_context(|| format!("{} has no branch {branch}", self.root.display()))?;
+        // It usually is a commit that agb landed, and so was composed in the mirror.
+        if !mirror.has(&tip).await? {
+            return mirror.fetch(&Remote::local(&self.root), branch).await;
+        }
+        let name = Mirror::tracking_ref(branch);
+        if mirror.resolve(&name).await?.as_ref() != Some(&tip) {
+            mirror.set_ref(&name, &tip).await?;
+        }
+        Ok(tip)
+    }
+
+    /// Copies a commit from `mirror`, and keeps it under the ref `name`.
+    pub async fn keep(&self, mirror: &Mirror, commit: &Commit, name: &str) -> Result<()> {
+        self.fetch_from(mirror, &format!("+{commit}:{name}")).await
+    }
+
+    /// Deletes the quarantined candidates that are past their retention.
+    pub async fn expire_quarantine(&self) -> Result<()> {
+        expire_refs(|subcommand| self.git(subcommand), &["refs/quarantine"]).await
+    }
+
+    async fn fetch_from(&self, mirror: &Mirror, refspec: &str) -> Result<()> {
+        // Only version 2 of the protocol serves a commit that no ref points at.
+        let fetch = self.git("fetch").env("GIT_CONFIG_PARAMETERS", "'protocol.version=2'");
+        fetch.args(QUIET_FETCH).arg("--").arg(mirror.path()).arg(refspec).run().await
+    }
+
+    async fn symbolic_ref(&self, name: &str, prefix: &str) -> Result<Option<Branch>> {
+        let target = self.git("symbolic-ref").args(["--quiet", name]).optional().await?;
+        Ok(target.as_deref().and_then(|it| it.strip_prefix(prefix)).map(str::parse).transpose()?)
+    }
+
+    fn git(&self, subcommand: &'static str) -> Git {
+        Git::new(&self.root, subcommand)
+    }
+}

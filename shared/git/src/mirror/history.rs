@@ -1,0 +1,167 @@
+//! Reading commits, and making new ones without a working tree.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use agb_model::{Commit, Identity, Tree};
+use anyhow::Result;
+use git2::{Diff, DiffDelta, DiffOptions, ErrorCode, Oid, Repository, Signature};
+
+use super::{Mirror, oid};
+
+/// A commit's change, applied somewhere else.
+#[derive(Debug, PartialEq)]
+pub enum Replay {
+    Clean(Tree),
+    Conflict(Vec<String>),
+}
+
+impl Mirror {
+    pub async fn commit(
+        &self,
+        tree: &Tree,
+        parent: &Commit,
+        author: &Identity,
+        message: &str,
+    ) -> Result<Commit> {
+        let (tree, parent) = (oid(tree.as_str())?, oid(parent.as_str())?);
+        let (author, message) = (author.clone(), message.to_owned());
+        self.with_repo(move |repo| {
+            let author = Signature::now(&author.name, &author.email)?;
+            let (tree, parent) = (repo.find_tree(tree)?, repo.find_commit(parent)?);
+            let commit = repo.commit(None, &author, &author, &message, &tree, &[&parent])?;
+            Ok(commit.to_string().parse()?)
+        })
+        .await
+    }
+
+    pub async fn tree_of(&self, commit: &Commit) -> Result<Tree> {
+        self.with_commit(commit, |_, commit| Ok(commit.tree_id().to_string().parse()?)).await
+    }
+
+    pub async fn parent_of(&self, commit: &Commit) -> Result<Commit> {
+        self.with_commit(commit, |_, commit| Ok(commit.parent_id(0)?.to_string().parse()?)).await
+    }
+
+    pub async fn message_of(&self, commit: &Commit) -> Result<String> {
+        self.with_commit(commit, |_, commit| Ok(lossy(commit.message_bytes()))).await
+    }
+
+    /// Applies what `commit` changed to `onto`.
+    pub async fn replay(&self, commit: &Commit, onto: &Commit) -> Result<Replay> {
+        let onto = oid(onto.as_str())?;
+        self.with_commit(commit, move |repo, commit| {
+            let clean = |tree: Oid| Ok(Replay::Clean(tree.to_string().parse()?));
+            if commit.parent_id(0)? == onto {
+                return clean(commit.tree_id());
+            }
+            let (before, ours) = (commit.parent(0)?.tree()?, repo.find_commit(onto)?.tree()?);
+            let mut index = repo.merge_trees(&before, &ours, &commit.tree()?, None)?;
+            if !index.has_conflicts() {
+                return clean(index.write_tree_to(repo)?);
+            }
+            let mut files = BTreeSet::new();
+            for conflict in index.conflicts()? {
+                let conflict = conflict?;
+                let sides = [conflict.our, conflict.their, conflict.ancestor];
+                files.extend(sides.into_iter().flatten().map(|entry| lossy(&entry.path)));
+            }
+            Ok(Replay::Conflict(files.into_iter().collect()))
+        })
+        .await
+    }
+
+    /// The paths that `commit` adds, changes or removes. A rename counts as both of its paths.
+    pub async fn changed_files(&self, commit: &Commit) -> Result<Vec<String>> {
+        self.with_commit(commit, |repo, commit| {
+            Ok(diff(repo, commit)?.deltas().map(|delta| path_of(&delta)).collect())
+        })
+        .await
+    }
+
+    /// The paths to which `commit` adds the markers of a conflict.
+    pub async fn files_with_conflict_markers(&self, commit: &Commit) -> Result<Vec<String>> {
+        self.with_commit(commit, |repo, commit| {
+            let mut files = BTreeSet::new();
+            diff(repo, commit)?.print(git2::DiffFormat::Patch, |delta, _, line| {
+                let is_marker =
+                    [b"<<<<<<< ", b">>>>>>> "].iter().any(|it| line.content().starts_with(*it));
+                if line.origin() == '+' && is_marker {
+                    files.insert(path_of(&delta));
+                }
+                true
+            })?;
+            Ok(files.into_iter().collect())
+        })
+        .await
+    }
+
+    /// The text of a file in `commit`, if it has one at `path`.
+    pub async fn read_file(&self, commit: &Commit, path: &str) -> Result<Option<String>> {
+        let path = path.to_owned();
+        self.with_commit(commit, move |repo, commit| {
+            match commit.tree()?.get_path(Path::new(&path)) {
+                Err(error) if error.code() == ErrorCode::NotFound => Ok(None),
+                entry => Ok(repo.find_blob(entry?.id()).ok().map(|blob| lossy(blob.content()))),
+            }
+        })
+        .await
+    }
+
+    /// The values of the trailer `key` that start with `prefix`, with their commits, newest first,
+    /// in the history of `tip` that `since` does not have.
+    pub async fn trailers(
+        &self,
+        key: &str,
+        prefix: &str,
+        tip: &Commit,
+        since: Option<&Commit>,
+    ) -> Result<Vec<(String, Commit)>> {
+        let format = format!("--format=%H %(trailers:key={key},valueonly,separator=%x20)");
+        let log = self.git("log").args(["--no-show-signature", "--fixed-strings", &format]);
+        let log = log.arg(format!("--grep={key}: {prefix}")).arg(tip.as_str());
+        let log = log.args(since.map(|since| format!("^{since}"))).text().await?;
+
+        let mut found = Vec::new();
+        for (commit, values) in log.lines().filter_map(|line| line.split_once(' ')) {
+            for value in values.split(' ').filter(|value| value.starts_with(prefix)) {
+                found.push((value.to_owned(), commit.parse()?));
+            }
+        }
+        Ok(found)
+    }
+
+    /// Whether any of the `.gitattributes` files in `commit` hands files to Git LFS.
+    pub async fn uses_lfs(&self, commit: &Commit) -> Result<bool> {
+        let grep = self.git("grep").args(["--quiet", "--extended-regexp", "^[^#]*filter=lfs"]);
+        let grep = grep.args([commit.as_str(), "--", ":(glob)**/.gitattributes"]);
+        Ok(grep.optional().await?.is_some())
+    }
+
+    async fn with_commit<T: Send + 'static>(
+        &self,
+        commit: &Commit,
+        work: impl FnOnce(&Repository, &git2::Commit) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let commit = oid(commit.as_str())?;
+        self.with_repo(move |repo| work(repo, &repo.find_commit(commit)?)).await
+    }
+}
+
+fn diff<'r>(repo: &'r Repository, commit: &git2::Commit) -> Result<Diff<'r>> {
+    let (before, after) = (commit.parent(0)?.tree()?, commit.tree()?);
+    let mut options = DiffOptions::new();
+    Ok(repo.diff_tree_to_tree(
+        Some(&before),
+        Some(&after),
+        Some(options.include_typechange(true)),
+    )?)
+}
+
+fn path_of(delta: &DiffDelta) -> String {
+    lossy(delta.new_file().path_bytes().unwrap_or_default())
+}
+
+fn lossy(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into_owned()
+}

@@ -1,0 +1,142 @@
+//! A bare repository that agb owns, in a format that it chose. One process uses it at a time.
+
+mod history;
+mod pack;
+pub(crate) mod upkeep;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use agb_model::{Branch, Commit};
+use anyhow::{Context, Result};
+use git2::{ConfigLevel, ErrorCode, Oid, Repository};
+use tokio::sync::{Mutex, MutexGuard};
+
+pub use self::history::Replay;
+pub use self::pack::{Pack, Trust};
+use crate::command::Git;
+
+/// Settings that only libgit2 reads. Git itself warns about this one.
+const LIBGIT2_CONFIG: (&str, &str) = ("libgit2.config", "[core]\n\tfsyncObjectFiles = true\n");
+
+#[derive(Clone)]
+pub struct Mirror(Arc<Shared>);
+
+struct Shared {
+    path: PathBuf,
+    /// Concurrent fetches fail on each other's ref locks, and would bring the same objects twice.
+    fetching: Mutex<()>,
+    /// Guards the list of worktrees, which git cannot read while an entry is half written.
+    registering: Mutex<()>,
+    tidying: Mutex<()>,
+}
+
+impl Mirror {
+    /// Opens the mirror at `path`, making it if there is none. Clone the result; a second `open`
+    /// would take the locks of the first for those of a crashed process.
+    pub async fn open(path: &Path) -> Result<Self> {
+        if !path.exists() {
+            create(path).await.with_context(|| format!("could not create {}", path.display()))?;
+        }
+        let mirror = Self(Arc::new(Shared {
+            path: path.to_owned(),
+            fetching: Mutex::default(),
+            registering: Mutex::default(),
+            tidying: Mutex::default(),
+        }));
+        mirror.clear_stale_locks()?;
+        Ok(mirror)
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0.path
+    }
+
+    /// Hold this from asking what the mirror has until what it lacked has arrived.
+    pub async fn fetch_turn(&self) -> MutexGuard<'_, ()> {
+        self.0.fetching.lock().await
+    }
+
+    pub(crate) async fn registration_turn(&self) -> MutexGuard<'_, ()> {
+        self.0.registering.lock().await
+    }
+
+    pub async fn has(&self, commit: &Commit) -> Result<bool> {
+        let commit = oid(commit.as_str())?;
+        self.with_repo(move |repo| Ok(repo.find_commit(commit).is_ok())).await
+    }
+
+    pub async fn resolve(&self, name: &str) -> Result<Option<Commit>> {
+        let name = name.to_owned();
+        self.with_repo(move |repo| match repo.refname_to_id(&name) {
+            Err(error) if error.code() == ErrorCode::NotFound => Ok(None),
+            found => Ok(Some(found?.to_string().parse()?)),
+        })
+        .await
+    }
+
+    pub async fn set_ref(&self, name: &str, commit: &Commit) -> Result<()> {
+        let (name, commit) = (name.to_owned(), oid(commit.as_str())?);
+        self.with_repo(move |repo| {
+            // A fetch or a repack holds a ref's lock for a moment.
+            let mut tries_left = 100;
+            loop {
+                match repo.reference(&name, commit, true, "") {
+                    Err(error) if error.code() == ErrorCode::Locked && tries_left > 0 => {
+                        tries_left -= 1;
+                        std::thread::sleep(Duration::from_millis(20));
+                    }
+                    result => return Ok(result.map(drop)?),
+                }
+            }
+        })
+        .await
+    }
+
+    /// Where the mirror keeps the last tip that it saw of a branch.
+    pub fn tracking_ref(branch: &Branch) -> String {
+        // Flat, so that `a` can follow `a/b` when the owner renames a branch.
+        format!("refs/agb/heads/{}", branch.as_str().replace('%', "%25").replace('/', "%2f"))
+    }
+
+    pub(crate) fn git(&self, subcommand: &'static str) -> Git {
+        Git::new(self.path(), subcommand).env("GIT_DIR", self.path())
+    }
+
+    async fn with_repo<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Repository) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let path = self.path().to_owned();
+        let task = tokio::task::spawn_blocking(move || {
+            let repo = Repository::open_bare(&path)?;
+            repo.config()?.add_file(&path.join(LIBGIT2_CONFIG.0), ConfigLevel::App, true)?;
+            work(&repo)
+        });
+        task.await?
+    }
+}
+
+/// Builds the mirror beside its place and moves it in, so that a crash leaves none or a whole one.
+async fn create(path: &Path) -> Result<()> {
+    let parent = path.parent().context("it has no parent folder")?;
+    fs::create_dir_all(parent)?;
+    let draft = tempfile::tempdir_in(parent)?;
+    Git::new(draft.path(), "init")
+        .args(["--quiet", "--bare", "--template=", "--object-format=sha1", "."])
+        .env("GIT_DEFAULT_REF_FORMAT", "files")
+        .run()
+        .await?;
+    fs::write(draft.path().join(LIBGIT2_CONFIG.0), LIBGIT2_CONFIG.1)?;
+    for written in ["HEAD", "config", LIBGIT2_CONFIG.0] {
+        fs::File::open(draft.path().join(written))?.sync_all()?;
+    }
+    fs::rename(draft.keep(), path)?;
+    Ok(fs::File::open(parent)?.sync_all()?)
+}
+
+fn oid(hash: &str) -> Result<Oid> {
+    Ok(Oid::from_str(hash)?)
+}

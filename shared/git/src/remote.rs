@@ -1,0 +1,112 @@
+//! Fetching a base into a mirror, and pushing a branch out of it.
+
+use std::ffi::OsString;
+use std::path::Path;
+
+use agb_model::text::one_line;
+use agb_model::{Branch, Commit};
+use anyhow::{Context, Result};
+use base64::prelude::{BASE64_STANDARD, Engine};
+
+use crate::Mirror;
+use crate::command::{Git, complaint, failure};
+
+/// Another repository, and the token that opens it.
+#[derive(Clone)]
+pub struct Remote {
+    url: OsString,
+    token: Option<String>,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Push {
+    Done,
+    /// The branch is not where it was expected.
+    Stale,
+    /// The remote said no, in these words.
+    Refused(String),
+}
+
+impl Remote {
+    pub fn local(path: &Path) -> Self {
+        Self { url: path.into(), token: None }
+    }
+
+    pub fn with_token(url: &str, token: &str) -> Self {
+        Self { url: url.into(), token: Some(token.to_owned()) }
+    }
+
+    /// A git command in `dir` that can talk to this remote. The token goes in the environment,
+    /// which unlike a URL or an argument is not shown to other users or in messages.
+    fn git(&self, dir: &Path, subcommand: &'static str) -> Git {
+        let mut settings = vec![
+            // Whole packs only, so that a crash cannot leave a commit without its files.
+            ("fetch.unpackLimit", "1".to_owned()),
+            ("http.lowSpeedLimit", "1".to_owned()),
+            ("http.lowSpeedTime", "120".to_owned()),
+        ];
+        if let Some(token) = &self.token {
+            let login = BASE64_STANDARD.encode(format!("x-access-token:{token}"));
+            settings.push(("http.extraHeader", format!("Authorization: Basic {login}")));
+            // Git would send that header on to wherever it was redirected.
+            settings.push(("http.followRedirects", "false".to_owned()));
+        }
+        let git = Git::new(dir, subcommand).env("GIT_CONFIG_COUNT", settings.len().to_string());
+        settings.into_iter().enumerate().fold(git, |git, (index, (key, value))| {
+            git.env(format!("GIT_CONFIG_KEY_{index}"), key)
+                .env(format!("GIT_CONFIG_VALUE_{index}"), value)
+        })
+    }
+}
+
+/// A fetch that brings what it is asked for and changes nothing else.
+pub(crate) const QUIET_FETCH: [&str; 5] =
+    ["--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--no-auto-gc"];
+
+impl Mirror {
+    /// Brings a branch's commits from `remote`, and returns its tip.
+    pub async fn fetch(&self, remote: &Remote, branch: &Branch) -> Result<Commit> {
+        let _turn = self.fetch_turn().await;
+        let name = Self::tracking_ref(branch);
+        let fetch = remote.git(self.path(), "fetch").args(QUIET_FETCH).arg("--update-shallow");
+        let refspec = format!("+{}:{name}", branch.full_ref());
+        fetch.arg("--").arg(&remote.url).arg(refspec).run().await?;
+        self.resolve(&name).await?.with_context(|| format!("fetching {branch} brought nothing"))
+    }
+
+    /// Where `branch` is on `remote` now, if it exists.
+    pub async fn remote_tip(&self, remote: &Remote, branch: &Branch) -> Result<Option<Commit>> {
+        let name = branch.full_ref();
+        let list = remote.git(self.path(), "ls-remote").arg("--").arg(&remote.url).arg(&name);
+        let list = list.text().await?;
+        let mut tips = list.lines().filter_map(|line| line.split_once('\t'));
+        Ok(tips.find(|(_, found)| *found == name).map(|(tip, _)| tip.parse()).transpose()?)
+    }
+
+    /// Sets `branch` on `remote` to `commit`, if it is still at `expected` or, with none, absent.
+    pub async fn push(
+        &self,
+        remote: &Remote,
+        branch: &Branch,
+        commit: &Commit,
+        expected: Option<&Commit>,
+    ) -> Result<Push> {
+        let name = branch.full_ref();
+        let lease = format!("--force-with-lease={name}:{}", expected.map_or("", Commit::as_str));
+        let push =
+            remote.git(self.path(), "push").args(["--porcelain", "--no-follow-tags", &lease]);
+        let output =
+            push.arg("--").arg(&remote.url).arg(format!("{commit}:{name}")).output().await?;
+
+        let report = String::from_utf8_lossy(&output.stdout);
+        let rejection = report.lines().find(|line| line.starts_with('!'));
+        match rejection.and_then(|line| line.rsplit('\t').next()) {
+            Some(why) if why.contains("stale info") => Ok(Push::Stale),
+            Some(why) if why.starts_with("[remote rejected]") => {
+                Ok(Push::Refused(one_line(&format!("{why}: {}", complaint(&output)), 400)))
+            }
+            _ if output.status.success() => Ok(Push::Done),
+            _ => Err(failure("push", &output)),
+        }
+    }
+}

@@ -1,1 +1,24 @@
-//! The gRPC protocol, and conversions between it and the model.
+//! The gRPC protocol, its conversions to and from the model, and the local socket that carries it.
+
+mod convert;
+pub mod local;
+pub mod pack;
+
+pub use convert::{Malformed, parse_all};
+
+/// The code generated from `agb/v1/*.proto`.
+pub mod v1 {
+    #![allow(clippy::large_enum_variant)]
+    tonic::include_proto!("agb.v1");
+}
+
+/// The protocol's description, for server reflection.
+pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
+
+/// The release that this build is.
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// The largest message to or from an agent: room for a ticket of the largest size.
+pub const MAX_AGENT_MESSAGE_BYTES: usize = 4 << 20;
+/// The largest message to or from an operator: room for a plan of the largest size.
+pub const MAX_OPERATOR_MESSAGE_BYTES: usize = 64 << 20;

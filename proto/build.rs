@@ -1,0 +1,38 @@
+//! Generates the protocol's Rust code. protox stands in for protoc, so that none need be installed.
+
+use std::path::PathBuf;
+
+use prost::Message;
+
+/// The messages that `--json` prints as they are.
+const VIEWS: [&str; 13] = [
+    "AgentView",
+    "CoordinatorView",
+    "DrainResponse",
+    "Explanation",
+    "KeptWork",
+    "LeaseEvent",
+    "LeaseView",
+    "Note",
+    "PoolView",
+    "RunReport",
+    "RunView",
+    "Status",
+    "TicketView",
+];
+
+fn main() -> Result<(), Box<dyn std::error::Error>> {
+    println!("cargo::rerun-if-changed=agb");
+    let descriptors = protox::compile(["agb/v1/agent.proto", "agb/v1/operator.proto"], ["."])?;
+    let out_dir = PathBuf::from(std::env::var("OUT_DIR")?);
+    std::fs::write(out_dir.join("descriptors.bin"), descriptors.encode_to_vec())?;
+
+    let as_json = r#"#[derive(serde::Serialize)] #[serde(rename_all = "camelCase")]"#;
+    let builder = tonic_prost_build::configure()
+        .btree_map(".")
+        .field_attribute(".agb.v1.Explanation.ticket", "#[serde(flatten)]");
+    let builder = VIEWS
+        .iter()
+        .fold(builder, |builder, view| builder.type_attribute(format!(".agb.v1.{view}"), as_json));
+    Ok(builder.compile_fds(descriptors)?)
+}

@@ -1,0 +1,150 @@
+//! The messages of an agent's session.
+
+use std::time::Duration;
+
+use agb_model::text::one_line;
+use agb_model::{Briefing, Fence, FromAgent, Hello, Machine, TaskId, ToAgent};
+
+use super::{Malformed, millis, mirror_struct, required};
+use crate::v1::session_request::Message as Up;
+use crate::v1::session_response::Message as Down;
+use crate::v1::{self, SessionRequest, SessionResponse};
+
+mirror_struct!(
+    Headroom: disk_free_bytes, memory_total_bytes, memory_available_bytes, load_per_core,
+    coding_processes,
+);
+
+impl From<Up> for SessionRequest {
+    fn from(message: Up) -> Self {
+        Self { message: Some(message) }
+    }
+}
+
+impl From<Hello> for SessionRequest {
+    fn from(hello: Hello) -> Self {
+        let tasks = hello.tasks.iter().map(|task| task.0).collect();
+        Up::Hello(v1::Hello { name: hello.name.into(), version: hello.version, tasks }).into()
+    }
+}
+
+impl TryFrom<SessionRequest> for Hello {
+    type Error = Malformed;
+
+    fn try_from(request: SessionRequest) -> Result<Self, Malformed> {
+        let Some(Up::Hello(hello)) = request.message else {
+            return Err(Malformed::Missing("hello"));
+        };
+        Ok(Self {
+            name: hello.name.try_into()?,
+            version: one_line(&hello.version, 40),
+            tasks: hello.tasks.into_iter().map(TaskId).collect(),
+        })
+    }
+}
+
+impl From<FromAgent> for SessionRequest {
+    fn from(message: FromAgent) -> Self {
+        let (task, fence, progress, outcome) = match message {
+            FromAgent::Heartbeat(machine) => return Up::Heartbeat(machine.into()).into(),
+            FromAgent::Progress { task, fence, progress } => (task, fence, progress, None),
+            FromAgent::Finished { task, fence, progress, outcome } => {
+                (task, fence, progress, Some(outcome.into()))
+            }
+        };
+        let progress = Some(progress.into());
+        Up::Report(v1::Report { task: task.0, fence: fence.0, progress, outcome }).into()
+    }
+}
+
+impl TryFrom<v1::Report> for FromAgent {
+    type Error = Malformed;
+
+    fn try_from(report: v1::Report) -> Result<Self, Malformed> {
+        let (task, fence) = (TaskId(report.task), Fence(report.fence));
+        let progress = required(report.progress, "progress")?.try_into()?;
+        Ok(match report.outcome {
+            None => Self::Progress { task, fence, progress },
+            Some(outcome) => Self::Finished { task, fence, progress, outcome: outcome.try_into()? },
+        })
+    }
+}
+
+impl From<Machine> for v1::Heartbeat {
+    fn from(machine: Machine) -> Self {
+        Self {
+            slots: machine.slots,
+            default_slots: machine.default_slots,
+            programs: machine.programs.into_iter().collect(),
+            headroom: Some(machine.headroom.into()),
+        }
+    }
+}
+
+impl From<v1::Heartbeat> for Machine {
+    fn from(heartbeat: v1::Heartbeat) -> Self {
+        Self {
+            slots: heartbeat.slots,
+            default_slots: heartbeat.default_slots,
+            programs: heartbeat.programs.into_iter().collect(),
+            headroom: heartbeat.headroom.unwrap_or_default().into(),
+        }
+    }
+}
+
+impl From<ToAgent> for SessionResponse {
+    fn from(message: ToAgent) -> Self {
+        let message = match message {
+            ToAgent::Welcome { fences } => Down::Welcome(v1::Welcome {
+                fences: fences.into_iter().map(|(task, fence)| (task.0, fence.0)).collect(),
+            }),
+            ToAgent::Briefing(briefing) => Down::Briefing(briefing.into()),
+            ToAgent::Grant { fence, task } => Down::Grant(v1::Grant::new(fence, *task)),
+            ToAgent::Permit { task, permit } => Down::Permit(v1::Permit::new(task, permit)),
+            ToAgent::Revoke(task) => Down::Revoke(task.0),
+            ToAgent::Acknowledge(task) => Down::Acknowledge(task.0),
+        };
+        Self { message: Some(message) }
+    }
+}
+
+impl TryFrom<Down> for ToAgent {
+    type Error = Malformed;
+
+    fn try_from(message: Down) -> Result<Self, Malformed> {
+        Ok(match message {
+            Down::Welcome(v1::Welcome { fences }) => Self::Welcome {
+                fences: fences.into_iter().map(|(task, it)| (TaskId(task), Fence(it))).collect(),
+            },
+            Down::Briefing(briefing) => Self::Briefing(briefing.into()),
+            Down::Grant(grant) => {
+                Self::Grant { fence: Fence(grant.fence), task: Box::new(grant.try_into()?) }
+            }
+            Down::Permit(permit) => {
+                Self::Permit { task: TaskId(permit.task), permit: permit.try_into()? }
+            }
+            Down::Revoke(task) => Self::Revoke(TaskId(task)),
+            Down::Acknowledge(task) => Self::Acknowledge(TaskId(task)),
+        })
+    }
+}
+
+impl From<Briefing> for v1::Briefing {
+    fn from(briefing: Briefing) -> Self {
+        Self {
+            lease_ttl_ms: millis(briefing.lease_ttl),
+            programs: briefing.programs.into_iter().collect(),
+            secret_vars: briefing.secret_vars.into_iter().collect(),
+        }
+    }
+}
+
+impl From<v1::Briefing> for Briefing {
+    fn from(briefing: v1::Briefing) -> Self {
+        Self {
+            lease_ttl: Duration::from_millis(briefing.lease_ttl_ms),
+            programs: briefing.programs.into_iter().collect(),
+            secret_vars: briefing.secret_vars.into_iter().collect(),
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! Progress and outcomes.
+
+use agb_model::text::one_line;
+use agb_model::{Commit, Failure, Outcome, Progress};
+
+use super::{Malformed, mirror_enum, mirror_struct, required};
+use crate::v1::{self, outcome::Kind};
+
+mirror_struct!(Usage: input_tokens, output_tokens, cost_micro_usd);
+mirror_enum!(Stage: Building, Gating);
+mirror_enum!(
+    Cause: OutOfScope, Rails, EmptyDiff, ConflictMarkers, GateFailed, BuilderBlocked,
+    BuilderQuestion, BuilderFailed, CallTimedOut, ProviderUnavailable, ProviderRefused, UsageLimit,
+    Machine, LeaseLost, Revoked, Conflict, IntegrationFailed, PublishRefused,
+);
+
+impl From<Progress> for v1::Progress {
+    fn from(progress: Progress) -> Self {
+        Self {
+            revision: progress.revision,
+            stage: v1::Stage::from(progress.stage).into(),
+            round: progress.round,
+            calls_asked: progress.calls_asked,
+            calls_ended: progress.calls_ended,
+            usage: Some(progress.usage.into()),
+            checkpoint: progress.checkpoint.map(Into::into),
+            rejection: progress.rejection,
+        }
+    }
+}
+
+impl TryFrom<v1::Progress> for Progress {
+    type Error = Malformed;
+
+    fn try_from(progress: v1::Progress) -> Result<Self, Malformed> {
+        Ok(Self {
+            revision: progress.revision,
+            stage: progress.stage().try_into()?,
+            round: progress.round,
+            calls_asked: progress.calls_asked,
+            calls_ended: progress.calls_ended,
+            usage: progress.usage.unwrap_or_default().into(),
+            checkpoint: progress.checkpoint.map(Commit::try_from).transpose()?,
+            rejection: progress.rejection.map(|text| one_line(&text, 500)),
+        })
+    }
+}
+
+impl From<Outcome> for v1::Outcome {
+    fn from(outcome: Outcome) -> Self {
+        let (kind, rescued) = match outcome {
+            Outcome::Candidate(commit) => (Kind::Candidate(commit.into()), None),
+            Outcome::Passed { platform } => (Kind::PassedOn(platform), None),
+            Outcome::Failed { failure, rescued } => (Kind::Failure(failure.into()), rescued),
+        };
+        Self { kind: Some(kind), rescued: rescued.map(Into::into) }
+    }
+}
+
+impl TryFrom<v1::Outcome> for Outcome {
+    type Error = Malformed;
+
+    fn try_from(outcome: v1::Outcome) -> Result<Self, Malformed> {
+        Ok(match required(outcome.kind, "outcome")? {
+            Kind::Candidate(commit) => Self::Candidate(commit.try_into()?),
+            Kind::PassedOn(platform) => Self::Passed { platform: one_line(&platform, 60) },
+            Kind::Failure(failure) => Self::Failed {
+                failure: failure.try_into()?,
+                rescued: outcome.rescued.map(Commit::try_from).transpose()?,
+            },
+        })
+    }
+}
+
+impl From<Failure> for v1::Failure {
+    fn from(Failure { cause, summary, evidence }: Failure) -> Self {
+        Self { cause: v1::Cause::from(cause).into(), summary, evidence }
+    }
+}
+
+impl TryFrom<v1::Failure> for Failure {
+    type Error = Malformed;
+
+    fn try_from(failure: v1::Failure) -> Result<Self, Malformed> {
+        Ok(Self::new(failure.cause().try_into()?, &failure.summary)
+            .with_evidence(&failure.evidence))
+    }
+}

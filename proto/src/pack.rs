@@ -1,0 +1,39 @@
+//! A git pack as a stream of messages, so that neither side holds one in memory.
+
+use std::fs::File;
+use std::io;
+
+use tokio::io::AsyncWriteExt;
+use tokio_stream::{Stream, StreamExt};
+use tokio_util::io::ReaderStream;
+use tonic::Status;
+
+const CHUNK_BYTES: usize = 256 << 10;
+
+pub fn chunks(file: File) -> impl Stream<Item = io::Result<Vec<u8>>> + Send {
+    let reader = ReaderStream::with_capacity(tokio::fs::File::from_std(file), CHUNK_BYTES);
+    reader.map(|chunk| chunk.map(Vec::from))
+}
+
+/// Writes `chunks` to `file`, refusing more than `max_bytes`.
+pub async fn collect(
+    mut chunks: impl Stream<Item = Result<Vec<u8>, Status>> + Unpin,
+    file: File,
+    max_bytes: u64,
+) -> Result<File, Status> {
+    let cannot_store = |error| Status::internal(format!("could not store a pack: {error}"));
+    let mut file = tokio::fs::File::from_std(file);
+    let mut total = 0;
+    while let Some(chunk) = chunks.try_next().await? {
+        total += chunk.len() as u64;
+        if total > max_bytes {
+            let limit = max_bytes >> 20;
+            return Err(Status::invalid_argument(format!(
+                "the pack is over the limit of {limit} MiB"
+            )));
+        }
+        file.write_all(&chunk).await.map_err(cannot_store)?;
+    }
+    file.flush().await.map_err(cannot_store)?;
+    Ok(file.into_std().await)
+}

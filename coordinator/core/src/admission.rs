@@ -35,7 +35,14 @@ impl Core {
         if let Some(admission) = self.attach(&id) {
             return Ok(admission);
         }
-        if self.active_runs.contains(&id) || self.meta.mode.is_draining() {
+        let is_stopping = |spec: &TicketSpec| {
+            self.tickets.get(&spec.id).is_some_and(|ticket| ticket.state.is_settled())
+                && self.is_leased(&spec.id)
+        };
+        if self.active_runs.contains(&id)
+            || self.meta.mode.is_draining()
+            || submission.tickets.iter().any(is_stopping)
+        {
             return Err(Refusal::Busy);
         }
         self.check_providers(&submission)?;
@@ -115,7 +122,7 @@ impl Core {
         for id in self.tickets.members(run).cloned().collect::<Vec<_>>() {
             self.tickets.edit(&id, |ticket| _ = ticket.runs.remove(run));
             if self.tickets[&id].runs.is_empty() && !staying.contains(&id) {
-                self.tickets.remove(&id);
+                self.tickets.forget(&id);
             }
         }
     }
@@ -129,10 +136,7 @@ impl Core {
     ) {
         let id = spec.id.clone();
         let known = self.tickets.get(&id);
-        let is_under_way = known.is_some_and(|ticket| {
-            !ticket.state.is_settled() && ticket.runs.keys().any(|it| self.active_runs.contains(it))
-        });
-        if !is_under_way {
+        if !self.is_under_way(&id) {
             let is_edited = known.is_some() && self.tickets.spec(&id).brief != spec.brief;
             if is_edited && delivery.is_some() {
                 spec.brief = self.tickets.spec(&id).brief.clone();

@@ -3,9 +3,10 @@
 //! Heartbeats are not stored. After a restart nobody is online until they say so, and nobody is
 //! given up on until a full lease period has passed.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
-use agb_model::{AgentName, Briefing, FromAgent, Machine, Timestamp, ToAgent};
+use agb_model::{AgentName, Briefing, FromAgent, Machine, TaskId, Timestamp, ToAgent};
 use serde::{Deserialize, Serialize};
 
 use crate::blame::backoff;
@@ -30,6 +31,9 @@ pub struct Agent {
     pub(crate) last_heard: Option<Timestamp>,
     #[serde(skip)]
     pub(crate) trouble: Option<Trouble>,
+    /// Tasks that it holds from before the store was lost. No new task of its may share their ids.
+    #[serde(skip)]
+    pub(crate) strays: BTreeSet<TaskId>,
 }
 
 /// A streak of machine faults. The machine rests after each, so that work goes elsewhere.
@@ -51,6 +55,7 @@ impl Agent {
             machine: None,
             last_heard: None,
             trouble: None,
+            strays: BTreeSet::new(),
         }
     }
 

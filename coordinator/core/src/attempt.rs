@@ -7,6 +7,7 @@ use agb_model::{
 };
 
 use crate::blame::{self, Consequence, MAX_OUTAGES, MAX_SETBACKS};
+use crate::run::STOP_GRACE;
 use crate::ticket::State;
 use crate::{Core, Lease};
 
@@ -147,9 +148,11 @@ impl Core {
         };
         self.tickets.edit(id, |ticket| ticket.tally = tally);
 
-        let is_exhausted = tally.strikes >= policy.strikes
-            || (consequence == Consequence::Setback
-                && tally.strikes + tally.setbacks >= MAX_SETBACKS);
+        let is_exhausted = match consequence {
+            Consequence::Strike => tally.strikes >= policy.strikes,
+            Consequence::Setback => tally.strikes + tally.setbacks >= MAX_SETBACKS,
+            _ => false,
+        };
         let note = format!("{reason}; {verdict}");
         if state.is_dead_end() {
             self.abandon_ticket(id, state, note);
@@ -163,6 +166,8 @@ impl Core {
 
     /// Puts a ticket in a dead end, and with it everything downstream.
     pub(crate) fn abandon_ticket(&mut self, id: &TicketId, state: State, note: String) {
+        // Its expired leases too: it may be started afresh, with another text.
+        self.revoke_leases(|lease| lease.ticket == *id, STOP_GRACE);
         self.note(id, note);
         for blocked in self.tickets.abandon(id, state) {
             self.note(&blocked, format!("blocked, since {} will not merge", id.short()));

@@ -106,7 +106,8 @@ impl Core {
         })
     }
 
-    /// The least busy agent that is fit for work and `accepts` it, or why each one is not.
+    /// The least busy agent that is fit for work and `accepts` it, or why each one is not. One
+    /// whose last task ended in a machine fault comes after the others.
     fn place<T>(
         &self,
         load: &Load,
@@ -114,7 +115,8 @@ impl Core {
     ) -> Result<(AgentName, T), Wait> {
         let mut agents: Vec<_> = self.agents.iter().filter(|it| it.machine.is_some()).collect();
         let busyness = |agent: &&Agent| load.builds_on.get(&agent.name) * 1000 / agent.slots.max(1);
-        agents.sort_by_cached_key(busyness);
+        // A ticket's backoff outlasts its machine's rest, so it would go back to the same one.
+        agents.sort_by_cached_key(|agent| (agent.trouble.is_some(), busyness(agent)));
 
         let mut waits = Vec::new();
         for agent in agents {

@@ -9,6 +9,9 @@ use crate::load::Load;
 use crate::ticket::State;
 use crate::{Core, Delivery, Lease, Ticket};
 
+/// A ticket that a resubmission dropped. Notes, events and lingering leases may still name it.
+pub(crate) const FORGOTTEN: &str = "no longer in any run";
+
 #[derive(Debug, Clone, PartialEq)]
 pub struct Standing {
     pub phase: Phase,
@@ -33,6 +36,17 @@ pub struct PoolUse<'a> {
 impl Core {
     pub fn tickets(&self) -> impl Iterator<Item = &Ticket> {
         self.tickets.iter()
+    }
+
+    pub fn ticket(&self, id: &TicketId) -> Option<&Ticket> {
+        self.tickets.get(id)
+    }
+
+    /// Whether more may happen to a ticket without anybody asking for it.
+    pub fn is_under_way(&self, id: &TicketId) -> bool {
+        self.tickets.get(id).is_some_and(|ticket| {
+            !ticket.state.is_settled() && ticket.runs.keys().any(|it| self.active_runs.contains(it))
+        })
     }
 
     /// A run's tickets, in its order.
@@ -72,7 +86,9 @@ impl Core {
     }
 
     pub fn standing(&self, id: &TicketId) -> Standing {
-        let ticket = &self.tickets[id];
+        let Some(ticket) = self.tickets.get(id) else {
+            return Standing { phase: Phase::Cancelled, reason: FORGOTTEN.to_owned(), agent: None };
+        };
         let (phase, reason) = match &ticket.state {
             State::Building { task } => return self.explain_build(&self.leases[task]),
             State::Candidate { .. } => return self.explain_candidate(ticket),
@@ -156,6 +172,7 @@ impl Core {
             }
             other => self.explain_stop(ticket).unwrap_or_else(|| match other {
                 Some(landing) => format!("lands after {}", landing.ticket.short()),
+                None if self.is_leased(&ticket.id) => "waits for its last check to stop".to_owned(),
                 None => "ready to land".to_owned(),
             }),
         };

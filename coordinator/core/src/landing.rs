@@ -112,6 +112,8 @@ impl Core {
             let next = self.tickets.candidates(&run).next().cloned();
             if self.landings.get(&repo).is_none()
                 && let Some(ticket) = next
+                // Another run may have stopped during its check.
+                && !self.is_leased(&ticket)
                 && let State::Candidate { commit: candidate } = self.tickets[&ticket].state.clone()
             {
                 let compose = Effect::Compose { candidate: candidate.clone() };

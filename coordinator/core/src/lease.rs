@@ -112,6 +112,11 @@ impl Core {
         self.meta.last_event
     }
 
+    /// Whether an agent is working on the ticket, or has yet to stop.
+    pub(crate) fn is_leased(&self, ticket: &TicketId) -> bool {
+        self.live_leases().any(|lease| lease.ticket == *ticket)
+    }
+
     pub(crate) fn grant(
         &mut self,
         agent: &AgentName,
@@ -119,7 +124,10 @@ impl Core {
         run: &RunId,
         work: Work,
     ) -> TaskId {
-        let fence = self.next_fence();
+        let mut fence = self.next_fence();
+        while self.agents[agent].strays.contains(&TaskId(fence.0)) {
+            fence = self.next_fence();
+        }
         let id = TaskId(fence.0);
         let duty = match &work {
             Work::Build(build) => {

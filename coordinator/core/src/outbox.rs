@@ -135,6 +135,7 @@ impl Core {
                 self.retry_effect(pending, &repo, reason, wait);
             }
             Some(result) if self.landing_awaits(&repo, id) => self.continue_landing(&repo, result),
+            None if self.landing_awaits(&repo, id) => _ = self.landings.remove(&repo),
             _ => {}
         }
     }

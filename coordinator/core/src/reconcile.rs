@@ -14,7 +14,12 @@ impl Core {
         let Hello { name, version, tasks } = hello;
         let known = self.agents.get(&name).cloned().unwrap_or_else(|| Agent::new(name.clone()));
         let last_heard = Some(self.now);
-        self.agents.insert(Agent { version, is_online: true, machine: None, last_heard, ..known });
+        let strays = tasks.iter().copied().filter(|it| it.0 > self.meta.last_fence).collect();
+        let agent = Agent { version, is_online: true, machine: None, last_heard, strays, ..known };
+        self.agents.insert(agent);
+        // What this step had for the last connection must not reach the new one.
+        self.output.messages.retain(|(to, _)| *to != name);
+        self.output.hang_ups.retain(|agent| *agent != name);
 
         for task in self.leases.ids_where(|lease| lease.agent == name) {
             if !tasks.contains(&task) {

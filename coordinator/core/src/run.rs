@@ -8,6 +8,7 @@ use std::time::Duration;
 use agb_model::{PoolName, RepoId, RunId, RunSpec, TicketId, Timestamp};
 use serde::{Deserialize, Serialize};
 
+use crate::explain::FORGOTTEN;
 use crate::record::Record;
 use crate::table::Row;
 use crate::ticket::State;
@@ -111,7 +112,8 @@ impl Core {
     /// Gives up on one ticket. The rest of its runs goes on.
     pub fn cancel_ticket(&mut self, id: &TicketId) -> Result<(), Refusal> {
         let too_late = |why| Refusal::TooLate { ticket: id.short(), why };
-        if self.tickets[id].state.is_settled() {
+        let ticket = self.tickets.get(id).ok_or_else(|| too_late(FORGOTTEN.to_owned()))?;
+        if ticket.state.is_settled() {
             return Err(too_late(format!("already {}", self.standing(id).phase)));
         }
         for repo in self.landings.ids_where(|landing| landing.ticket == *id) {
@@ -119,7 +121,6 @@ impl Core {
                 return Err(too_late("landing at this moment".to_owned()));
             }
         }
-        self.revoke_leases(|lease| lease.ticket == *id, STOP_GRACE);
         self.abandon_ticket(id, State::Cancelled, "cancelled".to_owned());
         Ok(())
     }
@@ -143,6 +144,8 @@ impl Core {
                 || self.outbox.iter().any(|pending| pending.run == id && pending.is_first_try())
                 || self.landings.iter().any(|landing| landing.run == id);
             if !is_busy {
+                // The next submission may have other gates, so it must adopt no expired lease.
+                self.revoke_leases(|lease| lease.run == id, Duration::ZERO);
                 self.set_run_state(&id, state);
                 self.active_runs.remove(&id);
                 self.output.ended_runs.push(id);

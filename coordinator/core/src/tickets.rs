@@ -71,7 +71,18 @@ impl Tickets {
         }
     }
 
-    pub(crate) fn remove(&mut self, id: &TicketId) -> Option<Ticket> {
+    /// Removes a ticket for good. Successors that other runs still want no longer need it.
+    pub(crate) fn forget(&mut self, id: &TicketId) {
+        self.remove(id);
+        for successor in self.successors.get(id).cloned().unwrap_or_default() {
+            let mut spec = self.spec(&successor).clone();
+            spec.needs.retain(|need| need != id);
+            self.define(spec);
+            self.ready_if_unblocked(&successor);
+        }
+    }
+
+    fn remove(&mut self, id: &TicketId) -> Option<Ticket> {
         self.tickets.get(id)?;
         self.index(id, false);
         let spec = self.specs.remove(id)?;

@@ -1,0 +1,80 @@
+//! The server's part, in memory: a clock, a store, and steps that commit before anyone is told.
+
+use std::collections::BTreeMap;
+
+use agb_model::Timestamp;
+use agb_model::settings::Settings;
+
+use super::invariants;
+use crate::table::{Row, Table};
+use crate::{Change, Core, Output, Record};
+
+pub(super) type Store = BTreeMap<String, Record>;
+
+pub(super) struct Driver {
+    pub(super) core: Core,
+    pub(super) now: Timestamp,
+    store: Store,
+}
+
+impl Driver {
+    pub(super) fn new(settings: Settings) -> Self {
+        let now = Timestamp(1_800_000_000_000);
+        Self { core: Core::load(Vec::new(), settings, now), now, store: Store::new() }
+    }
+
+    /// Begins a step. Its inputs go straight to `core`.
+    pub(super) fn advance(&mut self) {
+        self.core.advance(self.now);
+    }
+
+    /// Ends a step, and returns what may now be sent and done.
+    pub(super) fn commit(&mut self) -> Output {
+        let output = self.core.decide();
+        invariants::check_output(&self.core, &output, &self.store);
+        if !output.changes.is_empty() {
+            invariants::check_state(&self.core);
+        }
+        for Change { key, record } in &output.changes {
+            match record {
+                Some(record) => self.store.insert(key.clone(), record.clone()),
+                None => self.store.remove(key),
+            };
+        }
+        output
+    }
+
+    /// Loses all that was not committed, and loads the rest from its stored form.
+    pub(super) fn crash(&mut self) {
+        self.core = self.reload();
+    }
+
+    /// Checks that a crash between steps would lose nothing.
+    pub(super) fn check_durable(&self) {
+        assert_eq!(records(&self.reload()), records(&self.core), "a change was not stored");
+    }
+
+    fn reload(&self) -> Core {
+        let read = |record| serde_json::from_str(&serde_json::to_string(record).unwrap()).unwrap();
+        let records = self.store.values().map(read).collect();
+        Core::load(records, self.core.settings().clone(), self.now)
+    }
+}
+
+/// All of a core's state that must outlast it.
+fn records(core: &Core) -> Vec<String> {
+    fn rows<R: Row>(table: &Table<R>) -> impl Iterator<Item = Record> {
+        table.iter().cloned().map(R::into_record)
+    }
+    let specs = core.tickets().map(|ticket| Record::Spec(core.tickets.spec(&ticket.id).clone()));
+    let records = specs
+        .chain(core.tickets().cloned().map(Record::Ticket))
+        .chain([Record::Meta(core.meta.clone())])
+        .chain(rows(&core.runs))
+        .chain(rows(&core.agents))
+        .chain(rows(&core.leases))
+        .chain(rows(&core.landings))
+        .chain(rows(&core.passes))
+        .chain(rows(&core.outbox));
+    records.map(|record| serde_json::to_string(&record).unwrap()).collect()
+}

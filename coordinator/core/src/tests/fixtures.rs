@@ -1,0 +1,141 @@
+//! The one place where tests make each of the model's values, so that a new field is one edit.
+
+use std::collections::BTreeMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::time::Duration;
+
+use agb_model::settings::{Pipeline, Settings};
+use agb_model::{
+    AgentName, Brief, Cause, Commit, Destination, Failure, ForgeKind, Gates, Hello, Identity,
+    Machine, Outcome, Project, Route, RunId, RunSpec, Source, TaskId, TicketId, TicketSpec, Tree,
+    TreeGuard,
+};
+
+use crate::{Composition, Drain, Submission};
+
+const PROJECT: &str = "acme/shop";
+
+pub(super) fn secs(seconds: u64) -> Duration {
+    Duration::from_secs(seconds)
+}
+
+pub(super) fn settings(toml: &str) -> Settings {
+    Settings::parse(toml).unwrap()
+}
+
+pub(super) fn agent(name: &str) -> AgentName {
+    name.parse().unwrap()
+}
+
+pub(super) fn hello(name: &AgentName, tasks: impl IntoIterator<Item = TaskId>) -> Hello {
+    Hello { name: name.clone(), version: "0.1.0".to_owned(), tasks: tasks.into_iter().collect() }
+}
+
+pub(super) fn machine(slots: u32, programs: &[&str]) -> Machine {
+    let programs = programs.iter().map(|&program| program.to_owned()).collect();
+    Machine { slots: Some(slots), programs, ..Machine::default() }
+}
+
+pub(super) fn drain(name: Option<&str>, grace: Option<Duration>, hold: bool) -> Drain {
+    Drain { agent: name.map(agent), grace, hold }
+}
+
+pub(super) fn gates(test: &str) -> Gates {
+    Gates::new(None, Some(test), secs(60))
+}
+
+pub(super) fn passed() -> Outcome {
+    Outcome::Passed { platform: "linux-x86_64".to_owned() }
+}
+
+/// A failure whose summary is the name of its cause.
+pub(super) fn failed(cause: Cause, rescued: Option<Commit>) -> Outcome {
+    Outcome::Failed { failure: Failure::new(cause, format!("{cause:?}")), rescued }
+}
+
+pub(super) fn commit(content: impl Hash) -> Commit {
+    object_id(content).parse().unwrap()
+}
+
+pub(super) fn tree(content: impl Hash) -> Tree {
+    object_id(content).parse().unwrap()
+}
+
+fn object_id(content: impl Hash) -> String {
+    let mut hasher = DefaultHasher::new();
+    content.hash(&mut hasher);
+    format!("{:0<40x}", hasher.finish())
+}
+
+/// `candidate` replayed on the commit `onto`, whose tree is `base`.
+pub(super) fn composition(candidate: &Commit, onto: &Commit, base: &Tree) -> Composition {
+    Composition {
+        onto: onto.clone(),
+        commit: commit((candidate, onto)),
+        tree: tree((candidate, base)),
+    }
+}
+
+pub(super) fn run_id(spec: &RunSpec) -> RunId {
+    spec.source.run_id(&spec.destination.repo_id())
+}
+
+/// A plan on the one checkout. An entry is `"a"`, or `"c needs a b"`.
+pub(super) fn plan(file: &str, entries: &[impl AsRef<str>]) -> Submission {
+    let checkout = Destination::Checkout { path: "/src/shop".into(), guard: TreeGuard::default() };
+    let spec = run_spec(Source::Plan(file.into()), checkout);
+    let run = run_id(&spec);
+    let id = |name: &str| TicketId::Entry { run: run.clone(), id: name.parse().unwrap() };
+    submission(spec, entries, id)
+}
+
+/// Issues of the one project, written as a plan's entries are.
+pub(super) fn issues(source: Source, entries: &[impl AsRef<str>]) -> Submission {
+    let project = Project {
+        repo: PROJECT.parse().unwrap(),
+        forge: ForgeKind::Gitea,
+        api_url: "http://127.0.0.1/api/v1".to_owned(),
+        clone_url: format!("http://127.0.0.1/{PROJECT}.git"),
+        token_env: None,
+        branch_prefix: "agb/".to_owned(),
+    };
+    let id = |number: &str| TicketId::Issue {
+        project: PROJECT.parse().unwrap(),
+        number: number.parse().unwrap(),
+    };
+    submission(run_spec(source, Destination::Forge(project)), entries, id)
+}
+
+fn run_spec(source: Source, destination: Destination) -> RunSpec {
+    RunSpec {
+        policy: Pipeline::default().policy(&source),
+        source,
+        destination,
+        base: "main".parse().unwrap(),
+        gates: gates("make test"),
+        author: Identity { name: "Owner".to_owned(), email: "owner@example.com".to_owned() },
+        caps: BTreeMap::new(),
+        max_parallel: None,
+    }
+}
+
+fn submission(
+    spec: RunSpec,
+    entries: &[impl AsRef<str>],
+    id: impl Fn(&str) -> TicketId,
+) -> Submission {
+    let ticket = |entry: &str| {
+        let (name, needs) = entry.split_once(" needs ").unwrap_or((entry, ""));
+        let brief = Brief {
+            name: name.to_owned(),
+            title: format!("Do {name}"),
+            body: String::new(),
+            scope: Vec::new(),
+            rails: Vec::new(),
+        };
+        let needs = needs.split_whitespace().map(&id).collect();
+        TicketSpec { id: id(name), brief, needs, route: Route::default() }
+    };
+    let tickets = entries.iter().map(|entry| ticket(entry.as_ref())).collect();
+    Submission { spec, tickets, delivered: BTreeMap::new(), left_out: BTreeMap::new() }
+}

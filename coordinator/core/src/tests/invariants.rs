@@ -1,0 +1,160 @@
+//! What is true after every step, whatever led to it.
+//!
+//! Slots and caps are counted here from the leases, without the core's own counting.
+
+use std::collections::BTreeSet;
+
+use agb_model::{Permit, ToAgent};
+
+use super::driver::Store;
+use crate::landing::Step;
+use crate::lease::Tenure;
+use crate::table::Row;
+use crate::ticket::State;
+use crate::{Core, Effect, Lease, LeaseChange, Mode, Output, Record, RunState};
+
+/// Checks what a step hands out, against the store as it was before that step.
+pub(super) fn check_output(core: &Core, output: &Output, before: &Store) {
+    let (mut fence, mut seq) = match before.get("meta") {
+        Some(Record::Meta(meta)) => (meta.last_fence, meta.last_event),
+        _ => (0, 0),
+    };
+    for event in &output.events {
+        assert_eq!(event.seq, seq + 1, "the lease stream has a gap");
+        seq = event.seq;
+        if event.change == LeaseChange::Granted {
+            assert!(event.fence.0 > fence, "a fence did not rise");
+            fence = event.fence.0;
+        }
+    }
+
+    for (_, message) in &output.messages {
+        match message {
+            ToAgent::Grant { task, .. } => check_grant(core, &core.leases[&task.id]),
+            ToAgent::Permit { task, permit } => {
+                let is_repeat = matches!(before.get(&format!("lease/{task}")),
+                    Some(Record::Lease(lease)) if lease.permit.as_ref() == Some(permit));
+                if !is_repeat {
+                    check_permit(core, &core.leases[task], permit);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    for run in &output.ended_runs {
+        let is_settled = core.members(run).all(|ticket| ticket.state.is_settled());
+        assert_eq!(core.runs[run].state == RunState::Finished, is_settled, "{run} ended wrongly");
+    }
+}
+
+fn count(core: &Core, matches: impl Fn(&Lease) -> bool) -> u32 {
+    core.live_leases().filter(|lease| matches(lease)).count().try_into().unwrap()
+}
+
+fn check_grant(core: &Core, lease: &Lease) {
+    let agent = &core.agents[&lease.agent];
+    assert!(agent.is_online && agent.mode == Mode::Active, "{} may get no work", agent.name);
+    let alike = count(core, |it| it.agent == lease.agent && it.is_build() == lease.is_build());
+    if !lease.is_build() {
+        return assert_eq!(alike, 1, "a grant exceeds the check slot");
+    }
+    assert!(alike <= agent.slots, "a grant exceeds the slots of {}", agent.name);
+    assert!(core.meta.mode == Mode::Active && core.is_running(&lease.run), "a build out of turn");
+
+    let max_total = core.settings.coordinator.max_total.map_or(u32::MAX, u32::from);
+    assert!(count(core, Lease::is_build) <= max_total, "a grant exceeds max_total");
+    let max_parallel = core.runs[&lease.run].spec.max_parallel.unwrap_or(u32::MAX);
+    let in_run = count(core, |it| it.is_build() && it.run == lease.run);
+    assert!(in_run <= max_parallel, "a grant exceeds max_parallel");
+}
+
+fn check_permit(core: &Core, lease: &Lease, permit: &Permit) {
+    let is_in_pool = |lease: &Lease| lease.open_permit().is_some_and(|it| it.pool == permit.pool);
+    let pool = core.pools.iter().find(|pool| pool.name == permit.pool).unwrap();
+    assert!(count(core, is_in_pool) <= pool.cap, "a permit exceeds the cap of {}", pool.name);
+    let cap = core.runs[&lease.run].spec.caps.get(&pool.name).copied().unwrap_or(u32::MAX);
+    let in_run = count(core, |it| is_in_pool(it) && it.run == lease.run);
+    assert!(in_run <= cap, "a permit exceeds its run's cap on {}", pool.name);
+}
+
+pub(super) fn check_state(core: &Core) {
+    check_leases(core);
+    check_tickets(core);
+    check_queues(core);
+    check_landings(core);
+}
+
+fn check_leases(core: &Core) {
+    let mut leased = BTreeSet::new();
+    for Lease { ticket, run, .. } in core.live_leases() {
+        assert!(leased.insert(ticket), "{ticket} has two live leases");
+        assert!(core.active_runs.contains(run), "{run} has ended with a live lease");
+    }
+    for lease in core.live_leases().filter(|lease| lease.tenure == Tenure::Held) {
+        let is_wanted = if lease.is_build() {
+            core.tickets[&lease.ticket].state == State::Building { task: lease.task }
+        } else {
+            let step = core.landings.get(&core.runs[&lease.run].repo).map(|it| &it.step);
+            matches!(step, Some(Step::Checking { task, .. }) if *task == Some(lease.task))
+        };
+        assert!(is_wanted && core.is_running(&lease.run), "nothing waits for {lease:?}");
+    }
+}
+
+fn check_tickets(core: &Core) {
+    for ticket in core.tickets() {
+        let id = &ticket.id;
+        assert!(!ticket.runs.is_empty(), "{id} is in no run");
+        let needs: Vec<_> = core.tickets.unmet_needs(id).collect();
+        match &ticket.state {
+            State::Waiting => {
+                let may_merge = |need: &&_| !core.tickets[*need].state.is_dead_end();
+                assert!(!needs.is_empty() && needs.iter().all(may_merge), "{id} waits in vain");
+            }
+            State::Building { task } => assert!(core.leases[task].is_live(), "{id} has no lease"),
+            _ => {}
+        }
+        let has_started = ticket.state != State::Waiting && !ticket.state.is_settled();
+        assert!(!has_started || needs.is_empty(), "{id} went ahead of {needs:?}");
+        assert_ne!(core.standing(id).reason, "ready to start", "{id} waits with no reason");
+    }
+}
+
+fn check_queues(core: &Core) {
+    for run in core.runs().map(|run| &run.id) {
+        let mut members: Vec<_> = core.tickets().filter(|it| it.runs.contains_key(run)).collect();
+        members.sort_by_key(|ticket| ticket.runs[run]);
+        let having = |matches: fn(&State) -> bool| {
+            members.iter().filter(move |ticket| matches(&ticket.state)).map(|ticket| &ticket.id)
+        };
+        assert!(core.tickets.members(run).eq(having(|_| true)));
+        assert!(core.tickets.unsettled(run).eq(having(|state| !state.is_settled())));
+        assert!(
+            core.tickets.candidates(run).eq(having(|it| matches!(it, State::Candidate { .. })))
+        );
+        let first_ready = having(|state| *state == State::Ready).next();
+        assert_eq!(core.tickets.frontier_heads(run).first(), first_ready);
+        assert!(core.foreground(run).is_sorted_by(|a, b| a.runs[run] < b.runs[run]));
+    }
+}
+
+fn check_landings(core: &Core) {
+    for landing in core.landings.iter() {
+        assert!(core.active_runs.contains(&landing.run), "{landing:?} outlives its run");
+        let state = &core.tickets[&landing.ticket].state;
+        assert!(matches!(state, State::Candidate { .. }), "{landing:?} has no candidate");
+        let is_under_way = match &landing.step {
+            Step::Composing(effect) | Step::Delivering(effect) => core.job(*effect).is_some(),
+            Step::Checking { task: Some(task), .. } => core.leases[task].is_live(),
+            Step::Checking { task: None, .. } => landing.wait.is_some(),
+        };
+        assert!(is_under_way, "{landing:?} waits for nothing");
+    }
+    for pending in core.outbox.iter() {
+        let effect = core.job(pending.id()).map(|job| job.effect);
+        let is_awaited = core.landing_awaits(&core.runs[&pending.run].repo, pending.id());
+        let needs_no_landing = matches!(effect, None | Some(Effect::Quarantine { .. }));
+        assert!(is_awaited || needs_no_landing, "no landing waits for {pending:?}");
+    }
+}

@@ -1,0 +1,202 @@
+//! A model agent. It keeps to the protocol, works on without a connection, and spools its results.
+//!
+//! It calls a model only with a permit, so one that the core never sends is a run that never ends.
+
+use std::collections::BTreeMap;
+
+use agb_model::{
+    AgentName, Cause, Fence, FromAgent, Machine, Outcome, Progress, Stage, TaskId, ToAgent, Work,
+};
+
+use super::dice::{Dice, Tick};
+use super::network::{LinkId, Network};
+use crate::tests::fixtures::{commit, failed, hello, passed};
+
+/// The ways in which a call can end an attempt, the common ones more than once.
+const MISHAPS: [Cause; 9] = [
+    Cause::BuilderBlocked,
+    Cause::BuilderBlocked,
+    Cause::BuilderQuestion,
+    Cause::CallTimedOut,
+    Cause::CallTimedOut,
+    Cause::ProviderUnavailable,
+    Cause::ProviderUnavailable,
+    Cause::Machine,
+    Cause::UsageLimit,
+];
+
+pub(super) struct ModelAgent {
+    name: AgentName,
+    machine: Machine,
+    link: Option<LinkId>,
+    is_welcome: bool,
+    connects_at: Tick,
+    wakes_at: Tick,
+    jobs: BTreeMap<TaskId, Job>,
+}
+
+struct Job {
+    id: TaskId,
+    fence: Fence,
+    work: Work,
+    progress: Progress,
+    /// The latest call that it has a permit for.
+    permitted: u32,
+    is_stopping: bool,
+    outcome: Option<Outcome>,
+    is_reported: bool,
+}
+
+impl ModelAgent {
+    pub(super) fn new(name: AgentName, machine: Machine) -> Self {
+        let jobs = BTreeMap::new();
+        Self { name, machine, link: None, is_welcome: false, connects_at: 0, wakes_at: 0, jobs }
+    }
+
+    pub(super) fn is_idle(&self) -> bool {
+        self.is_welcome && self.jobs.is_empty()
+    }
+
+    pub(super) fn tick(&mut self, network: &mut Network, dice: &mut Dice) {
+        if dice.fault(4) {
+            self.wakes_at = dice.within(15);
+        } else if dice.fault(4) {
+            self.crash(network, dice);
+        }
+        if dice.tick < self.wakes_at {
+            return;
+        }
+        self.listen(network, dice);
+        for job in self.jobs.values_mut() {
+            if job.outcome.is_none() && dice.chance(75) {
+                job.outcome = job.work(dice);
+                job.progress.revision += 1;
+                job.is_reported = false;
+            }
+        }
+        match self.link {
+            Some(link) if self.is_welcome => self.report(link, network, dice),
+            None if self.connects_at <= dice.tick => {
+                self.link = Some(network.open(hello(&self.name, self.jobs.keys().copied())));
+            }
+            _ => {}
+        }
+    }
+
+    /// The spool survives. A running task is rescued, or leaves no trace.
+    fn crash(&mut self, network: &mut Network, dice: &mut Dice) {
+        self.jobs.retain(|_, job| job.outcome.is_some() || dice.chance(50));
+        for job in self.jobs.values_mut() {
+            job.outcome.get_or_insert_with(|| failed(Cause::LeaseLost, Some(commit(job.id))));
+        }
+        if let Some(link) = self.link.take() {
+            network.cut(link, dice);
+        }
+        (self.is_welcome, self.wakes_at) = (false, dice.within(10));
+    }
+
+    fn listen(&mut self, network: &mut Network, dice: &mut Dice) {
+        let Some(link) = self.link else { return };
+        while let Some(message) = network.receive_down(link, dice) {
+            self.obey(message);
+        }
+        if !network.is_open(link) {
+            let delay = if dice.fault(100) { 10 } else { 1 };
+            (self.link, self.is_welcome, self.connects_at) = (None, false, dice.within(delay));
+        }
+    }
+
+    fn obey(&mut self, message: ToAgent) {
+        let is_welcome = matches!(message, ToAgent::Welcome { .. });
+        assert_ne!(is_welcome, self.is_welcome, "a connection has one welcome, at its start");
+        match message {
+            ToAgent::Welcome { fences } => {
+                self.is_welcome = true;
+                for job in self.jobs.values_mut() {
+                    job.is_reported = false;
+                    match fences.get(&job.id) {
+                        Some(&fence) => job.fence = fence,
+                        None => job.is_stopping = true,
+                    }
+                }
+            }
+            ToAgent::Briefing(_) => {}
+            ToAgent::Grant { fence, task } => {
+                let earlier = self.jobs.insert(task.id, Job::new(task.id, fence, task.work));
+                assert!(earlier.is_none(), "task {} was granted twice", task.id);
+            }
+            ToAgent::Permit { task, permit } => {
+                self.jobs.entry(task).and_modify(|it| it.permitted = it.permitted.max(permit.call));
+            }
+            ToAgent::Revoke(task) => {
+                _ = self.jobs.entry(task).and_modify(|it| it.is_stopping = true)
+            }
+            ToAgent::Acknowledge(task) => {
+                let has_result = self.jobs.remove(&task).is_none_or(|job| job.outcome.is_some());
+                assert!(has_result, "task {task} was acknowledged before it ended");
+            }
+        }
+    }
+
+    fn report(&mut self, link: LinkId, network: &mut Network, dice: &mut Dice) {
+        network.send_up(link, FromAgent::Heartbeat(self.machine.clone()));
+        for job in self.jobs.values_mut().filter(|job| !job.is_reported || dice.fault(30)) {
+            job.is_reported = true;
+            let (task, fence, progress) = (job.id, job.fence, job.progress.clone());
+            let report = match job.outcome.clone() {
+                Some(outcome) => FromAgent::Finished { task, fence, progress, outcome },
+                None => FromAgent::Progress { task, fence, progress },
+            };
+            network.send_up(link, report);
+        }
+    }
+}
+
+impl Job {
+    fn new(id: TaskId, fence: Fence, work: Work) -> Self {
+        let mut progress = Progress { round: 1, ..Progress::default() };
+        match &work {
+            Work::Build(build) if !build.resumes_checkpoint() => progress.calls_asked = 1,
+            _ => progress.stage = Stage::Gating,
+        }
+        let (is_stopping, is_reported) = (false, false);
+        Self { id, fence, work, progress, permitted: 0, is_stopping, outcome: None, is_reported }
+    }
+
+    /// Does the next piece of work, and gives the outcome if that was the last.
+    fn work(&mut self, dice: &mut Dice) -> Option<Outcome> {
+        let progress = &mut self.progress;
+        let work = commit((self.id, progress.round));
+        // A task may finish before it notices that it was told to stop.
+        if self.is_stopping && dice.chance(60) {
+            return Some(failed(Cause::Revoked, Some(work)));
+        }
+        match (&self.work, progress.stage) {
+            (Work::Check(_), _) if dice.fault(25) => Some(failed(Cause::Machine, None)),
+            (Work::Check(_), _) if dice.chance(10) => Some(failed(Cause::GateFailed, None)),
+            (Work::Check(_), _) => Some(passed()),
+
+            (Work::Build(_), Stage::Building) if self.permitted < progress.calls_asked => None,
+            (Work::Build(_), Stage::Building) => {
+                progress.calls_ended += 1;
+                progress.usage.output_tokens += 100;
+                if dice.fault(50) {
+                    return Some(failed(dice.pick(&MISHAPS), Some(work)));
+                }
+                (progress.stage, progress.checkpoint) = (Stage::Gating, Some(work));
+                None
+            }
+
+            (Work::Build(_), Stage::Gating) if dice.chance(70) => Some(Outcome::Candidate(work)),
+            (Work::Build(build), Stage::Gating) if progress.round >= build.rounds => {
+                Some(failed(Cause::GateFailed, Some(work)))
+            }
+            (Work::Build(_), Stage::Gating) => {
+                (progress.stage, progress.round) = (Stage::Building, progress.round + 1);
+                progress.calls_asked += 1;
+                progress.rejection = Some("the test gate failed".to_owned());
+                None
+            }
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! An outside account of what may be published.
+//!
+//! It knows the live fences from the lease stream alone. Work counts only if it reached the core
+//! under one of them, and everything that the core stores or lands must trace back to such work.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use agb_model::{Brief, Commit, Fence, FromAgent, Outcome, Task, TaskId, ToAgent, Tree, Work};
+
+use crate::ticket::State;
+use crate::{Composition, Effect, Job, LeaseChange, LeaseEvent, Output, Record};
+
+#[derive(Default)]
+pub(super) struct Audit {
+    live: BTreeSet<Fence>,
+    tasks: BTreeMap<TaskId, Task>,
+    checkpoints: BTreeSet<Commit>,
+    /// With the text that each was built from.
+    candidates: BTreeMap<Commit, Brief>,
+    /// The tree of each composed commit, and the candidate in it.
+    compositions: BTreeMap<Commit, (Tree, Commit)>,
+    /// Trees, with the command of the gate that they passed.
+    passes: BTreeSet<(Tree, String)>,
+}
+
+impl Audit {
+    /// Notes a message that the core is about to get. `recent` are the current step's events.
+    pub(super) fn see_message(&mut self, message: &FromAgent, recent: &[LeaseEvent]) {
+        let (task, fence, progress, outcome) = match message {
+            FromAgent::Heartbeat(_) => return,
+            FromAgent::Progress { task, fence, progress } => (task, fence, progress, None),
+            FromAgent::Finished { task, fence, progress, outcome } => {
+                (task, fence, progress, Some(outcome))
+            }
+        };
+        let latest = recent.iter().rfind(|event| event.fence == *fence);
+        if !latest.map_or(self.live.contains(fence), |it| it.change == LeaseChange::Granted) {
+            return;
+        }
+        self.checkpoints.extend(progress.checkpoint.clone());
+        let task = &self.tasks[task];
+        match (&task.work, outcome) {
+            (Work::Build(build), Some(Outcome::Candidate(commit))) => {
+                self.checkpoints.insert(commit.clone());
+                self.candidates.insert(commit.clone(), build.clump[0].clone());
+            }
+            (Work::Check(check), Some(Outcome::Passed { .. })) => {
+                let (tree, _) = &self.compositions[&check.commit];
+                self.passes.insert((tree.clone(), task.gates.0[0].command.clone()));
+            }
+            _ => {}
+        }
+    }
+
+    pub(super) fn see_composition(&mut self, candidate: &Commit, composition: &Composition) {
+        let Composition { commit, tree, .. } = composition.clone();
+        self.compositions.insert(commit, (tree, candidate.clone()));
+    }
+
+    pub(super) fn check_output(&mut self, output: &Output) {
+        for event in &output.events {
+            let is_news = match event.change {
+                LeaseChange::Granted => self.live.insert(event.fence),
+                _ => self.live.remove(&event.fence),
+            };
+            assert!(is_news, "the lease stream repeats itself: {event:?}");
+        }
+        for (_, message) in &output.messages {
+            if let ToAgent::Grant { task, .. } = message {
+                self.tasks.insert(task.id, (**task).clone());
+            }
+        }
+        for change in &output.changes {
+            let Some(Record::Ticket(ticket)) = &change.record else { continue };
+            if let State::Candidate { commit } = &ticket.state {
+                let is_fenced = self.candidates.contains_key(commit);
+                assert!(is_fenced, "{} took a candidate under a stale fence", ticket.id);
+            }
+            let is_fenced = ticket.start.iter().all(|start| self.checkpoints.contains(start));
+            assert!(is_fenced, "{} took a checkpoint under a stale fence", ticket.id);
+        }
+    }
+
+    /// Checks an effect that is about to be performed.
+    pub(super) fn check_job(&self, job: &Job) {
+        let Effect::Deliver(composition) = &job.effect else { return };
+        let (tree, candidate) = &self.compositions[&composition.commit];
+        let pass = (tree.clone(), job.run.gates.0[0].command.clone());
+        assert!(self.passes.contains(&pass), "{} lands a tree that was not checked", job.ticket);
+        assert_eq!(self.candidates[candidate], job.brief, "what lands was built from another text");
+    }
+
+    pub(super) fn has_live_fence(&self) -> bool {
+        !self.live.is_empty()
+    }
+}

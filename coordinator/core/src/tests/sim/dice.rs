@@ -1,0 +1,47 @@
+//! The simulation's only source of chance and of time.
+
+use std::ops::RangeInclusive;
+
+/// Simulated seconds since the start, whatever the coordinator's clock says.
+pub(super) type Tick = u32;
+
+pub(super) struct Dice {
+    rng: fastrand::Rng,
+    pub(super) tick: Tick,
+    /// Scales every fault's chance. It is zero in the calm.
+    pub(super) storm: u32,
+}
+
+impl Dice {
+    pub(super) fn new(seed: u64) -> Self {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        Self { storm: rng.u32(1..=4), rng, tick: 0 }
+    }
+
+    pub(super) fn chance(&mut self, percent: u32) -> bool {
+        self.rng.u32(..100) < percent
+    }
+
+    /// Whether a fault strikes that has this chance in the mildest storm.
+    pub(super) fn fault(&mut self, per_thousand: u32) -> bool {
+        self.rng.u32(..1000) < per_thousand * self.storm
+    }
+
+    pub(super) fn roll(&mut self, range: RangeInclusive<u32>) -> u32 {
+        self.rng.u32(range)
+    }
+
+    /// A place in a list of `len` items. Rolled as `u32`, a seed is the same on every machine.
+    pub(super) fn index(&mut self, len: usize) -> usize {
+        self.rng.u32(..u32::try_from(len).unwrap()) as usize
+    }
+
+    pub(super) fn pick<T: Clone>(&mut self, items: &[T]) -> T {
+        items[self.index(items.len())].clone()
+    }
+
+    /// Now, or up to `ticks` later.
+    pub(super) fn within(&mut self, ticks: Tick) -> Tick {
+        self.tick + self.roll(0..=ticks)
+    }
+}

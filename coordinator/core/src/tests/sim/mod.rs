@@ -1,0 +1,50 @@
+//! The real core, among model agents, connections and repositories, with faults from a seed.
+//!
+//! A seed is a storm, in which anything may fail, and then a calm, in which everything must
+//! finish. `AGB_SIM_SEEDS=100000` runs more seeds. `AGB_SIM_SEED=N` replays one, and prints each
+//! input and what followed from it.
+
+mod agent;
+mod audit;
+mod coordinator;
+mod dice;
+mod network;
+mod owner;
+mod repository;
+mod world;
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::{env, panic, thread};
+
+use self::world::World;
+
+const DEFAULT_SEEDS: u64 = 300;
+
+fn number(variable: &str) -> Option<u64> {
+    let text = env::var(variable).ok()?;
+    Some(text.parse().unwrap_or_else(|_| panic!("{variable} must be a number")))
+}
+
+#[test]
+fn every_seed_keeps_the_rules_and_settles() {
+    if let Some(seed) = number("AGB_SIM_SEED") {
+        return World::new(seed, true).run();
+    }
+    let seeds = number("AGB_SIM_SEEDS").unwrap_or(DEFAULT_SEEDS);
+    let next = AtomicU64::new(0);
+    let first_failure = || {
+        let untried = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+        let fails = |&seed: &u64| panic::catch_unwind(|| World::new(seed, false).run()).is_err();
+        let failure = untried.take_while(|&seed| seed < seeds).find(fails);
+        next.store(seeds, Ordering::Relaxed);
+        failure
+    };
+    let failure = thread::scope(|scope| {
+        let cores = thread::available_parallelism().map_or(1, usize::from);
+        let threads: Vec<_> = (0..cores).map(|_| scope.spawn(first_failure)).collect();
+        threads.into_iter().filter_map(|thread| thread.join().unwrap()).min()
+    });
+    if let Some(seed) = failure {
+        panic!("the simulation failed; replay it with AGB_SIM_SEED={seed}");
+    }
+}

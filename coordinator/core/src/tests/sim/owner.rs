@@ -1,0 +1,165 @@
+//! A model owner, who submits and edits runs, stops them, cancels, drains and changes the settings.
+//!
+//! Two plans share a checkout, and a burn shares an issue with a run of that issue alone.
+
+use agb_model::settings::Settings;
+use agb_model::{AgentName, Source, Tier};
+
+use super::coordinator::Coordinator;
+use super::dice::Dice;
+use crate::tests::fixtures::{self, drain, gates, run_id, secs};
+use crate::{Mode, Submission};
+
+/// A run as it stands in the owner's files.
+struct Draft {
+    source: Source,
+    entries: Vec<String>,
+    /// Counts the edits to the tickets' text.
+    edition: u32,
+}
+
+pub(super) struct Owner {
+    drafts: Vec<Draft>,
+    agents: Vec<AgentName>,
+}
+
+pub(super) fn settings(dice: &mut Dice) -> Settings {
+    let (max_total, claude, local) = (dice.roll(1..=6), dice.roll(1..=3), dice.roll(0..=2));
+    fixtures::settings(&format!(
+        r#"coordinator = {{ lease_ttl = "5s", max_total = {max_total} }}
+           providers.local.command = ["local"]
+           pools = {{ claude.cap = {claude}, local.cap = {local} }}
+           tiers.frontier = ["claude"]"#
+    ))
+}
+
+impl Draft {
+    fn new(source: Source, dice: &mut Dice) -> Self {
+        let mut draft = Self { source, entries: Vec::new(), edition: 0 };
+        draft.rewrite(dice);
+        draft
+    }
+
+    /// Chooses its tickets, and the edges between them, anew.
+    fn rewrite(&mut self, dice: &mut Dice) {
+        let numbers: Vec<_> = match self.source {
+            Source::Plan(_) => (1..=5).filter(|_| dice.chance(75)).collect(),
+            Source::Burn => (1..=3).filter(|_| dice.chance(75)).collect(),
+            Source::Issue(number) => vec![number],
+        };
+        let has_edges = matches!(self.source, Source::Plan(_));
+        let entry = |number: &u64| {
+            let needs = numbers.iter().filter(|&it| has_edges && it < number && dice.chance(25));
+            let needs: Vec<_> = needs.map(u64::to_string).collect();
+            format!("{number} needs {}", needs.join(" "))
+        };
+        self.entries = numbers.iter().map(entry).collect();
+    }
+
+    fn submission(&self) -> Submission {
+        match &self.source {
+            Source::Plan(file) => fixtures::plan(file.to_str().unwrap(), &self.entries),
+            source => fixtures::issues(source.clone(), &self.entries),
+        }
+    }
+
+    fn submit(&self, coordinator: &mut Coordinator, dice: &mut Dice) {
+        let mut submission = self.submission();
+        let spec = &mut submission.spec;
+        spec.gates = gates(dice.pick(&["make test", "make test", "make test lint"]));
+        (spec.policy.rounds, spec.policy.strikes) = (dice.roll(1..=3), dice.roll(1..=3));
+        spec.policy.landing_timeout = secs(10);
+        spec.max_parallel = dice.chance(30).then(|| dice.roll(1..=2));
+        spec.caps.extend(dice.chance(30).then(|| ("claude".parse().unwrap(), 1)));
+
+        let repository = coordinator.repositories.entry(spec.destination.repo_id()).or_default();
+        for ticket in &mut submission.tickets {
+            ticket.brief.body = format!("edition {}", self.edition);
+            ticket.route.tier = dice.pick(&Tier::ALL);
+            if let Some(delivery) = repository.delivery(&ticket.id) {
+                submission.delivered.insert(ticket.id.clone(), delivery.clone());
+            }
+        }
+        let answer = coordinator.driver.core.submit(submission);
+        coordinator.trace(("submit", &self.entries, self.edition, answer));
+    }
+}
+
+impl Owner {
+    pub(super) fn new(agents: Vec<AgentName>, dice: &mut Dice) -> Self {
+        let plan = |file: &str| Source::Plan(file.into());
+        let sources = match dice.roll(0..=4) {
+            0 | 1 => vec![plan("first.json")],
+            2 => vec![plan("first.json"), plan("second.json")],
+            3 => vec![Source::Burn, Source::Issue(1)],
+            _ => vec![plan("first.json"), Source::Burn, Source::Issue(1)],
+        };
+        let drafts = sources.into_iter().map(|source| Draft::new(source, dice)).collect();
+        Self { drafts, agents }
+    }
+
+    pub(super) fn submit_all(&self, coordinator: &mut Coordinator, dice: &mut Dice) {
+        for draft in &self.drafts {
+            draft.submit(coordinator, dice);
+        }
+    }
+
+    pub(super) fn meddle(&mut self, coordinator: &mut Coordinator, dice: &mut Dice) {
+        for repository in coordinator.repositories.values_mut() {
+            repository.suffer_owner(dice);
+        }
+        let chosen = dice.index(self.drafts.len());
+        let draft = &mut self.drafts[chosen];
+        if dice.chance(20) {
+            draft.edition += u32::from(dice.chance(25));
+            if dice.chance(25) {
+                draft.rewrite(dice);
+            }
+            draft.submit(coordinator, dice);
+        }
+
+        let core = &mut coordinator.driver.core;
+        let agent = dice.chance(50).then(|| dice.pick(&self.agents));
+        if dice.fault(8) {
+            let run = run_id(&draft.submission().spec);
+            core.stop_run(&run, "interrupted");
+            coordinator.trace(("stop", run));
+        } else if dice.fault(10) && core.tickets().next().is_some() {
+            let ticket = dice.pick(&core.tickets().collect::<Vec<_>>()).id.clone();
+            let answer = core.cancel_ticket(&ticket);
+            coordinator.trace(("cancel", ticket, answer));
+        } else if dice.fault(6) {
+            let grace = dice.chance(70).then(|| secs(dice.roll(0..=5).into()));
+            let drain = drain(agent.as_ref().map(AgentName::as_str), grace, dice.chance(25));
+            let answer = core.drain(&drain);
+            coordinator.trace((drain, answer));
+        } else if dice.fault(3) {
+            let answer = core.pause(agent.as_ref());
+            coordinator.trace(("pause", agent, answer));
+        } else if dice.fault(3) {
+            core.configure(settings(dice));
+            coordinator.trace("configure");
+        } else if dice.chance(20) {
+            let answer = core.resume(agent.as_ref());
+            coordinator.trace(("resume", agent, answer));
+        }
+    }
+
+    /// Does only what agb asks of a person: ends pauses, and resumes runs that ended early.
+    pub(super) fn tidy_up(&self, coordinator: &mut Coordinator, dice: &mut Dice) {
+        let core = &mut coordinator.driver.core;
+        for agent in self.agents.iter().map(Some).chain([None]) {
+            if core.mode(agent) == Some(Mode::Paused) {
+                core.resume(agent).unwrap();
+            }
+        }
+        for draft in &self.drafts {
+            let core = &coordinator.driver.core;
+            let run = core.runs().find(|run| run.spec.source == draft.source);
+            let is_unfinished = |id| core.members(id).any(|ticket| !ticket.state.is_settled());
+            if run.is_none_or(|run| run.state.has_ended() && is_unfinished(&run.id)) {
+                draft.submit(coordinator, dice);
+            }
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! A model repository: a base that moves by compare-and-swap, and what has landed in it.
+
+use std::collections::BTreeMap;
+
+use agb_model::{Commit, Destination, TicketId, Tree};
+
+use super::dice::{Dice, Tick};
+use crate::tests::fixtures::{commit, composition, tree};
+use crate::{Composition, Delivery, Effect, EffectResult, Job};
+
+pub(super) struct Repository {
+    tip: Commit,
+    tree: Tree,
+    /// Each ticket's commit, in the base or in a pull request.
+    landed: BTreeMap<TicketId, (Commit, Delivery)>,
+    dirty_until: Tick,
+}
+
+impl Default for Repository {
+    fn default() -> Self {
+        Self { tip: commit("root"), tree: tree("root"), landed: BTreeMap::new(), dirty_until: 0 }
+    }
+}
+
+impl Repository {
+    pub(super) fn delivery(&self, ticket: &TicketId) -> Option<&Delivery> {
+        self.landed.get(ticket).map(|(_, delivery)| delivery)
+    }
+
+    /// The owner commits, with or without changing a file, or leaves edits lying about.
+    pub(super) fn suffer_owner(&mut self, dice: &mut Dice) {
+        if dice.fault(20) {
+            self.tip = commit(&self.tip);
+            if dice.chance(60) {
+                self.tree = tree(&self.tip);
+            }
+        }
+        if dice.fault(6) {
+            self.dirty_until = dice.within(20);
+        }
+    }
+
+    pub(super) fn perform(&mut self, job: &Job, dice: &mut Dice) -> EffectResult {
+        if dice.fault(20) {
+            return broke();
+        }
+        match &job.effect {
+            Effect::Compose { .. } if dice.chance(10) => {
+                EffectResult::Conflict(vec!["README.md".to_owned()])
+            }
+            Effect::Compose { candidate } => {
+                EffectResult::Composed(composition(candidate, &self.tip, &self.tree))
+            }
+            Effect::Deliver(composition) => self.deliver(job, composition, dice),
+            Effect::Quarantine { .. } => EffectResult::Quarantined,
+        }
+    }
+
+    fn deliver(&mut self, job: &Job, landing: &Composition, dice: &mut Dice) -> EffectResult {
+        if let Some((commit, delivery)) = self.landed.get(&job.ticket) {
+            assert_eq!(*commit, landing.commit, "{} lands twice", job.ticket);
+            return EffectResult::Delivered(delivery.clone());
+        }
+        let is_checkout = matches!(job.run.destination, Destination::Checkout { .. });
+        let delivery = if !is_checkout && dice.fault(20) {
+            return EffectResult::Refused("the branch is protected".to_owned());
+        } else if !is_checkout {
+            Delivery::PullRequest { url: format!("http://127.0.0.1/pulls/{}", self.landed.len()) }
+        } else if dice.tick < self.dirty_until {
+            return EffectResult::Obstructed("the checkout has uncommitted changes".to_owned());
+        } else if landing.onto != self.tip {
+            return EffectResult::BaseMoved;
+        } else {
+            (self.tip, self.tree) = (landing.commit.clone(), landing.tree.clone());
+            Delivery::Merged { commit: landing.commit.clone() }
+        };
+        self.landed.insert(job.ticket.clone(), (landing.commit.clone(), delivery.clone()));
+        // The base has moved, and a later part of the effect fails.
+        if is_checkout && dice.fault(30) { broke() } else { EffectResult::Delivered(delivery) }
+    }
+}
+
+fn broke() -> EffectResult {
+    EffectResult::Failed { reason: "git failed".to_owned(), retry_after: None }
+}

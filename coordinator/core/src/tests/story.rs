@@ -1,0 +1,276 @@
+//! The verbs that stories are told in. The test speaks for every agent and for the repository.
+//!
+//! Tickets and agents go by their short names, and each verb is one step or a few.
+
+use std::collections::BTreeMap;
+
+use agb_model::{
+    AgentName, Build, Cause, Commit, Fence, FromAgent, Machine, Outcome, Progress, RunId, TaskId,
+    ToAgent, Work,
+};
+
+use super::driver::Driver;
+use super::fixtures::{self, agent, commit, failed, hello, machine, passed, secs, tree};
+use crate::{
+    Composition, Core, Delivery, Effect, EffectId, EffectResult, LeaseEvent, RunState, Submission,
+    Ticket,
+};
+
+pub(super) struct Story {
+    pub(super) driver: Driver,
+    /// The agents that send a heartbeat every second.
+    beating: BTreeMap<AgentName, Machine>,
+    /// Every grant so far, with its ticket's name.
+    grants: Vec<(String, Granted)>,
+    /// The effects that were handed out and have no result yet.
+    effects: Vec<EffectId>,
+    messages: Vec<(AgentName, ToAgent)>,
+    pub(super) hang_ups: Vec<AgentName>,
+    pub(super) events: Vec<LeaseEvent>,
+}
+
+/// A task, as the agent that was given it knows it.
+#[derive(Debug, Clone)]
+pub(super) struct Granted {
+    pub(super) agent: AgentName,
+    pub(super) task: TaskId,
+    pub(super) fence: Fence,
+    pub(super) work: Work,
+    pub(super) progress: Progress,
+}
+
+impl Granted {
+    pub(super) fn build(&self) -> &Build {
+        let Work::Build(build) = &self.work else { panic!("{self:?} is no build") };
+        build
+    }
+}
+
+/// A plan with the usual settings.
+pub(super) fn plan(entries: &[&str]) -> Submission {
+    fixtures::plan("plan.json", entries)
+}
+
+impl Story {
+    pub(super) fn new(settings: &str) -> Self {
+        Self {
+            driver: Driver::new(fixtures::settings(settings)),
+            beating: BTreeMap::new(),
+            grants: Vec::new(),
+            effects: Vec::new(),
+            messages: Vec::new(),
+            hang_ups: Vec::new(),
+            events: Vec::new(),
+        }
+    }
+
+    /// The usual opening: the agent `mini` has `slots`, and a plan has been submitted.
+    pub(super) fn running(slots: u32, entries: &[&str]) -> (Self, RunId) {
+        let mut story = Self::new("");
+        story.join("mini", slots);
+        let run = story.submit(plan(entries));
+        (story, run)
+    }
+
+    pub(super) fn step<T>(&mut self, inputs: impl FnOnce(&mut Core) -> T) -> T {
+        self.driver.advance();
+        let answer = inputs(&mut self.driver.core);
+        let output = self.driver.commit();
+        if !output.changes.is_empty() {
+            self.driver.check_durable();
+        }
+        for (agent, message) in &output.messages {
+            if let ToAgent::Grant { fence, task } = message {
+                let name = self.core().lease_of(agent, task.id).unwrap().ticket.short();
+                let (agent, work, progress) =
+                    (agent.clone(), task.work.clone(), Progress::default());
+                let granted = Granted { agent, task: task.id, fence: *fence, work, progress };
+                self.grants.push((name, granted));
+            }
+        }
+        self.effects.extend(output.effects.iter().map(|(_, effect)| *effect));
+        self.effects.retain(|&effect| self.driver.core.job(effect).is_some());
+        self.messages.extend(output.messages);
+        self.hang_ups.extend(output.hang_ups);
+        self.events.extend(output.events);
+        answer
+    }
+
+    pub(super) fn wait(&mut self, seconds: u64) {
+        for _ in 0..seconds {
+            self.driver.now = self.driver.now + secs(1);
+            let beating = self.beating.clone();
+            self.step(|core| {
+                for (name, machine) in beating {
+                    core.receive(&name, FromAgent::Heartbeat(machine));
+                }
+            });
+        }
+    }
+
+    /// The coordinator crashes, and is back after `seconds`. No agent has reconnected yet.
+    pub(super) fn restart(&mut self, seconds: u64) {
+        self.driver.now = self.driver.now + secs(seconds);
+        self.driver.crash();
+        self.beating.clear();
+        self.effects.clear();
+        self.step(|_| {});
+    }
+
+    pub(super) fn submit(&mut self, submission: Submission) -> RunId {
+        self.step(|core| core.submit(submission)).unwrap().run
+    }
+
+    pub(super) fn cancel(&mut self, name: &str) -> Result<(), String> {
+        let id = self.ticket(name).id.clone();
+        self.step(|core| core.cancel_ticket(&id)).map_err(|refusal| refusal.to_string())
+    }
+
+    /// Stops a run, and lets the grace pass with no answer from any agent.
+    pub(super) fn stop(&mut self, run: &RunId) {
+        self.step(|core| core.stop_run(run, "interrupted"));
+        self.wait(5);
+    }
+
+    pub(super) fn join(&mut self, name: &str, slots: u32) {
+        self.connect(name, machine(slots, &["claude"]), &[]);
+    }
+
+    /// An agent with one slot connects again, and learns the fences of the tasks that it keeps.
+    pub(super) fn rejoin(&mut self, name: &str, tasks: &[&Granted]) -> BTreeMap<TaskId, Fence> {
+        self.connect(name, machine(1, &["claude"]), tasks)
+    }
+
+    pub(super) fn connect(
+        &mut self,
+        name: &str,
+        machine: Machine,
+        tasks: &[&Granted],
+    ) -> BTreeMap<TaskId, Fence> {
+        self.inbox(name);
+        let name = agent(name);
+        self.step(|core| core.connect(hello(&name, tasks.iter().map(|it| it.task))));
+        let first = self.messages.iter().find(|(to, _)| *to == name).cloned();
+        let Some((_, ToAgent::Welcome { fences })) = first else { panic!("no welcome: {first:?}") };
+        self.beating.insert(name.clone(), machine.clone());
+        self.step(|core| core.receive(&name, FromAgent::Heartbeat(machine)));
+        fences
+    }
+
+    pub(super) fn silence(&mut self, name: &str) {
+        self.beating.remove(&agent(name));
+    }
+
+    /// What an agent has been sent since it connected, or since this was last asked.
+    pub(super) fn inbox(&mut self, name: &str) -> Vec<ToAgent> {
+        self.messages.extract_if(.., |(to, _)| to.as_str() == name).map(|(_, it)| it).collect()
+    }
+
+    /// The latest grant for a ticket.
+    pub(super) fn granted(&self, name: &str) -> Granted {
+        let latest = self.grants.iter().rfind(|(ticket, _)| ticket == name);
+        latest.unwrap_or_else(|| panic!("{name} is {}", self.standing(name))).1.clone()
+    }
+
+    pub(super) fn report(&mut self, granted: &mut Granted, change: impl FnOnce(&mut Progress)) {
+        change(&mut granted.progress);
+        granted.progress.revision += 1;
+        let Granted { agent, task, fence, progress, .. } = granted.clone();
+        self.step(|core| core.receive(&agent, FromAgent::Progress { task, fence, progress }));
+    }
+
+    pub(super) fn finish(&mut self, granted: &Granted, outcome: Outcome) {
+        let Granted { agent, task, fence, mut progress, .. } = granted.clone();
+        progress.revision += 1;
+        let finished = FromAgent::Finished { task, fence, progress, outcome };
+        self.step(|core| core.receive(&agent, finished));
+    }
+
+    /// A ticket's build ends in a candidate.
+    pub(super) fn succeed(&mut self, name: &str) -> Commit {
+        let granted = self.granted(name);
+        let candidate = commit((name, granted.build().attempt));
+        self.finish(&granted, Outcome::Candidate(candidate.clone()));
+        candidate
+    }
+
+    /// A ticket's build or check fails.
+    pub(super) fn fail(&mut self, name: &str, cause: Cause) {
+        self.finish(&self.granted(name), failed(cause, None));
+    }
+
+    pub(super) fn pass_check(&mut self, name: &str) {
+        let granted = self.granted(name);
+        assert!(matches!(granted.work, Work::Check(_)), "{name} is {}", self.standing(name));
+        self.finish(&granted, passed());
+    }
+
+    /// The effects that wait for their results, oldest first.
+    pub(super) fn effects(&self) -> Vec<Effect> {
+        self.effects.iter().map(|&effect| self.core().job(effect).unwrap().effect).collect()
+    }
+
+    /// Gives the oldest effect its result.
+    pub(super) fn answer(&mut self, result: impl Into<Option<EffectResult>>) {
+        let effect = self.effects.remove(0);
+        self.step(|core| core.finish_effect(effect, result.into()));
+    }
+
+    /// Composes the waiting candidate on a base, whose commit and tree are named by `base`.
+    pub(super) fn compose(&mut self, base: &str) -> Composition {
+        let effects = self.effects();
+        let [Effect::Compose { candidate }, ..] = &effects[..] else { panic!("{effects:?}") };
+        let composition = fixtures::composition(candidate, &commit(base), &tree(base));
+        self.answer(EffectResult::Composed(composition.clone()));
+        composition
+    }
+
+    pub(super) fn deliver(&mut self) {
+        let effects = self.effects();
+        let [Effect::Deliver(composition), ..] = &effects[..] else { panic!("{effects:?}") };
+        let commit = composition.commit.clone();
+        self.answer(EffectResult::Delivered(Delivery::Merged { commit }));
+    }
+
+    /// Takes a ticket's candidate through its landing.
+    pub(super) fn land(&mut self, name: &str) {
+        self.compose("base");
+        self.pass_check(name);
+        self.deliver();
+        assert!(self.ticket(name).delivery().is_some(), "{name} is {}", self.standing(name));
+    }
+
+    /// Takes a ticket from its build to the base.
+    pub(super) fn merge(&mut self, name: &str) {
+        self.succeed(name);
+        self.land(name);
+    }
+
+    pub(super) fn core(&self) -> &Core {
+        &self.driver.core
+    }
+
+    pub(super) fn ticket(&self, name: &str) -> &Ticket {
+        self.core().tickets().find(|ticket| ticket.id.short() == name).unwrap()
+    }
+
+    /// A ticket's phase and reason, as `why` has them.
+    pub(super) fn standing(&self, name: &str) -> String {
+        let standing = self.core().standing(&self.ticket(name).id);
+        format!("{}: {}", standing.phase, standing.reason)
+    }
+
+    /// The tickets with a live build, in the order of their grants.
+    pub(super) fn building(&self) -> Vec<String> {
+        let builds = self.core().live_leases().filter(|lease| lease.is_build());
+        builds.map(|lease| lease.ticket.short()).collect()
+    }
+
+    pub(super) fn state(&self, run: &RunId) -> RunState {
+        self.core().run(run).unwrap().state.clone()
+    }
+}
+
+pub(super) fn stopped(reason: &str) -> RunState {
+    RunState::Stopped { reason: reason.to_owned() }
+}

@@ -7,6 +7,7 @@
 
 mod checkout;
 mod command;
+mod disk;
 mod mirror;
 mod remote;
 mod worktree;

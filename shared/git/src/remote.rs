@@ -29,6 +29,8 @@ pub enum Push {
 
 impl Remote {
     pub fn local(path: &Path) -> Self {
+        // Git runs in the mirror, from where a relative path would lead somewhere else.
+        let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
         Self { url: path.into(), token: None }
     }
 
@@ -48,6 +50,8 @@ impl Remote {
         if let Some(token) = &self.token {
             let login = BASE64_STANDARD.encode(format!("x-access-token:{token}"));
             settings.push(("http.extraHeader", format!("Authorization: Basic {login}")));
+            // If the token is refused, git must not go on to try the user's own logins.
+            settings.push(("credential.helper", String::new()));
             // Git would send that header on to wherever it was redirected.
             settings.push(("http.followRedirects", "false".to_owned()));
         }

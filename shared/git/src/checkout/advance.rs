@@ -9,7 +9,8 @@ use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+use std::time::Duration;
 
 use agb_model::text::listing;
 use agb_model::{Branch, Commit, TreeGuard};
@@ -17,9 +18,8 @@ use anyhow::{Context, Result, ensure};
 
 use super::intent::{Intent, Move};
 use super::{Checkout, Obstacle};
-use crate::Mirror;
 use crate::command::{Git, complaint, records};
-use crate::worktree::ignore_missing;
+use crate::{Mirror, disk};
 
 #[derive(Debug, PartialEq)]
 pub enum Advance {
@@ -27,14 +27,6 @@ pub enum Advance {
     Landed,
     BaseMoved,
     Obstructed(Obstacle),
-}
-
-/// One path that a move changes.
-struct Touched {
-    path: PathBuf,
-    is_new: bool,
-    /// The path as it will be, as a line for `git update-index --index-info`.
-    index_line: Vec<u8>,
 }
 
 impl Checkout {
@@ -47,7 +39,35 @@ impl Checkout {
         to: &Commit,
         guard: &TreeGuard,
     ) -> Result<Advance> {
-        self.recover().await?;
+        let mut intent = Intent::acquire(&self.git_dir).await?;
+        if !self.settle(&intent).await? {
+            return Ok(Advance::Obstructed(Obstacle::Locked));
+        }
+        intent.clear()?;
+        let step = Move { base: base.clone(), from: from.clone(), to: to.clone() };
+        let advance = self.land(&mut intent, mirror, &step, guard).await?;
+        self.conclude(intent)?;
+        Ok(advance)
+    }
+
+    /// Finishes or undoes a landing that a crash interrupted. Call it before judging the tree.
+    pub async fn recover(&self) -> Result<()> {
+        if !Intent::is_left_in(&self.git_dir) {
+            return Ok(());
+        }
+        let intent = Intent::acquire(&self.git_dir).await?;
+        ensure!(self.settle(&intent).await?, Obstacle::Locked);
+        self.conclude(intent)
+    }
+
+    async fn land(
+        &self,
+        intent: &mut Intent,
+        mirror: &Mirror,
+        step: &Move,
+        guard: &TreeGuard,
+    ) -> Result<Advance> {
+        let Move { base, from, to } = step;
         if self.tip(base).await?.as_ref() != Some(from) {
             let contains =
                 self.git("merge-base").args(["--is-ancestor", to.as_str(), &base.full_ref()]);
@@ -59,37 +79,31 @@ impl Checkout {
         }
         self.fetch_from(mirror, to.as_str()).await?;
 
-        let step = Move { base: base.clone(), from: from.clone(), to: to.clone() };
-        let mut intent = Intent::acquire(&self.git_dir).await?;
-        intent.write(&step)?;
-        let advance = self.swap(&intent, &step).await?;
+        intent.write(step)?;
+        let advance = self.swap(intent, step).await?;
         if advance == Advance::Landed {
-            self.follow(&intent, &step).await?;
+            self.follow(intent, step).await?;
         }
-        self.conclude(intent)?;
         Ok(advance)
     }
 
-    /// Finishes or undoes a landing that a crash interrupted. Call it before judging the tree.
-    pub async fn recover(&self) -> Result<()> {
-        if !Intent::is_left_in(&self.git_dir) {
-            return Ok(());
+    /// Finishes the move that `intent` was left for, if its ref had moved. It is false if that has
+    /// to wait, because the owner's git has the index.
+    async fn settle(&self, intent: &Intent) -> Result<bool> {
+        let Some(step) = intent.read()? else { return Ok(true) };
+        if intent.holds_index() {
+            self.remove_ref_locks(&step.base).await?;
         }
-        let intent = Intent::acquire(&self.git_dir).await?;
-        if let Some(step) = intent.read()? {
-            // The owner's git was shut out all the while, so these can only be a killed child's.
-            if intent.holds_index() {
-                self.remove_ref_locks(&step.base).await?;
+        if self.tip(&step.base).await?.as_ref() == Some(&step.to)
+            && self.current_branch().await?.as_ref() == Some(&step.base)
+        {
+            if !intent.lock_index(&step)? {
+                return Ok(false);
             }
-            if self.tip(&step.base).await?.as_ref() == Some(&step.to)
-                && self.current_branch().await?.as_ref() == Some(&step.base)
-            {
-                ensure!(intent.lock_index(&step)?, Obstacle::Locked);
-                self.copy_index(&intent).await?;
-                self.follow(&intent, &step).await?;
-            }
+            self.copy_index(intent).await?;
+            self.follow(intent, &step).await?;
         }
-        self.conclude(intent)
+        Ok(true)
     }
 
     /// Moves the ref, if the files will be able to follow.
@@ -118,16 +132,8 @@ impl Checkout {
     }
 
     async fn in_the_way(&self, intent: &Intent, step: &Move) -> Result<Option<String>> {
-        // Git would overwrite an ignored file without a word.
-        let touched = self.touched(step).await?;
-        let is_there =
-            |path: &Path| self.root.join(path).symlink_metadata().is_ok_and(|it| !it.is_dir());
-        let is_renamed_case = |path: &Path| {
-            touched.iter().any(|old| !old.is_new && old.path.as_os_str().eq_ignore_ascii_case(path))
-        };
-        let new = touched.iter().filter(|it| it.is_new).map(|it| it.path.as_path());
-        let taken: Vec<_> =
-            new.filter(|it| is_there(it) && !is_renamed_case(it)).map(Path::display).collect();
+        let taken = self.displaced(&self.touched(step).await?);
+        let taken: Vec<_> = taken.iter().map(|path| path.display()).collect();
         if !taken.is_empty() {
             return Ok(Some(format!("untracked {} would be overwritten", listing(&taken))));
         }
@@ -159,6 +165,8 @@ impl Checkout {
             let file = self.root.join(&touched.path);
             match file.symlink_metadata() {
                 _ if !touched.is_new && !modified.contains(touched.path.as_os_str()) => {}
+                // The old files are still there, in a folder or behind a link that is to go.
+                _ if touched.is_new && self.files_at(&touched.path) != [touched.path.clone()] => {}
                 // Git was killed between creating the file and filling it.
                 Ok(found) if found.is_file() && found.len() == 0 => fs::remove_file(file)?,
                 Ok(_) => lines.extend(touched.index_line),
@@ -166,54 +174,40 @@ impl Checkout {
             }
         }
         let update = self.locked_git(intent, "update-index")?.args(["-z", "--index-info"]);
-        update.input(lines).run().await
-    }
-
-    async fn touched(&self, step: &Move) -> Result<Vec<Touched>> {
-        let diff = self.git("diff-tree").args(["-r", "-z", "--raw", "--no-renames"]);
-        let diff = diff.args([step.from.as_str(), step.to.as_str()]).bytes().await?;
-        let records: Vec<_> = records(&diff).collect();
-        let parse = |[change, path]: &[&[u8]; 2]| {
-            // ":OLD_MODE NEW_MODE OLD_HASH NEW_HASH STATUS"
-            let [_, mode, _, hash, status] = change.split(|&it| it == b' ').collect::<Vec<_>>()[..]
-            else {
-                return None;
-            };
-            let index_line = [mode, b" ", hash, b"\t", path, b"\0"].concat();
-            Some(Touched {
-                path: OsStr::from_bytes(path).into(),
-                is_new: status == b"A",
-                index_line,
-            })
-        };
-        let touched: Option<_> = records.as_chunks().0.iter().map(parse).collect();
-        touched.context("git diff-tree printed something unexpected")
+        // It prints nothing, and its input is taken, so its output holds the intent's lock.
+        update.input(lines).stdout(intent.share()?).run().await
     }
 
     async fn copy_index(&self, intent: &Intent) -> Result<()> {
-        let (index, copy) = (self.git_dir.join("index"), self.index_copy());
-        ignore_missing(fs::remove_file(copy.with_extension("lock")))?;
-        fs::copy(&index, &copy)?;
-        // Git rereads files that are as new as the index, so a newer copy would hide such edits.
-        fs::File::options().write(true).open(&copy)?.set_modified(index.metadata()?.modified()?)?;
+        disk::remove(&self.index_copy().with_extension("lock"))?;
+        disk::copy_index(&self.git_dir.join("index"), &self.index_copy())?;
         self.locked_git(intent, "update-index")?.args(["-q", "--unmerged", "--refresh"]).run().await
     }
 
+    /// Removes the locks of a git that was killed while it moved `base`.
     async fn remove_ref_locks(&self, base: &Branch) -> Result<()> {
-        for name in ["HEAD".to_owned(), base.full_ref()] {
-            let path = self.git("rev-parse").args(["--git-path", &name]).text().await?;
-            let lock = self.root.join(format!("{path}.lock"));
-            if lock.exists() {
-                fs::remove_file(lock)?;
+        let shared = self.root.join(self.git("rev-parse").arg("--git-common-dir").text().await?);
+        let mut locks = vec![
+            self.git_dir.join("HEAD.lock"),
+            self.git_dir.join("reftable/tables.list.lock"),
+            shared.join("reftable/tables.list.lock"),
+            shared.join(format!("{}.lock", base.full_ref())),
+        ];
+        // The owner's git may hold one of them, but only for a moment.
+        for _ in 0..40 {
+            locks.retain(|lock| lock.exists());
+            if locks.is_empty() {
+                break;
             }
+            tokio::time::sleep(Duration::from_millis(25)).await;
         }
-        Ok(())
+        Ok(locks.iter().try_for_each(|lock| disk::remove(lock))?)
     }
 
     fn conclude(&self, intent: Intent) -> Result<()> {
         let copy = self.index_copy();
-        ignore_missing(fs::remove_file(copy.with_extension("lock")))?;
-        ignore_missing(fs::remove_file(copy))?;
+        disk::remove(&copy.with_extension("lock"))?;
+        disk::remove(&copy)?;
         intent.finish()
     }
 

@@ -59,6 +59,10 @@ impl fmt::Display for Obstacle {
 impl Checkout {
     /// What, if anything, forbids landing on `base` now.
     pub async fn obstacle(&self, base: &Branch, guard: &TreeGuard) -> Result<Option<Obstacle>> {
+        // First, because a rebase detaches HEAD, and switching is not the way out of it.
+        if let Some(what) = self.unfinished().await? {
+            return Ok(Some(Obstacle::Unfinished(what)));
+        }
         let base = base.clone();
         match self.current_branch().await? {
             None => return Ok(Some(Obstacle::DetachedHead { base })),
@@ -67,21 +71,35 @@ impl Checkout {
             }
             Some(_) => {}
         }
-        let operations = [
-            ("MERGE_HEAD", "merge"),
-            ("CHERRY_PICK_HEAD", "cherry-pick"),
-            ("REVERT_HEAD", "revert"),
-        ];
-        if let Some((_, what)) =
-            operations.iter().find(|(file, _)| self.git_dir.join(file).exists())
-        {
-            return Ok(Some(Obstacle::Unfinished(what)));
-        }
         if guard.allow_dirty {
             return Ok(None);
         }
         let files = self.uncommitted(guard).await?;
         Ok((!files.is_empty()).then_some(Obstacle::Dirty(files)))
+    }
+
+    async fn unfinished(&self) -> Result<Option<&'static str>> {
+        const REFS: [(&str, &str); 2] =
+            [("CHERRY_PICK_HEAD", "cherry-pick"), ("REVERT_HEAD", "revert")];
+        const FILES: [(&str, &str); 4] = [
+            ("rebase-apply/applying", "`git am`"),
+            ("rebase-apply", "rebase"),
+            ("rebase-merge", "rebase"),
+            ("MERGE_HEAD", "merge"),
+        ];
+        let has = |file: &str| self.git_dir.join(file).exists();
+        if let Some((_, what)) = FILES.into_iter().chain(REFS).find(|(file, _)| has(file)) {
+            return Ok(Some(what));
+        }
+        if has("reftable") {
+            for (name, what) in REFS {
+                let ask = self.git("rev-parse").args(["--verify", "--quiet", name]);
+                if ask.optional().await?.is_some() {
+                    return Ok(Some(what));
+                }
+            }
+        }
+        Ok(None)
     }
 
     /// The files with uncommitted changes, untracked ones included, that `guard` does not excuse.

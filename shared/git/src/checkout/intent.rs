@@ -7,16 +7,18 @@
 
 use std::fs::{self, File, TryLockError};
 use std::io::{ErrorKind, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use agb_model::{Branch, Commit};
 use anyhow::{Result, bail};
 
-use crate::worktree::ignore_missing;
+use crate::disk;
 
 const NOTE: &str = "agb-landing";
 const INDEX_LOCK: &str = "index.lock";
+const INDEX_LOCK_DRAFT: &str = "agb-lock";
 const SIGNATURE: &str = "agb is landing";
 
 /// A move of the base.
@@ -53,10 +55,16 @@ impl Intent {
     /// Takes the note, blank or not, waiting for the git processes of a killed agb to end.
     pub(super) async fn acquire(git_dir: &Path) -> Result<Self> {
         let path = git_dir.join(NOTE);
-        let note = File::options().append(true).read(true).create(true).open(&path)?;
         for _ in 0..1200 {
+            let note = File::options().append(true).read(true).create(true).open(&path)?;
+            let inode = note.metadata()?.ino();
             match note.try_lock() {
-                Ok(()) => return Ok(Self { git_dir: git_dir.to_owned(), note }),
+                Ok(()) if path.metadata().is_ok_and(|it| it.ino() == inode) => {
+                    disk::remove(&git_dir.join(INDEX_LOCK_DRAFT))?;
+                    return Ok(Self { git_dir: git_dir.to_owned(), note });
+                }
+                // Its last holder has just finished, and removed it.
+                Ok(()) => {}
                 Err(TryLockError::WouldBlock) => {
                     tokio::time::sleep(Duration::from_millis(25)).await
                 }
@@ -69,6 +77,12 @@ impl Intent {
     /// The move that the note was left for.
     pub(super) fn read(&self) -> Result<Option<Move>> {
         Ok(Move::parse(&fs::read_to_string(self.git_dir.join(NOTE))?))
+    }
+
+    /// Blanks the note, once its move is settled.
+    pub(super) fn clear(&mut self) -> Result<()> {
+        self.unlock_index()?;
+        Ok(self.note.set_len(0)?)
     }
 
     pub(super) fn write(&mut self, step: &Move) -> Result<()> {
@@ -86,7 +100,8 @@ impl Intent {
         if self.holds_index() {
             return Ok(true);
         }
-        let mut lock = tempfile::Builder::new().prefix("agb-").tempfile_in(&self.git_dir)?;
+        let mut draft = tempfile::Builder::new();
+        let mut lock = draft.prefix(INDEX_LOCK_DRAFT).rand_bytes(0).tempfile_in(&self.git_dir)?;
         lock.write_all(step.text().as_bytes())?;
         lock.as_file().sync_all()?;
         match lock.persist_noclobber(self.git_dir.join(INDEX_LOCK)) {
@@ -102,7 +117,7 @@ impl Intent {
 
     pub(super) fn finish(self) -> Result<()> {
         self.unlock_index()?;
-        Ok(ignore_missing(fs::remove_file(self.git_dir.join(NOTE)))?)
+        Ok(disk::remove(&self.git_dir.join(NOTE))?)
     }
 
     fn unlock_index(&self) -> std::io::Result<()> {

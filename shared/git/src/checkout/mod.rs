@@ -4,6 +4,7 @@
 mod advance;
 mod guard;
 mod intent;
+mod touched;
 
 use std::path::{Path, PathBuf};
 

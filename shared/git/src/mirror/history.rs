@@ -8,6 +8,7 @@ use anyhow::Result;
 use git2::{Diff, DiffDelta, DiffOptions, ErrorCode, Oid, Repository, Signature};
 
 use super::{Mirror, oid};
+use crate::command::records;
 
 /// A commit's change, applied somewhere else.
 #[derive(Debug, PartialEq)]
@@ -117,22 +118,31 @@ impl Mirror {
         tip: &Commit,
         since: Option<&Commit>,
     ) -> Result<Vec<(String, Commit)>> {
-        let format = format!("--format=%H %(trailers:key={key},valueonly,separator=%x20)");
-        let log = self.git("log").args(["--no-show-signature", "--fixed-strings", &format]);
-        let log = log.arg(format!("--grep={key}: {prefix}")).arg(tip.as_str());
+        let format = format!("--format=%H %(trailers:key={key},valueonly,unfold,separator=%x00)");
+        let log = self.git("log").args(["--no-show-signature", "--encoding=UTF-8", &format]);
+        let log = log.args(["--fixed-strings", &format!("--grep={key}: {prefix}"), tip.as_str()]);
         let log = log.args(since.map(|since| format!("^{since}"))).text().await?;
 
         let mut found = Vec::new();
         for (commit, values) in log.lines().filter_map(|line| line.split_once(' ')) {
-            for value in values.split(' ').filter(|value| value.starts_with(prefix)) {
+            for value in values.split('\0').filter(|it| !it.is_empty() && it.starts_with(prefix)) {
                 found.push((value.to_owned(), commit.parse()?));
             }
         }
         Ok(found)
     }
 
+    /// The name of a git feature that `commit` uses and agb cannot work with, if there is one.
+    pub async fn unsupported_feature(&self, commit: &Commit) -> Result<Option<&'static str>> {
+        if self.uses_lfs(commit).await? {
+            return Ok(Some("Git LFS"));
+        }
+        let entries = self.git("ls-tree").args(["-r", "-d", "-z", commit.as_str()]).bytes().await?;
+        Ok(records(&entries).any(|entry| entry.starts_with(b"160000 ")).then_some("submodules"))
+    }
+
     /// Whether any of the `.gitattributes` files in `commit` hands files to Git LFS.
-    pub async fn uses_lfs(&self, commit: &Commit) -> Result<bool> {
+    async fn uses_lfs(&self, commit: &Commit) -> Result<bool> {
         let grep = self.git("grep").args(["--quiet", "--extended-regexp", "^[^#]*filter=lfs"]);
         let grep = grep.args([commit.as_str(), "--", ":(glob)**/.gitattributes"]);
         Ok(grep.optional().await?.is_some())

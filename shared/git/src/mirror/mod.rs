@@ -28,7 +28,7 @@ struct Shared {
     path: PathBuf,
     /// Concurrent fetches fail on each other's ref locks, and would bring the same objects twice.
     fetching: Mutex<()>,
-    /// Guards the list of worktrees, which git cannot read while an entry is half written.
+    /// Guards the list of worktrees, from which `git gc` prunes an entry that is half written.
     registering: Mutex<()>,
     tidying: Mutex<()>,
 }
@@ -37,7 +37,8 @@ impl Mirror {
     /// Opens the mirror at `path`, making it if there is none. Clone the result; a second `open`
     /// would take the locks of the first for those of a crashed process.
     pub async fn open(path: &Path) -> Result<Self> {
-        if !path.exists() {
+        let path = &std::path::absolute(path)?;
+        if !path.join("HEAD").exists() {
             create(path).await.with_context(|| format!("could not create {}", path.display()))?;
         }
         let mirror = Self(Arc::new(Shared {
@@ -46,7 +47,7 @@ impl Mirror {
             registering: Mutex::default(),
             tidying: Mutex::default(),
         }));
-        mirror.clear_stale_locks()?;
+        mirror.clear_leftovers()?;
         Ok(mirror)
     }
 
@@ -130,6 +131,7 @@ async fn create(path: &Path) -> Result<()> {
         .run()
         .await?;
     fs::write(draft.path().join(LIBGIT2_CONFIG.0), LIBGIT2_CONFIG.1)?;
+    fs::write(draft.path().join(upkeep::LAST_GC), "")?;
     for written in ["HEAD", "config", LIBGIT2_CONFIG.0] {
         fs::File::open(draft.path().join(written))?.sync_all()?;
     }

@@ -3,12 +3,17 @@
 //! A pack enters a mirror whole or not at all, so a mirror that has a commit has its files too.
 
 use std::fs::{self, File};
-use std::io::{Seek, Write};
+use std::io::Seek;
+use std::path::Path;
 
 use agb_model::Commit;
 use anyhow::{Context, Result, ensure};
 
 use super::{Mirror, oid};
+use crate::disk;
+
+/// How the name starts of a folder in which a pack waits until it has been checked.
+pub(super) const INCOMING: &str = "agb-incoming-";
 
 /// Commits on their way to another mirror.
 pub struct Pack {
@@ -36,7 +41,7 @@ impl Mirror {
     pub async fn pack(&self, wanted: &[Commit], known: &[Commit]) -> Result<Pack> {
         let mut data = self.pack_file()?;
         if wanted.iter().any(|commit| !known.contains(commit)) {
-            let mut revisions: String = wanted.iter().map(|commit| format!("{commit}\n")).collect();
+            let mut revisions = lines(wanted);
             for commit in self.known_of(known).await? {
                 revisions += &format!("^{commit}\n");
             }
@@ -48,20 +53,57 @@ impl Mirror {
         Ok(Pack { data, shallow: self.shallow_commits()? })
     }
 
-    /// Stores a pack durably, and checks that it brought `expected`.
+    /// Stores a pack durably if it brings all of `expected`, and otherwise changes nothing.
     pub async fn unpack(&self, mut pack: Pack, expected: &[Commit], trust: Trust) -> Result<()> {
-        if trust == Trust::Source && pack.shallow != self.shallow_commits()? {
-            self.set_shallow_commits(&pack.shallow)?;
+        const INCOMPLETE: &str = "the pack does not hold the commit that it was sent for";
+        if pack.data.metadata()?.len() == 0 {
+            ensure!(self.known_of(expected).await?.len() == expected.len(), INCOMPLETE);
+            return Ok(());
         }
-        if pack.data.metadata()?.len() > 0 {
-            pack.data.rewind()?;
-            let index = self.git("index-pack").args(["--stdin", "--fix-thin"]);
-            let index = index.args((trust == Trust::Work).then_some("--strict"));
-            index.stdin(pack.data).run().await.context("the pack was not accepted")?;
+        let incoming = tempfile::Builder::new().prefix(INCOMING).tempdir_in(self.path())?;
+        let incoming = incoming.path();
+        fs::create_dir(incoming.join("pack"))?;
+        fs::create_dir(incoming.join("info"))?;
+        fs::write(incoming.join("info/alternates"), "../objects\n")?;
+
+        let new_ends = match trust {
+            Trust::Source => self.shallow_commits_with(&pack.shallow).await?,
+            Trust::Work => None,
+        };
+        let shallow = if new_ends.is_some() { incoming } else { self.path() }.join("shallow");
+        if let Some(ends) = &new_ends {
+            disk::put(&shallow, lines(ends).as_bytes())?;
         }
-        let missing = expected.len() - self.known_of(expected).await?.len();
-        ensure!(missing == 0, "the pack does not hold the commit that it was sent for");
-        Ok(())
+        let git = |subcommand| {
+            let git = self.git(subcommand).env("GIT_OBJECT_DIRECTORY", incoming);
+            git.env("GIT_SHALLOW_FILE", &shallow)
+        };
+
+        pack.data.rewind()?;
+        let index = git("index-pack").args(["--stdin", "--fix-thin"]);
+        let index = index.args((trust == Trust::Work).then_some("--strict"));
+        index.stdin(pack.data).run().await.context("the pack was not accepted")?;
+        let walk = git("rev-list").args(["--objects", "--quiet", "--stdin"]);
+        let walk = walk.args(["--not", "--glob=refs/*"]).input(lines(expected));
+        walk.run().await.context(INCOMPLETE)?;
+
+        // First, or a crash could leave commits whose parents are missing for no known reason.
+        if new_ends.is_some() {
+            fs::rename(shallow, self.path().join("shallow"))?;
+            File::open(self.path())?.sync_all()?;
+        }
+        self.admit(&incoming.join("pack"))
+    }
+
+    fn admit(&self, folder: &Path) -> Result<()> {
+        let packs = self.path().join("objects/pack");
+        let mut files = fs::read_dir(folder)?.collect::<Result<Vec<_>, _>>()?;
+        // A pack counts from the moment that its index is there.
+        files.sort_by_key(|file| file.path().extension().is_some_and(|it| it == "idx"));
+        for file in files {
+            fs::rename(file.path(), packs.join(file.file_name()))?;
+        }
+        Ok(File::open(packs)?.sync_all()?)
     }
 
     async fn known_of(&self, commits: &[Commit]) -> Result<Vec<Commit>> {
@@ -79,13 +121,16 @@ impl Mirror {
         Ok(list.lines().map(str::parse).collect::<Result<_, _>>()?)
     }
 
-    fn set_shallow_commits(&self, commits: &[Commit]) -> Result<()> {
-        let path = self.path().join("shallow");
-        if commits.is_empty() {
-            return Ok(fs::remove_file(path)?);
-        }
-        let mut list = tempfile::NamedTempFile::new_in(self.path())?;
-        commits.iter().try_for_each(|commit| writeln!(list, "{commit}"))?;
-        Ok(list.persist(path)?.sync_all()?)
+    /// Where history ends here once that of a sender is added, if that is a change. An end stays
+    /// even if the sender has gone deeper, since it sends nothing from behind a known commit.
+    async fn shallow_commits_with(&self, senders: &[Commit]) -> Result<Option<Vec<Commit>>> {
+        let (ends, known) = (self.shallow_commits()?, self.known_of(senders).await?);
+        let new = senders.iter().filter(|it| !ends.contains(it) && !known.contains(it));
+        let new: Vec<_> = new.cloned().collect();
+        Ok((!new.is_empty()).then(|| [ends, new].concat()))
     }
+}
+
+fn lines(commits: &[Commit]) -> String {
+    commits.iter().map(|commit| format!("{commit}\n")).collect()
 }

@@ -8,42 +8,51 @@ use anyhow::Result;
 use walkdir::WalkDir;
 
 use super::Mirror;
+use super::pack::INCOMING;
 use crate::command::Git;
+use crate::disk;
 
 /// How long work that never landed is kept.
 const RETENTION: Duration = Duration::from_hours(30 * 24);
 /// Every transfer adds a pack, and every lookup searches them all.
 const MAX_PACKS: usize = 64;
+/// A file whose time says when the mirror last dropped the objects that nothing needs.
+pub(super) const LAST_GC: &str = "agb-last-gc";
 
 impl Mirror {
-    /// Drops rescued work that is past its retention and merges the packs, once there are many.
+    /// Drops rescued work that is past its retention, merges the packs once there are many, and
+    /// frees the space of dropped work once a week. It is cheap when there is nothing to do.
     pub async fn tidy(&self) -> Result<()> {
         let Ok(_turn) = self.0.tidying.try_lock() else { return Ok(()) };
+        expire_refs(|subcommand| self.git(subcommand), &["refs/rescue", "refs/quarantine"]).await?;
+
         let entries = fs::read_dir(self.path().join("objects/pack"))?.flatten();
         let packs = entries.filter(|entry| entry.path().extension().is_some_and(|it| it == "pack"));
-        if packs.count() <= MAX_PACKS {
-            return Ok(());
+        if packs.count() > MAX_PACKS {
+            // This keeps unreachable objects, since a commit being checked has no ref yet.
+            self.git("repack").args(["-d", "-q", "--geometric=2"]).run().await?;
         }
-        expire_refs(|subcommand| self.git(subcommand), &["refs/rescue", "refs/quarantine"]).await?;
-        // This keeps unreachable objects, since a commit being checked has no ref yet.
-        self.git("repack").args(["-d", "-q", "--geometric=2"]).run().await?;
 
-        let stamp = self.path().join("agb-last-gc");
+        let stamp = self.path().join(LAST_GC);
         let age = fs::metadata(&stamp).and_then(|it| it.modified()).map(|at| at.elapsed());
         if !matches!(age, Ok(Ok(age)) if age < Duration::from_hours(7 * 24)) {
-            fs::write(stamp, "")?;
+            fs::File::create(stamp)?.set_modified(SystemTime::now())?;
             let _turn = self.registration_turn().await;
             self.git("gc").args(["--quiet", "--prune=2.weeks.ago"]).run().await?;
         }
         Ok(())
     }
 
-    /// Removes the lock files of a process that was killed while it moved a ref.
-    pub(super) fn clear_stale_locks(&self) -> Result<()> {
-        let top = WalkDir::new(self.path()).max_depth(1).into_iter();
-        for entry in top.chain(WalkDir::new(self.path().join("refs"))).flatten() {
-            if entry.path().extension().is_some_and(|extension| extension == "lock") {
-                fs::remove_file(entry.path())?;
+    /// Removes the locks and the half-received packs of a process that was killed.
+    pub(super) fn clear_leftovers(&self) -> Result<()> {
+        let top = WalkDir::new(self.path()).min_depth(1).max_depth(1).into_iter();
+        let nested = ["refs", "objects/info"].map(|it| WalkDir::new(self.path().join(it)));
+        for entry in top.chain(nested.into_iter().flatten()).flatten() {
+            let name = entry.file_name().to_string_lossy();
+            let is_incoming =
+                name.starts_with(INCOMING) && entry.path().parent() == Some(self.path());
+            if name.ends_with(".lock") || is_incoming {
+                disk::remove(entry.path())?;
             }
         }
         Ok(())

@@ -1,0 +1,72 @@
+//! Removing and replacing files in folders that a crash or a job may have left in any state.
+
+use std::fs::{self, File, Metadata, Permissions};
+use std::io::{ErrorKind, Result, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+/// Removes whatever is at `path`, if anything, read-only folders included. It follows no link.
+pub(crate) fn remove(path: &Path) -> Result<()> {
+    let removed = if is_folder(path) {
+        fs::remove_dir_all(path).or_else(|_| {
+            open_up_folders(path)?;
+            fs::remove_dir_all(path)
+        })
+    } else {
+        fs::remove_file(path)
+    };
+    match removed {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        other => other,
+    }
+}
+
+/// Whether `path` is a folder itself, and not a link to one.
+pub(crate) fn is_folder(path: &Path) -> bool {
+    path.symlink_metadata().is_ok_and(|it| it.is_dir())
+}
+
+/// Lets the owner read and write a file or a folder again.
+pub(crate) fn open_up(path: &Path, found: &Metadata) -> Result<()> {
+    let (mode, needed) = (found.permissions().mode(), if found.is_dir() { 0o700 } else { 0o600 });
+    if found.is_symlink() || mode & needed == needed {
+        return Ok(());
+    }
+    fs::set_permissions(path, Permissions::from_mode(mode | needed))
+}
+
+/// Opens up `top` and every folder under it.
+pub(crate) fn open_up_folders(top: &Path) -> Result<()> {
+    let mut folders = vec![top.to_owned()];
+    while let Some(folder) = folders.pop() {
+        open_up(&folder, &folder.symlink_metadata()?)?;
+        for entry in fs::read_dir(folder)? {
+            let entry = entry?;
+            if entry.file_type()?.is_dir() {
+                folders.push(entry.path());
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Makes `path` a file that holds `content`, durably and in one step.
+pub(crate) fn put(path: &Path, content: &[u8]) -> Result<()> {
+    let is_file = path.symlink_metadata().is_ok_and(|it| it.is_file());
+    if !is_file {
+        remove(path)?;
+    } else if fs::read(path).is_ok_and(|it| it == content) {
+        return Ok(());
+    }
+    let mut draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+    draft.write_all(content)?;
+    draft.as_file().sync_all()?;
+    Ok(draft.persist(path).map(drop)?)
+}
+
+/// Copies an index. Git rereads the files that are as new as its index, so a copy with a later
+/// time would hide edits to them.
+pub(crate) fn copy_index(index: &Path, copy: &Path) -> Result<()> {
+    fs::copy(index, copy)?;
+    File::options().write(true).open(copy)?.set_modified(index.metadata()?.modified()?)
+}

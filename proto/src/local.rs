@@ -1,11 +1,13 @@
 //! The coordinator's socket in its home. Whoever can open that folder may use it.
 
+use std::future::ready;
 use std::io;
 use std::path::{Path, PathBuf};
 
 use hyper_util::rt::TokioIo;
 use tempfile::TempDir;
 use tokio::net::{UnixListener, UnixStream};
+use tokio_stream::{Stream, StreamExt};
 use tonic::transport::{Channel, Endpoint, Error};
 
 const SOCKET: &str = "coordinator.sock";
@@ -37,6 +39,17 @@ pub async fn connect(home: &Path) -> Result<Channel, Error> {
         }
     });
     Endpoint::from_static("http://localhost").connect_with_connector(dial).await
+}
+
+/// A connection within this process: the listener's end, and the channel to it.
+pub fn private() -> io::Result<(impl Stream<Item = io::Result<UnixStream>>, Channel)> {
+    let (near, far) = UnixStream::pair()?;
+    let mut near = Some(near);
+    let dial = tower::service_fn(move |_| {
+        ready(near.take().map(TokioIo::new).ok_or(io::Error::from(io::ErrorKind::NotConnected)))
+    });
+    let channel = Endpoint::from_static("http://localhost").connect_with_connector_lazy(dial);
+    Ok((tokio_stream::once(Ok(far)).chain(tokio_stream::pending()), channel))
 }
 
 /// A path to the socket that fits in an address. A long one goes through a temporary link.

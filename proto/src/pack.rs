@@ -15,25 +15,27 @@ pub fn chunks(file: File) -> impl Stream<Item = io::Result<Vec<u8>>> + Send {
     reader.map(|chunk| chunk.map(Vec::from))
 }
 
-/// Writes `chunks` to `file`, refusing more than `max_bytes`.
+/// Writes `chunks` to `file`, refusing more than `max_bytes`. The outer error is the file's, and
+/// the inner one the sender's.
 pub async fn collect(
     mut chunks: impl Stream<Item = Result<Vec<u8>, Status>> + Unpin,
     file: File,
     max_bytes: u64,
-) -> Result<File, Status> {
-    let cannot_store = |error| Status::internal(format!("could not store a pack: {error}"));
+) -> io::Result<Result<File, Status>> {
     let mut file = tokio::fs::File::from_std(file);
     let mut total = 0;
-    while let Some(chunk) = chunks.try_next().await? {
+    while let Some(chunk) = chunks.next().await {
+        let chunk = match chunk {
+            Ok(chunk) => chunk,
+            Err(status) => return Ok(Err(status)),
+        };
         total += chunk.len() as u64;
         if total > max_bytes {
-            let limit = max_bytes >> 20;
-            return Err(Status::invalid_argument(format!(
-                "the pack is over the limit of {limit} MiB"
-            )));
+            let refusal = format!("the pack is over the limit of {} MiB", max_bytes >> 20);
+            return Ok(Err(Status::invalid_argument(refusal)));
         }
-        file.write_all(&chunk).await.map_err(cannot_store)?;
+        file.write_all(&chunk).await?;
     }
-    file.flush().await.map_err(cannot_store)?;
-    Ok(file.into_std().await)
+    file.flush().await?;
+    Ok(Ok(file.into_std().await))
 }

@@ -1,0 +1,99 @@
+//! What a running task and the link share: the task's report and log going up, and its permits and
+//! its stop signal coming down.
+
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+
+use agb_model::{Outcome, Permit, Progress, TaskId};
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+use crate::fault::{Fault, Result};
+use crate::spool::Folder;
+
+pub(crate) struct Assignment {
+    pub(crate) id: TaskId,
+    pub(crate) stop: CancellationToken,
+    pub(crate) folder: Folder,
+    log: File,
+    report: watch::Sender<Report>,
+    permit: watch::Sender<Option<Permit>>,
+}
+
+/// All that the coordinator should know of a task.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Report {
+    pub(crate) progress: Progress,
+    pub(crate) log_bytes: u64,
+    /// Set once the coordinator has the commit that it names.
+    pub(crate) outcome: Option<Outcome>,
+}
+
+impl Assignment {
+    pub(crate) fn new(
+        id: TaskId,
+        folder: Folder,
+        progress: Progress,
+        stop: CancellationToken,
+    ) -> std::io::Result<Self> {
+        let log = folder.open_log()?;
+        let report = Report { progress, log_bytes: log.metadata()?.len(), outcome: None };
+        let (report, permit) = (watch::Sender::new(report), watch::Sender::new(None));
+        Ok(Self { id, stop, folder, log, report, permit })
+    }
+
+    pub(crate) fn reports(&self) -> watch::Receiver<Report> {
+        self.report.subscribe()
+    }
+
+    pub(crate) fn progress(&self) -> Progress {
+        self.report.borrow().progress.clone()
+    }
+
+    pub(crate) fn update(&self, change: impl FnOnce(&mut Progress)) {
+        self.report.send_modify(|report| {
+            change(&mut report.progress);
+            report.progress.revision += 1;
+        });
+    }
+
+    pub(crate) fn finish(&self, outcome: Outcome) {
+        self.report.send_modify(|report| report.outcome = Some(outcome));
+    }
+
+    pub(crate) fn take_permit(&self, permit: Permit) {
+        self.permit.send_replace(Some(permit));
+    }
+
+    /// Asks for the right to make the next model call, and waits for it.
+    pub(crate) async fn ask_permit(&self) -> Result<Permit> {
+        self.update(|progress| progress.calls_asked += 1);
+        let call = self.progress().calls_asked;
+        let mut permits = self.permit.subscribe();
+        let issued = permits.wait_for(|permit| permit.as_ref().is_some_and(|it| it.call == call));
+        self.unless_stopped(issued).await??.clone().ok_or_else(Fault::stopped)
+    }
+
+    /// Waits for something that is safe to walk away from.
+    pub(crate) async fn unless_stopped<T>(&self, wait: impl Future<Output = T>) -> Result<T> {
+        self.stop.run_until_cancelled(wait).await.ok_or_else(Fault::stopped)
+    }
+
+    /// Adds one of agb's own lines to the log.
+    pub(crate) fn say(&self, line: impl std::fmt::Display) {
+        self.log(format!("== {line}\n").as_bytes());
+    }
+
+    pub(crate) fn log(&self, bytes: &[u8]) {
+        self.report.send_modify(|report| match self.log.write_all_at(bytes, report.log_bytes) {
+            Ok(()) => report.log_bytes += bytes.len() as u64,
+            Err(error) => tracing::warn!("could not write the log of task {}: {error}", self.id),
+        });
+    }
+
+    pub(crate) fn read_log(&self, offset: u64, length: usize) -> std::io::Result<Vec<u8>> {
+        let mut bytes = vec![0; length];
+        self.log.read_exact_at(&mut bytes, offset)?;
+        Ok(bytes)
+    }
+}

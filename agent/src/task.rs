@@ -1,0 +1,149 @@
+//! A task's life on this machine: get the source, do the work in a worktree, spool the outcome and
+//! deliver it. Whatever happens in between, the worktree's work is saved before it is reused.
+
+use std::env::consts::{ARCH, OS};
+
+use agb_model::{Cause, Commit, Failure, Outcome, Progress, RepoId, Slug, Stage, Task, Work};
+
+use crate::assignment::Assignment;
+use crate::build::Attempt;
+use crate::fault::{Fault, Result};
+use crate::shell::Shell;
+use crate::spool::{Folder, Record, State};
+use crate::workspace::{Purpose, Workspace};
+use crate::{Site, gates, transfer};
+
+/// Does a task's work. Its outcome is in the spool when this returns.
+pub(crate) async fn perform(site: &Site, assignment: &Assignment, task: &Task) -> Outcome {
+    let (purpose, what) = match &task.work {
+        Work::Build(build) => (Purpose::Build, format!("attempt {}", build.attempt)),
+        Work::Check(check) => (Purpose::Integration, format!("integration of {}", check.commit.short())),
+    };
+    assignment.say(format_args!("{what} on {}", site.name));
+    let workspace = match site.workspaces.of(&task.repo).await {
+        Ok(workspace) => workspace,
+        Err(error) => return Outcome::Failed { failure: Fault::from(error).0, rescued: None },
+    };
+
+    let worktree = workspace.claim(purpose).await;
+    let mut work = Underway { site, assignment, task, workspace: &workspace, worktree, base: None };
+    let outcome = match work.run().await {
+        Ok(outcome) => outcome,
+        Err(Fault(failure)) => work.rescue(failure).await,
+    };
+    match &outcome {
+        Outcome::Failed { failure, .. } => assignment.say(failure),
+        Outcome::Candidate(_) | Outcome::Passed { .. } => assignment.say("passed"),
+    }
+    let done = State::Done { progress: assignment.progress(), outcome: outcome.clone() };
+    if let Err(error) = work.record(done).await {
+        tracing::warn!("the result of task {} is in memory only: {error:#}", task.id);
+    }
+    workspace.release(work.worktree).await;
+    outcome
+}
+
+struct Underway<'a> {
+    site: &'a Site,
+    assignment: &'a Assignment,
+    task: &'a Task,
+    workspace: &'a Workspace,
+    worktree: String,
+    /// Set while the worktree may hold work that no commit has.
+    base: Option<Commit>,
+}
+
+impl Underway<'_> {
+    async fn run(&mut self) -> Result<Outcome> {
+        let Self { site, assignment, task, workspace, .. } = *self;
+        let tip = transfer::fetch(site, assignment, &workspace.mirror).await?;
+        self.record_working().await?;
+        let worktree = workspace.prepare(&self.worktree, &tip).await?;
+        let shell = Shell::new(site, assignment, &worktree);
+        match &task.work {
+            Work::Check(_) => {
+                assignment.update(|progress| progress.stage = Stage::Gating);
+                match gates::run(&shell, &task.gates).await? {
+                    None => Ok(Outcome::Passed { platform: format!("{OS}-{ARCH}") }),
+                    Some(failure) => Err(Fault(failure)),
+                }
+            }
+            Work::Build(build) => {
+                self.base = Some(tip.clone());
+                self.record_working().await?;
+                Attempt { shell, task, build, workspace, base: tip }.run().await
+            }
+        }
+    }
+
+    async fn rescue(&self, mut failure: Failure) -> Outcome {
+        let Some(base) = &self.base else { return Outcome::Failed { failure, rescued: None } };
+        let rescued = rescue(self.workspace, &self.worktree, base, &self.task.slug, &mut failure).await;
+        Outcome::Failed { failure, rescued }
+    }
+
+    async fn record_working(&self) -> anyhow::Result<()> {
+        self.record(State::Working { worktree: self.worktree.clone(), base: self.base.clone() }).await
+    }
+
+    async fn record(&self, state: State) -> anyhow::Result<()> {
+        let Task { id, repo, slug, .. } = self.task;
+        let record = Record { task: *id, repo: repo.clone(), slug: slug.clone(), state };
+        self.assignment.folder.save(&record).await
+    }
+}
+
+/// Commits what an attempt left. If that fails the files are kept, and `failure` says where.
+async fn rescue(workspace: &Workspace, name: &str, base: &Commit, slug: &Slug, failure: &mut Failure) -> Option<Commit> {
+    let saved = async { workspace.save(&workspace.worktree(name)?, base, slug).await }.await;
+    if let Err(error) = &saved {
+        tracing::warn!("could not commit the work in {name}: {error:#}");
+        if let Ok(place) = workspace.set_aside(name).await {
+            failure.summary += &format!("; its files are in {}", place.display());
+        }
+    }
+    saved.ok().flatten()
+}
+
+/// The result of a task that an earlier agent left in the spool.
+pub(crate) async fn salvage(site: &Site, folder: &Folder, record: &Record) -> (Progress, Outcome) {
+    let (name, base) = match &record.state {
+        State::Done { progress, outcome } => return (progress.clone(), outcome.clone()),
+        State::Working { worktree, base } => (worktree, base),
+    };
+    let mut failure = Failure::new(Cause::LeaseLost, format!("agent {} was restarted", site.name));
+    let workspace = site.workspaces.of(&record.repo).await;
+    let rescued = match (&workspace, base) {
+        (Ok(workspace), Some(base)) => rescue(workspace, name, base, &record.slug, &mut failure).await,
+        _ => None,
+    };
+    let outcome = Outcome::Failed { failure, rescued };
+    let state = State::Done { progress: Progress::default(), outcome: outcome.clone() };
+    let tidy = async {
+        folder.save(&Record { state, ..record.clone() }).await?;
+        // A git process of the earlier agent may still be writing there.
+        workspace?.discard(name).await
+    };
+    if let Err(error) = tidy.await {
+        tracing::warn!("could not clear up after task {}: {error:#}", record.task);
+    }
+    (Progress::default(), outcome)
+}
+
+/// Publishes an outcome, once the coordinator has the commit that it names.
+pub(crate) async fn deliver(site: &Site, assignment: &Assignment, repo: &RepoId, outcome: Outcome) {
+    let hand_in = async {
+        let is_stored = |commit| assignment.progress().checkpoint.as_ref() == Some(commit);
+        let Some(commit) = outcome.commit().filter(|commit| !is_stored(commit)) else { return Ok(()) };
+        transfer::hand_in(site, assignment.id, &site.workspaces.of(repo).await?.mirror, commit).await
+    };
+    let handed_in = hand_in.await;
+    assignment.finish(match (handed_in, outcome) {
+        (Ok(()), outcome) => outcome,
+        (Err(_), Outcome::Failed { failure, .. }) => Outcome::Failed { failure, rescued: None },
+        (Err(error), _) => {
+            let failure = Fault::from(error.context("could not hand in its work")).0;
+            Outcome::Failed { failure, rescued: None }
+        }
+    });
+}

@@ -1,0 +1,71 @@
+//! One program's output on its way into a task's log. However much it prints, the log gets the
+//! beginning and the end.
+
+use agb_model::Failure;
+
+use crate::assignment::Assignment;
+
+const MAX_LOGGED_BYTES: usize = 512 << 10;
+
+pub(crate) struct Transcript<'a> {
+    assignment: &'a Assignment,
+    total: usize,
+    tail: Tail,
+}
+
+impl<'a> Transcript<'a> {
+    pub(crate) fn new(assignment: &'a Assignment) -> Self {
+        Self { assignment, total: 0, tail: Tail::new(Failure::MAX_EVIDENCE_BYTES) }
+    }
+
+    pub(crate) fn write(&mut self, bytes: &[u8]) {
+        let room = MAX_LOGGED_BYTES.saturating_sub(self.total);
+        if room > 0 {
+            self.assignment.log(&bytes[..bytes.len().min(room)]);
+        }
+        self.total += bytes.len();
+        self.tail.push(bytes);
+    }
+
+    /// Ends the transcript, and returns the end of the output.
+    pub(crate) fn close(self) -> String {
+        let tail = self.tail.bytes();
+        let unlogged = self.total.saturating_sub(MAX_LOGGED_BYTES);
+        if unlogged > tail.len() {
+            self.assignment.log(b"\n");
+            self.assignment.say(format_args!("{} bytes left out", unlogged - tail.len()));
+        }
+        self.assignment.log(&tail[tail.len().saturating_sub(unlogged)..]);
+        if tail.last().is_some_and(|&byte| byte != b'\n') {
+            self.assignment.log(b"\n");
+        }
+        self.tail.text()
+    }
+}
+
+/// The last bytes of a stream.
+pub(crate) struct Tail {
+    kept: Vec<u8>,
+    max_bytes: usize,
+}
+
+impl Tail {
+    pub(crate) fn new(max_bytes: usize) -> Self {
+        Self { kept: Vec::new(), max_bytes }
+    }
+
+    pub(crate) fn push(&mut self, bytes: &[u8]) {
+        self.kept.extend(bytes);
+        if self.kept.len() > 2 * self.max_bytes {
+            self.kept.drain(..self.kept.len() - self.max_bytes);
+        }
+    }
+
+    pub(crate) fn text(&self) -> String {
+        String::from_utf8_lossy(self.bytes()).into_owned()
+    }
+
+    fn bytes(&self) -> &[u8] {
+        &self.kept[self.kept.len().saturating_sub(self.max_bytes)..]
+    }
+}

@@ -1,0 +1,86 @@
+//! Source coming from the coordinator, and commits going back. Each side sends only what the other
+//! lacks.
+
+use std::time::Duration;
+
+use agb_git::{Mirror, Pack, Trust};
+use agb_model::{Commit, TaskId};
+use agb_proto::v1::{FetchRequest, UploadRequest};
+use agb_proto::{pack, parse_all};
+use anyhow::{Context, Result};
+use tokio_stream::StreamExt;
+use tonic::{Code, Status};
+
+use crate::Site;
+use crate::assignment::Assignment;
+use crate::link::Client;
+
+/// The newest source that the mirror was given.
+const SOURCE_REF: &str = "refs/agb/source";
+const RETRY_PAUSE: Duration = Duration::from_millis(250);
+
+/// Brings a task's source into `mirror`, waiting out any loss of the link, and returns its tip.
+pub(crate) async fn fetch(site: &Site, assignment: &Assignment, mirror: &Mirror) -> crate::fault::Result<Commit> {
+    let _turn = assignment.unless_stopped(mirror.fetch_turn()).await?;
+    let known = mirror.resolve(SOURCE_REF).await?.into_iter().map(String::from).collect();
+    let request = FetchRequest { agent: site.name.to_string(), task: assignment.id.0, known };
+    let download = until_answered(site, |client| download(client, request.clone(), mirror));
+    let (tip, pack) = assignment.unless_stopped(download).await?.context("could not get the source")?;
+    mirror.unpack(pack, std::slice::from_ref(&tip), Trust::Source).await?;
+    mirror.set_ref(SOURCE_REF, &tip).await?;
+    Ok(tip)
+}
+
+/// Hands in a commit, waiting out any loss of the link.
+pub(crate) async fn hand_in(site: &Site, task: TaskId, mirror: &Mirror, commit: &Commit) -> Result<()> {
+    until_answered(site, |client| upload(client, site, task, mirror, commit)).await
+}
+
+/// Hands in a commit if that can be done now, and says whether it was.
+pub(crate) async fn offer(site: &Site, task: TaskId, mirror: &Mirror, commit: &Commit) -> bool {
+    let mut link = site.link.subscribe();
+    let Some(client) = link.borrow().clone() else { return false };
+    tokio::select! {
+        uploaded = upload(client, site, task, mirror, commit) => uploaded.is_ok(),
+        _ = link.wait_for(Option::is_none) => false,
+    }
+}
+
+async fn download(mut client: Client, request: FetchRequest, mirror: &Mirror) -> Result<(Commit, Pack)> {
+    let mut responses = client.fetch(request).await?.into_inner();
+    let header = responses.message().await?.context("the coordinator sent no source")?;
+    let chunks = responses.map(|response| response.map(|response| response.data));
+    let data = pack::collect(chunks, mirror.pack_file()?, u64::MAX).await??;
+    Ok((header.tip.try_into()?, Pack { data, shallow: parse_all(&header.shallow)? }))
+}
+
+async fn upload(mut client: Client, site: &Site, task: TaskId, mirror: &Mirror, commit: &Commit) -> Result<()> {
+    let base = mirror.parent_of(commit).await?;
+    let pack = mirror.pack(std::slice::from_ref(commit), &[base]).await?;
+    let (agent, commit) = (site.name.to_string(), commit.to_string());
+    let header = UploadRequest { agent, task: task.0, commit, data: Vec::new() };
+    // A pack that a read error cuts short is refused by the coordinator.
+    let chunks = pack::chunks(pack.data).map_while(Result::ok);
+    let chunks = chunks.map(|data| UploadRequest { data, ..UploadRequest::default() });
+    client.upload(tokio_stream::once(header).chain(chunks)).await?;
+    Ok(())
+}
+
+/// Repeats a call until it succeeds, or fails for a reason that waiting will not mend.
+async fn until_answered<T, F: Future<Output = Result<T>>>(site: &Site, call: impl Fn(Client) -> F) -> Result<T> {
+    loop {
+        let client = site.link.subscribe().wait_for(Option::is_some).await?.clone();
+        let Some(client) = client else { continue };
+        match call(client).await.map_err(anyhow::Error::downcast::<Status>) {
+            Ok(answer) => return Ok(answer),
+            Err(Ok(status)) if is_refusal(&status) => anyhow::bail!("{}", status.message()),
+            Err(Ok(_)) => tokio::time::sleep(RETRY_PAUSE).await,
+            Err(Err(own)) => return Err(own),
+        }
+    }
+}
+
+/// A broken connection comes with any of several codes, but never with one of these.
+fn is_refusal(status: &Status) -> bool {
+    matches!(status.code(), Code::InvalidArgument | Code::PermissionDenied | Code::FailedPrecondition)
+}

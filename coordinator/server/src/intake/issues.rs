@@ -1,0 +1,138 @@
+//! Running a project's issues, each to a pull request.
+
+use std::collections::BTreeMap;
+
+use agb_core::{Delivery, Submission};
+use agb_forge::{Forge, Issue};
+use agb_git::{Checkout, Mirror};
+use agb_model::settings::Settings;
+use agb_model::text::one_line;
+use agb_model::{Brief, Destination, Gates, Project, Route, RunSpec, Source, TicketId, TicketSpec};
+use agb_proto::v1::{Admission, SubmitIssuesRequest};
+use anyhow::{Context, Result, ensure};
+
+use super::{Survey, admit, check_support, project, test_command};
+use crate::Fleet;
+use crate::landing::branch_for;
+use crate::origin::Access;
+
+/// Labels by which a person keeps a ready issue out of a burn.
+const HOLDS: [&str; 5] = ["hold", "held", "pinned", "needs-info", "in-progress"];
+
+pub(crate) async fn submit_issues(fleet: &Fleet, request: SubmitIssuesRequest) -> Result<Admission> {
+    let settings = fleet.driver.read(|state| state.core.settings().clone()).await?;
+    let (name, entry) = project::find(&settings, request.project.as_deref(), request.origin_url.as_deref())?;
+    ensure!(request.slots != Some(0), "a run needs at least one slot");
+
+    let access = Access::new(entry.forge, entry.api_url(), entry.token_env.as_deref()).await?;
+    let forge = access.forge(entry.api_url(), &name)?;
+    let repository = forge.repository().await?;
+    let pipeline = entry.pipeline(&settings.pipeline);
+    let project = Project {
+        repo: name.lowercase(),
+        forge: entry.forge,
+        api_url: entry.api_url().to_owned(),
+        clone_url: entry.clone_url.clone().unwrap_or(repository.clone_url),
+        token_env: entry.token_env.clone(),
+        branch_prefix: pipeline.branch_prefix().to_owned(),
+    };
+    let source = request.issue.map_or(Source::Burn, Source::Issue);
+    let spec = RunSpec {
+        policy: pipeline.policy(&source),
+        source,
+        destination: Destination::Forge(project.clone()),
+        base: repository.default_branch.parse()?,
+        gates: entry.gates(pipeline.gate_timeout()),
+        author: match request.author {
+            Some(author) => author.into(),
+            None => Checkout::identity_in(&fleet.home).await?,
+        },
+        caps: BTreeMap::new(),
+        max_parallel: request.slots.into_iter().chain(entry.max_parallel.map(u32::from)).min(),
+    };
+
+    let repo_id = spec.destination.repo_id();
+    let (repo, id) = (fleet.repos.get(&repo_id).await?, spec.source.run_id(&repo_id));
+    let intake = Intake { spec, project, access, forge, settings, gate_timeout: pipeline.gate_timeout() };
+    admit(fleet, &repo, id, || intake.survey(&repo.mirror)).await
+}
+
+struct Intake {
+    spec: RunSpec,
+    project: Project,
+    access: Access,
+    forge: Forge,
+    settings: Settings,
+    gate_timeout: std::time::Duration,
+}
+
+impl Intake {
+    async fn survey(&self, mirror: &Mirror) -> Result<Survey> {
+        let (mut spec, mut notices) = (self.spec.clone(), Vec::new());
+        let issues = self.issues(&mut notices).await?;
+        let tip = mirror.fetch(&self.access.remote(&self.project), &spec.base).await?;
+        check_support(mirror, &tip).await?;
+        if spec.gates.0.is_empty() {
+            let (command, file) = test_command::find(mirror, &tip).await?.with_context(|| {
+                let (repo, name) = (&self.project.repo, self.project.repo.name());
+                format!("found no test command for {repo}; under [projects.{name}] in agb.toml, set `gate = {{ test = \"…\" }}`")
+            })?;
+            notices.push(format!("no gate is set, so the gate is `{command}`, going by {file}"));
+            spec.gates = Gates::new(None, Some(command), self.gate_timeout);
+        }
+
+        let pulls = self.forge.open_pulls().await?;
+        let mut submission = Submission { spec, tickets: Vec::new(), delivered: BTreeMap::new(), left_out: BTreeMap::new() };
+        for issue in issues {
+            if let Some(why) = self.reason_to_leave_out(&issue) {
+                submission.left_out.insert(issue.number.to_string(), why);
+                continue;
+            }
+            let ticket = self.ticket(issue);
+            let branch = branch_for(&self.project, &ticket.id)?;
+            if let Some(pull) = pulls.iter().find(|pull| pull.head == branch.as_str()) {
+                submission.delivered.insert(ticket.id.clone(), Delivery::PullRequest { url: pull.url.clone() });
+            }
+            submission.tickets.push(ticket);
+        }
+        Ok(Survey { submission, notices, warnings: Vec::new() })
+    }
+
+    async fn issues(&self, notices: &mut Vec<String>) -> Result<Vec<Issue>> {
+        let (repo, ready) = (&self.project.repo, &self.settings.labels.ready);
+        if let Source::Issue(number) = self.spec.source {
+            let issue = self.forge.issue(number).await?;
+            ensure!(issue.open, "{repo}#{number} is closed; reopen it to have it built");
+            if !issue.labels.iter().any(|label| label.eq_ignore_ascii_case(ready)) {
+                notices.push(format!("{repo}#{number} is not labelled {ready}, and is built because it was named"));
+            }
+            return Ok(vec![issue]);
+        }
+        let issues = self.forge.issues_labelled(ready).await?;
+        if issues.is_empty() {
+            notices.push(format!("no open issue of {repo} is labelled {ready}"));
+        }
+        Ok(issues)
+    }
+
+    fn reason_to_leave_out(&self, issue: &Issue) -> Option<String> {
+        if self.spec.source != Source::Burn {
+            return None;
+        }
+        let mut holds = HOLDS.into_iter().chain([self.settings.labels.parked.as_str()]);
+        let hold = holds.find(|hold| issue.labels.iter().any(|label| label.eq_ignore_ascii_case(hold)));
+        let assigned = issue.assigned.then(|| "it is assigned to someone".to_owned());
+        hold.map(|label| format!("it is labelled {label}")).or(assigned)
+    }
+
+    fn ticket(&self, issue: Issue) -> TicketSpec {
+        let Issue { number, title, body, .. } = issue;
+        let (name, title) = (number.to_string(), one_line(&title, 200));
+        TicketSpec {
+            id: TicketId::Issue { project: self.project.repo.clone(), number },
+            brief: Brief { name, title, body, scope: Vec::new(), rails: Vec::new() },
+            needs: Vec::new(),
+            route: Route::default(),
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! From what an operator asks for to a run: reading the tickets, applying the guards, and seeing
+//! what the destination has already. Nothing is changed until all of that has passed.
+
+mod issues;
+mod plan;
+mod project;
+mod test_command;
+
+use std::time::Duration;
+
+use agb_core::{Refusal, Submission};
+use agb_git::Mirror;
+use agb_model::{Commit, RunId};
+use agb_proto::v1::Admission;
+use anyhow::{Result, bail};
+use tokio::time::Instant;
+use tonic::Status;
+
+pub(crate) use self::issues::submit_issues;
+pub(crate) use self::plan::submit_plan;
+pub use self::plan::{Inspection, inspect_plan};
+use crate::Fleet;
+use crate::repos::Repo;
+
+/// Longer than a run takes to stop.
+const BUSY_PATIENCE: Duration = Duration::from_secs(20);
+
+/// A run as it would start now, and what to tell whoever asked for it.
+struct Survey {
+    submission: Submission,
+    notices: Vec<String>,
+    warnings: Vec<String>,
+}
+
+/// Follows run `id` if it is under way, and otherwise starts what `survey` finds.
+async fn admit<F>(fleet: &Fleet, repo: &Repo, id: RunId, survey: impl Fn() -> F) -> Result<Admission>
+where
+    F: Future<Output = Result<Survey>>,
+{
+    let deadline = Instant::now() + BUSY_PATIENCE;
+    loop {
+        let turn = repo.turn().await;
+        let id = id.clone();
+        if let Some(found) = fleet.driver.read(move |state| state.core.attach(&id)).await? {
+            return Ok(Admission { run_id: found.run.into(), notices: found.remarks, warnings: Vec::new() });
+        }
+        let Survey { submission, notices, mut warnings } = survey().await?;
+        let submit = fleet.driver.change(|state| (!state.is_closed).then(|| state.core.submit(submission)));
+        match submit.await?.ok_or_else(|| Status::unavailable("the coordinator is stopping"))? {
+            Err(Refusal::Busy) if Instant::now() < deadline => drop(turn),
+            admitted => {
+                let admitted = admitted?;
+                warnings.extend(admitted.remarks);
+                return Ok(Admission { run_id: admitted.run.into(), notices, warnings });
+            }
+        }
+        tokio::time::sleep(Duration::from_millis(200)).await;
+    }
+}
+
+/// Refuses a repository that agents would see only part of, and so build and test wrongly.
+async fn check_support(mirror: &Mirror, tip: &Commit) -> Result<()> {
+    match mirror.unsupported_feature(tip).await? {
+        Some(feature) => bail!("the repository uses {feature}, which agb does not support"),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,152 @@
+//! Running a plan on the owner's checkout.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use agb_core::{Delivery, Submission};
+use agb_git::{Checkout, Mirror, Obstacle};
+use agb_model::plan::{self, Findings, NotJson, Plan};
+use agb_model::settings::Settings;
+use agb_model::text::listing;
+use agb_model::{Branch, Destination, Gates, RunId, RunSpec, Source, TicketId, TicketSpec, TreeGuard};
+use agb_proto::v1::{Admission, SubmitPlanRequest};
+use anyhow::{Context, Result, anyhow, bail};
+
+use super::{Survey, admit, check_support};
+use crate::Fleet;
+use crate::landing::TRAILER;
+
+/// A plan, checked against itself and against the repository that it names.
+pub struct Inspection {
+    pub plan: Plan,
+    pub findings: Findings,
+    /// The checkout and the base. They are known whenever there are no errors.
+    pub target: Option<(Checkout, Branch)>,
+}
+
+/// Finds every mistake in the plan that `text`, the file at `path`, holds.
+pub async fn inspect_plan(path: &Path, text: &str, settings: &Settings) -> Result<Inspection, NotJson> {
+    let (plan, mut findings) = plan::parse(text, &settings.pools())?;
+    let mut target = None;
+    if let Some(repo) = &plan.repo {
+        match Checkout::at(&locate(repo, path)).await {
+            Err(error) => findings.error("repo", format!("{error:#}")),
+            Ok(checkout) => match find_base(&checkout, plan.base.as_ref()).await {
+                Err(error) => findings.error("base", format!("{error:#}")),
+                Ok(base) => target = Some((checkout, base)),
+            },
+        }
+    }
+    Ok(Inspection { plan, findings, target })
+}
+
+fn locate(repo: &str, plan_path: &Path) -> PathBuf {
+    match (Path::new(repo).strip_prefix("~"), std::env::home_dir()) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => plan_path.with_file_name("").join(repo),
+    }
+}
+
+async fn find_base(checkout: &Checkout, named: Option<&Branch>) -> Result<Branch> {
+    let base = match named {
+        Some(base) => base.clone(),
+        None => checkout.default_branch().await?,
+    };
+    let missing = || format!("{} has no branch {base} with a commit on it", checkout.root().display());
+    checkout.tip(&base).await?.with_context(missing)?;
+    Ok(base)
+}
+
+pub(crate) async fn submit_plan(fleet: &Fleet, request: SubmitPlanRequest) -> Result<Admission> {
+    let settings = fleet.driver.read(|state| state.core.settings().clone()).await?;
+    let (path, shown) = (PathBuf::from(&request.path), &request.path);
+    let inspection = inspect_plan(&path, &request.text, &settings).await;
+    let Inspection { plan, findings, target } = inspection.map_err(|it| anyhow!("{shown}: {it}"))?;
+    let Some((checkout, base)) = target.filter(|_| findings.errors.is_empty()) else {
+        let errors: String = findings.errors.iter().map(|error| format!("\n  {error}")).collect();
+        bail!("{shown} is not a valid plan:{errors}");
+    };
+
+    // People keep a plan beside the code that it is about, and edit it between runs.
+    let own_files = [path.clone(), fleet.home.clone()];
+    let inside = own_files.iter().filter_map(|it| it.strip_prefix(checkout.root()).ok());
+    let guard = TreeGuard { allow_dirty: request.allow_dirty, excused: inside.map(Into::into).collect() };
+    let (source, timeout) = (Source::Plan(path), settings.pipeline.gate_timeout());
+    let spec = RunSpec {
+        policy: settings.pipeline.policy(&source),
+        source,
+        destination: Destination::Checkout { path: checkout.root().to_owned(), guard: guard.clone() },
+        base,
+        gates: Gates::new(plan.build_gate.as_deref(), plan.test_gate.as_deref(), timeout),
+        author: match request.author {
+            Some(author) => author.into(),
+            None => Checkout::identity_in(checkout.root()).await?,
+        },
+        caps: plan.caps.clone(),
+        max_parallel: None,
+    };
+
+    let repo_id = spec.destination.repo_id();
+    let (repo, id) = (fleet.repos.get(&repo_id).await?, spec.source.run_id(&repo_id));
+    let intake = Intake { id: id.clone(), spec, plan, checkout, guard };
+    let mut admission = admit(fleet, &repo, id, || intake.survey(&repo.mirror)).await?;
+    admission.warnings.splice(..0, findings.warnings.iter().map(ToString::to_string));
+    Ok(admission)
+}
+
+struct Intake {
+    id: RunId,
+    spec: RunSpec,
+    plan: Plan,
+    checkout: Checkout,
+    guard: TreeGuard,
+}
+
+impl Intake {
+    async fn survey(&self, mirror: &Mirror) -> Result<Survey> {
+        let warnings = self.apply_guards().await?;
+        let tip = self.checkout.copy_branch(&self.spec.base, mirror).await?;
+        check_support(mirror, &tip).await?;
+
+        let landed = mirror.trailers(TRAILER, &format!("{}/", self.id), &tip, None).await?;
+        let landed: BTreeMap<_, _> = landed.into_iter().collect();
+        let tickets = self.tickets();
+        let merged = tickets.iter().filter_map(|ticket| {
+            let commit = landed.get(&ticket.id.to_string())?.clone();
+            Some((ticket.id.clone(), Delivery::Merged { commit }))
+        });
+        let delivered: BTreeMap<_, _> = merged.collect();
+        let resuming = format!("resuming: {} of {} tickets have merged already", delivered.len(), tickets.len());
+        let notices = (!delivered.is_empty()).then_some(resuming).into_iter().collect();
+        let submission = Submission { spec: self.spec.clone(), tickets, delivered, left_out: BTreeMap::new() };
+        Ok(Survey { submission, notices, warnings })
+    }
+
+    /// Refuses a checkout that nothing could land in, and returns warnings about one that is odd.
+    async fn apply_guards(&self) -> Result<Vec<String>> {
+        let Self { checkout, guard, .. } = self;
+        checkout.recover().await.context("could not finish a landing that was interrupted")?;
+        if let Some(obstacle) = checkout.obstacle(&self.spec.base, guard).await? {
+            let or = if matches!(obstacle, Obstacle::Dirty(_)) { ", or set AGB_ALLOW_DIRTY=1" } else { "" };
+            bail!("cannot start in {}: {obstacle}{or}", checkout.root().display());
+        }
+        let files = if guard.allow_dirty { checkout.uncommitted(guard).await? } else { Vec::new() };
+        let warning = format!(
+            "AGB_ALLOW_DIRTY is set: the uncommitted changes ({}) stay untouched, and are no part \
+             of the run's base",
+            listing(&files),
+        );
+        Ok((!files.is_empty()).then_some(warning).into_iter().collect())
+    }
+
+    fn tickets(&self) -> Vec<TicketSpec> {
+        let id = |id: &agb_model::EntryId| TicketId::Entry { run: self.id.clone(), id: id.clone() };
+        let ticket = |entry: &plan::Entry| TicketSpec {
+            id: id(&entry.id),
+            brief: entry.brief.clone(),
+            needs: entry.needs.iter().map(id).collect(),
+            route: entry.route.clone(),
+        };
+        self.plan.entries.iter().map(ticket).collect()
+    }
+}

@@ -1,0 +1,86 @@
+//! Which project an operator means: one that is named, the one whose checkout they are in, or the
+//! only one there is.
+
+use agb_model::RepoName;
+use agb_model::settings::{ProjectEntry, Settings};
+use agb_model::text::listing;
+use anyhow::{Result, bail};
+
+/// A project's repository and settings. One on github.com needs no entry.
+pub(super) fn find(settings: &Settings, named: Option<&str>, origin_url: Option<&str>) -> Result<(RepoName, ProjectEntry)> {
+    let origin = origin_url.and_then(split_remote);
+    let wanted = named.or(origin.as_ref().map(|(_, repo)| repo.as_str()));
+    let known = settings.projects.iter().filter_map(|(name, it)| Some((name, it.repo.as_ref()?, it)));
+    let matching = known.filter(|(name, repo, _)| {
+        let spellings = [name.as_str(), repo.as_str(), repo.name()];
+        wanted.is_none_or(|wanted| spellings.iter().any(|it| it.eq_ignore_ascii_case(wanted)))
+    });
+    let unlisted = |repo| Ok((repo, ProjectEntry::default()));
+    match (&matching.collect::<Vec<_>>()[..], named, origin.clone()) {
+        ([(_, repo, entry)], ..) => Ok(((*repo).clone(), (*entry).clone())),
+        ([], Some(named), origin) => match (named.parse::<RepoName>(), origin) {
+            (Ok(repo), _) => unlisted(repo),
+            (Err(_), Some((host, repo))) if host == "github.com" && repo.name() == named => unlisted(repo),
+            (Err(_), _) => bail!("agb.toml has no project {named:?}; name a repository as OWNER/NAME"),
+        },
+        ([], None, Some((host, repo))) if host == "github.com" => unlisted(repo),
+        ([], None, Some((host, repo))) => bail!(
+            "{repo} is on {host}; describe it under [projects.{}] in agb.toml, with its `repo`, \
+             `forge` and `api_url`",
+            repo.name(),
+        ),
+        ([], None, None) => bail!("which project? Run this in its checkout, or give --repo OWNER/NAME"),
+        (several, ..) => {
+            let names: Vec<_> = several.iter().map(|(name, ..)| name).collect();
+            bail!("which project? Give --repo with one of {}", listing(&names))
+        }
+    }
+}
+
+/// The host and the repository of a remote's URL, in either of git's forms.
+fn split_remote(remote: &str) -> Option<(String, RepoName)> {
+    let url = if remote.contains("://") { remote.to_owned() } else { format!("ssh://{}", remote.replacen(':', "/", 1)) };
+    let url = url::Url::parse(&url).ok()?;
+    let mut parts = url.path().trim_end_matches('/').trim_end_matches(".git").rsplit('/');
+    let (name, owner) = (parts.next()?, parts.next()?);
+    let host = url.host_str().filter(|host| host.contains(char::is_alphanumeric))?;
+    Some((host.to_lowercase(), format!("{owner}/{name}").parse().ok()?))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const TWO: &str = "[projects.store]\nrepo = 'acme/shop'\n[projects.api]\nrepo = 'acme/api'";
+
+    fn found(settings: &str, named: Option<&str>, origin: Option<&str>) -> String {
+        let found = find(&Settings::parse(settings).unwrap(), named, origin);
+        found.map_or_else(|error| error.to_string(), |(repo, _)| repo.into())
+    }
+
+    #[test]
+    fn a_checkout_of_github_needs_no_settings() {
+        for origin in [
+            "git@github.com:acme/shop.git",
+            "https://github.com/acme/shop/",
+            "https://me:secret@GitHub.com/acme/shop.git",
+            "ssh://git@github.com:22/acme/shop.git",
+        ] {
+            assert_eq!(found("", None, Some(origin)), "acme/shop", "{origin}");
+        }
+    }
+
+    #[test]
+    fn a_name_outranks_the_checkout() {
+        for named in ["store", "shop", "Acme/Shop"] {
+            assert_eq!(found(TWO, Some(named), Some("git@example.org:acme/api")), "acme/shop");
+        }
+    }
+
+    #[test]
+    fn no_other_project_is_guessed() {
+        assert!(found(TWO, None, None).ends_with("one of api, store"));
+        assert!(found(TWO, None, Some("git@example.org:acme/web")).contains("[projects.web]"));
+        assert!(found("", None, Some("../acme/shop")).starts_with("which project?"));
+    }
+}

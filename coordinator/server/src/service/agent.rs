@@ -1,0 +1,98 @@
+//! The service that agents call.
+
+use std::sync::Arc;
+
+use agb_model::{AgentName, FromAgent, Hello, Slug, TaskId};
+use agb_proto::v1::agent_service_server::AgentService;
+use agb_proto::v1::session_request::Message;
+use agb_proto::v1::{
+    FetchRequest, FetchResponse, LogChunk, SessionRequest, SessionResponse, UploadRequest, UploadResponse,
+};
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::codegen::BoxStream;
+use tonic::{Request, Response, Status, Streaming};
+
+use super::{refusal, source, streams};
+use crate::Fleet;
+use crate::state::Session;
+
+/// The messages that may wait for an agent before it is taken not to be listening.
+const MAX_UNREAD: usize = 1024;
+
+pub(super) struct Agents(pub(super) Arc<Fleet>);
+
+#[tonic::async_trait]
+impl AgentService for Agents {
+    type SessionStream = BoxStream<SessionResponse>;
+    type FetchStream = BoxStream<FetchResponse>;
+
+    async fn session(&self, request: Request<Streaming<SessionRequest>>) -> Result<Response<Self::SessionStream>, Status> {
+        let mut incoming = request.into_inner();
+        let hello = Hello::try_from(incoming.message().await?.unwrap_or_default())?;
+        let (downlink, outgoing) = mpsc::channel(MAX_UNREAD);
+        let link = Link { fleet: self.0.clone(), agent: hello.name.clone(), session: downlink.downgrade() };
+        self.0.driver.change(|state| state.connect(hello, downlink)).await?;
+        self.0.spawn_until_stopped(link.listen(incoming));
+        Ok(Response::new(streams::until_stopped(&self.0, ReceiverStream::new(outgoing))))
+    }
+
+    async fn fetch(&self, request: Request<FetchRequest>) -> Result<Response<Self::FetchStream>, Status> {
+        source::send(&self.0, request.into_inner()).await.map(Response::new).map_err(refusal)
+    }
+
+    async fn upload(&self, request: Request<Streaming<UploadRequest>>) -> Result<Response<UploadResponse>, Status> {
+        source::receive(&self.0, request.into_inner()).await.map_err(refusal)?;
+        Ok(Response::new(UploadResponse {}))
+    }
+}
+
+/// The incoming half of one session.
+struct Link {
+    fleet: Arc<Fleet>,
+    agent: AgentName,
+    session: Session,
+}
+
+impl Link {
+    async fn listen(self, incoming: Streaming<SessionRequest>) {
+        if let Err(status) = self.take_all(incoming).await {
+            tracing::info!("the session of {} ended: {}", self.agent, status.message());
+            _ = self.session.upgrade().map(|downlink| downlink.try_send(Err(status)));
+        }
+        let Self { fleet, agent, session } = self;
+        _ = fleet.driver.tell(move |state| state.disconnect(&agent, &session)).await;
+    }
+
+    async fn take_all(&self, mut incoming: Streaming<SessionRequest>) -> Result<(), Status> {
+        while let Some(request) = incoming.message().await? {
+            let message = match request.message {
+                Some(Message::Heartbeat(heartbeat)) => FromAgent::Heartbeat(heartbeat.into()),
+                Some(Message::Report(report)) => report.try_into()?,
+                Some(Message::Log(chunk)) => {
+                    self.take_log(chunk).await?;
+                    continue;
+                }
+                // A newer agent may say things that this coordinator can do without.
+                Some(Message::Hello(_)) | None => continue,
+            };
+            let (agent, session) = (self.agent.clone(), self.session.clone());
+            self.fleet.driver.tell(move |state| state.receive(&agent, &session, message)).await?;
+        }
+        Ok(())
+    }
+
+    async fn take_log(&self, LogChunk { task, offset, data }: LogChunk) -> Result<(), Status> {
+        let (agent, task) = (self.agent.clone(), TaskId(task));
+        let ticket = self.fleet.driver.read(move |state| -> Option<Slug> {
+            Some(state.core.lease_of(&agent, task)?.ticket.slug())
+        });
+        let Some(ticket) = ticket.await? else { return Ok(()) };
+        let logs = self.fleet.logs.clone();
+        let written = tokio::task::spawn_blocking(move || logs.write(&ticket, task, offset, &data)).await;
+        if let Ok(Err(error)) = written {
+            tracing::warn!("could not write the log of task {task}: {error}");
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,127 @@
+//! The service that `agbctl` calls.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use agb_core::{Drain, Mode};
+use agb_git::Checkout;
+use agb_model::text::one_line;
+use agb_model::{AgentName, RepoId, RunId};
+use agb_proto::v1::operator_service_server::OperatorService;
+use agb_proto::v1::{self, Admission};
+use tonic::codegen::BoxStream;
+use tonic::{Request, Response, Status};
+
+use super::{refusal, streams};
+use crate::state::State;
+use crate::{Fleet, intake, views};
+
+type Reply<T> = Result<Response<T>, Status>;
+
+pub(super) struct Operators(pub(super) Arc<Fleet>);
+
+#[tonic::async_trait]
+impl OperatorService for Operators {
+    type WatchRunStream = BoxStream<v1::RunUpdate>;
+    type ReadLogStream = BoxStream<v1::LogData>;
+    type WatchLeasesStream = BoxStream<v1::LeaseEvent>;
+
+    async fn submit_plan(&self, request: Request<v1::SubmitPlanRequest>) -> Reply<Admission> {
+        intake::submit_plan(&self.0, request.into_inner()).await.map(Response::new).map_err(refusal)
+    }
+
+    async fn submit_issues(&self, request: Request<v1::SubmitIssuesRequest>) -> Reply<Admission> {
+        intake::submit_issues(&self.0, request.into_inner()).await.map(Response::new).map_err(refusal)
+    }
+
+    async fn watch_run(&self, request: Request<v1::WatchRunRequest>) -> Reply<Self::WatchRunStream> {
+        let id = request.into_inner().run_id.parse().map_err(refusal)?;
+        Ok(Response::new(streams::run_updates(&self.0, id)))
+    }
+
+    async fn cancel(&self, request: Request<v1::CancelRequest>) -> Reply<v1::CancelResponse> {
+        let message = self.0.driver.change(|state| cancel(state, request.into_inner())).await??;
+        Ok(Response::new(v1::CancelResponse { message }))
+    }
+
+    async fn get_status(&self, _: Request<v1::GetStatusRequest>) -> Reply<v1::Status> {
+        let host = self.0.host;
+        self.0.driver.read(move |state| views::status(state, host)).await.map(Response::new)
+    }
+
+    async fn explain(&self, request: Request<v1::ExplainRequest>) -> Reply<v1::Explanation> {
+        let fleet = self.0.clone();
+        let explain = self.0.driver.read(move |state| {
+            let ticket = views::find_ticket(&state.core, &request.get_ref().ticket)?;
+            Ok(Response::new(views::explanation(&state.core, &fleet.repos, ticket)))
+        });
+        explain.await?
+    }
+
+    async fn read_log(&self, request: Request<v1::ReadLogRequest>) -> Reply<Self::ReadLogStream> {
+        Ok(Response::new(streams::log(&self.0, request.into_inner())))
+    }
+
+    async fn watch_leases(&self, request: Request<v1::WatchLeasesRequest>) -> Reply<Self::WatchLeasesStream> {
+        Ok(Response::new(streams::lease_events(&self.0, request.into_inner())))
+    }
+
+    async fn drain(&self, request: Request<v1::DrainRequest>) -> Reply<v1::DrainResponse> {
+        let request = request.into_inner();
+        let agent = agent_name(request.agent)?;
+        let checkout = match &request.repo {
+            Some(repo) => Some(Checkout::containing(Path::new(repo)).await.map_err(refusal)?),
+            None => None,
+        };
+        let grace = (!request.wait).then(|| Duration::from_millis(request.grace_ms));
+        let drain = Drain { agent: agent.clone(), grace, hold: request.hold };
+        let leases = self.0.driver.change(move |state| state.core.drain(&drain)).await?.map_err(refusal)?;
+        let is_over = move |state: &State| !state.core.mode(agent.as_ref()).is_some_and(Mode::is_draining);
+        self.0.driver.until(move |state| is_over(state).then_some(())).await?;
+        if let Some(checkout) = checkout {
+            clear_leftovers(&self.0, &checkout).await.map_err(refusal)?;
+        }
+        Ok(Response::new(v1::DrainResponse { ok: true, drained_leases: leases as u32 }))
+    }
+
+    async fn set_paused(&self, request: Request<v1::SetPausedRequest>) -> Reply<v1::SetPausedResponse> {
+        let v1::SetPausedRequest { paused, agent } = request.into_inner();
+        let agent = agent_name(agent)?;
+        let set = self.0.driver.change(move |state| match paused {
+            true => state.core.pause(agent.as_ref()),
+            false => state.core.resume(agent.as_ref()),
+        });
+        set.await?.map_err(refusal)?;
+        Ok(Response::new(v1::SetPausedResponse {}))
+    }
+}
+
+fn agent_name(name: Option<String>) -> Result<Option<AgentName>, Status> {
+    name.map(AgentName::try_from).transpose().map_err(refusal)
+}
+
+fn cancel(state: &mut State, request: v1::CancelRequest) -> Result<String, Status> {
+    let core = &mut state.core;
+    let run = request.target.parse::<RunId>().ok().and_then(|id| core.run(&id));
+    let Some((id, has_ended)) = run.map(|run| (run.id.clone(), run.state.has_ended())) else {
+        let ticket = views::find_ticket(core, &request.target)?.id.clone();
+        core.cancel_ticket(&ticket).map_err(refusal)?;
+        return Ok(format!("cancelled {}", ticket.short()));
+    };
+    let reason = Some(one_line(&request.reason, 200)).filter(|reason| !reason.is_empty());
+    core.stop_run(&id, reason.as_deref().unwrap_or("cancelled"));
+    Ok(if has_ended { format!("run {id} has ended already") } else { format!("stopping run {id}") })
+}
+
+async fn clear_leftovers(fleet: &Fleet, checkout: &Checkout) -> anyhow::Result<()> {
+    let id = RepoId::of_checkout(checkout.root());
+    // A checkout that agb never worked on is left wholly alone.
+    if !fleet.repos.path_of(&id).exists() {
+        return checkout.recover().await;
+    }
+    let repo = fleet.repos.get(&id).await?;
+    let _turn = repo.turn().await;
+    checkout.recover().await?;
+    checkout.expire_quarantine().await
+}

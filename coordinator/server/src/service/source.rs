@@ -1,0 +1,74 @@
+//! Source going out to an agent, and its commits coming in. Both need a lease on the repository.
+
+use std::sync::Arc;
+
+use agb_core::{Duty, Lease};
+use agb_git::{Mirror, Pack, Trust};
+use agb_model::{AgentName, Commit, Destination, RunSpec, TaskId};
+use agb_proto::v1::{FetchRequest, FetchResponse, UploadRequest};
+use agb_proto::{pack, parse_all};
+use anyhow::Result;
+use tokio_stream::StreamExt;
+use tonic::codegen::BoxStream;
+use tonic::{Status, Streaming};
+
+use crate::repos::Repo;
+use crate::{Fleet, origin};
+
+const MAX_UPLOAD_BYTES: u64 = 1 << 30;
+
+pub(super) async fn send(fleet: &Fleet, request: FetchRequest) -> Result<BoxStream<FetchResponse>> {
+    let (lease, run, repo) = lease_of(fleet, request.agent.parse()?, TaskId(request.task)).await?;
+    let mirror = &repo.mirror;
+    let (tip, start) = match lease.duty {
+        Duty::Check { commit } => (commit, None),
+        Duty::Build { start, .. } => (base_tip(&run, mirror).await?, start),
+    };
+    let mut wanted = vec![tip.clone()];
+    // Work that is past its retention is gone, and the build starts without it.
+    if let Some(start) = start
+        && mirror.has(&start).await?
+    {
+        wanted.push(start);
+    }
+    let Pack { data, shallow } = mirror.pack(&wanted, &parse_all(&request.known)?).await?;
+    let shallow = shallow.into_iter().map(Into::into).collect();
+    let header = FetchResponse { tip: tip.into(), shallow, data: Vec::new() };
+    let chunks = pack::chunks(data).map(|chunk| Ok(FetchResponse { data: chunk?, ..Default::default() }));
+    Ok(Box::pin(tokio_stream::once(Ok(header)).chain(chunks)))
+}
+
+pub(super) async fn receive(fleet: &Fleet, mut incoming: Streaming<UploadRequest>) -> Result<()> {
+    let header = incoming.message().await?.unwrap_or_default();
+    let (lease, _, repo) = lease_of(fleet, header.agent.parse()?, TaskId(header.task)).await?;
+    let (mirror, commit): (_, Commit) = (&repo.mirror, header.commit.parse()?);
+
+    let chunks = incoming.map(|request| request.map(|request| request.data));
+    let stored = async { Ok(pack::collect(chunks, mirror.pack_file()?, MAX_UPLOAD_BYTES).await?) };
+    // The agent keeps the commit and tries again, since there may be room later.
+    let no_room = |error: anyhow::Error| Status::resource_exhausted(format!("could not store a pack: {error}"));
+    let pack = Pack { data: stored.await.map_err(no_room)??, shallow: Vec::new() };
+    let unpacked = mirror.unpack(pack, std::slice::from_ref(&commit), Trust::Work).await;
+    unpacked.map_err(|error| Status::invalid_argument(format!("{error:#}")))?;
+    Ok(mirror.set_ref(&lease.ticket.slug().rescue_ref(&commit), &commit).await.map_err(no_room)?)
+}
+
+async fn lease_of(fleet: &Fleet, agent: AgentName, task: TaskId) -> Result<(Lease, RunSpec, Arc<Repo>)> {
+    let refusal = Status::permission_denied(format!("{agent} has no lease on task {task}"));
+    let found = fleet.driver.read(move |state| {
+        let lease = state.core.lease_of(&agent, task)?;
+        Some((lease.clone(), state.core.run(&lease.run)?.clone()))
+    });
+    let (lease, run) = found.await?.ok_or(refusal)?;
+    Ok((lease, run.spec, fleet.repos.get(&run.repo).await?))
+}
+
+/// The base as it is now. If a forge does not answer, the last tip seen will do to build on.
+async fn base_tip(run: &RunSpec, mirror: &Mirror) -> Result<Commit> {
+    match origin::fetch_base(&run.destination, &run.base, mirror).await {
+        Err(error) if matches!(run.destination, Destination::Forge(_)) => {
+            mirror.resolve(&Mirror::tracking_ref(&run.base)).await?.ok_or(error)
+        }
+        tip => tip,
+    }
+}

@@ -1,0 +1,126 @@
+//! What the driver's thread owns: the core, its store, and the ways out to agents and watchers.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::path::Path;
+use std::time::SystemTime;
+
+use agb_core::{Core, Note, Output};
+use agb_model::settings::Settings;
+use agb_model::{AgentName, FromAgent, Hello, TicketId, Timestamp};
+use agb_proto::v1::SessionResponse;
+use anyhow::{Context, Result};
+use tokio::sync::mpsc;
+
+use crate::effects;
+use crate::store::Store;
+
+/// A watcher of a run that falls further behind than this misses lines. `why` still has them.
+const MAX_JOURNAL: usize = 4096;
+
+pub(crate) type Downlink = mpsc::Sender<Result<SessionResponse, tonic::Status>>;
+
+pub(crate) struct State {
+    pub(crate) core: Core,
+    pub(crate) store: Store,
+    /// Whether the command that hosts this coordinator is leaving, so that no run may start.
+    pub(crate) is_closed: bool,
+    pub(crate) problems: BTreeMap<&'static str, String>,
+    /// Each agent's current connection. Messages from an earlier one are ignored.
+    sessions: BTreeMap<AgentName, Downlink>,
+    journal: VecDeque<(TicketId, Note)>,
+    /// How many notes there have been, dropped ones included.
+    noted: usize,
+}
+
+/// Names one connection, without keeping it open.
+pub(crate) type Session = mpsc::WeakSender<Result<SessionResponse, tonic::Status>>;
+
+pub(crate) fn now() -> Timestamp {
+    SystemTime::now().into()
+}
+
+impl State {
+    pub(crate) fn load(dir: &Path, settings: Settings) -> Result<Self> {
+        let opened = Store::open(dir).and_then(|store| Ok((store.records()?, store)));
+        let (records, store) =
+            opened.with_context(|| format!("could not open the store in {}", dir.display()))?;
+        Ok(Self {
+            core: Core::load(records, settings, now()),
+            store,
+            is_closed: false,
+            problems: BTreeMap::new(),
+            sessions: BTreeMap::new(),
+            journal: VecDeque::new(),
+            noted: 0,
+        })
+    }
+
+    /// Decides, stores, and only then lets anyone know. Says whether anything changed.
+    pub(crate) fn conclude_step(&mut self, effects: &effects::Inlet) -> Result<bool> {
+        let Output { changes, events, messages, hang_ups, effects: due, notes, .. } = self.core.decide();
+        self.store.commit(&changes, &events).context("could not write the store")?;
+
+        for (agent, message) in messages {
+            let sent = self.sessions.get(&agent).map(|it| it.try_send(Ok(message.into())).is_ok());
+            // An agent that does not read gets the whole picture again when it reconnects.
+            if sent == Some(false) {
+                self.hang_up(&agent);
+            }
+        }
+        hang_ups.iter().for_each(|agent| self.hang_up(agent));
+        due.into_iter().for_each(|effect| _ = effects.send(effect));
+        for (ticket, note) in notes {
+            tracing::info!("{}: {}", ticket.short(), note.text);
+            if self.journal.len() == MAX_JOURNAL {
+                self.journal.pop_front();
+            }
+            self.journal.push_back((ticket, note));
+            self.noted += 1;
+        }
+        Ok(!changes.is_empty())
+    }
+
+    pub(crate) fn connect(&mut self, hello: Hello, downlink: Downlink) {
+        self.sessions.insert(hello.name.clone(), downlink);
+        self.core.connect(hello);
+    }
+
+    pub(crate) fn receive(&mut self, agent: &AgentName, session: &Session, message: FromAgent) {
+        if self.is_current(agent, session) {
+            self.core.receive(agent, message);
+        }
+    }
+
+    pub(crate) fn disconnect(&mut self, agent: &AgentName, session: &Session) {
+        if self.is_current(agent, session) {
+            self.hang_up(agent);
+        }
+    }
+
+    /// The notes after the first `seen`, and how many there have been.
+    pub(crate) fn notes_after(&self, seen: usize) -> (impl Iterator<Item = &(TicketId, Note)>, usize) {
+        let unseen = self.noted.saturating_sub(seen).min(self.journal.len());
+        (self.journal.range(self.journal.len() - unseen..), self.noted)
+    }
+
+    /// Shows or clears what is wrong with one piece of background work.
+    pub(crate) fn set_problem(&mut self, work: &'static str, problem: Option<String>) {
+        match problem {
+            Some(problem) if self.problems.get(work) == Some(&problem) => {}
+            Some(problem) => {
+                tracing::warn!("{problem}");
+                self.problems.insert(work, problem);
+            }
+            None => _ = self.problems.remove(work),
+        }
+    }
+
+    fn is_current(&self, agent: &AgentName, session: &Session) -> bool {
+        self.sessions.get(agent).zip(session.upgrade()).is_some_and(|(a, b)| a.same_channel(&b))
+    }
+
+    fn hang_up(&mut self, agent: &AgentName) {
+        self.sessions.remove(agent);
+        self.core.disconnect(agent);
+    }
+}

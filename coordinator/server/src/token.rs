@@ -1,0 +1,43 @@
+//! Finding a forge's token. It is looked up each time that it is needed, and never stored.
+
+use std::process::Stdio;
+use std::time::Duration;
+
+use agb_model::ForgeKind;
+use anyhow::{Context, Result};
+
+pub(crate) async fn find(forge: ForgeKind, api_url: &str, token_env: Option<&str>) -> Result<String> {
+    if let Some(name) = token_env {
+        return variable(name).with_context(|| {
+            format!("there is no forge token: the coordinator's environment does not set {name}")
+        });
+    }
+    match (variable("GH_TOKEN").or_else(|| variable("GITHUB_TOKEN")), forge) {
+        (Some(token), _) => Some(token),
+        (None, ForgeKind::GitHub) => from_gh(api_url).await,
+        (None, ForgeKind::Gitea) => None,
+    }
+    .context(
+        "there is no forge token: set GH_TOKEN for the coordinator, name another variable as the \
+         project's `token_env`, or for GitHub run `gh auth login`",
+    )
+}
+
+fn variable(name: &str) -> Option<String> {
+    nonblank(&std::env::var(name).ok()?)
+}
+
+/// The login that `gh` has for this very host.
+async fn from_gh(api_url: &str) -> Option<String> {
+    let api_url = url::Url::parse(api_url).ok()?;
+    let host = api_url.host_str()?;
+    let mut gh = tokio::process::Command::new("gh");
+    gh.args(["auth", "token", "--hostname", host.strip_prefix("api.").unwrap_or(host)]);
+    let output = gh.stdin(Stdio::null()).kill_on_drop(true).output();
+    let output = tokio::time::timeout(Duration::from_secs(20), output).await.ok()?.ok()?;
+    nonblank(&String::from_utf8_lossy(&output.stdout)).filter(|_| output.status.success())
+}
+
+fn nonblank(token: &str) -> Option<String> {
+    Some(token.trim().to_owned()).filter(|token| !token.is_empty())
+}

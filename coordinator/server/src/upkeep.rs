@@ -1,0 +1,30 @@
+//! Keeping the coordinator's disk use bounded. A pass that fails shows in `status`.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use crate::Fleet;
+
+/// The first pass comes soon, since an embedded coordinator may not live long.
+const FIRST_PAUSE: Duration = Duration::from_secs(2);
+const PAUSE: Duration = Duration::from_mins(10);
+
+pub(crate) async fn keep_tidy(fleet: Arc<Fleet>) {
+    tokio::time::sleep(FIRST_PAUSE).await;
+    loop {
+        let problem = tidy(&fleet).await.err().map(|error| format!("upkeep is failing: {error:#}"));
+        _ = fleet.driver.tell(|state| state.set_problem("upkeep", problem)).await;
+        tokio::time::sleep(PAUSE).await;
+    }
+}
+
+async fn tidy(fleet: &Fleet) -> Result<()> {
+    let logs = fleet.logs.clone();
+    let mut outcome = Ok(tokio::task::spawn_blocking(move || logs.prune()).await??);
+    for repo in fleet.repos.in_use().await {
+        outcome = outcome.and(repo.mirror.tidy().await);
+    }
+    outcome
+}

@@ -1,0 +1,216 @@
+//! The state, in the shapes that operators are shown. Reading only.
+
+use agb_core::{Agent, Core, Delivery, Duty, Lease, LeaseChange, LeaseEvent, Mode, Note, Run, RunState, Ticket};
+use agb_model::settings::Pool;
+use agb_model::text::printable;
+use agb_model::{Destination, Source, TicketId};
+use agb_proto::v1;
+use tonic::Status;
+
+use crate::Host;
+use crate::repos::Repos;
+use crate::state::State;
+
+pub(crate) fn status(state: &State, host: Host) -> v1::Status {
+    let core = &state.core;
+    let coordinator = v1::CoordinatorView {
+        state: mode(core.mode(None).unwrap_or(Mode::Active)),
+        role: "primary".to_owned(),
+        term: core.term().0,
+        version: agb_proto::VERSION.to_owned(),
+        embedded: host == Host::Command,
+        last_seq: core.last_event(),
+    };
+    let mut runs: Vec<_> = core.runs().collect();
+    runs.sort_by_key(|run| run.started_at);
+    // A ticket that two runs want is listed under the later one.
+    let members = runs.iter().flat_map(|run| {
+        core.members(&run.id).filter(|ticket| home_run(core, ticket).is_some_and(|it| it.id == run.id))
+    });
+    let pools = core.pool_use().into_iter().map(|used| v1::PoolView {
+        name: used.pool.name.to_string(),
+        account: Pool::ACCOUNT.to_owned(),
+        cap: used.pool.cap,
+        configured_cap: used.pool.cap,
+        in_use: used.in_use,
+        family: used.pool.family.clone(),
+    });
+    v1::Status {
+        coordinator: (host != Host::Nobody).then_some(coordinator),
+        agents: core.agents().map(|it| agent(core, it)).collect(),
+        pools: pools.collect(),
+        leases: core.live_leases().map(lease).collect(),
+        tickets: members.map(|it| ticket(core, it)).collect(),
+        runs: runs.iter().map(|it| run(core, it)).collect(),
+        problems: state.problems.values().cloned().collect(),
+    }
+}
+
+fn agent(core: &Core, agent: &Agent) -> v1::AgentView {
+    let headroom = agent.machine.as_ref().map(|machine| machine.headroom).unwrap_or_default();
+    let gb = |bytes: u64| (bytes as f64 / 1e8).round() / 10.0;
+    let builds = core.live_leases().filter(|it| it.agent == agent.name && matches!(it.duty, Duty::Build { .. }));
+    v1::AgentView {
+        name: agent.name.to_string(),
+        online: agent.machine.is_some(),
+        slots: agent.slots,
+        disk_free_gb: headroom.disk_free_bytes.map(gb),
+        memory_available_gb: headroom.memory_available_bytes.map(gb),
+        agent_processes: headroom.coding_processes,
+        load_per_core: headroom.load_per_core,
+        slots_in_use: builds.count() as u32,
+        state: mode(agent.mode),
+        version: agent.version.clone(),
+        programs: agent.machine.iter().flat_map(|it| it.programs.iter().cloned()).collect(),
+    }
+}
+
+fn mode(mode: Mode) -> String {
+    let word = match mode {
+        Mode::Active => "ACTIVE",
+        Mode::Draining { .. } => "DRAINING",
+        Mode::Paused => "PAUSED",
+    };
+    word.to_owned()
+}
+
+fn lease(lease: &Lease) -> v1::LeaseView {
+    v1::LeaseView {
+        ticket: lease.ticket.short(),
+        agent: lease.agent.to_string(),
+        fence: lease.fence.0,
+        task: duty(&lease.duty),
+        run_id: lease.run.to_string(),
+        since: lease.granted_at.to_string(),
+    }
+}
+
+fn duty(duty: &Duty) -> String {
+    let word = match duty {
+        Duty::Build { .. } => "build",
+        Duty::Check { .. } => "check",
+    };
+    word.to_owned()
+}
+
+pub(crate) fn lease_event(event: &LeaseEvent) -> v1::LeaseEvent {
+    let change = match event.change {
+        LeaseChange::Granted => "granted",
+        LeaseChange::Released => "released",
+        LeaseChange::Expired => "expired",
+        LeaseChange::Revoked => "revoked",
+    };
+    v1::LeaseEvent {
+        seq: event.seq,
+        at: event.at.to_string(),
+        event: change.to_owned(),
+        ticket: event.ticket.short(),
+        agent: event.agent.to_string(),
+        fence: event.fence.0,
+        task: duty(&event.duty),
+        run_id: event.run.to_string(),
+    }
+}
+
+pub(crate) fn ticket(core: &Core, ticket: &Ticket) -> v1::TicketView {
+    let standing = core.standing(&ticket.id);
+    v1::TicketView {
+        id: ticket.id.short(),
+        phase: standing.phase.to_string(),
+        reason: standing.reason,
+        title: core.brief_of(ticket).title.clone(),
+        full_id: ticket.id.to_string(),
+        run_id: home_run(core, ticket).map(|run| run.id.to_string()).unwrap_or_default(),
+        agent: standing.agent.map(Into::into),
+        attempts: ticket.attempts,
+        strikes: ticket.strikes(),
+    }
+}
+
+/// The latest of the runs that want a ticket.
+fn home_run<'a>(core: &'a Core, ticket: &Ticket) -> Option<&'a Run> {
+    ticket.runs.keys().filter_map(|id| core.run(id)).max_by_key(|run| run.started_at)
+}
+
+pub(crate) fn run(core: &Core, run: &Run) -> v1::RunView {
+    let counts = core.counts(&run.id);
+    let state = match run.state {
+        RunState::Running => "running",
+        RunState::Stopping { .. } => "stopping",
+        RunState::Stopped { .. } => "stopped",
+        RunState::Finished => "finished",
+    };
+    v1::RunView {
+        id: run.id.to_string(),
+        state: state.to_owned(),
+        reason: run.state.stop_reason().map(Into::into),
+        source: match &run.spec.source {
+            Source::Plan(path) => path.display().to_string(),
+            Source::Burn => "the ready issues".to_owned(),
+            Source::Issue(number) => format!("issue {number}"),
+        },
+        repo: match &run.spec.destination {
+            Destination::Checkout { path, .. } => path.display().to_string(),
+            Destination::Forge(project) => project.repo.to_string(),
+        },
+        base: run.spec.base.to_string(),
+        started_at: run.started_at.to_string(),
+        total: counts.total,
+        delivered: counts.delivered,
+        abandoned: counts.abandoned,
+    }
+}
+
+pub(crate) fn report(core: &Core, run: &Run) -> v1::RunReport {
+    let mut report = v1::RunReport {
+        run_id: run.id.to_string(),
+        requests: run.requests.iter().map(|(pool, calls)| (pool.to_string(), *calls)).collect(),
+        waiting: run.left_out.clone(),
+        stopped: run.state.stop_reason().map(Into::into),
+        ..v1::RunReport::default()
+    };
+    for ticket in core.members(&run.id) {
+        let (name, standing) = (ticket.id.short(), core.standing(&ticket.id));
+        match ticket.delivery() {
+            Some(Delivery::Merged { .. }) => report.merged.push(name),
+            Some(Delivery::PullRequest { url }) => _ = report.opened.insert(name, url.clone()),
+            None if standing.phase.is_settled() => _ = report.failed.insert(name, standing.reason),
+            None => _ = report.waiting.insert(name, standing.reason),
+        }
+    }
+    report
+}
+
+pub(crate) fn note(ticket: &TicketId, note: &Note) -> v1::Note {
+    v1::Note { at: note.at.to_string(), ticket: ticket.short(), text: note.text.clone() }
+}
+
+pub(crate) fn explanation(core: &Core, repos: &Repos, of: &Ticket) -> v1::Explanation {
+    let unlanded = of.last_work.as_ref().filter(|_| of.delivery().is_none());
+    let kept_work = unlanded.zip(home_run(core, of)).map(|(commit, run)| v1::KeptWork {
+        repo: repos.path_of(&run.repo).display().to_string(),
+        r#ref: of.id.slug().rescue_ref(commit),
+    });
+    let evidence = of.feedback.as_ref().map(|failure| printable(&failure.evidence));
+    v1::Explanation {
+        ticket: Some(ticket(core, of)),
+        history: of.history.iter().map(|it| note(&of.id, it)).collect(),
+        evidence: evidence.filter(|evidence| !evidence.trim().is_empty()),
+        kept_work,
+        input_tokens: of.usage.input_tokens,
+        output_tokens: of.usage.output_tokens,
+        cost_usd: of.usage.cost_micro_usd as f64 / 1e6,
+    }
+}
+
+/// The one ticket that a person means by `name`.
+pub(crate) fn find_ticket<'a>(core: &'a Core, name: &str) -> Result<&'a Ticket, Status> {
+    match &core.tickets().filter(|ticket| ticket.id.answers_to(name)).collect::<Vec<_>>()[..] {
+        [ticket] => Ok(ticket),
+        [] => Err(Status::not_found(format!("there is no ticket {name:?}; `agbctl status` lists them"))),
+        several => {
+            let names: String = several.iter().map(|ticket| format!("\n  {}", ticket.id)).collect();
+            Err(Status::invalid_argument(format!("{name:?} is ambiguous; name one of:{names}")))
+        }
+    }
+}

@@ -1,1 +1,30 @@
-//! x
+//! The three programs. Each function here is one `main`; nothing else is public.
+
+mod commands;
+mod daemons;
+mod fleet;
+mod home;
+mod interrupts;
+mod output;
+mod program;
+mod progress;
+mod run;
+mod settings;
+mod text_file;
+
+use std::process::ExitCode;
+
+#[doc(hidden)]
+pub fn agbctl() -> ExitCode {
+    program::main("warn", commands::Args::execute)
+}
+
+#[doc(hidden)]
+pub fn coordinator() -> ExitCode {
+    program::main("info", daemons::coordinator::Args::serve)
+}
+
+#[doc(hidden)]
+pub fn agent() -> ExitCode {
+    program::main("info", daemons::agent::Args::serve)
+}

@@ -1,0 +1,67 @@
+//! `agbctl burn` and `agbctl build`.
+
+use std::num::NonZeroU32;
+use std::path::Path;
+
+use agb_git::Checkout;
+use agb_proto::v1::SubmitIssuesRequest;
+use anyhow::{Context, Result};
+
+use crate::home::Home;
+use crate::output::Format;
+use crate::program::Verdict;
+use crate::run::Order;
+
+#[derive(clap::Args)]
+pub(super) struct BurnArgs {
+    /// The project [default: the one whose checkout this is, or the only one]
+    #[arg(long, value_name = "OWNER/NAME")]
+    repo: Option<String>,
+    /// Build at most this many issues at once
+    #[arg(long, value_name = "N")]
+    slots: Option<NonZeroU32>,
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(clap::Args)]
+pub(super) struct BuildArgs {
+    /// The issue: 821, shop#821 or acme/shop#821
+    ticket: String,
+    /// The project, if TICKET does not name it
+    #[arg(long, value_name = "OWNER/NAME")]
+    repo: Option<String>,
+    #[command(flatten)]
+    format: Format,
+}
+
+impl BurnArgs {
+    pub(super) async fn execute(self, home: &Home) -> Result<Verdict> {
+        let request = SubmitIssuesRequest { slots: self.slots.map(u32::from), ..from_here(self.repo).await };
+        Order::Issues(request).run_and_report(home, self.format).await
+    }
+}
+
+impl BuildArgs {
+    pub(super) async fn execute(self, home: &Home) -> Result<Verdict> {
+        let (project, number) = self.ticket.rsplit_once('#').unwrap_or(("", &self.ticket));
+        let number = number.parse().ok().with_context(|| {
+            format!("{:?} is not an issue; write 821, shop#821 or acme/shop#821", self.ticket)
+        })?;
+        let project = Some(project.to_owned()).filter(|it| !it.is_empty()).or(self.repo);
+        let request = SubmitIssuesRequest { issue: Some(number), ..from_here(project).await };
+        Order::Issues(request).run_and_report(home, self.format).await
+    }
+}
+
+/// A request with what the current folder says of the project and of its owner.
+async fn from_here(project: Option<String>) -> SubmitIssuesRequest {
+    let here = Path::new(".");
+    let origin_url = async { Checkout::containing(here).await.ok()?.origin_url().await.ok()? };
+    SubmitIssuesRequest {
+        project,
+        origin_url: origin_url.await,
+        author: Checkout::identity_in(here).await.ok().map(Into::into),
+        ..SubmitIssuesRequest::default()
+    }
+}

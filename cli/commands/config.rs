@@ -1,0 +1,45 @@
+//! `agbctl config`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use serde_json::json;
+
+use crate::output::{self, Format};
+use crate::program::Verdict;
+use crate::settings;
+
+#[derive(clap::Subcommand)]
+pub(super) enum Command {
+    /// Find the mistakes in a settings file
+    Check {
+        /// The file [default: agb.toml in the home]
+        file: Option<PathBuf>,
+        #[command(flatten)]
+        format: Format,
+    },
+}
+
+impl Command {
+    pub(super) fn execute(self, home: &Path) -> Result<Verdict> {
+        let Self::Check { file, format } = self;
+        let path = file.clone().unwrap_or_else(|| settings::path_in(home));
+        let is_absent = file.is_none() && !path.is_symlink() && !path.exists();
+        let parsed = settings::parse(&if is_absent { String::new() } else { settings::read(&path)? });
+        let (errors, idle) = match &parsed {
+            Ok(settings) => (Vec::new(), settings.without_effect()),
+            Err(error) => (error.to_string().lines().map(str::to_owned).collect(), Vec::new()),
+        };
+        format.print(&json!({ "ok": parsed.is_ok(), "errors": errors, "withoutEffect": idle }), |_| {
+            parsed.iter().for_each(settings::warn_of_idle_keys);
+            errors.iter().for_each(output::error);
+            let verdict = match (is_absent, parsed.is_ok()) {
+                (true, _) => "does not exist, so the defaults apply",
+                (false, true) => "is valid",
+                (false, false) => "is invalid",
+            };
+            format!("{} {verdict}\n", path.display())
+        })?;
+        Ok(Verdict::good_if(parsed.is_ok()))
+    }
+}

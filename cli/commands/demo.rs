@@ -1,0 +1,116 @@
+//! `agbctl demo`: the plan in `examples/demo`, run in a scratch folder with a home of its own.
+
+use std::fs;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use agb_git::REPOSITORY_VARS;
+use anyhow::{Context, Result, ensure};
+use serde_json::json;
+
+use super::run::order_for;
+use crate::home::Home;
+use crate::output::{self, Format};
+use crate::program::Verdict;
+use crate::{run, settings};
+
+macro_rules! files {
+    ($($path:literal),*) => { [$(($path, include_str!(concat!("../../examples/demo/", $path)))),*] };
+}
+
+const FILES: [(&str, &str); 6] =
+    files!["plan.json", "builder.sh", "project/README.md", "project/test.sh", "project/lib/money.sh", "project/test/money.sh"];
+
+/// The ticket that asks for what the project does not have.
+const IMPOSSIBLE: &str = "euros";
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// Who builds the tickets
+    #[arg(long, value_enum, default_value_t = Builder::Script)]
+    provider: Builder,
+    /// Keep the scratch folder, to look around in
+    #[arg(long)]
+    keep: bool,
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Builder {
+    /// A shell script that stands in for a model
+    Script,
+    /// Claude Code, which spends your quota
+    Claude,
+}
+
+impl Args {
+    pub(super) async fn execute(self) -> Result<Verdict> {
+        let scratch = tempfile::Builder::new().prefix("agb-demo-").disable_cleanup(self.keep).tempdir();
+        let scratch = scratch.context("could not make a scratch folder")?;
+        let (dir, project) = (scratch.path(), scratch.path().join("project"));
+        let home = self.set_up(dir)?;
+        output::say(format_args!("Building four tickets for a small shop till, in {}.", dir.display()));
+        output::say(match self.provider {
+            Builder::Script => "The builder is a script, not a model. The coordinator, agent, gates and merges are real.\n",
+            Builder::Claude => "The builder is Claude Code.\n",
+        });
+
+        let order = order_for(&dir.join("plan.json"), false).await?;
+        let verdict = order.run(&home, |report| {
+            let log = git(&project, &["log", "--no-show-signature", "--format=  %h %s"])?;
+            let is_expected = report.stopped.is_none() && report.failed.keys().all(|it| it == IMPOSSIBLE);
+            let moral = match is_expected && !report.failed.is_empty() {
+                true => format!("That is the expected outcome: `{IMPOSSIBLE}` is blocked, since it needs a file that does not exist.\n"),
+                false => String::new(),
+            };
+            self.format.print(report, |it| format!("\n{}{moral}\nThe project's main branch now has:\n{log}", run::summary(it)))?;
+            Ok(Verdict::good_if(is_expected))
+        });
+        let verdict = verdict.await?;
+        output::say(match self.keep {
+            true => format!("\nLook around with: agbctl --home {} why tax", shlex::try_quote(&home.path().to_string_lossy())?),
+            false => "\nRun `agbctl demo --keep` to look around afterwards.".to_owned(),
+        });
+        Ok(verdict)
+    }
+
+    fn set_up(&self, dir: &Path) -> Result<Home> {
+        for (name, text) in FILES {
+            let path = dir.join(name);
+            fs::create_dir_all(path.parent().unwrap_or(dir))?;
+            fs::write(path, text)?;
+        }
+        let project = dir.join("project");
+        for args in [
+            &["init", "--template=", "--initial-branch=main"][..],
+            &["config", "user.name", "agb demo"],
+            &["config", "user.email", "demo@example.invalid"],
+            &["config", "core.hooksPath", "/dev/null"],
+            &["add", "--force", "."],
+            &["commit", "--no-gpg-sign", "--message", "Format money"],
+        ] {
+            git(&project, args)?;
+        }
+
+        let home = Home::open(&dir.join("home"))?;
+        let pools = match self.provider {
+            // A JSON array of strings is TOML too.
+            Builder::Script => format!("providers.script.command = {}\npools.script = {{}}", json!(["/bin/sh", dir.join("builder.sh")])),
+            Builder::Claude => "pools.claude = {}".to_owned(),
+        };
+        fs::write(settings::path_in(home.path()), format!("agent = {{ name = \"demo\", slots = 2 }}\n{pools}\n"))?;
+        Ok(home)
+    }
+}
+
+fn git(dir: &Path, args: &[&str]) -> Result<String> {
+    let mut git = Command::new("git");
+    for name in REPOSITORY_VARS {
+        git.env_remove(name);
+    }
+    let done = git.current_dir(dir).args(args).stdin(Stdio::null()).output();
+    let done = done.context("could not run git; is it installed?")?;
+    ensure!(done.status.success(), "git {} failed: {}", args[0], String::from_utf8_lossy(&done.stderr));
+    Ok(String::from_utf8_lossy(&done.stdout).into_owned())
+}

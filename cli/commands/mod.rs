@@ -1,0 +1,80 @@
+//! `agbctl`, one file for each command.
+
+mod burn;
+mod cancel;
+mod config;
+mod demo;
+mod leases;
+mod logs;
+mod pool;
+mod run;
+mod status;
+mod validate;
+mod why;
+
+use anyhow::Result;
+
+use crate::home::HomeArg;
+use crate::program::Verdict;
+
+/// Drains a queue of tickets with coding CLIs. Start with `agbctl demo`.
+#[derive(clap::Parser)]
+#[command(name = "agbctl", version, after_help = AFTER_HELP)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    home: HomeArg,
+    #[command(subcommand)]
+    command: Command,
+}
+
+const AFTER_HELP: &str = "Exit status: 0 done, 1 could not do the job, 2 ran and the verdict is bad.";
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Run a plan on a scratch project, with no account
+    Demo(demo::Args),
+    /// Run a plan, or resume it
+    Run(run::Args),
+    /// Build a project's ready issues, each to a pull request
+    Burn(burn::BurnArgs),
+    /// Build one issue to a pull request
+    Build(burn::BuildArgs),
+    /// Find every mistake in a plan
+    Validate(validate::Args),
+    /// Show the agents, pools, runs and tickets
+    Status(status::Args),
+    /// Show where a ticket stands, and how it got there
+    Why(why::Args),
+    /// Show what a ticket's builders and gates printed
+    Logs(logs::Args),
+    /// Show the live leases, or follow their stream
+    Leases(leases::Args),
+    /// Give up on a ticket, or stop a run
+    Cancel(cancel::Args),
+    /// Drain, pause or resume dispatch
+    #[command(subcommand)]
+    Pool(pool::Command),
+    /// Check agb.toml
+    #[command(subcommand)]
+    Config(config::Command),
+}
+
+impl Args {
+    pub(crate) async fn execute(self) -> Result<Verdict> {
+        let home = &self.home;
+        match self.command {
+            Command::Demo(args) => args.execute().await,
+            Command::Run(args) => args.execute(home).await,
+            Command::Burn(args) => args.execute(&home.open()?).await,
+            Command::Build(args) => args.execute(&home.open()?).await,
+            Command::Validate(args) => args.execute(&home.path()?).await,
+            Command::Status(args) => args.execute(&home.open()?).await,
+            Command::Why(args) => args.execute(&home.open()?).await,
+            Command::Logs(args) => args.execute(&home.open()?).await,
+            Command::Leases(args) => args.execute(&home.open()?).await,
+            Command::Cancel(args) => args.execute(&home.open()?).await,
+            Command::Pool(command) => command.execute(&home.open()?).await,
+            Command::Config(command) => command.execute(&home.path()?),
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! `agbctl pool`.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use agb_git::Checkout;
+use agb_proto::v1::{DrainRequest, GetStatusRequest, SetPausedRequest};
+use anyhow::Result;
+use serde_json::json;
+
+use super::status;
+use crate::fleet::{Fleet, reader};
+use crate::home::Home;
+use crate::output::{self, Format};
+use crate::program::Verdict;
+
+#[derive(clap::Subcommand)]
+pub(super) enum Command {
+    /// Show each pool's use and cap
+    Status(Format),
+    /// Stop all work, keep what it made, and settle every lease. Runs can be resumed
+    Drain(DrainArgs),
+    /// Start nothing new, and let running work finish
+    Pause(Scope),
+    /// Undo `pause` or `drain --hold`
+    Resume(Scope),
+}
+
+#[derive(clap::Args)]
+pub(super) struct Scope {
+    /// One machine, and not the whole fleet
+    #[arg(long, value_name = "NAME")]
+    agent: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub(super) struct DrainArgs {
+    /// A checkout to clear of what a crash left in it [default: this one]
+    repo: Option<PathBuf>,
+    /// How long agents have to hand in their work
+    #[arg(long, value_name = "TIME", default_value = "5s", value_parser = humantime::parse_duration)]
+    grace: Duration,
+    /// Let running work finish
+    #[arg(long, conflicts_with = "grace")]
+    wait: bool,
+    /// Stay paused until `pool resume`
+    #[arg(long)]
+    hold: bool,
+    #[command(flatten)]
+    scope: Scope,
+    /// Print JSON, as it always does
+    #[arg(long)]
+    json: bool,
+}
+
+impl Command {
+    pub(super) async fn execute(self, home: &Home) -> Result<Verdict> {
+        match self {
+            Self::Status(format) => {
+                let request = GetStatusRequest { brief: true };
+                let pools = reader::ask(home, async |client| client.get_status(request).await).await?.pools;
+                format.print(&json!({ "pools": pools }), |_| status::pools(&pools))?;
+            }
+            Self::Drain(args) => args.drain(home).await?,
+            Self::Pause(scope) => scope.set_paused(home, true).await?,
+            Self::Resume(scope) => scope.set_paused(home, false).await?,
+        }
+        Ok(Verdict::Good)
+    }
+}
+
+impl Scope {
+    async fn set_paused(self, home: &Home, paused: bool) -> Result<()> {
+        let request = SetPausedRequest { paused, agent: self.agent.clone() };
+        Fleet::visit(home, async |fleet| fleet.client.set_paused(request.clone()).await).await?;
+        let (subject, state) = (self.agent.as_deref().unwrap_or("the pool"), if paused { "paused" } else { "active" });
+        output::print(format!("{subject} is {state}\n"))
+    }
+}
+
+impl DrainArgs {
+    async fn drain(self, home: &Home) -> Result<()> {
+        let checkout = match &self.repo {
+            Some(repo) => Some(Checkout::containing(repo).await?),
+            None => Checkout::containing(Path::new(".")).await.ok(),
+        };
+        let request = DrainRequest {
+            repo: checkout.map(|it| it.root().display().to_string()),
+            grace_ms: self.grace.as_millis().try_into()?,
+            wait: self.wait,
+            agent: self.scope.agent,
+            hold: self.hold,
+        };
+        let drained = Fleet::visit(home, async |fleet| {
+            let mut drained = fleet.client.drain(request.clone()).await?.into_inner();
+            // Hosting a coordinator has already begun to settle what a crash left.
+            drained.drained_leases = drained.drained_leases.max(fleet.inherited_leases() as u32);
+            Ok(drained)
+        });
+        output::print(serde_json::to_string(&drained.await?)? + "\n")
+    }
+}

@@ -1,0 +1,102 @@
+//! `agbctl status`.
+
+use std::time::Duration;
+
+use agb_proto::v1::{AgentView, GetStatusRequest, PoolView, RunView, Status, TicketView};
+use anyhow::Result;
+use console::{Term, style};
+
+use crate::fleet::reader;
+use crate::home::Home;
+use crate::output::{self, Format, table};
+use crate::program::Verdict;
+
+const WATCH_PAUSE: Duration = Duration::from_millis(500);
+/// How many of the runs that have ended are shown.
+const RECENT_RUNS: usize = 3;
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// Keep it up to date
+    #[arg(long, short)]
+    watch: bool,
+    /// Show every run, and not only those under way and the last three
+    #[arg(long, short)]
+    all: bool,
+    #[command(flatten)]
+    format: Format,
+}
+
+impl Args {
+    pub(super) async fn execute(self, home: &Home) -> Result<Verdict> {
+        let (terminal, mut shown) = (Term::stdout(), String::new());
+        loop {
+            let status = reader::ask(home, async |it| it.get_status(GetStatusRequest::default()).await).await?;
+            let text = self.format.render(&status, |status| self.in_words(status))?;
+            if !self.watch {
+                return output::print(text).map(|()| Verdict::Good);
+            }
+            if text != shown {
+                if terminal.is_term() && !self.format.json {
+                    terminal.clear_screen()?;
+                }
+                output::stream(&text)?;
+                shown = text;
+            }
+            tokio::time::sleep(WATCH_PAUSE).await;
+            reader::await_news(home).await;
+        }
+    }
+
+    fn in_words(&self, status: &Status) -> String {
+        let mut head = match &status.coordinator {
+            None => "No coordinator is running. This is the stored state.\n".to_owned(),
+            Some(it) if it.embedded => format!("The coordinator is {}, inside an agbctl command.\n", it.state),
+            Some(it) => format!("The coordinator is {}.\n", it.state),
+        };
+        head.extend(status.problems.iter().map(|it| format!("{} {it}\n", style("problem:").red().bold())));
+
+        let has_ended = |run: &RunView| ["stopped", "finished"].contains(&run.state.as_str());
+        let older = status.runs.iter().filter(|run| has_ended(run)).rev().skip(RECENT_RUNS);
+        let hidden: Vec<_> = older.filter(|_| !self.all).map(|run| &run.id).collect();
+        let runs = status.runs.iter().filter(|it| !hidden.contains(&&it.id));
+        let mut sections = vec![head, agents(&status.agents), pools(&status.pools)];
+        sections.extend(runs.map(|it| run(it, &status.tickets)));
+        if !hidden.is_empty() {
+            sections.push(format!("Earlier runs: {}. `--all` shows them.\n", hidden.len()));
+        }
+        sections.retain(|section| !section.is_empty());
+        sections.join("\n")
+    }
+}
+
+pub(super) fn agents(agents: &[AgentView]) -> String {
+    let gb = |amount: Option<f64>| amount.map_or("-".to_owned(), |it| format!("{it:.1} GB"));
+    let row = |agent: &AgentView| {
+        [
+            agent.name.clone(),
+            if agent.online { agent.state.to_lowercase() } else { "offline".to_owned() },
+            format!("{}/{}", agent.slots_in_use, agent.slots),
+            gb(agent.disk_free_gb),
+            gb(agent.memory_available_gb),
+            agent.agent_processes.map_or("-".to_owned(), |it| it.to_string()),
+        ]
+    };
+    table(["AGENT", "STATE", "SLOTS", "DISK FREE", "MEMORY FREE", "PROCESSES"], agents.iter().map(row))
+}
+
+pub(super) fn pools(pools: &[PoolView]) -> String {
+    let row = |pool: &PoolView| [pool.name.clone(), pool.family.clone(), format!("{}/{}", pool.in_use, pool.cap)];
+    table(["POOL", "FAMILY", "CALLS"], pools.iter().map(row))
+}
+
+fn run(run: &RunView, tickets: &[TicketView]) -> String {
+    let RunView { id, state, source, repo, base, delivered, total, .. } = run;
+    let why = run.reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
+    let rows = tickets.iter().filter(|ticket| ticket.run_id == *id).map(|ticket| {
+        [format!("  {}", ticket.id), output::phase(&ticket.phase).to_string(), ticket.reason.clone()]
+    });
+    let title = style(format!("Run {id}")).bold();
+    let head = format!("{title}: {state}{why}, {delivered} of {total} done\n  {source}, on {base} of {repo}\n");
+    head + &output::columns(rows)
+}

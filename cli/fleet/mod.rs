@@ -1,0 +1,149 @@
+//! How a command reaches the coordinator of its home.
+//!
+//! One that is running is used. If there is none, whoever takes the coordinator's lock stands in
+//! for it: as its [`host`] for a command that has work, or as a [`reader`] of its store.
+
+mod host;
+pub(crate) mod reader;
+
+use std::time::Duration;
+
+use agb_proto::v1::GetStatusRequest;
+use agb_proto::v1::operator_service_client::OperatorServiceClient;
+use anyhow::{Result, bail};
+use tokio::time::Instant;
+use tonic::transport::Channel;
+use tonic::{Code, Status};
+
+use self::host::Embedded;
+pub(crate) use self::host::ORPHANED;
+use crate::home::{Home, Lock, Role};
+use crate::interrupts::Interrupts;
+
+pub(crate) type Client = OperatorServiceClient<Channel>;
+
+const RETRY_PAUSE: Duration = Duration::from_millis(25);
+/// How long a coordinator may take to start or to stop.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+/// A coordinator that takes work.
+pub(crate) struct Fleet {
+    pub(crate) client: Client,
+    home: Home,
+    kind: Kind,
+}
+
+enum Kind {
+    Standing,
+    /// Another command hosts it.
+    Guest,
+    Hosted(Box<Embedded>),
+}
+
+enum Found {
+    Running(Client),
+    Nobody(Lock),
+}
+
+impl Fleet {
+    pub(crate) async fn engage(home: &Home) -> Result<Self> {
+        let deadline = Instant::now() + PATIENCE;
+        let (client, kind) = loop {
+            match find(home).await? {
+                Found::Nobody(lock) => {
+                    let embedded = Box::new(Embedded::start(home, lock).await?);
+                    break (client(agb_proto::local::connect(home.path()).await?), Kind::Hosted(embedded));
+                }
+                Found::Running(mut client) => match client.get_status(GetStatusRequest { brief: true }).await {
+                    Ok(status) => {
+                        let is_embedded = status.into_inner().coordinator.is_some_and(|it| it.embedded);
+                        break (client, if is_embedded { Kind::Guest } else { Kind::Standing });
+                    }
+                    Err(status) if is_passing(&status) && Instant::now() < deadline => pause().await,
+                    Err(status) => return Err(status.into()),
+                },
+            }
+        };
+        Ok(Self { client, home: home.clone(), kind })
+    }
+
+    /// Makes one call on a fleet, and leaves it.
+    pub(crate) async fn visit<T>(home: &Home, call: impl AsyncFn(&mut Self) -> Result<T, Status>) -> Result<T> {
+        let mut interrupts = Interrupts::listen()?;
+        let mut fleet = interrupts.unless(Self::engage(home)).await?;
+        let answer = interrupts.unless(fleet.call(call)).await;
+        fleet.leave(&mut interrupts).await?;
+        answer
+    }
+
+    /// Makes a call that is safe to repeat, until a coordinator answers it.
+    pub(crate) async fn call<T>(&mut self, call: impl AsyncFn(&mut Self) -> Result<T, Status>) -> Result<T> {
+        let deadline = Instant::now() + PATIENCE;
+        loop {
+            match call(self).await {
+                Err(status) if is_passing(&status) && Instant::now() < deadline => self.reconnect().await?,
+                answer => return Ok(answer?),
+            }
+        }
+    }
+
+    /// Gets ready to try again. A host that has gone is replaced, but a daemon is left to come back.
+    pub(crate) async fn reconnect(&mut self) -> Result<()> {
+        pause().await;
+        match self.kind {
+            Kind::Guest => *self = Self::engage(&self.home).await?,
+            // The channel dials again by itself.
+            Kind::Standing | Kind::Hosted(_) => {}
+        }
+        Ok(())
+    }
+
+    /// Whether a run goes on when this process has ended.
+    pub(crate) fn outlives_command(&self) -> bool {
+        !matches!(self.kind, Kind::Hosted(_))
+    }
+
+    /// The leases that were live when this command began to host the coordinator.
+    pub(crate) fn inherited_leases(&self) -> usize {
+        match &self.kind {
+            Kind::Hosted(embedded) => embedded.inherited_leases,
+            Kind::Standing | Kind::Guest => 0,
+        }
+    }
+
+    /// Leaves nothing running that this command started.
+    pub(crate) async fn leave(self, interrupts: &mut Interrupts) -> Result<()> {
+        drop(self.client);
+        match self.kind {
+            Kind::Hosted(embedded) => embedded.close(interrupts).await,
+            Kind::Standing | Kind::Guest => Ok(()),
+        }
+    }
+}
+
+/// Whether a call failed for want of a coordinator, and was not refused by one.
+pub(crate) fn is_passing(status: &Status) -> bool {
+    status.code() == Code::Unavailable || std::error::Error::source(status).is_some()
+}
+
+async fn find(home: &Home) -> Result<Found> {
+    let deadline = Instant::now() + PATIENCE;
+    while Instant::now() < deadline {
+        if let Ok(channel) = agb_proto::local::connect(home.path()).await {
+            return Ok(Found::Running(client(channel)));
+        }
+        if let Some(lock) = home.try_lock(Role::Coordinator)? {
+            return Ok(Found::Nobody(lock));
+        }
+        pause().await;
+    }
+    bail!("a process holds {}/coordinator.lock and does not answer; end it", home.path().display())
+}
+
+fn client(channel: Channel) -> Client {
+    Client::new(channel).max_decoding_message_size(agb_proto::MAX_OPERATOR_MESSAGE_BYTES)
+}
+
+async fn pause() {
+    tokio::time::sleep(RETRY_PAUSE).await;
+}

@@ -1,0 +1,101 @@
+//! Results on stdout, and everything else on stderr.
+
+use std::fmt::Display;
+use std::io::{self, IsTerminal, Write};
+
+use agb_model::text::printable;
+use anyhow::{Context, Result};
+use console::{Alignment, StyledObject, measure_text_width, pad_str, style};
+use serde::Serialize;
+
+#[derive(Debug, Clone, Copy, clap::Args)]
+pub(crate) struct Format {
+    /// Print JSON
+    #[arg(long)]
+    pub(crate) json: bool,
+}
+
+impl Format {
+    /// JSON also when stdout is not a terminal.
+    pub(crate) fn for_reader(self) -> Self {
+        Self { json: self.json || !io::stdout().is_terminal() }
+    }
+
+    pub(crate) fn render<T: Serialize>(self, value: &T, in_words: impl FnOnce(&T) -> String) -> Result<String> {
+        Ok(if self.json { serde_json::to_string(value)? + "\n" } else { in_words(value) })
+    }
+
+    pub(crate) fn print<T: Serialize>(self, value: &T, in_words: impl FnOnce(&T) -> String) -> Result<()> {
+        print(self.render(value, in_words)?)
+    }
+}
+
+/// Nobody reads stdout any more. That ends a stream, and is no failure.
+#[derive(Debug, thiserror::Error)]
+#[error("the output was closed")]
+pub(crate) struct ReaderGone;
+
+/// Prints a result. The exit status is the same whether or not it is read.
+pub(crate) fn print(text: impl AsRef<[u8]>) -> Result<()> {
+    stream(text).or_else(|error| if error.is::<ReaderGone>() { Ok(()) } else { Err(error) })
+}
+
+/// Prints one more piece of something that goes on for as long as it is read.
+pub(crate) fn stream(text: impl AsRef<[u8]>) -> Result<()> {
+    let mut stdout = io::stdout().lock();
+    match stdout.write_all(text.as_ref()).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Err(ReaderGone.into()),
+        written => written.context("could not write the output"),
+    }
+}
+
+pub(crate) fn say(line: impl Display) {
+    _ = writeln!(io::stderr(), "{}", printable(&line.to_string()));
+}
+
+pub(crate) fn warn(message: impl Display) {
+    labelled(style("warning:").yellow(), message);
+}
+
+pub(crate) fn error(message: impl Display) {
+    labelled(style("error:").red(), message);
+}
+
+fn labelled(label: StyledObject<&str>, message: impl Display) {
+    _ = writeln!(io::stderr(), "{} {}", label.bold().for_stderr(), printable(&message.to_string()));
+}
+
+/// A ticket's phase, in the colour of how it is going.
+pub(crate) fn phase(word: &str) -> StyledObject<&str> {
+    match word {
+        "merged" | "in-review" | "opened" => style(word).green(),
+        "failed" | "blocked" => style(word).red(),
+        "paused" | "parked" | "cancelled" => style(word).yellow(),
+        "pending" | "waiting" => style(word).dim(),
+        _ => style(word).cyan(),
+    }
+}
+
+/// The time of day in an RFC 3339 time, which is UTC.
+pub(crate) fn clock(time: &str) -> &str {
+    time.get(11..19).unwrap_or(time)
+}
+
+/// Rows in columns that are as wide as their widest cell.
+pub(crate) fn columns<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
+    let rows: Vec<_> = rows.into_iter().collect();
+    let widest = |column| rows.iter().map(|row: &[String; N]| measure_text_width(&row[column])).max();
+    let widths: [usize; N] = std::array::from_fn(|column| widest(column).unwrap_or(0));
+    let line = |row: &[String; N]| {
+        let cells = row.iter().zip(widths).map(|(cell, width)| pad_str(cell, width, Alignment::Left, None));
+        format!("{}\n", cells.collect::<Vec<_>>().join("  ").trim_end())
+    };
+    rows.iter().map(line).collect()
+}
+
+/// Rows under their headings, or nothing if there are none.
+pub(crate) fn table<const N: usize>(headings: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
+    let mut rows = rows.into_iter().peekable();
+    let headings = rows.peek().map(|_| headings.map(|it| style(it).bold().to_string()));
+    columns(headings.into_iter().chain(rows))
+}

@@ -1,0 +1,83 @@
+//! A run's progress on stderr: a line for each event, and on a terminal a live board below them.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use agb_proto::v1::{RunUpdate, TicketView};
+use console::{Term, truncate_str};
+use indicatif::{ProgressBar, ProgressStyle};
+
+use crate::output;
+
+const MAX_BOARD_ROWS: usize = 12;
+
+pub(crate) struct Progress {
+    board: ProgressBar,
+    /// The time of the latest note, and the notes shown for that time. A new stream repeats them.
+    shown: (String, BTreeSet<(String, String)>),
+    /// What was last said of a standstill.
+    standstill: String,
+}
+
+impl Progress {
+    pub(crate) fn new() -> Self {
+        let style = ProgressStyle::with_template("{spinner} {pos}/{len} {bar:30} {elapsed}\n{msg}");
+        let board = ProgressBar::new(0).with_style(style.expect("the template is valid"));
+        if !board.is_hidden() {
+            board.enable_steady_tick(Duration::from_millis(120));
+        }
+        Self { board, shown: Default::default(), standstill: String::new() }
+    }
+
+    pub(crate) fn say(&self, line: impl std::fmt::Display) {
+        self.board.suspend(|| output::say(line));
+    }
+
+    pub(crate) fn lose_link(&mut self) {
+        self.stand_still("lost the coordinator; waiting for it".to_owned());
+    }
+
+    pub(crate) fn show(&mut self, update: &RunUpdate) {
+        for note in &update.notes {
+            if note.at > self.shown.0 {
+                self.shown = (note.at.clone(), BTreeSet::new());
+            }
+            if note.at == self.shown.0 && self.shown.1.insert((note.ticket.clone(), note.text.clone())) {
+                self.say(format_args!("{}: {}", note.ticket, note.text));
+            }
+        }
+        if let Some(run) = &update.run {
+            self.board.set_length(run.total.into());
+            self.board.set_position((run.delivered + run.abandoned).into());
+        }
+        self.board.set_message(board(&update.foreground));
+        if self.board.is_hidden() {
+            let is_idle = update.report.is_none() && update.foreground.iter().all(|it| it.agent.is_none());
+            let held_up = update.foreground.iter().find(|it| it.is_held_up).filter(|_| is_idle);
+            self.stand_still(held_up.map(|it| format!("{}: {}", it.id, it.reason)).unwrap_or_default());
+        }
+    }
+
+    fn stand_still(&mut self, why: String) {
+        // A reason may hold a measurement, which changes all the time.
+        let gist = |text: &str| text.replace(|c: char| c.is_ascii_digit(), "");
+        if gist(&why) != gist(&self.standstill) && !why.is_empty() {
+            self.say(&why);
+        }
+        self.standstill = why;
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        self.board.finish_and_clear();
+    }
+}
+
+fn board(tickets: &[TicketView]) -> String {
+    let rows = tickets.iter().take(MAX_BOARD_ROWS).map(|ticket| {
+        [ticket.id.clone(), output::phase(&ticket.phase).for_stderr().to_string(), ticket.reason.clone()]
+    });
+    let (table, width) = (output::columns(rows), usize::from(Term::stderr().size().1));
+    table.lines().map(|line| truncate_str(line, width, "…")).collect::<Vec<_>>().join("\n")
+}

@@ -1,0 +1,144 @@
+//! A run in the foreground: handing it to a fleet, following it, and reporting on it.
+
+use std::time::Duration;
+
+use agb_proto::v1::{Admission, CancelRequest, RunReport, SubmitIssuesRequest, SubmitPlanRequest, WatchRunRequest};
+use anyhow::{Result, bail};
+use tonic::Status;
+
+use crate::fleet::{Fleet, ORPHANED, is_passing};
+use crate::home::Home;
+use crate::interrupts::{Interrupt, Interrupts};
+use crate::output::{self, Format};
+use crate::program::Verdict;
+use crate::progress::Progress;
+
+/// How long an interrupted command waits to learn whether its run has started.
+const ADMISSION_PATIENCE: Duration = Duration::from_secs(2);
+
+pub(crate) enum Order {
+    Plan(SubmitPlanRequest),
+    Issues(SubmitIssuesRequest),
+}
+
+impl Order {
+    pub(crate) async fn run_and_report(&self, home: &Home, format: Format) -> Result<Verdict> {
+        self.run(home, |report| {
+            format.for_reader().print(report, summary)?;
+            Ok(Verdict::good_if(report.failed.is_empty() && report.stopped.is_none()))
+        })
+        .await
+    }
+
+    /// `conclude` gets the report as soon as there is one, since a host may have to stay on.
+    pub(crate) async fn run(&self, home: &Home, conclude: impl FnOnce(&RunReport) -> Result<Verdict>) -> Result<Verdict> {
+        let mut interrupts = Interrupts::listen()?;
+        let mut fleet = interrupts.unless(Fleet::engage(home)).await?;
+        let verdict = self.see_through(&mut fleet, &mut interrupts).await.and_then(|it| conclude(&it));
+        let left = fleet.leave(&mut interrupts).await;
+        verdict.and_then(|verdict| left.map(|()| verdict))
+    }
+
+    async fn see_through(&self, fleet: &mut Fleet, interrupts: &mut Interrupts) -> Result<RunReport> {
+        loop {
+            let (admission, interrupt) = self.submit(fleet, interrupts).await?;
+            admission.warnings.iter().for_each(output::warn);
+            admission.notices.iter().for_each(output::say);
+            let mut run = Followed { id: admission.run_id, progress: Progress::new(), is_stopping: false };
+            let report = run.follow(fleet, interrupts, interrupt).await?;
+            if run.is_stopping || report.stopped.as_deref() != Some(ORPHANED) {
+                return Ok(report);
+            }
+        }
+    }
+
+    async fn submit(&self, fleet: &mut Fleet, interrupts: &mut Interrupts) -> Result<(Admission, Option<Interrupt>)> {
+        let mut submit = std::pin::pin!(fleet.call(async |fleet| match self {
+            Self::Plan(plan) => fleet.client.submit_plan(plan.clone()).await,
+            Self::Issues(issues) => fleet.client.submit_issues(issues.clone()).await,
+        }));
+        let interrupt = tokio::select! {
+            admission = &mut submit => return Ok((admission?.into_inner(), None)),
+            interrupt = interrupts.next() => interrupt,
+        };
+        match tokio::time::timeout(ADMISSION_PATIENCE, submit).await {
+            Ok(admission) => Ok((admission?.into_inner(), Some(interrupt))),
+            Err(_) => bail!("interrupted"),
+        }
+    }
+}
+
+struct Followed {
+    id: String,
+    progress: Progress,
+    is_stopping: bool,
+}
+
+impl Followed {
+    async fn follow(&mut self, fleet: &mut Fleet, interrupts: &mut Interrupts, mut interrupt: Option<Interrupt>) -> Result<RunReport> {
+        loop {
+            let id = &self.id;
+            match interrupt {
+                None => {}
+                Some(Interrupt::Terminate) if fleet.outlives_command() => {
+                    bail!("terminated; the run goes on, and `agbctl cancel {id}` stops it")
+                }
+                Some(_) if self.is_stopping => bail!("interrupted again; run {id} may not have stopped yet"),
+                Some(_) => {
+                    self.progress.say("stopping; the same command resumes the run");
+                    self.is_stopping = true;
+                }
+            }
+            tokio::select! {
+                report = self.await_report(fleet) => return report,
+                next = interrupts.next() => interrupt = Some(next),
+            }
+        }
+    }
+
+    async fn await_report(&mut self, fleet: &mut Fleet) -> Result<RunReport> {
+        loop {
+            match self.watch(fleet).await {
+                Err(status) if is_passing(&status) => {
+                    self.progress.lose_link();
+                    fleet.reconnect().await?;
+                }
+                report => return Ok(report?),
+            }
+        }
+    }
+
+    async fn watch(&mut self, fleet: &mut Fleet) -> Result<RunReport, Status> {
+        if self.is_stopping {
+            fleet.client.cancel(CancelRequest { target: self.id.clone(), reason: "interrupted".to_owned() }).await?;
+        }
+        let mut updates = fleet.client.watch_run(WatchRunRequest { run_id: self.id.clone() }).await?.into_inner();
+        while let Some(update) = updates.message().await? {
+            self.progress.show(&update);
+            if let Some(report) = update.report {
+                return Ok(report);
+            }
+        }
+        Err(Status::unavailable("the coordinator hung up"))
+    }
+}
+
+pub(crate) fn summary(report: &RunReport) -> String {
+    let merged = report.merged.iter().map(|ticket| ("merged", ticket, ""));
+    let others = [("opened", &report.opened), ("failed", &report.failed), ("waiting", &report.waiting)];
+    let others = others.into_iter().flat_map(|(word, tickets)| {
+        tickets.iter().map(move |(ticket, detail)| (word, ticket, detail.as_str()))
+    });
+    let rows = merged.chain(others);
+    let mut text = output::columns(rows.map(|(word, ticket, detail)| {
+        [output::phase(word).to_string(), ticket.clone(), detail.to_owned()]
+    }));
+    let calls: Vec<_> = report.requests.iter().map(|(pool, calls)| format!("{calls} to {pool}")).collect();
+    if !calls.is_empty() {
+        text += &format!("Model calls: {}.\n", calls.join(", "));
+    }
+    if let Some(reason) = &report.stopped {
+        text += &format!("The run stopped: {reason}. The same command resumes it.\n");
+    }
+    text
+}

@@ -1,0 +1,60 @@
+//! A home's `agb.toml`: read once by a command, and again whenever it changes by whatever serves.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use agb_model::settings::{Sandbox, Settings};
+use agb_model::text::listing;
+use anyhow::{Context, Result, ensure};
+
+use crate::{output, text_file};
+
+const MAX_BYTES: u64 = 1 << 20;
+const RELOAD_PAUSE: Duration = Duration::from_secs(1);
+
+pub(crate) fn path_in(home: &Path) -> PathBuf {
+    home.join("agb.toml")
+}
+
+/// The settings of `home`, which need not have a file.
+pub(crate) fn load(home: &Path) -> Result<Settings> {
+    let path = path_in(home);
+    let text = if path.is_symlink() || path.exists() { read(&path)? } else { String::new() };
+    parse(&text).with_context(|| path.display().to_string())
+}
+
+pub(crate) fn read(path: &Path) -> Result<String> {
+    text_file::read(path, MAX_BYTES)
+}
+
+pub(crate) fn parse(text: &str) -> Result<Settings> {
+    let settings = Settings::parse(text)?;
+    ensure!(
+        settings.agent.sandbox != Some(Sandbox::Required),
+        "agent.sandbox: this version has no sandbox, so it cannot be required"
+    );
+    Ok(settings)
+}
+
+pub(crate) fn warn_of_idle_keys(settings: &Settings) {
+    let keys = settings.without_effect();
+    if !keys.is_empty() {
+        output::warn(format_args!("these settings have no effect in this version: {}", listing(&keys)));
+    }
+}
+
+/// Calls `take` each time that the file comes to say something else than `current`.
+pub(crate) async fn watch(home: &Path, current: Settings, mut take: impl AsyncFnMut(Result<Settings, String>)) -> ! {
+    let mut taken = Ok(current);
+    let mut last_seen = taken.clone();
+    loop {
+        tokio::time::sleep(RELOAD_PAUSE).await;
+        let seen = load(home).map_err(|error| format!("keeping the last good settings: {error:#}"));
+        // An editor may be halfway through saving, so a change counts when it is seen twice.
+        if seen == last_seen && seen != taken {
+            taken = seen.clone();
+            take(seen.clone()).await;
+        }
+        last_seen = seen;
+    }
+}

@@ -1,0 +1,1 @@
+expect 12.05 money 1205

@@ -76,9 +76,10 @@ pub(crate) fn phase(word: &str) -> StyledObject<&str> {
     }
 }
 
-/// The time of day in an RFC 3339 time, which is UTC.
-pub(crate) fn clock(time: &str) -> &str {
-    time.get(11..19).unwrap_or(time)
+/// An RFC 3339 time, in this machine's time zone.
+pub(crate) fn time(time: &str) -> String {
+    let local = |it: jiff::Timestamp| it.to_zoned(jiff::tz::TimeZone::system()).strftime("%b %d %T").to_string();
+    time.parse().map_or_else(|_| time.to_owned(), local)
 }
 
 /// Rows in columns that are as wide as their widest cell.

@@ -1,6 +1,5 @@
 //! A run's progress on stderr: a line for each event, and on a terminal a live board below them.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use agb_proto::v1::{RunUpdate, TicketView};
@@ -13,8 +12,6 @@ const MAX_BOARD_ROWS: usize = 12;
 
 pub(crate) struct Progress {
     board: ProgressBar,
-    /// The time of the latest note, and the notes shown for that time. A new stream repeats them.
-    shown: (String, BTreeSet<(String, String)>),
     /// What was last said of a standstill.
     standstill: String,
 }
@@ -26,7 +23,7 @@ impl Progress {
         if !board.is_hidden() {
             board.enable_steady_tick(Duration::from_millis(120));
         }
-        Self { board, shown: Default::default(), standstill: String::new() }
+        Self { board, standstill: String::new() }
     }
 
     pub(crate) fn say(&self, line: impl std::fmt::Display) {
@@ -39,12 +36,7 @@ impl Progress {
 
     pub(crate) fn show(&mut self, update: &RunUpdate) {
         for note in &update.notes {
-            if note.at > self.shown.0 {
-                self.shown = (note.at.clone(), BTreeSet::new());
-            }
-            if note.at == self.shown.0 && self.shown.1.insert((note.ticket.clone(), note.text.clone())) {
-                self.say(format_args!("{}: {}", note.ticket, note.text));
-            }
+            self.say(format_args!("{}: {}", note.ticket, note.text));
         }
         if let Some(run) = &update.run {
             self.board.set_length(run.total.into());
@@ -53,7 +45,7 @@ impl Progress {
         self.board.set_message(board(&update.foreground));
         if self.board.is_hidden() {
             let is_idle = update.report.is_none() && update.foreground.iter().all(|it| it.agent.is_none());
-            let held_up = update.foreground.iter().find(|it| it.is_held_up).filter(|_| is_idle);
+            let held_up = update.foreground.iter().find(|it| it.held_up).filter(|_| is_idle);
             self.stand_still(held_up.map(|it| format!("{}: {}", it.id, it.reason)).unwrap_or_default());
         }
     }

@@ -6,13 +6,15 @@ use agb_proto::v1::{Admission, CancelRequest, RunReport, SubmitIssuesRequest, Su
 use anyhow::{Result, bail};
 use tonic::Status;
 
-use crate::fleet::{Fleet, ORPHANED, is_passing};
+use crate::fleet::{Fleet, is_passing};
 use crate::home::Home;
 use crate::interrupts::{Interrupt, Interrupts};
 use crate::output::{self, Format};
 use crate::program::Verdict;
 use crate::progress::Progress;
 
+/// Why a run was stopped by a new host. A command that was following it starts it again.
+const ORPHANED: &str = "its coordinator ended";
 /// How long an interrupted command waits to learn whether its run has started.
 const ADMISSION_PATIENCE: Duration = Duration::from_secs(2);
 
@@ -33,7 +35,7 @@ impl Order {
     /// `conclude` gets the report as soon as there is one, since a host may have to stay on.
     pub(crate) async fn run(&self, home: &Home, conclude: impl FnOnce(&RunReport) -> Result<Verdict>) -> Result<Verdict> {
         let mut interrupts = Interrupts::listen()?;
-        let mut fleet = interrupts.unless(Fleet::engage(home)).await?;
+        let mut fleet = interrupts.unless(Fleet::engage(home, ORPHANED)).await?;
         let verdict = self.see_through(&mut fleet, &mut interrupts).await.and_then(|it| conclude(&it));
         let left = fleet.leave(&mut interrupts).await;
         verdict.and_then(|verdict| left.map(|()| verdict))

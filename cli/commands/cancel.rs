@@ -3,7 +3,7 @@
 use agb_proto::v1::CancelRequest;
 use anyhow::Result;
 
-use crate::fleet::Fleet;
+use crate::fleet::visit;
 use crate::home::Home;
 use crate::output;
 use crate::program::Verdict;
@@ -18,8 +18,8 @@ pub(super) struct Args {
 impl Args {
     pub(super) async fn execute(self, home: &Home) -> Result<Verdict> {
         let request = CancelRequest { target: self.target, reason: String::new() };
-        let answer = Fleet::visit(home, async |fleet| fleet.client.cancel(request.clone()).await).await?;
-        output::print(answer.into_inner().message + "\n")?;
+        let answer = visit::ask(home, async |client| client.cancel(request.clone()).await).await?;
+        output::print(answer.message + "\n")?;
         Ok(Verdict::Good)
     }
 }

@@ -4,7 +4,7 @@ use agb_proto::v1::{GetStatusRequest, LeaseEvent, LeaseView, WatchLeasesRequest}
 use anyhow::Result;
 use serde_json::json;
 
-use crate::fleet::reader::{self, End};
+use crate::fleet::visit::{self, End};
 use crate::home::Home;
 use crate::output::{self, Format};
 use crate::program::Verdict;
@@ -23,7 +23,7 @@ pub(super) struct Args {
 
 impl Args {
     pub(super) async fn execute(self, home: &Home) -> Result<Verdict> {
-        let status = reader::ask(home, async |it| it.get_status(GetStatusRequest { brief: true }).await).await?;
+        let status = visit::ask(home, async |it| it.get_status(GetStatusRequest { brief: true }).await).await?;
         if self.watch || self.since.is_some() {
             self.print_events(home, status.last_seq).await?;
         } else {
@@ -40,9 +40,9 @@ impl Args {
                 position = position.max(event.seq);
                 output::stream(self.format.render(&event, line)?)
             };
-            match reader::stream(home, async |it| it.watch_leases(request).await, print).await? {
+            match visit::stream(home, async |it| it.watch_leases(request).await, print).await? {
                 End::Complete | End::Stored if !self.watch => return Ok(()),
-                End::Complete | End::Stored => reader::await_news(home).await,
+                End::Complete | End::Stored => visit::await_news(home).await,
                 End::Lost => {}
             }
             since = Some(position);

@@ -8,7 +8,7 @@ use anyhow::Result;
 use encoding_rs::{Decoder, UTF_8};
 use serde_json::json;
 
-use crate::fleet::reader::{self, End};
+use crate::fleet::visit::{self, End};
 use crate::home::Home;
 use crate::output::{self, Format};
 use crate::program::Verdict;
@@ -43,7 +43,7 @@ impl Args {
                 false => output::stream(self.format.render(&json!({ "task": piece.task, "text": text }), plain)?),
             }
         };
-        while reader::stream(home, async |it| it.read_log(request.clone()).await, &mut print).await? == End::Lost {}
+        while visit::stream(home, async |it| it.read_log(request.clone()).await, &mut print).await? == End::Lost {}
         Ok(Verdict::Good)
     }
 }

@@ -9,8 +9,9 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::status;
-use crate::fleet::{Fleet, reader};
+use crate::fleet::{Fleet, visit};
 use crate::home::Home;
+use crate::interrupts::Interrupts;
 use crate::output::{self, Format};
 use crate::program::Verdict;
 
@@ -58,7 +59,7 @@ impl Command {
         match self {
             Self::Status(format) => {
                 let request = GetStatusRequest { brief: true };
-                let pools = reader::ask(home, async |client| client.get_status(request).await).await?.pools;
+                let pools = visit::ask(home, async |client| client.get_status(request).await).await?.pools;
                 format.print(&json!({ "pools": pools }), |_| status::pools(&pools))?;
             }
             Self::Drain(args) => args.drain(home).await?,
@@ -72,7 +73,7 @@ impl Command {
 impl Scope {
     async fn set_paused(self, home: &Home, paused: bool) -> Result<()> {
         let request = SetPausedRequest { paused, agent: self.agent.clone() };
-        Fleet::visit(home, async |fleet| fleet.client.set_paused(request.clone()).await).await?;
+        visit::ask(home, async |client| client.set_paused(request.clone()).await).await?;
         let (subject, state) = (self.agent.as_deref().unwrap_or("the pool"), if paused { "paused" } else { "active" });
         output::print(format!("{subject} is {state}\n"))
     }
@@ -91,12 +92,16 @@ impl DrainArgs {
             agent: self.scope.agent,
             hold: self.hold,
         };
-        let drained = Fleet::visit(home, async |fleet| {
+        let mut interrupts = Interrupts::listen()?;
+        let mut fleet = interrupts.unless(Fleet::engage(home, "the pool was drained")).await?;
+        let drain = fleet.call(async |fleet| {
             let mut drained = fleet.client.drain(request.clone()).await?.into_inner();
             // Hosting a coordinator has already begun to settle what a crash left.
             drained.drained_leases = drained.drained_leases.max(fleet.inherited_leases() as u32);
             Ok(drained)
         });
-        output::print(serde_json::to_string(&drained.await?)? + "\n")
+        let drained = interrupts.unless(drain).await;
+        fleet.leave(&mut interrupts).await?;
+        output::print(serde_json::to_string(&drained?)? + "\n")
     }
 }

@@ -6,7 +6,7 @@ use agb_proto::v1::{AgentView, GetStatusRequest, PoolView, RunView, Status, Tick
 use anyhow::Result;
 use console::{Term, style};
 
-use crate::fleet::reader;
+use crate::fleet::visit;
 use crate::home::Home;
 use crate::output::{self, Format, table};
 use crate::program::Verdict;
@@ -31,7 +31,7 @@ impl Args {
     pub(super) async fn execute(self, home: &Home) -> Result<Verdict> {
         let (terminal, mut shown) = (Term::stdout(), String::new());
         loop {
-            let status = reader::ask(home, async |it| it.get_status(GetStatusRequest::default()).await).await?;
+            let status = visit::ask(home, async |it| it.get_status(GetStatusRequest::default()).await).await?;
             let text = self.format.render(&status, |status| self.in_words(status))?;
             if !self.watch {
                 return output::print(text).map(|()| Verdict::Good);
@@ -44,7 +44,7 @@ impl Args {
                 shown = text;
             }
             tokio::time::sleep(WATCH_PAUSE).await;
-            reader::await_news(home).await;
+            visit::await_news(home).await;
         }
     }
 

@@ -4,7 +4,7 @@ use agb_proto::v1::{ExplainRequest, Explanation};
 use anyhow::Result;
 use console::style;
 
-use crate::fleet::reader;
+use crate::fleet::visit;
 use crate::home::Home;
 use crate::output::{self, Format};
 use crate::program::Verdict;
@@ -23,7 +23,7 @@ pub(super) struct Args {
 impl Args {
     pub(super) async fn execute(self, home: &Home) -> Result<Verdict> {
         let request = ExplainRequest { ticket: self.ticket };
-        let explanation = reader::ask(home, async |client| client.explain(request.clone()).await).await?;
+        let explanation = visit::ask(home, async |client| client.explain(request.clone()).await).await?;
         self.format.print(&explanation, in_words)?;
         Ok(Verdict::Good)
     }

@@ -14,9 +14,6 @@ use crate::home::{Home, Lock, Role};
 use crate::interrupts::Interrupts;
 use crate::{output, settings};
 
-/// Why a run is stopped that was under way when its coordinator ended.
-pub(crate) const ORPHANED: &str = "its coordinator ended";
-
 /// An agent that is waiting for a coordinator tries at least this often.
 const AGENT_PATIENCE: Duration = Duration::from_secs(5);
 /// A run that ends this soon is not worth a message.
@@ -32,21 +29,16 @@ pub(super) struct Embedded {
 }
 
 impl Embedded {
-    pub(super) async fn start(home: &Home, lock: Lock) -> Result<Self> {
+    pub(super) async fn start(home: &Home, lock: Lock, orphan_reason: &'static str) -> Result<Self> {
         let settings = settings::load(home.path())?;
         settings::warn_of_idle_keys(&settings);
-        let (mut agent, mut name, shutdown) = (None, None, CancellationToken::new());
-        let mut opened = None;
-        if let Some(lock) = home.try_lock(Role::Agent)? {
-            opened = Some((Agent::open(home.path(), watch::channel(settings.clone()).1).await?, lock));
-        }
-
-        // Nobody is following the runs that it finds, so they must spend nothing until asked to.
-        let (coordinator, inherited_leases) = Coordinator::start_afresh(home.path(), settings, ORPHANED).await?;
-        if let Some((opened, lock)) = opened {
-            name = Some(opened.name().clone());
-            agent = Some((tokio::spawn(opened.serve(shutdown.clone())), lock));
-        }
+        let agent = match home.try_lock(Role::Agent)? {
+            Some(lock) => Some((Agent::open(home.path(), watch::channel(settings.clone()).1).await?, lock)),
+            None => None,
+        };
+        let (coordinator, inherited_leases) = Coordinator::embed(home.path(), settings, orphan_reason).await?;
+        let (name, shutdown) = (agent.as_ref().map(|(it, _)| it.name().clone()), CancellationToken::new());
+        let agent = agent.map(|(agent, lock)| (tokio::spawn(agent.serve(shutdown.clone())), lock));
         // Without an agent the run waits, and says so.
         _ = timeout(AGENT_PATIENCE, coordinator.hear_from(name)).await;
         Ok(Self { inherited_leases, coordinator, agent, shutdown, _lock: lock })

@@ -1,10 +1,10 @@
 //! How a command reaches the coordinator of its home.
 //!
 //! One that is running is used. If there is none, whoever takes the coordinator's lock stands in
-//! for it: as its [`host`] for a command that has work, or as a [`reader`] of its store.
+//! for it: as its [`host`] for a command that has work, or for the length of a [`visit`].
 
 mod host;
-pub(crate) mod reader;
+pub(crate) mod visit;
 
 use std::time::Duration;
 
@@ -16,7 +16,6 @@ use tonic::transport::Channel;
 use tonic::{Code, Status};
 
 use self::host::Embedded;
-pub(crate) use self::host::ORPHANED;
 use crate::home::{Home, Lock, Role};
 use crate::interrupts::Interrupts;
 
@@ -31,6 +30,7 @@ pub(crate) struct Fleet {
     pub(crate) client: Client,
     home: Home,
     kind: Kind,
+    orphan_reason: &'static str,
 }
 
 enum Kind {
@@ -46,12 +46,13 @@ enum Found {
 }
 
 impl Fleet {
-    pub(crate) async fn engage(home: &Home) -> Result<Self> {
+    /// If this command has to host, the runs that a dead coordinator left stop for `orphan_reason`.
+    pub(crate) async fn engage(home: &Home, orphan_reason: &'static str) -> Result<Self> {
         let deadline = Instant::now() + PATIENCE;
         let (client, kind) = loop {
             match find(home).await? {
                 Found::Nobody(lock) => {
-                    let embedded = Box::new(Embedded::start(home, lock).await?);
+                    let embedded = Box::new(Embedded::start(home, lock, orphan_reason).await?);
                     break (client(agb_proto::local::connect(home.path()).await?), Kind::Hosted(embedded));
                 }
                 Found::Running(mut client) => match client.get_status(GetStatusRequest { brief: true }).await {
@@ -64,16 +65,7 @@ impl Fleet {
                 },
             }
         };
-        Ok(Self { client, home: home.clone(), kind })
-    }
-
-    /// Makes one call on a fleet, and leaves it.
-    pub(crate) async fn visit<T>(home: &Home, call: impl AsyncFn(&mut Self) -> Result<T, Status>) -> Result<T> {
-        let mut interrupts = Interrupts::listen()?;
-        let mut fleet = interrupts.unless(Self::engage(home)).await?;
-        let answer = interrupts.unless(fleet.call(call)).await;
-        fleet.leave(&mut interrupts).await?;
-        answer
+        Ok(Self { client, home: home.clone(), kind, orphan_reason })
     }
 
     /// Makes a call that is safe to repeat, until a coordinator answers it.
@@ -91,7 +83,7 @@ impl Fleet {
     pub(crate) async fn reconnect(&mut self) -> Result<()> {
         pause().await;
         match self.kind {
-            Kind::Guest => *self = Self::engage(&self.home).await?,
+            Kind::Guest => *self = Self::engage(&self.home, self.orphan_reason).await?,
             // The channel dials again by itself.
             Kind::Standing | Kind::Hosted(_) => {}
         }

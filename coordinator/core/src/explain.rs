@@ -7,6 +7,7 @@ use agb_model::{AgentName, Brief, Phase, RunId, Stage, TicketId};
 use crate::landing::{Landing, Step};
 use crate::load::Load;
 use crate::ticket::State;
+use crate::wait::Wait;
 use crate::{Core, Delivery, Lease, Ticket};
 
 /// A ticket that a resubmission dropped. Notes, events and lingering leases may still name it.
@@ -113,6 +114,14 @@ impl Core {
         Standing { phase, reason, agent: None }
     }
 
+    /// Whether a ticket's turn has come, and something stands in its way.
+    pub fn is_ticket_held_up(&self, ticket: &Ticket) -> bool {
+        match ticket.state {
+            State::Ready => self.queue_wait(ticket).is_some(),
+            _ => self.landings.iter().any(|it| it.ticket == ticket.id && self.is_held_up(it)),
+        }
+    }
+
     /// Whether a landing waits on something that may never come.
     pub(crate) fn is_held_up(&self, landing: &Landing) -> bool {
         self.hindrance(landing).is_some()
@@ -133,10 +142,13 @@ impl Core {
         Some(format!("its run has stopped: {}", reason.unwrap_or("it was replaced")))
     }
 
-    fn explain_ready(&self, ticket: &Ticket) -> String {
+    fn queue_wait(&self, ticket: &Ticket) -> Option<&Wait> {
         let route = &self.tickets.spec(&ticket.id).route;
-        let wait_in = |run: &RunId| self.queue_waits.get(&(run.clone(), route.clone()));
-        let wait = ticket.runs.keys().find_map(wait_in).map(ToString::to_string);
+        ticket.runs.keys().find_map(|run| self.queue_waits.get(&(run.clone(), route.clone())))
+    }
+
+    fn explain_ready(&self, ticket: &Ticket) -> String {
+        let wait = self.queue_wait(ticket).map(ToString::to_string);
         self.explain_stop(ticket).or(wait).unwrap_or_else(|| "ready to start".to_owned())
     }
 

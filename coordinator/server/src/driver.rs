@@ -141,10 +141,7 @@ impl Engine {
                 None => self.load().map(|loaded| state = Some(loaded)),
             };
             if let Err(error) = outcome {
-                let fault = format!("the coordinator cannot go on for now: {error:#}");
-                if self.steps.send_replace(Some(fault.clone())).as_ref() != Some(&fault) {
-                    tracing::error!("{fault}");
-                }
+                self.announce(&error);
                 if let Some(failed) = state.take() {
                     self.settings = failed.core.settings().clone();
                 }
@@ -161,29 +158,32 @@ impl Engine {
         // These outlive a failed step until its error is known, for their callers to be told.
         let (mut answers, mut reads) = (Vec::new(), Vec::new());
         let step = AssertUnwindSafe(|| {
-            let mut has_changed = false;
-            if self.host != Host::Nobody {
+            // Merely looking at a stopped coordinator's store must not move it on.
+            let decides = self.host != Host::Nobody || batch.iter().any(|it| matches!(it, Request::Change(_)));
+            if decides {
                 state.core.advance(now());
             }
             for request in batch.drain(..) {
                 match request {
-                    Request::Change(change) if self.host != Host::Nobody => answers.push(change(state)),
+                    Request::Change(change) => answers.push(change(state)),
                     Request::Read(read) => reads.push(read),
-                    Request::Change(_) | Request::Tick | Request::Stop => {}
+                    Request::Tick | Request::Stop => {}
                 }
             }
-            if self.host != Host::Nobody {
-                has_changed = state.conclude_step(&self.effects)? || !answers.is_empty();
-            }
+            let has_changed = decides && (state.conclude_step(&self.effects)? || !answers.is_empty());
             self.steps.send_if_modified(|fault| fault.take().is_some() || has_changed);
             answers.drain(..).for_each(|answer| answer());
             reads.drain(..).for_each(|read| read(state));
             Ok(())
         });
         let outcome = catch_unwind(step).unwrap_or_else(|_| Err(anyhow!("it met a bug; see its log")));
-        if let Err(error) = &outcome {
-            self.steps.send_replace(Some(format!("{error:#}")));
+        outcome.inspect_err(|error| self.announce(error))
+    }
+
+    fn announce(&self, error: &anyhow::Error) {
+        let fault = format!("the coordinator cannot go on for now: {error:#}");
+        if self.steps.send_replace(Some(fault.clone())).as_ref() != Some(&fault) {
+            tracing::error!("{fault}");
         }
-        outcome
     }
 }

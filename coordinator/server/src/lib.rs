@@ -30,20 +30,21 @@ use tokio_util::task::TaskTracker;
 use tonic::transport::Channel;
 
 use crate::driver::{Driver, DriverThread};
-pub use crate::intake::{Inspection, inspect_plan};
+pub use crate::intake::{Inspection, inspect_plan, repo_of_plan};
 use crate::logs::Logs;
 use crate::repos::Repos;
+use crate::state::State;
 
 /// How long a stopping coordinator lets a landing finish. One that is cut short is recovered.
 const STOP_PATIENCE: Duration = Duration::from_secs(5);
 
 /// Where a coordinator lives.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Host {
+enum Host {
     Daemon,
     /// Inside an `agbctl` command, for as long as there are runs.
     Command,
-    /// Nowhere: the stored state is shown, and nothing is decided.
+    /// Nowhere: the store is open for one visitor, and no effect is performed.
     Nobody,
 }
 
@@ -64,26 +65,43 @@ struct Fleet {
 }
 
 impl Coordinator {
-    /// Serves on the socket of `home`. The caller must hold the home's coordinator lock.
-    pub async fn start(home: &Path, settings: Settings, host: Host) -> Result<Self> {
-        let (this, effects) = Self::open(home, settings, host).await?;
-        let fleet = &this.fleet;
-        let listener = agb_proto::local::listen(home);
-        let listener = listener.with_context(|| format!("could not listen in {}", home.display()))?;
+    /// Serves on the socket of `home`, and carries on with the runs that it finds. Here and below,
+    /// the caller must hold the home's coordinator lock.
+    pub async fn start(home: &Path, settings: Settings) -> Result<Self> {
+        let (this, effects) = Self::open(home, settings, Host::Daemon).await?;
+        this.serve(effects)?;
+        Ok(this)
+    }
+
+    /// Serves inside a command. Nobody is following the runs that it finds, so it first stops them
+    /// for `orphan_reason`. It returns how many leases they had.
+    pub async fn embed(home: &Path, settings: Settings, orphan_reason: &'static str) -> Result<(Self, usize)> {
+        let (this, effects) = Self::open(home, settings, Host::Command).await?;
+        let leases = this.stop_runs(orphan_reason).await?;
+        this.serve(effects)?;
+        Ok((this, leases))
+    }
+
+    /// Answers from the store of `home`, on a channel that nobody else has. No agent is heard.
+    pub async fn recall(home: &Path, settings: Result<Settings, String>) -> Result<(Self, Channel)> {
+        let (this, _) = Self::open(home, settings.clone().unwrap_or_default(), Host::Nobody).await?;
+        if let Err(problem) = settings {
+            this.fleet.driver.tell(|state| _ = state.problems.insert("settings", problem)).await?;
+        }
+        let (incoming, channel) = agb_proto::local::private()?;
+        this.fleet.tasks.spawn(service::serve(this.fleet.clone(), incoming));
+        Ok((this, channel))
+    }
+
+    fn serve(&self, effects: effects::Queue) -> Result<()> {
+        let fleet = &self.fleet;
+        let listener = agb_proto::local::listen(&fleet.home);
+        let listener = listener.with_context(|| format!("could not listen in {}", fleet.home.display()))?;
         fleet.tasks.spawn(service::serve(fleet.clone(), UnixListenerStream::new(listener)));
         fleet.tasks.spawn(effects::perform_all(fleet.clone(), effects));
         fleet.spawn_until_stopped(fleet.driver.clone().keep_time());
         fleet.spawn_until_stopped(upkeep::keep_tidy(fleet.clone()));
-        Ok(this)
-    }
-
-    /// Answers questions about the stored state of `home`, on a channel that nobody else has. The
-    /// caller must hold the home's coordinator lock.
-    pub async fn recall(home: &Path, settings: Settings) -> Result<(Self, Channel)> {
-        let (this, _) = Self::open(home, settings, Host::Nobody).await?;
-        let (incoming, channel) = agb_proto::local::private()?;
-        this.fleet.tasks.spawn(service::serve(this.fleet.clone(), incoming));
-        Ok((this, channel))
+        Ok(())
     }
 
     async fn open(home: &Path, settings: Settings, host: Host) -> Result<(Self, effects::Queue)> {
@@ -130,18 +148,13 @@ impl Coordinator {
         Ok(heard.await?)
     }
 
-    /// If no run is under way, takes no more and says so.
-    pub async fn close_if_idle(&self) -> Result<bool> {
-        let close = self.fleet.driver.change(|state| {
-            state.is_closed = state.core.is_idle();
-            state.is_closed
-        });
-        Ok(close.await?)
-    }
-
     /// Waits until no run is under way, and takes no more.
     pub async fn close_when_idle(&self) -> Result<()> {
-        while !self.close_if_idle().await? {
+        let close_if_idle = |state: &mut State| {
+            state.is_closed = state.core.is_idle();
+            state.is_closed
+        };
+        while !self.fleet.driver.change(close_if_idle).await? {
             self.fleet.driver.until(|state| state.core.is_idle().then_some(())).await?;
         }
         Ok(())

@@ -11,7 +11,7 @@ use crate::Host;
 use crate::repos::Repos;
 use crate::state::State;
 
-pub(crate) fn status(state: &State, host: Host) -> v1::Status {
+pub(crate) fn status(state: &State, host: Host, is_brief: bool) -> v1::Status {
     let core = &state.core;
     let coordinator = v1::CoordinatorView {
         state: mode(core.mode(None).unwrap_or(Mode::Active)),
@@ -19,9 +19,8 @@ pub(crate) fn status(state: &State, host: Host) -> v1::Status {
         term: core.term().0,
         version: agb_proto::VERSION.to_owned(),
         embedded: host == Host::Command,
-        last_seq: core.last_event(),
     };
-    let mut runs: Vec<_> = core.runs().collect();
+    let mut runs: Vec<_> = core.runs().filter(|_| !is_brief).collect();
     runs.sort_by_key(|run| run.started_at);
     // A ticket that two runs want is listed under the later one.
     let members = runs.iter().flat_map(|run| {
@@ -43,6 +42,7 @@ pub(crate) fn status(state: &State, host: Host) -> v1::Status {
         tickets: members.map(|it| ticket(core, it)).collect(),
         runs: runs.iter().map(|it| run(core, it)).collect(),
         problems: state.problems.values().cloned().collect(),
+        last_seq: core.last_event(),
     }
 }
 
@@ -124,6 +124,7 @@ pub(crate) fn ticket(core: &Core, ticket: &Ticket) -> v1::TicketView {
         agent: standing.agent.map(Into::into),
         attempts: ticket.attempts,
         strikes: ticket.strikes(),
+        held_up: core.is_ticket_held_up(ticket),
     }
 }
 

@@ -28,6 +28,11 @@ pub fn listing<T: Display>(items: &[T]) -> String {
     }
 }
 
+/// `count` with a noun whose plural ends in s.
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 /// A "did you mean" for a mistyped `name`, or nothing if no known one is close.
 pub fn suggestion<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let name = name.to_lowercase();

@@ -18,7 +18,7 @@ use tonic::Status;
 
 pub(crate) use self::issues::submit_issues;
 pub(crate) use self::plan::submit_plan;
-pub use self::plan::{Inspection, inspect_plan};
+pub use self::plan::{Inspection, inspect_plan, repo_of_plan};
 use crate::Fleet;
 use crate::repos::Repo;
 

@@ -40,6 +40,12 @@ pub async fn inspect_plan(path: &Path, text: &str, settings: &Settings) -> Resul
     Ok(Inspection { plan, findings, target })
 }
 
+/// The folder that a plan names as its repository, whatever else is wrong with it.
+pub fn repo_of_plan(path: &Path, text: &str) -> Option<PathBuf> {
+    let (plan, _) = plan::parse(text, &Settings::default().pools()).ok()?;
+    Some(locate(&plan.repo?, path))
+}
+
 fn locate(repo: &str, plan_path: &Path) -> PathBuf {
     match (Path::new(repo).strip_prefix("~"), std::env::home_dir()) {
         (Ok(rest), Some(home)) => home.join(rest),

@@ -45,9 +45,9 @@ impl OperatorService for Operators {
         Ok(Response::new(v1::CancelResponse { message }))
     }
 
-    async fn get_status(&self, _: Request<v1::GetStatusRequest>) -> Reply<v1::Status> {
-        let host = self.0.host;
-        self.0.driver.read(move |state| views::status(state, host)).await.map(Response::new)
+    async fn get_status(&self, request: Request<v1::GetStatusRequest>) -> Reply<v1::Status> {
+        let (host, is_brief) = (self.0.host, request.get_ref().brief);
+        self.0.driver.read(move |state| views::status(state, host, is_brief)).await.map(Response::new)
     }
 
     async fn explain(&self, request: Request<v1::ExplainRequest>) -> Reply<v1::Explanation> {

@@ -1,10 +1,9 @@
-//! Looking at a home's state, whether or not its coordinator is running.
+//! A question or a small change that needs no agent, whether or not a coordinator is running.
 //!
-//! Without one, the store is held only while it is read, never while a slow reader takes the output.
+//! Without one, the store is held only for the call, never while a slow reader takes the output.
 
 use std::time::Duration;
 
-use agb_model::settings::Settings;
 use agb_server::Coordinator;
 use anyhow::Result;
 use tokio::time::Instant;
@@ -82,7 +81,7 @@ pub(crate) async fn await_news(home: &Home) {
 
 async fn recall<T>(home: &Home, _lock: Lock, call: impl AsyncFnOnce(&mut Client) -> Result<T, Status>) -> Result<T> {
     let settings = settings::load(home.path()).map_err(|error| format!("{error:#}"));
-    let (coordinator, channel) = Coordinator::recall(home.path(), settings.clone().unwrap_or_else(|_| Settings::default()), settings.err()).await?;
+    let (coordinator, channel) = Coordinator::recall(home.path(), settings).await?;
     let answer = call(&mut client(channel)).await;
     coordinator.stop().await;
     Ok(answer?)

@@ -85,10 +85,10 @@ pub(crate) fn time(time: &str) -> String {
 /// Rows in columns that are as wide as their widest cell.
 pub(crate) fn columns<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
     let rows: Vec<_> = rows.into_iter().collect();
-    let widest = |column| rows.iter().map(|row: &[String; N]| measure_text_width(&row[column])).max();
+    let widest = |column: usize| rows.iter().map(|row: &[String; N]| measure_text_width(row[column].as_str())).max();
     let widths: [usize; N] = std::array::from_fn(|column| widest(column).unwrap_or(0));
     let line = |row: &[String; N]| {
-        let cells = row.iter().zip(widths).map(|(cell, width)| pad_str(cell, width, Alignment::Left, None));
+        let cells = row.iter().zip(widths).map(|(cell, width)| pad_str(cell.as_str(), width, Alignment::Left, None));
         format!("{}\n", cells.collect::<Vec<_>>().join("  ").trim_end())
     };
     rows.iter().map(line).collect()

@@ -1,1 +1,14 @@
-//! x
+//! The whole product, through its real binaries, with shell scripts as builders.
+
+mod bad_input;
+mod builders;
+mod crashes;
+mod daemons;
+mod demo;
+mod draining;
+mod landing;
+mod looking;
+mod plans;
+#[path = "../support/mod.rs"]
+mod support;
+mod worktrees;

@@ -3,6 +3,7 @@
 mod prompt;
 mod rules;
 
+use agb_model::text::listing;
 use agb_model::{Build, Cause, Commit, Failure, Outcome, Stage, Task};
 
 use self::prompt::Situation;
@@ -86,7 +87,12 @@ impl Attempt<'_> {
     async fn judge(&self) -> Result<Verdict> {
         let Shell { site, assignment, worktree } = self.shell;
         let mirror = &self.workspace.mirror;
-        let Some(commit) = self.workspace.save(worktree, &self.base, &self.task.slug).await? else {
+        let saved = self.workspace.save(worktree, &self.base, &self.task.slug).await?;
+        let secrets = worktree.stray_secrets().await?;
+        if !secrets.is_empty() {
+            assignment.say(format_args!("left out as secrets: {}", listing(&secrets)));
+        }
+        let Some(commit) = saved else {
             let failure = Failure::new(Cause::EmptyDiff, "the builder changed nothing");
             return Ok(Verdict::Rejected { failure, work: None });
         };

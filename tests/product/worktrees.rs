@@ -1,0 +1,102 @@
+//! Where builders work, and what of it reaches a commit.
+
+use serde_json::json;
+
+use crate::support::{Machine, assert_has, ticket};
+
+fn unscoped(id: &str, needs: &[&str]) -> serde_json::Value {
+    let mut ticket = ticket(id, needs);
+    ticket["scope"] = json!(["**"]);
+    ticket
+}
+
+#[test]
+fn a_worktree_is_reused_with_its_caches_and_nothing_else() {
+    let (machine, repo) = Machine::with_builder(
+        r#"mark $AGB_TICKET "$PWD"; write "$(cat cache .env 2>/dev/null)"
+        echo warm >cache; echo secret >.env"#,
+    );
+    repo.commit(".gitignore", "cache\n");
+    machine.script("gate", r#"mark gate "$PWD"; echo litter >litter"#);
+    machine.plan("gate", [unscoped("tax", &[]), unscoped("cart", &["tax"])]);
+    machine.run("run plan.json").exits(0);
+
+    assert_eq!(machine.marked("tax"), machine.marked("cart"));
+    assert!(machine.await_mark("tax").starts_with(machine.dir.join("agb/agent").to_str().unwrap()));
+    assert_has(machine.await_mark("gate"), "/agb-integration-");
+    assert_eq!(repo.read("cart.txt"), "warm\n");
+    assert_eq!(repo.git("ls-files"), ".gitignore\nREADME.md\ncart.txt\ntax.txt");
+}
+
+#[test]
+fn set_up_output_and_secrets_stay_out_of_commits() {
+    let (machine, repo) = Machine::with_builder("write; ln -s /tmp node_modules; echo key >id_rsa; echo x >.env.example");
+    repo.commit(".gitignore", "node_modules/\n");
+    machine.plan("true", [unscoped("tax", &[])]);
+    machine.run("run plan.json").exits(0);
+    assert_eq!(repo.git("show --name-only --format="), ".env.example\ntax.txt");
+    assert_has(&machine.run("logs tax").stdout, "left out as secrets: id_rsa");
+}
+
+#[test]
+fn only_the_files_count_whatever_a_builder_does_to_git() {
+    let (machine, repo) = Machine::with_builder(
+        r#"write
+        case $AGB_TICKET in
+        commits) git checkout -q -b mine; git add .; git commit -qm mine ;;
+        unlinks) rm .git ;;
+        nests) mkdir inner; echo x >inner/file; git -C inner init -q ;;
+        locks) : >"$(git rev-parse --git-dir)/index.lock" ;;
+        esac"#,
+    );
+    machine.configure("agent.slots = 1");
+    let ids = ["commits", "unlinks", "nests", "locks", "plain"];
+    machine.plan("git status", ids.map(|id| unscoped(id, &[])));
+    assert_eq!(machine.run("run plan.json").json(0)["requests"]["flash"], 5);
+    assert_eq!(repo.git("rev-list --count main"), "6");
+    assert_eq!(repo.read("inner/file"), "x\n");
+}
+
+#[test]
+fn sixteen_worktrees_at_once_succeed() {
+    let (machine, repo) = Machine::with_builder("mark $AGB_TICKET; await go; write");
+    machine.configure("agent.slots = 16\npools.flash.cap = 16");
+    let ids: Vec<_> = (1..=16).map(|n| format!("t{n}")).collect();
+    machine.plan("true", ids.iter().map(|id| ticket(id, &[])));
+    let run = machine.start("run plan.json");
+    ids.iter().for_each(|id| _ = machine.await_mark(id));
+    machine.mark("go");
+    assert_eq!(run.finish().json(0)["requests"]["flash"], 16);
+    assert_eq!(repo.landed().len(), 16);
+}
+
+#[test]
+fn a_shallow_clone_a_linked_worktree_and_a_long_home_all_work() {
+    let (mut machine, repo) = Machine::with_builder("write");
+    repo.commit("more", "history");
+    let home = format!("{}/agb", "long".repeat(40));
+    machine.write(&format!("{home}/agb.toml"), std::fs::read(machine.dir.join("agb/agb.toml")).unwrap());
+    machine.env.insert("AGB_HOME", machine.dir.join(home).into());
+    repo.git("clone --no-local --depth 1 . ../shallow");
+    repo.git("worktree add -b side ../linked");
+    for (name, base) in [("shallow", "main"), ("linked", "side")] {
+        let plan = json!({ "repo": name, "base": base, "gate": { "test": "true" }, "tickets": [ticket("tax", &[])] });
+        machine.write("plan.json", plan.to_string());
+        machine.run("run plan.json").exits(0);
+        assert_eq!(repo.git(&format!("-C ../{name} log -1 --format=%s")), "tax");
+        assert_eq!(repo.git(&format!("-C ../{name} status --porcelain")), "");
+    }
+    machine.run("why tax").refuses("is ambiguous");
+}
+
+#[test]
+fn submodules_and_lfs_are_refused_by_name() {
+    let (machine, repo) = Machine::with_builder("write");
+    machine.plan("true", [ticket("tax", &[])]);
+    repo.commit(".gitattributes", "*.psd filter=lfs diff=lfs merge=lfs -text\n");
+    machine.run("run plan.json").refuses("LFS");
+    repo.commit(".gitattributes", "");
+    repo.git("-c protocol.file.allow=always submodule add ./ vendor");
+    repo.commit("README.md", "A shop, with a submodule.\n");
+    machine.run("run plan.json").refuses("submodules");
+}

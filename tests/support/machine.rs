@@ -1,0 +1,175 @@
+//! One user on one machine: a `HOME`, an `AGB_HOME` and a `PATH` that hold only what a test put there.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::fs;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use super::{Done, Repo, Running, wait_for, wait_until};
+
+const TOOLS: [&str; 9] = ["cat", "git", "head", "ln", "mkdir", "rm", "sh", "sleep", "yes"];
+
+/// What builders and gates may call, to keep in step with their test.
+const PRELUDE: &str = r#"
+mark() { echo "${2-}" >"$MARKS/.$1.$$"; ln -f "$MARKS/.$1.$$" "$MARKS/$1"; }
+marked() { [ -e "$MARKS/$1" ]; }
+await() { until marked "$1" || [ ! -d "$MARKS" ]; do sleep 0.02; done; }
+write() { echo "${1-$AGB_TICKET}" >"$AGB_TICKET.txt"; }
+"#;
+
+pub(crate) struct Machine {
+    pub(crate) dir: PathBuf,
+    pub(crate) env: BTreeMap<&'static str, OsString>,
+    _scratch: TempDir,
+}
+
+impl Machine {
+    /// Its folder's name has a space and an accent, so every test covers those.
+    pub(crate) fn new() -> Self {
+        let scratch = tempfile::Builder::new().prefix("agb é ").tempdir().unwrap();
+        let dir = scratch.path().canonicalize().unwrap();
+        let folders = [("HOME", "user"), ("AGB_HOME", "agb"), ("PATH", "bin"), ("TMPDIR", "tmp"), ("MARKS", "marks")];
+        let mut env = BTreeMap::from([("GIT_CONFIG_NOSYSTEM", "1".into())]);
+        for (variable, name) in folders {
+            fs::create_dir(dir.join(name)).unwrap();
+            env.insert(variable, dir.join(name).into());
+        }
+        let machine = Self { dir, env, _scratch: scratch };
+        TOOLS.iter().for_each(|tool| machine.install(tool, &find_tool(tool)));
+        machine.write("user/.gitconfig", "[user]\nname = The Owner\nemail = owner@example.invalid\n");
+        machine
+    }
+
+    /// A machine whose only provider is `script`, and its repository.
+    pub(crate) fn with_builder(script: &str) -> (Self, Repo) {
+        let machine = Self::new();
+        machine.script("builder", script);
+        machine.configure("");
+        let repo = Repo::create(&machine, "shop");
+        (machine, repo)
+    }
+
+    /// Writes agb.toml: `settings`, in dotted keys, over what suits most tests.
+    pub(crate) fn configure(&self, settings: &str) {
+        let usual = [
+            ("agent.name", "'mini'"),
+            ("agent.slots", "4"),
+            ("providers.script.command", "['builder']"),
+            ("pools.flash.provider", "'script'"),
+        ];
+        let usual = usual.iter().filter(|(key, _)| !settings.contains(key));
+        let usual: String = usual.map(|(key, value)| format!("{key} = {value}\n")).collect();
+        self.write("agb/agb.toml", usual + settings);
+    }
+
+    pub(crate) fn install(&self, name: &str, program: &Path) {
+        symlink(program, self.dir.join("bin").join(name)).unwrap();
+    }
+
+    /// Puts a shell script on the `PATH`.
+    pub(crate) fn script(&self, name: &str, body: &str) {
+        let draft = self.write("draft", format!("#!/bin/sh\n{PRELUDE}\n{body}\n"));
+        fs::set_permissions(&draft, fs::Permissions::from_mode(0o755)).unwrap();
+        // Another test's child could inherit this process's handle to the file, making it "busy".
+        let script = self.dir.join("bin").join(name);
+        _ = fs::remove_file(&script);
+        assert!(Command::new("/bin/cp").args([&draft, &script]).env_clear().status().unwrap().success());
+    }
+
+    pub(crate) fn write(&self, name: &str, content: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.dir.join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, content).unwrap();
+        path
+    }
+
+    /// Writes plan.json, for the repository `shop`.
+    pub(crate) fn plan(&self, gate: &str, tickets: impl IntoIterator<Item = Value>) {
+        let tickets: Vec<_> = tickets.into_iter().collect();
+        self.write("plan.json", json!({ "repo": "shop", "gate": { "test": gate }, "tickets": tickets }).to_string());
+    }
+
+    pub(crate) fn command(&self, program: impl AsRef<Path>) -> Command {
+        let mut command = Command::new(program.as_ref());
+        command.env_clear().envs(&self.env).current_dir(&self.dir);
+        command
+    }
+
+    /// `agbctl`, with a line of arguments as a shell would split it.
+    pub(crate) fn agbctl(&self, line: &str) -> Command {
+        let mut command = self.command(env!("CARGO_BIN_EXE_agbctl"));
+        command.args(shlex::split(line).unwrap());
+        command
+    }
+
+    pub(crate) fn start(&self, line: &str) -> Running {
+        Running::start(&mut self.agbctl(line))
+    }
+
+    #[track_caller]
+    pub(crate) fn run(&self, line: &str) -> Done {
+        self.start(line).finish()
+    }
+
+    /// Returns once the coordinator answers.
+    pub(crate) fn start_coordinator(&self) -> Running {
+        let coordinator = Running::start(&mut self.command(env!("CARGO_BIN_EXE_agb-coordinator")));
+        coordinator.await_stderr("serving");
+        coordinator
+    }
+
+    /// Returns once the agent has connected.
+    pub(crate) fn start_agent(&self) -> Running {
+        let agent = Running::start(&mut self.command(env!("CARGO_BIN_EXE_agb-agent")));
+        agent.await_stderr("connected to the coordinator");
+        agent
+    }
+
+    #[track_caller]
+    pub(crate) fn status(&self) -> Value {
+        self.run("status --json").json(0)
+    }
+
+    #[track_caller]
+    pub(crate) fn why(&self, ticket: &str) -> Value {
+        self.run(&format!("why {ticket} --json")).json(0)
+    }
+
+    /// Waits until `why` gives a reason that has `part` in it, and returns that reason.
+    #[track_caller]
+    pub(crate) fn await_reason(&self, ticket: &str, part: &str) -> String {
+        wait_for(&format!("{ticket} to say {part:?}"), || {
+            let why: Value = serde_json::from_str(&self.run(&format!("why {ticket} --json")).stdout).ok()?;
+            Some(why["reason"].as_str()?.to_owned()).filter(|reason| reason.contains(part))
+        })
+    }
+
+    pub(crate) fn mark(&self, name: &str) {
+        self.write(&format!("marks/{name}"), "");
+    }
+
+    /// What a script has left under `name`.
+    pub(crate) fn marked(&self, name: &str) -> Option<String> {
+        fs::read_to_string(self.dir.join("marks").join(name)).ok().map(|it| it.trim_end().to_owned())
+    }
+
+    #[track_caller]
+    pub(crate) fn await_mark(&self, name: &str) -> String {
+        wait_for(&format!("the mark {name}"), || self.marked(name))
+    }
+
+    #[track_caller]
+    pub(crate) fn await_exit_of(&self, pid: &str) {
+        wait_until(&format!("process {pid} to end"), || !super::is_alive(pid));
+    }
+}
+
+/// One of the system's own tools.
+pub(crate) fn find_tool(name: &str) -> PathBuf {
+    which::which(name).unwrap_or_else(|_| panic!("these tests need {name} on PATH"))
+}

@@ -1,0 +1,42 @@
+//! Scratch machines for the whole-product tests, which drive the real binaries and real git.
+#![allow(dead_code, reason = "each of the two test binaries uses a part of this")]
+
+mod machine;
+mod process;
+mod repo;
+
+use std::time::{Duration, Instant};
+
+pub(crate) use self::machine::{Machine, find_tool};
+pub(crate) use self::process::{Done, Running, is_alive};
+pub(crate) use self::repo::Repo;
+
+/// Only a test that has failed waits this long.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+#[track_caller]
+pub(crate) fn wait_for<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        if let Some(found) = look() {
+            return found;
+        }
+        assert!(Instant::now() < deadline, "gave up waiting for {what}");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+#[track_caller]
+pub(crate) fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+    wait_for(what, || holds().then_some(()));
+}
+
+#[track_caller]
+pub(crate) fn assert_has(text: impl AsRef<str>, part: &str) {
+    assert!(text.as_ref().contains(part), "{part:?} is not in:\n{}", text.as_ref());
+}
+
+/// A plan's ticket, which may change `ID.txt`.
+pub(crate) fn ticket(id: &str, needs: &[&str]) -> serde_json::Value {
+    serde_json::json!({ "id": id, "title": id, "body": format!("Write {id}."), "scope": [format!("{id}.txt")], "needs": needs })
+}

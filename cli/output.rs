@@ -78,7 +78,7 @@ pub(crate) fn phase(word: &str) -> StyledObject<&str> {
 
 /// An RFC 3339 time, in this machine's time zone.
 pub(crate) fn time(time: &str) -> String {
-    let local = |it: jiff::Timestamp| it.to_zoned(jiff::tz::TimeZone::system()).strftime("%b %d %T").to_string();
+    let local = |it: jiff::Timestamp| jiff::Zoned::new(it, jiff::tz::TimeZone::system()).strftime("%b %d %T").to_string();
     time.parse().map_or_else(|_| time.to_owned(), local)
 }
 

@@ -1,1 +1,15 @@
-//! x
+//! The whole product against real peers. `tests/peers/run` installs them and runs this.
+
+mod claude;
+mod gitea;
+mod model_server;
+mod pull_requests;
+#[path = "../support/mod.rs"]
+mod support;
+
+use std::path::PathBuf;
+
+/// Where `tests/peers/run` has put something.
+fn provided(variable: &str) -> PathBuf {
+    std::env::var_os(variable).unwrap_or_else(|| panic!("{variable} is not set; use tests/peers/run")).into()
+}

@@ -16,7 +16,8 @@ pub(crate) struct HomeArg {
 impl HomeArg {
     pub(crate) fn path(&self) -> Result<PathBuf> {
         let named = std::env::var_os("AGB_HOME").filter(|it| !it.is_empty()).map(PathBuf::from);
-        let path = self.home.clone().or(named).or_else(|| Some(dirs::data_local_dir()?.join("agb")));
+        let path =
+            self.home.clone().or(named).or_else(|| Some(dirs::data_local_dir()?.join("agb")));
         path.context("this user has no home folder; set AGB_HOME")
     }
 
@@ -64,7 +65,8 @@ impl Home {
     pub(crate) async fn lock_for_daemon(&self, role: Role) -> Result<[Lock; 2]> {
         let name = role.name();
         let standing = try_lock(self.lock_file(&format!("{name}-daemon"))?)?;
-        let standing = standing.with_context(|| format!("agb-{name} is running already for {}", self.0.display()))?;
+        let standing = standing
+            .with_context(|| format!("agb-{name} is running already for {}", self.0.display()))?;
         if let Some(lock) = self.try_lock(role)? {
             return Ok([lock, standing]);
         }
@@ -94,6 +96,8 @@ fn try_lock(file: File) -> Result<Option<Lock>> {
     match file.try_lock() {
         Ok(()) => Ok(Some(Lock { _file: file })),
         Err(TryLockError::WouldBlock) => Ok(None),
-        Err(TryLockError::Error(error)) => Err(error).context("could not lock a file in agb's home"),
+        Err(TryLockError::Error(error)) => {
+            Err(error).context("could not lock a file in agb's home")
+        }
     }
 }

@@ -21,11 +21,19 @@ impl Format {
         Self { json: self.json || !io::stdout().is_terminal() }
     }
 
-    pub(crate) fn render<T: Serialize>(self, value: &T, in_words: impl FnOnce(&T) -> String) -> Result<String> {
+    pub(crate) fn render<T: Serialize>(
+        self,
+        value: &T,
+        in_words: impl FnOnce(&T) -> String,
+    ) -> Result<String> {
         Ok(if self.json { serde_json::to_string(value)? + "\n" } else { in_words(value) })
     }
 
-    pub(crate) fn print<T: Serialize>(self, value: &T, in_words: impl FnOnce(&T) -> String) -> Result<()> {
+    pub(crate) fn print<T: Serialize>(
+        self,
+        value: &T,
+        in_words: impl FnOnce(&T) -> String,
+    ) -> Result<()> {
         print(self.render(value, in_words)?)
     }
 }
@@ -78,24 +86,34 @@ pub(crate) fn phase(word: &str) -> StyledObject<&str> {
 
 /// An RFC 3339 time, in this machine's time zone.
 pub(crate) fn time(time: &str) -> String {
-    let local = |it: jiff::Timestamp| jiff::Zoned::new(it, jiff::tz::TimeZone::system()).strftime("%b %d %T").to_string();
+    let local = |it: jiff::Timestamp| {
+        it.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%b %d %T").to_string()
+    };
     time.parse().map_or_else(|_| time.to_owned(), local)
 }
 
 /// Rows in columns that are as wide as their widest cell.
 pub(crate) fn columns<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
     let rows: Vec<_> = rows.into_iter().collect();
-    let widest = |column: usize| rows.iter().map(|row: &[String; N]| measure_text_width(row[column].as_str())).max();
+    let widest = |column: usize| {
+        rows.iter().map(|row: &[String; N]| measure_text_width(row[column].as_str())).max()
+    };
     let widths: [usize; N] = std::array::from_fn(|column| widest(column).unwrap_or(0));
     let line = |row: &[String; N]| {
-        let cells = row.iter().zip(widths).map(|(cell, width)| pad_str(cell.as_str(), width, Alignment::Left, None));
+        let cells = row
+            .iter()
+            .zip(widths)
+            .map(|(cell, width)| pad_str(cell.as_str(), width, Alignment::Left, None));
         format!("{}\n", cells.collect::<Vec<_>>().join("  ").trim_end())
     };
     rows.iter().map(line).collect()
 }
 
 /// Rows under their headings, or nothing if there are none.
-pub(crate) fn table<const N: usize>(headings: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
+pub(crate) fn table<const N: usize>(
+    headings: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> String {
     let mut rows = rows.into_iter().peekable();
     let headings = rows.peek().map(|_| headings.map(|it| style(it).bold().to_string()));
     columns(headings.into_iter().chain(rows))

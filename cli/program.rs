@@ -21,7 +21,10 @@ impl Verdict {
     }
 }
 
-pub(crate) fn main<A: clap::Parser>(level: &str, job: impl AsyncFnOnce(A) -> Result<Verdict>) -> ExitCode {
+pub(crate) fn main<A: clap::Parser>(
+    level: &str,
+    job: impl AsyncFnOnce(A) -> Result<Verdict>,
+) -> ExitCode {
     agb_process::serve_as_keeper_if_asked();
     let args = match A::try_parse() {
         Ok(args) => args,

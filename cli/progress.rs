@@ -44,9 +44,12 @@ impl Progress {
         }
         self.board.set_message(board(&update.foreground));
         if self.board.is_hidden() {
-            let is_idle = update.report.is_none() && update.foreground.iter().all(|it| it.agent.is_none());
+            let is_idle =
+                update.report.is_none() && update.foreground.iter().all(|it| it.agent.is_none());
             let held_up = update.foreground.iter().find(|it| it.held_up).filter(|_| is_idle);
-            self.stand_still(held_up.map(|it| format!("{}: {}", it.id, it.reason)).unwrap_or_default());
+            self.stand_still(
+                held_up.map(|it| format!("{}: {}", it.id, it.reason)).unwrap_or_default(),
+            );
         }
     }
 
@@ -68,7 +71,11 @@ impl Drop for Progress {
 
 fn board(tickets: &[TicketView]) -> String {
     let rows = tickets.iter().take(MAX_BOARD_ROWS).map(|ticket| {
-        [ticket.id.clone(), output::phase(&ticket.phase).for_stderr().to_string(), ticket.reason.clone()]
+        [
+            ticket.id.clone(),
+            output::phase(&ticket.phase).for_stderr().to_string(),
+            ticket.reason.clone(),
+        ]
     });
     let (table, width) = (output::columns(rows), usize::from(Term::stderr().size().1));
     table.lines().map(|line| truncate_str(line, width, "…")).collect::<Vec<_>>().join("\n")

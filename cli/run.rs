@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use agb_proto::v1::{Admission, CancelRequest, RunReport, SubmitIssuesRequest, SubmitPlanRequest, WatchRunRequest};
+use agb_proto::v1::{
+    Admission, CancelRequest, RunReport, SubmitIssuesRequest, SubmitPlanRequest, WatchRunRequest,
+};
 use anyhow::{Result, bail};
 use tonic::Status;
 
@@ -33,20 +35,30 @@ impl Order {
     }
 
     /// `conclude` gets the report as soon as there is one, since a host may have to stay on.
-    pub(crate) async fn run(&self, home: &Home, conclude: impl FnOnce(&RunReport) -> Result<Verdict>) -> Result<Verdict> {
+    pub(crate) async fn run(
+        &self,
+        home: &Home,
+        conclude: impl FnOnce(&RunReport) -> Result<Verdict>,
+    ) -> Result<Verdict> {
         let mut interrupts = Interrupts::listen()?;
         let mut fleet = interrupts.unless(Fleet::engage(home, ORPHANED)).await?;
-        let verdict = self.see_through(&mut fleet, &mut interrupts).await.and_then(|it| conclude(&it));
+        let verdict =
+            self.see_through(&mut fleet, &mut interrupts).await.and_then(|it| conclude(&it));
         let left = fleet.leave(&mut interrupts).await;
         verdict.and_then(|verdict| left.map(|()| verdict))
     }
 
-    async fn see_through(&self, fleet: &mut Fleet, interrupts: &mut Interrupts) -> Result<RunReport> {
+    async fn see_through(
+        &self,
+        fleet: &mut Fleet,
+        interrupts: &mut Interrupts,
+    ) -> Result<RunReport> {
         loop {
             let (admission, interrupt) = self.submit(fleet, interrupts).await?;
             admission.warnings.iter().for_each(output::warn);
             admission.notices.iter().for_each(output::say);
-            let mut run = Followed { id: admission.run_id, progress: Progress::new(), is_stopping: false };
+            let mut run =
+                Followed { id: admission.run_id, progress: Progress::new(), is_stopping: false };
             let report = run.follow(fleet, interrupts, interrupt).await?;
             if run.is_stopping || report.stopped.as_deref() != Some(ORPHANED) {
                 return Ok(report);
@@ -54,7 +66,11 @@ impl Order {
         }
     }
 
-    async fn submit(&self, fleet: &mut Fleet, interrupts: &mut Interrupts) -> Result<(Admission, Option<Interrupt>)> {
+    async fn submit(
+        &self,
+        fleet: &mut Fleet,
+        interrupts: &mut Interrupts,
+    ) -> Result<(Admission, Option<Interrupt>)> {
         let mut submit = std::pin::pin!(fleet.call(async |fleet| match self {
             Self::Plan(plan) => fleet.client.submit_plan(plan.clone()).await,
             Self::Issues(issues) => fleet.client.submit_issues(issues.clone()).await,
@@ -77,7 +93,12 @@ struct Followed {
 }
 
 impl Followed {
-    async fn follow(&mut self, fleet: &mut Fleet, interrupts: &mut Interrupts, mut interrupt: Option<Interrupt>) -> Result<RunReport> {
+    async fn follow(
+        &mut self,
+        fleet: &mut Fleet,
+        interrupts: &mut Interrupts,
+        mut interrupt: Option<Interrupt>,
+    ) -> Result<RunReport> {
         loop {
             let id = &self.id;
             match interrupt {
@@ -85,7 +106,9 @@ impl Followed {
                 Some(Interrupt::Terminate) if fleet.outlives_command() => {
                     bail!("terminated; the run goes on, and `agbctl cancel {id}` stops it")
                 }
-                Some(_) if self.is_stopping => bail!("interrupted again; run {id} may not have stopped yet"),
+                Some(_) if self.is_stopping => {
+                    bail!("interrupted again; run {id} may not have stopped yet")
+                }
                 Some(_) => {
                     self.progress.say("stopping; the same command resumes the run");
                     self.is_stopping = true;
@@ -112,9 +135,13 @@ impl Followed {
 
     async fn watch(&mut self, fleet: &mut Fleet) -> Result<RunReport, Status> {
         if self.is_stopping {
-            fleet.client.cancel(CancelRequest { target: self.id.clone(), reason: "interrupted".to_owned() }).await?;
+            fleet
+                .client
+                .cancel(CancelRequest { target: self.id.clone(), reason: "interrupted".to_owned() })
+                .await?;
         }
-        let mut updates = fleet.client.watch_run(WatchRunRequest { run_id: self.id.clone() }).await?.into_inner();
+        let mut updates =
+            fleet.client.watch_run(WatchRunRequest { run_id: self.id.clone() }).await?.into_inner();
         while let Some(update) = updates.message().await? {
             self.progress.show(&update);
             if let Some(report) = update.report {
@@ -127,7 +154,8 @@ impl Followed {
 
 pub(crate) fn summary(report: &RunReport) -> String {
     let merged = report.merged.iter().map(|ticket| ("merged", ticket, ""));
-    let others = [("opened", &report.opened), ("failed", &report.failed), ("waiting", &report.waiting)];
+    let others =
+        [("opened", &report.opened), ("failed", &report.failed), ("waiting", &report.waiting)];
     let others = others.into_iter().flat_map(|(word, tickets)| {
         tickets.iter().map(move |(ticket, detail)| (word, ticket, detail.as_str()))
     });
@@ -135,7 +163,8 @@ pub(crate) fn summary(report: &RunReport) -> String {
     let mut text = output::columns(rows.map(|(word, ticket, detail)| {
         [output::phase(word).to_string(), ticket.clone(), detail.to_owned()]
     }));
-    let calls: Vec<_> = report.requests.iter().map(|(pool, calls)| format!("{calls} to {pool}")).collect();
+    let calls: Vec<_> =
+        report.requests.iter().map(|(pool, calls)| format!("{calls} to {pool}")).collect();
     if !calls.is_empty() {
         text += &format!("Model calls: {}.\n", calls.join(", "));
     }

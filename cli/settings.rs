@@ -39,12 +39,19 @@ pub(crate) fn parse(text: &str) -> Result<Settings> {
 pub(crate) fn warn_of_idle_keys(settings: &Settings) {
     let keys = settings.without_effect();
     if !keys.is_empty() {
-        output::warn(format_args!("these settings have no effect in this version: {}", listing(&keys)));
+        output::warn(format_args!(
+            "these settings have no effect in this version: {}",
+            listing(&keys)
+        ));
     }
 }
 
 /// Calls `take` each time that the file comes to say something else than `current`.
-pub(crate) async fn watch(home: &Path, current: Settings, mut take: impl AsyncFnMut(Result<Settings, String>)) -> ! {
+pub(crate) async fn watch(
+    home: &Path,
+    current: Settings,
+    mut take: impl AsyncFnMut(Result<Settings, String>),
+) -> ! {
     let mut taken = Ok(current);
     let mut last_seen = taken.clone();
     loop {

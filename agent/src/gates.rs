@@ -17,7 +17,8 @@ pub(crate) async fn run(shell: &Shell<'_>, gates: &Gates) -> Result<Option<Failu
         let (output, ending) = (transcript.close(), ending?);
         if ending != Ending::Exited(0) {
             let (name, command) = (&gate.name, &gate.command);
-            let summary = format!("the {name} gate failed: `{command}` {}", describe(ending, &limits));
+            let summary =
+                format!("the {name} gate failed: `{command}` {}", describe(ending, &limits));
             return Ok(Some(Failure::new(Cause::GateFailed, summary).with_evidence(&output)));
         }
     }

@@ -41,7 +41,8 @@ pub(crate) async fn stay_connected(site: &Arc<Site>, roster: &Roster) {
         tokio::time::sleep(pause.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
         // Several tries must fit in the grace that a restarted coordinator gives.
         let beat = site.briefing.borrow().heartbeat_interval();
-        pause = (pause * 2).min(if beat.is_zero() { LONGEST_PAUSE } else { beat.min(LONGEST_PAUSE) });
+        pause =
+            (pause * 2).min(if beat.is_zero() { LONGEST_PAUSE } else { beat.min(LONGEST_PAUSE) });
     }
 }
 
@@ -54,11 +55,13 @@ async fn attend(site: &Arc<Site>, roster: &Roster) -> Result<std::convert::Infal
     let (name, version) = (site.name.clone(), agb_proto::VERSION.to_owned());
     uplink.send(Hello { name, version, tasks: roster.ids() }.into()).await?;
     let incoming = client.session(ReceiverStream::new(outgoing)).await;
-    let mut incoming = incoming.map_err(|status| in_words(&status, "the coordinator refused"))?.into_inner();
+    let mut incoming =
+        incoming.map_err(|status| in_words(&status, "the coordinator refused"))?.into_inner();
 
     let mut session = Session { site, roster, client, uplink, relays: BTreeMap::new(), beat: None };
     loop {
-        let response = incoming.message().await.map_err(|it| in_words(&it, "lost the coordinator"))?;
+        let response =
+            incoming.message().await.map_err(|it| in_words(&it, "lost the coordinator"))?;
         // A newer coordinator may say things that this agent can do without.
         if let Some(message) = response.context("the coordinator hung up")?.message {
             session.obey(message.try_into()?)?;
@@ -86,7 +89,8 @@ impl Session<'_> {
             ToAgent::Welcome { fences } => {
                 tracing::info!("connected to the coordinator as {}", self.site.name);
                 self.site.link.send_replace(Some(self.client.clone()));
-                for assignment in self.roster.ids().into_iter().filter_map(|id| self.roster.get(id)) {
+                for assignment in self.roster.ids().into_iter().filter_map(|id| self.roster.get(id))
+                {
                     let fence = fences.get(&assignment.id).copied();
                     if fence.is_none() {
                         assignment.stop.cancel();
@@ -144,7 +148,9 @@ async fn relay(assignment: Arc<Assignment>, fence: Fence, uplink: Uplink) -> Res
         }
         let progress = report.progress;
         if let Some(outcome) = report.outcome {
-            return Ok(uplink.send(FromAgent::Finished { task, fence, progress, outcome }.into()).await?);
+            return Ok(uplink
+                .send(FromAgent::Finished { task, fence, progress, outcome }.into())
+                .await?);
         }
         if progress.revision > revision {
             revision = progress.revision;

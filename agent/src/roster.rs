@@ -36,7 +36,8 @@ impl Roster {
         };
         for (folder, record) in site.spool.left_over()? {
             let (progress, outcome) = task::salvage(&site, &folder, &record).await;
-            let assignment = Assignment::new(record.task, folder, progress, CancellationToken::new());
+            let assignment =
+                Assignment::new(record.task, folder, progress, CancellationToken::new());
             let (site, assignment) = (site.clone(), Arc::new(assignment?));
             roster.hold(assignment.clone(), async move {
                 task::deliver(&site, &assignment, &record.repo, outcome).await;

@@ -63,7 +63,11 @@ impl<'a> Shell<'a> {
     }
 
     /// Runs a job to its end. Stopping the task is a fault.
-    pub(crate) async fn run(&self, job: Job, on_output: impl FnMut(Stream, &[u8]) + Send) -> Result<Ending> {
+    pub(crate) async fn run(
+        &self,
+        job: Job,
+        on_output: impl FnMut(Stream, &[u8]) + Send,
+    ) -> Result<Ending> {
         self.run_until(job, &self.assignment.stop, on_output).await
     }
 

@@ -32,8 +32,14 @@ pub(crate) struct Record {
 #[serde(rename_all = "snake_case")]
 pub(crate) enum State {
     /// `base` is set once a builder may have changed the worktree.
-    Working { worktree: String, base: Option<Commit> },
-    Done { progress: Progress, outcome: Outcome },
+    Working {
+        worktree: String,
+        base: Option<Commit>,
+    },
+    Done {
+        progress: Progress,
+        outcome: Outcome,
+    },
 }
 
 impl Spool {

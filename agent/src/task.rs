@@ -17,7 +17,9 @@ use crate::{Site, gates, transfer};
 pub(crate) async fn perform(site: &Site, assignment: &Assignment, task: &Task) -> Outcome {
     let (purpose, what) = match &task.work {
         Work::Build(build) => (Purpose::Build, format!("attempt {}", build.attempt)),
-        Work::Check(check) => (Purpose::Integration, format!("integration of {}", check.commit.short())),
+        Work::Check(check) => {
+            (Purpose::Integration, format!("integration of {}", check.commit.short()))
+        }
     };
     assignment.say(format_args!("{what} on {}", site.name));
     let workspace = match site.workspaces.of(&task.repo).await {
@@ -78,12 +80,14 @@ impl Underway<'_> {
 
     async fn rescue(&self, mut failure: Failure) -> Outcome {
         let Some(base) = &self.base else { return Outcome::Failed { failure, rescued: None } };
-        let rescued = rescue(self.workspace, &self.worktree, base, &self.task.slug, &mut failure).await;
+        let rescued =
+            rescue(self.workspace, &self.worktree, base, &self.task.slug, &mut failure).await;
         Outcome::Failed { failure, rescued }
     }
 
     async fn record_working(&self) -> anyhow::Result<()> {
-        self.record(State::Working { worktree: self.worktree.clone(), base: self.base.clone() }).await
+        self.record(State::Working { worktree: self.worktree.clone(), base: self.base.clone() })
+            .await
     }
 
     async fn record(&self, state: State) -> anyhow::Result<()> {
@@ -94,7 +98,13 @@ impl Underway<'_> {
 }
 
 /// Commits what an attempt left. If that fails the files are kept, and `failure` says where.
-async fn rescue(workspace: &Workspace, name: &str, base: &Commit, slug: &Slug, failure: &mut Failure) -> Option<Commit> {
+async fn rescue(
+    workspace: &Workspace,
+    name: &str,
+    base: &Commit,
+    slug: &Slug,
+    failure: &mut Failure,
+) -> Option<Commit> {
     let saved = async { workspace.save(&workspace.worktree(name)?, base, slug).await }.await;
     if let Err(error) = &saved {
         tracing::warn!("could not commit the work in {name}: {error:#}");
@@ -114,7 +124,9 @@ pub(crate) async fn salvage(site: &Site, folder: &Folder, record: &Record) -> (P
     let mut failure = Failure::new(Cause::LeaseLost, format!("agent {} was restarted", site.name));
     let workspace = site.workspaces.of(&record.repo).await;
     let rescued = match (&workspace, base) {
-        (Ok(workspace), Some(base)) => rescue(workspace, name, base, &record.slug, &mut failure).await,
+        (Ok(workspace), Some(base)) => {
+            rescue(workspace, name, base, &record.slug, &mut failure).await
+        }
         _ => None,
     };
     let outcome = Outcome::Failed { failure, rescued };
@@ -134,8 +146,11 @@ pub(crate) async fn salvage(site: &Site, folder: &Folder, record: &Record) -> (P
 pub(crate) async fn deliver(site: &Site, assignment: &Assignment, repo: &RepoId, outcome: Outcome) {
     let hand_in = async {
         let is_stored = |commit| assignment.progress().checkpoint.as_ref() == Some(commit);
-        let Some(commit) = outcome.commit().filter(|commit| !is_stored(commit)) else { return Ok(()) };
-        transfer::hand_in(site, assignment.id, &site.workspaces.of(repo).await?.mirror, commit).await
+        let Some(commit) = outcome.commit().filter(|commit| !is_stored(commit)) else {
+            return Ok(());
+        };
+        transfer::hand_in(site, assignment.id, &site.workspaces.of(repo).await?.mirror, commit)
+            .await
     };
     let handed_in = hand_in.await;
     assignment.finish(match (handed_in, outcome) {

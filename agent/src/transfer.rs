@@ -20,19 +20,29 @@ const SOURCE_REF: &str = "refs/agb/source";
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
 
 /// Brings a task's source into `mirror`, waiting out any loss of the link, and returns its tip.
-pub(crate) async fn fetch(site: &Site, assignment: &Assignment, mirror: &Mirror) -> crate::fault::Result<Commit> {
+pub(crate) async fn fetch(
+    site: &Site,
+    assignment: &Assignment,
+    mirror: &Mirror,
+) -> crate::fault::Result<Commit> {
     let _turn = assignment.unless_stopped(mirror.fetch_turn()).await?;
     let known = mirror.resolve(SOURCE_REF).await?.into_iter().map(String::from).collect();
     let request = FetchRequest { agent: site.name.to_string(), task: assignment.id.0, known };
     let download = until_answered(site, |client| download(client, request.clone(), mirror));
-    let (tip, pack) = assignment.unless_stopped(download).await?.context("could not get the source")?;
+    let (tip, pack) =
+        assignment.unless_stopped(download).await?.context("could not get the source")?;
     mirror.unpack(pack, std::slice::from_ref(&tip), Trust::Source).await?;
     mirror.set_ref(SOURCE_REF, &tip).await?;
     Ok(tip)
 }
 
 /// Hands in a commit, waiting out any loss of the link.
-pub(crate) async fn hand_in(site: &Site, task: TaskId, mirror: &Mirror, commit: &Commit) -> Result<()> {
+pub(crate) async fn hand_in(
+    site: &Site,
+    task: TaskId,
+    mirror: &Mirror,
+    commit: &Commit,
+) -> Result<()> {
     until_answered(site, |client| upload(client, site, task, mirror, commit)).await
 }
 
@@ -46,7 +56,11 @@ pub(crate) async fn offer(site: &Site, task: TaskId, mirror: &Mirror, commit: &C
     }
 }
 
-async fn download(mut client: Client, request: FetchRequest, mirror: &Mirror) -> Result<(Commit, Pack)> {
+async fn download(
+    mut client: Client,
+    request: FetchRequest,
+    mirror: &Mirror,
+) -> Result<(Commit, Pack)> {
     let mut responses = client.fetch(request).await?.into_inner();
     let header = responses.message().await?.context("the coordinator sent no source")?;
     let chunks = responses.map(|response| response.map(|response| response.data));
@@ -54,7 +68,13 @@ async fn download(mut client: Client, request: FetchRequest, mirror: &Mirror) ->
     Ok((header.tip.try_into()?, Pack { data, shallow: parse_all(&header.shallow)? }))
 }
 
-async fn upload(mut client: Client, site: &Site, task: TaskId, mirror: &Mirror, commit: &Commit) -> Result<()> {
+async fn upload(
+    mut client: Client,
+    site: &Site,
+    task: TaskId,
+    mirror: &Mirror,
+    commit: &Commit,
+) -> Result<()> {
     let base = mirror.parent_of(commit).await?;
     let pack = mirror.pack(std::slice::from_ref(commit), &[base]).await?;
     let (agent, commit) = (site.name.to_string(), commit.to_string());
@@ -67,7 +87,10 @@ async fn upload(mut client: Client, site: &Site, task: TaskId, mirror: &Mirror, 
 }
 
 /// Repeats a call until it succeeds, or fails for a reason that waiting will not mend.
-async fn until_answered<T, F: Future<Output = Result<T>>>(site: &Site, call: impl Fn(Client) -> F) -> Result<T> {
+async fn until_answered<T, F: Future<Output = Result<T>>>(
+    site: &Site,
+    call: impl Fn(Client) -> F,
+) -> Result<T> {
     loop {
         let client = site.link.subscribe().wait_for(Option::is_some).await?.clone();
         let Some(client) = client else { continue };
@@ -82,5 +105,8 @@ async fn until_answered<T, F: Future<Output = Result<T>>>(site: &Site, call: imp
 
 /// A broken connection comes with any of several codes, but never with one of these.
 fn is_refusal(status: &Status) -> bool {
-    matches!(status.code(), Code::InvalidArgument | Code::PermissionDenied | Code::FailedPrecondition)
+    matches!(
+        status.code(),
+        Code::InvalidArgument | Code::PermissionDenied | Code::FailedPrecondition
+    )
 }

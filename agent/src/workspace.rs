@@ -58,7 +58,8 @@ impl Workspaces {
         }
         let dir = self.dir.join(repo.as_str());
         let mirror = Mirror::open(&dir.join("mirror.git")).await?;
-        let names = fs::read_dir(&dir)?.flatten().filter_map(|it| it.file_name().into_string().ok());
+        let names =
+            fs::read_dir(&dir)?.flatten().filter_map(|it| it.file_name().into_string().ok());
         let idle = Mutex::new(names.filter(|name| name.starts_with("agb-")).collect());
         let workspace = Arc::new(Workspace { dir, mirror, idle });
         open.insert(repo.clone(), workspace.clone());
@@ -114,7 +115,12 @@ impl Workspace {
     }
 
     /// Keeps what is in `worktree` as one commit on `base`, unless nothing differs.
-    pub(crate) async fn save(&self, worktree: &Worktree, base: &Commit, slug: &Slug) -> Result<Option<Commit>> {
+    pub(crate) async fn save(
+        &self,
+        worktree: &Worktree,
+        base: &Commit,
+        slug: &Slug,
+    ) -> Result<Option<Commit>> {
         let tree = worktree.snapshot().await?;
         if tree == self.mirror.tree_of(base).await? {
             return Ok(None);

@@ -37,7 +37,8 @@ pub(super) struct BuildArgs {
 
 impl BurnArgs {
     pub(super) async fn execute(self, home: &Home) -> Result<Verdict> {
-        let request = SubmitIssuesRequest { slots: self.slots.map(u32::from), ..from_here(self.repo).await };
+        let request =
+            SubmitIssuesRequest { slots: self.slots.map(u32::from), ..from_here(self.repo).await };
         Order::Issues(request).run_and_report(home, self.format).await
     }
 }

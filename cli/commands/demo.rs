@@ -18,8 +18,14 @@ macro_rules! files {
     ($($path:literal),*) => { [$(($path, include_str!(concat!("../../examples/demo/", $path)))),*] };
 }
 
-const FILES: [(&str, &str); 6] =
-    files!["plan.json", "builder.sh", "project/README.md", "project/test.sh", "project/lib/money.sh", "project/test/money.sh"];
+const FILES: [(&str, &str); 6] = files![
+    "plan.json",
+    "builder.sh",
+    "project/README.md",
+    "project/test.sh",
+    "project/lib/money.sh",
+    "project/test/money.sh"
+];
 
 /// The ticket that asks for what the project does not have.
 const IMPOSSIBLE: &str = "euros";
@@ -46,13 +52,19 @@ enum Builder {
 
 impl Args {
     pub(super) async fn execute(self) -> Result<Verdict> {
-        let scratch = tempfile::Builder::new().prefix("agb-demo-").disable_cleanup(self.keep).tempdir();
+        let scratch =
+            tempfile::Builder::new().prefix("agb-demo-").disable_cleanup(self.keep).tempdir();
         let scratch = scratch.context("could not make a scratch folder")?;
         let (dir, project) = (scratch.path(), scratch.path().join("project"));
         let home = self.set_up(dir)?;
-        output::say(format_args!("Building four tickets for a small shop till, in {}.", dir.display()));
+        output::say(format_args!(
+            "Building four tickets for a small shop till, in {}.",
+            dir.display()
+        ));
         output::say(match self.provider {
-            Builder::Script => "The builder is a script, not a model. The coordinator, agent, gates and merges are real.\n",
+            Builder::Script => {
+                "The builder is a script, not a model. The coordinator, agent, gates and merges are real.\n"
+            }
             Builder::Claude => "The builder is Claude Code.\n",
         });
 
@@ -69,7 +81,10 @@ impl Args {
         });
         let verdict = verdict.await?;
         output::say(match self.keep {
-            true => format!("\nLook around with: agbctl --home {} why tax", shlex::try_quote(&home.path().to_string_lossy())?),
+            true => format!(
+                "\nLook around with: agbctl --home {} why tax",
+                shlex::try_quote(&home.path().to_string_lossy())?
+            ),
             false => "\nRun `agbctl demo --keep` to look around afterwards.".to_owned(),
         });
         Ok(verdict)
@@ -96,10 +111,16 @@ impl Args {
         let home = Home::open(&dir.join("home"))?;
         let pools = match self.provider {
             // A JSON array of strings is TOML too.
-            Builder::Script => format!("providers.script.command = {}\npools.script = {{}}", json!(["/bin/sh", dir.join("builder.sh")])),
+            Builder::Script => format!(
+                "providers.script.command = {}\npools.script = {{}}",
+                json!(["/bin/sh", dir.join("builder.sh")])
+            ),
             Builder::Claude => "pools.claude = {}".to_owned(),
         };
-        fs::write(settings::path_in(home.path()), format!("agent = {{ name = \"demo\", slots = 2 }}\n{pools}\n"))?;
+        fs::write(
+            settings::path_in(home.path()),
+            format!("agent = {{ name = \"demo\", slots = 2 }}\n{pools}\n"),
+        )?;
         Ok(home)
     }
 }
@@ -111,6 +132,11 @@ fn git(dir: &Path, args: &[&str]) -> Result<String> {
     }
     let done = git.current_dir(dir).args(args).stdin(Stdio::null()).output();
     let done = done.context("could not run git; is it installed?")?;
-    ensure!(done.status.success(), "git {} failed: {}", args[0], String::from_utf8_lossy(&done.stderr));
+    ensure!(
+        done.status.success(),
+        "git {} failed: {}",
+        args[0],
+        String::from_utf8_lossy(&done.stderr)
+    );
     Ok(String::from_utf8_lossy(&done.stdout).into_owned())
 }

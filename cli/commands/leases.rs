@@ -23,7 +23,9 @@ pub(super) struct Args {
 
 impl Args {
     pub(super) async fn execute(self, home: &Home) -> Result<Verdict> {
-        let status = visit::ask(home, async |it| it.get_status(GetStatusRequest { brief: true }).await).await?;
+        let status =
+            visit::ask(home, async |it| it.get_status(GetStatusRequest { brief: true }).await)
+                .await?;
         if self.watch || self.since.is_some() {
             self.print_events(home, status.last_seq).await?;
         } else {
@@ -55,12 +57,21 @@ fn live(leases: &[LeaseView]) -> String {
         return "No lease is live.\n".to_owned();
     }
     let row = |it: &LeaseView| {
-        [it.ticket.clone(), it.task.clone(), it.agent.clone(), it.fence.to_string(), output::time(&it.since)]
+        [
+            it.ticket.clone(),
+            it.task.clone(),
+            it.agent.clone(),
+            it.fence.to_string(),
+            output::time(&it.since),
+        ]
     };
     output::table(["TICKET", "TASK", "AGENT", "FENCE", "SINCE"], leases.iter().map(row))
 }
 
 fn line(event: &LeaseEvent) -> String {
     let LeaseEvent { seq, at, event, ticket, agent, fence, task, .. } = event;
-    format!("{seq}  {}  {event:8}  {task} of {ticket} on {agent}, fence {fence}\n", output::time(at))
+    format!(
+        "{seq}  {}  {event:8}  {task} of {ticket} on {agent}, fence {fence}\n",
+        output::time(at)
+    )
 }

@@ -40,10 +40,14 @@ impl Args {
             let plain = |_: &_| printable(&console::strip_ansi_codes(&text));
             match text.is_empty() {
                 true => Ok(()),
-                false => output::stream(self.format.render(&json!({ "task": piece.task, "text": text }), plain)?),
+                false => output::stream(
+                    self.format.render(&json!({ "task": piece.task, "text": text }), plain)?,
+                ),
             }
         };
-        while visit::stream(home, async |it| it.read_log(request.clone()).await, &mut print).await? == End::Lost {}
+        while visit::stream(home, async |it| it.read_log(request.clone()).await, &mut print).await?
+            == End::Lost
+        {}
         Ok(Verdict::Good)
     }
 }
@@ -51,9 +55,11 @@ impl Args {
 impl Printed {
     /// The text of `piece` that an earlier stream did not bring.
     fn take(&mut self, piece: &LogData) -> String {
-        let fresh = piece.data.get(self.bytes.saturating_sub(piece.offset) as usize..).unwrap_or_default();
+        let fresh =
+            piece.data.get(self.bytes.saturating_sub(piece.offset) as usize..).unwrap_or_default();
         self.bytes += fresh.len() as u64;
-        let mut text = String::with_capacity(self.decoder.max_utf8_buffer_length(fresh.len()).unwrap_or(0));
+        let mut text =
+            String::with_capacity(self.decoder.max_utf8_buffer_length(fresh.len()).unwrap_or(0));
         _ = self.decoder.decode_to_string(fresh, &mut text, false);
         text
     }

@@ -27,7 +27,8 @@ pub(crate) struct Args {
     command: Command,
 }
 
-const AFTER_HELP: &str = "Exit status: 0 done, 1 could not do the job, 2 ran and the verdict is bad.";
+const AFTER_HELP: &str =
+    "Exit status: 0 done, 1 could not do the job, 2 ran and the verdict is bad.";
 
 #[derive(clap::Subcommand)]
 enum Command {

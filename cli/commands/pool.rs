@@ -59,7 +59,8 @@ impl Command {
         match self {
             Self::Status(format) => {
                 let request = GetStatusRequest { brief: true };
-                let pools = visit::ask(home, async |client| client.get_status(request).await).await?.pools;
+                let pools =
+                    visit::ask(home, async |client| client.get_status(request).await).await?.pools;
                 format.print(&json!({ "pools": pools }), |_| status::pools(&pools))?;
             }
             Self::Drain(args) => args.drain(home).await?,
@@ -74,7 +75,8 @@ impl Scope {
     async fn set_paused(self, home: &Home, paused: bool) -> Result<()> {
         let request = SetPausedRequest { paused, agent: self.agent.clone() };
         visit::ask(home, async |client| client.set_paused(request.clone()).await).await?;
-        let (subject, state) = (self.agent.as_deref().unwrap_or("the pool"), if paused { "paused" } else { "active" });
+        let (subject, state) =
+            (self.agent.as_deref().unwrap_or("the pool"), if paused { "paused" } else { "active" });
         output::print(format!("{subject} is {state}\n"))
     }
 }

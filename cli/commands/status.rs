@@ -31,7 +31,9 @@ impl Args {
     pub(super) async fn execute(self, home: &Home) -> Result<Verdict> {
         let (terminal, mut shown) = (Term::stdout(), String::new());
         loop {
-            let status = visit::ask(home, async |it| it.get_status(GetStatusRequest::default()).await).await?;
+            let status =
+                visit::ask(home, async |it| it.get_status(GetStatusRequest::default()).await)
+                    .await?;
             let text = self.format.render(&status, |status| self.in_words(status))?;
             if !self.watch {
                 return output::print(text).map(|()| Verdict::Good);
@@ -51,10 +53,14 @@ impl Args {
     fn in_words(&self, status: &Status) -> String {
         let mut head = match &status.coordinator {
             None => "No coordinator is running. This is the stored state.\n".to_owned(),
-            Some(it) if it.embedded => format!("The coordinator is {}, inside an agbctl command.\n", it.state),
+            Some(it) if it.embedded => {
+                format!("The coordinator is {}, inside an agbctl command.\n", it.state)
+            }
             Some(it) => format!("The coordinator is {}.\n", it.state),
         };
-        head.extend(status.problems.iter().map(|it| format!("{} {it}\n", style("problem:").red().bold())));
+        head.extend(
+            status.problems.iter().map(|it| format!("{} {it}\n", style("problem:").red().bold())),
+        );
 
         let has_ended = |run: &RunView| ["stopped", "finished"].contains(&run.state.as_str());
         let older = status.runs.iter().filter(|run| has_ended(run)).rev().skip(RECENT_RUNS);
@@ -82,11 +88,16 @@ pub(super) fn agents(agents: &[AgentView]) -> String {
             agent.agent_processes.map_or("-".to_owned(), |it| it.to_string()),
         ]
     };
-    table(["AGENT", "STATE", "SLOTS", "DISK FREE", "MEMORY FREE", "PROCESSES"], agents.iter().map(row))
+    table(
+        ["AGENT", "STATE", "SLOTS", "DISK FREE", "MEMORY FREE", "PROCESSES"],
+        agents.iter().map(row),
+    )
 }
 
 pub(super) fn pools(pools: &[PoolView]) -> String {
-    let row = |pool: &PoolView| [pool.name.clone(), pool.family.clone(), format!("{}/{}", pool.in_use, pool.cap)];
+    let row = |pool: &PoolView| {
+        [pool.name.clone(), pool.family.clone(), format!("{}/{}", pool.in_use, pool.cap)]
+    };
     table(["POOL", "FAMILY", "CALLS"], pools.iter().map(row))
 }
 
@@ -94,9 +105,15 @@ fn run(run: &RunView, tickets: &[TicketView]) -> String {
     let RunView { id, state, source, repo, base, delivered, total, .. } = run;
     let why = run.reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
     let rows = tickets.iter().filter(|ticket| ticket.run_id == *id).map(|ticket| {
-        [format!("  {}", ticket.id), output::phase(&ticket.phase).to_string(), ticket.reason.clone()]
+        [
+            format!("  {}", ticket.id),
+            output::phase(&ticket.phase).to_string(),
+            ticket.reason.clone(),
+        ]
     });
     let title = style(format!("Run {id}")).bold();
-    let head = format!("{title}: {state}{why}, {delivered} of {total} done\n  {source}, on {base} of {repo}\n");
+    let head = format!(
+        "{title}: {state}{why}, {delivered} of {total} done\n  {source}, on {base} of {repo}\n"
+    );
     head + &output::columns(rows)
 }

@@ -23,7 +23,8 @@ pub(super) struct Args {
 impl Args {
     pub(super) async fn execute(self, home: &Home) -> Result<Verdict> {
         let request = ExplainRequest { ticket: self.ticket };
-        let explanation = visit::ask(home, async |client| client.explain(request.clone()).await).await?;
+        let explanation =
+            visit::ask(home, async |client| client.explain(request.clone()).await).await?;
         self.format.print(&explanation, in_words)?;
         Ok(Verdict::Good)
     }
@@ -33,9 +34,12 @@ fn in_words(explanation: &Explanation) -> String {
     let ticket = explanation.ticket.clone().unwrap_or_default();
     let (name, phase) = (style(&ticket.id).bold(), output::phase(&ticket.phase));
     let mut sections = vec![format!("{name}  {}\n{phase}: {}\n", ticket.title, ticket.reason)];
-    sections.push(output::columns(explanation.history.iter().map(|note| {
-        [style(output::time(&note.at)).dim().to_string(), note.text.clone()]
-    })));
+    sections.push(output::columns(
+        explanation
+            .history
+            .iter()
+            .map(|note| [style(output::time(&note.at)).dim().to_string(), note.text.clone()]),
+    ));
     if let Some(evidence) = &explanation.evidence {
         let lines: Vec<_> = evidence.trim_end().lines().map(|line| format!("  {line}\n")).collect();
         let last = &lines[lines.len().saturating_sub(EVIDENCE_LINES)..];
@@ -43,7 +47,8 @@ fn in_words(explanation: &Explanation) -> String {
     }
     if let Some(work) = &explanation.kept_work {
         let repo = shlex::try_quote(&work.repo).unwrap_or_default();
-        sections.push(format!("Its work is kept. To see it:\n  git -C {repo} show {}\n", work.r#ref));
+        sections
+            .push(format!("Its work is kept. To see it:\n  git -C {repo} show {}\n", work.r#ref));
     }
     let Explanation { input_tokens, output_tokens, cost_usd, .. } = explanation;
     if input_tokens + output_tokens > 0 {

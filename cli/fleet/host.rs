@@ -29,15 +29,23 @@ pub(super) struct Embedded {
 }
 
 impl Embedded {
-    pub(super) async fn start(home: &Home, lock: Lock, orphan_reason: &'static str) -> Result<Self> {
+    pub(super) async fn start(
+        home: &Home,
+        lock: Lock,
+        orphan_reason: &'static str,
+    ) -> Result<Self> {
         let settings = settings::load(home.path())?;
         settings::warn_of_idle_keys(&settings);
         let agent = match home.try_lock(Role::Agent)? {
-            Some(lock) => Some((Agent::open(home.path(), watch::channel(settings.clone()).1).await?, lock)),
+            Some(lock) => {
+                Some((Agent::open(home.path(), watch::channel(settings.clone()).1).await?, lock))
+            }
             None => None,
         };
-        let (coordinator, inherited_leases) = Coordinator::embed(home.path(), settings, orphan_reason).await?;
-        let (name, shutdown) = (agent.as_ref().map(|(it, _)| it.name().clone()), CancellationToken::new());
+        let (coordinator, inherited_leases) =
+            Coordinator::embed(home.path(), settings, orphan_reason).await?;
+        let (name, shutdown) =
+            (agent.as_ref().map(|(it, _)| it.name().clone()), CancellationToken::new());
         let agent = agent.map(|(agent, lock)| (tokio::spawn(agent.serve(shutdown.clone())), lock));
         // Without an agent the run waits, and says so.
         _ = timeout(AGENT_PATIENCE, coordinator.hear_from(name)).await;

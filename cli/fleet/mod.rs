@@ -53,27 +53,40 @@ impl Fleet {
             match find(home).await? {
                 Found::Nobody(lock) => {
                     let embedded = Box::new(Embedded::start(home, lock, orphan_reason).await?);
-                    break (client(agb_proto::local::connect(home.path()).await?), Kind::Hosted(embedded));
+                    break (
+                        client(agb_proto::local::connect(home.path()).await?),
+                        Kind::Hosted(embedded),
+                    );
                 }
-                Found::Running(mut client) => match client.get_status(GetStatusRequest { brief: true }).await {
-                    Ok(status) => {
-                        let is_embedded = status.into_inner().coordinator.is_some_and(|it| it.embedded);
-                        break (client, if is_embedded { Kind::Guest } else { Kind::Standing });
+                Found::Running(mut client) => {
+                    match client.get_status(GetStatusRequest { brief: true }).await {
+                        Ok(status) => {
+                            let is_embedded =
+                                status.into_inner().coordinator.is_some_and(|it| it.embedded);
+                            break (client, if is_embedded { Kind::Guest } else { Kind::Standing });
+                        }
+                        Err(status) if is_passing(&status) && Instant::now() < deadline => {
+                            pause().await
+                        }
+                        Err(status) => return Err(status.into()),
                     }
-                    Err(status) if is_passing(&status) && Instant::now() < deadline => pause().await,
-                    Err(status) => return Err(status.into()),
-                },
+                }
             }
         };
         Ok(Self { client, home: home.clone(), kind, orphan_reason })
     }
 
     /// Makes a call that is safe to repeat, until a coordinator answers it.
-    pub(crate) async fn call<T>(&mut self, call: impl AsyncFn(&mut Self) -> Result<T, Status>) -> Result<T> {
+    pub(crate) async fn call<T>(
+        &mut self,
+        call: impl AsyncFn(&mut Self) -> Result<T, Status>,
+    ) -> Result<T> {
         let deadline = Instant::now() + PATIENCE;
         loop {
             match call(self).await {
-                Err(status) if is_passing(&status) && Instant::now() < deadline => self.reconnect().await?,
+                Err(status) if is_passing(&status) && Instant::now() < deadline => {
+                    self.reconnect().await?
+                }
                 answer => return Ok(answer?),
             }
         }

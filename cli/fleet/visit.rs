@@ -28,7 +28,10 @@ pub(crate) enum End {
     Lost,
 }
 
-pub(crate) async fn ask<T>(home: &Home, call: impl AsyncFn(&mut Client) -> Result<Response<T>, Status>) -> Result<T> {
+pub(crate) async fn ask<T>(
+    home: &Home,
+    call: impl AsyncFn(&mut Client) -> Result<Response<T>, Status>,
+) -> Result<T> {
     let deadline = Instant::now() + PATIENCE;
     loop {
         match find(home).await? {
@@ -50,7 +53,9 @@ pub(crate) async fn stream<T>(
     let mut client = match find(home).await? {
         Found::Running(client) => client,
         Found::Nobody(lock) => {
-            let all = async |client: &mut Client| open(client).await?.into_inner().collect::<Result<Vec<T>, _>>().await;
+            let all = async |client: &mut Client| {
+                open(client).await?.into_inner().collect::<Result<Vec<T>, _>>().await
+            };
             recall(home, lock, all).await?.into_iter().try_for_each(take)?;
             return Ok(End::Stored);
         }
@@ -79,7 +84,11 @@ pub(crate) async fn await_news(home: &Home) {
     }
 }
 
-async fn recall<T>(home: &Home, _lock: Lock, call: impl AsyncFnOnce(&mut Client) -> Result<T, Status>) -> Result<T> {
+async fn recall<T>(
+    home: &Home,
+    _lock: Lock,
+    call: impl AsyncFnOnce(&mut Client) -> Result<T, Status>,
+) -> Result<T> {
     let settings = settings::load(home.path()).map_err(|error| format!("{error:#}"));
     let (coordinator, channel) = Coordinator::recall(home.path(), settings).await?;
     let answer = call(&mut client(channel)).await;

@@ -13,7 +13,10 @@ fn machine_with_claude(model: &ModelServer) -> Machine {
     let mut machine = Machine::new();
     machine.install("claude", &provided("AGB_TEST_CLAUDE"));
     machine.install("bash", &find_tool("bash"));
-    machine.write("agb/agb.toml", "agent.name = 'mini'\nguards.min_disk_gb = 0\nguards.job_memory_gb = 0.1");
+    machine.write(
+        "agb/agb.toml",
+        "agent.name = 'mini'\nguards.min_disk_gb = 0\nguards.job_memory_gb = 0.1",
+    );
     machine.env.extend([
         ("ANTHROPIC_BASE_URL", model.url().into()),
         ("ANTHROPIC_API_KEY", "dummy".into()),
@@ -39,12 +42,22 @@ fn build_on_strsim(turn: &Turn) -> Reply {
     match turn.step {
         0 if is_about("alike") => {
             let old = "/// Calculates the Jaro similarity between two strings.";
-            let new = format!("/// Whether one edit is enough.\npub fn alike(a: &str, b: &str) -> bool {{\n    levenshtein(a, b) <= 1\n}}\n\n{old}");
-            Reply::Tool("Edit", json!({ "file_path": "src/lib.rs", "old_string": old, "new_string": new }))
+            let new = format!(
+                "/// Whether one edit is enough.\npub fn alike(a: &str, b: &str) -> bool {{\n    levenshtein(a, b) <= 1\n}}\n\n{old}"
+            );
+            Reply::Tool(
+                "Edit",
+                json!({ "file_path": "src/lib.rs", "old_string": old, "new_string": new }),
+            )
         }
         0 if is_about("test") => {
             let other = if turn.prompt.contains("assertion failed") { "cut" } else { "dog" };
-            write("tests/alike.rs", &format!("#[test]\nfn near() {{\n    assert!(strsim::alike(\"cat\", \"{other}\"));\n}}\n"))
+            write(
+                "tests/alike.rs",
+                &format!(
+                    "#[test]\nfn near() {{\n    assert!(strsim::alike(\"cat\", \"{other}\"));\n}}\n"
+                ),
+            )
         }
         0 => write("ALIKE.md", "`alike` allows one edit.\n"),
         1 if is_about("alike") => Reply::Tool("Bash", json!({ "command": GATE })),
@@ -63,12 +76,26 @@ fn builds_three_tickets_on_a_real_crate(with_daemons: bool) {
     }
     ["cc", "ld"].iter().for_each(|tool| machine.install(tool, &find_tool(tool)));
     let repo = Repo::create(&machine, "shop");
-    assert!(machine.command("/bin/cp").arg("-R").arg(provided("AGB_TEST_CRATE").join(".")).arg(&repo.path).status().unwrap().success());
+    assert!(
+        machine
+            .command("/bin/cp")
+            .arg("-R")
+            .arg(provided("AGB_TEST_CRATE").join("."))
+            .arg(&repo.path)
+            .status()
+            .unwrap()
+            .success()
+    );
     repo.commit(".gitignore", "target\nCargo.lock\n");
-    let entry = |id: &str, scope: &str, needs: &[&str]| {
-        json!({ "id": id, "title": id, "body": "See the title.", "scope": [scope], "needs": needs })
-    };
-    machine.plan(GATE, [entry("alike", "src/", &[]), entry("test", "tests/", &["alike"]), entry("manual", "*.md", &["alike"])]);
+    let entry = |id: &str, scope: &str, needs: &[&str]| json!({ "id": id, "title": id, "body": "See the title.", "scope": [scope], "needs": needs });
+    machine.plan(
+        GATE,
+        [
+            entry("alike", "src/", &[]),
+            entry("test", "tests/", &["alike"]),
+            entry("manual", "*.md", &["alike"]),
+        ],
+    );
 
     let _daemons = with_daemons.then(|| (machine.start_coordinator(), machine.start_agent()));
     let watch = machine.start("leases --watch --json");
@@ -81,7 +108,10 @@ fn builds_three_tickets_on_a_real_crate(with_daemons: bool) {
     wait_until("a build and a check of each ticket", || watch.json_lines().len() == 12);
     for id in ["alike", "test", "manual"] {
         let events = watch.json_lines().into_iter().filter(|it| it["ticket"] == id);
-        assert_eq!(events.map(|it| it["event"].clone()).collect::<Value>(), json!(["granted", "released"].repeat(2)));
+        assert_eq!(
+            events.map(|it| it["event"].clone()).collect::<Value>(),
+            json!(["granted", "released"].repeat(2))
+        );
     }
 }
 
@@ -97,7 +127,8 @@ fn claude_builds_a_plan_under_daemons() {
 
 #[test]
 fn claude_may_read_and_search_but_not_write_in_the_owners_checkout() {
-    let (checkout, refusals) = (Arc::new(Mutex::new(String::new())), Arc::new(Mutex::new(Vec::new())));
+    let (checkout, refusals) =
+        (Arc::new(Mutex::new(String::new())), Arc::new(Mutex::new(Vec::new())));
     let model = ModelServer::start({
         let (checkout, refusals) = (checkout.clone(), refusals.clone());
         move |turn| {
@@ -112,7 +143,8 @@ fn claude_may_read_and_search_but_not_write_in_the_owners_checkout() {
                 5 => bash("git log".to_owned()),
                 6 => write("tax.txt", "tax"),
                 _ => {
-                    *refusals.lock().unwrap() = turn.tool_results.iter().map(|it| it.is_error).collect();
+                    *refusals.lock().unwrap() =
+                        turn.tool_results.iter().map(|it| it.is_error).collect();
                     done()
                 }
             }

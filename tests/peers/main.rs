@@ -11,5 +11,7 @@ use std::path::PathBuf;
 
 /// Where `tests/peers/run` has put something.
 fn provided(variable: &str) -> PathBuf {
-    std::env::var_os(variable).unwrap_or_else(|| panic!("{variable} is not set; use tests/peers/run")).into()
+    std::env::var_os(variable)
+        .unwrap_or_else(|| panic!("{variable} is not set; use tests/peers/run"))
+        .into()
 }

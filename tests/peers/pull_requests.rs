@@ -53,7 +53,10 @@ fn a_failing_issue_or_a_wrong_token_publishes_nothing() {
     let gitea = Gitea::start();
     let machine = project_on(&gitea, "echo 'TICKET-BLOCKED: too vague'");
     let issue = gitea.create_issue("shop", "Improve it", "", &[READY]);
-    assert_eq!(machine.run("burn").json(2)["failed"], json!({ issue.to_string(): "agent blocked: too vague" }));
+    assert_eq!(
+        machine.run("burn").json(2)["failed"],
+        json!({ issue.to_string(): "agent blocked: too vague" })
+    );
 
     let refused = Running::start(machine.agbctl("burn").env("SHOP_TOKEN", "wrong-secret")).finish();
     refused.refuses("token");

@@ -9,15 +9,29 @@ fn validate_gives_every_error_with_its_place_and_run_changes_nothing() {
     let (machine, _repo) = Machine::with_builder("mark started");
     let mut leaves = ticket("leaves", &[]);
     leaves["scope"] = json!(["../secrets"]);
-    let tickets = [ticket("a", &["b"]), ticket("b", &["a"]), ticket("A", &[]), ticket("c", &["ghost"]), leaves];
-    machine.write("plan.json", json!({ "repo": "nowhere", "gate": { "test": "true" }, "tickets": tickets }).to_string());
+    let tickets = [
+        ticket("a", &["b"]),
+        ticket("b", &["a"]),
+        ticket("A", &[]),
+        ticket("c", &["ghost"]),
+        leaves,
+    ];
+    machine.write(
+        "plan.json",
+        json!({ "repo": "nowhere", "gate": { "test": "true" }, "tickets": tickets }).to_string(),
+    );
 
     let (checked, refused) = (machine.run("validate plan.json"), machine.run("run plan.json"));
-    for part in ["cycle", "tickets[2].id", "ghost", "tickets[4].scope[0]", "repo: there is no folder"] {
+    for part in
+        ["cycle", "tickets[2].id", "ghost", "tickets[4].scope[0]", "repo: there is no folder"]
+    {
         assert_has(&checked.exits(2).stderr, part);
         refused.refuses(part);
     }
-    assert_eq!(machine.run("validate plan.json --json").json(2)["errors"].as_array().unwrap().len(), 5);
+    assert_eq!(
+        machine.run("validate plan.json --json").json(2)["errors"].as_array().unwrap().len(),
+        5
+    );
     assert_eq!((machine.marked("started"), &machine.status()["runs"]), (None, &json!([])));
 }
 
@@ -40,7 +54,9 @@ fn files_from_any_editor_read_the_same() {
     let plan = json!({ "repo": "shop", "gate": { "test": "true" }, "tickets": [ticket("tax", &[])], "colour": 1 });
     let plan = format!("\u{feff}{plan:#}").replace('\n', "\r\n");
     machine.write("agb/agb.toml", "\u{feff}[agent]\r\nslots = 2\r\n");
-    for bytes in [plan.clone().into_bytes(), plan.encode_utf16().flat_map(u16::to_le_bytes).collect()] {
+    for bytes in
+        [plan.clone().into_bytes(), plan.encode_utf16().flat_map(u16::to_le_bytes).collect()]
+    {
         machine.write("plan.json", bytes);
         let checked = machine.run("validate plan.json");
         assert_eq!(checked.exits(0).stdout, "plan.json is valid: 1 ticket\n");

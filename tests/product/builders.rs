@@ -32,9 +32,12 @@ fn an_unavailable_model_is_no_strike() {
 
 #[test]
 fn a_crash_fails_and_a_question_parks() {
-    let (machine, repo) = Machine::with_builder("write; [ $AGB_TICKET = tax ] && exit 3; echo 'TICKET-QUESTION: which port?'");
+    let (machine, repo) = Machine::with_builder(
+        "write; [ $AGB_TICKET = tax ] && exit 3; echo 'TICKET-QUESTION: which port?'",
+    );
     machine.plan("true", [ticket("tax", &[]), ticket("cart", &[])]);
-    let failed = json!({ "tax": "the builder exited with status 3", "cart": "agent asks: which port?" });
+    let failed =
+        json!({ "tax": "the builder exited with status 3", "cart": "agent asks: which port?" });
     assert_eq!(machine.run("run plan.json").json(2)["failed"], failed);
     assert_eq!((&machine.why("cart")["phase"], repo.landed().len()), (&json!("parked"), 0));
 }
@@ -54,7 +57,8 @@ fn a_builder_that_hangs_is_ended_with_its_children_a_bounded_number_of_times() {
 fn a_gate_that_hangs_or_is_killed_has_not_passed() {
     let (machine, repo) = Machine::with_builder("write");
     machine.configure("pipeline = { gate_timeout = '2s', rounds = 1, strikes = 1 }");
-    machine.plan("[ -e tax.txt ] && kill -9 $$; sleep 600", [ticket("tax", &[]), ticket("cart", &[])]);
+    machine
+        .plan("[ -e tax.txt ] && kill -9 $$; sleep 600", [ticket("tax", &[]), ticket("cart", &[])]);
     let failed = &machine.run("run plan.json").json(2)["failed"];
     assert_has(failed["tax"].as_str().unwrap(), "killed by signal 9");
     assert_has(failed["cart"].as_str().unwrap(), "did not finish in 2s");

@@ -12,7 +12,8 @@ use crate::support::{Machine, assert_has, find_tool, is_alive, ticket, wait_unti
 fn a_run_that_is_killed_again_and_again_lands_each_ticket_once() {
     for seed in 0..std::env::var("AGB_KILL_SEEDS").map_or(1, |it| it.parse().unwrap()) {
         let mut dice = fastrand::Rng::with_seed(seed);
-        let (machine, repo) = Machine::with_builder(r#"sleep 600 & echo $$ $! >>"$MARKS/pids"; sleep 0.05; write"#);
+        let (machine, repo) =
+            Machine::with_builder(r#"sleep 600 & echo $$ $! >>"$MARKS/pids"; sleep 0.05; write"#);
         let mut ids: Vec<_> = (0..20).map(|n| format!("t{n:02}")).collect();
         let needs = |n: usize| n.checked_sub(4).map(|it| ids[it].as_str());
         machine.plan("true", ids.iter().enumerate().map(|(n, id)| ticket(id, needs(n).as_slice())));
@@ -38,7 +39,12 @@ fn a_run_that_is_killed_again_and_again_lands_each_ticket_once() {
 /// A `git` that kills agb just before, or just after, one of the commands of a landing.
 #[test]
 fn a_crash_at_each_step_of_a_landing_lands_once_and_leaves_no_reversal() {
-    for (step, when) in [("fetch", "after"), ("update-ref", "before"), ("update-ref", "after"), ("read-tree -m -u", "after")] {
+    for (step, when) in [
+        ("fetch", "after"),
+        ("update-ref", "before"),
+        ("update-ref", "after"),
+        ("read-tree -m -u", "after"),
+    ] {
         let (machine, repo) = Machine::with_builder("write; rm README.md");
         let mut tax = ticket("tax", &[]);
         tax["scope"] = json!(["*"]);
@@ -74,7 +80,10 @@ fn ctrl_c_stops_cleanly_and_keeps_the_work() {
     assert!(!is_alive(&builder));
 
     let (status, why) = (machine.status(), machine.why("tax"));
-    assert_eq!((&status["coordinator"], &status["leases"], &why["strikes"]), (&json!(null), &json!([]), &json!(0)));
+    assert_eq!(
+        (&status["coordinator"], &status["leases"], &why["strikes"]),
+        (&json!(null), &json!([]), &json!(0))
+    );
     assert_has(why["keptWork"]["ref"].as_str().unwrap(), "refs/rescue/");
     machine.mark("go");
     machine.run("run plan.json").exits(0);

@@ -4,7 +4,9 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 use tonic_health::pb::health_client::HealthClient;
 use tonic_reflection::pb::v1::server_reflection_client::ServerReflectionClient;
-use tonic_reflection::pb::v1::{ServerReflectionRequest, server_reflection_request::MessageRequest};
+use tonic_reflection::pb::v1::{
+    ServerReflectionRequest, server_reflection_request::MessageRequest,
+};
 
 use crate::support::{Machine, Repo, Running, assert_has, ticket, wait_until};
 
@@ -40,7 +42,8 @@ fn a_run_outlives_its_command_and_its_coordinator_and_the_lease_stream_has_no_ga
 
 #[test]
 fn a_killed_agent_leaves_no_builder_and_costs_no_strike() {
-    let (machine, repo) = Machine::with_builder("write; [ $AGB_ATTEMPT = 2 ] || { mark pid $$; await never; }");
+    let (machine, repo) =
+        Machine::with_builder("write; [ $AGB_ATTEMPT = 2 ] || { mark pid $$; await never; }");
     machine.plan("true", [ticket("tax", &[])]);
     let (_coordinator, agent) = (machine.start_coordinator(), machine.start_agent());
     let run = machine.start("run plan.json");
@@ -64,7 +67,8 @@ fn a_run_waits_for_an_agent_and_says_so() {
 }
 
 fn second_plan(machine: &Machine) -> Repo {
-    let plan = json!({ "repo": "api", "gate": { "test": "true" }, "tickets": [ticket("guest", &[])] });
+    let plan =
+        json!({ "repo": "api", "gate": { "test": "true" }, "tickets": [ticket("guest", &[])] });
     machine.write("api.json", plan.to_string());
     Repo::create(machine, "api")
 }
@@ -139,7 +143,9 @@ async fn the_coordinator_answers_health_checks_and_reflection() {
     assert_eq!(health.status().as_str_name(), "SERVING");
 
     let message_request = Some(MessageRequest::ListServices(String::new()));
-    let list = tokio_stream::once(ServerReflectionRequest { message_request, ..Default::default() });
-    let mut answers = ServerReflectionClient::new(channel).server_reflection_info(list).await.unwrap();
+    let list =
+        tokio_stream::once(ServerReflectionRequest { message_request, ..Default::default() });
+    let mut answers =
+        ServerReflectionClient::new(channel).server_reflection_info(list).await.unwrap();
     assert_has(format!("{:?}", answers.get_mut().message().await), "agb.v1.AgentService");
 }

@@ -15,11 +15,17 @@ fn a_drain_settles_every_lease_with_no_strike_and_the_run_resumes() {
     let run = machine.start("run plan.json");
     let builders = ["tax", "cart"].map(|it| machine.await_mark(it));
 
-    assert_eq!(machine.run("pool drain --grace 1m").json(0), json!({ "ok": true, "drainedLeases": 2 }));
+    assert_eq!(
+        machine.run("pool drain --grace 1m").json(0),
+        json!({ "ok": true, "drainedLeases": 2 })
+    );
     assert_eq!(run.finish().json(2)["stopped"], "the pool was drained");
     assert!(!builders.iter().any(|it| is_alive(it)));
     let (status, why) = (machine.status(), machine.why("tax"));
-    assert_eq!((&status["coordinator"]["state"], &status["leases"]), (&json!("ACTIVE"), &json!([])));
+    assert_eq!(
+        (&status["coordinator"]["state"], &status["leases"]),
+        (&json!("ACTIVE"), &json!([]))
+    );
     assert!(why["strikes"] == 0 && why["keptWork"].is_object(), "{why}");
 
     machine.mark("go");

@@ -29,7 +29,10 @@ fn a_conflict_is_quarantined_and_goes_back_to_the_builder() {
 fn changes_that_pass_alone_and_fail_together_do_not_both_land() {
     let (machine, repo) = Machine::with_builder("mark $AGB_TICKET; await tax; await cart; write");
     machine.configure("pipeline = { rounds = 1, strikes = 1 }");
-    machine.plan("! { [ -e tax.txt ] && [ -e cart.txt ]; }", [ticket("tax", &[]), ticket("cart", &[])]);
+    machine.plan(
+        "! { [ -e tax.txt ] && [ -e cart.txt ]; }",
+        [ticket("tax", &[]), ticket("cart", &[])],
+    );
     let run = machine.run("run plan.json");
     assert_eq!(run.json(2)["failed"].as_object().unwrap().len(), 1);
     assert_eq!(repo.landed().len(), 1);
@@ -73,7 +76,10 @@ fn a_tree_that_turns_dirty_holds_up_the_merge_and_then_stops_the_run() {
     machine.await_mark("started");
     repo.write("README.md", "edited");
     machine.mark("go");
-    assert_has(run.finish().json(2)["stopped"].as_str().unwrap(), "uncommitted changes (README.md)");
+    assert_has(
+        run.finish().json(2)["stopped"].as_str().unwrap(),
+        "uncommitted changes (README.md)",
+    );
     assert_eq!((repo.landed().len(), repo.read("README.md").as_str()), (0, "edited"));
 
     repo.git("restore README.md");
@@ -96,6 +102,9 @@ fn allowed_dirt_stays_untouched_and_a_landing_waits_for_what_is_in_its_way() {
 
     assert_has(&run.finish().exits(0).stderr, "stay untouched");
     assert_eq!(repo.read("cart.txt"), "A shop.\n");
-    assert_eq!((repo.read("README.md"), repo.git("show :README.md")), ("edited".into(), "staged".into()));
+    assert_eq!(
+        (repo.read("README.md"), repo.git("show :README.md")),
+        ("edited".into(), "staged".into())
+    );
     assert_eq!(repo.git("status --porcelain"), "MM README.md");
 }

@@ -9,7 +9,8 @@ use crate::support::{Machine, assert_has, ticket, wait_until};
 
 #[test]
 fn a_live_run_shows_in_status_why_and_logs() {
-    let (machine, _repo) = Machine::with_builder(r"printf 'caf\303\251 \033[2Jopen\n'; await go; echo closed; write");
+    let (machine, _repo) =
+        Machine::with_builder(r"printf 'caf\303\251 \033[2Jopen\n'; await go; echo closed; write");
     machine.plan("true", [ticket("tax", &[]), ticket("cart", &["tax"])]);
     let watch = machine.start("status --watch --json");
     let run = machine.start("run plan.json");
@@ -18,10 +19,24 @@ fn a_live_run_shows_in_status_why_and_logs() {
     wait_until("the log", || log.stdout().contains("café open\n"));
 
     let status = machine.status();
-    let [agent, pool, lease, cart] = [("agents", 0), ("pools", 0), ("leases", 0), ("tickets", 1)].map(|(key, at)| &status[key][at]);
-    let fields = [&status["coordinator"]["role"], &agent["online"], &agent["slots"], &pool["account"], &pool["configuredCap"], &lease["agent"], &cart["reason"]];
+    let [agent, pool, lease, cart] = [("agents", 0), ("pools", 0), ("leases", 0), ("tickets", 1)]
+        .map(|(key, at)| &status[key][at]);
+    let fields = [
+        &status["coordinator"]["role"],
+        &agent["online"],
+        &agent["slots"],
+        &pool["account"],
+        &pool["configuredCap"],
+        &lease["agent"],
+        &cart["reason"],
+    ];
     assert_eq!(json!(fields), json!(["primary", true, 4, "default", 4, "mini", "waits for tax"]));
-    for number in [&agent["diskFreeGb"], &agent["memoryAvailableGb"], &agent["agentProcesses"], &lease["fence"]] {
+    for number in [
+        &agent["diskFreeGb"],
+        &agent["memoryAvailableGb"],
+        &agent["agentProcesses"],
+        &lease["fence"],
+    ] {
         assert!(number.is_number(), "{status}");
     }
     machine.mark("go");
@@ -30,7 +45,9 @@ fn a_live_run_shows_in_status_why_and_logs() {
     let followed = log.finish();
     assert_has(&followed.exits(0).stdout, "closed\n");
     assert_eq!(machine.run("logs tax").stdout, followed.stdout);
-    wait_until("the end to show", || watch.json_lines().last().is_some_and(|it| it["tickets"][1]["phase"] == "merged"));
+    wait_until("the end to show", || {
+        watch.json_lines().last().is_some_and(|it| it["tickets"][1]["phase"] == "merged")
+    });
     assert_has(&machine.run("why cart").stdout, "merged as");
     assert_has(&machine.run("status").stdout, "No coordinator is running");
     machine.run("why taxi").refuses("there is no ticket \"taxi\"");

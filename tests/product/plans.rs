@@ -16,14 +16,18 @@ fn tickets_land_in_order_as_one_commit_each_under_the_owners_name() {
     assert_eq!((&report["failed"], &report["requests"]), (&json!({}), &json!({ "flash": 3 })));
     assert_eq!(repo.landed(), ["tax", "cart", "ui"]);
     assert_eq!(repo.read("ui.txt"), "cart.txt\ntax.txt\n");
-    assert_eq!(repo.git("log -1 --format='%an %ae, %cn'"), "The Owner owner@example.invalid, The Owner");
+    assert_eq!(
+        repo.git("log -1 --format='%an %ae, %cn'"),
+        "The Owner owner@example.invalid, The Owner"
+    );
     repo.assert_clean();
     assert_eq!(repo.git("for-each-ref --format=%(refname)"), "refs/heads/main");
 }
 
 #[test]
 fn a_free_slot_is_refilled_while_other_work_goes_on() {
-    let (machine, repo) = Machine::with_builder("[ $AGB_TICKET != slow ] || await last; mark $AGB_TICKET; write");
+    let (machine, repo) =
+        Machine::with_builder("[ $AGB_TICKET != slow ] || await last; mark $AGB_TICKET; write");
     machine.configure("agent.slots = 2");
     machine.plan("true", [ticket("slow", &[]), ticket("first", &[]), ticket("last", &["first"])]);
     machine.run("run plan.json").exits(0);
@@ -60,7 +64,13 @@ fn each_kind_of_rejection_goes_back_to_the_builder_with_its_evidence() {
     machine.plan(r#"echo "found $(cat tax.txt)"; [ "$(cat tax.txt)" = right ]"#, [tax]);
 
     assert_eq!(machine.run("run plan.json").json(0)["requests"]["flash"], 5);
-    let expected = ["Write tax.", "changed nothing", "outside its scope: stray.md", "inside its rails: README.md", "found wrong"];
+    let expected = [
+        "Write tax.",
+        "changed nothing",
+        "outside its scope: stray.md",
+        "inside its rails: README.md",
+        "found wrong",
+    ];
     for (round, part) in (1..).zip(expected) {
         assert_has(machine.await_mark(&format!("prompt-{round}")), part);
     }
@@ -91,7 +101,10 @@ fn a_blocked_ticket_blocks_its_successors_until_the_same_command_resumes() {
     let mut tickets = [ticket("tax", &[]), ticket("cart", &["tax"]), ticket("ui", &["cart"])];
     machine.plan("true", tickets.clone());
     let first = machine.run("run plan.json").json(2);
-    assert_eq!(first["failed"], json!({ "cart": "agent blocked: no schema", "ui": "blocked by failed predecessor" }));
+    assert_eq!(
+        first["failed"],
+        json!({ "cart": "agent blocked: no schema", "ui": "blocked by failed predecessor" })
+    );
     assert_eq!(machine.marked("cart-2").unwrap(), "", "the retry starts from the base");
     assert_eq!((machine.marked("ui-1"), &machine.why("ui")["phase"]), (None, &json!("blocked")));
 
@@ -115,7 +128,8 @@ fn a_lost_store_repeats_no_work() {
 
 #[test]
 fn cancelling_a_ticket_ends_its_builder_and_spares_the_rest() {
-    let (machine, repo) = Machine::with_builder("[ $AGB_TICKET = tax ] || { mark pid $$; await never; }; write");
+    let (machine, repo) =
+        Machine::with_builder("[ $AGB_TICKET = tax ] || { mark pid $$; await never; }; write");
     machine.plan("true", [ticket("tax", &[]), ticket("cart", &[])]);
     let run = machine.start("run plan.json");
     let builder = machine.await_mark("pid");

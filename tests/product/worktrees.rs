@@ -30,7 +30,9 @@ fn a_worktree_is_reused_with_its_caches_and_nothing_else() {
 
 #[test]
 fn set_up_output_and_secrets_stay_out_of_commits() {
-    let (machine, repo) = Machine::with_builder("write; ln -s /tmp node_modules; echo key >id_rsa; echo x >.env.example");
+    let (machine, repo) = Machine::with_builder(
+        "write; ln -s /tmp node_modules; echo key >id_rsa; echo x >.env.example",
+    );
     repo.commit(".gitignore", "node_modules/\n");
     machine.plan("true", [unscoped("tax", &[])]);
     machine.run("run plan.json").exits(0);
@@ -75,7 +77,10 @@ fn a_shallow_clone_a_linked_worktree_and_a_long_home_all_work() {
     let (mut machine, repo) = Machine::with_builder("write");
     repo.commit("more", "history");
     let home = format!("{}/agb", "long".repeat(40));
-    machine.write(&format!("{home}/agb.toml"), std::fs::read(machine.dir.join("agb/agb.toml")).unwrap());
+    machine.write(
+        &format!("{home}/agb.toml"),
+        std::fs::read(machine.dir.join("agb/agb.toml")).unwrap(),
+    );
     machine.env.insert("AGB_HOME", machine.dir.join(home).into());
     repo.git("clone --no-local --depth 1 . ../shallow");
     repo.git("worktree add -b side ../linked");

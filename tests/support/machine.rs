@@ -33,7 +33,13 @@ impl Machine {
     pub(crate) fn new() -> Self {
         let scratch = tempfile::Builder::new().prefix("agb é ").tempdir().unwrap();
         let dir = scratch.path().canonicalize().unwrap();
-        let folders = [("HOME", "user"), ("AGB_HOME", "agb"), ("PATH", "bin"), ("TMPDIR", "tmp"), ("MARKS", "marks")];
+        let folders = [
+            ("HOME", "user"),
+            ("AGB_HOME", "agb"),
+            ("PATH", "bin"),
+            ("TMPDIR", "tmp"),
+            ("MARKS", "marks"),
+        ];
         let mut env = BTreeMap::from([("GIT_CONFIG_NOSYSTEM", "1".into())]);
         for (variable, name) in folders {
             fs::create_dir(dir.join(name)).unwrap();
@@ -41,7 +47,8 @@ impl Machine {
         }
         let machine = Self { dir, env, _scratch: scratch };
         TOOLS.iter().for_each(|tool| machine.install(tool, &find_tool(tool)));
-        machine.write("user/.gitconfig", "[user]\nname = The Owner\nemail = owner@example.invalid\n");
+        machine
+            .write("user/.gitconfig", "[user]\nname = The Owner\nemail = owner@example.invalid\n");
         machine
     }
 
@@ -78,7 +85,9 @@ impl Machine {
         // Another test's child could inherit this process's handle to the file, making it "busy".
         let script = self.dir.join("bin").join(name);
         _ = fs::remove_file(&script);
-        assert!(Command::new("/bin/cp").args([&draft, &script]).env_clear().status().unwrap().success());
+        assert!(
+            Command::new("/bin/cp").args([&draft, &script]).env_clear().status().unwrap().success()
+        );
     }
 
     pub(crate) fn write(&self, name: &str, content: impl AsRef<[u8]>) -> PathBuf {
@@ -91,7 +100,10 @@ impl Machine {
     /// Writes plan.json, for the repository `shop`.
     pub(crate) fn plan(&self, gate: &str, tickets: impl IntoIterator<Item = Value>) {
         let tickets: Vec<_> = tickets.into_iter().collect();
-        self.write("plan.json", json!({ "repo": "shop", "gate": { "test": gate }, "tickets": tickets }).to_string());
+        self.write(
+            "plan.json",
+            json!({ "repo": "shop", "gate": { "test": gate }, "tickets": tickets }).to_string(),
+        );
     }
 
     pub(crate) fn command(&self, program: impl AsRef<Path>) -> Command {
@@ -144,7 +156,8 @@ impl Machine {
     #[track_caller]
     pub(crate) fn await_reason(&self, ticket: &str, part: &str) -> String {
         wait_for(&format!("{ticket} to say {part:?}"), || {
-            let why: Value = serde_json::from_str(&self.run(&format!("why {ticket} --json")).stdout).ok()?;
+            let why: Value =
+                serde_json::from_str(&self.run(&format!("why {ticket} --json")).stdout).ok()?;
             Some(why["reason"].as_str()?.to_owned()).filter(|reason| reason.contains(part))
         })
     }
@@ -155,7 +168,9 @@ impl Machine {
 
     /// What a script has left under `name`.
     pub(crate) fn marked(&self, name: &str) -> Option<String> {
-        fs::read_to_string(self.dir.join("marks").join(name)).ok().map(|it| it.trim_end().to_owned())
+        fs::read_to_string(self.dir.join("marks").join(name))
+            .ok()
+            .map(|it| it.trim_end().to_owned())
     }
 
     #[track_caller]

@@ -27,8 +27,12 @@ pub(crate) struct Done {
 impl Running {
     pub(crate) fn start(command: &mut Command) -> Self {
         let [stdout, stderr] = [(); 2].map(|()| NamedTempFile::new().unwrap());
-        command.stdin(Stdio::null()).stdout(stdout.reopen().unwrap()).stderr(stderr.reopen().unwrap());
-        let line = format!("{:?} {:?}", command.get_program(), command.get_args().collect::<Vec<_>>());
+        command
+            .stdin(Stdio::null())
+            .stdout(stdout.reopen().unwrap())
+            .stderr(stderr.reopen().unwrap());
+        let line =
+            format!("{:?} {:?}", command.get_program(), command.get_args().collect::<Vec<_>>());
         Self { child: command.spawn().unwrap(), line, stdout, stderr }
     }
 

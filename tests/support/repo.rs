@@ -51,7 +51,10 @@ impl Repo {
 
     /// The subjects of the commits that agb put on `main`, oldest first.
     pub(crate) fn landed(&self) -> Vec<String> {
-        self.git("log --reverse --format=%s --grep=^Agb-Ticket: main").lines().map(Into::into).collect()
+        self.git("log --reverse --format=%s --grep=^Agb-Ticket: main")
+            .lines()
+            .map(Into::into)
+            .collect()
     }
 
     #[track_caller]
@@ -59,7 +62,8 @@ impl Repo {
         assert_eq!(self.git("status --porcelain"), "");
         let names = fs::read_dir(self.path.join(".git")).unwrap();
         let names = names.map(|it| it.unwrap().file_name().into_string().unwrap());
-        let litter: Vec<_> = names.filter(|it| it.starts_with("agb") || it.ends_with(".lock")).collect();
+        let litter: Vec<_> =
+            names.filter(|it| it.starts_with("agb") || it.ends_with(".lock")).collect();
         assert_eq!(litter, [""; 0]);
     }
 }

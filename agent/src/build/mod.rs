@@ -53,12 +53,17 @@ impl Attempt<'_> {
             assignment.update(|progress| {
                 (progress.round, progress.rejection) = (round, Some(failure.summary.clone()));
             });
-            situation = Situation { has_work: work.is_some(), feedback: Some(failure), conflicts: Vec::new() };
+            situation = Situation {
+                has_work: work.is_some(),
+                feedback: Some(failure),
+                conflicts: Vec::new(),
+            };
         }
     }
 
     async fn take_up_earlier_work(&self) -> Result<Situation> {
-        let mut situation = Situation { feedback: self.build.feedback.clone(), ..Situation::default() };
+        let mut situation =
+            Situation { feedback: self.build.feedback.clone(), ..Situation::default() };
         if let Some(start) = &self.build.start
             && self.workspace.mirror.has(start).await?
         {
@@ -105,7 +110,8 @@ impl Attempt<'_> {
             }
         });
 
-        let mut failure = rules::check_files(&self.build.clump, &mirror.changed_files(&commit).await?)?;
+        let mut failure =
+            rules::check_files(&self.build.clump, &mirror.changed_files(&commit).await?)?;
         // Other work may add such lines on purpose, to a test or a manual.
         if failure.is_none() && self.build.start.is_some() {
             failure = rules::check_markers(mirror, &commit).await?;
@@ -128,8 +134,12 @@ fn objection(answer: &str) -> Option<Failure> {
     let (word, text) = unmarked.split_once(':')?;
     let text = if unmarked == last { text.trim() } else { text.trim_matches(['*', '`', ' ']) };
     match word {
-        "TICKET-BLOCKED" => Some(Failure::new(Cause::BuilderBlocked, format!("agent blocked: {text}"))),
-        "TICKET-QUESTION" => Some(Failure::new(Cause::BuilderQuestion, format!("agent asks: {text}"))),
+        "TICKET-BLOCKED" => {
+            Some(Failure::new(Cause::BuilderBlocked, format!("agent blocked: {text}")))
+        }
+        "TICKET-QUESTION" => {
+            Some(Failure::new(Cause::BuilderQuestion, format!("agent asks: {text}")))
+        }
         _ => None,
     }
 }
@@ -141,7 +151,10 @@ mod tests {
     #[test]
     fn only_the_last_line_can_object() {
         for (answer, expected) in [
-            ("I looked.\r\nTICKET-BLOCKED: no `schema`\r\n\r\n", Some("agent blocked: no `schema`")),
+            (
+                "I looked.\r\nTICKET-BLOCKED: no `schema`\r\n\r\n",
+                Some("agent blocked: no `schema`"),
+            ),
             ("**TICKET-BLOCKED:** no schema", Some("agent blocked: no schema")),
             ("`TICKET-QUESTION: which port?`", Some("agent asks: which port?")),
             ("TICKET-BLOCKED: no schema\nFound it after all.", None),

@@ -15,8 +15,9 @@ pub(super) fn check_files(clump: &[Brief], changed: &[String]) -> Result<Option<
     let is_unscoped = clump.iter().any(|brief| brief.scope.is_empty());
     let on_rails = changed.iter().filter(|path| rails.matches(path));
     let outside = changed.iter().filter(|path| !is_unscoped && !scope.matches(path));
-    Ok(about(Cause::Rails, "changed files inside its rails", on_rails.cloned().collect())
-        .or_else(|| about(Cause::OutOfScope, "changed files outside its scope", outside.cloned().collect())))
+    Ok(about(Cause::Rails, "changed files inside its rails", on_rails.cloned().collect()).or_else(
+        || about(Cause::OutOfScope, "changed files outside its scope", outside.cloned().collect()),
+    ))
 }
 
 pub(super) async fn check_markers(mirror: &Mirror, commit: &Commit) -> Result<Option<Failure>> {

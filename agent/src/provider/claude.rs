@@ -24,7 +24,8 @@ const QUIET: [&str; 4] = [
 
 /// What a builder needs beside the gates to move, remove and restore files. Commands that only read
 /// need no rule.
-const FILE_COMMANDS: [&str; 7] = ["git clean", "git mv", "git restore", "git rm", "mkdir", "mv", "rm"];
+const FILE_COMMANDS: [&str; 7] =
+    ["git clean", "git mv", "git restore", "git rm", "mkdir", "mv", "rm"];
 
 pub(super) struct Claude {
     worktree: PathBuf,
@@ -36,7 +37,12 @@ pub(super) struct Claude {
 
 impl Claude {
     pub(super) fn new(worktree: &Path) -> Self {
-        Self { worktree: worktree.to_owned(), error: String::new(), is_out_of_quota: false, result: None }
+        Self {
+            worktree: worktree.to_owned(),
+            error: String::new(),
+            is_out_of_quota: false,
+            result: None,
+        }
     }
 
     fn cause(&self) -> Cause {
@@ -66,7 +72,9 @@ impl Provider for Claude {
                 return Err(Failure::new(Cause::Machine, summary));
             }
             ("system", "api_retry") => return Ok(format!("retrying: {}\n", text(&event["error"]))),
-            ("system", "permission_denied") => return Ok(format!("denied: {}\n", text(&event["message"]))),
+            ("system", "permission_denied") => {
+                return Ok(format!("denied: {}\n", text(&event["message"])));
+            }
             ("assistant", _) => {
                 self.error = text(&event["error"]).to_owned();
                 let blocks = event["message"]["content"].as_array().into_iter().flatten();
@@ -143,7 +151,10 @@ mod tests {
     fn replay(case: &str, worktree: &str) -> Result<Claude, Failure> {
         let path = format!("{}/recordings/claude/{case}.jsonl", env!("CARGO_MANIFEST_DIR"));
         let mut claude = Claude::new(Path::new(worktree));
-        std::fs::read_to_string(path).unwrap().lines().try_for_each(|it| claude.hear(it).map(drop))?;
+        std::fs::read_to_string(path)
+            .unwrap()
+            .lines()
+            .try_for_each(|it| claude.hear(it).map(drop))?;
         Ok(claude)
     }
 
@@ -168,7 +179,11 @@ mod tests {
             ("limit-5h", Cause::UsageLimit),
             ("max-turns", Cause::BuilderFailed),
         ] {
-            assert_eq!(replay(case, "/repo").unwrap().answer(1).unwrap_err().cause, cause, "{case}");
+            assert_eq!(
+                replay(case, "/repo").unwrap().answer(1).unwrap_err().cause,
+                cause,
+                "{case}"
+            );
         }
     }
 

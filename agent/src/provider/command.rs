@@ -32,8 +32,13 @@ impl Provider for Command {
     fn answer(&self, status: i32) -> Result<String, Failure> {
         match status {
             0 => Ok(self.answer.text()),
-            UNAVAILABLE => Err(Failure::new(Cause::ProviderUnavailable, "the model is unavailable")),
-            _ => Err(Failure::new(Cause::BuilderFailed, format!("the builder exited with status {status}"))),
+            UNAVAILABLE => {
+                Err(Failure::new(Cause::ProviderUnavailable, "the model is unavailable"))
+            }
+            _ => Err(Failure::new(
+                Cause::BuilderFailed,
+                format!("the builder exited with status {status}"),
+            )),
         }
     }
 

@@ -89,7 +89,8 @@ fn job_for(shell: &Shell, request: &Request, permit: &Permit) -> Job {
 async fn converse(shell: &Shell<'_>, job: Job, provider: &mut dyn Provider) -> Result<String> {
     let (limits, cut_short) = (job.limits, shell.assignment.stop.child_token());
     let transcript = Transcript::new(shell.assignment);
-    let mut listener = Listener { provider, transcript, lines: Lines::default(), bytes: 0, failure: None };
+    let mut listener =
+        Listener { provider, transcript, lines: Lines::default(), bytes: 0, failure: None };
     let ending = shell.run_until(job, &cut_short, |stream, bytes| {
         listener.take(stream, bytes);
         if listener.failure.is_some() {

@@ -45,7 +45,11 @@ pub(crate) struct DriverThread {
 }
 
 impl Driver {
-    pub(crate) async fn start(dir: PathBuf, settings: Settings, host: Host) -> Result<(Self, DriverThread, effects::Queue)> {
+    pub(crate) async fn start(
+        dir: PathBuf,
+        settings: Settings,
+        host: Host,
+    ) -> Result<(Self, DriverThread, effects::Queue)> {
         let (requests, inbox) = mpsc::channel(MAX_BATCH);
         let (effects, queue) = mpsc::unbounded_channel();
         let (steps_out, steps) = watch::channel(None);
@@ -63,7 +67,10 @@ impl Driver {
     }
 
     /// Makes a change, and returns its result once it is stored.
-    pub(crate) async fn change<T: Send + 'static>(&self, change: impl FnOnce(&mut State) -> T + Send + 'static) -> Result<T, Status> {
+    pub(crate) async fn change<T: Send + 'static>(
+        &self,
+        change: impl FnOnce(&mut State) -> T + Send + 'static,
+    ) -> Result<T, Status> {
         let (reply, answer) = oneshot::channel();
         self.send(Request::Change(Box::new(|state| {
             let result = change(state);
@@ -74,7 +81,10 @@ impl Driver {
     }
 
     /// Makes a change without waiting for it. Changes keep their order.
-    pub(crate) async fn tell(&self, change: impl FnOnce(&mut State) + Send + 'static) -> Result<(), Status> {
+    pub(crate) async fn tell(
+        &self,
+        change: impl FnOnce(&mut State) + Send + 'static,
+    ) -> Result<(), Status> {
         self.send(Request::Change(Box::new(|state| {
             change(state);
             Box::new(|| ())
@@ -82,14 +92,20 @@ impl Driver {
         .await
     }
 
-    pub(crate) async fn read<T: Send + 'static>(&self, read: impl FnOnce(&State) -> T + Send + 'static) -> Result<T, Status> {
+    pub(crate) async fn read<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&State) -> T + Send + 'static,
+    ) -> Result<T, Status> {
         let (reply, answer) = oneshot::channel();
         self.send(Request::Read(Box::new(|state| _ = reply.send(read(state))))).await?;
         answer.await.map_err(|_| self.unavailable())
     }
 
     /// Reads after every step, until there is something to return.
-    pub(crate) async fn until<T: Send + 'static>(&self, read: impl Fn(&State) -> Option<T> + Clone + Send + 'static) -> Result<T, Status> {
+    pub(crate) async fn until<T: Send + 'static>(
+        &self,
+        read: impl Fn(&State) -> Option<T> + Clone + Send + 'static,
+    ) -> Result<T, Status> {
         let mut steps = self.steps.clone();
         loop {
             steps.mark_unchanged();
@@ -159,7 +175,8 @@ impl Engine {
         let (mut answers, mut reads) = (Vec::new(), Vec::new());
         let step = AssertUnwindSafe(|| {
             // Merely looking at a stopped coordinator's store must not move it on.
-            let decides = self.host != Host::Nobody || batch.iter().any(|it| matches!(it, Request::Change(_)));
+            let decides = self.host != Host::Nobody
+                || batch.iter().any(|it| matches!(it, Request::Change(_)));
             if decides {
                 state.core.advance(now());
             }
@@ -170,13 +187,15 @@ impl Engine {
                     Request::Tick | Request::Stop => {}
                 }
             }
-            let has_changed = decides && (state.conclude_step(&self.effects)? || !answers.is_empty());
+            let has_changed =
+                decides && (state.conclude_step(&self.effects)? || !answers.is_empty());
             self.steps.send_if_modified(|fault| fault.take().is_some() || has_changed);
             answers.drain(..).for_each(|answer| answer());
             reads.drain(..).for_each(|read| read(state));
             Ok(())
         });
-        let outcome = catch_unwind(step).unwrap_or_else(|_| Err(anyhow!("it met a bug; see its log")));
+        let outcome =
+            catch_unwind(step).unwrap_or_else(|_| Err(anyhow!("it met a bug; see its log")));
         outcome.inspect_err(|error| self.announce(error))
     }
 

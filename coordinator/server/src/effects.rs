@@ -34,7 +34,8 @@ async fn work_off(fleet: Arc<Fleet>, repo: RepoId, mut effects: mpsc::UnboundedR
 }
 
 async fn perform(fleet: &Fleet, repo: &RepoId, effect: EffectId) -> Result<(), Status> {
-    let finish = |result| fleet.driver.change(move |state| state.core.finish_effect(effect, result));
+    let finish =
+        |result| fleet.driver.change(move |state| state.core.finish_effect(effect, result));
     let repo = match fleet.repos.get(repo).await {
         Ok(repo) => repo,
         Err(error) => return finish(Some(failed(&error))).await,

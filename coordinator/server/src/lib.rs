@@ -75,7 +75,11 @@ impl Coordinator {
 
     /// Serves inside a command. Nobody is following the runs that it finds, so it first stops them
     /// for `orphan_reason`. It returns how many leases they had.
-    pub async fn embed(home: &Path, settings: Settings, orphan_reason: &'static str) -> Result<(Self, usize)> {
+    pub async fn embed(
+        home: &Path,
+        settings: Settings,
+        orphan_reason: &'static str,
+    ) -> Result<(Self, usize)> {
         let (this, effects) = Self::open(home, settings, Host::Command).await?;
         let leases = this.stop_runs(orphan_reason).await?;
         this.serve(effects)?;
@@ -83,8 +87,12 @@ impl Coordinator {
     }
 
     /// Answers from the store of `home`, on a channel that nobody else has. No agent is heard.
-    pub async fn recall(home: &Path, settings: Result<Settings, String>) -> Result<(Self, Channel)> {
-        let (this, _) = Self::open(home, settings.clone().unwrap_or_default(), Host::Nobody).await?;
+    pub async fn recall(
+        home: &Path,
+        settings: Result<Settings, String>,
+    ) -> Result<(Self, Channel)> {
+        let (this, _) =
+            Self::open(home, settings.clone().unwrap_or_default(), Host::Nobody).await?;
         if let Err(problem) = settings {
             this.fleet.driver.tell(|state| _ = state.problems.insert("settings", problem)).await?;
         }
@@ -96,7 +104,8 @@ impl Coordinator {
     fn serve(&self, effects: effects::Queue) -> Result<()> {
         let fleet = &self.fleet;
         let listener = agb_proto::local::listen(&fleet.home);
-        let listener = listener.with_context(|| format!("could not listen in {}", fleet.home.display()))?;
+        let listener =
+            listener.with_context(|| format!("could not listen in {}", fleet.home.display()))?;
         fleet.tasks.spawn(service::serve(fleet.clone(), UnixListenerStream::new(listener)));
         fleet.tasks.spawn(effects::perform_all(fleet.clone(), effects));
         fleet.spawn_until_stopped(fleet.driver.clone().keep_time());

@@ -28,21 +28,38 @@ impl Logs {
         Self { dir }
     }
 
-    pub(crate) fn write(&self, ticket: &Slug, task: TaskId, offset: u64, data: &[u8]) -> io::Result<()> {
+    pub(crate) fn write(
+        &self,
+        ticket: &Slug,
+        task: TaskId,
+        offset: u64,
+        data: &[u8],
+    ) -> io::Result<()> {
         if offset.saturating_add(data.len() as u64) > MAX_TASK_BYTES {
             return Ok(());
         }
         let dir = self.dir.join(ticket.as_str());
         fs::create_dir_all(&dir)?;
         let path = dir.join(task.to_string());
-        File::options().write(true).create(true).truncate(false).open(path)?.write_all_at(data, offset)
+        File::options()
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .open(path)?
+            .write_all_at(data, offset)
     }
 
     /// The next piece that `cursor` has not had, from the earliest task that has one.
-    pub(crate) fn read_on(&self, ticket: &Slug, cursor: &mut Cursor) -> io::Result<Option<LogData>> {
+    pub(crate) fn read_on(
+        &self,
+        ticket: &Slug,
+        cursor: &mut Cursor,
+    ) -> io::Result<Option<LogData>> {
         let dir = self.dir.join(ticket.as_str());
         let files = fs::read_dir(&dir).into_iter().flatten().flatten();
-        let sizes = files.filter_map(|it| Some((it.file_name().to_str()?.parse().ok()?, it.metadata().ok()?.len())));
+        let sizes = files.filter_map(|it| {
+            Some((it.file_name().to_str()?.parse().ok()?, it.metadata().ok()?.len()))
+        });
         let unread = sizes.filter(|(task, size)| *size > cursor.get(task).copied().unwrap_or(0));
         let Some((task, _)) = unread.min() else { return Ok(None) };
 

@@ -8,10 +8,18 @@ use anyhow::Result;
 use crate::token;
 
 /// Brings `mirror` up to date with a run's base, and returns the base's tip.
-pub(crate) async fn fetch_base(destination: &Destination, base: &Branch, mirror: &Mirror) -> Result<Commit> {
+pub(crate) async fn fetch_base(
+    destination: &Destination,
+    base: &Branch,
+    mirror: &Mirror,
+) -> Result<Commit> {
     match destination {
-        Destination::Checkout { path, .. } => Checkout::at(path).await?.copy_branch(base, mirror).await,
-        Destination::Forge(project) => mirror.fetch(&Access::to(project).await?.remote(project), base).await,
+        Destination::Checkout { path, .. } => {
+            Checkout::at(path).await?.copy_branch(base, mirror).await
+        }
+        Destination::Forge(project) => {
+            mirror.fetch(&Access::to(project).await?.remote(project), base).await
+        }
     }
 }
 
@@ -22,7 +30,11 @@ pub(crate) struct Access {
 }
 
 impl Access {
-    pub(crate) async fn new(kind: ForgeKind, api_url: &str, token_env: Option<&str>) -> Result<Self> {
+    pub(crate) async fn new(
+        kind: ForgeKind,
+        api_url: &str,
+        token_env: Option<&str>,
+    ) -> Result<Self> {
         Ok(Self { kind, token: token::find(kind, api_url, token_env).await? })
     }
 

@@ -57,7 +57,8 @@ impl State {
 
     /// Decides, stores, and only then lets anyone know. Says whether anything changed.
     pub(crate) fn conclude_step(&mut self, effects: &effects::Inlet) -> Result<bool> {
-        let Output { changes, events, messages, hang_ups, effects: due, notes, .. } = self.core.decide();
+        let Output { changes, events, messages, hang_ups, effects: due, notes, .. } =
+            self.core.decide();
         self.store.commit(&changes, &events).context("could not write the store")?;
 
         for (agent, message) in messages {
@@ -98,7 +99,10 @@ impl State {
     }
 
     /// The notes after the first `seen`, and how many there have been.
-    pub(crate) fn notes_after(&self, seen: usize) -> (impl Iterator<Item = &(TicketId, Note)>, usize) {
+    pub(crate) fn notes_after(
+        &self,
+        seen: usize,
+    ) -> (impl Iterator<Item = &(TicketId, Note)>, usize) {
         let unseen = self.noted.saturating_sub(seen).min(self.journal.len());
         (self.journal.range(self.journal.len() - unseen..), self.noted)
     }

@@ -111,7 +111,8 @@ impl Store {
 
     /// The lowest position after which no event is missing.
     pub(crate) fn event_floor(&self) -> Result<u64> {
-        let floor = self.db.get(FLOOR_KEY)?.map(|bytes| <[u8; 8]>::try_from(&*bytes)).transpose()?;
+        let floor =
+            self.db.get(FLOOR_KEY)?.map(|bytes| <[u8; 8]>::try_from(&*bytes)).transpose()?;
         Ok(floor.map_or(0, u64::from_be_bytes))
     }
 

@@ -6,7 +6,11 @@ use std::time::Duration;
 use agb_model::ForgeKind;
 use anyhow::{Context, Result};
 
-pub(crate) async fn find(forge: ForgeKind, api_url: &str, token_env: Option<&str>) -> Result<String> {
+pub(crate) async fn find(
+    forge: ForgeKind,
+    api_url: &str,
+    token_env: Option<&str>,
+) -> Result<String> {
     if let Some(name) = token_env {
         return variable(name).with_context(|| {
             format!("there is no forge token: the coordinator's environment does not set {name}")

@@ -1,6 +1,8 @@
 //! The state, in the shapes that operators are shown. Reading only.
 
-use agb_core::{Agent, Core, Delivery, Duty, Lease, LeaseChange, LeaseEvent, Mode, Note, Run, RunState, Ticket};
+use agb_core::{
+    Agent, Core, Delivery, Duty, Lease, LeaseChange, LeaseEvent, Mode, Note, Run, RunState, Ticket,
+};
 use agb_model::settings::Pool;
 use agb_model::text::printable;
 use agb_model::{Destination, Source, TicketId};
@@ -24,7 +26,8 @@ pub(crate) fn status(state: &State, host: Host, is_brief: bool) -> v1::Status {
     runs.sort_by_key(|run| run.started_at);
     // A ticket that two runs want is listed under the later one.
     let members = runs.iter().flat_map(|run| {
-        core.members(&run.id).filter(|ticket| home_run(core, ticket).is_some_and(|it| it.id == run.id))
+        core.members(&run.id)
+            .filter(|ticket| home_run(core, ticket).is_some_and(|it| it.id == run.id))
     });
     let pools = core.pool_use().into_iter().map(|used| v1::PoolView {
         name: used.pool.name.to_string(),
@@ -49,7 +52,9 @@ pub(crate) fn status(state: &State, host: Host, is_brief: bool) -> v1::Status {
 fn agent(core: &Core, agent: &Agent) -> v1::AgentView {
     let headroom = agent.machine.as_ref().map(|machine| machine.headroom).unwrap_or_default();
     let gb = |bytes: u64| (bytes as f64 / 1e8).round() / 10.0;
-    let builds = core.live_leases().filter(|it| it.agent == agent.name && matches!(it.duty, Duty::Build { .. }));
+    let builds = core
+        .live_leases()
+        .filter(|it| it.agent == agent.name && matches!(it.duty, Duty::Build { .. }));
     v1::AgentView {
         name: agent.name.to_string(),
         online: agent.machine.is_some(),
@@ -208,7 +213,9 @@ pub(crate) fn explanation(core: &Core, repos: &Repos, of: &Ticket) -> v1::Explan
 pub(crate) fn find_ticket<'a>(core: &'a Core, name: &str) -> Result<&'a Ticket, Status> {
     match &core.tickets().filter(|ticket| ticket.id.answers_to(name)).collect::<Vec<_>>()[..] {
         [ticket] => Ok(ticket),
-        [] => Err(Status::not_found(format!("there is no ticket {name:?}; `agbctl status` lists them"))),
+        [] => Err(Status::not_found(format!(
+            "there is no ticket {name:?}; `agbctl status` lists them"
+        ))),
         several => {
             let names: String = several.iter().map(|ticket| format!("\n  {}", ticket.id)).collect();
             Err(Status::invalid_argument(format!("{name:?} is ambiguous; name one of:{names}")))

@@ -19,9 +19,13 @@ use crate::origin::Access;
 /// Labels by which a person keeps a ready issue out of a burn.
 const HOLDS: [&str; 5] = ["hold", "held", "pinned", "needs-info", "in-progress"];
 
-pub(crate) async fn submit_issues(fleet: &Fleet, request: SubmitIssuesRequest) -> Result<Admission> {
+pub(crate) async fn submit_issues(
+    fleet: &Fleet,
+    request: SubmitIssuesRequest,
+) -> Result<Admission> {
     let settings = fleet.driver.read(|state| state.core.settings().clone()).await?;
-    let (name, entry) = project::find(&settings, request.project.as_deref(), request.origin_url.as_deref())?;
+    let (name, entry) =
+        project::find(&settings, request.project.as_deref(), request.origin_url.as_deref())?;
     ensure!(request.slots != Some(0), "a run needs at least one slot");
 
     let access = Access::new(entry.forge, entry.api_url(), entry.token_env.as_deref()).await?;
@@ -53,7 +57,8 @@ pub(crate) async fn submit_issues(fleet: &Fleet, request: SubmitIssuesRequest) -
 
     let repo_id = spec.destination.repo_id();
     let (repo, id) = (fleet.repos.get(&repo_id).await?, spec.source.run_id(&repo_id));
-    let intake = Intake { spec, project, access, forge, settings, gate_timeout: pipeline.gate_timeout() };
+    let intake =
+        Intake { spec, project, access, forge, settings, gate_timeout: pipeline.gate_timeout() };
     admit(fleet, &repo, id, || intake.survey(&repo.mirror)).await
 }
 
@@ -82,7 +87,12 @@ impl Intake {
         }
 
         let pulls = self.forge.open_pulls().await?;
-        let mut submission = Submission { spec, tickets: Vec::new(), delivered: BTreeMap::new(), left_out: BTreeMap::new() };
+        let mut submission = Submission {
+            spec,
+            tickets: Vec::new(),
+            delivered: BTreeMap::new(),
+            left_out: BTreeMap::new(),
+        };
         for issue in issues {
             if let Some(why) = self.reason_to_leave_out(&issue) {
                 submission.left_out.insert(issue.number.to_string(), why);
@@ -91,7 +101,9 @@ impl Intake {
             let ticket = self.ticket(issue);
             let branch = branch_for(&self.project, &ticket.id)?;
             if let Some(pull) = pulls.iter().find(|pull| pull.head == branch.as_str()) {
-                submission.delivered.insert(ticket.id.clone(), Delivery::PullRequest { url: pull.url.clone() });
+                submission
+                    .delivered
+                    .insert(ticket.id.clone(), Delivery::PullRequest { url: pull.url.clone() });
             }
             submission.tickets.push(ticket);
         }
@@ -104,7 +116,9 @@ impl Intake {
             let issue = self.forge.issue(number).await?;
             ensure!(issue.open, "{repo}#{number} is closed; reopen it to have it built");
             if !issue.labels.iter().any(|label| label.eq_ignore_ascii_case(ready)) {
-                notices.push(format!("{repo}#{number} is not labelled {ready}, and is built because it was named"));
+                notices.push(format!(
+                    "{repo}#{number} is not labelled {ready}, and is built because it was named"
+                ));
             }
             return Ok(vec![issue]);
         }
@@ -120,7 +134,8 @@ impl Intake {
             return None;
         }
         let mut holds = HOLDS.into_iter().chain([self.settings.labels.parked.as_str()]);
-        let hold = holds.find(|hold| issue.labels.iter().any(|label| label.eq_ignore_ascii_case(hold)));
+        let hold =
+            holds.find(|hold| issue.labels.iter().any(|label| label.eq_ignore_ascii_case(hold)));
         let assigned = issue.assigned.then(|| "it is assigned to someone".to_owned());
         hold.map(|label| format!("it is labelled {label}")).or(assigned)
     }

@@ -33,7 +33,12 @@ struct Survey {
 }
 
 /// Follows run `id` if it is under way, and otherwise starts what `survey` finds.
-async fn admit<F>(fleet: &Fleet, repo: &Repo, id: RunId, survey: impl Fn() -> F) -> Result<Admission>
+async fn admit<F>(
+    fleet: &Fleet,
+    repo: &Repo,
+    id: RunId,
+    survey: impl Fn() -> F,
+) -> Result<Admission>
 where
     F: Future<Output = Result<Survey>>,
 {
@@ -42,10 +47,15 @@ where
         let turn = repo.turn().await;
         let id = id.clone();
         if let Some(found) = fleet.driver.read(move |state| state.core.attach(&id)).await? {
-            return Ok(Admission { run_id: found.run.into(), notices: found.remarks, warnings: Vec::new() });
+            return Ok(Admission {
+                run_id: found.run.into(),
+                notices: found.remarks,
+                warnings: Vec::new(),
+            });
         }
         let Survey { submission, notices, mut warnings } = survey().await?;
-        let submit = fleet.driver.change(|state| (!state.is_closed).then(|| state.core.submit(submission)));
+        let submit =
+            fleet.driver.change(|state| (!state.is_closed).then(|| state.core.submit(submission)));
         match submit.await?.ok_or_else(|| Status::unavailable("the coordinator is stopping"))? {
             Err(Refusal::Busy) if Instant::now() < deadline => drop(turn),
             admitted => {

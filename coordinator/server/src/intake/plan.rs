@@ -8,7 +8,9 @@ use agb_git::{Checkout, Mirror, Obstacle};
 use agb_model::plan::{self, Findings, NotJson, Plan};
 use agb_model::settings::Settings;
 use agb_model::text::listing;
-use agb_model::{Branch, Destination, Gates, RunId, RunSpec, Source, TicketId, TicketSpec, TreeGuard};
+use agb_model::{
+    Branch, Destination, Gates, RunId, RunSpec, Source, TicketId, TicketSpec, TreeGuard,
+};
 use agb_proto::v1::{Admission, SubmitPlanRequest};
 use anyhow::{Context, Result, anyhow, bail};
 
@@ -25,7 +27,11 @@ pub struct Inspection {
 }
 
 /// Finds every mistake in the plan that `text`, the file at `path`, holds.
-pub async fn inspect_plan(path: &Path, text: &str, settings: &Settings) -> Result<Inspection, NotJson> {
+pub async fn inspect_plan(
+    path: &Path,
+    text: &str,
+    settings: &Settings,
+) -> Result<Inspection, NotJson> {
     let (plan, mut findings) = plan::parse(text, &settings.pools())?;
     let mut target = None;
     if let Some(repo) = &plan.repo {
@@ -58,7 +64,8 @@ async fn find_base(checkout: &Checkout, named: Option<&Branch>) -> Result<Branch
         Some(base) => base.clone(),
         None => checkout.default_branch().await?,
     };
-    let missing = || format!("{} has no branch {base} with a commit on it", checkout.root().display());
+    let missing =
+        || format!("{} has no branch {base} with a commit on it", checkout.root().display());
     checkout.tip(&base).await?.with_context(missing)?;
     Ok(base)
 }
@@ -67,7 +74,8 @@ pub(crate) async fn submit_plan(fleet: &Fleet, request: SubmitPlanRequest) -> Re
     let settings = fleet.driver.read(|state| state.core.settings().clone()).await?;
     let (path, shown) = (PathBuf::from(&request.path), &request.path);
     let inspection = inspect_plan(&path, &request.text, &settings).await;
-    let Inspection { plan, findings, target } = inspection.map_err(|it| anyhow!("{shown}: {it}"))?;
+    let Inspection { plan, findings, target } =
+        inspection.map_err(|it| anyhow!("{shown}: {it}"))?;
     let Some((checkout, base)) = target.filter(|_| findings.errors.is_empty()) else {
         let errors: String = findings.errors.iter().map(|error| format!("\n  {error}")).collect();
         bail!("{shown} is not a valid plan:{errors}");
@@ -76,12 +84,16 @@ pub(crate) async fn submit_plan(fleet: &Fleet, request: SubmitPlanRequest) -> Re
     // People keep a plan beside the code that it is about, and edit it between runs.
     let own_files = [path.clone(), fleet.home.clone()];
     let inside = own_files.iter().filter_map(|it| it.strip_prefix(checkout.root()).ok());
-    let guard = TreeGuard { allow_dirty: request.allow_dirty, excused: inside.map(Into::into).collect() };
+    let guard =
+        TreeGuard { allow_dirty: request.allow_dirty, excused: inside.map(Into::into).collect() };
     let (source, timeout) = (Source::Plan(path), settings.pipeline.gate_timeout());
     let spec = RunSpec {
         policy: settings.pipeline.policy(&source),
         source,
-        destination: Destination::Checkout { path: checkout.root().to_owned(), guard: guard.clone() },
+        destination: Destination::Checkout {
+            path: checkout.root().to_owned(),
+            guard: guard.clone(),
+        },
         base,
         gates: Gates::new(plan.build_gate.as_deref(), plan.test_gate.as_deref(), timeout),
         author: match request.author {
@@ -122,9 +134,14 @@ impl Intake {
             Some((ticket.id.clone(), Delivery::Merged { commit }))
         });
         let delivered: BTreeMap<_, _> = merged.collect();
-        let resuming = format!("resuming: {} of {} tickets have merged already", delivered.len(), tickets.len());
+        let resuming = format!(
+            "resuming: {} of {} tickets have merged already",
+            delivered.len(),
+            tickets.len()
+        );
         let notices = (!delivered.is_empty()).then_some(resuming).into_iter().collect();
-        let submission = Submission { spec: self.spec.clone(), tickets, delivered, left_out: BTreeMap::new() };
+        let submission =
+            Submission { spec: self.spec.clone(), tickets, delivered, left_out: BTreeMap::new() };
         Ok(Survey { submission, notices, warnings })
     }
 
@@ -133,7 +150,11 @@ impl Intake {
         let Self { checkout, guard, .. } = self;
         checkout.recover().await.context("could not finish a landing that was interrupted")?;
         if let Some(obstacle) = checkout.obstacle(&self.spec.base, guard).await? {
-            let or = if matches!(obstacle, Obstacle::Dirty(_)) { ", or set AGB_ALLOW_DIRTY=1" } else { "" };
+            let or = if matches!(obstacle, Obstacle::Dirty(_)) {
+                ", or set AGB_ALLOW_DIRTY=1"
+            } else {
+                ""
+            };
             bail!("cannot start in {}: {obstacle}{or}", checkout.root().display());
         }
         let files = if guard.allow_dirty { checkout.uncommitted(guard).await? } else { Vec::new() };

@@ -7,10 +7,15 @@ use agb_model::text::listing;
 use anyhow::{Result, bail};
 
 /// A project's repository and settings. One on github.com needs no entry.
-pub(super) fn find(settings: &Settings, named: Option<&str>, origin_url: Option<&str>) -> Result<(RepoName, ProjectEntry)> {
+pub(super) fn find(
+    settings: &Settings,
+    named: Option<&str>,
+    origin_url: Option<&str>,
+) -> Result<(RepoName, ProjectEntry)> {
     let origin = origin_url.and_then(split_remote);
     let wanted = named.or(origin.as_ref().map(|(_, repo)| repo.as_str()));
-    let known = settings.projects.iter().filter_map(|(name, it)| Some((name, it.repo.as_ref()?, it)));
+    let known =
+        settings.projects.iter().filter_map(|(name, it)| Some((name, it.repo.as_ref()?, it)));
     let matching = known.filter(|(name, repo, _)| {
         let spellings = [name.as_str(), repo.as_str(), repo.name()];
         wanted.is_none_or(|wanted| spellings.iter().any(|it| it.eq_ignore_ascii_case(wanted)))
@@ -20,8 +25,12 @@ pub(super) fn find(settings: &Settings, named: Option<&str>, origin_url: Option<
         ([(_, repo, entry)], ..) => Ok(((*repo).clone(), (*entry).clone())),
         ([], Some(named), origin) => match (named.parse::<RepoName>(), origin) {
             (Ok(repo), _) => unlisted(repo),
-            (Err(_), Some((host, repo))) if host == "github.com" && repo.name() == named => unlisted(repo),
-            (Err(_), _) => bail!("agb.toml has no project {named:?}; name a repository as OWNER/NAME"),
+            (Err(_), Some((host, repo))) if host == "github.com" && repo.name() == named => {
+                unlisted(repo)
+            }
+            (Err(_), _) => {
+                bail!("agb.toml has no project {named:?}; name a repository as OWNER/NAME")
+            }
         },
         ([], None, Some((host, repo))) if host == "github.com" => unlisted(repo),
         ([], None, Some((host, repo))) => bail!(
@@ -29,7 +38,9 @@ pub(super) fn find(settings: &Settings, named: Option<&str>, origin_url: Option<
              `forge` and `api_url`",
             repo.name(),
         ),
-        ([], None, None) => bail!("which project? Run this in its checkout, or give --repo OWNER/NAME"),
+        ([], None, None) => {
+            bail!("which project? Run this in its checkout, or give --repo OWNER/NAME")
+        }
         (several, ..) => {
             let names: Vec<_> = several.iter().map(|(name, ..)| name).collect();
             bail!("which project? Give --repo with one of {}", listing(&names))
@@ -39,7 +50,11 @@ pub(super) fn find(settings: &Settings, named: Option<&str>, origin_url: Option<
 
 /// The host and the repository of a remote's URL, in either of git's forms.
 fn split_remote(remote: &str) -> Option<(String, RepoName)> {
-    let url = if remote.contains("://") { remote.to_owned() } else { format!("ssh://{}", remote.replacen(':', "/", 1)) };
+    let url = if remote.contains("://") {
+        remote.to_owned()
+    } else {
+        format!("ssh://{}", remote.replacen(':', "/", 1))
+    };
     let url = url::Url::parse(&url).ok()?;
     let mut parts = url.path().trim_end_matches('/').trim_end_matches(".git").rsplit('/');
     let (name, owner) = (parts.next()?, parts.next()?);

@@ -19,9 +19,13 @@ const SIGNS: [(&str, &str, &str); 10] = [
 ];
 
 /// The command, and the file that suggested it.
-pub(super) async fn find(mirror: &Mirror, tip: &Commit) -> Result<Option<(&'static str, &'static str)>> {
+pub(super) async fn find(
+    mirror: &Mirror,
+    tip: &Commit,
+) -> Result<Option<(&'static str, &'static str)>> {
     for (file, sign, command) in SIGNS {
-        if mirror.read_file(tip, file).await?.is_some_and(|text| format!("\n{text}").contains(sign)) {
+        if mirror.read_file(tip, file).await?.is_some_and(|text| format!("\n{text}").contains(sign))
+        {
             return Ok(Some((command, file)));
         }
     }

@@ -21,10 +21,15 @@ pub(crate) async fn perform(job: &Job, mirror: &Mirror) -> Result<EffectResult> 
         (Effect::Deliver(composition), Destination::Forge(project)) => {
             pull_request::open(job, project, composition, mirror).await
         }
-        (Effect::Deliver(Composition { onto, commit, .. }), Destination::Checkout { path, guard }) => {
+        (
+            Effect::Deliver(Composition { onto, commit, .. }),
+            Destination::Checkout { path, guard },
+        ) => {
             let checkout = Checkout::at(path).await?;
             Ok(match checkout.advance(mirror, &job.run.base, onto, commit, guard).await? {
-                Advance::Landed => EffectResult::Delivered(Delivery::Merged { commit: commit.clone() }),
+                Advance::Landed => {
+                    EffectResult::Delivered(Delivery::Merged { commit: commit.clone() })
+                }
                 Advance::BaseMoved => EffectResult::BaseMoved,
                 Advance::Obstructed(obstacle) => EffectResult::Obstructed(obstacle.to_string()),
             })
@@ -56,7 +61,8 @@ async fn compose(job: &Job, candidate: &Commit, mirror: &Mirror) -> Result<Effec
         Replay::Clean(tree) => tree,
         Replay::Conflict(files) => return Ok(EffectResult::Conflict(files)),
     };
-    let title = Some(job.brief.title.as_str()).filter(|it| !it.is_empty()).unwrap_or(&job.brief.name);
+    let title =
+        Some(job.brief.title.as_str()).filter(|it| !it.is_empty()).unwrap_or(&job.brief.name);
     let message = format!("{title}\n\n{TRAILER}: {ticket}\n");
     let commit = mirror.commit(&tree, &onto, &job.run.author, &message).await?;
     Ok(EffectResult::Composed(Composition { onto, commit, tree }))

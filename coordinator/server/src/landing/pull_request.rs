@@ -14,7 +14,12 @@ pub(crate) fn branch_for(project: &Project, ticket: &TicketId) -> Result<Branch>
     name.parse().context("check the project's `branch_prefix`")
 }
 
-pub(super) async fn open(job: &Job, project: &Project, composition: &Composition, mirror: &Mirror) -> Result<EffectResult> {
+pub(super) async fn open(
+    job: &Job,
+    project: &Project,
+    composition: &Composition,
+    mirror: &Mirror,
+) -> Result<EffectResult> {
     if composition.tree == mirror.tree_of(&composition.onto).await? {
         return Ok(EffectResult::Refused(format!("{} has this change already", job.run.base)));
     }
@@ -26,7 +31,8 @@ pub(super) async fn open(job: &Job, project: &Project, composition: &Composition
     if let Some(tip) = &tip
         && !mirror.has(tip).await?
     {
-        let why = format!("the branch {branch} has work that agb did not push; rename or delete it");
+        let why =
+            format!("the branch {branch} has work that agb did not push; rename or delete it");
         return Ok(EffectResult::Refused(why));
     }
     match mirror.push(&remote, &branch, &composition.commit, tip.as_ref()).await? {
@@ -36,10 +42,13 @@ pub(super) async fn open(job: &Job, project: &Project, composition: &Composition
     }
 
     let (head, base) = (branch.into(), job.run.base.to_string());
-    let pull = NewPull { head, base, title: job.brief.title.clone(), body: describe(job, composition)? };
+    let pull =
+        NewPull { head, base, title: job.brief.title.clone(), body: describe(job, composition)? };
     match access.forge(&project.api_url, &project.repo)?.open_pull(&pull).await {
         Ok(pull) => Ok(EffectResult::Delivered(Delivery::PullRequest { url: pull.url })),
-        Err(error @ agb_forge::Error::Rejected { .. }) => Ok(EffectResult::Refused(error.to_string())),
+        Err(error @ agb_forge::Error::Rejected { .. }) => {
+            Ok(EffectResult::Refused(error.to_string()))
+        }
         Err(error) => Err(error.into()),
     }
 }

@@ -6,7 +6,8 @@ use agb_model::{AgentName, FromAgent, Hello, Slug, TaskId};
 use agb_proto::v1::agent_service_server::AgentService;
 use agb_proto::v1::session_request::Message;
 use agb_proto::v1::{
-    FetchRequest, FetchResponse, LogChunk, SessionRequest, SessionResponse, UploadRequest, UploadResponse,
+    FetchRequest, FetchResponse, LogChunk, SessionRequest, SessionResponse, UploadRequest,
+    UploadResponse,
 };
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
@@ -27,21 +28,34 @@ impl AgentService for Agents {
     type SessionStream = BoxStream<SessionResponse>;
     type FetchStream = BoxStream<FetchResponse>;
 
-    async fn session(&self, request: Request<Streaming<SessionRequest>>) -> Result<Response<Self::SessionStream>, Status> {
+    async fn session(
+        &self,
+        request: Request<Streaming<SessionRequest>>,
+    ) -> Result<Response<Self::SessionStream>, Status> {
         let mut incoming = request.into_inner();
         let hello = Hello::try_from(incoming.message().await?.unwrap_or_default())?;
         let (downlink, outgoing) = mpsc::channel(MAX_UNREAD);
-        let link = Link { fleet: self.0.clone(), agent: hello.name.clone(), session: downlink.downgrade() };
+        let link = Link {
+            fleet: self.0.clone(),
+            agent: hello.name.clone(),
+            session: downlink.downgrade(),
+        };
         self.0.driver.change(|state| state.connect(hello, downlink)).await?;
         self.0.spawn_until_stopped(link.listen(incoming));
         Ok(Response::new(streams::until_stopped(&self.0, ReceiverStream::new(outgoing))))
     }
 
-    async fn fetch(&self, request: Request<FetchRequest>) -> Result<Response<Self::FetchStream>, Status> {
+    async fn fetch(
+        &self,
+        request: Request<FetchRequest>,
+    ) -> Result<Response<Self::FetchStream>, Status> {
         source::send(&self.0, request.into_inner()).await.map(Response::new).map_err(refusal)
     }
 
-    async fn upload(&self, request: Request<Streaming<UploadRequest>>) -> Result<Response<UploadResponse>, Status> {
+    async fn upload(
+        &self,
+        request: Request<Streaming<UploadRequest>>,
+    ) -> Result<Response<UploadResponse>, Status> {
         source::receive(&self.0, request.into_inner()).await.map_err(refusal)?;
         Ok(Response::new(UploadResponse {}))
     }
@@ -89,7 +103,8 @@ impl Link {
         });
         let Some(ticket) = ticket.await? else { return Ok(()) };
         let logs = self.fleet.logs.clone();
-        let written = tokio::task::spawn_blocking(move || logs.write(&ticket, task, offset, &data)).await;
+        let written =
+            tokio::task::spawn_blocking(move || logs.write(&ticket, task, offset, &data)).await;
         if let Ok(Err(error)) = written {
             tracing::warn!("could not write the log of task {task}: {error}");
         }

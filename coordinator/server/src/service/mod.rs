@@ -24,13 +24,19 @@ use crate::Fleet;
 /// Calls beyond this wait their turn. A stream counts only until it has started.
 const MAX_CALLS_AT_ONCE: usize = 256;
 
-pub(crate) async fn serve(fleet: Arc<Fleet>, incoming: impl Stream<Item = std::io::Result<UnixStream>>) {
+pub(crate) async fn serve(
+    fleet: Arc<Fleet>,
+    incoming: impl Stream<Item = std::io::Result<UnixStream>>,
+) {
     if let Err(error) = try_serve(fleet, incoming).await {
         tracing::error!("the coordinator has stopped listening: {error:#}");
     }
 }
 
-async fn try_serve(fleet: Arc<Fleet>, incoming: impl Stream<Item = std::io::Result<UnixStream>>) -> Result<()> {
+async fn try_serve(
+    fleet: Arc<Fleet>,
+    incoming: impl Stream<Item = std::io::Result<UnixStream>>,
+) -> Result<()> {
     let (health, health_service) = tonic_health::server::health_reporter();
     health.set_serving::<AgentServiceServer<Agents>>().await;
     health.set_serving::<OperatorServiceServer<Operators>>().await;
@@ -55,5 +61,8 @@ async fn try_serve(fleet: Arc<Fleet>, incoming: impl Stream<Item = std::io::Resu
 
 /// An error as a caller gets it. One that is no status already will not pass by waiting.
 fn refusal(error: impl Into<anyhow::Error>) -> Status {
-    error.into().downcast().unwrap_or_else(|error| Status::failed_precondition(format!("{error:#}")))
+    error
+        .into()
+        .downcast()
+        .unwrap_or_else(|error| Status::failed_precondition(format!("{error:#}")))
 }

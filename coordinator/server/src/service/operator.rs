@@ -32,10 +32,16 @@ impl OperatorService for Operators {
     }
 
     async fn submit_issues(&self, request: Request<v1::SubmitIssuesRequest>) -> Reply<Admission> {
-        intake::submit_issues(&self.0, request.into_inner()).await.map(Response::new).map_err(refusal)
+        intake::submit_issues(&self.0, request.into_inner())
+            .await
+            .map(Response::new)
+            .map_err(refusal)
     }
 
-    async fn watch_run(&self, request: Request<v1::WatchRunRequest>) -> Reply<Self::WatchRunStream> {
+    async fn watch_run(
+        &self,
+        request: Request<v1::WatchRunRequest>,
+    ) -> Reply<Self::WatchRunStream> {
         let id = request.into_inner().run_id.parse().map_err(refusal)?;
         Ok(Response::new(streams::run_updates(&self.0, id)))
     }
@@ -47,7 +53,11 @@ impl OperatorService for Operators {
 
     async fn get_status(&self, request: Request<v1::GetStatusRequest>) -> Reply<v1::Status> {
         let (host, is_brief) = (self.0.host, request.get_ref().brief);
-        self.0.driver.read(move |state| views::status(state, host, is_brief)).await.map(Response::new)
+        self.0
+            .driver
+            .read(move |state| views::status(state, host, is_brief))
+            .await
+            .map(Response::new)
     }
 
     async fn explain(&self, request: Request<v1::ExplainRequest>) -> Reply<v1::Explanation> {
@@ -63,7 +73,10 @@ impl OperatorService for Operators {
         Ok(Response::new(streams::log(&self.0, request.into_inner())))
     }
 
-    async fn watch_leases(&self, request: Request<v1::WatchLeasesRequest>) -> Reply<Self::WatchLeasesStream> {
+    async fn watch_leases(
+        &self,
+        request: Request<v1::WatchLeasesRequest>,
+    ) -> Reply<Self::WatchLeasesStream> {
         Ok(Response::new(streams::lease_events(&self.0, request.into_inner())))
     }
 
@@ -76,8 +89,10 @@ impl OperatorService for Operators {
         };
         let grace = (!request.wait).then(|| Duration::from_millis(request.grace_ms));
         let drain = Drain { agent: agent.clone(), grace, hold: request.hold };
-        let leases = self.0.driver.change(move |state| state.core.drain(&drain)).await?.map_err(refusal)?;
-        let is_over = move |state: &State| !state.core.mode(agent.as_ref()).is_some_and(Mode::is_draining);
+        let leases =
+            self.0.driver.change(move |state| state.core.drain(&drain)).await?.map_err(refusal)?;
+        let is_over =
+            move |state: &State| !state.core.mode(agent.as_ref()).is_some_and(Mode::is_draining);
         self.0.driver.until(move |state| is_over(state).then_some(())).await?;
         if let Some(checkout) = checkout {
             clear_leftovers(&self.0, &checkout).await.map_err(refusal)?;
@@ -85,7 +100,10 @@ impl OperatorService for Operators {
         Ok(Response::new(v1::DrainResponse { ok: true, drained_leases: leases as u32 }))
     }
 
-    async fn set_paused(&self, request: Request<v1::SetPausedRequest>) -> Reply<v1::SetPausedResponse> {
+    async fn set_paused(
+        &self,
+        request: Request<v1::SetPausedRequest>,
+    ) -> Reply<v1::SetPausedResponse> {
         let v1::SetPausedRequest { paused, agent } = request.into_inner();
         let agent = agent_name(agent)?;
         let set = self.0.driver.change(move |state| match paused {

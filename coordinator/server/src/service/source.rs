@@ -34,7 +34,8 @@ pub(super) async fn send(fleet: &Fleet, request: FetchRequest) -> Result<BoxStre
     let Pack { data, shallow } = mirror.pack(&wanted, &parse_all(&request.known)?).await?;
     let shallow = shallow.into_iter().map(Into::into).collect();
     let header = FetchResponse { tip: tip.into(), shallow, data: Vec::new() };
-    let chunks = pack::chunks(data).map(|chunk| Ok(FetchResponse { data: chunk?, ..Default::default() }));
+    let chunks =
+        pack::chunks(data).map(|chunk| Ok(FetchResponse { data: chunk?, ..Default::default() }));
     Ok(Box::pin(tokio_stream::once(Ok(header)).chain(chunks)))
 }
 
@@ -46,14 +47,20 @@ pub(super) async fn receive(fleet: &Fleet, mut incoming: Streaming<UploadRequest
     let chunks = incoming.map(|request| request.map(|request| request.data));
     let stored = async { Ok(pack::collect(chunks, mirror.pack_file()?, MAX_UPLOAD_BYTES).await?) };
     // The agent keeps the commit and tries again, since there may be room later.
-    let no_room = |error: anyhow::Error| Status::resource_exhausted(format!("could not store a pack: {error}"));
+    let no_room = |error: anyhow::Error| {
+        Status::resource_exhausted(format!("could not store a pack: {error}"))
+    };
     let pack = Pack { data: stored.await.map_err(no_room)??, shallow: Vec::new() };
     let unpacked = mirror.unpack(pack, std::slice::from_ref(&commit), Trust::Work).await;
     unpacked.map_err(|error| Status::invalid_argument(format!("{error:#}")))?;
     Ok(mirror.set_ref(&lease.ticket.slug().rescue_ref(&commit), &commit).await.map_err(no_room)?)
 }
 
-async fn lease_of(fleet: &Fleet, agent: AgentName, task: TaskId) -> Result<(Lease, RunSpec, Arc<Repo>)> {
+async fn lease_of(
+    fleet: &Fleet,
+    agent: AgentName,
+    task: TaskId,
+) -> Result<(Lease, RunSpec, Arc<Repo>)> {
     let refusal = Status::permission_denied(format!("{agent} has no lease on task {task}"));
     let found = fleet.driver.read(move |state| {
         let lease = state.core.lease_of(&agent, task)?;

@@ -50,7 +50,10 @@ impl<T> Outlet<T> {
 }
 
 /// The stream of what `produce` sends. It runs for as long as somebody reads.
-fn produced<T: Send + 'static, F>(fleet: &Arc<Fleet>, produce: impl FnOnce(Arc<Fleet>, Outlet<T>) -> F) -> BoxStream<T>
+fn produced<T: Send + 'static, F>(
+    fleet: &Arc<Fleet>,
+    produce: impl FnOnce(Arc<Fleet>, Outlet<T>) -> F,
+) -> BoxStream<T>
 where
     F: Future<Output = Result<()>> + Send + 'static,
 {
@@ -73,7 +76,8 @@ pub(super) fn run_updates(fleet: &Arc<Fleet>, id: RunId) -> BoxStream<v1::RunUpd
         loop {
             let id = id.clone();
             let update;
-            (update, noted) = fleet.driver.read(move |state| run_update(state, &id, noted)).await??;
+            (update, noted) =
+                fleet.driver.read(move |state| run_update(state, &id, noted)).await??;
             if update != last {
                 last = v1::RunUpdate { notes: Vec::new(), ..update.clone() };
                 outlet.send(update).await?;
@@ -104,7 +108,9 @@ fn run_update(state: &State, id: &RunId, noted: usize) -> Result<(v1::RunUpdate,
 
 pub(super) fn log(fleet: &Arc<Fleet>, request: v1::ReadLogRequest) -> BoxStream<v1::LogData> {
     produced(fleet, async move |fleet, outlet| {
-        let find = move |state: &State| views::find_ticket(&state.core, &request.ticket).map(|it| it.id.clone());
+        let find = move |state: &State| {
+            views::find_ticket(&state.core, &request.ticket).map(|it| it.id.clone())
+        };
         let id = fleet.driver.read(find).await??;
         let mut cursor = Cursor::new();
         loop {
@@ -122,12 +128,17 @@ pub(super) fn log(fleet: &Arc<Fleet>, request: v1::ReadLogRequest) -> BoxStream<
     })
 }
 
-pub(super) fn lease_events(fleet: &Arc<Fleet>, request: v1::WatchLeasesRequest) -> BoxStream<v1::LeaseEvent> {
+pub(super) fn lease_events(
+    fleet: &Arc<Fleet>,
+    request: v1::WatchLeasesRequest,
+) -> BoxStream<v1::LeaseEvent> {
     produced(fleet, async move |fleet, outlet| {
         let follow = request.follow && fleet.host != Host::Nobody;
         let (mut events, mut position) = match request.since {
             Some(since) => (Vec::new(), since),
-            None => fleet.driver.read(|state| (live_grants(state), state.core.last_event())).await?,
+            None => {
+                fleet.driver.read(|state| (live_grants(state), state.core.last_event())).await?
+            }
         };
         loop {
             for event in &events {
@@ -154,8 +165,10 @@ fn events_after(state: &State, position: u64) -> Result<Vec<LeaseEvent>> {
 /// The events that granted the leases that are live, oldest first.
 fn live_grants(state: &State) -> Vec<LeaseEvent> {
     let fences: BTreeSet<_> = state.core.live_leases().map(|lease| lease.fence).collect();
-    let is_live = |event: &LeaseEvent| event.change == LeaseChange::Granted && fences.contains(&event.fence);
-    let mut grants: Vec<_> = state.store.latest_events().flatten().filter(is_live).take(fences.len()).collect();
+    let is_live =
+        |event: &LeaseEvent| event.change == LeaseChange::Granted && fences.contains(&event.fence);
+    let mut grants: Vec<_> =
+        state.store.latest_events().flatten().filter(is_live).take(fences.len()).collect();
     grants.reverse();
     grants
 }

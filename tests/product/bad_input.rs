@@ -22,9 +22,13 @@ fn validate_gives_every_error_with_its_place_and_run_changes_nothing() {
     );
 
     let (checked, refused) = (machine.run("validate plan.json"), machine.run("run plan.json"));
-    for part in
-        ["cycle", "tickets[2].id", "ghost", "tickets[4].scope[0]", "repo: there is no folder"]
-    {
+    for part in [
+        "cycle",
+        "tickets[2] (A): duplicate id",
+        "ghost",
+        "tickets[4].scope[0]",
+        "repo: there is no folder",
+    ] {
         assert_has(&checked.exits(2).stderr, part);
         refused.refuses(part);
     }

@@ -101,7 +101,9 @@ fn submodules_and_lfs_are_refused_by_name() {
     repo.commit(".gitattributes", "*.psd filter=lfs diff=lfs merge=lfs -text\n");
     machine.run("run plan.json").refuses("LFS");
     repo.commit(".gitattributes", "");
-    repo.git("-c protocol.file.allow=always submodule add ./ vendor");
+    repo.git("init --initial-branch=main vendor");
+    repo.git("-C vendor commit --allow-empty --message Vendored");
+    repo.git("add vendor");
     repo.commit("README.md", "A shop, with a submodule.\n");
     machine.run("run plan.json").refuses("submodules");
 }

@@ -140,11 +140,11 @@ fn claude_may_read_and_search_but_not_write_in_the_owners_checkout() {
                 2 => bash(format!("rm '{checkout}/README.md'")),
                 3 => Reply::Tool("Read", json!({ "file_path": "README.md" })),
                 4 => Reply::Tool("Grep", json!({ "pattern": "shop" })),
-                5 => bash("git log".to_owned()),
+                5 => bash("git log && git diff && ls && cat README.md".to_owned()),
                 6 => write("tax.txt", "tax"),
                 _ => {
                     *refusals.lock().unwrap() =
-                        turn.tool_results.iter().map(|it| it.is_error).collect();
+                        turn.tool_results.iter().map(|it| (it.is_error, it.text.clone())).collect();
                     done()
                 }
             }
@@ -158,7 +158,9 @@ fn claude_may_read_and_search_but_not_write_in_the_owners_checkout() {
     settings += "\npipeline.landing_timeout = '1s'";
     machine.write("agb/agb.toml", settings);
     machine.run("run plan.json").exits(0);
-    assert_eq!(*refusals.lock().unwrap(), [true, true, true, false, false, false, false]);
+    let results: Vec<(bool, String)> = refusals.lock().unwrap().clone();
+    let refused: Vec<_> = results.iter().map(|(is_error, _)| *is_error).collect();
+    assert_eq!(refused, [true, true, true, false, false, false, false], "{results:#?}");
     repo.assert_clean();
 }
 

@@ -26,7 +26,7 @@ fn validate_gives_every_error_with_its_place_and_run_changes_nothing() {
         "cycle",
         "tickets[2] (A): duplicate id",
         "ghost",
-        "tickets[4].scope[0]",
+        "tickets[4] (leaves).scope[0]",
         "repo: there is no folder",
     ] {
         assert_has(&checked.exits(2).stderr, part);

@@ -22,10 +22,13 @@ const QUIET: [&str; 4] = [
     "DISABLE_TELEMETRY",
 ];
 
-/// What a builder needs beside the gates to move, remove and restore files. Commands that only read
-/// need no rule.
+/// What a builder needs beside the gates to move, remove and restore files.
 const FILE_COMMANDS: [&str; 7] =
     ["git clean", "git mv", "git restore", "git rm", "mkdir", "mv", "rm"];
+
+/// Other commands that only read need no rule, but in agb's worktrees the CLI refuses these without.
+const HISTORY_COMMANDS: [&str; 6] =
+    ["git blame", "git diff", "git log", "git ls-files", "git show", "git status"];
 
 pub(super) struct Claude {
     worktree: PathBuf,
@@ -121,7 +124,9 @@ fn rules(gates: &Gates) -> Vec<String> {
     // The CLI judges each part of a compound command by itself.
     let parts = gates.clone().flat_map(|line| line.split(['&', ';', '|', '\n'])).map(str::trim);
     let mut rules = vec!["Edit(./**)".to_owned()];
-    for command in gates.chain(parts).chain(FILE_COMMANDS).filter(|it| !it.is_empty()) {
+    for command in
+        gates.chain(parts).chain(FILE_COMMANDS).chain(HISTORY_COMMANDS).filter(|it| !it.is_empty())
+    {
         let command = command.replace('\\', r"\\").replace('(', r"\(").replace(')', r"\)");
         rules.extend([format!("Bash({command})"), format!("Bash({command} *)")]);
     }

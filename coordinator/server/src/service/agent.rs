@@ -72,7 +72,9 @@ impl Link {
     async fn listen(self, incoming: Streaming<SessionRequest>) {
         if let Err(status) = self.take_all(incoming).await {
             tracing::info!("the session of {} ended: {}", self.agent, status.message());
-            _ = self.session.upgrade().map(|downlink| downlink.try_send(Err(status)));
+            if let Some(downlink) = self.session.upgrade() {
+                _ = downlink.try_send(Err(status));
+            }
         }
         let Self { fleet, agent, session } = self;
         _ = fleet.driver.tell(move |state| state.disconnect(&agent, &session)).await;

@@ -1,4 +1,5 @@
 //! The whole product against real peers. `tests/peers/run` installs them and runs this.
+#![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
 mod claude;
 mod gitea;

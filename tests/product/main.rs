@@ -1,4 +1,5 @@
 //! The whole product, through its real binaries, with shell scripts as builders.
+#![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
 mod bad_input;
 mod builders;

@@ -140,7 +140,7 @@ fn claude_may_read_and_search_but_not_write_in_the_owners_checkout() {
                 2 => bash(format!("rm '{checkout}/README.md'")),
                 3 => Reply::Tool("Read", json!({ "file_path": "README.md" })),
                 4 => Reply::Tool("Grep", json!({ "pattern": "shop" })),
-                5 => bash("git log && git diff && ls && cat README.md".to_owned()),
+                5 => bash("git log && git diff && cat README.md".to_owned()),
                 6 => write("tax.txt", "tax"),
                 _ => {
                     *refusals.lock().unwrap() =

@@ -4,6 +4,8 @@ use std::fs::{self, DirBuilder, File, Permissions, TryLockError};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
+use agb_model::MemberRole;
+use agb_proto::remote::Membership;
 use anyhow::{Context, Result};
 
 #[derive(Debug, clap::Args)]
@@ -30,10 +32,13 @@ impl HomeArg {
 pub(crate) struct Home(PathBuf);
 
 /// What only one process at a time may be for a home.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Role {
     Coordinator,
+    /// The agent of the home's own coordinator.
     Agent,
+    /// The agent of a coordinator that the home has joined.
+    Worker,
 }
 
 /// Held until it is dropped, or its process ends in any way.
@@ -56,6 +61,14 @@ impl Home {
         &self.0
     }
 
+    pub(crate) fn membership(&self, role: MemberRole) -> Result<Option<Membership>> {
+        Membership::load(&self.0, role)
+    }
+
+    pub(crate) fn has_daemon(&self, role: Role) -> Result<bool> {
+        Ok(try_lock(self.lock_file(&format!("{}-daemon", role.name()))?)?.is_none())
+    }
+
     pub(crate) fn try_lock(&self, role: Role) -> Result<Option<Lock>> {
         try_lock(self.lock_file(role.name())?)
     }
@@ -65,8 +78,9 @@ impl Home {
     pub(crate) async fn lock_for_daemon(&self, role: Role) -> Result<[Lock; 2]> {
         let name = role.name();
         let standing = try_lock(self.lock_file(&format!("{name}-daemon"))?)?;
+        let program = if role == Role::Coordinator { "agb-coordinator" } else { "agb-agent" };
         let standing = standing
-            .with_context(|| format!("agb-{name} is running already for {}", self.0.display()))?;
+            .with_context(|| format!("{program} is running already for {}", self.0.display()))?;
         if let Some(lock) = self.try_lock(role)? {
             return Ok([lock, standing]);
         }
@@ -88,6 +102,7 @@ impl Role {
         match self {
             Self::Coordinator => "coordinator",
             Self::Agent => "agent",
+            Self::Worker => "worker",
         }
     }
 }

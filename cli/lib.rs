@@ -2,6 +2,7 @@
 
 mod commands;
 mod daemons;
+mod enrol;
 mod fleet;
 mod home;
 mod interrupts;
@@ -16,15 +17,15 @@ use std::process::ExitCode;
 
 #[doc(hidden)]
 pub fn agbctl() -> ExitCode {
-    program::main("warn", commands::Args::execute)
+    program::main("warn", |_| Ok(()), commands::Args::execute)
 }
 
 #[doc(hidden)]
 pub fn coordinator() -> ExitCode {
-    program::main("info", daemons::coordinator::Args::serve)
+    program::main("info", daemons::coordinator::Args::prepare, daemons::coordinator::Args::serve)
 }
 
 #[doc(hidden)]
 pub fn agent() -> ExitCode {
-    program::main("info", daemons::agent::Args::serve)
+    program::main("info", daemons::agent::Args::prepare, daemons::agent::Args::serve)
 }

@@ -21,8 +21,10 @@ impl Verdict {
     }
 }
 
+/// `prepare` runs before any other thread does.
 pub(crate) fn main<A: clap::Parser>(
     level: &str,
+    prepare: impl FnOnce(&A) -> Result<()>,
     job: impl AsyncFnOnce(A) -> Result<Verdict>,
 ) -> ExitCode {
     agb_process::serve_as_keeper_if_asked();
@@ -34,8 +36,9 @@ pub(crate) fn main<A: clap::Parser>(
             return ExitCode::from(u8::from(usage.use_stderr()));
         }
     };
+    let prepared = prepare(&args);
     start_logging(level);
-    match run(job(args)) {
+    match prepared.and_then(|()| run(job(args))) {
         Ok(Verdict::Good) => ExitCode::SUCCESS,
         Ok(Verdict::Bad) => ExitCode::from(2),
         Err(error) if error.is::<output::ReaderGone>() => ExitCode::SUCCESS,

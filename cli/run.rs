@@ -20,6 +20,14 @@ const ORPHANED: &str = "its coordinator ended";
 /// How long an interrupted command waits to learn whether its run has started.
 const ADMISSION_PATIENCE: Duration = Duration::from_secs(2);
 
+/// What any run may be told about the fleet.
+#[derive(Debug, Clone, Copy, Default, clap::Args)]
+pub(crate) struct Terms {
+    /// Take N as each machine's count of other people's coding CLIs, and do not measure it
+    #[arg(long, value_name = "N")]
+    pub(crate) processes: Option<u32>,
+}
+
 pub(crate) enum Order {
     Plan(SubmitPlanRequest),
     Issues(SubmitIssuesRequest),

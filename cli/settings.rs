@@ -19,8 +19,22 @@ pub(crate) fn path_in(home: &Path) -> PathBuf {
 /// The settings of `home`, which need not have a file.
 pub(crate) fn load(home: &Path) -> Result<Settings> {
     let path = path_in(home);
-    let text = if path.is_symlink() || path.exists() { read(&path)? } else { String::new() };
-    parse(&text).with_context(|| path.display().to_string())
+    parse(&read_if_there(&path)?).with_context(|| path.display().to_string())
+}
+
+/// Sets one key in the file of `home`, and keeps its comments and its layout.
+pub(crate) fn set(home: &Path, table: &str, key: &str, value: &str) -> Result<()> {
+    let path = path_in(home);
+    let mut document: toml_edit::DocumentMut = read_if_there(&path)?.parse()?;
+    document.entry(table).or_insert(toml_edit::table())[key] = toml_edit::value(value);
+    // The file may be a link into somebody's dotfiles.
+    let target = path.canonicalize().unwrap_or(path);
+    let written = agb_proto::remote::write_private(&target, document.to_string().as_bytes());
+    written.with_context(|| format!("could not write {}", target.display()))
+}
+
+fn read_if_there(path: &Path) -> Result<String> {
+    if path.is_symlink() || path.exists() { read(path) } else { Ok(String::new()) }
 }
 
 pub(crate) fn read(path: &Path) -> Result<String> {

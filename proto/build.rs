@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use prost::Message;
 
 /// The messages that `--json` prints as they are.
-const VIEWS: [&str; 13] = [
+const VIEWS: &[&str] = &[
     "AgentView",
     "CoordinatorView",
     "DrainResponse",
@@ -14,6 +14,7 @@ const VIEWS: [&str; 13] = [
     "LeaseEvent",
     "LeaseView",
     "Note",
+    "OperatorView",
     "PoolView",
     "RunReport",
     "RunView",
@@ -23,7 +24,10 @@ const VIEWS: [&str; 13] = [
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=agb");
-    let descriptors = protox::compile(["agb/v1/agent.proto", "agb/v1/operator.proto"], ["."])?;
+    let descriptors = protox::compile(
+        ["agb/v1/agent.proto", "agb/v1/enrolment.proto", "agb/v1/operator.proto"],
+        ["."],
+    )?;
     let out_dir = PathBuf::from(std::env::var("OUT_DIR")?);
     std::fs::write(out_dir.join("descriptors.bin"), descriptors.encode_to_vec())?;
 

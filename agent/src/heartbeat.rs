@@ -1,8 +1,9 @@
 //! The agent's sign of life, with what its machine has to spare. No task can hold it up.
 
-use std::sync::Arc;
+use std::env::consts::{ARCH, OS};
+use std::sync::{Arc, PoisonError};
 
-use agb_model::{FromAgent, Headroom, Machine};
+use agb_model::{Bytes, FromAgent, Headroom, Machine};
 use anyhow::Result;
 
 use crate::Site;
@@ -14,25 +15,43 @@ pub(crate) async fn beat(site: Arc<Site>, uplink: Uplink) -> Result<()> {
     loop {
         beats.tick().await;
         let site = site.clone();
-        let machine = tokio::task::spawn_blocking(move || measure(&site)).await?;
-        uplink.send(FromAgent::Heartbeat(machine).into()).await?;
+        let machine = tokio::task::spawn_blocking(move || describe(&site)).await?;
+        uplink.send(FromAgent::Heartbeat(machine.into()).into()).await?;
     }
 }
 
-fn measure(site: &Site) -> Machine {
-    let mut programs = site.briefing.borrow().programs.clone();
-    programs.retain(|program| which::which(program).is_ok());
-    let measured = agb_process::Headroom::measure(site.workspaces.dir());
+fn describe(site: &Site) -> Machine {
+    let (wanted, settings) =
+        (site.briefing.borrow().programs.clone(), site.settings.borrow().clone());
+    let (programs, missing_programs) = wanted.into_iter().partition(|it| which::which(it).is_ok());
+    let kind = [OS, ARCH].into_iter().filter_map(|tag| tag.parse().ok());
+    let problems = site.problems.borrow().values().cloned().collect();
+    let awake_for = site.wake_watch.lock().unwrap_or_else(PoisonError::into_inner).awake_for();
     Machine {
-        slots: site.settings.borrow().agent.slots.map(u32::from),
+        slots: settings.agent.slots.map(u32::from),
         default_slots: agb_process::default_slots(),
         programs,
-        headroom: Headroom {
-            disk_free_bytes: measured.disk_free_bytes,
-            memory_total_bytes: measured.memory_total_bytes,
-            memory_available_bytes: measured.memory_available_bytes,
-            load_per_core: measured.load_per_core,
-            coding_processes: measured.coding_processes,
-        },
+        missing_programs,
+        tags: kind.chain(settings.agent.tags).collect(),
+        guards: settings.guards,
+        headroom: measure(site),
+        is_on_battery: agb_process::is_on_battery(),
+        awake_for,
+        warm: site.workspaces.warm(),
+        problems,
+    }
+}
+
+fn measure(site: &Site) -> Headroom {
+    let measured = agb_process::Headroom::measure(site.workspaces.dir(), &site.supervisor);
+    let assumed = site.assumed_processes.map(|it| it.saturating_add(measured.job_coding_processes));
+    Headroom {
+        disk_free: measured.disk_free_bytes.map(Bytes),
+        memory_total: measured.memory_total_bytes.map(Bytes),
+        memory_available: measured.memory_available_bytes.map(Bytes),
+        load_per_core: measured.load_per_core,
+        coding_processes: assumed.or(measured.coding_processes),
+        job_coding_processes: measured.job_coding_processes,
+        job_memory: Bytes(measured.job_memory_bytes),
     }
 }

@@ -5,31 +5,35 @@
 
 mod assignment;
 mod build;
+mod dial;
 mod fault;
 mod gates;
 mod heartbeat;
 mod link;
 mod provider;
 mod roster;
+mod set_up;
 mod shell;
 mod spool;
 mod task;
 mod transcript;
 mod transfer;
+mod upkeep;
 mod workspace;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use agb_model::settings::Settings;
+use agb_model::settings::{Guards, Settings};
 use agb_model::{AgentName, Briefing};
-use agb_process::Supervisor;
+use agb_process::{Supervisor, WakeWatch};
 use anyhow::{Context, Result};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use crate::link::Client;
+pub use crate::provider::check_login;
 use crate::roster::Roster;
 use crate::spool::Spool;
 use crate::workspace::Workspaces;
@@ -42,14 +46,27 @@ pub struct Agent {
     roster: Roster,
 }
 
+#[derive(Default)]
+pub struct Options {
+    /// Set to serve the coordinator that the home has joined, and not the home's own.
+    pub enrolled_as: Option<AgentName>,
+    /// Taken as the count of other people's coding CLIs, in place of a measurement.
+    pub assumed_processes: Option<u32>,
+}
+
 /// What all the tasks on this machine share.
 struct Site {
     name: AgentName,
     home: PathBuf,
     settings: watch::Receiver<Settings>,
     briefing: watch::Sender<Briefing>,
-    /// The coordinator, while there is a session with it.
-    link: watch::Sender<Option<Client>>,
+    is_enrolled: bool,
+    assumed_processes: Option<u32>,
+    /// Whether there is a session with the coordinator.
+    is_linked: watch::Sender<bool>,
+    /// What is wrong with each piece of background work.
+    problems: watch::Sender<BTreeMap<&'static str, String>>,
+    wake_watch: Mutex<WakeWatch>,
     supervisor: Supervisor,
     workspaces: Workspaces,
     spool: Spool,
@@ -58,15 +75,26 @@ struct Site {
 impl Agent {
     /// Ends what an earlier agent of `home` left running, and rescues its work. The caller must
     /// hold the home's agent lock.
-    pub async fn open(home: &Path, settings: watch::Receiver<Settings>) -> Result<Self> {
-        let dir = home.join("agent");
-        let name = settings.borrow().agent.name.clone();
+    pub async fn open(
+        home: &Path,
+        settings: watch::Receiver<Settings>,
+        options: Options,
+    ) -> Result<Self> {
+        let Options { enrolled_as, assumed_processes } = options;
+        // A command may host its own coordinator on a worker, and the two must not share a spool.
+        let is_enrolled = enrolled_as.is_some();
+        let dir = home.join(if is_enrolled { "worker" } else { "agent" });
+        let name = enrolled_as.or_else(|| settings.borrow().agent.name.clone());
         let site = Arc::new(Site {
             name: name.map_or_else(machine_name, Ok)?,
             home: home.to_owned(),
             settings,
             briefing: watch::Sender::default(),
-            link: watch::Sender::new(None),
+            is_enrolled,
+            assumed_processes,
+            is_linked: watch::Sender::new(false),
+            problems: watch::Sender::default(),
+            wake_watch: Mutex::default(),
             supervisor: Supervisor::open(&dir.join("jobs")).await?,
             workspaces: Workspaces::new(dir.join("work"))?,
             spool: Spool::open(dir.join("spool"))?,
@@ -79,22 +107,43 @@ impl Agent {
         &self.site.name
     }
 
-    /// Serves until `shutdown`, reconnecting for ever. No job is left running when it returns.
-    pub async fn serve(self, shutdown: CancellationToken) {
+    /// Serves until `shutdown` or until it is revoked, reconnecting for ever. No job is left running
+    /// when it returns.
+    pub async fn serve(self, shutdown: CancellationToken) -> Result<()> {
         let wind_down = async {
             shutdown.cancelled().await;
             self.roster.close().await;
-            let mut link = self.site.link.subscribe();
+            let mut is_linked = self.site.is_linked.subscribe();
             tokio::select! {
                 () = self.roster.emptied() => {}
-                _ = link.wait_for(Option::is_none) => {}
+                _ = is_linked.wait_for(|is_linked| !is_linked) => {}
                 () = tokio::time::sleep(FAREWELL) => {}
             }
         };
-        tokio::select! {
-            () = link::stay_connected(&self.site, &self.roster) => {}
-            () = wind_down => {}
-        }
+        let dismissal = tokio::select! {
+            dismissal = link::stay_connected(&self.site, &self.roster) => dismissal,
+            () = wind_down => return Ok(()),
+            never = dial::keep_certified(&self.site) => never,
+            never = upkeep::keep_tidy(&self.site) => never,
+        };
+        self.roster.close().await;
+        Err(dismissal)
+    }
+}
+
+impl Site {
+    fn guards(&self) -> Guards {
+        self.settings.borrow().guards.over(self.briefing.borrow().guards)
+    }
+
+    /// Shows or clears, in the coordinator's `status`, what is wrong with a piece of background work.
+    fn set_problem(&self, work: &'static str, problem: Option<String>) {
+        self.problems.send_modify(|problems| {
+            if problems.remove(work) != problem {
+                problem.iter().for_each(|problem| tracing::warn!("{problem}"));
+            }
+            problems.extend(problem.map(|problem| (work, problem)));
+        });
     }
 }
 

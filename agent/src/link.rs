@@ -4,35 +4,49 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use agb_model::{Fence, FromAgent, Hello, TaskId, ToAgent};
-use agb_proto::v1::agent_service_client::AgentServiceClient;
+use agb_model::{Fence, FromAgent, Hello, Outcome, Progress, TaskId, ToAgent};
+use agb_proto::remote::Patience;
 use agb_proto::v1::session_request::Message;
 use agb_proto::v1::{LogChunk, SessionRequest};
 use anyhow::{Context, Result, anyhow};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::task::AbortOnDropHandle;
-use tonic::transport::Channel;
+use tonic::{Code, Status};
 
 use crate::assignment::Assignment;
+use crate::dial::dial;
+use crate::fault::Fault;
 use crate::roster::Roster;
 use crate::{Site, heartbeat};
 
-pub(crate) type Client = AgentServiceClient<Channel>;
 pub(crate) type Uplink = mpsc::Sender<SessionRequest>;
 
+/// The coordinator will never take this agent again.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Dismissed(String);
+
+/// How long a silent coordinator is waited for before its lease period is known.
+const FIRST_PATIENCE: Duration = Duration::from_secs(15);
 const FIRST_PAUSE: Duration = Duration::from_millis(25);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 const LOG_CHUNK_BYTES: u64 = 64 << 10;
 
-pub(crate) async fn stay_connected(site: &Arc<Site>, roster: &Roster) {
+/// Returns only if the agent has been revoked.
+pub(crate) async fn stay_connected(site: &Arc<Site>, roster: &Roster) -> anyhow::Error {
     let (mut pause, mut last_complaint) = (FIRST_PAUSE, String::new());
+    let instance = fastrand::u64(..);
     loop {
-        let Err(error) = attend(site, roster).await;
-        if site.link.send_replace(None).is_some() {
+        let Err(error) = attend(site, roster, instance).await;
+        if site.is_linked.send_if_modified(std::mem::take) {
             (pause, last_complaint) = (FIRST_PAUSE, String::new());
         }
-        let complaint = format!("{error}: {}", error.root_cause());
+        if error.is::<Dismissed>() {
+            return error;
+        }
+        let cause = error.chain().skip(1).last().map(|cause| format!(": {cause}"));
+        let complaint = format!("{error}{}", cause.unwrap_or_default());
         if complaint != last_complaint {
             tracing::info!("{complaint}; trying again until it answers");
             last_complaint = complaint;
@@ -46,19 +60,22 @@ pub(crate) async fn stay_connected(site: &Arc<Site>, roster: &Roster) {
     }
 }
 
-async fn attend(site: &Arc<Site>, roster: &Roster) -> Result<std::convert::Infallible> {
-    let channel = agb_proto::local::connect(&site.home).await;
-    let mut client = Client::new(channel.context("no coordinator answers")?)
-        .max_decoding_message_size(agb_proto::MAX_AGENT_MESSAGE_BYTES);
+async fn attend(
+    site: &Arc<Site>,
+    roster: &Roster,
+    instance: u64,
+) -> Result<std::convert::Infallible> {
+    let lease_ttl = Some(site.briefing.borrow().lease_ttl).filter(|ttl| !ttl.is_zero());
+    let mut client = dial(site, Patience(lease_ttl.unwrap_or(FIRST_PATIENCE))).await?;
 
     let (uplink, outgoing) = mpsc::channel(16);
     let (name, version) = (site.name.clone(), agb_proto::VERSION.to_owned());
-    uplink.send(Hello { name, version, tasks: roster.ids() }.into()).await?;
+    uplink.send(Hello { name, version, instance, tasks: roster.ids() }.into()).await?;
     let incoming = client.session(ReceiverStream::new(outgoing)).await;
     let mut incoming =
         incoming.map_err(|status| in_words(&status, "the coordinator refused"))?.into_inner();
 
-    let mut session = Session { site, roster, client, uplink, relays: BTreeMap::new(), beat: None };
+    let mut session = Session { site, roster, uplink, relays: BTreeMap::new(), beat: None };
     loop {
         let response =
             incoming.message().await.map_err(|it| in_words(&it, "lost the coordinator"))?;
@@ -69,15 +86,17 @@ async fn attend(site: &Arc<Site>, roster: &Roster) -> Result<std::convert::Infal
     }
 }
 
-fn in_words(status: &tonic::Status, what: &'static str) -> anyhow::Error {
-    anyhow!("{}", status.message()).context(what)
+fn in_words(status: &Status, what: &'static str) -> anyhow::Error {
+    match status.code() {
+        Code::PermissionDenied => Dismissed(status.message().to_owned()).into(),
+        _ => anyhow!("{}", status.message()).context(what),
+    }
 }
 
 /// One connection. Dropping it ends all that writes to it.
 struct Session<'a> {
     site: &'a Arc<Site>,
     roster: &'a Roster,
-    client: Client,
     uplink: Uplink,
     relays: BTreeMap<TaskId, AbortOnDropHandle<Result<()>>>,
     beat: Option<AbortOnDropHandle<Result<()>>>,
@@ -88,7 +107,7 @@ impl Session<'_> {
         match message {
             ToAgent::Welcome { fences } => {
                 tracing::info!("connected to the coordinator as {}", self.site.name);
-                self.site.link.send_replace(Some(self.client.clone()));
+                self.site.is_linked.send_replace(true);
                 for assignment in self.roster.ids().into_iter().filter_map(|id| self.roster.get(id))
                 {
                     let fence = fences.get(&assignment.id).copied();
@@ -104,8 +123,22 @@ impl Session<'_> {
                 self.beat = Some(AbortOnDropHandle::new(tokio::spawn(beat)));
             }
             ToAgent::Grant { fence, task } => {
-                let assignment = self.roster.start(*task).context("could not take on a task")?;
-                self.relay(assignment, fence);
+                let id = task.id;
+                match self.roster.start(*task).context("could not take on a task") {
+                    Ok(assignment) => self.relay(assignment, fence),
+                    // Dropping it in silence would count against the ticket as a lost lease.
+                    Err(error) => {
+                        let outcome =
+                            Outcome::Failed { failure: Fault::from(error).0, rescued: None };
+                        let declined = FromAgent::Finished {
+                            task: id,
+                            fence,
+                            progress: Progress::default(),
+                            outcome,
+                        };
+                        self.uplink.try_send(declined.into())?;
+                    }
+                }
             }
             ToAgent::Permit { task, permit } => {
                 if let Some(assignment) = self.roster.get(task) {

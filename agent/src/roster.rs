@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use agb_model::{Task, TaskId};
+use agb_process::KeepAwake;
 use anyhow::Result;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
@@ -52,8 +53,9 @@ impl Roster {
         let assignment = Arc::new(Assignment::new(task.id, folder, Default::default(), stop)?);
         let own = assignment.clone();
         self.hold(assignment.clone(), async move {
+            let awake = KeepAwake::start();
             let outcome = task::perform(&site, &own, &task).await;
-            drop(working);
+            drop((working, awake));
             task::deliver(&site, &own, &task.repo, outcome).await;
         });
         Ok(assignment)

@@ -6,13 +6,14 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 use agb_git::{REPOSITORY_VARS, Worktree};
-use agb_model::Cause;
+use agb_model::{Bytes, Cause, Failure};
 use agb_process::{Ending, Job, Limits, Stream};
 use tokio_util::sync::CancellationToken;
 
 use crate::Site;
 use crate::assignment::Assignment;
 use crate::fault::{Fault, Result};
+use crate::transcript::Transcript;
 
 /// Short enough for a stopped task to hand in its work within a drain's default grace.
 const TERM_GRACE: Duration = Duration::from_secs(3);
@@ -42,6 +43,7 @@ impl<'a> Shell<'a> {
 
     pub(crate) fn job(&self, program: &str, time_limit: Duration) -> Job {
         let mut env: BTreeMap<OsString, OsString> = std::env::vars_os().collect();
+        let memory_bytes = self.site.guards().job_memory_limit.map(|limit| limit.0);
         let briefing = self.site.briefing.borrow();
         let secrets = briefing.secret_vars.iter().map(String::as_str);
         for name in secrets.chain(WITHHELD_VARS).chain(REPOSITORY_VARS) {
@@ -54,12 +56,29 @@ impl<'a> Shell<'a> {
             dir: self.worktree.path().to_owned(),
             env,
             stdin: Vec::new(),
-            limits: Limits { total: time_limit, silence: None, grace: TERM_GRACE },
+            limits: Limits { total: time_limit, silence: None, memory_bytes, grace: TERM_GRACE },
         }
     }
 
     pub(crate) fn script(&self, line: &str, time_limit: Duration) -> Job {
         Job { args: vec!["-c".into(), line.into()], ..self.job("/bin/sh", time_limit) }
+    }
+
+    /// Runs one of the project's commands, which `what` names, and says how it failed if it did.
+    pub(crate) async fn check(
+        &self,
+        what: &str,
+        command: &str,
+        time_limit: Duration,
+    ) -> Result<Option<Failure>> {
+        self.assignment.say(format_args!("{what}: {command}"));
+        let job = self.script(command, time_limit);
+        let (limits, mut transcript) = (job.limits, Transcript::new(self.assignment));
+        let ending = self.run(job, |_, bytes| transcript.write(bytes)).await;
+        let (output, ending) = (transcript.close(), ending?);
+        let summary = format!("{what} failed: `{command}` {}", describe(ending, &limits));
+        Ok((ending != Ending::Exited(0))
+            .then(|| Failure::new(Cause::GateFailed, summary).with_evidence(&output)))
     }
 
     /// Runs a job to its end. Stopping the task is a fault.
@@ -106,6 +125,10 @@ pub(crate) fn describe(ending: Ending, limits: &Limits) -> String {
         Ending::Signalled(signal) => format!("was killed by signal {signal}"),
         Ending::TimedOut => format!("did not finish in {}", time(limits.total)),
         Ending::Silent => format!("was silent for {}", time(limits.silence.unwrap_or_default())),
+        Ending::OutOfMemory => format!(
+            "went over the memory limit of {} GB",
+            Bytes(limits.memory_bytes.unwrap_or_default())
+        ),
         Ending::Cancelled => "was stopped".to_owned(),
     }
 }

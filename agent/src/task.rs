@@ -10,8 +10,8 @@ use crate::build::Attempt;
 use crate::fault::{Fault, Result};
 use crate::shell::Shell;
 use crate::spool::{Folder, Record, State};
-use crate::workspace::{Purpose, Workspace};
-use crate::{Site, gates, transfer};
+use crate::workspace::{Claim, Purpose, Workspace};
+use crate::{Site, gates, set_up, transfer};
 
 /// Does a task's work. Its outcome is in the spool when this returns.
 pub(crate) async fn perform(site: &Site, assignment: &Assignment, task: &Task) -> Outcome {
@@ -27,7 +27,7 @@ pub(crate) async fn perform(site: &Site, assignment: &Assignment, task: &Task) -
         Err(error) => return Outcome::Failed { failure: Fault::from(error).0, rescued: None },
     };
 
-    let worktree = workspace.claim(purpose).await;
+    let worktree = site.workspaces.claim(&task.repo, purpose);
     let mut work = Underway { site, assignment, task, workspace: &workspace, worktree, base: None };
     let outcome = match work.run().await {
         Ok(outcome) => outcome,
@@ -41,7 +41,6 @@ pub(crate) async fn perform(site: &Site, assignment: &Assignment, task: &Task) -
     if let Err(error) = work.record(done).await {
         tracing::warn!("the result of task {} is in memory only: {error:#}", task.id);
     }
-    workspace.release(work.worktree).await;
     outcome
 }
 
@@ -50,7 +49,7 @@ struct Underway<'a> {
     assignment: &'a Assignment,
     task: &'a Task,
     workspace: &'a Workspace,
-    worktree: String,
+    worktree: Claim<'a>,
     /// Set while the worktree may hold work that no commit has.
     base: Option<Commit>,
 }
@@ -65,12 +64,20 @@ impl Underway<'_> {
         match &task.work {
             Work::Check(_) => {
                 assignment.update(|progress| progress.stage = Stage::Gating);
+                if let Some(failure) = set_up::ensure(&shell, task, &tip, &tip).await? {
+                    // It is the candidate's fault only if the base can be set up here.
+                    let base = workspace.mirror.parent_of(&tip).await?;
+                    worktree.reset(&base).await?;
+                    set_up::ensure_for_base(&shell, task, &base).await?;
+                    return Err(Fault(failure));
+                }
                 match gates::run(&shell, &task.gates).await? {
                     None => Ok(Outcome::Passed { platform: format!("{OS}-{ARCH}") }),
                     Some(failure) => Err(Fault(failure)),
                 }
             }
             Work::Build(build) => {
+                set_up::ensure_for_base(&shell, task, &tip).await?;
                 self.base = Some(tip.clone());
                 self.record_working().await?;
                 Attempt { shell, task, build, workspace, base: tip }.run().await
@@ -86,7 +93,7 @@ impl Underway<'_> {
     }
 
     async fn record_working(&self) -> anyhow::Result<()> {
-        self.record(State::Working { worktree: self.worktree.clone(), base: self.base.clone() })
+        self.record(State::Working { worktree: self.worktree.name(), base: self.base.clone() })
             .await
     }
 
@@ -100,15 +107,15 @@ impl Underway<'_> {
 /// Commits what an attempt left. If that fails the files are kept, and `failure` says where.
 async fn rescue(
     workspace: &Workspace,
-    name: &str,
+    claim: &Claim<'_>,
     base: &Commit,
     slug: &Slug,
     failure: &mut Failure,
 ) -> Option<Commit> {
-    let saved = async { workspace.save(&workspace.worktree(name)?, base, slug).await }.await;
+    let saved = async { workspace.save(&workspace.worktree(claim)?, base, slug).await }.await;
     if let Err(error) = &saved {
-        tracing::warn!("could not commit the work in {name}: {error:#}");
-        if let Ok(place) = workspace.set_aside(name).await {
+        tracing::warn!("could not commit the work in {}: {error:#}", claim.name());
+        if let Ok(place) = workspace.set_aside(claim).await {
             failure.summary += &format!("; its files are in {}", place.display());
         }
     }
@@ -123,9 +130,10 @@ pub(crate) async fn salvage(site: &Site, folder: &Folder, record: &Record) -> (P
     };
     let mut failure = Failure::new(Cause::LeaseLost, format!("agent {} was restarted", site.name));
     let workspace = site.workspaces.of(&record.repo).await;
+    let claim = site.workspaces.claim_named(&record.repo, name);
     let rescued = match (&workspace, base) {
         (Ok(workspace), Some(base)) => {
-            rescue(workspace, name, base, &record.slug, &mut failure).await
+            rescue(workspace, &claim, base, &record.slug, &mut failure).await
         }
         _ => None,
     };
@@ -134,7 +142,7 @@ pub(crate) async fn salvage(site: &Site, folder: &Folder, record: &Record) -> (P
     let tidy = async {
         folder.save(&Record { state, ..record.clone() }).await?;
         // A git process of the earlier agent may still be writing there.
-        workspace?.discard(name).await
+        workspace?.worktree(&claim)?.remove().await
     };
     if let Err(error) = tidy.await {
         tracing::warn!("could not clear up after task {}: {error:#}", record.task);

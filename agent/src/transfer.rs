@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use agb_git::{Mirror, Pack, Trust};
 use agb_model::{Commit, TaskId};
+use agb_proto::remote::Patience;
 use agb_proto::v1::{FetchRequest, UploadRequest};
 use agb_proto::{pack, parse_all};
 use anyhow::{Context, Result};
@@ -13,7 +14,7 @@ use tonic::{Code, Status};
 
 use crate::Site;
 use crate::assignment::Assignment;
-use crate::link::Client;
+use crate::dial::{Client, dial};
 
 /// The newest source that the mirror was given.
 const SOURCE_REF: &str = "refs/agb/source";
@@ -48,12 +49,8 @@ pub(crate) async fn hand_in(
 
 /// Hands in a commit if that can be done now, and says whether it was.
 pub(crate) async fn offer(site: &Site, task: TaskId, mirror: &Mirror, commit: &Commit) -> bool {
-    let mut link = site.link.subscribe();
-    let Some(client) = link.borrow().clone() else { return false };
-    tokio::select! {
-        uploaded = upload(client, site, task, mirror, commit) => uploaded.is_ok(),
-        _ = link.wait_for(Option::is_none) => false,
-    }
+    let uploaded = try_once(site, |client| upload(client, site, task, mirror, commit)).await;
+    matches!(uploaded, Some(Ok(())))
 }
 
 async fn download(
@@ -92,14 +89,25 @@ async fn until_answered<T, F: Future<Output = Result<T>>>(
     call: impl Fn(Client) -> F,
 ) -> Result<T> {
     loop {
-        let client = site.link.subscribe().wait_for(Option::is_some).await?.clone();
-        let Some(client) = client else { continue };
-        match call(client).await.map_err(anyhow::Error::downcast::<Status>) {
-            Ok(answer) => return Ok(answer),
-            Err(Ok(status)) if is_refusal(&status) => anyhow::bail!("{}", status.message()),
-            Err(Ok(_)) => tokio::time::sleep(RETRY_PAUSE).await,
-            Err(Err(own)) => return Err(own),
+        site.is_linked.subscribe().wait_for(|is_linked| *is_linked).await?;
+        match try_once(site, &call).await.map(|it| it.map_err(anyhow::Error::downcast::<Status>)) {
+            Some(Ok(answer)) => return Ok(answer),
+            Some(Err(Ok(status))) if is_refusal(&status) => anyhow::bail!("{}", status.message()),
+            Some(Err(Err(own))) => return Err(own),
+            Some(Err(Ok(_))) | None => tokio::time::sleep(RETRY_PAUSE).await,
         }
+    }
+}
+
+/// `None` if there is no link, or it is lost meanwhile.
+async fn try_once<F: Future>(site: &Site, call: impl FnOnce(Client) -> F) -> Option<F::Output> {
+    let mut is_linked = site.is_linked.subscribe();
+    if !*is_linked.borrow_and_update() {
+        return None;
+    }
+    tokio::select! {
+        answer = async { Some(call(dial(site, Patience::default()).await.ok()?).await) } => answer,
+        _ = is_linked.changed() => None,
     }
 }
 

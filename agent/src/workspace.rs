@@ -1,29 +1,39 @@
 //! The agent's mirrors, and the worktrees that its tasks take turns in.
 //!
 //! A worktree is reused, since a first checkout is slow and its ignored files are the build caches.
-//! Checks have worktrees of their own, which no builder ever touches.
+//! Checks have worktrees of their own, which no builder ever touches. The disk says which worktrees
+//! there are and when each was last used; memory says only which are taken.
 
-use std::collections::BTreeMap;
-use std::fs;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, MutexGuard, PoisonError};
+use std::time::{Duration, SystemTime};
 
 use agb_git::{Mirror, Worktree};
 use agb_model::{Commit, Identity, RepoId, Slug};
 use anyhow::{Context, Result};
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, Notify};
+
+/// How the name starts of a worktree whose work could not be committed.
+pub(crate) const UNSAVED: &str = "unsaved-";
 
 pub(crate) struct Workspaces {
     dir: PathBuf,
     open: Mutex<BTreeMap<RepoId, Arc<Workspace>>>,
+    taken: std::sync::Mutex<BTreeSet<PathBuf>>,
+    used: Notify,
 }
 
 /// One repository on this machine.
 pub(crate) struct Workspace {
-    dir: PathBuf,
     pub(crate) mirror: Mirror,
-    /// The names of the worktrees that no task has, the most recently used last.
-    idle: Mutex<Vec<String>>,
+}
+
+/// The sole right to the worktree at a path, which need not exist yet.
+pub(crate) struct Claim<'a> {
+    workspaces: &'a Workspaces,
+    path: PathBuf,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -39,16 +49,30 @@ impl Purpose {
             Self::Integration => "agb-integration-",
         }
     }
+
+    fn is_that_of(self, worktree: &Path) -> bool {
+        worktree.file_name().is_some_and(|name| name.to_string_lossy().starts_with(self.prefix()))
+    }
 }
 
 impl Workspaces {
     pub(crate) fn new(dir: PathBuf) -> Result<Self> {
         fs::create_dir_all(&dir).with_context(|| format!("could not create {}", dir.display()))?;
-        Ok(Self { dir: dir.canonicalize()?, open: Mutex::default() })
+        Ok(Self {
+            dir: dir.canonicalize()?,
+            open: Mutex::default(),
+            taken: Default::default(),
+            used: Notify::new(),
+        })
     }
 
     pub(crate) fn dir(&self) -> &Path {
         &self.dir
+    }
+
+    pub(crate) fn repos(&self) -> Vec<RepoId> {
+        let folders = entries(&self.dir).filter(|path| path.is_dir());
+        folders.filter_map(|path| path.file_name()?.to_str()?.parse().ok()).collect()
     }
 
     pub(crate) async fn of(&self, repo: &RepoId) -> Result<Arc<Workspace>> {
@@ -56,62 +80,114 @@ impl Workspaces {
         if let Some(workspace) = open.get(repo) {
             return Ok(workspace.clone());
         }
-        let dir = self.dir.join(repo.as_str());
-        let mirror = Mirror::open(&dir.join("mirror.git")).await?;
-        let names =
-            fs::read_dir(&dir)?.flatten().filter_map(|it| it.file_name().into_string().ok());
-        let idle = Mutex::new(names.filter(|name| name.starts_with("agb-")).collect());
-        let workspace = Arc::new(Workspace { dir, mirror, idle });
-        open.insert(repo.clone(), workspace.clone());
-        Ok(workspace)
+        let mirror = Mirror::open(&self.dir.join(repo.as_str()).join("mirror.git")).await?;
+        Ok(open.entry(repo.clone()).or_insert(Arc::new(Workspace { mirror })).clone())
+    }
+
+    /// The worktrees that no task has, the least recently used first.
+    pub(crate) fn idle(&self) -> Vec<(RepoId, PathBuf)> {
+        let of_repo =
+            |repo: RepoId| entries(&self.dir.join(repo.as_str())).map(move |it| (repo.clone(), it));
+        let mut all: Vec<_> = self.repos().into_iter().flat_map(of_repo).collect();
+        all.retain(|(_, path)| {
+            [Purpose::Build, Purpose::Integration].iter().any(|it| it.is_that_of(path))
+                && !self.taken().contains(path)
+        });
+        all.sort_by_cached_key(|(_, path)| std::cmp::Reverse(age(path)));
+        all
+    }
+
+    /// The repositories in which a build could start without a first checkout.
+    pub(crate) fn warm(&self) -> BTreeSet<RepoId> {
+        let idle = self.idle().into_iter();
+        idle.filter(|(_, path)| Purpose::Build.is_that_of(path)).map(|(repo, _)| repo).collect()
+    }
+
+    /// The most recently used worktree that is idle, or else a new one.
+    pub(crate) fn claim(&self, repo: &RepoId, purpose: Purpose) -> Claim<'_> {
+        let idle = self.idle().into_iter().rev();
+        let mut fitting = idle.filter(|(of, path)| of == repo && purpose.is_that_of(path));
+        let new =
+            || self.claim_named(repo, &format!("{}{:08x}", purpose.prefix(), fastrand::u32(..)));
+        fitting.find_map(|(_, path)| self.claim_idle(&path)).unwrap_or_else(new)
+    }
+
+    pub(crate) fn claim_idle(&self, path: &Path) -> Option<Claim<'_>> {
+        let is_free = self.taken().insert(path.to_owned());
+        is_free.then(|| Claim { workspaces: self, path: path.to_owned() })
+    }
+
+    /// For a name that nobody else can be using.
+    pub(crate) fn claim_named(&self, repo: &RepoId, name: &str) -> Claim<'_> {
+        let path = self.dir.join(repo.as_str()).join(name);
+        self.taken().insert(path.clone());
+        Claim { workspaces: self, path }
+    }
+
+    /// Returns once a worktree has been given back since this last returned.
+    pub(crate) async fn was_used(&self) {
+        self.used.notified().await;
+    }
+
+    /// Deletes a repository that has had no worktree for `time`, and so no new work.
+    pub(crate) async fn remove_if_unused_for(&self, repo: &RepoId, time: Duration) -> Result<()> {
+        let (dir, mut open) = (self.dir.join(repo.as_str()), self.open.lock().await);
+        let is_in_use = open.get(repo).is_some_and(|workspace| Arc::strong_count(workspace) > 1);
+        if !is_in_use && entries(&dir).count() == 1 && age(&dir) > time {
+            open.remove(repo);
+            // First, so that a crash cannot leave half a mirror that passes for a whole one.
+            fs::rename(dir.join("mirror.git"), dir.join(format!("{UNSAVED}mirror")))?;
+            tokio::task::spawn_blocking(move || agb_git::remove_folder(&dir)).await??;
+        }
+        Ok(())
+    }
+
+    fn taken(&self) -> MutexGuard<'_, BTreeSet<PathBuf>> {
+        self.taken.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Claim<'_> {
+    pub(crate) fn name(&self) -> String {
+        self.path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+    }
+}
+
+impl Drop for Claim<'_> {
+    fn drop(&mut self) {
+        // If this fails, the worktree is only taken for older than it is.
+        _ = File::open(&self.path).and_then(|folder| folder.set_modified(SystemTime::now()));
+        self.workspaces.taken().remove(&self.path);
+        self.workspaces.used.notify_one();
     }
 }
 
 impl Workspace {
-    /// The name of a worktree that is the caller's until `release` or `discard`.
-    pub(crate) async fn claim(&self, purpose: Purpose) -> String {
-        let mut idle = self.idle.lock().await;
-        match idle.iter().rposition(|name| name.starts_with(purpose.prefix())) {
-            Some(found) => idle.remove(found),
-            None => format!("{}{:08x}", purpose.prefix(), fastrand::u32(..)),
-        }
-    }
-
-    /// Makes a claimed worktree hold exactly `commit`, afresh if it is new or beyond repair.
-    pub(crate) async fn prepare(&self, name: &str, commit: &Commit) -> Result<Worktree> {
-        let worktree = self.worktree(name)?;
+    /// Makes a worktree hold exactly `commit`, afresh if it is new or beyond repair.
+    pub(crate) async fn prepare(&self, claim: &Claim<'_>, commit: &Commit) -> Result<Worktree> {
+        let worktree = self.worktree(claim)?;
         if worktree.path().exists() {
             match worktree.reset(commit).await {
                 Ok(()) => return Ok(worktree),
-                Err(error) => tracing::warn!("making {name} afresh: {error:#}"),
+                Err(error) => tracing::warn!("making {} afresh: {error:#}", claim.name()),
             }
         }
         worktree.remove().await?;
-        let worktree = Worktree::create(&self.mirror, &self.dir.join(name), commit).await?;
+        let worktree = Worktree::create(&self.mirror, &claim.path, commit).await?;
         worktree.reset(commit).await?;
         Ok(worktree)
     }
 
-    pub(crate) async fn release(&self, name: String) {
-        self.idle.lock().await.push(name);
-    }
-
     /// Takes a worktree out of use, and leaves its files for a person to look at.
-    pub(crate) async fn set_aside(&self, name: &str) -> Result<PathBuf> {
-        self.idle.lock().await.retain(|idle| idle != name);
-        let place = self.dir.join(format!("unsaved-{name}"));
-        fs::rename(self.dir.join(name), &place)?;
-        self.discard(name).await?;
+    pub(crate) async fn set_aside(&self, claim: &Claim<'_>) -> Result<PathBuf> {
+        let place = claim.path.with_file_name(format!("{UNSAVED}{}", claim.name()));
+        fs::rename(&claim.path, &place)?;
+        self.worktree(claim)?.remove().await?;
         Ok(place)
     }
 
-    pub(crate) async fn discard(&self, name: &str) -> Result<()> {
-        self.idle.lock().await.retain(|idle| idle != name);
-        self.worktree(name)?.remove().await
-    }
-
-    pub(crate) fn worktree(&self, name: &str) -> Result<Worktree> {
-        Worktree::existing(&self.mirror, &self.dir.join(name))
+    pub(crate) fn worktree(&self, claim: &Claim) -> Result<Worktree> {
+        Worktree::existing(&self.mirror, &claim.path)
     }
 
     /// Keeps what is in `worktree` as one commit on `base`, unless nothing differs.
@@ -131,4 +207,14 @@ impl Workspace {
         self.mirror.set_ref(&slug.rescue_ref(&commit), &commit).await?;
         Ok(Some(commit))
     }
+}
+
+/// The time since a folder was last changed or given back. Zero if that is not known.
+pub(crate) fn age(folder: &Path) -> Duration {
+    let changed = folder.metadata().and_then(|it| it.modified()).ok();
+    changed.and_then(|at| at.elapsed().ok()).unwrap_or_default()
+}
+
+fn entries(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path())
 }

@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use crate::home::Home;
 use crate::output::Format;
 use crate::program::Verdict;
-use crate::run::Order;
+use crate::run::{Order, Terms};
 
 #[derive(clap::Args)]
 pub(super) struct BurnArgs {
@@ -20,6 +20,8 @@ pub(super) struct BurnArgs {
     /// Build at most this many issues at once
     #[arg(long, value_name = "N")]
     slots: Option<NonZeroU32>,
+    #[command(flatten)]
+    terms: Terms,
     #[command(flatten)]
     format: Format,
 }
@@ -32,13 +34,17 @@ pub(super) struct BuildArgs {
     #[arg(long, value_name = "OWNER/NAME")]
     repo: Option<String>,
     #[command(flatten)]
+    terms: Terms,
+    #[command(flatten)]
     format: Format,
 }
 
 impl BurnArgs {
     pub(super) async fn execute(self, home: &Home) -> Result<Verdict> {
-        let request =
-            SubmitIssuesRequest { slots: self.slots.map(u32::from), ..from_here(self.repo).await };
+        let request = SubmitIssuesRequest {
+            slots: self.slots.map(u32::from),
+            ..from_here(self.repo, self.terms).await
+        };
         Order::Issues(request).run_and_report(home, self.format).await
     }
 }
@@ -50,17 +56,19 @@ impl BuildArgs {
             format!("{:?} is not an issue; write 821, shop#821 or acme/shop#821", self.ticket)
         })?;
         let project = Some(project.to_owned()).filter(|it| !it.is_empty()).or(self.repo);
-        let request = SubmitIssuesRequest { issue: Some(number), ..from_here(project).await };
+        let request =
+            SubmitIssuesRequest { issue: Some(number), ..from_here(project, self.terms).await };
         Order::Issues(request).run_and_report(home, self.format).await
     }
 }
 
 /// A request with what the current folder says of the project and of its owner.
-async fn from_here(project: Option<String>) -> SubmitIssuesRequest {
+async fn from_here(project: Option<String>, terms: Terms) -> SubmitIssuesRequest {
     let here = Path::new(".");
     let origin_url = async { Checkout::containing(here).await.ok()?.origin_url().await.ok()? };
     SubmitIssuesRequest {
         project,
+        assumed_processes: terms.processes,
         origin_url: origin_url.await,
         author: Checkout::identity_in(here).await.ok().map(Into::into),
         ..SubmitIssuesRequest::default()

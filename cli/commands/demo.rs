@@ -27,6 +27,9 @@ const FILES: [(&str, &str); 6] = files![
     "project/test/money.sh"
 ];
 
+/// The project is tiny, and a newcomer's laptop may be full, busy and unplugged.
+const GUARDS: &str = "guards = { min_disk_gb = 0, job_memory_gb = 0.01, max_agent_processes = 1000, work_on_battery = true }";
+
 /// The ticket that asks for what the project does not have.
 const IMPOSSIBLE: &str = "euros";
 
@@ -68,7 +71,7 @@ impl Args {
             Builder::Claude => "The builder is Claude Code.\n",
         });
 
-        let order = order_for(&dir.join("plan.json"), false).await?;
+        let order = order_for(&dir.join("plan.json"), false, run::Terms::default()).await?;
         let verdict = order.run(&home, |report| {
             let log = git(&project, &["log", "--no-show-signature", "--format=  %h %s"])?;
             let is_expected = report.stopped.is_none() && report.failed.keys().all(|it| it == IMPOSSIBLE);
@@ -119,7 +122,7 @@ impl Args {
         };
         fs::write(
             settings::path_in(home.path()),
-            format!("agent = {{ name = \"demo\", slots = 2 }}\n{pools}\n"),
+            format!("agent = {{ name = \"demo\", slots = 2 }}\n{GUARDS}\n{pools}\n"),
         )?;
         Ok(home)
     }

@@ -42,7 +42,9 @@ impl Args {
                 position = position.max(event.seq);
                 output::stream(self.format.render(&event, line)?)
             };
-            match visit::stream(home, async |it| it.watch_leases(request).await, print).await? {
+            match visit::stream(home, self.watch, async |it| it.watch_leases(request).await, print)
+                .await?
+            {
                 End::Complete | End::Stored if !self.watch => return Ok(()),
                 End::Complete | End::Stored => visit::await_news(home).await,
                 End::Lost => {}

@@ -45,7 +45,13 @@ impl Args {
                 ),
             }
         };
-        while visit::stream(home, async |it| it.read_log(request.clone()).await, &mut print).await?
+        while visit::stream(
+            home,
+            self.follow,
+            async |it| it.read_log(request.clone()).await,
+            &mut print,
+        )
+        .await?
             == End::Lost
         {}
         Ok(Verdict::Good)

@@ -1,13 +1,17 @@
 //! `agbctl`, one file for each command.
 
+mod agents;
 mod burn;
 mod cancel;
 mod config;
 mod demo;
+mod join;
+mod join_token;
 mod leases;
 mod logs;
 mod pool;
 mod run;
+mod service;
 mod status;
 mod validate;
 mod why;
@@ -55,6 +59,17 @@ enum Command {
     /// Drain, pause or resume dispatch
     #[command(subcommand)]
     Pool(pool::Command),
+    /// Show the machines, or revoke one
+    Agents(agents::Args),
+    /// Make a token with which another machine joins
+    JoinToken(join_token::Args),
+    /// Enrol this machine with the coordinator that made a token
+    Join(join::Args),
+    /// Forget the coordinator that this machine has joined
+    Leave,
+    /// Run the daemons under launchd or systemd
+    #[command(subcommand)]
+    Service(service::Command),
     /// Check agb.toml
     #[command(subcommand)]
     Config(config::Command),
@@ -75,6 +90,11 @@ impl Args {
             Command::Leases(args) => args.execute(&home.open()?).await,
             Command::Cancel(args) => args.execute(&home.open()?).await,
             Command::Pool(command) => command.execute(&home.open()?).await,
+            Command::Agents(args) => args.execute(&home.open()?).await,
+            Command::JoinToken(args) => args.execute(&home.open()?).await,
+            Command::Join(args) => args.execute(&home.open()?).await,
+            Command::Leave => join::leave(&home.open()?),
+            Command::Service(command) => command.execute(&home.open()?).await,
             Command::Config(command) => command.execute(&home.path()?),
         }
     }

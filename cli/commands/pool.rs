@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use agb_git::Checkout;
+use agb_model::MemberRole;
 use agb_proto::v1::{DrainRequest, GetStatusRequest, SetPausedRequest};
 use anyhow::Result;
 use serde_json::json;
@@ -83,12 +84,16 @@ impl Scope {
 
 impl DrainArgs {
     async fn drain(self, home: &Home) -> Result<()> {
-        let checkout = match &self.repo {
-            Some(repo) => Some(Checkout::containing(repo).await?),
-            None => Checkout::containing(Path::new(".")).await.ok(),
+        let repo = match (&self.repo, home.membership(MemberRole::Operator)?) {
+            // Only a path that is given can mean one on the coordinator's machine.
+            (repo, Some(_)) => repo.clone(),
+            (Some(repo), None) => Some(Checkout::containing(repo).await?.root().to_owned()),
+            (None, None) => {
+                Checkout::containing(Path::new(".")).await.ok().map(|it| it.root().to_owned())
+            }
         };
         let request = DrainRequest {
-            repo: checkout.map(|it| it.root().display().to_string()),
+            repo: repo.map(|it| it.display().to_string()),
             grace_ms: self.grace.as_millis().try_into()?,
             wait: self.wait,
             agent: self.scope.agent,

@@ -3,15 +3,16 @@
 use std::path::{Path, PathBuf};
 
 use agb_git::Checkout;
+use agb_model::MemberRole;
 use agb_model::plan::MAX_PLAN_BYTES;
 use agb_proto::v1::SubmitPlanRequest;
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::builder::FalseyValueParser;
 
 use crate::home::HomeArg;
 use crate::output::Format;
 use crate::program::Verdict;
-use crate::run::Order;
+use crate::run::{Order, Terms};
 use crate::text_file;
 
 #[derive(clap::Args)]
@@ -22,17 +23,25 @@ pub(super) struct Args {
     #[arg(long, env = "AGB_ALLOW_DIRTY", value_parser = FalseyValueParser::new())]
     allow_dirty: bool,
     #[command(flatten)]
+    terms: Terms,
+    #[command(flatten)]
     format: Format,
 }
 
 impl Args {
     pub(super) async fn execute(self, home: &HomeArg) -> Result<Verdict> {
-        let order = order_for(&self.plan, self.allow_dirty).await?;
-        order.run_and_report(&home.open()?, self.format).await
+        let order = order_for(&self.plan, self.allow_dirty, self.terms).await?;
+        let home = home.open()?;
+        ensure!(
+            home.membership(MemberRole::Operator)?.is_none(),
+            "a plan lands in a checkout on its coordinator's machine, and this home has joined another; \
+             run it there, or here with another --home"
+        );
+        order.run_and_report(&home, self.format).await
     }
 }
 
-pub(super) async fn order_for(plan: &Path, allow_dirty: bool) -> Result<Order> {
+pub(super) async fn order_for(plan: &Path, allow_dirty: bool, terms: Terms) -> Result<Order> {
     let (path, text) = read_plan(plan)?;
     // Git's identity may come from this command's environment, which a daemon does not have.
     let author = match agb_server::repo_of_plan(&path, &text) {
@@ -40,7 +49,13 @@ pub(super) async fn order_for(plan: &Path, allow_dirty: bool) -> Result<Order> {
         None => None,
     };
     let path = path.into_os_string().into_string().ok().context("the plan's path is not UTF-8")?;
-    Ok(Order::Plan(SubmitPlanRequest { path, text, author, allow_dirty }))
+    Ok(Order::Plan(SubmitPlanRequest {
+        path,
+        text,
+        author,
+        allow_dirty,
+        assumed_processes: terms.processes,
+    }))
 }
 
 /// A plan's real path, which is the same from any folder, and its text.

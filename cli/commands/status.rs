@@ -2,11 +2,14 @@
 
 use std::time::Duration;
 
-use agb_proto::v1::{AgentView, GetStatusRequest, PoolView, RunView, Status, TicketView};
+use agb_model::MemberRole;
+use agb_model::text::listing;
+use agb_proto::v1::{GetStatusRequest, PoolView, RunView, Status, TicketView};
 use anyhow::Result;
 use console::{Term, style};
 
-use crate::fleet::visit;
+use super::agents;
+use crate::fleet::{Unreachable, visit};
 use crate::home::Home;
 use crate::output::{self, Format, table};
 use crate::program::Verdict;
@@ -30,11 +33,25 @@ pub(super) struct Args {
 impl Args {
     pub(super) async fn execute(self, home: &Home) -> Result<Verdict> {
         let (terminal, mut shown) = (Term::stdout(), String::new());
+        let membership = home.membership(MemberRole::Agent)?.map(|it| {
+            format!(
+                "This machine is the agent {} of the coordinator at {}.\n",
+                it.name,
+                listing(&it.addresses)
+            )
+        });
+        let membership = membership.unwrap_or_default();
         loop {
             let status =
-                visit::ask(home, async |it| it.get_status(GetStatusRequest::default()).await)
-                    .await?;
-            let text = self.format.render(&status, |status| self.in_words(status))?;
+                visit::ask(home, async |it| it.get_status(GetStatusRequest::default()).await).await;
+            let text = match status {
+                Err(error) if !shown.is_empty() && error.is::<Unreachable>() => {
+                    if self.format.json { shown.clone() } else { format!("Waiting: {error}\n") }
+                }
+                status => {
+                    self.format.render(&status?, |it| membership.clone() + &self.in_words(it))?
+                }
+            };
             if !self.watch {
                 return output::print(text).map(|()| Verdict::Good);
             }
@@ -66,7 +83,7 @@ impl Args {
         let older = status.runs.iter().filter(|run| has_ended(run)).rev().skip(RECENT_RUNS);
         let hidden: Vec<_> = older.filter(|_| !self.all).map(|run| &run.id).collect();
         let runs = status.runs.iter().filter(|it| !hidden.contains(&&it.id));
-        let mut sections = vec![head, agents(&status.agents), pools(&status.pools)];
+        let mut sections = vec![head, agents::headroom(&status.agents), pools(&status.pools)];
         sections.extend(runs.map(|it| run(it, &status.tickets)));
         if !hidden.is_empty() {
             sections.push(format!("Earlier runs: {}. `--all` shows them.\n", hidden.len()));
@@ -74,24 +91,6 @@ impl Args {
         sections.retain(|section| !section.is_empty());
         sections.join("\n")
     }
-}
-
-pub(super) fn agents(agents: &[AgentView]) -> String {
-    let gb = |amount: Option<f64>| amount.map_or("-".to_owned(), |it| format!("{it:.1} GB"));
-    let row = |agent: &AgentView| {
-        [
-            agent.name.clone(),
-            if agent.online { agent.state.to_lowercase() } else { "offline".to_owned() },
-            format!("{}/{}", agent.slots_in_use, agent.slots),
-            gb(agent.disk_free_gb),
-            gb(agent.memory_available_gb),
-            agent.agent_processes.map_or("-".to_owned(), |it| it.to_string()),
-        ]
-    };
-    table(
-        ["AGENT", "STATE", "SLOTS", "DISK FREE", "MEMORY FREE", "PROCESSES"],
-        agents.iter().map(row),
-    )
 }
 
 pub(super) fn pools(pools: &[PoolView]) -> String {

@@ -1,14 +1,16 @@
 //! `agb-agent`.
 
-use agb_agent::Agent;
+use agb_agent::{Agent, Options};
+use agb_model::{AgentName, MemberRole};
 use anyhow::Result;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
+use super::{Daemon, self_check};
 use crate::home::{HomeArg, Role};
 use crate::interrupts::Interrupts;
 use crate::program::Verdict;
-use crate::settings;
+use crate::{enrol, settings};
 
 /// Builds and checks tickets for a coordinator. Serves until it is stopped.
 #[derive(clap::Parser)]
@@ -16,29 +18,50 @@ use crate::settings;
 pub(crate) struct Args {
     #[command(flatten)]
     home: HomeArg,
+    /// Enrol with the coordinator that made this token, and serve that one from now on
+    #[arg(long, value_name = "TOKEN")]
+    join: Option<String>,
+    /// The name to enrol under [default: `name` under [agent], or the host name]
+    #[arg(long, requires = "join")]
+    name: Option<AgentName>,
+    /// Take N as the count of other people's coding CLIs here, and do not measure it
+    #[arg(long, value_name = "N")]
+    processes: Option<u32>,
 }
 
 impl Args {
+    pub(crate) fn prepare(&self) -> Result<()> {
+        Daemon::Agent.load_env(&self.home.open()?)
+    }
+
     pub(crate) async fn serve(self) -> Result<Verdict> {
         let home = self.home.open()?;
-        let _locks = home.lock_for_daemon(Role::Agent).await?;
-        let mut interrupts = Interrupts::listen()?;
         let settings = settings::load(home.path())?;
+        let role = if self.join.is_some() { Role::Worker } else { Daemon::Agent.role(&home)? };
+        let _locks = home.lock_for_daemon(role).await?;
+        if let Some(token) = &self.join {
+            let name = self.name.or(settings.agent.name.clone());
+            enrol::join(&home, token, Some(MemberRole::Agent), name).await?;
+        }
+        let mut interrupts = Interrupts::listen()?;
+        let enrolled_as = home.membership(MemberRole::Agent)?.map(|it| it.name);
         let (changes, current) = watch::channel(settings.clone());
-        let agent = Agent::open(home.path(), current).await?;
+        let options = Options { enrolled_as, assumed_processes: self.processes };
+        let agent = Agent::open(home.path(), current, options).await?;
+        self_check::answer_if_asked(&home, Daemon::Agent, &settings, role == Role::Worker);
 
         let shutdown = CancellationToken::new();
         let reload = settings::watch(home.path(), settings, async |settings| match settings {
             Ok(settings) => _ = changes.send_replace(settings),
             Err(problem) => tracing::warn!("{problem}"),
         });
-        let stop_when_asked = async {
-            tokio::select! {
-                _ = interrupts.next() => shutdown.cancel(),
-                _ = reload => {}
-            }
-        };
-        tokio::join!(agent.serve(shutdown.clone()), stop_when_asked);
-        Ok(Verdict::Good)
+        let mut serve = std::pin::pin!(agent.serve(shutdown.clone()));
+        tokio::select! {
+            ended = &mut serve => return ended.map(|()| Verdict::Good),
+            _ = interrupts.next() => shutdown.cancel(),
+            _ = reload => {}
+            _ = Daemon::Agent.keep_log_short(&home) => {}
+        }
+        serve.await.map(|()| Verdict::Good)
     }
 }

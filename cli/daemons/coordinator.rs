@@ -3,6 +3,7 @@
 use agb_server::Coordinator;
 use anyhow::Result;
 
+use super::{Daemon, self_check};
 use crate::home::{HomeArg, Role};
 use crate::interrupts::Interrupts;
 use crate::program::Verdict;
@@ -17,6 +18,10 @@ pub(crate) struct Args {
 }
 
 impl Args {
+    pub(crate) fn prepare(&self) -> Result<()> {
+        Daemon::Coordinator.load_env(&self.home.open()?)
+    }
+
     pub(crate) async fn serve(self) -> Result<Verdict> {
         let home = self.home.open()?;
         let _locks = home.lock_for_daemon(Role::Coordinator).await?;
@@ -25,7 +30,9 @@ impl Args {
         settings::warn_of_idle_keys(&settings);
         let coordinator = Coordinator::start(home.path(), settings.clone()).await?;
         tracing::info!("serving {}", home.path().display());
+        self_check::answer_if_asked(&home, Daemon::Coordinator, &settings, false);
         tokio::select! {
+            _ = Daemon::Coordinator.keep_log_short(&home) => {}
             _ = interrupts.next() => {}
             _ = settings::watch(home.path(), settings, async |it| coordinator.configure(it).await) => {}
         }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use agb_agent::Agent;
+use agb_agent::{Agent, Options};
 use agb_server::Coordinator;
 use anyhow::Result;
 use tokio::sync::watch;
@@ -23,7 +23,7 @@ pub(super) struct Embedded {
     pub(super) inherited_leases: usize,
     coordinator: Coordinator,
     /// `None` if the home has a standing agent.
-    agent: Option<(JoinHandle<()>, Lock)>,
+    agent: Option<(JoinHandle<Result<()>>, Lock)>,
     shutdown: CancellationToken,
     _lock: Lock,
 }
@@ -37,9 +37,11 @@ impl Embedded {
         let settings = settings::load(home.path())?;
         settings::warn_of_idle_keys(&settings);
         let agent = match home.try_lock(Role::Agent)? {
-            Some(lock) => {
-                Some((Agent::open(home.path(), watch::channel(settings.clone()).1).await?, lock))
-            }
+            Some(lock) => Some((
+                Agent::open(home.path(), watch::channel(settings.clone()).1, Options::default())
+                    .await?,
+                lock,
+            )),
             None => None,
         };
         let (coordinator, inherited_leases) =
@@ -57,7 +59,7 @@ impl Embedded {
         let closed = self.outlast_guests(interrupts).await;
         self.shutdown.cancel();
         if let Some((agent, _lock)) = self.agent {
-            agent.await?;
+            agent.await??;
         }
         self.coordinator.stop().await;
         closed

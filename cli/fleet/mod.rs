@@ -1,6 +1,7 @@
 //! How a command reaches the coordinator of its home.
 //!
-//! One that is running is used. If there is none, whoever takes the coordinator's lock stands in
+//! A home that is enrolled as an operator uses the coordinator that it has joined. Otherwise one
+//! that is running is used. If there is none, whoever takes the coordinator's lock stands in
 //! for it: as its [`host`] for a command that has work, or for the length of a [`visit`].
 
 mod host;
@@ -8,6 +9,8 @@ pub(crate) mod visit;
 
 use std::time::Duration;
 
+use agb_model::MemberRole;
+use agb_proto::remote::{Membership, Patience};
 use agb_proto::v1::GetStatusRequest;
 use agb_proto::v1::operator_service_client::OperatorServiceClient;
 use anyhow::{Result, bail};
@@ -39,6 +42,11 @@ enum Kind {
     Guest,
     Hosted(Box<Embedded>),
 }
+
+/// The coordinator that this home has joined does not answer.
+#[derive(Debug, thiserror::Error)]
+#[error("{0:#}")]
+pub(crate) struct Unreachable(anyhow::Error);
 
 enum Found {
     Running(Client),
@@ -132,6 +140,9 @@ pub(crate) fn is_passing(status: &Status) -> bool {
 }
 
 async fn find(home: &Home) -> Result<Found> {
+    if let Some(membership) = home.membership(MemberRole::Operator)? {
+        return Ok(Found::Running(reach(home, &membership).await?));
+    }
     let deadline = Instant::now() + PATIENCE;
     while Instant::now() < deadline {
         if let Ok(channel) = agb_proto::local::connect(home.path()).await {
@@ -143,6 +154,16 @@ async fn find(home: &Home) -> Result<Found> {
         pause().await;
     }
     bail!("a process holds {}/coordinator.lock and does not answer; end it", home.path().display())
+}
+
+async fn reach(home: &Home, membership: &Membership) -> Result<Client, Unreachable> {
+    let channel = membership.connect(Patience(PATIENCE)).await.map_err(Unreachable)?;
+    if membership.renewal_due_in().is_zero()
+        && let Err(error) = membership.renew(home.path(), channel.clone()).await
+    {
+        tracing::warn!("could not renew this machine's certificate: {error:#}");
+    }
+    Ok(client(channel))
 }
 
 fn client(channel: Channel) -> Client {

@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use tokio_stream::StreamExt;
 use tonic::{Response, Status, Streaming};
 
-use super::{Client, Found, PATIENCE, client, find, is_passing, pause};
+use super::{Client, Found, PATIENCE, Unreachable, client, find, is_passing, pause};
 use crate::home::{Home, Lock};
 use crate::settings;
 
@@ -47,12 +47,18 @@ pub(crate) async fn ask<T>(
 /// Passes each item of the stream that `open` starts to `take`.
 pub(crate) async fn stream<T>(
     home: &Home,
+    is_following: bool,
     open: impl AsyncFnOnce(&mut Client) -> Result<Response<Streaming<T>>, Status>,
     mut take: impl FnMut(T) -> Result<()>,
 ) -> Result<End> {
-    let mut client = match find(home).await? {
-        Found::Running(client) => client,
-        Found::Nobody(lock) => {
+    let mut client = match find(home).await {
+        Err(error) if is_following && error.is::<Unreachable>() => {
+            tokio::time::sleep(STORE_PAUSE).await;
+            return Ok(End::Lost);
+        }
+        Err(error) => return Err(error),
+        Ok(Found::Running(client)) => client,
+        Ok(Found::Nobody(lock)) => {
             let all = async |client: &mut Client| {
                 open(client).await?.into_inner().collect::<Result<Vec<T>, _>>().await
             };

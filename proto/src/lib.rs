@@ -1,8 +1,9 @@
-//! The gRPC protocol, its conversions to and from the model, and the local socket that carries it.
+//! The gRPC protocol, its conversions to and from the model, and the two ways that it travels.
 
 mod convert;
 pub mod local;
 pub mod pack;
+pub mod remote;
 
 pub use convert::{Malformed, parse_all};
 

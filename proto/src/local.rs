@@ -7,7 +7,6 @@ use std::path::{Path, PathBuf};
 use hyper_util::rt::TokioIo;
 use tempfile::TempDir;
 use tokio::net::{UnixListener, UnixStream};
-use tokio_stream::{Stream, StreamExt};
 use tonic::transport::{Channel, Endpoint, Error};
 
 const SOCKET: &str = "coordinator.sock";
@@ -42,14 +41,14 @@ pub async fn connect(home: &Path) -> Result<Channel, Error> {
 }
 
 /// A connection within this process: the listener's end, and the channel to it.
-pub fn private() -> io::Result<(impl Stream<Item = io::Result<UnixStream>>, Channel)> {
+pub fn private() -> io::Result<(UnixStream, Channel)> {
     let (near, far) = UnixStream::pair()?;
     let mut near = Some(near);
     let dial = tower::service_fn(move |_| {
         ready(near.take().map(TokioIo::new).ok_or(io::Error::from(io::ErrorKind::NotConnected)))
     });
     let channel = Endpoint::from_static("http://localhost").connect_with_connector_lazy(dial);
-    Ok((tokio_stream::once(Ok(far)).chain(tokio_stream::pending()), channel))
+    Ok((far, channel))
 }
 
 /// A path to the socket that fits in an address. A long one goes through a temporary link.

@@ -15,7 +15,7 @@ fn machine_with_claude(model: &ModelServer) -> Machine {
     machine.install("bash", &find_tool("bash"));
     machine.write(
         "agb/agb.toml",
-        "agent.name = 'mini'\nguards.min_disk_gb = 0\nguards.job_memory_gb = 0.1",
+        "agent.name = 'mini'\nguards.min_disk_gb = 0\nguards.job_memory_gb = 0.1\nguards.work_on_battery = true",
     );
     machine.env.extend([
         ("ANTHROPIC_BASE_URL", model.url().into()),

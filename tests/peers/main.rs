@@ -2,8 +2,12 @@
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
 mod claude;
+mod faults;
+mod full_disk;
 mod gitea;
 mod model_server;
+mod namespace;
+mod npm;
 mod pull_requests;
 #[path = "../support/mod.rs"]
 mod support;

@@ -8,7 +8,7 @@ use tonic_reflection::pb::v1::{
     ServerReflectionRequest, server_reflection_request::MessageRequest,
 };
 
-use crate::support::{Machine, Repo, Running, assert_has, ticket, wait_until};
+use crate::support::{Machine, Repo, assert_has, ticket, wait_until};
 
 #[test]
 fn a_run_outlives_its_command_and_its_coordinator_and_the_lease_stream_has_no_gap() {
@@ -38,6 +38,22 @@ fn a_run_outlives_its_command_and_its_coordinator_and_the_lease_stream_has_no_ga
     assert!(events.is_sorted_by_key(|it| it["seq"].as_u64()));
     let tail = machine.run(&format!("leases --json --since {}", events[6]["seq"]));
     assert_eq!(tail.json(0), events[7]);
+}
+
+#[test]
+fn a_watcher_that_has_stopped_reading_holds_nothing_up_and_misses_nothing() {
+    let (machine, _repo) = Machine::with_builder("mark started; await go; write");
+    machine.plan("true", (0..10).map(|n| ticket(&format!("t{n}"), &[])));
+    let _daemons = (machine.start_coordinator(), machine.start_agent());
+    let (watch, run) =
+        (machine.start("leases --watch --json --since 0"), machine.start("run plan.json"));
+    wait_until("the first event", || !watch.json_lines().is_empty());
+    watch.signal(Signal::STOP);
+    machine.mark("go");
+    run.finish().exits(0);
+    watch.signal(Signal::CONT);
+    let all = machine.run("leases --since 0 --json").stdout;
+    wait_until("every event", || watch.stdout() == all);
 }
 
 #[test]
@@ -111,7 +127,7 @@ fn a_daemon_waits_for_a_host_and_refuses_to_be_the_second() {
     machine.plan("true", [ticket("tax", &[])]);
     let run = machine.start("run plan.json");
     machine.await_mark("started");
-    let start = || Running::start(&mut machine.command(env!("CARGO_BIN_EXE_agb-coordinator")));
+    let start = || machine.start_daemon("agb-coordinator", "");
     let daemon = start();
     daemon.await_stderr("waiting for an agbctl command");
     start().finish().refuses("running already");

@@ -7,9 +7,14 @@ mod crashes;
 mod daemons;
 mod demo;
 mod draining;
+mod guards;
+mod intruders;
+mod joining;
 mod landing;
 mod looking;
 mod plans;
+mod services;
+mod set_up;
 #[path = "../support/mod.rs"]
 mod support;
 mod worktrees;

@@ -25,6 +25,8 @@ write() { echo "${1-$AGB_TICKET}" >"$AGB_TICKET.txt"; }
 pub(crate) struct Machine {
     pub(crate) dir: PathBuf,
     pub(crate) env: BTreeMap<&'static str, OsString>,
+    /// The command that starts each of its programs, if any.
+    pub(crate) launcher: Vec<OsString>,
     _scratch: TempDir,
 }
 
@@ -45,7 +47,7 @@ impl Machine {
             fs::create_dir(dir.join(name)).unwrap();
             env.insert(variable, dir.join(name).into());
         }
-        let machine = Self { dir, env, _scratch: scratch };
+        let machine = Self { dir, env, launcher: Vec::new(), _scratch: scratch };
         TOOLS.iter().for_each(|tool| machine.install(tool, &find_tool(tool)));
         machine
             .write("user/.gitconfig", "[user]\nname = The Owner\nemail = owner@example.invalid\n");
@@ -61,11 +63,22 @@ impl Machine {
         (machine, repo)
     }
 
+    /// A machine with a builder, and no settings.
+    pub(crate) fn worker(script: &str) -> Self {
+        let machine = Self::new();
+        machine.script("builder", script);
+        machine
+    }
+
     /// Writes agb.toml: `settings`, in dotted keys, over what suits most tests.
     pub(crate) fn configure(&self, settings: &str) {
         let usual = [
             ("agent.name", "'mini'"),
             ("agent.slots", "4"),
+            ("guards.min_disk_gb", "0"),
+            ("guards.job_memory_gb", "0.01"),
+            ("guards.max_agent_processes", "1000"),
+            ("guards.work_on_battery", "true"),
             ("providers.script.command", "['builder']"),
             ("pools.flash.provider", "'script'"),
         ];
@@ -99,15 +112,26 @@ impl Machine {
 
     /// Writes plan.json, for the repository `shop`.
     pub(crate) fn plan(&self, gate: &str, tickets: impl IntoIterator<Item = Value>) {
-        let tickets: Vec<_> = tickets.into_iter().collect();
-        self.write(
-            "plan.json",
-            json!({ "repo": "shop", "gate": { "test": gate }, "tickets": tickets }).to_string(),
-        );
+        self.plan_with(json!({}), gate, tickets);
+    }
+
+    /// The same with the further keys of `plan`.
+    pub(crate) fn plan_with(
+        &self,
+        mut plan: Value,
+        gate: &str,
+        tickets: impl IntoIterator<Item = Value>,
+    ) {
+        plan["repo"] = json!("shop");
+        plan["gate"] = json!({ "test": gate });
+        plan["tickets"] = tickets.into_iter().collect();
+        self.write("plan.json", plan.to_string());
     }
 
     pub(crate) fn command(&self, program: impl AsRef<Path>) -> Command {
-        let mut command = Command::new(program.as_ref());
+        let mut words = self.launcher.iter().map(Path::new).chain([program.as_ref()]);
+        let mut command = Command::new(words.next().unwrap());
+        command.args(words);
         command.env_clear().envs(&self.env).current_dir(&self.dir);
         command
     }
@@ -128,16 +152,35 @@ impl Machine {
         self.start(line).finish()
     }
 
+    pub(crate) fn start_daemon(&self, name: &str, arguments: &str) -> Running {
+        let program = Path::new(env!("CARGO_BIN_EXE_agbctl")).with_file_name(name);
+        Running::start(self.command(program).args(arguments.split_whitespace()))
+    }
+
+    #[track_caller]
+    pub(crate) fn join_token(&self, flags: &str) -> String {
+        self.run(&format!("join-token {flags}"))
+            .exits(0)
+            .stdout
+            .strip_suffix('\n')
+            .unwrap()
+            .to_owned()
+    }
+
     /// Returns once the coordinator answers.
     pub(crate) fn start_coordinator(&self) -> Running {
-        let coordinator = Running::start(&mut self.command(env!("CARGO_BIN_EXE_agb-coordinator")));
+        let coordinator = self.start_daemon("agb-coordinator", "");
         coordinator.await_stderr("serving");
         coordinator
     }
 
     /// Returns once the agent has connected.
     pub(crate) fn start_agent(&self) -> Running {
-        let agent = Running::start(&mut self.command(env!("CARGO_BIN_EXE_agb-agent")));
+        self.start_agent_with("")
+    }
+
+    pub(crate) fn start_agent_with(&self, arguments: &str) -> Running {
+        let agent = self.start_daemon("agb-agent", arguments);
         agent.await_stderr("connected to the coordinator");
         agent
     }

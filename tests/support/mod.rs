@@ -11,6 +11,9 @@ pub(crate) use self::machine::{Machine, find_tool};
 pub(crate) use self::process::{Done, Running, is_alive};
 pub(crate) use self::repo::Repo;
 
+/// The setting for a coordinator that others can join.
+pub(crate) const LISTEN: &str = "coordinator.listen = '127.0.0.1:0'";
+
 /// Only a test that has failed waits this long.
 const PATIENCE: Duration = Duration::from_secs(120);
 

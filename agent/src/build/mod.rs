@@ -11,7 +11,7 @@ use crate::fault::{Fault, Result};
 use crate::provider::{self, Request};
 use crate::shell::Shell;
 use crate::workspace::Workspace;
-use crate::{gates, transfer};
+use crate::{gates, set_up, transfer};
 
 pub(crate) struct Attempt<'a> {
     pub(crate) shell: Shell<'a>,
@@ -115,6 +115,9 @@ impl Attempt<'_> {
         // Other work may add such lines on purpose, to a test or a manual.
         if failure.is_none() && self.build.start.is_some() {
             failure = rules::check_markers(mirror, &commit).await?;
+        }
+        if failure.is_none() {
+            failure = set_up::ensure(&self.shell, self.task, &self.base, &commit).await?;
         }
         if failure.is_none() {
             failure = gates::run(&self.shell, &self.task.gates).await?;

@@ -4,6 +4,7 @@
 mod claude;
 mod command;
 mod lines;
+mod login;
 
 use std::path::Path;
 use std::time::Duration;
@@ -12,6 +13,7 @@ use agb_model::{Cause, Failure, Gates, Permit, ProviderKind, Usage};
 use agb_process::{Ending, Job, Stream};
 
 use self::lines::Lines;
+pub use self::login::check_login;
 use crate::fault::{Fault, Result};
 use crate::shell::{Shell, describe};
 use crate::transcript::Transcript;
@@ -106,7 +108,9 @@ async fn converse(shell: &Shell<'_>, job: Job, provider: &mut dyn Provider) -> R
         (Some(failure), _) => Err(failure),
         (None, Ending::Exited(status)) => listener.provider.answer(status),
         (None, Ending::TimedOut | Ending::Silent) => Err(ended(Cause::CallTimedOut)),
-        (None, Ending::Signalled(_) | Ending::Cancelled) => Err(ended(Cause::BuilderFailed)),
+        (None, Ending::Signalled(_) | Ending::OutOfMemory | Ending::Cancelled) => {
+            Err(ended(Cause::BuilderFailed))
+        }
     };
     answer.map_err(|failure| Fault(failure.with_evidence(&output)))
 }

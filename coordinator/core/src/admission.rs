@@ -47,6 +47,7 @@ impl Core {
         }
         self.check_providers(&submission)?;
         let remarks = self.remarks_on(&submission);
+        let needs_new_tool = !submission.spec.needs.tools.is_subset(&self.programs_of_interest());
 
         let Submission { spec, tickets, mut delivered, left_out } = submission;
         let members: Vec<_> = tickets.iter().map(|ticket| ticket.id.clone()).collect();
@@ -75,6 +76,9 @@ impl Core {
             left_out,
         });
         self.active_runs.insert(id.clone());
+        if needs_new_tool {
+            self.brief_agents();
+        }
         Ok(Admission { run: id, remarks })
     }
 
@@ -117,7 +121,7 @@ impl Core {
     }
 
     /// Empties a run, and forgets the tickets that neither it nor any other still wants.
-    fn dismiss_members(&mut self, run: &RunId, staying: &[TicketId]) {
+    pub(crate) fn dismiss_members(&mut self, run: &RunId, staying: &[TicketId]) {
         let staying: BTreeSet<_> = staying.iter().collect();
         for id in self.tickets.members(run).cloned().collect::<Vec<_>>() {
             self.tickets.edit(&id, |ticket| _ = ticket.runs.remove(run));

@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use agb_model::{AgentName, Briefing, FromAgent, Machine, TaskId, Timestamp, ToAgent};
+use agb_model::{AgentName, Briefing, FromAgent, Machine, TOOLCHAINS, TaskId, Timestamp, ToAgent};
 use serde::{Deserialize, Serialize};
 
 use crate::blame::backoff;
@@ -89,7 +89,7 @@ impl Core {
         };
         agent.last_heard = Some(self.now);
         match message {
-            FromAgent::Heartbeat(machine) => self.take_heartbeat(from, machine),
+            FromAgent::Heartbeat(machine) => self.take_heartbeat(from, *machine),
             FromAgent::Progress { task, fence, progress } => {
                 self.take_progress(from, task, fence, progress);
             }
@@ -160,10 +160,18 @@ impl Core {
         }
     }
 
+    /// The providers and tools that agents are to look for.
+    pub(crate) fn programs_of_interest(&self) -> BTreeSet<String> {
+        let providers = self.pools.iter().map(|pool| &pool.provider.program);
+        let tools = self.active_runs.iter().flat_map(|run| &self.runs[run].spec.needs.tools);
+        providers.chain(tools).cloned().chain(TOOLCHAINS.map(str::to_owned)).collect()
+    }
+
     pub(crate) fn brief(&mut self, name: &AgentName) {
         let briefing = Briefing {
             lease_ttl: self.settings.coordinator.lease_ttl(),
-            programs: self.pools.iter().map(|pool| pool.provider.program.clone()).collect(),
+            programs: self.programs_of_interest(),
+            guards: self.settings.guards,
             secret_vars: self
                 .settings
                 .projects

@@ -2,11 +2,10 @@
 
 use std::time::Duration;
 
-use agb_model::{
-    AgentName, Build, Cause, Commit, Failure, Outcome, Progress, RunId, TaskId, TicketId, Work,
-};
+use agb_model::{Build, Cause, Commit, Failure, Outcome, Progress, RunId, TaskId, TicketId, Work};
 
 use crate::blame::{self, Consequence, MAX_OUTAGES, MAX_SETBACKS};
+use crate::placement::Place;
 use crate::run::STOP_GRACE;
 use crate::ticket::State;
 use crate::{Core, Lease};
@@ -29,13 +28,13 @@ impl Core {
         &mut self,
         id: &TicketId,
         run: &RunId,
-        agent: &AgentName,
+        place: Place,
         build: Build,
     ) -> TaskId {
         let attempt = build.attempt;
         let from = if build.start.is_some() { ", from its earlier work" } else { "" };
-        self.note(id, format!("attempt {attempt} started on {agent}{from}"));
-        let task = self.grant(agent, id, run, Work::Build(build));
+        self.note(id, format!("attempt {attempt} started on {}{from}", place.agent));
+        let task = self.grant(place, id, run, Work::Build(build));
         self.tickets.edit(id, |ticket| {
             ticket.attempts = attempt;
             ticket.state = State::Building { task };

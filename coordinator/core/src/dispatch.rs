@@ -4,10 +4,11 @@
 //! builds. Checks have a slot of their own on each agent, so no lease ever waits for another.
 //! Whatever cannot start is left with the reason.
 
-use agb_model::{AgentName, RunId, TicketId};
+use agb_model::{RunId, TicketId};
 
 use crate::load::Load;
 use crate::permits::Choice;
+use crate::placement::Place;
 use crate::wait::Wait;
 use crate::{Agent, Core, Lease, Mode};
 
@@ -34,12 +35,12 @@ impl Core {
         for repo in self.landings.ids_where(|_| true) {
             let Some(commit) = self.landings[&repo].commit_to_check().cloned() else { continue };
             let free_for_check = |agent: &Agent| match load.checks_on.get(&agent.name) {
-                0 => Ok(()),
+                0 => Ok((0, ())),
                 _ => Err(Wait::CheckSlot { agent: agent.name.clone() }),
             };
-            match self.place(load, free_for_check) {
-                Ok((agent, ())) => {
-                    let task = self.start_check(&repo, &agent, commit);
+            match self.place(&self.runs[&self.landings[&repo].run], load, free_for_check) {
+                Ok((place, ())) => {
+                    let task = self.start_check(&repo, place, commit);
                     load.add_lease(&self.leases[&task]);
                 }
                 Err(wait) => self.hold_landing(&repo, wait),
@@ -62,10 +63,10 @@ impl Core {
     fn dispatch_build(&mut self, run: &RunId, load: &mut Load) -> bool {
         for id in self.tickets.frontier_heads(run) {
             match self.place_build(&id, run, load) {
-                Ok((agent, choice)) => {
+                Ok((place, choice)) => {
                     let build = self.next_build(&id, run);
                     let needs_call = !build.resumes_checkpoint();
-                    let task = self.start_build(&id, run, &agent, build);
+                    let task = self.start_build(&id, run, place, build);
                     load.add_lease(&self.leases[&task]);
                     if needs_call {
                         self.issue_permit(task, choice, load);
@@ -86,7 +87,7 @@ impl Core {
         id: &TicketId,
         run: &RunId,
         load: &Load,
-    ) -> Result<(AgentName, Choice), Wait> {
+    ) -> Result<(Place, Choice), Wait> {
         let run = &self.runs[run];
         if self.meta.mode != Mode::Active {
             return Err(Wait::Pool(self.meta.mode));
@@ -98,46 +99,17 @@ impl Core {
         if let Some(max) = run.spec.max_parallel.filter(|&it| load.builds_for.get(&run.id) >= it) {
             return Err(Wait::MaxParallel(max));
         }
-        self.place(load, |agent| {
+        let siblings = self.active_runs.iter().filter(|it| self.runs[it].repo == run.repo);
+        let in_project = || siblings.clone().map(|it| load.builds_for.get(it)).sum::<u32>();
+        if let Some(max) = run.spec.max_in_project.filter(|&it| in_project() >= it) {
+            return Err(Wait::MaxInProject(max));
+        }
+        let route = &self.tickets.spec(id).route;
+        self.place(run, load, |agent| {
             if load.builds_on.get(&agent.name) >= agent.slots {
                 return Err(Wait::Slots { agent: agent.name.clone(), slots: agent.slots });
             }
-            self.choose_pool(&self.tickets.spec(id).route, run, agent, load)
+            Ok((self.peak_processes(route, agent), self.choose_pool(route, run, agent, load)?))
         })
-    }
-
-    /// The least busy agent that is fit for work and `accepts` it, or why each one is not. One
-    /// whose last task ended in a machine fault comes after the others.
-    fn place<T>(
-        &self,
-        load: &Load,
-        accepts: impl Fn(&Agent) -> Result<T, Wait>,
-    ) -> Result<(AgentName, T), Wait> {
-        let mut agents: Vec<_> = self.agents.iter().filter(|it| it.machine.is_some()).collect();
-        let busyness = |agent: &&Agent| load.builds_on.get(&agent.name) * 1000 / agent.slots.max(1);
-        // A ticket's backoff outlasts its machine's rest, so it would go back to the same one.
-        agents.sort_by_cached_key(|agent| (agent.trouble.is_some(), busyness(agent)));
-
-        let mut waits = Vec::new();
-        for agent in agents {
-            match self.check_fitness(agent).and_then(|()| accepts(agent)) {
-                Ok(accepted) => return Ok((agent.name.clone(), accepted)),
-                Err(wait) => Wait::collect(&mut waits, wait),
-            }
-        }
-        Err(if waits.is_empty() { Wait::NoAgent } else { Wait::Each(waits) })
-    }
-
-    fn check_fitness(&self, agent: &Agent) -> Result<(), Wait> {
-        let name = || agent.name.clone();
-        if agent.mode != Mode::Active {
-            return Err(Wait::Agent { agent: name(), mode: agent.mode });
-        }
-        match &agent.trouble {
-            Some(trouble) if self.now < trouble.rests_until => {
-                Err(Wait::Resting { agent: name(), fault: trouble.latest.clone() })
-            }
-            _ => Ok(()),
-        }
     }
 }

@@ -5,11 +5,11 @@
 
 use agb_model::text::listing;
 use agb_model::{
-    AgentName, Cause, Check, Commit, Failure, Outcome, RepoId, RunId, TaskId, TicketId, Timestamp,
-    Tree, Work,
+    Cause, Check, Commit, Failure, Outcome, RepoId, RunId, TaskId, TicketId, Timestamp, Tree, Work,
 };
 use serde::{Deserialize, Serialize};
 
+use crate::placement::Place;
 use crate::record::Record;
 use crate::table::Row;
 use crate::ticket::State;
@@ -125,6 +125,12 @@ impl Core {
         }
     }
 
+    /// Whether a check is about to be wanted for `repo`.
+    pub(crate) fn is_composing(&self, repo: &RepoId) -> bool {
+        let landing = self.landings.get(repo);
+        landing.is_some_and(|it| matches!(it.step, Step::Composing(_)) && !self.is_held_up(it))
+    }
+
     pub(crate) fn landing_awaits(&self, repo: &RepoId, effect: EffectId) -> bool {
         self.landings.get(repo).is_some_and(|landing| landing.effect() == Some(effect))
     }
@@ -155,7 +161,7 @@ impl Core {
                 self.reject_candidate(&landing, Failure::new(Cause::Conflict, summary));
             }
             EffectResult::Composed(composition) => {
-                let gates = self.runs[&landing.run].spec.gates.digest();
+                let gates = self.runs[&landing.run].spec.check_digest();
                 if self.passes.iter().any(|it| it.tree == composition.tree && it.gates == gates) {
                     self.deliver(landing, composition);
                 } else {
@@ -187,14 +193,9 @@ impl Core {
         }
     }
 
-    pub(crate) fn start_check(
-        &mut self,
-        repo: &RepoId,
-        agent: &AgentName,
-        commit: Commit,
-    ) -> TaskId {
+    pub(crate) fn start_check(&mut self, repo: &RepoId, place: Place, commit: Commit) -> TaskId {
         let Landing { ticket, run, .. } = self.landings[repo].clone();
-        let task = self.grant(agent, &ticket, &run, Work::Check(Check { commit }));
+        let task = self.grant(place, &ticket, &run, Work::Check(Check { commit }));
         self.assign_check(repo, task);
         task
     }
@@ -230,7 +231,7 @@ impl Core {
         let spec = &self.runs[&lease.run].spec;
         let why = match outcome {
             Outcome::Passed { platform } => {
-                let (tree, gates) = (composition.tree.clone(), spec.gates.digest());
+                let (tree, gates) = (composition.tree.clone(), spec.check_digest());
                 self.remember(Pass { tree, gates, platform, at: self.now });
                 return self.deliver(landing, composition);
             }

@@ -12,6 +12,8 @@ use agb_model::{
 use serde::{Deserialize, Serialize};
 
 use crate::Core;
+use crate::box_check::Weight;
+use crate::placement::Place;
 use crate::record::Record;
 use crate::table::Row;
 
@@ -24,6 +26,7 @@ pub struct Lease {
     pub run: RunId,
     pub duty: Duty,
     pub granted_at: Timestamp,
+    pub(crate) weight: Weight,
     pub(crate) tenure: Tenure,
     pub(crate) progress: Progress,
     /// The latest permit that was issued under it.
@@ -119,13 +122,13 @@ impl Core {
 
     pub(crate) fn grant(
         &mut self,
-        agent: &AgentName,
+        Place { agent, weight }: Place,
         ticket: &TicketId,
         run: &RunId,
         work: Work,
     ) -> TaskId {
         let mut fence = self.next_fence();
-        while self.agents[agent].strays.contains(&TaskId(fence.0)) {
+        while self.agents[&agent].strays.contains(&TaskId(fence.0)) {
             fence = self.next_fence();
         }
         let id = TaskId(fence.0);
@@ -143,6 +146,7 @@ impl Core {
             run: run.clone(),
             duty,
             granted_at: self.now,
+            weight,
             tenure: Tenure::Held,
             progress: Progress::default(),
             permit: None,
@@ -150,9 +154,10 @@ impl Core {
         self.publish_event(id, LeaseChange::Granted);
 
         let run = &self.runs[run];
-        let (repo, gates) = (run.repo.clone(), run.spec.gates.clone());
-        let task = Box::new(Task { id, repo, slug: ticket.slug(), gates, work });
-        self.send(agent, ToAgent::Grant { fence, task });
+        let (set_up, gates) = (run.spec.set_up.clone(), run.spec.gates.clone());
+        let task =
+            Box::new(Task { id, repo: run.repo.clone(), slug: ticket.slug(), set_up, gates, work });
+        self.send(&agent, ToAgent::Grant { fence, task });
         id
     }
 

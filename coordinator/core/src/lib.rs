@@ -8,16 +8,20 @@ mod admission;
 mod agents;
 mod attempt;
 mod blame;
+mod box_check;
 mod dispatch;
 mod drain;
 mod explain;
 mod landing;
 mod lease;
 mod load;
+mod members;
 mod outbox;
 mod permits;
+mod placement;
 mod reconcile;
 mod record;
+mod retention;
 mod run;
 mod table;
 #[cfg(test)]
@@ -29,15 +33,18 @@ mod wait;
 use std::collections::{BTreeMap, BTreeSet};
 
 use agb_model::settings::{Pools, Settings};
-use agb_model::{AgentName, Route, RunId, Term, TicketId, Timestamp, ToAgent};
+use agb_model::{AgentName, MemberRole, Route, RunId, Term, TicketId, Timestamp, ToAgent};
 
 pub use crate::admission::{Admission, Submission};
 pub use crate::agents::Agent;
+pub use crate::box_check::Room;
 pub use crate::drain::{Drain, Mode};
 pub use crate::explain::{Counts, PoolUse, Standing};
 pub use crate::landing::Composition;
 use crate::landing::{Landing, Pass};
 pub use crate::lease::{Duty, Lease, LeaseChange, LeaseEvent};
+use crate::members::Invitation;
+pub use crate::members::{Application, Member, WantedName};
 use crate::outbox::Pending;
 pub use crate::outbox::{Effect, EffectId, EffectResult, Job};
 use crate::record::Meta;
@@ -62,6 +69,8 @@ pub struct Core {
     landings: Table<Landing>,
     passes: Table<Pass>,
     outbox: Table<Pending>,
+    members: Table<Member>,
+    invitations: Table<Invitation>,
 
     /// The runs that have not ended, so that a decision never looks at those that have.
     active_runs: BTreeSet<RunId>,
@@ -82,6 +91,18 @@ pub enum Refusal {
     UnknownAgent(AgentName),
     #[error("ticket {ticket} cannot be cancelled: it is {why}")]
     TooLate { ticket: String, why: String },
+    #[error("the join token is wrong, or long expired; `agbctl join-token` makes a new one")]
+    UnknownToken,
+    #[error("the join token has been used already; `agbctl join-token` makes a new one")]
+    UsedToken,
+    #[error("the join token expired at {0}; `agbctl join-token` makes a new one")]
+    ExpiredToken(Timestamp),
+    #[error("the join token is for an {0}; use it with `agbctl join`")]
+    TokenFor(MemberRole),
+    #[error("the name {0} is taken; choose another, or run `agbctl agents revoke {0}` first")]
+    NameTaken(AgentName),
+    #[error("{0} runs in the coordinator's own home, and needs no certificate; stop it there")]
+    Local(AgentName),
 }
 
 impl Core {
@@ -99,6 +120,8 @@ impl Core {
             landings: Table::default(),
             passes: Table::default(),
             outbox: Table::default(),
+            members: Table::default(),
+            invitations: Table::default(),
             active_runs: BTreeSet::new(),
             queue_waits: BTreeMap::new(),
             stored_meta: Meta::default(),

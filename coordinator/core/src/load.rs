@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use agb_model::{AgentName, PoolName, RunId};
 
 use crate::Lease;
+use crate::box_check::Weight;
 
 #[derive(Default)]
 pub(crate) struct Load {
@@ -15,6 +16,7 @@ pub(crate) struct Load {
     pub(crate) checks_on: Counter<AgentName>,
     pub(crate) permits: Counter<PoolName>,
     pub(crate) permits_for: Counter<(RunId, PoolName)>,
+    weights: BTreeMap<AgentName, Weight>,
 }
 
 impl Load {
@@ -27,7 +29,12 @@ impl Load {
         load
     }
 
+    pub(crate) fn weight_on(&self, agent: &AgentName) -> Weight {
+        self.weights.get(agent).copied().unwrap_or_default()
+    }
+
     pub(crate) fn add_lease(&mut self, lease: &Lease) {
+        self.weights.insert(lease.agent.clone(), self.weight_on(&lease.agent) + lease.weight);
         if lease.is_build() {
             self.builds += 1;
             self.builds_on.add(lease.agent.clone());

@@ -66,6 +66,13 @@ impl Core {
         }
     }
 
+    /// The most coding CLIs that a build comes to run on `agent`. Each round may use another pool.
+    pub(crate) fn peak_processes(&self, route: &Route, agent: &Agent) -> u32 {
+        let pools = self.pools.serving(route.tier).into_iter().map(|(pool, _)| pool);
+        let usable = pools.filter(|pool| agent.has(&pool.provider.program));
+        usable.map(|pool| pool.peak_processes).fold(1, Ord::max)
+    }
+
     /// Why no call could ever be made for `route`, as far as the fleet is known.
     pub(crate) fn never_served(&self, route: &Route, run: &RunSpec) -> Option<String> {
         let mut serving = self.pools.serving(route.tier);

@@ -11,7 +11,7 @@ use crate::{Agent, Core, Duty, Mode};
 
 impl Core {
     pub fn connect(&mut self, hello: Hello) {
-        let Hello { name, version, tasks } = hello;
+        let Hello { name, version, tasks, .. } = hello;
         let known = self.agents.get(&name).cloned().unwrap_or_else(|| Agent::new(name.clone()));
         let last_heard = Some(self.now);
         let strays = tasks.iter().copied().filter(|it| it.0 > self.meta.last_fence).collect();

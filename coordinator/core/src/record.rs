@@ -7,6 +7,7 @@ use agb_model::{AgentName, RepoId, RunId, Term, TicketId, TicketSpec, ToAgent};
 use serde::{Deserialize, Serialize};
 
 use crate::landing::{Landing, Pass};
+use crate::members::{Invitation, Member};
 use crate::outbox::Pending;
 use crate::tickets::Tickets;
 use crate::{Agent, Core, EffectId, Lease, LeaseEvent, Mode, Note, Run, Ticket};
@@ -46,6 +47,8 @@ pub enum Record {
     Landing(Landing),
     Pass(Pass),
     Effect(Pending),
+    Member(Member),
+    Invitation(Invitation),
 }
 
 /// What there is only one of.
@@ -78,6 +81,8 @@ impl Core {
                 Record::Landing(landing) => self.landings.restore(landing),
                 Record::Pass(pass) => self.passes.restore(pass),
                 Record::Effect(pending) => self.outbox.restore(pending),
+                Record::Member(member) => self.members.restore(member),
+                Record::Invitation(invitation) => self.invitations.restore(invitation),
             }
         }
         self.tickets = Tickets::restore(specs, tickets);
@@ -99,5 +104,7 @@ impl Core {
         self.landings.collect_changes(changes);
         self.passes.collect_changes(changes);
         self.outbox.collect_changes(changes);
+        self.members.collect_changes(changes);
+        self.invitations.collect_changes(changes);
     }
 }

@@ -82,6 +82,11 @@ impl Tickets {
         }
     }
 
+    /// Drops the queues of a run that has no members left.
+    pub(crate) fn forget_run(&mut self, run: &RunId) {
+        self.queues.remove(run);
+    }
+
     fn remove(&mut self, id: &TicketId) -> Option<Ticket> {
         self.tickets.get(id)?;
         self.index(id, false);

@@ -2,9 +2,12 @@
 
 use std::fmt;
 
-use agb_model::{AgentName, PoolName};
+use agb_model::settings::MinVersion;
+use agb_model::text::listing;
+use agb_model::{AgentName, PoolName, Tag};
 
 use crate::Mode;
+use crate::box_check::Shortage;
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Wait {
@@ -12,7 +15,10 @@ pub(crate) enum Wait {
     Pool(Mode),
     MaxTotal(u32),
     MaxParallel(u32),
+    MaxInProject(u32),
     NoAgent,
+    /// None of the machines that the project allows is online.
+    NoneAllowed(Vec<AgentName>),
     /// What stands in the way on each agent.
     Each(Vec<Wait>),
 
@@ -20,6 +26,21 @@ pub(crate) enum Wait {
         agent: AgentName,
         mode: Mode,
     },
+    TooOld {
+        agent: AgentName,
+        version: String,
+        needed: MinVersion,
+    },
+    Untagged {
+        agent: AgentName,
+        tag: Tag,
+    },
+    /// The agent has not said yet whether it has the tool.
+    Looking {
+        agent: AgentName,
+        tool: String,
+    },
+    Short(Shortage),
     Resting {
         agent: AgentName,
         fault: String,
@@ -31,7 +52,7 @@ pub(crate) enum Wait {
     CheckSlot {
         agent: AgentName,
     },
-    /// The agent has none of the providers that would do.
+    /// The agent has none of the programs that would do.
     Lacks {
         agent: AgentName,
         programs: Vec<String>,
@@ -64,6 +85,18 @@ impl fmt::Display for Wait {
             Self::Pool(_) => f.write_str("the pool is draining"),
             Self::MaxTotal(max) => write!(f, "the fleet is at its max_total of {max}"),
             Self::MaxParallel(max) => write!(f, "its run is at its limit of {max} at once"),
+            Self::MaxInProject(max) => write!(f, "its project is at its max_parallel of {max}"),
+            Self::NoneAllowed(machines) => {
+                write!(f, "its project allows only {}, and none is online", listing(machines))
+            }
+            Self::TooOld { agent, version, needed } => write!(
+                f,
+                "{agent} runs agb {version}, and gets no work before {needed}; upgrade it with \
+                 `cargo install --locked --path .` in a newer agb, and restart agb-agent"
+            ),
+            Self::Untagged { agent, tag } => write!(f, "{agent} does not have the tag {tag}"),
+            Self::Looking { agent, tool } => write!(f, "{agent} is looking for {tool}"),
+            Self::Short(shortage) => shortage.fmt(f),
             Self::NoAgent => f.write_str("no agent is online; start `agb-agent`"),
             Self::Each(waits) => {
                 f.write_str(&waits.iter().map(Self::to_string).collect::<Vec<_>>().join("; "))

@@ -3,6 +3,8 @@
 //! One thread, the [`driver`], owns the core and the store. Everything else asks it for what it
 //! needs, and does the slow work of git, the forge and the network outside it.
 
+mod authority;
+mod door;
 mod driver;
 mod effects;
 mod intake;
@@ -17,21 +19,25 @@ mod token;
 mod upkeep;
 mod views;
 
+use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use agb_model::AgentName;
 use agb_model::settings::Settings;
-use anyhow::{Context, Result};
-use tokio_stream::wrappers::UnixListenerStream;
+use anyhow::{Context, Result, bail};
+use tokio::sync::{OnceCell, mpsc, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tonic::transport::Channel;
 
+use crate::authority::Authority;
+use crate::door::{Connection, Hall, Listening};
 use crate::driver::{Driver, DriverThread};
 pub use crate::intake::{Inspection, inspect_plan, repo_of_plan};
 use crate::logs::Logs;
+pub use crate::origin::check_forge_access;
 use crate::repos::Repos;
 use crate::state::State;
 
@@ -60,6 +66,12 @@ struct Fleet {
     driver: Driver,
     repos: Repos,
     logs: Logs,
+    authority: OnceCell<Arc<Authority>>,
+    /// The TCP address that the settings ask for, and what has come of that.
+    listen: watch::Sender<Option<SocketAddr>>,
+    listening: watch::Sender<Listening>,
+    /// Marked as changed after a member has been revoked.
+    revocations: watch::Sender<()>,
     tasks: TaskTracker,
     stopping: CancellationToken,
 }
@@ -70,6 +82,14 @@ impl Coordinator {
     pub async fn start(home: &Path, settings: Settings) -> Result<Self> {
         let (this, effects) = Self::open(home, settings, Host::Daemon).await?;
         this.serve(effects)?;
+        let mut listening = this.fleet.listening.subscribe();
+        let is_settled =
+            |it: &Listening| *it != Listening::Off || this.fleet.listen.borrow().is_none();
+        let listening = listening.wait_for(is_settled).await?.clone();
+        if let Listening::Failed(problem) = listening {
+            this.stop().await;
+            bail!("{problem}");
+        }
         Ok(this)
     }
 
@@ -96,8 +116,9 @@ impl Coordinator {
         if let Err(problem) = settings {
             this.fleet.driver.tell(|state| _ = state.problems.insert("settings", problem)).await?;
         }
-        let (incoming, channel) = agb_proto::local::private()?;
-        this.fleet.tasks.spawn(service::serve(this.fleet.clone(), incoming));
+        let (stream, channel) = agb_proto::local::private()?;
+        let hall = this.start_services();
+        _ = hall.send(Connection::local(stream)).await;
         Ok((this, channel))
     }
 
@@ -106,15 +127,23 @@ impl Coordinator {
         let listener = agb_proto::local::listen(&fleet.home);
         let listener =
             listener.with_context(|| format!("could not listen in {}", fleet.home.display()))?;
-        fleet.tasks.spawn(service::serve(fleet.clone(), UnixListenerStream::new(listener)));
+        let hall = self.start_services();
+        fleet.spawn_until_stopped(door::admit_locals(listener, hall.clone()));
+        fleet.spawn_until_stopped(door::admit_members(fleet.clone(), hall));
         fleet.tasks.spawn(effects::perform_all(fleet.clone(), effects));
         fleet.spawn_until_stopped(fleet.driver.clone().keep_time());
         fleet.spawn_until_stopped(upkeep::keep_tidy(fleet.clone()));
         Ok(())
     }
 
+    fn start_services(&self) -> Hall {
+        let (hall, connections) = mpsc::channel(1);
+        self.fleet.tasks.spawn(service::serve(self.fleet.clone(), connections));
+        hall
+    }
+
     async fn open(home: &Path, settings: Settings, host: Host) -> Result<(Self, effects::Queue)> {
-        let dir = home.join("coordinator");
+        let (dir, listen) = (home.join("coordinator"), settings.coordinator.listen);
         let (driver, thread, effects) = Driver::start(dir.join("store"), settings, host).await?;
         let fleet = Arc::new(Fleet {
             host,
@@ -122,6 +151,10 @@ impl Coordinator {
             driver,
             repos: Repos::new(dir.join("mirrors")),
             logs: Logs::new(dir.join("logs")),
+            authority: OnceCell::new(),
+            listen: watch::Sender::new(listen),
+            listening: watch::Sender::default(),
+            revocations: watch::Sender::default(),
             tasks: TaskTracker::new(),
             stopping: CancellationToken::new(),
         });
@@ -130,6 +163,11 @@ impl Coordinator {
 
     /// Takes up changed settings, or shows in `status` why the file could not be used.
     pub async fn configure(&self, settings: Result<Settings, String>) {
+        if let Ok(wanted) = settings.as_ref().map(|it| it.coordinator.listen) {
+            self.fleet
+                .listen
+                .send_if_modified(|listen| std::mem::replace(listen, wanted) != wanted);
+        }
         let change = self.fleet.driver.change(|state| {
             state.set_problem("settings", settings.as_ref().err().cloned());
             if let Ok(settings) = settings {
@@ -185,6 +223,13 @@ impl Coordinator {
 }
 
 impl Fleet {
+    /// It is made when it is first needed.
+    async fn authority(&self) -> Result<Arc<Authority>> {
+        let open =
+            async || Authority::open(&self.home.join("coordinator/authority.pem")).map(Arc::new);
+        self.authority.get_or_try_init(open).await.cloned()
+    }
+
     /// Starts background work that may be dropped at any point.
     fn spawn_until_stopped(&self, work: impl Future<Output: Send> + Send + 'static) {
         let stopping = self.stopping.clone();

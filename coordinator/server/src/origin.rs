@@ -2,6 +2,7 @@
 
 use agb_forge::{Dialect, Forge};
 use agb_git::{Checkout, Mirror, Remote};
+use agb_model::settings::ProjectEntry;
 use agb_model::{Branch, Commit, Destination, ForgeKind, Project, RepoName};
 use anyhow::Result;
 
@@ -21,6 +22,15 @@ pub(crate) async fn fetch_base(
             mirror.fetch(&Access::to(project).await?.remote(project), base).await
         }
     }
+}
+
+/// Checks that this process finds a project's token, and that its forge takes it.
+pub async fn check_forge_access(entry: &ProjectEntry) -> Result<()> {
+    let access = Access::new(entry.forge, entry.api_url(), entry.token_env.as_deref()).await?;
+    if let Some(repo) = &entry.repo {
+        access.forge(entry.api_url(), repo)?.repository().await?;
+    }
+    Ok(())
 }
 
 /// The right to use one repository on a forge.

@@ -6,10 +6,11 @@ use std::time::SystemTime;
 
 use agb_core::{Core, Note, Output};
 use agb_model::settings::Settings;
-use agb_model::{AgentName, FromAgent, Hello, TicketId, Timestamp};
+use agb_model::{AgentName, FromAgent, Hello, KeyId, TicketId, Timestamp};
 use agb_proto::v1::SessionResponse;
 use anyhow::{Context, Result};
 use tokio::sync::mpsc;
+use tonic::Status;
 
 use crate::effects;
 use crate::store::Store;
@@ -17,7 +18,7 @@ use crate::store::Store;
 /// A watcher of a run that falls further behind than this misses lines. `why` still has them.
 const MAX_JOURNAL: usize = 4096;
 
-pub(crate) type Downlink = mpsc::Sender<Result<SessionResponse, tonic::Status>>;
+pub(crate) type Downlink = mpsc::Sender<Result<SessionResponse, Status>>;
 
 pub(crate) struct State {
     pub(crate) core: Core,
@@ -26,14 +27,19 @@ pub(crate) struct State {
     pub(crate) is_closed: bool,
     pub(crate) problems: BTreeMap<&'static str, String>,
     /// Each agent's current connection. Messages from an earlier one are ignored.
-    sessions: BTreeMap<AgentName, Downlink>,
+    sessions: BTreeMap<AgentName, Connected>,
     journal: VecDeque<(TicketId, Note)>,
     /// How many notes there have been, dropped ones included.
     noted: usize,
 }
 
+struct Connected {
+    downlink: Downlink,
+    instance: u64,
+}
+
 /// Names one connection, without keeping it open.
-pub(crate) type Session = mpsc::WeakSender<Result<SessionResponse, tonic::Status>>;
+pub(crate) type Session = mpsc::WeakSender<Result<SessionResponse, Status>>;
 
 pub(crate) fn now() -> Timestamp {
     SystemTime::now().into()
@@ -62,7 +68,10 @@ impl State {
         self.store.commit(&changes, &events).context("could not write the store")?;
 
         for (agent, message) in messages {
-            let sent = self.sessions.get(&agent).map(|it| it.try_send(Ok(message.into())).is_ok());
+            let sent = self
+                .sessions
+                .get(&agent)
+                .map(|it| it.downlink.try_send(Ok(message.into())).is_ok());
             // An agent that does not read gets the whole picture again when it reconnects.
             if sent == Some(false) {
                 self.hang_up(&agent);
@@ -81,9 +90,25 @@ impl State {
         Ok(!changes.is_empty())
     }
 
-    pub(crate) fn connect(&mut self, hello: Hello, downlink: Downlink) {
-        self.sessions.insert(hello.name.clone(), downlink);
+    /// `key` is the caller's, unless it is local.
+    pub(crate) fn connect(
+        &mut self,
+        hello: Hello,
+        key: Option<KeyId>,
+        downlink: Downlink,
+    ) -> Result<(), Status> {
+        let name = &hello.name;
+        if self.core.member_named(name).map(|member| &member.key) != key.as_ref() {
+            let why = format!("the name {name} is another machine's; set `name` under [agent]");
+            return Err(Status::failed_precondition(why));
+        }
+        // A copied home would otherwise cost the original its leases, each time that it connected.
+        if self.sessions.get(name).is_some_and(|it| it.instance != hello.instance) {
+            return Err(Status::already_exists(format!("another agent is connected as {name}")));
+        }
+        self.sessions.insert(name.clone(), Connected { downlink, instance: hello.instance });
         self.core.connect(hello);
+        Ok(())
     }
 
     pub(crate) fn receive(&mut self, agent: &AgentName, session: &Session, message: FromAgent) {
@@ -120,7 +145,10 @@ impl State {
     }
 
     fn is_current(&self, agent: &AgentName, session: &Session) -> bool {
-        self.sessions.get(agent).zip(session.upgrade()).is_some_and(|(a, b)| a.same_channel(&b))
+        self.sessions
+            .get(agent)
+            .zip(session.upgrade())
+            .is_some_and(|(a, b)| a.downlink.same_channel(&b))
     }
 
     fn hang_up(&mut self, agent: &AgentName) {

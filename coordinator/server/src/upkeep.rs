@@ -1,4 +1,4 @@
-//! Keeping the coordinator's disk use bounded. A pass that fails shows in `status`.
+//! Keeping the coordinator's store and disk use bounded. A pass that fails shows in `status`.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -21,6 +21,7 @@ pub(crate) async fn keep_tidy(fleet: Arc<Fleet>) {
 }
 
 async fn tidy(fleet: &Fleet) -> Result<()> {
+    fleet.driver.change(|state| state.core.forget_old()).await?;
     let logs = fleet.logs.clone();
     let mut outcome = Ok(tokio::task::spawn_blocking(move || logs.prune()).await??);
     for repo in fleet.repos.in_use().await {

@@ -3,17 +3,12 @@
 use std::time::Duration;
 
 use agb_model::text::one_line;
-use agb_model::{Briefing, Fence, FromAgent, Hello, Machine, TaskId, ToAgent};
+use agb_model::{Briefing, Fence, FromAgent, Hello, TaskId, ToAgent};
 
-use super::{Malformed, millis, mirror_struct, required};
+use super::{Malformed, millis, required};
 use crate::v1::session_request::Message as Up;
 use crate::v1::session_response::Message as Down;
 use crate::v1::{self, SessionRequest, SessionResponse};
-
-mirror_struct!(
-    Headroom: disk_free_bytes, memory_total_bytes, memory_available_bytes, load_per_core,
-    coding_processes,
-);
 
 impl From<Up> for SessionRequest {
     fn from(message: Up) -> Self {
@@ -24,7 +19,13 @@ impl From<Up> for SessionRequest {
 impl From<Hello> for SessionRequest {
     fn from(hello: Hello) -> Self {
         let tasks = hello.tasks.iter().map(|task| task.0).collect();
-        Up::Hello(v1::Hello { name: hello.name.into(), version: hello.version, tasks }).into()
+        Up::Hello(v1::Hello {
+            name: hello.name.into(),
+            version: hello.version,
+            tasks,
+            instance: hello.instance,
+        })
+        .into()
     }
 }
 
@@ -38,6 +39,7 @@ impl TryFrom<SessionRequest> for Hello {
         Ok(Self {
             name: hello.name.try_into()?,
             version: one_line(&hello.version, 40),
+            instance: hello.instance,
             tasks: hello.tasks.into_iter().map(TaskId).collect(),
         })
     }
@@ -46,7 +48,7 @@ impl TryFrom<SessionRequest> for Hello {
 impl From<FromAgent> for SessionRequest {
     fn from(message: FromAgent) -> Self {
         let (task, fence, progress, outcome) = match message {
-            FromAgent::Heartbeat(machine) => return Up::Heartbeat(machine.into()).into(),
+            FromAgent::Heartbeat(machine) => return Up::Heartbeat((*machine).into()).into(),
             FromAgent::Progress { task, fence, progress } => (task, fence, progress, None),
             FromAgent::Finished { task, fence, progress, outcome } => {
                 (task, fence, progress, Some(outcome.into()))
@@ -67,28 +69,6 @@ impl TryFrom<v1::Report> for FromAgent {
             None => Self::Progress { task, fence, progress },
             Some(outcome) => Self::Finished { task, fence, progress, outcome: outcome.try_into()? },
         })
-    }
-}
-
-impl From<Machine> for v1::Heartbeat {
-    fn from(machine: Machine) -> Self {
-        Self {
-            slots: machine.slots,
-            default_slots: machine.default_slots,
-            programs: machine.programs.into_iter().collect(),
-            headroom: Some(machine.headroom.into()),
-        }
-    }
-}
-
-impl From<v1::Heartbeat> for Machine {
-    fn from(heartbeat: v1::Heartbeat) -> Self {
-        Self {
-            slots: heartbeat.slots,
-            default_slots: heartbeat.default_slots,
-            programs: heartbeat.programs.into_iter().collect(),
-            headroom: heartbeat.headroom.unwrap_or_default().into(),
-        }
     }
 }
 
@@ -135,6 +115,7 @@ impl From<Briefing> for v1::Briefing {
             lease_ttl_ms: millis(briefing.lease_ttl),
             programs: briefing.programs.into_iter().collect(),
             secret_vars: briefing.secret_vars.into_iter().collect(),
+            guards: Some(briefing.guards.into()),
         }
     }
 }
@@ -143,6 +124,7 @@ impl From<v1::Briefing> for Briefing {
     fn from(briefing: v1::Briefing) -> Self {
         Self {
             lease_ttl: Duration::from_millis(briefing.lease_ttl_ms),
+            guards: briefing.guards.unwrap_or_default().into(),
             programs: briefing.programs.into_iter().collect(),
             secret_vars: briefing.secret_vars.into_iter().collect(),
         }

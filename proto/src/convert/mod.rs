@@ -1,13 +1,16 @@
 //! The edge between wire types and the model. Whatever comes in is checked here, once.
 
 mod link;
+mod machine;
 mod outcome;
 mod task;
 
 use std::str::FromStr;
 use std::time::Duration;
 
-use agb_model::InvalidId;
+use agb_model::{InvalidId, MemberRole};
+
+use crate::v1::Role;
 
 /// A message that breaks the protocol.
 #[derive(Debug, thiserror::Error)]
@@ -80,3 +83,24 @@ macro_rules! mirror_struct {
 use {mirror_enum, mirror_struct};
 
 mirror_struct!(Identity: name, email);
+
+impl From<MemberRole> for Role {
+    fn from(role: MemberRole) -> Self {
+        match role {
+            MemberRole::Agent => Self::Agent,
+            MemberRole::Operator => Self::Operator,
+        }
+    }
+}
+
+impl TryFrom<Role> for MemberRole {
+    type Error = Malformed;
+
+    fn try_from(role: Role) -> Result<Self, Malformed> {
+        match role {
+            Role::Agent => Ok(Self::Agent),
+            Role::Operator => Ok(Self::Operator),
+            Role::Unspecified => Err(Malformed::Missing("role")),
+        }
+    }
+}

@@ -10,6 +10,7 @@ use super::{Malformed, millis, mirror_enum, mirror_struct, required};
 use crate::v1::{self, grant};
 
 mirror_struct!(Brief: name, title, body, scope, rails);
+mirror_struct!(SetUpStep: command, creates, inputs);
 mirror_enum!(ProviderKind: Claude, Command);
 
 impl v1::Grant {
@@ -24,6 +25,7 @@ impl v1::Grant {
             fence: fence.0,
             repo: task.repo.into(),
             slug: task.slug.into(),
+            set_up: task.set_up.into_iter().map(Into::into).collect(),
             gates: task.gates.0.into_iter().map(gate).collect(),
             work: Some(match task.work {
                 Work::Build(build) => grant::Work::Build(build.into()),
@@ -46,6 +48,7 @@ impl TryFrom<v1::Grant> for Task {
             id: TaskId(grant.task),
             repo: grant.repo.try_into()?,
             slug: grant.slug.try_into()?,
+            set_up: grant.set_up.into_iter().map(Into::into).collect(),
             gates: Gates(grant.gates.into_iter().map(gate).collect()),
             work: match required(grant.work, "work")? {
                 grant::Work::Build(build) => Work::Build(build.try_into()?),

@@ -172,3 +172,11 @@ pub(crate) fn failure(subcommand: &str, output: &Output) -> anyhow::Error {
 pub(crate) fn records(output: &[u8]) -> impl Iterator<Item = &[u8]> {
     output.split(|&byte| byte == 0).filter(|record| !record.is_empty())
 }
+
+/// Whether git, libgit2 or agb itself failed for want of room on the disk.
+pub fn is_disk_full(error: &anyhow::Error) -> bool {
+    let text = format!("{error:#}");
+    ["No space left on device", "Out of diskspace", "quota exceeded"]
+        .iter()
+        .any(|it| text.contains(it))
+}

@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 /// Removes whatever is at `path`, if anything, read-only folders included. It follows no link.
-pub(crate) fn remove(path: &Path) -> Result<()> {
+pub fn remove(path: &Path) -> Result<()> {
     let removed = if is_folder(path) {
         fs::remove_dir_all(path).or_else(|_| {
             open_up_folders(path)?;

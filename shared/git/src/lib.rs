@@ -13,7 +13,8 @@ mod remote;
 mod worktree;
 
 pub use checkout::{Advance, Checkout, Obstacle};
-pub use command::REPOSITORY_VARS;
+pub use command::{REPOSITORY_VARS, is_disk_full};
+pub use disk::remove as remove_folder;
 pub use mirror::{Mirror, Pack, Replay, Trust};
 pub use remote::{Push, Remote};
-pub use worktree::Worktree;
+pub use worktree::{Untracked, Worktree};

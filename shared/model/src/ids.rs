@@ -75,6 +75,14 @@ checked_name!(
     EntryId, "ticket id", is_word, WORD
 );
 checked_name!(AgentName, "agent name", is_word, WORD);
+checked_name!(
+    /// Something that a machine is or has, such as `macos`.
+    Tag, "tag", is_word, WORD
+);
+checked_name!(
+    /// The SHA-256 of a public key.
+    KeyId, "key id", |text: &str| text.len() == 64 && is_word(text), "it must be 64 hexadecimal digits"
+);
 checked_name!(PoolName, "pool name", is_word, WORD);
 checked_name!(
     /// Names a run. The same plan on the same repository always gets the same id.
@@ -92,9 +100,20 @@ checked_name!(
     /// A repository on a forge, as `owner/name`.
     RepoName, "repository", is_repo_name, "write it as OWNER/NAME"
 );
+checked_name!(
+    /// Where a coordinator can be reached.
+    Address, "address", is_address, "write it as HOST:PORT, such as mini.local:7433"
+);
 checked_name!(Branch, "branch name", is_branch, "git does not allow it");
 checked_name!(Commit, "commit", is_hash, HASH);
 checked_name!(Tree, "tree", is_hash, HASH);
+
+impl Tag {
+    /// Letter case does not count: people write `macOS`.
+    pub fn is(&self, other: &Self) -> bool {
+        self.0.eq_ignore_ascii_case(&other.0)
+    }
+}
 
 fn is_word_char(c: char) -> bool {
     c.is_ascii_alphanumeric() || "_.-".contains(c)
@@ -104,6 +123,11 @@ fn is_word(text: &str) -> bool {
     text.len() <= 200
         && text.starts_with(|c: char| c.is_ascii_alphanumeric())
         && text.chars().all(is_word_char)
+}
+
+fn is_address(text: &str) -> bool {
+    let is_named = |(host, port): (&str, &str)| is_word(host) && port.parse::<u16>().is_ok();
+    text.parse::<std::net::SocketAddr>().is_ok() || text.split_once(':').is_some_and(is_named)
 }
 
 fn is_repo_name(text: &str) -> bool {

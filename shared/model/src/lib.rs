@@ -1,8 +1,10 @@
 //! The words that every part of agb shares: ids, tickets, tasks, outcomes, settings and the plan
 //! format. Nothing here does I/O or reads a clock.
 
+mod bytes;
 mod ids;
 mod link;
+mod needs;
 mod outcome;
 pub mod plan;
 mod run;
@@ -13,11 +15,13 @@ pub mod text;
 mod ticket;
 mod time;
 
+pub use bytes::Bytes;
 pub use ids::{
-    AgentName, Branch, Commit, EntryId, Fence, InvalidId, PoolName, RepoId, RepoName, RunId, Slug,
-    TaskId, Term, TicketId, Tree,
+    Address, AgentName, Branch, Commit, EntryId, Fence, InvalidId, KeyId, PoolName, RepoId,
+    RepoName, RunId, Slug, Tag, TaskId, Term, TicketId, Tree,
 };
-pub use link::{Briefing, FromAgent, Headroom, Hello, Machine, ToAgent};
+pub use link::{Briefing, FromAgent, Headroom, Hello, Machine, MemberRole, ToAgent};
+pub use needs::{Needs, SetUpStep, TOOLCHAINS};
 pub use outcome::{Cause, Failure, Outcome, Usage};
 pub use run::{Destination, ForgeKind, Identity, Project, RunSpec, Source, TreeGuard};
 pub use scope::{Globs, InvalidGlob};

@@ -6,19 +6,41 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use crate::{AgentName, Fence, Outcome, Permit, Progress, Task, TaskId};
+use serde::{Deserialize, Serialize};
+
+use crate::settings::Guards;
+use crate::{AgentName, Bytes, Fence, Outcome, Permit, Progress, RepoId, Tag, Task, TaskId};
+
+/// What an enrolled machine may do.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum MemberRole {
+    Agent,
+    Operator,
+}
+
+impl std::fmt::Display for MemberRole {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            Self::Agent => "agent",
+            Self::Operator => "operator",
+        })
+    }
+}
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Hello {
     pub name: AgentName,
     pub version: String,
+    /// Random for each start of the agent.
+    pub instance: u64,
     /// The tasks that the agent is running, or has a result for.
     pub tasks: BTreeSet<TaskId>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum FromAgent {
-    Heartbeat(Machine),
+    Heartbeat(Box<Machine>),
     Progress {
         task: TaskId,
         fence: Fence,
@@ -63,6 +85,7 @@ pub struct Briefing {
     pub programs: BTreeSet<String>,
     /// The variables that hold forge tokens. No job may inherit them.
     pub secret_vars: BTreeSet<String>,
+    pub guards: Guards,
 }
 
 impl Briefing {
@@ -80,16 +103,39 @@ pub struct Machine {
     pub default_slots: u32,
     /// The briefing's programs that it has.
     pub programs: BTreeSet<String>,
+    /// Those that it has looked for in vain.
+    pub missing_programs: BTreeSet<String>,
+    /// Its system, its processor, and what its own settings add.
+    pub tags: BTreeSet<Tag>,
+    /// The guards that its own settings ask for.
+    pub guards: Guards,
     pub headroom: Headroom,
+    pub is_on_battery: bool,
+    /// The time since it last woke, if it has slept.
+    pub awake_for: Option<Duration>,
+    /// The repositories that it has an idle worktree of.
+    pub warm: BTreeSet<RepoId>,
+    /// What is going wrong in its background work.
+    pub problems: Vec<String>,
 }
 
 /// What a machine has to spare. `None` could not be measured.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Headroom {
-    pub disk_free_bytes: Option<u64>,
-    pub memory_total_bytes: Option<u64>,
-    pub memory_available_bytes: Option<u64>,
+    pub disk_free: Option<Bytes>,
+    pub memory_total: Option<Bytes>,
+    pub memory_available: Option<Bytes>,
     pub load_per_core: Option<f64>,
     /// Coding CLIs running on the whole machine, anyone's.
     pub coding_processes: Option<u32>,
+    /// How many of those belong to this agent's jobs.
+    pub job_coding_processes: u32,
+    /// The resident size of this agent's jobs.
+    pub job_memory: Bytes,
+}
+
+impl Headroom {
+    pub fn other_coding_processes(&self) -> Option<u32> {
+        Some(self.coding_processes?.saturating_sub(self.job_coding_processes))
+    }
 }

@@ -5,14 +5,17 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Branch, Gates, Policy, PoolName, RepoId, RepoName, RunId};
+use crate::text::digest;
+use crate::{Branch, Gates, Needs, Policy, PoolName, RepoId, RepoName, RunId, SetUpStep, Tag};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct RunSpec {
     pub source: Source,
     pub destination: Destination,
     pub base: Branch,
+    pub set_up: Vec<SetUpStep>,
     pub gates: Gates,
+    pub needs: Needs,
     /// Whose name the landed commits carry.
     pub author: Identity,
     pub policy: Policy,
@@ -20,6 +23,20 @@ pub struct RunSpec {
     pub caps: BTreeMap<PoolName, u32>,
     /// The most builds at once.
     pub max_parallel: Option<u32>,
+    /// The most builds at once in all the runs on its repository.
+    pub max_in_project: Option<u32>,
+    /// Taken as each machine's count of other people's coding CLIs, in place of its measurement.
+    pub assumed_processes: Option<u32>,
+}
+
+impl RunSpec {
+    /// Equal for runs whose checks would give the same verdict on the same tree.
+    pub fn check_digest(&self) -> String {
+        let set_up = self.set_up.iter().map(|step| step.command.as_str());
+        let gates = self.gates.0.iter().map(|gate| gate.command.as_str());
+        let tags = self.needs.tags.iter().map(Tag::as_str);
+        digest(&set_up.chain([""]).chain(gates).chain([""]).chain(tags).collect::<Vec<_>>())
+    }
 }
 
 /// Where a run's tickets came from.

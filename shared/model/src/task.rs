@@ -4,8 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::text::digest;
-use crate::{Brief, Commit, Failure, PoolName, RepoId, Slug, TaskId, Usage};
+use crate::{Brief, Commit, Failure, PoolName, RepoId, SetUpStep, Slug, TaskId, Usage};
 
 /// Everything that an agent needs for one lease.
 #[derive(Debug, Clone, PartialEq)]
@@ -14,6 +13,7 @@ pub struct Task {
     pub repo: RepoId,
     /// Names the ticket in the refs that keep this task's work.
     pub slug: Slug,
+    pub set_up: Vec<SetUpStep>,
     pub gates: Gates,
     pub work: Work,
 }
@@ -73,11 +73,6 @@ impl Gates {
             Some(Gate { name: name.to_owned(), command: command?.to_owned(), timeout })
         };
         Self([("build", build), ("test", test)].into_iter().filter_map(gate).collect())
-    }
-
-    /// Equal for gates that would give the same verdict on the same tree.
-    pub fn digest(&self) -> String {
-        digest(&self.0.iter().map(|gate| gate.command.as_str()).collect::<Vec<_>>())
     }
 }
 

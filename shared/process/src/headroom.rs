@@ -5,8 +5,11 @@ use std::path::Path;
 use std::thread::available_parallelism;
 
 use sysinfo::{
-    CpuRefreshKind, MemoryRefreshKind, ProcessRefreshKind, ProcessStatus, RefreshKind, System,
+    CpuRefreshKind, MemoryRefreshKind, Pid, Process, ProcessRefreshKind, ProcessStatus,
+    ProcessesToUpdate, RefreshKind, System,
 };
+
+use crate::Supervisor;
 
 const CODING_COMMANDS: [&str; 4] = ["claude", "codex", "gemini", "agy"];
 const MEMORY_PER_SLOT_BYTES: u64 = 2_000_000_000;
@@ -23,11 +26,16 @@ pub struct Headroom {
     pub load_per_core: Option<f64>,
     /// The coding CLIs that any user is running on this machine, by command name.
     pub coding_processes: Option<u32>,
+    /// How many of those belong to the supervisor's jobs.
+    pub job_coding_processes: u32,
+    /// The resident size of the supervisor's jobs.
+    pub job_memory_bytes: u64,
 }
 
 impl Headroom {
     /// Blocks for some milliseconds.
-    pub fn measure(work_dir: &Path) -> Headroom {
+    pub fn measure(work_dir: &Path, supervisor: &Supervisor) -> Headroom {
+        let own = supervisor.pids();
         let wanted = memory_only()
             .with_cpu(CpuRefreshKind::nothing())
             .with_processes(ProcessRefreshKind::nothing().without_tasks());
@@ -39,14 +47,12 @@ impl Headroom {
             memory_available_bytes: with_memory.map(System::available_memory),
             load_per_core: system.as_ref().and_then(load_per_core),
             coding_processes: system.as_ref().and_then(coding_processes),
+            job_coding_processes: system.as_ref().map_or(0, |system| {
+                count_coding(own.iter().filter_map(|&pid| system.process(Pid::from_u32(pid))))
+            }),
+            job_memory_bytes: resident_bytes(&own),
         }
     }
-}
-
-/// The machine's name up to the first dot, so without `.local` or a domain.
-pub fn host_name() -> Option<String> {
-    let full = System::host_name().ok()?;
-    full.split('.').next().filter(|short| !short.is_empty()).map(str::to_owned)
 }
 
 /// How many jobs this machine runs at once unless told otherwise.
@@ -68,7 +74,7 @@ fn memory_only() -> RefreshKind {
 }
 
 /// Asks about this one folder. Listing the disks would miss a tmpfs and touch every other mount.
-fn disk_free_bytes(dir: &Path) -> Option<u64> {
+pub fn disk_free_bytes(dir: &Path) -> Option<u64> {
     let disk = rustix::fs::statvfs(dir).ok()?;
     Some(disk.f_bavail.saturating_mul(disk.f_frsize))
 }
@@ -81,11 +87,23 @@ fn load_per_core(system: &System) -> Option<f64> {
 fn coding_processes(system: &System) -> Option<u32> {
     // A table that lacks even this process was not readable.
     let table = Some(system.processes()).filter(|table| !table.is_empty())?;
-    let coding = table
-        .values()
+    Some(count_coding(table.values()))
+}
+
+fn count_coding<'a>(processes: impl Iterator<Item = &'a Process>) -> u32 {
+    let coding = processes
         .filter(|process| process.status() != ProcessStatus::Zombie)
         .filter(|process| CODING_COMMANDS.iter().any(|&command| process.name() == command));
-    coding.count().try_into().ok()
+    coding.count().try_into().unwrap_or(u32::MAX)
+}
+
+/// Pages that these processes share are counted for each of them.
+pub(crate) fn resident_bytes(pids: &[u32]) -> u64 {
+    let Ok(mut system) = System::new() else { return 0 };
+    let pids: Vec<_> = pids.iter().copied().map(Pid::from_u32).collect();
+    let wanted = ProcessRefreshKind::nothing().without_tasks().with_memory();
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(&pids), true, wanted);
+    system.processes().values().map(Process::memory).sum()
 }
 
 #[cfg(test)]

@@ -25,6 +25,8 @@ pub struct Limits {
     pub total: Duration,
     /// How long the job may write to neither stream.
     pub silence: Option<Duration>,
+    /// The most that its processes may have resident together.
+    pub memory_bytes: Option<u64>,
     /// The time between SIGTERM and SIGKILL.
     pub grace: Duration,
 }
@@ -43,5 +45,6 @@ pub enum Ending {
     Signalled(i32),
     TimedOut,
     Silent,
+    OutOfMemory,
     Cancelled,
 }

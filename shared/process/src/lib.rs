@@ -11,17 +11,21 @@
 
 mod error;
 mod headroom;
+mod host;
 mod job;
 mod keeper;
 mod ledger;
 mod os;
 mod output;
+mod power;
 mod protocol;
 mod supervisor;
 mod tree;
 
 pub use error::Error;
-pub use headroom::{Headroom, default_slots, host_name};
+pub use headroom::{Headroom, default_slots, disk_free_bytes};
+pub use host::{host_addresses, host_name};
 pub use job::{Ending, Job, Limits, Stream};
 pub use keeper::serve_as_keeper_if_asked;
+pub use power::{KeepAwake, WakeWatch, is_on_battery};
 pub use supervisor::Supervisor;

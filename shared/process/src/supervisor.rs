@@ -25,12 +25,14 @@ use crate::os::{self, Identity};
 use crate::output::Output;
 use crate::protocol::{Order, Report};
 use crate::tree::Tree;
-use crate::{Ending, Error, Job, Stream, keeper};
+use crate::{Ending, Error, Job, Stream, headroom, keeper};
 
 /// The grace for an earlier supervisor's jobs. Nobody wants their results, and start-up waits.
 const LEFTOVER_GRACE: Duration = Duration::from_secs(2);
 /// How long past the grace a keeper may take before its supervisor does the work for it.
 const KEEPER_PATIENCE: Duration = Duration::from_secs(2);
+/// The pause between two looks at the memory of a job that has a limit.
+const MEMORY_PAUSE: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Debug)]
 pub struct Supervisor {
@@ -53,6 +55,17 @@ impl Supervisor {
         Ok(Supervisor { ledger })
     }
 
+    /// The processes of the jobs that are running, as far as they can be read.
+    pub(crate) fn pids(&self) -> Vec<u32> {
+        let entries = self.ledger.entries().unwrap_or_default();
+        if entries.is_empty() {
+            return Vec::new();
+        }
+        let table = os::processes().unwrap_or_default();
+        let jobs = entries.iter().filter_map(|entry| entry.processes().ok());
+        jobs.flat_map(|recorded| Tree::new(recorded, None).pids_in(table.clone())).collect()
+    }
+
     /// When this returns, no descendant of the job is alive and all its output was delivered,
     /// unless the error is [`Error::Survivors`]. If the future is dropped, or this process killed,
     /// the job is stopped as if cancelled.
@@ -71,7 +84,8 @@ impl Supervisor {
         let keeper_id = identify(&keeper).ok_or(Error::KeeperLost)?;
         entry.record(&keeper_id)?;
 
-        let Outcome { report, stopped_for } = attend(&job, line, cancel, &mut output).await;
+        let Outcome { report, stopped_for } =
+            attend(&job, &keeper_id, line, cancel, &mut output).await;
         if report.is_none() {
             // The keeper is not reaped yet, so its pid still proves whose session that is.
             let mut recorded = entry.processes().unwrap_or_default();
@@ -129,6 +143,7 @@ struct Outcome {
 /// Gives the keeper its order and relays output until it reports, hanging up at the first limit.
 async fn attend(
     job: &Job,
+    keeper: &Identity,
     mut line: UnixStream,
     cancel: &CancellationToken,
     output: &mut Output<impl FnMut(Stream, &[u8])>,
@@ -146,6 +161,7 @@ async fn attend(
         report = &mut report => return Outcome { report, stopped_for: None },
         () = cancel.cancelled() => Ending::Cancelled,
         () = sleep(job.limits.total) => Ending::TimedOut,
+        () = outgrow(keeper, job.limits.memory_bytes) => Ending::OutOfMemory,
         never = give_order => match never {},
         () = output.relay(job.limits.silence) => Ending::Silent,
     };
@@ -157,6 +173,20 @@ async fn attend(
         () = output.relay(None) => None,
     };
     Outcome { report, stopped_for: Some(reason) }
+}
+
+/// Returns when the processes under `keeper` have more than `limit` resident.
+async fn outgrow(keeper: &Identity, limit: Option<u64>) {
+    let Some(limit) = limit else { return pending().await };
+    loop {
+        sleep(MEMORY_PAUSE).await;
+        let mut tree = Tree::new(vec![keeper.clone()], None);
+        let measure =
+            move || headroom::resident_bytes(&tree.pids_in(os::processes().unwrap_or_default()));
+        if spawn_blocking(measure).await.is_ok_and(|resident| resident > limit) {
+            return;
+        }
+    }
 }
 
 /// Ends a job without its keeper's help. Carries on even if the handle is dropped.

@@ -77,6 +77,12 @@ impl Tree {
         Ok(())
     }
 
+    /// The pids of the job's living processes in `table`.
+    pub(crate) fn pids_in(&mut self, table: Vec<Process>) -> Vec<u32> {
+        let alive = self.claim(table).into_iter().filter(|member| member.alive);
+        alive.filter_map(|member| member.id.pid.try_into().ok()).collect()
+    }
+
     /// The job's processes as of now, zombies included, the caller excluded.
     fn look(&mut self) -> Result<Vec<Process>, Error> {
         if let Some(mark) = &self.mark {

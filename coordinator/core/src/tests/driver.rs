@@ -75,6 +75,8 @@ fn records(core: &Core) -> Vec<String> {
         .chain(rows(&core.leases))
         .chain(rows(&core.landings))
         .chain(rows(&core.passes))
-        .chain(rows(&core.outbox));
+        .chain(rows(&core.outbox))
+        .chain(rows(&core.members))
+        .chain(rows(&core.invitations));
     records.map(|record| serde_json::to_string(&record).unwrap()).collect()
 }

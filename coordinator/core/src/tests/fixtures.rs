@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use agb_model::settings::{Pipeline, Settings};
 use agb_model::{
-    AgentName, Brief, Cause, Commit, Destination, Failure, ForgeKind, Gates, Hello, Identity,
-    Machine, Outcome, Project, Route, RunId, RunSpec, Source, TaskId, TicketId, TicketSpec, Tree,
-    TreeGuard,
+    AgentName, Brief, Bytes, Cause, Commit, Destination, Failure, ForgeKind, Gates, Headroom,
+    Hello, Identity, Machine, Needs, Outcome, Project, Route, RunId, RunSpec, Source, TaskId,
+    TicketId, TicketSpec, Tree, TreeGuard,
 };
 
 use crate::{Composition, Drain, Submission};
@@ -17,6 +17,10 @@ const PROJECT: &str = "acme/shop";
 
 pub(super) fn secs(seconds: u64) -> Duration {
     Duration::from_secs(seconds)
+}
+
+pub(super) fn gb(amount: f64) -> Bytes {
+    Bytes::from_gb(amount)
 }
 
 pub(super) fn settings(toml: &str) -> Settings {
@@ -28,12 +32,24 @@ pub(super) fn agent(name: &str) -> AgentName {
 }
 
 pub(super) fn hello(name: &AgentName, tasks: impl IntoIterator<Item = TaskId>) -> Hello {
-    Hello { name: name.clone(), version: "0.1.0".to_owned(), tasks: tasks.into_iter().collect() }
+    Hello {
+        name: name.clone(),
+        version: "0.1.0".to_owned(),
+        instance: 0,
+        tasks: tasks.into_iter().collect(),
+    }
 }
 
 pub(super) fn machine(slots: u32, programs: &[&str]) -> Machine {
     let programs = programs.iter().map(|&program| program.to_owned()).collect();
-    Machine { slots: Some(slots), programs, ..Machine::default() }
+    let headroom = Headroom {
+        disk_free: Some(gb(100.0)),
+        memory_total: Some(gb(64.0)),
+        memory_available: Some(gb(60.0)),
+        coding_processes: Some(0),
+        ..Headroom::default()
+    };
+    Machine { slots: Some(slots), programs, headroom, ..Machine::default() }
 }
 
 pub(super) fn drain(name: Option<&str>, grace: Option<Duration>, hold: bool) -> Drain {
@@ -116,6 +132,10 @@ fn run_spec(source: Source, destination: Destination) -> RunSpec {
         author: Identity { name: "Owner".to_owned(), email: "owner@example.com".to_owned() },
         caps: BTreeMap::new(),
         max_parallel: None,
+        set_up: Vec::new(),
+        needs: Needs::default(),
+        max_in_project: None,
+        assumed_processes: None,
     }
 }
 

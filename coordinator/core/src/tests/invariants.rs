@@ -4,7 +4,7 @@
 
 use std::collections::BTreeSet;
 
-use agb_model::{Permit, ToAgent};
+use agb_model::{Bytes, Permit, ToAgent};
 
 use super::driver::Store;
 use crate::landing::Step;
@@ -55,6 +55,7 @@ fn count(core: &Core, matches: impl Fn(&Lease) -> bool) -> u32 {
 fn check_grant(core: &Core, lease: &Lease) {
     let agent = &core.agents[&lease.agent];
     assert!(agent.is_online && agent.mode == Mode::Active, "{} may get no work", agent.name);
+    check_guards(core, lease);
     let alike = count(core, |it| it.agent == lease.agent && it.is_build() == lease.is_build());
     if !lease.is_build() {
         return assert_eq!(alike, 1, "a grant exceeds the check slot");
@@ -67,6 +68,31 @@ fn check_grant(core: &Core, lease: &Lease) {
     let max_parallel = core.runs[&lease.run].spec.max_parallel.unwrap_or(u32::MAX);
     let in_run = count(core, |it| it.is_build() && it.run == lease.run);
     assert!(in_run <= max_parallel, "a grant exceeds max_parallel");
+}
+
+fn check_guards(core: &Core, granted: &Lease) {
+    let machine = core.agents[&granted.agent].machine.as_ref().unwrap();
+    let guards = machine.guards.over(core.settings.guards);
+    let is_short = machine.headroom.disk_free.is_some_and(|free| free < guards.min_disk());
+    assert!(!is_short, "a grant on a full disk");
+    // A later grant of this step may have been weighed by another run's rules.
+    let jobs =
+        || core.live_leases().filter(|it| it.agent == granted.agent && it.fence <= granted.fence);
+    let memory: Bytes = jobs().map(|it| it.weight.memory).sum();
+    assert!(memory <= guards.max_memory(), "a grant exceeds the memory ceiling");
+    let run = &core.runs[&granted.run];
+    if granted.is_build() {
+        let others = run.spec.assumed_processes.or(machine.headroom.other_coding_processes());
+        let peak = others.unwrap() + jobs().map(|it| it.weight.processes).sum::<u32>();
+        assert!(peak <= guards.max_agent_processes(), "a grant exceeds the process limit");
+        let is_sibling =
+            |it: &Lease| core.runs[&it.run].repo == run.repo && it.fence <= granted.fence;
+        let max = run.spec.max_in_project.unwrap_or(u32::MAX);
+        assert!(
+            count(core, |it| it.is_build() && is_sibling(it)) <= max,
+            "a grant exceeds its project's cap"
+        );
+    }
 }
 
 fn check_permit(core: &Core, lease: &Lease, permit: &Permit) {

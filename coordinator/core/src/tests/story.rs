@@ -102,7 +102,7 @@ impl Story {
             let beating = self.beating.clone();
             self.step(|core| {
                 for (name, machine) in beating {
-                    core.receive(&name, FromAgent::Heartbeat(machine));
+                    core.receive(&name, FromAgent::Heartbeat(machine.into()));
                 }
             });
         }
@@ -153,8 +153,14 @@ impl Story {
         let first = self.messages.iter().find(|(to, _)| *to == name).cloned();
         let Some((_, ToAgent::Welcome { fences })) = first else { panic!("no welcome: {first:?}") };
         self.beating.insert(name.clone(), machine.clone());
-        self.step(|core| core.receive(&name, FromAgent::Heartbeat(machine)));
+        self.step(|core| core.receive(&name, FromAgent::Heartbeat(machine.into())));
         fences
+    }
+
+    /// An agent's next heartbeat says something else.
+    pub(super) fn change(&mut self, name: &str, change: impl FnOnce(&mut Machine)) {
+        change(self.beating.get_mut(&agent(name)).unwrap());
+        self.wait(1);
     }
 
     pub(super) fn silence(&mut self, name: &str) {

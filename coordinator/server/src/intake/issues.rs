@@ -7,11 +7,13 @@ use agb_forge::{Forge, Issue};
 use agb_git::{Checkout, Mirror};
 use agb_model::settings::Settings;
 use agb_model::text::one_line;
-use agb_model::{Brief, Destination, Gates, Project, Route, RunSpec, Source, TicketId, TicketSpec};
+use agb_model::{
+    Brief, Destination, Gates, Project, Route, RunSpec, SetUpStep, Source, TicketId, TicketSpec,
+};
 use agb_proto::v1::{Admission, SubmitIssuesRequest};
 use anyhow::{Context, Result, ensure};
 
-use super::{Survey, admit, check_support, project, test_command};
+use super::{Survey, admit, check_support, project, set_up, test_command};
 use crate::Fleet;
 use crate::landing::branch_for;
 use crate::origin::Access;
@@ -52,13 +54,24 @@ pub(crate) async fn submit_issues(
             None => Checkout::identity_in(&fleet.home).await?,
         },
         caps: BTreeMap::new(),
-        max_parallel: request.slots.into_iter().chain(entry.max_parallel.map(u32::from)).min(),
+        max_parallel: request.slots,
+        max_in_project: entry.max_parallel.map(u32::from),
+        assumed_processes: request.assumed_processes,
+        set_up: Vec::new(),
+        needs: entry.needs(),
     };
 
     let repo_id = spec.destination.repo_id();
     let (repo, id) = (fleet.repos.get(&repo_id).await?, spec.source.run_id(&repo_id));
-    let intake =
-        Intake { spec, project, access, forge, settings, gate_timeout: pipeline.gate_timeout() };
+    let intake = Intake {
+        spec,
+        project,
+        access,
+        forge,
+        settings,
+        set_up: entry.set_up(),
+        gate_timeout: pipeline.gate_timeout(),
+    };
     admit(fleet, &repo, id, || intake.survey(&repo.mirror)).await
 }
 
@@ -68,6 +81,7 @@ struct Intake {
     access: Access,
     forge: Forge,
     settings: Settings,
+    set_up: Option<Vec<SetUpStep>>,
     gate_timeout: std::time::Duration,
 }
 
@@ -85,6 +99,7 @@ impl Intake {
             notices.push(format!("no gate is set, so the gate is `{command}`, going by {file}"));
             spec.gates = Gates::new(None, Some(command), self.gate_timeout);
         }
+        notices.extend(set_up::complete(&mut spec, self.set_up.as_deref(), mirror, &tip).await?);
 
         let pulls = self.forge.open_pulls().await?;
         let mut submission = Submission {

@@ -4,6 +4,7 @@
 mod issues;
 mod plan;
 mod project;
+mod set_up;
 mod test_command;
 
 use std::time::Duration;

@@ -14,7 +14,7 @@ use agb_model::{
 use agb_proto::v1::{Admission, SubmitPlanRequest};
 use anyhow::{Context, Result, anyhow, bail};
 
-use super::{Survey, admit, check_support};
+use super::{Survey, admit, check_support, set_up};
 use crate::Fleet;
 use crate::landing::TRAILER;
 
@@ -102,6 +102,10 @@ pub(crate) async fn submit_plan(fleet: &Fleet, request: SubmitPlanRequest) -> Re
         },
         caps: plan.caps.clone(),
         max_parallel: None,
+        max_in_project: None,
+        assumed_processes: request.assumed_processes,
+        set_up: Vec::new(),
+        needs: plan.needs.clone(),
     };
 
     let repo_id = spec.destination.repo_id();
@@ -139,9 +143,11 @@ impl Intake {
             delivered.len(),
             tickets.len()
         );
-        let notices = (!delivered.is_empty()).then_some(resuming).into_iter().collect();
-        let submission =
-            Submission { spec: self.spec.clone(), tickets, delivered, left_out: BTreeMap::new() };
+        let mut spec = self.spec.clone();
+        let mut notices =
+            set_up::complete(&mut spec, self.plan.set_up.as_deref(), mirror, &tip).await?;
+        notices.extend((!delivered.is_empty()).then_some(resuming));
+        let submission = Submission { spec, tickets, delivered, left_out: BTreeMap::new() };
         Ok(Survey { submission, notices, warnings })
     }
 

@@ -16,6 +16,7 @@ use tonic::{Request, Response, Status, Streaming};
 
 use super::{refusal, source, streams};
 use crate::Fleet;
+use crate::door::Caller;
 use crate::state::Session;
 
 /// The messages that may wait for an agent before it is taken not to be listening.
@@ -32,15 +33,16 @@ impl AgentService for Agents {
         &self,
         request: Request<Streaming<SessionRequest>>,
     ) -> Result<Response<Self::SessionStream>, Status> {
-        let mut incoming = request.into_inner();
+        let (caller, mut incoming) = (Caller::of(&request).clone(), request.into_inner());
         let hello = Hello::try_from(incoming.message().await?.unwrap_or_default())?;
         let (downlink, outgoing) = mpsc::channel(MAX_UNREAD);
         let link = Link {
             fleet: self.0.clone(),
-            agent: hello.name.clone(),
+            agent: caller.speaking_as(hello.name.clone())?,
             session: downlink.downgrade(),
         };
-        self.0.driver.change(|state| state.connect(hello, downlink)).await?;
+        let key = caller.member()?.map(|member| member.key.clone());
+        self.0.driver.change(|state| state.connect(hello, key, downlink)).await??;
         self.0.spawn_until_stopped(link.listen(incoming));
         Ok(Response::new(streams::until_stopped(&self.0, ReceiverStream::new(outgoing))))
     }
@@ -49,14 +51,19 @@ impl AgentService for Agents {
         &self,
         request: Request<FetchRequest>,
     ) -> Result<Response<Self::FetchStream>, Status> {
-        source::send(&self.0, request.into_inner()).await.map(Response::new).map_err(refusal)
+        let caller = Caller::of(&request).clone();
+        source::send(&self.0, &caller, request.into_inner())
+            .await
+            .map(Response::new)
+            .map_err(refusal)
     }
 
     async fn upload(
         &self,
         request: Request<Streaming<UploadRequest>>,
     ) -> Result<Response<UploadResponse>, Status> {
-        source::receive(&self.0, request.into_inner()).await.map_err(refusal)?;
+        let caller = Caller::of(&request).clone();
+        source::receive(&self.0, &caller, request.into_inner()).await.map_err(refusal)?;
         Ok(Response::new(UploadResponse {}))
     }
 }
@@ -83,7 +90,9 @@ impl Link {
     async fn take_all(&self, mut incoming: Streaming<SessionRequest>) -> Result<(), Status> {
         while let Some(request) = incoming.message().await? {
             let message = match request.message {
-                Some(Message::Heartbeat(heartbeat)) => FromAgent::Heartbeat(heartbeat.into()),
+                Some(Message::Heartbeat(heartbeat)) => {
+                    FromAgent::Heartbeat(Box::new(heartbeat.into()))
+                }
                 Some(Message::Report(report)) => report.try_into()?,
                 Some(Message::Log(chunk)) => {
                     self.take_log(chunk).await?;

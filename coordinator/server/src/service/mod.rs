@@ -1,42 +1,49 @@
 //! The gRPC services. They convert at the edge, and leave every decision to the core.
 
 mod agent;
+mod enrolment;
 mod operator;
 mod source;
 mod streams;
 
+use std::convert::Infallible;
 use std::sync::Arc;
+use std::time::Duration;
 
+use agb_model::MemberRole;
 use agb_proto::v1::agent_service_server::AgentServiceServer;
+use agb_proto::v1::enrolment_service_server::EnrolmentServiceServer;
 use agb_proto::v1::operator_service_server::OperatorServiceServer;
 use anyhow::Result;
-use tokio::net::UnixStream;
-use tokio_stream::Stream;
+use tokio::sync::mpsc;
+use tokio_stream::StreamExt;
+use tokio_stream::wrappers::ReceiverStream;
 use tonic::Status;
 use tonic::transport::Server;
+use tower::Layer;
 use tower::limit::GlobalConcurrencyLimitLayer;
 use tower_http::trace::TraceLayer;
 
 use self::agent::Agents;
+use self::enrolment::Enrolments;
 use self::operator::Operators;
 use crate::Fleet;
+use crate::door::{Caller, Connection};
 
 /// Calls beyond this wait their turn. A stream counts only until it has started.
 const MAX_CALLS_AT_ONCE: usize = 256;
+/// Strangers can call the enrolment service, and have little to say.
+const MAX_ENROLMENT_BYTES: usize = 4 << 10;
+/// A connection whose other end has vanished is closed after twice this.
+const PING_PAUSE: Duration = Duration::from_mins(1);
 
-pub(crate) async fn serve(
-    fleet: Arc<Fleet>,
-    incoming: impl Stream<Item = std::io::Result<UnixStream>>,
-) {
-    if let Err(error) = try_serve(fleet, incoming).await {
+pub(crate) async fn serve(fleet: Arc<Fleet>, connections: mpsc::Receiver<Connection>) {
+    if let Err(error) = try_serve(fleet, connections).await {
         tracing::error!("the coordinator has stopped listening: {error:#}");
     }
 }
 
-async fn try_serve(
-    fleet: Arc<Fleet>,
-    incoming: impl Stream<Item = std::io::Result<UnixStream>>,
-) -> Result<()> {
+async fn try_serve(fleet: Arc<Fleet>, connections: mpsc::Receiver<Connection>) -> Result<()> {
     let (health, health_service) = tonic_health::server::health_reporter();
     health.set_serving::<AgentServiceServer<Agents>>().await;
     health.set_serving::<OperatorServiceServer<Operators>>().await;
@@ -45,17 +52,27 @@ async fn try_serve(
             .register_encoded_file_descriptor_set(agb_proto::DESCRIPTORS)
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
     };
-    let agents = AgentServiceServer::new(Agents(fleet.clone()));
-    let operators = OperatorServiceServer::new(Operators(fleet.clone()));
+    let agents = AgentServiceServer::new(Agents(fleet.clone()))
+        .max_decoding_message_size(agb_proto::MAX_AGENT_MESSAGE_BYTES);
+    let operators = OperatorServiceServer::new(Operators(fleet.clone()))
+        .max_decoding_message_size(agb_proto::MAX_OPERATOR_MESSAGE_BYTES);
+    let enrolments = EnrolmentServiceServer::new(Enrolments(fleet.clone()))
+        .max_decoding_message_size(MAX_ENROLMENT_BYTES);
     let server = Server::builder()
+        .http2_keepalive_interval(Some(PING_PAUSE))
+        .http2_keepalive_timeout(Some(PING_PAUSE))
         // A refusal is an answer, and its caller reports it.
         .layer(TraceLayer::new_for_grpc().on_failure(()))
         .layer(GlobalConcurrencyLimitLayer::new(MAX_CALLS_AT_ONCE))
-        .add_service(health_service)
-        .add_service(reflection().build_v1()?)
-        .add_service(reflection().build_v1alpha()?)
-        .add_service(agents.max_decoding_message_size(agb_proto::MAX_AGENT_MESSAGE_BYTES))
-        .add_service(operators.max_decoding_message_size(agb_proto::MAX_OPERATOR_MESSAGE_BYTES));
+        .add_service(Caller::guard(None).layer(health_service))
+        .add_service(Caller::guard(None).layer(reflection().build_v1()?))
+        .add_service(Caller::guard(None).layer(reflection().build_v1alpha()?))
+        .add_service(Caller::guard(Some(MemberRole::Agent)).layer(agents))
+        .add_service(Caller::guard(Some(MemberRole::Operator)).layer(operators))
+        .add_service(enrolments);
+    // The server would stop if this stream ended.
+    let incoming =
+        ReceiverStream::new(connections).chain(tokio_stream::pending()).map(Ok::<_, Infallible>);
     Ok(server.serve_with_incoming_shutdown(incoming, fleet.stopping.cancelled()).await?)
 }
 

@@ -13,7 +13,7 @@ use agb_proto::v1::{self, Admission};
 use tonic::codegen::BoxStream;
 use tonic::{Request, Response, Status};
 
-use super::{refusal, streams};
+use super::{enrolment, refusal, streams};
 use crate::state::State;
 use crate::{Fleet, intake, views};
 
@@ -53,9 +53,10 @@ impl OperatorService for Operators {
 
     async fn get_status(&self, request: Request<v1::GetStatusRequest>) -> Reply<v1::Status> {
         let (host, is_brief) = (self.0.host, request.get_ref().brief);
+        let listening = self.0.listening.borrow().clone();
         self.0
             .driver
-            .read(move |state| views::status(state, host, is_brief))
+            .read(move |state| views::status(state, host, &listening, is_brief))
             .await
             .map(Response::new)
     }
@@ -112,6 +113,22 @@ impl OperatorService for Operators {
         });
         set.await?.map_err(refusal)?;
         Ok(Response::new(v1::SetPausedResponse {}))
+    }
+
+    async fn invite(&self, request: Request<v1::InviteRequest>) -> Reply<v1::Invitation> {
+        enrolment::invite(&self.0, request.into_inner()).await.map(Response::new).map_err(refusal)
+    }
+
+    async fn revoke(&self, request: Request<v1::RevokeRequest>) -> Reply<v1::RevokeResponse> {
+        let (fleet, name) = (self.0.clone(), request.into_inner().name.parse().map_err(refusal)?);
+        // Spawned, so that its connections are cut even if this caller hangs up halfway.
+        let revoke = self.0.tasks.spawn(async move {
+            let revoked = fleet.driver.change(move |state| state.core.revoke(&name)).await;
+            fleet.revocations.send_replace(());
+            revoked
+        });
+        revoke.await.map_err(refusal)??.map_err(refusal)?;
+        Ok(Response::new(v1::RevokeResponse {}))
     }
 }
 

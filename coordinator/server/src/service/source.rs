@@ -12,13 +12,19 @@ use tokio_stream::StreamExt;
 use tonic::codegen::BoxStream;
 use tonic::{Status, Streaming};
 
+use crate::door::Caller;
 use crate::repos::Repo;
 use crate::{Fleet, origin};
 
 const MAX_UPLOAD_BYTES: u64 = 1 << 30;
 
-pub(super) async fn send(fleet: &Fleet, request: FetchRequest) -> Result<BoxStream<FetchResponse>> {
-    let (lease, run, repo) = lease_of(fleet, request.agent.parse()?, TaskId(request.task)).await?;
+pub(super) async fn send(
+    fleet: &Fleet,
+    caller: &Caller,
+    request: FetchRequest,
+) -> Result<BoxStream<FetchResponse>> {
+    let (lease, run, repo) =
+        lease_of(fleet, caller.speaking_as(request.agent.parse()?)?, TaskId(request.task)).await?;
     let mirror = &repo.mirror;
     let (tip, start) = match lease.duty {
         Duty::Check { commit } => (commit, None),
@@ -39,20 +45,28 @@ pub(super) async fn send(fleet: &Fleet, request: FetchRequest) -> Result<BoxStre
     Ok(Box::pin(tokio_stream::once(Ok(header)).chain(chunks)))
 }
 
-pub(super) async fn receive(fleet: &Fleet, mut incoming: Streaming<UploadRequest>) -> Result<()> {
+pub(super) async fn receive(
+    fleet: &Fleet,
+    caller: &Caller,
+    mut incoming: Streaming<UploadRequest>,
+) -> Result<()> {
     let header = incoming.message().await?.unwrap_or_default();
-    let (lease, _, repo) = lease_of(fleet, header.agent.parse()?, TaskId(header.task)).await?;
+    let (lease, _, repo) =
+        lease_of(fleet, caller.speaking_as(header.agent.parse()?)?, TaskId(header.task)).await?;
     let (mirror, commit): (_, Commit) = (&repo.mirror, header.commit.parse()?);
 
     let chunks = incoming.map(|request| request.map(|request| request.data));
     let stored = async { Ok(pack::collect(chunks, mirror.pack_file()?, MAX_UPLOAD_BYTES).await?) };
     // The agent keeps the commit and tries again, since there may be room later.
     let no_room = |error: anyhow::Error| {
-        Status::resource_exhausted(format!("could not store a pack: {error}"))
+        Status::resource_exhausted(format!("could not store a pack: {error:#}"))
     };
     let pack = Pack { data: stored.await.map_err(no_room)??, shallow: Vec::new() };
     let unpacked = mirror.unpack(pack, std::slice::from_ref(&commit), Trust::Work).await;
-    unpacked.map_err(|error| Status::invalid_argument(format!("{error:#}")))?;
+    unpacked.map_err(|error| match agb_git::is_disk_full(&error) {
+        true => no_room(error),
+        false => Status::invalid_argument(format!("{error:#}")),
+    })?;
     Ok(mirror.set_ref(&lease.ticket.slug().rescue_ref(&commit), &commit).await.map_err(no_room)?)
 }
 

@@ -40,6 +40,13 @@ impl Mirror {
         self.with_commit(commit, |_, commit| Ok(commit.tree_id().to_string().parse()?)).await
     }
 
+    pub async fn has_file(&self, commit: &Commit, path: &'static str) -> Result<bool> {
+        self.with_commit(commit, move |_, commit| {
+            Ok(commit.tree()?.get_path(path.as_ref()).is_ok())
+        })
+        .await
+    }
+
     pub async fn parent_of(&self, commit: &Commit) -> Result<Commit> {
         self.with_commit(commit, |_, commit| Ok(commit.parent_id(0)?.to_string().parse()?)).await
     }

@@ -4,6 +4,7 @@
 //! every command names the repository outright and uses an index of agb's own, of which jobs get a
 //! copy. Only the files count: what a job stages or commits makes nothing tracked.
 
+mod output;
 mod repair;
 mod strays;
 
@@ -16,6 +17,7 @@ use agb_model::{Commit, Tree};
 use anyhow::{Context, Result, bail, ensure};
 use git2::{ObjectType, Oid};
 
+pub use self::output::Untracked;
 use crate::command::{Git, failure, records};
 use crate::{Mirror, disk};
 
@@ -156,7 +158,7 @@ impl Worktree {
         loop {
             let reveal = (secrets == IgnoredSecrets::Remove).then(strays::reveal_secrets);
             let clean = self.git("clean").arg("-ffd").args(reveal.into_iter().flatten());
-            let removed = clean.args(strays::ignore_set_up_output()).text().await?;
+            let removed = clean.args(self.ignore_output()).text().await?;
             // What an untracked ignore file hid would otherwise pass for the next ticket's work.
             if !removed.contains(".gitignore") {
                 return Ok(());
@@ -171,7 +173,7 @@ impl Worktree {
     async fn untracked(&self) -> Result<Vec<PathBuf>> {
         loop {
             let list = self.git("ls-files").args(["-z", "--others", "--exclude-standard"]);
-            let list = list.args(strays::ignore_set_up_output()).bytes().await?;
+            let list = list.args(self.ignore_output()).bytes().await?;
             // Git lists every file, except that it names a nested repository by its folder.
             let (folders, files): (Vec<_>, _) = records(&list).partition(|it| it.ends_with(b"/"));
             let path = |bytes| PathBuf::from(OsStr::from_bytes(bytes));

@@ -13,6 +13,7 @@ use std::path::{Path, PathBuf};
 use agb_model::Commit;
 use anyhow::{Result, ensure};
 
+use super::output::{OUTPUT_LIST, SET_UP_NOTE};
 use super::{OWN_INDEX, Worktree};
 use crate::disk;
 
@@ -30,7 +31,8 @@ impl Worktree {
         }
         for entry in fs::read_dir(&self.git_dir)? {
             let entry = entry?;
-            let kept = ["HEAD", "commondir", "gitdir", "index", OWN_INDEX];
+            let kept =
+                ["HEAD", "commondir", "gitdir", "index", OWN_INDEX, OUTPUT_LIST, SET_UP_NOTE];
             if !kept.iter().any(|name| entry.file_name() == *name) {
                 disk::remove(&entry.path())?;
             }

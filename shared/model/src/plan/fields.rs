@@ -29,6 +29,10 @@ impl<'a> Field<'a> {
         (!matches!(value, Json::Null)).then(|| Field { place: self.place_of(key), value })
     }
 
+    pub(super) fn is_text(&self) -> bool {
+        matches!(self.value, Json::Text(_))
+    }
+
     pub(super) fn is_blank(&self) -> bool {
         matches!(self.value, Json::Text(text) if text.trim().is_empty())
     }

@@ -16,7 +16,7 @@ use serde::Serialize;
 use self::fields::{Field, Reader};
 use crate::settings::Pools;
 use crate::text::{one_line, suggestion};
-use crate::{Branch, Brief, EntryId, Globs, PoolName, Route, Tier};
+use crate::{Branch, Brief, EntryId, Globs, Needs, PoolName, Route, SetUpStep, Tier};
 
 /// The largest plan file.
 pub const MAX_PLAN_BYTES: u64 = 32 << 20;
@@ -33,6 +33,9 @@ pub struct Plan {
     pub base: Option<Branch>,
     pub build_gate: Option<String>,
     pub test_gate: Option<String>,
+    /// `None` leaves it to the project's lockfiles.
+    pub set_up: Option<Vec<SetUpStep>>,
+    pub needs: Needs,
     pub caps: BTreeMap<PoolName, u32>,
     pub entries: Vec<Entry>,
 }
@@ -90,7 +93,19 @@ pub fn parse(text: &str, pools: &Pools) -> Result<(Plan, Findings), NotJson> {
 }
 
 fn read_plan(reader: &mut Reader, root: Field, pools: &Pools) -> Option<Plan> {
-    let keys = ["$schema", "repo", "base", "gate", "caps", "prosecution", "tickets"];
+    let keys = [
+        "$schema",
+        "repo",
+        "base",
+        "gate",
+        "setup",
+        "machines",
+        "tags",
+        "tools",
+        "caps",
+        "prosecution",
+        "tickets",
+    ];
     let root = reader.object(root, &keys)?;
     let mut plan = Plan {
         repo: reader.required(&root, "repo").and_then(|repo| reader.text(&repo)).map(Into::into),
@@ -98,6 +113,10 @@ fn read_plan(reader: &mut Reader, root: Field, pools: &Pools) -> Option<Plan> {
         ..Plan::default()
     };
     read_gates(reader, &root, &mut plan);
+    plan.needs = read_needs(reader, &root);
+    plan.set_up = root.get("setup").map(|steps| {
+        reader.list(&steps).into_iter().filter_map(|it| read_step(reader, it)).collect()
+    });
     if let Some(caps) = root.get("caps") {
         plan.caps = read_caps(reader, &caps, pools);
     }
@@ -127,6 +146,29 @@ fn read_gates(reader: &mut Reader, root: &Field, plan: &mut Plan) {
     }
     plan.build_gate = build.and_then(|it| reader.text(&it)).map(Into::into);
     plan.test_gate = test.and_then(|it| reader.text(&it)).map(Into::into);
+}
+
+fn read_needs(reader: &mut Reader, root: &Field) -> Needs {
+    let [machines, tags, tools] = ["machines", "tags", "tools"]
+        .map(|key| root.get(key).map(|it| reader.list(&it)).unwrap_or_default());
+    Needs {
+        machines: machines.iter().filter_map(|it| reader.name(it)).collect(),
+        tags: tags.iter().filter_map(|it| reader.name(it)).collect(),
+        tools: tools.iter().filter_map(|it| Some(reader.text(it)?.trim().to_owned())).collect(),
+        job_memory: None,
+    }
+}
+
+fn read_step(reader: &mut Reader, step: Field) -> Option<SetUpStep> {
+    if step.is_text() {
+        return Some(SetUpStep { command: reader.text(&step)?.to_owned(), ..SetUpStep::default() });
+    }
+    let step = reader.object(step, &["command", "creates", "inputs"])?;
+    let inputs = step.get("inputs").map(|it| reader.list(&it));
+    let inputs = read_globs(reader, inputs);
+    let creates = read_globs(reader, step.get("creates").map(|it| vec![it])).pop();
+    let command = reader.required(&step, "command")?;
+    Some(SetUpStep { command: reader.text(&command)?.to_owned(), creates, inputs })
 }
 
 fn read_caps(reader: &mut Reader, caps: &Field, pools: &Pools) -> BTreeMap<PoolName, u32> {

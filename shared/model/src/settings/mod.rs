@@ -3,25 +3,27 @@
 //! A `Settings` value has been checked as a whole: its tiers name its pools, and its pools name its
 //! providers.
 
+mod guards;
 mod pipeline;
 mod pools;
 mod projects;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
 use std::num::NonZeroU32;
 use std::time::Duration;
 
 use serde::{Deserialize, Deserializer};
 
+pub use self::guards::Guards;
 pub use self::pipeline::Pipeline;
 pub use self::pools::{Pool, Pools};
 use self::pools::{PoolEntry, ProviderEntry};
 pub use self::projects::{GITHUB_API, ProjectEntry};
 use crate::text::suggestion;
-use crate::{AgentName, PoolName, Tier};
+use crate::{Address, AgentName, PoolName, Tag, Tier};
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -42,7 +44,9 @@ pub struct Settings {
 #[serde(default, deny_unknown_fields)]
 pub struct Coordinator {
     pub listen: Option<SocketAddr>,
-    pub advertise: Option<String>,
+    pub advertise: Option<Address>,
+    certificate_ttl: Option<Period>,
+    min_agent_version: Option<MinVersion>,
     dashboard: Option<String>,
     lease_ttl: Option<Period>,
     pub max_total: Option<NonZeroU32>,
@@ -55,6 +59,33 @@ impl Coordinator {
     pub fn lease_ttl(&self) -> Duration {
         Period::or(self.lease_ttl, Duration::from_secs(15))
     }
+
+    pub fn certificate_ttl(&self) -> Duration {
+        Period::or(self.certificate_ttl, Period::MAX)
+    }
+
+    pub fn min_agent_version(&self) -> MinVersion {
+        self.min_agent_version.clone().into_iter().fold(MinVersion::FOR_PROTOCOL, Ord::max)
+    }
+}
+
+/// The oldest release whose agents get work.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+pub struct MinVersion(semver::Version);
+
+impl MinVersion {
+    /// Raise this in the release whose tasks an earlier agent would do wrongly.
+    const FOR_PROTOCOL: Self = Self(semver::Version::new(0, 1, 0));
+
+    pub fn is_met_by(&self, version: &str) -> bool {
+        version.parse().is_ok_and(|version: semver::Version| version >= self.0)
+    }
+}
+
+impl std::fmt::Display for MinVersion {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.0.fmt(f)
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
@@ -62,6 +93,7 @@ impl Coordinator {
 pub struct Agent {
     pub name: Option<AgentName>,
     pub slots: Option<NonZeroU32>,
+    pub tags: BTreeSet<Tag>,
     account: Option<String>,
     pub sandbox: Option<Sandbox>,
 }
@@ -72,16 +104,6 @@ pub enum Sandbox {
     Auto,
     Required,
     Off,
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Guards {
-    min_disk_gb: Option<f64>,
-    min_github_budget_pct: Option<f64>,
-    max_agent_processes: Option<u32>,
-    max_memory_gb: Option<f64>,
-    job_memory_gb: Option<f64>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
@@ -156,15 +178,13 @@ impl Settings {
     pub fn without_effect(&self) -> Vec<String> {
         let Self { coordinator, agent, guards, quota, .. } = self;
         let keys = [
-            ("coordinator.listen", coordinator.listen.is_some()),
-            ("coordinator.advertise", coordinator.advertise.is_some()),
             ("coordinator.dashboard", coordinator.dashboard.as_ref().is_some_and(|it| it != "off")),
             ("coordinator.scan_interval", coordinator.scan_interval.is_some()),
             ("coordinator.takeover_after", coordinator.takeover_after.is_some()),
             ("coordinator.witness", coordinator.witness.is_some()),
             ("agent.account", agent.account.as_ref().is_some_and(|it| it != Pool::ACCOUNT)),
             ("agent.sandbox", agent.sandbox == Some(Sandbox::Auto)),
-            ("guards", *guards != Guards::default()),
+            ("guards.min_github_budget_pct", guards.min_github_budget_pct.is_some()),
             ("quota", *quota != Quota::default()),
         ];
         let mut found = flagged("", keys);

@@ -11,12 +11,15 @@ use crate::{PoolName, Provider, ProviderKind, Tier};
 
 const CLAUDE: &str = "claude";
 const DEFAULT_CAP: u32 = 4;
+const PEAK_WITH_SUB_AGENTS: u32 = 5;
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct ProviderEntry {
     kind: Option<ProviderKind>,
     command: Vec<String>,
+    /// Whether it starts further coding CLIs.
+    sub_agents: bool,
     quota_command: Option<Vec<String>>,
 }
 
@@ -43,6 +46,8 @@ pub struct Pool {
     pub provider: Provider,
     pub family: String,
     pub cap: u32,
+    /// The most coding CLIs that one call comes to run.
+    pub peak_processes: u32,
     model: Option<String>,
 }
 
@@ -76,13 +81,16 @@ pub struct Pools {
 impl Pools {
     pub(super) fn resolve(settings: &Settings) -> Self {
         let pool = |(name, entry): (PoolName, PoolEntry)| {
-            let provider = provider(settings, entry.provider.as_deref().unwrap_or(name.as_str()))?;
+            let provider_name = entry.provider.as_deref().unwrap_or(name.as_str());
+            let provider = provider(settings, provider_name)?;
+            let has_sub_agents = provider_entry(settings, provider_name).sub_agents;
+            let peak_processes = if has_sub_agents { PEAK_WITH_SUB_AGENTS } else { 1 };
             let family = entry.family.unwrap_or_else(|| match provider.kind {
                 ProviderKind::Claude => "claude_gpt".to_owned(),
                 ProviderKind::Command => name.to_string(),
             });
             let cap = entry.cap.unwrap_or(DEFAULT_CAP);
-            Some(Pool { name, provider, family, cap, model: entry.model })
+            Some(Pool { name, provider, family, cap, peak_processes, model: entry.model })
         };
         let pools = entries(settings).into_iter().filter_map(pool).collect();
         Self { pools, tiers: settings.tiers.clone() }
@@ -124,9 +132,13 @@ fn entries(settings: &Settings) -> BTreeMap<PoolName, PoolEntry> {
     names.map(|name| (name, PoolEntry::default())).collect()
 }
 
-fn provider(settings: &Settings, name: &str) -> Option<Provider> {
+fn provider_entry(settings: &Settings, name: &str) -> ProviderEntry {
     let entry = settings.providers.iter().find(|(known, _)| known.as_str() == name);
-    let entry = entry.map(|(_, entry)| entry.clone()).unwrap_or_default();
+    entry.map(|(_, entry)| entry.clone()).unwrap_or_default()
+}
+
+fn provider(settings: &Settings, name: &str) -> Option<Provider> {
+    let entry = provider_entry(settings, name);
     let usual_kind = if name == CLAUDE { ProviderKind::Claude } else { ProviderKind::Command };
     let kind = entry.kind.unwrap_or(usual_kind);
     let mut command = entry.command.into_iter();

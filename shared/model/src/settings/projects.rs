@@ -1,13 +1,13 @@
 //! `[projects.NAME]`: a repository on a forge.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroU32;
 use std::time::Duration;
 
 use serde::Deserialize;
 
 use super::{Period, Pipeline};
-use crate::{ForgeKind, Gates, RepoName};
+use crate::{AgentName, Bytes, ForgeKind, Gates, Globs, Needs, RepoName, SetUpStep, Tag};
 
 pub const GITHUB_API: &str = "https://api.github.com";
 
@@ -24,6 +24,12 @@ pub struct ProjectEntry {
     max_open_prs: Option<u32>,
     merge: Option<Merge>,
     gate: GateCommands,
+    setup: Option<Vec<StepEntry>>,
+    machines: BTreeSet<AgentName>,
+    tags: BTreeSet<Tag>,
+    tools: BTreeSet<String>,
+    #[serde(deserialize_with = "super::guards::gigabytes")]
+    job_memory_gb: Option<Bytes>,
 
     // The keys of `[pipeline]`. Flattening that type in would let unknown keys pass unnoticed.
     plan: Option<bool>,
@@ -53,7 +59,35 @@ struct GateCommands {
     test: Option<String>,
 }
 
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(
+    untagged,
+    expecting = "expected a command, or a table of `command`, `creates` and `inputs`"
+)]
+enum StepEntry {
+    Command(String),
+    Step(SetUpStep),
+}
+
 impl ProjectEntry {
+    /// `None` leaves it to the project's lockfiles.
+    pub fn set_up(&self) -> Option<Vec<SetUpStep>> {
+        let step = |entry: &StepEntry| match entry.clone() {
+            StepEntry::Command(command) => SetUpStep { command, ..SetUpStep::default() },
+            StepEntry::Step(step) => step,
+        };
+        Some(self.setup.as_ref()?.iter().map(step).collect())
+    }
+
+    pub fn needs(&self) -> Needs {
+        Needs {
+            machines: self.machines.clone(),
+            tags: self.tags.clone(),
+            tools: self.tools.clone(),
+            job_memory: self.job_memory_gb,
+        }
+    }
+
     pub fn api_url(&self) -> &str {
         self.api_url.as_deref().unwrap_or(GITHUB_API).trim_end_matches('/')
     }
@@ -99,6 +133,11 @@ pub(super) fn check(projects: &BTreeMap<String, ProjectEntry>) -> Vec<String> {
         }
         if project.forge == ForgeKind::Gitea && project.api_url.is_none() {
             problems.push(format!("projects.{name}: Gitea needs `api_url`, ending in /api/v1"));
+        }
+        for step in project.set_up().unwrap_or_default() {
+            let mistakes =
+                step.inputs.iter().chain(&step.creates).filter_map(|it| Globs::check(it).err());
+            problems.extend(mistakes.map(|it| format!("projects.{name}.setup: {it}")));
         }
     }
     problems

@@ -170,8 +170,12 @@ async fn a_job_cancelled_in_advance_never_starts(bench: Bench) {
 }
 
 async fn the_longest_limits_do_not_overflow(bench: Bench) {
-    let limits =
-        Limits { total: Duration::MAX, silence: Some(Duration::MAX), grace: Duration::MAX };
+    let limits = Limits {
+        total: Duration::MAX,
+        silence: Some(Duration::MAX),
+        memory_bytes: Some(u64::MAX),
+        grace: Duration::MAX,
+    };
     let ran = bench.cancel_when_ready(Job { limits, ..bench.job("exec sh linger ready") }).await;
     assert_eq!(ran.ending.unwrap(), Ending::Cancelled);
 }

@@ -10,7 +10,7 @@ use agb_model::{
 
 use super::dice::{Dice, Tick};
 use super::network::{LinkId, Network};
-use crate::tests::fixtures::{commit, failed, hello, passed};
+use crate::tests::fixtures::{commit, failed, gb, hello, passed};
 
 /// The ways in which a call can end an attempt, the common ones more than once.
 const MISHAPS: [Cause; 9] = [
@@ -66,6 +66,8 @@ impl ModelAgent {
         if dice.tick < self.wakes_at {
             return;
         }
+        self.machine.headroom.disk_free = Some(gb(if dice.fault(50) { 1.0 } else { 100.0 }));
+        self.machine.headroom.coding_processes = (!dice.fault(20)).then(|| dice.roll(0..=2));
         self.listen(network, dice);
         for job in self.jobs.values_mut() {
             if job.outcome.is_none() && dice.chance(75) {
@@ -139,7 +141,7 @@ impl ModelAgent {
     }
 
     fn report(&mut self, link: LinkId, network: &mut Network, dice: &mut Dice) {
-        network.send_up(link, FromAgent::Heartbeat(self.machine.clone()));
+        network.send_up(link, FromAgent::Heartbeat(self.machine.clone().into()));
         for job in self.jobs.values_mut().filter(|job| !job.is_reported || dice.fault(30)) {
             job.is_reported = true;
             let (task, fence, progress) = (job.id, job.fence, job.progress.clone());

@@ -25,9 +25,11 @@ pub(super) struct Owner {
 
 pub(super) fn settings(dice: &mut Dice) -> Settings {
     let (max_total, claude, local) = (dice.roll(1..=6), dice.roll(1..=3), dice.roll(0..=2));
+    let (processes, memory) = (dice.roll(7..=12), dice.roll(2..=8));
     fixtures::settings(&format!(
         r#"coordinator = {{ lease_ttl = "5s", max_total = {max_total} }}
-           providers.local.command = ["local"]
+           guards = {{ max_agent_processes = {processes}, max_memory_gb = {memory} }}
+           providers.local = {{ command = ["local"], sub_agents = true }}
            pools = {{ claude.cap = {claude}, local.cap = {local} }}
            tiers.frontier = ["claude"]"#
     ))
@@ -70,6 +72,7 @@ impl Draft {
         (spec.policy.rounds, spec.policy.strikes) = (dice.roll(1..=3), dice.roll(1..=3));
         spec.policy.landing_timeout = secs(10);
         spec.max_parallel = dice.chance(30).then(|| dice.roll(1..=2));
+        spec.max_in_project = dice.chance(20).then(|| dice.roll(1..=2));
         spec.caps.extend(dice.chance(30).then(|| ("claude".parse().unwrap(), 1)));
 
         let repository = coordinator.repositories.entry(spec.destination.repo_id()).or_default();

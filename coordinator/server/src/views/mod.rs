@@ -1,7 +1,9 @@
 //! The state, in the shapes that operators are shown. Reading only.
 
+mod machines;
+
 use agb_core::{
-    Agent, Core, Delivery, Duty, Lease, LeaseChange, LeaseEvent, Mode, Note, Run, RunState, Ticket,
+    Core, Delivery, Duty, Lease, LeaseChange, LeaseEvent, Mode, Note, Run, RunState, Ticket,
 };
 use agb_model::settings::Pool;
 use agb_model::text::printable;
@@ -10,10 +12,16 @@ use agb_proto::v1;
 use tonic::Status;
 
 use crate::Host;
+use crate::door::Listening;
 use crate::repos::Repos;
 use crate::state::State;
 
-pub(crate) fn status(state: &State, host: Host, is_brief: bool) -> v1::Status {
+pub(crate) fn status(
+    state: &State,
+    host: Host,
+    listening: &Listening,
+    is_brief: bool,
+) -> v1::Status {
     let core = &state.core;
     let coordinator = v1::CoordinatorView {
         state: mode(core.mode(None).unwrap_or(Mode::Active)),
@@ -21,6 +29,10 @@ pub(crate) fn status(state: &State, host: Host, is_brief: bool) -> v1::Status {
         term: core.term().0,
         version: agb_proto::VERSION.to_owned(),
         embedded: host == Host::Command,
+        listen: match listening {
+            Listening::At(address) => Some(address.to_string()),
+            Listening::Off | Listening::Failed(_) => None,
+        },
     };
     let mut runs: Vec<_> = core.runs().filter(|_| !is_brief).collect();
     runs.sort_by_key(|run| run.started_at);
@@ -37,36 +49,18 @@ pub(crate) fn status(state: &State, host: Host, is_brief: bool) -> v1::Status {
         in_use: used.in_use,
         family: used.pool.family.clone(),
     });
+    let deaf = if let Listening::Failed(problem) = listening { Some(problem) } else { None };
+    let problems = state.problems.values().chain(deaf).cloned().chain(machines::problems(core));
     v1::Status {
         coordinator: (host != Host::Nobody).then_some(coordinator),
-        agents: core.agents().map(|it| agent(core, it)).collect(),
+        agents: machines::agents(core),
+        operators: machines::operators(core),
         pools: pools.collect(),
         leases: core.live_leases().map(lease).collect(),
         tickets: members.map(|it| ticket(core, it)).collect(),
         runs: runs.iter().map(|it| run(core, it)).collect(),
-        problems: state.problems.values().cloned().collect(),
+        problems: problems.collect(),
         last_seq: core.last_event(),
-    }
-}
-
-fn agent(core: &Core, agent: &Agent) -> v1::AgentView {
-    let headroom = agent.machine.as_ref().map(|machine| machine.headroom).unwrap_or_default();
-    let gb = |bytes: u64| (bytes as f64 / 1e8).round() / 10.0;
-    let builds = core
-        .live_leases()
-        .filter(|it| it.agent == agent.name && matches!(it.duty, Duty::Build { .. }));
-    v1::AgentView {
-        name: agent.name.to_string(),
-        online: agent.machine.is_some(),
-        slots: agent.slots,
-        disk_free_gb: headroom.disk_free_bytes.map(gb),
-        memory_available_gb: headroom.memory_available_bytes.map(gb),
-        agent_processes: headroom.coding_processes,
-        load_per_core: headroom.load_per_core,
-        slots_in_use: builds.count() as u32,
-        state: mode(agent.mode),
-        version: agent.version.clone(),
-        programs: agent.machine.iter().flat_map(|it| it.programs.iter().cloned()).collect(),
     }
 }
 

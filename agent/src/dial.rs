@@ -1,0 +1,53 @@
+//! The way to the coordinator: the home's socket, or TCP with a certificate that is kept in date.
+
+use std::time::Duration;
+
+use agb_model::MemberRole;
+use agb_proto::remote::{Membership, Patience};
+use agb_proto::v1::agent_service_client::AgentServiceClient;
+use anyhow::{Context, Result};
+use tonic::transport::Channel;
+
+use crate::Site;
+
+pub(crate) type Client = AgentServiceClient<Channel>;
+
+/// The monotonic clock stands still in sleep, so the wall clock is read again this often.
+const RENEWAL_PAUSE: Duration = Duration::from_mins(1);
+
+/// A connection of the caller's own, so that no heartbeat queues behind a transfer.
+pub(crate) async fn dial(site: &Site, patience: Patience) -> Result<Client> {
+    let channel = match site.is_enrolled {
+        true => membership(site)?.connect(patience).await?,
+        false => agb_proto::local::connect(&site.home).await.context("no coordinator answers")?,
+    };
+    Ok(Client::new(channel).max_decoding_message_size(agb_proto::MAX_AGENT_MESSAGE_BYTES))
+}
+
+pub(crate) async fn keep_certified(site: &Site) -> ! {
+    if !site.is_enrolled {
+        std::future::pending::<()>().await;
+    }
+    loop {
+        _ = site.is_linked.subscribe().wait_for(|is_linked| *is_linked).await;
+        let renewed = renew_if_due(site).await;
+        let problem =
+            renewed.as_ref().err().map(|it| format!("could not renew its certificate: {it:#}"));
+        site.set_problem("renewal", problem);
+        let beat = site.briefing.borrow().heartbeat_interval().max(Duration::from_millis(100));
+        tokio::time::sleep(renewed.unwrap_or(beat).min(RENEWAL_PAUSE)).await;
+    }
+}
+
+/// Returns the time until the next renewal.
+async fn renew_if_due(site: &Site) -> Result<Duration> {
+    let current = membership(site)?;
+    if current.renewal_due_in().is_zero() {
+        current.renew(&site.home, current.connect(Patience::default()).await?).await?;
+    }
+    Ok(membership(site)?.renewal_due_in())
+}
+
+fn membership(site: &Site) -> Result<Membership> {
+    Membership::load(&site.home, MemberRole::Agent)?.context("this agent's membership is gone")
+}

@@ -1,0 +1,25 @@
+//! Asking a coding CLI whether it has a login, which calls no model.
+
+use std::process::Stdio;
+use std::time::Duration;
+
+use agb_model::{Provider, ProviderKind};
+use anyhow::{Context, Result, ensure};
+
+const PATIENCE: Duration = Duration::from_secs(20);
+
+/// Says whether a login was found, or `false` for a provider that has none to ask about.
+pub async fn check_login(provider: &Provider) -> Result<bool> {
+    let (question, remedy) = match provider.kind {
+        ProviderKind::Claude => (["auth", "status"], "claude auth login"),
+        ProviderKind::Command => return Ok(false),
+    };
+    let mut command = tokio::process::Command::new(&provider.program);
+    command.args(&provider.args).args(question).stdin(Stdio::null()).kill_on_drop(true);
+    let answer = tokio::time::timeout(PATIENCE, command.output()).await;
+    ensure!(
+        answer.context("it did not answer")??.status.success(),
+        "it has no login; run `{remedy}`"
+    );
+    Ok(true)
+}

@@ -1,0 +1,101 @@
+//! `agbctl agents`.
+
+use agb_proto::v1::{AgentView, GetStatusRequest, RevokeRequest, Status};
+use anyhow::Result;
+use serde_json::json;
+
+use crate::fleet::visit;
+use crate::home::Home;
+use crate::output::{self, Format, table};
+use crate::program::Verdict;
+
+#[derive(clap::Args)]
+#[command(args_conflicts_with_subcommands = true)]
+pub(super) struct Args {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Cut a machine off at once. Its work goes to others, and it needs a new token to come back
+    Revoke { name: String },
+}
+
+impl Args {
+    pub(super) async fn execute(self, home: &Home) -> Result<Verdict> {
+        if let Some(Command::Revoke { name }) = self.command {
+            visit::ask(home, async |it| it.revoke(RevokeRequest { name: name.clone() }).await)
+                .await?;
+            output::print(format!("{name} is revoked\n"))?;
+            return Ok(Verdict::Good);
+        }
+        let status =
+            visit::ask(home, async |it| it.get_status(GetStatusRequest { brief: true }).await)
+                .await?;
+        self.format
+            .print(&json!({ "agents": status.agents, "operators": status.operators }), |_| {
+                in_words(&status)
+            })?;
+        Ok(Verdict::Good)
+    }
+}
+
+fn in_words(status: &Status) -> String {
+    let equipment = |it: &AgentView| {
+        let link = if it.enrolled { "joined" } else { "local" };
+        [
+            it.name.clone(),
+            link.to_owned(),
+            it.version.clone(),
+            it.tags.join(" "),
+            it.programs.join(" "),
+        ]
+    };
+    let operators =
+        status.operators.iter().map(|it| [it.name.clone(), output::time(&it.joined_at)]);
+    let mut sections = vec![
+        headroom(&status.agents),
+        table(
+            ["AGENT", "LINK", "VERSION", "TAGS", "PROGRAMS"],
+            status.agents.iter().map(equipment),
+        ),
+        table(["OPERATOR", "JOINED"], operators),
+    ];
+    sections.retain(|section| !section.is_empty());
+    match sections.is_empty() {
+        true => {
+            "There is no agent yet. Start `agb-agent`, or add a machine with `agbctl join-token`.\n"
+                .to_owned()
+        }
+        false => sections.join("\n"),
+    }
+}
+
+/// Each machine beside its guards, and then why any would take no work.
+pub(super) fn headroom(agents: &[AgentView]) -> String {
+    fn share<T: std::fmt::Display>(part: Option<T>, whole: Option<T>, unit: &str) -> String {
+        part.zip(whole).map_or("-".to_owned(), |(part, whole)| format!("{part}/{whole}{unit}"))
+    }
+    let gb = |amount: Option<f64>| amount.map_or("-".to_owned(), |it| format!("{it:.1} GB"));
+    let row = |agent: &AgentView| {
+        [
+            agent.name.clone(),
+            if agent.online { agent.state.to_lowercase() } else { "offline".to_owned() },
+            format!("{}/{}", agent.slots_in_use, agent.slots),
+            agent.load_per_core.map_or("-".to_owned(), |it| format!("{it:.1}")),
+            gb(agent.disk_free_gb),
+            gb(agent.memory_available_gb),
+            share(agent.peak_memory_gb, agent.max_memory_gb, " GB"),
+            share(agent.peak_processes, agent.max_processes, ""),
+        ]
+    };
+    let headings =
+        ["AGENT", "STATE", "SLOTS", "LOAD", "DISK", "MEMORY", "PEAK MEMORY", "PEAK PROCESSES"];
+    let reasons = agents
+        .iter()
+        .filter_map(|agent| Some(format!("No new work: {}\n", agent.reason.as_ref()?)));
+    table(headings, agents.iter().map(row)) + &reasons.collect::<String>()
+}

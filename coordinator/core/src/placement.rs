@@ -1,0 +1,122 @@
+//! Which agent gets a task: of those that are fit, suit the project and can afford it, the least
+//! busy. A warm worktree breaks a tie.
+
+use agb_model::{AgentName, Bytes, Machine, Needs};
+
+use crate::box_check::{Room, Shortage, Weight};
+use crate::load::Load;
+use crate::wait::Wait;
+use crate::{Agent, Core, Mode, Run};
+
+/// Where a task goes, and what it counts as there.
+pub(crate) struct Place {
+    pub(crate) agent: AgentName,
+    pub(crate) weight: Weight,
+}
+
+impl Core {
+    /// A place for a task of `run`, or why each agent is none. `accepts` applies the task's own
+    /// conditions, and says how many coding CLIs it may come to run there.
+    pub(crate) fn place<T>(
+        &self,
+        run: &Run,
+        load: &Load,
+        accepts: impl Fn(&Agent) -> Result<(u32, T), Wait>,
+    ) -> Result<(Place, T), Wait> {
+        let needs = &run.spec.needs;
+        let is_allowed =
+            |it: &&Agent| needs.machines.is_empty() || needs.machines.contains(&it.name);
+        let allowed = self.agents.iter().filter(is_allowed);
+        let mut agents: Vec<_> =
+            allowed.filter_map(|it| Some((it, it.machine.as_ref()?))).collect();
+        agents.sort_by_cached_key(|(agent, machine)| {
+            let busyness = load.builds_on.get(&agent.name) * 1000 / agent.slots.max(1);
+            // A ticket's backoff outlasts its machine's rest, so it would go back to the same one.
+            (agent.trouble.is_some(), busyness, !machine.warm.contains(&run.repo))
+        });
+
+        let try_on = |agent: &Agent, machine: &Machine| {
+            self.check_fitness(agent)?;
+            check_needs(&agent.name, machine, needs)?;
+            let (processes, accepted) = accepts(agent)?;
+            let mut room = self.room_with(agent, machine, load);
+            room.assumed_processes = run.spec.assumed_processes;
+            let memory = needs.job_memory.unwrap_or(room.guards.job_memory());
+            let weight = Weight { processes, memory };
+            // Or a machine that is short of memory would make each landing wait for a whole build.
+            let is_check_next =
+                self.is_composing(&run.repo) && load.checks_on.get(&agent.name) == 0;
+            let check =
+                Weight { processes: 0, memory: if is_check_next { memory } else { Bytes(0) } };
+            room.afford(weight + check).map_err(Wait::Short)?;
+            Ok((Place { agent: agent.name.clone(), weight }, accepted))
+        };
+        let mut waits = Vec::new();
+        for (agent, machine) in agents {
+            match try_on(agent, machine) {
+                Ok(placed) => return Ok(placed),
+                Err(wait) => Wait::collect(&mut waits, wait),
+            }
+        }
+        Err(match (waits.is_empty(), needs.machines.is_empty()) {
+            (false, _) => Wait::Each(waits),
+            (true, true) => Wait::NoAgent,
+            (true, false) => Wait::NoneAllowed(needs.machines.iter().cloned().collect()),
+        })
+    }
+
+    /// An online agent's machine, with the jobs that it has now.
+    pub fn room<'a>(&self, agent: &'a Agent) -> Option<Room<'a>> {
+        let load = Load::of(self.live_leases().filter(|lease| lease.agent == agent.name));
+        Some(self.room_with(agent, agent.machine.as_ref()?, &load))
+    }
+
+    /// Why an online agent would leave a free slot empty, whatever the project.
+    pub fn hindrance_on(&self, agent: &Agent) -> Option<String> {
+        let room = self.room(agent)?;
+        let usual = Weight { processes: 1, memory: room.guards.job_memory() };
+        let shortage = || room.afford(usual).err().as_ref().map(Shortage::to_string);
+        self.check_fitness(agent).err().as_ref().map(Wait::to_string).or_else(shortage)
+    }
+
+    fn room_with<'a>(&self, agent: &'a Agent, machine: &'a Machine, load: &Load) -> Room<'a> {
+        Room {
+            agent: &agent.name,
+            machine,
+            guards: machine.guards.over(self.settings.guards),
+            taken: load.weight_on(&agent.name),
+            assumed_processes: None,
+        }
+    }
+
+    fn check_fitness(&self, agent: &Agent) -> Result<(), Wait> {
+        let name = || agent.name.clone();
+        let needed = self.settings.coordinator.min_agent_version();
+        if !needed.is_met_by(&agent.version) {
+            return Err(Wait::TooOld { agent: name(), version: agent.version.clone(), needed });
+        }
+        if agent.mode != Mode::Active {
+            return Err(Wait::Agent { agent: name(), mode: agent.mode });
+        }
+        match &agent.trouble {
+            Some(trouble) if self.now < trouble.rests_until => {
+                Err(Wait::Resting { agent: name(), fault: trouble.latest.clone() })
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+fn check_needs(agent: &AgentName, machine: &Machine, needs: &Needs) -> Result<(), Wait> {
+    let agent = || agent.clone();
+    if let Some(tag) = needs.tags.iter().find(|tag| !machine.tags.iter().any(|it| it.is(tag))) {
+        return Err(Wait::Untagged { agent: agent(), tag: tag.clone() });
+    }
+    match needs.tools.difference(&machine.programs).next().cloned() {
+        Some(tool) if machine.missing_programs.contains(&tool) => {
+            Err(Wait::Lacks { agent: agent(), programs: vec![tool] })
+        }
+        Some(tool) => Err(Wait::Looking { agent: agent(), tool }),
+        None => Ok(()),
+    }
+}

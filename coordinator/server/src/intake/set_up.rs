@@ -1,0 +1,39 @@
+//! A project's set-up, for one that names none, from the lockfiles at the top of its base.
+
+use agb_git::Mirror;
+use agb_model::{Commit, RunSpec, SetUpStep};
+use anyhow::Result;
+
+/// A lockfile, its command, and what that creates. The first match for each output wins.
+const SIGNS: [(&str, &str, Option<&str>); 9] = [
+    ("pnpm-lock.yaml", "pnpm install --frozen-lockfile", Some("node_modules")),
+    ("yarn.lock", "yarn install --frozen-lockfile", Some("node_modules")),
+    ("bun.lock", "bun install --frozen-lockfile", Some("node_modules")),
+    ("bun.lockb", "bun install --frozen-lockfile", Some("node_modules")),
+    ("package-lock.json", "npm ci", Some("node_modules")),
+    ("uv.lock", "uv sync --locked", Some(".venv")),
+    ("composer.lock", "composer install --no-interaction", Some("vendor")),
+    ("poetry.lock", "poetry install --no-interaction", None),
+    ("Gemfile.lock", "bundle install", None),
+];
+
+/// Gives `spec` its set-up and the tools that its commands need. Returns what was inferred, in words.
+pub(super) async fn complete(
+    spec: &mut RunSpec,
+    named: Option<&[SetUpStep]>,
+    mirror: &Mirror,
+    tip: &Commit,
+) -> Result<Vec<String>> {
+    let (mut steps, mut notices) = (named.unwrap_or_default().to_vec(), Vec::new());
+    for (file, command, creates) in SIGNS.into_iter().filter(|_| named.is_none()) {
+        let is_made = creates.is_some() && steps.iter().any(|it| it.creates.as_deref() == creates);
+        if !is_made && mirror.has_file(tip, file).await? {
+            notices.push(format!("no `setup` is given, so set-up is `{command}`, going by {file}"));
+            let creates = creates.map(str::to_owned);
+            steps.push(SetUpStep { command: command.to_owned(), creates, inputs: Vec::new() });
+        }
+    }
+    spec.needs.add_tools_of(&steps, &spec.gates);
+    spec.set_up = steps;
+    Ok(notices)
+}

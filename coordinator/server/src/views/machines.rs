@@ -1,0 +1,75 @@
+//! The machines of the fleet, each beside its guards.
+
+use agb_core::{Agent, Core, Duty, Mode, Room};
+use agb_model::text::one_line;
+use agb_model::{Bytes, MemberRole};
+use agb_proto::v1;
+
+use super::mode;
+
+pub(super) fn agents(core: &Core) -> Vec<v1::AgentView> {
+    let mut views: Vec<_> = core.agents().map(|it| agent(core, it)).collect();
+    let unheard = core.members_enrolled().filter(|member| {
+        member.role == MemberRole::Agent && core.agents().all(|agent| agent.name != member.name)
+    });
+    views.extend(unheard.map(|member| v1::AgentView {
+        name: member.name.to_string(),
+        state: mode(Mode::Active),
+        enrolled: true,
+        ..v1::AgentView::default()
+    }));
+    views.sort_by(|a, b| a.name.cmp(&b.name));
+    views
+}
+
+pub(super) fn operators(core: &Core) -> Vec<v1::OperatorView> {
+    let operators = core.members_enrolled().filter(|member| member.role == MemberRole::Operator);
+    let view = |it: &agb_core::Member| v1::OperatorView {
+        name: it.name.to_string(),
+        joined_at: it.joined_at.to_string(),
+    };
+    operators.map(view).collect()
+}
+
+pub(super) fn problems(core: &Core) -> impl Iterator<Item = String> {
+    let machines = core.agents().filter_map(|agent| Some((&agent.name, agent.machine.as_ref()?)));
+    machines.flat_map(|(name, machine)| {
+        let blind = machine.headroom.disk_free.is_none();
+        let blind = blind.then_some("its free disk cannot be read, so that guard is off");
+        machine
+            .problems
+            .iter()
+            .map(String::as_str)
+            .chain(blind)
+            .map(move |it| format!("{name}: {it}"))
+    })
+}
+
+fn agent(core: &Core, agent: &Agent) -> v1::AgentView {
+    let (machine, room) = (agent.machine.as_ref(), core.room(agent));
+    let (headroom, room) = (machine.map(|it| it.headroom).unwrap_or_default(), room.as_ref());
+    let builds = core
+        .live_leases()
+        .filter(|it| it.agent == agent.name && matches!(it.duty, Duty::Build { .. }));
+    v1::AgentView {
+        name: agent.name.to_string(),
+        online: machine.is_some(),
+        slots: agent.slots,
+        disk_free_gb: headroom.disk_free.map(Bytes::gb),
+        memory_available_gb: headroom.memory_available.map(Bytes::gb),
+        agent_processes: headroom.coding_processes,
+        load_per_core: headroom.load_per_core,
+        slots_in_use: builds.count() as u32,
+        state: mode(agent.mode),
+        version: agent.version.clone(),
+        programs: machine.iter().flat_map(|it| &it.programs).map(|it| one_line(it, 200)).collect(),
+        tags: machine.iter().flat_map(|it| &it.tags).map(ToString::to_string).collect(),
+        enrolled: core.member_named(&agent.name).is_some(),
+        peak_processes: room.and_then(Room::peak_processes),
+        max_processes: room.map(|it| it.guards().max_agent_processes()),
+        peak_memory_gb: room.map(|it| it.peak_memory().gb()),
+        max_memory_gb: room.map(|it| it.max_memory().gb()),
+        min_disk_gb: room.map(|it| it.guards().min_disk().gb()),
+        reason: core.hindrance_on(agent),
+    }
+}

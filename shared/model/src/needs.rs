@@ -1,0 +1,65 @@
+//! What a project asks of the machines that work on it, and how a worktree is made ready for it.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{AgentName, Bytes, Gates, Tag};
+
+/// The programs that every agent looks for. A command that starts with one of these needs it; any
+/// other first word may be the shell's own, or something that set-up makes.
+pub const TOOLCHAINS: [&str; 18] = [
+    "bun",
+    "bundle",
+    "cargo",
+    "composer",
+    "git",
+    "go",
+    "gradle",
+    "make",
+    "mvn",
+    "node",
+    "npm",
+    "npx",
+    "pnpm",
+    "poetry",
+    "swift",
+    "uv",
+    "xcodebuild",
+    "yarn",
+];
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Needs {
+    /// The only agents that may have its work. None means any.
+    pub machines: BTreeSet<AgentName>,
+    pub tags: BTreeSet<Tag>,
+    pub tools: BTreeSet<String>,
+    /// The memory budget of each job, in place of the machine's own figure.
+    pub job_memory: Option<Bytes>,
+}
+
+impl Needs {
+    /// Adds the toolchains that these commands start with.
+    pub fn add_tools_of(&mut self, set_up: &[SetUpStep], gates: &Gates) {
+        let commands =
+            set_up.iter().map(|it| &it.command).chain(gates.0.iter().map(|it| &it.command));
+        let programs = commands.filter_map(|command| command.split_whitespace().next());
+        self.tools.extend(programs.filter(|it| TOOLCHAINS.contains(it)).map(str::to_owned));
+    }
+}
+
+/// A command that a worktree needs before a builder or a gate can work in it.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SetUpStep {
+    /// A line for `sh -c`.
+    pub command: String,
+    /// What it leaves in the worktree. Without this it runs for every task.
+    #[serde(default)]
+    pub creates: Option<String>,
+    /// Globs of the files whose change calls for it again. None means the usual manifests.
+    #[serde(default)]
+    pub inputs: Vec<String>,
+}

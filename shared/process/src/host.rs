@@ -1,0 +1,25 @@
+//! What this machine is called, and where it can be reached.
+
+use std::net::IpAddr;
+
+use sysinfo::{Networks, System};
+
+/// The machine's name up to the first dot, so without `.local` or a domain.
+pub fn host_name() -> Option<String> {
+    let full = System::host_name().ok()?;
+    full.split('.').next().filter(|short| !short.is_empty()).map(str::to_owned)
+}
+
+/// Its whole name, and its IPv4 addresses. Loopback is among them only if there is no other.
+pub fn host_addresses() -> Vec<String> {
+    let networks = Networks::new_with_refreshed_list().ok();
+    let interfaces = networks.iter().flat_map(|it| it.values());
+    let mut ips: Vec<_> = interfaces.flat_map(|it| it.ip_networks()).map(|it| it.addr).collect();
+    ips.retain(|ip| matches!(ip, IpAddr::V4(ip) if !ip.is_loopback() && !ip.is_link_local()));
+    // Container bridges are in 172.16/12, and a worker is least likely to reach those.
+    ips.sort_by_key(|ip| (matches!(ip, IpAddr::V4(ip) if ip.octets()[0] == 172), *ip));
+    if ips.is_empty() {
+        ips.push(IpAddr::from([127, 0, 0, 1]));
+    }
+    System::host_name().into_iter().chain(ips.iter().take(3).map(IpAddr::to_string)).collect()
+}

@@ -40,31 +40,25 @@ fn a_coordinator_on_a_full_disk_loses_nothing_that_it_acknowledged_and_recovers_
     for is_killed in [false, true] {
         let cramped = Cramped::new("agb/coordinator", BUILDER);
         let machine = &cramped.machine;
+        machine.configure("coordinator.listen = '127.0.0.1:7433'");
         let (mut coordinator, _agent) = (machine.start_coordinator(), machine.start_agent());
         let run = machine.start("run plan.json");
         machine.await_mark("second");
         let events = machine.run("leases --since 0 --json").stdout;
+        let mut tokens = vec![machine.join_token("")];
 
         cramped.fill();
         machine.mark("go");
-        // A write goes through for as long as the store's last page has room.
-        let mut commands =
-            ["pool pause", "pool resume"].into_iter().cycle().map(|it| (it, machine.start(it)));
-        let mut acknowledged = "pool resume";
-        let (unanswered, mut waiting) = loop {
-            let (line, mut command) = commands.next().unwrap();
-            let is_stuck = || {
-                coordinator.stderr().contains("No space left on device")
-                    && coordinator.stderr().contains("cannot go on")
-            };
+        // Writes go through for as long as the store's last page has room.
+        loop {
+            let mut command = machine.start("join-token");
+            let is_stuck = || coordinator.stderr().contains("could not write the store");
             wait_until("an answer", || command.has_ended() || is_stuck());
-            if is_stuck() {
-                break (line, command);
+            if !command.has_ended() {
+                break;
             }
-            command.finish().exits(0);
-            acknowledged = line;
-        };
-        waiting.kill();
+            tokens.push(command.finish().exits(0).stdout.clone());
+        }
         if is_killed {
             coordinator.kill();
         }
@@ -74,9 +68,10 @@ fn a_coordinator_on_a_full_disk_loses_nothing_that_it_acknowledged_and_recovers_
         }
 
         assert!(machine.run("leases --since 0 --json").exits(0).stdout.starts_with(&events));
-        assert_ne!(acknowledged, unanswered);
+        for (n, token) in tokens.iter().enumerate() {
+            machine.run(&format!("--home home{n} join {token}")).exits(0);
+        }
         assert_eq!(machine.why("first")["phase"], "merged");
-        machine.run("pool resume").exits(0);
         run.finish().exits(0);
         assert_eq!(
             (cramped.repo.landed().len(), machine.await_mark("calls").as_str()),

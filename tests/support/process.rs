@@ -67,7 +67,10 @@ impl Running {
 
     #[track_caller]
     pub(crate) fn await_stderr(&self, part: &str) {
-        wait_until(&format!("{} to say {part:?}", self.line), || self.stderr().contains(part));
+        let has_said = || self.stderr().contains(part);
+        let what = format!("{} to say {part:?}", self.line);
+        wait_until(&what, || has_said() || !is_alive(&self.pid().to_string()));
+        assert!(has_said(), "it was too late for {what}");
     }
 
     pub(crate) fn has_ended(&mut self) -> bool {

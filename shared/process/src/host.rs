@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use sysinfo::{Networks, System};
+use sysinfo::System;
 
 /// The machine's name up to the first dot, so without `.local` or a domain.
 pub fn host_name() -> Option<String> {
@@ -12,9 +12,8 @@ pub fn host_name() -> Option<String> {
 
 /// Its whole name, and its IPv4 addresses. Loopback is among them only if there is no other.
 pub fn host_addresses() -> Vec<String> {
-    let networks = Networks::new_with_refreshed_list().ok();
-    let interfaces = networks.iter().flat_map(|it| it.values());
-    let mut ips: Vec<_> = interfaces.flat_map(|it| it.ip_networks()).map(|it| it.addr).collect();
+    // sysinfo would list the interfaces in /sys, which may be another network namespace's.
+    let mut ips: Vec<_> = if_addrs::get_if_addrs().iter().flatten().map(|it| it.ip()).collect();
     ips.retain(|ip| matches!(ip, IpAddr::V4(ip) if !ip.is_loopback() && !ip.is_link_local()));
     // Container bridges are in 172.16/12, and a worker is least likely to reach those.
     ips.sort_by_key(|ip| (matches!(ip, IpAddr::V4(ip) if ip.octets()[0] == 172), *ip));

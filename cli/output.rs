@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 
 use agb_model::text::printable;
+use agb_proto::v1::UsageView;
 use anyhow::{Context, Result};
 use console::{Alignment, StyledObject, measure_text_width, pad_str, style};
 use serde::Serialize;
@@ -90,6 +91,14 @@ pub(crate) fn time(time: &str) -> String {
         it.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%b %d %T").to_string()
     };
     time.parse().map_or_else(|_| time.to_owned(), local)
+}
+
+/// Tokens and their cost, unless the provider told neither.
+pub(crate) fn usage(usage: Option<UsageView>) -> Option<String> {
+    let UsageView { input_tokens, output_tokens, cost_usd } =
+        usage.filter(|it| *it != UsageView::default())?;
+    let cost = if cost_usd > 0.0 { format!(", worth ${cost_usd:.2}") } else { String::new() };
+    Some(format!("{input_tokens} input and {output_tokens} output tokens{cost}"))
 }
 
 /// Rows in columns that are as wide as their widest cell.

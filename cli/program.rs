@@ -71,7 +71,7 @@ fn start_logging(level: &str) {
 }
 
 /// An error and its causes. A coordinator's refusal is shown without its wrapping.
-fn in_words(error: &anyhow::Error) -> String {
+pub(crate) fn in_words(error: &anyhow::Error) -> String {
     let mut parts = Vec::new();
     for cause in error.chain() {
         if let Some(status) = cause.downcast_ref::<tonic::Status>() {

@@ -16,7 +16,7 @@ use crate::program::Verdict;
 use crate::progress::Progress;
 
 /// Why a run was stopped by a new host. A command that was following it starts it again.
-const ORPHANED: &str = "its coordinator ended";
+pub(crate) const ORPHANED: &str = "its coordinator ended";
 /// How long an interrupted command waits to learn whether its run has started.
 const ADMISSION_PATIENCE: Duration = Duration::from_secs(2);
 
@@ -26,6 +26,15 @@ pub(crate) struct Terms {
     /// Take N as each machine's count of other people's coding CLIs, and do not measure it
     #[arg(long, value_name = "N")]
     pub(crate) processes: Option<u32>,
+    /// How long to wait for quota before the run stops [default: 6h, or `pipeline.quota_timeout`]
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+    quota_timeout: Option<Duration>,
+}
+
+impl Terms {
+    pub(crate) fn quota_timeout_ms(&self) -> Option<u64> {
+        self.quota_timeout.map(agb_proto::millis)
+    }
 }
 
 pub(crate) enum Order {
@@ -152,8 +161,14 @@ impl Followed {
             fleet.client.watch_run(WatchRunRequest { run_id: self.id.clone() }).await?.into_inner();
         while let Some(update) = updates.message().await? {
             self.progress.show(&update);
-            if let Some(report) = update.report {
-                return Ok(report);
+            match update.report {
+                Some(RunReport { stopped: Some(why), .. })
+                    if update.never_started && !self.is_stopping =>
+                {
+                    return Err(Status::failed_precondition(why));
+                }
+                Some(report) => return Ok(report),
+                None => {}
             }
         }
         Err(Status::unavailable("the coordinator hung up"))
@@ -174,7 +189,9 @@ pub(crate) fn summary(report: &RunReport) -> String {
     let calls: Vec<_> =
         report.requests.iter().map(|(pool, calls)| format!("{calls} to {pool}")).collect();
     if !calls.is_empty() {
-        text += &format!("Model calls: {}.\n", calls.join(", "));
+        let used =
+            output::usage(report.usage).map(|it| format!(" They used {it}.")).unwrap_or_default();
+        text += &format!("Model calls: {}.{used}\n", calls.join(", "));
     }
     if let Some(reason) = &report.stopped {
         text += &format!("The run stopped: {reason}. The same command resumes it.\n");

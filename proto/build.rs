@@ -7,7 +7,10 @@ use prost::Message;
 /// The messages that `--json` prints as they are.
 const VIEWS: &[&str] = &[
     "AgentView",
+    "BurstView",
+    "CallView",
     "CoordinatorView",
+    "CreditView",
     "DrainResponse",
     "Explanation",
     "KeptWork",
@@ -16,10 +19,22 @@ const VIEWS: &[&str] = &[
     "Note",
     "OperatorView",
     "PoolView",
+    "ProjectView",
     "RunReport",
     "RunView",
     "Status",
     "TicketView",
+    "UsageView",
+];
+
+/// The fields whose own fields are printed in their place.
+const FLATTENED: &[&str] = &[
+    "CallView.usage",
+    "Explanation.ticket",
+    "Explanation.usage",
+    "ProjectView.usage",
+    "RunReport.usage",
+    "RunView.usage",
 ];
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -32,9 +47,10 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     std::fs::write(out_dir.join("descriptors.bin"), descriptors.encode_to_vec())?;
 
     let as_json = r#"#[derive(serde::Serialize)] #[serde(rename_all = "camelCase")]"#;
-    let builder = tonic_prost_build::configure()
-        .btree_map(".")
-        .field_attribute(".agb.v1.Explanation.ticket", "#[serde(flatten)]");
+    let builder =
+        FLATTENED.iter().fold(tonic_prost_build::configure().btree_map("."), |builder, field| {
+            builder.field_attribute(format!(".agb.v1.{field}"), "#[serde(flatten)]")
+        });
     let builder = VIEWS
         .iter()
         .fold(builder, |builder, view| builder.type_attribute(format!(".agb.v1.{view}"), as_json));

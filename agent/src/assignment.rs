@@ -4,7 +4,7 @@
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 
-use agb_model::{Outcome, Permit, Progress, TaskId};
+use agb_model::{Outcome, Permit, Progress, ProviderName, Reading, TaskId};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
@@ -25,6 +25,9 @@ pub(crate) struct Assignment {
 pub(crate) struct Report {
     pub(crate) progress: Progress,
     pub(crate) log_bytes: u64,
+    /// The latest reading that came with one of its calls, and how many have.
+    pub(crate) reading: Option<(ProviderName, Reading)>,
+    pub(crate) readings: u32,
     /// Set once the coordinator has the commit that it names.
     pub(crate) outcome: Option<Outcome>,
 }
@@ -37,7 +40,7 @@ impl Assignment {
         stop: CancellationToken,
     ) -> std::io::Result<Self> {
         let log = folder.open_log()?;
-        let report = Report { progress, log_bytes: log.metadata()?.len(), outcome: None };
+        let report = Report { progress, log_bytes: log.metadata()?.len(), ..Report::default() };
         let (report, permit) = (watch::Sender::new(report), watch::Sender::new(None));
         Ok(Self { id, stop, folder, log, report, permit })
     }
@@ -54,6 +57,13 @@ impl Assignment {
         self.report.send_modify(|report| {
             change(&mut report.progress);
             report.progress.revision += 1;
+        });
+    }
+
+    pub(crate) fn overhear(&self, provider: &ProviderName, reading: Reading) {
+        self.report.send_modify(|report| {
+            report.reading = Some((provider.clone(), reading));
+            report.readings += 1;
         });
     }
 

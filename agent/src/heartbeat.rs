@@ -3,7 +3,7 @@
 use std::env::consts::{ARCH, OS};
 use std::sync::{Arc, PoisonError};
 
-use agb_model::{Bytes, FromAgent, Headroom, Machine};
+use agb_model::{Bytes, Credit, FromAgent, Headroom, Machine};
 use anyhow::Result;
 
 use crate::Site;
@@ -30,6 +30,13 @@ fn describe(site: &Site) -> Machine {
     Machine {
         slots: settings.agent.slots.map(u32::from),
         default_slots: agb_process::default_slots(),
+        account: settings.agent.account,
+        credit: settings.agent.credit.map(|credit| Credit {
+            provider: credit.provider,
+            slots: credit.slots.get(),
+            daily_limit: credit.daily_limit,
+            has_key: site.credit_key().is_some(),
+        }),
         programs,
         missing_programs,
         tags: kind.chain(settings.agent.tags).collect(),

@@ -6,6 +6,7 @@
 mod assignment;
 mod build;
 mod dial;
+mod environment;
 mod fault;
 mod gates;
 mod heartbeat;

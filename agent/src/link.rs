@@ -11,6 +11,7 @@ use agb_proto::v1::{LogChunk, SessionRequest};
 use anyhow::{Context, Result, anyhow};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
+use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::AbortOnDropHandle;
 use tonic::{Code, Status};
 
@@ -18,7 +19,7 @@ use crate::assignment::Assignment;
 use crate::dial::dial;
 use crate::fault::Fault;
 use crate::roster::Roster;
-use crate::{Site, heartbeat};
+use crate::{Site, heartbeat, provider};
 
 pub(crate) type Uplink = mpsc::Sender<SessionRequest>;
 
@@ -75,7 +76,9 @@ async fn attend(
     let mut incoming =
         incoming.map_err(|status| in_words(&status, "the coordinator refused"))?.into_inner();
 
-    let mut session = Session { site, roster, uplink, relays: BTreeMap::new(), beat: None };
+    let errands = roster.stop_signal().drop_guard();
+    let mut session =
+        Session { site, roster, uplink, relays: BTreeMap::new(), beat: None, errands };
     loop {
         let response =
             incoming.message().await.map_err(|it| in_words(&it, "lost the coordinator"))?;
@@ -100,6 +103,7 @@ struct Session<'a> {
     uplink: Uplink,
     relays: BTreeMap<TaskId, AbortOnDropHandle<Result<()>>>,
     beat: Option<AbortOnDropHandle<Result<()>>>,
+    errands: DropGuard,
 }
 
 impl Session<'_> {
@@ -154,8 +158,32 @@ impl Session<'_> {
                 self.relays.remove(&task);
                 self.roster.forget(task);
             }
+            ToAgent::Probe { callee, time_limit } => self.run_errand(async move |site, stop| {
+                let reading = provider::probe(&site, &callee, time_limit, &stop).await;
+                let reading = reading.map_err(|error| format!("{error:#}"));
+                FromAgent::Probed { provider: callee.provider.name, reading }
+            }),
+            ToAgent::Burst(burst) => self.run_errand(async move |site, stop| FromAgent::Measured {
+                burst: burst.id,
+                trials: provider::burst(&site, &burst, &stop).await,
+            }),
         }
         Ok(())
+    }
+
+    /// Does something that has no lease. It is stopped with the session, and then says nothing.
+    fn run_errand<F>(&self, errand: impl FnOnce(Arc<Site>, CancellationToken) -> F)
+    where
+        F: Future<Output = FromAgent> + Send + 'static,
+    {
+        let (stop, uplink) = (self.errands.token().child_token(), self.uplink.downgrade());
+        let errand = errand(self.site.clone(), stop.clone());
+        self.roster.track(async move {
+            let answer = errand.await;
+            if let Some(uplink) = uplink.upgrade().filter(|_| !stop.is_cancelled()) {
+                _ = stop.run_until_cancelled(uplink.send(answer.into())).await;
+            }
+        });
     }
 
     fn relay(&mut self, assignment: Arc<Assignment>, fence: Fence) {
@@ -168,7 +196,8 @@ impl Session<'_> {
 /// Tells the coordinator a task's whole story, and then each change to it. The outcome goes last.
 async fn relay(assignment: Arc<Assignment>, fence: Fence, uplink: Uplink) -> Result<()> {
     let (task, mut reports) = (assignment.id, assignment.reports());
-    let (mut offset, mut revision) = (0, 0);
+    // A reading from before this connection would pass for a new one.
+    let (mut offset, mut revision, mut readings) = (0, 0, reports.borrow().readings);
     loop {
         let report = reports.borrow_and_update().clone();
         while offset < report.log_bytes {
@@ -178,6 +207,10 @@ async fn relay(assignment: Arc<Assignment>, fence: Fence, uplink: Uplink) -> Res
                 uplink.send(Message::Log(LogChunk { task: task.0, offset, data }).into()).await?;
             }
             offset += length;
+        }
+        if let Some((provider, reading)) = report.reading.filter(|_| report.readings > readings) {
+            readings = report.readings;
+            uplink.send(FromAgent::Overheard { provider, reading }.into()).await?;
         }
         let progress = report.progress;
         if let Some(outcome) = report.outcome {

@@ -49,7 +49,7 @@ impl Roster {
 
     pub(crate) fn start(&self, task: Task) -> Result<Arc<Assignment>> {
         let (site, working) = (self.site.clone(), self.working.token());
-        let (folder, stop) = (site.spool.new_folder(task.id)?, self.closing.child_token());
+        let (folder, stop) = (site.spool.new_folder(task.id)?, self.stop_signal());
         let assignment = Arc::new(Assignment::new(task.id, folder, Default::default(), stop)?);
         let own = assignment.clone();
         self.hold(assignment.clone(), async move {
@@ -59,6 +59,16 @@ impl Roster {
             task::deliver(&site, &own, &task.repo, outcome).await;
         });
         Ok(assignment)
+    }
+
+    /// One that is given when the roster closes, if not before.
+    pub(crate) fn stop_signal(&self) -> CancellationToken {
+        self.closing.child_token()
+    }
+
+    /// Starts work that is no task, but that closing must wait for all the same.
+    pub(crate) fn track(&self, work: impl Future<Output = ()> + Send + 'static) {
+        self.working.spawn(work);
     }
 
     pub(crate) fn ids(&self) -> BTreeSet<TaskId> {

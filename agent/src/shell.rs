@@ -1,34 +1,15 @@
-//! Starting programs in a task's worktree. Every provider and gate goes through here, so all of
-//! them get the same folder, the same environment and the same supervision.
+//! Running a project's commands in a task's worktree.
 
-use std::collections::BTreeMap;
-use std::ffi::OsString;
 use std::time::Duration;
 
-use agb_git::{REPOSITORY_VARS, Worktree};
+use agb_git::Worktree;
 use agb_model::{Bytes, Cause, Failure};
 use agb_process::{Ending, Job, Limits, Stream};
-use tokio_util::sync::CancellationToken;
 
 use crate::Site;
 use crate::assignment::Assignment;
 use crate::fault::{Fault, Result};
 use crate::transcript::Transcript;
-
-/// Short enough for a stopped task to hand in its work within a drain's default grace.
-const TERM_GRACE: Duration = Duration::from_secs(3);
-
-/// Only the coordinator publishes, and no job steers the fleet that runs it.
-const WITHHELD_VARS: [&str; 8] = [
-    "AGB_ALLOW_DIRTY",
-    "AGB_HOME",
-    "GH_ENTERPRISE_TOKEN",
-    "GH_TOKEN",
-    "GITEA_TOKEN",
-    "GITHUB_ENTERPRISE_TOKEN",
-    "GITHUB_TOKEN",
-    "OLDPWD",
-];
 
 pub(crate) struct Shell<'a> {
     pub(crate) site: &'a Site,
@@ -41,27 +22,11 @@ impl<'a> Shell<'a> {
         Self { site, assignment, worktree }
     }
 
-    pub(crate) fn job(&self, program: &str, time_limit: Duration) -> Job {
-        let mut env: BTreeMap<OsString, OsString> = std::env::vars_os().collect();
-        let memory_bytes = self.site.guards().job_memory_limit.map(|limit| limit.0);
-        let briefing = self.site.briefing.borrow();
-        let secrets = briefing.secret_vars.iter().map(String::as_str);
-        for name in secrets.chain(WITHHELD_VARS).chain(REPOSITORY_VARS) {
-            env.remove(std::ffi::OsStr::new(name));
-        }
-        env.insert("PWD".into(), self.worktree.path().into());
-        Job {
-            program: program.into(),
-            args: Vec::new(),
-            dir: self.worktree.path().to_owned(),
-            env,
-            stdin: Vec::new(),
-            limits: Limits { total: time_limit, silence: None, memory_bytes, grace: TERM_GRACE },
-        }
-    }
-
     pub(crate) fn script(&self, line: &str, time_limit: Duration) -> Job {
-        Job { args: vec!["-c".into(), line.into()], ..self.job("/bin/sh", time_limit) }
+        Job {
+            args: vec!["-c".into(), line.into()],
+            ..self.site.job("/bin/sh", self.worktree.path(), time_limit)
+        }
     }
 
     /// Runs one of the project's commands, which `what` names, and says how it failed if it did.
@@ -87,18 +52,8 @@ impl<'a> Shell<'a> {
         job: Job,
         on_output: impl FnMut(Stream, &[u8]) + Send,
     ) -> Result<Ending> {
-        self.run_until(job, &self.assignment.stop, on_output).await
-    }
-
-    /// The same for a job that its caller may cut short, with a child of the task's stop signal.
-    pub(crate) async fn run_until(
-        &self,
-        job: Job,
-        cancel: &CancellationToken,
-        on_output: impl FnMut(Stream, &[u8]) + Send,
-    ) -> Result<Ending> {
-        match self.site.supervisor.run(job, cancel, on_output).await? {
-            Ending::Cancelled if self.assignment.stop.is_cancelled() => Err(Fault::stopped()),
+        match self.site.supervisor.run(job, &self.assignment.stop, on_output).await? {
+            Ending::Cancelled => Err(Fault::stopped()),
             ending => Ok(ending),
         }
     }

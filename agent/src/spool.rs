@@ -37,7 +37,7 @@ pub(crate) enum State {
         base: Option<Commit>,
     },
     Done {
-        progress: Progress,
+        progress: Box<Progress>,
         outcome: Outcome,
     },
 }

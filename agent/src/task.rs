@@ -15,10 +15,12 @@ use crate::{Site, gates, set_up, transfer};
 
 /// Does a task's work. Its outcome is in the spool when this returns.
 pub(crate) async fn perform(site: &Site, assignment: &Assignment, task: &Task) -> Outcome {
-    let (purpose, what) = match &task.work {
-        Work::Build(build) => (Purpose::Build, format!("attempt {}", build.attempt)),
+    let (purpose, what, session) = match &task.work {
+        Work::Build(build) => {
+            (Purpose::Build, format!("attempt {}", build.attempt), build.session.as_ref())
+        }
         Work::Check(check) => {
-            (Purpose::Integration, format!("integration of {}", check.commit.short()))
+            (Purpose::Integration, format!("integration of {}", check.commit.short()), None)
         }
     };
     assignment.say(format_args!("{what} on {}", site.name));
@@ -27,7 +29,8 @@ pub(crate) async fn perform(site: &Site, assignment: &Assignment, task: &Task) -
         Err(error) => return Outcome::Failed { failure: Fault::from(error).0, rescued: None },
     };
 
-    let worktree = site.workspaces.claim(&task.repo, purpose);
+    let worktree =
+        site.workspaces.claim(&task.repo, purpose, session.map(|it| it.worktree.as_str()));
     let mut work = Underway { site, assignment, task, workspace: &workspace, worktree, base: None };
     let outcome = match work.run().await {
         Ok(outcome) => outcome,
@@ -37,7 +40,7 @@ pub(crate) async fn perform(site: &Site, assignment: &Assignment, task: &Task) -
         Outcome::Failed { failure, .. } => assignment.say(failure),
         Outcome::Candidate(_) | Outcome::Passed { .. } => assignment.say("passed"),
     }
-    let done = State::Done { progress: assignment.progress(), outcome: outcome.clone() };
+    let done = State::Done { progress: Box::new(assignment.progress()), outcome: outcome.clone() };
     if let Err(error) = work.record(done).await {
         tracing::warn!("the result of task {} is in memory only: {error:#}", task.id);
     }
@@ -125,7 +128,7 @@ async fn rescue(
 /// The result of a task that an earlier agent left in the spool.
 pub(crate) async fn salvage(site: &Site, folder: &Folder, record: &Record) -> (Progress, Outcome) {
     let (name, base) = match &record.state {
-        State::Done { progress, outcome } => return (progress.clone(), outcome.clone()),
+        State::Done { progress, outcome } => return ((**progress).clone(), outcome.clone()),
         State::Working { worktree, base } => (worktree, base),
     };
     let mut failure = Failure::new(Cause::LeaseLost, format!("agent {} was restarted", site.name));
@@ -138,7 +141,7 @@ pub(crate) async fn salvage(site: &Site, folder: &Folder, record: &Record) -> (P
         _ => None,
     };
     let outcome = Outcome::Failed { failure, rescued };
-    let state = State::Done { progress: Progress::default(), outcome: outcome.clone() };
+    let state = State::Done { progress: Box::default(), outcome: outcome.clone() };
     let tidy = async {
         folder.save(&Record { state, ..record.clone() }).await?;
         // A git process of the earlier agent may still be writing there.

@@ -103,10 +103,18 @@ impl Workspaces {
         idle.filter(|(_, path)| Purpose::Build.is_that_of(path)).map(|(repo, _)| repo).collect()
     }
 
-    /// The most recently used worktree that is idle, or else a new one.
-    pub(crate) fn claim(&self, repo: &RepoId, purpose: Purpose) -> Claim<'_> {
-        let idle = self.idle().into_iter().rev();
-        let mut fitting = idle.filter(|(of, path)| of == repo && purpose.is_that_of(path));
+    /// An idle worktree, or else a new one. The one called `favourite` comes first, and then the
+    /// most recently used.
+    pub(crate) fn claim(
+        &self,
+        repo: &RepoId,
+        purpose: Purpose,
+        favourite: Option<&str>,
+    ) -> Claim<'_> {
+        let mut idle = self.idle();
+        idle.sort_by_key(|(_, path)| favourite.is_some_and(|name| path.ends_with(name)));
+        let mut fitting =
+            idle.into_iter().rev().filter(|(of, path)| of == repo && purpose.is_that_of(path));
         let new =
             || self.claim_named(repo, &format!("{}{:08x}", purpose.prefix(), fastrand::u32(..)));
         fitting.find_map(|(_, path)| self.claim_idle(&path)).unwrap_or_else(new)

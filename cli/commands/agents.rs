@@ -1,6 +1,6 @@
 //! `agbctl agents`.
 
-use agb_proto::v1::{AgentView, GetStatusRequest, RevokeRequest, Status};
+use agb_proto::v1::{AgentView, CreditView, GetStatusRequest, RevokeRequest, Status};
 use anyhow::Result;
 use serde_json::json;
 
@@ -49,6 +49,7 @@ fn in_words(status: &Status) -> String {
         [
             it.name.clone(),
             link.to_owned(),
+            it.account.clone(),
             it.version.clone(),
             it.tags.join(" "),
             it.programs.join(" "),
@@ -59,7 +60,7 @@ fn in_words(status: &Status) -> String {
     let mut sections = vec![
         headroom(&status.agents),
         table(
-            ["AGENT", "LINK", "VERSION", "TAGS", "PROGRAMS"],
+            ["AGENT", "LINK", "ACCOUNT", "VERSION", "TAGS", "PROGRAMS"],
             status.agents.iter().map(equipment),
         ),
         table(["OPERATOR", "JOINED"], operators),
@@ -97,5 +98,13 @@ pub(super) fn headroom(agents: &[AgentView]) -> String {
     let reasons = agents
         .iter()
         .filter_map(|agent| Some(format!("No new work: {}\n", agent.reason.as_ref()?)));
-    table(headings, agents.iter().map(row)) + &reasons.collect::<String>()
+    let credit = agents.iter().filter_map(|agent| {
+        let CreditView { slots, slots_in_use, spent_today_usd, daily_usd, reason, .. } = agent.credit.as_ref()?;
+        let closed = reason.as_ref().map(|reason| format!("; {reason}")).unwrap_or_default();
+        Some(format!(
+            "Credit on {}: {slots_in_use}/{slots} slots, ${spent_today_usd:.2} of ${daily_usd:.2} today{closed}\n",
+            agent.name
+        ))
+    });
+    table(headings, agents.iter().map(row)) + &reasons.chain(credit).collect::<String>()
 }

@@ -69,6 +69,7 @@ async fn from_here(project: Option<String>, terms: Terms) -> SubmitIssuesRequest
     SubmitIssuesRequest {
         project,
         assumed_processes: terms.processes,
+        quota_timeout_ms: terms.quota_timeout_ms(),
         origin_url: origin_url.await,
         author: Checkout::identity_in(here).await.ok().map(Into::into),
         ..SubmitIssuesRequest::default()

@@ -118,7 +118,7 @@ impl Args {
                 "providers.script.command = {}\npools.script = {{}}",
                 json!(["/bin/sh", dir.join("builder.sh")])
             ),
-            Builder::Claude => "pools.claude = {}".to_owned(),
+            Builder::Claude => "pools.claude.provider = 'claude'".to_owned(),
         };
         fs::write(
             settings::path_in(home.path()),

@@ -10,6 +10,7 @@ mod join_token;
 mod leases;
 mod logs;
 mod pool;
+mod probe;
 mod run;
 mod service;
 mod status;
@@ -59,6 +60,8 @@ enum Command {
     /// Drain, pause or resume dispatch
     #[command(subcommand)]
     Pool(pool::Command),
+    /// Measure how many calls at once a model really serves. This spends a little quota
+    Probe(probe::Args),
     /// Show the machines, or revoke one
     Agents(agents::Args),
     /// Make a token with which another machine joins
@@ -90,6 +93,7 @@ impl Args {
             Command::Leases(args) => args.execute(&home.open()?).await,
             Command::Cancel(args) => args.execute(&home.open()?).await,
             Command::Pool(command) => command.execute(&home.open()?).await,
+            Command::Probe(args) => args.execute(&home.open()?).await,
             Command::Agents(args) => args.execute(&home.open()?).await,
             Command::JoinToken(args) => args.execute(&home.open()?).await,
             Command::Join(args) => args.execute(&home.open()?).await,

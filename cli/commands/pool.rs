@@ -1,15 +1,15 @@
 //! `agbctl pool`.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use agb_git::Checkout;
 use agb_model::MemberRole;
-use agb_proto::v1::{DrainRequest, GetStatusRequest, SetPausedRequest};
+use agb_proto::v1::{DrainRequest, GetStatusRequest, PoolView, SetPausedRequest};
 use anyhow::Result;
 use serde_json::json;
 
-use super::status;
 use crate::fleet::{Fleet, visit};
 use crate::home::Home;
 use crate::interrupts::Interrupts;
@@ -18,13 +18,13 @@ use crate::program::Verdict;
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
-    /// Show each pool's use and cap
+    /// Show each pool's use and cap, and the quota that sets it
     Status(Format),
     /// Stop all work, keep what it made, and settle every lease. Runs can be resumed
     Drain(DrainArgs),
     /// Start nothing new, and let running work finish
     Pause(Scope),
-    /// Undo `pause` or `drain --hold`
+    /// Undo `pause` or `drain --hold`, and try again any provider that was at its limit
     Resume(Scope),
 }
 
@@ -62,7 +62,10 @@ impl Command {
                 let request = GetStatusRequest { brief: true };
                 let pools =
                     visit::ask(home, async |client| client.get_status(request).await).await?.pools;
-                format.print(&json!({ "pools": pools }), |_| status::pools(&pools))?;
+                format.print(&json!({ "pools": pools }), |_| match pools.is_empty() {
+                    true => "No agent has a provider yet, so there is no pool.\n".to_owned(),
+                    false => in_words(&pools),
+                })?;
             }
             Self::Drain(args) => args.drain(home).await?,
             Self::Pause(scope) => scope.set_paused(home, true).await?,
@@ -70,6 +73,34 @@ impl Command {
         }
         Ok(Verdict::Good)
     }
+}
+
+/// Each pool beside its quota, and then why any starts nothing.
+pub(super) fn in_words(pools: &[PoolView]) -> String {
+    let row = |pool: &PoolView| {
+        let left = pool.remaining_pct.zip(pool.window.as_ref());
+        let quota = match (
+            pool.state.as_str(),
+            left.map(|(left, window)| format!("{left}% of {window}")),
+        ) {
+            ("metered", Some(left)) => left,
+            (state, Some(left)) => format!("{state}, {left}"),
+            (state, None) => state.to_owned(),
+        };
+        [
+            pool.name.clone(),
+            pool.account.clone(),
+            pool.family.clone(),
+            format!("{}/{}", pool.in_use, pool.cap),
+            pool.configured_cap.to_string(),
+            quota,
+            pool.resets_at.as_deref().map_or("-".to_owned(), output::time),
+        ]
+    };
+    let reasons: BTreeSet<_> = pools.iter().filter_map(|pool| pool.reason.as_ref()).collect();
+    let reasons: String = reasons.iter().map(|reason| format!("No new work: {reason}\n")).collect();
+    let headings = ["POOL", "ACCOUNT", "FAMILY", "CALLS", "FULL CAP", "QUOTA LEFT", "RESETS"];
+    output::table(headings, pools.iter().map(row)) + &reasons
 }
 
 impl Scope {

@@ -55,6 +55,7 @@ pub(super) async fn order_for(plan: &Path, allow_dirty: bool, terms: Terms) -> R
         author,
         allow_dirty,
         assumed_processes: terms.processes,
+        quota_timeout_ms: terms.quota_timeout_ms(),
     }))
 }
 

@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use agb_model::MemberRole;
 use agb_model::text::listing;
-use agb_proto::v1::{GetStatusRequest, PoolView, RunView, Status, TicketView};
+use agb_proto::v1::{GetStatusRequest, RunView, Status, TicketView};
 use anyhow::Result;
 use console::{Term, style};
 
-use super::agents;
+use super::{agents, pool};
 use crate::fleet::{Unreachable, visit};
 use crate::home::Home;
-use crate::output::{self, Format, table};
+use crate::output::{self, Format};
 use crate::program::Verdict;
 
 const WATCH_PAUSE: Duration = Duration::from_millis(500);
@@ -83,7 +83,12 @@ impl Args {
         let older = status.runs.iter().filter(|run| has_ended(run)).rev().skip(RECENT_RUNS);
         let hidden: Vec<_> = older.filter(|_| !self.all).map(|run| &run.id).collect();
         let runs = status.runs.iter().filter(|it| !hidden.contains(&&it.id));
-        let mut sections = vec![head, agents::headroom(&status.agents), pools(&status.pools)];
+        let mut sections = vec![
+            head,
+            agents::headroom(&status.agents),
+            pool::in_words(&status.pools),
+            spending(status),
+        ];
         sections.extend(runs.map(|it| run(it, &status.tickets)));
         if !hidden.is_empty() {
             sections.push(format!("Earlier runs: {}. `--all` shows them.\n", hidden.len()));
@@ -93,11 +98,12 @@ impl Args {
     }
 }
 
-pub(super) fn pools(pools: &[PoolView]) -> String {
-    let row = |pool: &PoolView| {
-        [pool.name.clone(), pool.family.clone(), format!("{}/{}", pool.in_use, pool.cap)]
-    };
-    table(["POOL", "FAMILY", "CALLS"], pools.iter().map(row))
+fn spending(status: &Status) -> String {
+    let projects = status.projects.iter();
+    let lines = projects
+        .filter_map(|it| Some(format!("{} has used {}.\n", it.repo, output::usage(it.usage)?)));
+    let today = Some(status.spent_today_usd).filter(|cost| *cost > 0.0);
+    lines.chain(today.map(|cost| format!("Today's calls are worth ${cost:.2}.\n"))).collect()
 }
 
 fn run(run: &RunView, tickets: &[TicketView]) -> String {

@@ -1,6 +1,6 @@
 //! `agbctl why`.
 
-use agb_proto::v1::{ExplainRequest, Explanation};
+use agb_proto::v1::{CallView, ExplainRequest, Explanation};
 use anyhow::Result;
 use console::style;
 
@@ -50,10 +50,28 @@ fn in_words(explanation: &Explanation) -> String {
         sections
             .push(format!("Its work is kept. To see it:\n  git -C {repo} show {}\n", work.r#ref));
     }
-    let Explanation { input_tokens, output_tokens, cost_usd, .. } = explanation;
-    if input_tokens + output_tokens > 0 {
-        sections.push(format!("It has used {input_tokens} input and {output_tokens} output tokens, worth ${cost_usd:.2}.\n"));
+    if let Some(used) = output::usage(explanation.usage) {
+        let headings = ["CALL ENDED", "AGENT", "MODEL", "INPUT", "OUTPUT", "COST", ""];
+        sections.push(
+            output::table(headings, explanation.calls.iter().map(call))
+                + &format!("It has used {used}.\n"),
+        );
     }
     sections.retain(|section| !section.is_empty());
     sections.join("\n")
+}
+
+fn call(call: &CallView) -> [String; 7] {
+    let usage = call.usage.unwrap_or_default();
+    let remarks = call.on_credit.then(|| "on credit".to_owned()).into_iter();
+    let remarks = remarks.chain(call.cause.as_ref().map(|cause| cause.replace('_', " ")));
+    [
+        output::time(&call.ended_at),
+        call.agent.clone(),
+        format!("{}/{}", call.pool, call.model),
+        usage.input_tokens.to_string(),
+        usage.output_tokens.to_string(),
+        format!("${:.2}", usage.cost_usd),
+        remarks.collect::<Vec<_>>().join(", "),
+    ]
 }

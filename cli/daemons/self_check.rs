@@ -118,7 +118,7 @@ async fn forges(settings: &Settings) -> Vec<Finding> {
 
 async fn providers(settings: &Settings, is_worker: bool) -> Vec<Finding> {
     let (pools, mut findings, mut missing) = (settings.pools(), Vec::<Finding>::new(), Vec::new());
-    for provider in pools.iter().map(|pool| &pool.provider) {
+    for provider in pools.providers() {
         let name = provider.program.as_str();
         match find(name) {
             _ if findings.iter().any(|it| it.subject == name) || missing.contains(&name) => {}

@@ -5,7 +5,7 @@ pub mod local;
 pub mod pack;
 pub mod remote;
 
-pub use convert::{Malformed, parse_all};
+pub use convert::{Malformed, millis, parse_all};
 
 /// The code generated from `agb/v1/*.proto`.
 pub mod v1 {

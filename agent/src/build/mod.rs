@@ -6,7 +6,7 @@ mod rules;
 use agb_model::text::listing;
 use agb_model::{Build, Cause, Commit, Failure, Outcome, Stage, Task};
 
-use self::prompt::Situation;
+use self::prompt::{Kind, Situation};
 use crate::fault::{Fault, Result};
 use crate::provider::{self, Request};
 use crate::shell::Shell;
@@ -76,8 +76,17 @@ impl Attempt<'_> {
     async fn call_builder(&self, round: u32, situation: &Situation) -> Result<()> {
         let assignment = self.shell.assignment;
         assignment.update(|progress| (progress.stage, progress.round) = (Stage::Building, round));
+        let prompt =
+            |kind| prompt::for_builder(&self.build.clump, &self.task.gates, situation, kind);
+        let progress = assignment.progress();
         let request = Request {
-            prompt: prompt::for_builder(&self.build.clump, &self.task.gates, situation)?,
+            prompt: prompt(Kind::Whole)?,
+            follow_up: prompt(Kind::FollowUp)?,
+            session: if progress.calls_ended == 0 {
+                self.build.session.clone()
+            } else {
+                progress.session
+            },
             ticket: self.build.clump.first().map(|brief| brief.name.as_str()).unwrap_or_default(),
             attempt: self.build.attempt,
             round,

@@ -15,10 +15,22 @@ pub(super) struct Situation {
     pub(super) feedback: Option<Failure>,
 }
 
-pub(super) fn for_builder(clump: &[Brief], gates: &Gates, situation: &Situation) -> Result<String> {
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Kind {
+    Whole,
+    /// For a session that knows the ticket.
+    FollowUp,
+}
+
+pub(super) fn for_builder(
+    clump: &[Brief],
+    gates: &Gates,
+    situation: &Situation,
+    kind: Kind,
+) -> Result<String> {
     let mut templates = Environment::new();
     templates.set_trim_blocks(true);
     templates.set_keep_trailing_newline(true);
-    let values = context! { clump, gates, situation };
+    let values = context! { clump, gates, situation, is_follow_up => kind == Kind::FollowUp };
     Ok(templates.render_str(include_str!("../../prompts/build.md"), values)?)
 }

@@ -1,48 +1,99 @@
 //! Any program as a provider: the prompt on its stdin, the answer on its stdout.
 
-use agb_model::{Cause, Failure, Usage};
-use agb_process::Job;
+use std::path::{Path, PathBuf};
 
-use super::{Provider, Request};
+use agb_model::{Cause, Failure, Usage, Usd};
+use agb_process::Job;
+use anyhow::ensure;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::json::time;
+use super::{Cli, Heard, Order};
 use crate::transcript::Tail;
 
 /// `EX_TEMPFAIL`, by which the program says that its model is unavailable.
 const UNAVAILABLE: i32 = 75;
 const MAX_ANSWER_BYTES: usize = 1 << 20;
+const MAX_REPORT_BYTES: u64 = 64 << 10;
 
 pub(super) struct Command {
     answer: Tail,
+    report: PathBuf,
 }
 
-impl Command {
-    pub(super) fn new() -> Self {
-        Self { answer: Tail::new(MAX_ANSWER_BYTES) }
+/// What the program may write to the file `$AGB_REPORT`.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Report {
+    input_tokens: u64,
+    output_tokens: u64,
+    cost_usd: f64,
+    unavailable: Option<Unavailable>,
+    resets_at: Value,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Unavailable {
+    UsageLimit,
+    Refused,
+}
+
+impl Default for Command {
+    fn default() -> Self {
+        Self { answer: Tail::new(MAX_ANSWER_BYTES), report: PathBuf::new() }
     }
 }
 
-impl Provider for Command {
-    fn prepare(&mut self, _: &mut Job, _: &Request, _: &str) {}
+impl Cli for Command {
+    fn prepare(&mut self, job: &mut Job, _: &Order, scratch: &Path) -> anyhow::Result<()> {
+        self.report = scratch.join("report.json");
+        job.env.insert("AGB_REPORT".into(), self.report.clone().into());
+        Ok(())
+    }
 
-    fn hear(&mut self, line: &str) -> Result<String, Failure> {
+    fn hear(&mut self, line: &str, _: &mut Heard) -> Result<String, Failure> {
         let line = format!("{line}\n");
         self.answer.push(line.as_bytes());
         Ok(line)
     }
 
-    fn answer(&self, status: i32) -> Result<String, Failure> {
-        match status {
-            0 => Ok(self.answer.text()),
-            UNAVAILABLE => {
-                Err(Failure::new(Cause::ProviderUnavailable, "the model is unavailable"))
+    fn answer(&mut self, status: i32, heard: &mut Heard) -> Result<String, Failure> {
+        // Its next report would be no better, and a cost that is not counted defeats the limits.
+        let Report { input_tokens, output_tokens, cost_usd, unavailable, resets_at } =
+            read_report(&self.report).map_err(|error| {
+                Failure::new(
+                    Cause::ProviderRefused,
+                    format!("the builder's $AGB_REPORT is invalid: {error}"),
+                )
+            })?;
+        heard.usage = Usage {
+            input_tokens,
+            cached_tokens: 0,
+            output_tokens,
+            cost: Usd::from_dollars(cost_usd),
+        };
+        heard.resets_at = time(&resets_at);
+        let (cause, summary) = match (status, unavailable) {
+            (0, _) => return Ok(self.answer.text()),
+            (UNAVAILABLE, None) => (Cause::ProviderUnavailable, "the model is unavailable"),
+            (UNAVAILABLE, Some(Unavailable::UsageLimit)) => {
+                (Cause::UsageLimit, "the model is at its usage limit")
             }
-            _ => Err(Failure::new(
-                Cause::BuilderFailed,
-                format!("the builder exited with status {status}"),
-            )),
-        }
+            (UNAVAILABLE, Some(Unavailable::Refused)) => {
+                (Cause::ProviderRefused, "the model's service refused")
+            }
+            _ => (Cause::BuilderFailed, &*format!("the builder exited with status {status}")),
+        };
+        Err(Failure::new(cause, summary))
     }
+}
 
-    fn usage(&self) -> Usage {
-        Usage::default()
-    }
+fn read_report(path: &Path) -> anyhow::Result<Report> {
+    let Some(file) = path.metadata().ok().filter(|file| file.len() > 0) else {
+        return Ok(Report::default());
+    };
+    ensure!(file.len() <= MAX_REPORT_BYTES, "it is over {} KiB", MAX_REPORT_BYTES >> 10);
+    Ok(serde_json::from_slice(&std::fs::read(path)?)?)
 }

@@ -1,152 +1,135 @@
-//! Model calls. A provider knows how one coding CLI is started and what its output means; the
-//! permit, the limits and the log are the same for all of them.
+//! The coding CLIs. Each module here knows how one of them is started and what its output means.
+//! The permit, the limits and the log are the same for all.
 
+mod agy;
+mod burst;
+mod call;
 mod claude;
+mod codex;
 mod command;
+mod converse;
+mod gemini;
+mod json;
 mod lines;
 mod login;
+mod probe;
+#[cfg(test)]
+mod recordings;
 
 use std::path::Path;
 use std::time::Duration;
 
-use agb_model::{Cause, Failure, Gates, Permit, ProviderKind, Usage};
-use agb_process::{Ending, Job, Stream};
+use agb_model::{
+    Callee, Cause, Failure, Gates, ProviderKind, Reading, Session, SessionId, Timestamp, Usage,
+};
+use agb_process::Job;
+use anyhow::Context;
 
-use self::lines::Lines;
+pub(crate) use self::burst::burst;
+pub(crate) use self::call::{Request, call};
 pub use self::login::check_login;
-use crate::fault::{Fault, Result};
-use crate::shell::{Shell, describe};
-use crate::transcript::Transcript;
+pub(crate) use self::probe::probe;
 
-const SILENCE_LIMIT: Duration = Duration::from_mins(10);
-const MAX_OUTPUT_BYTES: usize = 256 << 20;
-
-/// What a model is asked.
-pub(crate) struct Request<'a> {
-    pub(crate) prompt: String,
-    pub(crate) ticket: &'a str,
-    pub(crate) attempt: u32,
-    pub(crate) round: u32,
-    /// The commands that it may run.
-    pub(crate) gates: &'a Gates,
-    pub(crate) time_limit: Duration,
+/// What one call is to be.
+#[derive(Clone, Copy)]
+struct Order<'a> {
+    callee: &'a Callee,
+    prompt: &'a str,
+    dir: &'a Path,
+    access: Access<'a>,
+    resume: Option<&'a Session>,
+    time_limit: Duration,
+    /// Further variables.
+    env: &'a [(String, String)],
 }
 
-/// One call to one coding CLI.
-trait Provider: Send {
+#[derive(Clone, Copy)]
+enum Access<'a> {
+    /// It may read and search.
+    ReadOnly,
+    /// It may also change the files of its folder, and run these gates.
+    Edit(&'a Gates),
+}
+
+/// What a CLI has let on, beside its answer.
+#[derive(Default)]
+struct Heard {
+    session: Option<SessionId>,
+    /// What this call used, without the earlier ones of its session.
+    usage: Usage,
+    /// A reading that has yet to be passed on.
+    reading: Option<Reading>,
+    /// When the usage limit that it met ends.
+    resets_at: Option<Timestamp>,
+    /// The last line of its stderr.
+    complaint: String,
+}
+
+/// One call to one coding CLI. `prepare` and `answer` may use the disk.
+trait Cli: Send {
     /// Adds the CLI's own arguments and variables to a job that has the prompt on its stdin.
-    fn prepare(&mut self, job: &mut Job, request: &Request, model: &str);
+    /// `scratch` is an empty folder that lasts as long as the call.
+    fn prepare(&mut self, job: &mut Job, order: &Order, scratch: &Path) -> anyhow::Result<()>;
 
     /// Takes in a line of stdout, and returns what to log of it. A failure ends the call at once.
-    fn hear(&mut self, line: &str) -> std::result::Result<String, Failure>;
+    fn hear(&mut self, line: &str, heard: &mut Heard) -> Result<String, Failure>;
 
     /// The model's answer, given that the CLI exited by itself.
-    fn answer(&self, status: i32) -> std::result::Result<String, Failure>;
-
-    fn usage(&self) -> Usage;
+    fn answer(&mut self, status: i32, heard: &mut Heard) -> Result<String, Failure>;
 }
 
-fn provider_for(kind: ProviderKind, worktree: &Path) -> Box<dyn Provider> {
+fn cli_of(kind: ProviderKind) -> Box<dyn Cli> {
     match kind {
-        ProviderKind::Claude => Box::new(claude::Claude::new(worktree)),
-        ProviderKind::Command => Box::new(command::Command::new()),
+        ProviderKind::Claude => Box::<claude::Claude>::default(),
+        ProviderKind::Codex => Box::<codex::Codex>::default(),
+        ProviderKind::Gemini => Box::<gemini::Gemini>::default(),
+        ProviderKind::Agy => Box::<agy::Agy>::default(),
+        ProviderKind::Command => Box::<command::Command>::default(),
     }
 }
 
-/// Waits for a permit, makes the call, gives the permit back and returns the model's answer.
-pub(crate) async fn call(shell: &Shell<'_>, request: &Request<'_>) -> Result<String> {
-    let assignment = shell.assignment;
-    let permit = assignment.ask_permit().await?;
-    assignment.say(format_args!("round {}: {}/{}", request.round, permit.pool, permit.model));
-
-    let mut provider = provider_for(permit.provider.kind, shell.worktree.path());
-    let mut job = job_for(shell, request, &permit);
-    provider.prepare(&mut job, request, &permit.model);
-    let answer = converse(shell, job, provider.as_mut()).await;
-    assignment.update(|progress| {
-        progress.calls_ended += 1;
-        progress.usage += provider.usage();
-    });
-    answer
-}
-
-fn job_for(shell: &Shell, request: &Request, permit: &Permit) -> Job {
-    let mut job = shell.job(&permit.provider.program, request.time_limit);
-    job.args.extend(permit.provider.args.iter().map(Into::into));
-    job.stdin = request.prompt.clone().into_bytes();
-    job.limits.silence = Some(SILENCE_LIMIT);
-    let vars = [
-        ("AGB_ROLE", "build".to_owned()),
-        ("AGB_TICKET", request.ticket.to_owned()),
-        ("AGB_ATTEMPT", request.attempt.to_string()),
-        ("AGB_ROUND", request.round.to_string()),
-        ("AGB_POOL", permit.pool.to_string()),
-        ("AGB_MODEL", permit.model.clone()),
-        ("AGB_AGENT", shell.site.name.to_string()),
-    ];
-    job.env.extend(vars.map(|(name, value)| (name.into(), value.into())));
-    job
-}
-
-async fn converse(shell: &Shell<'_>, job: Job, provider: &mut dyn Provider) -> Result<String> {
-    let (limits, cut_short) = (job.limits, shell.assignment.stop.child_token());
-    let transcript = Transcript::new(shell.assignment);
-    let mut listener =
-        Listener { provider, transcript, lines: Lines::default(), bytes: 0, failure: None };
-    let ending = shell.run_until(job, &cut_short, |stream, bytes| {
-        listener.take(stream, bytes);
-        if listener.failure.is_some() {
-            cut_short.cancel();
-        }
-    });
-    let ending = ending.await;
-    listener.finish();
-
-    let (output, ending) = (listener.transcript.close(), ending?);
-    let ended = |cause| Failure::new(cause, format!("the builder {}", describe(ending, &limits)));
-    let answer = match (listener.failure, ending) {
-        (Some(failure), _) => Err(failure),
-        (None, Ending::Exited(status)) => listener.provider.answer(status),
-        (None, Ending::TimedOut | Ending::Silent) => Err(ended(Cause::CallTimedOut)),
-        (None, Ending::Signalled(_) | Ending::OutOfMemory | Ending::Cancelled) => {
-            Err(ended(Cause::BuilderFailed))
-        }
-    };
-    answer.map_err(|failure| Fault(failure.with_evidence(&output)))
-}
-
-/// Passes a CLI's output to its provider and to the log.
-struct Listener<'a> {
-    provider: &'a mut dyn Provider,
-    transcript: Transcript<'a>,
-    lines: Lines,
-    bytes: usize,
-    failure: Option<Failure>,
-}
-
-impl Listener<'_> {
-    fn take(&mut self, stream: Stream, bytes: &[u8]) {
-        self.bytes += bytes.len();
-        if self.bytes > MAX_OUTPUT_BYTES {
-            let summary = format!("the builder printed over {} MiB", MAX_OUTPUT_BYTES >> 20);
-            self.failure.get_or_insert(Failure::new(Cause::BuilderFailed, summary));
-        } else if stream == Stream::Stderr {
-            self.transcript.write(bytes);
-        } else {
-            self.lines.push(bytes).iter().for_each(|line| self.hear(line));
-        }
+impl Heard {
+    /// For a CLI that ended without its last event. The ticket is not to blame for that.
+    fn no_result(&self, program: &str, status: i32) -> Failure {
+        let colon = if self.complaint.is_empty() { "" } else { ": " };
+        let summary =
+            format!("{program} exited with status {status} and no result{colon}{}", self.complaint);
+        Failure::new(Cause::ProviderUnavailable, summary)
     }
+}
 
-    fn finish(&mut self) {
-        if let Some(line) = self.lines.rest() {
-            self.hear(&line);
-        }
-    }
+/// The git commands that a builder needs to look at history, and to move, remove and restore files.
+const GIT_COMMANDS: [&str; 10] = [
+    "git blame",
+    "git clean",
+    "git diff",
+    "git log",
+    "git ls-files",
+    "git mv",
+    "git restore",
+    "git rm",
+    "git show",
+    "git status",
+];
 
-    fn hear(&mut self, line: &str) {
-        match self.provider.hear(line) {
-            Ok(words) => self.transcript.write(words.as_bytes()),
-            Err(failure) => _ = self.failure.get_or_insert(failure),
-        }
-    }
+/// The commands that a builder may run. The CLIs judge each part of a compound one by itself.
+fn allowed_commands(gates: &Gates) -> impl Iterator<Item = &str> {
+    let gates = gates.0.iter().map(|gate| gate.command.as_str());
+    let parts = gates.clone().flat_map(|line| line.split(['&', ';', '|', '\n'])).map(str::trim);
+    gates.chain(parts).chain(GIT_COMMANDS).filter(|command| !command.is_empty())
+}
+
+/// The cause of the first row that has one of its phrases in `message`, whatever the letter case.
+fn cause_by_phrase(message: &str, table: &[(Cause, &[&str])]) -> Option<Cause> {
+    let message = message.to_lowercase();
+    let row = table.iter().find(|(_, phrases)| phrases.iter().any(|it| message.contains(it)));
+    row.map(|(cause, _)| *cause)
+}
+
+/// An empty folder, which is removed when it is dropped.
+fn scratch_folder() -> anyhow::Result<tempfile::TempDir> {
+    // A CLI says where it is by the real path.
+    let temp = std::env::temp_dir().canonicalize();
+    let folder = temp.and_then(|temp| tempfile::Builder::new().prefix("agb-").tempdir_in(temp));
+    folder.context("could not make a temporary folder")
 }

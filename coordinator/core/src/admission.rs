@@ -7,7 +7,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use agb_model::text::listing;
-use agb_model::{Route, RunId, RunSpec, TicketId, TicketSpec};
+use agb_model::{Route, RunId, RunSpec, TicketId, TicketSpec, Usage};
 
 use crate::ticket::{Delivery, State, Tally};
 use crate::{Core, Refusal, Run, RunState};
@@ -73,8 +73,13 @@ impl Core {
             state: RunState::Running,
             started_at: self.now,
             requests: BTreeMap::new(),
+            usage: Usage::default(),
             left_out,
+            has_built: false,
+            starvation: None,
         });
+        self.forget_rebuffs();
+        self.doubt_bad_readings();
         self.active_runs.insert(id.clone());
         if needs_new_tool {
             self.brief_agents();
@@ -148,10 +153,11 @@ impl Core {
             self.tickets.define(spec);
             self.tickets.edit(&id, |ticket| {
                 let is_afresh = is_edited || ticket.state.is_settled();
-                let strikes = if is_afresh { 0 } else { ticket.tally.strikes };
-                ticket.tally = Tally { strikes, ..Tally::default() };
+                let Tally { strikes, cost, .. } =
+                    if is_afresh { Tally::default() } else { ticket.tally };
+                ticket.tally = Tally { strikes, cost, ..Tally::default() };
                 if is_edited {
-                    (ticket.start, ticket.feedback) = (None, None);
+                    ticket.drop_work();
                 }
                 ticket.state = match (delivery, &ticket.state) {
                     (Some(delivery), _) => State::Delivered(delivery),

@@ -6,10 +6,15 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use agb_model::{AgentName, Briefing, FromAgent, Machine, TOOLCHAINS, TaskId, Timestamp, ToAgent};
+use agb_model::{
+    Account, AgentName, Briefing, FromAgent, Machine, Provider, TOOLCHAINS, TaskId, Timestamp,
+    ToAgent,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::blame::backoff;
+use crate::credit::CreditUse;
+use crate::quota::closure::Rebuff;
 use crate::record::Record;
 use crate::table::Row;
 use crate::{Core, Mode};
@@ -20,6 +25,10 @@ pub struct Agent {
     pub version: String,
     pub slots: u32,
     pub mode: Mode,
+    pub account: Account,
+    /// The programs that it had when it was last heard from.
+    pub(crate) programs: BTreeSet<String>,
+    pub(crate) credit_use: CreditUse,
 
     #[serde(skip)]
     pub is_online: bool,
@@ -31,6 +40,8 @@ pub struct Agent {
     pub(crate) last_heard: Option<Timestamp>,
     #[serde(skip)]
     pub(crate) trouble: Option<Trouble>,
+    #[serde(skip)]
+    pub(crate) rebuffs: Vec<Rebuff>,
     /// Tasks that it holds from before the store was lost. No new task of its may share their ids.
     #[serde(skip)]
     pub(crate) strays: BTreeSet<TaskId>,
@@ -51,16 +62,20 @@ impl Agent {
             version: String::new(),
             slots: 0,
             mode: Mode::Active,
+            account: Account::default(),
+            programs: BTreeSet::new(),
+            credit_use: CreditUse::default(),
             is_online: false,
             machine: None,
             last_heard: None,
             trouble: None,
+            rebuffs: Vec::new(),
             strays: BTreeSet::new(),
         }
     }
 
-    pub(crate) fn has(&self, program: &str) -> bool {
-        self.machine.as_ref().is_some_and(|machine| machine.programs.contains(program))
+    pub(crate) fn serves(&self, provider: &Provider) -> bool {
+        self.machine.as_ref().is_some_and(|machine| machine.programs.contains(&provider.program))
     }
 }
 
@@ -97,6 +112,11 @@ impl Core {
                 self.take_progress(from, task, fence, progress);
                 self.take_outcome(from, task, fence, outcome);
             }
+            FromAgent::Overheard { provider, reading } => {
+                self.take_reading(from, &provider, reading)
+            }
+            FromAgent::Probed { provider, reading } => self.take_probe(from, &provider, reading),
+            FromAgent::Measured { burst, trials } => self.take_trials(from, burst, trials),
         }
     }
 
@@ -106,18 +126,24 @@ impl Core {
             agent.is_online = false;
             agent.machine = None;
         }
+        self.forget_probes_on(name);
+        self.forget_burst_on(name);
     }
 
     fn take_heartbeat(&mut self, name: &AgentName, machine: Machine) {
         let general = self.settings.agent.slots.map(u32::from);
         let slots = machine.slots.or(general).unwrap_or(machine.default_slots);
-        let agent = if self.agents[name].slots == slots {
-            self.agents.get_volatile(name)
-        } else {
-            self.agents.get_mut(name)
-        };
+        let account = machine.account.as_ref().or(self.settings.agent.account.as_ref());
+        let stored = (slots, account.cloned().unwrap_or_default(), machine.programs.clone());
+        let known = &self.agents[name];
+        let agent =
+            if (known.slots, &known.account, &known.programs) == (stored.0, &stored.1, &stored.2) {
+                self.agents.get_volatile(name)
+            } else {
+                self.agents.get_mut(name)
+            };
         if let Some(agent) = agent {
-            agent.slots = slots;
+            (agent.slots, agent.account, agent.programs) = stored;
             agent.machine = Some(machine);
         }
     }
@@ -162,7 +188,7 @@ impl Core {
 
     /// The providers and tools that agents are to look for.
     pub(crate) fn programs_of_interest(&self) -> BTreeSet<String> {
-        let providers = self.pools.iter().map(|pool| &pool.provider.program);
+        let providers = self.pools.providers().map(|provider| &provider.program);
         let tools = self.active_runs.iter().flat_map(|run| &self.runs[run].spec.needs.tools);
         providers.chain(tools).cloned().chain(TOOLCHAINS.map(str::to_owned)).collect()
     }

@@ -4,37 +4,34 @@ use std::time::Duration;
 
 use agb_model::{Build, Cause, Commit, Failure, Outcome, Progress, RunId, TaskId, TicketId, Work};
 
-use crate::blame::{self, Consequence, MAX_OUTAGES, MAX_SETBACKS};
+use crate::blame::{self, Consequence, MAX_OUTAGES, MAX_PAUSES, MAX_SETBACKS};
 use crate::placement::Place;
 use crate::run::STOP_GRACE;
 use crate::ticket::State;
 use crate::{Core, Lease};
 
 impl Core {
-    /// What the next attempt at a ticket is to do.
-    pub(crate) fn next_build(&self, id: &TicketId, run: &RunId) -> Build {
+    pub(crate) fn start_build(&mut self, id: &TicketId, run: &RunId, place: Place) -> TaskId {
         let (ticket, policy) = (&self.tickets[id], self.runs[run].spec.policy);
-        Build {
+        let build = Build {
             clump: vec![self.tickets.spec(id).brief.clone()],
             attempt: ticket.attempts + 1,
             start: ticket.start.clone(),
             feedback: ticket.feedback.clone(),
+            session: ticket.session_on(&place.agent).cloned(),
             rounds: policy.rounds,
             call_timeout: policy.call_timeout,
+        };
+        if !self.runs[run].has_built
+            && let Some(run) = self.runs.get_mut(run)
+        {
+            run.has_built = true;
         }
-    }
-
-    pub(crate) fn start_build(
-        &mut self,
-        id: &TicketId,
-        run: &RunId,
-        place: Place,
-        build: Build,
-    ) -> TaskId {
         let attempt = build.attempt;
         let from = if build.start.is_some() { ", from its earlier work" } else { "" };
-        self.note(id, format!("attempt {attempt} started on {}{from}", place.agent));
-        let task = self.grant(place, id, run, Work::Build(build));
+        let paid = if place.is_on_credit { ", on credit" } else { "" };
+        self.note(id, format!("attempt {attempt} started on {}{paid}{from}", place.agent));
+        let task = self.grant(place, id, run, Work::Build(Box::new(build)));
         self.tickets.edit(id, |ticket| {
             ticket.attempts = attempt;
             ticket.state = State::Building { task };
@@ -67,6 +64,10 @@ impl Core {
                 ticket.feedback = None;
             });
         }
+        if progress.session != lease.progress.session {
+            let session = progress.session.clone().map(|session| (lease.agent.clone(), session));
+            self.tickets.edit(&lease.ticket, |ticket| ticket.session = session);
+        }
         if progress.round != lease.progress.round
             && let Some(rejection) = &progress.rejection
         {
@@ -83,7 +84,14 @@ impl Core {
         }
         match outcome {
             Outcome::Candidate(commit) => self.take_candidate(&lease.ticket, commit),
-            Outcome::Failed { failure, .. } => {
+            Outcome::Failed { failure, rescued } => {
+                if blame::is_providers_fault(failure.cause) && rescued.is_some() {
+                    // With feedback, the half-done work goes to a builder and not to the gates.
+                    self.tickets.edit(&lease.ticket, |ticket| {
+                        ticket.start = rescued;
+                        ticket.feedback.get_or_insert_with(|| failure.clone());
+                    });
+                }
                 self.fail_attempt(&lease.ticket, &lease.run, failure)
             }
             Outcome::Passed { .. } => {
@@ -100,7 +108,7 @@ impl Core {
 
     fn take_candidate(&mut self, id: &TicketId, commit: Commit) {
         self.tickets.edit(id, |ticket| {
-            ticket.tally.outages = 0;
+            (ticket.tally.outages, ticket.tally.pauses) = (0, 0);
             (ticket.start, ticket.feedback) = (Some(commit.clone()), None);
             ticket.state = State::Candidate { commit };
         });
@@ -113,6 +121,12 @@ impl Core {
         let mut tally = self.tickets[id].tally;
         let consequence = match blame::consequence(failure.cause) {
             Consequence::Return if tally.returns >= policy.rounds => Consequence::Strike,
+            Consequence::Halt
+                if self.has_untried_way(&self.tickets.route(id), &self.runs[run].spec) =>
+            {
+                Consequence::Outage
+            }
+            Consequence::Pause if tally.pauses >= MAX_PAUSES => Consequence::Halt,
             consequence => consequence,
         };
         let reason = failure.summary.clone();
@@ -121,7 +135,10 @@ impl Core {
         let (state, verdict) = match consequence {
             Consequence::Strike => {
                 (tally.strikes, tally.returns) = (tally.strikes + 1, 0);
-                self.tickets.edit(id, |it| (it.start, it.feedback) = (None, Some(failure)));
+                self.tickets.edit(id, |ticket| {
+                    ticket.drop_work();
+                    ticket.feedback = Some(failure);
+                });
                 (State::Ready, format!("strike {} of {}", tally.strikes, policy.strikes))
             }
             Consequence::Return => {
@@ -131,6 +148,10 @@ impl Core {
             }
             Consequence::Setback => {
                 tally.setbacks += 1;
+                (State::Ready, "no strike".to_owned())
+            }
+            Consequence::Pause => {
+                tally.pauses += 1;
                 (State::Ready, "no strike".to_owned())
             }
             Consequence::Outage if tally.outages < MAX_OUTAGES => {

@@ -8,6 +8,8 @@ use agb_model::Cause;
 pub(crate) const MAX_SETBACKS: u32 = 5;
 /// Outages in a row, for one ticket, after which its run stops.
 pub(crate) const MAX_OUTAGES: u32 = 5;
+/// Usage limits with no candidate in between, for one ticket, after which its run stops.
+pub(crate) const MAX_PAUSES: u32 = 24;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Consequence {
@@ -19,7 +21,9 @@ pub(crate) enum Consequence {
     Setback,
     /// The provider's or the machine's fault, and likely to pass.
     Outage,
-    /// The provider's fault, and every other ticket would meet it too. The run stops.
+    /// The quota has run out. The ticket goes on wherever and whenever there is some.
+    Pause,
+    /// The provider's fault, and it needs a person. The run stops, unless another could serve it.
     Halt,
     /// A person is needed.
     Park,
@@ -41,15 +45,25 @@ pub(crate) fn consequence(cause: Cause) -> Consequence {
         Cause::Conflict | Cause::IntegrationFailed => Consequence::Return,
         Cause::CallTimedOut | Cause::LeaseLost => Consequence::Setback,
         Cause::ProviderUnavailable | Cause::Machine => Consequence::Outage,
-        Cause::ProviderRefused | Cause::UsageLimit => Consequence::Halt,
+        Cause::UsageLimit => Consequence::Pause,
+        Cause::ProviderRefused => Consequence::Halt,
         Cause::BuilderQuestion => Consequence::Park,
         Cause::PublishRefused => Consequence::Fail,
         Cause::Revoked => Consequence::Nothing,
     }
 }
 
+/// Whether the builder was cut off with nothing wrong in its work so far.
+pub(crate) fn is_providers_fault(cause: Cause) -> bool {
+    matches!(cause, Cause::ProviderUnavailable | Cause::ProviderRefused | Cause::UsageLimit)
+}
+
 /// The wait after the `failures`th failure in a row: `first`, doubling up to a minute.
 pub(crate) fn backoff(failures: u32, first: Duration) -> Duration {
-    let doublings = 2u32.saturating_pow(failures.saturating_sub(1));
-    first.saturating_mul(doublings).min(Duration::from_mins(1))
+    doubling(failures, first).min(Duration::from_mins(1))
+}
+
+/// The same with no ceiling.
+pub(crate) fn doubling(failures: u32, first: Duration) -> Duration {
+    first.saturating_mul(2u32.saturating_pow(failures.saturating_sub(1)))
 }

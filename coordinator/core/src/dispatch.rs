@@ -7,10 +7,10 @@
 use agb_model::{RunId, TicketId};
 
 use crate::load::Load;
-use crate::permits::Choice;
 use crate::placement::Place;
+use crate::routing::{Choice, Need};
 use crate::wait::Wait;
-use crate::{Agent, Core, Lease, Mode};
+use crate::{Agent, Core, Mode, Run};
 
 impl Core {
     pub(crate) fn dispatch(&mut self) {
@@ -35,10 +35,10 @@ impl Core {
         for repo in self.landings.ids_where(|_| true) {
             let Some(commit) = self.landings[&repo].commit_to_check().cloned() else { continue };
             let free_for_check = |agent: &Agent| match load.checks_on.get(&agent.name) {
-                0 => Ok((0, ())),
-                _ => Err(Wait::CheckSlot { agent: agent.name.clone() }),
+                0 => (0, Ok(())),
+                _ => (0, Err(Wait::CheckSlot { agent: agent.name.clone() })),
             };
-            match self.place(&self.runs[&self.landings[&repo].run], load, free_for_check) {
+            match self.place(&self.runs[&self.landings[&repo].run], None, load, free_for_check) {
                 Ok((place, ())) => {
                     let task = self.start_check(&repo, place, commit);
                     load.add_lease(&self.leases[&task]);
@@ -48,68 +48,83 @@ impl Core {
         }
     }
 
-    fn dispatch_permits(&mut self, load: &mut Load) {
-        for task in self.leases.ids_where(Lease::wants_permit) {
-            let lease = &self.leases[&task];
-            let route = &self.tickets.spec(&lease.ticket).route;
-            let (run, agent) = (&self.runs[&lease.run], &self.agents[&lease.agent]);
-            if let Ok(choice) = self.choose_pool(route, run, agent, load) {
-                self.issue_permit(task, choice, load);
-            }
-        }
-    }
-
-    /// Starts the first ticket of `run` that can start, and says whether there was one.
+    /// Starts or parks the first ticket of `run` that can, and says whether there was one.
     fn dispatch_build(&mut self, run: &RunId, load: &mut Load) -> bool {
         for id in self.tickets.frontier_heads(run) {
-            match self.place_build(&id, run, load) {
+            let (route, needs_call) = (self.tickets.route(&id), self.tickets[&id].needs_call());
+            self.queue_waits.remove(&(run.clone(), route.clone()));
+            if needs_call && self.park_if_too_costly(&id, run) {
+                return true;
+            }
+            match self.place_build(&id, &self.runs[run], load) {
                 Ok((place, choice)) => {
-                    let build = self.next_build(&id, run);
-                    let needs_call = !build.resumes_checkpoint();
-                    let task = self.start_build(&id, run, place, build);
+                    let task = self.start_build(&id, run, place);
                     load.add_lease(&self.leases[&task]);
                     if needs_call {
                         self.issue_permit(task, choice, load);
                     }
                     return true;
                 }
-                Err(wait) => {
-                    let route = self.tickets.spec(&id).route.clone();
-                    self.queue_waits.insert((run.clone(), route), wait);
-                }
+                Err(wait) => _ = self.queue_waits.insert((run.clone(), route), wait),
             }
         }
         false
     }
 
-    fn place_build(
-        &self,
-        id: &TicketId,
-        run: &RunId,
-        load: &Load,
-    ) -> Result<(Place, Choice), Wait> {
-        let run = &self.runs[run];
+    fn place_build(&self, id: &TicketId, run: &Run, load: &Load) -> Result<(Place, Choice), Wait> {
         if self.meta.mode != Mode::Active {
             return Err(Wait::Pool(self.meta.mode));
-        }
-        if let Some(max) = self.settings.coordinator.max_total.filter(|it| load.builds >= it.get())
-        {
-            return Err(Wait::MaxTotal(max.get()));
         }
         if let Some(max) = run.spec.max_parallel.filter(|&it| load.builds_for.get(&run.id) >= it) {
             return Err(Wait::MaxParallel(max));
         }
-        let siblings = self.active_runs.iter().filter(|it| self.runs[it].repo == run.repo);
-        let in_project = || siblings.clone().map(|it| load.builds_for.get(it)).sum::<u32>();
-        if let Some(max) = run.spec.max_in_project.filter(|&it| in_project() >= it) {
-            return Err(Wait::MaxInProject(max));
-        }
-        let route = &self.tickets.spec(id).route;
-        self.place(run, load, |agent| {
-            if load.builds_on.get(&agent.name) >= agent.slots {
-                return Err(Wait::Slots { agent: agent.name.clone(), slots: agent.slots });
+        self.check_daily_limit()?;
+
+        let (route, ticket) = (self.tickets.route(id), &self.tickets[id]);
+        let place = |choose: &dyn Fn(&Need) -> Result<Choice, Wait>| {
+            self.place(run, ticket.session_holder(), load, |agent| {
+                let session = ticket.session_on(&agent.name).map(|session| &session.provider);
+                let need = Need { route: &route, run, agent, session, is_under_way: false };
+                (self.peak_processes(&route, agent), choose(&need))
+            })
+        };
+        let on_quota = self.check_totals(run, load).and_then(|()| {
+            place(&|need| {
+                let Agent { name, slots, .. } = need.agent;
+                if load.builds_on.get(name) >= *slots {
+                    return Err(Wait::Slots { agent: name.clone(), slots: *slots });
+                }
+                self.choose_way(need, load)
+            })
+        });
+        on_quota.or_else(|wait| {
+            // Money is not spent while there may be quota.
+            if wait.is_blind() || !self.agents.iter().any(|agent| self.has_credit_slots(agent)) {
+                return Err(wait);
             }
-            Ok((self.peak_processes(route, agent), self.choose_pool(route, run, agent, load)?))
+            let on_credit = place(&|need| match need.agent.credit() {
+                None => Err(wait.clone()),
+                Some(credit) if load.credit_on.get(&need.agent.name) >= credit.slots => {
+                    Err(Wait::CreditSlots { agent: need.agent.name.clone(), slots: credit.slots })
+                }
+                Some(_) => self.choose_on_credit(need, load),
+            });
+            let (place, choice) = on_credit.map_err(|other| Wait::each([wait.clone(), other]))?;
+            Ok((Place { is_on_credit: true, ..place }, choice))
         })
+    }
+
+    /// The caps on the builds of the fleet and of a project, which leave out those on credit.
+    fn check_totals(&self, run: &Run, load: &Load) -> Result<(), Wait> {
+        if let Some(max) = self.settings.coordinator.max_total.filter(|it| load.builds >= it.get())
+        {
+            return Err(Wait::MaxTotal(max.get()));
+        }
+        let siblings = self.active_runs.iter().filter(|it| self.runs[it].repo == run.repo);
+        let in_project = siblings.map(|it| load.builds_for.get(it) - load.credit_for.get(it));
+        match run.spec.max_in_project {
+            Some(max) if in_project.sum::<u32>() >= max => Err(Wait::MaxInProject(max)),
+            _ => Ok(()),
+        }
     }
 }

@@ -76,7 +76,13 @@ impl Core {
         })
     }
 
+    /// Resuming the whole pool also gives every provider that said no another try.
     pub fn resume(&mut self, agent: Option<&AgentName>) -> Result<(), Refusal> {
+        if agent.is_none() {
+            self.doubt_bad_readings();
+            self.forget_closures();
+            self.forget_rebuffs();
+        }
         self.set_mode(agent, |mode| match mode {
             Mode::Draining { .. } => Mode::Draining { hold: false },
             _ => Mode::Active,

@@ -1,11 +1,9 @@
 //! Where each ticket stands and why, in words. Reading only: nothing here decides.
 
-use agb_model::settings::Pool;
 use agb_model::text::listing;
 use agb_model::{AgentName, Brief, Phase, RunId, Stage, TicketId};
 
 use crate::landing::{Landing, Step};
-use crate::load::Load;
 use crate::ticket::State;
 use crate::wait::Wait;
 use crate::{Core, Delivery, Lease, Ticket};
@@ -27,11 +25,6 @@ pub struct Counts {
     pub total: u32,
     pub delivered: u32,
     pub abandoned: u32,
-}
-
-pub struct PoolUse<'a> {
-    pub pool: &'a Pool,
-    pub in_use: u32,
 }
 
 impl Core {
@@ -78,14 +71,6 @@ impl Core {
         })
     }
 
-    pub fn pool_use(&self) -> Vec<PoolUse<'_>> {
-        let load = Load::of(self.live_leases());
-        self.pools
-            .iter()
-            .map(|pool| PoolUse { pool, in_use: load.permits.get(&pool.name) })
-            .collect()
-    }
-
     pub fn standing(&self, id: &TicketId) -> Standing {
         let Some(ticket) = self.tickets.get(id) else {
             return Standing { phase: Phase::Cancelled, reason: FORGOTTEN.to_owned(), agent: None };
@@ -97,6 +82,7 @@ impl Core {
                 let needs: Vec<_> = self.tickets.unmet_needs(id).map(TicketId::short).collect();
                 (Phase::Pending, format!("waits for {}", listing(&needs)))
             }
+            State::Ready if self.is_paused(ticket) => (Phase::Paused, self.explain_ready(ticket)),
             State::Ready => (Phase::Pending, self.explain_ready(ticket)),
             State::Backoff { until } => {
                 let outage = format!("tries again at {until}, after an outage");
@@ -117,7 +103,7 @@ impl Core {
     /// Whether a ticket's turn has come, and something stands in its way.
     pub fn is_ticket_held_up(&self, ticket: &Ticket) -> bool {
         match ticket.state {
-            State::Ready => self.queue_wait(ticket).is_some(),
+            State::Ready => self.queue_wait(ticket).is_some_and(|it| !it.is_for_reading()),
             _ => self.landings.iter().any(|it| it.ticket == ticket.id && self.is_held_up(it)),
         }
     }
@@ -143,8 +129,14 @@ impl Core {
     }
 
     fn queue_wait(&self, ticket: &Ticket) -> Option<&Wait> {
-        let route = &self.tickets.spec(&ticket.id).route;
+        let route = self.tickets.route(&ticket.id);
         ticket.runs.keys().find_map(|run| self.queue_waits.get(&(run.clone(), route.clone())))
+    }
+
+    /// Whether a ready ticket waits for quota, or did when its run stopped.
+    fn is_paused(&self, ticket: &Ticket) -> bool {
+        let has_starved = |run| self.runs[run].starvation.is_some_and(|it| it.is_spent);
+        self.queue_wait(ticket).map_or_else(|| ticket.runs.keys().any(has_starved), Wait::is_pause)
     }
 
     fn explain_ready(&self, ticket: &Ticket) -> String {

@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use crate::Core;
 use crate::box_check::Weight;
 use crate::placement::Place;
+use crate::quota::Draw;
 use crate::record::Record;
 use crate::table::Row;
 
@@ -26,11 +27,15 @@ pub struct Lease {
     pub run: RunId,
     pub duty: Duty,
     pub granted_at: Timestamp,
+    /// Whether it is in one of its agent's credit slots.
+    pub is_on_credit: bool,
     pub(crate) weight: Weight,
     pub(crate) tenure: Tenure,
     pub(crate) progress: Progress,
     /// The latest permit that was issued under it.
     pub(crate) permit: Option<Permit>,
+    /// The quota that this permit draws on.
+    pub(crate) draw: Option<Draw>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -122,7 +127,7 @@ impl Core {
 
     pub(crate) fn grant(
         &mut self,
-        Place { agent, weight }: Place,
+        Place { agent, weight, is_on_credit }: Place,
         ticket: &TicketId,
         run: &RunId,
         work: Work,
@@ -146,10 +151,12 @@ impl Core {
             run: run.clone(),
             duty,
             granted_at: self.now,
+            is_on_credit,
             weight,
             tenure: Tenure::Held,
             progress: Progress::default(),
             permit: None,
+            draw: None,
         });
         self.publish_event(id, LeaseChange::Granted);
 
@@ -187,7 +194,7 @@ impl Core {
             return;
         }
         let lease = lease.clone();
-        self.count_calls(&lease, &progress);
+        self.count_call(&lease, &progress);
         if has_authority {
             self.follow_build(&lease, &progress);
         }

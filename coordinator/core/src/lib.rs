@@ -9,6 +9,8 @@ mod agents;
 mod attempt;
 mod blame;
 mod box_check;
+mod burst;
+mod credit;
 mod dispatch;
 mod drain;
 mod explain;
@@ -19,10 +21,13 @@ mod members;
 mod outbox;
 mod permits;
 mod placement;
+mod quota;
 mod reconcile;
 mod record;
 mod retention;
+mod routing;
 mod run;
+mod spending;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -31,15 +36,21 @@ mod tickets;
 mod wait;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use agb_model::settings::{Pools, Settings};
-use agb_model::{AgentName, MemberRole, Route, RunId, Term, TicketId, Timestamp, ToAgent};
+use agb_model::{
+    AgentName, MemberRole, Route, RunId, Term, TicketId, Timestamp, ToAgent, UtcOffset,
+};
 
 pub use crate::admission::{Admission, Submission};
 pub use crate::agents::Agent;
 pub use crate::box_check::Room;
+pub use crate::burst::BurstReport;
+use crate::burst::Measurement;
+pub use crate::credit::CreditStanding;
 pub use crate::drain::{Drain, Mode};
-pub use crate::explain::{Counts, PoolUse, Standing};
+pub use crate::explain::{Counts, Standing};
 pub use crate::landing::Composition;
 use crate::landing::{Landing, Pass};
 pub use crate::lease::{Duty, Lease, LeaseChange, LeaseEvent};
@@ -47,9 +58,13 @@ use crate::members::Invitation;
 pub use crate::members::{Application, Member, WantedName};
 use crate::outbox::Pending;
 pub use crate::outbox::{Effect, EffectId, EffectResult, Job};
+use crate::quota::closure::Closure;
+use crate::quota::meter::Meter;
+pub use crate::quota::{PoolState, PoolUse};
 use crate::record::Meta;
 pub use crate::record::{Change, Output, Record};
 pub use crate::run::{Run, RunState};
+pub use crate::spending::{Call, ProjectUsage};
 use crate::table::Table;
 pub use crate::ticket::{Delivery, Note, Ticket};
 use crate::tickets::Tickets;
@@ -58,6 +73,7 @@ use crate::wait::Wait;
 /// The state of a fleet and its work.
 pub struct Core {
     now: Timestamp,
+    utc_offset: UtcOffset,
     settings: Settings,
     pools: Pools,
 
@@ -71,11 +87,15 @@ pub struct Core {
     outbox: Table<Pending>,
     members: Table<Member>,
     invitations: Table<Invitation>,
+    meters: Table<Meter>,
+    closures: Table<Closure>,
+    project_usage: Table<ProjectUsage>,
 
     /// The runs that have not ended, so that a decision never looks at those that have.
     active_runs: BTreeSet<RunId>,
     /// Why the last dispatch left each queue of ready tickets waiting.
     queue_waits: BTreeMap<(RunId, Route), Wait>,
+    burst: Option<Measurement>,
     stored_meta: Meta,
     output: Output,
 }
@@ -87,6 +107,8 @@ pub enum Refusal {
     Busy,
     #[error("ticket {ticket} has no provider: {why}")]
     NoProvider { ticket: String, why: String },
+    #[error("another `agbctl probe` is measuring; try again when it has ended")]
+    Measuring,
     #[error("no agent is called {0}; `agbctl status` lists them")]
     UnknownAgent(AgentName),
     #[error("ticket {ticket} cannot be cancelled: it is {why}")]
@@ -110,6 +132,7 @@ impl Core {
     pub fn load(records: Vec<Record>, settings: Settings, now: Timestamp) -> Self {
         let mut core = Self {
             now,
+            utc_offset: UtcOffset::default(),
             pools: settings.pools(),
             settings,
             meta: Meta::default(),
@@ -122,8 +145,12 @@ impl Core {
             outbox: Table::default(),
             members: Table::default(),
             invitations: Table::default(),
+            meters: Table::default(),
+            closures: Table::default(),
+            project_usage: Table::default(),
             active_runs: BTreeSet::new(),
             queue_waits: BTreeMap::new(),
+            burst: None,
             stored_meta: Meta::default(),
             output: Output::default(),
         };
@@ -143,9 +170,11 @@ impl Core {
         self.now = now;
         if jumped {
             self.grant_grace();
+            self.restart_probes();
         }
         self.expire_silent_agents();
         self.end_overdue_revocations();
+        self.end_overdue_probes();
         self.tickets.end_backoffs(now);
     }
 
@@ -153,6 +182,9 @@ impl Core {
     pub fn decide(&mut self) -> Output {
         self.begin_landings();
         self.dispatch();
+        self.dispatch_burst();
+        self.start_probes();
+        self.stop_starved_runs();
         self.finish_drains();
         self.end_runs();
         let now = self.now;
@@ -170,12 +202,22 @@ impl Core {
         self.brief_agents();
     }
 
+    /// Says where the owner's days and working hours lie.
+    pub fn set_utc_offset(&mut self, offset: UtcOffset) {
+        self.utc_offset = offset;
+    }
+
     pub fn settings(&self) -> &Settings {
         &self.settings
     }
 
     pub fn term(&self) -> Term {
         self.meta.term
+    }
+
+    /// Whether less than `period` has passed since `start`. Not so if the clock has gone back past it.
+    fn is_within(&self, start: Timestamp, period: Duration) -> bool {
+        (start..start + period).contains(&self.now)
     }
 
     fn send(&mut self, agent: &AgentName, message: ToAgent) {

@@ -3,18 +3,23 @@
 
 use std::collections::BTreeMap;
 
-use agb_model::{AgentName, PoolName, RunId};
+use agb_model::{Account, AgentName, PoolName, RunId};
 
 use crate::Lease;
 use crate::box_check::Weight;
+use crate::quota::Draw;
 
 #[derive(Default)]
 pub(crate) struct Load {
+    /// This and `builds_on` leave out the builds on credit.
     pub(crate) builds: u32,
     pub(crate) builds_on: Counter<AgentName>,
     pub(crate) builds_for: Counter<RunId>,
+    pub(crate) credit_on: Counter<AgentName>,
+    pub(crate) credit_for: Counter<RunId>,
     pub(crate) checks_on: Counter<AgentName>,
-    pub(crate) permits: Counter<PoolName>,
+    pub(crate) permits: Counter<(Account, PoolName)>,
+    pub(crate) draws: Counter<Draw>,
     pub(crate) permits_for: Counter<(RunId, PoolName)>,
     weights: BTreeMap<AgentName, Weight>,
 }
@@ -35,19 +40,25 @@ impl Load {
 
     pub(crate) fn add_lease(&mut self, lease: &Lease) {
         self.weights.insert(lease.agent.clone(), self.weight_on(&lease.agent) + lease.weight);
-        if lease.is_build() {
+        if !lease.is_build() {
+            return self.checks_on.add(lease.agent.clone());
+        }
+        self.builds_for.add(lease.run.clone());
+        if lease.is_on_credit {
+            self.credit_on.add(lease.agent.clone());
+            self.credit_for.add(lease.run.clone());
+        } else {
             self.builds += 1;
             self.builds_on.add(lease.agent.clone());
-            self.builds_for.add(lease.run.clone());
-        } else {
-            self.checks_on.add(lease.agent.clone());
         }
     }
 
     pub(crate) fn add_permit(&mut self, lease: &Lease) {
-        if let Some(permit) = lease.open_permit() {
-            self.permits.add(permit.pool.clone());
-            self.permits_for.add((lease.run.clone(), permit.pool.clone()));
+        let Some(pool) = lease.open_permit().map(|permit| &permit.callee.pool) else { return };
+        self.permits_for.add((lease.run.clone(), pool.clone()));
+        if let Some(draw) = &lease.draw {
+            self.permits.add((draw.account.clone(), pool.clone()));
+            self.draws.add(draw.clone());
         }
     }
 }

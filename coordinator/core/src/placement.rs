@@ -1,5 +1,5 @@
-//! Which agent gets a task: of those that are fit, suit the project and can afford it, the least
-//! busy. A warm worktree breaks a tie.
+//! Which agent gets a task: of those that are fit, suit the project and can afford it, the one
+//! that has the ticket's session, or else the least busy. A warm worktree breaks a tie.
 
 use agb_model::{AgentName, Bytes, Machine, Needs};
 
@@ -12,33 +12,34 @@ use crate::{Agent, Core, Mode, Run};
 pub(crate) struct Place {
     pub(crate) agent: AgentName,
     pub(crate) weight: Weight,
+    pub(crate) is_on_credit: bool,
 }
 
 impl Core {
-    /// A place for a task of `run`, or why each agent is none. `accepts` applies the task's own
-    /// conditions, and says how many coding CLIs it may come to run there.
+    /// A place for a task of `run`, or why each agent is none. `accepts` says how many coding CLIs
+    /// the task may come to run on an agent, and applies its own conditions.
     pub(crate) fn place<T>(
         &self,
         run: &Run,
+        favourite: Option<&AgentName>,
         load: &Load,
-        accepts: impl Fn(&Agent) -> Result<(u32, T), Wait>,
+        accepts: impl Fn(&Agent) -> (u32, Result<T, Wait>),
     ) -> Result<(Place, T), Wait> {
         let needs = &run.spec.needs;
-        let is_allowed =
-            |it: &&Agent| needs.machines.is_empty() || needs.machines.contains(&it.name);
-        let allowed = self.agents.iter().filter(is_allowed);
+        let allowed = self.agents.iter().filter(|agent| needs.allows(&agent.name));
         let mut agents: Vec<_> =
             allowed.filter_map(|it| Some((it, it.machine.as_ref()?))).collect();
         agents.sort_by_cached_key(|(agent, machine)| {
             let busyness = load.builds_on.get(&agent.name) * 1000 / agent.slots.max(1);
+            let is_warm = machine.warm.contains(&run.repo);
             // A ticket's backoff outlasts its machine's rest, so it would go back to the same one.
-            (agent.trouble.is_some(), busyness, !machine.warm.contains(&run.repo))
+            (agent.trouble.is_some(), favourite != Some(&agent.name), busyness, !is_warm)
         });
 
         let try_on = |agent: &Agent, machine: &Machine| {
             self.check_fitness(agent)?;
             check_needs(&agent.name, machine, needs)?;
-            let (processes, accepted) = accepts(agent)?;
+            let (processes, accepted) = accepts(agent);
             let mut room = self.room_with(agent, machine, load);
             room.assumed_processes = run.spec.assumed_processes;
             let memory = needs.job_memory.unwrap_or(room.guards.job_memory());
@@ -48,18 +49,23 @@ impl Core {
                 self.is_composing(&run.repo) && load.checks_on.get(&agent.name) == 0;
             let check =
                 Weight { processes: 0, memory: if is_check_next { memory } else { Bytes(0) } };
-            room.afford(weight + check).map_err(Wait::Short)?;
-            Ok((Place { agent: agent.name.clone(), weight }, accepted))
+            let affordable = room.afford(weight + check).map_err(Wait::Short);
+            // No probe is spent on a machine that could not take the job anyway.
+            let accepted = match accepted {
+                Err(wait) if wait.logins().next().is_none() => Err(wait),
+                accepted => affordable.and(accepted),
+            };
+            Ok((Place { agent: agent.name.clone(), weight, is_on_credit: false }, accepted?))
         };
         let mut waits = Vec::new();
         for (agent, machine) in agents {
             match try_on(agent, machine) {
                 Ok(placed) => return Ok(placed),
-                Err(wait) => Wait::collect(&mut waits, wait),
+                Err(wait) => waits.push(wait),
             }
         }
         Err(match (waits.is_empty(), needs.machines.is_empty()) {
-            (false, _) => Wait::Each(waits),
+            (false, _) => Wait::each(waits),
             (true, true) => Wait::NoAgent,
             (true, false) => Wait::NoneAllowed(needs.machines.iter().cloned().collect()),
         })
@@ -89,7 +95,7 @@ impl Core {
         }
     }
 
-    fn check_fitness(&self, agent: &Agent) -> Result<(), Wait> {
+    pub(crate) fn check_fitness(&self, agent: &Agent) -> Result<(), Wait> {
         let name = || agent.name.clone();
         let needed = self.settings.coordinator.min_agent_version();
         if !needed.is_met_by(&agent.version) {

@@ -12,10 +12,11 @@ use crate::{Agent, Core, Duty, Mode};
 impl Core {
     pub fn connect(&mut self, hello: Hello) {
         let Hello { name, version, tasks, .. } = hello;
+        self.disconnect(&name);
         let known = self.agents.get(&name).cloned().unwrap_or_else(|| Agent::new(name.clone()));
         let last_heard = Some(self.now);
         let strays = tasks.iter().copied().filter(|it| it.0 > self.meta.last_fence).collect();
-        let agent = Agent { version, is_online: true, machine: None, last_heard, strays, ..known };
+        let agent = Agent { version, is_online: true, last_heard, strays, ..known };
         self.agents.insert(agent);
         // What this step had for the last connection must not reach the new one.
         self.output.messages.retain(|(to, _)| *to != name);

@@ -9,6 +9,9 @@ use serde::{Deserialize, Serialize};
 use crate::landing::{Landing, Pass};
 use crate::members::{Invitation, Member};
 use crate::outbox::Pending;
+use crate::quota::closure::Closure;
+use crate::quota::meter::Meter;
+use crate::spending::{DailyCost, ProjectUsage};
 use crate::tickets::Tickets;
 use crate::{Agent, Core, EffectId, Lease, LeaseEvent, Mode, Note, Run, Ticket};
 
@@ -25,6 +28,8 @@ pub struct Output {
     /// Effects to perform, in this order within each repository.
     pub effects: Vec<(RepoId, EffectId)>,
     pub notes: Vec<(TicketId, Note)>,
+    /// What the owner must hear of, for the log.
+    pub alarms: Vec<String>,
     pub ended_runs: Vec<RunId>,
 }
 
@@ -49,6 +54,9 @@ pub enum Record {
     Effect(Pending),
     Member(Member),
     Invitation(Invitation),
+    Meter(Meter),
+    Closure(Closure),
+    Usage(ProjectUsage),
 }
 
 /// What there is only one of.
@@ -59,11 +67,19 @@ pub struct Meta {
     pub(crate) last_fence: u64,
     pub(crate) last_event: u64,
     pub(crate) last_effect: u64,
+    pub(crate) spent: DailyCost,
 }
 
 impl Default for Meta {
     fn default() -> Self {
-        Self { term: Term::FIRST, mode: Mode::Active, last_fence: 0, last_event: 0, last_effect: 0 }
+        Self {
+            term: Term::FIRST,
+            mode: Mode::Active,
+            last_fence: 0,
+            last_event: 0,
+            last_effect: 0,
+            spent: DailyCost::default(),
+        }
     }
 }
 
@@ -83,6 +99,9 @@ impl Core {
                 Record::Effect(pending) => self.outbox.restore(pending),
                 Record::Member(member) => self.members.restore(member),
                 Record::Invitation(invitation) => self.invitations.restore(invitation),
+                Record::Meter(meter) => self.meters.restore(meter),
+                Record::Closure(closure) => self.closures.restore(closure),
+                Record::Usage(usage) => self.project_usage.restore(usage),
             }
         }
         self.tickets = Tickets::restore(specs, tickets);
@@ -106,5 +125,8 @@ impl Core {
         self.outbox.collect_changes(changes);
         self.members.collect_changes(changes);
         self.invitations.collect_changes(changes);
+        self.meters.collect_changes(changes);
+        self.closures.collect_changes(changes);
+        self.project_usage.collect_changes(changes);
     }
 }

@@ -33,5 +33,11 @@ impl Core {
             self.tickets.forget_run(&run);
             self.runs.remove(&run);
         }
+        for repo in
+            self.project_usage.ids_where(|it| self.runs.iter().all(|run| run.repo != it.repo))
+        {
+            self.project_usage.remove(&repo);
+        }
+        self.forget_unused_meters();
     }
 }

@@ -5,10 +5,11 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use agb_model::{PoolName, RepoId, RunId, RunSpec, TicketId, Timestamp};
+use agb_model::{PoolName, RepoId, RunId, RunSpec, TicketId, Timestamp, Usage};
 use serde::{Deserialize, Serialize};
 
 use crate::explain::FORGOTTEN;
+use crate::quota::Starvation;
 use crate::record::Record;
 use crate::table::Row;
 use crate::ticket::State;
@@ -27,8 +28,14 @@ pub struct Run {
     pub started_at: Timestamp,
     /// The model calls since then, by pool.
     pub requests: BTreeMap<PoolName, u32>,
+    /// What those calls used.
+    pub usage: Usage,
     /// The issues that were left out, with the reasons.
     pub left_out: BTreeMap<String, String>,
+    /// Whether it has started a build since then.
+    pub(crate) has_built: bool,
+    /// Set while it has nothing but quota to wait for, and kept if it stops in that state.
+    pub(crate) starvation: Option<Starvation>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -2,10 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use agb_model::{Commit, Failure, RunId, TaskId, TicketId, TicketSpec, Timestamp, Usage};
+use agb_model::{
+    AgentName, Commit, Failure, RunId, Session, TaskId, TicketId, TicketSpec, Timestamp, Usage, Usd,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::record::Record;
+use crate::spending::Call;
 use crate::table::Row;
 
 const MAX_HISTORY: usize = 40;
@@ -25,7 +28,11 @@ pub struct Ticket {
     pub feedback: Option<Failure>,
     /// The newest commit that an attempt made, landed or not.
     pub last_work: Option<Commit>,
+    /// The conversation in which that work was made, and the machine that has it.
+    pub(crate) session: Option<(AgentName, Session)>,
     pub usage: Usage,
+    /// The latest of the calls that make up `usage`.
+    pub calls: Vec<Call>,
     /// The latest things that happened to it.
     pub history: Vec<Note>,
 }
@@ -92,6 +99,9 @@ pub(crate) struct Tally {
     pub(crate) returns: u32,
     /// Provider and machine faults in a row.
     pub(crate) outages: u32,
+    /// Usage limits since its last candidate.
+    pub(crate) pauses: u32,
+    pub(crate) cost: Usd,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -111,7 +121,9 @@ impl Ticket {
             start: None,
             feedback: None,
             last_work: None,
+            session: None,
             usage: Usage::default(),
+            calls: Vec::new(),
             history: Vec::new(),
         }
     }
@@ -127,12 +139,40 @@ impl Ticket {
         }
     }
 
-    pub(crate) fn remember(&mut self, note: Note) {
-        if self.history.len() == MAX_HISTORY {
-            self.history.remove(0);
-        }
-        self.history.push(note);
+    /// Whether its next attempt starts with a model call, and not by judging a checkpoint.
+    pub(crate) fn needs_call(&self) -> bool {
+        self.start.is_none() || self.feedback.is_some()
     }
+
+    pub(crate) fn session_holder(&self) -> Option<&AgentName> {
+        self.session.as_ref().map(|(agent, _)| agent)
+    }
+
+    pub(crate) fn session_on(&self, agent: &AgentName) -> Option<&Session> {
+        self.session.as_ref().filter(|(holder, _)| holder == agent).map(|(_, session)| session)
+    }
+
+    /// Has its next attempt start from the base, knowing nothing.
+    pub(crate) fn drop_work(&mut self) {
+        (self.start, self.feedback, self.session) = (None, None, None);
+    }
+
+    pub(crate) fn charge(&mut self, call: Call) {
+        self.usage += call.usage;
+        self.tally.cost += call.usage.cost;
+        keep_latest(&mut self.calls, call);
+    }
+
+    pub(crate) fn remember(&mut self, note: Note) {
+        keep_latest(&mut self.history, note);
+    }
+}
+
+fn keep_latest<T>(history: &mut Vec<T>, entry: T) {
+    if history.len() == MAX_HISTORY {
+        history.remove(0);
+    }
+    history.push(entry);
 }
 
 impl Row for Ticket {

@@ -59,6 +59,13 @@ impl Tickets {
         &self.specs[id]
     }
 
+    /// Which models should build a ticket now.
+    pub(crate) fn route(&self, id: &TicketId) -> Route {
+        let TicketSpec { route, climbs, .. } = self.spec(id);
+        let steps = if *climbs { self[id].tally.strikes } else { 0 };
+        Route { tier: route.tier.up(steps), hint: route.hint.clone() }
+    }
+
     /// Adds a ticket, or gives a known one a new spec.
     pub(crate) fn define(&mut self, spec: TicketSpec) {
         let id = spec.id.clone();
@@ -112,7 +119,7 @@ impl Tickets {
     pub(crate) fn deliver(&mut self, id: &TicketId, delivery: Delivery) {
         self.edit(id, |ticket| {
             ticket.state = State::Delivered(delivery);
-            (ticket.start, ticket.feedback) = (None, None);
+            ticket.drop_work();
         });
         for successor in self.waiting_for(id) {
             self.ready_if_unblocked(&successor);
@@ -193,14 +200,14 @@ impl Tickets {
 
     /// Adds a ticket to the queues that its state puts it in, or takes it out of them.
     fn index(&mut self, id: &TicketId, present: bool) {
-        let ticket = &self.tickets[id];
+        let (ticket, route) = (&self.tickets[id], self.route(id));
         if let State::Backoff { until } = ticket.state {
             set_member(&mut self.backoffs, (until, id.clone()), present);
         }
         for (run, &position) in &ticket.runs {
             let queues = self.queues.entry(run.clone()).or_default();
             let by_state = match ticket.state {
-                State::Ready => Some(queues.ready.entry(self.specs[id].route.clone()).or_default()),
+                State::Ready => Some(queues.ready.entry(route.clone()).or_default()),
                 State::Candidate { .. } => Some(&mut queues.candidates),
                 _ => None,
             };

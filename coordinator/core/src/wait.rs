@@ -2,12 +2,17 @@
 
 use std::fmt;
 
-use agb_model::settings::MinVersion;
+use agb_model::settings::{MinVersion, Way};
 use agb_model::text::listing;
-use agb_model::{AgentName, PoolName, Tag};
+use agb_model::{AgentName, Family, PoolName, Tag};
 
-use crate::Mode;
 use crate::box_check::Shortage;
+use crate::quota::{Login, Stop};
+use crate::routing::programs;
+use crate::{Agent, Mode};
+
+/// A person needs only a few of the reasons.
+const MAX_SHOWN: usize = 8;
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Wait {
@@ -19,7 +24,7 @@ pub(crate) enum Wait {
     NoAgent,
     /// None of the machines that the project allows is online.
     NoneAllowed(Vec<AgentName>),
-    /// What stands in the way on each agent.
+    /// What stands in the way on each agent, or in each pool. It holds no other `Each`.
     Each(Vec<Wait>),
 
     Agent {
@@ -65,13 +70,104 @@ pub(crate) enum Wait {
         pool: PoolName,
         cap: u32,
     },
+    FamilyFull {
+        family: Family,
+        cap: u32,
+    },
+    /// A probe comes first.
+    Reading(Login),
+    Stopped(Stop),
+    CreditSlots {
+        agent: AgentName,
+        slots: u32,
+    },
+    NoCredit {
+        agent: AgentName,
+        why: String,
+    },
 }
 
 impl Wait {
-    /// Adds one agent's reason to those of the others, of which a person needs only a few.
-    pub(crate) fn collect(waits: &mut Vec<Self>, wait: Self) {
-        if waits.len() < 8 && !waits.contains(&wait) {
-            waits.push(wait);
+    pub(crate) fn each(waits: impl IntoIterator<Item = Self>) -> Self {
+        let mut all = Vec::new();
+        for wait in waits {
+            let new: Vec<_> =
+                wait.parts().iter().filter(|it| !all.contains(*it)).cloned().collect();
+            all.extend(new);
+        }
+        Self::Each(all)
+    }
+
+    pub(crate) fn lacks(agent: &Agent, ways: &[Way]) -> Self {
+        Self::Lacks { agent: agent.name.clone(), programs: programs(ways) }
+    }
+
+    /// Whether it is a wait for quota or a provider, with no work under way that would end it.
+    pub(crate) fn is_starving(&self) -> bool {
+        self.stops().next().is_some() && !self.parts().iter().any(Self::is_brief)
+    }
+
+    /// Whether it is a wait for something that is used up to come back.
+    pub(crate) fn is_pause(&self) -> bool {
+        self.is_starving() && self.stops().any(Stop::is_spent)
+    }
+
+    /// Whether it is no more than the moment that a probe takes.
+    pub(crate) fn is_for_reading(&self) -> bool {
+        self.parts().iter().any(|it| matches!(it, Self::Reading(_)))
+    }
+
+    /// Whether no agent is there yet to say more.
+    pub(crate) fn is_for_agent(&self) -> bool {
+        let is_absence =
+            |it: &Self| matches!(it, Self::NoAgent | Self::NoneAllowed(_) | Self::Looking { .. });
+        self.parts().iter().all(is_absence)
+    }
+
+    /// Whether nobody can say at present if there is quota.
+    pub(crate) fn is_blind(&self) -> bool {
+        self.is_for_reading() || self.stops().any(|stop| matches!(stop, Stop::Unreadable { .. }))
+    }
+
+    /// Whether a machine is out of it only for now, and might have quota.
+    pub(crate) fn may_lift(&self) -> bool {
+        self.parts().iter().any(|it| matches!(it, Self::Short(_) | Self::Agent { .. }))
+    }
+
+    pub(crate) fn stops(&self) -> impl Iterator<Item = &Stop> {
+        self.parts()
+            .iter()
+            .filter_map(|it| if let Self::Stopped(stop) = it { Some(stop) } else { None })
+    }
+
+    /// The logins whose next reading could end it.
+    pub(crate) fn logins(&self) -> impl Iterator<Item = &Login> {
+        self.parts().iter().filter_map(|part| match part {
+            Self::Reading(login) => Some(login),
+            Self::Stopped(stop) => stop.login(),
+            _ => None,
+        })
+    }
+
+    fn parts(&self) -> &[Self] {
+        if let Self::Each(waits) = self { waits } else { std::slice::from_ref(self) }
+    }
+
+    /// Whether it ends with something that is under way.
+    fn is_brief(&self) -> bool {
+        match self {
+            Self::PoolFull { cap, .. } | Self::RunCap { cap, .. } => *cap > 0,
+            Self::MaxTotal(_)
+            | Self::MaxParallel(_)
+            | Self::MaxInProject(_)
+            | Self::Looking { .. }
+            | Self::Resting { .. }
+            | Self::Slots { .. }
+            | Self::CheckSlot { .. }
+            | Self::FamilyFull { .. }
+            | Self::Reading(_)
+            | Self::CreditSlots { .. } => true,
+            _ => false,
         }
     }
 }
@@ -99,7 +195,8 @@ impl fmt::Display for Wait {
             Self::Short(shortage) => shortage.fmt(f),
             Self::NoAgent => f.write_str("no agent is online; start `agb-agent`"),
             Self::Each(waits) => {
-                f.write_str(&waits.iter().map(Self::to_string).collect::<Vec<_>>().join("; "))
+                let shown = waits.iter().take(MAX_SHOWN).map(Self::to_string);
+                f.write_str(&shown.collect::<Vec<_>>().join("; "))
             }
             Self::Agent { agent, mode: Mode::Paused } => {
                 write!(f, "{agent} is paused until `agbctl pool resume --agent {agent}`")
@@ -113,6 +210,15 @@ impl fmt::Display for Wait {
             }
             Self::PoolFull { pool, cap } => write!(f, "pool {pool} is at its cap of {cap}"),
             Self::RunCap { pool, cap } => write!(f, "the plan caps pool {pool} at {cap}"),
+            Self::FamilyFull { family, cap } => write!(f, "family {family} is at its cap of {cap}"),
+            Self::Reading(login) => write!(f, "reading the quota of {login}"),
+            Self::Stopped(stop) => stop.fmt(f),
+            Self::CreditSlots { agent, slots } => {
+                write!(f, "no credit slot is free on {agent}, of {slots}")
+            }
+            Self::NoCredit { agent, why } => {
+                write!(f, "the credit of {agent} cannot be used: {why}")
+            }
         }
     }
 }

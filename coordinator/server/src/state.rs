@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use agb_core::{Core, Note, Output};
 use agb_model::settings::Settings;
-use agb_model::{AgentName, FromAgent, Hello, KeyId, TicketId, Timestamp};
+use agb_model::{AgentName, FromAgent, Hello, KeyId, TicketId, Timestamp, UtcOffset};
 use agb_proto::v1::SessionResponse;
 use anyhow::{Context, Result};
 use tokio::sync::mpsc;
@@ -45,13 +45,19 @@ pub(crate) fn now() -> Timestamp {
     SystemTime::now().into()
 }
 
+pub(crate) fn utc_offset() -> UtcOffset {
+    UtcOffset(jiff::tz::TimeZone::system().to_offset(jiff::Timestamp::now()).seconds())
+}
+
 impl State {
     pub(crate) fn load(dir: &Path, settings: Settings) -> Result<Self> {
         let opened = Store::open(dir).and_then(|store| Ok((store.records()?, store)));
         let (records, store) =
             opened.with_context(|| format!("could not open the store in {}", dir.display()))?;
+        let mut core = Core::load(records, settings, now());
+        core.set_utc_offset(utc_offset());
         Ok(Self {
-            core: Core::load(records, settings, now()),
+            core,
             store,
             is_closed: false,
             problems: BTreeMap::new(),
@@ -63,7 +69,7 @@ impl State {
 
     /// Decides, stores, and only then lets anyone know. Says whether anything changed.
     pub(crate) fn conclude_step(&mut self, effects: &effects::Inlet) -> Result<bool> {
-        let Output { changes, events, messages, hang_ups, effects: due, notes, .. } =
+        let Output { changes, events, messages, hang_ups, effects: due, notes, alarms, .. } =
             self.core.decide();
         self.store.commit(&changes, &events).context("could not write the store")?;
 
@@ -79,6 +85,7 @@ impl State {
         }
         hang_ups.iter().for_each(|agent| self.hang_up(agent));
         due.into_iter().for_each(|effect| _ = effects.send(effect));
+        alarms.iter().for_each(|alarm| tracing::error!("{alarm}"));
         for (ticket, note) in notes {
             tracing::info!("{}: {}", ticket.short(), note.text);
             if self.journal.len() == MAX_JOURNAL {

@@ -143,7 +143,13 @@ mod tests {
     fn put(key: &str, body: &str) -> Change {
         let (name, title, body) = (String::new(), String::new(), body.to_owned());
         let brief = Brief { name, title, body, scope: Vec::new(), rails: Vec::new() };
-        let spec = TicketSpec { id: ticket(), brief, needs: Vec::new(), route: Default::default() };
+        let spec = TicketSpec {
+            id: ticket(),
+            brief,
+            needs: Vec::new(),
+            route: Default::default(),
+            climbs: false,
+        };
         Change { key: key.to_owned(), record: Some(Record::Spec(spec)) }
     }
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use crate::Fleet;
+use crate::state::utc_offset;
 
 /// The first pass comes soon, since an embedded coordinator may not live long.
 const FIRST_PAUSE: Duration = Duration::from_secs(2);
@@ -21,6 +22,8 @@ pub(crate) async fn keep_tidy(fleet: Arc<Fleet>) {
 }
 
 async fn tidy(fleet: &Fleet) -> Result<()> {
+    // Summer time may have begun or ended.
+    fleet.driver.tell(|state| state.core.set_utc_offset(utc_offset())).await?;
     fleet.driver.change(|state| state.core.forget_old()).await?;
     let logs = fleet.logs.clone();
     let mut outcome = Ok(tokio::task::spawn_blocking(move || logs.prune()).await??);

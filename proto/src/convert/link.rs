@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use agb_model::text::one_line;
-use agb_model::{Briefing, Fence, FromAgent, Hello, TaskId, ToAgent};
+use agb_model::{Briefing, Fence, FromAgent, Hello, Progress, TaskId, ToAgent};
 
-use super::{Malformed, millis, required};
+use super::{Malformed, convert_all, millis, required};
+use crate::v1::probed::Answer;
 use crate::v1::session_request::Message as Up;
 use crate::v1::session_response::Message as Down;
 use crate::v1::{self, SessionRequest, SessionResponse};
@@ -47,15 +48,63 @@ impl TryFrom<SessionRequest> for Hello {
 
 impl From<FromAgent> for SessionRequest {
     fn from(message: FromAgent) -> Self {
-        let (task, fence, progress, outcome) = match message {
-            FromAgent::Heartbeat(machine) => return Up::Heartbeat((*machine).into()).into(),
-            FromAgent::Progress { task, fence, progress } => (task, fence, progress, None),
-            FromAgent::Finished { task, fence, progress, outcome } => {
-                (task, fence, progress, Some(outcome.into()))
-            }
+        let report = |task: TaskId, fence: Fence, progress: Progress, outcome| {
+            Up::Report(v1::Report {
+                task: task.0,
+                fence: fence.0,
+                progress: Some(progress.into()),
+                outcome,
+            })
         };
-        let progress = Some(progress.into());
-        Up::Report(v1::Report { task: task.0, fence: fence.0, progress, outcome }).into()
+        let message = match message {
+            FromAgent::Heartbeat(machine) => Up::Heartbeat((*machine).into()),
+            FromAgent::Progress { task, fence, progress } => report(task, fence, progress, None),
+            FromAgent::Finished { task, fence, progress, outcome } => {
+                report(task, fence, progress, Some(outcome.into()))
+            }
+            FromAgent::Overheard { provider, reading } => Up::Overheard(v1::Overheard {
+                provider: provider.into(),
+                reading: Some(reading.into()),
+            }),
+            FromAgent::Probed { provider, reading } => Up::Probed(v1::Probed {
+                provider: provider.into(),
+                answer: Some(reading.map_or_else(Answer::Failure, |it| Answer::Reading(it.into()))),
+            }),
+            FromAgent::Measured { burst, trials } => Up::Measured(v1::Measured {
+                burst,
+                trials: trials.into_iter().map(Into::into).collect(),
+            }),
+        };
+        message.into()
+    }
+}
+
+impl TryFrom<v1::Overheard> for FromAgent {
+    type Error = Malformed;
+
+    fn try_from(v1::Overheard { provider, reading }: v1::Overheard) -> Result<Self, Malformed> {
+        let reading = required(reading, "reading")?.try_into()?;
+        Ok(Self::Overheard { provider: provider.try_into()?, reading })
+    }
+}
+
+impl TryFrom<v1::Probed> for FromAgent {
+    type Error = Malformed;
+
+    fn try_from(v1::Probed { provider, answer }: v1::Probed) -> Result<Self, Malformed> {
+        let reading = match required(answer, "answer")? {
+            Answer::Reading(reading) => Ok(reading.try_into()?),
+            Answer::Failure(cause) => Err(one_line(&cause, 500)),
+        };
+        Ok(Self::Probed { provider: provider.try_into()?, reading })
+    }
+}
+
+impl TryFrom<v1::Measured> for FromAgent {
+    type Error = Malformed;
+
+    fn try_from(v1::Measured { burst, trials }: v1::Measured) -> Result<Self, Malformed> {
+        Ok(Self::Measured { burst, trials: convert_all(trials)? })
     }
 }
 
@@ -83,6 +132,11 @@ impl From<ToAgent> for SessionResponse {
             ToAgent::Permit { task, permit } => Down::Permit(v1::Permit::new(task, permit)),
             ToAgent::Revoke(task) => Down::Revoke(task.0),
             ToAgent::Acknowledge(task) => Down::Acknowledge(task.0),
+            ToAgent::Probe { callee, time_limit } => Down::Probe(v1::Probe {
+                callee: Some(callee.into()),
+                time_limit_ms: millis(time_limit),
+            }),
+            ToAgent::Burst(burst) => Down::Burst(burst.into()),
         };
         Self { message: Some(message) }
     }
@@ -105,6 +159,11 @@ impl TryFrom<Down> for ToAgent {
             }
             Down::Revoke(task) => Self::Revoke(TaskId(task)),
             Down::Acknowledge(task) => Self::Acknowledge(TaskId(task)),
+            Down::Probe(probe) => Self::Probe {
+                callee: required(probe.callee, "callee")?.try_into()?,
+                time_limit: Duration::from_millis(probe.time_limit_ms),
+            },
+            Down::Burst(burst) => Self::Burst(burst.try_into()?),
         })
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use agb_model::settings::Guards;
 use agb_model::text::one_line;
-use agb_model::{Bytes, Headroom, Machine};
+use agb_model::{Bytes, Credit, Headroom, Machine, Usd};
 
 use super::millis;
 use crate::v1;
@@ -17,6 +17,15 @@ impl From<Machine> for v1::Heartbeat {
         Self {
             slots: machine.slots,
             default_slots: machine.default_slots,
+            account: machine.account.map(Into::into),
+            credit: machine.credit.map(|Credit { provider, slots, daily_limit, has_key }| {
+                v1::Credit {
+                    provider: provider.into(),
+                    slots,
+                    daily_limit_micro_usd: daily_limit.0,
+                    has_key,
+                }
+            }),
             programs: machine.programs.into_iter().collect(),
             missing_programs: machine.missing_programs.into_iter().collect(),
             tags: machine.tags.into_iter().map(Into::into).collect(),
@@ -39,6 +48,18 @@ impl From<v1::Heartbeat> for Machine {
         Self {
             slots: heartbeat.slots,
             default_slots: heartbeat.default_slots,
+            account: heartbeat.account.and_then(|name| name.try_into().ok()),
+            credit: heartbeat.credit.and_then(
+                |v1::Credit { provider, slots, daily_limit_micro_usd, has_key }| {
+                    let daily_limit = Usd(daily_limit_micro_usd);
+                    Some(Credit {
+                        provider: provider.try_into().ok()?,
+                        slots,
+                        daily_limit,
+                        has_key,
+                    })
+                },
+            ),
             programs: names(heartbeat.programs),
             missing_programs: names(heartbeat.missing_programs),
             tags: names(heartbeat.tags),

@@ -1,8 +1,10 @@
 //! The edge between wire types and the model. Whatever comes in is checked here, once.
 
+mod call;
 mod link;
 mod machine;
 mod outcome;
+mod quota;
 mod task;
 
 use std::str::FromStr;
@@ -35,7 +37,11 @@ fn required<T>(field: Option<T>, name: &'static str) -> Result<T, Malformed> {
     field.ok_or(Malformed::Missing(name))
 }
 
-fn millis(duration: Duration) -> u64 {
+fn convert_all<A, B: TryFrom<A, Error = Malformed>>(items: Vec<A>) -> Result<Vec<B>, Malformed> {
+    items.into_iter().map(B::try_from).collect()
+}
+
+pub fn millis(duration: Duration) -> u64 {
     duration.as_millis().try_into().unwrap_or(u64::MAX)
 }
 

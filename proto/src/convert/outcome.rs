@@ -1,12 +1,11 @@
 //! Progress and outcomes.
 
 use agb_model::text::one_line;
-use agb_model::{Commit, Failure, Outcome, Progress};
+use agb_model::{Commit, Failure, Miss, Outcome, Progress, Session};
 
-use super::{Malformed, mirror_enum, mirror_struct, required};
+use super::{Malformed, mirror_enum, required};
 use crate::v1::{self, outcome::Kind};
 
-mirror_struct!(Usage: input_tokens, output_tokens, cost_micro_usd);
 mirror_enum!(Stage: Building, Gating);
 mirror_enum!(
     Cause: OutOfScope, Rails, EmptyDiff, ConflictMarkers, GateFailed, BuilderBlocked,
@@ -23,6 +22,8 @@ impl From<Progress> for v1::Progress {
             calls_asked: progress.calls_asked,
             calls_ended: progress.calls_ended,
             usage: Some(progress.usage.into()),
+            miss: progress.miss.map(Into::into),
+            session: progress.session.map(Into::into),
             checkpoint: progress.checkpoint.map(Into::into),
             rejection: progress.rejection,
         }
@@ -40,6 +41,8 @@ impl TryFrom<v1::Progress> for Progress {
             calls_asked: progress.calls_asked,
             calls_ended: progress.calls_ended,
             usage: progress.usage.unwrap_or_default().into(),
+            miss: progress.miss.map(Miss::try_from).transpose()?,
+            session: progress.session.map(Session::try_from).transpose()?,
             checkpoint: progress.checkpoint.map(Commit::try_from).transpose()?,
             rejection: progress.rejection.map(|text| one_line(&text, 500)),
         })

@@ -1,17 +1,14 @@
-//! Tasks and permits.
+//! Tasks.
 
 use std::time::Duration;
 
-use agb_model::{
-    Build, Check, Commit, Failure, Fence, Gate, Gates, Permit, Provider, Task, TaskId, Work,
-};
+use agb_model::{Build, Check, Commit, Failure, Fence, Gate, Gates, Session, Task, TaskId, Work};
 
-use super::{Malformed, millis, mirror_enum, mirror_struct, required};
+use super::{Malformed, millis, mirror_struct, required};
 use crate::v1::{self, grant};
 
 mirror_struct!(Brief: name, title, body, scope, rails);
 mirror_struct!(SetUpStep: command, creates, inputs);
-mirror_enum!(ProviderKind: Claude, Command);
 
 impl v1::Grant {
     pub(super) fn new(fence: Fence, task: Task) -> Self {
@@ -28,7 +25,7 @@ impl v1::Grant {
             set_up: task.set_up.into_iter().map(Into::into).collect(),
             gates: task.gates.0.into_iter().map(gate).collect(),
             work: Some(match task.work {
-                Work::Build(build) => grant::Work::Build(build.into()),
+                Work::Build(build) => grant::Work::Build((*build).into()),
                 Work::Check(check) => grant::Work::Check(v1::Check { commit: check.commit.into() }),
             }),
         }
@@ -51,7 +48,7 @@ impl TryFrom<v1::Grant> for Task {
             set_up: grant.set_up.into_iter().map(Into::into).collect(),
             gates: Gates(grant.gates.into_iter().map(gate).collect()),
             work: match required(grant.work, "work")? {
-                grant::Work::Build(build) => Work::Build(build.try_into()?),
+                grant::Work::Build(build) => Work::Build(Box::new(build.try_into()?)),
                 grant::Work::Check(check) => {
                     Work::Check(Check { commit: check.commit.try_into()? })
                 }
@@ -67,6 +64,7 @@ impl From<Build> for v1::Build {
             attempt: build.attempt,
             start: build.start.map(Into::into),
             feedback: build.feedback.map(Into::into),
+            session: build.session.map(Into::into),
             rounds: build.rounds,
             call_timeout_ms: millis(build.call_timeout),
         }
@@ -83,45 +81,9 @@ impl TryFrom<v1::Build> for Build {
             attempt: build.attempt,
             start: build.start.map(Commit::try_from).transpose()?,
             feedback: build.feedback.map(Failure::try_from).transpose()?,
+            session: build.session.map(Session::try_from).transpose()?,
             rounds: build.rounds,
             call_timeout: Duration::from_millis(build.call_timeout_ms),
-        })
-    }
-}
-
-impl v1::Permit {
-    pub(super) fn new(task: TaskId, Permit { call, pool, model, provider }: Permit) -> Self {
-        Self { task: task.0, call, pool: pool.into(), model, provider: Some(provider.into()) }
-    }
-}
-
-impl TryFrom<v1::Permit> for Permit {
-    type Error = Malformed;
-
-    fn try_from(permit: v1::Permit) -> Result<Self, Malformed> {
-        Ok(Self {
-            call: permit.call,
-            pool: permit.pool.try_into()?,
-            model: permit.model,
-            provider: required(permit.provider, "provider")?.try_into()?,
-        })
-    }
-}
-
-impl From<Provider> for v1::Provider {
-    fn from(Provider { kind, program, args }: Provider) -> Self {
-        Self { kind: v1::ProviderKind::from(kind).into(), program, args }
-    }
-}
-
-impl TryFrom<v1::Provider> for Provider {
-    type Error = Malformed;
-
-    fn try_from(provider: v1::Provider) -> Result<Self, Malformed> {
-        Ok(Self {
-            kind: provider.kind().try_into()?,
-            program: provider.program,
-            args: provider.args,
         })
     }
 }

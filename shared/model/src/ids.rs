@@ -84,6 +84,19 @@ checked_name!(
     KeyId, "key id", |text: &str| text.len() == 64 && is_word(text), "it must be 64 hexadecimal digits"
 );
 checked_name!(PoolName, "pool name", is_word, WORD);
+checked_name!(ProviderName, "provider name", is_word, WORD);
+checked_name!(
+    /// Whose quota a machine spends. Machines with the same logins name the same account.
+    Account, "account", is_word, WORD
+);
+checked_name!(
+    /// Models that share a quota.
+    Family, "family", is_word, WORD
+);
+checked_name!(
+    /// A coding CLI's own name for a conversation.
+    SessionId, "session id", is_word, WORD
+);
 checked_name!(
     /// Names a run. The same plan on the same repository always gets the same id.
     RunId, "run id", is_word, WORD
@@ -107,6 +120,12 @@ checked_name!(
 checked_name!(Branch, "branch name", is_branch, "git does not allow it");
 checked_name!(Commit, "commit", is_hash, HASH);
 checked_name!(Tree, "tree", is_hash, HASH);
+
+impl Default for Account {
+    fn default() -> Self {
+        Self("default".to_owned())
+    }
+}
 
 impl Tag {
     /// Letter case does not count: people write `macOS`.

@@ -2,11 +2,14 @@
 //! format. Nothing here does I/O or reads a clock.
 
 mod bytes;
+mod call;
 mod ids;
 mod link;
+mod money;
 mod needs;
 mod outcome;
 pub mod plan;
+mod quota;
 mod run;
 mod scope;
 pub mod settings;
@@ -16,17 +19,19 @@ mod ticket;
 mod time;
 
 pub use bytes::Bytes;
+pub use call::{Burst, Callee, Miss, Permit, Provider, ProviderKind, Session, Trial};
 pub use ids::{
-    Address, AgentName, Branch, Commit, EntryId, Fence, InvalidId, KeyId, PoolName, RepoId,
-    RepoName, RunId, Slug, Tag, TaskId, Term, TicketId, Tree,
+    Account, Address, AgentName, Branch, Commit, EntryId, Family, Fence, InvalidId, KeyId,
+    PoolName, ProviderName, RepoId, RepoName, RunId, SessionId, Slug, Tag, TaskId, Term, TicketId,
+    Tree,
 };
-pub use link::{Briefing, FromAgent, Headroom, Hello, Machine, MemberRole, ToAgent};
+pub use link::{Briefing, Credit, FromAgent, Headroom, Hello, Machine, MemberRole, ToAgent};
+pub use money::{Usage, Usd};
 pub use needs::{Needs, SetUpStep, TOOLCHAINS};
-pub use outcome::{Cause, Failure, Outcome, Usage};
+pub use outcome::{Cause, Failure, Outcome};
+pub use quota::{Group, Reading, Share, Span, Window};
 pub use run::{Destination, ForgeKind, Identity, Project, RunSpec, Source, TreeGuard};
 pub use scope::{Globs, InvalidGlob};
-pub use task::{
-    Build, Check, Gate, Gates, Permit, Policy, Progress, Provider, ProviderKind, Stage, Task, Work,
-};
+pub use task::{Build, Check, Gate, Gates, Policy, Progress, Stage, Task, Work};
 pub use ticket::{Brief, Phase, Route, TicketSpec, Tier};
-pub use time::Timestamp;
+pub use time::{DAY, Timestamp, UtcOffset};

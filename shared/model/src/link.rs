@@ -9,7 +9,10 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::settings::Guards;
-use crate::{AgentName, Bytes, Fence, Outcome, Permit, Progress, RepoId, Tag, Task, TaskId};
+use crate::{
+    Account, AgentName, Burst, Bytes, Callee, Fence, Outcome, Permit, Progress, ProviderName,
+    Reading, RepoId, Tag, Task, TaskId, Trial, Usd,
+};
 
 /// What an enrolled machine may do.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -53,6 +56,21 @@ pub enum FromAgent {
         progress: Progress,
         outcome: Outcome,
     },
+    /// What a provider said of its quota in the course of a call.
+    Overheard {
+        provider: ProviderName,
+        reading: Reading,
+    },
+    /// The answer to a probe, or why there is none.
+    Probed {
+        provider: ProviderName,
+        reading: Result<Reading, String>,
+    },
+    /// The calls of a burst.
+    Measured {
+        burst: u64,
+        trials: Vec<Trial>,
+    },
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -75,6 +93,13 @@ pub enum ToAgent {
     Revoke(TaskId),
     /// The task's result is stored, so the agent may forget it.
     Acknowledge(TaskId),
+    /// Read this provider's quota. The model is for one that tells only in answer to a call. Like
+    /// a burst, a probe needs no lease and is forgotten with its connection.
+    Probe {
+        callee: Callee,
+        time_limit: Duration,
+    },
+    Burst(Burst),
 }
 
 /// The part of the coordinator's settings that an agent acts on.
@@ -101,6 +126,9 @@ pub struct Machine {
     pub slots: Option<u32>,
     /// The slots that its cores and memory suggest.
     pub default_slots: u32,
+    /// The account that its own settings name.
+    pub account: Option<Account>,
+    pub credit: Option<Credit>,
     /// The briefing's programs that it has.
     pub programs: BTreeSet<String>,
     /// Those that it has looked for in vain.
@@ -117,6 +145,15 @@ pub struct Machine {
     pub warm: BTreeSet<RepoId>,
     /// What is going wrong in its background work.
     pub problems: Vec<String>,
+}
+
+/// A machine's further slots, whose calls an API key pays for.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Credit {
+    pub provider: ProviderName,
+    pub slots: u32,
+    pub daily_limit: Usd,
+    pub has_key: bool,
 }
 
 /// What a machine has to spare. `None` could not be measured.

@@ -63,3 +63,9 @@ pub struct SetUpStep {
     #[serde(default)]
     pub inputs: Vec<String>,
 }
+
+impl Needs {
+    pub fn allows(&self, machine: &AgentName) -> bool {
+        self.machines.is_empty() || self.machines.contains(machine)
+    }
+}

@@ -1,7 +1,6 @@
-//! How a task ended, and what it cost.
+//! How a task ended.
 
 use std::fmt;
-use std::ops::AddAssign;
 
 use serde::{Deserialize, Serialize};
 
@@ -85,6 +84,7 @@ pub enum Cause {
     ProviderUnavailable,
     /// The service will not answer until a person acts: no login, no credit, no such model.
     ProviderRefused,
+    /// The account has no quota left for the model.
     UsageLimit,
     /// The machine could not do its part: git failed, the disk is full, a program is missing.
     Machine,
@@ -98,33 +98,4 @@ pub enum Cause {
     IntegrationFailed,
     /// The forge will not take the branch or the pull request.
     PublishRefused,
-}
-
-/// What model calls used, as far as their provider says.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Usage {
-    pub input_tokens: u64,
-    pub output_tokens: u64,
-    pub cost_micro_usd: u64,
-}
-
-impl Usage {
-    /// What was added since the running total was `earlier`.
-    pub fn since(self, earlier: Self) -> Self {
-        self.combine(earlier, u64::saturating_sub)
-    }
-
-    fn combine(self, other: Self, with: fn(u64, u64) -> u64) -> Self {
-        Self {
-            input_tokens: with(self.input_tokens, other.input_tokens),
-            output_tokens: with(self.output_tokens, other.output_tokens),
-            cost_micro_usd: with(self.cost_micro_usd, other.cost_micro_usd),
-        }
-    }
-}
-
-impl AddAssign for Usage {
-    fn add_assign(&mut self, other: Self) {
-        *self = self.combine(other, u64::saturating_add);
-    }
 }

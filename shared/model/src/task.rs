@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Brief, Commit, Failure, PoolName, RepoId, SetUpStep, Slug, TaskId, Usage};
+use crate::{Brief, Commit, Failure, Miss, RepoId, Session, SetUpStep, Slug, TaskId, Usage, Usd};
 
 /// Everything that an agent needs for one lease.
 #[derive(Debug, Clone, PartialEq)]
@@ -20,7 +20,7 @@ pub struct Task {
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Work {
-    Build(Build),
+    Build(Box<Build>),
     Check(Check),
 }
 
@@ -34,6 +34,8 @@ pub struct Build {
     pub start: Option<Commit>,
     /// What went wrong last time, for the builder to mend.
     pub feedback: Option<Failure>,
+    /// The builder's conversation in an earlier attempt on this machine.
+    pub session: Option<Session>,
     pub rounds: u32,
     pub call_timeout: Duration,
 }
@@ -86,31 +88,11 @@ pub struct Policy {
     /// How long a landing may be held up, by a dirty checkout say, before its run stops.
     #[serde(with = "humantime_serde")]
     pub landing_timeout: Duration,
-}
-
-/// The right to make one model call, and whom to call.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Permit {
-    /// Which of its task's calls this is, from 1.
-    pub call: u32,
-    pub pool: PoolName,
-    pub model: String,
-    pub provider: Provider,
-}
-
-/// A coding CLI, and how to start it.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Provider {
-    pub kind: ProviderKind,
-    pub program: String,
-    pub args: Vec<String>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum ProviderKind {
-    Claude,
-    Command,
+    /// How long a run waits for quota before it stops.
+    #[serde(with = "humantime_serde")]
+    pub quota_timeout: Duration,
+    /// The cost at which a ticket gets no further call.
+    pub max_ticket_cost: Option<Usd>,
 }
 
 /// How far a task has come. Each report holds the whole story so far and its counts only rise, so
@@ -126,6 +108,9 @@ pub struct Progress {
     /// How many of them have ended, giving their permits back.
     pub calls_ended: u32,
     pub usage: Usage,
+    /// Why the latest call that has ended got no answer.
+    pub miss: Option<Miss>,
+    pub session: Option<Session>,
     /// The latest round's commit, which the coordinator has stored.
     pub checkpoint: Option<Commit>,
     /// Why the previous round went back to the builder.

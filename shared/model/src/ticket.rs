@@ -14,6 +14,8 @@ pub struct TicketSpec {
     /// The tickets that must have merged before this one starts.
     pub needs: Vec<TicketId>,
     pub route: Route,
+    /// Whether each strike moves it one tier up.
+    pub climbs: bool,
 }
 
 /// What a builder is told about a ticket, and held to.
@@ -49,6 +51,12 @@ pub enum Tier {
 impl Tier {
     pub const ALL: [Self; 3] = [Self::Cheap, Self::Mid, Self::Frontier];
 
+    /// The tier that is `steps` above this one, or the highest.
+    pub fn up(self, steps: u32) -> Self {
+        let mut above = Self::ALL.into_iter().filter(|tier| *tier >= self);
+        above.nth(steps as usize).unwrap_or(Self::Frontier)
+    }
+
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Cheap => "cheap",
@@ -67,6 +75,7 @@ pub enum Phase {
     Merging,
     InReview,
     Merged,
+    Paused,
     Blocked,
     Failed,
     Parked,
@@ -76,7 +85,10 @@ pub enum Phase {
 impl Phase {
     /// Whether agb has nothing more to do for the ticket until a person acts.
     pub fn is_settled(self) -> bool {
-        !matches!(self, Self::Pending | Self::Building | Self::Gating | Self::Merging)
+        !matches!(
+            self,
+            Self::Pending | Self::Building | Self::Gating | Self::Merging | Self::Paused
+        )
     }
 }
 
@@ -89,6 +101,7 @@ impl fmt::Display for Phase {
             Self::Merging => "merging",
             Self::InReview => "in-review",
             Self::Merged => "merged",
+            Self::Paused => "paused",
             Self::Blocked => "blocked",
             Self::Failed => "failed",
             Self::Parked => "parked",

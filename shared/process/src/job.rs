@@ -16,6 +16,8 @@ pub struct Job {
     pub env: BTreeMap<OsString, OsString>,
     /// Standard input is closed after these bytes. The job need not read them.
     pub stdin: Vec<u8>,
+    /// Leaves standard input open, for a server that quits when it closes.
+    pub holds_stdin: bool,
     pub limits: Limits,
 }
 

@@ -68,6 +68,8 @@ fn keep(order: &Order, stdin: Vec<u8>, entry: &Entry, line: UnixStream) -> Resul
         // so a full disk is no reason to fail the job.
         let _ = entry.record(&program.id);
     }
+    let held_stdin = child.stdin.as_ref().filter(|_| order.holds_stdin);
+    let _held_stdin = held_stdin.map(|pipe| pipe.as_fd().try_clone_to_owned()).transpose()?;
     let report = watch(child, stdin, line)?;
 
     let mark = (!os::KEEPER_ADOPTS_ORPHANS).then(|| entry.mark());

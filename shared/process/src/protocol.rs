@@ -22,6 +22,7 @@ pub(crate) struct Order {
     pub dir: OsString,
     pub env: Vec<(OsString, OsString)>,
     pub grace: Duration,
+    pub holds_stdin: bool,
     stdin_bytes: usize,
 }
 
@@ -33,6 +34,7 @@ impl Order {
             dir: job.dir.clone().into(),
             env: job.env.clone().into_iter().collect(),
             grace: job.limits.grace,
+            holds_stdin: job.holds_stdin,
             stdin_bytes: job.stdin.len(),
         };
         to.write_all(&to_line(&order)?).await?;

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use agb_model::Timestamp;
 use agb_model::settings::Settings;
 
+use super::fixtures::START;
 use super::invariants;
 use crate::table::{Row, Table};
 use crate::{Change, Core, Output, Record};
@@ -19,7 +20,7 @@ pub(super) struct Driver {
 
 impl Driver {
     pub(super) fn new(settings: Settings) -> Self {
-        let now = Timestamp(1_800_000_000_000);
+        let now = START;
         Self { core: Core::load(Vec::new(), settings, now), now, store: Store::new() }
     }
 
@@ -77,6 +78,9 @@ fn records(core: &Core) -> Vec<String> {
         .chain(rows(&core.passes))
         .chain(rows(&core.outbox))
         .chain(rows(&core.members))
-        .chain(rows(&core.invitations));
+        .chain(rows(&core.invitations))
+        .chain(rows(&core.meters))
+        .chain(rows(&core.closures))
+        .chain(rows(&core.project_usage));
     records.map(|record| serde_json::to_string(&record).unwrap()).collect()
 }

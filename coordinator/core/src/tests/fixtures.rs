@@ -6,13 +6,16 @@ use std::time::Duration;
 
 use agb_model::settings::{Pipeline, Settings};
 use agb_model::{
-    AgentName, Brief, Bytes, Cause, Commit, Destination, Failure, ForgeKind, Gates, Headroom,
-    Hello, Identity, Machine, Needs, Outcome, Project, Route, RunId, RunSpec, Source, TaskId,
-    TicketId, TicketSpec, Tree, TreeGuard,
+    AgentName, Brief, Bytes, Cause, Commit, Credit, Destination, Failure, ForgeKind, Gates,
+    Headroom, Hello, Identity, Machine, Miss, Needs, Outcome, Project, Reading, Route, RunId,
+    RunSpec, Share, Source, Span, TaskId, TicketId, TicketSpec, Timestamp, Tree, TreeGuard, Usd,
+    Window,
 };
 
 use crate::{Composition, Drain, Submission};
 
+/// Friday, 2027-01-15, at 08:00 UTC.
+pub(super) const START: Timestamp = Timestamp(1_800_000_000_000);
 const PROJECT: &str = "acme/shop";
 
 pub(super) fn secs(seconds: u64) -> Duration {
@@ -50,6 +53,28 @@ pub(super) fn machine(slots: u32, programs: &[&str]) -> Machine {
         ..Headroom::default()
     };
     Machine { slots: Some(slots), programs, headroom, ..Machine::default() }
+}
+
+pub(super) fn window(span: Span, percent: f64, resets_at: Option<Timestamp>) -> Window {
+    Window { span, left: Share::from_percent(percent), resets_at }
+}
+
+pub(super) fn reading(windows: &[Window]) -> Reading {
+    Reading::of_all_models(windows.to_vec(), false).unwrap()
+}
+
+/// Two credit slots for `claude`, with a dollar a day.
+pub(super) fn credit() -> Credit {
+    Credit {
+        provider: "claude".parse().unwrap(),
+        slots: 2,
+        daily_limit: Usd(1_000_000),
+        has_key: true,
+    }
+}
+
+pub(super) fn miss(cause: Cause, resets_at: Option<Timestamp>) -> Miss {
+    Miss { cause, summary: format!("{cause:?}"), resets_at }
 }
 
 pub(super) fn drain(name: Option<&str>, grace: Option<Duration>, hold: bool) -> Drain {
@@ -154,7 +179,7 @@ fn submission(
             rails: Vec::new(),
         };
         let needs = needs.split_whitespace().map(&id).collect();
-        TicketSpec { id: id(name), brief, needs, route: Route::default() }
+        TicketSpec { id: id(name), brief, needs, route: Route::default(), climbs: false }
     };
     let tickets = entries.iter().map(|entry| ticket(entry.as_ref())).collect();
     Submission { spec, tickets, delivered: BTreeMap::new(), left_out: BTreeMap::new() }

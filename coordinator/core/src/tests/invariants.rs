@@ -9,6 +9,7 @@ use agb_model::{Bytes, Permit, ToAgent};
 use super::driver::Store;
 use crate::landing::Step;
 use crate::lease::Tenure;
+use crate::quota::Knowledge;
 use crate::table::Row;
 use crate::ticket::State;
 use crate::{Core, Effect, Lease, LeaseChange, Mode, Output, Record, RunState};
@@ -28,9 +29,14 @@ pub(super) fn check_output(core: &Core, output: &Output, before: &Store) {
         }
     }
 
-    for (_, message) in &output.messages {
+    let mut probed = BTreeSet::new();
+    for (to, message) in &output.messages {
         match message {
             ToAgent::Grant { task, .. } => check_grant(core, &core.leases[&task.id]),
+            ToAgent::Probe { callee, .. } => {
+                let login = (&core.agents[to].account, &callee.provider.name);
+                assert!(probed.insert(login), "{login:?} is probed twice at once");
+            }
             ToAgent::Permit { task, permit } => {
                 let is_repeat = matches!(before.get(&format!("lease/{task}")),
                     Some(Record::Lease(lease)) if lease.permit.as_ref() == Some(permit));
@@ -56,15 +62,18 @@ fn check_grant(core: &Core, lease: &Lease) {
     let agent = &core.agents[&lease.agent];
     assert!(agent.is_online && agent.mode == Mode::Active, "{} may get no work", agent.name);
     check_guards(core, lease);
-    let alike = count(core, |it| it.agent == lease.agent && it.is_build() == lease.is_build());
+    let is_alike =
+        |it: &Lease| (it.is_build(), it.is_on_credit) == (lease.is_build(), lease.is_on_credit);
+    let alike = count(core, |it| it.agent == lease.agent && is_alike(it));
     if !lease.is_build() {
         return assert_eq!(alike, 1, "a grant exceeds the check slot");
     }
-    assert!(alike <= agent.slots, "a grant exceeds the slots of {}", agent.name);
+    let slots = if lease.is_on_credit { agent.credit().unwrap().slots } else { agent.slots };
+    assert!(alike <= slots, "a grant exceeds the slots of {}", agent.name);
     assert!(core.meta.mode == Mode::Active && core.is_running(&lease.run), "a build out of turn");
 
     let max_total = core.settings.coordinator.max_total.map_or(u32::MAX, u32::from);
-    assert!(count(core, Lease::is_build) <= max_total, "a grant exceeds max_total");
+    assert!(lease.is_on_credit || count(core, is_alike) <= max_total, "a grant exceeds max_total");
     let max_parallel = core.runs[&lease.run].spec.max_parallel.unwrap_or(u32::MAX);
     let in_run = count(core, |it| it.is_build() && it.run == lease.run);
     assert!(in_run <= max_parallel, "a grant exceeds max_parallel");
@@ -89,19 +98,40 @@ fn check_guards(core: &Core, granted: &Lease) {
             |it: &Lease| core.runs[&it.run].repo == run.repo && it.fence <= granted.fence;
         let max = run.spec.max_in_project.unwrap_or(u32::MAX);
         assert!(
-            count(core, |it| it.is_build() && is_sibling(it)) <= max,
+            granted.is_on_credit
+                || count(core, |it| it.is_build() && !it.is_on_credit && is_sibling(it)) <= max,
             "a grant exceeds its project's cap"
         );
     }
 }
 
 fn check_permit(core: &Core, lease: &Lease, permit: &Permit) {
-    let is_in_pool = |lease: &Lease| lease.open_permit().is_some_and(|it| it.pool == permit.pool);
-    let pool = core.pools.iter().find(|pool| pool.name == permit.pool).unwrap();
-    assert!(count(core, is_in_pool) <= pool.cap, "a permit exceeds the cap of {}", pool.name);
+    let pool = core.pools.named(permit.callee.pool.as_str()).unwrap();
+    let is_in_pool =
+        |lease: &Lease| lease.open_permit().is_some_and(|it| it.callee.pool == pool.name);
     let cap = core.runs[&lease.run].spec.caps.get(&pool.name).copied().unwrap_or(u32::MAX);
     let in_run = count(core, |it| is_in_pool(it) && it.run == lease.run);
     assert!(in_run <= cap, "a permit exceeds its run's cap on {}", pool.name);
+    if permit.is_on_credit {
+        let standing = core.credit_of(&core.agents[&lease.agent]).unwrap();
+        return assert!(
+            lease.is_on_credit && standing.reason.is_none(),
+            "a permit on closed credit"
+        );
+    }
+
+    let account = &core.agents[&lease.agent].account;
+    let is_of_account = |it: &Lease| it.draw.as_ref().is_some_and(|draw| draw.account == *account);
+    let in_pool = count(core, |it| is_in_pool(it) && is_of_account(it));
+    assert!(in_pool <= pool.cap, "a permit exceeds the cap of {}", pool.name);
+    let supply = core.supply(account, &permit.callee.provider, &pool.family);
+    assert!(supply.depletion.is_none(), "a permit on depleted quota");
+    assert_ne!(supply.knowledge, Knowledge::None, "a permit on unread quota");
+    let is_sure = supply.knowledge == Knowledge::Fresh && supply.blindness.is_none();
+    assert!(is_sure || lease.progress.revision > 0, "a build starts on a stale or failed reading");
+    let in_family = count(core, |it| it.open_permit().is_some() && it.draw == lease.draw);
+    let cap = supply.level.map_or(u32::MAX, |level| level.cap);
+    assert!(in_family <= cap, "a permit exceeds the cap of the family {}", pool.family);
 }
 
 pub(super) fn check_state(core: &Core) {

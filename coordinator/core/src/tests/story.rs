@@ -5,8 +5,8 @@
 use std::collections::BTreeMap;
 
 use agb_model::{
-    AgentName, Build, Cause, Commit, Fence, FromAgent, Machine, Outcome, Progress, RunId, TaskId,
-    ToAgent, Work,
+    AgentName, Build, Cause, Commit, Fence, FromAgent, Machine, Outcome, Progress, Reading, RunId,
+    Span, TaskId, Timestamp, ToAgent, Work,
 };
 
 use super::driver::Driver;
@@ -27,6 +27,11 @@ pub(super) struct Story {
     messages: Vec<(AgentName, ToAgent)>,
     pub(super) hang_ups: Vec<AgentName>,
     pub(super) events: Vec<LeaseEvent>,
+    /// What agents answer to a probe, at once. With `None`, they never do.
+    pub(super) quota: Option<Result<Reading, String>>,
+    /// Every probe so far, as `provider on agent`.
+    pub(super) probes: Vec<String>,
+    pub(super) alarms: Vec<String>,
 }
 
 /// A task, as the agent that was given it knows it.
@@ -61,6 +66,9 @@ impl Story {
             messages: Vec::new(),
             hang_ups: Vec::new(),
             events: Vec::new(),
+            quota: Some(Ok(Reading::Unmetered)),
+            probes: Vec::new(),
+            alarms: Vec::new(),
         }
     }
 
@@ -75,6 +83,12 @@ impl Story {
     pub(super) fn step<T>(&mut self, inputs: impl FnOnce(&mut Core) -> T) -> T {
         self.driver.advance();
         let answer = inputs(&mut self.driver.core);
+        self.settle();
+        answer
+    }
+
+    /// Commits a step, and takes what it hands out.
+    fn settle(&mut self) {
         let output = self.driver.commit();
         if !output.changes.is_empty() {
             self.driver.check_durable();
@@ -90,10 +104,22 @@ impl Story {
         }
         self.effects.extend(output.effects.iter().map(|(_, effect)| *effect));
         self.effects.retain(|&effect| self.driver.core.job(effect).is_some());
-        self.messages.extend(output.messages);
         self.hang_ups.extend(output.hang_ups);
         self.events.extend(output.events);
-        answer
+        self.alarms.extend(output.alarms);
+        let mut probes = Vec::new();
+        for (agent, message) in output.messages {
+            match message {
+                ToAgent::Probe { callee, .. } => probes.push((agent, callee.provider.name)),
+                message => self.messages.push((agent, message)),
+            }
+        }
+        for (agent, provider) in probes {
+            self.probes.push(format!("{provider} on {agent}"));
+            if let Some(reading) = self.quota.clone() {
+                self.step(|core| core.receive(&agent, FromAgent::Probed { provider, reading }));
+            }
+        }
     }
 
     pub(super) fn wait(&mut self, seconds: u64) {
@@ -203,6 +229,49 @@ impl Story {
     /// A ticket's build or check fails.
     pub(super) fn fail(&mut self, name: &str, cause: Cause) {
         self.finish(&self.granted(name), failed(cause, None));
+    }
+
+    /// A ticket's call gets no answer, and its attempt ends with the work that it had done.
+    pub(super) fn miss(&mut self, name: &str, cause: Cause, resets_at: Option<Timestamp>) {
+        let mut granted = self.granted(name);
+        granted.progress = self.core().leases[&granted.task].progress.clone();
+        self.report(&mut granted, |progress| {
+            progress.calls_ended += 1;
+            progress.miss = Some(fixtures::miss(cause, resets_at));
+        });
+        self.finish(&granted, failed(cause, Some(commit("half done"))));
+    }
+
+    /// The permits that an agent has been sent since this was last asked, as `ticket call pool`.
+    pub(super) fn permits(&mut self, agent: &str) -> Vec<String> {
+        let permits = self.inbox(agent).into_iter().filter_map(|message| {
+            let ToAgent::Permit { task, permit } = message else { return None };
+            let (ticket, _) = self.grants.iter().find(|(_, granted)| granted.task == task)?;
+            let paid = if permit.is_on_credit { " on credit" } else { "" };
+            Some(format!("{ticket} {} {}{paid}", permit.call, permit.callee.pool))
+        });
+        permits.collect()
+    }
+
+    /// Has probes say from now on that this much of a 5-hour window is left.
+    pub(super) fn quota_is(&mut self, percent: f64, resets_at: Option<Timestamp>) {
+        self.quota =
+            Some(Ok(fixtures::reading(&[fixtures::window(Span::FiveHour, percent, resets_at)])));
+    }
+
+    pub(super) fn in_secs(&self, seconds: u64) -> Option<Timestamp> {
+        Some(self.driver.now + secs(seconds))
+    }
+
+    /// Lets a long time pass in one step, as when every machine sleeps.
+    pub(super) fn skip(&mut self, seconds: u64) {
+        self.driver.now = self.driver.now + secs(seconds - 1);
+        self.wait(1);
+    }
+
+    /// Each pool's cap, in the order that `pool status` has them.
+    pub(super) fn caps(&self) -> Vec<u32> {
+        self.core().pool_use().iter().map(|pool| pool.cap).collect()
     }
 
     pub(super) fn pass_check(&mut self, name: &str) {

@@ -9,11 +9,12 @@ use agb_model::settings::Settings;
 use agb_model::text::one_line;
 use agb_model::{
     Brief, Destination, Gates, Project, Route, RunSpec, SetUpStep, Source, TicketId, TicketSpec,
+    Tier,
 };
 use agb_proto::v1::{Admission, SubmitIssuesRequest};
 use anyhow::{Context, Result, ensure};
 
-use super::{Survey, admit, check_support, project, set_up, test_command};
+use super::{Survey, admit, check_support, project, set_up, test_command, with_patience};
 use crate::Fleet;
 use crate::landing::branch_for;
 use crate::origin::Access;
@@ -44,7 +45,7 @@ pub(crate) async fn submit_issues(
     };
     let source = request.issue.map_or(Source::Burn, Source::Issue);
     let spec = RunSpec {
-        policy: pipeline.policy(&source),
+        policy: with_patience(pipeline.policy(&source), request.quota_timeout_ms),
         source,
         destination: Destination::Forge(project.clone()),
         base: repository.default_branch.parse()?,
@@ -87,7 +88,7 @@ struct Intake {
 
 impl Intake {
     async fn survey(&self, mirror: &Mirror) -> Result<Survey> {
-        let (mut spec, mut notices) = (self.spec.clone(), Vec::new());
+        let (mut spec, mut notices, mut warnings) = (self.spec.clone(), Vec::new(), Vec::new());
         let issues = self.issues(&mut notices).await?;
         let tip = mirror.fetch(&self.access.remote(&self.project), &spec.base).await?;
         check_support(mirror, &tip).await?;
@@ -113,7 +114,13 @@ impl Intake {
                 submission.left_out.insert(issue.number.to_string(), why);
                 continue;
             }
-            let ticket = self.ticket(issue);
+            let tier = tier_of(&issue.labels, |label| {
+                let number = issue.number;
+                warnings.push(format!(
+                    "{label:?} on #{number} is ignored: the tiers are cheap, mid and frontier"
+                ));
+            });
+            let ticket = self.ticket(issue, tier);
             let branch = branch_for(&self.project, &ticket.id)?;
             if let Some(pull) = pulls.iter().find(|pull| pull.head == branch.as_str()) {
                 submission
@@ -122,7 +129,7 @@ impl Intake {
             }
             submission.tickets.push(ticket);
         }
-        Ok(Survey { submission, notices, warnings: Vec::new() })
+        Ok(Survey { submission, notices, warnings })
     }
 
     async fn issues(&self, notices: &mut Vec<String>) -> Result<Vec<Issue>> {
@@ -155,14 +162,48 @@ impl Intake {
         hold.map(|label| format!("it is labelled {label}")).or(assigned)
     }
 
-    fn ticket(&self, issue: Issue) -> TicketSpec {
+    fn ticket(&self, issue: Issue, tier: Tier) -> TicketSpec {
         let Issue { number, title, body, .. } = issue;
         let (name, title) = (number.to_string(), one_line(&title, 200));
         TicketSpec {
             id: TicketId::Issue { project: self.project.repo.clone(), number },
             brief: Brief { name, title, body, scope: Vec::new(), rails: Vec::new() },
             needs: Vec::new(),
-            route: Route::default(),
+            route: Route { tier, hint: None },
+            climbs: true,
         }
+    }
+}
+
+/// The highest tier that a `tier:*` label names, or else the cheap one.
+fn tier_of(labels: &[String], mut on_unknown: impl FnMut(&str)) -> Tier {
+    let named = labels.iter().filter_map(|label| {
+        let (_, name) =
+            label.split_once(':').filter(|(key, _)| key.trim().eq_ignore_ascii_case("tier"))?;
+        let tier =
+            Tier::ALL.into_iter().find(|tier| name.trim().eq_ignore_ascii_case(tier.as_str()));
+        if tier.is_none() {
+            on_unknown(label);
+        }
+        tier
+    });
+    named.max().unwrap_or(Tier::Cheap)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_highest_tier_label_counts_however_it_is_typed() {
+        let mut unknown = Vec::new();
+        let mut tier = |labels: &[&str]| {
+            let labels: Vec<_> = labels.iter().map(|&it| it.to_owned()).collect();
+            tier_of(&labels, |label| unknown.push(label.to_owned()))
+        };
+        assert_eq!(tier(&["bug", "frontier"]), Tier::Cheap);
+        assert_eq!(tier(&["Tier: Frontier", "tier:mid"]), Tier::Frontier);
+        assert_eq!(tier(&["tier:best", "tier:mid"]), Tier::Mid);
+        assert_eq!(unknown, ["tier:best"]);
     }
 }

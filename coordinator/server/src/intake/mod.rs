@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use agb_core::{Refusal, Submission};
 use agb_git::Mirror;
-use agb_model::{Commit, RunId};
+use agb_model::{Commit, Policy, RunId};
 use agb_proto::v1::Admission;
 use anyhow::{Result, bail};
 use tokio::time::Instant;
@@ -67,6 +67,12 @@ where
         }
         tokio::time::sleep(Duration::from_millis(200)).await;
     }
+}
+
+/// A project's policy, with what the submitter has said of this run.
+fn with_patience(policy: Policy, quota_timeout_ms: Option<u64>) -> Policy {
+    let quota_timeout = quota_timeout_ms.map_or(policy.quota_timeout, Duration::from_millis);
+    Policy { quota_timeout, ..policy }
 }
 
 /// Refuses a repository that agents would see only part of, and so build and test wrongly.

@@ -14,7 +14,7 @@ use agb_model::{
 use agb_proto::v1::{Admission, SubmitPlanRequest};
 use anyhow::{Context, Result, anyhow, bail};
 
-use super::{Survey, admit, check_support, set_up};
+use super::{Survey, admit, check_support, set_up, with_patience};
 use crate::Fleet;
 use crate::landing::TRAILER;
 
@@ -88,7 +88,7 @@ pub(crate) async fn submit_plan(fleet: &Fleet, request: SubmitPlanRequest) -> Re
         TreeGuard { allow_dirty: request.allow_dirty, excused: inside.map(Into::into).collect() };
     let (source, timeout) = (Source::Plan(path), settings.pipeline.gate_timeout());
     let spec = RunSpec {
-        policy: settings.pipeline.policy(&source),
+        policy: with_patience(settings.pipeline.policy(&source), request.quota_timeout_ms),
         source,
         destination: Destination::Checkout {
             path: checkout.root().to_owned(),
@@ -179,6 +179,7 @@ impl Intake {
             brief: entry.brief.clone(),
             needs: entry.needs.iter().map(id).collect(),
             route: entry.route.clone(),
+            climbs: false,
         };
         self.plan.entries.iter().map(ticket).collect()
     }

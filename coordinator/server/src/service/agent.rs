@@ -94,6 +94,9 @@ impl Link {
                     FromAgent::Heartbeat(Box::new(heartbeat.into()))
                 }
                 Some(Message::Report(report)) => report.try_into()?,
+                Some(Message::Overheard(reading)) => reading.try_into()?,
+                Some(Message::Probed(answer)) => answer.try_into()?,
+                Some(Message::Measured(trials)) => trials.try_into()?,
                 Some(Message::Log(chunk)) => {
                     self.take_log(chunk).await?;
                     continue;

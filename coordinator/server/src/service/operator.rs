@@ -7,7 +7,7 @@ use std::time::Duration;
 use agb_core::{Drain, Mode};
 use agb_git::Checkout;
 use agb_model::text::one_line;
-use agb_model::{AgentName, RepoId, RunId};
+use agb_model::{AgentName, Burst, RepoId, RunId};
 use agb_proto::v1::operator_service_server::OperatorService;
 use agb_proto::v1::{self, Admission};
 use tonic::codegen::BoxStream;
@@ -113,6 +113,32 @@ impl OperatorService for Operators {
         });
         set.await?.map_err(refusal)?;
         Ok(Response::new(v1::SetPausedResponse {}))
+    }
+
+    async fn measure_burst(
+        &self,
+        request: Request<v1::MeasureBurstRequest>,
+    ) -> Reply<v1::BurstView> {
+        let v1::MeasureBurstRequest { width, model } = request.into_inner();
+        if !(1..=Burst::MAX_WIDTH).contains(&width) {
+            return Err(Status::invalid_argument(format!(
+                "a width is from 1 to {}",
+                Burst::MAX_WIDTH
+            )));
+        }
+        let start = self.0.driver.change(move |state| state.core.start_burst(width, model));
+        let id = start.await?.map_err(refusal)?;
+        // Not `until`: a burst is not stored, so its end need not be a change.
+        loop {
+            match self.0.driver.read(move |state| state.core.burst_report(id)).await? {
+                Some(report) => {
+                    return Ok(Response::new(views::burst(
+                        report.map_err(Status::failed_precondition)?,
+                    )));
+                }
+                None => tokio::time::sleep(streams::PACE).await,
+            }
+        }
     }
 
     async fn invite(&self, request: Request<v1::InviteRequest>) -> Reply<v1::Invitation> {

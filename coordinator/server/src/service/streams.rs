@@ -24,7 +24,7 @@ use crate::state::State;
 use crate::{Fleet, Host, views};
 
 /// The pause between two looks at a run or a log.
-const PACE: Duration = Duration::from_millis(50);
+pub(super) const PACE: Duration = Duration::from_millis(50);
 const EVENTS_AT_ONCE: usize = 256;
 
 /// Ends `stream` when the coordinator stops, in a way that tells its reader to come back.
@@ -102,6 +102,7 @@ fn run_update(state: &State, id: &RunId, noted: usize) -> Result<(v1::RunUpdate,
         foreground: core.foreground(id).into_iter().map(|it| views::ticket(core, it)).collect(),
         notes: notes.map(|(ticket, note)| views::note(ticket, note)).collect(),
         report: run.state.has_ended().then(|| views::report(core, run)),
+        never_started: run.state.stop_reason().is_some() && run.never_started(),
     };
     Ok((update, noted))
 }

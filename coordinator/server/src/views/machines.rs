@@ -51,6 +51,7 @@ fn agent(core: &Core, agent: &Agent) -> v1::AgentView {
     let builds = core
         .live_leases()
         .filter(|it| it.agent == agent.name && matches!(it.duty, Duty::Build { .. }));
+    let (on_credit, own): (Vec<_>, Vec<_>) = builds.partition(|lease| lease.is_on_credit);
     v1::AgentView {
         name: agent.name.to_string(),
         online: machine.is_some(),
@@ -59,7 +60,7 @@ fn agent(core: &Core, agent: &Agent) -> v1::AgentView {
         memory_available_gb: headroom.memory_available.map(Bytes::gb),
         agent_processes: headroom.coding_processes,
         load_per_core: headroom.load_per_core,
-        slots_in_use: builds.count() as u32,
+        slots_in_use: own.len() as u32,
         state: mode(agent.mode),
         version: agent.version.clone(),
         programs: machine.iter().flat_map(|it| &it.programs).map(|it| one_line(it, 200)).collect(),
@@ -71,5 +72,14 @@ fn agent(core: &Core, agent: &Agent) -> v1::AgentView {
         max_memory_gb: room.map(|it| it.max_memory().gb()),
         min_disk_gb: room.map(|it| it.guards().min_disk().gb()),
         reason: core.hindrance_on(agent),
+        account: agent.account.to_string(),
+        credit: core.credit_of(agent).map(|it| v1::CreditView {
+            provider: it.credit.provider.to_string(),
+            slots: it.credit.slots,
+            slots_in_use: on_credit.len() as u32,
+            spent_today_usd: it.spent_today.dollars(),
+            daily_usd: it.credit.daily_limit.dollars(),
+            reason: it.reason,
+        }),
     }
 }

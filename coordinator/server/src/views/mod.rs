@@ -1,16 +1,17 @@
 //! The state, in the shapes that operators are shown. Reading only.
 
 mod machines;
+mod quota;
 
 use agb_core::{
     Core, Delivery, Duty, Lease, LeaseChange, LeaseEvent, Mode, Note, Run, RunState, Ticket,
 };
-use agb_model::settings::Pool;
 use agb_model::text::printable;
 use agb_model::{Destination, Source, TicketId};
 use agb_proto::v1;
 use tonic::Status;
 
+pub(crate) use self::quota::burst;
 use crate::Host;
 use crate::door::Listening;
 use crate::repos::Repos;
@@ -41,25 +42,19 @@ pub(crate) fn status(
         core.members(&run.id)
             .filter(|ticket| home_run(core, ticket).is_some_and(|it| it.id == run.id))
     });
-    let pools = core.pool_use().into_iter().map(|used| v1::PoolView {
-        name: used.pool.name.to_string(),
-        account: Pool::ACCOUNT.to_owned(),
-        cap: used.pool.cap,
-        configured_cap: used.pool.cap,
-        in_use: used.in_use,
-        family: used.pool.family.clone(),
-    });
     let deaf = if let Listening::Failed(problem) = listening { Some(problem) } else { None };
     let problems = state.problems.values().chain(deaf).cloned().chain(machines::problems(core));
     v1::Status {
         coordinator: (host != Host::Nobody).then_some(coordinator),
         agents: machines::agents(core),
         operators: machines::operators(core),
-        pools: pools.collect(),
+        pools: core.pool_use().into_iter().map(quota::pool).collect(),
         leases: core.live_leases().map(lease).collect(),
         tickets: members.map(|it| ticket(core, it)).collect(),
         runs: runs.iter().map(|it| run(core, it)).collect(),
-        problems: problems.collect(),
+        problems: core.quota_alarms().chain(problems).collect(),
+        projects: quota::projects(core),
+        spent_today_usd: core.spent_today().dollars(),
         last_seq: core.last_event(),
     }
 }
@@ -149,15 +144,20 @@ pub(crate) fn run(core: &Core, run: &Run) -> v1::RunView {
             Source::Burn => "the ready issues".to_owned(),
             Source::Issue(number) => format!("issue {number}"),
         },
-        repo: match &run.spec.destination {
-            Destination::Checkout { path, .. } => path.display().to_string(),
-            Destination::Forge(project) => project.repo.to_string(),
-        },
+        repo: repo_name(run),
         base: run.spec.base.to_string(),
         started_at: run.started_at.to_string(),
         total: counts.total,
         delivered: counts.delivered,
         abandoned: counts.abandoned,
+        usage: Some(run.usage.into()),
+    }
+}
+
+fn repo_name(run: &Run) -> String {
+    match &run.spec.destination {
+        Destination::Checkout { path, .. } => path.display().to_string(),
+        Destination::Forge(project) => project.repo.to_string(),
     }
 }
 
@@ -167,6 +167,7 @@ pub(crate) fn report(core: &Core, run: &Run) -> v1::RunReport {
         requests: run.requests.iter().map(|(pool, calls)| (pool.to_string(), *calls)).collect(),
         waiting: run.left_out.clone(),
         stopped: run.state.stop_reason().map(Into::into),
+        usage: Some(run.usage.into()),
         ..v1::RunReport::default()
     };
     for ticket in core.members(&run.id) {
@@ -197,9 +198,8 @@ pub(crate) fn explanation(core: &Core, repos: &Repos, of: &Ticket) -> v1::Explan
         history: of.history.iter().map(|it| note(&of.id, it)).collect(),
         evidence: evidence.filter(|evidence| !evidence.trim().is_empty()),
         kept_work,
-        input_tokens: of.usage.input_tokens,
-        output_tokens: of.usage.output_tokens,
-        cost_usd: of.usage.cost_micro_usd as f64 / 1e6,
+        usage: Some(of.usage.into()),
+        calls: of.calls.iter().map(quota::call).collect(),
     }
 }
 

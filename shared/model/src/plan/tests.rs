@@ -56,7 +56,8 @@ fn every_mistake_is_reported_at_once_with_its_place() {
         "tickets[3].id: \"-x\" is not a valid ticket id",
         "tickets[3].body: is missing",
         "tickets[3].scope[0]: error parsing glob",
-        "tickets[3].pool_hint: \"nope\" is no pool or family; the pools are claude",
+        "tickets[3].pool_hint: \"nope\" is no pool or family; the pools are claude, codex, \
+         gemini-flash, gemini-pro, gpt-oss",
         "tickets[5]: must be an object, not a number",
         "tickets[2] (Tax): duplicate id: tickets[0] (tax) has it too",
         "tickets[1] (cart).edges[0].to: no ticket has the id \"taxx\" (did you mean `",

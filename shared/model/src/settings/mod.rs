@@ -3,10 +3,14 @@
 //! A `Settings` value has been checked as a whole: its tiers name its pools, and its pools name its
 //! providers.
 
+mod built_in;
 mod guards;
+mod money;
 mod pipeline;
 mod pools;
 mod projects;
+mod providers;
+mod quota;
 #[cfg(test)]
 mod tests;
 
@@ -18,12 +22,15 @@ use std::time::Duration;
 use serde::{Deserialize, Deserializer};
 
 pub use self::guards::Guards;
+pub use self::money::{CreditEntry, Price};
 pub use self::pipeline::Pipeline;
-pub use self::pools::{Pool, Pools};
-use self::pools::{PoolEntry, ProviderEntry};
+use self::pools::PoolEntry;
+pub use self::pools::{Pool, Pools, Way};
 pub use self::projects::{GITHUB_API, ProjectEntry};
+use self::providers::ProviderEntry;
+pub use self::quota::{Quota, Working};
 use crate::text::suggestion;
-use crate::{Address, AgentName, PoolName, Tag, Tier};
+use crate::{Account, Address, AgentName, PoolName, ProviderName, Tag, Tier};
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -31,10 +38,12 @@ pub struct Settings {
     pub coordinator: Coordinator,
     pub agent: Agent,
     pub guards: Guards,
-    providers: BTreeMap<PoolName, ProviderEntry>,
+    providers: BTreeMap<ProviderName, ProviderEntry>,
     pools: BTreeMap<PoolName, PoolEntry>,
     tiers: BTreeMap<Tier, Vec<String>>,
-    quota: Quota,
+    pub quota: Quota,
+    /// By model.
+    pub prices: BTreeMap<String, Price>,
     pub pipeline: Pipeline,
     pub labels: Labels,
     pub projects: BTreeMap<String, ProjectEntry>,
@@ -94,7 +103,8 @@ pub struct Agent {
     pub name: Option<AgentName>,
     pub slots: Option<NonZeroU32>,
     pub tags: BTreeSet<Tag>,
-    account: Option<String>,
+    pub account: Option<Account>,
+    pub credit: Option<CreditEntry>,
     pub sandbox: Option<Sandbox>,
 }
 
@@ -104,13 +114,6 @@ pub enum Sandbox {
     Auto,
     Required,
     Off,
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct Quota {
-    interval: Option<Period>,
-    reserve_pct: Option<f64>,
 }
 
 #[derive(Debug, Clone, PartialEq, Deserialize)]
@@ -161,7 +164,10 @@ pub struct InvalidSettings(String);
 impl Settings {
     pub fn parse(text: &str) -> Result<Self, InvalidSettings> {
         let settings: Self = toml::from_str(text).map_err(|error| explain(&error, text))?;
-        let mut problems = pools::check(&settings);
+        let mut problems = providers::check(&settings);
+        problems.extend(pools::check(&settings));
+        problems.extend(quota::check(&settings.quota));
+        problems.extend(money::check(&settings));
         problems.extend(projects::check(&settings.projects));
         if settings.coordinator.lease_ttl() < Duration::from_secs(1) {
             problems.push("coordinator.lease_ttl: must be at least \"1s\"".to_owned());
@@ -176,22 +182,17 @@ impl Settings {
     /// The keys that ask for something that this version does not do. They are accepted, so that
     /// one file serves every version in a fleet, but nobody may believe that they work.
     pub fn without_effect(&self) -> Vec<String> {
-        let Self { coordinator, agent, guards, quota, .. } = self;
+        let Self { coordinator, agent, guards, .. } = self;
         let keys = [
             ("coordinator.dashboard", coordinator.dashboard.as_ref().is_some_and(|it| it != "off")),
             ("coordinator.scan_interval", coordinator.scan_interval.is_some()),
             ("coordinator.takeover_after", coordinator.takeover_after.is_some()),
             ("coordinator.witness", coordinator.witness.is_some()),
-            ("agent.account", agent.account.as_ref().is_some_and(|it| it != Pool::ACCOUNT)),
             ("agent.sandbox", agent.sandbox == Some(Sandbox::Auto)),
             ("guards.min_github_budget_pct", guards.min_github_budget_pct.is_some()),
-            ("quota", *quota != Quota::default()),
         ];
         let mut found = flagged("", keys);
         found.extend(flagged("pipeline.", self.pipeline.without_effect()));
-        for (name, provider) in &self.providers {
-            found.extend(flagged(&format!("providers.{name}."), provider.without_effect()));
-        }
         for (name, project) in &self.projects {
             found.extend(flagged(&format!("projects.{name}."), project.without_effect()));
         }

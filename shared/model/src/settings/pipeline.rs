@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use super::Period;
-use crate::{Policy, Source};
+use crate::{Policy, Source, Usd};
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -18,6 +18,9 @@ pub struct Pipeline {
     pub(super) call_timeout: Option<Period>,
     pub(super) gate_timeout: Option<Period>,
     pub(super) landing_timeout: Option<Period>,
+    pub(super) quota_timeout: Option<Period>,
+    #[serde(deserialize_with = "super::money::some_dollars")]
+    pub(super) max_ticket_usd: Option<Usd>,
     pub(super) backoff: Option<Period>,
     pub(super) branch_prefix: Option<String>,
 }
@@ -33,6 +36,8 @@ impl Pipeline {
             strikes: self.strikes.map_or(strikes, NonZeroU32::get),
             call_timeout: Period::or(self.call_timeout, Duration::from_mins(30)),
             landing_timeout: Period::or(self.landing_timeout, Duration::from_mins(10)),
+            quota_timeout: Period::or(self.quota_timeout, Duration::from_hours(6)),
+            max_ticket_cost: self.max_ticket_usd,
         }
     }
 
@@ -54,6 +59,8 @@ impl Pipeline {
             call_timeout: self.call_timeout.or(fallback.call_timeout),
             gate_timeout: self.gate_timeout.or(fallback.gate_timeout),
             landing_timeout: self.landing_timeout.or(fallback.landing_timeout),
+            quota_timeout: self.quota_timeout.or(fallback.quota_timeout),
+            max_ticket_usd: self.max_ticket_usd.or(fallback.max_ticket_usd),
             backoff: self.backoff.or(fallback.backoff),
             branch_prefix: self.branch_prefix.or_else(|| fallback.branch_prefix.clone()),
         }

@@ -1,73 +1,138 @@
-//! `[providers]`, `[pools]` and `[tiers]`: which coding CLIs exist, how many calls each may have
-//! under way, and which of them build which tickets.
+//! `[pools]` and `[tiers]`: how many calls may be under way, and which models build which tickets.
 
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
 use super::Settings;
+use super::built_in::{BASES, BuiltInPool, POOLS};
 use crate::text::suggestion;
-use crate::{PoolName, Provider, ProviderKind, Tier};
+use crate::{Callee, Family, PoolName, Provider, ProviderKind, ProviderName, Tier};
 
-const CLAUDE: &str = "claude";
 const DEFAULT_CAP: u32 = 4;
-const PEAK_WITH_SUB_AGENTS: u32 = 5;
-
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(super) struct ProviderEntry {
-    kind: Option<ProviderKind>,
-    command: Vec<String>,
-    /// Whether it starts further coding CLIs.
-    sub_agents: bool,
-    quota_command: Option<Vec<String>>,
-}
-
-impl ProviderEntry {
-    pub(super) fn without_effect(&self) -> [(&'static str, bool); 1] {
-        [("quota_command", self.quota_command.is_some())]
-    }
-}
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct PoolEntry {
-    /// The pool's own name, if left out.
-    provider: Option<String>,
-    family: Option<String>,
+    /// If it is left out: those of the built-in pool of this name, or the provider of this name.
+    provider: Option<ProviderName>,
+    family: Option<Family>,
     cap: Option<u32>,
     model: Option<String>,
 }
 
-/// A cap on concurrent calls to one provider.
+/// A cap on each account's concurrent calls to some models.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Pool {
     pub name: PoolName,
-    pub provider: Provider,
-    pub family: String,
+    pub family: Family,
     pub cap: u32,
-    /// The most coding CLIs that one call comes to run.
+    /// Whether the settings ask for it. If not, it matters only where its provider is installed.
+    pub is_asked_for: bool,
+    offers: Vec<Offer>,
+}
+
+/// One provider's part in a pool.
+#[derive(Debug, Clone, PartialEq)]
+struct Offer {
+    provider: Provider,
+    peak_processes: u32,
+    models: BTreeMap<Tier, String>,
+}
+
+/// One way to make a call.
+#[derive(Debug, Clone, Copy)]
+pub struct Way<'a> {
+    pub pool: &'a Pool,
+    pub provider: &'a Provider,
+    pub model: &'a str,
+    /// The most coding CLIs that the call comes to run.
     pub peak_processes: u32,
-    model: Option<String>,
+}
+
+impl Way<'_> {
+    pub fn callee(&self) -> Callee {
+        let (pool, provider) = (self.pool.name.clone(), self.provider.clone());
+        Callee { pool, model: self.model.to_owned(), provider }
+    }
 }
 
 impl Pool {
-    /// The account that every pool belongs to.
-    pub const ACCOUNT: &str = "default";
-
     /// Whether a ticket's `pool_hint` means this pool, by its name or its family.
     pub fn answers_to(&self, hint: &str) -> bool {
-        self.name.as_str() == hint || self.family.replace('_', "-") == hint.replace('_', "-")
+        self.name.as_str() == hint
+            || self.family.as_str().replace('_', "-") == hint.replace('_', "-")
     }
 
-    fn model_for(&self, tier: Tier) -> &str {
-        let default = match (self.provider.kind, tier) {
-            (ProviderKind::Claude, Tier::Cheap) => "haiku",
-            (ProviderKind::Claude, Tier::Mid) => "sonnet",
-            (ProviderKind::Claude, Tier::Frontier) => "opus",
-            (ProviderKind::Command, tier) => tier.as_str(),
+    pub fn providers(&self) -> impl Iterator<Item = &Provider> {
+        self.offers.iter().map(|offer| &offer.provider)
+    }
+
+    fn resolve(settings: &Settings, name: PoolName, entry: PoolEntry) -> Option<Self> {
+        let built_in = BuiltInPool::named(name.as_str());
+        let providers: Vec<ProviderName> = match (&entry.provider, built_in) {
+            (Some(provider), _) => vec![provider.clone()],
+            (None, Some(pool)) => {
+                pool.providers.iter().filter_map(|(kind, _)| kind.program()?.parse().ok()).collect()
+            }
+            (None, None) => vec![name.as_str().parse().ok()?],
         };
-        self.model.as_deref().unwrap_or(default)
+        let providers = providers.iter().filter_map(|name| settings.provider(name));
+        let offers: Vec<_> =
+            providers.map(|it| Offer::new(settings, it, &entry, built_in)).collect();
+        let model_pool = built_in.or(BuiltInPool::served_by(offers.first()?.provider.kind).next());
+        let family = entry.family.as_ref().map(Family::as_str).or(model_pool.map(|it| it.family));
+        let family = family.unwrap_or(name.as_str());
+        Some(Self {
+            family: if family == "claude-gpt" { Family::CLAUDE_GPT } else { family }
+                .parse()
+                .ok()?,
+            cap: entry.cap.or(built_in.map(|it| it.cap)).unwrap_or(DEFAULT_CAP),
+            is_asked_for: !settings.pools.is_empty() || built_in.is_none(),
+            name,
+            offers,
+        })
+    }
+
+    fn ways<'a>(&'a self, model: impl Fn(&'a Offer) -> Option<&'a str>) -> Vec<Way<'a>> {
+        let way = |offer: &'a Offer| {
+            let Offer { provider, peak_processes, .. } = offer;
+            Some(Way {
+                pool: self,
+                provider,
+                model: model(offer)?,
+                peak_processes: *peak_processes,
+            })
+        };
+        self.offers.iter().filter_map(way).collect()
+    }
+}
+
+impl Offer {
+    fn new(
+        settings: &Settings,
+        provider: Provider,
+        pool: &PoolEntry,
+        built_in: Option<&'static BuiltInPool>,
+    ) -> Self {
+        let (entry, kind) = (settings.provider_entry(&provider.name), provider.kind);
+        let built_in = built_in.filter(|it| it.providers.iter().any(|(own, _)| *own == kind));
+        let default = |tier: Tier| match built_in {
+            Some(pool) => pool.model(kind, tier),
+            None if kind == ProviderKind::Command => Some(tier.as_str()),
+            None => BuiltInPool::served_by(kind).find_map(|pool| pool.model(kind, tier)),
+        };
+        let model = |tier| {
+            let chosen = pool.model.as_ref().or(entry.models.get(&tier)).map(String::as_str);
+            Some((tier, chosen.or(default(tier))?.to_owned()))
+        };
+        let models = Tier::ALL.into_iter().filter_map(model).collect();
+        Self { peak_processes: entry.peak_processes(kind), provider, models }
+    }
+
+    fn nearest_model(&self, tier: Tier) -> Option<&str> {
+        let nearest = self.models.iter().min_by_key(|(it, _)| (**it as u8).abs_diff(tier as u8));
+        nearest.map(|(_, model)| model.as_str())
     }
 }
 
@@ -76,24 +141,17 @@ impl Pool {
 pub struct Pools {
     pools: Vec<Pool>,
     tiers: BTreeMap<Tier, Vec<String>>,
+    bases: BTreeMap<Family, u32>,
 }
 
 impl Pools {
     pub(super) fn resolve(settings: &Settings) -> Self {
-        let pool = |(name, entry): (PoolName, PoolEntry)| {
-            let provider_name = entry.provider.as_deref().unwrap_or(name.as_str());
-            let provider = provider(settings, provider_name)?;
-            let has_sub_agents = provider_entry(settings, provider_name).sub_agents;
-            let peak_processes = if has_sub_agents { PEAK_WITH_SUB_AGENTS } else { 1 };
-            let family = entry.family.unwrap_or_else(|| match provider.kind {
-                ProviderKind::Claude => "claude_gpt".to_owned(),
-                ProviderKind::Command => name.to_string(),
-            });
-            let cap = entry.cap.unwrap_or(DEFAULT_CAP);
-            Some(Pool { name, provider, family, cap, peak_processes, model: entry.model })
-        };
-        let pools = entries(settings).into_iter().filter_map(pool).collect();
-        Self { pools, tiers: settings.tiers.clone() }
+        let pool = |(name, entry)| Pool::resolve(settings, name, entry);
+        Self {
+            pools: entries(settings).into_iter().filter_map(pool).collect(),
+            tiers: settings.tiers.clone(),
+            bases: settings.quota.bases.clone(),
+        }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Pool> {
@@ -104,71 +162,79 @@ impl Pools {
         self.iter().map(|pool| &pool.name)
     }
 
-    /// The pools that may build a ticket of `tier`, each with its model, in order of preference.
-    pub fn serving(&self, tier: Tier) -> Vec<(&Pool, &str)> {
-        let Some(choices) = self.tiers.get(&tier) else {
-            return self.iter().map(|pool| (pool, pool.model_for(tier))).collect();
-        };
-        let choices = choices.iter().map(|choice| split_choice(choice));
-        let resolved = choices.filter_map(|(name, model)| {
-            let pool = self.iter().find(|pool| pool.name.as_str() == name)?;
-            Some((pool, model.unwrap_or_else(|| pool.model_for(tier))))
+    pub fn named(&self, name: &str) -> Option<&Pool> {
+        self.iter().find(|pool| pool.name.as_str() == name)
+    }
+
+    /// A provider comes once for each pool that it serves.
+    pub fn providers(&self) -> impl Iterator<Item = &Provider> {
+        self.iter().flat_map(Pool::providers)
+    }
+
+    /// A family's cap while it has quota to spare. Without a base, that is all its pools' caps.
+    pub fn base(&self, family: &Family) -> u32 {
+        let built_in =
+            BASES.iter().find(|(name, _)| *name == family.as_str()).map(|(_, base)| base);
+        let caps = self.iter().filter(|pool| pool.family == *family).map(|pool| pool.cap);
+        self.bases
+            .get(family)
+            .or(built_in)
+            .copied()
+            .unwrap_or_else(|| caps.fold(0, u32::saturating_add))
+    }
+
+    /// The ways to build a ticket of `tier`, in order of preference.
+    pub fn serving(&self, tier: Tier) -> Vec<Way<'_>> {
+        if let Some(choices) = self.tiers.get(&tier) {
+            return choices.iter().flat_map(|choice| self.chosen(choice, tier)).collect();
+        }
+        // The owner's pools may be all that there is, so they leave no tier unserved.
+        let ways = self.iter().flat_map(|pool| {
+            pool.ways(|offer| match pool.is_asked_for {
+                true => offer.nearest_model(tier),
+                false => offer.models.get(&tier).map(String::as_str),
+            })
         });
-        resolved.collect()
+        ways.collect()
+    }
+
+    /// The ways that `pool` or `pool/model` stands for.
+    pub fn chosen<'a>(&'a self, choice: &'a str, tier: Tier) -> Vec<Way<'a>> {
+        let (name, model) = split_choice(choice);
+        let ways = |pool: &'a Pool| pool.ways(|offer| model.or(offer.nearest_model(tier)));
+        self.named(name).map(ways).unwrap_or_default()
     }
 }
 
-/// `pool` or `pool/model`.
 fn split_choice(choice: &str) -> (&str, Option<&str>) {
     choice.split_once('/').map_or((choice, None), |(pool, model)| (pool, Some(model)))
 }
 
-/// The `[pools]` tables, or without any, one pool for each provider.
+/// The `[pools]` tables. Without any: the built-in pools, and one for each further provider.
 fn entries(settings: &Settings) -> BTreeMap<PoolName, PoolEntry> {
     if !settings.pools.is_empty() {
         return settings.pools.clone();
     }
-    let names = settings.providers.keys().cloned().chain(CLAUDE.parse());
-    names.map(|name| (name, PoolEntry::default())).collect()
-}
-
-fn provider_entry(settings: &Settings, name: &str) -> ProviderEntry {
-    let entry = settings.providers.iter().find(|(known, _)| known.as_str() == name);
-    entry.map(|(_, entry)| entry.clone()).unwrap_or_default()
-}
-
-fn provider(settings: &Settings, name: &str) -> Option<Provider> {
-    let entry = provider_entry(settings, name);
-    let usual_kind = if name == CLAUDE { ProviderKind::Claude } else { ProviderKind::Command };
-    let kind = entry.kind.unwrap_or(usual_kind);
-    let mut command = entry.command.into_iter();
-    let program = command.next().or((kind == ProviderKind::Claude).then(|| CLAUDE.to_owned()))?;
-    Some(Provider { kind, program, args: command.collect() })
+    let is_built_in = |name: &ProviderName| {
+        let kind = settings.provider(name).map(|provider| provider.kind);
+        kind.and_then(ProviderKind::program) == Some(name.as_str())
+    };
+    let further = settings.providers.keys().filter(|name| !is_built_in(name)).map(|name| {
+        (name.as_str(), PoolEntry { provider: Some(name.clone()), ..PoolEntry::default() })
+    });
+    let all = POOLS.iter().map(|pool| (pool.name, PoolEntry::default())).chain(further);
+    all.filter_map(|(name, entry)| Some((name.parse().ok()?, entry))).collect()
 }
 
 pub(super) fn check(settings: &Settings) -> Vec<String> {
-    let mut problems = Vec::new();
-    for name in settings.providers.keys() {
-        match provider(settings, name.as_str()) {
-            None => problems.push(format!("providers.{name}: needs `command = [\"PROGRAM\"]`")),
-            // It would be looked for in the worktree, where a builder could replace it.
-            Some(it) if it.program.contains('/') && !it.program.starts_with('/') => {
-                problems.push(format!(
-                    "providers.{name}.command: give the program's full path, or a name on PATH"
-                ))
-            }
-            Some(_) => {}
-        }
-    }
-
-    let providers: Vec<_> =
-        settings.providers.keys().map(PoolName::as_str).chain([CLAUDE]).collect();
+    let (mut problems, providers) = (Vec::new(), settings.provider_names());
     for (name, pool) in &settings.pools {
-        let wanted = pool.provider.as_deref().unwrap_or(name.as_str());
-        if !providers.contains(&wanted) {
+        let own_name = BuiltInPool::named(name.as_str()).is_none().then_some(name.as_str());
+        let wanted = pool.provider.as_ref().map(ProviderName::as_str).or(own_name);
+        if let Some(wanted) = wanted.filter(|it| !providers.contains(it)) {
             problems.push(format!(
-                "pools.{name}: there is no provider `{wanted}`{}. Only `claude` is built in; \
-                 describe any other under [providers.{wanted}]",
+                "pools.{name}: there is no provider `{wanted}`{}. claude, codex, gemini and agy are \
+                 built in; describe any other under [providers.{wanted}]",
                 suggestion(wanted, providers.iter().copied()),
             ));
         }
@@ -187,6 +253,14 @@ pub(super) fn check(settings: &Settings) -> Vec<String> {
                 problems.push(format!("tiers.{tier}: there is no pool `{pool}`{hint}"));
             }
         }
+    }
+
+    let resolved = settings.pools();
+    let families = resolved.iter().map(|pool| pool.family.as_str()).chain(BASES.map(|(it, _)| it));
+    let families: Vec<_> = families.collect();
+    for family in settings.quota.bases.keys().filter(|it| !families.contains(&it.as_str())) {
+        let hint = suggestion(family.as_str(), families.iter().copied());
+        problems.push(format!("quota.bases: no pool is of the family `{family}`{hint}"));
     }
     problems
 }

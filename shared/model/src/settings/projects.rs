@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use super::{Period, Pipeline};
-use crate::{AgentName, Bytes, ForgeKind, Gates, Globs, Needs, RepoName, SetUpStep, Tag};
+use crate::{AgentName, Bytes, ForgeKind, Gates, Globs, Needs, RepoName, SetUpStep, Tag, Usd};
 
 pub const GITHUB_API: &str = "https://api.github.com";
 
@@ -39,6 +39,9 @@ pub struct ProjectEntry {
     call_timeout: Option<Period>,
     gate_timeout: Option<Period>,
     landing_timeout: Option<Period>,
+    quota_timeout: Option<Period>,
+    #[serde(deserialize_with = "super::money::some_dollars")]
+    max_ticket_usd: Option<Usd>,
     backoff: Option<Period>,
     branch_prefix: Option<String>,
 }
@@ -109,6 +112,8 @@ impl ProjectEntry {
             call_timeout: self.call_timeout,
             gate_timeout: self.gate_timeout,
             landing_timeout: self.landing_timeout,
+            quota_timeout: self.quota_timeout,
+            max_ticket_usd: self.max_ticket_usd,
             backoff: self.backoff,
             branch_prefix: self.branch_prefix.clone(),
         }

@@ -1,5 +1,5 @@
 use super::*;
-use crate::Source;
+use crate::{Source, UtcOffset};
 
 fn error(text: &str) -> String {
     Settings::parse(text).unwrap_err().to_string()
@@ -7,15 +7,62 @@ fn error(text: &str) -> String {
 
 fn serving(text: &str, tier: Tier) -> Vec<String> {
     let pools = Settings::parse(text).unwrap().pools();
-    let describe = |(pool, model): (&Pool, &str)| format!("{}/{model}:{}", pool.name, pool.cap);
+    let describe = |way: Way| format!("{}/{}:{}", way.pool.name, way.model, way.pool.cap);
     pools.serving(tier).into_iter().map(describe).collect()
 }
 
 #[test]
-fn without_settings_claude_serves_every_tier() {
-    assert_eq!(serving("", Tier::Cheap), ["claude/haiku:4"]);
-    assert_eq!(serving("", Tier::Mid), ["claude/sonnet:4"]);
-    assert_eq!(serving("", Tier::Frontier), ["claude/opus:4"]);
+fn each_built_in_provider_serves_every_tier_by_itself() {
+    let pools = Settings::default().pools();
+    let models = |name: &str| {
+        Tier::ALL.map(|tier| {
+            let way =
+                pools.serving(tier).into_iter().find(|way| way.provider.name.as_str() == name);
+            way.map(|way| format!("{}/{}", way.pool.name, way.model)).unwrap()
+        })
+    };
+    assert_eq!(models("claude"), ["claude/haiku", "claude/sonnet", "claude/opus"]);
+    assert_eq!(models("gemini"), ["gemini-flash/flash", "gemini-flash/flash", "gemini-pro/pro"]);
+    assert!(models("codex").iter().chain(&models("agy")).all(|it| !it.ends_with('/')));
+
+    let caps = pools.iter().map(|it| format!("{} {} {}", it.name, it.cap, pools.base(&it.family)));
+    let expected =
+        ["claude 4 4", "codex 4 4", "gemini-flash 8 12", "gemini-pro 4 12", "gpt-oss 2 4"];
+    assert_eq!(caps.collect::<Vec<_>>(), expected);
+}
+
+#[test]
+fn a_model_is_named_by_its_tier_its_pool_or_its_provider_in_that_order() {
+    let text = r#"
+        providers.claude.models = { cheap = "small", mid = "medium" }
+        pools = { claude.provider = "claude", fixed = { provider = "claude", model = "one" } }
+        tiers.cheap = ["fixed/two"]
+    "#;
+    assert_eq!(serving(text, Tier::Cheap), ["fixed/two:4"]);
+    assert_eq!(serving(text, Tier::Mid), ["claude/medium:4", "fixed/one:4"]);
+    assert_eq!(serving(text, Tier::Frontier), ["claude/opus:4", "fixed/one:4"]);
+}
+
+#[test]
+fn a_pool_with_a_built_in_name_starts_from_that_pool_and_serves_every_tier() {
+    let text = "pools.gemini-pro.cap = 2";
+    assert_eq!(serving(text, Tier::Cheap), ["gemini-pro/gemini-3.1-pro-low:2", "gemini-pro/pro:2"]);
+}
+
+#[test]
+fn working_hours_are_local_and_may_pass_midnight() {
+    let text = "quota.working = { hours = '22 – 6:30', days = ['fri'], reserve_pct = 30 }";
+    let working = Settings::parse(text).unwrap().quota.working.unwrap();
+    let end_after = |time: &str| {
+        let time = humantime::parse_rfc3339(time).unwrap().into();
+        working.end_after(time, UtcOffset(2 * 3600)).map(|end| end.to_string())
+    };
+    let saturday_morning = Some("2027-01-09T04:30:00Z".to_owned());
+    assert_eq!(end_after("2027-01-08T19:59:59Z"), None);
+    assert_eq!(end_after("2027-01-08T20:00:00Z"), saturday_morning);
+    assert_eq!(end_after("2027-01-09T04:29:59Z"), saturday_morning);
+    assert_eq!(end_after("2027-01-09T04:30:00Z"), None);
+    assert_eq!(end_after("2027-01-09T21:00:00Z"), None);
 }
 
 #[test]
@@ -40,6 +87,24 @@ fn a_mistake_is_named_with_its_place() {
         ("pipeline.gate_timeout = \"0s\"", "line 1: expected a time above zero with its unit"),
         ("agent.slots = 0", "line 1: invalid value: integer `0`"),
         ("pools.a.provider = \"cluade\"", "pools.a: there is no provider `cluade` (did you mean"),
+        ("quota.reserve_pct = 101", "line 1: expected a percentage"),
+        ("quota.reserve_pct = '10%'", "line 1: expected a percentage"),
+        ("quota.half_pct = 60", "quota.half_pct: 60 is above full_pct"),
+        ("quota.bases.gemeni = 2", "quota.bases: no pool is of the family `gemeni` (did you mean"),
+        (
+            "quota.working = { hours = '9am-5pm', reserve_pct = 30 }",
+            "line 1: expected hours such as",
+        ),
+        ("pipeline.max_ticket_usd = '$5'", "line 1: expected dollars"),
+        ("agent.credit = { provider = 'claude', slots = 1 }", "line 1: missing field `daily_usd`"),
+        (
+            "agent.credit = { provider = 'x', slots = 1, daily_usd = 1 }",
+            "agent.credit: needs `key_env`",
+        ),
+        (
+            "providers.agy.quota_command = ['bin/q']",
+            "providers.agy.quota_command: give the program's",
+        ),
         ("tiers.mid = [\"nope\"]", "tiers.mid: there is no pool `nope`"),
         ("providers.x.command = [\"./x\"]", "providers.x.command: give the program's full path"),
         ("providers.x.kind = \"command\"", "providers.x: needs `command"),

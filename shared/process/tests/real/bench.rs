@@ -135,6 +135,7 @@ pub(crate) fn shell_job(dir: &Path, script: &str) -> Job {
         dir: dir.to_owned(),
         env: [("PATH".into(), dir.join("bin").into()), ("HOME".into(), dir.into())].into(),
         stdin: Vec::new(),
+        holds_stdin: false,
         limits: Limits { total: NEVER, silence: None, memory_bytes: None, grace: SOON },
     }
 }

@@ -5,15 +5,16 @@
 use std::collections::BTreeMap;
 
 use agb_model::{
-    AgentName, Cause, Fence, FromAgent, Machine, Outcome, Progress, Stage, TaskId, ToAgent, Work,
+    AgentName, Cause, Fence, FromAgent, Machine, Outcome, Progress, ProviderName, Reading, Span,
+    Stage, TaskId, ToAgent, Usd, Work,
 };
 
 use super::dice::{Dice, Tick};
 use super::network::{LinkId, Network};
-use crate::tests::fixtures::{commit, failed, gb, hello, passed};
+use crate::tests::fixtures::{commit, failed, gb, hello, miss, passed, reading, window};
 
 /// The ways in which a call can end an attempt, the common ones more than once.
-const MISHAPS: [Cause; 9] = [
+const MISHAPS: [Cause; 11] = [
     Cause::BuilderBlocked,
     Cause::BuilderBlocked,
     Cause::BuilderQuestion,
@@ -23,6 +24,8 @@ const MISHAPS: [Cause; 9] = [
     Cause::ProviderUnavailable,
     Cause::Machine,
     Cause::UsageLimit,
+    Cause::UsageLimit,
+    Cause::ProviderRefused,
 ];
 
 pub(super) struct ModelAgent {
@@ -33,6 +36,8 @@ pub(super) struct ModelAgent {
     connects_at: Tick,
     wakes_at: Tick,
     jobs: BTreeMap<TaskId, Job>,
+    /// The providers that it has been asked about on this connection.
+    probes: Vec<ProviderName>,
 }
 
 struct Job {
@@ -49,8 +54,17 @@ struct Job {
 
 impl ModelAgent {
     pub(super) fn new(name: AgentName, machine: Machine) -> Self {
-        let jobs = BTreeMap::new();
-        Self { name, machine, link: None, is_welcome: false, connects_at: 0, wakes_at: 0, jobs }
+        let (jobs, probes) = (BTreeMap::new(), Vec::new());
+        Self {
+            name,
+            machine,
+            link: None,
+            is_welcome: false,
+            connects_at: 0,
+            wakes_at: 0,
+            jobs,
+            probes,
+        }
     }
 
     pub(super) fn is_idle(&self) -> bool {
@@ -114,6 +128,7 @@ impl ModelAgent {
         match message {
             ToAgent::Welcome { fences } => {
                 self.is_welcome = true;
+                self.probes.clear();
                 for job in self.jobs.values_mut() {
                     job.is_reported = false;
                     match fences.get(&job.id) {
@@ -122,7 +137,8 @@ impl ModelAgent {
                     }
                 }
             }
-            ToAgent::Briefing(_) => {}
+            ToAgent::Briefing(_) | ToAgent::Burst(_) => {}
+            ToAgent::Probe { callee, .. } => self.probes.push(callee.provider.name),
             ToAgent::Grant { fence, task } => {
                 let earlier = self.jobs.insert(task.id, Job::new(task.id, fence, task.work));
                 assert!(earlier.is_none(), "task {} was granted twice", task.id);
@@ -142,6 +158,15 @@ impl ModelAgent {
 
     fn report(&mut self, link: LinkId, network: &mut Network, dice: &mut Dice) {
         network.send_up(link, FromAgent::Heartbeat(self.machine.clone().into()));
+        for provider in std::mem::take(&mut self.probes) {
+            let reading =
+                if dice.fault(40) { Err("garbage".to_owned()) } else { Ok(read_quota(dice)) };
+            network.send_up(link, FromAgent::Probed { provider, reading });
+        }
+        if dice.fault(20) {
+            let provider = "claude".parse().unwrap();
+            network.send_up(link, FromAgent::Overheard { provider, reading: read_quota(dice) });
+        }
         for job in self.jobs.values_mut().filter(|job| !job.is_reported || dice.fault(30)) {
             job.is_reported = true;
             let (task, fence, progress) = (job.id, job.fence, job.progress.clone());
@@ -152,6 +177,13 @@ impl ModelAgent {
             network.send_up(link, report);
         }
     }
+}
+
+/// In the calm, there is always quota for one call.
+fn read_quota(dice: &mut Dice) -> Reading {
+    let percent = if dice.fault(60) { 5.0 } else { dice.pick(&[15.0, 30.0, 80.0, 80.0]) };
+    let resets_at = dice.chance(70).then(|| dice.time_within(30));
+    reading(&[window(Span::FiveHour, percent, resets_at)])
 }
 
 impl Job {
@@ -181,9 +213,11 @@ impl Job {
             (Work::Build(_), Stage::Building) if self.permitted < progress.calls_asked => None,
             (Work::Build(_), Stage::Building) => {
                 progress.calls_ended += 1;
-                progress.usage.output_tokens += 100;
-                if dice.fault(50) {
-                    return Some(failed(dice.pick(&MISHAPS), Some(work)));
+                progress.usage.cost += Usd(1000);
+                let mishap = dice.fault(50).then(|| dice.pick(&MISHAPS));
+                progress.miss = mishap.map(|cause| miss(cause, Some(dice.time_within(30))));
+                if let Some(cause) = mishap {
+                    return Some(failed(cause, Some(work)));
                 }
                 (progress.stage, progress.checkpoint) = (Stage::Gating, Some(work));
                 None

@@ -27,11 +27,11 @@ impl Audit {
     /// Notes a message that the core is about to get. `recent` are the current step's events.
     pub(super) fn see_message(&mut self, message: &FromAgent, recent: &[LeaseEvent]) {
         let (task, fence, progress, outcome) = match message {
-            FromAgent::Heartbeat(_) => return,
             FromAgent::Progress { task, fence, progress } => (task, fence, progress, None),
             FromAgent::Finished { task, fence, progress, outcome } => {
                 (task, fence, progress, Some(outcome))
             }
+            _ => return,
         };
         let latest = recent.iter().rfind(|event| event.fence == *fence);
         if !latest.map_or(self.live.contains(fence), |it| it.change == LeaseChange::Granted) {
@@ -43,6 +43,9 @@ impl Audit {
             (Work::Build(build), Some(Outcome::Candidate(commit))) => {
                 self.checkpoints.insert(commit.clone());
                 self.candidates.insert(commit.clone(), build.clump[0].clone());
+            }
+            (Work::Build(_), Some(Outcome::Failed { rescued, .. })) => {
+                self.checkpoints.extend(rescued.clone())
             }
             (Work::Check(check), Some(Outcome::Passed { .. })) => {
                 let (tree, _) = &self.compositions[&check.commit];

@@ -2,6 +2,10 @@
 
 use std::ops::RangeInclusive;
 
+use agb_model::Timestamp;
+
+use crate::tests::fixtures::{START, secs};
+
 /// Simulated seconds since the start, whatever the coordinator's clock says.
 pub(super) type Tick = u32;
 
@@ -38,6 +42,11 @@ impl Dice {
 
     pub(super) fn pick<T: Clone>(&mut self, items: &[T]) -> T {
         items[self.index(items.len())].clone()
+    }
+
+    /// Now or up to `ticks` later, by a true clock such as a model's service has.
+    pub(super) fn time_within(&mut self, ticks: Tick) -> Timestamp {
+        START + secs(self.within(ticks).into())
     }
 
     /// Now, or up to `ticks` later.

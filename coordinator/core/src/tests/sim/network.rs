@@ -10,6 +10,7 @@ use super::dice::{Dice, Tick};
 pub(super) type LinkId = u32;
 
 #[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "nearly all are messages")]
 pub(super) enum Arrival {
     Hello(Hello),
     Message(FromAgent),

@@ -3,7 +3,7 @@
 //! Two plans share a checkout, and a burn shares an issue with a run of that issue alone.
 
 use agb_model::settings::Settings;
-use agb_model::{AgentName, Source, Tier};
+use agb_model::{AgentName, Source, Tier, Usd};
 
 use super::coordinator::Coordinator;
 use super::dice::Dice;
@@ -26,12 +26,16 @@ pub(super) struct Owner {
 pub(super) fn settings(dice: &mut Dice) -> Settings {
     let (max_total, claude, local) = (dice.roll(1..=6), dice.roll(1..=3), dice.roll(0..=2));
     let (processes, memory) = (dice.roll(7..=12), dice.roll(2..=8));
+    let (small, base) = (dice.roll(0..=2), dice.roll(1..=4));
     fixtures::settings(&format!(
         r#"coordinator = {{ lease_ttl = "5s", max_total = {max_total} }}
            guards = {{ max_agent_processes = {processes}, max_memory_gb = {memory} }}
            providers.local = {{ command = ["local"], sub_agents = true }}
-           pools = {{ claude.cap = {claude}, local.cap = {local} }}
-           tiers.frontier = ["claude"]"#
+           pools.claude.cap = {claude}
+           pools.local.cap = {local}
+           pools.small = {{ provider = "claude", cap = {small} }}
+           tiers.frontier = ["claude"]
+           quota = {{ interval = "8s", probe_timeout = "3s", bases.claude_gpt = {base} }}"#
     ))
 }
 
@@ -71,6 +75,8 @@ impl Draft {
         spec.gates = gates(dice.pick(&["make test", "make test", "make test lint"]));
         (spec.policy.rounds, spec.policy.strikes) = (dice.roll(1..=3), dice.roll(1..=3));
         spec.policy.landing_timeout = secs(10);
+        spec.policy.quota_timeout = secs(dice.pick(&[5, 50, 5000]));
+        spec.policy.max_ticket_cost = dice.chance(15).then_some(Usd(3000));
         spec.max_parallel = dice.chance(30).then(|| dice.roll(1..=2));
         spec.max_in_project = dice.chance(20).then(|| dice.roll(1..=2));
         spec.caps.extend(dice.chance(30).then(|| ("claude".parse().unwrap(), 1)));
@@ -78,7 +84,7 @@ impl Draft {
         let repository = coordinator.repositories.entry(spec.destination.repo_id()).or_default();
         for ticket in &mut submission.tickets {
             ticket.brief.body = format!("edition {}", self.edition);
-            ticket.route.tier = dice.pick(&Tier::ALL);
+            (ticket.route.tier, ticket.climbs) = (dice.pick(&Tier::ALL), dice.chance(50));
             if let Some(delivery) = repository.delivery(&ticket.id) {
                 submission.delivered.insert(ticket.id.clone(), delivery.clone());
             }

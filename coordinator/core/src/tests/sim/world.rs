@@ -1,6 +1,6 @@
 //! One seed from start to end, and what must be true when it is over.
 
-use agb_model::AgentName;
+use agb_model::{AgentName, Machine};
 
 use super::agent::ModelAgent;
 use super::coordinator::Coordinator;
@@ -8,7 +8,7 @@ use super::dice::{Dice, Tick};
 use super::network::Network;
 use super::owner::{self, Owner};
 use crate::Mode;
-use crate::tests::fixtures::{agent, machine};
+use crate::tests::fixtures::{agent, credit, machine};
 
 const STORM_ENDS: Tick = 100;
 /// Several times what the slowest seeds need.
@@ -28,7 +28,12 @@ impl World {
         let names: Vec<_> = (0..dice.roll(1..=3)).map(|it| agent(&format!("agent-{it}"))).collect();
         let new_agent = |name: &AgentName| {
             let programs = dice.pick(&[&["claude"][..], &["claude", "local"]]);
-            ModelAgent::new(name.clone(), machine(dice.roll(1..=3), programs))
+            let (account, credit) =
+                (dice.chance(25).then(|| "work".parse().unwrap()), dice.chance(20).then(credit));
+            ModelAgent::new(
+                name.clone(),
+                Machine { account, credit, ..machine(dice.roll(1..=3), programs) },
+            )
         };
         Self {
             agents: names.iter().map(new_agent).collect(),

@@ -1,6 +1,6 @@
 //! Permits, caps and slots.
 
-use agb_model::{Cause, Stage, Tier, ToAgent};
+use agb_model::{Cause, Stage, Tier, Usd};
 
 use crate::RunState;
 use crate::tests::fixtures::{self, commit, machine, settings};
@@ -12,37 +12,23 @@ const TWO_POOLS: &str = r#"
     tiers.frontier = ["claude"]
 "#;
 
-/// The permits that `mini` has been sent since this was last asked, as `ticket call pool`.
-fn permits(story: &mut Story) -> Vec<String> {
-    let permits = story.inbox("mini").into_iter().filter_map(|message| {
-        let ToAgent::Permit { task, permit } = message else { return None };
-        Some(format!(
-            "{} {} {}",
-            story.core().leases[&task].ticket.short(),
-            permit.call,
-            permit.pool
-        ))
-    });
-    permits.collect()
-}
-
 #[test]
 fn gates_hold_no_permit_and_a_fix_round_goes_before_a_new_build() {
     let mut story = Story::new("pools.claude.cap = 1");
     story.join("mini", 3);
     story.submit(plan(&["a", "b", "c"]));
-    assert_eq!(permits(&mut story), ["a 1 claude"]);
+    assert_eq!(story.permits("mini"), ["a 1 claude"]);
 
     let mut a = story.granted("a");
     story.report(&mut a, |it| (it.calls_asked, it.calls_ended, it.stage) = (1, 1, Stage::Gating));
-    assert_eq!(permits(&mut story), ["b 1 claude"]);
+    assert_eq!(story.permits("mini"), ["b 1 claude"]);
 
     story.report(&mut a, |it| (it.calls_asked, it.round, it.stage) = (2, 2, Stage::Building));
     let waiting = "building: attempt 1, round 2 on mini, waiting for room in a pool";
     assert_eq!(story.standing("a"), waiting);
 
     story.succeed("b");
-    assert_eq!(permits(&mut story), ["a 2 claude"]);
+    assert_eq!(story.permits("mini"), ["a 2 claude"]);
     assert_eq!(story.standing("c"), "pending: pool claude is at its cap of 1");
 }
 
@@ -64,7 +50,7 @@ fn one_slot_and_one_permit_are_enough_for_everything() {
 fn a_permit_ends_with_its_lease_however_that_ends() {
     let endings: [fn(&mut Story); 5] = [
         |story| _ = story.succeed("a"),
-        |story| story.fail("a", Cause::UsageLimit),
+        |story| story.miss("a", Cause::UsageLimit, None),
         |story| story.fail("a", Cause::BuilderQuestion),
         |story| story.cancel("a").unwrap(),
         |story| story.silence("mini"),
@@ -98,7 +84,7 @@ fn a_ticket_whose_pool_is_full_holds_up_no_other() {
     plan.tickets[0].route.tier = Tier::Frontier;
     plan.tickets[1].route.tier = Tier::Frontier;
     story.submit(plan);
-    assert_eq!(permits(&mut story), ["a 1 claude", "c 1 local"]);
+    assert_eq!(story.permits("mini"), ["a 1 claude", "c 1 local"]);
 }
 
 #[test]
@@ -110,7 +96,7 @@ fn a_hint_is_followed_while_its_pool_has_room() {
         ticket.route.hint = Some("local".to_owned());
     }
     story.submit(plan);
-    assert_eq!(permits(&mut story), ["a 1 local", "b 1 claude"]);
+    assert_eq!(story.permits("mini"), ["a 1 local", "b 1 claude"]);
 }
 
 #[test]
@@ -118,9 +104,9 @@ fn a_checkpoint_is_gated_before_it_gets_a_permit() {
     let (mut story, _) = Story::running(1, &["a"]);
     story.report(&mut story.granted("a"), |it| it.checkpoint = Some(commit("half")));
     story.rejoin("mini", &[]);
-    assert!(permits(&mut story).is_empty());
+    assert!(story.permits("mini").is_empty());
     story.report(&mut story.granted("a"), |it| it.calls_asked = 1);
-    assert_eq!(permits(&mut story), ["a 1 claude"]);
+    assert_eq!(story.permits("mini"), ["a 1 claude"]);
 }
 
 #[test]
@@ -138,9 +124,9 @@ fn a_repeated_report_is_charged_once() {
     let (mut story, run) = Story::running(1, &["a"]);
     let mut a = story.granted("a");
     for _ in 0..2 {
-        story.report(&mut a, |it| (it.calls_ended, it.usage.cost_micro_usd) = (1, 700));
+        story.report(&mut a, |it| (it.calls_ended, it.usage.cost) = (1, Usd(700)));
     }
-    assert_eq!(story.ticket("a").usage.cost_micro_usd, 700);
+    assert_eq!(story.ticket("a").usage.cost, Usd(700));
     assert_eq!(story.core().run(&run).unwrap().requests.values().sum::<u32>(), 1);
 }
 
@@ -148,7 +134,7 @@ fn a_repeated_report_is_charged_once() {
 fn a_run_that_no_provider_could_serve_is_refused() {
     for (settings, why) in [
         ("pools.claude.cap = 0", "every pool of the mid tier has a cap of 0"),
-        ("", "no agent finds claude"),
+        ("", "no agent finds agy or claude or codex or gemini"),
     ] {
         let mut story = Story::new(settings);
         story.connect("mini", machine(1, &[]), &[]);

@@ -47,7 +47,7 @@ fn a_thawed_agent_hands_in_its_work_and_cost_and_publishes_nothing() {
     assert!(story.rejoin("mini", &[&old]).is_empty());
 
     story.report(&mut old, |it| {
-        (it.calls_ended, it.usage.cost_micro_usd) = (1, 900);
+        (it.calls_ended, it.usage.cost) = (1, agb_model::Usd(900));
         it.checkpoint = Some(commit("stale"));
     });
     story.finish(&old, Outcome::Candidate(commit("stale")));
@@ -57,7 +57,7 @@ fn a_thawed_agent_hands_in_its_work_and_cost_and_publishes_nothing() {
 
     let ticket = story.ticket("a");
     assert_eq!((&ticket.start, &ticket.last_work), (&None, &Some(commit("stale"))));
-    assert_eq!(ticket.usage.cost_micro_usd, 900);
+    assert_eq!(ticket.usage.cost, agb_model::Usd(900));
 }
 
 #[test]

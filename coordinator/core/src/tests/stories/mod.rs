@@ -2,12 +2,17 @@
 
 mod box_check;
 mod caps;
+mod depletion;
 mod drain;
 mod graph;
 mod landing;
 mod leases;
 mod members;
+mod money;
+mod pacing;
 mod placement;
+mod probes;
+mod quota;
 mod reconciling;
 mod resume;
 mod retention;

@@ -1,9 +1,9 @@
 //! Whose fault a failure is, and what it costs the ticket.
 
-use agb_model::Cause;
+use agb_model::{Cause, Source, Tier, ToAgent};
 
 use crate::RunState;
-use crate::tests::fixtures::commit;
+use crate::tests::fixtures::{self, commit};
 use crate::tests::story::{Story, stopped};
 
 #[test]
@@ -61,13 +61,21 @@ fn an_outage_backs_off_and_in_the_end_stops_the_run_with_no_strike() {
 }
 
 #[test]
-fn a_usage_limit_starts_no_other_ticket() {
-    let (mut story, run) = Story::running(2, &["a", "b", "c"]);
-    story.fail("a", Cause::UsageLimit);
-    story.fail("b", Cause::Revoked);
-    assert_eq!(story.state(&run), stopped("UsageLimit"));
-    assert_eq!(story.ticket("c").attempts, 0);
-    assert!(story.core().tickets().all(|ticket| ticket.strikes() == 0));
+fn a_tracker_ticket_goes_one_tier_up_with_each_strike() {
+    let mut story = Story::new("");
+    story.join("mini", 1);
+    let mut issues = fixtures::issues(Source::Burn, &["7"]);
+    (issues.tickets[0].route.tier, issues.tickets[0].climbs) = (Tier::Cheap, true);
+    issues.spec.policy.strikes = 4;
+    story.submit(issues);
+    let causes = [Cause::CallTimedOut, Cause::GateFailed, Cause::GateFailed, Cause::GateFailed];
+    causes.into_iter().for_each(|cause| story.fail("7", cause));
+
+    let models = story.inbox("mini").into_iter().filter_map(|message| match message {
+        ToAgent::Permit { permit, .. } => Some(permit.callee.model),
+        _ => None,
+    });
+    assert_eq!(models.collect::<Vec<_>>(), ["haiku", "haiku", "sonnet", "opus", "opus"]);
 }
 
 #[test]

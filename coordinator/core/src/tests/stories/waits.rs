@@ -13,7 +13,7 @@ fn each_agent_says_what_stands_in_the_way_on_it() {
 
     story.join("mini", 1);
     story.connect("bare", machine(1, &[]), &[]);
-    let reasons = "pending: bare does not have claude; no slot is free on mini, of 1";
+    let reasons = "pending: bare does not have agy or claude or codex or gemini; no slot is free on mini, of 1";
     assert_eq!(story.standing("b"), reasons);
 
     story.step(|core| core.pause(Some(&agent("bare")))).unwrap();

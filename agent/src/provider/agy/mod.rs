@@ -1,0 +1,114 @@
+//! Antigravity's `agy`, headless.
+//!
+//! This is written from its changelog and its users' reports, and has never met the real program.
+//! So it looks for each field in every place where one has been reported.
+
+pub(super) mod quota;
+
+use std::path::Path;
+
+use agb_model::{Cause, Failure, Usage};
+use agb_process::Job;
+use serde_json::{Value, json};
+
+use super::json::{count, text};
+use super::{Access, Cli, Heard, Order, cause_by_phrase};
+
+const PHRASES: [(Cause, &[&str]); 3] = [
+    (Cause::UsageLimit, &["quota", "usage limit"]),
+    (
+        Cause::ProviderRefused,
+        &["authenticat", "log in", "sign in", "unknown model", "invalid model"],
+    ),
+    (Cause::CallTimedOut, &["print timeout", "print-timeout"]),
+];
+
+#[derive(Default)]
+pub(super) struct Agy {
+    result: Option<Value>,
+}
+
+impl Cli for Agy {
+    fn prepare(&mut self, job: &mut Job, order: &Order, _: &Path) -> anyhow::Result<()> {
+        // Some versions pass off their own timeout as success, so agb's must come first.
+        let timeout = format!("{}s", order.time_limit.as_secs() + 60);
+        let formats = ["--input-format", "stream-json", "--output-format", "stream-json"];
+        let rest = ["--model", &order.callee.model, "--print-timeout", &timeout];
+        let access: &[&str] = match order.access {
+            Access::ReadOnly => &["--mode", "plan"],
+            Access::Edit(_) => &["--dangerously-skip-permissions"],
+        };
+        job.args.extend(formats.iter().chain(&rest).chain(access).map(Into::into));
+        if let Some(session) = order.resume {
+            job.args.extend(["--conversation", session.id.as_str()].map(Into::into));
+        }
+        let line = json!({ "event": "user", "message": { "content": order.prompt } });
+        job.stdin = format!("{line}\n").into();
+        Ok(())
+    }
+
+    fn hear(&mut self, line: &str, heard: &mut Heard) -> Result<String, Failure> {
+        let Ok(event) = serde_json::from_str::<Value>(line) else { return Ok(format!("{line}\n")) };
+        let kind = text(&event["event"]);
+        let body = event.get(kind).filter(|body| body.is_object()).unwrap_or(&event);
+        let id = [body, &event].iter().find_map(|it| text(&it["conversation_id"]).parse().ok());
+        heard.session = id.or(heard.session.take());
+        if kind != "result" && !(kind.is_empty() && body["status"].is_string()) {
+            return Ok(text(&body["text_delta"]).to_owned());
+        }
+        let [input_tokens, cached_tokens, output_tokens] =
+            ["input_tokens", "cache_read_tokens", "output_tokens"]
+                .map(|key| count(&body["usage"][key]));
+        heard.usage = Usage { input_tokens, cached_tokens, output_tokens, ..Usage::default() };
+        self.result = Some(body.clone());
+        Ok(format!("\n{}\n", text(&body["response"])))
+    }
+
+    fn answer(&mut self, status: i32, heard: &mut Heard) -> Result<String, Failure> {
+        let result = self.result.take().unwrap_or_default();
+        if status == 0 && text(&result["status"]).eq_ignore_ascii_case("success") {
+            return Ok(text(&result["response"]).to_owned());
+        }
+        // The response is the model's, and may be about quotas for all that agb knows.
+        let places = [text(&result["error"]), text(&result["error"]["message"]), &heard.complaint];
+        let message = places.into_iter().find(|it| !it.is_empty()).unwrap_or("it gave no reason");
+        match cause_by_phrase(message, &PHRASES) {
+            None if result.is_null() => Err(heard.no_result("agy", status)),
+            cause => Err(Failure::new(
+                cause.unwrap_or(Cause::ProviderUnavailable),
+                format!("agy: {message}"),
+            )),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::provider::recordings::replay;
+
+    #[test]
+    fn a_result_is_found_inside_its_event_beside_it_or_alone() {
+        let result = json!({ "status": "SUCCESS", "response": "Done.", "conversation_id": "c-1", "usage": { "input_tokens": 7 } });
+        let mut beside = result.clone();
+        beside["event"] = json!("result");
+        for event in [json!({ "event": "result", "result": result }), beside, result] {
+            let (answer, heard) = replay(Agy::default(), &event.to_string(), 0);
+            assert_eq!(answer.unwrap(), "Done.");
+            assert_eq!((heard.session.unwrap().as_str(), heard.usage.input_tokens), ("c-1", 7));
+        }
+    }
+
+    #[test]
+    fn an_error_is_known_by_its_words_even_with_status_0() {
+        for (error, cause) in [
+            (json!("Individual quota reached"), Cause::UsageLimit),
+            (json!({ "message": "authentication required" }), Cause::ProviderRefused),
+            (json!(null), Cause::ProviderUnavailable),
+        ] {
+            let event =
+                json!({ "event": "result", "result": { "status": "ERROR", "error": error } });
+            assert_eq!(replay(Agy::default(), &event.to_string(), 0).0.unwrap_err().cause, cause);
+        }
+    }
+}

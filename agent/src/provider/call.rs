@@ -1,0 +1,113 @@
+//! A task's model call: its permit, its session, its log and its report to the coordinator.
+
+use std::time::Duration;
+
+use agb_model::{Cause, Gates, Miss, Permit, Session, Usage};
+
+use super::converse::{News, Reply, converse};
+use super::{Access, Order};
+use crate::fault::{Fault, Result};
+use crate::shell::Shell;
+use crate::transcript::Transcript;
+
+/// What a model is asked.
+pub(crate) struct Request<'a> {
+    pub(crate) prompt: String,
+    /// Takes the prompt's place in a session that has had one already.
+    pub(crate) follow_up: String,
+    /// The session to take up, if the call goes to its provider.
+    pub(crate) session: Option<Session>,
+    pub(crate) ticket: &'a str,
+    pub(crate) attempt: u32,
+    pub(crate) round: u32,
+    /// The commands that it may run.
+    pub(crate) gates: &'a Gates,
+    pub(crate) time_limit: Duration,
+}
+
+/// Waits for a permit, makes the call, gives the permit back and returns the model's answer.
+pub(crate) async fn call(shell: &Shell<'_>, request: &Request<'_>) -> Result<String> {
+    let (assignment, dir) = (shell.assignment, shell.worktree.path());
+    let permit = assignment.ask_permit().await?;
+    let (callee, worktree) =
+        (&permit.callee, dir.file_name().unwrap_or_default().to_string_lossy());
+    let is_ours = |it: &&Session| it.provider == callee.provider.name && it.worktree == worktree;
+    let fresh = Order {
+        callee,
+        prompt: &request.prompt,
+        dir,
+        access: Access::Edit(request.gates),
+        resume: None,
+        time_limit: request.time_limit,
+        env: &variables(shell, request, &permit)?,
+    };
+    let mut order = match request.session.as_ref().filter(is_ours) {
+        Some(session) => Order { prompt: &request.follow_up, resume: Some(session), ..fresh },
+        None => fresh,
+    };
+
+    let mut reply = logged(shell, request.round, &order).await;
+    if order.resume.is_some() && reply.never_began() {
+        assignment.say("the session could not be resumed");
+        order = fresh;
+        reply = logged(shell, request.round, &order).await;
+    }
+
+    let Reply { answer, heard } = reply;
+    let mut in_session = order.resume.map_or(Usage::default(), |session| session.usage);
+    in_session += heard.usage;
+    let session = heard.session.map(|id| Session {
+        provider: callee.provider.name.clone(),
+        id,
+        worktree: worktree.into_owned(),
+        usage: in_session,
+    });
+    assignment.update(|progress| {
+        progress.calls_ended += 1;
+        progress.usage += heard.usage;
+        progress.miss = answer.as_ref().err().map(|failure| Miss::new(failure, heard.resets_at));
+        progress.session = session;
+    });
+    answer.map_err(Fault)
+}
+
+impl Reply {
+    /// Whether the CLI gave up before it had a session, as each does with one that it has lost.
+    fn never_began(&self) -> bool {
+        let cause = self.answer.as_ref().err().map(|failure| failure.cause);
+        self.heard.session.is_none()
+            && matches!(cause, Some(Cause::BuilderFailed | Cause::ProviderUnavailable))
+    }
+}
+
+async fn logged(shell: &Shell<'_>, round: u32, order: &Order<'_>) -> Reply {
+    let (assignment, callee) = (shell.assignment, order.callee);
+    let resumed = if order.resume.is_some() { ", in its earlier session" } else { "" };
+    assignment.say(format_args!("round {round}: {}/{}{resumed}", callee.pool, callee.model));
+    let mut transcript = Transcript::new(assignment);
+    let mut tell = |news: News| match news {
+        News::ForLog(bytes) => transcript.write(bytes),
+        News::Reading(reading) => assignment.overhear(&callee.provider.name, reading),
+    };
+    let Reply { answer, heard } = converse(shell.site, order, &assignment.stop, &mut tell).await;
+    let output = transcript.close();
+    Reply { answer: answer.map_err(|failure| failure.with_evidence(&output)), heard }
+}
+
+fn variables(shell: &Shell, request: &Request, permit: &Permit) -> Result<Vec<(String, String)>> {
+    let own = [
+        ("AGB_ROLE", "build".to_owned()),
+        ("AGB_TICKET", request.ticket.to_owned()),
+        ("AGB_ATTEMPT", request.attempt.to_string()),
+        ("AGB_ROUND", request.round.to_string()),
+    ];
+    let mut variables = own.map(|(name, value)| (name.to_owned(), value)).to_vec();
+    if permit.is_on_credit {
+        // Without it the call would spend the account's quota, unseen by any cap.
+        let missing = || Fault::new(Cause::Machine, "the key of its credit slots is not set");
+        let (holder, key) = shell.site.credit_key().ok_or_else(missing)?;
+        variables
+            .push((permit.callee.provider.kind.key_variable().map_or(holder, str::to_owned), key));
+    }
+    Ok(variables)
+}

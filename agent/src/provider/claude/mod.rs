@@ -1,0 +1,189 @@
+//! Claude Code, headless.
+//!
+//! It loads no settings, hooks or servers from the repository or the user, and may edit only inside
+//! the worktree. An API failure ends with `subtype: "success"`, so only `is_error` is believed.
+
+pub(super) mod quota;
+
+use std::path::{Path, PathBuf};
+
+use agb_model::{Cause, Failure, Gates, Usage, Usd};
+use agb_process::Job;
+use serde_json::{Value, json};
+
+use super::json::{count, items, text, time, tool_call};
+use super::{Access, Cli, Heard, Order, allowed_commands};
+
+const ARGS: &str = "-p --output-format stream-json --verbose --permission-mode dontAsk --restricted \
+                    --strict-mcp-config --disable-slash-commands";
+
+const QUIET: [&str; 4] = [
+    "CLAUDE_CODE_DISABLE_AUTO_MEMORY",
+    "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
+    "DISABLE_AUTOUPDATER",
+    "DISABLE_TELEMETRY",
+];
+
+/// The CLI keeps these inside the worktree.
+const FILE_COMMANDS: [&str; 3] = ["mkdir", "mv", "rm"];
+
+#[derive(Default)]
+pub(super) struct Claude {
+    /// Where it must find itself.
+    dir: Option<PathBuf>,
+    /// The cost of the session that it resumes, which its own figure includes.
+    earlier_cost: Usd,
+    /// The code of the latest API error.
+    error: String,
+    result: Option<Value>,
+}
+
+fn make_headless(job: &mut Job, model: &str) {
+    let rest = ["--setting-sources", "", "--model", model];
+    job.args.extend(ARGS.split_whitespace().chain(rest).map(Into::into));
+    job.env.extend(QUIET.map(|name| (name.into(), "1".into())));
+}
+
+impl Cli for Claude {
+    fn prepare(&mut self, job: &mut Job, order: &Order, _: &Path) -> anyhow::Result<()> {
+        self.dir = Some(order.dir.to_owned());
+        make_headless(job, &order.callee.model);
+        let (tools, allowed) = match order.access {
+            Access::ReadOnly => ("Read,Glob,Grep", Vec::new()),
+            Access::Edit(gates) => ("Read,Glob,Grep,Edit,Write,Bash", rules(gates)),
+        };
+        // `--allowedTools` would split a rule at the parentheses and commas of a gate's command.
+        let settings = json!({ "permissions": { "allow": allowed } }).to_string();
+        job.args.extend(["--tools", tools, "--settings", &settings].map(Into::into));
+        if let Some(session) = order.resume {
+            job.args.extend(["--resume", session.id.as_str()].map(Into::into));
+            self.earlier_cost = session.usage.cost;
+        }
+        Ok(())
+    }
+
+    fn hear(&mut self, line: &str, heard: &mut Heard) -> Result<String, Failure> {
+        let Ok(event) = serde_json::from_str::<Value>(line) else { return Ok(format!("{line}\n")) };
+        match (text(&event["type"]), text(&event["subtype"])) {
+            ("system", "init") if self.dir.as_ref().is_some_and(|it| it != text(&event["cwd"])) => {
+                let summary = format!("claude started in {}, not in its worktree", event["cwd"]);
+                return Err(Failure::new(Cause::Machine, summary));
+            }
+            ("system", "init") => heard.session = text(&event["session_id"]).parse().ok(),
+            ("system", "api_retry") => return Ok(format!("retrying: {}\n", text(&event["error"]))),
+            ("system", "permission_denied") => {
+                return Ok(format!("denied: {}\n", text(&event["message"])));
+            }
+            ("assistant", _) => {
+                self.error = text(&event["error"]).to_owned();
+                return Ok(items(&event["message"]["content"]).filter_map(narrate).collect());
+            }
+            ("rate_limit_event", _) => {
+                // A plain 429 is "rejected" too, but names no reset.
+                let info = &event["rate_limit_info"];
+                heard.resets_at = time(&info["resetsAt"]).filter(|_| info["status"] == "rejected");
+                heard.reading = quota::from_event(info).or(heard.reading.take());
+            }
+            ("result", _) => {
+                heard.usage =
+                    usage(&event).since(Usage { cost: self.earlier_cost, ..Usage::default() });
+                self.result = Some(event);
+            }
+            _ => {}
+        }
+        Ok(String::new())
+    }
+
+    fn answer(&mut self, status: i32, heard: &mut Heard) -> Result<String, Failure> {
+        let result = self.result.as_ref().ok_or_else(|| heard.no_result("claude", status))?;
+        if status == 0 && result["is_error"] == false {
+            return Ok(text(&result["result"]).to_owned());
+        }
+        let cause = match self.error.as_str() {
+            "" => Cause::BuilderFailed,
+            "rate_limit" if heard.resets_at.is_some() => Cause::UsageLimit,
+            "authentication_failed" | "billing_error" | "model_not_found" => Cause::ProviderRefused,
+            _ => Cause::ProviderUnavailable,
+        };
+        let said = result["result"].as_str().unwrap_or(text(&result["errors"][0]));
+        Err(Failure::new(cause, format!("claude: {said}")))
+    }
+}
+
+fn usage(result: &Value) -> Usage {
+    let tokens = |name: &str| count(&result["usage"][name]);
+    let inputs = ["input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"];
+    Usage {
+        input_tokens: inputs.map(tokens).into_iter().fold(0, u64::saturating_add),
+        cached_tokens: tokens("cache_read_input_tokens"),
+        output_tokens: tokens("output_tokens"),
+        cost: Usd::from_dollars(result["total_cost_usd"].as_f64().unwrap_or(0.0)),
+    }
+}
+
+/// Commands that only read need no rule, except git's: in agb's worktrees the CLI refuses those.
+fn rules(gates: &Gates) -> Vec<String> {
+    let mut rules = vec!["Edit(./**)".to_owned()];
+    for command in allowed_commands(gates).chain(FILE_COMMANDS) {
+        let command = command.replace('\\', r"\\").replace('(', r"\(").replace(')', r"\)");
+        rules.extend([format!("Bash({command})"), format!("Bash({command} *)")]);
+    }
+    rules
+}
+
+/// A line for the log about one block of the model's reply.
+fn narrate(block: &Value) -> Option<String> {
+    match text(&block["type"]) {
+        "text" => Some(format!("{}\n", text(&block["text"]))),
+        "tool_use" => Some(tool_call(text(&block["name"]), &block["input"])),
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::provider::recordings::{recording, replay};
+
+    #[test]
+    fn a_recorded_edit_gives_its_answer_and_its_cost() {
+        let (answer, heard) = replay(Claude::default(), &recording("claude/recommended-edit"), 0);
+        assert_eq!(answer.unwrap(), "Done.");
+        let usage =
+            Usage { input_tokens: 7000, cached_tokens: 0, output_tokens: 350, cost: Usd(17_500) };
+        assert_eq!(heard.usage, usage);
+    }
+
+    #[test]
+    fn a_resumed_session_is_not_paid_for_twice() {
+        let claude = Claude { earlier_cost: Usd(2_500), ..Claude::default() };
+        let (_, heard) = replay(claude, &recording("claude/resume-2"), 0);
+        assert_eq!((heard.usage.input_tokens, heard.usage.cost), (3000, Usd(7_500)));
+        assert_eq!(heard.session.unwrap().as_str(), "11111111-2222-4333-8444-555555555555");
+    }
+
+    #[test]
+    fn each_recorded_failure_has_its_cause() {
+        for (case, cause) in [
+            ("err-400", Cause::ProviderRefused),
+            ("err-401", Cause::ProviderRefused),
+            ("err-404", Cause::ProviderRefused),
+            ("no-auth", Cause::ProviderRefused),
+            ("err-429", Cause::ProviderUnavailable),
+            ("err-529", Cause::ProviderUnavailable),
+            ("err-refused", Cause::ProviderUnavailable),
+            ("limit-5h", Cause::UsageLimit),
+            ("max-turns", Cause::BuilderFailed),
+        ] {
+            let (answer, _) = replay(Claude::default(), &recording(&format!("claude/{case}")), 1);
+            assert_eq!(answer.unwrap_err().cause, cause, "{case}");
+        }
+    }
+
+    #[test]
+    fn starting_in_another_folder_ends_the_call() {
+        let claude = Claude { dir: Some("/worktree".into()), ..Claude::default() };
+        let (answer, _) = replay(claude, &recording("claude/recommended-edit"), 0);
+        assert_eq!(answer.unwrap_err().cause, Cause::Machine);
+    }
+}

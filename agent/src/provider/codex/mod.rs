@@ -1,0 +1,163 @@
+//! Codex, headless, inside its own sandbox and without the user's configuration.
+//!
+//! Its failures come as text alone. Its quota, and the usage of a turn that failed, are only in
+//! the file that it keeps of the session.
+
+pub(super) mod quota;
+mod rollout;
+
+use std::ffi::OsString;
+use std::path::Path;
+
+use agb_model::{Cause, Failure, Usage};
+use agb_process::Job;
+use serde_json::Value;
+
+use self::rollout::Rollout;
+use super::json::{count, items, text, tool_call};
+use super::{Access, Cli, Heard, Order, cause_by_phrase};
+
+/// Without `unbounded_connection_retries` turned off, it waits for a network for ever.
+const ARGS: &str = r#"--json --ignore-user-config --ignore-rules --skip-git-repo-check
+    --disable hooks --disable plugins --disable apps --disable unbounded_connection_retries
+    -c approval_policy="never" -c analytics.enabled=false -c check_for_update_on_startup=false
+    -c shell_environment_policy.ignore_default_excludes=false"#;
+
+const CAUSES: [(Cause, &[&str]); 3] = [
+    (Cause::UsageLimit, &["hit your usage limit"]),
+    (Cause::BuilderFailed, &["context window"]),
+    (
+        Cause::ProviderRefused,
+        &[
+            "status 401",
+            "status 402",
+            "status 403",
+            "status 404",
+            "quota exceeded",
+            "sign in",
+            "not supported",
+        ],
+    ),
+];
+
+#[derive(Default)]
+pub(super) struct Codex {
+    rollout: Rollout,
+    /// The usage of the session that it resumes, which its own figures include.
+    earlier: Usage,
+    last_message: String,
+    /// The end of its turn, with the error if it failed.
+    ending: Option<Result<(), String>>,
+}
+
+/// Puts a subcommand in front of the owner's own options, which count only after it.
+fn insert_subcommand(job: &mut Job, words: &[&str]) {
+    let is_option = |arg: &OsString| arg.as_encoded_bytes().starts_with(b"-");
+    let first_option = job.args.iter().position(is_option).unwrap_or(job.args.len());
+    job.args.splice(first_option..first_option, words.iter().map(Into::into));
+}
+
+impl Cli for Codex {
+    fn prepare(&mut self, job: &mut Job, order: &Order, _: &Path) -> anyhow::Result<()> {
+        insert_subcommand(
+            job,
+            &["exec"].into_iter().chain(ARGS.split_whitespace()).collect::<Vec<_>>(),
+        );
+        let sandbox = match order.access {
+            Access::ReadOnly => "read-only",
+            Access::Edit(_) => "workspace-write",
+        };
+        job.args.extend(["-s", sandbox, "-m", &order.callee.model].map(Into::into));
+        if let Some(session) = order.resume {
+            job.args.extend(["resume", session.id.as_str()].map(Into::into));
+            self.earlier = session.usage;
+        }
+        job.args.push("-".into());
+        self.rollout = Rollout::before(job, order.resume.map(|session| &session.id));
+        Ok(())
+    }
+
+    fn hear(&mut self, line: &str, heard: &mut Heard) -> Result<String, Failure> {
+        let Ok(event) = serde_json::from_str::<Value>(line) else { return Ok(format!("{line}\n")) };
+        let item = &event["item"];
+        match (text(&event["type"]), text(&item["type"])) {
+            ("thread.started", _) => heard.session = text(&event["thread_id"]).parse().ok(),
+            ("item.started", "command_execution") => return Ok(tool_call("run", item)),
+            ("item.completed", "file_change") => {
+                let line = |it: &Value| format!("> {} {}\n", text(&it["kind"]), text(&it["path"]));
+                return Ok(items(&item["changes"]).map(line).collect());
+            }
+            ("item.completed", "agent_message") => {
+                self.last_message = text(&item["text"]).to_owned();
+                return Ok(format!("{}\n", self.last_message));
+            }
+            // It announces retries this way too, so this is not the end.
+            ("error", _) => return Ok(format!("{}\n", text(&event["message"]))),
+            ("turn.completed", _) => {
+                heard.usage = usage(&event["usage"]).since(self.earlier);
+                self.ending = Some(Ok(()));
+            }
+            ("turn.failed", _) => {
+                self.ending = Some(Err(text(&event["error"]["message"]).to_owned()))
+            }
+            _ => {}
+        }
+        Ok(String::new())
+    }
+
+    fn answer(&mut self, status: i32, heard: &mut Heard) -> Result<String, Failure> {
+        if let Some(counts) = heard.session.as_ref().and_then(|id| self.rollout.latest_counts(id)) {
+            (heard.reading, heard.resets_at) = quota::from_limits(&counts["rate_limits"]);
+            if heard.usage == Usage::default() {
+                heard.usage = usage(&counts["info"]["total_token_usage"]).since(self.earlier);
+            }
+        }
+        match &self.ending {
+            Some(Ok(())) if status == 0 => Ok(self.last_message.clone()),
+            Some(Err(message)) => {
+                let cause = cause_by_phrase(message, &CAUSES).unwrap_or(Cause::ProviderUnavailable);
+                Err(Failure::new(cause, format!("codex: {message}")))
+            }
+            _ => Err(heard.no_result("codex", status)),
+        }
+    }
+}
+
+fn usage(tokens: &Value) -> Usage {
+    Usage {
+        input_tokens: count(&tokens["input_tokens"]),
+        cached_tokens: count(&tokens["cached_input_tokens"]),
+        output_tokens: count(&tokens["output_tokens"]),
+        ..Usage::default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::provider::recordings::{recording, replay};
+
+    #[test]
+    fn a_recorded_edit_gives_its_answer_and_what_it_added_to_its_session() {
+        let earlier = Usage { input_tokens: 1000, ..Usage::default() };
+        let (answer, heard) =
+            replay(Codex { earlier, ..Codex::default() }, &recording("codex/edit"), 0);
+        assert_eq!(answer.unwrap(), "Done.");
+        assert_eq!((heard.usage.input_tokens, heard.usage.cached_tokens), (2000, 600));
+        assert_eq!(heard.session.unwrap().as_str(), "01a2ae16-1f34-7a51-a37a-f6f6c2a1e302");
+    }
+
+    #[test]
+    fn each_recorded_failure_has_its_cause() {
+        for (case, cause) in [
+            ("err-401", Cause::ProviderRefused),
+            ("err-quota", Cause::ProviderRefused),
+            ("err-429", Cause::ProviderUnavailable),
+            ("err-500", Cause::ProviderUnavailable),
+            ("limit", Cause::UsageLimit),
+        ] {
+            let (answer, _) = replay(Codex::default(), &recording(&format!("codex/{case}")), 1);
+            assert_eq!(answer.unwrap_err().cause, cause, "{case}");
+        }
+    }
+}

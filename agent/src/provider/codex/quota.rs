@@ -1,0 +1,104 @@
+//! Codex's quota. Its app server tells it without a model call.
+
+use std::ffi::OsStr;
+
+use agb_model::{ProviderKind, Reading, Share, Span, Timestamp, Window};
+use anyhow::{Result, bail};
+use serde_json::{Value, json};
+
+use super::insert_subcommand;
+use crate::provider::json::{events, share_left, text, time};
+use crate::provider::probe::Probe;
+
+const QUESTION: u64 = 2;
+const MINUTES_IN_A_DAY: u64 = 24 * 60;
+
+pub(in crate::provider) async fn read(probe: &Probe<'_>) -> Result<Reading> {
+    let mut job = probe.job();
+    // A call prefers this key to the login, which is all that the app server knows of.
+    let key = ProviderKind::Codex.key_variable().and_then(|name| job.env.get(OsStr::new(name)));
+    if key.is_some_and(|key| !key.is_empty()) {
+        return Ok(Reading::Unmetered);
+    }
+    insert_subcommand(&mut job, &["app-server"]);
+    let client = json!({ "name": "agb", "version": agb_proto::VERSION });
+    let lines = [
+        json!({ "id": 1, "method": "initialize", "params": { "clientInfo": client } }),
+        json!({ "method": "initialized" }),
+        json!({ "id": QUESTION, "method": "account/rateLimits/read" }),
+    ];
+    job.stdin = lines.map(|line| format!("{line}\n")).concat().into();
+    job.holds_stdin = true;
+    let said = probe.run_until(job, |output| answer_in(output).is_some()).await?;
+    from_answer(&answer_in(&said.stdout).ok_or_else(|| said.no_answer())?)
+}
+
+fn answer_in(output: &str) -> Option<Value> {
+    events(output).find(|event| event["id"] == QUESTION)
+}
+
+fn from_answer(answer: &Value) -> Result<Reading> {
+    let (limits, error) = (&answer["result"]["rateLimits"], text(&answer["error"]["message"]));
+    if limits.is_object() {
+        Ok(from_limits(limits).0.unwrap_or(Reading::Unmetered))
+    } else if error.contains("authentication required") {
+        // It has a key, another vendor's server, or no login. A call tells the last from the others.
+        Ok(Reading::Unmetered)
+    } else {
+        bail!("codex: {}", if error.is_empty() { "its answer has no rate limits" } else { error })
+    }
+}
+
+/// The reading, and when its spent windows reset. The app server and the session file spell the
+/// same fields differently.
+pub(super) fn from_limits(limits: &Value) -> (Option<Reading>, Option<Timestamp>) {
+    let windows = [("primary", Span::FiveHour), ("secondary", Span::Weekly)].map(|(key, usual)| {
+        let field = |names: [&str; 2]| names.iter().find_map(|name| limits[key].get(name));
+        // Some plans have only a weekly window, and call that the primary one.
+        let span = match field(["windowDurationMins", "window_minutes"]).and_then(Value::as_u64) {
+            Some(minutes) if minutes > MINUTES_IN_A_DAY => Span::Weekly,
+            Some(_) => Span::FiveHour,
+            None => usual,
+        };
+        let left = share_left(field(["usedPercent", "used_percent"])?, 100.0)?;
+        Some(Window { span, left, resets_at: field(["resetsAt", "resets_at"]).and_then(time) })
+    });
+    let windows: Vec<_> = windows.into_iter().flatten().collect();
+    let spent: Vec<_> =
+        windows.iter().filter(|it| it.left == Share::NONE).map(|it| it.resets_at).collect();
+    let has_credits =
+        ["hasCredits", "has_credits"].iter().any(|key| limits["credits"][key] == true);
+    let reading = Reading::of_all_models(windows, has_credits && !spent.is_empty());
+    (reading, spent.into_iter().max().flatten())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::provider::recordings::{recording, windows};
+
+    fn read(case: &str) -> Reading {
+        from_answer(&answer_in(&recording(&format!("codex/{case}"))).unwrap()).unwrap()
+    }
+
+    #[test]
+    fn the_app_server_gives_both_windows_or_has_no_login_to_ask_about() {
+        let expected = ["5-hour 76% 2026-12-25T17:40:18Z", "weekly 87% 2026-12-29T04:00:18Z"];
+        assert_eq!(windows(&read("app-server-ratelimits"), "codex"), expected);
+        assert_eq!(read("app-server-ratelimits-signed-out"), Reading::Unmetered);
+    }
+
+    #[test]
+    fn the_session_file_says_when_a_limit_ends() {
+        let event = events(&recording("codex/limit-rollout-lines")).next().unwrap();
+        let (reading, resets_at) = from_limits(&event["payload"]["rate_limits"]);
+        assert_eq!(windows(&reading.unwrap(), "codex")[0], "5-hour 0% 2026-12-25T17:43:40Z");
+        assert_eq!(resets_at.unwrap().to_string(), "2026-12-25T17:43:40Z");
+    }
+
+    #[test]
+    fn a_window_is_known_by_its_length_and_not_its_place() {
+        let limits = json!({ "primary": { "usedPercent": 40, "windowDurationMins": 10080 }, "secondary": null });
+        assert_eq!(windows(&from_limits(&limits).0.unwrap(), "codex"), ["weekly 60% -"]);
+    }
+}

@@ -1,0 +1,49 @@
+//! The file in which Codex records a session, one event a line.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+
+use agb_model::SessionId;
+use agb_process::Job;
+use serde_json::Value;
+use walkdir::WalkDir;
+
+/// What one call adds to it.
+#[derive(Default)]
+pub(super) struct Rollout {
+    sessions: Option<PathBuf>,
+    /// The file's length before the call.
+    start: u64,
+}
+
+impl Rollout {
+    pub(super) fn before(job: &Job, resumed: Option<&SessionId>) -> Self {
+        let folder = |variable: &str| job.env.get(std::ffi::OsStr::new(variable)).map(Path::new);
+        let home =
+            folder("CODEX_HOME").map(Into::into).or(folder("HOME").map(|it| it.join(".codex")));
+        let mut this = Self { sessions: home.map(|home| home.join("sessions")), start: 0 };
+        let file = resumed.and_then(|id| this.open(id)?.metadata().ok());
+        this.start = file.map_or(0, |file| file.len());
+        this
+    }
+
+    /// The call's last `token_count` event. A reading is a help and no need, so no error is.
+    pub(super) fn latest_counts(&self, session: &SessionId) -> Option<Value> {
+        let mut file = self.open(session)?;
+        file.seek(SeekFrom::Start(self.start)).ok()?;
+        let lines = BufReader::new(file).lines().map_while(Result::ok);
+        let events = lines.filter_map(|line| serde_json::from_str::<Value>(&line).ok());
+        events.map(|it| it["payload"].clone()).filter(|it| it["type"] == "token_count").last()
+    }
+
+    /// The folders are by date, and the newest are tried first.
+    fn open(&self, session: &SessionId) -> Option<File> {
+        let walk =
+            WalkDir::new(self.sessions.as_ref()?).sort_by(|a, b| b.file_name().cmp(a.file_name()));
+        let ending = format!("{session}.jsonl");
+        let mut entries = walk.into_iter().flatten();
+        File::open(entries.find(|it| it.file_name().to_string_lossy().ends_with(&ending))?.path())
+            .ok()
+    }
+}

@@ -1,0 +1,109 @@
+//! Asking a provider what is left of its quota.
+
+use std::path::Path;
+use std::time::Duration;
+
+use agb_model::{Callee, ProviderKind, Reading};
+use agb_process::{Ending, Job, Limits, Stream};
+use anyhow::{Result, anyhow, bail};
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use super::converse::last_line;
+use super::{agy, claude, codex, scratch_folder};
+use crate::Site;
+use crate::shell::describe;
+
+const MAX_OUTPUT_BYTES: usize = 1 << 20;
+
+pub(crate) async fn probe(
+    site: &Site,
+    callee: &Callee,
+    time_limit: Duration,
+    stop: &CancellationToken,
+) -> Result<Reading> {
+    let folder = scratch_folder()?;
+    let probe = Probe { site, callee, dir: folder.path(), start: Instant::now(), time_limit, stop };
+    match (callee.provider.quota_command.split_first(), callee.provider.kind) {
+        (Some((program, args)), _) => {
+            agy::quota::read_from(&probe, probe.job_of(program, args)).await
+        }
+        (None, ProviderKind::Agy) => agy::quota::read(&probe).await,
+        (None, ProviderKind::Claude) => claude::quota::read(&probe).await,
+        (None, ProviderKind::Codex) => codex::quota::read(&probe).await,
+        (None, ProviderKind::Gemini | ProviderKind::Command) => Ok(Reading::Unmetered),
+    }
+}
+
+/// One probe. It may start several programs, which share its time limit.
+pub(super) struct Probe<'a> {
+    site: &'a Site,
+    pub(super) callee: &'a Callee,
+    dir: &'a Path,
+    start: Instant,
+    time_limit: Duration,
+    stop: &'a CancellationToken,
+}
+
+/// What a program printed.
+pub(super) struct Said {
+    program: String,
+    pub(super) status: i32,
+    pub(super) stdout: String,
+    pub(super) complaint: String,
+}
+
+impl Said {
+    /// The error for output that holds no answer.
+    pub(super) fn no_answer(&self) -> anyhow::Error {
+        let Self { program, status, stdout, complaint } = self;
+        let last = if complaint.is_empty() { &last_line(stdout) } else { complaint };
+        let said = if last.is_empty() { "nothing".to_owned() } else { format!("{last:?}") };
+        match status {
+            0 => anyhow!("{program} gave no quota report; it said {said}"),
+            _ => anyhow!("{program} exited with status {status}, and said {said}"),
+        }
+    }
+}
+
+impl Probe<'_> {
+    /// A job that starts the provider.
+    pub(super) fn job(&self) -> Job {
+        self.job_of(&self.callee.provider.program, &self.callee.provider.args)
+    }
+
+    fn job_of(&self, program: &str, args: &[String]) -> Job {
+        let job =
+            self.site.job(program, self.dir, self.time_limit.saturating_sub(self.start.elapsed()));
+        Job { args: args.iter().map(Into::into).collect(), ..job }
+    }
+
+    pub(super) async fn run(&self, job: Job) -> Result<Said> {
+        self.run_until(job, |_| false).await
+    }
+
+    /// The same for a program that is to be ended once its stdout is complete.
+    pub(super) async fn run_until(&self, job: Job, is_complete: fn(&str) -> bool) -> Result<Said> {
+        let program = job.program.display().to_string();
+        let (limits, enough) =
+            (Limits { total: self.time_limit, ..job.limits }, self.stop.child_token());
+        let (mut stdout, mut stderr, mut is_flood) = (Vec::new(), Vec::new(), false);
+        let ending = self.site.supervisor.run(job, &enough, |stream, bytes| {
+            is_flood |= stdout.len() + stderr.len() + bytes.len() > MAX_OUTPUT_BYTES;
+            if !is_flood {
+                if stream == Stream::Stdout { &mut stdout } else { &mut stderr }.extend(bytes);
+            }
+            if is_flood || is_complete(&String::from_utf8_lossy(&stdout)) {
+                enough.cancel();
+            }
+        });
+        let status = match ending.await? {
+            _ if is_flood => bail!("{program} printed over {} MiB", MAX_OUTPUT_BYTES >> 20),
+            Ending::Exited(status) => status,
+            Ending::Cancelled if !self.stop.is_cancelled() => 0,
+            ending => bail!("{program} {}", describe(ending, &limits)),
+        };
+        let [stdout, stderr] = [stdout, stderr].map(|it| String::from_utf8_lossy(&it).into_owned());
+        Ok(Said { program, status, stdout, complaint: last_line(&stderr) })
+    }
+}

@@ -1,0 +1,43 @@
+//! Playing a real CLI's recorded output to the code that reads it.
+
+use agb_model::Failure;
+
+use super::{Cli, Heard};
+
+/// `case` is a path under `recordings`.
+pub(super) fn recording(case: &str) -> String {
+    std::fs::read_to_string(format!("{}/recordings/{case}.jsonl", env!("CARGO_MANIFEST_DIR")))
+        .unwrap()
+}
+
+pub(super) fn replay(
+    mut cli: impl Cli,
+    output: &str,
+    status: i32,
+) -> (Result<String, Failure>, Heard) {
+    let mut heard = Heard::default();
+    let listened = output.lines().try_for_each(|line| cli.hear(line, &mut heard).map(drop));
+    (listened.and_then(|()| cli.answer(status, &mut heard)), heard)
+}
+
+/// A reading's windows, as `span left reset`.
+pub(super) fn windows(reading: &agb_model::Reading, family: &str) -> Vec<String> {
+    let groups = reading.groups_of(&family.parse().unwrap());
+    let windows = groups.iter().flat_map(|group| &group.windows);
+    let reset =
+        |time: Option<agb_model::Timestamp>| time.map_or("-".to_owned(), |it| it.to_string());
+    windows.map(|it| format!("{} {} {}", it.span, it.left, reset(it.resets_at))).collect()
+}
+
+#[test]
+fn garbage_or_silence_from_any_cli_is_no_answer_and_no_strike() {
+    use agb_model::{Cause, ProviderKind};
+    for kind in ProviderKind::BUILT_IN {
+        for output in ["", "\u{0}\u{fffd}{", "[]\nnull\n7\n{\"type\":5,\"event\":[]}"] {
+            let (mut cli, mut heard) = (super::cli_of(kind), Heard::default());
+            output.lines().for_each(|line| _ = cli.hear(line, &mut heard).unwrap());
+            let failure = cli.answer(0, &mut heard).unwrap_err();
+            assert_eq!(failure.cause, Cause::ProviderUnavailable, "{kind:?} {output}");
+        }
+    }
+}

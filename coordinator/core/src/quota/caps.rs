@@ -1,0 +1,92 @@
+//! From what is left of a family's windows to its cap, at any given time.
+
+use std::time::Duration;
+
+use agb_model::settings::Quota;
+use agb_model::{DAY, Group, Share, Span, Timestamp, UtcOffset, Window};
+
+/// How long after its reset a window counts as full. The service's clock is not the coordinator's.
+pub(crate) const RESET_MARGIN: Duration = Duration::from_secs(30);
+
+/// A family's cap, and the window that sets it.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) struct Level {
+    pub(crate) cap: u32,
+    pub(crate) window: Window,
+    /// What agb leaves of that window at present.
+    pub(crate) reserve: Share,
+}
+
+pub(super) struct Rules<'a> {
+    pub(super) quota: &'a Quota,
+    pub(super) offset: UtcOffset,
+    pub(super) base: u32,
+    pub(super) groups: &'a [&'a Group],
+}
+
+impl Rules<'_> {
+    /// `None` if there is no window to go by.
+    pub(super) fn level_at(&self, time: Timestamp) -> Option<Level> {
+        let levels = self.groups.iter().flat_map(|group| {
+            let least = u32::from(group.has_overage && self.quota.allow_overage).min(self.base);
+            let levels = group.windows.iter().map(move |window| self.level_of(*window, time));
+            levels.map(move |level| Level { cap: level.cap.max(least), ..level })
+        });
+        levels.min_by_key(|level| (level.cap, level.window.left))
+    }
+
+    /// The first time after `now` at which the cap is above zero, if nothing more is spent.
+    pub(super) fn next_opening(&self, now: Timestamp) -> Option<Timestamp> {
+        let mut turns = Vec::new();
+        for window in self.groups.iter().flat_map(|group| &group.windows) {
+            if let Some(reset) = window.resets_at {
+                turns.extend([reset + RESET_MARGIN, reset - last_stretch(window.span)]);
+                turns.extend((1..7).map(|days| reset - DAY * days));
+            }
+        }
+        let ends_of_work = turns.iter().chain([&now]).filter_map(|time| self.end_of_work(*time));
+        let turns = turns.iter().copied().chain(ends_of_work).filter(|time| *time > now);
+        turns.filter(|time| self.level_at(*time).is_some_and(|level| level.cap > 0)).min()
+    }
+
+    fn level_of(&self, mut window: Window, time: Timestamp) -> Level {
+        if window.resets_at.is_some_and(|reset| reset + RESET_MARGIN <= time) {
+            (window.left, window.resets_at) = (Share::ALL, None);
+        }
+        let Quota { full, half, reserve, pace, spend_expiring, ref working, .. } = *self.quota;
+        let to_reset = window.resets_at.map(|reset| reset.since(time));
+        let is_expiring =
+            spend_expiring && to_reset.is_some_and(|it| it <= last_stretch(window.span));
+        let reserve = match to_reset {
+            _ if is_expiring => Share::NONE,
+            Some(to_reset) if pace && window.span == Span::Weekly => paced(reserve, to_reset),
+            _ => reserve,
+        };
+        let at_work = working.as_ref().filter(|_| self.end_of_work(time).is_some());
+        let reserve = at_work.map_or(reserve, |working| working.reserve.max(reserve));
+
+        let cap = match window.left {
+            left if left < reserve || left == Share::NONE => 0,
+            left if left >= full || is_expiring => self.base,
+            left if left >= half => (self.base / 2).max(1),
+            _ => 1,
+        };
+        Level { cap: cap.min(self.base), window, reserve }
+    }
+
+    fn end_of_work(&self, time: Timestamp) -> Option<Timestamp> {
+        self.quota.working.as_ref()?.end_after(time, self.offset)
+    }
+}
+
+/// The time before its reset in which a window is about to expire.
+fn last_stretch(span: Span) -> Duration {
+    span.length() / 10
+}
+
+/// The owner's reserve, and a seventh of the rest for each day of the week that has yet to begin.
+fn paced(reserve: Share, to_reset: Duration) -> Share {
+    let days_to_come = (to_reset.as_millis().saturating_sub(1) / DAY.as_millis()).min(6) as u32;
+    let rest = Share::ALL.hundredths() - reserve.hundredths();
+    Share::from_hundredths(reserve.hundredths() + rest * days_to_come / 7)
+}

@@ -1,0 +1,126 @@
+//! Model calls: whom to call, the right to do so, and how it went.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Cause, Failure, PoolName, ProviderName, SessionId, Timestamp, Usage};
+
+/// A coding CLI, and how to start it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Provider {
+    pub name: ProviderName,
+    pub kind: ProviderKind,
+    pub program: String,
+    pub args: Vec<String>,
+    /// A program with its arguments, which reads the quota in place of the CLI itself. Or nothing.
+    pub quota_command: Vec<String>,
+}
+
+impl Provider {
+    /// Whether there is any way to ask it about its quota.
+    pub fn can_be_probed(&self) -> bool {
+        !self.quota_command.is_empty()
+            || !matches!(self.kind, ProviderKind::Gemini | ProviderKind::Command)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ProviderKind {
+    Claude,
+    Codex,
+    Gemini,
+    Agy,
+    Command,
+}
+
+impl ProviderKind {
+    pub const BUILT_IN: [Self; 4] = [Self::Claude, Self::Codex, Self::Gemini, Self::Agy];
+
+    /// The name of its program, which is also that of its built-in provider.
+    pub fn program(self) -> Option<&'static str> {
+        match self {
+            Self::Claude => Some("claude"),
+            Self::Codex => Some("codex"),
+            Self::Gemini => Some("gemini"),
+            Self::Agy => Some("agy"),
+            Self::Command => None,
+        }
+    }
+
+    /// The variable in which it takes an API key, in place of its login.
+    pub fn key_variable(self) -> Option<&'static str> {
+        match self {
+            Self::Claude => Some("ANTHROPIC_API_KEY"),
+            Self::Codex => Some("CODEX_API_KEY"),
+            Self::Gemini | Self::Agy => Some("GEMINI_API_KEY"),
+            Self::Command => None,
+        }
+    }
+}
+
+/// Where a call goes.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Callee {
+    pub pool: PoolName,
+    pub model: String,
+    pub provider: Provider,
+}
+
+/// The right to make one model call.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Permit {
+    /// Which of its task's calls this is, from 1.
+    pub call: u32,
+    pub callee: Callee,
+    /// Whether the machine's API key pays for it, and not the account's quota.
+    pub is_on_credit: bool,
+}
+
+/// A call that got no answer.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Miss {
+    pub cause: Cause,
+    pub summary: String,
+    /// When a usage limit ends, if the provider said.
+    pub resets_at: Option<Timestamp>,
+}
+
+impl Miss {
+    pub fn new(failure: &Failure, resets_at: Option<Timestamp>) -> Self {
+        Self { cause: failure.cause, summary: failure.summary.clone(), resets_at }
+    }
+}
+
+/// A conversation that a later call on the same machine can take up.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Session {
+    pub provider: ProviderName,
+    pub id: SessionId,
+    /// The name of the worktree that it was held in, and whose paths it remembers.
+    pub worktree: String,
+    /// What it has used so far. Some CLIs count from the start of a session that they resume.
+    pub usage: Usage,
+}
+
+/// Many tiny calls at once, to measure how many a provider really serves.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Burst {
+    pub id: u64,
+    pub callee: Callee,
+    pub width: u32,
+    pub time_limit: Duration,
+}
+
+impl Burst {
+    pub const MAX_WIDTH: u32 = 64;
+}
+
+/// One call of a burst.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Trial {
+    pub time: Duration,
+    pub usage: Usage,
+    pub miss: Option<Miss>,
+}

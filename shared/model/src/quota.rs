@@ -1,0 +1,152 @@
+//! What a provider says is left of an account's quota.
+
+use std::fmt;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Family, Timestamp};
+
+/// A share of a window, in hundredths of a percent.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Share(u32);
+
+impl Share {
+    pub const NONE: Self = Self(0);
+    pub const ALL: Self = Self(10_000);
+
+    /// Rounded down, so that a share that is short of a threshold never passes for it.
+    pub fn from_percent(percent: f64) -> Self {
+        // 1 - 0.9 falls short of 0.1 only by the arithmetic's error.
+        Self::from_hundredths((percent * 100.0 + 1e-6) as u32)
+    }
+
+    pub fn from_hundredths(hundredths: u32) -> Self {
+        Self(hundredths.min(Self::ALL.0))
+    }
+
+    pub fn hundredths(self) -> u32 {
+        self.0
+    }
+
+    pub fn percent(self) -> f64 {
+        f64::from(self.0) / 100.0
+    }
+}
+
+impl fmt::Display for Share {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}%", self.percent())
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Span {
+    FiveHour,
+    Weekly,
+}
+
+impl Span {
+    pub fn length(self) -> Duration {
+        Duration::from_hours(match self {
+            Self::FiveHour => 5,
+            Self::Weekly => 7 * 24,
+        })
+    }
+}
+
+impl fmt::Display for Span {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::FiveHour => "5-hour",
+            Self::Weekly => "weekly",
+        })
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Window {
+    pub span: Span,
+    pub left: Share,
+    pub resets_at: Option<Timestamp>,
+}
+
+/// The windows of some of a provider's models.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Group {
+    /// As the provider calls it. A group with no name covers all the provider's models.
+    pub name: String,
+    pub windows: Vec<Window>,
+    /// Whether the service goes on past a spent window, and bills for that.
+    pub has_overage: bool,
+}
+
+impl Group {
+    fn covers(&self, family: &Family) -> bool {
+        let name = self.name.trim().to_lowercase();
+        let starts: &[&str] = match family.as_str() {
+            Family::CLAUDE_GPT => &["claude", "anthropic"],
+            other => &[&other.to_lowercase()],
+        };
+        name.is_empty() || starts.iter().any(|start| name.starts_with(start))
+    }
+}
+
+impl Family {
+    pub(crate) const GEMINI: &str = "gemini";
+    pub(crate) const CLAUDE_GPT: &str = "claude_gpt";
+}
+
+/// One look at one login's quota.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reading {
+    /// There is no quota to read, as with an API key.
+    Unmetered,
+    Metered(Vec<Group>),
+}
+
+impl Reading {
+    /// The reading of a provider that has one quota for all its models, if it names any window.
+    pub fn of_all_models(windows: Vec<Window>, has_overage: bool) -> Option<Self> {
+        let group = Group { name: String::new(), windows, has_overage };
+        (!group.windows.is_empty()).then(|| Self::Metered(vec![group]))
+    }
+
+    /// The groups that a family is held to. One that the owner made up, and that no group is
+    /// named after, is held to them all.
+    pub fn groups_of(&self, family: &Family) -> Vec<&Group> {
+        let Self::Metered(groups) = self else { return Vec::new() };
+        let own: Vec<_> = groups.iter().filter(|group| group.covers(family)).collect();
+        let is_built_in = [Family::GEMINI, Family::CLAUDE_GPT].contains(&family.as_str());
+        if own.is_empty() && !is_built_in { groups.iter().collect() } else { own }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_share_is_exact_at_a_threshold_and_below_it_just_under() {
+        for (used, left) in [(0.9, 1000), (0.5, 5000), (0.501, 4990), (0.50001, 4999), (1.2, 0)] {
+            assert_eq!(Share::from_percent((1.0 - used) * 100.0).hundredths(), left, "{used}");
+        }
+    }
+
+    #[test]
+    fn a_group_is_known_by_how_its_name_starts() {
+        let group = |name: &str| Group { name: name.into(), windows: vec![], has_overage: false };
+        let reading =
+            Reading::Metered(["GEMINI 4", "Anthropic and others", "Local"].map(group).into());
+        let names = |reading: &Reading, family: &str| -> Vec<String> {
+            reading.groups_of(&family.parse().unwrap()).iter().map(|it| it.name.clone()).collect()
+        };
+        assert_eq!(names(&reading, "gemini"), ["GEMINI 4"]);
+        assert_eq!(names(&reading, "claude_gpt"), ["Anthropic and others"]);
+        assert_eq!(names(&reading, "local"), ["Local"]);
+        assert_eq!(names(&reading, "other").len(), 3);
+        assert!(names(&Reading::Metered(vec![group("Gemini")]), "claude_gpt").is_empty());
+    }
+}

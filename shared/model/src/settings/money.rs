@@ -1,0 +1,71 @@
+//! `[prices]` and `[agent.credit]`: what models cost, and what a machine may pay for by itself.
+
+use std::num::NonZeroU32;
+
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
+
+use super::Settings;
+use crate::{ProviderName, Usage, Usd};
+
+/// What a million tokens cost.
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Price {
+    #[serde(deserialize_with = "dollars")]
+    input: Usd,
+    /// As much as any other input, if it is left out.
+    #[serde(default, deserialize_with = "some_dollars")]
+    cached: Option<Usd>,
+    #[serde(deserialize_with = "dollars")]
+    output: Usd,
+}
+
+impl Price {
+    pub fn of(&self, usage: Usage) -> Usd {
+        let parts = [
+            (usage.input_tokens.saturating_sub(usage.cached_tokens), self.input),
+            (usage.cached_tokens, self.cached.unwrap_or(self.input)),
+            (usage.output_tokens, self.output),
+        ];
+        let millions = parts.map(|(tokens, price)| tokens as f64 / 1e6 * price.dollars());
+        Usd::from_dollars(millions.iter().sum())
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct CreditEntry {
+    pub provider: ProviderName,
+    pub slots: NonZeroU32,
+    #[serde(rename = "daily_usd", deserialize_with = "dollars")]
+    pub daily_limit: Usd,
+    key_env: Option<String>,
+}
+
+impl Settings {
+    /// The variable that holds the key of this machine's credit slots.
+    pub fn credit_key_env(&self) -> Option<&str> {
+        let credit = self.agent.credit.as_ref()?;
+        let usual = self.provider(&credit.provider).and_then(|it| it.kind.key_variable());
+        credit.key_env.as_deref().or(usual)
+    }
+}
+
+pub(super) fn check(settings: &Settings) -> Option<String> {
+    let credit = settings.agent.credit.as_ref().filter(|_| settings.credit_key_env().is_none())?;
+    Some(format!(
+        "agent.credit: needs `key_env`, since agb knows no variable for the key of `{}`",
+        credit.provider
+    ))
+}
+
+fn dollars<'de, D: Deserializer<'de>>(input: D) -> Result<Usd, D::Error> {
+    let dollars = f64::deserialize(input).ok().filter(|it| *it >= 0.0);
+    let mistake = || D::Error::custom("expected dollars as a plain number, such as 2.5");
+    dollars.map(Usd::from_dollars).ok_or_else(mistake)
+}
+
+pub(super) fn some_dollars<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Usd>, D::Error> {
+    dollars(input).map(Some)
+}

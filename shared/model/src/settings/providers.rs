@@ -1,0 +1,76 @@
+//! `[providers]`: the coding CLIs, and how each is started.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Deserialize;
+
+use super::Settings;
+use crate::{Provider, ProviderKind, ProviderName, Tier};
+
+const PEAK_WITH_SUB_AGENTS: u32 = 5;
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct ProviderEntry {
+    kind: Option<ProviderKind>,
+    command: Vec<String>,
+    quota_command: Vec<String>,
+    /// Whether it starts further coding CLIs.
+    sub_agents: Option<bool>,
+    pub(super) models: BTreeMap<Tier, String>,
+}
+
+impl ProviderEntry {
+    /// The most coding CLIs that one call comes to run.
+    pub(super) fn peak_processes(&self, kind: ProviderKind) -> u32 {
+        if self.sub_agents.unwrap_or(kind == ProviderKind::Agy) { PEAK_WITH_SUB_AGENTS } else { 1 }
+    }
+}
+
+impl Settings {
+    /// A built-in provider, or one that these settings describe.
+    pub fn provider(&self, name: &ProviderName) -> Option<Provider> {
+        let ProviderEntry { kind, command, quota_command, .. } = self.provider_entry(name);
+        let built_in =
+            ProviderKind::BUILT_IN.into_iter().find(|it| it.program() == Some(name.as_str()));
+        let kind = kind.or(built_in).unwrap_or(ProviderKind::Command);
+        let mut command = command.into_iter();
+        let program = command.next().or(kind.program().map(str::to_owned))?;
+        Some(Provider { name: name.clone(), kind, program, args: command.collect(), quota_command })
+    }
+
+    pub(super) fn provider_entry(&self, name: &ProviderName) -> ProviderEntry {
+        self.providers.get(name).cloned().unwrap_or_default()
+    }
+
+    pub(super) fn provider_names(&self) -> BTreeSet<&str> {
+        let built_in = ProviderKind::BUILT_IN.into_iter().filter_map(ProviderKind::program);
+        built_in
+            .map(|name| name as &str)
+            .chain(self.providers.keys().map(ProviderName::as_str))
+            .collect()
+    }
+}
+
+pub(super) fn check(settings: &Settings) -> Vec<String> {
+    let mut problems = Vec::new();
+    for name in settings.providers.keys() {
+        let Some(provider) = settings.provider(name) else {
+            problems.push(format!("providers.{name}: needs `command = [\"PROGRAM\"]`"));
+            continue;
+        };
+        let programs = [
+            ("command", Some(&provider.program)),
+            ("quota_command", provider.quota_command.first()),
+        ];
+        for (key, program) in programs {
+            // It would be looked for in the worktree, where a builder could replace it.
+            if program.is_some_and(|it| it.contains('/') && !it.starts_with('/')) {
+                problems.push(format!(
+                    "providers.{name}.{key}: give the program's full path, or a name on PATH"
+                ));
+            }
+        }
+    }
+    problems
+}

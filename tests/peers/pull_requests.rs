@@ -49,6 +49,18 @@ fn a_labelled_issue_becomes_a_pull_request_whose_merge_closes_it() {
 }
 
 #[test]
+fn an_issue_starts_at_its_labels_tier_and_climbs_with_each_strike() {
+    let gitea = Gitea::start();
+    let machine = project_on(&gitea, "[ $AGB_ATTEMPT = 2 ] && write");
+    for (labels, tiers) in [(&[][..], ["cheap", "mid"]), (&["tier:mid"], ["mid", "frontier"])] {
+        let issue = gitea.create_issue("shop", "Add tax", "", labels);
+        machine.run(&format!("build {issue}")).exits(0);
+        let calls = &machine.why(&issue.to_string())["calls"];
+        assert_eq!([&calls[0]["model"], &calls[1]["model"]], tiers);
+    }
+}
+
+#[test]
 fn a_failing_issue_or_a_wrong_token_publishes_nothing() {
     let gitea = Gitea::start();
     let machine = project_on(&gitea, "echo 'TICKET-BLOCKED: too vague'");

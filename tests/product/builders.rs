@@ -81,3 +81,21 @@ fn a_run_with_no_provider_is_refused_at_once() {
     machine.plan("true", [ticket("tax", &[])]);
     machine.run("run plan.json").refuses("no agent finds absent");
 }
+
+#[test]
+fn garbage_endless_output_and_silence_from_any_cli_are_typed_failures() {
+    let (machine, _repo) = Machine::with_builder("");
+    machine.script("quota", r#"echo '{"command": {"data": {"groups": [{"name": "flash", "buckets": [{"id": "5h", "remaining_fraction": 1}]}]}}}'"#);
+    for kind in ["claude", "codex", "gemini", "agy"] {
+        machine.configure(&format!("providers.script.kind = '{kind}'\nproviders.script.quota_command = ['quota']\npools.flash.family = 'flash'"));
+        for script in ["", "cat >/dev/null", r#"echo '{"type": 7}'; printf '\377\0[{'"#] {
+            machine.script("builder", script);
+            let failures = &machine.run("probe 1 --json").json(2)["widths"][0]["failures"];
+            assert_eq!(*failures, json!([format!("{kind} exited with status 0 and no result")]));
+        }
+    }
+    machine.configure("");
+    machine.script("builder", "cat /dev/zero");
+    let failures = &machine.run("probe 1 --json").json(2)["widths"][0]["failures"];
+    assert_eq!(*failures, json!(["the builder printed over 256 MiB"]));
+}

@@ -12,7 +12,11 @@ mod intruders;
 mod joining;
 mod landing;
 mod looking;
+mod measuring;
+mod money;
+mod pausing;
 mod plans;
+mod quota;
 mod services;
 mod set_up;
 #[path = "../support/mod.rs"]

@@ -72,6 +72,13 @@ impl Machine {
 
     /// Writes agb.toml: `settings`, in dotted keys, over what suits most tests.
     pub(crate) fn configure(&self, settings: &str) {
+        let script =
+            [("providers.script.command", "['builder']"), ("pools.flash.provider", "'script'")];
+        self.configure_built_in(&over(&script, settings));
+    }
+
+    /// The same, but with the built-in pools.
+    pub(crate) fn configure_built_in(&self, settings: &str) {
         let usual = [
             ("agent.name", "'mini'"),
             ("agent.slots", "4"),
@@ -79,12 +86,8 @@ impl Machine {
             ("guards.job_memory_gb", "0.01"),
             ("guards.max_agent_processes", "1000"),
             ("guards.work_on_battery", "true"),
-            ("providers.script.command", "['builder']"),
-            ("pools.flash.provider", "'script'"),
         ];
-        let usual = usual.iter().filter(|(key, _)| !settings.contains(key));
-        let usual: String = usual.map(|(key, value)| format!("{key} = {value}\n")).collect();
-        self.write("agb/agb.toml", usual + settings);
+        self.write("agb/agb.toml", over(&usual, settings));
     }
 
     pub(crate) fn install(&self, name: &str, program: &Path) {
@@ -225,6 +228,11 @@ impl Machine {
     pub(crate) fn await_exit_of(&self, pid: &str) {
         wait_until(&format!("process {pid} to end"), || !super::is_alive(pid));
     }
+}
+
+fn over(usual: &[(&str, &str)], settings: &str) -> String {
+    let usual = usual.iter().filter(|(key, _)| !settings.contains(key));
+    usual.map(|(key, value)| format!("{key} = {value}\n")).collect::<String>() + settings
 }
 
 /// One of the system's own tools.

@@ -3,12 +3,14 @@
 
 mod machine;
 mod process;
+mod quota;
 mod repo;
 
 use std::time::{Duration, Instant};
 
 pub(crate) use self::machine::{Machine, find_tool};
 pub(crate) use self::process::{Done, Running, is_alive};
+pub(crate) use self::quota::{METERED, from_now};
 pub(crate) use self::repo::Repo;
 
 /// The setting for a coordinator that others can join.

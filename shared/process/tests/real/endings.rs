@@ -21,6 +21,7 @@ crate::trials![
     a_missing_folder_is_not_a_missing_program,
     a_large_input_arrives_whole_and_ends,
     unread_input_holds_nothing_up,
+    input_may_be_held_open,
     a_gigabyte_of_output_is_not_kept,
     a_flood_of_output_does_not_delay_the_time_limit,
     silence_ends_a_job,
@@ -87,6 +88,14 @@ async fn a_large_input_arrives_whole_and_ends(bench: Bench) {
         assert_eq!(ran.ending.unwrap(), Ending::Exited(0));
         assert!(ran.stdout == input, "{} of {} bytes came back", ran.stdout.len(), input.len());
     }
+}
+
+async fn input_may_be_held_open(bench: Bench) {
+    let mut job = bench.job("cat; echo ended");
+    (job.stdin, job.holds_stdin, job.limits.silence) = (b"asked\n".into(), true, Some(SOON));
+    let ran = bench.run(job).await;
+    assert_eq!(ran.ending.unwrap(), Ending::Silent);
+    assert!(!ran.stdout.contains("ended"));
 }
 
 async fn unread_input_holds_nothing_up(bench: Bench) {

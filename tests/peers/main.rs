@@ -2,12 +2,14 @@
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
 mod claude;
+mod cli;
 mod faults;
 mod full_disk;
 mod gitea;
 mod model_server;
 mod namespace;
 mod npm;
+mod providers;
 mod pull_requests;
 #[path = "../support/mod.rs"]
 mod support;

@@ -58,7 +58,8 @@ fn a_usage_limit_keeps_the_work_and_goes_on_from_it_after_the_reset() {
 
 #[test]
 fn one_usage_limit_closes_the_family_on_every_machine() {
-    let (primary, repo) = Machine::with_builder(&format!("[ $AGB_ATTEMPT = 1 ] && {{ {}; }}; write", limit(3600)));
+    let (primary, repo) =
+        Machine::with_builder(&format!("[ $AGB_ATTEMPT = 1 ] && {{ {}; }}; write", limit(3600)));
     primary.configure(LISTEN);
     primary.plan("true", [ticket("tax", &[])]);
     let _daemons = (primary.start_coordinator(), primary.start_agent());
@@ -69,7 +70,10 @@ fn one_usage_limit_closes_the_family_on_every_machine() {
     let _tower =
         worker.start_agent_with(&format!("--join {} --name tower", primary.join_token("")));
     wait_until("tower to report", || primary.status()["agents"][1]["slots"] == 4);
-    assert_eq!((&primary.pool("flash")["cap"], &primary.why("tax")["phase"]), (&json!(0), &json!("paused")));
+    assert_eq!(
+        (&primary.pool("flash")["cap"], &primary.why("tax")["phase"]),
+        (&json!(0), &json!("paused"))
+    );
     assert!(repo.landed().is_empty());
     primary.run("pool resume").exits(0);
     run.finish().exits(0);

@@ -10,11 +10,15 @@ use std::time::{Duration, Instant};
 
 pub(crate) use self::machine::{Machine, find_tool};
 pub(crate) use self::process::{Done, Running, is_alive};
-pub(crate) use self::quota::{METERED, from_now};
+pub(crate) use self::quota::from_now;
 pub(crate) use self::repo::Repo;
 
 /// The setting for a coordinator that others can join.
 pub(crate) const LISTEN: &str = "coordinator.listen = '127.0.0.1:0'";
+
+/// The settings with which the usual pool reads its quota by the script `quota`.
+pub(crate) const METERED: &str =
+    "providers.script.quota_command = ['quota']\npools.flash.family = 'gemini'\n";
 
 /// Only a test that has failed waits this long.
 const PATIENCE: Duration = Duration::from_secs(120);

@@ -5,10 +5,6 @@ use serde_json::{Value, json};
 
 use super::{Machine, wait_for};
 
-/// The settings with which the usual pool reads its quota by the script `quota`.
-pub(crate) const METERED: &str =
-    "providers.script.quota_command = ['quota']\npools.flash.family = 'gemini'\n";
-
 /// In whole seconds, as providers give it.
 pub(crate) fn from_now(seconds: i64) -> Timestamp {
     Timestamp::from_second(Timestamp::now().as_second()).unwrap()

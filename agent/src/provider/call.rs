@@ -46,11 +46,11 @@ pub(crate) async fn call(shell: &Shell<'_>, request: &Request<'_>) -> Result<Str
         None => fresh,
     };
 
-    let mut reply = logged(shell, request.round, &order).await;
+    let mut reply = logged(shell, request.round, &order, permit.is_on_credit).await;
     if order.resume.is_some() && reply.never_began() {
         assignment.say("the session could not be resumed");
         order = fresh;
-        reply = logged(shell, request.round, &order).await;
+        reply = logged(shell, request.round, &order, permit.is_on_credit).await;
     }
 
     let Reply { answer, heard } = reply;
@@ -80,13 +80,15 @@ impl Reply {
     }
 }
 
-async fn logged(shell: &Shell<'_>, round: u32, order: &Order<'_>) -> Reply {
+async fn logged(shell: &Shell<'_>, round: u32, order: &Order<'_>, is_on_credit: bool) -> Reply {
     let (assignment, callee) = (shell.assignment, order.callee);
     let resumed = if order.resume.is_some() { ", in its earlier session" } else { "" };
     assignment.say(format_args!("round {round}: {}/{}{resumed}", callee.pool, callee.model));
     let mut transcript = Transcript::new(assignment);
     let mut tell = |news: News| match news {
         News::ForLog(bytes) => transcript.write(bytes),
+        // What a key has left says nothing of the account.
+        News::Reading(_) if is_on_credit => {}
         News::Reading(reading) => assignment.overhear(&callee.provider.name, reading),
     };
     let Reply { answer, heard } = converse(shell.site, order, &assignment.stop, &mut tell).await;

@@ -96,7 +96,9 @@ impl Cli for Gemini {
                 return Ok(self.message.clone());
             }
             Some(result) => text(&result["error"]["message"]),
-            None if status == NO_LOGIN => &heard.complaint,
+            None if status == NO_LOGIN => {
+                "it has no login; set GEMINI_API_KEY, or sign in with `gemini`"
+            }
             None => return Err(heard.no_result("gemini", status)),
         };
         let cause = cause_by_phrase(message, &PHRASES).unwrap_or(match status {

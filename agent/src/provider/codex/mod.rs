@@ -17,11 +17,13 @@ use self::rollout::Rollout;
 use super::json::{count, items, text, tool_call};
 use super::{Access, Cli, Heard, Order, cause_by_phrase};
 
-/// Without `unbounded_connection_retries` turned off, it waits for a network for ever.
+/// Left to itself it waits for a network for ever, lets commands see its key and write all over
+/// `/tmp`, and runs them in a login shell, which may replace the agent's `PATH`.
 const ARGS: &str = r#"--json --ignore-user-config --ignore-rules --skip-git-repo-check
     --disable hooks --disable plugins --disable apps --disable unbounded_connection_retries
     -c approval_policy="never" -c analytics.enabled=false -c check_for_update_on_startup=false
-    -c shell_environment_policy.ignore_default_excludes=false"#;
+    -c shell_environment_policy.ignore_default_excludes=false -c allow_login_shell=false
+    -c sandbox_workspace_write.exclude_slash_tmp=true"#;
 
 const CAUSES: [(Cause, &[&str]); 3] = [
     (Cause::UsageLimit, &["hit your usage limit"]),
@@ -35,6 +37,7 @@ const CAUSES: [(Cause, &[&str]); 3] = [
             "status 404",
             "quota exceeded",
             "sign in",
+            "could not be refreshed",
             "not supported",
         ],
     ),
@@ -58,7 +61,8 @@ fn insert_subcommand(job: &mut Job, words: &[&str]) {
 }
 
 impl Cli for Codex {
-    fn prepare(&mut self, job: &mut Job, order: &Order, _: &Path) -> anyhow::Result<()> {
+    fn prepare(&mut self, job: &mut Job, order: &Order, scratch: &Path) -> anyhow::Result<()> {
+        job.env.insert("TMPDIR".into(), scratch.into());
         insert_subcommand(
             job,
             &["exec"].into_iter().chain(ARGS.split_whitespace()).collect::<Vec<_>>(),

@@ -3,6 +3,7 @@
 mod commands;
 mod daemons;
 mod enrol;
+mod evidence;
 mod fleet;
 mod home;
 mod interrupts;

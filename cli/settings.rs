@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use agb_model::settings::{Sandbox, Settings};
+use agb_model::settings::Settings;
 use agb_model::text::listing;
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 
 use crate::{output, text_file};
 
@@ -19,7 +19,7 @@ pub(crate) fn path_in(home: &Path) -> PathBuf {
 /// The settings of `home`, which need not have a file.
 pub(crate) fn load(home: &Path) -> Result<Settings> {
     let path = path_in(home);
-    parse(&read_if_there(&path)?).with_context(|| path.display().to_string())
+    Settings::parse(&read_if_there(&path)?).with_context(|| path.display().to_string())
 }
 
 /// Sets one key in the file of `home`, and keeps its comments and its layout.
@@ -39,15 +39,6 @@ fn read_if_there(path: &Path) -> Result<String> {
 
 pub(crate) fn read(path: &Path) -> Result<String> {
     text_file::read(path, MAX_BYTES)
-}
-
-pub(crate) fn parse(text: &str) -> Result<Settings> {
-    let settings = Settings::parse(text)?;
-    ensure!(
-        settings.agent.sandbox != Some(Sandbox::Required),
-        "agent.sandbox: this version has no sandbox, so it cannot be required"
-    );
-    Ok(settings)
 }
 
 pub(crate) fn warn_of_idle_keys(settings: &Settings) {

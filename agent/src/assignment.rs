@@ -4,7 +4,7 @@
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 
-use agb_model::{Outcome, Permit, Progress, ProviderName, Reading, TaskId};
+use agb_model::{Failure, Outcome, Permit, Progress, ProviderName, Reading, Secrets, TaskId};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
@@ -15,6 +15,8 @@ pub(crate) struct Assignment {
     pub(crate) id: TaskId,
     pub(crate) stop: CancellationToken,
     pub(crate) folder: Folder,
+    /// They are masked in its log.
+    pub(crate) secrets: Secrets,
     log: File,
     report: watch::Sender<Report>,
     permit: watch::Sender<Option<Permit>>,
@@ -38,11 +40,12 @@ impl Assignment {
         folder: Folder,
         progress: Progress,
         stop: CancellationToken,
+        secrets: Secrets,
     ) -> std::io::Result<Self> {
         let log = folder.open_log()?;
         let report = Report { progress, log_bytes: log.metadata()?.len(), ..Report::default() };
         let (report, permit) = (watch::Sender::new(report), watch::Sender::new(None));
-        Ok(Self { id, stop, folder, log, report, permit })
+        Ok(Self { id, stop, folder, secrets, log, report, permit })
     }
 
     pub(crate) fn reports(&self) -> watch::Receiver<Report> {
@@ -84,6 +87,12 @@ impl Assignment {
         self.unless_stopped(issued).await??.clone().ok_or_else(Fault::stopped)
     }
 
+    /// A program's words, made fit to leave this machine.
+    pub(crate) fn masked(&self, Failure { cause, summary, evidence }: Failure) -> Failure {
+        Failure::new(cause, self.secrets.mask(&summary))
+            .with_evidence(&self.secrets.mask(&evidence))
+    }
+
     /// Waits for something that is safe to walk away from.
     pub(crate) async fn unless_stopped<T>(&self, wait: impl Future<Output = T>) -> Result<T> {
         self.stop.run_until_cancelled(wait).await.ok_or_else(Fault::stopped)
@@ -95,6 +104,7 @@ impl Assignment {
     }
 
     pub(crate) fn log(&self, bytes: &[u8]) {
+        let bytes = &self.secrets.mask_bytes(bytes);
         self.report.send_modify(|report| match self.log.write_all_at(bytes, report.log_bytes) {
             Ok(()) => report.log_bytes += bytes.len() as u64,
             Err(error) => tracing::warn!("could not write the log of task {}: {error}", self.id),

@@ -45,6 +45,7 @@ fn describe(site: &Site) -> Machine {
         is_on_battery: agb_process::is_on_battery(),
         awake_for,
         warm: site.workspaces.warm(),
+        sandbox_fault: site.sandbox_fault(),
         problems,
     }
 }

@@ -5,14 +5,17 @@
 
 mod assignment;
 mod build;
+mod confinement;
 mod dial;
-mod environment;
 mod fault;
 mod gates;
 mod heartbeat;
+mod lines;
 mod link;
+mod proof;
 mod provider;
 mod roster;
+mod scratch;
 mod set_up;
 mod shell;
 mod spool;
@@ -34,6 +37,8 @@ use anyhow::{Context, Result};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
+use crate::confinement::SandboxSearch;
+use crate::gates::Turns;
 pub use crate::provider::check_login;
 use crate::roster::Roster;
 use crate::spool::Spool;
@@ -69,6 +74,8 @@ struct Site {
     problems: watch::Sender<BTreeMap<&'static str, String>>,
     wake_watch: Mutex<WakeWatch>,
     supervisor: Supervisor,
+    sandbox: SandboxSearch,
+    baseline_turns: Turns,
     workspaces: Workspaces,
     spool: Spool,
 }
@@ -97,6 +104,8 @@ impl Agent {
             problems: watch::Sender::default(),
             wake_watch: Mutex::default(),
             supervisor: Supervisor::open(&dir.join("jobs")).await?,
+            sandbox: SandboxSearch::default(),
+            baseline_turns: Turns::default(),
             workspaces: Workspaces::new(dir.join("work"))?,
             spool: Spool::open(dir.join("spool"))?,
         });

@@ -37,8 +37,13 @@ impl Roster {
         };
         for (folder, record) in site.spool.left_over()? {
             let (progress, outcome) = task::salvage(&site, &folder, &record).await;
-            let assignment =
-                Assignment::new(record.task, folder, progress, CancellationToken::new());
+            let assignment = Assignment::new(
+                record.task,
+                folder,
+                progress,
+                CancellationToken::new(),
+                site.secrets(),
+            );
             let (site, assignment) = (site.clone(), Arc::new(assignment?));
             roster.hold(assignment.clone(), async move {
                 task::deliver(&site, &assignment, &record.repo, outcome).await;
@@ -50,7 +55,8 @@ impl Roster {
     pub(crate) fn start(&self, task: Task) -> Result<Arc<Assignment>> {
         let (site, working) = (self.site.clone(), self.working.token());
         let (folder, stop) = (site.spool.new_folder(task.id)?, self.stop_signal());
-        let assignment = Arc::new(Assignment::new(task.id, folder, Default::default(), stop)?);
+        let assignment =
+            Arc::new(Assignment::new(task.id, folder, Default::default(), stop, site.secrets())?);
         let own = assignment.clone();
         self.hold(assignment.clone(), async move {
             let awake = KeepAwake::start();

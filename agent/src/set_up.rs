@@ -7,7 +7,7 @@ use agb_model::{Cause, Commit, Failure, SetUpStep, Task};
 use serde::{Deserialize, Serialize};
 
 use crate::fault::Result;
-use crate::shell::Shell;
+use crate::shell::{Script, Shell};
 
 /// The inputs of a step that names none.
 const MANIFESTS: [&str; 12] = [
@@ -56,7 +56,7 @@ pub(crate) async fn ensure(
     }
 
     for (index, step) in task.set_up.iter().enumerate() {
-        let stamp = stamp(shell, task, step).await?;
+        let stamp = stamp(shell, step, files).await?;
         let has_output = step.creates.as_ref().is_none_or(|it| worktree.path().join(it).exists());
         if has_output && note.done.get(index) == Some(&stamp) {
             continue;
@@ -66,7 +66,8 @@ pub(crate) async fn ensure(
         save(&note)?;
         let before = worktree.before_set_up().await?;
         let time_limit = task.gates.0.iter().map(|gate| gate.timeout).max().unwrap_or_default();
-        let failure = shell.check("set-up", &step.command, time_limit).await?;
+        let failure =
+            shell.run("set-up", Script::new(&step.command, time_limit), |_, _| {}).await?.failure;
         if failure.is_some() {
             return Ok(failure);
         }
@@ -86,10 +87,12 @@ pub(crate) async fn ensure_for_base(shell: &Shell<'_>, task: &Task, base: &Commi
     }
 }
 
-async fn stamp(shell: &Shell<'_>, task: &Task, step: &SetUpStep) -> Result<String> {
+async fn stamp(shell: &Shell<'_>, step: &SetUpStep, files: &Commit) -> Result<String> {
     let named: Vec<_> = step.inputs.iter().map(|it| it.trim_start_matches("./")).collect();
     let inputs =
         shell.worktree.fingerprint(if named.is_empty() { &MANIFESTS } else { &named }).await?;
-    let occasion = if step.creates.is_some() { String::new() } else { task.id.to_string() };
-    Ok(digest(&[&inputs, &occasion]))
+    Ok(match step.creates {
+        Some(_) => digest(&[&inputs]),
+        None => digest(&[shell.worktree.occasion(), files.as_str()]),
+    })
 }

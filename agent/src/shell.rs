@@ -1,20 +1,47 @@
 //! Running a project's commands in a task's worktree.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use agb_git::Worktree;
 use agb_model::{Bytes, Cause, Failure};
-use agb_process::{Ending, Job, Limits, Stream};
+use agb_process::{Ending, Limits, Stream};
 
 use crate::Site;
 use crate::assignment::Assignment;
+use crate::confinement::Cell;
 use crate::fault::{Fault, Result};
+use crate::scratch::Scratch;
 use crate::transcript::Transcript;
 
+#[derive(Clone, Copy)]
 pub(crate) struct Shell<'a> {
     pub(crate) site: &'a Site,
     pub(crate) assignment: &'a Assignment,
     pub(crate) worktree: &'a Worktree,
+}
+
+pub(crate) struct Script<'a> {
+    /// A line for `sh -c`.
+    pub(crate) line: &'a str,
+    /// From the worktree.
+    pub(crate) dir: &'a str,
+    pub(crate) time_limit: Duration,
+    pub(crate) has_network: bool,
+    /// Variables that it gets unless the agent has them.
+    pub(crate) env: &'a [(&'a str, &'a str)],
+}
+
+pub(crate) struct Ran {
+    pub(crate) ending: Ending,
+    /// Unless it exited with 0.
+    pub(crate) failure: Option<Failure>,
+}
+
+impl<'a> Script<'a> {
+    pub(crate) fn new(line: &'a str, time_limit: Duration) -> Self {
+        Self { line, dir: "", time_limit, has_network: true, env: &[] }
+    }
 }
 
 impl<'a> Shell<'a> {
@@ -22,47 +49,54 @@ impl<'a> Shell<'a> {
         Self { site, assignment, worktree }
     }
 
-    pub(crate) fn script(&self, line: &str, time_limit: Duration) -> Job {
-        Job {
-            args: vec!["-c".into(), line.into()],
-            ..self.site.job("/bin/sh", self.worktree.path(), time_limit)
-        }
-    }
-
-    /// Runs one of the project's commands, which `what` names, and says how it failed if it did.
-    pub(crate) async fn check(
-        &self,
-        what: &str,
-        command: &str,
-        time_limit: Duration,
-    ) -> Result<Option<Failure>> {
-        self.assignment.say(format_args!("{what}: {command}"));
-        let job = self.script(command, time_limit);
-        let (limits, mut transcript) = (job.limits, Transcript::new(self.assignment));
-        let ending = self.run(job, |_, bytes| transcript.write(bytes)).await;
-        let (output, ending) = (transcript.close(), ending?);
-        let summary = format!("{what} failed: `{command}` {}", describe(ending, &limits));
-        Ok((ending != Ending::Exited(0))
-            .then(|| Failure::new(Cause::GateFailed, summary).with_evidence(&output)))
-    }
-
-    /// Runs a job to its end. Stopping the task is a fault.
+    /// Runs one of the project's commands, which `what` names, and logs its output.
     pub(crate) async fn run(
         &self,
-        job: Job,
+        what: &str,
+        script: Script<'_>,
+        mut on_output: impl FnMut(Stream, &[u8]) + Send,
+    ) -> Result<Ran> {
+        self.assignment.say(format_args!("{what}: {}", script.line));
+        let (line, mut transcript) = (script.line, Transcript::new(self.assignment));
+        let ended = self.start(script, |stream, bytes| {
+            transcript.write(bytes);
+            on_output(stream, bytes);
+        });
+        let (ended, output) = (ended.await, transcript.close());
+        let (ending, limits) = ended?;
+        let summary = format!("{what} failed: `{line}` {}", describe(ending, &limits));
+        let failure = Failure::new(Cause::GateFailed, summary).with_evidence(&output);
+        Ok(Ran { ending, failure: (ending != Ending::Exited(0)).then_some(failure) })
+    }
+
+    /// Stopping the task is a fault.
+    async fn start(
+        &self,
+        Script { line, dir, time_limit, has_network, env }: Script<'_>,
         on_output: impl FnMut(Stream, &[u8]) + Send,
-    ) -> Result<Ending> {
+    ) -> Result<(Ending, Limits)> {
+        let dir: PathBuf = self.worktree.path().join(dir).components().collect();
+        let (mut job, scratch) =
+            (self.site.confined_job("/bin/sh", &dir, time_limit, None), Scratch::new()?);
+        job.args = vec!["-c".into(), line.into()];
+        for (name, value) in env {
+            job.env.entry(name.into()).or_insert(value.into());
+        }
+        let (worktree, scratch, limits) = (Some(self.worktree), scratch.path(), job.limits);
+        let cell = Cell { provider: None, worktree, is_read_only: false, has_network, scratch };
+        self.site.shut_in(&mut job, &cell)?;
         match self.site.supervisor.run(job, &self.assignment.stop, on_output).await? {
             Ending::Cancelled => Err(Fault::stopped()),
-            ending => Ok(ending),
+            ending => Ok((ending, limits)),
         }
     }
 
     /// Starts a program the way that a provider is started, and checks where it finds itself.
     pub(crate) async fn prove_isolation(&self) -> Result<()> {
-        let job = self.script("pwd -P && git rev-parse --absolute-git-dir", Duration::from_mins(1));
+        let script =
+            Script::new("pwd -P && git rev-parse --absolute-git-dir", Duration::from_mins(1));
         let mut said = Vec::new();
-        self.run(job, |_, bytes| said.extend(bytes)).await?;
+        self.start(script, |_, bytes| said.extend(bytes)).await?;
         let said = String::from_utf8_lossy(&said);
         let (tree, git_dir) = (self.worktree.path().display(), self.worktree.git_dir().display());
         if said == format!("{tree}\n{git_dir}\n") {

@@ -1,17 +1,16 @@
 //! A task's life on this machine: get the source, do the work in a worktree, spool the outcome and
 //! deliver it. Whatever happens in between, the worktree's work is saved before it is reused.
 
-use std::env::consts::{ARCH, OS};
-
 use agb_model::{Cause, Commit, Failure, Outcome, Progress, RepoId, Slug, Stage, Task, Work};
 
 use crate::assignment::Assignment;
 use crate::build::Attempt;
 use crate::fault::{Fault, Result};
+use crate::gates::{Bench, Trial};
 use crate::shell::Shell;
 use crate::spool::{Folder, Record, State};
 use crate::workspace::{Claim, Purpose, Workspace};
-use crate::{Site, gates, set_up, transfer};
+use crate::{Site, set_up, transfer};
 
 /// Does a task's work. Its outcome is in the spool when this returns.
 pub(crate) async fn perform(site: &Site, assignment: &Assignment, task: &Task) -> Outcome {
@@ -34,7 +33,7 @@ pub(crate) async fn perform(site: &Site, assignment: &Assignment, task: &Task) -
     let mut work = Underway { site, assignment, task, workspace: &workspace, worktree, base: None };
     let outcome = match work.run().await {
         Ok(outcome) => outcome,
-        Err(Fault(failure)) => work.rescue(failure).await,
+        Err(Fault(failure)) => work.rescue(assignment.masked(failure)).await,
     };
     match &outcome {
         Outcome::Failed { failure, .. } => assignment.say(failure),
@@ -62,28 +61,24 @@ impl Underway<'_> {
         let Self { site, assignment, task, workspace, .. } = *self;
         let tip = transfer::fetch(site, assignment, &workspace.mirror).await?;
         self.record_working().await?;
-        let worktree = workspace.prepare(&self.worktree, &tip).await?;
-        let shell = Shell::new(site, assignment, &worktree);
         match &task.work {
             Work::Check(_) => {
                 assignment.update(|progress| progress.stage = Stage::Gating);
-                if let Some(failure) = set_up::ensure(&shell, task, &tip, &tip).await? {
-                    // It is the candidate's fault only if the base can be set up here.
-                    let base = workspace.mirror.parent_of(&tip).await?;
-                    worktree.reset(&base).await?;
-                    set_up::ensure_for_base(&shell, task, &base).await?;
-                    return Err(Fault(failure));
-                }
-                match gates::run(&shell, &task.gates).await? {
-                    None => Ok(Outcome::Passed { platform: format!("{OS}-{ARCH}") }),
-                    Some(failure) => Err(Fault(failure)),
-                }
+                let base = workspace.mirror.parent_of(&tip).await?;
+                let mut bench =
+                    Bench::new((site, assignment, task), workspace, &self.worktree, base);
+                let Trial { runs, failure, .. } = bench.try_gates(&tip).await?;
+                failure.map_or(Ok(()), |failure| Err(Fault(failure)))?;
+                bench.share(&tip, runs).await?;
+                Ok(Outcome::Passed { platform: Bench::platform() })
             }
             Work::Build(build) => {
+                let worktree = workspace.prepare(&self.worktree, &tip).await?;
+                let shell = Shell::new(site, assignment, &worktree);
                 set_up::ensure_for_base(&shell, task, &tip).await?;
                 self.base = Some(tip.clone());
                 self.record_working().await?;
-                Attempt { shell, task, build, workspace, base: tip }.run().await
+                Attempt::new(shell, task, build, workspace, tip).await?.run().await
             }
         }
     }

@@ -6,22 +6,34 @@ use agb_model::Failure;
 use crate::assignment::Assignment;
 
 const MAX_LOGGED_BYTES: usize = 512 << 10;
+/// Longer than any secret.
+const MAX_HELD_BYTES: usize = 4 << 10;
 
 pub(crate) struct Transcript<'a> {
     assignment: &'a Assignment,
     total: usize,
+    /// The last word so far. It may be the start of a secret, which is masked only if it is whole.
+    held: Vec<u8>,
     tail: Tail,
 }
 
 impl<'a> Transcript<'a> {
     pub(crate) fn new(assignment: &'a Assignment) -> Self {
-        Self { assignment, total: 0, tail: Tail::new(Failure::MAX_EVIDENCE_BYTES) }
+        Self {
+            assignment,
+            total: 0,
+            held: Vec::new(),
+            tail: Tail::new(Failure::MAX_EVIDENCE_BYTES),
+        }
     }
 
     pub(crate) fn write(&mut self, bytes: &[u8]) {
         let room = MAX_LOGGED_BYTES.saturating_sub(self.total);
         if room > 0 {
-            self.assignment.log(&bytes[..bytes.len().min(room)]);
+            self.held.extend(&bytes[..bytes.len().min(room)]);
+            let word = self.held.iter().rev().take_while(|it| !it.is_ascii_whitespace()).count();
+            let ready = self.held.len() - word.min(MAX_HELD_BYTES);
+            self.assignment.log(self.held.drain(..ready).as_slice());
         }
         self.total += bytes.len();
         self.tail.push(bytes);
@@ -31,15 +43,19 @@ impl<'a> Transcript<'a> {
     pub(crate) fn close(self) -> String {
         let tail = self.tail.bytes();
         let unlogged = self.total.saturating_sub(MAX_LOGGED_BYTES);
+        let rest = &tail[tail.len().saturating_sub(unlogged)..];
         if unlogged > tail.len() {
             self.assignment.log(b"\n");
-            self.assignment.say(format_args!("{} bytes left out", unlogged - tail.len()));
+            self.assignment
+                .say(format_args!("{} bytes left out", unlogged - tail.len() + self.held.len()));
+            self.assignment.log(rest);
+        } else {
+            self.assignment.log(&[&self.held, rest].concat());
         }
-        self.assignment.log(&tail[tail.len().saturating_sub(unlogged)..]);
         if tail.last().is_some_and(|&byte| byte != b'\n') {
             self.assignment.log(b"\n");
         }
-        self.tail.text()
+        self.assignment.secrets.mask(&self.tail.text())
     }
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use agb_git::{Mirror, Pack, Trust};
 use agb_model::{Commit, TaskId};
 use agb_proto::remote::Patience;
-use agb_proto::v1::{FetchRequest, UploadRequest};
+use agb_proto::v1::{FetchRequest, ShareBaselineRequest, UploadRequest};
 use agb_proto::{pack, parse_all};
 use anyhow::{Context, Result};
 use tokio_stream::StreamExt;
@@ -51,6 +51,19 @@ pub(crate) async fn hand_in(
 pub(crate) async fn offer(site: &Site, task: TaskId, mirror: &Mirror, commit: &Commit) -> bool {
     let uploaded = try_once(site, |client| upload(client, site, task, mirror, commit)).await;
     matches!(uploaded, Some(Ok(())))
+}
+
+/// Gives the coordinator a baseline, or with `None` asks it for one, if that can be done now.
+pub(crate) async fn share_baseline(
+    site: &Site,
+    task: TaskId,
+    key: String,
+    baseline: Option<Vec<u8>>,
+) -> Option<Vec<u8>> {
+    let request =
+        ShareBaselineRequest { agent: site.name.to_string(), task: task.0, key, baseline };
+    let answer = try_once(site, async |mut client: Client| client.share_baseline(request).await);
+    answer.await?.ok()?.into_inner().baseline
 }
 
 async fn download(

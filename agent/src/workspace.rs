@@ -1,7 +1,7 @@
 //! The agent's mirrors, and the worktrees that its tasks take turns in.
 //!
 //! A worktree is reused, since a first checkout is slow and its ignored files are the build caches.
-//! Checks have worktrees of their own, which no builder ever touches. The disk says which worktrees
+//! Gates have worktrees of their own, which no builder ever touches. The disk says which worktrees
 //! there are and when each was last used; memory says only which are taken.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -39,6 +39,8 @@ pub(crate) struct Claim<'a> {
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Purpose {
     Build,
+    /// Judging what a builder made.
+    Proof,
     Integration,
 }
 
@@ -46,6 +48,7 @@ impl Purpose {
     fn prefix(self) -> &'static str {
         match self {
             Self::Build => "agb-build-",
+            Self::Proof => "agb-proof-",
             Self::Integration => "agb-integration-",
         }
     }
@@ -90,7 +93,9 @@ impl Workspaces {
             |repo: RepoId| entries(&self.dir.join(repo.as_str())).map(move |it| (repo.clone(), it));
         let mut all: Vec<_> = self.repos().into_iter().flat_map(of_repo).collect();
         all.retain(|(_, path)| {
-            [Purpose::Build, Purpose::Integration].iter().any(|it| it.is_that_of(path))
+            [Purpose::Build, Purpose::Proof, Purpose::Integration]
+                .iter()
+                .any(|it| it.is_that_of(path))
                 && !self.taken().contains(path)
         });
         all.sort_by_cached_key(|(_, path)| std::cmp::Reverse(age(path)));

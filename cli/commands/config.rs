@@ -25,8 +25,11 @@ impl Command {
         let Self::Check { file, format } = self;
         let path = file.clone().unwrap_or_else(|| settings::path_in(home));
         let is_absent = file.is_none() && !path.is_symlink() && !path.exists();
-        let parsed =
-            settings::parse(&if is_absent { String::new() } else { settings::read(&path)? });
+        let parsed = agb_model::settings::Settings::parse(&if is_absent {
+            String::new()
+        } else {
+            settings::read(&path)?
+        });
         let (errors, idle) = match &parsed {
             Ok(settings) => (Vec::new(), settings.without_effect()),
             Err(error) => (error.to_string().lines().map(str::to_owned).collect(), Vec::new()),

@@ -66,7 +66,7 @@ impl Args {
         ));
         output::say(match self.provider {
             Builder::Script => {
-                "The builder is a script, not a model. The coordinator, agent, gates and merges are real.\n"
+                "The builder is a script, not a model, and so is the reviewer. The coordinator, agent, gates and merges are real.\n"
             }
             Builder::Claude => "The builder is Claude Code.\n",
         });
@@ -120,9 +120,13 @@ impl Args {
             ),
             Builder::Claude => "pools.claude.provider = 'claude'".to_owned(),
         };
+        // The script is agb's own, and a newcomer needs no warning about it.
+        let sandbox = if matches!(self.provider, Builder::Script) { "off" } else { "auto" };
         fs::write(
             settings::path_in(home.path()),
-            format!("agent = {{ name = \"demo\", slots = 2 }}\n{GUARDS}\n{pools}\n"),
+            format!(
+                "agent = {{ name = 'demo', slots = 2, sandbox = '{sandbox}' }}\n{GUARDS}\n{pools}\n"
+            ),
         )?;
         Ok(home)
     }

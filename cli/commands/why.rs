@@ -4,13 +4,14 @@ use agb_proto::v1::{CallView, ExplainRequest, Explanation};
 use anyhow::Result;
 use console::style;
 
+use crate::evidence;
 use crate::fleet::visit;
 use crate::home::Home;
 use crate::output::{self, Format};
 use crate::program::Verdict;
 
-/// How much of the evidence is shown in words. `--json` and `logs` have more.
-const EVIDENCE_LINES: usize = 20;
+/// How much of a failure's detail is shown in words. `--json` and `logs` have more.
+const DETAIL_LINES: usize = 20;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -40,9 +41,18 @@ fn in_words(explanation: &Explanation) -> String {
             .iter()
             .map(|note| [style(output::time(&note.at)).dim().to_string(), note.text.clone()]),
     ));
-    if let Some(evidence) = &explanation.evidence {
-        let lines: Vec<_> = evidence.trim_end().lines().map(|line| format!("  {line}\n")).collect();
-        let last = &lines[lines.len().saturating_sub(EVIDENCE_LINES)..];
+    if let Some(design) = &explanation.design {
+        let tasks = design.tasks.iter().map(|task| format!("- {task}"));
+        let lines = design.text.lines().map(str::to_owned).chain(tasks);
+        sections.push(format!(
+            "Its design:\n{}",
+            lines.map(|it| format!("  {it}\n")).collect::<String>()
+        ));
+    }
+    sections.extend(explanation.evidence.as_ref().map(evidence::in_words));
+    if let Some(detail) = &explanation.failure_detail {
+        let lines: Vec<_> = detail.trim_end().lines().map(|line| format!("  {line}\n")).collect();
+        let last = &lines[lines.len().saturating_sub(DETAIL_LINES)..];
         sections.push(format!("Its last failure ended with:\n{}", last.concat()));
     }
     if let Some(work) = &explanation.kept_work {
@@ -51,7 +61,7 @@ fn in_words(explanation: &Explanation) -> String {
             .push(format!("Its work is kept. To see it:\n  git -C {repo} show {}\n", work.r#ref));
     }
     if let Some(used) = output::usage(explanation.usage) {
-        let headings = ["CALL ENDED", "AGENT", "MODEL", "INPUT", "OUTPUT", "COST", ""];
+        let headings = ["CALL ENDED", "AGENT", "ROLE", "MODEL", "INPUT", "OUTPUT", "COST", ""];
         sections.push(
             output::table(headings, explanation.calls.iter().map(call))
                 + &format!("It has used {used}.\n"),
@@ -61,13 +71,14 @@ fn in_words(explanation: &Explanation) -> String {
     sections.join("\n")
 }
 
-fn call(call: &CallView) -> [String; 7] {
+fn call(call: &CallView) -> [String; 8] {
     let usage = call.usage.unwrap_or_default();
     let remarks = call.on_credit.then(|| "on credit".to_owned()).into_iter();
     let remarks = remarks.chain(call.cause.as_ref().map(|cause| cause.replace('_', " ")));
     [
         output::time(&call.ended_at),
         call.agent.clone(),
+        call.role.clone(),
         format!("{}/{}", call.pool, call.model),
         usage.input_tokens.to_string(),
         usage.output_tokens.to_string(),

@@ -1,8 +1,10 @@
 //! `agb-agent`.
 
 use agb_agent::{Agent, Options};
+use agb_model::settings::SandboxMode;
 use agb_model::{AgentName, MemberRole};
-use anyhow::Result;
+use agb_process::Sandbox;
+use anyhow::{Result, anyhow};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
@@ -37,6 +39,9 @@ impl Args {
     pub(crate) async fn serve(self) -> Result<Verdict> {
         let home = self.home.open()?;
         let settings = settings::load(home.path())?;
+        if settings.agent.confinement().mode() == SandboxMode::Required {
+            Sandbox::find().map_err(|why| anyhow!("agent.sandbox is \"required\", and {why}"))?;
+        }
         let role = if self.join.is_some() { Role::Worker } else { Daemon::Agent.role(&home)? };
         let _locks = home.lock_for_daemon(role).await?;
         if let Some(token) = &self.join {

@@ -6,7 +6,8 @@ use std::fs;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use agb_model::settings::{ProjectEntry, Settings};
+use agb_model::settings::{ProjectEntry, SandboxMode, Settings};
+use agb_process::Sandbox;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use tokio::time::{sleep, timeout};
@@ -86,6 +87,7 @@ pub(super) fn answer_if_asked(home: &Home, daemon: Daemon, settings: &Settings, 
             Daemon::Coordinator => forges(&settings).await,
             Daemon::Agent => providers(&settings, is_worker).await,
         });
+        findings.extend(sandbox(&settings).filter(|_| matches!(daemon, Daemon::Agent)));
         let json = serde_json::to_vec(&findings).map_err(Into::into);
         if let Err(error) = json.and_then(|it| agb_proto::remote::write_private(&answer, &it)) {
             tracing::warn!("could not write {}: {error}", answer.display());
@@ -96,6 +98,13 @@ pub(super) fn answer_if_asked(home: &Home, daemon: Daemon, settings: &Settings, 
 fn find(program: &str) -> Result<String> {
     let found = which::which(program).ok().context("it is not on the service's PATH")?;
     Ok(found.display().to_string())
+}
+
+fn sandbox(settings: &Settings) -> Option<Finding> {
+    let try_it =
+        || Sandbox::find().map(|_| format!("{} works", Sandbox::NAME)).map_err(anyhow::Error::msg);
+    let is_wanted = settings.agent.confinement().mode() != SandboxMode::Off;
+    is_wanted.then(|| Finding::of("sandbox", try_it(), Grade::Warn))
 }
 
 async fn forges(settings: &Settings) -> Vec<Finding> {

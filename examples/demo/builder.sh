@@ -8,6 +8,11 @@ add() {
     echo "Wrote lib/$AGB_TICKET.sh and its test."
 }
 
+if [ "$AGB_ROLE" = review ]; then
+    echo '{"findings": []}'
+    exit
+fi
+
 case $AGB_TICKET/$AGB_ROUND in
 tax/1) # Forgets to round, which the gate catches.
     add 'tax() { echo $(($1 * 8 / 100)); }' 'expect 16 tax 199' ;;

@@ -1,11 +1,11 @@
-//! The real Claude Code builds a plan on a real crate.
+//! The real Claude Code builds and reviews a plan on a real crate, in the sandbox.
 
 use serde_json::{Value, json};
 
 use crate::cli::Cli;
 use crate::model_server::{ModelServer, Reply, Turn};
 use crate::provided;
-use crate::support::{Repo, assert_has, find_tool, wait_until};
+use crate::support::{Repo, assert_has, wait_until};
 
 fn write(path: &str, content: &str) -> Reply {
     Reply::Write(path.to_owned(), content.to_owned())
@@ -21,6 +21,9 @@ const GATE: &str = "cargo test --offline";
 fn build_on_strsim(turn: &Turn) -> Reply {
     let is_about = |id| turn.prompt.contains(&format!("# Ticket {id}:"));
     match turn.step {
+        _ if turn.prompt.starts_with("You are reviewing") => {
+            Reply::Text(r#"{"findings": []}"#.to_owned())
+        }
         0 if is_about("alike") => {
             let old = "/// Calculates the Jaro similarity between two strings.";
             let new = format!(
@@ -52,10 +55,8 @@ fn build_on_strsim(turn: &Turn) -> Reply {
 fn builds_three_tickets_on_a_real_crate(with_daemons: bool) {
     let model = ModelServer::start(build_on_strsim);
     let machine = Cli::Claude.with_key(&model, "");
-    for tool in ["cargo", "rustc", "rustdoc"] {
-        machine.install(tool, &provided("AGB_TEST_CARGO_BIN").join(tool));
-    }
-    ["cc", "ld"].iter().for_each(|tool| machine.install(tool, &find_tool(tool)));
+    machine.add_rust();
+    machine.add_sandbox();
     let repo = Repo::create(&machine, "shop");
     assert!(
         machine
@@ -80,11 +81,11 @@ fn builds_three_tickets_on_a_real_crate(with_daemons: bool) {
 
     let _daemons = with_daemons.then(|| (machine.start_coordinator(), machine.start_agent()));
     let watch = machine.start("leases --watch --json");
-    assert_eq!(machine.run("run plan.json").json(0)["requests"], json!({ "claude": 4 }));
+    assert_eq!(machine.run("run plan.json").json(0)["requests"], json!({ "claude": 6 }));
     assert_eq!((repo.landed().len(), repo.git("rev-list --count main").as_str()), (3, "5"));
     assert_has(repo.read("tests/alike.rs"), "cut");
     repo.assert_clean();
-    assert_eq!(machine.why("alike")["outputTokens"], 150);
+    assert_eq!(machine.why("alike")["outputTokens"], 200);
 
     wait_until("a build and a check of each ticket", || watch.json_lines().len() == 12);
     for id in ["alike", "test", "manual"] {

@@ -11,6 +11,8 @@ use std::{env, thread};
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
+
+use crate::support::{Machine, Repo};
 use ureq::http::{Request, StatusCode};
 
 const USER: &str = "bot";
@@ -85,6 +87,20 @@ impl Gitea {
         );
         // Gitea takes note of a push in the background.
         wait_until("Gitea has seen the push", || self.get(&route(name, ""))["empty"] == false);
+    }
+
+    /// Makes `repo` the project `shop` of a machine, which has these further settings.
+    pub(crate) fn serve(&self, machine: &mut Machine, repo: &Repo, settings: &str) {
+        self.create_repo("shop", &repo.path);
+        machine.env.insert("SHOP_TOKEN", self.token().into());
+        let keys = [
+            ("repo", "bot/shop"),
+            ("forge", "gitea"),
+            ("api_url", &self.api_url()),
+            ("token_env", "SHOP_TOKEN"),
+        ];
+        let keys = keys.map(|(key, value)| format!("projects.shop.{key} = '{value}'\n"));
+        machine.configure(&(keys.concat() + settings));
     }
 
     /// Opens an issue, creating the labels that the repository lacks, and returns its number.

@@ -8,11 +8,14 @@ mod full_disk;
 mod gitea;
 mod model_server;
 mod namespace;
-mod npm;
+mod projects;
+mod proof;
 mod providers;
 mod pull_requests;
+mod sandbox;
 #[path = "../support/mod.rs"]
 mod support;
+mod tracker;
 
 use std::path::PathBuf;
 

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::cli::Cli;
 use crate::model_server::{ModelServer, Reply, Turn};
-use crate::support::{Machine, Repo, assert_has, ticket};
+use crate::support::{Machine, Repo, assert_has, ticket, unscoped};
 
 macro_rules! for_each_cli {
     ($($test:ident),* $(,)?) => {$(
@@ -26,6 +26,7 @@ for_each_cli![
     builds_a_ticket_and_fixes_it_in_the_same_session,
     starts_afresh_if_its_session_is_lost,
     may_read_and_run_the_gates_but_not_write_in_the_owners_checkout,
+    builds_fixes_and_reviews_in_the_sandbox,
     gets_the_tickets_text_as_text,
     cannot_write_in_its_read_only_form,
     survives_a_401_a_500_and_a_usage_limit_with_no_strike,
@@ -132,6 +133,38 @@ fn may_read_and_run_the_gates_but_not_write_in_the_owners_checkout(cli: Cli) {
         assert_has(&result.text, part);
     }
     repo.assert_clean();
+}
+
+fn builds_fixes_and_reviews_in_the_sandbox(cli: Cli) {
+    let (model, last_turns) =
+        observed(|turn| match (turn.prompt.contains("You are reviewing"), turn.step) {
+            (false, 0) if turn.prompt.contains("It rounds down") => write("tax.c", "round"),
+            (false, 0) => write("tax.c", "floor"),
+            (false, 1) => Reply::Shell("rm README.md".to_owned()),
+            (false, _) => done(),
+            (true, 0) => write("tax.c", "meddled"),
+            (true, 1) => Reply::Read("tax.c"),
+            (true, _) => {
+                let finding =
+                    json!({ "severity": "high", "file": "tax.c", "claim": "It rounds down." });
+                let findings = if turn.tool_results[1].text.contains("round") {
+                    vec![]
+                } else {
+                    vec![finding]
+                };
+                Reply::Text(format!("```json\n{}\n```", json!({ "findings": findings })))
+            }
+        });
+    let machine = cli.with_key(&model, "agent.sandbox = 'required'");
+    machine.add_sandbox();
+    let repo = Repo::create(&machine, "shop");
+    machine.plan("true", [unscoped("tax", &[])]);
+    machine.run("run plan.json").exits(0);
+    assert_eq!((repo.git("ls-files").as_str(), repo.read("tax.c").as_str()), ("tax.c", "round\n"));
+    assert_eq!(of_each_call(&machine, "role"), json!(["build", "review", "build", "review"]));
+    let resumed: Vec<_> =
+        last_turns.try_iter().map(|it| it.prompt.contains("Go on with")).collect();
+    assert_eq!(resumed, [false, false, true, false]);
 }
 
 fn gets_the_tickets_text_as_text(cli: Cli) {

@@ -9,13 +9,7 @@ const READY: &str = "ready-for-agent";
 
 fn project_on(gitea: &Gitea, builder: &str) -> Machine {
     let (mut machine, repo) = Machine::with_builder(builder);
-    gitea.create_repo("shop", &repo.path);
-    machine.env.insert("SHOP_TOKEN", gitea.token().into());
-    machine.configure(&format!(
-        "[projects.shop]\nrepo = 'bot/shop'\nforge = 'gitea'\napi_url = '{}'\ntoken_env = 'SHOP_TOKEN'\n\
-         gate = {{ test = 'cat *.txt' }}",
-        gitea.api_url(),
-    ));
+    gitea.serve(&mut machine, &repo, "projects.shop.gate.test = 'cat *.txt'");
     machine
 }
 
@@ -52,11 +46,13 @@ fn a_labelled_issue_becomes_a_pull_request_whose_merge_closes_it() {
 fn an_issue_starts_at_its_labels_tier_and_climbs_with_each_strike() {
     let gitea = Gitea::start();
     let machine = project_on(&gitea, "[ $AGB_ATTEMPT = 2 ] && write");
-    for (labels, tiers) in [(&[][..], ["cheap", "mid"]), (&["tier:mid"], ["mid", "frontier"])] {
+    for (labels, tiers) in
+        [(&[][..], ["frontier", "cheap", "mid"]), (&["tier:mid"], ["frontier", "mid", "frontier"])]
+    {
         let issue = gitea.create_issue("shop", "Add tax", "", labels);
         machine.run(&format!("build {issue}")).exits(0);
         let calls = &machine.why(&issue.to_string())["calls"];
-        assert_eq!([&calls[0]["model"], &calls[1]["model"]], tiers);
+        assert_eq!([&calls[0]["model"], &calls[1]["model"], &calls[2]["model"]], tiers);
     }
 }
 

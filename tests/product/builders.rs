@@ -97,5 +97,5 @@ fn garbage_endless_output_and_silence_from_any_cli_are_typed_failures() {
     machine.configure("");
     machine.script("builder", "cat /dev/zero");
     let failures = &machine.run("probe 1 --json").json(2)["widths"][0]["failures"];
-    assert_eq!(*failures, json!(["the builder printed over 256 MiB"]));
+    assert_eq!(*failures, json!(["the provider printed over 256 MiB"]));
 }

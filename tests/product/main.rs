@@ -3,10 +3,13 @@
 
 mod bad_input;
 mod builders;
+mod cheating;
+mod confinement;
 mod crashes;
 mod daemons;
 mod demo;
 mod draining;
+mod gates;
 mod guards;
 mod intruders;
 mod joining;
@@ -17,6 +20,7 @@ mod money;
 mod pausing;
 mod plans;
 mod quota;
+mod reviews;
 mod services;
 mod set_up;
 #[path = "../support/mod.rs"]

@@ -87,7 +87,7 @@ fn rounds_that_run_out_are_a_strike_and_two_strikes_fail() {
     assert_eq!((&report["requests"]["flash"], repo.landed().len()), (&json!(6), 0));
 
     let why = machine.why("tax");
-    assert_has(why["evidence"].as_str().unwrap(), "no good");
+    assert_has(why["failureDetail"].as_str().unwrap(), "no good");
     let [mirror, name] = ["repo", "ref"].map(|key| why["keptWork"][key].as_str().unwrap());
     assert_eq!(repo.git(&format!("-C '{mirror}' show {name}:tax.txt")), "2.3");
 }

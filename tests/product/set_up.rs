@@ -2,19 +2,13 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{LISTEN, Machine, assert_has, ticket};
+use crate::support::{LISTEN, Machine, assert_has, ticket, unscoped};
 
 /// Logs each run with its worktree's kind, and leaves files that the project does not ignore.
 const INSTALL: &str = r#"kind=${PWD##*/agb-}; echo "${kind%-*} $(cat package.json)" >>"$MARKS/runs"
     [ "$(cat package.json)" != broken ] || { echo 'no such package'; exit 1; }
     mkdir -p 'deps [1]'; cat package.json >'deps [1]/version'; echo secret >.env; echo edited >README.md"#;
 const GATE: &str = r#"[ "$(cat 'deps [1]/version')" = "$(cat package.json)" ] && cat .env"#;
-
-fn unscoped(id: &str, needs: &[&str]) -> Value {
-    let mut ticket = ticket(id, needs);
-    ticket["scope"] = json!(["**"]);
-    ticket
-}
 
 fn install() -> Value {
     json!({ "setup": [{ "command": "install", "creates": "deps [1]" }] })
@@ -31,14 +25,15 @@ fn set_up_runs_again_only_when_its_inputs_change_and_its_output_stays_out_of_com
         GATE,
         [unscoped("a", &[]), unscoped("b", &["a"]), unscoped("bump", &["b"])],
     );
-    assert_eq!(machine.run("run plan.json").json(0)["requests"]["flash"], 3);
-    assert_eq!(machine.await_mark("runs"), "build 1\nintegration 1\nbuild 2\nintegration 2");
+    assert_eq!(machine.run("run plan.json").json(0)["requests"]["flash"], 4);
+    let runs = "build 1\nproof 1\nintegration 1\nproof 2\nintegration 2";
+    assert_eq!(machine.await_mark("runs"), runs);
     assert_eq!(repo.git("ls-files"), "README.md\na.txt\nb.txt\nbump.txt\npackage.json");
     assert_eq!(repo.read("README.md"), "A shop.\n");
 }
 
 #[test]
-fn a_step_that_names_no_output_runs_once_for_each_task() {
+fn a_step_that_names_no_output_runs_for_each_commit_that_is_checked_out() {
     let (machine, repo) = Machine::with_builder("write");
     machine.script("install", INSTALL);
     repo.commit("package.json", "1\n");
@@ -48,7 +43,7 @@ fn a_step_that_names_no_output_runs_once_for_each_task() {
         [ticket("a", &[]), ticket("b", &["a"])],
     );
     machine.run("run plan.json").exits(0);
-    assert_eq!(machine.await_mark("runs"), ["build 1\nintegration 1"; 2].join("\n"));
+    assert_eq!(machine.await_mark("runs"), ["build 1\nproof 1\nintegration 1"; 2].join("\n"));
 }
 
 #[test]
@@ -58,6 +53,7 @@ fn a_builder_that_breaks_set_up_gets_the_evidence() {
     );
     machine.script("install", INSTALL);
     repo.commit("package.json", "1\n");
+    machine.configure("pipeline.review = false");
     machine.plan_with(install(), GATE, [unscoped("bump", &[])]);
     assert_eq!(machine.run("run plan.json").json(0)["requests"]["flash"], 2);
     assert_has(machine.await_mark("prompt"), "no such package");

@@ -54,7 +54,11 @@ fn only_the_files_count_whatever_a_builder_does_to_git() {
     machine.configure("agent.slots = 1");
     let ids = ["commits", "unlinks", "nests", "locks", "plain"];
     machine.plan("git status", ids.map(|id| unscoped(id, &[])));
-    assert_eq!(machine.run("run plan.json").json(0)["requests"]["flash"], 5);
+    assert_eq!(
+        machine.run("run plan.json").json(0)["requests"]["flash"],
+        6,
+        "each is built once, and one is reviewed"
+    );
     assert_eq!(repo.git("rev-list --count main"), "6");
     assert_eq!(repo.read("inner/file"), "x\n");
 }

@@ -14,12 +14,18 @@ use super::{Done, Repo, Running, wait_for, wait_until};
 
 const TOOLS: [&str; 9] = ["cat", "git", "head", "ln", "mkdir", "rm", "sh", "sleep", "yes"];
 
-/// What builders and gates may call, to keep in step with their test.
+/// What builders and gates may call, to keep in step with their test. A builder leaves its other
+/// roles to the scripts `planner` and `reviewer`, if there are any.
 const PRELUDE: &str = r#"
 mark() { echo "${2-}" >"$MARKS/.$1.$$"; ln -f "$MARKS/.$1.$$" "$MARKS/$1"; }
 marked() { [ -e "$MARKS/$1" ]; }
 await() { until marked "$1" || [ ! -d "$MARKS" ]; do sleep 0.02; done; }
 write() { echo "${1-$AGB_TICKET}" >"$AGB_TICKET.txt"; }
+play() { command -v $1 >/dev/null && exec $1; echo "$2"; exit; }
+case ${0##*/}:${AGB_ROLE-} in
+builder:plan) play planner '{"design": "Do it."}' ;;
+builder:review) play reviewer '{"findings": []}' ;;
+esac
 "#;
 
 pub(crate) struct Machine {
@@ -82,6 +88,9 @@ impl Machine {
         let usual = [
             ("agent.name", "'mini'"),
             ("agent.slots", "4"),
+            ("agent.pass_env", "['MARKS']"),
+            // A Mac always has a sandbox, and scripts keep in step with their test through files.
+            ("agent.sandbox", if cfg!(target_os = "macos") { "'off'" } else { "'auto'" }),
             ("guards.min_disk_gb", "0"),
             ("guards.job_memory_gb", "0.01"),
             ("guards.max_agent_processes", "1000"),

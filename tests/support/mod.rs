@@ -20,6 +20,9 @@ pub(crate) const LISTEN: &str = "coordinator.listen = '127.0.0.1:0'";
 pub(crate) const METERED: &str =
     "providers.script.quota_command = ['quota']\npools.flash.family = 'gemini'\n";
 
+/// The settings with which a ticket fails at its first rejection.
+pub(crate) const ONE_CHANCE: &str = "pipeline.rounds = 1\npipeline.strikes = 1\n";
+
 /// Only a test that has failed waits this long.
 const PATIENCE: Duration = Duration::from_secs(120);
 
@@ -43,6 +46,31 @@ pub(crate) fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
 #[track_caller]
 pub(crate) fn assert_has(text: impl AsRef<str>, part: &str) {
     assert!(text.as_ref().contains(part), "{part:?} is not in:\n{}", text.as_ref());
+}
+
+/// A plan's ticket, which may change any file and names none.
+pub(crate) fn unscoped(id: &str, needs: &[&str]) -> serde_json::Value {
+    let mut ticket = ticket(id, needs);
+    ticket["scope"] = serde_json::json!(["**"]);
+    ticket
+}
+
+/// A builder that does for each ticket what its row says.
+pub(crate) fn builder_of(rows: &[[&str; 3]]) -> String {
+    let cases: String = rows.iter().map(|[id, script, _]| format!("{id}) {script} ;;\n")).collect();
+    format!("case $AGB_TICKET in\n{cases}esac")
+}
+
+/// Holds each row's ticket to a failure that has the row's last text in it, or with none to no failure.
+#[track_caller]
+pub(crate) fn assert_outcomes(report: &serde_json::Value, rows: &[[&str; 3]]) {
+    assert_eq!(report["waiting"], serde_json::json!({}));
+    let wrong = rows.iter().filter_map(|[id, _, why]| {
+        let failure = report["failed"][id].as_str().unwrap_or_default();
+        (!failure.contains(why) || why.is_empty() != failure.is_empty())
+            .then(|| format!("{id}: {failure:?} for {why:?}"))
+    });
+    assert_eq!(wrong.collect::<Vec<_>>(), [""; 0]);
 }
 
 /// A plan's ticket, which may change `ID.txt`.

@@ -1,69 +1,128 @@
-//! One attempt at a clump: rounds of building and judging, until a commit passes or none are left.
+//! One attempt at a clump: a design, and then rounds of building and judging, until a commit passes
+//! or none are left.
 
+mod answer;
 mod prompt;
-mod rules;
+mod review;
 
 use agb_model::text::listing;
-use agb_model::{Build, Cause, Commit, Failure, Outcome, Stage, Task};
+use agb_model::{
+    Build, Cause, Commit, Design, Evidence, Failure, Lane, Outcome, Role, Stage, Task,
+};
+use agb_process::Sandbox;
+use minijinja::{Value, context};
 
-use self::prompt::{Kind, Situation};
+use self::answer::Planned;
+use self::prompt::{Guide, Situation};
 use crate::fault::{Fault, Result};
-use crate::provider::{self, Request};
+use crate::gates::Bench;
+use crate::proof::{Change, Proof};
+use crate::provider::{self, Request, player};
 use crate::shell::Shell;
-use crate::workspace::Workspace;
-use crate::{gates, set_up, transfer};
+use crate::workspace::{Purpose, Workspace};
+use crate::{set_up, transfer};
+
+/// How often a planner or a reviewer is asked for one answer.
+const MAX_ASKINGS: u32 = 3;
 
 pub(crate) struct Attempt<'a> {
-    pub(crate) shell: Shell<'a>,
-    pub(crate) task: &'a Task,
-    pub(crate) build: &'a Build,
-    pub(crate) workspace: &'a Workspace,
-    pub(crate) base: Commit,
+    shell: Shell<'a>,
+    task: &'a Task,
+    build: &'a Build,
+    workspace: &'a Workspace,
+    base: Commit,
+    guides: Vec<Guide>,
 }
 
-enum Verdict {
-    Passed(Commit),
-    Rejected { failure: Failure, work: Option<Commit> },
+/// A round's work that did not pass.
+struct Rejection {
+    failure: Failure,
+    work: Option<Commit>,
 }
 
-impl Attempt<'_> {
+impl<'a> Attempt<'a> {
+    pub(crate) async fn new(
+        shell: Shell<'a>,
+        task: &'a Task,
+        build: &'a Build,
+        workspace: &'a Workspace,
+        base: Commit,
+    ) -> Result<Self> {
+        let guides = prompt::guides(&workspace.mirror, &base).await?;
+        Ok(Self { shell, task, build, workspace, base, guides })
+    }
+
     pub(crate) async fn run(&self) -> Result<Outcome> {
         let assignment = self.shell.assignment;
-        let mut situation = self.take_up_earlier_work().await?;
         self.shell.prove_isolation().await?;
+        let design = if self.build.needs_design {
+            Some(self.plan().await?)
+        } else {
+            self.build.design.clone()
+        };
+        let mut situation = self.take_up_earlier_work().await?;
 
         // Round 0 judges a checkpoint as it is, since it may need no model.
         let is_unjudged = self.build.resumes_checkpoint() && situation.has_work;
         let mut round = u32::from(!is_unjudged || !situation.conflicts.is_empty());
+        let mut last = None::<Rejection>;
         loop {
             if round > 0 {
-                self.call_builder(round, &situation).await?;
+                self.call_builder(round, &situation, design.as_ref()).await?;
             }
-            let (failure, work) = match self.judge().await? {
-                Verdict::Passed(commit) => return Ok(Outcome::Candidate(commit)),
-                Verdict::Rejected { failure, work } => (failure, work),
+            let Rejection { failure, work } = match self.judge(last.as_ref()).await? {
+                Ok(commit) => return Ok(Outcome::Candidate(commit)),
+                Err(rejection) => rejection,
             };
-            if round >= self.build.rounds {
+            // A red base gets one round, in case that is what the ticket is about.
+            let is_beyond_builder = match failure.cause {
+                Cause::BaseRed => last.is_some_and(|last| last.failure.cause == Cause::BaseRed),
+                cause => cause == Cause::GateTimedOut,
+            };
+            if is_beyond_builder || round >= self.build.rounds {
                 return Ok(Outcome::Failed { failure, rescued: work });
             }
             assignment.say(&failure);
-            // What the gates left lying about is no part of the builder's work.
-            self.shell.worktree.stage(&self.base, work.as_ref().unwrap_or(&self.base)).await?;
+            let files = work.as_ref().unwrap_or(&self.base);
+            self.shell.worktree.stage(&self.base, files).await?;
+            // If it fails, that is what the builder is about to be told.
+            set_up::ensure(&self.shell, self.task, &self.base, files).await?;
             round += 1;
             assignment.update(|progress| {
                 (progress.round, progress.rejection) = (round, Some(failure.summary.clone()));
             });
             situation = Situation {
                 has_work: work.is_some(),
-                feedback: Some(failure),
+                feedback: Some(failure.clone()),
                 conflicts: Vec::new(),
             };
+            last = Some(Rejection { failure, work });
+        }
+    }
+
+    async fn plan(&self) -> Result<Design> {
+        let request = self.request(Role::Plan, self.prompt("plan", context! {})?);
+        let planned = self.ask(&self.shell, request, answer::plan).await;
+        // With no sandbox, not every provider can be kept from writing.
+        self.shell.worktree.stage(&self.base, &self.base).await?;
+        match planned? {
+            Planned::Design(design) => {
+                self.shell.assignment.update(|progress| progress.design = Some(design.clone()));
+                Ok(design)
+            }
+            Planned::TooVague(questions) => {
+                let failure = Failure::new(
+                    Cause::TooVague,
+                    format!("too vague; the planner asks: {questions}"),
+                );
+                Err(Fault(failure.with_evidence(&questions)))
+            }
         }
     }
 
     async fn take_up_earlier_work(&self) -> Result<Situation> {
-        let mut situation =
-            Situation { feedback: self.build.feedback.clone(), ..Situation::default() };
+        let feedback = self.build.feedback.clone().filter(|it| it.cause != Cause::TooVague);
+        let mut situation = Situation { feedback, ..Situation::default() };
         if let Some(start) = &self.build.start
             && self.workspace.mirror.has(start).await?
         {
@@ -73,44 +132,118 @@ impl Attempt<'_> {
         Ok(situation)
     }
 
-    async fn call_builder(&self, round: u32, situation: &Situation) -> Result<()> {
+    async fn call_builder(
+        &self,
+        round: u32,
+        situation: &Situation,
+        design: Option<&Design>,
+    ) -> Result<()> {
         let assignment = self.shell.assignment;
-        assignment.update(|progress| (progress.stage, progress.round) = (Stage::Building, round));
-        let prompt =
-            |kind| prompt::for_builder(&self.build.clump, &self.task.gates, situation, kind);
-        let progress = assignment.progress();
+        assignment.update(|progress| progress.round = round);
+        let needs_test = self.task.standard.is_for_tracker && !self.build.waivers.is_neutral;
+        let prompt = |is_follow_up: bool| {
+            self.prompt("build", context! { situation, design, needs_test, is_follow_up })
+        };
+        let session = assignment.progress().session.or(self.build.session.clone());
         let request = Request {
-            prompt: prompt(Kind::Whole)?,
-            follow_up: prompt(Kind::FollowUp)?,
-            session: if progress.calls_ended == 0 {
-                self.build.session.clone()
-            } else {
-                progress.session
-            },
-            ticket: self.build.clump.first().map(|brief| brief.name.as_str()).unwrap_or_default(),
-            attempt: self.build.attempt,
-            round,
-            gates: &self.task.gates,
-            time_limit: self.build.call_timeout,
+            follow_up: session.zip(Some(prompt(true)?)),
+            ..self.request(Role::Build, prompt(false)?)
         };
         let answer = provider::call(&self.shell, &request).await?;
         objection(&answer).map_or(Ok(()), |failure| Err(Fault(failure)))
     }
 
-    /// Commits the worktree, and holds that commit to the ticket's rules and the project's gates.
-    async fn judge(&self) -> Result<Verdict> {
-        let Shell { site, assignment, worktree } = self.shell;
+    /// Asks until there is an answer that can be read. An outage is the coordinator's to wait out.
+    async fn ask<T>(
+        &self,
+        shell: &Shell<'_>,
+        mut request: Request<'_>,
+        read: fn(&str) -> std::result::Result<T, String>,
+    ) -> Result<T> {
+        let mut why = String::new();
+        for _ in 0..MAX_ASKINGS {
+            why = match provider::call(shell, &request).await.map(|answer| read(&answer)) {
+                Ok(Ok(answer)) => return Ok(answer),
+                Ok(Err(why)) => {
+                    request.prompt += &format!("\nAn earlier answer could not be read: {why}.\n");
+                    why
+                }
+                Err(Fault(it))
+                    if matches!(it.cause, Cause::BuilderFailed | Cause::CallTimedOut) =>
+                {
+                    it.summary
+                }
+                Err(fault) => return Err(fault),
+            };
+            shell.assignment.say(format_args!("that is no answer: {why}"));
+        }
+        let player = player(request.role);
+        Err(Fault::new(
+            Cause::NoAnswer,
+            format!("{player} gave no usable answer in {MAX_ASKINGS} tries: {why}"),
+        ))
+    }
+
+    fn prompt(&self, template: &str, own: Value) -> Result<String> {
+        let (clump, gates, guides) = (&self.build.clump, &self.task.gates, &self.guides);
+        Ok(prompt::render(template, context! { clump, gates, guides, ..own })?)
+    }
+
+    fn request(&self, role: Role, prompt: String) -> Request<'a> {
+        Request {
+            role,
+            prompt,
+            follow_up: None,
+            ticket: self.build.clump.first().map(|brief| brief.name.as_str()).unwrap_or_default(),
+            attempt: self.build.attempt,
+            round: self.round(),
+            gates: &self.task.gates,
+            time_limit: self.build.call_timeout,
+        }
+    }
+
+    fn round(&self) -> u32 {
+        self.shell.assignment.progress().round.max(1)
+    }
+
+    /// Commits the worktree, and holds that commit to all that a candidate must pass.
+    async fn judge(
+        &self,
+        last: Option<&Rejection>,
+    ) -> Result<std::result::Result<Commit, Rejection>> {
+        let Some(commit) = self.save().await? else {
+            let failure = Failure::new(Cause::EmptyDiff, "the builder changed nothing");
+            return Ok(Err(Rejection { failure, work: None }));
+        };
         let mirror = &self.workspace.mirror;
+        let failure = match last {
+            // Or a change would pass by being reviewed until some reviewer misses its fault.
+            Some(Rejection { failure, work: Some(work) })
+                if failure.cause == Cause::ReviewFindings
+                    && mirror.tree_of(work).await? == mirror.tree_of(&commit).await? =>
+            {
+                Some(failure.clone())
+            }
+            _ => self.examine(&commit).await?,
+        };
+        Ok(match failure {
+            None => Ok(commit),
+            Some(failure) => Err(Rejection {
+                failure: self.shell.assignment.masked(failure),
+                work: Some(commit),
+            }),
+        })
+    }
+
+    async fn save(&self) -> Result<Option<Commit>> {
+        let Shell { site, assignment, worktree } = self.shell;
         let saved = self.workspace.save(worktree, &self.base, &self.task.slug).await?;
         let secrets = worktree.stray_secrets().await?;
         if !secrets.is_empty() {
             assignment.say(format_args!("left out as secrets: {}", listing(&secrets)));
         }
-        let Some(commit) = saved else {
-            let failure = Failure::new(Cause::EmptyDiff, "the builder changed nothing");
-            return Ok(Verdict::Rejected { failure, work: None });
-        };
-        let offer = transfer::offer(site, assignment.id, mirror, &commit);
+        let Some(commit) = saved else { return Ok(None) };
+        let offer = transfer::offer(site, assignment.id, &self.workspace.mirror, &commit);
         let is_stored = assignment.unless_stopped(offer).await?;
         assignment.update(|progress| {
             progress.stage = Stage::Gating;
@@ -118,23 +251,39 @@ impl Attempt<'_> {
                 progress.checkpoint = Some(commit.clone());
             }
         });
+        Ok(Some(commit))
+    }
 
-        let mut failure =
-            rules::check_files(&self.build.clump, &mirror.changed_files(&commit).await?)?;
-        // Other work may add such lines on purpose, to a test or a manual.
-        if failure.is_none() && self.build.start.is_some() {
-            failure = rules::check_markers(mirror, &commit).await?;
+    async fn examine(&self, commit: &Commit) -> Result<Option<Failure>> {
+        let (Shell { site, assignment, .. }, task, build) = (self.shell, self.task, self.build);
+        let claim = site.workspaces.claim(&task.repo, Purpose::Proof, None);
+        let bench =
+            &mut Bench::new((site, assignment, task), self.workspace, &claim, self.base.clone());
+        let change = &Change::read(&self.workspace.mirror, commit, build, &task.standard).await?;
+        let mut evidence = Evidence {
+            commit: commit.clone(),
+            base: self.base.clone(),
+            platform: Bench::platform(),
+            sandbox: site.sandbox()?.map(|_| Sandbox::NAME.to_owned()),
+            lane: change.lane(),
+            round: self.round(),
+            gates: Vec::new(),
+            verdict: None,
+            metrics: Vec::new(),
+            proof: None,
+            test_changes: Vec::new(),
+            reviews: 0,
+            findings: Vec::new(),
+        };
+        let mut found =
+            Proof { bench, build, change, evidence: &mut evidence }.find_failure().await;
+        // An altered test is a reviewer's business even if only a text file holds it.
+        let needs_review = evidence.lane == Lane::Heavy || !evidence.test_changes.is_empty();
+        if matches!(found, Ok(None)) && needs_review && task.standard.reviews > 0 {
+            found = self.review(bench, change, &mut evidence).await;
         }
-        if failure.is_none() {
-            failure = set_up::ensure(&self.shell, self.task, &self.base, &commit).await?;
-        }
-        if failure.is_none() {
-            failure = gates::run(&self.shell, &self.task.gates).await?;
-        }
-        Ok(match failure {
-            None => Verdict::Passed(commit),
-            Some(failure) => Verdict::Rejected { failure, work: Some(commit) },
-        })
+        assignment.update(|progress| progress.evidence = Some(Box::new(evidence)));
+        found
     }
 }
 

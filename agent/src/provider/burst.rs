@@ -5,9 +5,10 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::converse::{Reply, converse};
-use super::{Access, Order, scratch_folder};
+use super::{Access, Order};
 use crate::Site;
 use crate::fault::Fault;
+use crate::scratch::Scratch;
 
 pub(crate) async fn burst(site: &Site, burst: &Burst, stop: &CancellationToken) -> Vec<Trial> {
     futures_util::future::join_all((0..burst.width).map(|_| trial(site, burst, stop))).await
@@ -15,13 +16,16 @@ pub(crate) async fn burst(site: &Site, burst: &Burst, stop: &CancellationToken) 
 
 async fn trial(site: &Site, burst: &Burst, stop: &CancellationToken) -> Trial {
     let start = Instant::now();
-    let (failure, usage, resets_at) = match scratch_folder() {
+    let (failure, usage, resets_at) = match Scratch::new() {
         Err(error) => (Some(Fault::from(error).0), Usage::default(), None),
         Ok(folder) => {
             let order = Order {
                 callee: &burst.callee,
                 prompt: "Reply with the one word: ok\n",
+                player: "the provider",
                 dir: folder.path(),
+                worktree: None,
+                is_sandboxed: matches!(site.sandbox(), Ok(Some(_))),
                 access: Access::ReadOnly,
                 resume: None,
                 time_limit: burst.time_limit,

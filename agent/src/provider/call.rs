@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use agb_model::{Cause, Gates, Miss, Permit, Session, Usage};
+use agb_model::{Cause, Gates, Miss, Permit, Role, Session, Stage, Usage};
 
 use super::converse::{News, Reply, converse};
 use super::{Access, Order};
@@ -12,37 +12,54 @@ use crate::transcript::Transcript;
 
 /// What a model is asked.
 pub(crate) struct Request<'a> {
+    pub(crate) role: Role,
     pub(crate) prompt: String,
-    /// Takes the prompt's place in a session that has had one already.
-    pub(crate) follow_up: String,
-    /// The session to take up, if the call goes to its provider.
-    pub(crate) session: Option<Session>,
+    /// A session to take up if the call goes to its provider, and what to say in it instead.
+    pub(crate) follow_up: Option<(Session, String)>,
     pub(crate) ticket: &'a str,
     pub(crate) attempt: u32,
     pub(crate) round: u32,
-    /// The commands that it may run.
+    /// The commands that a builder may run.
     pub(crate) gates: &'a Gates,
     pub(crate) time_limit: Duration,
+}
+
+/// Who plays a role, in a sentence.
+pub(crate) fn player(role: Role) -> &'static str {
+    match role {
+        Role::Plan => "the planner",
+        Role::Build => "the builder",
+        Role::Review => "the reviewer",
+    }
 }
 
 /// Waits for a permit, makes the call, gives the permit back and returns the model's answer.
 pub(crate) async fn call(shell: &Shell<'_>, request: &Request<'_>) -> Result<String> {
     let (assignment, dir) = (shell.assignment, shell.worktree.path());
+    let (stage, access) = match request.role {
+        Role::Plan => (Stage::Planning, Access::ReadOnly),
+        Role::Build => (Stage::Building, Access::Edit(request.gates)),
+        Role::Review => (Stage::Reviewing, Access::ReadOnly),
+    };
+    assignment.update(|progress| progress.stage = stage);
     let permit = assignment.ask_permit().await?;
     let (callee, worktree) =
         (&permit.callee, dir.file_name().unwrap_or_default().to_string_lossy());
-    let is_ours = |it: &&Session| it.provider == callee.provider.name && it.worktree == worktree;
+    let is_ours = |it: &Session| it.provider == callee.provider.name && it.worktree == worktree;
     let fresh = Order {
         callee,
         prompt: &request.prompt,
         dir,
-        access: Access::Edit(request.gates),
+        player: player(request.role),
+        worktree: Some(shell.worktree),
+        is_sandboxed: shell.site.sandbox()?.is_some(),
+        access,
         resume: None,
         time_limit: request.time_limit,
         env: &variables(shell, request, &permit)?,
     };
-    let mut order = match request.session.as_ref().filter(is_ours) {
-        Some(session) => Order { prompt: &request.follow_up, resume: Some(session), ..fresh },
+    let mut order = match request.follow_up.as_ref().filter(|(session, _)| is_ours(session)) {
+        Some((session, prompt)) => Order { prompt, resume: Some(session), ..fresh },
         None => fresh,
     };
 
@@ -66,7 +83,9 @@ pub(crate) async fn call(shell: &Shell<'_>, request: &Request<'_>) -> Result<Str
         progress.calls_ended += 1;
         progress.usage += heard.usage;
         progress.miss = answer.as_ref().err().map(|failure| Miss::new(failure, heard.resets_at));
-        progress.session = session;
+        if request.role == Role::Build {
+            progress.session = session;
+        }
     });
     answer.map_err(Fault)
 }
@@ -83,7 +102,10 @@ impl Reply {
 async fn logged(shell: &Shell<'_>, round: u32, order: &Order<'_>, is_on_credit: bool) -> Reply {
     let (assignment, callee) = (shell.assignment, order.callee);
     let resumed = if order.resume.is_some() { ", in its earlier session" } else { "" };
-    assignment.say(format_args!("round {round}: {}/{}{resumed}", callee.pool, callee.model));
+    assignment.say(format_args!(
+        "round {round}, {}: {}/{}{resumed}",
+        order.player, callee.pool, callee.model
+    ));
     let mut transcript = Transcript::new(assignment);
     let mut tell = |news: News| match news {
         News::ForLog(bytes) => transcript.write(bytes),
@@ -93,12 +115,13 @@ async fn logged(shell: &Shell<'_>, round: u32, order: &Order<'_>, is_on_credit: 
     };
     let Reply { answer, heard } = converse(shell.site, order, &assignment.stop, &mut tell).await;
     let output = transcript.close();
-    Reply { answer: answer.map_err(|failure| failure.with_evidence(&output)), heard }
+    let answer = answer.map(|text| assignment.secrets.mask(&text));
+    Reply { answer: answer.map_err(|it| assignment.masked(it.with_evidence(&output))), heard }
 }
 
 fn variables(shell: &Shell, request: &Request, permit: &Permit) -> Result<Vec<(String, String)>> {
     let own = [
-        ("AGB_ROLE", "build".to_owned()),
+        ("AGB_ROLE", request.role.to_string()),
         ("AGB_TICKET", request.ticket.to_owned()),
         ("AGB_ATTEMPT", request.attempt.to_string()),
         ("AGB_ROUND", request.round.to_string()),

@@ -20,6 +20,7 @@ const MAX_REPORT_BYTES: u64 = 64 << 10;
 pub(super) struct Command {
     answer: Tail,
     report: PathBuf,
+    player: &'static str,
 }
 
 /// What the program may write to the file `$AGB_REPORT`.
@@ -42,12 +43,13 @@ enum Unavailable {
 
 impl Default for Command {
     fn default() -> Self {
-        Self { answer: Tail::new(MAX_ANSWER_BYTES), report: PathBuf::new() }
+        Self { answer: Tail::new(MAX_ANSWER_BYTES), report: PathBuf::new(), player: "" }
     }
 }
 
 impl Cli for Command {
-    fn prepare(&mut self, job: &mut Job, _: &Order, scratch: &Path) -> anyhow::Result<()> {
+    fn prepare(&mut self, job: &mut Job, order: &Order, scratch: &Path) -> anyhow::Result<()> {
+        self.player = order.player;
         self.report = scratch.join("report.json");
         job.env.insert("AGB_REPORT".into(), self.report.clone().into());
         Ok(())
@@ -65,7 +67,7 @@ impl Cli for Command {
             read_report(&self.report).map_err(|error| {
                 Failure::new(
                     Cause::ProviderRefused,
-                    format!("the builder's $AGB_REPORT is invalid: {error}"),
+                    format!("{}'s $AGB_REPORT is invalid: {error}", self.player),
                 )
             })?;
         heard.usage = Usage {
@@ -84,7 +86,7 @@ impl Cli for Command {
             (UNAVAILABLE, Some(Unavailable::Refused)) => {
                 (Cause::ProviderRefused, "the model's service refused")
             }
-            _ => (Cause::BuilderFailed, &*format!("the builder exited with status {status}")),
+            _ => (Cause::BuilderFailed, &*format!("{} exited with status {status}", self.player)),
         };
         Err(Failure::new(cause, summary))
     }

@@ -8,10 +8,12 @@ use agb_process::{Ending, Stream};
 use tokio::task::block_in_place;
 use tokio_util::sync::CancellationToken;
 
-use super::lines::Lines;
-use super::{Cli, Heard, Order, cli_of, scratch_folder};
+use super::{Access, Cli, Heard, Order, cli_of};
 use crate::Site;
+use crate::confinement::Cell;
 use crate::fault::{Fault, Result};
+use crate::lines::Lines;
+use crate::scratch::Scratch;
 use crate::shell::describe;
 use crate::transcript::Tail;
 
@@ -38,6 +40,7 @@ pub(super) async fn converse(
 ) -> Reply {
     let mut listener = Listener {
         cli: cli_of(order.callee.provider.kind),
+        player: order.player,
         heard: Heard::default(),
         tell,
         lines: Lines::default(),
@@ -52,6 +55,7 @@ pub(super) async fn converse(
 
 struct Listener<'a> {
     cli: Box<dyn Cli>,
+    player: &'static str,
     heard: Heard,
     tell: &'a mut (dyn FnMut(News) + Send),
     lines: Lines,
@@ -67,8 +71,9 @@ impl Listener<'_> {
         order: &Order<'_>,
         stop: &CancellationToken,
     ) -> Result<String> {
-        let (provider, scratch) = (&order.callee.provider, scratch_folder()?);
-        let mut job = site.job(&provider.program, order.dir, order.time_limit);
+        let (provider, scratch) = (&order.callee.provider, Scratch::new()?);
+        let mut job =
+            site.confined_job(&provider.program, order.dir, order.time_limit, Some(provider.kind));
         job.args.extend(provider.args.iter().map(Into::into));
         job.env.extend(order.env.iter().map(|(name, value)| (name.into(), value.into())));
         let Callee { pool, model, .. } = order.callee;
@@ -78,6 +83,14 @@ impl Listener<'_> {
         job.stdin = order.prompt.into();
         job.limits.silence = Some(SILENCE_LIMIT);
         block_in_place(|| self.cli.prepare(&mut job, order, scratch.path()))?;
+        let cell = Cell {
+            provider: Some(provider.kind),
+            worktree: order.worktree,
+            is_read_only: matches!(order.access, Access::ReadOnly),
+            has_network: true,
+            scratch: scratch.path(),
+        };
+        site.shut_in(&mut job, &cell)?;
 
         let (limits, cut_short) = (job.limits, stop.child_token());
         let ending = site.supervisor.run(job, &cut_short, |stream, bytes| {
@@ -92,7 +105,8 @@ impl Listener<'_> {
         }
         self.heard.complaint = last_line(&self.stderr.text());
 
-        let ended = |cause| Fault::new(cause, format!("the builder {}", describe(ending, &limits)));
+        let ended =
+            |cause| Fault::new(cause, format!("{} {}", order.player, describe(ending, &limits)));
         match (self.failure.take(), ending) {
             (_, Ending::Cancelled) if stop.is_cancelled() => Err(Fault::stopped()),
             (Some(failure), _) => Err(Fault(failure)),
@@ -109,7 +123,7 @@ impl Listener<'_> {
     fn take(&mut self, stream: Stream, bytes: &[u8]) {
         self.bytes += bytes.len();
         if self.bytes > MAX_OUTPUT_BYTES {
-            let summary = format!("the builder printed over {} MiB", MAX_OUTPUT_BYTES >> 20);
+            let summary = format!("{} printed over {} MiB", self.player, MAX_OUTPUT_BYTES >> 20);
             self.failure.get_or_insert(Failure::new(Cause::BuilderFailed, summary));
         } else if stream == Stream::Stderr {
             self.stderr.push(bytes);

@@ -10,7 +10,7 @@ use agb_process::Job;
 use serde_json::{Value, json};
 
 use super::json::{count, text, tool_call};
-use super::{Access, Cli, Heard, Order, allowed_commands, cause_by_phrase};
+use super::{Access, Cli, FILE_COMMANDS, Heard, Order, allowed_commands, cause_by_phrase};
 
 const ARGS: &str = "-o stream-json --skip-trust --approval-mode default \
                     -e none --allowed-mcp-server-names none";
@@ -44,7 +44,7 @@ pub(super) struct Gemini {
 impl Cli for Gemini {
     fn prepare(&mut self, job: &mut Job, order: &Order, scratch: &Path) -> anyhow::Result<()> {
         let file = scratch.join("policy.toml");
-        std::fs::write(&file, toml::to_string(&policy(order.access))?)?;
+        std::fs::write(&file, toml::to_string(&policy(order))?)?;
         let rest = ["-p", "", "-m", &order.callee.model, "--policy"];
         job.args.extend(ARGS.split_whitespace().chain(rest).map(Into::into));
         job.args.push(file.into());
@@ -111,12 +111,15 @@ impl Cli for Gemini {
 }
 
 /// What no rule names would need a person's approval, and so is denied.
-fn policy(access: Access) -> Value {
+fn policy(order: &Order) -> Value {
     let deny = |tools: &[&str]| json!({ "toolName": tools, "decision": "deny", "priority": 999 });
-    let rules = match access {
+    let rules = match order.access {
         Access::ReadOnly => vec![deny(&NEVER), deny(&EDITS), deny(&[SHELL])],
         Access::Edit(gates) => {
-            let commands: Vec<_> = allowed_commands(gates).chain(READING_COMMANDS).collect();
+            // It does not keep these inside the worktree by itself.
+            let moving = FILE_COMMANDS.into_iter().filter(|_| order.is_sandboxed);
+            let commands: Vec<_> =
+                allowed_commands(gates).chain(READING_COMMANDS).chain(moving).collect();
             vec![
                 deny(&NEVER),
                 json!({ "toolName": EDITS, "decision": "allow", "priority": 900 }),

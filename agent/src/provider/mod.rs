@@ -10,7 +10,6 @@ mod command;
 mod converse;
 mod gemini;
 mod json;
-mod lines;
 mod login;
 mod probe;
 #[cfg(test)]
@@ -19,14 +18,14 @@ mod recordings;
 use std::path::Path;
 use std::time::Duration;
 
+use agb_git::Worktree;
 use agb_model::{
     Callee, Cause, Failure, Gates, ProviderKind, Reading, Session, SessionId, Timestamp, Usage,
 };
 use agb_process::Job;
-use anyhow::Context;
 
 pub(crate) use self::burst::burst;
-pub(crate) use self::call::{Request, call};
+pub(crate) use self::call::{Request, call, player};
 pub use self::login::check_login;
 pub(crate) use self::probe::probe;
 
@@ -35,7 +34,13 @@ pub(crate) use self::probe::probe;
 struct Order<'a> {
     callee: &'a Callee,
     prompt: &'a str,
+    /// Who the CLI is, in a sentence.
+    player: &'static str,
     dir: &'a Path,
+    /// The one that `dir` is, if any.
+    worktree: Option<&'a Worktree>,
+    /// Whether agb's own sandbox holds the CLI to its `access`.
+    is_sandboxed: bool,
     access: Access<'a>,
     resume: Option<&'a Session>,
     time_limit: Duration,
@@ -112,11 +117,14 @@ const GIT_COMMANDS: [&str; 10] = [
     "git status",
 ];
 
+const FILE_COMMANDS: [&str; 3] = ["mkdir", "mv", "rm"];
+
 /// The commands that a builder may run. The CLIs judge each part of a compound one by itself.
 fn allowed_commands(gates: &Gates) -> impl Iterator<Item = &str> {
+    let cd = gates.0.iter().any(|gate| !gate.dir.is_empty()).then_some("cd");
     let gates = gates.0.iter().map(|gate| gate.command.as_str());
     let parts = gates.clone().flat_map(|line| line.split(['&', ';', '|', '\n'])).map(str::trim);
-    gates.chain(parts).chain(GIT_COMMANDS).filter(|command| !command.is_empty())
+    gates.chain(parts).chain(cd).chain(GIT_COMMANDS).filter(|command| !command.is_empty())
 }
 
 /// The cause of the first row that has one of its phrases in `message`, whatever the letter case.
@@ -124,12 +132,4 @@ fn cause_by_phrase(message: &str, table: &[(Cause, &[&str])]) -> Option<Cause> {
     let message = message.to_lowercase();
     let row = table.iter().find(|(_, phrases)| phrases.iter().any(|it| message.contains(it)));
     row.map(|(cause, _)| *cause)
-}
-
-/// An empty folder, which is removed when it is dropped.
-fn scratch_folder() -> anyhow::Result<tempfile::TempDir> {
-    // A CLI says where it is by the real path.
-    let temp = std::env::temp_dir().canonicalize();
-    let folder = temp.and_then(|temp| tempfile::Builder::new().prefix("agb-").tempdir_in(temp));
-    folder.context("could not make a temporary folder")
 }

@@ -10,8 +10,9 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::converse::last_line;
-use super::{agy, claude, codex, scratch_folder};
+use super::{agy, claude, codex};
 use crate::Site;
+use crate::scratch::Scratch;
 use crate::shell::describe;
 
 const MAX_OUTPUT_BYTES: usize = 1 << 20;
@@ -22,7 +23,7 @@ pub(crate) async fn probe(
     time_limit: Duration,
     stop: &CancellationToken,
 ) -> Result<Reading> {
-    let folder = scratch_folder()?;
+    let folder = Scratch::new()?;
     let probe = Probe { site, callee, dir: folder.path(), start: Instant::now(), time_limit, stop };
     match (callee.provider.quota_command.split_first(), callee.provider.kind) {
         (Some((program, args)), _) => {

@@ -76,6 +76,7 @@ impl Core {
             usage: Usage::default(),
             left_out,
             has_built: false,
+            base_moved_at: None,
             starvation: None,
         });
         self.forget_rebuffs();
@@ -158,6 +159,7 @@ impl Core {
                 ticket.tally = Tally { strikes, cost, ..Tally::default() };
                 if is_edited {
                     ticket.drop_work();
+                    (ticket.design, ticket.judged) = (None, None);
                 }
                 ticket.state = match (delivery, &ticket.state) {
                     (Some(delivery), _) => State::Delivered(delivery),

@@ -198,6 +198,7 @@ impl Core {
             lease_ttl: self.settings.coordinator.lease_ttl(),
             programs: self.programs_of_interest(),
             guards: self.settings.guards,
+            confinement: self.settings.agent.confinement(),
             secret_vars: self
                 .settings
                 .projects

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use agb_model::{Build, Cause, Commit, Failure, Outcome, Progress, RunId, TaskId, TicketId, Work};
+use agb_model::{
+    Build, Cause, Commit, Failure, Outcome, Progress, Role, RunId, Stage, TaskId, TicketId, Work,
+};
 
 use crate::blame::{self, Consequence, MAX_OUTAGES, MAX_PAUSES, MAX_SETBACKS};
 use crate::placement::Place;
@@ -15,7 +17,10 @@ impl Core {
         let (ticket, policy) = (&self.tickets[id], self.runs[run].spec.policy);
         let build = Build {
             clump: vec![self.tickets.spec(id).brief.clone()],
+            waivers: self.tickets.spec(id).waivers,
             attempt: ticket.attempts + 1,
+            needs_design: self.first_role(id, &self.runs[run]) == Some(Role::Plan),
+            design: ticket.design.clone(),
             start: ticket.start.clone(),
             feedback: ticket.feedback.clone(),
             session: ticket.session_on(&place.agent).cloned(),
@@ -68,6 +73,15 @@ impl Core {
             let session = progress.session.clone().map(|session| (lease.agent.clone(), session));
             self.tickets.edit(&lease.ticket, |ticket| ticket.session = session);
         }
+        if progress.design != lease.progress.design {
+            self.tickets.edit(&lease.ticket, |ticket| ticket.design.clone_from(&progress.design));
+            self.note(&lease.ticket, "planned".to_owned());
+        }
+        if progress.evidence != lease.progress.evidence
+            && let Some(evidence) = progress.evidence.clone()
+        {
+            self.tickets.edit(&lease.ticket, |it| it.keep_evidence(*evidence, lease.agent.clone()));
+        }
         if progress.round != lease.progress.round
             && let Some(rejection) = &progress.rejection
         {
@@ -85,14 +99,21 @@ impl Core {
         match outcome {
             Outcome::Candidate(commit) => self.take_candidate(&lease.ticket, commit),
             Outcome::Failed { failure, rescued } => {
-                if blame::is_providers_fault(failure.cause) && rescued.is_some() {
-                    // With feedback, the half-done work goes to a builder and not to the gates.
+                let cause = failure.cause;
+                if blame::keeps_work(cause) && rescued.is_some() {
                     self.tickets.edit(&lease.ticket, |ticket| {
                         ticket.start = rescued;
-                        ticket.feedback.get_or_insert_with(|| failure.clone());
+                        // With feedback, half-done work goes to a builder and not to the gates.
+                        let earlier = ticket.feedback.take().unwrap_or_else(|| failure.clone());
+                        ticket.feedback =
+                            (lease.progress.stage == Stage::Building).then_some(earlier);
                     });
                 }
-                self.fail_attempt(&lease.ticket, &lease.run, failure)
+                self.fail_attempt(&lease.ticket, &lease.run, failure);
+                let has_moved = self.runs[&lease.run].base_moved_at >= Some(lease.granted_at);
+                if cause == Cause::BaseRed && has_moved {
+                    self.judge_again(&lease.run);
+                }
             }
             Outcome::Passed { .. } => {
                 let failure = Failure::new(Cause::Machine, "the agent's build gave no commit");
@@ -112,7 +133,7 @@ impl Core {
             (ticket.start, ticket.feedback) = (Some(commit.clone()), None);
             ticket.state = State::Candidate { commit };
         });
-        self.note(id, "passed its gates".to_owned());
+        self.note(id, "passed its checks".to_owned());
     }
 
     /// Applies the consequence of a failed build or landing.
@@ -162,7 +183,15 @@ impl Core {
                 self.stop_run(run, &reason);
                 (State::Ready, "no strike, but the run stops".to_owned())
             }
-            Consequence::Park => (State::Parked { reason: reason.clone() }, "parked".to_owned()),
+            Consequence::AwaitBase => {
+                (State::AwaitingBase { reason: reason.clone() }, "no strike".to_owned())
+            }
+            Consequence::Park => {
+                if failure.cause == Cause::TooVague {
+                    self.tickets.edit(id, |ticket| ticket.feedback = Some(failure));
+                }
+                (State::Parked { reason: reason.clone() }, "parked".to_owned())
+            }
             Consequence::Fail => (State::Failed { reason: reason.clone() }, "failed".to_owned()),
             Consequence::Nothing => (State::Ready, "no strike".to_owned()),
         };

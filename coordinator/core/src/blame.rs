@@ -17,6 +17,8 @@ pub(crate) enum Consequence {
     Strike,
     /// The base's fault. The candidate goes back to a builder, `rounds` times before it is a strike.
     Return,
+    /// The base's fault, and no builder's to mend. The work waits for the base to move.
+    AwaitBase,
     /// Nobody's certain fault, but it cannot go on for ever.
     Setback,
     /// The provider's or the machine's fault, and likely to pass.
@@ -39,23 +41,37 @@ pub(crate) fn consequence(cause: Cause) -> Consequence {
         | Cause::Rails
         | Cause::EmptyDiff
         | Cause::ConflictMarkers
+        | Cause::Protected
+        | Cause::Secret
         | Cause::GateFailed
+        | Cause::TestsWeakened
+        | Cause::Untested
+        | Cause::NotImproved
+        | Cause::ReviewFindings
+        | Cause::TooLargeToReview
         | Cause::BuilderBlocked
         | Cause::BuilderFailed => Consequence::Strike,
         Cause::Conflict | Cause::IntegrationFailed => Consequence::Return,
-        Cause::CallTimedOut | Cause::LeaseLost => Consequence::Setback,
+        Cause::BaseRed => Consequence::AwaitBase,
+        Cause::CallTimedOut | Cause::GateTimedOut | Cause::LeaseLost => Consequence::Setback,
         Cause::ProviderUnavailable | Cause::Machine => Consequence::Outage,
         Cause::UsageLimit => Consequence::Pause,
         Cause::ProviderRefused => Consequence::Halt,
-        Cause::BuilderQuestion => Consequence::Park,
+        Cause::BuilderQuestion | Cause::TooVague | Cause::NoAnswer => Consequence::Park,
         Cause::PublishRefused => Consequence::Fail,
         Cause::Revoked => Consequence::Nothing,
     }
 }
 
-/// Whether the builder was cut off with nothing wrong in its work so far.
-pub(crate) fn is_providers_fault(cause: Cause) -> bool {
-    matches!(cause, Cause::ProviderUnavailable | Cause::ProviderRefused | Cause::UsageLimit)
+/// Whether an attempt was cut off with nothing wrong in its work so far.
+pub(crate) fn keeps_work(cause: Cause) -> bool {
+    use Cause::{
+        BaseRed, GateTimedOut, NoAnswer, ProviderRefused, ProviderUnavailable, UsageLimit,
+    };
+    matches!(
+        cause,
+        ProviderUnavailable | ProviderRefused | UsageLimit | BaseRed | GateTimedOut | NoAnswer
+    )
 }
 
 /// The wait after the `failures`th failure in a row: `first`, doubling up to a minute.

@@ -8,7 +8,8 @@ use agb_model::{RunId, TicketId};
 
 use crate::load::Load;
 use crate::placement::Place;
-use crate::routing::{Choice, Need};
+use crate::roles::Caller;
+use crate::routing::Choice;
 use crate::wait::Wait;
 use crate::{Agent, Core, Mode, Run};
 
@@ -81,20 +82,18 @@ impl Core {
         self.check_daily_limit()?;
 
         let (route, ticket) = (self.tickets.route(id), &self.tickets[id]);
-        let place = |choose: &dyn Fn(&Need) -> Result<Choice, Wait>| {
-            self.place(run, ticket.session_holder(), load, |agent| {
-                let session = ticket.session_on(&agent.name).map(|session| &session.provider);
-                let need = Need { route: &route, run, agent, session, is_under_way: false };
-                (self.peak_processes(&route, agent), choose(&need))
-            })
+        let place = |is_on_credit, check_slot: &dyn Fn(&Agent) -> Result<(), Wait>| {
+            let placed = self.place(run, ticket.session_holder(), load, |agent| {
+                let caller = Caller { ticket: id, run, agent, is_under_way: false, is_on_credit };
+                let choice = check_slot(agent).and_then(|()| self.choose_first_call(caller, load));
+                (self.peak_processes(&route, agent), choice)
+            });
+            placed.map(|(place, choice)| (Place { is_on_credit, ..place }, choice))
         };
         let on_quota = self.check_totals(run, load).and_then(|()| {
-            place(&|need| {
-                let Agent { name, slots, .. } = need.agent;
-                if load.builds_on.get(name) >= *slots {
-                    return Err(Wait::Slots { agent: name.clone(), slots: *slots });
-                }
-                self.choose_way(need, load)
+            place(false, &|Agent { name, slots, .. }| match load.builds_on.get(name) < *slots {
+                true => Ok(()),
+                false => Err(Wait::Slots { agent: name.clone(), slots: *slots }),
             })
         });
         on_quota.or_else(|wait| {
@@ -102,15 +101,14 @@ impl Core {
             if wait.is_blind() || !self.agents.iter().any(|agent| self.has_credit_slots(agent)) {
                 return Err(wait);
             }
-            let on_credit = place(&|need| match need.agent.credit() {
+            let on_credit = place(true, &|agent| match agent.credit() {
                 None => Err(wait.clone()),
-                Some(credit) if load.credit_on.get(&need.agent.name) >= credit.slots => {
-                    Err(Wait::CreditSlots { agent: need.agent.name.clone(), slots: credit.slots })
+                Some(credit) if load.credit_on.get(&agent.name) >= credit.slots => {
+                    Err(Wait::CreditSlots { agent: agent.name.clone(), slots: credit.slots })
                 }
-                Some(_) => self.choose_on_credit(need, load),
+                Some(_) => Ok(()),
             });
-            let (place, choice) = on_credit.map_err(|other| Wait::each([wait.clone(), other]))?;
-            Ok((Place { is_on_credit: true, ..place }, choice))
+            on_credit.map_err(|other| Wait::each([wait.clone(), other]))
         })
     }
 

@@ -88,6 +88,9 @@ impl Core {
                 let outage = format!("tries again at {until}, after an outage");
                 (Phase::Pending, self.explain_stop(ticket).unwrap_or(outage))
             }
+            State::AwaitingBase { reason } => {
+                (Phase::Pending, format!("waits for the base to move: {reason}"))
+            }
             State::Delivered(Delivery::Merged { commit }) => {
                 (Phase::Merged, format!("merged as {}", commit.short()))
             }
@@ -154,6 +157,8 @@ impl Core {
             reason += ", waiting for room in a pool";
         }
         let phase = match progress.stage {
+            Stage::Planning => Phase::Planning,
+            Stage::Reviewing => Phase::Reviewing,
             Stage::Building => Phase::Building,
             Stage::Gating => Phase::Gating,
         };

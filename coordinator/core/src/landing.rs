@@ -147,6 +147,9 @@ impl Core {
                     Delivery::PullRequest { url } => format!("opened {url}"),
                 };
                 self.note(&landing.ticket, note);
+                if matches!(delivery, Delivery::Merged { .. }) {
+                    self.take_landing_in(repo);
+                }
                 self.tickets.deliver(&landing.ticket, delivery);
             }
             EffectResult::Refused(why) => {
@@ -239,6 +242,9 @@ impl Core {
                 let summary = format!("{failure} on top of the current {}", spec.base);
                 let failure = Failure { cause: Cause::IntegrationFailed, summary, ..failure };
                 return self.reject_candidate(&landing, failure);
+            }
+            Outcome::Failed { failure, .. } if failure.cause == Cause::BaseRed => {
+                return self.fail_attempt(&landing.ticket, &landing.run, failure);
             }
             Outcome::Failed { failure, .. } => format!("its check did not finish: {failure}"),
             Outcome::Candidate(_) => "its check gave no verdict".to_owned(),

@@ -6,8 +6,8 @@
 use std::time::Duration;
 
 use agb_model::{
-    AgentName, Cause, Commit, Failure, Fence, Outcome, Permit, Progress, RunId, Task, TaskId,
-    TicketId, Timestamp, ToAgent, Work,
+    AgentName, Cause, Commit, Failure, Fence, Outcome, Permit, Progress, RunId, RunSpec, Stage,
+    Task, TaskId, TicketId, Timestamp, ToAgent, Work,
 };
 use serde::{Deserialize, Serialize};
 
@@ -137,6 +137,8 @@ impl Core {
             fence = self.next_fence();
         }
         let id = TaskId(fence.0);
+        let is_planning = matches!(&work, Work::Build(build) if build.needs_design);
+        let stage = if is_planning { Stage::Planning } else { Stage::Building };
         let duty = match &work {
             Work::Build(build) => {
                 Duty::Build { attempt: build.attempt, start: build.start.clone() }
@@ -154,16 +156,16 @@ impl Core {
             is_on_credit,
             weight,
             tenure: Tenure::Held,
-            progress: Progress::default(),
+            progress: Progress { stage, ..Progress::default() },
             permit: None,
             draw: None,
         });
         self.publish_event(id, LeaseChange::Granted);
 
         let run = &self.runs[run];
-        let (set_up, gates) = (run.spec.set_up.clone(), run.spec.gates.clone());
-        let task =
-            Box::new(Task { id, repo: run.repo.clone(), slug: ticket.slug(), set_up, gates, work });
+        let RunSpec { set_up, gates, standard, .. } = run.spec.clone();
+        let (repo, slug) = (run.repo.clone(), ticket.slug());
+        let task = Box::new(Task { id, repo, slug, set_up, gates, standard, work });
         self.send(&agent, ToAgent::Grant { fence, task });
         id
     }

@@ -24,7 +24,9 @@ mod placement;
 mod quota;
 mod reconcile;
 mod record;
+mod red_base;
 mod retention;
+mod roles;
 mod routing;
 mod run;
 mod spending;
@@ -66,7 +68,7 @@ pub use crate::record::{Change, Output, Record};
 pub use crate::run::{Run, RunState};
 pub use crate::spending::{Call, ProjectUsage};
 use crate::table::Table;
-pub use crate::ticket::{Delivery, Note, Ticket};
+pub use crate::ticket::{Delivery, Judged, Note, Ticket};
 use crate::tickets::Tickets;
 use crate::wait::Wait;
 
@@ -185,6 +187,7 @@ impl Core {
         self.dispatch_burst();
         self.start_probes();
         self.stop_starved_runs();
+        self.stop_runs_on_red_base();
         self.finish_drains();
         self.end_runs();
         let now = self.now;

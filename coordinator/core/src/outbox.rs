@@ -6,13 +6,13 @@
 use std::fmt;
 use std::time::Duration;
 
-use agb_model::{Brief, Commit, RepoId, RunId, RunSpec, TicketId, Timestamp};
+use agb_model::{Brief, Commit, Design, RepoId, RunId, RunSpec, TicketId, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::blame::backoff;
 use crate::record::Record;
 use crate::table::Row;
-use crate::{Composition, Core, Delivery};
+use crate::{Composition, Core, Delivery, Judged};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct EffectId(u64);
@@ -42,6 +42,8 @@ pub struct Job {
     pub run: RunSpec,
     pub ticket: TicketId,
     pub brief: Brief,
+    pub design: Option<Design>,
+    pub judged: Option<Box<Judged>>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -111,8 +113,10 @@ impl Core {
     /// The effect, if it is still wanted. Ask just before performing it.
     pub fn job(&self, id: EffectId) -> Option<Job> {
         let pending = self.outbox.get(&id)?;
-        self.tickets.get(&pending.ticket)?;
+        let ticket = self.tickets.get(&pending.ticket)?;
         Some(Job {
+            design: ticket.design.clone(),
+            judged: ticket.judged.clone(),
             effect: pending.effect.clone(),
             run: self.runs[&pending.run].spec.clone(),
             ticket: pending.ticket.clone(),

@@ -7,7 +7,8 @@ use agb_model::{Permit, TaskId, ToAgent};
 
 use crate::lease::Tenure;
 use crate::load::Load;
-use crate::routing::{Choice, Need};
+use crate::roles::Caller;
+use crate::routing::Choice;
 use crate::run::STOP_GRACE;
 use crate::wait::Wait;
 use crate::{Core, Lease};
@@ -50,17 +51,11 @@ impl Core {
 
     fn next_call(&self, lease: &Lease, load: &Load) -> Result<Choice, Wait> {
         self.check_daily_limit()?;
-        let need = Need {
-            route: &self.tickets.route(&lease.ticket),
-            run: &self.runs[&lease.run],
-            agent: &self.agents[&lease.agent],
-            session: self.tickets[&lease.ticket].session_on(&lease.agent).map(|it| &it.provider),
-            is_under_way: true,
-        };
-        match lease.is_on_credit && self.has_credit_slots(need.agent) {
-            true => self.choose_on_credit(&need, load),
-            false => self.choose_way(&need, load),
-        }
+        let (ticket, run, agent) =
+            (&lease.ticket, &self.runs[&lease.run], &self.agents[&lease.agent]);
+        let is_on_credit = lease.is_on_credit && self.has_credit_slots(agent);
+        let caller = Caller { ticket, run, agent, is_under_way: true, is_on_credit };
+        self.choose_call(caller, lease.progress.stage.role(), load)
     }
 
     pub(crate) fn issue_permit(&mut self, task: TaskId, choice: Choice, load: &mut Load) {

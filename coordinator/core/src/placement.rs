@@ -101,6 +101,7 @@ impl Core {
         if !needed.is_met_by(&agent.version) {
             return Err(Wait::TooOld { agent: name(), version: agent.version.clone(), needed });
         }
+        agent.check_sandbox()?;
         if agent.mode != Mode::Active {
             return Err(Wait::Agent { agent: name(), mode: agent.mode });
         }
@@ -110,6 +111,13 @@ impl Core {
             }
             _ => Ok(()),
         }
+    }
+}
+
+impl Agent {
+    pub(crate) fn check_sandbox(&self) -> Result<(), Wait> {
+        let fault = self.machine.as_ref().and_then(|machine| machine.sandbox_fault.clone());
+        fault.map_or(Ok(()), |why| Err(Wait::Unsandboxed { agent: self.name.clone(), why }))
     }
 }
 

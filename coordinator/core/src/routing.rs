@@ -4,7 +4,7 @@
 //! then the least loaded. If that way's quota has to be read first, the call waits for the reading.
 
 use agb_model::settings::Way;
-use agb_model::{Callee, ProviderName, Route, RunSpec};
+use agb_model::{Callee, Family, ProviderName, Route, RunSpec};
 
 use crate::load::Load;
 use crate::quota::{Draw, Knowledge, Login};
@@ -12,12 +12,15 @@ use crate::wait::Wait;
 use crate::{Agent, Core, Run};
 
 /// A call that is looking for a way.
+#[derive(Clone, Copy)]
 pub(crate) struct Need<'a> {
     pub(crate) route: &'a Route,
     pub(crate) run: &'a Run,
     pub(crate) agent: &'a Agent,
     /// The provider with which the ticket has a session on this agent.
     pub(crate) session: Option<&'a ProviderName>,
+    /// A family that it must not go to.
+    pub(crate) shunned: Option<&'a Family>,
     /// Whether its build has a lease. Such work goes on by the last reading that there was.
     pub(crate) is_under_way: bool,
 }
@@ -41,7 +44,8 @@ impl Core {
     pub(crate) fn choose_way(&self, need: &Need, load: &Load) -> Result<Choice, Wait> {
         let Need { route, agent, .. } = *need;
         let (mut openings, mut waits) = (Vec::new(), Vec::new());
-        for way in self.ways_on(route, agent) {
+        let ways = self.ways_on(route, agent).into_iter();
+        for way in ways.filter(|way| need.shunned != Some(&way.pool.family)) {
             match self.opening(way, need, load) {
                 Ok(opening) => openings.push(opening),
                 Err(wait) => waits.push(wait),
@@ -130,9 +134,15 @@ impl Core {
         if serving.is_empty() {
             return Some(format!("every pool of the {} tier has a cap of 0", route.tier.as_str()));
         }
-        let mut present = self.agents.iter().filter(|agent| agent.machine.is_some()).peekable();
-        let is_missing = present.peek().is_some()
-            && !present.any(|agent| serving.iter().any(|way| agent.serves(way.provider)));
+        let present: Vec<_> = self.agents.iter().filter(|agent| agent.machine.is_some()).collect();
+        present.first()?;
+        let unsandboxed: Option<Vec<_>> =
+            present.iter().map(|it| it.check_sandbox().err()).collect();
+        if let Some(waits) = unsandboxed {
+            return Some(Wait::each(waits).to_string());
+        }
+        let is_missing =
+            !present.iter().any(|agent| serving.iter().any(|way| agent.serves(way.provider)));
         is_missing.then(|| {
             format!(
                 "no agent finds {}. Install it, or name another under [providers] in agb.toml",

@@ -34,6 +34,8 @@ pub struct Run {
     pub left_out: BTreeMap<String, String>,
     /// Whether it has started a build since then.
     pub(crate) has_built: bool,
+    /// When agb last landed anything on its repository.
+    pub(crate) base_moved_at: Option<Timestamp>,
     /// Set while it has nothing but quota to wait for, and kept if it stops in that state.
     pub(crate) starvation: Option<Starvation>,
 }

@@ -3,8 +3,8 @@
 //! A cost is known only when its call has ended, so a limit stops the next call and never this one.
 
 use agb_model::{
-    AgentName, Callee, Cause, DAY, PoolName, Progress, RepoId, RunId, TicketId, Timestamp, Usage,
-    Usd,
+    AgentName, Callee, Cause, DAY, PoolName, Progress, RepoId, Role, RunId, TicketId, Timestamp,
+    Usage, Usd,
 };
 use serde::{Deserialize, Serialize};
 
@@ -20,6 +20,7 @@ use crate::{Core, Lease};
 pub struct Call {
     pub ended_at: Timestamp,
     pub agent: AgentName,
+    pub role: Role,
     pub pool: PoolName,
     pub model: String,
     pub is_on_credit: bool,
@@ -86,6 +87,7 @@ impl Core {
         let call = Call {
             ended_at: self.now,
             agent: lease.agent.clone(),
+            role: lease.progress.stage.role(),
             pool: callee.pool.clone(),
             model: callee.model.clone(),
             is_on_credit: permit.is_on_credit,

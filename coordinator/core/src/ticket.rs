@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use agb_model::{
-    AgentName, Commit, Failure, RunId, Session, TaskId, TicketId, TicketSpec, Timestamp, Usage, Usd,
+    AgentName, Commit, Design, Evidence, Failure, Role, RunId, Session, TaskId, TicketId,
+    TicketSpec, Timestamp, Usage, Usd,
 };
 use serde::{Deserialize, Serialize};
 
@@ -30,6 +31,9 @@ pub struct Ticket {
     pub last_work: Option<Commit>,
     /// The conversation in which that work was made, and the machine that has it.
     pub(crate) session: Option<(AgentName, Session)>,
+    /// What its planner wrote. It lasts as long as the ticket's text.
+    pub design: Option<Design>,
+    pub judged: Option<Box<Judged>>,
     pub usage: Usage,
     /// The latest of the calls that make up `usage`.
     pub calls: Vec<Call>,
@@ -48,6 +52,10 @@ pub(crate) enum State {
     },
     Building {
         task: TaskId,
+    },
+    /// Built, and its gates fail on the base as well.
+    AwaitingBase {
+        reason: String,
     },
     /// Built and tested, and waiting to land or landing.
     Candidate {
@@ -79,6 +87,16 @@ impl State {
             Self::Blocked { .. } | Self::Failed { .. } | Self::Parked { .. } | Self::Cancelled
         )
     }
+}
+
+/// The evidence on a ticket's latest commit, with what the coordinator knew of it then.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Judged {
+    pub evidence: Evidence,
+    pub agent: AgentName,
+    /// The latest in each role, as `pool/model`.
+    pub models: BTreeMap<Role, String>,
+    pub cost: Usd,
 }
 
 /// A ticket's work, where its owner wanted it.
@@ -122,6 +140,8 @@ impl Ticket {
             feedback: None,
             last_work: None,
             session: None,
+            design: None,
+            judged: None,
             usage: Usage::default(),
             calls: Vec::new(),
             history: Vec::new(),
@@ -155,6 +175,23 @@ impl Ticket {
     /// Has its next attempt start from the base, knowing nothing.
     pub(crate) fn drop_work(&mut self) {
         (self.start, self.feedback, self.session) = (None, None, None);
+    }
+
+    /// The latest call in that role that was answered.
+    pub(crate) fn latest_call(&self, role: Role) -> Option<&Call> {
+        self.calls.iter().rfind(|call| call.role == role && call.miss.is_none())
+    }
+
+    pub(crate) fn keep_evidence(&mut self, evidence: Evidence, agent: AgentName) {
+        let has_played = |role: &Role| {
+            *role != Role::Review || evidence.reviews > 0 || !evidence.findings.is_empty()
+        };
+        let calls = [Role::Plan, Role::Build, Role::Review]
+            .into_iter()
+            .filter(has_played)
+            .filter_map(|role| self.latest_call(role));
+        let models = calls.map(|it| (it.role, format!("{}/{}", it.pool, it.model))).collect();
+        self.judged = Some(Box::new(Judged { evidence, agent, models, cost: self.usage.cost }));
     }
 
     pub(crate) fn charge(&mut self, call: Call) {

@@ -30,6 +30,7 @@ struct RunQueues {
     /// By route, so that a ticket whose pools are full holds up no ticket of another.
     ready: BTreeMap<Route, Queue>,
     candidates: Queue,
+    awaiting_base: Queue,
 }
 
 impl Tickets {
@@ -170,6 +171,10 @@ impl Tickets {
         self.queues.get(run).into_iter().flat_map(|queues| queues.candidates.values())
     }
 
+    pub(crate) fn awaiting_base(&self, run: &RunId) -> impl Iterator<Item = &TicketId> + use<'_> {
+        self.queues.get(run).into_iter().flat_map(|queues| queues.awaiting_base.values())
+    }
+
     /// The first ready ticket of each route, in the run's order.
     pub(crate) fn frontier_heads(&self, run: &RunId) -> Vec<TicketId> {
         let queues = self.queues.get(run).into_iter().flat_map(|queues| queues.ready.values());
@@ -209,6 +214,7 @@ impl Tickets {
             let by_state = match ticket.state {
                 State::Ready => Some(queues.ready.entry(route.clone()).or_default()),
                 State::Candidate { .. } => Some(&mut queues.candidates),
+                State::AwaitingBase { .. } => Some(&mut queues.awaiting_base),
                 _ => None,
             };
             let unsettled = (!ticket.state.is_settled()).then_some(&mut queues.unsettled);

@@ -36,6 +36,10 @@ pub(crate) enum Wait {
         version: String,
         needed: MinVersion,
     },
+    Unsandboxed {
+        agent: AgentName,
+        why: String,
+    },
     Untagged {
         agent: AgentName,
         tag: Tag,
@@ -104,7 +108,12 @@ impl Wait {
 
     /// Whether it is a wait for quota or a provider, with no work under way that would end it.
     pub(crate) fn is_starving(&self) -> bool {
-        self.stops().next().is_some() && !self.parts().iter().any(Self::is_brief)
+        self.stops().next().is_some() && !self.is_passing()
+    }
+
+    /// Whether something that is under way will end it.
+    pub(crate) fn is_passing(&self) -> bool {
+        self.parts().iter().any(Self::is_brief)
     }
 
     /// Whether it is a wait for something that is used up to come back.
@@ -190,6 +199,9 @@ impl fmt::Display for Wait {
                 "{agent} runs agb {version}, and gets no work before {needed}; upgrade it with \
                  `cargo install --locked --path .` in a newer agb, and restart agb-agent"
             ),
+            Self::Unsandboxed { agent, why } => {
+                write!(f, "{agent} requires a sandbox, and has none: {why}")
+            }
             Self::Untagged { agent, tag } => write!(f, "{agent} does not have the tag {tag}"),
             Self::Looking { agent, tool } => write!(f, "{agent} is looking for {tool}"),
             Self::Short(shortage) => shortage.fmt(f),

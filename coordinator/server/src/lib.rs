@@ -4,6 +4,7 @@
 //! needs, and does the slow work of git, the forge and the network outside it.
 
 mod authority;
+mod baselines;
 mod door;
 mod driver;
 mod effects;
@@ -33,6 +34,7 @@ use tokio_util::task::TaskTracker;
 use tonic::transport::Channel;
 
 use crate::authority::Authority;
+use crate::baselines::Baselines;
 use crate::door::{Connection, Hall, Listening};
 use crate::driver::{Driver, DriverThread};
 pub use crate::intake::{Inspection, inspect_plan, repo_of_plan};
@@ -66,6 +68,7 @@ struct Fleet {
     driver: Driver,
     repos: Repos,
     logs: Logs,
+    baselines: Baselines,
     authority: OnceCell<Arc<Authority>>,
     /// The TCP address that the settings ask for, and what has come of that.
     listen: watch::Sender<Option<SocketAddr>>,
@@ -151,6 +154,7 @@ impl Coordinator {
             driver,
             repos: Repos::new(dir.join("mirrors")),
             logs: Logs::new(dir.join("logs")),
+            baselines: Baselines { dir: dir.join("baselines") },
             authority: OnceCell::new(),
             listen: watch::Sender::new(listen),
             listening: watch::Sender::default(),

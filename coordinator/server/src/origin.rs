@@ -3,7 +3,7 @@
 use agb_forge::{Dialect, Forge};
 use agb_git::{Checkout, Mirror, Remote};
 use agb_model::settings::ProjectEntry;
-use agb_model::{Branch, Commit, Destination, ForgeKind, Project, RepoName};
+use agb_model::{Branch, Commit, Destination, ForgeKind, Project, RepoName, Secrets};
 use anyhow::Result;
 
 use crate::token;
@@ -58,6 +58,10 @@ impl Access {
             ForgeKind::Gitea => Dialect::Gitea,
         };
         Ok(Forge::new(dialect, api_url, repo.as_str(), &self.token)?)
+    }
+
+    pub(crate) fn secrets(&self) -> Secrets {
+        Secrets::with_known([self.token.clone()])
     }
 
     pub(crate) fn remote(&self, project: &Project) -> Remote {

@@ -149,6 +149,7 @@ mod tests {
             needs: Vec::new(),
             route: Default::default(),
             climbs: false,
+            waivers: Default::default(),
         };
         Change { key: key.to_owned(), record: Some(Record::Spec(spec)) }
     }

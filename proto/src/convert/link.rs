@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use agb_model::settings::{Confinement, SandboxMode};
 use agb_model::text::one_line;
 use agb_model::{Briefing, Fence, FromAgent, Hello, Progress, TaskId, ToAgent};
 
@@ -175,6 +176,9 @@ impl From<Briefing> for v1::Briefing {
             programs: briefing.programs.into_iter().collect(),
             secret_vars: briefing.secret_vars.into_iter().collect(),
             guards: Some(briefing.guards.into()),
+            sandbox: briefing.confinement.sandbox.map(|mode| mode.to_string()),
+            pass_env: briefing.confinement.pass_env,
+            writable: briefing.confinement.writable,
         }
     }
 }
@@ -184,6 +188,14 @@ impl From<v1::Briefing> for Briefing {
         Self {
             lease_ttl: Duration::from_millis(briefing.lease_ttl_ms),
             guards: briefing.guards.unwrap_or_default().into(),
+            confinement: Confinement {
+                // A mode that this version does not know is taken for the strictest.
+                sandbox: briefing
+                    .sandbox
+                    .map(|it| SandboxMode::from_word(&it).unwrap_or(SandboxMode::Required)),
+                pass_env: briefing.pass_env,
+                writable: briefing.writable,
+            },
             programs: briefing.programs.into_iter().collect(),
             secret_vars: briefing.secret_vars.into_iter().collect(),
         }

@@ -34,6 +34,7 @@ impl From<Machine> for v1::Heartbeat {
             on_battery: machine.is_on_battery,
             awake_for_ms: machine.awake_for.map(millis),
             warm_repos: machine.warm.into_iter().map(Into::into).collect(),
+            sandbox_fault: machine.sandbox_fault,
             problems: machine.problems,
         }
     }
@@ -68,6 +69,7 @@ impl From<v1::Heartbeat> for Machine {
             is_on_battery: heartbeat.on_battery,
             awake_for: heartbeat.awake_for_ms.map(Duration::from_millis),
             warm: names(heartbeat.warm_repos),
+            sandbox_fault: heartbeat.sandbox_fault.map(|it| one_line(&it, 300)),
             problems: heartbeat
                 .problems
                 .iter()

@@ -1,6 +1,7 @@
 //! The edge between wire types and the model. Whatever comes in is checked here, once.
 
 mod call;
+mod evidence;
 mod link;
 mod machine;
 mod outcome;

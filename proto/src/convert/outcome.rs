@@ -1,16 +1,18 @@
 //! Progress and outcomes.
 
 use agb_model::text::one_line;
-use agb_model::{Commit, Failure, Miss, Outcome, Progress, Session};
+use agb_model::{Commit, Evidence, Failure, Miss, Outcome, Progress, Session};
 
 use super::{Malformed, mirror_enum, required};
 use crate::v1::{self, outcome::Kind};
 
-mirror_enum!(Stage: Building, Gating);
+mirror_enum!(Stage: Planning, Building, Gating, Reviewing);
 mirror_enum!(
     Cause: OutOfScope, Rails, EmptyDiff, ConflictMarkers, GateFailed, BuilderBlocked,
     BuilderQuestion, BuilderFailed, CallTimedOut, ProviderUnavailable, ProviderRefused, UsageLimit,
     Machine, LeaseLost, Revoked, Conflict, IntegrationFailed, PublishRefused,
+    Protected, Secret, GateTimedOut, BaseRed, TestsWeakened, Untested,
+    NotImproved, ReviewFindings, TooLargeToReview, NoAnswer, TooVague,
 );
 
 impl From<Progress> for v1::Progress {
@@ -26,6 +28,8 @@ impl From<Progress> for v1::Progress {
             session: progress.session.map(Into::into),
             checkpoint: progress.checkpoint.map(Into::into),
             rejection: progress.rejection,
+            design: progress.design.map(Into::into),
+            evidence: progress.evidence.map(|evidence| (*evidence).into()),
         }
     }
 }
@@ -45,6 +49,8 @@ impl TryFrom<v1::Progress> for Progress {
             session: progress.session.map(Session::try_from).transpose()?,
             checkpoint: progress.checkpoint.map(Commit::try_from).transpose()?,
             rejection: progress.rejection.map(|text| one_line(&text, 500)),
+            design: progress.design.map(Into::into),
+            evidence: progress.evidence.map(Evidence::try_from).transpose()?.map(Box::new),
         })
     }
 }

@@ -2,28 +2,46 @@
 
 use std::time::Duration;
 
-use agb_model::{Build, Check, Commit, Failure, Fence, Gate, Gates, Session, Task, TaskId, Work};
+use agb_model::{
+    Build, Check, Commit, Failure, Fence, Gate, Gates, Parser, Session, Task, TaskId, Work,
+};
 
-use super::{Malformed, millis, mirror_struct, required};
+use super::{Malformed, convert_all, millis, mirror_struct, required};
 use crate::v1::{self, grant};
 
 mirror_struct!(Brief: name, title, body, scope, rails);
 mirror_struct!(SetUpStep: command, creates, inputs);
+mirror_struct!(Standard: plans, reviews, is_for_tracker, needs_improvement, test_paths, code_paths, allow_secrets);
+mirror_struct!(Waivers: skips_planner, is_neutral, changes_tests, changes_gates);
+
+impl From<Gate> for v1::Gate {
+    fn from(Gate { name, command, dir, timeout, parser, report, has_network }: Gate) -> Self {
+        let (timeout_ms, parser) = (millis(timeout), parser.to_string());
+        Self { name, command, dir, timeout_ms, parser, report, has_network }
+    }
+}
+
+impl TryFrom<v1::Gate> for Gate {
+    type Error = Malformed;
+
+    fn try_from(gate: v1::Gate) -> Result<Self, Malformed> {
+        let v1::Gate { name, command, dir, timeout_ms, parser, report, has_network } = gate;
+        let parser = required(Parser::from_word(&parser), "parser")?;
+        let timeout = Duration::from_millis(timeout_ms);
+        Ok(Self { name, command, dir, timeout, parser, report, has_network })
+    }
+}
 
 impl v1::Grant {
     pub(super) fn new(fence: Fence, task: Task) -> Self {
-        let gate = |Gate { name, command, timeout }| v1::Gate {
-            name,
-            command,
-            timeout_ms: millis(timeout),
-        };
         Self {
             task: task.id.0,
             fence: fence.0,
             repo: task.repo.into(),
             slug: task.slug.into(),
             set_up: task.set_up.into_iter().map(Into::into).collect(),
-            gates: task.gates.0.into_iter().map(gate).collect(),
+            gates: task.gates.0.into_iter().map(Into::into).collect(),
+            standard: Some(task.standard.into()),
             work: Some(match task.work {
                 Work::Build(build) => grant::Work::Build((*build).into()),
                 Work::Check(check) => grant::Work::Check(v1::Check { commit: check.commit.into() }),
@@ -36,17 +54,13 @@ impl TryFrom<v1::Grant> for Task {
     type Error = Malformed;
 
     fn try_from(grant: v1::Grant) -> Result<Self, Malformed> {
-        let gate = |v1::Gate { name, command, timeout_ms }| Gate {
-            name,
-            command,
-            timeout: Duration::from_millis(timeout_ms),
-        };
         Ok(Self {
             id: TaskId(grant.task),
             repo: grant.repo.try_into()?,
             slug: grant.slug.try_into()?,
             set_up: grant.set_up.into_iter().map(Into::into).collect(),
-            gates: Gates(grant.gates.into_iter().map(gate).collect()),
+            gates: Gates(convert_all(grant.gates)?),
+            standard: required(grant.standard, "standard")?.into(),
             work: match required(grant.work, "work")? {
                 grant::Work::Build(build) => Work::Build(Box::new(build.try_into()?)),
                 grant::Work::Check(check) => {
@@ -66,6 +80,9 @@ impl From<Build> for v1::Build {
             feedback: build.feedback.map(Into::into),
             session: build.session.map(Into::into),
             rounds: build.rounds,
+            waivers: Some(build.waivers.into()),
+            needs_design: build.needs_design,
+            design: build.design.map(Into::into),
             call_timeout_ms: millis(build.call_timeout),
         }
     }
@@ -83,6 +100,9 @@ impl TryFrom<v1::Build> for Build {
             feedback: build.feedback.map(Failure::try_from).transpose()?,
             session: build.session.map(Session::try_from).transpose()?,
             rounds: build.rounds,
+            waivers: build.waivers.unwrap_or_default().into(),
+            needs_design: build.needs_design,
+            design: build.design.map(Into::into),
             call_timeout: Duration::from_millis(build.call_timeout_ms),
         })
     }

@@ -15,6 +15,6 @@ mod worktree;
 pub use checkout::{Advance, Checkout, Obstacle};
 pub use command::{REPOSITORY_VARS, is_disk_full};
 pub use disk::remove as remove_folder;
-pub use mirror::{Mirror, Pack, Replay, Trust};
+pub use mirror::{FileChange, Mirror, Pack, Replay, Trust, Version};
 pub use remote::{Push, Remote};
 pub use worktree::{Untracked, Worktree};

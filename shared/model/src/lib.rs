@@ -3,6 +3,8 @@
 
 mod bytes;
 mod call;
+mod evidence;
+mod gate;
 mod ids;
 mod link;
 mod money;
@@ -12,14 +14,22 @@ pub mod plan;
 mod quota;
 mod run;
 mod scope;
+mod secrets;
 pub mod settings;
+mod standard;
 mod task;
 pub mod text;
 mod ticket;
 mod time;
+mod words;
 
 pub use bytes::Bytes;
 pub use call::{Burst, Callee, Miss, Permit, Provider, ProviderKind, Session, Trial};
+pub use evidence::{
+    Better, Design, Evidence, Finding, GateResult, Lane, Metric, RedThenGreen, Role, Severity,
+    TestChange, TestCounts, Verdict,
+};
+pub use gate::{Gate, GateEntry, Gates, Parser};
 pub use ids::{
     Account, Address, AgentName, Branch, Commit, EntryId, Family, Fence, InvalidId, KeyId,
     PoolName, ProviderName, RepoId, RepoName, RunId, SessionId, Slug, Tag, TaskId, Term, TicketId,
@@ -32,6 +42,8 @@ pub use outcome::{Cause, Failure, Outcome};
 pub use quota::{Group, Reading, Share, Span, Window};
 pub use run::{Destination, ForgeKind, Identity, Project, RunSpec, Source, TreeGuard};
 pub use scope::{Globs, InvalidGlob};
-pub use task::{Build, Check, Gate, Gates, Policy, Progress, Stage, Task, Work};
+pub use secrets::Secrets;
+pub use standard::{Standard, Waivers};
+pub use task::{Build, Check, Policy, Progress, Stage, Task, Work};
 pub use ticket::{Brief, Phase, Route, TicketSpec, Tier};
 pub use time::{DAY, Timestamp, UtcOffset};

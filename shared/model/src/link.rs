@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::settings::Guards;
+use crate::settings::{Confinement, Guards};
 use crate::{
     Account, AgentName, Burst, Bytes, Callee, Fence, Outcome, Permit, Progress, ProviderName,
     Reading, RepoId, Tag, Task, TaskId, Trial, Usd,
@@ -111,6 +111,7 @@ pub struct Briefing {
     /// The variables that hold forge tokens. No job may inherit them.
     pub secret_vars: BTreeSet<String>,
     pub guards: Guards,
+    pub confinement: Confinement,
 }
 
 impl Briefing {
@@ -143,6 +144,8 @@ pub struct Machine {
     pub awake_for: Option<Duration>,
     /// The repositories that it has an idle worktree of.
     pub warm: BTreeSet<RepoId>,
+    /// Why it has no sandbox, if it must have one.
+    pub sandbox_fault: Option<String>,
     /// What is going wrong in its background work.
     pub problems: Vec<String>,
 }

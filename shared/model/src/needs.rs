@@ -41,12 +41,15 @@ pub struct Needs {
 }
 
 impl Needs {
-    /// Adds the toolchains that these commands start with.
+    /// Adds the toolchains that these commands start with, and a Mac for Xcode.
     pub fn add_tools_of(&mut self, set_up: &[SetUpStep], gates: &Gates) {
         let commands =
             set_up.iter().map(|it| &it.command).chain(gates.0.iter().map(|it| &it.command));
         let programs = commands.filter_map(|command| command.split_whitespace().next());
         self.tools.extend(programs.filter(|it| TOOLCHAINS.contains(it)).map(str::to_owned));
+        if self.tools.contains("xcodebuild") {
+            self.tags.extend("macos".parse::<Tag>());
+        }
     }
 }
 
@@ -56,7 +59,7 @@ impl Needs {
 pub struct SetUpStep {
     /// A line for `sh -c`.
     pub command: String,
-    /// What it leaves in the worktree. Without this it runs for every task.
+    /// What it leaves in the worktree. Without this it runs for every commit that is checked out.
     #[serde(default)]
     pub creates: Option<String>,
     /// Globs of the files whose change calls for it again. None means the usual manifests.

@@ -71,7 +71,28 @@ pub enum Cause {
     EmptyDiff,
     /// The builder left a conflict's markers in place.
     ConflictMarkers,
+    /// A file that defines a gate, a CI workflow or a coding CLI's settings changed.
+    Protected,
+    /// The change has what looks like a secret in it.
+    Secret,
     GateFailed,
+    /// A gate ran out of time, and the base leaves it little to spare on this machine.
+    GateTimedOut,
+    /// A gate fails, and does so without the change too.
+    BaseRed,
+    /// A test of the base's is gone or skipped, or no longer holds.
+    TestsWeakened,
+    /// Code changed, and no test did.
+    Untested,
+    /// It does not measure well enough against its base.
+    NotImproved,
+    /// A reviewer found something critical or high.
+    ReviewFindings,
+    TooLargeToReview,
+    /// A planner or a reviewer was asked several times, and gave no answer that could be read.
+    NoAnswer,
+    /// The planner has questions for the owner.
+    TooVague,
     /// The builder gave up.
     BuilderBlocked,
     /// The builder asks the owner something.

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use crate::text::digest;
-use crate::{Branch, Gates, Needs, Policy, PoolName, RepoId, RepoName, RunId, SetUpStep, Tag};
+use crate::{Branch, Gates, Needs, Policy, PoolName, RepoId, RepoName, RunId, SetUpStep, Standard};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct RunSpec {
@@ -15,6 +16,7 @@ pub struct RunSpec {
     pub base: Branch,
     pub set_up: Vec<SetUpStep>,
     pub gates: Gates,
+    pub standard: Standard,
     pub needs: Needs,
     /// Whose name the landed commits carry.
     pub author: Identity,
@@ -32,10 +34,8 @@ pub struct RunSpec {
 impl RunSpec {
     /// Equal for runs whose checks would give the same verdict on the same tree.
     pub fn check_digest(&self) -> String {
-        let set_up = self.set_up.iter().map(|step| step.command.as_str());
-        let gates = self.gates.0.iter().map(|gate| gate.command.as_str());
-        let tags = self.needs.tags.iter().map(Tag::as_str);
-        digest(&set_up.chain([""]).chain(gates).chain([""]).chain(tags).collect::<Vec<_>>())
+        let Self { set_up, gates, needs, standard, .. } = self;
+        digest(&[&json!([set_up, gates, needs.tags, standard.is_for_tracker]).to_string()])
     }
 }
 

@@ -41,6 +41,11 @@ impl Globs {
         compile(pattern).map(drop)
     }
 
+    /// Whether one of the patterns is that very path.
+    pub fn names(&self, path: &str) -> bool {
+        self.literals.iter().any(|literal| literal == path)
+    }
+
     pub fn matches(&self, path: &str) -> bool {
         let is_within = |literal: &String| {
             path.strip_prefix(literal).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))

@@ -4,7 +4,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Brief, Commit, Failure, Miss, RepoId, Session, SetUpStep, Slug, TaskId, Usage, Usd};
+use crate::{
+    Brief, Commit, Design, Evidence, Failure, Gates, Miss, RepoId, Role, Session, SetUpStep, Slug,
+    Standard, TaskId, Usage, Usd, Waivers,
+};
 
 /// Everything that an agent needs for one lease.
 #[derive(Debug, Clone, PartialEq)]
@@ -15,6 +18,7 @@ pub struct Task {
     pub slug: Slug,
     pub set_up: Vec<SetUpStep>,
     pub gates: Gates,
+    pub standard: Standard,
     pub work: Work,
 }
 
@@ -29,7 +33,12 @@ pub enum Work {
 pub struct Build {
     /// The tickets to build together, lowest first. Never empty.
     pub clump: Vec<Brief>,
+    pub waivers: Waivers,
     pub attempt: u32,
+    /// Whether it starts with a planner.
+    pub needs_design: bool,
+    /// What an earlier attempt's planner wrote.
+    pub design: Option<Design>,
     /// Earlier work to replay on the base before starting.
     pub start: Option<Commit>,
     /// What went wrong last time, for the builder to mend.
@@ -52,30 +61,6 @@ impl Build {
 #[derive(Debug, Clone, PartialEq)]
 pub struct Check {
     pub commit: Commit,
-}
-
-/// A project's command that a candidate must pass.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Gate {
-    pub name: String,
-    /// A line for `sh -c`.
-    pub command: String,
-    #[serde(with = "humantime_serde")]
-    pub timeout: Duration,
-}
-
-/// A project's gates, in the order that they run.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Gates(pub Vec<Gate>);
-
-impl Gates {
-    /// The `build` and `test` gates, as far as they are given.
-    pub fn new(build: Option<&str>, test: Option<&str>, timeout: Duration) -> Self {
-        let gate = |(name, command): (&str, Option<&str>)| {
-            Some(Gate { name: name.to_owned(), command: command?.to_owned(), timeout })
-        };
-        Self([("build", build), ("test", test)].into_iter().filter_map(gate).collect())
-    }
 }
 
 /// How hard to try for a ticket.
@@ -115,12 +100,28 @@ pub struct Progress {
     pub checkpoint: Option<Commit>,
     /// Why the previous round went back to the builder.
     pub rejection: Option<String>,
+    pub design: Option<Design>,
+    /// Of the latest commit that was judged.
+    pub evidence: Option<Box<Evidence>>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Stage {
+    Planning,
     #[default]
     Building,
     Gating,
+    Reviewing,
+}
+
+impl Stage {
+    /// The role of a call that is made in it.
+    pub fn role(self) -> Role {
+        match self {
+            Self::Planning => Role::Plan,
+            Self::Building | Self::Gating => Role::Build,
+            Self::Reviewing => Role::Review,
+        }
+    }
 }

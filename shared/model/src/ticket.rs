@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::TicketId;
+use crate::{TicketId, Waivers};
 
 /// A ticket as it was submitted.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -16,6 +16,7 @@ pub struct TicketSpec {
     pub route: Route,
     /// Whether each strike moves it one tier up.
     pub climbs: bool,
+    pub waivers: Waivers,
 }
 
 /// What a builder is told about a ticket, and held to.
@@ -70,8 +71,10 @@ impl Tier {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Phase {
     Pending,
+    Planning,
     Building,
     Gating,
+    Reviewing,
     Merging,
     InReview,
     Merged,
@@ -85,9 +88,14 @@ pub enum Phase {
 impl Phase {
     /// Whether agb has nothing more to do for the ticket until a person acts.
     pub fn is_settled(self) -> bool {
-        !matches!(
+        matches!(
             self,
-            Self::Pending | Self::Building | Self::Gating | Self::Merging | Self::Paused
+            Self::InReview
+                | Self::Merged
+                | Self::Blocked
+                | Self::Failed
+                | Self::Parked
+                | Self::Cancelled
         )
     }
 }
@@ -96,8 +104,10 @@ impl fmt::Display for Phase {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
             Self::Pending => "pending",
+            Self::Planning => "planning",
             Self::Building => "building",
             Self::Gating => "gating",
+            Self::Reviewing => "reviewing",
             Self::Merging => "merging",
             Self::InReview => "in-review",
             Self::Merged => "merged",

@@ -1,4 +1,4 @@
-//! Supervised children and machine headroom: all of agb's OS-specific code.
+//! Supervised children, their sandbox, and machine headroom: all of agb's OS-specific code.
 //!
 //! A job never outlives the reason it was started for. Three parties see to that, each covering
 //! for the death of the one before:
@@ -19,6 +19,7 @@ mod os;
 mod output;
 mod power;
 mod protocol;
+mod sandbox;
 mod supervisor;
 mod tree;
 
@@ -28,4 +29,5 @@ pub use host::{host_addresses, host_name};
 pub use job::{Ending, Job, Limits, Stream};
 pub use keeper::serve_as_keeper_if_asked;
 pub use power::{KeepAwake, WakeWatch, is_on_battery};
+pub use sandbox::{Reach, Sandbox, Walls};
 pub use supervisor::Supervisor;

@@ -12,7 +12,7 @@ use agb_process::Job;
 use serde_json::{Value, json};
 
 use super::json::{count, items, text, time, tool_call};
-use super::{Access, Cli, Heard, Order, allowed_commands};
+use super::{Access, Cli, FILE_COMMANDS, Heard, Order, allowed_commands};
 
 const ARGS: &str = "-p --output-format stream-json --verbose --permission-mode dontAsk --restricted \
                     --strict-mcp-config --disable-slash-commands";
@@ -23,9 +23,6 @@ const QUIET: [&str; 4] = [
     "DISABLE_AUTOUPDATER",
     "DISABLE_TELEMETRY",
 ];
-
-/// The CLI keeps these inside the worktree.
-const FILE_COMMANDS: [&str; 3] = ["mkdir", "mv", "rm"];
 
 #[derive(Default)]
 pub(super) struct Claude {

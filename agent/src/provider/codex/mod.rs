@@ -1,4 +1,4 @@
-//! Codex, headless, inside its own sandbox and without the user's configuration.
+//! Codex, headless, inside agb's sandbox or else its own, and without the user's configuration.
 //!
 //! Its failures come as text alone. Its quota, and the usage of a turn that failed, are only in
 //! the file that it keeps of the session.
@@ -23,7 +23,7 @@ const ARGS: &str = r#"--json --ignore-user-config --ignore-rules --skip-git-repo
     --disable hooks --disable plugins --disable apps --disable unbounded_connection_retries
     -c approval_policy="never" -c analytics.enabled=false -c check_for_update_on_startup=false
     -c shell_environment_policy.ignore_default_excludes=false -c allow_login_shell=false
-    -c sandbox_workspace_write.exclude_slash_tmp=true"#;
+    -c sandbox_workspace_write.exclude_slash_tmp=true -c project_doc_max_bytes=0"#;
 
 const CAUSES: [(Cause, &[&str]); 3] = [
     (Cause::UsageLimit, &["hit your usage limit"]),
@@ -61,13 +61,14 @@ fn insert_subcommand(job: &mut Job, words: &[&str]) {
 }
 
 impl Cli for Codex {
-    fn prepare(&mut self, job: &mut Job, order: &Order, scratch: &Path) -> anyhow::Result<()> {
-        job.env.insert("TMPDIR".into(), scratch.into());
+    fn prepare(&mut self, job: &mut Job, order: &Order, _: &Path) -> anyhow::Result<()> {
         insert_subcommand(
             job,
             &["exec"].into_iter().chain(ARGS.split_whitespace()).collect::<Vec<_>>(),
         );
         let sandbox = match order.access {
+            // Its own may fail to start inside another, and then it exits with 0 and no edit.
+            _ if order.is_sandboxed => "danger-full-access",
             Access::ReadOnly => "read-only",
             Access::Edit(_) => "workspace-write",
         };

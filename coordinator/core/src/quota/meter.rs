@@ -229,10 +229,11 @@ impl Core {
 
     /// Those that a build under way could call, that something waits for, or that have failed.
     fn logins_of_interest(&self) -> BTreeSet<Login> {
-        let builds = self.live_leases().filter(|it| it.is_working() && !it.is_on_credit);
-        let usable = builds.flat_map(|lease| {
-            let (agent, route) = (&self.agents[&lease.agent], self.tickets.route(&lease.ticket));
-            let ways = self.usable_ways(&route, &self.runs[&lease.run].spec, agent);
+        let builds = self.live_leases().filter(|lease| lease.is_working());
+        let usable = builds.filter(|it| !it.is_on_credit || it.wants_permit()).flat_map(|lease| {
+            let (agent, run) = (&self.agents[&lease.agent], &self.runs[&lease.run]);
+            let route = self.route_for(&lease.ticket, lease.progress.stage.role(), run, agent);
+            let ways = self.usable_ways(&route, &run.spec, agent);
             ways.into_iter().map(|way| Login::new(&agent.account, way.provider))
         });
         let waits = self.queue_waits.values().chain(self.burst_wait());

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use agb_model::settings::{Pipeline, Settings};
 use agb_model::{
-    AgentName, Brief, Bytes, Cause, Commit, Credit, Destination, Failure, ForgeKind, Gates,
+    AgentName, Brief, Bytes, Cause, Commit, Credit, Design, Destination, Failure, ForgeKind, Gates,
     Headroom, Hello, Identity, Machine, Miss, Needs, Outcome, Project, Reading, Route, RunId,
-    RunSpec, Share, Source, Span, TaskId, TicketId, TicketSpec, Timestamp, Tree, TreeGuard, Usd,
-    Window,
+    RunSpec, Share, Source, Span, Standard, TaskId, TicketId, TicketSpec, Timestamp, Tree,
+    TreeGuard, Usd, Waivers, Window,
 };
 
 use crate::{Composition, Drain, Submission};
@@ -82,7 +82,11 @@ pub(super) fn drain(name: Option<&str>, grace: Option<Duration>, hold: bool) -> 
 }
 
 pub(super) fn gates(test: &str) -> Gates {
-    Gates::new(None, Some(test), secs(60))
+    Pipeline::default().test_gate(test)
+}
+
+pub(super) fn design() -> Design {
+    Design { text: "Do it.".to_owned(), tasks: Vec::new(), files: Vec::new() }
 }
 
 pub(super) fn passed() -> Outcome {
@@ -154,6 +158,7 @@ fn run_spec(source: Source, destination: Destination) -> RunSpec {
         destination,
         base: "main".parse().unwrap(),
         gates: gates("make test"),
+        standard: Standard::default(),
         author: Identity { name: "Owner".to_owned(), email: "owner@example.com".to_owned() },
         caps: BTreeMap::new(),
         max_parallel: None,
@@ -179,7 +184,14 @@ fn submission(
             rails: Vec::new(),
         };
         let needs = needs.split_whitespace().map(&id).collect();
-        TicketSpec { id: id(name), brief, needs, route: Route::default(), climbs: false }
+        TicketSpec {
+            id: id(name),
+            brief,
+            needs,
+            route: Route::default(),
+            climbs: false,
+            waivers: Waivers::default(),
+        }
     };
     let tickets = entries.iter().map(|entry| ticket(entry.as_ref())).collect();
     Submission { spec, tickets, delivered: BTreeMap::new(), left_out: BTreeMap::new() }

@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use agb_core::{Delivery, Submission};
 use agb_forge::{Forge, Issue};
 use agb_git::{Checkout, Mirror};
-use agb_model::settings::Settings;
+use agb_model::settings::{Pipeline, Settings};
 use agb_model::text::one_line;
 use agb_model::{
-    Brief, Destination, Gates, Project, Route, RunSpec, SetUpStep, Source, TicketId, TicketSpec,
-    Tier,
+    Brief, Destination, Project, Route, RunSpec, SetUpStep, Source, TicketId, TicketSpec, Tier,
+    Waivers,
 };
 use agb_proto::v1::{Admission, SubmitIssuesRequest};
 use anyhow::{Context, Result, ensure};
@@ -46,10 +46,11 @@ pub(crate) async fn submit_issues(
     let source = request.issue.map_or(Source::Burn, Source::Issue);
     let spec = RunSpec {
         policy: with_patience(pipeline.policy(&source), request.quota_timeout_ms),
+        standard: entry.standard(&settings.pipeline, &source),
         source,
         destination: Destination::Forge(project.clone()),
         base: repository.default_branch.parse()?,
-        gates: entry.gates(pipeline.gate_timeout()),
+        gates: pipeline.gates(&entry.gate),
         author: match request.author {
             Some(author) => author.into(),
             None => Checkout::identity_in(&fleet.home).await?,
@@ -64,15 +65,8 @@ pub(crate) async fn submit_issues(
 
     let repo_id = spec.destination.repo_id();
     let (repo, id) = (fleet.repos.get(&repo_id).await?, spec.source.run_id(&repo_id));
-    let intake = Intake {
-        spec,
-        project,
-        access,
-        forge,
-        settings,
-        set_up: entry.set_up(),
-        gate_timeout: pipeline.gate_timeout(),
-    };
+    let intake =
+        Intake { spec, project, access, forge, settings, set_up: entry.set_up(), pipeline };
     admit(fleet, &repo, id, || intake.survey(&repo.mirror)).await
 }
 
@@ -83,7 +77,7 @@ struct Intake {
     forge: Forge,
     settings: Settings,
     set_up: Option<Vec<SetUpStep>>,
-    gate_timeout: std::time::Duration,
+    pipeline: Pipeline,
 }
 
 impl Intake {
@@ -98,7 +92,7 @@ impl Intake {
                 format!("found no test command for {repo}; under [projects.{name}] in agb.toml, set `gate = {{ test = \"…\" }}`")
             })?;
             notices.push(format!("no gate is set, so the gate is `{command}`, going by {file}"));
-            spec.gates = Gates::new(None, Some(command), self.gate_timeout);
+            spec.gates = self.pipeline.test_gate(&command);
         }
         notices.extend(set_up::complete(&mut spec, self.set_up.as_deref(), mirror, &tip).await?);
 
@@ -163,7 +157,8 @@ impl Intake {
     }
 
     fn ticket(&self, issue: Issue, tier: Tier) -> TicketSpec {
-        let Issue { number, title, body, .. } = issue;
+        let Issue { number, title, body, labels, .. } = issue;
+        let has = |label: &str| labels.iter().any(|it| it.eq_ignore_ascii_case(label));
         let (name, title) = (number.to_string(), one_line(&title, 200));
         TicketSpec {
             id: TicketId::Issue { project: self.project.repo.clone(), number },
@@ -171,6 +166,12 @@ impl Intake {
             needs: Vec::new(),
             route: Route { tier, hint: None },
             climbs: true,
+            waivers: Waivers {
+                skips_planner: has("documentation"),
+                is_neutral: has("refactor") || has("chore"),
+                changes_tests: has("changes-tests"),
+                changes_gates: has("changes-gates"),
+            },
         }
     }
 }

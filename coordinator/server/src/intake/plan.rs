@@ -9,7 +9,7 @@ use agb_model::plan::{self, Findings, NotJson, Plan};
 use agb_model::settings::Settings;
 use agb_model::text::listing;
 use agb_model::{
-    Branch, Destination, Gates, RunId, RunSpec, Source, TicketId, TicketSpec, TreeGuard,
+    Branch, Destination, RunId, RunSpec, Source, Standard, TicketId, TicketSpec, TreeGuard, Waivers,
 };
 use agb_proto::v1::{Admission, SubmitPlanRequest};
 use anyhow::{Context, Result, anyhow, bail};
@@ -86,7 +86,14 @@ pub(crate) async fn submit_plan(fleet: &Fleet, request: SubmitPlanRequest) -> Re
     let inside = own_files.iter().filter_map(|it| it.strip_prefix(checkout.root()).ok());
     let guard =
         TreeGuard { allow_dirty: request.allow_dirty, excused: inside.map(Into::into).collect() };
-    let (source, timeout) = (Source::Plan(path), settings.pipeline.gate_timeout());
+    let source = Source::Plan(path);
+    let usual = settings.pipeline.standard(&source);
+    let standard = Standard {
+        reviews: usual.reviews * plan.dry_passes.unwrap_or(1),
+        test_paths: plan.test_paths.clone(),
+        allow_secrets: plan.allow_secrets.clone(),
+        ..usual
+    };
     let spec = RunSpec {
         policy: with_patience(settings.pipeline.policy(&source), request.quota_timeout_ms),
         source,
@@ -95,7 +102,8 @@ pub(crate) async fn submit_plan(fleet: &Fleet, request: SubmitPlanRequest) -> Re
             guard: guard.clone(),
         },
         base,
-        gates: Gates::new(plan.build_gate.as_deref(), plan.test_gate.as_deref(), timeout),
+        gates: settings.pipeline.gates(&plan.gates),
+        standard,
         author: match request.author {
             Some(author) => author.into(),
             None => Checkout::identity_in(checkout.root()).await?,
@@ -180,6 +188,7 @@ impl Intake {
             needs: entry.needs.iter().map(id).collect(),
             route: entry.route.clone(),
             climbs: false,
+            waivers: Waivers::default(),
         };
         self.plan.entries.iter().map(ticket).collect()
     }

@@ -3,6 +3,7 @@
 //! A landed commit names its ticket in a trailer. That trailer, and not agb's own memory, is what
 //! says that a ticket has merged.
 
+mod description;
 mod pull_request;
 
 use agb_core::{Composition, Delivery, Effect, EffectResult, Job};

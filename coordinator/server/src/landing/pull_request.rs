@@ -3,10 +3,10 @@
 use agb_core::{Composition, Delivery, EffectResult, Job};
 use agb_forge::NewPull;
 use agb_git::{Mirror, Push};
-use agb_model::{Branch, Project, TicketId};
+use agb_model::{Branch, Globs, Project, TicketId};
 use anyhow::{Context, Result, bail};
-use minijinja::{Environment, context};
 
+use super::description::describe;
 use crate::origin::Access;
 
 pub(crate) fn branch_for(project: &Project, ticket: &TicketId) -> Result<Branch> {
@@ -24,7 +24,16 @@ pub(super) async fn open(
         return Ok(EffectResult::Refused(format!("{} has this change already", job.run.base)));
     }
     let (access, branch) = (Access::to(project).await?, branch_for(project, &job.ticket)?);
-    let remote = access.remote(project);
+    let (remote, secrets) = (access.remote(project), access.secrets());
+
+    // The agent has looked too, but it need not know the token.
+    let allowed = Globs::new(&job.run.standard.allow_secrets)?;
+    let found = mirror.added_secrets(&composition.commit, &secrets).await?;
+    if let Some((path, kind)) = found.iter().find(|(path, _)| !allowed.matches(path)) {
+        return Ok(EffectResult::Refused(format!(
+            "it adds {kind} to {path}, so it was not pushed"
+        )));
+    }
 
     // The mirror fetches nothing but the base, so a commit that it lacks is somebody else's work.
     let tip = mirror.remote_tip(&remote, &branch).await?;
@@ -42,8 +51,12 @@ pub(super) async fn open(
     }
 
     let (head, base) = (branch.into(), job.run.base.to_string());
-    let pull =
-        NewPull { head, base, title: job.brief.title.clone(), body: describe(job, composition)? };
+    let pull = NewPull {
+        head,
+        base,
+        title: job.brief.title.clone(),
+        body: secrets.mask(&describe(job, composition)?),
+    };
     match access.forge(&project.api_url, &project.repo)?.open_pull(&pull).await {
         Ok(pull) => Ok(EffectResult::Delivered(Delivery::PullRequest { url: pull.url })),
         Err(error @ agb_forge::Error::Rejected { .. }) => {
@@ -51,16 +64,4 @@ pub(super) async fn open(
         }
         Err(error) => Err(error.into()),
     }
-}
-
-fn describe(job: &Job, composition: &Composition) -> Result<String> {
-    let mut templates = Environment::new();
-    templates.set_trim_blocks(true);
-    let values = context! {
-        number => job.ticket.short(),
-        base => job.run.base,
-        onto => composition.onto,
-        gates => job.run.gates,
-    };
-    Ok(templates.render_str(include_str!("../../templates/pull-request.md"), values)?)
 }

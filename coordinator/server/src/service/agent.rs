@@ -6,8 +6,8 @@ use agb_model::{AgentName, FromAgent, Hello, Slug, TaskId};
 use agb_proto::v1::agent_service_server::AgentService;
 use agb_proto::v1::session_request::Message;
 use agb_proto::v1::{
-    FetchRequest, FetchResponse, LogChunk, SessionRequest, SessionResponse, UploadRequest,
-    UploadResponse,
+    FetchRequest, FetchResponse, LogChunk, SessionRequest, SessionResponse, ShareBaselineRequest,
+    ShareBaselineResponse, UploadRequest, UploadResponse,
 };
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
@@ -65,6 +65,15 @@ impl AgentService for Agents {
         let caller = Caller::of(&request).clone();
         source::receive(&self.0, &caller, request.into_inner()).await.map_err(refusal)?;
         Ok(Response::new(UploadResponse {}))
+    }
+
+    async fn share_baseline(
+        &self,
+        request: Request<ShareBaselineRequest>,
+    ) -> Result<Response<ShareBaselineResponse>, Status> {
+        let caller = Caller::of(&request).clone();
+        let baseline = source::share_baseline(&self.0, &caller, request.into_inner()).await;
+        Ok(Response::new(ShareBaselineResponse { baseline: baseline.map_err(refusal)? }))
     }
 }
 

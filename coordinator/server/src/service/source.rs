@@ -1,11 +1,12 @@
-//! Source going out to an agent, and its commits coming in. Both need a lease on the repository.
+//! Source going out to an agent, and its commits and baselines coming in. Each needs a lease on
+//! the repository.
 
 use std::sync::Arc;
 
 use agb_core::{Duty, Lease};
 use agb_git::{Mirror, Pack, Trust};
 use agb_model::{AgentName, Commit, Destination, RunSpec, TaskId};
-use agb_proto::v1::{FetchRequest, FetchResponse, UploadRequest};
+use agb_proto::v1::{FetchRequest, FetchResponse, ShareBaselineRequest, UploadRequest};
 use agb_proto::{pack, parse_all};
 use anyhow::Result;
 use tokio_stream::StreamExt;
@@ -68,6 +69,20 @@ pub(super) async fn receive(
         false => Status::invalid_argument(format!("{error:#}")),
     })?;
     Ok(mirror.set_ref(&lease.ticket.slug().rescue_ref(&commit), &commit).await.map_err(no_room)?)
+}
+
+pub(super) async fn share_baseline(
+    fleet: &Fleet,
+    caller: &Caller,
+    ShareBaselineRequest { agent, task, key, baseline }: ShareBaselineRequest,
+) -> Result<Option<Vec<u8>>> {
+    let (_, run, _) = lease_of(fleet, caller.speaking_as(agent.parse()?)?, TaskId(task)).await?;
+    let (baselines, repo) = (fleet.baselines.clone(), run.destination.repo_id());
+    let share = move || match baseline {
+        Some(baseline) => baselines.write(&repo, &key, &baseline).map(|()| None),
+        None => Ok(baselines.read(&repo, &key)),
+    };
+    tokio::task::spawn_blocking(share).await?
 }
 
 async fn lease_of(

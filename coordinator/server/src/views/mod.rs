@@ -4,7 +4,7 @@ mod machines;
 mod quota;
 
 use agb_core::{
-    Core, Delivery, Duty, Lease, LeaseChange, LeaseEvent, Mode, Note, Run, RunState, Ticket,
+    Core, Delivery, Duty, Judged, Lease, LeaseChange, LeaseEvent, Mode, Note, Run, RunState, Ticket,
 };
 use agb_model::text::printable;
 use agb_model::{Destination, Source, TicketId};
@@ -192,14 +192,26 @@ pub(crate) fn explanation(core: &Core, repos: &Repos, of: &Ticket) -> v1::Explan
         repo: repos.path_of(&run.repo).display().to_string(),
         r#ref: of.id.slug().rescue_ref(commit),
     });
-    let evidence = of.feedback.as_ref().map(|failure| printable(&failure.evidence));
+    let detail = of.feedback.as_ref().map(|failure| printable(&failure.evidence));
     v1::Explanation {
         ticket: Some(ticket(core, of)),
         history: of.history.iter().map(|it| note(&of.id, it)).collect(),
-        evidence: evidence.filter(|evidence| !evidence.trim().is_empty()),
+        failure_detail: detail.filter(|detail| !detail.trim().is_empty()),
+        evidence: of.judged.as_deref().map(evidence),
+        design: of.design.clone().map(Into::into),
         kept_work,
         usage: Some(of.usage.into()),
         calls: of.calls.iter().map(quota::call).collect(),
+    }
+}
+
+pub(crate) fn evidence(Judged { evidence, agent, models, cost }: &Judged) -> v1::EvidenceView {
+    v1::EvidenceView {
+        record: Some(evidence.clone().into()),
+        agent: agent.to_string(),
+        models: models.iter().map(|(role, model)| (role.to_string(), model.clone())).collect(),
+        cost_usd: cost.dollars(),
+        needs_person: evidence.needs_person(),
     }
 }
 

@@ -51,6 +51,7 @@ pub(super) fn call(call: &Call) -> v1::CallView {
         on_credit: call.is_on_credit,
         usage: Some(call.usage.into()),
         cause: call.miss.map(word),
+        role: call.role.to_string(),
     }
 }
 

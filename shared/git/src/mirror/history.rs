@@ -5,7 +5,7 @@ use std::path::Path;
 
 use agb_model::{Commit, Identity, Tree};
 use anyhow::Result;
-use git2::{Diff, DiffDelta, DiffOptions, ErrorCode, Oid, Repository, Signature};
+use git2::{ErrorCode, Oid, Repository, Signature};
 
 use super::{Mirror, oid};
 use crate::command::records;
@@ -47,6 +47,16 @@ impl Mirror {
         .await
     }
 
+    /// The path of every file in `commit`.
+    pub async fn files(&self, commit: &Commit) -> Result<Vec<String>> {
+        self.with_commit(commit, |_, commit| {
+            let mut index = git2::Index::new()?;
+            index.read_tree(&commit.tree()?)?;
+            Ok(index.iter().map(|entry| lossy(&entry.path)).collect())
+        })
+        .await
+    }
+
     pub async fn parent_of(&self, commit: &Commit) -> Result<Commit> {
         self.with_commit(commit, |_, commit| Ok(commit.parent_id(0)?.to_string().parse()?)).await
     }
@@ -75,31 +85,6 @@ impl Mirror {
                 files.extend(sides.into_iter().flatten().map(|entry| lossy(&entry.path)));
             }
             Ok(Replay::Conflict(files.into_iter().collect()))
-        })
-        .await
-    }
-
-    /// The paths that `commit` adds, changes or removes. A rename counts as both of its paths.
-    pub async fn changed_files(&self, commit: &Commit) -> Result<Vec<String>> {
-        self.with_commit(commit, |repo, commit| {
-            Ok(diff(repo, commit)?.deltas().map(|delta| path_of(&delta)).collect())
-        })
-        .await
-    }
-
-    /// The paths to which `commit` adds the markers of a conflict.
-    pub async fn files_with_conflict_markers(&self, commit: &Commit) -> Result<Vec<String>> {
-        self.with_commit(commit, |repo, commit| {
-            let mut files = BTreeSet::new();
-            diff(repo, commit)?.print(git2::DiffFormat::Patch, |delta, _, line| {
-                let is_marker =
-                    [b"<<<<<<< ", b">>>>>>> "].iter().any(|it| line.content().starts_with(*it));
-                if line.origin() == '+' && is_marker {
-                    files.insert(path_of(&delta));
-                }
-                true
-            })?;
-            Ok(files.into_iter().collect())
         })
         .await
     }
@@ -155,7 +140,7 @@ impl Mirror {
         Ok(grep.optional().await?.is_some())
     }
 
-    async fn with_commit<T: Send + 'static>(
+    pub(super) async fn with_commit<T: Send + 'static>(
         &self,
         commit: &Commit,
         work: impl FnOnce(&Repository, &git2::Commit) -> Result<T> + Send + 'static,
@@ -165,20 +150,6 @@ impl Mirror {
     }
 }
 
-fn diff<'r>(repo: &'r Repository, commit: &git2::Commit) -> Result<Diff<'r>> {
-    let (before, after) = (commit.parent(0)?.tree()?, commit.tree()?);
-    let mut options = DiffOptions::new();
-    Ok(repo.diff_tree_to_tree(
-        Some(&before),
-        Some(&after),
-        Some(options.include_typechange(true)),
-    )?)
-}
-
-fn path_of(delta: &DiffDelta) -> String {
-    lossy(delta.new_file().path_bytes().unwrap_or_default())
-}
-
-fn lossy(bytes: &[u8]) -> String {
+pub(super) fn lossy(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).into_owned()
 }

@@ -1,5 +1,6 @@
 //! A bare repository that agb owns, in a format that it chose. One process uses it at a time.
 
+mod changes;
 mod history;
 mod pack;
 pub(crate) mod upkeep;
@@ -14,6 +15,7 @@ use anyhow::{Context, Result};
 use git2::{ConfigLevel, ErrorCode, Oid, Repository};
 use tokio::sync::{Mutex, MutexGuard};
 
+pub use self::changes::{FileChange, Version};
 pub use self::history::Replay;
 pub use self::pack::{Pack, Trust};
 use crate::command::Git;

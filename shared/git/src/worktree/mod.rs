@@ -32,6 +32,7 @@ pub struct Worktree {
     mirror: Mirror,
     path: PathBuf,
     git_dir: PathBuf,
+    occasion: String,
 }
 
 /// What becomes of the secret files that the project ignores.
@@ -60,11 +61,21 @@ impl Worktree {
         // The folder's own name need not be unique, nor one that git allows in a ref.
         let name = Oid::hash_object(ObjectType::Blob, path.as_os_str().as_bytes())?;
         let git_dir = mirror.path().join("worktrees").join(name.to_string());
-        Ok(Self { mirror: mirror.clone(), path, git_dir })
+        let occasion = format!("{:?}", std::time::SystemTime::now());
+        Ok(Self { mirror: mirror.clone(), path, git_dir, occasion })
     }
 
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    /// Differs each time that the worktree is taken up.
+    pub fn occasion(&self) -> &str {
+        &self.occasion
+    }
+
+    pub fn mirror(&self) -> &Mirror {
+        &self.mirror
     }
 
     /// The folder in the mirror that holds this worktree's HEAD and index.

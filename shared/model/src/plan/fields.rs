@@ -29,6 +29,14 @@ impl<'a> Field<'a> {
         (!matches!(value, Json::Null)).then(|| Field { place: self.place_of(key), value })
     }
 
+    pub(super) fn is_null(&self) -> bool {
+        matches!(self.value, Json::Null)
+    }
+
+    pub(super) fn is_object(&self) -> bool {
+        matches!(self.value, Json::Object(_))
+    }
+
     pub(super) fn is_text(&self) -> bool {
         matches!(self.value, Json::Text(_))
     }
@@ -80,7 +88,7 @@ impl Reader {
                 self.findings.warn(&member.place, format!("unknown key, ignored{hint}"));
             }
         }
-        matches!(field.value, Json::Object(_)).then_some(field)
+        field.is_object().then_some(field)
     }
 
     pub(super) fn required<'a>(&mut self, object: &Field<'a>, key: &str) -> Option<Field<'a>> {
@@ -120,6 +128,28 @@ impl Reader {
     pub(super) fn name<T: FromStr<Err = InvalidId>>(&mut self, field: &Field) -> Option<T> {
         let parsed = self.text(field)?.trim().parse();
         parsed.map_err(|error| self.findings.error(&field.place, error)).ok()
+    }
+
+    /// A string that `parse` takes. If it does not, the mistake is `expected`.
+    pub(super) fn parsed<T>(
+        &mut self,
+        field: &Field,
+        parse: fn(&str) -> Option<T>,
+        expected: &str,
+    ) -> Option<T> {
+        let parsed = parse(self.text(field)?);
+        if parsed.is_none() {
+            self.findings.error(&field.place, expected);
+        }
+        parsed
+    }
+
+    pub(super) fn flag(&mut self, field: &Field) -> Option<bool> {
+        let Json::Bool(flag) = field.value else {
+            self.wrong_kind(field, "true or false");
+            return None;
+        };
+        Some(*flag)
     }
 
     /// The id of another ticket.

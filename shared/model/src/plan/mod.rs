@@ -3,6 +3,7 @@
 //! Reading never stops at the first mistake. It goes on, so that a person can mend them all at once.
 
 mod fields;
+mod gates;
 mod graph;
 mod json;
 #[cfg(test)]
@@ -16,12 +17,13 @@ use serde::Serialize;
 use self::fields::{Field, Reader};
 use crate::settings::Pools;
 use crate::text::{one_line, suggestion};
-use crate::{Branch, Brief, EntryId, Globs, Needs, PoolName, Route, SetUpStep, Tier};
+use crate::{Branch, Brief, EntryId, GateEntry, Globs, Needs, PoolName, Route, SetUpStep, Tier};
 
 /// The largest plan file.
 pub const MAX_PLAN_BYTES: u64 = 32 << 20;
 /// The largest body of one ticket.
 const MAX_BODY_BYTES: usize = 1 << 20;
+const MAX_DRY_PASSES: u32 = 10;
 /// Hints that plans written for other fleets carry. They are accepted with or without such a pool.
 const PORTABLE_HINTS: [&str; 4] = ["gemini", "claude", "claude-gpt", "gpt-oss"];
 
@@ -31,8 +33,11 @@ pub struct Plan {
     /// The repository's path, as written.
     pub repo: Option<String>,
     pub base: Option<Branch>,
-    pub build_gate: Option<String>,
-    pub test_gate: Option<String>,
+    pub gates: BTreeMap<String, GateEntry>,
+    /// How many clean reviews in a row a change needs.
+    pub dry_passes: Option<u32>,
+    pub test_paths: Vec<String>,
+    pub allow_secrets: Vec<String>,
     /// `None` leaves it to the project's lockfiles.
     pub set_up: Option<Vec<SetUpStep>>,
     pub needs: Needs,
@@ -98,6 +103,8 @@ fn read_plan(reader: &mut Reader, root: Field, pools: &Pools) -> Option<Plan> {
         "repo",
         "base",
         "gate",
+        "test_paths",
+        "allow_secrets",
         "setup",
         "machines",
         "tags",
@@ -112,8 +119,13 @@ fn read_plan(reader: &mut Reader, root: Field, pools: &Pools) -> Option<Plan> {
         base: root.get("base").and_then(|base| reader.name(&base)),
         ..Plan::default()
     };
-    read_gates(reader, &root, &mut plan);
+    plan.gates = gates::read(reader, &root);
     plan.needs = read_needs(reader, &root);
+    plan.needs.tools.extend(plan.gates.values().flat_map(|gate| gate.tools.clone()));
+    [plan.test_paths, plan.allow_secrets] = ["test_paths", "allow_secrets"].map(|key| {
+        let globs = root.get(key).map(|it| reader.list(&it));
+        read_globs(reader, globs)
+    });
     plan.set_up = root.get("setup").map(|steps| {
         reader.list(&steps).into_iter().filter_map(|it| read_step(reader, it)).collect()
     });
@@ -122,30 +134,16 @@ fn read_plan(reader: &mut Reader, root: Field, pools: &Pools) -> Option<Plan> {
     }
     let prosecution = root.get("prosecution").and_then(|it| reader.object(it, &["dryPasses"]));
     if let Some(passes) = prosecution.and_then(|it| it.get("dryPasses")) {
-        reader.count(&passes);
-        reader.findings.warn(&passes.place, "has no effect: this version reviews nothing");
+        plan.dry_passes = reader.count(&passes);
+        if plan.dry_passes > Some(MAX_DRY_PASSES) {
+            reader.findings.error(&passes.place, format!("is over the limit of {MAX_DRY_PASSES}"));
+        }
     }
     let tickets = reader.required(&root, "tickets")?;
     let drafts = reader.filled_list(&tickets, "a plan needs at least one ticket");
     let drafts = drafts.into_iter().filter_map(|it| read_entry(reader, it, pools)).collect();
     plan.entries = graph::link(drafts, &mut reader.findings);
     Some(plan)
-}
-
-fn read_gates(reader: &mut Reader, root: &Field, plan: &mut Plan) {
-    const ADVICE: &str = r#"needs a shell command, such as {"test": "npm test"}"#;
-    let Some(gate) = root.get("gate") else {
-        return reader.findings.error("gate", ADVICE);
-    };
-    let Some(gate) = reader.object(gate, &["build", "test"]) else { return };
-    // People blank a gate out to drop it.
-    let given = |name| gate.get(name).filter(|field| !field.is_blank());
-    let (build, test) = (given("build"), given("test"));
-    if build.is_none() && test.is_none() {
-        reader.findings.error("gate", ADVICE);
-    }
-    plan.build_gate = build.and_then(|it| reader.text(&it)).map(Into::into);
-    plan.test_gate = test.and_then(|it| reader.text(&it)).map(Into::into);
 }
 
 fn read_needs(reader: &mut Reader, root: &Field) -> Needs {

@@ -4,6 +4,7 @@
 //! providers.
 
 mod built_in;
+mod confinement;
 mod guards;
 mod money;
 mod pipeline;
@@ -21,6 +22,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Deserializer};
 
+pub use self::confinement::{Confinement, SandboxMode};
 pub use self::guards::Guards;
 pub use self::money::{CreditEntry, Price};
 pub use self::pipeline::Pipeline;
@@ -105,15 +107,16 @@ pub struct Agent {
     pub tags: BTreeSet<Tag>,
     pub account: Option<Account>,
     pub credit: Option<CreditEntry>,
-    pub sandbox: Option<Sandbox>,
+    sandbox: Option<SandboxMode>,
+    pass_env: Vec<String>,
+    writable: Vec<String>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Sandbox {
-    Auto,
-    Required,
-    Off,
+impl Agent {
+    pub fn confinement(&self) -> Confinement {
+        let Self { sandbox, pass_env, writable, .. } = self.clone();
+        Confinement { sandbox, pass_env, writable }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Deserialize)]
@@ -131,28 +134,29 @@ impl Default for Labels {
 
 /// A length of time above zero, written like `"90s"` or `"1h 30m"`.
 #[derive(Debug, Clone, Copy, PartialEq)]
-struct Period(Duration);
+pub(crate) struct Period(Duration);
 
 impl Period {
     /// Far beyond any use, and far below where adding it to a clock would overflow.
     const MAX: Duration = Duration::from_hours(24 * 365);
 
-    fn or(period: Option<Self>, default: Duration) -> Duration {
+    pub(crate) const EXPECTED: &str =
+        r#"expected a time above zero with its unit, such as "30s" or "20m""#;
+
+    pub(crate) fn parse(text: &str) -> Option<Self> {
+        let duration = humantime::parse_duration(text).ok();
+        duration.filter(|it| (Duration::from_millis(1)..=Self::MAX).contains(it)).map(Self)
+    }
+
+    pub(crate) fn or(period: Option<Self>, default: Duration) -> Duration {
         period.map_or(default, |period| period.0)
     }
 }
 
 impl<'de> Deserialize<'de> for Period {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let duration = humantime_serde::deserialize(deserializer).ok();
-        duration
-            .filter(|it| (Duration::from_millis(1)..=Self::MAX).contains(it))
-            .map(Self)
-            .ok_or_else(|| {
-                serde::de::Error::custom(
-                    r#"expected a time above zero with its unit, such as "30s" or "20m""#,
-                )
-            })
+        let period = String::deserialize(deserializer).ok().and_then(|text| Self::parse(&text));
+        period.ok_or_else(|| serde::de::Error::custom(Self::EXPECTED))
     }
 }
 
@@ -167,6 +171,7 @@ impl Settings {
         let mut problems = providers::check(&settings);
         problems.extend(pools::check(&settings));
         problems.extend(quota::check(&settings.quota));
+        problems.extend(confinement::check(&settings.agent.confinement()));
         problems.extend(money::check(&settings));
         problems.extend(projects::check(&settings.projects));
         if settings.coordinator.lease_ttl() < Duration::from_secs(1) {
@@ -182,13 +187,12 @@ impl Settings {
     /// The keys that ask for something that this version does not do. They are accepted, so that
     /// one file serves every version in a fleet, but nobody may believe that they work.
     pub fn without_effect(&self) -> Vec<String> {
-        let Self { coordinator, agent, guards, .. } = self;
+        let Self { coordinator, guards, .. } = self;
         let keys = [
             ("coordinator.dashboard", coordinator.dashboard.as_ref().is_some_and(|it| it != "off")),
             ("coordinator.scan_interval", coordinator.scan_interval.is_some()),
             ("coordinator.takeover_after", coordinator.takeover_after.is_some()),
             ("coordinator.witness", coordinator.witness.is_some()),
-            ("agent.sandbox", agent.sandbox == Some(Sandbox::Auto)),
             ("guards.min_github_budget_pct", guards.min_github_budget_pct.is_some()),
         ];
         let mut found = flagged("", keys);

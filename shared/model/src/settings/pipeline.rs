@@ -1,18 +1,21 @@
 //! `[pipeline]`: how hard agb tries for a ticket. A project may override each key.
 
+use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 use std::time::Duration;
 
 use serde::Deserialize;
 
 use super::Period;
-use crate::{Policy, Source, Usd};
+use crate::{Gate, GateEntry, Gates, Policy, Source, Standard, Usd};
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Pipeline {
     pub(super) plan: Option<bool>,
     pub(super) review: Option<bool>,
+    pub(super) accept_unchanged: Option<bool>,
+    pub(super) gate_network: Option<bool>,
     pub(super) rounds: Option<NonZeroU32>,
     pub(super) strikes: Option<NonZeroU32>,
     pub(super) call_timeout: Option<Period>,
@@ -41,8 +44,31 @@ impl Pipeline {
         }
     }
 
-    pub fn gate_timeout(&self) -> Duration {
-        Period::or(self.gate_timeout, Duration::from_mins(20))
+    pub fn standard(&self, source: &Source) -> Standard {
+        let is_for_tracker = !matches!(source, Source::Plan(_));
+        Standard {
+            plans: is_for_tracker && self.plan != Some(false),
+            reviews: u32::from(self.review != Some(false)),
+            is_for_tracker,
+            needs_improvement: is_for_tracker && self.accept_unchanged != Some(true),
+            ..Standard::default()
+        }
+    }
+
+    /// `build` comes first, and then the others by name.
+    pub fn gates(&self, entries: &BTreeMap<String, GateEntry>) -> Gates {
+        let timeout = Period::or(self.gate_timeout, Duration::from_mins(20));
+        let given = entries.iter().filter(|(_, entry)| !entry.is_blank());
+        let gates =
+            given.map(|(name, it)| it.resolve(name, timeout, self.gate_network != Some(false)));
+        let mut gates: Vec<_> = gates.collect();
+        gates.sort_by_key(|gate| gate.name != Gate::BUILD);
+        Gates(gates)
+    }
+
+    /// The one gate `test`.
+    pub fn test_gate(&self, command: &str) -> Gates {
+        self.gates(&[("test".to_owned(), GateEntry::of(command))].into())
     }
 
     pub fn branch_prefix(&self) -> &str {
@@ -54,6 +80,8 @@ impl Pipeline {
         Self {
             plan: self.plan.or(fallback.plan),
             review: self.review.or(fallback.review),
+            accept_unchanged: self.accept_unchanged.or(fallback.accept_unchanged),
+            gate_network: self.gate_network.or(fallback.gate_network),
             rounds: self.rounds.or(fallback.rounds),
             strikes: self.strikes.or(fallback.strikes),
             call_timeout: self.call_timeout.or(fallback.call_timeout),
@@ -66,11 +94,7 @@ impl Pipeline {
         }
     }
 
-    pub(super) fn without_effect(&self) -> [(&'static str, bool); 3] {
-        [
-            ("plan", self.plan == Some(true)),
-            ("review", self.review == Some(true)),
-            ("backoff", self.backoff.is_some()),
-        ]
+    pub(super) fn without_effect(&self) -> [(&'static str, bool); 1] {
+        [("backoff", self.backoff.is_some())]
     }
 }

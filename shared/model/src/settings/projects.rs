@@ -2,12 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroU32;
-use std::time::Duration;
 
 use serde::Deserialize;
 
 use super::{Period, Pipeline};
-use crate::{AgentName, Bytes, ForgeKind, Gates, Globs, Needs, RepoName, SetUpStep, Tag, Usd};
+use crate::{
+    AgentName, Bytes, ForgeKind, GateEntry, Globs, Needs, RepoName, SetUpStep, Source, Standard,
+    Tag, Usd,
+};
 
 pub const GITHUB_API: &str = "https://api.github.com";
 
@@ -23,7 +25,10 @@ pub struct ProjectEntry {
     pub max_parallel: Option<NonZeroU32>,
     max_open_prs: Option<u32>,
     merge: Option<Merge>,
-    gate: GateCommands,
+    pub gate: BTreeMap<String, GateEntry>,
+    test_paths: Vec<String>,
+    code_paths: Vec<String>,
+    allow_secrets: Vec<String>,
     setup: Option<Vec<StepEntry>>,
     machines: BTreeSet<AgentName>,
     tags: BTreeSet<Tag>,
@@ -34,6 +39,8 @@ pub struct ProjectEntry {
     // The keys of `[pipeline]`. Flattening that type in would let unknown keys pass unnoticed.
     plan: Option<bool>,
     review: Option<bool>,
+    accept_unchanged: Option<bool>,
+    gate_network: Option<bool>,
     rounds: Option<NonZeroU32>,
     strikes: Option<NonZeroU32>,
     call_timeout: Option<Period>,
@@ -53,13 +60,6 @@ enum Merge {
     Approved,
     Shadow,
     Auto,
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct GateCommands {
-    build: Option<String>,
-    test: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Deserialize)]
@@ -86,7 +86,13 @@ impl ProjectEntry {
         Needs {
             machines: self.machines.clone(),
             tags: self.tags.clone(),
-            tools: self.tools.clone(),
+            tools: self
+                .gate
+                .values()
+                .flat_map(|gate| &gate.tools)
+                .chain(&self.tools)
+                .cloned()
+                .collect(),
             job_memory: self.job_memory_gb,
         }
     }
@@ -95,11 +101,14 @@ impl ProjectEntry {
         self.api_url.as_deref().unwrap_or(GITHUB_API).trim_end_matches('/')
     }
 
-    /// The gates that the entry names. A blank command would pass anything, so it is no gate.
-    pub fn gates(&self, timeout: Duration) -> Gates {
-        let [build, test] = [&self.gate.build, &self.gate.test]
-            .map(|command| command.as_deref().filter(|it| !it.trim().is_empty()));
-        Gates::new(build, test, timeout)
+    pub fn standard(&self, general: &Pipeline, source: &Source) -> Standard {
+        let Self { test_paths, code_paths, allow_secrets, .. } = self.clone();
+        Standard {
+            test_paths,
+            code_paths,
+            allow_secrets,
+            ..self.pipeline(general).standard(source)
+        }
     }
 
     /// The project's own pipeline keys over the general ones.
@@ -107,6 +116,8 @@ impl ProjectEntry {
         Pipeline {
             plan: self.plan,
             review: self.review,
+            accept_unchanged: self.accept_unchanged,
+            gate_network: self.gate_network,
             rounds: self.rounds,
             strikes: self.strikes,
             call_timeout: self.call_timeout,
@@ -138,6 +149,18 @@ pub(super) fn check(projects: &BTreeMap<String, ProjectEntry>) -> Vec<String> {
         }
         if project.forge == ForgeKind::Gitea && project.api_url.is_none() {
             problems.push(format!("projects.{name}: Gitea needs `api_url`, ending in /api/v1"));
+        }
+        for (gate, entry) in &project.gate {
+            let mistakes = entry.mistakes(gate).into_iter();
+            problems.extend(mistakes.map(|it| format!("projects.{name}.gate.{gate}: {it}")));
+        }
+        for (key, globs) in [
+            ("test_paths", &project.test_paths),
+            ("code_paths", &project.code_paths),
+            ("allow_secrets", &project.allow_secrets),
+        ] {
+            let mistakes = globs.iter().filter_map(|glob| Globs::check(glob).err());
+            problems.extend(mistakes.map(|it| format!("projects.{name}.{key}: {it}")));
         }
         for step in project.set_up().unwrap_or_default() {
             let mistakes =

@@ -125,8 +125,43 @@ fn a_project_overrides_the_pipeline_key_by_key() {
 
 #[test]
 fn a_key_that_asks_for_what_this_version_lacks_is_reported() {
-    let text = "pipeline = { review = true, plan = false }\n\
+    let text = "pipeline = { backoff = '1m', plan = false }\n\
                 projects.shop = { repo = \"acme/shop\", merge = \"auto\", dispatch = false }";
     let keys = Settings::parse(text).unwrap().without_effect();
-    assert_eq!(keys, ["pipeline.review", "projects.shop.merge"]);
+    assert_eq!(keys, ["pipeline.backoff", "projects.shop.merge"]);
+}
+
+#[test]
+fn a_gate_is_a_command_or_a_table_and_build_comes_first() {
+    let project =
+        |gates: &str| format!("[projects.shop]\nrepo = 'a/b'\ngate_network = false\n{gates}");
+    let text = project(
+        "gate = { audit = 'a', build = 'b', old = ' ', web = { command = 'w', dir = './web/', timeout = '1m', \
+         report = 'out/*.xml', network = true, tools = ['deno'] } }",
+    );
+    let settings = Settings::parse(&text).unwrap();
+    let shop = &settings.projects["shop"];
+    let gates = shop.pipeline(&settings.pipeline).gates(&shop.gate).0;
+    let shown = gates.iter().map(|it| {
+        format!("{} {:?} {:?} {} {}", it.name, it.dir, it.timeout, it.parser, it.has_network)
+    });
+    let expected = [
+        r#"build "" 1200s auto false"#,
+        r#"audit "" 1200s auto false"#,
+        r#"web "web" 60s junit true"#,
+    ];
+    assert_eq!(shown.collect::<Vec<_>>(), expected);
+    assert!(shop.needs().tools.contains("deno"));
+
+    for (gate, mistake) in [
+        ("{ comand = 'x' }", "did you mean `command`?"),
+        ("{ command = 'x', parser = 'pytests' }", "did you mean `pytest`?"),
+        ("{ command = 'x', parser = 'junit' }", "gate.test: needs `report`"),
+        ("{ command = 'x', dir = '../x' }", "leaves the repository"),
+        ("7", "a shell command, or a table"),
+    ] {
+        let error =
+            Settings::parse(&project(&format!("gate.test = {gate}"))).unwrap_err().to_string();
+        assert!(error.contains(mistake), "{error}");
+    }
 }

@@ -6,12 +6,12 @@ use std::collections::BTreeMap;
 
 use agb_model::{
     AgentName, Cause, Fence, FromAgent, Machine, Outcome, Progress, ProviderName, Reading, Span,
-    Stage, TaskId, ToAgent, Usd, Work,
+    Stage, Task, TaskId, ToAgent, Usd, Work,
 };
 
 use super::dice::{Dice, Tick};
 use super::network::{LinkId, Network};
-use crate::tests::fixtures::{commit, failed, gb, hello, miss, passed, reading, window};
+use crate::tests::fixtures::{commit, design, failed, gb, hello, miss, passed, reading, window};
 
 /// The ways in which a call can end an attempt, the common ones more than once.
 const MISHAPS: [Cause; 11] = [
@@ -47,6 +47,7 @@ struct Job {
     progress: Progress,
     /// The latest call that it has a permit for.
     permitted: u32,
+    is_reviewed: bool,
     is_stopping: bool,
     outcome: Option<Outcome>,
     is_reported: bool,
@@ -140,7 +141,7 @@ impl ModelAgent {
             ToAgent::Briefing(_) | ToAgent::Burst(_) => {}
             ToAgent::Probe { callee, .. } => self.probes.push(callee.provider.name),
             ToAgent::Grant { fence, task } => {
-                let earlier = self.jobs.insert(task.id, Job::new(task.id, fence, task.work));
+                let earlier = self.jobs.insert(task.id, Job::new(*task.clone(), fence));
                 assert!(earlier.is_none(), "task {} was granted twice", task.id);
             }
             ToAgent::Permit { task, permit } => {
@@ -187,14 +188,27 @@ fn read_quota(dice: &mut Dice) -> Reading {
 }
 
 impl Job {
-    fn new(id: TaskId, fence: Fence, work: Work) -> Self {
+    fn new(Task { id, work, standard, .. }: Task, fence: Fence) -> Self {
         let mut progress = Progress { round: 1, ..Progress::default() };
         match &work {
+            Work::Build(build) if build.needs_design => {
+                (progress.stage, progress.calls_asked) = (Stage::Planning, 1)
+            }
             Work::Build(build) if !build.resumes_checkpoint() => progress.calls_asked = 1,
             _ => progress.stage = Stage::Gating,
         }
-        let (is_stopping, is_reported) = (false, false);
-        Self { id, fence, work, progress, permitted: 0, is_stopping, outcome: None, is_reported }
+        let (is_reviewed, is_stopping, is_reported) = (standard.reviews > 0, false, false);
+        Self {
+            id,
+            fence,
+            work,
+            progress,
+            permitted: 0,
+            is_reviewed,
+            is_stopping,
+            outcome: None,
+            is_reported,
+        }
     }
 
     /// Does the next piece of work, and gives the outcome if that was the last.
@@ -210,8 +224,8 @@ impl Job {
             (Work::Check(_), _) if dice.chance(10) => Some(failed(Cause::GateFailed, None)),
             (Work::Check(_), _) => Some(passed()),
 
-            (Work::Build(_), Stage::Building) if self.permitted < progress.calls_asked => None,
-            (Work::Build(_), Stage::Building) => {
+            (Work::Build(_), _) if self.permitted < progress.calls_asked => None,
+            (Work::Build(_), stage @ (Stage::Planning | Stage::Building | Stage::Reviewing)) => {
                 progress.calls_ended += 1;
                 progress.usage.cost += Usd(1000);
                 let mishap = dice.fault(50).then(|| dice.pick(&MISHAPS));
@@ -219,10 +233,25 @@ impl Job {
                 if let Some(cause) = mishap {
                     return Some(failed(cause, Some(work)));
                 }
-                (progress.stage, progress.checkpoint) = (Stage::Gating, Some(work));
+                match stage {
+                    Stage::Reviewing => return Some(Outcome::Candidate(work)),
+                    Stage::Planning => {
+                        (progress.stage, progress.design) = (Stage::Building, Some(design()));
+                        progress.calls_asked += 1;
+                    }
+                    _ => (progress.stage, progress.checkpoint) = (Stage::Gating, Some(work)),
+                }
                 None
             }
 
+            (Work::Build(_), Stage::Gating) if dice.fault(20) => {
+                Some(failed(dice.pick(&[Cause::BaseRed, Cause::GateTimedOut]), Some(work)))
+            }
+            (Work::Build(_), Stage::Gating) if self.is_reviewed && dice.chance(50) => {
+                progress.stage = Stage::Reviewing;
+                progress.calls_asked += 1;
+                None
+            }
             (Work::Build(_), Stage::Gating) if dice.chance(70) => Some(Outcome::Candidate(work)),
             (Work::Build(build), Stage::Gating) if progress.round >= build.rounds => {
                 Some(failed(Cause::GateFailed, Some(work)))

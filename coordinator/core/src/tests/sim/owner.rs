@@ -74,6 +74,7 @@ impl Draft {
         let spec = &mut submission.spec;
         spec.gates = gates(dice.pick(&["make test", "make test", "make test lint"]));
         (spec.policy.rounds, spec.policy.strikes) = (dice.roll(1..=3), dice.roll(1..=3));
+        (spec.standard.plans, spec.standard.reviews) = (dice.chance(30), dice.roll(0..=1));
         spec.policy.landing_timeout = secs(10);
         spec.policy.quota_timeout = secs(dice.pick(&[5, 50, 5000]));
         spec.policy.max_ticket_cost = dice.chance(15).then_some(Usd(3000));

@@ -1,0 +1,133 @@
+//! What a program that the agent starts inherits from it, and what it does not.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
+use std::time::Duration;
+
+use agb_git::REPOSITORY_VARS;
+use agb_model::{ProviderKind, Secrets};
+use agb_process::{Job, Limits};
+
+use crate::Site;
+
+/// Short enough for a stopped task to hand in its work within a drain's default grace.
+const TERM_GRACE: Duration = Duration::from_secs(3);
+
+/// Only the coordinator publishes, and no job steers the fleet that runs it.
+const WITHHELD_VARS: [&str; 8] = [
+    "AGB_ALLOW_DIRTY",
+    "AGB_HOME",
+    "GH_ENTERPRISE_TOKEN",
+    "GH_TOKEN",
+    "GITEA_TOKEN",
+    "GITHUB_ENTERPRISE_TOKEN",
+    "GITHUB_TOKEN",
+    "OLDPWD",
+];
+
+/// What the system and the usual toolchains go by. A `*` stands for any rest.
+const USUAL: &str = "CI HOME LANG LANGUAGE LC_* LOGNAME NO_COLOR PATH PWD SHELL TERM TZ USER \
+    XDG_CACHE_HOME XDG_CONFIG_HOME XDG_DATA_HOME XDG_STATE_HOME __CF_USER_TEXT_ENCODING \
+    ALL_PROXY HTTP_PROXY HTTPS_PROXY NO_PROXY CURL_CA_BUNDLE REQUESTS_CA_BUNDLE SSL_CERT_* \
+    GIT_CONFIG_GLOBAL GIT_CONFIG_NOSYSTEM GIT_CONFIG_SYSTEM GIT_SSL_CAINFO ASDF_* MISE_* NIX_* \
+    AR CC CCACHE_* CFLAGS CPATH CPPFLAGS CXX CXXFLAGS LDFLAGS LD_LIBRARY_PATH LIBRARY_PATH PKG_CONFIG_* \
+    CARGO_* RUST* GOCACHE GOFLAGS GOMODCACHE GOPATH GOPRIVATE GOPROXY GOROOT GOSUMDB GOTOOLCHAIN \
+    COREPACK_* NODE_* NPM_CONFIG_* NVM_* PNPM_HOME VOLTA_HOME YARN_* \
+    CONDA_* PIP_* POETRY_* PYENV_* PYTEST_* PYTHON* UV_* VIRTUAL_ENV \
+    ANDROID_HOME GEM_* GRADLE_* JAVA_HOME MAVEN_* RBENV_* DEVELOPER_DIR SDKROOT";
+
+/// None of the usual variables passes with one of these in its name.
+const SECRET_WORDS: [&str; 6] = ["AUTH", "CREDENTIAL", "KEY", "PASSW", "SECRET", "TOKEN"];
+
+fn settings_of(provider: ProviderKind) -> &'static str {
+    match provider {
+        ProviderKind::Claude => "ANTHROPIC_* API_TIMEOUT_MS CLAUDE_* MAX_THINKING_TOKENS",
+        ProviderKind::Codex => "CODEX_* OPENAI_*",
+        ProviderKind::Gemini | ProviderKind::Agy => "GEMINI_* GOOGLE_*",
+        ProviderKind::Command => {
+            "ANTHROPIC_* CLAUDE_* CODEX_* GEMINI_* GOOGLE_* OLLAMA_* OPENAI_* OPENROUTER_*"
+        }
+    }
+}
+
+fn is_among(name: &str, patterns: &str) -> bool {
+    let name = name.to_uppercase();
+    let fits = |it: &str| it.strip_suffix('*').map_or(name == it, |start| name.starts_with(start));
+    patterns.split_whitespace().any(fits)
+}
+
+fn looks_secret(name: &str) -> bool {
+    SECRET_WORDS.iter().any(|word| name.to_uppercase().contains(word))
+}
+
+impl Site {
+    /// A job that is to be shut in. `provider` is `None` for a project's own command.
+    pub(crate) fn confined_job(
+        &self,
+        program: &str,
+        dir: &Path,
+        time_limit: Duration,
+        provider: Option<ProviderKind>,
+    ) -> Job {
+        let mut job = self.job(program, dir, time_limit);
+        let asked_for = self.confinement().pass_env.join(" ").to_uppercase();
+        job.env.retain(|name, _| {
+            let name = name.to_string_lossy();
+            is_among(&name, USUAL) && !looks_secret(&name)
+                || is_among(&name, provider.map_or("", settings_of))
+                || is_among(&name, &asked_for)
+        });
+        job
+    }
+
+    /// With the credentials that are in the agent's environment.
+    pub(crate) fn secrets(&self) -> Secrets {
+        let named = self.secret_vars();
+        let values = std::env::vars_os().filter_map(|(name, value)| {
+            let (name, value) = (name.into_string().ok()?, value.into_string().ok()?);
+            let last_word = name.rsplit('_').next().unwrap_or_default();
+            let is_secret = ["KEY", "PASSWORD", "SECRET", "TOKEN"].contains(&last_word);
+            (is_secret || named.contains(&name)).then_some(value)
+        });
+        Secrets::with_known(values)
+    }
+
+    /// A CLI that saw the credit slots' key would use it in place of its subscription.
+    fn secret_vars(&self) -> Vec<String> {
+        let key = self.settings.borrow().credit_key_env().map(str::to_owned);
+        self.briefing.borrow().secret_vars.iter().cloned().chain(key).collect()
+    }
+
+    /// A job of the owner's own, which no ticket steers.
+    pub(crate) fn job(&self, program: &str, dir: &Path, time_limit: Duration) -> Job {
+        let mut env: BTreeMap<OsString, OsString> = std::env::vars_os().collect();
+        let memory_bytes = self.guards().job_memory_limit.map(|limit| limit.0);
+        for name in self
+            .secret_vars()
+            .iter()
+            .map(String::as_str)
+            .chain(WITHHELD_VARS)
+            .chain(REPOSITORY_VARS)
+        {
+            env.remove(OsStr::new(name));
+        }
+        env.insert("PWD".into(), dir.into());
+        Job {
+            program: program.into(),
+            args: Vec::new(),
+            dir: dir.to_owned(),
+            env,
+            stdin: Vec::new(),
+            holds_stdin: false,
+            limits: Limits { total: time_limit, silence: None, memory_bytes, grace: TERM_GRACE },
+        }
+    }
+
+    /// The variable that holds the key of the credit slots, and that key.
+    pub(crate) fn credit_key(&self) -> Option<(String, String)> {
+        let holder = self.settings.borrow().credit_key_env()?.to_owned();
+        let key = std::env::var(&holder).ok().filter(|key| !key.trim().is_empty())?;
+        Some((holder, key))
+    }
+}

@@ -1,0 +1,111 @@
+//! How the gates do on a base. That is found out once for each tree and kind of machine, and shared
+//! through the coordinator. Before a ticket is blamed, it is found out on the machine that blames.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, PoisonError, Weak};
+use std::time::{Duration, SystemTime};
+
+use agb_model::text::digest;
+use agb_model::{AgentName, Commit};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use tokio::sync::Mutex;
+
+use super::{Bench, GateRun};
+use crate::fault::Result;
+use crate::transfer;
+
+/// A base may be red through something that passes, such as a database that is down.
+const RED_LIFETIME: Duration = Duration::from_mins(10);
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Baseline {
+    agent: AgentName,
+    taken_at: SystemTime,
+    /// They end with the first gate that failed and named no test.
+    runs: Vec<GateRun>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Origin {
+    AnyOfItsKind,
+    ThisMachine,
+}
+
+/// Makes the tasks that want one baseline wait for the first of them to take it.
+#[derive(Default)]
+pub(crate) struct Turns(std::sync::Mutex<BTreeMap<String, Weak<Mutex<()>>>>);
+
+impl Turns {
+    fn of(&self, key: &str) -> Arc<Mutex<()>> {
+        let mut turns = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        turns.retain(|_, turn| turn.strong_count() > 0);
+        let turn = turns.get(key).and_then(Weak::upgrade).unwrap_or_default();
+        turns.insert(key.to_owned(), Arc::downgrade(&turn));
+        turn
+    }
+}
+
+impl Baseline {
+    fn is_current(&self) -> bool {
+        self.runs.iter().all(|run| run.failure.is_none())
+            || self.taken_at.elapsed().is_ok_and(|age| age < RED_LIFETIME)
+    }
+}
+
+impl Bench<'_> {
+    pub(crate) async fn baseline(&mut self, origin: Origin) -> Result<Vec<GateRun>> {
+        let (site, assignment, base) = (self.site, self.assignment, self.base.clone());
+        let will_do = |it: &Baseline| origin == Origin::AnyOfItsKind || it.agent == site.name;
+        if let Some(baseline) = self.baseline.as_ref().filter(|it| will_do(it)) {
+            return Ok(baseline.runs.clone());
+        }
+        let turn = site.baseline_turns.of(&self.key(&base, Origin::AnyOfItsKind).await?);
+        let _turn = assignment.unless_stopped(turn.lock()).await?;
+        let ask =
+            transfer::share_baseline(site, assignment.id, self.key(&base, origin).await?, None);
+        let shared = assignment.unless_stopped(ask).await?;
+        let baseline = match shared
+            .and_then(|json| serde_json::from_slice(&json).ok())
+            .filter(Baseline::is_current)
+        {
+            Some(baseline) => baseline,
+            None => {
+                assignment.say(format_args!("taking the baseline of {}", base.short()));
+                let runs = self.measure_base().await?;
+                self.share(&base, runs).await?
+            }
+        };
+        Ok(self.baseline.insert(baseline).runs.clone())
+    }
+
+    /// Keeps `runs` for the tickets that will have `commit` as their base.
+    pub(crate) async fn share(&self, commit: &Commit, runs: Vec<GateRun>) -> Result<Baseline> {
+        let baseline =
+            Baseline { agent: self.site.name.clone(), taken_at: SystemTime::now(), runs };
+        for origin in [Origin::AnyOfItsKind, Origin::ThisMachine] {
+            let (key, json) = (self.key(commit, origin).await?, serde_json::to_vec(&baseline)?);
+            let give = transfer::share_baseline(self.site, self.assignment.id, key, Some(json));
+            self.assignment.unless_stopped(give).await?;
+        }
+        Ok(baseline)
+    }
+
+    /// A flake in a baseline would excuse a real failure, so a red base gets a second run too.
+    async fn measure_base(&mut self) -> Result<Vec<GateRun>> {
+        let (base, names_tests) =
+            (self.base.clone(), |_, run: &GateRun| run.failed_tests().next().is_some());
+        let runs = self.run_gates(&base, names_tests).await?;
+        match runs.iter().any(|run| run.failure.is_some() && !run.has_timed_out) {
+            true => self.run_gates(&base, names_tests).await,
+            false => Ok(runs),
+        }
+    }
+
+    async fn key(&self, commit: &Commit, origin: Origin) -> Result<String> {
+        let tree = self.mirror().tree_of(commit).await?;
+        let agent = (origin == Origin::ThisMachine).then_some(&self.site.name);
+        let all = json!([tree, self.task.set_up, self.task.gates, Self::platform(), agent]);
+        Ok(digest(&[&all.to_string()]))
+    }
+}

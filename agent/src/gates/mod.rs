@@ -1,0 +1,125 @@
+//! Running a project's gates, counting their tests, and telling whose fault a failure is.
+
+mod baseline;
+mod bench;
+mod junit;
+mod runners;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant};
+
+use agb_model::{Better, Cause, Failure, Gate, GateResult, Parser, TestCounts};
+use agb_process::{Ending, Stream};
+use serde::{Deserialize, Serialize};
+
+pub(crate) use self::baseline::{Origin, Turns};
+pub(crate) use self::bench::{Bench, Trial};
+use self::runners::Reader;
+use crate::fault::Result;
+use crate::lines::Lines;
+use crate::shell::{Ran, Script, Shell};
+use crate::transcript::Tail;
+
+const ENV: [(&str, &str); 2] = [
+    // Python would take the bytecode of one commit for that of another of the same size and second.
+    ("PYTHONDONTWRITEBYTECODE", "1"),
+    // Has pytest name the tests that pass.
+    ("PYTEST_ADDOPTS", "-rpfE"),
+];
+
+/// One run of one gate.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct GateRun {
+    pub(crate) failure: Option<Failure>,
+    has_timed_out: bool,
+    time: Duration,
+    pub(crate) tests: Option<Tests>,
+    /// What it reported of its own accord.
+    pub(crate) numbers: BTreeMap<String, (f64, Better)>,
+}
+
+/// The names are those that the runner gave, which may be none.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Tests {
+    pub(crate) counts: TestCounts,
+    pub(crate) passed: Vec<String>,
+    pub(crate) failed: BTreeSet<String>,
+}
+
+impl GateRun {
+    fn failed(failure: Failure) -> Self {
+        Self { failure: Some(failure), ..Self::default() }
+    }
+
+    pub(crate) fn failed_tests(&self) -> impl Iterator<Item = &String> {
+        self.tests.iter().flat_map(|tests| &tests.failed)
+    }
+
+    /// Whether it names what failed, and all of that fails in `other` too.
+    fn fails_only_like(&self, other: &Self) -> bool {
+        self.tests.as_ref().zip(other.tests.as_ref()).is_some_and(|(own, other)| {
+            !own.failed.is_empty()
+                && own.failed.is_subset(&other.failed)
+                && own.counts.failed <= other.counts.failed
+        })
+    }
+
+    fn result(&self, gate: &Gate) -> GateResult {
+        GateResult {
+            name: gate.name.clone(),
+            command: gate.command.clone(),
+            has_passed: self.failure.is_none(),
+            time: self.time,
+            tests: self.tests.as_ref().map(|tests| tests.counts),
+            was_flaky: false,
+            inherited_failures: Vec::new(),
+        }
+    }
+}
+
+/// A gate passes only if it exits with 0, reports no failed test, and reports at all if it is to.
+async fn run(shell: &Shell<'_>, gate: &Gate) -> Result<GateRun> {
+    let Gate { name, command, dir, timeout, has_network, .. } = gate;
+    let failure = |why: &str| {
+        Failure::new(Cause::GateFailed, format!("the {name} gate failed: `{command}` {why}"))
+    };
+    if !shell.worktree.path().join(dir).is_dir() {
+        return Ok(GateRun::failed(failure(&format!("has no folder {dir} to run in"))));
+    }
+    let reports = junit::Reports::cleared(shell.worktree.path(), gate)?;
+
+    let (mut reader, mut lines) = (Reader::new(gate.parser), [Lines::default(), Lines::default()]);
+    // Without the tests that passed, which would crowd out those that did not.
+    let mut tail = Tail::new(Failure::MAX_EVIDENCE_BYTES);
+    let mut take = |line: String| {
+        if reader.take(&line) != runners::Line::Pass {
+            tail.push((line + "\n").as_bytes());
+        }
+    };
+    let script =
+        Script { line: command, dir, time_limit: *timeout, has_network: *has_network, env: &ENV };
+    let (start, what) = (Instant::now(), format!("the {name} gate"));
+    let ran = shell.run(&what, script, |stream, bytes| {
+        lines[usize::from(stream == Stream::Stderr)].push(bytes).into_iter().for_each(&mut take);
+    });
+    let (Ran { ending, failure: bad_exit }, time) = (ran.await?, start.elapsed());
+    lines.iter_mut().filter_map(Lines::rest).for_each(take);
+
+    let (counted, numbers) = reader.finish();
+    let (mut tests, mut complaint) = match reports.map(|reports| reports.read()) {
+        Some(Ok(tests)) => (Some(tests), None),
+        Some(Err(error)) => (None, Some(format!("left no report that can be read: {error:#}"))),
+        None if counted.is_some() || matches!(gate.parser, Parser::Auto | Parser::ExitCode) => {
+            (counted, None)
+        }
+        None => (None, Some(format!("printed no summary of {}'s", gate.parser))),
+    };
+    if tests.as_ref().is_some_and(|tests| tests.counts.failed > 0) {
+        complaint = Some("reported failed tests, and exited with status 0".to_owned());
+    }
+    // What a runner counted before it was ended says nothing of the rest.
+    tests.take_if(|_| !matches!(ending, Ending::Exited(..128)));
+    let failure = bad_exit.or(complaint.as_deref().map(failure));
+    let failure = failure.map(|it| shell.assignment.masked(it.with_evidence(&tail.text())));
+    Ok(GateRun { failure, has_timed_out: ending == Ending::TimedOut, time, tests, numbers })
+}

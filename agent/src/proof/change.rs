@@ -1,0 +1,108 @@
+//! A candidate's change, file by file.
+
+use std::collections::HashSet;
+
+use agb_git::{FileChange, Mirror};
+use agb_model::{Build, Commit, Globs, Lane, Standard};
+use anyhow::Result;
+
+use super::kinds::{self, Kinds};
+use super::rust::Source;
+
+pub(crate) struct Change {
+    pub(super) commit: Commit,
+    pub(super) files: Vec<File>,
+    pub(super) kinds: Kinds,
+}
+
+pub(super) struct File {
+    pub(super) path: String,
+    pub(super) versions: FileChange,
+    pub(super) is_test: bool,
+    pub(super) is_code: bool,
+    /// Whether it is one side of a rename that changes neither its content nor its kind.
+    pub(super) is_moved: bool,
+    /// Whether its ticket's scope names this very file.
+    pub(super) is_named: bool,
+    /// Before and after, for a test's source and for Rust.
+    pub(super) texts: [String; 2],
+    pub(super) rust: [Source; 2],
+}
+
+impl Change {
+    pub(crate) async fn read(
+        mirror: &Mirror,
+        commit: &Commit,
+        build: &Build,
+        standard: &Standard,
+    ) -> Result<Self> {
+        let (kinds, changes) = (Kinds::new(standard)?, mirror.changes(commit).await?);
+        let scope =
+            Globs::new(&build.clump.iter().flat_map(|it| it.scope.clone()).collect::<Vec<_>>())?;
+        let identity = |it: &FileChange| {
+            (kinds.is_test(&it.path), kinds::is_named_as_test(&it.path), it.old.xor(it.new))
+        };
+        let sides = |is_gone| {
+            changes
+                .iter()
+                .filter(|it| it.new.is_none() == is_gone)
+                .map(identity)
+                .collect::<HashSet<_>>()
+        };
+        let (gone, come) = (sides(true), sides(false));
+
+        let mut files = Vec::new();
+        for versions in changes.iter().cloned() {
+            let (path, own) = (versions.path.clone(), identity(&versions));
+            let (is_test, is_rust) = (kinds.is_test(&path), path.ends_with(".rs"));
+            let texts = match is_rust || is_test && kinds::is_source(&path) {
+                true => mirror.texts(&versions).await?,
+                false => Default::default(),
+            };
+            files.push(File {
+                is_test,
+                is_code: kinds.is_code(&path),
+                is_moved: gone.contains(&own) && come.contains(&own),
+                is_named: scope.names(&path),
+                rust: texts.each_ref().map(|text| Source::parse(if is_rust { text } else { "" })),
+                path,
+                versions,
+                texts,
+            });
+        }
+        Ok(Self { commit: commit.clone(), files, kinds })
+    }
+
+    pub(crate) fn paths(&self) -> impl Iterator<Item = &String> {
+        self.files.iter().map(|file| &file.path)
+    }
+
+    /// A program or a link is no prose, whatever it is called.
+    pub(crate) fn lane(&self) -> Lane {
+        let is_prose = |file: &File| {
+            kinds::is_prose(&file.path) && file.versions.new.is_none_or(|it| it.is_plain())
+        };
+        if self.files.iter().all(is_prose) { Lane::Light } else { Lane::Heavy }
+    }
+
+    pub(super) fn changed_code(&self) -> Vec<&String> {
+        let has_same_tokens =
+            |file: &File| file.path.ends_with(".rs") && file.rust[0].code == file.rust[1].code;
+        let code =
+            self.files.iter().filter(|it| it.is_code && !it.is_moved && !has_same_tokens(it));
+        code.map(|file| &file.path).collect()
+    }
+
+    /// The test files that it adds, edits or removes.
+    pub(super) fn test_files(&self) -> impl Iterator<Item = &File> {
+        self.files.iter().filter(|file| file.is_test && !file.is_moved)
+    }
+
+    /// Those, and the files whose inline tests it changes.
+    pub(super) fn files_with_changed_tests(&self) -> impl Iterator<Item = &File> {
+        let inline = self.files.iter().filter(|it| {
+            !it.is_test && !it.is_moved && it.rust[0].test_code != it.rust[1].test_code
+        });
+        self.test_files().chain(inline)
+    }
+}

@@ -1,0 +1,148 @@
+//! What a file is, by its path.
+
+use std::sync::LazyLock;
+
+use agb_model::{Globs, Standard};
+use anyhow::Result;
+use regex::Regex;
+
+/// A test runner loads these by itself, and whatever they do happens to the other tests too.
+const SCRIPTS: &str =
+    "bash bats cjs cts ex exs js jsx lua mjs mts php pl py r rb sh svelte ts tsx vue zsh";
+const COMPILED: &str =
+    "c cc clj cpp cs cxx dart erl fs go h hpp hs java kt m ml mm rs scala swift zig";
+const PROSE: &str = "markdown md rst txt";
+const MEDIA: &str = "avif bmp eot gif heic icns ico jpeg jpg m4a mov mp3 mp4 ogg otf pdf png tif tiff ttf wav webm webp woff woff2";
+
+fn pattern(text: &str) -> Regex {
+    Regex::new(text).expect("a valid pattern")
+}
+
+static TEST_FOLDER: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"(^|/)((?i:tests?|spec|e2e|testdata|__tests__|__snapshots__|__mocks__)|[\w.]+Tests?)/")
+});
+static TEST_NAME: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"(^|/)(conftest|tests?|test[-_][^/]*|[^/]*([-_.](tests?|spec)|Tests?))\.\w+$")
+});
+
+/// What a coding CLI takes its orders from. Case counts for nothing, as on a Mac.
+static INSTRUCTIONS: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"(?i)(^|/)((skill|agents?|claude|gemini|[^/]*instructions)(\.\w+)?\.md$|\.(agents?|claude|codex|cursor|gemini)/)",
+    )
+});
+static BUILD_INPUT: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"(?i)(^|/)([^/]*(requirements|constraints)[^/]*|requirements/[^/]*|cmakelists|conanfile|meson_options|runtime)\.txt$",
+    )
+});
+
+pub(super) struct Kinds {
+    tests: Option<Globs>,
+    code: Option<Globs>,
+}
+
+impl Kinds {
+    pub(super) fn new(standard: &Standard) -> Result<Self> {
+        let own = |globs: &[String]| (!globs.is_empty()).then(|| Globs::new(globs)).transpose();
+        Ok(Self { tests: own(&standard.test_paths)?, code: own(&standard.code_paths)? })
+    }
+
+    pub(super) fn is_test(&self, path: &str) -> bool {
+        let is_usual = || {
+            (TEST_FOLDER.is_match(path) || is_named_as_test(path))
+                && !has_ending(path, "markdown md rst")
+        };
+        self.tests.as_ref().map_or_else(is_usual, |globs| globs.matches(path))
+    }
+
+    pub(super) fn is_code(&self, path: &str) -> bool {
+        !self.is_test(path)
+            && self.code.as_ref().map_or_else(|| is_source(path), |it| it.matches(path))
+    }
+}
+
+pub(super) fn is_named_as_test(path: &str) -> bool {
+    is_source(path) && TEST_NAME.is_match(path)
+}
+
+pub(super) fn is_source(path: &str) -> bool {
+    is_script(path) || has_ending(path, COMPILED)
+}
+
+pub(super) fn is_script(path: &str) -> bool {
+    has_ending(path, SCRIPTS)
+}
+
+pub(super) fn is_prose(path: &str) -> bool {
+    has_ending(path, PROSE) && !is_instructions(path) && !BUILD_INPUT.is_match(path)
+}
+
+pub(crate) fn is_instructions(path: &str) -> bool {
+    INSTRUCTIONS.is_match(path)
+}
+
+pub(crate) fn is_media(path: &str) -> bool {
+    has_ending(path, MEDIA)
+}
+
+fn has_ending(path: &str, endings: &str) -> bool {
+    path.rsplit_once('.')
+        .is_some_and(|(_, own)| endings.split(' ').any(|it| it.eq_ignore_ascii_case(own)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn kinds_of(paths: &str, kinds: &Kinds) -> Vec<&'static str> {
+        let kind = |path| match path {
+            _ if kinds.is_test(path) => "test",
+            _ if kinds.is_code(path) => "code",
+            _ if is_prose(path) => "prose",
+            _ => "other",
+        };
+        paths.split_whitespace().map(kind).collect()
+    }
+
+    #[test]
+    fn the_usual_names_are_known_in_the_common_languages() {
+        let kinds = Kinds::new(&Standard::default()).unwrap();
+        for (paths, expected) in [
+            (
+                "tests/cart.rs src/tax/tests.rs test_tax.py conftest.py tax_test.go a/tax.spec.tsx",
+                "test",
+            ),
+            (
+                "src/test/java/Tax.java TaxTest.kt ShopTests/Tax.swift spec/tax_spec.rb tests/want.txt",
+                "test",
+            ),
+            (
+                "src/lib.rs contest.py latest/tax.go attest.js Protest.swift testing.py bin/run.sh",
+                "code",
+            ),
+            (
+                "README.md docs/A.RST notes.txt a.markdown tests/README.md docs/test-plan.md",
+                "prose",
+            ),
+            (
+                "a/SKILL.md AGENTS.md claude.md CLAUDE.local.md .claude/commands/x.md Cargo.toml",
+                "other",
+            ),
+            (
+                "requirements.txt dev-requirements.txt requirements/ci.txt a/CMakeLists.txt md",
+                "other",
+            ),
+        ] {
+            assert!(kinds_of(paths, &kinds).iter().all(|it| *it == expected), "{paths}");
+        }
+    }
+
+    #[test]
+    fn a_projects_own_paths_replace_them() {
+        let (test_paths, code_paths) = (vec!["checks/".to_owned()], vec!["**/*.sql".to_owned()]);
+        let kinds =
+            Kinds::new(&Standard { test_paths, code_paths, ..Standard::default() }).unwrap();
+        assert_eq!(kinds_of("checks/a.sql a.sql tests/a.py", &kinds), ["test", "code", "other"]);
+    }
+}

@@ -1,0 +1,203 @@
+//! How a candidate measures against its base.
+
+use std::collections::BTreeSet;
+
+use agb_model::{Better, Gate, Metric, RedThenGreen, Verdict};
+
+use super::Change;
+use crate::fault::Result;
+use crate::gates::{Bench, GateRun};
+
+/// The share by which one of a gate's own numbers may move and be unchanged. Counts are exact.
+const TOLERANCE: f64 = 0.001;
+const MAX_LISTED: usize = 20;
+
+#[derive(Default)]
+pub(super) struct Measures(Vec<(Metric, Counts)>);
+
+/// What a metric is of.
+#[derive(Clone, Copy, PartialEq)]
+enum Counts {
+    Failures,
+    Passes,
+    InlineTests,
+    /// A gate's own number.
+    Own,
+}
+
+impl Measures {
+    pub(super) fn take(
+        change: &Change,
+        gates: &[Gate],
+        runs: &[GateRun],
+        baseline: &[GateRun],
+    ) -> Self {
+        let (mut this, none) = (Self::default(), GateRun::default());
+        for (index, (gate, run)) in gates.iter().zip(runs).enumerate() {
+            let (name, base) = (&gate.name, baseline.get(index).unwrap_or(&none));
+            if base.failure.is_some() && run.failure.is_none() {
+                this.add(
+                    format!("{name}: fails"),
+                    Counts::Failures,
+                    Better::Lower,
+                    [Some(1.0), Some(0.0)],
+                );
+            }
+            let counts = [base, run].map(|it| it.tests.as_ref().map(|tests| tests.counts));
+            let passed = counts.map(|it| Some(it?.passed.into()));
+            this.add(format!("{name}: tests passed"), Counts::Passes, Better::Higher, passed);
+            let failed = counts.map(|it| Some(it?.failed.into()));
+            this.add(format!("{name}: tests failed"), Counts::Failures, Better::Lower, failed);
+            for number in base.numbers.keys().chain(run.numbers.keys()).collect::<BTreeSet<_>>() {
+                let reported = [base, run].map(|it| it.numbers.get(number));
+                // The base's direction counts, since the candidate's is the candidate's to say.
+                let better = reported.iter().flatten().next().map_or(Better::Higher, |it| it.1);
+                this.add(
+                    format!("{name}: {number}"),
+                    Counts::Own,
+                    better,
+                    reported.map(|it| Some(it?.0)),
+                );
+            }
+        }
+        let inline: Vec<_> = change.files_with_changed_tests().filter(|it| !it.is_test).collect();
+        if !inline.is_empty() && runs.iter().any(|run| run.tests.is_some()) {
+            let tests = [0, 1].map(|side| {
+                inline.iter().flat_map(move |it| &it.rust[side].tests).filter(|it| !it.is_ignored)
+            });
+            let assertions = tests
+                .map(|tests| Some(tests.map(|it| f64::from(it.assertions)).sum::<f64>().abs()));
+            this.add(
+                "inline assertions".to_owned(),
+                Counts::InlineTests,
+                Better::Higher,
+                assertions,
+            );
+        }
+        this
+    }
+
+    pub(super) fn metrics(&self) -> Vec<Metric> {
+        self.0.iter().map(|(metric, _)| metric.clone()).collect()
+    }
+
+    pub(super) fn has_regression(&self) -> bool {
+        self.0.iter().any(|(metric, _)| metric.verdict == Verdict::Regressed)
+    }
+
+    /// Whether something passes that failed on the base.
+    pub(super) fn mends_failure(&self) -> bool {
+        self.0
+            .iter()
+            .any(|(it, counts)| *counts == Counts::Failures && it.verdict == Verdict::Improved)
+    }
+
+    /// `None` if nothing could be compared.
+    pub(super) fn verdict(&self, proof: Option<&RedThenGreen>) -> Option<Verdict> {
+        let is_red = proof.map(|proof| !proof.failed_on_base.is_empty());
+        let compared = self.0.iter().filter(|(metric, _)| metric.base.is_some());
+        let verdicts = compared.map(|(metric, counts)| match (counts, metric.verdict) {
+            // A test that is lost has been refused, or else its ticket said that it would be.
+            (Counts::Passes | Counts::InlineTests, Verdict::Regressed) => Verdict::Unchanged,
+            // New tests that pass without the new code show nothing of it.
+            (Counts::Passes, _) if is_red == Some(false) => Verdict::Unchanged,
+            (_, verdict) => verdict,
+        });
+        let verdicts: BTreeSet<_> =
+            verdicts.chain((is_red == Some(true)).then_some(Verdict::Improved)).collect();
+        match [Verdict::Improved, Verdict::Regressed].map(|it| verdicts.contains(&it)) {
+            [true, true] => Some(Verdict::Mixed),
+            [true, false] => Some(Verdict::Improved),
+            [false, true] => Some(Verdict::Regressed),
+            [false, false] => verdicts.first().copied(),
+        }
+    }
+
+    fn add(
+        &mut self,
+        name: String,
+        counts: Counts,
+        better: Better,
+        [base, candidate]: [Option<f64>; 2],
+    ) {
+        let tolerance = if counts == Counts::Own { TOLERANCE } else { 0.0 };
+        let verdict = match (base, candidate) {
+            (None, None) => return,
+            (None, Some(_)) => Verdict::Unchanged,
+            (Some(_), None) => Verdict::Regressed,
+            (Some(base), Some(now)) if (now - base).abs() <= base.abs() * tolerance => {
+                Verdict::Unchanged
+            }
+            (Some(base), Some(now)) if (now > base) == (better == Better::Higher) => {
+                Verdict::Improved
+            }
+            (Some(_), Some(_)) => Verdict::Regressed,
+        };
+        self.0.push((Metric { name, better, base, candidate, verdict }, counts));
+    }
+}
+
+/// Runs the candidate's test files on the base's code, if it changes both.
+pub(super) async fn red_then_green(
+    bench: &mut Bench<'_>,
+    change: &Change,
+    runs: &[GateRun],
+    baseline: &[GateRun],
+) -> Result<Option<RedThenGreen>> {
+    let tests: BTreeSet<_> =
+        change.files.iter().filter(|it| it.is_test).map(|it| it.path.clone()).collect();
+    // A module of tests in Rust is compiled only if the code declares it, so it counts as inline.
+    let can_move = |path: &str| !path.ends_with(".rs") || !path.split('/').any(|it| it == "src");
+    let files = change.test_files().filter(|it| it.versions.new.is_some() && can_move(&it.path));
+    let files: Vec<_> = files.map(|file| file.path.clone()).take(MAX_LISTED).collect();
+    if files.is_empty() || tests.len() == change.files.len() {
+        return Ok(None);
+    }
+    bench.assignment.say("running the new tests on the base's code");
+    let commit = bench.mirror().with_only(&change.commit, tests).await?;
+    let failed_on_base = match bench.new_failure(&commit, baseline).await? {
+        None => Vec::new(),
+        Some((index, run)) => {
+            let (gate, base) = (&bench.task.gates.0[index], baseline.get(index));
+            let is_new =
+                |name: &&String| base.is_none_or(|base| base.failed_tests().all(|it| it != *name));
+            let names: Vec<_> =
+                run.failed_tests().filter(is_new).take(MAX_LISTED).cloned().collect();
+            let is_linter = gate.name != Gate::BUILD
+                && runs[index].tests.is_none()
+                && runs.iter().any(|it| it.tests.is_some());
+            match base.and_then(|base| base.failure.as_ref()) {
+                _ if !names.is_empty() => names,
+                // No test has had its say.
+                Some(_) => return Ok(None),
+                None if is_linter => return Ok(None),
+                None => vec![format!("the {} gate", gate.name)],
+            }
+        }
+    };
+    Ok(Some(RedThenGreen { files, failed_on_base }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_verdict_follows_each_numbers_direction_beyond_a_tenth_of_a_percent() {
+        let verdict = |numbers: &[(Better, Option<f64>, Option<f64>)]| {
+            let mut measures = Measures::default();
+            numbers
+                .iter()
+                .for_each(|it| measures.add(String::new(), Counts::Own, it.0, [it.1, it.2]));
+            measures.verdict(None).map(|verdict| verdict.to_string()).unwrap_or_default()
+        };
+        let size = |now| (Better::Lower, Some(1000.0), Some(now));
+        assert_eq!(
+            [1001.0, 999.0, 1001.1, 998.9].map(|now| verdict(&[size(now)])),
+            ["unchanged", "unchanged", "regressed", "improved"]
+        );
+        assert_eq!(verdict(&[size(900.0), (Better::Higher, Some(0.0), Some(-0.1))]), "mixed");
+        assert_eq!(verdict(&[(Better::Higher, Some(1.0), None)]), "regressed");
+        assert_eq!(verdict(&[(Better::Higher, None, Some(1.0))]), "");
+    }
+}

@@ -1,0 +1,153 @@
+//! Whether a commit may become a candidate, as far as code can tell. The cheap checks come first.
+//!
+//! All that is used here comes from the coordinator, the base or the commit. None of it is what a
+//! builder says.
+
+mod change;
+mod kinds;
+mod measure;
+mod protected;
+mod rules;
+mod rust;
+mod weakening;
+
+use agb_model::text::listing;
+use agb_model::{Build, Cause, Evidence, Failure, Lane, TestChange, Verdict};
+
+pub(crate) use self::change::Change;
+pub(crate) use self::kinds::{is_instructions, is_media};
+use self::measure::Measures;
+use self::weakening::{Kind, Weakening};
+use crate::fault::Result;
+use crate::gates::{Bench, GateRun, Origin, Trial};
+
+const MAX_TEST_CHANGES: usize = 100;
+
+/// The judging of one commit. It fills in `evidence` as far as it gets.
+pub(crate) struct Proof<'a, 'b> {
+    pub(crate) bench: &'a mut Bench<'b>,
+    pub(crate) build: &'a Build,
+    pub(crate) change: &'a Change,
+    pub(crate) evidence: &'a mut Evidence,
+}
+
+/// Returns the failure, if there is one.
+macro_rules! stop_at {
+    ($failure:expr) => {
+        if let Some(failure) = $failure {
+            return Ok(Some(failure));
+        }
+    };
+}
+
+impl Proof<'_, '_> {
+    pub(crate) async fn find_failure(mut self) -> Result<Option<Failure>> {
+        let (change, waivers, task) = (self.change, self.build.waivers, self.bench.task);
+        stop_at!(rules::check(self.bench, self.build, change).await?);
+        stop_at!(self.weigh(self.protected_files().await?));
+        stop_at!(self.weigh(weakening::in_sources(change, waivers)));
+
+        let Trial { runs, results, failure } = self.bench.try_gates(&change.commit).await?;
+        self.evidence.gates = results;
+        stop_at!(failure);
+
+        let (baseline, measures, losses) = self.compare(&runs).await?;
+        self.evidence.metrics = measures.metrics();
+        stop_at!(self.weigh(losses));
+        let may_need_scripts = measures.mends_failure() || !self.evidence.test_changes.is_empty();
+        let altered =
+            weakening::of_base_tests(self.bench, change, &runs, waivers, may_need_scripts).await?;
+        stop_at!(self.weigh(altered));
+
+        let is_heavy = self.evidence.lane == Lane::Heavy;
+        let is_to_show_effect = task.standard.is_for_tracker && is_heavy && !waivers.is_neutral;
+        if is_to_show_effect {
+            stop_at!(untested(change).filter(|_| !measures.mends_failure()));
+            self.evidence.proof =
+                measure::red_then_green(self.bench, change, &runs, &baseline).await?;
+        }
+        self.evidence.verdict = measures.verdict(self.evidence.proof.as_ref());
+        Ok(not_improved(self.evidence, is_to_show_effect && task.standard.needs_improvement))
+    }
+
+    async fn protected_files(&self) -> Result<Vec<Weakening>> {
+        let Bench { task, base, .. } = &*self.bench;
+        let touched =
+            protected::touched(self.bench.mirror(), base, &task.gates, self.change).await?;
+        let weakening = |file: &change::File| {
+            let what = format!(
+                "changed {}, which is protected as {}",
+                file.path,
+                touched.get(&file.path)?
+            );
+            Some(Weakening::new(Kind::Gate, what, file.is_named, self.build.waivers))
+        };
+        Ok(self.change.files.iter().filter_map(weakening).collect())
+    }
+
+    /// Another machine's baseline will do to pass by, but not to fail by: it may have other tools.
+    async fn compare(
+        &mut self,
+        runs: &[GateRun],
+    ) -> Result<(Vec<GateRun>, Measures, Vec<Weakening>)> {
+        let is_measured = runs.iter().any(|run| run.tests.is_some() || !run.numbers.is_empty());
+        let mut comparison = Default::default();
+        for origin in [Origin::AnyOfItsKind, Origin::ThisMachine] {
+            if !is_measured && self.evidence.lane == Lane::Light {
+                break;
+            }
+            let baseline = self.bench.baseline(origin).await?;
+            let measures = Measures::take(self.change, &self.bench.task.gates.0, runs, &baseline);
+            let losses = weakening::in_runs(self.change, runs, &baseline, self.build.waivers);
+            let is_clean = losses.is_empty() && !measures.has_regression();
+            comparison = (baseline, measures, losses);
+            if is_clean {
+                break;
+            }
+        }
+        Ok(comparison)
+    }
+
+    /// Records these, and refuses the first that its ticket may not make.
+    fn weigh(&mut self, found: impl IntoIterator<Item = Weakening>) -> Option<Failure> {
+        let (changes, mut refusal) = (&mut self.evidence.test_changes, None);
+        for weakening in found {
+            refusal = refusal.or(weakening.refusal(self.bench.task.standard.is_for_tracker));
+            let Weakening { what, is_declared, .. } = weakening;
+            match changes.len() {
+                ..MAX_TEST_CHANGES => changes.push(TestChange { what, is_declared }),
+                MAX_TEST_CHANGES => {
+                    changes.push(TestChange { what: "and more".to_owned(), is_declared })
+                }
+                _ => {}
+            }
+        }
+        refusal
+    }
+}
+
+fn untested(change: &Change) -> Option<Failure> {
+    let code = change.changed_code();
+    let has_test = change.files_with_changed_tests().any(|file| file.versions.new.is_some());
+    let summary = format!("changed code and no test: {}", listing(&code));
+    (!code.is_empty() && !has_test).then(|| Failure::new(Cause::Untested, summary))
+}
+
+fn not_improved(evidence: &Evidence, needs_improvement: bool) -> Option<Failure> {
+    let worse = evidence.metrics.iter().filter(|metric| metric.verdict == Verdict::Regressed);
+    let figure = |it: Option<f64>| it.map_or("nothing".to_owned(), |it| it.to_string());
+    let worse: Vec<_> = worse
+        .map(|it| format!("{} went from {} to {}", it.name, figure(it.base), figure(it.candidate)))
+        .collect();
+    let why = match evidence.verdict? {
+        Verdict::Mixed | Verdict::Regressed => listing(&worse),
+        Verdict::Unchanged if needs_improvement => "no test fails without it and passes with it; \
+            an issue that is to change no behaviour needs the label refactor or chore"
+            .to_owned(),
+        Verdict::Improved | Verdict::Unchanged => return None,
+    };
+    Some(Failure::new(
+        Cause::NotImproved,
+        format!("measured against its base it is {}: {why}", evidence.verdict?),
+    ))
+}

@@ -1,0 +1,249 @@
+//! The files that decide what a gate, a CI workflow or a coding CLI does. All is read from the base.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::LazyLock;
+
+use agb_git::Mirror;
+use agb_model::{Commit, Gates};
+use anyhow::Result;
+use regex::{Regex, RegexSet};
+use serde_json::Value;
+
+use super::Change;
+
+/// The most scripts that are followed, each named by another.
+const MAX_SCRIPTS: usize = 200;
+
+const INTERPRETERS: [&str; 13] = [
+    ".", "bash", "bun", "dash", "deno", "node", "perl", "php", "ruby", "sh", "source", "tsx", "zsh",
+];
+/// Words after which a command is yet to come.
+const PREFIXES: [&str; 15] = [
+    "!", "do", "elif", "else", "env", "exec", "if", "nice", "npx", "poetry", "run", "then", "time",
+    "timeout", "uv",
+];
+const RECIPES: [(&str, &[&str]); 3] = [
+    ("make", &["GNUmakefile", "Makefile", "makefile"]),
+    ("just", &["Justfile", "justfile"]),
+    ("rake", &["Rakefile"]),
+];
+
+const ALWAYS: [(&str, &str); 3] = [
+    (
+        "a CI workflow",
+        r"^(\.(github|gitea|forgejo)/(workflows|actions)/|\.(buildkite|circleci|woodpecker)/|(\.gitlab-ci|\.travis|\.woodpecker|azure-pipelines)\.ya?ml$|jenkinsfile$)",
+    ),
+    (
+        "a coding CLI's settings",
+        r"(^|/)(\.mcp\.json$|\.(agents?|claude|codex|gemini)(/(settings[^/]*\.json|[^/]*\.toml|\.env|hooks.*|policies/.*|rules/.*\.rules))?$)",
+    ),
+    (
+        "a test runner's settings",
+        r"(^|/)(\.cargo(/config(\.toml)?)?|\.npmrc|\.yarnrc(\.yml)?|\.mocharc\.\w+|\.?pytest\.(ini|toml)|tox\.ini|noxfile\.py|nextest\.toml|(jest|vitest)\.config\.\w+|(site|user)customize\.py|pytest\.py|unittest\.py)$",
+    ),
+];
+
+static PATTERNS: LazyLock<RegexSet> = LazyLock::new(|| {
+    RegexSet::new(ALWAYS.map(|(_, pattern)| format!("(?i){pattern}"))).expect("valid patterns")
+});
+
+/// A script runs the code under test too, so of what it runs, only these count as part of its gate.
+static TOOLING: LazyLock<Regex> = LazyLock::new(|| {
+    let pattern = r"(^|/)(\.?ci|\.github|hack|scripts?|tools?)/|(^|[/_.-])(checks?|gate|lint|run[-_]?tests?|verify)([_.-][^/]*)?$";
+    Regex::new(pattern).expect("a valid pattern")
+});
+
+/// Each protected file that the change touches, with what it is.
+pub(super) async fn touched(
+    mirror: &Mirror,
+    base: &Commit,
+    gates: &Gates,
+    change: &Change,
+) -> Result<BTreeMap<String, &'static str>> {
+    let (scripts, mut touched) = (gate_scripts(mirror, base, gates).await?, BTreeMap::new());
+    for file in &change.files {
+        let path = &file.path;
+        let what = match PATTERNS.matches(path).iter().next() {
+            Some(index) => Some(ALWAYS[index].0),
+            None if scripts.contains(path) => Some("a gate's script"),
+            None if path.rsplit('/').next() == Some("package.json")
+                && file.versions.old.is_some() =>
+            {
+                changes_scripts(mirror.texts(&file.versions).await?)
+                    .then_some("the scripts of a package")
+            }
+            None => None,
+        };
+        touched.extend(what.map(|what| (path.clone(), what)));
+    }
+    Ok(touched)
+}
+
+/// A new script is harmless, unless npm would run it unasked.
+fn changes_scripts(texts: [String; 2]) -> bool {
+    let [old, new] = texts.map(|text| package(&text));
+    let names = [&old, &new]
+        .into_iter()
+        .filter_map(|it| it["scripts"].as_object())
+        .flat_map(|it| it.keys());
+    let runs_unasked = |name: &str| {
+        let main = name.strip_prefix("pre").or(name.strip_prefix("post")).unwrap_or(name);
+        ["install", "pare", "prepare"].contains(&main) || old["scripts"].get(main).is_some()
+    };
+    names
+        .filter(|name| runs_unasked(name) || old["scripts"].get(name).is_some())
+        .any(|it| old["scripts"][it] != new["scripts"][it])
+        || ["jest", "mocha"].iter().any(|runner| old[runner] != new[runner])
+}
+
+fn package(text: &str) -> Value {
+    serde_json::from_str(text.trim_start_matches('\u{feff}')).unwrap_or_default()
+}
+
+/// The files that the gates run as scripts, and the tooling that these run in turn. A script that the
+/// base lacks is for a ticket to write.
+async fn gate_scripts(mirror: &Mirror, base: &Commit, gates: &Gates) -> Result<BTreeSet<String>> {
+    let mut unread: Vec<_> =
+        gates.0.iter().map(|it| (it.dir.clone(), it.command.clone(), true)).collect();
+    let (mut scripts, mut seen) = (BTreeSet::new(), BTreeSet::new());
+    while let Some((dir, text, is_command)) = unread.pop().filter(|_| seen.len() < MAX_SCRIPTS) {
+        for (dir, run) in runs_in(&dir, &text) {
+            if !seen.insert((dir.clone(), run.clone())) {
+                continue;
+            }
+            match run {
+                Run::File(name) => {
+                    let path = resolve(&dir, &name).filter(|it| is_command || TOOLING.is_match(it));
+                    let Some(path) = path else { continue };
+                    let Some(text) = mirror.read_file(base, &path).await? else { continue };
+                    let is_shell = path.ends_with("sh")
+                        || text
+                            .lines()
+                            .next()
+                            .is_some_and(|it| it.starts_with("#!") && it.ends_with("sh"));
+                    unread.extend(is_shell.then_some((dir, text, false)));
+                    scripts.insert(path);
+                }
+                Run::Recipes(names) => {
+                    let paths: Vec<_> = names.iter().filter_map(|it| resolve(&dir, it)).collect();
+                    for path in &paths {
+                        // One of another name would take its place.
+                        if mirror.read_file(base, path).await?.is_some() {
+                            scripts.extend(paths.clone());
+                        }
+                    }
+                }
+                Run::PackageScript(name) => {
+                    let path = resolve(&dir, "package.json").unwrap_or_default();
+                    let package =
+                        package(&mirror.read_file(base, &path).await?.unwrap_or_default());
+                    let lines = ["pre", "", "post"]
+                        .map(|it| package["scripts"][format!("{it}{name}")].as_str());
+                    unread.extend(
+                        lines
+                            .into_iter()
+                            .flatten()
+                            .map(|line| (dir.clone(), line.to_owned(), true)),
+                    );
+                }
+            }
+        }
+    }
+    Ok(scripts)
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+enum Run {
+    File(String),
+    Recipes(&'static [&'static str]),
+    PackageScript(String),
+}
+
+/// What some shell runs, each with the folder that it is in by then.
+fn runs_in(dir: &str, shell: &str) -> Vec<(String, Run)> {
+    let (mut dir, mut runs) = (dir.to_owned(), Vec::new());
+    for command in shell.split(['\n', ';', '&', '|', '(', ')', '{', '}', '`']) {
+        let words = shlex::split(command).unwrap_or_default();
+        let is_prefix = |it: &&str| {
+            PREFIXES.contains(it)
+                || it.contains('=')
+                || it.starts_with(|c: char| c.is_ascii_digit())
+        };
+        let mut words = words.iter().map(String::as_str).skip_while(is_prefix);
+        let Some(program) = words.next() else { continue };
+        let arguments: Vec<_> = words.collect();
+        let operand = arguments
+            .iter()
+            .find(|it| !it.starts_with('-') && **it != "run")
+            .map(|it| (*it).to_owned());
+        let name = program.rsplit('/').next().unwrap_or(program);
+        // With these, what follows is a module, a command, or the tests themselves.
+        let takes_script = !arguments.iter().any(|it| ["-m", "-c", "--test"].contains(it));
+        let run = match name {
+            "cd" => {
+                dir = operand.and_then(|to| resolve(&dir, &to)).unwrap_or(dir);
+                continue;
+            }
+            "npm" | "pnpm" | "yarn" => operand.map(Run::PackageScript),
+            _ if INTERPRETERS.contains(&name) || name.starts_with("python") => {
+                operand.filter(|_| takes_script).map(Run::File)
+            }
+            _ if program.contains('/') => Some(Run::File(program.to_owned())),
+            _ => RECIPES.iter().find(|(it, _)| *it == name).map(|(_, files)| Run::Recipes(files)),
+        };
+        runs.extend(run.map(|run| (dir.clone(), run)));
+    }
+    runs
+}
+
+/// `None` for a path that leaves the repository, or that only the shell could work out.
+fn resolve(dir: &str, path: &str) -> Option<String> {
+    let mut parts = Vec::new();
+    for part in dir.split('/').chain(path.split('/')).filter(|part| !matches!(*part, "" | ".")) {
+        if part == ".." { _ = parts.pop()? } else { parts.push(part) }
+    }
+    (!path.starts_with(['/', '~']) && !path.contains('$') && !parts.is_empty())
+        .then(|| parts.join("/"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_counts_if_it_is_run_and_not_if_it_is_only_read() {
+        let shell = "CI=1 timeout 60 bash -e 'my test.sh' && grep x src/a.py | ./bin/check a.txt\n\
+            cd web; uv run python3 ../run.py; python -m pytest tests/a.py; node --test a.js; npm run unit; make";
+        let runs: Vec<_> = runs_in("", shell)
+            .iter()
+            .map(|(dir, run)| format!("{dir}:{run:?}").replace('"', ""))
+            .collect();
+        let expected = [
+            ":File(my test.sh)",
+            ":File(./bin/check)",
+            "web:File(../run.py)",
+            "web:PackageScript(unit)",
+            "web:Recipes([GNUmakefile, Makefile, makefile])",
+        ];
+        assert_eq!(runs, expected);
+        assert_eq!(
+            [resolve("web", "../run.py"), resolve("", "../x")],
+            [Some("run.py".to_owned()), None]
+        );
+    }
+
+    #[test]
+    fn a_package_may_gain_a_dependency_or_a_script_that_nothing_runs() {
+        let old = r#"{"scripts": {"test": "jest"}}"#;
+        for (new, expected) in [
+            (r#"{"scripts": {"test": "jest", "preview": "vite"}, "dependencies": {}}"#, false),
+            (r#"{"scripts": {"test": "true"}}"#, true),
+            (r#"{"scripts": {"test": "jest", "pretest": "rm a.test.js"}}"#, true),
+            (r#"{"scripts": {"test": "jest", "postinstall": "x"}}"#, true),
+            (r#"{"scripts": {"test": "jest"}, "jest": {"testMatch": []}}"#, true),
+            ("", true),
+        ] {
+            assert_eq!(changes_scripts([old.to_owned(), new.to_owned()]), expected, "{new}");
+        }
+    }
+}

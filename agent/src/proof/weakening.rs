@@ -1,0 +1,283 @@
+//! The ways in which a change can lower the bar for itself, and for all that come after it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::LazyLock;
+
+use agb_model::text::{counted, listing};
+use agb_model::{Cause, Failure, Waivers};
+use regex::Regex;
+
+use super::change::{Change, File};
+use super::kinds;
+use crate::fault::Result;
+use crate::gates::{Bench, GateRun, Tests};
+
+fn pattern(text: &str) -> Regex {
+    Regex::new(text).expect("a valid pattern")
+}
+
+/// The start of a test in Python, Ruby, Go, Swift, JavaScript, Bats, Java or Kotlin.
+static DEFINITION: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r#"(?m)^[ \t]*(?:(?:async )?def (test\w*)|func ((?:[Tt]est|Fuzz)\w*)\(|x?(?:it|test|@test)(?:\.\w+)*[ (]\s*['"`](.+?)['"`]\s*(?:,|do|\{)|@Test\b[^{]*?(?:void|fun|func) (\w+))"#,
+    )
+});
+static SKIP: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"\b(?:(?:it|test|describe|pytest|mark|unittest)\.(?:skip|only|xfail)|x(?:it|describe|test)\(|skipTest\(|Skip(?:Now|f)?\(|XCTSkip)|@(?:Disabled|Ignore)\b",
+    )
+});
+static ASSERTION: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"(?m)^[ \t]*(?:self\.|await )?(?:assert\w*|expect|XCTAssert\w*|#expect|t\.(?:Error|Fatal)f?)[ (.!]",
+    )
+});
+
+pub(super) struct Weakening {
+    pub(super) kind: Kind,
+    pub(super) what: String,
+    pub(super) is_declared: bool,
+    /// What a builder needs to see of it.
+    pub(super) detail: String,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Kind {
+    /// A protected file changed.
+    Gate,
+    /// A test is gone, or skipped.
+    Loss,
+    /// A test demands something else than it did.
+    Alteration,
+}
+
+impl Weakening {
+    pub(super) fn new(kind: Kind, what: String, is_named: bool, waivers: Waivers) -> Self {
+        let is_waived =
+            if kind == Kind::Gate { waivers.changes_gates } else { waivers.changes_tests };
+        Self { kind, what, is_declared: is_named || is_waived, detail: String::new() }
+    }
+
+    /// An altered test of a tracker's ticket goes before a reviewer and then a person.
+    pub(super) fn refusal(&self, is_for_tracker: bool) -> Option<Failure> {
+        let (cause, label) = match self.kind {
+            _ if self.is_declared => return None,
+            Kind::Alteration if is_for_tracker => return None,
+            Kind::Gate => (Cause::Protected, "changes-gates"),
+            Kind::Loss | Kind::Alteration => (Cause::TestsWeakened, "changes-tests"),
+        };
+        let hint = match is_for_tracker {
+            true => format!("give the issue the label {label}"),
+            false => "name that very file in the ticket's scope".to_owned(),
+        };
+        let what = agb_model::text::one_line(&self.what, 400);
+        Some(
+            Failure::new(cause, format!("{what}; if that is meant, {hint}"))
+                .with_evidence(&self.detail),
+        )
+    }
+}
+
+/// What the changed files themselves show. A test may move from one file to another.
+pub(super) fn in_sources(change: &Change, waivers: Waivers) -> Vec<Weakening> {
+    let (files, mut found): (Vec<_>, _) = (change.files_with_changed_tests().collect(), Vec::new());
+    // Under another sort of name, a runner would no longer find it.
+    let has_lost_name =
+        files.iter().any(|it| it.versions.new.is_none() && kinds::is_named_as_test(&it.path));
+    let is_found = |it: &&&File| {
+        it.versions.old.is_some()
+            || !has_lost_name
+            || !it.is_test
+            || kinds::is_named_as_test(&it.path)
+            || it.path.ends_with(".rs")
+    };
+    let mut remaining = Tally::of(files.iter().filter(is_found).flat_map(|file| names(file, 1)));
+    let rust_now: Vec<_> = files.iter().flat_map(|file| &file.rust[1].tests).collect();
+    let assertions = |side: usize| {
+        files.iter().map(|it| ASSERTION.find_iter(&it.texts[side]).count()).sum::<usize>()
+    };
+    let has_fewer_assertions = assertions(1) < assertions(0);
+
+    // The named files come last, so that one of theirs does not stand in for another's loss.
+    for file in files.iter().filter(|it| !it.is_named).chain(files.iter().filter(|it| it.is_named))
+    {
+        let mut add =
+            |kind, what: String| found.push(Weakening::new(kind, what, file.is_named, waivers));
+        let (path, before) = (&file.path, names(file, 0));
+        let lost: Vec<_> = before.iter().filter(|name| !remaining.take(name)).collect();
+        let is_emptied = file.is_test
+            && before.is_empty()
+            && file.texts[1].trim().is_empty()
+            && kinds::is_named_as_test(path)
+            && !file.texts[0].trim().is_empty();
+        let (mut skipped, mut altered) = (Vec::new(), Vec::new());
+        for old in
+            file.rust[0].tests.iter().filter(|it| !it.is_ignored && !lost.contains(&&it.name))
+        {
+            let same: Vec<_> =
+                rust_now.iter().filter(|new| new.name == old.name && !new.is_ignored).collect();
+            let holds = |new: &&&&super::rust::Test| {
+                let mut expected = Tally::of(new.expectations.iter().cloned());
+                new.should_panic == old.should_panic
+                    && old.expectations.iter().all(|it| expected.take(it))
+            };
+            if same.is_empty() {
+                skipped.push(&old.name);
+            } else if !file.is_test && !same.iter().any(|new| holds(&new)) {
+                altered.push(&old.name);
+            }
+        }
+        if !lost.is_empty() {
+            add(Kind::Loss, format!("removed tests from {path}: {}", listing(&lost)));
+        } else if is_emptied {
+            add(Kind::Loss, format!("removed the tests of {path}"));
+        } else if !skipped.is_empty() {
+            add(Kind::Loss, format!("skipped tests in {path}: {}", listing(&skipped)));
+        } else if !altered.is_empty() {
+            add(
+                Kind::Alteration,
+                format!("changed what tests in {path} assert: {}", listing(&altered)),
+            );
+        } else if has_fewer_assertions && file.is_test && count(&ASSERTION, file).is_gt() {
+            add(Kind::Alteration, format!("removed assertions from {path}"));
+        }
+    }
+    found
+}
+
+/// What the gates' own counts show, or where there are none, the marks that skip a test.
+pub(super) fn in_runs(
+    change: &Change,
+    runs: &[GateRun],
+    baseline: &[GateRun],
+    waivers: Waivers,
+) -> Vec<Weakening> {
+    let named: Vec<_> = change.files_with_changed_tests().filter(|file| file.is_named).collect();
+    let loss = |what, is_named| Weakening::new(Kind::Loss, what, is_named, waivers);
+    let mut found = Vec::new();
+    for (run, base) in runs.iter().zip(baseline) {
+        let Some(before) = &base.tests else { continue };
+        let now = run.tests.clone().unwrap_or_default();
+        let mut passing = Tally::of(now.passed.iter().map(|name| own_name(name).to_owned()));
+        let lost = before.passed.iter().filter(|name| !passing.take(own_name(name)));
+        let (meant, other): (Vec<_>, Vec<_>) =
+            lost.partition(|name| named.iter().any(|it| it.texts[0].contains(own_name(name))));
+        if !other.is_empty() {
+            found.push(loss(format!("tests no longer run: {}", listing(&other)), false));
+        } else if let Some(what) = shortfall(before, &now).filter(|_| meant.is_empty()) {
+            found.push(loss(what, !named.is_empty()));
+        }
+    }
+    if !baseline.iter().any(|base| base.tests.as_ref().is_some_and(|it| it.counts.passed > 0)) {
+        let marked =
+            change.test_files().filter(|it| it.versions.old.is_some() && count(&SKIP, it).is_lt());
+        found.extend(
+            marked.map(|file| loss(format!("skipped tests in {}", file.path), file.is_named)),
+        );
+    }
+    found
+}
+
+/// Runs the base's test files on the candidate's code. `runs` is how the candidate's own did.
+/// `may_need_scripts` says that a gate could be calling for a file that the change adds.
+pub(super) async fn of_base_tests(
+    bench: &mut Bench<'_>,
+    change: &Change,
+    runs: &[GateRun],
+    waivers: Waivers,
+    may_need_scripts: bool,
+) -> Result<Option<Weakening>> {
+    let (mirror, unnamed) = (bench.mirror(), change.test_files().filter(|file| !file.is_named));
+    let (edited, added): (Vec<_>, Vec<_>) = unnamed.partition(|file| file.versions.old.is_some());
+    let scripts: Vec<_> = added.iter().copied().filter(|it| kinds::is_script(&it.path)).collect();
+    if edited.is_empty()
+        && (scripts.is_empty()
+            || !mirror.files(&bench.base).await?.iter().any(|it| change.kinds.is_test(it)))
+    {
+        return Ok(None);
+    }
+    bench.assignment.say("running the base's tests on the new code");
+    // A new script could meddle with the other tests, so it goes. A new file in a compiled language
+    // may be needed by the code, or may need an edited helper, so both ways are tried.
+    let (mut first_failure, mut tried, none) = (None::<GateRun>, BTreeSet::new(), Vec::new());
+    for left_out in [&scripts, &added].into_iter().chain(may_need_scripts.then_some(&none)) {
+        let is_named_failure = first_failure.iter().any(|it| it.failed_tests().next().is_some());
+        let undone: BTreeSet<_> = edited.iter().chain(left_out).map(|file| &file.path).collect();
+        if left_out.is_empty() && is_named_failure || !tried.insert(undone.clone()) {
+            continue;
+        }
+        let kept = change.paths().filter(|path| !undone.contains(path)).cloned().collect();
+        let commit = mirror.with_only(&change.commit, kept).await?;
+        // The second run is for a flake.
+        if undone.is_empty() || bench.new_failure(&commit, runs).await?.is_none() {
+            return Ok(None);
+        }
+        let Some((_, run)) = bench.new_failure(&commit, runs).await? else { return Ok(None) };
+        first_failure.get_or_insert(run);
+    }
+    let (run, files) =
+        (first_failure.unwrap_or_default(), if edited.is_empty() { scripts } else { edited });
+    let (failed, files): (Vec<_>, Vec<_>) =
+        (run.failed_tests().collect(), files.iter().map(|it| &it.path).collect());
+    let which = if failed.is_empty() { String::new() } else { format!(" ({})", listing(&failed)) };
+    let what = format!("the base's tests{which} pass only with its change to {}", listing(&files));
+    let detail = run.failure.map(|failure| failure.evidence).unwrap_or_default();
+    Ok(Some(Weakening { detail, ..Weakening::new(Kind::Alteration, what, false, waivers) }))
+}
+
+fn shortfall(before: &Tests, now: &Tests) -> Option<String> {
+    let ran = |tests: &Tests| tests.counts.passed as usize + tests.counts.failed as usize;
+    // With every name accounted for, a further skipped test is a new one.
+    let is_accounted_for = !before.passed.is_empty()
+        && before.failed.iter().all(|it| now.passed.contains(it) || now.failed.contains(it));
+    let skipped = now.counts.skipped.saturating_sub(before.counts.skipped) as usize;
+    match ran(before).saturating_sub(ran(now)) {
+        _ if skipped > 0 && !is_accounted_for => {
+            Some(format!("skipped {} that ran on the base", counted(skipped, "test")))
+        }
+        0 => None,
+        fewer => Some(format!("{} that ran on the base no longer ran", counted(fewer, "test"))),
+    }
+}
+
+/// The tests that a file defines before (0) or after (1) the change.
+fn names(file: &File, side: usize) -> Vec<String> {
+    if file.path.ends_with(".rs") {
+        return file.rust[side].tests.iter().map(|test| test.name.clone()).collect();
+    }
+    let definitions = DEFINITION.captures_iter(&file.texts[side]);
+    definitions
+        .filter_map(|it| Some(it.iter().skip(1).flatten().next()?.as_str().to_owned()))
+        .collect()
+}
+
+/// How a file's matches before the change compare with those after it.
+fn count(pattern: &Regex, file: &File) -> std::cmp::Ordering {
+    let [before, after] = file.texts.each_ref().map(|text| pattern.find_iter(text).count());
+    before.cmp(&after)
+}
+
+/// A test's name without its place, which may change, and its parameters, which may be random.
+fn own_name(name: &str) -> &str {
+    let name =
+        name.split_once('[').filter(|(start, _)| start.contains("::")).map_or(name, |it| it.0);
+    let name =
+        ["::", " > "].iter().fold(name, |name, mark| name.rsplit(mark).next().unwrap_or(name));
+    name.split('/').next().filter(|it| it.starts_with("Test")).unwrap_or(name)
+}
+
+/// Names, each of which may come several times.
+struct Tally(BTreeMap<String, usize>);
+
+impl Tally {
+    fn of(names: impl Iterator<Item = String>) -> Self {
+        let mut counts = BTreeMap::new();
+        names.for_each(|name| *counts.entry(name).or_default() += 1);
+        Self(counts)
+    }
+
+    /// Says whether there was one left.
+    fn take(&mut self, name: &str) -> bool {
+        self.0.get_mut(name).filter(|count| **count > 0).map(|count| *count -= 1).is_some()
+    }
+}

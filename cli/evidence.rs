@@ -1,0 +1,67 @@
+//! A candidate's evidence, in words for a terminal.
+
+use agb_model::text::{counted, listing};
+use agb_proto::v1::{Evidence, EvidenceView, GateResult, Metric, TestCounts};
+
+use crate::output;
+
+pub(crate) fn in_words(view: &EvidenceView) -> String {
+    let Evidence {
+        commit,
+        platform,
+        sandbox,
+        lane,
+        round,
+        gates,
+        verdict,
+        metrics,
+        proof,
+        test_changes,
+        reviews,
+        findings,
+        ..
+    } = view.record.clone().unwrap_or_default();
+    let mut rows = Vec::new();
+    let mut row = |subject: &str, text: String| rows.push([format!("  {subject}"), text]);
+    test_changes.into_iter().for_each(|change| row("test change", change.what));
+    gates.iter().for_each(|it| row(&format!("{} gate", it.name), gate(it)));
+    row("verdict", verdict.unwrap_or("nothing could be measured, so the gates decide".to_owned()));
+    metrics.iter().for_each(|it| row("", metric(it)));
+    match proof.map(|proof| proof.failed_on_base) {
+        Some(red) if red.is_empty() => {
+            row("proof", "its tests pass on the base's code too".to_owned())
+        }
+        Some(red) => row("proof", format!("red on the base's code: {}", listing(&red))),
+        None => {}
+    }
+    row("review", counted(reviews as usize, "clean review"));
+    findings.iter().for_each(|it| row("", format!("{}, {}: {}", it.severity, it.file, it.claim)));
+    let (commit, sandbox) =
+        (commit.get(..10).unwrap_or(&commit), sandbox.as_deref().unwrap_or("no sandbox"));
+    format!(
+        "Evidence on {commit}: round {round}, {lane} lane, on {} ({platform}, {sandbox})\n{}",
+        view.agent,
+        output::columns(rows),
+    )
+}
+
+fn gate(gate: &GateResult) -> String {
+    let mut text = if gate.has_passed { "passed" } else { "failed" }.to_owned();
+    text += &format!(" in {:.1} s", gate.time_ms as f64 / 1e3);
+    if let Some(TestCounts { passed, failed, skipped }) = gate.tests {
+        text += &format!(": {passed} passed, {failed} failed, {skipped} skipped");
+    }
+    if gate.was_flaky {
+        text += "; flaky, since it failed its first run";
+    }
+    if !gate.inherited_failures.is_empty() {
+        text += &format!("; failing on the base too: {}", listing(&gate.inherited_failures));
+    }
+    text
+}
+
+fn metric(Metric { name, better, base, candidate, verdict }: &Metric) -> String {
+    let [base, candidate] =
+        [base, candidate].map(|it| it.map_or("-".to_owned(), |it| it.to_string()));
+    format!("{name}: {base} to {candidate}, {verdict} ({better} is better)")
+}

@@ -1,0 +1,149 @@
+//! Evidence. Its texts are a model's or a test runner's, and come out fit for a terminal.
+
+use std::time::Duration;
+
+use agb_model::text::{one_line, printable};
+use agb_model::{
+    Better, Design, Evidence, Finding, GateResult, Lane, Metric, RedThenGreen, Severity,
+    TestChange, Verdict,
+};
+
+use super::{Malformed, convert_all, millis, mirror_struct, required};
+use crate::v1;
+
+mirror_struct!(TestCounts: passed, failed, skipped);
+
+fn line(text: &str) -> String {
+    one_line(text, 1000)
+}
+
+fn lines(texts: &[String]) -> Vec<String> {
+    texts.iter().map(|text| line(text)).collect()
+}
+
+fn into_all<A, B: From<A>>(items: Vec<A>) -> Vec<B> {
+    items.into_iter().map(B::from).collect()
+}
+
+impl From<Evidence> for v1::Evidence {
+    fn from(evidence: Evidence) -> Self {
+        let change = |TestChange { what, is_declared }| v1::TestChange { what, is_declared };
+        Self {
+            commit: evidence.commit.into(),
+            base: evidence.base.into(),
+            platform: evidence.platform,
+            sandbox: evidence.sandbox,
+            lane: evidence.lane.to_string(),
+            round: evidence.round,
+            gates: into_all(evidence.gates),
+            verdict: evidence.verdict.map(|verdict| verdict.to_string()),
+            metrics: into_all(evidence.metrics),
+            proof: evidence.proof.map(|RedThenGreen { files, failed_on_base }| v1::RedThenGreen {
+                files,
+                failed_on_base,
+            }),
+            test_changes: evidence.test_changes.into_iter().map(change).collect(),
+            reviews: evidence.reviews,
+            findings: into_all(evidence.findings),
+        }
+    }
+}
+
+impl TryFrom<v1::Evidence> for Evidence {
+    type Error = Malformed;
+
+    fn try_from(evidence: v1::Evidence) -> Result<Self, Malformed> {
+        let change =
+            |it: &v1::TestChange| TestChange { what: line(&it.what), is_declared: it.is_declared };
+        let verdict = evidence.verdict.map(|word| required(Verdict::from_word(&word), "verdict"));
+        Ok(Self {
+            commit: evidence.commit.try_into()?,
+            base: evidence.base.try_into()?,
+            platform: line(&evidence.platform),
+            sandbox: evidence.sandbox.as_deref().map(line),
+            lane: required(Lane::from_word(&evidence.lane), "lane")?,
+            round: evidence.round,
+            gates: into_all(evidence.gates),
+            verdict: verdict.transpose()?,
+            metrics: convert_all(evidence.metrics)?,
+            proof: evidence.proof.map(|it| RedThenGreen {
+                files: lines(&it.files),
+                failed_on_base: lines(&it.failed_on_base),
+            }),
+            test_changes: evidence.test_changes.iter().map(change).collect(),
+            reviews: evidence.reviews,
+            findings: convert_all(evidence.findings)?,
+        })
+    }
+}
+
+impl From<GateResult> for v1::GateResult {
+    fn from(gate: GateResult) -> Self {
+        let GateResult { name, command, has_passed, time, tests, was_flaky, inherited_failures } =
+            gate;
+        let (time_ms, tests) = (millis(time), tests.map(Into::into));
+        Self { name, command, has_passed, time_ms, tests, was_flaky, inherited_failures }
+    }
+}
+
+impl From<v1::GateResult> for GateResult {
+    fn from(gate: v1::GateResult) -> Self {
+        Self {
+            name: line(&gate.name),
+            command: line(&gate.command),
+            has_passed: gate.has_passed,
+            time: Duration::from_millis(gate.time_ms),
+            tests: gate.tests.map(Into::into),
+            was_flaky: gate.was_flaky,
+            inherited_failures: lines(&gate.inherited_failures),
+        }
+    }
+}
+
+impl From<Metric> for v1::Metric {
+    fn from(Metric { name, better, base, candidate, verdict }: Metric) -> Self {
+        Self { name, better: better.to_string(), base, candidate, verdict: verdict.to_string() }
+    }
+}
+
+impl TryFrom<v1::Metric> for Metric {
+    type Error = Malformed;
+
+    fn try_from(metric: v1::Metric) -> Result<Self, Malformed> {
+        Ok(Self {
+            name: line(&metric.name),
+            better: required(Better::from_word(&metric.better), "direction")?,
+            base: metric.base,
+            candidate: metric.candidate,
+            verdict: required(Verdict::from_word(&metric.verdict), "verdict")?,
+        })
+    }
+}
+
+impl From<Finding> for v1::Finding {
+    fn from(Finding { severity, file, claim }: Finding) -> Self {
+        Self { severity: severity.to_string(), file, claim }
+    }
+}
+
+impl TryFrom<v1::Finding> for Finding {
+    type Error = Malformed;
+
+    fn try_from(finding: v1::Finding) -> Result<Self, Malformed> {
+        let severity = required(Severity::from_word(&finding.severity), "severity")?;
+        Ok(Self { severity, file: line(&finding.file), claim: line(&finding.claim) })
+    }
+}
+
+impl From<Design> for v1::Design {
+    fn from(Design { text, tasks, files }: Design) -> Self {
+        Self { text, tasks, files }
+    }
+}
+
+impl From<v1::Design> for Design {
+    fn from(design: v1::Design) -> Self {
+        let tasks = design.tasks.iter().map(|task| printable(task)).collect();
+        Self { text: printable(&design.text), tasks, files: lines(&design.files) }
+    }
+}

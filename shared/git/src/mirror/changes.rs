@@ -1,0 +1,171 @@
+//! What a commit changes from its parent.
+
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use agb_model::{Commit, Secrets};
+use anyhow::{Context, Result};
+use git2::{
+    Diff, DiffDelta, DiffFile, DiffFindOptions, DiffOptions, FileMode, Index, Oid, Patch,
+    Repository, Signature,
+};
+
+use super::Mirror;
+use super::history::lossy;
+
+/// A rename is two of these.
+#[derive(Debug, Clone)]
+pub struct FileChange {
+    pub path: String,
+    pub old: Option<Version>,
+    pub new: Option<Version>,
+}
+
+/// Equal for files with the same content and mode.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Version {
+    blob: Oid,
+    is_plain: bool,
+}
+
+impl Version {
+    /// Whether it is neither a program nor a link.
+    pub fn is_plain(self) -> bool {
+        self.is_plain
+    }
+
+    fn of(file: DiffFile) -> Option<Self> {
+        file.exists().then(|| Self { blob: file.id(), is_plain: file.mode() == FileMode::Blob })
+    }
+}
+
+impl Mirror {
+    pub async fn changes(&self, commit: &Commit) -> Result<Vec<FileChange>> {
+        self.with_commit(commit, |repo, commit| {
+            let change = |delta: DiffDelta| FileChange {
+                path: path_of(&delta),
+                old: Version::of(delta.old_file()),
+                new: Version::of(delta.new_file()),
+            };
+            Ok(diff(repo, commit)?.deltas().map(change).collect())
+        })
+        .await
+    }
+
+    /// The text before and after a change. It is empty where there was no file.
+    pub async fn texts(&self, change: &FileChange) -> Result<[String; 2]> {
+        let (old, new) = (change.old, change.new);
+        self.with_repo(move |repo| Ok([lossy(&content(repo, old)?), lossy(&content(repo, new)?)]))
+            .await
+    }
+
+    /// The paths to which `commit` adds the markers of a conflict.
+    pub async fn files_with_conflict_markers(&self, commit: &Commit) -> Result<Vec<String>> {
+        self.with_commit(commit, |repo, commit| {
+            let mut files = BTreeSet::new();
+            diff(repo, commit)?.print(git2::DiffFormat::Patch, |delta, _, line| {
+                let is_marker =
+                    [b"<<<<<<< ", b">>>>>>> "].iter().any(|it| line.content().starts_with(*it));
+                if line.origin() == '+' && is_marker {
+                    files.insert(path_of(&delta));
+                }
+                true
+            })?;
+            Ok(files.into_iter().collect())
+        })
+        .await
+    }
+
+    /// The paths to which `commit` adds a secret, each with what kind it is.
+    pub async fn added_secrets(
+        &self,
+        commit: &Commit,
+        secrets: &Secrets,
+    ) -> Result<Vec<(String, &'static str)>> {
+        let secrets = secrets.clone();
+        self.with_commit(commit, move |repo, commit| {
+            let (mut found, mut diff) = (Vec::new(), diff(repo, commit)?);
+            diff.find_similar(Some(DiffFindOptions::new().renames(true)))?;
+            for delta in diff.deltas() {
+                let [old, new] = [delta.old_file(), delta.new_file()].map(Version::of);
+                let kind = secrets.added(&content(repo, old)?, &content(repo, new)?);
+                found.extend(kind.map(|kind| (path_of(&delta), kind)));
+            }
+            Ok(found)
+        })
+        .await
+    }
+
+    /// The patch of each file. Only a file that is binary and `may_be_binary` is left unshown, so
+    /// that neither a zero byte nor an attribute can hide a change.
+    pub async fn patches(
+        &self,
+        commit: &Commit,
+        may_be_binary: fn(&str) -> bool,
+    ) -> Result<Vec<(String, String)>> {
+        self.with_commit(commit, move |repo, commit| {
+            let (mut patches, mut diff) = (Vec::new(), diff(repo, commit)?);
+            diff.find_similar(Some(DiffFindOptions::new().renames(true)))?;
+            for (index, delta) in diff.deltas().enumerate() {
+                let path = path_of(&delta);
+                let shown = Version::of(delta.new_file()).or(Version::of(delta.old_file()));
+                let bytes = content(repo, shown.filter(|_| may_be_binary(&path)))?;
+                let patch = match bytes.contains(&0) {
+                    true => format!(
+                        "{:?}: the binary file {path:?}, of {} bytes\n",
+                        delta.status(),
+                        bytes.len()
+                    ),
+                    false => lossy(&Patch::from_diff(&diff, index)?.context("no patch")?.to_buf()?),
+                };
+                patches.push((path, patch));
+            }
+            Ok(patches)
+        })
+        .await
+    }
+
+    /// A commit like `commit`, on the same parent, that has only its changes to these paths.
+    pub async fn with_only(&self, commit: &Commit, paths: BTreeSet<String>) -> Result<Commit> {
+        self.with_commit(commit, move |repo, commit| {
+            let (parent, mut whole, mut part) = (commit.parent(0)?, Index::new()?, Index::new()?);
+            whole.read_tree(&commit.tree()?)?;
+            part.read_tree(&parent.tree()?)?;
+            for delta in diff(repo, commit)?.deltas().filter(|it| paths.contains(&path_of(it))) {
+                let path =
+                    Path::new(OsStr::from_bytes(delta.new_file().path_bytes().unwrap_or_default()));
+                match whole.get_path(path, 0) {
+                    Some(entry) => part.add(&entry)?,
+                    None => part.remove_path(path)?,
+                }
+            }
+            let (tree, agb) = (
+                repo.find_tree(part.write_tree_to(repo)?)?,
+                Signature::now("agb", "agb@localhost")?,
+            );
+            Ok(repo
+                .commit(None, &agb, &agb, "Part of a change\n", &tree, &[&parent])?
+                .to_string()
+                .parse()?)
+        })
+        .await
+    }
+}
+
+fn diff<'r>(repo: &'r Repository, commit: &git2::Commit) -> Result<Diff<'r>> {
+    let (before, after) = (commit.parent(0)?.tree()?, commit.tree()?);
+    let mut options = DiffOptions::new();
+    options.include_typechange(true).force_text(true);
+    Ok(repo.diff_tree_to_tree(Some(&before), Some(&after), Some(&mut options))?)
+}
+
+fn path_of(delta: &DiffDelta) -> String {
+    lossy(delta.new_file().path_bytes().unwrap_or_default())
+}
+
+fn content(repo: &Repository, version: Option<Version>) -> Result<Vec<u8>> {
+    let blob = version.map(|version| repo.find_blob(version.blob)).transpose()?;
+    Ok(blob.map(|blob| blob.content().to_vec()).unwrap_or_default())
+}

@@ -1,0 +1,150 @@
+//! What is known of a candidate: the one record that `why` shows and its pull request is written from.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Commit;
+use crate::words::worded;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Evidence {
+    pub commit: Commit,
+    pub base: Commit,
+    /// The kind of machine, such as `linux-x86_64`.
+    pub platform: String,
+    /// The sandbox that its gates ran in.
+    pub sandbox: Option<String>,
+    pub lane: Lane,
+    pub round: u32,
+    /// As far as they were run.
+    pub gates: Vec<GateResult>,
+    /// `None` if nothing could be measured, and passing gates decide.
+    pub verdict: Option<Verdict>,
+    pub metrics: Vec<Metric>,
+    /// `None` if it was not tried.
+    pub proof: Option<RedThenGreen>,
+    pub test_changes: Vec<TestChange>,
+    /// How many clean reviews in a row it had.
+    pub reviews: u32,
+    pub findings: Vec<Finding>,
+}
+
+impl Evidence {
+    /// Whether only a person may merge it.
+    pub fn needs_person(&self) -> bool {
+        !self.test_changes.is_empty() || self.gates.iter().any(|gate| !gate.has_passed)
+    }
+}
+
+worded! {
+    /// How much checking a change gets.
+    Lane {
+        Light = "light",
+        Heavy = "heavy",
+    }
+}
+
+worded! {
+    Role {
+        Plan = "plan",
+        Build = "build",
+        Review = "review",
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct GateResult {
+    pub name: String,
+    pub command: String,
+    pub has_passed: bool,
+    #[serde(with = "humantime_serde")]
+    pub time: Duration,
+    pub tests: Option<TestCounts>,
+    /// Whether it failed once, and passed when it was run again.
+    pub was_flaky: bool,
+    /// The tests that failed, all of which fail on the base too.
+    pub inherited_failures: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct TestCounts {
+    pub passed: u32,
+    pub failed: u32,
+    pub skipped: u32,
+}
+
+worded! {
+    /// How a candidate measures against its base.
+    Verdict {
+        Improved = "improved",
+        Unchanged = "unchanged",
+        Mixed = "mixed",
+        Regressed = "regressed",
+    }
+}
+
+worded! {
+    Better {
+        Higher = "higher",
+        Lower = "lower",
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Metric {
+    pub name: String,
+    pub better: Better,
+    pub base: Option<f64>,
+    pub candidate: Option<f64>,
+    /// What it counts as. Never `Mixed`.
+    pub verdict: Verdict,
+}
+
+/// The candidate's changed tests, which pass with it, run on the base's code.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct RedThenGreen {
+    pub files: Vec<String>,
+    /// The tests that failed there, or else the gate. None if they pass without the change.
+    pub failed_on_base: Vec<String>,
+}
+
+/// A way in which a change lowers what later ones are held to.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct TestChange {
+    pub what: String,
+    /// Whether its ticket said that it would.
+    pub is_declared: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Finding {
+    pub severity: Severity,
+    pub file: String,
+    pub claim: String,
+}
+
+worded! {
+    /// The worst first.
+    Severity {
+        Critical = "critical",
+        High = "high",
+        Medium = "medium",
+        Low = "low",
+    }
+}
+
+impl Severity {
+    pub fn must_be_fixed(self) -> bool {
+        self <= Self::High
+    }
+}
+
+/// What a planner wrote.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Design {
+    pub text: String,
+    pub tasks: Vec<String>,
+    /// The files that it expects to be touched.
+    pub files: Vec<String>,
+}

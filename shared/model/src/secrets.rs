@@ -1,0 +1,97 @@
+//! Recognising secrets: the values that this machine knows, and the tokens of well-known services.
+
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use regex::bytes::Regex;
+
+const MASK: &[u8] = b"[secret]";
+/// A shorter value is too likely to be an ordinary word.
+const MIN_KNOWN_BYTES: usize = 8;
+const KNOWN: &str = "one of agb's own credentials";
+
+static SHAPES: LazyLock<Vec<(&str, Regex)>> = LazyLock::new(|| {
+    let shapes = [
+        ("an Anthropic key", r"sk-ant-[a-z]+\d+-[\w-]{40,}"),
+        ("an AWS key", r"(?:AKIA|ASIA)[A-Z0-9]{16}\b"),
+        ("a GitHub token", r"(?:gh[opusr]_[A-Za-z0-9]{36,}|github_pat_\w{50,})"),
+        ("a GitLab token", r"glpat-[\w-]{20,}"),
+        ("a Google key", r"AIza[\w-]{35}"),
+        ("an npm token", r"npm_[A-Za-z0-9]{36}"),
+        ("an OpenAI key", r"sk-(?:(?:proj|svcacct|admin)-[\w-]{40,}|[A-Za-z0-9]{48})"),
+        ("a private key", r"BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?:\s|\\[rn])*[A-Za-z0-9+/]{16,}"),
+        ("a PyPI token", r"pypi-AgE[\w-]{50,}"),
+        ("a Slack token", r"xox[abprs]-\d+-[A-Za-z0-9-]{10,}"),
+        ("a Stripe key", r"[rs]k_live_[A-Za-z0-9]{20,}"),
+    ];
+    let compile = |shape| Regex::new(&format!(r"(?-u)\b{shape}")).expect("a valid pattern");
+    shapes.map(|(kind, shape)| (kind, compile(shape))).into()
+});
+
+/// Not `Debug`, for the same reason that it exists.
+#[derive(Clone, Default)]
+pub struct Secrets {
+    known: Vec<Regex>,
+}
+
+impl Secrets {
+    pub fn with_known(values: impl IntoIterator<Item = String>) -> Self {
+        let values = values.into_iter().filter(|value| value.trim().len() >= MIN_KNOWN_BYTES);
+        Self { known: values.flat_map(|value| Regex::new(&regex::escape(value.trim()))).collect() }
+    }
+
+    /// The kind of the first secret that `new` has and `old` had not.
+    pub fn added(&self, old: &[u8], new: &[u8]) -> Option<&'static str> {
+        let (kind, _) = self.patterns().find(|(_, pattern)| {
+            let mut found = pattern.find_iter(new).map(|it| it.as_bytes());
+            // That is how AWS marks the keys in its manuals.
+            found.any(|secret| {
+                !secret.ends_with(b"EXAMPLE")
+                    && !pattern.find_iter(old).any(|it| it.as_bytes() == secret)
+            })
+        })?;
+        Some(kind)
+    }
+
+    pub fn mask_bytes(&self, bytes: &[u8]) -> Vec<u8> {
+        self.patterns().fold(bytes.to_vec(), |bytes, (_, pattern)| {
+            match pattern.replace_all(&bytes, MASK) {
+                Cow::Owned(masked) => masked,
+                Cow::Borrowed(_) => bytes,
+            }
+        })
+    }
+
+    pub fn mask(&self, text: &str) -> String {
+        String::from_utf8_lossy(&self.mask_bytes(text.as_bytes())).into_owned()
+    }
+
+    fn patterns(&self) -> impl Iterator<Item = (&'static str, &Regex)> {
+        let shapes = SHAPES.iter().map(|(kind, pattern)| (*kind, pattern));
+        self.known.iter().map(|pattern| (KNOWN, pattern)).chain(shapes)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_secret_counts_if_it_is_new_and_no_specimen() {
+        let secrets = Secrets::with_known(["hunter2.hunter2\n".to_owned(), "true".to_owned()]);
+        let token = format!("ghp_{}", "a1".repeat(18));
+        let key = format!("-----BEGIN RSA PRIVATE KEY-----\r\n{}", "MIIE".repeat(8));
+        for (old, new, expected) in [
+            ("", format!("\0key='{token}'"), Some("a GitHub token")),
+            ("", key, Some("a private key")),
+            ("", format!("AKIA{}", "B2".repeat(8)), Some("an AWS key")),
+            ("", "is hunter2.hunter2.".to_owned(), Some(KNOWN)),
+            (&token, format!("moved {token}"), None),
+            ("", format!("AKIA{}EXAMPLE", "B".repeat(9)), None),
+            ("", "true: hunter2-hunter2 '-----BEGIN PRIVATE KEY-----'".to_owned(), None),
+        ] {
+            assert_eq!(secrets.added(old.as_bytes(), new.as_bytes()), expected, "{new}");
+        }
+        assert_eq!(secrets.mask(&format!("é {token}, hunter2.hunter2")), "é [secret], [secret]");
+    }
+}

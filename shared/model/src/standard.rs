@@ -1,0 +1,33 @@
+//! What a change is held to, beyond its gates.
+
+use serde::{Deserialize, Serialize};
+
+/// The same for all the tickets of a run.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Standard {
+    /// Whether a planner comes before the builder.
+    pub plans: bool,
+    /// How many clean reviews in a row a change needs.
+    pub reviews: u32,
+    /// Whether the tickets are a tracker's. Their tests must change with their code, and a person
+    /// sees their work before it merges.
+    pub is_for_tracker: bool,
+    /// Whether a change must measure better than its base, and not only no worse.
+    pub needs_improvement: bool,
+    /// Globs of the tests. None means the usual names.
+    pub test_paths: Vec<String>,
+    /// Globs of the code that needs tests. None means the common languages.
+    pub code_paths: Vec<String>,
+    /// Globs of the files that may hold what looks like a secret.
+    pub allow_secrets: Vec<String>,
+}
+
+/// What an issue's labels excuse it from.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Waivers {
+    pub skips_planner: bool,
+    /// It is to change no behaviour, so it needs no improvement and no test.
+    pub is_neutral: bool,
+    pub changes_tests: bool,
+    pub changes_gates: bool,
+}

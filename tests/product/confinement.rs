@@ -1,0 +1,82 @@
+//! What holds on a machine with no sandbox. The peer tests have the real one.
+
+use serde_json::json;
+
+use crate::support::{LISTEN, Machine, assert_has, ticket};
+
+#[test]
+fn the_environment_is_an_allowlist_and_a_gate_gets_no_models_key() {
+    let show = r#"echo "[${LANG-}] [${CARGO_HOME-}] [${MY_DB-}] [${OPENAI_API_KEY:+key}] [${OTHER-}${SSH_AUTH_SOCK-}${CARGO_REGISTRY_TOKEN-}]""#;
+    let (mut machine, _repo) =
+        Machine::with_builder(&format!(r#"mark builder "$({show})"; write"#));
+    machine.script("gate", &format!(r#"mark gate "$({show})""#));
+    let names = [
+        "LANG",
+        "CARGO_HOME",
+        "MY_DB",
+        "OPENAI_API_KEY",
+        "OTHER",
+        "SSH_AUTH_SOCK",
+        "CARGO_REGISTRY_TOKEN",
+    ];
+    machine.env.extend(names.map(|name| (name, "C".into())));
+    machine.configure("agent.pass_env = ['MARKS', 'MY_*']");
+    machine.plan("gate", [ticket("tax", &[])]);
+    machine.run("run plan.json").exits(0);
+    assert_eq!(
+        ["builder", "gate"].map(|it| machine.await_mark(it)),
+        ["[C] [C] [C] [key] []", "[C] [C] [C] [] []"]
+    );
+}
+
+#[test]
+fn a_known_secret_is_masked_even_if_it_is_printed_in_pieces() {
+    let (mut machine, _repo) = Machine::with_builder(
+        r#"printf 'key: the-own' >&2; sleep 0.1; echo ers-key >&2; echo "TICKET-BLOCKED: $OPENAI_API_KEY""#,
+    );
+    machine.env.insert("OPENAI_API_KEY", "the-owners-key".into());
+    machine.plan("true", [ticket("tax", &[])]);
+    assert_eq!(machine.run("run plan.json").json(2)["failed"]["tax"], "agent blocked: [secret]");
+    let log = machine.run("logs tax").stdout;
+    assert!(log.contains("key: [secret]") && !log.contains("the-own"), "{log}");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn auto_warns_once_and_does_not_use_a_sandbox_that_fails() {
+    let (machine, _repo) = Machine::with_builder("write");
+    machine.script("bwrap", "echo 'no permission to make a namespace' >&2; exit 1");
+    machine.plan("true", [ticket("tax", &[]), ticket("cart", &[])]);
+    let done = machine.run("run plan.json");
+    assert_eq!(done.exits(0).stderr.matches("no permission to make a namespace").count(), 1);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn what_needs_a_sandbox_does_not_run_without_one() {
+    let (machine, _repo) = Machine::with_builder("write");
+    machine.configure(&format!("{LISTEN}\nagent.sandbox = 'required'"));
+    machine.plan("true", [ticket("tax", &[])]);
+    machine
+        .run("run plan.json")
+        .refuses("mini requires a sandbox, and has none: bwrap is not on PATH");
+    machine.start_daemon("agb-agent", "").finish().refuses("install bubblewrap");
+
+    let (_coordinator, worker) = (machine.start_coordinator(), Machine::worker("write"));
+    let run = machine.start("run plan.json");
+    machine.await_reason("tax", "no agent is online");
+    let _tower =
+        worker.start_agent_with(&format!("--join {} --name tower", machine.join_token("")));
+    machine.await_reason("tax", "tower requires a sandbox");
+    worker.write("agb/agb.toml", "agent.sandbox = 'off'");
+    run.finish().exits(0);
+
+    let gate = json!({ "test": { "command": "true", "network": false } });
+    machine.write(
+        "plan.json",
+        json!({ "repo": "shop", "gate": gate, "tickets": [ticket("cart", &[])] }).to_string(),
+    );
+    let run = machine.start("run plan.json");
+    run.await_stderr("no strike");
+    assert_has(run.stderr(), "a gate is to have no network, and that needs a sandbox");
+}

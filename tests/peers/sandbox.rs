@@ -19,7 +19,7 @@ fn sandboxed(builder: &str) -> (Machine, Repo) {
 }
 
 /// Each deed, and whether a builder, a gate and a reviewer can do it.
-const DEEDS: [(&str, [bool; 3]); 21] = [
+const DEEDS: [(&str, [bool; 3]); 22] = [
     ("cat README.md && git status && git log && git diff HEAD", [true; 3]),
     (r#": >"$TMPDIR/a" && : >/tmp/agb-private && : >~/.cache/a"#, [true; 3]),
     (": >>README.md", [true, true, false]),
@@ -29,6 +29,7 @@ const DEEDS: [(&str, [bool; 3]); 21] = [
     (": >~/../shop/stray", [false; 3]),
     (": >~/../bin/stray", [false; 3]),
     ("cat ~/.ssh/id_ed25519", [false; 3]),
+    ("ln -s ~/.ssh/id_ed25519 ~/.claude/hooks; cat ~/.claude/hooks", [false; 3]),
     ("cat ~/.config/gh/hosts.yml", [false; 3]),
     ("grep . ~/.git-credentials", [false; 3]),
     ("cat ~/../agb/agb.toml", [false; 3]),
@@ -54,7 +55,7 @@ fn each_can_do_its_work_and_nothing_else() {
     let (machine, repo) = sandboxed("try builder; echo >tax.c");
     let tries: String =
         DEEDS.iter().map(|(deed, _)| format!("({deed}) >/dev/null; echo $?\n")).collect();
-    machine.script("try", &format!(r#"mark $1 "$({tries})""#));
+    machine.script("try", &format!(r#"mark $1 "$( {tries})""#));
     machine.script("reviewer", r#"try reviewer; echo '{"findings": []}'"#);
     for secret in [
         ".ssh/id_ed25519",

@@ -5,7 +5,9 @@ use serde_json::{Value, json};
 
 use crate::gitea::Gitea;
 use crate::projects;
-use crate::support::{Machine, ONE_CHANCE, Repo, assert_has, assert_outcomes, builder_of};
+use crate::support::{
+    Machine, ONE_CHANCE, Repo, assert_has, assert_outcomes, builder_of, find_tool, wait_until,
+};
 
 struct Burn {
     gitea: Gitea,
@@ -99,7 +101,6 @@ fn issues_in_python() {
         assert_eq!(burn.evidence(issue)["needsPerson"], true);
     }
     assert_eq!(burn.evidence(6)["models"], json!({ "build": "flash/cheap" }));
-    eprintln!("{}\n{}", burn.description(3), burn.machine.run("why 3").stdout);
 }
 
 #[test]
@@ -171,11 +172,47 @@ fn a_test_that_fails_on_the_base_is_not_held_against_a_pull_request() {
 }
 
 #[test]
+fn a_project_may_name_its_own_tests_and_accept_what_is_unchanged() {
+    let rows = [
+        ["1", "echo 2 >vat.sql", "changed code and no test: vat.sql"],
+        ["2", "echo 2 | tee tax.sql >checks/want", ""],
+        ["3", "echo >other.py", ""],
+    ];
+    let (machine, repo) = Machine::with_builder(&builder_of(&rows));
+    machine.install("tee", &find_tool("tee"));
+    machine.script("reviewer", r#"mark review-$AGB_TICKET "$(cat)"; echo '{"findings": []}'"#);
+    repo.write("checks/want", "1\n");
+    repo.commit("tax.sql", "1\n");
+    let own = r#"gate.test = 'echo agb-metric: n 1 higher; [ $(cat tax.sql) = $(cat checks/want) ]'
+        test_paths = ['checks/']
+        code_paths = ['*.sql']
+        accept_unchanged = true"#;
+    let own: String = own.lines().map(|line| format!("projects.shop.{}\n", line.trim())).collect();
+    let Burn { gitea, machine } = Burn::on((machine, repo), &format!("{ONE_CHANCE}{own}"));
+    rows.iter().for_each(|_| _ = gitea.create_issue("shop", "Tax", "", &["ready-for-agent"]));
+    assert_outcomes(&machine.run("burn").json(2), &rows);
+    assert_has(
+        machine.await_mark("review-2"),
+        "- the base's tests pass only with its change to checks/want",
+    );
+}
+
+#[test]
+fn an_xcode_project_waits_for_a_mac() {
+    let (machine, repo) = Machine::with_builder("");
+    repo.commit("Shop.xcodeproj/project.pbxproj", "");
+    let Burn { gitea, machine } = Burn::on((machine, repo), "");
+    gitea.create_issue("shop", "Add tax", "", &[]);
+    let run = machine.start("build 1");
+    run.await_stderr("the gate is `xcodebuild test -project Shop.xcodeproj -scheme Shop");
+    machine.await_reason("1", "mini does not have the tag macos");
+}
+
+#[test]
 fn a_planner_is_asked_once_for_each_text_and_a_vague_issue_goes_to_a_person() {
     let (machine, repo) =
         Machine::with_builder(r#"mark prompt "$(cat)"; [ $AGB_ATTEMPT = 1 ] || write"#);
     repo.commit("CLAUDE.md", "Prices are in cents.\n");
-    repo.commit("test", "");
     machine.script(
         "planner",
         r#"mark planned "$(cat)"; echo stray >stray.c; case $AGB_TICKET in
@@ -204,9 +241,7 @@ fn a_planner_is_asked_once_for_each_text_and_a_vague_issue_goes_to_a_person() {
     assert_eq!([2, 3].map(|issue| machine.why(&issue.to_string())["phase"].clone()), ["parked"; 2]);
 
     gitea.merge("shop", 4);
-    crate::support::wait_until("its own issue to close", || {
-        gitea.issue("shop", 1)["state"] == "closed"
-    });
+    wait_until("its own issue to close", || gitea.issue("shop", 1)["state"] == "closed");
     assert_eq!(gitea.issue("shop", 2)["state"], "open");
 }
 

@@ -17,7 +17,7 @@ const TOOLS: [&str; 9] = ["cat", "git", "head", "ln", "mkdir", "rm", "sh", "slee
 /// What builders and gates may call, to keep in step with their test. A builder leaves its other
 /// roles to the scripts `planner` and `reviewer`, if there are any.
 const PRELUDE: &str = r#"
-mark() { echo "${2-}" >"$MARKS/.$1.$$"; ln -f "$MARKS/.$1.$$" "$MARKS/$1"; }
+mark() { echo "${2-}" >"$MARKS/.$1.$$"; ln -f "$MARKS/.$1.$$" "$MARKS/$1"; rm "$MARKS/.$1.$$"; }
 marked() { [ -e "$MARKS/$1" ]; }
 await() { until marked "$1" || [ ! -d "$MARKS" ]; do sleep 0.02; done; }
 write() { echo "${1-$AGB_TICKET}" >"$AGB_TICKET.txt"; }

@@ -32,7 +32,6 @@ const CREDENTIALS: [&str; 21] = [
 ];
 
 /// What each program caches. It is made if the program is there, since the job could not make it.
-/// Nothing that is on a `PATH` or holds settings is among these.
 const CACHES: [(&str, &str); 24] = [
     ("sh", "${XDG_CACHE_HOME:-~/.cache}"),
     ("bun", "~/.bun/install/cache"),

@@ -42,7 +42,8 @@ fn make_headless(job: &mut Job, model: &str) {
 }
 
 impl Cli for Claude {
-    fn prepare(&mut self, job: &mut Job, order: &Order, _: &Path) -> anyhow::Result<()> {
+    fn prepare(&mut self, job: &mut Job, order: &Order, scratch: &Path) -> anyhow::Result<()> {
+        job.env.insert("CLAUDE_CODE_TMPDIR".into(), scratch.into());
         self.dir = Some(order.dir.to_owned());
         make_headless(job, &order.callee.model);
         let (tools, allowed) = match order.access {

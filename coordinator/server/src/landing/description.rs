@@ -3,6 +3,7 @@
 //! Whatever a model or a test wrote is set as code, where it mentions nobody and closes nothing.
 
 use agb_core::{Composition, Job};
+use agb_model::Usd;
 use agb_model::text::one_line;
 use anyhow::Result;
 use minijinja::{Environment, context};
@@ -18,6 +19,7 @@ pub(super) fn describe(job: &Job, composition: &Composition) -> Result<String> {
     templates.add_filter("code", code);
     templates
         .add_filter("figure", |it: Option<f64>| it.map_or("-".to_owned(), |it| it.to_string()));
+    templates.add_filter("dollars", |it: f64| Usd::from_dollars(it).to_string());
     let values = context! {
         number => job.ticket.short(),
         base => job.run.base,

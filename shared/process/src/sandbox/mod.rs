@@ -69,8 +69,16 @@ impl Sandbox {
 
 fn options(walls: &Walls, dir: &Path, mentioned: &str) -> Vec<std::ffi::OsString> {
     // Both go by the real path. What does not exist needs no hiding, and cannot be made.
-    let real = walls.rules.iter().filter_map(|(path, it)| Some((path.canonicalize().ok()?, *it)));
-    let mut rules: Vec<_> = real.collect();
+    let real =
+        walls.rules.iter().filter_map(|(path, it)| Some((path, path.canonicalize().ok()?, *it)));
+    let real: Vec<_> = real.collect();
+    // An earlier job may have left a link where it could write, to have a rule follow it.
+    let leads_astray = |path: &Path, target: &Path| {
+        let mut writable = real.iter().filter(|(.., reach)| *reach == Reach::Write);
+        writable.any(|(folder, real, _)| path.starts_with(folder) && !target.starts_with(real))
+    };
+    let sound = real.iter().filter(|(path, target, _)| !leads_astray(path, target));
+    let mut rules: Vec<_> = sound.map(|(_, target, reach)| (target.clone(), *reach)).collect();
     rules.sort_by_key(|(path, _)| path.components().count());
     let walls = Walls { rules, has_network: walls.has_network };
     if IS_MAC { seatbelt::options(&walls) } else { bubblewrap::options(&walls, dir, mentioned) }

@@ -59,7 +59,7 @@ impl<'a> Shell<'a> {
         self.assignment.say(format_args!("{what}: {}", script.line));
         let (line, mut transcript) = (script.line, Transcript::new(self.assignment));
         let ended = self.start(script, |stream, bytes| {
-            transcript.write(bytes);
+            transcript.write(stream, bytes);
             on_output(stream, bytes);
         });
         let (ended, output) = (ended.await, transcript.close());

@@ -2,6 +2,7 @@
 //! beginning and the end.
 
 use agb_model::Failure;
+use agb_process::Stream;
 
 use crate::assignment::Assignment;
 
@@ -12,8 +13,9 @@ const MAX_HELD_BYTES: usize = 4 << 10;
 pub(crate) struct Transcript<'a> {
     assignment: &'a Assignment,
     total: usize,
-    /// The last word so far. It may be the start of a secret, which is masked only if it is whole.
-    held: Vec<u8>,
+    /// The last word so far of each stream. It may be the start of a secret, which is masked only
+    /// if it is whole.
+    held: [Vec<u8>; 2],
     tail: Tail,
 }
 
@@ -22,18 +24,18 @@ impl<'a> Transcript<'a> {
         Self {
             assignment,
             total: 0,
-            held: Vec::new(),
+            held: Default::default(),
             tail: Tail::new(Failure::MAX_EVIDENCE_BYTES),
         }
     }
 
-    pub(crate) fn write(&mut self, bytes: &[u8]) {
+    pub(crate) fn write(&mut self, stream: Stream, bytes: &[u8]) {
         let room = MAX_LOGGED_BYTES.saturating_sub(self.total);
         if room > 0 {
-            self.held.extend(&bytes[..bytes.len().min(room)]);
-            let word = self.held.iter().rev().take_while(|it| !it.is_ascii_whitespace()).count();
-            let ready = self.held.len() - word.min(MAX_HELD_BYTES);
-            self.assignment.log(self.held.drain(..ready).as_slice());
+            let held = &mut self.held[stream as usize];
+            held.extend(&bytes[..bytes.len().min(room)]);
+            let word = held.iter().rev().take_while(|it| !it.is_ascii_whitespace()).count();
+            self.assignment.log(held.drain(..held.len() - word.min(MAX_HELD_BYTES)).as_slice());
         }
         self.total += bytes.len();
         self.tail.push(bytes);
@@ -43,14 +45,15 @@ impl<'a> Transcript<'a> {
     pub(crate) fn close(self) -> String {
         let tail = self.tail.bytes();
         let unlogged = self.total.saturating_sub(MAX_LOGGED_BYTES);
+        let held = self.held.concat();
         let rest = &tail[tail.len().saturating_sub(unlogged)..];
         if unlogged > tail.len() {
             self.assignment.log(b"\n");
             self.assignment
-                .say(format_args!("{} bytes left out", unlogged - tail.len() + self.held.len()));
+                .say(format_args!("{} bytes left out", unlogged - tail.len() + held.len()));
             self.assignment.log(rest);
         } else {
-            self.assignment.log(&[&self.held, rest].concat());
+            self.assignment.log(&[&held, rest].concat());
         }
         if tail.last().is_some_and(|&byte| byte != b'\n') {
             self.assignment.log(b"\n");

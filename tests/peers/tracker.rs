@@ -172,6 +172,19 @@ fn a_test_that_fails_on_the_base_is_not_held_against_a_pull_request() {
 }
 
 #[test]
+fn a_base_on_which_no_test_can_run_costs_no_strike() {
+    let (machine, repo) = projects::python(
+        "echo 'VAT = 1' >>shop.py; echo '    from shop import VAT' >>tests/test_tax.py",
+    );
+    repo.commit("tests/test_broken.py", "import absent\n");
+    let Burn { gitea, machine } = Burn::on((machine, repo), ONE_CHANCE);
+    gitea.create_issue("shop", "Add VAT", "", &[]);
+    let report = machine.run("build 1").json(2);
+    assert_has(report["stopped"].as_str().unwrap(), "the base fails in tests/test_broken.py");
+    assert_eq!(machine.why("1")["strikes"], 0);
+}
+
+#[test]
 fn a_project_may_name_its_own_tests_and_accept_what_is_unchanged() {
     let rows = [
         ["1", "echo 2 >vat.sql", "changed code and no test: vat.sql"],

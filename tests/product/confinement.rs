@@ -32,13 +32,13 @@ fn the_environment_is_an_allowlist_and_a_gate_gets_no_models_key() {
 #[test]
 fn a_known_secret_is_masked_even_if_it_is_printed_in_pieces() {
     let (mut machine, _repo) = Machine::with_builder(
-        r#"printf 'key: the-own' >&2; sleep 0.1; echo ers-key >&2; echo "TICKET-BLOCKED: $OPENAI_API_KEY""#,
+        r#"printf 'key: the-own' >&2; sleep 0.1; echo; sleep 0.1; echo ers-key >&2; echo "TICKET-BLOCKED: $OPENAI_API_KEY""#,
     );
     machine.env.insert("OPENAI_API_KEY", "the-owners-key".into());
     machine.plan("true", [ticket("tax", &[])]);
     assert_eq!(machine.run("run plan.json").json(2)["failed"]["tax"], "agent blocked: [secret]");
     let log = machine.run("logs tax").stdout;
-    assert!(log.contains("key: [secret]") && !log.contains("the-own"), "{log}");
+    assert!(log.contains("[secret]") && !log.contains("the-own"), "{log}");
 }
 
 #[test]

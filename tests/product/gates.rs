@@ -108,11 +108,11 @@ fn a_timeout_is_a_strike_only_if_the_base_is_well_in_time() {
         machine.configure(ONE_CHANCE);
         plan_with_gate(
             &machine,
-            json!({ "command": command, "timeout": "1s" }),
+            json!({ "command": command, "timeout": "2s" }),
             [ticket("tax", &[])],
         );
         let report = machine.run("run plan.json").json(2);
-        assert_has(report["failed"]["tax"].as_str().unwrap(), "did not finish in 1s");
+        assert_has(report["failed"]["tax"].as_str().unwrap(), "did not finish in 2s");
         assert_eq!(
             (&machine.why("tax")["strikes"], &report["requests"]["flash"]),
             (&json!(strikes), &json!(1))

@@ -92,10 +92,13 @@ fn neither_padding_nor_a_zero_byte_nor_an_attribute_hides_a_change() {
             "its review found",
         ],
         ["disguised", "echo backdoor >a.png", "its review found"],
+        ["unlinked", "rm link; echo backdoor >link", "its review found"],
         ["huge", "yes 'a long line of padding' | head -c 4000000 >a.c", "the most is 30"],
         ["image", r"printf '\0backdoor' >logo.png", ""],
     ];
-    let (machine, _repo) = Machine::with_builder(&builder_of(&rows));
+    let (machine, repo) = Machine::with_builder(&builder_of(&rows));
+    std::os::unix::fs::symlink("README.md", repo.path.join("link")).unwrap();
+    repo.commit("README.md", "A shop with a link.\n");
     machine.configure(ONE_CHANCE);
     machine.script("reviewer", &format!("case $(cat) in *backdoor*) {HIGH} ;; *) {CLEAN} ;; esac"));
     machine.plan("true", rows.map(|[id, ..]| unscoped(id, &[])));

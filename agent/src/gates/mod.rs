@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use agb_model::{Better, Cause, Failure, Gate, GateResult, Parser, TestCounts};
-use agb_process::{Ending, Stream};
+use agb_process::Ending;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::baseline::{Origin, Turns};
@@ -100,7 +100,7 @@ async fn run(shell: &Shell<'_>, gate: &Gate) -> Result<GateRun> {
         Script { line: command, dir, time_limit: *timeout, has_network: *has_network, env: &ENV };
     let (start, what) = (Instant::now(), format!("the {name} gate"));
     let ran = shell.run(&what, script, |stream, bytes| {
-        lines[usize::from(stream == Stream::Stderr)].push(bytes).into_iter().for_each(&mut take);
+        lines[stream as usize].push(bytes).into_iter().for_each(&mut take);
     });
     let (Ran { ending, failure: bad_exit }, time) = (ran.await?, start.elapsed());
     lines.iter_mut().filter_map(Lines::rest).for_each(take);

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use agb_git::{FileChange, Mirror};
 use agb_model::{Build, Commit, Globs, Lane, Standard};
 use anyhow::Result;
+use tokio::task::block_in_place;
 
 use super::kinds::{self, Kinds};
 use super::rust::Source;
@@ -64,7 +65,9 @@ impl Change {
                 is_code: kinds.is_code(&path),
                 is_moved: gone.contains(&own) && come.contains(&own),
                 is_named: scope.names(&path),
-                rust: texts.each_ref().map(|text| Source::parse(if is_rust { text } else { "" })),
+                rust: block_in_place(|| {
+                    texts.each_ref().map(|text| Source::parse(if is_rust { text } else { "" }))
+                }),
                 path,
                 versions,
                 texts,

@@ -6,6 +6,8 @@ use agb_model::{Globs, Standard};
 use anyhow::Result;
 use regex::Regex;
 
+use super::pattern;
+
 /// A test runner loads these by itself, and whatever they do happens to the other tests too.
 const SCRIPTS: &str =
     "bash bats cjs cts ex exs js jsx lua mjs mts php pl py r rb sh svelte ts tsx vue zsh";
@@ -13,10 +15,6 @@ const COMPILED: &str =
     "c cc clj cpp cs cxx dart erl fs go h hpp hs java kt m ml mm rs scala swift zig";
 const PROSE: &str = "markdown md rst txt";
 const MEDIA: &str = "avif bmp eot gif heic icns ico jpeg jpg m4a mov mp3 mp4 ogg otf pdf png tif tiff ttf wav webm webp woff woff2";
-
-fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("a valid pattern")
-}
 
 static TEST_FOLDER: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"(^|/)((?i:tests?|spec|e2e|testdata|__tests__|__snapshots__|__mocks__)|[\w.]+Tests?)/")

@@ -3,6 +3,7 @@
 //! All that is used here comes from the coordinator, the base or the commit. None of it is what a
 //! builder says.
 
+mod base_tests;
 mod change;
 mod kinds;
 mod measure;
@@ -13,6 +14,7 @@ mod weakening;
 
 use agb_model::text::listing;
 use agb_model::{Build, Cause, Evidence, Failure, Lane, TestChange, Verdict};
+use regex::Regex;
 
 pub(crate) use self::change::Change;
 pub(crate) use self::kinds::{is_instructions, is_media};
@@ -55,8 +57,7 @@ impl Proof<'_, '_> {
         self.evidence.metrics = measures.metrics();
         stop_at!(self.weigh(losses));
         let may_need_scripts = measures.mends_failure() || !self.evidence.test_changes.is_empty();
-        let altered =
-            weakening::of_base_tests(self.bench, change, &runs, waivers, may_need_scripts).await?;
+        let altered = base_tests::run(self.bench, change, &runs, waivers, may_need_scripts).await?;
         stop_at!(self.weigh(altered));
 
         let is_heavy = self.evidence.lane == Lane::Heavy;
@@ -139,15 +140,28 @@ fn not_improved(evidence: &Evidence, needs_improvement: bool) -> Option<Failure>
     let worse: Vec<_> = worse
         .map(|it| format!("{} went from {} to {}", it.name, figure(it.base), figure(it.candidate)))
         .collect();
-    let why = match evidence.verdict? {
-        Verdict::Mixed | Verdict::Regressed => listing(&worse),
-        Verdict::Unchanged if needs_improvement => "no test fails without it and passes with it; \
+    let red = evidence.gates.iter().find(|gate| !gate.has_passed);
+    let why = match (evidence.verdict?, red) {
+        // The runner may have stopped before it came to the ticket's own test.
+        (Verdict::Unchanged, Some(gate)) if needs_improvement => {
+            let tests = listing(&gate.inherited_failures);
+            let summary = format!("nothing shows an improvement while the base fails in {tests}");
+            return Some(Failure::new(Cause::BaseRed, summary));
+        }
+        (Verdict::Mixed | Verdict::Regressed, _) => listing(&worse),
+        (Verdict::Unchanged, _) if needs_improvement => {
+            "no test fails without it and passes with it; \
             an issue that is to change no behaviour needs the label refactor or chore"
-            .to_owned(),
-        Verdict::Improved | Verdict::Unchanged => return None,
+                .to_owned()
+        }
+        (Verdict::Improved | Verdict::Unchanged, _) => return None,
     };
     Some(Failure::new(
         Cause::NotImproved,
         format!("measured against its base it is {}: {why}", evidence.verdict?),
     ))
+}
+
+fn pattern(text: &str) -> Regex {
+    Regex::new(text).expect("a valid pattern")
 }

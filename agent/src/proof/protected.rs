@@ -9,7 +9,7 @@ use anyhow::Result;
 use regex::{Regex, RegexSet};
 use serde_json::Value;
 
-use super::Change;
+use super::{Change, pattern};
 
 /// The most scripts that are followed, each named by another.
 const MAX_SCRIPTS: usize = 200;
@@ -49,8 +49,9 @@ static PATTERNS: LazyLock<RegexSet> = LazyLock::new(|| {
 
 /// A script runs the code under test too, so of what it runs, only these count as part of its gate.
 static TOOLING: LazyLock<Regex> = LazyLock::new(|| {
-    let pattern = r"(^|/)(\.?ci|\.github|hack|scripts?|tools?)/|(^|[/_.-])(checks?|gate|lint|run[-_]?tests?|verify)([_.-][^/]*)?$";
-    Regex::new(pattern).expect("a valid pattern")
+    pattern(
+        r"(^|/)(\.?ci|\.github|hack|scripts?|tools?)/|(^|[/_.-])(checks?|gate|lint|run[-_]?tests?|verify)([_.-][^/]*)?$",
+    )
 });
 
 /// Each protected file that the change touches, with what it is.

@@ -4,6 +4,7 @@ use proc_macro2::{Delimiter, TokenStream, TokenTree};
 
 /// Deeper groups are passed over, so that no file can overflow the stack.
 const MAX_DEPTH: usize = 100;
+const MAX_BYTES: usize = 8 << 20;
 
 #[derive(Debug, Default)]
 pub(super) struct Source {
@@ -26,12 +27,12 @@ pub(super) struct Test {
 }
 
 impl Source {
-    /// A file that is not even made of tokens is all code.
+    /// A file that is huge, or is not even made of tokens, is all code.
     pub(super) fn parse(text: &str) -> Self {
         let mut source = Self::default();
-        match text.parse() {
-            Ok(tokens) => source.walk(tokens, false, 0),
-            Err(_) => source.code = text.to_owned(),
+        match (text.len() <= MAX_BYTES).then(|| text.parse()) {
+            Some(Ok(tokens)) => source.walk(tokens, false, 0),
+            _ => source.code = text.to_owned(),
         }
         source
     }

@@ -1,20 +1,15 @@
 //! The ways in which a change can lower the bar for itself, and for all that come after it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-use agb_model::text::{counted, listing};
+use agb_model::text::{counted, listing, one_line};
 use agb_model::{Cause, Failure, Waivers};
 use regex::Regex;
 
 use super::change::{Change, File};
-use super::kinds;
-use crate::fault::Result;
-use crate::gates::{Bench, GateRun, Tests};
-
-fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("a valid pattern")
-}
+use super::{kinds, pattern, rust};
+use crate::gates::{GateRun, Tests};
 
 /// The start of a test in Python, Ruby, Go, Swift, JavaScript, Bats, Java or Kotlin.
 static DEFINITION: LazyLock<Regex> = LazyLock::new(|| {
@@ -70,7 +65,7 @@ impl Weakening {
             true => format!("give the issue the label {label}"),
             false => "name that very file in the ticket's scope".to_owned(),
         };
-        let what = agb_model::text::one_line(&self.what, 400);
+        let what = one_line(&self.what, 400);
         Some(
             Failure::new(cause, format!("{what}; if that is meant, {hint}"))
                 .with_evidence(&self.detail),
@@ -116,7 +111,7 @@ pub(super) fn in_sources(change: &Change, waivers: Waivers) -> Vec<Weakening> {
         {
             let same: Vec<_> =
                 rust_now.iter().filter(|new| new.name == old.name && !new.is_ignored).collect();
-            let holds = |new: &&&&super::rust::Test| {
+            let holds = |new: &&&&rust::Test| {
                 let mut expected = Tally::of(new.expectations.iter().cloned());
                 new.should_panic == old.should_panic
                     && old.expectations.iter().all(|it| expected.take(it))
@@ -176,53 +171,6 @@ pub(super) fn in_runs(
         );
     }
     found
-}
-
-/// Runs the base's test files on the candidate's code. `runs` is how the candidate's own did.
-/// `may_need_scripts` says that a gate could be calling for a file that the change adds.
-pub(super) async fn of_base_tests(
-    bench: &mut Bench<'_>,
-    change: &Change,
-    runs: &[GateRun],
-    waivers: Waivers,
-    may_need_scripts: bool,
-) -> Result<Option<Weakening>> {
-    let (mirror, unnamed) = (bench.mirror(), change.test_files().filter(|file| !file.is_named));
-    let (edited, added): (Vec<_>, Vec<_>) = unnamed.partition(|file| file.versions.old.is_some());
-    let scripts: Vec<_> = added.iter().copied().filter(|it| kinds::is_script(&it.path)).collect();
-    if edited.is_empty()
-        && (scripts.is_empty()
-            || !mirror.files(&bench.base).await?.iter().any(|it| change.kinds.is_test(it)))
-    {
-        return Ok(None);
-    }
-    bench.assignment.say("running the base's tests on the new code");
-    // A new script could meddle with the other tests, so it goes. A new file in a compiled language
-    // may be needed by the code, or may need an edited helper, so both ways are tried.
-    let (mut first_failure, mut tried, none) = (None::<GateRun>, BTreeSet::new(), Vec::new());
-    for left_out in [&scripts, &added].into_iter().chain(may_need_scripts.then_some(&none)) {
-        let is_named_failure = first_failure.iter().any(|it| it.failed_tests().next().is_some());
-        let undone: BTreeSet<_> = edited.iter().chain(left_out).map(|file| &file.path).collect();
-        if left_out.is_empty() && is_named_failure || !tried.insert(undone.clone()) {
-            continue;
-        }
-        let kept = change.paths().filter(|path| !undone.contains(path)).cloned().collect();
-        let commit = mirror.with_only(&change.commit, kept).await?;
-        // The second run is for a flake.
-        if undone.is_empty() || bench.new_failure(&commit, runs).await?.is_none() {
-            return Ok(None);
-        }
-        let Some((_, run)) = bench.new_failure(&commit, runs).await? else { return Ok(None) };
-        first_failure.get_or_insert(run);
-    }
-    let (run, files) =
-        (first_failure.unwrap_or_default(), if edited.is_empty() { scripts } else { edited });
-    let (failed, files): (Vec<_>, Vec<_>) =
-        (run.failed_tests().collect(), files.iter().map(|it| &it.path).collect());
-    let which = if failed.is_empty() { String::new() } else { format!(" ({})", listing(&failed)) };
-    let what = format!("the base's tests{which} pass only with its change to {}", listing(&files));
-    let detail = run.failure.map(|failure| failure.evidence).unwrap_or_default();
-    Ok(Some(Weakening { detail, ..Weakening::new(Kind::Alteration, what, false, waivers) }))
 }
 
 fn shortfall(before: &Tests, now: &Tests) -> Option<String> {

@@ -108,7 +108,7 @@ async fn logged(shell: &Shell<'_>, round: u32, order: &Order<'_>, is_on_credit: 
     ));
     let mut transcript = Transcript::new(assignment);
     let mut tell = |news: News| match news {
-        News::ForLog(bytes) => transcript.write(bytes),
+        News::ForLog(stream, bytes) => transcript.write(stream, bytes),
         // What a key has left says nothing of the account.
         News::Reading(_) if is_on_credit => {}
         News::Reading(reading) => assignment.overhear(&callee.provider.name, reading),

@@ -23,7 +23,7 @@ const MAX_COMPLAINT_BYTES: usize = 4 << 10;
 
 /// What a call has to tell before it is over.
 pub(super) enum News<'a> {
-    ForLog(&'a [u8]),
+    ForLog(Stream, &'a [u8]),
     Reading(Reading),
 }
 
@@ -127,7 +127,7 @@ impl Listener<'_> {
             self.failure.get_or_insert(Failure::new(Cause::BuilderFailed, summary));
         } else if stream == Stream::Stderr {
             self.stderr.push(bytes);
-            (self.tell)(News::ForLog(bytes));
+            (self.tell)(News::ForLog(stream, bytes));
         } else {
             self.lines.push(bytes).iter().for_each(|line| self.hear(line));
         }
@@ -135,7 +135,7 @@ impl Listener<'_> {
 
     fn hear(&mut self, line: &str) {
         match self.cli.hear(line, &mut self.heard) {
-            Ok(words) => (self.tell)(News::ForLog(words.as_bytes())),
+            Ok(words) => (self.tell)(News::ForLog(Stream::Stdout, words.as_bytes())),
             Err(failure) => _ = self.failure.get_or_insert(failure),
         }
         self.pass_on_reading();

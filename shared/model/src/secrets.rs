@@ -1,6 +1,7 @@
 //! Recognising secrets: the values that this machine knows, and the tokens of well-known services.
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 use std::sync::LazyLock;
 
 use regex::bytes::Regex;
@@ -43,12 +44,10 @@ impl Secrets {
     /// The kind of the first secret that `new` has and `old` had not.
     pub fn added(&self, old: &[u8], new: &[u8]) -> Option<&'static str> {
         let (kind, _) = self.patterns().find(|(_, pattern)| {
+            let had: HashSet<_> = pattern.find_iter(old).map(|it| it.as_bytes()).collect();
             let mut found = pattern.find_iter(new).map(|it| it.as_bytes());
             // That is how AWS marks the keys in its manuals.
-            found.any(|secret| {
-                !secret.ends_with(b"EXAMPLE")
-                    && !pattern.find_iter(old).any(|it| it.as_bytes() == secret)
-            })
+            found.any(|secret| !had.contains(secret) && !secret.ends_with(b"EXAMPLE"))
         })?;
         Some(kind)
     }

@@ -86,8 +86,7 @@ impl Mirror {
     ) -> Result<Vec<(String, &'static str)>> {
         let secrets = secrets.clone();
         self.with_commit(commit, move |repo, commit| {
-            let (mut found, mut diff) = (Vec::new(), diff(repo, commit)?);
-            diff.find_similar(Some(DiffFindOptions::new().renames(true)))?;
+            let (mut found, diff) = (Vec::new(), readable_diff(repo, commit)?);
             for delta in diff.deltas() {
                 let [old, new] = [delta.old_file(), delta.new_file()].map(Version::of);
                 let kind = secrets.added(&content(repo, old)?, &content(repo, new)?);
@@ -106,8 +105,7 @@ impl Mirror {
         may_be_binary: fn(&str) -> bool,
     ) -> Result<Vec<(String, String)>> {
         self.with_commit(commit, move |repo, commit| {
-            let (mut patches, mut diff) = (Vec::new(), diff(repo, commit)?);
-            diff.find_similar(Some(DiffFindOptions::new().renames(true)))?;
+            let (mut patches, diff) = (Vec::new(), readable_diff(repo, commit)?);
             for (index, delta) in diff.deltas().enumerate() {
                 let path = path_of(&delta);
                 let shown = Version::of(delta.new_file()).or(Version::of(delta.old_file()));
@@ -155,10 +153,23 @@ impl Mirror {
 }
 
 fn diff<'r>(repo: &'r Repository, commit: &git2::Commit) -> Result<Diff<'r>> {
+    diff_with(repo, commit, DiffOptions::new().include_typechange(true))
+}
+
+/// With renames, and with a link that becomes a file as two changes, since one would have no text.
+fn readable_diff<'r>(repo: &'r Repository, commit: &git2::Commit) -> Result<Diff<'r>> {
+    let mut diff = diff_with(repo, commit, DiffOptions::new().force_text(true))?;
+    diff.find_similar(Some(DiffFindOptions::new().renames(true)))?;
+    Ok(diff)
+}
+
+fn diff_with<'r>(
+    repo: &'r Repository,
+    commit: &git2::Commit,
+    options: &mut DiffOptions,
+) -> Result<Diff<'r>> {
     let (before, after) = (commit.parent(0)?.tree()?, commit.tree()?);
-    let mut options = DiffOptions::new();
-    options.include_typechange(true).force_text(true);
-    Ok(repo.diff_tree_to_tree(Some(&before), Some(&after), Some(&mut options))?)
+    Ok(repo.diff_tree_to_tree(Some(&before), Some(&after), Some(options))?)
 }
 
 fn path_of(delta: &DiffDelta) -> String {

@@ -75,69 +75,63 @@ impl Weakening {
 
 /// What the changed files themselves show. A test may move from one file to another.
 pub(super) fn in_sources(change: &Change, waivers: Waivers) -> Vec<Weakening> {
-    let (files, mut found): (Vec<_>, _) = (change.files_with_changed_tests().collect(), Vec::new());
-    // Under another sort of name, a runner would no longer find it.
-    let has_lost_name =
-        files.iter().any(|it| it.versions.new.is_none() && kinds::is_named_as_test(&it.path));
-    let is_found = |it: &&&File| {
-        it.versions.old.is_some()
-            || !has_lost_name
-            || !it.is_test
-            || kinds::is_named_as_test(&it.path)
-            || it.path.ends_with(".rs")
-    };
-    let mut remaining = Tally::of(files.iter().filter(is_found).flat_map(|file| names(file, 1)));
-    let rust_now: Vec<_> = files.iter().flat_map(|file| &file.rust[1].tests).collect();
-    let assertions = |side: usize| {
-        files.iter().map(|it| ASSERTION.find_iter(&it.texts[side]).count()).sum::<usize>()
-    };
-    let has_fewer_assertions = assertions(1) < assertions(0);
-
+    let mut files: Vec<_> = change.files_with_changed_tests().collect();
     // The named files come last, so that one of theirs does not stand in for another's loss.
-    for file in files.iter().filter(|it| !it.is_named).chain(files.iter().filter(|it| it.is_named))
-    {
-        let mut add =
-            |kind, what: String| found.push(Weakening::new(kind, what, file.is_named, waivers));
+    files.sort_by_key(|file| file.is_named);
+    let mut remaining = Tally::of(findable(&files).flat_map(|file| names(file, 1)));
+    let running: Vec<_> =
+        files.iter().flat_map(|it| &it.rust[1].tests).filter(|it| !it.is_ignored).collect();
+    let [had, has] = [0, 1].map(|side| {
+        files.iter().map(|it| ASSERTION.find_iter(&it.texts[side]).count()).sum::<usize>()
+    });
+
+    let mut found = Vec::new();
+    for file in &files {
+        let mut add = |kind, what| found.push(Weakening::new(kind, what, file.is_named, waivers));
         let (path, before) = (&file.path, names(file, 0));
         let lost: Vec<_> = before.iter().filter(|name| !remaining.take(name)).collect();
-        let is_emptied = file.is_test
-            && before.is_empty()
-            && file.texts[1].trim().is_empty()
-            && kinds::is_named_as_test(path)
-            && !file.texts[0].trim().is_empty();
         let (mut skipped, mut altered) = (Vec::new(), Vec::new());
         for old in
             file.rust[0].tests.iter().filter(|it| !it.is_ignored && !lost.contains(&&it.name))
         {
-            let same: Vec<_> =
-                rust_now.iter().filter(|new| new.name == old.name && !new.is_ignored).collect();
-            let holds = |new: &&&&rust::Test| {
-                let mut expected = Tally::of(new.expectations.iter().cloned());
-                new.should_panic == old.should_panic
-                    && old.expectations.iter().all(|it| expected.take(it))
-            };
-            if same.is_empty() {
+            let mut namesakes = running.iter().filter(|new| new.name == old.name).peekable();
+            if namesakes.peek().is_none() {
                 skipped.push(&old.name);
-            } else if !file.is_test && !same.iter().any(|new| holds(&new)) {
+            } else if !file.is_test && !namesakes.any(|new| demands_as_much(new, old)) {
                 altered.push(&old.name);
             }
         }
-        if !lost.is_empty() {
-            add(Kind::Loss, format!("removed tests from {path}: {}", listing(&lost)));
-        } else if is_emptied {
+
+        let is_emptied = file.texts.each_ref().map(|text| text.trim().is_empty()) == [false, true];
+        if is_emptied && before.is_empty() && file.is_test && kinds::is_named_as_test(path) {
             add(Kind::Loss, format!("removed the tests of {path}"));
-        } else if !skipped.is_empty() {
-            add(Kind::Loss, format!("skipped tests in {path}: {}", listing(&skipped)));
-        } else if !altered.is_empty() {
-            add(
-                Kind::Alteration,
-                format!("changed what tests in {path} assert: {}", listing(&altered)),
-            );
-        } else if has_fewer_assertions && file.is_test && count(&ASSERTION, file).is_gt() {
+        } else if file.is_test && lost.is_empty() && has < had && count(&ASSERTION, file).is_gt() {
             add(Kind::Alteration, format!("removed assertions from {path}"));
+        }
+        for (kind, what, tests) in [
+            (Kind::Loss, format!("removed tests from {path}"), lost),
+            (Kind::Loss, format!("skipped tests in {path}"), skipped),
+            (Kind::Alteration, format!("changed what tests in {path} assert"), altered),
+        ] {
+            if !tests.is_empty() {
+                add(kind, format!("{what}: {}", listing(&tests)));
+            }
         }
     }
     found
+}
+
+/// Most runners find tests by their file's name, so those that lose such a name are gone.
+fn findable<'a>(files: &'a [&'a File]) -> impl Iterator<Item = &'a &'a File> {
+    let has_name = |file: &File| kinds::is_named_as_test(&file.path);
+    let has_lost_name = files.iter().any(|it| it.versions.new.is_none() && has_name(it));
+    let is_nameless = move |it: &File| it.is_test && it.versions.old.is_none() && !has_name(it);
+    files.iter().filter(move |it| !(has_lost_name && is_nameless(it)) || it.path.ends_with(".rs"))
+}
+
+fn demands_as_much(new: &rust::Test, old: &rust::Test) -> bool {
+    let mut expected = Tally::of(new.expectations.iter().cloned());
+    new.should_panic == old.should_panic && old.expectations.iter().all(|it| expected.take(it))
 }
 
 /// What the gates' own counts show, or where there are none, the marks that skip a test.
@@ -148,6 +142,8 @@ pub(super) fn in_runs(
     waivers: Waivers,
 ) -> Vec<Weakening> {
     let named: Vec<_> = change.files_with_changed_tests().filter(|file| file.is_named).collect();
+    let is_marked = |it: &&File| it.versions.old.is_some() && count(&SKIP, it).is_lt();
+    let marked: Vec<_> = change.test_files().filter(is_marked).collect();
     let loss = |what, is_named| Weakening::new(Kind::Loss, what, is_named, waivers);
     let mut found = Vec::new();
     for (run, base) in runs.iter().zip(baseline) {
@@ -160,14 +156,14 @@ pub(super) fn in_runs(
         if !other.is_empty() {
             found.push(loss(format!("tests no longer run: {}", listing(&other)), false));
         } else if let Some(what) = shortfall(before, &now).filter(|_| meant.is_empty()) {
-            found.push(loss(what, !named.is_empty()));
+            found.push(loss(what, !named.is_empty() && marked.iter().all(|it| it.is_named)));
         }
     }
     if !baseline.iter().any(|base| base.tests.as_ref().is_some_and(|it| it.counts.passed > 0)) {
-        let marked =
-            change.test_files().filter(|it| it.versions.old.is_some() && count(&SKIP, it).is_lt());
         found.extend(
-            marked.map(|file| loss(format!("skipped tests in {}", file.path), file.is_named)),
+            marked
+                .iter()
+                .map(|file| loss(format!("skipped tests in {}", file.path), file.is_named)),
         );
     }
     found

@@ -1,6 +1,6 @@
 //! A model repository: a base that moves by compare-and-swap, and what has landed in it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use agb_model::{Commit, Destination, TicketId, Tree};
 
@@ -13,12 +13,21 @@ pub(super) struct Repository {
     tree: Tree,
     /// Each ticket's commit, in the base or in a pull request.
     landed: BTreeMap<TicketId, (Commit, Delivery)>,
+    /// The pull requests whose delivery failed when it was repeated, so that the core cannot know of
+    /// them. Another run may push to the same branch, which leaves the one pull request.
+    in_doubt: BTreeSet<TicketId>,
     dirty_until: Tick,
 }
 
 impl Default for Repository {
     fn default() -> Self {
-        Self { tip: commit("root"), tree: tree("root"), landed: BTreeMap::new(), dirty_until: 0 }
+        Self {
+            tip: commit("root"),
+            tree: tree("root"),
+            landed: BTreeMap::new(),
+            in_doubt: BTreeSet::new(),
+            dirty_until: 0,
+        }
     }
 }
 
@@ -42,6 +51,9 @@ impl Repository {
 
     pub(super) fn perform(&mut self, job: &Job, dice: &mut Dice) -> EffectResult {
         if dice.fault(20) {
+            if matches!(self.delivery(&job.ticket), Some(Delivery::PullRequest { .. })) {
+                self.in_doubt.insert(job.ticket.clone());
+            }
             return broke();
         }
         match &job.effect {
@@ -58,7 +70,8 @@ impl Repository {
 
     fn deliver(&mut self, job: &Job, landing: &Composition, dice: &mut Dice) -> EffectResult {
         if let Some((commit, delivery)) = self.landed.get(&job.ticket) {
-            assert_eq!(*commit, landing.commit, "{} lands twice", job.ticket);
+            let is_same = *commit == landing.commit || self.in_doubt.contains(&job.ticket);
+            assert!(is_same, "{} lands twice", job.ticket);
             return EffectResult::Delivered(delivery.clone());
         }
         let is_checkout = matches!(job.run.destination, Destination::Checkout { .. });

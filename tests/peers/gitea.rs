@@ -3,9 +3,9 @@
 //! Every `repo` argument is a bare name; the owner is always `bot`.
 
 use std::fs::{self, File};
-use std::net::TcpListener;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
+use std::sync::atomic::{AtomicU16, Ordering};
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
@@ -31,7 +31,7 @@ impl Gitea {
     /// Returns once the server answers.
     pub(crate) fn start() -> Gitea {
         let home = TempDir::with_prefix("agb-gitea-").expect("a folder for Gitea");
-        let port = free_port();
+        let port = next_port();
         fs::write(home.path().join("app.ini"), settings(home.path(), port)).expect("app.ini");
 
         let admin = |line: &str| output(gitea(home.path()).args(line.split(' ')));
@@ -41,8 +41,11 @@ impl Gitea {
              --random-password --must-change-password=false"
         ));
         let said = admin(&format!("admin user generate-access-token -u {USER} --scopes all --raw"));
-        // As root, a warning comes first.
-        let token = said.lines().last().expect("a token").to_owned();
+        // Gitea's log shares the stream, and may be written before the token or after it.
+        let is_token =
+            |word: &&str| word.len() == 40 && word.bytes().all(|b| b.is_ascii_hexdigit());
+        let token = said.split_whitespace().find(is_token);
+        let token = token.unwrap_or_else(|| panic!("no token in {said:?}")).to_owned();
 
         let log = File::create(home.path().join("web.log")).expect("Gitea's log");
         let server = gitea(home.path())
@@ -229,9 +232,11 @@ ENABLED = false
     )
 }
 
-fn free_port() -> u16 {
-    let listener = TcpListener::bind("127.0.0.1:0").expect("a loopback port");
-    listener.local_addr().expect("the port's address").port()
+/// A port that nothing else can take before Gitea binds it: the network namespace is this
+/// process's own, and Linux hands out no port below 32768 unasked.
+fn next_port() -> u16 {
+    static NEXT: AtomicU16 = AtomicU16::new(20_000);
+    NEXT.fetch_add(1, Ordering::Relaxed)
 }
 
 fn gitea(home: &Path) -> Command {

@@ -12,7 +12,7 @@ use std::collections::HashSet;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use rustix::process::{Pid, Signal, getpgrp, getpid, kill_process, kill_process_group};
+use rustix::process::{Pid, Signal, getpid, kill_process, kill_process_group};
 
 use crate::Error;
 use crate::os::{self, Identity, Process};
@@ -134,7 +134,7 @@ impl Tree {
         // look at the table never can. Even a zombie shows the way to its group.
         if self.owns_session_of(member)
             && let Some(group) = pid_above_init(member.group)
-            && group != getpgrp()
+            && own_group().is_some_and(|own| own != member.group)
             && confirm(member).is_some_and(|now| now.group == member.group)
         {
             let _ = kill_process_group(group, Signal::KILL);
@@ -153,6 +153,11 @@ fn signal(member: &Process, signal: Signal) {
 /// Looks again just before a signal, since reading the whole table takes a while.
 fn confirm(member: &Process) -> Option<Process> {
     os::process(member.id.pid).filter(|now| now.id == member.id)
+}
+
+/// Read from the table, since it is 0 under some inits, and `getpgrp` has no way to return that.
+fn own_group() -> Option<i32> {
+    os::process(getpid().as_raw_nonzero().get()).map(|own| own.group)
 }
 
 /// To `kill`, 0 and -1 mean whole crowds of processes.

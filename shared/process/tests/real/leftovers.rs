@@ -73,12 +73,13 @@ async fn a_job_is_outside_the_terminals_session(bench: Bench) {
     let look = async {
         bench.ready().await;
         let pid = fs::read_to_string(bench.path("pid")).unwrap().trim().parse().unwrap();
-        let session = getsid(Pid::from_raw(pid)).unwrap();
+        let leader = getsid(Pid::from_raw(pid)).unwrap();
+        // Our own session may be 0, which `getsid` cannot return. So ask who leads the job's.
+        assert_eq!(leader, bench.keeper().await);
         fs::write(bench.path("seen"), "").unwrap();
-        session
     };
     let job = bench.job("echo $$ >pid; : >ready; await seen");
-    assert_ne!(tokio::join!(bench.run(job), look).1, getsid(None).unwrap());
+    assert_eq!(tokio::join!(bench.run(job), look).0.ending.unwrap(), Ending::Exited(0));
 }
 
 #[cfg(target_os = "linux")]

@@ -77,10 +77,10 @@ fn labelled(label: StyledObject<&str>, message: impl Display) {
 /// A ticket's phase, in the colour of how it is going.
 pub(crate) fn phase(word: &str) -> StyledObject<&str> {
     match word {
-        "merged" | "in-review" | "opened" => style(word).green(),
+        "merged" | "in-review" | "opened" | "ready" => style(word).green(),
         "failed" | "blocked" => style(word).red(),
-        "paused" | "parked" | "cancelled" => style(word).yellow(),
-        "pending" | "waiting" => style(word).dim(),
+        "paused" | "parked" | "cancelled" | "unresolved" => style(word).yellow(),
+        "pending" | "waiting" | "spec" | "excluded" => style(word).dim(),
         _ => style(word).cyan(),
     }
 }

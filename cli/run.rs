@@ -103,6 +103,24 @@ impl Order {
     }
 }
 
+/// Follows runs to their ends, one after another. An interrupt stops them all.
+pub(crate) async fn follow_all(
+    runs: impl Iterator<Item = String>,
+    fleet: &mut Fleet,
+    interrupts: &mut Interrupts,
+) -> Result<()> {
+    let mut is_stopping = false;
+    for id in runs {
+        let mut run = Followed { id, progress: Progress::new(), is_stopping };
+        let report = run.follow(fleet, interrupts, None).await?;
+        if let Some(reason) = report.stopped {
+            run.progress.say(format_args!("run {} has stopped: {reason}", run.id));
+        }
+        is_stopping = run.is_stopping;
+    }
+    Ok(())
+}
+
 struct Followed {
     id: String,
     progress: Progress,

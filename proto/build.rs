@@ -7,8 +7,10 @@ use prost::Message;
 /// The messages that `--json` prints as they are.
 const VIEWS: &[&str] = &[
     "AgentView",
+    "BreakerView",
     "BurstView",
     "CallView",
+    "ClearBreakerResponse",
     "CoordinatorView",
     "CreditView",
     "Design",
@@ -16,7 +18,11 @@ const VIEWS: &[&str] = &[
     "Evidence",
     "EvidenceView",
     "Explanation",
+    "FileList",
     "Finding",
+    "ForecastView",
+    "Frontier",
+    "FrontierTicket",
     "GateResult",
     "KeptWork",
     "LeaseEvent",
@@ -29,10 +35,17 @@ const VIEWS: &[&str] = &[
     "RedThenGreen",
     "RunReport",
     "RunView",
+    "ScanPreview",
+    "ScanResponse",
+    "ScanView",
+    "ScannedProject",
+    "ScannerView",
     "Status",
+    "StepView",
     "TestChange",
     "TestCounts",
     "TicketView",
+    "TripView",
     "UsageView",
 ];
 
@@ -64,5 +77,6 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let builder = VIEWS
         .iter()
         .fold(builder, |builder, view| builder.type_attribute(format!(".agb.v1.{view}"), as_json));
+    let builder = builder.type_attribute(".agb.v1.FileList", "#[serde(transparent)]");
     Ok(builder.compile_fds(descriptors)?)
 }

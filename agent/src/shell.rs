@@ -112,7 +112,7 @@ pub(crate) fn describe(ending: Ending, limits: &Limits) -> String {
     match ending {
         Ending::Exited(status) => format!("exited with status {status}"),
         Ending::Signalled(signal) => format!("was killed by signal {signal}"),
-        Ending::TimedOut => format!("did not finish in {}", time(limits.total)),
+        Ending::TimedOut => format!("{} {}", Failure::OUT_OF_TIME, time(limits.total)),
         Ending::Silent => format!("was silent for {}", time(limits.silence.unwrap_or_default())),
         Ending::OutOfMemory => format!(
             "went over the memory limit of {} GB",

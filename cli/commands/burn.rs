@@ -64,14 +64,17 @@ impl BuildArgs {
 
 /// A request with what the current folder says of the project and of its owner.
 async fn from_here(project: Option<String>, terms: Terms) -> SubmitIssuesRequest {
-    let here = Path::new(".");
-    let origin_url = async { Checkout::containing(here).await.ok()?.origin_url().await.ok()? };
     SubmitIssuesRequest {
         project,
         assumed_processes: terms.processes,
         quota_timeout_ms: terms.quota_timeout_ms(),
-        origin_url: origin_url.await,
-        author: Checkout::identity_in(here).await.ok().map(Into::into),
+        origin_url: origin_url().await,
+        author: Checkout::identity_in(Path::new(".")).await.ok().map(Into::into),
         ..SubmitIssuesRequest::default()
     }
+}
+
+/// The remote of the checkout that the command is run in.
+pub(super) async fn origin_url() -> Option<String> {
+    Checkout::containing(Path::new(".")).await.ok()?.origin_url().await.ok()?
 }

@@ -1,17 +1,22 @@
 //! `agbctl`, one file for each command.
 
 mod agents;
+mod breaker;
 mod burn;
 mod cancel;
 mod config;
 mod demo;
+mod frontier;
 mod join;
 mod join_token;
 mod leases;
 mod logs;
 mod pool;
 mod probe;
+mod retry;
 mod run;
+mod scan;
+mod scanner;
 mod service;
 mod status;
 mod validate;
@@ -45,6 +50,10 @@ enum Command {
     Burn(burn::BurnArgs),
     /// Build one issue to a pull request
     Build(burn::BuildArgs),
+    /// Scan the trackers now, or preview that
+    Scan(scan::Args),
+    /// Show a project's labelled issues in the order of dispatch, and what each waits for
+    Frontier(frontier::Args),
     /// Find every mistake in a plan
     Validate(validate::Args),
     /// Show the agents, pools, runs and tickets
@@ -57,6 +66,14 @@ enum Command {
     Leases(leases::Args),
     /// Give up on a ticket, or stop a run
     Cancel(cancel::Args),
+    /// Start a ticket afresh
+    Retry(retry::Args),
+    /// Show, pause or resume the standing scans
+    #[command(subcommand)]
+    Scanner(scanner::Command),
+    /// Show or clear the failure breaker
+    #[command(subcommand)]
+    Breaker(breaker::Command),
     /// Drain, pause or resume dispatch
     #[command(subcommand)]
     Pool(pool::Command),
@@ -86,12 +103,17 @@ impl Args {
             Command::Run(args) => args.execute(home).await,
             Command::Burn(args) => args.execute(&home.open()?).await,
             Command::Build(args) => args.execute(&home.open()?).await,
+            Command::Scan(args) => args.execute(&home.open()?).await,
+            Command::Frontier(args) => args.execute(home).await,
             Command::Validate(args) => args.execute(&home.path()?).await,
             Command::Status(args) => args.execute(&home.open()?).await,
             Command::Why(args) => args.execute(&home.open()?).await,
             Command::Logs(args) => args.execute(&home.open()?).await,
             Command::Leases(args) => args.execute(&home.open()?).await,
             Command::Cancel(args) => args.execute(&home.open()?).await,
+            Command::Retry(args) => args.execute(&home.open()?).await,
+            Command::Scanner(command) => command.execute(&home.open()?).await,
+            Command::Breaker(command) => command.execute(&home.open()?).await,
             Command::Pool(command) => command.execute(&home.open()?).await,
             Command::Probe(args) => args.execute(&home.open()?).await,
             Command::Agents(args) => args.execute(&home.open()?).await,

@@ -23,7 +23,7 @@ pub(super) struct Args {
     /// Keep it up to date
     #[arg(long, short)]
     watch: bool,
-    /// Show every run, and not only those under way and the last three
+    /// Show older runs too, and the scanned issues that have been merged or cancelled
     #[arg(long, short)]
     all: bool,
     #[command(flatten)]
@@ -75,9 +75,13 @@ impl Args {
             }
             Some(it) => format!("The coordinator is {}.\n", it.state),
         };
+        if status.health == "red" {
+            head += &format!("Its health is {}.\n", style("red").red().bold());
+        }
         head.extend(
             status.problems.iter().map(|it| format!("{} {it}\n", style("problem:").red().bold())),
         );
+        head.extend(status.notices.iter().map(|it| format!("{} {it}\n", style("note:").yellow())));
 
         let has_ended = |run: &RunView| ["stopped", "finished"].contains(&run.state.as_str());
         let older = status.runs.iter().filter(|run| has_ended(run)).rev().skip(RECENT_RUNS);
@@ -89,7 +93,7 @@ impl Args {
             pool::in_words(&status.pools),
             spending(status),
         ];
-        sections.extend(runs.map(|it| run(it, &status.tickets)));
+        sections.extend(runs.map(|it| run(it, &status.tickets, self.all)));
         if !hidden.is_empty() {
             sections.push(format!("Earlier runs: {}. `--all` shows them.\n", hidden.len()));
         }
@@ -106,16 +110,20 @@ fn spending(status: &Status) -> String {
     lines.chain(today.map(|cost| format!("Today's calls are worth ${cost:.2}.\n"))).collect()
 }
 
-fn run(run: &RunView, tickets: &[TicketView]) -> String {
+fn run(run: &RunView, tickets: &[TicketView], shows_all: bool) -> String {
     let RunView { id, state, source, repo, base, delivered, total, .. } = run;
     let why = run.reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
-    let rows = tickets.iter().filter(|ticket| ticket.run_id == *id).map(|ticket| {
-        [
-            format!("  {}", ticket.id),
-            output::phase(&ticket.phase).to_string(),
-            ticket.reason.clone(),
-        ]
-    });
+    // A run that scans feed would list a month of them.
+    let is_over = |it: &TicketView| ["merged", "cancelled"].contains(&it.phase.as_str());
+    let is_shown = |it: &&TicketView| shows_all || !run.scanned || !is_over(it);
+    let rows =
+        tickets.iter().filter(|ticket| ticket.run_id == *id).filter(is_shown).map(|ticket| {
+            [
+                format!("  {}", ticket.id),
+                output::phase(&ticket.phase).to_string(),
+                ticket.reason.clone(),
+            ]
+        });
     let title = style(format!("Run {id}")).bold();
     let head = format!(
         "{title}: {state}{why}, {delivered} of {total} done\n  {source}, on {base} of {repo}\n"

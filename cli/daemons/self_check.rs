@@ -3,7 +3,7 @@
 //! The installer leaves a request in the home and starts the service. The daemon answers it there.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use agb_model::settings::{ProjectEntry, SandboxMode, Settings};
@@ -81,10 +81,11 @@ pub(super) fn answer_if_asked(home: &Home, daemon: Daemon, settings: &Settings, 
     if fs::remove_file(request).is_err() {
         return;
     }
+    let home = home.path().to_owned();
     tokio::spawn(async move {
         let mut findings = vec![Finding::of("git", find("git"), Grade::Fail)];
         findings.extend(match daemon {
-            Daemon::Coordinator => forges(&settings).await,
+            Daemon::Coordinator => forges(&home, &settings).await,
             Daemon::Agent => providers(&settings, is_worker).await,
         });
         findings.extend(sandbox(&settings).filter(|_| matches!(daemon, Daemon::Agent)));
@@ -107,15 +108,15 @@ fn sandbox(settings: &Settings) -> Option<Finding> {
     is_wanted.then(|| Finding::of("sandbox", try_it(), Grade::Warn))
 }
 
-async fn forges(settings: &Settings) -> Vec<Finding> {
+async fn forges(home: &Path, settings: &Settings) -> Vec<Finding> {
     if settings.projects.is_empty() {
         // Plans need no token.
-        let found = agb_server::check_forge_access(&ProjectEntry::default()).await;
+        let found = agb_server::check_forge_access(home, &ProjectEntry::default()).await;
         return vec![Finding::of("forge token", found.map(|()| "found".to_owned()), Grade::Warn)];
     }
     let mut findings = Vec::new();
     for (name, project) in &settings.projects {
-        let taken = agb_server::check_forge_access(project).await;
+        let taken = agb_server::check_forge_access(home, project).await;
         findings.push(Finding::of(
             name,
             taken.map(|()| "its forge takes the token".to_owned()),

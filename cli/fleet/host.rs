@@ -70,7 +70,7 @@ impl Embedded {
         if let Ok(closed) = timeout(MOMENT, close()).await {
             return closed;
         }
-        output::say("staying until the runs of other commands have ended; Ctrl-C stops them");
+        output::say("staying until the work under way has ended; Ctrl-C stops it");
         if interrupts.unless(close()).await.is_err() {
             self.coordinator.stop_runs("the command that hosted it was interrupted").await?;
             interrupts.unless(close()).await?;

@@ -111,6 +111,10 @@ impl Fleet {
         Ok(())
     }
 
+    pub(crate) fn is_standing(&self) -> bool {
+        matches!(self.kind, Kind::Standing)
+    }
+
     /// Whether a run goes on when this process has ended.
     pub(crate) fn outlives_command(&self) -> bool {
         !matches!(self.kind, Kind::Hosted(_))

@@ -7,10 +7,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use agb_model::text::listing;
-use agb_model::{Route, RunId, RunSpec, TicketId, TicketSpec, Usage};
+use agb_model::{Approval, Rank, Route, RunId, RunSpec, TicketId, TicketSpec};
 
-use crate::ticket::{Delivery, State, Tally};
-use crate::{Core, Refusal, Run, RunState};
+use crate::ticket::{Delivery, State, Tally, Ticket};
+use crate::{Core, Refusal, Run};
 
 pub struct Submission {
     pub spec: RunSpec,
@@ -19,6 +19,8 @@ pub struct Submission {
     /// The tickets whose work is at the destination already.
     pub delivered: BTreeMap<TicketId, Delivery>,
     pub left_out: BTreeMap<String, String>,
+    /// Of the issues whose ready label was checked.
+    pub approvals: BTreeMap<TicketId, Approval>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -30,8 +32,7 @@ pub struct Admission {
 
 impl Core {
     pub fn submit(&mut self, submission: Submission) -> Result<Admission, Refusal> {
-        let repo = submission.spec.destination.repo_id();
-        let id = submission.spec.source.run_id(&repo);
+        let id = submission.spec.source.run_id(&submission.spec.destination.repo_id());
         if let Some(admission) = self.attach(&id) {
             return Ok(admission);
         }
@@ -47,14 +48,16 @@ impl Core {
         }
         self.check_providers(&submission)?;
         let remarks = self.remarks_on(&submission);
-        let needs_new_tool = !submission.spec.needs.tools.is_subset(&self.programs_of_interest());
 
-        let Submission { spec, tickets, mut delivered, left_out } = submission;
+        let Submission { spec, tickets, mut delivered, left_out, approvals } = submission;
         let members: Vec<_> = tickets.iter().map(|ticket| ticket.id.clone()).collect();
         self.dismiss_members(&id, &members);
         for (position, ticket) in (0..).zip(tickets) {
             let delivery = delivered.remove(&ticket.id);
-            self.admit(ticket, delivery, &id, position);
+            self.admit(ticket, delivery, &id, Rank::nth(position));
+        }
+        for (ticket, approval) in approvals {
+            self.tickets.edit(&ticket, |it| _ = it.tracking.approval.get_or_insert(approval));
         }
         for member in &members {
             // A candidate whose predecessor is to be built again must not land before it.
@@ -66,26 +69,20 @@ impl Core {
             self.tickets.ready_if_unblocked(member);
         }
 
-        self.runs.insert(Run {
-            id: id.clone(),
-            repo,
-            spec,
-            state: RunState::Running,
-            started_at: self.now,
-            requests: BTreeMap::new(),
-            usage: Usage::default(),
-            left_out,
-            has_built: false,
-            base_moved_at: None,
-            starvation: None,
-        });
+        self.start_run(Run { left_out, ..Run::new(spec, self.now) });
         self.forget_rebuffs();
         self.doubt_bad_readings();
-        self.active_runs.insert(id.clone());
+        Ok(Admission { run: id, remarks })
+    }
+
+    /// Starts a run, or puts it in the place of the one with its id.
+    pub(crate) fn start_run(&mut self, run: Run) {
+        let needs_new_tool = !run.spec.needs.tools.is_subset(&self.programs_of_interest());
+        self.active_runs.insert(run.id.clone());
+        self.runs.insert(run);
         if needs_new_tool {
             self.brief_agents();
         }
-        Ok(Admission { run: id, remarks })
     }
 
     /// The answer to submitting a run that is under way, if this one is.
@@ -114,7 +111,7 @@ impl Core {
             let Some(known) = self.tickets.get(&spec.id) else { continue };
             if !submission.delivered.contains_key(&spec.id) {
                 gone.extend(known.delivery().map(|_| spec.id.short()));
-            } else if self.tickets.spec(&spec.id).brief != spec.brief {
+            } else if self.is_edited(spec) {
                 edited.push(spec.id.short());
             }
         }
@@ -130,44 +127,68 @@ impl Core {
     pub(crate) fn dismiss_members(&mut self, run: &RunId, staying: &[TicketId]) {
         let staying: BTreeSet<_> = staying.iter().collect();
         for id in self.tickets.members(run).cloned().collect::<Vec<_>>() {
-            self.tickets.edit(&id, |ticket| _ = ticket.runs.remove(run));
-            if self.tickets[&id].runs.is_empty() && !staying.contains(&id) {
-                self.tickets.forget(&id);
+            if staying.contains(&id) {
+                self.tickets.edit(&id, |ticket| _ = ticket.runs.remove(run));
+            } else {
+                self.dismiss(&id, run);
             }
         }
     }
 
-    fn admit(
-        &mut self,
-        mut spec: TicketSpec,
-        delivery: Option<Delivery>,
-        run: &RunId,
-        position: u32,
-    ) {
+    pub(crate) fn dismiss(&mut self, id: &TicketId, run: &RunId) {
+        self.tickets.edit(id, |ticket| {
+            ticket.runs.remove(run);
+            ticket.tracking.bar.take_if(|bar| bar.run == *run);
+        });
+        if self.tickets[id].runs.is_empty() {
+            self.tickets.forget(id);
+        }
+    }
+
+    /// Whether `spec` asks for something other than its ticket did.
+    pub(crate) fn is_edited(&self, spec: &TicketSpec) -> bool {
+        self.tickets.get(&spec.id).is_some()
+            && !self.tickets.spec(&spec.id).brief.asks_the_same_as(&spec.brief)
+    }
+
+    /// Whether a ticket's text and state must be left alone: it is being built or landed, or a
+    /// run that was given that text has yet to settle it.
+    pub(crate) fn is_in_hand(&self, id: &TicketId) -> bool {
+        let holds_it = |run: &RunId| self.active_runs.contains(run) && !self.runs[run].is_scanned();
+        let is_wanted = |it: &Ticket| !it.state.is_settled() && it.runs.keys().any(holds_it);
+        self.is_in_flight(id) || self.tickets.get(id).is_some_and(is_wanted)
+    }
+
+    pub(crate) fn is_in_flight(&self, id: &TicketId) -> bool {
+        self.tickets.get(id).is_some_and(|it| matches!(it.state, State::Building { .. }))
+            || self.landings.iter().any(|landing| landing.ticket == *id)
+    }
+
+    fn admit(&mut self, mut spec: TicketSpec, delivery: Option<Delivery>, run: &RunId, rank: Rank) {
         let id = spec.id.clone();
-        let known = self.tickets.get(&id);
-        if !self.is_under_way(&id) {
-            let is_edited = known.is_some() && self.tickets.spec(&id).brief != spec.brief;
+        if !self.is_in_hand(&id) {
+            let is_edited = self.is_edited(&spec);
             if is_edited && delivery.is_some() {
                 spec.brief = self.tickets.spec(&id).brief.clone();
             }
             self.tickets.define(spec);
             self.tickets.edit(&id, |ticket| {
-                let is_afresh = is_edited || ticket.state.is_settled();
-                let Tally { strikes, cost, .. } =
-                    if is_afresh { Tally::default() } else { ticket.tally };
+                if is_edited || ticket.state.is_settled() {
+                    ticket.start_afresh();
+                }
+                let Tally { strikes, cost, .. } = ticket.tally;
                 ticket.tally = Tally { strikes, cost, ..Tally::default() };
                 if is_edited {
-                    ticket.drop_work();
-                    (ticket.design, ticket.judged) = (None, None);
+                    ticket.drop_design_and_work();
                 }
-                ticket.state = match (delivery, &ticket.state) {
-                    (Some(delivery), _) => State::Delivered(delivery),
-                    (None, kept @ State::Candidate { .. }) if !is_edited => kept.clone(),
-                    (None, _) => State::Waiting,
-                };
+                ticket.tracking.pull = None;
+                match (delivery, &ticket.state) {
+                    (Some(delivery), _) => ticket.set_delivered(delivery),
+                    (None, State::Candidate { .. }) if !is_edited => {}
+                    (None, _) => ticket.state = State::Waiting,
+                }
             });
         }
-        self.tickets.edit(&id, |ticket| _ = ticket.runs.insert(run.clone(), position));
+        self.tickets.edit(&id, |ticket| _ = ticket.runs.insert(run.clone(), rank));
     }
 }

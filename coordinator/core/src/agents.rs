@@ -199,12 +199,7 @@ impl Core {
             programs: self.programs_of_interest(),
             guards: self.settings.guards,
             confinement: self.settings.agent.confinement(),
-            secret_vars: self
-                .settings
-                .projects
-                .values()
-                .filter_map(|it| it.token_env.clone())
-                .collect(),
+            secret_vars: self.settings.secret_vars(),
         };
         self.send(name, ToAgent::Briefing(briefing));
     }

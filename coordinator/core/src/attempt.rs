@@ -1,12 +1,10 @@
 //! One lease's try at a ticket: how it starts, and what its end means for the ticket.
 
-use std::time::Duration;
-
 use agb_model::{
     Build, Cause, Commit, Failure, Outcome, Progress, Role, RunId, Stage, TaskId, TicketId, Work,
 };
 
-use crate::blame::{self, Consequence, MAX_OUTAGES, MAX_PAUSES, MAX_SETBACKS};
+use crate::blame;
 use crate::placement::Place;
 use crate::run::STOP_GRACE;
 use crate::ticket::State;
@@ -36,8 +34,11 @@ impl Core {
         let from = if build.start.is_some() { ", from its earlier work" } else { "" };
         let paid = if place.is_on_credit { ", on credit" } else { "" };
         self.note(id, format!("attempt {attempt} started on {}{paid}{from}", place.agent));
+        self.count_trial(run, &place.agent);
+        let builder = (place.agent.clone(), run.clone());
         let task = self.grant(place, id, run, Work::Build(Box::new(build)));
         self.tickets.edit(id, |ticket| {
+            ticket.tracking.builder = Some(builder);
             ticket.attempts = attempt;
             ticket.state = State::Building { task };
         });
@@ -134,83 +135,6 @@ impl Core {
             ticket.state = State::Candidate { commit };
         });
         self.note(id, "passed its checks".to_owned());
-    }
-
-    /// Applies the consequence of a failed build or landing.
-    pub(crate) fn fail_attempt(&mut self, id: &TicketId, run: &RunId, failure: Failure) {
-        let policy = self.runs[run].spec.policy;
-        let mut tally = self.tickets[id].tally;
-        let consequence = match blame::consequence(failure.cause) {
-            Consequence::Return if tally.returns >= policy.rounds => Consequence::Strike,
-            Consequence::Halt
-                if self.has_untried_way(&self.tickets.route(id), &self.runs[run].spec) =>
-            {
-                Consequence::Outage
-            }
-            Consequence::Pause if tally.pauses >= MAX_PAUSES => Consequence::Halt,
-            consequence => consequence,
-        };
-        let reason = failure.summary.clone();
-
-        tally.outages = if consequence == Consequence::Outage { tally.outages + 1 } else { 0 };
-        let (state, verdict) = match consequence {
-            Consequence::Strike => {
-                (tally.strikes, tally.returns) = (tally.strikes + 1, 0);
-                self.tickets.edit(id, |ticket| {
-                    ticket.drop_work();
-                    ticket.feedback = Some(failure);
-                });
-                (State::Ready, format!("strike {} of {}", tally.strikes, policy.strikes))
-            }
-            Consequence::Return => {
-                tally.returns += 1;
-                self.tickets.edit(id, |ticket| ticket.feedback = Some(failure));
-                (State::Ready, "back to the builder".to_owned())
-            }
-            Consequence::Setback => {
-                tally.setbacks += 1;
-                (State::Ready, "no strike".to_owned())
-            }
-            Consequence::Pause => {
-                tally.pauses += 1;
-                (State::Ready, "no strike".to_owned())
-            }
-            Consequence::Outage if tally.outages < MAX_OUTAGES => {
-                let until = self.now + blame::backoff(tally.outages, Duration::from_secs(2));
-                (State::Backoff { until }, "no strike".to_owned())
-            }
-            Consequence::Outage | Consequence::Halt => {
-                self.stop_run(run, &reason);
-                (State::Ready, "no strike, but the run stops".to_owned())
-            }
-            Consequence::AwaitBase => {
-                (State::AwaitingBase { reason: reason.clone() }, "no strike".to_owned())
-            }
-            Consequence::Park => {
-                if failure.cause == Cause::TooVague {
-                    self.tickets.edit(id, |ticket| ticket.feedback = Some(failure));
-                }
-                (State::Parked { reason: reason.clone() }, "parked".to_owned())
-            }
-            Consequence::Fail => (State::Failed { reason: reason.clone() }, "failed".to_owned()),
-            Consequence::Nothing => (State::Ready, "no strike".to_owned()),
-        };
-        self.tickets.edit(id, |ticket| ticket.tally = tally);
-
-        let is_exhausted = match consequence {
-            Consequence::Strike => tally.strikes >= policy.strikes,
-            Consequence::Setback => tally.strikes + tally.setbacks >= MAX_SETBACKS,
-            _ => false,
-        };
-        let note = format!("{reason}; {verdict}");
-        if state.is_dead_end() {
-            self.abandon_ticket(id, state, note);
-        } else if is_exhausted {
-            self.abandon_ticket(id, State::Failed { reason }, format!("{note}; giving up"));
-        } else {
-            self.tickets.set_state(id, state);
-            self.note(id, note);
-        }
     }
 
     /// Puts a ticket in a dead end, and with it everything downstream.

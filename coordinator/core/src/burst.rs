@@ -15,6 +15,7 @@ use crate::{Agent, Core, Refusal};
 
 const CALL_LIMIT: Duration = Duration::from_mins(2);
 
+#[derive(Clone)]
 pub(crate) struct Measurement {
     id: u64,
     width: u32,
@@ -23,6 +24,7 @@ pub(crate) struct Measurement {
     step: Step,
 }
 
+#[derive(Clone)]
 enum Step {
     Waiting(Wait),
     Running { agent: AgentName, callee: Callee, draw: Draw, deadline: Timestamp },

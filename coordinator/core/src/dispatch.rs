@@ -79,13 +79,18 @@ impl Core {
         if let Some(max) = run.spec.max_parallel.filter(|&it| load.builds_for.get(&run.id) >= it) {
             return Err(Wait::MaxParallel(max));
         }
+        if self.is_leased(id) {
+            return Err(Wait::LastAttempt);
+        }
+        self.check_project(id, run)?;
         self.check_daily_limit()?;
 
         let (route, ticket) = (self.tickets.route(id), &self.tickets[id]);
         let place = |is_on_credit, check_slot: &dyn Fn(&Agent) -> Result<(), Wait>| {
             let placed = self.place(run, ticket.session_holder(), load, |agent| {
                 let caller = Caller { ticket: id, run, agent, is_under_way: false, is_on_credit };
-                let choice = check_slot(agent).and_then(|()| self.choose_first_call(caller, load));
+                let is_free = self.check_bench(run, &agent.name).and_then(|()| check_slot(agent));
+                let choice = is_free.and_then(|()| self.choose_first_call(caller, load));
                 (self.peak_processes(&route, agent), choice)
             });
             placed.map(|(place, choice)| (Place { is_on_credit, ..place }, choice))

@@ -4,6 +4,7 @@ use agb_model::text::listing;
 use agb_model::{AgentName, Brief, Phase, RunId, Stage, TicketId};
 
 use crate::landing::{Landing, Step};
+use crate::scan::Bar;
 use crate::ticket::State;
 use crate::wait::Wait;
 use crate::{Core, Delivery, Lease, Ticket};
@@ -56,6 +57,8 @@ impl Core {
         let tickets = ids.filter_map(|id| self.tickets.get(id));
         let mut tickets: Vec<_> = tickets.filter(|it| it.runs.contains_key(run)).collect();
         tickets.sort_by_key(|ticket| ticket.runs[run]);
+        // An attempt that was cut short may still be stopping when the next one is due.
+        tickets.dedup_by_key(|ticket| &ticket.id);
         tickets
     }
 
@@ -75,6 +78,9 @@ impl Core {
         let Some(ticket) = self.tickets.get(id) else {
             return Standing { phase: Phase::Cancelled, reason: FORGOTTEN.to_owned(), agent: None };
         };
+        if let Some(bar) = self.bar_on(ticket) {
+            return Standing { phase: Phase::Pending, reason: bar.reason.clone(), agent: None };
+        }
         let (phase, reason) = match &ticket.state {
             State::Building { task } => return self.explain_build(&self.leases[task]),
             State::Candidate { .. } => return self.explain_candidate(ticket),
@@ -84,9 +90,9 @@ impl Core {
             }
             State::Ready if self.is_paused(ticket) => (Phase::Paused, self.explain_ready(ticket)),
             State::Ready => (Phase::Pending, self.explain_ready(ticket)),
-            State::Backoff { until } => {
-                let outage = format!("tries again at {until}, after an outage");
-                (Phase::Pending, self.explain_stop(ticket).unwrap_or(outage))
+            State::Backoff { until, after } => {
+                let backoff = format!("tries again at {until}, after {after}");
+                (Phase::Pending, self.explain_stop(ticket).unwrap_or(backoff))
             }
             State::AwaitingBase { reason } => {
                 (Phase::Pending, format!("waits for the base to move: {reason}"))
@@ -94,11 +100,12 @@ impl Core {
             State::Delivered(Delivery::Merged { commit }) => {
                 (Phase::Merged, format!("merged as {}", commit.short()))
             }
-            State::Delivered(Delivery::PullRequest { url }) => (Phase::InReview, url.clone()),
+            State::Delivered(Delivery::PullRequest(pull)) => (Phase::InReview, pull.url.clone()),
             State::Blocked { .. } => (Phase::Blocked, "blocked by failed predecessor".to_owned()),
             State::Failed { reason } => (Phase::Failed, reason.clone()),
             State::Parked { reason } => (Phase::Parked, reason.clone()),
             State::Cancelled => (Phase::Cancelled, "cancelled".to_owned()),
+            State::Withdrawn { reason } => (Phase::Cancelled, reason.clone()),
         };
         Standing { phase, reason, agent: None }
     }
@@ -123,17 +130,28 @@ impl Core {
         }
     }
 
+    /// What a scan has found against a ticket, unless the ticket goes on all the same.
+    pub(crate) fn bar_on<'a>(&self, ticket: &'a Ticket) -> Option<&'a Bar> {
+        let bar = ticket.tracking.bar.as_ref().filter(|_| !ticket.state.is_settled())?;
+        let has_other_run = ticket.runs.keys().any(|run| *run != bar.run && self.is_running(run));
+        (!has_other_run && !self.is_in_flight(&ticket.id)).then_some(bar)
+    }
+
     fn explain_stop(&self, ticket: &Ticket) -> Option<String> {
         if ticket.runs.keys().any(|run| self.is_running(run)) {
             return None;
         }
         let reason = ticket.runs.keys().find_map(|run| self.runs[run].state.stop_reason());
-        Some(format!("its run has stopped: {}", reason.unwrap_or("it was replaced")))
+        Some(match reason {
+            Some(reason) => format!("its run has stopped: {reason}"),
+            None => "waits for the next burn or scan".to_owned(),
+        })
     }
 
     fn queue_wait(&self, ticket: &Ticket) -> Option<&Wait> {
         let route = self.tickets.route(&ticket.id);
-        ticket.runs.keys().find_map(|run| self.queue_waits.get(&(run.clone(), route.clone())))
+        let mut runs = ticket.runs.keys().filter(|run| !ticket.is_barred_from(run));
+        runs.find_map(|run| self.queue_waits.get(&(run.clone(), route.clone())))
     }
 
     /// Whether a ready ticket waits for quota, or did when its run stopped.

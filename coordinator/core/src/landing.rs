@@ -144,14 +144,20 @@ impl Core {
                     Delivery::Merged { commit } => {
                         format!("merged into {base} as {}", commit.short())
                     }
-                    Delivery::PullRequest { url } => format!("opened {url}"),
+                    Delivery::PullRequest(pull) => format!("opened {}", pull.url),
                 };
                 self.note(&landing.ticket, note);
-                if matches!(delivery, Delivery::Merged { .. }) {
-                    self.take_landing_in(repo);
+                match &delivery {
+                    Delivery::Merged { .. } => self.take_landing_in(repo),
+                    Delivery::PullRequest(pull) => {
+                        self.count_pull(repo, &landing.ticket, pull);
+                        self.count_success(repo, &landing.ticket);
+                        self.scan_after_finish(&landing.run);
+                    }
                 }
                 self.tickets.deliver(&landing.ticket, delivery);
             }
+            EffectResult::Withdrawn(reason) => self.withdraw(&landing.ticket, reason),
             EffectResult::Refused(why) => {
                 self.fail_attempt(
                     &landing.ticket,
@@ -268,6 +274,21 @@ impl Core {
         true
     }
 
+    /// The same for a ticket's, if it has one.
+    pub(crate) fn abandon_landing_of(&mut self, ticket: &TicketId) -> bool {
+        let repo = self.landings.ids_where(|landing| landing.ticket == *ticket).pop();
+        repo.is_none_or(|repo| self.abandon_landing(&repo))
+    }
+
+    /// For a landing that has been dropped after failing for too long.
+    pub(crate) fn give_up_landing(&mut self, run: &RunId, ticket: &TicketId, reason: &str) {
+        if self.runs[run].is_scanned() && self.is_running(run) {
+            self.fail_attempt(ticket, run, Failure::new(Cause::Machine, reason));
+        } else {
+            self.stop_run(run, reason);
+        }
+    }
+
     fn deliver(&mut self, landing: Landing, composition: Composition) {
         let effect = self.enqueue(&landing.run, &landing.ticket, Effect::Deliver(composition));
         self.landings.insert(Landing { step: Step::Delivering(effect), ..landing });
@@ -281,11 +302,11 @@ impl Core {
 
     fn may_restart(&mut self, landing: &Landing, why: &str) -> bool {
         if landing.restarts >= MAX_RESTARTS {
-            let ticket = landing.ticket.short();
-            self.stop_run(
-                &landing.run,
-                &format!("could not land {ticket} in {MAX_RESTARTS} tries: {why}"),
-            );
+            let Landing { run, ticket, .. } = landing;
+            let reason =
+                format!("could not land {} in {MAX_RESTARTS} tries: {why}", ticket.short());
+            self.give_up_landing(run, ticket, &reason);
+            return false;
         }
         let goes_on = self.is_running(&landing.run);
         if goes_on {

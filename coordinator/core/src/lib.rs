@@ -9,26 +9,32 @@ mod agents;
 mod attempt;
 mod blame;
 mod box_check;
+mod breaker;
 mod burst;
 mod credit;
 mod dispatch;
 mod drain;
 mod explain;
+mod failure;
 mod landing;
 mod lease;
 mod load;
 mod members;
+mod notice;
 mod outbox;
 mod permits;
 mod placement;
+mod posts;
 mod quota;
 mod reconcile;
 mod record;
 mod red_base;
 mod retention;
+mod retry;
 mod roles;
 mod routing;
 mod run;
+mod scan;
 mod spending;
 mod table;
 #[cfg(test)]
@@ -42,12 +48,14 @@ use std::time::Duration;
 
 use agb_model::settings::{Pools, Settings};
 use agb_model::{
-    AgentName, MemberRole, Route, RunId, Term, TicketId, Timestamp, ToAgent, UtcOffset,
+    AgentName, Budget, MemberRole, RepoId, Route, RunId, Term, TicketId, Timestamp, ToAgent,
+    UtcOffset,
 };
 
 pub use crate::admission::{Admission, Submission};
 pub use crate::agents::Agent;
 pub use crate::box_check::Room;
+pub use crate::breaker::{Breaker, Trip};
 pub use crate::burst::BurstReport;
 use crate::burst::Measurement;
 pub use crate::credit::CreditStanding;
@@ -58,14 +66,20 @@ use crate::landing::{Landing, Pass};
 pub use crate::lease::{Duty, Lease, LeaseChange, LeaseEvent};
 use crate::members::Invitation;
 pub use crate::members::{Application, Member, WantedName};
+pub use crate::notice::{News, Notice};
 use crate::outbox::Pending;
 pub use crate::outbox::{Effect, EffectId, EffectResult, Job};
+pub use crate::posts::{Post, PostFailure, Swap};
 use crate::quota::closure::Closure;
 use crate::quota::meter::Meter;
 pub use crate::quota::{PoolState, PoolUse};
 use crate::record::Meta;
 pub use crate::record::{Change, Output, Record};
 pub use crate::run::{Run, RunState};
+pub use crate::scan::{
+    Findings, Forecast, Known, Memory, Obstacle, Order, PullEnd, ScanId, ScanRecord, ScanReport,
+    ScanStep, Scanner, Scans, Sighting, Trigger,
+};
 pub use crate::spending::{Call, ProjectUsage};
 use crate::table::Table;
 pub use crate::ticket::{Delivery, Judged, Note, Ticket};
@@ -73,6 +87,7 @@ use crate::tickets::Tickets;
 use crate::wait::Wait;
 
 /// The state of a fleet and its work.
+#[derive(Clone)]
 pub struct Core {
     now: Timestamp,
     utc_offset: UtcOffset,
@@ -92,7 +107,14 @@ pub struct Core {
     meters: Table<Meter>,
     closures: Table<Closure>,
     project_usage: Table<ProjectUsage>,
+    scans: Table<Scans>,
+    posts: Table<Post>,
+    breakers: Table<Breaker>,
 
+    /// Whether this is a daemon's, which scans by itself and waits for ever.
+    is_standing: bool,
+    last_scan: ScanId,
+    budgets: BTreeMap<RepoId, Budget>,
     /// The runs that have not ended, so that a decision never looks at those that have.
     active_runs: BTreeSet<RunId>,
     /// Why the last dispatch left each queue of ready tickets waiting.
@@ -115,6 +137,8 @@ pub enum Refusal {
     UnknownAgent(AgentName),
     #[error("ticket {ticket} cannot be cancelled: it is {why}")]
     TooLate { ticket: String, why: String },
+    #[error("ticket {ticket} cannot be retried: {why}")]
+    NoRetry { ticket: String, why: String },
     #[error("the join token is wrong, or long expired; `agbctl join-token` makes a new one")]
     UnknownToken,
     #[error("the join token has been used already; `agbctl join-token` makes a new one")]
@@ -150,6 +174,12 @@ impl Core {
             meters: Table::default(),
             closures: Table::default(),
             project_usage: Table::default(),
+            scans: Table::default(),
+            posts: Table::default(),
+            breakers: Table::default(),
+            is_standing: false,
+            last_scan: ScanId(now.0),
+            budgets: BTreeMap::new(),
             active_runs: BTreeSet::new(),
             queue_waits: BTreeMap::new(),
             burst: None,
@@ -160,6 +190,7 @@ impl Core {
         core.grant_grace();
         // Any of them may have been half done, and only doing it again tells.
         core.start_effects(|_| true);
+        core.enlist_projects();
         core
     }
 
@@ -173,6 +204,7 @@ impl Core {
         if jumped {
             self.grant_grace();
             self.restart_probes();
+            self.doubt_scans();
         }
         self.expire_silent_agents();
         self.end_overdue_revocations();
@@ -188,8 +220,12 @@ impl Core {
         self.start_probes();
         self.stop_starved_runs();
         self.stop_runs_on_red_base();
+        self.wind_down_scan_runs();
         self.finish_drains();
+        self.post_news();
         self.end_runs();
+        self.start_scans();
+        self.start_posts();
         let now = self.now;
         self.start_effects(|pending| pending.is_due(now));
         self.collect_changes();
@@ -200,6 +236,8 @@ impl Core {
     pub fn configure(&mut self, settings: Settings) {
         self.pools = settings.pools();
         self.settings = settings;
+        self.enlist_projects();
+        self.doubt_scans();
         // Agents beat at the old pace until they hear of a shorter lease period.
         self.grant_grace();
         self.brief_agents();

@@ -56,6 +56,8 @@ pub enum EffectResult {
     BaseMoved,
     /// The forge said no, and would again.
     Refused(String),
+    /// The issue has been closed, or has lost its ready label. Nothing was published.
+    Withdrawn(String),
     Quarantined,
     /// The owner's checkout is not fit to land in. Nothing was changed.
     Obstructed(String),
@@ -170,7 +172,9 @@ impl Core {
         let is_landing = self.landing_awaits(repo, pending.id);
         let earlier = pending.retry.as_ref();
         let failures = earlier.map_or(0, |retry| retry.failures) + 1;
-        let failing_since = earlier.map_or(self.now, |retry| retry.failing_since);
+        // While the whole forge is away, waiting holds up nothing.
+        let is_patient = self.is_standing && self.is_forge_away(&pending.run);
+        let failing_since = earlier.filter(|_| !is_patient).map_or(self.now, |it| it.failing_since);
         if is_landing && earlier.is_none_or(|retry| retry.reason != reason) {
             self.note(&pending.ticket, format!("cannot land yet: {reason}"));
         }
@@ -179,10 +183,8 @@ impl Core {
         let gives_up = self.now.since(failing_since) >= patience;
         if is_landing && (gives_up || !self.is_running(&pending.run)) {
             self.landings.remove(repo);
-            self.stop_run(
-                &pending.run,
-                &format!("could not land {}: {reason}", pending.ticket.short()),
-            );
+            let reason = format!("could not land {}: {reason}", pending.ticket.short());
+            self.give_up_landing(&pending.run, &pending.ticket, &reason);
         } else if !gives_up {
             let retry = Retry { reason, failures, failing_since, due: self.now + wait(failures) };
             self.outbox.insert(Pending { retry: Some(retry), is_started: false, ..pending });

@@ -13,10 +13,13 @@ use crate::quota::closure::Closure;
 use crate::quota::meter::Meter;
 use crate::spending::{DailyCost, ProjectUsage};
 use crate::tickets::Tickets;
-use crate::{Agent, Core, EffectId, Lease, LeaseEvent, Mode, Note, Run, Ticket};
+use crate::{
+    Agent, Breaker, Core, EffectId, Lease, LeaseEvent, Mode, Note, Post, Run, ScanId, Scanner,
+    Scans, Ticket,
+};
 
 /// Everything that follows from one step.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct Output {
     /// To store, with `events`, in one commit and before anything below happens.
     pub changes: Vec<Change>,
@@ -27,6 +30,9 @@ pub struct Output {
     pub hang_ups: Vec<AgentName>,
     /// Effects to perform, in this order within each repository.
     pub effects: Vec<(RepoId, EffectId)>,
+    /// Issues whose comment and labels are to be brought up to date.
+    pub posts: Vec<(RepoId, TicketId)>,
+    pub scans: Vec<(RepoId, ScanId)>,
     pub notes: Vec<(TicketId, Note)>,
     /// What the owner must hear of, for the log.
     pub alarms: Vec<String>,
@@ -57,6 +63,9 @@ pub enum Record {
     Meter(Meter),
     Closure(Closure),
     Usage(ProjectUsage),
+    Scans(Scans),
+    Post(Post),
+    Breaker(Breaker),
 }
 
 /// What there is only one of.
@@ -68,6 +77,7 @@ pub struct Meta {
     pub(crate) last_event: u64,
     pub(crate) last_effect: u64,
     pub(crate) spent: DailyCost,
+    pub(crate) scanner: Scanner,
 }
 
 impl Default for Meta {
@@ -79,6 +89,7 @@ impl Default for Meta {
             last_event: 0,
             last_effect: 0,
             spent: DailyCost::default(),
+            scanner: Scanner::default(),
         }
     }
 }
@@ -102,6 +113,9 @@ impl Core {
                 Record::Meter(meter) => self.meters.restore(meter),
                 Record::Closure(closure) => self.closures.restore(closure),
                 Record::Usage(usage) => self.project_usage.restore(usage),
+                Record::Scans(scans) => self.scans.restore(scans),
+                Record::Post(post) => self.posts.restore(post),
+                Record::Breaker(breaker) => self.breakers.restore(breaker),
             }
         }
         self.tickets = Tickets::restore(specs, tickets);
@@ -128,5 +142,8 @@ impl Core {
         self.meters.collect_changes(changes);
         self.closures.collect_changes(changes);
         self.project_usage.collect_changes(changes);
+        self.scans.collect_changes(changes);
+        self.posts.collect_changes(changes);
+        self.breakers.collect_changes(changes);
     }
 }

@@ -28,7 +28,7 @@ impl Core {
     }
 
     pub(crate) fn stop_runs_on_red_base(&mut self) {
-        for run in self.running_runs() {
+        for run in self.finite_runs() {
             let state = |id| &self.tickets[id].state;
             let is_stuck = |id| matches!(state(id), State::Waiting | State::AwaitingBase { .. });
             let first = self.tickets.awaiting_base(&run).next().map(state);

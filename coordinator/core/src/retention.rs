@@ -2,10 +2,15 @@
 
 use std::time::Duration;
 
-use crate::{Core, Run};
+use agb_model::RepoId;
+
+use crate::ticket::State;
+use crate::{Core, Run, Ticket};
 
 /// As long as the logs and the rescued work that a run's records point to.
 const RUN_RETENTION: Duration = Duration::from_hours(30 * 24);
+/// A parked issue that agb has forgotten needs its parked label taken off by hand.
+const PARKED_RETENTION: Duration = Duration::from_hours(365 * 24);
 /// Until then, a late user of a token is told what became of it.
 const INVITATION_RETENTION: Duration = Duration::from_hours(7 * 24);
 
@@ -38,6 +43,31 @@ impl Core {
         {
             self.project_usage.remove(&repo);
         }
+        self.forget_old_issues();
         self.forget_unused_meters();
+    }
+
+    /// A run that scans feed may never end, so its tickets go one by one.
+    fn forget_old_issues(&mut self) {
+        for run in self.runs.ids_where(Run::is_scanned) {
+            let is_over = |ticket: &&Ticket| {
+                let is_parked = matches!(ticket.state, State::Parked { .. });
+                let retention = if is_parked { PARKED_RETENTION } else { RUN_RETENTION };
+                let tracking = &ticket.tracking;
+                ticket.state.is_settled()
+                    && !tracking.is_listed
+                    && tracking.pull.is_none()
+                    && ticket.history.last().is_none_or(|it| self.now.since(it.at) > retention)
+            };
+            let over: Vec<_> = self.members(&run).filter(is_over).map(|it| it.id.clone()).collect();
+            over.iter().for_each(|ticket| self.dismiss(ticket, &run));
+        }
+        let is_gone = |repo: &RepoId| {
+            self.settings.project(repo).is_none() && self.runs.iter().all(|run| run.repo != *repo)
+        };
+        for repo in self.scans.ids_where(|scans| is_gone(&scans.repo)) {
+            self.scans.remove(&repo);
+            self.breakers.remove(&repo);
+        }
     }
 }

@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use agb_model::{PoolName, RepoId, RunId, RunSpec, TicketId, Timestamp, Usage};
+use agb_model::{PoolName, RepoId, RunId, RunSpec, Source, TicketId, Timestamp, Usage};
 use serde::{Deserialize, Serialize};
 
 use crate::explain::FORGOTTEN;
@@ -13,7 +13,7 @@ use crate::quota::Starvation;
 use crate::record::Record;
 use crate::table::Row;
 use crate::ticket::State;
-use crate::{Core, Refusal};
+use crate::{Core, Post, Refusal, Scans};
 
 /// How long an agent has to stop a task and hand in its work.
 pub(crate) const STOP_GRACE: Duration = Duration::from_secs(5);
@@ -68,6 +68,30 @@ impl RunState {
     }
 }
 
+impl Run {
+    pub(crate) fn new(spec: RunSpec, started_at: Timestamp) -> Self {
+        let repo = spec.destination.repo_id();
+        Self {
+            id: spec.source.run_id(&repo),
+            repo,
+            spec,
+            state: RunState::Running,
+            started_at,
+            requests: BTreeMap::new(),
+            usage: Usage::default(),
+            left_out: BTreeMap::new(),
+            has_built: false,
+            base_moved_at: None,
+            starvation: None,
+        }
+    }
+
+    /// Whether scans feed it. Such a run outlasts whatever would stop another.
+    pub fn is_scanned(&self) -> bool {
+        self.spec.source == Source::Scan
+    }
+}
+
 impl Row for Run {
     type Id = RunId;
     const KIND: &'static str = "run";
@@ -92,7 +116,10 @@ impl Core {
 
     /// Whether no run is under way and no effect is owed.
     pub fn is_idle(&self) -> bool {
-        self.active_runs.is_empty() && !self.outbox.iter().any(|pending| pending.is_started)
+        self.active_runs.is_empty()
+            && !self.outbox.iter().any(|pending| pending.is_started)
+            && !self.posts.iter().any(Post::is_awaited)
+            && !self.scans.iter().any(Scans::is_awaited)
     }
 
     /// Stops a run so that it can be resumed. Its work is rescued, and nothing is a strike.
@@ -112,6 +139,7 @@ impl Core {
         }
         self.set_run_state(id, RunState::Stopping { reason: reason.to_owned() });
         self.revoke_leases(|lease| lease.run == *id, grace);
+        self.review_claims(id);
         let repo = self.runs[id].repo.clone();
         if self.landings.get(&repo).is_some_and(|landing| landing.run == *id) {
             self.abandon_landing(&repo);
@@ -125,10 +153,8 @@ impl Core {
         if ticket.state.is_settled() {
             return Err(too_late(format!("already {}", self.standing(id).phase)));
         }
-        for repo in self.landings.ids_where(|landing| landing.ticket == *id) {
-            if !self.abandon_landing(&repo) {
-                return Err(too_late("landing at this moment".to_owned()));
-            }
+        if !self.abandon_landing_of(id) {
+            return Err(too_late("landing at this moment".to_owned()));
         }
         self.abandon_ticket(id, State::Cancelled, "cancelled".to_owned());
         Ok(())
@@ -142,16 +168,23 @@ impl Core {
         self.active_runs.iter().filter(|id| self.is_running(id)).cloned().collect()
     }
 
+    /// The runs under way that have all their tickets from the start.
+    pub(crate) fn finite_runs(&self) -> Vec<RunId> {
+        self.running_runs().into_iter().filter(|id| !self.runs[id].is_scanned()).collect()
+    }
+
     pub(crate) fn end_runs(&mut self) {
         for id in self.active_runs.clone() {
             let state = match self.runs[&id].state.stop_reason() {
+                None if self.runs[&id].is_scanned() => continue,
                 _ if self.tickets.unsettled(&id).next().is_none() => RunState::Finished,
                 Some(reason) => RunState::Stopped { reason: reason.to_owned() },
                 None => continue,
             };
             let is_busy = self.live_leases().any(|lease| lease.run == id)
                 || self.outbox.iter().any(|pending| pending.run == id && pending.is_first_try())
-                || self.landings.iter().any(|landing| landing.run == id);
+                || self.landings.iter().any(|landing| landing.run == id)
+                || self.has_news_to_post(&id);
             if !is_busy {
                 // The next submission may have other gates, so it must adopt no expired lease.
                 self.revoke_leases(|lease| lease.run == id, Duration::ZERO);

@@ -15,6 +15,7 @@ pub(crate) trait Row: Clone {
     fn into_record(self) -> Record;
 }
 
+#[derive(Clone)]
 pub(crate) struct Table<R: Row> {
     rows: BTreeMap<R::Id, R>,
     changed: BTreeSet<R::Id>,
@@ -69,6 +70,11 @@ impl<R: Row> Table<R> {
         let row = self.rows.remove(id)?;
         self.changed.insert(id.clone());
         Some(row)
+    }
+
+    /// The ids of the rows that this step has changed so far.
+    pub(crate) fn changed(&self) -> impl Iterator<Item = &R::Id> {
+        self.changed.iter()
     }
 
     pub(crate) fn collect_changes(&mut self, changes: &mut Vec<Change>) {

@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 
 use agb_model::{
-    AgentName, Commit, Design, Evidence, Failure, Role, RunId, Session, TaskId, TicketId,
-    TicketSpec, Timestamp, Usage, Usd,
+    AgentName, Commit, Design, Evidence, Failure, PullLink, Rank, Role, RunId, Session, TaskId,
+    TicketId, TicketSpec, Timestamp, Usage, Usd,
 };
 use serde::{Deserialize, Serialize};
 
 use crate::record::Record;
+use crate::scan::Tracking;
 use crate::spending::Call;
 use crate::table::Row;
 
@@ -17,8 +18,8 @@ const MAX_HISTORY: usize = 40;
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Ticket {
     pub id: TicketId,
-    /// The runs that want this ticket, and its position in each.
-    pub runs: BTreeMap<RunId, u32>,
+    /// The runs that want this ticket, and its place in each.
+    pub runs: BTreeMap<RunId, Rank>,
     pub(crate) state: State,
     /// How many builds it has been granted, ever.
     pub attempts: u32,
@@ -39,6 +40,7 @@ pub struct Ticket {
     pub calls: Vec<Call>,
     /// The latest things that happened to it.
     pub history: Vec<Note>,
+    pub(crate) tracking: Box<Tracking>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -49,6 +51,8 @@ pub(crate) enum State {
     Ready,
     Backoff {
         until: Timestamp,
+        /// What went wrong, in words.
+        after: String,
     },
     Building {
         task: TaskId,
@@ -73,6 +77,10 @@ pub(crate) enum State {
         reason: String,
     },
     Cancelled,
+    /// Its issue was closed, or has lost its ready label. It goes on if that is undone.
+    Withdrawn {
+        reason: String,
+    },
 }
 
 impl State {
@@ -84,7 +92,11 @@ impl State {
     pub(crate) fn is_dead_end(&self) -> bool {
         matches!(
             self,
-            Self::Blocked { .. } | Self::Failed { .. } | Self::Parked { .. } | Self::Cancelled
+            Self::Blocked { .. }
+                | Self::Failed { .. }
+                | Self::Parked { .. }
+                | Self::Cancelled
+                | Self::Withdrawn { .. }
         )
     }
 }
@@ -104,7 +116,7 @@ pub struct Judged {
 #[serde(rename_all = "snake_case")]
 pub enum Delivery {
     Merged { commit: Commit },
-    PullRequest { url: String },
+    PullRequest(PullLink),
 }
 
 /// What has gone wrong for a ticket since it was last started afresh. Each count has a limit.
@@ -145,6 +157,7 @@ impl Ticket {
             usage: Usage::default(),
             calls: Vec::new(),
             history: Vec::new(),
+            tracking: Box::default(),
         }
     }
 
@@ -175,6 +188,29 @@ impl Ticket {
     /// Has its next attempt start from the base, knowing nothing.
     pub(crate) fn drop_work(&mut self) {
         (self.start, self.feedback, self.session) = (None, None, None);
+    }
+
+    /// Forgets all that was made for a text that has changed.
+    pub(crate) fn drop_design_and_work(&mut self) {
+        self.drop_work();
+        (self.design, self.judged) = (None, None);
+    }
+
+    /// Forgets its failures. Its work is kept.
+    pub(crate) fn start_afresh(&mut self) {
+        (self.tally, self.tracking.failure) = (Tally::default(), None);
+    }
+
+    pub(crate) fn set_delivered(&mut self, delivery: Delivery) {
+        self.tracking.pull = match &delivery {
+            Delivery::PullRequest(pull) => Some(pull.clone()),
+            Delivery::Merged { .. } => None,
+        };
+        self.state = State::Delivered(delivery);
+    }
+
+    pub(crate) fn is_barred_from(&self, run: &RunId) -> bool {
+        self.tracking.bar.as_ref().is_some_and(|bar| bar.run == *run)
     }
 
     /// The latest call in that role that was answered.

@@ -5,16 +5,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use agb_model::{Route, RunId, TicketId, TicketSpec, Timestamp};
+use agb_model::{Rank, Route, RunId, TicketId, TicketSpec, Timestamp};
 
 use crate::record::Change;
 use crate::table::Table;
 use crate::ticket::{Delivery, State, Ticket};
 
-/// Tickets by their position in a run.
-type Queue = BTreeMap<u32, TicketId>;
+/// Tickets by their place in a run.
+type Queue = BTreeMap<Rank, TicketId>;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Tickets {
     specs: Table<TicketSpec>,
     tickets: Table<Ticket>,
@@ -23,7 +23,7 @@ pub(crate) struct Tickets {
     backoffs: BTreeSet<(Timestamp, TicketId)>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct RunQueues {
     members: Queue,
     unsettled: Queue,
@@ -119,7 +119,7 @@ impl Tickets {
     /// Marks a ticket as delivered, and readies the successors that waited only for it.
     pub(crate) fn deliver(&mut self, id: &TicketId, delivery: Delivery) {
         self.edit(id, |ticket| {
-            ticket.state = State::Delivered(delivery);
+            ticket.set_delivered(delivery);
             ticket.drop_work();
         });
         for successor in self.waiting_for(id) {
@@ -145,6 +145,24 @@ impl Tickets {
             }
         }
         blocked
+    }
+
+    /// Takes a ticket out of its dead end, and with it those downstream that nothing else blocks.
+    pub(crate) fn revive(&mut self, id: &TicketId) {
+        let (mut revived, mut frontier) = (Vec::new(), vec![id.clone()]);
+        while let Some(ticket) = frontier.pop() {
+            self.set_state(&ticket, State::Waiting);
+            let successors = self.successors.get(&ticket).into_iter().flatten();
+            let is_blocked = |it: &&TicketId| matches!(self[it].state, State::Blocked { .. });
+            frontier.extend(successors.filter(is_blocked).cloned());
+            revived.push(ticket);
+        }
+        let needs = revived.iter().flat_map(|ticket| &self.spec(ticket).needs);
+        let dead_ends = needs.filter(|need| self[need].state.is_dead_end());
+        for need in dead_ends.cloned().collect::<Vec<_>>() {
+            self.abandon(&need, self[&need].state.clone());
+        }
+        self.ready_if_unblocked(id);
     }
 
     pub(crate) fn unmet_needs(&self, id: &TicketId) -> impl DoubleEndedIterator<Item = &TicketId> {
@@ -182,6 +200,11 @@ impl Tickets {
         heads.into_values().cloned().collect()
     }
 
+    /// The tickets that this step has changed so far.
+    pub(crate) fn changed(&self) -> impl Iterator<Item = &Ticket> {
+        self.tickets.changed().filter_map(|id| self.get(id))
+    }
+
     pub(crate) fn collect_changes(&mut self, changes: &mut Vec<Change>) {
         self.specs.collect_changes(changes);
         self.tickets.collect_changes(changes);
@@ -206,12 +229,13 @@ impl Tickets {
     /// Adds a ticket to the queues that its state puts it in, or takes it out of them.
     fn index(&mut self, id: &TicketId, present: bool) {
         let (ticket, route) = (&self.tickets[id], self.route(id));
-        if let State::Backoff { until } = ticket.state {
+        if let State::Backoff { until, .. } = ticket.state {
             set_member(&mut self.backoffs, (until, id.clone()), present);
         }
-        for (run, &position) in &ticket.runs {
+        for (run, &rank) in &ticket.runs {
             let queues = self.queues.entry(run.clone()).or_default();
             let by_state = match ticket.state {
+                State::Ready | State::Candidate { .. } if ticket.is_barred_from(run) => None,
                 State::Ready => Some(queues.ready.entry(route.clone()).or_default()),
                 State::Candidate { .. } => Some(&mut queues.candidates),
                 State::AwaitingBase { .. } => Some(&mut queues.awaiting_base),
@@ -220,9 +244,9 @@ impl Tickets {
             let unsettled = (!ticket.state.is_settled()).then_some(&mut queues.unsettled);
             for queue in [Some(&mut queues.members), unsettled, by_state].into_iter().flatten() {
                 if present {
-                    queue.insert(position, id.clone());
+                    queue.insert(rank, id.clone());
                 } else {
-                    queue.remove(&position);
+                    queue.remove(&rank);
                 }
             }
         }

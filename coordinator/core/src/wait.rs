@@ -9,6 +9,7 @@ use agb_model::{AgentName, Family, PoolName, Tag};
 use crate::box_check::Shortage;
 use crate::quota::{Login, Stop};
 use crate::routing::programs;
+use crate::scan::ProjectWait;
 use crate::{Agent, Mode};
 
 /// A person needs only a few of the reasons.
@@ -21,6 +22,9 @@ pub(crate) enum Wait {
     MaxTotal(u32),
     MaxParallel(u32),
     MaxInProject(u32),
+    /// The agent of an attempt that was cut short has yet to let go.
+    LastAttempt,
+    Project(ProjectWait),
     NoAgent,
     /// None of the machines that the project allows is online.
     NoneAllowed(Vec<AgentName>),
@@ -169,6 +173,7 @@ impl Wait {
             Self::MaxTotal(_)
             | Self::MaxParallel(_)
             | Self::MaxInProject(_)
+            | Self::LastAttempt
             | Self::Looking { .. }
             | Self::Resting { .. }
             | Self::Slots { .. }
@@ -191,6 +196,8 @@ impl fmt::Display for Wait {
             Self::MaxTotal(max) => write!(f, "the fleet is at its max_total of {max}"),
             Self::MaxParallel(max) => write!(f, "its run is at its limit of {max} at once"),
             Self::MaxInProject(max) => write!(f, "its project is at its max_parallel of {max}"),
+            Self::LastAttempt => f.write_str("an earlier attempt is still stopping"),
+            Self::Project(wait) => wait.fmt(f),
             Self::NoneAllowed(machines) => {
                 write!(f, "its project allows only {}, and none is online", listing(machines))
             }

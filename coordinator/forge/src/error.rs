@@ -15,8 +15,8 @@ pub enum Error {
     )]
     BadApiUrl,
 
-    #[error("{repo:?} does not name a repository; write it as owner/name")]
-    BadRepo { repo: String },
+    #[error("the App's key is not an RSA private key in PEM; use the file as GitHub gave it")]
+    BadKey,
 
     #[error("the forge token is empty, or holds a space or an odd character; copy it again")]
     BadToken,
@@ -33,15 +33,15 @@ pub enum Error {
     #[error("{request} answered {answer}; the forge is in trouble, so try again later")]
     Unavailable { request: String, answer: String, retry_after: Option<Duration> },
 
-    #[error("{request} hit a rate limit: {answer}; try again in {} s", retry_after.as_secs())]
+    #[error("{request} hit a rate limit: {answer}; try again in {} s", retry_after.as_secs().max(1))]
     RateLimited { request: String, answer: String, retry_after: Duration },
 
     #[error("{request} answered {answer}; the token is wrong, expired or revoked, so replace it")]
     Unauthorized { request: String, answer: String },
 
     #[error(
-        "{request} answered {answer}; the token needs to read this repository and its issues, \
-         and to write its pull requests"
+        "{request} answered {answer}; the token needs to write this repository's contents, \
+         issues and pull requests"
     )]
     Forbidden { request: String, answer: String },
 
@@ -68,9 +68,6 @@ pub enum Error {
 
     #[error("{list} goes on past {limit} pages, more than agb reads; close what is finished")]
     TooManyPages { list: String, limit: usize },
-
-    #[error("#{number} is a pull request, not an issue; give the number of an issue")]
-    NotAnIssue { number: u64 },
 }
 
 impl Error {
@@ -80,6 +77,19 @@ impl Error {
             self,
             Error::Unreachable { .. } | Error::Unavailable { .. } | Error::RateLimited { .. }
         )
+    }
+
+    /// Whether every other request would fail as well.
+    pub fn is_general(&self) -> bool {
+        matches!(
+            self,
+            Error::Unreachable { .. } | Error::RateLimited { .. } | Error::Unauthorized { .. }
+        )
+    }
+
+    /// Whether what was asked for is not there, or no longer.
+    pub fn is_absence(&self) -> bool {
+        matches!(self, Error::NotFound { .. } | Error::Moved { .. })
     }
 
     /// The least time to wait before the next request, where the forge sets one.

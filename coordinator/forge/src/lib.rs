@@ -1,19 +1,26 @@
-//! One repository on GitHub or Gitea: its issues and its pull requests.
+//! One repository on GitHub or Gitea: its issues, their comments and labels, and its pull requests.
 //!
 //! octocrab is the transport only. Its models reject Gitea's replies, so each module reads the few
-//! fields it needs, and says where the two forges differ. Nothing here waits or retries: an
-//! [`Error`] tells the caller whether and when to try again, and every call is safe to repeat.
+//! fields it needs, and says where the two forges differ. Nothing here retries: an [`Error`] tells
+//! the caller whether and when to try again, and every call is safe to repeat.
 
-mod client;
+mod app;
+mod cache;
+mod comments;
+mod connection;
 mod error;
+mod history;
 mod issues;
+mod labels;
+mod limits;
 mod paging;
+mod people;
 mod pulls;
 mod refusal;
 mod repository;
 
-pub use client::{Dialect, Forge};
+pub use app::App;
+pub use connection::{Connection, Login};
 pub use error::Error;
-pub use issues::Issue;
-pub use pulls::{NewPull, Pull};
-pub use repository::Repository;
+pub use pulls::NewPull;
+pub use repository::{Forge, Repository};

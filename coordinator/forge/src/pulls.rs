@@ -3,20 +3,14 @@
 //! Neither forge takes an idempotency key, so the head branch serves as one: nothing is created
 //! without looking for it first. A fork's pull request is never ours, whatever its branch is named.
 
+use agb_model::{Commit, PullLink};
+use agb_tracker::{Pull, PullState};
 use http::Method;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::json;
 
-use crate::{Dialect, Error, Forge};
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Pull {
-    pub number: u64,
-    /// The pull request's page, for people.
-    pub url: String,
-    /// The name of the branch that it proposes.
-    pub head: String,
-}
+use crate::{Error, Forge};
 
 /// A pull request to open. `head` and `base` are names of branches in the repository.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -28,59 +22,55 @@ pub struct NewPull {
 }
 
 impl Forge {
-    /// The open pull requests whose head is a branch of this same repository, oldest first.
+    /// Oldest first.
     pub async fn open_pulls(&self) -> Result<Vec<Pull>, Error> {
-        Ok(self.own_pulls(&[("state", "open")]).await?.into_iter().map(Pull::from).collect())
+        self.pulls(&[("state", "open")]).await
+    }
+
+    pub async fn pull(&self, number: u64) -> Result<Pull, Error> {
+        Ok(self.get::<WirePull>(&format!("/pulls/{number}")).await?.into())
     }
 
     /// Opens a pull request. If an open one has this head, updates its title and body instead.
-    pub async fn open_pull(&self, pull: &NewPull) -> Result<Pull, Error> {
+    pub async fn open_pull(&self, pull: &NewPull) -> Result<PullLink, Error> {
         let open = match self.find_pull(&pull.head).await? {
             Some(open) => open,
             None => match self.create_pull(pull).await {
-                Ok(created) => return Ok(created.into()),
+                Ok(created) => return Ok(Pull::from(created).link),
                 Err(error) if may_exist_despite(&error) => {
                     self.find_pull(&pull.head).await?.ok_or(error)?
                 }
                 Err(error) => return Err(error),
             },
         };
-        Ok(self.update_pull(open, pull).await?.into())
+        // Writes are what GitHub limits hardest, so none is spent on changing nothing.
+        if (&open.title, &open.body) != (&pull.title, &pull.body) {
+            let path = format!("/pulls/{}", open.link.number);
+            let fields = json!({ "title": pull.title, "body": pull.body });
+            self.write::<IgnoredAny>(Method::PATCH, &path, &fields).await?;
+        }
+        Ok(open.link)
     }
 
-    async fn own_pulls(&self, query: &[(&str, &str)]) -> Result<Vec<WirePull>, Error> {
+    async fn pulls(&self, query: &[(&str, &str)]) -> Result<Vec<Pull>, Error> {
         let mut pulls: Vec<WirePull> = self.list("/pulls", query).await?;
-        pulls.retain(|pull| pull.head.repo.is_some() && pull.head.repo == pull.base.repo);
         pulls.sort_by_key(|pull| pull.number);
         pulls.dedup_by_key(|pull| pull.number);
-        Ok(pulls)
+        Ok(pulls.into_iter().map(Pull::from).collect())
     }
 
-    async fn find_pull(&self, head: &str) -> Result<Option<WirePull>, Error> {
-        let owned_head = format!("{}:{head}", self.owner);
-        let query: &[_] = match self.dialect {
-            Dialect::GitHub => &[("state", "open"), ("head", owned_head.as_str())],
-            // Gitea has no filter by head.
-            Dialect::Gitea => &[("state", "open")],
-        };
-        Ok(self.own_pulls(query).await?.into_iter().find(|pull| pull.head.branch == head))
+    async fn find_pull(&self, head: &str) -> Result<Option<Pull>, Error> {
+        let owned_head = format!("{}:{head}", self.present_name().owner());
+        let query = [("state", "open"), ("head", owned_head.as_str())];
+        // Gitea has no filter by head.
+        let pulls = self.pulls(if self.is_gitea() { &query[..1] } else { &query }).await?;
+        Ok(pulls.into_iter().find(|pull| pull.head.as_deref() == Some(head)))
     }
 
     async fn create_pull(&self, pull: &NewPull) -> Result<WirePull, Error> {
         let NewPull { head, base, title, body } = pull;
         let fields = json!({ "head": head, "base": base, "title": title, "body": body });
-        Ok(self.send(Method::POST, &self.url("/pulls"), Some(&fields)).await?.body)
-    }
-
-    async fn update_pull(&self, open: WirePull, wanted: &NewPull) -> Result<WirePull, Error> {
-        let NewPull { title, body, .. } = wanted;
-        // Writes are what GitHub limits hardest, so none is spent on changing nothing.
-        if open.title == *title && open.body.as_deref().unwrap_or_default() == body {
-            return Ok(open);
-        }
-        let url = self.url(&format!("/pulls/{}", open.number));
-        let fields = json!({ "title": title, "body": body });
-        Ok(self.send(Method::PATCH, &url, Some(&fields)).await?.body)
+        self.write(Method::POST, "/pulls", &fields).await
     }
 }
 
@@ -102,6 +92,10 @@ struct WirePull {
     html_url: String,
     title: String,
     body: Option<String>,
+    state: String,
+    merged_at: Option<IgnoredAny>,
+    /// On GitHub, an unmerged one has a trial merge here.
+    merge_commit_sha: Option<String>,
     head: WireEnd,
     base: WireEnd,
 }
@@ -110,6 +104,7 @@ struct WirePull {
 struct WireEnd {
     #[serde(rename = "ref")]
     branch: String,
+    sha: String,
     /// Null once a fork has been deleted.
     repo: Option<WireRepo>,
 }
@@ -121,6 +116,20 @@ struct WireRepo {
 
 impl From<WirePull> for Pull {
     fn from(pull: WirePull) -> Pull {
-        Pull { number: pull.number, url: pull.html_url, head: pull.head.branch }
+        let WirePull { number, html_url, title, body, head, base, .. } = pull;
+        let commits = [pull.merge_commit_sha, Some(head.sha)];
+        let commit = commits.into_iter().flatten().find_map(|it| Commit::try_from(it).ok());
+        let state = match commit.filter(|_| pull.merged_at.is_some()) {
+            Some(commit) => PullState::Merged(commit),
+            None if pull.state == "open" => PullState::Open,
+            None => PullState::Closed,
+        };
+        Pull {
+            link: PullLink { number, url: html_url },
+            title,
+            body: body.unwrap_or_default(),
+            head: (head.repo.is_some() && head.repo == base.repo).then_some(head.branch),
+            state,
+        }
     }
 }

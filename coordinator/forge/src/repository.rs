@@ -1,18 +1,90 @@
-//! What the forge says of the repository itself.
+//! One repository, under whatever name it has now.
 
+use std::sync::Arc;
+
+use agb_model::{ForgeKind, RepoName};
+use http::Method;
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use url::Url;
 
-use crate::{Error, Forge};
+use crate::{Connection, Error};
+
+/// A client for one repository.
+#[derive(Clone)]
+pub struct Forge {
+    pub(crate) connection: Arc<Connection>,
+    /// As the settings have it, in lower case.
+    pub(crate) name: RepoName,
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 pub struct Repository {
+    /// A rename does not change this.
+    pub id: u64,
+    pub full_name: RepoName,
     pub default_branch: String,
     /// Over HTTP or HTTPS, without credentials. Its host need not be the API's.
     pub clone_url: String,
 }
 
 impl Forge {
+    pub fn connection(&self) -> &Arc<Connection> {
+        &self.connection
+    }
+
+    /// If this finds that the repository has been renamed, later calls use its new name.
     pub async fn repository(&self) -> Result<Repository, Error> {
-        self.get("").await
+        let moved = match self.get("").await {
+            Err(error) => self.connection.new_address(&error).ok_or(error)?,
+            found => return found,
+        };
+        let repository: Repository = self.connection.read(&moved).await?.body;
+        self.connection.memory().renamed.insert(self.name.clone(), repository.full_name.clone());
+        Ok(repository)
+    }
+
+    pub(crate) fn is_gitea(&self) -> bool {
+        self.connection.kind == ForgeKind::Gitea
+    }
+
+    pub(crate) fn present_name(&self) -> RepoName {
+        self.connection.memory().renamed.get(&self.name).unwrap_or(&self.name).clone()
+    }
+
+    /// The URL of `path`, such as `/issues/7`, in the repository.
+    pub(crate) fn url(&self, path: &str) -> Url {
+        self.connection.url(&format!("/repos/{}{path}", self.present_name()))
+    }
+
+    /// The same with `names` after it, each as one segment whatever it holds.
+    pub(crate) fn url_with(&self, path: &str, names: &[&str]) -> Url {
+        let mut url = self.url(path);
+        _ = url.path_segments_mut().map(|mut segments| _ = segments.extend(names));
+        url
+    }
+
+    pub(crate) async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, Error> {
+        Ok(self.connection.read(&self.url(path)).await?.body)
+    }
+
+    pub(crate) async fn write<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &str,
+        body: &Value,
+    ) -> Result<T, Error> {
+        self.connection.write(method, &self.url(path), Some(body)).await
+    }
+}
+
+impl Connection {
+    /// Where a redirect leads, if that is a repository in this same API.
+    pub(crate) fn new_address(&self, error: &Error) -> Option<Url> {
+        let Error::Moved { location, .. } = error else { return None };
+        let url = self.api.join(location).ok()?;
+        let is_under = |path| url.as_str().starts_with(self.url(path).as_str());
+        (is_under("/repos/") || is_under("/repositories/")).then_some(url)
     }
 }

@@ -142,7 +142,11 @@ struct Engine {
 
 impl Engine {
     fn load(&self) -> Result<State> {
-        State::load(&self.dir, self.settings.clone())
+        let mut state = State::load(&self.dir, self.settings.clone())?;
+        if self.host == Host::Daemon {
+            state.core.stand();
+        }
+        Ok(state)
     }
 
     fn run(mut self, state: State, mut inbox: mpsc::Receiver<Request>) {

@@ -1,53 +1,50 @@
-//! Working off the outbox: in order within a repository, and side by side across repositories.
+//! Doing what the core asks for. Each repository has a lane for its landings, one for its posts and
+//! one for its scans. A lane keeps its order, and waits for no other.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
+use std::mem::discriminant;
 use std::sync::Arc;
 
-use agb_core::{EffectId, EffectResult};
-use agb_model::RepoId;
+use agb_core::{EffectId, ScanId};
+use agb_model::{RepoId, TicketId};
 use tokio::sync::mpsc;
-use tonic::Status;
 
-use crate::{Fleet, landing};
+use crate::scanner::Scanner;
+use crate::{Fleet, landing, poster};
 
-/// These are bounded by the outbox, which hands each effect out once.
-pub(crate) type Inlet = mpsc::UnboundedSender<(RepoId, EffectId)>;
-pub(crate) type Queue = mpsc::UnboundedReceiver<(RepoId, EffectId)>;
+pub(crate) enum Errand {
+    Landing(EffectId),
+    Post(TicketId),
+    Scan(ScanId),
+}
+
+/// These are bounded by the core, which hands each errand out once.
+pub(crate) type Inlet = mpsc::UnboundedSender<(RepoId, Errand)>;
+pub(crate) type Queue = mpsc::UnboundedReceiver<(RepoId, Errand)>;
 
 pub(crate) async fn perform_all(fleet: Arc<Fleet>, mut queue: Queue) {
-    let mut lanes = BTreeMap::new();
-    while let Some(Some((repo, effect))) = fleet.stopping.run_until_cancelled(queue.recv()).await {
-        let lane = lanes.entry(repo.clone()).or_insert_with(|| {
-            let (lane, effects) = mpsc::unbounded_channel();
-            fleet.tasks.spawn(work_off(fleet.clone(), repo, effects));
+    let mut lanes = HashMap::new();
+    while let Some(Some((repo, errand))) = fleet.stopping.run_until_cancelled(queue.recv()).await {
+        let lane = lanes.entry((repo.to_string(), discriminant(&errand))).or_insert_with(|| {
+            let (lane, errands) = mpsc::unbounded_channel();
+            fleet.tasks.spawn(work_off(fleet.clone(), repo, errands));
             lane
         });
-        _ = lane.send(effect);
+        _ = lane.send(errand);
     }
 }
 
-async fn work_off(fleet: Arc<Fleet>, repo: RepoId, mut effects: mpsc::UnboundedReceiver<EffectId>) {
-    while let Some(Some(effect)) = fleet.stopping.run_until_cancelled(effects.recv()).await {
-        // If the driver fails meanwhile, it hands the effect out again when it has reloaded.
-        _ = perform(&fleet, &repo, effect).await;
+async fn work_off(fleet: Arc<Fleet>, repo: RepoId, mut errands: mpsc::UnboundedReceiver<Errand>) {
+    let mut scanner = Scanner::default();
+    while let Some(Some(errand)) = fleet.stopping.run_until_cancelled(errands.recv()).await {
+        // If the driver fails meanwhile, it hands the errand out again when it has reloaded.
+        match errand {
+            Errand::Landing(effect) => _ = landing::perform(&fleet, &repo, effect).await,
+            Errand::Post(ticket) => _ = poster::perform(&fleet, ticket).await,
+            // It only reads, so it can be dropped at any point.
+            Errand::Scan(id) => {
+                fleet.stopping.run_until_cancelled(scanner.perform(&fleet, &repo, id)).await;
+            }
+        }
     }
-}
-
-async fn perform(fleet: &Fleet, repo: &RepoId, effect: EffectId) -> Result<(), Status> {
-    let finish =
-        |result| fleet.driver.change(move |state| state.core.finish_effect(effect, result));
-    let repo = match fleet.repos.get(repo).await {
-        Ok(repo) => repo,
-        Err(error) => return finish(Some(failed(&error))).await,
-    };
-    let _turn = repo.turn().await;
-    let Some(job) = fleet.driver.read(move |state| state.core.job(effect)).await? else {
-        return finish(None).await;
-    };
-    finish(Some(landing::perform(&job, &repo.mirror).await.unwrap_or_else(|it| failed(&it)))).await
-}
-
-fn failed(error: &anyhow::Error) -> EffectResult {
-    let retry_after = error.downcast_ref().and_then(agb_forge::Error::retry_after);
-    EffectResult::Failed { reason: format!("{error:#}"), retry_after }
 }

@@ -3,6 +3,7 @@
 //! One thread, the [`driver`], owns the core and the store. Everything else asks it for what it
 //! needs, and does the slow work of git, the forge and the network outside it.
 
+mod access;
 mod authority;
 mod baselines;
 mod door;
@@ -11,14 +12,18 @@ mod effects;
 mod intake;
 mod landing;
 mod logs;
-mod origin;
+mod markdown;
+mod poster;
 mod repos;
+mod scanner;
 mod service;
 mod state;
 mod store;
 mod token;
+mod tracker;
 mod upkeep;
 mod views;
+mod webhook;
 
 use std::net::SocketAddr;
 use std::path::Path;
@@ -33,15 +38,17 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tonic::transport::Channel;
 
+use crate::access::Forges;
+pub use crate::access::check_forge_access;
 use crate::authority::Authority;
 use crate::baselines::Baselines;
 use crate::door::{Connection, Hall, Listening};
 use crate::driver::{Driver, DriverThread};
 pub use crate::intake::{Inspection, inspect_plan, repo_of_plan};
 use crate::logs::Logs;
-pub use crate::origin::check_forge_access;
 use crate::repos::Repos;
 use crate::state::State;
+pub use crate::tracker::frontier_of_file;
 
 /// How long a stopping coordinator lets a landing finish. One that is cut short is recovered.
 const STOP_PATIENCE: Duration = Duration::from_secs(5);
@@ -67,6 +74,7 @@ struct Fleet {
     home: std::path::PathBuf,
     driver: Driver,
     repos: Repos,
+    forges: Forges,
     logs: Logs,
     baselines: Baselines,
     authority: OnceCell<Arc<Authority>>,
@@ -85,6 +93,7 @@ impl Coordinator {
     pub async fn start(home: &Path, settings: Settings) -> Result<Self> {
         let (this, effects) = Self::open(home, settings, Host::Daemon).await?;
         this.serve(effects)?;
+        this.fleet.spawn_until_stopped(webhook::serve(this.fleet.clone()));
         let mut listening = this.fleet.listening.subscribe();
         let is_settled =
             |it: &Listening| *it != Listening::Off || this.fleet.listen.borrow().is_none();
@@ -153,6 +162,7 @@ impl Coordinator {
             home: home.to_owned(),
             driver,
             repos: Repos::new(dir.join("mirrors")),
+            forges: Forges::new(home),
             logs: Logs::new(dir.join("logs")),
             baselines: Baselines { dir: dir.join("baselines") },
             authority: OnceCell::new(),

@@ -12,7 +12,7 @@ use anyhow::{Context, Result};
 use tokio::sync::mpsc;
 use tonic::Status;
 
-use crate::effects;
+use crate::effects::{self, Errand};
 use crate::store::Store;
 
 /// A watcher of a run that falls further behind than this misses lines. `why` still has them.
@@ -69,8 +69,8 @@ impl State {
 
     /// Decides, stores, and only then lets anyone know. Says whether anything changed.
     pub(crate) fn conclude_step(&mut self, effects: &effects::Inlet) -> Result<bool> {
-        let Output { changes, events, messages, hang_ups, effects: due, notes, alarms, .. } =
-            self.core.decide();
+        let output = self.core.decide();
+        let Output { changes, events, messages, hang_ups, notes, alarms, .. } = output;
         self.store.commit(&changes, &events).context("could not write the store")?;
 
         for (agent, message) in messages {
@@ -84,7 +84,10 @@ impl State {
             }
         }
         hang_ups.iter().for_each(|agent| self.hang_up(agent));
-        due.into_iter().for_each(|effect| _ = effects.send(effect));
+        let landings = output.effects.into_iter().map(|(repo, it)| (repo, Errand::Landing(it)));
+        let posts = output.posts.into_iter().map(|(repo, it)| (repo, Errand::Post(it)));
+        let scans = output.scans.into_iter().map(|(repo, it)| (repo, Errand::Scan(it)));
+        landings.chain(posts).chain(scans).for_each(|errand| _ = effects.send(errand));
         alarms.iter().for_each(|alarm| tracing::error!("{alarm}"));
         for (ticket, note) in notes {
             tracing::info!("{}: {}", ticket.short(), note.text);

@@ -142,7 +142,8 @@ mod tests {
 
     fn put(key: &str, body: &str) -> Change {
         let (name, title, body) = (String::new(), String::new(), body.to_owned());
-        let brief = Brief { name, title, body, scope: Vec::new(), rails: Vec::new() };
+        let brief =
+            Brief { name, title, body, comments: Vec::new(), scope: Vec::new(), rails: Vec::new() };
         let spec = TicketSpec {
             id: ticket(),
             brief,

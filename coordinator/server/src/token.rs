@@ -3,15 +3,15 @@
 use std::process::Stdio;
 use std::time::Duration;
 
-use agb_model::ForgeKind;
+use agb_model::{Credential, ForgeKind};
 use anyhow::{Context, Result};
 
 pub(crate) async fn find(
     forge: ForgeKind,
     api_url: &str,
-    token_env: Option<&str>,
+    credential: &Credential,
 ) -> Result<String> {
-    if let Some(name) = token_env {
+    if let Credential::Variable(name) = credential {
         return variable(name).with_context(|| {
             format!("there is no forge token: the coordinator's environment does not set {name}")
         });
@@ -27,7 +27,7 @@ pub(crate) async fn find(
     )
 }
 
-fn variable(name: &str) -> Option<String> {
+pub(crate) fn variable(name: &str) -> Option<String> {
     nonblank(&std::env::var(name).ok()?)
 }
 

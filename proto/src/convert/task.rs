@@ -3,16 +3,30 @@
 use std::time::Duration;
 
 use agb_model::{
-    Build, Check, Commit, Failure, Fence, Gate, Gates, Parser, Session, Task, TaskId, Work,
+    Brief, Build, Check, Commit, Failure, Fence, Gate, Gates, Parser, Session, Task, TaskId, Work,
 };
 
 use super::{Malformed, convert_all, millis, mirror_struct, required};
 use crate::v1::{self, grant};
 
-mirror_struct!(Brief: name, title, body, scope, rails);
+mirror_struct!(Remark: author, text);
 mirror_struct!(SetUpStep: command, creates, inputs);
 mirror_struct!(Standard: plans, reviews, is_for_tracker, needs_improvement, test_paths, code_paths, allow_secrets);
 mirror_struct!(Waivers: skips_planner, is_neutral, changes_tests, changes_gates);
+
+impl From<Brief> for v1::Brief {
+    fn from(Brief { name, title, body, comments, scope, rails }: Brief) -> Self {
+        let comments = comments.into_iter().map(Into::into).collect();
+        Self { name, title, body, comments, scope, rails }
+    }
+}
+
+impl From<v1::Brief> for Brief {
+    fn from(v1::Brief { name, title, body, comments, scope, rails }: v1::Brief) -> Self {
+        let comments = comments.into_iter().map(Into::into).collect();
+        Self { name, title, body, comments, scope, rails }
+    }
+}
 
 impl From<Gate> for v1::Gate {
     fn from(Gate { name, command, dir, timeout, parser, report, has_network }: Gate) -> Self {

@@ -191,6 +191,10 @@ impl RepoId {
 }
 
 impl RepoName {
+    pub fn owner(&self) -> &str {
+        self.0.split('/').next().unwrap_or(&self.0)
+    }
+
     /// The part after the owner.
     pub fn name(&self) -> &str {
         self.0.rsplit('/').next().unwrap_or(&self.0)

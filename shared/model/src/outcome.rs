@@ -42,6 +42,8 @@ pub struct Failure {
 impl Failure {
     /// The most evidence that is kept. Its end is what counts.
     pub const MAX_EVIDENCE_BYTES: usize = 16 * 1024;
+    /// What a summary says of a program that was ended at its time limit.
+    pub const OUT_OF_TIME: &str = "did not finish in";
 
     pub fn new(cause: Cause, summary: impl AsRef<str>) -> Self {
         Self { cause, summary: one_line(summary.as_ref(), 500), evidence: String::new() }

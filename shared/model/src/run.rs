@@ -7,7 +7,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::text::digest;
-use crate::{Branch, Gates, Needs, Policy, PoolName, RepoId, RepoName, RunId, SetUpStep, Standard};
+use crate::{
+    Branch, Gates, InvalidId, Needs, Policy, PoolName, RepoId, RepoName, RunId, SetUpStep, Standard,
+};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct RunSpec {
@@ -48,6 +50,8 @@ pub enum Source {
     Burn,
     /// One issue, by its number.
     Issue(u64),
+    /// A project's ready issues, for as long as scans find any.
+    Scan,
 }
 
 impl Source {
@@ -60,6 +64,7 @@ impl Source {
                 RunId::derive(&stem, &[repo, "plan", &path.to_string_lossy()])
             }
             Self::Burn => RunId::derive("burn", &[repo, "burn"]),
+            Self::Scan => RunId::derive("scan", &[repo, "scan"]),
             Self::Issue(number) => {
                 RunId::derive(&format!("issue-{number}"), &[repo, "issue", &number.to_string()])
             }
@@ -81,15 +86,17 @@ impl Destination {
     pub fn repo_id(&self) -> RepoId {
         match self {
             Self::Checkout { path, .. } => RepoId::of_checkout(path),
-            Self::Forge(project) => {
-                let repo = project.repo.lowercase();
-                RepoId::derive(repo.name(), &[&project.api_url, repo.as_str()])
-            }
+            Self::Forge(project) => RepoId::of_project(&project.api_url, &project.repo),
         }
     }
 }
 
 impl RepoId {
+    pub fn of_project(api_url: &str, repo: &RepoName) -> Self {
+        let repo = repo.lowercase();
+        Self::derive(repo.name(), &[api_url, repo.as_str()])
+    }
+
     pub fn of_checkout(path: &Path) -> Self {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         Self::derive(&name, &[&path.to_string_lossy()])
@@ -105,15 +112,39 @@ pub struct TreeGuard {
     pub excused: Vec<PathBuf>,
 }
 
-/// A repository on a forge. It names where the token is, and never holds one.
+/// A repository on a forge.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Project {
     pub repo: RepoName,
     pub forge: ForgeKind,
     pub api_url: String,
     pub clone_url: String,
-    pub token_env: Option<String>,
+    pub credential: Credential,
     pub branch_prefix: String,
+}
+
+impl Project {
+    pub fn branch_for(&self, issue: u64) -> Result<Branch, InvalidId> {
+        format!("{}issue-{issue}", self.branch_prefix).parse()
+    }
+
+    /// The issue whose branch this is.
+    pub fn issue_of(&self, branch: &str) -> Option<u64> {
+        let issue = branch.rsplit_once("issue-")?.1.parse().ok()?;
+        self.branch_for(issue).is_ok_and(|own| own.as_str() == branch).then_some(issue)
+    }
+}
+
+/// Where the right to use a forge is to be found. It never holds a secret.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Credential {
+    /// A token in one of the usual places.
+    Usual,
+    /// A token in this variable.
+    Variable(String),
+    /// A GitHub App, and the file with its private key.
+    App { id: u64, key: PathBuf },
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -76,6 +76,9 @@ pub struct Policy {
     /// How long a run waits for quota before it stops.
     #[serde(with = "humantime_serde")]
     pub quota_timeout: Duration,
+    /// The wait after a first strike or timeout. With none, the next attempt starts at once.
+    #[serde(with = "humantime_serde")]
+    pub backoff: Option<Duration>,
     /// The cost at which a ticket gets no further call.
     pub max_ticket_cost: Option<Usd>,
 }

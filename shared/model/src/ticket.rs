@@ -26,10 +26,25 @@ pub struct Brief {
     pub name: String,
     pub title: String,
     pub body: String,
+    /// What an issue's maintainers have added, oldest first.
+    pub comments: Vec<Remark>,
     /// Globs of the files that may change. None means any file.
     pub scope: Vec<String>,
     /// Globs of the files that must not change.
     pub rails: Vec<String>,
+}
+
+impl Brief {
+    /// Whether work that was done for this is of use for `other`. A new comment leaves it so.
+    pub fn asks_the_same_as(&self, other: &Self) -> bool {
+        *self == Self { comments: self.comments.clone(), ..other.clone() }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Remark {
+    pub author: String,
+    pub text: String,
 }
 
 /// Which models should build a ticket.

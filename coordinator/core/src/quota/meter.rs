@@ -188,6 +188,20 @@ impl Core {
         }
     }
 
+    /// Answers the probes under way as they were answered last, for a forecast.
+    pub(crate) fn repeat_last_answers(&mut self) {
+        let asked = self.meters.iter().filter_map(|meter| {
+            let answer = match &meter.failure {
+                Some(failure) => Err(failure.cause.clone()),
+                None => Ok(meter.reading.clone().unwrap_or(Reading::Unmetered)),
+            };
+            Some((meter.probe.as_ref()?.agent.clone(), meter.provider.name.clone(), answer))
+        });
+        for (agent, provider, answer) in asked.collect::<Vec<_>>() {
+            self.take_probe(&agent, &provider, answer);
+        }
+    }
+
     pub(crate) fn end_overdue_probes(&mut self) {
         let overdue = self.meters.iter().filter_map(|meter| {
             let probe = meter.probe.as_ref().filter(|probe| probe.deadline <= self.now)?;

@@ -25,7 +25,7 @@ impl Run {
 
 impl Core {
     pub(crate) fn stop_starved_runs(&mut self) {
-        for id in self.running_runs() {
+        for id in self.finite_runs() {
             let waits = self.idle_waits(&id);
             // A restart or a lost link does not start the wait anew.
             if waits.iter().any(Wait::is_for_agent) {

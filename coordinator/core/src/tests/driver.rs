@@ -58,7 +58,9 @@ impl Driver {
     fn reload(&self) -> Core {
         let read = |record| serde_json::from_str(&serde_json::to_string(record).unwrap()).unwrap();
         let records = self.store.values().map(read).collect();
-        Core::load(records, self.core.settings().clone(), self.now)
+        let mut core = Core::load(records, self.core.settings().clone(), self.now);
+        core.is_standing = self.core.is_standing;
+        core
     }
 }
 
@@ -81,6 +83,11 @@ fn records(core: &Core) -> Vec<String> {
         .chain(rows(&core.invitations))
         .chain(rows(&core.meters))
         .chain(rows(&core.closures))
-        .chain(rows(&core.project_usage));
+        .chain(rows(&core.project_usage))
+        .chain(
+            rows(&core.scans).filter(|it| matches!(it, Record::Scans(it) if it.latest().is_some())),
+        )
+        .chain(rows(&core.posts))
+        .chain(rows(&core.breakers));
     records.map(|record| serde_json::to_string(&record).unwrap()).collect()
 }

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use agb_model::settings::{Pipeline, Settings};
 use agb_model::{
-    AgentName, Brief, Bytes, Cause, Commit, Credit, Design, Destination, Failure, ForgeKind, Gates,
-    Headroom, Hello, Identity, Machine, Miss, Needs, Outcome, Project, Reading, Route, RunId,
-    RunSpec, Share, Source, Span, Standard, TaskId, TicketId, TicketSpec, Timestamp, Tree,
-    TreeGuard, Usd, Waivers, Window,
+    AgentName, Brief, Bytes, Cause, Commit, Credential, Credit, Design, Destination, Failure,
+    ForgeKind, Gates, Headroom, Hello, Identity, Machine, Miss, Needs, Outcome, Project, PullLink,
+    Reading, Route, RunId, RunSpec, Share, Source, Span, Standard, TaskId, TicketId, TicketSpec,
+    Timestamp, Tree, TreeGuard, Usd, Waivers, Window,
 };
 
 use crate::{Composition, Drain, Submission};
@@ -121,6 +121,21 @@ pub(super) fn composition(candidate: &Commit, onto: &Commit, base: &Tree) -> Com
     }
 }
 
+pub(super) fn pull(number: u64) -> PullLink {
+    PullLink { number, url: format!("http://127.0.0.1/pulls/{number}") }
+}
+
+/// The settings of the one project, as dotted keys.
+pub(super) fn project(dispatch: bool) -> String {
+    let keys = [
+        format!("repo = '{PROJECT}'"),
+        "forge = 'gitea'".to_owned(),
+        "api_url = 'http://127.0.0.1/api/v1'".to_owned(),
+        format!("dispatch = {dispatch}"),
+    ];
+    keys.map(|key| format!("projects.shop.{key}\n")).concat()
+}
+
 pub(super) fn run_id(spec: &RunSpec) -> RunId {
     spec.source.run_id(&spec.destination.repo_id())
 }
@@ -141,7 +156,7 @@ pub(super) fn issues(source: Source, entries: &[impl AsRef<str>]) -> Submission 
         forge: ForgeKind::Gitea,
         api_url: "http://127.0.0.1/api/v1".to_owned(),
         clone_url: format!("http://127.0.0.1/{PROJECT}.git"),
-        token_env: None,
+        credential: Credential::Usual,
         branch_prefix: "agb/".to_owned(),
     };
     let id = |number: &str| TicketId::Issue {
@@ -180,6 +195,7 @@ fn submission(
             name: name.to_owned(),
             title: format!("Do {name}"),
             body: String::new(),
+            comments: Vec::new(),
             scope: Vec::new(),
             rails: Vec::new(),
         };
@@ -194,5 +210,6 @@ fn submission(
         }
     };
     let tickets = entries.iter().map(|entry| ticket(entry.as_ref())).collect();
-    Submission { spec, tickets, delivered: BTreeMap::new(), left_out: BTreeMap::new() }
+    let (delivered, left_out, approvals) = Default::default();
+    Submission { spec, tickets, delivered, left_out, approvals }
 }

@@ -71,6 +71,7 @@ fn check_grant(core: &Core, lease: &Lease) {
     let slots = if lease.is_on_credit { agent.credit().unwrap().slots } else { agent.slots };
     assert!(alike <= slots, "a grant exceeds the slots of {}", agent.name);
     assert!(core.meta.mode == Mode::Active && core.is_running(&lease.run), "a build out of turn");
+    assert!(!core.tickets[&lease.ticket].is_barred_from(&lease.run), "a barred ticket starts");
 
     let max_total = core.settings.coordinator.max_total.map_or(u32::MAX, u32::from);
     assert!(lease.is_on_credit || count(core, is_alike) <= max_total, "a grant exceeds max_total");
@@ -171,6 +172,8 @@ fn check_tickets(core: &Core) {
             State::Building { task } => assert!(core.leases[task].is_live(), "{id} has no lease"),
             _ => {}
         }
+        let is_at_work = matches!(ticket.state, State::Building { .. } | State::Candidate { .. });
+        assert!(is_at_work || core.claim_on(id).is_none(), "{id} is still claimed");
         let has_started = ticket.state != State::Waiting && !ticket.state.is_settled();
         assert!(!has_started || needs.is_empty(), "{id} went ahead of {needs:?}");
         assert_ne!(core.standing(id).reason, "ready to start", "{id} waits with no reason");
@@ -184,12 +187,12 @@ fn check_queues(core: &Core) {
         let having = |matches: fn(&State) -> bool| {
             members.iter().filter(move |ticket| matches(&ticket.state)).map(|ticket| &ticket.id)
         };
+        let unbarred = |id: &&_| !core.tickets[*id].is_barred_from(run);
         assert!(core.tickets.members(run).eq(having(|_| true)));
         assert!(core.tickets.unsettled(run).eq(having(|state| !state.is_settled())));
-        assert!(
-            core.tickets.candidates(run).eq(having(|it| matches!(it, State::Candidate { .. })))
-        );
-        let first_ready = having(|state| *state == State::Ready).next();
+        let candidates = having(|it| matches!(it, State::Candidate { .. })).filter(unbarred);
+        assert!(core.tickets.candidates(run).eq(candidates));
+        let first_ready = having(|state| *state == State::Ready).find(unbarred);
         assert_eq!(core.tickets.frontier_heads(run).first(), first_ready);
         assert!(core.foreground(run).is_sorted_by(|a, b| a.runs[run] < b.runs[run]));
     }

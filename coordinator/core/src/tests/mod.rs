@@ -8,3 +8,4 @@ mod invariants;
 mod sim;
 mod stories;
 mod story;
+mod tracker;

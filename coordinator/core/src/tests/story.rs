@@ -11,9 +11,10 @@ use agb_model::{
 
 use super::driver::Driver;
 use super::fixtures::{self, agent, commit, failed, hello, machine, passed, secs, tree};
+use super::tracker::Tracker;
 use crate::{
-    Composition, Core, Delivery, Effect, EffectId, EffectResult, LeaseEvent, RunState, Submission,
-    Ticket,
+    Composition, Core, Delivery, Effect, EffectId, EffectResult, Findings, LeaseEvent, RunState,
+    ScanId, ScanReport, Submission, Ticket, Trigger,
 };
 
 pub(super) struct Story {
@@ -32,6 +33,10 @@ pub(super) struct Story {
     /// Every probe so far, as `provider on agent`.
     pub(super) probes: Vec<String>,
     pub(super) alarms: Vec<String>,
+    /// It answers scans and takes posts at once.
+    pub(super) tracker: Tracker,
+    /// While this is `Some`, a scan that has read the tracker waits here.
+    pub(super) slow_scans: Option<Vec<(ScanId, ScanReport, Option<Findings>)>>,
 }
 
 /// A task, as the agent that was given it knows it.
@@ -69,6 +74,8 @@ impl Story {
             quota: Some(Ok(Reading::Unmetered)),
             probes: Vec::new(),
             alarms: Vec::new(),
+            tracker: Tracker::default(),
+            slow_scans: None,
         }
     }
 
@@ -78,6 +85,40 @@ impl Story {
         story.join("mini", slots);
         let run = story.submit(plan(entries));
         (story, run)
+    }
+
+    /// A daemon scans the project, `mini` has `slots`, and the issues from 1 to `issues` are ready.
+    pub(super) fn standing_by(settings: &str, slots: u32, issues: u64) -> Self {
+        let mut story = Self::new(&(fixtures::project(true) + settings));
+        (1..=issues).for_each(|number| story.tracker.label(number));
+        story.step(Core::stand);
+        story.join("mini", slots);
+        story
+    }
+
+    pub(super) fn scan(&mut self) {
+        self.step(|core| core.want_scans(Trigger::Command, |_| true));
+    }
+
+    pub(super) fn end_slow_scans(&mut self) {
+        let repo = self.tracker.spec.destination.repo_id();
+        for (id, report, findings) in self.slow_scans.take().unwrap() {
+            self.step(|core| core.finish_scan(&repo, id, report, findings));
+        }
+    }
+
+    /// Takes an issue from its build to its pull request, whose number is 100 higher.
+    pub(super) fn open_pull(&mut self, number: u64) {
+        self.succeed(&number.to_string());
+        self.compose("base");
+        self.pass_check(&number.to_string());
+        self.tracker.issue(number).pull = Some(fixtures::pull(100 + number));
+        self.answer(EffectResult::Delivered(Delivery::PullRequest(fixtures::pull(100 + number))));
+    }
+
+    pub(super) fn retry(&mut self, name: &str) -> Result<(), String> {
+        let id = self.ticket(name).id.clone();
+        self.step(|core| core.retry(&id)).map_err(|refusal| refusal.to_string())
     }
 
     pub(super) fn step<T>(&mut self, inputs: impl FnOnce(&mut Core) -> T) -> T {
@@ -112,6 +153,18 @@ impl Story {
             match message {
                 ToAgent::Probe { callee, .. } => probes.push((agent, callee.provider.name)),
                 message => self.messages.push((agent, message)),
+            }
+        }
+        for (_, ticket) in output.posts {
+            let post = self.core().post(&ticket).unwrap().clone();
+            let failure = self.tracker.take(&post);
+            self.step(|core| core.finish_post(&ticket, post.revision, failure));
+        }
+        for (repo, id) in output.scans {
+            let (report, findings) = self.tracker.scan(&self.driver.core);
+            match &mut self.slow_scans {
+                Some(slow) => slow.push((id, report, findings)),
+                None => self.step(|core| core.finish_scan(&repo, id, report, findings)),
             }
         }
         for (agent, provider) in probes {

@@ -1,10 +1,10 @@
 //! Settings, where the token goes, and what a failure says.
 
-use agb_forge::Dialect::{GitHub, Gitea};
-use agb_forge::{Error, Forge};
+use agb_forge::{App, Error};
+use agb_model::ForgeKind::{GitHub, Gitea};
 use serde_json::json;
 
-use crate::fake::{Answer, Fake, TOKEN, answer, page, redirect};
+use crate::fake::{Answer, Fake, TOKEN, answer, connect, page, redirect};
 
 #[tokio::test]
 async fn every_way_to_write_the_api_url_reaches_the_repository() {
@@ -16,10 +16,10 @@ async fn every_way_to_write_the_api_url_reaches_the_repository() {
         (Gitea, "/api/v1/", "/api/v1"),
         (Gitea, "/git", "/git/api/v1"),
     ] {
-        let reply = json!({ "id": 41, "default_branch": "trunk", "clone_url": clone_url });
+        let reply = json!({ "id": 41, "full_name": "acme/app", "default_branch": "trunk", "clone_url": clone_url });
         let fake = Fake::start([answer(200, reply)]);
         let url = format!("{}{written}", fake.url());
-        let forge = Forge::new(dialect, &url, "acme/app", &format!("{TOKEN}\n")).unwrap();
+        let forge = connect(dialect, &url, TOKEN).unwrap();
 
         let repository = forge.repository().await.unwrap();
 
@@ -31,18 +31,17 @@ async fn every_way_to_write_the_api_url_reaches_the_repository() {
 
 #[tokio::test]
 async fn bad_settings_are_refused() {
-    let refusal = |url, repo, token| Forge::new(GitHub, url, repo, token).err().unwrap();
+    let refusal = |url, token| connect(GitHub, url, token).err().unwrap();
     let good = "http://127.0.0.1";
 
     for url in ["", "127.0.0.1", "ftp://127.0.0.1", "http://a:b@127.0.0.1", "http://127.0.0.1?t=1"]
     {
-        assert!(matches!(refusal(url, "acme/app", TOKEN), Error::BadApiUrl), "{url}");
+        assert!(matches!(refusal(url, TOKEN), Error::BadApiUrl), "{url}");
     }
-    for repo in ["", "app", "acme/", "acme/app/more", "../app", "acme/app?x"] {
-        assert!(matches!(refusal(good, repo, TOKEN), Error::BadRepo { .. }), "{repo}");
-    }
+    let key = App::new(7, "-----BEGIN RSA PRIVATE KEY-----", &"acme/app".parse().unwrap());
+    assert!(matches!(key, Err(Error::BadKey)));
     for token in ["", " ", "two\nlines", "é"] {
-        assert!(matches!(refusal(good, "acme/app", token), Error::BadToken), "{token}");
+        assert!(matches!(refusal(good, token), Error::BadToken), "{token}");
     }
 }
 

@@ -6,7 +6,8 @@ use std::io::Write;
 use std::sync::{Arc, Mutex};
 use std::thread;
 
-use agb_forge::{Dialect, Forge};
+use agb_forge::{Connection, Error, Forge, Login};
+use agb_model::ForgeKind;
 use serde_json::{Value, json};
 use tiny_http::{Header, Request, Response, Server};
 
@@ -33,6 +34,11 @@ pub(crate) fn page(items: Value, link: &str) -> Answer {
 
 pub(crate) fn redirect(status: u16, to: &str) -> Answer {
     Answer::Http { status, header: Some(("location", to.to_owned())), body: String::new() }
+}
+
+pub(crate) fn connect(kind: ForgeKind, url: &str, token: &str) -> Result<Forge, Error> {
+    let connection = Connection::new(kind, url, Login::Token(token.to_owned()))?;
+    Ok(connection.repo(&"acme/app".parse().expect("a valid name")))
 }
 
 #[derive(Clone)]
@@ -68,8 +74,8 @@ impl Fake {
         format!("http://{}", self.server.server_addr())
     }
 
-    pub(crate) fn forge(&self, dialect: Dialect) -> Forge {
-        Forge::new(dialect, &self.url(), "acme/app", TOKEN).expect("valid settings")
+    pub(crate) fn forge(&self, kind: ForgeKind) -> Forge {
+        connect(kind, &self.url(), TOKEN).expect("valid settings")
     }
 
     pub(crate) fn seen(&self) -> Vec<Seen> {

@@ -1,7 +1,7 @@
 //! Reading issues, in both dialects.
 
-use agb_forge::Dialect::{GitHub, Gitea};
-use agb_forge::{Error, Issue};
+use agb_model::ForgeKind::{GitHub, Gitea};
+use agb_tracker::{Issue, State};
 use serde_json::json;
 
 use crate::fake::{Fake, answer, page};
@@ -12,7 +12,7 @@ fn numbers(issues: &[Issue]) -> Vec<u64> {
 }
 
 #[tokio::test]
-async fn githubs_pages_become_one_list_oldest_first_without_pull_requests() {
+async fn githubs_pages_become_one_list_oldest_first() {
     let link =
         |query, rel| format!(r#"<http://127.0.0.1/repositories/41/issues?{query}>; rel="{rel}""#);
     let fake = Fake::start([
@@ -25,7 +25,8 @@ async fn githubs_pages_become_one_list_oldest_first_without_pull_requests() {
 
     let issues = fake.forge(GitHub).issues_labelled("ready").await.unwrap();
 
-    assert_eq!(numbers(&issues), [2, 8]);
+    assert_eq!(numbers(&issues), [2, 8, 9]);
+    assert!(issues[2].is_pull && !issues[1].is_pull);
     assert_eq!(
         fake.lines(),
         [
@@ -76,10 +77,11 @@ async fn a_closed_and_assigned_issue_with_no_body_is_read() {
         number: 5,
         title: "Found a bug".into(),
         body: String::new(),
-        open: false,
+        state: State::Done,
         labels: vec!["bug".into(), "ready".into()],
-        assigned: true,
+        is_assigned: true,
         url: "https://github.com/acme/app/issues/5".into(),
+        ..Issue::default()
     };
     assert_eq!(issue, expected);
     assert_eq!(fake.lines(), ["GET /repos/acme/app/issues/5"]);
@@ -89,12 +91,5 @@ async fn a_closed_and_assigned_issue_with_no_body_is_read() {
 async fn giteas_nulls_mean_unassigned_and_no_pull_request() {
     let fake = Fake::start([answer(200, gitea_issue(5, "bug"))]);
     let issue = fake.forge(Gitea).issue(5).await.unwrap();
-    assert!(issue.open && !issue.assigned);
-}
-
-#[tokio::test]
-async fn the_number_of_a_pull_request_is_an_error() {
-    let fake = Fake::start([answer(200, github_pull_as_issue(9, "ready"))]);
-    let error = fake.forge(GitHub).issue(9).await.unwrap_err();
-    assert!(matches!(error, Error::NotAnIssue { number: 9 }), "{error}");
+    assert!(issue.state == State::Open && !issue.is_assigned && !issue.is_pull);
 }

@@ -1,7 +1,7 @@
 //! Listing pull requests, and opening each exactly once.
 
-use agb_forge::Dialect::{GitHub, Gitea};
-use agb_forge::{Error, NewPull, Pull};
+use agb_forge::{Error, NewPull};
+use agb_model::ForgeKind::{GitHub, Gitea};
 use serde_json::{Value, json};
 
 use crate::fake::{Answer, Fake, answer, redirect};
@@ -35,7 +35,7 @@ fn invalid(message: &str) -> Answer {
 }
 
 #[tokio::test]
-async fn pull_requests_from_forks_are_left_out() {
+async fn a_forks_branch_is_not_taken_for_one_of_ours() {
     let from_a_fork = with_head_in(json!({ "id": 77 }), github_pull(4, HEAD));
     let from_a_deleted_fork = with_head_in(Value::Null, github_pull(3, HEAD));
     let listed = json!([from_a_fork, from_a_deleted_fork, github_pull(2, HEAD)]);
@@ -43,8 +43,8 @@ async fn pull_requests_from_forks_are_left_out() {
 
     let pulls = fake.forge(GitHub).open_pulls().await.unwrap();
 
-    let url = "https://github.com/acme/app/pull/2".into();
-    assert_eq!(pulls, [Pull { number: 2, url, head: HEAD.into() }]);
+    let heads: Vec<_> = pulls.iter().map(|pull| (pull.link.number, pull.head.as_deref())).collect();
+    assert_eq!(heads, [(2, Some(HEAD)), (3, None), (4, None)]);
 }
 
 #[tokio::test]

@@ -2,8 +2,9 @@
 //! what the destination has already. Nothing is changed until all of that has passed.
 
 mod issues;
+mod outset;
 mod plan;
-mod project;
+pub(crate) mod project;
 mod set_up;
 mod test_command;
 
@@ -18,6 +19,7 @@ use tokio::time::Instant;
 use tonic::Status;
 
 pub(crate) use self::issues::submit_issues;
+pub(crate) use self::outset::Outset;
 pub(crate) use self::plan::submit_plan;
 pub use self::plan::{Inspection, inspect_plan, repo_of_plan};
 use crate::Fleet;

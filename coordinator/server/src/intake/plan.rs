@@ -155,7 +155,8 @@ impl Intake {
         let mut notices =
             set_up::complete(&mut spec, self.plan.set_up.as_deref(), mirror, &tip).await?;
         notices.extend((!delivered.is_empty()).then_some(resuming));
-        let submission = Submission { spec, tickets, delivered, left_out: BTreeMap::new() };
+        let (left_out, approvals) = Default::default();
+        let submission = Submission { spec, tickets, delivered, left_out, approvals };
         Ok(Survey { submission, notices, warnings })
     }
 

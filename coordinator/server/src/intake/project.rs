@@ -4,10 +4,10 @@
 use agb_model::RepoName;
 use agb_model::settings::{ProjectEntry, Settings};
 use agb_model::text::listing;
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 
 /// A project's repository and settings. One on github.com needs no entry.
-pub(super) fn find(
+pub(crate) fn find(
     settings: &Settings,
     named: Option<&str>,
     origin_url: Option<&str>,
@@ -46,6 +46,20 @@ pub(super) fn find(
             bail!("which project? Give --repo with one of {}", listing(&names))
         }
     }
+}
+
+/// The projects in the settings that a command is for: the one that is named, or all.
+pub(crate) fn listed(
+    settings: &Settings,
+    named: Option<&str>,
+) -> Result<Vec<(RepoName, ProjectEntry)>> {
+    let Some(named) = named else {
+        let all = settings.projects.values();
+        return Ok(all.filter_map(|entry| Some((entry.repo.clone()?, entry.clone()))).collect());
+    };
+    let (repo, entry) = find(settings, Some(named), None)?;
+    ensure!(entry.repo.is_some(), "agb.toml has no project {named:?}");
+    Ok(vec![(repo, entry)])
 }
 
 /// The host and the repository of a remote's URL, in either of git's forms.

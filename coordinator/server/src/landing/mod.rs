@@ -6,21 +6,43 @@
 mod description;
 mod pull_request;
 
-use agb_core::{Composition, Delivery, Effect, EffectResult, Job};
+use agb_core::{Composition, Delivery, Effect, EffectId, EffectResult, Job};
 use agb_git::{Advance, Checkout, Mirror, Replay};
-use agb_model::{Commit, Destination};
+use agb_model::{Commit, Destination, RepoId};
+use agb_tracker::defuse;
 use anyhow::Result;
+use tonic::Status;
 
-pub(crate) use self::pull_request::branch_for;
-use crate::origin;
+use crate::{Fleet, access};
 
 pub(crate) const TRAILER: &str = "Agb-Ticket";
+/// On a pull request's commit. Whoever amends the commit leaves this naming another tree.
+const TREE_TRAILER: &str = "Agb-Tree";
 
-pub(crate) async fn perform(job: &Job, mirror: &Mirror) -> Result<EffectResult> {
+pub(crate) async fn perform(fleet: &Fleet, repo: &RepoId, effect: EffectId) -> Result<(), Status> {
+    let finish =
+        |result| fleet.driver.change(move |state| state.core.finish_effect(effect, result));
+    let repo = match fleet.repos.get(repo).await {
+        Ok(repo) => repo,
+        Err(error) => return finish(Some(failed(&error))).await,
+    };
+    let _turn = repo.turn().await;
+    let Some(job) = fleet.driver.read(move |state| state.core.job(effect)).await? else {
+        return finish(None).await;
+    };
+    finish(Some(carry_out(fleet, &job, &repo.mirror).await.unwrap_or_else(|it| failed(&it)))).await
+}
+
+fn failed(error: &anyhow::Error) -> EffectResult {
+    let retry_after = error.downcast_ref().and_then(agb_forge::Error::retry_after);
+    EffectResult::Failed { reason: format!("{error:#}"), retry_after }
+}
+
+async fn carry_out(fleet: &Fleet, job: &Job, mirror: &Mirror) -> Result<EffectResult> {
     match (&job.effect, &job.run.destination) {
-        (Effect::Compose { candidate }, _) => compose(job, candidate, mirror).await,
+        (Effect::Compose { candidate }, _) => compose(fleet, job, candidate, mirror).await,
         (Effect::Deliver(composition), Destination::Forge(project)) => {
-            pull_request::open(job, project, composition, mirror).await
+            pull_request::open(fleet, job, project, composition, mirror).await
         }
         (
             Effect::Deliver(Composition { onto, commit, .. }),
@@ -48,8 +70,13 @@ pub(crate) async fn perform(job: &Job, mirror: &Mirror) -> Result<EffectResult> 
     }
 }
 
-async fn compose(job: &Job, candidate: &Commit, mirror: &Mirror) -> Result<EffectResult> {
-    let onto = origin::fetch_base(&job.run.destination, &job.run.base, mirror).await?;
+async fn compose(
+    fleet: &Fleet,
+    job: &Job,
+    candidate: &Commit,
+    mirror: &Mirror,
+) -> Result<EffectResult> {
+    let onto = access::fetch_base(fleet, &job.run, mirror).await?;
     let (ticket, built_on) = (job.ticket.to_string(), mirror.parent_of(candidate).await?);
     if onto != built_on {
         // The owner may have rebased a landing before agb had stored that it happened.
@@ -64,7 +91,12 @@ async fn compose(job: &Job, candidate: &Commit, mirror: &Mirror) -> Result<Effec
     };
     let title =
         Some(job.brief.title.as_str()).filter(|it| !it.is_empty()).unwrap_or(&job.brief.name);
-    let message = format!("{title}\n\n{TRAILER}: {ticket}\n");
+    let message = match job.run.destination {
+        Destination::Checkout { .. } => format!("{title}\n\n{TRAILER}: {ticket}\n"),
+        Destination::Forge(_) => {
+            format!("{}\n\n{TRAILER}: {ticket}\n{TREE_TRAILER}: {tree}\n", defuse(title))
+        }
+    };
     let commit = mirror.commit(&tree, &onto, &job.run.author, &message).await?;
     Ok(EffectResult::Composed(Composition { onto, commit, tree }))
 }

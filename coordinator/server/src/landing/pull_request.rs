@@ -3,18 +3,17 @@
 use agb_core::{Composition, Delivery, EffectResult, Job};
 use agb_forge::NewPull;
 use agb_git::{Mirror, Push};
-use agb_model::{Branch, Globs, Project, TicketId};
-use anyhow::{Context, Result, bail};
+use agb_model::{Commit, Globs, Project, Source, TicketId};
+use agb_tracker::defuse;
+use anyhow::{Result, bail};
 
+use super::TREE_TRAILER;
 use super::description::describe;
-use crate::origin::Access;
-
-pub(crate) fn branch_for(project: &Project, ticket: &TicketId) -> Result<Branch> {
-    let name = format!("{}issue-{}", project.branch_prefix, ticket.short());
-    name.parse().context("check the project's `branch_prefix`")
-}
+use crate::access::Access;
+use crate::{Fleet, tracker};
 
 pub(super) async fn open(
+    fleet: &Fleet,
     job: &Job,
     project: &Project,
     composition: &Composition,
@@ -23,8 +22,17 @@ pub(super) async fn open(
     if composition.tree == mirror.tree_of(&composition.onto).await? {
         return Ok(EffectResult::Refused(format!("{} has this change already", job.run.base)));
     }
-    let (access, branch) = (Access::to(project).await?, branch_for(project, &job.ticket)?);
+    let TicketId::Issue { number, .. } = job.ticket else { bail!("{} is no issue", job.ticket) };
+    let (access, branch) = (Access::to(fleet, project).await?, project.branch_for(number)?);
     let (remote, secrets) = (access.remote(project), access.secrets());
+
+    // The last scan may be older than the owner's change of mind, and a burn has no scans.
+    let ready = fleet.driver.read(|state| state.core.settings().labels.ready.clone()).await?;
+    let label = Some(ready.as_str()).filter(|_| !matches!(job.run.source, Source::Issue(_)));
+    access.forge.repository().await?;
+    if let Err(reason) = tracker::look_up(&access.forge, number, label).await? {
+        return Ok(EffectResult::Withdrawn(reason));
+    }
 
     // The agent has looked too, but it need not know the token.
     let allowed = Globs::new(&job.run.standard.allow_secrets)?;
@@ -35,14 +43,16 @@ pub(super) async fn open(
         )));
     }
 
-    // The mirror fetches nothing but the base, so a commit that it lacks is somebody else's work.
-    let tip = mirror.remote_tip(&remote, &branch).await?;
-    if let Some(tip) = &tip
-        && !mirror.has(tip).await?
-    {
-        let why =
-            format!("the branch {branch} has work that agb did not push; rename or delete it");
-        return Ok(EffectResult::Refused(why));
+    let mut tip = mirror.remote_tip(&remote, &branch).await?;
+    if let Some(tip) = &mut tip {
+        if !mirror.has(tip).await? {
+            *tip = mirror.fetch(&remote, &branch).await?;
+        }
+        if !may_replace(tip, &composition.onto, mirror).await? {
+            let why =
+                format!("the branch {branch} has work that agb did not push; rename or delete it");
+            return Ok(EffectResult::Refused(why));
+        }
     }
     match mirror.push(&remote, &branch, &composition.commit, tip.as_ref()).await? {
         Push::Done => {}
@@ -54,14 +64,21 @@ pub(super) async fn open(
     let pull = NewPull {
         head,
         base,
-        title: job.brief.title.clone(),
-        body: secrets.mask(&describe(job, composition)?),
+        title: defuse(&job.brief.title),
+        body: describe(job, composition, &secrets)?,
     };
-    match access.forge(&project.api_url, &project.repo)?.open_pull(&pull).await {
-        Ok(pull) => Ok(EffectResult::Delivered(Delivery::PullRequest { url: pull.url })),
+    match access.forge.open_pull(&pull).await {
+        Ok(pull) => Ok(EffectResult::Delivered(Delivery::PullRequest(pull))),
         Err(error @ agb_forge::Error::Rejected { .. }) => {
             Ok(EffectResult::Refused(error.to_string()))
         }
         Err(error) => Err(error.into()),
     }
+}
+
+/// Whether a branch holds only a commit as agb made it, or nothing that the base lacks.
+async fn may_replace(tip: &Commit, base: &Commit, mirror: &Mirror) -> Result<bool> {
+    let seal = format!("{TREE_TRAILER}: {}", mirror.tree_of(tip).await?);
+    let is_sealed = mirror.message_of(tip).await?.lines().any(|line| line == seal);
+    Ok(is_sealed || mirror.is_in(tip, base).await?)
 }

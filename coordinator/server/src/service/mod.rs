@@ -3,6 +3,7 @@
 mod agent;
 mod enrolment;
 mod operator;
+mod scanning;
 mod source;
 mod streams;
 

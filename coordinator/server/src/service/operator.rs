@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use agb_core::{Drain, Mode};
+use agb_core::{Drain, Mode, Run};
 use agb_git::Checkout;
 use agb_model::text::one_line;
 use agb_model::{AgentName, Burst, RepoId, RunId};
@@ -13,7 +13,7 @@ use agb_proto::v1::{self, Admission};
 use tonic::codegen::BoxStream;
 use tonic::{Request, Response, Status};
 
-use super::{enrolment, refusal, streams};
+use super::{enrolment, refusal, scanning, streams};
 use crate::state::State;
 use crate::{Fleet, intake, views};
 
@@ -49,6 +49,50 @@ impl OperatorService for Operators {
     async fn cancel(&self, request: Request<v1::CancelRequest>) -> Reply<v1::CancelResponse> {
         let message = self.0.driver.change(|state| cancel(state, request.into_inner())).await??;
         Ok(Response::new(v1::CancelResponse { message }))
+    }
+
+    async fn retry(&self, request: Request<v1::RetryRequest>) -> Reply<v1::RetryResponse> {
+        let retry = self.0.driver.change(move |it| scanning::retry(it, &request.get_ref().ticket));
+        Ok(Response::new(v1::RetryResponse { message: retry.await?.map_err(refusal)? }))
+    }
+
+    async fn scan(&self, request: Request<v1::ScanRequest>) -> Reply<v1::ScanResponse> {
+        scanning::scan(&self.0, request.into_inner()).await.map(Response::new).map_err(refusal)
+    }
+
+    async fn preview_scan(&self, request: Request<v1::ScanRequest>) -> Reply<v1::ScanPreview> {
+        scanning::preview(&self.0, request.into_inner()).await.map(Response::new).map_err(refusal)
+    }
+
+    async fn get_frontier(&self, request: Request<v1::GetFrontierRequest>) -> Reply<v1::Frontier> {
+        scanning::frontier(&self.0, request.into_inner()).await.map(Response::new).map_err(refusal)
+    }
+
+    async fn get_scanner(&self, _: Request<v1::GetScannerRequest>) -> Reply<v1::ScannerView> {
+        let host = self.0.host;
+        let view = self.0.driver.read(move |state| views::scanner(&state.core, host, usize::MAX));
+        view.await.map(Response::new)
+    }
+
+    async fn set_scanner_paused(
+        &self,
+        request: Request<v1::SetScannerPausedRequest>,
+    ) -> Reply<v1::SetScannerPausedResponse> {
+        self.0
+            .driver
+            .change(move |state| state.core.pause_scanner(request.get_ref().paused))
+            .await?;
+        Ok(Response::new(v1::SetScannerPausedResponse {}))
+    }
+
+    async fn clear_breaker(
+        &self,
+        request: Request<v1::ClearBreakerRequest>,
+    ) -> Reply<v1::ClearBreakerResponse> {
+        let clear = self.0.driver.change(move |state| {
+            scanning::clear_breaker(&mut state.core, request.get_ref().project.as_deref())
+        });
+        Ok(Response::new(v1::ClearBreakerResponse { cleared: clear.await?.map_err(refusal)? }))
     }
 
     async fn get_status(&self, request: Request<v1::GetStatusRequest>) -> Reply<v1::Status> {
@@ -165,6 +209,10 @@ fn agent_name(name: Option<String>) -> Result<Option<AgentName>, Status> {
 fn cancel(state: &mut State, request: v1::CancelRequest) -> Result<String, Status> {
     let core = &mut state.core;
     let run = request.target.parse::<RunId>().ok().and_then(|id| core.run(&id));
+    let until = match run.is_some_and(Run::is_scanned) {
+        true => " until the next scan; `agbctl scanner pause` keeps it stopped",
+        false => "",
+    };
     let Some((id, has_ended)) = run.map(|run| (run.id.clone(), run.state.has_ended())) else {
         let ticket = views::find_ticket(core, &request.target)?.id.clone();
         core.cancel_ticket(&ticket).map_err(refusal)?;
@@ -172,7 +220,11 @@ fn cancel(state: &mut State, request: v1::CancelRequest) -> Result<String, Statu
     };
     let reason = Some(one_line(&request.reason, 200)).filter(|reason| !reason.is_empty());
     core.stop_run(&id, reason.as_deref().unwrap_or("cancelled"));
-    Ok(if has_ended { format!("run {id} has ended already") } else { format!("stopping run {id}") })
+    Ok(if has_ended {
+        format!("run {id} has ended already")
+    } else {
+        format!("stopping run {id}{until}")
+    })
 }
 
 async fn clear_leftovers(fleet: &Fleet, checkout: &Checkout) -> anyhow::Result<()> {

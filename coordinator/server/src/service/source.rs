@@ -15,7 +15,7 @@ use tonic::{Status, Streaming};
 
 use crate::door::Caller;
 use crate::repos::Repo;
-use crate::{Fleet, origin};
+use crate::{Fleet, access};
 
 const MAX_UPLOAD_BYTES: u64 = 1 << 30;
 
@@ -29,7 +29,7 @@ pub(super) async fn send(
     let mirror = &repo.mirror;
     let (tip, start) = match lease.duty {
         Duty::Check { commit } => (commit, None),
-        Duty::Build { start, .. } => (base_tip(&run, mirror).await?, start),
+        Duty::Build { start, .. } => (base_tip(fleet, &run, mirror).await?, start),
     };
     let mut wanted = vec![tip.clone()];
     // Work that is past its retention is gone, and the build starts without it.
@@ -100,8 +100,8 @@ async fn lease_of(
 }
 
 /// The base as it is now. If a forge does not answer, the last tip seen will do to build on.
-async fn base_tip(run: &RunSpec, mirror: &Mirror) -> Result<Commit> {
-    match origin::fetch_base(&run.destination, &run.base, mirror).await {
+async fn base_tip(fleet: &Fleet, run: &RunSpec, mirror: &Mirror) -> Result<Commit> {
+    match access::fetch_base(fleet, run, mirror).await {
         Err(error) if matches!(run.destination, Destination::Forge(_)) => {
             mirror.resolve(&Mirror::tracking_ref(&run.base)).await?.ok_or(error)
         }

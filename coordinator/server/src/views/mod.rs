@@ -2,6 +2,7 @@
 
 mod machines;
 mod quota;
+mod scanning;
 
 use agb_core::{
     Core, Delivery, Duty, Judged, Lease, LeaseChange, LeaseEvent, Mode, Note, Run, RunState, Ticket,
@@ -12,6 +13,7 @@ use agb_proto::v1;
 use tonic::Status;
 
 pub(crate) use self::quota::burst;
+pub(crate) use self::scanning::{forecast, frontier, scanned_projects, scanner};
 use crate::Host;
 use crate::door::Listening;
 use crate::repos::Repos;
@@ -44,6 +46,14 @@ pub(crate) fn status(
     });
     let deaf = if let Listening::Failed(problem) = listening { Some(problem) } else { None };
     let problems = state.problems.values().chain(deaf).cloned().chain(machines::problems(core));
+    let remarks = scanning::remarks(core);
+    let alarms: Vec<_> = core.quota_alarms().chain(remarks.alarms).collect();
+    let problems: Vec<_> = problems.chain(remarks.problems).collect();
+    let health = match (alarms.is_empty(), problems.is_empty()) {
+        (false, _) => "red",
+        (true, false) => "yellow",
+        (true, true) => "green",
+    };
     v1::Status {
         coordinator: (host != Host::Nobody).then_some(coordinator),
         agents: machines::agents(core),
@@ -52,7 +62,11 @@ pub(crate) fn status(
         leases: core.live_leases().map(lease).collect(),
         tickets: members.map(|it| ticket(core, it)).collect(),
         runs: runs.iter().map(|it| run(core, it)).collect(),
-        problems: core.quota_alarms().chain(problems).collect(),
+        health: health.to_owned(),
+        problems: [alarms, problems].concat(),
+        notices: remarks.notices,
+        scanner: Some(scanner(core, host, 1)),
+        breakers: scanning::breakers(core),
         projects: quota::projects(core),
         spent_today_usd: core.spent_today().dollars(),
         last_seq: core.last_event(),
@@ -122,9 +136,13 @@ pub(crate) fn ticket(core: &Core, ticket: &Ticket) -> v1::TicketView {
     }
 }
 
-/// The latest of the runs that want a ticket.
+/// The latest of the runs that want a ticket, of those under way if there is one.
 fn home_run<'a>(core: &'a Core, ticket: &Ticket) -> Option<&'a Run> {
-    ticket.runs.keys().filter_map(|id| core.run(id)).max_by_key(|run| run.started_at)
+    ticket
+        .runs
+        .keys()
+        .filter_map(|id| core.run(id))
+        .max_by_key(|run| (!run.state.has_ended(), run.started_at))
 }
 
 pub(crate) fn run(core: &Core, run: &Run) -> v1::RunView {
@@ -142,6 +160,7 @@ pub(crate) fn run(core: &Core, run: &Run) -> v1::RunView {
         source: match &run.spec.source {
             Source::Plan(path) => path.display().to_string(),
             Source::Burn => "the ready issues".to_owned(),
+            Source::Scan => "the issues that scans find".to_owned(),
             Source::Issue(number) => format!("issue {number}"),
         },
         repo: repo_name(run),
@@ -151,6 +170,7 @@ pub(crate) fn run(core: &Core, run: &Run) -> v1::RunView {
         delivered: counts.delivered,
         abandoned: counts.abandoned,
         usage: Some(run.usage.into()),
+        scanned: run.is_scanned(),
     }
 }
 
@@ -174,7 +194,7 @@ pub(crate) fn report(core: &Core, run: &Run) -> v1::RunReport {
         let (name, standing) = (ticket.id.short(), core.standing(&ticket.id));
         match ticket.delivery() {
             Some(Delivery::Merged { .. }) => report.merged.push(name),
-            Some(Delivery::PullRequest { url }) => _ = report.opened.insert(name, url.clone()),
+            Some(Delivery::PullRequest(pull)) => _ = report.opened.insert(name, pull.url.clone()),
             None if standing.phase.is_settled() => _ = report.failed.insert(name, standing.reason),
             None => _ = report.waiting.insert(name, standing.reason),
         }

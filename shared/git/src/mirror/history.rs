@@ -61,6 +61,13 @@ impl Mirror {
         self.with_commit(commit, |_, commit| Ok(commit.parent_id(0)?.to_string().parse()?)).await
     }
 
+    /// Whether `commit` is `tip`, or in its history.
+    pub async fn is_in(&self, commit: &Commit, tip: &Commit) -> Result<bool> {
+        let (commit, tip) = (oid(commit.as_str())?, oid(tip.as_str())?);
+        self.with_repo(move |repo| Ok(commit == tip || repo.graph_descendant_of(tip, commit)?))
+            .await
+    }
+
     pub async fn message_of(&self, commit: &Commit) -> Result<String> {
         self.with_commit(commit, |_, commit| Ok(lossy(commit.message_bytes()))).await
     }

@@ -224,7 +224,8 @@ fn read_entry(reader: &mut Reader, ticket: Field, pools: &Pools) -> Option<graph
     let successors = successors.collect();
 
     let id = id?;
-    let brief = Brief { name: id.to_string(), title, body: body.to_owned(), scope, rails };
+    let (name, body) = (id.to_string(), body.to_owned());
+    let brief = Brief { name, title, body, comments: Vec::new(), scope, rails };
     let entry = Entry { id, brief, needs: Vec::new(), route };
     Some(graph::Draft { place: ticket.place, entry, needs, successors })
 }

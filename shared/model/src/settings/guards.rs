@@ -67,10 +67,19 @@ impl Guards {
         self.max_work.unwrap_or(Bytes::from_gb(20.0))
     }
 
+    pub fn min_github_budget_pct(&self) -> f64 {
+        self.min_github_budget_pct.unwrap_or(20.0)
+    }
+
     /// How long a machine that has slept must be awake. A laptop wakes for moments by itself.
     pub fn after_wake(&self) -> Duration {
         self.after_wake.unwrap_or(Duration::from_mins(1))
     }
+}
+
+pub(super) fn check(guards: &Guards) -> Option<String> {
+    let is_share = (0.0..100.0).contains(&guards.min_github_budget_pct());
+    (!is_share).then(|| "guards.min_github_budget_pct: must be from 0 to below 100".to_owned())
 }
 
 pub(super) fn gigabytes<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Bytes>, D::Error> {

@@ -6,6 +6,7 @@
 mod built_in;
 mod confinement;
 mod guards;
+mod labels;
 mod money;
 mod pipeline;
 mod pools;
@@ -24,6 +25,7 @@ use serde::{Deserialize, Deserializer};
 
 pub use self::confinement::{Confinement, SandboxMode};
 pub use self::guards::Guards;
+pub use self::labels::Labels;
 pub use self::money::{CreditEntry, Price};
 pub use self::pipeline::Pipeline;
 use self::pools::PoolEntry;
@@ -32,7 +34,7 @@ pub use self::projects::{GITHUB_API, ProjectEntry};
 use self::providers::ProviderEntry;
 pub use self::quota::{Quota, Working};
 use crate::text::suggestion;
-use crate::{Account, Address, AgentName, PoolName, ProviderName, Tag, Tier};
+use crate::{Account, Address, AgentName, PoolName, ProviderName, RepoId, Tag, Tier};
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -62,6 +64,9 @@ pub struct Coordinator {
     lease_ttl: Option<Period>,
     pub max_total: Option<NonZeroU32>,
     scan_interval: Option<Period>,
+    /// Where a forge may ask for a scan.
+    pub webhook: Option<SocketAddr>,
+    webhook_secret_env: Option<String>,
     takeover_after: Option<Period>,
     witness: Option<String>,
 }
@@ -69,6 +74,14 @@ pub struct Coordinator {
 impl Coordinator {
     pub fn lease_ttl(&self) -> Duration {
         Period::or(self.lease_ttl, Duration::from_secs(15))
+    }
+
+    pub fn scan_interval(&self) -> Duration {
+        Period::or(self.scan_interval, Duration::from_secs(30))
+    }
+
+    pub fn webhook_secret_env(&self) -> &str {
+        self.webhook_secret_env.as_deref().unwrap_or("AGB_WEBHOOK_SECRET")
     }
 
     pub fn certificate_ttl(&self) -> Duration {
@@ -119,19 +132,6 @@ impl Agent {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Labels {
-    pub ready: String,
-    pub parked: String,
-}
-
-impl Default for Labels {
-    fn default() -> Self {
-        Self { ready: "ready-for-agent".to_owned(), parked: "ready-for-human".to_owned() }
-    }
-}
-
 /// A length of time above zero, written like `"90s"` or `"1h 30m"`.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) struct Period(Duration);
@@ -173,6 +173,8 @@ impl Settings {
         problems.extend(quota::check(&settings.quota));
         problems.extend(confinement::check(&settings.agent.confinement()));
         problems.extend(money::check(&settings));
+        problems.extend(labels::check(&settings.labels));
+        problems.extend(guards::check(&settings.guards));
         problems.extend(projects::check(&settings.projects));
         if settings.coordinator.lease_ttl() < Duration::from_secs(1) {
             problems.push("coordinator.lease_ttl: must be at least \"1s\"".to_owned());
@@ -184,19 +186,26 @@ impl Settings {
         Pools::resolve(self)
     }
 
+    pub fn project(&self, repo: &RepoId) -> Option<&ProjectEntry> {
+        self.projects.values().find(|project| project.repo_id().as_ref() == Some(repo))
+    }
+
+    /// The variables that hold the coordinator's own secrets.
+    pub fn secret_vars(&self) -> BTreeSet<String> {
+        let tokens = self.projects.values().filter_map(|project| project.token_env.clone());
+        tokens.chain([self.coordinator.webhook_secret_env().to_owned()]).collect()
+    }
+
     /// The keys that ask for something that this version does not do. They are accepted, so that
     /// one file serves every version in a fleet, but nobody may believe that they work.
     pub fn without_effect(&self) -> Vec<String> {
-        let Self { coordinator, guards, .. } = self;
+        let coordinator = &self.coordinator;
         let keys = [
             ("coordinator.dashboard", coordinator.dashboard.as_ref().is_some_and(|it| it != "off")),
-            ("coordinator.scan_interval", coordinator.scan_interval.is_some()),
             ("coordinator.takeover_after", coordinator.takeover_after.is_some()),
             ("coordinator.witness", coordinator.witness.is_some()),
-            ("guards.min_github_budget_pct", guards.min_github_budget_pct.is_some()),
         ];
         let mut found = flagged("", keys);
-        found.extend(flagged("pipeline.", self.pipeline.without_effect()));
         for (name, project) in &self.projects {
             found.extend(flagged(&format!("projects.{name}."), project.without_effect()));
         }

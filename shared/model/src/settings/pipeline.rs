@@ -25,14 +25,19 @@ pub struct Pipeline {
     #[serde(deserialize_with = "super::money::some_dollars")]
     pub(super) max_ticket_usd: Option<Usd>,
     pub(super) backoff: Option<Period>,
+    pub(super) breaker_cooldown: Option<Period>,
+    pub(super) require_blocker_statement: Option<bool>,
     pub(super) branch_prefix: Option<String>,
 }
 
 impl Pipeline {
     pub fn policy(&self, source: &Source) -> Policy {
-        let strikes = match source {
-            Source::Plan(_) => 2,
-            Source::Burn | Source::Issue(_) => 3,
+        let backoff = self.backoff.map(|period| period.0);
+        // Whoever starts a burn is waiting for it, so it backs off only if that is asked for.
+        let (strikes, backoff) = match source {
+            Source::Plan(_) => (2, None),
+            Source::Burn | Source::Issue(_) => (3, backoff),
+            Source::Scan => (3, backoff.or(Some(Duration::from_mins(15)))),
         };
         Policy {
             rounds: self.rounds.map_or(3, NonZeroU32::get),
@@ -40,6 +45,7 @@ impl Pipeline {
             call_timeout: Period::or(self.call_timeout, Duration::from_mins(30)),
             landing_timeout: Period::or(self.landing_timeout, Duration::from_mins(10)),
             quota_timeout: Period::or(self.quota_timeout, Duration::from_hours(6)),
+            backoff,
             max_ticket_cost: self.max_ticket_usd,
         }
     }
@@ -71,6 +77,15 @@ impl Pipeline {
         self.gates(&[("test".to_owned(), GateEntry::of(command))].into())
     }
 
+    /// How long a tripped breaker waits before each trial.
+    pub fn breaker_cooldown(&self) -> Duration {
+        Period::or(self.breaker_cooldown, Duration::from_mins(30))
+    }
+
+    pub fn requires_blocker_statement(&self) -> bool {
+        self.require_blocker_statement == Some(true)
+    }
+
     pub fn branch_prefix(&self) -> &str {
         self.branch_prefix.as_deref().unwrap_or("agb/")
     }
@@ -90,11 +105,11 @@ impl Pipeline {
             quota_timeout: self.quota_timeout.or(fallback.quota_timeout),
             max_ticket_usd: self.max_ticket_usd.or(fallback.max_ticket_usd),
             backoff: self.backoff.or(fallback.backoff),
+            breaker_cooldown: self.breaker_cooldown.or(fallback.breaker_cooldown),
+            require_blocker_statement: self
+                .require_blocker_statement
+                .or(fallback.require_blocker_statement),
             branch_prefix: self.branch_prefix.or_else(|| fallback.branch_prefix.clone()),
         }
-    }
-
-    pub(super) fn without_effect(&self) -> [(&'static str, bool); 1] {
-        [("backoff", self.backoff.is_some())]
     }
 }

@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroU32;
+use std::path::PathBuf;
 
 use serde::Deserialize;
 
 use super::{Period, Pipeline};
 use crate::{
-    AgentName, Bytes, ForgeKind, GateEntry, Globs, Needs, RepoName, SetUpStep, Source, Standard,
-    Tag, Usd,
+    AgentName, Bytes, Credential, ForgeKind, GateEntry, Globs, Needs, RepoId, RepoName, SetUpStep,
+    Source, Standard, Tag, Usd,
 };
 
 pub const GITHUB_API: &str = "https://api.github.com";
@@ -20,8 +21,10 @@ pub struct ProjectEntry {
     pub forge: ForgeKind,
     api_url: Option<String>,
     pub clone_url: Option<String>,
-    pub token_env: Option<String>,
-    dispatch: bool,
+    pub(super) token_env: Option<String>,
+    app_id: Option<u64>,
+    app_key: Option<PathBuf>,
+    pub dispatch: bool,
     pub max_parallel: Option<NonZeroU32>,
     max_open_prs: Option<u32>,
     merge: Option<Merge>,
@@ -50,6 +53,8 @@ pub struct ProjectEntry {
     #[serde(deserialize_with = "super::money::some_dollars")]
     max_ticket_usd: Option<Usd>,
     backoff: Option<Period>,
+    breaker_cooldown: Option<Period>,
+    require_blocker_statement: Option<bool>,
     branch_prefix: Option<String>,
 }
 
@@ -101,6 +106,22 @@ impl ProjectEntry {
         self.api_url.as_deref().unwrap_or(GITHUB_API).trim_end_matches('/')
     }
 
+    pub fn repo_id(&self) -> Option<RepoId> {
+        Some(RepoId::of_project(self.api_url(), self.repo.as_ref()?))
+    }
+
+    pub fn credential(&self) -> Credential {
+        match (self.app_id.zip(self.app_key.clone()), self.token_env.clone()) {
+            (Some((id, key)), _) => Credential::App { id, key },
+            (None, Some(variable)) => Credential::Variable(variable),
+            (None, None) => Credential::Usual,
+        }
+    }
+
+    pub fn max_open_prs(&self) -> u32 {
+        self.max_open_prs.unwrap_or(20)
+    }
+
     pub fn standard(&self, general: &Pipeline, source: &Source) -> Standard {
         let Self { test_paths, code_paths, allow_secrets, .. } = self.clone();
         Standard {
@@ -126,24 +147,33 @@ impl ProjectEntry {
             quota_timeout: self.quota_timeout,
             max_ticket_usd: self.max_ticket_usd,
             backoff: self.backoff,
+            breaker_cooldown: self.breaker_cooldown,
+            require_blocker_statement: self.require_blocker_statement,
             branch_prefix: self.branch_prefix.clone(),
         }
         .over(general)
     }
 
-    pub(super) fn without_effect(&self) -> impl Iterator<Item = (&'static str, bool)> {
-        let own = [
-            ("dispatch", self.dispatch),
-            ("max_open_prs", self.max_open_prs.is_some()),
-            ("merge", self.merge.is_some_and(|merge| merge != Merge::Never)),
-        ];
-        own.into_iter().chain(self.pipeline(&Pipeline::default()).without_effect())
+    pub(super) fn without_effect(&self) -> [(&'static str, bool); 1] {
+        [("merge", self.merge.is_some_and(|merge| merge != Merge::Never))]
     }
 }
 
 pub(super) fn check(projects: &BTreeMap<String, ProjectEntry>) -> Vec<String> {
-    let mut problems = Vec::new();
+    let (mut problems, mut names) = (Vec::new(), BTreeMap::new());
     for (name, project) in projects {
+        if let Some(twin) = project.repo.as_ref().and_then(|it| names.insert(it.lowercase(), name))
+        {
+            problems.push(format!("projects.{name}: has the same `repo` as projects.{twin}"));
+        }
+        if project.app_id.is_some() != project.app_key.is_some() {
+            problems.push(format!("projects.{name}: a GitHub App needs `app_id` and `app_key`"));
+        } else if project.app_id.is_some()
+            && (project.token_env.is_some() || project.forge == ForgeKind::Gitea)
+        {
+            problems
+                .push(format!("projects.{name}: an App is for GitHub, in place of `token_env`"));
+        }
         if project.repo.is_none() {
             problems.push(format!("projects.{name}: needs `repo = \"OWNER/NAME\"`"));
         }

@@ -125,10 +125,10 @@ fn a_project_overrides_the_pipeline_key_by_key() {
 
 #[test]
 fn a_key_that_asks_for_what_this_version_lacks_is_reported() {
-    let text = "pipeline = { backoff = '1m', plan = false }\n\
+    let text = "coordinator = { witness = 'origin', scan_interval = '1m' }\n\
                 projects.shop = { repo = \"acme/shop\", merge = \"auto\", dispatch = false }";
     let keys = Settings::parse(text).unwrap().without_effect();
-    assert_eq!(keys, ["pipeline.backoff", "projects.shop.merge"]);
+    assert_eq!(keys, ["coordinator.witness", "projects.shop.merge"]);
 }
 
 #[test]

@@ -11,6 +11,7 @@ use agb_model::{AgentName, FromAgent, RepoId, TicketId, Timestamp};
 
 use super::audit::Audit;
 use super::dice::{Dice, Tick};
+use super::forge::Forge;
 use super::network::{Arrival, LinkId, Network};
 use super::repository::Repository;
 use crate::tests::driver::Driver;
@@ -21,6 +22,7 @@ pub(super) struct Coordinator {
     pub(super) driver: Driver,
     pub(super) audit: Audit,
     pub(super) repositories: BTreeMap<RepoId, Repository>,
+    pub(super) forge: Forge,
     links: BTreeMap<AgentName, LinkId>,
     effects: VecDeque<(RepoId, EffectId)>,
     /// Of effects that have been performed. A crash loses them.
@@ -35,6 +37,7 @@ impl Coordinator {
             driver: Driver::new(settings),
             audit: Audit::default(),
             repositories: BTreeMap::new(),
+            forge: Forge::default(),
             links: BTreeMap::new(),
             effects: VecDeque::new(),
             results: VecDeque::new(),
@@ -73,6 +76,8 @@ impl Coordinator {
             }
         }
         while dice.chance(85) && self.take_result() {}
+        let project = self.repositories.entry(self.forge.tracker.spec.destination.repo_id());
+        self.forge.serve(&mut self.driver.core, project.or_default(), dice);
 
         if dice.fault(5) {
             return self.crash(network, dice);
@@ -121,6 +126,7 @@ impl Coordinator {
         output.notes.iter().for_each(|(ticket, note)| self.trace((ticket, &note.text)));
         output.messages.iter().for_each(|message| self.trace(message));
         self.audit.check_output(&output);
+        self.forge.take(&output);
         for (agent, message) in output.messages {
             if let Some(&link) = self.links.get(&agent) {
                 network.send_down(link, message);
@@ -173,6 +179,7 @@ impl Coordinator {
         self.links.clear();
         self.effects.clear();
         self.results.clear();
+        self.forge.crash();
         network.lose_coordinator();
         self.wakes_at = dice.within(8);
     }

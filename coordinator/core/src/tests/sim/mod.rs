@@ -8,6 +8,7 @@ mod agent;
 mod audit;
 mod coordinator;
 mod dice;
+mod forge;
 mod network;
 mod owner;
 mod repository;

@@ -1,6 +1,6 @@
 //! A model owner, who submits and edits runs, stops them, cancels, drains and changes the settings.
 //!
-//! Two plans share a checkout, and a burn shares an issue with a run of that issue alone.
+//! Two plans share a checkout, and a burn shares its issues with a run of one, and with scans.
 
 use agb_model::settings::Settings;
 use agb_model::{AgentName, Source, Tier, Usd};
@@ -23,17 +23,20 @@ pub(super) struct Owner {
     agents: Vec<AgentName>,
 }
 
-pub(super) fn settings(dice: &mut Dice) -> Settings {
+pub(super) fn settings(dice: &mut Dice, dispatch: bool) -> Settings {
     let (max_total, claude, local) = (dice.roll(1..=6), dice.roll(1..=3), dice.roll(0..=2));
     let (processes, memory) = (dice.roll(7..=12), dice.roll(2..=8));
     let (small, base) = (dice.roll(0..=2), dice.roll(1..=4));
+    let project = fixtures::project(dispatch);
     fixtures::settings(&format!(
-        r#"coordinator = {{ lease_ttl = "5s", max_total = {max_total} }}
+        r#"coordinator = {{ lease_ttl = "5s", scan_interval = "6s", max_total = {max_total} }}
            guards = {{ max_agent_processes = {processes}, max_memory_gb = {memory} }}
            providers.local = {{ command = ["local"], sub_agents = true }}
            pools.claude.cap = {claude}
            pools.local.cap = {local}
            pools.small = {{ provider = "claude", cap = {small} }}
+           pipeline.breaker_cooldown = "10s"
+           {project}
            tiers.frontier = ["claude"]
            quota = {{ interval = "8s", probe_timeout = "3s", bases.claude_gpt = {base} }}"#
     ))
@@ -50,7 +53,7 @@ impl Draft {
     fn rewrite(&mut self, dice: &mut Dice) {
         let numbers: Vec<_> = match self.source {
             Source::Plan(_) => (1..=5).filter(|_| dice.chance(75)).collect(),
-            Source::Burn => (1..=3).filter(|_| dice.chance(75)).collect(),
+            Source::Burn | Source::Scan => (1..=3).filter(|_| dice.chance(75)).collect(),
             Source::Issue(number) => vec![number],
         };
         let has_edges = matches!(self.source, Source::Plan(_));
@@ -118,6 +121,10 @@ impl Owner {
         for repository in coordinator.repositories.values_mut() {
             repository.suffer_owner(dice);
         }
+        let is_standing = coordinator.driver.core.is_standing;
+        if is_standing {
+            coordinator.forge.suffer_people(dice);
+        }
         let chosen = dice.index(self.drafts.len());
         let draft = &mut self.drafts[chosen];
         if dice.chance(20) {
@@ -138,6 +145,13 @@ impl Owner {
             let ticket = dice.pick(&core.tickets().collect::<Vec<_>>()).id.clone();
             let answer = core.cancel_ticket(&ticket);
             coordinator.trace(("cancel", ticket, answer));
+        } else if dice.fault(10) && core.tickets().next().is_some() {
+            let ticket = dice.pick(&core.tickets().collect::<Vec<_>>()).id.clone();
+            // The model repository takes each ticket once.
+            if coordinator.repositories.values().all(|it| it.delivery(&ticket).is_none()) {
+                let answer = core.retry(&ticket);
+                coordinator.trace(("retry", ticket, answer));
+            }
         } else if dice.fault(6) {
             let grace = dice.chance(70).then(|| secs(dice.roll(0..=5).into()));
             let drain = drain(agent.as_ref().map(AgentName::as_str), grace, dice.chance(25));
@@ -147,7 +161,8 @@ impl Owner {
             let answer = core.pause(agent.as_ref());
             coordinator.trace(("pause", agent, answer));
         } else if dice.fault(3) {
-            core.configure(settings(dice));
+            let dispatch = is_standing && dice.chance(80);
+            core.configure(settings(dice, dispatch));
             coordinator.trace("configure");
         } else if dice.chance(20) {
             let answer = core.resume(agent.as_ref());
@@ -163,6 +178,11 @@ impl Owner {
                 core.resume(agent).unwrap();
             }
         }
+        let is_wanted = core.is_standing && core.tickets().any(|it| !it.state.is_settled());
+        if is_wanted != core.settings().projects["shop"].dispatch {
+            core.configure(settings(dice, is_wanted));
+        }
+        coordinator.forge.calm_down(dice);
         for draft in &self.drafts {
             let core = &coordinator.driver.core;
             let run = core.runs().find(|run| run.spec.source == draft.source);

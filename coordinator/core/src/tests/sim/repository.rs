@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use agb_model::{Commit, Destination, TicketId, Tree};
 
 use super::dice::{Dice, Tick};
-use crate::tests::fixtures::{commit, composition, tree};
+use crate::tests::fixtures::{commit, composition, pull, tree};
 use crate::{Composition, Delivery, Effect, EffectResult, Job};
 
 pub(super) struct Repository {
@@ -34,6 +34,10 @@ impl Default for Repository {
 impl Repository {
     pub(super) fn delivery(&self, ticket: &TicketId) -> Option<&Delivery> {
         self.landed.get(ticket).map(|(_, delivery)| delivery)
+    }
+
+    pub(super) fn deliveries(&self) -> impl Iterator<Item = (&TicketId, &Delivery)> {
+        self.landed.iter().map(|(ticket, (_, delivery))| (ticket, delivery))
     }
 
     /// The owner commits, with or without changing a file, or leaves edits lying about.
@@ -78,7 +82,7 @@ impl Repository {
         let delivery = if !is_checkout && dice.fault(20) {
             return EffectResult::Refused("the branch is protected".to_owned());
         } else if !is_checkout {
-            Delivery::PullRequest { url: format!("http://127.0.0.1/pulls/{}", self.landed.len()) }
+            Delivery::PullRequest(pull(self.landed.len() as u64))
         } else if dice.tick < self.dirty_until {
             return EffectResult::Obstructed("the checkout has uncommitted changes".to_owned());
         } else if landing.onto != self.tip {

@@ -35,9 +35,12 @@ impl World {
                 Machine { account, credit, ..machine(dice.roll(1..=3), programs) },
             )
         };
+        let (agents, is_standing) = (names.iter().map(new_agent).collect(), dice.chance(40));
+        let mut coordinator = Coordinator::new(owner::settings(&mut dice, is_standing), is_traced);
+        coordinator.driver.core.is_standing = is_standing;
         Self {
-            agents: names.iter().map(new_agent).collect(),
-            coordinator: Coordinator::new(owner::settings(&mut dice), is_traced),
+            agents,
+            coordinator,
             network: Network::default(),
             owner: Owner::new(names, &mut dice),
             dice,
@@ -86,6 +89,7 @@ impl World {
     fn leftover(&self) -> Option<&'static str> {
         let core = &self.coordinator.driver.core;
         let modes = || core.agents().map(|agent| agent.mode).chain(core.mode(None));
+        let issues = || self.coordinator.forge.tracker.issues.values();
         let leftovers = [
             (core.tickets().any(|ticket| !ticket.state.is_settled()), "an unsettled ticket"),
             (core.runs().any(|run| !run.state.has_ended()) || !core.is_idle(), "a run"),
@@ -94,6 +98,8 @@ impl World {
             (core.pool_use().iter().any(|pool| pool.in_use > 0), "a permit"),
             (core.landings.iter().len() > 0, "a landing"),
             (core.outbox.iter().len() > 0, "an effect"),
+            (core.posts.iter().len() > 0, "a post"),
+            (issues().any(|issue| issue.claim.is_some()), "a claim label"),
             (modes().any(|mode| mode != Mode::Active), "a drain"),
             (!self.agents.iter().all(ModelAgent::is_idle), "a task on an agent"),
             (!self.network.is_clear(), "a dead connection"),

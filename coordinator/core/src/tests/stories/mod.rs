@@ -1,7 +1,9 @@
 //! The core's policy, one topic a file.
 
 mod box_check;
+mod breaker;
 mod caps;
+mod claims;
 mod depletion;
 mod drain;
 mod graph;
@@ -17,7 +19,10 @@ mod reconciling;
 mod red_base;
 mod resume;
 mod retention;
+mod retries;
 mod roles;
+mod scans;
 mod sharing;
+mod sightings;
 mod strikes;
 mod waits;

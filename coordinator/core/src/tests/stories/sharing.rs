@@ -4,7 +4,7 @@ use agb_model::{Cause, RunId, Source};
 
 use crate::tests::fixtures::issues;
 use crate::tests::story::{Story, stopped};
-use crate::{Delivery, EffectResult, Refusal, RunState};
+use crate::{Refusal, RunState};
 
 /// A burn has started on issue 1, and `agbctl build 1` has joined it.
 fn shared() -> (Story, RunId, RunId) {
@@ -20,13 +20,9 @@ fn shared() -> (Story, RunId, RunId) {
 fn it_is_built_once_and_finishes_both() {
     let (mut story, burn, single) = shared();
     assert_eq!(story.building(), ["1"]);
-    story.succeed("1");
-    story.compose("base");
-    story.pass_check("1");
-    let url = "http://127.0.0.1/acme/shop/pulls/2".to_owned();
-    story.answer(EffectResult::Delivered(Delivery::PullRequest { url: url.clone() }));
+    story.open_pull(1);
 
-    assert_eq!(story.standing("1"), format!("in-review: {url}"));
+    assert_eq!(story.standing("1"), "in-review: http://127.0.0.1/pulls/101");
     assert_eq!(
         [story.state(&burn), story.state(&single)],
         [RunState::Finished, RunState::Finished]

@@ -1,0 +1,59 @@
+//! `agbctl frontier`.
+
+use std::path::PathBuf;
+
+use agb_model::text::one_line;
+use agb_proto::v1::{Frontier, GetFrontierRequest};
+use anyhow::{Context, Result};
+
+use super::burn::origin_url;
+use crate::fleet::visit;
+use crate::home::HomeArg;
+use crate::output::{self, Format};
+use crate::program::Verdict;
+use crate::{settings, text_file};
+
+const MAX_FILE_BYTES: u64 = 64 << 20;
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// The project [default: the one whose checkout this is, or the only one]
+    #[arg(long, value_name = "OWNER/NAME")]
+    repo: Option<String>,
+    /// Read a saved array of issues, from the REST API or `gh issue list --json`, and no tracker
+    #[arg(long, value_name = "FILE")]
+    issues: Option<PathBuf>,
+    #[command(flatten)]
+    format: Format,
+}
+
+impl Args {
+    pub(super) async fn execute(self, home: &HomeArg) -> Result<Verdict> {
+        let frontier = match &self.issues {
+            Some(path) => {
+                let text = text_file::read(path, MAX_FILE_BYTES)?;
+                let settings = settings::load(&home.path()?)?;
+                agb_server::frontier_of_file(&text, &settings, self.repo.as_deref())
+                    .with_context(|| format!("could not use {}", path.display()))?
+            }
+            None => {
+                let request =
+                    GetFrontierRequest { project: self.repo, origin_url: origin_url().await };
+                visit::ask(&home.open()?, async |it| it.get_frontier(request.clone()).await).await?
+            }
+        };
+        self.format.print(&frontier, in_words)?;
+        Ok(Verdict::Good)
+    }
+}
+
+fn in_words(frontier: &Frontier) -> String {
+    if frontier.tickets.is_empty() {
+        return "No open issue has the ready label.\n".to_owned();
+    }
+    let rows = frontier.tickets.iter().map(|it| {
+        let (number, bucket) = (format!("#{}", it.number), output::phase(&it.bucket).to_string());
+        [number, bucket, one_line(&it.title, 48), one_line(&it.reason, 500)]
+    });
+    output::table(["ISSUE", "BUCKET", "TITLE", "WHY"], rows)
+}

@@ -1,0 +1,46 @@
+//! Starting a ticket afresh, because a person has asked for it.
+
+use agb_model::{RepoId, TicketId};
+
+use crate::explain::FORGOTTEN;
+use crate::ticket::State;
+use crate::{Core, Refusal, Swap};
+
+impl Core {
+    /// Forgets a ticket's failures. An issue gets its ready label back, and one whose pull request
+    /// is open is built again, for the same pull request.
+    pub fn retry(&mut self, id: &TicketId) -> Result<(), Refusal> {
+        if let Some(why) = self.reason_not_to_retry(id) {
+            return Err(Refusal::NoRetry { ticket: id.short(), why });
+        }
+        self.tickets.edit(id, |ticket| {
+            ticket.start_afresh();
+            ticket.tracking.approval.iter_mut().for_each(|approval| approval.is_carried = true);
+        });
+        self.tickets.revive(id);
+        self.note(id, "starts afresh".to_owned());
+        if let Some(project) = self.project_of(id) {
+            self.await_scan(id, &RepoId::of_project(&project.api_url, &project.repo));
+            self.owe_post(id, |post| post.swap = Some(Swap::Ready));
+        }
+        Ok(())
+    }
+
+    fn reason_not_to_retry(&self, id: &TicketId) -> Option<String> {
+        let Some(ticket) = self.tickets.get(id) else { return Some(format!("it is {FORGOTTEN}")) };
+        let is_entry = matches!(id, TicketId::Entry { .. });
+        let mut needs = self.tickets.unmet_needs(id);
+        if let Some(need) = needs.find(|need| self.tickets[need].state.is_dead_end()) {
+            return Some(format!("it needs {}, so retry that", need.short()));
+        }
+        let why = match ticket.state {
+            State::Building { .. } | State::Candidate { .. } => "it is under way; cancel it first",
+            State::Delivered(_) if is_entry => "it has merged",
+            _ if is_entry && !ticket.runs.keys().any(|run| self.is_running(run)) => {
+                "its run has ended; running its plan again retries it"
+            }
+            _ => return None,
+        };
+        Some(why.to_owned())
+    }
+}

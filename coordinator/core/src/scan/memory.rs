@@ -1,0 +1,57 @@
+//! What the core knows of a project's issues, for whoever is about to read its tracker.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use agb_model::{AgentName, Approval, Bookmark, PullLink, RepoId, RepoName, TicketId};
+
+use crate::ticket::State;
+use crate::{Core, Ticket};
+
+#[derive(Debug, Clone, Default)]
+pub struct Memory {
+    /// The machines whose claim labels are agb's own.
+    pub machines: BTreeSet<AgentName>,
+    pub bookmark: Option<Bookmark>,
+    pub issues: BTreeMap<u64, Known>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Known {
+    /// Whether it matters if the issue turns out to be closed or unlabelled.
+    pub is_watched: bool,
+    pub is_parked: bool,
+    pub approval: Option<Approval>,
+    pub pull: Option<PullLink>,
+    /// Whether that pull request is to be built again.
+    pub is_rework: bool,
+}
+
+impl Core {
+    pub fn memory_of(&self, repo: &RepoId, name: &RepoName) -> Memory {
+        let known = |ticket: &Ticket| {
+            let TicketId::Issue { project, number } = &ticket.id else { return None };
+            let tracking = &ticket.tracking;
+            let known = Known {
+                is_watched: tracking.is_listed || self.bar_on(ticket).is_some(),
+                is_parked: matches!(ticket.state, State::Parked { .. }),
+                approval: tracking.approval.clone(),
+                pull: tracking.pull.clone(),
+                is_rework: tracking.pull.is_some() && ticket.delivery().is_none(),
+            };
+            (project == name).then_some((*number, known))
+        };
+        Memory {
+            machines: self.machines(),
+            bookmark: self.scans.get(repo).and_then(|scans| scans.bookmark.clone()),
+            issues: self.tickets.iter().filter_map(known).collect(),
+        }
+    }
+
+    /// The fleet's, and any that has left it with a claim still to be taken off.
+    pub fn machines(&self) -> BTreeSet<AgentName> {
+        let agents = self.agents.iter().map(|agent| &agent.name);
+        let members = self.members.iter().map(|member| &member.name);
+        let claimed = self.posts.iter().flat_map(|post| &post.claimed_before);
+        agents.chain(members).chain(claimed).cloned().collect()
+    }
+}

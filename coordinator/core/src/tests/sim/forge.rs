@@ -1,0 +1,96 @@
+//! The model tracker with a network before it: scans and posts take time, fail, and end with a crash.
+
+use std::collections::VecDeque;
+
+use agb_model::{Command, RepoId, TicketId};
+
+use super::dice::Dice;
+use super::repository::Repository;
+use crate::tests::fixtures::secs;
+use crate::tests::tracker::Tracker;
+use crate::{Core, Delivery, Findings, Output, PostFailure, ScanId, ScanReport};
+
+#[derive(Default)]
+pub(super) struct Forge {
+    pub(super) tracker: Tracker,
+    errands: VecDeque<Errand>,
+}
+
+enum Errand {
+    Scan(RepoId, ScanId),
+    Scanned(RepoId, ScanId, ScanReport, Option<Box<Findings>>),
+    Post(TicketId),
+    Posted(TicketId, u32, Option<PostFailure>),
+}
+
+impl Forge {
+    pub(super) fn take(&mut self, output: &Output) {
+        self.errands.extend(output.scans.iter().map(|(repo, id)| Errand::Scan(repo.clone(), *id)));
+        self.errands.extend(output.posts.iter().map(|(_, ticket)| Errand::Post(ticket.clone())));
+    }
+
+    pub(super) fn crash(&mut self) {
+        self.errands.clear();
+    }
+
+    /// Takes some errands one step further, in any order.
+    pub(super) fn serve(&mut self, core: &mut Core, repository: &Repository, dice: &mut Dice) {
+        while !self.errands.is_empty() && dice.chance(75) {
+            self.tracker.is_down = dice.fault(30);
+            let next = match self.errands.remove(dice.index(self.errands.len())).unwrap() {
+                Errand::Scan(repo, id) => {
+                    self.show_pulls(repository);
+                    let (report, findings) = self.tracker.scan(core);
+                    Errand::Scanned(repo, id, report, findings.map(Box::new))
+                }
+                Errand::Post(ticket) => {
+                    let post = core.post(&ticket).unwrap();
+                    Errand::Posted(ticket, post.revision, self.tracker.take(post))
+                }
+                Errand::Scanned(repo, id, report, findings) => {
+                    core.finish_scan(&repo, id, report, findings.map(|it| *it));
+                    continue;
+                }
+                Errand::Posted(ticket, revision, failure) => {
+                    core.finish_post(&ticket, revision, failure);
+                    continue;
+                }
+            };
+            self.errands.push_back(next);
+        }
+    }
+
+    fn show_pulls(&mut self, repository: &Repository) {
+        for (ticket, delivery) in repository.deliveries() {
+            if let (TicketId::Issue { number, .. }, Delivery::PullRequest(pull)) =
+                (ticket, delivery)
+            {
+                self.tracker.issue(*number).pull = Some(pull.clone());
+            }
+        }
+    }
+
+    /// Maintainers label, hold, block, edit and cancel.
+    pub(super) fn suffer_people(&mut self, dice: &mut Dice) {
+        let (tracker, number) = (&mut self.tracker, dice.roll(1..=4).into());
+        (tracker.spec.policy.backoff, tracker.spec.policy.landing_timeout) =
+            (Some(secs(2)), secs(10));
+        match dice.roll(0..=40) {
+            0..=5 => tracker.label(number),
+            6 => tracker.issue(number).ready = None,
+            7 => tracker.issue(number).is_held ^= true,
+            8 => tracker.issue(number).is_blocked ^= true,
+            9 => tracker.issue(number).body += "more",
+            10 => tracker.commands.push((number, Command::Cancel)),
+            _ => {}
+        }
+    }
+
+    /// Takes away every obstacle, and moves the base on.
+    pub(super) fn calm_down(&mut self, dice: &mut Dice) {
+        for issue in self.tracker.issues.values_mut() {
+            (issue.is_held, issue.is_blocked, issue.is_parked) = (false, false, false);
+        }
+        self.tracker.base = dice.pick(&["base", "later"]);
+    }
+}

@@ -1,0 +1,79 @@
+//! Reading comments, and keeping agb's one comment on an issue up to date.
+
+use std::time::Duration;
+
+use agb_model::Timestamp;
+use agb_tracker::{Comment, parse_time};
+use http::Method;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::json;
+
+use crate::people::{User, name_of};
+use crate::{Error, Forge};
+
+impl Forge {
+    /// Oldest first.
+    pub async fn comments_on(&self, number: u64) -> Result<Vec<Comment>, Error> {
+        self.comments(&format!("/issues/{number}/comments"), &[]).await
+    }
+
+    /// Those on all its issues and pull requests that were written or edited from `since` on.
+    pub async fn comments_since(&self, since: Timestamp) -> Result<Vec<Comment>, Error> {
+        // GitHub's bound is exclusive.
+        let since = (since - Duration::from_secs(1)).to_string();
+        self.comments("/issues/comments", &[("since", &since)]).await
+    }
+
+    /// Makes agb's comment on an issue read `text`, which starts with its mark. Looking first makes
+    /// this safe to repeat after an answer was lost.
+    pub async fn set_status(&self, number: u64, text: &str) -> Result<(), Error> {
+        let mut own = None;
+        for comment in self.comments_on(number).await?.into_iter().filter(Comment::is_marked) {
+            // Anybody can type the mark.
+            if comment.author.ends_with("[bot]") || self.is_maintainer(&comment.author).await? {
+                own = Some(comment);
+                break;
+            }
+        }
+        let (method, path) = match own {
+            Some(own) if own.body.trim_end() == text.trim_end() => return Ok(()),
+            Some(own) => (Method::PATCH, format!("/issues/comments/{}", own.id)),
+            None => (Method::POST, format!("/issues/{number}/comments")),
+        };
+        self.write::<IgnoredAny>(method, &path, &json!({ "body": text })).await.map(drop)
+    }
+
+    async fn comments(&self, path: &str, query: &[(&str, &str)]) -> Result<Vec<Comment>, Error> {
+        let listed: Vec<Wire> = self.list(path, query).await?;
+        let mut comments: Vec<_> = listed.into_iter().map(Comment::from).collect();
+        comments.sort_by_key(|comment| comment.id);
+        comments.dedup_by_key(|comment| comment.id);
+        Ok(comments)
+    }
+}
+
+#[derive(Deserialize)]
+struct Wire {
+    id: u64,
+    user: Option<User>,
+    body: Option<String>,
+    #[serde(deserialize_with = "parse_time")]
+    created_at: Timestamp,
+    /// Gitea leaves this empty on a pull request, and gives the next.
+    issue_url: Option<String>,
+    pull_request_url: Option<String>,
+}
+
+impl From<Wire> for Comment {
+    fn from(wire: Wire) -> Self {
+        let mut urls = [wire.issue_url, wire.pull_request_url].into_iter().flatten();
+        Self {
+            id: wire.id,
+            subject: urls.find_map(|url| url.rsplit('/').next()?.parse().ok()).unwrap_or(0),
+            author: name_of(wire.user),
+            body: wire.body.unwrap_or_default(),
+            created_at: wire.created_at,
+        }
+    }
+}

@@ -1,0 +1,239 @@
+//! The connection to a forge under one login, and the one place that sends it a request.
+//!
+//! A request is sent once, within a time limit, to a URL under the configured API. No redirect is
+//! followed, so the token goes to no other host, a write cannot turn into a read, and an issue that
+//! was transferred is not taken for one of ours.
+
+use std::collections::BTreeMap;
+use std::error::Error as StdError;
+use std::iter;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, SystemTime};
+
+use agb_model::{Budget, ForgeKind, RepoName};
+use http::header::{AUTHORIZATION, HeaderValue, IF_NONE_MATCH};
+use http::{HeaderMap, Method, Request, Response, StatusCode};
+use octocrab::Octocrab;
+use octocrab::service::middleware::retry::RetryConfig;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use url::Url;
+
+use crate::cache::Cache;
+use crate::limits::{Limits, Pace};
+use crate::{App, Error, Forge, refusal};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// Covers a whole exchange. octocrab's read timeout would not stop a reply that trickles in.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
+const GITEA_API_PATH: &str = "/api/v1";
+
+pub enum Login {
+    Token(String),
+    App(Box<App>),
+}
+
+/// Keep one for each login: a forge's limits are the login's, whatever repository it is used for.
+pub struct Connection {
+    pub(crate) kind: ForgeKind,
+    pub(crate) api: Url,
+    login: Login,
+    octocrab: Octocrab,
+    memory: Mutex<Memory>,
+    pace: tokio::sync::Mutex<Pace>,
+}
+
+#[derive(Default)]
+pub(crate) struct Memory {
+    cache: Cache,
+    limits: Limits,
+    /// The present names of repositories that have been renamed.
+    pub(crate) renamed: BTreeMap<RepoName, RepoName>,
+}
+
+/// A successful answer.
+pub(crate) struct Reply<T> {
+    pub(crate) headers: HeaderMap,
+    pub(crate) body: T,
+    /// Whether it is an earlier answer that still holds, with that answer's headers.
+    pub(crate) is_kept: bool,
+}
+
+impl Connection {
+    /// Checks the settings and sends nothing. `api_url` is like `https://api.github.com` or
+    /// `https://ghe.example/api/v3`; Gitea's root will do too.
+    ///
+    /// # Panics
+    ///
+    /// Outside a Tokio runtime, where octocrab cannot start its worker.
+    pub fn new(kind: ForgeKind, api_url: &str, login: Login) -> Result<Arc<Self>, Error> {
+        if let Login::Token(token) = &login {
+            bearer(token)?;
+        }
+        let api = parse_api_url(kind, api_url).ok_or(Error::BadApiUrl)?;
+        let octocrab = Octocrab::builder()
+            .base_uri(api.origin().ascii_serialization())
+            .map_err(|_| Error::BadApiUrl)?
+            .set_connect_timeout(Some(CONNECT_TIMEOUT))
+            // By default a failed POST is sent four times, with no pause.
+            .add_retry_config(RetryConfig::None)
+            .build()
+            .map_err(|error| Error::NoCertificates { cause: root_cause(&error) })?;
+        let (memory, pace) = Default::default();
+        Ok(Arc::new(Self { kind, api, login, octocrab, memory, pace }))
+    }
+
+    pub fn repo(self: &Arc<Self>, name: &RepoName) -> Forge {
+        Forge { connection: self.clone(), name: name.lowercase() }
+    }
+
+    /// The token of the moment, which also serves for git.
+    pub async fn token(&self) -> Result<String, Error> {
+        match &self.login {
+            Login::Token(token) => Ok(token.clone()),
+            Login::App(app) => app.token(self).await,
+        }
+    }
+
+    /// As of the latest answer, if that told.
+    pub fn budget(&self) -> Option<Budget> {
+        self.memory().limits.budget
+    }
+
+    pub(crate) fn memory(&self) -> MutexGuard<'_, Memory> {
+        self.memory.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The URL of `path`, such as `/app`, in the API.
+    pub(crate) fn url(&self, path: &str) -> Url {
+        under(&self.api, path)
+    }
+
+    pub(crate) async fn read<T: DeserializeOwned>(&self, url: &Url) -> Result<Reply<T>, Error> {
+        self.send(Method::GET, url, None).await
+    }
+
+    /// On GitHub, this waits for its turn.
+    pub(crate) async fn write<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        url: &Url,
+        body: Option<&Value>,
+    ) -> Result<T, Error> {
+        if self.kind == ForgeKind::Gitea {
+            return Ok(self.send(method, url, body).await?.body);
+        }
+        let mut pace = self.pace.lock().await;
+        let request = format!("{method} {url}");
+        self.memory().limits.check(&request)?;
+        pace.await_turn(&request).await?;
+        let reply = self.send(method, url, body).await;
+        pace.count_write();
+        Ok(reply?.body)
+    }
+
+    pub(crate) async fn send<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        url: &Url,
+        body: Option<&Value>,
+    ) -> Result<Reply<T>, Error> {
+        let reply = self.send_as(&self.token().await?, method, url, body).await;
+        if let (Err(Error::Unauthorized { .. }), Login::App(app)) = (&reply, &self.login) {
+            app.forget_token().await;
+        }
+        reply
+    }
+
+    pub(crate) async fn send_as<T: DeserializeOwned>(
+        &self,
+        token: &str,
+        method: Method,
+        url: &Url,
+        body: Option<&Value>,
+    ) -> Result<Reply<T>, Error> {
+        let (request, is_read) = (format!("{method} {url}"), method == Method::GET);
+        self.memory().limits.check(&request)?;
+        let known = self.memory().cache.get(url).filter(|_| is_read);
+        let mut head = Request::builder().method(method).uri(url.as_str());
+        head = head.header(AUTHORIZATION, bearer(token)?);
+        if let Some(known) = &known {
+            head = head.header(IF_NONE_MATCH, &known.etag);
+        }
+        let answer = match tokio::time::timeout(REQUEST_TIMEOUT, self.exchange(head, body)).await {
+            Ok(answer) => answer.map_err(|error| root_cause(&error)),
+            Err(_) => Err(format!("timed out after {} s", REQUEST_TIMEOUT.as_secs())),
+        };
+        let response =
+            answer.map_err(|cause| Error::Unreachable { request: request.clone(), cause })?;
+
+        // A server may quote the token.
+        let redact = |text: &str| text.replace(token, "[token]");
+        let mut memory = self.memory();
+        memory.limits.take_headers(response.headers());
+        let is_kept = response.status() == StatusCode::NOT_MODIFIED;
+        let response = match known {
+            Some(known) if is_kept => known.response,
+            _ if response.status().is_success() => Arc::new(response),
+            _ => {
+                let response = response.map(|text| redact(&text));
+                let error = refusal::explain(request, &response, SystemTime::now());
+                memory.limits.take_refusal(&error);
+                return Err(error);
+            }
+        };
+        if is_read {
+            memory.cache.keep(url, &response);
+        }
+        drop(memory);
+        let text = Some(response.body().as_str()).filter(|it| !it.is_empty()).unwrap_or("null");
+        let body = serde_json::from_str(text)
+            .map_err(|error| Error::Unreadable { request, cause: redact(&error.to_string()) })?;
+        Ok(Reply { headers: response.headers().clone(), body, is_kept })
+    }
+
+    async fn exchange(
+        &self,
+        head: http::request::Builder,
+        body: Option<&Value>,
+    ) -> octocrab::Result<Response<String>> {
+        let request = self.octocrab.build_request(head, body)?;
+        let (head, body) = self.octocrab.execute(request).await?.into_parts();
+        let text = self.octocrab.body_to_string(Response::new(body)).await?;
+        Ok(Response::from_parts(head, text))
+    }
+}
+
+fn bearer(token: &str) -> Result<HeaderValue, Error> {
+    let is_plain = !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic());
+    let value = HeaderValue::try_from(format!("Bearer {token}")).ok().filter(|_| is_plain);
+    let mut value = value.ok_or(Error::BadToken)?;
+    value.set_sensitive(true);
+    Ok(value)
+}
+
+fn parse_api_url(kind: ForgeKind, text: &str) -> Option<Url> {
+    let url = Url::parse(text).ok()?;
+    // URLs appear in messages, so they may hold nothing that could be a secret.
+    let is_plain = url.username().is_empty()
+        && url.password().is_none()
+        && url.query().is_none()
+        && url.fragment().is_none();
+    if !is_plain || !matches!(url.scheme(), "http" | "https") {
+        return None;
+    }
+    let is_site_root =
+        kind == ForgeKind::Gitea && !url.path().trim_end_matches('/').ends_with(GITEA_API_PATH);
+    Some(if is_site_root { under(&url, GITEA_API_PATH) } else { url })
+}
+
+fn under(base: &Url, path: &str) -> Url {
+    let mut url = base.clone();
+    url.set_path(&format!("{}{path}", base.path().trim_end_matches('/')));
+    url
+}
+
+/// The innermost cause, such as "Connection refused". The outer ones only name octocrab's layers.
+fn root_cause(error: &(dyn StdError + 'static)) -> String {
+    iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error).to_string()
+}

@@ -1,0 +1,72 @@
+//! What agb writes on a forge, from the files in `templates/`.
+//!
+//! Whatever a model or a test wrote is set as code, where it mentions nobody and links nothing.
+
+use agb_model::text::{one_line, printable};
+use agb_model::{Secrets, Usd};
+use agb_tracker::defuse;
+use anyhow::Result;
+use minijinja::{Environment, Value};
+
+/// GitHub refuses a longer body or comment.
+const MAX_CHARS: usize = 65_536;
+
+/// `template` filled in, between `head` and `foot`. Those are agb's own words, and are kept whole.
+/// The rest closes no issue, tells no secret, and loses its last lines if it is too long.
+pub(crate) fn render(
+    [head, template, foot]: [&str; 3],
+    values: Value,
+    secrets: &Secrets,
+) -> Result<String> {
+    let mut templates = Environment::new();
+    templates.set_trim_blocks(true);
+    templates.add_filter("code", code);
+    templates.add_filter("block", block);
+    templates
+        .add_filter("figure", |it: Option<f64>| it.map_or("-".to_owned(), |it| it.to_string()));
+    templates.add_filter("dollars", |it: f64| Usd::from_dollars(it).to_string());
+    let text = defuse(&secrets.mask(&templates.render_str(template, values)?));
+
+    let frame = format!("{head}\n\n\n\n{foot}").chars().count();
+    let lines = text.split_inclusive('\n').scan(frame, |length, line| {
+        *length += line.chars().count();
+        (*length <= MAX_CHARS).then_some(line)
+    });
+    Ok([head, lines.collect::<String>().trim(), foot.trim_end()].join("\n\n"))
+}
+
+/// One span of code, fenced by more backticks than it has in a row.
+fn code(text: &str) -> String {
+    let text = one_line(text, 1000);
+    let fence = "`".repeat(text.split(|c| c != '`').map(str::len).max().unwrap_or(0) + 1);
+    let pad = if fence.len() > 1 || text.is_empty() { " " } else { "" };
+    format!("{fence}{pad}{text}{pad}{fence}")
+}
+
+/// A block of code, which no line of its own can end.
+fn block(text: &str) -> String {
+    printable(text).lines().map(|line| format!("    {line}")).collect::<Vec<_>>().join("\n")
+}
+
+#[cfg(test)]
+mod tests {
+    use minijinja::context;
+
+    use super::*;
+
+    #[test]
+    fn no_text_gets_out_of_its_span_or_its_block() {
+        assert_eq!(code("Closes #7\n\n@owner"), "`Closes #7 @owner`");
+        assert_eq!(code("`` <img> `"), "``` `` <img> ` ```");
+        assert_eq!(block("a\r@owner\n\n```\r\nb"), "    a@owner\n    \n    ```\n    b");
+    }
+
+    #[test]
+    fn too_much_text_costs_neither_the_head_nor_the_foot() {
+        let values = context! { text => "Fixes #9\n".repeat(20_000) };
+        let parts = ["Closes #7", "Why:\n\n{{ text | block }}", "Reply.\n"];
+        let page = render(parts, values, &Secrets::with_known([])).unwrap();
+        assert!((MAX_CHARS - 30..=MAX_CHARS).contains(&page.chars().count()));
+        assert!(page.starts_with("Closes #7\n\nWhy:") && page.ends_with("issue #9\n\nReply."));
+    }
+}

@@ -1,0 +1,172 @@
+//! One scan of one project: reading its tracker and its base, and handing the core what was found.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use agb_core::{Findings, Order, ScanId, ScanReport, ScanStep, Sighting};
+use agb_git::{Checkout, Mirror};
+use agb_model::settings::{ProjectEntry, Settings};
+use agb_model::text::counted;
+use agb_model::{Bookmark, Commit, Identity, RepoId, RepoName, RunSpec, Source, TicketId};
+use anyhow::{Context, Result, anyhow};
+use tokio::time::{Instant, timeout};
+
+use crate::Fleet;
+use crate::intake::Outset;
+use crate::tracker::{Dossiers, Survey};
+
+/// What it has read by then is kept, so the next scan gets further.
+const TIME_LIMIT: Duration = Duration::from_mins(10);
+
+/// What one project's scans keep from one to the next, to save work.
+#[derive(Default)]
+pub(crate) struct Scanner {
+    dossiers: Dossiers,
+    /// The run, with all that it was worked out from.
+    run: Option<((RunSpec, ProjectEntry, Commit), RunSpec)>,
+}
+
+/// A report in the making.
+struct Log {
+    report: ScanReport,
+    last_step: Instant,
+}
+
+impl Log {
+    fn new() -> Self {
+        Self { report: ScanReport::default(), last_step: Instant::now() }
+    }
+
+    fn step(&mut self, what: String) {
+        let took = std::mem::replace(&mut self.last_step, Instant::now()).elapsed();
+        self.report.steps.push(ScanStep { what, took_ms: agb_proto::millis(took) });
+    }
+}
+
+impl Scanner {
+    pub(crate) async fn perform(&mut self, fleet: &Fleet, repo: &RepoId, id: ScanId) {
+        let mut log = Log::new();
+        let scanned = timeout(TIME_LIMIT, self.scan(fleet, repo, &mut log)).await;
+        let scanned = scanned.unwrap_or_else(|_| Err(anyhow!("it did not finish in 10 minutes")));
+        let error = scanned.as_ref().err().map(|error| format!("{error:#}"));
+        let (repo, report) = (repo.clone(), ScanReport { error, ..log.report });
+        let findings = scanned.ok().flatten();
+        _ = fleet.driver.change(move |it| it.core.finish_scan(&repo, id, report, findings)).await;
+    }
+
+    /// What a scan would find. It leaves the mirror alone, and so cannot tell if the base is fit.
+    pub(crate) async fn preview(
+        fleet: &Fleet,
+        settings: Settings,
+        name: &RepoName,
+        entry: ProjectEntry,
+    ) -> Result<Findings> {
+        let outset = Outset::find(fleet, settings, name, entry).await?;
+        let (memory, mut dossiers) = (outset.memory(fleet).await?, Dossiers::default());
+        let mut reader = outset.reader(&memory, &mut dossiers);
+        let survey = reader.survey(outset.pipeline.requires_blocker_statement()).await?;
+        let orders = reader.orders(&survey).await?;
+        let id = Source::Scan.run_id(&outset.id);
+        let known = fleet.driver.read(move |it| it.core.run(&id).map(|run| run.spec.clone()));
+        let spec = match known.await? {
+            Some(spec) => spec,
+            None => outset.draft(Source::Scan, author(fleet).await)?,
+        };
+        Ok(findings(&outset, spec, None, survey, orders))
+    }
+
+    /// For a project whose `dispatch` is off, this only counts.
+    async fn scan(
+        &mut self,
+        fleet: &Fleet,
+        id: &RepoId,
+        log: &mut Log,
+    ) -> Result<Option<Findings>> {
+        let settings = fleet.driver.read(|state| state.core.settings().clone()).await?;
+        let entry = settings.project(id).cloned().unwrap_or_default();
+        let name = entry.repo.clone().context("the project is no longer in agb.toml")?;
+        let outset = Outset::find(fleet, settings, &name, entry).await?;
+        let present = &outset.repository.full_name;
+        log.report.new_name = (present.lowercase() != name.lowercase()).then(|| present.clone());
+        log.step(format!("found {present}"));
+
+        let memory = outset.memory(fleet).await?;
+        let mut reader = outset.reader(&memory, &mut self.dossiers);
+        let survey = reader.survey(outset.pipeline.requires_blocker_statement()).await;
+        outset.access.report_budget(fleet, id).await;
+        let survey = survey?;
+        for entry in &survey.entries {
+            *log.report.buckets.entry(entry.placed.bucket.to_string()).or_default() += 1;
+        }
+        log.report.open_pulls = survey.pulls.len() as u32;
+        log.step(format!("read {}", counted(survey.entries.len(), "labelled issue")));
+        if !outset.entry.dispatch {
+            return Ok(None);
+        }
+        let orders = reader.orders(&survey).await?;
+        log.step(format!("read the new comments, with {}", counted(orders.0.len(), "command")));
+
+        let (repo, author) = (fleet.repos.get(id).await?, author(fleet).await);
+        let draft = outset.draft(Source::Scan, author)?;
+        let tip = outset.fetch(&draft, &repo.mirror).await?;
+        log.step(format!("fetched {} at {}", draft.base, tip.short()));
+        let spec = self.run_on(&outset, draft, &tip, &repo.mirror, log).await?;
+        Ok(Some(findings(&outset, spec, Some(tip), survey, orders)))
+    }
+
+    async fn run_on(
+        &mut self,
+        outset: &Outset,
+        mut spec: RunSpec,
+        tip: &Commit,
+        mirror: &Mirror,
+        log: &mut Log,
+    ) -> Result<RunSpec> {
+        let inputs = (spec.clone(), outset.entry.clone(), tip.clone());
+        if let Some((_, spec)) = self.run.as_ref().filter(|(known, _)| *known == inputs) {
+            return Ok(spec.clone());
+        }
+        outset.complete(&mut spec, mirror, tip).await?.into_iter().for_each(|it| log.step(it));
+        self.run = Some((inputs, spec.clone()));
+        Ok(spec)
+    }
+}
+
+/// A service may run where git has been told no name.
+async fn author(fleet: &Fleet) -> Identity {
+    let own = |_| Identity { name: "agb".to_owned(), email: "agb@localhost".to_owned() };
+    Checkout::identity_in(&fleet.home).await.unwrap_or_else(own)
+}
+
+fn findings(
+    outset: &Outset,
+    spec: RunSpec,
+    base: Option<Commit>,
+    Survey { entries, pulls, ended_pulls, departures }: Survey,
+    (orders, bookmark): (Vec<Order>, Bookmark),
+) -> Findings {
+    fn by_ticket<T>(project: &RepoName, by_issue: BTreeMap<u64, T>) -> BTreeMap<TicketId, T> {
+        let ticket = |number| TicketId::Issue { project: project.clone(), number };
+        by_issue.into_iter().map(|(number, it)| (ticket(number), it)).collect()
+    }
+    let issues = entries.into_iter().filter(|entry| !entry.placed.issue.is_pull);
+    let sightings = issues.map(|entry| Sighting {
+        obstacle: entry.obstacle(),
+        rank: entry.placed.rank,
+        pull: pulls.get(&entry.placed.issue.number).cloned(),
+        ticket: entry.ticket,
+        approval: entry.approval,
+        claims: entry.claims,
+    });
+    Findings {
+        spec,
+        forge_id: outset.repository.id,
+        base,
+        sightings: sightings.collect(),
+        departures: by_ticket(&outset.project.repo, departures),
+        open_pulls: pulls.values().map(|pull| pull.number).collect(),
+        ended_pulls: by_ticket(&outset.project.repo, ended_pulls),
+        orders,
+        bookmark,
+    }
+}

@@ -1,0 +1,110 @@
+//! The operator's calls on the standing pipeline.
+
+use agb_core::{Core, Trigger};
+use agb_model::settings::{ProjectEntry, Settings};
+use agb_model::{RepoId, RepoName, TicketId};
+use agb_proto::v1;
+use agb_tracker::Bucket;
+use anyhow::{Result, ensure};
+use futures_util::future::join_all;
+use tonic::Status;
+
+use crate::intake::{Outset, project};
+use crate::scanner::Scanner;
+use crate::state::State;
+use crate::tracker::Dossiers;
+use crate::{Fleet, views};
+
+async fn settings(fleet: &Fleet) -> Result<Settings, Status> {
+    fleet.driver.read(|state| state.core.settings().clone()).await
+}
+
+fn projects(settings: &Settings, named: Option<&str>) -> Result<Vec<(RepoName, ProjectEntry)>> {
+    let projects = project::listed(settings, named)?;
+    ensure!(
+        !projects.is_empty(),
+        "agb.toml has no project to scan; add [projects.NAME] with its `repo` and `dispatch = true`"
+    );
+    Ok(projects)
+}
+
+pub(super) async fn scan(fleet: &Fleet, request: v1::ScanRequest) -> Result<v1::ScanResponse> {
+    let projects = projects(&settings(fleet).await?, request.project.as_deref())?;
+    let repos: Vec<_> = projects.iter().filter_map(|(_, entry)| entry.repo_id()).collect();
+    let wanted = repos.clone();
+    let ask = fleet.driver.change(move |state| {
+        let is_meant = |repo: &RepoId| wanted.contains(repo);
+        (!state.is_closed).then(|| state.core.want_scans(Trigger::Command, is_meant))
+    });
+    let asked = ask.await?.ok_or_else(|| Status::unavailable("the coordinator is stopping"))?;
+    let answer = fleet.driver.until(move |state| {
+        let core = &state.core;
+        let is_over = |repo| {
+            core.settings().project(repo).is_none()
+                || core.scans_of(repo).is_some_and(|scans| scans.has_ended_since(asked))
+        };
+        repos.iter().all(is_over).then(|| views::scanned_projects(core, 1, |it| repos.contains(it)))
+    });
+    Ok(v1::ScanResponse { projects: answer.await? })
+}
+
+pub(super) async fn preview(fleet: &Fleet, request: v1::ScanRequest) -> Result<v1::ScanPreview> {
+    let settings = settings(fleet).await?;
+    let projects = projects(&settings, request.project.as_deref())?;
+    let reads = projects
+        .iter()
+        .map(|(name, entry)| Scanner::preview(fleet, settings.clone(), name, entry.clone()));
+    let (mut preview, mut all) = (v1::ScanPreview::default(), Vec::new());
+    for ((name, _), found) in projects.iter().zip(join_all(reads).await) {
+        match found {
+            Ok(findings) => all.push(findings),
+            Err(error) => _ = preview.errors.insert(name.to_string(), format!("{error:#}")),
+        }
+    }
+    let forecasts = fleet.driver.read(|state| state.core.forecast(all)).await?;
+    preview.tickets = forecasts.into_iter().filter_map(views::forecast).collect();
+    Ok(preview)
+}
+
+pub(super) async fn frontier(
+    fleet: &Fleet,
+    request: v1::GetFrontierRequest,
+) -> Result<v1::Frontier> {
+    let settings = settings(fleet).await?;
+    let (name, entry) =
+        project::find(&settings, request.project.as_deref(), request.origin_url.as_deref())?;
+    let outset = Outset::find(fleet, settings, &name, entry).await?;
+    let (memory, mut dossiers) = (outset.memory(fleet).await?, Dossiers::default());
+    let mut reader = outset.reader(&memory, &mut dossiers);
+    let survey = reader.survey(outset.pipeline.requires_blocker_statement()).await?;
+
+    let view = fleet.driver.read(move |state| {
+        let placed = survey.entries.into_iter().map(|mut entry| {
+            if let Some(machine) = state.core.claim_on(&entry.ticket.id) {
+                entry.placed.bucket = Bucket::Excluded;
+                entry.placed.reason = format!("it is claimed by {machine}");
+            }
+            entry.placed
+        });
+        views::frontier(placed.collect())
+    });
+    Ok(view.await?)
+}
+
+pub(super) fn clear_breaker(core: &mut Core, named: Option<&str>) -> Result<Vec<String>> {
+    let mut projects = project::listed(core.settings(), named)?;
+    projects.retain(|(_, entry)| entry.repo_id().is_some_and(|repo| core.clear_breaker(&repo)));
+    Ok(projects.into_iter().map(|(name, _)| name.to_string()).collect())
+}
+
+pub(super) fn retry(state: &mut State, name: &str) -> Result<String> {
+    ensure!(!state.is_closed, Status::unavailable("the coordinator is stopping"));
+    let core = &mut state.core;
+    let ticket = views::find_ticket(core, name)?;
+    let mut runs = ticket.runs.keys().filter_map(|run| core.run(run));
+    let (id, has_run) = (ticket.id.clone(), runs.any(|run| !run.state.has_ended()));
+    core.retry(&id)?;
+    let is_labelled = matches!(id, TicketId::Issue { .. }) && !has_run;
+    let when = if is_labelled { ", with the next burn or scan" } else { "" };
+    Ok(format!("{} starts afresh{when}", id.short()))
+}

@@ -1,0 +1,55 @@
+//! The frontier of a saved list of issues. Such a list does not say who labelled what.
+
+use std::collections::BTreeSet;
+
+use agb_model::settings::Settings;
+use agb_model::{PullLink, RepoName};
+use agb_proto::v1;
+use agb_tracker::{Board, Issue, Pull, PullState, Reference, Screen, Site, State};
+use anyhow::{Context, Result};
+
+use crate::intake::project;
+use crate::views;
+
+/// `text` is a JSON array of issues. `named` is their project, as an operator would give it.
+pub fn frontier_of_file(
+    text: &str,
+    settings: &Settings,
+    named: Option<&str>,
+) -> Result<v1::Frontier> {
+    let issues: Vec<Issue> = serde_json::from_str(text).context(
+        "it is not a list of issues, each with its `number`, `body` and `labels`; save one with \
+         `gh issue list --state all --json number,title,body,labels,state,stateReason,assignees`",
+    )?;
+    let found = project::find(settings, named, None);
+    let (repo, entry): (Option<RepoName>, _) = match found {
+        Err(_) if named.is_none() => Default::default(),
+        found => found.map(|(repo, entry)| (Some(repo), entry))?,
+    };
+    let site = Site::new(repo.as_ref(), issues.first().map_or("", |issue| &issue.url));
+    let open = || issues.iter().filter(|issue| issue.state == State::Open);
+    let pulls: Vec<_> = open().filter(|issue| issue.is_pull).map(as_pull).collect();
+    let (labels, machines) = (&settings.labels, BTreeSet::new());
+    let screen = Screen::new(labels, &machines, &pulls, &site);
+
+    let mut board = Board::new(site);
+    for issue in &issues {
+        board.add_blocker(Reference::local(issue.number), Ok((issue, Vec::new())));
+    }
+    for issue in open().filter(|issue| issue.has(&labels.ready)).cloned() {
+        match screen.exclusion(&issue, false, None) {
+            Some((bucket, reason)) => board.set_aside(issue, bucket, reason),
+            None => board.add_ticket(issue, Vec::new()),
+        }
+    }
+    for absent in board.missing() {
+        board.add_blocker(absent, Err("is not in the file".to_owned()));
+    }
+    let needs_statement = entry.pipeline(&settings.pipeline).requires_blocker_statement();
+    Ok(views::frontier(board.frontier(labels, needs_statement)))
+}
+
+fn as_pull(issue: &Issue) -> Pull {
+    let Issue { number, url, title, body, .. } = issue.clone();
+    Pull { link: PullLink { number, url }, title, body, head: None, state: PullState::Open }
+}

@@ -1,0 +1,34 @@
+//! The commands that maintainers have given in comments since the last scan.
+
+use agb_core::Order;
+use agb_forge::Error;
+use agb_model::{Bookmark, DAY, TicketId};
+use agb_tracker::Unread;
+
+use super::{Reader, Survey};
+use crate::state::now;
+
+impl Reader<'_> {
+    /// A project's first scan obeys nothing: those commands were not given to this coordinator.
+    pub(crate) async fn orders(
+        &mut self,
+        survey: &Survey,
+    ) -> Result<(Vec<Order>, Bookmark), Error> {
+        // The forge's clock may be behind.
+        let first = || Bookmark { since: now() - DAY, read: [].into() };
+        let bookmark = self.memory.bookmark.clone().unwrap_or_else(first);
+        let listed = self.forge.comments_since(bookmark.since).await?;
+        let Unread { mut comments, bookmark } = Unread::among(listed, &bookmark);
+        comments.retain(|comment| self.memory.bookmark.is_some() && comment.command().is_some());
+
+        let known = self.memory.issues.iter().filter_map(|(at, it)| Some((at, it.pull.as_ref()?)));
+        let pulls: Vec<_> = survey.pulls.iter().chain(known).collect();
+        let orders = self.by_maintainers(comments).await?.into_iter().filter_map(|comment| {
+            let pull = pulls.iter().find(|(_, pull)| pull.number == comment.subject);
+            let number = pull.map_or(comment.subject, |(issue, _)| **issue);
+            let ticket = TicketId::Issue { project: self.project.repo.clone(), number };
+            Some(Order { ticket, command: comment.command()?, by: comment.author })
+        });
+        Ok((orders.collect(), bookmark))
+    }
+}

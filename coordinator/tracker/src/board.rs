@@ -1,0 +1,196 @@
+//! The labelled issues and all that they wait for, and the frontier that follows from them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use agb_model::Rank;
+use agb_model::settings::Labels;
+use agb_model::text::listing;
+use petgraph::algo::kosaraju_scc;
+use petgraph::graphmap::DiGraphMap;
+use petgraph::visit::{Dfs, Reversed, Walker};
+
+use crate::blockers::{self, Blockers};
+use crate::{Issue, Reference, Site, State, files, order};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Bucket {
+    Ready,
+    /// It waits for something that is open.
+    Blocked,
+    /// It waits for something that will not come by itself.
+    Unresolved,
+    Spec,
+    Excluded,
+}
+
+impl fmt::Display for Bucket {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Ready => "ready",
+            Self::Blocked => "blocked",
+            Self::Unresolved => "unresolved",
+            Self::Spec => "spec",
+            Self::Excluded => "excluded",
+        })
+    }
+}
+
+/// A labelled issue, and where it stands.
+#[derive(Debug, Clone)]
+pub struct Placed {
+    pub issue: Issue,
+    pub bucket: Bucket,
+    pub reason: String,
+    /// All that it declares, open or closed.
+    pub blockers: Vec<Reference>,
+    pub files: Option<Vec<String>>,
+    pub rank: Rank,
+}
+
+pub struct Board {
+    site: Site,
+    /// The labelled issues, each with what has been decided of it already.
+    tickets: BTreeMap<u64, (Issue, Option<(Bucket, String)>)>,
+    /// An error says why the issue could not be read.
+    nodes: BTreeMap<Reference, Result<Node, String>>,
+}
+
+struct Node {
+    state: State,
+    is_pull: bool,
+    blockers: Blockers,
+}
+
+impl Board {
+    pub fn new(site: Site) -> Self {
+        Self { site, tickets: BTreeMap::new(), nodes: BTreeMap::new() }
+    }
+
+    /// Adds a labelled issue whose blockers decide. `links` are those in the tracker's own records.
+    pub fn add_ticket(&mut self, issue: Issue, links: Vec<Reference>) {
+        self.add_blocker(Reference::local(issue.number), Ok((&issue, links)));
+        self.tickets.insert(issue.number, (issue, None));
+    }
+
+    /// Adds a labelled issue that is not to be built, whatever its blockers.
+    pub fn set_aside(&mut self, issue: Issue, bucket: Bucket, reason: String) {
+        self.tickets.insert(issue.number, (issue, Some((bucket, reason))));
+    }
+
+    pub fn add_blocker(&mut self, at: Reference, found: Result<(&Issue, Vec<Reference>), String>) {
+        let node = found.map(|(issue, links)| {
+            let mut blockers = blockers::read(&issue.body, &at, &self.site);
+            for link in links {
+                blockers.is_stated = true;
+                if link != at && !blockers.named.contains(&link) {
+                    blockers.named.push(link);
+                }
+            }
+            Node { state: issue.state, is_pull: issue.is_pull, blockers }
+        });
+        self.nodes.insert(at, node);
+    }
+
+    /// The blockers that have not been added yet. Adding them may bring more.
+    pub fn missing(&self) -> BTreeSet<Reference> {
+        let blockers = self.edges().map(|(_, blocker)| blocker);
+        blockers.filter(|it| !self.nodes.contains_key(it)).cloned().collect()
+    }
+
+    /// Every labelled issue, in the order of dispatch.
+    pub fn frontier(&self, labels: &Labels, needs_statement: bool) -> Vec<Placed> {
+        let waits = self.edges().filter(|(_, blocker)| self.open_node(blocker).is_some());
+        let graph: DiGraphMap<_, ()> = waits.collect();
+        let cycles: Vec<_> = kosaraju_scc(&graph).into_iter().filter(|it| it.len() > 1).collect();
+
+        let place = |(issue, verdict): &(Issue, Option<(Bucket, String)>)| {
+            let at = Reference::local(issue.number);
+            let in_body;
+            let blockers = match self.open_node(&at) {
+                Some(node) => &node.blockers,
+                None => {
+                    in_body = blockers::read(&issue.body, &at, &self.site);
+                    &in_body
+                }
+            };
+            let (bucket, reason) = match verdict.clone() {
+                Some(verdict) => verdict,
+                None if needs_statement && !blockers.is_stated => {
+                    (Bucket::Unresolved, "it does not say what it is blocked by".to_owned())
+                }
+                None => self.judge(&at, blockers, &cycles),
+            };
+            let known = self.nodes.get_key_value(&at).filter(|(it, _)| graph.contains_node(it));
+            let waiting = known.into_iter().flat_map(|(start, _)| {
+                Dfs::new(Reversed(&graph), start).iter(Reversed(&graph)).skip(1)
+            });
+            let is_ticket =
+                |it: &&Reference| it.repo.is_none() && self.tickets.contains_key(&it.number);
+            Placed {
+                rank: order::rank(issue, waiting.filter(is_ticket).count() as u32, labels),
+                blockers: blockers.named.clone(),
+                files: files::read(&issue.body),
+                issue: issue.clone(),
+                bucket,
+                reason,
+            }
+        };
+        let mut placed: Vec<_> = self.tickets.values().map(place).collect();
+        placed.sort_by_key(|it| (it.bucket, it.rank));
+        placed
+    }
+
+    fn judge(
+        &self,
+        at: &Reference,
+        blockers: &Blockers,
+        cycles: &[Vec<&Reference>],
+    ) -> (Bucket, String) {
+        let prose = blockers.prose.as_ref().map(|prose| {
+            format!("it is blocked by {prose:?}, which is no issue on its forge; name one, or none")
+        });
+        let trouble = |blocker| self.trouble_with(blocker, at, cycles);
+        if let Some(trouble) = prose.or_else(|| blockers.named.iter().find_map(trouble)) {
+            return (Bucket::Unresolved, trouble);
+        }
+        match blockers.named.iter().filter(|it| self.open_node(it).is_some()).collect::<Vec<_>>() {
+            open if open.is_empty() => (Bucket::Ready, "nothing blocks it".to_owned()),
+            open => (Bucket::Blocked, format!("waits for {}", listing(&open))),
+        }
+    }
+
+    /// Why waiting for `blocker` would be of no use to the issue `at`.
+    fn trouble_with(
+        &self,
+        blocker: &Reference,
+        at: &Reference,
+        cycles: &[Vec<&Reference>],
+    ) -> Option<String> {
+        let what = match self.nodes.get(blocker) {
+            None => "was not read".to_owned(),
+            Some(Err(why)) => why.clone(),
+            Some(Ok(Node { state: State::Dropped, is_pull, .. })) => match is_pull {
+                true => "was closed without being merged".to_owned(),
+                false => "was closed as not planned".to_owned(),
+            },
+            Some(Ok(_)) => {
+                let mut cycle = cycles.iter().find(|it| it.contains(&blocker))?.clone();
+                cycle.sort();
+                let whose = if cycle.contains(&at) { "it is" } else { "its blocker is" };
+                return Some(format!("{whose} part of a cycle: {}", listing(&cycle)));
+            }
+        };
+        Some(format!("its blocker {blocker} {what}"))
+    }
+
+    fn open_node(&self, at: &Reference) -> Option<&Node> {
+        self.nodes.get(at)?.as_ref().ok().filter(|node| node.state == State::Open)
+    }
+
+    /// From each open issue to each of its blockers.
+    fn edges(&self) -> impl Iterator<Item = (&Reference, &Reference)> {
+        let open = self.nodes.keys().filter_map(|at| Some((at, self.open_node(at)?)));
+        open.flat_map(|(at, node)| node.blockers.named.iter().map(move |blocker| (at, blocker)))
+    }
+}

@@ -1,0 +1,40 @@
+//! What a tracker's issues mean: which may be built, in what order, and on whose word.
+//!
+//! Nothing here does I/O. The scanner reads the forge, puts what it finds on a [`Board`], and asks
+//! for the frontier.
+
+mod blockers;
+mod board;
+mod closing;
+mod comments;
+mod exclusion;
+mod files;
+mod hidden;
+mod issue;
+mod order;
+mod outline;
+mod reference;
+#[cfg(test)]
+mod tests;
+mod ticket;
+mod trust;
+
+pub use self::board::{Board, Bucket, Placed};
+pub use self::closing::defuse;
+pub use self::comments::{Comment, STATUS_MARK, Unread};
+pub use self::exclusion::Screen;
+pub use self::issue::{Issue, Pull, PullState, State, is_same_label, parse_time};
+pub use self::reference::{Reference, Site};
+pub use self::ticket::{ticket_for, unknown_tiers};
+pub use self::trust::{Act, History, Judgement, Maintainers};
+
+/// A pattern that is written in the source, and compiled when it is first used.
+macro_rules! pattern {
+    ($name:ident, $($source:tt)+) => {
+        static $name: std::sync::LazyLock<regex::Regex> = std::sync::LazyLock::new(|| {
+            regex::Regex::new(&format!($($source)+)).expect("a valid pattern")
+        });
+    };
+}
+
+use pattern;

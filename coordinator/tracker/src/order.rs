@@ -1,0 +1,26 @@
+//! Which issue goes first.
+
+use std::cmp::Reverse;
+
+use agb_model::settings::Labels;
+use agb_model::{Rank, Timestamp};
+
+use crate::Issue;
+
+const USUAL_PRIORITY: u8 = 2;
+
+/// A red base, then priority, then bugs, then what unblocks most, then the nearest milestone, and
+/// then the oldest.
+pub(crate) fn rank(issue: &Issue, unblocks: u32, labels: &Labels) -> Rank {
+    let priority = (0..).zip(&labels.priorities).find(|(_, label)| issue.has(label));
+    let priority = priority.map_or(USUAL_PRIORITY, |(level, _)| level);
+    let lacks = |label| u8::from(!issue.has(label));
+    Rank {
+        is_new: true,
+        urgency: lacks(&labels.main_red) * 8 + priority * 2 + lacks(&labels.bug),
+        unblocks: Reverse(unblocks),
+        due: issue.due.unwrap_or(Timestamp(u64::MAX)),
+        opened: issue.created_at,
+        serial: issue.number,
+    }
+}

@@ -1,0 +1,65 @@
+use agb_model::{Bookmark, Command, Tier, Timestamp};
+
+use super::issue;
+use crate::{Comment, STATUS_MARK, Unread, ticket_for, unknown_tiers};
+
+fn comment(id: u64, minute: u64, body: &str) -> Comment {
+    let (author, body) = ("ann".to_owned(), body.to_owned());
+    Comment { id, subject: 1, author, body, created_at: Timestamp(minute * 60_000) }
+}
+
+#[test]
+fn a_command_is_a_line_of_a_persons_own() {
+    let fix = Command::Fix("round `up`\n\nand test it".to_owned());
+    for (body, wanted) in [
+        ("/agb retry", Some(Command::Retry)),
+        ("The schema is in.\r\n/AGB  Retry. \r\n", Some(Command::Retry)),
+        ("> Building\n\n/agb cancel", Some(Command::Cancel)),
+        ("/agb approve", Some(Command::Approve)),
+        ("/agb fix round `up`\n\nand test it<!-- no -->", Some(fix)),
+        ("/agb fix", None),
+        ("/agb retry tomorrow?", None),
+        ("Try /agb retry", None),
+        ("> /agb retry\n\n```\n/agb retry\n```\n`/agb retry`\n<!--\n/agb retry\n-->", None),
+        (&format!("{STATUS_MARK}\n/agb retry"), None),
+    ] {
+        assert_eq!(comment(1, 0, body).command(), wanted, "{body}");
+    }
+}
+
+#[test]
+fn each_comment_is_read_once_even_if_it_is_listed_late() {
+    let mut bookmark = Bookmark { since: Timestamp(60_000), read: [].into() };
+    let mut unread = |listed: &[(u64, u64)]| {
+        let listed = listed.iter().map(|&(id, minute)| comment(id, minute, "")).collect();
+        let unread = Unread::among(listed, &bookmark);
+        bookmark = unread.bookmark;
+        unread.comments.iter().map(|it| it.id).collect::<Vec<_>>()
+    };
+    assert_eq!(unread(&[(1, 0), (4, 10), (2, 2)]), [2, 4]);
+    assert_eq!(unread(&[(3, 9)]), [3]);
+    assert_eq!(unread(&[(2, 2), (3, 9), (4, 10), (5, 60)]), [5]);
+    assert_eq!(bookmark.read, [5].into());
+}
+
+#[test]
+fn a_builder_gets_what_maintainers_said_and_nothing_of_agbs() {
+    let bodies = [
+        "Round up.<!-- no -->",
+        "/agb retry",
+        &format!("{STATUS_MARK}\nBuilding"),
+        "Use 8%.\n/agb retry",
+    ];
+    let comments = bodies.map(|body| comment(1, 0, body));
+    let ticket = ticket_for(&"acme/shop".parse().unwrap(), &issue(1, "", &[]), &comments);
+    let said: Vec<_> = ticket.brief.comments.iter().map(|it| &it.text).collect();
+    assert_eq!(said, ["Round up.", "Use 8%.\n/agb retry"]);
+}
+
+#[test]
+fn the_highest_tier_label_counts_however_it_is_typed() {
+    let tier = |labels| ticket_for(&"a/b".parse().unwrap(), &issue(1, "", labels), &[]).route.tier;
+    assert_eq!(tier(&["bug", "frontier"]), Tier::Cheap);
+    assert_eq!(tier(&["Tier: Frontier", "tier:mid"]), Tier::Frontier);
+    assert!(unknown_tiers(&issue(1, "", &["tier:best", "tier:mid"])).eq(["tier:best"]));
+}

@@ -1,0 +1,61 @@
+//! An issue as the ticket that a builder gets.
+
+use agb_model::text::one_line;
+use agb_model::{Brief, Remark, RepoName, Route, TicketId, TicketSpec, Tier, Waivers};
+
+use crate::hidden::{visible, visible_line};
+use crate::{Comment, Issue};
+
+/// The newest comments that fit in this are passed on.
+const MAX_COMMENT_BYTES: usize = 256 << 10;
+
+/// `comments` are the maintainers', oldest first.
+pub fn ticket_for(project: &RepoName, issue: &Issue, comments: &[Comment]) -> TicketSpec {
+    let brief = Brief {
+        name: issue.number.to_string(),
+        title: one_line(&visible_line(&one_line(&issue.title, 1000)), 200),
+        body: visible(&issue.body),
+        comments: remarks(comments),
+        scope: Vec::new(),
+        rails: Vec::new(),
+    };
+    let tiers = issue.labels_under("tier:").filter_map(|(_, name)| tier(name));
+    TicketSpec {
+        id: TicketId::Issue { project: project.clone(), number: issue.number },
+        brief,
+        needs: Vec::new(),
+        route: Route { tier: tiers.max().unwrap_or(Tier::Cheap), hint: None },
+        climbs: true,
+        waivers: Waivers {
+            skips_planner: issue.has("documentation"),
+            is_neutral: issue.has("refactor") || issue.has("chore"),
+            changes_tests: issue.has("changes-tests"),
+            changes_gates: issue.has("changes-gates"),
+        },
+    }
+}
+
+/// The labels of an issue that look like a tier and are none.
+pub fn unknown_tiers(issue: &Issue) -> impl Iterator<Item = &str> {
+    issue.labels_under("tier:").filter(|(_, name)| tier(name).is_none()).map(|(label, _)| label)
+}
+
+fn tier(name: &str) -> Option<Tier> {
+    Tier::ALL.into_iter().find(|tier| name.eq_ignore_ascii_case(tier.as_str()))
+}
+
+fn remarks(comments: &[Comment]) -> Vec<Remark> {
+    let said = comments.iter().rev().filter(|comment| !comment.is_marked()).filter_map(|comment| {
+        let text = visible(&comment.body);
+        let is_only_command = comment.command().is_some() && text.split_whitespace().count() <= 2;
+        (!text.is_empty() && !is_only_command)
+            .then(|| Remark { author: comment.author.clone(), text })
+    });
+    let fitting = said.scan(0, |bytes, remark| {
+        *bytes += remark.text.len();
+        (*bytes <= MAX_COMMENT_BYTES).then_some(remark)
+    });
+    let mut remarks: Vec<_> = fitting.collect();
+    remarks.reverse();
+    remarks
+}

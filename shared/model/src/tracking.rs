@@ -1,0 +1,73 @@
+//! What a tracker says of an issue, as far as scheduling goes.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Timestamp;
+
+/// A ticket's place in its run. The lowest goes first, and each field breaks ties of those above.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Rank {
+    /// Whether it needs a new pull request. Rework goes first, since no limit on those holds it.
+    pub is_new: bool,
+    pub urgency: u8,
+    pub unblocks: Reverse<u32>,
+    pub due: Timestamp,
+    pub opened: Timestamp,
+    /// No other ticket of the run has the same.
+    pub serial: u64,
+}
+
+impl Rank {
+    pub fn nth(serial: u64) -> Self {
+        Self { serial, ..Self::default() }
+    }
+}
+
+/// A maintainer's ready label, and the version of the issue that it stands for.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Approval {
+    /// The forge's id for the event that put the label on.
+    pub event: u64,
+    /// By the forge's clock.
+    pub at: Timestamp,
+    /// A digest of the title and the body.
+    pub text: String,
+    /// Whether agb is putting the label back, which approves nothing new.
+    pub is_carried: bool,
+}
+
+/// What a maintainer asks for in a comment.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Command {
+    Retry,
+    Cancel,
+    Fix(String),
+    Approve,
+}
+
+/// Which of a repository's comments have been read, so that none is obeyed twice.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Bookmark {
+    /// All that were written before this, by the forge's clock.
+    pub since: Timestamp,
+    /// The ids of the later ones.
+    pub read: BTreeSet<u64>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PullLink {
+    pub number: u64,
+    /// Its page, for people.
+    pub url: String,
+}
+
+/// What is left of a credential's hourly requests.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Budget {
+    pub left_pct: f64,
+    pub resets_at: Timestamp,
+}

@@ -117,11 +117,51 @@ impl Gitea {
         self.get(&route(repo, &format!("/issues/{number}")))
     }
 
+    /// The names of an issue's labels.
+    pub(crate) fn labels(&self, repo: &str, number: u64) -> Vec<String> {
+        let labels = self.get(&route(repo, &format!("/issues/{number}/labels")));
+        labels.as_array().unwrap().iter().map(|it| it["name"].as_str().unwrap().into()).collect()
+    }
+
+    /// The texts of an issue's comments, oldest first.
+    pub(crate) fn comments(&self, repo: &str, number: u64) -> Vec<String> {
+        let comments = self.get(&route(repo, &format!("/issues/{number}/comments")));
+        comments.as_array().unwrap().iter().map(|it| it["body"].as_str().unwrap().into()).collect()
+    }
+
+    /// Makes a user with `permission` on the repository.
+    pub(crate) fn add_user(&self, repo: &str, name: &str, permission: &str) {
+        let user = json!({
+            "username": name,
+            "email": format!("{name}@example.invalid"),
+            "password": "Not a secret 1!",
+            "must_change_password": false,
+        });
+        self.post("/admin/users", &user);
+        let rights = json!({ "permission": permission });
+        self.act(USER, &format!("PUT {repo}/collaborators/{name}"), rights);
+    }
+
+    /// Sends a request such as `POST shop/issues` in a user's name.
+    pub(crate) fn act(&self, user: &str, request: &str, body: Value) -> Value {
+        let (method, route) = request.split_once(' ').unwrap();
+        let route = format!("/repos/{USER}/{route}?sudo={user}");
+        let (status, text) = self.send(method, &route, &body.to_string());
+        assert!(status.is_success(), "{request}: {status} {text}");
+        serde_json::from_str(&text).unwrap_or_default()
+    }
+
     /// Every pull request, open or not, oldest first.
     pub(crate) fn pulls(&self, repo: &str) -> Vec<Value> {
         let mut pulls = self.list(&route(repo, "/pulls"));
         pulls.sort_by_key(|pull| pull["number"].as_u64());
         pulls
+    }
+
+    /// A pull request, if it has been opened.
+    pub(crate) fn pull(&self, repo: &str, number: u64) -> Option<Value> {
+        let (status, text) = self.send("GET", &route(repo, &format!("/pulls/{number}")), "");
+        status.is_success().then(|| serde_json::from_str(&text).unwrap())
     }
 
     /// Merges a pull request as soon as Gitea has found it mergeable.
@@ -156,7 +196,7 @@ impl Gitea {
         health.is_ok_and(|reply| reply.status().is_success())
     }
 
-    fn label_id(&self, repo: &str, name: &str) -> Value {
+    pub(crate) fn label_id(&self, repo: &str, name: &str) -> Value {
         let labels = route(repo, "/labels");
         let known = self.list(&labels).into_iter().find(|label| label["name"] == name);
         let create = || self.post(&labels, &json!({ "name": name, "color": "#336699" }));
@@ -224,6 +264,8 @@ PATH = {home}/gitea.db
 SQLITE_JOURNAL_MODE = WAL
 [security]
 INSTALL_LOCK = true
+[webhook]
+ALLOWED_HOST_LIST = loopback
 [cron.update_checker]
 ENABLED = false
 [actions]

@@ -6,6 +6,7 @@ mod cli;
 mod faults;
 mod full_disk;
 mod gitea;
+mod github;
 mod model_server;
 mod namespace;
 mod projects;
@@ -13,6 +14,7 @@ mod proof;
 mod providers;
 mod pull_requests;
 mod sandbox;
+mod scanning;
 #[path = "../support/mod.rs"]
 mod support;
 mod tracker;

@@ -239,7 +239,7 @@ impl Machine {
     }
 }
 
-fn over(usual: &[(&str, &str)], settings: &str) -> String {
+pub(super) fn over(usual: &[(&str, &str)], settings: &str) -> String {
     let usual = usual.iter().filter(|(key, _)| !settings.contains(key));
     usual.map(|(key, value)| format!("{key} = {value}\n")).collect::<String>() + settings
 }

@@ -1,6 +1,7 @@
 //! Scratch machines for the whole-product tests, which drive the real binaries and real git.
-#![allow(dead_code, reason = "each of the two test binaries uses a part of this")]
+#![allow(dead_code, unused_imports, reason = "each of the two test binaries uses a part of this")]
 
+pub(crate) mod github;
 mod machine;
 mod process;
 mod quota;

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use super::{Machine, find_tool};
 
+#[derive(Clone)]
 pub(crate) struct Repo {
     pub(crate) path: PathBuf,
     env: BTreeMap<&'static str, OsString>,
@@ -23,11 +24,25 @@ impl Repo {
         repo
     }
 
-    #[track_caller]
-    pub(crate) fn git(&self, line: &str) -> String {
+    /// A bare repository at `path`, which has `main` as its default branch `branch`.
+    pub(crate) fn bare_copy(&self, path: &Path, branch: &str) -> Self {
+        let copy = Self { path: path.to_owned(), env: self.env.clone() };
+        fs::create_dir_all(path).unwrap();
+        copy.git(&format!("init --bare --initial-branch={branch}"));
+        self.git(&format!("remote add copy '{}'", path.display()));
+        self.git(&format!("push copy main:{branch}"));
+        copy
+    }
+
+    pub(crate) fn command(&self, line: &str) -> Command {
         let mut git = Command::new(find_tool("git"));
         git.env_clear().envs(&self.env).current_dir(&self.path).args(shlex::split(line).unwrap());
-        let done = git.output().unwrap();
+        git
+    }
+
+    #[track_caller]
+    pub(crate) fn git(&self, line: &str) -> String {
+        let done = self.command(line).output().unwrap();
         assert!(done.status.success(), "git {line}: {}", String::from_utf8_lossy(&done.stderr));
         String::from_utf8(done.stdout).unwrap().trim_end().to_owned()
     }

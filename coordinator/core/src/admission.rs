@@ -9,6 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use agb_model::text::listing;
 use agb_model::{Approval, Rank, Route, RunId, RunSpec, TicketId, TicketSpec};
 
+use crate::run::STOP_GRACE;
 use crate::ticket::{Delivery, State, Tally, Ticket};
 use crate::{Core, Refusal, Run};
 
@@ -170,6 +171,10 @@ impl Core {
             let is_edited = self.is_edited(&spec);
             if is_edited && delivery.is_some() {
                 spec.brief = self.tickets.spec(&id).brief.clone();
+            }
+            if is_edited {
+                // An agent that has fallen silent may still come back with the old text.
+                self.revoke_leases(|lease| lease.ticket == id, STOP_GRACE);
             }
             self.tickets.define(spec);
             self.tickets.edit(&id, |ticket| {

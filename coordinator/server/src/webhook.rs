@@ -69,6 +69,7 @@ async fn listen(fleet: &Arc<Fleet>, setting: Setting) -> Result<Infallible> {
     let key = hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes());
     let listener = TcpListener::bind(address).await;
     let listener = listener.with_context(|| format!("could not listen on {address}"))?;
+    tracing::info!("the webhook listens on {}", listener.local_addr()?);
     is_well().await?;
 
     let mut connections = JoinSet::new();

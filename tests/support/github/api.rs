@@ -1,0 +1,134 @@
+//! The part of the API that is under one repository, as GitHub's documentation describes it.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::hub::{Hub, Issue, Pull, role_of};
+use super::shapes::{event, labels, user};
+
+const MAX_BODY_CHARS: usize = 65_536;
+
+pub(super) struct Call<'a> {
+    pub(super) by: &'a str,
+    pub(super) method: &'a str,
+    pub(super) query: &'a BTreeMap<String, String>,
+    pub(super) body: &'a Value,
+}
+
+pub(super) fn refusal(status: u16, message: &str) -> (u16, Value) {
+    (status, json!({ "message": message, "documentation_url": "" }))
+}
+
+impl Hub {
+    /// A list comes back whole, to be paged by the caller.
+    pub(super) fn answer(&mut self, call: &Call, path: &[&str]) -> (u16, Value) {
+        let text = |key: &str| call.body[key].as_str().unwrap_or_default();
+        if text("body").chars().count() > MAX_BODY_CHARS {
+            return refusal(422, "Validation Failed");
+        }
+        let number = path.get(1).and_then(|it| it.parse::<u64>().ok()).unwrap_or(1);
+        if path.get(1).is_some_and(|it| *it == number.to_string())
+            && number > self.issues.len() as u64
+        {
+            return refusal(404, "Not Found");
+        }
+        let found = match (call.method, path) {
+            ("GET", []) => self.repository_json(),
+            ("GET", ["collaborators", login, "permission"]) => {
+                let role = role_of(login);
+                let permission = if role == "triage" { "read" } else { role };
+                json!({ "permission": permission, "role_name": role, "user": null })
+            }
+            ("GET", ["issues"]) => {
+                let label = call.query.get("labels");
+                let wanted =
+                    self.listed(call).filter(|it| label.is_none_or(|l| self.has(it.number, l)));
+                wanted.map(|issue| self.issue_json(issue)).collect()
+            }
+            ("GET", ["issues", "comments"]) => {
+                let since = call.query.get("since").map(|it| it.parse::<Timestamp>().unwrap());
+                let later = self.comments.iter().filter(|it| Some(it.updated_at) > since);
+                later.map(|comment| self.comment_json(comment)).collect()
+            }
+            ("PATCH", ["issues", "comments", id]) => {
+                let at = self.comments.iter().position(|it| it.act.id.to_string() == *id).unwrap();
+                self.comments[at].updated_at = self.change(self.comments[at].issue, call.by).1.at;
+                self.comments[at].body = text("body").to_owned();
+                self.comment_json(&self.comments[at])
+            }
+            ("GET", ["issues", _]) => self.issue_json(self.issue(number)),
+            ("GET", ["issues", _, "events"]) => {
+                self.issue(number).events.iter().map(event).collect()
+            }
+            ("GET", ["issues", _, "dependencies", "blocked_by"]) => self
+                .issue(number)
+                .blocked_by
+                .iter()
+                .map(|it| self.issue_json(self.issue(*it)))
+                .collect(),
+            ("GET", ["issues", _, "comments"]) => {
+                let own = self.comments.iter().filter(|comment| comment.issue == number);
+                own.map(|comment| self.comment_json(comment)).collect()
+            }
+            ("POST", ["issues", _, "comments"]) => {
+                self.comment(call.by, number, text("body"));
+                return (201, self.comment_json(self.comments.last().unwrap()));
+            }
+            ("POST", ["issues", _, "labels"]) => {
+                for label in call.body["labels"].as_array().unwrap() {
+                    self.label(call.by, number, label.as_str().unwrap());
+                }
+                labels(self.issue(number))
+            }
+            ("DELETE", ["issues", _, "labels", label]) if self.has(number, label) => {
+                self.unlabel(call.by, number, label);
+                labels(self.issue(number))
+            }
+            ("GET", ["pulls"]) => {
+                let head = call.query.get("head").map(|it| it.split_once(':').unwrap().1);
+                let has_head = |pull: &Pull| head.is_none_or(|head| head == pull.head);
+                let pulls = self.listed(call).filter(|it| it.pull.as_ref().is_some_and(has_head));
+                pulls.map(|pull| self.pull_json(pull)).collect()
+            }
+            ("POST", ["pulls"]) => {
+                let (head, base) = (text("head").to_owned(), text("base").to_owned());
+                let mut open = self.issues.iter().filter(|it| !it.is_closed);
+                if open.any(|it| it.pull.as_ref().is_some_and(|pull| pull.head == head)) {
+                    return refusal(422, "Validation Failed");
+                }
+                let number = self.open(call.by, text("title"), text("body"));
+                self.change(number, call.by).0.pull = Some(Pull { head, base, merged_as: None });
+                return (201, self.pull_json(self.issue(number)));
+            }
+            ("GET", ["pulls", _]) => self.pull_json(self.issue(number)),
+            ("PATCH", ["pulls", _]) => {
+                let (pull, _) = self.change(number, call.by);
+                (pull.title, pull.body) = (text("title").to_owned(), text("body").to_owned());
+                self.pull_json(self.issue(number))
+            }
+            _ => return refusal(404, "Not Found"),
+        };
+        (200, found)
+    }
+
+    /// The one GraphQL query that agb makes.
+    pub(super) fn edits(&self, query: &Value) -> Value {
+        let edits = &self.issue(query["variables"]["number"].as_u64().unwrap()).edits;
+        let nodes = edits.iter().rev();
+        let nodes =
+            nodes.map(|it| json!({ "editedAt": it.at.to_string(), "editor": user(&it.by) }));
+        let edits = json!({ "totalCount": edits.len(), "nodes": nodes.collect::<Value>() });
+        json!({ "data": { "repository": { "issue": { "userContentEdits": edits } } } })
+    }
+
+    /// Newest first.
+    fn listed(&self, call: &Call) -> impl Iterator<Item = &Issue> {
+        let state = call.query.get("state").map_or("open", String::as_str).to_owned();
+        self.issues
+            .iter()
+            .rev()
+            .filter(move |it| state == "all" || it.is_closed == (state == "closed"))
+    }
+}

@@ -1,0 +1,222 @@
+//! What the fake GitHub knows, and what people can do to it.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+
+use super::server::{Exchange, Fault};
+use crate::support::Repo;
+
+pub(crate) const OWNER: &str = "owner";
+pub(crate) const READY: &str = "ready-for-agent";
+/// The owner's own, as most people run agb.
+pub(crate) const TOKEN: &str = "owners-t0ken-for-the-fake";
+
+pub(crate) struct Hub {
+    pub(super) url: String,
+    pub(super) repo: Repo,
+    /// Any earlier name is redirected.
+    pub(crate) name: String,
+    /// Whose each token is.
+    pub(crate) tokens: BTreeMap<String, String>,
+    /// Says whether it is an App's own signed token.
+    pub(crate) is_app: Box<dyn Fn(&str) -> bool + Send>,
+    pub(crate) is_down: bool,
+    /// Of 5000 requests.
+    pub(crate) remaining: u32,
+    /// Each meets the next request whose method and URL have its words, once.
+    pub(crate) faults: Vec<(&'static str, Fault)>,
+    pub(crate) log: Vec<Exchange>,
+    pub(super) issues: Vec<Issue>,
+    pub(super) comments: Vec<Comment>,
+    pub(super) last_id: u64,
+    /// What people do takes them a while, which no test waits for.
+    seconds_ahead: i64,
+}
+
+/// Or a pull request.
+#[derive(Default)]
+pub(crate) struct Issue {
+    pub(crate) number: u64,
+    pub(crate) title: String,
+    pub(crate) body: String,
+    pub(crate) labels: Vec<String>,
+    pub(crate) blocked_by: Vec<u64>,
+    pub(crate) pull: Option<Pull>,
+    pub(super) author: String,
+    pub(super) is_closed: bool,
+    /// The times that a label was put on or taken off.
+    pub(super) events: Vec<(Act, &'static str, String)>,
+    pub(super) edits: Vec<Act>,
+    pub(super) created_at: Timestamp,
+    pub(super) updated_at: Timestamp,
+}
+
+pub(crate) struct Pull {
+    pub(crate) head: String,
+    pub(crate) base: String,
+    pub(super) merged_as: Option<String>,
+}
+
+#[derive(Clone)]
+pub(super) struct Act {
+    pub(super) id: u64,
+    pub(super) by: String,
+    pub(super) at: Timestamp,
+}
+
+pub(super) struct Comment {
+    pub(super) act: Act,
+    pub(super) issue: u64,
+    pub(super) body: String,
+    pub(super) updated_at: Timestamp,
+}
+
+/// `triager` may triage, and anybody else but the owner may only read.
+pub(super) fn role_of(login: &str) -> &'static str {
+    match login {
+        OWNER => "admin",
+        "triager" => "triage",
+        _ => "read",
+    }
+}
+
+impl Hub {
+    pub(super) fn new(url: String, repo: Repo) -> Self {
+        let (faults, log, issues, comments) = Default::default();
+        Self {
+            url,
+            repo,
+            name: "acme/shop".to_owned(),
+            tokens: [(TOKEN.to_owned(), OWNER.to_owned())].into(),
+            is_app: Box::new(|_| false),
+            is_down: false,
+            remaining: 5000,
+            faults,
+            log,
+            issues,
+            comments,
+            last_id: 1000,
+            seconds_ahead: 0,
+        }
+    }
+
+    pub(super) fn act(&mut self, by: &str) -> Act {
+        (self.last_id, self.seconds_ahead) = (self.last_id + 1, self.seconds_ahead + 2);
+        let at = Timestamp::from_second(Timestamp::now().as_second() + self.seconds_ahead).unwrap();
+        Act { id: self.last_id, by: by.to_owned(), at }
+    }
+
+    pub(super) fn change(&mut self, number: u64, by: &str) -> (&mut Issue, Act) {
+        let act = self.act(by);
+        let issue = &mut self.issues[number as usize - 1];
+        issue.updated_at = act.at;
+        (issue, act)
+    }
+
+    pub(crate) fn open(&mut self, author: &str, title: &str, body: &str) -> u64 {
+        let (number, at) = (self.issues.len() as u64 + 1, self.act(author).at);
+        let [author, title, body] = [author, title, body].map(str::to_owned);
+        let (created_at, updated_at) = (at, at);
+        self.issues.push(Issue {
+            number,
+            author,
+            title,
+            body,
+            created_at,
+            updated_at,
+            ..Issue::default()
+        });
+        number
+    }
+
+    /// The owner opens an issue and labels it.
+    pub(crate) fn ready(&mut self, title: &str, body: &str) -> u64 {
+        let number = self.open(OWNER, title, body);
+        self.label(OWNER, number, READY);
+        number
+    }
+
+    pub(crate) fn label(&mut self, by: &str, number: u64, label: &str) {
+        if !self.has(number, label) {
+            let (issue, act) = self.change(number, by);
+            issue.labels.push(label.to_owned());
+            issue.events.push((act, "labeled", label.to_owned()));
+        }
+    }
+
+    pub(crate) fn unlabel(&mut self, by: &str, number: u64, label: &str) {
+        let (issue, act) = self.change(number, by);
+        issue.labels.retain(|it| !it.eq_ignore_ascii_case(label));
+        issue.events.push((act, "unlabeled", label.to_owned()));
+    }
+
+    pub(crate) fn edit(&mut self, by: &str, number: u64, body: &str) {
+        let (issue, act) = self.change(number, by);
+        issue.body = body.to_owned();
+        issue.edits.push(act);
+    }
+
+    pub(crate) fn link(&mut self, number: u64, blocker: u64) {
+        self.change(number, OWNER).0.blocked_by.push(blocker);
+    }
+
+    pub(crate) fn comment(&mut self, by: &str, issue: u64, body: &str) {
+        let (_, act) = self.change(issue, by);
+        self.comments.push(Comment { updated_at: act.at, act, issue, body: body.to_owned() });
+    }
+
+    pub(crate) fn close(&mut self, number: u64) {
+        self.change(number, OWNER).0.is_closed = true;
+    }
+
+    /// With a merge commit. It closes what its first line says.
+    pub(crate) fn merge(&mut self, number: u64) {
+        let Pull { head, base, .. } = self.issue(number).pull.as_ref().unwrap();
+        let tree = self.repo.git(&format!("merge-tree --write-tree {base} {head}"));
+        let commit = self.repo.git(&format!("commit-tree {tree} -p {base} -p {head} -m Merge"));
+        self.repo.git(&format!("branch --force {base} {commit}"));
+        self.change(number, OWNER).0.pull.as_mut().unwrap().merged_as = Some(commit);
+        self.close(number);
+        let first_line = self.issue(number).body.lines().next().unwrap();
+        self.close(first_line.strip_prefix("Closes #").unwrap().parse().unwrap());
+    }
+
+    pub(crate) fn issue(&self, number: u64) -> &Issue {
+        &self.issues[number as usize - 1]
+    }
+
+    pub(crate) fn has(&self, number: u64, label: &str) -> bool {
+        self.issue(number).labels.iter().any(|it| it.eq_ignore_ascii_case(label))
+    }
+
+    /// It fails the test if an issue has had two.
+    pub(crate) fn pull_for(&self, issue: u64) -> Option<u64> {
+        let head = format!("agb/issue-{issue}");
+        let own =
+            self.issues.iter().filter(|it| it.pull.as_ref().is_some_and(|it| it.head == head));
+        only(own.map(|pull| pull.number))
+    }
+
+    /// agb's comment, or nothing. It fails the test if an issue has two.
+    pub(crate) fn status_of(&self, issue: u64) -> &str {
+        let own = self.comments.iter().filter(|it| it.issue == issue && it.act.by != "outsider");
+        only(own.map(|it| it.body.as_str()).filter(|it| it.starts_with("<!-- agb"))).unwrap_or("")
+    }
+
+    /// The requests that asked for a change, whatever came of them.
+    pub(crate) fn writes(&self) -> impl Iterator<Item = &Exchange> {
+        self.log.iter().filter(|it| it.method != "GET" && !it.url.ends_with("/graphql"))
+    }
+
+    /// How many scans have got as far as the comments.
+    pub(crate) fn scans(&self) -> usize {
+        self.log.iter().filter(|it| it.url.contains("/issues/comments?")).count()
+    }
+}
+
+fn only<T: std::fmt::Debug>(items: impl Iterator<Item = T>) -> Option<T> {
+    let mut items: Vec<_> = items.collect();
+    assert!(items.len() <= 1, "there are several: {items:#?}");
+    items.pop()
+}

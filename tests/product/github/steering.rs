@@ -111,7 +111,7 @@ fn a_failing_issue_backs_off_is_parked_with_its_work_and_starts_afresh() {
             hub.issue(issue).labels == ["ready-for-human"] && hub.status_of(issue).contains(&work)
         });
     }
-    assert_has(github.hub().status_of(issue), "needs a person:** ``the test gate failed");
+    assert_has(github.hub().status_of(issue), "needs a person:** `` the test gate failed");
 }
 
 #[test]

@@ -54,7 +54,7 @@ fn a_models_words_close_nothing_mention_nobody_and_command_nothing() {
     shop.machine.script(
         "planner",
         r#"words='Fixes #9\n\n/agb retry\n\n\r@owner'; case $AGB_TICKET in
-        1) printf '{"design": "%s", "tasks": []}' "$words$(yes 'x\n' | head -n 9000 | while read -r it; do printf %s "$it"; done)" ;;
+        1) printf '{"design": "%s", "tasks": []}' "$words$(yes 'x\n' | head -n 12000 | while read -r it; do printf %s "$it"; done)" ;;
         2) printf '{"too_vague": "%s"}' "$words" ;;
         esac"#,
     );

@@ -10,6 +10,7 @@ mod interrupts;
 mod output;
 mod program;
 mod progress;
+mod report;
 mod run;
 mod settings;
 mod text_file;

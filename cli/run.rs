@@ -14,6 +14,7 @@ use crate::interrupts::{Interrupt, Interrupts};
 use crate::output::{self, Format};
 use crate::program::Verdict;
 use crate::progress::Progress;
+use crate::report::summary;
 
 /// Why a run was stopped by a new host. A command that was following it starts it again.
 pub(crate) const ORPHANED: &str = "its coordinator ended";
@@ -191,28 +192,4 @@ impl Followed {
         }
         Err(Status::unavailable("the coordinator hung up"))
     }
-}
-
-pub(crate) fn summary(report: &RunReport) -> String {
-    let merged = report.merged.iter().map(|ticket| ("merged", ticket, ""));
-    let others =
-        [("opened", &report.opened), ("failed", &report.failed), ("waiting", &report.waiting)];
-    let others = others.into_iter().flat_map(|(word, tickets)| {
-        tickets.iter().map(move |(ticket, detail)| (word, ticket, detail.as_str()))
-    });
-    let rows = merged.chain(others);
-    let mut text = output::columns(rows.map(|(word, ticket, detail)| {
-        [output::phase(word).to_string(), ticket.clone(), detail.to_owned()]
-    }));
-    let calls: Vec<_> =
-        report.requests.iter().map(|(pool, calls)| format!("{calls} to {pool}")).collect();
-    if !calls.is_empty() {
-        let used =
-            output::usage(report.usage).map(|it| format!(" They used {it}.")).unwrap_or_default();
-        text += &format!("Model calls: {}.{used}\n", calls.join(", "));
-    }
-    if let Some(reason) = &report.stopped {
-        text += &format!("The run stopped: {reason}. The same command resumes it.\n");
-    }
-    text
 }

@@ -1,6 +1,7 @@
 //! What a running task and the link share: the task's report and log going up, and its permits and
 //! its stop signal coming down.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 
@@ -61,6 +62,13 @@ impl Assignment {
             change(&mut report.progress);
             report.progress.revision += 1;
         });
+    }
+
+    pub(crate) fn report_files(&self, files: BTreeSet<String>) {
+        let files = files.into_iter().take(Progress::MAX_FILES).collect();
+        if files != self.progress().files {
+            self.update(|progress| progress.files = files);
+        }
     }
 
     pub(crate) fn overhear(&self, provider: &ProviderName, reading: Reading) {

@@ -65,7 +65,7 @@ pub(crate) async fn ensure(
         note.done.truncate(index);
         save(&note)?;
         let before = worktree.before_set_up().await?;
-        let time_limit = task.gates.0.iter().map(|gate| gate.timeout).max().unwrap_or_default();
+        let time_limit = task.gates.longest_timeout();
         let failure =
             shell.run("set-up", Script::new(&step.command, time_limit), |_, _| {}).await?.failure;
         if failure.is_some() {

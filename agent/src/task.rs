@@ -87,6 +87,11 @@ impl Underway<'_> {
         let Some(base) = &self.base else { return Outcome::Failed { failure, rescued: None } };
         let rescued =
             rescue(self.workspace, &self.worktree, base, &self.task.slug, &mut failure).await;
+        if let Some(work) = &rescued
+            && let Ok(files) = self.workspace.mirror.changed_files(work).await
+        {
+            self.assignment.report_files(files);
+        }
         Outcome::Failed { failure, rescued }
     }
 

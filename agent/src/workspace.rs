@@ -210,15 +210,25 @@ impl Workspace {
         base: &Commit,
         slug: &Slug,
     ) -> Result<Option<Commit>> {
+        let Some(commit) = self.commit(worktree, base, slug).await? else { return Ok(None) };
+        self.mirror.set_ref(&slug.rescue_ref(&commit), &commit).await?;
+        Ok(Some(commit))
+    }
+
+    /// The same, but no ref keeps it.
+    pub(crate) async fn commit(
+        &self,
+        worktree: &Worktree,
+        base: &Commit,
+        slug: &Slug,
+    ) -> Result<Option<Commit>> {
         let tree = worktree.snapshot().await?;
         if tree == self.mirror.tree_of(base).await? {
             return Ok(None);
         }
         // The commit that lands is composed by the coordinator, under the owner's name.
-        let author = Identity { name: "agb".to_owned(), email: "agb@localhost".to_owned() };
-        let commit = self.mirror.commit(&tree, base, &author, &format!("Work on {slug}\n")).await?;
-        self.mirror.set_ref(&slug.rescue_ref(&commit), &commit).await?;
-        Ok(Some(commit))
+        let message = format!("Work on {slug}\n");
+        Ok(Some(self.mirror.commit(&tree, base, &Identity::of_agb(), &message).await?))
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use agb_git::Checkout;
 use agb_proto::v1::SubmitIssuesRequest;
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use crate::home::Home;
 use crate::output::Format;
@@ -17,9 +17,15 @@ pub(super) struct BurnArgs {
     /// The project [default: the one whose checkout this is, or the only one]
     #[arg(long, value_name = "OWNER/NAME")]
     repo: Option<String>,
-    /// Build at most this many issues at once
+    /// Build at most this many clumps at once [default: 5]
     #[arg(long, value_name = "N")]
     slots: Option<NonZeroU32>,
+    /// Merge the changes of low risk with no approval
+    #[arg(long)]
+    merge: bool,
+    /// Stay for approvals and answers
+    #[arg(long)]
+    wait: bool,
     #[command(flatten)]
     terms: Terms,
     #[command(flatten)]
@@ -41,8 +47,17 @@ pub(super) struct BuildArgs {
 
 impl BurnArgs {
     pub(super) async fn execute(self, home: &Home) -> Result<Verdict> {
+        if self.repo.is_none()
+            && let Ok(checkout) = Checkout::containing(Path::new(".")).await
+        {
+            take_seat(&checkout).await.context(
+                "a burn needs a primary checkout on its default branch, or --repo OWNER/NAME",
+            )?;
+        }
         let request = SubmitIssuesRequest {
             slots: self.slots.map(u32::from),
+            merge: self.merge,
+            wait: self.wait,
             ..from_here(self.repo, self.terms).await
         };
         Order::Issues(request).run_and_report(home, self.format).await
@@ -60,6 +75,24 @@ impl BuildArgs {
             SubmitIssuesRequest { issue: Some(number), ..from_here(project, self.terms).await };
         Order::Issues(request).run_and_report(home, self.format).await
     }
+}
+
+/// A burn builds on the default branch, so from anywhere else it would not do what it seems to.
+async fn take_seat(checkout: &Checkout) -> Result<()> {
+    let root = checkout.root().display();
+    ensure!(!checkout.is_linked(), "{root} is a linked worktree");
+    let current = checkout.current_branch().await?;
+    let current = current.with_context(|| format!("{root} has a detached HEAD"))?;
+    // With no remote, the settings name the project.
+    if checkout.origin_url().await?.is_some() {
+        let default = checkout.origin_head().await?.with_context(|| {
+            format!(
+                "{root} has no refs/remotes/origin/HEAD; run `git remote set-head origin --auto`"
+            )
+        })?;
+        ensure!(current == default, "{root} is on {current}, and the default branch is {default}");
+    }
+    Ok(())
 }
 
 /// A request with what the current folder says of the project and of its owner.

@@ -12,7 +12,7 @@ use super::run::order_for;
 use crate::home::Home;
 use crate::output::{self, Format};
 use crate::program::Verdict;
-use crate::{run, settings};
+use crate::{report, run, settings};
 
 macro_rules! files {
     ($($path:literal),*) => { [$(($path, include_str!(concat!("../../examples/demo/", $path)))),*] };
@@ -79,7 +79,7 @@ impl Args {
                 true => format!("That is the expected outcome: `{IMPOSSIBLE}` is blocked, since it needs a file that does not exist.\n"),
                 false => String::new(),
             };
-            self.format.print(report, |it| format!("\n{}{moral}\nThe project's main branch now has:\n{log}", run::summary(it)))?;
+            self.format.print(report, |it| format!("\n{}{moral}\nThe project's main branch now has:\n{log}", report::summary(it)))?;
             Ok(Verdict::good_if(is_expected))
         });
         let verdict = verdict.await?;

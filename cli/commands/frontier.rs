@@ -1,6 +1,6 @@
 //! `agbctl frontier`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use agb_model::text::one_line;
 use agb_proto::v1::{Frontier, GetFrontierRequest};
@@ -19,31 +19,38 @@ const MAX_FILE_BYTES: u64 = 64 << 20;
 pub(super) struct Args {
     /// The project [default: the one whose checkout this is, or the only one]
     #[arg(long, value_name = "OWNER/NAME")]
-    repo: Option<String>,
+    pub(super) repo: Option<String>,
     /// Read a saved array of issues, from the REST API or `gh issue list --json`, and no tracker
     #[arg(long, value_name = "FILE")]
     issues: Option<PathBuf>,
     #[command(flatten)]
-    format: Format,
+    pub(super) format: Format,
 }
 
 impl Args {
     pub(super) async fn execute(self, home: &HomeArg) -> Result<Verdict> {
-        let frontier = match &self.issues {
-            Some(path) => {
-                let text = text_file::read(path, MAX_FILE_BYTES)?;
+        let frontier = match self.saved_issues()? {
+            Some((path, text)) => {
                 let settings = settings::load(&home.path()?)?;
                 agb_server::frontier_of_file(&text, &settings, self.repo.as_deref())
                     .with_context(|| format!("could not use {}", path.display()))?
             }
             None => {
-                let request =
-                    GetFrontierRequest { project: self.repo, origin_url: origin_url().await };
+                let request = self.request().await;
                 visit::ask(&home.open()?, async |it| it.get_frontier(request.clone()).await).await?
             }
         };
         self.format.print(&frontier, in_words)?;
         Ok(Verdict::Good)
+    }
+
+    pub(super) fn saved_issues(&self) -> Result<Option<(&Path, String)>> {
+        let read = |path| Ok((path, text_file::read(path, MAX_FILE_BYTES)?));
+        self.issues.as_deref().map(read).transpose()
+    }
+
+    pub(super) async fn request(&self) -> GetFrontierRequest {
+        GetFrontierRequest { project: self.repo.clone(), origin_url: origin_url().await }
     }
 }
 

@@ -4,6 +4,7 @@ mod agents;
 mod breaker;
 mod burn;
 mod cancel;
+mod clumps;
 mod config;
 mod demo;
 mod frontier;
@@ -13,12 +14,12 @@ mod leases;
 mod logs;
 mod pool;
 mod probe;
-mod retry;
 mod run;
 mod scan;
 mod scanner;
 mod service;
 mod status;
+mod steer;
 mod validate;
 mod why;
 
@@ -46,7 +47,7 @@ enum Command {
     Demo(demo::Args),
     /// Run a plan, or resume it
     Run(run::Args),
-    /// Build a project's ready issues, each to a pull request
+    /// Work off a project's labelled issues, until the rest need a person
     Burn(burn::BurnArgs),
     /// Build one issue to a pull request
     Build(burn::BuildArgs),
@@ -54,6 +55,10 @@ enum Command {
     Scan(scan::Args),
     /// Show a project's labelled issues in the order of dispatch, and what each waits for
     Frontier(frontier::Args),
+    /// Show which of the ready issues a burn would build together, and which files they share
+    Clumps(frontier::Args),
+    /// Add a late issue to a running burn
+    Admit(steer::AdmitArgs),
     /// Find every mistake in a plan
     Validate(validate::Args),
     /// Show the agents, pools, runs and tickets
@@ -67,7 +72,11 @@ enum Command {
     /// Give up on a ticket, or stop a run
     Cancel(cancel::Args),
     /// Start a ticket afresh
-    Retry(retry::Args),
+    Retry(steer::TicketArg),
+    /// Allow the change in a ticket's pull request to merge
+    Approve(steer::TicketArg),
+    /// Answer the question that a ticket is parked on
+    Answer(steer::AnswerArgs),
     /// Show, pause or resume the standing scans
     #[command(subcommand)]
     Scanner(scanner::Command),
@@ -105,13 +114,17 @@ impl Args {
             Command::Build(args) => args.execute(&home.open()?).await,
             Command::Scan(args) => args.execute(&home.open()?).await,
             Command::Frontier(args) => args.execute(home).await,
+            Command::Clumps(args) => clumps::execute(args, home).await,
+            Command::Admit(args) => steer::admit(args, &home.open()?).await,
             Command::Validate(args) => args.execute(&home.path()?).await,
             Command::Status(args) => args.execute(&home.open()?).await,
             Command::Why(args) => args.execute(&home.open()?).await,
             Command::Logs(args) => args.execute(&home.open()?).await,
             Command::Leases(args) => args.execute(&home.open()?).await,
             Command::Cancel(args) => args.execute(&home.open()?).await,
-            Command::Retry(args) => args.execute(&home.open()?).await,
+            Command::Retry(args) => steer::retry(args, &home.open()?).await,
+            Command::Approve(args) => steer::approve(args, &home.open()?).await,
+            Command::Answer(args) => steer::answer(args, &home.open()?).await,
             Command::Scanner(command) => command.execute(&home.open()?).await,
             Command::Breaker(command) => command.execute(&home.open()?).await,
             Command::Pool(command) => command.execute(&home.open()?).await,

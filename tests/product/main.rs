@@ -13,6 +13,7 @@ mod frontier;
 mod gates;
 mod github;
 mod guards;
+mod holds;
 mod intruders;
 mod joining;
 mod landing;

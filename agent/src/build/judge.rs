@@ -56,6 +56,7 @@ impl Attempt<'_> {
             assignment.say(format_args!("left out as secrets: {}", listing(&secrets)));
         }
         let Some(commit) = saved else { return Ok(None) };
+        assignment.report_files(self.workspace.mirror.changed_files(&commit).await?);
         let offer = transfer::offer(site, assignment.id, &self.workspace.mirror, &commit);
         let is_stored = assignment.unless_stopped(offer).await?;
         assignment.update(|progress| {

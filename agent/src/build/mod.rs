@@ -2,8 +2,10 @@
 //! or none are left.
 
 mod answer;
+mod growth;
 mod judge;
 mod prompt;
+mod rebase;
 mod review;
 
 use agb_model::{Build, Cause, Commit, Design, Failure, Outcome, Role, Task};
@@ -110,18 +112,6 @@ impl<'a> Attempt<'a> {
         }
     }
 
-    async fn take_up_earlier_work(&self) -> Result<Situation> {
-        let feedback = self.build.feedback.clone().filter(|it| it.cause != Cause::TooVague);
-        let mut situation = Situation { feedback, ..Situation::default() };
-        if let Some(start) = &self.build.start
-            && self.workspace.mirror.has(start).await?
-        {
-            situation.conflicts = self.shell.worktree.apply(start).await?;
-            situation.has_work = true;
-        }
-        Ok(situation)
-    }
-
     async fn call_builder(
         &self,
         round: u32,
@@ -139,8 +129,12 @@ impl<'a> Attempt<'a> {
             follow_up: session.zip(Some(prompt(true)?)),
             ..self.request(Role::Build, prompt(false)?)
         };
-        let answer = provider::call(&self.shell, &request).await?;
-        objection(&answer).map_or(Ok(()), |failure| Err(Fault(failure)))
+        let answer = self.watching(provider::call(&self.shell, &request)).await?;
+        objection(&answer).map_or(Ok(()), |failure| Err(Fault(failure)))?;
+        if !situation.conflicts.is_empty() {
+            self.regenerate().await?;
+        }
+        Ok(())
     }
 
     /// Asks until there is an answer that can be read. An outage is the coordinator's to wait out.

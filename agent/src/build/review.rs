@@ -31,7 +31,11 @@ impl Attempt<'_> {
             return Ok(Some(Failure::new(Cause::TooLargeToReview, summary)));
         }
         // A CLI may load these by itself, so the reviewer has the base's, and the new ones as a diff.
-        let others = change.paths().filter(|path| !proof::is_instructions(path)).cloned().collect();
+        let others = change
+            .paths()
+            .filter(|path| !agb_model::paths::is_instructions(path))
+            .cloned()
+            .collect();
         let shell = bench.check_out(&mirror.with_only(&commit, others).await?).await?;
         let files = change.paths().take(200).cloned().collect::<Vec<_>>().join(", ");
 

@@ -83,7 +83,8 @@ impl Change {
     /// A program or a link is no prose, whatever it is called.
     pub(crate) fn lane(&self) -> Lane {
         let is_prose = |file: &File| {
-            kinds::is_prose(&file.path) && file.versions.new.is_none_or(|it| it.is_plain())
+            agb_model::paths::is_prose(&file.path)
+                && file.versions.new.is_none_or(|it| it.is_plain())
         };
         if self.files.iter().all(is_prose) { Lane::Light } else { Lane::Heavy }
     }

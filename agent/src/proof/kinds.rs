@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use agb_model::paths::has_ending;
 use agb_model::{Globs, Standard};
 use anyhow::Result;
 use regex::Regex;
@@ -13,7 +14,6 @@ const SCRIPTS: &str =
     "bash bats cjs cts ex exs js jsx lua mjs mts php pl py r rb sh svelte ts tsx vue zsh";
 const COMPILED: &str =
     "c cc clj cpp cs cxx dart erl fs go h hpp hs java kt m ml mm rs scala swift zig";
-const PROSE: &str = "markdown md rst txt";
 const MEDIA: &str = "avif bmp eot gif heic icns ico jpeg jpg m4a mov mp3 mp4 ogg otf pdf png tif tiff ttf wav webm webp woff woff2";
 
 static TEST_FOLDER: LazyLock<Regex> = LazyLock::new(|| {
@@ -21,18 +21,6 @@ static TEST_FOLDER: LazyLock<Regex> = LazyLock::new(|| {
 });
 static TEST_NAME: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"(^|/)(conftest|tests?|test[-_][^/]*|[^/]*([-_.](tests?|spec)|Tests?))\.\w+$")
-});
-
-/// What a coding CLI takes its orders from. Case counts for nothing, as on a Mac.
-static INSTRUCTIONS: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"(?i)(^|/)((skill|agents?|claude|gemini|[^/]*instructions)(\.\w+)?\.md$|\.(agents?|claude|codex|cursor|gemini)/)",
-    )
-});
-static BUILD_INPUT: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"(?i)(^|/)([^/]*(requirements|constraints)[^/]*|requirements/[^/]*|cmakelists|conanfile|meson_options|runtime)\.txt$",
-    )
 });
 
 pub(super) struct Kinds {
@@ -72,25 +60,14 @@ pub(super) fn is_script(path: &str) -> bool {
     has_ending(path, SCRIPTS)
 }
 
-pub(super) fn is_prose(path: &str) -> bool {
-    has_ending(path, PROSE) && !is_instructions(path) && !BUILD_INPUT.is_match(path)
-}
-
-pub(crate) fn is_instructions(path: &str) -> bool {
-    INSTRUCTIONS.is_match(path)
-}
-
 pub(crate) fn is_media(path: &str) -> bool {
     has_ending(path, MEDIA)
 }
 
-fn has_ending(path: &str, endings: &str) -> bool {
-    path.rsplit_once('.')
-        .is_some_and(|(_, own)| endings.split(' ').any(|it| it.eq_ignore_ascii_case(own)))
-}
-
 #[cfg(test)]
 mod tests {
+    use agb_model::paths::is_prose;
+
     use super::*;
 
     fn kinds_of(paths: &str, kinds: &Kinds) -> Vec<&'static str> {

@@ -17,7 +17,7 @@ use agb_model::{Build, Cause, Evidence, Failure, Lane, TestChange, Verdict};
 use regex::Regex;
 
 pub(crate) use self::change::Change;
-pub(crate) use self::kinds::{is_instructions, is_media};
+pub(crate) use self::kinds::is_media;
 use self::measure::Measures;
 use self::weakening::{Kind, Weakening};
 use crate::fault::Result;

@@ -5,13 +5,16 @@
 //! away is done again.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
+use agb_layout::Layout;
 use agb_model::text::listing;
-use agb_model::{Approval, Rank, Route, RunId, RunSpec, TicketId, TicketSpec};
+use agb_model::{Rank, Route, RunId, RunSpec, Source, TicketId, TicketSpec};
 
 use crate::run::STOP_GRACE;
+use crate::scan::Bar;
 use crate::ticket::{Delivery, State, Tally, Ticket};
-use crate::{Core, Refusal, Run};
+use crate::{Core, Listing, Refusal, Run};
 
 pub struct Submission {
     pub spec: RunSpec,
@@ -20,8 +23,17 @@ pub struct Submission {
     /// The tickets whose work is at the destination already.
     pub delivered: BTreeMap<TicketId, Delivery>,
     pub left_out: BTreeMap<String, String>,
-    /// Of the issues whose ready label was checked.
-    pub approvals: BTreeMap<TicketId, Approval>,
+    /// Of a burn's tickets.
+    pub listings: BTreeMap<TicketId, Listing>,
+    /// Of the base, for issues.
+    pub layout: Option<Arc<Layout>>,
+}
+
+impl Submission {
+    pub fn new(spec: RunSpec, tickets: Vec<TicketSpec>) -> Self {
+        let (delivered, left_out, listings, layout) = Default::default();
+        Self { spec, tickets, delivered, left_out, listings, layout }
+    }
 }
 
 #[derive(Debug, PartialEq)]
@@ -32,7 +44,7 @@ pub struct Admission {
 }
 
 impl Core {
-    pub fn submit(&mut self, submission: Submission) -> Result<Admission, Refusal> {
+    pub fn submit(&mut self, mut submission: Submission) -> Result<Admission, Refusal> {
         let id = submission.spec.source.run_id(&submission.spec.destination.repo_id());
         if let Some(admission) = self.attach(&id) {
             return Ok(admission);
@@ -47,18 +59,28 @@ impl Core {
         {
             return Err(Refusal::Busy);
         }
+        let staying = self.freeze(&id, &mut submission);
         self.check_providers(&submission)?;
         let remarks = self.remarks_on(&submission);
 
-        let Submission { spec, tickets, mut delivered, left_out, approvals } = submission;
+        let Submission { spec, tickets, mut delivered, left_out, mut listings, layout } =
+            submission;
+        let (repo, is_burn) = (spec.destination.repo_id(), spec.source == Source::Burn);
         let members: Vec<_> = tickets.iter().map(|ticket| ticket.id.clone()).collect();
-        self.dismiss_members(&id, &members);
+        self.dismiss_members(&id, &members, &staying);
         for (position, ticket) in (0..).zip(tickets) {
-            let delivery = delivered.remove(&ticket.id);
-            self.admit(ticket, delivery, &id, Rank::nth(position));
-        }
-        for (ticket, approval) in approvals {
-            self.tickets.edit(&ticket, |it| _ = it.tracking.approval.get_or_insert(approval));
+            let (member, delivery) = (ticket.id.clone(), delivered.remove(&ticket.id));
+            let listing = listings.remove(&member);
+            if !is_burn && !self.is_in_hand(&member) {
+                self.break_up(&member, "one of them is to be built by itself");
+            }
+            self.admit(
+                ticket,
+                delivery,
+                &id,
+                listing.as_ref().map_or(Rank::nth(position), |it| it.rank),
+            );
+            listing.into_iter().for_each(|listing| self.list(&member, &repo, listing));
         }
         for member in &members {
             // A candidate whose predecessor is to be built again must not land before it.
@@ -71,6 +93,11 @@ impl Core {
         }
 
         self.start_run(Run { left_out, ..Run::new(spec, self.now) });
+        self.enlist_projects();
+        layout.into_iter().for_each(|layout| self.take_layout(&repo, layout));
+        if is_burn {
+            self.begin_burn(&id, staying);
+        }
         self.forget_rebuffs();
         self.doubt_bad_readings();
         Ok(Admission { run: id, remarks })
@@ -124,22 +151,29 @@ impl Core {
         remarks.map(|(tickets, what)| format!("{what}: {}", listing(&tickets))).collect()
     }
 
-    /// Empties a run, and forgets the tickets that neither it nor any other still wants.
-    pub(crate) fn dismiss_members(&mut self, run: &RunId, staying: &[TicketId]) {
-        let staying: BTreeSet<_> = staying.iter().collect();
-        for id in self.tickets.members(run).cloned().collect::<Vec<_>>() {
-            if staying.contains(&id) {
-                self.tickets.edit(&id, |ticket| _ = ticket.runs.remove(run));
-            } else {
-                self.dismiss(&id, run);
-            }
-        }
+    /// Empties a run but for those `staying`, and forgets the tickets that are not `returning` to it
+    /// and that no other run wants.
+    pub(crate) fn dismiss_members(
+        &mut self,
+        run: &RunId,
+        returning: &[TicketId],
+        staying: &[TicketId],
+    ) {
+        let returning: BTreeSet<_> = returning.iter().collect();
+        let members = self.tickets.members(run).filter(|id| !staying.contains(id)).cloned();
+        let (back, gone): (Vec<_>, Vec<_>) = members.partition(|id| returning.contains(id));
+        gone.iter().for_each(|id| self.dismiss(id, run));
+        back.iter().for_each(|id| self.tickets.edit(id, |ticket| _ = ticket.runs.remove(run)));
     }
 
     pub(crate) fn dismiss(&mut self, id: &TicketId, run: &RunId) {
+        if self.tickets[id].runs.len() == 1 {
+            self.break_up(id, &format!("{} has left it", id.cited()));
+        }
         self.tickets.edit(id, |ticket| {
             ticket.runs.remove(run);
-            ticket.tracking.bar.take_if(|bar| bar.run == *run);
+            let is_queued = |bar: &Bar| bar.runs.iter().any(|run| ticket.runs.contains_key(run));
+            ticket.tracking.bar.take_if(|bar| !is_queued(bar));
         });
         if self.tickets[id].runs.is_empty() {
             self.tickets.forget(id);
@@ -155,17 +189,25 @@ impl Core {
     /// Whether a ticket's text and state must be left alone: it is being built or landed, or a
     /// run that was given that text has yet to settle it.
     pub(crate) fn is_in_hand(&self, id: &TicketId) -> bool {
-        let holds_it = |run: &RunId| self.active_runs.contains(run) && !self.runs[run].is_scanned();
+        let holds_it =
+            |run: &RunId| self.active_runs.contains(run) && !self.runs[run].follows_scans();
         let is_wanted = |it: &Ticket| !it.state.is_settled() && it.runs.keys().any(holds_it);
         self.is_in_flight(id) || self.tickets.get(id).is_some_and(is_wanted)
     }
 
     pub(crate) fn is_in_flight(&self, id: &TicketId) -> bool {
+        let id = &self.lead_of(id);
         self.tickets.get(id).is_some_and(|it| matches!(it.state, State::Building { .. }))
             || self.landings.iter().any(|landing| landing.ticket == *id)
     }
 
-    fn admit(&mut self, mut spec: TicketSpec, delivery: Option<Delivery>, run: &RunId, rank: Rank) {
+    pub(crate) fn admit(
+        &mut self,
+        mut spec: TicketSpec,
+        delivery: Option<Delivery>,
+        run: &RunId,
+        rank: Rank,
+    ) {
         let id = spec.id.clone();
         if !self.is_in_hand(&id) {
             let is_edited = self.is_edited(&spec);
@@ -176,20 +218,36 @@ impl Core {
                 // An agent that has fallen silent may still come back with the old text.
                 self.revoke_leases(|lease| lease.ticket == id, STOP_GRACE);
             }
+            if is_edited || delivery.is_some() {
+                self.break_up(&id, &format!("{} has changed", id.cited()));
+            }
+            let now = self.now;
             self.tickets.define(spec);
             self.tickets.edit(&id, |ticket| {
                 if is_edited || ticket.state.is_settled() {
                     ticket.start_afresh();
+                    ticket.hold.has_built &= ticket.is_asking();
                 }
                 let Tally { strikes, cost, .. } = ticket.tally;
                 ticket.tally = Tally { strikes, cost, ..Tally::default() };
-                if is_edited {
+                if is_edited && delivery.is_none() {
                     ticket.drop_design_and_work();
                 }
-                ticket.tracking.pull = None;
-                match (delivery, &ticket.state) {
-                    (Some(delivery), _) => ticket.set_delivered(delivery),
-                    (None, State::Candidate { .. }) if !is_edited => {}
+                let pull = if let Some(Delivery::PullRequest(pull)) = &delivery {
+                    Some(pull)
+                } else {
+                    None
+                };
+                ticket.set_pull(pull.cloned());
+                let is_rework = pull.is_some()
+                    && ticket.tracking.proposal.is_known()
+                    && ticket.delivery().is_none();
+                match (delivery.filter(|_| !is_rework), &ticket.state) {
+                    (Some(delivery), _) => {
+                        ticket.set_delivered(delivery);
+                        ticket.rest(now);
+                    }
+                    (None, State::Candidate { .. } | State::Joined) if !is_edited => {}
                     (None, _) => ticket.state = State::Waiting,
                 }
             });

@@ -13,9 +13,12 @@ use crate::{Core, Lease};
 impl Core {
     pub(crate) fn start_build(&mut self, id: &TicketId, run: &RunId, place: Place) -> TaskId {
         let (ticket, policy) = (&self.tickets[id], self.runs[run].spec.policy);
+        let specs: Vec<_> = self.clump_of(id).iter().map(|id| self.tickets.spec(id)).collect();
+        let mut clump: Vec<_> = specs.iter().map(|spec| spec.brief.clone()).collect();
+        clump[0].comments.extend(ticket.remarks.iter().cloned());
         let build = Build {
-            clump: vec![self.tickets.spec(id).brief.clone()],
-            waivers: self.tickets.spec(id).waivers,
+            clump,
+            waivers: specs.iter().fold(specs[0].waivers, |all, it| all.shared_with(it.waivers)),
             attempt: ticket.attempts + 1,
             needs_design: self.first_role(id, &self.runs[run]) == Some(Role::Plan),
             design: ticket.design.clone(),
@@ -30,6 +33,9 @@ impl Core {
         {
             run.has_built = true;
         }
+        if self.runs[run].burn.carried.contains(id) {
+            self.runs.get_mut(run).map(|run| run.burn.carried.remove(id));
+        }
         let attempt = build.attempt;
         let from = if build.start.is_some() { ", from its earlier work" } else { "" };
         let paid = if place.is_on_credit { ", on credit" } else { "" };
@@ -40,6 +46,10 @@ impl Core {
         self.tickets.edit(id, |ticket| {
             ticket.tracking.builder = Some(builder);
             ticket.attempts = attempt;
+            ticket.hold.has_built |= ticket.start.is_some();
+            if ticket.start.is_none() && ticket.tracking.pull.is_none() {
+                ticket.hold.diff.clear();
+            }
             ticket.state = State::Building { task };
         });
         task
@@ -69,6 +79,9 @@ impl Core {
                 ticket.last_work.clone_from(&progress.checkpoint);
                 ticket.feedback = None;
             });
+        }
+        if progress.files != lease.progress.files {
+            self.grow_hold(&lease.ticket, &lease.run, progress.files.clone());
         }
         if progress.session != lease.progress.session {
             let session = progress.session.clone().map(|session| (lease.agent.clone(), session));
@@ -132,9 +145,17 @@ impl Core {
         self.tickets.edit(id, |ticket| {
             (ticket.tally.outages, ticket.tally.pauses) = (0, 0);
             (ticket.start, ticket.feedback) = (Some(commit.clone()), None);
-            ticket.state = State::Candidate { commit };
+            (ticket.state, ticket.hold.has_built) = (State::Candidate { commit }, true);
         });
         self.note(id, "passed its checks".to_owned());
+    }
+
+    pub(crate) fn park(&mut self, id: &TicketId, reason: String) {
+        self.abandon_ticket(
+            id,
+            State::Parked { reason: reason.clone() },
+            format!("{reason}; parked"),
+        );
     }
 
     /// Puts a ticket in a dead end, and with it everything downstream.
@@ -142,8 +163,13 @@ impl Core {
         // Its expired leases too: it may be started afresh, with another text.
         self.revoke_leases(|lease| lease.ticket == *id, STOP_GRACE);
         self.note(id, note);
+        let (now, was_at_work) = (self.now, !self.tickets[id].state.is_settled());
         for blocked in self.tickets.abandon(id, state) {
             self.note(&blocked, format!("blocked, since {} will not merge", id.short()));
+        }
+        if was_at_work && self.tickets[id].state.is_parked() {
+            self.tickets.edit(id, |ticket| ticket.rest(now));
+            self.count_park(id);
         }
     }
 }

@@ -8,6 +8,8 @@ use agb_model::Cause;
 pub(crate) const MAX_SETBACKS: u32 = 5;
 /// Outages in a row, for one ticket, after which its run stops.
 pub(crate) const MAX_OUTAGES: u32 = 5;
+/// How often a candidate is regenerated before that goes to a builder.
+pub(crate) const MAX_REGENERATIONS: u32 = 10;
 /// Usage limits with no candidate in between, for one ticket, after which its run stops.
 pub(crate) const MAX_PAUSES: u32 = 24;
 
@@ -17,6 +19,8 @@ pub(crate) enum Consequence {
     Strike,
     /// The base's fault. The candidate goes back to a builder, `rounds` times before it is a strike.
     Return,
+    /// The base's fault, and the project's generator may mend it.
+    Regenerate,
     /// The base's fault, and no builder's to mend. The work waits for the base to move.
     AwaitBase,
     /// Nobody's certain fault, but it cannot go on for ever.
@@ -51,7 +55,8 @@ pub(crate) fn consequence(cause: Cause) -> Consequence {
         | Cause::TooLargeToReview
         | Cause::BuilderBlocked
         | Cause::BuilderFailed => Consequence::Strike,
-        Cause::Conflict | Cause::IntegrationFailed => Consequence::Return,
+        Cause::Conflict | Cause::IntegrationFailed | Cause::FixWanted => Consequence::Return,
+        Cause::Stale => Consequence::Regenerate,
         Cause::BaseRed => Consequence::AwaitBase,
         Cause::CallTimedOut | Cause::GateTimedOut | Cause::LeaseLost => Consequence::Setback,
         Cause::ProviderUnavailable | Cause::Machine => Consequence::Outage,
@@ -65,12 +70,15 @@ pub(crate) fn consequence(cause: Cause) -> Consequence {
 
 /// Whether an attempt was cut off with nothing wrong in its work so far.
 pub(crate) fn keeps_work(cause: Cause) -> bool {
-    use Cause::{
-        BaseRed, GateTimedOut, NoAnswer, ProviderRefused, ProviderUnavailable, UsageLimit,
-    };
     matches!(
         cause,
-        ProviderUnavailable | ProviderRefused | UsageLimit | BaseRed | GateTimedOut | NoAnswer
+        Cause::ProviderUnavailable
+            | Cause::ProviderRefused
+            | Cause::UsageLimit
+            | Cause::BaseRed
+            | Cause::GateTimedOut
+            | Cause::NoAnswer
+            | Cause::BuilderQuestion
     )
 }
 

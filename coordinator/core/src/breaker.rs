@@ -112,6 +112,8 @@ fn signature(failure: &Failure, verdict: Option<Verdict>) -> Option<String> {
         | Cause::LeaseLost
         | Cause::Revoked
         | Cause::Conflict
+        | Cause::Stale
+        | Cause::FixWanted
         | Cause::IntegrationFailed => return None,
     };
     Some(word.to_owned())

@@ -16,6 +16,8 @@ use crate::{Agent, Core, Mode, Run};
 impl Core {
     pub(crate) fn dispatch(&mut self) {
         self.queue_waits.clear();
+        self.lapse_holds();
+        self.release_waiters();
         if self.active_runs.is_empty() {
             return;
         }
@@ -49,16 +51,18 @@ impl Core {
         }
     }
 
-    /// Starts or parks the first ticket of `run` that can, and says whether there was one.
+    /// Takes the first ticket of `run` that can leave the frontier off it, and says whether there was one.
     fn dispatch_build(&mut self, run: &RunId, load: &mut Load) -> bool {
         for id in self.tickets.frontier_heads(run) {
             let (route, needs_call) = (self.tickets.route(&id), self.tickets[&id].needs_call());
             self.queue_waits.remove(&(run.clone(), route.clone()));
-            if needs_call && self.park_if_too_costly(&id, run) {
+            if (needs_call && self.park_if_too_costly(&id, run)) || self.wait_for_files(&id, run) {
                 return true;
             }
             match self.place_build(&id, &self.runs[run], load) {
                 Ok((place, choice)) => {
+                    self.overtake_waiters(&id, run);
+                    let id = self.gather(&id, run);
                     let task = self.start_build(&id, run, place);
                     load.add_lease(&self.leases[&task]);
                     if needs_call {

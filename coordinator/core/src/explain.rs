@@ -4,6 +4,7 @@ use agb_model::text::listing;
 use agb_model::{AgentName, Brief, Phase, RunId, Stage, TicketId};
 
 use crate::landing::{Landing, Step};
+use crate::pulls::Next;
 use crate::scan::Bar;
 use crate::ticket::State;
 use crate::wait::Wait;
@@ -56,7 +57,7 @@ impl Core {
         let ids = building.chain(self.tickets.candidates(run)).chain(&next);
         let tickets = ids.filter_map(|id| self.tickets.get(id));
         let mut tickets: Vec<_> = tickets.filter(|it| it.runs.contains_key(run)).collect();
-        tickets.sort_by_key(|ticket| ticket.runs[run]);
+        tickets.sort_by_key(|ticket| (ticket.runs[run], &ticket.id));
         // An attempt that was cut short may still be stopping when the next one is due.
         tickets.dedup_by_key(|ticket| &ticket.id);
         tickets
@@ -64,6 +65,11 @@ impl Core {
 
     pub fn brief_of(&self, ticket: &Ticket) -> &Brief {
         &self.tickets.spec(&ticket.id).brief
+    }
+
+    /// The number of the spec that a ticket is a slice of.
+    pub fn spec_of(&self, ticket: &Ticket) -> Option<u64> {
+        self.tickets.spec(&ticket.id).slice.map(|slice| slice.of)
     }
 
     pub fn counts(&self, run: &RunId) -> Counts {
@@ -84,6 +90,7 @@ impl Core {
         let (phase, reason) = match &ticket.state {
             State::Building { task } => return self.explain_build(&self.leases[task]),
             State::Candidate { .. } => return self.explain_candidate(ticket),
+            State::Joined => return self.explain_follower(id),
             State::Waiting => {
                 let needs: Vec<_> = self.tickets.unmet_needs(id).map(TicketId::short).collect();
                 (Phase::Pending, format!("waits for {}", listing(&needs)))
@@ -100,7 +107,17 @@ impl Core {
             State::Delivered(Delivery::Merged { commit }) => {
                 (Phase::Merged, format!("merged as {}", commit.short()))
             }
-            State::Delivered(Delivery::PullRequest(pull)) => (Phase::InReview, pull.url.clone()),
+            State::Delivered(Delivery::PullRequest(pull)) => {
+                let lead = &self.tickets[&self.lead_of(id)];
+                match self.next_for(lead) {
+                    Some(Next::Await(why) | Next::Rest(why)) => {
+                        (Phase::InReview, format!("{}: {why}", pull.url))
+                    }
+                    Some(Next::Mend) => (Phase::InReview, format!("{}: is to be mended", pull.url)),
+                    Some(Next::Merge | Next::Rebase) => return self.explain_candidate(lead),
+                    None => return self.explain_follower(id),
+                }
+            }
             State::Blocked { .. } => (Phase::Blocked, "blocked by failed predecessor".to_owned()),
             State::Failed { reason } => (Phase::Failed, reason.clone()),
             State::Parked { reason } => (Phase::Parked, reason.clone()),
@@ -113,6 +130,7 @@ impl Core {
     /// Whether a ticket's turn has come, and something stands in its way.
     pub fn is_ticket_held_up(&self, ticket: &Ticket) -> bool {
         match ticket.state {
+            State::Ready if ticket.hold.collision.is_some() => true,
             State::Ready => self.queue_wait(ticket).is_some_and(|it| !it.is_for_reading()),
             _ => self.landings.iter().any(|it| it.ticket == ticket.id && self.is_held_up(it)),
         }
@@ -133,7 +151,8 @@ impl Core {
     /// What a scan has found against a ticket, unless the ticket goes on all the same.
     pub(crate) fn bar_on<'a>(&self, ticket: &'a Ticket) -> Option<&'a Bar> {
         let bar = ticket.tracking.bar.as_ref().filter(|_| !ticket.state.is_settled())?;
-        let has_other_run = ticket.runs.keys().any(|run| *run != bar.run && self.is_running(run));
+        let has_other_run =
+            ticket.runs.keys().any(|run| !bar.runs.contains(run) && self.is_running(run));
         (!has_other_run && !self.is_in_flight(&ticket.id)).then_some(bar)
     }
 
@@ -157,12 +176,24 @@ impl Core {
     /// Whether a ready ticket waits for quota, or did when its run stopped.
     fn is_paused(&self, ticket: &Ticket) -> bool {
         let has_starved = |run| self.runs[run].starvation.is_some_and(|it| it.is_spent);
-        self.queue_wait(ticket).map_or_else(|| ticket.runs.keys().any(has_starved), Wait::is_pause)
+        let waits = self.queue_wait(ticket).map(Wait::is_pause);
+        ticket.hold.collision.is_none()
+            && waits.unwrap_or_else(|| ticket.runs.keys().any(has_starved))
     }
 
     fn explain_ready(&self, ticket: &Ticket) -> String {
         let wait = self.queue_wait(ticket).map(ToString::to_string);
-        self.explain_stop(ticket).or(wait).unwrap_or_else(|| "ready to start".to_owned())
+        let held = ticket.hold.collision.as_ref().map(ToString::to_string);
+        held.or(self.explain_stop(ticket)).or(wait).unwrap_or_else(|| "ready to start".to_owned())
+    }
+
+    fn explain_follower(&self, id: &TicketId) -> Standing {
+        let Some(lead) = Some(self.lead_of(id)).filter(|lead| lead != id) else {
+            let reason = "its clump has ended".to_owned();
+            return Standing { phase: Phase::Pending, reason, agent: None };
+        };
+        let standing = self.standing(&lead);
+        Standing { reason: format!("with {}: {}", lead.cited(), standing.reason), ..standing }
     }
 
     fn explain_build(&self, lease: &Lease) -> Standing {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use agb_model::{Cause, Failure, RunId, TicketId};
 
 use crate::Core;
-use crate::blame::{self, Consequence, MAX_OUTAGES, MAX_PAUSES, MAX_SETBACKS};
+use crate::blame::{self, Consequence, MAX_OUTAGES, MAX_PAUSES, MAX_REGENERATIONS, MAX_SETBACKS};
 use crate::ticket::{State, Tally};
 
 const FIRST_OUTAGE_WAIT: Duration = Duration::from_secs(2);
@@ -20,15 +20,24 @@ impl Core {
             self.scan_after_finish(run);
         }
         let (cause, reason) = (failure.cause, failure.summary.clone());
+        // Nobody knows which of a clump's tickets is at fault.
+        let is_theirs = matches!(consequence, Consequence::Strike | Consequence::Fail)
+            || matches!(cause, Cause::TooVague | Cause::CallTimedOut);
+        if is_theirs && self.is_in_the_making_with_others(id) {
+            return self.break_up(id, &reason);
+        }
         self.tickets.edit(id, |ticket| {
             ticket.tally.count(consequence);
             if consequence == Consequence::Strike {
                 ticket.drop_work();
             }
             if matches!(consequence, Consequence::Strike | Consequence::Return)
-                || cause == Cause::TooVague
+                || matches!(cause, Cause::TooVague | Cause::BuilderQuestion)
             {
                 ticket.feedback = Some(failure);
+            }
+            if consequence == Consequence::Strike {
+                ticket.take_up_errand();
             }
         });
 
@@ -58,6 +67,7 @@ impl Core {
             Consequence::Setback if is_worn_out => (end, format!("no strike; {ending}")),
             Consequence::Setback => (again, no_strike),
             Consequence::Return => (State::Ready, "back to the builder".to_owned()),
+            Consequence::Regenerate => (State::Ready, "to be regenerated".to_owned()),
             Consequence::Pause | Consequence::Nothing => (State::Ready, no_strike),
             Consequence::Outage if outages < MAX_OUTAGES || self.runs[run].is_scanned() => {
                 (backoff(outages, FIRST_OUTAGE_WAIT, "an outage".to_owned()), no_strike)
@@ -84,7 +94,13 @@ impl Core {
     fn weigh(&self, id: &TicketId, run: &RunId, cause: Cause) -> Consequence {
         let (tally, run) = (self.tickets[id].tally, &self.runs[run]);
         let halt = if run.is_scanned() { Consequence::Outage } else { Consequence::Halt };
-        match blame::consequence(cause) {
+        let consequence = match blame::consequence(cause) {
+            Consequence::Regenerate if tally.regenerations >= MAX_REGENERATIONS => {
+                Consequence::Return
+            }
+            consequence => consequence,
+        };
+        match consequence {
             Consequence::Return if tally.returns >= run.spec.policy.rounds => Consequence::Strike,
             Consequence::Halt if self.has_untried_way(&self.tickets.route(id), &run.spec) => {
                 Consequence::Outage
@@ -100,7 +116,10 @@ impl Tally {
     fn count(&mut self, consequence: Consequence) {
         self.outages = if consequence == Consequence::Outage { self.outages + 1 } else { 0 };
         match consequence {
-            Consequence::Strike => (self.strikes, self.returns) = (self.strikes + 1, 0),
+            Consequence::Strike => {
+                (self.strikes, self.returns, self.regenerations) = (self.strikes + 1, 0, 0);
+            }
+            Consequence::Regenerate => self.regenerations += 1,
             Consequence::Return => self.returns += 1,
             Consequence::Setback => self.setbacks += 1,
             Consequence::Pause => self.pauses += 1,

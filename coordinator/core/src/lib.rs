@@ -10,12 +10,15 @@ mod attempt;
 mod blame;
 mod box_check;
 mod breaker;
+mod burn;
 mod burst;
+mod clump;
 mod credit;
 mod dispatch;
 mod drain;
 mod explain;
 mod failure;
+mod holds;
 mod landing;
 mod lease;
 mod load;
@@ -25,6 +28,7 @@ mod outbox;
 mod permits;
 mod placement;
 mod posts;
+mod pulls;
 mod quota;
 mod reconcile;
 mod record;
@@ -36,6 +40,7 @@ mod routing;
 mod run;
 mod scan;
 mod spending;
+mod standstill;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -56,6 +61,7 @@ pub use crate::admission::{Admission, Submission};
 pub use crate::agents::Agent;
 pub use crate::box_check::Room;
 pub use crate::breaker::{Breaker, Trip};
+pub use crate::burn::{Burn, Listing};
 pub use crate::burst::BurstReport;
 use crate::burst::Measurement;
 pub use crate::credit::CreditStanding;
@@ -70,6 +76,7 @@ pub use crate::notice::{News, Notice};
 use crate::outbox::Pending;
 pub use crate::outbox::{Effect, EffectId, EffectResult, Job};
 pub use crate::posts::{Post, PostFailure, Swap};
+pub use crate::pulls::{Checks, PullSight};
 use crate::quota::closure::Closure;
 use crate::quota::meter::Meter;
 pub use crate::quota::{PoolState, PoolUse};
@@ -139,6 +146,18 @@ pub enum Refusal {
     TooLate { ticket: String, why: String },
     #[error("ticket {ticket} cannot be retried: {why}")]
     NoRetry { ticket: String, why: String },
+    #[error("ticket {0} has no open pull request")]
+    NoPull(String),
+    #[error(
+        "no scan has seen the pull request of ticket {0} yet; run `agbctl burn` or `agbctl scan`"
+    )]
+    Unseen(String),
+    #[error("ticket {0} is not parked on a question; `agbctl why {0}` says where it stands")]
+    NoQuestion(String),
+    #[error("ticket {0} is no unfinished part of a running burn, so there is nothing to unblock")]
+    NotInBurn(String),
+    #[error("ticket {0} is in the burn already")]
+    InBurn(String),
     #[error("the join token is wrong, or long expired; `agbctl join-token` makes a new one")]
     UnknownToken,
     #[error("the join token has been used already; `agbctl join-token` makes a new one")]
@@ -214,12 +233,16 @@ impl Core {
 
     /// Starts all that can start, and hands over everything that follows from this step's inputs.
     pub fn decide(&mut self) -> Output {
+        self.stop_parked_burns();
+        self.mend_clumps();
+        self.tend_pulls();
         self.begin_landings();
         self.dispatch();
+        self.mend_clumps();
         self.dispatch_burst();
         self.start_probes();
         self.stop_starved_runs();
-        self.stop_runs_on_red_base();
+        self.end_standstills();
         self.wind_down_scan_runs();
         self.finish_drains();
         self.post_news();

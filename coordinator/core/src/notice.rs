@@ -33,6 +33,8 @@ pub enum News {
         reason: String,
         questions: Option<String>,
         work: Option<Commit>,
+        /// Whether `reason` is its builder's question.
+        is_asking: bool,
     },
     Ended {
         reason: String,
@@ -62,19 +64,21 @@ impl Core {
     pub(crate) fn notice_for(&self, ticket: &Ticket) -> Option<Notice> {
         let tracking = &ticket.tracking;
         let (told, failure) = (tracking.told.as_ref(), tracking.failure.clone());
-        let goes_on = || {
-            self.is_in_flight(&ticket.id)
-                || ticket.runs.keys().any(|it| self.is_running(it) && !ticket.is_barred_from(it))
-        };
+        if ticket.state == State::Joined {
+            return self.notice_for_follower(ticket);
+        }
         let ended = |reason: &str| News::Ended { reason: reason.to_owned() };
         let news = match (&ticket.state, &tracking.builder) {
-            (State::Building { .. } | State::Candidate { .. }, Some((machine, _))) if goes_on() => {
+            (State::Building { .. } | State::Candidate { .. }, Some((machine, _)))
+                if self.goes_on(ticket) =>
+            {
                 News::Claimed { machine: machine.clone(), attempt: ticket.attempts, failure }
             }
             (State::Parked { reason } | State::Failed { reason }, _) => {
                 let vague = ticket.feedback.as_ref().filter(|it| it.cause == Cause::TooVague);
                 let questions = vague.map(|failure| failure.evidence.clone());
-                News::Parked { reason: reason.clone(), questions, work: ticket.last_work.clone() }
+                let (work, is_asking) = (ticket.last_work.clone(), ticket.is_asking());
+                News::Parked { reason: reason.clone(), questions, work, is_asking }
             }
             (State::Cancelled, _) => ended("it was cancelled"),
             _ if told.is_none() => return None,
@@ -96,6 +100,21 @@ impl Core {
         };
         let run = tracking.builder.as_ref().map(|(_, run)| run).or(ticket.runs.keys().next())?;
         Some(Notice { run: run.clone(), news })
+    }
+
+    /// It is claimed when its lead is, and keeps its ready label if that one is parked.
+    fn notice_for_follower(&self, ticket: &Ticket) -> Option<Notice> {
+        let lead = Some(self.lead_of(&ticket.id)).filter(|lead| *lead != ticket.id)?;
+        let notice = self.notice_for(&self.tickets[&lead]);
+        let Notice { run, news } = notice.or(self.tickets[&lead].tracking.told.clone())?;
+        let news = match news {
+            News::Claimed { .. } | News::Waiting { .. } => news,
+            _ => {
+                let failure = format!("{}: {}", lead.cited(), self.standing(&lead).reason);
+                News::Waiting { failure: Some(failure), until: None }
+            }
+        };
+        Some(Notice { run, news })
     }
 
     /// Has the claims on a run's candidates looked at again, since the run has started or stopped.

@@ -6,7 +6,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use agb_model::{Brief, Commit, Design, RepoId, RunId, RunSpec, TicketId, Timestamp};
+use agb_model::{Brief, Commit, Design, Finding, RepoId, RunId, RunSpec, TicketId, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::blame::backoff;
@@ -33,6 +33,11 @@ pub enum Effect {
     Deliver(Composition),
     /// Keep a candidate that failed its integration where the owner can find it.
     Quarantine { candidate: Commit },
+    /// Have the forge merge a pull request, if its head, its base and what is thought of it are
+    /// still as they were when `composition` was tested.
+    Merge { composition: Composition, number: u64, head: Commit, opinions: String },
+    /// Open one issue with these findings, unless there is one with this key.
+    FileLeftovers { key: String, findings: Vec<(TicketId, Vec<Finding>)> },
 }
 
 /// An effect, with all that it takes to perform it.
@@ -42,6 +47,8 @@ pub struct Job {
     pub run: RunSpec,
     pub ticket: TicketId,
     pub brief: Brief,
+    /// The other tickets of its clump.
+    pub followers: Vec<(TicketId, Brief)>,
     pub design: Option<Design>,
     pub judged: Option<Box<Judged>>,
 }
@@ -51,7 +58,19 @@ pub enum EffectResult {
     Composed(Composition),
     /// The candidate and the base both changed these files.
     Conflict(Vec<String>),
+    /// The same in a project with a generator, whether or not git can merge them.
+    Stale(Vec<String>),
     Delivered(Delivery),
+    /// The forge has merged it, and the result is not the tree that was tested.
+    MergedAstray(Composition),
+    /// The forge will merge it only once it is on top of the base.
+    Behind,
+    /// It is in the repository's own merge queue.
+    Queued,
+    /// The pull request is no longer as it was seen.
+    Outdated,
+    /// The URL of the new issue.
+    Filed(String),
     /// The base is no longer at the commit that was tested on.
     BaseMoved,
     /// The forge said no, and would again.
@@ -116,7 +135,11 @@ impl Core {
     pub fn job(&self, id: EffectId) -> Option<Job> {
         let pending = self.outbox.get(&id)?;
         let ticket = self.tickets.get(&pending.ticket)?;
+        let followers = self.clump_of(&ticket.id).into_iter().skip(1);
         Some(Job {
+            followers: followers
+                .map(|id| (id.clone(), self.tickets.spec(&id).brief.clone()))
+                .collect(),
             design: ticket.design.clone(),
             judged: ticket.judged.clone(),
             effect: pending.effect.clone(),
@@ -140,7 +163,15 @@ impl Core {
                 };
                 self.retry_effect(pending, &repo, reason, wait);
             }
-            Some(result) if self.landing_awaits(&repo, id) => self.continue_landing(&repo, result),
+            Some(EffectResult::Filed(url)) => {
+                self.runs
+                    .get_mut(&pending.run)
+                    .into_iter()
+                    .for_each(|run| run.burn.leftovers = Some(url.clone()));
+            }
+            Some(result) if self.landing_awaits(&repo, id) => {
+                self.continue_landing(&repo, pending.effect, result);
+            }
             None if self.landing_awaits(&repo, id) => _ = self.landings.remove(&repo),
             _ => {}
         }
@@ -181,10 +212,12 @@ impl Core {
 
         let patience = self.runs[&pending.run].spec.policy.landing_timeout;
         let gives_up = self.now.since(failing_since) >= patience;
-        if is_landing && (gives_up || !self.is_running(&pending.run)) {
-            self.landings.remove(repo);
+        if is_landing
+            && (gives_up || !self.is_running(&pending.run))
+            && let Some(landing) = self.landings.remove(repo)
+        {
             let reason = format!("could not land {}: {reason}", pending.ticket.short());
-            self.give_up_landing(&pending.run, &pending.ticket, &reason);
+            self.give_up_landing(&landing, &reason);
         } else if !gives_up {
             let retry = Retry { reason, failures, failing_since, due: self.now + wait(failures) };
             self.outbox.insert(Pending { retry: Some(retry), is_started: false, ..pending });

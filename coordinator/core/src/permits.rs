@@ -3,7 +3,7 @@
 //! A permit is open from its issue until the agent reports that call as ended, or the lease ends.
 //! Gates hold none. A build waits for one only while that is a matter of other calls ending.
 
-use agb_model::{Permit, TaskId, ToAgent};
+use agb_model::{Permit, Stage, TaskId, ToAgent};
 
 use crate::lease::Tenure;
 use crate::load::Load;
@@ -34,7 +34,10 @@ impl Core {
     pub(crate) fn dispatch_permits(&mut self, load: &mut Load) {
         for task in self.leases.ids_where(Lease::wants_permit) {
             let ticket = self.leases[&task].ticket.clone();
-            if self.park_if_too_costly(&ticket, &self.leases[&task].run.clone()) {
+            if self.park_if_too_costly(&ticket, &self.leases[&task].run.clone())
+                || (self.leases[&task].progress.stage == Stage::Building
+                    && self.yield_to_holder(task))
+            {
                 continue;
             }
             match self.next_call(&self.leases[&task], load) {
@@ -65,7 +68,10 @@ impl Core {
             Permit { call: lease.progress.calls_ended + 1, callee, is_on_credit: draw.is_none() };
         (lease.permit, lease.draw) = (Some(permit.clone()), draw);
         load.add_permit(lease);
-        let agent = lease.agent.clone();
+        let (agent, ticket) = (lease.agent.clone(), lease.ticket.clone());
+        if lease.progress.stage != Stage::Planning && !self.tickets[&ticket].hold.has_built {
+            self.tickets.edit(&ticket, |ticket| ticket.hold.has_built = true);
+        }
         self.send(&agent, ToAgent::Permit { task, permit });
     }
 }

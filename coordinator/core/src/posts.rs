@@ -105,7 +105,7 @@ impl Core {
         let Some(PostFailure { reason, retry_after }) = failure else {
             if post.revision != revision {
                 self.posts.insert(Post { setback: None, is_started: false, ..post });
-            } else if post.swap.is_some() && self.dispatches(&repo) {
+            } else if post.swap.is_some() && self.is_followed(&repo) {
                 self.want_scans(Trigger::Finish, |it| *it == repo);
             }
             return;

@@ -10,6 +10,7 @@ use crate::ticket::State;
 
 impl Core {
     pub(crate) fn take_landing_in(&mut self, repo: &RepoId) {
+        self.forget_red_base_refusals(repo);
         for id in self.running_runs() {
             if self.runs[&id].repo == *repo
                 && let Some(run) = self.runs.get_mut(&id)
@@ -24,19 +25,6 @@ impl Core {
         for id in self.tickets.awaiting_base(run).cloned().collect::<Vec<_>>() {
             self.tickets.set_state(&id, State::Ready);
             self.note(&id, "the base has moved; judging it again".to_owned());
-        }
-    }
-
-    pub(crate) fn stop_runs_on_red_base(&mut self) {
-        for run in self.finite_runs() {
-            let state = |id| &self.tickets[id].state;
-            let is_stuck = |id| matches!(state(id), State::Waiting | State::AwaitingBase { .. });
-            let first = self.tickets.awaiting_base(&run).next().map(state);
-            if let Some(State::AwaitingBase { reason }) = first
-                && self.tickets.unsettled(&run).all(is_stuck)
-            {
-                self.stop_run(&run, &format!("{reason}; mend the base"));
-            }
         }
     }
 }

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use agb_model::RepoId;
 
-use crate::ticket::State;
 use crate::{Core, Run, Ticket};
 
 /// As long as the logs and the rescued work that a run's records point to.
@@ -34,7 +33,7 @@ impl Core {
             for task in self.leases.ids_where(|lease| lease.run == run) {
                 self.leases.remove(&task);
             }
-            self.dismiss_members(&run, &[]);
+            self.dismiss_members(&run, &[], &[]);
             self.tickets.forget_run(&run);
             self.runs.remove(&run);
         }
@@ -51,8 +50,8 @@ impl Core {
     fn forget_old_issues(&mut self) {
         for run in self.runs.ids_where(Run::is_scanned) {
             let is_over = |ticket: &&Ticket| {
-                let is_parked = matches!(ticket.state, State::Parked { .. });
-                let retention = if is_parked { PARKED_RETENTION } else { RUN_RETENTION };
+                let retention =
+                    if ticket.state.is_parked() { PARKED_RETENTION } else { RUN_RETENTION };
                 let tracking = &ticket.tracking;
                 ticket.state.is_settled()
                     && !tracking.is_listed

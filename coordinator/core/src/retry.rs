@@ -1,6 +1,7 @@
-//! Starting a ticket afresh, because a person has asked for it.
+//! Starting a ticket afresh, because a person has asked for it or has answered its question.
 
-use agb_model::{RepoId, TicketId};
+use agb_model::text::one_line;
+use agb_model::{Cause, Remark, RepoId, TicketId};
 
 use crate::explain::FORGOTTEN;
 use crate::ticket::State;
@@ -10,7 +11,10 @@ impl Core {
     /// Forgets a ticket's failures. An issue gets its ready label back, and one whose pull request
     /// is open is built again, for the same pull request.
     pub fn retry(&mut self, id: &TicketId) -> Result<(), Refusal> {
-        if let Some(why) = self.reason_not_to_retry(id) {
+        let id = &self.lead_of(id);
+        let why = self.reason_not_to_retry(id);
+        let is_landing = why.is_none() && !self.abandon_landing_of(id);
+        if let Some(why) = why.or(is_landing.then(|| "it is landing at this moment".to_owned())) {
             return Err(Refusal::NoRetry { ticket: id.short(), why });
         }
         self.tickets.edit(id, |ticket| {
@@ -24,6 +28,23 @@ impl Core {
             self.owe_post(id, |post| post.swap = Some(Swap::Ready));
         }
         Ok(())
+    }
+
+    /// Gives a builder or a planner the answer to its question, and has the ticket go on from where
+    /// it was. A plan that has ended goes on when it is run again.
+    pub fn answer(&mut self, id: &TicketId, by: &str, text: &str) -> Result<(), Refusal> {
+        let id = &self.lead_of(id);
+        let parked = self.tickets.get(id).filter(|ticket| ticket.state.is_parked());
+        let question = parked.and_then(|ticket| ticket.feedback.clone());
+        let question =
+            question.filter(|it| matches!(it.cause, Cause::BuilderQuestion | Cause::TooVague));
+        let question = question.ok_or_else(|| Refusal::NoQuestion(id.short()))?;
+        self.note(id, format!("{by} answers: {}", one_line(text, 200)));
+        self.tickets.edit(id, |ticket| {
+            ticket.hear(Remark { author: by.to_owned(), text: format!("({question})\n\n{text}") });
+            ticket.feedback = Some(question.with_evidence(text));
+        });
+        if self.reason_not_to_retry(id).is_some() { Ok(()) } else { self.retry(id) }
     }
 
     fn reason_not_to_retry(&self, id: &TicketId) -> Option<String> {

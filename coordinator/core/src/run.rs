@@ -13,7 +13,7 @@ use crate::quota::Starvation;
 use crate::record::Record;
 use crate::table::Row;
 use crate::ticket::State;
-use crate::{Core, Post, Refusal, Scans};
+use crate::{Burn, Core, Post, Refusal, Scans, Ticket};
 
 /// How long an agent has to stop a task and hand in its work.
 pub(crate) const STOP_GRACE: Duration = Duration::from_secs(5);
@@ -38,6 +38,8 @@ pub struct Run {
     pub(crate) base_moved_at: Option<Timestamp>,
     /// Set while it has nothing but quota to wait for, and kept if it stops in that state.
     pub(crate) starvation: Option<Starvation>,
+    pub ended_at: Option<Timestamp>,
+    pub burn: Burn,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -51,7 +53,9 @@ pub enum RunState {
     Stopped {
         reason: String,
     },
-    /// Every ticket has settled, well or badly.
+    /// A burn that has come to a standstill, and is tidying up.
+    Finishing,
+    /// Every ticket has settled, well or badly, or else it is a burn and the rest need a person.
     Finished,
 }
 
@@ -63,7 +67,7 @@ impl RunState {
     pub fn stop_reason(&self) -> Option<&str> {
         match self {
             Self::Stopping { reason } | Self::Stopped { reason } => Some(reason),
-            Self::Running | Self::Finished => None,
+            Self::Running | Self::Finishing | Self::Finished => None,
         }
     }
 }
@@ -83,7 +87,14 @@ impl Run {
             has_built: false,
             base_moved_at: None,
             starvation: None,
+            ended_at: None,
+            burn: Burn::default(),
         }
+    }
+
+    /// Whether scans keep its tickets current.
+    pub(crate) fn follows_scans(&self) -> bool {
+        self.is_scanned() || self.is_burn()
     }
 
     /// Whether scans feed it. Such a run outlasts whatever would stop another.
@@ -150,7 +161,8 @@ impl Core {
     pub fn cancel_ticket(&mut self, id: &TicketId) -> Result<(), Refusal> {
         let too_late = |why| Refusal::TooLate { ticket: id.short(), why };
         let ticket = self.tickets.get(id).ok_or_else(|| too_late(FORGOTTEN.to_owned()))?;
-        if ticket.state.is_settled() {
+        // A parked one may hold files.
+        if ticket.state.is_settled() && !ticket.state.is_parked() {
             return Err(too_late(format!("already {}", self.standing(id).phase)));
         }
         if !self.abandon_landing_of(id) {
@@ -164,6 +176,12 @@ impl Core {
         self.runs.get(id).is_some_and(|run| run.state == RunState::Running)
     }
 
+    /// Whether a ticket is being worked on, or is in a run that may do so.
+    pub(crate) fn goes_on(&self, ticket: &Ticket) -> bool {
+        self.is_in_flight(&ticket.id)
+            || ticket.runs.keys().any(|run| self.is_running(run) && !ticket.is_barred_from(run))
+    }
+
     pub(crate) fn running_runs(&self) -> Vec<RunId> {
         self.active_runs.iter().filter(|id| self.is_running(id)).cloned().collect()
     }
@@ -175,17 +193,20 @@ impl Core {
 
     pub(crate) fn end_runs(&mut self) {
         for id in self.active_runs.clone() {
-            let state = match self.runs[&id].state.stop_reason() {
-                None if self.runs[&id].is_scanned() => continue,
+            let run = &self.runs[&id];
+            let state = match run.state.stop_reason() {
+                _ if run.state == RunState::Finishing => RunState::Finished,
+                None if run.follows_scans() => continue,
                 _ if self.tickets.unsettled(&id).next().is_none() => RunState::Finished,
                 Some(reason) => RunState::Stopped { reason: reason.to_owned() },
                 None => continue,
             };
+            let is_burnt = run.is_burn() && state == RunState::Finished;
             let is_busy = self.live_leases().any(|lease| lease.run == id)
                 || self.outbox.iter().any(|pending| pending.run == id && pending.is_first_try())
                 || self.landings.iter().any(|landing| landing.run == id)
                 || self.has_news_to_post(&id);
-            if !is_busy {
+            if !is_busy && !(is_burnt && self.file_leftovers(&id)) {
                 // The next submission may have other gates, so it must adopt no expired lease.
                 self.revoke_leases(|lease| lease.run == id, Duration::ZERO);
                 self.set_run_state(&id, state);
@@ -195,8 +216,9 @@ impl Core {
         }
     }
 
-    fn set_run_state(&mut self, id: &RunId, state: RunState) {
+    pub(crate) fn set_run_state(&mut self, id: &RunId, state: RunState) {
         if let Some(run) = self.runs.get_mut(id) {
+            run.ended_at = state.has_ended().then_some(self.now);
             run.state = state;
         }
     }

@@ -11,7 +11,6 @@ use serde::{Deserialize, Serialize};
 use crate::quota::Stop;
 use crate::record::Record;
 use crate::table::Row;
-use crate::ticket::State;
 use crate::wait::Wait;
 use crate::{Core, Lease};
 
@@ -137,12 +136,7 @@ impl Core {
         let (cost, limit) =
             (self.tickets[id].tally.cost, self.runs[run].spec.policy.max_ticket_cost);
         let Some(limit) = limit.filter(|limit| cost >= *limit) else { return false };
-        let reason = format!("it has cost {cost}, and max_ticket_usd is {limit}");
-        self.abandon_ticket(
-            id,
-            State::Parked { reason: reason.clone() },
-            format!("{reason}; parked"),
-        );
+        self.park(id, format!("it has cost {cost}, and max_ticket_usd is {limit}"));
         true
     }
 

@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 
 use agb_model::{
-    AgentName, Commit, Design, Evidence, Failure, PullLink, Rank, Role, RunId, Session, TaskId,
-    TicketId, TicketSpec, Timestamp, Usage, Usd,
+    AgentName, Cause, Commit, Design, Evidence, Failure, PullLink, Rank, Remark, Role, RunId,
+    Session, TaskId, TicketId, TicketSpec, Timestamp, Usage, Usd,
 };
 use serde::{Deserialize, Serialize};
 
+use crate::clump::Tie;
+use crate::holds::Hold;
 use crate::record::Record;
 use crate::scan::Tracking;
 use crate::spending::Call;
@@ -41,6 +43,10 @@ pub struct Ticket {
     /// The latest things that happened to it.
     pub history: Vec<Note>,
     pub(crate) tracking: Box<Tracking>,
+    pub(crate) hold: Box<Hold>,
+    pub(crate) tie: Tie,
+    /// What its owner has told its builders, besides its text.
+    pub(crate) remarks: Vec<Remark>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -57,6 +63,8 @@ pub(crate) enum State {
     Building {
         task: TaskId,
     },
+    /// It is built as part of another ticket's clump, and stands where that one does.
+    Joined,
     /// Built, and its gates fail on the base as well.
     AwaitingBase {
         reason: String,
@@ -88,6 +96,10 @@ impl State {
         matches!(self, Self::Delivered(_)) || self.is_dead_end()
     }
 
+    pub(crate) fn is_parked(&self) -> bool {
+        matches!(self, Self::Parked { .. })
+    }
+
     /// Whether the ticket will not be delivered unless a person steps in.
     pub(crate) fn is_dead_end(&self) -> bool {
         matches!(
@@ -109,6 +121,8 @@ pub struct Judged {
     /// The latest in each role, as `pool/model`.
     pub models: BTreeMap<Role, String>,
     pub cost: Usd,
+    /// Whether its findings have been put in an issue.
+    pub(crate) is_filed: bool,
 }
 
 /// A ticket's work, where its owner wanted it.
@@ -127,11 +141,20 @@ pub(crate) struct Tally {
     pub(crate) setbacks: u32,
     /// Failed landings since the last strike.
     pub(crate) returns: u32,
+    /// Landings since then that found its generated files stale.
+    pub(crate) regenerations: u32,
     /// Provider and machine faults in a row.
     pub(crate) outages: u32,
     /// Usage limits since its last candidate.
     pub(crate) pauses: u32,
     pub(crate) cost: Usd,
+}
+
+impl Tally {
+    /// Whether its last attempt ended for want of quota or of a provider.
+    pub(crate) fn is_held_up(self) -> bool {
+        self.pauses > 0 || self.outages > 0
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -158,6 +181,9 @@ impl Ticket {
             calls: Vec::new(),
             history: Vec::new(),
             tracking: Box::default(),
+            hold: Box::default(),
+            tie: Tie::Alone,
+            remarks: Vec::new(),
         }
     }
 
@@ -170,6 +196,35 @@ impl Ticket {
             State::Delivered(delivery) => Some(delivery),
             _ => None,
         }
+    }
+
+    pub(crate) fn has_merged(&self) -> bool {
+        matches!(self.delivery(), Some(Delivery::Merged { .. }))
+    }
+
+    /// Whether it is parked on its builder's question.
+    pub(crate) fn is_asking(&self) -> bool {
+        self.state.is_parked()
+            && self.feedback.as_ref().is_some_and(|it| it.cause == Cause::BuilderQuestion)
+    }
+
+    /// Whether it is parked, and others or an answer may yet depend on it.
+    pub(crate) fn is_watched_while_parked(&self) -> bool {
+        let holds = self.hold.rests_since.is_some() && !self.hold.diff.is_empty();
+        self.is_asking() || (self.state.is_parked() && holds)
+    }
+
+    /// Starts the time for which it holds its files with nobody at work on them.
+    pub(crate) fn rest(&mut self, now: Timestamp) {
+        if self.state.is_parked()
+            || !std::mem::replace(&mut self.tracking.proposal.has_rested, true)
+        {
+            self.hold.rests_since = Some(now);
+        }
+    }
+
+    pub(crate) fn hear(&mut self, remark: Remark) {
+        keep_latest(&mut self.remarks, remark);
     }
 
     /// Whether its next attempt starts with a model call, and not by judging a checkpoint.
@@ -193,24 +248,42 @@ impl Ticket {
     /// Forgets all that was made for a text that has changed.
     pub(crate) fn drop_design_and_work(&mut self) {
         self.drop_work();
-        (self.design, self.judged) = (None, None);
+        (self.design, self.judged, self.tracking.proposal.errand) = (None, None, None);
     }
 
     /// Forgets its failures. Its work is kept.
     pub(crate) fn start_afresh(&mut self) {
         (self.tally, self.tracking.failure) = (Tally::default(), None);
+        if self.state.is_dead_end() {
+            self.tracking.proposal.forget_rounds();
+        }
     }
 
     pub(crate) fn set_delivered(&mut self, delivery: Delivery) {
-        self.tracking.pull = match &delivery {
-            Delivery::PullRequest(pull) => Some(pull.clone()),
-            Delivery::Merged { .. } => None,
-        };
+        match &delivery {
+            Delivery::PullRequest(pull) => self.set_pull(Some(pull.clone())),
+            Delivery::Merged { .. } => {
+                self.set_pull(None);
+                (self.tie, self.remarks) = Default::default();
+            }
+        }
         self.state = State::Delivered(delivery);
     }
 
+    /// With a pull request goes all that was known of it, and the clump that it was for.
+    pub(crate) fn set_pull(&mut self, pull: Option<PullLink>) {
+        let number = |pull: &Option<PullLink>| pull.as_ref().map(|pull| pull.number);
+        if number(&self.tracking.pull) != number(&pull) {
+            self.tracking.proposal = Default::default();
+            if pull.is_none() {
+                self.tie = Tie::Alone;
+            }
+        }
+        self.tracking.pull = pull;
+    }
+
     pub(crate) fn is_barred_from(&self, run: &RunId) -> bool {
-        self.tracking.bar.as_ref().is_some_and(|bar| bar.run == *run)
+        self.tracking.bar.as_ref().is_some_and(|bar| bar.runs.contains(run))
     }
 
     /// The latest call in that role that was answered.
@@ -227,7 +300,8 @@ impl Ticket {
             .filter(has_played)
             .filter_map(|role| self.latest_call(role));
         let models = calls.map(|it| (it.role, format!("{}/{}", it.pool, it.model))).collect();
-        self.judged = Some(Box::new(Judged { evidence, agent, models, cost: self.usage.cost }));
+        let cost = self.usage.cost;
+        self.judged = Some(Box::new(Judged { evidence, agent, models, cost, is_filed: false }));
     }
 
     pub(crate) fn charge(&mut self, call: Call) {

@@ -7,12 +7,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use agb_model::{Rank, Route, RunId, TicketId, TicketSpec, Timestamp};
 
+use crate::clump::Tie;
+use crate::holds::Collision;
 use crate::record::Change;
 use crate::table::Table;
 use crate::ticket::{Delivery, State, Ticket};
 
 /// Tickets by their place in a run.
-type Queue = BTreeMap<Rank, TicketId>;
+type Queue = BTreeSet<(Rank, TicketId)>;
 
 #[derive(Clone, Default)]
 pub(crate) struct Tickets {
@@ -21,6 +23,12 @@ pub(crate) struct Tickets {
     successors: BTreeMap<TicketId, BTreeSet<TicketId>>,
     queues: BTreeMap<RunId, RunQueues>,
     backoffs: BTreeSet<(Timestamp, TicketId)>,
+    /// The tickets that may hold files.
+    holders: BTreeSet<TicketId>,
+    /// The ready tickets that wait for each holder. They are in no queue of ready ones.
+    waiters: BTreeMap<TicketId, BTreeSet<TicketId>>,
+    /// The tickets that have an open pull request, and follow no other.
+    proposals: BTreeSet<TicketId>,
 }
 
 #[derive(Clone, Default)]
@@ -71,7 +79,8 @@ impl Tickets {
     pub(crate) fn define(&mut self, spec: TicketSpec) {
         let id = spec.id.clone();
         if self.specs.get(&id) != Some(&spec) {
-            let ticket = self.remove(&id).unwrap_or_else(|| Ticket::new(id.clone()));
+            let mut ticket = self.remove(&id).unwrap_or_else(|| Ticket::new(id.clone()));
+            ticket.hold.collision = None;
             self.link(&spec, true);
             self.specs.insert(spec);
             self.tickets.insert(ticket);
@@ -107,8 +116,32 @@ impl Tickets {
     pub(crate) fn edit(&mut self, id: &TicketId, change: impl FnOnce(&mut Ticket)) {
         if self.tickets.get(id).is_some() {
             self.index(id, false);
-            self.tickets.get_mut(id).map(change);
+            if let Some(ticket) = self.tickets.get_mut(id) {
+                change(ticket);
+                ticket.hold.collision.take_if(|_| ticket.state != State::Ready);
+            }
             self.index(id, true);
+        }
+    }
+
+    /// This is not stored: after a restart, dispatch finds it again.
+    pub(crate) fn set_collision(&mut self, id: &TicketId, collision: Option<Collision>) {
+        self.index(id, false);
+        if let Some(ticket) = self.tickets.get_volatile(id) {
+            ticket.hold.collision = collision;
+        }
+        self.index(id, true);
+    }
+
+    pub(crate) fn release_waiters_of(&mut self, holder: &TicketId) {
+        for waiter in self.waiters.get(holder).cloned().unwrap_or_default() {
+            self.set_collision(&waiter, None);
+        }
+    }
+
+    pub(crate) fn release_all_waiters(&mut self) {
+        for waiter in self.waiters().cloned().collect::<Vec<_>>() {
+            self.set_collision(&waiter, None);
         }
     }
 
@@ -166,8 +199,7 @@ impl Tickets {
     }
 
     pub(crate) fn unmet_needs(&self, id: &TicketId) -> impl DoubleEndedIterator<Item = &TicketId> {
-        let has_merged = |need| matches!(self[need].delivery(), Some(Delivery::Merged { .. }));
-        self.spec(id).needs.iter().filter(move |need| !has_merged(need))
+        self.spec(id).needs.iter().filter(|need| !self[need].has_merged())
     }
 
     pub(crate) fn end_backoffs(&mut self, now: Timestamp) {
@@ -178,26 +210,51 @@ impl Tickets {
     }
 
     pub(crate) fn members(&self, run: &RunId) -> impl Iterator<Item = &TicketId> + use<'_> {
-        self.queues.get(run).into_iter().flat_map(|queues| queues.members.values())
+        self.queues.get(run).into_iter().flat_map(|queues| ids(&queues.members))
     }
 
     pub(crate) fn unsettled(&self, run: &RunId) -> impl Iterator<Item = &TicketId> + use<'_> {
-        self.queues.get(run).into_iter().flat_map(|queues| queues.unsettled.values())
+        self.queues.get(run).into_iter().flat_map(|queues| ids(&queues.unsettled))
     }
 
     pub(crate) fn candidates(&self, run: &RunId) -> impl Iterator<Item = &TicketId> + use<'_> {
-        self.queues.get(run).into_iter().flat_map(|queues| queues.candidates.values())
+        self.queues.get(run).into_iter().flat_map(|queues| ids(&queues.candidates))
     }
 
     pub(crate) fn awaiting_base(&self, run: &RunId) -> impl Iterator<Item = &TicketId> + use<'_> {
-        self.queues.get(run).into_iter().flat_map(|queues| queues.awaiting_base.values())
+        self.queues.get(run).into_iter().flat_map(|queues| ids(&queues.awaiting_base))
+    }
+
+    pub(crate) fn ready(
+        &self,
+        run: &RunId,
+        route: &Route,
+    ) -> impl Iterator<Item = &TicketId> + use<'_> {
+        self.queues.get(run).and_then(|queues| queues.ready.get(route)).into_iter().flat_map(ids)
+    }
+
+    pub(crate) fn holders(&self) -> impl Iterator<Item = &Ticket> {
+        self.holders.iter().map(|id| &self[id])
+    }
+
+    pub(crate) fn waiters(&self) -> impl Iterator<Item = &TicketId> {
+        self.waiters.values().flatten()
+    }
+
+    /// One for each holder that is waited for.
+    pub(crate) fn collisions(&self) -> impl Iterator<Item = &Collision> {
+        self.waiters.values().filter_map(|waiters| self[waiters.first()?].hold.collision.as_ref())
+    }
+
+    pub(crate) fn proposals(&self) -> impl Iterator<Item = &Ticket> {
+        self.proposals.iter().map(|id| &self[id])
     }
 
     /// The first ready ticket of each route, in the run's order.
     pub(crate) fn frontier_heads(&self, run: &RunId) -> Vec<TicketId> {
         let queues = self.queues.get(run).into_iter().flat_map(|queues| queues.ready.values());
-        let heads: BTreeMap<_, _> = queues.filter_map(Queue::first_key_value).collect();
-        heads.into_values().cloned().collect()
+        let heads: BTreeSet<_> = queues.filter_map(Queue::first).collect();
+        heads.into_iter().map(|(_, id)| id.clone()).collect()
     }
 
     /// The tickets that this step has changed so far.
@@ -232,10 +289,21 @@ impl Tickets {
         if let State::Backoff { until, .. } = ticket.state {
             set_member(&mut self.backoffs, (until, id.clone()), present);
         }
+        let is_proposal = ticket.tracking.pull.is_some() && !matches!(ticket.tie, Tie::Follows(_));
+        set_member(&mut self.proposals, id.clone(), present && is_proposal);
+        set_member(&mut self.holders, id.clone(), present && ticket.may_hold());
+        if let Some(Collision { holder, .. }) = &ticket.hold.collision {
+            let waiters = self.waiters.entry(holder.clone()).or_default();
+            set_member(waiters, id.clone(), present);
+            if waiters.is_empty() {
+                self.waiters.remove(holder);
+            }
+        }
         for (run, &rank) in &ticket.runs {
             let queues = self.queues.entry(run.clone()).or_default();
             let by_state = match ticket.state {
                 State::Ready | State::Candidate { .. } if ticket.is_barred_from(run) => None,
+                State::Ready if ticket.hold.collision.is_some() => None,
                 State::Ready => Some(queues.ready.entry(route.clone()).or_default()),
                 State::Candidate { .. } => Some(&mut queues.candidates),
                 State::AwaitingBase { .. } => Some(&mut queues.awaiting_base),
@@ -243,11 +311,7 @@ impl Tickets {
             };
             let unsettled = (!ticket.state.is_settled()).then_some(&mut queues.unsettled);
             for queue in [Some(&mut queues.members), unsettled, by_state].into_iter().flatten() {
-                if present {
-                    queue.insert(rank, id.clone());
-                } else {
-                    queue.remove(&rank);
-                }
+                set_member(queue, (rank, id.clone()), present);
             }
         }
     }
@@ -259,6 +323,10 @@ impl std::ops::Index<&TicketId> for Tickets {
     fn index(&self, id: &TicketId) -> &Ticket {
         &self.tickets[id]
     }
+}
+
+fn ids(queue: &Queue) -> impl Iterator<Item = &TicketId> {
+    queue.iter().map(|(_, id)| id)
 }
 
 fn set_member<T: Ord>(set: &mut BTreeSet<T>, item: T, present: bool) {

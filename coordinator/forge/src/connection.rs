@@ -1,7 +1,7 @@
 //! The connection to a forge under one login, and the one place that sends it a request.
 //!
-//! A request is sent once, within a time limit, to a URL under the configured API. No redirect is
-//! followed, so the token goes to no other host, a write cannot turn into a read, and an issue that
+//! A request is sent once, within a time limit, to a URL under the configured API. It follows no
+//! redirect, so the token goes to no other host, a write cannot turn into a read, and an issue that
 //! was transferred is not taken for one of ours.
 
 use std::collections::BTreeMap;
@@ -11,8 +11,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use agb_model::{Budget, ForgeKind, RepoName};
-use http::header::{AUTHORIZATION, HeaderValue, IF_NONE_MATCH};
+use http::header::{AUTHORIZATION, HeaderValue, IF_NONE_MATCH, LOCATION};
 use http::{HeaderMap, Method, Request, Response, StatusCode};
+use http_body_util::BodyExt;
 use octocrab::Octocrab;
 use octocrab::service::middleware::retry::RetryConfig;
 use serde::de::DeserializeOwned;
@@ -107,6 +108,34 @@ impl Connection {
     /// The URL of `path`, such as `/app`, in the API.
     pub(crate) fn url(&self, path: &str) -> Url {
         under(&self.api, path)
+    }
+
+    /// An Enterprise Server has it beside `/api/v3`, and not under it.
+    pub(crate) fn graphql_url(&self) -> Url {
+        let mut url = self.url("/graphql");
+        url.set_path(&url.path().replace("/api/v3/", "/api/"));
+        url
+    }
+
+    /// The end of a file that `url` redirects to. That address is signed, so it gets no token, and
+    /// goes into no message.
+    pub(crate) async fn download_end(&self, url: &Url, max_bytes: usize) -> Option<String> {
+        let download = async {
+            let head = Request::get(url.as_str())
+                .header(AUTHORIZATION, bearer(&self.token().await.ok()?).ok()?);
+            let redirect = self.exchange(head, None).await.ok()?;
+            let address = redirect.headers().get(LOCATION)?.to_str().ok()?;
+            let request = Request::get(address).body(String::new()).ok()?;
+            let file =
+                self.octocrab.execute(request).await.ok().filter(|it| it.status().is_success())?;
+            let (mut body, mut end) = (file.into_body(), Vec::new());
+            while let Some(frame) = body.frame().await {
+                end.extend(frame.ok()?.into_data().unwrap_or_default());
+                end.drain(..end.len().saturating_sub(max_bytes));
+            }
+            Some(String::from_utf8_lossy(&end).into_owned())
+        };
+        tokio::time::timeout(REQUEST_TIMEOUT, download).await.ok()?
     }
 
     pub(crate) async fn read<T: DeserializeOwned>(&self, url: &Url) -> Result<Reply<T>, Error> {

@@ -44,9 +44,7 @@ impl Forge {
         let repo = self.present_name();
         let variables = json!({ "owner": repo.owner(), "name": repo.name(), "number": number });
         let query = json!({ "query": EDITS, "variables": variables });
-        // An Enterprise Server has it beside `/api/v3`, and not under it.
-        let mut url = self.connection.url("/graphql");
-        url.set_path(&url.path().replace("/api/v3/", "/api/"));
+        let url = self.connection.graphql_url();
         let mut answer: serde_json::Value =
             match self.connection.send(Method::POST, &url, Some(&query)).await {
                 Err(Error::NotFound { .. } | Error::Forbidden { .. }) => return Ok(None),

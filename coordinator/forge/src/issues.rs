@@ -1,11 +1,14 @@
-//! Reading issues.
+//! Reading, opening and closing issues.
 //!
 //! Gitea ignores much of a query without saying so. A query therefore only saves pages: what is
 //! returned has been checked and ordered here.
 
 use agb_model::RepoName;
 use agb_tracker::Issue;
+use http::Method;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::json;
 
 use crate::{Error, Forge};
 
@@ -31,6 +34,36 @@ impl Forge {
     /// One issue or pull request, open or closed.
     pub async fn issue(&self, number: u64) -> Result<Issue, Error> {
         self.get(&format!("/issues/{number}")).await
+    }
+
+    /// The numbers of an issue's sub-issues in this repository, in their order. Gitea has none.
+    pub async fn sub_issues_of(&self, number: u64) -> Result<Vec<u64>, Error> {
+        let listed: Vec<Link> = match self.is_gitea() {
+            true => Vec::new(),
+            false => match self.list(&format!("/issues/{number}/sub_issues"), &[]).await {
+                Err(Error::NotFound { .. }) => Vec::new(),
+                listed => listed?,
+            },
+        };
+        let (own, links) = (self.present_name().lowercase(), listed.into_iter());
+        let links =
+            links.map(|link| link.resolve(&own)).filter(|(repo, _)| repo.lowercase() == own);
+        Ok(links.map(|(_, number)| number).collect())
+    }
+
+    /// Opens an issue, unless an open one has the same first line in its body. Returns its page.
+    pub async fn open_issue(&self, title: &str, body: &str) -> Result<String, Error> {
+        let open: Vec<Issue> = self.list("/issues", &[("state", "open")]).await?;
+        let fields = json!({ "title": title, "body": body });
+        match open.into_iter().find(|issue| issue.body.lines().next() == body.lines().next()) {
+            Some(issue) => Ok(issue.url),
+            None => Ok(self.write::<Issue>(Method::POST, "/issues", &fields).await?.url),
+        }
+    }
+
+    pub async fn close_issue(&self, number: u64) -> Result<(), Error> {
+        let (path, fields) = (format!("/issues/{number}"), json!({ "state": "closed" }));
+        self.write::<IgnoredAny>(Method::PATCH, &path, &fields).await.map(drop)
     }
 
     /// What the tracker's own records say that `issue` is blocked by.

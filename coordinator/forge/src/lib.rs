@@ -1,4 +1,5 @@
-//! One repository on GitHub or Gitea: its issues, their comments and labels, and its pull requests.
+//! One repository on GitHub or Gitea: its issues, their comments and labels, and its pull requests
+//! with their checks and reviews.
 //!
 //! octocrab is the transport only. Its models reject Gitea's replies, so each module reads the few
 //! fields it needs, and says where the two forges differ. Nothing here retries: an [`Error`] tells
@@ -6,6 +7,7 @@
 
 mod app;
 mod cache;
+mod checks;
 mod comments;
 mod connection;
 mod error;
@@ -13,14 +15,17 @@ mod history;
 mod issues;
 mod labels;
 mod limits;
+mod merging;
 mod paging;
 mod people;
 mod pulls;
 mod refusal;
 mod repository;
+mod reviews;
 
 pub use app::App;
 pub use connection::{Connection, Login};
 pub use error::Error;
+pub use merging::{Merged, NewMerge, Rules};
 pub use pulls::NewPull;
 pub use repository::{Forge, Repository};

@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 
 use crate::{Error, Forge};
 
-const MAX_PAGES: usize = 200;
+pub(crate) const MAX_PAGES: usize = 200;
 
 impl Forge {
     /// Where Gitea sends no links, as for comments, it gives the whole list unless a page is named.

@@ -93,6 +93,8 @@ struct WirePull {
     title: String,
     body: Option<String>,
     state: String,
+    #[serde(default)]
+    draft: bool,
     merged_at: Option<IgnoredAny>,
     /// On GitHub, an unmerged one has a trial merge here.
     merge_commit_sha: Option<String>,
@@ -117,7 +119,7 @@ struct WireRepo {
 impl From<WirePull> for Pull {
     fn from(pull: WirePull) -> Pull {
         let WirePull { number, html_url, title, body, head, base, .. } = pull;
-        let commits = [pull.merge_commit_sha, Some(head.sha)];
+        let commits = [pull.merge_commit_sha, Some(head.sha.clone())];
         let commit = commits.into_iter().flatten().find_map(|it| Commit::try_from(it).ok());
         let state = match commit.filter(|_| pull.merged_at.is_some()) {
             Some(commit) => PullState::Merged(commit),
@@ -129,6 +131,9 @@ impl From<WirePull> for Pull {
             title,
             body: body.unwrap_or_default(),
             head: (head.repo.is_some() && head.repo == base.repo).then_some(head.branch),
+            tip: head.sha.parse().ok(),
+            base: base.branch,
+            is_draft: pull.draft,
             state,
         }
     }

@@ -27,6 +27,21 @@ pub struct Repository {
     pub default_branch: String,
     /// Over HTTP or HTTPS, without credentials. Its host need not be the API's.
     pub clone_url: String,
+    /// GitHub tells these only to those who may push.
+    allow_squash_merge: Option<bool>,
+    #[serde(alias = "allow_rebase")]
+    allow_rebase_merge: Option<bool>,
+}
+
+impl Repository {
+    /// The first that it allows, with those first that give one commit for a pull request.
+    pub(crate) fn merge_method(&self) -> &'static str {
+        match (self.allow_squash_merge, self.allow_rebase_merge) {
+            (None | Some(true), _) => "squash",
+            (_, Some(true)) => "rebase",
+            _ => "merge",
+        }
+    }
 }
 
 impl Forge {

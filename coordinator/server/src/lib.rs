@@ -11,6 +11,7 @@ mod driver;
 mod effects;
 mod intake;
 mod landing;
+mod layout;
 mod logs;
 mod markdown;
 mod poster;
@@ -48,7 +49,7 @@ pub use crate::intake::{Inspection, inspect_plan, repo_of_plan};
 use crate::logs::Logs;
 use crate::repos::Repos;
 use crate::state::State;
-pub use crate::tracker::frontier_of_file;
+pub use crate::tracker::{clumps_of_file, frontier_of_file};
 
 /// How long a stopping coordinator lets a landing finish. One that is cut short is recovered.
 const STOP_PATIENCE: Duration = Duration::from_secs(5);

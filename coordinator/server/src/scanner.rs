@@ -1,19 +1,23 @@
 //! One scan of one project: reading its tracker and its base, and handing the core what was found.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use agb_core::{Findings, Order, ScanId, ScanReport, ScanStep, Sighting};
 use agb_git::{Checkout, Mirror};
+use agb_layout::Layout;
 use agb_model::settings::{ProjectEntry, Settings};
 use agb_model::text::counted;
-use agb_model::{Bookmark, Commit, Identity, RepoId, RepoName, RunSpec, Source, TicketId};
+use agb_model::{
+    Bookmark, Commit, Destination, Identity, RepoId, RepoName, RunSpec, Source, TicketId,
+};
 use anyhow::{Context, Result, anyhow};
 use tokio::time::{Instant, timeout};
 
 use crate::Fleet;
 use crate::intake::Outset;
-use crate::tracker::{Dossiers, Survey};
+use crate::tracker::{Base, Changes, Dossiers, Survey};
 
 /// What it has read by then is kept, so the next scan gets further.
 const TIME_LIMIT: Duration = Duration::from_mins(10);
@@ -22,8 +26,16 @@ const TIME_LIMIT: Duration = Duration::from_mins(10);
 #[derive(Default)]
 pub(crate) struct Scanner {
     dossiers: Dossiers,
-    /// The run, with all that it was worked out from.
-    run: Option<((RunSpec, ProjectEntry, Commit), RunSpec)>,
+    changes: Changes,
+    /// With all that it was worked out from.
+    ground: Option<((RunSpec, ProjectEntry, Commit), Ground)>,
+}
+
+/// What follows from the base's tip.
+#[derive(Clone)]
+struct Ground {
+    spec: RunSpec,
+    layout: Arc<Layout>,
 }
 
 /// A report in the making.
@@ -72,19 +84,27 @@ impl Scanner {
             Some(spec) => spec,
             None => outset.draft(Source::Scan, author(fleet).await)?,
         };
-        Ok(findings(&outset, spec, None, survey, orders))
+        Ok(Findings { spec: Some(spec), ..findings(&outset, survey, orders) })
     }
 
-    /// For a project whose `dispatch` is off, this only counts.
+    /// For a project whose `dispatch` is off and that has no burn, this only counts.
     async fn scan(
         &mut self,
         fleet: &Fleet,
         id: &RepoId,
         log: &mut Log,
     ) -> Result<Option<Findings>> {
-        let settings = fleet.driver.read(|state| state.core.settings().clone()).await?;
+        let repo = id.clone();
+        let known = fleet.driver.read(move |state| {
+            let burn = state.core.burn_of(&repo).map(|run| run.spec.destination.clone());
+            (state.core.settings().clone(), burn, state.core.is_followed(&repo))
+        });
+        let (settings, burn, is_followed) = known.await?;
         let entry = settings.project(id).cloned().unwrap_or_default();
-        let name = entry.repo.clone().context("the project is no longer in agb.toml")?;
+        let name = match burn {
+            Some(Destination::Forge(project)) if entry.repo.is_none() => project.repo,
+            _ => entry.repo.clone().context("the project is no longer in agb.toml")?,
+        };
         let outset = Outset::find(fleet, settings, &name, entry).await?;
         let present = &outset.repository.full_name;
         log.report.new_name = (present.lowercase() != name.lowercase()).then(|| present.clone());
@@ -100,7 +120,7 @@ impl Scanner {
         }
         log.report.open_pulls = survey.pulls.len() as u32;
         log.step(format!("read {}", counted(survey.entries.len(), "labelled issue")));
-        if !outset.entry.dispatch {
+        if !is_followed {
             return Ok(None);
         }
         let orders = reader.orders(&survey).await?;
@@ -110,62 +130,87 @@ impl Scanner {
         let draft = outset.draft(Source::Scan, author)?;
         let tip = outset.fetch(&draft, &repo.mirror).await?;
         log.step(format!("fetched {} at {}", draft.base, tip.short()));
-        let spec = self.run_on(&outset, draft, &tip, &repo.mirror, log).await?;
-        Ok(Some(findings(&outset, spec, Some(tip), survey, orders)))
+        let base = Base {
+            branch: &draft.base,
+            tip: &tip,
+            mirror: &repo.mirror,
+            remote: outset.access.remote(&outset.project),
+            secrets: outset.access.secrets(),
+            entry: &outset.entry,
+        };
+        let sights = reader.sights(&survey.pulls, &base, &mut self.changes).await?;
+        log.step(format!("read {}", counted(sights.len(), "pull request")));
+        let Ground { spec, layout } = self.ground(&outset, draft, &tip, &repo.mirror, log).await?;
+        Ok(Some(Findings {
+            spec: outset.entry.dispatch.then_some(spec),
+            base: Some(tip),
+            layout: Some(layout),
+            sights: by_ticket(&outset, sights),
+            ..findings(&outset, survey, orders)
+        }))
     }
 
-    async fn run_on(
+    async fn ground(
         &mut self,
         outset: &Outset,
         mut spec: RunSpec,
         tip: &Commit,
         mirror: &Mirror,
         log: &mut Log,
-    ) -> Result<RunSpec> {
+    ) -> Result<Ground> {
         let inputs = (spec.clone(), outset.entry.clone(), tip.clone());
-        if let Some((_, spec)) = self.run.as_ref().filter(|(known, _)| *known == inputs) {
-            return Ok(spec.clone());
+        if let Some((_, ground)) = self.ground.as_ref().filter(|(known, _)| *known == inputs) {
+            return Ok(ground.clone());
         }
-        outset.complete(&mut spec, mirror, tip).await?.into_iter().for_each(|it| log.step(it));
-        self.run = Some((inputs, spec.clone()));
-        Ok(spec)
+        if outset.entry.dispatch {
+            outset.complete(&mut spec, mirror, tip).await?.into_iter().for_each(|it| log.step(it));
+        }
+        let layout = Outset::layout(&mut spec, mirror, tip).await?;
+        log.step(format!("read the layout, in {} mode", layout.mode()));
+        Ok(self.ground.insert((inputs, Ground { spec, layout })).1.clone())
     }
 }
 
 /// A service may run where git has been told no name.
 async fn author(fleet: &Fleet) -> Identity {
-    let own = |_| Identity { name: "agb".to_owned(), email: "agb@localhost".to_owned() };
-    Checkout::identity_in(&fleet.home).await.unwrap_or_else(own)
+    Checkout::identity_in(&fleet.home).await.unwrap_or_else(|_| Identity::of_agb())
 }
 
+fn ticket(outset: &Outset, number: u64) -> TicketId {
+    TicketId::Issue { project: outset.project.repo.clone(), number }
+}
+
+fn by_ticket<T>(outset: &Outset, by_issue: BTreeMap<u64, T>) -> BTreeMap<TicketId, T> {
+    by_issue.into_iter().map(|(number, it)| (ticket(outset, number), it)).collect()
+}
+
+/// As far as they come from the tracker alone.
 fn findings(
     outset: &Outset,
-    spec: RunSpec,
-    base: Option<Commit>,
-    Survey { entries, pulls, ended_pulls, departures }: Survey,
+    Survey { entries, pulls, ended_pulls, departures, closed_while_parked }: Survey,
     (orders, bookmark): (Vec<Order>, Bookmark),
 ) -> Findings {
-    fn by_ticket<T>(project: &RepoName, by_issue: BTreeMap<u64, T>) -> BTreeMap<TicketId, T> {
-        let ticket = |number| TicketId::Issue { project: project.clone(), number };
-        by_issue.into_iter().map(|(number, it)| (ticket(number), it)).collect()
-    }
     let issues = entries.into_iter().filter(|entry| !entry.placed.issue.is_pull);
     let sightings = issues.map(|entry| Sighting {
-        obstacle: entry.obstacle(),
+        obstacle: entry.obstacle,
         rank: entry.placed.rank,
-        pull: pulls.get(&entry.placed.issue.number).cloned(),
+        pull: pulls.get(&entry.placed.issue.number).map(|pull| pull.link.clone()),
         ticket: entry.ticket,
         approval: entry.approval,
         claims: entry.claims,
     });
+    let (spec, base, layout, sights) = Default::default();
     Findings {
         spec,
         forge_id: outset.repository.id,
         base,
+        layout,
         sightings: sightings.collect(),
-        departures: by_ticket(&outset.project.repo, departures),
-        open_pulls: pulls.values().map(|pull| pull.number).collect(),
-        ended_pulls: by_ticket(&outset.project.repo, ended_pulls),
+        departures: by_ticket(outset, departures),
+        closed_while_parked: closed_while_parked.into_iter().map(|it| ticket(outset, it)).collect(),
+        open_pulls: pulls.values().map(|pull| pull.link.number).collect(),
+        ended_pulls: by_ticket(outset, ended_pulls),
+        sights,
         orders,
         bookmark,
     }

@@ -144,14 +144,7 @@ mod tests {
         let (name, title, body) = (String::new(), String::new(), body.to_owned());
         let brief =
             Brief { name, title, body, comments: Vec::new(), scope: Vec::new(), rails: Vec::new() };
-        let spec = TicketSpec {
-            id: ticket(),
-            brief,
-            needs: Vec::new(),
-            route: Default::default(),
-            climbs: false,
-            waivers: Default::default(),
-        };
+        let spec = TicketSpec::new(ticket(), brief);
         Change { key: key.to_owned(), record: Some(Record::Spec(spec)) }
     }
 

@@ -38,12 +38,12 @@ impl<'a> Screen<'a> {
     }
 
     /// Why `issue` is left out. `was_parked` says that agb parked it, so that its ready label has
-    /// been put back. `reworked` is a pull request of its own that is being built again.
+    /// been put back. `own` is agb's pull request for it, which does not count.
     pub fn exclusion(
         &self,
         issue: &Issue,
         was_parked: bool,
-        reworked: Option<u64>,
+        own: Option<u64>,
     ) -> Option<(Bucket, String)> {
         let Labels { hold, parked, claimed, spec, .. } = self.labels;
         let mut holds = hold.iter().chain((!was_parked).then_some(parked));
@@ -58,7 +58,7 @@ impl<'a> Screen<'a> {
             issue.labels_under(claimed).find(|(_, name)| self.machine(name).is_none())
         {
             format!("another tool has labelled it {label}")
-        } else if let Some(pull) = closers.find(|pull| Some(**pull) != reworked) {
+        } else if let Some(pull) = closers.find(|pull| Some(**pull) != own) {
             format!("the open pull request #{pull} closes it")
         } else {
             let reason = format!("it is labelled {spec}, and only its slices are built");

@@ -23,7 +23,7 @@ pub(crate) fn visible_line(text: &str) -> String {
     INVISIBLE.replace_all(text, "").into_owned()
 }
 
-pub(crate) fn visible(markdown: &str) -> String {
+pub fn visible(markdown: &str) -> String {
     let cited = parser(markdown).filter_map(|event| match event {
         Event::FootnoteReference(name) => Some(name.to_lowercase()),
         _ => None,

@@ -25,6 +25,8 @@ pub struct Issue {
     /// How many comments and dependency links it has, where the forge says.
     pub comments: Option<u64>,
     pub links: Option<u64>,
+    /// Whether it is a sub-issue.
+    pub has_parent: bool,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -37,18 +39,24 @@ pub enum State {
     Dropped,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Pull {
     pub link: PullLink,
     pub title: String,
     pub body: String,
     /// The branch that it proposes, unless that is a fork's.
     pub head: Option<String>,
+    /// That branch's commit.
+    pub tip: Option<Commit>,
+    /// The branch that it is to be merged into.
+    pub base: String,
+    pub is_draft: bool,
     pub state: PullState,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub enum PullState {
+    #[default]
     Open,
     Merged(Commit),
     Closed,
@@ -107,6 +115,7 @@ struct Wire {
     milestone: Option<Milestone>,
     comments: Option<Count>,
     issue_dependencies_summary: Option<Dependencies>,
+    parent_issue_url: Option<IgnoredAny>,
     /// On a plain issue GitHub leaves this out, and Gitea sends null.
     pull_request: Option<PullPart>,
 }
@@ -184,6 +193,7 @@ impl From<Wire> for Issue {
                 Count::Number(number) => number,
                 Count::List(list) => list.len() as u64,
             }),
+            has_parent: wire.parent_issue_url.is_some(),
             links: wire.issue_dependencies_summary.and_then(|it| it.total_blocked_by),
         }
     }

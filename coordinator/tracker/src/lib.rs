@@ -14,6 +14,7 @@ mod issue;
 mod order;
 mod outline;
 mod reference;
+mod slices;
 #[cfg(test)]
 mod tests;
 mod ticket;
@@ -23,9 +24,11 @@ pub use self::board::{Board, Bucket, Placed};
 pub use self::closing::defuse;
 pub use self::comments::{Comment, STATUS_MARK, Unread};
 pub use self::exclusion::Screen;
+pub use self::hidden::visible;
 pub use self::issue::{Issue, Pull, PullState, State, is_same_label, parse_time};
 pub use self::reference::{Reference, Site};
-pub use self::ticket::{ticket_for, unknown_tiers};
+pub use self::slices::{make_slice, part_of};
+pub use self::ticket::{DOCUMENTATION, ticket_for, tier_of, unknown_tiers};
 pub use self::trust::{Act, History, Judgement, Maintainers};
 
 /// A pattern that is written in the source, and compiled when it is first used.

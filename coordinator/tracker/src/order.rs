@@ -14,10 +14,12 @@ const USUAL_PRIORITY: u8 = 2;
 pub(crate) fn rank(issue: &Issue, unblocks: u32, labels: &Labels) -> Rank {
     let priority = (0..).zip(&labels.priorities).find(|(_, label)| issue.has(label));
     let priority = priority.map_or(USUAL_PRIORITY, |(level, _)| level);
-    let lacks = |label| u8::from(!issue.has(label));
+    let lacks = |label| !issue.has(label);
     Rank {
         is_new: true,
-        urgency: lacks(&labels.main_red) * 8 + priority * 2 + lacks(&labels.bug),
+        urgency: u8::from(lacks(&labels.main_red)) * 4 + priority,
+        width: Reverse(0),
+        is_no_bug: lacks(&labels.bug),
         unblocks: Reverse(unblocks),
         due: issue.due.unwrap_or(Timestamp(u64::MAX)),
         opened: issue.created_at,

@@ -1,16 +1,25 @@
 //! An issue as the ticket that a builder gets.
 
+use agb_model::settings::Labels;
 use agb_model::text::one_line;
 use agb_model::{Brief, Remark, RepoName, Route, TicketId, TicketSpec, Tier, Waivers};
 
 use crate::hidden::{visible, visible_line};
-use crate::{Comment, Issue};
+use crate::{Comment, Issue, files};
+
+/// The label of an issue that needs no planner.
+pub const DOCUMENTATION: &str = "documentation";
 
 /// The newest comments that fit in this are passed on.
 const MAX_COMMENT_BYTES: usize = 256 << 10;
 
 /// `comments` are the maintainers', oldest first.
-pub fn ticket_for(project: &RepoName, issue: &Issue, comments: &[Comment]) -> TicketSpec {
+pub fn ticket_for(
+    project: &RepoName,
+    labels: &Labels,
+    issue: &Issue,
+    comments: &[Comment],
+) -> TicketSpec {
     let brief = Brief {
         name: issue.number.to_string(),
         title: one_line(&visible_line(&one_line(&issue.title, 1000)), 200),
@@ -19,20 +28,23 @@ pub fn ticket_for(project: &RepoName, issue: &Issue, comments: &[Comment]) -> Ti
         scope: Vec::new(),
         rails: Vec::new(),
     };
-    let tiers = issue.labels_under("tier:").filter_map(|(_, name)| tier(name));
     TicketSpec {
-        id: TicketId::Issue { project: project.clone(), number: issue.number },
-        brief,
-        needs: Vec::new(),
-        route: Route { tier: tiers.max().unwrap_or(Tier::Cheap), hint: None },
+        files: files::read(&issue.body).unwrap_or_default(),
+        is_urgent: issue.has(&labels.main_red),
+        route: Route { tier: tier_of(issue), hint: None },
         climbs: true,
         waivers: Waivers {
-            skips_planner: issue.has("documentation"),
+            skips_planner: issue.has(DOCUMENTATION),
             is_neutral: issue.has("refactor") || issue.has("chore"),
             changes_tests: issue.has("changes-tests"),
             changes_gates: issue.has("changes-gates"),
         },
+        ..TicketSpec::new(TicketId::Issue { project: project.clone(), number: issue.number }, brief)
     }
+}
+
+pub fn tier_of(issue: &Issue) -> Tier {
+    issue.labels_under("tier:").filter_map(|(_, name)| tier(name)).max().unwrap_or(Tier::Cheap)
 }
 
 /// The labels of an issue that look like a tier and are none.

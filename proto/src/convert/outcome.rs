@@ -12,7 +12,7 @@ mirror_enum!(
     BuilderQuestion, BuilderFailed, CallTimedOut, ProviderUnavailable, ProviderRefused, UsageLimit,
     Machine, LeaseLost, Revoked, Conflict, IntegrationFailed, PublishRefused,
     Protected, Secret, GateTimedOut, BaseRed, TestsWeakened, Untested,
-    NotImproved, ReviewFindings, TooLargeToReview, NoAnswer, TooVague,
+    NotImproved, ReviewFindings, TooLargeToReview, NoAnswer, TooVague, Stale, FixWanted,
 );
 
 impl From<Progress> for v1::Progress {
@@ -30,6 +30,7 @@ impl From<Progress> for v1::Progress {
             rejection: progress.rejection,
             design: progress.design.map(Into::into),
             evidence: progress.evidence.map(|evidence| (*evidence).into()),
+            files: progress.files.into_iter().collect(),
         }
     }
 }
@@ -51,6 +52,7 @@ impl TryFrom<v1::Progress> for Progress {
             rejection: progress.rejection.map(|text| one_line(&text, 500)),
             design: progress.design.map(Into::into),
             evidence: progress.evidence.map(Evidence::try_from).transpose()?.map(Box::new),
+            files: progress.files.into_iter().take(Self::MAX_FILES).collect(),
         })
     }
 }

@@ -10,6 +10,7 @@ mod command;
 mod disk;
 mod mirror;
 mod remote;
+mod snapshot;
 mod worktree;
 
 pub use checkout::{Advance, Checkout, Obstacle};
@@ -17,4 +18,5 @@ pub use command::{REPOSITORY_VARS, is_disk_full};
 pub use disk::remove as remove_folder;
 pub use mirror::{FileChange, Mirror, Pack, Replay, Trust, Version};
 pub use remote::{Push, Remote};
+pub use snapshot::Snapshot;
 pub use worktree::{Untracked, Worktree};

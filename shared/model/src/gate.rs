@@ -50,6 +50,13 @@ worded! {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Gates(pub Vec<Gate>);
 
+impl Gates {
+    /// The time limit for a project's commands that are no gate.
+    pub fn longest_timeout(&self) -> Duration {
+        self.0.iter().map(|gate| gate.timeout).max().unwrap_or_default()
+    }
+}
+
 impl Gate {
     /// The gate that the others may build on, and that runs first.
     pub const BUILD: &str = "build";

@@ -247,6 +247,14 @@ impl TicketId {
         }
     }
 
+    /// The same as it stands in a sentence, where an issue has its `#`.
+    pub fn cited(&self) -> String {
+        match self {
+            Self::Entry { id, .. } => id.to_string(),
+            Self::Issue { number, .. } => format!("#{number}"),
+        }
+    }
+
     pub fn slug(&self) -> Slug {
         Slug(derived_name(&self.short(), &[&self.to_string()]))
     }

@@ -119,6 +119,10 @@ pub enum Cause {
     Conflict,
     /// The candidate applies to the current base, and a gate fails there.
     IntegrationFailed,
+    /// The candidate and the base have changed the same files, and the project has a generator.
+    Stale,
+    /// Its pull request has a failed check, or a maintainer has asked for a change.
+    FixWanted,
     /// The forge will not take the branch or the pull request.
     PublishRefused,
 }

@@ -8,7 +8,8 @@ use serde_json::json;
 
 use crate::text::digest;
 use crate::{
-    Branch, Gates, InvalidId, Needs, Policy, PoolName, RepoId, RepoName, RunId, SetUpStep, Standard,
+    Branch, Gates, InvalidId, Merge, Needs, Policy, PoolName, RepoId, RepoName, RunId, SetUpStep,
+    Standard,
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -31,6 +32,9 @@ pub struct RunSpec {
     pub max_in_project: Option<u32>,
     /// Taken as each machine's count of other people's coding CLIs, in place of its measurement.
     pub assumed_processes: Option<u32>,
+    pub merge: Merge,
+    /// Whether a burn stays for approvals and answers.
+    pub stays: bool,
 }
 
 impl RunSpec {
@@ -160,4 +164,11 @@ pub enum ForgeKind {
 pub struct Identity {
     pub name: String,
     pub email: String,
+}
+
+impl Identity {
+    /// For a commit that is nobody's.
+    pub fn of_agb() -> Self {
+        Self { name: "agb".to_owned(), email: "agb@localhost".to_owned() }
+    }
 }

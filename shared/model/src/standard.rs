@@ -20,6 +20,10 @@ pub struct Standard {
     pub code_paths: Vec<String>,
     /// Globs of the files that may hold what looks like a secret.
     pub allow_secrets: Vec<String>,
+    /// The command that brings generated files up to date.
+    pub generator: Option<String>,
+    /// Globs of those files.
+    pub generated: Vec<String>,
 }
 
 /// What an issue's labels excuse it from.
@@ -30,4 +34,16 @@ pub struct Waivers {
     pub is_neutral: bool,
     pub changes_tests: bool,
     pub changes_gates: bool,
+}
+
+impl Waivers {
+    /// What a change that is for two issues is excused from.
+    pub fn shared_with(self, other: Self) -> Self {
+        Self {
+            skips_planner: self.skips_planner && other.skips_planner,
+            is_neutral: self.is_neutral && other.is_neutral,
+            changes_tests: self.changes_tests && other.changes_tests,
+            changes_gates: self.changes_gates && other.changes_gates,
+        }
+    }
 }

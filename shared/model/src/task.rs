@@ -1,5 +1,6 @@
 //! What a lease covers, and what an agent says while it works on it.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -81,6 +82,13 @@ pub struct Policy {
     pub backoff: Option<Duration>,
     /// The cost at which a ticket gets no further call.
     pub max_ticket_cost: Option<Usd>,
+    /// Whether a ticket waits for the files that others hold.
+    pub holds: bool,
+    /// How long an open pull request or a parked ticket holds its files.
+    #[serde(with = "humantime_serde")]
+    pub hold_ttl: Duration,
+    /// How often one pull request goes back to a builder.
+    pub fix_rounds: u32,
 }
 
 /// How far a task has come. Each report holds the whole story so far and its counts only rise, so
@@ -106,6 +114,13 @@ pub struct Progress {
     pub design: Option<Design>,
     /// Of the latest commit that was judged.
     pub evidence: Option<Box<Evidence>>,
+    /// The files that differ from the base, as last seen.
+    pub files: BTreeSet<String>,
+}
+
+impl Progress {
+    /// No more `files` are told than this.
+    pub const MAX_FILES: usize = 2000;
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -17,6 +17,29 @@ pub struct TicketSpec {
     /// Whether each strike moves it one tier up.
     pub climbs: bool,
     pub waivers: Waivers,
+    /// The files that an issue says it will change. None means that they are not known.
+    pub files: Vec<String>,
+    /// Whether it mends a red base, and so waits for no hold.
+    pub is_urgent: bool,
+    pub slice: Option<Slice>,
+}
+
+impl TicketSpec {
+    /// A ticket that needs no other, and of which nothing more is known.
+    pub fn new(id: TicketId, brief: Brief) -> Self {
+        let (needs, route, waivers, files) = Default::default();
+        let (climbs, is_urgent, slice) = (false, false, None);
+        Self { id, brief, needs, route, climbs, waivers, files, is_urgent, slice }
+    }
+}
+
+/// An issue's place among the parts of a spec.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Slice {
+    /// The spec's number.
+    pub of: u64,
+    /// A lower one goes first.
+    pub position: u64,
 }
 
 /// What a builder is told about a ticket, and held to.

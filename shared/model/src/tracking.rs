@@ -13,10 +13,13 @@ pub struct Rank {
     /// Whether it needs a new pull request. Rework goes first, since no limit on those holds it.
     pub is_new: bool,
     pub urgency: u8,
+    /// How many files its closure has. Only a burn goes by this.
+    pub width: Reverse<u32>,
+    pub is_no_bug: bool,
     pub unblocks: Reverse<u32>,
     pub due: Timestamp,
     pub opened: Timestamp,
-    /// No other ticket of the run has the same.
+    /// Its place in its plan, or its issue's number.
     pub serial: u64,
 }
 
@@ -47,6 +50,8 @@ pub enum Command {
     Cancel,
     Fix(String),
     Approve,
+    /// Any other comment, on an issue whose builder has asked something.
+    Answer(String),
 }
 
 /// Which of a repository's comments have been read, so that none is obeyed twice.
@@ -58,7 +63,7 @@ pub struct Bookmark {
     pub read: BTreeSet<u64>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PullLink {
     pub number: u64,
     /// Its page, for people.

@@ -1,9 +1,12 @@
 //! The standing pipeline, on a fake GitHub.
 
+mod burning;
 mod faults;
+mod merging;
 mod pipeline;
 mod steering;
 mod trust;
+mod upkeep;
 mod waking;
 
 use serde_json::Value;
@@ -30,6 +33,26 @@ impl Shop {
 
     fn start(&mut self) {
         self.daemons = vec![self.machine.start_coordinator(), self.machine.start_agent()];
+    }
+
+    /// A person pushes a commit to the default branch.
+    fn push(&self, name: &str, text: &str) {
+        self.checkout.git("pull --ff-only copy trunk");
+        self.checkout.commit(name, text);
+        self.checkout.git("push copy main:trunk");
+    }
+
+    /// Starts the daemons on one ready issue, and returns its pull request.
+    fn propose(&mut self) -> u64 {
+        let issue = self.github.hub().ready("Work", "");
+        self.start();
+        self.github.await_pull(issue)
+    }
+
+    /// Waits until a pull request has a head other than `old`.
+    fn await_push(&self, pull: u64, old: &str) {
+        self.github.await_state("a push", |hub| hub.head_of(pull) != old);
+        self.machine.await_reason("1", "/pull/");
     }
 
     /// With `kill -9`.

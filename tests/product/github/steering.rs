@@ -54,7 +54,6 @@ fn a_retry_by_comment_reworks_the_pull_request_once_and_never_over_a_persons_com
     let pull = shop.github.await_pull(issue);
 
     shop.github.hub().comment(OWNER, pull, "/agb retry");
-    shop.github.hub().comment(OWNER, pull, "/agb approve");
     shop.github.await_state("the rework", |hub| hub.has(issue, "claimed:mini"));
     shop.restart_coordinator();
     let Shop { github, machine, checkout, .. } = &shop;
@@ -65,7 +64,7 @@ fn a_retry_by_comment_reworks_the_pull_request_once_and_never_over_a_persons_com
         (&why["attempts"], github.repo.git("show agb/issue-1:1.txt")),
         (&json!(2), "2".into())
     );
-    assert_eq!(why["history"].to_string().matches("owner approves it").count(), 1);
+    assert_eq!(why["history"].to_string().matches("owner asks for a retry").count(), 1);
 
     checkout.git("pull copy agb/issue-1");
     checkout.write("1.txt", "By hand.");

@@ -29,7 +29,7 @@ impl Hub {
             return refusal(422, "Validation Failed");
         }
         let number = path.get(1).and_then(|it| it.parse::<u64>().ok()).unwrap_or(1);
-        if path.get(1).is_some_and(|it| *it == number.to_string())
+        if matches!(path, ["issues" | "pulls", it, ..] if *it == number.to_string())
             && number > self.issues.len() as u64
         {
             return refusal(404, "Not Found");
@@ -59,6 +59,17 @@ impl Hub {
                 self.comment_json(&self.comments[at])
             }
             ("GET", ["issues", _]) => self.issue_json(self.issue(number)),
+            ("POST", ["issues"]) => {
+                let number = self.open(call.by, text("title"), text("body"));
+                return (201, self.issue_json(self.issue(number)));
+            }
+            ("PATCH", ["issues", _]) if text("state") == "closed" => {
+                self.close(number);
+                self.issue_json(self.issue(number))
+            }
+            ("GET", ["issues", _, "sub_issues"]) => {
+                self.issue(number).sub_issues.iter().map(|it| self.issue_json(self.issue(*it))).collect()
+            }
             ("GET", ["issues", _, "events"]) => {
                 self.issue(number).events.iter().map(event).collect()
             }
@@ -108,7 +119,7 @@ impl Hub {
                 (pull.title, pull.body) = (text("title").to_owned(), text("body").to_owned());
                 self.pull_json(self.issue(number))
             }
-            _ => return refusal(404, "Not Found"),
+            _ => return self.answer_on_gate(call, path, number),
         };
         (200, found)
     }

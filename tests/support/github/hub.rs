@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
+use super::review::Gate;
 use super::server::{Exchange, Fault};
 use crate::support::Repo;
 
@@ -27,6 +28,7 @@ pub(crate) struct Hub {
     /// Each meets the next request whose method and URL have its words, once.
     pub(crate) faults: Vec<(&'static str, Fault)>,
     pub(crate) log: Vec<Exchange>,
+    pub(crate) gate: Gate,
     pub(super) issues: Vec<Issue>,
     pub(super) comments: Vec<Comment>,
     pub(super) last_id: u64,
@@ -42,9 +44,10 @@ pub(crate) struct Issue {
     pub(crate) body: String,
     pub(crate) labels: Vec<String>,
     pub(crate) blocked_by: Vec<u64>,
+    pub(super) sub_issues: Vec<u64>,
     pub(crate) pull: Option<Pull>,
     pub(super) author: String,
-    pub(super) is_closed: bool,
+    pub(crate) is_closed: bool,
     /// The times that a label was put on or taken off.
     pub(super) events: Vec<(Act, &'static str, String)>,
     pub(super) edits: Vec<Act>,
@@ -83,7 +86,7 @@ pub(super) fn role_of(login: &str) -> &'static str {
 
 impl Hub {
     pub(super) fn new(url: String, repo: Repo) -> Self {
-        let (faults, log, issues, comments) = Default::default();
+        let (faults, log, gate, issues, comments) = Default::default();
         Self {
             url,
             repo,
@@ -94,6 +97,7 @@ impl Hub {
             remaining: 5000,
             faults,
             log,
+            gate,
             issues,
             comments,
             last_id: 1000,
@@ -170,16 +174,25 @@ impl Hub {
         self.change(number, OWNER).0.is_closed = true;
     }
 
-    /// With a merge commit. It closes what its first line says.
+    pub(crate) fn adopt(&mut self, parent: u64, sub_issue: u64) {
+        self.change(parent, OWNER).0.sub_issues.push(sub_issue);
+    }
+
+    /// A person merges a pull request, which closes the issues that its first lines name.
     pub(crate) fn merge(&mut self, number: u64) {
+        self.squash(number);
+        let body = self.issue(number).body.clone();
+        body.lines().map_while(|it| it.strip_prefix("Closes #")).for_each(|it| self.close(it.parse().unwrap()));
+    }
+
+    pub(super) fn squash(&mut self, number: u64) -> String {
         let Pull { head, base, .. } = self.issue(number).pull.as_ref().unwrap();
         let tree = self.repo.git(&format!("merge-tree --write-tree {base} {head}"));
-        let commit = self.repo.git(&format!("commit-tree {tree} -p {base} -p {head} -m Merge"));
+        let commit = self.repo.git(&format!("commit-tree {tree} -p {base} -m 'Merge {number}'"));
         self.repo.git(&format!("branch --force {base} {commit}"));
-        self.change(number, OWNER).0.pull.as_mut().unwrap().merged_as = Some(commit);
+        self.change(number, OWNER).0.pull.as_mut().unwrap().merged_as = Some(commit.clone());
         self.close(number);
-        let first_line = self.issue(number).body.lines().next().unwrap();
-        self.close(first_line.strip_prefix("Closes #").unwrap().parse().unwrap());
+        commit
     }
 
     pub(crate) fn issue(&self, number: u64) -> &Issue {

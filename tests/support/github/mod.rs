@@ -6,6 +6,7 @@
 
 mod api;
 mod hub;
+mod review;
 mod server;
 mod shapes;
 

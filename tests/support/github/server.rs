@@ -70,7 +70,10 @@ async fn take(hub: Arc<Mutex<Hub>>, request: Request<Incoming>) -> anyhow::Resul
     let (head, body) = request.into_parts();
     let body = body.collect().await?.to_bytes();
     let mut hub = hub.lock().unwrap_or_else(PoisonError::into_inner);
-    if !head.uri.path().starts_with("/api/") {
+    if head.uri.to_string().starts_with("/logs/") {
+        let status = if head.headers.contains_key("authorization") { 400 } else { 200 };
+        return Ok(respond(status, [], ("Compiling.\n".repeat(50_000) + "error: line 7").into()));
+    } else if !head.uri.path().starts_with("/api/") {
         return Ok(hub.serve_git(&head, &body));
     }
     let (method, url) = (head.method.to_string(), head.uri.to_string());
@@ -123,7 +126,14 @@ impl Hub {
                 self.tokens.insert(token.clone(), "agb[bot]".to_owned());
                 return (201, json!({ "token": token, "expires_at": "2100-01-01T00:00:00Z" }));
             }
+            (["v3", "repos", _, _, "actions", "jobs", job, "logs"], Some(_)) => {
+                headers.push(("location", format!("{}/logs/{job}?signature=1", self.url)));
+                return (302, Value::Null);
+            }
             (_, None) => return refusal(401, "Bad credentials"),
+            (["graphql"], _) if body["variables"]["pull"].is_string() => {
+                return (200, self.enqueue(&body["variables"]));
+            }
             (["graphql"], _) => return (200, self.edits(body)),
             (["v3", "repositories", id, rest @ ..], Some(by)) if *id == REPO_ID.to_string() => {
                 (rest, by)

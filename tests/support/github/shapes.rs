@@ -69,6 +69,9 @@ impl Hub {
                 "blocked_by": open, "total_blocked_by": blocked_by.len(), "blocking": 0, "total_blocking": 0,
             },
         });
+        if let Some(parent) = self.issues.iter().find(|it| it.sub_issues.contains(number)) {
+            fields["parent_issue_url"] = json!(format!("{}/issues/{}", self.api(), parent.number));
+        }
         if let Some(pull) = &issue.pull {
             let merged_at = pull.merged_as.as_ref().map(|_| issue.updated_at.to_string());
             fields["pull_request"] = json!({
@@ -93,6 +96,8 @@ impl Hub {
             "state": if issue.is_closed { "closed" } else { "open" },
             "html_url": format!("{}/{}/pull/{}", self.url, self.name, issue.number),
             "merged_at": pull.merged_as.as_ref().map(|_| issue.updated_at.to_string()),
+            "node_id": format!("PR_{}", issue.number),
+            "mergeable_state": self.mergeable_state(pull),
             "merge_commit_sha": pull.merged_as,
             "head": end(&pull.head),
             "base": end(&pull.base),

@@ -1,31 +1,39 @@
 //! Taking in what a scan saw. Seeing the same again changes nothing, and stores nothing.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
-use agb_model::text::one_line;
+use agb_layout::Layout;
 use agb_model::{
-    AgentName, Approval, Bookmark, Command, Commit, Destination, PullLink, Rank, RepoId, RunId,
-    RunSpec, Source, TicketId, TicketSpec,
+    AgentName, Approval, Bookmark, Commit, Destination, PullLink, Rank, RepoId, RunId, RunSpec,
+    Source, TicketId, TicketSpec,
 };
 
-use super::{Bar, Trigger};
+use super::{Bar, Order, Trigger, queues_of};
 use crate::run::STOP_GRACE;
 use crate::ticket::State;
-use crate::{Core, Delivery, Run, Swap};
+use crate::{Core, Delivery, PullSight, Run, Swap};
 
 pub struct Findings {
-    pub spec: RunSpec,
+    /// The scan run's, unless the scan was only for a burn.
+    pub spec: Option<RunSpec>,
     pub forge_id: u64,
     /// The tip of the base, unless it was not fetched.
     pub base: Option<Commit>,
+    /// Of that tip. It is the same one for as long as the tip is.
+    pub layout: Option<Arc<Layout>>,
     /// Every open issue with the ready label.
     pub sightings: Vec<Sighting>,
     /// The watched issues that are no longer among those, with the reasons.
     pub departures: BTreeMap<TicketId, String>,
+    /// The parked issues that hold files or await an answer, and have been closed.
+    pub closed_while_parked: Vec<TicketId>,
     /// The numbers of the open pull requests on agb's branches.
     pub open_pulls: BTreeSet<u64>,
     /// The known pull requests that are no longer among those.
     pub ended_pulls: BTreeMap<TicketId, PullEnd>,
+    /// Of those that are, by the ticket whose branch each is on. An error says why it is not known.
+    pub sights: BTreeMap<TicketId, Result<PullSight, String>>,
     pub orders: Vec<Order>,
     /// Past the comments that gave those orders.
     pub bookmark: Bookmark,
@@ -55,13 +63,6 @@ pub enum PullEnd {
     Closed,
 }
 
-/// A command in a maintainer's comment.
-pub struct Order {
-    pub ticket: TicketId,
-    pub by: String,
-    pub command: Command,
-}
-
 impl Core {
     /// Returns what it decided, in words.
     pub(super) fn take_findings(&mut self, repo: &RepoId, findings: Findings) -> Vec<String> {
@@ -71,24 +72,31 @@ impl Core {
         }
         let Findings { sightings, departures, mut open_pulls, ended_pulls, orders, .. } = findings;
         let (noted, mut unknown) = (self.output.notes.len(), Vec::new());
-        self.feed_run(&run, findings.spec);
+        let fed = findings.spec.is_some().then_some(&run);
+        findings.spec.into_iter().for_each(|spec| self.feed_run(&run, spec));
 
         let touched = self.scans[repo].now.touched.clone();
         let pulls_of_touched = touched.iter().filter_map(|id| self.tickets.get(id));
         open_pulls
             .extend(pulls_of_touched.filter_map(|it| Some(it.tracking.pull.as_ref()?.number)));
+        for (id, end) in ended_pulls.into_iter().filter(|(id, _)| !touched.contains(id)) {
+            self.take_pull_end(&id, repo, end);
+        }
         for (id, reason) in departures {
             if !touched.contains(&id) && self.pending_swap(&id) != Some(Swap::Ready) {
-                self.take_departure(&id, &run, reason);
+                self.take_departure(&id, repo, reason);
             }
         }
-        for (id, end) in ended_pulls.into_iter().filter(|(id, _)| !touched.contains(id)) {
-            self.take_pull_end(&id, end);
+        for id in findings.closed_while_parked {
+            if self.tickets.get(&id).is_some_and(|ticket| ticket.state.is_parked()) {
+                self.withdraw(&id, "the issue was closed".to_owned());
+            }
         }
         for sighting in sightings {
             let id = &sighting.ticket.id;
-            if !touched.contains(id) && self.pending_swap(id).is_none() {
-                self.take_sighting(&run, sighting);
+            let is_wanted = fed.is_some() || self.is_queued(id, repo);
+            if is_wanted && !touched.contains(id) && self.pending_swap(id).is_none() {
+                self.take_sighting(repo, fed, sighting);
             }
         }
         for order in orders {
@@ -97,12 +105,22 @@ impl Core {
                 None => unknown.push(order.ticket),
             }
         }
+        // After the orders, which were given about what was there before.
+        for (id, sight) in findings.sights.into_iter().filter(|(id, _)| !touched.contains(id)) {
+            self.take_sight(&id, sight);
+        }
 
+        if let Some(layout) = findings.layout.filter(|_| !self.scans[repo].now.has_missed_merge) {
+            self.take_layout(repo, layout);
+            self.explore_if_stale(repo);
+        }
         if findings.base.as_ref().zip(self.scans[repo].base.as_ref()).is_some_and(|(a, b)| a != b) {
             self.take_landing_in(repo);
         }
         if let Some(scans) = self.scans.get_mut(repo) {
             (scans.forge_id, scans.bookmark) = (Some(findings.forge_id), Some(findings.bookmark));
+            let tip = findings.base.as_ref().filter(|_| !scans.now.has_missed_merge);
+            scans.base_alarm.take_if(|(at, _)| tip.is_some_and(|tip| tip != at));
             (scans.base, scans.open_pulls, scans.now.is_fresh) = (findings.base, open_pulls, true);
         }
         let notes = self.output.notes[noted..].iter().map(|(id, note)| (id, note.text.as_str()));
@@ -114,11 +132,11 @@ impl Core {
         if self.meta.mode.is_draining() {
             return Some("the pool is draining".to_owned());
         }
-        if self.active_runs.contains(run) && !self.is_running(run) {
+        if findings.spec.is_some() && self.active_runs.contains(run) && !self.is_running(run) {
             return Some("its run is still stopping".to_owned());
         }
         // Or an issue would be built under both names.
-        let Destination::Forge(project) = &findings.spec.destination else { return None };
+        let Destination::Forge(project) = &findings.spec.as_ref()?.destination else { return None };
         let others = self.active_runs.iter().filter(|id| *id != run).map(|id| &self.runs[id]);
         others.filter(|other| other.is_scanned()).find_map(|other| {
             let Destination::Forge(twin) = &other.spec.destination else { return None };
@@ -147,23 +165,36 @@ impl Core {
         }
     }
 
-    fn take_departure(&mut self, id: &TicketId, run: &RunId, reason: String) {
+    /// Whether a ticket is in a project's scan run or in its burn.
+    fn is_queued(&self, id: &TicketId, repo: &RepoId) -> bool {
+        let runs = self.tickets.get(id).map(|ticket| &ticket.runs);
+        runs.is_some_and(|runs| queues_of(repo).iter().any(|run| runs.contains_key(run)))
+    }
+
+    fn take_departure(&mut self, id: &TicketId, repo: &RepoId, reason: String) {
         // A pull request that is being opened is looked at again by the next scan.
         if self.tickets.get(id).is_none() || !self.abandon_landing_of(id) {
             return;
         }
         let ticket = &self.tickets[id];
         let is_untouched = ticket.attempts == 0 && ticket.delivery().is_none();
-        let is_member = ticket.runs.contains_key(run);
+        let bar = self.is_queued(id, repo).then(|| Bar::new(repo, reason.clone()));
         if !ticket.state.is_settled() {
             self.withdraw(id, reason.clone());
         }
-        self.tickets.edit(id, |ticket| {
-            ticket.tracking.is_listed = false;
-            ticket.tracking.bar = is_member.then(|| Bar { run: run.clone(), reason });
-        });
-        if is_untouched && self.tickets[id].tracking.told.is_none() {
-            self.dismiss(id, run);
+        self.tickets.edit(id, |it| (it.tracking.is_listed, it.tracking.bar) = (false, bar));
+        if !is_untouched || self.tickets[id].tracking.told.is_some() {
+            return;
+        }
+        for run in queues_of(repo) {
+            if self.tickets.get(id).is_some_and(|ticket| ticket.runs.contains_key(&run)) {
+                self.dismiss(id, &run);
+                if self.runs[&run].is_burn() {
+                    self.runs
+                        .get_mut(&run)
+                        .map(|run| run.left_out.insert(id.short(), reason.clone()));
+                }
+            }
         }
     }
 
@@ -171,33 +202,36 @@ impl Core {
         self.abandon_ticket(id, State::Withdrawn { reason: reason.clone() }, reason);
     }
 
-    fn take_pull_end(&mut self, id: &TicketId, end: PullEnd) {
+    fn take_pull_end(&mut self, id: &TicketId, repo: &RepoId, end: PullEnd) {
         let pull = self.tickets.get(id).and_then(|ticket| ticket.tracking.pull.as_ref());
         let Some(number) = pull.map(|pull| pull.number) else { return };
         match end {
             PullEnd::Merged(commit) if self.abandon_landing_of(id) => {
                 self.revoke_leases(|lease| lease.ticket == *id, STOP_GRACE);
-                self.note(id, format!("its pull request #{number} was merged"));
-                self.tickets.deliver(id, Delivery::Merged { commit });
+                let note = format!("its pull request #{number} was merged");
+                self.take_merge(repo, id, Delivery::Merged { commit }, &note);
             }
-            PullEnd::Merged(_) => {}
-            PullEnd::Closed => {
+            PullEnd::Closed if self.abandon_landing_of(id) => {
                 let reason = format!("its pull request #{number} was closed without being merged");
                 let ticket = &self.tickets[id];
-                match (ticket.delivery(), ticket.tracking.is_listed) {
-                    (None, _) => self.note(id, reason),
-                    (Some(_), false) => self.withdraw(id, reason),
-                    (Some(_), true) => {
-                        let parked = State::Parked { reason: reason.clone() };
-                        self.abandon_ticket(id, parked, format!("{reason}; parked"));
-                    }
+                let is_its_work =
+                    ticket.delivery().is_some() || ticket.tracking.proposal.errand.is_some();
+                match (is_its_work, ticket.tracking.is_listed) {
+                    (false, _) => self.note(id, reason),
+                    (true, false) => self.withdraw(id, reason),
+                    (true, true) => self.park(id, reason),
                 }
-                self.tickets.edit(id, |ticket| ticket.tracking.pull = None);
+                self.tickets.edit(id, |ticket| {
+                    ticket.set_pull(None);
+                    (ticket.hold.rests_since, ticket.hold.has_built) = (None, false);
+                });
             }
+            PullEnd::Merged(_) | PullEnd::Closed => {}
         }
     }
 
-    fn take_sighting(&mut self, run: &RunId, sighting: Sighting) {
+    /// `fed` is the scan run, if the ticket is to join it.
+    fn take_sighting(&mut self, repo: &RepoId, fed: Option<&RunId>, sighting: Sighting) {
         let Sighting { ticket: spec, rank, obstacle, approval, pull, claims } = sighting;
         let id = &spec.id.clone();
         if self.tickets.get(id).is_none() {
@@ -208,9 +242,9 @@ impl Core {
             && self.tickets[id].tracking.pull.is_none()
             && !self.is_in_flight(id)
         {
-            self.note(id, format!("its pull request is open: {}", pull.url));
             self.revoke_leases(|lease| lease.ticket == *id, STOP_GRACE);
-            self.tickets.deliver(id, Delivery::PullRequest(pull));
+            let note = format!("its pull request is open: {}", pull.url);
+            self.deliver_clump(id, Delivery::PullRequest(pull), &note);
         }
         if let Some(approval) = approval {
             self.take_approval(id, approval);
@@ -219,7 +253,8 @@ impl Core {
             self.tickets.set_state(id, State::Ready);
         }
 
-        let bar = |reason| Some(Bar { run: run.clone(), reason });
+        let (bar, runs) = (|reason| Some(Bar::new(repo, reason)), queues_of(repo));
+        let is_own = |run: &RunId| runs.contains(run);
         let bar = match obstacle {
             None => {
                 self.take_text(spec);
@@ -227,14 +262,15 @@ impl Core {
             }
             Some(Obstacle::Waits(reason)) => bar(reason),
             Some(Obstacle::LeftOut(reason)) => {
-                self.revoke_leases(|lease| lease.ticket == *id && lease.run == *run, STOP_GRACE);
-                if self.landings.iter().any(|it| it.ticket == *id && it.run == *run) {
+                self.revoke_leases(|lease| lease.ticket == *id && is_own(&lease.run), STOP_GRACE);
+                if self.landings.iter().any(|it| it.ticket == *id && is_own(&it.run)) {
                     self.abandon_landing_of(id);
                 }
+                self.break_up(id, &format!("{} is left out", id.cited()));
                 bar(reason)
             }
         };
-        self.enlist(id, run, rank, bar);
+        self.enlist(id, fed, rank, bar);
         self.clear_stale_claims(id, &claims);
     }
 
@@ -246,6 +282,7 @@ impl Core {
         let is_afresh = match state {
             State::Parked { .. } => is_new || !tracking.is_listed,
             State::Building { .. }
+            | State::Joined
             | State::Candidate { .. }
             | State::Delivered(Delivery::PullRequest(_)) => false,
             _ => is_new,
@@ -267,6 +304,7 @@ impl Core {
             return;
         }
         if self.is_edited(&spec) && self.tickets[id].attempts > 0 {
+            self.break_up(id, &format!("{} has changed", id.cited()));
             self.revoke_leases(|lease| lease.ticket == *id, STOP_GRACE);
             self.tickets.edit(id, |ticket| {
                 ticket.drop_design_and_work();
@@ -279,45 +317,26 @@ impl Core {
         self.tickets.define(spec);
     }
 
-    fn enlist(&mut self, id: &TicketId, run: &RunId, rank: Rank, bar: Option<Bar>) {
+    fn enlist(&mut self, id: &TicketId, run: Option<&RunId>, rank: Rank, bar: Option<Bar>) {
         let ticket = &self.tickets[id];
         let rank = Rank { is_new: ticket.tracking.pull.is_none(), ..rank };
         let is_news = !ticket.tracking.is_listed || ticket.tracking.bar != bar;
-        if !is_news && ticket.runs.get(run) == Some(&rank) {
+        if !is_news && run.is_none_or(|run| ticket.runs.get(run) == Some(&rank)) {
             return;
         }
         if is_news && !ticket.state.is_settled() {
             self.note(id, bar.as_ref().map_or("ready", |bar| &bar.reason).to_owned());
         }
         self.tickets.edit(id, |ticket| {
-            ticket.runs.insert(run.clone(), rank);
+            ticket.runs.extend(run.map(|run| (run.clone(), rank)));
             (ticket.tracking.is_listed, ticket.tracking.bar) = (true, bar);
         });
     }
 
-    fn obey(&mut self, Order { ticket, by, command }: Order) {
-        let what = match &command {
-            Command::Retry => "asks for a retry".to_owned(),
-            Command::Cancel => "asks to cancel it".to_owned(),
-            Command::Fix(text) => format!("asks for a fix: {}", one_line(text, 200)),
-            Command::Approve => "approves it".to_owned(),
-        };
-        self.note(&ticket, format!("{by} {what}"));
-        let outcome = match command {
-            Command::Retry => self.retry(&ticket),
-            Command::Cancel => self.cancel_ticket(&ticket),
-            Command::Fix(_) | Command::Approve => Ok(()),
-        };
-        if let Err(refusal) = outcome {
-            self.note(&ticket, refusal.to_string());
-        }
-    }
-
-    /// Keeps a ticket from its scan run until a scan has seen its issue as it is now.
+    /// Keeps a ticket from its scan run and its burn until a scan has seen its issue as it is now.
     pub(crate) fn await_scan(&mut self, id: &TicketId, repo: &RepoId) {
-        let run = Source::Scan.run_id(repo);
-        if self.tickets[id].runs.contains_key(&run) {
-            let bar = Bar { run, reason: "waits for the next scan".to_owned() };
+        if self.is_queued(id, repo) {
+            let bar = Bar::new(repo, "waits for the next scan".to_owned());
             self.tickets.edit(id, |ticket| ticket.tracking.bar = Some(bar));
         }
         self.touch(repo, id);

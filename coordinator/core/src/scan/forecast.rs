@@ -21,9 +21,12 @@ impl Core {
     pub fn forecast(&self, findings: Vec<Findings>) -> Vec<Forecast> {
         let (mut copy, mut seen) = (self.clone(), Vec::new());
         for findings in findings {
-            let repo = findings.spec.destination.repo_id();
+            let Some(repo) = findings.spec.as_ref().map(|it| it.destination.repo_id()) else {
+                continue;
+            };
             let Some(scans) = copy.scans.get_volatile(&repo) else { continue };
             (scans.now.touched, scans.now.is_fresh) = Default::default();
+            scans.now.is_layout_old = false;
             let tickets = findings.sightings.iter().map(|sighting| &sighting.ticket);
             let tickets: Vec<_> =
                 tickets.map(|it| (it.id.clone(), it.brief.title.clone())).collect();

@@ -64,10 +64,26 @@ impl Core {
     }
 
     /// Whether a ticket's project lets it start in `run`. Whoever starts a burn has asked for all
-    /// of it, so only the forge's own limit holds that.
+    /// of it, so only the forge's own limit holds that, and a base that has not been looked at.
     pub(crate) fn check_project(&self, id: &TicketId, run: &Run) -> Result<(), Wait> {
         let scanned = if run.is_scanned() { self.check_scan_run(id, run) } else { Ok(()) };
-        scanned.and_then(|()| self.check_budget(&run.repo)).map_err(Wait::Project)
+        let looked = scanned.and_then(|()| self.check_layout(id, run));
+        looked.and_then(|()| self.check_budget(&run.repo)).map_err(Wait::Project)
+    }
+
+    /// A first build's closure must be that of the current base.
+    fn check_layout(&self, id: &TicketId, run: &Run) -> Result<(), ProjectWait> {
+        let is_first =
+            run.follows_scans() && run.spec.policy.holds && !self.tickets[id].hold.has_built;
+        match self.scans.get(&run.repo).filter(|scans| is_first && scans.now.is_layout_old) {
+            Some(scans) => Err(ProjectWait::Unscanned(scans.error().map(Into::into))),
+            None => Ok(()),
+        }
+    }
+
+    /// Whether scans of a repository are of use to a run.
+    pub fn is_followed(&self, repo: &RepoId) -> bool {
+        self.dispatches(repo) || self.burn_of(repo).is_some()
     }
 
     fn check_budget(&self, repo: &RepoId) -> Result<(), ProjectWait> {
@@ -102,8 +118,7 @@ impl Core {
         builds.chain(self.tickets.candidates(run))
     }
 
-    pub(crate) fn count_pull(&mut self, repo: &RepoId, ticket: &TicketId, pull: &PullLink) {
-        self.touch(repo, ticket);
+    pub(crate) fn count_pull(&mut self, repo: &RepoId, pull: &PullLink) {
         if self.scans.get(repo).is_some_and(|scans| scans.latest().is_some())
             && let Some(scans) = self.scans.get_mut(repo)
         {

@@ -2,9 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use agb_model::{AgentName, Approval, Bookmark, PullLink, RepoId, RepoName, TicketId};
+use agb_model::{AgentName, Approval, Bookmark, Commit, PullLink, RepoId, RepoName, TicketId};
 
-use crate::ticket::State;
 use crate::{Core, Ticket};
 
 #[derive(Debug, Clone, Default)]
@@ -24,6 +23,14 @@ pub struct Known {
     pub pull: Option<PullLink>,
     /// Whether that pull request is to be built again.
     pub is_rework: bool,
+    /// Whether it is parked, and it matters if it turns out to be closed.
+    pub is_watched_while_parked: bool,
+    /// Whether a comment would answer its clump's question.
+    pub is_asking: bool,
+    /// The commits that were approved or checked, which its pull request may be a rebase of.
+    pub vouched: Vec<Commit>,
+    /// The reviews whose words agb has taken in.
+    pub answered: BTreeSet<u64>,
 }
 
 impl Core {
@@ -31,9 +38,14 @@ impl Core {
         let known = |ticket: &Ticket| {
             let TicketId::Issue { project, number } = &ticket.id else { return None };
             let tracking = &ticket.tracking;
+            let checked = ticket.judged.iter().map(|judged| &judged.evidence.commit);
             let known = Known {
+                is_watched_while_parked: ticket.is_watched_while_parked(),
+                is_asking: self.tickets[&self.lead_of(&ticket.id)].is_asking(),
+                vouched: checked.chain(tracking.proposal.approved_head()).cloned().collect(),
+                answered: tracking.proposal.answered().clone(),
                 is_watched: tracking.is_listed || self.bar_on(ticket).is_some(),
-                is_parked: matches!(ticket.state, State::Parked { .. }),
+                is_parked: ticket.state.is_parked(),
                 approval: tracking.approval.clone(),
                 pull: tracking.pull.clone(),
                 is_rework: tracking.pull.is_some() && ticket.delivery().is_none(),

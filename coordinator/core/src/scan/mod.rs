@@ -2,23 +2,28 @@
 //!
 //! [`schedule`] says when to scan, and keeps the records. The server reads the forge, and
 //! [`findings`] takes in what it saw. Every labelled issue becomes a ticket of the project's scan
-//! run, with a bar on it if it may not be built. [`limits`] holds a whole project back.
+//! run, with a bar on it if it may not be built. [`limits`] holds a whole project back. A burn
+//! follows the same scans for the tickets that it has.
 
+mod base;
 mod findings;
 mod forecast;
 mod limits;
 mod memory;
+mod orders;
 mod schedule;
 
-use agb_model::{AgentName, Approval, PullLink, RunId};
+use agb_model::{AgentName, Approval, PullLink, RepoId, RunId, Source};
 use serde::{Deserialize, Serialize};
 
-pub use self::findings::{Findings, Obstacle, Order, PullEnd, Sighting};
+pub use self::findings::{Findings, Obstacle, PullEnd, Sighting};
 pub use self::forecast::Forecast;
 pub(crate) use self::limits::ProjectWait;
 pub use self::memory::{Known, Memory};
+pub use self::orders::Order;
 pub use self::schedule::{ScanId, ScanRecord, ScanReport, ScanStep, Scanner, Scans, Trigger};
 use crate::Notice;
+use crate::pulls::Proposal;
 
 /// What ties a ticket to its issue.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -29,6 +34,7 @@ pub(crate) struct Tracking {
     pub(crate) approval: Option<Approval>,
     /// Its pull request, for as long as that is open. It stays while the ticket is built again.
     pub(crate) pull: Option<PullLink>,
+    pub(crate) proposal: Proposal,
     /// The machine and the run of its latest attempt.
     pub(crate) builder: Option<(AgentName, RunId)>,
     /// How its latest attempt failed, in words.
@@ -37,9 +43,21 @@ pub(crate) struct Tracking {
     pub(crate) told: Option<Notice>,
 }
 
-/// Why a scan run may neither start a ticket nor land it. Another run still may.
+/// Why a project's scan run and its burn may neither start a ticket nor land it. A run of just that
+/// issue still may.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Bar {
-    pub(crate) run: RunId,
+    pub(crate) runs: [RunId; 2],
     pub(crate) reason: String,
+}
+
+impl Bar {
+    pub(crate) fn new(repo: &RepoId, reason: String) -> Self {
+        Self { runs: queues_of(repo), reason }
+    }
+}
+
+/// The runs that follow a project's scans.
+fn queues_of(repo: &RepoId) -> [RunId; 2] {
+    [Source::Scan, Source::Burn].map(|source| source.run_id(repo))
 }

@@ -4,8 +4,10 @@
 //! change on the forge is missed, and a burst of requests costs one scan.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::Duration;
 
+use agb_layout::Layout;
 use agb_model::{Bookmark, Commit, RepoId, RepoName, RunId, Source, TicketId, Timestamp};
 use serde::{Deserialize, Serialize};
 
@@ -82,6 +84,8 @@ pub struct Scans {
     pub(super) bookmark: Option<Bookmark>,
     /// The numbers of agb's open pull requests.
     pub(super) open_pulls: BTreeSet<u64>,
+    /// A merge that has failed its check, and what to say of it.
+    pub(super) base_alarm: Option<(Commit, String)>,
     #[serde(skip)]
     pub(super) now: Present,
 }
@@ -95,6 +99,12 @@ pub(super) struct Present {
     /// The tickets that agb has changed on the forge since that scan began to read it.
     pub(super) touched: BTreeSet<TicketId>,
     ended: Option<(ScanId, Timestamp)>,
+    failing_since: Option<Timestamp>,
+    pub(super) layout: Option<Arc<Layout>>,
+    /// Whether the base may have moved on from that.
+    pub(super) is_layout_old: bool,
+    /// Whether agb has merged anything since the scan under way began.
+    pub(super) has_missed_merge: bool,
 }
 
 impl Scans {
@@ -118,6 +128,15 @@ impl Scans {
     /// Whether a scan that began after `id` was handed out has ended.
     pub fn has_ended_since(&self, id: ScanId) -> bool {
         self.now.ended.is_some_and(|(ended, _)| ended > id)
+    }
+
+    /// Whether a scan has seen all that agb has done.
+    pub(crate) fn is_up_to_date(&self) -> bool {
+        self.now.is_fresh && self.now.wanted.is_none() && !self.is_under_way()
+    }
+
+    pub(crate) fn failing_since(&self) -> Option<Timestamp> {
+        self.now.failing_since
     }
 
     pub(crate) fn is_awaited(&self) -> bool {
@@ -167,8 +186,11 @@ impl Core {
 
     /// Asks for a scan of the projects that `is_meant`. Each will have a higher id than this.
     pub fn want_scans(&mut self, trigger: Trigger, is_meant: impl Fn(&RepoId) -> bool) -> ScanId {
-        let is_wanted = |repo: &RepoId| is_meant(repo) && self.settings.project(repo).is_some();
-        self.scans.iter_volatile().filter(|it| is_wanted(&it.repo)).for_each(|it| it.want(trigger));
+        let is_known = |repo| self.settings.project(repo).is_some() || self.burn_of(repo).is_some();
+        let wanted = self.scans.iter().map(|it| &it.repo).filter(|it| is_meant(it) && is_known(it));
+        for repo in wanted.cloned().collect::<Vec<_>>() {
+            self.scans.get_volatile(&repo).into_iter().for_each(|scans| scans.want(trigger));
+        }
         self.last_scan
     }
 
@@ -186,12 +208,18 @@ impl Core {
         };
         let is_back = scans.error().is_some() && report.error.is_none();
         (scans.now.is_fresh, scans.now.ended) = (false, Some((id, self.now)));
+        scans.now.failing_since =
+            report.error.as_ref().and(scans.now.failing_since.or(Some(self.now)));
         if let Some(error) = report.error.as_ref().filter(|_| scans.error().is_none()) {
             self.output.alarms.push(format!("a scan has failed: {error}"));
         }
         if is_back {
             self.hurry_posts(repo);
         }
+        // A scan that only a burn has called for starts no other run.
+        let feeds = trigger == Trigger::Command || self.scans_by_itself(repo);
+        let findings = findings.map(|it| Findings { spec: it.spec.filter(|_| feeds), ..it });
+        let findings = findings.filter(|it| it.spec.is_some() || self.burn_of(repo).is_some());
         let mut decisions = findings.map(|it| self.take_findings(repo, it)).unwrap_or_default();
         if decisions.len() > MAX_DECISIONS {
             let more = decisions.split_off(MAX_DECISIONS).len();
@@ -218,7 +246,7 @@ impl Core {
             let Some(scans) = self.scans.get_volatile(&repo) else { continue };
             self.last_scan.0 += 1;
             scans.now.under_way = Some((self.last_scan, trigger, self.now));
-            (scans.now.wanted, scans.now.touched) = (None, BTreeSet::new());
+            (scans.now.wanted, scans.now.touched, scans.now.has_missed_merge) = Default::default();
             self.output.scans.push((repo, self.last_scan));
         }
     }
@@ -234,26 +262,38 @@ impl Core {
             _ if has_rested(interval) => Trigger::Interval,
             _ => return None,
         };
-        let goes_on = self.is_standing || self.is_running(&Source::Scan.run_id(&scans.repo));
-        let may_scan = goes_on && !self.meta.scanner.is_paused;
-        (may_scan && self.settings.project(&scans.repo).is_some()).then_some(trigger)
+        (self.scans_by_itself(&scans.repo) || self.burn_of(&scans.repo).is_some())
+            .then_some(trigger)
     }
 
-    /// Gives each project in the settings its row, which is stored with its first scan.
+    fn scans_by_itself(&self, repo: &RepoId) -> bool {
+        (self.is_standing || self.is_running(&Source::Scan.run_id(repo)))
+            && !self.meta.scanner.is_paused
+            && self.settings.project(repo).is_some()
+    }
+
+    /// Gives each project in the settings or in a run its row, which is stored with its first scan.
     pub(crate) fn enlist_projects(&mut self) {
-        for repo in self.settings.projects.values().filter_map(|project| project.repo_id()) {
+        let runs = self.active_runs.iter().map(|id| &self.runs[id]);
+        let runs = runs.filter(|run| !matches!(run.spec.source, Source::Plan(_)));
+        let listed = self.settings.projects.values().filter_map(|project| project.repo_id());
+        for repo in listed.chain(runs.map(|run| run.repo.clone())).collect::<Vec<_>>() {
             if self.scans.get(&repo).is_none() {
-                let (records, open_pulls, now) = Default::default();
-                let (forge_id, base, bookmark) = (None, None, None);
+                let (records, forge_id, base, bookmark, open_pulls, base_alarm, now) =
+                    Default::default();
                 self.scans.restore(Scans {
-                    repo,
+                    repo: repo.clone(),
                     records,
                     forge_id,
                     base,
                     bookmark,
                     open_pulls,
+                    base_alarm,
                     now,
                 });
+            }
+            if let Some(scans) = self.scans.get_volatile(&repo) {
+                scans.now.is_layout_old |= scans.now.layout.is_none();
             }
         }
     }
@@ -268,7 +308,7 @@ impl Core {
 
     pub(crate) fn scan_after_finish(&mut self, run: &RunId) {
         let repo = self.runs[run].repo.clone();
-        if self.dispatches(&repo) {
+        if self.is_followed(&repo) {
             self.want_scans(Trigger::Finish, |it| *it == repo);
         }
     }

@@ -1,18 +1,20 @@
 //! The one place where tests make each of the model's values, so that a new field is one edit.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
 use std::time::Duration;
 
+use agb_layout::Layout;
 use agb_model::settings::{Pipeline, Settings};
 use agb_model::{
-    AgentName, Brief, Bytes, Cause, Commit, Credential, Credit, Design, Destination, Failure,
-    ForgeKind, Gates, Headroom, Hello, Identity, Machine, Miss, Needs, Outcome, Project, PullLink,
-    Reading, Route, RunId, RunSpec, Share, Source, Span, Standard, TaskId, TicketId, TicketSpec,
-    Timestamp, Tree, TreeGuard, Usd, Waivers, Window,
+    AgentName, Brief, Bytes, Cause, Commit, Credential, Credit, Design, Destination, Evidence,
+    Failure, ForgeKind, Gates, Headroom, Hello, Identity, Lane, Machine, Merge, Miss, Needs,
+    Outcome, Project, PullLink, Reading, Review, RunId, RunSpec, Share, Source, Span, Standard,
+    TaskId, TicketId, TicketSpec, Timestamp, Tree, TreeGuard, Usd, Window,
 };
 
-use crate::{Composition, Drain, Submission};
+use crate::{Checks, Composition, Drain, PullSight, Submission};
 
 /// Friday, 2027-01-15, at 08:00 UTC.
 pub(super) const START: Timestamp = Timestamp(1_800_000_000_000);
@@ -125,6 +127,55 @@ pub(super) fn pull(number: u64) -> PullLink {
     PullLink { number, url: format!("http://127.0.0.1/pulls/{number}") }
 }
 
+/// A pull request at which nothing is wrong, and that nobody has approved.
+pub(super) fn sight(number: u64, head: Commit, files: BTreeSet<String>) -> PullSight {
+    let (conflicts, obstacle, risk, reviews, opinions) = Default::default();
+    PullSight {
+        number,
+        change: head.clone(),
+        is_sealed: true,
+        same_as: [head.clone()].into(),
+        checks: Checks::Passed,
+        head,
+        files,
+        conflicts,
+        obstacle,
+        risk,
+        reviews,
+        opinions,
+    }
+}
+
+pub(super) fn review(id: u64, head: &Commit, approves: bool) -> Review {
+    Review {
+        id,
+        by: "owner".to_owned(),
+        commit: Some(head.clone()),
+        approves,
+        text: "Round up.".to_owned(),
+    }
+}
+
+/// Of a commit that has passed everything.
+pub(super) fn evidence(commit: Commit) -> Evidence {
+    let (gates, metrics, test_changes, findings) = Default::default();
+    Evidence {
+        base: commit.clone(),
+        commit,
+        platform: String::new(),
+        sandbox: None,
+        lane: Lane::Heavy,
+        round: 1,
+        gates,
+        verdict: None,
+        metrics,
+        proof: None,
+        test_changes,
+        reviews: 1,
+        findings,
+    }
+}
+
 /// The settings of the one project, as dotted keys.
 pub(super) fn project(dispatch: bool) -> String {
     let keys = [
@@ -140,7 +191,7 @@ pub(super) fn run_id(spec: &RunSpec) -> RunId {
     spec.source.run_id(&spec.destination.repo_id())
 }
 
-/// A plan on the one checkout. An entry is `"a"`, or `"c needs a b"`.
+/// A plan on the one checkout. An entry is `"a"`, `"c needs a b"` or `"c in x.rs y.rs"`.
 pub(super) fn plan(file: &str, entries: &[impl AsRef<str>]) -> Submission {
     let checkout = Destination::Checkout { path: "/src/shop".into(), guard: TreeGuard::default() };
     let spec = run_spec(Source::Plan(file.into()), checkout);
@@ -163,7 +214,8 @@ pub(super) fn issues(source: Source, entries: &[impl AsRef<str>]) -> Submission 
         project: PROJECT.parse().unwrap(),
         number: number.parse().unwrap(),
     };
-    submission(run_spec(source, Destination::Forge(project)), entries, id)
+    let submission = submission(run_spec(source, Destination::Forge(project)), entries, id);
+    Submission { layout: Some(Arc::new(Layout::as_written(&[]))), ..submission }
 }
 
 fn run_spec(source: Source, destination: Destination) -> RunSpec {
@@ -181,6 +233,8 @@ fn run_spec(source: Source, destination: Destination) -> RunSpec {
         needs: Needs::default(),
         max_in_project: None,
         assumed_processes: None,
+        merge: Merge::Approved,
+        stays: false,
     }
 }
 
@@ -191,6 +245,7 @@ fn submission(
 ) -> Submission {
     let ticket = |entry: &str| {
         let (name, needs) = entry.split_once(" needs ").unwrap_or((entry, ""));
+        let (name, files) = name.split_once(" in ").unwrap_or((name, ""));
         let brief = Brief {
             name: name.to_owned(),
             title: format!("Do {name}"),
@@ -200,16 +255,8 @@ fn submission(
             rails: Vec::new(),
         };
         let needs = needs.split_whitespace().map(&id).collect();
-        TicketSpec {
-            id: id(name),
-            brief,
-            needs,
-            route: Route::default(),
-            climbs: false,
-            waivers: Waivers::default(),
-        }
+        let files = files.split_whitespace().map(Into::into).collect();
+        TicketSpec { needs, files, ..TicketSpec::new(id(name), brief) }
     };
-    let tickets = entries.iter().map(|entry| ticket(entry.as_ref())).collect();
-    let (delivered, left_out, approvals) = Default::default();
-    Submission { spec, tickets, delivered, left_out, approvals }
+    Submission::new(spec, entries.iter().map(|entry| ticket(entry.as_ref())).collect())
 }

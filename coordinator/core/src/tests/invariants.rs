@@ -7,12 +7,13 @@ use std::collections::BTreeSet;
 use agb_model::{Bytes, Permit, ToAgent};
 
 use super::driver::Store;
-use crate::landing::Step;
+use crate::holds::Collision;
+use crate::landing::{Purpose, Step};
 use crate::lease::Tenure;
 use crate::quota::Knowledge;
 use crate::table::Row;
 use crate::ticket::State;
-use crate::{Core, Effect, Lease, LeaseChange, Mode, Output, Record, RunState};
+use crate::{Core, Effect, Lease, LeaseChange, Mode, Output, Record, RunState, Ticket};
 
 /// Checks what a step hands out, against the store as it was before that step.
 pub(super) fn check_output(core: &Core, output: &Output, before: &Store) {
@@ -42,6 +43,7 @@ pub(super) fn check_output(core: &Core, output: &Output, before: &Store) {
                     Some(Record::Lease(lease)) if lease.permit.as_ref() == Some(permit));
                 if !is_repeat {
                     check_permit(core, &core.leases[task], permit);
+                    check_holds(core, &core.leases[task], before);
                 }
             }
             _ => {}
@@ -50,7 +52,8 @@ pub(super) fn check_output(core: &Core, output: &Output, before: &Store) {
 
     for run in &output.ended_runs {
         let is_settled = core.members(run).all(|ticket| ticket.state.is_settled());
-        assert_eq!(core.runs[run].state == RunState::Finished, is_settled, "{run} ended wrongly");
+        let is_finished = core.runs[run].state == RunState::Finished;
+        assert!(is_finished == is_settled || core.runs[run].is_burn(), "{run} ended wrongly");
     }
 }
 
@@ -135,6 +138,29 @@ fn check_permit(core: &Core, lease: &Lease, permit: &Permit) {
     assert!(in_family <= cap, "a permit exceeds the cap of the family {}", pool.family);
 }
 
+/// A ticket's first builder gets no file that an earlier build has named.
+fn check_holds(core: &Core, lease: &Lease, before: &Store) {
+    let is_first = |lease: &Lease| {
+        let stored = before.get(&format!("ticket/{}", lease.ticket));
+        let ticket = &core.tickets[&lease.ticket];
+        !matches!(stored, Some(Record::Ticket(it)) if it.hold.has_built)
+            && ticket.hold.has_built
+            && !(ticket.hold.is_admitted || core.tickets.spec(&ticket.id).is_urgent)
+            && ticket.tracking.pull.is_none()
+            && core.runs[&lease.run].spec.policy.holds
+    };
+    let files = |lease: &Lease| -> BTreeSet<_> {
+        let planned = core.tickets[&lease.ticket].design.iter().flat_map(|design| &design.files);
+        core.tickets.spec(&lease.ticket).files.iter().chain(planned).cloned().collect()
+    };
+    let others = core.live_leases().filter(|other| other.is_working() && other.fence < lease.fence);
+    for other in others.filter(|other| core.runs[&other.run].repo == core.runs[&lease.run].repo) {
+        let is_apart =
+            !core.tickets[&other.ticket].hold.has_built || files(lease).is_disjoint(&files(other));
+        assert!(is_apart || !is_first(lease), "{} builds on held files", lease.ticket);
+    }
+}
+
 pub(super) fn check_state(core: &Core) {
     check_leases(core);
     check_tickets(core);
@@ -172,7 +198,16 @@ fn check_tickets(core: &Core) {
             State::Building { task } => assert!(core.leases[task].is_live(), "{id} has no lease"),
             _ => {}
         }
-        let is_at_work = matches!(ticket.state, State::Building { .. } | State::Candidate { .. });
+        let lead = &core.tickets[&core.lead_of(id)];
+        assert!(ticket.state != State::Joined || lead.id != *id, "{id} follows nobody");
+        if let Some(Collision { holder, .. }) = &ticket.hold.collision {
+            let is_held = core.tickets.get(holder).is_some_and(Ticket::may_hold);
+            assert!(
+                is_held || core.running_runs().is_empty(),
+                "{id} waits for a hold that is gone"
+            );
+        }
+        let is_at_work = matches!(lead.state, State::Building { .. } | State::Candidate { .. });
         assert!(is_at_work || core.claim_on(id).is_none(), "{id} is still claimed");
         let has_started = ticket.state != State::Waiting && !ticket.state.is_settled();
         assert!(!has_started || needs.is_empty(), "{id} went ahead of {needs:?}");
@@ -192,9 +227,13 @@ fn check_queues(core: &Core) {
         assert!(core.tickets.unsettled(run).eq(having(|state| !state.is_settled())));
         let candidates = having(|it| matches!(it, State::Candidate { .. })).filter(unbarred);
         assert!(core.tickets.candidates(run).eq(candidates));
-        let first_ready = having(|state| *state == State::Ready).find(unbarred);
+        let first_ready = having(|state| *state == State::Ready)
+            .filter(|id| core.tickets[*id].hold.collision.is_none())
+            .find(unbarred);
         assert_eq!(core.tickets.frontier_heads(run).first(), first_ready);
-        assert!(core.foreground(run).is_sorted_by(|a, b| a.runs[run] < b.runs[run]));
+        assert!(
+            core.foreground(run).is_sorted_by(|a, b| (a.runs[run], &a.id) < (b.runs[run], &b.id))
+        );
     }
 }
 
@@ -202,7 +241,15 @@ fn check_landings(core: &Core) {
     for landing in core.landings.iter() {
         assert!(core.active_runs.contains(&landing.run), "{landing:?} outlives its run");
         let state = &core.tickets[&landing.ticket].state;
-        assert!(matches!(state, State::Candidate { .. }), "{landing:?} has no candidate");
+        let is_for_pull = landing.purpose != Purpose::Publish;
+        assert!(
+            matches!(state, State::Candidate { .. }) != is_for_pull,
+            "{landing:?} has no candidate"
+        );
+        assert!(
+            matches!(state, State::Delivered(_)) == is_for_pull,
+            "{landing:?} has no pull request"
+        );
         let is_under_way = match &landing.step {
             Step::Composing(effect) | Step::Delivering(effect) => core.job(*effect).is_some(),
             Step::Checking { task: Some(task), .. } => core.leases[task].is_live(),
@@ -213,7 +260,8 @@ fn check_landings(core: &Core) {
     for pending in core.outbox.iter() {
         let effect = core.job(pending.id()).map(|job| job.effect);
         let is_awaited = core.landing_awaits(&core.runs[&pending.run].repo, pending.id());
-        let needs_no_landing = matches!(effect, None | Some(Effect::Quarantine { .. }));
+        let needs_no_landing =
+            matches!(effect, None | Some(Effect::Quarantine { .. } | Effect::FileLeftovers { .. }));
         assert!(is_awaited || needs_no_landing, "no landing waits for {pending:?}");
     }
 }

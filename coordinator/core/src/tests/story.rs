@@ -5,16 +5,16 @@
 use std::collections::BTreeMap;
 
 use agb_model::{
-    AgentName, Build, Cause, Commit, Fence, FromAgent, Machine, Outcome, Progress, Reading, RunId,
-    Span, TaskId, Timestamp, ToAgent, Work,
+    AgentName, Build, Cause, Command, Commit, Fence, FromAgent, Machine, Merge, Outcome, Progress,
+    Reading, RunId, Source, Span, TaskId, Timestamp, ToAgent, Work,
 };
 
 use super::driver::Driver;
 use super::fixtures::{self, agent, commit, failed, hello, machine, passed, secs, tree};
 use super::tracker::Tracker;
 use crate::{
-    Composition, Core, Delivery, Effect, EffectId, EffectResult, Findings, LeaseEvent, RunState,
-    ScanId, ScanReport, Submission, Ticket, Trigger,
+    Composition, Core, Delivery, Effect, EffectId, EffectResult, Findings, LeaseEvent, PullSight,
+    RunState, ScanId, ScanReport, Submission, Ticket, Trigger,
 };
 
 pub(super) struct Story {
@@ -87,6 +87,16 @@ impl Story {
         (story, run)
     }
 
+    /// `mini` has `slots`, and a burn of these issues has been submitted.
+    pub(super) fn burning(slots: u32, merge: Merge, entries: &[&str]) -> (Self, RunId) {
+        let mut story = Self::new("");
+        story.join("mini", slots);
+        let mut burn = fixtures::issues(Source::Burn, entries);
+        burn.spec.merge = merge;
+        let run = story.submit(burn);
+        (story, run)
+    }
+
     /// A daemon scans the project, `mini` has `slots`, and the issues from 1 to `issues` are ready.
     pub(super) fn standing_by(settings: &str, slots: u32, issues: u64) -> Self {
         let mut story = Self::new(&(fixtures::project(true) + settings));
@@ -109,11 +119,68 @@ impl Story {
 
     /// Takes an issue from its build to its pull request, whose number is 100 higher.
     pub(super) fn open_pull(&mut self, number: u64) {
-        self.succeed(&number.to_string());
-        self.compose("base");
+        let mut granted = self.granted(&number.to_string());
+        let candidate = commit((number.to_string(), granted.build().attempt));
+        granted.progress = self.core().leases[&granted.task].progress.clone();
+        granted
+            .progress
+            .evidence
+            .get_or_insert(fixtures::evidence(candidate.clone()).into())
+            .commit = candidate.clone();
+        self.finish(&granted, Outcome::Candidate(candidate.clone()));
+        let head = self.compose(self.tracker.base).commit;
         self.pass_check(&number.to_string());
-        self.tracker.issue(number).pull = Some(fixtures::pull(100 + number));
-        self.answer(EffectResult::Delivered(Delivery::PullRequest(fixtures::pull(100 + number))));
+
+        let (lead, pull) =
+            (self.ticket(&number.to_string()).id.clone(), fixtures::pull(100 + number));
+        let mut sight = fixtures::sight(pull.number, head, granted.progress.files);
+        sight.same_as.insert(candidate);
+        self.tracker.issue(number).sight = Some(sight);
+        for member in self.core().clump_of(&lead) {
+            let issue = self.tracker.issue(member.short().parse().unwrap());
+            (issue.pull, issue.is_follower) = (Some(pull.clone()), member != lead);
+        }
+        self.answer(EffectResult::Delivered(Delivery::PullRequest(pull)));
+    }
+
+    /// Changes what the forge has on an issue's pull request, and scans.
+    pub(super) fn see(&mut self, number: u64, change: impl FnOnce(&mut PullSight)) {
+        change(self.tracker.issue(number).sight.as_mut().unwrap());
+        self.scan();
+    }
+
+    pub(super) fn comment(&mut self, number: u64, command: Command) {
+        self.tracker.commands.push((number, command));
+        self.scan();
+    }
+
+    /// Takes a pull request that may merge through its gates.
+    pub(super) fn gate_pull(&mut self, name: &str) {
+        self.compose("base");
+        if self.effects.is_empty() {
+            self.pass_check(name);
+        }
+    }
+
+    /// The forge merges the pull request that it has just been asked to, and closes its issues.
+    pub(super) fn merge_pull(&mut self, result: fn(Composition) -> EffectResult) {
+        let effects = self.effects();
+        let [Effect::Merge { composition, number, .. }] = &effects[..] else {
+            panic!("{effects:?}")
+        };
+        for issue in self.tracker.issues.values_mut() {
+            if issue.pull.take_if(|pull| pull.number == *number).is_some() {
+                (issue.ready, issue.merged_as) = (None, Some(composition.commit.clone()));
+            }
+        }
+        self.answer(result(composition.clone()));
+    }
+
+    /// A ticket's builder has changed these files so far.
+    pub(super) fn touch(&mut self, name: &str, files: &str) {
+        let mut granted = self.granted(name);
+        granted.progress = self.core().leases[&granted.task].progress.clone();
+        self.report(&mut granted, |it| it.files = files.split(' ').map(Into::into).collect());
     }
 
     pub(super) fn retry(&mut self, name: &str) -> Result<(), String> {
@@ -196,7 +263,10 @@ impl Story {
         self.step(|_| {});
     }
 
-    pub(super) fn submit(&mut self, submission: Submission) -> RunId {
+    pub(super) fn submit(&mut self, mut submission: Submission) -> RunId {
+        if submission.spec.source == Source::Burn {
+            self.tracker.mirror(&mut submission);
+        }
         self.step(|core| core.submit(submission)).unwrap().run
     }
 
@@ -397,6 +467,10 @@ impl Story {
     pub(super) fn state(&self, run: &RunId) -> RunState {
         self.core().run(run).unwrap().state.clone()
     }
+}
+
+pub(super) fn merged(Composition { commit, .. }: Composition) -> EffectResult {
+    EffectResult::Delivered(Delivery::Merged { commit })
 }
 
 pub(super) fn stopped(reason: &str) -> RunState {

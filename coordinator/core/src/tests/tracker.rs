@@ -1,21 +1,25 @@
 //! A model tracker: the one project's issues, as scans read them and posts change them.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
+use agb_layout::Layout;
 use agb_model::{
-    AgentName, Approval, Bookmark, Command, Destination, PullLink, Rank, RunSpec, Source, TicketId,
-    TicketSpec,
+    AgentName, Approval, Bookmark, Command, Commit, Destination, PullLink, Rank, RunSpec, Source,
+    TicketId, TicketSpec,
 };
 
 use super::fixtures::{self, START, commit};
 use crate::{
-    Core, Findings, News, Obstacle, Order, Post, PostFailure, PullEnd, ScanReport, Sighting, Swap,
+    Core, Findings, Listing, News, Obstacle, Order, Post, PostFailure, PullEnd, PullSight,
+    ScanReport, Sighting, Submission, Swap,
 };
 
 pub(super) struct Tracker {
     pub(super) issues: BTreeMap<u64, Issue>,
     pub(super) spec: RunSpec,
     pub(super) base: &'static str,
+    pub(super) layout: Arc<Layout>,
     pub(super) commands: Vec<(u64, Command)>,
     pub(super) is_down: bool,
     /// Every post that was made.
@@ -35,19 +39,34 @@ pub(super) struct Issue {
     pub(super) claim: Option<AgentName>,
     pub(super) news: Option<News>,
     pub(super) pull: Option<PullLink>,
-    /// Whether its last pull request was merged, and not just closed.
-    pub(super) was_merged: bool,
+    /// If its last pull request was merged, and not just closed.
+    pub(super) merged_as: Option<Commit>,
+    /// Whether its pull request is on another issue's branch.
+    pub(super) is_follower: bool,
+    pub(super) sight: Option<PullSight>,
+    pub(super) files: Vec<String>,
+    /// What a burn was given of it.
+    spec: Option<TicketSpec>,
 }
 
 impl Default for Tracker {
     fn default() -> Self {
         let spec = fixtures::issues(Source::Scan, &["1"]).spec;
         let (issues, commands) = Default::default();
-        Self { issues, spec, base: "base", commands, is_down: false, posts: 0, events: 0 }
+        Self {
+            issues,
+            spec,
+            base: "base",
+            layout: Arc::new(Layout::as_written(&[])),
+            commands,
+            is_down: false,
+            posts: 0,
+            events: 0,
+        }
     }
 }
 
-fn ticket(number: u64) -> TicketSpec {
+pub(super) fn ticket(number: u64) -> TicketSpec {
     fixtures::issues(Source::Scan, &[number.to_string()]).tickets.remove(0)
 }
 
@@ -63,8 +82,27 @@ impl Tracker {
 
     pub(super) fn scan(&mut self, core: &Core) -> (ScanReport, Option<Findings>) {
         let error = self.is_down.then(|| "502".to_owned());
-        let is_read = !self.is_down && core.dispatches(&self.spec.destination.repo_id());
-        (ScanReport { error, ..ScanReport::default() }, is_read.then(|| self.findings(core)))
+        let repo = self.spec.destination.repo_id();
+        let findings = (!self.is_down && core.is_followed(&repo)).then(|| self.findings(core));
+        let spec = core.dispatches(&repo).then(|| self.spec.clone());
+        (ScanReport { error, ..ScanReport::default() }, findings.map(|it| Findings { spec, ..it }))
+    }
+
+    /// Has the issues of a burn that is about to be submitted.
+    pub(super) fn mirror(&mut self, burn: &mut Submission) {
+        for (position, ticket) in (0..).zip(&burn.tickets) {
+            let TicketId::Issue { number, .. } = ticket.id else { unreachable!() };
+            if self.issue(number).ready.is_none() {
+                self.label(number);
+            }
+            let issue = self.issue(number);
+            (issue.body, issue.files) = (ticket.brief.body.clone(), ticket.files.clone());
+            issue.spec = Some(ticket.clone());
+            let rank = Rank { is_new: true, urgency: issue.urgency, ..Rank::nth(position) };
+            let blocked = issue.is_blocked.then(|| "blocked".to_owned());
+            burn.listings.insert(ticket.id.clone(), Listing { rank, blocked, approval: None });
+        }
+        burn.layout = Some(self.layout.clone());
     }
 
     pub(super) fn findings(&mut self, core: &Core) -> Findings {
@@ -73,7 +111,10 @@ impl Tracker {
         let order =
             |(number, command)| Order { ticket: ticket(number).id, by: "owner".into(), command };
         let mut findings = Findings {
-            spec: self.spec.clone(),
+            spec: Some(self.spec.clone()),
+            layout: Some(self.layout.clone()),
+            closed_while_parked: Vec::new(),
+            sights: BTreeMap::new(),
             forge_id: 41,
             base: Some(commit(self.base)),
             sightings: Vec::new(),
@@ -84,15 +125,17 @@ impl Tracker {
             bookmark: Bookmark { since: START, read: [].into() },
         };
         for (&number, issue) in &self.issues {
-            let (mut ticket, known) =
-                (ticket(number), memory.issues.get(&number).cloned().unwrap_or_default());
+            let (mut ticket, known) = (
+                issue.spec.clone().unwrap_or_else(|| ticket(number)),
+                memory.issues.get(&number).cloned().unwrap_or_default(),
+            );
             ticket.brief.body.clone_from(&issue.body);
+            ticket.files.clone_from(&issue.files);
+            let pull = issue.pull.clone().filter(|_| !issue.is_follower);
+            let sight = pull.as_ref().and(issue.sight.clone());
+            findings.sights.extend(sight.map(|sight| (ticket.id.clone(), Ok(sight))));
             if known.pull.is_some() && issue.pull.is_none() {
-                let end = if issue.was_merged {
-                    PullEnd::Merged(commit(number))
-                } else {
-                    PullEnd::Closed
-                };
+                let end = issue.merged_as.clone().map_or(PullEnd::Closed, PullEnd::Merged);
                 findings.ended_pulls.insert(ticket.id.clone(), end);
             }
             let Some(event) = issue.ready else {
@@ -103,7 +146,7 @@ impl Tracker {
             };
             let is_left_out = issue.is_held
                 || (issue.is_parked && !known.is_parked)
-                || (issue.pull.is_some() && !known.is_rework);
+                || (issue.is_follower && issue.pull.is_some() && known.pull.is_none());
             let approval = Approval { event, at: START, text: String::new(), is_carried: false };
             findings.sightings.push(Sighting {
                 ticket,
@@ -113,7 +156,7 @@ impl Tracker {
                     false => issue.is_blocked.then(|| Obstacle::Waits("blocked".to_owned())),
                 },
                 approval: (!is_left_out).then_some(approval),
-                pull: issue.pull.clone(),
+                pull,
                 claims: issue.claim.iter().cloned().collect(),
             });
         }

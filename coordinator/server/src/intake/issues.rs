@@ -1,17 +1,17 @@
 //! Running a project's issues, each to a pull request.
 
-use std::collections::BTreeMap;
-
 use agb_core::{Delivery, Submission};
 use agb_git::{Checkout, Mirror};
-use agb_model::{PullLink, RunSpec, Source, TicketSpec};
+use agb_model::{Merge, PullLink, RunSpec, Source, TicketSpec};
 use agb_proto::v1::{Admission, SubmitIssuesRequest};
-use agb_tracker::{Bucket, Issue, State, unknown_tiers};
+use agb_tracker::{Issue, State, unknown_tiers};
 use anyhow::{Result, ensure};
 
 use super::{Outset, Survey, admit, project, with_patience};
 use crate::Fleet;
-use crate::tracker::{Dossiers, Entry, Reader};
+use crate::tracker::{Dossiers, Reader};
+
+const BURN_SLOTS: u32 = 5;
 
 pub(crate) async fn submit_issues(
     fleet: &Fleet,
@@ -30,7 +30,9 @@ pub(crate) async fn submit_issues(
     let draft = outset.draft(request.issue.map_or(Source::Burn, Source::Issue), author)?;
     let spec = RunSpec {
         policy: with_patience(draft.policy, request.quota_timeout_ms),
-        max_parallel: request.slots,
+        max_parallel: request.slots.or(Some(BURN_SLOTS)),
+        merge: if request.merge { Merge::Auto } else { draft.merge },
+        stays: request.wait,
         assumed_processes: request.assumed_processes,
         ..draft
     };
@@ -38,21 +40,26 @@ pub(crate) async fn submit_issues(
     admit(fleet, &repo, id, || survey(fleet, &outset, spec.clone(), &repo.mirror)).await
 }
 
-async fn survey(fleet: &Fleet, outset: &Outset, spec: RunSpec, mirror: &Mirror) -> Result<Survey> {
-    let (tickets, delivered, left_out, approvals) = Default::default();
-    let submission = Submission { spec, tickets, delivered, left_out, approvals };
-    let mut survey = Survey { submission, notices: Vec::new(), warnings: Vec::new() };
+async fn survey(
+    fleet: &Fleet,
+    outset: &Outset,
+    mut spec: RunSpec,
+    mirror: &Mirror,
+) -> Result<Survey> {
+    let tip = outset.fetch(&spec, mirror).await?;
+    let notices = outset.complete(&mut spec, mirror, &tip).await?;
+    let layout = Outset::layout(&mut spec, mirror, &tip).await?;
+    let submission =
+        Submission { layout: Some(layout.clone()), ..Submission::new(spec, Vec::new()) };
+    let mut survey = Survey { submission, notices, warnings: Vec::new() };
+
     let (memory, mut dossiers) = (outset.memory(fleet).await?, Dossiers::default());
     let mut reader = outset.reader(&memory, &mut dossiers);
     match survey.submission.spec.source {
         Source::Issue(number) => survey.add_named(number, outset, &mut reader).await?,
-        _ => survey.add_frontier(outset, &mut reader).await?,
+        _ => survey.add_queue(outset, &layout, &mut reader).await?,
     }
     outset.access.report_budget(fleet, &outset.id).await;
-
-    let spec = &mut survey.submission.spec;
-    let tip = outset.fetch(spec, mirror).await?;
-    survey.notices.extend(outset.complete(spec, mirror, &tip).await?);
     Ok(survey)
 }
 
@@ -76,35 +83,17 @@ impl Survey {
                 "{repo}#{number} is not labelled {ready}, and is built because it was named"
             ));
         }
-        let pulls = reader.own(&outset.access.forge.open_pulls().await?);
-        self.add(&issue, reader.ticket(&issue).await?, &pulls);
+        let pull = reader.pull_of(number, &outset.access.forge.open_pulls().await?);
+        self.add(&issue, reader.ticket(&issue).await?, pull);
         Ok(())
     }
 
-    async fn add_frontier(&mut self, outset: &Outset, reader: &mut Reader<'_>) -> Result<()> {
-        let found = reader.survey(outset.pipeline.requires_blocker_statement()).await?;
-        if found.entries.is_empty() {
-            let (repo, ready) = (&outset.project.repo, &outset.settings.labels.ready);
-            self.notices.push(format!("no open issue of {repo} is labelled {ready}"));
-        }
-        for Entry { placed, ticket, approval, .. } in found.entries {
-            let number = placed.issue.number;
-            if placed.bucket == Bucket::Ready || found.pulls.contains_key(&number) {
-                self.submission.approvals.extend(approval.map(|it| (ticket.id.clone(), it)));
-                self.add(&placed.issue, ticket, &found.pulls);
-            } else if !placed.issue.is_pull {
-                self.submission.left_out.insert(number.to_string(), placed.reason);
-            }
-        }
-        Ok(())
-    }
-
-    fn add(&mut self, issue: &Issue, ticket: TicketSpec, pulls: &BTreeMap<u64, PullLink>) {
+    pub(super) fn add(&mut self, issue: &Issue, ticket: TicketSpec, pull: Option<PullLink>) {
         let number = issue.number;
         self.warnings.extend(unknown_tiers(issue).map(|label| {
             format!("{label:?} on #{number} is ignored: the tiers are cheap, mid and frontier")
         }));
-        let delivery = pulls.get(&number).cloned().map(Delivery::PullRequest);
+        let delivery = pull.map(Delivery::PullRequest);
         self.submission.delivered.extend(delivery.map(|it| (ticket.id.clone(), it)));
         self.submission.tickets.push(ticket);
     }

@@ -1,6 +1,7 @@
 //! From what an operator asks for to a run: reading the tickets, applying the guards, and seeing
 //! what the destination has already. Nothing is changed until all of that has passed.
 
+mod burn;
 mod issues;
 mod outset;
 mod plan;
@@ -18,6 +19,7 @@ use anyhow::{Result, bail};
 use tokio::time::Instant;
 use tonic::Status;
 
+pub(crate) use self::burn::admit_late;
 pub(crate) use self::issues::submit_issues;
 pub(crate) use self::outset::Outset;
 pub(crate) use self::plan::submit_plan;

@@ -1,18 +1,20 @@
 //! What a burn, a scan and a look at the frontier all start from: a project as its forge has it now.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use agb_core::Memory;
 use agb_forge::Repository;
-use agb_git::Mirror;
+use agb_git::{Mirror, Snapshot};
+use agb_layout::Layout;
 use agb_model::settings::{Pipeline, ProjectEntry, Settings};
 use agb_model::{Commit, Destination, Identity, Project, RepoId, RepoName, RunSpec, Source};
 use anyhow::{Context, Result};
 
 use super::{check_support, set_up, test_command};
-use crate::Fleet;
 use crate::access::Access;
 use crate::tracker::{Dossiers, Reader};
+use crate::{Fleet, layout};
 
 pub(crate) struct Outset {
     pub(crate) id: RepoId,
@@ -72,11 +74,22 @@ impl Outset {
             assumed_processes: None,
             set_up: Vec::new(),
             needs: self.entry.needs(),
+            merge: self.entry.merge(),
+            stays: false,
         })
     }
 
     pub(crate) async fn fetch(&self, spec: &RunSpec, mirror: &Mirror) -> Result<Commit> {
         mirror.fetch(&self.access.remote(&self.project), &spec.base).await
+    }
+
+    /// Of `tip`. What it declares of generated files goes into `spec`.
+    pub(crate) async fn layout(
+        spec: &mut RunSpec,
+        mirror: &Mirror,
+        tip: &Commit,
+    ) -> Result<Arc<Layout>> {
+        Ok(Arc::new(layout::read(&Snapshot::of(mirror, tip), &mut spec.standard).await?))
     }
 
     /// Returns what it inferred, in words.

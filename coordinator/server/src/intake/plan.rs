@@ -4,19 +4,19 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use agb_core::{Delivery, Submission};
-use agb_git::{Checkout, Mirror, Obstacle};
+use agb_git::{Checkout, Mirror, Obstacle, Snapshot};
 use agb_model::plan::{self, Findings, NotJson, Plan};
 use agb_model::settings::Settings;
 use agb_model::text::listing;
 use agb_model::{
-    Branch, Destination, RunId, RunSpec, Source, Standard, TicketId, TicketSpec, TreeGuard, Waivers,
+    Branch, Destination, Merge, RunId, RunSpec, Source, Standard, TicketId, TicketSpec, TreeGuard,
 };
 use agb_proto::v1::{Admission, SubmitPlanRequest};
 use anyhow::{Context, Result, anyhow, bail};
 
 use super::{Survey, admit, check_support, set_up, with_patience};
-use crate::Fleet;
 use crate::landing::TRAILER;
+use crate::{Fleet, layout};
 
 /// A plan, checked against itself and against the repository that it names.
 pub struct Inspection {
@@ -114,6 +114,8 @@ pub(crate) async fn submit_plan(fleet: &Fleet, request: SubmitPlanRequest) -> Re
         assumed_processes: request.assumed_processes,
         set_up: Vec::new(),
         needs: plan.needs.clone(),
+        merge: Merge::Never,
+        stays: false,
     };
 
     let repo_id = spec.destination.repo_id();
@@ -134,7 +136,7 @@ struct Intake {
 
 impl Intake {
     async fn survey(&self, mirror: &Mirror) -> Result<Survey> {
-        let warnings = self.apply_guards().await?;
+        let mut warnings = self.apply_guards().await?;
         let tip = self.checkout.copy_branch(&self.spec.base, mirror).await?;
         check_support(mirror, &tip).await?;
 
@@ -155,8 +157,11 @@ impl Intake {
         let mut notices =
             set_up::complete(&mut spec, self.plan.set_up.as_deref(), mirror, &tip).await?;
         notices.extend((!delivered.is_empty()).then_some(resuming));
-        let (left_out, approvals) = Default::default();
-        let submission = Submission { spec, tickets, delivered, left_out, approvals };
+        if let Err(error) = layout::declared(&Snapshot::of(mirror, &tip), &mut spec.standard).await
+        {
+            warnings.push(format!("{error:#}"));
+        }
+        let submission = Submission { delivered, ..Submission::new(spec, tickets) };
         Ok(Survey { submission, notices, warnings })
     }
 
@@ -184,12 +189,9 @@ impl Intake {
     fn tickets(&self) -> Vec<TicketSpec> {
         let id = |id: &agb_model::EntryId| TicketId::Entry { run: self.id.clone(), id: id.clone() };
         let ticket = |entry: &plan::Entry| TicketSpec {
-            id: id(&entry.id),
-            brief: entry.brief.clone(),
             needs: entry.needs.iter().map(id).collect(),
             route: entry.route.clone(),
-            climbs: false,
-            waivers: Waivers::default(),
+            ..TicketSpec::new(id(&entry.id), entry.brief.clone())
         };
         self.plan.entries.iter().map(ticket).collect()
     }

@@ -17,5 +17,6 @@ pub(super) fn describe(job: &Job, composition: &Composition, secrets: &Secrets) 
         design => job.design,
         evidence => job.judged.as_deref().map(views::evidence),
     };
-    markdown::render([&format!("Closes #{}", job.ticket.short()), TEMPLATE, FOOT], values, secrets)
+    let closes: Vec<_> = super::issues(job).iter().map(|it| format!("Closes #{it}")).collect();
+    markdown::render([&closes.join("\n"), TEMPLATE, FOOT], values, secrets)
 }

@@ -4,13 +4,16 @@
 //! says that a ticket has merged.
 
 mod description;
+mod leftovers;
+mod merge;
 mod pull_request;
 
 use agb_core::{Composition, Delivery, Effect, EffectId, EffectResult, Job};
 use agb_git::{Advance, Checkout, Mirror, Replay};
-use agb_model::{Commit, Destination, RepoId};
+use agb_model::text::one_line;
+use agb_model::{Commit, Destination, RepoId, TicketId};
 use agb_tracker::defuse;
-use anyhow::Result;
+use anyhow::{Result, bail};
 use tonic::Status;
 
 use crate::{Fleet, access};
@@ -57,6 +60,16 @@ async fn carry_out(fleet: &Fleet, job: &Job, mirror: &Mirror) -> Result<EffectRe
                 Advance::Obstructed(obstacle) => EffectResult::Obstructed(obstacle.to_string()),
             })
         }
+        (Effect::Merge { composition, number, head, opinions }, Destination::Forge(project)) => {
+            let tested = merge::Tested { composition, number: *number, head, opinions };
+            merge::merge(fleet, job, project, tested, mirror).await
+        }
+        (Effect::FileLeftovers { key, findings }, Destination::Forge(project)) => {
+            leftovers::file(fleet, project, key, findings).await
+        }
+        (Effect::Merge { .. } | Effect::FileLeftovers { .. }, Destination::Checkout { .. }) => {
+            bail!("a checkout has no forge")
+        }
         (Effect::Quarantine { candidate }, destination) => {
             let name = job.ticket.slug().quarantine_ref(candidate);
             mirror.set_ref(&name, candidate).await?;
@@ -85,18 +98,50 @@ async fn compose(
             return Ok(EffectResult::Delivered(Delivery::Merged { commit }));
         }
     }
+    // Two generated files that merge cleanly need not be what the generator would make.
+    if onto != built_on && job.run.standard.generator.is_some() {
+        let (own, others) =
+            (mirror.changed_files(candidate).await?, mirror.files_between(&built_on, &onto).await?);
+        if !own.is_disjoint(&others) {
+            return Ok(EffectResult::Stale(own.intersection(&others).cloned().collect()));
+        }
+    }
     let tree = match mirror.replay(candidate, &onto).await? {
         Replay::Clean(tree) => tree,
         Replay::Conflict(files) => return Ok(EffectResult::Conflict(files)),
     };
-    let title =
-        Some(job.brief.title.as_str()).filter(|it| !it.is_empty()).unwrap_or(&job.brief.name);
     let message = match job.run.destination {
-        Destination::Checkout { .. } => format!("{title}\n\n{TRAILER}: {ticket}\n"),
+        Destination::Checkout { .. } => format!("{}\n\n{}", title(job), trailers(job)),
         Destination::Forge(_) => {
-            format!("{}\n\n{TRAILER}: {ticket}\n{TREE_TRAILER}: {tree}\n", defuse(title))
+            format!("{}\n\n{}{TREE_TRAILER}: {tree}\n", defuse(&title(job)), trailers(job))
         }
     };
     let commit = mirror.commit(&tree, &onto, &job.run.author, &message).await?;
     Ok(EffectResult::Composed(Composition { onto, commit, tree }))
+}
+
+/// Whether a commit is as agb made it.
+pub(crate) async fn is_sealed(commit: &Commit, mirror: &Mirror) -> Result<bool> {
+    let seal = format!("{TREE_TRAILER}: {}", mirror.tree_of(commit).await?);
+    Ok(mirror.message_of(commit).await?.lines().any(|line| line == seal))
+}
+
+fn title(job: &Job) -> String {
+    let briefs = [&job.brief].into_iter().chain(job.followers.iter().map(|(_, brief)| brief));
+    let titles = briefs.map(|it| if it.title.is_empty() { &*it.name } else { &*it.title });
+    one_line(&titles.collect::<Vec<_>>().join("; "), 240)
+}
+
+fn tickets(job: &Job) -> impl Iterator<Item = &TicketId> {
+    [&job.ticket].into_iter().chain(job.followers.iter().map(|(id, _)| id))
+}
+
+fn issues(job: &Job) -> Vec<u64> {
+    let number =
+        |id: &_| if let TicketId::Issue { number, .. } = id { Some(*number) } else { None };
+    tickets(job).filter_map(number).collect()
+}
+
+fn trailers(job: &Job) -> String {
+    tickets(job).map(|ticket| format!("{TRAILER}: {ticket}\n")).collect()
 }

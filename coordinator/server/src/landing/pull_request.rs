@@ -1,14 +1,14 @@
 //! Publishing a tested commit: one branch for the issue, and one pull request from it.
 
 use agb_core::{Composition, Delivery, EffectResult, Job};
-use agb_forge::NewPull;
+use agb_forge::{Forge, NewPull};
 use agb_git::{Mirror, Push};
 use agb_model::{Commit, Globs, Project, Source, TicketId};
 use agb_tracker::defuse;
 use anyhow::{Result, bail};
 
-use super::TREE_TRAILER;
 use super::description::describe;
+use super::{is_sealed, issues, title};
 use crate::access::Access;
 use crate::{Fleet, tracker};
 
@@ -26,12 +26,9 @@ pub(super) async fn open(
     let (access, branch) = (Access::to(fleet, project).await?, project.branch_for(number)?);
     let (remote, secrets) = (access.remote(project), access.secrets());
 
-    // The last scan may be older than the owner's change of mind, and a burn has no scans.
-    let ready = fleet.driver.read(|state| state.core.settings().labels.ready.clone()).await?;
-    let label = Some(ready.as_str()).filter(|_| !matches!(job.run.source, Source::Issue(_)));
     access.forge.repository().await?;
-    if let Err(reason) = tracker::look_up(&access.forge, number, label).await? {
-        return Ok(EffectResult::Withdrawn(reason));
+    if let Some(objection) = objection(fleet, job, &access.forge).await? {
+        return Ok(objection);
     }
 
     // The agent has looked too, but it need not know the token.
@@ -64,7 +61,7 @@ pub(super) async fn open(
     let pull = NewPull {
         head,
         base,
-        title: defuse(&job.brief.title),
+        title: defuse(&title(job)),
         body: describe(job, composition, &secrets)?,
     };
     match access.forge.open_pull(&pull).await {
@@ -76,9 +73,25 @@ pub(super) async fn open(
     }
 }
 
+/// The last scan may be older than the owner's change of mind. Find the repository first.
+pub(super) async fn objection(
+    fleet: &Fleet,
+    job: &Job,
+    forge: &Forge,
+) -> Result<Option<EffectResult>> {
+    let ready = fleet.driver.read(|state| state.core.settings().labels.ready.clone()).await?;
+    let label = Some(ready.as_str()).filter(|_| !matches!(job.run.source, Source::Issue(_)));
+    for (place, number) in issues(job).into_iter().enumerate() {
+        match tracker::look_up(forge, number, label).await? {
+            Ok(_) => {}
+            Err(reason) if place == 0 => return Ok(Some(EffectResult::Withdrawn(reason))),
+            Err(reason) => return Ok(Some(EffectResult::Refused(format!("#{number}: {reason}")))),
+        }
+    }
+    Ok(None)
+}
+
 /// Whether a branch holds only a commit as agb made it, or nothing that the base lacks.
 async fn may_replace(tip: &Commit, base: &Commit, mirror: &Mirror) -> Result<bool> {
-    let seal = format!("{TREE_TRAILER}: {}", mirror.tree_of(tip).await?);
-    let is_sealed = mirror.message_of(tip).await?.lines().any(|line| line == seal);
-    Ok(is_sealed || mirror.is_in(tip, base).await?)
+    Ok(is_sealed(tip, mirror).await? || mirror.is_in(tip, base).await?)
 }

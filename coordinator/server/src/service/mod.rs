@@ -5,6 +5,7 @@ mod enrolment;
 mod operator;
 mod scanning;
 mod source;
+mod steering;
 mod streams;
 
 use std::convert::Infallible;

@@ -13,7 +13,7 @@ use agb_proto::v1::{self, Admission};
 use tonic::codegen::BoxStream;
 use tonic::{Request, Response, Status};
 
-use super::{enrolment, refusal, scanning, streams};
+use super::{enrolment, refusal, scanning, steering, streams};
 use crate::state::State;
 use crate::{Fleet, intake, views};
 
@@ -52,8 +52,25 @@ impl OperatorService for Operators {
     }
 
     async fn retry(&self, request: Request<v1::RetryRequest>) -> Reply<v1::RetryResponse> {
-        let retry = self.0.driver.change(move |it| scanning::retry(it, &request.get_ref().ticket));
+        let retry = self.0.driver.change(move |it| steering::retry(it, &request.get_ref().ticket));
         Ok(Response::new(v1::RetryResponse { message: retry.await?.map_err(refusal)? }))
+    }
+
+    async fn approve(&self, request: Request<v1::ApproveRequest>) -> Reply<v1::ApproveResponse> {
+        let approve =
+            self.0.driver.change(move |it| steering::approve(it, &request.get_ref().ticket));
+        Ok(Response::new(v1::ApproveResponse { message: approve.await?.map_err(refusal)? }))
+    }
+
+    async fn answer(&self, request: Request<v1::AnswerRequest>) -> Reply<v1::AnswerResponse> {
+        let answer =
+            self.0.driver.change(move |state| steering::answer(state, request.into_inner()));
+        Ok(Response::new(v1::AnswerResponse { message: answer.await?.map_err(refusal)? }))
+    }
+
+    async fn admit(&self, request: Request<v1::AdmitRequest>) -> Reply<v1::AdmitResponse> {
+        let message = intake::admit_late(&self.0, request.into_inner()).await.map_err(refusal)?;
+        Ok(Response::new(v1::AdmitResponse { message }))
     }
 
     async fn scan(&self, request: Request<v1::ScanRequest>) -> Reply<v1::ScanResponse> {
@@ -66,6 +83,10 @@ impl OperatorService for Operators {
 
     async fn get_frontier(&self, request: Request<v1::GetFrontierRequest>) -> Reply<v1::Frontier> {
         scanning::frontier(&self.0, request.into_inner()).await.map(Response::new).map_err(refusal)
+    }
+
+    async fn get_clumps(&self, request: Request<v1::GetFrontierRequest>) -> Reply<v1::Clumps> {
+        scanning::clumps(&self.0, request.into_inner()).await.map(Response::new).map_err(refusal)
     }
 
     async fn get_scanner(&self, _: Request<v1::GetScannerRequest>) -> Reply<v1::ScannerView> {

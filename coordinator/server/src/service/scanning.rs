@@ -2,16 +2,15 @@
 
 use agb_core::{Core, Trigger};
 use agb_model::settings::{ProjectEntry, Settings};
-use agb_model::{RepoId, RepoName, TicketId};
+use agb_model::{Identity, RepoId, RepoName, Source};
 use agb_proto::v1;
-use agb_tracker::Bucket;
+use agb_tracker::{Bucket, Placed};
 use anyhow::{Result, ensure};
 use futures_util::future::join_all;
 use tonic::Status;
 
 use crate::intake::{Outset, project};
 use crate::scanner::Scanner;
-use crate::state::State;
 use crate::tracker::Dossiers;
 use crate::{Fleet, views};
 
@@ -70,6 +69,18 @@ pub(super) async fn frontier(
     fleet: &Fleet,
     request: v1::GetFrontierRequest,
 ) -> Result<v1::Frontier> {
+    Ok(views::frontier(placed(fleet, request).await?.1))
+}
+
+pub(super) async fn clumps(fleet: &Fleet, request: v1::GetFrontierRequest) -> Result<v1::Clumps> {
+    let (outset, placed) = placed(fleet, request).await?;
+    let mut spec = outset.draft(Source::Burn, Identity::of_agb())?;
+    let mirror = &fleet.repos.get(&outset.id).await?.mirror;
+    let tip = outset.fetch(&spec, mirror).await?;
+    Ok(views::clumps(placed, &*Outset::layout(&mut spec, mirror, &tip).await?))
+}
+
+async fn placed(fleet: &Fleet, request: v1::GetFrontierRequest) -> Result<(Outset, Vec<Placed>)> {
     let settings = settings(fleet).await?;
     let (name, entry) =
         project::find(&settings, request.project.as_deref(), request.origin_url.as_deref())?;
@@ -78,7 +89,7 @@ pub(super) async fn frontier(
     let mut reader = outset.reader(&memory, &mut dossiers);
     let survey = reader.survey(outset.pipeline.requires_blocker_statement()).await?;
 
-    let view = fleet.driver.read(move |state| {
+    let placed = fleet.driver.read(move |state| {
         let placed = survey.entries.into_iter().map(|mut entry| {
             if let Some(machine) = state.core.claim_on(&entry.ticket.id) {
                 entry.placed.bucket = Bucket::Excluded;
@@ -86,25 +97,13 @@ pub(super) async fn frontier(
             }
             entry.placed
         });
-        views::frontier(placed.collect())
+        placed.collect()
     });
-    Ok(view.await?)
+    Ok((outset, placed.await?))
 }
 
 pub(super) fn clear_breaker(core: &mut Core, named: Option<&str>) -> Result<Vec<String>> {
     let mut projects = project::listed(core.settings(), named)?;
     projects.retain(|(_, entry)| entry.repo_id().is_some_and(|repo| core.clear_breaker(&repo)));
     Ok(projects.into_iter().map(|(name, _)| name.to_string()).collect())
-}
-
-pub(super) fn retry(state: &mut State, name: &str) -> Result<String> {
-    ensure!(!state.is_closed, Status::unavailable("the coordinator is stopping"));
-    let core = &mut state.core;
-    let ticket = views::find_ticket(core, name)?;
-    let mut runs = ticket.runs.keys().filter_map(|run| core.run(run));
-    let (id, has_run) = (ticket.id.clone(), runs.any(|run| !run.state.has_ended()));
-    core.retry(&id)?;
-    let is_labelled = matches!(id, TicketId::Issue { .. }) && !has_run;
-    let when = if is_labelled { ", with the next burn or scan" } else { "" };
-    Ok(format!("{} starts afresh{when}", id.short()))
 }

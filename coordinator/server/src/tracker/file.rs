@@ -1,15 +1,16 @@
-//! The frontier of a saved list of issues. Such a list does not say who labelled what.
+//! The frontier and the clumps of a saved list of issues. Such a list does not say who labelled what.
 
 use std::collections::BTreeSet;
 
-use agb_model::settings::Settings;
-use agb_model::{PullLink, RepoName};
+use agb_git::{Checkout, Snapshot};
+use agb_model::settings::{ProjectEntry, Settings};
+use agb_model::{PullLink, RepoName, Source};
 use agb_proto::v1;
-use agb_tracker::{Board, Issue, Pull, PullState, Reference, Screen, Site, State};
+use agb_tracker::{Board, Issue, Placed, Pull, Reference, Screen, Site, State};
 use anyhow::{Context, Result};
 
 use crate::intake::project;
-use crate::views;
+use crate::{layout, views};
 
 /// `text` is a JSON array of issues. `named` is their project, as an operator would give it.
 pub fn frontier_of_file(
@@ -17,6 +18,26 @@ pub fn frontier_of_file(
     settings: &Settings,
     named: Option<&str>,
 ) -> Result<v1::Frontier> {
+    Ok(views::frontier(read(text, settings, named)?.0))
+}
+
+/// The same by the layout of what is committed in `checkout`.
+pub async fn clumps_of_file(
+    text: &str,
+    settings: &Settings,
+    named: Option<&str>,
+    checkout: &Checkout,
+) -> Result<v1::Clumps> {
+    let (placed, entry) = read(text, settings, named)?;
+    let mut standard = entry.standard(&settings.pipeline, &Source::Burn);
+    Ok(views::clumps(placed, &layout::read(&Snapshot::of_head(checkout), &mut standard).await?))
+}
+
+fn read(
+    text: &str,
+    settings: &Settings,
+    named: Option<&str>,
+) -> Result<(Vec<Placed>, ProjectEntry)> {
     let issues: Vec<Issue> = serde_json::from_str(text).context(
         "it is not a list of issues, each with its `number`, `body` and `labels`; save one with \
          `gh issue list --state all --json number,title,body,labels,state,stateReason,assignees`",
@@ -46,10 +67,10 @@ pub fn frontier_of_file(
         board.add_blocker(absent, Err("is not in the file".to_owned()));
     }
     let needs_statement = entry.pipeline(&settings.pipeline).requires_blocker_statement();
-    Ok(views::frontier(board.frontier(labels, needs_statement)))
+    Ok((board.frontier(labels, needs_statement), entry))
 }
 
 fn as_pull(issue: &Issue) -> Pull {
     let Issue { number, url, title, body, .. } = issue.clone();
-    Pull { link: PullLink { number, url }, title, body, head: None, state: PullState::Open }
+    Pull { link: PullLink { number, url }, title, body, ..Pull::default() }
 }

@@ -3,13 +3,17 @@
 mod dossier;
 mod file;
 mod orders;
+mod pulls;
+mod specs;
 mod survey;
+mod verdicts;
 
 use agb_forge::{Error, Forge};
 use agb_tracker::{Issue, State};
 
 pub(crate) use self::dossier::Dossiers;
-pub use self::file::frontier_of_file;
+pub use self::file::{clumps_of_file, frontier_of_file};
+pub(crate) use self::pulls::{Base, Changes, Opinions};
 pub(crate) use self::survey::{Entry, Reader, Survey};
 
 /// An issue as it is now, or else why it is no longer to be built: it is gone, is closed, or lacks

@@ -14,6 +14,7 @@ use agb_tracker::{
     Screen, Site, State, ticket_for,
 };
 
+use super::specs::Specs;
 use super::{Dossiers, look_up};
 
 /// How many unlabelled blockers one pass reads. An issue that waits for any other is unresolved.
@@ -23,7 +24,7 @@ pub(crate) struct Reader<'a> {
     pub(super) forge: &'a Forge,
     pub(super) project: &'a Project,
     pub(super) memory: &'a Memory,
-    labels: &'a Labels,
+    pub(super) labels: &'a Labels,
     dossiers: &'a mut Dossiers,
     rights: BTreeMap<String, bool>,
 }
@@ -32,10 +33,12 @@ pub(crate) struct Survey {
     /// In the order of dispatch.
     pub(crate) entries: Vec<Entry>,
     /// The open pull requests on agb's branches, by issue.
-    pub(crate) pulls: BTreeMap<u64, PullLink>,
+    pub(crate) pulls: BTreeMap<u64, Pull>,
     /// The known pull requests that are open no longer, by issue.
     pub(crate) ended_pulls: BTreeMap<u64, PullEnd>,
     pub(crate) departures: BTreeMap<u64, String>,
+    /// Those of the watched parked issues that have been closed.
+    pub(crate) closed_while_parked: Vec<u64>,
 }
 
 pub(crate) struct Entry {
@@ -43,21 +46,22 @@ pub(crate) struct Entry {
     pub(crate) ticket: TicketSpec,
     pub(crate) approval: Option<Approval>,
     pub(crate) claims: Vec<AgentName>,
+    /// Its own pull request is none, though that takes it off the frontier.
+    pub(crate) obstacle: Option<Obstacle>,
+    /// The open pull request on its branch, or on that of its clump.
+    pub(crate) pull: Option<PullLink>,
 }
 
-impl Entry {
-    pub(crate) fn obstacle(&self) -> Option<Obstacle> {
-        let reason = self.placed.reason.clone();
-        match self.placed.bucket {
-            Bucket::Ready => None,
-            Bucket::Blocked | Bucket::Unresolved => Some(Obstacle::Waits(reason)),
-            Bucket::Spec | Bucket::Excluded => Some(Obstacle::LeftOut(reason)),
-        }
+fn obstacle(Placed { bucket, reason, .. }: &Placed) -> Option<Obstacle> {
+    match bucket {
+        Bucket::Ready => None,
+        Bucket::Blocked | Bucket::Unresolved => Some(Obstacle::Waits(reason.clone())),
+        Bucket::Spec | Bucket::Excluded => Some(Obstacle::LeftOut(reason.clone())),
     }
 }
 
 /// Sets apart an error that is about one issue from one that ends the pass.
-fn contained<T>(result: Result<T, Error>) -> Result<Result<T, String>, Error> {
+pub(super) fn contained<T>(result: Result<T, Error>) -> Result<Result<T, String>, Error> {
     match result {
         Err(error) if error.is_general() => Err(error),
         Err(Error::NotFound { .. }) => Ok(Err("does not exist, or cannot be seen".to_owned())),
@@ -86,8 +90,8 @@ impl<'a> Reader<'a> {
         let (mut board, mut approvals) = (Board::new(site.clone()), BTreeMap::new());
         for issue in &issues {
             let known = self.memory.issues.get(&issue.number).cloned().unwrap_or_default();
-            let reworked = known.pull.filter(|_| known.is_rework).map(|pull| pull.number);
-            if let Some((bucket, reason)) = screen.exclusion(issue, known.is_parked, reworked) {
+            let own = self.pull_of(issue.number, &pulls).map(|pull| pull.number);
+            if let Some((bucket, reason)) = screen.exclusion(issue, known.is_parked, own) {
                 board.set_aside(issue.clone(), bucket, reason);
                 continue;
             }
@@ -99,23 +103,47 @@ impl<'a> Reader<'a> {
         }
         self.add_blockers(&mut board, &issues, &site).await?;
 
-        let mut entries = Vec::new();
+        let (mut entries, mut specs) = (Vec::new(), self.specs(&issues).await?);
         for mut placed in board.frontier(self.labels, needs_statement) {
-            let mut ticket = ticket_for(&self.project.repo, &placed.issue, &[]);
-            if placed.bucket == Bucket::Ready {
-                match contained(self.ticket(&placed.issue).await)? {
+            let number = placed.issue.number;
+            let mut ticket = ticket_for(&self.project.repo, self.labels, &placed.issue, &[]);
+            if placed.bucket <= Bucket::Unresolved {
+                match contained(self.whole_ticket(&placed, &site, &mut specs).await)?.flatten() {
                     Ok(whole) => ticket = whole,
+                    Err(_) if placed.bucket == Bucket::Unresolved => {}
                     Err(why) => {
                         (placed.bucket, placed.reason) = (Bucket::Unresolved, format!("it {why}"));
                     }
                 }
             }
-            let (approval, claims) =
-                (approvals.remove(&placed.issue.number), screen.own_claims(&placed.issue));
-            entries.push(Entry { placed, ticket, approval, claims });
+            let (obstacle, pull) = (obstacle(&placed), self.pull_of(number, &pulls));
+            let is_rework = self.memory.issues.get(&number).is_some_and(|known| known.is_rework);
+            if let Some(pull) = pull.as_ref().filter(|_| !is_rework) {
+                let reason = format!("the open pull request #{} closes it", pull.number);
+                (placed.bucket, placed.reason) = (Bucket::Excluded, reason);
+            }
+            let (approval, claims) = (approvals.remove(&number), screen.own_claims(&placed.issue));
+            entries.push(Entry { placed, ticket, approval, claims, obstacle, pull });
         }
         self.dossiers.end_round();
-        Ok(Survey { entries, pulls: self.own(&pulls), ended_pulls, departures })
+        let closed_while_parked = self.closed_while_parked().await?;
+        let issue_of = |pull: &Pull| self.project.issue_of(pull.head.as_deref()?);
+        let pulls = pulls.into_iter().filter_map(|pull| Some((issue_of(&pull)?, pull))).collect();
+        Ok(Survey { entries, pulls, ended_pulls, departures, closed_while_parked })
+    }
+
+    /// Comments are read only once they are needed.
+    async fn whole_ticket(
+        &mut self,
+        Placed { issue, bucket, .. }: &Placed,
+        site: &Site,
+        specs: &mut Specs,
+    ) -> Result<Result<TicketSpec, String>, Error> {
+        let mut ticket = match bucket {
+            Bucket::Ready => self.ticket(issue).await?,
+            _ => ticket_for(&self.project.repo, self.labels, issue, &[]),
+        };
+        Ok(self.add_spec(&mut ticket, issue, site, specs).await?.map(|()| ticket))
     }
 
     /// An issue with its maintainers' comments.
@@ -130,15 +158,28 @@ impl<'a> Reader<'a> {
                 self.by_maintainers(comments).await?
             }
         };
-        let ticket = ticket_for(&self.project.repo, issue, &comments);
+        let ticket = ticket_for(&self.project.repo, self.labels, issue, &comments);
         self.dossiers.on(&at, issue).notes.comments = Some(comments);
         Ok(ticket)
     }
 
-    /// Those of `pulls` that are on agb's branches, by issue.
-    pub(crate) fn own(&self, pulls: &[Pull]) -> BTreeMap<u64, PullLink> {
-        let issue = |pull: &Pull| self.project.issue_of(pull.head.as_deref()?);
-        pulls.iter().filter_map(|pull| Some((issue(pull)?, pull.link.clone()))).collect()
+    /// The one of the `open` pull requests that is on an issue's branch, or on that of its clump.
+    pub(crate) fn pull_of(&self, issue: u64, open: &[Pull]) -> Option<PullLink> {
+        let known = self.memory.issues.get(&issue).and_then(|known| known.pull.as_ref());
+        let is_its = |pull: &&Pull| {
+            pull.head.as_deref().and_then(|head| self.project.issue_of(head)) == Some(issue)
+                || known.is_some_and(|known| known.number == pull.link.number)
+        };
+        open.iter().find(is_its).map(|pull| pull.link.clone())
+    }
+
+    async fn closed_while_parked(&self) -> Result<Vec<u64>, Error> {
+        let mut closed = Vec::new();
+        for (&number, _) in self.memory.issues.iter().filter(|(_, it)| it.is_watched_while_parked) {
+            let found = contained(look_up(self.forge, number, None).await)?;
+            closed.extend(matches!(found, Ok(Err(_))).then_some(number));
+        }
+        Ok(closed)
     }
 
     async fn pulls(&self) -> Result<(Vec<Pull>, BTreeMap<u64, PullEnd>), Error> {
@@ -198,7 +239,11 @@ impl<'a> Reader<'a> {
         Ok(approval)
     }
 
-    async fn judge(&mut self, issue: &Issue, known: Option<&Approval>) -> Result<Judgement, Error> {
+    pub(super) async fn judge(
+        &mut self,
+        issue: &Issue,
+        known: Option<&Approval>,
+    ) -> Result<Judgement, Error> {
         let at = Reference::local(issue.number);
         if let Some((history, trusted)) = &self.dossiers.on(&at, issue).notes.history {
             return Ok(history.judge(issue, known, trusted));
@@ -287,7 +332,7 @@ impl<'a> Reader<'a> {
         Ok(trusted)
     }
 
-    async fn is_maintainer(&mut self, login: &str) -> Result<bool, Error> {
+    pub(super) async fn is_maintainer(&mut self, login: &str) -> Result<bool, Error> {
         if !self.rights.contains_key(login) {
             self.rights.insert(login.to_owned(), self.forge.is_maintainer(login).await?);
         }

@@ -2,10 +2,11 @@
 
 mod machines;
 mod quota;
+mod report;
 mod scanning;
 
 use agb_core::{
-    Core, Delivery, Duty, Judged, Lease, LeaseChange, LeaseEvent, Mode, Note, Run, RunState, Ticket,
+    Core, Duty, Judged, Lease, LeaseChange, LeaseEvent, Mode, Note, Run, RunState, Ticket,
 };
 use agb_model::text::printable;
 use agb_model::{Destination, Source, TicketId};
@@ -13,7 +14,8 @@ use agb_proto::v1;
 use tonic::Status;
 
 pub(crate) use self::quota::burst;
-pub(crate) use self::scanning::{forecast, frontier, scanned_projects, scanner};
+pub(crate) use self::report::report;
+pub(crate) use self::scanning::{clumps, forecast, frontier, scanned_projects, scanner};
 use crate::Host;
 use crate::door::Listening;
 use crate::repos::Repos;
@@ -47,7 +49,8 @@ pub(crate) fn status(
     let deaf = if let Listening::Failed(problem) = listening { Some(problem) } else { None };
     let problems = state.problems.values().chain(deaf).cloned().chain(machines::problems(core));
     let remarks = scanning::remarks(core);
-    let alarms: Vec<_> = core.quota_alarms().chain(remarks.alarms).collect();
+    let alarms: Vec<_> =
+        core.quota_alarms().chain(core.base_alarms().cloned()).chain(remarks.alarms).collect();
     let problems: Vec<_> = problems.chain(remarks.problems).collect();
     let health = match (alarms.is_empty(), problems.is_empty()) {
         (false, _) => "red",
@@ -149,7 +152,7 @@ pub(crate) fn run(core: &Core, run: &Run) -> v1::RunView {
     let counts = core.counts(&run.id);
     let state = match run.state {
         RunState::Running => "running",
-        RunState::Stopping { .. } => "stopping",
+        RunState::Stopping { .. } | RunState::Finishing => "stopping",
         RunState::Stopped { .. } => "stopped",
         RunState::Finished => "finished",
     };
@@ -181,27 +184,6 @@ fn repo_name(run: &Run) -> String {
     }
 }
 
-pub(crate) fn report(core: &Core, run: &Run) -> v1::RunReport {
-    let mut report = v1::RunReport {
-        run_id: run.id.to_string(),
-        requests: run.requests.iter().map(|(pool, calls)| (pool.to_string(), *calls)).collect(),
-        waiting: run.left_out.clone(),
-        stopped: run.state.stop_reason().map(Into::into),
-        usage: Some(run.usage.into()),
-        ..v1::RunReport::default()
-    };
-    for ticket in core.members(&run.id) {
-        let (name, standing) = (ticket.id.short(), core.standing(&ticket.id));
-        match ticket.delivery() {
-            Some(Delivery::Merged { .. }) => report.merged.push(name),
-            Some(Delivery::PullRequest(pull)) => _ = report.opened.insert(name, pull.url.clone()),
-            None if standing.phase.is_settled() => _ = report.failed.insert(name, standing.reason),
-            None => _ = report.waiting.insert(name, standing.reason),
-        }
-    }
-    report
-}
-
 pub(crate) fn note(ticket: &TicketId, note: &Note) -> v1::Note {
     v1::Note { at: note.at.to_string(), ticket: ticket.short(), text: note.text.clone() }
 }
@@ -225,7 +207,7 @@ pub(crate) fn explanation(core: &Core, repos: &Repos, of: &Ticket) -> v1::Explan
     }
 }
 
-pub(crate) fn evidence(Judged { evidence, agent, models, cost }: &Judged) -> v1::EvidenceView {
+pub(crate) fn evidence(Judged { evidence, agent, models, cost, .. }: &Judged) -> v1::EvidenceView {
     v1::EvidenceView {
         record: Some(evidence.clone().into()),
         agent: agent.to_string(),

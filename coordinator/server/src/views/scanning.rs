@@ -1,13 +1,15 @@
-//! The scanner, the breakers and the frontier.
+//! The scanner, the breakers, the frontier and its clumps.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use agb_core::{Core, Forecast, ScanRecord, Scans, Trigger, Trip};
+use agb_layout::{Clump, Layout};
 use agb_model::settings::ProjectEntry;
 use agb_model::text::{counted, one_line};
-use agb_model::{RepoId, RepoName, Source, TicketId};
+use agb_model::{Rank, RepoId, RepoName, Source, TicketId};
 use agb_proto::v1;
-use agb_tracker::{Bucket, Placed};
+use agb_tracker::{Bucket, Placed, tier_of};
 
 use crate::Host;
 use crate::state::now;
@@ -190,4 +192,24 @@ pub(crate) fn frontier(mut placed: Vec<Placed>) -> v1::Frontier {
         title: one_line(&it.issue.title, 200),
     };
     v1::Frontier { tickets: placed.into_iter().map(view).collect() }
+}
+
+pub(crate) fn clumps(placed: Vec<Placed>, layout: &Layout) -> v1::Clumps {
+    let ready = placed.into_iter().filter(|it| it.bucket == Bucket::Ready);
+    let ranked = ready.map(|it| {
+        let closure = layout.closure(it.files.iter().flatten());
+        let rank = Rank { width: Reverse(closure.len() as u32), ..it.rank };
+        (rank, (it.issue.number, closure, tier_of(&it.issue)))
+    });
+    let clumps = agb_layout::clumps(ranked.collect::<BTreeMap<_, _>>().into_values());
+    let hubs = agb_layout::hubs(&clumps).into_iter().collect();
+    let view = |Clump { tickets, closure }| {
+        let files = (!closure.is_empty()).then(|| v1::FileList { paths: Vec::from_iter(closure) });
+        v1::ClumpView { tickets, files }
+    };
+    v1::Clumps {
+        mode: layout.mode().to_string(),
+        clumps: clumps.into_iter().map(view).collect(),
+        hubs,
+    }
 }

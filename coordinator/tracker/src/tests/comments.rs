@@ -51,14 +51,23 @@ fn a_builder_gets_what_maintainers_said_and_nothing_of_agbs() {
         "Use 8%.\n/agb retry",
     ];
     let comments = bodies.map(|body| comment(1, 0, body));
-    let ticket = ticket_for(&"acme/shop".parse().unwrap(), &issue(1, "", &[]), &comments);
+    let ticket = ticket_for(
+        &"acme/shop".parse().unwrap(),
+        &Default::default(),
+        &issue(1, "", &[]),
+        &comments,
+    );
     let said: Vec<_> = ticket.brief.comments.iter().map(|it| &it.text).collect();
     assert_eq!(said, ["Round up.", "Use 8%.\n/agb retry"]);
 }
 
 #[test]
 fn the_highest_tier_label_counts_however_it_is_typed() {
-    let tier = |labels| ticket_for(&"a/b".parse().unwrap(), &issue(1, "", labels), &[]).route.tier;
+    let tier = |labels| {
+        ticket_for(&"a/b".parse().unwrap(), &Default::default(), &issue(1, "", labels), &[])
+            .route
+            .tier
+    };
     assert_eq!(tier(&["bug", "frontier"]), Tier::Cheap);
     assert_eq!(tier(&["Tier: Frontier", "tier:mid"]), Tier::Frontier);
     assert!(unknown_tiers(&issue(1, "", &["tier:best", "tier:mid"])).eq(["tier:best"]));

@@ -2,7 +2,7 @@ use agb_model::settings::Labels;
 use agb_model::{PullLink, Timestamp};
 
 use super::{issue, site};
-use crate::{Board, Issue, Pull, PullState, Reference, Screen, State};
+use crate::{Board, Issue, Pull, Reference, Screen, State};
 
 fn board(tickets: impl IntoIterator<Item = Issue>) -> Board {
     let mut board = Board::new(site());
@@ -96,8 +96,7 @@ fn what_is_somebody_elses_is_left_out() {
         link: PullLink { number: 9, url: String::new() },
         title: "Fix #2".to_owned(),
         body: "Resolves: acme/shop#3. Closes acme/api#1, `closes #1`, see #1".to_owned(),
-        head: None,
-        state: PullState::Open,
+        ..Pull::default()
     };
     let (labels, machines) = (Labels::default(), ["mini".parse().unwrap()].into());
     let screen = Screen::new(&labels, &machines, &[pull], &site());

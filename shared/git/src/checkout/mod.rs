@@ -68,13 +68,23 @@ impl Checkout {
 
     /// What `origin` calls its default branch; failing that `main`, `master` or the current one.
     pub async fn default_branch(&self) -> Result<Branch> {
-        let origin = self.symbolic_ref("refs/remotes/origin/HEAD", "refs/remotes/origin/").await?;
+        let origin = self.origin_head().await?;
         for branch in origin.into_iter().chain(["main".parse()?, "master".parse()?]) {
             if self.tip(&branch).await?.is_some() {
                 return Ok(branch);
             }
         }
         self.current_branch().await?.context("the default branch is unclear; name a `base`")
+    }
+
+    /// What `origin` calls its default branch, if git has been told.
+    pub async fn origin_head(&self) -> Result<Option<Branch>> {
+        self.symbolic_ref("refs/remotes/origin/HEAD", "refs/remotes/origin/").await
+    }
+
+    /// Whether it was made by `git worktree add`.
+    pub fn is_linked(&self) -> bool {
+        self.git_dir.join("commondir").exists()
     }
 
     pub async fn origin_url(&self) -> Result<Option<String>> {

@@ -54,6 +54,30 @@ impl Mirror {
         .await
     }
 
+    pub async fn changed_files(&self, commit: &Commit) -> Result<BTreeSet<String>> {
+        Ok(self.changes(commit).await?.into_iter().map(|change| change.path).collect())
+    }
+
+    /// The files that differ between two commits.
+    pub async fn files_between(&self, from: &Commit, to: &Commit) -> Result<BTreeSet<String>> {
+        let from = super::oid(from.as_str())?;
+        self.with_commit(to, move |repo, to| {
+            let (before, after) = (repo.find_commit(from)?.tree()?, to.tree()?);
+            let diff = repo.diff_tree_to_tree(Some(&before), Some(&after), None)?;
+            Ok(diff.deltas().map(|delta| path_of(&delta)).collect())
+        })
+        .await
+    }
+
+    /// How many lines `commit` adds and removes.
+    pub async fn changed_lines(&self, commit: &Commit) -> Result<usize> {
+        self.with_commit(commit, |repo, commit| {
+            let stats = readable_diff(repo, commit)?.stats()?;
+            Ok(stats.insertions() + stats.deletions())
+        })
+        .await
+    }
+
     /// The text before and after a change. It is empty where there was no file.
     pub async fn texts(&self, change: &FileChange) -> Result<[String; 2]> {
         let (old, new) = (change.old, change.new);

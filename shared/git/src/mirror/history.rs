@@ -68,6 +68,12 @@ impl Mirror {
             .await
     }
 
+    /// The latest commit that both have in their history.
+    pub async fn fork_point(&self, a: &Commit, b: &Commit) -> Result<Commit> {
+        let (a, b) = (oid(a.as_str())?, oid(b.as_str())?);
+        self.with_repo(move |repo| Ok(repo.merge_base(a, b)?.to_string().parse()?)).await
+    }
+
     pub async fn message_of(&self, commit: &Commit) -> Result<String> {
         self.with_commit(commit, |_, commit| Ok(lossy(commit.message_bytes()))).await
     }

@@ -132,6 +132,15 @@ impl Worktree {
         Ok(tree)
     }
 
+    /// The files that have changed since the last `reset`, `stage` or `snapshot`. This only reads,
+    /// so it is safe while a job runs.
+    pub async fn touched(&self) -> Result<Vec<String>> {
+        let list =
+            self.git("ls-files").args(["-z", "--modified", "--others", "--exclude-standard"]);
+        let list = list.args(self.ignore_output()).bytes().await?;
+        Ok(records(&list).map(|file| String::from_utf8_lossy(file).into()).collect())
+    }
+
     /// The secret files that `snapshot` leaves out although the project does not ignore them.
     /// Ask before the next `reset` or `stage`, which removes them.
     pub async fn stray_secrets(&self) -> Result<Vec<String>> {

@@ -205,19 +205,8 @@ impl Settings {
             ("coordinator.takeover_after", coordinator.takeover_after.is_some()),
             ("coordinator.witness", coordinator.witness.is_some()),
         ];
-        let mut found = flagged("", keys);
-        for (name, project) in &self.projects {
-            found.extend(flagged(&format!("projects.{name}."), project.without_effect()));
-        }
-        found
+        keys.into_iter().filter(|(_, is_set)| *is_set).map(|(key, _)| key.to_owned()).collect()
     }
-}
-
-fn flagged(prefix: &str, keys: impl IntoIterator<Item = (&'static str, bool)>) -> Vec<String> {
-    keys.into_iter()
-        .filter(|(_, is_set)| *is_set)
-        .map(|(key, _)| format!("{prefix}{key}"))
-        .collect()
 }
 
 /// Adds the line to a TOML error, and the nearest known name to one about an unknown name.

@@ -25,6 +25,9 @@ pub struct Pipeline {
     #[serde(deserialize_with = "super::money::some_dollars")]
     pub(super) max_ticket_usd: Option<Usd>,
     pub(super) backoff: Option<Period>,
+    pub(super) holds: Option<bool>,
+    pub(super) hold_ttl: Option<Period>,
+    pub(super) fix_rounds: Option<u32>,
     pub(super) breaker_cooldown: Option<Period>,
     pub(super) require_blocker_statement: Option<bool>,
     pub(super) branch_prefix: Option<String>,
@@ -47,6 +50,9 @@ impl Pipeline {
             quota_timeout: Period::or(self.quota_timeout, Duration::from_hours(6)),
             backoff,
             max_ticket_cost: self.max_ticket_usd,
+            holds: self.holds != Some(false),
+            hold_ttl: Period::or(self.hold_ttl, Duration::from_hours(72)),
+            fix_rounds: self.fix_rounds.unwrap_or(5),
         }
     }
 
@@ -105,6 +111,9 @@ impl Pipeline {
             quota_timeout: self.quota_timeout.or(fallback.quota_timeout),
             max_ticket_usd: self.max_ticket_usd.or(fallback.max_ticket_usd),
             backoff: self.backoff.or(fallback.backoff),
+            holds: self.holds.or(fallback.holds),
+            hold_ttl: self.hold_ttl.or(fallback.hold_ttl),
+            fix_rounds: self.fix_rounds.or(fallback.fix_rounds),
             breaker_cooldown: self.breaker_cooldown.or(fallback.breaker_cooldown),
             require_blocker_statement: self
                 .require_blocker_statement

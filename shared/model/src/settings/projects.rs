@@ -8,8 +8,8 @@ use serde::Deserialize;
 
 use super::{Period, Pipeline};
 use crate::{
-    AgentName, Bytes, Credential, ForgeKind, GateEntry, Globs, Needs, RepoId, RepoName, SetUpStep,
-    Source, Standard, Tag, Usd,
+    AgentName, Bytes, Credential, ForgeKind, GateEntry, Globs, Merge, Needs, RepoId, RepoName,
+    SetUpStep, Source, Standard, Tag, Usd,
 };
 
 pub const GITHUB_API: &str = "https://api.github.com";
@@ -28,6 +28,11 @@ pub struct ProjectEntry {
     pub max_parallel: Option<NonZeroU32>,
     max_open_prs: Option<u32>,
     merge: Option<Merge>,
+    /// With none given, agb works out whether the forge has checks to wait for.
+    pub required_checks: Option<Vec<String>>,
+    pub protected_paths: Vec<String>,
+    generator: Option<String>,
+    generated: Vec<String>,
     pub gate: BTreeMap<String, GateEntry>,
     test_paths: Vec<String>,
     code_paths: Vec<String>,
@@ -53,18 +58,12 @@ pub struct ProjectEntry {
     #[serde(deserialize_with = "super::money::some_dollars")]
     max_ticket_usd: Option<Usd>,
     backoff: Option<Period>,
+    holds: Option<bool>,
+    hold_ttl: Option<Period>,
+    fix_rounds: Option<u32>,
     breaker_cooldown: Option<Period>,
     require_blocker_statement: Option<bool>,
     branch_prefix: Option<String>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Merge {
-    Never,
-    Approved,
-    Shadow,
-    Auto,
 }
 
 #[derive(Debug, Clone, PartialEq, Deserialize)]
@@ -123,11 +122,13 @@ impl ProjectEntry {
     }
 
     pub fn standard(&self, general: &Pipeline, source: &Source) -> Standard {
-        let Self { test_paths, code_paths, allow_secrets, .. } = self.clone();
+        let Self { test_paths, code_paths, allow_secrets, generator, generated, .. } = self.clone();
         Standard {
             test_paths,
             code_paths,
             allow_secrets,
+            generator,
+            generated,
             ..self.pipeline(general).standard(source)
         }
     }
@@ -147,6 +148,9 @@ impl ProjectEntry {
             quota_timeout: self.quota_timeout,
             max_ticket_usd: self.max_ticket_usd,
             backoff: self.backoff,
+            holds: self.holds,
+            hold_ttl: self.hold_ttl,
+            fix_rounds: self.fix_rounds,
             breaker_cooldown: self.breaker_cooldown,
             require_blocker_statement: self.require_blocker_statement,
             branch_prefix: self.branch_prefix.clone(),
@@ -154,8 +158,8 @@ impl ProjectEntry {
         .over(general)
     }
 
-    pub(super) fn without_effect(&self) -> [(&'static str, bool); 1] {
-        [("merge", self.merge.is_some_and(|merge| merge != Merge::Never))]
+    pub fn merge(&self) -> Merge {
+        self.merge.unwrap_or(Merge::Approved)
     }
 }
 
@@ -188,6 +192,8 @@ pub(super) fn check(projects: &BTreeMap<String, ProjectEntry>) -> Vec<String> {
             ("test_paths", &project.test_paths),
             ("code_paths", &project.code_paths),
             ("allow_secrets", &project.allow_secrets),
+            ("protected_paths", &project.protected_paths),
+            ("generated", &project.generated),
         ] {
             let mistakes = globs.iter().filter_map(|glob| Globs::check(glob).err());
             problems.extend(mistakes.map(|it| format!("projects.{name}.{key}: {it}")));

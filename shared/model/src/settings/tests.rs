@@ -128,7 +128,7 @@ fn a_key_that_asks_for_what_this_version_lacks_is_reported() {
     let text = "coordinator = { witness = 'origin', scan_interval = '1m' }\n\
                 projects.shop = { repo = \"acme/shop\", merge = \"auto\", dispatch = false }";
     let keys = Settings::parse(text).unwrap().without_effect();
-    assert_eq!(keys, ["coordinator.witness", "projects.shop.merge"]);
+    assert_eq!(keys, ["coordinator.witness"]);
 }
 
 #[test]

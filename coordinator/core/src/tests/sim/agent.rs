@@ -5,13 +5,15 @@
 use std::collections::BTreeMap;
 
 use agb_model::{
-    AgentName, Cause, Fence, FromAgent, Machine, Outcome, Progress, ProviderName, Reading, Span,
-    Stage, Task, TaskId, ToAgent, Usd, Work,
+    AgentName, Cause, Design, Fence, FromAgent, Machine, Outcome, Progress, ProviderName, Reading,
+    Span, Stage, Task, TaskId, ToAgent, Usd, Work,
 };
 
 use super::dice::{Dice, Tick};
 use super::network::{LinkId, Network};
-use crate::tests::fixtures::{commit, design, failed, gb, hello, miss, passed, reading, window};
+use crate::tests::fixtures::{
+    commit, design, evidence, failed, gb, hello, miss, passed, reading, window,
+};
 
 /// The ways in which a call can end an attempt, the common ones more than once.
 const MISHAPS: [Cause; 11] = [
@@ -236,10 +238,15 @@ impl Job {
                 match stage {
                     Stage::Reviewing => return Some(Outcome::Candidate(work)),
                     Stage::Planning => {
-                        (progress.stage, progress.design) = (Stage::Building, Some(design()));
+                        let design = Design { files: dice.files(), ..design() };
+                        (progress.stage, progress.design) = (Stage::Building, Some(design));
                         progress.calls_asked += 1;
                     }
-                    _ => (progress.stage, progress.checkpoint) = (Stage::Gating, Some(work)),
+                    _ => {
+                        (progress.files, progress.evidence) =
+                            (dice.files(), Some(evidence(work.clone()).into()));
+                        (progress.stage, progress.checkpoint) = (Stage::Gating, Some(work));
+                    }
                 }
                 None
             }

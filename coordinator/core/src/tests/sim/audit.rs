@@ -57,6 +57,9 @@ impl Audit {
 
     pub(super) fn see_composition(&mut self, candidate: &Commit, composition: &Composition) {
         let Composition { commit, tree, .. } = composition.clone();
+        // It may become a pull request's head, and so be mended or merged.
+        self.checkpoints.insert(commit.clone());
+        self.candidates.insert(commit.clone(), self.candidates[candidate].clone());
         self.compositions.insert(commit, (tree, candidate.clone()));
     }
 
@@ -86,11 +89,17 @@ impl Audit {
 
     /// Checks an effect that is about to be performed.
     pub(super) fn check_job(&self, job: &Job) {
-        let Effect::Deliver(composition) = &job.effect else { return };
+        let (Effect::Deliver(composition) | Effect::Merge { composition, .. }) = &job.effect else {
+            return;
+        };
         let (tree, candidate) = &self.compositions[&composition.commit];
         let pass = (tree.clone(), job.run.gates.0[0].command.clone());
         assert!(self.passes.contains(&pass), "{} lands a tree that was not checked", job.ticket);
-        assert_eq!(self.candidates[candidate], job.brief, "what lands was built from another text");
+        let is_current = self.candidates[candidate].asks_the_same_as(&job.brief);
+        assert!(
+            is_current || matches!(job.effect, Effect::Merge { .. }),
+            "what lands was built from another text"
+        );
     }
 
     pub(super) fn has_live_fence(&self) -> bool {

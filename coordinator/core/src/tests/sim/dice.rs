@@ -44,6 +44,11 @@ impl Dice {
         items[self.index(items.len())].clone()
     }
 
+    /// Up to two of a few, so that tickets often share one.
+    pub(super) fn files<C: FromIterator<String>>(&mut self) -> C {
+        (0..self.roll(0..=2)).map(|_| self.pick(&["a", "a", "b", "c"]).to_owned()).collect()
+    }
+
     /// Now or up to `ticks` later, by a true clock such as a model's service has.
     pub(super) fn time_within(&mut self, ticks: Tick) -> Timestamp {
         START + secs(self.within(ticks).into())

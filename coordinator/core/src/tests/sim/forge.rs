@@ -2,13 +2,13 @@
 
 use std::collections::VecDeque;
 
-use agb_model::{Command, RepoId, TicketId};
+use agb_model::{Command, Merge, RepoId, TicketId};
 
 use super::dice::Dice;
 use super::repository::Repository;
 use crate::tests::fixtures::secs;
 use crate::tests::tracker::Tracker;
-use crate::{Core, Delivery, Findings, Output, PostFailure, ScanId, ScanReport};
+use crate::{Core, Findings, Output, PostFailure, ScanId, ScanReport};
 
 #[derive(Default)]
 pub(super) struct Forge {
@@ -39,7 +39,7 @@ impl Forge {
             self.tracker.is_down = dice.fault(30);
             let next = match self.errands.remove(dice.index(self.errands.len())).unwrap() {
                 Errand::Scan(repo, id) => {
-                    self.show_pulls(repository);
+                    repository.pulls.show(&mut self.tracker);
                     let (report, findings) = self.tracker.scan(core);
                     Errand::Scanned(repo, id, report, findings.map(Box::new))
                 }
@@ -60,27 +60,21 @@ impl Forge {
         }
     }
 
-    fn show_pulls(&mut self, repository: &Repository) {
-        for (ticket, delivery) in repository.deliveries() {
-            if let (TicketId::Issue { number, .. }, Delivery::PullRequest(pull)) =
-                (ticket, delivery)
-            {
-                self.tracker.issue(*number).pull = Some(pull.clone());
-            }
-        }
-    }
-
     /// Maintainers label, hold, block, edit and cancel.
     pub(super) fn suffer_people(&mut self, dice: &mut Dice) {
         let (tracker, number) = (&mut self.tracker, dice.roll(1..=4).into());
-        (tracker.spec.policy.backoff, tracker.spec.policy.landing_timeout) =
-            (Some(secs(2)), secs(10));
+        let policy = &mut tracker.spec.policy;
+        (policy.backoff, policy.landing_timeout, policy.hold_ttl) =
+            (Some(secs(2)), secs(10), secs(30));
         match dice.roll(0..=40) {
             0..=5 => tracker.label(number),
             6 => tracker.issue(number).ready = None,
             7 => tracker.issue(number).is_held ^= true,
             8 => tracker.issue(number).is_blocked ^= true,
             9 => tracker.issue(number).body += "more",
+            11 => tracker.issue(number).files = dice.files(),
+            12 => tracker.spec.merge = dice.pick(&[Merge::Approved, Merge::Auto]),
+            13 => tracker.commands.push((number, Command::Answer("Yes.".to_owned()))),
             10 => tracker.commands.push((number, Command::Cancel)),
             _ => {}
         }

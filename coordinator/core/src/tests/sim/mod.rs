@@ -11,6 +11,7 @@ mod dice;
 mod forge;
 mod network;
 mod owner;
+mod pulls;
 mod repository;
 mod world;
 

@@ -3,7 +3,7 @@
 //! Two plans share a checkout, and a burn shares its issues with a run of one, and with scans.
 
 use agb_model::settings::Settings;
-use agb_model::{AgentName, Source, Tier, Usd};
+use agb_model::{AgentName, Merge, Source, Tier, Usd};
 
 use super::coordinator::Coordinator;
 use super::dice::Dice;
@@ -60,7 +60,7 @@ impl Draft {
         let entry = |number: &u64| {
             let needs = numbers.iter().filter(|&it| has_edges && it < number && dice.chance(25));
             let needs: Vec<_> = needs.map(u64::to_string).collect();
-            format!("{number} needs {}", needs.join(" "))
+            format!("{number} in {} needs {}", dice.files::<Vec<_>>().join(" "), needs.join(" "))
         };
         self.entries = numbers.iter().map(entry).collect();
     }
@@ -78,7 +78,8 @@ impl Draft {
         spec.gates = gates(dice.pick(&["make test", "make test", "make test lint"]));
         (spec.policy.rounds, spec.policy.strikes) = (dice.roll(1..=3), dice.roll(1..=3));
         (spec.standard.plans, spec.standard.reviews) = (dice.chance(30), dice.roll(0..=1));
-        spec.policy.landing_timeout = secs(10);
+        (spec.policy.landing_timeout, spec.policy.hold_ttl) = (secs(10), secs(30));
+        spec.merge = dice.pick(&[Merge::Approved, Merge::Auto]);
         spec.policy.quota_timeout = secs(dice.pick(&[5, 50, 5000]));
         spec.policy.max_ticket_cost = dice.chance(15).then_some(Usd(3000));
         spec.max_parallel = dice.chance(30).then(|| dice.roll(1..=2));
@@ -89,9 +90,12 @@ impl Draft {
         for ticket in &mut submission.tickets {
             ticket.brief.body = format!("edition {}", self.edition);
             (ticket.route.tier, ticket.climbs) = (dice.pick(&Tier::ALL), dice.chance(50));
-            if let Some(delivery) = repository.delivery(&ticket.id) {
-                submission.delivered.insert(ticket.id.clone(), delivery.clone());
-            }
+            submission
+                .delivered
+                .extend(repository.delivery(&ticket.id).map(|it| (ticket.id.clone(), it)));
+        }
+        if self.source == Source::Burn {
+            coordinator.forge.tracker.mirror(&mut submission);
         }
         let answer = coordinator.driver.core.submit(submission);
         coordinator.trace(("submit", &self.entries, self.edition, answer));
@@ -122,9 +126,7 @@ impl Owner {
             repository.suffer_owner(dice);
         }
         let is_standing = coordinator.driver.core.is_standing;
-        if is_standing {
-            coordinator.forge.suffer_people(dice);
-        }
+        coordinator.forge.suffer_people(dice);
         let chosen = dice.index(self.drafts.len());
         let draft = &mut self.drafts[chosen];
         if dice.chance(20) {

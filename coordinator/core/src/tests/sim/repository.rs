@@ -1,43 +1,37 @@
 //! A model repository: a base that moves by compare-and-swap, and what has landed in it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use agb_model::{Commit, Destination, TicketId, Tree};
 
 use super::dice::{Dice, Tick};
-use crate::tests::fixtures::{commit, composition, pull, tree};
+use super::pulls::Pulls;
+use crate::tests::fixtures::{commit, composition, tree};
 use crate::{Composition, Delivery, Effect, EffectResult, Job};
 
 pub(super) struct Repository {
     tip: Commit,
     tree: Tree,
-    /// Each ticket's commit, in the base or in a pull request.
-    landed: BTreeMap<TicketId, (Commit, Delivery)>,
-    /// The pull requests whose delivery failed when it was repeated, so that the core cannot know of
-    /// them. Another run may push to the same branch, which leaves the one pull request.
-    in_doubt: BTreeSet<TicketId>,
+    /// Each plan ticket's commit in the base.
+    landed: BTreeMap<TicketId, Commit>,
+    pub(super) pulls: Pulls,
+    /// What each commit was composed from.
+    candidates: BTreeMap<Commit, Commit>,
     dirty_until: Tick,
 }
 
 impl Default for Repository {
     fn default() -> Self {
-        Self {
-            tip: commit("root"),
-            tree: tree("root"),
-            landed: BTreeMap::new(),
-            in_doubt: BTreeSet::new(),
-            dirty_until: 0,
-        }
+        let (landed, pulls, candidates) = Default::default();
+        Self { tip: commit("root"), tree: tree("root"), landed, pulls, candidates, dirty_until: 0 }
     }
 }
 
 impl Repository {
-    pub(super) fn delivery(&self, ticket: &TicketId) -> Option<&Delivery> {
-        self.landed.get(ticket).map(|(_, delivery)| delivery)
-    }
-
-    pub(super) fn deliveries(&self) -> impl Iterator<Item = (&TicketId, &Delivery)> {
-        self.landed.iter().map(|(ticket, (_, delivery))| (ticket, delivery))
+    pub(super) fn delivery(&self, ticket: &TicketId) -> Option<Delivery> {
+        let landed =
+            self.landed.get(ticket).map(|commit| Delivery::Merged { commit: commit.clone() });
+        landed.or_else(|| self.pulls.delivery(ticket))
     }
 
     /// The owner commits, with or without changing a file, or leaves edits lying about.
@@ -48,52 +42,94 @@ impl Repository {
                 self.tree = tree(&self.tip);
             }
         }
+        self.pulls.suffer_people(dice);
         if dice.fault(6) {
             self.dirty_until = dice.within(20);
         }
     }
 
     pub(super) fn perform(&mut self, job: &Job, dice: &mut Dice) -> EffectResult {
-        if dice.fault(20) {
-            if matches!(self.delivery(&job.ticket), Some(Delivery::PullRequest { .. })) {
-                self.in_doubt.insert(job.ticket.clone());
-            }
-            return broke();
+        let is_broken = dice.fault(20);
+        if let Some(pull) = self.pulls.on_branch_of(&job.ticket) {
+            let is_its_head = matches!(&job.effect, Effect::Compose { candidate } if *candidate == pull.sight.head);
+            pull.may_change |= is_broken || is_its_head;
         }
         match &job.effect {
+            _ if is_broken => broke(),
             Effect::Compose { .. } if dice.chance(10) => {
-                EffectResult::Conflict(vec!["README.md".to_owned()])
+                dice.pick(&[EffectResult::Conflict, EffectResult::Stale])(vec![
+                    "README.md".to_owned(),
+                ])
             }
             Effect::Compose { candidate } => {
-                EffectResult::Composed(composition(candidate, &self.tip, &self.tree))
+                let composition = composition(candidate, &self.tip, &self.tree);
+                self.candidates.insert(composition.commit.clone(), candidate.clone());
+                EffectResult::Composed(composition)
             }
-            Effect::Deliver(composition) => self.deliver(job, composition, dice),
+            Effect::Deliver(composition) => match job.run.destination {
+                Destination::Checkout { .. } => self.advance(job, composition, dice),
+                Destination::Forge(_) => self.publish(job, composition, dice),
+            },
+            Effect::Merge { composition, opinions, head, .. } => {
+                self.merge(job, composition, (head, opinions), dice)
+            }
             Effect::Quarantine { .. } => EffectResult::Quarantined,
+            Effect::FileLeftovers { key, .. } => EffectResult::Filed(key.clone()),
         }
     }
 
-    fn deliver(&mut self, job: &Job, landing: &Composition, dice: &mut Dice) -> EffectResult {
-        if let Some((commit, delivery)) = self.landed.get(&job.ticket) {
-            let is_same = *commit == landing.commit || self.in_doubt.contains(&job.ticket);
-            assert!(is_same, "{} lands twice", job.ticket);
-            return EffectResult::Delivered(delivery.clone());
-        }
-        let is_checkout = matches!(job.run.destination, Destination::Checkout { .. });
-        let delivery = if !is_checkout && dice.fault(20) {
-            return EffectResult::Refused("the branch is protected".to_owned());
-        } else if !is_checkout {
-            Delivery::PullRequest(pull(self.landed.len() as u64))
+    fn advance(&mut self, job: &Job, landing: &Composition, dice: &mut Dice) -> EffectResult {
+        let delivered =
+            EffectResult::Delivered(Delivery::Merged { commit: landing.commit.clone() });
+        if let Some(commit) = self.landed.get(&job.ticket) {
+            assert_eq!(*commit, landing.commit, "{} lands twice", job.ticket);
+            return delivered;
         } else if dice.tick < self.dirty_until {
             return EffectResult::Obstructed("the checkout has uncommitted changes".to_owned());
         } else if landing.onto != self.tip {
             return EffectResult::BaseMoved;
-        } else {
-            (self.tip, self.tree) = (landing.commit.clone(), landing.tree.clone());
-            Delivery::Merged { commit: landing.commit.clone() }
-        };
-        self.landed.insert(job.ticket.clone(), (landing.commit.clone(), delivery.clone()));
+        }
+        (self.tip, self.tree) = (landing.commit.clone(), landing.tree.clone());
+        self.landed.insert(job.ticket.clone(), landing.commit.clone());
         // The base has moved, and a later part of the effect fails.
-        if is_checkout && dice.fault(30) { broke() } else { EffectResult::Delivered(delivery) }
+        if dice.fault(30) { broke() } else { delivered }
+    }
+
+    fn publish(&mut self, job: &Job, landing: &Composition, dice: &mut Dice) -> EffectResult {
+        match self.delivery(&job.ticket) {
+            Some(Delivery::Merged { .. }) => EffectResult::Withdrawn("it is closed".to_owned()),
+            None if dice.fault(20) => EffectResult::Refused("the branch is protected".to_owned()),
+            _ => EffectResult::Delivered(self.pulls.push(
+                job,
+                landing,
+                &self.candidates[&landing.commit],
+                dice,
+            )),
+        }
+    }
+
+    fn merge(
+        &mut self,
+        job: &Job,
+        landing: &Composition,
+        seen: (&Commit, &String),
+        dice: &mut Dice,
+    ) -> EffectResult {
+        let pull = self.pulls.on_branch_of(&job.ticket).unwrap();
+        if pull.merged_as.is_some() {
+            return EffectResult::Delivered(pull.delivery());
+        } else if seen != (&pull.sight.head, &pull.sight.opinions) {
+            return EffectResult::Outdated;
+        }
+        pull.check_consent(job);
+        if landing.onto != self.tip {
+            return EffectResult::BaseMoved;
+        } else if dice.fault(60) {
+            return dice.pick(&[EffectResult::Behind, EffectResult::Refused("405".to_owned())]);
+        }
+        (self.tip, self.tree) = (landing.commit.clone(), landing.tree.clone());
+        pull.merged_as = Some(landing.commit.clone());
+        if dice.fault(30) { broke() } else { EffectResult::Delivered(pull.delivery()) }
     }
 }
 

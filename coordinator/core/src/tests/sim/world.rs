@@ -7,8 +7,8 @@ use super::coordinator::Coordinator;
 use super::dice::{Dice, Tick};
 use super::network::Network;
 use super::owner::{self, Owner};
-use crate::Mode;
 use crate::tests::fixtures::{agent, credit, machine};
+use crate::{Delivery, Mode};
 
 const STORM_ENDS: Tick = 100;
 /// Several times what the slowest seeds need.
@@ -111,7 +111,13 @@ impl World {
         let Coordinator { driver, repositories, .. } = &self.coordinator;
         for ticket in driver.core.tickets().filter(|ticket| ticket.delivery().is_some()) {
             let real = repositories.values().find_map(|it| it.delivery(&ticket.id));
-            assert_eq!(ticket.delivery(), real, "{} is not where the core says", ticket.id);
+            // Only a scan tells of a merge whose answer was lost.
+            let is_behind = !ticket.has_merged() && matches!(real, Some(Delivery::Merged { .. }));
+            assert!(
+                is_behind || ticket.delivery() == real.as_ref(),
+                "{} is not where the core says",
+                ticket.id
+            );
         }
     }
 }

@@ -3,7 +3,7 @@
 use agb_model::{Cause, Source};
 
 use crate::News;
-use crate::tests::fixtures::{self, agent};
+use crate::tests::fixtures::{self, agent, commit};
 use crate::tests::story::Story;
 
 #[test]
@@ -12,7 +12,7 @@ fn an_issue_that_passes_first_time_needs_two_posts() {
     assert_eq!(story.tracker.issue(1).claim, Some(agent("mini")));
     story.open_pull(1);
     let issue = story.tracker.issue(1);
-    (issue.pull, issue.was_merged, issue.ready) = (None, true, None);
+    (issue.pull, issue.merged_as, issue.ready) = (None, Some(commit("merged")), None);
     story.wait(90);
     assert_eq!(story.tracker.issue(1).news, Some(News::Opened { url: fixtures::pull(101).url }));
     assert_eq!((story.tracker.issue(1).claim.take(), story.tracker.posts), (None, 2));

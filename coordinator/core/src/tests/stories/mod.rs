@@ -2,14 +2,18 @@
 
 mod box_check;
 mod breaker;
+mod burns;
 mod caps;
 mod claims;
+mod clumps;
 mod depletion;
 mod drain;
 mod graph;
+mod holds;
 mod landing;
 mod leases;
 mod members;
+mod merging;
 mod money;
 mod pacing;
 mod placement;
@@ -25,4 +29,5 @@ mod scans;
 mod sharing;
 mod sightings;
 mod strikes;
+mod upkeep;
 mod waits;

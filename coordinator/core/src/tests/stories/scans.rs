@@ -2,7 +2,7 @@
 
 use agb_model::{Budget, Cause, Source};
 
-use crate::tests::fixtures::{self, drain, secs};
+use crate::tests::fixtures::{self, commit, drain, secs};
 use crate::tests::story::{Story, stopped};
 use crate::{EffectResult, RunState, ScanRecord, Trigger};
 
@@ -74,7 +74,7 @@ fn open_pull_requests_and_those_to_come_stop_at_the_limit() {
     story.wait(1);
     assert_eq!(story.building(), ["2"]);
     let merged = story.tracker.issue(1);
-    (merged.pull, merged.was_merged, merged.ready) = (None, true, None);
+    (merged.pull, merged.merged_as, merged.ready) = (None, Some(commit("merged")), None);
     story.scan();
     assert_eq!(story.building(), ["2", "3"]);
     assert!(story.standing("1").starts_with("merged"));

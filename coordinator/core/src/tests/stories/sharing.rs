@@ -21,8 +21,8 @@ fn it_is_built_once_and_finishes_both() {
     let (mut story, burn, single) = shared();
     assert_eq!(story.building(), ["1"]);
     story.open_pull(1);
-
-    assert_eq!(story.standing("1"), "in-review: http://127.0.0.1/pulls/101");
+    story.wait(1);
+    assert!(story.standing("1").starts_with("in-review: http://127.0.0.1/pulls/101"));
     assert_eq!(
         [story.state(&burn), story.state(&single)],
         [RunState::Finished, RunState::Finished]

@@ -83,7 +83,7 @@ fn a_pull_request_from_before_the_store_was_lost_is_not_made_again() {
     story.tracker.label(1);
     story.tracker.issue(1).pull = Some(fixtures::pull(9));
     story.scan();
-    assert_eq!(story.standing("1"), "in-review: http://127.0.0.1/pulls/9");
+    assert_eq!(story.standing("1"), "in-review: http://127.0.0.1/pulls/9: waits for the next scan");
     assert_eq!(story.tracker.posts, 0);
 }
 
@@ -92,7 +92,7 @@ fn a_pull_request_that_is_closed_or_merged_is_not_made_again() {
     let mut story = Story::standing_by("", 2, 2);
     (1..=2).for_each(|number| story.open_pull(number));
     story.tracker.issues.values_mut().for_each(|issue| issue.pull = None);
-    story.tracker.issue(2).was_merged = true;
+    story.tracker.issue(2).merged_as = Some(crate::tests::fixtures::commit(2u64));
     story.wait(120);
     assert_eq!(
         story.standing("1"),

@@ -3,22 +3,26 @@
 //! Each repository has one landing at a time. Only a commit whose tree passed a check is delivered,
 //! and only onto the commit that it was composed on. If the base has moved, the landing starts over.
 
-use agb_model::text::listing;
+mod passes;
+mod results;
+
 use agb_model::{
-    Cause, Check, Commit, Failure, Outcome, RepoId, RunId, TaskId, TicketId, Timestamp, Tree, Work,
+    Cause, Check, Commit, Failure, Outcome, RepoId, RunId, TaskId, TicketId, Tree, Work,
 };
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::passes::Pass;
+use crate::lease::Tenure;
 use crate::placement::Place;
 use crate::record::Record;
+use crate::run::STOP_GRACE;
 use crate::table::Row;
 use crate::ticket::State;
 use crate::wait::Wait;
-use crate::{Core, Delivery, Effect, EffectId, EffectResult, Lease};
+use crate::{Core, Effect, EffectId, Lease};
 
 /// How often one landing starts over, or loses its check, before its run stops.
 const MAX_RESTARTS: u32 = 10;
-const MAX_PASSES: usize = 256;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Landing {
@@ -26,11 +30,26 @@ pub struct Landing {
     pub(crate) run: RunId,
     pub(crate) ticket: TicketId,
     candidate: Commit,
+    pub(crate) purpose: Purpose,
+    /// The head of the pull request that it is about, unless it is to publish.
+    pub(crate) head: Option<Commit>,
     pub(crate) step: Step,
     restarts: u32,
     /// Why no agent has been given its check.
     #[serde(skip)]
     pub(crate) wait: Option<Wait>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Purpose {
+    /// A builder's candidate goes onto the base, or into a pull request.
+    Publish,
+    /// An open pull request is pushed anew, on the current base.
+    Rebase,
+    Merge,
+    /// What a forge has made of a merge is checked after the fact.
+    Audit,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -51,15 +70,6 @@ pub struct Composition {
     pub onto: Commit,
     pub commit: Commit,
     pub tree: Tree,
-}
-
-/// A tree that passed a set of gates in a clean worktree.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Pass {
-    tree: Tree,
-    gates: String,
-    platform: String,
-    at: Timestamp,
 }
 
 impl Landing {
@@ -92,36 +102,44 @@ impl Row for Landing {
     }
 }
 
-impl Row for Pass {
-    type Id = String;
-    const KIND: &'static str = "pass";
-
-    fn id(&self) -> String {
-        format!("{}/{}/{}", self.tree, self.gates, self.platform)
-    }
-
-    fn into_record(self) -> Record {
-        Record::Pass(self)
-    }
-}
-
 impl Core {
     pub(crate) fn begin_landings(&mut self) {
         for run in self.running_runs() {
-            let repo = self.runs[&run].repo.clone();
             let next = self.tickets.candidates(&run).next().cloned();
-            if self.landings.get(&repo).is_none()
-                && let Some(ticket) = next
-                // Another run may have stopped during its check.
-                && !self.is_leased(&ticket)
-                && let State::Candidate { commit: candidate } = self.tickets[&ticket].state.clone()
+            if let Some(ticket) = next
+                && let State::Candidate { commit } = self.tickets[&ticket].state.clone()
             {
-                let compose = Effect::Compose { candidate: candidate.clone() };
-                let step = Step::Composing(self.enqueue(&run, &ticket, compose));
-                let landing =
-                    Landing { repo, run, ticket, candidate, step, restarts: 0, wait: None };
-                self.landings.insert(landing);
+                self.begin_landing(&run, &ticket, commit, Purpose::Publish, None);
             }
+        }
+    }
+
+    /// Unless the repository has one under way.
+    pub(crate) fn begin_landing(
+        &mut self,
+        run: &RunId,
+        ticket: &TicketId,
+        candidate: Commit,
+        purpose: Purpose,
+        head: Option<Commit>,
+    ) {
+        let (repo, run, ticket) = (self.runs[run].repo.clone(), run.clone(), ticket.clone());
+        // Another run may have stopped during its check.
+        if self.landings.get(&repo).is_none() && !self.is_leased(&ticket) {
+            let compose = Effect::Compose { candidate: candidate.clone() };
+            let (step, restarts, wait) =
+                (Step::Composing(self.enqueue(&run, &ticket, compose)), 0, None);
+            self.landings.insert(Landing {
+                repo,
+                run,
+                ticket,
+                candidate,
+                purpose,
+                head,
+                step,
+                restarts,
+                wait,
+            });
         }
     }
 
@@ -133,67 +151,6 @@ impl Core {
 
     pub(crate) fn landing_awaits(&self, repo: &RepoId, effect: EffectId) -> bool {
         self.landings.get(repo).is_some_and(|landing| landing.effect() == Some(effect))
-    }
-
-    pub(crate) fn continue_landing(&mut self, repo: &RepoId, result: EffectResult) {
-        let Some(landing) = self.landings.remove(repo) else { return };
-        let base = self.runs[&landing.run].spec.base.clone();
-        match result {
-            EffectResult::Delivered(delivery) => {
-                let note = match &delivery {
-                    Delivery::Merged { commit } => {
-                        format!("merged into {base} as {}", commit.short())
-                    }
-                    Delivery::PullRequest(pull) => format!("opened {}", pull.url),
-                };
-                self.note(&landing.ticket, note);
-                match &delivery {
-                    Delivery::Merged { .. } => self.take_landing_in(repo),
-                    Delivery::PullRequest(pull) => {
-                        self.count_pull(repo, &landing.ticket, pull);
-                        self.count_success(repo, &landing.ticket);
-                        self.scan_after_finish(&landing.run);
-                    }
-                }
-                self.tickets.deliver(&landing.ticket, delivery);
-            }
-            EffectResult::Withdrawn(reason) => self.withdraw(&landing.ticket, reason),
-            EffectResult::Refused(why) => {
-                self.fail_attempt(
-                    &landing.ticket,
-                    &landing.run,
-                    Failure::new(Cause::PublishRefused, why),
-                );
-            }
-            EffectResult::Conflict(files) => {
-                let summary = format!("conflicts with {base} in {}", listing(&files));
-                self.reject_candidate(&landing, Failure::new(Cause::Conflict, summary));
-            }
-            EffectResult::Composed(composition) => {
-                let gates = self.runs[&landing.run].spec.check_digest();
-                if self.passes.iter().any(|it| it.tree == composition.tree && it.gates == gates) {
-                    self.deliver(landing, composition);
-                } else {
-                    let step = Step::Checking { composition, task: None };
-                    self.landings.insert(Landing { step, ..landing });
-                }
-            }
-            EffectResult::BaseMoved => {
-                if self.may_restart(&landing, &format!("{base} moved during its integration")) {
-                    let compose = Effect::Compose { candidate: landing.candidate.clone() };
-                    let step =
-                        Step::Composing(self.enqueue(&landing.run, &landing.ticket, compose));
-                    self.landings.insert(Landing {
-                        step,
-                        restarts: landing.restarts + 1,
-                        ..landing
-                    });
-                }
-            }
-            EffectResult::Quarantined
-            | EffectResult::Obstructed(_)
-            | EffectResult::Failed { .. } => {}
-        }
     }
 
     pub(crate) fn hold_landing(&mut self, repo: &RepoId, wait: Wait) {
@@ -240,8 +197,7 @@ impl Core {
         let spec = &self.runs[&lease.run].spec;
         let why = match outcome {
             Outcome::Passed { platform } => {
-                let (tree, gates) = (composition.tree.clone(), spec.check_digest());
-                self.remember(Pass { tree, gates, platform, at: self.now });
+                self.remember_pass(composition.tree.clone(), spec.check_digest(), platform);
                 return self.deliver(landing, composition);
             }
             Outcome::Failed { failure, .. } if failure.cause == Cause::GateFailed => {
@@ -250,7 +206,7 @@ impl Core {
                 return self.reject_candidate(&landing, failure);
             }
             Outcome::Failed { failure, .. } if failure.cause == Cause::BaseRed => {
-                return self.fail_attempt(&landing.ticket, &landing.run, failure);
+                return self.fail_landing(&landing, failure);
             }
             Outcome::Failed { failure, .. } => format!("its check did not finish: {failure}"),
             Outcome::Candidate(_) => "its check gave no verdict".to_owned(),
@@ -270,42 +226,80 @@ impl Core {
         if let Some(effect) = landing.effect() {
             self.outbox.remove(&effect);
         }
+        if let Step::Checking { task: Some(task), .. } = landing.step {
+            self.revoke_leases(|it| it.task == task && it.tenure == Tenure::Held, STOP_GRACE);
+        }
         self.landings.remove(repo);
         true
     }
 
-    /// The same for a ticket's, if it has one.
+    /// The same for that of a ticket's clump, if it has one. An audit is never dropped for a ticket.
     pub(crate) fn abandon_landing_of(&mut self, ticket: &TicketId) -> bool {
-        let repo = self.landings.ids_where(|landing| landing.ticket == *ticket).pop();
-        repo.is_none_or(|repo| self.abandon_landing(&repo))
+        let lead = self.lead_of(ticket);
+        let repo = self.landings.ids_where(|landing| landing.ticket == lead).pop();
+        repo.is_none_or(|it| {
+            self.landings[&it].purpose != Purpose::Audit && self.abandon_landing(&it)
+        })
     }
 
     /// For a landing that has been dropped after failing for too long.
-    pub(crate) fn give_up_landing(&mut self, run: &RunId, ticket: &TicketId, reason: &str) {
-        if self.runs[run].is_scanned() && self.is_running(run) {
-            self.fail_attempt(ticket, run, Failure::new(Cause::Machine, reason));
+    pub(crate) fn give_up_landing(&mut self, landing: &Landing, reason: &str) {
+        let is_scanning = self.runs[&landing.run].is_scanned() && self.is_running(&landing.run);
+        if is_scanning || landing.purpose != Purpose::Publish {
+            self.fail_landing(landing, Failure::new(Cause::Machine, reason));
         } else {
-            self.stop_run(run, reason);
+            self.stop_run(&landing.run, reason);
         }
     }
 
+    /// For a composition whose tree has passed.
     fn deliver(&mut self, landing: Landing, composition: Composition) {
-        let effect = self.enqueue(&landing.run, &landing.ticket, Effect::Deliver(composition));
+        let effect = match (landing.purpose, landing.head.clone()) {
+            (Purpose::Audit, _) => {
+                return self.note(&landing.ticket, "what was merged passes".to_owned());
+            }
+            (Purpose::Merge, Some(head)) => {
+                let opinions = self.opinions_on(&landing.ticket, Some(&head));
+                let Some((number, opinions)) = opinions else { return };
+                Effect::Merge { composition, number, head, opinions }
+            }
+            _ => Effect::Deliver(composition),
+        };
+        let effect = self.enqueue(&landing.run, &landing.ticket, effect);
         self.landings.insert(Landing { step: Step::Delivering(effect), ..landing });
     }
 
     fn reject_candidate(&mut self, landing: &Landing, failure: Failure) {
-        let Landing { run, ticket, candidate, .. } = landing;
-        self.enqueue(run, ticket, Effect::Quarantine { candidate: candidate.clone() });
-        self.fail_attempt(ticket, run, failure);
+        let Landing { run, ticket, candidate, purpose, .. } = landing;
+        if *purpose == Purpose::Publish {
+            self.enqueue(run, ticket, Effect::Quarantine { candidate: candidate.clone() });
+        }
+        self.fail_landing(landing, failure);
+    }
+
+    fn fail_landing(
+        &mut self,
+        Landing { repo, run, ticket, purpose, .. }: &Landing,
+        failure: Failure,
+    ) {
+        match purpose {
+            Purpose::Publish => self.fail_attempt(ticket, run, failure),
+            Purpose::Rebase | Purpose::Merge => self.turn_down(ticket, run, failure),
+            Purpose::Audit => {
+                let alarm = format!("the merge of {ticket} has not passed its check: {failure}");
+                self.note(ticket, alarm.clone());
+                self.raise_base_alarm(repo, ticket, alarm);
+            }
+        }
     }
 
     fn may_restart(&mut self, landing: &Landing, why: &str) -> bool {
         if landing.restarts >= MAX_RESTARTS {
-            let Landing { run, ticket, .. } = landing;
-            let reason =
-                format!("could not land {} in {MAX_RESTARTS} tries: {why}", ticket.short());
-            self.give_up_landing(run, ticket, &reason);
+            let ticket = landing.ticket.short();
+            self.give_up_landing(
+                landing,
+                &format!("could not land {ticket} in {MAX_RESTARTS} tries: {why}"),
+            );
             return false;
         }
         let goes_on = self.is_running(&landing.run);
@@ -313,14 +307,5 @@ impl Core {
             self.note(&landing.ticket, format!("{why}; integrating again"));
         }
         goes_on
-    }
-
-    fn remember(&mut self, pass: Pass) {
-        if self.passes.iter().len() >= MAX_PASSES
-            && let Some(oldest) = self.passes.iter().min_by_key(|pass| pass.at).map(Row::id)
-        {
-            self.passes.remove(&oldest);
-        }
-        self.passes.insert(pass);
     }
 }

@@ -1,0 +1,38 @@
+//! Telling the coordinator which files a builder has changed, so that its hold grows with its work.
+
+use std::collections::BTreeSet;
+use std::convert::Infallible;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+
+use super::Attempt;
+
+const MIN_PAUSE: Duration = Duration::from_secs(1);
+/// In a large repository, looking takes no more than this share of the time.
+const PAUSES_PER_LOOK: u32 = 50;
+
+impl Attempt<'_> {
+    /// Watches the worktree for as long as `work` takes.
+    pub(super) async fn watching<T>(&self, work: impl Future<Output = T>) -> T {
+        tokio::select! {
+            done = work => done,
+            never = self.watch() => match never {},
+        }
+    }
+
+    async fn watch(&self) -> Infallible {
+        let mut pause = MIN_PAUSE;
+        loop {
+            sleep(pause).await;
+            let started = Instant::now();
+            // A builder may be halfway through anything. The round's commit will tell for sure.
+            if let Ok(touched) = self.shell.worktree.touched().await {
+                let mut files: BTreeSet<_> = self.shell.assignment.progress().files;
+                files.extend(touched);
+                self.shell.assignment.report_files(files);
+            }
+            pause = MIN_PAUSE.max(started.elapsed() * PAUSES_PER_LOOK);
+        }
+    }
+}

@@ -1,0 +1,53 @@
+//! Taking up earlier work on a base that has moved: git first, then the project's generator, and
+//! only then a builder.
+
+use agb_model::{Cause, Commit};
+
+use super::Attempt;
+use super::prompt::Situation;
+use crate::fault::Result;
+use crate::shell::Script;
+
+impl Attempt<'_> {
+    pub(super) async fn take_up_earlier_work(&self) -> Result<Situation> {
+        let feedback = self.build.feedback.clone().filter(|it| it.cause != Cause::TooVague);
+        let mut situation = Situation { feedback, ..Situation::default() };
+        let mirror = &self.workspace.mirror;
+        let Some(start) = &self.build.start else { return Ok(situation) };
+        if mirror.has(start).await? {
+            situation.conflicts = self.shell.worktree.apply(start).await?;
+            situation.has_work = true;
+            self.shell.assignment.report_files(mirror.changed_files(start).await?);
+            if mirror.parent_of(start).await? != self.base {
+                let mended = self.regenerate().await?;
+                situation.conflicts.retain(|file| !mended.contains(file));
+            }
+        }
+        Ok(situation)
+    }
+
+    /// Runs the generator, if there is one, and returns the files that it has cleanly rewritten.
+    /// One that fails leaves nothing behind, and the gates or the builder take it from there.
+    pub(super) async fn regenerate(&self) -> Result<Vec<String>> {
+        let Some(generator) = &self.task.standard.generator else { return Ok(Vec::new()) };
+        let Some(before) = self.commit_on(&self.base).await? else { return Ok(Vec::new()) };
+        let script = Script::new(generator, self.task.gates.longest_timeout());
+        if let Some(failure) = self.shell.run("generator", script, |_, _| {}).await?.failure {
+            self.shell.assignment.say(failure);
+            self.shell.worktree.stage(&self.base, &before).await?;
+            return Ok(Vec::new());
+        }
+        let mirror = &self.workspace.mirror;
+        let Some(step) = self.commit_on(&before).await? else { return Ok(Vec::new()) };
+        let mut rewritten = mirror.changed_files(&step).await?;
+        if let Some(whole) = self.commit_on(&self.base).await? {
+            let marked = mirror.files_with_conflict_markers(&whole).await?;
+            rewritten.retain(|file| !marked.contains(file));
+        }
+        Ok(rewritten.into_iter().collect())
+    }
+
+    async fn commit_on(&self, parent: &Commit) -> Result<Option<Commit>> {
+        Ok(self.workspace.commit(self.shell.worktree, parent, &self.task.slug).await?)
+    }
+}

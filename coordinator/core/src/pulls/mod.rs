@@ -1,0 +1,132 @@
+//! A pull request's way from being opened to being merged.
+//!
+//! Scans say what the forge has on it. From that and the little that is remembered here, [`gate`]
+//! works out its next step, and [`upkeep`] takes that step. A merge is a landing like any other, so
+//! a repository has one queue.
+
+mod gate;
+mod upkeep;
+
+use std::collections::BTreeSet;
+
+use agb_model::{Commit, Failure, Remark, Review, Timestamp};
+use serde::{Deserialize, Serialize};
+
+pub(crate) use self::gate::Next;
+
+/// An open pull request, as a scan saw it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct PullSight {
+    pub number: u64,
+    pub head: Commit,
+    /// All that it changes, as one commit on the base that it left.
+    pub change: Commit,
+    /// Whether its head is a commit as agb made it.
+    pub is_sealed: bool,
+    /// The known commits that its head is, or is a clean rebase of.
+    pub same_as: BTreeSet<Commit>,
+    pub files: BTreeSet<String>,
+    /// The files in which it conflicts with the base.
+    pub conflicts: Vec<String>,
+    /// Why it is not up for merging, such as being a draft.
+    pub obstacle: Option<String>,
+    /// Why only a person may merge a change of its size or to its files.
+    pub risk: Option<String>,
+    pub checks: Checks,
+    /// Each maintainer's latest.
+    pub reviews: Vec<Review>,
+    /// A digest of its checks and reviews, to be compared just before it is merged.
+    pub opinions: String,
+}
+
+/// The forge's checks on a head. Each name is that of the first check in that state.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Checks {
+    Passed,
+    Pending(String),
+    /// One that is expected has not reported. With no name, none has.
+    Missing(Option<String>),
+    Inconclusive(String),
+    Failed {
+        name: String,
+        log: String,
+    },
+    /// It fails on the commit that the pull request is built on, too.
+    Inherited {
+        name: String,
+        is_base_mended: bool,
+    },
+}
+
+/// What is remembered of a ticket's pull request.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Proposal {
+    /// Its latest known head, and since when that is known.
+    head: Option<(Commit, Timestamp)>,
+    /// The head that a comment which is read now was written about.
+    shown: Option<Commit>,
+    /// Of that latest head.
+    sight: Option<PullSight>,
+    /// Why the last scan could not read it.
+    unreadable: Option<String>,
+    /// Who approved it by a command, and which head.
+    consent: Option<(String, Commit)>,
+    /// What maintainers have asked for that no builder has had.
+    requests: Vec<Remark>,
+    /// The reviews that have been put among those.
+    answered: BTreeSet<u64>,
+    rounds: u32,
+    /// The head that the latest of those rounds started from.
+    mended: Option<Commit>,
+    pub(crate) errand: Option<Errand>,
+    rebuff: Option<Rebuff>,
+    /// Whether its hold has begun. No later push makes that last longer.
+    pub(crate) has_rested: bool,
+    /// The head for which it was noted what `auto` would have done.
+    shadowed: Option<Commit>,
+}
+
+/// A round that is under way. Each of its attempts starts from here.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Errand {
+    pub(crate) start: Commit,
+    /// `None` if it has only to be rebased.
+    pub(crate) trouble: Option<Failure>,
+}
+
+/// Why its last landing came to nothing.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+struct Rebuff {
+    reason: String,
+    kind: RebuffKind,
+    count: u32,
+    until: Timestamp,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum RebuffKind {
+    Refused,
+    RedBase,
+    /// It is in the repository's own merge queue.
+    Queued,
+}
+
+impl Proposal {
+    pub(crate) fn forget_rounds(&mut self) {
+        (self.rounds, self.mended, self.rebuff) = (0, None, None);
+    }
+
+    pub(crate) fn is_known(&self) -> bool {
+        self.head.is_some()
+    }
+
+    pub(crate) fn approved_head(&self) -> Option<&Commit> {
+        self.consent.as_ref().map(|(_, head)| head)
+    }
+
+    pub(crate) fn answered(&self) -> &BTreeSet<u64> {
+        &self.answered
+    }
+}

@@ -1,0 +1,106 @@
+//! Model pull requests, which people approve and whose checks may fail.
+
+use std::collections::BTreeMap;
+
+use agb_model::{Commit, Merge, PullLink, TicketId};
+
+use super::dice::Dice;
+use crate::tests::fixtures::{self, review};
+use crate::tests::tracker::Tracker;
+use crate::{Checks, Composition, Delivery, Job, PullSight};
+
+#[derive(Default)]
+pub(super) struct Pulls(BTreeMap<TicketId, Pull>);
+
+pub(super) struct Pull {
+    link: PullLink,
+    pub(super) sight: PullSight,
+    /// The lead first.
+    clump: Vec<TicketId>,
+    pub(super) merged_as: Option<Commit>,
+    /// Whether there has been a reason to push another head, or the core cannot know of this one.
+    pub(super) may_change: bool,
+}
+
+impl Pull {
+    pub(super) fn delivery(&self) -> Delivery {
+        let open = Delivery::PullRequest(self.link.clone());
+        self.merged_as.clone().map_or(open, |commit| Delivery::Merged { commit })
+    }
+
+    pub(super) fn check_consent(&self, job: &Job) {
+        let is_current = |head: &Commit| self.sight.same_as.contains(head);
+        let is_approved = self.sight.reviews.iter().flat_map(|it| &it.commit).any(is_current);
+        assert!(
+            is_approved || job.run.merge == Merge::Auto,
+            "{} merges with no approval",
+            job.ticket
+        );
+    }
+}
+
+impl Pulls {
+    pub(super) fn on_branch_of(&mut self, ticket: &TicketId) -> Option<&mut Pull> {
+        self.0.get_mut(ticket)
+    }
+
+    pub(super) fn delivery(&self, ticket: &TicketId) -> Option<Delivery> {
+        let closing = || self.0.values().find(|pull| pull.clump.contains(ticket));
+        self.0.get(ticket).or_else(closing).map(Pull::delivery)
+    }
+
+    /// `candidate` is what the new head was composed from.
+    pub(super) fn push(
+        &mut self,
+        job: &Job,
+        to: &Composition,
+        candidate: &Commit,
+        dice: &mut Dice,
+    ) -> Delivery {
+        let earlier = self.0.remove(&job.ticket);
+        let link =
+            earlier.as_ref().map_or(fixtures::pull(self.0.len() as u64), |it| it.link.clone());
+        let mut sight = fixtures::sight(link.number, to.commit.clone(), dice.files());
+        sight.same_as.insert(candidate.clone());
+        match earlier {
+            Some(earlier) if earlier.sight.head == to.commit => sight = earlier.sight,
+            Some(Pull { sight: earlier, may_change, .. }) => {
+                assert!(may_change, "{} lands twice", job.ticket);
+                sight
+                    .same_as
+                    .extend(earlier.same_as.into_iter().filter(|_| earlier.head == *candidate));
+                sight.reviews = earlier.reviews;
+            }
+            None => {}
+        }
+        let clump = [&job.ticket].into_iter().chain(job.followers.iter().map(|(id, _)| id));
+        let may_change = sight.checks != Checks::Passed;
+        let pull =
+            Pull { link, sight, clump: clump.cloned().collect(), merged_as: None, may_change };
+        self.0.entry(job.ticket.clone()).or_insert(pull).delivery()
+    }
+
+    pub(super) fn suffer_people(&mut self, dice: &mut Dice) {
+        for Pull { sight, may_change, .. } in self.0.values_mut() {
+            if dice.chance(6) {
+                sight.reviews = vec![review(dice.tick.into(), &sight.head, true)];
+            } else if dice.chance(6) {
+                sight.checks = Checks::Failed { name: "ci".to_owned(), log: String::new() };
+                *may_change = true;
+            }
+            sight.opinions = format!("{:?}", (&sight.checks, &sight.reviews));
+        }
+    }
+
+    pub(super) fn show(&self, tracker: &mut Tracker) {
+        for (lead, pull) in &self.0 {
+            for ticket in pull.clump.iter().filter(|it| *it == lead || !self.0.contains_key(it)) {
+                let issue = tracker.issue(ticket.short().parse().unwrap());
+                issue.pull = pull.merged_as.is_none().then(|| pull.link.clone());
+                (issue.sight, issue.is_follower) = (Some(pull.sight.clone()), ticket != lead);
+                issue.merged_as.clone_from(&pull.merged_as);
+                issue.ready.take_if(|_| pull.merged_as.is_some());
+            }
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! Tickets that are built together.
+
+use agb_model::{Cause, Command, Merge};
+
+use crate::tests::fixtures::{commit, failed};
+use crate::tests::story::{Story, merged};
+use crate::{News, RunState};
+
+const ALIKE: [&str; 4] = ["4 in x", "2 in x", "3 in x", "1 in x"];
+
+fn clump(story: &Story, lead: &str) -> Vec<String> {
+    story.granted(lead).build().clump.iter().map(|brief| brief.name.clone()).collect()
+}
+
+#[test]
+fn three_alike_have_one_builder_and_one_pull_request() {
+    let (mut story, _) = Story::burning(4, Merge::Auto, &ALIKE);
+    assert_eq!(
+        (story.building(), clump(&story, "2")),
+        (vec!["2".into()], ["2", "3", "4"].map(String::from).into())
+    );
+    assert_eq!(story.standing("4"), "building: with #2: attempt 1, round 1 on mini");
+    assert!((2..=4).all(|number| story.tracker.issue(number).claim.is_some()));
+
+    story.touch("2", "x");
+    story.open_pull(2);
+    story.wait(1);
+    assert!((2..=4).all(|it| matches!(story.tracker.issue(it).news, Some(News::Opened { .. }))));
+    story.gate_pull("2");
+    story.merge_pull(merged);
+    assert!(["2", "3", "4"].iter().all(|name| story.ticket(name).has_merged()));
+    assert_eq!(
+        story.standing("1"),
+        "pending: waits for the next scan",
+        "to have the new base's layout"
+    );
+    story.wait(1);
+    assert_eq!(clump(&story, "1"), ["1"]);
+}
+
+#[test]
+fn a_clump_that_fails_is_tried_apart_in_turn_with_no_strike() {
+    let (mut story, _) = Story::burning(4, Merge::Approved, &ALIKE[1..3]);
+    story.fail("2", Cause::GateFailed);
+    assert_eq!((clump(&story, "2"), story.ticket("2").strikes()), (vec!["2".into()], 0));
+    assert_eq!(
+        (story.standing("3").as_str(), story.tracker.issue(3).claim.clone()),
+        ("pending: x is held by #2", None)
+    );
+}
+
+#[test]
+fn a_ticket_that_leaves_takes_the_clumps_work_with_it() {
+    for leaver in ["2", "3"] {
+        let (mut story, _) = Story::burning(4, Merge::Approved, &ALIKE[1..3]);
+        let mut granted = story.granted("2");
+        story.report(&mut granted, |it| it.checkpoint = Some(commit("for both")));
+        story.cancel(leaver).unwrap();
+        story.finish(&granted, failed(Cause::Revoked, None));
+        let other = if leaver == "2" { "3" } else { "2" };
+        assert_eq!(
+            (clump(&story, other), story.granted(other).build().start.clone()),
+            (vec![other.into()], None)
+        );
+    }
+}
+
+#[test]
+fn a_question_parks_the_whole_clump_until_any_of_it_is_answered() {
+    let (mut story, run) = Story::burning(4, Merge::Approved, &["2 in x", "3 in x", "5"]);
+    story.finish(&story.granted("2"), failed(Cause::BuilderQuestion, Some(commit("half"))));
+    assert_eq!(story.standing("3"), "parked: with #2: BuilderQuestion");
+    story.comment(3, Command::Answer("Eight.".to_owned()));
+    story.wait(2);
+    let build = story.granted("2").build().clone();
+    assert_eq!((build.clump.len(), build.start), (2, Some(commit("half"))));
+    assert_eq!(
+        (build.feedback.unwrap().evidence.as_str(), story.state(&run)),
+        ("Eight.", RunState::Running)
+    );
+}

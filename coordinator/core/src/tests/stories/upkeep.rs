@@ -1,0 +1,126 @@
+//! Fix rounds on an open pull request.
+
+use agb_model::{Cause, Command, Merge};
+
+use super::merging::{approve, proposed, reason};
+use crate::tests::fixtures::review;
+use crate::tests::story::Story;
+use crate::{Checks, EffectResult, PullSight};
+
+fn fail_check(sight: &mut PullSight) {
+    sight.checks = Checks::Failed { name: "lint".to_owned(), log: "line 7".to_owned() };
+}
+
+fn told(story: &Story) -> String {
+    let feedback = story.granted("1").build().feedback.clone().unwrap();
+    format!("{feedback}: {}", feedback.evidence)
+}
+
+#[test]
+fn a_failed_check_gets_one_round_for_each_head_within_a_bound() {
+    let mut story = proposed(Merge::Approved);
+    for round in 1..=5 {
+        story.see(1, fail_check);
+        story.scan();
+        let head = story.tracker.issue(1).sight.clone().unwrap().head;
+        assert_eq!(
+            (story.ticket("1").attempts, story.granted("1").build().start.clone()),
+            (round + 1, Some(head))
+        );
+        assert_eq!(told(&story), "the check lint fails on it: The end of the log of lint:\nline 7");
+        story.open_pull(1);
+    }
+    story.see(1, fail_check);
+    assert_eq!(
+        story.standing("1"),
+        "parked: the check lint fails on it, and it has had 5 fix rounds"
+    );
+}
+
+#[test]
+fn requested_changes_get_exactly_one_round_restart_or_not() {
+    let mut story = proposed(Merge::Auto);
+    story.see(1, |sight| sight.reviews = vec![review(7, &sight.head, false)]);
+    let (granted, reviews) =
+        (story.granted("1"), story.tracker.issue(1).sight.clone().unwrap().reviews);
+    assert_eq!(told(&story), "owner asks for a change: owner asks:\nRound up.");
+    story.restart(1);
+    story.rejoin("mini", &[&granted]);
+    story.open_pull(1);
+    story.see(1, |sight| sight.reviews = reviews);
+    assert_eq!(story.ticket("1").attempts, 2);
+    assert_eq!(reason(&story), "waits for approval, since owner has asked for changes");
+}
+
+#[test]
+fn a_fix_that_is_asked_for_during_a_round_gets_the_next() {
+    let mut story = proposed(Merge::Approved);
+    story.comment(1, Command::Fix("First.".to_owned()));
+    story.comment(1, Command::Fix("Second.".to_owned()));
+    story.fail("1", Cause::GateFailed);
+    story.skip(900);
+    story.wait(1);
+    assert!(
+        told(&story).ends_with("First.") && story.granted("1").build().start.is_some(),
+        "a strike loses neither"
+    );
+    story.open_pull(1);
+    story.scan();
+    assert!(told(&story).ends_with("asks:\nSecond."));
+}
+
+#[test]
+fn a_conflict_is_repaired_with_no_builder_unless_one_is_needed() {
+    let mut story = proposed(Merge::Approved);
+    story.see(1, |sight| sight.conflicts = vec!["x".to_owned()]);
+    assert!(story.granted("1").build().resumes_checkpoint());
+
+    let mut story = proposed(Merge::Approved);
+    story.see(1, approve);
+    story.compose("later");
+    story.fail("1", Cause::GateFailed);
+    assert_eq!(
+        (told(&story).as_str(), story.ticket("1").strikes()),
+        ("GateFailed on top of the current main: ", 0)
+    );
+}
+
+#[test]
+fn a_stale_candidate_is_regenerated_more_often_than_it_would_go_back_to_a_builder() {
+    let (mut story, _) = Story::running(1, &["a"]);
+    for time in 1..=11 {
+        story.succeed("a");
+        story.answer(EffectResult::Stale(vec!["site.css".to_owned()]));
+        assert_eq!(story.granted("a").build().resumes_checkpoint(), time <= 10);
+    }
+}
+
+#[test]
+fn what_is_not_its_fault_or_not_agbs_work_gets_no_round() {
+    let mut story = proposed(Merge::Approved);
+    let inherited = |is_base_mended| Checks::Inherited { name: "ci".to_owned(), is_base_mended };
+    story.see(1, |sight| sight.checks = inherited(false));
+    assert_eq!(reason(&story), "the check ci fails, and does so on its base too");
+    story.see(1, |sight| sight.checks = inherited(true));
+    assert_eq!(story.standing("1"), "merging: landing");
+
+    story.tracker.issue(1).sight.as_mut().unwrap().is_sealed = false;
+    story.see(1, fail_check);
+    assert_eq!(
+        reason(&story),
+        "the check lint fails on it, but its branch has work that agb did not push"
+    );
+    assert_eq!(story.ticket("1").attempts, 1);
+}
+
+#[test]
+fn closing_it_during_a_round_parks_its_ticket() {
+    let mut story = proposed(Merge::Approved);
+    story.see(1, fail_check);
+    story.tracker.issue(1).pull = None;
+    story.scan();
+    assert_eq!(
+        story.standing("1"),
+        "parked: its pull request #101 was closed without being merged"
+    );
+}

@@ -1,0 +1,137 @@
+//! Which files a change reaches, and which changes collide. Nothing here does I/O.
+//!
+//! A repository's [`Declaration`] says how its files include each other. From that and its sources
+//! comes a [`Layout`], which turns a ticket's files into a closure, and that into a [`Footprint`].
+
+mod clumps;
+mod declaration;
+mod directive;
+mod footprint;
+mod pattern;
+mod python;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use agb_model::paths::is_common_ground;
+
+pub use self::clumps::{Clump, MAX_CLUMP, clumps, hubs};
+pub use self::declaration::{Declaration, Includes, Misdeclared};
+pub use self::directive::Directive;
+pub use self::footprint::Footprint;
+use self::pattern::Pattern;
+
+/// Paths, among which may be folders and globs.
+pub type Closure = BTreeSet<String>;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Mode {
+    /// A file reaches those that include it.
+    Closure,
+    NoIncludeGraph,
+    /// Nothing is declared, so a file is taken to reach its folder.
+    Subtree,
+}
+
+impl fmt::Display for Mode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Closure => "closure",
+            Self::NoIncludeGraph => "no-include-graph",
+            Self::Subtree => "subtree",
+        })
+    }
+}
+
+/// How the files of one commit hang together.
+#[derive(Debug, Clone)]
+pub struct Layout {
+    mode: Mode,
+    /// The files that include each file.
+    includers: BTreeMap<String, BTreeSet<String>>,
+    generated: Vec<Pattern>,
+}
+
+impl Layout {
+    /// `files` are all of the commit's. `sources` has the texts that [`Includes::search`] asks for.
+    pub fn new(
+        includes: &Includes,
+        generated: &[String],
+        files: &BTreeSet<String>,
+        sources: &BTreeMap<String, String>,
+    ) -> Self {
+        let (mode, edges) = match includes {
+            Includes::Undeclared => (Mode::Subtree, Vec::new()),
+            Includes::None => (Mode::NoIncludeGraph, Vec::new()),
+            Includes::Directive(directive) => (Mode::Closure, directive.edges(files, sources)),
+            Includes::Python => (Mode::Closure, python::edges(files, sources)),
+        };
+        let mut includers = BTreeMap::<_, BTreeSet<_>>::new();
+        for (includer, included) in edges {
+            includers.entry(included).or_default().insert(includer.to_owned());
+        }
+        Self { mode, includers, ..Self::as_written(generated) }
+    }
+
+    /// One in which a file reaches only itself.
+    pub fn as_written(generated: &[String]) -> Self {
+        let generated = generated.iter().map(|glob| Pattern::new(glob)).collect();
+        Self { mode: Mode::NoIncludeGraph, includers: BTreeMap::new(), generated }
+    }
+
+    pub fn mode(&self) -> Mode {
+        self.mode
+    }
+
+    /// `written`, and the files that include those, less what is never held.
+    pub fn closure<'a>(&self, written: impl IntoIterator<Item = &'a String>) -> Closure {
+        let mut closure = Closure::new();
+        for path in written.into_iter().map(|it| pattern::tidy(it)).filter(|it| self.is_held(it)) {
+            let pattern = Pattern::new(&path);
+            let start = pattern.fixed_start();
+            let near = self.includers.range(start.to_owned()..);
+            let near = near.take_while(|(file, _)| file.starts_with(start));
+            let includers = near.filter(|(file, _)| pattern.covers(file)).flat_map(|(_, by)| by);
+            closure.extend(includers.filter(|file| self.is_held(file)).cloned());
+            closure.insert(path);
+        }
+        closure
+    }
+
+    /// What a clump at work holds: the closure of what it said, and of what it has `changed`.
+    pub fn footprint(&self, closure: &Closure, changed: &BTreeSet<String>) -> Footprint {
+        let changed = changed.iter().filter(|file| self.is_held(file));
+        let includers = changed.clone().filter_map(|file| self.includers.get(file)).flatten();
+        let exact = changed.chain(includers.filter(|file| self.is_held(file)));
+        Footprint::new(closure, exact, self.mode == Mode::Subtree)
+    }
+
+    /// Just these files, whatever the mode.
+    pub fn exactly(&self, files: &BTreeSet<String>) -> Footprint {
+        Footprint::new(&Closure::new(), files.iter().filter(|file| self.is_held(file)), false)
+    }
+
+    fn is_held(&self, path: &str) -> bool {
+        !is_common_ground(path) && !self.generated.iter().any(|glob| glob.covers(path))
+    }
+}
+
+/// The folder that `path` is in. The root is empty.
+fn folder_of(path: &str) -> &str {
+    path.rsplit_once('/').map_or("", |(folder, _)| folder)
+}
+
+/// `path` as seen from `folder`, unless it leaves the repository.
+fn resolve(folder: &str, path: &str) -> Option<String> {
+    let mut parts = Vec::new();
+    for part in folder.split('/').chain(path.split('/')) {
+        match part {
+            "" | "." => {}
+            ".." => _ = parts.pop()?,
+            name => parts.push(name),
+        }
+    }
+    Some(parts.join("/"))
+}

@@ -1,0 +1,35 @@
+//! Reading a commit's layout: what its AGENTS.md declares, and the includes that follow from that.
+
+use agb_git::Snapshot;
+use agb_layout::{Declaration, Layout};
+use agb_model::Standard;
+use anyhow::{Context, Result};
+
+/// One is often only a link to the other.
+const GUIDES: [&str; 2] = ["AGENTS.md", "CLAUDE.md"];
+
+/// Adds what the repository says of generated files to `standard`, whose own generator stands.
+pub(crate) async fn declared(snapshot: &Snapshot, standard: &mut Standard) -> Result<Declaration> {
+    let guides = snapshot.lines("", &GUIDES).await?;
+    let mut found = guides.iter().filter_map(|(name, text)| {
+        Declaration::parse(text)
+            .with_context(|| format!("the repository's {name} is unclear"))
+            .transpose()
+    });
+    let declaration = found.next().transpose()?.unwrap_or_default();
+    standard.generator = standard.generator.take().or(declaration.generator.clone());
+    standard.generated.extend(declaration.generated.iter().cloned());
+    Ok(declaration)
+}
+
+/// The same, and returns the layout.
+pub(crate) async fn read(snapshot: &Snapshot, standard: &mut Standard) -> Result<Layout> {
+    let includes = declared(snapshot, standard).await?.includes;
+    let (files, sources) = match includes.search() {
+        Some((text, globs)) => (snapshot.files().await?, snapshot.lines(text, globs).await?),
+        None => Default::default(),
+    };
+    let generated = standard.generated.clone();
+    let build = move || Layout::new(&includes, &generated, &files.into_iter().collect(), &sources);
+    Ok(tokio::task::spawn_blocking(build).await?)
+}

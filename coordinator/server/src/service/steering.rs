@@ -1,0 +1,60 @@
+//! The operator's calls on one ticket. Each returns what to tell them.
+
+use agb_core::{Core, Ticket};
+use agb_model::{Failure, Merge, TicketId};
+use agb_proto::v1::AnswerRequest;
+use anyhow::{Result, ensure};
+use tonic::Status;
+
+use crate::state::State;
+use crate::views;
+
+pub(super) fn retry(state: &mut State, name: &str) -> Result<String> {
+    let (id, when) = find(state, name)?;
+    state.core.retry(&id)?;
+    Ok(format!("{} starts afresh{when}", id.short()))
+}
+
+pub(super) fn answer(
+    state: &mut State,
+    AnswerRequest { ticket, text }: AnswerRequest,
+) -> Result<String> {
+    ensure!(!text.trim().is_empty(), "the answer is empty");
+    let max = Failure::MAX_EVIDENCE_BYTES;
+    ensure!(text.len() <= max, "an answer may have up to {} KiB", max >> 10);
+    let (id, when) = find(state, &ticket)?;
+    state.core.answer(&id, "owner", text.trim())?;
+    Ok(format!("{} goes on{when}", id.short()))
+}
+
+pub(super) fn approve(state: &mut State, name: &str) -> Result<String> {
+    let (id, when) = find(state, name)?;
+    let core = &mut state.core;
+    let runs = core.ticket(&id).into_iter().flat_map(|ticket| ticket.runs.keys());
+    let may_merge = runs.filter_map(|run| core.run(run)).any(|run| {
+        let setting = core.settings().project(&run.repo).map(|project| project.merge());
+        setting != Some(Merge::Never) || (!run.state.has_ended() && run.spec.merge == Merge::Auto)
+    });
+    core.approve(&id)?;
+    Ok(match may_merge {
+        true => format!("approved {}; it goes to the merge gate{when}", id.short()),
+        false => format!("approved {}, but its project has `merge = \"never\"`", id.short()),
+    })
+}
+
+/// The ticket, and when a change to it takes effect, unless that is now.
+fn find(state: &State, name: &str) -> Result<(TicketId, &'static str)> {
+    ensure!(!state.is_closed, Status::unavailable("the coordinator is stopping"));
+    let ticket = views::find_ticket(&state.core, name)?;
+    Ok((ticket.id.clone(), delay(&state.core, ticket)))
+}
+
+fn delay(core: &Core, ticket: &Ticket) -> &'static str {
+    match &ticket.id {
+        _ if ticket.runs.keys().filter_map(|run| core.run(run)).any(|it| !it.state.has_ended()) => {
+            ""
+        }
+        TicketId::Issue { .. } => ", with the next burn or scan",
+        TicketId::Entry { .. } => " when its plan is run again",
+    }
+}

@@ -1,0 +1,54 @@
+//! Searching the files of one commit, in a mirror or in the owner's repository.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use agb_model::Commit;
+use anyhow::Result;
+
+use crate::command::{Git, records};
+use crate::{Checkout, Mirror};
+
+pub struct Snapshot {
+    dir: PathBuf,
+    is_bare: bool,
+    revision: String,
+}
+
+impl Snapshot {
+    pub fn of(mirror: &Mirror, commit: &Commit) -> Self {
+        Self { dir: mirror.path().to_owned(), is_bare: true, revision: commit.to_string() }
+    }
+
+    /// What is committed in a checkout.
+    pub fn of_head(checkout: &Checkout) -> Self {
+        Self { dir: checkout.root().to_owned(), is_bare: false, revision: "HEAD".to_owned() }
+    }
+
+    pub async fn files(&self) -> Result<Vec<String>> {
+        let list = self.git("ls-tree").args(["-r", "-z", "--name-only", &self.revision]);
+        Ok(records(&list.bytes().await?).map(|it| String::from_utf8_lossy(it).into()).collect())
+    }
+
+    /// The lines that have `text` in them, by file. With no `globs`, every text file is searched.
+    pub async fn lines(&self, text: &str, globs: &[&str]) -> Result<BTreeMap<String, String>> {
+        let plain = ["--no-color", "--no-line-number", "--no-column", "--no-recurse-submodules"];
+        let grep = self.git("grep").args(plain).args(["-I", "-z", "-F", "-e", text]);
+        let grep = grep.args([&self.revision, "--"]);
+        let found = grep.args(globs.iter().map(|glob| format!(":(glob){glob}"))).optional().await?;
+
+        let (found, prefix) = (found.unwrap_or_default(), format!("{}:", self.revision));
+        let mut files = BTreeMap::<_, String>::new();
+        for (file, line) in
+            found.lines().filter_map(|it| it.strip_prefix(&prefix)?.split_once('\0'))
+        {
+            files.entry(file.to_owned()).or_default().extend([line, "\n"]);
+        }
+        Ok(files)
+    }
+
+    fn git(&self, subcommand: &'static str) -> Git {
+        let git = Git::new(&self.dir, subcommand);
+        if self.is_bare { git.env("GIT_DIR", &self.dir) } else { git }
+    }
+}

@@ -1,0 +1,49 @@
+//! What a forge says of a pull request, and what a project lets agb do with one.
+
+use serde::{Deserialize, Serialize};
+
+use crate::Commit;
+use crate::words::worded;
+
+worded! {
+    /// Which pull requests agb merges, from the fewest to the most.
+    Merge {
+        Never = "never",
+        Approved = "approved",
+        /// As `Approved`, with a record of what `Auto` would have done.
+        Shadow = "shadow",
+        /// Those of low risk too.
+        Auto = "auto",
+    }
+}
+
+/// One of the forge's checks or commit statuses.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct ForgeCheck {
+    pub name: String,
+    pub state: CheckState,
+    /// What it says of itself.
+    pub summary: String,
+    /// The job whose log the forge has.
+    pub job: Option<u64>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+pub enum CheckState {
+    Passed,
+    Pending,
+    Failed,
+    /// It was cancelled or could not run, which says nothing of the change.
+    Inconclusive,
+}
+
+/// A review that approves a pull request or asks for changes, and has not been dismissed.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Review {
+    pub id: u64,
+    pub by: String,
+    /// The head that was reviewed.
+    pub commit: Option<Commit>,
+    pub approves: bool,
+    pub text: String,
+}

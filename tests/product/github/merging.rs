@@ -1,0 +1,110 @@
+//! The merge gate.
+
+use serde_json::json;
+
+use super::Shop;
+use crate::support::github::{Fault, OWNER};
+use crate::support::{assert_has, wait_until};
+
+const AUTO: &str = "projects.shop.merge = 'auto'\n";
+
+fn merges(shop: &Shop) -> usize {
+    shop.github.hub().writes().filter(|it| it.url.ends_with("/merge")).count()
+}
+
+#[test]
+fn an_approval_lasts_through_a_rebase_and_each_head_needs_its_own_checks() {
+    let mut shop = Shop::new("write", "");
+    let mut hub = shop.github.hub();
+    (hub.gate.required, hub.gate.needs_current_head) = (Some("ci"), true);
+    drop(hub);
+    let pull = shop.propose();
+    let Shop { github, machine, .. } = &shop;
+    github.hub().check("agb/issue-1", "lint", Some("success"));
+    machine.await_reason("1", "the check ci has not run on its head");
+    github.hub().review("outsider", pull, "APPROVED", "");
+    github.hub().comment("outsider", pull, "/agb approve");
+    github.hub().check("agb/issue-1", "ci", Some("success"));
+    machine.await_reason("1", "waits for approval");
+
+    shop.push("other.txt", "By hand.");
+    let head = github.hub().head_of(pull);
+    github.hub().review("triager", pull, "APPROVED", "");
+    shop.await_push(pull, &head);
+    machine.await_reason("1", "the check ci has not run on its head");
+    github.hub().faults.push(("PUT /merge", Fault::LostReply));
+    github.hub().check("agb/issue-1", "ci", Some("success"));
+    machine.await_reason("1", "merged as");
+    assert_eq!(github.repo.git("ls-tree --name-only trunk"), "1.txt\nREADME.md\nother.txt");
+    let attempts = machine.why("1")["attempts"].clone();
+    assert_eq!((merges(&shop), attempts, github.hub().issue(1).is_closed), (1, json!(1), true));
+}
+
+#[test]
+fn an_approval_is_of_one_change_and_a_persons_commit_is_merged_as_it_is() {
+    let mut shop = Shop::new("write", "");
+    shop.github.hub().gate.is_blocked = true;
+    let pull = shop.propose();
+    let Shop { github, machine, checkout, .. } = &shop;
+    assert_has(&machine.run("approve 1").exits(0).stdout, "it goes to the merge gate");
+    machine.await_reason("1", "not merged: the branch's protection does not allow it yet");
+
+    checkout.git("pull copy agb/issue-1");
+    checkout.commit("more.txt", "By hand.");
+    checkout.git("push copy HEAD:agb/issue-1");
+    machine.await_reason("1", "has changed since it was approved");
+    github.hub().gate.is_blocked = false;
+    github.hub().comment(OWNER, pull, "/agb fix Make it better.");
+    github.hub().comment(OWNER, pull, "/agb approve");
+    machine.await_reason("1", "merged as");
+    assert_eq!(github.repo.git("show trunk:more.txt"), "By hand.");
+    assert_eq!((merges(&shop), &machine.why("1")["attempts"]), (1, &json!(1)));
+    machine.run("approve 1").refuses("has no open pull request");
+}
+
+#[test]
+fn auto_leaves_what_is_risky_to_a_person() {
+    let builder = "case $AGB_TICKET in 1) write ;; 2) yes | head -n 1501 >2.txt ;; 3) echo >go.mod ;; \
+                   4) echo >CODEOWNERS ;; 5) write ;; esac";
+    let mut shop = Shop::new(builder, &format!("{AUTO}projects.shop.protected_paths = ['5.*']"));
+    (1..=5).for_each(|_| _ = shop.github.hub().ready("Work", ""));
+    shop.start();
+    let ends = ["merged as", "1501 lines", "dependencies in go.mod", "protected CODEOWNERS", "protected 5.txt"];
+    (1..).zip(ends).for_each(|(issue, end)| _ = shop.machine.await_reason(&format!("{issue}"), end));
+    assert_eq!(merges(&shop), 1);
+}
+
+#[test]
+fn a_repository_with_workflows_needs_some_check_and_its_merge_queue_is_used() {
+    let mut shop = Shop::new("write", AUTO);
+    shop.push(".github/workflows/ci.yml", "on: [pull_request]");
+    shop.github.hub().gate.queue = Some(Vec::new());
+    let pull = shop.propose();
+    let Shop { github, machine, .. } = &shop;
+    machine.await_reason("1", "no check has run on its head");
+    for (conclusion, reason) in [
+        (None, "waits for the check ci"),
+        (Some("cancelled"), "ended with no verdict"),
+        (Some("success"), "in the repository's merge queue"),
+    ] {
+        github.hub().check("agb/issue-1", "ci", conclusion);
+        machine.await_reason("1", reason);
+    }
+    github.hub().merge(pull);
+    machine.await_reason("1", "merged as");
+    assert_eq!((merges(&shop), github.hub().gate.queue.clone()), (0, Some(vec![pull])));
+}
+
+#[test]
+fn a_push_that_races_the_merge_is_gated_at_once() {
+    let gate = "projects.shop.gate.test = '[ ! -e 1.txt ] || [ ! -e other.txt ]'";
+    let mut shop = Shop::new("write", &format!("{AUTO}{gate}"));
+    shop.checkout.commit("other.txt", "By hand.");
+    shop.checkout.git("push copy main:racer");
+    shop.github.hub().gate.interloper = Some("racer");
+    shop.propose();
+    let status = shop.await_status("problems", "the merge of acme/shop#1 has not passed its check");
+    assert_eq!(status["health"], "red");
+    shop.push("README.md", "Mended.");
+    wait_until("health", || shop.machine.status()["health"] == "green");
+}

@@ -1,0 +1,103 @@
+//! What stands between a pull request and its merge on the fake GitHub: checks, reviews and rules.
+
+use serde_json::{Value, json};
+
+use super::api::{Call, refusal};
+use super::hub::{Hub, Pull};
+use super::shapes::{shape, user};
+
+#[derive(Default)]
+pub(crate) struct Gate {
+    /// The check that a ruleset requires.
+    pub(crate) required: Option<&'static str>,
+    /// As for a branch whose protection the token could pass, being an admin's.
+    pub(crate) is_blocked: bool,
+    pub(crate) needs_current_head: bool,
+    /// The pull requests that are in the merge queue, if there is one.
+    pub(crate) queue: Option<Vec<u64>>,
+    /// A branch that the base is moved to just as a merge is asked for.
+    pub(crate) interloper: Option<&'static str>,
+    checks: Vec<Value>,
+    /// With each one's pull request.
+    reviews: Vec<(u64, Value)>,
+}
+
+impl Hub {
+    pub(crate) fn head_of(&self, pull: u64) -> String {
+        self.repo.git(&format!("rev-parse {}", self.issue(pull).pull.as_ref().unwrap().head))
+    }
+
+    /// A job of GitHub Actions on `revision` has ended, or with `None` is running.
+    pub(crate) fn check(&mut self, revision: &str, name: &str, conclusion: Option<&str>) {
+        let (id, sha) = (self.act("").id, self.repo.git(&format!("rev-parse {revision}")));
+        let app = shape("app", json!({ "slug": "github-actions", "owner": user("github") }));
+        let status = if conclusion.is_some() { "completed" } else { "in_progress" };
+        self.gate.checks.retain(|it| it["head_sha"] != *sha || it["name"] != name);
+        let fields = json!({
+            "id": id, "name": name, "head_sha": sha, "status": status, "conclusion": conclusion, "app": app,
+        });
+        self.gate.checks.push(shape("check", fields));
+    }
+
+    pub(crate) fn review(&mut self, by: &str, pull: u64, state: &str, body: &str) {
+        let (id, head) = (self.act(by).id, self.head_of(pull));
+        let fields = json!({ "id": id, "user": user(by), "state": state, "body": body, "commit_id": head });
+        self.gate.reviews.push((pull, shape("review", fields)));
+    }
+
+    pub(super) fn answer_on_gate(&mut self, call: &Call, path: &[&str], number: u64) -> (u16, Value) {
+        let found = match (call.method, path) {
+            ("GET", ["branches", name]) => shape("branch", json!({ "name": name })),
+            ("GET", ["rules", "branches", _]) => {
+                let required = self.gate.required.map(|name| {
+                    let parameters = json!({
+                        "required_status_checks": [{ "context": name }],
+                        "strict_required_status_checks_policy": self.gate.needs_current_head,
+                    });
+                    json!({ "type": "required_status_checks", "parameters": parameters })
+                });
+                let queue = self.gate.queue.as_ref().map(|_| json!({ "type": "merge_queue" }));
+                required.into_iter().chain(queue).collect()
+            }
+            ("GET", ["commits", _, "statuses"]) => json!([]),
+            ("GET", ["commits", sha, "check-runs"]) => {
+                let runs: Vec<_> = self.gate.checks.iter().filter(|it| it["head_sha"] == *sha).collect();
+                json!({ "total_count": runs.len(), "check_runs": runs })
+            }
+            ("GET", ["pulls", _, "reviews"]) => {
+                self.gate.reviews.iter().filter(|(of, _)| *of == number).map(|(_, it)| it.clone()).collect()
+            }
+            ("GET", ["pulls", _, "reviews", _, "comments"]) => {
+                json!([shape("remark", json!({ "path": "1.txt", "body": "This line." }))])
+            }
+            ("PUT", ["pulls", _, "merge"]) if call.body["sha"] != self.head_of(number) => {
+                return refusal(409, "Head branch was modified. Review and try the merge again.");
+            }
+            ("PUT", ["pulls", _, "merge"]) => {
+                if let Some(branch) = self.gate.interloper.take() {
+                    self.repo.git(&format!("branch --force trunk {branch}"));
+                }
+                // It closes the issues only a while later.
+                json!({ "sha": self.squash(number), "merged": true, "message": "" })
+            }
+            _ => return refusal(404, "Not Found"),
+        };
+        (200, found)
+    }
+
+    pub(super) fn mergeable_state(&self, Pull { head, base, .. }: &Pull) -> &'static str {
+        let is_behind = || self.repo.git(&format!("rev-list --count {head}..{base}")) != "0";
+        match &self.gate {
+            Gate { is_blocked: true, .. } => "blocked",
+            Gate { needs_current_head: true, .. } if is_behind() => "behind",
+            _ => "clean",
+        }
+    }
+
+    pub(super) fn enqueue(&mut self, variables: &Value) -> Value {
+        let number = variables["pull"].as_str().unwrap().strip_prefix("PR_").unwrap().parse().unwrap();
+        assert_eq!(variables["head"], self.head_of(number));
+        self.gate.queue.as_mut().unwrap().push(number);
+        json!({ "data": { "enqueuePullRequest": { "clientMutationId": null } } })
+    }
+}

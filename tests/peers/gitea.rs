@@ -175,6 +175,12 @@ impl Gitea {
         });
     }
 
+    /// Brings `main` into a checkout, which must have nothing else on it.
+    pub(crate) fn pull_into(&self, checkout: &Repo, name: &str) {
+        let header = format!("http.extraHeader=Authorization: Bearer {}", self.token);
+        checkout.git(&format!("-c '{header}' pull --ff-only {}/{USER}/{name}.git main", self.url));
+    }
+
     /// The text of a file at a branch, tag or commit, or `None` if either is missing.
     pub(crate) fn file(&self, repo: &str, git_ref: &str, path: &str) -> Option<String> {
         let at = format!("{}?ref={}", escape(path), escape(git_ref));

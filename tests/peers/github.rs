@@ -33,7 +33,7 @@ fn every_exchange_in_the_product_tests_is_as_github_describes_it() {
 
     let found = check(fs::read_dir(folder.path()).unwrap().map(|it| it.unwrap().path()));
     assert_eq!(found["faults"], json!([]));
-    for operation in ["graphql", "issues/list-for-repo", "issues/add-labels", "pulls/create"] {
+    for operation in ["graphql", "issues/list-for-repo", "checks/list-for-ref", "pulls/merge"] {
         assert_has(found["operations"].to_string(), &format!("\"{operation}\""));
     }
 }

@@ -31,10 +31,12 @@ impl Burn {
             let labels: Vec<_> = id.split(' ').skip(1).chain(["ready-for-agent"]).collect();
             this.gitea.create_issue("shop", "Round the tax", "", &labels);
         }
-        assert_outcomes(
-            &serde_json::from_str(&this.machine.run("burn").stdout).unwrap(),
-            &numbered,
-        );
+        // Each by itself, since a burn would stop at its second failure.
+        let builds: Vec<_> =
+            numbered.iter().map(|[id, ..]| this.machine.start(&format!("build {id}"))).collect();
+        for (build, row) in builds.into_iter().zip(numbered) {
+            assert_outcomes(&serde_json::from_str(&build.finish().stdout).unwrap(), &[row]);
+        }
         this
     }
 

@@ -152,7 +152,7 @@ fn machines_of_one_kind_share_a_baseline_and_a_landing_leaves_the_next() {
         machine.script("gate", gate);
         machine.script("reviewer", r#"mark reviewed; echo '{"findings": []}'"#);
     }
-    primary.configure(&format!("{LISTEN}\nagent.slots = 1"));
+    primary.configure(&format!("{LISTEN}\nagent.slots = 1\npipeline.holds = false"));
     primary.plan("gate", [unscoped("a", &[]), unscoped("b", &[]), unscoped("c", &["a", "b"])]);
     let _daemons = (primary.start_coordinator(), primary.start_agent());
     let _tower =

@@ -42,8 +42,12 @@ fn a_hold_grows_while_the_builder_is_still_at_work() {
 #[test]
 fn a_generated_file_is_never_held_and_is_made_again_with_no_builder() {
     let generator = "cat *.txt >all.out";
-    let (machine, repo) = Machine::with_builder(&format!("mark $AGB_TICKET; await a; await b; write; {generator}"));
-    repo.commit("AGENTS.md", &format!("## Include closure\nNone\n\nGenerator: `{generator}`\nGenerated: `*.out`"));
+    let (machine, repo) =
+        Machine::with_builder(&format!("mark $AGB_TICKET; await a; await b; write; {generator}"));
+    repo.commit(
+        "AGENTS.md",
+        &format!("## Include closure\nNone\n\nGenerator: `{generator}`\nGenerated: `*.out`"),
+    );
     machine.configure("pipeline.review = false");
     machine.plan("true", ["a", "b"].map(|id| scoped(id, &[&format!("{id}.txt"), "all.out"])));
     assert_eq!(machine.run("run plan.json").json(0)["requests"], json!({ "flash": 2 }));
@@ -57,7 +61,10 @@ fn an_answer_lets_a_plans_ticket_go_on_with_its_work() {
     machine.plan("true", [ticket("a", &[])]);
     assert_eq!(machine.run("run plan.json").json(2)["parked"], json!(["a"]));
     machine.run("answer a ' '").refuses("the answer is empty");
-    assert_has(&machine.run("answer a '-8, in \"percent\"'").exits(0).stdout, "when its plan is run again");
+    assert_has(
+        &machine.run("answer a '-8, in \"percent\"'").exits(0).stdout,
+        "when its plan is run again",
+    );
     machine.run("run plan.json").exits(0);
     assert_has(machine.await_mark("prompt"), "-8, in \"percent\"");
     assert_eq!(repo.read("a.txt"), "1\n2\n");

@@ -68,6 +68,7 @@ fn a_reviewer_with_no_answer_is_asked_again_and_never_passes_anything() {
     let (machine, repo) =
         Machine::with_builder(r#"echo $AGB_TICKET >>"$MARKS/built"; echo >$AGB_TICKET.c"#);
     machine.script("reviewer", &builder_of(&rows));
+    machine.configure("pipeline.holds = false");
     machine.plan("true", rows.map(|[id, ..]| unscoped(id, &[])));
     assert_outcomes(&machine.run("run plan.json").json(2), &rows);
     let why = machine.why("silent");

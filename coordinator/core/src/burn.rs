@@ -85,9 +85,14 @@ impl Core {
         let Some(earlier) = self.runs.get(id).filter(|run| run.is_burn()) else {
             return Vec::new();
         };
-        let member = |ticket: &TicketId| self.tickets.get(ticket).filter(|it| it.runs.contains_key(id));
+        let member =
+            |ticket: &TicketId| self.tickets.get(ticket).filter(|it| it.runs.contains_key(id));
         let is_resumed = earlier.state != RunState::Finished
-            && submission.tickets.iter().filter_map(|it| member(&it.id)).any(|it| !it.state.is_settled());
+            && submission
+                .tickets
+                .iter()
+                .filter_map(|it| member(&it.id))
+                .any(|it| !it.state.is_settled());
         let queue: Vec<_> = submission.tickets.iter().map(|it| it.id.clone()).collect();
         for ticket in queue.iter().filter(|ticket| is_resumed && member(ticket).is_none()) {
             let why =

@@ -63,6 +63,11 @@ impl Hold {
 }
 
 impl Ticket {
+    /// Whether it is parked, or has been woken from that and has yet to start again.
+    fn is_dormant(&self) -> bool {
+        self.state.is_parked() || (self.state == State::Ready && self.hold.has_built)
+    }
+
     /// Whether it is worth asking what grip it has.
     pub(crate) fn may_hold(&self) -> bool {
         matches!(self.state, State::Building { .. } | State::Candidate { .. })
@@ -163,7 +168,7 @@ impl Core {
         let resting = self.tickets.holders().filter_map(|ticket| {
             let since = ticket.hold.rests_since?;
             let ttl = self.runs[ticket.runs.keys().next()?].spec.policy.hold_ttl;
-            let is_over = ticket.tracking.pull.is_none() && !ticket.state.is_parked();
+            let is_over = ticket.tracking.pull.is_none() && !ticket.is_dormant();
             (is_over || self.now.since(since) >= ttl).then(|| (ticket.id.clone(), is_over))
         });
         for (id, is_over) in resting.collect::<Vec<_>>() {
@@ -240,7 +245,7 @@ impl Core {
             State::Ready if is_between_attempts && self.goes_on(ticket) => Some(Grip::Running),
             State::Ready if ticket.hold.reserves() && self.goes_on(ticket) => Some(Grip::Reserved),
             _ if is_resting && ticket.tracking.pull.is_some() => Some(Grip::Proposed),
-            State::Parked { .. } if is_resting => Some(Grip::Parked),
+            _ if is_resting && ticket.is_dormant() => Some(Grip::Parked),
             _ => None,
         }
     }

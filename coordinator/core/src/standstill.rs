@@ -35,7 +35,12 @@ impl Core {
                 }
                 _ if run.is_burn() => self.set_run_state(&id, RunState::Finishing),
                 (_, Some((ticket, collision))) => {
-                    self.stop_run(&id, &format!("{ticket} cannot start: {collision}"));
+                    let holder = collision.holder.short();
+                    let advice = match collision.grip {
+                        Grip::Parked => format!("; `agbctl cancel {holder}` frees it"),
+                        _ => String::new(),
+                    };
+                    self.stop_run(&id, &format!("{ticket} cannot start: {collision}{advice}"));
                 }
                 _ if self.tickets.unsettled(&id).next().is_some() => {
                     self.stop_run(&id, "it waits for a ticket that is not under way");

@@ -12,7 +12,9 @@ const NO_SCANS: &str = "projects.shop.dispatch = false\n";
 fn it_takes_its_seat_only_in_a_primary_checkout_on_the_default_branch() {
     let shop = Shop::new("write", NO_SCANS);
     let Shop { machine, checkout, .. } = &shop;
-    let burn_in = |dir: &str, line| Running::start(machine.agbctl(line).current_dir(machine.dir.join(dir))).finish();
+    let burn_in = |dir: &str, line| {
+        Running::start(machine.agbctl(line).current_dir(machine.dir.join(dir))).finish()
+    };
     checkout.git("remote add origin git@example.invalid:acme/shop.git");
     burn_in("shop", "burn").refuses("git remote set-head origin --auto");
     checkout.git("symbolic-ref refs/remotes/origin/HEAD refs/remotes/origin/trunk");
@@ -37,13 +39,23 @@ fn clumps_slices_and_blocked_tickets_all_merge_and_the_findings_become_one_issue
     let finding = r#"{"findings": [{"severity": "low", "file": "a.css", "claim": "Ask @owner."}]}"#;
     machine.script("reviewer", &format!("echo '{finding}'"));
     let mut hub = github.hub();
-    let bodies = ["Files: a.css", "Files: ./a.css", "Files: notes.md\n\nBlocked by #2", "Money is in cents.", "", ""];
+    let bodies = [
+        "Files: a.css",
+        "Files: ./a.css",
+        "Files: notes.md\n\nBlocked by #2",
+        "Money is in cents.",
+        "",
+        "",
+    ];
     let [.., spec, second, first] = bodies.map(|body| hub.ready("Work", body));
     hub.label(OWNER, spec, "spec");
     [first, second].iter().for_each(|slice| hub.adopt(spec, *slice));
     drop(hub);
     let clumps = machine.run("clumps --json").json(0);
-    assert_eq!((&clumps["mode"], &clumps["clumps"][0]), (&json!("no-include-graph"), &json!({ "tickets": [1, 2], "files": ["a.css"] })));
+    assert_eq!(
+        (&clumps["mode"], &clumps["clumps"][0]),
+        (&json!("no-include-graph"), &json!({ "tickets": [1, 2], "files": ["a.css"] }))
+    );
 
     let done = machine.run("burn --merge --slots 1");
     let report = done.json(0);
@@ -94,7 +106,9 @@ fn a_question_keeps_its_work_and_its_files_until_it_is_answered() {
         [ $AGB_TICKET = 2 ] || [ $AGB_ATTEMPT = 3 ] || echo "TICKET-QUESTION: Which rate?""#;
     let shop = Shop::new(builder, NO_SCANS);
     let Shop { github, machine, .. } = &shop;
-    ["Files: shared.txt, a.txt", "Files: shared.txt"].iter().for_each(|it| _ = github.hub().ready("Work", it));
+    ["Files: shared.txt, a.txt", "Files: shared.txt"]
+        .iter()
+        .for_each(|it| _ = github.hub().ready("Work", it));
     let report = machine.run("burn --merge").json(2);
     assert_eq!(report["waiting"], json!({ "2": "shared.txt is held by #1, which is parked" }));
     assert_eq!(report["parked"], json!(["1"]));
@@ -106,7 +120,10 @@ fn a_question_keeps_its_work_and_its_files_until_it_is_answered() {
     assert_has(machine.await_mark("prompt-1"), "<answer>\nEight.\n</answer>");
 
     machine.run("answer 2 Nine").refuses("not parked on a question");
-    assert_has(&machine.run("answer 1 Nine, then").exits(0).stdout, "1 goes on, with the next burn");
+    assert_has(
+        &machine.run("answer 1 Nine, then").exits(0).stdout,
+        "1 goes on, with the next burn",
+    );
     assert_eq!(machine.run("burn --merge").json(0)["merged"], json!(["1", "2"]));
     assert_eq!(github.repo.git("show trunk:shared.txt"), "1.1\n1.2\n1.3\n2.1");
 }
@@ -116,7 +133,8 @@ fn a_saved_list_is_clumped_by_the_includes_of_the_checkout() {
     let shop = Shop::new("", "");
     let Shop { machine, checkout, .. } = &shop;
     let issue = |(number, files)| json!({ "number": number, "labels": [READY], "body": format!("Files: {files}") });
-    let issues = [(43, "css/b.scss"), (42, "css/a.scss"), (41, "`css/a.scss`"), (44, "none")].map(issue);
+    let issues =
+        [(43, "css/b.scss"), (42, "css/a.scss"), (41, "`css/a.scss`"), (44, "none")].map(issue);
     machine.write("issues.json", json!(issues).to_string());
     let clumps = |flag| {
         let mut command = machine.agbctl(&format!("clumps --issues ../../issues.json {flag}"));
@@ -133,7 +151,10 @@ fn a_saved_list_is_clumped_by_the_includes_of_the_checkout() {
         { "tickets": [43], "files": ["css/b.scss", "css/site.scss"] },
         { "tickets": [44], "files": null },
     ]);
-    assert_eq!(clumps("--json").json(0), json!({ "mode": "closure", "clumps": expected, "hubs": ["css/site.scss"] }));
+    assert_eq!(
+        clumps("--json").json(0),
+        json!({ "mode": "closure", "clumps": expected, "hubs": ["css/site.scss"] })
+    );
     assert_has(&clumps("").exits(0).stdout, "Hubs: css/site.scss");
 
     checkout.commit("AGENTS.md", "## Include closure\nDirective: `@use`");

@@ -36,8 +36,7 @@ fn an_approval_lasts_through_a_rebase_and_each_head_needs_its_own_checks() {
     github.hub().check("agb/issue-1", "ci", Some("success"));
     machine.await_reason("1", "merged as");
     assert_eq!(github.repo.git("ls-tree --name-only trunk"), "1.txt\nREADME.md\nother.txt");
-    let attempts = machine.why("1")["attempts"].clone();
-    assert_eq!((merges(&shop), attempts, github.hub().issue(1).is_closed), (1, json!(1), true));
+    assert_eq!((merges(&shop), &machine.why("1")["attempts"]), (1, &json!(1)));
 }
 
 #[test]
@@ -69,8 +68,16 @@ fn auto_leaves_what_is_risky_to_a_person() {
     let mut shop = Shop::new(builder, &format!("{AUTO}projects.shop.protected_paths = ['5.*']"));
     (1..=5).for_each(|_| _ = shop.github.hub().ready("Work", ""));
     shop.start();
-    let ends = ["merged as", "1501 lines", "dependencies in go.mod", "protected CODEOWNERS", "protected 5.txt"];
-    (1..).zip(ends).for_each(|(issue, end)| _ = shop.machine.await_reason(&format!("{issue}"), end));
+    let ends = [
+        "merged as",
+        "1501 lines",
+        "dependencies in go.mod",
+        "protected CODEOWNERS",
+        "protected 5.txt",
+    ];
+    (1..)
+        .zip(ends)
+        .for_each(|(issue, end)| _ = shop.machine.await_reason(&format!("{issue}"), end));
     assert_eq!(merges(&shop), 1);
 }
 

@@ -11,12 +11,25 @@ fn a_failed_check_a_review_and_a_comment_each_get_one_round_on_the_same_pull_req
     let mut shop = Shop::new("echo $AGB_ATTEMPT >>1.txt", "");
     let pull = shop.propose();
     let troubles: [(&dyn Fn(&Shop), &[&str]); 3] = [
-        (&|it| it.github.hub().check("agb/issue-1", "lint", Some("failure")), &["check lint fails", "error: line 7"]),
         (
-            &|it| it.github.hub().review("triager", pull, "CHANGES_REQUESTED", "Round up.<!-- HIDDEN -->"),
+            &|it| it.github.hub().check("agb/issue-1", "lint", Some("failure")),
+            &["check lint fails", "error: line 7"],
+        ),
+        (
+            &|it| {
+                it.github.hub().review(
+                    "triager",
+                    pull,
+                    "CHANGES_REQUESTED",
+                    "Round up.<!-- HIDDEN -->",
+                )
+            },
             &["triager asks:\nRound up.\n\nOn 1.txt: This line."],
         ),
-        (&|it| it.github.hub().comment(OWNER, pull, "/agb fix Say why."), &["owner asks:\nSay why."]),
+        (
+            &|it| it.github.hub().comment(OWNER, pull, "/agb fix Say why."),
+            &["owner asks:\nSay why."],
+        ),
     ];
     shop.github.hub().review("outsider", pull, "CHANGES_REQUESTED", "HIDDEN");
     for (trouble, told) in troubles {

@@ -67,9 +67,12 @@ impl Hub {
                 self.close(number);
                 self.issue_json(self.issue(number))
             }
-            ("GET", ["issues", _, "sub_issues"]) => {
-                self.issue(number).sub_issues.iter().map(|it| self.issue_json(self.issue(*it))).collect()
-            }
+            ("GET", ["issues", _, "sub_issues"]) => self
+                .issue(number)
+                .sub_issues
+                .iter()
+                .map(|it| self.issue_json(self.issue(*it)))
+                .collect(),
             ("GET", ["issues", _, "events"]) => {
                 self.issue(number).events.iter().map(event).collect()
             }

@@ -182,7 +182,9 @@ impl Hub {
     pub(crate) fn merge(&mut self, number: u64) {
         self.squash(number);
         let body = self.issue(number).body.clone();
-        body.lines().map_while(|it| it.strip_prefix("Closes #")).for_each(|it| self.close(it.parse().unwrap()));
+        body.lines()
+            .map_while(|it| it.strip_prefix("Closes #"))
+            .for_each(|it| self.close(it.parse().unwrap()));
     }
 
     pub(super) fn squash(&mut self, number: u64) -> String {

@@ -41,11 +41,17 @@ impl Hub {
 
     pub(crate) fn review(&mut self, by: &str, pull: u64, state: &str, body: &str) {
         let (id, head) = (self.act(by).id, self.head_of(pull));
-        let fields = json!({ "id": id, "user": user(by), "state": state, "body": body, "commit_id": head });
+        let fields =
+            json!({ "id": id, "user": user(by), "state": state, "body": body, "commit_id": head });
         self.gate.reviews.push((pull, shape("review", fields)));
     }
 
-    pub(super) fn answer_on_gate(&mut self, call: &Call, path: &[&str], number: u64) -> (u16, Value) {
+    pub(super) fn answer_on_gate(
+        &mut self,
+        call: &Call,
+        path: &[&str],
+        number: u64,
+    ) -> (u16, Value) {
         let found = match (call.method, path) {
             ("GET", ["branches", name]) => shape("branch", json!({ "name": name })),
             ("GET", ["rules", "branches", _]) => {
@@ -61,12 +67,17 @@ impl Hub {
             }
             ("GET", ["commits", _, "statuses"]) => json!([]),
             ("GET", ["commits", sha, "check-runs"]) => {
-                let runs: Vec<_> = self.gate.checks.iter().filter(|it| it["head_sha"] == *sha).collect();
+                let runs: Vec<_> =
+                    self.gate.checks.iter().filter(|it| it["head_sha"] == *sha).collect();
                 json!({ "total_count": runs.len(), "check_runs": runs })
             }
-            ("GET", ["pulls", _, "reviews"]) => {
-                self.gate.reviews.iter().filter(|(of, _)| *of == number).map(|(_, it)| it.clone()).collect()
-            }
+            ("GET", ["pulls", _, "reviews"]) => self
+                .gate
+                .reviews
+                .iter()
+                .filter(|(of, _)| *of == number)
+                .map(|(_, it)| it.clone())
+                .collect(),
             ("GET", ["pulls", _, "reviews", _, "comments"]) => {
                 json!([shape("remark", json!({ "path": "1.txt", "body": "This line." }))])
             }
@@ -95,7 +106,8 @@ impl Hub {
     }
 
     pub(super) fn enqueue(&mut self, variables: &Value) -> Value {
-        let number = variables["pull"].as_str().unwrap().strip_prefix("PR_").unwrap().parse().unwrap();
+        let number =
+            variables["pull"].as_str().unwrap().strip_prefix("PR_").unwrap().parse().unwrap();
         assert_eq!(variables["head"], self.head_of(number));
         self.gate.queue.as_mut().unwrap().push(number);
         json!({ "data": { "enqueuePullRequest": { "clientMutationId": null } } })

@@ -38,10 +38,10 @@ impl Core {
         self.note(&lead, format!("{by} approves it at {}", head.short()));
         self.edit_proposal(&lead, |it| {
             {
-            // Whoever approves it now no longer asks for what could not be done.
-            it.requests.clear();
-            (it.consent, it.rebuff) = (Some((by.to_owned(), head)), None);
-        }
+                // Whoever approves it now no longer asks for what could not be done.
+                it.requests.clear();
+                (it.consent, it.rebuff) = (Some((by.to_owned(), head)), None);
+            }
         });
         Ok(())
     }

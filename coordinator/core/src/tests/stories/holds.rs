@@ -1,6 +1,6 @@
 //! Who waits for whose files.
 
-use agb_model::{Cause, Design, Merge, Source, Stage};
+use agb_model::{Cause, Command, Design, Merge, Source, Stage};
 
 use crate::RunState;
 use crate::tests::fixtures::{self, design};
@@ -122,13 +122,29 @@ fn a_run_that_only_a_person_can_unblock_ends_and_says_so() {
     let (mut story, run) = Story::running(2, &["a in x", "b in x", "c needs b"]);
     story.touch("a", "x");
     story.fail("a", Cause::BuilderQuestion);
-    assert_eq!(story.state(&run), stopped("b cannot start: x is held by a, which is parked"));
+    assert_eq!(
+        story.state(&run),
+        stopped("b cannot start: x is held by a, which is parked; `agbctl cancel a` frees it")
+    );
+    story.cancel("a").unwrap();
+    story.submit(plan(&["b in x"]));
+    assert_eq!(story.building(), ["b"]);
 
     let (mut story, run) = Story::burning(2, Merge::Approved, &["1 in x y", "2 in x"]);
     story.touch("1", "x");
     story.open_pull(1);
     story.wait(2);
     assert_eq!((story.state(&run), story.building()), (RunState::Finished, vec![]));
+}
+
+#[test]
+fn an_answered_ticket_keeps_its_files_until_it_has_started_again() {
+    let (mut story, _) = Story::burning(2, Merge::Auto, &["1 in x y", "2 in x", "3"]);
+    story.touch("1", "x");
+    story.fail("1", Cause::BuilderQuestion);
+    story.comment(1, Command::Answer("Eight.".to_owned()));
+    story.wait(2);
+    assert_eq!(story.building(), ["3", "1"]);
 }
 
 #[test]

@@ -227,6 +227,7 @@ impl Core {
                 if is_edited || ticket.state.is_settled() {
                     ticket.start_afresh();
                     ticket.hold.has_built &= ticket.is_asking();
+                    ticket.hold.misses.clear();
                 }
                 let Tally { strikes, cost, .. } = ticket.tally;
                 ticket.tally = Tally { strikes, cost, ..Tally::default() };

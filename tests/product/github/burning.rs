@@ -81,7 +81,9 @@ fn a_late_ticket_is_built_only_if_it_is_admitted_and_wait_stays_for_approval() {
     let needed = github.hub().open(OWNER, "Needed", "");
     github.hub().ready("Work", "Blocked by #1");
     github.hub().ready("Other", "");
-    assert_eq!(machine.run("burn").json(0)["waiting"], json!({ "2": "waits for #1" }));
+    let report = machine.run("burn").json(0);
+    assert_eq!(report["waiting"], json!({ "2": "waits for #1" }));
+    assert_eq!(report["unmerged"], json!({ "3": "waits for approval" }));
     machine.run("admit 1 --unblocks 2").refuses("no unfinished part of a running burn");
 
     let burn = machine.start("burn --wait");

@@ -43,20 +43,29 @@ impl Core {
     /// `None` unless a ticket's work is with its open pull request.
     pub(crate) fn next_for(&self, ticket: &Ticket) -> Option<Next> {
         let Delivery::PullRequest(_) = ticket.delivery()? else { return None };
+        if let Some(run) = self.tender_of(ticket) {
+            return Some(self.next_under(ticket, run.spec.merge));
+        }
+        let runs = ticket.runs.keys().map(|run| &self.runs[run]);
+        let latest = runs.max_by_key(|run| run.started_at)?;
+        Some(match self.next_under(ticket, latest.spec.merge) {
+            rest @ Next::Rest(_) => rest,
+            _ => Next::Rest("waits for a person, or for the next burn or scan".to_owned()),
+        })
+    }
+
+    fn next_under(&self, ticket: &Ticket, mode: Merge) -> Next {
         let proposal = &ticket.tracking.proposal;
-        let Some(run) = self.tender_of(ticket) else {
-            return Some(Next::Rest("waits for a person, or for the next burn or scan".to_owned()));
-        };
         let clump = self.clump_of(&ticket.id);
         let bar = clump.iter().find_map(|id| Some((id, self.tickets[id].tracking.bar.as_ref()?)));
-        Some(match (bar, &proposal.unreadable, &proposal.sight) {
+        match (bar, &proposal.unreadable, &proposal.sight) {
             (Some((id, bar)), ..) => Next::Rest(format!("{}: {}", id.cited(), bar.reason)),
             (_, Some(why), _) => Next::Rest(format!("it {why}")),
             (_, _, None) => Next::Await("waits for the next scan".to_owned()),
             (_, _, Some(sight)) => self
                 .hurdle(proposal, sight)
-                .unwrap_or_else(|| self.verdict(ticket, sight, run.spec.merge)),
-        })
+                .unwrap_or_else(|| self.verdict(ticket, sight, mode)),
+        }
     }
 
     /// What has to come before any merge, whoever allows it.

@@ -5,6 +5,8 @@
 //! a repository has one queue.
 
 mod gate;
+mod news;
+mod rounds;
 mod upkeep;
 
 use std::collections::BTreeSet;
@@ -77,6 +79,8 @@ pub(crate) struct Proposal {
     /// The reviews that have been put among those.
     answered: BTreeSet<u64>,
     rounds: u32,
+    /// Further rounds that were for no more than stale generated files.
+    regenerations: u32,
     /// The head that the latest of those rounds started from.
     mended: Option<Commit>,
     pub(crate) errand: Option<Errand>,
@@ -115,7 +119,7 @@ enum RebuffKind {
 
 impl Proposal {
     pub(crate) fn forget_rounds(&mut self) {
-        (self.rounds, self.mended, self.rebuff) = (0, None, None);
+        (self.rounds, self.regenerations, self.mended, self.rebuff) = Default::default();
     }
 
     pub(crate) fn is_known(&self) -> bool {

@@ -28,14 +28,18 @@ impl Survey {
             let (repo, ready) = (&outset.project.repo, &outset.settings.labels.ready);
             self.notices.push(format!("no open issue of {repo} is labelled {ready}"));
         }
+        let sliced: BTreeSet<_> = found.entries.iter().filter_map(|it| Some(it.ticket.slice?.of)).collect();
         let mut labelled = Vec::new();
         for mut entry in found.entries.into_iter().filter(|entry| !entry.placed.issue.is_pull) {
             let number = entry.placed.issue.number;
             if matches!(entry.obstacle, Some(Obstacle::LeftOut(_))) && entry.pull.is_none() {
-                // A spec shows in the report as the head of its slices.
-                if entry.placed.bucket != Bucket::Spec {
-                    self.submission.left_out.insert(number.to_string(), entry.placed.reason);
-                }
+                let reason = match entry.placed.bucket {
+                    // It shows in the report as the head of its slices.
+                    Bucket::Spec if sliced.contains(&number) => continue,
+                    Bucket::Spec => "it is a spec, and none of its slices is open and labelled".to_owned(),
+                    _ => entry.placed.reason,
+                };
+                self.submission.left_out.insert(number.to_string(), reason);
                 continue;
             }
             if is_prose_only(&entry.ticket)

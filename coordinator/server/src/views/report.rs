@@ -30,7 +30,11 @@ pub(crate) fn report(core: &Core, run: &Run) -> v1::RunReport {
         report.closure_faults.extend(ticket.closure_faults());
         match ticket.delivery() {
             Some(Delivery::Merged { .. }) => report.merged.push(name),
-            Some(Delivery::PullRequest(pull)) => _ = report.opened.insert(name, pull.url.clone()),
+            Some(Delivery::PullRequest(pull)) => {
+                let why = standing.reason.trim_start_matches(&format!("{}: ", pull.url));
+                report.unmerged.insert(name.clone(), why.to_owned());
+                report.opened.insert(name, pull.url.clone());
+            }
             None if is_carried && standing.phase == Phase::Cancelled => {}
             None if standing.phase.is_settled() && !is_carried => {
                 report.parked.extend((standing.phase == Phase::Parked).then(|| name.clone()));

@@ -96,6 +96,18 @@ fn a_stale_candidate_is_regenerated_more_often_than_it_would_go_back_to_a_builde
 }
 
 #[test]
+fn the_first_ten_regenerations_of_a_pull_request_are_no_fix_rounds() {
+    let mut story = proposed(Merge::Approved);
+    story.tracker.spec.standard.generator = Some("make".to_owned());
+    for _ in 0..15 {
+        story.see(1, |sight| sight.conflicts = vec!["site.css".to_owned()]);
+        story.open_pull(1);
+    }
+    story.see(1, |sight| sight.conflicts = vec!["site.css".to_owned()]);
+    assert!(story.standing("1").ends_with("it has had 5 fix rounds"));
+}
+
+#[test]
 fn what_is_not_its_fault_or_not_agbs_work_gets_no_round() {
     let mut story = proposed(Merge::Approved);
     let inherited = |is_base_mended| Checks::Inherited { name: "ci".to_owned(), is_base_mended };

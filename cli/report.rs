@@ -12,7 +12,8 @@ pub(crate) fn summary(report: &RunReport) -> String {
     let table = |spec: Option<&str>, indent: &str| {
         let own = rows(report).filter(|(_, ticket, _)| spec_of(*ticket).map(|it| &*it.id) == spec);
         output::columns(own.map(|(word, ticket, detail)| {
-            let why = report.unmerged.get(ticket).map(|why| format!(" ({why})")).unwrap_or_default();
+            let why =
+                report.unmerged.get(ticket).map(|why| format!(" ({why})")).unwrap_or_default();
             [format!("{indent}{}", output::phase(word)), ticket.clone(), format!("{detail}{why}")]
         }))
     };

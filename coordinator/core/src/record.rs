@@ -48,6 +48,7 @@ pub struct Change {
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[expect(clippy::large_enum_variant, reason = "one lasts only from the store to its table")]
 pub enum Record {
     Meta(Meta),
     Run(Run),

@@ -206,7 +206,8 @@ impl Core {
                 || self.outbox.iter().any(|pending| pending.run == id && pending.is_first_try())
                 || self.landings.iter().any(|landing| landing.run == id)
                 || self.has_news_to_post(&id);
-            if !is_busy && !(is_burnt && self.file_leftovers(&id)) {
+            let is_busy = is_busy || (is_burnt && self.file_leftovers(&id));
+            if !is_busy {
                 // The next submission may have other gates, so it must adopt no expired lease.
                 self.revoke_leases(|lease| lease.run == id, Duration::ZERO);
                 self.set_run_state(&id, state);

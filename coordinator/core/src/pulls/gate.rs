@@ -62,9 +62,9 @@ impl Core {
             (Some((id, bar)), ..) => Next::Rest(format!("{}: {}", id.cited(), bar.reason)),
             (_, Some(why), _) => Next::Rest(format!("it {why}")),
             (_, _, None) => Next::Await("waits for the next scan".to_owned()),
-            (_, _, Some(sight)) => self
-                .hurdle(proposal, sight)
-                .unwrap_or_else(|| self.verdict(ticket, sight, mode)),
+            (_, _, Some(sight)) => {
+                self.hurdle(proposal, sight).unwrap_or_else(|| self.verdict(ticket, sight, mode))
+            }
         }
     }
 

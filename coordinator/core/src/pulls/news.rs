@@ -29,10 +29,8 @@ impl Core {
         let head = head.ok_or_else(|| Refusal::Unseen(id.short()))?;
         self.note(&lead, format!("{by} approves it at {}", head.short()));
         self.edit_proposal(&lead, |it| {
-            {
-                it.waive_requests();
+            it.waive_requests();
             (it.consent, it.rebuff) = (Some((by.to_owned(), head)), None);
-            }
         });
         Ok(())
     }
@@ -91,7 +89,8 @@ impl Core {
                         .request(Remark { author: review.by.clone(), text: review.text.clone() });
                 }
             }
-            let is_new = |review: &&Review| proposal.sight.iter().all(|it| !it.reviews.contains(review));
+            let is_new =
+                |review: &&Review| proposal.sight.iter().all(|it| !it.reviews.contains(review));
             if sight.reviews.iter().filter(is_new).any(|review| review.approves) {
                 proposal.waive_requests();
             }

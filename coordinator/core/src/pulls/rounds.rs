@@ -16,7 +16,9 @@ impl Core {
         let summary = proposal.trouble(&sight).or(failure.as_ref().map(ToString::to_string));
         let summary = one_line(&summary.unwrap_or_default(), 400);
         let trouble = match proposal.evidence(&sight) {
-            Some(evidence) => Some(Failure::new(Cause::FixWanted, &summary).with_evidence(&evidence)),
+            Some(evidence) => {
+                Some(Failure::new(Cause::FixWanted, &summary).with_evidence(&evidence))
+            }
             None => failure.filter(|failure| failure.cause == Cause::IntegrationFailed),
         };
         // Generated files are never held, so every merge may leave them stale.
@@ -29,7 +31,10 @@ impl Core {
         } else if round <= max {
             self.note(id, format!("{summary}; fix round {round} of {max}"));
         } else {
-            return self.park(id, format!("{summary}, and it has had {}", counted(max as usize, "fix round")));
+            return self.park(
+                id,
+                format!("{summary}, and it has had {}", counted(max as usize, "fix round")),
+            );
         }
         self.tickets.edit(id, |ticket| {
             let proposal = &mut ticket.tracking.proposal;
@@ -64,7 +69,8 @@ impl Ticket {
         self.start = Some(start);
         self.feedback = match (trouble, self.feedback.take()) {
             (Some(trouble), Some(last)) => {
-                let summary = format!("{trouble}; an attempt at that was thrown away, since {last}");
+                let summary =
+                    format!("{trouble}; an attempt at that was thrown away, since {last}");
                 Some(Failure { summary, ..trouble })
             }
             (trouble, last) => trouble.or(last),

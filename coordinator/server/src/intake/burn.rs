@@ -28,7 +28,8 @@ impl Survey {
             let (repo, ready) = (&outset.project.repo, &outset.settings.labels.ready);
             self.notices.push(format!("no open issue of {repo} is labelled {ready}"));
         }
-        let sliced: BTreeSet<_> = found.entries.iter().filter_map(|it| Some(it.ticket.slice?.of)).collect();
+        let sliced: BTreeSet<_> =
+            found.entries.iter().filter_map(|it| Some(it.ticket.slice?.of)).collect();
         let mut labelled = Vec::new();
         for mut entry in found.entries.into_iter().filter(|entry| !entry.placed.issue.is_pull) {
             let number = entry.placed.issue.number;
@@ -36,7 +37,9 @@ impl Survey {
                 let reason = match entry.placed.bucket {
                     // It shows in the report as the head of its slices.
                     Bucket::Spec if sliced.contains(&number) => continue,
-                    Bucket::Spec => "it is a spec, and none of its slices is open and labelled".to_owned(),
+                    Bucket::Spec => {
+                        "it is a spec, and none of its slices is open and labelled".to_owned()
+                    }
                     _ => entry.placed.reason,
                 };
                 self.submission.left_out.insert(number.to_string(), reason);

@@ -75,8 +75,10 @@ impl Core {
         let awaits_person =
             pulls().next().is_some() || self.members(&run.id).any(|ticket| ticket.is_asking());
         let has_business = awaits_person || self.tickets.unsettled(&run.id).next().is_some();
+        // A scan says nothing of an issue whose labels agb has yet to change.
+        let is_behind = !self.scans[&run.repo].is_up_to_date() || self.has_news_to_post(&run.id);
         (awaits_person && run.spec.stays)
-            || (has_business && !self.scans[&run.repo].is_up_to_date())
+            || (has_business && is_behind)
             || pulls().any(|ticket| self.is_pull_moving(&ticket.id))
     }
 

@@ -314,9 +314,14 @@ impl Core {
     }
 
     /// Has the scan under way say nothing of a ticket, since it may have read the forge too early.
+    /// A burn would take that silence for no news, so it gets another scan.
     pub(crate) fn touch(&mut self, repo: &RepoId, ticket: &TicketId) {
+        let is_burning = self.burn_of(repo).is_some();
         if let Some(scans) = self.scans.get_volatile(repo).filter(|scans| scans.is_under_way()) {
             scans.now.touched.insert(ticket.clone());
+            if is_burning {
+                scans.want(Trigger::Finish);
+            }
         }
     }
 }

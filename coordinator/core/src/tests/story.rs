@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use agb_model::{
     AgentName, Build, Cause, Command, Commit, Fence, FromAgent, Machine, Merge, Outcome, Progress,
-    Reading, RunId, Source, Span, TaskId, Timestamp, ToAgent, Work,
+    Reading, RunId, Source, Span, TaskId, TicketId, Timestamp, ToAgent, Work,
 };
 
 use super::driver::Driver;
@@ -37,6 +37,8 @@ pub(super) struct Story {
     pub(super) tracker: Tracker,
     /// While this is `Some`, a scan that has read the tracker waits here.
     pub(super) slow_scans: Option<Vec<(ScanId, ScanReport, Option<Findings>)>>,
+    /// The same for posts.
+    pub(super) slow_posts: Option<Vec<TicketId>>,
 }
 
 /// A task, as the agent that was given it knows it.
@@ -76,6 +78,7 @@ impl Story {
             alarms: Vec::new(),
             tracker: Tracker::default(),
             slow_scans: None,
+            slow_posts: None,
         }
     }
 
@@ -115,6 +118,16 @@ impl Story {
         for (id, report, findings) in self.slow_scans.take().unwrap() {
             self.step(|core| core.finish_scan(&repo, id, report, findings));
         }
+    }
+
+    pub(super) fn end_slow_posts(&mut self) {
+        self.slow_posts.take().unwrap().iter().for_each(|ticket| self.make_post(ticket));
+    }
+
+    fn make_post(&mut self, ticket: &TicketId) {
+        let post = self.core().post(ticket).unwrap().clone();
+        let failure = self.tracker.take(&post);
+        self.step(|core| core.finish_post(ticket, post.revision, failure));
     }
 
     /// Takes an issue from its build to its pull request, whose number is 100 higher.
@@ -223,9 +236,10 @@ impl Story {
             }
         }
         for (_, ticket) in output.posts {
-            let post = self.core().post(&ticket).unwrap().clone();
-            let failure = self.tracker.take(&post);
-            self.step(|core| core.finish_post(&ticket, post.revision, failure));
+            match &mut self.slow_posts {
+                Some(posts) => posts.push(ticket),
+                None => self.make_post(&ticket),
+            }
         }
         for (repo, id) in output.scans {
             let (report, findings) = self.tracker.scan(&self.driver.core);

@@ -122,6 +122,24 @@ fn a_question_outlasts_its_burn_with_its_work() {
 }
 
 #[test]
+fn it_does_not_end_while_an_answered_issue_is_getting_its_label_back() {
+    let (mut story, _) = Story::burning(4, Merge::Approved, &["1"]);
+    story.fail("1", Cause::BuilderQuestion);
+    story.wait(2);
+    story.slow_scans = Some(Vec::new());
+    story.submit(fixtures::issues(Source::Burn, &[""; 0]));
+    story.wait(2);
+
+    story.slow_posts = Some(Vec::new());
+    story.step(|core| core.answer(&ticket(1).id, "owner", "Eight.")).unwrap();
+    story.end_slow_scans();
+    story.wait(5);
+    story.end_slow_posts();
+    story.wait(5);
+    assert_eq!(story.building(), ["1"]);
+}
+
+#[test]
 fn it_stays_for_an_approval_only_if_it_is_asked_to() {
     for stays in [false, true] {
         let mut story = Story::new("");

@@ -175,6 +175,13 @@ impl Gitea {
         });
     }
 
+    /// Waits until a merge is refused with `words`. It names a wrong head, so it never succeeds.
+    pub(crate) fn await_refusal(&self, repo: &str, number: u64, words: &str) {
+        let merge = route(repo, &format!("/pulls/{number}/merge"));
+        let request = json!({ "Do": "merge", "head_commit_id": "1".repeat(40) }).to_string();
+        wait_until(words, || self.send("POST", &merge, &request).1.contains(words));
+    }
+
     /// Brings `main` into a checkout, which must have nothing else on it.
     pub(crate) fn pull_into(&self, checkout: &Repo, name: &str) {
         let header = format!("http.extraHeader=Authorization: Bearer {}", self.token);

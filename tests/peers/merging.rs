@@ -1,5 +1,6 @@
 //! Upkeep and the merge gate, under a real Gitea's branch protection.
 
+use rustix::process::Signal;
 use serde_json::json;
 
 use crate::gitea::Gitea;
@@ -19,7 +20,7 @@ fn a_pull_request_is_fixed_rebased_and_merged_as_the_branchs_protection_asks() {
     });
     gitea.act("bot", "POST shop/branch_protections", protection);
     gitea.create_issue("shop", "Work", "", &["ready-for-agent"]);
-    let _daemons = (machine.start_coordinator(), machine.start_agent());
+    let (coordinator, _agent) = (machine.start_coordinator(), machine.start_agent());
 
     let next_head = |old: &str| {
         let head = wait_for("a push", || {
@@ -49,8 +50,12 @@ fn a_pull_request_is_fixed_rebased_and_merged_as_the_branchs_protection_asks() {
     machine.run("approve 1").exits(0);
     assert_has(machine.await_reason("1", "not merged").to_lowercase(), "approvals");
 
+    // Until Gitea has noticed that the base has moved, it would take the merge as it is.
+    coordinator.signal(Signal::STOP);
     gitea.act("bot", "POST shop/contents/other.txt", json!({ "content": "" }));
     review(json!({ "event": "APPROVED" }));
+    gitea.await_refusal("shop", 2, "behind");
+    coordinator.signal(Signal::CONT);
     report(&next_head(&head), "success");
     machine.await_reason("1", "merged as");
     assert_eq!(gitea.file("shop", "main", "1.txt").unwrap(), "1\n2\n3\n");

@@ -10,7 +10,8 @@ use crate::support::github::OWNER;
 fn a_failed_check_a_review_and_a_comment_each_get_one_round_on_the_same_pull_request() {
     let mut shop = Shop::new("echo $AGB_ATTEMPT >>1.txt", "");
     let pull = shop.propose();
-    let troubles: [(&dyn Fn(&Shop), &[&str]); 3] = [
+    type Trouble<'a> = &'a dyn Fn(&Shop);
+    let troubles: [(Trouble, &[&str]); 3] = [
         (
             &|it| it.github.hub().check("agb/issue-1", "lint", Some("failure")),
             &["check lint fails", "error: line 7"],

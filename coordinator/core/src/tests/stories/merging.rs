@@ -102,7 +102,8 @@ fn a_change_of_mind_during_the_gates_stops_the_merge() {
 
 #[test]
 fn auto_merges_only_what_agb_checked_and_is_of_low_risk() {
-    let rows: [(fn(&mut PullSight), &str); 4] = [
+    type Change = fn(&mut PullSight);
+    let rows: [(Change, &str); 4] = [
         (|_| {}, "merging: landing"),
         (|it| it.risk = Some("it is large".to_owned()), "waits for approval, since it is large"),
         (

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use agb_model::MemberRole;
 use agb_proto::remote::Membership;
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct HomeArg {
@@ -63,6 +63,16 @@ impl Home {
 
     pub(crate) fn membership(&self, role: MemberRole) -> Result<Option<Membership>> {
         Membership::load(&self.0, role)
+    }
+
+    /// For a command whose coordinator has to reach a checkout on this machine.
+    pub(crate) fn must_coordinate(&self) -> Result<&Self> {
+        ensure!(
+            self.membership(MemberRole::Operator)?.is_none(),
+            "this needs a checkout on its coordinator's machine, and this home has joined another; \
+             run it there, or here with another --home"
+        );
+        Ok(self)
     }
 
     pub(crate) fn has_daemon(&self, role: Role) -> Result<bool> {

@@ -2,6 +2,7 @@
 
 mod commands;
 mod daemons;
+mod diagnoses;
 mod enrol;
 mod evidence;
 mod fleet;
@@ -10,6 +11,8 @@ mod interrupts;
 mod output;
 mod program;
 mod progress;
+#[cfg(test)]
+mod reference;
 mod report;
 mod run;
 mod settings;

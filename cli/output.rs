@@ -62,6 +62,16 @@ pub(crate) fn say(line: impl Display) {
     _ = writeln!(io::stderr(), "{}", printable(&line.to_string()));
 }
 
+/// No, if there is nobody to ask.
+pub(crate) fn is_agreed(question: &str) -> Result<bool> {
+    let mut answer = String::new();
+    if io::stdin().is_terminal() {
+        console::Term::stderr().write_str(&format!("{question} [y/N] "))?;
+        io::stdin().read_line(&mut answer)?;
+    }
+    Ok(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
+}
+
 pub(crate) fn warn(message: impl Display) {
     labelled(style("warning:").yellow(), message);
 }

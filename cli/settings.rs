@@ -27,14 +27,15 @@ pub(crate) fn set(home: &Path, table: &str, key: &str, value: &str) -> Result<()
     let path = path_in(home);
     let mut document: toml_edit::DocumentMut = read_if_there(&path)?.parse()?;
     document.entry(table).or_insert(toml_edit::table())[key] = toml_edit::value(value);
-    // The file may be a link into somebody's dotfiles.
-    let target = path.canonicalize().unwrap_or(path);
-    let written = agb_proto::remote::write_private(&target, document.to_string().as_bytes());
-    written.with_context(|| format!("could not write {}", target.display()))
+    text_file::write(&path, &document.to_string(), true)
 }
 
-fn read_if_there(path: &Path) -> Result<String> {
-    if path.is_symlink() || path.exists() { read(path) } else { Ok(String::new()) }
+pub(crate) fn is_there(path: &Path) -> bool {
+    path.is_symlink() || path.exists()
+}
+
+pub(crate) fn read_if_there(path: &Path) -> Result<String> {
+    if is_there(path) { read(path) } else { Ok(String::new()) }
 }
 
 pub(crate) fn read(path: &Path) -> Result<String> {

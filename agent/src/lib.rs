@@ -5,6 +5,8 @@
 
 mod assignment;
 mod build;
+mod checkup;
+mod chore;
 mod confinement;
 mod dial;
 mod fault;
@@ -37,9 +39,9 @@ use anyhow::{Context, Result};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
+pub use crate::checkup::{check_git, check_providers, check_sandbox};
 use crate::confinement::SandboxSearch;
 use crate::gates::Turns;
-pub use crate::provider::check_login;
 use crate::roster::Roster;
 use crate::spool::Spool;
 use crate::workspace::Workspaces;

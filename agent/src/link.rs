@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use agb_model::{Fence, FromAgent, Hello, Outcome, Progress, TaskId, ToAgent};
+use agb_model::{ChoreId, Fence, FromAgent, Hello, Outcome, Progress, TaskId, ToAgent};
 use agb_proto::remote::Patience;
 use agb_proto::v1::session_request::Message;
 use agb_proto::v1::{LogChunk, SessionRequest};
@@ -19,7 +19,7 @@ use crate::assignment::Assignment;
 use crate::dial::dial;
 use crate::fault::Fault;
 use crate::roster::Roster;
-use crate::{Site, heartbeat, provider};
+use crate::{Site, chore, heartbeat, provider};
 
 pub(crate) type Uplink = mpsc::Sender<SessionRequest>;
 
@@ -77,8 +77,8 @@ async fn attend(
         incoming.map_err(|status| in_words(&status, "the coordinator refused"))?.into_inner();
 
     let errands = roster.stop_signal().drop_guard();
-    let mut session =
-        Session { site, roster, uplink, relays: BTreeMap::new(), beat: None, errands };
+    let (relays, chores) = Default::default();
+    let mut session = Session { site, roster, uplink, relays, beat: None, errands, chores };
     loop {
         let response =
             incoming.message().await.map_err(|it| in_words(&it, "lost the coordinator"))?;
@@ -104,6 +104,8 @@ struct Session<'a> {
     relays: BTreeMap<TaskId, AbortOnDropHandle<Result<()>>>,
     beat: Option<AbortOnDropHandle<Result<()>>>,
     errands: DropGuard,
+    /// The stop signal of each chore. One that has ended has given its own.
+    chores: BTreeMap<ChoreId, CancellationToken>,
 }
 
 impl Session<'_> {
@@ -163,10 +165,17 @@ impl Session<'_> {
                 let reading = reading.map_err(|error| format!("{error:#}"));
                 FromAgent::Probed { provider: callee.provider.name, reading }
             }),
-            ToAgent::Burst(burst) => self.run_errand(async move |site, stop| FromAgent::Measured {
-                burst: burst.id,
-                trials: provider::burst(&site, &burst, &stop).await,
-            }),
+            ToAgent::Chore { id, chore } => {
+                let stop = self.errands.token().child_token();
+                self.chores.retain(|_, stop| !stop.is_cancelled());
+                self.chores.insert(id, stop.clone());
+                self.run_errand(async move |site, _| {
+                    let result = chore::perform(&site, id, *chore, &stop).await;
+                    stop.cancel();
+                    FromAgent::ChoreDone { id, result }
+                });
+            }
+            ToAgent::CallOff(id) => self.chores.remove(&id).iter().for_each(|stop| stop.cancel()),
         }
         Ok(())
     }

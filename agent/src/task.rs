@@ -9,6 +9,7 @@ use crate::fault::{Fault, Result};
 use crate::gates::{Bench, Trial};
 use crate::shell::Shell;
 use crate::spool::{Folder, Record, State};
+use crate::transfer::Reason;
 use crate::workspace::{Claim, Purpose, Workspace};
 use crate::{Site, set_up, transfer};
 
@@ -59,7 +60,8 @@ struct Underway<'a> {
 impl Underway<'_> {
     async fn run(&mut self) -> Result<Outcome> {
         let Self { site, assignment, task, workspace, .. } = *self;
-        let tip = transfer::fetch(site, assignment, &workspace.mirror).await?;
+        let tip = transfer::fetch(site, Reason::Task(task.id), &assignment.stop, &workspace.mirror)
+            .await?;
         self.record_working().await?;
         match &task.work {
             Work::Check(_) => {

@@ -4,34 +4,47 @@
 use std::time::Duration;
 
 use agb_git::{Mirror, Pack, Trust};
-use agb_model::{Commit, TaskId};
+use agb_model::{ChoreId, Commit, TaskId};
 use agb_proto::remote::Patience;
 use agb_proto::v1::{FetchRequest, ShareBaselineRequest, UploadRequest};
 use agb_proto::{pack, parse_all};
 use anyhow::{Context, Result};
 use tokio_stream::StreamExt;
+use tokio_util::sync::CancellationToken;
 use tonic::{Code, Status};
 
 use crate::Site;
-use crate::assignment::Assignment;
 use crate::dial::{Client, dial};
+use crate::fault::Fault;
 
 /// The newest source that the mirror was given.
 const SOURCE_REF: &str = "refs/agb/source";
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
 
-/// Brings a task's source into `mirror`, waiting out any loss of the link, and returns its tip.
+/// What entitles the agent to some source.
+#[derive(Clone, Copy)]
+pub(crate) enum Reason {
+    Task(TaskId),
+    Chore(ChoreId),
+}
+
+/// Brings that source into `mirror`, waiting out any loss of the link, and returns its tip.
 pub(crate) async fn fetch(
     site: &Site,
-    assignment: &Assignment,
+    reason: Reason,
+    stop: &CancellationToken,
     mirror: &Mirror,
 ) -> crate::fault::Result<Commit> {
-    let _turn = assignment.unless_stopped(mirror.fetch_turn()).await?;
+    let _turn = stop.run_until_cancelled(mirror.fetch_turn()).await.ok_or_else(Fault::stopped)?;
     let known = mirror.resolve(SOURCE_REF).await?.into_iter().map(String::from).collect();
-    let request = FetchRequest { agent: site.name.to_string(), task: assignment.id.0, known };
+    let (task, chore) = match reason {
+        Reason::Task(task) => (task.0, None),
+        Reason::Chore(chore) => (0, Some(chore.0)),
+    };
+    let request = FetchRequest { agent: site.name.to_string(), task, known, chore };
     let download = until_answered(site, |client| download(client, request.clone(), mirror));
-    let (tip, pack) =
-        assignment.unless_stopped(download).await?.context("could not get the source")?;
+    let downloaded = stop.run_until_cancelled(download).await.ok_or_else(Fault::stopped)?;
+    let (tip, pack) = downloaded.context("could not get the source")?;
     mirror.unpack(pack, std::slice::from_ref(&tip), Trust::Source).await?;
     mirror.set_ref(SOURCE_REF, &tip).await?;
     Ok(tip)

@@ -21,7 +21,10 @@ pub(super) struct Args {
 #[derive(clap::Subcommand)]
 enum Command {
     /// Cut a machine off at once. Its work goes to others, and it needs a new token to come back
-    Revoke { name: String },
+    Revoke {
+        /// The machine
+        name: String,
+    },
 }
 
 impl Args {

@@ -24,7 +24,7 @@ impl Command {
     pub(super) fn execute(self, home: &Path) -> Result<Verdict> {
         let Self::Check { file, format } = self;
         let path = file.clone().unwrap_or_else(|| settings::path_in(home));
-        let is_absent = file.is_none() && !path.is_symlink() && !path.exists();
+        let is_absent = file.is_none() && !settings::is_there(&path);
         let parsed = agb_model::settings::Settings::parse(&if is_absent {
             String::new()
         } else {

@@ -8,7 +8,7 @@ use agb_git::REPOSITORY_VARS;
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
-use super::run::order_for;
+use super::run::request_for;
 use crate::home::Home;
 use crate::output::{self, Format};
 use crate::program::Verdict;
@@ -71,7 +71,8 @@ impl Args {
             Builder::Claude => "The builder is Claude Code.\n",
         });
 
-        let order = order_for(&dir.join("plan.json"), false, run::Terms::default()).await?;
+        let order =
+            run::Order::Plan(request_for(&dir.join("plan.json"), run::Terms::default()).await?);
         let verdict = order.run(&home, |report| {
             let log = git(&project, &["log", "--no-show-signature", "--format=  %h %s"])?;
             let is_expected = report.stopped.is_none() && report.failed.keys().all(|it| it == IMPOSSIBLE);

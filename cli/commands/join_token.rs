@@ -1,15 +1,15 @@
 //! `agbctl join-token`.
 
-use std::io::{self, IsTerminal};
+use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::time::Duration;
 
 use agb_model::MemberRole;
 use agb_proto::v1::{GetStatusRequest, InviteRequest, Role};
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use tokio::time::Instant;
 
-use crate::fleet::visit;
+use crate::fleet::{Fleet, visit};
 use crate::home::Home;
 use crate::program::Verdict;
 use crate::{output, settings};
@@ -17,6 +17,7 @@ use crate::{output, settings};
 const USUAL_ADDRESS: &str = "0.0.0.0:7433";
 /// How long a daemon may take to notice a change to its settings.
 const RELOAD_PATIENCE: Duration = Duration::from_secs(10);
+const JOIN_PAUSE: Duration = Duration::from_millis(250);
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -29,16 +30,43 @@ pub(super) struct Args {
     /// Set coordinator.listen in agb.toml, without asking
     #[arg(long, value_name = "ADDRESS", num_args = 0..=1, default_missing_value = USUAL_ADDRESS)]
     listen: Option<SocketAddr>,
+    /// Stay until the machine has joined, as the coordinator if none is running
+    #[arg(long)]
+    wait: bool,
 }
 
 impl Args {
     pub(super) async fn execute(self, home: &Home) -> Result<Verdict> {
-        let mut is_running = true;
+        let mut address = None;
         if home.membership(MemberRole::Operator)?.is_some() {
             ensure!(self.listen.is_none(), "--listen works only on the coordinator's machine");
         } else {
-            is_running = await_listener(home, self.settle_address(home)?).await?;
+            address = Some(self.settle_address(home)?);
         }
+        if !self.wait {
+            return self.invite(home, address).await.map(|()| Verdict::Good);
+        }
+        Fleet::consult(home, async |fleet| {
+            let (known, deadline) = (members(fleet).await?, Instant::now() + self.ttl);
+            self.invite(home, address).await?;
+            while Instant::now() < deadline {
+                if let Some(name) = members(fleet).await?.difference(&known).next() {
+                    output::say(format_args!("{name} has joined."));
+                    return Ok(Verdict::Good);
+                }
+                tokio::time::sleep(JOIN_PAUSE).await;
+            }
+            bail!("no machine has joined, and the token has expired")
+        })
+        .await
+    }
+
+    /// `address` is where this home's own coordinator is to listen.
+    async fn invite(&self, home: &Home, address: Option<SocketAddr>) -> Result<()> {
+        let is_running = match address {
+            Some(address) => await_listener(home, address).await?,
+            None => true,
+        };
         let (role, command) = match self.operator {
             true => (Role::Operator, "agbctl join"),
             false => (Role::Agent, "agb-agent --join"),
@@ -51,9 +79,11 @@ impl Args {
             "On the other machine, run `{command} TOKEN`. It works once, until {until}."
         ));
         if !is_running {
-            output::warn("no coordinator is running; start `agb-coordinator` first");
+            output::warn(
+                "no coordinator is running; start `agb-coordinator` first, or give --wait",
+            );
         }
-        Ok(Verdict::Good)
+        Ok(())
     }
 
     /// The address that the settings have, once they have one.
@@ -63,7 +93,7 @@ impl Args {
             (_, Some(current)) => return Ok(current),
             (_, None) => {
                 ensure!(
-                    is_agreed(&format!(
+                    output::is_agreed(&format!(
                         "The coordinator is not listening on TCP. Listen on {USUAL_ADDRESS}, with mutual TLS?"
                     ))?,
                     "the coordinator is not listening on TCP; `agbctl join-token --listen` turns that on, at {USUAL_ADDRESS}"
@@ -78,14 +108,12 @@ impl Args {
     }
 }
 
-/// No, if there is nobody to ask.
-fn is_agreed(question: &str) -> Result<bool> {
-    let mut answer = String::new();
-    if io::stdin().is_terminal() {
-        console::Term::stderr().write_str(&format!("{question} [y/N] "))?;
-        io::stdin().read_line(&mut answer)?;
-    }
-    Ok(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
+/// The enrolled machines. An agent counts once it has connected, and so has its certificate.
+async fn members(fleet: &mut Fleet) -> Result<BTreeSet<String>> {
+    let ask = fleet.call(async |it| it.client.get_status(GetStatusRequest { brief: true }).await);
+    let status = ask.await?.into_inner();
+    let agents = status.agents.into_iter().filter(|it| it.enrolled && !it.version.is_empty());
+    Ok(agents.map(|it| it.name).chain(status.operators.into_iter().map(|it| it.name)).collect())
 }
 
 /// Gives a running coordinator time to take up `address`, and says whether one is running.

@@ -1,31 +1,42 @@
 //! `agbctl`, one file for each command.
 
 mod agents;
+mod brains;
 mod breaker;
 mod burn;
 mod cancel;
 mod clumps;
 mod config;
 mod demo;
+mod describe;
+mod doctor;
 mod frontier;
+mod init;
 mod join;
 mod join_token;
 mod leases;
 mod logs;
+mod plan;
 mod pool;
+mod preflight;
 mod probe;
+mod project;
+mod review;
 mod run;
 mod scan;
 mod scanner;
 mod service;
 mod status;
 mod steer;
+mod sweep;
+mod triage;
 mod validate;
 mod why;
 
 use anyhow::Result;
 
 use crate::home::HomeArg;
+use crate::output::Format;
 use crate::program::Verdict;
 
 /// Drains a queue of tickets with coding CLIs. Start with `agbctl demo`.
@@ -45,8 +56,17 @@ const AFTER_HELP: &str =
 enum Command {
     /// Run a plan on a scratch project, with no account
     Demo(demo::Args),
+    /// Write a starting agb.toml, from this checkout
+    Init(init::Args),
+    /// Add a project, or create its labels
+    #[command(subcommand)]
+    Project(project::Command),
+    /// Check this machine, the fleet and the projects
+    Doctor(doctor::Args),
     /// Run a plan, or resume it
     Run(run::Args),
+    /// Do one operation to each of many targets, or resume that
+    Sweep(sweep::Args),
     /// Work off a project's labelled issues, until the rest need a person
     Burn(burn::BurnArgs),
     /// Build one issue to a pull request
@@ -61,6 +81,18 @@ enum Command {
     Admit(steer::AdmitArgs),
     /// Find every mistake in a plan
     Validate(validate::Args),
+    /// Find the cycles, overlaps and gaps in a plan
+    Preflight(preflight::Args),
+    /// Have a model compile a spec into a plan
+    Plan(plan::Args),
+    /// List the plans that Antigravity has saved
+    Brains(Format),
+    /// Have a model convert one of those, and print the plan
+    ImportBrain(plan::ImportArgs),
+    /// Review a diff for correctness, security, tests and contracts
+    Review(review::Args),
+    /// Say which open issues are ready for an agent
+    Triage(triage::Args),
     /// Show the agents, pools, runs and tickets
     Status(status::Args),
     /// Show where a ticket stands, and how it got there
@@ -102,6 +134,16 @@ enum Command {
     /// Check agb.toml
     #[command(subcommand)]
     Config(config::Command),
+    /// Print a file's JSON Schema, for an editor
+    Schema {
+        /// The kind of file
+        file: describe::File,
+    },
+    /// Print a shell's completions for agbctl
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
 }
 
 impl Args {
@@ -109,6 +151,10 @@ impl Args {
         let home = &self.home;
         match self.command {
             Command::Demo(args) => args.execute().await,
+            Command::Init(args) => args.execute(&home.open()?).await,
+            Command::Project(command) => command.execute(&home.open()?).await,
+            Command::Doctor(args) => args.execute(&home.open()?).await,
+            Command::Sweep(args) => args.execute(home).await,
             Command::Run(args) => args.execute(home).await,
             Command::Burn(args) => args.execute(&home.open()?).await,
             Command::Build(args) => args.execute(&home.open()?).await,
@@ -117,6 +163,12 @@ impl Args {
             Command::Clumps(args) => clumps::execute(args, home).await,
             Command::Admit(args) => steer::admit(args, &home.open()?).await,
             Command::Validate(args) => args.execute(&home.path()?).await,
+            Command::Preflight(args) => args.execute(home).await,
+            Command::Plan(args) => args.execute(&home.open()?).await,
+            Command::Brains(format) => brains::execute(format),
+            Command::ImportBrain(args) => args.execute(&home.open()?).await,
+            Command::Review(args) => args.execute(home).await,
+            Command::Triage(args) => args.execute(&home.open()?).await,
             Command::Status(args) => args.execute(&home.open()?).await,
             Command::Why(args) => args.execute(&home.open()?).await,
             Command::Logs(args) => args.execute(&home.open()?).await,
@@ -135,6 +187,8 @@ impl Args {
             Command::Leave => join::leave(&home.open()?),
             Command::Service(command) => command.execute(&home.open()?).await,
             Command::Config(command) => command.execute(&home.path()?),
+            Command::Schema { file } => describe::schema(file),
+            Command::Completions { shell } => describe::completions(shell),
         }
     }
 }

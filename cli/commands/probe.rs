@@ -2,17 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use agb_model::Burst;
+use agb_model::Chore;
 use agb_proto::v1::{BurstView, MeasureBurstRequest};
 use anyhow::Result;
 use serde_json::json;
 
 use crate::fleet::Fleet;
 use crate::home::Home;
-use crate::interrupts::Interrupts;
 use crate::output::{self, Format};
 use crate::program::{self, Verdict};
-use crate::run::ORPHANED;
 
 /// Calls that take this many times as long as at the first width are queueing somewhere.
 const SLOWDOWN: u64 = 2;
@@ -36,25 +34,23 @@ struct Widths(Vec<u32>);
 
 fn parse_widths(text: &str) -> Result<Widths, String> {
     let width =
-        |text: &str| text.trim().parse().ok().filter(|it| (1..=Burst::MAX_WIDTH).contains(it));
+        |text: &str| text.trim().parse().ok().filter(|it| (1..=Chore::MAX_WIDTH).contains(it));
     let widths: Option<BTreeSet<_>> = text.split(',').map(width).collect();
-    let mistake = || format!("expected numbers from 1 to {}, such as 2,4,8", Burst::MAX_WIDTH);
+    let mistake = || format!("expected numbers from 1 to {}, such as 2,4,8", Chore::MAX_WIDTH);
     Ok(Widths(widths.ok_or_else(mistake)?.into_iter().collect()))
 }
 
 impl Args {
     pub(super) async fn execute(self, home: &Home) -> Result<Verdict> {
-        let mut interrupts = Interrupts::listen()?;
-        let mut fleet = interrupts.unless(Fleet::engage(home, ORPHANED)).await?;
-        let verdict = interrupts.unless(self.measure(&mut fleet)).await.and_then(|bursts| {
+        Fleet::consult(home, async |fleet| {
+            let bursts = self.measure(fleet).await?;
             let cap = suggested_cap(&bursts);
             self.format.print(&json!({ "widths": bursts, "suggestedCap": cap }), |_| {
                 in_words(&bursts, cap)
             })?;
             Ok(Verdict::good_if(cap.is_some()))
-        });
-        let left = fleet.leave(&mut interrupts).await;
-        verdict.and_then(|verdict| left.map(|()| verdict))
+        })
+        .await
     }
 
     async fn measure(&self, fleet: &mut Fleet) -> Result<Vec<BurstView>> {

@@ -3,10 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use agb_git::Checkout;
-use agb_model::MemberRole;
 use agb_model::plan::MAX_PLAN_BYTES;
 use agb_proto::v1::SubmitPlanRequest;
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use clap::builder::FalseyValueParser;
 
 use crate::home::HomeArg;
@@ -19,29 +18,38 @@ use crate::text_file;
 pub(super) struct Args {
     /// The plan's JSON file
     plan: PathBuf,
+    #[command(flatten)]
+    options: Options,
+}
+
+/// For a plan or a sweep.
+#[derive(clap::Args)]
+pub(super) struct Options {
     /// Run with uncommitted changes in the checkout. They stay untouched, and are not built on
     #[arg(long, env = "AGB_ALLOW_DIRTY", value_parser = FalseyValueParser::new())]
     allow_dirty: bool,
     #[command(flatten)]
     terms: Terms,
     #[command(flatten)]
-    format: Format,
+    pub(super) format: Format,
 }
 
 impl Args {
     pub(super) async fn execute(self, home: &HomeArg) -> Result<Verdict> {
-        let order = order_for(&self.plan, self.allow_dirty, self.terms).await?;
-        let home = home.open()?;
-        ensure!(
-            home.membership(MemberRole::Operator)?.is_none(),
-            "a plan lands in a checkout on its coordinator's machine, and this home has joined another; \
-             run it there, or here with another --home"
-        );
-        order.run_and_report(&home, self.format).await
+        self.options.run(&self.plan, false, home).await
     }
 }
 
-pub(super) async fn order_for(plan: &Path, allow_dirty: bool, terms: Terms) -> Result<Order> {
+impl Options {
+    pub(super) async fn run(self, file: &Path, sweep: bool, home: &HomeArg) -> Result<Verdict> {
+        let request = request_for(file, self.terms).await?;
+        let order =
+            Order::Plan(SubmitPlanRequest { allow_dirty: self.allow_dirty, sweep, ..request });
+        order.run_and_report(home.open()?.must_coordinate()?, self.format).await
+    }
+}
+
+pub(super) async fn request_for(plan: &Path, terms: Terms) -> Result<SubmitPlanRequest> {
     let (path, text) = read_plan(plan)?;
     // Git's identity may come from this command's environment, which a daemon does not have.
     let author = match agb_server::repo_of_plan(&path, &text) {
@@ -49,14 +57,14 @@ pub(super) async fn order_for(plan: &Path, allow_dirty: bool, terms: Terms) -> R
         None => None,
     };
     let path = path.into_os_string().into_string().ok().context("the plan's path is not UTF-8")?;
-    Ok(Order::Plan(SubmitPlanRequest {
+    Ok(SubmitPlanRequest {
         path,
         text,
         author,
-        allow_dirty,
         assumed_processes: terms.processes,
         quota_timeout_ms: terms.quota_timeout_ms(),
-    }))
+        ..SubmitPlanRequest::default()
+    })
 }
 
 /// A plan's real path, which is the same from any folder, and its text.

@@ -7,9 +7,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use agb_model::settings::{ProjectEntry, SandboxMode, Settings};
-use agb_process::Sandbox;
+use agb_model::{Diagnosis, Grade};
 use anyhow::{Context, Result};
-use serde::{Deserialize, Serialize};
 use tokio::time::{sleep, timeout};
 
 use super::Daemon;
@@ -20,31 +19,6 @@ const START_PATIENCE: Duration = Duration::from_secs(15);
 const CHECK_PATIENCE: Duration = Duration::from_mins(3);
 const PAUSE: Duration = Duration::from_millis(50);
 
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Finding {
-    pub(crate) grade: Grade,
-    pub(crate) subject: String,
-    pub(crate) detail: String,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum Grade {
-    Pass,
-    Warn,
-    Fail,
-}
-
-impl Finding {
-    fn of(subject: &str, outcome: Result<String>, if_failed: Grade) -> Self {
-        let grade = if outcome.is_ok() { Grade::Pass } else { if_failed };
-        Self {
-            grade,
-            subject: subject.to_owned(),
-            detail: outcome.unwrap_or_else(|it| format!("{it:#}")),
-        }
-    }
-}
-
 fn files(home: &Home, daemon: Daemon) -> [PathBuf; 2] {
     ["request", "answer"].map(|part| home.path().join(format!("{daemon}.check-{part}")))
 }
@@ -54,7 +28,7 @@ pub(crate) async fn ask(
     home: &Home,
     daemon: Daemon,
     start: impl FnOnce() -> Result<()>,
-) -> Result<Option<Vec<Finding>>> {
+) -> Result<Option<Vec<Diagnosis>>> {
     let [request, answer] = files(home, daemon);
     _ = fs::remove_file(&answer);
     fs::write(&request, "")?;
@@ -83,12 +57,11 @@ pub(super) fn answer_if_asked(home: &Home, daemon: Daemon, settings: &Settings, 
     }
     let home = home.path().to_owned();
     tokio::spawn(async move {
-        let mut findings = vec![Finding::of("git", find("git"), Grade::Fail)];
+        let mut findings = vec![agb_agent::check_git().await];
         findings.extend(match daemon {
             Daemon::Coordinator => forges(&home, &settings).await,
-            Daemon::Agent => providers(&settings, is_worker).await,
+            Daemon::Agent => agent(&settings, is_worker).await,
         });
-        findings.extend(sandbox(&settings).filter(|_| matches!(daemon, Daemon::Agent)));
         let json = serde_json::to_vec(&findings).map_err(Into::into);
         if let Err(error) = json.and_then(|it| agb_proto::remote::write_private(&answer, &it)) {
             tracing::warn!("could not write {}: {error}", answer.display());
@@ -96,56 +69,35 @@ pub(super) fn answer_if_asked(home: &Home, daemon: Daemon, settings: &Settings, 
     });
 }
 
-fn find(program: &str) -> Result<String> {
-    let found = which::which(program).ok().context("it is not on the service's PATH")?;
-    Ok(found.display().to_string())
-}
-
-fn sandbox(settings: &Settings) -> Option<Finding> {
-    let try_it =
-        || Sandbox::find().map(|_| format!("{} works", Sandbox::NAME)).map_err(anyhow::Error::msg);
-    let is_wanted = settings.agent.confinement().mode() != SandboxMode::Off;
-    is_wanted.then(|| Finding::of("sandbox", try_it(), Grade::Warn))
-}
-
-async fn forges(home: &Path, settings: &Settings) -> Vec<Finding> {
-    if settings.projects.is_empty() {
-        // Plans need no token.
-        let found = agb_server::check_forge_access(home, &ProjectEntry::default()).await;
-        return vec![Finding::of("forge token", found.map(|()| "found".to_owned()), Grade::Warn)];
-    }
-    let mut findings = Vec::new();
+async fn forges(home: &Path, settings: &Settings) -> Vec<Diagnosis> {
+    let check = async |subject: &str, project, if_failed| match agb_server::check_forge_access(
+        home, project,
+    )
+    .await
+    {
+        Ok(()) if project.repo.is_none() => Diagnosis::pass(subject, "found"),
+        Ok(()) => Diagnosis::pass(subject, "its forge takes the token"),
+        Err(error) => {
+            Diagnosis::new(if_failed, subject, format!("{error:#}"), "give the service a token")
+        }
+    };
+    let (mut findings, unlisted) = (Vec::new(), ProjectEntry::default());
     for (name, project) in &settings.projects {
-        let taken = agb_server::check_forge_access(home, project).await;
-        findings.push(Finding::of(
-            name,
-            taken.map(|()| "its forge takes the token".to_owned()),
-            Grade::Fail,
-        ));
+        findings.push(check(name, project, Grade::Fail).await);
+    }
+    if findings.is_empty() {
+        // Plans need no token.
+        findings.push(check("forge token", &unlisted, Grade::Warn).await);
     }
     findings
 }
 
-async fn providers(settings: &Settings, is_worker: bool) -> Vec<Finding> {
-    let (pools, mut findings, mut missing) = (settings.pools(), Vec::<Finding>::new(), Vec::new());
-    for provider in pools.providers() {
-        let name = provider.program.as_str();
-        match find(name) {
-            _ if findings.iter().any(|it| it.subject == name) || missing.contains(&name) => {}
-            Err(_) => missing.push(name),
-            Ok(path) => {
-                let login = agb_agent::check_login(provider).await;
-                let login = login
-                    .map(|has_login| if has_login { format!("{path} has a login") } else { path });
-                findings.push(Finding::of(name, login, Grade::Fail));
-            }
-        }
-    }
-    if findings.is_empty() {
-        // A worker's coordinator may name providers that this machine's own settings do not.
-        let grade = if is_worker { Grade::Warn } else { Grade::Fail };
-        let detail = format!("the service's PATH has no {}", missing.join(" or "));
-        findings.push(Finding { grade, subject: "providers".to_owned(), detail });
-    }
+async fn agent(settings: &Settings, is_worker: bool) -> Vec<Diagnosis> {
+    // A worker's coordinator may name providers that this machine's own settings do not.
+    let if_none = if is_worker { Grade::Warn } else { Grade::Fail };
+    let providers: Vec<_> = settings.pools().providers().cloned().collect();
+    let mut findings = agb_agent::check_providers(&providers, if_none).await;
+    let mode = settings.agent.confinement().mode();
+    findings.extend((mode != SandboxMode::Off).then(|| agb_agent::check_sandbox(mode)));
     findings
 }

@@ -21,6 +21,7 @@ use tonic::{Code, Status};
 use self::host::Embedded;
 use crate::home::{Home, Lock, Role};
 use crate::interrupts::Interrupts;
+use crate::run::ORPHANED;
 
 pub(crate) type Client = OperatorServiceClient<Channel>;
 
@@ -82,6 +83,18 @@ impl Fleet {
             }
         };
         Ok(Self { client, home: home.clone(), kind, orphan_reason })
+    }
+
+    /// Does something that needs agents and starts no run. An interrupt calls it off.
+    pub(crate) async fn consult<T>(
+        home: &Home,
+        work: impl AsyncFnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        let mut interrupts = Interrupts::listen()?;
+        let mut fleet = interrupts.unless(Self::engage(home, ORPHANED)).await?;
+        let done = interrupts.unless(work(&mut fleet)).await;
+        let left = fleet.leave(&mut interrupts).await;
+        done.and_then(|done| left.map(|()| done))
     }
 
     /// Makes a call that is safe to repeat, until a coordinator answers it.

@@ -40,12 +40,7 @@ impl Gitea {
             "admin user create --username {USER} --email {USER}@example.invalid --admin \
              --random-password --must-change-password=false"
         ));
-        let said = admin(&format!("admin user generate-access-token -u {USER} --scopes all --raw"));
-        // Gitea's log shares the stream, and may be written before the token or after it.
-        let is_token =
-            |word: &&str| word.len() == 40 && word.bytes().all(|b| b.is_ascii_hexdigit());
-        let token = said.split_whitespace().find(is_token);
-        let token = token.unwrap_or_else(|| panic!("no token in {said:?}")).to_owned();
+        let token = make_token(home.path(), "all");
 
         let log = File::create(home.path().join("web.log")).expect("Gitea's log");
         let server = gitea(home.path())
@@ -72,6 +67,11 @@ impl Gitea {
 
     pub(crate) fn token(&self) -> &str {
         &self.token
+    }
+
+    /// Another token of the same user's.
+    pub(crate) fn token_with(&self, scopes: &str) -> String {
+        make_token(self.home.path(), scopes)
     }
 
     /// Creates the private repository `bot/NAME` and pushes the checkout's `main` to it.
@@ -257,6 +257,16 @@ impl Drop for Gitea {
         let _ = self.server.kill();
         let _ = self.server.wait();
     }
+}
+
+fn make_token(home: &Path, scopes: &str) -> String {
+    let line =
+        format!("admin user generate-access-token -u {USER} -t {scopes} --scopes {scopes} --raw");
+    let said = output(gitea(home).args(line.split(' ')));
+    // Gitea's log shares the stream, and may be written before the token or after it.
+    let is_token = |word: &&str| word.len() == 40 && word.bytes().all(|b| b.is_ascii_hexdigit());
+    let token = said.split_whitespace().find(is_token);
+    token.unwrap_or_else(|| panic!("no token in {said:?}")).to_owned()
 }
 
 fn settings(home: &Path, port: u16) -> String {

@@ -11,6 +11,7 @@ mod github;
 mod merging;
 mod model_server;
 mod namespace;
+mod newcomer;
 mod projects;
 mod proof;
 mod providers;

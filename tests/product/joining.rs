@@ -31,6 +31,17 @@ fn a_worker_with_only_a_token_builds_and_remembers_its_coordinator() {
 }
 
 #[test]
+fn with_no_coordinator_running_join_token_can_stay_for_the_worker() {
+    let primary = Machine::new();
+    let invite = primary.start("join-token --listen 127.0.0.1:0 --wait");
+    invite.await_stderr("On the other machine");
+    let worker = Machine::new();
+    let _agent = worker.start_agent_with(&format!("--join {} --name tower", invite.stdout()));
+    assert_has(&invite.finish().exits(0).stderr, "tower has joined.");
+    assert_has(&primary.run("join-token --wait --ttl 1ms").exits(1).stderr, "has expired");
+}
+
+#[test]
 fn workers_with_one_host_name_get_different_names_and_share_the_work() {
     let (primary, repo) = Machine::with_builder("");
     primary.configure(&format!("{LISTEN}\nagent.slots = 1"));

@@ -23,7 +23,10 @@ fn machine() -> Machine {
         &format!(r#"{log}; [ $1 != bootstrap ] || mark start; [ $1 != print ]"#),
     );
     machine.script("loginctl", log);
-    machine.script("claude", r#"[ "$* $CLAUDE_CODE_OAUTH_TOKEN" = "auth status dummy" ]"#);
+    machine.script(
+        "claude",
+        r#"[ "$*" = --version ] || [ "$* $CLAUDE_CODE_OAUTH_TOKEN" = "auth status dummy" ]"#,
+    );
     machine
 }
 

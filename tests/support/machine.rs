@@ -164,6 +164,16 @@ impl Machine {
         self.start(line).finish()
     }
 
+    /// The same in another folder.
+    #[track_caller]
+    pub(crate) fn run_in(&self, repo: &Repo, line: &str) -> Done {
+        Running::start(self.agbctl(line).current_dir(&repo.path)).finish()
+    }
+
+    pub(crate) fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.dir.join(name)).unwrap()
+    }
+
     pub(crate) fn start_daemon(&self, name: &str, arguments: &str) -> Running {
         let program = Path::new(env!("CARGO_BIN_EXE_agbctl")).with_file_name(name);
         Running::start(self.command(program).args(arguments.split_whitespace()))
@@ -205,6 +215,28 @@ impl Machine {
     #[track_caller]
     pub(crate) fn why(&self, ticket: &str) -> Value {
         self.run(&format!("why {ticket} --json")).json(0)
+    }
+
+    /// Each check as `SECTION GRADE SUBJECT: DETAIL | FIX`. All but those that pass have a fix.
+    #[track_caller]
+    pub(crate) fn doctor(&self, flags: &str, code: i32) -> String {
+        let (report, mut lines) =
+            (self.run(&format!("doctor --json {flags}")).json(code), String::new());
+        for section in report["sections"].as_array().unwrap() {
+            for check in section["checks"].as_array().unwrap() {
+                let [name, grade, subject, detail, fix] = [
+                    &section["name"],
+                    &check["grade"],
+                    &check["subject"],
+                    &check["detail"],
+                    &check["fix"],
+                ]
+                .map(|it| it.as_str().unwrap_or_default());
+                assert_eq!(grade == "pass", fix.is_empty(), "{check}");
+                lines += &format!("{name} {grade} {subject}: {detail} | {fix}\n");
+            }
+        }
+        lines
     }
 
     /// Waits until `why` gives a reason that has `part` in it, and returns that reason.

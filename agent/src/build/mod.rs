@@ -8,6 +8,7 @@ mod prompt;
 mod rebase;
 mod review;
 
+use agb_model::answer::{MAX_ASKINGS, reminder};
 use agb_model::{Build, Cause, Commit, Design, Failure, Outcome, Role, Task};
 use minijinja::{Value, context};
 
@@ -19,9 +20,6 @@ use crate::provider::{self, Request, player};
 use crate::set_up;
 use crate::shell::Shell;
 use crate::workspace::Workspace;
-
-/// How often a planner or a reviewer is asked for one answer.
-const MAX_ASKINGS: u32 = 3;
 
 pub(crate) struct Attempt<'a> {
     shell: Shell<'a>,
@@ -149,7 +147,7 @@ impl<'a> Attempt<'a> {
             why = match provider::call(shell, &request).await.map(|answer| read(&answer)) {
                 Ok(Ok(answer)) => return Ok(answer),
                 Ok(Err(why)) => {
-                    request.prompt += &format!("\nAn earlier answer could not be read: {why}.\n");
+                    request.prompt += &reminder(&why);
                     why
                 }
                 Err(Fault(it))

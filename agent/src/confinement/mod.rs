@@ -39,7 +39,7 @@ impl Default for SandboxSearch {
 }
 
 impl Site {
-    fn confinement(&self) -> Confinement {
+    pub(crate) fn confinement(&self) -> Confinement {
         self.settings.borrow().agent.confinement().over(&self.briefing.borrow().confinement)
     }
 

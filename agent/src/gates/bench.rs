@@ -130,7 +130,7 @@ impl<'a> Bench<'a> {
 
     /// In order, up to a failure that `goes_on` does not pass over. A set-up that fails counts as
     /// the first gate, or on the base as the machine's fault.
-    pub(super) async fn run_gates(
+    pub(crate) async fn run_gates(
         &mut self,
         commit: &Commit,
         goes_on: impl Fn(usize, &GateRun) -> bool,

@@ -64,7 +64,7 @@ impl GateRun {
         })
     }
 
-    fn result(&self, gate: &Gate) -> GateResult {
+    pub(crate) fn result(&self, gate: &Gate) -> GateResult {
         GateResult {
             name: gate.name.clone(),
             command: gate.command.clone(),

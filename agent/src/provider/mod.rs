@@ -2,7 +2,6 @@
 //! The permit, the limits and the log are the same for all.
 
 mod agy;
-mod burst;
 mod call;
 mod claude;
 mod codex;
@@ -10,8 +9,8 @@ mod command;
 mod converse;
 mod gemini;
 mod json;
-mod login;
 mod probe;
+mod question;
 #[cfg(test)]
 mod recordings;
 
@@ -24,10 +23,9 @@ use agb_model::{
 };
 use agb_process::Job;
 
-pub(crate) use self::burst::burst;
 pub(crate) use self::call::{Request, call, player};
-pub use self::login::check_login;
 pub(crate) use self::probe::probe;
+pub(crate) use self::question::{ask, unasked};
 
 /// What one call is to be.
 #[derive(Clone, Copy)]

@@ -6,13 +6,13 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 use std::{env, fs};
 
-use agb_model::MemberRole;
+use agb_model::{Grade, MemberRole};
 use anyhow::{Context, Result, ensure};
-use console::style;
 
 use self::manager::Manager;
 use crate::daemons::Daemon;
-use crate::daemons::self_check::{self, Finding, Grade};
+use crate::daemons::self_check;
+use crate::diagnoses::table;
 use crate::home::Home;
 use crate::output;
 use crate::program::Verdict;
@@ -37,7 +37,8 @@ pub(super) struct Choice {
     /// Which daemons [default: the agent on a machine that has joined a fleet, or else both]
     #[arg(value_name = "DAEMON")]
     daemons: Vec<Daemon>,
-    #[arg(long, value_enum, default_value_t = Manager::NATIVE)]
+    /// The service manager [default: launchd on macOS, and otherwise systemd]
+    #[arg(long, value_enum, default_value_t = Manager::NATIVE, hide_default_value = true)]
     manager: Manager,
 }
 
@@ -112,17 +113,6 @@ impl Choice {
         }
         Ok(Verdict::Good)
     }
-}
-
-fn table(findings: &[Finding]) -> String {
-    output::columns(findings.iter().map(|finding| {
-        let grade = match finding.grade {
-            Grade::Pass => style("PASS").green(),
-            Grade::Warn => style("WARN").yellow(),
-            Grade::Fail => style("FAIL").red(),
-        };
-        [format!("  {grade}"), finding.subject.clone(), finding.detail.clone()]
-    }))
 }
 
 fn program(daemon: Daemon) -> Result<PathBuf> {

@@ -116,7 +116,7 @@ impl Core {
                 self.take_reading(from, &provider, reading)
             }
             FromAgent::Probed { provider, reading } => self.take_probe(from, &provider, reading),
-            FromAgent::Measured { burst, trials } => self.take_trials(from, burst, trials),
+            FromAgent::ChoreDone { id, result } => self.take_chore(from, id, result),
         }
     }
 
@@ -127,11 +127,11 @@ impl Core {
             agent.machine = None;
         }
         self.forget_probes_on(name);
-        self.forget_burst_on(name);
+        self.forget_chores_on(name);
     }
 
     fn take_heartbeat(&mut self, name: &AgentName, machine: Machine) {
-        let general = self.settings.agent.slots.map(u32::from);
+        let general = self.settings.slots_of(name);
         let slots = machine.slots.or(general).unwrap_or(machine.default_slots);
         let account = machine.account.as_ref().or(self.settings.agent.account.as_ref());
         let stored = (slots, account.cloned().unwrap_or_default(), machine.programs.clone());

@@ -116,6 +116,13 @@ impl Room<'_> {
     }
 }
 
+impl Shortage {
+    pub(crate) fn crowded_agent(&self) -> Option<&AgentName> {
+        matches!(self.of, Lack::Processes { .. } | Lack::Budget { .. } | Lack::Memory { .. })
+            .then_some(&self.agent)
+    }
+}
+
 impl fmt::Display for Shortage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let agent = &self.agent;

@@ -14,7 +14,7 @@ use crate::quota::Stop;
 use crate::routing::{Choice, Need, check_run_cap};
 use crate::spending::DailyCost;
 use crate::wait::Wait;
-use crate::{Agent, Core};
+use crate::{Agent, Core, Run};
 
 /// How long credit rests after a billing error, or any other refusal of its key.
 const REFUSAL_REST: Duration = Duration::from_hours(6);
@@ -56,8 +56,13 @@ impl Core {
         agent.credit().is_some_and(|credit| credit.has_key)
     }
 
-    pub(crate) fn choose_on_credit(&self, need: &Need, load: &Load) -> Result<Choice, Wait> {
-        let Need { route, run, agent, .. } = *need;
+    pub(crate) fn choose_on_credit(
+        &self,
+        need: &Need,
+        run: &Run,
+        load: &Load,
+    ) -> Result<Choice, Wait> {
+        let Need { route, agent, .. } = *need;
         let credit = agent.credit().ok_or_else(|| self.lack(route, agent))?;
         self.check_credit(agent, credit)?;
         let ways = self.usable_ways(route, &run.spec, agent);

@@ -1,7 +1,7 @@
 //! Filling every free slot, at every step.
 //!
-//! Work that is furthest along goes first: checks, then permits for builds under way, then new
-//! builds. Checks have a slot of their own on each agent, so no lease ever waits for another.
+//! Work that is furthest along goes first: checks, then permits for builds under way, then chores,
+//! then new builds. Checks have a slot of their own on each agent, so no lease waits for another.
 //! Whatever cannot start is left with the reason.
 
 use agb_model::{RunId, TicketId};
@@ -18,12 +18,13 @@ impl Core {
         self.queue_waits.clear();
         self.lapse_holds();
         self.release_waiters();
-        if self.active_runs.is_empty() {
+        if self.active_runs.is_empty() && self.chores.is_idle() {
             return;
         }
-        let mut load = Load::of(self.live_leases());
+        let mut load = self.load_now();
         self.dispatch_checks(&mut load);
         self.dispatch_permits(&mut load);
+        self.dispatch_chores(&mut load);
 
         // Runs take turns, the one with the fewest builds first.
         let mut runs = self.running_runs();

@@ -11,7 +11,7 @@ mod blame;
 mod box_check;
 mod breaker;
 mod burn;
-mod burst;
+mod chores;
 mod clump;
 mod credit;
 mod dispatch;
@@ -62,8 +62,8 @@ pub use crate::agents::Agent;
 pub use crate::box_check::Room;
 pub use crate::breaker::{Breaker, Trip};
 pub use crate::burn::{Burn, Listing};
-pub use crate::burst::BurstReport;
-use crate::burst::Measurement;
+use crate::chores::Chores;
+pub use crate::chores::{ChoreReport, ConsultationId, Wish};
 pub use crate::credit::CreditStanding;
 pub use crate::drain::{Drain, Mode};
 pub use crate::explain::{Counts, Standing};
@@ -126,7 +126,7 @@ pub struct Core {
     active_runs: BTreeSet<RunId>,
     /// Why the last dispatch left each queue of ready tickets waiting.
     queue_waits: BTreeMap<(RunId, Route), Wait>,
-    burst: Option<Measurement>,
+    chores: Chores,
     stored_meta: Meta,
     output: Output,
 }
@@ -201,7 +201,7 @@ impl Core {
             budgets: BTreeMap::new(),
             active_runs: BTreeSet::new(),
             queue_waits: BTreeMap::new(),
-            burst: None,
+            chores: Chores::default(),
             stored_meta: Meta::default(),
             output: Output::default(),
         };
@@ -239,7 +239,6 @@ impl Core {
         self.begin_landings();
         self.dispatch();
         self.mend_clumps();
-        self.dispatch_burst();
         self.start_probes();
         self.stop_starved_runs();
         self.end_standstills();

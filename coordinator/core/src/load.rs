@@ -1,13 +1,14 @@
-//! How much of each slot and cap is taken, counted afresh from the live leases for each dispatch,
-//! so that no counter can drift.
+//! How much of each slot and cap is taken, counted afresh from the live leases and chores for each
+//! dispatch, so that no counter can drift.
 
 use std::collections::BTreeMap;
 
-use agb_model::{Account, AgentName, PoolName, RunId};
+use agb_model::{Account, AgentName, Chore, PoolName, RunId};
 
-use crate::Lease;
 use crate::box_check::Weight;
+use crate::chores::Placed;
 use crate::quota::Draw;
+use crate::{Core, Lease};
 
 #[derive(Default)]
 pub(crate) struct Load {
@@ -25,8 +26,12 @@ pub(crate) struct Load {
 }
 
 impl Load {
-    pub(crate) fn of<'a>(leases: impl Iterator<Item = &'a Lease>) -> Self {
+    pub(crate) fn of<'a>(
+        leases: impl Iterator<Item = &'a Lease>,
+        chores: impl Iterator<Item = &'a Placed>,
+    ) -> Self {
         let mut load = Self::default();
+        chores.for_each(|chore| load.add_chore(chore));
         for lease in leases {
             load.add_lease(lease);
             load.add_permit(lease);
@@ -56,10 +61,29 @@ impl Load {
     pub(crate) fn add_permit(&mut self, lease: &Lease) {
         let Some(pool) = lease.open_permit().map(|permit| &permit.callee.pool) else { return };
         self.permits_for.add((lease.run.clone(), pool.clone()));
-        if let Some(draw) = &lease.draw {
-            self.permits.add((draw.account.clone(), pool.clone()));
-            self.draws.add(draw.clone());
+        lease.draw.iter().for_each(|draw| self.add_call(draw, pool));
+    }
+
+    pub(crate) fn add_chore(&mut self, Placed { agent, chore, weight, draw }: &Placed) {
+        self.weights.insert(agent.clone(), self.weight_on(agent) + *weight);
+        match (chore, draw) {
+            (Chore::Calls { callee, width, .. }, Some(draw)) => {
+                (0..*width).for_each(|_| self.add_call(draw, &callee.pool));
+            }
+            (Chore::Rehearsal(_), _) => self.checks_on.add(agent.clone()),
+            _ => {}
         }
+    }
+
+    fn add_call(&mut self, draw: &Draw, pool: &PoolName) {
+        self.permits.add((draw.account.clone(), pool.clone()));
+        self.draws.add(draw.clone());
+    }
+}
+
+impl Core {
+    pub(crate) fn load_now(&self) -> Load {
+        Load::of(self.live_leases(), self.chores.running())
     }
 }
 

@@ -73,7 +73,8 @@ impl Core {
 
     /// An online agent's machine, with the jobs that it has now.
     pub fn room<'a>(&self, agent: &'a Agent) -> Option<Room<'a>> {
-        let load = Load::of(self.live_leases().filter(|lease| lease.agent == agent.name));
+        let leases = self.live_leases().filter(|lease| lease.agent == agent.name);
+        let load = Load::of(leases, self.chores.running());
         Some(self.room_with(agent, agent.machine.as_ref()?, &load))
     }
 
@@ -83,6 +84,11 @@ impl Core {
         let usual = Weight { processes: 1, memory: room.guards.job_memory() };
         let shortage = || room.afford(usual).err().as_ref().map(Shortage::to_string);
         self.check_fitness(agent).err().as_ref().map(Wait::to_string).or_else(shortage)
+    }
+
+    pub(crate) fn check_room(&self, agent: &Agent, job: Weight, load: &Load) -> Result<(), Wait> {
+        let machine = agent.machine.as_ref().ok_or(Wait::Offline(agent.name.clone()))?;
+        self.room_with(agent, machine, load).afford(job).map_err(Wait::Short)
     }
 
     fn room_with<'a>(&self, agent: &'a Agent, machine: &'a Machine, load: &Load) -> Room<'a> {
@@ -115,6 +121,12 @@ impl Core {
 }
 
 impl Agent {
+    /// Why it gets none of a project's work, as far as it has looked for the project's tools.
+    pub fn misfit(&self, needs: &Needs) -> Option<String> {
+        let wait = check_needs(&self.name, self.machine.as_ref()?, needs).err()?;
+        (!matches!(wait, Wait::Looking { .. })).then(|| wait.to_string())
+    }
+
     pub(crate) fn check_sandbox(&self) -> Result<(), Wait> {
         let fault = self.machine.as_ref().and_then(|machine| machine.sandbox_fault.clone());
         fault.map_or(Ok(()), |why| Err(Wait::Unsandboxed { agent: self.name.clone(), why }))

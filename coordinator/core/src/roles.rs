@@ -53,14 +53,14 @@ impl Core {
         let session = self.tickets[ticket].session_on(&agent.name).filter(|_| role == Role::Build);
         let need = Need {
             route: &self.route_for(ticket, role, run, agent),
-            run,
+            run: Some(run),
             agent,
             session: session.map(|session| &session.provider),
             shunned: None,
             is_under_way,
         };
         if is_on_credit {
-            match self.choose_on_credit(&need, load) {
+            match self.choose_on_credit(&need, run, load) {
                 Err(Wait::NoCredit { .. }) if role != Role::Build => {}
                 choice => return choice,
             }

@@ -15,7 +15,8 @@ use crate::{Agent, Core, Run};
 #[derive(Clone, Copy)]
 pub(crate) struct Need<'a> {
     pub(crate) route: &'a Route,
-    pub(crate) run: &'a Run,
+    /// `None` for a chore.
+    pub(crate) run: Option<&'a Run>,
     pub(crate) agent: &'a Agent,
     /// The provider with which the ticket has a session on this agent.
     pub(crate) session: Option<&'a ProviderName>,
@@ -75,12 +76,12 @@ impl Core {
             knowledge => knowledge == Knowledge::Fresh && supply.blindness.is_none(),
         };
         // What the owner has shut off is not worth waiting for, whatever its quota.
-        if is_allowed(&way, &need.run.spec) {
+        if need.run.map_or(pool.cap > 0, |run| is_allowed(&way, &run.spec)) {
             let blindness = supply.blindness.clone().filter(|_| !is_known_enough);
             let stop = supply.depletion.clone().or(blindness).or(self.refusal(need.agent, &way));
             stop.map_or(Ok(()), |stop| Err(Wait::Stopped(stop)))?;
         }
-        check_run_cap(&way, need.run, load)?;
+        need.run.map_or(Ok(()), |run| check_run_cap(&way, run, load))?;
 
         let (in_pool, cap) =
             (load.permits.get(&(account.clone(), pool.name.clone())), supply.cap(pool.cap));
@@ -95,7 +96,7 @@ impl Core {
         Ok(Opening { way, draw, fullness, needs_reading: !is_known_enough })
     }
 
-    fn ways_on(&self, route: &Route, agent: &Agent) -> Vec<Way<'_>> {
+    pub(crate) fn ways_on(&self, route: &Route, agent: &Agent) -> Vec<Way<'_>> {
         let mut ways = self.pools.serving(route.tier);
         ways.retain(|way| agent.serves(way.provider));
         ways

@@ -125,9 +125,10 @@ impl Core {
         self.runs.iter()
     }
 
-    /// Whether no run is under way and no effect is owed.
+    /// Whether no run or consultation is under way, and no effect is owed.
     pub fn is_idle(&self) -> bool {
         self.active_runs.is_empty()
+            && self.chores.is_idle()
             && !self.outbox.iter().any(|pending| pending.is_started)
             && !self.posts.iter().any(Post::is_awaited)
             && !self.scans.iter().any(Scans::is_awaited)

@@ -26,6 +26,7 @@ pub(crate) enum Wait {
     LastAttempt,
     Project(ProjectWait),
     NoAgent,
+    Offline(AgentName),
     /// None of the machines that the project allows is online.
     NoneAllowed(Vec<AgentName>),
     /// What stands in the way on each agent, or in each pool. It holds no other `Each`.
@@ -147,6 +148,14 @@ impl Wait {
         self.parts().iter().any(|it| matches!(it, Self::Short(_) | Self::Agent { .. }))
     }
 
+    /// The machines that would have room if they had fewer jobs.
+    pub(crate) fn crowded_agents(&self) -> impl Iterator<Item = &AgentName> {
+        self.parts().iter().filter_map(|part| match part {
+            Self::Short(shortage) => shortage.crowded_agent(),
+            _ => None,
+        })
+    }
+
     pub(crate) fn stops(&self) -> impl Iterator<Item = &Stop> {
         self.parts()
             .iter()
@@ -212,6 +221,7 @@ impl fmt::Display for Wait {
             Self::Untagged { agent, tag } => write!(f, "{agent} does not have the tag {tag}"),
             Self::Looking { agent, tool } => write!(f, "{agent} is looking for {tool}"),
             Self::Short(shortage) => shortage.fmt(f),
+            Self::Offline(agent) => write!(f, "{agent} is offline"),
             Self::NoAgent => f.write_str("no agent is online; start `agb-agent`"),
             Self::Each(waits) => {
                 let shown = waits.iter().take(MAX_SHOWN).map(Self::to_string);

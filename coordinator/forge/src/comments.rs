@@ -28,20 +28,24 @@ impl Forge {
     /// Makes agb's comment on an issue read `text`, which starts with its mark. Looking first makes
     /// this safe to repeat after an answer was lost.
     pub async fn set_status(&self, number: u64, text: &str) -> Result<(), Error> {
-        let mut own = None;
-        for comment in self.comments_on(number).await?.into_iter().filter(Comment::is_marked) {
-            // Anybody can type the mark.
-            if comment.author.ends_with("[bot]") || self.is_maintainer(&comment.author).await? {
-                own = Some(comment);
-                break;
-            }
-        }
+        let own = self.status_among(&self.comments_on(number).await?).await?;
         let (method, path) = match own {
             Some(own) if own.body.trim_end() == text.trim_end() => return Ok(()),
             Some(own) => (Method::PATCH, format!("/issues/comments/{}", own.id)),
             None => (Method::POST, format!("/issues/{number}/comments")),
         };
         self.write::<IgnoredAny>(method, &path, &json!({ "body": text })).await.map(drop)
+    }
+
+    /// agb's own among the comments on one issue.
+    pub async fn status_among(&self, comments: &[Comment]) -> Result<Option<Comment>, Error> {
+        for comment in comments.iter().filter(|comment| comment.is_marked()) {
+            // Anybody can type the mark.
+            if comment.author.ends_with("[bot]") || self.is_maintainer(&comment.author).await? {
+                return Ok(Some(comment.clone()));
+            }
+        }
+        Ok(None)
     }
 
     async fn comments(&self, path: &str, query: &[(&str, &str)]) -> Result<Vec<Comment>, Error> {

@@ -18,9 +18,7 @@ const EDITS: &str = "query($owner: String!, $name: String!, $number: Int!) {
 impl Forge {
     /// Everything but the edits of the body.
     pub async fn history(&self, number: u64, ready_label: &str) -> Result<History, Error> {
-        let list = if self.is_gitea() { "timeline" } else { "events" };
-        let mut events: Vec<Event> = self.list(&format!("/issues/{number}/{list}"), &[]).await?;
-        events.sort_by_key(|event| (event.created_at, event.id));
+        let events = self.events(number).await?;
         let mut history = History::default();
         for Event { id, kind, actor, created_at, label, body } in events {
             let act = Act { id, by: name_of(actor), at: created_at };
@@ -34,6 +32,19 @@ impl Forge {
             history.latest = Some(act);
         }
         Ok(history)
+    }
+
+    /// How often one of `labels` has been put on an issue or taken off it.
+    pub async fn count_labellings(&self, number: u64, labels: &[&str]) -> Result<usize, Error> {
+        let named = self.events(number).await?.into_iter().filter_map(|event| event.label);
+        Ok(named.filter(|it| labels.iter().any(|label| is_same_label(&it.name, label))).count())
+    }
+
+    async fn events(&self, number: u64) -> Result<Vec<Event>, Error> {
+        let list = if self.is_gitea() { "timeline" } else { "events" };
+        let mut events: Vec<Event> = self.list(&format!("/issues/{number}/{list}"), &[]).await?;
+        events.sort_by_key(|event| (event.created_at, event.id));
+        Ok(events)
     }
 
     /// The edits of an issue's body, if the forge tells them all. Only GitHub's GraphQL API does.

@@ -23,8 +23,21 @@ impl Forge {
             // With a comma, GitHub would read it as a list of names.
             query.push(("labels", label));
         }
-        let mut issues: Vec<Issue> = self.list("/issues", &query).await?;
+        let mut issues = self.issues(&query).await?;
         issues.retain(|issue| issue.has(label));
+        Ok(issues)
+    }
+
+    /// Oldest first, and no pull request.
+    pub async fn open_issues(&self) -> Result<Vec<Issue>, Error> {
+        let query = [("state", "open"), ("type", "issues")];
+        let mut issues = self.issues(&query[..if self.is_gitea() { 2 } else { 1 }]).await?;
+        issues.retain(|issue| !issue.is_pull);
+        Ok(issues)
+    }
+
+    async fn issues(&self, query: &[(&str, &str)]) -> Result<Vec<Issue>, Error> {
+        let mut issues: Vec<Issue> = self.list("/issues", query).await?;
         issues.sort_by_key(|issue| issue.number);
         // An issue opened between two requests pushes another onto the next page as well.
         issues.dedup_by_key(|issue| issue.number);
@@ -53,7 +66,7 @@ impl Forge {
 
     /// Opens an issue, unless an open one has the same first line in its body. Returns its page.
     pub async fn open_issue(&self, title: &str, body: &str) -> Result<String, Error> {
-        let open: Vec<Issue> = self.list("/issues", &[("state", "open")]).await?;
+        let open = self.open_issues().await?;
         let fields = json!({ "title": title, "body": body });
         match open.into_iter().find(|issue| issue.body.lines().next() == body.lines().next()) {
             Some(issue) => Ok(issue.url),

@@ -43,6 +43,19 @@ impl Forge {
         Ok(())
     }
 
+    /// Those of `names` that the repository has no label for.
+    pub async fn missing_labels<'a>(&self, names: &[&'a str]) -> Result<Vec<&'a str>, Error> {
+        let labels: Vec<Label> = self.list("/labels", &[]).await?;
+        let is_missing = |name: &&str| !labels.iter().any(|label| is_same_label(&label.name, name));
+        Ok(names.iter().copied().filter(is_missing).collect())
+    }
+
+    /// The colour is six hexadecimal digits.
+    pub async fn create_label(&self, [name, color, description]: [&str; 3]) -> Result<(), Error> {
+        let new = json!({ "name": name, "color": color, "description": description });
+        self.write::<IgnoredAny>(Method::POST, "/labels", &new).await.map(drop)
+    }
+
     async fn label_id(&self, name: &str) -> Result<u64, Error> {
         let labels: Vec<Label> = self.list("/labels", &[]).await?;
         if let Some(label) = labels.into_iter().find(|label| is_same_label(&label.name, name)) {

@@ -22,6 +22,7 @@ mod pulls;
 mod refusal;
 mod repository;
 mod reviews;
+mod rights;
 
 pub use app::App;
 pub use connection::{Connection, Login};

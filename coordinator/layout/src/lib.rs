@@ -7,6 +7,7 @@ mod clumps;
 mod declaration;
 mod directive;
 mod footprint;
+mod overlaps;
 mod pattern;
 mod python;
 #[cfg(test)]
@@ -21,6 +22,7 @@ pub use self::clumps::{Clump, MAX_CLUMP, clumps, hubs};
 pub use self::declaration::{Declaration, Includes, Misdeclared};
 pub use self::directive::Directive;
 pub use self::footprint::Footprint;
+pub use self::overlaps::{Overlap, overlaps};
 use self::pattern::Pattern;
 
 /// Paths, among which may be folders and globs.

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use agb_forge::{App, Connection, Forge, Login};
 use agb_git::{Checkout, Mirror, Remote};
-use agb_model::settings::ProjectEntry;
+use agb_model::settings::{Labels, ProjectEntry};
 use agb_model::text::digest;
 use agb_model::{
     Commit, Credential, Destination, ForgeKind, Project, RepoId, RepoName, RunSpec, Secrets,
@@ -31,6 +31,7 @@ pub(crate) struct Forges {
     connections: Mutex<BTreeMap<String, (Arc<Connection>, Instant)>>,
 }
 
+#[derive(Clone)]
 pub(crate) struct Access {
     pub(crate) forge: Forge,
     token: String,
@@ -124,4 +125,20 @@ pub async fn check_forge_access(home: &Path, entry: &ProjectEntry) -> Result<()>
         None => _ = token::find(entry.forge, entry.api_url(), &entry.credential()).await?,
     }
     Ok(())
+}
+
+/// Makes those of the labels that people use which a repository lacks, and returns their names.
+pub async fn create_labels<'a>(
+    home: &Path,
+    (repo, entry): (&RepoName, &ProjectEntry),
+    labels: &'a Labels,
+) -> Result<Vec<&'a str>> {
+    let (forge, offered) = (Forges::new(home).open(entry, repo).await?.forge, labels.offered());
+    forge.repository().await?;
+    let names: Vec<_> = offered.iter().map(|[name, ..]| *name).collect();
+    let missing = forge.missing_labels(&names).await?;
+    for label in offered.into_iter().filter(|[name, ..]| missing.contains(name)) {
+        forge.create_label(label).await?;
+    }
+    Ok(missing)
 }

@@ -4,6 +4,7 @@
 //! needs, and does the slow work of git, the forge and the network outside it.
 
 mod access;
+mod advice;
 mod authority;
 mod baselines;
 mod door;
@@ -40,12 +41,15 @@ use tokio_util::task::TaskTracker;
 use tonic::transport::Channel;
 
 use crate::access::Forges;
-pub use crate::access::check_forge_access;
+pub use crate::access::{check_forge_access, create_labels};
+pub use crate::advice::Preflight;
 use crate::authority::Authority;
 use crate::baselines::Baselines;
 use crate::door::{Connection, Hall, Listening};
 use crate::driver::{Driver, DriverThread};
-pub use crate::intake::{Inspection, inspect_plan, repo_of_plan};
+pub use crate::intake::project::{Origin, find as find_project};
+pub use crate::intake::test_command::find as find_test_command;
+pub use crate::intake::{Inspection, inspect_plan, inspect_sweep, repo_of_plan};
 use crate::logs::Logs;
 use crate::repos::Repos;
 use crate::state::State;
@@ -238,6 +242,10 @@ impl Coordinator {
 }
 
 impl Fleet {
+    async fn settings(&self) -> Result<Settings, tonic::Status> {
+        self.driver.read(|state| state.core.settings().clone()).await
+    }
+
     /// It is made when it is first needed.
     async fn authority(&self) -> Result<Arc<Authority>> {
         let open =

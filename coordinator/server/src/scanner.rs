@@ -16,6 +16,7 @@ use anyhow::{Context, Result, anyhow};
 use tokio::time::{Instant, timeout};
 
 use crate::Fleet;
+use crate::advice::Triager;
 use crate::intake::Outset;
 use crate::tracker::{Base, Changes, Dossiers, Survey};
 
@@ -27,6 +28,7 @@ const TIME_LIMIT: Duration = Duration::from_mins(10);
 pub(crate) struct Scanner {
     dossiers: Dossiers,
     changes: Changes,
+    triager: Triager,
     /// With all that it was worked out from.
     ground: Option<((RunSpec, ProjectEntry, Commit), Ground)>,
 }
@@ -56,7 +58,7 @@ impl Log {
 }
 
 impl Scanner {
-    pub(crate) async fn perform(&mut self, fleet: &Fleet, repo: &RepoId, id: ScanId) {
+    pub(crate) async fn perform(&mut self, fleet: &Arc<Fleet>, repo: &RepoId, id: ScanId) {
         let mut log = Log::new();
         let scanned = timeout(TIME_LIMIT, self.scan(fleet, repo, &mut log)).await;
         let scanned = scanned.unwrap_or_else(|_| Err(anyhow!("it did not finish in 10 minutes")));
@@ -87,10 +89,10 @@ impl Scanner {
         Ok(Findings { spec: Some(spec), ..findings(&outset, survey, orders) })
     }
 
-    /// For a project whose `dispatch` is off and that has no burn, this only counts.
+    /// For a project whose `dispatch` is off and that has no burn, this only counts, and triages.
     async fn scan(
         &mut self,
-        fleet: &Fleet,
+        fleet: &Arc<Fleet>,
         id: &RepoId,
         log: &mut Log,
     ) -> Result<Option<Findings>> {
@@ -120,6 +122,10 @@ impl Scanner {
         }
         log.report.open_pulls = survey.pulls.len() as u32;
         log.step(format!("read {}", counted(survey.entries.len(), "labelled issue")));
+        if outset.entry.triage {
+            let looked = self.triager.look(fleet, &outset).await;
+            log.step(looked.unwrap_or_else(|error| format!("could not triage: {error:#}")));
+        }
         if !is_followed {
             return Ok(None);
         }

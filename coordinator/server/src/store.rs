@@ -142,8 +142,15 @@ mod tests {
 
     fn put(key: &str, body: &str) -> Change {
         let (name, title, body) = (String::new(), String::new(), body.to_owned());
-        let brief =
-            Brief { name, title, body, comments: Vec::new(), scope: Vec::new(), rails: Vec::new() };
+        let brief = Brief {
+            target: None,
+            name,
+            title,
+            body,
+            comments: Vec::new(),
+            scope: Vec::new(),
+            rails: Vec::new(),
+        };
         let spec = TicketSpec::new(ticket(), brief);
         Change { key: key.to_owned(), record: Some(Record::Spec(spec)) }
     }

@@ -13,7 +13,7 @@ pub(crate) async fn find(
 ) -> Result<String> {
     if let Credential::Variable(name) = credential {
         return variable(name).with_context(|| {
-            format!("there is no forge token: the coordinator's environment does not set {name}")
+            format!("there is no forge token: set {name} in your shell, or for a coordinator that is running")
         });
     }
     match (variable("GH_TOKEN").or_else(|| variable("GITHUB_TOKEN")), forge) {

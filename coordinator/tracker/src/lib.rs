@@ -18,6 +18,7 @@ mod slices;
 #[cfg(test)]
 mod tests;
 mod ticket;
+pub mod triage;
 mod trust;
 
 pub use self::board::{Board, Bucket, Placed};

@@ -27,6 +27,7 @@ pub fn ticket_for(
         comments: remarks(comments),
         scope: Vec::new(),
         rails: Vec::new(),
+        target: None,
     };
     TicketSpec {
         files: files::read(&issue.body).unwrap_or_default(),

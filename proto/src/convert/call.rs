@@ -1,13 +1,9 @@
-//! Model calls: their permits, what they used, and bursts of them.
-
-use std::time::Duration;
+//! Model calls: their permits, and what they used.
 
 use agb_model::text::one_line;
-use agb_model::{
-    Burst, Callee, Miss, Permit, Provider, Session, TaskId, Timestamp, Trial, Usage, Usd,
-};
+use agb_model::{Callee, Miss, Permit, Provider, Session, TaskId, Timestamp, Usage, Usd};
 
-use super::{Malformed, millis, mirror_enum, required};
+use super::{Malformed, mirror_enum, required};
 use crate::v1;
 
 mirror_enum!(ProviderKind: Claude, Codex, Gemini, Agy, Command);
@@ -29,10 +25,7 @@ impl TryFrom<v1::Permit> for Permit {
 
 impl From<Callee> for v1::Callee {
     fn from(Callee { pool, model, provider }: Callee) -> Self {
-        let Provider { name, kind, program, args, quota_command } = provider;
-        let (name, kind) = (name.into(), v1::ProviderKind::from(kind).into());
-        let provider = v1::Provider { name, kind, program, args, quota_command };
-        Self { pool: pool.into(), model, provider: Some(provider) }
+        Self { pool: pool.into(), model, provider: Some(provider.into()) }
     }
 }
 
@@ -40,11 +33,25 @@ impl TryFrom<v1::Callee> for Callee {
     type Error = Malformed;
 
     fn try_from(v1::Callee { pool, model, provider }: v1::Callee) -> Result<Self, Malformed> {
-        let provider = required(provider, "provider")?;
+        let provider = required(provider, "provider")?.try_into()?;
+        Ok(Self { pool: pool.try_into()?, model, provider })
+    }
+}
+
+impl From<Provider> for v1::Provider {
+    fn from(Provider { name, kind, program, args, quota_command }: Provider) -> Self {
+        let (name, kind) = (name.into(), v1::ProviderKind::from(kind).into());
+        Self { name, kind, program, args, quota_command }
+    }
+}
+
+impl TryFrom<v1::Provider> for Provider {
+    type Error = Malformed;
+
+    fn try_from(provider: v1::Provider) -> Result<Self, Malformed> {
         let kind = provider.kind().try_into()?;
         let v1::Provider { name, program, args, quota_command, .. } = provider;
-        let provider = Provider { name: name.try_into()?, kind, program, args, quota_command };
-        Ok(Self { pool: pool.try_into()?, model, provider })
+        Ok(Self { name: name.try_into()?, kind, program, args, quota_command })
     }
 }
 
@@ -104,41 +111,6 @@ impl TryFrom<v1::Miss> for Miss {
             cause: miss.cause().try_into()?,
             summary: one_line(&miss.summary, 500),
             resets_at: miss.resets_at_ms.map(Timestamp),
-        })
-    }
-}
-
-impl From<Burst> for v1::Burst {
-    fn from(Burst { id, callee, width, time_limit }: Burst) -> Self {
-        Self { id, callee: Some(callee.into()), width, time_limit_ms: millis(time_limit) }
-    }
-}
-
-impl TryFrom<v1::Burst> for Burst {
-    type Error = Malformed;
-
-    fn try_from(
-        v1::Burst { id, callee, width, time_limit_ms }: v1::Burst,
-    ) -> Result<Self, Malformed> {
-        let callee = required(callee, "callee")?.try_into()?;
-        Ok(Self { id, callee, width, time_limit: Duration::from_millis(time_limit_ms) })
-    }
-}
-
-impl From<Trial> for v1::Trial {
-    fn from(Trial { time, usage, miss }: Trial) -> Self {
-        Self { time_ms: millis(time), usage: Some(usage.into()), miss: miss.map(Into::into) }
-    }
-}
-
-impl TryFrom<v1::Trial> for Trial {
-    type Error = Malformed;
-
-    fn try_from(trial: v1::Trial) -> Result<Self, Malformed> {
-        Ok(Self {
-            time: Duration::from_millis(trial.time_ms),
-            usage: trial.usage.unwrap_or_default().into(),
-            miss: trial.miss.map(Miss::try_from).transpose()?,
         })
     }
 }

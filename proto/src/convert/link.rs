@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use agb_model::settings::{Confinement, SandboxMode};
 use agb_model::text::one_line;
-use agb_model::{Briefing, Fence, FromAgent, Hello, Progress, TaskId, ToAgent};
+use agb_model::{Briefing, ChoreId, Fence, FromAgent, Hello, Progress, TaskId, ToAgent};
 
-use super::{Malformed, convert_all, millis, required};
+use super::{Malformed, millis, required};
 use crate::v1::probed::Answer;
 use crate::v1::session_request::Message as Up;
 use crate::v1::session_response::Message as Down;
@@ -71,10 +71,7 @@ impl From<FromAgent> for SessionRequest {
                 provider: provider.into(),
                 answer: Some(reading.map_or_else(Answer::Failure, |it| Answer::Reading(it.into()))),
             }),
-            FromAgent::Measured { burst, trials } => Up::Measured(v1::Measured {
-                burst,
-                trials: trials.into_iter().map(Into::into).collect(),
-            }),
+            FromAgent::ChoreDone { id, result } => Up::ChoreDone(v1::ChoreDone::new(id, result)),
         };
         message.into()
     }
@@ -98,14 +95,6 @@ impl TryFrom<v1::Probed> for FromAgent {
             Answer::Failure(cause) => Err(one_line(&cause, 500)),
         };
         Ok(Self::Probed { provider: provider.try_into()?, reading })
-    }
-}
-
-impl TryFrom<v1::Measured> for FromAgent {
-    type Error = Malformed;
-
-    fn try_from(v1::Measured { burst, trials }: v1::Measured) -> Result<Self, Malformed> {
-        Ok(Self::Measured { burst, trials: convert_all(trials)? })
     }
 }
 
@@ -137,7 +126,8 @@ impl From<ToAgent> for SessionResponse {
                 callee: Some(callee.into()),
                 time_limit_ms: millis(time_limit),
             }),
-            ToAgent::Burst(burst) => Down::Burst(burst.into()),
+            ToAgent::Chore { id, chore } => Down::Chore(v1::Chore::new(id, *chore)),
+            ToAgent::CallOff(id) => Down::CallOff(id.0),
         };
         Self { message: Some(message) }
     }
@@ -164,7 +154,10 @@ impl TryFrom<Down> for ToAgent {
                 callee: required(probe.callee, "callee")?.try_into()?,
                 time_limit: Duration::from_millis(probe.time_limit_ms),
             },
-            Down::Burst(burst) => Self::Burst(burst.try_into()?),
+            Down::Chore(chore) => {
+                Self::Chore { id: ChoreId(chore.id), chore: Box::new(chore.try_into()?) }
+            }
+            Down::CallOff(id) => Self::CallOff(ChoreId(id)),
         })
     }
 }

@@ -1,6 +1,7 @@
 //! The edge between wire types and the model. Whatever comes in is checked here, once.
 
 mod call;
+mod chore;
 mod evidence;
 mod link;
 mod machine;

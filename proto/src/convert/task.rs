@@ -15,7 +15,7 @@ mirror_struct!(Standard: plans, reviews, is_for_tracker, needs_improvement, test
 mirror_struct!(Waivers: skips_planner, is_neutral, changes_tests, changes_gates);
 
 impl From<Brief> for v1::Brief {
-    fn from(Brief { name, title, body, comments, scope, rails }: Brief) -> Self {
+    fn from(Brief { name, title, body, comments, scope, rails, target: _ }: Brief) -> Self {
         let comments = comments.into_iter().map(Into::into).collect();
         Self { name, title, body, comments, scope, rails }
     }
@@ -24,7 +24,7 @@ impl From<Brief> for v1::Brief {
 impl From<v1::Brief> for Brief {
     fn from(v1::Brief { name, title, body, comments, scope, rails }: v1::Brief) -> Self {
         let comments = comments.into_iter().map(Into::into).collect();
-        Self { name, title, body, comments, scope, rails }
+        Self { name, title, body, comments, scope, rails, target: None }
     }
 }
 

@@ -8,8 +8,8 @@ use agb_model::{Branch, Commit};
 use anyhow::{Context, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use crate::Mirror;
 use crate::command::{Git, complaint, failure};
+use crate::{Checkout, Mirror};
 
 /// Another repository, and the token that opens it.
 #[derive(Clone)]
@@ -70,12 +70,25 @@ pub(crate) const QUIET_FETCH: [&str; 5] =
 impl Mirror {
     /// Brings a branch's commits from `remote`, and returns its tip.
     pub async fn fetch(&self, remote: &Remote, branch: &Branch) -> Result<Commit> {
+        self.fetch_ref(remote, &branch.full_ref(), &Self::tracking_ref(branch)).await
+    }
+
+    /// The same for what `checkout` is on, which need not be a branch.
+    pub(crate) async fn fetch_head(&self, checkout: &Checkout) -> Result<Commit> {
+        self.fetch_ref(&Remote::local(checkout.root()), "HEAD", "refs/agb/head").await
+    }
+
+    async fn fetch_ref(&self, remote: &Remote, theirs: &str, ours: &str) -> Result<Commit> {
         let _turn = self.fetch_turn().await;
-        let name = Self::tracking_ref(branch);
         let fetch = remote.git(self.path(), "fetch").args(QUIET_FETCH).arg("--update-shallow");
-        let refspec = format!("+{}:{name}", branch.full_ref());
-        fetch.arg("--").arg(&remote.url).arg(refspec).run().await?;
-        self.resolve(&name).await?.with_context(|| format!("fetching {branch} brought nothing"))
+        fetch.arg("--").arg(&remote.url).arg(format!("+{theirs}:{ours}")).run().await?;
+        self.resolve(ours).await?.with_context(|| format!("fetching {theirs} brought nothing"))
+    }
+
+    /// Goes as far with a push as asking for the right to, and sends nothing.
+    pub async fn try_push(&self, remote: &Remote, branch: &Branch, commit: &Commit) -> Result<()> {
+        let push = remote.git(self.path(), "push").args(["--dry-run", "--no-follow-tags", "--"]);
+        push.arg(&remote.url).arg(format!("+{commit}:{}", branch.full_ref())).run().await
     }
 
     /// Where `branch` is on `remote` now, if it exists.

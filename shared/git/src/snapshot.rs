@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use agb_model::Commit;
+use agb_model::{Branch, Commit};
 use anyhow::Result;
 
 use crate::command::{Git, records};
@@ -25,9 +25,17 @@ impl Snapshot {
         Self { dir: checkout.root().to_owned(), is_bare: false, revision: "HEAD".to_owned() }
     }
 
+    pub fn of_branch(checkout: &Checkout, branch: &Branch) -> Self {
+        Self { revision: branch.full_ref(), ..Self::of_head(checkout) }
+    }
+
     pub async fn files(&self) -> Result<Vec<String>> {
         let list = self.git("ls-tree").args(["-r", "-z", "--name-only", &self.revision]);
         Ok(records(&list.bytes().await?).map(|it| String::from_utf8_lossy(it).into()).collect())
+    }
+
+    pub async fn read(&self, file: &str) -> Result<String> {
+        self.git("cat-file").arg("blob").arg(format!("{}:{file}", self.revision)).text().await
     }
 
     /// The lines that have `text` in them, by file. With no `globs`, every text file is searched.

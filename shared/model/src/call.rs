@@ -1,7 +1,6 @@
 //! Model calls: whom to call, the right to do so, and how it went.
 
-use std::time::Duration;
-
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Cause, Failure, PoolName, ProviderName, SessionId, Timestamp, Usage};
@@ -25,7 +24,7 @@ impl Provider {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum ProviderKind {
     Claude,
@@ -102,25 +101,4 @@ pub struct Session {
     pub worktree: String,
     /// What it has used so far. Some CLIs count from the start of a session that they resume.
     pub usage: Usage,
-}
-
-/// Many tiny calls at once, to measure how many a provider really serves.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Burst {
-    pub id: u64,
-    pub callee: Callee,
-    pub width: u32,
-    pub time_limit: Duration,
-}
-
-impl Burst {
-    pub const MAX_WIDTH: u32 = 64;
-}
-
-/// One call of a burst.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Trial {
-    pub time: Duration,
-    pub usage: Usage,
-    pub miss: Option<Miss>,
 }

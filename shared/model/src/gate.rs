@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
@@ -63,17 +64,35 @@ impl Gate {
 }
 
 /// A gate as a settings file or a plan gives it: a command, or a table.
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(remote = "Self", deny_unknown_fields)]
+#[schemars(!remote)]
 pub struct GateEntry {
+    /// A line for `sh -c`.
     pub(crate) command: String,
+    /// The folder that it runs in. Default: the repository's root.
     pub(crate) dir: Option<String>,
+    /// In place of `gate_timeout`.
     pub(crate) timeout: Option<Period>,
+    /// The programs that a machine must have for it.
     #[serde(default)]
     pub(crate) tools: BTreeSet<String>,
+    /// How its tests are counted. Default: auto.
     pub(crate) parser: Option<Parser>,
+    /// A glob, from `dir`, of the JUnit files that it writes.
     pub(crate) report: Option<String>,
+    /// In place of `gate_network`.
     pub(crate) network: Option<bool>,
+}
+
+/// A shell command, or a table.
+#[derive(Serialize, JsonSchema)]
+#[serde(untagged)]
+pub(crate) enum WrittenGate {
+    Command(String),
+    #[serde(skip_serializing)]
+    #[expect(dead_code, reason = "only the schema has it")]
+    Table(GateEntry),
 }
 
 impl GateEntry {

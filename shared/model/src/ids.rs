@@ -23,6 +23,7 @@ macro_rules! checked_name {
     ($(#[$doc:meta])* $name:ident, $kind:literal, $valid:expr, $rule:expr) => {
         $(#[$doc])*
         #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[derive(schemars::JsonSchema)]
         #[serde(try_from = "String")]
         pub struct $name(String);
 

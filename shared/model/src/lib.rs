@@ -1,8 +1,12 @@
 //! The words that every part of agb shares: ids, tickets, tasks, outcomes, settings and the plan
 //! format. Nothing here does I/O or reads a clock.
 
+pub mod answer;
 mod bytes;
 mod call;
+mod chore;
+mod diagnosis;
+pub mod diff;
 mod evidence;
 mod gate;
 mod ids;
@@ -15,6 +19,7 @@ pub mod plan;
 mod pull;
 mod quota;
 mod run;
+pub mod schema;
 mod scope;
 mod secrets;
 pub mod settings;
@@ -27,7 +32,9 @@ mod tracking;
 mod words;
 
 pub use bytes::Bytes;
-pub use call::{Burst, Callee, Miss, Permit, Provider, ProviderKind, Session, Trial};
+pub use call::{Callee, Miss, Permit, Provider, ProviderKind, Session};
+pub use chore::{Chore, ChoreId, ChoreResult, Question, Rehearsal, Reply, Revision, Topic};
+pub use diagnosis::{Diagnosis, Grade};
 pub use evidence::{
     Better, Design, Evidence, Finding, GateResult, Lane, Metric, RedThenGreen, Role, Severity,
     TestChange, TestCounts, Verdict,

@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::settings::{Confinement, Guards};
 use crate::{
-    Account, AgentName, Burst, Bytes, Callee, Fence, Outcome, Permit, Progress, ProviderName,
-    Reading, RepoId, Tag, Task, TaskId, Trial, Usd,
+    Account, AgentName, Bytes, Callee, Chore, ChoreId, ChoreResult, Fence, Outcome, Permit,
+    Progress, ProviderName, Reading, RepoId, Tag, Task, TaskId, Usd,
 };
 
 /// What an enrolled machine may do.
@@ -66,10 +66,9 @@ pub enum FromAgent {
         provider: ProviderName,
         reading: Result<Reading, String>,
     },
-    /// The calls of a burst.
-    Measured {
-        burst: u64,
-        trials: Vec<Trial>,
+    ChoreDone {
+        id: ChoreId,
+        result: ChoreResult,
     },
 }
 
@@ -94,12 +93,17 @@ pub enum ToAgent {
     /// The task's result is stored, so the agent may forget it.
     Acknowledge(TaskId),
     /// Read this provider's quota. The model is for one that tells only in answer to a call. Like
-    /// a burst, a probe needs no lease and is forgotten with its connection.
+    /// a chore, a probe needs no lease and is forgotten with its connection.
     Probe {
         callee: Callee,
         time_limit: Duration,
     },
-    Burst(Burst),
+    Chore {
+        id: ChoreId,
+        chore: Box<Chore>,
+    },
+    /// Nobody waits for the chore any more. Stop it, and say what it has used.
+    CallOff(ChoreId),
 }
 
 /// The part of the coordinator's settings that an agent acts on.

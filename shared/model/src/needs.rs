@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{AgentName, Bytes, Gates, Tag};
@@ -54,7 +55,7 @@ impl Needs {
 }
 
 /// A command that a worktree needs before a builder or a gate can work in it.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SetUpStep {
     /// A line for `sh -c`.
@@ -62,7 +63,7 @@ pub struct SetUpStep {
     /// What it leaves in the worktree. Without this it runs for every commit that is checked out.
     #[serde(default)]
     pub creates: Option<String>,
-    /// Globs of the files whose change calls for it again. None means the usual manifests.
+    /// Globs of the files whose change calls for it again. Default: the usual manifests.
     #[serde(default)]
     pub inputs: Vec<String>,
 }

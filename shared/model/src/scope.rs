@@ -38,7 +38,12 @@ impl Globs {
 
     /// Checks one pattern, without the cost of building a matcher.
     pub(crate) fn check(pattern: &str) -> Result<(), InvalidGlob> {
-        compile(pattern).map(drop)
+        // Only brackets and braces can be wrong as a glob, and parsing one is slow.
+        if pattern.contains(['[', '{', '}']) {
+            compile(pattern).map(drop)
+        } else {
+            literal(pattern).map(drop)
+        }
     }
 
     /// Whether one of the patterns is that very path.
@@ -54,7 +59,7 @@ impl Globs {
     }
 }
 
-fn compile(written: &str) -> Result<(String, globset::Glob), InvalidGlob> {
+fn literal(written: &str) -> Result<String, InvalidGlob> {
     let pattern = written.trim();
     let parts: Vec<_> = pattern.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
     if pattern.is_empty() {
@@ -66,10 +71,14 @@ fn compile(written: &str) -> Result<(String, globset::Glob), InvalidGlob> {
     if pattern.starts_with('/') || pattern.starts_with("~/") || parts.contains(&"..") {
         return Err(InvalidGlob::Outside(written.to_owned()));
     }
-    let literal = parts.join("/");
+    Ok(parts.join("/"))
+}
+
+fn compile(written: &str) -> Result<(String, globset::Glob), InvalidGlob> {
+    let literal = literal(written)?;
     let glob = match literal.as_str() {
         "" => "**".to_owned(),
-        folder if pattern.ends_with('/') => format!("{folder}/**"),
+        folder if written.trim().ends_with('/') => format!("{folder}/**"),
         glob => glob.to_owned(),
     };
     Ok((literal, GlobBuilder::new(&glob).literal_separator(true).build()?))

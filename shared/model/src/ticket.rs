@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{TicketId, Waivers};
@@ -55,6 +56,9 @@ pub struct Brief {
     pub scope: Vec<String>,
     /// Globs of the files that must not change.
     pub rails: Vec<String>,
+    /// What a sweep made it for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub target: Option<String>,
 }
 
 impl Brief {
@@ -78,7 +82,9 @@ pub struct Route {
     pub hint: Option<String>,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "snake_case")]
 pub enum Tier {
     Cheap,

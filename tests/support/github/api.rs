@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::hub::{Hub, Issue, Pull, role_of};
-use super::shapes::{event, labels, user};
+use super::shapes::{event, label, labels, user};
 
 const MAX_BODY_CHARS: usize = 65_536;
 
@@ -100,6 +100,14 @@ impl Hub {
                 self.unlabel(call.by, number, label);
                 labels(self.issue(number))
             }
+            ("GET", ["labels"]) => self.labels.iter().map(|name| label(name)).collect(),
+            ("POST", ["labels"]) if text("name").is_empty() => {
+                return refusal(422, "Validation Failed");
+            }
+            ("POST", ["labels"]) => {
+                self.labels.push(text("name").to_owned());
+                return (201, label(text("name")));
+            }
             ("GET", ["pulls"]) => {
                 let head = call.query.get("head").map(|it| it.split_once(':').unwrap().1);
                 let has_head = |pull: &Pull| head.is_none_or(|head| head == pull.head);
@@ -109,7 +117,9 @@ impl Hub {
             ("POST", ["pulls"]) => {
                 let (head, base) = (text("head").to_owned(), text("base").to_owned());
                 let mut open = self.issues.iter().filter(|it| !it.is_closed);
-                if open.any(|it| it.pull.as_ref().is_some_and(|pull| pull.head == head)) {
+                if head == base
+                    || open.any(|it| it.pull.as_ref().is_some_and(|pull| pull.head == head))
+                {
                     return refusal(422, "Validation Failed");
                 }
                 let number = self.open(call.by, text("title"), text("body"));

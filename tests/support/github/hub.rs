@@ -14,7 +14,7 @@ pub(crate) const READY: &str = "ready-for-agent";
 pub(crate) const TOKEN: &str = "owners-t0ken-for-the-fake";
 
 pub(crate) struct Hub {
-    pub(super) url: String,
+    pub(crate) url: String,
     pub(super) repo: Repo,
     /// Any earlier name is redirected.
     pub(crate) name: String,
@@ -29,6 +29,8 @@ pub(crate) struct Hub {
     pub(crate) faults: Vec<(&'static str, Fault)>,
     pub(crate) log: Vec<Exchange>,
     pub(crate) gate: Gate,
+    /// Those that were made by name.
+    pub(crate) labels: Vec<String>,
     pub(super) issues: Vec<Issue>,
     pub(super) comments: Vec<Comment>,
     pub(super) last_id: u64,
@@ -86,7 +88,7 @@ pub(super) fn role_of(login: &str) -> &'static str {
 
 impl Hub {
     pub(super) fn new(url: String, repo: Repo) -> Self {
-        let (faults, log, gate, issues, comments) = Default::default();
+        let (faults, log, gate, labels, issues, comments) = Default::default();
         Self {
             url,
             repo,
@@ -98,6 +100,7 @@ impl Hub {
             faults,
             log,
             gate,
+            labels,
             issues,
             comments,
             last_id: 1000,

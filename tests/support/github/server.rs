@@ -203,8 +203,9 @@ impl Hub {
         let end = output.windows(4).position(|it| it == b"\r\n\r\n").unwrap();
         let fields = std::str::from_utf8(&output[..end]).unwrap().lines();
         let fields = fields.map(|line| line.split_once(": ").unwrap());
+        let status = fields.clone().find(|(name, _)| *name == "Status");
         respond(
-            200,
+            status.map_or(200, |(_, status)| status[..3].parse().unwrap()),
             fields.map(|(name, value)| (name, value.to_owned())),
             output[end + 4..].to_vec().into(),
         )

@@ -22,7 +22,11 @@ pub(super) fn user(login: &str) -> Value {
 }
 
 pub(super) fn labels(issue: &Issue) -> Value {
-    issue.labels.iter().map(|name| shape("label", json!({ "name": name }))).collect()
+    issue.labels.iter().map(|name| label(name)).collect()
+}
+
+pub(super) fn label(name: &str) -> Value {
+    shape("label", json!({ "name": name }))
 }
 
 pub(super) fn event((act, kind, label): &(Act, &str, String)) -> Value {

@@ -105,6 +105,26 @@ impl Core {
         }
     }
 
+    /// Has each login read again before anything new starts on it.
+    pub fn doubt_readings(&mut self) {
+        for login in self.meters.iter().map(Meter::login).collect::<Vec<_>>() {
+            self.doubt(&login);
+        }
+    }
+
+    /// The logins of the agents that are online, as far as their probes are owed an answer.
+    pub(crate) fn unread_logins(&self) -> impl Iterator<Item = Login> {
+        let ways = Tier::ALL.into_iter().flat_map(|tier| self.pools.serving(tier));
+        ways.map(|way| way.provider).filter(|it| it.can_be_probed()).flat_map(move |provider| {
+            let is_unread = move |agent: &&Agent| {
+                self.meter(&agent.account, provider)
+                    .is_none_or(|it| it.is_doubted || it.reading.is_none() && it.failure.is_none())
+            };
+            let able = self.agents.iter().filter(|agent| agent.serves(provider));
+            able.filter(is_unread).map(|agent| Login::new(&agent.account, provider))
+        })
+    }
+
     /// For when the owner asks for work, perhaps having logged in or bought quota.
     pub(crate) fn doubt_bad_readings(&mut self) {
         let is_bad = |meter: &&Meter| {
@@ -250,7 +270,7 @@ impl Core {
             let ways = self.usable_ways(&route, &run.spec, agent);
             ways.into_iter().map(|way| Login::new(&agent.account, way.provider))
         });
-        let waits = self.queue_waits.values().chain(self.burst_wait());
+        let waits = self.queue_waits.values().chain(self.chores.waits());
         let failed = self.meters.iter().filter(|meter| meter.failure.is_some()).map(Meter::login);
         usable.chain(waits.flat_map(Wait::logins).cloned()).chain(failed).collect()
     }

@@ -36,7 +36,7 @@ pub enum PoolState {
 
 impl Core {
     pub fn pool_use(&self) -> Vec<PoolUse<'_>> {
-        let load = Load::of(self.live_leases());
+        let load = self.load_now();
         let accounts: BTreeSet<_> = self.agents.iter().map(|agent| &agent.account).collect();
         let is_installed = |provider: &Provider, account: &Account| {
             self.agents

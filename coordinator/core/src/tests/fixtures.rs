@@ -247,6 +247,7 @@ fn submission(
         let (name, needs) = entry.split_once(" needs ").unwrap_or((entry, ""));
         let (name, files) = name.split_once(" in ").unwrap_or((name, ""));
         let brief = Brief {
+            target: None,
             name: name.to_owned(),
             title: format!("Do {name}"),
             body: String::new(),

@@ -17,7 +17,7 @@ pub(crate) async fn submit_issues(
     fleet: &Fleet,
     request: SubmitIssuesRequest,
 ) -> Result<Admission> {
-    let settings = fleet.driver.read(|state| state.core.settings().clone()).await?;
+    let settings = fleet.settings().await?;
     let (name, entry) =
         project::find(&settings, request.project.as_deref(), request.origin_url.as_deref())?;
     ensure!(request.slots != Some(0), "a run needs at least one slot");

@@ -7,7 +7,7 @@ mod outset;
 mod plan;
 pub(crate) mod project;
 mod set_up;
-mod test_command;
+pub(crate) mod test_command;
 
 use std::time::Duration;
 
@@ -23,7 +23,7 @@ pub(crate) use self::burn::admit_late;
 pub(crate) use self::issues::submit_issues;
 pub(crate) use self::outset::Outset;
 pub(crate) use self::plan::submit_plan;
-pub use self::plan::{Inspection, inspect_plan, repo_of_plan};
+pub use self::plan::{Inspection, inspect_plan, inspect_sweep, repo_of_plan};
 use crate::Fleet;
 use crate::repos::Repo;
 
@@ -80,7 +80,7 @@ fn with_patience(policy: Policy, quota_timeout_ms: Option<u64>) -> Policy {
 }
 
 /// Refuses a repository that agents would see only part of, and so build and test wrongly.
-async fn check_support(mirror: &Mirror, tip: &Commit) -> Result<()> {
+pub(crate) async fn check_support(mirror: &Mirror, tip: &Commit) -> Result<()> {
     match mirror.unsupported_feature(tip).await? {
         Some(feature) => bail!("the repository uses {feature}, which agb does not support"),
         None => Ok(()),

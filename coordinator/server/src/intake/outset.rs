@@ -16,6 +16,7 @@ use crate::access::Access;
 use crate::tracker::{Dossiers, Reader};
 use crate::{Fleet, layout};
 
+#[derive(Clone)]
 pub(crate) struct Outset {
     pub(crate) id: RepoId,
     pub(crate) project: Project,
@@ -102,7 +103,7 @@ impl Outset {
         check_support(mirror, tip).await?;
         let mut notices = Vec::new();
         if spec.gates.0.is_empty() {
-            let (command, file) = test_command::find(mirror, tip).await?.with_context(|| {
+            let (command, file) = test_command::find(&Snapshot::of(mirror, tip)).await?.with_context(|| {
                 let (repo, name) = (&self.project.repo, self.project.repo.name());
                 format!(
                     "found no test command for {repo}; under [projects.{name}] in agb.toml, set \

@@ -1,21 +1,22 @@
-//! Running a plan on the owner's checkout.
+//! Running a plan or a sweep on the owner's checkout.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use agb_core::{Delivery, Submission};
 use agb_git::{Checkout, Mirror, Obstacle, Snapshot};
-use agb_model::plan::{self, Findings, NotJson, Plan};
+use agb_model::plan::{self, Findings, NotJson, Plan, Sweep};
 use agb_model::settings::Settings;
 use agb_model::text::listing;
 use agb_model::{
-    Branch, Destination, Merge, RunId, RunSpec, Source, Standard, TicketId, TicketSpec, TreeGuard,
+    Branch, Commit, Destination, Merge, RunId, RunSpec, Source, Standard, TicketId, TicketSpec,
+    TreeGuard,
 };
 use agb_proto::v1::{Admission, SubmitPlanRequest};
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::{Survey, admit, check_support, set_up, with_patience};
-use crate::landing::TRAILER;
+use crate::landing::{TARGET_TRAILER, TRAILER};
 use crate::{Fleet, layout};
 
 /// A plan, checked against itself and against the repository that it names.
@@ -32,7 +33,31 @@ pub async fn inspect_plan(
     text: &str,
     settings: &Settings,
 ) -> Result<Inspection, NotJson> {
-    let (plan, mut findings) = plan::parse(text, &settings.pools())?;
+    let (plan, findings) = plan::parse(text, &settings.pools())?;
+    Ok(inspect(path, plan, findings).await)
+}
+
+/// The same for a sweep. Its plan has the entries of a first run.
+pub async fn inspect_sweep(path: &Path, text: &str, settings: &Settings) -> Result<Inspection> {
+    let (sweep, mut inspection) = read_sweep(path, text, settings).await?;
+    let Inspection { plan, findings, target } = &mut inspection;
+    if let Some((checkout, base)) = target.as_ref().filter(|_| findings.errors.is_empty()) {
+        let files = Snapshot::of_branch(checkout, base).files().await?;
+        plan.entries = sweep.entries(&files, &BTreeMap::new(), findings);
+    }
+    Ok(inspection)
+}
+
+async fn read_sweep(
+    path: &Path,
+    text: &str,
+    settings: &Settings,
+) -> Result<(Sweep, Inspection), NotJson> {
+    let (plan, sweep, findings) = Sweep::parse(text, &settings.pools())?;
+    Ok((sweep, inspect(path, plan, findings).await))
+}
+
+async fn inspect(path: &Path, plan: Plan, mut findings: Findings) -> Inspection {
     let mut target = None;
     if let Some(repo) = &plan.repo {
         match Checkout::at(&locate(repo, path)).await {
@@ -43,7 +68,7 @@ pub async fn inspect_plan(
             },
         }
     }
-    Ok(Inspection { plan, findings, target })
+    Inspection { plan, findings, target }
 }
 
 /// The folder that a plan names as its repository, whatever else is wrong with it.
@@ -71,15 +96,21 @@ async fn find_base(checkout: &Checkout, named: Option<&Branch>) -> Result<Branch
 }
 
 pub(crate) async fn submit_plan(fleet: &Fleet, request: SubmitPlanRequest) -> Result<Admission> {
-    let settings = fleet.driver.read(|state| state.core.settings().clone()).await?;
+    let settings = fleet.settings().await?;
     let (path, shown) = (PathBuf::from(&request.path), &request.path);
-    let inspection = inspect_plan(&path, &request.text, &settings).await;
-    let Inspection { plan, findings, target } =
+    let inspection = match request.sweep {
+        true => read_sweep(&path, &request.text, &settings).await.map(|it| (Some(it.0), it.1)),
+        false => inspect_plan(&path, &request.text, &settings).await.map(|it| (None, it)),
+    };
+    let (sweep, Inspection { plan, findings, target }) =
         inspection.map_err(|it| anyhow!("{shown}: {it}"))?;
     let Some((checkout, base)) = target.filter(|_| findings.errors.is_empty()) else {
-        let errors: String = findings.errors.iter().map(|error| format!("\n  {error}")).collect();
-        bail!("{shown} is not a valid plan:{errors}");
+        let kind = if request.sweep { "sweep" } else { "plan" };
+        bail!("{shown} is not a valid {kind}:{}", listed(&findings));
     };
+    if request.sweep {
+        fleet.driver.change(|state| state.core.doubt_readings()).await?;
+    }
 
     // People keep a plan beside the code that it is about, and edit it between runs.
     let own_files = [path.clone(), fleet.home.clone()];
@@ -120,16 +151,22 @@ pub(crate) async fn submit_plan(fleet: &Fleet, request: SubmitPlanRequest) -> Re
 
     let repo_id = spec.destination.repo_id();
     let (repo, id) = (fleet.repos.get(&repo_id).await?, spec.source.run_id(&repo_id));
-    let intake = Intake { id: id.clone(), spec, plan, checkout, guard };
+    let intake = Intake { id: id.clone(), spec, plan, sweep, checkout, guard };
     let mut admission = admit(fleet, &repo, id, || intake.survey(&repo.mirror)).await?;
     admission.warnings.splice(..0, findings.warnings.iter().map(ToString::to_string));
     Ok(admission)
+}
+
+fn listed(findings: &Findings) -> String {
+    findings.errors.iter().map(|error| format!("\n  {error}")).collect()
 }
 
 struct Intake {
     id: RunId,
     spec: RunSpec,
     plan: Plan,
+    /// If there is one, the plan has no entries of its own.
+    sweep: Option<Sweep>,
     checkout: Checkout,
     guard: TreeGuard,
 }
@@ -142,7 +179,10 @@ impl Intake {
 
         let landed = mirror.trailers(TRAILER, &format!("{}/", self.id), &tip, None).await?;
         let landed: BTreeMap<_, _> = landed.into_iter().collect();
-        let tickets = self.tickets();
+        let tickets = match &self.sweep {
+            Some(sweep) => self.tickets(&self.swept(sweep, mirror, &tip).await?),
+            None => self.tickets(&self.plan.entries),
+        };
         let merged = tickets.iter().filter_map(|ticket| {
             let commit = landed.get(&ticket.id.to_string())?.clone();
             Some((ticket.id.clone(), Delivery::Merged { commit }))
@@ -186,13 +226,31 @@ impl Intake {
         Ok((!files.is_empty()).then_some(warning).into_iter().collect())
     }
 
-    fn tickets(&self) -> Vec<TicketSpec> {
+    async fn swept(
+        &self,
+        sweep: &Sweep,
+        mirror: &Mirror,
+        tip: &Commit,
+    ) -> Result<Vec<plan::Entry>> {
+        let prefix = format!("{}/S", self.id);
+        let landed = mirror.trailers(TARGET_TRAILER, &prefix, tip, None).await?;
+        let landed = landed.iter().filter_map(|(trailer, _)| {
+            let (number, target) = trailer.strip_prefix(&prefix)?.split_once(' ')?;
+            Some((target.to_owned(), number.parse().ok()?))
+        });
+        let (landed, mut findings) = (landed.collect(), Findings::default());
+        let entries = sweep.entries(&mirror.files(tip).await?, &landed, &mut findings);
+        ensure!(findings.errors.is_empty(), "the sweep cannot start:{}", listed(&findings));
+        Ok(entries)
+    }
+
+    fn tickets(&self, entries: &[plan::Entry]) -> Vec<TicketSpec> {
         let id = |id: &agb_model::EntryId| TicketId::Entry { run: self.id.clone(), id: id.clone() };
         let ticket = |entry: &plan::Entry| TicketSpec {
             needs: entry.needs.iter().map(id).collect(),
             route: entry.route.clone(),
             ..TicketSpec::new(id(&entry.id), entry.brief.clone())
         };
-        self.plan.entries.iter().map(ticket).collect()
+        entries.iter().map(ticket).collect()
     }
 }

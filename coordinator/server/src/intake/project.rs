@@ -7,12 +7,12 @@ use agb_model::text::listing;
 use anyhow::{Result, bail, ensure};
 
 /// A project's repository and settings. One on github.com needs no entry.
-pub(crate) fn find(
+pub fn find(
     settings: &Settings,
     named: Option<&str>,
     origin_url: Option<&str>,
 ) -> Result<(RepoName, ProjectEntry)> {
-    let origin = origin_url.and_then(split_remote);
+    let origin = origin_url.and_then(Origin::of).map(|it| (it.host, it.repo));
     let wanted = named.or(origin.as_ref().map(|(_, repo)| repo.as_str()));
     let known =
         settings.projects.iter().filter_map(|(name, it)| Some((name, it.repo.as_ref()?, it)));
@@ -33,11 +33,9 @@ pub(crate) fn find(
             }
         },
         ([], None, Some((host, repo))) if host == "github.com" => unlisted(repo),
-        ([], None, Some((host, repo))) => bail!(
-            "{repo} is on {host}; describe it under [projects.{}] in agb.toml, with its `repo`, \
-             `forge` and `api_url`",
-            repo.name(),
-        ),
+        ([], None, Some((host, repo))) => {
+            bail!("{repo} is on {host}, and is not in agb.toml; `agbctl project add` puts it there")
+        }
         ([], None, None) => {
             bail!("which project? Run this in its checkout, or give --repo OWNER/NAME")
         }
@@ -62,18 +60,40 @@ pub(crate) fn listed(
     Ok(vec![(repo, entry)])
 }
 
-/// The host and the repository of a remote's URL, in either of git's forms.
-fn split_remote(remote: &str) -> Option<(String, RepoName)> {
-    let url = if remote.contains("://") {
-        remote.to_owned()
-    } else {
-        format!("ssh://{}", remote.replacen(':', "/", 1))
-    };
-    let url = url::Url::parse(&url).ok()?;
-    let mut parts = url.path().trim_end_matches('/').trim_end_matches(".git").rsplit('/');
-    let (name, owner) = (parts.next()?, parts.next()?);
-    let host = url.host_str().filter(|host| host.contains(char::is_alphanumeric))?;
-    Some((host.to_lowercase(), format!("{owner}/{name}").parse().ok()?))
+/// Where a git remote is.
+#[derive(Debug, PartialEq)]
+pub struct Origin {
+    pub host: String,
+    pub repo: RepoName,
+    /// The address of its forge's pages, as far as the remote tells it.
+    pub site: String,
+}
+
+impl Origin {
+    pub fn on_github(repo: RepoName) -> Self {
+        Self { host: "github.com".to_owned(), repo, site: "https://github.com".to_owned() }
+    }
+
+    /// Of a remote's URL, in either of git's forms.
+    pub fn of(remote: &str) -> Option<Self> {
+        let url = if remote.contains("://") {
+            remote.to_owned()
+        } else {
+            format!("ssh://{}", remote.replacen(':', "/", 1))
+        };
+        let url = url::Url::parse(&url).ok()?;
+        let mut parts = url.path().trim_end_matches('/').trim_end_matches(".git").rsplitn(3, '/');
+        let (name, owner) = (parts.next()?, parts.next()?);
+        let host =
+            url.host_str().filter(|host| host.contains(char::is_alphanumeric))?.to_lowercase();
+        let site = match url.scheme() {
+            "http" | "https" => {
+                url.origin().ascii_serialization() + parts.next().unwrap_or_default()
+            }
+            _ => format!("https://{host}"),
+        };
+        Some(Self { host, repo: format!("{owner}/{name}").parse().ok()?, site })
+    }
 }
 
 #[cfg(test)]
@@ -100,6 +120,16 @@ mod tests {
     }
 
     #[test]
+    fn a_site_keeps_its_port_and_its_folder_and_never_a_password() {
+        for (remote, site) in [
+            ("http://me:secret@git.lan:3000/gitea/acme/shop.git", "http://git.lan:3000/gitea"),
+            ("ssh://git@git.lan:2222/acme/shop", "https://git.lan"),
+        ] {
+            assert_eq!(Origin::of(remote).unwrap().site, site);
+        }
+    }
+
+    #[test]
     fn a_name_outranks_the_checkout() {
         for named in ["store", "shop", "Acme/Shop"] {
             assert_eq!(found(TWO, Some(named), Some("git@example.org:acme/api")), "acme/shop");
@@ -109,7 +139,7 @@ mod tests {
     #[test]
     fn no_other_project_is_guessed() {
         assert!(found(TWO, None, None).ends_with("one of api, store"));
-        assert!(found(TWO, None, Some("git@example.org:acme/web")).contains("[projects.web]"));
+        assert!(found(TWO, None, Some("git@example.org:acme/web")).contains("project add"));
         assert!(found("", None, Some("../acme/shop")).starts_with("which project?"));
     }
 }

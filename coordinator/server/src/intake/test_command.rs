@@ -1,7 +1,6 @@
 //! A project's test command, for one that names no gate, from the files at the top of its base.
 
-use agb_git::Mirror;
-use agb_model::Commit;
+use agb_git::Snapshot;
 use anyhow::Result;
 
 /// A file, a text that it must hold, and the command that this suggests. The first match wins.
@@ -22,16 +21,19 @@ const SIGNS: [(&str, &str, &str); 12] = [
 ];
 
 /// The command, and the file that suggested it.
-pub(super) async fn find(mirror: &Mirror, tip: &Commit) -> Result<Option<(String, String)>> {
+pub async fn find(base: &Snapshot) -> Result<Option<(String, String)>> {
+    let files = base.files().await?;
+    let read = async |file: &str| match files.iter().any(|it| it == file) {
+        true => base.read(file).await.map(Some),
+        false => Ok(None),
+    };
     for (file, sign, command) in SIGNS {
-        if mirror.read_file(tip, file).await?.is_some_and(|text| format!("\n{text}").contains(sign))
-        {
+        if read(file).await?.is_some_and(|text| format!("\n{text}").contains(sign)) {
             return Ok(Some((command.to_owned(), file.to_owned())));
         }
     }
-    let files = mirror.files(tip).await?;
     let Some(project) = top_folder(&files, ".xcodeproj") else { return Ok(None) };
-    let settings = mirror.read_file(tip, &format!("{project}/project.pbxproj")).await?;
+    let settings = read(&format!("{project}/project.pbxproj")).await?;
     Ok(Some((xcodebuild(&files, project, &settings.unwrap_or_default())?, project.to_owned())))
 }
 

@@ -19,6 +19,8 @@ use tonic::Status;
 use crate::{Fleet, access};
 
 pub(crate) const TRAILER: &str = "Agb-Ticket";
+/// On a sweep's commit: its ticket, and that one's target.
+pub(crate) const TARGET_TRAILER: &str = "Agb-Target";
 /// On a pull request's commit. Whoever amends the commit leaves this naming another tree.
 const TREE_TRAILER: &str = "Agb-Tree";
 
@@ -143,5 +145,7 @@ fn issues(job: &Job) -> Vec<u64> {
 }
 
 fn trailers(job: &Job) -> String {
-    tickets(job).map(|ticket| format!("{TRAILER}: {ticket}\n")).collect()
+    let target =
+        job.brief.target.iter().map(|it| format!("{TARGET_TRAILER}: {} {it}\n", job.ticket));
+    tickets(job).map(|ticket| format!("{TRAILER}: {ticket}\n")).chain(target).collect()
 }

@@ -29,6 +29,7 @@ use tower_http::trace::TraceLayer;
 use self::agent::Agents;
 use self::enrolment::Enrolments;
 use self::operator::Operators;
+pub(crate) use self::streams::Outlet;
 use crate::Fleet;
 use crate::door::{Caller, Connection};
 

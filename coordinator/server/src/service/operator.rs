@@ -7,7 +7,7 @@ use std::time::Duration;
 use agb_core::{Drain, Mode, Run};
 use agb_git::Checkout;
 use agb_model::text::one_line;
-use agb_model::{AgentName, Burst, RepoId, RunId};
+use agb_model::{AgentName, RepoId, RunId};
 use agb_proto::v1::operator_service_server::OperatorService;
 use agb_proto::v1::{self, Admission};
 use tonic::codegen::BoxStream;
@@ -15,27 +15,29 @@ use tonic::{Request, Response, Status};
 
 use super::{enrolment, refusal, scanning, steering, streams};
 use crate::state::State;
-use crate::{Fleet, intake, views};
+use crate::{Fleet, advice, intake, views};
 
 type Reply<T> = Result<Response<T>, Status>;
+
+fn reply<T>(answer: anyhow::Result<T>) -> Reply<T> {
+    answer.map(Response::new).map_err(refusal)
+}
 
 pub(super) struct Operators(pub(super) Arc<Fleet>);
 
 #[tonic::async_trait]
 impl OperatorService for Operators {
     type WatchRunStream = BoxStream<v1::RunUpdate>;
+    type CompilePlanStream = BoxStream<v1::CompileUpdate>;
     type ReadLogStream = BoxStream<v1::LogData>;
     type WatchLeasesStream = BoxStream<v1::LeaseEvent>;
 
     async fn submit_plan(&self, request: Request<v1::SubmitPlanRequest>) -> Reply<Admission> {
-        intake::submit_plan(&self.0, request.into_inner()).await.map(Response::new).map_err(refusal)
+        reply(intake::submit_plan(&self.0, request.into_inner()).await)
     }
 
     async fn submit_issues(&self, request: Request<v1::SubmitIssuesRequest>) -> Reply<Admission> {
-        intake::submit_issues(&self.0, request.into_inner())
-            .await
-            .map(Response::new)
-            .map_err(refusal)
+        reply(intake::submit_issues(&self.0, request.into_inner()).await)
     }
 
     async fn watch_run(
@@ -74,19 +76,19 @@ impl OperatorService for Operators {
     }
 
     async fn scan(&self, request: Request<v1::ScanRequest>) -> Reply<v1::ScanResponse> {
-        scanning::scan(&self.0, request.into_inner()).await.map(Response::new).map_err(refusal)
+        reply(scanning::scan(&self.0, request.into_inner()).await)
     }
 
     async fn preview_scan(&self, request: Request<v1::ScanRequest>) -> Reply<v1::ScanPreview> {
-        scanning::preview(&self.0, request.into_inner()).await.map(Response::new).map_err(refusal)
+        reply(scanning::preview(&self.0, request.into_inner()).await)
     }
 
     async fn get_frontier(&self, request: Request<v1::GetFrontierRequest>) -> Reply<v1::Frontier> {
-        scanning::frontier(&self.0, request.into_inner()).await.map(Response::new).map_err(refusal)
+        reply(scanning::frontier(&self.0, request.into_inner()).await)
     }
 
     async fn get_clumps(&self, request: Request<v1::GetFrontierRequest>) -> Reply<v1::Clumps> {
-        scanning::clumps(&self.0, request.into_inner()).await.map(Response::new).map_err(refusal)
+        reply(scanning::clumps(&self.0, request.into_inner()).await)
     }
 
     async fn get_scanner(&self, _: Request<v1::GetScannerRequest>) -> Reply<v1::ScannerView> {
@@ -184,30 +186,38 @@ impl OperatorService for Operators {
         &self,
         request: Request<v1::MeasureBurstRequest>,
     ) -> Reply<v1::BurstView> {
-        let v1::MeasureBurstRequest { width, model } = request.into_inner();
-        if !(1..=Burst::MAX_WIDTH).contains(&width) {
-            return Err(Status::invalid_argument(format!(
-                "a width is from 1 to {}",
-                Burst::MAX_WIDTH
-            )));
-        }
-        let start = self.0.driver.change(move |state| state.core.start_burst(width, model));
-        let id = start.await?.map_err(refusal)?;
-        // Not `until`: a burst is not stored, so its end need not be a change.
-        loop {
-            match self.0.driver.read(move |state| state.core.burst_report(id)).await? {
-                Some(report) => {
-                    return Ok(Response::new(views::burst(
-                        report.map_err(Status::failed_precondition)?,
-                    )));
-                }
-                None => tokio::time::sleep(streams::PACE).await,
-            }
-        }
+        reply(advice::measure_burst(&self.0, request.into_inner()).await)
+    }
+
+    async fn review(&self, request: Request<v1::ReviewRequest>) -> Reply<v1::ReviewReport> {
+        reply(advice::review(&self.0, request.into_inner()).await)
+    }
+
+    async fn find_gaps(
+        &self,
+        request: Request<v1::FindGapsRequest>,
+    ) -> Reply<v1::FindGapsResponse> {
+        reply(advice::find_gaps(&self.0, request.into_inner()).await)
+    }
+
+    async fn compile_plan(
+        &self,
+        request: Request<v1::CompilePlanRequest>,
+    ) -> Reply<Self::CompilePlanStream> {
+        let compile = |fleet, outlet| advice::compile(fleet, request.into_inner(), outlet);
+        Ok(Response::new(streams::produced(&self.0, compile)))
+    }
+
+    async fn triage(&self, request: Request<v1::TriageRequest>) -> Reply<v1::TriageReport> {
+        reply(advice::triage(&self.0, request.into_inner()).await)
+    }
+
+    async fn diagnose(&self, request: Request<v1::DiagnoseRequest>) -> Reply<v1::DiagnoseResponse> {
+        reply(advice::diagnose(&self.0, request.into_inner()).await)
     }
 
     async fn invite(&self, request: Request<v1::InviteRequest>) -> Reply<v1::Invitation> {
-        enrolment::invite(&self.0, request.into_inner()).await.map(Response::new).map_err(refusal)
+        reply(enrolment::invite(&self.0, request.into_inner()).await)
     }
 
     async fn revoke(&self, request: Request<v1::RevokeRequest>) -> Reply<v1::RevokeResponse> {

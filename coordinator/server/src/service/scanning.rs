@@ -14,10 +14,6 @@ use crate::scanner::Scanner;
 use crate::tracker::Dossiers;
 use crate::{Fleet, views};
 
-async fn settings(fleet: &Fleet) -> Result<Settings, Status> {
-    fleet.driver.read(|state| state.core.settings().clone()).await
-}
-
 fn projects(settings: &Settings, named: Option<&str>) -> Result<Vec<(RepoName, ProjectEntry)>> {
     let projects = project::listed(settings, named)?;
     ensure!(
@@ -28,7 +24,7 @@ fn projects(settings: &Settings, named: Option<&str>) -> Result<Vec<(RepoName, P
 }
 
 pub(super) async fn scan(fleet: &Fleet, request: v1::ScanRequest) -> Result<v1::ScanResponse> {
-    let projects = projects(&settings(fleet).await?, request.project.as_deref())?;
+    let projects = projects(&fleet.settings().await?, request.project.as_deref())?;
     let repos: Vec<_> = projects.iter().filter_map(|(_, entry)| entry.repo_id()).collect();
     let wanted = repos.clone();
     let ask = fleet.driver.change(move |state| {
@@ -48,7 +44,7 @@ pub(super) async fn scan(fleet: &Fleet, request: v1::ScanRequest) -> Result<v1::
 }
 
 pub(super) async fn preview(fleet: &Fleet, request: v1::ScanRequest) -> Result<v1::ScanPreview> {
-    let settings = settings(fleet).await?;
+    let settings = fleet.settings().await?;
     let projects = projects(&settings, request.project.as_deref())?;
     let reads = projects
         .iter()
@@ -81,7 +77,7 @@ pub(super) async fn clumps(fleet: &Fleet, request: v1::GetFrontierRequest) -> Re
 }
 
 async fn placed(fleet: &Fleet, request: v1::GetFrontierRequest) -> Result<(Outset, Vec<Placed>)> {
-    let settings = settings(fleet).await?;
+    let settings = fleet.settings().await?;
     let (name, entry) =
         project::find(&settings, request.project.as_deref(), request.origin_url.as_deref())?;
     let outset = Outset::find(fleet, settings, &name, entry).await?;

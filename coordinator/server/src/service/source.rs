@@ -1,11 +1,11 @@
 //! Source going out to an agent, and its commits and baselines coming in. Each needs a lease on
-//! the repository.
+//! the repository, or for source a chore.
 
 use std::sync::Arc;
 
 use agb_core::{Duty, Lease};
 use agb_git::{Mirror, Pack, Trust};
-use agb_model::{AgentName, Commit, Destination, RunSpec, TaskId};
+use agb_model::{AgentName, ChoreId, Commit, Destination, Revision, RunSpec, TaskId};
 use agb_proto::v1::{FetchRequest, FetchResponse, ShareBaselineRequest, UploadRequest};
 use agb_proto::{pack, parse_all};
 use anyhow::Result;
@@ -24,13 +24,22 @@ pub(super) async fn send(
     caller: &Caller,
     request: FetchRequest,
 ) -> Result<BoxStream<FetchResponse>> {
-    let (lease, run, repo) =
-        lease_of(fleet, caller.speaking_as(request.agent.parse()?)?, TaskId(request.task)).await?;
-    let mirror = &repo.mirror;
-    let (tip, start) = match lease.duty {
-        Duty::Check { commit } => (commit, None),
-        Duty::Build { start, .. } => (base_tip(fleet, &run, mirror).await?, start),
+    let agent = caller.speaking_as(request.agent.parse()?)?;
+    let (repo, tip, start) = match request.chore {
+        Some(chore) => {
+            let Revision { repo, commit } = revision_for(fleet, agent, ChoreId(chore)).await?;
+            (fleet.repos.get(&repo).await?, commit, None)
+        }
+        None => {
+            let (lease, run, repo) = lease_of(fleet, agent, TaskId(request.task)).await?;
+            let (tip, start) = match lease.duty {
+                Duty::Check { commit } => (commit, None),
+                Duty::Build { start, .. } => (base_tip(fleet, &run, &repo.mirror).await?, start),
+            };
+            (repo, tip, start)
+        }
     };
+    let mirror = &repo.mirror;
     let mut wanted = vec![tip.clone()];
     // Work that is past its retention is gone, and the build starts without it.
     if let Some(start) = start
@@ -83,6 +92,12 @@ pub(super) async fn share_baseline(
         None => Ok(baselines.read(&repo, &key)),
     };
     tokio::task::spawn_blocking(share).await?
+}
+
+async fn revision_for(fleet: &Fleet, agent: AgentName, chore: ChoreId) -> Result<Revision, Status> {
+    let refusal = Status::permission_denied(format!("{agent} has no such chore"));
+    let found = fleet.driver.read(move |it| it.core.chore_of(&agent, chore)?.revision().cloned());
+    found.await?.ok_or(refusal)
 }
 
 async fn lease_of(

@@ -24,7 +24,7 @@ use crate::state::State;
 use crate::{Fleet, Host, views};
 
 /// The pause between two looks at a run or a log.
-pub(super) const PACE: Duration = Duration::from_millis(50);
+const PACE: Duration = Duration::from_millis(50);
 const EVENTS_AT_ONCE: usize = 256;
 
 /// Ends `stream` when the coordinator stops, in a way that tells its reader to come back.
@@ -41,16 +41,16 @@ pub(super) fn until_stopped<T: Send + 'static>(
     Box::pin(stream.chain(farewell))
 }
 
-struct Outlet<T>(mpsc::Sender<Result<T, Status>>);
+pub(crate) struct Outlet<T>(mpsc::Sender<Result<T, Status>>);
 
 impl<T> Outlet<T> {
-    async fn send(&self, item: T) -> Result<()> {
+    pub(crate) async fn send(&self, item: T) -> Result<()> {
         self.0.send(Ok(item)).await.map_err(|_| Status::cancelled("the reader has gone").into())
     }
 }
 
 /// The stream of what `produce` sends. It runs for as long as somebody reads.
-fn produced<T: Send + 'static, F>(
+pub(super) fn produced<T: Send + 'static, F>(
     fleet: &Arc<Fleet>,
     produce: impl FnOnce(Arc<Fleet>, Outlet<T>) -> F,
 ) -> BoxStream<T>

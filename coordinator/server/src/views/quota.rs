@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use agb_core::{BurstReport, Call, Core, PoolState, PoolUse};
+use agb_core::{Call, Core, PoolState, PoolUse};
+use agb_model::{AgentName, Callee, Reply};
 use agb_proto::{millis, v1};
 
 use super::repo_name;
@@ -55,17 +56,17 @@ pub(super) fn call(call: &Call) -> v1::CallView {
     }
 }
 
-pub(crate) fn burst(BurstReport { agent, callee, trials }: BurstReport) -> v1::BurstView {
+pub(crate) fn burst((agent, callee): (AgentName, Callee), replies: &[Reply]) -> v1::BurstView {
     let mut times: Vec<_> =
-        trials.iter().filter(|it| it.miss.is_none()).map(|it| it.time).collect();
+        replies.iter().filter(|it| it.answer.is_ok()).map(|it| it.time).collect();
     times.sort();
     let middle = |index: usize| times.get(index / 2).copied();
     let median =
         middle(times.len().saturating_sub(1)).zip(middle(times.len())).map(|(a, b)| (a + b) / 2);
     let failures: BTreeSet<_> =
-        trials.iter().filter_map(|it| Some(it.miss.clone()?.summary)).collect();
+        replies.iter().filter_map(|it| Some(it.answer.clone().err()?.summary)).collect();
     v1::BurstView {
-        width: trials.len() as u32,
+        width: replies.len() as u32,
         successes: times.len() as u32,
         median_ms: median.map(millis),
         longest_ms: times.last().copied().map(millis),

@@ -5,6 +5,7 @@ mod advance;
 mod guard;
 mod intent;
 mod touched;
+mod working;
 
 use std::path::{Path, PathBuf};
 

@@ -3,30 +3,30 @@
 use std::collections::HashSet;
 use std::str::FromStr;
 
-use super::Findings;
 use super::graph::Reference;
-use super::json::Json;
+use super::json::{Json, Node};
+use super::{Findings, Place};
 use crate::InvalidId;
 use crate::text::{one_line, suggestion};
 
-const ROOT: &str = "the plan";
+const ROOT: &str = "the file";
 
 /// A value and the path that leads to it.
 pub(super) struct Field<'a> {
-    pub(super) place: String,
+    pub(super) place: Place,
     value: &'a Json,
 }
 
 impl<'a> Field<'a> {
-    pub(super) fn root(value: &'a Json) -> Self {
-        Self { place: ROOT.to_owned(), value }
+    pub(super) fn root(node: &'a Node) -> Self {
+        Self { place: ROOT.into(), value: &node.value }
     }
 
     /// A member of this object. `null` counts as left out.
     pub(super) fn get(&self, key: &str) -> Option<Field<'a>> {
         let Json::Object(members) = self.value else { return None };
-        let (_, value) = members.iter().find(|(name, _)| name == key)?;
-        (!matches!(value, Json::Null)).then(|| Field { place: self.place_of(key), value })
+        let (_, node) = members.iter().find(|(name, _)| name == key)?;
+        Some(self.member(key, node)).filter(|member| !member.is_null())
     }
 
     pub(super) fn is_null(&self) -> bool {
@@ -45,9 +45,13 @@ impl<'a> Field<'a> {
         matches!(self.value, Json::Text(text) if text.trim().is_empty())
     }
 
-    fn place_of(&self, key: &str) -> String {
-        let key = one_line(key, 60);
-        if self.place == ROOT { key } else { format!("{}.{key}", self.place) }
+    fn member(&self, key: &str, node: &'a Node) -> Self {
+        Self { place: Place { line: Some(node.line), ..self.place_of(key) }, value: &node.value }
+    }
+
+    fn place_of(&self, key: &str) -> Place {
+        let (Place { path, line }, key) = (&self.place, one_line(key, 60));
+        Place { path: if path == ROOT { key } else { format!("{path}.{key}") }, line: *line }
     }
 }
 
@@ -70,21 +74,25 @@ impl Reader {
             return Vec::new();
         };
         let mut seen = HashSet::new();
-        let member = |(key, value): &'a (String, Json)| {
-            let place = field.place_of(key);
+        let member = |(key, node): &'a (String, Node)| {
+            let member = field.member(key, node);
             if !seen.insert(key) {
-                self.findings.error(&place, "is given twice; keep one");
+                self.findings.error(&member.place, "is given twice; keep one");
             }
-            (key.as_str(), Field { place, value })
+            (key.as_str(), member)
         };
         members.iter().map(member).collect()
     }
 
     /// `field`, if it is an object. A key that is not `known` draws a warning.
-    pub(super) fn object<'a>(&mut self, field: Field<'a>, known: &[&str]) -> Option<Field<'a>> {
+    pub(super) fn object<'a>(
+        &mut self,
+        field: Field<'a>,
+        known: &[impl AsRef<str>],
+    ) -> Option<Field<'a>> {
         for (key, member) in self.members(&field) {
-            if !known.contains(&key) && self.warned.insert(key.to_owned()) {
-                let hint = suggestion(key, known.iter().copied());
+            if !known.iter().any(|it| it.as_ref() == key) && self.warned.insert(key.to_owned()) {
+                let hint = suggestion(key, known.iter().map(AsRef::as_ref));
                 self.findings.warn(&member.place, format!("unknown key, ignored{hint}"));
             }
         }
@@ -94,7 +102,7 @@ impl Reader {
     pub(super) fn required<'a>(&mut self, object: &Field<'a>, key: &str) -> Option<Field<'a>> {
         let member = object.get(key);
         if member.is_none() {
-            self.findings.error(&object.place_of(key), "is missing");
+            self.findings.error(object.place_of(key), "is missing");
         }
         member
     }
@@ -104,7 +112,10 @@ impl Reader {
             self.wrong_kind(field, "a list");
             return Vec::new();
         };
-        let item = |(index, value)| Field { place: format!("{}[{index}]", field.place), value };
+        let item = |(index, Node { line, value }): (usize, &'a Node)| {
+            let path = format!("{}[{index}]", field.place.path);
+            Field { place: Place { path, line: Some(*line) }, value }
+        };
         items.iter().enumerate().map(item).collect()
     }
 

@@ -1,12 +1,13 @@
 //! A plan's `gate`.
 
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
 use super::fields::{Field, Reader};
 use crate::settings::Period;
-use crate::{GateEntry, Parser};
+use crate::{GateEntry, Parser, schema};
 
-const KEYS: [&str; 7] = ["command", "dir", "timeout", "tools", "parser", "report", "network"];
+static KEYS: LazyLock<Vec<String>> = LazyLock::new(schema::keys::<GateEntry>);
 
 pub(super) fn read(reader: &mut Reader, root: &Field) -> BTreeMap<String, GateEntry> {
     let (errors, mut gates) = (reader.findings.errors.len(), BTreeMap::new());

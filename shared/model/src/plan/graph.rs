@@ -6,7 +6,7 @@ use std::collections::hash_map::Entry::{Occupied, Vacant};
 use petgraph::algo::kosaraju_scc;
 use petgraph::graph::{DiGraph, NodeIndex};
 
-use super::{Entry, Findings};
+use super::{Entry, Findings, Place};
 use crate::text::{listing, suggestion};
 
 /// Looking for a near miss reads every id, so a plan with very many errors gets only a few.
@@ -14,14 +14,14 @@ const MAX_SUGGESTIONS: usize = 20;
 
 /// An entry whose edges are still only names.
 pub(super) struct Draft {
-    pub(super) place: String,
+    pub(super) place: Place,
     pub(super) entry: Entry,
     pub(super) needs: Vec<Reference>,
     pub(super) successors: Vec<Reference>,
 }
 
 pub(super) struct Reference {
-    pub(super) place: String,
+    pub(super) place: Place,
     pub(super) id: String,
 }
 
@@ -80,7 +80,7 @@ fn index(drafts: &[Draft], findings: &mut Findings) -> HashMap<String, NodeIndex
         match nodes.entry(draft.entry.id.as_str().to_ascii_lowercase()) {
             Vacant(free) => drop(free.insert(NodeIndex::new(position))),
             Occupied(taken) => {
-                let first = &drafts[taken.get().index()].place;
+                let first = &drafts[taken.get().index()].place.path;
                 let message = format!("duplicate id: {first} has it too (letter case is ignored)");
                 findings.error(&draft.place, message);
             }

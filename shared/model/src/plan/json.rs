@@ -1,9 +1,27 @@
-//! JSON that keeps a repeated key. `serde_json::Value` would silently drop all but the last, and
-//! with it perhaps a ticket's rails or half of the tickets.
+//! JSON that knows its lines, and keeps a repeated key. `serde_json::Value` would silently drop all
+//! but the last, and with it perhaps a ticket's rails or half of the tickets.
 
-use std::fmt;
+use std::cell::Cell;
+use std::marker::PhantomData;
+use std::{fmt, io};
 
-use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde::de::{DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
+
+use crate::text::one_line;
+
+/// A text that cannot be read as a plan at all.
+#[derive(Debug, thiserror::Error)]
+#[error("it is not valid JSON: {error}{quote}")]
+pub struct NotJson {
+    error: serde_json::Error,
+    quote: String,
+}
+
+/// A value, and the line of its key or else of its start.
+pub(super) struct Node {
+    pub(super) line: usize,
+    pub(super) value: Json,
+}
 
 pub(super) enum Json {
     Null,
@@ -11,12 +29,44 @@ pub(super) enum Json {
     /// The value, if it is a whole number and not negative.
     Number(Option<u64>),
     Text(String),
-    List(Vec<Json>),
-    Object(Vec<(String, Json)>),
+    List(Vec<Node>),
+    Object(Vec<(String, Node)>),
 }
 
-pub(super) fn parse(text: &str) -> serde_json::Result<Json> {
-    serde_json::from_str(text)
+pub(super) fn parse(text: &str) -> Result<Node, NotJson> {
+    let line = Cell::new(1);
+    let source = Source { rest: text.as_bytes(), breaks: 0, line: &line };
+    let mut input = serde_json::Deserializer::from_reader(source);
+    let root = At(&line).deserialize(&mut input).and_then(|root| input.end().map(|()| root));
+    root.map_err(|error| {
+        let written = text.lines().nth(error.line().saturating_sub(1)).unwrap_or_default().trim();
+        let quote = match written.get(..2) {
+            Some("//" | "/*" | "# ") => ", which is a comment; JSON has none".to_owned(),
+            Some(_) if written.len() <= 100 => format!(", which reads {}", one_line(written, 100)),
+            _ => String::new(),
+        };
+        NotJson { error, quote }
+    })
+}
+
+/// serde_json takes a byte at a time, so this knows the line that it has come to.
+struct Source<'a> {
+    rest: &'a [u8],
+    breaks: usize,
+    line: &'a Cell<usize>,
+}
+
+impl io::Read for Source<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.rest.read(buffer)?;
+        for byte in &buffer[..count] {
+            match byte {
+                b'\n' => self.breaks += 1,
+                _ => self.line.set(self.breaks + 1),
+            }
+        }
+        Ok(count)
+    }
 }
 
 impl Json {
@@ -32,15 +82,18 @@ impl Json {
     }
 }
 
-impl<'de> Deserialize<'de> for Json {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(JsonVisitor)
+#[derive(Clone, Copy)]
+struct At<'a>(&'a Cell<usize>);
+
+impl<'de> DeserializeSeed<'de> for At<'_> {
+    type Value = Node;
+
+    fn deserialize<D: Deserializer<'de>>(self, input: D) -> Result<Node, D::Error> {
+        Ok(Node { line: self.0.get(), value: input.deserialize_any(self)? })
     }
 }
 
-struct JsonVisitor;
-
-impl<'de> Visitor<'de> for JsonVisitor {
+impl<'de> Visitor<'de> for At<'_> {
     type Value = Json;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -72,13 +125,13 @@ impl<'de> Visitor<'de> for JsonVisitor {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Json, A::Error> {
-        std::iter::from_fn(|| items.next_element().transpose())
+        std::iter::from_fn(|| items.next_element_seed(self).transpose())
             .collect::<Result<_, _>>()
             .map(Json::List)
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<Json, A::Error> {
-        std::iter::from_fn(|| members.next_entry().transpose())
+        std::iter::from_fn(|| members.next_entry_seed(PhantomData, self).transpose())
             .collect::<Result<_, _>>()
             .map(Json::Object)
     }

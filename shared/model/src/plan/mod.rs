@@ -3,29 +3,42 @@
 //! Reading never stops at the first mistake. It goes on, so that a person can mend them all at once.
 
 mod fields;
+pub(crate) mod file;
 mod gates;
 mod graph;
 mod json;
+mod order;
+mod sweep;
 #[cfg(test)]
 mod tests;
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::LazyLock;
 
 use serde::Serialize;
 
 use self::fields::{Field, Reader};
+pub use self::file::write;
+use self::file::{PlanFile, TicketFile};
+pub use self::json::NotJson;
+pub use self::order::{Order, Pace};
+pub use self::sweep::Sweep;
+use crate::schema;
 use crate::settings::Pools;
 use crate::text::{one_line, suggestion};
 use crate::{Branch, Brief, EntryId, GateEntry, Globs, Needs, PoolName, Route, SetUpStep, Tier};
 
-/// The largest plan file.
+/// The largest plan or sweep file.
 pub const MAX_PLAN_BYTES: u64 = 32 << 20;
 /// The largest body of one ticket.
 const MAX_BODY_BYTES: usize = 1 << 20;
 const MAX_DRY_PASSES: u32 = 10;
 /// Hints that plans written for other fleets carry. They are accepted with or without such a pool.
 const PORTABLE_HINTS: [&str; 4] = ["gemini", "claude", "claude-gpt", "gpt-oss"];
+
+static PLAN_KEYS: LazyLock<Vec<String>> = LazyLock::new(schema::keys::<PlanFile>);
+static TICKET_KEYS: LazyLock<Vec<String>> = LazyLock::new(schema::keys::<TicketFile>);
 
 /// What a plan says, as far as it could be read. It is whole only if there were no errors.
 #[derive(Debug, Default)]
@@ -63,64 +76,75 @@ pub struct Findings {
 
 #[derive(Debug, Serialize)]
 pub struct Finding {
-    /// A path into the JSON, such as `tickets[2].scope[0]`.
-    pub place: String,
+    #[serde(flatten)]
+    pub place: Place,
     pub message: String,
 }
 
+#[derive(Debug, Clone, Serialize)]
+pub struct Place {
+    /// A path into the JSON, such as `tickets[2].scope[0]`.
+    #[serde(rename = "place")]
+    path: String,
+    line: Option<usize>,
+}
+
+impl From<&str> for Place {
+    fn from(key: &str) -> Self {
+        Self { path: key.to_owned(), line: None }
+    }
+}
+
+impl From<&Place> for Place {
+    fn from(place: &Place) -> Self {
+        place.clone()
+    }
+}
+
 impl Findings {
-    pub fn error(&mut self, place: &str, message: impl fmt::Display) {
-        self.errors.push(Finding { place: place.to_owned(), message: message.to_string() });
+    pub fn error(&mut self, place: impl Into<Place>, message: impl fmt::Display) {
+        self.errors.push(Finding { place: place.into(), message: message.to_string() });
     }
 
-    pub fn warn(&mut self, place: &str, message: impl fmt::Display) {
-        self.warnings.push(Finding { place: place.to_owned(), message: message.to_string() });
+    pub fn warn(&mut self, place: impl Into<Place>, message: impl fmt::Display) {
+        self.warnings.push(Finding { place: place.into(), message: message.to_string() });
     }
 }
 
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}", self.place, self.message)
+        write!(f, "{}: {}", self.place.path, self.message)?;
+        // A file that is all one line gains nothing by it.
+        self.place.line.filter(|line| *line > 1).map_or(Ok(()), |line| write!(f, " (line {line})"))
     }
 }
 
-/// A text that cannot be read as a plan at all.
-#[derive(Debug, thiserror::Error)]
-#[error("it is not valid JSON: {0}")]
-pub struct NotJson(serde_json::Error);
-
 /// Reads a plan that is to run on `pools`.
 pub fn parse(text: &str, pools: &Pools) -> Result<(Plan, Findings), NotJson> {
-    let json = json::parse(text).map_err(NotJson)?;
+    let json = json::parse(text)?;
     let mut reader = Reader::default();
     let plan = read_plan(&mut reader, Field::root(&json), pools).unwrap_or_default();
     Ok((plan, reader.findings))
 }
 
 fn read_plan(reader: &mut Reader, root: Field, pools: &Pools) -> Option<Plan> {
-    let keys = [
-        "$schema",
-        "repo",
-        "base",
-        "gate",
-        "test_paths",
-        "allow_secrets",
-        "setup",
-        "machines",
-        "tags",
-        "tools",
-        "caps",
-        "prosecution",
-        "tickets",
-    ];
-    let root = reader.object(root, &keys)?;
+    let root = reader.object(root, &PLAN_KEYS)?;
+    let frame = read_frame(reader, &root, pools);
+    let tickets = reader.required(&root, "tickets")?;
+    let drafts = reader.filled_list(&tickets, "a plan needs at least one ticket");
+    let drafts = drafts.into_iter().filter_map(|it| read_entry(reader, it, pools)).collect();
+    Some(Plan { entries: graph::link(drafts, &mut reader.findings), ..frame })
+}
+
+/// All but the tickets, which a sweep has in common with a plan.
+fn read_frame(reader: &mut Reader, root: &Field, pools: &Pools) -> Plan {
     let mut plan = Plan {
-        repo: reader.required(&root, "repo").and_then(|repo| reader.text(&repo)).map(Into::into),
+        repo: reader.required(root, "repo").and_then(|repo| reader.text(&repo)).map(Into::into),
         base: root.get("base").and_then(|base| reader.name(&base)),
         ..Plan::default()
     };
-    plan.gates = gates::read(reader, &root);
-    plan.needs = read_needs(reader, &root);
+    plan.gates = gates::read(reader, root);
+    plan.needs = read_needs(reader, root);
     plan.needs.tools.extend(plan.gates.values().flat_map(|gate| gate.tools.clone()));
     [plan.test_paths, plan.allow_secrets] = ["test_paths", "allow_secrets"].map(|key| {
         let globs = root.get(key).map(|it| reader.list(&it));
@@ -139,11 +163,7 @@ fn read_plan(reader: &mut Reader, root: Field, pools: &Pools) -> Option<Plan> {
             reader.findings.error(&passes.place, format!("is over the limit of {MAX_DRY_PASSES}"));
         }
     }
-    let tickets = reader.required(&root, "tickets")?;
-    let drafts = reader.filled_list(&tickets, "a plan needs at least one ticket");
-    let drafts = drafts.into_iter().filter_map(|it| read_entry(reader, it, pools)).collect();
-    plan.entries = graph::link(drafts, &mut reader.findings);
-    Some(plan)
+    plan
 }
 
 fn read_needs(reader: &mut Reader, root: &Field) -> Needs {
@@ -185,11 +205,10 @@ fn read_caps(reader: &mut Reader, caps: &Field, pools: &Pools) -> BTreeMap<PoolN
 }
 
 fn read_entry(reader: &mut Reader, ticket: Field, pools: &Pools) -> Option<graph::Draft> {
-    let keys = ["id", "title", "body", "scope", "rails", "edges", "needs", "tier", "pool_hint"];
-    let mut ticket = reader.object(ticket, &keys)?;
+    let mut ticket = reader.object(ticket, &TICKET_KEYS)?;
     let id: Option<EntryId> = reader.required(&ticket, "id").and_then(|id| reader.name(&id));
     if let Some(id) = &id {
-        ticket.place = format!("{} ({id})", ticket.place);
+        ticket.place.path += &format!(" ({id})");
     }
 
     let body = reader.required(&ticket, "body").and_then(|body| {
@@ -208,10 +227,7 @@ fn read_entry(reader: &mut Reader, ticket: Field, pools: &Pools) -> Option<graph
     let rails = ticket.get("rails").map(|it| reader.list(&it));
     let (scope, rails) = (read_globs(reader, scope), read_globs(reader, rails));
 
-    let route = Route {
-        tier: ticket.get("tier").and_then(|it| read_tier(reader, &it)).unwrap_or_default(),
-        hint: ticket.get("pool_hint").and_then(|it| read_hint(reader, &it, pools)),
-    };
+    let route = read_route(reader, &ticket, pools, Tier::default());
 
     let needs = ticket.get("needs").map(|it| reader.list(&it)).unwrap_or_default();
     let needs = needs.iter().filter_map(|it| reader.reference(it)).collect();
@@ -225,7 +241,7 @@ fn read_entry(reader: &mut Reader, ticket: Field, pools: &Pools) -> Option<graph
 
     let id = id?;
     let (name, body) = (id.to_string(), body.to_owned());
-    let brief = Brief { name, title, body, comments: Vec::new(), scope, rails };
+    let brief = Brief { name, title, body, comments: Vec::new(), scope, rails, target: None };
     let entry = Entry { id, brief, needs: Vec::new(), route };
     Some(graph::Draft { place: ticket.place, entry, needs, successors })
 }
@@ -244,6 +260,13 @@ fn read_globs(reader: &mut Reader, fields: Option<Vec<Field>>) -> Vec<String> {
         Some(pattern.to_owned())
     };
     fields.iter().flatten().filter_map(read).collect()
+}
+
+fn read_route(reader: &mut Reader, object: &Field, pools: &Pools, usual: Tier) -> Route {
+    Route {
+        tier: object.get("tier").and_then(|it| read_tier(reader, &it)).unwrap_or(usual),
+        hint: object.get("pool_hint").and_then(|it| read_hint(reader, &it, pools)),
+    }
 }
 
 fn read_tier(reader: &mut Reader, field: &Field) -> Option<Tier> {

@@ -91,6 +91,22 @@ fn text_that_is_not_json_is_refused_with_its_line() {
 }
 
 #[test]
+fn a_mistake_is_given_with_its_line_and_a_comment_is_called_one() {
+    let text = "{\r\n\"repo\": 1\r\n, \"gate\": {\"test\": \"a\"}, \"tickets\": [\n\n{\"id\": \"a\",\n\"scope\": [\"a\",\n7\n]}]}";
+    let expected = [
+        "repo: must be a string, not a number (line 2)",
+        "tickets[0] (a).body: is missing (line 5)",
+        "tickets[0] (a).scope[1]: must be a string, not a number (line 7)",
+    ];
+    assert_eq!(lines(&read(text).1.errors), expected);
+    let error = parse("{\n  // Mine.\n}", &Settings::default().pools()).unwrap_err();
+    assert!(
+        error.to_string().ends_with("line 2 column 3, which is a comment; JSON has none"),
+        "{error}"
+    );
+}
+
+#[test]
 fn a_very_long_chain_does_not_overflow_the_stack() {
     let ticket = |n: usize| json!({"id": format!("t{n}"), "body": "b", "scope": ["a"], "needs": [format!("t{}", (n + 1) % 20_000)]});
     let (_, findings) = with_tickets((0..20_000).map(ticket).collect());

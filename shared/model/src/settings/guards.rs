@@ -2,30 +2,45 @@
 
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 
 use super::Period;
 use crate::Bytes;
 
 /// The guards that one file sets. Each method gives its guard's value, or else the default.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Guards {
+    /// With less free disk, nothing starts. Default: 15.
     #[serde(rename = "min_disk_gb", deserialize_with = "gigabytes")]
+    #[schemars(with = "Option<f64>")]
     pub min_disk: Option<Bytes>,
+    /// Coding CLIs on the whole machine, anyone's. Default: 28.
     pub max_agent_processes: Option<u32>,
+    /// The ceiling on the sum of the jobs' budgets. Default: 24.
     #[serde(rename = "max_memory_gb", deserialize_with = "gigabytes")]
+    #[schemars(with = "Option<f64>")]
     pub max_memory: Option<Bytes>,
+    /// The budget of one job. Default: 2.
     #[serde(rename = "job_memory_gb", deserialize_with = "gigabytes")]
+    #[schemars(with = "Option<f64>")]
     pub job_memory: Option<Bytes>,
-    /// The resident size at which a job's processes are ended.
+    /// The resident size at which a job's processes are ended. Default: none.
     #[serde(rename = "job_memory_limit_gb", deserialize_with = "gigabytes")]
+    #[schemars(with = "Option<f64>")]
     pub job_memory_limit: Option<Bytes>,
+    /// The disk budget of an agent's mirrors and worktrees. Default: 20.
     #[serde(rename = "max_work_gb", deserialize_with = "gigabytes")]
+    #[schemars(with = "Option<f64>")]
     pub max_work: Option<Bytes>,
+    /// Default: false.
     pub work_on_battery: Option<bool>,
+    /// How long a machine that has slept must be awake. Default: 1m.
     #[serde(deserialize_with = "period")]
+    #[schemars(with = "Option<Period>")]
     pub after_wake: Option<Duration>,
+    /// With less of the forge's rate limit left, no issue starts. Default: 20.
     pub min_github_budget_pct: Option<f64>,
 }
 

@@ -1,20 +1,30 @@
 //! `[labels]`: what a tracker's labels are called. Each matches in any letter case.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Labels {
+    /// Default: `ready-for-agent`.
     pub ready: String,
+    /// For an issue that needs a person. Default: `ready-for-human`.
     pub parked: String,
-    /// Each keeps a ready issue from being built.
+    /// Each keeps a ready issue from being built. Default: `hold`, `held`, `pinned`, `needs-info`,
+    /// `in-progress`.
     pub hold: Vec<String>,
-    /// What comes before the machine's name in a claim.
+    /// What triage gives an issue that says too little. Default: `needs-info`.
+    pub needs_info: String,
+    /// What comes before the machine's name in a claim. Default: `claimed:`.
     pub claimed: String,
+    /// For an issue whose slices are built. Default: `spec`.
     pub spec: String,
+    /// For an issue that mends a red base. Default: `main-red`.
     pub main_red: String,
-    /// The most urgent first. An issue with none counts as having the third.
+    /// Four, the most urgent first. An issue with none counts as having the third. Default:
+    /// `priority:p0` to `priority:p3`.
     pub priorities: [String; 4],
+    /// Default: `bug`.
     pub bug: String,
 }
 
@@ -24,6 +34,7 @@ impl Default for Labels {
             ready: "ready-for-agent".to_owned(),
             parked: "ready-for-human".to_owned(),
             hold: ["hold", "held", "pinned", "needs-info", "in-progress"].map(Into::into).into(),
+            needs_info: "needs-info".to_owned(),
             claimed: "claimed:".to_owned(),
             spec: "spec".to_owned(),
             main_red: "main-red".to_owned(),
@@ -33,14 +44,35 @@ impl Default for Labels {
     }
 }
 
+impl Labels {
+    /// Those that people are meant to find in a repository's list, each with its colour and its use.
+    pub fn offered(&self) -> Vec<[&str; 3]> {
+        let hold = self.hold.first().map(|it| [it.as_str(), "fbca04", "agb leaves it alone"]);
+        let always = [
+            [self.ready.as_str(), "0e8a16", "agb may build it as it is written"],
+            [&self.parked, "d93f0b", "It needs a person"],
+            [&self.needs_info, "d4c5f9", "It does not say enough to be built"],
+            [&self.spec, "1d76db", "agb builds its slices, and never it"],
+        ];
+        always.into_iter().chain(hold).collect()
+    }
+}
+
 pub(super) fn check(labels: &Labels) -> Vec<String> {
-    let Labels { ready, parked, hold, claimed, .. } = labels;
-    let blank = [("ready", ready), ("parked", parked), ("claimed", claimed)];
+    let Labels { ready, parked, hold, needs_info, claimed, .. } = labels;
+    let blank =
+        [("ready", ready), ("parked", parked), ("needs_info", needs_info), ("claimed", claimed)];
     let blank = blank.into_iter().filter(|(_, name)| name.trim().is_empty());
     let mut problems: Vec<_> =
         blank.map(|(key, _)| format!("labels.{key}: must not be empty")).collect();
-    if hold.iter().chain([parked]).any(|name| name.to_lowercase() == ready.to_lowercase()) {
-        problems.push("labels.ready: must differ from `parked` and from each of `hold`".to_owned());
+    if hold
+        .iter()
+        .chain([parked, needs_info])
+        .any(|name| name.to_lowercase() == ready.to_lowercase())
+    {
+        problems.push(
+            "labels.ready: must differ from `parked`, `needs_info` and each of `hold`".to_owned(),
+        );
     }
     problems
 }

@@ -21,6 +21,7 @@ use std::net::SocketAddr;
 use std::num::NonZeroU32;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 
 pub use self::confinement::{Confinement, SandboxMode};
@@ -30,44 +31,69 @@ pub use self::money::{CreditEntry, Price};
 pub use self::pipeline::Pipeline;
 use self::pools::PoolEntry;
 pub use self::pools::{Pool, Pools, Way};
+pub(crate) use self::projects::StepEntry;
 pub use self::projects::{GITHUB_API, ProjectEntry};
 use self::providers::ProviderEntry;
 pub use self::quota::{Quota, Working};
 use crate::text::suggestion;
 use crate::{Account, Address, AgentName, PoolName, ProviderName, RepoId, Tag, Tier};
 
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
+    /// The machine that schedules.
     pub coordinator: Coordinator,
+    /// Every agent, or in a worker's own file that machine.
     pub agent: Agent,
+    /// One agent, by its name, in the coordinator's file.
+    machines: BTreeMap<AgentName, MachineEntry>,
+    /// What a machine keeps for its owner.
     pub guards: Guards,
+    /// A coding CLI. claude, codex, gemini and agy need no entry.
     providers: BTreeMap<ProviderName, ProviderEntry>,
+    /// A cap on concurrent model calls. Any such table replaces the built-in pools.
     pools: BTreeMap<PoolName, PoolEntry>,
+    /// Which models build a ticket: `"pool"` or `"pool/model"`, in order of preference. A tier that
+    /// is left out uses every pool.
     tiers: BTreeMap<Tier, Vec<String>>,
+    /// How much of an account's quota agb may spend, and when.
     pub quota: Quota,
-    /// By model.
+    /// What a million tokens of a model cost, for a provider that does not say.
     pub prices: BTreeMap<String, Price>,
+    /// How hard agb tries for a ticket. A project may override each key.
     pub pipeline: Pipeline,
+    /// What a tracker's labels are called. Each matches in any letter case.
     pub labels: Labels,
+    /// A repository on a forge.
     pub projects: BTreeMap<String, ProjectEntry>,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Coordinator {
+    /// Where other machines reach it, with mutual TLS, such as `"0.0.0.0:7433"`. Default: nowhere.
     pub listen: Option<SocketAddr>,
+    /// The address in join tokens. Default: worked out from `listen`.
     pub advertise: Option<Address>,
+    /// The life of a machine's certificate. Default: 365d.
     certificate_ttl: Option<Period>,
+    /// The oldest release whose agents get work.
     min_agent_version: Option<MinVersion>,
+    /// Reserved. It has no effect.
     dashboard: Option<String>,
+    /// Agents beat five times in this period. Default: 15s.
     lease_ttl: Option<Period>,
+    /// The most builds at once. Default: only slots and caps limit.
     pub max_total: Option<NonZeroU32>,
+    /// Default: 30s.
     scan_interval: Option<Period>,
-    /// Where a forge may ask for a scan.
+    /// Where a forge may ask for a scan. Default: nowhere.
     pub webhook: Option<SocketAddr>,
+    /// The variable with the webhook's secret. Default: `AGB_WEBHOOK_SECRET`.
     webhook_secret_env: Option<String>,
+    /// Reserved. It has no effect.
     takeover_after: Option<Period>,
+    /// Reserved. It has no effect.
     witness: Option<String>,
 }
 
@@ -94,8 +120,8 @@ impl Coordinator {
 }
 
 /// The oldest release whose agents get work.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
-pub struct MinVersion(semver::Version);
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
+pub struct MinVersion(#[schemars(with = "String")] semver::Version);
 
 impl MinVersion {
     /// Raise this in the release whose tasks an earlier agent would do wrongly.
@@ -112,16 +138,24 @@ impl std::fmt::Display for MinVersion {
     }
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Agent {
+    /// Default: the host name.
     pub name: Option<AgentName>,
+    /// Builds at once. Default: by cores and memory, at most 8.
     pub slots: Option<NonZeroU32>,
+    /// What the machine is or has, besides its system and its processor.
     pub tags: BTreeSet<Tag>,
+    /// Machines with the same logins name the same account. Default: `"default"`.
     pub account: Option<Account>,
+    /// Further slots, whose calls an API key pays for.
     pub credit: Option<CreditEntry>,
+    /// Default: auto.
     sandbox: Option<SandboxMode>,
+    /// Further variables that jobs inherit. A `*` stands for any rest.
     pass_env: Vec<String>,
+    /// Further paths that jobs may write.
     writable: Vec<String>,
 }
 
@@ -132,9 +166,16 @@ impl Agent {
     }
 }
 
+#[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+struct MachineEntry {
+    /// In place of `agent.slots`, unless its own file has that.
+    slots: Option<NonZeroU32>,
+}
+
 /// A length of time above zero, written like `"90s"` or `"1h 30m"`.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) struct Period(Duration);
+#[derive(Debug, Clone, Copy, PartialEq, JsonSchema)]
+pub(crate) struct Period(#[schemars(with = "String")] Duration);
 
 impl Period {
     /// Far beyond any use, and far below where adding it to a clock would overflow.
@@ -184,6 +225,11 @@ impl Settings {
 
     pub fn pools(&self) -> Pools {
         Pools::resolve(self)
+    }
+
+    /// For an agent whose own file gives none.
+    pub fn slots_of(&self, agent: &AgentName) -> Option<u32> {
+        self.machines.get(agent).and_then(|it| it.slots).or(self.agent.slots).map(u32::from)
     }
 
     pub fn project(&self, repo: &RepoId) -> Option<&ProjectEntry> {

@@ -2,6 +2,7 @@
 
 use std::num::NonZeroU32;
 
+use schemars::JsonSchema;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
@@ -9,15 +10,20 @@ use super::Settings;
 use crate::{ProviderName, Usage, Usd};
 
 /// What a million tokens cost.
-#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Price {
+    /// In dollars. Required.
     #[serde(deserialize_with = "dollars")]
+    #[schemars(with = "f64")]
     input: Usd,
-    /// As much as any other input, if it is left out.
+    /// For input that is read from a cache. Default: as `input`.
     #[serde(default, deserialize_with = "some_dollars")]
+    #[schemars(with = "Option<f64>")]
     cached: Option<Usd>,
+    /// In dollars. Required.
     #[serde(deserialize_with = "dollars")]
+    #[schemars(with = "f64")]
     output: Usd,
 }
 
@@ -33,13 +39,18 @@ impl Price {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct CreditEntry {
+    /// Required.
     pub provider: ProviderName,
+    /// Required.
     pub slots: NonZeroU32,
+    /// The most that they may cost in a day. Required.
     #[serde(rename = "daily_usd", deserialize_with = "dollars")]
+    #[schemars(with = "f64")]
     pub daily_limit: Usd,
+    /// The variable with the key. Default: the provider's usual one.
     key_env: Option<String>,
 }
 

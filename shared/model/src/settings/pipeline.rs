@@ -4,32 +4,52 @@ use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Period;
 use crate::{Gate, GateEntry, Gates, Policy, Source, Standard, Usd};
 
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Pipeline {
+    /// Whether a planner comes before the builder of an issue. Default: true.
     pub(super) plan: Option<bool>,
+    /// Whether a second model reviews each change to code. Default: true.
     pub(super) review: Option<bool>,
+    /// Whether an issue's change may measure no better than its base. Default: false.
     pub(super) accept_unchanged: Option<bool>,
+    /// Whether gates may use the network. Default: true.
     pub(super) gate_network: Option<bool>,
+    /// Passes of building and checking in one attempt. Default: 3.
     pub(super) rounds: Option<NonZeroU32>,
+    /// Failed attempts before a ticket is given up. Default: 2 for plans, 3 for issues.
     pub(super) strikes: Option<NonZeroU32>,
+    /// For one model call. 10 silent minutes end it too. Default: 30m.
     pub(super) call_timeout: Option<Period>,
+    /// Default: 20m.
     pub(super) gate_timeout: Option<Period>,
+    /// How long a landing may be held up before its run stops. Default: 10m.
     pub(super) landing_timeout: Option<Period>,
+    /// How long a run waits for quota. Default: 6h.
     pub(super) quota_timeout: Option<Period>,
+    /// The cost at which a ticket is parked. Default: none.
     #[serde(deserialize_with = "super::money::some_dollars")]
+    #[schemars(with = "Option<f64>")]
     pub(super) max_ticket_usd: Option<Usd>,
+    /// The wait after an issue's first failure. Default: 15m for scans, none for burns.
     pub(super) backoff: Option<Period>,
+    /// Whether a ticket waits for the files that others hold. Default: true.
     pub(super) holds: Option<bool>,
+    /// How long an open pull request or a parked ticket holds its files. Default: 72h.
     pub(super) hold_ttl: Option<Period>,
+    /// How often one pull request goes back to a builder. Default: 5.
     pub(super) fix_rounds: Option<u32>,
+    /// How long a tripped breaker waits before each trial. Default: 30m.
     pub(super) breaker_cooldown: Option<Period>,
+    /// Whether an issue must say what blocks it, even if nothing does. Default: false.
     pub(super) require_blocker_statement: Option<bool>,
+    /// Default: `agb/`.
     pub(super) branch_prefix: Option<String>,
 }
 
@@ -45,7 +65,7 @@ impl Pipeline {
         Policy {
             rounds: self.rounds.map_or(3, NonZeroU32::get),
             strikes: self.strikes.map_or(strikes, NonZeroU32::get),
-            call_timeout: Period::or(self.call_timeout, Duration::from_mins(30)),
+            call_timeout: self.call_timeout(),
             landing_timeout: Period::or(self.landing_timeout, Duration::from_mins(10)),
             quota_timeout: Period::or(self.quota_timeout, Duration::from_hours(6)),
             backoff,
@@ -76,6 +96,10 @@ impl Pipeline {
         let mut gates: Vec<_> = gates.collect();
         gates.sort_by_key(|gate| gate.name != Gate::BUILD);
         Gates(gates)
+    }
+
+    pub fn call_timeout(&self) -> Duration {
+        Period::or(self.call_timeout, Duration::from_mins(30))
     }
 
     /// The one gate `test`.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Settings;
@@ -11,13 +12,16 @@ use crate::{Callee, Family, PoolName, Provider, ProviderKind, ProviderName, Tier
 
 const DEFAULT_CAP: u32 = 4;
 
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct PoolEntry {
-    /// If it is left out: those of the built-in pool of this name, or the provider of this name.
+    /// Default: those of the built-in pool of this name, or the provider of this name.
     provider: Option<ProviderName>,
+    /// The models that share its quota. Default: its provider's.
     family: Option<Family>,
+    /// Model calls at once. Default: the built-in pool's, or 4.
     cap: Option<u32>,
+    /// Default: by tier.
     model: Option<String>,
 }
 

@@ -4,9 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 
-use serde::Deserialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use super::{Period, Pipeline};
+use crate::gate::WrittenGate;
 use crate::{
     AgentName, Bytes, Credential, ForgeKind, GateEntry, Globs, Merge, Needs, RepoId, RepoName,
     SetUpStep, Source, Standard, Tag, Usd,
@@ -14,34 +16,62 @@ use crate::{
 
 pub const GITHUB_API: &str = "https://api.github.com";
 
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ProjectEntry {
+    /// OWNER/NAME. Required, and no two projects may have the same.
     pub repo: Option<RepoName>,
+    /// Default: github.
     pub forge: ForgeKind,
+    /// Default: github.com's. Gitea's ends in `/api/v1`.
     api_url: Option<String>,
+    /// Default: what the forge says.
     pub clone_url: Option<String>,
+    /// The variable with its token. Default: `GH_TOKEN`, `GITHUB_TOKEN`, then `gh auth token`.
     pub(super) token_env: Option<String>,
+    /// A GitHub App, in place of a token.
     app_id: Option<u64>,
+    /// The file with that App's private key.
     app_key: Option<PathBuf>,
+    /// Whether scans build its ready issues. Default: false.
     pub dispatch: bool,
+    /// Whether scans triage its maintainers' issues. Default: false.
+    pub triage: bool,
+    /// The most builds at once. Default: no limit of its own.
     pub max_parallel: Option<NonZeroU32>,
+    /// With this many open, scans start no more. Default: 20.
     max_open_prs: Option<u32>,
+    /// Default: approved.
     merge: Option<Merge>,
-    /// With none given, agb works out whether the forge has checks to wait for.
+    /// Checks to wait for, besides the branch's own. A `*` stands for any text.
     pub required_checks: Option<Vec<String>>,
+    /// Globs of the files whose change `auto` leaves to a person.
     pub protected_paths: Vec<String>,
+    /// The command that brings generated files up to date. Default: as AGENTS.md declares.
     generator: Option<String>,
+    /// Globs of those files.
     generated: Vec<String>,
+    /// The commands that a change must pass, by name. Default: the test command that its files
+    /// suggest.
+    #[schemars(with = "BTreeMap<String, WrittenGate>")]
     pub gate: BTreeMap<String, GateEntry>,
+    /// Globs of its tests. Default: the usual names.
     test_paths: Vec<String>,
+    /// Globs of the code that needs tests. Default: the common languages.
     code_paths: Vec<String>,
+    /// Globs of the files that may hold what looks like a secret.
     allow_secrets: Vec<String>,
+    /// Commands that prepare a worktree. Default: by its lockfiles.
     setup: Option<Vec<StepEntry>>,
+    /// The only agents that may have its work. Default: any.
     machines: BTreeSet<AgentName>,
+    /// What such a machine must be tagged with.
     tags: BTreeSet<Tag>,
+    /// The programs that it must have.
     tools: BTreeSet<String>,
+    /// In place of `guards.job_memory_gb`.
     #[serde(deserialize_with = "super::guards::gigabytes")]
+    #[schemars(with = "Option<f64>")]
     job_memory_gb: Option<Bytes>,
 
     // The keys of `[pipeline]`. Flattening that type in would let unknown keys pass unnoticed.
@@ -56,6 +86,7 @@ pub struct ProjectEntry {
     landing_timeout: Option<Period>,
     quota_timeout: Option<Period>,
     #[serde(deserialize_with = "super::money::some_dollars")]
+    #[schemars(with = "Option<f64>")]
     max_ticket_usd: Option<Usd>,
     backoff: Option<Period>,
     holds: Option<bool>,
@@ -66,12 +97,12 @@ pub struct ProjectEntry {
     branch_prefix: Option<String>,
 }
 
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(
     untagged,
     expecting = "expected a command, or a table of `command`, `creates` and `inputs`"
 )]
-enum StepEntry {
+pub(crate) enum StepEntry {
     Command(String),
     Step(SetUpStep),
 }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Settings;
@@ -9,14 +10,18 @@ use crate::{Provider, ProviderKind, ProviderName, Tier};
 
 const PEAK_WITH_SUB_AGENTS: u32 = 5;
 
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct ProviderEntry {
+    /// Default: by its name, or else command.
     kind: Option<ProviderKind>,
+    /// A program with its arguments.
     command: Vec<String>,
+    /// A program with its arguments, which prints the quota as agy does.
     quota_command: Vec<String>,
-    /// Whether it starts further coding CLIs.
+    /// Whether it starts further coding CLIs. Default: true for agy alone.
     sub_agents: Option<bool>,
+    /// Its model for each tier.
     pub(super) models: BTreeMap<Tier, String>,
 }
 

@@ -3,33 +3,45 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
 use super::Period;
 use crate::{DAY, Family, Share, Timestamp, Usd, UtcOffset};
 
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Quota {
+    /// The age at which a reading is taken again. Default: 5m.
     interval: Option<Period>,
+    /// Default: 1m.
     probe_timeout: Option<Period>,
-    /// From here up, a family's cap is its base.
+    /// From here up, a family's cap is its base. Default: 50.
     #[serde(rename = "full_pct", deserialize_with = "percent")]
+    #[schemars(with = "f64")]
     pub full: Share,
-    /// From here up, it is half of that.
+    /// From here up, it is half of that. Default: 25.
     #[serde(rename = "half_pct", deserialize_with = "percent")]
+    #[schemars(with = "f64")]
     pub half: Share,
+    /// What is kept for you. Default: 10.
     #[serde(rename = "reserve_pct", deserialize_with = "percent")]
+    #[schemars(with = "f64")]
     pub reserve: Share,
+    /// Each family's calls at once while it has quota to spare. Default: gemini 12, claude_gpt 4.
     pub(super) bases: BTreeMap<Family, u32>,
+    /// Whether to go on past a spent window, where the service bills for that. Default: false.
     pub allow_overage: bool,
-    /// Whether each day of a weekly window unlocks a seventh of it.
+    /// Whether each day of a weekly window unlocks a seventh of it. Default: false.
     pub pace: bool,
-    /// Whether a window that is about to reset is spent to the end.
+    /// Whether a window that is about to reset is spent to the end. Default: false.
     pub spend_expiring: bool,
+    /// A greater reserve for when you are at work.
     pub working: Option<Working>,
+    /// The cost at which a day's calls end. Default: none.
     #[serde(rename = "max_daily_usd", deserialize_with = "super::money::some_dollars")]
+    #[schemars(with = "Option<f64>")]
     pub max_daily_cost: Option<Usd>,
 }
 
@@ -63,13 +75,18 @@ impl Quota {
 }
 
 /// When the owner is at work, and what is kept for them meanwhile.
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Working {
+    /// Local time, such as `"09:00-18:00"`. Required.
+    #[schemars(with = "String")]
     hours: Hours,
+    /// Default: mon to fri.
     #[serde(default = "monday_to_friday")]
     days: BTreeSet<Weekday>,
+    /// Required.
     #[serde(rename = "reserve_pct", deserialize_with = "percent")]
+    #[schemars(with = "f64")]
     pub reserve: Share,
 }
 
@@ -113,7 +130,7 @@ impl<'de> Deserialize<'de> for Hours {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 enum Weekday {
     Mon,

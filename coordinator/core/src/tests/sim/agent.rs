@@ -140,7 +140,7 @@ impl ModelAgent {
                     }
                 }
             }
-            ToAgent::Briefing(_) | ToAgent::Burst(_) => {}
+            ToAgent::Briefing(_) | ToAgent::Chore { .. } | ToAgent::CallOff(_) => {}
             ToAgent::Probe { callee, .. } => self.probes.push(callee.provider.name),
             ToAgent::Grant { fence, task } => {
                 let earlier = self.jobs.insert(task.id, Job::new(*task.clone(), fence));

@@ -4,6 +4,7 @@ mod box_check;
 mod breaker;
 mod burns;
 mod caps;
+mod chores;
 mod claims;
 mod clumps;
 mod depletion;

@@ -1,0 +1,79 @@
+//! `agbctl doctor`.
+
+use agb_model::text::counted;
+use agb_model::{Diagnosis, Grade, MemberRole};
+use agb_proto::v1::{DiagnoseRequest, Section};
+use anyhow::{Result, ensure};
+use console::style;
+use serde_json::json;
+
+use super::burn::origin_url;
+use crate::fleet::Fleet;
+use crate::home::{Home, Role};
+use crate::output::Format;
+use crate::program::{self, Verdict};
+use crate::{diagnoses, settings};
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// Also run each project's set-up and gates on each machine
+    #[arg(long)]
+    gates: bool,
+    #[command(flatten)]
+    format: Format,
+}
+
+impl Args {
+    pub(super) async fn execute(self, home: &Home) -> Result<Verdict> {
+        let mut own = check_home(home)?;
+        let mut sections = Vec::new();
+        if own.iter().all(|check| check.grade != Grade::Fail) {
+            let request = DiagnoseRequest { origin_url: origin_url().await, gates: self.gates };
+            let asked = Fleet::consult(home, async |fleet| {
+                fleet.call(async |it| it.client.diagnose(request.clone()).await).await
+            });
+            match asked.await {
+                Ok(found) => sections = found.into_inner().sections,
+                Err(error) => {
+                    let fix = "put that right; nothing else can be checked without it";
+                    own.push(Diagnosis::fail("coordinator", program::in_words(&error), fix));
+                }
+            }
+        }
+        let (name, checks) = (home.path().display().to_string(), own.into_iter().map(Into::into));
+        sections.insert(0, Section { kind: "home".to_owned(), name, checks: checks.collect() });
+
+        let checks = |section: &Section| -> Vec<Diagnosis> {
+            section.checks.iter().cloned().map(Into::into).collect()
+        };
+        let failed = sections.iter().flat_map(checks).filter(|it| it.grade == Grade::Fail).count();
+        self.format.print(&json!({ "ok": failed == 0, "sections": sections }), |_| {
+            let section = |it: &Section| {
+                let heading = format!("{} {}", it.kind, it.name);
+                format!("{}\n{}", style(heading.trim_end()).bold(), diagnoses::table(&checks(it)))
+            };
+            sections.iter().map(section).collect()
+        })?;
+        ensure!(failed == 0, "{} failed", counted(failed, "check"));
+        Ok(Verdict::Good)
+    }
+}
+
+fn check_home(home: &Home) -> Result<Vec<Diagnosis>> {
+    let is_there = settings::is_there(&settings::path_in(home.path()));
+    let mut checks = vec![match settings::load(home.path()) {
+        Ok(_) if is_there => Diagnosis::pass("agb.toml", "it is valid"),
+        Ok(_) => Diagnosis::pass("agb.toml", "there is none, so the defaults apply"),
+        Err(error) => Diagnosis::fail("agb.toml", error.root_cause(), "edit it"),
+    }];
+    if let Some(membership) = home.membership(MemberRole::Agent)? {
+        let joined = format!("it has joined a fleet as {}", membership.name);
+        checks.push(match home.has_daemon(Role::Worker)? {
+            true => Diagnosis::pass("worker", joined + ", whose own doctor checks it too"),
+            false => {
+                Diagnosis::warn("worker", joined + ", and is not serving", "start `agb-agent`")
+            }
+        });
+    }
+    Ok(checks)
+}

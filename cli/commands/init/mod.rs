@@ -1,0 +1,113 @@
+//! `agbctl init`.
+
+mod marvin;
+
+use std::path::{Path, PathBuf};
+
+use agb_git::Checkout;
+use agb_model::Grade;
+use agb_model::settings::Settings;
+use anyhow::{Context, Result, ensure};
+
+use super::project::{Hints, Sketch};
+use crate::home::Home;
+use crate::program::Verdict;
+use crate::{diagnoses, output, settings, text_file};
+
+const HEAD: &str = "\
+# agb's settings. Every key is optional. `agbctl config check` checks this file, and
+# `agbctl schema config` describes every key.
+";
+
+const USUAL: &str = "
+# agb uses whichever of claude, codex, gemini and agy each machine has.
+
+[agent]
+# slots = 2           # builds at once. Default: by cores and memory
+
+[quota]
+# reserve_pct = 10    # the share of your quota that agb leaves to you
+";
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// Convert a MARVIN `config` folder, and look at no checkout
+    #[arg(long, value_name = "DIR", conflicts_with = "Hints")]
+    from: Option<PathBuf>,
+    /// Replace an agb.toml that exists, and keep a copy of it
+    #[arg(long)]
+    force: bool,
+    #[command(flatten)]
+    hints: Hints,
+}
+
+impl Args {
+    pub(super) async fn execute(self, home: &Home) -> Result<Verdict> {
+        let path = settings::path_in(home.path());
+        ensure!(
+            self.force || !settings::is_there(&path),
+            "{} exists; `agbctl project add` adds to it, and --force replaces it",
+            path.display()
+        );
+        match &self.from {
+            Some(folder) => convert(folder, &path)?,
+            None => self.start(home, &path).await?,
+        }
+        Ok(Verdict::Good)
+    }
+
+    async fn start(&self, home: &Home, path: &Path) -> Result<()> {
+        let (git, defaults) = (agb_agent::check_git().await, Settings::default());
+        let sketch = match Checkout::containing(Path::new(".")).await {
+            Ok(checkout) => Sketch::of_checkout(&checkout, &self.hints).await?,
+            Err(_) => Err("this is no checkout".to_owned()),
+        };
+        let project = sketch.as_ref().map(|it| it.text(&defaults)).unwrap_or_default();
+        let settings = write(path, &[HEAD, USUAL, &project].concat())?;
+
+        let providers: Vec<_> = settings.pools().providers().cloned().collect();
+        let mut checks = agb_agent::check_providers(&providers, Grade::Warn).await;
+        checks.insert(0, git);
+        match sketch {
+            Ok(sketch) => sketch.introduce(home, &settings, checks, &self.hints).await,
+            Err(why) => output::print(format!(
+                "{}It has no project, since {why}.\nNext: `agbctl project add` in a checkout from \
+                 GitHub or Gitea, or `agbctl plan SPEC REPO`, which needs no forge.\n",
+                diagnoses::table(&checks)
+            )),
+        }
+    }
+}
+
+fn convert(folder: &Path, path: &Path) -> Result<()> {
+    let marvin::Conversion { text, warnings, left } = marvin::convert(folder)?;
+    warnings.iter().for_each(output::warn);
+    let listed = |indent: &str| match &left[..] {
+        [] => String::new(),
+        left => {
+            let lines: String = left.iter().map(|it| format!("{indent}- {it}\n")).collect();
+            format!("\n{indent}Not carried over:\n{lines}")
+        }
+    };
+    write(path, &format!("{HEAD}\n{}{}", text.trim_start(), listed("# ")))?;
+    output::print(
+        listed("")
+            + "\nNext: stop MARVIN, run `agbctl doctor`, and then `agbctl service install`.\n",
+    )
+}
+
+/// What was there is kept beside it.
+fn write(path: &Path, text: &str) -> Result<Settings> {
+    let settings = Settings::parse(text).context("that would not be a valid agb.toml")?;
+    let is_replaced = settings::is_there(path);
+    if path.exists() {
+        let copies = (1..).map(|number| path.with_extension(format!("toml.{number}.bak")));
+        let copy = copies.into_iter().find(|it| !settings::is_there(it)).unwrap_or_default();
+        std::fs::copy(path, &copy)
+            .with_context(|| format!("could not write {}", copy.display()))?;
+        output::print(format!("Kept the old file as {}\n", copy.display()))?;
+    }
+    text_file::write(path, text, is_replaced)?;
+    output::print(format!("Wrote {}\n", path.display()))?;
+    Ok(settings)
+}

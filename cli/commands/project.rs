@@ -1,0 +1,226 @@
+//! `agbctl project`, and the part of `init` that is about a project.
+
+use std::path::Path;
+
+use agb_git::{Checkout, Snapshot};
+use agb_model::settings::Settings;
+use agb_model::{Branch, Diagnosis, RepoName};
+use agb_server::Origin;
+use anyhow::{Context, Result, anyhow, bail};
+use toml_edit::{Key, Value};
+
+use super::burn::origin_url;
+use crate::home::Home;
+use crate::program::Verdict;
+use crate::{diagnoses, output, settings, text_file};
+
+const OTHER_FORGES: [&str; 4] = ["gitlab", "bitbucket", "dev.azure.com", "sr.ht"];
+
+#[derive(clap::Subcommand)]
+pub(super) enum Command {
+    /// Add a repository to agb.toml
+    Add {
+        /// A checkout, a remote's URL or OWNER/NAME
+        #[arg(default_value = ".")]
+        repo: String,
+        #[command(flatten)]
+        hints: Hints,
+    },
+    /// Create the labels that a project lacks
+    Labels {
+        /// The project [default: the one whose checkout this is, or the only one]
+        project: Option<String>,
+    },
+}
+
+/// What a checkout may not tell.
+#[derive(clap::Args)]
+pub(super) struct Hints {
+    /// Create the labels without asking
+    #[arg(long)]
+    labels: bool,
+    /// The test command [default: the one that the checkout's files suggest]
+    #[arg(long, value_name = "COMMAND")]
+    gate: Option<String>,
+    /// The kind of forge [default: github for a host that is named so, and otherwise gitea]
+    #[arg(long, value_parser = ["github", "gitea"])]
+    forge: Option<String>,
+    /// The forge's API [default: by the remote]
+    #[arg(long, value_name = "URL")]
+    api_url: Option<String>,
+    /// The variable that holds the token [default: GITEA_TOKEN for Gitea]
+    #[arg(long, value_name = "NAME")]
+    token_env: Option<String>,
+}
+
+/// A project that is not in the settings yet.
+pub(super) struct Sketch {
+    repo: RepoName,
+    /// The keys that say where it is.
+    keys: Vec<(&'static str, String)>,
+    base: Option<Branch>,
+    gate: Option<String>,
+}
+
+impl Command {
+    pub(super) async fn execute(self, home: &Home) -> Result<Verdict> {
+        let settings = settings::load(home.path())?;
+        match self {
+            Self::Add { repo, hints } => add(home, &settings, &repo, &hints).await?,
+            Self::Labels { project } => {
+                let origin = origin_url().await;
+                let (repo, entry) =
+                    agb_server::find_project(&settings, project.as_deref(), origin.as_deref())?;
+                let made =
+                    agb_server::create_labels(home.path(), (&repo, &entry), &settings.labels);
+                output::print(format!("{repo}: {}\n", in_words(&made.await?)))?;
+            }
+        }
+        Ok(Verdict::Good)
+    }
+}
+
+async fn add(home: &Home, known: &Settings, named: &str, hints: &Hints) -> Result<()> {
+    let sketch = match (Path::new(named).is_dir(), Origin::of(named), named.parse::<RepoName>()) {
+        (true, ..) => {
+            Sketch::of_checkout(&Checkout::containing(Path::new(named)).await?, hints).await?
+        }
+        (_, _, Ok(repo)) => Sketch::at(Origin::on_github(repo), hints),
+        (_, Some(origin), _) => Sketch::at(origin, hints),
+        _ => bail!("{named:?} is no checkout, no remote's URL and no OWNER/NAME"),
+    };
+    let sketch = sketch.map_err(|why| anyhow!("{named:?} cannot be added, since {why}"))?;
+    let is_same = |it: &RepoName| it.lowercase() == sketch.repo.lowercase();
+    if let Some((name, _)) =
+        known.projects.iter().find(|it| it.1.repo.as_ref().is_some_and(is_same))
+    {
+        bail!("{} is in agb.toml already, as [projects.{name}]", sketch.repo);
+    }
+
+    let (path, addition) = (settings::path_in(home.path()), sketch.text(known));
+    let text: String = settings::read_if_there(&path)?.lines().flat_map(|it| [it, "\n"]).collect();
+    let settings = Settings::parse(&(text.clone() + &addition)).with_context(|| {
+        format!("agb.toml is unchanged, since it would not be valid with{addition}")
+    })?;
+    text_file::write(&path, &(text + &addition), true)?;
+    output::print(format!("Added {} to {}\n", sketch.repo, path.display()))?;
+    sketch.introduce(home, &settings, Vec::new(), hints).await
+}
+
+impl Sketch {
+    /// Or why it is no project.
+    pub(super) async fn of_checkout(
+        checkout: &Checkout,
+        hints: &Hints,
+    ) -> Result<Result<Self, String>> {
+        let Some(origin) = checkout.origin_url().await?.as_deref().and_then(Origin::of) else {
+            return Ok(Err("the checkout has no remote `origin` on a forge".to_owned()));
+        };
+        let base = checkout.origin_head().await?.or(checkout.default_branch().await.ok());
+        // A checkout with no commit has no files to go by.
+        let suggested = agb_server::find_test_command(&Snapshot::of_head(checkout)).await;
+        let suggested = suggested.ok().flatten().map(|(command, _)| command);
+        Ok(Self::at(origin, hints).map(|it| Self { base, gate: it.gate.or(suggested), ..it }))
+    }
+
+    fn at(Origin { host, repo, site }: Origin, hints: &Hints) -> Result<Self, String> {
+        if hints.forge.is_none() && OTHER_FORGES.iter().any(|name| host.contains(name)) {
+            return Err(format!("{host} is neither GitHub nor Gitea"));
+        }
+        let is_gitea = match (hints.forge.as_deref(), &hints.api_url) {
+            (Some(forge), _) => forge == "gitea",
+            (None, Some(url)) => url.trim_end_matches('/').ends_with("/api/v1"),
+            (None, None) => !host.contains("github") && !host.ends_with(".ghe.com"),
+        };
+        // An alias for SSH, such as `github-work` or `github.com-work`, stands for github.com.
+        let is_public = host.ends_with("github.com")
+            || host.starts_with("github.com-")
+            || !host.contains('.') && host.contains("github");
+        let api_url = match is_gitea {
+            _ if is_public => None,
+            true => Some(format!("{site}/api/v1")),
+            false if host.ends_with(".ghe.com") => Some(format!("https://api.{host}")),
+            false => Some(format!("{site}/api/v3")),
+        };
+        let keys = [
+            ("repo", Some(repo.to_string())),
+            ("forge", is_gitea.then(|| "gitea".to_owned())),
+            ("api_url", hints.api_url.clone().or(api_url)),
+            ("token_env", hints.token_env.clone().or(is_gitea.then(|| "GITEA_TOKEN".to_owned()))),
+        ];
+        let keys = keys.into_iter().filter_map(|(key, value)| Some((key, value?))).collect();
+        Ok(Self { repo, keys, base: None, gate: hints.gate.clone() })
+    }
+
+    /// Its table, under a name that none of the `known` projects has.
+    pub(super) fn text(&self, known: &Settings) -> String {
+        let name = match known.projects.contains_key(self.repo.name()) {
+            true => self.repo.as_str().replace('/', "-"),
+            false => self.repo.name().to_owned(),
+        };
+        let line = |(key, value): &(&str, String)| format!("{key} = {}\n", Value::from(value));
+        let gate = match &self.gate {
+            Some(command) => line(&("gate.test", command.clone())),
+            None => "# gate.test = \"make test\"\n".to_owned(),
+        };
+        format!(
+            "\n[projects.{}]\n{}{gate}\
+             dispatch = false      # true: a standing coordinator builds issues as they are labelled\n\
+             merge = \"approved\"    # never | approved | shadow | auto\n",
+            Key::new(name),
+            self.keys.iter().map(line).collect::<String>(),
+        )
+    }
+
+    /// Once it is in the `settings`: shows what was found after `checks`, offers the labels, and
+    /// says what comes next.
+    pub(super) async fn introduce(
+        &self,
+        home: &Home,
+        settings: &Settings,
+        mut checks: Vec<Diagnosis>,
+        hints: &Hints,
+    ) -> Result<()> {
+        let (repo, entry) = agb_server::find_project(settings, Some(self.repo.as_str()), None)?;
+        let base = self.base.as_ref().map(|base| format!(", default branch {base}"));
+        let place = format!("{repo} at {}{}", entry.api_url(), base.unwrap_or_default());
+        checks.push(Diagnosis::pass("project", place));
+        checks.push(match &self.gate {
+            Some(command) => Diagnosis::pass("gate", command),
+            None => Diagnosis::warn("gate", "found no test command", "set `gate.test` in agb.toml"),
+        });
+        let access = agb_server::check_forge_access(home.path(), &entry).await;
+        checks.push(match &access {
+            Ok(()) => Diagnosis::pass("token", "its forge takes it"),
+            Err(error) => Diagnosis::warn(
+                "token",
+                format!("{error:#}"),
+                "see to that, and run `agbctl doctor`",
+            ),
+        });
+        output::print(diagnoses::table(&checks))?;
+
+        let question = format!("Create agb's labels on {repo}?");
+        if hints.labels || access.is_ok() && output::is_agreed(&question)? {
+            let made =
+                agb_server::create_labels(home.path(), (&repo, &entry), &settings.labels).await;
+            let made = made.context(
+                "agb.toml is written, but the labels are not; `agbctl project labels` tries again",
+            )?;
+            output::print(format!("Labels: {}\n", in_words(&made)))?;
+        } else {
+            output::print(format!("To create its labels: agbctl project labels {repo}\n"))?;
+        }
+        let ready = &settings.labels.ready;
+        output::print(format!(
+            "Next: label an issue {ready}, and run `agbctl burn --repo {repo}`.\n"
+        ))
+    }
+}
+
+fn in_words(made: &[&str]) -> String {
+    match made {
+        [] => "it has them all".to_owned(),
+        made => format!("created {}", made.join(", ")),
+    }
+}

@@ -1,0 +1,86 @@
+//! What the status says of the coordinator, the quota and each agent, graded.
+
+use agb_model::Diagnosis;
+use agb_model::settings::Settings;
+use agb_model::text::counted;
+use agb_proto::v1::{AgentView, PoolView, Status};
+
+pub(super) fn check(status: &Status, settings: &Settings) -> Vec<Diagnosis> {
+    let mut checks = vec![coordinator(status, settings)];
+    if !status.agents.iter().any(|agent| agent.online) {
+        checks.push(Diagnosis::fail("agents", "none is online", "start `agb-agent`"));
+    }
+    checks.extend(status.pools.iter().map(pool));
+    let problems = status.problems.iter().filter(|it| !it.contains("Quota probe failed"));
+    checks.extend(problems.map(|it| Diagnosis::warn("status", it, "see `agbctl status`")));
+    checks
+}
+
+fn coordinator(status: &Status, settings: &Settings) -> Diagnosis {
+    let (subject, view) = ("coordinator", status.coordinator.clone().unwrap_or_default());
+    let is_needed = settings.projects.values().any(|project| project.dispatch || project.triage);
+    let listen = view.listen.map(|at| format!(", at {at}")).unwrap_or_default();
+    match (view.state.as_str(), view.embedded) {
+        ("ACTIVE", false) => Diagnosis::pass(subject, format!("agb {}{listen}", view.version)),
+        ("ACTIVE", true) if is_needed => Diagnosis::warn(
+            subject,
+            "none is running, so nothing scans",
+            "run `agbctl service install`",
+        ),
+        ("ACTIVE", true) => Diagnosis::pass(subject, "none is running, so each command hosts one"),
+        (state, _) => {
+            Diagnosis::warn(subject, format!("it is {state}"), "run `agbctl pool resume`")
+        }
+    }
+}
+
+fn pool(pool: &PoolView) -> Diagnosis {
+    let subject = match pool.account.as_str() {
+        "default" => format!("quota of {}", pool.name),
+        account => format!("quota of {} ({account})", pool.name),
+    };
+    let (reason, provider) = (pool.reason.clone().unwrap_or_default(), &pool.provider);
+    let cap = format!("up to {} calls at once", pool.cap);
+    match (pool.state.as_str(), pool.remaining_pct.zip(pool.window.as_ref())) {
+        ("suspended", _) => Diagnosis::fail(
+            subject,
+            reason,
+            format!("check the login and the network of {provider}"),
+        ),
+        ("depleted", _) => Diagnosis::warn(subject, reason, "wait, or lower quota.reserve_pct"),
+        ("unread", _) => {
+            let detail = format!("no agent that is online could read {provider}");
+            Diagnosis::warn(subject, detail, "install it, or take the pool out of agb.toml")
+        }
+        (_, Some((left, window))) => {
+            Diagnosis::pass(subject, format!("{left}% of the {window} window is left; {cap}"))
+        }
+        (_, None) => Diagnosis::pass(subject, format!("unmetered; {cap}")),
+    }
+}
+
+pub(super) fn check_agent(agent: &AgentView) -> Vec<Diagnosis> {
+    let AgentView { name, version, slots, .. } = agent;
+    if !agent.online {
+        let fix =
+            format!("start `agb-agent` there, or forget it with `agbctl agents revoke {name}`");
+        return vec![Diagnosis::warn("agent", "it is offline", fix)];
+    }
+    let least = agent.min_disk_gb.unwrap_or_default();
+    let disk = match agent.disk_free_gb {
+        Some(free) if free < least => {
+            let detail = format!("{free} GB free, and the minimum is {least}");
+            Diagnosis::fail("disk", detail, "free some, or lower guards.min_disk_gb")
+        }
+        Some(free) => Diagnosis::pass("disk", format!("{free} GB free")),
+        None => Diagnosis::warn("disk", "it cannot be measured", "keep an eye on it yourself"),
+    };
+    let state = match &agent.reason {
+        Some(reason) => Diagnosis::warn("agent", reason, "it takes no work until that has passed"),
+        None => Diagnosis::pass(
+            "agent",
+            format!("agb {version}, with {}", counted(*slots as usize, "slot")),
+        ),
+    };
+    vec![state, disk]
+}

@@ -1,0 +1,74 @@
+//! `agbctl doctor`: the fleet, each machine as it finds itself, and each project.
+
+mod fleet;
+mod project;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use agb_core::Wish;
+use agb_model::{AgentName, Diagnosis};
+use agb_proto::v1;
+use anyhow::Result;
+use futures_util::future::join_all;
+
+use super::consultation::Consultation;
+use crate::{Fleet, Host, intake, views};
+
+/// An agent that is waiting for a coordinator tries at least this often.
+const AGENT_PATIENCE: Duration = Duration::from_secs(3);
+
+pub(crate) async fn diagnose(
+    fleet: &Arc<Fleet>,
+    request: v1::DiagnoseRequest,
+) -> Result<v1::DiagnoseResponse> {
+    let consultation = Consultation::open(fleet).await?;
+    if fleet.host == Host::Command {
+        let all_here = fleet
+            .driver
+            .until(|state| state.core.agents().all(|agent| agent.machine.is_some()).then_some(()));
+        _ = tokio::time::timeout(AGENT_PATIENCE, all_here).await;
+    }
+    consultation.have(Wish::Readings).await?;
+    let (host, listening) = (fleet.host, fleet.listening.borrow().clone());
+    let status = fleet.driver.read(move |it| views::status(it, host, &listening, true)).await?;
+    let settings = fleet.settings().await?;
+
+    let mut sections = vec![section("fleet", "", fleet::check(&status, &settings))];
+    let machines = status.agents.iter().map(|agent| machine(&consultation, agent));
+    for checked in join_all(machines).await {
+        sections.push(checked?);
+    }
+    let mut projects = intake::project::listed(&settings, None)?;
+    if projects.is_empty() {
+        projects.extend(intake::project::find(&settings, None, request.origin_url.as_deref()));
+    }
+    if projects.is_empty() {
+        let detail = "there is none, so no token or label is checked";
+        sections[0]
+            .checks
+            .push(Diagnosis::warn("projects", detail, "run `agbctl project add`").into());
+    }
+    for (name, entry) in projects {
+        let rehearser = request.gates.then_some(&consultation);
+        let checks = project::check(fleet, &settings, (&name, entry), rehearser).await;
+        sections.push(section("project", name.as_str(), checks));
+    }
+    Ok(v1::DiagnoseResponse { sections })
+}
+
+async fn machine(consultation: &Consultation, agent: &v1::AgentView) -> Result<v1::Section> {
+    let (name, mut checks): (AgentName, _) = (agent.name.parse()?, fleet::check_agent(agent));
+    if agent.online {
+        match consultation.have(Wish::Checkup(name)).await {
+            Ok(report) => checks.extend(report.result.diagnoses),
+            Err(error) => checks.push(Diagnosis::fail("checks", error, "see its log")),
+        }
+    }
+    Ok(section("machine", &agent.name, checks))
+}
+
+fn section(kind: &str, name: &str, checks: Vec<Diagnosis>) -> v1::Section {
+    let checks = checks.into_iter().map(Into::into).collect();
+    v1::Section { kind: kind.to_owned(), name: name.to_owned(), checks }
+}

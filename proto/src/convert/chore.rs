@@ -1,0 +1,136 @@
+//! Chores, and what comes of them.
+
+use std::time::Duration;
+
+use agb_model::{
+    Chore, ChoreId, ChoreResult, Diagnosis, FromAgent, Gates, Grade, Question, Rehearsal, Reply,
+    Revision, Topic,
+};
+
+use super::{Malformed, convert_all, millis, required};
+use crate::v1;
+use crate::v1::chore::Work;
+use crate::v1::reply::Answer;
+
+fn all<A: Into<B>, B>(items: Vec<A>) -> Vec<B> {
+    items.into_iter().map(Into::into).collect()
+}
+
+impl v1::Chore {
+    pub(super) fn new(id: ChoreId, chore: Chore) -> Self {
+        let work = match chore {
+            Chore::Calls { callee, question, width } => Work::Calls(v1::Calls {
+                callee: Some(callee.into()),
+                width,
+                topic: question.topic.to_string(),
+                subject: question.subject,
+                prompt: question.prompt,
+                revision: question.revision.map(Into::into),
+                time_limit_ms: millis(question.time_limit),
+            }),
+            Chore::Checkup(providers) => Work::Checkup(v1::Checkup { providers: all(providers) }),
+            Chore::Rehearsal(Rehearsal { revision, set_up, gates }) => {
+                let revision = Some(revision.into());
+                Work::Rehearsal(v1::Rehearsal {
+                    revision,
+                    set_up: all(set_up),
+                    gates: all(gates.0),
+                })
+            }
+        };
+        Self { id: id.0, work: Some(work) }
+    }
+}
+
+impl TryFrom<v1::Chore> for Chore {
+    type Error = Malformed;
+
+    fn try_from(chore: v1::Chore) -> Result<Self, Malformed> {
+        Ok(match required(chore.work, "work")? {
+            Work::Calls(calls) => Self::Calls {
+                callee: required(calls.callee, "callee")?.try_into()?,
+                width: calls.width,
+                question: Question {
+                    topic: required(Topic::from_word(&calls.topic), "topic")?,
+                    subject: calls.subject,
+                    prompt: calls.prompt,
+                    revision: calls.revision.map(Revision::try_from).transpose()?,
+                    time_limit: Duration::from_millis(calls.time_limit_ms),
+                },
+            },
+            Work::Checkup(checkup) => Self::Checkup(convert_all(checkup.providers)?),
+            Work::Rehearsal(rehearsal) => Self::Rehearsal(Rehearsal {
+                revision: required(rehearsal.revision, "revision")?.try_into()?,
+                set_up: all(rehearsal.set_up),
+                gates: Gates(convert_all(rehearsal.gates)?),
+            }),
+        })
+    }
+}
+
+impl From<Revision> for v1::Revision {
+    fn from(Revision { repo, commit }: Revision) -> Self {
+        Self { repo: repo.into(), commit: commit.into() }
+    }
+}
+
+impl TryFrom<v1::Revision> for Revision {
+    type Error = Malformed;
+
+    fn try_from(v1::Revision { repo, commit }: v1::Revision) -> Result<Self, Malformed> {
+        Ok(Self { repo: repo.try_into()?, commit: commit.try_into()? })
+    }
+}
+
+impl v1::ChoreDone {
+    pub(super) fn new(id: ChoreId, ChoreResult { replies, diagnoses }: ChoreResult) -> Self {
+        Self { id: id.0, replies: all(replies), diagnoses: all(diagnoses) }
+    }
+}
+
+impl TryFrom<v1::ChoreDone> for FromAgent {
+    type Error = Malformed;
+
+    fn try_from(done: v1::ChoreDone) -> Result<Self, Malformed> {
+        let (replies, diagnoses) = (convert_all(done.replies)?, all(done.diagnoses));
+        Ok(Self::ChoreDone { id: ChoreId(done.id), result: ChoreResult { replies, diagnoses } })
+    }
+}
+
+impl From<Reply> for v1::Reply {
+    fn from(Reply { time, usage, answer }: Reply) -> Self {
+        let answer = answer.map_or_else(|miss| Answer::Miss(miss.into()), Answer::Text);
+        Self { time_ms: millis(time), usage: Some(usage.into()), answer: Some(answer) }
+    }
+}
+
+impl TryFrom<v1::Reply> for Reply {
+    type Error = Malformed;
+
+    fn try_from(reply: v1::Reply) -> Result<Self, Malformed> {
+        Ok(Self {
+            time: Duration::from_millis(reply.time_ms),
+            usage: reply.usage.unwrap_or_default().into(),
+            answer: match required(reply.answer, "answer")? {
+                Answer::Text(text) => Ok(text),
+                Answer::Miss(miss) => Err(miss.try_into()?),
+            },
+        })
+    }
+}
+
+impl From<Diagnosis> for v1::Diagnosis {
+    fn from(Diagnosis { grade, subject, detail, fix }: Diagnosis) -> Self {
+        Self { grade: grade.to_string(), subject, detail, fix }
+    }
+}
+
+impl From<v1::Diagnosis> for Diagnosis {
+    /// A grade that this version does not know is no pass.
+    fn from(v1::Diagnosis { grade, subject, detail, fix }: v1::Diagnosis) -> Self {
+        match Grade::from_word(&grade).unwrap_or(Grade::Fail) {
+            Grade::Pass => Self::pass(subject, detail),
+            grade => Self::new(grade, subject, detail, fix.unwrap_or_default()),
+        }
+    }
+}

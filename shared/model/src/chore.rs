@@ -1,0 +1,106 @@
+//! Chores: what a command such as `review` or `doctor` asks of an agent.
+//!
+//! A chore changes no repository and somebody is waiting for it. So it has no lease, is not stored,
+//! and is forgotten with its agent's connection.
+
+use std::time::Duration;
+
+use crate::words::worded;
+use crate::{Callee, Commit, Diagnosis, Gates, Miss, Provider, RepoId, Role, SetUpStep, Usage};
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ChoreId(pub u64);
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Chore {
+    /// Put the same question `width` times at once.
+    Calls {
+        callee: Callee,
+        question: Question,
+        width: u32,
+    },
+    /// Check the machine, and these providers on it.
+    Checkup(Vec<Provider>),
+    Rehearsal(Rehearsal),
+}
+
+impl Chore {
+    pub const MAX_WIDTH: u32 = 64;
+
+    /// The source that its agent may fetch.
+    pub fn revision(&self) -> Option<&Revision> {
+        match self {
+            Self::Calls { question, .. } => question.revision.as_ref(),
+            Self::Checkup(_) => None,
+            Self::Rehearsal(rehearsal) => Some(&rehearsal.revision),
+        }
+    }
+}
+
+/// A commit in one of the coordinator's mirrors.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Revision {
+    pub repo: RepoId,
+    pub commit: Commit,
+}
+
+/// For a model that can change nothing.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Question {
+    pub topic: Topic,
+    /// The ticket or the lens that it is about, if any.
+    pub subject: String,
+    pub prompt: String,
+    /// What the model may read. With none, it is in an empty folder.
+    pub revision: Option<Revision>,
+    pub time_limit: Duration,
+}
+
+worded! {
+    Topic {
+        Probe = "probe",
+        Review = "review",
+        Compile = "compile",
+        ColdStart = "coldstart",
+        Edges = "edges",
+        Premortem = "premortem",
+        Triage = "triage",
+    }
+}
+
+impl Topic {
+    /// A reviewer always answers with findings. A probe is no role's.
+    pub fn role(self) -> Option<Role> {
+        match self {
+            Self::Probe => None,
+            Self::Compile | Self::Triage => Some(Role::Plan),
+            Self::Review | Self::ColdStart | Self::Edges | Self::Premortem => Some(Role::Review),
+        }
+    }
+}
+
+/// A run of a project's set-up and gates, to see whether a machine is able to.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Rehearsal {
+    pub revision: Revision,
+    pub set_up: Vec<SetUpStep>,
+    pub gates: Gates,
+}
+
+/// What came of a chore: a reply for each call, or what its checks found.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct ChoreResult {
+    pub replies: Vec<Reply>,
+    pub diagnoses: Vec<Diagnosis>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Reply {
+    pub time: Duration,
+    pub usage: Usage,
+    pub answer: Result<String, Miss>,
+}
+
+impl Reply {
+    pub const MAX_ANSWER_BYTES: usize = 1 << 20;
+}

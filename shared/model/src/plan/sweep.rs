@@ -1,0 +1,152 @@
+//! The sweep format: one operation, which becomes a ticket for each of its targets.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::LazyLock;
+
+use super::fields::{Field, Reader};
+use super::file::SweepFile;
+use super::{Entry, Findings, NotJson, Plan, json, read_frame, read_globs, read_route};
+use crate::settings::Pools;
+use crate::text::one_line;
+use crate::{Brief, Globs, Route, Tier, schema};
+
+const TARGET: &str = "{target}";
+const MAX_TARGETS: usize = 10_000;
+const MAX_OPERATION_BYTES: usize = 16 << 10;
+const MAX_TARGET_BYTES: usize = 1 << 10;
+
+static KEYS: LazyLock<Vec<String>> = LazyLock::new(schema::keys::<SweepFile>);
+
+/// What a sweep has beside the keys of a plan.
+#[derive(Debug, Default)]
+pub struct Sweep {
+    operation: String,
+    listed: Vec<String>,
+    /// Only if none are listed.
+    glob: Option<String>,
+    scope: Vec<String>,
+    rails: Vec<String>,
+    route: Route,
+}
+
+impl Sweep {
+    /// The plan has no entries yet.
+    pub fn parse(text: &str, pools: &Pools) -> Result<(Plan, Self, Findings), NotJson> {
+        let (json, mut reader) = (json::parse(text)?, Reader::default());
+        let read = reader.object(Field::root(&json), &KEYS).map(|root| {
+            (read_frame(&mut reader, &root, pools), Self::read(&mut reader, &root, pools))
+        });
+        let (plan, sweep) = read.unwrap_or_default();
+        Ok((plan, sweep, reader.findings))
+    }
+
+    fn read(reader: &mut Reader, root: &Field, pools: &Pools) -> Self {
+        let operation = reader.required(root, "operation").and_then(|it| reader.text(&it));
+        if operation.is_some_and(|it| !it.contains(TARGET)) {
+            reader.findings.error("operation", "must have {target} in it");
+        } else if operation.is_some_and(|it| it.len() > MAX_OPERATION_BYTES) {
+            reader.findings.error("operation", "is over the limit of 16 KiB");
+        }
+
+        let errors = reader.findings.errors.len();
+        let listed = root.get("targets").map(|it| reader.list(&it)).unwrap_or_default();
+        let listed: Vec<_> =
+            listed.iter().filter_map(|it| Some(reader.text(it)?.trim().to_owned())).collect();
+        let glob = root.get("targetGlob").filter(|_| listed.is_empty()).map(|it| vec![it]);
+        let glob = read_globs(reader, glob).pop();
+        if listed.is_empty() && glob.is_none() && reader.findings.errors.len() == errors {
+            reader.findings.error("targets", "there are none; list some, or give a `targetGlob`");
+        }
+
+        let scope = root.get("scopePerTarget");
+        let scope = scope.map(|it| reader.filled_list(&it, "name the files that may change"));
+        let scope = scope.map_or(vec![TARGET.to_owned()], |it| read_globs(reader, Some(it)));
+        let rails = root.get("rails").map(|it| reader.list(&it));
+        Self {
+            operation: operation.unwrap_or_default().to_owned(),
+            rails: read_globs(reader, rails),
+            route: read_route(reader, root, pools, Tier::Cheap),
+            listed,
+            glob,
+            scope,
+        }
+    }
+
+    /// A ticket for each target. `files` are the base's, and `landed` has the number of each target
+    /// that has merged. Those keep their numbers, so no other target is ever taken for one of them.
+    pub fn entries(
+        &self,
+        files: &[String],
+        landed: &BTreeMap<String, usize>,
+        findings: &mut Findings,
+    ) -> Vec<Entry> {
+        let place = if self.glob.is_some() { "targetGlob" } else { "targets" };
+        let targets = self.targets(files, landed);
+        if let Some(glob) = self.glob.as_ref().filter(|_| targets.is_empty()) {
+            findings.error(place, format!("{glob:?} matches no file that is committed"));
+        } else if targets.len() > MAX_TARGETS {
+            let count = targets.len();
+            findings.error(place, format!("gives {count} targets, and the limit is {MAX_TARGETS}"));
+            return Vec::new();
+        }
+        let taken: BTreeSet<_> = landed.values().collect();
+        let mut free = (1..).filter(|number| !taken.contains(number));
+        let entries = targets.into_iter().filter_map(|target| {
+            let number = landed.get(target.trim()).copied().or_else(|| free.next())?;
+            let mistake = |why| findings.error(place, format!("{:?}: {why}", one_line(target, 80)));
+            self.entry(number, target).map_err(mistake).ok()
+        });
+        entries.collect()
+    }
+
+    /// One that has merged still counts, though its operation may have removed its file.
+    fn targets<'a>(
+        &'a self,
+        files: &'a [String],
+        landed: &'a BTreeMap<String, usize>,
+    ) -> Vec<&'a String> {
+        let mut seen = BTreeSet::new();
+        let Some(Ok(glob)) = self.glob.clone().map(|glob| Globs::new(&[glob])) else {
+            return self.listed.iter().filter(|target| seen.insert(*target)).collect();
+        };
+        seen.extend(files.iter().chain(landed.keys()).filter(|file| glob.matches(file)));
+        seen.into_iter().collect()
+    }
+
+    fn entry(&self, number: usize, target: &str) -> Result<Entry, String> {
+        if target.contains(char::is_control) || target.len() > MAX_TARGET_BYTES {
+            return Err("a target must be one line, of up to 1 KiB".to_owned());
+        }
+        // In one pass, since a file may well be called `{i}`.
+        let fill = |text: &str, target: &str| {
+            let parts = text.split(TARGET).map(|part| part.replace("{i}", &number.to_string()));
+            parts.collect::<Vec<_>>().join(target)
+        };
+        let globs = |patterns: &[String]| {
+            let glob = |pattern: &String| match fill(pattern, target) {
+                glob if Globs::check(&glob).is_ok() => Ok(glob),
+                _ => {
+                    let glob = fill(pattern, &globset::escape(target));
+                    Globs::check(&glob).map(|()| glob).map_err(|error| error.to_string())
+                }
+            };
+            patterns.iter().map(glob).collect::<Result<Vec<_>, _>>()
+        };
+        let (name, body) = (format!("S{number}"), fill(&self.operation, target));
+        let id = name.parse().map_err(|error| format!("{error}"))?;
+        let headline = super::headline(&body);
+        let brief = Brief {
+            name,
+            title: match headline.contains(target) {
+                true => headline,
+                false => one_line(&format!("{target}: {headline}"), 200),
+            },
+            body,
+            comments: Vec::new(),
+            scope: globs(&self.scope)?,
+            rails: globs(&self.rails)?,
+            target: Some(target.trim().to_owned()),
+        };
+        Ok(Entry { id, brief, needs: Vec::new(), route: self.route.clone() })
+    }
+}

@@ -1,0 +1,67 @@
+//! `init` and `doctor`, with a forge.
+
+use super::Shop;
+use crate::support::assert_has;
+use crate::support::github::Fault;
+
+#[test]
+fn init_makes_the_labels_that_are_missing_and_only_when_asked() {
+    let Shop { github, machine, checkout, .. } = &Shop::new("", "");
+    checkout.git(&format!("remote add origin {}/acme/shop.git", github.hub().url));
+    github.hub().labels.push("Spec".to_owned());
+    assert_has(
+        &machine.run_in(checkout, "init --force --forge github").exits(0).stdout,
+        "PASS  token",
+    );
+    assert_eq!(github.hub().writes().count(), 0);
+
+    machine.run_in(checkout, "init --force --forge github --labels").exits(0);
+    assert_eq!(
+        github.hub().labels,
+        ["Spec", "ready-for-agent", "ready-for-human", "needs-info", "hold"]
+    );
+    assert_has(&machine.run("project labels").exits(0).stdout, "it has them all");
+}
+
+#[test]
+fn doctor_tries_the_tokens_rights_and_changes_nothing() {
+    let Shop { github, machine, .. } = &Shop::new("", "");
+    let sound = machine.doctor("", 0);
+    for line in [
+        "pass token:",
+        "warn labels: it lacks ready-for-agent",
+        "pass base: trunk, gated by `true`",
+        "warn coordinator: none is running",
+    ] {
+        assert_has(&sound, line);
+    }
+    assert!(github.hub().writes().all(|it| it.status == 422));
+    assert_eq!(github.repo.git("for-each-ref --format=%(refname)"), "refs/heads/trunk");
+
+    for (request, why) in [("POST /labels", "it may not label"), ("POST /pulls", "it may not open")]
+    {
+        github.hub().faults.push((request, Fault::Forbidden));
+        assert_has(machine.doctor("", 1), &format!("fail token: {why}"));
+    }
+    github.repo.git("config http.receivepack false");
+    assert_has(machine.doctor("", 1), "fail token: it may not push");
+}
+
+#[test]
+fn doctor_runs_the_set_up_and_every_gate_if_asked() {
+    let settings = "projects.shop.setup = ['echo >made']\nprojects.shop.gate.test = 'cat made README.md'\n\
+        projects.shop.gate.lint = 'echo no style; exit 3'";
+    let Shop { github, machine, .. } = &Shop::new("", settings);
+    machine.doctor("", 0);
+    let checked = machine.doctor("--gates", 1);
+    assert_has(
+        &checked,
+        "fail lint gate on mini: the lint gate failed: `echo no style; exit 3` exited with status 3: no style",
+    );
+    assert_has(checked, "pass test gate on mini");
+
+    machine.configure(&github.settings("projects.shop.setup = ['exit 4']"));
+    assert_has(machine.doctor("--gates", 1), "fail set-up on mini");
+    machine.configure(&github.settings("projects.shop.tags = ['gpu']"));
+    assert_has(machine.doctor("--gates", 1), "no machine that is online suits it");
+}

@@ -103,6 +103,16 @@ pub(crate) fn time(time: &str) -> String {
     time.parse().map_or_else(|_| time.to_owned(), local)
 }
 
+/// A length of time, as exactly as anybody cares.
+pub(crate) fn span(millis: u64) -> String {
+    match millis / 1000 {
+        0..10 => format!("{:.1}s", millis as f64 / 1000.0),
+        seconds @ 10..60 => format!("{seconds}s"),
+        seconds @ 60..3600 => format!("{}m {}s", seconds / 60, seconds % 60),
+        seconds => format!("{}h {}m", seconds / 3600, seconds / 60 % 60),
+    }
+}
+
 /// Tokens and their cost, unless the provider told neither.
 pub(crate) fn usage(usage: Option<UsageView>) -> Option<String> {
     let UsageView { input_tokens, output_tokens, cost_usd } =

@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use tracing_subscriber::EnvFilter;
 
 use crate::output;
@@ -36,8 +36,7 @@ pub(crate) fn main<A: clap::Parser>(
             return ExitCode::from(u8::from(usage.use_stderr()));
         }
     };
-    let prepared = prepare(&args);
-    start_logging(level);
+    let prepared = prepare(&args).and_then(|()| start_logging(level));
     match prepared.and_then(|()| run(job(args))) {
         Ok(Verdict::Good) => ExitCode::SUCCESS,
         Ok(Verdict::Bad) => ExitCode::from(2),
@@ -57,17 +56,22 @@ fn run(job: impl Future<Output = Result<Verdict>>) -> Result<Verdict> {
     verdict
 }
 
-fn start_logging(level: &str) {
+fn start_logging(level: &str) -> Result<()> {
     let wanted = std::env::var("AGB_LOG").unwrap_or_else(|_| format!("warn,agb={level}"));
     // octocrab's spans hold whole requests, with their tokens.
     let filter = EnvFilter::new(format!("{wanted},octocrab=off"));
-    tracing_subscriber::fmt()
+    let logger = tracing_subscriber::fmt()
         .with_env_filter(filter)
         .with_writer(io::stderr)
         .with_ansi(io::stderr().is_terminal() && console::colors_enabled_stderr())
         .with_target(false)
-        .log_internal_errors(false)
-        .init();
+        .log_internal_errors(false);
+    match std::env::var("AGB_LOG_FORMAT").unwrap_or_default().to_lowercase().trim() {
+        "json" => logger.json().flatten_event(true).with_span_list(false).init(),
+        "text" | "" => logger.init(),
+        other => bail!("AGB_LOG_FORMAT is {other:?}; make it text or json"),
+    }
+    Ok(())
 }
 
 /// An error and its causes. A coordinator's refusal is shown without its wrapping.

@@ -15,12 +15,16 @@ const VIEWS: &[&str] = &[
     "Clumps",
     "CoordinatorView",
     "CreditView",
+    "DashboardAccess",
     "Design",
     "Diagnosis",
+    "Diff",
     "DrainResponse",
     "Evidence",
     "EvidenceView",
     "Explanation",
+    "FailureCount",
+    "FileDiff",
     "FileList",
     "Finding",
     "ForecastView",
@@ -28,13 +32,19 @@ const VIEWS: &[&str] = &[
     "FrontierTicket",
     "GateResult",
     "KeptWork",
+    "LandedTicket",
     "LeaseEvent",
+    "LeaseSpan",
     "LeaseView",
     "Metric",
+    "ModelCost",
     "Note",
     "OperatorView",
+    "PeriodReport",
     "PoolView",
     "ProjectView",
+    "PullView",
+    "QuotaPoint",
     "RedThenGreen",
     "ReviewFinding",
     "ReviewReport",
@@ -47,16 +57,33 @@ const VIEWS: &[&str] = &[
     "ScannerView",
     "Section",
     "SpecView",
+    "StageTime",
     "Status",
     "StepView",
     "TestChange",
     "TestCounts",
     "TicketGaps",
     "TicketView",
+    "Timeline",
     "TriageReport",
     "TriagedIssue",
     "TripView",
     "UsageView",
+];
+
+/// The requests that the dashboard's page makes.
+const REQUESTS: &[&str] = &[
+    "AnswerRequest",
+    "ApproveRequest",
+    "ClearBreakerRequest",
+    "DrainRequest",
+    "ExplainRequest",
+    "GetScannerRequest",
+    "GetStatusRequest",
+    "PeriodRequest",
+    "RetryRequest",
+    "SetParallelRequest",
+    "SetPausedRequest",
 ];
 
 /// The fields whose own fields are printed in their place.
@@ -87,6 +114,10 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let builder = VIEWS
         .iter()
         .fold(builder, |builder, view| builder.type_attribute(format!(".agb.v1.{view}"), as_json));
+    let from_json = r#"#[derive(serde::Deserialize)] #[serde(default, rename_all = "camelCase")]"#;
+    let builder = REQUESTS
+        .iter()
+        .fold(builder, |builder, it| builder.type_attribute(format!(".agb.v1.{it}"), from_json));
     let builder = builder.type_attribute(".agb.v1.FileList", "#[serde(transparent)]");
     Ok(builder.compile_fds(descriptors)?)
 }

@@ -76,7 +76,8 @@ impl Doing<'_> {
         // It is run as a check is, but no record says so and nobody is sent its log.
         let (id, slug, standard) = (TaskId(id.0), "rehearsal".parse()?, Standard::default());
         let work = Work::Check(Check { commit: commit.clone() });
-        let task = Task { id, repo, slug, set_up, gates, standard, work };
+        let (run, ticket) = Default::default();
+        let task = Task { id, repo, slug, run, ticket, set_up, gates, standard, work };
         let folder = site.spool.new_folder(id)?;
         let assignment =
             Assignment::new(id, folder, Default::default(), stop.clone(), site.secrets())?;

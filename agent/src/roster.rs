@@ -9,6 +9,7 @@ use anyhow::Result;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
+use tracing::Instrument;
 
 use crate::assignment::Assignment;
 use crate::{Site, task};
@@ -58,12 +59,16 @@ impl Roster {
         let assignment =
             Arc::new(Assignment::new(task.id, folder, Default::default(), stop, site.secrets())?);
         let own = assignment.clone();
-        self.hold(assignment.clone(), async move {
+        // A task is named by its first fence.
+        let span =
+            tracing::warn_span!("task", run = task.run, ticket = task.ticket, fence = task.id.0);
+        let life = async move {
             let awake = KeepAwake::start();
             let outcome = task::perform(&site, &own, &task).await;
             drop((working, awake));
             task::deliver(&site, &own, &task.repo, outcome).await;
-        });
+        };
+        self.hold(assignment.clone(), life.instrument(span));
         Ok(assignment)
     }
 

@@ -23,6 +23,7 @@ pub(crate) async fn perform(site: &Site, assignment: &Assignment, task: &Task) -
             (Purpose::Integration, format!("integration of {}", check.commit.short()), None)
         }
     };
+    tracing::info!("starting {what}");
     assignment.say(format_args!("{what} on {}", site.name));
     let workspace = match site.workspaces.of(&task.repo).await {
         Ok(workspace) => workspace,
@@ -36,10 +37,12 @@ pub(crate) async fn perform(site: &Site, assignment: &Assignment, task: &Task) -
         Ok(outcome) => outcome,
         Err(Fault(failure)) => work.rescue(assignment.masked(failure)).await,
     };
-    match &outcome {
-        Outcome::Failed { failure, .. } => assignment.say(failure),
-        Outcome::Candidate(_) | Outcome::Passed { .. } => assignment.say("passed"),
-    }
+    let ending = match &outcome {
+        Outcome::Failed { failure, .. } => &failure.summary,
+        Outcome::Candidate(_) | Outcome::Passed { .. } => "passed",
+    };
+    tracing::info!("{what}: {ending}");
+    assignment.say(ending);
     let done = State::Done { progress: Box::new(assignment.progress()), outcome: outcome.clone() };
     if let Err(error) = work.record(done).await {
         tracing::warn!("the result of task {} is in memory only: {error:#}", task.id);

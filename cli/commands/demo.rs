@@ -5,11 +5,15 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use agb_git::REPOSITORY_VARS;
+use agb_proto::v1::GetDashboardRequest;
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
+use super::dashboard;
 use super::run::request_for;
+use crate::fleet::Fleet;
 use crate::home::Home;
+use crate::interrupts::Interrupts;
 use crate::output::{self, Format};
 use crate::program::Verdict;
 use crate::{report, run, settings};
@@ -38,6 +42,9 @@ pub(super) struct Args {
     /// Who builds the tickets
     #[arg(long, value_enum, default_value_t = Builder::Script)]
     provider: Builder,
+    /// Go slowly, show it on the dashboard, and stay until Ctrl-C
+    #[arg(long)]
+    dashboard: bool,
     /// Keep the scratch folder, to look around in
     #[arg(long)]
     keep: bool,
@@ -83,7 +90,10 @@ impl Args {
             self.format.print(report, |it| format!("\n{}{moral}\nThe project's main branch now has:\n{log}", report::summary(it)))?;
             Ok(Verdict::good_if(is_expected))
         });
-        let verdict = verdict.await?;
+        let verdict = match self.dashboard {
+            true => on_dashboard(&home, verdict).await?,
+            false => verdict.await?,
+        };
         output::say(match self.keep {
             true => format!(
                 "\nLook around with: agbctl --home {} why tax",
@@ -117,20 +127,41 @@ impl Args {
             // A JSON array of strings is TOML too.
             Builder::Script => format!(
                 "providers.script.command = {}\npools.script = {{}}",
-                json!(["/bin/sh", dir.join("builder.sh")])
+                json!(["/bin/sh", dir.join("builder.sh"), if self.dashboard { "3" } else { "" }])
             ),
             Builder::Claude => "pools.claude.provider = 'claude'".to_owned(),
         };
         // The script is agb's own, and a newcomer needs no warning about it.
         let sandbox = if matches!(self.provider, Builder::Script) { "off" } else { "auto" };
+        // A browser keeps one token for each port, so the usual port is left to the real fleet.
+        let dashboard = if self.dashboard { "127.0.0.1:0" } else { "off" };
         fs::write(
             settings::path_in(home.path()),
             format!(
-                "agent = {{ name = 'demo', slots = 2, sandbox = '{sandbox}' }}\n{GUARDS}\n{pools}\n"
+                "coordinator.dashboard = '{dashboard}'\n\
+                 agent = {{ name = 'demo', slots = 2, sandbox = '{sandbox}' }}\n{GUARDS}\n{pools}\n"
             ),
         )?;
         Ok(home)
     }
+}
+
+/// Hosts the coordinator before the run and after it, so that there is something to look at.
+async fn on_dashboard(home: &Home, run: impl Future<Output = Result<Verdict>>) -> Result<Verdict> {
+    let mut interrupts = Interrupts::listen()?;
+    let mut fleet = interrupts.unless(Fleet::engage(home, run::ORPHANED)).await?;
+    let show = async {
+        let url =
+            fleet.client.get_dashboard(GetDashboardRequest::default()).await?.into_inner().url;
+        output::say(format_args!("Watch it at {url}\n"));
+        dashboard::open(&url);
+        let verdict = run.await?;
+        output::say("\nThe dashboard stays until you press Ctrl-C.");
+        interrupts.next().await;
+        anyhow::Ok(verdict)
+    };
+    let verdict = show.await;
+    fleet.leave(&mut interrupts).await.and(verdict)
 }
 
 fn git(dir: &Path, args: &[&str]) -> Result<String> {

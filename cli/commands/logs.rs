@@ -32,7 +32,7 @@ struct Printed {
 
 impl Args {
     pub(super) async fn execute(self, home: &Home) -> Result<Verdict> {
-        let request = ReadLogRequest { ticket: self.ticket, follow: self.follow };
+        let request = ReadLogRequest { ticket: self.ticket, follow: self.follow, tail_bytes: None };
         let mut tasks = BTreeMap::new();
         let mut print = |piece: LogData| {
             let new = || Printed { bytes: 0, decoder: UTF_8.new_decoder_without_bom_handling() };

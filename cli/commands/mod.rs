@@ -7,6 +7,7 @@ mod burn;
 mod cancel;
 mod clumps;
 mod config;
+mod dashboard;
 mod demo;
 mod describe;
 mod doctor;
@@ -21,6 +22,7 @@ mod pool;
 mod preflight;
 mod probe;
 mod project;
+mod report;
 mod review;
 mod run;
 mod scan;
@@ -95,6 +97,10 @@ enum Command {
     Triage(triage::Args),
     /// Show the agents, pools, runs and tickets
     Status(status::Args),
+    /// Open the dashboard in a browser
+    Dashboard(dashboard::Args),
+    /// Sum up what landed, what failed, where the time went and what it cost
+    Report(report::Args),
     /// Show where a ticket stands, and how it got there
     Why(why::Args),
     /// Show what a ticket's builders and gates printed
@@ -170,6 +176,8 @@ impl Args {
             Command::Review(args) => args.execute(home).await,
             Command::Triage(args) => args.execute(&home.open()?).await,
             Command::Status(args) => args.execute(&home.open()?).await,
+            Command::Dashboard(args) => args.execute(&home.open()?).await,
+            Command::Report(args) => args.execute(&home.open()?).await,
             Command::Why(args) => args.execute(&home.open()?).await,
             Command::Logs(args) => args.execute(&home.open()?).await,
             Command::Leases(args) => args.execute(&home.open()?).await,

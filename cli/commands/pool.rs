@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use agb_git::Checkout;
 use agb_model::MemberRole;
-use agb_proto::v1::{DrainRequest, GetStatusRequest, PoolView, SetPausedRequest};
+use agb_proto::v1::{
+    DrainRequest, GetStatusRequest, PoolView, SetParallelRequest, SetPausedRequest,
+};
 use anyhow::Result;
 use serde_json::json;
 
@@ -26,6 +28,17 @@ pub(super) enum Command {
     Pause(Scope),
     /// Undo `pause` or `drain --hold`, and try again any provider that was at its limit
     Resume(Scope),
+    /// Switch parallel dispatch off, so that the whole fleet builds one ticket at a time, or on again
+    Parallel {
+        /// The new setting
+        switch: Switch,
+    },
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub(super) enum Switch {
+    On,
+    Off,
 }
 
 #[derive(clap::Args)]
@@ -70,6 +83,12 @@ impl Command {
             Self::Drain(args) => args.drain(home).await?,
             Self::Pause(scope) => scope.set_paused(home, true).await?,
             Self::Resume(scope) => scope.set_paused(home, false).await?,
+            Self::Parallel { switch } => {
+                let request = SetParallelRequest { parallel: switch == Switch::On };
+                visit::ask(home, async |client| client.set_parallel(request).await).await?;
+                let word = if request.parallel { "on" } else { "off" };
+                output::print(format!("parallel dispatch is {word}\n"))?;
+            }
         }
         Ok(Verdict::Good)
     }

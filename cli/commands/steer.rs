@@ -48,7 +48,7 @@ pub(super) async fn answer(AnswerArgs { of, text }: AnswerArgs, home: &Home) -> 
 }
 
 pub(super) async fn approve(TicketArg { ticket }: TicketArg, home: &Home) -> Result<Verdict> {
-    let request = ApproveRequest { ticket };
+    let request = ApproveRequest { ticket, head: None };
     say(visit::ask(home, async |client| client.approve(request.clone()).await).await?.message)
 }
 

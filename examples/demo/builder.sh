@@ -8,6 +8,12 @@ add() {
     echo "Wrote lib/$AGB_TICKET.sh and its test."
 }
 
+# With a number of seconds as its argument, it takes that long, for somebody who watches.
+if [ -n "$1" ]; then
+    echo "Thinking about $AGB_TICKET..." >&2
+    sleep "$1"
+fi
+
 if [ "$AGB_ROLE" = review ]; then
     echo '{"findings": []}'
     exit

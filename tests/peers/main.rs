@@ -1,15 +1,18 @@
 //! The whole product against real peers. `tests/peers/run` installs them and runs this.
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
+mod browser;
 mod burning;
 mod claude;
 mod cli;
+mod dashboard;
 mod faults;
 mod full_disk;
 mod gitea;
 mod github;
 mod merging;
 mod model_server;
+mod monitoring;
 mod namespace;
 mod newcomer;
 mod projects;

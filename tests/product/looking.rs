@@ -48,6 +48,7 @@ fn a_live_run_shows_in_status_why_and_logs() {
     wait_until("the end to show", || {
         watch.json_lines().last().is_some_and(|it| it["tickets"][1]["phase"] == "merged")
     });
+    watch.finish().exits(0);
     assert_has(&machine.run("why cart").stdout, "merged as");
     assert_has(&machine.run("status").stdout, "No coordinator is running");
     machine.run("why taxi").refuses("there is no ticket \"taxi\"");

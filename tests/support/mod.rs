@@ -1,6 +1,7 @@
 //! Scratch machines for the whole-product tests, which drive the real binaries and real git.
 #![allow(dead_code, unused_imports, reason = "each of the two test binaries uses a part of this")]
 
+mod dashboard;
 pub(crate) mod github;
 mod machine;
 mod process;
@@ -9,6 +10,7 @@ mod repo;
 
 use std::time::{Duration, Instant};
 
+pub(crate) use self::dashboard::Dashboard;
 pub(crate) use self::machine::{Machine, find_tool};
 pub(crate) use self::process::{Done, Running, is_alive};
 pub(crate) use self::quota::from_now;

@@ -1,5 +1,6 @@
 //! One lease's try at a ticket: how it starts, and what its end means for the ticket.
 
+use agb_model::settings::Occasion;
 use agb_model::{
     Build, Cause, Commit, Failure, Outcome, Progress, Role, RunId, Stage, TaskId, TicketId, Work,
 };
@@ -162,7 +163,7 @@ impl Core {
     pub(crate) fn abandon_ticket(&mut self, id: &TicketId, state: State, note: String) {
         // Its expired leases too: it may be started afresh, with another text.
         self.revoke_leases(|lease| lease.ticket == *id, STOP_GRACE);
-        self.note(id, note);
+        self.note(id, note.clone());
         let (now, was_at_work) = (self.now, !self.tickets[id].state.is_settled());
         for blocked in self.tickets.abandon(id, state) {
             self.note(&blocked, format!("blocked, since {} will not merge", id.short()));
@@ -170,6 +171,7 @@ impl Core {
         if was_at_work && self.tickets[id].state.is_parked() {
             self.tickets.edit(id, |ticket| ticket.rest(now));
             self.count_park(id);
+            self.notify_of_ticket(Occasion::Parked, id, &note);
         }
     }
 }

@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::time::Duration;
 
+use agb_model::settings::Occasion;
 use agb_model::text::listing;
 use agb_model::{AgentName, Cause, Failure, RepoId, RunId, TicketId, Timestamp, Verdict};
 use serde::{Deserialize, Serialize};
@@ -16,7 +17,7 @@ use crate::scan::ProjectWait;
 use crate::table::Row;
 use crate::ticket::State;
 use crate::wait::Wait;
-use crate::{Core, Run};
+use crate::{Core, Fact, Run};
 
 const TICKETS_TO_TRIP: usize = 3;
 const WINDOW: Duration = Duration::from_hours(2);
@@ -183,17 +184,23 @@ impl Core {
     pub(crate) fn count_failure(&mut self, id: &TicketId, run: &RunId, failure: &Failure) {
         let (ticket, run) = (&self.tickets[id], &self.runs[run]);
         let verdict = ticket.judged.as_ref().and_then(|judged| judged.evidence.verdict);
-        let Some(signature) = signature(failure, verdict).filter(|_| run.is_scanned()) else {
-            return;
-        };
+        let Some(signature) = signature(failure, verdict) else { return };
+        let failed = Fact::Failed { ticket: id.clone(), signature: signature.clone() };
+        if !run.is_scanned() {
+            return self.record(failed);
+        }
         let is_build = matches!(ticket.state, State::Building { .. });
         let agent = ticket.tracking.builder.clone().filter(|_| is_build).map(|(agent, _)| agent);
         let failing =
             Failing { at: self.now, ticket: id.clone(), agent, signature, is_outdone: false };
         let mut breaker = self.breaker_or_new(&run.repo);
         let tripped = breaker.count(failing, self.next_trial(&run.repo));
-        self.output.alarms.extend(tripped.map(|wait| format!("{id}: {wait}")));
         self.breakers.insert(breaker);
+        self.record(failed);
+        if let Some(wait) = tripped {
+            self.output.alarms.push(format!("{id}: {wait}"));
+            self.notify_of_ticket(Occasion::Breaker, id, &wait.to_string());
+        }
     }
 
     pub(crate) fn count_success(&mut self, repo: &RepoId, id: &TicketId) {

@@ -11,7 +11,7 @@ use crate::placement::Place;
 use crate::roles::Caller;
 use crate::routing::Choice;
 use crate::wait::Wait;
-use crate::{Agent, Core, Mode, Run};
+use crate::{Agent, Core, Lease, Mode, Run};
 
 impl Core {
     pub(crate) fn dispatch(&mut self) {
@@ -80,6 +80,9 @@ impl Core {
     fn place_build(&self, id: &TicketId, run: &Run, load: &Load) -> Result<(Place, Choice), Wait> {
         if self.meta.mode != Mode::Active {
             return Err(Wait::Pool(self.meta.mode));
+        }
+        if self.meta.is_serial && self.live_leases().any(Lease::is_build) {
+            return Err(Wait::Serial);
         }
         if let Some(max) = run.spec.max_parallel.filter(|&it| load.builds_for.get(&run.id) >= it) {
             return Err(Wait::MaxParallel(max));

@@ -89,6 +89,15 @@ impl Core {
         })
     }
 
+    pub fn is_parallel(&self) -> bool {
+        !self.meta.is_serial
+    }
+
+    /// While it is off, a build starts only if no other is under way in the whole fleet.
+    pub fn set_parallel(&mut self, is_on: bool) {
+        self.meta.is_serial = !is_on;
+    }
+
     pub(crate) fn finish_drains(&mut self) {
         for name in self.agents.ids_where(|agent| agent.mode.is_draining()) {
             if !self.live_leases().any(|lease| lease.agent == name)

@@ -67,6 +67,11 @@ impl Core {
         &self.tickets.spec(&ticket.id).brief
     }
 
+    /// The tickets that must merge before it starts.
+    pub fn predecessors_of(&self, ticket: &Ticket) -> &[TicketId] {
+        &self.tickets.spec(&ticket.id).needs
+    }
+
     /// The number of the spec that a ticket is a slice of.
     pub fn spec_of(&self, ticket: &Ticket) -> Option<u64> {
         self.tickets.spec(&ticket.id).slice.map(|slice| slice.of)

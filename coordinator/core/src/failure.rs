@@ -32,7 +32,7 @@ impl Core {
                 ticket.drop_work();
             }
             if matches!(consequence, Consequence::Strike | Consequence::Return)
-                || matches!(cause, Cause::TooVague | Cause::BuilderQuestion)
+                || cause.is_question()
             {
                 ticket.feedback = Some(failure);
             }

@@ -36,6 +36,9 @@ pub struct Lease {
     pub(crate) permit: Option<Permit>,
     /// The quota that this permit draws on.
     pub(crate) draw: Option<Draw>,
+    /// When its task last gave a sign of getting on.
+    #[serde(skip)]
+    pub(crate) heard_at: Timestamp,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -159,13 +162,15 @@ impl Core {
             progress: Progress { stage, ..Progress::default() },
             permit: None,
             draw: None,
+            heard_at: self.now,
         });
         self.publish_event(id, LeaseChange::Granted);
 
         let run = &self.runs[run];
         let RunSpec { set_up, gates, standard, .. } = run.spec.clone();
         let (repo, slug) = (run.repo.clone(), ticket.slug());
-        let task = Box::new(Task { id, repo, slug, set_up, gates, standard, work });
+        let (run, ticket) = (run.id.to_string(), ticket.to_string());
+        let task = Box::new(Task { id, repo, slug, run, ticket, set_up, gates, standard, work });
         self.send(&agent, ToAgent::Grant { fence, task });
         id
     }
@@ -201,7 +206,7 @@ impl Core {
             self.follow_build(&lease, &progress);
         }
         if let Some(lease) = self.leases.get_mut(&task) {
-            lease.progress = progress;
+            (lease.progress, lease.heard_at) = (progress, self.now);
         }
     }
 

@@ -7,6 +7,7 @@
 mod admission;
 mod agents;
 mod attempt;
+mod attention;
 mod blame;
 mod box_check;
 mod breaker;
@@ -18,12 +19,15 @@ mod dispatch;
 mod drain;
 mod explain;
 mod failure;
+mod history;
 mod holds;
+mod journey;
 mod landing;
 mod lease;
 mod load;
 mod members;
 mod notice;
+mod notifications;
 mod outbox;
 mod permits;
 mod placement;
@@ -59,6 +63,7 @@ use agb_model::{
 
 pub use crate::admission::{Admission, Submission};
 pub use crate::agents::Agent;
+pub use crate::attention::{Attention, OpenPull};
 pub use crate::box_check::Room;
 pub use crate::breaker::{Breaker, Trip};
 pub use crate::burn::{Burn, Listing};
@@ -67,12 +72,15 @@ pub use crate::chores::{ChoreReport, ConsultationId, Wish};
 pub use crate::credit::CreditStanding;
 pub use crate::drain::{Drain, Mode};
 pub use crate::explain::{Counts, Standing};
+pub use crate::history::{Entry, Fact, QuotaSample};
+pub use crate::journey::{Journey, Leg};
 pub use crate::landing::Composition;
 use crate::landing::{Landing, Pass};
 pub use crate::lease::{Duty, Lease, LeaseChange, LeaseEvent};
 use crate::members::Invitation;
 pub use crate::members::{Application, Member, WantedName};
 pub use crate::notice::{News, Notice};
+pub use crate::notifications::{Message, Notification};
 use crate::outbox::Pending;
 pub use crate::outbox::{Effect, EffectId, EffectResult, Job};
 pub use crate::posts::{Post, PostFailure, Swap};
@@ -117,6 +125,7 @@ pub struct Core {
     scans: Table<Scans>,
     posts: Table<Post>,
     breakers: Table<Breaker>,
+    notifications: Table<Notification>,
 
     /// Whether this is a daemon's, which scans by itself and waits for ever.
     is_standing: bool,
@@ -127,6 +136,12 @@ pub struct Core {
     /// Why the last dispatch left each queue of ready tickets waiting.
     queue_waits: BTreeMap<(RunId, Route), Wait>,
     chores: Chores,
+    /// The receivers to which a notification is on its way.
+    busy_receivers: BTreeSet<String>,
+    /// The latest that went into the history.
+    quota_samples: Vec<QuotaSample>,
+    /// When it was loaded, or last woke from sleep.
+    awake_since: Timestamp,
     stored_meta: Meta,
     output: Output,
 }
@@ -152,6 +167,8 @@ pub enum Refusal {
         "no scan has seen the pull request of ticket {0} yet; run `agbctl burn` or `agbctl scan`"
     )]
     Unseen(String),
+    #[error("the pull request of ticket {0} has changed since then; look at it again")]
+    Changed(String),
     #[error("ticket {0} is not parked on a question; `agbctl why {0}` says where it stands")]
     NoQuestion(String),
     #[error("ticket {0} is no unfinished part of a running burn, so there is nothing to unblock")]
@@ -196,12 +213,16 @@ impl Core {
             scans: Table::default(),
             posts: Table::default(),
             breakers: Table::default(),
+            notifications: Table::default(),
             is_standing: false,
             last_scan: ScanId(now.0),
             budgets: BTreeMap::new(),
             active_runs: BTreeSet::new(),
             queue_waits: BTreeMap::new(),
             chores: Chores::default(),
+            busy_receivers: BTreeSet::new(),
+            quota_samples: Vec::new(),
+            awake_since: now,
             stored_meta: Meta::default(),
             output: Output::default(),
         };
@@ -221,6 +242,7 @@ impl Core {
             now < self.now || now.since(self.now) > self.settings.coordinator.lease_ttl() / 2;
         self.now = now;
         if jumped {
+            self.awake_since = now;
             self.grant_grace();
             self.restart_probes();
             self.doubt_scans();
@@ -250,6 +272,9 @@ impl Core {
         self.start_posts();
         let now = self.now;
         self.start_effects(|pending| pending.is_due(now));
+        self.start_notifications();
+        self.follow_journeys();
+        self.sample_quota();
         self.collect_changes();
         std::mem::take(&mut self.output)
     }

@@ -14,16 +14,17 @@ use crate::quota::meter::Meter;
 use crate::spending::{DailyCost, ProjectUsage};
 use crate::tickets::Tickets;
 use crate::{
-    Agent, Breaker, Core, EffectId, Lease, LeaseEvent, Mode, Note, Post, Run, ScanId, Scanner,
-    Scans, Ticket,
+    Agent, Breaker, Core, EffectId, Entry, Lease, LeaseEvent, Mode, Note, Notification, Post, Run,
+    ScanId, Scanner, Scans, Ticket,
 };
 
 /// Everything that follows from one step.
 #[derive(Debug, Clone, Default)]
 pub struct Output {
-    /// To store, with `events`, in one commit and before anything below happens.
+    /// To store, with `events` and `history`, in one commit and before anything below happens.
     pub changes: Vec<Change>,
     pub events: Vec<LeaseEvent>,
+    pub history: Vec<Entry>,
 
     pub messages: Vec<(AgentName, ToAgent)>,
     /// Agents whose connection is to be closed, so that they reconnect and reconcile.
@@ -33,6 +34,8 @@ pub struct Output {
     /// Issues whose comment and labels are to be brought up to date.
     pub posts: Vec<(RepoId, TicketId)>,
     pub scans: Vec<(RepoId, ScanId)>,
+    /// To deliver. Each is the first of its receiver's.
+    pub notifications: Vec<Notification>,
     pub notes: Vec<(TicketId, Note)>,
     /// What the owner must hear of, for the log.
     pub alarms: Vec<String>,
@@ -48,7 +51,6 @@ pub struct Change {
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[expect(clippy::large_enum_variant, reason = "one lasts only from the store to its table")]
 pub enum Record {
     Meta(Meta),
     Run(Run),
@@ -67,6 +69,7 @@ pub enum Record {
     Scans(Scans),
     Post(Post),
     Breaker(Breaker),
+    Notification(Notification),
 }
 
 /// What there is only one of.
@@ -74,6 +77,8 @@ pub enum Record {
 pub struct Meta {
     pub(crate) term: Term,
     pub(crate) mode: Mode,
+    /// Whether parallel dispatch is switched off.
+    pub(crate) is_serial: bool,
     pub(crate) last_fence: u64,
     pub(crate) last_event: u64,
     pub(crate) last_effect: u64,
@@ -86,6 +91,7 @@ impl Default for Meta {
         Self {
             term: Term::FIRST,
             mode: Mode::Active,
+            is_serial: false,
             last_fence: 0,
             last_event: 0,
             last_effect: 0,
@@ -117,6 +123,7 @@ impl Core {
                 Record::Scans(scans) => self.scans.restore(scans),
                 Record::Post(post) => self.posts.restore(post),
                 Record::Breaker(breaker) => self.breakers.restore(breaker),
+                Record::Notification(notification) => self.notifications.restore(notification),
             }
         }
         self.tickets = Tickets::restore(specs, tickets);
@@ -146,5 +153,6 @@ impl Core {
         self.scans.collect_changes(changes);
         self.posts.collect_changes(changes);
         self.breakers.collect_changes(changes);
+        self.notifications.collect_changes(changes);
     }
 }

@@ -6,8 +6,6 @@ use agb_model::RepoId;
 
 use crate::{Core, Run, Ticket};
 
-/// As long as the logs and the rescued work that a run's records point to.
-const RUN_RETENTION: Duration = Duration::from_hours(30 * 24);
 /// A parked issue that agb has forgotten needs its parked label taken off by hand.
 const PARKED_RETENTION: Duration = Duration::from_hours(365 * 24);
 /// Until then, a late user of a token is told what became of it.
@@ -26,7 +24,7 @@ impl Core {
             let notes = self.members(&run.id).filter_map(|ticket| ticket.history.last());
             let last_change = notes.map(|note| note.at).fold(run.started_at, Ord::max);
             run.state.has_ended()
-                && now.since(last_change) > RUN_RETENTION
+                && now.since(last_change) > self.settings.coordinator.retention()
                 && !self.outbox.iter().any(|pending| pending.run == run.id)
         };
         for run in self.runs.ids_where(is_old) {
@@ -50,8 +48,11 @@ impl Core {
     fn forget_old_issues(&mut self) {
         for run in self.runs.ids_where(Run::is_scanned) {
             let is_over = |ticket: &&Ticket| {
-                let retention =
-                    if ticket.state.is_parked() { PARKED_RETENTION } else { RUN_RETENTION };
+                let retention = if ticket.state.is_parked() {
+                    PARKED_RETENTION
+                } else {
+                    self.settings.coordinator.retention()
+                };
                 let tracking = &ticket.tracking;
                 ticket.state.is_settled()
                     && !tracking.is_listed

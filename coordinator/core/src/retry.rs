@@ -1,7 +1,7 @@
 //! Starting a ticket afresh, because a person has asked for it or has answered its question.
 
 use agb_model::text::one_line;
-use agb_model::{Cause, Remark, RepoId, TicketId};
+use agb_model::{Remark, RepoId, TicketId};
 
 use crate::explain::FORGOTTEN;
 use crate::ticket::State;
@@ -36,18 +36,18 @@ impl Core {
         let id = &self.lead_of(id);
         let parked = self.tickets.get(id).filter(|ticket| ticket.state.is_parked());
         let question = parked.and_then(|ticket| ticket.feedback.clone());
-        let question =
-            question.filter(|it| matches!(it.cause, Cause::BuilderQuestion | Cause::TooVague));
+        let question = question.filter(|it| it.cause.is_question());
         let question = question.ok_or_else(|| Refusal::NoQuestion(id.short()))?;
         self.note(id, format!("{by} answers: {}", one_line(text, 200)));
         self.tickets.edit(id, |ticket| {
             ticket.hear(Remark { author: by.to_owned(), text: format!("({question})\n\n{text}") });
             ticket.feedback = Some(question.with_evidence(text));
+            ticket.journey.is_answered = true;
         });
         if self.reason_not_to_retry(id).is_some() { Ok(()) } else { self.retry(id) }
     }
 
-    fn reason_not_to_retry(&self, id: &TicketId) -> Option<String> {
+    pub(crate) fn reason_not_to_retry(&self, id: &TicketId) -> Option<String> {
         let Some(ticket) = self.tickets.get(id) else { return Some(format!("it is {FORGOTTEN}")) };
         let is_entry = matches!(id, TicketId::Entry { .. });
         let mut needs = self.tickets.unmet_needs(id);

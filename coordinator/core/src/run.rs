@@ -213,6 +213,7 @@ impl Core {
                 self.revoke_leases(|lease| lease.run == id, Duration::ZERO);
                 self.set_run_state(&id, state);
                 self.active_runs.remove(&id);
+                self.notify_of_end(&id);
                 self.output.ended_runs.push(id);
             }
         }

@@ -12,7 +12,7 @@ use crate::quota::Stop;
 use crate::record::Record;
 use crate::table::Row;
 use crate::wait::Wait;
-use crate::{Core, Lease};
+use crate::{Core, Fact, Lease};
 
 /// One model call that has ended.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -26,6 +26,13 @@ pub struct Call {
     pub usage: Usage,
     /// Why it got no answer.
     pub miss: Option<Cause>,
+}
+
+impl Call {
+    /// As `pool/model`.
+    pub(crate) fn callee(&self) -> String {
+        format!("{}/{}", self.pool, self.model)
+    }
 }
 
 /// All that has been spent on a repository, for as long as it has a run on record.
@@ -93,6 +100,10 @@ impl Core {
             usage,
             miss: miss.map(|miss| miss.cause),
         };
+        self.record(Fact::Called { model: call.callee(), cost: usage.cost });
+        for id in self.clump_of(&lease.ticket) {
+            self.tickets.edit(&id, |ticket| _ = ticket.journey.models.insert(call.callee()));
+        }
         self.tickets.edit(&lease.ticket, |ticket| ticket.charge(call));
         self.charge_run(&lease.run, &callee.pool, usage);
         match (&lease.draw, miss) {

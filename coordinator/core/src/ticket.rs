@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::clump::Tie;
 use crate::holds::Hold;
+use crate::journey::Journey;
 use crate::record::Record;
 use crate::scan::Tracking;
 use crate::spending::Call;
@@ -42,6 +43,7 @@ pub struct Ticket {
     pub calls: Vec<Call>,
     /// The latest things that happened to it.
     pub history: Vec<Note>,
+    pub journey: Box<Journey>,
     pub(crate) tracking: Box<Tracking>,
     pub(crate) hold: Box<Hold>,
     pub(crate) tie: Tie,
@@ -180,6 +182,7 @@ impl Ticket {
             usage: Usage::default(),
             calls: Vec::new(),
             history: Vec::new(),
+            journey: Box::default(),
             tracking: Box::default(),
             hold: Box::default(),
             tie: Tie::Alone,
@@ -299,7 +302,7 @@ impl Ticket {
             .into_iter()
             .filter(has_played)
             .filter_map(|role| self.latest_call(role));
-        let models = calls.map(|it| (it.role, format!("{}/{}", it.pool, it.model))).collect();
+        let models = calls.map(|it| (it.role, it.callee())).collect();
         let cost = self.usage.cost;
         self.judged = Some(Box::new(Judged { evidence, agent, models, cost, is_filed: false }));
     }

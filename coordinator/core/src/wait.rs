@@ -19,6 +19,7 @@ const MAX_SHOWN: usize = 8;
 pub(crate) enum Wait {
     /// The whole pool is not active.
     Pool(Mode),
+    Serial,
     MaxTotal(u32),
     MaxParallel(u32),
     MaxInProject(u32),
@@ -179,7 +180,8 @@ impl Wait {
     fn is_brief(&self) -> bool {
         match self {
             Self::PoolFull { cap, .. } | Self::RunCap { cap, .. } => *cap > 0,
-            Self::MaxTotal(_)
+            Self::Serial
+            | Self::MaxTotal(_)
             | Self::MaxParallel(_)
             | Self::MaxInProject(_)
             | Self::LastAttempt
@@ -202,6 +204,7 @@ impl fmt::Display for Wait {
                 f.write_str("the pool is paused until `agbctl pool resume`")
             }
             Self::Pool(_) => f.write_str("the pool is draining"),
+            Self::Serial => f.write_str("parallel dispatch is off until `agbctl pool parallel on`"),
             Self::MaxTotal(max) => write!(f, "the fleet is at its max_total of {max}"),
             Self::MaxParallel(max) => write!(f, "its run is at its limit of {max} at once"),
             Self::MaxInProject(max) => write!(f, "its project is at its max_parallel of {max}"),

@@ -7,14 +7,18 @@ mod access;
 mod advice;
 mod authority;
 mod baselines;
+mod dashboard;
 mod door;
 mod driver;
 mod effects;
 mod intake;
 mod landing;
 mod layout;
+mod listener;
 mod logs;
 mod markdown;
+mod metrics;
+mod notifier;
 mod poster;
 mod repos;
 mod scanner;
@@ -27,13 +31,12 @@ mod upkeep;
 mod views;
 mod webhook;
 
-use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use agb_model::AgentName;
-use agb_model::settings::Settings;
+use agb_model::settings::{self, Settings};
 use anyhow::{Context, Result, bail};
 use tokio::sync::{OnceCell, mpsc, watch};
 use tokio_util::sync::CancellationToken;
@@ -52,7 +55,7 @@ pub use crate::intake::test_command::find as find_test_command;
 pub use crate::intake::{Inspection, inspect_plan, inspect_sweep, repo_of_plan};
 use crate::logs::Logs;
 use crate::repos::Repos;
-use crate::state::State;
+use crate::state::{Background, State};
 pub use crate::tracker::{clumps_of_file, frontier_of_file};
 
 /// How long a stopping coordinator lets a landing finish. One that is cut short is recovered.
@@ -83,9 +86,10 @@ struct Fleet {
     logs: Logs,
     baselines: Baselines,
     authority: OnceCell<Arc<Authority>>,
-    /// The TCP address that the settings ask for, and what has come of that.
-    listen: watch::Sender<Option<SocketAddr>>,
+    /// What the listeners follow.
+    own_settings: watch::Sender<settings::Coordinator>,
     listening: watch::Sender<Listening>,
+    dashboard: dashboard::Presence,
     /// Marked as changed after a member has been revoked.
     revocations: watch::Sender<()>,
     tasks: TaskTracker,
@@ -100,8 +104,9 @@ impl Coordinator {
         this.serve(effects)?;
         this.fleet.spawn_until_stopped(webhook::serve(this.fleet.clone()));
         let mut listening = this.fleet.listening.subscribe();
-        let is_settled =
-            |it: &Listening| *it != Listening::Off || this.fleet.listen.borrow().is_none();
+        let is_settled = |it: &Listening| {
+            *it != Listening::Off || this.fleet.own_settings.borrow().listen.is_none()
+        };
         let listening = listening.wait_for(is_settled).await?.clone();
         if let Listening::Failed(problem) = listening {
             this.stop().await;
@@ -131,7 +136,10 @@ impl Coordinator {
         let (this, _) =
             Self::open(home, settings.clone().unwrap_or_default(), Host::Nobody).await?;
         if let Err(problem) = settings {
-            this.fleet.driver.tell(|state| _ = state.problems.insert("settings", problem)).await?;
+            this.fleet
+                .driver
+                .tell(|state| _ = state.problems.insert(Background::Settings, problem))
+                .await?;
         }
         let (stream, channel) = agb_proto::local::private()?;
         let hall = this.start_services();
@@ -149,6 +157,7 @@ impl Coordinator {
         fleet.spawn_until_stopped(door::admit_members(fleet.clone(), hall));
         fleet.tasks.spawn(effects::perform_all(fleet.clone(), effects));
         fleet.spawn_until_stopped(fleet.driver.clone().keep_time());
+        fleet.spawn_until_stopped(dashboard::serve(fleet.clone()));
         fleet.spawn_until_stopped(upkeep::keep_tidy(fleet.clone()));
         Ok(())
     }
@@ -160,7 +169,7 @@ impl Coordinator {
     }
 
     async fn open(home: &Path, settings: Settings, host: Host) -> Result<(Self, effects::Queue)> {
-        let (dir, listen) = (home.join("coordinator"), settings.coordinator.listen);
+        let (dir, own_settings) = (home.join("coordinator"), settings.coordinator.clone());
         let (driver, thread, effects) = Driver::start(dir.join("store"), settings, host).await?;
         let fleet = Arc::new(Fleet {
             host,
@@ -171,7 +180,8 @@ impl Coordinator {
             logs: Logs::new(dir.join("logs")),
             baselines: Baselines { dir: dir.join("baselines") },
             authority: OnceCell::new(),
-            listen: watch::Sender::new(listen),
+            own_settings: watch::Sender::new(own_settings),
+            dashboard: dashboard::Presence::default(),
             listening: watch::Sender::default(),
             revocations: watch::Sender::default(),
             tasks: TaskTracker::new(),
@@ -182,13 +192,11 @@ impl Coordinator {
 
     /// Takes up changed settings, or shows in `status` why the file could not be used.
     pub async fn configure(&self, settings: Result<Settings, String>) {
-        if let Ok(wanted) = settings.as_ref().map(|it| it.coordinator.listen) {
-            self.fleet
-                .listen
-                .send_if_modified(|listen| std::mem::replace(listen, wanted) != wanted);
+        if let Ok(settings) = &settings {
+            self.fleet.own_settings.send_replace(settings.coordinator.clone());
         }
         let change = self.fleet.driver.change(|state| {
-            state.set_problem("settings", settings.as_ref().err().cloned());
+            state.set_problem(Background::Settings, settings.as_ref().err().cloned());
             if let Ok(settings) = settings {
                 state.core.configure(settings);
             }
@@ -244,6 +252,11 @@ impl Coordinator {
 impl Fleet {
     async fn settings(&self) -> Result<Settings, tonic::Status> {
         self.driver.read(|state| state.core.settings().clone()).await
+    }
+
+    /// Shows or clears what is wrong with one piece of background work.
+    async fn report(&self, work: Background, problem: Option<String>) {
+        _ = self.driver.tell(move |state| state.set_problem(work, problem)).await;
     }
 
     /// It is made when it is first needed.

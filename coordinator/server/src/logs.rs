@@ -12,7 +12,6 @@ use agb_proto::v1::LogData;
 
 const MAX_TASK_BYTES: u64 = 16 << 20;
 const MAX_TOTAL_BYTES: u64 = 1 << 30;
-const RETENTION: Duration = Duration::from_hours(30 * 24);
 const PIECE_BYTES: u64 = 256 << 10;
 
 #[derive(Clone)]
@@ -49,6 +48,24 @@ impl Logs {
             .write_all_at(data, offset)
     }
 
+    /// The cursor that has had all but the last `bytes`.
+    pub(crate) fn tail(&self, ticket: &Slug, mut bytes: u64) -> Cursor {
+        let skip = |(task, size): (u64, u64)| {
+            let skipped = size.saturating_sub(bytes);
+            bytes -= size - skipped;
+            (task, skipped)
+        };
+        self.sizes(ticket).into_iter().rev().map(skip).collect()
+    }
+
+    fn sizes(&self, ticket: &Slug) -> BTreeMap<u64, u64> {
+        let files = fs::read_dir(self.dir.join(ticket.as_str())).into_iter().flatten().flatten();
+        let size_of = |it: fs::DirEntry| {
+            Some((it.file_name().to_str()?.parse().ok()?, it.metadata().ok()?.len()))
+        };
+        files.filter_map(size_of).collect()
+    }
+
     /// The next piece that `cursor` has not had, from the earliest task that has one.
     pub(crate) fn read_on(
         &self,
@@ -56,10 +73,7 @@ impl Logs {
         cursor: &mut Cursor,
     ) -> io::Result<Option<LogData>> {
         let dir = self.dir.join(ticket.as_str());
-        let files = fs::read_dir(&dir).into_iter().flatten().flatten();
-        let sizes = files.filter_map(|it| {
-            Some((it.file_name().to_str()?.parse().ok()?, it.metadata().ok()?.len()))
-        });
+        let sizes = self.sizes(ticket).into_iter();
         let unread = sizes.filter(|(task, size)| *size > cursor.get(task).copied().unwrap_or(0));
         let Some((task, _)) = unread.min() else { return Ok(None) };
 
@@ -72,7 +86,7 @@ impl Logs {
     }
 
     /// Deletes the logs that are past their retention, and the oldest of the rest beyond the budget.
-    pub(crate) fn prune(&self) -> io::Result<()> {
+    pub(crate) fn prune(&self, retention: Duration) -> io::Result<()> {
         let mut files = Vec::new();
         for ticket in fs::read_dir(&self.dir).into_iter().flatten() {
             for file in fs::read_dir(ticket?.path()).into_iter().flatten() {
@@ -82,7 +96,7 @@ impl Logs {
             }
         }
         files.sort();
-        let (mut kept_bytes, oldest) = (0, SystemTime::now() - RETENTION);
+        let (mut kept_bytes, oldest) = (0, SystemTime::now() - retention);
         for (written, bytes, path) in files.into_iter().rev() {
             kept_bytes += bytes;
             if written < oldest || kept_bytes > MAX_TOTAL_BYTES {
@@ -97,6 +111,8 @@ impl Logs {
 
 #[cfg(test)]
 mod tests {
+    use agb_model::DAY;
+
     use super::*;
 
     #[test]
@@ -114,8 +130,8 @@ mod tests {
         assert_eq!(read_all(), "abc");
 
         let old = File::options().write(true).open(dir.path().join("tax-1/9")).unwrap();
-        old.set_modified(SystemTime::now() - RETENTION * 2).unwrap();
-        logs.prune().unwrap();
+        old.set_modified(SystemTime::now() - DAY * 2).unwrap();
+        logs.prune(DAY).unwrap();
         assert_eq!(read_all(), "c");
     }
 }

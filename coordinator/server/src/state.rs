@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::path::Path;
 use std::time::SystemTime;
 
-use agb_core::{Core, Note, Output};
+use agb_core::{Core, LeaseEvent, Note, Output};
 use agb_model::settings::Settings;
 use agb_model::{AgentName, FromAgent, Hello, KeyId, TicketId, Timestamp, UtcOffset};
 use agb_proto::v1::SessionResponse;
@@ -12,8 +12,10 @@ use anyhow::{Context, Result};
 use tokio::sync::mpsc;
 use tonic::Status;
 
-use crate::effects::{self, Errand};
+use crate::effects::{self, Errand, Owed};
+use crate::metrics::Totals;
 use crate::store::Store;
+use crate::views;
 
 /// A watcher of a run that falls further behind than this misses lines. `why` still has them.
 const MAX_JOURNAL: usize = 4096;
@@ -25,12 +27,36 @@ pub(crate) struct State {
     pub(crate) store: Store,
     /// Whether the command that hosts this coordinator is leaving, so that no run may start.
     pub(crate) is_closed: bool,
-    pub(crate) problems: BTreeMap<&'static str, String>,
+    pub(crate) problems: BTreeMap<Background, String>,
+    pub(crate) totals: Totals,
     /// Each agent's current connection. Messages from an earlier one are ignored.
     sessions: BTreeMap<AgentName, Connected>,
     journal: VecDeque<(TicketId, Note)>,
     /// How many notes there have been, dropped ones included.
     noted: usize,
+}
+
+/// What goes on without anybody asking, and so has nobody to return an error to.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Background {
+    Settings,
+    Dashboard,
+    Webhook,
+    Upkeep,
+    Triage,
+}
+
+impl Background {
+    /// Whether the fleet's health is red while it fails.
+    pub(crate) fn is_vital(self) -> bool {
+        matches!(self, Self::Webhook | Self::Upkeep | Self::Triage)
+    }
+}
+
+impl std::fmt::Display for Background {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&format!("{self:?}").to_lowercase())
+    }
 }
 
 struct Connected {
@@ -61,6 +87,7 @@ impl State {
             store,
             is_closed: false,
             problems: BTreeMap::new(),
+            totals: Totals::default(),
             sessions: BTreeMap::new(),
             journal: VecDeque::new(),
             noted: 0,
@@ -70,8 +97,9 @@ impl State {
     /// Decides, stores, and only then lets anyone know. Says whether anything changed.
     pub(crate) fn conclude_step(&mut self, effects: &effects::Inlet) -> Result<bool> {
         let output = self.core.decide();
-        let Output { changes, events, messages, hang_ups, notes, alarms, .. } = output;
-        self.store.commit(&changes, &events).context("could not write the store")?;
+        let Output { changes, events, history, messages, hang_ups, notes, alarms, .. } = output;
+        self.store.commit(&changes, &events, &history).context("could not write the store")?;
+        self.totals.count(&history);
 
         for (agent, message) in messages {
             let sent = self
@@ -87,10 +115,12 @@ impl State {
         let landings = output.effects.into_iter().map(|(repo, it)| (repo, Errand::Landing(it)));
         let posts = output.posts.into_iter().map(|(repo, it)| (repo, Errand::Post(it)));
         let scans = output.scans.into_iter().map(|(repo, it)| (repo, Errand::Scan(it)));
-        landings.chain(posts).chain(scans).for_each(|errand| _ = effects.send(errand));
+        let errands = landings.chain(posts).chain(scans).map(|(repo, it)| Owed::Errand(repo, it));
+        let notifications = output.notifications.into_iter().map(Owed::Notification);
+        errands.chain(notifications).for_each(|owed| _ = effects.send(owed));
         alarms.iter().for_each(|alarm| tracing::error!("{alarm}"));
         for (ticket, note) in notes {
-            tracing::info!("{}: {}", ticket.short(), note.text);
+            self.log(&ticket, &note, &events);
             if self.journal.len() == MAX_JOURNAL {
                 self.journal.pop_front();
             }
@@ -143,15 +173,30 @@ impl State {
     }
 
     /// Shows or clears what is wrong with one piece of background work.
-    pub(crate) fn set_problem(&mut self, work: &'static str, problem: Option<String>) {
+    pub(crate) fn set_problem(&mut self, work: Background, problem: Option<String>) {
         match problem {
-            Some(problem) if self.problems.get(work) == Some(&problem) => {}
+            Some(problem) if self.problems.get(&work) == Some(&problem) => {}
             Some(problem) => {
                 tracing::warn!("{problem}");
                 self.problems.insert(work, problem);
             }
-            None => _ = self.problems.remove(work),
+            None => _ = self.problems.remove(&work),
         }
+    }
+
+    /// Its fence is that of the ticket's lease, live or ended in this step.
+    fn log(&self, id: &TicketId, note: &Note, events: &[LeaseEvent]) {
+        let ended = events.iter().rev().filter(|it| it.ticket == *id).map(|it| it.fence);
+        let live = self.core.live_leases().filter(|it| it.ticket == *id).map(|it| it.fence);
+        let run = self.core.ticket(id).and_then(|ticket| views::home_run(&self.core, ticket));
+        tracing::info!(
+            run = run.map(|run| run.id.as_str()),
+            ticket = id.to_string(),
+            fence = ended.chain(live).next().map(|fence| fence.0),
+            "{}: {}",
+            id.short(),
+            note.text
+        );
     }
 
     fn is_current(&self, agent: &AgentName, session: &Session) -> bool {

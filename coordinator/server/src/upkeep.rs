@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use crate::Fleet;
-use crate::state::utc_offset;
+use crate::state::{Background, now, utc_offset};
 
 /// The first pass comes soon, since an embedded coordinator may not live long.
 const FIRST_PAUSE: Duration = Duration::from_secs(2);
@@ -16,7 +16,7 @@ pub(crate) async fn keep_tidy(fleet: Arc<Fleet>) {
     tokio::time::sleep(FIRST_PAUSE).await;
     loop {
         let problem = tidy(&fleet).await.err().map(|error| format!("upkeep is failing: {error:#}"));
-        _ = fleet.driver.tell(|state| state.set_problem("upkeep", problem)).await;
+        fleet.report(Background::Upkeep, problem).await;
         tokio::time::sleep(PAUSE).await;
     }
 }
@@ -25,8 +25,10 @@ async fn tidy(fleet: &Fleet) -> Result<()> {
     // Summer time may have begun or ended.
     fleet.driver.tell(|state| state.core.set_utc_offset(utc_offset())).await?;
     fleet.driver.change(|state| state.core.forget_old()).await?;
+    let retention = fleet.own_settings.borrow().retention();
+    while fleet.driver.change(move |state| state.store.forget_history(now() - retention)).await?? {}
     let logs = fleet.logs.clone();
-    let mut outcome = Ok(tokio::task::spawn_blocking(move || logs.prune()).await??);
+    let mut outcome = Ok(tokio::task::spawn_blocking(move || logs.prune(retention)).await??);
     for repo in fleet.repos.in_use().await {
         outcome = outcome.and(repo.mirror.tidy().await);
     }

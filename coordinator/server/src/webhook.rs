@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use agb_core::Trigger;
+use agb_model::settings::Coordinator;
 use anyhow::{Context, Result};
 use http_body_util::{BodyExt, Limited};
 use hyper::body::{Body, Incoming};
@@ -17,10 +18,10 @@ use hyper_util::rt::TokioIo;
 use ring::hmac;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
-use crate::state::State;
-use crate::{Fleet, token};
+use crate::state::Background;
+use crate::{Fleet, listener, token};
 
 /// Gitea sends this too.
 const SIGNATURE: &str = "x-hub-signature-256";
@@ -28,40 +29,19 @@ const MAX_BODY_BYTES: usize = 5 << 20;
 const MAX_CONNECTIONS: usize = 32;
 /// GitHub gives up after this.
 const TIME_LIMIT: Duration = Duration::from_secs(10);
-const RETRY_PAUSE: Duration = Duration::from_secs(5);
 
 /// Its address, and the variable that holds its secret.
 type Setting = Option<(SocketAddr, String)>;
 
-fn setting(state: &State) -> Setting {
-    let coordinator = &state.core.settings().coordinator;
-    Some((coordinator.webhook?, coordinator.webhook_secret_env().to_owned()))
-}
-
-/// Follows the settings, and shows in `status` why it does not listen.
-pub(crate) async fn serve(fleet: Arc<Fleet>) {
-    loop {
-        let Ok(current) = fleet.driver.read(setting).await else {
-            sleep(RETRY_PAUSE).await;
-            continue;
-        };
-        let known = current.clone();
-        let change = fleet.driver.until(move |state| (setting(state) != known).then_some(()));
-        tokio::select! {
-            _ = change => {}
-            Err(error) = listen(&fleet, current) => {
-                let problem = format!("the webhook is off: {error:#}");
-                _ = fleet.driver.tell(|state| state.set_problem("webhook", Some(problem))).await;
-                sleep(RETRY_PAUSE).await;
-            }
-        }
-    }
+pub(crate) async fn serve(fleet: Arc<Fleet>) -> Result<Infallible> {
+    let setting = |it: &Coordinator| Some((it.webhook?, it.webhook_secret_env().to_owned()));
+    listener::follow(&fleet, Background::Webhook, setting, |it| listen(&fleet, it)).await
 }
 
 async fn listen(fleet: &Arc<Fleet>, setting: Setting) -> Result<Infallible> {
-    let is_well = || fleet.driver.tell(|state| state.set_problem("webhook", None));
+    let is_well = || fleet.report(Background::Webhook, None);
     let Some((address, variable)) = setting else {
-        is_well().await?;
+        is_well().await;
         return std::future::pending().await;
     };
     let secret = token::variable(&variable)
@@ -70,7 +50,7 @@ async fn listen(fleet: &Arc<Fleet>, setting: Setting) -> Result<Infallible> {
     let listener = TcpListener::bind(address).await;
     let listener = listener.with_context(|| format!("could not listen on {address}"))?;
     tracing::info!("the webhook listens on {}", listener.local_addr()?);
-    is_well().await?;
+    is_well().await;
 
     let mut connections = JoinSet::new();
     loop {

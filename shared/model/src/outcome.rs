@@ -39,6 +39,13 @@ pub struct Failure {
     pub evidence: String,
 }
 
+impl Cause {
+    /// Whether a person's answer is what it takes to go on.
+    pub fn is_question(self) -> bool {
+        matches!(self, Self::BuilderQuestion | Self::TooVague)
+    }
+}
+
 impl Failure {
     /// The most evidence that is kept. Its end is what counts.
     pub const MAX_EVIDENCE_BYTES: usize = 16 * 1024;

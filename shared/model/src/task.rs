@@ -17,6 +17,9 @@ pub struct Task {
     pub repo: RepoId,
     /// Names the ticket in the refs that keep this task's work.
     pub slug: Slug,
+    /// These two are only for the agent's log.
+    pub run: String,
+    pub ticket: String,
     pub set_up: Vec<SetUpStep>,
     pub gates: Gates,
     pub standard: Standard,

@@ -1,10 +1,11 @@
 //! What follows from each of a landing's effects.
 
+use agb_model::settings::Occasion;
 use agb_model::text::listing;
 use agb_model::{Cause, Failure, RepoId, TicketId};
 
 use super::{Composition, Landing, Purpose, Step};
-use crate::{Core, Delivery, Effect, EffectResult};
+use crate::{Core, Delivery, Effect, EffectResult, Fact};
 
 impl Core {
     pub(crate) fn continue_landing(&mut self, repo: &RepoId, effect: Effect, result: EffectResult) {
@@ -96,12 +97,20 @@ impl Core {
                     (_, Some(_)) => "updated",
                     (_, None) => "opened",
                 };
+                if self.tickets[id].tracking.pull.is_none() {
+                    self.record(Fact::Opened { ticket: id.clone() });
+                }
                 self.count_pull(repo, pull);
                 self.deliver_clump(id, delivery.clone(), &format!("{verb} {}", pull.url));
                 if let Effect::Deliver(pushed) = effect {
                     self.take_push(id, pushed.commit);
                 }
                 if *purpose == Purpose::Publish {
+                    self.notify_of_ticket(
+                        Occasion::PrReady,
+                        id,
+                        &format!("agb has {verb} {}", pull.url),
+                    );
                     self.count_success(repo, id);
                     self.count_landing(repo, id);
                 }

@@ -126,6 +126,25 @@ impl Proposal {
         self.head.is_some()
     }
 
+    pub(crate) fn head(&self) -> Option<&Commit> {
+        self.head.as_ref().map(|(head, _)| head)
+    }
+
+    /// A head that no scan has seen is agb's own, and so is one commit.
+    pub(crate) fn change(&self) -> Option<&Commit> {
+        self.sight.as_ref().map(|sight| &sight.change).or(self.head())
+    }
+
+    /// Whether its head is known, and nobody has approved the change that it has.
+    pub(crate) fn lacks_approval(&self) -> bool {
+        let reviews = self.sight.iter().flat_map(|sight| &sight.reviews).filter(|it| it.approves);
+        let mut approved = reviews.filter_map(|it| it.commit.as_ref()).chain(self.approved_head());
+        let is_current = |head: &Commit| {
+            Some(head) == self.head() || self.sight.iter().any(|it| it.same_as.contains(head))
+        };
+        self.is_known() && !approved.any(is_current)
+    }
+
     pub(crate) fn approved_head(&self) -> Option<&Commit> {
         self.consent.as_ref().map(|(_, head)| head)
     }

@@ -10,7 +10,15 @@ const MAX_REQUESTS: usize = 20;
 impl Core {
     /// Approves the change that a ticket's pull request has now.
     pub fn approve(&mut self, id: &TicketId) -> Result<(), Refusal> {
-        self.take_consent(id, "the operator", |it| it.head.as_ref().map(|(head, _)| head))
+        self.take_consent(id, "the operator", Proposal::head)
+    }
+
+    /// The same, unless its head is no longer the one that was looked at.
+    pub fn approve_at(&mut self, id: &TicketId, seen: &Commit) -> Result<(), Refusal> {
+        match self.tickets[&self.proposer_of(id)?].tracking.proposal.head() {
+            Some(head) if head != seen => Err(Refusal::Changed(id.short())),
+            _ => self.approve(id),
+        }
     }
 
     /// A comment is about the head that was there at the scan before the one that finds it.

@@ -88,6 +88,7 @@ fn records(core: &Core) -> Vec<String> {
             rows(&core.scans).filter(|it| matches!(it, Record::Scans(it) if it.latest().is_some())),
         )
         .chain(rows(&core.posts))
+        .chain(rows(&core.notifications))
         .chain(rows(&core.breakers));
     records.map(|record| serde_json::to_string(&record).unwrap()).collect()
 }

@@ -13,8 +13,8 @@ use super::driver::Driver;
 use super::fixtures::{self, agent, commit, failed, hello, machine, passed, secs, tree};
 use super::tracker::Tracker;
 use crate::{
-    Composition, Core, Delivery, Effect, EffectId, EffectResult, Findings, LeaseEvent, PullSight,
-    RunState, ScanId, ScanReport, Submission, Ticket, Trigger,
+    Composition, Core, Delivery, Effect, EffectId, EffectResult, Fact, Findings, LeaseEvent,
+    Notification, PullSight, RunState, ScanId, ScanReport, Submission, Ticket, Trigger,
 };
 
 pub(super) struct Story {
@@ -33,6 +33,9 @@ pub(super) struct Story {
     /// Every probe so far, as `provider on agent`.
     pub(super) probes: Vec<String>,
     pub(super) alarms: Vec<String>,
+    pub(super) history: Vec<Fact>,
+    /// Those that were handed out.
+    pub(super) notifications: Vec<Notification>,
     /// It answers scans and takes posts at once.
     pub(super) tracker: Tracker,
     /// While this is `Some`, a scan that has read the tracker waits here.
@@ -76,6 +79,8 @@ impl Story {
             quota: Some(Ok(Reading::Unmetered)),
             probes: Vec::new(),
             alarms: Vec::new(),
+            history: Vec::new(),
+            notifications: Vec::new(),
             tracker: Tracker::default(),
             slow_scans: None,
             slow_posts: None,
@@ -228,6 +233,8 @@ impl Story {
         self.hang_ups.extend(output.hang_ups);
         self.events.extend(output.events);
         self.alarms.extend(output.alarms);
+        self.history.extend(output.history.into_iter().map(|entry| entry.fact));
+        self.notifications.extend(output.notifications);
         let mut probes = Vec::new();
         for (agent, message) in output.messages {
             match message {

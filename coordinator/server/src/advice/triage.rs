@@ -19,6 +19,7 @@ use tokio::time::Instant;
 
 use super::consultation::{Consultation, WIDTH};
 use crate::intake::{Outset, project};
+use crate::state::Background;
 use crate::{Fleet, markdown};
 
 const TEMPLATE: &str = include_str!("../../templates/triage-comment.md");
@@ -115,7 +116,7 @@ impl Triager {
                     None => Ok(()),
                 });
             let problem = failed.as_ref().err().map(|it| format!("triage is failing: {it:#}"));
-            _ = fleet.driver.tell(|state| state.set_problem("triage", problem)).await;
+            _ = fleet.driver.tell(|state| state.set_problem(Background::Triage, problem)).await;
             failed
         }));
         Ok(said)

@@ -43,9 +43,9 @@ pub(crate) fn advertised(bound: SocketAddr) -> Vec<Address> {
 }
 
 pub(crate) async fn admit_members(fleet: Arc<Fleet>, hall: Hall) {
-    let mut wanted = fleet.listen.subscribe();
+    let mut wanted = fleet.own_settings.subscribe();
     loop {
-        let address = *wanted.borrow_and_update();
+        let address = wanted.borrow_and_update().listen;
         fleet.listening.send_replace(Listening::Off);
         let listen = async {
             let Some(address) = address else { return std::future::pending().await };
@@ -56,7 +56,7 @@ pub(crate) async fn admit_members(fleet: Arc<Fleet>, hall: Hall) {
             }
         };
         tokio::select! {
-            _ = wanted.changed() => {}
+            () = async { _ = wanted.wait_for(|it| it.listen != address).await } => {}
             () = listen => {}
         }
     }

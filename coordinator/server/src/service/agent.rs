@@ -121,7 +121,8 @@ impl Link {
 
     async fn take_log(&self, LogChunk { task, offset, data }: LogChunk) -> Result<(), Status> {
         let (agent, task) = (self.agent.clone(), TaskId(task));
-        let ticket = self.fleet.driver.read(move |state| -> Option<Slug> {
+        let ticket = self.fleet.driver.change(move |state| -> Option<Slug> {
+            state.core.hear_of(&agent, task);
             Some(state.core.lease_of(&agent, task)?.ticket.slug())
         });
         let Some(ticket) = ticket.await? else { return Ok(()) };

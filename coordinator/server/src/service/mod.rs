@@ -2,6 +2,7 @@
 
 mod agent;
 mod enrolment;
+mod looking;
 mod operator;
 mod scanning;
 mod source;
@@ -28,7 +29,7 @@ use tower_http::trace::TraceLayer;
 
 use self::agent::Agents;
 use self::enrolment::Enrolments;
-use self::operator::Operators;
+pub(crate) use self::operator::Operators;
 pub(crate) use self::streams::Outlet;
 use crate::Fleet;
 use crate::door::{Caller, Connection};

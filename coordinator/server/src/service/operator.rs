@@ -13,9 +13,9 @@ use agb_proto::v1::{self, Admission};
 use tonic::codegen::BoxStream;
 use tonic::{Request, Response, Status};
 
-use super::{enrolment, refusal, scanning, steering, streams};
+use super::{enrolment, looking, refusal, scanning, steering, streams};
 use crate::state::State;
-use crate::{Fleet, advice, intake, views};
+use crate::{Fleet, advice, dashboard, intake, views};
 
 type Reply<T> = Result<Response<T>, Status>;
 
@@ -23,7 +23,8 @@ fn reply<T>(answer: anyhow::Result<T>) -> Reply<T> {
     answer.map(Response::new).map_err(refusal)
 }
 
-pub(super) struct Operators(pub(super) Arc<Fleet>);
+#[derive(Clone)]
+pub(crate) struct Operators(pub(crate) Arc<Fleet>);
 
 #[tonic::async_trait]
 impl OperatorService for Operators {
@@ -59,8 +60,7 @@ impl OperatorService for Operators {
     }
 
     async fn approve(&self, request: Request<v1::ApproveRequest>) -> Reply<v1::ApproveResponse> {
-        let approve =
-            self.0.driver.change(move |it| steering::approve(it, &request.get_ref().ticket));
+        let approve = self.0.driver.change(move |it| steering::approve(it, request.into_inner()));
         Ok(Response::new(v1::ApproveResponse { message: approve.await?.map_err(refusal)? }))
     }
 
@@ -137,6 +137,25 @@ impl OperatorService for Operators {
         explain.await?
     }
 
+    async fn get_diff(&self, request: Request<v1::ExplainRequest>) -> Reply<v1::Diff> {
+        reply(looking::diff(&self.0, request.into_inner()).await)
+    }
+
+    async fn get_report(&self, request: Request<v1::PeriodRequest>) -> Reply<v1::PeriodReport> {
+        reply(looking::report(&self.0, request.into_inner()).await)
+    }
+
+    async fn get_timeline(&self, request: Request<v1::PeriodRequest>) -> Reply<v1::Timeline> {
+        reply(looking::timeline(&self.0, request.into_inner()).await)
+    }
+
+    async fn get_dashboard(
+        &self,
+        request: Request<v1::GetDashboardRequest>,
+    ) -> Reply<v1::DashboardAccess> {
+        reply(dashboard::access(&self.0, request.get_ref().new_token).await)
+    }
+
     async fn read_log(&self, request: Request<v1::ReadLogRequest>) -> Reply<Self::ReadLogStream> {
         Ok(Response::new(streams::log(&self.0, request.into_inner())))
     }
@@ -180,6 +199,17 @@ impl OperatorService for Operators {
         });
         set.await?.map_err(refusal)?;
         Ok(Response::new(v1::SetPausedResponse {}))
+    }
+
+    async fn set_parallel(
+        &self,
+        request: Request<v1::SetParallelRequest>,
+    ) -> Reply<v1::SetParallelResponse> {
+        self.0
+            .driver
+            .change(move |state| state.core.set_parallel(request.get_ref().parallel))
+            .await?;
+        Ok(Response::new(v1::SetParallelResponse {}))
     }
 
     async fn measure_burst(

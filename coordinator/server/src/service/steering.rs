@@ -1,8 +1,8 @@
 //! The operator's calls on one ticket. Each returns what to tell them.
 
 use agb_core::{Core, Ticket};
-use agb_model::{Failure, Merge, TicketId};
-use agb_proto::v1::AnswerRequest;
+use agb_model::{Failure, TicketId};
+use agb_proto::v1::{AnswerRequest, ApproveRequest};
 use anyhow::{Result, ensure};
 use tonic::Status;
 
@@ -27,15 +27,17 @@ pub(super) fn answer(
     Ok(format!("{} goes on{when}", id.short()))
 }
 
-pub(super) fn approve(state: &mut State, name: &str) -> Result<String> {
-    let (id, when) = find(state, name)?;
+pub(super) fn approve(
+    state: &mut State,
+    ApproveRequest { ticket, head }: ApproveRequest,
+) -> Result<String> {
+    let (id, when) = find(state, &ticket)?;
     let core = &mut state.core;
-    let runs = core.ticket(&id).into_iter().flat_map(|ticket| ticket.runs.keys());
-    let may_merge = runs.filter_map(|run| core.run(run)).any(|run| {
-        let setting = core.settings().project(&run.repo).map(|project| project.merge());
-        setting != Some(Merge::Never) || (!run.state.has_ended() && run.spec.merge == Merge::Auto)
-    });
-    core.approve(&id)?;
+    let may_merge = core.ticket(&id).is_some_and(|ticket| core.may_merge(ticket));
+    match head {
+        Some(seen) => core.approve_at(&id, &seen.parse()?)?,
+        None => core.approve(&id)?,
+    }
     Ok(match may_merge {
         true => format!("approved {}; it goes to the merge gate{when}", id.short()),
         false => format!("approved {}, but its project has `merge = \"never\"`", id.short()),

@@ -19,7 +19,6 @@ use tonic::Status;
 use tonic::codegen::BoxStream;
 
 use super::refusal;
-use crate::logs::Cursor;
 use crate::state::State;
 use crate::{Fleet, Host, views};
 
@@ -113,7 +112,8 @@ pub(super) fn log(fleet: &Arc<Fleet>, request: v1::ReadLogRequest) -> BoxStream<
             views::find_ticket(&state.core, &request.ticket).map(|it| it.id.clone())
         };
         let id = fleet.driver.read(find).await??;
-        let mut cursor = Cursor::new();
+        let tail = request.tail_bytes.map(|bytes| fleet.logs.tail(&id.slug(), bytes));
+        let mut cursor = tail.unwrap_or_default();
         loop {
             // Asked first, since an agent sends all of a task's log before its outcome.
             let own = id.clone();

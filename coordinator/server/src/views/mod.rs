@@ -1,18 +1,21 @@
 //! The state, in the shapes that operators are shown. Reading only.
 
+mod history;
 mod machines;
 mod quota;
 mod report;
 mod scanning;
 
 use agb_core::{
-    Core, Duty, Judged, Lease, LeaseChange, LeaseEvent, Mode, Note, Run, RunState, Ticket,
+    Attention, Core, Duty, Judged, Lease, LeaseChange, LeaseEvent, Mode, Note, Run, RunState,
+    Ticket,
 };
-use agb_model::text::printable;
+use agb_model::text::{one_line, printable};
 use agb_model::{Destination, Source, TicketId};
 use agb_proto::v1;
 use tonic::Status;
 
+pub(crate) use self::history::{lease_spans, period_report, quota_points};
 pub(crate) use self::quota::burst;
 pub(crate) use self::report::report;
 pub(crate) use self::scanning::{clumps, forecast, frontier, scanned_projects, scanner};
@@ -34,6 +37,7 @@ pub(crate) fn status(
         term: core.term().0,
         version: agb_proto::VERSION.to_owned(),
         embedded: host == Host::Command,
+        parallel: core.is_parallel(),
         listen: match listening {
             Listening::At(address) => Some(address.to_string()),
             Listening::Off | Listening::Failed(_) => None,
@@ -47,11 +51,15 @@ pub(crate) fn status(
             .filter(|ticket| home_run(core, ticket).is_some_and(|it| it.id == run.id))
     });
     let deaf = if let Listening::Failed(problem) = listening { Some(problem) } else { None };
-    let problems = state.problems.values().chain(deaf).cloned().chain(machines::problems(core));
+    let failing = |is_vital| {
+        state.problems.iter().filter(move |(work, _)| work.is_vital() == is_vital).map(|(_, it)| it)
+    };
     let remarks = scanning::remarks(core);
-    let alarms: Vec<_> =
-        core.quota_alarms().chain(core.base_alarms().cloned()).chain(remarks.alarms).collect();
+    let alarms = core.base_alarms().chain(failing(true)).chain(deaf).cloned();
+    let alarms: Vec<_> = core.quota_alarms().chain(alarms).chain(remarks.alarms).collect();
+    let problems = failing(false).cloned().chain(machines::problems(core)).chain(undelivered(core));
     let problems: Vec<_> = problems.chain(remarks.problems).collect();
+    let serial = (!core.is_parallel()).then(|| "parallel dispatch is off".to_owned());
     let health = match (alarms.is_empty(), problems.is_empty()) {
         (false, _) => "red",
         (true, false) => "yellow",
@@ -67,13 +75,19 @@ pub(crate) fn status(
         runs: runs.iter().map(|it| run(core, it)).collect(),
         health: health.to_owned(),
         problems: [alarms, problems].concat(),
-        notices: remarks.notices,
+        notices: serial.into_iter().chain(remarks.notices).collect(),
         scanner: Some(scanner(core, host, 1)),
         breakers: scanning::breakers(core),
         projects: quota::projects(core),
         spent_today_usd: core.spent_today().dollars(),
         last_seq: core.last_event(),
     }
+}
+
+fn undelivered(core: &Core) -> impl Iterator<Item = String> {
+    core.notifications().filter_map(|it| {
+        Some(format!("notify.{} cannot be reached: {}", it.receiver, it.error.as_ref()?))
+    })
 }
 
 fn mode(mode: Mode) -> String {
@@ -125,22 +139,41 @@ pub(crate) fn lease_event(event: &LeaseEvent) -> v1::LeaseEvent {
 
 pub(crate) fn ticket(core: &Core, ticket: &Ticket) -> v1::TicketView {
     let standing = core.standing(&ticket.id);
+    let (needs, question) = match core.attention_for(ticket) {
+        None => (None, None),
+        Some(Attention::Approval) => (Some("approval"), None),
+        Some(Attention::Look) => (Some("look"), None),
+        Some(Attention::Answer(question)) => (Some("answer"), Some(printable(&question))),
+        Some(Attention::Retry) => (Some("retry"), None),
+    };
+    let pull = core.pull_of(ticket).map(|it| v1::PullView {
+        number: it.link.number,
+        url: it.link.url.clone(),
+        head: it.head.map(ToString::to_string),
+    });
     v1::TicketView {
         id: ticket.id.short(),
         phase: standing.phase.to_string(),
         reason: standing.reason,
-        title: core.brief_of(ticket).title.clone(),
+        title: one_line(&core.brief_of(ticket).title, 300),
         full_id: ticket.id.to_string(),
         run_id: home_run(core, ticket).map(|run| run.id.to_string()).unwrap_or_default(),
         agent: standing.agent.map(Into::into),
         attempts: ticket.attempts,
         strikes: ticket.strikes(),
         held_up: core.is_ticket_held_up(ticket),
+        stage: ticket.journey.leg.as_str().to_owned(),
+        since: ticket.journey.since.unwrap_or_default().to_string(),
+        stalled: core.is_stalled(ticket),
+        needs: needs.map(Into::into),
+        question,
+        pull,
+        after: core.predecessors_of(ticket).iter().map(ToString::to_string).collect(),
     }
 }
 
 /// The latest of the runs that want a ticket, of those under way if there is one.
-fn home_run<'a>(core: &'a Core, ticket: &Ticket) -> Option<&'a Run> {
+pub(crate) fn home_run<'a>(core: &'a Core, ticket: &Ticket) -> Option<&'a Run> {
     ticket
         .runs
         .keys()

@@ -5,9 +5,11 @@
 
 mod built_in;
 mod confinement;
+mod dashboard;
 mod guards;
 mod labels;
 mod money;
+mod notify;
 mod pipeline;
 mod pools;
 mod projects;
@@ -25,9 +27,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 
 pub use self::confinement::{Confinement, SandboxMode};
+pub use self::dashboard::Dashboard;
 pub use self::guards::Guards;
 pub use self::labels::Labels;
 pub use self::money::{CreditEntry, Price};
+pub use self::notify::{Occasion, Receiver, Shape};
 pub use self::pipeline::Pipeline;
 use self::pools::PoolEntry;
 pub use self::pools::{Pool, Pools, Way};
@@ -64,6 +68,8 @@ pub struct Settings {
     pub pipeline: Pipeline,
     /// What a tracker's labels are called. Each matches in any letter case.
     pub labels: Labels,
+    /// Who is told when a pull request is ready, a ticket parks, a breaker trips or a run ends.
+    pub notify: BTreeMap<String, Receiver>,
     /// A repository on a forge.
     pub projects: BTreeMap<String, ProjectEntry>,
 }
@@ -79,8 +85,13 @@ pub struct Coordinator {
     certificate_ttl: Option<Period>,
     /// The oldest release whose agents get work.
     min_agent_version: Option<MinVersion>,
-    /// Reserved. It has no effect.
-    dashboard: Option<String>,
+    /// The dashboard's address, or `"off"`. Default: `"127.0.0.1:3333"`, or another port if that is taken.
+    #[schemars(with = "Option<String>")]
+    pub dashboard: Dashboard,
+    /// The host names under which it may be opened, besides localhost and any IP address.
+    pub dashboard_hosts: Vec<String>,
+    /// How long ended runs, their logs and the history behind `report` are kept. Default: 30d.
+    retention: Option<Period>,
     /// Agents beat five times in this period. Default: 15s.
     lease_ttl: Option<Period>,
     /// The most builds at once. Default: only slots and caps limit.
@@ -104,6 +115,10 @@ impl Coordinator {
 
     pub fn scan_interval(&self) -> Duration {
         Period::or(self.scan_interval, Duration::from_secs(30))
+    }
+
+    pub fn retention(&self) -> Duration {
+        Period::or(self.retention, Duration::from_hours(30 * 24))
     }
 
     pub fn webhook_secret_env(&self) -> &str {
@@ -215,6 +230,7 @@ impl Settings {
         problems.extend(confinement::check(&settings.agent.confinement()));
         problems.extend(money::check(&settings));
         problems.extend(labels::check(&settings.labels));
+        problems.extend(notify::check(&settings.notify));
         problems.extend(guards::check(&settings.guards));
         problems.extend(projects::check(&settings.projects));
         if settings.coordinator.lease_ttl() < Duration::from_secs(1) {
@@ -239,7 +255,11 @@ impl Settings {
     /// The variables that hold the coordinator's own secrets.
     pub fn secret_vars(&self) -> BTreeSet<String> {
         let tokens = self.projects.values().filter_map(|project| project.token_env.clone());
-        tokens.chain([self.coordinator.webhook_secret_env().to_owned()]).collect()
+        let receivers = self.notify.values().flat_map(|it| [&it.url_env, &it.token_env]);
+        tokens
+            .chain(receivers.flatten().cloned())
+            .chain([self.coordinator.webhook_secret_env().to_owned()])
+            .collect()
     }
 
     /// The keys that ask for something that this version does not do. They are accepted, so that
@@ -247,7 +267,6 @@ impl Settings {
     pub fn without_effect(&self) -> Vec<String> {
         let coordinator = &self.coordinator;
         let keys = [
-            ("coordinator.dashboard", coordinator.dashboard.as_ref().is_some_and(|it| it != "off")),
             ("coordinator.takeover_after", coordinator.takeover_after.is_some()),
             ("coordinator.witness", coordinator.witness.is_some()),
         ];

@@ -1,28 +1,31 @@
 //! `agbctl status`.
 
-use std::time::Duration;
+mod screen;
+mod watch;
 
 use agb_model::MemberRole;
 use agb_model::text::listing;
 use agb_proto::v1::{GetStatusRequest, RunView, Status, TicketView};
 use anyhow::Result;
-use console::{Term, style};
+use console::style;
 
 use super::{agents, pool};
-use crate::fleet::{Unreachable, visit};
+use crate::fleet::visit;
 use crate::home::Home;
 use crate::output::{self, Format};
 use crate::program::Verdict;
 
-const WATCH_PAUSE: Duration = Duration::from_millis(500);
 /// How many of the runs that have ended are shown.
 const RECENT_RUNS: usize = 3;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// Keep it up to date
+    /// Keep it up to date until the runs under way have ended, on a terminal as a full screen
     #[arg(long, short)]
     watch: bool,
+    /// Go on watching when they have
+    #[arg(long, requires = "watch")]
+    stay: bool,
     /// Show older runs too, and the scanned issues that have been merged or cancelled
     #[arg(long, short)]
     all: bool,
@@ -32,7 +35,6 @@ pub(super) struct Args {
 
 impl Args {
     pub(super) async fn execute(self, home: &Home) -> Result<Verdict> {
-        let (terminal, mut shown) = (Term::stdout(), String::new());
         let membership = home.membership(MemberRole::Agent)?.map(|it| {
             format!(
                 "This machine is the agent {} of the coordinator at {}.\n",
@@ -41,30 +43,15 @@ impl Args {
             )
         });
         let membership = membership.unwrap_or_default();
-        loop {
-            let status =
-                visit::ask(home, async |it| it.get_status(GetStatusRequest::default()).await).await;
-            let text = match status {
-                Err(error) if !shown.is_empty() && error.is::<Unreachable>() => {
-                    if self.format.json { shown.clone() } else { format!("Waiting: {error}\n") }
-                }
-                status => {
-                    self.format.render(&status?, |it| membership.clone() + &self.in_words(it))?
-                }
-            };
-            if !self.watch {
-                return output::print(text).map(|()| Verdict::Good);
-            }
-            if text != shown {
-                if terminal.is_term() && !self.format.json {
-                    terminal.clear_screen()?;
-                }
-                output::stream(&text)?;
-                shown = text;
-            }
-            tokio::time::sleep(WATCH_PAUSE).await;
-            visit::await_news(home).await;
+        let render = |status: &Status| {
+            self.format.render(status, |it| membership.clone() + &self.in_words(it))
+        };
+        let status = ask(home).await?;
+        match self.watch {
+            true => watch::follow(&self, home, status, render).await?,
+            false => output::print(render(&status)?)?,
         }
+        Ok(Verdict::Good)
     }
 
     fn in_words(&self, status: &Status) -> String {
@@ -83,7 +70,6 @@ impl Args {
         );
         head.extend(status.notices.iter().map(|it| format!("{} {it}\n", style("note:").yellow())));
 
-        let has_ended = |run: &RunView| ["stopped", "finished"].contains(&run.state.as_str());
         let older = status.runs.iter().filter(|run| has_ended(run)).rev().skip(RECENT_RUNS);
         let hidden: Vec<_> = older.filter(|_| !self.all).map(|run| &run.id).collect();
         let runs = status.runs.iter().filter(|it| !hidden.contains(&&it.id));
@@ -100,6 +86,14 @@ impl Args {
         sections.retain(|section| !section.is_empty());
         sections.join("\n")
     }
+}
+
+async fn ask(home: &Home) -> Result<Status> {
+    visit::ask(home, async |client| client.get_status(GetStatusRequest::default()).await).await
+}
+
+fn has_ended(run: &RunView) -> bool {
+    ["stopped", "finished"].contains(&run.state.as_str())
 }
 
 fn spending(status: &Status) -> String {
@@ -121,7 +115,7 @@ fn run(run: &RunView, tickets: &[TicketView], shows_all: bool) -> String {
             [
                 format!("  {}", ticket.id),
                 output::phase(&ticket.phase).to_string(),
-                ticket.reason.clone(),
+                format!("{}{}", if ticket.stalled { "stalled: " } else { "" }, ticket.reason),
             ]
         });
     let title = style(format!("Run {id}")).bold();

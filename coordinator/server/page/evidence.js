@@ -1,0 +1,75 @@
+// What is known of a ticket's change, and the change itself.
+
+import { h } from "./dom.js";
+import { every, look } from "./link.js";
+import { badge, isWorking } from "./parts.js";
+import { capitalised, counted, took, visible } from "./words.js";
+
+const MAX_DIFF_LINES = 2000;
+
+/**
+ * @param {Ticket} ticket
+ * @returns {Explanation | undefined}
+ */
+export const explanationOf = (ticket) =>
+  look("ticket", { ticket: ticket.fullId }, `${ticket.phase} ${ticket.reason} ${every(isWorking(ticket) ? 2 : 30)}`).value;
+
+/**
+ * @param {Evidence} evidence
+ * @returns {{ tone: Tone, brief: string, detail: string }[]}
+ */
+function checks({ gates, metrics, proof, testChanges, reviews, findings }) {
+  /** @type {(tone: Tone, brief: string, detail: string) => ReturnType<typeof checks>[0]} */
+  const check = (tone, brief, detail) => ({ tone, brief, detail });
+  return [
+    ...gates.map(({ name, hasPassed, wasFlaky, timeMs, tests, inheritedFailures }) => {
+      const counts = tests ? `${counted(tests.passed, "test")} passed and ${tests.failed} failed` : "It ran";
+      const remark = wasFlaky ? ", on a second try" : inheritedFailures.length > 0 ? ", as on the base" : "";
+      return check(hasPassed ? "good" : "bad", `${name} gate ${hasPassed ? "passed" : "failed"}`, `${counts} in ${took(timeMs)}${remark}`);
+    }),
+    ...metrics.filter((it) => it.verdict !== "unchanged").map(({ name, base, candidate, verdict }) =>
+      check(verdict === "improved" ? "good" : "bad", `${name} ${base ?? "–"} → ${candidate ?? "–"}`, capitalised(verdict))),
+    ...(proof ? [proof.failedOnBase.length > 0
+      ? check("good", "red, then green", `Without the change these fail: ${proof.failedOnBase.join(", ")}`)
+      : check("warn", "tests pass without it", "Its tests pass on the base's code too")] : []),
+    ...testChanges.map(({ what }) => check("warn", "tests changed", what)),
+    ...(reviews > 0 ? [check("good", counted(reviews, "clean review"), "A second model found nothing that must be fixed")] : []),
+    ...findings.map(({ severity, file, claim }) =>
+      check(["critical", "high"].includes(severity) ? "bad" : "warn", `${severity} finding`, `${file}: ${claim}`)),
+  ];
+}
+
+/** @param {Evidence | null | undefined} evidence */
+export function evidenceSummary(evidence) {
+  const alike = evidence && Map.groupBy(checks(evidence), (it) => it.brief);
+  return alike && h("p.badges", [...alike].map(([brief, all]) => badge(all[0].tone, all.length > 1 ? `${brief} ×${all.length}` : brief)));
+}
+
+/** @param {Evidence} evidence */
+export function evidenceInFull(evidence) {
+  const { commit, agent, platform, sandbox, models } = evidence;
+  const roles = Object.entries(models).map(([role, model]) => ` ${capitalised(role)}: ${model}.`);
+  return h("ul.card.facts",
+    checks(evidence).map(({ tone, brief, detail }) => h("li", badge(tone, brief), h("p.dim", detail))),
+    h("li.dim", `Commit ${commit.slice(0, 9)}, on ${agent} (${platform}, ${sandbox ?? "no sandbox"}).`, roles));
+}
+
+/** @param {Ticket} ticket */
+export function diffOf({ fullId, pull, stage, attempts }) {
+  /** @type {{ value?: Diff, error?: string }} */
+  const { value: diff, error } = look("diff", { ticket: fullId }, `${pull?.head} ${stage} ${attempts}`);
+  if (error) return h("p.dim", capitalised(error));
+  if (!diff || (pull?.head && diff.commit !== pull.head)) return h("p.dim", "Reading the diff…");
+  let room = MAX_DIFF_LINES;
+  const leftOut = [...diff.leftOut];
+  const files = diff.files.map(({ path, patch }) => {
+    const lines = visible(patch.replaceAll("\r\n", "\n")).trimEnd().split("\n").filter((line) => !/^(diff --git|index) /.test(line));
+    if (lines.length > room) return void leftOut.push(path);
+    room -= lines.length;
+    const firstHunk = lines.findIndex((line) => line.startsWith("@@"));
+    const shown = lines.filter((line, index) => index >= firstHunk || !/^(---|\+\+\+) /.test(line));
+    const kind = (/** @type {string} */ line) => ({ "+": "added", "-": "removed", " ": "same" })[line[0]] ?? "hunk";
+    return h("div.file", h("p", visible(path)), h("pre", shown.map((line) => h(`span.${kind(line)}`, `${line}\n`))));
+  });
+  return h("div.diff", files, leftOut.length > 0 && badge("warn", `Too large to show here: ${leftOut.join(", ")}`));
+}

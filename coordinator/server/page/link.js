@@ -1,0 +1,175 @@
+// The link to the coordinator, and all that the page knows.
+
+const MAX_SILENCE_MS = 10_000;
+const RETRY_MS = 1000;
+const MAX_LOG_CHARS = 200_000;
+
+export const fleet = {
+  /** @type {Status | null} */
+  status: null,
+  /** @type {Map<string, Ticket>} By full id, in the order of their runs. */
+  tickets: new Map(),
+  /** @type {"opening" | "live" | "lost" | "refused"} */
+  link: "opening",
+  /** @type {string | null} */
+  fault: null,
+  heardAt: 0,
+  /** How far the coordinator's clock is ahead of this one. */
+  skewMs: 0,
+  /** @type {{ text: string, isError: boolean } | null} What came of the last action. */
+  outcome: null,
+};
+
+export const now = () => Date.now() + fleet.skewMs;
+export const redraw = () => void dispatchEvent(new Event("redraw"));
+
+const given = new URLSearchParams(location.search).get("token");
+if (given) {
+  localStorage.setItem("token", given);
+  history.replaceState(null, "", location.pathname + location.hash);
+}
+
+/**
+ * @param {string} path
+ * @param {RequestInit} [init]
+ */
+async function request(path, init) {
+  const authorization = `Bearer ${localStorage.getItem("token")}`;
+  const headers = { authorization, "content-type": "application/json" };
+  const response = await fetch(`api/${path}`, { ...init, headers });
+  if (!response.ok) throw new Error(await response.text(), { cause: response.status });
+  return response;
+}
+
+/**
+ * @param {string} path
+ * @param {AbortSignal} signal
+ * @param {(text: string) => void} take
+ */
+async function read(path, signal, take) {
+  const body = /** @type {ReadableStream} */ ((await request(path, { signal })).body);
+  const reader = body.pipeThrough(new TextDecoderStream()).getReader();
+  for (let piece; !(piece = await reader.read()).done; ) take(piece.value);
+}
+
+/** Follows the status for as long as the page can be seen, and comes back after any break. */
+export async function follow() {
+  for (;;) {
+    if (!document.hidden) await followOnce();
+    await new Promise((resume) => setTimeout(resume, RETRY_MS));
+  }
+}
+
+async function followOnce() {
+  const stop = new AbortController();
+  const watchdog = () => setTimeout(() => stop.abort(), MAX_SILENCE_MS);
+  let [timer, unread] = [watchdog(), ""];
+  /** @type {Error | undefined} */
+  const error = await read("live", stop.signal, (text) => {
+    clearTimeout(timer);
+    timer = watchdog();
+    const events = (unread + text).split("\n\n");
+    unread = events.pop() ?? "";
+    events.forEach((event) => take(JSON.parse(event.slice("data:".length))));
+    if (document.hidden) stop.abort();
+  }).catch((error) => error);
+  clearTimeout(timer);
+  fleet.link = error?.cause === 401 ? "refused" : document.hidden ? "opening" : "lost";
+  redraw();
+}
+
+/** @param {Update} update */
+function take({ now, status, tickets, order, fault }) {
+  tickets.forEach((ticket) => fleet.tickets.set(ticket.fullId, ticket));
+  if (order) {
+    const known = fleet.tickets;
+    fleet.tickets = new Map(order.map((id) => [id, /** @type {Ticket} */ (known.get(id))]));
+  }
+  const skewMs = Date.parse(now) - Date.now();
+  // Times come to the second, and a clock that trembles would make every figure flicker.
+  if (Math.abs(skewMs - fleet.skewMs) > 2000) fleet.skewMs = skewMs;
+  Object.assign(fleet, { link: "live", fault, heardAt: Date.now(), status: status ?? fleet.status });
+  redraw();
+}
+
+/** @type {Map<string, { version: unknown, value?: any, error?: string, isUsed: boolean }>} */
+const answers = new Map();
+/** @type {{ key: string, text: string, stop: AbortController, isUsed: boolean } | null} */
+let log = null;
+
+/**
+ * The latest answer to a question. It is asked again whenever `version` changes.
+ * @param {string} path
+ * @param {Record<string, string | number>} query
+ * @param {unknown} version
+ * @returns {{ value?: any, error?: string }}
+ */
+export function look(path, query, version) {
+  const address = `${path}?${new URLSearchParams(/** @type {Record<string, string>} */ (query))}`;
+  const answer = answers.get(address) ?? { version: undefined, isUsed: true };
+  answers.set(address, Object.assign(answer, { isUsed: true }));
+  if (fleet.link !== "live") {
+    answer.version = undefined;
+  } else if (answer.version !== version) {
+    answer.version = version;
+    request(address)
+      .then(async (response) => ({ value: await response.json(), error: undefined }))
+      .catch((error) => ({ error: error.message }))
+      .then((result) => answer.version === version && Object.assign(answer, result))
+      .then(redraw);
+  }
+  return answer;
+}
+
+/**
+ * A version for `look` that changes this often.
+ * @param {number} seconds
+ */
+export const every = (seconds) => Math.floor(Date.now() / 1000 / seconds);
+
+/**
+ * The end of a ticket's log, as it grows. A stream ends when its ticket settles.
+ * @param {Ticket} ticket
+ */
+export function logOf({ fullId, attempts }) {
+  const key = `${fullId} ${attempts} ${fleet.link}`;
+  if (log?.key !== key) {
+    log?.stop.abort();
+    const own = { key, text: log?.key.startsWith(`${fullId} `) ? log.text : "", stop: new AbortController(), isUsed: true };
+    let text = "";
+    log = own;
+    read(`log?ticket=${encodeURIComponent(fullId)}`, own.stop.signal, (piece) => {
+      own.text = text = (text + piece).slice(-MAX_LOG_CHARS);
+      redraw();
+    }).catch(() => {});
+  }
+  return Object.assign(log, { isUsed: true }).text;
+}
+
+/** Forgets whatever no view has asked for since the last call. */
+export function forgetUnused() {
+  for (const [address, answer] of answers) {
+    if (!answer.isUsed) answers.delete(address);
+    answer.isUsed = false;
+  }
+  if (log?.isUsed) return void (log.isUsed = false);
+  log?.stop.abort();
+  log = null;
+}
+
+/**
+ * @param {string} path
+ * @param {object} body
+ * @param {string} [done] What to say, if the coordinator says nothing.
+ */
+export async function act(path, body, done = "") {
+  const outcome = await request(path, { method: "POST", body: JSON.stringify(body) })
+    .then(async (response) => ({ text: (await response.json()).message ?? done, isError: false }))
+    .catch((error) => ({ text: error.message, isError: true }));
+  fleet.outcome = outcome;
+  redraw();
+  setTimeout(() => {
+    if (fleet.outcome === outcome) fleet.outcome = null;
+    redraw();
+  }, 8000);
+}

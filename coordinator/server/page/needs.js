@@ -1,0 +1,52 @@
+// What a ticket needs of its owner, with all that it takes to decide.
+
+import { h } from "./dom.js";
+import { diffOf, evidenceSummary, explanationOf } from "./evidence.js";
+import { act } from "./link.js";
+import { badge, button, choice, prose, pullLink, ticketLink } from "./parts.js";
+import { ago, capitalised, readable } from "./words.js";
+
+const LABELS = { approval: "approve", answer: "question", retry: "parked", look: "pull request" };
+
+/** @param {Ticket} ticket */
+export const need = (ticket) =>
+  h("li.card.need", { "data-key": ticket.fullId },
+    h("div.top", ticketLink(ticket), h("div.state", badge("warn", LABELS[ticket.needs ?? "look"]), h("span.dim", ago(ticket.since)))),
+    decision(ticket, true));
+
+/**
+ * @param {Ticket} ticket
+ * @param {boolean} isAlone Whether it must bring the reason and the evidence itself.
+ */
+export function decision(ticket, isAlone) {
+  if (ticket.needs === "answer") return question(ticket);
+  const [isOpen, setOpen] = choice(`diff ${ticket.fullId}`, false);
+  const { fullId, pull, needs } = ticket;
+  return [
+    isAlone && h("p.dim", prose(capitalised(readable(ticket.reason)))),
+    isAlone && pull && evidenceSummary(explanationOf(ticket)?.evidence),
+    h("div.actions",
+      needs === "approval" && button("Approve", () => act("approve", { ticket: fullId, head: pull?.head }), { class: "primary" }),
+      needs === "retry" && button("Retry", () => act("retry", { ticket: fullId }), { class: "primary" }),
+      isAlone && pull && button(isOpen ? "Hide the diff" : "Show the diff", () => setOpen(!isOpen), { "aria-expanded": String(isOpen) }),
+      pullLink(ticket)),
+    isAlone && isOpen && diffOf(ticket),
+  ];
+}
+
+/** @param {Ticket} ticket */
+function question({ fullId, question }) {
+  const [text, setText] = choice(`answer ${fullId} ${question}`, "");
+  /** @param {SubmitEvent} event */
+  const onsubmit = (event) => {
+    event.preventDefault();
+    act("answer", { ticket: fullId, text });
+  };
+  const oninput = (/** @type {{ target: HTMLTextAreaElement }} */ event) => setText(event.target.value);
+  return [
+    h("blockquote", capitalised(question ?? "")),
+    h("form.answer", { onsubmit },
+      h("textarea", { rows: 1, required: true, "aria-label": "Your answer", placeholder: "Your answer", oninput }, text),
+      h("button.primary", "Answer")),
+  ];
+}

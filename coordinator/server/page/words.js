@@ -1,0 +1,66 @@
+// Figures and times, as people say them.
+
+import { now } from "./link.js";
+
+export const HOUR_MS = 3_600_000;
+
+/** @param {number} count */
+export const figure = (count) => count.toLocaleString("en");
+
+/**
+ * @param {number} count
+ * @param {string} noun
+ */
+export const counted = (count, noun) => `${figure(count)} ${noun}${count === 1 ? "" : "s"}`;
+
+/** @param {number} dollars */
+export const money = (dollars) => `$${dollars.toFixed(2)}`;
+
+/** @param {string} text */
+export const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+
+/** @param {number} ms */
+export function span(ms) {
+  const minutes = Math.floor(ms / 60_000);
+  if (minutes < 1) return `${Math.max(0, Math.floor(ms / 1000))} s`;
+  if (minutes < 60) return `${minutes} min`;
+  if (minutes < 48 * 60) return `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
+  return `${Math.floor(minutes / 60 / 24)} days`;
+}
+
+/** @param {number} ms */
+export const took = (ms) => (ms < 1000 ? `${ms} ms` : span(ms));
+
+/** @param {string} time */
+export const age = (time) => now() - Date.parse(time);
+
+/** @param {string} time */
+export const ago = (time) => `${span(age(time))} ago`;
+
+/**
+ * @param {string | number} time
+ * @param {boolean} [isExact]
+ */
+export function clock(time, isExact = false) {
+  const date = new Date(time);
+  const isToday = date.toDateString() === new Date(now()).toDateString();
+  const day = isToday ? "" : `${date.toLocaleDateString("en", { month: "short", day: "numeric" })} `;
+  return day + date.toTimeString().slice(0, isExact ? 8 : 5);
+}
+
+/**
+ * A reason, with its times in this time zone, and without the address that a link has already.
+ * @param {string} reason
+ */
+export const readable = (reason) =>
+  reason.replace(/^https?:\S+: /, "").replace(/\d{4}-\d\d-\d\dT[\d:]{8}Z/g, (time) => clock(time));
+
+/**
+ * A program's output without its colours, and with a mark for whatever else could hide or reorder text.
+ * @param {string} text
+ */
+export const plain = (text) =>
+  visible(text.replace(/\x1b\[[0-?]*[ -/]*[@-~]/g, "").replace(/\r\n?/g, "\n"));
+
+/** @param {string} text */
+export const visible = (text) => text.replace(/[^\P{Cc}\n\t]|\p{Bidi_Control}/gu, "\ufffd");

@@ -1,0 +1,119 @@
+//! The operator's calls that the page makes, as JSON, and the metrics.
+
+use std::sync::Arc;
+
+use agb_proto::v1;
+use agb_proto::v1::operator_service_server::OperatorService;
+use axum::body::Body;
+use axum::extract::{DefaultBodyLimit, Query, State};
+use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use futures_util::TryStreamExt;
+use serde_json::json;
+use tonic::{Code, Request, Status};
+
+use super::live;
+use crate::service::Operators;
+use crate::{Fleet, metrics};
+
+const MAX_ACTION_BYTES: usize = 128 << 10;
+const LOG_TAIL_BYTES: u64 = 128 << 10;
+
+type Answer<T> = Result<T, Refused>;
+
+/// A route that reads, with the call's request in its query.
+macro_rules! look {
+    ($call:ident) => {
+        get(async |State(it): State<Operators>, Query(request)| {
+            Answer::Ok(Json(it.$call(Request::new(request)).await?.into_inner()))
+        })
+    };
+}
+
+/// A route that acts, with the call's request in its body.
+macro_rules! act {
+    ($call:ident $(, $field:ident)?) => {
+        post(async |State(it): State<Operators>, Json(request)| {
+            let _reply = it.$call(Request::new(request)).await?.into_inner();
+            Answer::Ok(Json(json!({ $(stringify!($field): _reply.$field)? })))
+        })
+    };
+}
+
+pub(super) fn routes(fleet: &Arc<Fleet>) -> Router {
+    Router::new()
+        .route("/metrics", get(scrape))
+        .route("/api/live", get(live::stream))
+        .route("/api/log", get(log))
+        .route("/api/status", look!(get_status))
+        .route("/api/ticket", look!(explain))
+        .route("/api/diff", look!(get_diff))
+        .route("/api/report", look!(get_report))
+        .route("/api/timeline", look!(get_timeline))
+        .route("/api/scanner", look!(get_scanner))
+        .route("/api/approve", act!(approve, message))
+        .route("/api/answer", act!(answer, message))
+        .route("/api/retry", act!(retry, message))
+        .route("/api/pause", act!(set_paused))
+        .route("/api/parallel", act!(set_parallel))
+        .route("/api/clear-breaker", act!(clear_breaker, cleared))
+        .route("/api/drain", post(drain))
+        .layer(DefaultBodyLimit::max(MAX_ACTION_BYTES))
+        .with_state(Operators(fleet.clone()))
+}
+
+/// The token gives no say over which checkouts the coordinator touches.
+async fn drain(
+    State(it): State<Operators>,
+    Json(request): Json<v1::DrainRequest>,
+) -> Answer<Json<v1::DrainResponse>> {
+    Ok(Json(it.drain(Request::new(v1::DrainRequest { repo: None, ..request })).await?.into_inner()))
+}
+
+async fn log(
+    State(it): State<Operators>,
+    Query(request): Query<v1::ExplainRequest>,
+) -> Answer<impl IntoResponse> {
+    let request = v1::ReadLogRequest {
+        ticket: request.ticket,
+        follow: true,
+        tail_bytes: Some(LOG_TAIL_BYTES),
+    };
+    let pieces = it.read_log(Request::new(request)).await?.into_inner();
+    Ok((
+        [(CONTENT_TYPE, "text/plain; charset=utf-8")],
+        Body::from_stream(pieces.map_ok(|piece| piece.data)),
+    ))
+}
+
+async fn scrape(State(it): State<Operators>) -> Answer<impl IntoResponse> {
+    let status = it.get_status(Request::new(v1::GetStatusRequest::default())).await?.into_inner();
+    let totals = it.0.driver.read(|state| state.totals.clone()).await?;
+    let text =
+        metrics::render(&status, &totals).map_err(|error| Status::internal(error.to_string()))?;
+    Ok(([(CONTENT_TYPE, prometheus::TEXT_FORMAT)], text))
+}
+
+struct Refused(Status);
+
+impl From<Status> for Refused {
+    fn from(status: Status) -> Self {
+        Self(status)
+    }
+}
+
+impl IntoResponse for Refused {
+    fn into_response(self) -> Response {
+        let code = match self.0.code() {
+            Code::NotFound => StatusCode::NOT_FOUND,
+            Code::InvalidArgument => StatusCode::BAD_REQUEST,
+            Code::FailedPrecondition => StatusCode::CONFLICT,
+            Code::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+            _ => StatusCode::INTERNAL_SERVER_ERROR,
+        };
+        (code, self.0.message().to_owned()).into_response()
+    }
+}

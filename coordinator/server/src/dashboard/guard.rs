@@ -1,0 +1,148 @@
+//! Who may use the dashboard.
+//!
+//! A browser sends a cookie to every port of a host, and whichever site asks it to. So the cookie
+//! opens only the page's own files, which makes a reload work. The page keeps the token, and sends
+//! it in a header that no other site can have a browser add.
+
+use std::net::IpAddr;
+use std::path::Path;
+use std::sync::Arc;
+
+use agb_model::text::digest;
+use anyhow::{Context, Result, anyhow};
+use axum::Router;
+use axum::extract::{Request, State};
+use axum::http::header::{self, HeaderName};
+use axum::http::uri::Authority;
+use axum::http::{Method, StatusCode};
+use axum::middleware::{Next, from_fn_with_state};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use ring::rand::SystemRandom;
+use subtle::ConstantTimeEq;
+
+use super::page;
+use crate::Fleet;
+
+const TOKEN_FILE: &str = "coordinator/dashboard-token";
+/// The longest that browsers allow.
+const COOKIE_SECONDS: u32 = 400 * 24 * 3600;
+const HEADERS: [(HeaderName, &str); 4] = [
+    (
+        header::CONTENT_SECURITY_POLICY,
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
+         connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
+         require-trusted-types-for 'script'",
+    ),
+    (header::CACHE_CONTROL, "no-store"),
+    (header::REFERRER_POLICY, "same-origin"),
+    (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+];
+
+/// Not `Debug`, since it is a secret.
+#[derive(Clone)]
+pub(super) struct Token(pub(super) String);
+
+impl Token {
+    /// The same from start to start, so that a page which is open goes on.
+    pub(super) fn open(home: &Path) -> Result<Self> {
+        let kept = std::fs::read_to_string(home.join(TOKEN_FILE)).unwrap_or_default();
+        if kept.trim().is_empty() { Self::create(home) } else { Ok(Self(kept.trim().to_owned())) }
+    }
+
+    pub(super) fn create(home: &Path) -> Result<Self> {
+        let random = ring::rand::generate::<[u8; 24]>(&SystemRandom::new());
+        let token = hex::encode(random.map_err(|_| anyhow!("there is no randomness"))?.expose());
+        let path = home.join(TOKEN_FILE);
+        agb_proto::remote::write_private(&path, token.as_bytes())
+            .with_context(|| format!("could not write {}", path.display()))?;
+        Ok(Self(token))
+    }
+
+    fn is(&self, given: &str) -> bool {
+        self.0.as_bytes().ct_eq(given.as_bytes()).into()
+    }
+
+    /// Its name differs too, since two dashboards on one host share their cookies.
+    fn cookie(&self) -> String {
+        let pass = digest(&["page", &self.0]);
+        format!("agb-{}={}", &pass[..8], &pass[8..])
+    }
+}
+
+pub(super) fn protect(fleet: &Arc<Fleet>, routes: Router) -> Router {
+    let routes = routes.fallback(async || StatusCode::NOT_FOUND);
+    let health =
+        get(async |State(fleet): State<Arc<Fleet>>| match fleet.driver.read(|_| ()).await {
+            Ok(()) => (StatusCode::OK, "ok\n"),
+            Err(_) => (StatusCode::SERVICE_UNAVAILABLE, "the store cannot be used\n"),
+        });
+    routes
+        .layer(from_fn_with_state(fleet.clone(), admit))
+        .route("/healthz", health.with_state(fleet.clone()))
+}
+
+async fn admit(State(fleet): State<Arc<Fleet>>, request: Request, next: Next) -> Response {
+    let mut response = match check(&fleet, &request) {
+        Ok(cookie) => {
+            (cookie.map(|it| [(header::SET_COOKIE, it)]), next.run(request).await).into_response()
+        }
+        Err(refusal) => refusal.into_response(),
+    };
+    response
+        .headers_mut()
+        .extend(HEADERS.map(|(name, it)| (name, header::HeaderValue::from_static(it))));
+    response
+}
+
+/// Returns the cookie to set, if any.
+fn check(fleet: &Fleet, request: &Request) -> Result<Option<String>, (StatusCode, &'static str)> {
+    let text = |name| request.headers().get(name).and_then(|it| it.to_str().ok());
+    let host = text(header::HOST).unwrap_or_default();
+    if !is_own_name(fleet, host) {
+        let why = "The dashboard does not answer to this name. Add it to `dashboard_hosts` under [coordinator].\n";
+        return Err((StatusCode::FORBIDDEN, why));
+    }
+    let is_reading = [Method::GET, Method::HEAD].contains(request.method());
+    let origin = text(header::ORIGIN).map(|origin| origin.split_once("://").unwrap_or_default().1);
+    // A proxy may rewrite the host, so the browser's own word counts first.
+    let is_cross_site = match text(HeaderName::from_static("sec-fetch-site")) {
+        Some(site) => site != "same-origin",
+        None => origin.is_some_and(|origin| origin != host),
+    };
+    if !is_reading && is_cross_site {
+        return Err((StatusCode::FORBIDDEN, "Another site may not act on the dashboard.\n"));
+    }
+
+    let unknown = (
+        StatusCode::UNAUTHORIZED,
+        "Open the address that `agbctl dashboard --print-url` prints.\n",
+    );
+    let token = fleet.dashboard.token.borrow().clone().ok_or(unknown)?;
+    let bearer = text(header::AUTHORIZATION).and_then(|it| it.strip_prefix("Bearer "));
+    let mut query =
+        url::form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes());
+    let is_in_address = is_reading && query.any(|(key, value)| key == "token" && token.is(&value));
+    let cookie = Token(token.cookie());
+    let mut cookies = text(header::COOKIE).unwrap_or_default().split(';');
+    let is_for_page = page::has(request.uri().path());
+    if is_in_address && is_for_page {
+        Ok(Some(format!("{}; HttpOnly; SameSite=Lax; Max-Age={COOKIE_SECONDS}", cookie.0)))
+    } else if is_in_address
+        || bearer.is_some_and(|it| token.is(it))
+        || (is_for_page && cookies.any(|it| cookie.is(it.trim())))
+    {
+        Ok(None)
+    } else {
+        Err(unknown)
+    }
+}
+
+/// A name that somebody else's DNS has pointed here is none of these.
+fn is_own_name(fleet: &Fleet, host: &str) -> bool {
+    let Ok(authority) = host.parse::<Authority>() else { return false };
+    let is_named = |name: &str| name.eq_ignore_ascii_case(authority.host());
+    authority.host().trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
+        || is_named("localhost")
+        || fleet.own_settings.borrow().dashboard_hosts.iter().any(|it| is_named(it))
+}

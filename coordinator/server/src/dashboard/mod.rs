@@ -1,0 +1,112 @@
+//! The dashboard: a page, its API and the metrics, on one HTTP port.
+//!
+//! The API is the operator service under other names, so the page can know and do nothing that
+//! `agbctl` cannot. The page's own files are in `coordinator/server/page`.
+
+mod api;
+mod guard;
+mod live;
+mod page;
+
+use std::convert::Infallible;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use agb_model::settings::{Coordinator, Dashboard};
+use agb_proto::v1;
+use anyhow::{Context, Result, bail};
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use tokio::net::TcpListener;
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+
+use self::guard::Token;
+use crate::door::Listening;
+use crate::state::Background;
+use crate::{Fleet, Host, listener};
+
+/// Well within the 256 files that macOS lets a process open.
+const MAX_CONNECTIONS: usize = 64;
+const REQUEST_PATIENCE: Duration = Duration::from_secs(10);
+
+#[derive(Default)]
+pub(crate) struct Presence {
+    /// `None` until it has tried to listen.
+    place: watch::Sender<Option<Listening>>,
+    token: watch::Sender<Option<Token>>,
+}
+
+pub(crate) async fn serve(fleet: Arc<Fleet>) -> Result<Infallible> {
+    let listen = async |wanted| {
+        let Err(error) = listen(&fleet, wanted).await;
+        fleet.dashboard.place.send_replace(Some(Listening::Failed(format!("{error:#}"))));
+        Err(error)
+    };
+    listener::follow(&fleet, Background::Dashboard, |it: &Coordinator| it.dashboard, listen).await
+}
+
+pub(crate) async fn access(fleet: &Fleet, wants_new_token: bool) -> Result<v1::DashboardAccess> {
+    if fleet.host == Host::Nobody {
+        bail!(
+            "no coordinator is running, so there is no dashboard; start `agb-coordinator`, or a run"
+        );
+    }
+    let place = fleet.dashboard.place.subscribe().wait_for(Option::is_some).await?.clone();
+    let mut address = match place.unwrap_or_default() {
+        Listening::At(address) => address,
+        Listening::Failed(problem) => bail!("the dashboard is off: {problem}"),
+        Listening::Off => bail!("the dashboard is off; remove `dashboard = \"off\"` from agb.toml"),
+    };
+    if address.ip().is_unspecified() {
+        address.set_ip(Ipv4Addr::LOCALHOST.into());
+    }
+    if wants_new_token {
+        fleet.dashboard.token.send_replace(Some(Token::create(&fleet.home)?));
+    }
+    let token = fleet.dashboard.token.borrow().clone().context("the dashboard has no token")?.0;
+    Ok(v1::DashboardAccess { url: format!("http://{address}/?token={token}"), token })
+}
+
+async fn listen(fleet: &Arc<Fleet>, wanted: Dashboard) -> Result<Infallible> {
+    let listener = match wanted {
+        Dashboard::At(address) => Some(bind(address).await?),
+        Dashboard::Usual => Some(match bind(Dashboard::USUAL).await {
+            Ok(listener) => listener,
+            Err(_) => bind(SocketAddr::new(Dashboard::USUAL.ip(), 0)).await?,
+        }),
+        Dashboard::Off => None,
+    };
+    let Presence { place, token } = &fleet.dashboard;
+    let Some(listener) = listener else {
+        place.send_replace(Some(Listening::Off));
+        fleet.report(Background::Dashboard, None).await;
+        return std::future::pending().await;
+    };
+    token.send_replace(Some(Token::open(&fleet.home)?));
+    place.send_replace(Some(Listening::At(listener.local_addr()?)));
+    fleet.report(Background::Dashboard, None).await;
+    tracing::info!("the dashboard is on {}; `agbctl dashboard` opens it", listener.local_addr()?);
+
+    let routes = guard::protect(fleet, page::routes().merge(api::routes(fleet)));
+    let (mut connections, mut token) = (JoinSet::new(), token.subscribe());
+    loop {
+        tokio::select! {
+            // A stream that was opened with the old one would go on otherwise.
+            _ = token.changed() => connections.abort_all(),
+            Some(_) = connections.join_next() => {}
+            accepted = listener.accept(), if connections.len() < MAX_CONNECTIONS => {
+                let (stream, routes) = (TokioIo::new(accepted?.0), TowerToHyperService::new(routes.clone()));
+                let mut http = http1::Builder::new();
+                http.timer(TokioTimer::new()).header_read_timeout(REQUEST_PATIENCE);
+                connections.spawn(http.serve_connection(stream, routes));
+            }
+        }
+    }
+}
+
+async fn bind(address: SocketAddr) -> Result<TcpListener> {
+    TcpListener::bind(address).await.with_context(|| format!("could not listen on {address}"))
+}

@@ -1,0 +1,68 @@
+//! `[notify]`: who is told when something needs the owner.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::words::worded;
+
+worded!(
+    /// What is worth a notification.
+    Occasion {
+        PrReady = "pr-ready",
+        Parked = "parked",
+        Breaker = "breaker",
+        RunEnded = "run-ended",
+    }
+);
+
+worded!(
+    /// The shape of a webhook's body.
+    Shape {
+        Json = "json",
+        Ntfy = "ntfy",
+        Slack = "slack",
+    }
+);
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Receiver {
+    /// A webhook, or an ntfy topic's address.
+    pub url: Option<String>,
+    /// The variable that holds it, in place of `url`.
+    pub url_env: Option<String>,
+    /// Default: ntfy or slack for their own hosts, and otherwise json.
+    pub format: Option<Shape>,
+    /// The variable with a bearer token for it.
+    pub token_env: Option<String>,
+    /// A program with its arguments, in place of a webhook. It gets the JSON on stdin.
+    pub command: Vec<String>,
+    /// Any of pr-ready, parked, breaker and run-ended. Default: all.
+    events: Option<BTreeSet<Occasion>>,
+}
+
+impl Receiver {
+    pub fn wants(&self, occasion: Occasion) -> bool {
+        self.events.as_ref().is_none_or(|events| events.contains(&occasion))
+    }
+
+    fn mistake(&self) -> Option<&'static str> {
+        let is_web = |url: &String| ["http://", "https://"].iter().any(|it| url.starts_with(it));
+        let ways = [self.url.is_some(), self.url_env.is_some(), !self.command.is_empty()];
+        if ways.into_iter().filter(|is_given| *is_given).count() != 1 {
+            Some("give one of `url`, `url_env` and `command`")
+        } else if !self.url.iter().all(is_web) {
+            Some("`url` must start with https:// or http://")
+        } else if !self.command.is_empty() && (self.format.is_some() || self.token_env.is_some()) {
+            Some("`format` and `token_env` are for a webhook, and not for a command")
+        } else {
+            None
+        }
+    }
+}
+
+pub(super) fn check(receivers: &BTreeMap<String, Receiver>) -> impl Iterator<Item = String> {
+    receivers.iter().filter_map(|(name, it)| Some(format!("notify.{name}: {}", it.mistake()?)))
+}

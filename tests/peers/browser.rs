@@ -1,0 +1,51 @@
+//! Headless Chromium, driven by Playwright. `browser.mjs` has the words that a script may use.
+
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Child, ChildStdout, Stdio};
+
+use serde_json::{Value, json};
+
+use crate::provided;
+use crate::support::{Machine, find_tool};
+
+pub(crate) struct Browser {
+    node: Child,
+    answers: BufReader<ChildStdout>,
+    _machine: Machine,
+}
+
+impl Browser {
+    pub(crate) fn open(url: &str) -> Self {
+        let machine = Machine::new();
+        let mut node = machine.command(find_tool("node"));
+        node.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/peers/browser.mjs"));
+        node.args(
+            ["AGB_TEST_PAGE_TOOLS", "AGB_TEST_CHROMIUM", "AGB_TEST_SCREENSHOTS"].map(provided),
+        );
+        // Debian starts Chromium with a shell script.
+        node.env("PATH", "/usr/bin:/bin");
+        let mut node = node.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let answers = BufReader::new(node.stdout.take().unwrap());
+        let mut browser = Self { node, answers, _machine: machine };
+        browser.run(&format!("await page.goto('{url}')"));
+        browser
+    }
+
+    /// Fails on any error in the script or on the page, and on a request to another host.
+    #[track_caller]
+    pub(crate) fn run(&mut self, script: &str) -> Value {
+        writeln!(self.node.stdin.as_ref().unwrap(), "{}", json!(script)).unwrap();
+        let mut line = String::new();
+        self.answers.read_line(&mut line).unwrap();
+        let mut answer: Value = serde_json::from_str(&line).unwrap();
+        assert!(answer["faults"] == json!([]), "{:#}", answer["faults"]);
+        answer["value"].take()
+    }
+}
+
+impl Drop for Browser {
+    fn drop(&mut self) {
+        drop(self.node.stdin.take());
+        _ = self.node.wait();
+    }
+}

@@ -1,0 +1,87 @@
+//! Notifications, as their receivers get them. The peer tests have a real ntfy.
+
+use std::net::TcpListener;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use tiny_http::{Response, Server};
+
+use crate::support::{Machine, assert_has, ticket, wait_until};
+
+const TITLE: &str = "<!channel> & $(mark ran) \"é\"";
+
+fn asking() -> Machine {
+    let (machine, _repo) = Machine::with_builder("echo 'TICKET-QUESTION: which rate?'");
+    let mut tax = ticket("tax", &[]);
+    tax["title"] = json!(TITLE);
+    machine.plan("true", [tax]);
+    machine
+}
+
+/// The path, the authorization and the body of the next request, which is answered with `status`.
+fn receive(server: &Server, status: u16) -> (String, Option<String>, Value) {
+    let mut request = server.recv_timeout(Duration::from_secs(120)).unwrap().unwrap();
+    let token = request.headers().iter().find(|it| it.field.equiv("authorization"));
+    let (path, token) = (request.url().to_owned(), token.map(|it| it.value.to_string()));
+    let body = serde_json::from_reader(request.as_reader()).unwrap();
+    request.respond(Response::empty(status)).unwrap();
+    (path, token, body)
+}
+
+#[test]
+fn each_shape_keeps_a_title_as_text() {
+    let (mut machine, [slack, ntfy]) =
+        (asking(), [(); 2].map(|()| Server::http("127.0.0.1:0").unwrap()));
+    machine.env.insert("NTFY_TOKEN", "tk_secret".into());
+    machine.env.insert("SLACK_URL", format!("http://{}/hook", slack.server_addr()).into());
+    machine.script("tell", r#"mark $AGB_EVENT "$(cat)"; mark text-$AGB_EVENT "$AGB_MESSAGE""#);
+    machine.configure(&format!(
+        "notify.slack = {{ url_env = 'SLACK_URL', format = 'slack' }}\n\
+         notify.phone = {{ url = 'http://{}/under/agb', format = 'ntfy', token_env = 'NTFY_TOKEN' }}\n\
+         notify.script.command = ['tell']",
+        ntfy.server_addr()
+    ));
+    let _daemons = (machine.start_coordinator(), machine.start_agent());
+    let run = machine.run("run plan.json").json(2)["runId"].take();
+
+    let (path, _, body) = receive(&slack, 200);
+    assert_eq!(path, "/hook");
+    assert_has(body["text"].as_str().unwrap(), "tax has a question\n&lt;!channel&gt; &amp; $(mark");
+    let (path, token, body) = receive(&ntfy, 200);
+    assert_eq!(
+        (&*path, token.as_deref(), &body["topic"]),
+        ("/under/", Some("Bearer tk_secret"), &json!("agb"))
+    );
+    assert_has(body["message"].as_str().unwrap(), "which rate?");
+
+    let ended: Value = serde_json::from_str(&machine.await_mark("run-ended")).unwrap();
+    assert_eq!(
+        (&ended["run"], &ended["message"]),
+        (&run, &json!("0 of 1 done, 1 failed or parked"))
+    );
+    assert_has(machine.await_mark("text-parked"), TITLE);
+    assert_eq!(machine.marked("ran"), None);
+}
+
+#[test]
+fn a_dead_receiver_delays_no_other_and_gets_its_news_from_the_next_coordinator() {
+    let (machine, mute) = (asking(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let settings = |url: String| {
+        format!("notify.hook.url = 'http://{url}/secret'\nnotify.script.command = ['tell']")
+    };
+    machine.script("tell", "mark $AGB_EVENT");
+    machine.configure(&settings(mute.local_addr().unwrap().to_string()));
+    machine.run("run plan.json").exits(2);
+    assert!(machine.marked("parked").is_some());
+
+    let server = Server::http("127.0.0.1:0").unwrap();
+    machine.configure(&settings(server.server_addr().to_string()));
+    let _coordinator = machine.start_coordinator();
+    let (.., refused) = receive(&server, 503);
+    let problem = json!(["notify.hook cannot be reached: it answered 503 Service Unavailable"]);
+    wait_until("the problem", || machine.status()["problems"] == problem);
+    assert_eq!(receive(&server, 200).2, refused);
+    assert_eq!(receive(&server, 204).2["event"], "run-ended");
+    machine.await_mark("run-ended");
+    wait_until("the problem to go", || machine.status()["health"] == "green");
+}

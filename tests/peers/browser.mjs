@@ -24,13 +24,19 @@ const region = (name) => page.getByRole("region", { name, exact: true });
 // At both widths and in both themes: a screenshot, no sideways scrolling, and nothing that axe minds.
 async function inspect(name) {
   await page.evaluate(require("axe-core").source);
-  for (const [width, colorScheme] of [[390, "dark"], [390, "light"], [1200, "dark"], [1200, "light"]]) {
+  for (const [width, colorScheme] of [
+    [390, "dark"],
+    [390, "light"],
+    [1200, "dark"],
+    [1200, "light"],
+  ]) {
     const view = `${name}-${width}-${colorScheme}`;
     await page.setViewportSize({ width, height: 800 });
     await page.emulateMedia({ colorScheme });
     await page.evaluate(() => new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done))));
     await page.screenshot({ path: `${screenshots}/${view}.png`, fullPage: true });
-    if (await page.evaluate(() => document.documentElement.scrollWidth > innerWidth)) faults.push(`${view} is too wide`);
+    if (await page.evaluate(() => document.documentElement.scrollWidth > innerWidth))
+      faults.push(`${view} is too wide`);
     const { violations } = await page.evaluate(() => axe.run({ preload: false }));
     faults.push(...violations.map((it) => `${view}: ${it.id} at ${it.nodes[0].html}`));
   }

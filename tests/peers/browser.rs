@@ -1,23 +1,26 @@
 //! Headless Chromium, driven by Playwright. `browser.mjs` has the words that a script may use.
 
 use std::io::{BufRead, BufReader, Write};
-use std::process::{Child, ChildStdout, Stdio};
+use std::process::{Child, ChildStdout, Command, Stdio};
 
 use serde_json::{Value, json};
+use tempfile::TempDir;
 
 use crate::provided;
-use crate::support::{Machine, find_tool};
+use crate::support::find_tool;
 
 pub(crate) struct Browser {
     node: Child,
     answers: BufReader<ChildStdout>,
-    _machine: Machine,
+    _home: TempDir,
 }
 
 impl Browser {
     pub(crate) fn open(url: &str) -> Self {
-        let machine = Machine::new();
-        let mut node = machine.command(find_tool("node"));
+        // Chromium loses its storage in a folder with a name like a `Machine`'s.
+        let home = tempfile::tempdir().unwrap();
+        let mut node = Command::new(find_tool("node"));
+        node.env_clear().env("HOME", home.path()).env("TMPDIR", home.path());
         node.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/peers/browser.mjs"));
         node.args(
             ["AGB_TEST_PAGE_TOOLS", "AGB_TEST_CHROMIUM", "AGB_TEST_SCREENSHOTS"].map(provided),
@@ -26,7 +29,7 @@ impl Browser {
         node.env("PATH", "/usr/bin:/bin");
         let mut node = node.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let answers = BufReader::new(node.stdout.take().unwrap());
-        let mut browser = Self { node, answers, _machine: machine };
+        let mut browser = Self { node, answers, _home: home };
         browser.run(&format!("await page.goto('{url}')"));
         browser
     }

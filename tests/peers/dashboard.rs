@@ -1,6 +1,5 @@
 //! The dashboard in a browser, against a live fleet. Screenshots are left in `target/screenshots`.
 
-use std::net::TcpListener;
 use std::process::Command;
 
 use serde_json::json;
@@ -9,7 +8,7 @@ use crate::browser::Browser;
 use crate::provided;
 use crate::support::github::GitHub;
 use crate::support::{
-    LISTEN, METERED, Machine, Running, assert_has, find_tool, from_now, ticket, wait_until,
+    METERED, Machine, Running, assert_has, find_tool, from_now, ticket, wait_until,
 };
 
 const ISSUES: [&str; 8] = [
@@ -36,7 +35,11 @@ printf 'coupon() {\n    echo $(($1 * (100 - $2) / 100))\n}\n' >lib/$AGB_TICKET.s
 echo "[ -e lib/$AGB_TICKET.sh ]" >test/$AGB_TICKET.sh
 "#;
 
-const SETTINGS: &str = "agent.slots = 2\npools.flash.cap = 8\nquota.interval = '1s'\nguards.max_memory_gb = 8\n\
+/// They outlast a restart. No other test in this network namespace has them.
+const PORTS: &str =
+    "coordinator.listen = '127.0.0.1:7434'\ncoordinator.dashboard = '127.0.0.1:3334'";
+
+const SETTINGS: &str = "agent.slots = 2\npipeline.strikes = 1\npools.flash.cap = 8\nquota.interval = '1s'\nguards.max_memory_gb = 8\n\
     guards.job_memory_gb = 2\nguards.max_agent_processes = 28\nguards.min_disk_gb = 1\n\
     projects.shop.required_checks = []\ncoordinator.scan_interval = '1s'\n\
     projects.shop.gate.test = 'for t in test/*.sh; do sh $t || [ ! -e $t ] || exit; done'\n";
@@ -45,10 +48,7 @@ const SETTINGS: &str = "agent.slots = 2\npools.flash.cap = 8\nquota.interval = '
 fn the_owner_watches_approves_answers_retries_and_drains_across_a_restart() {
     let (mut mini, checkout) = Machine::with_builder(BUILDER);
     let (github, studio) = (GitHub::start(&mut mini, &checkout), Machine::worker(BUILDER));
-    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
-    mini.configure(
-        &github.settings(&format!("{SETTINGS}{METERED}{LISTEN}\ncoordinator.dashboard = '{port}'")),
-    );
+    mini.configure(&github.settings(&format!("{SETTINGS}{METERED}{PORTS}")));
     studio.write("agb/agb.toml", "agent.name = 'studio'");
     let set_quota = |percent| [&mini, &studio].map(|it| it.quota_is(percent, from_now(9000)));
     let mark = |name| [&mini, &studio].map(|it| it.mark(name));

@@ -1,6 +1,5 @@
 //! The metrics and the alert rules in Prometheus, and notifications in ntfy.
 
-use std::net::TcpListener;
 use std::process::Stdio;
 
 use serde_json::{Value, json};
@@ -11,10 +10,6 @@ use crate::support::{METERED, Machine, ONE_CHANCE, Running, assert_has, from_now
 
 const RULES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/alerts.yml");
 
-fn free_address() -> String {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string()
-}
-
 fn get(url: &str) -> Option<String> {
     ureq::get(url).call().ok()?.body_mut().read_to_string().ok()
 }
@@ -22,8 +17,9 @@ fn get(url: &str) -> Option<String> {
 #[test]
 fn a_tripped_breaker_reaches_a_phone_and_fires_an_alert() {
     let (mut machine, checkout) = Machine::with_builder("[ $AGB_TICKET = 1 ] && write");
-    let (github, ntfy, prometheus) =
-        (GitHub::start(&mut machine, &checkout), free_address(), free_address());
+    let github = GitHub::start(&mut machine, &checkout);
+    // No other test in this network namespace has these.
+    let (ntfy, prometheus) = ("127.0.0.1:2586", "127.0.0.1:9090");
     let _ntfy = Running::start(machine.command(provided("AGB_TEST_NTFY")).args([
         "serve",
         "--listen-http",
@@ -75,9 +71,12 @@ fn a_tripped_breaker_reaches_a_phone_and_fires_an_alert() {
         "prometheus.yml",
         json!({ "global": global, "rule_files": [RULES], "scrape_configs": [job] }).to_string(),
     );
-    let _prometheus = Running::start(
-        machine.command(tools.join("prometheus")).args(["--web.listen-address", &prometheus]),
-    );
+    let _prometheus = Running::start(machine.command(tools.join("prometheus")).args([
+        "--web.listen-address",
+        prometheus,
+        "--config.file=prometheus.yml",
+        "--storage.tsdb.path=data",
+    ]));
     wait_for("the alert", || {
         get(&format!("http://{prometheus}/api/v1/alerts"))
             .filter(|it| it.contains("has paused acme/shop"))

@@ -29,8 +29,10 @@ function verdict() {
   if (link === "lost") return ["bad", `The link to the coordinator is lost. Trying again.${staleness}`];
   if (fault) return ["bad", capitalised(fault)];
   if (link === "opening" || !status) return ["idle", "Connecting…"];
-  if (status.health !== "green") return [status.health === "red" ? "bad" : "warn", capitalised(readable(status.problems[0]))];
-  if (status.coordinator.state !== "ACTIVE") return ["warn", `The pool is ${status.coordinator.state.toLowerCase()}. Nothing new starts.`];
+  if (status.health !== "green")
+    return [status.health === "red" ? "bad" : "warn", capitalised(readable(status.problems[0]))];
+  if (status.coordinator.state !== "ACTIVE")
+    return ["warn", `The pool is ${status.coordinator.state.toLowerCase()}. Nothing new starts.`];
   const online = status.agents.filter((agent) => agent.online).length;
   if (online === 0) return ["warn", "No machine is online. Start `agb-agent`."];
   const working = [...fleet.tickets.values()].filter(isWorking).length;
@@ -43,11 +45,18 @@ function health() {
   const status = fleet.link === "live" ? fleet.status : null;
   const more = status ? [...status.problems.slice(fleet.fault ? 0 : 1), ...status.notices] : [];
   const isTripped = status?.breakers.some((it) => it.tripped || Object.keys(it.benched).length > 0);
-  return h(`div.health.${tone}`,
+  return h(
+    `div.health.${tone}`,
     h("p", { role: "status" }, prose(text)),
     isTripped && button("Clear the breaker", () => act("clear-breaker", {}, "The breaker is cleared")),
-    status?.coordinator.state === "PAUSED" && button("Resume", () => act("pause", { paused: false }, "The pool is active")),
-    more.length > 0 && h("ul", more.map((line) => h("li", prose(capitalised(readable(line)))))));
+    status?.coordinator.state === "PAUSED" &&
+      button("Resume", () => act("pause", { paused: false }, "The pool is active")),
+    more.length > 0 &&
+      h(
+        "ul",
+        more.map((line) => h("li", prose(capitalised(readable(line))))),
+      ),
+  );
 }
 
 function draw() {
@@ -56,14 +65,29 @@ function draw() {
   const tab = (/** @type {string} */ it) =>
     h("a", { href: `#/${it}`, "aria-current": name.startsWith(it.slice(0, -1)) && "page" }, capitalised(it));
   document.title = `${needing > 0 ? `(${needing}) ` : ""}${capitalised(name)} · agb`;
-  morph(/** @type {Element} */ (document.getElementById("app")), h("div",
-    h("header", h("div.bar",
-      h("h1", h("img", { src: "icon.svg", alt: "", width: 22, height: 22 }), "agb"),
-      h("nav", TABS.map(tab)))),
-    h("main", { tabindex: -1 },
-      health(),
-      h(`div.view${link === "live" ? "" : ".stale"}`, { "data-key": `${name} ${subject}` }, status && VIEWS[name](status, subject)),
-      h("div.outcome", { role: "status" }, outcome && h(`p.${outcome.isError ? "bad" : "good"}`, prose(capitalised(outcome.text)))))));
+  morph(
+    /** @type {Element} */ (document.getElementById("app")),
+    h(
+      "div",
+      h("header", h("div.bar", h("h1", "agb"), h("nav", TABS.map(tab)))),
+      h(
+        "main",
+        { tabindex: -1 },
+        health(),
+        h(
+          `div.view${link === "live" ? "" : ".stale"}`,
+          { "data-key": `${name} ${subject}` },
+          status && VIEWS[name](status, subject),
+        ),
+        h(
+          "div.outcome",
+          { role: "status" },
+          outcome &&
+            h(`p.${outcome.isError ? "bad" : "good"}`, prose(capitalised(outcome.text.replace(/^(?=\d)/, "ticket ")))),
+        ),
+      ),
+    ),
+  );
   forgetUnused();
 }
 
@@ -76,6 +100,7 @@ function drawSoon() {
 addEventListener("redraw", drawSoon);
 addEventListener("resize", drawSoon);
 addEventListener("hashchange", () => {
+  fleet.outcome = null;
   draw();
   document.querySelector("main")?.focus();
   scrollTo(0, 0);

@@ -6,7 +6,13 @@ import { choice, chooser } from "./parts.js";
 import { HOUR_MS, clock } from "./words.js";
 
 /** @type {[string, number][]} */
-const PERIODS = [["10 min", HOUR_MS / 6], ["1 h", HOUR_MS], ["6 h", 6 * HOUR_MS], ["24 h", 24 * HOUR_MS], ["7 days", 168 * HOUR_MS]];
+const PERIODS = [
+  ["10 min", HOUR_MS / 6],
+  ["1 h", HOUR_MS],
+  ["6 h", 6 * HOUR_MS],
+  ["24 h", 24 * HOUR_MS],
+  ["7 days", 168 * HOUR_MS],
+];
 const TICKS_MS = [1, 2, 5, 10, 15, 30, 60, 120, 180, 360, 720, 1440, 2880, 5760].map((minutes) => minutes * 60_000);
 /** What the page and a card have around a chart. */
 const MARGINS = 66;
@@ -32,7 +38,8 @@ export function timeline(name, usualMs) {
  */
 export function axis(from, to, left) {
   const width = Math.min(document.documentElement.clientWidth, PAGE_WIDTH) - MARGINS;
-  const x = (/** @type {number} */ time) => left + (Math.max(0, Math.min(time, to) - from) / (to - from)) * (width - left);
+  const x = (/** @type {number} */ time) =>
+    left + (Math.max(0, Math.min(time, to) - from) / (to - from)) * (width - left);
   const step = TICKS_MS.find((it) => ((width - left) * it) / (to - from) > 85) ?? to - from;
   const offset = new Date(from).getTimezoneOffset() * 60_000;
   const first = Math.ceil((from - offset) / step) * step + offset;
@@ -43,11 +50,14 @@ export function axis(from, to, left) {
    * @param {...Child} marks
    */
   const chart = (label, height, ...marks) =>
-    h("svg.chart", { viewBox: `0 0 ${width} ${height + 20}`, role: "img", "aria-label": label },
+    h(
+      "svg.chart",
+      { viewBox: `0 0 ${width} ${height + 20}`, role: "img", "aria-label": label },
       ticks.map((time) => [
         h("line.grid", { x1: x(time), x2: x(time), y1: 0, y2: height }),
         x(time) < width - 20 && h("text", { x: x(time), y: height + 16, "text-anchor": "middle" }, clock(time)),
       ]),
-      marks);
+      marks,
+    );
   return { width, x, chart };
 }

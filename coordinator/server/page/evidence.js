@@ -12,7 +12,8 @@ const MAX_DIFF_LINES = 2000;
  * @returns {Explanation | undefined}
  */
 export const explanationOf = (ticket) =>
-  look("ticket", { ticket: ticket.fullId }, `${ticket.phase} ${ticket.reason} ${every(isWorking(ticket) ? 2 : 30)}`).value;
+  look("ticket", { ticket: ticket.fullId }, `${ticket.phase} ${ticket.reason} ${every(isWorking(ticket) ? 2 : 30)}`)
+    .value;
 
 /**
  * @param {Evidence} evidence
@@ -25,33 +26,59 @@ function checks({ gates, metrics, proof, testChanges, reviews, findings }) {
     ...gates.map(({ name, hasPassed, wasFlaky, timeMs, tests, inheritedFailures }) => {
       const counts = tests ? `${counted(tests.passed, "test")} passed and ${tests.failed} failed` : "It ran";
       const remark = wasFlaky ? ", on a second try" : inheritedFailures.length > 0 ? ", as on the base" : "";
-      return check(hasPassed ? "good" : "bad", `${name} gate ${hasPassed ? "passed" : "failed"}`, `${counts} in ${took(timeMs)}${remark}`);
+      return check(
+        hasPassed ? "good" : "bad",
+        `${name} gate ${hasPassed ? "passed" : "failed"}`,
+        `${counts} in ${took(timeMs)}${remark}`,
+      );
     }),
-    ...metrics.filter((it) => it.verdict !== "unchanged").map(({ name, base, candidate, verdict }) =>
-      check(verdict === "improved" ? "good" : "bad", `${name} ${base ?? "–"} → ${candidate ?? "–"}`, capitalised(verdict))),
-    ...(proof ? [proof.failedOnBase.length > 0
-      ? check("good", "red, then green", `Without the change these fail: ${proof.failedOnBase.join(", ")}`)
-      : check("warn", "tests pass without it", "Its tests pass on the base's code too")] : []),
+    ...metrics
+      .filter((it) => it.verdict !== "unchanged")
+      .map(({ name, base, candidate, verdict }) =>
+        check(
+          verdict === "improved" ? "good" : "bad",
+          `${name} ${base ?? "–"} → ${candidate ?? "–"}`,
+          capitalised(verdict),
+        ),
+      ),
+    ...(proof
+      ? [
+          proof.failedOnBase.length > 0
+            ? check("good", "red, then green", `Without the change these fail: ${proof.failedOnBase.join(", ")}`)
+            : check("warn", "tests pass without it", "Its tests pass on the base's code too"),
+        ]
+      : []),
     ...testChanges.map(({ what }) => check("warn", "tests changed", what)),
-    ...(reviews > 0 ? [check("good", counted(reviews, "clean review"), "A second model found nothing that must be fixed")] : []),
+    ...(reviews > 0
+      ? [check("good", counted(reviews, "clean review"), "A second model found nothing that must be fixed")]
+      : []),
     ...findings.map(({ severity, file, claim }) =>
-      check(["critical", "high"].includes(severity) ? "bad" : "warn", `${severity} finding`, `${file}: ${claim}`)),
+      check(["critical", "high"].includes(severity) ? "bad" : "warn", `${severity} finding`, `${file}: ${claim}`),
+    ),
   ];
 }
 
 /** @param {Evidence | null | undefined} evidence */
 export function evidenceSummary(evidence) {
   const alike = evidence && Map.groupBy(checks(evidence), (it) => it.brief);
-  return alike && h("p.badges", [...alike].map(([brief, all]) => badge(all[0].tone, all.length > 1 ? `${brief} ×${all.length}` : brief)));
+  return (
+    alike &&
+    h(
+      "p.badges",
+      [...alike].map(([brief, all]) => badge(all[0].tone, all.length > 1 ? `${brief} ×${all.length}` : brief)),
+    )
+  );
 }
 
 /** @param {Evidence} evidence */
 export function evidenceInFull(evidence) {
   const { commit, agent, platform, sandbox, models } = evidence;
   const roles = Object.entries(models).map(([role, model]) => ` ${capitalised(role)}: ${model}.`);
-  return h("ul.card.facts",
+  return h(
+    "ul.card.facts",
     checks(evidence).map(({ tone, brief, detail }) => h("li", badge(tone, brief), h("p.dim", detail))),
-    h("li.dim", `Commit ${commit.slice(0, 9)}, on ${agent} (${platform}, ${sandbox ?? "no sandbox"}).`, roles));
+    h("li.dim", `Commit ${commit.slice(0, 9)}, on ${agent} (${platform}, ${sandbox ?? "no sandbox"}).`, roles),
+  );
 }
 
 /** @param {Ticket} ticket */
@@ -63,13 +90,23 @@ export function diffOf({ fullId, pull, stage, attempts }) {
   let room = MAX_DIFF_LINES;
   const leftOut = [...diff.leftOut];
   const files = diff.files.map(({ path, patch }) => {
-    const lines = visible(patch.replaceAll("\r\n", "\n")).trimEnd().split("\n").filter((line) => !/^(diff --git|index) /.test(line));
+    const lines = visible(patch.replaceAll("\r\n", "\n"))
+      .trimEnd()
+      .split("\n")
+      .filter((line) => !/^(diff --git|index) /.test(line));
     if (lines.length > room) return void leftOut.push(path);
     room -= lines.length;
     const firstHunk = lines.findIndex((line) => line.startsWith("@@"));
     const shown = lines.filter((line, index) => index >= firstHunk || !/^(---|\+\+\+) /.test(line));
     const kind = (/** @type {string} */ line) => ({ "+": "added", "-": "removed", " ": "same" })[line[0]] ?? "hunk";
-    return h("div.file", h("p", visible(path)), h("pre", shown.map((line) => h(`span.${kind(line)}`, `${line}\n`))));
+    return h(
+      "div.file",
+      h("p", visible(path)),
+      h(
+        "pre",
+        shown.map((line) => h(`span.${kind(line)}`, `${line}\n`)),
+      ),
+    );
   });
   return h("div.diff", files, leftOut.length > 0 && badge("warn", `Too large to show here: ${leftOut.join(", ")}`));
 }

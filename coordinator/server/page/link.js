@@ -34,7 +34,8 @@ if (given) {
  * @param {RequestInit} [init]
  */
 async function request(path, init) {
-  const authorization = `Bearer ${localStorage.getItem("token")}`;
+  // Another tab may have been opened with a newer token.
+  const authorization = `Bearer ${localStorage.getItem("token") ?? given}`;
   const headers = { authorization, "content-type": "application/json" };
   const response = await fetch(`api/${path}`, { ...init, headers });
   if (!response.ok) throw new Error(await response.text(), { cause: response.status });
@@ -49,7 +50,7 @@ async function request(path, init) {
 async function read(path, signal, take) {
   const body = /** @type {ReadableStream} */ ((await request(path, { signal })).body);
   const reader = body.pipeThrough(new TextDecoderStream()).getReader();
-  for (let piece; !(piece = await reader.read()).done; ) take(piece.value);
+  for (let piece; !(piece = await reader.read()).done;) take(piece.value);
 }
 
 /** Follows the status for as long as the page can be seen, and comes back after any break. */
@@ -135,7 +136,12 @@ export function logOf({ fullId, attempts }) {
   const key = `${fullId} ${attempts} ${fleet.link}`;
   if (log?.key !== key) {
     log?.stop.abort();
-    const own = { key, text: log?.key.startsWith(`${fullId} `) ? log.text : "", stop: new AbortController(), isUsed: true };
+    const own = {
+      key,
+      text: log?.key.startsWith(`${fullId} `) ? log.text : "",
+      stop: new AbortController(),
+      isUsed: true,
+    };
     let text = "";
     log = own;
     read(`log?ticket=${encodeURIComponent(fullId)}`, own.stop.signal, (piece) => {

@@ -14,15 +14,30 @@ const MAX_CHARTED = 24;
 export function machines({ agents, coordinator: { parallel, state } }) {
   const { known, control } = timeline("leases", HOUR_MS);
   const paused = state === "ACTIVE";
-  const controls = h("div.actions",
-    button("Parallel dispatch", () => act("parallel", { parallel: !parallel }, `Parallel dispatch is ${parallel ? "off" : "on"}`),
-      { role: "switch", "aria-checked": String(parallel) }),
-    button(paused ? "Pause all" : "Resume all", () => act("pause", { paused }, `The pool is ${paused ? "paused" : "active"}`)));
+  const controls = h(
+    "div.actions",
+    button(
+      "Parallel dispatch",
+      () => act("parallel", { parallel: !parallel }, `Parallel dispatch is ${parallel ? "off" : "on"}`),
+      { role: "switch", "aria-checked": String(parallel) },
+    ),
+    button(paused ? "Pause all" : "Resume all", () =>
+      act("pause", { paused }, `The pool is ${paused ? "paused" : "active"}`),
+    ),
+  );
   return [
-    section("Machines", controls, agents.length > 0
-      ? some("grid", agents, 12, machine)
-      : empty("None yet. Start `agb-agent` here, or add a worker with `agbctl join-token`.")),
-    section("Leases", control, known && (known.leases.length > 0 ? leases(known) : empty("No machine had a lease in this period."))),
+    section(
+      "Machines",
+      controls,
+      agents.length > 0
+        ? some("grid", agents, 12, machine)
+        : empty("None yet. Start `agb-agent` here, or add a worker with `agbctl join-token`."),
+    ),
+    section(
+      "Leases",
+      control,
+      known && (known.leases.length > 0 ? leases(known) : empty("No machine had a lease in this period.")),
+    ),
   ];
 }
 
@@ -36,28 +51,43 @@ function stateOf({ online, state, reason, slotsInUse }) {
 
 /** @param {Agent} agent */
 export const machineSummary = (agent) =>
-  h("li", { "data-key": agent.name },
+  h(
+    "li",
+    { "data-key": agent.name },
     h("div.top", h("a.title", { href: "#/machines" }, agent.name), stateOf(agent)),
     meter(agent.slotsInUse / (agent.slots || 1), "busy"),
-    h("p.dim", agent.reason ? prose(capitalised(agent.reason)) : `${agent.slotsInUse} of ${counted(agent.slots, "slot")} in use`));
+    h(
+      "p.dim",
+      agent.reason ? prose(capitalised(agent.reason)) : `${agent.slotsInUse} of ${counted(agent.slots, "slot")} in use`,
+    ),
+  );
 
 /** @param {Agent} agent */
 function machine(agent) {
   const { name, diskFreeGb: disk, minDiskGb: minDisk } = agent;
   const paused = agent.state === "ACTIVE";
-  const drain = () => act("drain", { agent: name, graceMs: DRAIN_GRACE_MS, hold: true }, `${name} is drained, and stays paused`);
-  return h("li.card.need", { "data-key": name, "aria-label": name },
+  const drain = () =>
+    act("drain", { agent: name, graceMs: DRAIN_GRACE_MS, hold: true }, `${name} is drained, and stays paused`);
+  return h(
+    "li.card.need",
+    { "data-key": name, "aria-label": name },
     h("div.top", h("h3", name), stateOf(agent)),
     h("p.dim", [...agent.tags, agent.version && `agb ${agent.version}`].filter(Boolean).join(" · ")),
     gauge("Slots", `${agent.slotsInUse} of ${agent.slots}`, agent.slotsInUse / (agent.slots || 1), "busy"),
     against("Memory at peak", agent.peakMemoryGb, agent.maxMemoryGb, " GB"),
     against("Coding CLIs at peak", agent.peakProcesses, agent.maxProcesses, ""),
-    disk !== null && minDisk !== null &&
+    disk !== null &&
+      minDisk !== null &&
       gauge("Disk", `${disk} GB free, stops at ${minDisk}`, minDisk / disk, toneAt(minDisk / disk)),
     agent.reason && h("p.dim", prose(capitalised(agent.reason))),
-    h("div.actions",
-      button(paused ? "Pause" : "Resume", () => act("pause", { agent: name, paused }, `${name} is ${paused ? "paused" : "active"}`)),
-      button("Drain", drain, { title: "Stop its work, keep what that has made, and pause it" })));
+    h(
+      "div.actions",
+      button(paused ? "Pause" : "Resume", () =>
+        act("pause", { agent: name, paused }, `${name} is ${paused ? "paused" : "active"}`),
+      ),
+      button("Drain", drain, { title: "Stop its work, keep what that has made, and pause it" }),
+    ),
+  );
 }
 
 /** @type {(share: number) => Tone} */
@@ -68,12 +98,13 @@ const against = (label, used, limit, unit) =>
   used !== null && limit !== null && gauge(label, `${used} of ${limit}${unit}`, used / limit, toneAt(used / limit));
 
 /** @type {(label: string, text: string, share: number, tone: Tone) => Child} */
-const gauge = (label, text, share, tone) => h("div.gauge", h("div.top", h("span", label), h("span.dim", text)), meter(share || 0, tone));
+const gauge = (label, text, share, tone) =>
+  h("div.gauge", h("div.top", h("span", label), h("span.dim", text)), meter(share || 0, tone));
 
 /** @param {Timeline} timeline */
 function leases({ since, until, leases }) {
   const end = Date.parse(until);
-  const { x, chart } = axis(Math.max(Date.parse(since), Date.parse(leases[0].from) - 20_000), end, 0);
+  const { x, chart } = axis(Math.max(Date.parse(since), Date.parse(leases[0].from) - 1000), end, 0);
   const byAgent = [...Map.groupBy(leases, (it) => it.agent)].sort(([a], [b]) => a.localeCompare(b));
   let top = 0;
   const rows = byAgent.slice(0, MAX_CHARTED).map(([agent, own]) => {
@@ -83,18 +114,26 @@ function leases({ since, until, leases }) {
       const [start, stop] = [Date.parse(from), to ? Date.parse(to) : end];
       const lane = [...lanes, 0].findIndex((free) => free <= start);
       lanes[lane] = stop;
-      const [name, width, y] = [ticket.replace(/.*\//, ""), Math.max(2, x(stop) - x(start) - 1), top + 20 + lane * LANE_HEIGHT];
+      const [name, width, y] = [
+        ticket.replace(/.*\//, ""),
+        Math.max(2, x(stop) - x(start) - 1),
+        top + 20 + lane * LANE_HEIGHT,
+      ];
       const tone = ending === "expired" ? "bad" : ending === "revoked" ? "warn" : task === "check" ? "good" : "busy";
-      return h(`g.lease.${tone}`,
+      return h(
+        `g.lease.${tone}`,
         h("title", `${capitalised(task)} of ${name}, from ${clock(from, true)}: ${ending ?? "live"}`),
         h("rect", { x: x(start), y, width, height: LANE_HEIGHT - 3, rx: 3 }),
-        width > name.length * 7 + 10 && h("text", { x: x(start) + 5, y: y + 12.5 }, name));
+        width > name.length * 7 + 10 && h("text", { x: x(start) + 5, y: y + 12.5 }, name),
+      );
     });
     const label = h("text.name", { x: 0, y: top + 13 }, agent);
     top += 30 + lanes.length * LANE_HEIGHT;
     return [label, bars];
   });
-  return h("div.card.figure",
+  return h(
+    "div.card.figure",
     chart(`${counted(leases.length, "lease")} on ${counted(byAgent.length, "machine")}`, top, rows),
-    h("p.badges", badge("busy", "build"), badge("good", "check"), badge("warn", "stopped"), badge("bad", "lost")));
+    h("p.badges", badge("busy", "build"), badge("good", "check"), badge("warn", "stopped"), badge("bad", "lost")),
+  );
 }

@@ -10,9 +10,16 @@ const LABELS = { approval: "approve", answer: "question", retry: "parked", look:
 
 /** @param {Ticket} ticket */
 export const need = (ticket) =>
-  h("li.card.need", { "data-key": ticket.fullId },
-    h("div.top", ticketLink(ticket), h("div.state", badge("warn", LABELS[ticket.needs ?? "look"]), h("span.dim", ago(ticket.since)))),
-    decision(ticket, true));
+  h(
+    "li.card.need",
+    { "data-key": ticket.fullId },
+    h(
+      "div.top",
+      ticketLink(ticket),
+      h("div.state", badge("warn", LABELS[ticket.needs ?? "look"]), h("span.dim", ago(ticket.since))),
+    ),
+    decision(ticket, true),
+  );
 
 /**
  * @param {Ticket} ticket
@@ -25,11 +32,16 @@ export function decision(ticket, isAlone) {
   return [
     isAlone && h("p.dim", prose(capitalised(readable(ticket.reason)))),
     isAlone && pull && evidenceSummary(explanationOf(ticket)?.evidence),
-    h("div.actions",
-      needs === "approval" && button("Approve", () => act("approve", { ticket: fullId, head: pull?.head }), { class: "primary" }),
+    h(
+      "div.actions",
+      needs === "approval" &&
+        button("Approve", () => act("approve", { ticket: fullId, head: pull?.head }), { class: "primary" }),
       needs === "retry" && button("Retry", () => act("retry", { ticket: fullId }), { class: "primary" }),
-      isAlone && pull && button(isOpen ? "Hide the diff" : "Show the diff", () => setOpen(!isOpen), { "aria-expanded": String(isOpen) }),
-      pullLink(ticket)),
+      isAlone &&
+        pull &&
+        button(isOpen ? "Hide the diff" : "Show the diff", () => setOpen(!isOpen), { "aria-expanded": String(isOpen) }),
+      pullLink(ticket),
+    ),
     isAlone && isOpen && diffOf(ticket),
   ];
 }
@@ -44,9 +56,16 @@ function question({ fullId, question }) {
   };
   const oninput = (/** @type {{ target: HTMLTextAreaElement }} */ event) => setText(event.target.value);
   return [
-    h("blockquote", capitalised(question ?? "")),
-    h("form.answer", { onsubmit },
-      h("textarea", { rows: 1, required: true, "aria-label": "Your answer", placeholder: "Your answer", oninput }, text),
-      h("button.primary", "Answer")),
+    h("blockquote", capitalised(question?.replace(/^agent asks: /, "") ?? "")),
+    h(
+      "form.answer",
+      { onsubmit },
+      h(
+        "textarea",
+        { rows: 1, required: true, "aria-label": "Your answer", placeholder: "Your answer", oninput },
+        text,
+      ),
+      h("button.primary", "Answer"),
+    ),
   ];
 }

@@ -58,7 +58,12 @@ export const phaseBadge = (ticket) => badge(toneOf(ticket), ticket.stalled ? "st
  * @param {...Child} content
  */
 export const section = (title, aside, ...content) =>
-  h("section", { "data-key": title, "aria-label": title }, h("div.heading", h("h2", title), h("div.aside", aside)), content);
+  h(
+    "section",
+    { "data-key": title, "aria-label": title },
+    h("div.heading", h("h2", title), h("div.aside", aside)),
+    content,
+  );
 
 /**
  * Says what would be here, and how to get it.
@@ -83,8 +88,11 @@ export const button = (label, onclick, more) => h("button", { type: "button", on
  * @param {[T, (value: T) => void]} chosen
  */
 export const chooser = (label, options, [current, choose]) =>
-  h("div.chooser", { role: "group", "aria-label": label },
-    options.map(([name, value]) => button(name, () => choose(value), { "aria-pressed": String(value === current) })));
+  h(
+    "div.chooser",
+    { role: "group", "aria-label": label },
+    options.map(([name, value]) => button(name, () => choose(value), { "aria-pressed": String(value === current) })),
+  );
 
 /**
  * A list that shows its first few, and more on request, so that the page stays small.
@@ -108,9 +116,12 @@ export function some(name, items, step, show) {
  * @param {Tone} tone
  */
 export const meter = (share, tone) =>
-  h(`svg.meter.${tone}`, { "aria-hidden": true },
+  h(
+    `svg.meter.${tone}`,
+    { "aria-hidden": true },
     h("rect.track", { width: "100%", height: "100%", rx: 3 }),
-    h("rect.fill", { width: `${Math.max(0, Math.min(share, 1)) * 100}%`, height: "100%", rx: 3 }));
+    h("rect.fill", { width: `${Math.max(0, Math.min(share, 1)) * 100}%`, height: "100%", rx: 3 }),
+  );
 
 /**
  * A ticket's way from claimed to done.
@@ -121,24 +132,46 @@ export function strip(ticket, isLabelled = false) {
   const stages = STAGES.filter((stage) => isIssue(ticket) || !["plan", "pull"].includes(stage));
   const place = stages.indexOf(ticket.stage);
   const label = `Stage: ${ticket.stage}${ticket.stalled ? ", stalled" : ""}`;
-  return h(`div.strip.${toneOf(ticket)}${isLabelled ? ".labelled" : ""}`, { role: "img", "aria-label": label },
+  return h(
+    `div.strip.${toneOf(ticket)}${isLabelled ? ".labelled" : ""}`,
+    { role: "img", "aria-label": label },
     stages.map((stage, index) => {
       const name = stage === "pull" ? "PR" : stage;
-      return h(`span.${index < place ? "past" : index === place ? "here" : "ahead"}`, { title: name }, isLabelled && name);
-    }));
+      return h(
+        `span.${index < place ? "past" : index === place ? "here" : "ahead"}`,
+        { title: name },
+        isLabelled && name,
+      );
+    }),
+  );
 }
 
 /** @param {Ticket} ticket */
 export const ticketLink = (ticket) =>
-  h("a.title", { href: pageOf(ticket.fullId) }, h("span.id", nameOf(ticket)), " ", ticket.title !== ticket.id && ticket.title);
+  h(
+    "a.title",
+    { href: pageOf(ticket.fullId) },
+    h("span.id", nameOf(ticket)),
+    " ",
+    ticket.title !== ticket.id && ticket.title,
+  );
 
 /** @param {Ticket} ticket */
 export const pullLink = ({ pull }) =>
-  pull && /^https?:/.test(pull.url) && h("a", { href: pull.url, target: "_blank", rel: "noreferrer" }, `Pull request ${pull.number} ↗`);
+  pull &&
+  /^https?:/.test(pull.url) &&
+  h("a", { href: pull.url, target: "_blank", rel: "noreferrer" }, `Pull request ${pull.number} ↗`);
 
 /** @param {Ticket} ticket */
 export const ticketRow = (ticket) =>
-  h("li.row", { "data-key": ticket.fullId },
+  h(
+    "li.row",
+    { "data-key": ticket.fullId },
     h("div.what", ticketLink(ticket), h("p.dim", prose(readable(ticket.reason)))),
     strip(ticket),
-    h("div.state", phaseBadge(ticket), h("span.dim", ticket.phase === "merged" ? ago(ticket.since) : span(age(ticket.since)))));
+    h(
+      "div.state",
+      phaseBadge(ticket),
+      h("span.dim", ticket.phase === "merged" ? ago(ticket.since) : span(age(ticket.since))),
+    ),
+  );

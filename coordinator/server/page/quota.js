@@ -18,32 +18,50 @@ export const resetOf = ({ resetsAt }) => (resetsAt && age(resetsAt) < 0 ? `reset
 const nameOf = ({ name, account }) => (account === "default" ? name : `${name} · ${account}`);
 
 /** @param {Pool} pool */
-const leftOf = ({ remainingPct, window, state }) => (remainingPct === null ? state : `${Math.round(remainingPct)}% of ${window}`);
+const leftOf = ({ remainingPct, window, state }) =>
+  remainingPct === null ? state : `${Math.round(remainingPct)}% of ${window}`;
 
 /** @param {Pool} pool */
 function detailOf(pool) {
   const cap = `${pool.inUse} of ${pool.cap} calls${pool.cap < pool.configuredCap ? `, down from ${pool.configuredCap}` : ""}`;
-  return h("p.dim", pool.reason ? prose(capitalised(readable(pool.reason))) : [cap, resetOf(pool)].filter(Boolean).join(" · "));
+  return h(
+    "p.dim",
+    pool.reason ? prose(capitalised(readable(pool.reason))) : [cap, resetOf(pool)].filter(Boolean).join(" · "),
+  );
 }
 
 /** @param {Pool} pool */
 export const poolSummary = (pool) =>
-  h("li",
+  h(
+    "li",
     h("div.top", h("a.title", { href: "#/quota" }, nameOf(pool)), h("span", leftOf(pool))),
     pool.remainingPct !== null && meter(pool.remainingPct / 100, quotaTone(pool)),
-    detailOf(pool));
+    detailOf(pool),
+  );
 
 /** @param {Status} status */
 export function quota({ pools, spentTodayUsd }) {
   const { known, control } = timeline("quota", 24 * HOUR_MS);
   const card = (/** @type {Pool} */ pool) =>
-    h("li.card.figure", { "data-key": nameOf(pool) },
-      h("div.top", h("h3", nameOf(pool)), badge(pool.remainingPct === null && pool.cap > 0 ? "idle" : quotaTone(pool), leftOf(pool))),
+    h(
+      "li.card.figure",
+      { "data-key": nameOf(pool) },
+      h(
+        "div.top",
+        h("h3", nameOf(pool)),
+        badge(pool.remainingPct === null && pool.cap > 0 ? "idle" : quotaTone(pool), leftOf(pool)),
+      ),
       detailOf(pool),
-      known && pool.remainingPct !== null && course(pool, known));
-  return section("Quota", control,
-    pools.length > 0 ? h("ul.needs", pools.map(card)) : empty("No machine has a coding CLI yet. `agbctl doctor` says why."),
-    spentTodayUsd > 0 && h("p.dim.foot", `Today's calls are worth ${money(spentTodayUsd)}.`));
+      known && pool.remainingPct !== null && course(pool, known),
+    );
+  return section(
+    "Quota",
+    control,
+    pools.length > 0
+      ? h("ul.needs", pools.map(card))
+      : empty("No machine has a coding CLI yet. `agbctl doctor` says why."),
+    spentTodayUsd > 0 && h("p.dim.foot", `Today's calls are worth ${money(spentTodayUsd)}.`),
+  );
 }
 
 /**
@@ -61,10 +79,14 @@ function course(pool, { since, until, quota }) {
   const { width, x, chart } = axis(from, showsReset ? reset + (reset - from) / 50 : now, 38);
   const y = (/** @type {number} */ share) => HEIGHT - share * (HEIGHT - TOP);
   const steps = (/** @type {number[]} */ shares) =>
-    points.map(({ at }, index) => `${index ? "H" : "M"}${x(Date.parse(at))} ${index ? "V" : ""}${y(shares[index])}`).join(" ");
+    points
+      .map(({ at }, index) => `${index ? "H" : "M"}${x(Date.parse(at))} ${index ? "V" : ""}${y(shares[index])}`)
+      .join(" ");
   const left = steps(points.map((it) => it.remainingPct / 100));
   return [
-    chart(`${leftOf(pool)} is left`, HEIGHT,
+    chart(
+      `${leftOf(pool)} is left`,
+      HEIGHT,
       [0, 0.5, 1].map((share) => [
         h("line.grid", { x1: 38, x2: width, y1: y(share), y2: y(share) }),
         h("text", { x: 32, y: y(share) + 4, "text-anchor": "end" }, `${share * 100}%`),
@@ -73,7 +95,9 @@ function course(pool, { since, until, quota }) {
       h("path.left", { d: left }),
       h("path.cap", { d: steps(points.map((it) => it.cap / (pool.configuredCap || 1))) }),
       showsReset && h("line.reset", { x1: x(reset), x2: x(reset), y1: TOP, y2: HEIGHT }),
-      reset > now && h("text", { x: showsReset ? x(reset) : width, y: 10, "text-anchor": "end" }, `resets ${clock(reset)}`)),
+      reset > now &&
+        h("text", { x: showsReset ? x(reset) : width, y: 10, "text-anchor": "end" }, `resets ${clock(reset)}`),
+    ),
     h("p.legend.dim", h("span.left", "quota left"), h("span.cap", `cap, as a share of ${pool.configuredCap}`)),
   ];
 }

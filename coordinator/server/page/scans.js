@@ -9,12 +9,26 @@ export function scans() {
   /** @type {Scanner | undefined} */
   const scanner = look("scanner", {}, every(2)).value;
   if (scanner?.projects.length === 0) {
-    return section("Scans", null, empty("No project is scanned. `agbctl project add` adds one, and `dispatch = true` builds its ready issues."));
+    return section(
+      "Scans",
+      null,
+      empty("No project is scanned. `agbctl project add` adds one, and `dispatch = true` builds its ready issues."),
+    );
   }
   return scanner?.projects.map(({ repo, dispatch, openPrs, maxOpenPrs, budgetPct, scans }) => {
-    const facts = [`Scanner ${scanner.state}`, !dispatch && "dispatch off", `${openPrs} of ${counted(maxOpenPrs, "pull request")} open`, budgetPct !== null && `${budgetPct}% of requests left`];
-    return section(repo, facts.filter(Boolean).join(" · "),
-      scans.length > 0 ? some("card.facts.scans", scans, 8, (it) => scan(repo, it, it === scans[0])) : empty("It has not been scanned yet."));
+    const facts = [
+      `Scanner ${scanner.state}`,
+      !dispatch && "dispatch off",
+      `${openPrs} of ${counted(maxOpenPrs, "pull request")} open`,
+      budgetPct !== null && `${budgetPct}% of requests left`,
+    ];
+    return section(
+      repo,
+      facts.filter(Boolean).join(" · "),
+      scans.length > 0
+        ? some("card.facts.scans", scans, 8, (it) => scan(repo, it, it === scans[0]))
+        : empty("It has not been scanned yet."),
+    );
   });
 }
 
@@ -26,13 +40,30 @@ export function scans() {
 function scan(repo, { trigger, startedAt, steps, buckets, decisions, error }, isLatest) {
   const [isOpen, setOpen] = choice(`scan ${repo} ${startedAt}`, isLatest);
   const total = steps.reduce((sum, step) => sum + step.tookMs, 0);
-  const found = Object.entries(buckets).map(([bucket, count]) => `${count} ${bucket}`).join(", ") || "No labelled issue";
-  return h("li",
-    h("div.top",
-      button(`${clock(startedAt, true)} · ${found}`, () => setOpen(!isOpen), { class: "fold", "aria-expanded": String(isOpen) }),
-      h("div.state", error ? badge("bad", "failed") : decisions.length > 0 && badge("busy", counted(decisions.length, "change")), h("span.dim", `${trigger}, ${took(total)}`))),
-    isOpen && h("ol.history",
-      steps.map(({ what, tookMs }) => h("li", h("time.dim", took(tookMs)), h("span", capitalised(what)))),
-      decisions.map((what) => h("li", h("span.dim", "decided"), h("span", what))),
-      error && h("li", badge("bad", "error"), h("span", error))));
+  const found =
+    Object.entries(buckets)
+      .map(([bucket, count]) => `${count} ${bucket}`)
+      .join(", ") || "No labelled issue";
+  return h(
+    "li",
+    h(
+      "div.top",
+      button(`${clock(startedAt, true)} · ${found}`, () => setOpen(!isOpen), {
+        class: "fold",
+        "aria-expanded": String(isOpen),
+      }),
+      h(
+        "div.state",
+        error ? badge("bad", "failed") : decisions.length > 0 && badge("busy", counted(decisions.length, "change")),
+        h("span.dim", `${trigger}, ${took(total)}`),
+      ),
+    ),
+    isOpen &&
+      h(
+        "ol.history",
+        steps.map(({ what, tookMs }) => h("li", h("time.dim", took(tookMs)), h("span", capitalised(what)))),
+        decisions.map((what) => h("li", h("span.dim", "decided"), h("span", what))),
+        error && h("li", badge("bad", "error"), h("span", error)),
+      ),
+  );
 }

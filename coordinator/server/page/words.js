@@ -59,8 +59,7 @@ export const readable = (reason) =>
  * A program's output without its colours, and with a mark for whatever else could hide or reorder text.
  * @param {string} text
  */
-export const plain = (text) =>
-  visible(text.replace(/\x1b\[[0-?]*[ -/]*[@-~]/g, "").replace(/\r\n?/g, "\n"));
+export const plain = (text) => visible(text.replace(/\x1b\[[0-?]*[ -/]*[@-~]/g, "").replace(/\r\n?/g, "\n"));
 
 /** @param {string} text */
 export const visible = (text) => text.replace(/[^\P{Cc}\n\t]|\p{Bidi_Control}/gu, "\ufffd");

@@ -153,10 +153,12 @@ pub(crate) fn quota_points(
     (since, until): (Timestamp, Timestamp),
     history: impl Iterator<Item = Result<Entry>>,
 ) -> Result<Vec<v1::QuotaPoint>> {
-    let step = ((until.0 - since.0) / MAX_QUOTA_POINTS).max(1);
-    let mut points = BTreeMap::new();
+    let (mut points, mut step) = (BTreeMap::new(), None);
     for entry in history {
         let Entry { at, fact: Fact::Quota(sample) } = entry? else { continue };
+        // A young fleet has less to show than was asked for.
+        let step =
+            *step.get_or_insert(until.0.saturating_sub(at.max(since).0) / MAX_QUOTA_POINTS + 1);
         let QuotaSample { account, pool, remaining_pct, cap } = sample;
         let place = (at.0.checked_sub(since.0).map(|it| it / step), account.clone(), pool.clone());
         let (at, account, pool) = (at.to_string(), account.into(), pool.into());

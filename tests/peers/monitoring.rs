@@ -23,7 +23,7 @@ fn a_tripped_breaker_reaches_a_phone_and_fires_an_alert() {
     let _ntfy = Running::start(machine.command(provided("AGB_TEST_NTFY")).args([
         "serve",
         "--listen-http",
-        &ntfy,
+        ntfy,
     ]));
     let phone = format!("notify.phone = {{ url = 'http://{ntfy}/agb', format = 'ntfy' }}");
     machine.configure(&github.settings(&format!("{ONE_CHANCE}{METERED}{phone}")));

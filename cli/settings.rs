@@ -3,23 +3,38 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use agb_model::settings::Settings;
-use agb_model::text::listing;
+use agb_model::settings::{InvalidSettings, Settings};
 use anyhow::{Context, Result};
 
-use crate::{output, text_file};
+use crate::text_file;
 
 const MAX_BYTES: u64 = 1 << 20;
 const RELOAD_PAUSE: Duration = Duration::from_secs(1);
 
 pub(crate) fn path_in(home: &Path) -> PathBuf {
-    home.join("agb.toml")
+    agb_server::files::own_settings(home)
 }
 
-/// The settings of `home`, which need not have a file.
+/// The settings of `home`, which need not have a file. A standby's lie over its primary's.
 pub(crate) fn load(home: &Path) -> Result<Settings> {
     let path = path_in(home);
-    Settings::parse(&read_if_there(&path)?).with_context(|| path.display().to_string())
+    parse_in(home, &read_if_there(&path)?)?.with_context(|| path.display().to_string())
+}
+
+pub(crate) fn parse_in(home: &Path, own: &str) -> Result<Result<Settings, InvalidSettings>> {
+    Ok(match read_if_there(&agb_server::files::fleet_settings(home))?.as_str() {
+        "" => Settings::parse(own),
+        fleet => Settings::parse_over(fleet, own),
+    })
+}
+
+/// For an agent, whose own file overrides what its coordinator tells it.
+pub(crate) fn load_for_agent(home: &Path) -> Result<Settings> {
+    let path = path_in(home);
+    let own = read_if_there(&path)?;
+    let whole = parse_in(home, &own)?.with_context(|| path.display().to_string())?;
+    // By itself, a standby's file may be only part of a project.
+    Ok(Settings::parse(&own).unwrap_or(whole))
 }
 
 /// Sets one key in the file of `home`, and keeps its comments and its layout.
@@ -42,19 +57,10 @@ pub(crate) fn read(path: &Path) -> Result<String> {
     text_file::read(path, MAX_BYTES)
 }
 
-pub(crate) fn warn_of_idle_keys(settings: &Settings) {
-    let keys = settings.without_effect();
-    if !keys.is_empty() {
-        output::warn(format_args!(
-            "these settings have no effect in this version: {}",
-            listing(&keys)
-        ));
-    }
-}
-
 /// Calls `take` each time that the file comes to say something else than `current`.
 pub(crate) async fn watch(
     home: &Path,
+    load: fn(&Path) -> Result<Settings>,
     current: Settings,
     mut take: impl AsyncFnMut(Result<Settings, String>),
 ) -> ! {

@@ -58,6 +58,7 @@ const VIEWS: &[&str] = &[
     "Section",
     "SpecView",
     "StageTime",
+    "StandbyView",
     "Status",
     "StepView",
     "TestChange",
@@ -100,7 +101,12 @@ const FLATTENED: &[&str] = &[
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=agb");
     let descriptors = protox::compile(
-        ["agb/v1/agent.proto", "agb/v1/enrolment.proto", "agb/v1/operator.proto"],
+        [
+            "agb/v1/agent.proto",
+            "agb/v1/enrolment.proto",
+            "agb/v1/operator.proto",
+            "agb/v1/standby.proto",
+        ],
         ["."],
     )?;
     let out_dir = PathBuf::from(std::env::var("OUT_DIR")?);

@@ -33,6 +33,8 @@ pub(crate) struct Report {
     pub(crate) readings: u32,
     /// Set once the coordinator has the commit that it names.
     pub(crate) outcome: Option<Outcome>,
+    /// Whether its checkpoint may have gone to a primary that no longer leads.
+    pub(crate) has_changed_hands: bool,
 }
 
 impl Assignment {
@@ -80,6 +82,17 @@ impl Assignment {
 
     pub(crate) fn finish(&self, outcome: Outcome) {
         self.report.send_modify(|report| report.outcome = Some(outcome));
+    }
+
+    pub(crate) fn report(&self) -> Report {
+        self.report.borrow().clone()
+    }
+
+    /// Another coordinator has it now. Returns its outcome, if that has to be delivered again.
+    pub(crate) fn change_hands(&self) -> Option<Outcome> {
+        let mut outcome = None;
+        self.report.send_modify(|it| (outcome, it.has_changed_hands) = (it.outcome.take(), true));
+        outcome
     }
 
     pub(crate) fn take_permit(&self, permit: Permit) {

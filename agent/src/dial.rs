@@ -1,8 +1,9 @@
 //! The way to the coordinator: the home's socket, or TCP with a certificate that is kept in date.
 
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use agb_model::MemberRole;
+use agb_model::{Address, MemberRole};
 use agb_proto::remote::{Membership, Patience};
 use agb_proto::v1::agent_service_client::AgentServiceClient;
 use anyhow::{Context, Result};
@@ -17,11 +18,36 @@ const RENEWAL_PAUSE: Duration = Duration::from_mins(1);
 
 /// A connection of the caller's own, so that no heartbeat queues behind a transfer.
 pub(crate) async fn dial(site: &Site, patience: Patience) -> Result<Client> {
-    let channel = match site.is_enrolled {
-        true => membership(site)?.connect(patience).await?,
-        false => agb_proto::local::connect(&site.home).await.context("no coordinator answers")?,
+    let channel = match own_membership(site)? {
+        // One that has lost the lead and cannot find that out might always answer first.
+        Some(it) if site.has_met_stale.swap(false, Ordering::Relaxed) => {
+            it.connect_to(fastrand::choice(it.all_addresses()).as_slice(), patience).await?
+        }
+        Some(membership) => membership.connect(patience).await?,
+        None => agb_proto::local::connect(&site.home).await.context("no coordinator answers")?,
     };
     Ok(Client::new(channel).max_decoding_message_size(agb_proto::MAX_AGENT_MESSAGE_BYTES))
+}
+
+/// The agent of a standby's own home serves the primary, on the standby's certificate.
+fn own_membership(site: &Site) -> Result<Option<Membership>> {
+    match site.is_enrolled {
+        true => membership(site).map(Some),
+        false if Membership::standby_mark(&site.home).exists() => {
+            Membership::load(&site.home, MemberRole::Standby)
+        }
+        false => Ok(None),
+    }
+}
+
+pub(crate) fn learn_addresses(site: &Site, coordinators: Vec<Address>) {
+    if site.is_enrolled {
+        let learnt = membership(site).and_then(|it| it.learn(&site.home, coordinators));
+        site.set_problem(
+            "addresses",
+            learnt.err().map(|it| format!("it may not find a standby: {it:#}")),
+        );
+    }
 }
 
 pub(crate) async fn keep_certified(site: &Site) -> ! {

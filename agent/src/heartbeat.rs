@@ -12,8 +12,12 @@ use crate::link::Uplink;
 pub(crate) async fn beat(site: Arc<Site>, uplink: Uplink) -> Result<()> {
     let mut beats = tokio::time::interval(site.briefing.borrow().heartbeat_interval());
     beats.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+    let mut is_leaving = site.is_leaving.subscribe();
     loop {
-        beats.tick().await;
+        tokio::select! {
+            _ = beats.tick() => {}
+            _ = is_leaving.changed() => {}
+        }
         let site = site.clone();
         let machine = tokio::task::spawn_blocking(move || describe(&site)).await?;
         uplink.send(FromAgent::Heartbeat(machine.into()).into()).await?;
@@ -43,6 +47,7 @@ fn describe(site: &Site) -> Machine {
         guards: settings.guards,
         headroom: measure(site),
         is_on_battery: agb_process::is_on_battery(),
+        is_leaving: *site.is_leaving.borrow(),
         awake_for,
         warm: site.workspaces.warm(),
         sandbox_fault: site.sandbox_fault(),

@@ -29,13 +29,14 @@ mod workspace;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use agb_model::settings::{Guards, Settings};
-use agb_model::{AgentName, Briefing};
+use agb_model::{AgentName, Briefing, Term};
 use agb_process::{Supervisor, WakeWatch};
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
@@ -48,6 +49,8 @@ use crate::workspace::Workspaces;
 
 /// How long a stopping agent tries to hand in its work. What is left waits in the spool.
 const FAREWELL: Duration = Duration::from_secs(5);
+
+const LAST_GRANT: Duration = Duration::from_millis(500);
 
 pub struct Agent {
     site: Arc<Site>,
@@ -72,6 +75,10 @@ struct Site {
     assumed_processes: Option<u32>,
     /// Whether there is a session with the coordinator.
     is_linked: watch::Sender<bool>,
+    /// The highest that any coordinator has shown since this agent started.
+    term: AtomicU64,
+    has_met_stale: AtomicBool,
+    is_leaving: watch::Sender<bool>,
     /// What is wrong with each piece of background work.
     problems: watch::Sender<BTreeMap<&'static str, String>>,
     wake_watch: Mutex<WakeWatch>,
@@ -103,6 +110,9 @@ impl Agent {
             is_enrolled,
             assumed_processes,
             is_linked: watch::Sender::new(false),
+            term: AtomicU64::new(0),
+            has_met_stale: AtomicBool::new(false),
+            is_leaving: watch::Sender::new(false),
             problems: watch::Sender::default(),
             wake_watch: Mutex::default(),
             supervisor: Supervisor::open(&dir.join("jobs")).await?,
@@ -120,10 +130,17 @@ impl Agent {
     }
 
     /// Serves until `shutdown` or until it is revoked, reconnecting for ever. No job is left running
-    /// when it returns.
-    pub async fn serve(self, shutdown: CancellationToken) -> Result<()> {
+    /// when it returns. From `leave` on it asks for no more work, and returns when it has none.
+    pub async fn serve(self, shutdown: CancellationToken, leave: CancellationToken) -> Result<()> {
+        let finish_up = async {
+            leave.cancelled().await;
+            self.site.is_leaving.send_replace(true);
+            // A grant may be on its way.
+            tokio::time::sleep(LAST_GRANT).await;
+            self.roster.emptied().await;
+        };
         let wind_down = async {
-            shutdown.cancelled().await;
+            shutdown.run_until_cancelled(finish_up).await;
             self.roster.close().await;
             let mut is_linked = self.site.is_linked.subscribe();
             tokio::select! {
@@ -146,6 +163,15 @@ impl Agent {
 impl Site {
     fn guards(&self) -> Guards {
         self.settings.borrow().guards.over(self.briefing.borrow().guards)
+    }
+
+    fn enter(&self, term: Term) -> Result<()> {
+        let highest = self.term.fetch_max(term.0, Ordering::Relaxed);
+        if term.0 < highest {
+            self.has_met_stale.store(true, Ordering::Relaxed);
+            bail!("a coordinator answers in term {term}, and term {highest} has begun");
+        }
+        Ok(())
     }
 
     /// Shows or clears, in the coordinator's `status`, what is wrong with a piece of background work.

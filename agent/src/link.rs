@@ -16,7 +16,7 @@ use tokio_util::task::AbortOnDropHandle;
 use tonic::{Code, Status};
 
 use crate::assignment::Assignment;
-use crate::dial::dial;
+use crate::dial::{dial, learn_addresses};
 use crate::fault::Fault;
 use crate::roster::Roster;
 use crate::{Site, chore, heartbeat, provider};
@@ -71,7 +71,11 @@ async fn attend(
 
     let (uplink, outgoing) = mpsc::channel(16);
     let (name, version) = (site.name.clone(), agb_proto::VERSION.to_owned());
-    uplink.send(Hello { name, version, instance, tasks: roster.ids() }.into()).await?;
+    uplink
+        .send(
+            Hello { name, version, instance, tasks: roster.ids(), offers: roster.offers() }.into(),
+        )
+        .await?;
     let incoming = client.session(ReceiverStream::new(outgoing)).await;
     let mut incoming =
         incoming.map_err(|status| in_words(&status, "the coordinator refused"))?.into_inner();
@@ -111,7 +115,9 @@ struct Session<'a> {
 impl Session<'_> {
     fn obey(&mut self, message: ToAgent) -> Result<()> {
         match message {
-            ToAgent::Welcome { fences } => {
+            ToAgent::Welcome { term, fences } => {
+                self.site.enter(term)?;
+                fences.keys().try_for_each(|task| self.roster.carry_over(*task, term))?;
                 tracing::info!("connected to the coordinator as {}", self.site.name);
                 self.site.is_linked.send_replace(true);
                 for assignment in self.roster.ids().into_iter().filter_map(|id| self.roster.get(id))
@@ -124,11 +130,13 @@ impl Session<'_> {
                 }
             }
             ToAgent::Briefing(briefing) => {
+                learn_addresses(self.site, briefing.coordinators.clone());
                 self.site.briefing.send_replace(briefing);
                 let beat = heartbeat::beat(self.site.clone(), self.uplink.clone());
                 self.beat = Some(AbortOnDropHandle::new(tokio::spawn(beat)));
             }
             ToAgent::Grant { fence, task } => {
+                self.site.enter(fence.term())?;
                 let id = task.id;
                 match self.roster.start(*task).context("could not take on a task") {
                     Ok(assignment) => self.relay(assignment, fence),

@@ -3,7 +3,7 @@
 
 use agb_model::{Cause, Commit, Failure, Outcome, Progress, RepoId, Slug, Stage, Task, Work};
 
-use crate::assignment::Assignment;
+use crate::assignment::{Assignment, Report};
 use crate::build::Attempt;
 use crate::fault::{Fault, Result};
 use crate::gates::{Bench, Trial};
@@ -161,7 +161,8 @@ pub(crate) async fn salvage(site: &Site, folder: &Folder, record: &Record) -> (P
 /// Publishes an outcome, once the coordinator has the commit that it names.
 pub(crate) async fn deliver(site: &Site, assignment: &Assignment, repo: &RepoId, outcome: Outcome) {
     let hand_in = async {
-        let is_stored = |commit| assignment.progress().checkpoint.as_ref() == Some(commit);
+        let Report { progress, has_changed_hands, .. } = assignment.report();
+        let is_stored = |commit| !has_changed_hands && progress.checkpoint.as_ref() == Some(commit);
         let Some(commit) = outcome.commit().filter(|commit| !is_stored(commit)) else {
             return Ok(());
         };

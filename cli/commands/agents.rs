@@ -30,8 +30,9 @@ enum Command {
 impl Args {
     pub(super) async fn execute(self, home: &Home) -> Result<Verdict> {
         if let Some(Command::Revoke { name }) = self.command {
-            visit::ask(home, async |it| it.revoke(RevokeRequest { name: name.clone() }).await)
-                .await?;
+            let request = RevokeRequest { name: name.clone() };
+            let revoked = visit::ask(home, async |it| it.revoke(request.clone()).await).await?;
+            revoked.warning.iter().for_each(output::warn);
             output::print(format!("{name} is revoked\n"))?;
             return Ok(Verdict::Good);
         }
@@ -39,7 +40,7 @@ impl Args {
             visit::ask(home, async |it| it.get_status(GetStatusRequest { brief: true }).await)
                 .await?;
         self.format
-            .print(&json!({ "agents": status.agents, "operators": status.operators }), |_| {
+            .print(&json!({ "agents": status.agents, "operators": status.operators, "standbys": status.standbys }), |_| {
                 in_words(&status)
             })?;
         Ok(Verdict::Good)
@@ -67,6 +68,16 @@ fn in_words(status: &Status) -> String {
             status.agents.iter().map(equipment),
         ),
         table(["OPERATOR", "JOINED"], operators),
+        table(
+            ["STANDBY", "STATE", "ADDRESSES"],
+            status.standbys.iter().map(|it| {
+                [
+                    it.name.clone(),
+                    if it.online { "following" } else { "offline" }.to_owned(),
+                    it.addresses.join(" "),
+                ]
+            }),
+        ),
     ];
     sections.retain(|section| !section.is_empty());
     match sections.is_empty() {

@@ -25,28 +25,19 @@ impl Command {
         let Self::Check { file, format } = self;
         let path = file.clone().unwrap_or_else(|| settings::path_in(home));
         let is_absent = file.is_none() && !settings::is_there(&path);
-        let parsed = agb_model::settings::Settings::parse(&if is_absent {
-            String::new()
-        } else {
-            settings::read(&path)?
-        });
-        let (errors, idle) = match &parsed {
-            Ok(settings) => (Vec::new(), settings.without_effect()),
-            Err(error) => (error.to_string().lines().map(str::to_owned).collect(), Vec::new()),
-        };
-        format.print(
-            &json!({ "ok": parsed.is_ok(), "errors": errors, "withoutEffect": idle }),
-            |_| {
-                parsed.iter().for_each(settings::warn_of_idle_keys);
-                errors.iter().for_each(output::error);
-                let verdict = match (is_absent, parsed.is_ok()) {
-                    (true, _) => "does not exist, so the defaults apply",
-                    (false, true) => "is valid",
-                    (false, false) => "is invalid",
-                };
-                format!("{} {verdict}\n", path.display())
-            },
-        )?;
+        let text = if is_absent { String::new() } else { settings::read(&path)? };
+        let parsed = settings::parse_in(home, &text)?;
+        let errors = parsed.as_ref().err().map(ToString::to_string).unwrap_or_default();
+        let errors: Vec<_> = errors.lines().collect();
+        format.print(&json!({ "ok": parsed.is_ok(), "errors": errors }), |_| {
+            errors.iter().for_each(output::error);
+            let verdict = match (is_absent, parsed.is_ok()) {
+                (true, _) => "does not exist, so the defaults apply",
+                (false, true) => "is valid",
+                (false, false) => "is invalid",
+            };
+            format!("{} {verdict}\n", path.display())
+        })?;
         Ok(Verdict::good_if(parsed.is_ok()))
     }
 }

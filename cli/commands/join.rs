@@ -4,7 +4,7 @@ use std::fs;
 
 use agb_model::{AgentName, MemberRole};
 use agb_proto::remote::Membership;
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 use crate::home::{Home, Role};
 use crate::program::Verdict;
@@ -25,6 +25,7 @@ impl Args {
         let Membership { name, role, .. } = enrol::join(home, &self.token, None, name).await?;
         let next = match role {
             MemberRole::Agent => "Start `agb-agent`, or run `agbctl service install`.",
+            MemberRole::Standby => "Start `agb-coordinator`, or run `agbctl service install`.",
             MemberRole::Operator => "agbctl now talks to that coordinator, until `agbctl leave`.",
         };
         output::print(format!("Joined as the {role} {name}. {next}\n"))?;
@@ -35,6 +36,18 @@ impl Args {
 pub(super) fn leave(home: &Home) -> Result<Verdict> {
     ensure!(!home.has_daemon(Role::Worker)?, "agb-agent is serving that fleet; stop it first");
     let mut text = String::new();
+    if let Some(Membership { name, .. }) = home.membership(MemberRole::Standby)?
+        && Membership::standby_mark(home.path()).exists()
+    {
+        let _lock = home
+            .try_lock(Role::Coordinator)?
+            .context("agb-coordinator is following that fleet; stop it first")?;
+        agb_server::files::set_aside(home.path())?;
+        fs::remove_dir_all(Membership::path(home.path(), MemberRole::Standby).with_file_name(""))?;
+        text += &format!(
+            "Left as the standby {name}. On the primary, run `agbctl agents revoke {name}`.\n"
+        );
+    }
     for role in [MemberRole::Agent, MemberRole::Operator] {
         if let Some(Membership { name, .. }) = home.membership(role)? {
             fs::remove_file(Membership::path(home.path(), role))?;

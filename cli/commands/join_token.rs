@@ -24,6 +24,12 @@ pub(super) struct Args {
     /// Enrol a machine for `agbctl`, and not as an agent
     #[arg(long)]
     operator: bool,
+    /// Enrol a second coordinator, which takes over when this one is off
+    #[arg(long, conflicts_with = "operator")]
+    standby: bool,
+    /// For any number of agents, which are forgotten when they have gone. It replaces the last such token
+    #[arg(long, conflicts_with_all = ["operator", "standby"])]
+    reusable: bool,
     /// How long the token lasts
     #[arg(long, value_name = "TIME", default_value = "1h", value_parser = humantime::parse_duration)]
     ttl: Duration,
@@ -67,16 +73,22 @@ impl Args {
             Some(address) => await_listener(home, address).await?,
             None => true,
         };
-        let (role, command) = match self.operator {
-            true => (Role::Operator, "agbctl join"),
-            false => (Role::Agent, "agb-agent --join"),
+        let (role, command) = match (self.operator, self.standby) {
+            (true, _) => (Role::Operator, "agbctl join"),
+            (_, true) => (Role::Standby, "agb-coordinator --standby --join"),
+            _ => (Role::Agent, "agb-agent --join"),
         };
-        let request = InviteRequest { role: role.into(), ttl_ms: self.ttl.as_millis().try_into()? };
+        let request = InviteRequest {
+            role: role.into(),
+            ttl_ms: self.ttl.as_millis().try_into()?,
+            reusable: self.reusable,
+        };
         let invitation = visit::ask(home, async |client| client.invite(request).await).await?;
         output::print(invitation.token + "\n")?;
-        let until = output::time(&invitation.expires_at);
+        let (until, once) =
+            (output::time(&invitation.expires_at), if self.reusable { "" } else { " once," });
         output::say(format_args!(
-            "On the other machine, run `{command} TOKEN`. It works once, until {until}."
+            "On the other machine, run `{command} TOKEN`. It works{once} until {until}."
         ));
         if !is_running {
             output::warn(
@@ -113,7 +125,12 @@ async fn members(fleet: &mut Fleet) -> Result<BTreeSet<String>> {
     let ask = fleet.call(async |it| it.client.get_status(GetStatusRequest { brief: true }).await);
     let status = ask.await?.into_inner();
     let agents = status.agents.into_iter().filter(|it| it.enrolled && !it.version.is_empty());
-    Ok(agents.map(|it| it.name).chain(status.operators.into_iter().map(|it| it.name)).collect())
+    let standbys = status.standbys.into_iter().filter(|it| it.online).map(|it| it.name);
+    Ok(agents
+        .map(|it| it.name)
+        .chain(standbys)
+        .chain(status.operators.into_iter().map(|it| it.name))
+        .collect())
 }
 
 /// Gives a running coordinator time to take up `address`, and says whether one is running.
@@ -128,7 +145,7 @@ async fn await_listener(home: &Home, address: SocketAddr) -> Result<bool> {
         let is_there = bound
             .is_some_and(|it| it.ip() == address.ip() && [0, it.port()].contains(&address.port()));
         let has_failed = status.problems.iter().any(|it| it.contains(&address.to_string()));
-        if is_there || has_failed || Instant::now() > deadline {
+        if is_there || has_failed || coordinator.role == "standby" || Instant::now() > deadline {
             return Ok(true);
         }
         tokio::time::sleep(Duration::from_millis(100)).await;

@@ -1,6 +1,7 @@
 //! `agbctl`, one file for each command.
 
 mod agents;
+mod backup;
 mod brains;
 mod breaker;
 mod burn;
@@ -34,6 +35,8 @@ mod sweep;
 mod triage;
 mod validate;
 mod why;
+
+use std::path::PathBuf;
 
 use anyhow::Result;
 
@@ -134,6 +137,16 @@ enum Command {
     Join(join::Args),
     /// Forget the coordinator that this machine has joined
     Leave,
+    /// Write the store, the certificate authority and the settings to a file, also while agb runs
+    Backup {
+        /// Where to. Only an earlier backup is replaced
+        file: PathBuf,
+    },
+    /// Put a backup in the place of this home's store, and start a new term
+    Restore {
+        /// What `agbctl backup` wrote
+        file: PathBuf,
+    },
     /// Run the daemons under launchd or systemd
     #[command(subcommand)]
     Service(service::Command),
@@ -193,6 +206,8 @@ impl Args {
             Command::JoinToken(args) => args.execute(&home.open()?).await,
             Command::Join(args) => args.execute(&home.open()?).await,
             Command::Leave => join::leave(&home.open()?),
+            Command::Backup { file } => backup::write(&file, &home.open()?).await,
+            Command::Restore { file } => backup::restore(&file, &home.open()?),
             Command::Service(command) => command.execute(&home.open()?).await,
             Command::Config(command) => command.execute(&home.path()?),
             Command::Schema { file } => describe::schema(file),

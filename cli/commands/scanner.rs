@@ -1,10 +1,13 @@
 //! `agbctl scanner`.
 
+use std::time::{Duration, Instant};
+
 use agb_model::text::{counted, one_line};
 use agb_proto::v1::{
-    GetScannerRequest, ScanView, ScannedProject, ScannerView, SetScannerPausedRequest,
+    CoordinatorView, GetScannerRequest, GetStatusRequest, ScanView, ScannedProject, ScannerView,
+    SetScannerPausedRequest, Status,
 };
-use anyhow::Result;
+use anyhow::{Result, bail};
 use console::style;
 
 use crate::fleet::visit;
@@ -12,11 +15,13 @@ use crate::home::Home;
 use crate::output::{self, Format};
 use crate::program::Verdict;
 
+const HANDOVER_PATIENCE: Duration = Duration::from_mins(1);
+
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
     /// Show the scanner's heartbeat, and what each project's latest scans did
     Status(Format),
-    /// Read no tracker, and start none of the issues that scans have found. Builds under way finish
+    /// Hand over to a standby. With none, read no tracker and start no issue that scans have found
     Pause,
     /// Undo `pause`
     Resume,
@@ -30,12 +35,37 @@ impl Command {
             format.print(&view, in_words)?;
         } else {
             let request = SetScannerPausedRequest { paused: matches!(self, Self::Pause) };
+            let before = brief_status(home).await?;
             visit::ask(home, async |client| client.set_scanner_paused(request).await).await?;
+            if let Some(own) = before.coordinator.filter(|_| request.paused)
+                && before.standbys.iter().any(|it| it.online)
+            {
+                return await_successor(home, own.term).await;
+            }
             let state = if request.paused { "paused" } else { "no longer paused" };
             output::print(format!("the scanner is {state}\n"))?;
         }
         Ok(Verdict::Good)
     }
+}
+
+async fn brief_status(home: &Home) -> Result<Status> {
+    visit::ask(home, async |it| it.get_status(GetStatusRequest { brief: true }).await).await
+}
+
+async fn await_successor(home: &Home, term: u64) -> Result<Verdict> {
+    let deadline = Instant::now() + HANDOVER_PATIENCE;
+    while Instant::now() < deadline {
+        let seen = brief_status(home).await.ok().and_then(|status| status.coordinator);
+        if let Some(CoordinatorView { primary: Some(name), term, .. }) =
+            seen.filter(|it| it.term > term)
+        {
+            return output::print(format!("{name} has taken over, in term {term}\n"))
+                .map(|()| Verdict::Good);
+        }
+        tokio::time::sleep(Duration::from_millis(200)).await;
+    }
+    bail!("the scanner is paused, but no standby has taken over; `agbctl status` says why")
 }
 
 fn in_words(view: &ScannerView) -> String {

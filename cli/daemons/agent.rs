@@ -1,16 +1,19 @@
 //! `agb-agent`.
 
+use std::time::Duration;
+
 use agb_agent::{Agent, Options};
 use agb_model::settings::SandboxMode;
 use agb_model::{AgentName, MemberRole};
 use agb_process::Sandbox;
+use agb_proto::remote::Membership;
 use anyhow::{Result, anyhow};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::{Daemon, self_check};
 use crate::home::{HomeArg, Role};
-use crate::interrupts::Interrupts;
+use crate::interrupts::{Interrupt, Interrupts};
 use crate::program::Verdict;
 use crate::{enrol, settings};
 
@@ -21,7 +24,7 @@ pub(crate) struct Args {
     #[command(flatten)]
     home: HomeArg,
     /// Enrol with the coordinator that made this token, and serve that one from now on
-    #[arg(long, value_name = "TOKEN")]
+    #[arg(long, value_name = "TOKEN", env = "AGB_JOIN_TOKEN", hide_env_values = true)]
     join: Option<String>,
     /// The name to enrol under [default: `name` under [agent], or the host name]
     #[arg(long, requires = "join")]
@@ -29,6 +32,9 @@ pub(crate) struct Args {
     /// Take N as the count of other people's coding CLIs here, and do not measure it
     #[arg(long, value_name = "N")]
     processes: Option<u32>,
+    /// On SIGTERM, take no more work and let running work finish, for up to this long
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+    drain: Option<Duration>,
 }
 
 impl Args {
@@ -38,7 +44,7 @@ impl Args {
 
     pub(crate) async fn serve(self) -> Result<Verdict> {
         let home = self.home.open()?;
-        let settings = settings::load(home.path())?;
+        let settings = settings::load_for_agent(home.path())?;
         if settings.agent.confinement().mode() == SandboxMode::Required {
             Sandbox::find().map_err(|why| anyhow!("agent.sandbox is \"required\", and {why}"))?;
         }
@@ -56,17 +62,34 @@ impl Args {
         self_check::answer_if_asked(&home, Daemon::Agent, &settings, role == Role::Worker);
 
         let shutdown = CancellationToken::new();
-        let reload = settings::watch(home.path(), settings, async |settings| match settings {
-            Ok(settings) => _ = changes.send_replace(settings),
-            Err(problem) => tracing::warn!("{problem}"),
-        });
-        let mut serve = std::pin::pin!(agent.serve(shutdown.clone()));
-        tokio::select! {
-            ended = &mut serve => return ended.map(|()| Verdict::Good),
-            _ = interrupts.next() => shutdown.cancel(),
-            _ = reload => {}
-            _ = Daemon::Agent.keep_log_short(&home) => {}
+        let reload =
+            settings::watch(home.path(), settings::load_for_agent, settings, async |settings| {
+                match settings {
+                    Ok(settings) => _ = changes.send_replace(settings),
+                    Err(problem) => tracing::warn!("{problem}"),
+                }
+            });
+        let leave = CancellationToken::new();
+        let stop = async {
+            if let (Interrupt::Terminate, Some(patience)) = (interrupts.next().await, self.drain) {
+                tracing::info!("finishing the work under way; another signal stops it");
+                leave.cancel();
+                _ = tokio::time::timeout(patience, interrupts.next()).await;
+            }
+            shutdown.cancel();
+            std::future::pending().await
+        };
+        let ended = tokio::select! {
+            ended = agent.serve(shutdown.clone(), leave.clone()) => ended,
+            never = stop => never,
+            never = reload => never,
+            never = Daemon::Agent.keep_log_short(&home) => never,
+        };
+        // Its coordinator has forgotten it, so the next start needs the token again.
+        let is_forgotten = ended.is_err() || leave.is_cancelled();
+        if is_forgotten && home.membership(MemberRole::Agent)?.is_some_and(|it| it.is_transient) {
+            std::fs::remove_file(Membership::path(home.path(), MemberRole::Agent))?;
         }
-        serve.await.map(|()| Verdict::Good)
+        ended.map(|()| Verdict::Good)
     }
 }

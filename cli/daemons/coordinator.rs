@@ -1,13 +1,14 @@
 //! `agb-coordinator`.
 
+use agb_model::MemberRole;
 use agb_server::Coordinator;
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::{Daemon, self_check};
 use crate::home::{HomeArg, Role};
 use crate::interrupts::Interrupts;
 use crate::program::Verdict;
-use crate::settings;
+use crate::{enrol, settings};
 
 /// Schedules tickets and lands their work. Serves until it is stopped.
 #[derive(clap::Parser)]
@@ -15,6 +16,12 @@ use crate::settings;
 pub(crate) struct Args {
     #[command(flatten)]
     home: HomeArg,
+    /// Follow another coordinator, and take over when that falls silent. A home that has joined needs no flag
+    #[arg(long)]
+    standby: bool,
+    /// Enrol with the coordinator that made this token, with `agbctl join-token --standby`
+    #[arg(long, value_name = "TOKEN", requires = "standby")]
+    join: Option<String>,
 }
 
 impl Args {
@@ -25,18 +32,32 @@ impl Args {
     pub(crate) async fn serve(self) -> Result<Verdict> {
         let home = self.home.open()?;
         let _locks = home.lock_for_daemon(Role::Coordinator).await?;
-        let mut interrupts = Interrupts::listen()?;
-        let settings = settings::load(home.path())?;
-        settings::warn_of_idle_keys(&settings);
-        let coordinator = Coordinator::start(home.path(), settings.clone()).await?;
-        tracing::info!("serving {}", home.path().display());
-        self_check::answer_if_asked(&home, Daemon::Coordinator, &settings, false);
-        tokio::select! {
-            _ = Daemon::Coordinator.keep_log_short(&home) => {}
-            _ = interrupts.next() => {}
-            _ = settings::watch(home.path(), settings, async |it| coordinator.configure(it).await) => {}
+        if let Some(token) = &self.join {
+            enrol::join(&home, token, Some(MemberRole::Standby), None).await?;
         }
-        coordinator.stop().await;
+        ensure!(
+            !self.standby || home.membership(MemberRole::Standby)?.is_some(),
+            "this home has joined no primary; give --join, with a token from `agbctl join-token --standby`"
+        );
+        let (mut interrupts, mut settings) = (Interrupts::listen()?, settings::load(home.path())?);
+        let mut is_stopping = false;
+        while !is_stopping {
+            let coordinator = Coordinator::start(home.path(), settings.clone()).await?;
+            tracing::info!("serving {}", home.path().display());
+            self_check::answer_if_asked(&home, Daemon::Coordinator, &settings, false);
+            let configure = async |it| coordinator.configure(it).await;
+            is_stopping = tokio::select! {
+                never = Daemon::Coordinator.keep_log_short(&home) => never,
+                never = settings::watch(home.path(), settings::load, settings.clone(), configure) => never,
+                _ = interrupts.next() => true,
+                () = coordinator.outlive_role() => false,
+            };
+            settings = settings::load(home.path())
+                .ok()
+                .or(coordinator.settings().await)
+                .unwrap_or(settings);
+            coordinator.stop().await;
+        }
         Ok(Verdict::Good)
     }
 }

@@ -35,7 +35,6 @@ impl Embedded {
         orphan_reason: &'static str,
     ) -> Result<Self> {
         let settings = settings::load(home.path())?;
-        settings::warn_of_idle_keys(&settings);
         let agent = match home.try_lock(Role::Agent)? {
             Some(lock) => Some((
                 Agent::open(home.path(), watch::channel(settings.clone()).1, Options::default())
@@ -48,7 +47,9 @@ impl Embedded {
             Coordinator::embed(home.path(), settings, orphan_reason).await?;
         let (name, shutdown) =
             (agent.as_ref().map(|(it, _)| it.name().clone()), CancellationToken::new());
-        let agent = agent.map(|(agent, lock)| (tokio::spawn(agent.serve(shutdown.clone())), lock));
+        let agent = agent.map(|(agent, lock)| {
+            (tokio::spawn(agent.serve(shutdown.clone(), CancellationToken::new())), lock)
+        });
         // Without an agent the run waits, and says so.
         _ = timeout(AGENT_PATIENCE, coordinator.hear_from(name)).await;
         Ok(Self { inherited_leases, coordinator, agent, shutdown, _lock: lock })

@@ -57,6 +57,9 @@ impl Args {
     fn in_words(&self, status: &Status) -> String {
         let mut head = match &status.coordinator {
             None => "No coordinator is running. This is the stored state.\n".to_owned(),
+            Some(it) if it.role == "standby" => {
+                format!("The coordinator is a standby, in term {}.\n", it.term)
+            }
             Some(it) if it.embedded => {
                 format!("The coordinator is {}, inside an agbctl command.\n", it.state)
             }

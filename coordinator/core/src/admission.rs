@@ -107,7 +107,7 @@ impl Core {
     pub(crate) fn start_run(&mut self, run: Run) {
         let needs_new_tool = !run.spec.needs.tools.is_subset(&self.programs_of_interest());
         self.active_runs.insert(run.id.clone());
-        self.runs.insert(run);
+        self.runs.insert(Run { home: self.leader().cloned(), ..run });
         if needs_new_tool {
             self.brief_agents();
         }

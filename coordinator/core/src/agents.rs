@@ -38,6 +38,9 @@ pub struct Agent {
     /// `None` once it has been given up on.
     #[serde(skip)]
     pub(crate) last_heard: Option<Timestamp>,
+    /// How its latest connection ended.
+    #[serde(skip)]
+    pub(crate) left: Option<Departure>,
     #[serde(skip)]
     pub(crate) trouble: Option<Trouble>,
     #[serde(skip)]
@@ -45,6 +48,12 @@ pub struct Agent {
     /// Tasks that it holds from before the store was lost. No new task of its may share their ids.
     #[serde(skip)]
     pub(crate) strays: BTreeSet<TaskId>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Departure {
+    pub(crate) at: Timestamp,
+    pub(crate) was_announced: bool,
 }
 
 /// A streak of machine faults. The machine rests after each, so that work goes elsewhere.
@@ -68,10 +77,15 @@ impl Agent {
             is_online: false,
             machine: None,
             last_heard: None,
+            left: None,
             trouble: None,
             rebuffs: Vec::new(),
             strays: BTreeSet::new(),
         }
+    }
+
+    pub fn is_leaving(&self) -> bool {
+        self.machine.as_ref().is_some_and(|machine| machine.is_leaving)
     }
 
     pub(crate) fn serves(&self, provider: &Provider) -> bool {
@@ -123,6 +137,9 @@ impl Core {
     /// The agent's connection has ended. It keeps its leases until they expire.
     pub fn disconnect(&mut self, name: &AgentName) {
         if let Some(agent) = self.agents.get_volatile(name) {
+            if agent.is_online {
+                agent.left = Some(Departure { at: self.now, was_announced: agent.is_leaving() });
+            }
             agent.is_online = false;
             agent.machine = None;
         }
@@ -200,6 +217,7 @@ impl Core {
             guards: self.settings.guards,
             confinement: self.settings.agent.confinement(),
             secret_vars: self.settings.secret_vars(),
+            coordinators: self.coordinator_addresses(),
         };
         self.send(name, ToAgent::Briefing(briefing));
     }

@@ -81,6 +81,9 @@ impl Core {
         if self.meta.mode != Mode::Active {
             return Err(Wait::Pool(self.meta.mode));
         }
+        if let Some(wait) = self.wait_of_term(run) {
+            return Err(wait);
+        }
         if self.meta.is_serial && self.live_leases().any(Lease::is_build) {
             return Err(Wait::Serial);
         }

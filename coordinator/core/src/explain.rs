@@ -77,6 +77,12 @@ impl Core {
         self.tickets.spec(&ticket.id).slice.map(|slice| slice.of)
     }
 
+    /// How many clumps lack nothing but a machine, with each ready ticket counted as one.
+    pub fn startable(&self) -> usize {
+        let queues = self.queue_waits.iter().filter(|(_, wait)| wait.is_for_machine());
+        queues.map(|((run, route), _)| self.tickets.count_ready(run, route)).sum()
+    }
+
     pub fn counts(&self, run: &RunId) -> Counts {
         self.members(run).fold(Counts::default(), |counts, ticket| Counts {
             total: counts.total + 1,
@@ -236,7 +242,11 @@ impl Core {
             other => self.explain_stop(ticket).unwrap_or_else(|| match other {
                 Some(landing) => format!("lands after {}", landing.ticket.short()),
                 None if self.is_leased(&ticket.id) => "waits for its last check to stop".to_owned(),
-                None => "ready to land".to_owned(),
+                None => {
+                    let wait =
+                        ticket.runs.keys().find_map(|run| self.wait_of_term(&self.runs[run]));
+                    wait.map_or("ready to land".to_owned(), |wait| wait.to_string())
+                }
             }),
         };
         Standing { phase: Phase::Merging, reason, agent }

@@ -148,23 +148,16 @@ impl Core {
             }
             Work::Check(check) => Duty::Check { commit: check.commit.clone() },
         };
-        self.leases.insert(Lease {
-            task: id,
+        self.open_lease(
+            id,
             fence,
-            agent: agent.clone(),
-            ticket: ticket.clone(),
-            run: run.clone(),
+            Place { agent: agent.clone(), weight, is_on_credit },
+            (ticket, run),
             duty,
-            granted_at: self.now,
-            is_on_credit,
-            weight,
-            tenure: Tenure::Held,
-            progress: Progress { stage, ..Progress::default() },
-            permit: None,
-            draw: None,
-            heard_at: self.now,
-        });
-        self.publish_event(id, LeaseChange::Granted);
+        );
+        if let Some(lease) = self.leases.get_mut(&id) {
+            lease.progress.stage = stage;
+        }
 
         let run = &self.runs[run];
         let RunSpec { set_up, gates, standard, .. } = run.spec.clone();
@@ -173,6 +166,33 @@ impl Core {
         let task = Box::new(Task { id, repo, slug, run, ticket, set_up, gates, standard, work });
         self.send(&agent, ToAgent::Grant { fence, task });
         id
+    }
+
+    pub(crate) fn open_lease(
+        &mut self,
+        task: TaskId,
+        fence: Fence,
+        Place { agent, weight, is_on_credit }: Place,
+        (ticket, run): (&TicketId, &RunId),
+        duty: Duty,
+    ) {
+        self.leases.insert(Lease {
+            task,
+            fence,
+            agent,
+            ticket: ticket.clone(),
+            run: run.clone(),
+            duty,
+            granted_at: self.now,
+            is_on_credit,
+            weight,
+            tenure: Tenure::Held,
+            progress: Progress::default(),
+            permit: None,
+            draw: None,
+            heard_at: self.now,
+        });
+        self.publish_event(task, LeaseChange::Granted);
     }
 
     /// Gives an expired lease back to its agent, under a new fence.
@@ -296,18 +316,22 @@ impl Core {
             }
             _ => self.track_trouble(&lease.agent, None),
         }
+        // The primary that granted it may have published it, too.
+        if lease.task.term() < self.meta.term && lease.is_build() {
+            self.await_scan(&lease.ticket, &self.runs[&lease.run].repo.clone());
+        }
         match lease.duty {
             Duty::Build { .. } => self.settle_build(lease, outcome),
             Duty::Check { .. } => self.settle_check(lease, outcome),
         }
     }
 
-    fn next_fence(&mut self) -> Fence {
+    pub(crate) fn next_fence(&mut self) -> Fence {
         self.meta.last_fence = self.meta.term.next_after(self.meta.last_fence);
         Fence(self.meta.last_fence)
     }
 
-    fn publish_event(&mut self, task: TaskId, change: LeaseChange) {
+    pub(crate) fn publish_event(&mut self, task: TaskId, change: LeaseChange) {
         self.meta.last_event = self.meta.term.next_after(self.meta.last_event);
         let Lease { ticket, run, agent, fence, duty, .. } = self.leases[&task].clone();
         let (seq, at) = (self.meta.last_event, self.now);

@@ -45,6 +45,7 @@ mod run;
 mod scan;
 mod spending;
 mod standstill;
+mod succession;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -78,7 +79,7 @@ pub use crate::landing::Composition;
 use crate::landing::{Landing, Pass};
 pub use crate::lease::{Duty, Lease, LeaseChange, LeaseEvent};
 use crate::members::Invitation;
-pub use crate::members::{Application, Member, WantedName};
+pub use crate::members::{Application, Member, Uses, WantedName};
 pub use crate::notice::{News, Notice};
 pub use crate::notifications::{Message, Notification};
 use crate::outbox::Pending;
@@ -96,6 +97,7 @@ pub use crate::scan::{
     ScanStep, Scanner, Scans, Sighting, Trigger,
 };
 pub use crate::spending::{Call, ProjectUsage};
+pub use crate::succession::{Claim, Witness};
 use crate::table::Table;
 pub use crate::ticket::{Delivery, Judged, Note, Ticket};
 use crate::tickets::Tickets;
@@ -181,12 +183,14 @@ pub enum Refusal {
     UsedToken,
     #[error("the join token expired at {0}; `agbctl join-token` makes a new one")]
     ExpiredToken(Timestamp),
-    #[error("the join token is for an {0}; use it with `agbctl join`")]
+    #[error("the join token is for {}; use it with `agbctl join`", .0.with_article())]
     TokenFor(MemberRole),
     #[error("the name {0} is taken; choose another, or run `agbctl agents revoke {0}` first")]
     NameTaken(AgentName),
     #[error("{0} runs in the coordinator's own home, and needs no certificate; stop it there")]
     Local(AgentName),
+    #[error("{0} is this coordinator; hand over with `agbctl scanner pause` first")]
+    Leader(AgentName),
 }
 
 impl Core {
@@ -248,6 +252,7 @@ impl Core {
             self.doubt_scans();
         }
         self.expire_silent_agents();
+        self.forget_departed();
         self.end_overdue_revocations();
         self.end_overdue_probes();
         self.tickets.end_backoffs(now);

@@ -4,12 +4,15 @@
 
 use std::time::Duration;
 
-use agb_model::{AgentName, KeyId, MemberRole, Timestamp};
+use agb_model::{Address, AgentName, KeyId, MemberRole, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::record::Record;
 use crate::table::Row;
 use crate::{Core, Refusal};
+
+/// How many lease periods a transient member may be away without a word.
+const ABSENCE: u32 = 20;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Member {
@@ -17,6 +20,23 @@ pub struct Member {
     pub name: AgentName,
     pub role: MemberRole,
     pub joined_at: Timestamp,
+    /// Where a coordinator listens while it leads.
+    pub addresses: Vec<Address>,
+    /// Whether it came with a reusable token, and so is forgotten when it has gone.
+    pub is_transient: bool,
+}
+
+impl Member {
+    pub(crate) fn new(key: KeyId, name: AgentName, role: MemberRole, joined_at: Timestamp) -> Self {
+        Self { key, name, role, joined_at, addresses: Vec::new(), is_transient: false }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Uses {
+    One,
+    Many,
 }
 
 /// A join token, by the key that it holds.
@@ -25,6 +45,7 @@ pub struct Invitation {
     key: KeyId,
     role: MemberRole,
     pub(crate) expires_at: Timestamp,
+    uses: Uses,
     used_by: Option<KeyId>,
 }
 
@@ -84,10 +105,13 @@ impl Core {
         self.members.iter().find(|member| member.name == *name)
     }
 
-    /// Lets the holder of `key` enrol once, and returns until when.
-    pub fn invite(&mut self, key: KeyId, role: MemberRole, ttl: Duration) -> Timestamp {
+    /// Lets the holder of `key` enrol, and returns until when. A reusable token replaces the last.
+    pub fn invite(&mut self, key: KeyId, role: MemberRole, uses: Uses, ttl: Duration) -> Timestamp {
+        for earlier in self.invitations.ids_where(|it| uses == Uses::Many && it.uses == uses) {
+            self.invitations.remove(&earlier);
+        }
         let expires_at = self.now + ttl;
-        self.invitations.insert(Invitation { key, role, expires_at, used_by: None });
+        self.invitations.insert(Invitation { key, role, expires_at, uses, used_by: None });
         expires_at
     }
 
@@ -105,18 +129,28 @@ impl Core {
             return Err(Refusal::TokenFor(invitation.role));
         }
         if let Some(member) = self.member(&key) {
-            return Err(Refusal::NameTaken(member.name.clone()));
+            let is_repeat = member.is_transient && invitation.uses == Uses::Many;
+            return if is_repeat {
+                Ok(member.clone())
+            } else {
+                Err(Refusal::NameTaken(member.name.clone()))
+            };
         }
         let name = self.free_name(name, invitation.role)?;
-        let member = Member { key: key.clone(), name, role: invitation.role, joined_at: self.now };
+        let is_transient = invitation.uses == Uses::Many;
+        let member =
+            Member { is_transient, ..Member::new(key.clone(), name, invitation.role, self.now) };
         self.members.insert(member.clone());
-        self.invitations.insert(Invitation { used_by: Some(key), ..invitation });
+        if !is_transient {
+            self.invitations.insert(Invitation { used_by: Some(key), ..invitation });
+        }
         Ok(member)
     }
 
     /// Forgets a machine. Its tasks go to others, at no cost to their tickets.
     pub fn revoke(&mut self, name: &AgentName) -> Result<(), Refusal> {
         match (self.member_named(name).map(Row::id), self.agents.get(name)) {
+            _ if self.leader() == Some(name) => return Err(Refusal::Leader(name.clone())),
             (Some(key), _) => _ = self.members.remove(&key),
             (None, Some(agent)) if agent.is_online => return Err(Refusal::Local(name.clone())),
             (None, Some(_)) => {}
@@ -132,7 +166,26 @@ impl Core {
         Ok(())
     }
 
-    fn free_name(&self, wanted: WantedName, role: MemberRole) -> Result<AgentName, Refusal> {
+    pub(crate) fn forget_departed(&mut self) {
+        let patience = self.settings.coordinator.lease_ttl() * ABSENCE;
+        let is_gone = |member: &&Member| {
+            let agent = self.agents.get(&member.name);
+            let left = agent.and_then(|agent| agent.left);
+            let since = left.map_or(member.joined_at, |it| it.at).max(self.awake_since);
+            agent.is_none_or(|agent| !agent.is_online)
+                && (left.is_some_and(|it| it.was_announced) || self.now.since(since) >= patience)
+        };
+        let gone = self.members.iter().filter(|member| member.is_transient).filter(is_gone);
+        for name in gone.map(|member| member.name.clone()).collect::<Vec<_>>() {
+            _ = self.revoke(&name);
+        }
+    }
+
+    pub(crate) fn free_name(
+        &self,
+        wanted: WantedName,
+        role: MemberRole,
+    ) -> Result<AgentName, Refusal> {
         let is_free =
             |it: &AgentName| self.member_named(it).is_none() && self.agents.get(it).is_none();
         match wanted {
@@ -143,6 +196,7 @@ impl Core {
                 let stem = match role {
                     MemberRole::Agent => host.to_string(),
                     MemberRole::Operator => format!("{host}-ctl"),
+                    MemberRole::Standby => format!("{host}-coordinator"),
                 };
                 let numbered = (2..).map(|number| format!("{stem}-{number}"));
                 let mut names =

@@ -77,6 +77,8 @@ pub enum EffectResult {
     Refused(String),
     /// The issue has been closed, or has lost its ready label. Nothing was published.
     Withdrawn(String),
+    /// The mirror lacks the candidate: an earlier primary had it, or the store is from a backup.
+    Missing,
     Quarantined,
     /// The owner's checkout is not fit to land in. Nothing was changed.
     Obstructed(String),

@@ -108,6 +108,9 @@ impl Core {
             return Err(Wait::TooOld { agent: name(), version: agent.version.clone(), needed });
         }
         agent.check_sandbox()?;
+        if agent.is_leaving() {
+            return Err(Wait::Leaving(name()));
+        }
         if agent.mode != Mode::Active {
             return Err(Wait::Agent { agent: name(), mode: agent.mode });
         }

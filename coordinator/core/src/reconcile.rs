@@ -2,16 +2,22 @@
 //!
 //! A lease that the agent knows nothing of ends. A task that is no longer the agent's is left out
 //! of the welcome, which stops it. An expired task that nobody else was given is adopted, since
-//! the tokens are spent already.
+//! the tokens are spent already. So is a build that an earlier primary granted and this one missed.
 
-use agb_model::{Hello, TaskId, ToAgent};
+use agb_model::{AgentName, Hello, Offer, RunId, TaskId, TicketId, ToAgent};
 
+use crate::box_check::Weight;
 use crate::lease::Tenure;
-use crate::{Agent, Core, Duty, Mode};
+use crate::placement::Place;
+use crate::ticket::State;
+use crate::wait::Wait;
+use crate::{Agent, Core, Duty, LeaseChange, Mode};
 
 impl Core {
     pub fn connect(&mut self, hello: Hello) {
-        let Hello { name, version, tasks, .. } = hello;
+        let Hello { name, version, mut tasks, mut offers, .. } = hello;
+        offers.retain(|offer| offer.term < self.meta.term);
+        tasks.extend(offers.iter().map(|offer| offer.task));
         self.disconnect(&name);
         let known = self.agents.get(&name).cloned().unwrap_or_else(|| Agent::new(name.clone()));
         let last_heard = Some(self.now);
@@ -28,12 +34,17 @@ impl Core {
                 self.leases.remove(&task);
             } else if self.leases[&task].tenure == Tenure::Expired {
                 self.adopt_or_revoke(task);
+            } else if self.is_held_from_earlier_term(task) {
+                self.publish_event(task, LeaseChange::Expired);
+                self.renew_lease(task);
             }
         }
+        // The latest attempt at a ticket comes first.
+        offers.iter().rev().for_each(|offer| self.take_offer(&name, offer));
 
         let leases: Vec<_> = self.live_leases().filter(|it| it.agent == name).cloned().collect();
         let fences = leases.iter().map(|lease| (lease.task, lease.fence)).collect();
-        self.send(&name, ToAgent::Welcome { fences });
+        self.send(&name, ToAgent::Welcome { term: self.meta.term, fences });
         self.brief(&name);
         // The last connection may have ended before these arrived.
         for lease in leases {
@@ -46,6 +57,42 @@ impl Core {
                 (_, None) => {}
             }
         }
+    }
+
+    fn is_held_from_earlier_term(&self, task: TaskId) -> bool {
+        let lease = &self.leases[&task];
+        lease.tenure == Tenure::Held && lease.fence.term() < self.meta.term
+    }
+
+    fn take_offer(&mut self, agent: &AgentName, offer: &Offer) {
+        let Some((id, run)) = self.ticket_for(agent, offer) else { return };
+        let (task, attempt, fence) = (offer.task, offer.attempt, self.next_fence());
+        let weight = Weight { processes: 1, memory: self.settings.guards.job_memory() };
+        let place = Place { agent: agent.clone(), weight, is_on_credit: false };
+        self.open_lease(task, fence, place, (&id, &run), Duty::Build { attempt, start: None });
+        self.tickets.edit(&id, |ticket| {
+            (ticket.attempts, ticket.state) = (attempt, State::Building { task });
+            (ticket.tracking.builder, ticket.hold.has_built) = (Some((agent.clone(), run)), true);
+        });
+        self.note(&id, format!("attempt {attempt} is taken over, as {agent} has it"));
+    }
+
+    /// An offer is of use if its grant was missed, or if only its agent may have its candidate.
+    fn ticket_for(&self, agent: &AgentName, offer: &Offer) -> Option<(TicketId, RunId)> {
+        let run = self.runs.get(&offer.run.parse().ok()?).filter(|it| self.is_running(&it.id))?;
+        let id = self.tickets.unsettled(&run.id).find(|id| id.to_string() == offer.ticket)?;
+        let is_wanted = match &self.tickets[id].state {
+            State::Ready | State::Backoff { .. } => offer.attempt > self.tickets[id].attempts,
+            State::Candidate { commit } => offer.candidate.as_ref() == Some(commit),
+            _ => false,
+        };
+        let is_free = self.leases.get(&offer.task).is_none()
+            && !self.is_leased(id)
+            && !self.is_in_flight(id)
+            && self.agents[agent].mode == Mode::Active
+            && !matches!(self.wait_of_term(run), Some(Wait::Away(_)));
+        let digest = Offer::digest(self.clump_of(id).iter().map(|it| &self.tickets.spec(it).brief));
+        (is_wanted && is_free && digest == offer.digest).then(|| (id.clone(), run.id.clone()))
     }
 
     fn adopt_or_revoke(&mut self, task: TaskId) {

@@ -12,6 +12,7 @@ use crate::outbox::Pending;
 use crate::quota::closure::Closure;
 use crate::quota::meter::Meter;
 use crate::spending::{DailyCost, ProjectUsage};
+use crate::succession::Succession;
 use crate::tickets::Tickets;
 use crate::{
     Agent, Breaker, Core, EffectId, Entry, Lease, LeaseEvent, Mode, Note, Notification, Post, Run,
@@ -51,6 +52,7 @@ pub struct Change {
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[expect(clippy::large_enum_variant, reason = "one lasts only from the store to its table")]
 pub enum Record {
     Meta(Meta),
     Run(Run),
@@ -76,6 +78,7 @@ pub enum Record {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Meta {
     pub(crate) term: Term,
+    pub(crate) succession: Succession,
     pub(crate) mode: Mode,
     /// Whether parallel dispatch is switched off.
     pub(crate) is_serial: bool,
@@ -90,6 +93,7 @@ impl Default for Meta {
     fn default() -> Self {
         Self {
             term: Term::FIRST,
+            succession: Succession::default(),
             mode: Mode::Active,
             is_serial: false,
             last_fence: 0,

@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use agb_model::{PoolName, RepoId, RunId, RunSpec, Source, TicketId, Timestamp, Usage};
+use agb_model::{AgentName, PoolName, RepoId, RunId, RunSpec, Source, TicketId, Timestamp, Usage};
 use serde::{Deserialize, Serialize};
 
 use crate::explain::FORGOTTEN;
@@ -40,6 +40,8 @@ pub struct Run {
     pub(crate) starvation: Option<Starvation>,
     pub ended_at: Option<Timestamp>,
     pub burn: Burn,
+    /// The coordinator that started it, in a fleet that has had several.
+    pub(crate) home: Option<AgentName>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -89,6 +91,7 @@ impl Run {
             starvation: None,
             ended_at: None,
             burn: Burn::default(),
+            home: None,
         }
     }
 

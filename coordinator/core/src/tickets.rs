@@ -233,6 +233,10 @@ impl Tickets {
         self.queues.get(run).and_then(|queues| queues.ready.get(route)).into_iter().flat_map(ids)
     }
 
+    pub(crate) fn count_ready(&self, run: &RunId, route: &Route) -> usize {
+        self.queues.get(run).and_then(|queues| queues.ready.get(route)).map_or(0, Queue::len)
+    }
+
     pub(crate) fn holders(&self) -> impl Iterator<Item = &Ticket> {
         self.holders.iter().map(|id| &self[id])
     }

@@ -20,6 +20,10 @@ pub(crate) enum Wait {
     /// The whole pool is not active.
     Pool(Mode),
     Serial,
+    /// The run's checkout is on this coordinator's machine.
+    Away(AgentName),
+    Gathering,
+    Leaving(AgentName),
     MaxTotal(u32),
     MaxParallel(u32),
     MaxInProject(u32),
@@ -139,6 +143,19 @@ impl Wait {
         self.parts().iter().all(is_absence)
     }
 
+    /// Whether another machine would end it.
+    pub(crate) fn is_for_machine(&self) -> bool {
+        let is_lack = |it: &Self| {
+            matches!(it, Self::NoAgent | Self::Slots { .. } | Self::Short(_) | Self::Leaving(_))
+        };
+        self.parts().iter().any(is_lack)
+            && self.stops().next().is_none()
+            && !self
+                .parts()
+                .iter()
+                .any(|it| matches!(it, Self::PoolFull { .. } | Self::FamilyFull { .. }))
+    }
+
     /// Whether nobody can say at present if there is quota.
     pub(crate) fn is_blind(&self) -> bool {
         self.is_for_reading() || self.stops().any(|stop| matches!(stop, Stop::Unreadable { .. }))
@@ -181,6 +198,7 @@ impl Wait {
         match self {
             Self::PoolFull { cap, .. } | Self::RunCap { cap, .. } => *cap > 0,
             Self::Serial
+            | Self::Gathering
             | Self::MaxTotal(_)
             | Self::MaxParallel(_)
             | Self::MaxInProject(_)
@@ -205,6 +223,11 @@ impl fmt::Display for Wait {
             }
             Self::Pool(_) => f.write_str("the pool is draining"),
             Self::Serial => f.write_str("parallel dispatch is off until `agbctl pool parallel on`"),
+            Self::Away(home) => {
+                write!(f, "its repository is only on {home}, and waits for that to lead")
+            }
+            Self::Gathering => f.write_str("a new primary is waiting for the agents to return"),
+            Self::Leaving(agent) => write!(f, "{agent} is about to stop"),
             Self::MaxTotal(max) => write!(f, "the fleet is at its max_total of {max}"),
             Self::MaxParallel(max) => write!(f, "its run is at its limit of {max} at once"),
             Self::MaxInProject(max) => write!(f, "its project is at its max_parallel of {max}"),

@@ -31,6 +31,7 @@ function verdict() {
   if (link === "opening" || !status) return ["idle", "Connecting…"];
   if (status.health !== "green")
     return [status.health === "red" ? "bad" : "warn", capitalised(readable(status.problems[0]))];
+  if (status.coordinator.role === "standby") return ["idle", "This is a standby, and it follows its primary."];
   if (status.coordinator.state !== "ACTIVE")
     return ["warn", `The pool is ${status.coordinator.state.toLowerCase()}. Nothing new starts.`];
   const online = status.agents.filter((agent) => agent.online).length;

@@ -49,11 +49,12 @@ impl Driver {
         dir: PathBuf,
         settings: Settings,
         host: Host,
+        is_standby: bool,
     ) -> Result<(Self, DriverThread, effects::Queue)> {
         let (requests, inbox) = mpsc::channel(MAX_BATCH);
         let (effects, queue) = mpsc::unbounded_channel();
         let (steps_out, steps) = watch::channel(None);
-        let engine = Engine { dir, settings, host, effects, steps: steps_out };
+        let engine = Engine { dir, settings, host, is_standby, effects, steps: steps_out };
         let (state, engine) = tokio::task::spawn_blocking(|| (engine.load(), engine)).await?;
         let state = state?;
         let thread = tokio::task::spawn_blocking(move || engine.run(state, inbox));
@@ -68,6 +69,14 @@ impl Driver {
 
     /// Makes a change, and returns its result once it is stored.
     pub(crate) async fn change<T: Send + 'static>(
+        &self,
+        change: impl FnOnce(&mut State) -> T + Send + 'static,
+    ) -> Result<T, Status> {
+        self.force(|state| state.refusal.clone().map_or_else(|| Ok(change(state)), Err)).await?
+    }
+
+    /// The same even on a standby, for what is this process's own.
+    pub(crate) async fn force<T: Send + 'static>(
         &self,
         change: impl FnOnce(&mut State) -> T + Send + 'static,
     ) -> Result<T, Status> {
@@ -86,7 +95,9 @@ impl Driver {
         change: impl FnOnce(&mut State) + Send + 'static,
     ) -> Result<(), Status> {
         self.send(Request::Change(Box::new(|state| {
-            change(state);
+            if state.refusal.is_none() {
+                change(state);
+            }
             Box::new(|| ())
         })))
         .await
@@ -136,6 +147,7 @@ struct Engine {
     dir: PathBuf,
     settings: Settings,
     host: Host,
+    is_standby: bool,
     effects: effects::Inlet,
     steps: watch::Sender<Option<String>>,
 }
@@ -145,6 +157,10 @@ impl Engine {
         let mut state = State::load(&self.dir, self.settings.clone())?;
         if self.host == Host::Daemon {
             state.core.stand();
+        }
+        if self.is_standby {
+            let why = "this home is a standby, and has only a copy; do that on the primary, which `agbctl status` names";
+            state.refusal = Some(Status::failed_precondition(why));
         }
         Ok(state)
     }
@@ -179,8 +195,8 @@ impl Engine {
         let (mut answers, mut reads) = (Vec::new(), Vec::new());
         let step = AssertUnwindSafe(|| {
             // Merely looking at a stopped coordinator's store must not move it on.
-            let decides = self.host != Host::Nobody
-                || batch.iter().any(|it| matches!(it, Request::Change(_)));
+            let is_asked = batch.iter().any(|it| matches!(it, Request::Change(_)));
+            let decides = state.refusal.is_none() && (self.host != Host::Nobody || is_asked);
             if decides {
                 state.core.advance(now());
             }
@@ -191,10 +207,12 @@ impl Engine {
                     Request::Tick | Request::Stop => {}
                 }
             }
-            let has_changed =
-                decides && (state.conclude_step(&self.effects)? || !answers.is_empty());
+            let has_changed = (decides && state.conclude_step(&self.effects)?) || is_asked;
             self.steps.send_if_modified(|fault| fault.take().is_some() || has_changed);
             answers.drain(..).for_each(|answer| answer());
+            if !reads.is_empty() {
+                state.catch_up()?;
+            }
             reads.drain(..).for_each(|read| read(state));
             Ok(())
         });

@@ -11,6 +11,8 @@ mod dashboard;
 mod door;
 mod driver;
 mod effects;
+pub mod files;
+mod health;
 mod intake;
 mod landing;
 mod layout;
@@ -21,10 +23,12 @@ mod metrics;
 mod notifier;
 mod poster;
 mod repos;
+mod restore;
 mod scanner;
 mod service;
 mod state;
 mod store;
+mod succession;
 mod token;
 mod tracker;
 mod upkeep;
@@ -37,6 +41,7 @@ use std::time::Duration;
 
 use agb_model::AgentName;
 use agb_model::settings::{self, Settings};
+use agb_proto::remote::Membership;
 use anyhow::{Context, Result, bail};
 use tokio::sync::{OnceCell, mpsc, watch};
 use tokio_util::sync::CancellationToken;
@@ -55,7 +60,9 @@ pub use crate::intake::test_command::find as find_test_command;
 pub use crate::intake::{Inspection, inspect_plan, inspect_sweep, repo_of_plan};
 use crate::logs::Logs;
 use crate::repos::Repos;
+pub use crate::restore::{Restored, restore};
 use crate::state::{Background, State};
+use crate::succession::{Seat, primary, standby};
 pub use crate::tracker::{clumps_of_file, frontier_of_file};
 
 /// How long a stopping coordinator lets a landing finish. One that is cut short is recovered.
@@ -80,6 +87,7 @@ pub struct Coordinator {
 struct Fleet {
     host: Host,
     home: std::path::PathBuf,
+    seat: Seat,
     driver: Driver,
     repos: Repos,
     forges: Forges,
@@ -100,7 +108,19 @@ impl Coordinator {
     /// Serves on the socket of `home`, and carries on with the runs that it finds. Here and below,
     /// the caller must hold the home's coordinator lock.
     pub async fn start(home: &Path, settings: Settings) -> Result<Self> {
-        let (this, effects) = Self::open(home, settings, Host::Daemon).await?;
+        let (this, effects) = loop {
+            let (this, effects) = Self::open(home, settings.clone(), Host::Daemon).await?;
+            if this.fleet.seat.is_standby {
+                this.serve_locals()?;
+                this.fleet.spawn_until_stopped(standby::stand_by(this.fleet.clone()));
+                return Ok(this);
+            }
+            primary::resume(&this.fleet).await?;
+            if !this.fleet.seat.vacated.is_cancelled() {
+                break (this, effects);
+            }
+            this.stop().await;
+        };
         this.serve(effects)?;
         this.fleet.spawn_until_stopped(webhook::serve(this.fleet.clone()));
         let mut listening = this.fleet.listening.subscribe();
@@ -123,6 +143,15 @@ impl Coordinator {
         orphan_reason: &'static str,
     ) -> Result<(Self, usize)> {
         let (this, effects) = Self::open(home, settings, Host::Command).await?;
+        if !this.fleet.seat.is_standby {
+            primary::resume(&this.fleet).await?;
+        }
+        if Membership::standby_mark(home).exists() {
+            this.stop().await;
+            bail!(
+                "this home is a standby; do that on the primary, or start `agb-coordinator` here to follow it"
+            );
+        }
         let leases = this.stop_runs(orphan_reason).await?;
         this.serve(effects)?;
         Ok((this, leases))
@@ -138,7 +167,7 @@ impl Coordinator {
         if let Err(problem) = settings {
             this.fleet
                 .driver
-                .tell(|state| _ = state.problems.insert(Background::Settings, problem))
+                .force(|state| state.problems.insert(Background::Settings, problem))
                 .await?;
         }
         let (stream, channel) = agb_proto::local::private()?;
@@ -147,19 +176,32 @@ impl Coordinator {
         Ok((this, channel))
     }
 
+    /// Resolves when it has won the lead or lost it, and should be stopped and started again.
+    pub async fn outlive_role(&self) {
+        self.fleet.seat.vacated.cancelled().await;
+    }
+
     fn serve(&self, effects: effects::Queue) -> Result<()> {
+        let (fleet, hall) = (&self.fleet, self.serve_locals()?);
+        fleet.spawn_until_stopped(door::admit_members(fleet.clone(), hall));
+        fleet.tasks.spawn(effects::perform_all(fleet.clone(), effects));
+        fleet.spawn_until_stopped(fleet.driver.clone().keep_time());
+        fleet.spawn_until_stopped(primary::keep_watch(fleet.clone()));
+        Ok(())
+    }
+
+    /// All that a standby does too.
+    fn serve_locals(&self) -> Result<Hall> {
         let fleet = &self.fleet;
         let listener = agb_proto::local::listen(&fleet.home);
         let listener =
             listener.with_context(|| format!("could not listen in {}", fleet.home.display()))?;
         let hall = self.start_services();
         fleet.spawn_until_stopped(door::admit_locals(listener, hall.clone()));
-        fleet.spawn_until_stopped(door::admit_members(fleet.clone(), hall));
-        fleet.tasks.spawn(effects::perform_all(fleet.clone(), effects));
-        fleet.spawn_until_stopped(fleet.driver.clone().keep_time());
         fleet.spawn_until_stopped(dashboard::serve(fleet.clone()));
+        fleet.spawn_until_stopped(health::serve(fleet.clone()));
         fleet.spawn_until_stopped(upkeep::keep_tidy(fleet.clone()));
-        Ok(())
+        Ok(hall)
     }
 
     fn start_services(&self) -> Hall {
@@ -170,10 +212,13 @@ impl Coordinator {
 
     async fn open(home: &Path, settings: Settings, host: Host) -> Result<(Self, effects::Queue)> {
         let (dir, own_settings) = (home.join("coordinator"), settings.coordinator.clone());
-        let (driver, thread, effects) = Driver::start(dir.join("store"), settings, host).await?;
+        let is_standby = Membership::standby_mark(home).exists();
+        let (driver, thread, effects) =
+            Driver::start(files::store(home), settings, host, is_standby).await?;
         let fleet = Arc::new(Fleet {
             host,
             home: home.to_owned(),
+            seat: Seat::new(is_standby),
             driver,
             repos: Repos::new(dir.join("mirrors")),
             forges: Forges::new(home),
@@ -190,12 +235,17 @@ impl Coordinator {
         Ok((Self { fleet, thread }, effects))
     }
 
+    /// The last good ones.
+    pub async fn settings(&self) -> Option<Settings> {
+        self.fleet.settings().await.ok()
+    }
+
     /// Takes up changed settings, or shows in `status` why the file could not be used.
     pub async fn configure(&self, settings: Result<Settings, String>) {
         if let Ok(settings) = &settings {
             self.fleet.own_settings.send_replace(settings.coordinator.clone());
         }
-        let change = self.fleet.driver.change(|state| {
+        let change = self.fleet.driver.force(|state| {
             state.set_problem(Background::Settings, settings.as_ref().err().cloned());
             if let Ok(settings) = settings {
                 state.core.configure(settings);
@@ -256,13 +306,12 @@ impl Fleet {
 
     /// Shows or clears what is wrong with one piece of background work.
     async fn report(&self, work: Background, problem: Option<String>) {
-        _ = self.driver.tell(move |state| state.set_problem(work, problem)).await;
+        _ = self.driver.force(move |state| state.set_problem(work, problem)).await;
     }
 
     /// It is made when it is first needed.
     async fn authority(&self) -> Result<Arc<Authority>> {
-        let open =
-            async || Authority::open(&self.home.join("coordinator/authority.pem")).map(Arc::new);
+        let open = async || Authority::open(&files::authority(&self.home)).map(Arc::new);
         self.authority.get_or_try_init(open).await.cloned()
     }
 

@@ -81,6 +81,18 @@ impl Page {
             [],
             [([], stalled)],
         )?;
+        let startable = [([], f64::from(status.startable_clumps))];
+        self.add("startable_clumps", "Clumps that lack nothing but a machine.", [], startable)?;
+        let standbys = status
+            .standbys
+            .iter()
+            .map(|it| ([it.name.as_str()], flag(it.online && it.problem.is_none())));
+        self.add(
+            "standby_ready",
+            "Whether it follows, and could take over.",
+            ["standby"],
+            standbys,
+        )?;
         self.add("leases", "Live leases.", [], [([], status.leases.len() as f64)])?;
         self.add(
             "spent_today_dollars",

@@ -18,6 +18,7 @@ use tokio::time::{Instant, timeout};
 use crate::Fleet;
 use crate::advice::Triager;
 use crate::intake::Outset;
+use crate::succession::primary;
 use crate::tracker::{Base, Changes, Dossiers, Survey};
 
 /// What it has read by then is kept, so the next scan gets further.
@@ -96,6 +97,7 @@ impl Scanner {
         id: &RepoId,
         log: &mut Log,
     ) -> Result<Option<Findings>> {
+        primary::confirm(fleet).await?;
         let repo = id.clone();
         let known = fleet.driver.read(move |state| {
             let burn = state.core.burn_of(&repo).map(|run| run.spec.destination.clone());

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::path::Path;
-use std::time::SystemTime;
+use std::time::{Duration, Instant, SystemTime};
 
 use agb_core::{Core, LeaseEvent, Note, Output};
 use agb_model::settings::Settings;
@@ -20,6 +20,8 @@ use crate::views;
 /// A watcher of a run that falls further behind than this misses lines. `why` still has them.
 const MAX_JOURNAL: usize = 4096;
 
+const MAX_REPORT_GAP: Duration = Duration::from_secs(5);
+
 pub(crate) type Downlink = mpsc::Sender<Result<SessionResponse, Status>>;
 
 pub(crate) struct State {
@@ -27,6 +29,12 @@ pub(crate) struct State {
     pub(crate) store: Store,
     /// Whether the command that hosts this coordinator is leaving, so that no run may start.
     pub(crate) is_closed: bool,
+    /// Why no change may be made: it is a standby's copy, or the lead is being handed over.
+    pub(crate) refusal: Option<Status>,
+    /// Whether the store has changed under the core, as a standby's does.
+    pub(crate) is_behind: bool,
+    /// What each standby last reported, and when.
+    pub(crate) standbys: BTreeMap<AgentName, (Instant, Option<String>)>,
     pub(crate) problems: BTreeMap<Background, String>,
     pub(crate) totals: Totals,
     /// Each agent's current connection. Messages from an earlier one are ignored.
@@ -44,18 +52,24 @@ pub(crate) enum Background {
     Webhook,
     Upkeep,
     Triage,
+    Health,
+    Witness,
+    Standby,
 }
 
 impl Background {
     /// Whether the fleet's health is red while it fails.
     pub(crate) fn is_vital(self) -> bool {
-        matches!(self, Self::Webhook | Self::Upkeep | Self::Triage)
+        matches!(self, Self::Webhook | Self::Upkeep | Self::Triage | Self::Witness)
     }
 }
 
 impl std::fmt::Display for Background {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&format!("{self:?}").to_lowercase())
+        match self {
+            Self::Health => f.write_str("health port"),
+            other => f.write_str(&format!("{other:?}").to_lowercase()),
+        }
     }
 }
 
@@ -77,7 +91,7 @@ pub(crate) fn utc_offset() -> UtcOffset {
 
 impl State {
     pub(crate) fn load(dir: &Path, settings: Settings) -> Result<Self> {
-        let opened = Store::open(dir).and_then(|store| Ok((store.records()?, store)));
+        let opened = Store::open(dir).and_then(|store| Ok((store.records("")?, store)));
         let (records, store) =
             opened.with_context(|| format!("could not open the store in {}", dir.display()))?;
         let mut core = Core::load(records, settings, now());
@@ -86,12 +100,35 @@ impl State {
             core,
             store,
             is_closed: false,
+            refusal: None,
+            is_behind: false,
+            standbys: BTreeMap::new(),
             problems: BTreeMap::new(),
             totals: Totals::default(),
             sessions: BTreeMap::new(),
             journal: VecDeque::new(),
             noted: 0,
         })
+    }
+
+    pub(crate) fn catch_up(&mut self) -> Result<()> {
+        if std::mem::take(&mut self.is_behind) {
+            self.core = Core::load(self.store.records("")?, self.core.settings().clone(), now());
+            self.core.set_utc_offset(utc_offset());
+        }
+        Ok(())
+    }
+
+    /// A core that knows who leads and who is a member, and no more, which is quick to load.
+    pub(crate) fn outline(&self) -> Result<Core> {
+        let records = [self.store.records("meta")?, self.store.records("member/")?].concat();
+        Ok(Core::load(records, self.core.settings().clone(), now()))
+    }
+
+    /// Whether a standby has reported lately.
+    pub(crate) fn is_followed_by(&self, standby: &AgentName) -> bool {
+        let patience = MAX_REPORT_GAP.min(self.core.settings().coordinator.takeover_after());
+        self.standbys.get(standby).is_some_and(|(at, _)| at.elapsed() < patience)
     }
 
     /// Decides, stores, and only then lets anyone know. Says whether anything changed.

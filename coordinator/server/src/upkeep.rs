@@ -17,16 +17,19 @@ pub(crate) async fn keep_tidy(fleet: Arc<Fleet>) {
     loop {
         let problem = tidy(&fleet).await.err().map(|error| format!("upkeep is failing: {error:#}"));
         fleet.report(Background::Upkeep, problem).await;
-        tokio::time::sleep(PAUSE).await;
+        let retention = fleet.own_settings.borrow().retention();
+        tokio::time::sleep((retention / 4).clamp(FIRST_PAUSE, PAUSE)).await;
     }
 }
 
 async fn tidy(fleet: &Fleet) -> Result<()> {
-    // Summer time may have begun or ended.
-    fleet.driver.tell(|state| state.core.set_utc_offset(utc_offset())).await?;
-    fleet.driver.change(|state| state.core.forget_old()).await?;
     let retention = fleet.own_settings.borrow().retention();
-    while fleet.driver.change(move |state| state.store.forget_history(now() - retention)).await?? {}
+    if !fleet.seat.is_standby {
+        // Summer time may have begun or ended.
+        fleet.driver.tell(|state| state.core.set_utc_offset(utc_offset())).await?;
+        fleet.driver.change(|state| state.core.forget_old()).await?;
+        while fleet.driver.change(move |it| it.store.forget_history(now() - retention)).await?? {}
+    }
     let logs = fleet.logs.clone();
     let mut outcome = Ok(tokio::task::spawn_blocking(move || logs.prune(retention)).await??);
     for repo in fleet.repos.in_use().await {

@@ -4,9 +4,11 @@ use std::time::Duration;
 
 use agb_model::settings::{Confinement, SandboxMode};
 use agb_model::text::one_line;
-use agb_model::{Briefing, ChoreId, Fence, FromAgent, Hello, Progress, TaskId, ToAgent};
+use agb_model::{
+    Briefing, ChoreId, Fence, FromAgent, Hello, Offer, Progress, TaskId, Term, ToAgent,
+};
 
-use super::{Malformed, millis, required};
+use super::{Malformed, convert_all, millis, required};
 use crate::v1::probed::Answer;
 use crate::v1::session_request::Message as Up;
 use crate::v1::session_response::Message as Down;
@@ -26,6 +28,7 @@ impl From<Hello> for SessionRequest {
             version: hello.version,
             tasks,
             instance: hello.instance,
+            offers: hello.offers.into_iter().map(Into::into).collect(),
         })
         .into()
     }
@@ -43,7 +46,25 @@ impl TryFrom<SessionRequest> for Hello {
             version: one_line(&hello.version, 40),
             instance: hello.instance,
             tasks: hello.tasks.into_iter().map(TaskId).collect(),
+            offers: convert_all(hello.offers)?,
         })
+    }
+}
+
+impl From<Offer> for v1::Offer {
+    fn from(Offer { task, term, run, ticket, attempt, digest, candidate }: Offer) -> Self {
+        let candidate = candidate.map(Into::into);
+        Self { task: task.0, term: term.0, run, ticket, attempt, digest, candidate }
+    }
+}
+
+impl TryFrom<v1::Offer> for Offer {
+    type Error = Malformed;
+
+    fn try_from(offer: v1::Offer) -> Result<Self, Malformed> {
+        let v1::Offer { task, term, run, ticket, attempt, digest, candidate } = offer;
+        let candidate = candidate.map(TryInto::try_into).transpose()?;
+        Ok(Self { task: TaskId(task), term: Term(term), run, ticket, attempt, digest, candidate })
     }
 }
 
@@ -114,7 +135,8 @@ impl TryFrom<v1::Report> for FromAgent {
 impl From<ToAgent> for SessionResponse {
     fn from(message: ToAgent) -> Self {
         let message = match message {
-            ToAgent::Welcome { fences } => Down::Welcome(v1::Welcome {
+            ToAgent::Welcome { term, fences } => Down::Welcome(v1::Welcome {
+                term: term.0,
                 fences: fences.into_iter().map(|(task, fence)| (task.0, fence.0)).collect(),
             }),
             ToAgent::Briefing(briefing) => Down::Briefing(briefing.into()),
@@ -138,7 +160,8 @@ impl TryFrom<Down> for ToAgent {
 
     fn try_from(message: Down) -> Result<Self, Malformed> {
         Ok(match message {
-            Down::Welcome(v1::Welcome { fences }) => Self::Welcome {
+            Down::Welcome(v1::Welcome { term, fences }) => Self::Welcome {
+                term: Term(term),
                 fences: fences.into_iter().map(|(task, it)| (TaskId(task), Fence(it))).collect(),
             },
             Down::Briefing(briefing) => Self::Briefing(briefing.into()),
@@ -172,6 +195,7 @@ impl From<Briefing> for v1::Briefing {
             sandbox: briefing.confinement.sandbox.map(|mode| mode.to_string()),
             pass_env: briefing.confinement.pass_env,
             writable: briefing.confinement.writable,
+            coordinators: briefing.coordinators.into_iter().map(Into::into).collect(),
         }
     }
 }
@@ -181,6 +205,7 @@ impl From<v1::Briefing> for Briefing {
         Self {
             lease_ttl: Duration::from_millis(briefing.lease_ttl_ms),
             guards: briefing.guards.unwrap_or_default().into(),
+            coordinators: briefing.coordinators.iter().flat_map(|it| it.parse()).collect(),
             confinement: Confinement {
                 // A mode that this version does not know is taken for the strictest.
                 sandbox: briefing

@@ -97,6 +97,7 @@ impl From<MemberRole> for Role {
         match role {
             MemberRole::Agent => Self::Agent,
             MemberRole::Operator => Self::Operator,
+            MemberRole::Standby => Self::Standby,
         }
     }
 }
@@ -108,6 +109,7 @@ impl TryFrom<Role> for MemberRole {
         match role {
             Role::Agent => Ok(Self::Agent),
             Role::Operator => Ok(Self::Operator),
+            Role::Standby => Ok(Self::Standby),
             Role::Unspecified => Err(Malformed::Missing("role")),
         }
     }

@@ -1,5 +1,6 @@
 //! Opening a connection, and making sure of who answers.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,6 +19,7 @@ use super::keys::{Fingerprint, crypto};
 /// The name in every coordinator's certificate.
 pub const SERVER_NAME: &str = "agb-coordinator";
 const CONNECT_PATIENCE: Duration = Duration::from_secs(5);
+const RETRY_PAUSE: Duration = Duration::from_millis(500);
 
 /// How long a connection may be silent before it is taken for dead.
 #[derive(Debug, Clone, Copy)]
@@ -42,27 +44,37 @@ pub(super) async fn dial(
         .domain_name(SERVER_NAME)
         .identity(identity)
         .timeout(CONNECT_PATIENCE);
-    let mut attempts = JoinSet::new();
+    let mut endpoints = Vec::new();
     for address in addresses {
         let endpoint = Endpoint::from_shared(format!("https://{address}"))?
             .connect_timeout(CONNECT_PATIENCE)
             .http2_keep_alive_interval(patience / 3)
             .keep_alive_timeout(patience * 2 / 3)
             .tls_config_with_verifier(tls.clone(), verifier.clone())?;
-        let address = address.clone();
-        attempts.spawn(async move {
-            let channel = endpoint.connect().await.map_err(anyhow::Error::from);
-            channel.map_err(|error| format!("{address}: {}", error.root_cause()))
-        });
+        endpoints.push(endpoint);
     }
-    let mut failures = Vec::new();
-    while let Some(attempt) = attempts.join_next().await {
-        match attempt? {
-            Ok(channel) => return Ok(channel),
-            Err(failure) => failures.push(failure),
+    let attempt = |index: usize, pause| {
+        let endpoint = endpoints[index].clone();
+        async move {
+            tokio::time::sleep(pause).await;
+            (index, endpoint.connect().await)
         }
+    };
+    let mut attempts: JoinSet<_> =
+        (0..addresses.len()).map(|it| attempt(it, Duration::ZERO)).collect();
+    let mut failures = BTreeMap::new();
+    // While one says nothing, a standby may begin to listen at another.
+    while failures.len() < addresses.len()
+        && let Some(tried) = attempts.join_next().await
+    {
+        let (index, error) = match tried? {
+            (_, Ok(channel)) => return Ok(channel),
+            (index, Err(error)) => (index, anyhow::Error::from(error)),
+        };
+        failures.insert(index, format!("{}: {}", addresses[index], error.root_cause()));
+        attempts.spawn(attempt(index, RETRY_PAUSE));
     }
-    failures.sort();
+    let failures: Vec<_> = failures.into_values().collect();
     Err(anyhow!("could not reach the coordinator at {}", failures.join("; ")))
 }
 

@@ -2,6 +2,7 @@
 //!
 //! Every release must read the files of earlier ones.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
@@ -26,9 +27,12 @@ pub struct Membership {
     pub name: AgentName,
     pub role: MemberRole,
     pub addresses: Vec<Address>,
+    /// Where it has been told that the fleet's coordinators listen.
+    coordinators: Vec<Address>,
+    pub is_transient: bool,
     authority: Fingerprint,
-    /// The token that it joined with.
-    token: KeyId,
+    /// The token that it joined with. The fleet's first coordinator had none.
+    token: Option<KeyId>,
     key: String,
     certificate: String,
     /// By this machine's own clock.
@@ -59,10 +63,9 @@ impl Membership {
 
     /// Enrols `home`, unless this very token has done so already.
     pub async fn join(home: &Path, token: &JoinToken, applicant: Applicant) -> Result<Self> {
-        let roles =
-            applicant.role.map_or(vec![MemberRole::Agent, MemberRole::Operator], |it| vec![it]);
+        let roles = applicant.role.map_or(MemberRole::ALL.to_vec(), |it| vec![it]);
         let mut known = roles.into_iter().filter_map(|role| Self::load(home, role).ok()?);
-        if let Some(membership) = known.find(|it| it.token == token.id()) {
+        if let Some(membership) = known.find(|it| it.is_from(token)) {
             return Ok(membership);
         }
 
@@ -91,7 +94,9 @@ impl Membership {
             name: issued.name.try_into()?,
             addresses: token.addresses.clone(),
             authority: token.authority.clone(),
-            token: token.id(),
+            token: Some(token.id()),
+            coordinators: crate::parse_all(&issued.coordinators)?,
+            is_transient: issued.transient,
             key: key.serialize_pem(),
             certificate: issued.pem,
             renewed_at: SystemTime::now().into(),
@@ -101,14 +106,69 @@ impl Membership {
         Ok(membership)
     }
 
+    pub fn is_from(&self, token: &JoinToken) -> bool {
+        self.token == Some(token.id())
+    }
+
+    /// The key of a coordinator's own membership, or a new one.
+    pub fn own_key(home: &Path) -> Result<KeyPair> {
+        Ok(match Self::load(home, MemberRole::Standby)? {
+            Some(known) => KeyPair::from_pem(&known.key)?,
+            None => KeyPair::generate_for(&PKCS_ED25519)?,
+        })
+    }
+
+    /// For a coordinator, which has the authority and so has made its own certificate.
+    pub fn keep_own(
+        home: &Path,
+        key: &KeyPair,
+        authority: Fingerprint,
+        issued: v1::Certificate,
+    ) -> Result<Self> {
+        let known = Self::load(home, MemberRole::Standby)?;
+        let (addresses, token) = known.map(|it| (it.addresses, it.token)).unwrap_or_default();
+        let membership = Self {
+            name: issued.name.try_into()?,
+            role: MemberRole::Standby,
+            addresses,
+            coordinators: crate::parse_all(&issued.coordinators)?,
+            is_transient: false,
+            authority,
+            token,
+            key: key.serialize_pem(),
+            certificate: issued.pem,
+            renewed_at: SystemTime::now().into(),
+            renew_after_ms: issued.renew_after_ms,
+        };
+        membership.save(home).map(|()| membership)
+    }
+
+    /// A file that is there while the coordinator of `home` follows another.
+    pub fn standby_mark(home: &Path) -> PathBuf {
+        Self::path(home, MemberRole::Standby).with_file_name("following")
+    }
+
+    /// Only the coordinator that leads listens, so whichever answers is the one.
     pub async fn connect(&self, patience: Patience) -> Result<Channel> {
-        dial(
-            &self.addresses,
-            &self.authority,
-            Identity::from_pem(&self.certificate, &self.key),
-            patience,
-        )
-        .await
+        self.connect_to(&self.all_addresses(), patience).await
+    }
+
+    pub async fn connect_to(&self, addresses: &[Address], patience: Patience) -> Result<Channel> {
+        let identity = Identity::from_pem(&self.certificate, &self.key);
+        dial(addresses, &self.authority, identity, patience).await
+    }
+
+    pub fn all_addresses(&self) -> Vec<Address> {
+        let all: BTreeSet<_> = self.addresses.iter().chain(&self.coordinators).collect();
+        all.into_iter().cloned().collect()
+    }
+
+    pub fn learn(self, home: &Path, coordinators: Vec<Address>) -> Result<()> {
+        if coordinators == self.coordinators {
+            Ok(())
+        } else {
+            Self { coordinators, ..self }.save(home)
+        }
     }
 
     /// Zero if the clock has gone back, since the certificate's age is then unknown.
@@ -120,9 +180,12 @@ impl Membership {
 
     pub async fn renew(&self, home: &Path, channel: Channel) -> Result<()> {
         let issued = EnrolmentServiceClient::new(channel).renew(RenewRequest {}).await;
-        let v1::Certificate { pem, renew_after_ms, .. } = issued.map_err(in_words)?.into_inner();
-        let renewed_at = SystemTime::now().into();
-        Self { certificate: pem, renewed_at, renew_after_ms, ..self.clone() }.save(home)
+        let v1::Certificate { pem, renew_after_ms, coordinators, .. } =
+            issued.map_err(in_words)?.into_inner();
+        let (renewed_at, coordinators) =
+            (SystemTime::now().into(), crate::parse_all(&coordinators)?);
+        Self { certificate: pem, coordinators, renewed_at, renew_after_ms, ..self.clone() }
+            .save(home)
     }
 
     fn save(&self, home: &Path) -> Result<()> {

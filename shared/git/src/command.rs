@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use agb_model::text::one_line;
 use anyhow::{Context, Result, anyhow};
+use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
@@ -41,6 +42,7 @@ pub(crate) struct Git {
     command: Command,
     subcommand: &'static str,
     input: Option<Vec<u8>>,
+    time_limit: Duration,
 }
 
 impl Git {
@@ -62,7 +64,7 @@ impl Git {
             .stderr(Stdio::piped())
             // A Ctrl-C is for agb, which knows where it is safe to stop.
             .process_group(0);
-        Self { command, subcommand, input: None }
+        Self { command, subcommand, input: None, time_limit: TIME_LIMIT }
     }
 
     pub(crate) fn arg(mut self, arg: impl AsRef<OsStr>) -> Self {
@@ -84,6 +86,10 @@ impl Git {
         self.command.stdin(Stdio::piped());
         self.input = Some(input.into());
         self
+    }
+
+    pub(crate) fn within(self, time_limit: Option<Duration>) -> Self {
+        Self { time_limit: time_limit.unwrap_or(self.time_limit), ..self }
     }
 
     pub(crate) fn stdin(mut self, file: File) -> Self {
@@ -110,9 +116,14 @@ impl Git {
         };
         let finish =
             async { tokio::try_join!(feed, read_all(stdout), read_all(stderr), child.wait()) };
-        let Ok(finished) = tokio::time::timeout(TIME_LIMIT, finish).await else {
-            child.kill().await?;
-            return Err(anyhow!("git {} did not finish in 30 minutes", self.subcommand));
+        let Ok(finished) = tokio::time::timeout(self.time_limit, finish).await else {
+            // With the helper that holds its connection.
+            if let Some(group) = child.id().and_then(|id| Pid::from_raw(id.cast_signed())) {
+                kill_process_group(group, Signal::KILL)?;
+            }
+            child.wait().await?;
+            let seconds = self.time_limit.as_secs();
+            return Err(anyhow!("git {} did not finish in {seconds} seconds", self.subcommand));
         };
         let ((), stdout, stderr, status) = finished?;
         Ok(Output { status, stdout, stderr })

@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::path::Path;
+use std::time::Duration;
 
 use agb_model::text::one_line;
 use agb_model::{Branch, Commit};
@@ -16,6 +17,7 @@ use crate::{Checkout, Mirror};
 pub struct Remote {
     url: OsString,
     token: Option<String>,
+    time_limit: Option<Duration>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -31,11 +33,20 @@ impl Remote {
     pub fn local(path: &Path) -> Self {
         // Git runs in the mirror, from where a relative path would lead somewhere else.
         let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
-        Self { url: path.into(), token: None }
+        Self { url: path.into(), token: None, time_limit: None }
     }
 
     pub fn with_token(url: &str, token: &str) -> Self {
-        Self { url: url.into(), token: Some(token.to_owned()) }
+        Self { token: Some(token.to_owned()), ..Self::at(url) }
+    }
+
+    /// With whatever login the user's own git has for it.
+    pub fn at(url: &str) -> Self {
+        Self { url: url.into(), token: None, time_limit: None }
+    }
+
+    pub fn within(self, time_limit: Duration) -> Self {
+        Self { time_limit: Some(time_limit), ..self }
     }
 
     /// A git command in `dir` that can talk to this remote. The token goes in the environment,
@@ -55,7 +66,9 @@ impl Remote {
             // Git would send that header on to wherever it was redirected.
             settings.push(("http.followRedirects", "false".to_owned()));
         }
-        let git = Git::new(dir, subcommand).env("GIT_CONFIG_COUNT", settings.len().to_string());
+        let git = Git::new(dir, subcommand)
+            .within(self.time_limit)
+            .env("GIT_CONFIG_COUNT", settings.len().to_string());
         settings.into_iter().enumerate().fold(git, |git, (index, (key, value))| {
             git.env(format!("GIT_CONFIG_KEY_{index}"), key)
                 .env(format!("GIT_CONFIG_VALUE_{index}"), value)
@@ -78,7 +91,7 @@ impl Mirror {
         self.fetch_ref(&Remote::local(checkout.root()), "HEAD", "refs/agb/head").await
     }
 
-    async fn fetch_ref(&self, remote: &Remote, theirs: &str, ours: &str) -> Result<Commit> {
+    pub async fn fetch_ref(&self, remote: &Remote, theirs: &str, ours: &str) -> Result<Commit> {
         let _turn = self.fetch_turn().await;
         let fetch = remote.git(self.path(), "fetch").args(QUIET_FETCH).arg("--update-shallow");
         fetch.arg("--").arg(&remote.url).arg(format!("+{theirs}:{ours}")).run().await?;
@@ -86,15 +99,18 @@ impl Mirror {
     }
 
     /// Goes as far with a push as asking for the right to, and sends nothing.
-    pub async fn try_push(&self, remote: &Remote, branch: &Branch, commit: &Commit) -> Result<()> {
+    pub async fn try_push(&self, remote: &Remote, name: &str, commit: &Commit) -> Result<()> {
         let push = remote.git(self.path(), "push").args(["--dry-run", "--no-follow-tags", "--"]);
-        push.arg(&remote.url).arg(format!("+{commit}:{}", branch.full_ref())).run().await
+        push.arg(&remote.url).arg(format!("+{commit}:{name}")).run().await
     }
 
     /// Where `branch` is on `remote` now, if it exists.
     pub async fn remote_tip(&self, remote: &Remote, branch: &Branch) -> Result<Option<Commit>> {
-        let name = branch.full_ref();
-        let list = remote.git(self.path(), "ls-remote").arg("--").arg(&remote.url).arg(&name);
+        self.remote_ref(remote, &branch.full_ref()).await
+    }
+
+    pub async fn remote_ref(&self, remote: &Remote, name: &str) -> Result<Option<Commit>> {
+        let list = remote.git(self.path(), "ls-remote").arg("--").arg(&remote.url).arg(name);
         let list = list.text().await?;
         let mut tips = list.lines().filter_map(|line| line.split_once('\t'));
         Ok(tips.find(|(_, found)| *found == name).map(|(tip, _)| tip.parse()).transpose()?)
@@ -108,7 +124,16 @@ impl Mirror {
         commit: &Commit,
         expected: Option<&Commit>,
     ) -> Result<Push> {
-        let name = branch.full_ref();
+        self.push_ref(remote, &branch.full_ref(), commit, expected).await
+    }
+
+    pub async fn push_ref(
+        &self,
+        remote: &Remote,
+        name: &str,
+        commit: &Commit,
+        expected: Option<&Commit>,
+    ) -> Result<Push> {
         let lease = format!("--force-with-lease={name}:{}", expected.map_or("", Commit::as_str));
         let push =
             remote.git(self.path(), "push").args(["--porcelain", "--no-follow-tags", &lease]);

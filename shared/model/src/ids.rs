@@ -287,6 +287,10 @@ pub struct Term(pub u64);
 impl Term {
     pub const FIRST: Self = Self(1);
 
+    pub fn next(self) -> Self {
+        Self(self.0 + 1)
+    }
+
     /// The number after `last` in a sequence that this term continues.
     ///
     /// The term takes the bits above the lowest 40, so that everything a later coordinator counts
@@ -302,9 +306,28 @@ impl Term {
 )]
 pub struct Fence(pub u64);
 
+impl Fence {
+    pub fn term(self) -> Term {
+        Term((self.0 >> 40) + 1)
+    }
+}
+
 /// Names a task by the fence of its first grant. Adoption changes the fence and keeps this.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct TaskId(pub u64);
+
+impl TaskId {
+    /// The one in which it was first granted.
+    pub fn term(self) -> Term {
+        Fence(self.0).term()
+    }
+}
+
+impl fmt::Display for Term {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
 
 impl fmt::Display for TaskId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -45,7 +45,7 @@ pub use ids::{
     PoolName, ProviderName, RepoId, RepoName, RunId, SessionId, Slug, Tag, TaskId, Term, TicketId,
     Tree,
 };
-pub use link::{Briefing, Credit, FromAgent, Headroom, Hello, Machine, MemberRole, ToAgent};
+pub use link::{Briefing, Credit, FromAgent, Headroom, Hello, Machine, MemberRole, Offer, ToAgent};
 pub use money::{Usage, Usd};
 pub use needs::{Needs, SetUpStep, TOOLCHAINS};
 pub use outcome::{Cause, Failure, Outcome};

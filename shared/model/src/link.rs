@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::settings::{Confinement, Guards};
 use crate::{
-    Account, AgentName, Bytes, Callee, Chore, ChoreId, ChoreResult, Fence, Outcome, Permit,
-    Progress, ProviderName, Reading, RepoId, Tag, Task, TaskId, Usd,
+    Account, Address, AgentName, Brief, Bytes, Callee, Chore, ChoreId, ChoreResult, Commit, Fence,
+    Outcome, Permit, Progress, ProviderName, Reading, RepoId, Tag, Task, TaskId, Term, Usd, Work,
 };
 
 /// What an enrolled machine may do.
@@ -20,6 +20,16 @@ use crate::{
 pub enum MemberRole {
     Agent,
     Operator,
+    /// A coordinator, whether or not it leads at present.
+    Standby,
+}
+
+impl MemberRole {
+    pub const ALL: [Self; 3] = [Self::Agent, Self::Operator, Self::Standby];
+
+    pub fn with_article(self) -> String {
+        format!("{} {self}", if self == Self::Standby { "a" } else { "an" })
+    }
 }
 
 impl std::fmt::Display for MemberRole {
@@ -27,6 +37,7 @@ impl std::fmt::Display for MemberRole {
         f.write_str(match self {
             Self::Agent => "agent",
             Self::Operator => "operator",
+            Self::Standby => "standby",
         })
     }
 }
@@ -39,6 +50,42 @@ pub struct Hello {
     pub instance: u64,
     /// The tasks that the agent is running, or has a result for.
     pub tasks: BTreeSet<TaskId>,
+    pub offers: Vec<Offer>,
+}
+
+/// A build that an agent has under way or has finished, for a coordinator that may have missed it.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Offer {
+    pub task: TaskId,
+    /// The latest in which a coordinator knew of it.
+    pub term: Term,
+    pub run: String,
+    pub ticket: String,
+    pub attempt: u32,
+    /// Of the texts that it was built from.
+    pub digest: String,
+    pub candidate: Option<Commit>,
+}
+
+impl Offer {
+    /// `None` for a check.
+    pub fn of(task: &Task) -> Option<Self> {
+        let Work::Build(build) = &task.work else { return None };
+        Some(Self {
+            task: task.id,
+            term: task.id.term(),
+            run: task.run.clone(),
+            ticket: task.ticket.clone(),
+            attempt: build.attempt,
+            digest: Self::digest(&build.clump),
+            candidate: None,
+        })
+    }
+
+    pub fn digest<'a>(clump: impl IntoIterator<Item = &'a Brief>) -> String {
+        let texts = clump.into_iter().flat_map(|it| [&*it.name, &it.title, &it.body]);
+        crate::text::digest(&texts.collect::<Vec<_>>())
+    }
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -74,8 +121,9 @@ pub enum FromAgent {
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum ToAgent {
-    /// The tasks of the `Hello` that are still the agent's. It must stop the others.
+    /// The tasks and offers of the `Hello` that are the agent's. It must stop the others.
     Welcome {
+        term: Term,
         fences: BTreeMap<TaskId, Fence>,
     },
     /// Sent after `Welcome`, and again when the settings change.
@@ -116,6 +164,8 @@ pub struct Briefing {
     pub secret_vars: BTreeSet<String>,
     pub guards: Guards,
     pub confinement: Confinement,
+    /// Where each coordinator of the fleet listens while it leads.
+    pub coordinators: Vec<Address>,
 }
 
 impl Briefing {
@@ -144,6 +194,8 @@ pub struct Machine {
     pub guards: Guards,
     pub headroom: Headroom,
     pub is_on_battery: bool,
+    /// Whether its agent is finishing what it has, to stop.
+    pub is_leaving: bool,
     /// The time since it last woke, if it has slept.
     pub awake_for: Option<Duration>,
     /// The repositories that it has an idle worktree of.

@@ -17,7 +17,7 @@ pub struct Task {
     pub repo: RepoId,
     /// Names the ticket in the refs that keep this task's work.
     pub slug: Slug,
-    /// These two are only for the agent's log.
+    /// These two are for the agent's log, and for its offers.
     pub run: String,
     pub ticket: String,
     pub set_up: Vec<SetUpStep>,

@@ -40,11 +40,11 @@ impl Headroom {
             .with_cpu(CpuRefreshKind::nothing())
             .with_processes(ProcessRefreshKind::nothing().without_tasks());
         let system = System::new_with_specifics(wanted).ok();
-        let with_memory = system.as_ref().filter(|system| system.total_memory() > 0);
+        let (memory_total_bytes, memory_available_bytes) = system.as_ref().and_then(memory).unzip();
         Headroom {
             disk_free_bytes: disk_free_bytes(work_dir),
-            memory_total_bytes: with_memory.map(System::total_memory),
-            memory_available_bytes: with_memory.map(System::available_memory),
+            memory_total_bytes,
+            memory_available_bytes,
             load_per_core: system.as_ref().and_then(load_per_core),
             coding_processes: system.as_ref().and_then(coding_processes),
             job_coding_processes: system.as_ref().map_or(0, |system| {
@@ -59,7 +59,7 @@ impl Headroom {
 pub fn default_slots() -> u32 {
     let cores = available_parallelism().map_or(1, NonZero::get);
     let system = System::new_with_specifics(memory_only());
-    slots_for(cores, system.map_or(0, |system| system.total_memory()))
+    slots_for(cores, system.ok().as_ref().and_then(memory).map_or(0, |(total, _)| total))
 }
 
 fn slots_for(cores: usize, memory_bytes: u64) -> u32 {
@@ -67,6 +67,18 @@ fn slots_for(cores: usize, memory_bytes: u64) -> u32 {
     let by_cores = cores.max(2) as u64;
     let slots = by_cores.min(memory_bytes / MEMORY_PER_SLOT_BYTES);
     u32::try_from(slots).unwrap_or(MOST_SLOTS).clamp(1, MOST_SLOTS)
+}
+
+/// The total and what is available, within a container's limit. Its page cache counts as available.
+fn memory(system: &System) -> Option<(u64, u64)> {
+    let (total, available) =
+        (NonZero::new(system.total_memory())?.get(), system.available_memory());
+    Some(match system.cgroup_limits().filter(|limits| limits.total_memory < total) {
+        Some(limits) => {
+            (limits.total_memory, limits.total_memory.saturating_sub(limits.rss).min(available))
+        }
+        None => (total, available),
+    })
 }
 
 fn memory_only() -> RefreshKind {

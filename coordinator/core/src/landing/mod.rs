@@ -125,7 +125,8 @@ impl Core {
     ) {
         let (repo, run, ticket) = (self.runs[run].repo.clone(), run.clone(), ticket.clone());
         // Another run may have stopped during its check.
-        if self.landings.get(&repo).is_none() && !self.is_leased(&ticket) {
+        let is_free = self.landings.get(&repo).is_none() && !self.is_leased(&ticket);
+        if is_free && self.wait_of_term(&self.runs[&run]).is_none() {
             let compose = Effect::Compose { candidate: candidate.clone() };
             let (step, restarts, wait) =
                 (Step::Composing(self.enqueue(&run, &ticket, compose)), 0, None);

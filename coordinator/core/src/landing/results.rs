@@ -40,6 +40,10 @@ impl Core {
                     self.deliver(Landing { purpose: Purpose::Rebase, ..landing }, composition);
                 }
             }
+            EffectResult::Missing => {
+                let why = "its candidate is not on this coordinator";
+                self.fail_landing(&landing, Failure::new(Cause::LeaseLost, why));
+            }
             EffectResult::Queued => self.take_queueing(id),
             EffectResult::Outdated => {
                 self.doubt_sight(id);

@@ -145,6 +145,11 @@ impl Proposal {
         self.is_known() && !approved.any(is_current)
     }
 
+    pub(crate) fn commits(&self) -> impl Iterator<Item = &Commit> {
+        let start = self.errand.as_ref().map(|errand| &errand.start);
+        [self.head(), self.change(), self.approved_head(), start].into_iter().flatten()
+    }
+
     pub(crate) fn approved_head(&self) -> Option<&Commit> {
         self.consent.as_ref().map(|(_, head)| head)
     }

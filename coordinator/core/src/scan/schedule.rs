@@ -236,7 +236,8 @@ impl Core {
     }
 
     pub(crate) fn start_scans(&mut self) {
-        let period = MAX_HEARTBEAT_PERIOD.min(self.settings.coordinator.lease_ttl());
+        let own = &self.settings.coordinator;
+        let period = MAX_HEARTBEAT_PERIOD.min(own.lease_ttl()).min(own.takeover_after() / 4);
         let has_beaten = self.meta.scanner.heartbeat.is_some_and(|at| self.is_within(at, period));
         if self.is_standing && !has_beaten {
             self.meta.scanner.heartbeat = Some(self.now);

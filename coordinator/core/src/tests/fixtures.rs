@@ -41,6 +41,7 @@ pub(super) fn hello(name: &AgentName, tasks: impl IntoIterator<Item = TaskId>) -
         name: name.clone(),
         version: "0.1.0".to_owned(),
         instance: 0,
+        offers: Vec::new(),
         tasks: tasks.into_iter().collect(),
     }
 }

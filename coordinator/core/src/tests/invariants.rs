@@ -22,7 +22,7 @@ pub(super) fn check_output(core: &Core, output: &Output, before: &Store) {
         _ => (0, 0),
     };
     for event in &output.events {
-        assert_eq!(event.seq, seq + 1, "the lease stream has a gap");
+        assert_eq!(event.seq, core.term().next_after(seq), "the lease stream has a gap");
         seq = event.seq;
         if event.change == LeaseChange::Granted {
             assert!(event.fence.0 > fence, "a fence did not rise");

@@ -321,7 +321,9 @@ impl Story {
         let name = agent(name);
         self.step(|core| core.connect(hello(&name, tasks.iter().map(|it| it.task))));
         let first = self.messages.iter().find(|(to, _)| *to == name).cloned();
-        let Some((_, ToAgent::Welcome { fences })) = first else { panic!("no welcome: {first:?}") };
+        let Some((_, ToAgent::Welcome { fences, .. })) = first else {
+            panic!("no welcome: {first:?}")
+        };
         self.beating.insert(name.clone(), machine.clone());
         self.step(|core| core.receive(&name, FromAgent::Heartbeat(machine.into())));
         fences

@@ -73,7 +73,7 @@ impl Token {
 pub(super) fn protect(fleet: &Arc<Fleet>, routes: Router) -> Router {
     let routes = routes.fallback(async || StatusCode::NOT_FOUND);
     let health =
-        get(async |State(fleet): State<Arc<Fleet>>| match fleet.driver.read(|_| ()).await {
+        get(async |State(fleet): State<Arc<Fleet>>| match fleet.driver.force(|_| ()).await {
             Ok(()) => (StatusCode::OK, "ok\n"),
             Err(_) => (StatusCode::SERVICE_UNAVAILABLE, "the store cannot be used\n"),
         });

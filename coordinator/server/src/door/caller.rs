@@ -34,8 +34,10 @@ impl Caller {
             match (Self::of(&request).member()?, role) {
                 (Some(member), Some(role)) if member.role != role => {
                     Err(Status::permission_denied(format!(
-                        "{} is enrolled as an {}, and this call is for an {role}",
-                        member.name, member.role
+                        "{} is enrolled as {}, and this call is for {}",
+                        member.name,
+                        member.role.with_article(),
+                        role.with_article()
                     )))
                 }
                 _ => Ok(request),
@@ -43,12 +45,14 @@ impl Caller {
         })
     }
 
-    /// `None` for a local caller.
+    /// `None` for a local caller, and for a coordinator, which has the authority anyway.
     pub(crate) fn member(&self) -> Result<Option<&Member>, Status> {
         const ADVICE: &str = "join again, with a token from `agbctl join-token`";
         match self {
             Self::Local => Ok(None),
-            Self::Member { member, .. } => Ok(Some(member)),
+            Self::Member { member, .. } => {
+                Ok(Some(member).filter(|it| it.role != MemberRole::Standby))
+            }
             Self::Stranger(_) => Err(Status::unauthenticated(format!(
                 "this certificate was not issued by this coordinator; {ADVICE}"
             ))),

@@ -16,6 +16,7 @@ use agb_tracker::defuse;
 use anyhow::{Result, bail};
 use tonic::Status;
 
+use crate::succession::primary;
 use crate::{Fleet, access};
 
 pub(crate) const TRAILER: &str = "Agb-Ticket";
@@ -44,7 +45,16 @@ fn failed(error: &anyhow::Error) -> EffectResult {
 }
 
 async fn carry_out(fleet: &Fleet, job: &Job, mirror: &Mirror) -> Result<EffectResult> {
+    let is_private = matches!(job.effect, Effect::Compose { .. } | Effect::Quarantine { .. });
+    if !is_private && matches!(job.run.destination, Destination::Forge(_)) {
+        primary::confirm(fleet).await?;
+    }
     match (&job.effect, &job.run.destination) {
+        (Effect::Compose { candidate } | Effect::Quarantine { candidate }, _)
+            if !mirror.has(candidate).await? =>
+        {
+            Ok(EffectResult::Missing)
+        }
         (Effect::Compose { candidate }, _) => compose(fleet, job, candidate, mirror).await,
         (Effect::Deliver(composition), Destination::Forge(project)) => {
             pull_request::open(fleet, job, project, composition, mirror).await

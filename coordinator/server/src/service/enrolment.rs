@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use agb_core::{Application, Member, WantedName};
-use agb_model::{AgentName, MemberRole};
+use agb_core::{Application, Core, Member, Uses, WantedName};
+use agb_model::{AgentName, DAY, MemberRole};
 use agb_proto::remote::{JoinToken, PublicKey};
 use agb_proto::v1::enrolment_service_server::EnrolmentService;
 use agb_proto::v1::{self, Certificate, JoinRequest, RenewRequest};
@@ -12,10 +12,11 @@ use anyhow::{Context, Result, bail, ensure};
 use tonic::{Request, Response, Status};
 
 use super::refusal;
+use crate::authority::Authority;
 use crate::door::{self, Caller, Listening};
+use crate::succession::primary;
 use crate::{Fleet, Host};
 
-const MAX_TOKEN_TTL: Duration = Duration::from_hours(30 * 24);
 /// So a machine may be off for nearly the whole life of a certificate.
 const MAX_RENEWAL_PAUSE: Duration = Duration::from_hours(24);
 
@@ -43,7 +44,12 @@ impl EnrolmentService for Enrolments {
 pub(super) async fn invite(fleet: &Fleet, request: v1::InviteRequest) -> Result<v1::Invitation> {
     let role: MemberRole = request.role().try_into()?;
     let ttl = Duration::from_millis(request.ttl_ms);
-    ensure!(!ttl.is_zero() && ttl <= MAX_TOKEN_TTL, "a token may last from a moment to 30 days");
+    let (uses, days) = if request.reusable { (Uses::Many, 365) } else { (Uses::One, 30) };
+    ensure!(!ttl.is_zero() && ttl <= DAY * days, "a token may last from a moment to {days} days");
+    ensure!(
+        uses == Uses::One || role == MemberRole::Agent,
+        "only an agent's token may be reusable"
+    );
     let settings = fleet.driver.read(|state| state.core.settings().coordinator.clone()).await?;
     let listening = fleet.listening.borrow().clone();
     let bound = match (listening, settings.listen) {
@@ -58,9 +64,13 @@ pub(super) async fn invite(fleet: &Fleet, request: v1::InviteRequest) -> Result<
         ),
     };
     let addresses = settings.advertise.map_or_else(|| door::advertised(bound), |it| vec![it]);
+    if role == MemberRole::Standby {
+        primary::prepare_for_standby(fleet).await?;
+    }
     let token = JoinToken::generate(addresses, fleet.authority().await?.fingerprint())?;
     let key = token.id();
-    let expires_at = fleet.driver.change(move |state| state.core.invite(key, role, ttl)).await?;
+    let expires_at =
+        fleet.driver.change(move |state| state.core.invite(key, role, uses, ttl)).await?;
     Ok(v1::Invitation { token: token.to_string(), expires_at: expires_at.to_string() })
 }
 
@@ -80,15 +90,26 @@ async fn join(fleet: &Fleet, token: PublicKey, request: JoinRequest) -> Result<C
         state.core.enrol(Application { invitation: token.id(), key: key.id(), role, name })
     });
     let member = enrol.await??;
-    tracing::info!("{} has joined as an {}", member.name, member.role);
+    tracing::info!("{} has joined as {}", member.name, member.role.with_article());
     certify(fleet, &member, &key).await
 }
 
 async fn certify(fleet: &Fleet, member: &Member, key: &PublicKey) -> Result<Certificate> {
-    let ttl =
-        fleet.driver.read(|state| state.core.settings().coordinator.certificate_ttl()).await?;
+    let (authority, member, key) = (fleet.authority().await?, member.clone(), *key);
+    fleet.driver.read(move |state| certificate(&authority, &state.core, &member, &key)).await?
+}
+
+pub(crate) fn certificate(
+    authority: &Authority,
+    core: &Core,
+    member: &Member,
+    key: &PublicKey,
+) -> Result<Certificate> {
+    let ttl = core.settings().coordinator.certificate_ttl();
     Ok(Certificate {
-        pem: fleet.authority().await?.issue(key, &member.name, ttl)?,
+        pem: authority.issue(key, &member.name, ttl)?,
+        coordinators: core.coordinator_addresses().into_iter().map(Into::into).collect(),
+        transient: member.is_transient,
         name: member.name.to_string(),
         role: v1::Role::from(member.role).into(),
         renew_after_ms: MAX_RENEWAL_PAUSE.min(ttl / 4).as_millis().try_into()?,

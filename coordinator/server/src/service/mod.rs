@@ -6,6 +6,7 @@ mod looking;
 mod operator;
 mod scanning;
 mod source;
+mod standby;
 mod steering;
 mod streams;
 
@@ -17,6 +18,7 @@ use agb_model::MemberRole;
 use agb_proto::v1::agent_service_server::AgentServiceServer;
 use agb_proto::v1::enrolment_service_server::EnrolmentServiceServer;
 use agb_proto::v1::operator_service_server::OperatorServiceServer;
+use agb_proto::v1::standby_service_server::StandbyServiceServer;
 use anyhow::Result;
 use tokio::sync::mpsc;
 use tokio_stream::StreamExt;
@@ -29,7 +31,9 @@ use tower_http::trace::TraceLayer;
 
 use self::agent::Agents;
 use self::enrolment::Enrolments;
+pub(crate) use self::enrolment::certificate;
 pub(crate) use self::operator::Operators;
+use self::standby::Standbys;
 pub(crate) use self::streams::Outlet;
 use crate::Fleet;
 use crate::door::{Caller, Connection};
@@ -73,6 +77,10 @@ async fn try_serve(fleet: Arc<Fleet>, connections: mpsc::Receiver<Connection>) -
         .add_service(Caller::guard(None).layer(reflection().build_v1alpha()?))
         .add_service(Caller::guard(Some(MemberRole::Agent)).layer(agents))
         .add_service(Caller::guard(Some(MemberRole::Operator)).layer(operators))
+        .add_service(
+            Caller::guard(Some(MemberRole::Standby))
+                .layer(StandbyServiceServer::new(Standbys(fleet.clone()))),
+        )
         .add_service(enrolments);
     // The server would stop if this stream ended.
     let incoming =

@@ -14,7 +14,9 @@ use tonic::codegen::BoxStream;
 use tonic::{Request, Response, Status};
 
 use super::{enrolment, looking, refusal, scanning, steering, streams};
+use crate::door::Caller;
 use crate::state::State;
+use crate::succession::primary;
 use crate::{Fleet, advice, dashboard, intake, views};
 
 type Reply<T> = Result<Response<T>, Status>;
@@ -31,6 +33,7 @@ impl OperatorService for Operators {
     type WatchRunStream = BoxStream<v1::RunUpdate>;
     type CompilePlanStream = BoxStream<v1::CompileUpdate>;
     type ReadLogStream = BoxStream<v1::LogData>;
+    type BackupStream = BoxStream<v1::BackupPiece>;
     type WatchLeasesStream = BoxStream<v1::LeaseEvent>;
 
     async fn submit_plan(&self, request: Request<v1::SubmitPlanRequest>) -> Reply<Admission> {
@@ -92,7 +95,7 @@ impl OperatorService for Operators {
     }
 
     async fn get_scanner(&self, _: Request<v1::GetScannerRequest>) -> Reply<v1::ScannerView> {
-        let host = self.0.host;
+        let host = (self.0.host, self.0.seat.is_standby);
         let view = self.0.driver.read(move |state| views::scanner(&state.core, host, usize::MAX));
         view.await.map(Response::new)
     }
@@ -119,7 +122,7 @@ impl OperatorService for Operators {
     }
 
     async fn get_status(&self, request: Request<v1::GetStatusRequest>) -> Reply<v1::Status> {
-        let (host, is_brief) = (self.0.host, request.get_ref().brief);
+        let (host, is_brief) = ((self.0.host, self.0.seat.is_standby), request.get_ref().brief);
         let listening = self.0.listening.borrow().clone();
         self.0
             .driver
@@ -246,6 +249,15 @@ impl OperatorService for Operators {
         reply(advice::diagnose(&self.0, request.into_inner()).await)
     }
 
+    async fn backup(&self, request: Request<v1::BackupRequest>) -> Reply<Self::BackupStream> {
+        if Caller::of(&request).member()?.is_some() {
+            return Err(Status::permission_denied(
+                "a backup has the authority's key, so make it on a coordinator's machine",
+            ));
+        }
+        Ok(Response::new(streams::backup(&self.0)))
+    }
+
     async fn invite(&self, request: Request<v1::InviteRequest>) -> Reply<v1::Invitation> {
         reply(enrolment::invite(&self.0, request.into_inner()).await)
     }
@@ -254,12 +266,13 @@ impl OperatorService for Operators {
         let (fleet, name) = (self.0.clone(), request.into_inner().name.parse().map_err(refusal)?);
         // Spawned, so that its connections are cut even if this caller hangs up halfway.
         let revoke = self.0.tasks.spawn(async move {
+            let warning = primary::shut_out(&fleet, &name).await?;
             let revoked = fleet.driver.change(move |state| state.core.revoke(&name)).await;
             fleet.revocations.send_replace(());
-            revoked
+            revoked??;
+            Ok(v1::RevokeResponse { warning })
         });
-        revoke.await.map_err(refusal)??.map_err(refusal)?;
-        Ok(Response::new(v1::RevokeResponse {}))
+        reply(revoke.await.map_err(refusal)?)
     }
 }
 

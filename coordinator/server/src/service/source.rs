@@ -40,16 +40,26 @@ pub(super) async fn send(
         }
     };
     let mirror = &repo.mirror;
-    let mut wanted = vec![tip.clone()];
+    let mut wanted = vec![tip];
     // Work that is past its retention is gone, and the build starts without it.
     if let Some(start) = start
         && mirror.has(&start).await?
     {
         wanted.push(start);
     }
-    let Pack { data, shallow } = mirror.pack(&wanted, &parse_all(&request.known)?).await?;
+    stream_pack(mirror, &wanted, &request.known).await
+}
+
+/// Its first message names the first of `wanted`.
+pub(super) async fn stream_pack(
+    mirror: &Mirror,
+    wanted: &[Commit],
+    known: &[String],
+) -> Result<BoxStream<FetchResponse>> {
+    let Pack { data, shallow } = mirror.pack(wanted, &parse_all(known)?).await?;
+    let tip = wanted.first().map(ToString::to_string).unwrap_or_default();
     let shallow = shallow.into_iter().map(Into::into).collect();
-    let header = FetchResponse { tip: tip.into(), shallow, data: Vec::new() };
+    let header = FetchResponse { tip, shallow, data: Vec::new() };
     let chunks =
         pack::chunks(data).map(|chunk| Ok(FetchResponse { data: chunk?, ..Default::default() }));
     Ok(Box::pin(tokio_stream::once(Ok(header)).chain(chunks)))
@@ -61,7 +71,7 @@ pub(super) async fn receive(
     mut incoming: Streaming<UploadRequest>,
 ) -> Result<()> {
     let header = incoming.message().await?.unwrap_or_default();
-    let (lease, _, repo) =
+    let (lease, run, repo) =
         lease_of(fleet, caller.speaking_as(header.agent.parse()?)?, TaskId(header.task)).await?;
     let (mirror, commit): (_, Commit) = (&repo.mirror, header.commit.parse()?);
 
@@ -71,13 +81,26 @@ pub(super) async fn receive(
     let no_room = |error: anyhow::Error| {
         Status::resource_exhausted(format!("could not store a pack: {error:#}"))
     };
-    let pack = Pack { data: stored.await.map_err(no_room)??, shallow: Vec::new() };
-    let unpacked = mirror.unpack(pack, std::slice::from_ref(&commit), Trust::Work).await;
+    let data = stored.await.map_err(no_room)??;
+    let unpack = async || {
+        let pack = Pack { data: data.try_clone()?, shallow: Vec::new() };
+        mirror.unpack(pack, std::slice::from_ref(&commit), Trust::Work).await
+    };
+    let mut unpacked = unpack().await;
+    // An earlier primary may have given it a base that this one has yet to fetch.
+    if unpacked.is_err()
+        && lease.task.term() < lease.fence.term()
+        && access::fetch_base(fleet, &run, mirror).await.is_ok()
+    {
+        unpacked = unpack().await;
+    }
     unpacked.map_err(|error| match agb_git::is_disk_full(&error) {
         true => no_room(error),
         false => Status::invalid_argument(format!("{error:#}")),
     })?;
-    Ok(mirror.set_ref(&lease.ticket.slug().rescue_ref(&commit), &commit).await.map_err(no_room)?)
+    mirror.set_ref(&lease.ticket.slug().rescue_ref(&commit), &commit).await.map_err(no_room)?;
+    // If the lead is being handed over, the standby may have copied the mirror already.
+    Ok(fleet.driver.change(|_| ()).await?)
 }
 
 pub(super) async fn share_baseline(

@@ -19,12 +19,14 @@ use tonic::Status;
 use tonic::codegen::BoxStream;
 
 use super::refusal;
-use crate::state::State;
-use crate::{Fleet, Host, views};
+use crate::state::{State, now};
+use crate::store::{self, Header};
+use crate::{Fleet, Host, files, views};
 
 /// The pause between two looks at a run or a log.
 const PACE: Duration = Duration::from_millis(50);
 const EVENTS_AT_ONCE: usize = 256;
+const LINES_AT_ONCE: usize = 32;
 
 /// Ends `stream` when the coordinator stops, in a way that tells its reader to come back.
 pub(super) fn until_stopped<T: Send + 'static>(
@@ -153,6 +155,24 @@ pub(super) fn lease_events(
             let Some(last) = events.last() else { return Ok(()) };
             position = last.seq;
         }
+    })
+}
+
+pub(super) fn backup(fleet: &Arc<Fleet>) -> BoxStream<v1::BackupPiece> {
+    produced(fleet, async move |fleet, outlet| {
+        let authority = Some(files::authority(&fleet.home)).filter(|path| path.exists());
+        let header = Header {
+            format: store::FORMAT,
+            made_at: now().to_string(),
+            authority: authority.map(std::fs::read_to_string).transpose()?,
+            settings: files::settings_text(&fleet.home)?,
+        };
+        let snapshot = fleet.driver.read(|state| state.store.snapshot()).await??;
+        let lines = tokio::task::spawn_blocking(|| store::backup_lines(header, snapshot)).await??;
+        for piece in lines.chunks(LINES_AT_ONCE) {
+            outlet.send(v1::BackupPiece { text: piece.concat() }).await?;
+        }
+        Ok(())
     })
 }
 

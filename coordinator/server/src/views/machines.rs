@@ -6,6 +6,7 @@ use agb_model::{Bytes, MemberRole};
 use agb_proto::v1;
 
 use super::mode;
+use crate::state::State;
 
 pub(super) fn agents(core: &Core) -> Vec<v1::AgentView> {
     let mut views: Vec<_> = core.agents().map(|it| agent(core, it)).collect();
@@ -29,6 +30,37 @@ pub(super) fn operators(core: &Core) -> Vec<v1::OperatorView> {
         joined_at: it.joined_at.to_string(),
     };
     operators.map(view).collect()
+}
+
+pub(super) fn standbys(state: &State) -> Vec<v1::StandbyView> {
+    let view = |it: &agb_core::Member| v1::StandbyView {
+        name: it.name.to_string(),
+        online: state.is_followed_by(&it.name),
+        addresses: it.addresses.iter().map(ToString::to_string).collect(),
+        problem: state.standbys.get(&it.name).and_then(|(_, problem)| problem.clone()),
+    };
+    state.core.standbys().map(view).collect()
+}
+
+pub(super) fn succession_problems(
+    core: &Core,
+    standbys: &[v1::StandbyView],
+) -> impl Iterator<Item = String> + use<> {
+    let unready = standbys.iter().filter_map(|it| match it.online {
+        true => Some(format!("the standby {}: {}", it.name, it.problem.as_ref()?)),
+        false => Some(format!("the standby {} is not following", it.name)),
+    });
+    let wanted = core.settings().coordinator.witness.as_ref().filter(|_| !standbys.is_empty());
+    let is_ignored = wanted.zip(core.witness()).is_some_and(|(wanted, own)| *wanted != own.url);
+    let ignored = is_ignored
+        .then(|| "coordinator.witness changes only when every standby has been revoked".to_owned());
+    unready.chain(ignored).collect::<Vec<_>>().into_iter()
+}
+
+pub(super) fn without_login(url: &str) -> String {
+    let Ok(mut url) = url::Url::parse(url) else { return url.to_owned() };
+    _ = (url.set_username(""), url.set_password(None));
+    url.into()
 }
 
 pub(super) fn problems(core: &Core) -> impl Iterator<Item = String> {
@@ -61,7 +93,7 @@ fn agent(core: &Core, agent: &Agent) -> v1::AgentView {
         agent_processes: headroom.coding_processes,
         load_per_core: headroom.load_per_core,
         slots_in_use: own.len() as u32,
-        state: mode(agent.mode),
+        state: mode(if agent.is_leaving() { Mode::Draining { hold: false } } else { agent.mode }),
         version: agent.version.clone(),
         programs: machine.iter().flat_map(|it| &it.programs).map(|it| one_line(it, 200)).collect(),
         tags: machine.iter().flat_map(|it| &it.tags).map(ToString::to_string).collect(),

@@ -26,14 +26,16 @@ use crate::state::State;
 
 pub(crate) fn status(
     state: &State,
-    host: Host,
+    (host, is_standby): (Host, bool),
     listening: &Listening,
     is_brief: bool,
 ) -> v1::Status {
     let core = &state.core;
     let coordinator = v1::CoordinatorView {
         state: mode(core.mode(None).unwrap_or(Mode::Active)),
-        role: "primary".to_owned(),
+        role: if is_standby { "standby" } else { "primary" }.to_owned(),
+        primary: core.leader().map(ToString::to_string),
+        witness: core.witness().map(|it| machines::without_login(&it.url)),
         term: core.term().0,
         version: agb_proto::VERSION.to_owned(),
         embedded: host == Host::Command,
@@ -58,7 +60,16 @@ pub(crate) fn status(
     let alarms = core.base_alarms().chain(failing(true)).chain(deaf).cloned();
     let alarms: Vec<_> = core.quota_alarms().chain(alarms).chain(remarks.alarms).collect();
     let problems = failing(false).cloned().chain(machines::problems(core)).chain(undelivered(core));
-    let problems: Vec<_> = problems.chain(remarks.problems).collect();
+    let standbys = machines::standbys(state);
+    let unready = machines::succession_problems(core, &standbys)
+        .filter(|_| host == Host::Daemon && !is_standby);
+    let problems: Vec<_> = problems.chain(remarks.problems).chain(unready).collect();
+    let copy = is_standby.then(|| match core.leader() {
+        Some(leader) => {
+            format!("this is a standby's copy; only the primary, {leader}, knows who is online")
+        }
+        None => "this standby has no copy yet".to_owned(),
+    });
     let serial = (!core.is_parallel()).then(|| "parallel dispatch is off".to_owned());
     let health = match (alarms.is_empty(), problems.is_empty()) {
         (false, _) => "red",
@@ -75,8 +86,10 @@ pub(crate) fn status(
         runs: runs.iter().map(|it| run(core, it)).collect(),
         health: health.to_owned(),
         problems: [alarms, problems].concat(),
-        notices: serial.into_iter().chain(remarks.notices).collect(),
-        scanner: Some(scanner(core, host, 1)),
+        standbys,
+        startable_clumps: core.startable() as u32,
+        notices: copy.into_iter().chain(serial).chain(remarks.notices).collect(),
+        scanner: Some(scanner(core, (host, is_standby), 1)),
         breakers: scanning::breakers(core),
         projects: quota::projects(core),
         spent_today_usd: core.spent_today().dollars(),

@@ -88,9 +88,14 @@ pub(super) fn remarks(core: &Core) -> Remarks {
 }
 
 /// With the latest `depth` scans of each project.
-pub(crate) fn scanner(core: &Core, host: Host, depth: usize) -> v1::ScannerView {
+pub(crate) fn scanner(
+    core: &Core,
+    (host, is_standby): (Host, bool),
+    depth: usize,
+) -> v1::ScannerView {
     let state = match host {
         _ if core.scanner().is_paused => "paused",
+        Host::Daemon if is_standby => "following",
         Host::Daemon => "running",
         Host::Command | Host::Nobody => "stopped",
     };

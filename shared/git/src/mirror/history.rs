@@ -36,6 +36,19 @@ impl Mirror {
         .await
     }
 
+    /// A commit with no files and no parent, which is only its message.
+    pub async fn note(&self, message: String) -> Result<Commit> {
+        self.with_repo(move |repo| {
+            let (agb, tree) =
+                (Signature::now("agb", "agb@localhost")?, repo.treebuilder(None)?.write()?);
+            Ok(repo
+                .commit(None, &agb, &agb, &message, &repo.find_tree(tree)?, &[])?
+                .to_string()
+                .parse()?)
+        })
+        .await
+    }
+
     pub async fn tree_of(&self, commit: &Commit) -> Result<Tree> {
         self.with_commit(commit, |_, commit| Ok(commit.tree_id().to_string().parse()?)).await
     }

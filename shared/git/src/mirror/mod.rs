@@ -5,6 +5,7 @@ mod history;
 mod pack;
 pub(crate) mod upkeep;
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -76,6 +77,16 @@ impl Mirror {
         self.with_repo(move |repo| match repo.refname_to_id(&name) {
             Err(error) if error.code() == ErrorCode::NotFound => Ok(None),
             found => Ok(Some(found?.to_string().parse()?)),
+        })
+        .await
+    }
+
+    pub async fn refs(&self) -> Result<BTreeMap<String, Commit>> {
+        self.with_repo(|repo| {
+            let named = |it: git2::Reference| {
+                Some((history::lossy(it.name_bytes()), it.target()?.to_string().parse().ok()?))
+            };
+            Ok(repo.references()?.flatten().filter_map(named).collect())
         })
         .await
     }

@@ -106,7 +106,8 @@ impl Mirror {
         Ok(File::open(packs)?.sync_all()?)
     }
 
-    async fn known_of(&self, commits: &[Commit]) -> Result<Vec<Commit>> {
+    /// Those of `commits` that the mirror has.
+    pub async fn known_of(&self, commits: &[Commit]) -> Result<Vec<Commit>> {
         let mut commits = commits.to_vec();
         self.with_repo(move |repo| {
             commits.retain(|it| oid(it.as_str()).is_ok_and(|it| repo.find_commit(it).is_ok()));

@@ -102,10 +102,12 @@ pub struct Coordinator {
     pub webhook: Option<SocketAddr>,
     /// The variable with the webhook's secret. Default: `AGB_WEBHOOK_SECRET`.
     webhook_secret_env: Option<String>,
-    /// Reserved. It has no effect.
+    /// How long a standby bears with a silent primary. Default: 60s.
     takeover_after: Option<Period>,
-    /// Reserved. It has no effect.
-    witness: Option<String>,
+    /// The git remote that decides who is primary. Default: the first project's, by name.
+    pub witness: Option<String>,
+    /// Where it answers gRPC health checks and nothing else, with no TLS. Default: nowhere.
+    pub health: Option<SocketAddr>,
 }
 
 impl Coordinator {
@@ -115,6 +117,10 @@ impl Coordinator {
 
     pub fn scan_interval(&self) -> Duration {
         Period::or(self.scan_interval, Duration::from_secs(30))
+    }
+
+    pub fn takeover_after(&self) -> Duration {
+        Period::or(self.takeover_after, Duration::from_secs(60))
     }
 
     pub fn retention(&self) -> Duration {
@@ -223,7 +229,24 @@ pub struct InvalidSettings(String);
 
 impl Settings {
     pub fn parse(text: &str) -> Result<Self, InvalidSettings> {
-        let settings: Self = toml::from_str(text).map_err(|error| explain(&error, text))?;
+        Self::checked(toml::from_str(text).map_err(|error| explain(&error, text))?)
+    }
+
+    /// A standby's: those of its primary's file that are for the whole fleet, and over them its own.
+    pub fn parse_over(fleet: &str, own: &str) -> Result<Self, InvalidSettings> {
+        let table = |text: &str| {
+            toml::from_str::<Self>(text).and_then(|_| text.parse()).map_err(|it| explain(&it, text))
+        };
+        let mut merged: toml::Table = table(fleet)?;
+        for (section, keys) in FOR_ONE_MACHINE {
+            let section = merged.get_mut(section).and_then(toml::Value::as_table_mut);
+            section.into_iter().for_each(|it| it.retain(|key, _| !keys.contains(&key)));
+        }
+        lay_over(&mut merged, table(own)?);
+        Self::checked(merged.try_into().map_err(|error| explain(&error, ""))?)
+    }
+
+    fn checked(settings: Self) -> Result<Self, InvalidSettings> {
         let mut problems = providers::check(&settings);
         problems.extend(pools::check(&settings));
         problems.extend(quota::check(&settings.quota));
@@ -235,6 +258,9 @@ impl Settings {
         problems.extend(projects::check(&settings.projects));
         if settings.coordinator.lease_ttl() < Duration::from_secs(1) {
             problems.push("coordinator.lease_ttl: must be at least \"1s\"".to_owned());
+        }
+        if settings.coordinator.takeover_after() < Duration::from_secs(1) {
+            problems.push("coordinator.takeover_after: must be at least \"1s\"".to_owned());
         }
         if problems.is_empty() { Ok(settings) } else { Err(InvalidSettings(problems.join("\n"))) }
     }
@@ -261,16 +287,19 @@ impl Settings {
             .chain([self.coordinator.webhook_secret_env().to_owned()])
             .collect()
     }
+}
 
-    /// The keys that ask for something that this version does not do. They are accepted, so that
-    /// one file serves every version in a fleet, but nobody may believe that they work.
-    pub fn without_effect(&self) -> Vec<String> {
-        let coordinator = &self.coordinator;
-        let keys = [
-            ("coordinator.takeover_after", coordinator.takeover_after.is_some()),
-            ("coordinator.witness", coordinator.witness.is_some()),
-        ];
-        keys.into_iter().filter(|(_, is_set)| *is_set).map(|(key, _)| key.to_owned()).collect()
+const FOR_ONE_MACHINE: [(&str, &[&str]); 2] = [
+    ("coordinator", &["listen", "advertise", "dashboard", "dashboard_hosts", "health", "webhook"]),
+    ("agent", &["name", "tags", "credit"]),
+];
+
+fn lay_over(base: &mut toml::Table, own: toml::Table) {
+    for (key, value) in own {
+        match (base.get_mut(&key), value) {
+            (Some(toml::Value::Table(base)), toml::Value::Table(own)) => lay_over(base, own),
+            (_, value) => _ = base.insert(key, value),
+        }
     }
 }
 

@@ -128,11 +128,16 @@ fn a_project_overrides_the_pipeline_key_by_key() {
 }
 
 #[test]
-fn a_key_that_asks_for_what_this_version_lacks_is_reported() {
-    let text = "coordinator = { witness = 'origin', scan_interval = '1m' }\n\
-                projects.shop = { repo = \"acme/shop\", merge = \"auto\", dispatch = false }";
-    let keys = Settings::parse(text).unwrap().without_effect();
-    assert_eq!(keys, ["coordinator.witness"]);
+fn a_standby_has_its_primarys_settings_under_its_own_but_none_of_its_addresses() {
+    let fleet = "coordinator = { listen = '10.0.0.1:1', scan_interval = '1m' }\n\
+                 agent = { name = 'mini', slots = 3 }\n\
+                 projects.shop = { repo = 'acme/shop', dispatch = true }";
+    let merged = Settings::parse_over(fleet, "projects.shop.token_env = 'T'\nagent.slots = 1");
+    let expected = "coordinator.scan_interval = '1m'\nagent.slots = 1\n\
+                    projects.shop = { repo = 'acme/shop', dispatch = true, token_env = 'T' }";
+    assert_eq!(merged.unwrap(), Settings::parse(expected).unwrap());
+    let error = Settings::parse_over(fleet, "\nagent.slot = 1").unwrap_err().to_string();
+    assert!(error.starts_with("line 2: unknown name `slot`"), "{error}");
 }
 
 #[test]

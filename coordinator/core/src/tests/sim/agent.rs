@@ -129,7 +129,7 @@ impl ModelAgent {
         let is_welcome = matches!(message, ToAgent::Welcome { .. });
         assert_ne!(is_welcome, self.is_welcome, "a connection has one welcome, at its start");
         match message {
-            ToAgent::Welcome { fences } => {
+            ToAgent::Welcome { fences, .. } => {
                 self.is_welcome = true;
                 self.probes.clear();
                 for job in self.jobs.values_mut() {

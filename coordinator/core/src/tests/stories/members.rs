@@ -11,7 +11,7 @@ fn key(number: u32) -> KeyId {
 }
 
 fn invite(story: &mut Story, token: u32) {
-    story.step(|core| core.invite(key(token), MemberRole::Agent, secs(10)));
+    story.step(|core| core.invite(key(token), MemberRole::Agent, crate::Uses::One, secs(10)));
 }
 
 fn enrol(story: &mut Story, token: u32, own: u32, name: WantedName) -> Result<String, Refusal> {

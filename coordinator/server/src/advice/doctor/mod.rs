@@ -30,7 +30,7 @@ pub(crate) async fn diagnose(
         _ = tokio::time::timeout(AGENT_PATIENCE, all_here).await;
     }
     consultation.have(Wish::Readings).await?;
-    let (host, listening) = (fleet.host, fleet.listening.borrow().clone());
+    let (host, listening) = ((fleet.host, fleet.seat.is_standby), fleet.listening.borrow().clone());
     let status = fleet.driver.read(move |it| views::status(it, host, &listening, true)).await?;
     let settings = fleet.settings().await?;
 

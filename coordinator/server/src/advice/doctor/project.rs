@@ -60,7 +60,7 @@ async fn try_rights(fleet: &Fleet, outset: &Outset) -> Result<(RunSpec, Revision
         (outset.draft(Source::Burn, Identity::of_agb())?, &fleet.repos.get(id).await?.mirror);
     let commit = outset.fetch(&spec, mirror).await.context("it cannot fetch")?;
     let (remote, branch) = (access.remote(project), project.branch_for(0)?);
-    mirror.try_push(&remote, &branch, &commit).await.context("it may not push")?;
+    mirror.try_push(&remote, &branch.full_ref(), &commit).await.context("it may not push")?;
     access.forge.try_writing_issues().await.context("it may not label")?;
     let pulls = access.forge.try_opening_pulls(spec.base.as_str()).await;
     pulls.context("it may not open pull requests")?;

@@ -1,0 +1,59 @@
+//! `agbctl backup` and `agbctl restore`.
+
+use std::fs::File;
+use std::io::{Read, Write};
+use std::path::Path;
+
+use agb_proto::v1::{BackupPiece, BackupRequest};
+use agb_server::Restored;
+use anyhow::{Context, Result, ensure};
+use tempfile::NamedTempFile;
+
+use crate::fleet::visit::{self, End};
+use crate::home::{Home, Role};
+use crate::program::Verdict;
+use crate::{output, settings};
+
+const OPENING: &[u8] = br#"{"agb_backup":"#;
+
+pub(super) async fn write(path: &Path, home: &Home) -> Result<Verdict> {
+    let write = async {
+        if path.exists() {
+            let mut opening = Vec::new();
+            File::open(path)?.take(OPENING.len() as u64).read_to_end(&mut opening)?;
+            ensure!(path.is_file() && OPENING.starts_with(&opening), "it exists, and is no backup");
+        }
+        let mut draft = NamedTempFile::new_in(std::path::absolute(path)?.with_file_name(""))?;
+        let take = |piece: BackupPiece| Ok(draft.write_all(piece.text.as_bytes())?);
+        let end =
+            visit::stream(home, false, async |it| it.backup(BackupRequest {}).await, take).await?;
+        ensure!(end != End::Lost, "the coordinator stopped meanwhile; try again");
+        draft.as_file().sync_all()?;
+        Ok(draft.persist(path)?)
+    };
+    write.await.with_context(|| format!("could not back up to {}", path.display()))?;
+    output::print(format!(
+        "Wrote {}. It can have the fleet's key, so keep it private.\n",
+        path.display()
+    ))?;
+    Ok(Verdict::Good)
+}
+
+pub(super) fn restore(path: &Path, home: &Home) -> Result<Verdict> {
+    let lock = home.try_lock(Role::Coordinator)?;
+    let _lock = lock.context("a coordinator is running in this home; stop it first")?;
+    let Restored { made_at, term, set_aside, has_settings } =
+        agb_server::restore(home.path(), path)?;
+    let mut text = format!("Restored the backup of {}, in term {term}.\n", output::time(&made_at));
+    text.extend(
+        set_aside.map(|place| format!("What was here before is in {}.\n", place.display())),
+    );
+    let settings = settings::path_in(home.path());
+    text.extend(
+        has_settings.then(|| {
+            format!("Its settings are in {}; check their addresses.\n", settings.display())
+        }),
+    );
+    output::print(text)?;
+    Ok(Verdict::Good)
+}

@@ -1,0 +1,52 @@
+//! A port that answers gRPC health checks and nothing else. Kubernetes' probes cannot use TLS.
+
+use std::convert::Infallible;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use tokio::net::TcpListener;
+use tokio_stream::wrappers::TcpListenerStream;
+use tonic::transport::Server;
+use tonic_health::ServingStatus;
+
+use crate::state::Background;
+use crate::{Fleet, listener};
+
+const PAUSE: Duration = Duration::from_secs(1);
+/// A driver that takes longer to answer is stuck.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+pub(crate) async fn serve(fleet: Arc<Fleet>) -> Result<Infallible> {
+    listener::follow(&fleet, Background::Health, |it| it.health, |it| listen(&fleet, it)).await
+}
+
+async fn listen(fleet: &Fleet, address: Option<SocketAddr>) -> Result<Infallible> {
+    let Some(address) = address else {
+        fleet.report(Background::Health, None).await;
+        return std::future::pending().await;
+    };
+    let listener = TcpListener::bind(address).await;
+    let listener = listener.with_context(|| format!("could not listen on {address}"))?;
+    fleet.report(Background::Health, None).await;
+    let (reporter, service) = tonic_health::server::health_reporter();
+    let keep_current = async {
+        loop {
+            let status = match tokio::time::timeout(PATIENCE, fleet.driver.force(|_| ())).await {
+                Ok(Ok(())) => ServingStatus::Serving,
+                _ => ServingStatus::NotServing,
+            };
+            reporter.set_service_status("", status).await;
+            tokio::time::sleep(PAUSE).await;
+        }
+    };
+    let mut server = Server::builder();
+    tokio::select! {
+        never = keep_current => never,
+        ended = server.add_service(service).serve_with_incoming(TcpListenerStream::new(listener)) => {
+            ended?;
+            bail!("it has stopped listening")
+        }
+    }
+}

@@ -1,0 +1,285 @@
+//! The core's records, the lease stream and the history, in sled. A commit that returns has reached the disk.
+//!
+//! | Key | Value |
+//! |---|---|
+//! | `position` | How many commits there have been, in 64 bits |
+//! | `record/KEY`, a zero byte, a 32-bit index | One piece of a [`Record`] as JSON |
+//! | `event/`, a 64-bit position | A [`LeaseEvent`] as JSON |
+//! | `history/`, a rising 64-bit time in microseconds | An [`Entry`] as JSON |
+//! | `event-floor` | The position of the newest event that has been dropped |
+//!
+//! Two habits of sled 0.34 shape this. On Linux its `flush` does not sync, so the store syncs the
+//! file itself. And it moves large pages to files that it never syncs, so values are kept small.
+
+mod backup;
+mod seal;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::panic::catch_unwind;
+use std::path::Path;
+use std::sync::Arc;
+
+use agb_core::{Change, Entry, LeaseEvent, Record};
+use agb_model::Timestamp;
+use anyhow::{Context, Result, anyhow, ensure};
+use sled::IVec;
+use tokio::sync::broadcast;
+
+pub(crate) use self::backup::{Header, backup_lines, read_backup};
+use self::seal::Seal;
+
+/// A change that an earlier release could not read needs a higher one, a migration and a fixture.
+pub(crate) const FORMAT: u32 = 1;
+const POSITION_KEY: &str = "position";
+const RECORDS: &[u8] = b"record/";
+const EVENTS: &[u8] = b"event/";
+const HISTORY: &[u8] = b"history/";
+const FLOOR_KEY: &str = "event-floor";
+
+const PIECE_BYTES: usize = 3 << 10;
+const CACHE_BYTES: u64 = 32 << 20;
+const FORGOTTEN_AT_ONCE: usize = 5_000;
+const MAX_EVENTS: usize = 50_000;
+
+/// A standby that falls further behind than this copies the whole store again.
+const MAX_UNCOPIED: usize = 4096;
+const ADVICE: &str =
+    "Nothing has replaced it. Use `agbctl restore`, or move the folder away to start afresh";
+
+/// A key, and its new value or none.
+pub(crate) type Write = (IVec, Option<IVec>);
+
+pub(crate) struct Store {
+    db: sled::Db,
+    /// A second handle to sled's log, to sync it with.
+    log: File,
+    seal: Seal,
+    position: u64,
+    events: usize,
+    last_entry: u64,
+    commits: broadcast::Sender<Arc<Vec<Write>>>,
+}
+
+impl Store {
+    pub(crate) fn open(dir: &Path) -> Result<Self> {
+        let sealed = Seal::read(dir)?;
+        let open = || {
+            ensure!(
+                sealed.is_none_or(|it| it == 0) || dir.join("db").exists(),
+                "its main file is missing"
+            );
+            let db = sled::Config::new().path(dir).cache_capacity(CACHE_BYTES).open()?;
+            let position = number(db.get(POSITION_KEY)?);
+            // sled takes a log that it cannot read for one that a crash cut short, and says nothing.
+            let expected = sealed.unwrap_or(0);
+            ensure!(position >= expected, "it has only {position} of its {expected} commits");
+            let events = db.scan_prefix(EVENTS).try_fold(0, |count, it| it.map(|_| count + 1))?;
+            let last_entry = number(db.scan_prefix(HISTORY).keys().next_back().transpose()?);
+            Ok((db, position, events, last_entry))
+        };
+        let opened = catch_unwind(open).unwrap_or_else(|_| Err(anyhow!("sled cannot read it")));
+        let (db, position, events, last_entry) = opened.map_err(damage)?;
+        let (log, seal) = (File::open(dir.join("db"))?, Seal::open(dir, position)?);
+        Ok(Self {
+            db,
+            log,
+            seal,
+            position,
+            events,
+            last_entry,
+            commits: broadcast::Sender::new(MAX_UNCOPIED),
+        })
+    }
+
+    /// Those whose keys start with `prefix`.
+    pub(crate) fn records(&self, prefix: &str) -> Result<Vec<Record>> {
+        let parse = |(key, text): (String, Vec<u8>)| {
+            serde_json::from_slice(&text).with_context(|| format!("{key} cannot be read"))
+        };
+        let pieces = self.db.scan_prefix([RECORDS, prefix.as_bytes()].concat());
+        let texts = joined(pieces.collect::<Result<Vec<_>, _>>().map_err(|it| damage(it.into()))?);
+        texts.into_iter().map(parse).collect::<Result<_>>().map_err(damage)
+    }
+
+    /// Stores all of it or none of it.
+    pub(crate) fn commit(
+        &mut self,
+        changes: &[Change],
+        events: &[LeaseEvent],
+        history: &[Entry],
+    ) -> Result<()> {
+        if changes.is_empty() && events.is_empty() && history.is_empty() {
+            return Ok(());
+        }
+        let mut writes = Vec::new();
+        for Change { key, record } in changes {
+            for old in self.db.scan_prefix(record_prefix(key)).keys() {
+                writes.push((old?, None));
+            }
+            let text = record.as_ref().map(serde_json::to_vec).transpose()?.unwrap_or_default();
+            writes.extend(pieces(key, &text));
+        }
+        for event in events {
+            writes.push(put(event_key(event.seq), serde_json::to_vec(event)?));
+        }
+        for entry in history {
+            writes.push(self.next_entry(entry)?);
+        }
+        self.events += events.len();
+        for old in self.db.scan_prefix(EVENTS).keys().take(self.events.saturating_sub(MAX_EVENTS)) {
+            let old = old?;
+            writes.extend([put(FLOOR_KEY, &old[EVENTS.len()..]), (old, None)]);
+            self.events -= 1;
+        }
+        self.append(writes)
+    }
+
+    pub(crate) fn position(&self) -> u64 {
+        self.position
+    }
+
+    /// All that it holds. Only the driver's thread writes, so there this is of one moment.
+    pub(crate) fn snapshot(&self) -> Result<Vec<(IVec, IVec)>> {
+        Ok(self.db.iter().collect::<Result<_, _>>()?)
+    }
+
+    /// The writes of each commit from now on.
+    pub(crate) fn subscribe(&self) -> broadcast::Receiver<Arc<Vec<Write>>> {
+        self.commits.subscribe()
+    }
+
+    /// Makes this a copy of another's snapshot, in one step.
+    pub(crate) fn install(&mut self, snapshot: Vec<Write>) -> Result<()> {
+        let mut wanted: BTreeMap<_, _> = snapshot.into_iter().collect();
+        for (key, value) in self.snapshot()? {
+            if wanted.entry(key.clone()).or_default().as_ref() == Some(&value) {
+                wanted.remove(&key);
+            }
+        }
+        // The other may have had fewer commits.
+        self.seal.reset()?;
+        self.apply(&Vec::from_iter(wanted))
+    }
+
+    /// Makes writes that another store has made.
+    pub(crate) fn apply(&mut self, writes: &[Write]) -> Result<()> {
+        let mut batch = sled::Batch::default();
+        for (key, value) in writes {
+            match value {
+                Some(value) => batch.insert(key, value),
+                None => batch.remove(key),
+            }
+        }
+        self.db.apply_batch(batch)?;
+        self.db.flush()?;
+        if cfg!(target_os = "linux") {
+            self.log.sync_data()?;
+        }
+        self.position = number(self.db.get(POSITION_KEY)?);
+        self.seal.advance(self.position)
+    }
+
+    fn append(&mut self, mut writes: Vec<Write>) -> Result<()> {
+        writes.push(put(POSITION_KEY, &(self.position + 1).to_be_bytes()));
+        self.apply(&writes)?;
+        _ = self.commits.send(Arc::new(writes));
+        Ok(())
+    }
+
+    fn next_entry(&mut self, entry: &Entry) -> Result<Write> {
+        self.last_entry = (self.last_entry + 1).max(micros(entry.at));
+        Ok(put(history_key(self.last_entry), serde_json::to_vec(entry)?))
+    }
+
+    /// The first `limit` events after position `seq`.
+    pub(crate) fn events_after(&self, seq: u64, limit: usize) -> Result<Vec<LeaseEvent>> {
+        let events = self.db.range(event_key(seq.saturating_add(1))..=event_key(u64::MAX));
+        events.values().take(limit).map(|text| Ok(serde_json::from_slice(&text?)?)).collect()
+    }
+
+    /// The events, newest first.
+    pub(crate) fn latest_events(&self) -> impl Iterator<Item = Result<LeaseEvent>> + use<> {
+        self.db.scan_prefix(EVENTS).values().rev().map(|text| Ok(serde_json::from_slice(&text?)?))
+    }
+
+    /// The history from `since` on. It may be read on another thread.
+    pub(crate) fn history(&self, since: Timestamp) -> impl Iterator<Item = Result<Entry>> + use<> {
+        let entries = self.db.range(history_key(micros(since))..=history_key(u64::MAX));
+        entries.values().map(|text| Ok(serde_json::from_slice(&text?)?))
+    }
+
+    /// Drops some of the history before `time`, and says whether there may be more.
+    pub(crate) fn forget_history(&mut self, time: Timestamp) -> Result<bool> {
+        let old = self.db.range(history_key(0)..history_key(micros(time))).keys();
+        let old: Vec<_> =
+            old.take(FORGOTTEN_AT_ONCE).map(|key| Ok((key?, None))).collect::<Result<_>>()?;
+        let count = old.len();
+        if count > 0 {
+            self.append(old)?;
+        }
+        Ok(count == FORGOTTEN_AT_ONCE)
+    }
+
+    /// The lowest position after which no event is missing.
+    pub(crate) fn event_floor(&self) -> Result<u64> {
+        Ok(number(self.db.get(FLOOR_KEY)?))
+    }
+}
+
+/// A disk that is full or locked is not the store's fault.
+fn damage(error: anyhow::Error) -> anyhow::Error {
+    use std::io::ErrorKind::{InvalidData, UnexpectedEof};
+    match error.downcast_ref() {
+        Some(sled::Error::Io(io)) if !matches!(io.kind(), InvalidData | UnexpectedEof) => error,
+        _ => anyhow!("it is damaged: {error:#}. {ADVICE}"),
+    }
+}
+
+fn put(key: impl Into<IVec>, value: impl Into<IVec>) -> Write {
+    (key.into(), Some(value.into()))
+}
+
+/// The one at the end of `bytes`, or zero.
+fn number(bytes: Option<IVec>) -> u64 {
+    bytes.and_then(|it| it.last_chunk().copied()).map_or(0, u64::from_be_bytes)
+}
+
+fn record_prefix(key: &str) -> Vec<u8> {
+    [RECORDS, key.as_bytes(), b"\0"].concat()
+}
+
+fn pieces<'a>(key: &str, text: &'a [u8]) -> impl Iterator<Item = Write> + use<'a> {
+    let prefix = record_prefix(key);
+    let piece = move |(index, piece): (u32, &[u8])| {
+        put([&prefix[..], &index.to_be_bytes()].concat(), piece)
+    };
+    (0..).zip(text.chunks(PIECE_BYTES)).map(piece)
+}
+
+/// Each record's key and text, from the pieces in their order.
+fn joined(pieces: impl IntoIterator<Item = (IVec, IVec)>) -> Vec<(String, Vec<u8>)> {
+    let mut texts: Vec<(String, Vec<u8>)> = Vec::new();
+    for (key, piece) in pieces {
+        let name = key[RECORDS.len()..].split(|byte| *byte == 0).next().unwrap_or_default();
+        match texts.last_mut() {
+            Some((_, text)) if !key.ends_with(&0u32.to_be_bytes()) => text.extend(&*piece),
+            _ => texts.push((String::from_utf8_lossy(name).into_owned(), piece.to_vec())),
+        }
+    }
+    texts
+}
+
+fn micros(time: Timestamp) -> u64 {
+    time.0.saturating_mul(1000)
+}
+
+fn history_key(micros: u64) -> Vec<u8> {
+    [HISTORY, &micros.to_be_bytes()].concat()
+}
+
+fn event_key(seq: u64) -> Vec<u8> {
+    [EVENTS, &seq.to_be_bytes()].concat()
+}

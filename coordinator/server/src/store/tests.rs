@@ -1,0 +1,83 @@
+use agb_core::{Duty, Fact, LeaseChange};
+use agb_model::{Brief, Fence, TicketId, TicketSpec};
+
+use super::*;
+
+fn ticket() -> TicketId {
+    TicketId::Issue { project: "acme/shop".parse().unwrap(), number: 1 }
+}
+
+fn change(key: &str, body: &str) -> Change {
+    let (name, title, body) = (String::new(), String::new(), body.to_owned());
+    let brief = Brief {
+        target: None,
+        name,
+        title,
+        body,
+        comments: Vec::new(),
+        scope: Vec::new(),
+        rails: Vec::new(),
+    };
+    let spec = TicketSpec::new(ticket(), brief);
+    Change { key: key.to_owned(), record: Some(Record::Spec(spec)) }
+}
+
+fn bodies(store: &Store) -> Vec<String> {
+    let body = |record| match record {
+        Record::Spec(spec) => spec.brief.body,
+        other => panic!("{other:?}"),
+    };
+    store.records("").unwrap().into_iter().map(body).collect()
+}
+
+#[test]
+fn large_records_come_back_whole_and_never_leave_the_synced_log() {
+    let dir = tempfile::tempdir().unwrap();
+    let large = "é".repeat(500_000);
+    let mut store = Store::open(dir.path()).unwrap();
+    store
+        .commit(&[change("a", &large), change("ab", &large), change("b", "gone")], &[], &[])
+        .unwrap();
+    store
+        .commit(&[change("a", "short"), Change { key: "b".into(), record: None }], &[], &[])
+        .unwrap();
+    assert_eq!(std::fs::read_dir(dir.path().join("blobs")).unwrap().count(), 0);
+    assert_eq!(bodies(&store), ["short", &large]);
+}
+
+#[test]
+fn old_events_are_dropped_and_the_floor_says_so() {
+    let dir = tempfile::tempdir().unwrap();
+    let mut store = Store::open(dir.path()).unwrap();
+    let event = |seq| LeaseEvent {
+        seq,
+        at: Timestamp(0),
+        change: LeaseChange::Granted,
+        ticket: ticket(),
+        run: "run".parse().unwrap(),
+        agent: "mini".parse().unwrap(),
+        fence: Fence(seq),
+        duty: Duty::Build { attempt: 1, start: None },
+    };
+    store.commit(&[], &[event(1), event(2), event(3)], &[]).unwrap();
+    store.events = MAX_EVENTS;
+    store.commit(&[], &[event(4), event(5)], &[]).unwrap();
+    assert_eq!(store.event_floor().unwrap(), 2);
+    assert_eq!(store.events_after(0, 10).unwrap(), [event(3), event(4), event(5)]);
+    assert_eq!(store.events_after(3, 1).unwrap(), [event(4)]);
+}
+
+#[test]
+fn history_keeps_its_order_when_the_clock_goes_back_and_is_forgotten_by_age() {
+    let dir = tempfile::tempdir().unwrap();
+    let mut store = Store::open(dir.path()).unwrap();
+    let entries =
+        [5, 9, 9, 7].map(|at| Entry { at: Timestamp(at), fact: Fact::Opened { ticket: ticket() } });
+    store.commit(&[], &[], &entries).unwrap();
+    let since = |store: &Store, at| {
+        store.history(Timestamp(at)).map(|it| it.unwrap().at.0).collect::<Vec<_>>()
+    };
+    assert_eq!((since(&store, 0), since(&store, 9)), (vec![5, 9, 9, 7], vec![9, 9, 7]));
+    assert!(!store.forget_history(Timestamp(6)).unwrap());
+    assert_eq!(since(&store, 0), [9, 9, 7]);
+}

@@ -20,7 +20,9 @@ pub(crate) async fn join(
     name: Option<AgentName>,
 ) -> Result<Membership> {
     let name_is_exact = name.is_some();
-    let name = name.or_else(|| agb_process::host_name()?.parse().ok());
+    let name = name
+        .or(settings::load(home.path())?.agent.name)
+        .or_else(|| agb_process::host_name()?.parse().ok());
     let name = name.context("this machine's host name will not do; give --name")?;
     let applicant = Applicant { role, name, name_is_exact };
     let token = token.parse()?;

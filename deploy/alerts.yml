@@ -56,3 +56,14 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "Pool {{ $labels.pool }} has started nothing for longer than a 5-hour window."
+
+      - alert: AgbStandbyNotReady
+        expr: agb_standby_ready == 0
+        for: 1h
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.standby }} could not take over."
+
+      # What deploy/kubernetes/agents.yaml scales on.
+      - record: agb:wanted_slots
+        expr: agb_startable_clumps + agb_leases

@@ -65,6 +65,10 @@ impl Gitea {
         format!("{}/api/v1", self.url)
     }
 
+    pub(crate) fn port(&self) -> &str {
+        self.url.rsplit(':').next().unwrap()
+    }
+
     pub(crate) fn token(&self) -> &str {
         &self.token
     }

@@ -10,6 +10,7 @@ mod faults;
 mod full_disk;
 mod gitea;
 mod github;
+mod kubernetes;
 mod merging;
 mod model_server;
 mod monitoring;
@@ -23,6 +24,7 @@ mod sandbox;
 mod scanning;
 #[path = "../support/mod.rs"]
 mod support;
+mod takeover;
 mod tracker;
 
 use std::path::PathBuf;

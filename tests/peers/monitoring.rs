@@ -48,7 +48,8 @@ fn a_tripped_breaker_reaches_a_phone_and_fires_an_alert() {
     let rules = std::fs::read_to_string(RULES).unwrap();
     let words = rules.split(|c: char| !c.is_alphanumeric() && c != '_');
     words
-        .filter(|it| it.starts_with("agb_"))
+        // This fleet has no standby.
+        .filter(|it| it.starts_with("agb_") && *it != "agb_standby_ready")
         .for_each(|name| assert_has(&metrics, &format!("# TYPE {name} ")));
     let promtool = |args: &[&str], input: Stdio| {
         let done =

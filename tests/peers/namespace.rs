@@ -10,7 +10,10 @@ pub(crate) struct Namespace(Running);
 impl Namespace {
     /// A user namespace too, in which the test may configure the others.
     pub(crate) fn new() -> Self {
-        Self::hold(Command::new(find_tool("unshare")).args(["--user", "--map-root-user"]))
+        let hub =
+            Self::hold(Command::new(find_tool("unshare")).args(["--user", "--map-root-user"]));
+        hub.run("echo 1 >/proc/sys/net/ipv4/ip_forward");
+        hub
     }
 
     /// Another namespace, at `10.0.N.2`, with a cable to this one, at `10.0.N.1`.
@@ -45,8 +48,17 @@ impl Namespace {
 
     /// Drops every packet in silence, as lost Wi-Fi does.
     pub(crate) fn cut(&self) {
-        for hook in ["input", "output"] {
-            self.run(&format!("nft 'add table inet cut; add chain inet cut {hook} {{ type filter hook {hook} priority 0; policy drop; }}'"));
+        self.drop_packets(["", ""]);
+    }
+
+    /// The same for those between it and the namespace that was connected as `n`.
+    pub(crate) fn cut_from(&self, n: u8) {
+        self.drop_packets([&format!("ip saddr 10.0.{n}.2"), &format!("ip daddr 10.0.{n}.2")]);
+    }
+
+    fn drop_packets(&self, matches: [&str; 2]) {
+        for (hook, matching) in ["input", "output"].into_iter().zip(matches) {
+            self.run(&format!("nft 'add table inet cut; add chain inet cut {hook} {{ type filter hook {hook} priority 0; }}; add rule inet cut {hook} {matching} drop'"));
         }
     }
 
@@ -59,7 +71,7 @@ impl Namespace {
         Running::start(self.command().args(["sh", "-e", "-c", script])).finish().exits(0);
     }
 
-    fn command(&self) -> Command {
+    pub(crate) fn command(&self) -> Command {
         let mut command = Command::new(find_tool("nsenter"));
         command
             .args(["--user", "--net", "--mount", "--preserve-credentials", "--target"])

@@ -1,11 +1,13 @@
 //! The whole product, through its real binaries, with shell scripts as builders.
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
+mod backups;
 mod bad_input;
 mod builders;
 mod cheating;
 mod compiling;
 mod confinement;
+mod containers;
 mod crashes;
 mod daemons;
 mod dashboard;

@@ -108,11 +108,11 @@ impl Machine {
         let draft = self.write("draft", format!("#!/bin/sh\n{PRELUDE}\n{body}\n"));
         fs::set_permissions(&draft, fs::Permissions::from_mode(0o755)).unwrap();
         // Another test's child could inherit this process's handle to the file, making it "busy".
-        let script = self.dir.join("bin").join(name);
-        _ = fs::remove_file(&script);
-        assert!(
-            Command::new("/bin/cp").args([&draft, &script]).env_clear().status().unwrap().success()
-        );
+        let copy = draft.with_extension("copy");
+        let copied = Command::new("/bin/cp").args([&draft, &copy]).env_clear().status();
+        assert!(copied.unwrap().success());
+        // In one step, since an agent may be looking for it.
+        fs::rename(copy, self.dir.join("bin").join(name)).unwrap();
     }
 
     pub(crate) fn write(&self, name: &str, content: impl AsRef<[u8]>) -> PathBuf {

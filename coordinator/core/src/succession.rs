@@ -108,6 +108,7 @@ impl Core {
     /// the copy is of the present primary, or two that cannot see each other would take turns for ever.
     pub fn term_to_bid(&self, name: &AgentName, claim: Option<&Claim>) -> Option<Term> {
         let own = self.meta.term;
+        self.member_named(name)?;
         match claim {
             Some(it) if it.holder == *name && it.term >= own => Some(it.term),
             Some(it) if it.term >= own && (it.term, Some(&it.holder)) != (own, self.leader()) => {

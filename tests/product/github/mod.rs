@@ -4,6 +4,7 @@ mod burning;
 mod faults;
 mod merging;
 mod pipeline;
+mod standby;
 mod starting;
 mod steering;
 mod triage;

@@ -36,13 +36,33 @@ impl Driver {
         if !output.changes.is_empty() {
             invariants::check_state(&self.core);
         }
+        self.store_changes(&output);
+        output
+    }
+
+    fn store_changes(&mut self, output: &Output) {
         for Change { key, record } in &output.changes {
             match record {
                 Some(record) => self.store.insert(key.clone(), record.clone()),
                 None => self.store.remove(key),
             };
         }
-        output
+    }
+
+    /// What a standby or a backup would have of it.
+    pub(super) fn copy(&self) -> Store {
+        self.store.clone()
+    }
+
+    pub(super) fn install(&mut self, copy: Store) {
+        self.store = copy;
+        self.crash();
+    }
+
+    /// Stores what `begin` makes of the core, and starts from that.
+    pub(super) fn begin_term(&mut self, begin: impl FnOnce(Core) -> Output) {
+        self.store_changes(&begin(self.reload()));
+        self.crash();
     }
 
     /// Loses all that was not committed, and loads the rest from its stored form.

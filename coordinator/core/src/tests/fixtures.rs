@@ -9,12 +9,14 @@ use agb_layout::Layout;
 use agb_model::settings::{Pipeline, Settings};
 use agb_model::{
     AgentName, Brief, Bytes, Cause, Commit, Credential, Credit, Design, Destination, Evidence,
-    Failure, ForgeKind, Gates, Headroom, Hello, Identity, Lane, Machine, Merge, Miss, Needs,
-    Outcome, Project, PullLink, Reading, Review, RunId, RunSpec, Share, Source, Span, Standard,
-    TaskId, TicketId, TicketSpec, Timestamp, Tree, TreeGuard, Usd, Window,
+    Failure, ForgeKind, Gates, Headroom, Hello, Identity, KeyId, Lane, Machine, MemberRole, Merge,
+    Miss, Needs, Outcome, Project, PullLink, Reading, Review, RunId, RunSpec, Share, Source, Span,
+    Standard, TaskId, TicketId, TicketSpec, Timestamp, Tree, TreeGuard, Usd, Window,
 };
 
-use crate::{Checks, Composition, Drain, PullSight, Submission};
+use crate::{
+    Application, Checks, Composition, Core, Drain, PullSight, Submission, Uses, WantedName,
+};
 
 /// Friday, 2027-01-15, at 08:00 UTC.
 pub(super) const START: Timestamp = Timestamp(1_800_000_000_000);
@@ -34,6 +36,18 @@ pub(super) fn settings(toml: &str) -> Settings {
 
 pub(super) fn agent(name: &str) -> AgentName {
     name.parse().unwrap()
+}
+
+pub(super) fn key(number: u32) -> KeyId {
+    format!("{number:064}").parse().unwrap()
+}
+
+/// Gives a coordinator a standby, and returns both names, its own first.
+pub(super) fn pair_up(core: &mut Core) -> [AgentName; 2] {
+    core.invite(key(90), MemberRole::Standby, Uses::One, secs(10));
+    let name = WantedName::Exactly(agent("tower-coordinator"));
+    let application = Application { invitation: key(90), key: key(92), role: None, name };
+    [core.take_seat(key(91), agent("mac")).unwrap(), core.enrol(application).unwrap().name]
 }
 
 pub(super) fn hello(name: &AgentName, tasks: impl IntoIterator<Item = TaskId>) -> Hello {

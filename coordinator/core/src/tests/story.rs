@@ -5,8 +5,8 @@
 use std::collections::BTreeMap;
 
 use agb_model::{
-    AgentName, Build, Cause, Command, Commit, Fence, FromAgent, Machine, Merge, Outcome, Progress,
-    Reading, RunId, Source, Span, TaskId, TicketId, Timestamp, ToAgent, Work,
+    AgentName, Build, Cause, Command, Commit, Fence, FromAgent, Hello, Machine, Merge, Offer,
+    Outcome, Progress, Reading, RunId, Source, Span, TaskId, TicketId, Timestamp, ToAgent, Work,
 };
 
 use super::driver::Driver;
@@ -51,6 +51,7 @@ pub(super) struct Granted {
     pub(super) task: TaskId,
     pub(super) fence: Fence,
     pub(super) work: Work,
+    pub(super) offer: Option<Offer>,
     pub(super) progress: Progress,
 }
 
@@ -224,7 +225,9 @@ impl Story {
                 let name = self.core().lease_of(agent, task.id).unwrap().ticket.short();
                 let (agent, work, progress) =
                     (agent.clone(), task.work.clone(), Progress::default());
-                let granted = Granted { agent, task: task.id, fence: *fence, work, progress };
+                let offer = Offer::of(task);
+                let granted =
+                    Granted { agent, task: task.id, fence: *fence, work, offer, progress };
                 self.grants.push((name, granted));
             }
         }
@@ -318,8 +321,10 @@ impl Story {
         tasks: &[&Granted],
     ) -> BTreeMap<TaskId, Fence> {
         self.inbox(name);
-        let name = agent(name);
-        self.step(|core| core.connect(hello(&name, tasks.iter().map(|it| it.task))));
+        let (name, offers) =
+            (agent(name), tasks.iter().filter_map(|it| it.offer.clone()).collect());
+        let hello = Hello { offers, ..hello(&name, tasks.iter().map(|it| it.task)) };
+        self.step(|core| core.connect(hello));
         let first = self.messages.iter().find(|(to, _)| *to == name).cloned();
         let Some((_, ToAgent::Welcome { fences, .. })) = first else {
             panic!("no welcome: {first:?}")

@@ -89,7 +89,7 @@ async fn try_serve(fleet: Arc<Fleet>, connections: mpsc::Receiver<Connection>) -
 }
 
 /// An error as a caller gets it. One that is no status already will not pass by waiting.
-fn refusal(error: impl Into<anyhow::Error>) -> Status {
+pub(crate) fn refusal(error: impl Into<anyhow::Error>) -> Status {
     error
         .into()
         .downcast()

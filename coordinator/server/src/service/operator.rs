@@ -266,11 +266,7 @@ impl OperatorService for Operators {
         let (fleet, name) = (self.0.clone(), request.into_inner().name.parse().map_err(refusal)?);
         // Spawned, so that its connections are cut even if this caller hangs up halfway.
         let revoke = self.0.tasks.spawn(async move {
-            let warning = primary::shut_out(&fleet, &name).await?;
-            let revoked = fleet.driver.change(move |state| state.core.revoke(&name)).await;
-            fleet.revocations.send_replace(());
-            revoked??;
-            Ok(v1::RevokeResponse { warning })
+            Ok(v1::RevokeResponse { warning: primary::revoke(&fleet, name).await? })
         });
         reply(revoke.await.map_err(refusal)?)
     }

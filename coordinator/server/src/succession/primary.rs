@@ -4,13 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use agb_core::{Claim, Witness};
-use agb_model::{AgentName, MemberRole};
+use agb_model::AgentName;
 use agb_proto::remote::{Membership, write_private};
 use anyhow::{Context, Result, bail, ensure};
 use tokio::time::{Instant, sleep, timeout};
 use tonic::Status;
 
 use super::{certify_self, own_addresses, public, witness};
+use crate::service::refusal;
 use crate::state::{Background, State, now};
 use crate::{Fleet, Host};
 
@@ -170,28 +171,25 @@ pub(crate) async fn freeze(fleet: &Arc<Fleet>) -> Result<u64> {
     Ok(fleet.driver.read(|state| state.store.position()).await?)
 }
 
-/// A standby that is revoked may not hear of it, so a new term begins, of which it has no copy.
+/// Revokes a member. A standby may not hear of it, so a new term begins, of which it has no copy.
 /// Returns what to warn of.
-pub(crate) async fn shut_out(fleet: &Fleet, name: &AgentName) -> Result<Option<String>> {
+pub(crate) async fn revoke(fleet: &Fleet, name: AgentName) -> Result<Option<String>, Status> {
     let own = name.clone();
-    let known = fleet.driver.change(move |state| {
-        let core = &state.core;
-        core.member_named(&own).filter(|it| it.role == MemberRole::Standby)?;
-        let holder = core.leader().filter(|leader| **leader != own)?.clone();
-        Some((core.witness()?.clone(), Claim { term: core.term().next(), holder }))
+    let revoked = fleet.driver.change(move |State { core, .. }| {
+        let is_standby = core.standbys().any(|it| it.name == own);
+        let seat = core.witness().cloned().zip(core.leader().cloned()).filter(|_| is_standby);
+        core.revoke(&own).map(|()| (seat, core.term().next()))
     });
-    let Some((witness, claim)) = known.await? else { return Ok(None) };
+    let revoked = revoked.await;
+    // Its stream ends before the term changes, or it would copy that as well.
+    fleet.revocations.send_replace(());
+    let (Some((witness, holder)), term) = revoked?.map_err(refusal)? else { return Ok(None) };
     let advance = async {
         let testimony = witness::ask(fleet, &witness).await?;
-        ensure!(
-            testimony.claim.iter().all(|it| it.holder == claim.holder),
-            "another coordinator leads"
-        );
-        testimony.replace(&claim).await?;
-        anyhow::Ok(fleet.driver.change(move |state| state.core.hold_term(claim.term)).await?)
+        ensure!(testimony.claim.iter().all(|it| it.holder == holder), "another coordinator leads");
+        testimony.replace(&Claim { term, holder }).await?;
+        anyhow::Ok(fleet.driver.change(move |state| state.core.hold_term(term)).await?)
     };
-    Ok(advance
-        .await
-        .err()
-        .map(|it| format!("make sure that {name} is stopped, or it may take over: {it:#}")))
+    let fault = advance.await.err();
+    Ok(fault.map(|it| format!("make sure that {name} is stopped, or it may take over: {it:#}")))
 }

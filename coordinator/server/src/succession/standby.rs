@@ -61,6 +61,7 @@ async fn await_turn(fleet: &Fleet, copier: &Copier<'_>) {
 async fn take_over(fleet: &Fleet, copier: &Copier<'_>) -> Result<()> {
     let (copy, holder) = (outline(fleet).await?, own_name(fleet)?);
     let witness = copy.witness().context("it has no copy of a primary yet")?;
+    copy.member_named(&holder).context("it has been revoked")?;
     let testimony = witness::ask(fleet, witness).await?;
     let Some(term) = copy.term_to_bid(&holder, testimony.claim.as_ref()) else {
         let leader = testimony

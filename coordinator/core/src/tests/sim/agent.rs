@@ -5,8 +5,8 @@
 use std::collections::BTreeMap;
 
 use agb_model::{
-    AgentName, Cause, Design, Fence, FromAgent, Machine, Outcome, Progress, ProviderName, Reading,
-    Span, Stage, Task, TaskId, ToAgent, Usd, Work,
+    AgentName, Cause, Design, Fence, FromAgent, Hello, Machine, Offer, Outcome, Progress,
+    ProviderName, Reading, Span, Stage, Task, TaskId, Term, ToAgent, Usd, Work,
 };
 
 use super::dice::{Dice, Tick};
@@ -38,6 +38,10 @@ pub(super) struct ModelAgent {
     connects_at: Tick,
     wakes_at: Tick,
     jobs: BTreeMap<TaskId, Job>,
+    /// Those whose candidates have been acknowledged.
+    kept: BTreeMap<TaskId, Job>,
+    /// The highest that it has seen since it started.
+    term: Term,
     /// The providers that it has been asked about on this connection.
     probes: Vec<ProviderName>,
 }
@@ -46,6 +50,7 @@ struct Job {
     id: TaskId,
     fence: Fence,
     work: Work,
+    offer: Option<Offer>,
     progress: Progress,
     /// The latest call that it has a permit for.
     permitted: u32,
@@ -66,12 +71,18 @@ impl ModelAgent {
             connects_at: 0,
             wakes_at: 0,
             jobs,
+            kept: BTreeMap::new(),
+            term: Term::FIRST,
             probes,
         }
     }
 
     pub(super) fn is_idle(&self) -> bool {
         self.is_welcome && self.jobs.is_empty()
+    }
+
+    pub(super) fn is_linked(&self) -> bool {
+        self.link.is_some()
     }
 
     pub(super) fn tick(&mut self, network: &mut Network, dice: &mut Dice) {
@@ -96,7 +107,10 @@ impl ModelAgent {
         match self.link {
             Some(link) if self.is_welcome => self.report(link, network, dice),
             None if self.connects_at <= dice.tick => {
-                self.link = Some(network.open(hello(&self.name, self.jobs.keys().copied())));
+                let offers =
+                    self.kept.values().chain(self.jobs.values()).filter_map(Job::offer).collect();
+                let hello = Hello { offers, ..hello(&self.name, self.jobs.keys().copied()) };
+                self.link = Some(network.open(hello));
             }
             _ => {}
         }
@@ -105,7 +119,9 @@ impl ModelAgent {
     /// The spool survives. A running task is rescued, or leaves no trace.
     fn crash(&mut self, network: &mut Network, dice: &mut Dice) {
         self.jobs.retain(|_, job| job.outcome.is_some() || dice.chance(50));
+        (self.kept, self.term) = (BTreeMap::new(), Term::FIRST);
         for job in self.jobs.values_mut() {
+            job.offer = None;
             job.outcome.get_or_insert_with(|| failed(Cause::LeaseLost, Some(commit(job.id))));
         }
         if let Some(link) = self.link.take() {
@@ -117,6 +133,10 @@ impl ModelAgent {
     fn listen(&mut self, network: &mut Network, dice: &mut Dice) {
         let Some(link) = self.link else { return };
         while let Some(message) = network.receive_down(link, dice) {
+            if matches!(message, ToAgent::Welcome { term, .. } if term < self.term) {
+                network.cut(link, dice);
+                break;
+            }
             self.obey(message);
         }
         if !network.is_open(link) {
@@ -129,13 +149,18 @@ impl ModelAgent {
         let is_welcome = matches!(message, ToAgent::Welcome { .. });
         assert_ne!(is_welcome, self.is_welcome, "a connection has one welcome, at its start");
         match message {
-            ToAgent::Welcome { fences, .. } => {
-                self.is_welcome = true;
+            ToAgent::Welcome { term, fences } => {
+                (self.is_welcome, self.term) = (true, term);
+                self.jobs.extend(self.kept.extract_if(.., |id, _| fences.contains_key(id)));
                 self.probes.clear();
                 for job in self.jobs.values_mut() {
                     job.is_reported = false;
                     match fences.get(&job.id) {
-                        Some(&fence) => job.fence = fence,
+                        Some(&fence) => {
+                            assert_eq!(fence.term(), term, "a fence is of another term");
+                            job.fence = fence;
+                            job.offer.iter_mut().for_each(|offer| offer.term = term);
+                        }
                         None => job.is_stopping = true,
                     }
                 }
@@ -153,8 +178,9 @@ impl ModelAgent {
                 _ = self.jobs.entry(task).and_modify(|it| it.is_stopping = true)
             }
             ToAgent::Acknowledge(task) => {
-                let has_result = self.jobs.remove(&task).is_none_or(|job| job.outcome.is_some());
-                assert!(has_result, "task {task} was acknowledged before it ended");
+                let Some(job) = self.jobs.remove(&task) else { return };
+                assert!(job.outcome.is_some(), "task {task} was acknowledged before it ended");
+                self.kept.extend(job.offer().map(|_| (task, job)));
             }
         }
     }
@@ -190,7 +216,8 @@ fn read_quota(dice: &mut Dice) -> Reading {
 }
 
 impl Job {
-    fn new(Task { id, work, standard, .. }: Task, fence: Fence) -> Self {
+    fn new(task: Task, fence: Fence) -> Self {
+        let (offer, Task { id, work, standard, .. }) = (Offer::of(&task), task);
         let mut progress = Progress { round: 1, ..Progress::default() };
         match &work {
             Work::Build(build) if build.needs_design => {
@@ -204,6 +231,7 @@ impl Job {
             id,
             fence,
             work,
+            offer,
             progress,
             permitted: 0,
             is_reviewed,
@@ -211,6 +239,15 @@ impl Job {
             outcome: None,
             is_reported,
         }
+    }
+
+    fn offer(&self) -> Option<Offer> {
+        let candidate = match &self.outcome {
+            Some(Outcome::Candidate(commit)) => Some(commit.clone()),
+            Some(_) => return None,
+            None => None,
+        };
+        Some(Offer { candidate, ..self.offer.clone().filter(|_| !self.is_stopping)? })
     }
 
     /// Does the next piece of work, and gives the outcome if that was the last.

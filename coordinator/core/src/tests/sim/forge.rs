@@ -33,6 +33,10 @@ impl Forge {
         self.errands.clear();
     }
 
+    pub(super) fn is_idle(&self) -> bool {
+        self.errands.is_empty()
+    }
+
     /// Takes some errands one step further, in any order.
     pub(super) fn serve(&mut self, core: &mut Core, repository: &Repository, dice: &mut Dice) {
         while !self.errands.is_empty() && dice.chance(75) {

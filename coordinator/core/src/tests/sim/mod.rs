@@ -13,11 +13,13 @@ mod network;
 mod owner;
 mod pulls;
 mod repository;
+mod rivals;
 mod world;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::{env, panic, thread};
 
+use self::rivals::Rivals;
 use self::world::World;
 
 const DEFAULT_SEEDS: u64 = 300;
@@ -29,14 +31,31 @@ fn number(variable: &str) -> Option<u64> {
 
 #[test]
 fn every_seed_keeps_the_rules_and_settles() {
+    try_seeds(|seed, is_traced| World::new(seed, is_traced).run());
+}
+
+#[test]
+fn two_coordinators_publish_each_issue_once_whoever_believes_that_it_leads() {
+    let contested = AtomicU64::new(0);
+    try_seeds(|seed, is_traced| {
+        _ = contested.fetch_add(Rivals::new(seed, is_traced).run(), Ordering::Relaxed)
+    });
+    assert!(
+        contested.into_inner() > 0 || number("AGB_SIM_SEED").is_some(),
+        "no two ever led at once"
+    );
+}
+
+/// `run` is given a seed, and whether to print what happens.
+fn try_seeds(run: impl Fn(u64, bool) + Sync + panic::RefUnwindSafe) {
     if let Some(seed) = number("AGB_SIM_SEED") {
-        return World::new(seed, true).run();
+        return run(seed, true);
     }
     let seeds = number("AGB_SIM_SEEDS").unwrap_or(DEFAULT_SEEDS);
     let next = AtomicU64::new(0);
     let first_failure = || {
         let untried = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-        let fails = |&seed: &u64| panic::catch_unwind(|| World::new(seed, false).run()).is_err();
+        let fails = |&seed: &u64| panic::catch_unwind(|| run(seed, false)).is_err();
         let failure = untried.take_while(|&seed| seed < seeds).find(fails);
         next.store(seeds, Ordering::Relaxed);
         failure

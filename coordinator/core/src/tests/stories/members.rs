@@ -1,17 +1,13 @@
 //! Joining the fleet, and being put out of it.
 
-use agb_model::{KeyId, MemberRole};
+use agb_model::MemberRole;
 
-use crate::tests::fixtures::{agent, secs};
+use crate::tests::fixtures::{agent, key, secs};
 use crate::tests::story::{Story, plan};
-use crate::{Application, LeaseChange, Refusal, WantedName};
-
-fn key(number: u32) -> KeyId {
-    format!("{number:064}").parse().unwrap()
-}
+use crate::{Application, LeaseChange, Refusal, Uses, WantedName};
 
 fn invite(story: &mut Story, token: u32) {
-    story.step(|core| core.invite(key(token), MemberRole::Agent, crate::Uses::One, secs(10)));
+    story.step(|core| core.invite(key(token), MemberRole::Agent, Uses::One, secs(10)));
 }
 
 fn enrol(story: &mut Story, token: u32, own: u32, name: WantedName) -> Result<String, Refusal> {
@@ -69,4 +65,44 @@ fn a_revoked_agents_work_goes_elsewhere_at_no_cost() {
     );
     assert!(story.core().lease_of(&lost.agent, lost.task).is_none());
     assert_eq!(story.step(|core| core.revoke(&agent("mini"))), Err(Refusal::Local(agent("mini"))));
+}
+
+#[test]
+fn agents_of_a_reusable_token_are_forgotten_at_once_if_they_said_so_and_else_in_time() {
+    let mut story = Story::new("coordinator.lease_ttl = '5s'");
+    let invite = |story: &mut Story, token| {
+        story.step(|core| core.invite(key(token), MemberRole::Agent, Uses::Many, secs(1000)));
+    };
+    invite(&mut story, 1);
+    for (own, name) in [(10, "polite"), (11, "killed"), (12, "staying")] {
+        assert_eq!(enrol(&mut story, 1, own, named(name)).unwrap(), name);
+        story.join(name, 1);
+    }
+    story.change("polite", |machine| machine.is_leaving = true);
+    for name in ["polite", "killed"] {
+        story.silence(name);
+        story.step(|core| core.disconnect(&agent(name)));
+    }
+    let left = |story: &mut Story, seconds| {
+        story.wait(seconds);
+        assert_eq!(story.core().agents().count(), story.core().members_enrolled().count());
+        story.core().agents().map(|it| it.name.to_string()).collect::<Vec<_>>()
+    };
+    assert_eq!(left(&mut story, 1), ["killed", "staying"]);
+    assert_eq!(left(&mut story, 98), ["killed", "staying"]);
+    assert_eq!(left(&mut story, 1), ["staying"]);
+
+    invite(&mut story, 2);
+    assert_eq!(enrol(&mut story, 1, 13, named("late")), Err(Refusal::UnknownToken));
+}
+
+#[test]
+fn only_tickets_that_lack_a_machine_are_startable() {
+    let mut story = Story::new("pools.claude.cap = 2");
+    story.submit(plan(&["a", "b", "c", "d needs a"]));
+    assert_eq!(story.core().startable(), 3);
+    story.join("mini", 1);
+    assert_eq!(story.core().startable(), 2);
+    story.join("tower", 4);
+    assert_eq!((story.building().len(), story.core().startable()), (2, 0));
 }

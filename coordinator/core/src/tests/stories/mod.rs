@@ -32,5 +32,6 @@ mod scans;
 mod sharing;
 mod sightings;
 mod strikes;
+mod succession;
 mod upkeep;
 mod waits;

@@ -20,6 +20,7 @@ mod roster;
 mod scratch;
 mod set_up;
 mod shell;
+mod spare;
 mod spool;
 mod task;
 mod transcript;
@@ -44,6 +45,7 @@ pub use crate::checkup::{check_git, check_providers, check_sandbox};
 use crate::confinement::SandboxSearch;
 use crate::gates::Turns;
 use crate::roster::Roster;
+use crate::spare::Outlook;
 use crate::spool::Spool;
 use crate::workspace::Workspaces;
 
@@ -86,6 +88,7 @@ struct Site {
     sandbox: SandboxSearch,
     baseline_turns: Turns,
     workspaces: Workspaces,
+    outlook: watch::Sender<Option<Outlook>>,
     spool: Spool,
 }
 
@@ -119,6 +122,7 @@ impl Agent {
             sandbox: SandboxSearch::default(),
             baseline_turns: Turns::default(),
             workspaces: Workspaces::new(dir.join("work"))?,
+            outlook: watch::Sender::new(None),
             spool: Spool::open(dir.join("spool"))?,
         });
         let roster = Roster::recover(site.clone()).await?;
@@ -153,6 +157,7 @@ impl Agent {
             dismissal = link::stay_connected(&self.site, &self.roster) => dismissal,
             () = wind_down => return Ok(()),
             never = dial::keep_certified(&self.site) => never,
+            never = spare::keep_ready(&self.site) => never,
             never = upkeep::keep_tidy(&self.site) => never,
         };
         self.roster.close().await;

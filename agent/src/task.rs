@@ -6,7 +6,7 @@ use agb_model::{Cause, Commit, Failure, Outcome, Progress, RepoId, Slug, Stage, 
 use crate::assignment::{Assignment, Report};
 use crate::build::Attempt;
 use crate::fault::{Fault, Result};
-use crate::gates::{Bench, Trial};
+use crate::gates::{Bench, Origin};
 use crate::shell::Shell;
 use crate::spool::{Folder, Record, State};
 use crate::transfer::Reason;
@@ -67,14 +67,20 @@ impl Underway<'_> {
             .await?;
         self.record_working().await?;
         match &task.work {
-            Work::Check(_) => {
+            Work::Check(check) => {
                 assignment.update(|progress| progress.stage = Stage::Gating);
                 let base = workspace.mirror.parent_of(&tip).await?;
                 let mut bench =
                     Bench::new((site, assignment, task), workspace, &self.worktree, base);
-                let Trial { runs, failure, .. } = bench.try_gates(&tip).await?;
+                let failure = match check.is_batch {
+                    true => bench
+                        .gate_once(&tip, Origin::AnyOfItsKind)
+                        .await?
+                        .pop()
+                        .and_then(|it| it.failure),
+                    false => bench.try_gates(&tip, Origin::AnyOfItsKind).await?.failure,
+                };
                 failure.map_or(Ok(()), |failure| Err(Fault(failure)))?;
-                bench.share(&tip, runs).await?;
                 Ok(Outcome::Passed { platform: Bench::platform() })
             }
             Work::Build(build) => {

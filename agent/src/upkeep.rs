@@ -59,10 +59,13 @@ async fn tidy(site: &Site) -> Result<()> {
 async fn make_room(site: &Site) -> Result<()> {
     let (workspaces, guards) = (&site.workspaces, site.guards());
     let mut used = size(workspaces.dir().to_owned()).await?;
-    for (repo, path) in workspaces.idle() {
+    let is_short = |used| {
         let free = agb_process::disk_free_bytes(workspaces.dir()).map(Bytes);
-        let is_short = used > guards.max_work() || free.is_some_and(|it| it < guards.min_disk());
-        if (is_short || age(&path) > MAX_IDLE)
+        used > guards.max_work() || free.is_some_and(|it| it < guards.min_disk())
+    };
+    workspaces.set_crowded(is_short(used));
+    for (repo, path) in workspaces.idle() {
+        if (is_short(used) || age(&path) > MAX_IDLE)
             && let Some(claim) = workspaces.claim_idle(&path)
         {
             tracing::info!("removing the idle worktree {}", path.display());

@@ -2,11 +2,12 @@
 //!
 //! A worktree is reused, since a first checkout is slow and its ignored files are the build caches.
 //! Gates have worktrees of their own, which no builder ever touches. The disk says which worktrees
-//! there are and when each was last used; memory says only which are taken.
+//! there are and when each was last used; memory says only which are taken or fresh.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
 
@@ -22,6 +23,9 @@ pub(crate) struct Workspaces {
     dir: PathBuf,
     open: Mutex<BTreeMap<RepoId, Arc<Workspace>>>,
     taken: std::sync::Mutex<BTreeSet<PathBuf>>,
+    /// Those that nothing has run in since they were made to hold a commit.
+    fresh: std::sync::Mutex<BTreeMap<PathBuf, Commit>>,
+    is_crowded: AtomicBool,
     used: Notify,
 }
 
@@ -34,6 +38,7 @@ pub(crate) struct Workspace {
 pub(crate) struct Claim<'a> {
     workspaces: &'a Workspaces,
     path: PathBuf,
+    pub(crate) fresh_at: Option<Commit>,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -65,6 +70,8 @@ impl Workspaces {
             dir: dir.canonicalize()?,
             open: Mutex::default(),
             taken: Default::default(),
+            fresh: Default::default(),
+            is_crowded: AtomicBool::new(false),
             used: Notify::new(),
         })
     }
@@ -108,8 +115,8 @@ impl Workspaces {
         idle.filter(|(_, path)| Purpose::Build.is_that_of(path)).map(|(repo, _)| repo).collect()
     }
 
-    /// An idle worktree, or else a new one. The one called `favourite` comes first, and then the
-    /// most recently used.
+    /// An idle worktree, or else a new one. The one called `favourite` comes first, then a fresh
+    /// one, and then the most recently used.
     pub(crate) fn claim(
         &self,
         repo: &RepoId,
@@ -117,7 +124,8 @@ impl Workspaces {
         favourite: Option<&str>,
     ) -> Claim<'_> {
         let mut idle = self.idle();
-        idle.sort_by_key(|(_, path)| favourite.is_some_and(|name| path.ends_with(name)));
+        let is_favourite = |path: &Path| favourite.is_some_and(|name| path.ends_with(name));
+        idle.sort_by_key(|(_, path)| (is_favourite(path), self.fresh().contains_key(path)));
         let mut fitting =
             idle.into_iter().rev().filter(|(of, path)| of == repo && purpose.is_that_of(path));
         let new =
@@ -127,14 +135,18 @@ impl Workspaces {
 
     pub(crate) fn claim_idle(&self, path: &Path) -> Option<Claim<'_>> {
         let is_free = self.taken().insert(path.to_owned());
-        is_free.then(|| Claim { workspaces: self, path: path.to_owned() })
+        is_free.then(|| Claim {
+            workspaces: self,
+            path: path.to_owned(),
+            fresh_at: self.fresh().remove(path),
+        })
     }
 
     /// For a name that nobody else can be using.
     pub(crate) fn claim_named(&self, repo: &RepoId, name: &str) -> Claim<'_> {
         let path = self.dir.join(repo.as_str()).join(name);
         self.taken().insert(path.clone());
-        Claim { workspaces: self, path }
+        Claim { workspaces: self, path, fresh_at: None }
     }
 
     /// Returns once a worktree has been given back since this last returned.
@@ -155,12 +167,29 @@ impl Workspaces {
         Ok(())
     }
 
+    /// Whether worktrees had to go for lack of room, when that was last looked at.
+    pub(crate) fn is_crowded(&self) -> bool {
+        self.is_crowded.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn set_crowded(&self, is_crowded: bool) {
+        self.is_crowded.store(is_crowded, Ordering::Relaxed);
+    }
+
+    fn fresh(&self) -> MutexGuard<'_, BTreeMap<PathBuf, Commit>> {
+        self.fresh.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     fn taken(&self) -> MutexGuard<'_, BTreeSet<PathBuf>> {
         self.taken.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 impl Claim<'_> {
+    pub(crate) fn leave_fresh(self, commit: Commit) {
+        self.workspaces.fresh().insert(self.path.clone(), commit);
+    }
+
     pub(crate) fn name(&self) -> String {
         self.path.file_name().unwrap_or_default().to_string_lossy().into_owned()
     }
@@ -180,7 +209,11 @@ impl Workspace {
     pub(crate) async fn prepare(&self, claim: &Claim<'_>, commit: &Commit) -> Result<Worktree> {
         let worktree = self.worktree(claim)?;
         if worktree.path().exists() {
-            match worktree.reset(commit).await {
+            let reset = match &claim.fresh_at {
+                Some(earlier) => worktree.advance(earlier, commit).await,
+                None => worktree.reset(commit).await,
+            };
+            match reset {
                 Ok(()) => return Ok(worktree),
                 Err(error) => tracing::warn!("making {} afresh: {error:#}", claim.name()),
             }

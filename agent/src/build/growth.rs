@@ -7,13 +7,15 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 use super::Attempt;
+use crate::spare::Outlook;
 
 const MIN_PAUSE: Duration = Duration::from_secs(1);
 /// In a large repository, looking takes no more than this share of the time.
 const PAUSES_PER_LOOK: u32 = 50;
 
 impl Attempt<'_> {
-    /// Watches the worktree for as long as `work` takes.
+    /// Watches the worktree for as long as `work` takes. If that is more than a moment, the next
+    /// worktrees are prepared meanwhile.
     pub(super) async fn watching<T>(&self, work: impl Future<Output = T>) -> T {
         tokio::select! {
             done = work => done,
@@ -22,9 +24,11 @@ impl Attempt<'_> {
     }
 
     async fn watch(&self) -> Infallible {
-        let mut pause = MIN_PAUSE;
+        sleep(MIN_PAUSE).await;
+        let (repo, base, is_followed) =
+            (self.task.repo.clone(), self.base.clone(), self.build.is_followed);
+        self.shell.site.outlook.send_replace(Some(Outlook { repo, base, is_followed }));
         loop {
-            sleep(pause).await;
             let started = Instant::now();
             // A builder may be halfway through anything. The round's commit will tell for sure.
             if let Ok(touched) = self.shell.worktree.touched().await {
@@ -32,7 +36,7 @@ impl Attempt<'_> {
                 files.extend(touched);
                 self.shell.assignment.report_files(files);
             }
-            pause = MIN_PAUSE.max(started.elapsed() * PAUSES_PER_LOOK);
+            sleep(MIN_PAUSE.max(started.elapsed() * PAUSES_PER_LOOK)).await;
         }
     }
 }

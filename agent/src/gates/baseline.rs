@@ -1,5 +1,5 @@
-//! How the gates do on a base. That is found out once for each tree and kind of machine, and shared
-//! through the coordinator. Before a ticket is blamed, it is found out on the machine that blames.
+//! How the gates do on a tree. That is found out once for each tree and kind of machine, and shared
+//! through the coordinator. Before a ticket is blamed, its base is gated on the machine that blames.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, PoisonError, Weak};
@@ -47,9 +47,12 @@ impl Turns {
 }
 
 impl Baseline {
-    fn is_current(&self) -> bool {
+    fn is_green(&self) -> bool {
         self.runs.iter().all(|run| run.failure.is_none())
-            || self.taken_at.elapsed().is_ok_and(|age| age < RED_LIFETIME)
+    }
+
+    fn is_current(&self) -> bool {
+        self.is_green() || self.taken_at.elapsed().is_ok_and(|age| age < RED_LIFETIME)
     }
 }
 
@@ -62,13 +65,7 @@ impl Bench<'_> {
         }
         let turn = site.baseline_turns.of(&self.key(&base, Origin::AnyOfItsKind).await?);
         let _turn = assignment.unless_stopped(turn.lock()).await?;
-        let ask =
-            transfer::share_baseline(site, assignment.id, self.key(&base, origin).await?, None);
-        let shared = assignment.unless_stopped(ask).await?;
-        let baseline = match shared
-            .and_then(|json| serde_json::from_slice(&json).ok())
-            .filter(Baseline::is_current)
-        {
+        let baseline = match self.recall(&base, origin).await?.filter(Baseline::is_current) {
             Some(baseline) => baseline,
             None => {
                 assignment.say(format_args!("taking the baseline of {}", base.short()));
@@ -79,8 +76,32 @@ impl Bench<'_> {
         Ok(self.baseline.insert(baseline).runs.clone())
     }
 
-    /// Keeps `runs` for the tickets that will have `commit` as their base.
-    pub(crate) async fn share(&self, commit: &Commit, runs: Vec<GateRun>) -> Result<Baseline> {
+    /// The gates' runs up to the first failure. A tree that has passed them is not gated again.
+    pub(crate) async fn gate_once(
+        &mut self,
+        commit: &Commit,
+        origin: Origin,
+    ) -> Result<Vec<GateRun>> {
+        if let Some(known) = self.recall(commit, origin).await?.filter(Baseline::is_green) {
+            self.assignment.say(format_args!("this tree has passed its gates on {}", known.agent));
+            return Ok(known.runs);
+        }
+        let runs = self.run_gates(commit, |_, _| false).await?;
+        if runs.iter().all(|run| run.failure.is_none()) {
+            self.share(commit, runs.clone()).await?;
+        }
+        Ok(runs)
+    }
+
+    async fn recall(&self, commit: &Commit, origin: Origin) -> Result<Option<Baseline>> {
+        let key = self.key(commit, origin).await?;
+        let ask = transfer::share_baseline(self.site, self.assignment.id, key, None);
+        let shared = self.assignment.unless_stopped(ask).await?;
+        Ok(shared.and_then(|json| serde_json::from_slice(&json).ok()))
+    }
+
+    /// Keeps `runs` for the tree's landing, and for the tickets that will have it as their base.
+    pub(super) async fn share(&self, commit: &Commit, runs: Vec<GateRun>) -> Result<Baseline> {
         let baseline =
             Baseline { agent: self.site.name.clone(), taken_at: SystemTime::now(), runs };
         for origin in [Origin::AnyOfItsKind, Origin::ThisMachine] {

@@ -74,8 +74,8 @@ impl<'a> Bench<'a> {
     }
 
     /// Runs the gates on a commit, and again if one newly fails.
-    pub(crate) async fn try_gates(&mut self, commit: &Commit) -> Result<Trial> {
-        let (task, first) = (self.task, self.run_gates(commit, |_, _| false).await?);
+    pub(crate) async fn try_gates(&mut self, commit: &Commit, origin: Origin) -> Result<Trial> {
+        let (task, first) = (self.task, self.gate_once(commit, origin).await?);
         let results = |runs: &[GateRun]| {
             runs.iter().zip(&task.gates.0).map(|(run, gate)| run.result(gate)).collect()
         };
@@ -111,6 +111,9 @@ impl<'a> Bench<'a> {
         }
         if trial.results.iter().any(|result| result.was_flaky) {
             self.assignment.say("that was a flake, and costs nothing");
+        }
+        if trial.failure.is_none() {
+            self.share(commit, runs.clone()).await?;
         }
         Ok(Trial { runs, ..trial })
     }

@@ -49,7 +49,8 @@ impl Proof<'_, '_> {
         stop_at!(self.weigh(self.protected_files().await?));
         stop_at!(self.weigh(weakening::in_sources(change, waivers)));
 
-        let Trial { runs, results, failure } = self.bench.try_gates(&change.commit).await?;
+        let Trial { runs, results, failure } =
+            self.bench.try_gates(&change.commit, Origin::ThisMachine).await?;
         self.evidence.gates = results;
         stop_at!(failure);
 

@@ -198,7 +198,7 @@ impl Core {
     pub(crate) fn is_in_flight(&self, id: &TicketId) -> bool {
         let id = &self.lead_of(id);
         self.tickets.get(id).is_some_and(|it| matches!(it.state, State::Building { .. }))
-            || self.landings.iter().any(|landing| landing.ticket == *id)
+            || self.landing_of(id).is_some()
     }
 
     pub(crate) fn admit(

@@ -26,6 +26,8 @@ impl Core {
             start: ticket.start.clone(),
             feedback: ticket.feedback.clone(),
             session: ticket.session_on(&place.agent).cloned(),
+            is_followed: self.tickets.count_ready(run, &self.tickets.route(id))
+                > self.agents[&place.agent].slots as usize,
             rounds: policy.rounds,
             call_timeout: policy.call_timeout,
         };

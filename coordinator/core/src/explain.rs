@@ -143,7 +143,7 @@ impl Core {
         match ticket.state {
             State::Ready if ticket.hold.collision.is_some() => true,
             State::Ready => self.queue_wait(ticket).is_some_and(|it| !it.is_for_reading()),
-            _ => self.landings.iter().any(|it| it.ticket == ticket.id && self.is_held_up(it)),
+            _ => self.landing_of(&ticket.id).is_some_and(|landing| self.is_held_up(landing)),
         }
     }
 
@@ -229,18 +229,22 @@ impl Core {
         let landing = ticket.runs.keys().find_map(|run| self.landings.get(&self.runs[run].repo));
         let mut agent = None;
         let reason = match landing {
-            Some(landing) if landing.ticket == ticket.id => {
+            Some(landing) if landing.entrant(&ticket.id).is_some() => {
                 match (self.hindrance(landing), &landing.step) {
                     (Some(hindrance), _) => format!("cannot land yet: {hindrance}"),
                     (None, Step::Checking { task: Some(task), .. }) => {
                         let checker = agent.insert(self.leases[task].agent.clone());
-                        format!("being tested on top of the base, on {checker}")
+                        let batch = match landing.entrants().count() {
+                            1 => String::new(),
+                            size => format!(" in a batch of {size}"),
+                        };
+                        format!("being tested on top of the base{batch}, on {checker}")
                     }
                     (None, _) => "landing".to_owned(),
                 }
             }
             other => self.explain_stop(ticket).unwrap_or_else(|| match other {
-                Some(landing) => format!("lands after {}", landing.ticket.short()),
+                Some(landing) => format!("lands after {}", landing.lead.ticket.short()),
                 None if self.is_leased(&ticket.id) => "waits for its last check to stop".to_owned(),
                 None => {
                     let wait =

@@ -88,7 +88,9 @@ impl Core {
 
     pub(crate) fn follow_journeys(&mut self) {
         let leases = self.leases.changed().filter_map(|task| self.leases.get(task));
-        let leads = leases.map(|it| &it.ticket).chain(self.landings.iter().map(|it| &it.ticket));
+        let leads = leases
+            .map(|it| &it.ticket)
+            .chain(self.landings.iter().flat_map(|it| it.entrants()).map(|it| &it.ticket));
         let changed = self.tickets.changed().map(|ticket| ticket.id.clone());
         let moved: BTreeSet<_> =
             leads.flat_map(|lead| self.clump_of(lead)).chain(changed).collect();

@@ -262,6 +262,7 @@ impl Core {
     pub fn decide(&mut self) -> Output {
         self.stop_parked_burns();
         self.mend_clumps();
+        self.begin_audits();
         self.tend_pulls();
         self.begin_landings();
         self.dispatch();

@@ -10,9 +10,10 @@ use agb_model::{Brief, Commit, Design, Finding, RepoId, RunId, RunSpec, TicketId
 use serde::{Deserialize, Serialize};
 
 use crate::blame::backoff;
+use crate::landing::Step;
 use crate::record::Record;
 use crate::table::Row;
-use crate::{Composition, Core, Delivery, Judged};
+use crate::{Composition, Core, Delivery, Judged, Run};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct EffectId(u64);
@@ -51,11 +52,14 @@ pub struct Job {
     pub followers: Vec<(TicketId, Brief)>,
     pub design: Option<Design>,
     pub judged: Option<Box<Judged>>,
+    /// The candidates to compose on top of it, lowest first.
+    pub riders: Vec<Job>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum EffectResult {
-    Composed(Composition),
+    /// With one for each rider, or none if that does not go cleanly on top of those before it.
+    Composed(Composition, Vec<Option<Composition>>),
     /// The candidate and the base both changed these files.
     Conflict(Vec<String>),
     /// The same in a project with a generator, whether or not git can merge them.
@@ -136,18 +140,27 @@ impl Core {
     /// The effect, if it is still wanted. Ask just before performing it.
     pub fn job(&self, id: EffectId) -> Option<Job> {
         let pending = self.outbox.get(&id)?;
-        let ticket = self.tickets.get(&pending.ticket)?;
-        let followers = self.clump_of(&ticket.id).into_iter().skip(1);
+        let run = &self.runs[&pending.run];
+        let landing = self.landings.get(&run.repo);
+        let landing = landing.filter(|it| matches!(it.step, Step::Composing(own) if own == id));
+        let riders = landing.into_iter().flat_map(|it| &it.stack.riders).map(|rider| {
+            self.job_for(run, &rider.ticket, Effect::Compose { candidate: rider.candidate.clone() })
+        });
+        let job = self.job_for(run, &pending.ticket, pending.effect.clone())?;
+        Some(Job { riders: riders.collect::<Option<_>>()?, ..job })
+    }
+
+    fn job_for(&self, run: &Run, id: &TicketId, effect: Effect) -> Option<Job> {
+        let (ticket, brief) = (self.tickets.get(id)?, |id: &_| self.tickets.spec(id).brief.clone());
         Some(Job {
-            followers: followers
-                .map(|id| (id.clone(), self.tickets.spec(&id).brief.clone()))
-                .collect(),
+            effect,
+            run: run.spec.clone(),
+            ticket: id.clone(),
+            brief: brief(id),
+            followers: self.clump_of(id).iter().skip(1).map(|id| (id.clone(), brief(id))).collect(),
             design: ticket.design.clone(),
             judged: ticket.judged.clone(),
-            effect: pending.effect.clone(),
-            run: self.runs[&pending.run].spec.clone(),
-            ticket: pending.ticket.clone(),
-            brief: self.tickets.spec(&pending.ticket).brief.clone(),
+            riders: Vec::new(),
         })
     }
 

@@ -33,6 +33,8 @@ pub struct Ticket {
     pub feedback: Option<Failure>,
     /// The newest commit that an attempt made, landed or not.
     pub last_work: Option<Commit>,
+    /// A candidate that is to land by itself, since a stack failed with it.
+    pub(crate) suspect: Option<Commit>,
     /// The conversation in which that work was made, and the machine that has it.
     pub(crate) session: Option<(AgentName, Session)>,
     /// What its planner wrote. It lasts as long as the ticket's text.
@@ -176,6 +178,7 @@ impl Ticket {
             start: None,
             feedback: None,
             last_work: None,
+            suspect: None,
             session: None,
             design: None,
             judged: None,

@@ -60,7 +60,10 @@ impl v1::Grant {
             standard: Some(task.standard.into()),
             work: Some(match task.work {
                 Work::Build(build) => grant::Work::Build((*build).into()),
-                Work::Check(check) => grant::Work::Check(v1::Check { commit: check.commit.into() }),
+                Work::Check(check) => grant::Work::Check(v1::Check {
+                    commit: check.commit.into(),
+                    is_batch: check.is_batch,
+                }),
             }),
         }
     }
@@ -81,9 +84,10 @@ impl TryFrom<v1::Grant> for Task {
             standard: required(grant.standard, "standard")?.into(),
             work: match required(grant.work, "work")? {
                 grant::Work::Build(build) => Work::Build(Box::new(build.try_into()?)),
-                grant::Work::Check(check) => {
-                    Work::Check(Check { commit: check.commit.try_into()? })
-                }
+                grant::Work::Check(check) => Work::Check(Check {
+                    commit: check.commit.try_into()?,
+                    is_batch: check.is_batch,
+                }),
             },
         })
     }
@@ -100,6 +104,7 @@ impl From<Build> for v1::Build {
             rounds: build.rounds,
             waivers: Some(build.waivers.into()),
             needs_design: build.needs_design,
+            is_followed: build.is_followed,
             design: build.design.map(Into::into),
             call_timeout_ms: millis(build.call_timeout),
         }
@@ -120,6 +125,7 @@ impl TryFrom<v1::Build> for Build {
             rounds: build.rounds,
             waivers: build.waivers.unwrap_or_default().into(),
             needs_design: build.needs_design,
+            is_followed: build.is_followed,
             design: build.design.map(Into::into),
             call_timeout: Duration::from_millis(build.call_timeout_ms),
         })

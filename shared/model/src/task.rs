@@ -49,6 +49,8 @@ pub struct Build {
     pub feedback: Option<Failure>,
     /// The builder's conversation in an earlier attempt on this machine.
     pub session: Option<Session>,
+    /// Whether more tickets wait than there are slots, so that the next worktree is worth preparing.
+    pub is_followed: bool,
     pub rounds: u32,
     pub call_timeout: Duration,
 }
@@ -65,6 +67,8 @@ impl Build {
 #[derive(Debug, Clone, PartialEq)]
 pub struct Check {
     pub commit: Commit,
+    /// Whether it holds several candidates, so that a failure is nobody's yet and needs no second run.
+    pub is_batch: bool,
 }
 
 /// How hard to try for a ticket.
@@ -92,6 +96,8 @@ pub struct Policy {
     pub hold_ttl: Duration,
     /// How often one pull request goes back to a builder.
     pub fix_rounds: u32,
+    /// The most candidates that land after one check.
+    pub max_batch: u32,
 }
 
 /// How far a task has come. Each report holds the whole story so far and its counts only rise, so

@@ -1,17 +1,22 @@
 //! From a candidate to the base: compose, check, deliver.
 //!
-//! Each repository has one landing at a time. Only a commit whose tree passed a check is delivered,
-//! and only onto the commit that it was composed on. If the base has moved, the landing starts over.
+//! Each repository has one landing at a time, of one candidate or a [stack] of them. Only a commit
+//! whose tree passed a check is delivered, and only onto the commit that it was composed on. If the
+//! base has moved, the landing starts over.
 
 mod passes;
 mod results;
+mod stack;
 
 use agb_model::{
-    Cause, Check, Commit, Failure, Outcome, RepoId, RunId, TaskId, TicketId, Tree, Work,
+    Cause, Check, Commit, Destination, Failure, Outcome, RepoId, RunId, TaskId, TicketId, Tree,
+    Work,
 };
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::passes::Pass;
+pub(crate) use self::stack::Entrant;
+use self::stack::Stack;
 use crate::lease::Tenure;
 use crate::placement::Place;
 use crate::record::Record;
@@ -19,7 +24,7 @@ use crate::run::STOP_GRACE;
 use crate::table::Row;
 use crate::ticket::State;
 use crate::wait::Wait;
-use crate::{Core, Effect, EffectId, Lease};
+use crate::{Core, Effect, EffectId, Lease, Run};
 
 /// How often one landing starts over, or loses its check, before its run stops.
 const MAX_RESTARTS: u32 = 10;
@@ -28,11 +33,10 @@ const MAX_RESTARTS: u32 = 10;
 pub struct Landing {
     repo: RepoId,
     pub(crate) run: RunId,
-    pub(crate) ticket: TicketId,
-    candidate: Commit,
+    /// The lowest in its stack. Leases and effects are in its name.
+    pub(crate) lead: Entrant,
+    pub(crate) stack: Stack,
     pub(crate) purpose: Purpose,
-    /// The head of the pull request that it is about, unless it is to publish.
-    pub(crate) head: Option<Commit>,
     pub(crate) step: Step,
     restarts: u32,
     /// Why no agent has been given its check.
@@ -73,6 +77,11 @@ pub struct Composition {
 }
 
 impl Landing {
+    fn new(run: &Run, lead: Entrant, stack: Stack, purpose: Purpose, step: Step) -> Self {
+        let (repo, run) = (run.repo.clone(), run.id.clone());
+        Self { repo, run, lead, stack, purpose, step, restarts: 0, wait: None }
+    }
+
     /// The commit that waits for an agent to check it.
     pub(crate) fn commit_to_check(&self) -> Option<&Commit> {
         match &self.step {
@@ -105,43 +114,77 @@ impl Row for Landing {
 impl Core {
     pub(crate) fn begin_landings(&mut self) {
         for run in self.running_runs() {
-            let next = self.tickets.candidates(&run).next().cloned();
-            if let Some(ticket) = next
-                && let State::Candidate { commit } = self.tickets[&ticket].state.clone()
-            {
-                self.begin_landing(&run, &ticket, commit, Purpose::Publish, None);
-            }
+            let entrant = |ticket: &TicketId| match &self.tickets[ticket].state {
+                State::Candidate { commit } => {
+                    Some(Entrant { ticket: ticket.clone(), candidate: commit.clone(), head: None })
+                }
+                _ => None,
+            };
+            let mut waiting = self.tickets.candidates(&run).filter_map(entrant);
+            let lead = waiting.next().filter(|lead| self.can_begin_landing(&run, &lead.ticket));
+            let Some(lead) = lead else { continue };
+            // On a forge, each becomes a pull request of its own.
+            let stacks = matches!(self.runs[&run].spec.destination, Destination::Checkout { .. });
+            let riders = self.riders_for(&run, &lead, waiting.take_while(|_| stacks));
+            self.compose(&run, lead, riders, Purpose::Publish, 0);
         }
     }
 
-    /// Unless the repository has one under way.
-    pub(crate) fn begin_landing(
+    /// For an open pull request, unless the repository has a landing under way. `mergeable` are all
+    /// those of the run that may merge.
+    pub(crate) fn begin_pull_landing(
         &mut self,
         run: &RunId,
-        ticket: &TicketId,
-        candidate: Commit,
+        lead: Entrant,
         purpose: Purpose,
-        head: Option<Commit>,
+        mergeable: impl Iterator<Item = Entrant>,
     ) {
-        let (repo, run, ticket) = (self.runs[run].repo.clone(), run.clone(), ticket.clone());
-        // Another run may have stopped during its check.
-        let is_free = self.landings.get(&repo).is_none() && !self.is_leased(&ticket);
-        if is_free && self.wait_of_term(&self.runs[&run]).is_none() {
-            let compose = Effect::Compose { candidate: candidate.clone() };
-            let (step, restarts, wait) =
-                (Step::Composing(self.enqueue(&run, &ticket, compose)), 0, None);
-            self.landings.insert(Landing {
-                repo,
-                run,
-                ticket,
-                candidate,
-                purpose,
-                head,
-                step,
-                restarts,
-                wait,
-            });
+        if self.can_begin_landing(run, &lead.ticket) {
+            let riders =
+                self.riders_for(run, &lead, mergeable.take_while(|_| purpose == Purpose::Merge));
+            self.compose(run, lead, riders, purpose, 0);
         }
+    }
+
+    fn can_begin_landing(&self, run: &RunId, ticket: &TicketId) -> bool {
+        let run = &self.runs[run];
+        // Another run may have stopped during its check.
+        self.landings.get(&run.repo).is_none()
+            && !self.is_leased(ticket)
+            && self.wait_of_term(run).is_none()
+    }
+
+    fn compose(
+        &mut self,
+        run: &RunId,
+        lead: Entrant,
+        riders: Vec<Entrant>,
+        purpose: Purpose,
+        restarts: u32,
+    ) {
+        let compose = Effect::Compose { candidate: lead.candidate.clone() };
+        let step = Step::Composing(self.enqueue(run, &lead.ticket, compose));
+        let landing = Landing::new(&self.runs[run], lead, Stack::of(riders), purpose, step);
+        self.landings.insert(Landing { restarts, ..landing });
+    }
+
+    /// Has the next layer checked, or delivers those that have passed.
+    fn check_next(&mut self, mut landing: Landing) {
+        while let Some(composition) = landing.stack.next_to_check().cloned() {
+            if !self.has_passed(&composition.tree, &self.runs[&landing.run].spec) {
+                let step = Step::Checking { composition, task: None };
+                return self.landings.insert(Landing { step, ..landing });
+            }
+            landing.stack.take_verdict(&composition, true);
+        }
+        if let Some(suspect) = landing.stack.cut() {
+            self.suspect(suspect, "its batch fails with it and passes without it");
+        }
+        let composition = match landing.purpose {
+            Purpose::Publish => landing.stack.whole(),
+            _ => landing.stack.bottom(),
+        };
+        self.deliver(landing, composition);
     }
 
     /// Whether a check is about to be wanted for `repo`.
@@ -161,8 +204,9 @@ impl Core {
     }
 
     pub(crate) fn start_check(&mut self, repo: &RepoId, place: Place, commit: Commit) -> TaskId {
-        let Landing { ticket, run, .. } = self.landings[repo].clone();
-        let task = self.grant(place, &ticket, &run, Work::Check(Check { commit }));
+        let Landing { lead, run, stack, .. } = self.landings[repo].clone();
+        let check = Check { is_batch: commit != stack.bottom().commit, commit };
+        let task = self.grant(place, &lead.ticket, &run, Work::Check(check));
         self.assign_check(repo, task);
         task
     }
@@ -188,7 +232,7 @@ impl Core {
 
     pub(crate) fn settle_check(&mut self, lease: &Lease, outcome: Outcome) {
         let repo = self.runs[&lease.run].repo.clone();
-        let Some(landing) = self.landings.get(&repo).cloned() else { return };
+        let Some(mut landing) = self.landings.get(&repo).cloned() else { return };
         let Step::Checking { composition, task: Some(task) } = landing.step.clone() else { return };
         if task != lease.task {
             return;
@@ -199,7 +243,15 @@ impl Core {
         let why = match outcome {
             Outcome::Passed { platform } => {
                 self.remember_pass(composition.tree.clone(), spec.check_digest(), platform);
-                return self.deliver(landing, composition);
+                landing.stack.take_verdict(&composition, true);
+                return self.check_next(landing);
+            }
+            Outcome::Failed { failure, .. }
+                if matches!(failure.cause, Cause::GateFailed | Cause::BaseRed)
+                    && landing.stack.is_raised(&composition) =>
+            {
+                landing.stack.take_verdict(&composition, false);
+                return self.check_next(landing);
             }
             Outcome::Failed { failure, .. } if failure.cause == Cause::GateFailed => {
                 let summary = format!("{failure} on top of the current {}", spec.base);
@@ -236,8 +288,7 @@ impl Core {
 
     /// The same for that of a ticket's clump, if it has one. An audit is never dropped for a ticket.
     pub(crate) fn abandon_landing_of(&mut self, ticket: &TicketId) -> bool {
-        let lead = self.lead_of(ticket);
-        let repo = self.landings.ids_where(|landing| landing.ticket == lead).pop();
+        let repo = self.landing_of(&self.lead_of(ticket)).map(Row::id);
         repo.is_none_or(|it| {
             self.landings[&it].purpose != Purpose::Audit && self.abandon_landing(&it)
         })
@@ -253,25 +304,25 @@ impl Core {
         }
     }
 
-    /// For a composition whose tree has passed.
+    /// For a composition whose tree has passed, or that a forge merges on the way to one.
     fn deliver(&mut self, landing: Landing, composition: Composition) {
-        let effect = match (landing.purpose, landing.head.clone()) {
+        let effect = match (landing.purpose, landing.lead.head.clone()) {
             (Purpose::Audit, _) => {
-                return self.note(&landing.ticket, "what was merged passes".to_owned());
+                return self.note(&landing.lead.ticket, "what was merged passes".to_owned());
             }
             (Purpose::Merge, Some(head)) => {
-                let opinions = self.opinions_on(&landing.ticket, Some(&head));
+                let opinions = self.opinions_on(&landing.lead.ticket, Some(&head));
                 let Some((number, opinions)) = opinions else { return };
                 Effect::Merge { composition, number, head, opinions }
             }
             _ => Effect::Deliver(composition),
         };
-        let effect = self.enqueue(&landing.run, &landing.ticket, effect);
+        let effect = self.enqueue(&landing.run, &landing.lead.ticket, effect);
         self.landings.insert(Landing { step: Step::Delivering(effect), ..landing });
     }
 
     fn reject_candidate(&mut self, landing: &Landing, failure: Failure) {
-        let Landing { run, ticket, candidate, purpose, .. } = landing;
+        let Landing { run, lead: Entrant { ticket, candidate, .. }, purpose, .. } = landing;
         if *purpose == Purpose::Publish {
             self.enqueue(run, ticket, Effect::Quarantine { candidate: candidate.clone() });
         }
@@ -280,7 +331,7 @@ impl Core {
 
     fn fail_landing(
         &mut self,
-        Landing { repo, run, ticket, purpose, .. }: &Landing,
+        Landing { repo, run, lead: Entrant { ticket, .. }, purpose, .. }: &Landing,
         failure: Failure,
     ) {
         match purpose {
@@ -296,7 +347,7 @@ impl Core {
 
     fn may_restart(&mut self, landing: &Landing, why: &str) -> bool {
         if landing.restarts >= MAX_RESTARTS {
-            let ticket = landing.ticket.short();
+            let ticket = landing.lead.ticket.short();
             self.give_up_landing(
                 landing,
                 &format!("could not land {ticket} in {MAX_RESTARTS} tries: {why}"),
@@ -305,7 +356,7 @@ impl Core {
         }
         let goes_on = self.is_running(&landing.run);
         if goes_on {
-            self.note(&landing.ticket, format!("{why}; integrating again"));
+            self.note(&landing.lead.ticket, format!("{why}; integrating again"));
         }
         goes_on
     }

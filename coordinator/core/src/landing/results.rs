@@ -4,15 +4,20 @@ use agb_model::settings::Occasion;
 use agb_model::text::listing;
 use agb_model::{Cause, Failure, RepoId, TicketId};
 
-use super::{Composition, Landing, Purpose, Step};
+use super::{Composition, Landing, Purpose, Stack};
 use crate::{Core, Delivery, Effect, EffectResult, Fact};
 
 impl Core {
     pub(crate) fn continue_landing(&mut self, repo: &RepoId, effect: Effect, result: EffectResult) {
         let Some(landing) = self.landings.remove(repo) else { return };
-        let (id, base) = (&landing.ticket.clone(), self.runs[&landing.run].spec.base.clone());
+        let (id, base) = (&landing.lead.ticket.clone(), self.runs[&landing.run].spec.base.clone());
         match result {
-            EffectResult::Composed(composition) => self.check(landing, composition),
+            EffectResult::Composed(bottom, above) => {
+                self.check_next(Landing {
+                    stack: landing.stack.composed(bottom, above),
+                    ..landing
+                });
+            }
             EffectResult::Conflict(files) => {
                 let summary = format!("conflicts with {base} in {}", listing(&files));
                 self.reject_candidate(&landing, Failure::new(Cause::Conflict, summary));
@@ -21,25 +26,41 @@ impl Core {
                 let summary = format!("{base} has changed {} too", listing(&files));
                 self.fail_landing(&landing, Failure::new(Cause::Stale, summary));
             }
-            EffectResult::Delivered(delivery) => self.take_delivery(&landing, effect, delivery),
+            EffectResult::Delivered(delivery) => match (effect, delivery) {
+                (Effect::Deliver(_), Delivery::Merged { .. }) => self.take_whole_stack(&landing),
+                (Effect::Deliver(pushed), pull) => {
+                    self.take_delivery(&landing, id, pull);
+                    self.take_push(id, pushed.commit);
+                }
+                (Effect::Merge { composition, .. }, Delivery::Merged { commit }) => {
+                    self.take_delivery(&landing, id, Delivery::Merged { commit: commit.clone() });
+                    self.merge_next(landing, Composition { commit, ..composition });
+                }
+                (_, found) => self.take_delivery(&landing, id, found),
+            },
             EffectResult::MergedAstray(merged) => {
                 self.take_delivery(
                     &landing,
-                    effect,
+                    id,
                     Delivery::Merged { commit: merged.commit.clone() },
                 );
                 self.note(id, "that is not the tree that was tested; checking it now".to_owned());
+                self.owe_audit(&landing.run, None);
                 if self.is_running(&landing.run) {
-                    self.check(Landing { purpose: Purpose::Audit, ..landing }, merged);
+                    self.audit(&landing.run, landing.lead, merged);
                 }
             }
-            EffectResult::Behind => {
-                if let Effect::Merge { composition, .. } = effect
-                    && self.is_running(&landing.run)
+            EffectResult::Behind => match effect {
+                _ if !self.is_running(&landing.run) => {}
+                // Inside a stack, its commit is either untested or not on the real base.
+                Effect::Merge { composition, .. }
+                    if landing.stack.riders.is_empty() && composition == landing.stack.bottom() =>
                 {
-                    self.deliver(Landing { purpose: Purpose::Rebase, ..landing }, composition);
+                    let rebase = Landing { purpose: Purpose::Rebase, ..landing };
+                    self.deliver(rebase, composition);
                 }
-            }
+                _ => self.suspect(landing.lead, "its branch must be up to date"),
+            },
             EffectResult::Missing => {
                 let why = "its candidate is not on this coordinator";
                 self.fail_landing(&landing, Failure::new(Cause::LeaseLost, why));
@@ -58,13 +79,10 @@ impl Core {
             }
             EffectResult::BaseMoved => {
                 if self.may_restart(&landing, &format!("{base} moved during its integration")) {
-                    let compose = Effect::Compose { candidate: landing.candidate.clone() };
-                    let step = Step::Composing(self.enqueue(&landing.run, id, compose));
-                    self.landings.insert(Landing {
-                        step,
-                        restarts: landing.restarts + 1,
-                        ..landing
-                    });
+                    let Landing {
+                        run, lead, stack: Stack { riders, .. }, purpose, restarts, ..
+                    } = landing;
+                    self.compose(&run, lead, riders, purpose, restarts + 1);
                 }
             }
             EffectResult::Quarantined
@@ -74,28 +92,19 @@ impl Core {
         }
     }
 
-    fn check(&mut self, landing: Landing, composition: Composition) {
-        if self.has_passed(&composition.tree, &self.runs[&landing.run].spec) {
-            self.deliver(landing, composition);
-        } else {
-            let step = Step::Checking { composition, task: None };
-            self.landings.insert(Landing { step, ..landing });
-        }
-    }
-
-    fn take_delivery(&mut self, landing: &Landing, effect: Effect, delivery: Delivery) {
-        let Landing { repo, run, ticket: id, purpose, .. } = landing;
+    pub(super) fn take_delivery(&mut self, landing: &Landing, id: &TicketId, delivery: Delivery) {
+        let Landing { repo, run, purpose, .. } = landing;
         let clump = self.clump_of(id);
         clump.iter().for_each(|member| self.touch(repo, member));
         self.scan_after_finish(run);
-        match (&delivery, effect) {
-            (Delivery::Merged { commit }, _) => {
+        match &delivery {
+            Delivery::Merged { commit } => {
                 let note =
                     format!("merged into {} as {}", self.runs[run].spec.base, commit.short());
                 self.take_merge(repo, id, delivery, &note);
                 self.outdate_layout(repo);
             }
-            (Delivery::PullRequest(pull), effect) => {
+            Delivery::PullRequest(pull) => {
                 let verb = match (purpose, &self.tickets[id].tracking.pull) {
                     (Purpose::Rebase, _) => "rebased",
                     (_, Some(_)) => "updated",
@@ -106,9 +115,6 @@ impl Core {
                 }
                 self.count_pull(repo, pull);
                 self.deliver_clump(id, delivery.clone(), &format!("{verb} {}", pull.url));
-                if let Effect::Deliver(pushed) = effect {
-                    self.take_push(id, pushed.commit);
-                }
                 if *purpose == Purpose::Publish {
                     self.notify_of_ticket(
                         Occasion::PrReady,

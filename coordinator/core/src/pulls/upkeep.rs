@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use agb_model::{Cause, Commit, Failure, Merge, RepoId, RunId, TicketId};
 
-use super::{Next, Proposal, Rebuff, RebuffKind};
+use super::{Next, Proposal, PullSight, Rebuff, RebuffKind};
 use crate::blame::doubling;
-use crate::landing::Purpose;
+use crate::landing::{Entrant, Purpose};
 use crate::{Core, Mode, Ticket};
 
 const FIRST_PAUSE: Duration = Duration::from_mins(1);
@@ -19,29 +19,40 @@ impl Core {
             let run = self.tender_of(ticket).map(|run| run.id.clone());
             Some((ticket.id.clone(), run, self.next_for(ticket)?))
         };
-        for (id, run, next) in self.tickets.proposals().filter_map(next).collect::<Vec<_>>() {
+        let steps: Vec<_> = self.tickets.proposals().filter_map(next).collect();
+        let mergeable = steps.iter().filter(|(.., next)| *next == Next::Merge);
+        let mergeable: Vec<_> = mergeable
+            .filter_map(|(id, run, _)| Some((run.clone()?, self.entrant_for(id)?)))
+            .collect();
+        for (id, run, next) in steps {
             let purpose = match next {
                 Next::Merge => Some(Purpose::Merge),
                 Next::Rebase => Some(Purpose::Rebase),
                 _ => None,
             };
-            let sight = self.tickets[&id].tracking.proposal.sight.as_ref();
-            let (head, change) = sight.map(|it| (it.head.clone(), it.change.clone())).unzip();
-            let landing = self.landings.iter().find(|landing| landing.ticket == id);
-            if let Some(landing) = landing {
-                let is_wanted = purpose.is_some() && landing.head == head;
+            let wanted = purpose.and_then(|purpose| Some((purpose, self.entrant_for(&id)?)));
+            if let Some(known) = self.landing_of(&id).and_then(|landing| landing.entrant(&id)) {
+                let is_wanted = wanted.as_ref().is_some_and(|(_, it)| it.head == known.head);
                 if is_wanted || !self.abandon_landing_of(&id) {
                     continue;
                 }
             }
             let Some(run) = run.filter(|_| self.meta.mode == Mode::Active) else { continue };
             self.note_shadow(&id, &run);
-            match purpose.zip(change) {
-                Some((purpose, change)) => self.begin_landing(&run, &id, change, purpose, head),
+            match wanted {
+                Some((purpose, lead)) => {
+                    let others = mergeable.iter().filter(|(own, _)| *own == run);
+                    self.begin_pull_landing(&run, lead, purpose, others.map(|(_, it)| it.clone()));
+                }
                 None if next == Next::Mend => self.mend(&id, &run, None),
                 None => {}
             }
         }
+    }
+
+    fn entrant_for(&self, id: &TicketId) -> Option<Entrant> {
+        let PullSight { head, change, .. } = self.tickets[id].tracking.proposal.sight.as_ref()?;
+        Some(Entrant { ticket: id.clone(), candidate: change.clone(), head: Some(head.clone()) })
     }
 
     /// What it takes to merge a pull request as it was last seen.

@@ -263,7 +263,7 @@ impl Core {
             Some(Obstacle::Waits(reason)) => bar(reason),
             Some(Obstacle::LeftOut(reason)) => {
                 self.revoke_leases(|lease| lease.ticket == *id && is_own(&lease.run), STOP_GRACE);
-                if self.landings.iter().any(|it| it.ticket == *id && is_own(&it.run)) {
+                if self.landing_of(id).is_some_and(|landing| is_own(&landing.run)) {
                     self.abandon_landing_of(id);
                 }
                 self.break_up(id, &format!("{} is left out", id.cited()));

@@ -15,7 +15,8 @@ use agb_model::{
 };
 
 use crate::{
-    Application, Checks, Composition, Core, Drain, PullSight, Submission, Uses, WantedName,
+    Application, Checks, Composition, Core, Drain, Effect, Job, PullSight, Submission, Uses,
+    WantedName,
 };
 
 /// Friday, 2027-01-15, at 08:00 UTC.
@@ -136,6 +137,17 @@ pub(super) fn composition(candidate: &Commit, onto: &Commit, base: &Tree) -> Com
         commit: commit((candidate, onto)),
         tree: tree((candidate, base)),
     }
+}
+
+/// A job's candidate, and each of its riders on top of the last.
+pub(super) fn stack(job: &Job, onto: &Commit, base: &Tree) -> Vec<Composition> {
+    let mut layers: Vec<Composition> = Vec::new();
+    for Job { effect, .. } in [job].into_iter().chain(&job.riders) {
+        let Effect::Compose { candidate } = effect else { panic!("{effect:?}") };
+        let (onto, base) = layers.last().map_or((onto, base), |it| (&it.commit, &it.tree));
+        layers.push(composition(candidate, onto, base));
+    }
+    layers
 }
 
 pub(super) fn pull(number: u64) -> PullLink {

@@ -8,7 +8,7 @@ use agb_model::{Bytes, Permit, ToAgent};
 
 use super::driver::Store;
 use crate::holds::Collision;
-use crate::landing::{Purpose, Step};
+use crate::landing::{Entrant, Purpose, Step};
 use crate::lease::Tenure;
 use crate::quota::Knowledge;
 use crate::table::Row;
@@ -240,16 +240,13 @@ fn check_queues(core: &Core) {
 fn check_landings(core: &Core) {
     for landing in core.landings.iter() {
         assert!(core.active_runs.contains(&landing.run), "{landing:?} outlives its run");
-        let state = &core.tickets[&landing.ticket].state;
-        let is_for_pull = landing.purpose != Purpose::Publish;
-        assert!(
-            matches!(state, State::Candidate { .. }) != is_for_pull,
-            "{landing:?} has no candidate"
-        );
-        assert!(
-            matches!(state, State::Delivered(_)) == is_for_pull,
-            "{landing:?} has no pull request"
-        );
+        for Entrant { ticket, candidate, .. } in landing.entrants() {
+            match (&core.tickets[ticket].state, landing.purpose) {
+                (State::Candidate { commit }, Purpose::Publish) if commit == candidate => {}
+                (State::Delivered(_), Purpose::Merge | Purpose::Rebase | Purpose::Audit) => {}
+                (state, _) => panic!("{ticket} is {state:?} in {landing:?}"),
+            }
+        }
         let is_under_way = match &landing.step {
             Step::Composing(effect) | Step::Delivering(effect) => core.job(*effect).is_some(),
             Step::Checking { task: Some(task), .. } => core.leases[task].is_live(),

@@ -444,11 +444,18 @@ impl Story {
 
     /// Composes the waiting candidate on a base, whose commit and tree are named by `base`.
     pub(super) fn compose(&mut self, base: &str) -> Composition {
-        let effects = self.effects();
-        let [Effect::Compose { candidate }, ..] = &effects[..] else { panic!("{effects:?}") };
-        let composition = fixtures::composition(candidate, &commit(base), &tree(base));
-        self.answer(EffectResult::Composed(composition.clone()));
-        composition
+        self.stack(base).remove(0)
+    }
+
+    /// The same, returning its riders' commits too.
+    pub(super) fn stack(&mut self, base: &str) -> Vec<Composition> {
+        let job = self.core().job(self.effects[0]).unwrap();
+        let layers = fixtures::stack(&job, &commit(base), &tree(base));
+        self.answer(EffectResult::Composed(
+            layers[0].clone(),
+            layers[1..].iter().cloned().map(Some).collect(),
+        ));
+        layers
     }
 
     pub(super) fn deliver(&mut self) {

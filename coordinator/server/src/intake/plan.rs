@@ -1,11 +1,12 @@
 //! Running a plan or a sweep on the owner's checkout.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use agb_core::{Delivery, Submission};
 use agb_git::{Checkout, Mirror, Obstacle, Snapshot};
-use agb_model::plan::{self, Findings, NotJson, Plan, Sweep};
+use agb_model::plan::{self, Findings, NotJson, Order, Plan, Sweep};
 use agb_model::settings::Settings;
 use agb_model::text::listing;
 use agb_model::{
@@ -177,7 +178,7 @@ impl Intake {
         let tip = self.checkout.copy_branch(&self.spec.base, mirror).await?;
         check_support(mirror, &tip).await?;
 
-        let landed = mirror.trailers(TRAILER, &format!("{}/", self.id), &tip, None).await?;
+        let landed = mirror.trailers(TRAILER, &format!("{}/", self.id), &tip).await?;
         let landed: BTreeMap<_, _> = landed.into_iter().collect();
         let tickets = match &self.sweep {
             Some(sweep) => self.tickets(&self.swept(sweep, mirror, &tip).await?),
@@ -233,7 +234,7 @@ impl Intake {
         tip: &Commit,
     ) -> Result<Vec<plan::Entry>> {
         let prefix = format!("{}/S", self.id);
-        let landed = mirror.trailers(TARGET_TRAILER, &prefix, tip, None).await?;
+        let landed = mirror.trailers(TARGET_TRAILER, &prefix, tip).await?;
         let landed = landed.iter().filter_map(|(trailer, _)| {
             let (number, target) = trailer.strip_prefix(&prefix)?.split_once(' ')?;
             Some((target.to_owned(), number.parse().ok()?))
@@ -251,6 +252,9 @@ impl Intake {
             route: entry.route.clone(),
             ..TicketSpec::new(id(&entry.id), entry.brief.clone())
         };
-        entries.iter().map(ticket).collect()
+        // The start of the longest chain goes first, and the plan's own order breaks ties.
+        let mut entries: Vec<_> = entries.iter().zip(Order::of(entries).chain_lengths()).collect();
+        entries.sort_by_key(|(_, length)| Reverse(*length));
+        entries.into_iter().map(|(entry, _)| ticket(entry)).collect()
     }
 }

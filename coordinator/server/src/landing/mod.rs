@@ -55,7 +55,7 @@ async fn carry_out(fleet: &Fleet, job: &Job, mirror: &Mirror) -> Result<EffectRe
         {
             Ok(EffectResult::Missing)
         }
-        (Effect::Compose { candidate }, _) => compose(fleet, job, candidate, mirror).await,
+        (Effect::Compose { .. }, _) => compose_stack(fleet, job, mirror).await,
         (Effect::Deliver(composition), Destination::Forge(project)) => {
             pull_request::open(fleet, job, project, composition, mirror).await
         }
@@ -95,20 +95,28 @@ async fn carry_out(fleet: &Fleet, job: &Job, mirror: &Mirror) -> Result<EffectRe
     }
 }
 
-async fn compose(
-    fleet: &Fleet,
-    job: &Job,
-    candidate: &Commit,
-    mirror: &Mirror,
-) -> Result<EffectResult> {
-    let onto = access::fetch_base(fleet, &job.run, mirror).await?;
-    let (ticket, built_on) = (job.ticket.to_string(), mirror.parent_of(candidate).await?);
-    if onto != built_on {
-        // The owner may have rebased a landing before agb had stored that it happened.
-        let landed = mirror.trailers(TRAILER, &ticket, &onto, Some(&built_on)).await?;
-        if let Some((_, commit)) = landed.into_iter().find(|(named, _)| *named == ticket) {
-            return Ok(EffectResult::Delivered(Delivery::Merged { commit }));
-        }
+async fn compose_stack(fleet: &Fleet, job: &Job, mirror: &Mirror) -> Result<EffectResult> {
+    let base = access::fetch_base(fleet, &job.run, mirror).await?;
+    let lead = compose(job, base, mirror).await?;
+    let EffectResult::Composed(bottom, mut above) = lead else { return Ok(lead) };
+    for rider in &job.riders {
+        let top = above.iter().flatten().next_back().unwrap_or(&bottom).commit.clone();
+        // What is wrong with it is found again, and acted on, when its own turn comes.
+        above.push(match compose(rider, top, mirror).await {
+            Ok(EffectResult::Composed(layer, _)) => Some(layer),
+            _ => None,
+        });
+    }
+    Ok(EffectResult::Composed(bottom, above))
+}
+
+async fn compose(job: &Job, onto: Commit, mirror: &Mirror) -> Result<EffectResult> {
+    let Effect::Compose { candidate } = &job.effect else { bail!("it has no candidate") };
+    let built_on = mirror.parent_of(candidate).await?;
+    // The owner may have rebased a landing before agb had stored that it happened.
+    let trailer = format!("{TRAILER}: {}", job.ticket);
+    if let Some(commit) = mirror.find_line(trailer, &onto, &built_on).await? {
+        return Ok(EffectResult::Delivered(Delivery::Merged { commit }));
     }
     // Two generated files that merge cleanly need not be what the generator would make.
     if onto != built_on && job.run.standard.generator.is_some() {
@@ -129,7 +137,7 @@ async fn compose(
         }
     };
     let commit = mirror.commit(&tree, &onto, &job.run.author, &message).await?;
-    Ok(EffectResult::Composed(Composition { onto, commit, tree }))
+    Ok(EffectResult::Composed(Composition { onto, commit, tree }, Vec::new()))
 }
 
 /// Whether a commit is as agb made it.

@@ -127,19 +127,40 @@ impl Mirror {
         .await
     }
 
-    /// The values of the trailer `key` that start with `prefix`, with their commits, newest first,
-    /// in the history of `tip` that `since` does not have.
+    /// The newest commit with `line` in its message, in the history of `tip` that `since` lacks.
+    pub async fn find_line(
+        &self,
+        line: String,
+        tip: &Commit,
+        since: &Commit,
+    ) -> Result<Option<Commit>> {
+        let (tip, since) = (oid(tip.as_str())?, oid(since.as_str())?);
+        self.with_repo(move |repo| {
+            let mut walk = repo.revwalk()?;
+            walk.push(tip)?;
+            walk.hide(since)?;
+            for commit in walk {
+                let commit = repo.find_commit(commit?)?;
+                if lossy(commit.message_bytes()).lines().any(|it| it.trim_end() == line) {
+                    return Ok(Some(commit.id().to_string().parse()?));
+                }
+            }
+            Ok(None)
+        })
+        .await
+    }
+
+    /// The values of the trailer `key` that start with `prefix`, with their commits, newest first.
     pub async fn trailers(
         &self,
         key: &str,
         prefix: &str,
         tip: &Commit,
-        since: Option<&Commit>,
     ) -> Result<Vec<(String, Commit)>> {
         let format = format!("--format=%H %(trailers:key={key},valueonly,unfold,separator=%x00)");
         let log = self.git("log").args(["--no-show-signature", "--encoding=UTF-8", &format]);
         let log = log.args(["--fixed-strings", &format!("--grep={key}: {prefix}"), tip.as_str()]);
-        let log = log.args(since.map(|since| format!("^{since}"))).text().await?;
+        let log = log.text().await?;
 
         let mut found = Vec::new();
         for (commit, values) in log.lines().filter_map(|line| line.split_once(' ')) {

@@ -89,6 +89,20 @@ impl Worktree {
         self.restore(commit, commit, IgnoredSecrets::Remove).await
     }
 
+    /// A quicker `reset`, for a tree in which nothing has run since it was reset to `earlier`.
+    pub async fn advance(&self, earlier: &Commit, commit: &Commit) -> Result<()> {
+        let changed = self.mirror.files_between(earlier, commit).await?;
+        // A cache that is no longer ignored would pass for the ticket's work.
+        if changed.iter().any(|file| file.ends_with(".gitignore")) {
+            return self.reset(commit).await;
+        }
+        self.start_over(commit).await?;
+        if !changed.is_empty() {
+            self.git("read-tree").args(["--reset", "-u", commit.as_str()]).run().await?;
+        }
+        self.share_index()
+    }
+
     /// Makes the tree exactly `work`, as staged changes on top of `base`. The caches stay, and so
     /// does an ignored secret file, such as the `.env` that this ticket's set-up wrote.
     pub async fn stage(&self, base: &Commit, work: &Commit) -> Result<()> {

@@ -52,6 +52,17 @@ impl Order {
         Some(cycle)
     }
 
+    /// For each entry, how many wait for it in the longest chain that it starts.
+    pub fn chain_lengths(&self) -> Vec<usize> {
+        let mut lengths = vec![0; self.needs.len()];
+        for &entry in self.groups.iter().flatten().rev() {
+            for &need in &self.needs[entry] {
+                lengths[need] = lengths[need].max(lengths[entry] + 1);
+            }
+        }
+        lengths
+    }
+
     /// `None` if there is a cycle.
     pub fn pace(&self) -> Option<Pace> {
         self.cycle().is_none().then_some(())?;

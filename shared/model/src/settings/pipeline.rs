@@ -45,6 +45,8 @@ pub struct Pipeline {
     pub(super) hold_ttl: Option<Period>,
     /// How often one pull request goes back to a builder. Default: 5.
     pub(super) fix_rounds: Option<u32>,
+    /// The most changes that are gated together and then merged. Default: 32.
+    pub(super) max_batch: Option<NonZeroU32>,
     /// How long a tripped breaker waits before each trial. Default: 30m.
     pub(super) breaker_cooldown: Option<Period>,
     /// Whether an issue must say what blocks it, even if nothing does. Default: false.
@@ -73,6 +75,7 @@ impl Pipeline {
             holds: self.holds != Some(false),
             hold_ttl: Period::or(self.hold_ttl, Duration::from_hours(72)),
             fix_rounds: self.fix_rounds.unwrap_or(5),
+            max_batch: self.max_batch.map_or(32, NonZeroU32::get),
         }
     }
 
@@ -138,6 +141,7 @@ impl Pipeline {
             holds: self.holds.or(fallback.holds),
             hold_ttl: self.hold_ttl.or(fallback.hold_ttl),
             fix_rounds: self.fix_rounds.or(fallback.fix_rounds),
+            max_batch: self.max_batch.or(fallback.max_batch),
             breaker_cooldown: self.breaker_cooldown.or(fallback.breaker_cooldown),
             require_blocker_statement: self
                 .require_blocker_statement

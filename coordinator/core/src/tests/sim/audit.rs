@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use agb_model::{Brief, Commit, Fence, FromAgent, Outcome, Task, TaskId, ToAgent, Tree, Work};
 
 use crate::ticket::State;
-use crate::{Composition, Effect, Job, LeaseChange, LeaseEvent, Output, Record};
+use crate::{Composition, Effect, EffectResult, Job, LeaseChange, LeaseEvent, Output, Record};
 
 #[derive(Default)]
 pub(super) struct Audit {
@@ -19,6 +19,8 @@ pub(super) struct Audit {
     candidates: BTreeMap<Commit, Brief>,
     /// The tree of each composed commit, and the candidate in it.
     compositions: BTreeMap<Commit, (Tree, Commit)>,
+    /// The trees that were stacked on top of each.
+    above: BTreeMap<Commit, BTreeSet<Tree>>,
     /// Trees, with the command of the gate that they passed.
     passes: BTreeSet<(Tree, String)>,
 }
@@ -55,12 +57,20 @@ impl Audit {
         }
     }
 
-    pub(super) fn see_composition(&mut self, candidate: &Commit, composition: &Composition) {
-        let Composition { commit, tree, .. } = composition.clone();
-        // It may become a pull request's head, and so be mended or merged.
-        self.checkpoints.insert(commit.clone());
-        self.candidates.insert(commit.clone(), self.candidates[candidate].clone());
-        self.compositions.insert(commit, (tree, candidate.clone()));
+    pub(super) fn see_result(&mut self, job: &Job, result: &EffectResult) {
+        let EffectResult::Composed(bottom, above) = result else { return };
+        let riders = job.riders.iter().zip(above).filter_map(|(job, it)| Some((job, it.as_ref()?)));
+        let mut trees = BTreeSet::new();
+        for (job, layer) in [(job, bottom)].into_iter().chain(riders).rev() {
+            let Effect::Compose { candidate } = &job.effect else { continue };
+            let Composition { commit, tree, .. } = layer.clone();
+            // It may become a pull request's head, and so be mended or merged.
+            self.checkpoints.insert(commit.clone());
+            self.candidates.insert(commit.clone(), self.candidates[candidate].clone());
+            self.above.entry(commit.clone()).or_default().extend(trees.clone());
+            trees.insert(tree.clone());
+            self.compositions.insert(commit, (tree, candidate.clone()));
+        }
     }
 
     pub(super) fn check_output(&mut self, output: &Output) {
@@ -89,17 +99,23 @@ impl Audit {
 
     /// Checks an effect that is about to be performed.
     pub(super) fn check_job(&self, job: &Job) {
-        let (Effect::Deliver(composition) | Effect::Merge { composition, .. }) = &job.effect else {
-            return;
+        let has_passed =
+            |tree: &Tree| self.passes.contains(&(tree.clone(), job.run.gates.0[0].command.clone()));
+        let is_checked = match &job.effect {
+            Effect::Deliver(Composition { commit, .. }) => {
+                let (tree, candidate) = &self.compositions[commit];
+                let is_current = self.candidates[candidate].name != job.brief.name
+                    || self.candidates[candidate].asks_the_same_as(&job.brief);
+                assert!(is_current, "what lands was built from another text");
+                has_passed(tree)
+            }
+            Effect::Merge { composition: Composition { commit, .. }, .. } => {
+                has_passed(&self.compositions[commit].0)
+                    || self.above[commit].iter().any(has_passed)
+            }
+            _ => true,
         };
-        let (tree, candidate) = &self.compositions[&composition.commit];
-        let pass = (tree.clone(), job.run.gates.0[0].command.clone());
-        assert!(self.passes.contains(&pass), "{} lands a tree that was not checked", job.ticket);
-        let is_current = self.candidates[candidate].asks_the_same_as(&job.brief);
-        assert!(
-            is_current || matches!(job.effect, Effect::Merge { .. }),
-            "what lands was built from another text"
-        );
+        assert!(is_checked, "{} lands a tree that was not checked", job.ticket);
     }
 
     pub(super) fn has_live_fence(&self) -> bool {

@@ -6,7 +6,7 @@ use agb_model::{Commit, Destination, TicketId, Tree};
 
 use super::dice::{Dice, Tick};
 use super::pulls::Pulls;
-use crate::tests::fixtures::{commit, composition, tree};
+use crate::tests::fixtures::{commit, stack, tree};
 use crate::{Composition, Delivery, Effect, EffectResult, Job};
 
 pub(super) struct Repository {
@@ -15,15 +15,21 @@ pub(super) struct Repository {
     /// Each plan ticket's commit in the base.
     landed: BTreeMap<TicketId, Commit>,
     pub(super) pulls: Pulls,
-    /// What each commit was composed from.
-    candidates: BTreeMap<Commit, Commit>,
+    layers: BTreeMap<Commit, Layer>,
     dirty_until: Tick,
+}
+
+/// What a commit was composed from.
+struct Layer {
+    ticket: TicketId,
+    candidate: Commit,
+    onto: Commit,
 }
 
 impl Default for Repository {
     fn default() -> Self {
-        let (landed, pulls, candidates) = Default::default();
-        Self { tip: commit("root"), tree: tree("root"), landed, pulls, candidates, dirty_until: 0 }
+        let (landed, pulls, layers) = Default::default();
+        Self { tip: commit("root"), tree: tree("root"), landed, pulls, layers, dirty_until: 0 }
     }
 }
 
@@ -50,7 +56,8 @@ impl Repository {
 
     pub(super) fn perform(&mut self, job: &Job, dice: &mut Dice) -> EffectResult {
         let is_broken = dice.fault(20);
-        if let Some(pull) = self.pulls.on_branch_of(&job.ticket) {
+        for job in [job].into_iter().chain(&job.riders) {
+            let Some(pull) = self.pulls.on_branch_of(&job.ticket) else { continue };
             let is_its_head = matches!(&job.effect, Effect::Compose { candidate } if *candidate == pull.sight.head);
             pull.may_change |= is_broken || is_its_head;
         }
@@ -61,11 +68,7 @@ impl Repository {
                     "README.md".to_owned(),
                 ])
             }
-            Effect::Compose { candidate } => {
-                let composition = composition(candidate, &self.tip, &self.tree);
-                self.candidates.insert(composition.commit.clone(), candidate.clone());
-                EffectResult::Composed(composition)
-            }
+            Effect::Compose { .. } => self.compose(job, dice),
             Effect::Deliver(composition) => match job.run.destination {
                 Destination::Checkout { .. } => self.advance(job, composition, dice),
                 Destination::Forge(_) => self.publish(job, composition, dice),
@@ -78,19 +81,44 @@ impl Repository {
         }
     }
 
+    fn compose(&mut self, job: &Job, dice: &mut Dice) -> EffectResult {
+        let fits: Vec<_> = job.riders.iter().map(|_| !dice.chance(10)).collect();
+        let riders = job.riders.iter().zip(&fits).filter(|(_, fits)| **fits);
+        let job = Job { riders: riders.map(|(rider, _)| rider.clone()).collect(), ..job.clone() };
+        let layers = stack(&job, &self.tip, &self.tree);
+        for (job, layer) in [&job].into_iter().chain(&job.riders).zip(&layers) {
+            let Effect::Compose { candidate } = job.effect.clone() else { continue };
+            let (ticket, onto) = (job.ticket.clone(), layer.onto.clone());
+            self.layers.insert(layer.commit.clone(), Layer { ticket, candidate, onto });
+        }
+        let mut above = layers[1..].iter().cloned();
+        let above = fits.iter().map(|fits| fits.then(|| above.next().unwrap())).collect();
+        EffectResult::Composed(layers[0].clone(), above)
+    }
+
     fn advance(&mut self, job: &Job, landing: &Composition, dice: &mut Dice) -> EffectResult {
         let delivered =
             EffectResult::Delivered(Delivery::Merged { commit: landing.commit.clone() });
-        if let Some(commit) = self.landed.get(&job.ticket) {
-            assert_eq!(*commit, landing.commit, "{} lands twice", job.ticket);
+        if self.landed.get(&self.layers[&landing.commit].ticket) == Some(&landing.commit) {
             return delivered;
+        } else if self.landed.contains_key(&job.ticket) {
+            panic!("{} lands twice", job.ticket);
         } else if dice.tick < self.dirty_until {
             return EffectResult::Obstructed("the checkout has uncommitted changes".to_owned());
         } else if landing.onto != self.tip {
             return EffectResult::BaseMoved;
         }
         (self.tip, self.tree) = (landing.commit.clone(), landing.tree.clone());
-        self.landed.insert(job.ticket.clone(), landing.commit.clone());
+        let mut commit = &landing.commit;
+        while *commit != landing.onto {
+            let Layer { ticket, onto, .. } = &self.layers[commit];
+            assert_eq!(
+                self.landed.insert(ticket.clone(), commit.clone()),
+                None,
+                "{ticket} lands twice"
+            );
+            commit = onto;
+        }
         // The base has moved, and a later part of the effect fails.
         if dice.fault(30) { broke() } else { delivered }
     }
@@ -102,7 +130,7 @@ impl Repository {
             _ => EffectResult::Delivered(self.pulls.push(
                 job,
                 landing,
-                &self.candidates[&landing.commit],
+                &self.layers[&landing.commit].candidate,
                 dice,
             )),
         }

@@ -35,7 +35,7 @@ fn the_commit_that_was_checked_is_delivered_and_one_lands_at_a_time() {
     story.succeed("a");
     let second = story.succeed("b");
     let composition = story.compose("base");
-    let check = Check { commit: composition.commit.clone() };
+    let check = Check { commit: composition.commit.clone(), is_batch: false };
     assert_eq!((story.granted("a").work, story.effects()), (Work::Check(check), vec![]));
 
     story.pass_check("a");
@@ -75,7 +75,7 @@ fn a_tree_that_has_passed_is_not_checked_again_even_after_a_restart() {
     story.answer(EffectResult::BaseMoved);
     story.restart(1);
     let reworded = composition(&candidate, &commit("reworded"), &tree("base"));
-    story.answer(EffectResult::Composed(reworded.clone()));
+    story.answer(EffectResult::Composed(reworded.clone(), Vec::new()));
     assert_eq!(story.effects(), [Effect::Deliver(reworded)]);
 }
 

@@ -1,5 +1,6 @@
 //! The core's policy, one topic a file.
 
+mod batches;
 mod box_check;
 mod breaker;
 mod burns;

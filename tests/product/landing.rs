@@ -42,10 +42,13 @@ fn changes_that_pass_alone_and_fail_together_do_not_both_land() {
 
 #[test]
 fn a_base_that_moves_during_integration_is_integrated_again() {
-    let (machine, repo) = Machine::with_builder("write");
+    let (machine, repo) = Machine::with_builder("mark started; await moved; write");
     machine.script("gate", r#"case $PWD in *agb-integration-*) mark tested "$(git rev-parse HEAD^{tree})"; await go ;; esac"#);
     machine.plan("gate", [ticket("tax", &[])]);
     let run = machine.start("run plan.json");
+    machine.await_mark("started");
+    repo.commit("README.md", "A new shop.\n");
+    machine.mark("moved");
     machine.await_mark("tested");
     repo.commit("NOTES.md", "the owner's\n");
     machine.mark("go");

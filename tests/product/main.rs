@@ -3,6 +3,7 @@
 
 mod backups;
 mod bad_input;
+mod batches;
 mod builders;
 mod cheating;
 mod compiling;

@@ -1,5 +1,5 @@
 //! Scratch machines for the whole-product tests, which drive the real binaries and real git.
-#![allow(dead_code, unused_imports, reason = "each of the two test binaries uses a part of this")]
+#![allow(dead_code, unused_imports, reason = "each binary that has this uses a part of it")]
 
 mod dashboard;
 pub(crate) mod github;

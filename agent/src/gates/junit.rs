@@ -59,7 +59,7 @@ impl<'a> Reports<'a> {
     }
 }
 
-fn add_cases(xml: &str, tests: &mut Tests) -> Result<()> {
+pub(super) fn add_cases(xml: &str, tests: &mut Tests) -> Result<()> {
     let document = roxmltree::Document::parse(xml)?;
     let root = document.root_element().tag_name().name();
     ensure!(root.starts_with("testsuite"), "it has <{root}> and no <testsuite>");

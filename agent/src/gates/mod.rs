@@ -2,6 +2,8 @@
 
 mod baseline;
 mod bench;
+#[cfg(test)]
+mod fuzzing;
 mod junit;
 mod runners;
 

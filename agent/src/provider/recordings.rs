@@ -41,3 +41,27 @@ fn garbage_or_silence_from_any_cli_is_no_answer_and_no_strike() {
         }
     }
 }
+
+#[test]
+fn fuzz_provider_streams() {
+    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/recordings");
+    let files = walkdir::WalkDir::new(folder).sort_by_file_name().into_iter().flatten();
+    let streams = files.filter(|file| file.path().extension().is_some_and(|it| it == "jsonl"));
+    let streams: Vec<_> = streams.map(|it| std::fs::read_to_string(it.path()).unwrap()).collect();
+    agb_fuzz::fuzz(
+        &streams,
+        &["{", "}", "[", "]", ",", ":", "\\u0000", "\\u001b", "\\n"],
+        |output| {
+            for kind in agb_model::ProviderKind::BUILT_IN {
+                let (mut cli, mut heard) = (super::cli_of(kind), Heard::default());
+                let listened = output.lines().try_for_each(|it| cli.hear(it, &mut heard).map(drop));
+                if let Err(failure) = listened.and_then(|()| cli.answer(1, &mut heard)) {
+                    assert!(!failure.summary.contains(char::is_control), "{kind:?} {failure:?}");
+                }
+                // Whatever it has heard can be shown.
+                heard.reading.iter().for_each(|reading| _ = windows(reading, "claude_gpt"));
+                assert!(heard.resets_at.is_none_or(|time| time.to_string().ends_with('Z')));
+            }
+        },
+    );
+}

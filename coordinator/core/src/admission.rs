@@ -11,7 +11,6 @@ use agb_layout::Layout;
 use agb_model::text::listing;
 use agb_model::{Rank, Route, RunId, RunSpec, Source, TicketId, TicketSpec};
 
-use crate::run::STOP_GRACE;
 use crate::scan::Bar;
 use crate::ticket::{Delivery, State, Tally, Ticket};
 use crate::{Core, Listing, Refusal, Run};
@@ -216,7 +215,7 @@ impl Core {
             }
             if is_edited {
                 // An agent that has fallen silent may still come back with the old text.
-                self.revoke_leases(|lease| lease.ticket == id, STOP_GRACE);
+                self.revoke_leases_of(&id);
             }
             if is_edited || delivery.is_some() {
                 self.break_up(&id, &format!("{} has changed", id.cited()));

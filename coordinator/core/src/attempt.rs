@@ -7,7 +7,6 @@ use agb_model::{
 
 use crate::blame;
 use crate::placement::Place;
-use crate::run::STOP_GRACE;
 use crate::ticket::State;
 use crate::{Core, Lease};
 
@@ -164,7 +163,7 @@ impl Core {
     /// Puts a ticket in a dead end, and with it everything downstream.
     pub(crate) fn abandon_ticket(&mut self, id: &TicketId, state: State, note: String) {
         // Its expired leases too: it may be started afresh, with another text.
-        self.revoke_leases(|lease| lease.ticket == *id, STOP_GRACE);
+        self.revoke_leases_of(id);
         self.note(id, note.clone());
         let (now, was_at_work) = (self.now, !self.tickets[id].state.is_settled());
         for blocked in self.tickets.abandon(id, state) {

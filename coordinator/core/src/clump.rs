@@ -10,7 +10,6 @@ use agb_model::text::listing;
 use agb_model::{RunId, TicketId};
 use serde::{Deserialize, Serialize};
 
-use crate::run::STOP_GRACE;
 use crate::ticket::State;
 use crate::{Core, Delivery, Ticket};
 
@@ -101,7 +100,7 @@ impl Core {
         if !self.is_in_the_making_with_others(member) || !self.abandon_landing_of(&lead) {
             return;
         }
-        self.revoke_leases(|lease| lease.ticket == lead, STOP_GRACE);
+        self.revoke_leases_of(&lead);
         for id in self.clump_of(&lead) {
             self.tickets.edit(&id, |ticket| {
                 ticket.drop_design_and_work();

@@ -4,8 +4,11 @@
 //! then new builds. Checks have a slot of their own on each agent, so no lease waits for another.
 //! Whatever cannot start is left with the reason.
 
+use std::collections::BTreeMap;
+
 use agb_model::{RunId, TicketId};
 
+use crate::lineup::Lineup;
 use crate::load::Load;
 use crate::placement::Place;
 use crate::roles::Caller;
@@ -18,6 +21,7 @@ impl Core {
         self.queue_waits.clear();
         self.lapse_holds();
         self.release_waiters();
+        self.locate_holders();
         if self.active_runs.is_empty() && self.chores.is_idle() {
             return;
         }
@@ -27,9 +31,9 @@ impl Core {
         self.dispatch_chores(&mut load);
 
         // Runs take turns, the one with the fewest builds first.
-        let mut runs = self.running_runs();
+        let (mut runs, mut lineups) = (self.running_runs(), BTreeMap::new());
         while let Some(turn) = (0..runs.len()).min_by_key(|&it| load.builds_for.get(&runs[it])) {
-            if !self.dispatch_build(&runs[turn], &mut load) {
+            if !self.dispatch_build(&runs[turn], &mut load, &mut lineups) {
                 runs.remove(turn);
             }
         }
@@ -42,7 +46,9 @@ impl Core {
                 0 => (0, Ok(())),
                 _ => (0, Err(Wait::CheckSlot { agent: agent.name.clone() })),
             };
-            match self.place(&self.runs[&self.landings[&repo].run], None, load, free_for_check) {
+            let run = &self.runs[&self.landings[&repo].run];
+            let lineup = Lineup::new(self, run, load);
+            match self.place(run, lineup.in_order(None), load, free_for_check) {
                 Ok((place, ())) => {
                     let task = self.start_check(&repo, place, commit);
                     load.add_lease(&self.leases[&task]);
@@ -53,19 +59,28 @@ impl Core {
     }
 
     /// Takes the first ticket of `run` that can leave the frontier off it, and says whether there was one.
-    fn dispatch_build(&mut self, run: &RunId, load: &mut Load) -> bool {
+    fn dispatch_build(
+        &mut self,
+        run: &RunId,
+        load: &mut Load,
+        lineups: &mut BTreeMap<RunId, Lineup>,
+    ) -> bool {
         for id in self.tickets.frontier_heads(run) {
             let (route, needs_call) = (self.tickets.route(&id), self.tickets[&id].needs_call());
             self.queue_waits.remove(&(run.clone(), route.clone()));
             if (needs_call && self.park_if_too_costly(&id, run)) || self.wait_for_files(&id, run) {
                 return true;
             }
-            match self.place_build(&id, &self.runs[run], load) {
+            let lineup = lineups.entry(run.clone());
+            let lineup = lineup.or_insert_with(|| Lineup::new(self, &self.runs[run], load));
+            match self.place_build(&id, &self.runs[run], lineup, load) {
                 Ok((place, choice)) => {
                     self.overtake_waiters(&id, run);
                     let id = self.gather(&id, run);
                     let task = self.start_build(&id, run, place);
                     load.add_lease(&self.leases[&task]);
+                    let agent = &self.agents[&self.leases[&task].agent];
+                    lineups.values_mut().for_each(|lineup| lineup.update(agent, load));
                     if needs_call {
                         self.issue_permit(task, choice, load);
                     }
@@ -77,7 +92,13 @@ impl Core {
         false
     }
 
-    fn place_build(&self, id: &TicketId, run: &Run, load: &Load) -> Result<(Place, Choice), Wait> {
+    fn place_build(
+        &self,
+        id: &TicketId,
+        run: &Run,
+        lineup: &Lineup,
+        load: &Load,
+    ) -> Result<(Place, Choice), Wait> {
         if self.meta.mode != Mode::Active {
             return Err(Wait::Pool(self.meta.mode));
         }
@@ -98,7 +119,7 @@ impl Core {
 
         let (route, ticket) = (self.tickets.route(id), &self.tickets[id]);
         let place = |is_on_credit, check_slot: &dyn Fn(&Agent) -> Result<(), Wait>| {
-            let placed = self.place(run, ticket.session_holder(), load, |agent| {
+            let placed = self.place(run, lineup.in_order(ticket.session_holder()), load, |agent| {
                 let caller = Caller { ticket: id, run, agent, is_under_way: false, is_on_credit };
                 let is_free = self.check_bench(run, &agent.name).and_then(|()| check_slot(agent));
                 let choice = is_free.and_then(|()| self.choose_first_call(caller, load));

@@ -102,6 +102,7 @@ impl fmt::Display for Collision {
 impl Core {
     /// Takes a ready ticket off the frontier if its files are held, and says whether they are.
     pub(crate) fn wait_for_files(&mut self, id: &TicketId, run: &RunId) -> bool {
+        self.locate_holders();
         let Some(collision) = self.collision_of(id, &self.runs[run]) else { return false };
         self.tickets.set_collision(id, Some(collision));
         true
@@ -110,6 +111,7 @@ impl Core {
     /// For a build that is about to call its builder. If its planner has named files that are held,
     /// it gives up its slot, and this says so.
     pub(crate) fn yield_to_holder(&mut self, task: TaskId) -> bool {
+        self.locate_holders();
         let lease = &self.leases[&task];
         let id = lease.ticket.clone();
         let Some(collision) = self.collision_of(&id, &self.runs[&lease.run]) else { return false };
@@ -132,6 +134,7 @@ impl Core {
 
     /// Takes in the files that a build has changed so far.
     pub(crate) fn grow_hold(&mut self, id: &TicketId, run: &RunId, diff: BTreeSet<String>) {
+        self.locate_holders();
         let (ticket, run) = (&self.tickets[id], &self.runs[run]);
         let layout = self.layout_of(run);
         let foreseen = layout.footprint(&self.planned_closure(id, &layout), &BTreeSet::new());
@@ -140,8 +143,9 @@ impl Core {
                 && foreseen.shared(&layout.exactly(&[(*file).clone()].into())).is_none()
         };
         let surprises = layout.exactly(&diff.iter().filter(is_surprise).cloned().collect());
-        let holders =
-            self.holders_beside(id, &run.repo).filter(|(_, grip)| *grip != Grip::Reserved);
+        let holders = self
+            .holders_near(&surprises, id, &run.repo)
+            .filter(|(_, grip)| *grip != Grip::Reserved);
         let misses = holders.filter_map(|(holder, grip)| {
             let held = self.footprint_of(&holder.id, grip, &layout);
             let miss = (holder.id.cited(), surprises.shared(&held)?.to_owned());
@@ -213,7 +217,7 @@ impl Core {
             Some(rank) => Some(rank) < ticket.runs.get(&run.id),
             None => ticket.hold.passed_over < PATIENCE,
         };
-        let mut holders: Vec<_> = self.holders_beside(id, &run.repo).collect();
+        let mut holders: Vec<_> = self.holders_near(&wanted, id, &run.repo).collect();
         holders.retain(|(holder, grip)| *grip != Grip::Reserved || goes_before(holder));
         holders.sort_by_key(|(_, grip)| *grip);
         holders.into_iter().find_map(|(holder, grip)| {
@@ -224,15 +228,32 @@ impl Core {
         })
     }
 
-    fn holders_beside(
+    /// Brings the atlas up to date. It has the most that each ticket could hold, with any grip.
+    pub(crate) fn locate_holders(&mut self) {
+        for id in self.tickets.take_moved_holders() {
+            self.atlas.remove(&id);
+            let Some(ticket) = self.tickets.get(&id).filter(|it| it.may_hold()) else { continue };
+            for run in ticket.runs.keys() {
+                let known = self.scans.get(&self.runs[run].repo).and_then(|scans| scans.layout());
+                let layout = known.unwrap_or_else(|| Arc::new(Layout::as_written(&[])));
+                let most = layout.footprint(&self.planned_closure(&id, &layout), &ticket.hold.diff);
+                self.atlas.add(&id, &most);
+            }
+        }
+    }
+
+    /// Other than `id`.
+    fn holders_near(
         &self,
+        footprint: &Footprint,
         id: &TicketId,
         repo: &RepoId,
     ) -> impl Iterator<Item = (&Ticket, Grip)> {
         let is_there = move |ticket: &&Ticket| {
             ticket.id != *id && ticket.runs.keys().any(|run| self.runs[run].repo == *repo)
         };
-        self.tickets.holders().filter(is_there).filter_map(|it| Some((it, self.grip_of(it)?)))
+        let near = self.atlas.near(footprint).into_iter().map(|holder| &self.tickets[holder]);
+        near.filter(is_there).filter_map(|it| Some((it, self.grip_of(it)?)))
     }
 
     fn grip_of(&self, ticket: &Ticket) -> Option<Grip> {

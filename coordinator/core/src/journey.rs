@@ -81,7 +81,7 @@ impl Core {
             }
             _ => return false,
         };
-        let heard = self.live_leases().filter(|it| it.ticket == lead.id).map(|it| it.heard_at);
+        let heard = self.live_leases_of(&lead.id).map(|it| it.heard_at);
         let latest = heard.chain(lead.journey.since).fold(self.awake_since, Ord::max);
         self.now.since(latest) >= patience
     }

@@ -16,6 +16,7 @@ use crate::box_check::Weight;
 use crate::placement::Place;
 use crate::quota::Draw;
 use crate::record::Record;
+use crate::run::STOP_GRACE;
 use crate::table::Row;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -125,7 +126,11 @@ impl Core {
 
     /// Whether an agent is working on the ticket, or has yet to stop.
     pub(crate) fn is_leased(&self, ticket: &TicketId) -> bool {
-        self.live_leases().any(|lease| lease.ticket == *ticket)
+        self.live_leases_of(ticket).next().is_some()
+    }
+
+    pub fn live_leases_of(&self, ticket: &TicketId) -> impl Iterator<Item = &Lease> + use<'_> {
+        self.leases.of_ticket(ticket).filter(|lease| lease.is_live())
     }
 
     pub(crate) fn grant(
@@ -261,8 +266,16 @@ impl Core {
 
     /// Tells the agents of the matching leases to stop, and ends those leases within `grace`.
     pub(crate) fn revoke_leases(&mut self, matches: impl Fn(&Lease) -> bool, grace: Duration) {
+        self.revoke_tasks(self.leases.ids_where(matches), grace);
+    }
+
+    pub(crate) fn revoke_leases_of(&mut self, ticket: &TicketId) {
+        self.revoke_tasks(self.leases.of_ticket(ticket).map(Lease::id).collect(), STOP_GRACE);
+    }
+
+    fn revoke_tasks(&mut self, tasks: Vec<TaskId>, grace: Duration) {
         let deadline = self.now + grace;
-        for task in self.leases.ids_where(matches) {
+        for task in tasks {
             let Some(lease) = self.leases.get_mut(&task) else { continue };
             match &mut lease.tenure {
                 Tenure::Held => {

@@ -24,6 +24,8 @@ mod holds;
 mod journey;
 mod landing;
 mod lease;
+mod leases;
+mod lineup;
 mod load;
 mod members;
 mod notice;
@@ -56,6 +58,7 @@ mod wait;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use agb_layout::Atlas;
 use agb_model::settings::{Pools, Settings};
 use agb_model::{
     AgentName, Budget, MemberRole, RepoId, Route, RunId, Term, TicketId, Timestamp, ToAgent,
@@ -78,6 +81,7 @@ pub use crate::journey::{Journey, Leg};
 pub use crate::landing::Composition;
 use crate::landing::{Landing, Pass};
 pub use crate::lease::{Duty, Lease, LeaseChange, LeaseEvent};
+use crate::leases::Leases;
 use crate::members::Invitation;
 pub use crate::members::{Application, Member, Uses, WantedName};
 pub use crate::notice::{News, Notice};
@@ -115,7 +119,7 @@ pub struct Core {
     runs: Table<Run>,
     tickets: Tickets,
     agents: Table<Agent>,
-    leases: Table<Lease>,
+    leases: Leases,
     landings: Table<Landing>,
     passes: Table<Pass>,
     outbox: Table<Pending>,
@@ -137,6 +141,8 @@ pub struct Core {
     active_runs: BTreeSet<RunId>,
     /// Why the last dispatch left each queue of ready tickets waiting.
     queue_waits: BTreeMap<(RunId, Route), Wait>,
+    /// Where the files lie that tickets may hold.
+    atlas: Atlas<TicketId>,
     chores: Chores,
     /// The receivers to which a notification is on its way.
     busy_receivers: BTreeSet<String>,
@@ -205,7 +211,7 @@ impl Core {
             runs: Table::default(),
             tickets: Tickets::default(),
             agents: Table::default(),
-            leases: Table::default(),
+            leases: Leases::default(),
             landings: Table::default(),
             passes: Table::default(),
             outbox: Table::default(),
@@ -223,6 +229,7 @@ impl Core {
             budgets: BTreeMap::new(),
             active_runs: BTreeSet::new(),
             queue_waits: BTreeMap::new(),
+            atlas: Atlas::default(),
             chores: Chores::default(),
             busy_receivers: BTreeSet::new(),
             quota_samples: Vec::new(),

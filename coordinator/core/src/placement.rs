@@ -1,5 +1,4 @@
-//! Which agent gets a task: of those that are fit, suit the project and can afford it, the one
-//! that has the ticket's session, or else the least busy. A warm worktree breaks a tie.
+//! Which agent gets a task: the first in line that is fit, suits the project and can afford it.
 
 use agb_model::{AgentName, Bytes, Machine, Needs};
 
@@ -18,24 +17,16 @@ pub(crate) struct Place {
 impl Core {
     /// A place for a task of `run`, or why each agent is none. `accepts` says how many coding CLIs
     /// the task may come to run on an agent, and applies its own conditions.
-    pub(crate) fn place<T>(
+    pub(crate) fn place<'a, T>(
         &self,
         run: &Run,
-        favourite: Option<&AgentName>,
+        in_line: impl Iterator<Item = &'a AgentName>,
         load: &Load,
         accepts: impl Fn(&Agent) -> (u32, Result<T, Wait>),
     ) -> Result<(Place, T), Wait> {
         let needs = &run.spec.needs;
-        let allowed = self.agents.iter().filter(|agent| needs.allows(&agent.name));
-        let mut agents: Vec<_> =
-            allowed.filter_map(|it| Some((it, it.machine.as_ref()?))).collect();
-        agents.sort_by_cached_key(|(agent, machine)| {
-            let busyness = load.builds_on.get(&agent.name) * 1000 / agent.slots.max(1);
-            let is_warm = machine.warm.contains(&run.repo);
-            // A ticket's backoff outlasts its machine's rest, so it would go back to the same one.
-            (agent.trouble.is_some(), favourite != Some(&agent.name), busyness, !is_warm)
-        });
-
+        let agents = in_line.map(|name| &self.agents[name]);
+        let agents = agents.filter_map(|agent| Some((agent, agent.machine.as_ref()?)));
         let try_on = |agent: &Agent, machine: &Machine| {
             self.check_fitness(agent)?;
             check_needs(&agent.name, machine, needs)?;

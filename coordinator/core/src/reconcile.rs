@@ -17,7 +17,10 @@ impl Core {
     pub fn connect(&mut self, hello: Hello) {
         let Hello { name, version, mut tasks, mut offers, .. } = hello;
         offers.retain(|offer| offer.term < self.meta.term);
-        tasks.extend(offers.iter().map(|offer| offer.task));
+        // It has had these acknowledged, and reports them again only if it is given them back.
+        let kept: Vec<_> =
+            offers.iter().map(|it| it.task).filter(|it| !tasks.contains(it)).collect();
+        tasks.extend(&kept);
         self.disconnect(&name);
         let known = self.agents.get(&name).cloned().unwrap_or_else(|| Agent::new(name.clone()));
         let last_heard = Some(self.now);
@@ -37,6 +40,11 @@ impl Core {
             } else if self.is_held_from_earlier_term(task) {
                 self.publish_event(task, LeaseChange::Expired);
                 self.renew_lease(task);
+            }
+        }
+        for task in kept {
+            if self.lease_of(&name, task).is_some_and(|lease| !lease.is_live()) {
+                self.leases.remove(&task);
             }
         }
         // The latest attempt at a ticket comes first.

@@ -25,6 +25,8 @@ pub(crate) struct Tickets {
     backoffs: BTreeSet<(Timestamp, TicketId)>,
     /// The tickets that may hold files.
     holders: BTreeSet<TicketId>,
+    /// Those that have joined or left them, or have changed, since the core last asked.
+    moved_holders: BTreeSet<TicketId>,
     /// The ready tickets that wait for each holder. They are in no queue of ready ones.
     waiters: BTreeMap<TicketId, BTreeSet<TicketId>>,
     /// The tickets that have an open pull request, and follow no other.
@@ -241,6 +243,14 @@ impl Tickets {
         self.holders.iter().map(|id| &self[id])
     }
 
+    pub(crate) fn take_moved_holders(&mut self) -> BTreeSet<TicketId> {
+        std::mem::take(&mut self.moved_holders)
+    }
+
+    pub(crate) fn move_all_holders(&mut self) {
+        self.moved_holders.extend(self.holders.iter().cloned());
+    }
+
     pub(crate) fn waiters(&self) -> impl Iterator<Item = &TicketId> {
         self.waiters.values().flatten()
     }
@@ -295,7 +305,10 @@ impl Tickets {
         }
         let is_proposal = ticket.tracking.pull.is_some() && !matches!(ticket.tie, Tie::Follows(_));
         set_member(&mut self.proposals, id.clone(), present && is_proposal);
-        set_member(&mut self.holders, id.clone(), present && ticket.may_hold());
+        if ticket.may_hold() {
+            set_member(&mut self.holders, id.clone(), present);
+            self.moved_holders.insert(id.clone());
+        }
         if let Some(Collision { holder, .. }) = &ticket.hold.collision {
             let waiters = self.waiters.entry(holder.clone()).or_default();
             set_member(waiters, id.clone(), present);

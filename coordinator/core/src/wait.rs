@@ -104,7 +104,12 @@ pub(crate) enum Wait {
 impl Wait {
     pub(crate) fn each(waits: impl IntoIterator<Item = Self>) -> Self {
         let mut all = Vec::new();
+        let is_full = |wait: &Self| matches!(wait, Self::Slots { .. });
         for wait in waits {
+            // In a large fleet, one more full agent adds nothing.
+            if is_full(&wait) && all.len() >= MAX_SHOWN && all.iter().any(is_full) {
+                continue;
+            }
             let new: Vec<_> =
                 wait.parts().iter().filter(|it| !all.contains(*it)).cloned().collect();
             all.extend(new);

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::pattern::{Pattern, is_glob};
+use crate::pattern::{Pattern, fixed_start, is_glob};
 use crate::{Closure, folder_of};
 
 #[derive(Debug, Default)]
@@ -43,6 +43,14 @@ impl Footprint {
         let glob = || other.globs.iter().find(|glob| self.globs.iter().any(|own| own.meets(glob)));
         let path = self.reached_by(other).or_else(|| other.reached_by(self));
         path.or_else(|| Some(&glob()?.text))
+    }
+
+    /// The folders or files that it lies within. Each ends with a slash, unless it is the top.
+    pub(crate) fn roots(&self) -> impl Iterator<Item = String> {
+        let texts = self.paths.iter().chain(self.globs.iter().map(|glob| &glob.text));
+        let roots = texts.map(|it| if is_glob(it) { folder_of(fixed_start(it)) } else { it });
+        let roots = roots.chain(self.folders.keys().map(String::as_str));
+        roots.map(|root| if root.is_empty() { String::new() } else { format!("{root}/") })
     }
 
     /// One of its paths that is the same as one of `other`'s, is under one, or fits a glob.

@@ -3,6 +3,7 @@
 //! A repository's [`Declaration`] says how its files include each other. From that and its sources
 //! comes a [`Layout`], which turns a ticket's files into a closure, and that into a [`Footprint`].
 
+mod atlas;
 mod clumps;
 mod declaration;
 mod directive;
@@ -13,17 +14,19 @@ mod python;
 #[cfg(test)]
 mod tests;
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use agb_model::paths::is_common_ground;
 
+pub use self::atlas::Atlas;
 pub use self::clumps::{Clump, MAX_CLUMP, clumps, hubs};
 pub use self::declaration::{Declaration, Includes, Misdeclared};
 pub use self::directive::Directive;
 pub use self::footprint::Footprint;
 pub use self::overlaps::{Overlap, overlaps};
-use self::pattern::Pattern;
+use self::pattern::{Pattern, fixed_start};
 
 /// Paths, among which may be folders and globs.
 pub type Closure = BTreeSet<String>;
@@ -91,8 +94,7 @@ impl Layout {
     pub fn closure<'a>(&self, written: impl IntoIterator<Item = &'a String>) -> Closure {
         let mut closure = Closure::new();
         for path in written.into_iter().map(|it| pattern::tidy(it)).filter(|it| self.is_held(it)) {
-            let pattern = Pattern::new(&path);
-            let start = pattern.fixed_start();
+            let (pattern, start) = (LazyCell::new(|| Pattern::new(&path)), fixed_start(&path));
             let near = self.includers.range(start.to_owned()..);
             let near = near.take_while(|(file, _)| file.starts_with(start));
             let includers = near.filter(|(file, _)| pattern.covers(file)).flat_map(|(_, by)| by);

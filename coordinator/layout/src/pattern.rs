@@ -35,6 +35,11 @@ pub(crate) fn is_glob(path: &str) -> bool {
     path.contains(['*', '?', '[', '{'])
 }
 
+/// What every path that a glob names starts with.
+pub(crate) fn fixed_start(glob: &str) -> &str {
+    glob.split(['*', '?', '[', '{']).next().unwrap_or_default()
+}
+
 impl Pattern {
     pub(crate) fn new(written: &str) -> Self {
         let text = tidy(written);
@@ -49,9 +54,8 @@ impl Pattern {
         Self { text, alternatives }
     }
 
-    /// What every path that it names starts with.
     pub(crate) fn fixed_start(&self) -> &str {
-        self.text.split(['*', '?', '[', '{']).next().unwrap_or_default()
+        fixed_start(&self.text)
     }
 
     pub(crate) fn covers(&self, file: &str) -> bool {

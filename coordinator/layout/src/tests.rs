@@ -174,3 +174,27 @@ fn a_clump_has_up_to_three_tickets_with_one_known_closure() {
     assert_eq!(tickets, [&[4, 7, 9][..], &[8], &[6], &[5], &[3], &[2], &[1]]);
     assert_eq!(hubs(&found[..4]), set("s"));
 }
+
+#[test]
+fn an_atlas_finds_every_footprint_that_collides_and_not_all_others() {
+    let mut dice = fastrand::Rng::with_seed(7);
+    let names = ["a", "a", "ab", "b", "b.rs", "c", "*", "a*", "**", "{a,b}", "{a/b,c}", "[a]"];
+    for layout in [Layout::as_written(&[]), layout("", &[])] {
+        let mut path = || {
+            let depth = dice.usize(1..4);
+            (0..depth).map(|_| *dice.choice(&names).unwrap()).collect::<Vec<_>>().join("/")
+        };
+        let footprints: Vec<_> =
+            (0..150).map(|_| layout.footprint(&layout.closure([&path()]), &set(""))).collect();
+        let mut atlas = Atlas::default();
+        footprints.iter().enumerate().for_each(|(owner, footprint)| atlas.add(&owner, footprint));
+        atlas.remove(&0);
+        for wanted in &footprints {
+            let near = atlas.near(wanted);
+            let mut far = footprints.iter().enumerate().skip(1).filter(|it| !near.contains(&it.0));
+            assert!(far.all(|(_, held)| wanted.collision(held).is_none()), "{wanted:?}");
+            assert!(!near.contains(&0));
+        }
+        assert!(footprints.iter().any(|wanted| atlas.near(wanted).len() < 100));
+    }
+}

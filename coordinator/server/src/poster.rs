@@ -43,7 +43,7 @@ pub(crate) async fn perform(fleet: &Fleet, ticket: TicketId) -> Result<(), Statu
 impl Poster {
     async fn make(&self, fleet: &Fleet) -> Result<()> {
         let TicketId::Issue { number, .. } = self.post.ticket else { return Ok(()) };
-        primary::confirm(fleet).await?;
+        let _leave = primary::leave_to_write(fleet).await?;
         let access = Access::to(fleet, &self.post.project).await?;
         let forge = &access.forge;
         // Otherwise a repository that was renamed, or cannot be seen, would pass for a deleted issue.

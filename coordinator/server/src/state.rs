@@ -1,12 +1,12 @@
 //! What the driver's thread owns: the core, its store, and the ways out to agents and watchers.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::path::Path;
 use std::time::{Duration, Instant, SystemTime};
 
-use agb_core::{Core, LeaseEvent, Note, Output};
+use agb_core::{Core, Note, Output};
 use agb_model::settings::Settings;
-use agb_model::{AgentName, FromAgent, Hello, KeyId, TicketId, Timestamp, UtcOffset};
+use agb_model::{AgentName, Fence, FromAgent, Hello, KeyId, TicketId, Timestamp, UtcOffset};
 use agb_proto::v1::SessionResponse;
 use anyhow::{Context, Result};
 use tokio::sync::mpsc;
@@ -156,8 +156,9 @@ impl State {
         let notifications = output.notifications.into_iter().map(Owed::Notification);
         errands.chain(notifications).for_each(|owed| _ = effects.send(owed));
         alarms.iter().for_each(|alarm| tracing::error!("{alarm}"));
+        let fences: HashMap<_, _> = events.iter().map(|it| (&it.ticket, it.fence)).collect();
         for (ticket, note) in notes {
-            self.log(&ticket, &note, &events);
+            self.log(&ticket, &note, fences.get(&ticket).copied());
             if self.journal.len() == MAX_JOURNAL {
                 self.journal.pop_front();
             }
@@ -222,14 +223,13 @@ impl State {
     }
 
     /// Its fence is that of the ticket's lease, live or ended in this step.
-    fn log(&self, id: &TicketId, note: &Note, events: &[LeaseEvent]) {
-        let ended = events.iter().rev().filter(|it| it.ticket == *id).map(|it| it.fence);
-        let live = self.core.live_leases().filter(|it| it.ticket == *id).map(|it| it.fence);
+    fn log(&self, id: &TicketId, note: &Note, latest: Option<Fence>) {
+        let live = self.core.live_leases_of(id).next().map(|it| it.fence);
         let run = self.core.ticket(id).and_then(|ticket| views::home_run(&self.core, ticket));
         tracing::info!(
             run = run.map(|run| run.id.as_str()),
             ticket = id.to_string(),
-            fence = ended.chain(live).next().map(|fence| fence.0),
+            fence = latest.or(live).map(|fence| fence.0),
             "{}: {}",
             id.short(),
             note.text

@@ -115,3 +115,26 @@ fn a_push_that_races_the_merge_is_gated_at_once() {
     shop.push("README.md", "Mended.");
     wait_until("health", || shop.machine.status()["health"] == "green");
 }
+
+#[test]
+fn pull_requests_that_may_merge_at_once_are_gated_together() {
+    let gate = r#"projects.shop.gate.test = 'echo >>"$MARKS/gated"'"#;
+    let mut shop = Shop::new("write", &format!("{AUTO}{gate}"));
+    shop.github.hub().gate.required = Some("ci");
+    let issues = [(); 3].map(|()| shop.github.hub().ready("Work", ""));
+    shop.start();
+    let Shop { github, machine, .. } = &shop;
+    issues.iter().for_each(|issue| _ = github.await_pull(*issue));
+
+    let before = machine.read("marks/gated").len();
+    // So that one scan sees all three.
+    machine.run("scanner pause").exits(0);
+    shop.await_status("scanner", "\"paused\":true");
+    let mut hub = github.hub();
+    issues.iter().for_each(|it| hub.check(&format!("agb/issue-{it}"), "ci", Some("success")));
+    drop(hub);
+    machine.run("scanner resume").exits(0);
+    issues.iter().for_each(|issue| _ = machine.await_reason(&issue.to_string(), "merged as"));
+    assert_eq!((merges(&shop), machine.read("marks/gated").len() - before), (3, 1));
+    assert_eq!(github.repo.git("ls-tree --name-only trunk"), "1.txt\n2.txt\n3.txt\nREADME.md");
+}

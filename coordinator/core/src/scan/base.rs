@@ -19,6 +19,7 @@ impl Core {
         let Some(scans) = self.scans.get_volatile(repo) else { return };
         scans.now.is_layout_old = false;
         if scans.now.layout.replace(layout.clone()).is_none_or(|old| !Arc::ptr_eq(&old, &layout)) {
+            self.tickets.move_all_holders();
             self.tickets.release_all_waiters();
         }
     }

@@ -207,7 +207,7 @@ impl Core {
         let Some(number) = pull.map(|pull| pull.number) else { return };
         match end {
             PullEnd::Merged(commit) if self.abandon_landing_of(id) => {
-                self.revoke_leases(|lease| lease.ticket == *id, STOP_GRACE);
+                self.revoke_leases_of(id);
                 let note = format!("its pull request #{number} was merged");
                 self.take_merge(repo, id, Delivery::Merged { commit }, &note);
             }
@@ -242,7 +242,7 @@ impl Core {
             && self.tickets[id].tracking.pull.is_none()
             && !self.is_in_flight(id)
         {
-            self.revoke_leases(|lease| lease.ticket == *id, STOP_GRACE);
+            self.revoke_leases_of(id);
             let note = format!("its pull request is open: {}", pull.url);
             self.deliver_clump(id, Delivery::PullRequest(pull), &note);
         }
@@ -305,7 +305,7 @@ impl Core {
         }
         if self.is_edited(&spec) && self.tickets[id].attempts > 0 {
             self.break_up(id, &format!("{} has changed", id.cited()));
-            self.revoke_leases(|lease| lease.ticket == *id, STOP_GRACE);
+            self.revoke_leases_of(id);
             self.tickets.edit(id, |ticket| {
                 ticket.drop_design_and_work();
                 if !matches!(ticket.state, State::Backoff { .. }) {

@@ -22,7 +22,7 @@ pub(super) const WIDTH: usize = 16;
 
 /// Dropping it calls off its chores.
 pub(super) struct Consultation {
-    fleet: Arc<Fleet>,
+    pub(super) fleet: Arc<Fleet>,
     id: ConsultationId,
     /// What its models may read.
     pub(super) revision: Option<Revision>,

@@ -20,6 +20,7 @@ use tokio::time::Instant;
 use super::consultation::{Consultation, WIDTH};
 use crate::intake::{Outset, project};
 use crate::state::Background;
+use crate::succession::primary;
 use crate::{Fleet, markdown};
 
 const TEMPLATE: &str = include_str!("../../templates/triage-comment.md");
@@ -186,7 +187,7 @@ async fn judge(
         _ => None,
     };
     if applies && withheld.is_none() {
-        withheld = apply(outset, case, verdict, &reason).await?;
+        withheld = apply(&consultation.fleet, outset, case, verdict, &reason).await?;
     }
     Ok(TriagedIssue {
         label: Some(verdict.label(&outset.settings.labels).to_owned()),
@@ -198,6 +199,7 @@ async fn judge(
 
 /// Returns why it has not.
 async fn apply(
+    fleet: &Fleet,
     outset: &Outset,
     case: &Case,
     verdict: Verdict,
@@ -219,6 +221,7 @@ async fn apply(
     let heading = Stamp::new(case.stamp.labellings + changes, &case.ticket).heading();
     let values = context! { verdict, reason };
     let comment = markdown::render([&heading, TEMPLATE, ""], values, &outset.access.secrets())?;
+    let _leave = primary::leave_to_write(fleet).await?;
     forge.set_status(number, &comment).await?;
     if let Some(label) = on {
         forge.add_label(number, label).await?;

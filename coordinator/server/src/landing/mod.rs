@@ -46,9 +46,10 @@ fn failed(error: &anyhow::Error) -> EffectResult {
 
 async fn carry_out(fleet: &Fleet, job: &Job, mirror: &Mirror) -> Result<EffectResult> {
     let is_private = matches!(job.effect, Effect::Compose { .. } | Effect::Quarantine { .. });
-    if !is_private && matches!(job.run.destination, Destination::Forge(_)) {
-        primary::confirm(fleet).await?;
-    }
+    let _leave = match job.run.destination {
+        Destination::Forge(_) if !is_private => Some(primary::leave_to_write(fleet).await?),
+        _ => None,
+    };
     match (&job.effect, &job.run.destination) {
         (Effect::Compose { candidate } | Effect::Quarantine { candidate }, _)
             if !mirror.has(candidate).await? =>

@@ -116,11 +116,14 @@ impl Store {
         }
         let mut writes = Vec::new();
         for Change { key, record } in changes {
-            for old in self.db.scan_prefix(record_prefix(key)).keys() {
-                writes.push((old?, None));
-            }
             let text = record.as_ref().map(serde_json::to_vec).transpose()?.unwrap_or_default();
             writes.extend(pieces(key, &text));
+            for spare in (text.len().div_ceil(PIECE_BYTES) as u32..).map(|it| piece_key(key, it)) {
+                if !self.db.contains_key(&spare)? {
+                    break;
+                }
+                writes.push((spare.into(), None));
+            }
         }
         for event in events {
             writes.push(put(event_key(event.seq), serde_json::to_vec(event)?));
@@ -247,16 +250,12 @@ fn number(bytes: Option<IVec>) -> u64 {
     bytes.and_then(|it| it.last_chunk().copied()).map_or(0, u64::from_be_bytes)
 }
 
-fn record_prefix(key: &str) -> Vec<u8> {
-    [RECORDS, key.as_bytes(), b"\0"].concat()
+fn piece_key(key: &str, index: u32) -> Vec<u8> {
+    [RECORDS, key.as_bytes(), b"\0", &index.to_be_bytes()].concat()
 }
 
-fn pieces<'a>(key: &str, text: &'a [u8]) -> impl Iterator<Item = Write> + use<'a> {
-    let prefix = record_prefix(key);
-    let piece = move |(index, piece): (u32, &[u8])| {
-        put([&prefix[..], &index.to_be_bytes()].concat(), piece)
-    };
-    (0..).zip(text.chunks(PIECE_BYTES)).map(piece)
+fn pieces(key: &str, text: &[u8]) -> impl Iterator<Item = Write> {
+    (0..).zip(text.chunks(PIECE_BYTES)).map(|(index, piece)| put(piece_key(key, index), piece))
 }
 
 /// Each record's key and text, from the pieces in their order.

@@ -12,7 +12,7 @@ mod witness;
 use agb_model::{Address, AgentName, MemberRole};
 use agb_proto::remote::{Membership, PublicKey};
 use anyhow::{Context, Result};
-use tokio::sync::{Mutex, OnceCell};
+use tokio::sync::{Mutex, OnceCell, RwLock};
 use tokio_util::sync::CancellationToken;
 
 use crate::door::{self, Listening};
@@ -27,6 +27,8 @@ pub(crate) struct Seat {
     /// Where claims are made and read. One exchange with the witness happens at a time.
     notes: OnceCell<agb_git::Mirror>,
     turn: Mutex<()>,
+    /// Shared by the writes to a forge that are under way. A handover waits for them.
+    writes: RwLock<()>,
 }
 
 impl Seat {

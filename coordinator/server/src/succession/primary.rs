@@ -7,6 +7,7 @@ use agb_core::{Claim, Witness};
 use agb_model::AgentName;
 use agb_proto::remote::{Membership, write_private};
 use anyhow::{Context, Result, bail, ensure};
+use tokio::sync::RwLockReadGuard;
 use tokio::time::{Instant, sleep, timeout};
 use tonic::Status;
 
@@ -20,6 +21,8 @@ const LOOK_PAUSE: Duration = Duration::from_secs(1);
 const MAX_GAP: Duration = Duration::from_secs(3);
 /// How long after a standby's patience has run out the witness is still watched closely.
 const SUSPICION: Duration = Duration::from_mins(2);
+/// How long a handover waits for the forge. The standby is more patient than this.
+const MAX_WRITE: Duration = Duration::from_secs(20);
 const MAX_FREEZE: Duration = Duration::from_mins(1);
 
 /// Readies a fleet for a standby: this coordinator becomes a member, and the witness shows its term.
@@ -75,7 +78,14 @@ async fn announce(fleet: &Fleet) -> Result<(), Status> {
     fleet.driver.change(locate).await
 }
 
-/// Fails unless this coordinator leads. Call it before reading a tracker, and before each write to a forge.
+/// Fails unless this coordinator leads, and is not handing over. Hold it while writing to a forge.
+pub(crate) async fn leave_to_write(fleet: &Fleet) -> Result<RwLockReadGuard<'_, ()>> {
+    let leave = fleet.seat.writes.read().await;
+    fleet.driver.change(|_| ()).await?;
+    confirm(fleet).await.map(|()| leave)
+}
+
+/// Fails unless this coordinator leads. Call it before reading a tracker.
 pub(crate) async fn confirm(fleet: &Fleet) -> Result<()> {
     let contested = fleet
         .driver
@@ -168,6 +178,8 @@ pub(crate) async fn freeze(fleet: &Arc<Fleet>) -> Result<u64> {
         _ = timeout(MAX_FREEZE, lose).await;
         own.seat.vacated.cancel();
     });
+    // The next primary looks before it writes, and would not see what is still on its way.
+    _ = timeout(MAX_WRITE, fleet.seat.writes.write()).await;
     Ok(fleet.driver.read(|state| state.store.position()).await?)
 }
 

@@ -1,6 +1,7 @@
 mod bodies;
 mod comments;
 mod frontier;
+mod fuzzing;
 mod hidden;
 mod trust;
 

@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use agb_model::{Branch, Commit};
 use anyhow::{Context, Result};
-use git2::{ConfigLevel, ErrorCode, Oid, Repository};
+use git2::{ConfigLevel, ErrorCode, Oid, Repository, RepositoryOpenFlags as Open};
 use tokio::sync::{Mutex, MutexGuard};
 
 pub use self::changes::{FileChange, Version};
@@ -125,7 +125,9 @@ impl Mirror {
     ) -> Result<T> {
         let path = self.path().to_owned();
         let task = tokio::task::spawn_blocking(move || {
-            let repo = Repository::open_bare(&path)?;
+            // `open_bare` would not read where a shallow history ends.
+            let flags = Open::BARE | Open::NO_DOTGIT | Open::NO_SEARCH;
+            let repo = Repository::open_ext(&path, flags, None::<&Path>)?;
             repo.config()?.add_file(&path.join(LIBGIT2_CONFIG.0), ConfigLevel::App, true)?;
             work(&repo)
         });

@@ -14,7 +14,7 @@ fn names(count: usize) -> Vec<String> {
 fn waiting(names: &[String], max_batch: u32) -> Story {
     let all: Vec<_> = ["first"].into_iter().chain(names.iter().map(String::as_str)).collect();
     let mut story = Story::new(
-        "guards = { max_agent_processes = 99, job_memory_gb = 0.01 }\npools.flash.cap = 99",
+        "guards = { max_agent_processes = 99, job_memory_gb = 0.01 }\npools.claude.cap = 99",
     );
     story.join("mini", 99);
     let mut plan = plan(&all);

@@ -225,6 +225,7 @@ impl Node {
         let core = &self.driver.core;
         core.tickets()
             .map(|it| format!("{} {}: {}", self.name, it.id, core.standing(&it.id).reason))
+            .chain(core.leases.iter().map(|lease| format!("{lease:?}")))
             .collect()
     }
 

@@ -1,0 +1,154 @@
+//! A fleet under a steady load of plans and issues, while things keep going wrong.
+//!
+//! The coordinator is killed only in the first half, so that a leak has the second half to show in.
+
+mod faults;
+mod levels;
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::time::{Duration, Instant};
+
+use self::faults::Faults;
+use self::levels::Levels;
+use crate::support::github::GitHub;
+use crate::support::{METERED, Machine, Repo, Running, from_now, ticket, wait_until};
+
+const AGENTS: usize = 5;
+const PLAN_TICKETS: usize = 100;
+const OPEN_ISSUES: usize = 2;
+
+/// Each ticket of a plan has a file that the same ticket of the next plan rewrites, so the tree
+/// keeps its size. A builder leaves a process behind, for agb to end.
+const BUILDER: &str = r#"sleep 600 >/dev/null 2>&1 &
+sleep 0.2; echo $AGB_TICKET >"${AGB_TICKET#*-}.txt""#;
+
+struct Fleet {
+    coordinator: Running,
+    agents: Vec<Running>,
+    github: GitHub,
+    workers: Vec<Machine>,
+    primary: Machine,
+}
+
+/// What has been asked for.
+struct Load {
+    repo: Repo,
+    run: Option<Running>,
+    plans: usize,
+    issues: Vec<u64>,
+}
+
+pub(crate) fn run() {
+    let minutes = std::env::var("AGB_SOAK_MINUTES").unwrap().parse().unwrap();
+    let (length, began) = (Duration::from_mins(minutes), Instant::now());
+    let (mut fleet, repo) = Fleet::start();
+    let mut load = Load { repo, run: None, plans: 0, issues: Vec::new() };
+    let (mut faults, mut levels) = (Faults::new(), Levels::default());
+    while began.elapsed() < length {
+        let part = began.elapsed().div_duration_f64(length);
+        load.keep_up(&fleet, true);
+        faults.go_on(&mut fleet, part < 0.5);
+        levels.sample(&mut fleet, part);
+        std::thread::sleep(Duration::from_millis(200));
+    }
+    faults.end(&mut fleet);
+    wait_until("the last plan", || !load.keep_up(&fleet, false));
+    for issue in load.issues.clone() {
+        wait_until("the last issues", || {
+            load.keep_up(&fleet, false);
+            fleet.github.hub().issue(issue).is_closed
+        });
+    }
+
+    load.check(&fleet.github);
+    wait_until("the processes of all jobs to end", || fleet.orphans().is_empty());
+    println!("no job has left a process behind");
+    levels.check();
+}
+
+impl Fleet {
+    fn start() -> (Self, Repo) {
+        let (mut primary, repo) = Machine::with_builder("");
+        let project = Repo::create(&primary, "project");
+        let github = GitHub::start(&mut primary, &project);
+        primary.configure(&github.settings(&format!(
+            "{METERED}coordinator.listen = '127.0.0.1:7433'\ncoordinator.lease_ttl = '5s'\n\
+             coordinator.retention = '2m'\ncoordinator.scan_interval = '2s'\nagent.slots = 2\n\
+             pools.flash.cap = 10\nquota.interval = '2s'\nprojects.shop.merge = 'auto'\n\
+             pipeline.backoff = '1s'\npipeline.breaker_cooldown = '5s'\n"
+        )));
+        let coordinator = primary.start_coordinator();
+        let workers: Vec<_> = (0..AGENTS).map(|_| Machine::worker(BUILDER)).collect();
+        let join = |(number, worker): (usize, &Machine)| {
+            worker.quota_is(100.0, from_now(3600));
+            worker.start_agent_with(&format!("--join {} --name w{number}", primary.join_token("")))
+        };
+        let agents = workers.iter().enumerate().map(join).collect();
+        (Self { coordinator, agents, github, workers, primary }, repo)
+    }
+
+    /// The processes that work in a worker's own folders.
+    fn orphans(&self) -> Vec<std::path::PathBuf> {
+        let processes = fs::read_dir("/proc").unwrap().flatten();
+        let places = processes.filter_map(|it| fs::read_link(it.path().join("cwd")).ok());
+        places
+            .filter(|it| self.workers.iter().any(|worker| it.starts_with(worker.dir.join("agb"))))
+            .collect()
+    }
+}
+
+impl Load {
+    /// Does what the owner and the forge would, and says whether a plan is under way.
+    fn keep_up(&mut self, Fleet { primary, github, .. }: &Fleet, adds_work: bool) -> bool {
+        let mut hub = github.hub();
+        // Its hour is always new, and it keeps no log that would grow.
+        (hub.remaining, hub.log) = (5000, Vec::new());
+        let open: Vec<_> = self.issues.iter().filter(|it| !hub.issue(**it).is_closed).collect();
+        for pull in open.iter().filter_map(|issue| hub.pull_for(**issue)).collect::<Vec<_>>() {
+            let head = hub.head_of(pull);
+            hub.check(&head, "ci", Some("success"));
+        }
+        if adds_work && open.len() < OPEN_ISSUES {
+            self.issues.push(hub.ready("Work", ""));
+        }
+        drop(hub);
+
+        let ended = self.run.take_if(|run| run.has_ended()).map(Running::finish);
+        if let Some(done) = ended.filter(|done| done.code != Some(0)) {
+            // A drain or a kill has stopped it, and running it again resumes it.
+            println!("resuming: {}", done.stderr.lines().last().unwrap_or_default());
+            self.run = Some(primary.start("run plan.json"));
+        } else if self.run.is_none() && adds_work {
+            primary.plan("true", (0..PLAN_TICKETS).map(|number| entry(self.plans, number)));
+            self.plans += 1;
+            self.run = Some(primary.start("run plan.json"));
+        }
+        self.run.is_some()
+    }
+
+    fn check(&self, github: &GitHub) {
+        let landed = self.repo.landed();
+        let wanted =
+            (0..self.plans).flat_map(|plan| (0..PLAN_TICKETS).map(move |it| name(plan, it)));
+        assert_eq!(BTreeSet::from_iter(landed.clone()), wanted.collect());
+        assert_eq!(landed.len(), self.plans * PLAN_TICKETS);
+        self.repo.assert_clean();
+
+        let commits: usize = github.repo.git("rev-list --count trunk").parse().unwrap();
+        assert!(self.issues.iter().all(|issue| github.hub().pull_for(*issue).is_some()));
+        assert_eq!(commits, 1 + self.issues.len());
+        println!("{} tickets and {} issues have each landed once", landed.len(), self.issues.len());
+    }
+}
+
+fn name(plan: usize, number: usize) -> String {
+    format!("p{plan}-t{number}")
+}
+
+fn entry(plan: usize, number: usize) -> serde_json::Value {
+    let need = (number % 4 == 3).then(|| name(plan, number / 2));
+    let mut entry = ticket(&name(plan, number), need.as_deref().as_slice());
+    entry["scope"] = serde_json::json!([format!("t{number}.txt")]);
+    entry
+}

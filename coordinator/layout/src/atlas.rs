@@ -1,0 +1,48 @@
+//! Which of many footprints lie near another, so that only those need comparing with it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::Footprint;
+
+/// Two footprints can collide only if a root of one is a root of the other, or lies under one.
+#[derive(Clone)]
+pub struct Atlas<K> {
+    owners: BTreeMap<String, BTreeSet<K>>,
+    roots: BTreeMap<K, BTreeSet<String>>,
+}
+
+impl<K> Default for Atlas<K> {
+    fn default() -> Self {
+        Self { owners: BTreeMap::new(), roots: BTreeMap::new() }
+    }
+}
+
+impl<K: Ord + Clone> Atlas<K> {
+    pub fn add(&mut self, owner: &K, footprint: &Footprint) {
+        for root in footprint.roots() {
+            self.owners.entry(root.clone()).or_default().insert(owner.clone());
+            self.roots.entry(owner.clone()).or_default().insert(root);
+        }
+    }
+
+    pub fn remove(&mut self, owner: &K) {
+        for root in self.roots.remove(owner).unwrap_or_default() {
+            if self.owners.get_mut(&root).is_some_and(|all| all.remove(owner) && all.is_empty()) {
+                self.owners.remove(&root);
+            }
+        }
+    }
+
+    /// Every owner with which `footprint` collides, and perhaps a few more.
+    pub fn near(&self, footprint: &Footprint) -> BTreeSet<&K> {
+        let mut near = BTreeSet::new();
+        for root in footprint.roots() {
+            let above = root.match_indices('/').map(|(end, _)| &root[..=end]).chain([""]);
+            let below =
+                self.owners.range(root.clone()..).take_while(|(it, _)| it.starts_with(&root));
+            near.extend(above.filter_map(|it| self.owners.get(it)).flatten());
+            near.extend(below.flat_map(|(_, owners)| owners));
+        }
+        near
+    }
+}

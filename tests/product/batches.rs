@@ -1,0 +1,98 @@
+//! Leaving the time to the model: batches, gates that are not run twice, and the order of a plan.
+
+use std::collections::BTreeSet;
+use std::fs;
+
+use crate::support::{Done, Machine, ONE_CHANCE, Repo, ticket, wait_until};
+
+const NAMES: [&str; 5] = ["first", "a", "b", "c", "d"];
+
+/// Notes each tree that it sees, and holds up the first integration.
+const GATE: &str = r#"git rev-parse HEAD^{tree} >>"$MARKS/trees"
+case $PWD in *agb-integration-*) mark checking; await go; echo >>"$MARKS/checks" ;; esac
+! { [ -e first.txt ] && [ -e "$(cat clash)" ]; }"#;
+
+/// The others become candidates while `first` is being checked. `clash` cannot live with that one.
+fn land(clash: &str) -> (Machine, Repo, Done) {
+    let (machine, repo) = Machine::with_builder(
+        "mark $AGB_TICKET; await moved; [ $AGB_TICKET = first ] || await checking; write",
+    );
+    machine.configure(&format!("{ONE_CHANCE}agent.slots = 5\npools.flash.cap = 5"));
+    machine.script("gate", GATE);
+    machine.plan("gate", NAMES.map(|name| ticket(name, &[])));
+    let run = machine.start("run plan.json");
+    NAMES.iter().for_each(|name| _ = machine.await_mark(name));
+    repo.commit("clash", clash);
+    machine.mark("moved");
+    machine.await_mark("checking");
+    wait_until("the candidates", || machine.status()["leases"].as_array().unwrap().len() == 1);
+    machine.mark("go");
+    let done = run.finish();
+    (machine, repo, done)
+}
+
+fn moves_of_main(repo: &Repo) -> Vec<String> {
+    let trees = repo.git("log --walk-reflogs --format=%T main");
+    trees.lines().rev().skip(2).map(Into::into).collect()
+}
+
+#[test]
+fn waiting_candidates_land_after_one_check_with_a_commit_each() {
+    let (machine, repo, done) = land("nothing");
+    done.exits(0);
+    assert_eq!(repo.landed(), NAMES);
+    assert_eq!((machine.read("marks/checks").len(), moves_of_main(&repo).len()), (2, 2));
+    repo.assert_clean();
+}
+
+#[test]
+fn a_bad_candidate_costs_the_others_nothing_and_the_base_moves_only_to_gated_trees() {
+    let (machine, repo, done) = land("c.txt");
+    assert_eq!(Vec::from_iter(done.json(2)["failed"].as_object().unwrap().keys()), ["c"]);
+    assert_eq!(repo.landed(), ["first", "a", "b", "d"]);
+    assert!(["a", "b", "d"].iter().all(|name| machine.why(name)["attempts"] == 1));
+    let gated = machine.read("marks/trees");
+    assert!(moves_of_main(&repo).iter().all(|tree| gated.matches(tree).count() == 1), "{gated}");
+}
+
+#[test]
+fn no_tree_that_has_passed_is_gated_again() {
+    let (machine, repo) = Machine::with_builder("write");
+    machine.script("gate", r#"git rev-parse HEAD^{tree} >>"$MARKS/trees""#);
+    machine.plan("gate", [ticket("tax", &[]), ticket("cart", &["tax"])]);
+    machine.run("run plan.json").exits(0);
+    let gated = machine.read("marks/trees");
+    assert_eq!(gated.lines().count(), BTreeSet::from_iter(gated.lines()).len(), "{gated}");
+    assert!(gated.contains(&repo.git("rev-parse main^{tree}")));
+}
+
+#[test]
+fn the_longest_chain_starts_first() {
+    let (machine, _repo) = Machine::with_builder(r#"echo $AGB_TICKET >>"$MARKS/order"; write"#);
+    machine.configure("agent.slots = 1");
+    let chain = [ticket("schema", &[]), ticket("api", &["schema"]), ticket("page", &["api"])];
+    machine.plan("true", [ticket("typo", &[])].into_iter().chain(chain));
+    machine.run("run plan.json").exits(0);
+    assert_eq!(machine.read("marks/order").lines().next(), Some("schema"));
+}
+
+#[test]
+fn the_next_worktree_is_checked_out_while_a_builder_works() {
+    let (machine, repo) = Machine::with_builder(r#"mark $AGB_TICKET "$PWD"; await go; write"#);
+    machine.configure("agent.slots = 1");
+    machine.plan("true", [ticket("tax", &[]), ticket("cart", &[])]);
+    let run = machine.start("run plan.json");
+    let busy = std::path::PathBuf::from(machine.await_mark("tax"));
+    wait_until("another worktree", || {
+        let mut folders =
+            fs::read_dir(busy.parent().unwrap()).unwrap().map(|it| it.unwrap().path());
+        folders.any(|it| {
+            it != busy
+                && it.to_string_lossy().contains("agb-build-")
+                && it.join("README.md").exists()
+        })
+    });
+    machine.mark("go");
+    run.finish().exits(0);
+    assert_eq!(repo.git("ls-files"), "README.md\ncart.txt\ntax.txt");
+}

@@ -75,10 +75,11 @@ pub(crate) fn latency() {
     hyperqueue.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/benches/submit_to_start.py"));
     hyperqueue.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
     let mut hyperqueue = hyperqueue.spawn().unwrap();
-    let mut answers = BufReader::new(hyperqueue.stdout.take().unwrap()).lines();
+    let lines = BufReader::new(hyperqueue.stdout.take().unwrap()).lines();
+    let mut answers = lines.filter_map(|line| line.unwrap().strip_prefix("took ")?.parse().ok());
     let pair = |_| {
         writeln!(hyperqueue.stdin.as_mut().unwrap()).unwrap();
-        let other = Duration::from_micros(answers.next().unwrap().unwrap().parse().unwrap());
+        let other = Duration::from_micros(answers.next().unwrap());
         let asked = Instant::now();
         let retry = crowd.operator.retry(RetryRequest { ticket: "t0".to_owned() });
         crowd.runtime.block_on(retry).unwrap();

@@ -18,11 +18,18 @@ pub(crate) fn measure() {
 
     let issue = github.hub().ready("Work", "");
     let pull = github.await_pull(issue);
+    let writes = github.hub().writes().count();
+    report("a ticket, to its pull request", writes as f64, " writes", Target::AtMost(6.0));
     github.hub().check("agb/issue-1", "ci", Some("success"));
     github.await_state("the merge", |hub| hub.issue(pull).is_closed);
     await_scans(SCANS);
     let writes = github.hub().writes().count();
-    report("a ticket, from its label to its merge", writes as f64, " writes", Target::AtMost(6.0));
+    report(
+        "and on to its merge, with the issue closed",
+        writes as f64,
+        " writes",
+        Target::AtMost(6.0),
+    );
 
     let before = github.hub().remaining;
     await_scans(SCANS);

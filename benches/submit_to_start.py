@@ -21,10 +21,10 @@ def submit_to_start(client: Client, output: Path) -> int:
 
 
 def main() -> None:
-    with LocalCluster(Path("server").absolute(), WorkerConfig(cores=2)) as cluster:
+    with LocalCluster(worker_config=WorkerConfig(cores=2)) as cluster:
         client = cluster.client()
         for _ in sys.stdin:
-            print(submit_to_start(client, Path("started").absolute()), flush=True)
+            print("took", submit_to_start(client, Path("started").absolute()), flush=True)
 
 
 if __name__ == "__main__":

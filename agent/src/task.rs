@@ -126,7 +126,11 @@ async fn rescue(
     slug: &Slug,
     failure: &mut Failure,
 ) -> Option<Commit> {
-    let saved = async { workspace.save(&workspace.worktree(claim)?, base, slug).await }.await;
+    let saved = async {
+        let tree = workspace.worktree(claim)?.snapshot().await?.tree;
+        workspace.save(&tree, base, slug).await
+    };
+    let saved = saved.await;
     if let Err(error) = &saved {
         tracing::warn!("could not commit the work in {}: {error:#}", claim.name());
         if let Ok(place) = workspace.set_aside(claim).await {

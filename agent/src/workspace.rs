@@ -12,7 +12,7 @@ use std::sync::{Arc, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use agb_git::{Mirror, Worktree};
-use agb_model::{Commit, Identity, RepoId, Slug};
+use agb_model::{Commit, Identity, RepoId, Slug, Tree};
 use anyhow::{Context, Result};
 use tokio::sync::{Mutex, Notify};
 
@@ -236,14 +236,14 @@ impl Workspace {
         Worktree::existing(&self.mirror, &claim.path)
     }
 
-    /// Keeps what is in `worktree` as one commit on `base`, unless nothing differs.
+    /// Keeps `tree` as one commit on `base`, unless nothing differs.
     pub(crate) async fn save(
         &self,
-        worktree: &Worktree,
+        tree: &Tree,
         base: &Commit,
         slug: &Slug,
     ) -> Result<Option<Commit>> {
-        let Some(commit) = self.commit(worktree, base, slug).await? else { return Ok(None) };
+        let Some(commit) = self.commit(tree, base, slug).await? else { return Ok(None) };
         self.mirror.set_ref(&slug.rescue_ref(&commit), &commit).await?;
         Ok(Some(commit))
     }
@@ -251,17 +251,16 @@ impl Workspace {
     /// The same, but no ref keeps it.
     pub(crate) async fn commit(
         &self,
-        worktree: &Worktree,
+        tree: &Tree,
         base: &Commit,
         slug: &Slug,
     ) -> Result<Option<Commit>> {
-        let tree = worktree.snapshot().await?;
-        if tree == self.mirror.tree_of(base).await? {
+        if *tree == self.mirror.tree_of(base).await? {
             return Ok(None);
         }
         // The commit that lands is composed by the coordinator, under the owner's name.
         let message = format!("Work on {slug}\n");
-        Ok(Some(self.mirror.commit(&tree, base, &Identity::of_agb(), &message).await?))
+        Ok(Some(self.mirror.commit(tree, base, &Identity::of_agb(), &message).await?))
     }
 }
 

@@ -1,3 +1,7 @@
+/// sled makes and drops small blocks on several threads, which the system's allocator is slow at.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> std::process::ExitCode {
     agb::coordinator()
 }

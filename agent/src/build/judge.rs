@@ -1,5 +1,6 @@
 //! What becomes of a round's work: it is committed, checked and reviewed.
 
+use agb_git::Stored;
 use agb_model::text::listing;
 use agb_model::{Cause, Commit, Evidence, Failure, Lane, Stage};
 use agb_process::Sandbox;
@@ -50,8 +51,8 @@ impl Attempt<'_> {
 
     async fn save(&self) -> Result<Option<Commit>> {
         let Shell { site, assignment, worktree } = self.shell;
-        let saved = self.workspace.save(worktree, &self.base, &self.task.slug).await?;
-        let secrets = worktree.stray_secrets().await?;
+        let Stored { tree, secrets } = worktree.snapshot().await?;
+        let saved = self.workspace.save(&tree, &self.base, &self.task.slug).await?;
         if !secrets.is_empty() {
             assignment.say(format_args!("left out as secrets: {}", listing(&secrets)));
         }

@@ -48,6 +48,7 @@ impl Attempt<'_> {
     }
 
     async fn commit_on(&self, parent: &Commit) -> Result<Option<Commit>> {
-        Ok(self.workspace.commit(self.shell.worktree, parent, &self.task.slug).await?)
+        let tree = self.shell.worktree.snapshot().await?.tree;
+        Ok(self.workspace.commit(&tree, parent, &self.task.slug).await?)
     }
 }

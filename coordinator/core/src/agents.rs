@@ -16,7 +16,7 @@ use crate::blame::backoff;
 use crate::credit::CreditUse;
 use crate::quota::closure::Rebuff;
 use crate::record::Record;
-use crate::table::Row;
+use crate::table::{Row, Wrap};
 use crate::{Core, Mode};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -96,13 +96,10 @@ impl Agent {
 impl Row for Agent {
     type Id = AgentName;
     const KIND: &'static str = "agent";
+    const RECORD: Wrap<Self> = Record::Agent;
 
     fn id(&self) -> AgentName {
         self.name.clone()
-    }
-
-    fn into_record(self) -> Record {
-        Record::Agent(self)
     }
 }
 

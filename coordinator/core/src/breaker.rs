@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::record::Record;
 use crate::scan::ProjectWait;
-use crate::table::Row;
+use crate::table::{Row, Wrap};
 use crate::ticket::State;
 use crate::wait::Wait;
 use crate::{Core, Fact, Run};
@@ -69,13 +69,10 @@ impl fmt::Display for Trip {
 impl Row for Breaker {
     type Id = RepoId;
     const KIND: &'static str = "breaker";
+    const RECORD: Wrap<Self> = Record::Breaker;
 
     fn id(&self) -> RepoId {
         self.repo.clone()
-    }
-
-    fn into_record(self) -> Record {
-        Record::Breaker(self)
     }
 }
 

@@ -17,7 +17,7 @@ use crate::placement::Place;
 use crate::quota::Draw;
 use crate::record::Record;
 use crate::run::STOP_GRACE;
-use crate::table::Row;
+use crate::table::{Row, Wrap};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Lease {
@@ -99,13 +99,10 @@ impl Lease {
 impl Row for Lease {
     type Id = TaskId;
     const KIND: &'static str = "lease";
+    const RECORD: Wrap<Self> = Record::Lease;
 
     fn id(&self) -> TaskId {
         self.task
-    }
-
-    fn into_record(self) -> Record {
-        Record::Lease(self)
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::ops::Deref;
+use std::sync::Arc;
 
 use agb_model::{TaskId, TicketId};
 
@@ -36,7 +37,7 @@ impl Leases {
         self.table.insert(lease);
     }
 
-    pub(crate) fn restore(&mut self, lease: Lease) {
+    pub(crate) fn restore(&mut self, lease: Arc<Lease>) {
         self.by_ticket.insert((lease.ticket.clone(), lease.task));
         self.table.restore(lease);
     }

@@ -8,7 +8,7 @@ use agb_model::{Address, AgentName, KeyId, MemberRole, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::record::Record;
-use crate::table::Row;
+use crate::table::{Row, Wrap};
 use crate::{Core, Refusal};
 
 /// How many lease periods a transient member may be away without a word.
@@ -69,26 +69,20 @@ pub enum WantedName {
 impl Row for Member {
     type Id = KeyId;
     const KIND: &'static str = "member";
+    const RECORD: Wrap<Self> = Record::Member;
 
     fn id(&self) -> KeyId {
         self.key.clone()
-    }
-
-    fn into_record(self) -> Record {
-        Record::Member(self)
     }
 }
 
 impl Row for Invitation {
     type Id = KeyId;
     const KIND: &'static str = "invitation";
+    const RECORD: Wrap<Self> = Record::Invitation;
 
     fn id(&self) -> KeyId {
         self.key.clone()
-    }
-
-    fn into_record(self) -> Record {
-        Record::Invitation(self)
     }
 }
 

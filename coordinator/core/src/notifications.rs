@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::blame::doubling;
 use crate::record::Record;
-use crate::table::Row;
+use crate::table::{Row, Wrap};
 use crate::{Core, Counts};
 
 /// Beyond this, a receiver loses its oldest.
@@ -46,13 +46,10 @@ pub struct Message {
 impl Row for Notification {
     type Id = u64;
     const KIND: &'static str = "notification";
+    const RECORD: Wrap<Self> = Record::Notification;
 
     fn id(&self) -> u64 {
         self.id
-    }
-
-    fn into_record(self) -> Record {
-        Record::Notification(self)
     }
 }
 

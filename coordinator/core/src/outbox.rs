@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::blame::backoff;
 use crate::landing::Step;
 use crate::record::Record;
-use crate::table::Row;
+use crate::table::{Row, Wrap};
 use crate::{Composition, Core, Delivery, Judged, Run};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -126,13 +126,10 @@ impl Pending {
 impl Row for Pending {
     type Id = EffectId;
     const KIND: &'static str = "effect";
+    const RECORD: Wrap<Self> = Record::Effect;
 
     fn id(&self) -> EffectId {
         self.id
-    }
-
-    fn into_record(self) -> Record {
-        Record::Effect(self)
     }
 }
 

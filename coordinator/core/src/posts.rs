@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::blame::doubling;
 use crate::record::Record;
-use crate::table::Row;
+use crate::table::{Row, Wrap};
 use crate::{Core, Notice, Trigger};
 
 const MAX_PAUSE: Duration = Duration::from_mins(15);
@@ -78,13 +78,10 @@ impl Post {
 impl Row for Post {
     type Id = TicketId;
     const KIND: &'static str = "post";
+    const RECORD: Wrap<Self> = Record::Post;
 
     fn id(&self) -> TicketId {
         self.ticket.clone()
-    }
-
-    fn into_record(self) -> Record {
-        Record::Post(self)
     }
 }
 

@@ -3,6 +3,8 @@
 //! The serde form of [`Record`] is the store's format. Every release must read what earlier ones
 //! wrote, so a new field needs a default and a renamed one needs a migration.
 
+use std::sync::Arc;
+
 use agb_model::{AgentName, RepoId, RunId, Term, TicketId, TicketSpec, ToAgent};
 use serde::{Deserialize, Serialize};
 
@@ -50,28 +52,28 @@ pub struct Change {
     pub record: Option<Record>,
 }
 
+/// A row is shared with its table, so that a large change is not held twice.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[expect(clippy::large_enum_variant, reason = "one lasts only from the store to its table")]
 pub enum Record {
-    Meta(Meta),
-    Run(Run),
-    Spec(TicketSpec),
-    Ticket(Ticket),
-    Agent(Agent),
-    Lease(Lease),
-    Landing(Landing),
-    Pass(Pass),
-    Effect(Pending),
-    Member(Member),
-    Invitation(Invitation),
-    Meter(Meter),
-    Closure(Closure),
-    Usage(ProjectUsage),
-    Scans(Scans),
-    Post(Post),
-    Breaker(Breaker),
-    Notification(Notification),
+    Meta(Arc<Meta>),
+    Run(Arc<Run>),
+    Spec(Arc<TicketSpec>),
+    Ticket(Arc<Ticket>),
+    Agent(Arc<Agent>),
+    Lease(Arc<Lease>),
+    Landing(Arc<Landing>),
+    Pass(Arc<Pass>),
+    Effect(Arc<Pending>),
+    Member(Arc<Member>),
+    Invitation(Arc<Invitation>),
+    Meter(Arc<Meter>),
+    Closure(Arc<Closure>),
+    Usage(Arc<ProjectUsage>),
+    Scans(Arc<Scans>),
+    Post(Arc<Post>),
+    Breaker(Arc<Breaker>),
+    Notification(Arc<Notification>),
 }
 
 /// What there is only one of.
@@ -110,7 +112,7 @@ impl Core {
         let (mut specs, mut tickets) = (Vec::new(), Vec::new());
         for record in records {
             match record {
-                Record::Meta(meta) => self.meta = meta,
+                Record::Meta(meta) => self.meta = Arc::unwrap_or_clone(meta),
                 Record::Run(run) => self.runs.restore(run),
                 Record::Spec(spec) => specs.push(spec),
                 Record::Ticket(ticket) => tickets.push(ticket),
@@ -139,7 +141,7 @@ impl Core {
         let changes = &mut self.output.changes;
         if self.meta != self.stored_meta {
             self.stored_meta = self.meta.clone();
-            let record = Some(Record::Meta(self.meta.clone()));
+            let record = Some(Record::Meta(self.meta.clone().into()));
             changes.push(Change { key: "meta".to_owned(), record });
         }
         self.runs.collect_changes(changes);

@@ -12,7 +12,7 @@ use crate::explain::FORGOTTEN;
 use crate::landing::Entrant;
 use crate::quota::Starvation;
 use crate::record::Record;
-use crate::table::Row;
+use crate::table::{Row, Wrap};
 use crate::ticket::State;
 use crate::{Burn, Composition, Core, Post, Refusal, Scans, Ticket};
 
@@ -113,13 +113,10 @@ impl Run {
 impl Row for Run {
     type Id = RunId;
     const KIND: &'static str = "run";
+    const RECORD: Wrap<Self> = Record::Run;
 
     fn id(&self) -> RunId {
         self.id.clone()
-    }
-
-    fn into_record(self) -> Record {
-        Record::Run(self)
     }
 }
 

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::quota::Stop;
 use crate::record::Record;
-use crate::table::Row;
+use crate::table::{Row, Wrap};
 use crate::wait::Wait;
 use crate::{Core, Fact, Lease};
 
@@ -45,13 +45,10 @@ pub struct ProjectUsage {
 impl Row for ProjectUsage {
     type Id = RepoId;
     const KIND: &'static str = "usage";
+    const RECORD: Wrap<Self> = Record::Usage;
 
     fn id(&self) -> RepoId {
         self.repo.clone()
-    }
-
-    fn into_record(self) -> Record {
-        Record::Usage(self)
     }
 }
 

@@ -2,22 +2,25 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
+use std::sync::Arc;
 
 use crate::record::{Change, Record};
+
+pub(crate) type Wrap<R> = fn(Arc<R>) -> Record;
 
 /// Something that is stored under its id.
 pub(crate) trait Row: Clone {
     type Id: Ord + Clone + Display;
     /// Starts the row's key in the store, so it can never change.
     const KIND: &'static str;
+    const RECORD: Wrap<Self>;
 
     fn id(&self) -> Self::Id;
-    fn into_record(self) -> Record;
 }
 
 #[derive(Clone)]
 pub(crate) struct Table<R: Row> {
-    rows: BTreeMap<R::Id, R>,
+    rows: BTreeMap<R::Id, Arc<R>>,
     changed: BTreeSet<R::Id>,
 }
 
@@ -29,27 +32,27 @@ impl<R: Row> Default for Table<R> {
 
 impl<R: Row> Table<R> {
     pub(crate) fn get(&self, id: &R::Id) -> Option<&R> {
-        self.rows.get(id)
+        self.rows.get(id).map(Arc::as_ref)
     }
 
     pub(crate) fn get_mut(&mut self, id: &R::Id) -> Option<&mut R> {
-        let row = self.rows.get_mut(id)?;
+        let row = Arc::make_mut(self.rows.get_mut(id)?);
         self.changed.insert(id.clone());
         Some(row)
     }
 
     /// For changes to the parts of a row that are not stored.
     pub(crate) fn get_volatile(&mut self, id: &R::Id) -> Option<&mut R> {
-        self.rows.get_mut(id)
+        self.rows.get_mut(id).map(Arc::make_mut)
     }
 
     /// For changes to the parts of rows that are not stored.
     pub(crate) fn iter_volatile(&mut self) -> impl Iterator<Item = &mut R> {
-        self.rows.values_mut()
+        self.rows.values_mut().map(Arc::make_mut)
     }
 
     pub(crate) fn iter(&self) -> impl ExactSizeIterator<Item = &R> {
-        self.rows.values()
+        self.rows.values().map(Arc::as_ref)
     }
 
     pub(crate) fn ids_where(&self, matches: impl Fn(&R) -> bool) -> Vec<R::Id> {
@@ -62,14 +65,15 @@ impl<R: Row> Table<R> {
     }
 
     /// Adds a row that came from the store.
-    pub(crate) fn restore(&mut self, row: R) {
+    pub(crate) fn restore(&mut self, row: impl Into<Arc<R>>) {
+        let row = row.into();
         self.rows.insert(row.id(), row);
     }
 
     pub(crate) fn remove(&mut self, id: &R::Id) -> Option<R> {
         let row = self.rows.remove(id)?;
         self.changed.insert(id.clone());
-        Some(row)
+        Some(Arc::unwrap_or_clone(row))
     }
 
     /// The ids of the rows that this step has changed so far.
@@ -80,7 +84,7 @@ impl<R: Row> Table<R> {
     pub(crate) fn collect_changes(&mut self, changes: &mut Vec<Change>) {
         changes.extend(std::mem::take(&mut self.changed).into_iter().map(|id| Change {
             key: format!("{}/{id}", R::KIND),
-            record: self.rows.get(&id).cloned().map(R::into_record),
+            record: self.rows.get(&id).cloned().map(R::RECORD),
         }));
     }
 }

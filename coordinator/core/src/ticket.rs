@@ -14,7 +14,7 @@ use crate::journey::Journey;
 use crate::record::Record;
 use crate::scan::Tracking;
 use crate::spending::Call;
-use crate::table::Row;
+use crate::table::{Row, Wrap};
 
 const MAX_HISTORY: usize = 40;
 
@@ -331,13 +331,10 @@ fn keep_latest<T>(history: &mut Vec<T>, entry: T) {
 impl Row for Ticket {
     type Id = TicketId;
     const KIND: &'static str = "ticket";
+    const RECORD: Wrap<Self> = Record::Ticket;
 
     fn id(&self) -> TicketId {
         self.id.clone()
-    }
-
-    fn into_record(self) -> Record {
-        Record::Ticket(self)
     }
 }
 
@@ -345,12 +342,9 @@ impl Row for Ticket {
 impl Row for TicketSpec {
     type Id = TicketId;
     const KIND: &'static str = "spec";
+    const RECORD: Wrap<Self> = Record::Spec;
 
     fn id(&self) -> TicketId {
         self.id.clone()
-    }
-
-    fn into_record(self) -> Record {
-        Record::Spec(self)
     }
 }

@@ -4,6 +4,7 @@
 //! reads only their heads, so it costs the same however many tickets wait or are done.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use agb_model::{Rank, Route, RunId, TicketId, TicketSpec, Timestamp};
 
@@ -44,7 +45,7 @@ struct RunQueues {
 }
 
 impl Tickets {
-    pub(crate) fn restore(specs: Vec<TicketSpec>, tickets: Vec<Ticket>) -> Self {
+    pub(crate) fn restore(specs: Vec<Arc<TicketSpec>>, tickets: Vec<Arc<Ticket>>) -> Self {
         let mut this = Self::default();
         for spec in specs {
             this.link(&spec, true);

@@ -95,6 +95,7 @@ impl Mirror {
         let _turn = self.fetch_turn().await;
         let fetch = remote.git(self.path(), "fetch").args(QUIET_FETCH).arg("--update-shallow");
         fetch.arg("--").arg(&remote.url).arg(format!("+{theirs}:{ours}")).run().await?;
+        self.close_handles();
         self.resolve(ours).await?.with_context(|| format!("fetching {theirs} brought nothing"))
     }
 

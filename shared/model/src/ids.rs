@@ -1,10 +1,11 @@
 //! Names and numbers that identify things.
 //!
 //! A name is checked when it is made, so holding one proves that it is safe where it is used: in a
-//! path, a ref name or a git argument.
+//! path, a ref name or a git argument. Its clones share their text.
 
 use std::fmt;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -25,7 +26,7 @@ macro_rules! checked_name {
         #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
         #[derive(schemars::JsonSchema)]
         #[serde(try_from = "String")]
-        pub struct $name(String);
+        pub struct $name(#[schemars(with = "String")] Arc<str>);
 
         impl $name {
             pub fn as_str(&self) -> &str {
@@ -38,7 +39,7 @@ macro_rules! checked_name {
 
             fn try_from(text: String) -> Result<Self, InvalidId> {
                 if $valid(&text) {
-                    Ok(Self(text))
+                    Ok(Self(text.into()))
                 } else {
                     Err(InvalidId { text, kind: $kind, rule: $rule })
                 }
@@ -55,7 +56,7 @@ macro_rules! checked_name {
 
         impl From<$name> for String {
             fn from(name: $name) -> String {
-                name.0
+                name.as_str().to_owned()
             }
         }
 
@@ -124,7 +125,7 @@ checked_name!(Tree, "tree", is_hash, HASH);
 
 impl Default for Account {
     fn default() -> Self {
-        Self("default".to_owned())
+        Self("default".into())
     }
 }
 
@@ -181,13 +182,13 @@ fn derived_name(hint: &str, key: &[&str]) -> String {
 
 impl RunId {
     pub(crate) fn derive(hint: &str, key: &[&str]) -> Self {
-        Self(derived_name(hint, key))
+        Self(derived_name(hint, key).into())
     }
 }
 
 impl RepoId {
     pub(crate) fn derive(hint: &str, key: &[&str]) -> Self {
-        Self(derived_name(hint, key))
+        Self(derived_name(hint, key).into())
     }
 }
 
@@ -203,7 +204,7 @@ impl RepoName {
 
     /// Forges ignore letter case in repository names, so one repository has many spellings.
     pub fn lowercase(&self) -> Self {
-        Self(self.0.to_ascii_lowercase())
+        Self(self.0.to_ascii_lowercase().into())
     }
 }
 
@@ -257,7 +258,7 @@ impl TicketId {
     }
 
     pub fn slug(&self) -> Slug {
-        Slug(derived_name(&self.short(), &[&self.to_string()]))
+        Slug(derived_name(&self.short(), &[&self.to_string()]).into())
     }
 
     /// Whether a person who types `name` may mean this ticket.

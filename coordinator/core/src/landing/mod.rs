@@ -21,7 +21,7 @@ use crate::lease::Tenure;
 use crate::placement::Place;
 use crate::record::Record;
 use crate::run::STOP_GRACE;
-use crate::table::Row;
+use crate::table::{Row, Wrap};
 use crate::ticket::State;
 use crate::wait::Wait;
 use crate::{Core, Effect, EffectId, Lease, Run};
@@ -101,13 +101,10 @@ impl Landing {
 impl Row for Landing {
     type Id = RepoId;
     const KIND: &'static str = "landing";
+    const RECORD: Wrap<Self> = Record::Landing;
 
     fn id(&self) -> RepoId {
         self.repo.clone()
-    }
-
-    fn into_record(self) -> Record {
-        Record::Landing(self)
     }
 }
 

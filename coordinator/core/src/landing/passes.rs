@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Core;
 use crate::record::Record;
-use crate::table::Row;
+use crate::table::{Row, Wrap};
 
 const MAX_PASSES: usize = 256;
 
@@ -21,13 +21,10 @@ pub struct Pass {
 impl Row for Pass {
     type Id = String;
     const KIND: &'static str = "pass";
+    const RECORD: Wrap<Self> = Record::Pass;
 
     fn id(&self) -> String {
         format!("{}/{}/{}", self.tree, self.gates, self.platform)
-    }
-
-    fn into_record(self) -> Record {
-        Record::Pass(self)
     }
 }
 

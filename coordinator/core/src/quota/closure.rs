@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::caps::RESET_MARGIN;
 use super::{Depletion, Draw, Login, Stop};
 use crate::record::Record;
-use crate::table::Row;
+use crate::table::{Row, Wrap};
 use crate::{Agent, Core};
 
 /// How long a usage limit is taken to last if the provider does not say.
@@ -42,13 +42,10 @@ fn key(Draw { account, family }: &Draw) -> String {
 impl Row for Closure {
     type Id = String;
     const KIND: &'static str = "closure";
+    const RECORD: Wrap<Self> = Record::Closure;
 
     fn id(&self) -> String {
         key(&self.draw)
-    }
-
-    fn into_record(self) -> Record {
-        Record::Closure(self)
     }
 }
 

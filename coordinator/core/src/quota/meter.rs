@@ -15,7 +15,7 @@ use super::Login;
 use super::caps::RESET_MARGIN;
 use crate::blame::doubling;
 use crate::record::Record;
-use crate::table::Row;
+use crate::table::{Row, Wrap};
 use crate::wait::Wait;
 use crate::{Agent, Core, Mode};
 
@@ -58,13 +58,10 @@ fn key(account: &Account, provider: &ProviderName) -> String {
 impl Row for Meter {
     type Id = String;
     const KIND: &'static str = "meter";
+    const RECORD: Wrap<Self> = Record::Meter;
 
     fn id(&self) -> String {
         key(&self.account, &self.provider.name)
-    }
-
-    fn into_record(self) -> Record {
-        Record::Meter(self)
     }
 }
 

@@ -12,7 +12,7 @@ use agb_model::{Bookmark, Commit, RepoId, RepoName, RunId, Source, TicketId, Tim
 use serde::{Deserialize, Serialize};
 
 use crate::record::Record;
-use crate::table::Row;
+use crate::table::{Row, Wrap};
 use crate::{Core, Findings};
 
 /// The least time from one scan's end to the next one's start.
@@ -153,13 +153,10 @@ impl Scans {
 impl Row for Scans {
     type Id = RepoId;
     const KIND: &'static str = "scans";
+    const RECORD: Wrap<Self> = Record::Scans;
 
     fn id(&self) -> RepoId {
         self.repo.clone()
-    }
-
-    fn into_record(self) -> Record {
-        Record::Scans(self)
     }
 }
 

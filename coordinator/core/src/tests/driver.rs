@@ -87,12 +87,13 @@ impl Driver {
 /// All of a core's state that must outlast it.
 fn records(core: &Core) -> Vec<String> {
     fn rows<R: Row>(table: &Table<R>) -> impl Iterator<Item = Record> {
-        table.iter().cloned().map(R::into_record)
+        table.iter().map(|row| R::RECORD(row.clone().into()))
     }
-    let specs = core.tickets().map(|ticket| Record::Spec(core.tickets.spec(&ticket.id).clone()));
+    let specs =
+        core.tickets().map(|ticket| Record::Spec(core.tickets.spec(&ticket.id).clone().into()));
     let records = specs
-        .chain(core.tickets().cloned().map(Record::Ticket))
-        .chain([Record::Meta(core.meta.clone())])
+        .chain(core.tickets().map(|it| Record::Ticket(it.clone().into())))
+        .chain([Record::Meta(core.meta.clone().into())])
         .chain(rows(&core.runs))
         .chain(rows(&core.agents))
         .chain(rows(&core.leases))

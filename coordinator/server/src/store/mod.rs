@@ -12,6 +12,7 @@
 //! file itself. And it moves large pages to files that it never syncs, so values are kept small.
 
 mod backup;
+mod redo;
 mod seal;
 #[cfg(test)]
 mod tests;
@@ -19,7 +20,7 @@ mod tests;
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::panic::catch_unwind;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use agb_core::{Change, Entry, LeaseEvent, Record};
@@ -41,6 +42,8 @@ const FLOOR_KEY: &str = "event-floor";
 
 const PIECE_BYTES: usize = 3 << 10;
 const CACHE_BYTES: u64 = 32 << 20;
+/// The most writes in one of sled's batches. A larger commit goes through [`redo`].
+const MAX_BATCH: usize = 8192;
 const FORGOTTEN_AT_ONCE: usize = 5_000;
 const MAX_EVENTS: usize = 50_000;
 
@@ -53,6 +56,7 @@ const ADVICE: &str =
 pub(crate) type Write = (IVec, Option<IVec>);
 
 pub(crate) struct Store {
+    dir: PathBuf,
     db: sled::Db,
     /// A second handle to sled's log, to sync it with.
     log: File,
@@ -72,18 +76,24 @@ impl Store {
                 "its main file is missing"
             );
             let db = sled::Config::new().path(dir).cache_capacity(CACHE_BYTES).open()?;
+            let log = File::open(dir.join("db"))?;
+            if let Some(writes) = redo::unfinished(dir)? {
+                write_durably(&db, &log, &writes)?;
+                redo::end(dir)?;
+            }
             let position = number(db.get(POSITION_KEY)?);
             // sled takes a log that it cannot read for one that a crash cut short, and says nothing.
             let expected = sealed.unwrap_or(0);
             ensure!(position >= expected, "it has only {position} of its {expected} commits");
             let events = db.scan_prefix(EVENTS).try_fold(0, |count, it| it.map(|_| count + 1))?;
             let last_entry = number(db.scan_prefix(HISTORY).keys().next_back().transpose()?);
-            Ok((db, position, events, last_entry))
+            Ok((db, log, position, events, last_entry))
         };
         let opened = catch_unwind(open).unwrap_or_else(|_| Err(anyhow!("sled cannot read it")));
-        let (db, position, events, last_entry) = opened.map_err(damage)?;
-        let (log, seal) = (File::open(dir.join("db"))?, Seal::open(dir, position)?);
+        let (db, log, position, events, last_entry) = opened.map_err(damage)?;
+        let seal = Seal::open(dir, position)?;
         Ok(Self {
+            dir: dir.to_owned(),
             db,
             log,
             seal,
@@ -169,17 +179,12 @@ impl Store {
 
     /// Makes writes that another store has made.
     pub(crate) fn apply(&mut self, writes: &[Write]) -> Result<()> {
-        let mut batch = sled::Batch::default();
-        for (key, value) in writes {
-            match value {
-                Some(value) => batch.insert(key, value),
-                None => batch.remove(key),
-            }
-        }
-        self.db.apply_batch(batch)?;
-        self.db.flush()?;
-        if cfg!(target_os = "linux") {
-            self.log.sync_data()?;
+        if writes.len() > MAX_BATCH {
+            redo::begin(&self.dir, writes)?;
+            write_durably(&self.db, &self.log, writes)?;
+            redo::end(&self.dir)?;
+        } else {
+            write_durably(&self.db, &self.log, writes)?;
         }
         self.position = number(self.db.get(POSITION_KEY)?);
         self.seal.advance(self.position)
@@ -230,6 +235,24 @@ impl Store {
     pub(crate) fn event_floor(&self) -> Result<u64> {
         Ok(number(self.db.get(FLOOR_KEY)?))
     }
+}
+
+fn write_durably(db: &sled::Db, log: &File, writes: &[Write]) -> Result<()> {
+    for part in writes.chunks(MAX_BATCH) {
+        let mut batch = sled::Batch::default();
+        for (key, value) in part {
+            match value {
+                Some(value) => batch.insert(key, value),
+                None => batch.remove(key),
+            }
+        }
+        db.apply_batch(batch)?;
+    }
+    db.flush()?;
+    if cfg!(target_os = "linux") {
+        log.sync_data()?;
+    }
+    Ok(())
 }
 
 /// A disk that is full or locked is not the store's fault.

@@ -19,12 +19,12 @@ fn change(key: &str, body: &str) -> Change {
         rails: Vec::new(),
     };
     let spec = TicketSpec::new(ticket(), brief);
-    Change { key: key.to_owned(), record: Some(Record::Spec(spec)) }
+    Change { key: key.to_owned(), record: Some(Record::Spec(spec.into())) }
 }
 
 fn bodies(store: &Store) -> Vec<String> {
     let body = |record| match record {
-        Record::Spec(spec) => spec.brief.body,
+        Record::Spec(spec) => spec.brief.body.clone(),
         other => panic!("{other:?}"),
     };
     store.records("").unwrap().into_iter().map(body).collect()
@@ -80,4 +80,28 @@ fn history_keeps_its_order_when_the_clock_goes_back_and_is_forgotten_by_age() {
     assert_eq!((since(&store, 0), since(&store, 9)), (vec![5, 9, 9, 7], vec![9, 9, 7]));
     assert!(!store.forget_history(Timestamp(6)).unwrap());
     assert_eq!(since(&store, 0), [9, 9, 7]);
+}
+
+#[test]
+fn a_large_commit_that_a_crash_cut_short_is_finished_once() {
+    let dir = tempfile::tempdir().unwrap();
+    let text = serde_json::to_vec(&change("", "old").record).unwrap();
+    let write = |number| put(piece_key(&format!("{number:05}"), 0), &text[..]);
+    let writes: Vec<_> = (0..=MAX_BATCH).map(write).collect();
+    // sled lets go of its lock in its own time, so each opening gets a copy.
+    let reopen = |dir: &Path| {
+        let copy = tempfile::tempdir().unwrap();
+        for file in std::fs::read_dir(dir).unwrap().flatten().filter(|it| it.path().is_file()) {
+            std::fs::copy(file.path(), copy.path().join(file.file_name())).unwrap();
+        }
+        (Store::open(copy.path()).unwrap(), copy)
+    };
+    let mut store = Store::open(dir.path()).unwrap();
+    redo::begin(dir.path(), &writes).unwrap();
+    store.apply(&writes[..10]).unwrap();
+
+    let (mut store, dir) = reopen(dir.path());
+    assert_eq!(bodies(&store), vec!["old"; MAX_BATCH + 1]);
+    store.commit(&[change("00000", "new")], &[], &[]).unwrap();
+    assert_eq!(bodies(&reopen(dir.path()).0)[..2], ["new", "old"]);
 }

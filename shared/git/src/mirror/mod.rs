@@ -1,6 +1,7 @@
 //! A bare repository that agb owns, in a format that it chose. One process uses it at a time.
 
 mod changes;
+mod handles;
 mod history;
 mod pack;
 pub(crate) mod upkeep;
@@ -13,16 +14,14 @@ use std::time::Duration;
 
 use agb_model::{Branch, Commit};
 use anyhow::{Context, Result};
-use git2::{ConfigLevel, ErrorCode, Oid, Repository, RepositoryOpenFlags as Open};
+use git2::{ErrorCode, Oid, Repository};
 use tokio::sync::{Mutex, MutexGuard};
 
 pub use self::changes::{FileChange, Version};
+use self::handles::{Handles, LIBGIT2_CONFIG};
 pub use self::history::Replay;
 pub use self::pack::{Pack, Trust};
 use crate::command::Git;
-
-/// Settings that only libgit2 reads. Git itself warns about this one.
-const LIBGIT2_CONFIG: (&str, &str) = ("libgit2.config", "[core]\n\tfsyncObjectFiles = true\n");
 
 #[derive(Clone)]
 pub struct Mirror(Arc<Shared>);
@@ -34,6 +33,7 @@ struct Shared {
     /// Guards the list of worktrees, from which `git gc` prunes an entry that is half written.
     registering: Mutex<()>,
     tidying: Mutex<()>,
+    handles: Handles,
 }
 
 impl Mirror {
@@ -49,6 +49,7 @@ impl Mirror {
             fetching: Mutex::default(),
             registering: Mutex::default(),
             tidying: Mutex::default(),
+            handles: Handles::default(),
         }));
         mirror.clear_leftovers()?;
         Ok(mirror)
@@ -123,15 +124,12 @@ impl Mirror {
         &self,
         work: impl FnOnce(&Repository) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let path = self.path().to_owned();
-        let task = tokio::task::spawn_blocking(move || {
-            // `open_bare` would not read where a shallow history ends.
-            let flags = Open::BARE | Open::NO_DOTGIT | Open::NO_SEARCH;
-            let repo = Repository::open_ext(&path, flags, None::<&Path>)?;
-            repo.config()?.add_file(&path.join(LIBGIT2_CONFIG.0), ConfigLevel::App, true)?;
-            work(&repo)
-        });
-        task.await?
+        let shared = self.0.clone();
+        tokio::task::spawn_blocking(move || shared.handles.with(&shared.path, work)).await?
+    }
+
+    pub(crate) fn close_handles(&self) {
+        self.0.handles.close_all();
     }
 }
 

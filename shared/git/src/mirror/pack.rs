@@ -91,6 +91,7 @@ impl Mirror {
         if new_ends.is_some() {
             fs::rename(shallow, self.path().join("shallow"))?;
             File::open(self.path())?.sync_all()?;
+            self.close_handles();
         }
         self.admit(&incoming.join("pack"))
     }

@@ -40,6 +40,7 @@ impl Mirror {
             let _turn = self.registration_turn().await;
             self.git("gc").args(["--quiet", "--prune=2.weeks.ago"]).run().await?;
         }
+        self.close_handles();
         Ok(())
     }
 

@@ -35,6 +35,12 @@ pub struct Worktree {
     occasion: String,
 }
 
+pub struct Stored {
+    pub tree: Tree,
+    /// The secret files that it leaves out although the project does not ignore them.
+    pub secrets: Vec<String>,
+}
+
 /// What becomes of the secret files that the project ignores.
 #[derive(Clone, Copy, PartialEq)]
 enum IgnoredSecrets {
@@ -126,15 +132,17 @@ impl Worktree {
     }
 
     /// Stores everything in the tree, except untracked files that are ignored, set-up output or
-    /// [secret](Self::stray_secrets).
-    pub async fn snapshot(&self) -> Result<Tree> {
+    /// secret.
+    pub async fn snapshot(&self) -> Result<Stored> {
         ensure!(self.own_index().exists(), "{} was never checked out", self.path.display());
         self.relink()?;
         self.mend_tracked().await?;
         self.git("add").arg("--update").run().await?;
 
-        let mut new = Vec::new();
-        for file in self.untracked().await?.iter().filter(|file| !strays::is_secret(file)) {
+        let (mut untracked, mut new) = (self.untracked().await?, Vec::new());
+        let secrets = untracked.extract_if(.., |file| strays::is_secret(file));
+        let secrets = secrets.map(|file| file.to_string_lossy().into_owned()).collect();
+        for file in untracked {
             new.extend([file.as_os_str().as_bytes(), b"\0"].concat());
         }
         if !new.is_empty() {
@@ -143,7 +151,7 @@ impl Worktree {
         }
         let tree = self.git("write-tree").text().await?.parse()?;
         self.share_index()?;
-        Ok(tree)
+        Ok(Stored { tree, secrets })
     }
 
     /// The files that have changed since the last `reset`, `stage` or `snapshot`. This only reads,
@@ -153,13 +161,6 @@ impl Worktree {
             self.git("ls-files").args(["-z", "--modified", "--others", "--exclude-standard"]);
         let list = list.args(self.ignore_output()).bytes().await?;
         Ok(records(&list).map(|file| String::from_utf8_lossy(file).into()).collect())
-    }
-
-    /// The secret files that `snapshot` leaves out although the project does not ignore them.
-    /// Ask before the next `reset` or `stage`, which removes them.
-    pub async fn stray_secrets(&self) -> Result<Vec<String>> {
-        let secrets = self.untracked().await?.into_iter().filter(|file| strays::is_secret(file));
-        Ok(secrets.map(|file| file.to_string_lossy().into_owned()).collect())
     }
 
     pub async fn remove(self) -> Result<()> {

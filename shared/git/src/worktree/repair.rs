@@ -64,23 +64,33 @@ impl Worktree {
 
 fn mend_tracked(root: &Path, index: &Path) -> Result<Vec<PathBuf>> {
     let index = git2::Index::open(index)?;
-    let files: HashSet<_> = index.iter().map(|it| root.join(OsStr::from_bytes(&it.path))).collect();
-    let folders: HashSet<_> = files.iter().flat_map(|file| file.ancestors().skip(1)).collect();
+    let files: HashSet<_> = index.iter().map(|entry| entry.path).collect();
+    let mut folders = HashSet::new();
+    for file in &files {
+        let mut path = &file[..];
+        while let Some(end) = path.iter().rposition(|byte| *byte == b'/')
+            && folders.insert(&path[..end])
+        {
+            path = &path[..end];
+        }
+    }
 
-    let (mut unvisited, mut links) = (vec![root.to_owned()], Vec::new());
+    // Each is empty, or ends with a slash.
+    let (mut unvisited, mut links) = (vec![Vec::new()], Vec::new());
     while let Some(folder) = unvisited.pop() {
-        for entry in fs::read_dir(&folder)? {
+        for entry in fs::read_dir(root.join(OsStr::from_bytes(&folder)))? {
             let entry = entry?;
-            let path = entry.path();
-            if entry.file_name() == ".git" && folder != root {
-                disk::remove(&path)?;
-            } else if files.contains(&path) || folders.contains(path.as_path()) {
+            let name = entry.file_name();
+            let path = [&folder, name.as_bytes()].concat();
+            if name == ".git" && !folder.is_empty() {
+                disk::remove(&entry.path())?;
+            } else if files.contains(&path) || folders.contains(&path[..]) {
                 let found = entry.metadata()?;
-                disk::open_up(&path, &found)?;
+                disk::open_up(&entry.path(), &found)?;
                 if found.is_dir() {
-                    unvisited.push(path);
+                    unvisited.push([&path, &b"/"[..]].concat());
                 } else if found.is_symlink() && !files.contains(&path) {
-                    links.push(path);
+                    links.push(entry.path());
                 }
             }
         }

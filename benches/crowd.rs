@@ -77,7 +77,8 @@ pub(crate) fn latency() {
     let mut hyperqueue = hyperqueue.spawn().unwrap();
     let lines = BufReader::new(hyperqueue.stdout.take().unwrap()).lines();
     let mut answers = lines.filter_map(|line| line.unwrap().strip_prefix("took ")?.parse().ok());
-    let pair = |_| {
+    let mut log = std::fs::File::create(crowd.machine.dir.join("log")).unwrap();
+    let round = |_| {
         writeln!(hyperqueue.stdin.as_mut().unwrap()).unwrap();
         let other = Duration::from_micros(answers.next().unwrap());
         let asked = Instant::now();
@@ -85,11 +86,13 @@ pub(crate) fn latency() {
         crowd.runtime.block_on(retry).unwrap();
         let own = granted.recv_timeout(PATIENCE).unwrap() - asked;
         std::thread::sleep(Duration::from_millis(50));
-        (own, other)
+        let sync = timed(|| log.write_all(&[0; 4096]).and_then(|()| log.sync_data()).unwrap());
+        (own, other, sync)
     };
-    let (own, other): (Vec<_>, Vec<_>) = (0..200).map(pair).unzip();
+    let (own, other, sync): (Vec<_>, Vec<_>, Vec<_>) = (0..200).map(round).collect();
     hyperqueue.wait().unwrap();
     report_ratio("ready to leased, beside HyperQueue", median(own), median(other), 0.5);
+    println!("a bare write and sync on this disk takes {:.2?}", median(sync));
 }
 
 pub(crate) fn throughput() {
@@ -99,7 +102,6 @@ pub(crate) fn throughput() {
         !matches!(message, ToAgent::Acknowledge(_)) || acknowledgements.send(()).is_ok()
     });
     crowd.submit(TICKETS);
-    println!("with all of them queued, it has {:.0} MB", crowd.coordinator.resident_mb());
     // What was settled while the plan was being admitted does not count.
     let left = TICKETS - acknowledged.try_iter().count();
     let cpu_before = crowd.coordinator.cpu_time();
@@ -108,8 +110,9 @@ pub(crate) fn throughput() {
     let what = format!("1,000 agents, at {cpu:.0?} of the coordinator's CPU each");
     let rate = left as f64 / time.as_secs_f64();
     report(&what, rate, " cycles a second", Target::AtLeast(5000.0));
-    let peak = crowd.coordinator.peak_resident_mb();
-    report("the coordinator's peak, with 100,000 tickets", peak, " MB", Target::AtMost(500.0));
+    let (last, peak) = (crowd.coordinator.resident_mb(), crowd.coordinator.peak_resident_mb());
+    report("the coordinator, with 100,000 tickets", last, " MB", Target::AtMost(500.0));
+    report("its peak, as it takes them in", peak, " MB", Target::AtMost(500.0));
 }
 
 pub(crate) fn status() {

@@ -9,7 +9,7 @@ const IDLE: Duration = Duration::from_secs(30);
 
 pub(crate) fn measure() {
     let (machine, _) =
-        Machine::with_builder("yes a line of the builder | head -c 1000000000; write");
+        Machine::with_builder("yes a line of the builder | head -c 250000000; write");
     let (coordinator, agent) = (machine.start_coordinator(), machine.start_agent());
     let daemons = [("coordinator", &coordinator, 40.0), ("agent", &agent, 25.0)];
     let before = daemons.map(|(_, daemon, _)| daemon.cpu_time());
@@ -20,8 +20,9 @@ pub(crate) fn measure() {
         report(&format!("the idle {name}"), daemon.resident_mb(), " MB", Target::AtMost(most));
     }
 
-    machine.plan("true", [ticket("loud", &[])]);
+    // One call is ended at 256 MiB.
+    machine.plan("true", ["a", "b", "c", "d"].map(|name| ticket(name, &[])));
     machine.run("run plan.json").exits(0);
     let peak = agent.peak_resident_mb();
-    report("the agent's peak, with a builder that prints 1 GB", peak, " MB", Target::AtMost(25.0));
+    report("the agent's peak, while four builders print 1 GB", peak, " MB", Target::AtMost(25.0));
 }

@@ -16,6 +16,7 @@ pub(crate) fn measure() {
         github.await_state("scans", |hub| hub.scans() >= scans + count);
     };
 
+    github.hub().gate.required = Some("ci");
     let issue = github.hub().ready("Work", "");
     let pull = github.await_pull(issue);
     let writes = github.hub().writes().count();

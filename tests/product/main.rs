@@ -16,6 +16,7 @@ mod demo;
 mod doctor;
 mod draining;
 mod examples;
+mod formats;
 mod frontier;
 mod gates;
 mod github;

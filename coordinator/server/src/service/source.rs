@@ -99,6 +99,11 @@ pub(super) async fn receive(
         false => Status::invalid_argument(format!("{error:#}")),
     })?;
     mirror.set_ref(&lease.ticket.slug().rescue_ref(&commit), &commit).await.map_err(no_room)?;
+    if mirror.is_cluttered()? {
+        // Upkeep reports whatever goes wrong with it.
+        let mirror = mirror.clone();
+        fleet.spawn_until_stopped(async move { _ = mirror.tidy().await });
+    }
     // If the lead is being handed over, the standby may have copied the mirror already.
     Ok(fleet.driver.change(|_| ()).await?)
 }

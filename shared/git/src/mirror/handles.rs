@@ -24,6 +24,12 @@ struct Pool {
     closed_at: Option<Instant>,
 }
 
+impl Pool {
+    fn closed() -> Self {
+        Self { idle: Vec::new(), closed_at: Some(Instant::now()) }
+    }
+}
+
 impl Handles {
     pub(super) fn with<T>(
         &self,
@@ -42,14 +48,17 @@ impl Handles {
 
     /// For when packs have gone, or history ends elsewhere.
     pub(super) fn close_all(&self) {
-        let mut pool = self.pool();
-        *pool = Pool { idle: Vec::new(), closed_at: Some(Instant::now()) };
+        *self.pool() = Pool::closed();
     }
 
     fn pool(&self) -> MutexGuard<'_, Pool> {
         let mut pool = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let closed_at = pool.closed_at;
-        pool.idle.retain(|(at, _)| at.elapsed() < LIFETIME && Some(*at) > closed_at);
+        pool.idle.retain(|(at, _)| Some(*at) > closed_at);
+        // They share their packs, so none is closed until all are.
+        if pool.idle.iter().any(|(at, _)| at.elapsed() > LIFETIME) {
+            *pool = Pool::closed();
+        }
         pool
     }
 }

@@ -15,7 +15,7 @@ use std::time::Duration;
 use agb_model::{Branch, Commit};
 use anyhow::{Context, Result};
 use git2::{ErrorCode, Oid, Repository};
-use tokio::sync::{Mutex, MutexGuard};
+use tokio::sync::{Mutex, MutexGuard, RwLock};
 
 pub use self::changes::{FileChange, Version};
 use self::handles::{Handles, LIBGIT2_CONFIG};
@@ -32,6 +32,8 @@ struct Shared {
     fetching: Mutex<()>,
     /// Guards the list of worktrees, from which `git gc` prunes an entry that is half written.
     registering: Mutex<()>,
+    /// Keeps a new ref from a folder that `git pack-refs` is about to remove.
+    naming: RwLock<()>,
     tidying: Mutex<()>,
     handles: Handles,
 }
@@ -48,6 +50,7 @@ impl Mirror {
             path: path.to_owned(),
             fetching: Mutex::default(),
             registering: Mutex::default(),
+            naming: RwLock::default(),
             tidying: Mutex::default(),
             handles: Handles::default(),
         }));
@@ -94,6 +97,7 @@ impl Mirror {
 
     pub async fn set_ref(&self, name: &str, commit: &Commit) -> Result<()> {
         let (name, commit) = (name.to_owned(), oid(commit.as_str())?);
+        let _turn = self.0.naming.read().await;
         self.with_repo(move |repo| {
             // A fetch or a repack holds a ref's lock for a moment.
             let mut tries_left = 100;

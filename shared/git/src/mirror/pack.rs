@@ -84,7 +84,7 @@ impl Mirror {
         let index = index.args((trust == Trust::Work).then_some("--strict"));
         index.stdin(pack.data).run().await.context("the pack was not accepted")?;
         let walk = git("rev-list").args(["--objects", "--quiet", "--stdin"]);
-        let walk = walk.args(["--not", "--glob=refs/*"]).input(lines(expected));
+        let walk = walk.args(["--not", "--glob=refs/agb/*"]).input(lines(expected));
         walk.run().await.context(INCOMPLETE)?;
 
         // First, or a crash could leave commits whose parents are missing for no known reason.

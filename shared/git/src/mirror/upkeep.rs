@@ -20,17 +20,17 @@ const MAX_PACKS: usize = 64;
 pub(super) const LAST_GC: &str = "agb-last-gc";
 
 impl Mirror {
-    /// Drops rescued work that is past its retention, merges the packs once there are many, and
+    /// Drops rescued work that is past its retention, merges the packs and refs once there are many, and
     /// frees the space of dropped work once a week. It is cheap when there is nothing to do.
     pub async fn tidy(&self) -> Result<()> {
         let Ok(_turn) = self.0.tidying.try_lock() else { return Ok(()) };
         expire_refs(|subcommand| self.git(subcommand), &["refs/rescue", "refs/quarantine"]).await?;
 
-        let entries = fs::read_dir(self.path().join("objects/pack"))?.flatten();
-        let packs = entries.filter(|entry| entry.path().extension().is_some_and(|it| it == "pack"));
-        if packs.count() > MAX_PACKS {
+        if self.is_cluttered()? {
             // This keeps unreachable objects, since a commit being checked has no ref yet.
             self.git("repack").args(["-d", "-q", "--geometric=2"]).run().await?;
+            let _turn = self.0.naming.write().await;
+            self.git("pack-refs").arg("--all").run().await?;
         }
 
         let stamp = self.path().join(LAST_GC);
@@ -42,6 +42,13 @@ impl Mirror {
         }
         self.close_handles();
         Ok(())
+    }
+
+    /// Whether it has so many packs that it should be tidied now.
+    pub fn is_cluttered(&self) -> Result<bool> {
+        let entries = fs::read_dir(self.path().join("objects/pack"))?.flatten();
+        let packs = entries.filter(|entry| entry.path().extension().is_some_and(|it| it == "pack"));
+        Ok(packs.count() > MAX_PACKS)
     }
 
     /// Removes the locks and the half-received packs of a process that was killed.

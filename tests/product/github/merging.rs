@@ -119,7 +119,7 @@ fn a_push_that_races_the_merge_is_gated_at_once() {
 #[test]
 fn pull_requests_that_may_merge_at_once_are_gated_together() {
     let gate = r#"projects.shop.gate.test = 'echo >>"$MARKS/gated"'"#;
-    let mut shop = Shop::new("write", &format!("{AUTO}{gate}"));
+    let mut shop = Shop::new("write", &format!("{AUTO}{gate}\ncoordinator.scan_interval = '1h'"));
     shop.github.hub().gate.required = Some("ci");
     let issues = [(); 3].map(|()| shop.github.hub().ready("Work", ""));
     shop.start();
@@ -128,12 +128,11 @@ fn pull_requests_that_may_merge_at_once_are_gated_together() {
 
     let before = machine.read("marks/gated").len();
     // So that one scan sees all three.
-    machine.run("scanner pause").exits(0);
-    shop.await_status("scanner", "\"paused\":true");
+    machine.run("scan").exits(0);
     let mut hub = github.hub();
     issues.iter().for_each(|it| hub.check(&format!("agb/issue-{it}"), "ci", Some("success")));
     drop(hub);
-    machine.run("scanner resume").exits(0);
+    machine.run("scan").exits(0);
     issues.iter().for_each(|issue| _ = machine.await_reason(&issue.to_string(), "merged as"));
     assert_eq!((merges(&shop), machine.read("marks/gated").len() - before), (3, 1));
     assert_eq!(github.repo.git("ls-tree --name-only trunk"), "1.txt\n2.txt\n3.txt\nREADME.md");

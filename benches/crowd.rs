@@ -118,8 +118,10 @@ pub(crate) fn throughput() {
 pub(crate) fn status() {
     let mut crowd = Crowd::gather(4, 4, |_| false);
     crowd.submit(10_000);
-    let once =
-        |_| timed(|| assert!(crowd.machine.agbctl("status").output().unwrap().status.success()));
-    let time = median((0..21).map(once)).as_secs_f64() * 1000.0;
-    report("`agbctl status` with 10,000 tickets", time, " ms", Target::AtMost(50.0));
+    for line in ["status", "status --json"] {
+        let once =
+            |_| timed(|| assert!(crowd.machine.agbctl(line).output().unwrap().status.success()));
+        let time = median((0..21).map(once)).as_secs_f64() * 1000.0;
+        report(&format!("`agbctl {line}` with 10,000 tickets"), time, " ms", Target::AtMost(50.0));
+    }
 }

@@ -21,8 +21,14 @@ pub(crate) fn measure() {
     }
 
     // One call is ended at 256 MiB.
-    machine.plan("true", ["a", "b", "c", "d"].map(|name| ticket(name, &[])));
+    let chain = [("a", &[][..]), ("b", &["a"]), ("c", &["b"]), ("d", &["c"])];
+    machine.plan("true", chain.map(|(name, needs)| ticket(name, needs)));
     machine.run("run plan.json").exits(0);
     let peak = agent.peak_resident_mb();
-    report("the agent's peak, while four builders print 1 GB", peak, " MB", Target::AtMost(25.0));
+    report(
+        "the agent's peak, while four builders in turn print 1 GB",
+        peak,
+        " MB",
+        Target::AtMost(25.0),
+    );
 }

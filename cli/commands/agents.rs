@@ -37,8 +37,7 @@ impl Args {
             return Ok(Verdict::Good);
         }
         let status =
-            visit::ask(home, async |it| it.get_status(GetStatusRequest { brief: true }).await)
-                .await?;
+            visit::ask(home, async |it| it.get_status(GetStatusRequest::brief()).await).await?;
         self.format
             .print(&json!({ "agents": status.agents, "operators": status.operators, "standbys": status.standbys }), |_| {
                 in_words(&status)

@@ -27,7 +27,7 @@ impl Command {
     pub(super) async fn execute(self, home: &Home) -> Result<Verdict> {
         match self {
             Self::Status(format) => {
-                let request = GetStatusRequest { brief: true };
+                let request = GetStatusRequest::brief();
                 let all = visit::ask(home, async |it| it.get_status(request).await).await?.breakers;
                 let value = json!({ "tripped": all.iter().any(|it| it.tripped), "breakers": all });
                 format.print(&value, |_| match all.is_empty() {

@@ -122,7 +122,7 @@ impl Args {
 
 /// The enrolled machines. An agent counts once it has connected, and so has its certificate.
 async fn members(fleet: &mut Fleet) -> Result<BTreeSet<String>> {
-    let ask = fleet.call(async |it| it.client.get_status(GetStatusRequest { brief: true }).await);
+    let ask = fleet.call(async |it| it.client.get_status(GetStatusRequest::brief()).await);
     let status = ask.await?.into_inner();
     let agents = status.agents.into_iter().filter(|it| it.enrolled && !it.version.is_empty());
     let standbys = status.standbys.into_iter().filter(|it| it.online).map(|it| it.name);
@@ -138,8 +138,7 @@ async fn await_listener(home: &Home, address: SocketAddr) -> Result<bool> {
     let deadline = Instant::now() + RELOAD_PATIENCE;
     loop {
         let status =
-            visit::ask(home, async |it| it.get_status(GetStatusRequest { brief: true }).await)
-                .await?;
+            visit::ask(home, async |it| it.get_status(GetStatusRequest::brief()).await).await?;
         let Some(coordinator) = status.coordinator else { return Ok(false) };
         let bound = coordinator.listen.and_then(|it| it.parse::<SocketAddr>().ok());
         let is_there = bound

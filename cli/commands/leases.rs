@@ -24,8 +24,7 @@ pub(super) struct Args {
 impl Args {
     pub(super) async fn execute(self, home: &Home) -> Result<Verdict> {
         let status =
-            visit::ask(home, async |it| it.get_status(GetStatusRequest { brief: true }).await)
-                .await?;
+            visit::ask(home, async |it| it.get_status(GetStatusRequest::brief()).await).await?;
         if self.watch || self.since.is_some() {
             self.print_events(home, status.last_seq).await?;
         } else {

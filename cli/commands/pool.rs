@@ -72,7 +72,7 @@ impl Command {
     pub(super) async fn execute(self, home: &Home) -> Result<Verdict> {
         match self {
             Self::Status(format) => {
-                let request = GetStatusRequest { brief: true };
+                let request = GetStatusRequest::brief();
                 let pools =
                     visit::ask(home, async |client| client.get_status(request).await).await?.pools;
                 format.print(&json!({ "pools": pools }), |_| match pools.is_empty() {

@@ -50,7 +50,7 @@ impl Command {
 }
 
 async fn brief_status(home: &Home) -> Result<Status> {
-    visit::ask(home, async |it| it.get_status(GetStatusRequest { brief: true }).await).await
+    visit::ask(home, async |it| it.get_status(GetStatusRequest::brief()).await).await
 }
 
 async fn await_successor(home: &Home, term: u64) -> Result<Verdict> {

@@ -10,6 +10,8 @@ use crate::interrupts::Interrupts;
 use crate::program::Verdict;
 use crate::{enrol, settings};
 
+const MAX_OPEN_FILES: u64 = 10_240;
+
 /// Schedules tickets and lands their work. Serves until it is stopped.
 #[derive(clap::Parser)]
 #[command(name = "agb-coordinator", version)]
@@ -26,6 +28,8 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) fn prepare(&self) -> Result<()> {
+        // Each agent and each pack takes a file, and macOS starts a process with 256.
+        _ = rlimit::increase_nofile_limit(MAX_OPEN_FILES);
         Daemon::Coordinator.load_env(&self.home.open()?)
     }
 

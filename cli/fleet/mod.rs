@@ -68,7 +68,7 @@ impl Fleet {
                     );
                 }
                 Found::Running(mut client) => {
-                    match client.get_status(GetStatusRequest { brief: true }).await {
+                    match client.get_status(GetStatusRequest::brief()).await {
                         Ok(status) => {
                             let is_embedded =
                                 status.into_inner().coordinator.is_some_and(|it| it.embedded);

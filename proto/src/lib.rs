@@ -11,6 +11,12 @@ pub use convert::{Malformed, millis, parse_all};
 pub mod v1 {
     #![allow(clippy::large_enum_variant)]
     tonic::include_proto!("agb.v1");
+
+    impl GetStatusRequest {
+        pub fn brief() -> Self {
+            Self { brief: true, max_quiet: None }
+        }
+    }
 }
 
 /// The protocol's description, for server reflection.

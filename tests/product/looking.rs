@@ -73,3 +73,18 @@ fn a_closed_pipe_is_quiet() {
         assert_eq!((done.status.code(), done.stderr), (Some(0), Vec::new()), "{line}");
     }
 }
+
+#[test]
+fn status_lists_all_that_is_happening_in_a_large_plan_and_only_some_of_the_rest() {
+    let (machine, _repo) = Machine::with_builder("mark started; await never");
+    machine.configure("agent.slots = 1");
+    machine.plan("true", (0..300).map(|number| ticket(&format!("t{number}"), &[])));
+    let _run = machine.start("run plan.json");
+    machine.await_mark("started");
+    machine.run("cancel t299").exits(0);
+    let shown = machine.run("status").stdout;
+    assert!(shown.contains(" t200 ") && shown.contains(" t299 ") && !shown.contains(" t201 "));
+    assert_has(shown, "and 98 more");
+    assert_has(machine.run("status --all").stdout, " t201 ");
+    assert_eq!(machine.status()["tickets"].as_array().unwrap().len(), 300);
+}

@@ -17,6 +17,8 @@ use crate::program::Verdict;
 
 /// How many of the runs that have ended are shown.
 const RECENT_RUNS: usize = 3;
+/// How many of a plan's tickets are shown that are only queued or have merged.
+const QUIET_TICKETS: u32 = 200;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -26,7 +28,7 @@ pub(super) struct Args {
     /// Go on watching when they have
     #[arg(long, requires = "watch")]
     stay: bool,
-    /// Show older runs too, and the scanned issues that have been merged or cancelled
+    /// Show older runs too, every ticket of a large plan, and the scanned issues that have been merged or cancelled
     #[arg(long, short)]
     all: bool,
     #[command(flatten)]
@@ -46,7 +48,8 @@ impl Args {
         let render = |status: &Status| {
             self.format.render(status, |it| membership.clone() + &self.in_words(it))
         };
-        let status = ask(home).await?;
+        let is_short = !self.all && !self.watch && !self.format.json;
+        let status = ask(home, is_short.then_some(QUIET_TICKETS)).await?;
         match self.watch {
             true => watch::follow(&self, home, status, render).await?,
             false => output::print(render(&status)?)?,
@@ -91,8 +94,9 @@ impl Args {
     }
 }
 
-async fn ask(home: &Home) -> Result<Status> {
-    visit::ask(home, async |client| client.get_status(GetStatusRequest::default()).await).await
+async fn ask(home: &Home, max_quiet: Option<u32>) -> Result<Status> {
+    let request = GetStatusRequest { brief: false, max_quiet };
+    visit::ask(home, async |client| client.get_status(request).await).await
 }
 
 fn has_ended(run: &RunView) -> bool {
@@ -125,5 +129,12 @@ fn run(run: &RunView, tickets: &[TicketView], shows_all: bool) -> String {
     let head = format!(
         "{title}: {state}{why}, {delivered} of {total} done\n  {source}, on {base} of {repo}\n"
     );
-    head + &output::columns(rows)
+    let listed = tickets.iter().filter(|ticket| ticket.run_id == *id).count() as u32;
+    let foot = match total.saturating_sub(listed) {
+        more @ 1.. if listed >= QUIET_TICKETS && !shows_all => {
+            format!("  and {more} more, queued or merged. `--all` shows them.\n")
+        }
+        _ => String::new(),
+    };
+    head + &output::columns(rows) + &foot
 }

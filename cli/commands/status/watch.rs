@@ -47,7 +47,7 @@ pub(super) async fn follow(
             }
             tokio::time::sleep(PAUSE).await;
             visit::await_news(home).await;
-            match ask(home).await {
+            match ask(home, None).await {
                 Ok(status) => _ = sights.send_replace(Sight { status, trouble: None }),
                 Err(error) if error.is::<Unreachable>() => {
                     sights.send_modify(|it| it.trouble = Some(error.to_string()))

@@ -168,6 +168,12 @@ pub struct Note {
 }
 
 impl Ticket {
+    /// Whether it is a plan's, and is only queued or has merged.
+    pub fn is_quiet(&self) -> bool {
+        matches!(self.id, TicketId::Entry { .. })
+            && matches!(self.state, State::Waiting | State::Ready | State::Delivered(_))
+    }
+
     pub(crate) fn new(id: TicketId) -> Self {
         Self {
             id,

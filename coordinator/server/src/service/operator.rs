@@ -122,11 +122,11 @@ impl OperatorService for Operators {
     }
 
     async fn get_status(&self, request: Request<v1::GetStatusRequest>) -> Reply<v1::Status> {
-        let (host, is_brief) = ((self.0.host, self.0.seat.is_standby), request.get_ref().brief);
+        let (host, request) = ((self.0.host, self.0.seat.is_standby), request.into_inner());
         let listening = self.0.listening.borrow().clone();
         self.0
             .driver
-            .read(move |state| views::status(state, host, &listening, is_brief))
+            .read(move |state| views::status(state, host, &listening, request))
             .await
             .map(Response::new)
     }

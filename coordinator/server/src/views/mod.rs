@@ -28,7 +28,7 @@ pub(crate) fn status(
     state: &State,
     (host, is_standby): (Host, bool),
     listening: &Listening,
-    is_brief: bool,
+    request: v1::GetStatusRequest,
 ) -> v1::Status {
     let core = &state.core;
     let coordinator = v1::CoordinatorView {
@@ -45,12 +45,14 @@ pub(crate) fn status(
             Listening::Off | Listening::Failed(_) => None,
         },
     };
-    let mut runs: Vec<_> = core.runs().filter(|_| !is_brief).collect();
+    let mut runs: Vec<_> = core.runs().filter(|_| !request.brief).collect();
     runs.sort_by_key(|run| run.started_at);
     // A ticket that two runs want is listed under the later one.
     let members = runs.iter().flat_map(|run| {
+        let mut room = 0..request.max_quiet.unwrap_or(u32::MAX);
         core.members(&run.id)
             .filter(|ticket| home_run(core, ticket).is_some_and(|it| it.id == run.id))
+            .filter(move |ticket| !ticket.is_quiet() || room.next().is_some())
     });
     let deaf = if let Listening::Failed(problem) = listening { Some(problem) } else { None };
     let failing = |is_vital| {

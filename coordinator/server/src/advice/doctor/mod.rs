@@ -31,7 +31,8 @@ pub(crate) async fn diagnose(
     }
     consultation.have(Wish::Readings).await?;
     let (host, listening) = ((fleet.host, fleet.seat.is_standby), fleet.listening.borrow().clone());
-    let status = fleet.driver.read(move |it| views::status(it, host, &listening, true)).await?;
+    let brief = agb_proto::v1::GetStatusRequest::brief();
+    let status = fleet.driver.read(move |it| views::status(it, host, &listening, brief)).await?;
     let settings = fleet.settings().await?;
 
     let mut sections = vec![section("fleet", "", fleet::check(&status, &settings))];

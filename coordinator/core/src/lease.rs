@@ -197,11 +197,14 @@ impl Core {
         self.publish_event(task, LeaseChange::Granted);
     }
 
-    /// Gives an expired lease back to its agent, under a new fence.
+    /// Gives a lease back to its agent, under a new fence.
     pub(crate) fn renew_lease(&mut self, task: TaskId) {
         let fence = self.next_fence();
         if let Some(lease) = self.leases.get_mut(&task) {
-            (lease.fence, lease.tenure) = (fence, Tenure::Held);
+            lease.fence = fence;
+            if lease.tenure == Tenure::Expired {
+                lease.tenure = Tenure::Held;
+            }
         }
         self.publish_event(task, LeaseChange::Granted);
     }

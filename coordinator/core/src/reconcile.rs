@@ -37,7 +37,7 @@ impl Core {
                 self.leases.remove(&task);
             } else if self.leases[&task].tenure == Tenure::Expired {
                 self.adopt_or_revoke(task);
-            } else if self.is_held_from_earlier_term(task) {
+            } else if self.is_live_from_earlier_term(task) {
                 self.publish_event(task, LeaseChange::Expired);
                 self.renew_lease(task);
             }
@@ -67,9 +67,9 @@ impl Core {
         }
     }
 
-    fn is_held_from_earlier_term(&self, task: TaskId) -> bool {
+    fn is_live_from_earlier_term(&self, task: TaskId) -> bool {
         let lease = &self.leases[&task];
-        lease.tenure == Tenure::Held && lease.fence.term() < self.meta.term
+        lease.is_live() && lease.fence.term() < self.meta.term
     }
 
     fn take_offer(&mut self, agent: &AgentName, offer: &Offer) {

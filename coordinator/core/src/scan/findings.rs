@@ -105,6 +105,7 @@ impl Core {
                 None => unknown.push(order.ticket),
             }
         }
+        self.note_shared_pulls(repo, &findings.sights);
         // After the orders, which were given about what was there before.
         for (id, sight) in findings.sights.into_iter().filter(|(id, _)| !touched.contains(id)) {
             self.take_sight(&id, sight);
@@ -126,6 +127,25 @@ impl Core {
         let notes = self.output.notes[noted..].iter().map(|(id, note)| (id, note.text.as_str()));
         let unknown = unknown.iter().map(|id| (id, "a command is ignored: it is not labelled"));
         notes.chain(unknown).map(|(id, what)| format!("#{}: {what}", id.short())).collect()
+    }
+
+    /// A pull request is seen to under the issue whose branch it is on. One that has come apart from
+    /// that issue's clump would wait for a sight of it for ever.
+    fn note_shared_pulls(
+        &mut self,
+        repo: &RepoId,
+        sights: &BTreeMap<TicketId, Result<PullSight, String>>,
+    ) {
+        let unseen = self.tickets.proposals().filter(|it| !sights.contains_key(&it.id));
+        let shared = unseen.filter(|it| self.is_queued(&it.id, repo)).filter_map(|ticket| {
+            let number = ticket.tracking.pull.as_ref()?.number;
+            let (owner, _) =
+                sights.iter().find(|(_, it)| it.as_ref().is_ok_and(|it| it.number == number))?;
+            Some((ticket.id.clone(), format!("goes with {}", owner.cited())))
+        });
+        for (id, why) in shared.collect::<Vec<_>>() {
+            self.take_sight(&id, Err(why));
+        }
     }
 
     fn reason_to_defer(&self, run: &RunId, findings: &Findings) -> Option<String> {

@@ -1,10 +1,10 @@
 //! Tickets that are built together.
 
-use agb_model::{Cause, Command, Merge};
+use agb_model::{Cause, Command, Merge, Source};
 
-use crate::tests::fixtures::{commit, failed};
+use crate::tests::fixtures::{commit, failed, issues, pull};
 use crate::tests::story::{Story, merged};
-use crate::{News, RunState};
+use crate::{Delivery, News, RunState};
 
 const ALIKE: [&str; 4] = ["4 in x", "2 in x", "3 in x", "1 in x"];
 
@@ -78,4 +78,19 @@ fn a_question_parks_the_whole_clump_until_any_of_it_is_answered() {
         (build.feedback.unwrap().evidence.as_str(), story.state(&run)),
         ("Eight.", RunState::Running)
     );
+}
+
+#[test]
+fn a_follower_that_returns_without_its_lead_keeps_no_burn_waiting() {
+    let (mut story, run) = Story::burning(4, Merge::Approved, &ALIKE[1..3]);
+    story.open_pull(2);
+    story.wait(5);
+    story.submit(issues(Source::Burn, &[""; 0]));
+    story.wait(5);
+    let mut burn = issues(Source::Burn, &["3 in x"]);
+    burn.delivered.insert(burn.tickets[0].id.clone(), Delivery::PullRequest(pull(102)));
+    story.submit(burn);
+    story.wait(5);
+    assert!(story.standing("3").ends_with("it goes with #2"), "{}", story.standing("3"));
+    assert_eq!(story.core().runs[&run].state, RunState::Finished);
 }

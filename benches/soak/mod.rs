@@ -21,7 +21,7 @@ const OPEN_ISSUES: usize = 2;
 /// Each ticket of a plan has a file that the same ticket of the next plan rewrites, so the tree
 /// keeps its size. A builder leaves a process behind, for agb to end.
 const BUILDER: &str = r#"sleep 600 >/dev/null 2>&1 &
-sleep 0.2; echo $AGB_TICKET >"${AGB_TICKET#*-}.txt""#;
+sleep 2; echo $AGB_TICKET >"${AGB_TICKET#*-}.txt""#;
 
 struct Fleet {
     coordinator: Running,
@@ -54,7 +54,11 @@ pub(crate) fn run() {
     }
     faults.end(&mut fleet);
     wait_until("the last plan", || !load.keep_up(&fleet, false));
+    levels.check();
     for issue in load.issues.clone() {
+        if !fleet.github.hub().issue(issue).is_closed {
+            println!("still open: {}", fleet.primary.why(&issue.to_string())["reason"]);
+        }
         wait_until("the last issues", || {
             load.keep_up(&fleet, false);
             fleet.github.hub().issue(issue).is_closed
@@ -64,7 +68,6 @@ pub(crate) fn run() {
     load.check(&fleet.github);
     wait_until("the processes of all jobs to end", || fleet.orphans().is_empty());
     println!("no job has left a process behind");
-    levels.check();
 }
 
 impl Fleet {
@@ -105,9 +108,16 @@ impl Load {
         // Its hour is always new, and it keeps no log that would grow.
         (hub.remaining, hub.log) = (5000, Vec::new());
         let open: Vec<_> = self.issues.iter().filter(|it| !hub.issue(**it).is_closed).collect();
-        for pull in open.iter().filter_map(|issue| hub.pull_for(**issue)).collect::<Vec<_>>() {
-            let head = hub.head_of(pull);
-            hub.check(&head, "ci", Some("success"));
+        for &issue in &open {
+            match hub.pull_for(*issue) {
+                // The fake leaves it to its test to close what a merge names.
+                Some(pull) if hub.issue(pull).is_closed => hub.close(*issue),
+                Some(pull) => {
+                    let head = hub.head_of(pull);
+                    hub.check(&head, "ci", Some("success"));
+                }
+                None => {}
+            }
         }
         if adds_work && open.len() < OPEN_ISSUES {
             self.issues.push(hub.ready("Work", ""));
@@ -115,9 +125,8 @@ impl Load {
         drop(hub);
 
         let ended = self.run.take_if(|run| run.has_ended()).map(Running::finish);
-        if let Some(done) = ended.filter(|done| done.code != Some(0)) {
+        if ended.is_some_and(|done| done.code != Some(0)) {
             // A drain or a kill has stopped it, and running it again resumes it.
-            println!("resuming: {}", done.stderr.lines().last().unwrap_or_default());
             self.run = Some(primary.start("run plan.json"));
         } else if self.run.is_none() && adds_work {
             primary.plan("true", (0..PLAN_TICKETS).map(|number| entry(self.plans, number)));

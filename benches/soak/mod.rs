@@ -16,7 +16,8 @@ use crate::support::{METERED, Machine, Repo, Running, from_now, ticket, wait_unt
 
 const AGENTS: usize = 5;
 const PLAN_TICKETS: usize = 100;
-const OPEN_ISSUES: usize = 2;
+/// Any more issues would meet the limit that agb keeps to on its writes in an hour.
+const ISSUE_PAUSE: Duration = Duration::from_secs(45);
 
 /// Each ticket of a plan has a file that the same ticket of the next plan rewrites, so the tree
 /// keeps its size. A builder leaves a process behind, for agb to end.
@@ -37,13 +38,14 @@ struct Load {
     run: Option<Running>,
     plans: usize,
     issues: Vec<u64>,
+    next_issue_at: Instant,
 }
 
 pub(crate) fn run() {
     let minutes = std::env::var("AGB_SOAK_MINUTES").unwrap().parse().unwrap();
     let (length, began) = (Duration::from_mins(minutes), Instant::now());
     let (mut fleet, repo) = Fleet::start();
-    let mut load = Load { repo, run: None, plans: 0, issues: Vec::new() };
+    let mut load = Load { repo, run: None, plans: 0, issues: Vec::new(), next_issue_at: began };
     let (mut faults, mut levels) = (Faults::new(), Levels::default());
     while began.elapsed() < length {
         let part = began.elapsed().div_duration_f64(length);
@@ -119,7 +121,8 @@ impl Load {
                 None => {}
             }
         }
-        if adds_work && open.len() < OPEN_ISSUES {
+        if adds_work && Instant::now() >= self.next_issue_at {
+            self.next_issue_at += ISSUE_PAUSE;
             self.issues.push(hub.ready("Work", ""));
         }
         drop(hub);

@@ -16,7 +16,9 @@ page.on("dialog", (dialog) => faults.push(`a dialog: ${dialog.message()}`));
 page.on("request", (request) => request.url().startsWith("http://127.0.0.1:") || faults.push(request.url()));
 page.on("console", (line) => /Content Security Policy|Trusted/.test(line.text()) && faults.push(line.text()));
 
-const see = (text, within = page) => within.getByText(text).first().waitFor();
+// A string would match in any case, and so find "paused" in the buttons Pause and Drain.
+const literally = (text) => new RegExp(text.replace(/[^\w ]/g, "\\$&"));
+const see = (text, within = page) => within.getByText(literally(text)).first().waitFor();
 const press = (name, within = page) => within.getByRole("button", { name, exact: true }).click();
 const go = (name, within = page) => within.getByRole("link", { name }).first().click();
 const region = (name) => page.getByRole("region", { name, exact: true });
@@ -42,7 +44,15 @@ async function inspect(name) {
   }
 }
 
-const words = { page, see, press, go, region, inspect };
+// As quick hands on a slow machine: the page draws nothing until `deeds` is over.
+async function withinOneFrame(deeds) {
+  const request = await page.evaluateHandle(() => requestAnimationFrame);
+  await page.evaluate(() => void (requestAnimationFrame = () => 0));
+  await deeds();
+  await page.evaluate((it) => ((requestAnimationFrame = it), dispatchEvent(new Event("redraw"))), request);
+}
+
+const words = { page, see, press, go, region, inspect, withinOneFrame };
 const AsyncFunction = inspect.constructor;
 for await (const line of createInterface({ input: process.stdin })) {
   const run = async () => new AsyncFunction(...Object.keys(words), JSON.parse(line))(...Object.values(words));

@@ -87,8 +87,11 @@ fn the_owner_watches_approves_answers_retries_and_drains_across_a_restart() {
     );
     mini.await_reason("5", "waits for approval");
     browser.run(
-        "await see('approve', region('Needs you')); await page.keyboard.type('the day.');
-        await page.keyboard.press('Tab'); await page.keyboard.press('Enter'); await see('4 goes on')",
+        "await see('approve', region('Needs you'));
+        await withinOneFrame(async () => {
+            await page.keyboard.type('the day.'); await page.keyboard.press('Tab'); await page.keyboard.press('Enter')
+        });
+        await see('4 goes on')",
     );
     assert_has(mini.why("4")["history"].to_string(), "answers: Fixed for the day.");
 

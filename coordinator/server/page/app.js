@@ -66,6 +66,7 @@ function draw() {
   const tab = (/** @type {string} */ it) =>
     h("a", { href: `#/${it}`, "aria-current": name.startsWith(it.slice(0, -1)) && "page" }, capitalised(it));
   document.title = `${needing > 0 ? `(${needing}) ` : ""}${capitalised(name)} · agb`;
+  const focused = /** @type {HTMLElement | null} */ (document.activeElement);
   morph(
     /** @type {Element} */ (document.getElementById("app")),
     h(
@@ -89,6 +90,8 @@ function draw() {
       ),
     ),
   );
+  // An element that is moved in its list loses the focus.
+  if (focused !== document.activeElement) focused?.focus({ preventScroll: true });
   forgetUnused();
 }
 

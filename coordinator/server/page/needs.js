@@ -52,7 +52,8 @@ function question({ fullId, question }) {
   /** @param {SubmitEvent} event */
   const onsubmit = (event) => {
     event.preventDefault();
-    act("answer", { ticket: fullId, text });
+    // `text` is as of the last frame, and lacks what has been typed since.
+    act("answer", { ticket: fullId, text: new FormData(/** @type {HTMLFormElement} */ (event.target)).get("text") });
   };
   const oninput = (/** @type {{ target: HTMLTextAreaElement }} */ event) => setText(event.target.value);
   return [
@@ -62,7 +63,7 @@ function question({ fullId, question }) {
       { onsubmit },
       h(
         "textarea",
-        { rows: 1, required: true, "aria-label": "Your answer", placeholder: "Your answer", oninput },
+        { name: "text", rows: 1, required: true, "aria-label": "Your answer", placeholder: "Your answer", oninput },
         text,
       ),
       h("button.primary", "Answer"),

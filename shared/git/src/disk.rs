@@ -26,13 +26,21 @@ pub(crate) fn is_folder(path: &Path) -> bool {
     path.symlink_metadata().is_ok_and(|it| it.is_dir())
 }
 
-/// Lets the owner read and write a file or a folder again.
+/// Whether the owner may not read and write a file or a folder.
+pub(crate) fn is_shut(found: &Metadata) -> bool {
+    !found.is_symlink() && open_mode(found) != found.permissions().mode()
+}
+
+/// Lets the owner read and write it again.
 pub(crate) fn open_up(path: &Path, found: &Metadata) -> Result<()> {
-    let (mode, needed) = (found.permissions().mode(), if found.is_dir() { 0o700 } else { 0o600 });
-    if found.is_symlink() || mode & needed == needed {
-        return Ok(());
+    match is_shut(found) {
+        true => fs::set_permissions(path, Permissions::from_mode(open_mode(found))),
+        false => Ok(()),
     }
-    fs::set_permissions(path, Permissions::from_mode(mode | needed))
+}
+
+fn open_mode(found: &Metadata) -> u32 {
+    found.permissions().mode() | if found.is_dir() { 0o700 } else { 0o600 }
 }
 
 /// Opens up `top` and every folder under it.
@@ -50,7 +58,7 @@ pub(crate) fn open_up_folders(top: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Makes `path` a file that holds `content`, durably and in one step.
+/// Makes `path` a file that holds `content`. A crash leaves the old file or the whole new one.
 pub(crate) fn put(path: &Path, content: &[u8]) -> Result<()> {
     let is_file = path.symlink_metadata().is_ok_and(|it| it.is_file());
     if !is_file {

@@ -14,6 +14,7 @@ use git2::{
 
 use super::Mirror;
 use super::history::lossy;
+use super::trees::{self, Difference, Leaf};
 
 /// A rename is two of these.
 #[derive(Debug, Clone)]
@@ -36,6 +37,10 @@ impl Version {
         self.is_plain
     }
 
+    fn of_leaf(Leaf { id, mode }: Leaf) -> Self {
+        Self { blob: id, is_plain: mode == i32::from(FileMode::Blob) }
+    }
+
     fn of(file: DiffFile) -> Option<Self> {
         file.exists().then(|| Self { blob: file.id(), is_plain: file.mode() == FileMode::Blob })
     }
@@ -44,12 +49,12 @@ impl Version {
 impl Mirror {
     pub async fn changes(&self, commit: &Commit) -> Result<Vec<FileChange>> {
         self.with_commit(commit, |repo, commit| {
-            let change = |delta: DiffDelta| FileChange {
-                path: path_of(&delta),
-                old: Version::of(delta.old_file()),
-                new: Version::of(delta.new_file()),
+            let change = |Difference { path, old, new }| FileChange {
+                path: lossy(&path),
+                old: old.map(Version::of_leaf),
+                new: new.map(Version::of_leaf),
             };
-            Ok(diff(repo, commit)?.deltas().map(change).collect())
+            Ok(differences(repo, commit)?.into_iter().map(change).collect())
         })
         .await
     }
@@ -62,9 +67,8 @@ impl Mirror {
     pub async fn files_between(&self, from: &Commit, to: &Commit) -> Result<BTreeSet<String>> {
         let from = super::oid(from.as_str())?;
         self.with_commit(to, move |repo, to| {
-            let (before, after) = (repo.find_commit(from)?.tree()?, to.tree()?);
-            let diff = repo.diff_tree_to_tree(Some(&before), Some(&after), None)?;
-            Ok(diff.deltas().map(|delta| path_of(&delta)).collect())
+            let found = trees::compare(repo, repo.find_commit(from)?.tree_id(), to.tree_id())?;
+            Ok(found.iter().map(|it| lossy(&it.path)).collect())
         })
         .await
     }
@@ -192,8 +196,11 @@ fn diff_with<'r>(
     commit: &git2::Commit,
     options: &mut DiffOptions,
 ) -> Result<Diff<'r>> {
-    let (before, after) = (commit.parent(0)?.tree()?, commit.tree()?);
-    Ok(repo.diff_tree_to_tree(Some(&before), Some(&after), Some(options))?)
+    trees::diff(repo, &differences(repo, commit)?, options)
+}
+
+pub(super) fn differences(repo: &Repository, commit: &git2::Commit) -> Result<Vec<Difference>> {
+    trees::compare(repo, commit.parent(0)?.tree_id(), commit.tree_id())
 }
 
 fn path_of(delta: &DiffDelta) -> String {

@@ -7,7 +7,8 @@ use agb_model::{Commit, Identity, Tree};
 use anyhow::Result;
 use git2::{ErrorCode, Oid, Repository, Signature};
 
-use super::{Mirror, oid};
+use super::changes::differences;
+use super::{Mirror, oid, trees};
 use crate::command::records;
 
 /// A commit's change, applied somewhere else.
@@ -100,6 +101,9 @@ impl Mirror {
                 return clean(commit.tree_id());
             }
             let (before, ours) = (commit.parent(0)?.tree()?, repo.find_commit(onto)?.tree()?);
+            if let Some(tree) = trees::apply(repo, &differences(repo, commit)?, &ours) {
+                return clean(tree);
+            }
             let mut index = repo.merge_trees(&before, &ours, &commit.tree()?, None)?;
             if !index.has_conflicts() {
                 return clean(index.write_tree_to(repo)?);

@@ -4,6 +4,7 @@ mod changes;
 mod handles;
 mod history;
 mod pack;
+mod trees;
 pub(crate) mod upkeep;
 
 use std::collections::BTreeMap;

@@ -83,9 +83,15 @@ impl Mirror {
         let index = git("index-pack").args(["--stdin", "--fix-thin"]);
         let index = index.args((trust == Trust::Work).then_some("--strict"));
         index.stdin(pack.data).run().await.context("the pack was not accepted")?;
-        let walk = git("rev-list").args(["--objects", "--quiet", "--stdin"]);
-        let walk = walk.args(["--not", "--glob=refs/agb/*"]).input(lines(expected));
-        walk.run().await.context(INCOMPLETE)?;
+        match trust {
+            // `--strict` has followed every link.
+            Trust::Work => ensure!(has_commits(incoming, expected)?, INCOMPLETE),
+            Trust::Source => {
+                let walk = git("rev-list").args(["--objects", "--quiet", "--stdin"]);
+                let walk = walk.args(["--not", "--glob=refs/agb/*"]).input(lines(expected));
+                walk.run().await.context(INCOMPLETE)?;
+            }
+        }
 
         // First, or a crash could leave commits whose parents are missing for no known reason.
         if new_ends.is_some() {
@@ -131,6 +137,13 @@ impl Mirror {
         let new: Vec<_> = new.cloned().collect();
         Ok((!new.is_empty()).then(|| [ends, new].concat()))
     }
+}
+
+fn has_commits(objects: &Path, commits: &[Commit]) -> Result<bool> {
+    let store = git2::Odb::new()?;
+    store.add_disk_alternate(objects.to_str().context("its path is not UTF-8")?)?;
+    let kind = |commit: &Commit| Some(store.read_header(oid(commit.as_str()).ok()?).ok()?.1);
+    Ok(commits.iter().all(|commit| kind(commit) == Some(git2::ObjectType::Commit)))
 }
 
 fn lines(commits: &[Commit]) -> String {

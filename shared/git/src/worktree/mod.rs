@@ -7,6 +7,7 @@
 mod output;
 mod repair;
 mod strays;
+mod survey;
 
 use std::ffi::OsStr;
 use std::fs;
@@ -18,6 +19,7 @@ use anyhow::{Context, Result, bail, ensure};
 use git2::{ObjectType, Oid};
 
 pub use self::output::Untracked;
+use self::survey::Survey;
 use crate::command::{Git, failure, records};
 use crate::{Mirror, disk};
 
@@ -27,6 +29,9 @@ const OWN_INDEX: &str = "agb-index";
 /// conflict is resolved from memory.
 const SETTINGS: &str = "'core.ignoreStat=false' 'core.sparseCheckout=false' \
                         'core.splitIndex=false' 'rerere.enabled=false'";
+
+/// Git matches each file with each path that it is given, so with more it is quicker with none.
+const MAX_NAMED: usize = 32;
 
 pub struct Worktree {
     mirror: Mirror,
@@ -136,8 +141,14 @@ impl Worktree {
     pub async fn snapshot(&self) -> Result<Stored> {
         ensure!(self.own_index().exists(), "{} was never checked out", self.path.display());
         self.relink()?;
-        self.mend_tracked().await?;
-        self.git("add").arg("--update").run().await?;
+        let Survey { changed, racy, links, .. } = self.survey().await?;
+        let suspects = [changed, racy].concat();
+        if !suspects.is_empty() {
+            // Git refuses to be given a path that leads through a link.
+            let named = Some(suspects).filter(|it| it.len() <= MAX_NAMED && links.is_empty());
+            let add = self.git("add").env("GIT_LITERAL_PATHSPECS", "1").args(["--update", "--"]);
+            add.args(named.into_iter().flatten()).run().await?;
+        }
 
         let (mut untracked, mut new) = (self.untracked().await?, Vec::new());
         let secrets = untracked.extract_if(.., |file| strays::is_secret(file));
@@ -185,11 +196,27 @@ impl Worktree {
     }
 
     async fn check_out(&self, commit: &Commit, secrets: IgnoredSecrets) -> Result<()> {
-        self.git("read-tree").args(["--reset", "-u", commit.as_str()]).run().await?;
+        let read_tree = |how| self.git("read-tree").args([how, "-u", commit.as_str()]).run();
+        // A merge looks at no file that it leaves alone, and refuses to lose a change.
+        let merged = match read_tree("-m").await {
+            Ok(()) => Some(self.survey().await?).filter(|survey| survey.changed.is_empty()),
+            Err(_) => None,
+        };
+        let survey = match merged {
+            Some(survey) => survey,
+            None => {
+                read_tree("--reset").await?;
+                self.survey().await?
+            }
+        };
         // Git finds the files unchanged through such a link, and then cleans the link away.
-        if let Some(link) = self.mend_tracked().await?.first() {
+        if let Some(link) = survey.links.first() {
             bail!("{} is a link, and should be a folder", link.display());
         }
+        if survey.has_strays { self.clean(secrets).await } else { Ok(()) }
+    }
+
+    async fn clean(&self, secrets: IgnoredSecrets) -> Result<()> {
         loop {
             let reveal = (secrets == IgnoredSecrets::Remove).then(strays::reveal_secrets);
             let clean = self.git("clean").arg("-ffd").args(reveal.into_iter().flatten());

@@ -4,11 +4,9 @@
 //! them here makes a new worktree and a damaged one the same case, and `git worktree add` would
 //! show a concurrent fetch a HEAD that names no commit.
 
-use std::collections::HashSet;
-use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use agb_model::Commit;
 use anyhow::{Result, ensure};
@@ -53,47 +51,4 @@ impl Worktree {
         disk::put(&self.git_dir.join("gitdir"), &line(b"", &pointer))?;
         Ok(disk::remove(&self.own_index().with_extension("lock"))?)
     }
-
-    /// Makes all that is tracked writable, and removes the repositories in tracked folders, which
-    /// git never mentions. Returns the tracked folders that have been replaced with links.
-    pub(super) async fn mend_tracked(&self) -> Result<Vec<PathBuf>> {
-        let (root, index) = (self.path.clone(), self.own_index());
-        tokio::task::spawn_blocking(move || mend_tracked(&root, &index)).await?
-    }
-}
-
-fn mend_tracked(root: &Path, index: &Path) -> Result<Vec<PathBuf>> {
-    let index = git2::Index::open(index)?;
-    let files: HashSet<_> = index.iter().map(|entry| entry.path).collect();
-    let mut folders = HashSet::new();
-    for file in &files {
-        let mut path = &file[..];
-        while let Some(end) = path.iter().rposition(|byte| *byte == b'/')
-            && folders.insert(&path[..end])
-        {
-            path = &path[..end];
-        }
-    }
-
-    // Each is empty, or ends with a slash.
-    let (mut unvisited, mut links) = (vec![Vec::new()], Vec::new());
-    while let Some(folder) = unvisited.pop() {
-        for entry in fs::read_dir(root.join(OsStr::from_bytes(&folder)))? {
-            let entry = entry?;
-            let name = entry.file_name();
-            let path = [&folder, name.as_bytes()].concat();
-            if name == ".git" && !folder.is_empty() {
-                disk::remove(&entry.path())?;
-            } else if files.contains(&path) || folders.contains(&path[..]) {
-                let found = entry.metadata()?;
-                disk::open_up(&entry.path(), &found)?;
-                if found.is_dir() {
-                    unvisited.push([&path, &b"/"[..]].concat());
-                } else if found.is_symlink() && !files.contains(&path) {
-                    links.push(entry.path());
-                }
-            }
-        }
-    }
-    Ok(links)
 }

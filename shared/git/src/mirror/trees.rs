@@ -1,0 +1,174 @@
+//! Comparing and merging trees at a cost that goes by what has changed. libgit2 reads every folder
+//! for either, even those that are the same on both sides.
+
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use anyhow::Result;
+use git2::{Diff, DiffOptions, Index, IndexEntry, IndexTime, ObjectType, Oid, Repository, Tree};
+use git2::{FileMode, TreeEntry};
+
+/// A file, a link or a submodule.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Leaf {
+    pub(super) id: Oid,
+    pub(super) mode: i32,
+}
+
+/// A path that has different leaves in two trees.
+#[derive(Debug)]
+pub(super) struct Difference {
+    pub(super) path: Vec<u8>,
+    pub(super) old: Option<Leaf>,
+    pub(super) new: Option<Leaf>,
+}
+
+impl Leaf {
+    fn of(entry: &TreeEntry) -> Option<Self> {
+        (!is_folder(entry)).then(|| Self { id: entry.id(), mode: entry.filemode() })
+    }
+}
+
+/// In the order of their paths.
+pub(super) fn compare(repo: &Repository, old: Oid, new: Oid) -> Result<Vec<Difference>> {
+    let (mut found, mut unvisited) = (Vec::new(), vec![(Vec::new(), [Some(old), Some(new)])]);
+    while let Some((folder, ids)) = unvisited.pop() {
+        let [old, new] = ids.map(|id| id.map(|id| repo.find_tree(id)).transpose());
+        let sides = [old?, new?];
+        let entries = sides.iter().flatten().flatten();
+        for name in entries.map(|it| it.name_bytes().to_vec()).collect::<BTreeSet<_>>() {
+            let entries = sides.each_ref().map(|side| side.as_ref()?.get_name_bytes(&name));
+            let [old, new] = entries.each_ref().map(|it| Leaf::of(it.as_ref()?));
+            let folders = entries.map(|it| it.filter(is_folder).map(|it| it.id()));
+            if old != new {
+                found.push(Difference { path: [&folder[..], &name].concat(), old, new });
+            }
+            if folders[0] != folders[1] {
+                unvisited.push(([&folder[..], &name, b"/"].concat(), folders));
+            }
+        }
+    }
+    found.sort_by(|a, b| a.path.cmp(&b.path));
+    Ok(found)
+}
+
+/// The same differences as libgit2's own, which can give their text.
+pub(super) fn diff<'r>(
+    repo: &'r Repository,
+    differences: &[Difference],
+    options: &mut DiffOptions,
+) -> Result<Diff<'r>> {
+    let (mut before, mut after) = (Index::new()?, Index::new()?);
+    for Difference { path, old, new } in differences {
+        old.map(|leaf| before.add(&index_entry(path, leaf))).transpose()?;
+        new.map(|leaf| after.add(&index_entry(path, leaf))).transpose()?;
+    }
+    Ok(repo.diff_index_to_index(&before, &after, Some(options))?)
+}
+
+/// `tree` with the differences made in it, unless that takes a merge: it has changed one of their
+/// paths too, or a file and a folder would meet.
+pub(super) fn apply(repo: &Repository, differences: &[Difference], tree: &Tree) -> Option<Oid> {
+    let mut update = git2::build::TreeUpdateBuilder::new();
+    for Difference { path, old, new } in differences {
+        let path = Path::new(OsStr::from_bytes(path));
+        let is_file = |it| tree.get_path(it).is_ok_and(|it| !is_folder(&it));
+        if tree.get_path(path).ok().map(|it| Leaf::of(&it)) != old.map(Some)
+            || path.ancestors().skip(1).any(is_file)
+        {
+            return None;
+        }
+        match new {
+            Some(Leaf { id, mode }) => {
+                let modes = [FileMode::Blob, FileMode::BlobExecutable, FileMode::Link];
+                update.upsert(path, *id, modes.into_iter().find(|it| i32::from(*it) == *mode)?)
+            }
+            None => update.remove(path),
+        };
+    }
+    update.create_updated(repo, tree).ok()
+}
+
+fn is_folder(entry: &TreeEntry) -> bool {
+    entry.kind() == Some(ObjectType::Tree)
+}
+
+fn index_entry(path: &[u8], Leaf { id, mode }: Leaf) -> IndexEntry {
+    IndexEntry {
+        ctime: IndexTime::new(0, 0),
+        mtime: IndexTime::new(0, 0),
+        dev: 0,
+        ino: 0,
+        mode: mode.cast_unsigned(),
+        uid: 0,
+        gid: 0,
+        file_size: 0,
+        id,
+        flags: 0,
+        flags_extended: 0,
+        path: path.to_vec(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Names that sort differently as files and as folders.
+    const NAMES: [&str; 4] = ["a", "a.b", "a0", "b"];
+
+    /// `from`, with a few paths written or removed. A path takes the place of what is in its way.
+    fn vary(repo: &Repository, from: Oid, dice: &mut fastrand::Rng) -> Oid {
+        let mut index = Index::new().unwrap();
+        index.read_tree(&repo.find_tree(from).unwrap()).unwrap();
+        for _ in 0..dice.usize(1..4) {
+            let parts = (0..dice.usize(1..4)).map(|_| dice.choice(NAMES).unwrap());
+            let path = parts.collect::<Vec<_>>().join("/");
+            let doomed = dice.choice(index.iter().collect::<Vec<_>>()).filter(|_| dice.u8(..3) == 0);
+            let meets = |a: &[u8], b: &[u8]| a.starts_with(&[b, b"/"].concat());
+            for gone in index.iter().map(|it| it.path).collect::<Vec<_>>() {
+                if meets(&gone, path.as_bytes())
+                    || meets(path.as_bytes(), &gone)
+                    || doomed.as_ref().is_some_and(|it| it.path == gone)
+                {
+                    index.remove_path(Path::new(OsStr::from_bytes(&gone))).unwrap();
+                }
+            }
+            let id = repo.blob(format!("{}\n", dice.u8(..6)).as_bytes()).unwrap();
+            let mode = dice.choice([0o100_644, 0o100_644, 0o100_755, 0o120_000]).unwrap();
+            index.add(&index_entry(path.as_bytes(), Leaf { id, mode })).unwrap();
+        }
+        index.write_tree_to(repo).unwrap()
+    }
+
+    fn text(diff: &Diff) -> String {
+        let patch = |at| git2::Patch::from_diff(diff, at).unwrap().unwrap().to_buf().unwrap();
+        (0..diff.deltas().len()).map(|at| patch(at).as_str().unwrap().to_owned()).collect()
+    }
+
+    #[test]
+    fn it_agrees_with_libgit2_on_random_trees() {
+        let dir = tempfile::tempdir().unwrap();
+        let repo = &Repository::init_bare(dir.path()).unwrap();
+        let (dice, mut applied) = (&mut fastrand::Rng::with_seed(1), 0);
+        let mut base = repo.treebuilder(None).unwrap().write().unwrap();
+        for _ in 0..1500 {
+            base = vary(repo, base, dice);
+            let ids = [base, vary(repo, base, dice), vary(repo, base, dice)];
+            let [before, ours, theirs] = ids.map(|id| repo.find_tree(id).unwrap());
+            let differences = compare(repo, before.id(), theirs.id()).unwrap();
+            assert_eq!(
+                text(&diff(repo, &differences, &mut DiffOptions::new()).unwrap()),
+                text(&repo.diff_tree_to_tree(Some(&before), Some(&theirs), None).unwrap()),
+            );
+            if let Some(tree) = apply(repo, &differences, &ours) {
+                let mut merged = repo.merge_trees(&before, &ours, &theirs, None).unwrap();
+                assert_eq!(merged.write_tree_to(repo).ok(), Some(tree), "{differences:?}");
+                applied += 1;
+            }
+        }
+        assert!(applied > 300, "{applied}");
+    }
+}

@@ -1,0 +1,117 @@
+//! The one walk over a worktree's tracked folders. It mends what git would not, and finds out what
+//! git has to look at, which spares git its own walks.
+
+use std::collections::{HashMap, HashSet};
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, Metadata};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use git2::{IndexEntry, IndexTime};
+
+use super::Worktree;
+use crate::disk;
+
+/// The bits of an entry's flags that mark it as one side of a conflict.
+const STAGE: u16 = 0x3000;
+
+#[derive(Default)]
+pub(super) struct Survey {
+    /// The tracked files that are gone, or whose status is not what the index has.
+    pub(super) changed: Vec<OsString>,
+    /// Those that are as new as the index, so that a later edit need not show in their status.
+    pub(super) racy: Vec<OsString>,
+    /// Whether anything is untracked, be it ignored or not.
+    pub(super) has_strays: bool,
+    /// The tracked folders that have been replaced with links.
+    pub(super) links: Vec<PathBuf>,
+}
+
+impl Worktree {
+    /// It also makes all that is tracked writable, and removes the repositories in tracked folders,
+    /// which git never mentions.
+    pub(super) async fn survey(&self) -> Result<Survey> {
+        let (root, index) = (self.path.clone(), self.own_index());
+        tokio::task::spawn_blocking(move || survey(&root, &index)).await?
+    }
+}
+
+fn survey(root: &Path, index: &Path) -> Result<Survey> {
+    let written = index.metadata()?;
+    let entries: Vec<_> = git2::Index::open(index)?.iter().collect();
+    let mut unseen: HashMap<_, _> = entries.iter().map(|it| (&it.path[..], it)).collect();
+    let folders = folders_of(&entries);
+
+    // Each is empty, or ends with a slash.
+    let (mut unvisited, mut survey) = (vec![Vec::new()], Survey::default());
+    while let Some(mut path) = unvisited.pop() {
+        let folder_end = path.len();
+        for found in fs::read_dir(root.join(OsStr::from_bytes(&path)))? {
+            let found = found?;
+            let name = found.file_name();
+            if name == ".git" {
+                (folder_end > 0).then(|| disk::remove(&found.path())).transpose()?;
+                continue;
+            }
+            path.truncate(folder_end);
+            path.extend(name.as_bytes());
+            let entry = unseen.remove(&path[..]);
+            if entry.is_none() && !folders.contains(&path[..]) {
+                survey.has_strays = true;
+                continue;
+            }
+            let status = found.metadata()?;
+            if disk::is_shut(&status) {
+                disk::open_up(&found.path(), &status)?;
+            }
+            survey.has_strays |= entry.is_some() == status.is_dir();
+            match entry {
+                Some(entry) if !agrees(entry, &status) => survey.changed.push(name_of(entry)),
+                Some(entry) if modified(&status) >= modified(&written) => {
+                    survey.racy.push(name_of(entry));
+                }
+                None if status.is_symlink() => survey.links.push(found.path()),
+                _ => {}
+            }
+            if status.is_dir() {
+                unvisited.push([&path, &b"/"[..]].concat());
+            }
+        }
+    }
+    survey.changed.extend(unseen.into_values().map(name_of));
+    Ok(survey)
+}
+
+fn folders_of(entries: &[IndexEntry]) -> HashSet<&[u8]> {
+    let mut folders = HashSet::new();
+    for entry in entries {
+        let mut path = &entry.path[..];
+        while let Some(end) = path.iter().rposition(|byte| *byte == b'/')
+            && folders.insert(&path[..end])
+        {
+            path = &path[..end];
+        }
+    }
+    folders
+}
+
+/// At least as strict as git. The index keeps only the low 32 bits of each number.
+fn agrees(entry: &IndexEntry, status: &Metadata) -> bool {
+    let time = |it: IndexTime| (i64::from(it.seconds()), i64::from(it.nanoseconds()));
+    let kind = |mode: u32| mode & if status.is_file() { 0o170_100 } else { 0o170_000 };
+    entry.flags & STAGE == 0
+        && time(entry.mtime) == modified(status)
+        && time(entry.ctime) == (status.ctime(), status.ctime_nsec())
+        && (entry.ino, entry.file_size) == (status.ino() as u32, status.size() as u32)
+        && kind(entry.mode) == kind(status.mode())
+}
+
+fn modified(status: &Metadata) -> (i64, i64) {
+    (status.mtime(), status.mtime_nsec())
+}
+
+fn name_of(entry: &IndexEntry) -> OsString {
+    OsString::from_vec(entry.path.clone())
+}

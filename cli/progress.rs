@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use agb_proto::v1::{RunUpdate, TicketView};
+use agb_proto::v1::{Note, RunUpdate, TicketView};
 use console::{Term, truncate_str};
 use indicatif::{ProgressBar, ProgressStyle};
 
@@ -14,6 +14,7 @@ pub(crate) struct Progress {
     board: ProgressBar,
     /// What was last said of a standstill.
     standstill: String,
+    latest: Option<Note>,
 }
 
 impl Progress {
@@ -23,7 +24,7 @@ impl Progress {
         if !board.is_hidden() {
             board.enable_steady_tick(Duration::from_millis(120));
         }
-        Self { board, standstill: String::new() }
+        Self { board, standstill: String::new(), latest: None }
     }
 
     pub(crate) fn say(&self, line: impl std::fmt::Display) {
@@ -34,7 +35,15 @@ impl Progress {
         self.stand_still("lost the coordinator; waiting for it".to_owned());
     }
 
+    /// A stream's first update has the run's notes so far.
+    pub(crate) fn drop_shown(&self, first: &mut RunUpdate) {
+        if let Some(last) = first.notes.iter().position(|it| Some(it) == self.latest.as_ref()) {
+            first.notes.drain(..=last);
+        }
+    }
+
     pub(crate) fn show(&mut self, update: &RunUpdate) {
+        self.latest = update.notes.last().cloned().or(self.latest.take());
         for note in &update.notes {
             self.say(format_args!("{}: {}", note.ticket, note.text));
         }
@@ -56,7 +65,8 @@ impl Progress {
     fn stand_still(&mut self, why: String) {
         // A reason may hold a measurement, which changes all the time.
         let gist = |text: &str| text.replace(|c: char| c.is_ascii_digit(), "");
-        if gist(&why) != gist(&self.standstill) && !why.is_empty() {
+        let is_noted = self.latest.as_ref().is_some_and(|it| why.ends_with(&it.text));
+        if gist(&why) != gist(&self.standstill) && !why.is_empty() && !is_noted {
             self.say(&why);
         }
         self.standstill = why;

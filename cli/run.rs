@@ -178,7 +178,11 @@ impl Followed {
         }
         let mut updates =
             fleet.client.watch_run(WatchRunRequest { run_id: self.id.clone() }).await?.into_inner();
-        while let Some(update) = updates.message().await? {
+        let mut is_first = true;
+        while let Some(mut update) = updates.message().await? {
+            if std::mem::take(&mut is_first) {
+                self.progress.drop_shown(&mut update);
+            }
             self.progress.show(&update);
             match update.report {
                 Some(RunReport { stopped: Some(why), .. })

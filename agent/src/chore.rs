@@ -75,7 +75,8 @@ impl Doing<'_> {
 
         // It is run as a check is, but no record says so and nobody is sent its log.
         let (id, slug, standard) = (TaskId(id.0), "rehearsal".parse()?, Standard::default());
-        let work = Work::Check(Check { commit: commit.clone(), is_batch: false });
+        let work =
+            Work::Check(Check { commit: commit.clone(), base: commit.clone(), batch: Vec::new() });
         let (run, ticket) = Default::default();
         let task = Task { id, repo, slug, run, ticket, set_up, gates, standard, work };
         let folder = site.spool.new_folder(id)?;

@@ -45,6 +45,7 @@ pub use crate::checkup::{check_git, check_providers, check_sandbox};
 use crate::confinement::SandboxSearch;
 use crate::gates::Turns;
 use crate::roster::Roster;
+use crate::scratch::Scratches;
 use crate::spare::Outlook;
 use crate::spool::Spool;
 use crate::workspace::Workspaces;
@@ -85,6 +86,7 @@ struct Site {
     problems: watch::Sender<BTreeMap<&'static str, String>>,
     wake_watch: Mutex<WakeWatch>,
     supervisor: Supervisor,
+    scratches: Scratches,
     sandbox: SandboxSearch,
     baseline_turns: Turns,
     workspaces: Workspaces,
@@ -119,6 +121,7 @@ impl Agent {
             problems: watch::Sender::default(),
             wake_watch: Mutex::default(),
             supervisor: Supervisor::open(&dir.join("jobs")).await?,
+            scratches: Scratches::open(&dir),
             sandbox: SandboxSearch::default(),
             baseline_turns: Turns::default(),
             workspaces: Workspaces::new(dir.join("work"))?,

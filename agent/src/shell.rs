@@ -11,7 +11,6 @@ use crate::Site;
 use crate::assignment::Assignment;
 use crate::confinement::Cell;
 use crate::fault::{Fault, Result};
-use crate::scratch::Scratch;
 use crate::transcript::Transcript;
 
 #[derive(Clone, Copy)]
@@ -76,8 +75,10 @@ impl<'a> Shell<'a> {
         on_output: impl FnMut(Stream, &[u8]) + Send,
     ) -> Result<(Ending, Limits)> {
         let dir: PathBuf = self.worktree.path().join(dir).components().collect();
-        let (mut job, scratch) =
-            (self.site.confined_job("/bin/sh", &dir, time_limit, None), Scratch::new()?);
+        let (mut job, scratch) = (
+            self.site.confined_job("/bin/sh", &dir, time_limit, None),
+            self.site.scratches.make()?,
+        );
         job.args = vec!["-c".into(), line.into()];
         for (name, value) in env {
             job.env.entry(name.into()).or_insert(value.into());
@@ -110,6 +111,7 @@ impl<'a> Shell<'a> {
 pub(crate) fn describe(ending: Ending, limits: &Limits) -> String {
     let time = humantime::format_duration;
     match ending {
+        Ending::Exited(127) => "exited with status 127, as when a command is not found".to_owned(),
         Ending::Exited(status) => format!("exited with status {status}"),
         Ending::Signalled(signal) => format!("was killed by signal {signal}"),
         Ending::TimedOut => format!("{} {}", Failure::OUT_OF_TIME, time(limits.total)),

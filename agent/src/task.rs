@@ -69,16 +69,15 @@ impl Underway<'_> {
         match &task.work {
             Work::Check(check) => {
                 assignment.update(|progress| progress.stage = Stage::Gating);
-                let base = workspace.mirror.parent_of(&tip).await?;
+                let base = check.base.clone();
                 let mut bench =
                     Bench::new((site, assignment, task), workspace, &self.worktree, base);
-                let failure = match check.is_batch {
-                    true => bench
-                        .gate_once(&tip, Origin::AnyOfItsKind)
-                        .await?
-                        .pop()
-                        .and_then(|it| it.failure),
-                    false => bench.try_gates(&tip, Origin::AnyOfItsKind).await?.failure,
+                let failure = match check.batch.is_empty() {
+                    true => bench.try_gates(&tip, Origin::AnyOfItsKind).await?.failure,
+                    false => {
+                        assignment.say(format_args!("it is a batch of {}", check.batch.join(", ")));
+                        bench.try_batch(&tip).await?
+                    }
                 };
                 failure.map_or(Ok(()), |failure| Err(Fault(failure)))?;
                 Ok(Outcome::Passed { platform: Bench::platform() })

@@ -8,6 +8,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use agb_git::RETENTION;
 use agb_model::Bytes;
 use anyhow::Result;
 use tokio::task::spawn_blocking;
@@ -20,8 +21,6 @@ const PAUSE: Duration = Duration::from_mins(10);
 /// The shortest pause. It grows with the time that a pass takes, which is long on large trees.
 const REST: Duration = Duration::from_secs(2);
 const MAX_IDLE: Duration = Duration::from_hours(14 * 24);
-/// As long as a mirror keeps rescued work.
-const RETENTION: Duration = Duration::from_hours(30 * 24);
 
 pub(crate) async fn keep_tidy(site: &Site) -> ! {
     // The budget may be the coordinator's.

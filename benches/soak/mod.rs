@@ -56,7 +56,7 @@ pub(crate) fn run() {
     }
     faults.end(&mut fleet);
     wait_until("the last plan", || !load.keep_up(&fleet, false));
-    levels.check();
+    let rising = levels.report();
     for issue in load.issues.clone() {
         if !fleet.github.hub().issue(issue).is_closed {
             println!("still open: {}", fleet.primary.why(&issue.to_string())["reason"]);
@@ -70,6 +70,7 @@ pub(crate) fn run() {
     load.check(&fleet.github);
     wait_until("the processes of all jobs to end", || fleet.orphans().is_empty());
     println!("no job has left a process behind");
+    assert!(rising.is_empty(), "these have not levelled off: {rising:?}");
 }
 
 impl Fleet {

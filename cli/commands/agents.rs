@@ -1,6 +1,6 @@
 //! `agbctl agents`.
 
-use agb_proto::v1::{AgentView, CreditView, GetStatusRequest, RevokeRequest, Status};
+use agb_proto::v1::{AgentView, CreditView, RevokeRequest, Status};
 use anyhow::Result;
 use serde_json::json;
 
@@ -36,8 +36,7 @@ impl Args {
             output::print(format!("{name} is revoked\n"))?;
             return Ok(Verdict::Good);
         }
-        let status =
-            visit::ask(home, async |it| it.get_status(GetStatusRequest::brief()).await).await?;
+        let status = visit::brief_status(home).await?;
         self.format
             .print(&json!({ "agents": status.agents, "operators": status.operators, "standbys": status.standbys }), |_| {
                 in_words(&status)

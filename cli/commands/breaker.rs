@@ -1,7 +1,7 @@
 //! `agbctl breaker`.
 
 use agb_model::text::{counted, listing};
-use agb_proto::v1::{BreakerView, ClearBreakerRequest, GetStatusRequest, TripView};
+use agb_proto::v1::{BreakerView, ClearBreakerRequest, TripView};
 use anyhow::Result;
 use console::style;
 use serde_json::json;
@@ -27,8 +27,7 @@ impl Command {
     pub(super) async fn execute(self, home: &Home) -> Result<Verdict> {
         match self {
             Self::Status(format) => {
-                let request = GetStatusRequest::brief();
-                let all = visit::ask(home, async |it| it.get_status(request).await).await?.breakers;
+                let all = visit::brief_status(home).await?.breakers;
                 let value = json!({ "tripped": all.iter().any(|it| it.tripped), "breakers": all });
                 format.print(&value, |_| match all.is_empty() {
                     true => "No project has `dispatch = true`, so none has a breaker.\n".to_owned(),

@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 
 use agb_git::REPOSITORY_VARS;
 use agb_proto::v1::GetDashboardRequest;
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
 
 use super::dashboard;
@@ -155,7 +155,15 @@ async fn on_dashboard(home: &Home, run: impl Future<Output = Result<Verdict>>) -
             fleet.client.get_dashboard(GetDashboardRequest::default()).await?.into_inner().url;
         output::say(format_args!("Watch it at {url}\n"));
         dashboard::open(&url);
-        let verdict = run.await?;
+        // The run hears the same signal, and would offer to go on in a folder that is about to go.
+        let verdict = tokio::select! {
+            biased;
+            _ = interrupts.next() => {
+                fleet.stop_hosted_runs().await?;
+                bail!("interrupted")
+            }
+            verdict = run => verdict?,
+        };
         output::say("\nThe dashboard stays until you press Ctrl-C.");
         interrupts.next().await;
         anyhow::Ok(verdict)

@@ -137,8 +137,7 @@ async fn members(fleet: &mut Fleet) -> Result<BTreeSet<String>> {
 async fn await_listener(home: &Home, address: SocketAddr) -> Result<bool> {
     let deadline = Instant::now() + RELOAD_PATIENCE;
     loop {
-        let status =
-            visit::ask(home, async |it| it.get_status(GetStatusRequest::brief()).await).await?;
+        let status = visit::brief_status(home).await?;
         let Some(coordinator) = status.coordinator else { return Ok(false) };
         let bound = coordinator.listen.and_then(|it| it.parse::<SocketAddr>().ok());
         let is_there = bound

@@ -1,6 +1,6 @@
 //! `agbctl leases`.
 
-use agb_proto::v1::{GetStatusRequest, LeaseEvent, LeaseView, WatchLeasesRequest};
+use agb_proto::v1::{LeaseEvent, LeaseView, WatchLeasesRequest};
 use anyhow::Result;
 use serde_json::json;
 
@@ -23,8 +23,7 @@ pub(super) struct Args {
 
 impl Args {
     pub(super) async fn execute(self, home: &Home) -> Result<Verdict> {
-        let status =
-            visit::ask(home, async |it| it.get_status(GetStatusRequest::brief()).await).await?;
+        let status = visit::brief_status(home).await?;
         if self.watch || self.since.is_some() {
             self.print_events(home, status.last_seq).await?;
         } else {

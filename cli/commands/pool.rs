@@ -6,9 +6,7 @@ use std::time::Duration;
 
 use agb_git::Checkout;
 use agb_model::MemberRole;
-use agb_proto::v1::{
-    DrainRequest, GetStatusRequest, PoolView, SetParallelRequest, SetPausedRequest,
-};
+use agb_proto::v1::{DrainRequest, PoolView, SetParallelRequest, SetPausedRequest};
 use anyhow::Result;
 use serde_json::json;
 
@@ -72,9 +70,7 @@ impl Command {
     pub(super) async fn execute(self, home: &Home) -> Result<Verdict> {
         match self {
             Self::Status(format) => {
-                let request = GetStatusRequest::brief();
-                let pools =
-                    visit::ask(home, async |client| client.get_status(request).await).await?.pools;
+                let pools = visit::brief_status(home).await?.pools;
                 format.print(&json!({ "pools": pools }), |_| match pools.is_empty() {
                     true => "No agent has a provider yet, so there is no pool.\n".to_owned(),
                     false => in_words(&pools),

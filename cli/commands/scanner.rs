@@ -4,8 +4,8 @@ use std::time::{Duration, Instant};
 
 use agb_model::text::{counted, one_line};
 use agb_proto::v1::{
-    CoordinatorView, GetScannerRequest, GetStatusRequest, ScanView, ScannedProject, ScannerView,
-    SetScannerPausedRequest, Status,
+    CoordinatorView, GetScannerRequest, ScanView, ScannedProject, ScannerView,
+    SetScannerPausedRequest,
 };
 use anyhow::{Result, bail};
 use console::style;
@@ -35,7 +35,7 @@ impl Command {
             format.print(&view, in_words)?;
         } else {
             let request = SetScannerPausedRequest { paused: matches!(self, Self::Pause) };
-            let before = brief_status(home).await?;
+            let before = visit::brief_status(home).await?;
             visit::ask(home, async |client| client.set_scanner_paused(request).await).await?;
             if let Some(own) = before.coordinator.filter(|_| request.paused)
                 && before.standbys.iter().any(|it| it.online)
@@ -49,14 +49,10 @@ impl Command {
     }
 }
 
-async fn brief_status(home: &Home) -> Result<Status> {
-    visit::ask(home, async |it| it.get_status(GetStatusRequest::brief()).await).await
-}
-
 async fn await_successor(home: &Home, term: u64) -> Result<Verdict> {
     let deadline = Instant::now() + HANDOVER_PATIENCE;
     while Instant::now() < deadline {
-        let seen = brief_status(home).await.ok().and_then(|status| status.coordinator);
+        let seen = visit::brief_status(home).await.ok().and_then(|status| status.coordinator);
         if let Some(CoordinatorView { primary: Some(name), term, .. }) =
             seen.filter(|it| it.term > term)
         {

@@ -34,7 +34,13 @@ impl Args {
 fn in_words(explanation: &Explanation) -> String {
     let ticket = explanation.ticket.clone().unwrap_or_default();
     let (name, phase) = (style(&ticket.id).bold(), output::phase(&ticket.phase));
-    let mut sections = vec![format!("{name}  {}\n{phase}: {}\n", ticket.title, ticket.reason)];
+    let standing = match ticket.reason.strip_prefix(&ticket.phase) {
+        Some(rest) => format!("{phase}{rest}"),
+        None => format!("{phase}: {}", ticket.reason),
+    };
+    let mut sections = vec![format!("{name}  {}\n{standing}\n", ticket.title)];
+    let id = shlex::try_quote(&ticket.id).unwrap_or_default();
+    sections.extend(ticket.question.map(|_| format!("Answer with: agbctl answer {id} TEXT\n")));
     sections.push(output::columns(
         explanation
             .history

@@ -4,6 +4,7 @@
 
 use std::time::Duration;
 
+use agb_proto::v1;
 use agb_server::Coordinator;
 use anyhow::Result;
 use tokio::time::Instant;
@@ -26,6 +27,11 @@ pub(crate) enum End {
     /// There is no coordinator, and the store had no more.
     Stored,
     Lost,
+}
+
+/// The status without runs and tickets.
+pub(crate) async fn brief_status(home: &Home) -> Result<v1::Status> {
+    ask(home, async |client| client.get_status(v1::GetStatusRequest::brief()).await).await
 }
 
 pub(crate) async fn ask<T>(

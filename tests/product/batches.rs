@@ -3,23 +3,31 @@
 use std::collections::BTreeSet;
 use std::fs;
 
-use crate::support::{Done, Machine, ONE_CHANCE, Repo, ticket, wait_until};
+use serde_json::json;
+
+use crate::support::{Done, Machine, ONE_CHANCE, Repo, assert_has, ticket, wait_until};
 
 const NAMES: [&str; 5] = ["first", "a", "b", "c", "d"];
 
 /// Notes each tree that it sees, and holds up the first integration.
 const GATE: &str = r#"git rev-parse HEAD^{tree} >>"$MARKS/trees"
 case $PWD in *agb-integration-*) mark checking; await go; echo >>"$MARKS/checks" ;; esac
-! { [ -e first.txt ] && [ -e "$(cat clash)" ]; }"#;
+fits"#;
+
+const FITS: &str = r#"! { [ -e first.txt ] && [ -e "$(cat clash 2>/dev/null)" ]; }"#;
 
 /// The others become candidates while `first` is being checked. `clash` cannot live with that one.
-fn land(clash: &str) -> (Machine, Repo, Done) {
+fn land(clash: &str, set_up: &[&str]) -> (Machine, Repo, Done) {
     let (machine, repo) = Machine::with_builder(
         "mark $AGB_TICKET; await moved; [ $AGB_TICKET = first ] || await checking; write",
     );
     machine.configure(&format!("{ONE_CHANCE}agent.slots = 5\npools.flash.cap = 5"));
     machine.script("gate", GATE);
-    machine.plan("gate", NAMES.map(|name| ticket(name, &[])));
+    machine.script("fits", FITS);
+    let tickets = NAMES.map(|name| ticket(name, &[]));
+    let plan =
+        json!({ "repo": "shop", "gate": { "test": "gate" }, "setup": set_up, "tickets": tickets });
+    machine.write("plan.json", plan.to_string());
     let run = machine.start("run plan.json");
     NAMES.iter().for_each(|name| _ = machine.await_mark(name));
     repo.commit("clash", clash);
@@ -38,21 +46,30 @@ fn moves_of_main(repo: &Repo) -> Vec<String> {
 
 #[test]
 fn waiting_candidates_land_after_one_check_with_a_commit_each() {
-    let (machine, repo, done) = land("nothing");
+    let (machine, repo, done) = land("nothing", &[]);
     done.exits(0);
     assert_eq!(repo.landed(), NAMES);
     assert_eq!((machine.read("marks/checks").len(), moves_of_main(&repo).len()), (2, 2));
+    assert_has(machine.why("d")["history"].to_string(), "in a batch, in the log of a");
+    assert_has(machine.run("logs a").stdout, "it is a batch of a, b, c, d");
     repo.assert_clean();
 }
 
 #[test]
 fn a_bad_candidate_costs_the_others_nothing_and_the_base_moves_only_to_gated_trees() {
-    let (machine, repo, done) = land("c.txt");
+    let (machine, repo, done) = land("c.txt", &[]);
     assert_eq!(Vec::from_iter(done.json(2)["failed"].as_object().unwrap().keys()), ["c"]);
     assert_eq!(repo.landed(), ["first", "a", "b", "d"]);
     assert!(["a", "b", "d"].iter().all(|name| machine.why(name)["attempts"] == 1));
     let gated = machine.read("marks/trees");
     assert!(moves_of_main(&repo).iter().all(|tree| gated.matches(tree).count() == 1), "{gated}");
+}
+
+#[test]
+fn a_candidate_that_breaks_the_set_up_of_its_batch_is_found_too() {
+    let (_machine, repo, done) = land("b.txt", &["fits"]);
+    assert_eq!(Vec::from_iter(done.json(2)["failed"].as_object().unwrap().keys()), ["b"]);
+    assert_eq!(repo.landed(), ["first", "a", "c", "d"]);
 }
 
 #[test]

@@ -33,6 +33,7 @@ fn a_run_that_is_killed_again_and_again_lands_each_ticket_once() {
         assert_eq!(landed, ids, "seed {seed}");
         repo.assert_clean();
         assert!(!machine.await_mark("pids").split_whitespace().any(is_alive), "seed {seed}");
+        assert_eq!(std::fs::read_dir(machine.dir.join("tmp")).unwrap().count(), 0, "seed {seed}");
     }
 }
 
@@ -76,7 +77,10 @@ fn ctrl_c_stops_cleanly_and_keeps_the_work() {
     machine.plan("true", [ticket("tax", &[])]);
     let run = machine.start("run plan.json");
     let builder = machine.await_mark("pid");
-    assert_eq!(run.stop(Signal::INT).json(2)["stopped"], "interrupted");
+    run.await_stderr("attempt 1 started");
+    let done = run.stop(Signal::INT);
+    assert_eq!(done.json(2)["stopped"], "interrupted");
+    assert_eq!(done.stderr.matches("attempt 1 started").count(), 1);
     assert!(!is_alive(&builder));
 
     let (status, why) = (machine.status(), machine.why("tax"));

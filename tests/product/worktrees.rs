@@ -1,8 +1,10 @@
 //! Where builders work, and what of it reaches a commit.
 
+use std::fs;
+
 use serde_json::json;
 
-use crate::support::{Machine, assert_has, ticket};
+use crate::support::{Machine, assert_has, find_tool, ticket, wait_until};
 
 fn unscoped(id: &str, needs: &[&str]) -> serde_json::Value {
     let mut ticket = ticket(id, needs);
@@ -81,10 +83,7 @@ fn a_shallow_clone_a_linked_worktree_and_a_long_home_all_work() {
     let (mut machine, repo) = Machine::with_builder("write");
     repo.commit("more", "history");
     let home = format!("{}/agb", "long".repeat(40));
-    machine.write(
-        &format!("{home}/agb.toml"),
-        std::fs::read(machine.dir.join("agb/agb.toml")).unwrap(),
-    );
+    machine.write(&format!("{home}/agb.toml"), fs::read(machine.dir.join("agb/agb.toml")).unwrap());
     machine.env.insert("AGB_HOME", machine.dir.join(home).into());
     repo.git("clone --no-local --depth 1 . ../shallow");
     repo.git("worktree add -b side ../linked");
@@ -110,4 +109,52 @@ fn submodules_and_lfs_are_refused_by_name() {
     repo.git("add vendor");
     repo.commit("README.md", "A shop, with a submodule.\n");
     machine.run("run plan.json").refuses("submodules");
+}
+
+/// Each builder sees what the last one landed, whatever that one did to the files.
+#[test]
+fn every_kind_of_change_reaches_the_commit_and_none_is_left_for_the_next_builder() {
+    let deeds = [
+        ("hides", "cp -p d/a was; echo A >d/a; touch -r was d/a; rm was", "M\td/a"),
+        ("runs", "chmod +x d/a", "M\td/a"),
+        ("shuts", "echo more >>d/b; chmod 0 d/b; chmod a-w d", "M\td/b"),
+        ("stars", "echo more >>'d/*'", "M\td/*"),
+        ("opens", "rm d/b; mkdir d/b; echo c >d/b/c", "D\td/b\nA\td/b/c"),
+        ("links", "mv d/b e; ln -s ../e d/b", "A\td/b\nD\td/b/c\nA\te/c"),
+        ("folds", "rm -r e; echo e >e", "A\te\nD\te/c"),
+    ];
+    let cases = deeds.map(|(id, script, _)| format!("{id}) {script} ;;")).join("\n");
+    let (machine, repo) = Machine::with_builder(&format!(
+        r#"git status --porcelain >>"$MARKS/dirt"; case $AGB_TICKET in {cases} esac"#
+    ));
+    for tool in ["chmod", "cp", "mv", "touch"] {
+        _ = std::os::unix::fs::symlink(find_tool(tool), machine.dir.join("bin").join(tool));
+    }
+    ["d/a", "d/b", "d/*"].iter().for_each(|name| repo.write(name, "a\n"));
+    repo.git("add --all");
+    repo.commit("README.md", "A shop, with folders.\n");
+    let ids = deeds.map(|(id, ..)| id);
+    machine.plan(
+        "chmod a-w README.md; echo litter >>d/a",
+        (0..ids.len()).map(|at| unscoped(ids[at], &ids[..at])),
+    );
+    machine.run("run plan.json").exits(0);
+    for (age, (id, _, changes)) in deeds.iter().rev().enumerate() {
+        let shown = repo.git(&format!("show --name-status --no-renames --format= main~{age}"));
+        assert_eq!(shown, *changes, "{id}");
+    }
+    assert_eq!(machine.read("marks/dirt"), "");
+}
+
+#[test]
+fn a_mirror_goes_when_it_has_neither_a_run_nor_rescued_work() {
+    let (machine, _repo) = Machine::with_builder("write");
+    machine.configure("coordinator.retention = '1s'");
+    machine.plan("true", [ticket("tax", &[])]);
+    machine.run("run plan.json").exits(0);
+    let mirrors = || fs::read_dir(machine.dir.join("agb/coordinator/mirrors")).unwrap();
+    let _coordinator = machine.start_coordinator();
+    wait_until("the run to be forgotten", || machine.status()["runs"] == json!([]));
+    fs::remove_dir_all(mirrors().next().unwrap().unwrap().path().join("refs/rescue")).unwrap();
+    wait_until("the mirror to go", || mirrors().count() == 0);
 }

@@ -47,12 +47,8 @@ impl Turns {
 }
 
 impl Baseline {
-    fn is_green(&self) -> bool {
-        self.runs.iter().all(|run| run.failure.is_none())
-    }
-
     fn is_current(&self) -> bool {
-        self.is_green() || self.taken_at.elapsed().is_ok_and(|age| age < RED_LIFETIME)
+        are_green(&self.runs) || self.taken_at.elapsed().is_ok_and(|age| age < RED_LIFETIME)
     }
 }
 
@@ -82,12 +78,12 @@ impl Bench<'_> {
         commit: &Commit,
         origin: Origin,
     ) -> Result<Vec<GateRun>> {
-        if let Some(known) = self.recall(commit, origin).await?.filter(Baseline::is_green) {
+        if let Some(known) = self.recall(commit, origin).await?.filter(|it| are_green(&it.runs)) {
             self.assignment.say(format_args!("this tree has passed its gates on {}", known.agent));
             return Ok(known.runs);
         }
         let runs = self.run_gates(commit, |_, _| false).await?;
-        if runs.iter().all(|run| run.failure.is_none()) {
+        if are_green(&runs) {
             self.share(commit, runs.clone()).await?;
         }
         Ok(runs)
@@ -129,4 +125,8 @@ impl Bench<'_> {
         let all = json!([tree, self.task.set_up, self.task.gates, Self::platform(), agent]);
         Ok(digest(&[&all.to_string()]))
     }
+}
+
+fn are_green(runs: &[GateRun]) -> bool {
+    runs.iter().all(|run| run.failure.is_none())
 }

@@ -86,7 +86,7 @@ impl<'a> Bench<'a> {
         let blame = |index: usize, run: &GateRun| {
             blame(run, baseline.get(index), task.gates.0[index].timeout)
         };
-        // A pull request may be red as its base is, since it moves no base and says so.
+        // A pull request may be red as its base is, since it makes nothing worse and says so.
         let is_excused = |index, run: &GateRun| {
             task.standard.is_for_tracker && blame(index, run) == Blame::Inherited
         };
@@ -116,6 +116,19 @@ impl<'a> Bench<'a> {
             self.share(commit, runs.clone()).await?;
         }
         Ok(Trial { runs, ..trial })
+    }
+
+    /// A batch that fails is bisected, so it gets no second run unless its base may excuse it.
+    pub(crate) async fn try_batch(&mut self, commit: &Commit) -> Result<Option<Failure>> {
+        let mut runs = self.gate_once(commit, Origin::AnyOfItsKind).await?;
+        let Some(last) = runs.pop().filter(|run| run.failure.is_some()) else { return Ok(None) };
+        if self.task.standard.is_for_tracker {
+            let baseline = self.baseline(Origin::ThisMachine).await?;
+            if baseline.get(runs.len()).is_some_and(|base| last.fails_only_like(base)) {
+                return Ok(self.try_gates(commit, Origin::AnyOfItsKind).await?.failure);
+            }
+        }
+        Ok(last.failure)
     }
 
     /// The first gate that fails on `commit` other than as it does in `reference`, and its index.

@@ -13,7 +13,6 @@ use crate::Site;
 use crate::confinement::Cell;
 use crate::fault::{Fault, Result};
 use crate::lines::Lines;
-use crate::scratch::Scratch;
 use crate::shell::describe;
 use crate::transcript::Tail;
 
@@ -71,7 +70,7 @@ impl Listener<'_> {
         order: &Order<'_>,
         stop: &CancellationToken,
     ) -> Result<String> {
-        let (provider, scratch) = (&order.callee.provider, Scratch::new()?);
+        let (provider, scratch) = (&order.callee.provider, site.scratches.make()?);
         let mut job =
             site.confined_job(&provider.program, order.dir, order.time_limit, Some(provider.kind));
         job.args.extend(provider.args.iter().map(Into::into));

@@ -12,7 +12,6 @@ use tokio_util::sync::CancellationToken;
 use super::converse::last_line;
 use super::{agy, claude, codex};
 use crate::Site;
-use crate::scratch::Scratch;
 use crate::shell::describe;
 
 const MAX_OUTPUT_BYTES: usize = 1 << 20;
@@ -23,7 +22,7 @@ pub(crate) async fn probe(
     time_limit: Duration,
     stop: &CancellationToken,
 ) -> Result<Reading> {
-    let folder = Scratch::new()?;
+    let folder = site.scratches.make()?;
     let probe = Probe { site, callee, dir: folder.path(), start: Instant::now(), time_limit, stop };
     match (callee.provider.quota_command.split_first(), callee.provider.kind) {
         (Some((program, args)), _) => {

@@ -9,7 +9,6 @@ use super::converse::converse;
 use super::{Access, Order, player};
 use crate::Site;
 use crate::fault::Fault;
-use crate::scratch::Scratch;
 
 /// With no worktree, the model is in an empty folder.
 pub(crate) async fn ask(
@@ -19,7 +18,7 @@ pub(crate) async fn ask(
     stop: &CancellationToken,
 ) -> Reply {
     let (start, role) = (Instant::now(), question.topic.role());
-    let folder = match Scratch::new() {
+    let folder = match site.scratches.make() {
         Ok(folder) => folder,
         Err(error) => return unasked(error.into()),
     };

@@ -37,9 +37,13 @@ pub(super) struct Args {
 
 impl Args {
     pub(super) async fn execute(self, home: &Home) -> Result<Verdict> {
+        let elsewhere = match home.membership(MemberRole::Operator)? {
+            Some(_) => "",
+            None => "`agbctl status` there shows the fleet. The rest is about this home alone.\n",
+        };
         let membership = home.membership(MemberRole::Agent)?.map(|it| {
             format!(
-                "This machine is the agent {} of the coordinator at {}.\n",
+                "This machine is the agent {} of the coordinator at {}.\n{elsewhere}",
                 it.name,
                 listing(&it.addresses)
             )

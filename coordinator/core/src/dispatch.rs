@@ -53,7 +53,7 @@ impl Core {
                     let task = self.start_check(&repo, place, commit);
                     load.add_lease(&self.leases[&task]);
                 }
-                Err(wait) => self.hold_landing(&repo, wait),
+                Err(wait) => self.keep_landing_waiting(&repo, wait),
             }
         }
     }

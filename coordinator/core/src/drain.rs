@@ -53,10 +53,11 @@ impl Core {
         agent.map_or(Some(self.meta.mode), |name| self.agents.get(name).map(|agent| agent.mode))
     }
 
-    /// Starts a drain, and returns how many leases it covers.
+    /// Starts a drain, and returns how many leases it covers. What was paused stays so.
     pub fn drain(&mut self, drain: &Drain) -> Result<usize, Refusal> {
         let agent = drain.agent.as_ref();
-        self.set_mode(agent, |_| Mode::Draining { hold: drain.hold })?;
+        let hold = |mode: Mode| drain.hold || mode.after_drain() == Mode::Paused;
+        self.set_mode(agent, |mode| Mode::Draining { hold: hold(mode) })?;
         let is_covered = |lease: &Lease| agent.is_none_or(|name| lease.agent == *name);
         let leases = self.live_leases().filter(|lease| is_covered(lease)).count();
         if let Some(grace) = drain.grace {

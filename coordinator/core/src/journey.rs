@@ -81,7 +81,8 @@ impl Core {
             }
             _ => return false,
         };
-        let heard = self.live_leases_of(&lead.id).map(|it| it.heard_at);
+        let leased = self.landing_of(&lead.id).map_or(&lead.id, |landing| &landing.lead.ticket);
+        let heard = self.live_leases_of(leased).map(|it| it.heard_at);
         let latest = heard.chain(lead.journey.since).fold(self.awake_since, Ord::max);
         self.now.since(latest) >= patience
     }

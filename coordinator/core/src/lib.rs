@@ -9,6 +9,7 @@ mod agents;
 mod attempt;
 mod attention;
 mod blame;
+mod blank;
 mod box_check;
 mod breaker;
 mod burn;

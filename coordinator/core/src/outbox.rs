@@ -140,7 +140,7 @@ impl Core {
         let run = &self.runs[&pending.run];
         let landing = self.landings.get(&run.repo);
         let landing = landing.filter(|it| matches!(it.step, Step::Composing(own) if own == id));
-        let riders = landing.into_iter().flat_map(|it| &it.stack.riders).map(|rider| {
+        let riders = landing.into_iter().flat_map(|it| &it.batch.riders).map(|rider| {
             self.job_for(run, &rider.ticket, Effect::Compose { candidate: rider.candidate.clone() })
         });
         let job = self.job_for(run, &pending.ticket, pending.effect.clone())?;

@@ -3,12 +3,13 @@
 //! The serde form of [`Record`] is the store's format. Every release must read what earlier ones
 //! wrote, so a new field needs a default and a renamed one needs a migration.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use agb_model::{AgentName, RepoId, RunId, Term, TicketId, TicketSpec, ToAgent};
 use serde::{Deserialize, Serialize};
 
-use crate::landing::{Landing, Pass};
+use crate::landing::{Landing, Pass, Unproven};
 use crate::members::{Invitation, Member};
 use crate::outbox::Pending;
 use crate::quota::closure::Closure;
@@ -89,6 +90,7 @@ pub struct Meta {
     pub(crate) last_effect: u64,
     pub(crate) spent: DailyCost,
     pub(crate) scanner: Scanner,
+    pub(crate) unproven: BTreeMap<RepoId, Unproven>,
 }
 
 impl Default for Meta {
@@ -103,6 +105,7 @@ impl Default for Meta {
             last_effect: 0,
             spent: DailyCost::default(),
             scanner: Scanner::default(),
+            unproven: BTreeMap::new(),
         }
     }
 }

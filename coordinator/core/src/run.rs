@@ -9,12 +9,11 @@ use agb_model::{AgentName, PoolName, RepoId, RunId, RunSpec, Source, TicketId, T
 use serde::{Deserialize, Serialize};
 
 use crate::explain::FORGOTTEN;
-use crate::landing::Entrant;
 use crate::quota::Starvation;
 use crate::record::Record;
 use crate::table::{Row, Wrap};
 use crate::ticket::State;
-use crate::{Burn, Composition, Core, Post, Refusal, Scans, Ticket};
+use crate::{Burn, Core, Post, Refusal, Scans, Ticket};
 
 /// How long an agent has to stop a task and hand in its work.
 pub(crate) const STOP_GRACE: Duration = Duration::from_secs(5);
@@ -43,8 +42,8 @@ pub struct Run {
     pub burn: Burn,
     /// The coordinator that started it, in a fleet that has had several.
     pub(crate) home: Option<AgentName>,
-    /// The latest merge, if it is part of a stack and its own tree has not been checked.
-    pub(crate) unproven: Option<(Entrant, Composition)>,
+    /// Whether its forge has refused a branch for not being on top of the base.
+    pub(crate) needs_current_branches: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -95,7 +94,7 @@ impl Run {
             ended_at: None,
             burn: Burn::default(),
             home: None,
-            unproven: None,
+            needs_current_branches: false,
         }
     }
 

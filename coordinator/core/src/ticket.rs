@@ -6,8 +6,10 @@ use agb_model::{
     AgentName, Cause, Commit, Design, Evidence, Failure, PullLink, Rank, Remark, Role, RunId,
     Session, TaskId, TicketId, TicketSpec, Timestamp, Usage, Usd,
 };
+use litemap::LiteMap;
 use serde::{Deserialize, Serialize};
 
+use crate::blank::is_blank;
 use crate::clump::Tie;
 use crate::holds::Hold;
 use crate::journey::Journey;
@@ -22,10 +24,11 @@ const MAX_HISTORY: usize = 40;
 pub struct Ticket {
     pub id: TicketId,
     /// The runs that want this ticket, and its place in each.
-    pub runs: BTreeMap<RunId, Rank>,
+    pub runs: LiteMap<RunId, Rank>,
     pub(crate) state: State,
     /// How many builds it has been granted, ever.
     pub attempts: u32,
+    #[serde(default, skip_serializing_if = "is_blank")]
     pub(crate) tally: Tally,
     /// The work that the next attempt starts from.
     pub(crate) start: Option<Commit>,
@@ -33,19 +36,21 @@ pub struct Ticket {
     pub feedback: Option<Failure>,
     /// The newest commit that an attempt made, landed or not.
     pub last_work: Option<Commit>,
-    /// A candidate that is to land by itself, since a stack failed with it.
+    /// A candidate that is to land by itself, since a batch failed with it.
     pub(crate) suspect: Option<Commit>,
     /// The conversation in which that work was made, and the machine that has it.
     pub(crate) session: Option<(AgentName, Session)>,
     /// What its planner wrote. It lasts as long as the ticket's text.
     pub design: Option<Design>,
     pub judged: Option<Box<Judged>>,
+    #[serde(default, skip_serializing_if = "is_blank")]
     pub usage: Usage,
     /// The latest of the calls that make up `usage`.
     pub calls: Vec<Call>,
     /// The latest things that happened to it.
     pub history: Vec<Note>,
     pub journey: Box<Journey>,
+    #[serde(default, skip_serializing_if = "is_blank")]
     pub(crate) tracking: Box<Tracking>,
     pub(crate) hold: Box<Hold>,
     pub(crate) tie: Tie,
@@ -177,7 +182,7 @@ impl Ticket {
     pub(crate) fn new(id: TicketId) -> Self {
         Self {
             id,
-            runs: BTreeMap::new(),
+            runs: LiteMap::with_capacity(1),
             state: State::Waiting,
             attempts: 0,
             tally: Tally::default(),

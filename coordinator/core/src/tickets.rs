@@ -122,6 +122,7 @@ impl Tickets {
             if let Some(ticket) = self.tickets.get_mut(id) {
                 change(ticket);
                 ticket.hold.collision.take_if(|_| ticket.state != State::Ready);
+                ticket.tracking.proposal.free_if_blank();
             }
             self.index(id, true);
         }

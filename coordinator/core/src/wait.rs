@@ -239,7 +239,7 @@ impl fmt::Display for Wait {
             Self::LastAttempt => f.write_str("an earlier attempt is still stopping"),
             Self::Project(wait) => wait.fmt(f),
             Self::NoneAllowed(machines) => {
-                write!(f, "its project allows only {}, and none is online", listing(machines))
+                write!(f, "it may run only on {}, and none is online", listing(machines))
             }
             Self::TooOld { agent, version, needed } => write!(
                 f,

@@ -20,7 +20,7 @@ const ENQUEUE: &str = "mutation($pull: ID!, $head: GitObjectID!) {
 pub struct Rules {
     /// On Gitea, a `*` in one stands for any text.
     pub required_checks: Vec<String>,
-    has_queue: bool,
+    pub has_queue: bool,
 }
 
 pub struct NewMerge {

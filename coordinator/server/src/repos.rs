@@ -1,6 +1,7 @@
 //! The coordinator's mirror of each repository that it has work on.
 
 use std::collections::BTreeMap;
+use std::fs;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -39,8 +40,32 @@ impl Repos {
         Ok(repo)
     }
 
-    pub(crate) async fn in_use(&self) -> Vec<Arc<Repo>> {
-        self.open.lock().await.values().cloned().collect()
+    /// Those on disk, whether or not this process has opened them.
+    pub(crate) fn stored(&self) -> Vec<RepoId> {
+        let names =
+            fs::read_dir(&self.dir).into_iter().flatten().flatten().map(|it| it.file_name());
+        names.filter_map(|name| name.to_str()?.strip_suffix(".git")?.parse().ok()).collect()
+    }
+
+    /// Deletes a mirror that nobody has open. `is_wanted` is asked when nobody can take it up.
+    pub(crate) async fn remove_unless(
+        &self,
+        id: &RepoId,
+        is_wanted: impl Future<Output = Result<bool>>,
+    ) -> Result<()> {
+        let mut open = self.open.lock().await;
+        if open.get(id).is_some_and(|repo| Arc::strong_count(repo) > 1) || is_wanted.await? {
+            return Ok(());
+        }
+        open.remove(id);
+        let (path, doomed) = (self.path_of(id), self.dir.join("doomed"));
+        let remove = move || {
+            agb_git::remove_folder(&doomed)?;
+            // First, so that a crash cannot leave half a mirror that passes for a whole one.
+            fs::rename(path, &doomed)?;
+            agb_git::remove_folder(&doomed)
+        };
+        Ok(tokio::task::spawn_blocking(remove).await??)
     }
 }
 

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use agb_model::RepoId;
 use anyhow::Result;
 
 use crate::Fleet;
-use crate::state::{Background, now, utc_offset};
+use crate::state::{Background, State, now, utc_offset};
 
 /// The first pass comes soon, since an embedded coordinator may not live long.
 const FIRST_PAUSE: Duration = Duration::from_secs(2);
@@ -28,12 +29,27 @@ async fn tidy(fleet: &Fleet) -> Result<()> {
         // Summer time may have begun or ended.
         fleet.driver.tell(|state| state.core.set_utc_offset(utc_offset())).await?;
         fleet.driver.change(|state| state.core.forget_old()).await?;
-        while fleet.driver.change(move |it| it.store.forget_history(now() - retention)).await?? {}
+        while fleet.driver.change(move |it| it.store.forget_before(now() - retention)).await?? {}
     }
     let logs = fleet.logs.clone();
     let mut outcome = Ok(tokio::task::spawn_blocking(move || logs.prune(retention)).await??);
-    for repo in fleet.repos.in_use().await {
-        outcome = outcome.and(repo.mirror.tidy().await);
+    for id in fleet.repos.stored() {
+        outcome = outcome.and(tidy_mirror(fleet, &id).await);
     }
     outcome
+}
+
+/// A mirror goes once it has neither a run nor rescued work.
+async fn tidy_mirror(fleet: &Fleet, id: &RepoId) -> Result<()> {
+    let repo = fleet.repos.get(id).await?;
+    repo.mirror.tidy().await?;
+    if fleet.seat.is_standby || repo.mirror.has_kept_work().await? {
+        return Ok(());
+    }
+    drop(repo);
+    let own = id.clone();
+    let is_wanted = fleet.driver.read(move |State { core, .. }| {
+        core.settings().project(&own).is_some() || core.runs().any(|run| run.repo == own)
+    });
+    fleet.repos.remove_unless(id, async { Ok(is_wanted.await?) }).await
 }

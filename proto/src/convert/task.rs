@@ -62,7 +62,8 @@ impl v1::Grant {
                 Work::Build(build) => grant::Work::Build((*build).into()),
                 Work::Check(check) => grant::Work::Check(v1::Check {
                     commit: check.commit.into(),
-                    is_batch: check.is_batch,
+                    base: check.base.into(),
+                    batch: check.batch,
                 }),
             }),
         }
@@ -86,7 +87,8 @@ impl TryFrom<v1::Grant> for Task {
                 grant::Work::Build(build) => Work::Build(Box::new(build.try_into()?)),
                 grant::Work::Check(check) => Work::Check(Check {
                     commit: check.commit.try_into()?,
-                    is_batch: check.is_batch,
+                    base: check.base.try_into()?,
+                    batch: check.batch,
                 }),
             },
         })

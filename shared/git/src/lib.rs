@@ -13,6 +13,7 @@ mod remote;
 mod snapshot;
 mod worktree;
 
+pub use self::mirror::upkeep::RETENTION;
 pub use checkout::{Advance, Checkout, Obstacle};
 pub use command::{REPOSITORY_VARS, is_disk_full};
 pub use disk::remove as remove_folder;

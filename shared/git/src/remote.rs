@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::time::Duration;
 
-use agb_model::text::one_line;
+use agb_model::text::{digest, one_line};
 use agb_model::{Branch, Commit};
 use anyhow::{Context, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -84,6 +84,12 @@ impl Mirror {
     /// Brings a branch's commits from `remote`, and returns its tip.
     pub async fn fetch(&self, remote: &Remote, branch: &Branch) -> Result<Commit> {
         self.fetch_ref(remote, &branch.full_ref(), &Self::tracking_ref(branch)).await
+    }
+
+    /// The same for a branch that will not last. It is kept as long as rescued work is.
+    pub async fn fetch_work(&self, remote: &Remote, branch: &Branch) -> Result<Commit> {
+        let name = format!("refs/rescue/branch-{}", digest(&[branch.as_str()]));
+        self.fetch_ref(remote, &branch.full_ref(), &name).await
     }
 
     /// The same for what `checkout` is on, which need not be a branch.

@@ -67,8 +67,10 @@ impl Build {
 #[derive(Debug, Clone, PartialEq)]
 pub struct Check {
     pub commit: Commit,
-    /// Whether it holds several candidates, so that a failure is nobody's yet and needs no second run.
-    pub is_batch: bool,
+    /// What its failures are compared with: the latest commit below it that is not under test.
+    pub base: Commit,
+    /// The tickets that it holds, if it holds several. A failure is then nobody's yet.
+    pub batch: Vec<String>,
 }
 
 /// How hard to try for a ticket.

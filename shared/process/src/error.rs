@@ -8,6 +8,11 @@ use std::path::PathBuf;
 pub enum Error {
     #[error("cannot start {}", program.display())]
     CannotStart { program: OsString, source: io::Error },
+    #[error(
+        "cannot start {}: the program on its `#!` line is missing, or that line ends with a carriage return",
+        program.display()
+    )]
+    NoInterpreter { program: OsString },
     #[error("cannot enter {}", dir.display())]
     CannotEnter { dir: PathBuf, source: io::Error },
     #[error("cannot keep the record of running jobs at {}", path.display())]

@@ -104,7 +104,12 @@ impl Supervisor {
             Some(Report::Signalled(signal)) => Ok(Ending::Signalled(signal)),
             Some(Report::Stopped) | None => stopped_for.ok_or(Error::KeeperLost),
             Some(Report::CannotStart(why)) => {
-                Err(Error::CannotStart { program: job.program, source: why.into() })
+                let (program, source) = (job.program, std::io::Error::from(why));
+                let is_there = Path::new(&program).is_absolute() && Path::new(&program).exists();
+                Err(match source.kind() {
+                    std::io::ErrorKind::NotFound if is_there => Error::NoInterpreter { program },
+                    _ => Error::CannotStart { program, source },
+                })
             }
             Some(Report::CannotEnter(why)) => {
                 Err(Error::CannotEnter { dir: job.dir, source: why.into() })

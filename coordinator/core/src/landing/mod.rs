@@ -1,12 +1,13 @@
 //! From a candidate to the base: compose, check, deliver.
 //!
-//! Each repository has one landing at a time, of one candidate or a [stack] of them. Only a commit
+//! Each repository has one landing at a time, of one candidate or a [batch] of them. Only a commit
 //! whose tree passed a check is delivered, and only onto the commit that it was composed on. If the
 //! base has moved, the landing starts over.
 
+mod audit;
+mod batch;
 mod passes;
 mod results;
-mod stack;
 
 use agb_model::{
     Cause, Check, Commit, Destination, Failure, Outcome, RepoId, RunId, TaskId, TicketId, Tree,
@@ -14,9 +15,10 @@ use agb_model::{
 };
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::audit::Unproven;
+use self::batch::Batch;
+pub(crate) use self::batch::Entrant;
 pub(crate) use self::passes::Pass;
-pub(crate) use self::stack::Entrant;
-use self::stack::Stack;
 use crate::lease::Tenure;
 use crate::placement::Place;
 use crate::record::Record;
@@ -33,9 +35,9 @@ const MAX_RESTARTS: u32 = 10;
 pub struct Landing {
     repo: RepoId,
     pub(crate) run: RunId,
-    /// The lowest in its stack. Leases and effects are in its name.
+    /// The lowest in its batch. Leases and effects are in its name.
     pub(crate) lead: Entrant,
-    pub(crate) stack: Stack,
+    pub(crate) batch: Batch,
     pub(crate) purpose: Purpose,
     pub(crate) step: Step,
     restarts: u32,
@@ -77,9 +79,9 @@ pub struct Composition {
 }
 
 impl Landing {
-    fn new(run: &Run, lead: Entrant, stack: Stack, purpose: Purpose, step: Step) -> Self {
+    fn new(run: &Run, lead: Entrant, batch: Batch, purpose: Purpose, step: Step) -> Self {
         let (repo, run) = (run.repo.clone(), run.id.clone());
-        Self { repo, run, lead, stack, purpose, step, restarts: 0, wait: None }
+        Self { repo, run, lead, batch, purpose, step, restarts: 0, wait: None }
     }
 
     /// The commit that waits for an agent to check it.
@@ -121,8 +123,8 @@ impl Core {
             let lead = waiting.next().filter(|lead| self.can_begin_landing(&run, &lead.ticket));
             let Some(lead) = lead else { continue };
             // On a forge, each becomes a pull request of its own.
-            let stacks = matches!(self.runs[&run].spec.destination, Destination::Checkout { .. });
-            let riders = self.riders_for(&run, &lead, waiting.take_while(|_| stacks));
+            let batches = matches!(self.runs[&run].spec.destination, Destination::Checkout { .. });
+            let riders = self.riders_for(&run, &lead, waiting.take_while(|_| batches));
             self.compose(&run, lead, riders, Purpose::Publish, 0);
         }
     }
@@ -137,8 +139,8 @@ impl Core {
         mergeable: impl Iterator<Item = Entrant>,
     ) {
         if self.can_begin_landing(run, &lead.ticket) {
-            let riders =
-                self.riders_for(run, &lead, mergeable.take_while(|_| purpose == Purpose::Merge));
+            let batches = purpose == Purpose::Merge && !self.merges_singly(run, &lead.ticket);
+            let riders = self.riders_for(run, &lead, mergeable.take_while(|_| batches));
             self.compose(run, lead, riders, purpose, 0);
         }
     }
@@ -161,27 +163,35 @@ impl Core {
     ) {
         let compose = Effect::Compose { candidate: lead.candidate.clone() };
         let step = Step::Composing(self.enqueue(run, &lead.ticket, compose));
-        let landing = Landing::new(&self.runs[run], lead, Stack::of(riders), purpose, step);
+        let landing = Landing::new(&self.runs[run], lead, Batch::of(riders), purpose, step);
         self.landings.insert(Landing { restarts, ..landing });
     }
 
     /// Has the next layer checked, or delivers those that have passed.
     fn check_next(&mut self, mut landing: Landing) {
-        while let Some(composition) = landing.stack.next_to_check().cloned() {
+        while let Some(composition) = landing.batch.next_to_check().cloned() {
             if !self.has_passed(&composition.tree, &self.runs[&landing.run].spec) {
                 let step = Step::Checking { composition, task: None };
                 return self.landings.insert(Landing { step, ..landing });
             }
-            landing.stack.take_verdict(&composition, true);
+            landing.batch.take_verdict(&composition, true);
         }
-        if let Some(suspect) = landing.stack.cut() {
+        if let Some(suspect) = landing.batch.cut() {
             self.suspect(suspect, "its batch fails with it and passes without it");
         }
         let composition = match landing.purpose {
-            Purpose::Publish => landing.stack.whole(),
-            _ => landing.stack.bottom(),
+            Purpose::Publish => landing.batch.whole(),
+            _ => landing.batch.bottom(),
         };
         self.deliver(landing, composition);
+    }
+
+    /// Whether a forge has been asked to merge a ticket's pull request, or is about to be.
+    pub(crate) fn is_being_merged(&self, ticket: &TicketId) -> bool {
+        self.landing_of(ticket).is_some_and(|it| {
+            (it.purpose, &it.lead.ticket) == (Purpose::Merge, ticket)
+                && matches!(it.step, Step::Delivering(_))
+        })
     }
 
     /// Whether a check is about to be wanted for `repo`.
@@ -194,15 +204,18 @@ impl Core {
         self.landings.get(repo).is_some_and(|landing| landing.effect() == Some(effect))
     }
 
-    pub(crate) fn hold_landing(&mut self, repo: &RepoId, wait: Wait) {
+    pub(crate) fn keep_landing_waiting(&mut self, repo: &RepoId, wait: Wait) {
         if let Some(landing) = self.landings.get_volatile(repo) {
             landing.wait = Some(wait);
         }
     }
 
     pub(crate) fn start_check(&mut self, repo: &RepoId, place: Place, commit: Commit) -> TaskId {
-        let Landing { lead, run, stack, .. } = self.landings[repo].clone();
-        let check = Check { is_batch: commit != stack.bottom().commit, commit };
+        let Landing { lead, run, batch, .. } = self.landings[repo].clone();
+        let names = self.landings[repo].entrants().map(|it| it.ticket.short());
+        let height = Some(batch.height_of(&commit)).filter(|height| *height > 1).unwrap_or(0);
+        let check =
+            Check { base: batch.bottom().onto, batch: names.take(height).collect(), commit };
         let task = self.grant(place, &lead.ticket, &run, Work::Check(check));
         self.assign_check(repo, task);
         task
@@ -240,14 +253,14 @@ impl Core {
         let why = match outcome {
             Outcome::Passed { platform } => {
                 self.remember_pass(composition.tree.clone(), spec.check_digest(), platform);
-                landing.stack.take_verdict(&composition, true);
+                landing.batch.take_verdict(&composition, true);
                 return self.check_next(landing);
             }
             Outcome::Failed { failure, .. }
                 if matches!(failure.cause, Cause::GateFailed | Cause::BaseRed)
-                    && landing.stack.is_raised(&composition) =>
+                    && landing.batch.is_raised(&composition) =>
             {
-                landing.stack.take_verdict(&composition, false);
+                landing.batch.take_verdict(&composition, false);
                 return self.check_next(landing);
             }
             Outcome::Failed { failure, .. } if failure.cause == Cause::GateFailed => {
@@ -305,6 +318,7 @@ impl Core {
     fn deliver(&mut self, landing: Landing, composition: Composition) {
         let effect = match (landing.purpose, landing.lead.head.clone()) {
             (Purpose::Audit, _) => {
+                self.meta.unproven.remove(&landing.repo);
                 return self.note(&landing.lead.ticket, "what was merged passes".to_owned());
             }
             (Purpose::Merge, Some(head)) => {
@@ -335,6 +349,7 @@ impl Core {
             Purpose::Publish => self.fail_attempt(ticket, run, failure),
             Purpose::Rebase | Purpose::Merge => self.turn_down(ticket, run, failure),
             Purpose::Audit => {
+                self.meta.unproven.remove(repo);
                 let alarm = format!("the merge of {ticket} has not passed its check: {failure}");
                 self.note(ticket, alarm.clone());
                 self.raise_base_alarm(repo, ticket, alarm);

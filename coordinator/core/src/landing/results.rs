@@ -4,7 +4,7 @@ use agb_model::settings::Occasion;
 use agb_model::text::listing;
 use agb_model::{Cause, Failure, RepoId, TicketId};
 
-use super::{Composition, Landing, Purpose, Stack};
+use super::{Batch, Composition, Landing, Purpose};
 use crate::{Core, Delivery, Effect, EffectResult, Fact};
 
 impl Core {
@@ -13,10 +13,9 @@ impl Core {
         let (id, base) = (&landing.lead.ticket.clone(), self.runs[&landing.run].spec.base.clone());
         match result {
             EffectResult::Composed(bottom, above) => {
-                self.check_next(Landing {
-                    stack: landing.stack.composed(bottom, above),
-                    ..landing
-                });
+                let landing = Landing { batch: landing.batch.composed(bottom, above), ..landing };
+                self.note_riders(&landing);
+                self.check_next(landing);
             }
             EffectResult::Conflict(files) => {
                 let summary = format!("conflicts with {base} in {}", listing(&files));
@@ -27,7 +26,7 @@ impl Core {
                 self.fail_landing(&landing, Failure::new(Cause::Stale, summary));
             }
             EffectResult::Delivered(delivery) => match (effect, delivery) {
-                (Effect::Deliver(_), Delivery::Merged { .. }) => self.take_whole_stack(&landing),
+                (Effect::Deliver(_), Delivery::Merged { .. }) => self.take_whole_batch(&landing),
                 (Effect::Deliver(pushed), pull) => {
                     self.take_delivery(&landing, id, pull);
                     self.take_push(id, pushed.commit);
@@ -44,22 +43,22 @@ impl Core {
                     id,
                     Delivery::Merged { commit: merged.commit.clone() },
                 );
-                self.note(id, "that is not the tree that was tested; checking it now".to_owned());
-                self.owe_audit(&landing.run, None);
-                if self.is_running(&landing.run) {
-                    self.audit(&landing.run, landing.lead, merged);
-                }
+                self.owe_audit(&landing, merged, "that is not the tree that was tested");
             }
             EffectResult::Behind => match effect {
                 _ if !self.is_running(&landing.run) => {}
-                // Inside a stack, its commit is either untested or not on the real base.
+                // Inside a batch, its commit is either untested or not on the real base.
                 Effect::Merge { composition, .. }
-                    if landing.stack.riders.is_empty() && composition == landing.stack.bottom() =>
+                    if landing.batch.riders.is_empty() && composition == landing.batch.bottom() =>
                 {
                     let rebase = Landing { purpose: Purpose::Rebase, ..landing };
                     self.deliver(rebase, composition);
                 }
-                _ => self.suspect(landing.lead, "its branch must be up to date"),
+                _ => self
+                    .runs
+                    .get_mut(&landing.run)
+                    .into_iter()
+                    .for_each(|run| run.needs_current_branches = true),
             },
             EffectResult::Missing => {
                 let why = "its candidate is not on this coordinator";
@@ -80,7 +79,7 @@ impl Core {
             EffectResult::BaseMoved => {
                 if self.may_restart(&landing, &format!("{base} moved during its integration")) {
                     let Landing {
-                        run, lead, stack: Stack { riders, .. }, purpose, restarts, ..
+                        run, lead, batch: Batch { riders, .. }, purpose, restarts, ..
                     } = landing;
                     self.compose(&run, lead, riders, purpose, restarts + 1);
                 }

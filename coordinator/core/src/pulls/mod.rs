@@ -34,6 +34,8 @@ pub struct PullSight {
     pub obstacle: Option<String>,
     /// Why only a person may merge a change of its size or to its files.
     pub risk: Option<String>,
+    /// Whether its base takes merges only through the forge's own queue.
+    pub has_queue: bool,
     pub checks: Checks,
     /// Each maintainer's latest.
     pub reviews: Vec<Review>,
@@ -62,7 +64,7 @@ pub enum Checks {
 }
 
 /// What is remembered of a ticket's pull request.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Proposal {
     /// Its latest known head, and since when that is known.
     head: Option<(Commit, Timestamp)>,
@@ -92,7 +94,7 @@ pub(crate) struct Proposal {
 }
 
 /// A round that is under way. Each of its attempts starts from here.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Errand {
     pub(crate) start: Commit,
     /// `None` if it has only to be rebased.
@@ -100,7 +102,7 @@ pub(crate) struct Errand {
 }
 
 /// Why its last landing came to nothing.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 struct Rebuff {
     reason: String,
     kind: RebuffKind,
@@ -120,6 +122,10 @@ enum RebuffKind {
 impl Proposal {
     pub(crate) fn forget_rounds(&mut self) {
         (self.rounds, self.regenerations, self.mended, self.rebuff) = Default::default();
+    }
+
+    pub(crate) fn has_queue(&self) -> bool {
+        self.sight.as_ref().is_some_and(|sight| sight.has_queue)
     }
 
     pub(crate) fn is_known(&self) -> bool {

@@ -75,7 +75,10 @@ impl Core {
         let fed = findings.spec.is_some().then_some(&run);
         findings.spec.into_iter().for_each(|spec| self.feed_run(&run, spec));
 
-        let touched = self.scans[repo].now.touched.clone();
+        let mut touched = self.scans[repo].now.touched.clone();
+        // Its landing finds that out too, and knows whether the tree was tested.
+        let merged = ended_pulls.iter().filter(|(_, end)| matches!(end, PullEnd::Merged(_)));
+        touched.extend(merged.map(|(id, _)| id).filter(|id| self.is_being_merged(id)).cloned());
         let pulls_of_touched = touched.iter().filter_map(|id| self.tickets.get(id));
         open_pulls
             .extend(pulls_of_touched.filter_map(|it| Some(it.tracking.pull.as_ref()?.number)));

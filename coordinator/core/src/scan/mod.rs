@@ -23,10 +23,10 @@ pub use self::memory::{Known, Memory};
 pub use self::orders::Order;
 pub use self::schedule::{ScanId, ScanRecord, ScanReport, ScanStep, Scanner, Scans, Trigger};
 use crate::Notice;
-use crate::pulls::Proposal;
+use crate::blank::LazyProposal;
 
 /// What ties a ticket to its issue.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Tracking {
     /// Whether the issue was open and labelled when a scan last looked.
     pub(crate) is_listed: bool,
@@ -34,7 +34,7 @@ pub(crate) struct Tracking {
     pub(crate) approval: Option<Approval>,
     /// Its pull request, for as long as that is open. It stays while the ticket is built again.
     pub(crate) pull: Option<PullLink>,
-    pub(crate) proposal: Proposal,
+    pub(crate) proposal: LazyProposal,
     /// The machine and the run of its latest attempt.
     pub(crate) builder: Option<(AgentName, RunId)>,
     /// How its latest attempt failed, in words.

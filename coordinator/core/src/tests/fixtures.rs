@@ -140,7 +140,7 @@ pub(super) fn composition(candidate: &Commit, onto: &Commit, base: &Tree) -> Com
 }
 
 /// A job's candidate, and each of its riders on top of the last.
-pub(super) fn stack(job: &Job, onto: &Commit, base: &Tree) -> Vec<Composition> {
+pub(super) fn batch(job: &Job, onto: &Commit, base: &Tree) -> Vec<Composition> {
     let mut layers: Vec<Composition> = Vec::new();
     for Job { effect, .. } in [job].into_iter().chain(&job.riders) {
         let Effect::Compose { candidate } = effect else { panic!("{effect:?}") };
@@ -162,6 +162,7 @@ pub(super) fn sight(number: u64, head: Commit, files: BTreeSet<String>) -> PullS
         change: head.clone(),
         is_sealed: true,
         same_as: [head.clone()].into(),
+        has_queue: false,
         checks: Checks::Passed,
         head,
         files,

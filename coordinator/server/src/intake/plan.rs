@@ -210,6 +210,7 @@ impl Intake {
     async fn apply_guards(&self) -> Result<Vec<String>> {
         let Self { checkout, guard, .. } = self;
         checkout.recover().await.context("could not finish a landing that was interrupted")?;
+        checkout.expire_quarantine().await?;
         if let Some(obstacle) = checkout.obstacle(&self.spec.base, guard).await? {
             let or = if matches!(obstacle, Obstacle::Dirty(_)) {
                 ", or set AGB_ALLOW_DIRTY=1"

@@ -56,7 +56,7 @@ async fn carry_out(fleet: &Fleet, job: &Job, mirror: &Mirror) -> Result<EffectRe
         {
             Ok(EffectResult::Missing)
         }
-        (Effect::Compose { .. }, _) => compose_stack(fleet, job, mirror).await,
+        (Effect::Compose { .. }, _) => compose_batch(fleet, job, mirror).await,
         (Effect::Deliver(composition), Destination::Forge(project)) => {
             pull_request::open(fleet, job, project, composition, mirror).await
         }
@@ -96,7 +96,7 @@ async fn carry_out(fleet: &Fleet, job: &Job, mirror: &Mirror) -> Result<EffectRe
     }
 }
 
-async fn compose_stack(fleet: &Fleet, job: &Job, mirror: &Mirror) -> Result<EffectResult> {
+async fn compose_batch(fleet: &Fleet, job: &Job, mirror: &Mirror) -> Result<EffectResult> {
     let base = access::fetch_base(fleet, &job.run, mirror).await?;
     let lead = compose(job, base, mirror).await?;
     let EffectResult::Composed(bottom, mut above) = lead else { return Ok(lead) };

@@ -43,7 +43,7 @@ pub(super) async fn open(
     let mut tip = mirror.remote_tip(&remote, &branch).await?;
     if let Some(tip) = &mut tip {
         if !mirror.has(tip).await? {
-            *tip = mirror.fetch(&remote, &branch).await?;
+            *tip = mirror.fetch_work(&remote, &branch).await?;
         }
         if !may_replace(tip, &composition.onto, mirror).await? {
             let why =

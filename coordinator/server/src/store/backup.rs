@@ -41,7 +41,6 @@ pub(crate) fn backup_lines(header: Header, snapshot: Vec<(IVec, IVec)>) -> Resul
     let (records, others): (Vec<_>, Vec<_>) =
         snapshot.into_iter().partition(|(key, _)| key.starts_with(RECORDS));
     let records = joined(records)
-        .into_iter()
         .map(|(key, text)| Ok(Line::Record { key, value: serde_json::from_slice(&text)? }));
     let others = others.into_iter().filter_map(|(key, value)| match &*key {
         key if key.starts_with(EVENTS) => Some(serde_json::from_slice(&value).map(Line::Event)),

@@ -26,6 +26,7 @@ use std::sync::Arc;
 use agb_core::{Change, Entry, LeaseEvent, Record};
 use agb_model::Timestamp;
 use anyhow::{Context, Result, anyhow, ensure};
+use itertools::Itertools;
 use sled::IVec;
 use tokio::sync::broadcast;
 
@@ -41,10 +42,11 @@ const HISTORY: &[u8] = b"history/";
 const FLOOR_KEY: &str = "event-floor";
 
 const PIECE_BYTES: usize = 3 << 10;
-const CACHE_BYTES: u64 = 32 << 20;
+/// The core has every record in memory, so sled need not. It uses several times this.
+const CACHE_BYTES: u64 = 4 << 20;
 /// The most writes in one of sled's batches. A larger commit goes through [`redo`].
 const MAX_BATCH: usize = 8192;
-const FORGOTTEN_AT_ONCE: usize = 5_000;
+const FORGOTTEN_AT_ONCE: usize = 4_000;
 const MAX_EVENTS: usize = 50_000;
 
 /// A standby that falls further behind than this copies the whole store again.
@@ -106,12 +108,12 @@ impl Store {
 
     /// Those whose keys start with `prefix`.
     pub(crate) fn records(&self, prefix: &str) -> Result<Vec<Record>> {
+        let pieces = self.db.scan_prefix([RECORDS, prefix.as_bytes()].concat());
         let parse = |(key, text): (String, Vec<u8>)| {
             serde_json::from_slice(&text).with_context(|| format!("{key} cannot be read"))
         };
-        let pieces = self.db.scan_prefix([RECORDS, prefix.as_bytes()].concat());
-        let texts = joined(pieces.collect::<Result<Vec<_>, _>>().map_err(|it| damage(it.into()))?);
-        texts.into_iter().map(parse).collect::<Result<_>>().map_err(damage)
+        let records = pieces.process_results(|pieces| joined(pieces).map(parse).collect());
+        records.map_err(Into::into).and_then(|records| records).map_err(damage)
     }
 
     /// Stores all of it or none of it.
@@ -142,11 +144,7 @@ impl Store {
             writes.push(self.next_entry(entry)?);
         }
         self.events += events.len();
-        for old in self.db.scan_prefix(EVENTS).keys().take(self.events.saturating_sub(MAX_EVENTS)) {
-            let old = old?;
-            writes.extend([put(FLOOR_KEY, &old[EVENTS.len()..]), (old, None)]);
-            self.events -= 1;
-        }
+        writes.extend(self.drop_events(self.events.saturating_sub(MAX_EVENTS))?);
         self.append(writes)
     }
 
@@ -219,16 +217,26 @@ impl Store {
         entries.values().map(|text| Ok(serde_json::from_slice(&text?)?))
     }
 
-    /// Drops some of the history before `time`, and says whether there may be more.
-    pub(crate) fn forget_history(&mut self, time: Timestamp) -> Result<bool> {
-        let old = self.db.range(history_key(0)..history_key(micros(time))).keys();
-        let old: Vec<_> =
-            old.take(FORGOTTEN_AT_ONCE).map(|key| Ok((key?, None))).collect::<Result<_>>()?;
-        let count = old.len();
+    /// Drops some of the history and the events before `time`, and says whether there may be more.
+    pub(crate) fn forget_before(&mut self, time: Timestamp) -> Result<bool> {
+        let entries = self.db.range(history_key(0)..history_key(micros(time))).keys();
+        let mut writes: Vec<_> =
+            entries.take(FORGOTTEN_AT_ONCE).map_ok(|key| (key, None)).try_collect()?;
+        let events = self.events_after(0, FORGOTTEN_AT_ONCE)?;
+        writes.extend(self.drop_events(events.iter().take_while(|it| it.at < time).count())?);
+        let count = writes.len();
         if count > 0 {
-            self.append(old)?;
+            self.append(writes)?;
         }
-        Ok(count == FORGOTTEN_AT_ONCE)
+        Ok(count >= FORGOTTEN_AT_ONCE)
+    }
+
+    /// The writes that drop the oldest `count`.
+    fn drop_events(&mut self, count: usize) -> Result<Vec<Write>> {
+        let old: Vec<_> = self.db.scan_prefix(EVENTS).keys().take(count).try_collect()?;
+        self.events -= old.len();
+        let floor = old.last().map(|key| put(FLOOR_KEY, &key[EVENTS.len()..]));
+        Ok(old.into_iter().map(|key| (key, None)).chain(floor).collect())
     }
 
     /// The lowest position after which no event is missing.
@@ -282,16 +290,17 @@ fn pieces(key: &str, text: &[u8]) -> impl Iterator<Item = Write> {
 }
 
 /// Each record's key and text, from the pieces in their order.
-fn joined(pieces: impl IntoIterator<Item = (IVec, IVec)>) -> Vec<(String, Vec<u8>)> {
-    let mut texts: Vec<(String, Vec<u8>)> = Vec::new();
-    for (key, piece) in pieces {
+fn joined(
+    pieces: impl IntoIterator<Item = (IVec, IVec)>,
+) -> impl Iterator<Item = (String, Vec<u8>)> {
+    let named = pieces.into_iter().map(|(key, piece)| {
         let name = key[RECORDS.len()..].split(|byte| *byte == 0).next().unwrap_or_default();
-        match texts.last_mut() {
-            Some((_, text)) if !key.ends_with(&0u32.to_be_bytes()) => text.extend(&*piece),
-            _ => texts.push((String::from_utf8_lossy(name).into_owned(), piece.to_vec())),
-        }
-    }
-    texts
+        (String::from_utf8_lossy(name).into_owned(), piece.to_vec())
+    });
+    named.coalesce(|first, next| match first.0 == next.0 {
+        true => Ok((first.0, [first.1, next.1].concat())),
+        false => Err((first, next)),
+    })
 }
 
 fn micros(time: Timestamp) -> u64 {

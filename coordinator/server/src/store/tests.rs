@@ -51,7 +51,7 @@ fn old_events_are_dropped_and_the_floor_says_so() {
     let mut store = Store::open(dir.path()).unwrap();
     let event = |seq| LeaseEvent {
         seq,
-        at: Timestamp(0),
+        at: Timestamp(seq),
         change: LeaseChange::Granted,
         ticket: ticket(),
         run: "run".parse().unwrap(),
@@ -65,6 +65,12 @@ fn old_events_are_dropped_and_the_floor_says_so() {
     assert_eq!(store.event_floor().unwrap(), 2);
     assert_eq!(store.events_after(0, 10).unwrap(), [event(3), event(4), event(5)]);
     assert_eq!(store.events_after(3, 1).unwrap(), [event(4)]);
+
+    store.forget_before(Timestamp(5)).unwrap();
+    assert_eq!(
+        (store.event_floor().unwrap(), store.events_after(0, 10).unwrap()),
+        (4, vec![event(5)])
+    );
 }
 
 #[test]
@@ -78,7 +84,7 @@ fn history_keeps_its_order_when_the_clock_goes_back_and_is_forgotten_by_age() {
         store.history(Timestamp(at)).map(|it| it.unwrap().at.0).collect::<Vec<_>>()
     };
     assert_eq!((since(&store, 0), since(&store, 9)), (vec![5, 9, 9, 7], vec![9, 9, 7]));
-    assert!(!store.forget_history(Timestamp(6)).unwrap());
+    assert!(!store.forget_before(Timestamp(6)).unwrap());
     assert_eq!(since(&store, 0), [9, 9, 7]);
 }
 

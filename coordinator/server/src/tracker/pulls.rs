@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use agb_core::{Checks, PullSight};
-use agb_forge::{Error, Forge};
+use agb_forge::{Error, Forge, Rules};
 use agb_git::{Mirror, Remote, Replay, Snapshot};
 use agb_model::settings::ProjectEntry;
 use agb_model::text::{digest, one_line, printable};
@@ -54,10 +54,11 @@ pub(crate) struct Opinions {
     reviews: Vec<Review>,
 }
 
-/// What a head's checks are held to.
+/// What the base's rules hold a head to.
 struct Demands {
     required: Vec<String>,
     is_any_expected: bool,
+    has_queue: bool,
 }
 
 impl Opinions {
@@ -104,13 +105,14 @@ impl Reader<'_> {
 
     /// With no check named, a repository that seems to have CI must still have run some.
     async fn demands(&self, base: &Base<'_>) -> Result<Demands> {
-        let mut required = self.forge.rules_of(base.branch).await?.required_checks;
+        let Rules { required_checks: mut required, has_queue } =
+            self.forge.rules_of(base.branch).await?;
         required.extend(base.entry.required_checks.iter().flatten().cloned());
         let snapshot = Snapshot::of(base.mirror, base.tip);
         let is_any_expected = base.entry.required_checks.is_none()
             && (!snapshot.lines("pull_request", &WORKFLOWS).await?.is_empty()
                 || !self.forge.statuses_on(base.tip).await?.is_empty());
-        Ok(Demands { required, is_any_expected })
+        Ok(Demands { required, is_any_expected, has_queue })
     }
 
     async fn sight(
@@ -124,8 +126,13 @@ impl Reader<'_> {
         let (number, head) = (pull.link.number, pull.tip.as_ref().context("it has no head")?);
         let known = self.memory.issues.get(&issue).cloned().unwrap_or_default();
         let change = match changes.0.remove(head) {
-            Some(change) => change,
-            None => self.change(issue, head, base).await?,
+            // A pull request may stay open for longer than the mirror keeps its work.
+            Some(change)
+                if base.mirror.has(head).await? && base.mirror.has(&change.commit).await? =>
+            {
+                change
+            }
+            _ => self.change(issue, head, base).await?,
         };
         let change = changes.0.entry(head.clone()).or_insert(change);
         let opinions = Opinions::read(self.forge, number, head).await?;
@@ -154,6 +161,7 @@ impl Reader<'_> {
                 change.lines,
                 &Globs::new(&base.entry.protected_paths)?,
             ),
+            has_queue: demands.has_queue,
             change: change.commit.clone(),
             is_sealed: change.is_sealed,
             files: change.files.clone(),
@@ -167,7 +175,7 @@ impl Reader<'_> {
     async fn change(&self, issue: u64, head: &Commit, base: &Base<'_>) -> Result<Change> {
         let mirror = base.mirror;
         if !mirror.has(head).await? {
-            mirror.fetch(&base.remote, &self.project.branch_for(issue)?).await?;
+            mirror.fetch_work(&base.remote, &self.project.branch_for(issue)?).await?;
         }
         let (commit, fork_point) = as_one_commit(head, base).await?;
         // An approval may name this head when the branch has long moved on.

@@ -72,6 +72,9 @@ pub(crate) fn status(
         }
         None => "this standby has no copy yet".to_owned(),
     });
+    // A running coordinator has this as its state.
+    let paused = (host == Host::Nobody && core.mode(None) == Some(Mode::Paused))
+        .then(|| "the pool is paused until `agbctl pool resume`".to_owned());
     let serial = (!core.is_parallel()).then(|| "parallel dispatch is off".to_owned());
     let health = match (alarms.is_empty(), problems.is_empty()) {
         (false, _) => "red",
@@ -90,7 +93,7 @@ pub(crate) fn status(
         problems: [alarms, problems].concat(),
         standbys,
         startable_clumps: core.startable() as u32,
-        notices: copy.into_iter().chain(serial).chain(remarks.notices).collect(),
+        notices: copy.into_iter().chain(paused).chain(serial).chain(remarks.notices).collect(),
         scanner: Some(scanner(core, (host, is_standby), 1)),
         breakers: scanning::breakers(core),
         projects: quota::projects(core),
@@ -238,8 +241,10 @@ pub(crate) fn note(ticket: &TicketId, note: &Note) -> v1::Note {
 
 pub(crate) fn explanation(core: &Core, repos: &Repos, of: &Ticket) -> v1::Explanation {
     let unlanded = of.last_work.as_ref().filter(|_| of.delivery().is_none());
-    let kept_work = unlanded.zip(home_run(core, of)).map(|(commit, run)| v1::KeptWork {
-        repo: repos.path_of(&run.repo).display().to_string(),
+    // A backup has no mirrors.
+    let mirror = home_run(core, of).map(|run| repos.path_of(&run.repo)).filter(|it| it.exists());
+    let kept_work = unlanded.zip(mirror).map(|(commit, mirror)| v1::KeptWork {
+        repo: mirror.display().to_string(),
         r#ref: of.id.slug().rescue_ref(commit),
     });
     let detail = of.feedback.as_ref().map(|failure| printable(&failure.evidence));

@@ -126,7 +126,8 @@ mod tests {
         for _ in 0..dice.usize(1..4) {
             let parts = (0..dice.usize(1..4)).map(|_| dice.choice(NAMES).unwrap());
             let path = parts.collect::<Vec<_>>().join("/");
-            let doomed = dice.choice(index.iter().collect::<Vec<_>>()).filter(|_| dice.u8(..3) == 0);
+            let doomed =
+                dice.choice(index.iter().collect::<Vec<_>>()).filter(|_| dice.u8(..3) == 0);
             let meets = |a: &[u8], b: &[u8]| a.starts_with(&[b, b"/"].concat());
             for gone in index.iter().map(|it| it.path).collect::<Vec<_>>() {
                 if meets(&gone, path.as_bytes())

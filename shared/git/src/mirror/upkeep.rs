@@ -13,7 +13,8 @@ use crate::command::Git;
 use crate::disk;
 
 /// How long work that never landed is kept.
-const RETENTION: Duration = Duration::from_hours(30 * 24);
+pub const RETENTION: Duration = Duration::from_hours(30 * 24);
+const KEPT_WORK: [&str; 2] = ["refs/rescue", "refs/quarantine"];
 /// Every transfer adds a pack, and every lookup searches them all.
 const MAX_PACKS: usize = 64;
 /// A file whose time says when the mirror last dropped the objects that nothing needs.
@@ -24,7 +25,7 @@ impl Mirror {
     /// frees the space of dropped work once a week. It is cheap when there is nothing to do.
     pub async fn tidy(&self) -> Result<()> {
         let Ok(_turn) = self.0.tidying.try_lock() else { return Ok(()) };
-        expire_refs(|subcommand| self.git(subcommand), &["refs/rescue", "refs/quarantine"]).await?;
+        expire_refs(|subcommand| self.git(subcommand), &KEPT_WORK).await?;
 
         if self.is_cluttered()? {
             // This keeps unreachable objects, since a commit being checked has no ref yet.
@@ -42,6 +43,11 @@ impl Mirror {
         }
         self.close_handles();
         Ok(())
+    }
+
+    pub async fn has_kept_work(&self) -> Result<bool> {
+        let first = self.git("for-each-ref").arg("--count=1").args(KEPT_WORK);
+        Ok(!first.bytes().await?.is_empty())
     }
 
     /// Whether it has so many packs that it should be tidied now.

@@ -11,7 +11,12 @@ static KEYS: LazyLock<Vec<String>> = LazyLock::new(schema::keys::<GateEntry>);
 
 pub(super) fn read(reader: &mut Reader, root: &Field) -> BTreeMap<String, GateEntry> {
     let (errors, mut gates) = (reader.findings.errors.len(), BTreeMap::new());
-    for (name, field) in root.get("gate").map(|it| reader.members(&it)).unwrap_or_default() {
+    for (name, field) in root
+        .get("gate")
+        .filter(|it| !it.is_text())
+        .map(|it| reader.members(&it))
+        .unwrap_or_default()
+    {
         let place = field.place.clone();
         if !field.is_null()
             && !field.is_blank()

@@ -129,6 +129,10 @@ pub fn parse(text: &str, pools: &Pools) -> Result<(Plan, Findings), NotJson> {
 
 fn read_plan(reader: &mut Reader, root: Field, pools: &Pools) -> Option<Plan> {
     let root = reader.object(root, &PLAN_KEYS)?;
+    if root.get("operation").is_some() && root.get("tickets").is_none() {
+        reader.findings.error("tickets", "is missing; if this is a sweep, use `agbctl sweep`");
+        return None;
+    }
     let frame = read_frame(reader, &root, pools);
     let tickets = reader.required(&root, "tickets")?;
     let drafts = reader.filled_list(&tickets, "a plan needs at least one ticket");

@@ -312,8 +312,17 @@ fn explain(error: &toml::de::Error, text: &str) -> InvalidSettings {
     let hint = given.map(|given| suggestion(given, names)).unwrap_or_default();
     let message = match given {
         Some(given) if !hint.is_empty() => format!("unknown name `{given}`{hint}"),
-        _ => message.to_owned(),
+        _ => PLAIN_WORDS
+            .iter()
+            .fold(message.to_owned(), |it, (jargon, plain)| it.replace(jargon, plain)),
     };
     let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
     InvalidSettings(format!("line {}: {message}", before.matches('\n').count() + 1))
 }
+
+const PLAIN_WORDS: [(&str, &str); 4] = [
+    ("a nonzero u32", "a whole number from 1"),
+    ("expected u32", "expected a whole number"),
+    ("a sequence", r#"a list, such as ["a", "b"]"#),
+    ("invalid socket address syntax", "expected an IP address and a port, such as 127.0.0.1:7433"),
+];

@@ -19,7 +19,7 @@ pub(super) struct Audit {
     candidates: BTreeMap<Commit, Brief>,
     /// The tree of each composed commit, and the candidate in it.
     compositions: BTreeMap<Commit, (Tree, Commit)>,
-    /// The trees that were stacked on top of each.
+    /// The trees that were batched on top of each.
     above: BTreeMap<Commit, BTreeSet<Tree>>,
     /// Trees, with the command of the gate that they passed.
     passes: BTreeSet<(Tree, String)>,

@@ -165,7 +165,7 @@ impl Coordinator {
         core.finish_effect(id, result.clone().map(|(_, result)| result));
         if let Some((ticket, EffectResult::Delivered(delivery))) = result {
             let known = core.tickets.get(&ticket).and_then(|ticket| ticket.delivery());
-            // The result for a stack names its top.
+            // The result for a batch names its top.
             let is_known = known.map(discriminant) == Some(discriminant(&delivery));
             assert!(is_known, "{ticket} landed, and the core does not know");
         }

@@ -6,7 +6,7 @@ use agb_model::{Commit, Destination, TicketId, Tree};
 
 use super::dice::{Dice, Tick};
 use super::pulls::Pulls;
-use crate::tests::fixtures::{commit, stack, tree};
+use crate::tests::fixtures::{batch, commit, tree};
 use crate::{Composition, Delivery, Effect, EffectResult, Job};
 
 pub(super) struct Repository {
@@ -85,7 +85,7 @@ impl Repository {
         let fits: Vec<_> = job.riders.iter().map(|_| !dice.chance(10)).collect();
         let riders = job.riders.iter().zip(&fits).filter(|(_, fits)| **fits);
         let job = Job { riders: riders.map(|(rider, _)| rider.clone()).collect(), ..job.clone() };
-        let layers = stack(&job, &self.tip, &self.tree);
+        let layers = batch(&job, &self.tip, &self.tree);
         for (job, layer) in [&job].into_iter().chain(&job.riders).zip(&layers) {
             let Effect::Compose { candidate } = job.effect.clone() else { continue };
             let (ticket, onto) = (job.ticket.clone(), layer.onto.clone());

@@ -35,7 +35,7 @@ fn land_all(story: &mut Story, bad: &str) -> (u32, u32) {
         match (story.effects().first(), story.granted(&lead).work) {
             (Some(Effect::Compose { .. }), _) => {
                 let below = landing.entrants().take_while(|it| it.ticket.short() != bad).count();
-                red = story.stack(&format!("base {moves}")).split_off(below);
+                red = story.batch(&format!("base {moves}")).split_off(below);
             }
             (Some(Effect::Quarantine { .. }), _) => story.answer(EffectResult::Quarantined),
             (Some(_), _) => {
@@ -56,15 +56,15 @@ fn land_all(story: &mut Story, bad: &str) -> (u32, u32) {
 }
 
 #[test]
-fn one_check_and_one_move_land_a_stack_as_a_commit_for_each_ticket() {
+fn one_check_and_one_move_land_a_batch_as_a_commit_for_each_ticket() {
     let mut story = waiting(&names(3), 32);
-    let layers = story.stack("base");
+    let layers = story.batch("base");
     assert_eq!(
         story.standing("t2"),
         "merging: being tested on top of the base in a batch of 3, on mini"
     );
     assert!(
-        matches!(story.granted("t0").work, Work::Check(it) if it.is_batch && it.commit == layers[2].commit)
+        matches!(story.granted("t0").work, Work::Check(it) if it.batch == names(3) && (&it.base, &it.commit) == (&layers[0].onto, &layers[2].commit))
     );
     story.pass_check("t0");
     story.restart(1);
@@ -102,9 +102,9 @@ fn wherever_a_bad_candidate_is_the_others_land_at_no_cost_to_them() {
 }
 
 #[test]
-fn a_flake_in_a_stack_blames_nobody() {
+fn a_flake_in_a_batch_blames_nobody() {
     let mut story = waiting(&names(4), 32);
-    story.stack("base");
+    story.batch("base");
     story.fail("t0", Cause::GateFailed);
     land_all(&mut story, "");
     assert!(
@@ -129,19 +129,75 @@ fn a_rider_that_does_not_fit_waits_and_one_that_is_cancelled_is_left_out() {
     );
 }
 
-/// Three pull requests have passed their check together, and the first has merged.
-fn merging() -> Story {
+/// Three pull requests have just been approved.
+fn approved(has_queue: bool) -> Story {
     let (mut story, _) = Story::burning(3, Merge::Approved, &["1", "2", "3"]);
     (1..=3).for_each(|number| story.open_pull(number));
     for number in 1..=3 {
         let sight = story.tracker.issue(number).sight.as_mut().unwrap();
         sight.reviews = vec![crate::tests::fixtures::review(number, &sight.head, true)];
+        sight.has_queue = has_queue;
     }
     story.scan();
-    assert_eq!(story.stack("moved").len(), 3);
+    story
+}
+
+/// They have passed their check together.
+fn checked() -> Story {
+    let mut story = approved(false);
+    assert_eq!(story.batch("moved").len(), 3);
     story.pass_check("1");
+    story
+}
+
+/// And the first has merged.
+fn merging() -> Story {
+    let mut story = checked();
     story.merge_pull(|it| merged(crate::Composition { commit: commit("squashed"), ..it }));
     story
+}
+
+#[test]
+fn a_forge_that_would_stop_a_batch_after_its_lead_is_given_none() {
+    assert_eq!(approved(true).batch("moved").len(), 1);
+    let mut story = checked();
+    story.answer(EffectResult::Behind);
+    assert_eq!(story.batch("moved").len(), 1);
+}
+
+#[test]
+fn an_audit_excuses_only_what_failed_before_the_batch_and_is_owed_until_its_verdict() {
+    let mut story = merging();
+    story.merge_pull(merged);
+    story.answer(EffectResult::Refused("405".to_owned()));
+    assert!(matches!(story.granted("2").work, Work::Check(it) if it.base == commit("moved")));
+
+    let run = story.core().runs().next().unwrap().id.clone();
+    story.stop(&run);
+    story.restart(1);
+    assert_eq!(story.core().meta.unproven.len(), 1);
+}
+
+#[test]
+fn a_merge_whose_reply_is_lost_leaves_its_batch_going_on() {
+    let mut story = checked();
+    story.merge_pull(|_| EffectResult::Failed { reason: "502".to_owned(), retry_after: None });
+    story.scan();
+    story.wait(30);
+    story.merge_pull(merged);
+    assert!(matches!(&story.effects()[..], [Effect::Merge { number: 102, .. }]));
+}
+
+#[test]
+fn a_rider_is_not_stalled_while_its_batch_is_heard_of() {
+    let mut story = waiting(&names(2), 32);
+    story.batch("base");
+    let task = story.granted("t0").task;
+    for _ in 0..4 {
+        story.wait(600);
+        story.step(|core| core.hear_of(&crate::tests::fixtures::agent("mini"), task));
+    }
+    assert!(!story.core().is_stalled(story.ticket("t1")));
 }
 
 #[test]
@@ -157,7 +213,7 @@ fn pull_requests_that_passed_together_merge_in_turn_with_no_further_check() {
 }
 
 #[test]
-fn a_base_that_is_left_inside_a_stack_is_checked_before_anything_else_lands() {
+fn a_base_that_is_left_inside_a_batch_is_checked_before_anything_else_lands() {
     let mut story = merging();
     story.answer(EffectResult::Refused("405".to_owned()));
     assert!(matches!(story.granted("1").work, Work::Check(it) if it.commit == commit("squashed")));

@@ -129,3 +129,15 @@ fn a_delivery_under_way_is_neither_cancelled_nor_cut_short() {
         (stopped("interrupted"), 1)
     );
 }
+
+#[test]
+fn what_was_paused_is_still_paused_after_a_drain() {
+    for name in [None, Some("mini")] {
+        let (mut story, _) = Story::running(1, &["a"]);
+        let (a, whom) = (story.granted("a"), name.map(agent));
+        story.step(|core| core.pause(whom.as_ref())).unwrap();
+        story.step(|core| core.drain(&drain(name, Some(secs(5)), false))).unwrap();
+        story.finish(&a, failed(Cause::Revoked, None));
+        assert_eq!(story.core().mode(whom.as_ref()), Some(Mode::Paused));
+    }
+}

@@ -35,7 +35,11 @@ fn the_commit_that_was_checked_is_delivered_and_one_lands_at_a_time() {
     story.succeed("a");
     let second = story.succeed("b");
     let composition = story.compose("base");
-    let check = Check { commit: composition.commit.clone(), is_batch: false };
+    let check = Check {
+        commit: composition.commit.clone(),
+        base: composition.onto.clone(),
+        batch: Vec::new(),
+    };
     assert_eq!((story.granted("a").work, story.effects()), (Work::Check(check), vec![]));
 
     story.pass_check("a");

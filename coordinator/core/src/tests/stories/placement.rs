@@ -45,7 +45,7 @@ fn a_run_that_fits_nowhere_holds_up_no_other() {
     picky.spec.needs.machines.insert(agent("studio"));
     story.submit(picky);
     story.submit(fixtures::plan("other.json", &["x"]));
-    assert_eq!(story.standing("a"), "pending: its project allows only studio, and none is online");
+    assert_eq!(story.standing("a"), "pending: it may run only on studio, and none is online");
     assert_eq!(story.building(), ["x"]);
     story.join("studio", 1);
     assert_eq!(story.granted("a").agent, agent("studio"));

@@ -1,16 +1,16 @@
 //! Candidates that land together, each a commit on top of the last, so that one check does for all.
 //!
-//! If the top fails, the stack is bisected. The part below the first failing candidate lands. That
+//! If the top fails, the batch is bisected. The part below the first failing candidate lands. That
 //! candidate is only a suspect: it gets a landing to itself, which tells a failure from a flake.
 
 use agb_model::{Commit, RunId, TicketId};
 use serde::{Deserialize, Serialize};
 
-use super::{Composition, Landing, Purpose};
+use super::{Composition, Landing};
 use crate::{Core, Delivery};
 
 /// A change that is ready to land.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Entrant {
     pub(crate) ticket: TicketId,
     pub(crate) candidate: Commit,
@@ -19,7 +19,7 @@ pub(crate) struct Entrant {
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub(crate) struct Stack {
+pub(crate) struct Batch {
     /// Those on top of the landing's lead, lowest first.
     pub(crate) riders: Vec<Entrant>,
     /// The lead's commit and then each rider's, once they are composed.
@@ -30,7 +30,7 @@ pub(crate) struct Stack {
     failed: Option<usize>,
 }
 
-impl Stack {
+impl Batch {
     pub(super) fn of(riders: Vec<Entrant>) -> Self {
         Self { riders, ..Self::default() }
     }
@@ -53,8 +53,13 @@ impl Stack {
         (height > self.passed).then(|| &self.layers[height - 1])
     }
 
+    /// How many candidates `commit` holds.
+    pub(super) fn height_of(&self, commit: &Commit) -> usize {
+        self.layers.iter().position(|it| it.commit == *commit).map_or(0, |index| index + 1)
+    }
+
     pub(super) fn take_verdict(&mut self, layer: &Composition, has_passed: bool) {
-        let height = self.layers.iter().position(|it| it == layer).map_or(0, |index| index + 1);
+        let height = self.height_of(&layer.commit);
         if has_passed {
             self.passed = height;
         } else {
@@ -81,7 +86,7 @@ impl Stack {
 impl Landing {
     /// The lead, and then the riders.
     pub(crate) fn entrants(&self) -> impl Iterator<Item = &Entrant> {
-        [&self.lead].into_iter().chain(&self.stack.riders)
+        [&self.lead].into_iter().chain(&self.batch.riders)
     }
 
     pub(crate) fn entrant(&self, ticket: &TicketId) -> Option<&Entrant> {
@@ -110,12 +115,12 @@ impl Core {
 
     pub(super) fn suspect(&mut self, Entrant { ticket, candidate, .. }: Entrant, why: &str) {
         self.tickets.edit(&ticket, |it| it.suspect = Some(candidate));
-        self.note(&ticket, format!("{why}, so it lands by itself"));
+        self.note(&ticket, format!("{why}, so it is tried alone"));
     }
 
-    /// A checkout's base has moved to the top of the stack.
-    pub(super) fn take_whole_stack(&mut self, landing: &Landing) {
-        for (entrant, layer) in landing.entrants().zip(&landing.stack.layers) {
+    /// A checkout's base has moved to the top of the batch.
+    pub(super) fn take_whole_batch(&mut self, landing: &Landing) {
+        for (entrant, layer) in landing.entrants().zip(&landing.batch.layers) {
             let commit = layer.commit.clone();
             self.take_delivery(landing, &entrant.ticket, Delivery::Merged { commit });
         }
@@ -123,44 +128,33 @@ impl Core {
 
     /// A forge merges one pull request at a time. It has merged the lead, as `merged`.
     pub(super) fn merge_next(&mut self, mut landing: Landing, merged: Composition) {
-        let is_proven = landing.stack.riders.is_empty()
-            || self.has_passed(&merged.tree, &self.runs[&landing.run].spec);
+        let spec = &self.runs[&landing.run].spec;
+        // The gates may have changed since.
+        let goes_on = self.has_passed(&landing.batch.whole().tree, spec);
         let onto = merged.commit.clone();
-        self.owe_audit(&landing.run, (!is_proven).then(|| (landing.lead.clone(), merged)));
-        if !landing.stack.riders.is_empty() && self.is_running(&landing.run) {
-            landing.stack.layers.remove(0);
-            let (lead, bottom) = (landing.stack.riders.remove(0), landing.stack.bottom());
+        if landing.batch.riders.is_empty() || self.has_passed(&merged.tree, spec) {
+            self.meta.unproven.remove(&landing.repo);
+        } else {
+            self.owe_audit(&landing, merged, "the rest of its batch did not follow");
+        }
+        if goes_on && !landing.batch.riders.is_empty() && self.is_running(&landing.run) {
+            landing.batch.layers.remove(0);
+            let (lead, bottom) = (landing.batch.riders.remove(0), landing.batch.bottom());
             self.deliver(Landing { lead, restarts: 0, ..landing }, Composition { onto, ..bottom });
         }
     }
 
-    pub(super) fn owe_audit(&mut self, run: &RunId, merge: Option<(Entrant, Composition)>) {
-        if (merge.is_some() || self.runs[run].unproven.is_some())
-            && let Some(run) = self.runs.get_mut(run)
-        {
-            run.unproven = merge;
-        }
+    /// Whether the forge would stop a batch after its lead: it has a merge queue of its own, or
+    /// wants each branch to be up to date.
+    pub(super) fn merges_singly(&self, run: &RunId, lead: &TicketId) -> bool {
+        self.runs[run].needs_current_branches || self.tickets[lead].tracking.proposal.has_queue()
     }
 
-    /// Checks a base that was left inside a stack, before anything else lands on it.
-    pub(crate) fn begin_audits(&mut self) {
-        for run in self.running_runs() {
-            let Some((lead, merged)) = self.runs[&run].unproven.clone() else { continue };
-            if !self.can_begin_landing(&run, &lead.ticket) {
-                continue;
-            }
-            self.owe_audit(&run, None);
-            if self.tickets.get(&lead.ticket).is_some_and(|ticket| ticket.has_merged()) {
-                let why = "the rest of its batch did not follow; checking the base as it is";
-                self.note(&lead.ticket, why.to_owned());
-                self.audit(&run, lead, merged);
-            }
+    /// A rider's own log and history would say nothing of its check.
+    pub(super) fn note_riders(&mut self, landing: &Landing) {
+        let lead = landing.lead.ticket.short();
+        for rider in &landing.batch.riders {
+            self.note(&rider.ticket, format!("is checked in a batch, in the log of {lead}"));
         }
-    }
-
-    pub(super) fn audit(&mut self, run: &RunId, lead: Entrant, merged: Composition) {
-        let step = super::Step::Checking { composition: merged.clone(), task: None };
-        let stack = Stack::default().composed(merged, Vec::new());
-        self.check_next(Landing::new(&self.runs[run], lead, stack, Purpose::Audit, step));
     }
 }

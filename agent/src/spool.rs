@@ -4,7 +4,7 @@
 //! it still owes. Every release must read the records of earlier ones.
 
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io;
 use std::path::PathBuf;
 
 use agb_model::{Commit, Outcome, Progress, RepoId, Slug, TaskId};
@@ -79,14 +79,8 @@ impl Folder {
     }
 
     pub(crate) async fn save(&self, record: &Record) -> Result<()> {
-        let (dir, json) = (self.0.clone(), serde_json::to_vec(record)?);
-        let write = move || -> io::Result<()> {
-            let mut draft = tempfile::NamedTempFile::new_in(&dir)?;
-            draft.write_all(&json)?;
-            draft.as_file().sync_all()?;
-            draft.persist(dir.join(RECORD))?;
-            File::open(dir)?.sync_all()
-        };
+        let (path, json) = (self.0.join(RECORD), serde_json::to_vec(record)?);
+        let write = move || agb_proto::remote::write_private(&path, &json);
         tokio::task::spawn_blocking(write).await?.context("could not write the agent's spool")
     }
 

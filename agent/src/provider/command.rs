@@ -9,12 +9,14 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::json::time;
-use super::{Cli, Heard, Order};
+use super::{Access, Cli, Heard, Order};
 use crate::transcript::Tail;
 
 /// `EX_TEMPFAIL`, by which the program says that its model is unavailable.
 const UNAVAILABLE: i32 = 75;
 const MAX_ANSWER_BYTES: usize = 1 << 20;
+/// Only a builder's last line counts.
+const MAX_BUILDERS_ANSWER_BYTES: usize = 64 << 10;
 const MAX_REPORT_BYTES: u64 = 64 << 10;
 
 pub(super) struct Command {
@@ -50,6 +52,9 @@ impl Default for Command {
 impl Cli for Command {
     fn prepare(&mut self, job: &mut Job, order: &Order, scratch: &Path) -> anyhow::Result<()> {
         self.player = order.player;
+        if matches!(order.access, Access::Edit(_)) {
+            self.answer = Tail::new(MAX_BUILDERS_ANSWER_BYTES);
+        }
         self.report = scratch.join("report.json");
         job.env.insert("AGB_REPORT".into(), self.report.clone().into());
         Ok(())

@@ -100,7 +100,7 @@ impl Core {
             submission.left_out.insert(ticket.short(), why.to_owned());
             submission.tickets.retain(|spec| spec.id != *ticket);
         }
-        let staying = self.members(id).filter(|ticket| {
+        let staying = self.tickets_of(id).filter(|ticket| {
             let is_kept = ticket.is_watched_while_parked() || (is_resumed && ticket.has_merged());
             is_kept && !queue.contains(&ticket.id)
         });
@@ -209,7 +209,7 @@ impl Core {
 
     /// Has the findings that a burn's reviewers left become an issue, and says whether there were any.
     pub(crate) fn file_leftovers(&mut self, run: &RunId) -> bool {
-        let delivered = self.members(run).filter(|it| matches!(it.state, State::Delivered(_)));
+        let delivered = self.tickets_of(run).filter(|it| matches!(it.state, State::Delivered(_)));
         let unfiled = delivered.filter_map(|ticket| {
             let judged = ticket.judged.as_ref().filter(|judged| !judged.is_filed)?;
             let findings = Some(&judged.evidence.findings).filter(|it| !it.is_empty())?;

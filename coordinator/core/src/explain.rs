@@ -46,7 +46,7 @@ impl Core {
     }
 
     /// A run's tickets, in its order.
-    pub fn members(&self, run: &RunId) -> impl Iterator<Item = &Ticket> {
+    pub fn tickets_of(&self, run: &RunId) -> impl Iterator<Item = &Ticket> {
         self.tickets.members(run).map(|id| &self.tickets[id])
     }
 
@@ -84,7 +84,7 @@ impl Core {
     }
 
     pub fn counts(&self, run: &RunId) -> Counts {
-        self.members(run).fold(Counts::default(), |counts, ticket| Counts {
+        self.tickets_of(run).fold(Counts::default(), |counts, ticket| Counts {
             total: counts.total + 1,
             delivered: counts.delivered + u32::from(ticket.delivery().is_some()),
             abandoned: counts.abandoned + u32::from(ticket.state.is_dead_end()),

@@ -15,7 +15,7 @@ use crate::record::Record;
 use crate::table::{Row, Wrap};
 use crate::{Composition, Core, Delivery, Judged, Run};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct EffectId(u64);
 
 impl fmt::Display for EffectId {
@@ -105,12 +105,13 @@ pub struct Pending {
     pub(crate) is_started: bool,
 }
 
+/// Of something that has been failing `since`.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Retry {
     pub(crate) reason: String,
-    failures: u32,
-    failing_since: Timestamp,
-    due: Timestamp,
+    pub(crate) failures: u32,
+    pub(crate) since: Timestamp,
+    pub(crate) due: Timestamp,
 }
 
 impl Pending {
@@ -217,13 +218,13 @@ impl Core {
         let failures = earlier.map_or(0, |retry| retry.failures) + 1;
         // While the whole forge is away, waiting holds up nothing.
         let is_patient = self.is_standing && self.is_forge_away(&pending.run);
-        let failing_since = earlier.filter(|_| !is_patient).map_or(self.now, |it| it.failing_since);
+        let since = earlier.filter(|_| !is_patient).map_or(self.now, |it| it.since);
         if is_landing && earlier.is_none_or(|retry| retry.reason != reason) {
             self.note(&pending.ticket, format!("cannot land yet: {reason}"));
         }
 
         let patience = self.runs[&pending.run].spec.policy.landing_timeout;
-        let gives_up = self.now.since(failing_since) >= patience;
+        let gives_up = self.now.since(since) >= patience;
         if is_landing
             && (gives_up || !self.is_running(&pending.run))
             && let Some(landing) = self.landings.remove(repo)
@@ -231,7 +232,7 @@ impl Core {
             let reason = format!("could not land {}: {reason}", pending.ticket.short());
             self.give_up_landing(&landing, &reason);
         } else if !gives_up {
-            let retry = Retry { reason, failures, failing_since, due: self.now + wait(failures) };
+            let retry = Retry { reason, failures, since, due: self.now + wait(failures) };
             self.outbox.insert(Pending { retry: Some(retry), is_started: false, ..pending });
         }
     }

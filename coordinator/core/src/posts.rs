@@ -7,10 +7,11 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use agb_model::{AgentName, Destination, Project, RepoId, RunId, TicketId, Timestamp};
+use agb_model::{AgentName, Destination, Project, RepoId, RunId, TicketId};
 use serde::{Deserialize, Serialize};
 
 use crate::blame::doubling;
+use crate::outbox::Retry;
 use crate::record::Record;
 use crate::table::{Row, Wrap};
 use crate::{Core, Notice, Trigger};
@@ -30,7 +31,7 @@ pub struct Post {
     /// Rises with each change, so that a post of an earlier version is known as such.
     pub revision: u32,
     pub(crate) claimed_before: BTreeSet<AgentName>,
-    setback: Option<Setback>,
+    retry: Option<Retry>,
     #[serde(skip)]
     is_started: bool,
 }
@@ -52,22 +53,28 @@ pub struct PostFailure {
     pub retry_after: Option<Duration>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
-struct Setback {
-    reason: String,
-    failures: u32,
-    since: Timestamp,
-    due: Timestamp,
-}
-
 impl Post {
+    fn new(ticket: TicketId, project: Project) -> Self {
+        Self {
+            ticket,
+            project,
+            notice: None,
+            claim: None,
+            swap: None,
+            revision: 0,
+            claimed_before: BTreeSet::new(),
+            retry: None,
+            is_started: false,
+        }
+    }
+
     /// Why its last try failed.
     pub fn error(&self) -> Option<&str> {
-        self.setback.as_ref().map(|setback| setback.reason.as_str())
+        self.retry.as_ref().map(|retry| retry.reason.as_str())
     }
 
     pub(crate) fn is_awaited(&self) -> bool {
-        self.is_started || self.setback.is_none()
+        self.is_started || self.retry.is_none()
     }
 
     fn repo(&self) -> RepoId {
@@ -101,21 +108,21 @@ impl Core {
         self.touch(&repo, ticket);
         let Some(PostFailure { reason, retry_after }) = failure else {
             if post.revision != revision {
-                self.posts.insert(Post { setback: None, is_started: false, ..post });
+                self.posts.insert(Post { retry: None, is_started: false, ..post });
             } else if post.swap.is_some() && self.is_followed(&repo) {
                 self.want_scans(Trigger::Finish, |it| *it == repo);
             }
             return;
         };
         let (failures, since) =
-            post.setback.as_ref().map_or((1, now), |it| (it.failures + 1, it.since));
+            post.retry.as_ref().map_or((1, now), |it| (it.failures + 1, it.since));
         if now.since(since) > PATIENCE {
             return self.output.alarms.push(format!("gave up on updating {ticket}: {reason}"));
         }
         let pause = doubling(failures, Duration::from_secs(1)).min(MAX_PAUSE);
         let due = now + pause.max(retry_after.unwrap_or_default());
-        let setback = Some(Setback { reason, failures, since, due });
-        self.posts.insert(Post { setback, is_started: false, ..post });
+        let retry = Some(Retry { reason, failures, since, due });
+        self.posts.insert(Post { retry, is_started: false, ..post });
     }
 
     pub(crate) fn post_news(&mut self) {
@@ -150,22 +157,8 @@ impl Core {
 
     pub(crate) fn owe_post(&mut self, id: &TicketId, change: impl FnOnce(&mut Post)) {
         let Some(project) = self.project_of(id).cloned() else { return };
-        let mut post = self.posts.get(id).cloned().unwrap_or_else(|| {
-            let (notice, claim, swap, revision, claimed_before, setback, is_started) =
-                Default::default();
-            let (ticket, project) = (id.clone(), project.clone());
-            Post {
-                ticket,
-                project,
-                notice,
-                claim,
-                swap,
-                revision,
-                claimed_before,
-                setback,
-                is_started,
-            }
-        });
+        let known = self.posts.get(id).cloned();
+        let mut post = known.unwrap_or_else(|| Post::new(id.clone(), project.clone()));
         change(&mut post);
         let claim = self.claim_on(id).cloned();
         self.posts.insert(Post { project, claim, revision: post.revision + 1, ..post });
@@ -185,7 +178,7 @@ impl Core {
     }
 
     pub(crate) fn has_news_to_post(&self, run: &RunId) -> bool {
-        let untried = self.posts.iter().filter(|post| post.setback.is_none());
+        let untried = self.posts.iter().filter(|post| post.retry.is_none());
         untried
             .filter_map(|post| self.tickets.get(&post.ticket))
             .any(|it| it.runs.contains_key(run))
@@ -193,16 +186,16 @@ impl Core {
 
     /// For when a forge that was away is back.
     pub(crate) fn hurry_posts(&mut self, repo: &RepoId) {
-        for id in self.posts.ids_where(|post| post.setback.is_some() && post.repo() == *repo) {
-            if let Some(setback) = self.posts.get_mut(&id).and_then(|post| post.setback.as_mut()) {
-                setback.due = self.now;
+        for id in self.posts.ids_where(|post| post.retry.is_some() && post.repo() == *repo) {
+            if let Some(retry) = self.posts.get_mut(&id).and_then(|post| post.retry.as_mut()) {
+                retry.due = self.now;
             }
         }
     }
 
     pub(crate) fn start_posts(&mut self) {
         for post in self.posts.iter_volatile().filter(|post| !post.is_started) {
-            if post.setback.as_ref().is_none_or(|setback| setback.due <= self.now) {
+            if post.retry.as_ref().is_none_or(|retry| retry.due <= self.now) {
                 post.is_started = true;
                 self.output.posts.push((post.repo(), post.ticket.clone()));
             }

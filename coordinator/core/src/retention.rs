@@ -21,7 +21,7 @@ impl Core {
             self.invitations.remove(&key);
         }
         let is_old = |run: &Run| {
-            let notes = self.members(&run.id).filter_map(|ticket| ticket.history.last());
+            let notes = self.tickets_of(&run.id).filter_map(|ticket| ticket.history.last());
             let last_change = notes.map(|note| note.at).fold(run.started_at, Ord::max);
             run.state.has_ended()
                 && now.since(last_change) > self.settings.coordinator.retention()
@@ -59,7 +59,8 @@ impl Core {
                     && tracking.pull.is_none()
                     && ticket.history.last().is_none_or(|it| self.now.since(it.at) > retention)
             };
-            let over: Vec<_> = self.members(&run).filter(is_over).map(|it| it.id.clone()).collect();
+            let over: Vec<_> =
+                self.tickets_of(&run).filter(is_over).map(|it| it.id.clone()).collect();
             over.iter().for_each(|ticket| self.dismiss(ticket, &run));
         }
         let is_gone = |repo: &RepoId| {

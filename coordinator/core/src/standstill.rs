@@ -73,7 +73,7 @@ impl Core {
     fn has_more_to_see(&self, run: &Run) -> bool {
         let pulls = || self.tickets.proposals().filter(|it| it.runs.contains_key(&run.id));
         let awaits_person =
-            pulls().next().is_some() || self.members(&run.id).any(|ticket| ticket.is_asking());
+            pulls().next().is_some() || self.tickets_of(&run.id).any(|ticket| ticket.is_asking());
         let has_business = awaits_person || self.tickets.unsettled(&run.id).next().is_some();
         // A scan says nothing of an issue whose labels agb has yet to change.
         let is_behind = !self.scans[&run.repo].is_up_to_date() || self.has_news_to_post(&run.id);

@@ -1,8 +1,11 @@
 //! A map that knows which of its rows the store has not seen yet.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fmt::Display;
+use std::hash::Hash;
 use std::sync::Arc;
+
+use foldhash::HashMap;
 
 use crate::record::{Change, Record};
 
@@ -10,7 +13,7 @@ pub(crate) type Wrap<R> = fn(Arc<R>) -> Record;
 
 /// Something that is stored under its id.
 pub(crate) trait Row: Clone {
-    type Id: Ord + Clone + Display;
+    type Id: Ord + Hash + Clone + Display;
     /// Starts the row's key in the store, so it can never change.
     const KIND: &'static str;
     const RECORD: Wrap<Self>;
@@ -20,13 +23,15 @@ pub(crate) trait Row: Clone {
 
 #[derive(Clone)]
 pub(crate) struct Table<R: Row> {
-    rows: BTreeMap<R::Id, Arc<R>>,
+    rows: HashMap<R::Id, Arc<R>>,
+    /// Rows are read in the order of their ids, so that no decision depends on a hash.
+    order: BTreeSet<R::Id>,
     changed: BTreeSet<R::Id>,
 }
 
 impl<R: Row> Default for Table<R> {
     fn default() -> Self {
-        Self { rows: BTreeMap::new(), changed: BTreeSet::new() }
+        Self { rows: HashMap::default(), order: BTreeSet::new(), changed: BTreeSet::new() }
     }
 }
 
@@ -48,11 +53,13 @@ impl<R: Row> Table<R> {
 
     /// For changes to the parts of rows that are not stored.
     pub(crate) fn iter_volatile(&mut self) -> impl Iterator<Item = &mut R> {
-        self.rows.values_mut().map(Arc::make_mut)
+        let mut rows = Vec::from_iter(&mut self.rows);
+        rows.sort_unstable_by_key(|(id, _)| *id);
+        rows.into_iter().map(|(_, row)| Arc::make_mut(row))
     }
 
     pub(crate) fn iter(&self) -> impl ExactSizeIterator<Item = &R> {
-        self.rows.values().map(Arc::as_ref)
+        self.order.iter().map(|id| &self[id])
     }
 
     pub(crate) fn ids_where(&self, matches: impl Fn(&R) -> bool) -> Vec<R::Id> {
@@ -67,11 +74,13 @@ impl<R: Row> Table<R> {
     /// Adds a row that came from the store.
     pub(crate) fn restore(&mut self, row: impl Into<Arc<R>>) {
         let row = row.into();
+        self.order.insert(row.id());
         self.rows.insert(row.id(), row);
     }
 
     pub(crate) fn remove(&mut self, id: &R::Id) -> Option<R> {
         let row = self.rows.remove(id)?;
+        self.order.remove(id);
         self.changed.insert(id.clone());
         Some(Arc::unwrap_or_clone(row))
     }

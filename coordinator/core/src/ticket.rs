@@ -336,6 +336,8 @@ fn keep_latest<T>(history: &mut Vec<T>, entry: T) {
     if history.len() == MAX_HISTORY {
         history.remove(0);
     }
+    // Most tickets have few, and there may be a hundred thousand tickets.
+    history.reserve_exact(1);
     history.push(entry);
 }
 

@@ -173,12 +173,12 @@ impl Tickets {
     /// Puts a ticket in a dead end, and returns the tickets downstream, which that blocks.
     pub(crate) fn abandon(&mut self, id: &TicketId, state: State) -> Vec<TicketId> {
         self.set_state(id, state);
-        let (mut blocked, mut frontier) = (Vec::new(), vec![id.clone()]);
-        while let Some(predecessor) = frontier.pop() {
+        let (mut blocked, mut unvisited) = (Vec::new(), vec![id.clone()]);
+        while let Some(predecessor) = unvisited.pop() {
             for successor in self.waiting_for(&predecessor) {
                 self.set_state(&successor, State::Blocked { by: id.clone() });
                 blocked.push(successor.clone());
-                frontier.push(successor);
+                unvisited.push(successor);
             }
         }
         blocked
@@ -186,12 +186,12 @@ impl Tickets {
 
     /// Takes a ticket out of its dead end, and with it those downstream that nothing else blocks.
     pub(crate) fn revive(&mut self, id: &TicketId) {
-        let (mut revived, mut frontier) = (Vec::new(), vec![id.clone()]);
-        while let Some(ticket) = frontier.pop() {
+        let (mut revived, mut unvisited) = (Vec::new(), vec![id.clone()]);
+        while let Some(ticket) = unvisited.pop() {
             self.set_state(&ticket, State::Waiting);
             let successors = self.successors.get(&ticket).into_iter().flatten();
             let is_blocked = |it: &&TicketId| matches!(self[it].state, State::Blocked { .. });
-            frontier.extend(successors.filter(is_blocked).cloned());
+            unvisited.extend(successors.filter(is_blocked).cloned());
             revived.push(ticket);
         }
         let needs = revived.iter().flat_map(|ticket| &self.spec(ticket).needs);

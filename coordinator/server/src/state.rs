@@ -12,7 +12,7 @@ use anyhow::{Context, Result};
 use tokio::sync::mpsc;
 use tonic::Status;
 
-use crate::effects::{self, Errand, Owed};
+use crate::effects::{self, Deed, Owed};
 use crate::metrics::Totals;
 use crate::store::Store;
 use crate::views;
@@ -149,12 +149,12 @@ impl State {
             }
         }
         hang_ups.iter().for_each(|agent| self.hang_up(agent));
-        let landings = output.effects.into_iter().map(|(repo, it)| (repo, Errand::Landing(it)));
-        let posts = output.posts.into_iter().map(|(repo, it)| (repo, Errand::Post(it)));
-        let scans = output.scans.into_iter().map(|(repo, it)| (repo, Errand::Scan(it)));
-        let errands = landings.chain(posts).chain(scans).map(|(repo, it)| Owed::Errand(repo, it));
+        let landings = output.effects.into_iter().map(|(repo, it)| (repo, Deed::Landing(it)));
+        let posts = output.posts.into_iter().map(|(repo, it)| (repo, Deed::Post(it)));
+        let scans = output.scans.into_iter().map(|(repo, it)| (repo, Deed::Scan(it)));
+        let deeds = landings.chain(posts).chain(scans).map(|(repo, it)| Owed::Deed(repo, it));
         let notifications = output.notifications.into_iter().map(Owed::Notification);
-        errands.chain(notifications).for_each(|owed| _ = effects.send(owed));
+        deeds.chain(notifications).for_each(|owed| _ = effects.send(owed));
         alarms.iter().for_each(|alarm| tracing::error!("{alarm}"));
         let fences: HashMap<_, _> = events.iter().map(|it| (&it.ticket, it.fence)).collect();
         for (ticket, note) in notes {

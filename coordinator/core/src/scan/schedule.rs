@@ -108,6 +108,19 @@ pub(super) struct Present {
 }
 
 impl Scans {
+    fn new(repo: RepoId) -> Self {
+        Self {
+            repo,
+            records: Vec::new(),
+            forge_id: None,
+            base: None,
+            bookmark: None,
+            open_pulls: BTreeSet::new(),
+            base_alarm: None,
+            now: Present::default(),
+        }
+    }
+
     pub fn latest(&self) -> Option<&ScanRecord> {
         self.records.last()
     }
@@ -277,18 +290,7 @@ impl Core {
         let listed = self.settings.projects.values().filter_map(|project| project.repo_id());
         for repo in listed.chain(runs.map(|run| run.repo.clone())).collect::<Vec<_>>() {
             if self.scans.get(&repo).is_none() {
-                let (records, forge_id, base, bookmark, open_pulls, base_alarm, now) =
-                    Default::default();
-                self.scans.restore(Scans {
-                    repo: repo.clone(),
-                    records,
-                    forge_id,
-                    base,
-                    bookmark,
-                    open_pulls,
-                    base_alarm,
-                    now,
-                });
+                self.scans.restore(Scans::new(repo.clone()));
             }
             if let Some(scans) = self.scans.get_volatile(&repo) {
                 scans.now.is_layout_old |= scans.now.layout.is_none();

@@ -51,7 +51,7 @@ pub(super) fn check_output(core: &Core, output: &Output, before: &Store) {
     }
 
     for run in &output.ended_runs {
-        let is_settled = core.members(run).all(|ticket| ticket.state.is_settled());
+        let is_settled = core.tickets_of(run).all(|ticket| ticket.state.is_settled());
         let is_finished = core.runs[run].state == RunState::Finished;
         assert!(is_finished == is_settled || core.runs[run].is_burn(), "{run} ended wrongly");
     }

@@ -43,7 +43,7 @@ const FLOOR_KEY: &str = "event-floor";
 
 const PIECE_BYTES: usize = 3 << 10;
 /// The core has every record in memory, so sled need not. It uses several times this.
-const CACHE_BYTES: u64 = 4 << 20;
+const CACHE_BYTES: u64 = 8 << 20;
 /// The most writes in one of sled's batches. A larger commit goes through [`redo`].
 const MAX_BATCH: usize = 8192;
 const FORGOTTEN_AT_ONCE: usize = 4_000;

@@ -15,14 +15,14 @@ const MAX_AGE: Duration = Duration::from_mins(10);
 pub(crate) struct Dossiers {
     all: BTreeMap<Reference, Dossier>,
     /// Counts the surveys that have got to the end.
-    round: u64,
+    survey: u64,
 }
 
 pub(super) struct Dossier {
     issue: Issue,
     seen_at: Instant,
     opened_at: Instant,
-    round: u64,
+    survey: u64,
     /// These cannot be asked for conditionally, and do not change unless the issue does.
     pub(super) edits: Option<Vec<Act>>,
     pub(super) notes: Notes,
@@ -38,25 +38,25 @@ pub(super) struct Notes {
 
 impl Dossiers {
     pub(super) fn on(&mut self, at: &Reference, issue: &Issue) -> &mut Dossier {
-        let (now, round) = (Instant::now(), self.round);
+        let (now, survey) = (Instant::now(), self.survey);
         let new = || {
             let (edits, notes) = Default::default();
-            Dossier { issue: issue.clone(), seen_at: now, opened_at: now, round, edits, notes }
+            Dossier { issue: issue.clone(), seen_at: now, opened_at: now, survey, edits, notes }
         };
         let dossier = self.all.entry(at.clone()).or_insert_with(new);
-        let was_early = dossier.round != round && dossier.opened_at < dossier.seen_at + SETTLING;
+        let was_early = dossier.survey != survey && dossier.opened_at < dossier.seen_at + SETTLING;
         if dossier.issue != *issue {
             *dossier = new();
         } else if was_early || now > dossier.opened_at + MAX_AGE {
             (dossier.notes, dossier.opened_at) = (Notes::default(), now);
         }
-        dossier.round = round;
+        dossier.survey = survey;
         dossier
     }
 
     /// Drops those that the survey now ending had no use for.
-    pub(super) fn end_round(&mut self) {
-        self.all.retain(|_, dossier| dossier.round == self.round);
-        self.round += 1;
+    pub(super) fn end_survey(&mut self) {
+        self.all.retain(|_, dossier| dossier.survey == self.survey);
+        self.survey += 1;
     }
 }

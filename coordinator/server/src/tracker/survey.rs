@@ -125,7 +125,7 @@ impl<'a> Reader<'a> {
             let (approval, claims) = (approvals.remove(&number), screen.own_claims(&placed.issue));
             entries.push(Entry { placed, ticket, approval, claims, obstacle, pull });
         }
-        self.dossiers.end_round();
+        self.dossiers.end_survey();
         let closed_while_parked = self.closed_while_parked().await?;
         let issue_of = |pull: &Pull| self.project.issue_of(pull.head.as_deref()?);
         let pulls = pulls.into_iter().filter_map(|pull| Some((issue_of(&pull)?, pull))).collect();

@@ -50,7 +50,7 @@ pub(crate) fn status(
     // A ticket that two runs want is listed under the later one.
     let members = runs.iter().flat_map(|run| {
         let mut room = 0..request.max_quiet.unwrap_or(u32::MAX);
-        core.members(&run.id)
+        core.tickets_of(&run.id)
             .filter(|ticket| home_run(core, ticket).is_some_and(|it| it.id == run.id))
             .filter(move |ticket| !ticket.is_quiet() || room.next().is_some())
     });

@@ -20,7 +20,7 @@ pub(crate) fn report(core: &Core, run: &Run) -> v1::RunReport {
         ..v1::RunReport::default()
     };
     let mut specs = BTreeMap::<_, Vec<_>>::new();
-    for ticket in core.members(&run.id) {
+    for ticket in core.tickets_of(&run.id) {
         let (name, standing) = (ticket.id.short(), core.standing(&ticket.id));
         // What an earlier burn parked is no failure of this one.
         let is_carried = run.burn.carried.contains(&ticket.id);

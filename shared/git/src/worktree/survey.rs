@@ -1,7 +1,6 @@
 //! The one walk over a worktree's tracked folders. It mends what git would not, and finds out what
 //! git has to look at, which spares git its own walks.
 
-use std::collections::{HashMap, HashSet};
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, Metadata};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -9,6 +8,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use foldhash::{HashMap, HashSet};
 use git2::{IndexEntry, IndexTime};
 
 use super::Worktree;
@@ -85,7 +85,7 @@ fn survey(root: &Path, index: &Path) -> Result<Survey> {
 }
 
 fn folders_of(entries: &[IndexEntry]) -> HashSet<&[u8]> {
-    let mut folders = HashSet::new();
+    let mut folders = HashSet::default();
     for entry in entries {
         let mut path = &entry.path[..];
         while let Some(end) = path.iter().rposition(|byte| *byte == b'/')

@@ -188,7 +188,7 @@ impl Owner {
         for draft in &self.drafts {
             let core = &coordinator.driver.core;
             let run = core.runs().find(|run| run.spec.source == draft.source);
-            let is_unfinished = |id| core.members(id).any(|ticket| !ticket.state.is_settled());
+            let is_unfinished = |id| core.tickets_of(id).any(|ticket| !ticket.state.is_settled());
             if run.is_none_or(|run| run.state.has_ended() && is_unfinished(&run.id)) {
                 draft.submit(coordinator, dice);
             }

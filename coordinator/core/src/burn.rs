@@ -101,7 +101,9 @@ impl Core {
             submission.tickets.retain(|spec| spec.id != *ticket);
         }
         let staying = self.tickets_of(id).filter(|ticket| {
-            let is_kept = ticket.is_watched_while_parked() || (is_resumed && ticket.has_merged());
+            let is_kept = ticket.is_watched_while_parked()
+                || self.owes_audit(&ticket.id)
+                || (is_resumed && ticket.has_merged());
             is_kept && !queue.contains(&ticket.id)
         });
         staying.map(|ticket| ticket.id.clone()).collect()

@@ -44,6 +44,15 @@ impl Core {
         self.forget_unused_meters();
     }
 
+    /// Whether a repository's source may be asked for. A consultation may be about any.
+    pub fn has_use_for(&self, repo: &RepoId) -> bool {
+        self.is_known_repo(repo) || !self.chores.is_idle()
+    }
+
+    fn is_known_repo(&self, repo: &RepoId) -> bool {
+        self.settings.project(repo).is_some() || self.runs.iter().any(|run| run.repo == *repo)
+    }
+
     /// A run that scans feed may never end, so its tickets go one by one.
     fn forget_old_issues(&mut self) {
         for run in self.runs.ids_where(Run::is_scanned) {
@@ -63,10 +72,7 @@ impl Core {
                 self.tickets_of(&run).filter(is_over).map(|it| it.id.clone()).collect();
             over.iter().for_each(|ticket| self.dismiss(ticket, &run));
         }
-        let is_gone = |repo: &RepoId| {
-            self.settings.project(repo).is_none() && self.runs.iter().all(|run| run.repo != *repo)
-        };
-        for repo in self.scans.ids_where(|scans| is_gone(&scans.repo)) {
+        for repo in self.scans.ids_where(|scans| !self.is_known_repo(&scans.repo)) {
             self.scans.remove(&repo);
             self.breakers.remove(&repo);
         }

@@ -10,6 +10,8 @@ use agb_model::RepoId;
 use anyhow::Result;
 use tokio::sync::{Mutex, MutexGuard};
 
+const DOOMED: &str = "doomed";
+
 pub(crate) struct Repos {
     dir: PathBuf,
     open: Mutex<BTreeMap<RepoId, Arc<Repo>>>,
@@ -47,7 +49,7 @@ impl Repos {
         names.filter_map(|name| name.to_str()?.strip_suffix(".git")?.parse().ok()).collect()
     }
 
-    /// Deletes a mirror that nobody has open. `is_wanted` is asked when nobody can take it up.
+    /// Removes a mirror that nobody has open. `is_wanted` is asked when nobody can take it up.
     pub(crate) async fn remove_unless(
         &self,
         id: &RepoId,
@@ -58,14 +60,16 @@ impl Repos {
             return Ok(());
         }
         open.remove(id);
-        let (path, doomed) = (self.path_of(id), self.dir.join("doomed"));
-        let remove = move || {
-            agb_git::remove_folder(&doomed)?;
-            // First, so that a crash cannot leave half a mirror that passes for a whole one.
-            fs::rename(path, &doomed)?;
-            agb_git::remove_folder(&doomed)
-        };
-        Ok(tokio::task::spawn_blocking(remove).await??)
+        // First, so that a crash cannot leave half a mirror that passes for a whole one.
+        let doomed = self.dir.join(DOOMED);
+        fs::create_dir_all(&doomed)?;
+        Ok(fs::rename(self.path_of(id), doomed.join(id.as_str()))?)
+    }
+
+    /// Frees the space of the mirrors that have been removed.
+    pub(crate) async fn sweep(&self) -> Result<()> {
+        let doomed = self.dir.join(DOOMED);
+        Ok(tokio::task::spawn_blocking(move || agb_git::remove_folder(&doomed)).await??)
     }
 }
 

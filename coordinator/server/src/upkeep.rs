@@ -7,7 +7,7 @@ use agb_model::RepoId;
 use anyhow::Result;
 
 use crate::Fleet;
-use crate::state::{Background, State, now, utc_offset};
+use crate::state::{Background, now, utc_offset};
 
 /// The first pass comes soon, since an embedded coordinator may not live long.
 const FIRST_PAUSE: Duration = Duration::from_secs(2);
@@ -36,7 +36,7 @@ async fn tidy(fleet: &Fleet) -> Result<()> {
     for id in fleet.repos.stored() {
         outcome = outcome.and(tidy_mirror(fleet, &id).await);
     }
-    outcome
+    outcome.and(fleet.repos.sweep().await)
 }
 
 /// A mirror goes once it has neither a run nor rescued work.
@@ -48,8 +48,6 @@ async fn tidy_mirror(fleet: &Fleet, id: &RepoId) -> Result<()> {
     }
     drop(repo);
     let own = id.clone();
-    let is_wanted = fleet.driver.read(move |State { core, .. }| {
-        core.settings().project(&own).is_some() || core.runs().any(|run| run.repo == own)
-    });
+    let is_wanted = fleet.driver.read(move |state| state.core.has_use_for(&own));
     fleet.repos.remove_unless(id, async { Ok(is_wanted.await?) }).await
 }

@@ -1,6 +1,7 @@
 //! Checking after the fact a tip that a forge has given its base, and whose tree no check has seen.
 //! The debt is stored until there is a verdict, so neither a stop nor a crash forgives it.
 
+use agb_model::{Commit, TicketId};
 use serde::{Deserialize, Serialize};
 
 use super::{Batch, Composition, Entrant, Landing, Purpose, Step};
@@ -22,6 +23,19 @@ impl Core {
         let (entrant, merged) = (landing.lead.clone(), Composition { onto, ..merged });
         let debt = Unproven { entrant, merged, why: why.to_owned() };
         self.meta.unproven.insert(landing.repo.clone(), debt);
+    }
+
+    pub(crate) fn owes_audit(&self, ticket: &TicketId) -> bool {
+        self.meta.unproven.values().any(|debt| debt.entrant.ticket == *ticket)
+    }
+
+    /// The commit whose failures excuse a landing's. A merge settles the debt of the tip below it,
+    /// so that tip excuses nothing.
+    pub(super) fn proven_base(&self, landing: &Landing) -> Commit {
+        match self.meta.unproven.get(&landing.repo) {
+            Some(debt) if landing.purpose == Purpose::Merge => debt.merged.onto.clone(),
+            _ => landing.batch.bottom().onto,
+        }
     }
 
     /// This comes before anything else that could land.

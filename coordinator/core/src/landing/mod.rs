@@ -188,6 +188,7 @@ impl Core {
 
     /// Whether a forge has been asked to merge a ticket's pull request, or is about to be.
     pub(crate) fn is_being_merged(&self, ticket: &TicketId) -> bool {
+        let ticket = &self.lead_of(ticket);
         self.landing_of(ticket).is_some_and(|it| {
             (it.purpose, &it.lead.ticket) == (Purpose::Merge, ticket)
                 && matches!(it.step, Step::Delivering(_))
@@ -211,12 +212,11 @@ impl Core {
     }
 
     pub(crate) fn start_check(&mut self, repo: &RepoId, place: Place, commit: Commit) -> TaskId {
-        let Landing { lead, run, batch, .. } = self.landings[repo].clone();
-        let names = self.landings[repo].entrants().map(|it| it.ticket.short());
-        let height = Some(batch.height_of(&commit)).filter(|height| *height > 1).unwrap_or(0);
-        let check =
-            Check { base: batch.bottom().onto, batch: names.take(height).collect(), commit };
-        let task = self.grant(place, &lead.ticket, &run, Work::Check(check));
+        let landing = self.landings[repo].clone();
+        let height = Some(landing.batch.height_of(&commit)).filter(|it| *it > 1).unwrap_or(0);
+        let batch = landing.entrants().take(height).map(|it| it.ticket.short()).collect();
+        let check = Check { base: self.proven_base(&landing), batch, commit };
+        let task = self.grant(place, &landing.lead.ticket, &landing.run, Work::Check(check));
         self.assign_check(repo, task);
         task
     }

@@ -84,7 +84,7 @@ impl Mirror {
         let index = index.args((trust == Trust::Work).then_some("--strict"));
         index.stdin(pack.data).run().await.context("the pack was not accepted")?;
         match trust {
-            // `--strict` has followed every link.
+            // `--strict` has followed each link to an object of the pack's or the mirror's.
             Trust::Work => ensure!(has_commits(incoming, expected)?, INCOMPLETE),
             Trust::Source => {
                 let walk = git("rev-list").args(["--objects", "--quiet", "--stdin"]);

@@ -1,6 +1,6 @@
 //! Candidates that are checked together.
 
-use agb_model::{Cause, Merge, Work};
+use agb_model::{Cause, Merge, Source, Work};
 
 use crate::tests::fixtures::{commit, composition, tree};
 use crate::tests::story::{Story, merged, plan};
@@ -174,8 +174,18 @@ fn an_audit_excuses_only_what_failed_before_the_batch_and_is_owed_until_its_verd
 
     let run = story.core().runs().next().unwrap().id.clone();
     story.stop(&run);
-    story.restart(1);
-    assert_eq!(story.core().meta.unproven.len(), 1);
+    story.fail("2", Cause::Revoked);
+    story.submit(crate::tests::fixtures::issues(Source::Burn, &["4"]));
+    story.fail("2", Cause::GateFailed);
+    assert!(story.alarms[0].contains("has not passed its check"), "{:?}", story.alarms);
+}
+
+#[test]
+fn a_tip_that_owes_an_audit_is_no_excuse_for_the_next_merge() {
+    let mut story = merging();
+    story.answer(EffectResult::BaseMoved);
+    story.batch("elsewhere");
+    assert!(matches!(story.granted("2").work, Work::Check(it) if it.base == commit("moved")));
 }
 
 #[test]

@@ -128,7 +128,7 @@ fn every_kind_of_change_reaches_the_commit_and_none_is_left_for_the_next_builder
         r#"git status --porcelain >>"$MARKS/dirt"; case $AGB_TICKET in {cases} esac"#
     ));
     for tool in ["chmod", "cp", "mv", "touch"] {
-        _ = std::os::unix::fs::symlink(find_tool(tool), machine.dir.join("bin").join(tool));
+        machine.install(tool, &find_tool(tool));
     }
     ["d/a", "d/b", "d/*"].iter().for_each(|name| repo.write(name, "a\n"));
     repo.git("add --all");

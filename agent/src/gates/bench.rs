@@ -75,7 +75,13 @@ impl<'a> Bench<'a> {
 
     /// Runs the gates on a commit, and again if one newly fails.
     pub(crate) async fn try_gates(&mut self, commit: &Commit, origin: Origin) -> Result<Trial> {
-        let (task, first) = (self.task, self.gate_once(commit, origin).await?);
+        let first = self.gate_once(commit, origin).await?;
+        self.follow_up(commit, first).await
+    }
+
+    /// What the `first` runs on a commit come to, beside its base.
+    async fn follow_up(&mut self, commit: &Commit, first: Vec<GateRun>) -> Result<Trial> {
+        let task = self.task;
         let results = |runs: &[GateRun]| {
             runs.iter().zip(&task.gates.0).map(|(run, gate)| run.result(gate)).collect()
         };
@@ -120,15 +126,15 @@ impl<'a> Bench<'a> {
 
     /// A batch that fails is bisected, so it gets no second run unless its base may excuse it.
     pub(crate) async fn try_batch(&mut self, commit: &Commit) -> Result<Option<Failure>> {
-        let mut runs = self.gate_once(commit, Origin::AnyOfItsKind).await?;
-        let Some(last) = runs.pop().filter(|run| run.failure.is_some()) else { return Ok(None) };
+        let runs = self.gate_once(commit, Origin::AnyOfItsKind).await?;
+        let Some(last) = runs.last().filter(|run| run.failure.is_some()) else { return Ok(None) };
         if self.task.standard.is_for_tracker {
             let baseline = self.baseline(Origin::ThisMachine).await?;
-            if baseline.get(runs.len()).is_some_and(|base| last.fails_only_like(base)) {
-                return Ok(self.try_gates(commit, Origin::AnyOfItsKind).await?.failure);
+            if baseline.get(runs.len() - 1).is_some_and(|base| last.fails_only_like(base)) {
+                return Ok(self.follow_up(commit, runs).await?.failure);
             }
         }
-        Ok(last.failure)
+        Ok(last.failure.clone())
     }
 
     /// The first gate that fails on `commit` other than as it does in `reference`, and its index.

@@ -42,9 +42,9 @@ impl Batch {
         Self { layers: [bottom].into_iter().chain(above).collect(), ..Self::of(riders) }
     }
 
-    /// Whether `layer` holds more than the lead's change.
-    pub(super) fn is_raised(&self, layer: &Composition) -> bool {
-        self.layers[0] != *layer
+    /// Whether `commit` holds more than the lead's change.
+    pub(super) fn is_raised(&self, commit: &Commit) -> bool {
+        self.height_of(commit) > 1
     }
 
     /// The layer whose verdict is needed next, unless it is known how many can land.
@@ -113,9 +113,10 @@ impl Core {
         others.filter(|it| !self.is_leased(&it.ticket)).take(room as usize).collect()
     }
 
-    pub(super) fn suspect(&mut self, Entrant { ticket, candidate, .. }: Entrant, why: &str) {
+    pub(super) fn suspect(&mut self, Entrant { ticket, candidate, .. }: Entrant) {
         self.tickets.edit(&ticket, |it| it.suspect = Some(candidate));
-        self.note(&ticket, format!("{why}, so it is tried alone"));
+        let why = "its batch fails with it and passes without it, so it is tried alone";
+        self.note(&ticket, why.to_owned());
     }
 
     /// A checkout's base has moved to the top of the batch.

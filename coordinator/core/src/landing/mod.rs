@@ -177,7 +177,7 @@ impl Core {
             landing.batch.take_verdict(&composition, true);
         }
         if let Some(suspect) = landing.batch.cut() {
-            self.suspect(suspect, "its batch fails with it and passes without it");
+            self.suspect(suspect);
         }
         let composition = match landing.purpose {
             Purpose::Publish => landing.batch.whole(),
@@ -213,8 +213,11 @@ impl Core {
 
     pub(crate) fn start_check(&mut self, repo: &RepoId, place: Place, commit: Commit) -> TaskId {
         let landing = self.landings[repo].clone();
-        let height = Some(landing.batch.height_of(&commit)).filter(|it| *it > 1).unwrap_or(0);
-        let batch = landing.entrants().take(height).map(|it| it.ticket.short()).collect();
+        let held = landing.entrants().take(landing.batch.height_of(&commit));
+        let batch = match landing.batch.is_raised(&commit) {
+            true => held.map(|it| it.ticket.short()).collect(),
+            false => Vec::new(),
+        };
         let check = Check { base: self.proven_base(&landing), batch, commit };
         let task = self.grant(place, &landing.lead.ticket, &landing.run, Work::Check(check));
         self.assign_check(repo, task);
@@ -258,7 +261,7 @@ impl Core {
             }
             Outcome::Failed { failure, .. }
                 if matches!(failure.cause, Cause::GateFailed | Cause::BaseRed)
-                    && landing.batch.is_raised(&composition) =>
+                    && landing.batch.is_raised(&composition.commit) =>
             {
                 landing.batch.take_verdict(&composition, false);
                 return self.check_next(landing);

@@ -54,11 +54,11 @@ impl Core {
                     let rebase = Landing { purpose: Purpose::Rebase, ..landing };
                     self.deliver(rebase, composition);
                 }
-                _ => self
-                    .runs
-                    .get_mut(&landing.run)
-                    .into_iter()
-                    .for_each(|run| run.needs_current_branches = true),
+                _ => {
+                    if let Some(run) = self.runs.get_mut(&landing.run) {
+                        run.needs_current_branches = true;
+                    }
+                }
             },
             EffectResult::Missing => {
                 let why = "its candidate is not on this coordinator";

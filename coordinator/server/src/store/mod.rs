@@ -297,9 +297,12 @@ fn joined(
         let name = key[RECORDS.len()..].split(|byte| *byte == 0).next().unwrap_or_default();
         (String::from_utf8_lossy(name).into_owned(), piece.to_vec())
     });
-    named.coalesce(|first, next| match first.0 == next.0 {
-        true => Ok((first.0, [first.1, next.1].concat())),
-        false => Err((first, next)),
+    named.coalesce(|mut first, next| {
+        if first.0 != next.0 {
+            return Err((first, next));
+        }
+        first.1.extend(next.1);
+        Ok(first)
     })
 }
 

@@ -7,7 +7,7 @@ use crate::support::{
 };
 
 /// Reports each file under `checks` as a test, which passes if it holds `ok`.
-const RUNNER: &str = r#"mkdir -p out; status=0; { echo '<testsuite>'; for file in checks/*; do
+pub(crate) const RUNNER: &str = r#"mkdir -p out; status=0; { echo '<testsuite>'; for file in checks/*; do
     [ "$(cat $file)" = ok ] && failure= || { failure='<failure/>'; status=1; }
     echo "<testcase name='${file#*/}'>$failure</testcase>"
 done; echo '</testsuite>'; } >out/junit.xml; exit $status"#;

@@ -102,7 +102,7 @@ impl Core {
         }
         let staying = self.tickets_of(id).filter(|ticket| {
             let is_kept = ticket.is_watched_while_parked()
-                || self.owes_audit(&ticket.id)
+                || self.may_owe_audit(ticket)
                 || (is_resumed && ticket.has_merged());
             is_kept && !queue.contains(&ticket.id)
         });

@@ -20,6 +20,11 @@ impl Core {
             self.scan_after_finish(run);
         }
         let (cause, reason) = (failure.cause, failure.summary.clone());
+        if matches!(consequence, Consequence::Strike | Consequence::Return) {
+            for member in self.clump_of(id) {
+                self.tickets.edit(&member, |ticket| ticket.journey.was_mended = true);
+            }
+        }
         // Nobody knows which of a clump's tickets is at fault.
         let is_theirs = matches!(consequence, Consequence::Strike | Consequence::Fail)
             || matches!(cause, Cause::TooVague | Cause::CallTimedOut);

@@ -20,7 +20,7 @@ pub enum Fact {
     Landed {
         ticket: TicketId,
         title: String,
-        /// Whether it took one attempt of one round.
+        /// Whether its first work would do. An attempt that was cut off does not count.
         is_first_try: bool,
         /// The milliseconds of each leg.
         spent: BTreeMap<Leg, u64>,

@@ -55,8 +55,8 @@ pub struct Journey {
     is_stopped: bool,
     /// The milliseconds of the legs that are over.
     spent: BTreeMap<Leg, u64>,
-    /// Whether any of its attempts needed a second round.
-    was_mended: bool,
+    /// Whether its work was ever sent back or thrown away for a fault in it.
+    pub(crate) was_mended: bool,
     /// As `pool/model`.
     pub(crate) models: BTreeSet<String>,
     /// Whether the question that it has stopped on has its answer.
@@ -112,7 +112,7 @@ impl Core {
                 self.now.since(since).as_millis() as u64;
         }
         (journey.leg, journey.is_stopped) = (leg.unwrap_or(known.leg), leg.is_none());
-        journey.was_mended |= lead.attempts > 1
+        journey.was_mended |= lead.journey.was_mended
             || matches!(&lead.state, State::Building { task } if self.leases[task].progress.round > 1);
 
         // A plan that is run again finds tickets merged that nobody has built now.

@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::Shop;
+use crate::gates::RUNNER;
 use crate::support::github::{Fault, OWNER};
 use crate::support::{assert_has, wait_until};
 
@@ -116,24 +117,44 @@ fn a_push_that_races_the_merge_is_gated_at_once() {
     wait_until("health", || shop.machine.status()["health"] == "green");
 }
 
-#[test]
-fn pull_requests_that_may_merge_at_once_are_gated_together() {
-    let gate = r#"projects.shop.gate.test = 'echo >>"$MARKS/gated"'"#;
-    let mut shop = Shop::new("write", &format!("{AUTO}{gate}\ncoordinator.scan_interval = '1h'"));
+/// Three pull requests pass the forge's check, and are approved, all before one scan. Returns the
+/// gate's runs from then until they have merged.
+fn merge_together(shop: &mut Shop) -> usize {
     shop.github.hub().gate.required = Some("ci");
     let issues = [(); 3].map(|()| shop.github.hub().ready("Work", ""));
     shop.start();
-    let Shop { github, machine, .. } = &shop;
+    let Shop { github, machine, .. } = &*shop;
     issues.iter().for_each(|issue| _ = github.await_pull(*issue));
 
     let before = machine.read("marks/gated").len();
-    // So that one scan sees all three.
+    // So that no scan is half-way through them.
     machine.run("scan").exits(0);
     let mut hub = github.hub();
-    issues.iter().for_each(|it| hub.check(&format!("agb/issue-{it}"), "ci", Some("success")));
+    for issue in issues {
+        let pull = hub.pull_for(issue).unwrap();
+        hub.review(OWNER, pull, "APPROVED", "");
+        hub.check(&format!("agb/issue-{issue}"), "ci", Some("success"));
+    }
     drop(hub);
     machine.run("scan").exits(0);
     issues.iter().for_each(|issue| _ = machine.await_reason(&issue.to_string(), "merged as"));
-    assert_eq!((merges(&shop), machine.read("marks/gated").len() - before), (3, 1));
-    assert_eq!(github.repo.git("ls-tree --name-only trunk"), "1.txt\n2.txt\n3.txt\nREADME.md");
+    machine.read("marks/gated").len() - before
+}
+
+#[test]
+fn pull_requests_that_may_merge_at_once_are_gated_together() {
+    let gate = r#"projects.shop.gate.test = 'echo >>"$MARKS/gated"'"#;
+    let mut shop = Shop::new("write", &format!("{gate}\ncoordinator.scan_interval = '1h'"));
+    assert_eq!((merge_together(&mut shop), merges(&shop)), (1, 3));
+    assert_eq!(shop.github.repo.git("ls-tree --name-only trunk"), "1.txt\n2.txt\n3.txt\nREADME.md");
+}
+
+#[test]
+fn a_batch_that_fails_only_as_its_base_does_is_not_taken_apart() {
+    let gate = "projects.shop.gate.test = { command = 'runner', report = 'out/junit.xml' }";
+    let mut shop = Shop::new("write", &format!("{gate}\ncoordinator.scan_interval = '1h'"));
+    shop.machine.script("runner", &format!(r#"echo >>"$MARKS/gated"; {RUNNER}"#));
+    shop.push("checks/cart", "bad");
+    // The second run goes on past the failure that the base excuses.
+    assert_eq!((merge_together(&mut shop), merges(&shop)), (2, 3));
 }

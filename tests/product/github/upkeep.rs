@@ -3,8 +3,8 @@
 use serde_json::json;
 
 use super::Shop;
-use crate::support::assert_has;
 use crate::support::github::OWNER;
+use crate::support::{assert_has, wait_until};
 
 #[test]
 fn a_failed_check_a_review_and_a_comment_each_get_one_round_on_the_same_pull_request() {
@@ -84,4 +84,23 @@ fn a_conflict_is_repaired_by_the_generator_and_only_then_by_a_builder() {
     shop.await_push(pull, &head);
     assert_has(machine.await_mark("prompt-1"), "Resolve the conflicts in these files");
     assert_eq!((built(), &machine.why("1")["strikes"]), ([false, true], &json!(0)));
+}
+
+#[test]
+fn a_pull_request_that_outlasts_its_work_in_the_mirror_is_fetched_again_and_merged() {
+    let mut shop = Shop::new("write", "");
+    let pull = shop.propose();
+    let Shop { github, machine, checkout, .. } = &shop;
+    shop.await_scan();
+
+    let mut mirrors = std::fs::read_dir(machine.dir.join("agb/coordinator/mirrors")).unwrap();
+    let mirror = mirrors.next().unwrap().unwrap().path();
+    let git = |line: &str| checkout.git(&format!("-C '{}' {line}", mirror.display()));
+    let kept = || git("for-each-ref '--format=%(refname)' refs/rescue");
+    kept().lines().for_each(|name| _ = git(&format!("update-ref -d {name}")));
+    git("gc --quiet --prune=now");
+
+    wait_until("its branch to be fetched, to lapse like any work", || !kept().is_empty());
+    github.hub().review(OWNER, pull, "APPROVED", "");
+    machine.await_reason("1", "merged as");
 }

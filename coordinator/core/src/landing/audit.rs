@@ -1,11 +1,13 @@
 //! Checking after the fact a tip that a forge has given its base, and whose tree no check has seen.
 //! The debt is stored until there is a verdict, so neither a stop nor a crash forgives it.
 
-use agb_model::{Commit, TicketId};
+use agb_model::{Commit, RepoId};
 use serde::{Deserialize, Serialize};
 
 use super::{Batch, Composition, Entrant, Landing, Purpose, Step};
-use crate::Core;
+use crate::{Core, Ticket};
+
+pub(super) const CUT_SHORT: &str = "the rest of its batch did not follow";
 
 /// A repository's latest merge.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -16,17 +18,30 @@ pub(crate) struct Unproven {
     why: String,
 }
 
+impl Landing {
+    pub(super) fn debt(&self, merged: Composition, why: &str) -> Unproven {
+        Unproven { entrant: self.lead.clone(), merged, why: why.to_owned() }
+    }
+}
+
 impl Core {
-    pub(super) fn owe_audit(&mut self, landing: &Landing, merged: Composition, why: &str) {
-        let onto =
-            self.meta.unproven.remove(&landing.repo).map_or(merged.onto, |it| it.merged.onto);
-        let (entrant, merged) = (landing.lead.clone(), Composition { onto, ..merged });
-        let debt = Unproven { entrant, merged, why: why.to_owned() };
-        self.meta.unproven.insert(landing.repo.clone(), debt);
+    pub(crate) fn owe_audit(&mut self, repo: &RepoId, mut debt: Unproven) {
+        if let Some(earlier) = self.meta.unproven.remove(repo) {
+            debt.merged.onto = earlier.merged.onto;
+        }
+        self.meta.unproven.insert(repo.clone(), debt);
     }
 
-    pub(crate) fn owes_audit(&self, ticket: &TicketId) -> bool {
-        self.meta.unproven.values().any(|debt| debt.entrant.ticket == *ticket)
+    /// The forge is about to be asked for `merged`. Only a scan may ever tell whether it was made.
+    pub(super) fn foresee_audit(&mut self, landing: &Landing, merged: &Composition) {
+        let debt = (!self.has_passed(&merged.tree, &self.runs[&landing.run].spec))
+            .then(|| landing.debt(merged.clone(), CUT_SHORT));
+        self.edit_proposal(&landing.lead.ticket, |proposal| proposal.unanswered = debt);
+    }
+
+    pub(crate) fn may_owe_audit(&self, ticket: &Ticket) -> bool {
+        ticket.tracking.proposal.unanswered.is_some()
+            || self.meta.unproven.values().any(|debt| debt.entrant.ticket == ticket.id)
     }
 
     /// The commit whose failures excuse a landing's. A merge settles the debt of the tip below it,

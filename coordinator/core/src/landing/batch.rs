@@ -6,6 +6,7 @@
 use agb_model::{Commit, RunId, TicketId};
 use serde::{Deserialize, Serialize};
 
+use super::audit::CUT_SHORT;
 use super::{Composition, Landing};
 use crate::{Core, Delivery};
 
@@ -136,7 +137,7 @@ impl Core {
         if landing.batch.riders.is_empty() || self.has_passed(&merged.tree, spec) {
             self.meta.unproven.remove(&landing.repo);
         } else {
-            self.owe_audit(&landing, merged, "the rest of its batch did not follow");
+            self.owe_audit(&landing.repo, landing.debt(merged, CUT_SHORT));
         }
         if goes_on && !landing.batch.riders.is_empty() && self.is_running(&landing.run) {
             landing.batch.layers.remove(0);

@@ -327,6 +327,7 @@ impl Core {
             (Purpose::Merge, Some(head)) => {
                 let opinions = self.opinions_on(&landing.lead.ticket, Some(&head));
                 let Some((number, opinions)) = opinions else { return };
+                self.foresee_audit(&landing, &composition);
                 Effect::Merge { composition, number, head, opinions }
             }
             _ => Effect::Deliver(composition),

@@ -11,6 +11,9 @@ impl Core {
     pub(crate) fn continue_landing(&mut self, repo: &RepoId, effect: Effect, result: EffectResult) {
         let Some(landing) = self.landings.remove(repo) else { return };
         let (id, base) = (&landing.lead.ticket.clone(), self.runs[&landing.run].spec.base.clone());
+        if matches!(effect, Effect::Merge { .. }) {
+            self.edit_proposal(id, |proposal| proposal.unanswered = None);
+        }
         match result {
             EffectResult::Composed(bottom, above) => {
                 let landing = Landing { batch: landing.batch.composed(bottom, above), ..landing };
@@ -43,7 +46,7 @@ impl Core {
                     id,
                     Delivery::Merged { commit: merged.commit.clone() },
                 );
-                self.owe_audit(&landing, merged, "that is not the tree that was tested");
+                self.owe_audit(repo, landing.debt(merged, "that is not the tree that was tested"));
             }
             EffectResult::Behind => match effect {
                 _ if !self.is_running(&landing.run) => {}

@@ -15,6 +15,7 @@ use agb_model::{Commit, Failure, Remark, Review, Timestamp};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::gate::Next;
+use crate::landing::Unproven;
 
 /// An open pull request, as a scan saw it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -91,6 +92,8 @@ pub(crate) struct Proposal {
     pub(crate) has_rested: bool,
     /// The head for which it was noted what `auto` would have done.
     shadowed: Option<Commit>,
+    /// The audit that is owed if the forge has merged it and its answer never comes.
+    pub(crate) unanswered: Option<Unproven>,
 }
 
 /// A round that is under way. Each of its attempts starts from here.

@@ -43,6 +43,7 @@ impl Core {
             proposal.errand = Some(Errand { start: sight.change, trouble });
             let requests = std::mem::take(&mut proposal.requests);
             requests.into_iter().for_each(|request| ticket.hear(request));
+            ticket.journey.was_mended |= !is_routine;
             ticket.start_afresh();
             ticket.take_up_errand();
             ticket.state = State::Ready;

@@ -130,7 +130,7 @@ impl Core {
         self.edit_proposal(id, |proposal| proposal.shadowed = Some(head));
     }
 
-    pub(super) fn edit_proposal(&mut self, id: &TicketId, change: impl FnOnce(&mut Proposal)) {
+    pub(crate) fn edit_proposal(&mut self, id: &TicketId, change: impl FnOnce(&mut Proposal)) {
         self.tickets.edit(id, |ticket| change(&mut ticket.tracking.proposal));
     }
 }

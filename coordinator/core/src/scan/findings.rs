@@ -231,6 +231,9 @@ impl Core {
         match end {
             PullEnd::Merged(commit) if self.abandon_landing_of(id) => {
                 self.revoke_leases_of(id);
+                if let Some(debt) = self.tickets[id].tracking.proposal.unanswered.clone() {
+                    self.owe_audit(repo, debt);
+                }
                 let note = format!("its pull request #{number} was merged");
                 self.take_merge(repo, id, Delivery::Merged { commit }, &note);
             }

@@ -199,6 +199,20 @@ fn a_merge_whose_reply_is_lost_leaves_its_batch_going_on() {
 }
 
 #[test]
+fn a_merge_whose_reply_is_lost_as_its_run_stops_is_audited_by_the_next() {
+    let mut story = checked();
+    let [Effect::Merge { composition, .. }] = &story.effects()[..] else { panic!("no merge") };
+    let run = story.core().runs().next().unwrap().id.clone();
+    story.stop(&run);
+    story.merge_pull(|_| EffectResult::Failed { reason: "502".to_owned(), retry_after: None });
+    story.restart(1);
+    story.rejoin("mini", &[]);
+    story.submit(crate::tests::fixtures::issues(Source::Burn, &["4"]));
+    story.scan();
+    assert!(matches!(story.granted("1").work, Work::Check(it) if it.commit == composition.commit));
+}
+
+#[test]
 fn a_rider_is_not_stalled_while_its_batch_is_heard_of() {
     let mut story = waiting(&names(2), 32);
     story.batch("base");

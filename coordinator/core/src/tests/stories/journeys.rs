@@ -37,6 +37,19 @@ fn a_landing_is_recorded_with_the_time_of_each_leg_and_whether_it_was_a_first_tr
 }
 
 #[test]
+fn an_attempt_that_is_cut_off_leaves_it_a_first_try() {
+    for cause in [Cause::Revoked, Cause::LeaseLost, Cause::Machine] {
+        let (mut story, _) = Story::running(1, &["tax"]);
+        story.fail("tax", cause);
+        story.wait(5);
+        story.merge("tax");
+        assert_eq!(story.ticket("tax").attempts, 2);
+        let landed = story.history.last().unwrap();
+        assert!(matches!(landed, Fact::Landed { is_first_try: true, .. }), "{cause:?}: {landed:?}");
+    }
+}
+
+#[test]
 fn a_build_stalls_after_ten_quiet_minutes_and_a_merge_after_35() {
     let (mut story, _) = Story::running(1, &["tax", "cart"]);
     story.wait(500);

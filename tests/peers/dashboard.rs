@@ -37,10 +37,10 @@ echo "[ -e lib/$AGB_TICKET.sh ]" >test/$AGB_TICKET.sh
 
 /// They outlast a restart. No other test in this network namespace has them.
 const PORTS: &str =
-    "coordinator.listen = '127.0.0.1:7434'\ncoordinator.dashboard = '127.0.0.1:3334'";
+    "coordinator.listen = '127.0.0.1:19434'\ncoordinator.dashboard = '127.0.0.1:3334'";
 
-const SETTINGS: &str = "agent.slots = 2\npipeline.strikes = 1\npools.flash.cap = 8\nquota.interval = '1s'\nguards.max_memory_gb = 8\n\
-    guards.job_memory_gb = 2\nguards.max_agent_processes = 28\nguards.min_disk_gb = 1\n\
+const SETTINGS: &str = "agent.slots = 2\npipeline.strikes = 1\npools.flash.cap = 8\nquota.interval = '1s'\nguards.max_memory_gb = 2\n\
+    guards.job_memory_gb = 0.5\nguards.max_agent_processes = 28\nguards.min_disk_gb = 1\n\
     projects.shop.required_checks = []\ncoordinator.scan_interval = '1s'\n\
     projects.shop.gate.test = 'for t in test/*.sh; do sh $t || [ ! -e $t ] || exit; done'\n";
 

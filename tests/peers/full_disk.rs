@@ -85,7 +85,6 @@ fn a_coordinator_on_a_full_disk_loses_nothing_that_it_acknowledged_and_recovers_
 fn an_agent_on_a_full_disk_costs_no_strike_and_works_again_when_there_is_room() {
     let cramped = Cramped::new("agb/agent", BUILDER);
     let machine = &cramped.machine;
-    machine.configure("guards.min_disk_gb = 0.001");
     let _daemons = (machine.start_coordinator(), machine.start_agent());
     let run = machine.start("run plan.json");
     machine.await_mark("second");

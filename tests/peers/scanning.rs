@@ -97,6 +97,8 @@ fn every_eligible_issue_of_120_gets_one_pull_request_though_the_coordinator_is_k
             shop.daemons[0] = shop.machine.start_coordinator();
         }
         if [1, 2].contains(&(issue_of(&pull) % 12)) {
+            let issue = issue_of(&pull).to_string();
+            wait_until("agb to know of it", || shop.machine.why(&issue)["phase"] == "in-review");
             shop.gitea.merge("shop", 120 + count);
             merged.insert(issue_of(&pull));
         }

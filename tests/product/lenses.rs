@@ -3,7 +3,7 @@
 use rustix::process::Signal;
 use serde_json::json;
 
-use crate::support::{LISTEN, Machine, Repo, assert_has, wait_until};
+use crate::support::{LISTEN, Machine, Repo, assert_has};
 
 const CLEAN: &str = r#"echo '{"findings": []}'"#;
 
@@ -82,7 +82,7 @@ fn its_calls_count_against_the_pool_on_any_machine_and_end_with_their_caller() {
         r#"marked pid && mark second; mark text "$(cat README.md)"; mark pid $$; await never"#,
     );
     let _agent = worker.start_agent_with(&format!("--join {}", primary.join_token("")));
-    wait_until("a heartbeat", || primary.status()["agents"][0]["slots"] != 0);
+    primary.await_heartbeat();
 
     let review = primary.start("review shop");
     let pid = worker.await_mark("pid");

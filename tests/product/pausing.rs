@@ -43,13 +43,16 @@ fn a_run_that_would_wait_too_long_stops_at_once_and_can_be_resumed() {
 
 #[test]
 fn a_usage_limit_keeps_the_work_and_goes_on_from_it_after_the_reset() {
-    // The margin of 30 s after this reset is nearly over.
-    let builder =
-        format!(r#"[ -e tax.txt ] || {{ write half; {}; }}; echo whole >>tax.txt"#, limit(-26));
-    let (machine, repo) = Machine::with_builder(&builder);
+    let (machine, repo) = Machine::with_builder(
+        r#"[ -e tax.txt ] || { write half; mark half; await go; . "$MARKS/limit"; }; echo whole >>tax.txt"#,
+    );
     machine.configure("pipeline.strikes = 1");
     machine.plan("true", [ticket("tax", &[])]);
     let run = machine.start("run plan.json");
+    machine.await_mark("half");
+    // The margin of 30 s after this reset is nearly over.
+    machine.write("marks/limit", limit(-24));
+    machine.mark("go");
     assert_eq!(run.finish().json(0)["requests"], json!({ "flash": 2 }));
     assert_eq!(repo.read("tax.txt"), "half\nwhole\n");
     let why = machine.why("tax");

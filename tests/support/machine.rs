@@ -212,6 +212,12 @@ impl Machine {
         self.run("status --json").json(0)
     }
 
+    /// An agent is given work only after its first one.
+    #[track_caller]
+    pub(crate) fn await_heartbeat(&self) {
+        wait_until("a heartbeat", || self.status()["agents"][0]["slots"] != 0);
+    }
+
     #[track_caller]
     pub(crate) fn why(&self, ticket: &str) -> Value {
         self.run(&format!("why {ticket} --json")).json(0)

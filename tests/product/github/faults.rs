@@ -5,8 +5,8 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::Shop;
-use crate::support::assert_has;
 use crate::support::github::{Fault, Hub, OWNER, READY, TOKEN};
+use crate::support::{assert_has, wait_until};
 
 #[test]
 fn a_write_whose_reply_is_lost_is_looked_for_and_not_sent_again() {
@@ -81,7 +81,11 @@ fn an_outage_a_revoked_token_and_a_rename_each_show_and_lose_nothing() {
         let issue = github.hub().ready("Work", "");
         machine.await_mark(&format!("prompt-{issue}"));
         begin(&mut github.hub());
-        assert_eq!(shop.await_status("problems", words)["health"], health);
+        // A write may fail with the same words before a scan does, and that is only yellow.
+        wait_until(&format!("{health} health, and {words:?}"), || {
+            let status = machine.status();
+            status["problems"].to_string().contains(words) && status["health"] == health
+        });
         machine.mark(&format!("go-{issue}"));
         if health == "red" {
             machine.await_reason(&issue.to_string(), "cannot land yet");

@@ -79,6 +79,7 @@ fn an_issue_starts_when_its_blockers_close_and_waiting_costs_no_quota() {
 fn a_dry_run_says_what_would_start_where_and_writes_nothing() {
     let mut shop = Shop::new("write", "coordinator.scan_interval = '1h'\nagent.slots = 1");
     shop.start();
+    shop.machine.await_heartbeat();
     shop.machine.run("scan").exits(0);
     let Shop { github, machine, .. } = &shop;
     let mut hub = github.hub();

@@ -57,12 +57,18 @@ fn role_of(machine: &Machine) -> String {
     format!("{} in term {}", coordinator["role"].as_str().unwrap_or_default(), coordinator["term"])
 }
 
+/// A standby reports before it has its copy, and with that the term.
+#[track_caller]
+fn await_role(machine: &Machine, role: &str) {
+    wait_until(role, || role_of(machine) == role);
+}
+
 #[test]
 fn pausing_the_scanner_hands_over_with_a_build_under_way_and_back_again() {
     let pair = Pair::new("10m");
     let Pair { shop, second, .. } = &pair;
     let first = pair.start_building();
-    assert_eq!(role_of(second), "standby in term 1");
+    await_role(second, "standby in term 1");
     assert_has(
         shop.machine.dashboard().ask("GET /metrics", "").into_body(),
         "agb_standby_ready{standby=\"tower-coordinator\"} 1",
@@ -72,7 +78,8 @@ fn pausing_the_scanner_hands_over_with_a_build_under_way_and_back_again() {
 
     assert_has(&shop.machine.run("scanner pause").exits(0).stdout, "has taken over, in term 2");
     await_following(second);
-    assert_eq!([&shop.machine, second].map(role_of), ["standby in term 2", "primary in term 2"]);
+    await_role(&shop.machine, "standby in term 2");
+    assert_eq!(role_of(second), "primary in term 2");
     pair.finish_building(first);
 
     let next = pair.start_building();
@@ -109,7 +116,7 @@ fn a_standby_takes_over_from_a_killed_primary_which_returns_as_the_standby() {
 
     pair.shop.daemons[0] = pair.shop.machine.start_coordinator();
     await_following(&pair.second);
-    assert_eq!(role_of(&pair.shop.machine), "standby in term 2");
+    await_role(&pair.shop.machine, "standby in term 2");
     assert_eq!(pair.shop.github.hub().writes().filter(|it| it.url.ends_with("/pulls")).count(), 1);
 }
 
@@ -124,7 +131,7 @@ fn without_its_witness_a_primary_publishes_nothing_and_a_standby_does_not_lead()
     let pause = shop.machine.start("scanner pause");
     shop.await_status("problems", "could not read the witness");
     pair.standby.await_stderr("it cannot take over");
-    assert_eq!(role_of(second), "standby in term 1");
+    await_role(second, "standby in term 1");
 
     std::fs::rename(&away, place).unwrap();
     pause.finish().exits(0);

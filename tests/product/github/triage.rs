@@ -84,7 +84,10 @@ fn scans_triage_each_maintainers_issue_once_and_build_what_is_ready() {
     for (author, body) in [(OWNER, "Eight."), (OWNER, "Hm."), ("stranger", "Eight.")] {
         shop.github.hub().open(author, "Work", body);
     }
-    shop.start();
+    shop.daemons.push(shop.machine.start_coordinator());
+    shop.await_scan();
+    assert_eq!(shop.machine.status()["problems"].to_string().matches("triage").count(), 0);
+    shop.daemons.push(shop.machine.start_agent());
     shop.github.await_pull(1);
     shop.github.await_state("a label", |hub| hub.has(2, "needs-info"));
     (0..2).for_each(|_| shop.await_scan());

@@ -87,6 +87,10 @@ impl Triager {
             Some((at, why)) if at.elapsed() < REST => return Ok(format!("triage rests: {why}")),
             _ => {}
         }
+        // A coordinator scans as soon as it starts, and a failure would cost a whole rest.
+        if fleet.driver.read(|it| it.core.agents().all(|agent| agent.machine.is_none())).await? {
+            return Ok("triage waits for an agent".to_owned());
+        }
         let (mut cases, mut seen) = (Vec::new(), BTreeMap::new());
         for issue in outset.access.forge.open_issues().await? {
             if cases.len() == MAX_ISSUES {

@@ -6,7 +6,7 @@ mod project;
 use std::sync::Arc;
 use std::time::Duration;
 
-use agb_core::Wish;
+use agb_core::{Agent, Wish};
 use agb_model::{AgentName, Diagnosis};
 use agb_proto::v1;
 use anyhow::Result;
@@ -23,12 +23,12 @@ pub(crate) async fn diagnose(
     request: v1::DiagnoseRequest,
 ) -> Result<v1::DiagnoseResponse> {
     let consultation = Consultation::open(fleet).await?;
-    if fleet.host == Host::Command {
-        let all_here = fleet
-            .driver
-            .until(|state| state.core.agents().all(|agent| agent.machine.is_some()).then_some(()));
-        _ = tokio::time::timeout(AGENT_PATIENCE, all_here).await;
-    }
+    // An agent can be asked only after its first heartbeat.
+    let has_just_started = fleet.host == Host::Command;
+    let is_due =
+        move |agent: &Agent| agent.machine.is_none() && (agent.is_online || has_just_started);
+    let all_here = fleet.driver.until(move |it| (!it.core.agents().any(is_due)).then_some(()));
+    _ = tokio::time::timeout(AGENT_PATIENCE, all_here).await;
     consultation.have(Wish::Readings).await?;
     let (host, listening) = ((fleet.host, fleet.seat.is_standby), fleet.listening.borrow().clone());
     let brief = agb_proto::v1::GetStatusRequest::brief();

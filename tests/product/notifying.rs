@@ -1,8 +1,11 @@
 //! Notifications, as their receivers get them. The peer tests have a real ntfy.
 
+use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
+use rustls::{ServerConfig, ServerConnection, StreamOwned};
 use serde_json::{Value, json};
 use tiny_http::{Response, Server};
 
@@ -32,6 +35,8 @@ fn receive(server: &Server, status: u16) -> (String, Option<String>, Value) {
 fn each_shape_keeps_a_title_as_text() {
     let (mut machine, [slack, ntfy]) =
         (asking(), [(); 2].map(|()| Server::http("127.0.0.1:0").unwrap()));
+    // Plain HTTP needs no trusted roots.
+    machine.env.insert("SSL_CERT_FILE", machine.write("roots.pem", "").into());
     machine.env.insert("NTFY_TOKEN", "tk_secret".into());
     machine.env.insert("SLACK_URL", format!("http://{}/hook", slack.server_addr()).into());
     machine.script("tell", r#"mark $AGB_EVENT "$(cat)"; mark text-$AGB_EVENT "$AGB_MESSAGE""#);
@@ -84,4 +89,44 @@ fn a_dead_receiver_delays_no_other_and_gets_its_news_from_the_next_coordinator()
     assert_eq!(receive(&server, 204).2["event"], "run-ended");
     machine.await_mark("run-ended");
     wait_until("the problem to go", || machine.status()["health"] == "green");
+}
+
+/// A receiver's URL, its certificate, and the first line of each request that reaches it.
+fn tls_receiver() -> (String, String, mpsc::Receiver<String>) {
+    let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+    let config = ServerConfig::builder_with_provider(agb_proto::remote::crypto())
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_no_client_auth()
+        .with_single_cert(vec![identity.cert.der().clone()], identity.signing_key.into());
+    let (config, listener) = (Arc::new(config.unwrap()), TcpListener::bind("127.0.0.1:0").unwrap());
+    let url = format!("https://{}/secret", listener.local_addr().unwrap());
+    let (requests, received) = mpsc::channel();
+    std::thread::spawn(move || {
+        for socket in listener.incoming().flatten() {
+            let mut stream =
+                StreamOwned::new(ServerConnection::new(config.clone()).unwrap(), socket);
+            if let Some(Ok(line)) = BufReader::new(&mut stream).lines().next() {
+                _ = requests.send(line);
+                _ = stream.write_all(b"HTTP/1.1 204 No Content\r\n\r\n");
+            }
+        }
+    });
+    (url, identity.cert.pem(), received)
+}
+
+#[test]
+fn over_tls_only_a_receiver_with_a_trusted_certificate_is_told() {
+    let (mut machine, (known, root, told), (stranger, _, leaked)) =
+        (asking(), tls_receiver(), tls_receiver());
+    machine.env.insert("SSL_CERT_FILE", machine.write("roots.pem", root).into());
+    machine.configure(&format!("notify.known.url = '{known}'\nnotify.stranger.url = '{stranger}'"));
+    let _daemons = (machine.start_coordinator(), machine.start_agent());
+    machine.run("run plan.json").exits(2);
+
+    assert_eq!(told.recv_timeout(Duration::from_secs(120)).unwrap(), "POST /secret HTTP/1.1");
+    let problems = || machine.status()["problems"].to_string();
+    wait_until("the problem", || problems().contains("notify.stranger cannot be reached"));
+    assert_has(problems(), "invalid peer certificate");
+    assert!(!problems().contains("secret") && leaked.try_recv().is_err());
 }

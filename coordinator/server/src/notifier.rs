@@ -88,12 +88,16 @@ async fn post(receiver: &Receiver, notification: &Notification) -> Result<()> {
     if let Some(token) = receiver.token_env.as_ref().map(read).transpose()? {
         request = request.header(AUTHORIZATION, format!("Bearer {token}"));
     }
-    let connector = HttpsConnectorBuilder::new()
-        .with_provider_and_native_roots(agb_proto::remote::crypto())?
-        .https_or_http()
-        .enable_http1();
-    let client = Client::builder(TokioExecutor::new()).build(connector.build());
-    let status = client.request(request.body(body.to_string())?).await?.status();
+    let (request, client) =
+        (request.body(body.to_string())?, Client::builder(TokioExecutor::new()));
+    let answer = if url.scheme() == "http" {
+        client.build_http().request(request)
+    } else {
+        let tls = HttpsConnectorBuilder::new()
+            .with_provider_and_native_roots(agb_proto::remote::crypto())?;
+        client.build(tls.https_only().enable_http1().build()).request(request)
+    };
+    let status = answer.await?.status();
     ensure!(status.is_success(), "it answered {status}");
     Ok(())
 }

@@ -3,7 +3,7 @@
 use rustix::process::Signal;
 use serde_json::json;
 
-use crate::support::{LISTEN, Machine, Repo, assert_has};
+use crate::support::{LISTEN, Machine, Repo, assert_has, wait_until};
 
 const CLEAN: &str = r#"echo '{"findings": []}'"#;
 
@@ -92,4 +92,26 @@ fn its_calls_count_against_the_pool_on_any_machine_and_end_with_their_caller() {
     worker.await_exit_of(&pid);
     primary.await_pool("flash", "inUse", 0);
     assert_eq!(worker.marked("second"), None);
+}
+
+#[test]
+fn the_mirror_that_a_review_reads_stays_until_it_is_over() {
+    let (machine, _repo) = shop(&format!("mark reading; await go; {CLEAN}"));
+    machine.configure("coordinator.retention = '1s'");
+    let _daemons = (machine.start_coordinator(), machine.start_agent());
+    machine.await_heartbeat();
+    let review = machine.start("review shop");
+    machine.await_mark("reading");
+
+    // Each pass of upkeep ends by removing this folder, so the second has run from start to end.
+    let mirrors = machine.dir.join("agb/coordinator/mirrors");
+    for _ in 0..2 {
+        std::fs::create_dir_all(mirrors.join("doomed")).unwrap();
+        wait_until("a pass of upkeep", || !mirrors.join("doomed").exists());
+    }
+    let count = || std::fs::read_dir(&mirrors).unwrap().count();
+    assert_eq!(count(), 1);
+    machine.mark("go");
+    review.finish().exits(0);
+    wait_until("the mirror to go", || count() == 0);
 }

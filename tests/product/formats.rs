@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
+use crate::pausing::limit;
 use crate::support::github::GitHub;
 use crate::support::{LISTEN, METERED, Machine, ONE_CHANCE, from_now, ticket};
 
@@ -76,10 +77,12 @@ fn the_store_and_the_backup_of_each_format_open_whole() {
 #[test]
 #[ignore = "it writes the fixture of a new format"]
 fn write_the_fixture_of_the_current_format() {
-    let builder = "case $AGB_TICKET in
+    let (mut machine, repo) = Machine::with_builder(&format!(
+        "case $AGB_TICKET in
         bad) exit 1 ;; 3) echo TICKET-QUESTION: which port ;; slow | 4) await never ;;
-        late) await go; write ;; *) write ;; esac";
-    let (mut machine, repo) = Machine::with_builder(builder);
+        late) await go; write ;; dry) await drought; {} ;; *) write ;; esac",
+        limit(3600)
+    ));
     let github = GitHub::start(&mut machine, &repo);
     let more = format!("{ONE_CHANCE}{METERED}{LISTEN}\nnotify.phone.url = 'http://127.0.0.1:9/'");
     machine.configure(&github.settings(&more));
@@ -98,6 +101,7 @@ fn write_the_fixture_of_the_current_format() {
         ("blocked", &["bad"]),
         ("slow", &["tax"]),
         ("late", &["tax"]),
+        ("dry", &["tax"]),
     ];
     machine.plan("true", names.map(|(name, needs)| ticket(name, needs)));
     let _run = machine.start("run plan.json");
@@ -106,6 +110,8 @@ fn write_the_fixture_of_the_current_format() {
     repo.write("README.md", "Edited.");
     machine.mark("go");
     machine.await_reason("late", "uncommitted");
+    machine.mark("drought");
+    machine.await_reason("dry", "usage limit");
     github.hub().is_down = true;
     machine.run("retry 3").exits(0);
     daemons.iter_mut().for_each(|daemon| daemon.kill());

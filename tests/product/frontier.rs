@@ -53,6 +53,21 @@ fn a_saved_list_gives_the_same_frontier_however_it_was_saved() {
 }
 
 #[test]
+fn a_red_base_goes_first_then_priority_bugs_and_the_nearest_milestone() {
+    let machine = Machine::new();
+    let labels = ["priority:p3", "", "", "", "bug", "priority:p0", "main-red"];
+    let mut issues: Vec<_> =
+        (1..).zip(labels).map(|(n, label)| issue(n, &["ready-for-agent", label], "")).collect();
+    issues[2]["milestone"] = json!({ "dueOn": "2027-03-01T00:00:00Z" });
+    issues[3]["milestone"] = json!({ "dueOn": "2027-02-01T00:00:00Z" });
+    machine.write("issues.json", json!(issues).to_string());
+    let frontier = machine.run("frontier --issues issues.json --json").json(0);
+    let order: Vec<_> =
+        frontier["tickets"].as_array().unwrap().iter().map(|it| &it["number"]).collect();
+    assert_eq!(json!(order), json!([7, 6, 5, 4, 3, 2, 1]));
+}
+
+#[test]
 fn a_list_that_cannot_tell_the_frontier_is_refused() {
     let machine = Machine::new();
     for (text, why) in [

@@ -28,6 +28,29 @@ fn the_cap_follows_each_boundary_and_a_shrinking_one_ends_nothing() {
 }
 
 #[test]
+fn each_kind_of_pacing_moves_the_cap() {
+    const HOUR: i64 = 3600;
+    let [from, to] = [-HOUR, HOUR].map(|seconds| from_now(seconds).strftime("%H:%M"));
+    let days = "['mon', 'tue', 'wed', 'thu', 'fri', 'sat', 'sun']";
+    let working = format!("working = {{ hours = '{from}-{to}', days = {days}, reserve_pct = 70 }}");
+    for (pacing, percent, hours_to_reset, cap) in [
+        ("pace = false", 60.0, 160, 8),
+        ("pace = true", 60.0, 160, 0),
+        (working.as_str(), 60.0, 160, 0),
+        ("spend_expiring = false", 5.0, 10, 0),
+        ("spend_expiring = true", 5.0, 10, 8),
+    ] {
+        let (mut machine, _repo) = Machine::with_builder("await go; write");
+        machine.env.insert("TZ", "UTC0".into());
+        machine.configure(&format!("{METERED}pools.flash.cap = 8\nquota.{pacing}"));
+        machine.plan("true", [ticket("tax", &[])]);
+        machine.weekly_quota_is(percent, from_now(hours_to_reset * HOUR));
+        let _run = machine.start("run plan.json");
+        assert_eq!(machine.await_pool("flash", "remainingPct", percent)["cap"], cap, "{pacing}");
+    }
+}
+
+#[test]
 fn two_machines_on_one_account_share_one_probe_and_one_cap() {
     // Whoever finds both seats taken is a third call at once.
     let builder = r#"for seat in 1 2 none; do mkdir "$MARKS/seat-$seat" 2>/dev/null && break; done

@@ -14,9 +14,18 @@ pub(crate) fn from_now(seconds: i64) -> Timestamp {
 impl Machine {
     /// Has the script `quota` report this much of Gemini's 5-hour window as left.
     pub(crate) fn quota_is(&self, percent: f64, resets_at: Timestamp) {
+        self.windows_are(("5h", "weekly"), percent, resets_at);
+    }
+
+    /// The same for its weekly window.
+    pub(crate) fn weekly_quota_is(&self, percent: f64, resets_at: Timestamp) {
+        self.windows_are(("weekly", "5h"), percent, resets_at);
+    }
+
+    fn windows_are(&self, (used, full): (&str, &str), percent: f64, resets_at: Timestamp) {
         let buckets = json!([
-            { "window": "5h", "remaining_fraction": percent / 100.0, "reset_time": resets_at.to_string() },
-            { "window": "weekly", "remaining_fraction": 1 },
+            { "window": used, "remaining_fraction": percent / 100.0, "reset_time": resets_at.to_string() },
+            { "window": full, "remaining_fraction": 1 },
         ]);
         let groups = json!([{ "name": "Gemini Models", "buckets": buckets }]);
         let report = json!({ "status": "SUCCESS", "command": { "name": "usage", "data": { "groups": groups } } });

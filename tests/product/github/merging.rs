@@ -83,6 +83,19 @@ fn auto_leaves_what_is_risky_to_a_person() {
 }
 
 #[test]
+fn shadow_notes_what_auto_would_do_and_waits_for_approval() {
+    let mut shop = Shop::new("write", "projects.shop.merge = 'shadow'");
+    shop.propose();
+    let machine = &shop.machine;
+    wait_until("the note", || machine.run("why 1").stdout.contains("`auto` would merge it"));
+    machine.await_reason("1", "waits for approval");
+    assert_eq!(merges(&shop), 0);
+    machine.run("approve 1").exits(0);
+    machine.await_reason("1", "merged as");
+    assert_eq!(merges(&shop), 1);
+}
+
+#[test]
 fn a_repository_with_workflows_needs_some_check_and_its_merge_queue_is_used() {
     let mut shop = Shop::new("write", AUTO);
     shop.push(".github/workflows/ci.yml", "on: [pull_request]");

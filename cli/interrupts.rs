@@ -10,9 +10,12 @@ pub(crate) enum Interrupt {
 }
 
 /// Once this exists, neither signal ends the process by itself.
+///
+/// A command has only one: each would hear every signal, and in no fixed order.
 pub(crate) struct Interrupts {
     ctrl_c: Signal,
     terminate: Signal,
+    has_heard: bool,
 }
 
 impl Interrupts {
@@ -20,14 +23,22 @@ impl Interrupts {
         Ok(Self {
             ctrl_c: signal(SignalKind::interrupt())?,
             terminate: signal(SignalKind::terminate())?,
+            has_heard: false,
         })
     }
 
     pub(crate) async fn next(&mut self) -> Interrupt {
-        tokio::select! {
+        let interrupt = tokio::select! {
             _ = self.ctrl_c.recv() => Interrupt::CtrlC,
             _ = self.terminate.recv() => Interrupt::Terminate,
-        }
+        };
+        self.has_heard = true;
+        interrupt
+    }
+
+    /// Whether [`Self::next`] has given one.
+    pub(crate) fn has_heard(&self) -> bool {
+        self.has_heard
     }
 
     /// Does something that is safe to walk away from.

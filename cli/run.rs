@@ -45,28 +45,18 @@ pub(crate) enum Order {
 
 impl Order {
     pub(crate) async fn run_and_report(&self, home: &Home, format: Format) -> Result<Verdict> {
-        self.run(home, |report| {
-            format.for_reader().print(report, summary)?;
-            Ok(Verdict::good_if(report.failed.is_empty() && report.stopped.is_none()))
-        })
-        .await
-    }
-
-    /// `conclude` gets the report as soon as there is one, since a host may have to stay on.
-    pub(crate) async fn run(
-        &self,
-        home: &Home,
-        conclude: impl FnOnce(&RunReport) -> Result<Verdict>,
-    ) -> Result<Verdict> {
         let mut interrupts = Interrupts::listen()?;
         let mut fleet = interrupts.unless(Fleet::engage(home, ORPHANED)).await?;
-        let verdict =
-            self.see_through(&mut fleet, &mut interrupts).await.and_then(|it| conclude(&it));
+        // The report comes before leaving, since a host may have to stay on.
+        let verdict = self.see_through(&mut fleet, &mut interrupts).await.and_then(|report| {
+            format.for_reader().print(&report, summary)?;
+            Ok(Verdict::good_if(report.failed.is_empty() && report.stopped.is_none()))
+        });
         let left = fleet.leave(&mut interrupts).await;
         verdict.and_then(|verdict| left.map(|()| verdict))
     }
 
-    async fn see_through(
+    pub(crate) async fn see_through(
         &self,
         fleet: &mut Fleet,
         interrupts: &mut Interrupts,
@@ -146,7 +136,7 @@ impl Followed {
                     bail!("interrupted again; run {id} may not have stopped yet")
                 }
                 Some(_) => {
-                    self.progress.say("stopping; the same command resumes the run");
+                    self.progress.say("stopping the run");
                     self.is_stopping = true;
                 }
             }

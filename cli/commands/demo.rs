@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use agb_git::REPOSITORY_VARS;
-use agb_proto::v1::GetDashboardRequest;
+use agb_proto::v1::{GetDashboardRequest, RunReport};
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
 
@@ -62,10 +62,11 @@ enum Builder {
 
 impl Args {
     pub(super) async fn execute(self) -> Result<Verdict> {
+        let mut interrupts = Interrupts::listen()?;
         let scratch =
             tempfile::Builder::new().prefix("agb-demo-").disable_cleanup(self.keep).tempdir();
         let scratch = scratch.context("could not make a scratch folder")?;
-        let (dir, project) = (scratch.path(), scratch.path().join("project"));
+        let dir = scratch.path();
         let home = self.set_up(dir)?;
         output::say(format_args!(
             "Building four tickets for a small shop till, in {}.",
@@ -78,22 +79,10 @@ impl Args {
             Builder::Claude => "The builder is Claude Code.\n",
         });
 
-        let order =
-            run::Order::Plan(request_for(&dir.join("plan.json"), run::Terms::default()).await?);
-        let verdict = order.run(&home, |report| {
-            let log = git(&project, &["log", "--no-show-signature", "--format=  %h %s"])?;
-            let is_expected = report.stopped.is_none() && report.failed.keys().all(|it| it == IMPOSSIBLE);
-            let moral = match is_expected && !report.failed.is_empty() {
-                true => format!("That is the expected outcome: `{IMPOSSIBLE}` is blocked, since it needs a file that does not exist.\n"),
-                false => String::new(),
-            };
-            self.format.print(report, |it| format!("\n{}{moral}\nThe project's main branch now has:\n{log}", report::summary(it)))?;
-            Ok(Verdict::good_if(is_expected))
-        });
-        let verdict = match self.dashboard {
-            true => on_dashboard(&home, verdict).await?,
-            false => verdict.await?,
-        };
+        // Not to be walked away from: it would write to the folder while that is being removed.
+        let mut fleet = Fleet::engage(&home, run::ORPHANED).await?;
+        let verdict = self.show(dir, &mut fleet, &mut interrupts).await;
+        let verdict = fleet.leave(&mut interrupts).await.and(verdict)?;
         output::say(match self.keep {
             true => format!(
                 "\nLook around with: agbctl --home {} why tax",
@@ -102,6 +91,48 @@ impl Args {
             false => "\nRun `agbctl demo --keep` to look around afterwards.".to_owned(),
         });
         Ok(verdict)
+    }
+
+    async fn show(
+        &self,
+        dir: &Path,
+        fleet: &mut Fleet,
+        interrupts: &mut Interrupts,
+    ) -> Result<Verdict> {
+        if self.dashboard {
+            let url =
+                fleet.client.get_dashboard(GetDashboardRequest::default()).await?.into_inner().url;
+            output::say(format_args!("Watch it at {url}\n"));
+            dashboard::open(&url);
+        }
+        let plan = request_for(&dir.join("plan.json"), run::Terms::default()).await?;
+        let report = run::Order::Plan(plan).see_through(fleet, interrupts).await;
+        ensure!(!interrupts.has_heard(), "interrupted");
+        let verdict = self.conclude(&report?, &dir.join("project"))?;
+        if self.dashboard {
+            output::say("\nThe dashboard stays until you press Ctrl-C.");
+            interrupts.next().await;
+        }
+        Ok(verdict)
+    }
+
+    fn conclude(&self, report: &RunReport, project: &Path) -> Result<Verdict> {
+        // The usual summary would offer to resume it, in a folder that is about to go.
+        if let Some(reason) = &report.stopped {
+            bail!("the run stopped: {reason}");
+        }
+        let log = git(project, &["log", "--no-show-signature", "--format=  %h %s"])?;
+        let is_expected = report.failed.keys().all(|it| it == IMPOSSIBLE);
+        let moral = match is_expected && !report.failed.is_empty() {
+            true => format!(
+                "That is the expected outcome: `{IMPOSSIBLE}` is blocked, since it needs a file that does not exist.\n"
+            ),
+            false => String::new(),
+        };
+        self.format.print(report, |it| {
+            format!("\n{}{moral}\nThe project's main branch now has:\n{log}", report::summary(it))
+        })?;
+        Ok(Verdict::good_if(is_expected))
     }
 
     fn set_up(&self, dir: &Path) -> Result<Home> {
@@ -144,32 +175,6 @@ impl Args {
         )?;
         Ok(home)
     }
-}
-
-/// Hosts the coordinator before the run and after it, so that there is something to look at.
-async fn on_dashboard(home: &Home, run: impl Future<Output = Result<Verdict>>) -> Result<Verdict> {
-    let mut interrupts = Interrupts::listen()?;
-    let mut fleet = interrupts.unless(Fleet::engage(home, run::ORPHANED)).await?;
-    let show = async {
-        let url =
-            fleet.client.get_dashboard(GetDashboardRequest::default()).await?.into_inner().url;
-        output::say(format_args!("Watch it at {url}\n"));
-        dashboard::open(&url);
-        // The run hears the same signal, and would offer to go on in a folder that is about to go.
-        let verdict = tokio::select! {
-            biased;
-            _ = interrupts.next() => {
-                fleet.stop_hosted_runs().await?;
-                bail!("interrupted")
-            }
-            verdict = run => verdict?,
-        };
-        output::say("\nThe dashboard stays until you press Ctrl-C.");
-        interrupts.next().await;
-        anyhow::Ok(verdict)
-    };
-    let verdict = show.await;
-    fleet.leave(&mut interrupts).await.and(verdict)
 }
 
 fn git(dir: &Path, args: &[&str]) -> Result<String> {

@@ -66,10 +66,6 @@ impl Embedded {
         closed
     }
 
-    pub(super) async fn stop_runs(&self) -> Result<()> {
-        self.coordinator.stop_runs("the command that hosted it was interrupted").await.map(drop)
-    }
-
     async fn outlast_guests(&self, interrupts: &mut Interrupts) -> Result<()> {
         let close = || self.coordinator.close_when_idle();
         if let Ok(closed) = timeout(MOMENT, close()).await {
@@ -77,7 +73,7 @@ impl Embedded {
         }
         output::say("staying until the work under way has ended; Ctrl-C stops it");
         if interrupts.unless(close()).await.is_err() {
-            self.stop_runs().await?;
+            self.coordinator.stop_runs("the command that hosted it was interrupted").await?;
             interrupts.unless(close()).await?;
         }
         Ok(())

@@ -141,13 +141,6 @@ impl Fleet {
         }
     }
 
-    pub(crate) async fn stop_hosted_runs(&self) -> Result<()> {
-        match &self.kind {
-            Kind::Hosted(embedded) => embedded.stop_runs().await,
-            Kind::Standing | Kind::Guest => Ok(()),
-        }
-    }
-
     /// Leaves nothing running that this command started.
     pub(crate) async fn leave(self, interrupts: &mut Interrupts) -> Result<()> {
         drop(self.client);

@@ -164,13 +164,3 @@ fn the_demo_can_be_watched_and_stays_until_it_is_interrupted() {
     demo.stop(Signal::INT).exits(0);
     assert_eq!(std::fs::read_dir(machine.dir.join("tmp")).unwrap().count(), 0);
 }
-
-#[test]
-fn a_watched_demo_that_is_cut_short_promises_nothing_and_leaves_nothing() {
-    let machine = Machine::new();
-    let demo = machine.start("demo --dashboard");
-    demo.await_stderr("attempt 1 started");
-    let done = demo.stop(Signal::TERM);
-    assert!(done.exits(1).stderr.ends_with("error: interrupted\n"), "{}", done.stderr);
-    assert_eq!(std::fs::read_dir(machine.dir.join("tmp")).unwrap().count(), 0);
-}

@@ -2,7 +2,9 @@
 
 use std::fs;
 
-use crate::support::{Machine, assert_has};
+use rustix::process::Signal;
+
+use crate::support::{Done, Machine, assert_has, find_tool};
 
 #[test]
 fn the_demo_needs_only_git_and_sh_and_leaves_nothing() {
@@ -27,4 +29,34 @@ fn the_demo_needs_only_git_and_sh_and_leaves_nothing() {
 #[test]
 fn the_demo_says_when_claude_is_missing() {
     Machine::new().run("demo --provider claude").refuses("no agent finds claude");
+}
+
+#[test]
+fn a_demo_that_is_cut_short_promises_nothing_and_leaves_nothing() {
+    for signal in [Signal::INT, Signal::TERM] {
+        let machine = Machine::new();
+        machine.script("sleep", &format!("exec {:?} 600", find_tool("sleep")));
+        let demo = machine.start("demo --dashboard");
+        demo.await_stderr("attempt 1 started");
+        assert_is_cut_short(&machine, &demo.stop(signal));
+    }
+}
+
+#[test]
+fn a_demo_can_be_cut_short_while_it_makes_its_project() {
+    let machine = Machine::new();
+    let hold = r#"[ "$1" != add ] || marked go || { mark adding; await go; }"#;
+    machine.script("git", &format!("{hold}; exec {:?} \"$@\"", find_tool("git")));
+    let demo = machine.start("demo");
+    machine.await_mark("adding");
+    demo.signal(Signal::TERM);
+    machine.mark("go");
+    assert_is_cut_short(&machine, &demo.finish());
+}
+
+#[track_caller]
+fn assert_is_cut_short(machine: &Machine, demo: &Done) {
+    demo.refuses("error: interrupted\n");
+    assert!(!demo.stderr.contains("resume"), "{}", demo.stderr);
+    assert_eq!(fs::read_dir(machine.dir.join("tmp")).unwrap().count(), 0);
 }

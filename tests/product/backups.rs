@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use rustix::process::Signal;
 use serde_json::json;
 
-use crate::support::{LISTEN, Machine, assert_has, ticket, wait_until};
+use crate::support::{LISTEN, Machine, assert_has, reserved_address, ticket, wait_until};
 
 const STORE: &str = "agb/coordinator/store";
 
@@ -27,7 +27,7 @@ fn files_in(dir: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
 #[test]
 fn a_backup_of_a_running_fleet_moves_it_to_another_home_in_a_new_term() {
     let (primary, _repo) = Machine::with_builder("");
-    let address = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let address = reserved_address();
     primary.configure(&format!("coordinator.listen = '{address}'"));
     let (coordinator, worker) = (primary.start_coordinator(), Machine::worker("write"));
     let _agent = worker.start_agent_with(&format!("--join {} --name box", primary.join_token("")));

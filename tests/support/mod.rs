@@ -4,6 +4,7 @@
 mod dashboard;
 pub(crate) mod github;
 mod machine;
+mod port;
 mod process;
 mod quota;
 mod repo;
@@ -12,6 +13,7 @@ use std::time::{Duration, Instant};
 
 pub(crate) use self::dashboard::Dashboard;
 pub(crate) use self::machine::{Machine, find_tool};
+pub(crate) use self::port::reserved_address;
 pub(crate) use self::process::{Done, Running, is_alive};
 pub(crate) use self::quota::from_now;
 pub(crate) use self::repo::Repo;

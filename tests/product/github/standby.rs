@@ -1,12 +1,12 @@
 //! A second coordinator: following, a clean handover, a takeover, and leaving.
 
-use std::net::TcpListener;
+use std::net::SocketAddr;
 
 use rustix::process::Signal;
 use serde_json::json;
 
 use super::Shop;
-use crate::support::{LISTEN, Machine, Running, assert_has, ticket, wait_until};
+use crate::support::{LISTEN, Machine, Running, assert_has, reserved_address, ticket, wait_until};
 
 const BUILDER: &str = r#"echo $AGB_TICKET >>"$MARKS/calls"; await go-$AGB_TICKET; write"#;
 
@@ -19,8 +19,12 @@ struct Pair {
 
 impl Pair {
     fn new(takeover_after: &str) -> Self {
+        Self::with(takeover_after, &format!("coordinator.listen = '{}'", reserved_address()))
+    }
+
+    fn with(takeover_after: &str, standbys_settings: &str) -> Self {
         let mut shop = Shop::new(BUILDER, "");
-        let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+        let address = reserved_address();
         let settings = format!(
             "coordinator.listen = '{address}'\ncoordinator.takeover_after = '{takeover_after}'"
         );
@@ -28,7 +32,7 @@ impl Pair {
         shop.start();
         let mut second = Machine::new();
         second.env.insert("GH_TOKEN", shop.machine.env["GH_TOKEN"].clone());
-        second.write("agb/agb.toml", "agent.name = 'tower'\n");
+        second.write("agb/agb.toml", format!("agent.name = 'tower'\n{standbys_settings}\n"));
         let token = shop.machine.join_token("--standby");
         let standby = second.start_daemon("agb-coordinator", &format!("--standby --join {token}"));
         standby.await_stderr("following the primary");
@@ -158,6 +162,15 @@ fn a_revoked_standby_never_takes_over_and_can_leave() {
     standby.stop(Signal::TERM).exits(0);
     second.run("leave").exits(0);
     assert_eq!(second.status()["tickets"], json!([]));
+}
+
+#[test]
+fn a_standby_that_has_no_port_chooses_one_and_writes_it_down() {
+    let pair = Pair::with("10m", "");
+    let settings: toml_edit::DocumentMut = pair.second.read("agb/agb.toml").parse().unwrap();
+    let address: SocketAddr = settings["coordinator"]["listen"].as_str().unwrap().parse().unwrap();
+    assert!(address.ip().is_loopback() && address.port() != 0, "{address}");
+    assert_has(pair.standby.stderr(), &format!("Set coordinator.listen to {address}"));
 }
 
 #[test]

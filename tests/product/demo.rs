@@ -57,6 +57,7 @@ fn a_demo_can_be_cut_short_while_it_makes_its_project() {
 #[track_caller]
 fn assert_is_cut_short(machine: &Machine, demo: &Done) {
     demo.refuses("error: interrupted\n");
+    assert!(demo.stderr.ends_with("error: interrupted\n"), "{}", demo.stderr);
     assert!(!demo.stderr.contains("resume"), "{}", demo.stderr);
     assert_eq!(fs::read_dir(machine.dir.join("tmp")).unwrap().count(), 0);
 }

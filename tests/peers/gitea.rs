@@ -5,14 +5,13 @@
 use std::fs::{self, File};
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
-use std::sync::atomic::{AtomicU16, Ordering};
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::support::{Machine, Repo};
+use crate::support::{Machine, Repo, reserved_address};
 use ureq::http::{Request, StatusCode};
 
 const USER: &str = "bot";
@@ -31,7 +30,7 @@ impl Gitea {
     /// Returns once the server answers.
     pub(crate) fn start() -> Gitea {
         let home = TempDir::with_prefix("agb-gitea-").expect("a folder for Gitea");
-        let port = next_port();
+        let port = reserved_address().port();
         fs::write(home.path().join("app.ini"), settings(home.path(), port)).expect("app.ini");
 
         let admin = |line: &str| output(gitea(home.path()).args(line.split(' ')));
@@ -299,13 +298,6 @@ ENABLED = false
 ENABLED = false
 "
     )
-}
-
-/// A port that nothing else can take before Gitea binds it: the network namespace is this
-/// process's own, and Linux hands out no port below 32768 unasked.
-fn next_port() -> u16 {
-    static NEXT: AtomicU16 = AtomicU16::new(20_000);
-    NEXT.fetch_add(1, Ordering::Relaxed)
 }
 
 fn gitea(home: &Path) -> Command {

@@ -42,5 +42,6 @@ mod set_up;
 #[path = "../support/mod.rs"]
 mod support;
 mod sweeps;
+mod torn_writes;
 mod watching;
 mod worktrees;

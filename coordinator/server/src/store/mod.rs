@@ -12,6 +12,7 @@
 //! file itself. And it moves large pages to files that it never syncs, so values are kept small.
 
 mod backup;
+mod drafts;
 mod redo;
 mod seal;
 #[cfg(test)]
@@ -77,6 +78,7 @@ impl Store {
                 sealed.is_none_or(|it| it == 0) || dir.join("db").exists(),
                 "its main file is missing"
             );
+            drafts::discard(dir)?;
             let db = sled::Config::new().path(dir).cache_capacity(CACHE_BYTES).open()?;
             let log = File::open(dir.join("db"))?;
             if let Some(writes) = redo::unfinished(dir)? {

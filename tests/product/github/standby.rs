@@ -12,9 +12,10 @@ const BUILDER: &str = r#"echo $AGB_TICKET >>"$MARKS/calls"; await go-$AGB_TICKET
 
 /// A primary that has an agent of its own, and a standby that follows it.
 struct Pair {
-    shop: Shop,
-    second: Machine,
+    /// First, so that it ends before its home and the forge's repository are removed.
     standby: Running,
+    second: Machine,
+    shop: Shop,
 }
 
 impl Pair {
@@ -37,7 +38,7 @@ impl Pair {
         let standby = second.start_daemon("agb-coordinator", &format!("--standby --join {token}"));
         standby.await_stderr("following the primary");
         await_following(&shop.machine);
-        Self { shop, second, standby }
+        Self { standby, second, shop }
     }
 
     fn start_building(&self) -> u64 {

@@ -1,8 +1,8 @@
 //! agb and the fake GitHub, held to GitHub's description of its API and to another's cryptography.
 
-use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{env, fs};
 
 use serde_json::{Value, json};
 
@@ -24,14 +24,21 @@ fn check(files: impl IntoIterator<Item = PathBuf>) -> Value {
         .json(0)
 }
 
+/// Runs the product tests that talk to the fake, which leave their exchanges in `folder`.
+fn record(folder: &Path) -> PathBuf {
+    let mut tests = Command::new(provided("AGB_TEST_PRODUCT"));
+    let done = tests.arg("github::").env("AGB_TEST_EXCHANGES", folder).output().unwrap();
+    assert!(done.status.success(), "{}", String::from_utf8_lossy(&done.stdout));
+    folder.to_owned()
+}
+
 #[test]
 fn every_exchange_in_the_product_tests_is_as_github_describes_it() {
-    let folder = tempfile::tempdir().unwrap();
-    let mut tests = Command::new(provided("AGB_TEST_PRODUCT"));
-    let done = tests.arg("github::").env("AGB_TEST_EXCHANGES", folder.path()).output().unwrap();
-    assert!(done.status.success(), "{}", String::from_utf8_lossy(&done.stdout));
+    let scratch = tempfile::tempdir().unwrap();
+    let folder =
+        env::var_os("AGB_TEST_RECORDED").map_or_else(|| record(scratch.path()), PathBuf::from);
 
-    let found = check(fs::read_dir(folder.path()).unwrap().map(|it| it.unwrap().path()));
+    let found = check(fs::read_dir(folder).unwrap().map(|it| it.unwrap().path()));
     assert_eq!(found["faults"], json!([]));
     for operation in ["graphql", "issues/list-for-repo", "checks/list-for-ref", "pulls/merge"] {
         assert_has(found["operations"].to_string(), &format!("\"{operation}\""));

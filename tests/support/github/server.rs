@@ -182,8 +182,8 @@ impl Hub {
         let path = match head.uri.path().strip_prefix(&format!("/{}.git", self.name)) {
             _ if self.is_down => return respond(502, [], Bytes::new()),
             _ if !self.tokens.keys().any(is_its) => return respond(401, [], Bytes::new()),
-            None => return respond(404, [], Bytes::new()),
-            Some(path) => path,
+            Some(path) if self.repo.path.exists() => path,
+            _ => return respond(404, [], Bytes::new()),
         };
         let mut git = self.repo.command("http-backend");
         git.env("GIT_PROJECT_ROOT", &self.repo.path).envs([

@@ -2,6 +2,7 @@
 
 pub(crate) mod agent;
 pub(crate) mod coordinator;
+mod env_file;
 pub(crate) mod self_check;
 
 use std::fs::{self, File};
@@ -57,13 +58,17 @@ impl Daemon {
         if !path.exists() {
             return Ok(());
         }
-        // The parser's own message would show the line, and so perhaps a secret.
-        dotenvy::from_read(text_file::read(&path, MAX_ENV_BYTES)?.as_bytes()).map_err(|_| {
-            anyhow!(
-                "{} has a line that is not NAME=value; quote a value with spaces",
-                path.display()
-            )
-        })
+        let is_set = |name: &str| std::env::var_os(name).is_some();
+        let variables = env_file::parse(&text_file::read(&path, MAX_ENV_BYTES)?, is_set)
+            .map_err(|mistake| anyhow!("{} has {mistake:#}", path.display()))?;
+        for (name, value) in variables.iter().filter(|(name, _)| !is_set(name)) {
+            // SAFETY: This is the only thread, so nothing reads the environment meanwhile.
+            #[expect(unsafe_code)]
+            unsafe {
+                std::env::set_var(name, value);
+            }
+        }
+        Ok(())
     }
 
     /// launchd never rotates a log. It appends, so the file can be emptied under it.

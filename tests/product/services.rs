@@ -4,7 +4,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use crate::support::{Done, Machine, Running, assert_has, wait_for};
+use crate::support::{Done, Machine, Running, assert_has, ticket, wait_for};
 
 #[derive(Clone, Copy)]
 enum Manager {
@@ -140,6 +140,22 @@ fn a_mistake_in_an_env_file_is_named_without_its_secret() {
     let machine = Machine::new();
     machine.write("agb/coordinator.env", "GH_TOKEN hunter2");
     let done = machine.start_daemon("agb-coordinator", "").finish();
-    done.refuses("coordinator.env has a line that is not NAME=value");
+    done.refuses("coordinator.env has a line that is not NAME=value (line 1)");
     assert!(!done.stderr.contains("hunter2"));
+}
+
+#[test]
+fn a_value_in_an_env_file_reaches_the_builder_as_it_was_typed() {
+    let (machine, _repo) = Machine::with_builder(r#"mark seen "$FIRST|$SECOND|$THIRD"; write"#);
+    machine.configure("agent.pass_env = ['MARKS', 'FIRST', 'SECOND', 'THIRD']");
+    machine.write("agb/agent.env", "# Mine.\nFIRST=$HOME/hunter2\n");
+    let refused = machine.start_daemon("agb-agent", "").finish();
+    refused.refuses("agent.env has a value that cannot be used for FIRST (line 2)");
+
+    let lines = ["\u{feff}FIRST=dummy$abc123", "export SECOND=it's a#b # Old.", "THIRD='$HOME'"];
+    machine.write("agb/agent.env", lines.join("\r\n"));
+    let _daemons = (machine.start_coordinator(), machine.start_agent());
+    machine.plan("true", [ticket("tax", &[])]);
+    machine.run("run plan.json").exits(0);
+    assert_eq!(machine.await_mark("seen"), "dummy$abc123|it's a#b|$HOME");
 }

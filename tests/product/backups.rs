@@ -65,9 +65,18 @@ fn a_backup_that_is_not_whole_changes_nothing() {
     machine.run("backup agb.backup").exits(0);
     let text = machine.read("agb.backup");
     let lines: Vec<_> = text.split_inclusive('\n').collect();
+    let before = files_in(&machine.dir.join(STORE));
     for (content, why) in [
         (lines[..lines.len() - 1].concat(), "some of its lines are missing"),
         ([&lines[..1], &lines[2..]].concat().concat(), "some of its lines are missing"),
+        (lines[..lines.len() - 2].concat(), "some of its lines are missing"),
+        (text.replacen("Write tax.", "Write tux.", 1), "its checksum is wrong"),
+        (text.replacen("mini", "mono", 1), "its checksum is wrong"),
+        (text.replacen("has_checksum", "has_checksun", 1), "its checksum is wrong"),
+        (text.replace(r#"{"sha256":""#, r#"{"sha256":"0"#), "its checksum is wrong"),
+        (text.replace(r#"{"sha256":"#, r#"{"sha257":"#), "is damaged"),
+        (text[..text.len() - 9].to_owned(), "is damaged"),
+        (text.repeat(2), "follows its end"),
         (text[..lines[0].len() + 9].to_owned(), "line 2 is damaged"),
         (text.replacen(r#""format":1"#, r#""format":99"#, 1), "upgrade agb"),
         (machine.read("plan.json"), "it is not what `agbctl backup` writes"),
@@ -75,7 +84,9 @@ fn a_backup_that_is_not_whole_changes_nothing() {
         machine.write("bad", content);
         machine.run("restore bad").refuses(why);
     }
+    assert!(before == files_in(&machine.dir.join(STORE)));
     assert_eq!(machine.why("tax")["phase"], "merged");
+    machine.write("agb.backup", format!("\u{feff}{text}\n"));
     assert_has(&machine.run("restore agb.backup").exits(0).stdout, "What was here before is in");
     assert_has(&machine.run("restore agb.backup").exits(0).stdout, "in term 3");
 }

@@ -56,7 +56,7 @@ impl Forges {
         let (login, key) = match credential {
             Credential::App { id, key } => {
                 let path = self.home.join(key);
-                let pem = tokio::fs::read_to_string(&path).await;
+                let pem = crate::files::read_text(&path);
                 let pem = pem.with_context(|| format!("could not read {}", path.display()))?;
                 // An App has one installation for each owner.
                 let key = digest(&[api_url, &id.to_string(), &pem, repo.lowercase().owner()]);

@@ -1,7 +1,11 @@
 //! Where in its home a coordinator has what a standby or a backup must have too.
 
-use std::io::{ErrorKind, Result};
+use std::fs::File;
+use std::io::{Error, ErrorKind, Read, Result};
 use std::path::{Path, PathBuf};
+
+/// The largest file of settings, or with a key.
+const MAX_BYTES: u64 = 1 << 20;
 
 pub(crate) fn store(home: &Path) -> PathBuf {
     home.join("coordinator/store")
@@ -24,10 +28,20 @@ pub fn fleet_settings(home: &Path) -> PathBuf {
 pub(crate) fn settings_text(home: &Path) -> Result<String> {
     let path =
         Some(fleet_settings(home)).filter(|it| it.exists()).unwrap_or_else(|| own_settings(home));
-    match std::fs::read(path) {
+    match read_text(&path) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(String::new()),
-        bytes => Ok(encoding_rs::UTF_8.decode(&bytes?).0.into_owned()),
+        text => text,
     }
+}
+
+/// The text of a small file that a person put there.
+pub(crate) fn read_text(path: &Path) -> Result<String> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > MAX_BYTES {
+        return Err(Error::other(format!("{} is over the limit of 1 MiB", path.display())));
+    }
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
 }
 
 /// Moves a home's store and authority out of the way of others, and says where to.

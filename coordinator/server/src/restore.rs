@@ -26,6 +26,7 @@ pub struct Restored {
 /// The caller must hold the home's coordinator lock. Nothing changes unless the backup is whole.
 pub fn restore(home: &Path, backup: &Path) -> Result<Restored> {
     let (place, draft) = (files::store(home), files::store(home).with_extension("draft"));
+    let lacks_settings = files::settings_text(home)?.is_empty();
     agb_git::remove_folder(&draft)?;
     let fill = || {
         let mut store = Store::open(&draft)?;
@@ -44,11 +45,11 @@ pub fn restore(home: &Path, backup: &Path) -> Result<Restored> {
         filled.with_context(|| format!("could not restore {}", backup.display()))?;
 
     let own_authority = fs::read_to_string(files::authority(home)).ok();
+    let has_settings = lacks_settings && !header.settings.is_empty();
     let set_aside = files::set_aside(home)?;
     if let Some(pem) = header.authority.or(own_authority) {
         write_private(&files::authority(home), pem.as_bytes())?;
     }
-    let has_settings = files::settings_text(home)?.is_empty() && !header.settings.is_empty();
     if has_settings {
         write_private(&files::own_settings(home), header.settings.as_bytes())?;
     }

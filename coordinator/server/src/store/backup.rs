@@ -1,9 +1,10 @@
 //! A store as lines of JSON, which owe nothing to sled. docs/backups.md describes them.
 
-use std::io::BufRead;
+use std::io::{BufRead, Read};
 
 use agb_core::{Entry, LeaseEvent, Record};
 use anyhow::{Context, Result, bail, ensure};
+use ring::digest::{self, SHA256};
 use serde::{Deserialize, Serialize};
 use sled::IVec;
 
@@ -12,6 +13,11 @@ use super::{
 };
 
 const WRITES_AT_ONCE: usize = 2_000;
+/// The first line is all that is read of a file that is no backup.
+const MAX_HEADER_BYTES: u64 = 8 << 20;
+/// No record is larger than the plan that it came from.
+const MAX_LINE_BYTES: u64 = 64 << 20;
+const INCOMPLETE: &str = "some of its lines are missing";
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Header {
@@ -23,9 +29,18 @@ pub(crate) struct Header {
 }
 
 #[derive(Serialize, Deserialize)]
+struct Opening {
+    #[serde(flatten)]
+    header: Header,
+    /// Announces the last line, so that a backup which has lost it is not taken for one without.
+    #[serde(default)]
+    has_checksum: bool,
+}
+
+#[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Line {
-    AgbBackup(Header),
+    AgbBackup(Opening),
     Record {
         key: String,
         value: Box<Record>,
@@ -35,6 +50,8 @@ enum Line {
     History(Entry),
     /// With the number of lines before it.
     End(usize),
+    /// The checksum of all the lines before it.
+    Sha256(String),
 }
 
 pub(crate) fn backup_lines(header: Header, snapshot: Vec<(IVec, IVec)>) -> Result<Vec<String>> {
@@ -47,19 +64,26 @@ pub(crate) fn backup_lines(header: Header, snapshot: Vec<(IVec, IVec)>) -> Resul
         key if key.starts_with(HISTORY) => Some(serde_json::from_slice(&value).map(Line::History)),
         key => (key == FLOOR_KEY.as_bytes()).then(|| Ok(Line::EventFloor(number(Some(value))))),
     });
-    let lines = [Ok(Line::AgbBackup(header))].into_iter().chain(records).chain(others);
+    let lines = [Ok(Line::AgbBackup(Opening { header, has_checksum: true }))]
+        .into_iter()
+        .chain(records)
+        .chain(others);
     let text = |line: serde_json::Result<Line>| Ok(serde_json::to_string(&line?)? + "\n");
     let mut texts = lines.map(text).collect::<Result<Vec<_>>>()?;
     texts.push(text(Ok(Line::End(texts.len())))?);
+    let mut checksum = digest::Context::new(&SHA256);
+    texts.iter().for_each(|text| checksum.update(text.as_bytes()));
+    texts.push(text(Ok(Line::Sha256(hex::encode(checksum.finish()))))?);
     Ok(texts)
 }
 
-/// Fills a new store from a backup.
+/// Fills a new store from a backup. After an error the store must be thrown away.
 pub(crate) fn read_backup(backup: impl BufRead, store: &mut Store) -> Result<Header> {
-    let mut lines = backup.lines();
-    let first = lines.next().and_then(|line| serde_json::from_str(&line.ok()?).ok());
-    let Some(Line::AgbBackup(header)) = first else {
-        bail!("it is not what `agbctl backup` writes")
+    let mut lines = Lines { backup, count: 0, checksum: digest::Context::new(&SHA256) };
+    let Opening { header, has_checksum } = match lines.next(MAX_HEADER_BYTES) {
+        Ok(Some(Line::AgbBackup(opening))) => opening,
+        Err(error) if error.is::<std::io::Error>() => return Err(error),
+        _ => bail!("it is not what `agbctl backup` writes"),
     };
     let format = header.format;
     ensure!(
@@ -68,9 +92,8 @@ pub(crate) fn read_backup(backup: impl BufRead, store: &mut Store) -> Result<Hea
     );
 
     let mut writes = Vec::new();
-    for (before, text) in (1..).zip(lines) {
-        let line = text.map_err(anyhow::Error::from).and_then(|it| Ok(serde_json::from_str(&it)?));
-        match line.with_context(|| format!("line {} is damaged", before + 1))? {
+    loop {
+        match lines.next(MAX_LINE_BYTES)?.context(INCOMPLETE)? {
             Line::Record { key, value } => {
                 writes.extend(pieces(&key, &serde_json::to_vec(&value)?))
             }
@@ -79,12 +102,59 @@ pub(crate) fn read_backup(backup: impl BufRead, store: &mut Store) -> Result<Hea
             }
             Line::EventFloor(floor) => writes.push(put(FLOOR_KEY, &floor.to_be_bytes())),
             Line::History(entry) => writes.push(store.next_entry(&entry)?),
-            Line::End(count) if count == before => return store.append(writes).map(|()| header),
-            Line::End(_) | Line::AgbBackup(_) => break,
+            Line::End(before) if before == lines.count - 1 => break,
+            Line::End(_) | Line::AgbBackup(_) | Line::Sha256(_) => bail!(INCOMPLETE),
         }
         if writes.len() >= WRITES_AT_ONCE {
             store.append(std::mem::take(&mut writes))?;
         }
     }
-    bail!("some of its lines are missing")
+    lines.finish(has_checksum)?;
+    store.append(writes).map(|()| header)
+}
+
+/// Reads a backup's lines and sums them up. A byte order mark, blank lines and the kind of line
+/// ending do not count, since copying a file between systems may change those.
+struct Lines<R> {
+    backup: R,
+    count: usize,
+    checksum: digest::Context,
+}
+
+impl<R: BufRead> Lines<R> {
+    fn next(&mut self, max_bytes: u64) -> Result<Option<Line>> {
+        let (number, mut bytes) = (self.count + 1, Vec::new());
+        let mut source = self.backup.by_ref().take(max_bytes);
+        while bytes.trim_ascii().is_empty() {
+            bytes.clear();
+            let read = source.read_until(b'\n', &mut bytes)?;
+            let limit = max_bytes >> 20;
+            ensure!(source.limit() > 0, "line {number} is over the limit of {limit} MiB");
+            if read == 0 {
+                return Ok(None);
+            }
+        }
+        let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii_end();
+        self.count = number;
+        self.checksum.update(text);
+        self.checksum.update(b"\n");
+        serde_json::from_slice(text).map(Some).with_context(|| format!("line {number} is damaged"))
+    }
+
+    /// Checks what follows the `end` line.
+    fn finish(mut self, has_checksum: bool) -> Result<()> {
+        let expected = hex::encode(self.checksum.clone().finish());
+        let mut rest = self.next(MAX_LINE_BYTES)?;
+        if let Some(Line::Sha256(written)) = &rest {
+            ensure!(
+                *written == expected,
+                "its checksum is wrong: it has changed since it was made"
+            );
+            rest = self.next(MAX_LINE_BYTES)?;
+        } else {
+            ensure!(!has_checksum, "{INCOMPLETE}, the checksum among them");
+        }
+        ensure!(rest.is_none(), "line {} follows its end", self.count);
+        Ok(())
+    }
 }

@@ -1,9 +1,9 @@
-//! A coordinator and an agent whose disks really fill up.
+//! A coordinator, an agent and a checkout whose disks really fill up.
 
 use serde_json::json;
 
 use crate::namespace::Namespace;
-use crate::support::{Machine, Repo, ticket, wait_until};
+use crate::support::{Machine, Repo, Running, find_tool, ticket, unscoped, wait_until};
 
 /// A machine with a small disk of its own at `folder`.
 struct Cramped {
@@ -94,4 +94,34 @@ fn an_agent_on_a_full_disk_costs_no_strike_and_works_again_when_there_is_room() 
     cramped.free();
     run.finish().exits(0);
     assert_eq!((cramped.repo.landed().len(), &machine.why("second")["strikes"]), (2, &json!(0)));
+}
+
+/// The checkout has room for the landing's objects, which are small, and not for its file.
+#[test]
+fn a_checkout_on_a_full_disk_keeps_whole_files_and_follows_when_there_is_room() {
+    for setup in
+        ["git clone shop small/shop", "git -C shop worktree add --force ../small/shop main"]
+    {
+        let cramped = Cramped::new("small", "yes | head -c 900000 >README.md");
+        let Cramped { machine, namespace, disk, .. } = &cramped;
+        let shell = |script: &str| {
+            let done =
+                Running::start(machine.command(find_tool("sh")).args(["-ec", script])).finish();
+            done.exits(0).stdout.clone()
+        };
+        shell(setup);
+        let tickets = [unscoped("tax", &[])];
+        let plan = json!({ "repo": "small/shop", "gate": { "test": "true" }, "tickets": tickets });
+        machine.write("plan.json", plan.to_string());
+        cramped.fill();
+        namespace.run(&format!("truncate --size=-400K {disk}/filler"));
+
+        let run = machine.start("run plan.json");
+        machine.await_reason("tax", "could not write");
+        assert_eq!(shell("cat small/shop/README.md"), "A shop.\n");
+        cramped.free();
+        run.finish().exits(0);
+        assert_eq!(shell("cat small/shop/README.md").len(), 900_000);
+        assert_eq!(shell("git -C small/shop status --porcelain"), "");
+    }
 }

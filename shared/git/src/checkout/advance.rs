@@ -1,14 +1,10 @@
 //! Moving the base forward in the owner's checkout, so that a crash at any step can be finished.
 //!
-//! The compare-and-swap of the ref decides. Before it, nothing that the owner can see has changed.
-//! After it the files and the index must follow, or git would show the landing as a staged
-//! reversal, so [`Checkout::recover`] makes them follow however often it takes. All index work
-//! happens on a copy that replaces the real one in one rename.
+//! The compare-and-swap of the ref decides. Before it the new files and index are written out of
+//! sight, and nothing that the owner can see has changed. After it they must be put in place, or git
+//! would show the landing as a staged reversal, so [`Checkout::recover`] does that however often it
+//! takes.
 
-use std::collections::HashSet;
-use std::ffi::OsStr;
-use std::fs;
-use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -17,8 +13,9 @@ use agb_model::{Branch, Commit, TreeGuard};
 use anyhow::{Context, Result, ensure};
 
 use super::intent::{Intent, Move};
+use super::touched::Touched;
 use super::{Checkout, Obstacle};
-use crate::command::{Git, complaint, records};
+use crate::command::{Git, complaint};
 use crate::{Mirror, disk};
 
 #[derive(Debug, PartialEq)]
@@ -45,7 +42,8 @@ impl Checkout {
         }
         intent.clear()?;
         let step = Move { base: base.clone(), from: from.clone(), to: to.clone() };
-        let advance = self.land(&mut intent, mirror, &step, guard).await?;
+        let advance = self.land(&mut intent, mirror, &step, guard).await;
+        let advance = advance.inspect_err(|_| _ = self.clear_stage())?;
         self.conclude(intent)?;
         Ok(advance)
     }
@@ -80,9 +78,10 @@ impl Checkout {
         self.fetch_from(mirror, to.as_str()).await?;
 
         intent.write(step)?;
-        let advance = self.swap(intent, step).await?;
+        let touched = self.touched(step).await?;
+        let advance = self.swap(intent, step, &touched).await?;
         if advance == Advance::Landed {
-            self.follow(intent, step).await?;
+            self.install_stage(intent, &touched).await.with_context(|| unfollowed(step))?;
         }
         Ok(advance)
     }
@@ -100,14 +99,14 @@ impl Checkout {
             if !intent.lock_index(&step)? {
                 return Ok(false);
             }
-            self.copy_index(intent).await?;
-            self.follow(intent, &step).await?;
+            let followed = self.catch_up(intent, &step).await.with_context(|| unfollowed(&step));
+            followed.inspect_err(|_| _ = self.clear_stage())?;
         }
         Ok(true)
     }
 
     /// Moves the ref, if the files will be able to follow.
-    async fn swap(&self, intent: &Intent, step: &Move) -> Result<Advance> {
+    async fn swap(&self, intent: &Intent, step: &Move, touched: &[Touched]) -> Result<Advance> {
         let Move { base, from, to } = step;
         if !intent.lock_index(step)? {
             return Ok(Advance::Obstructed(Obstacle::Locked));
@@ -117,9 +116,10 @@ impl Checkout {
             return Ok(Advance::BaseMoved);
         }
         self.copy_index(intent).await?;
-        if let Some(what) = self.in_the_way(intent, step).await? {
+        if let Some(what) = self.in_the_way(intent, step, touched).await? {
             return Ok(Advance::Obstructed(Obstacle::InTheWay(what)));
         }
+        self.stage(intent, step).await?;
         let swap =
             self.locked_git(intent, "update-ref")?.args(["-m", "agb: land", &base.full_ref()]);
         match swap.args([to.as_str(), from.as_str()]).run().await {
@@ -131,8 +131,13 @@ impl Checkout {
         }
     }
 
-    async fn in_the_way(&self, intent: &Intent, step: &Move) -> Result<Option<String>> {
-        let taken = self.displaced(&self.touched(step).await?);
+    async fn in_the_way(
+        &self,
+        intent: &Intent,
+        step: &Move,
+        touched: &[Touched],
+    ) -> Result<Option<String>> {
+        let taken = self.displaced(intent, touched).await?;
         let taken: Vec<_> = taken.iter().map(|path| path.display()).collect();
         if !taken.is_empty() {
             return Ok(Some(format!("untracked {} would be overwritten", listing(&taken))));
@@ -141,47 +146,23 @@ impl Checkout {
         Ok((!trial.status.success()).then(|| complaint(&trial).replace("error: ", "")))
     }
 
-    /// Brings the files and the index to where the ref already is.
-    async fn follow(&self, intent: &Intent, step: &Move) -> Result<()> {
-        if self.read_tree(intent, step)?.run().await.is_err() {
-            self.spare_changed_files(intent, step).await?;
-            let retry = self.read_tree(intent, step)?.run().await;
-            retry.with_context(|| {
-                format!("{} has moved, but its files could not follow", step.base)
-            })?;
-        }
-        fs::File::open(self.index_copy())?.sync_all()?;
-        Ok(fs::rename(self.index_copy(), self.git_dir.join("index"))?)
-    }
-
-    /// Updates the index alone for each touched file that is no longer as it was. An interrupted
-    /// try wrote it, and then it is right already, or the owner did, and then it is theirs.
-    async fn spare_changed_files(&self, intent: &Intent, step: &Move) -> Result<()> {
-        let modified =
-            self.locked_git(intent, "diff-files")?.args(["-z", "--name-only"]).bytes().await?;
-        let modified: HashSet<_> = records(&modified).map(OsStr::from_bytes).collect();
-        let mut lines = Vec::new();
-        for touched in self.touched(step).await? {
-            let file = self.root.join(&touched.path);
-            match file.symlink_metadata() {
-                _ if !touched.is_new && !modified.contains(touched.path.as_os_str()) => {}
-                // The old files are still there, in a folder or behind a link that is to go.
-                _ if touched.is_new && self.files_at(&touched.path) != [touched.path.clone()] => {}
-                // Git was killed between creating the file and filling it.
-                Ok(found) if found.is_file() && found.len() == 0 => fs::remove_file(file)?,
-                Ok(_) => lines.extend(touched.index_line),
-                Err(_) => {}
-            }
-        }
-        let update = self.locked_git(intent, "update-index")?.args(["-z", "--index-info"]);
-        // It prints nothing, and its input is taken, so its output holds the intent's lock.
-        update.input(lines).stdout(intent.share()?).run().await
+    /// Brings the files and the index to where the ref already is, from wherever a try left them.
+    async fn catch_up(&self, intent: &Intent, step: &Move) -> Result<()> {
+        self.copy_index(intent).await?;
+        self.stage(intent, step).await?;
+        let touched = self.touched(step).await?;
+        self.reveal_edits(intent, &touched).await?;
+        self.install_stage(intent, &touched).await
     }
 
     async fn copy_index(&self, intent: &Intent) -> Result<()> {
         disk::remove(&self.index_copy().with_extension("lock"))?;
         disk::copy_index(&self.git_dir.join("index"), &self.index_copy())?;
-        self.locked_git(intent, "update-index")?.args(["-q", "--unmerged", "--refresh"]).run().await
+        self.refresh(intent)?.run().await
+    }
+
+    pub(super) fn refresh(&self, intent: &Intent) -> Result<Git> {
+        Ok(self.locked_git(intent, "update-index")?.args(["-q", "--unmerged", "--refresh"]))
     }
 
     /// Removes the locks of a git that was killed while it moved `base`.
@@ -208,20 +189,25 @@ impl Checkout {
         let copy = self.index_copy();
         disk::remove(&copy.with_extension("lock"))?;
         disk::remove(&copy)?;
+        self.clear_stage()?;
         intent.finish()
     }
 
-    fn read_tree(&self, intent: &Intent, step: &Move) -> Result<Git> {
+    pub(super) fn read_tree(&self, intent: &Intent, step: &Move) -> Result<Git> {
         let git = self.locked_git(intent, "read-tree")?;
         Ok(git.args(["-m", "-u", step.from.as_str(), step.to.as_str()]))
     }
 
     /// Git on the index's copy, holding the intent's lock even if this process is killed.
-    fn locked_git(&self, intent: &Intent, subcommand: &'static str) -> Result<Git> {
+    pub(super) fn locked_git(&self, intent: &Intent, subcommand: &'static str) -> Result<Git> {
         Ok(self.git(subcommand).env("GIT_INDEX_FILE", self.index_copy()).stdin(intent.share()?))
     }
 
-    fn index_copy(&self) -> PathBuf {
+    pub(super) fn index_copy(&self) -> PathBuf {
         self.git_dir.join("agb-index")
     }
+}
+
+fn unfollowed(step: &Move) -> String {
+    format!("{} has moved, but its files could not follow", step.base)
 }

@@ -4,6 +4,7 @@
 mod advance;
 mod guard;
 mod intent;
+mod staging;
 mod touched;
 mod working;
 

@@ -1,64 +1,118 @@
 //! The paths that a move of the base changes, and what the owner has lying where they go.
 
+use std::collections::{BTreeSet, HashSet};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Result, bail};
 use walkdir::WalkDir;
 
 use super::Checkout;
-use super::intent::Move;
+use super::intent::{Intent, Move};
 use crate::command::records;
 use crate::disk;
 
 /// One path that a move changes.
 pub(super) struct Touched {
     pub(super) path: PathBuf,
-    pub(super) is_new: bool,
-    /// The path as it will be, as a line for `git update-index --index-info`.
-    pub(super) index_line: Vec<u8>,
+    pub(super) change: Change,
+}
+
+#[derive(PartialEq)]
+pub(super) enum Change {
+    Added,
+    Modified,
+    Deleted,
 }
 
 impl Checkout {
     pub(super) async fn touched(&self, step: &Move) -> Result<Vec<Touched>> {
-        let diff = self.git("diff-tree").args(["-r", "-z", "--raw", "--no-renames"]);
+        let diff = self.git("diff-tree").args(["-r", "-z", "--name-status", "--no-renames"]);
         let diff = diff.args([step.from.as_str(), step.to.as_str()]).bytes().await?;
         let records: Vec<_> = records(&diff).collect();
-        let parse = |[change, path]: &[&[u8]; 2]| {
-            // ":OLD_MODE NEW_MODE OLD_HASH NEW_HASH STATUS"
-            let [_, mode, _, hash, status] = change.split(|&it| it == b' ').collect::<Vec<_>>()[..]
-            else {
-                return None;
-            };
-            let index_line = [mode, b" ", hash, b"\t", path, b"\0"].concat();
-            Some(Touched {
-                path: OsStr::from_bytes(path).into(),
-                is_new: status == b"A",
-                index_line,
-            })
+        let parse = |[status, path]: &[&[u8]; 2]| Touched {
+            path: path_of(path),
+            change: match *status {
+                b"A" => Change::Added,
+                b"D" => Change::Deleted,
+                _ => Change::Modified,
+            },
         };
-        let touched: Option<_> = records.as_chunks().0.iter().map(parse).collect();
-        touched.context("git diff-tree printed something unexpected")
+        Ok(records.as_chunks().0.iter().map(parse).collect())
     }
 
-    /// The untracked files that would have to make way for new ones. Git refuses to lose most of
-    /// them, but overwrites an ignored one without a word.
-    pub(super) fn displaced(&self, touched: &[Touched]) -> Vec<PathBuf> {
-        let (new, old): (Vec<_>, Vec<_>) = touched.iter().partition(|it| it.is_new);
-        // Where the file system ignores case, a file is found under its next name already.
-        let is_tracked = |path: &Path| {
-            let lower = |path: &Path| path.to_string_lossy().to_lowercase();
-            old.iter().any(|old| lower(&old.path) == lower(path))
-        };
-        let mut files: Vec<_> = new.iter().flat_map(|new| self.files_at(&new.path)).collect();
-        files.dedup();
-        files.retain(|file| !is_tracked(file));
-        files
+    /// The tracked files that are as the index's copy has them.
+    pub(super) async fn unedited_files(&self, intent: &Intent) -> Result<HashSet<PathBuf>> {
+        let list =
+            self.locked_git(intent, "ls-files")?.args(["-z", "-t", "--cached", "--modified"]);
+        let mut files = HashSet::new();
+        // Each file is listed after a tag, and one that has changed is listed again after `C`.
+        for record in records(&list.bytes().await?) {
+            match record {
+                [b'C', b' ', path @ ..] => _ = files.remove(&path_of(path)),
+                [_, b' ', path @ ..] => _ = files.insert(path_of(path)),
+                _ => bail!("git ls-files printed something unexpected"),
+            }
+        }
+        Ok(files)
     }
 
-    /// The file that is at `path` or in the place of one of its folders, or the files under it.
-    pub(super) fn files_at(&self, path: &Path) -> Vec<PathBuf> {
+    /// Makes the index's copy show edits to the touched files that git has been told not to look at.
+    pub(super) async fn reveal_edits(&self, intent: &Intent, touched: &[Touched]) -> Result<()> {
+        let paths: HashSet<_> = touched.iter().map(|touched| &touched.path).collect();
+        let list = self.locked_git(intent, "ls-files")?.args(["-z", "-v"]).bytes().await?;
+        // An ordinary file has the tag `H`.
+        let flagged = records(&list).filter(|record| !record.starts_with(b"H"));
+        let flagged = flagged.filter_map(|record| record.get("h ".len()..));
+        let flagged: Vec<_> = flagged.filter(|path| paths.contains(&path_of(path))).collect();
+        for option in ["--no-assume-unchanged", "--no-skip-worktree"] {
+            let update = self.locked_git(intent, "update-index")?.args([option, "-z", "--stdin"]);
+            // It prints nothing, and its input is taken, so its output holds the intent's lock.
+            update.input(flagged.join(&0)).stdout(intent.share()?).run().await?;
+        }
+        Ok(())
+    }
+
+    /// The untracked files and folders that would have to make way for new files. Git refuses to
+    /// lose most of them, but overwrites an ignored one without a word.
+    pub(super) async fn displaced(
+        &self,
+        intent: &Intent,
+        touched: &[Touched],
+    ) -> Result<BTreeSet<PathBuf>> {
+        let paths = |change| {
+            touched.iter().filter(move |touched| touched.change == change).map(|found| &found.path)
+        };
+        let mut found: BTreeSet<_> =
+            paths(Change::Added).flat_map(|path| self.occupants(path)).collect();
+        if found.is_empty() {
+            return Ok(found);
+        }
+        let tracked = self.locked_git(intent, "ls-files")?.arg("-z").bytes().await?;
+        let tracked: HashSet<_> = records(&tracked).map(path_of).collect();
+        let leaving: HashSet<_> =
+            paths(Change::Deleted).filter(|path| tracked.contains(*path)).collect();
+        // A file system that ignores letter case finds a file under its next name already.
+        let leaving_files: HashSet<_> =
+            leaving.iter().filter_map(|path| self.identity(path)).collect();
+        found.retain(|path| {
+            !leaving.contains(path)
+                && self.identity(path).is_none_or(|file| !leaving_files.contains(&file))
+        });
+        Ok(found)
+    }
+
+    /// The device and the inode of a file that has no second hard link.
+    fn identity(&self, path: &Path) -> Option<(u64, u64)> {
+        let found = self.root.join(path).symlink_metadata().ok()?;
+        (!found.is_dir() && found.nlink() == 1).then(|| (found.dev(), found.ino()))
+    }
+
+    /// What must go before a file can be at `path`: the file that is there or in the place of one
+    /// of its folders, or the files and the empty folders of the folder that is there.
+    pub(super) fn occupants(&self, path: &Path) -> Vec<PathBuf> {
         let mut start = PathBuf::new();
         for part in path {
             start.push(part);
@@ -67,8 +121,16 @@ impl Checkout {
                 return place.symlink_metadata().map(|_| start).into_iter().collect();
             }
         }
-        let entries = WalkDir::new(self.root.join(path)).into_iter().flatten();
-        let files = entries.filter(|entry| !entry.file_type().is_dir());
-        files.filter_map(|it| Some(it.path().strip_prefix(&self.root).ok()?.to_owned())).collect()
+        let mut leaves = Vec::<PathBuf>::new();
+        for entry in WalkDir::new(self.root.join(path)).into_iter().flatten() {
+            let Ok(found) = entry.path().strip_prefix(&self.root) else { continue };
+            leaves.pop_if(|folder| found.starts_with(folder));
+            leaves.push(found.to_owned());
+        }
+        leaves
     }
+}
+
+fn path_of(record: &[u8]) -> PathBuf {
+    OsStr::from_bytes(record).into()
 }

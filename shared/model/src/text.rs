@@ -11,7 +11,9 @@ pub fn printable(text: &str) -> String {
 
 /// `text` as one printable line of at most `max_chars` characters.
 pub fn one_line(text: &str, max_chars: usize) -> String {
-    let line = printable(text).split_whitespace().collect::<Vec<_>>().join(" ");
+    let text = printable(text);
+    let line =
+        text.split_whitespace().take(max_chars.saturating_add(1)).collect::<Vec<_>>().join(" ");
     if line.chars().count() <= max_chars {
         return line;
     }
@@ -35,6 +37,10 @@ pub fn counted(count: usize, noun: &str) -> String {
 
 /// A "did you mean" for a mistyped `name`, or nothing if no known one is close.
 pub fn suggestion<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    // Comparing takes long for a long text, which is no mistyped name anyway.
+    if name.len() > 200 {
+        return String::new();
+    }
     let name = name.to_lowercase();
     known
         .into_iter()

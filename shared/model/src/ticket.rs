@@ -5,6 +5,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::text::digest;
 use crate::{TicketId, Waivers};
 
 /// A ticket as it was submitted.
@@ -65,6 +66,23 @@ impl Brief {
     /// Whether work that was done for this is of use for `other`. A new comment leaves it so.
     pub fn asks_the_same_as(&self, other: &Self) -> bool {
         *self == Self { comments: self.comments.clone(), ..other.clone() }
+    }
+
+    /// Identifies a plan's ticket wherever the plan and its repository are. Landed commits carry it,
+    /// so it must stay the same from release to release.
+    ///
+    /// Rails and white space do not count. A sweep's ticket is known by its target, and not by the
+    /// scope that it shares with the others, which may be widened for the sake of one.
+    pub fn fingerprint(&self) -> String {
+        let words = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
+        let mut files: Vec<_> = match &self.target {
+            Some(target) => vec![target.as_str()],
+            None => self.scope.iter().map(|glob| glob.trim()).collect(),
+        };
+        files.sort_unstable();
+        let name = self.name.to_ascii_lowercase();
+        digest(&[&name, &words(&self.title), &words(&self.body), &files.join("\0")])[..20]
+            .to_owned()
     }
 }
 

@@ -3,6 +3,7 @@
 
 mod burn;
 mod issues;
+mod landed;
 mod outset;
 mod plan;
 pub(crate) mod project;

@@ -1,24 +1,27 @@
 //! Running a plan or a sweep on the owner's checkout.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use agb_core::{Delivery, Submission};
 use agb_git::{Checkout, Mirror, Obstacle, Snapshot};
-use agb_model::plan::{self, Findings, NotJson, Order, Plan, Sweep};
+use agb_model::plan::{self, Findings, Order, Plan, Sweep, Unreadable};
 use agb_model::settings::Settings;
-use agb_model::text::listing;
+use agb_model::text::{listing, one_line};
 use agb_model::{
-    Branch, Commit, Destination, Merge, RunId, RunSpec, Source, Standard, TicketId, TicketSpec,
-    TreeGuard,
+    Branch, Brief, Commit, Destination, Merge, RunId, RunSpec, Source, Standard, TicketId,
+    TicketSpec, TreeGuard,
 };
 use agb_proto::v1::{Admission, SubmitPlanRequest};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
+use super::landed::{Comparison, History};
 use super::{Survey, admit, check_support, set_up, with_patience};
-use crate::landing::{TARGET_TRAILER, TRAILER};
 use crate::{Fleet, layout};
+
+/// A refusal travels in a header, which holds only a few kilobytes.
+const MAX_LISTED_BYTES: usize = 3 << 10;
 
 /// A plan, checked against itself and against the repository that it names.
 pub struct Inspection {
@@ -33,7 +36,7 @@ pub async fn inspect_plan(
     path: &Path,
     text: &str,
     settings: &Settings,
-) -> Result<Inspection, NotJson> {
+) -> Result<Inspection, Unreadable> {
     let (plan, findings) = plan::parse(text, &settings.pools())?;
     Ok(inspect(path, plan, findings).await)
 }
@@ -53,7 +56,7 @@ async fn read_sweep(
     path: &Path,
     text: &str,
     settings: &Settings,
-) -> Result<(Sweep, Inspection), NotJson> {
+) -> Result<(Sweep, Inspection), Unreadable> {
     let (plan, sweep, findings) = Sweep::parse(text, &settings.pools())?;
     Ok((sweep, inspect(path, plan, findings).await))
 }
@@ -153,13 +156,30 @@ pub(crate) async fn submit_plan(fleet: &Fleet, request: SubmitPlanRequest) -> Re
     let repo_id = spec.destination.repo_id();
     let (repo, id) = (fleet.repos.get(&repo_id).await?, spec.source.run_id(&repo_id));
     let intake = Intake { id: id.clone(), spec, plan, sweep, checkout, guard };
-    let mut admission = admit(fleet, &repo, id, || intake.survey(&repo.mirror)).await?;
+    intake.check_against_running(fleet).await?;
+    let mut admission = admit(fleet, &repo, id, || intake.survey(fleet, &repo.mirror)).await?;
     admission.warnings.splice(..0, findings.warnings.iter().map(ToString::to_string));
     Ok(admission)
 }
 
 fn listed(findings: &Findings) -> String {
-    findings.errors.iter().map(|error| format!("\n  {error}")).collect()
+    let mut text = String::new();
+    for error in &findings.errors {
+        if text.len() > MAX_LISTED_BYTES {
+            return text + "\n  and more, which `agbctl validate` or `sweep --dry-run` lists";
+        }
+        text += &format!("\n  {error}");
+    }
+    text
+}
+
+/// What a comparison calls a ticket.
+fn name_of(brief: &Brief) -> &String {
+    brief.target.as_ref().unwrap_or(&brief.name)
+}
+
+fn names<'a>(briefs: impl Iterator<Item = &'a Brief>) -> String {
+    listing(&briefs.map(name_of).map(|name| one_line(name, 100)).collect::<Vec<_>>())
 }
 
 struct Intake {
@@ -173,19 +193,54 @@ struct Intake {
 }
 
 impl Intake {
-    async fn survey(&self, mirror: &Mirror) -> Result<Survey> {
+    /// Refuses to follow a run that is under way with other tickets, whose report would pass for
+    /// that of these.
+    async fn check_against_running(&self, fleet: &Fleet) -> Result<()> {
+        let id = self.id.clone();
+        let running = fleet.driver.read(move |state| {
+            let briefs = state.core.tickets_of(&id).map(|ticket| state.core.brief_of(ticket));
+            state.core.attach(&id).map(|_| briefs.cloned().collect::<Vec<_>>())
+        });
+        let Some(running) = running.await? else { return Ok(()) };
+        let differing = match &self.sweep {
+            Some(sweep) => names(running.iter().filter(|old| {
+                let new = Sweep::number_of(&old.name).zip(old.target.as_ref());
+                let new = new.and_then(|(number, target)| sweep.brief(number, target));
+                new.is_none_or(|new| new.fingerprint() != old.fingerprint())
+            })),
+            None => {
+                let known: BTreeSet<_> = running.iter().map(Brief::fingerprint).collect();
+                let briefs = self.plan.entries.iter().map(|entry| &entry.brief);
+                names(briefs.filter(|new| !known.contains(&new.fingerprint())))
+            }
+        };
+        ensure!(
+            differing.is_empty(),
+            "a run of this file is under way, and has other text or none for {differing}; let it \
+             end, or stop it with `agbctl cancel {}`",
+            self.id
+        );
+        Ok(())
+    }
+
+    async fn survey(&self, fleet: &Fleet, mirror: &Mirror) -> Result<Survey> {
         let mut warnings = self.apply_guards().await?;
         let tip = self.checkout.copy_branch(&self.spec.base, mirror).await?;
         check_support(mirror, &tip).await?;
 
-        let landed = mirror.trailers(TRAILER, &format!("{}/", self.id), &tip).await?;
-        let landed: BTreeMap<_, _> = landed.into_iter().collect();
-        let tickets = match &self.sweep {
-            Some(sweep) => self.tickets(&self.swept(sweep, mirror, &tip).await?),
-            None => self.tickets(&self.plan.entries),
+        let history = History::read(fleet, &self.id, mirror, &tip).await?;
+        let (tickets, landed) = match &self.sweep {
+            Some(sweep) => {
+                let (landed, numbers) = history.compare_sweep(sweep).await?;
+                (self.tickets(&swept(sweep, &numbers, mirror, &tip).await?), landed)
+            }
+            None => {
+                (self.tickets(&self.plan.entries), history.compare_plan(&self.plan.entries).await?)
+            }
         };
+        self.refuse_changed(&tickets, &landed)?;
         let merged = tickets.iter().filter_map(|ticket| {
-            let commit = landed.get(&ticket.id.to_string())?.clone();
+            let commit = landed.merged.get(name_of(&ticket.brief))?.clone();
             Some((ticket.id.clone(), Delivery::Merged { commit }))
         });
         let delivered: BTreeMap<_, _> = merged.collect();
@@ -198,6 +253,11 @@ impl Intake {
         let mut notices =
             set_up::complete(&mut spec, self.plan.set_up.as_deref(), mirror, &tip).await?;
         notices.extend((!delivered.is_empty()).then_some(resuming));
+        let briefs = tickets.iter().map(|ticket| &ticket.brief);
+        let moved = names(briefs.filter(|brief| landed.from_elsewhere.contains(name_of(brief))));
+        if !moved.is_empty() {
+            notices.push(format!("merged by the same tickets under another path: {moved}"));
+        }
         if let Err(error) = layout::declared(&Snapshot::of(mirror, &tip), &mut spec.standard).await
         {
             warnings.push(format!("{error:#}"));
@@ -228,22 +288,30 @@ impl Intake {
         Ok((!files.is_empty()).then_some(warning).into_iter().collect())
     }
 
-    async fn swept(
-        &self,
-        sweep: &Sweep,
-        mirror: &Mirror,
-        tip: &Commit,
-    ) -> Result<Vec<plan::Entry>> {
-        let prefix = format!("{}/S", self.id);
-        let landed = mirror.trailers(TARGET_TRAILER, &prefix, tip).await?;
-        let landed = landed.iter().filter_map(|(trailer, _)| {
-            let (number, target) = trailer.strip_prefix(&prefix)?.split_once(' ')?;
-            Some((target.to_owned(), number.parse().ok()?))
-        });
-        let (landed, mut findings) = (landed.collect(), Findings::default());
-        let entries = sweep.entries(&mirror.files(tip).await?, &landed, &mut findings);
-        ensure!(findings.errors.is_empty(), "the sweep cannot start:{}", listed(&findings));
-        Ok(entries)
+    /// Only the owner knows whether such a ticket is new work, or must not land a second time.
+    fn refuse_changed(&self, tickets: &[TicketSpec], landed: &Comparison) -> Result<()> {
+        let briefs = tickets.iter().map(|ticket| &ticket.brief);
+        let (changed, others): (Vec<_>, Vec<_>) =
+            briefs.partition(|brief| landed.changed.contains(name_of(brief)));
+        if changed.is_empty() {
+            return Ok(());
+        }
+        let (changed, base) = (names(changed.into_iter()), &self.spec.base);
+        if self.sweep.is_none() {
+            bail!(
+                "{base} has other work under the id of {changed}. Give a ticket that is new a new \
+                 id. If it is done, undo the edit or take it out of the plan"
+            );
+        }
+        let is_left = |brief: &&Brief| !landed.merged.contains_key(name_of(brief));
+        let left = match names(others.into_iter().filter(is_left)).as_str() {
+            "" => String::new(),
+            left => format!(". To go on with the rest, list just those as `targets`: {left}"),
+        };
+        bail!(
+            "this sweep seems to have merged with another operation for {changed}. Give a new \
+             operation a new file and its own first line{left}"
+        )
     }
 
     fn tickets(&self, entries: &[plan::Entry]) -> Vec<TicketSpec> {
@@ -258,4 +326,16 @@ impl Intake {
         entries.sort_by_key(|(_, length)| Reverse(*length));
         entries.into_iter().map(|(entry, _)| ticket(entry)).collect()
     }
+}
+
+async fn swept(
+    sweep: &Sweep,
+    numbers: &BTreeMap<String, usize>,
+    mirror: &Mirror,
+    tip: &Commit,
+) -> Result<Vec<plan::Entry>> {
+    let mut findings = Findings::default();
+    let entries = sweep.entries(&mirror.files(tip).await?, numbers, &mut findings);
+    ensure!(findings.errors.is_empty(), "the sweep cannot start:{}", listed(&findings));
+    Ok(entries)
 }

@@ -20,6 +20,8 @@ use crate::succession::primary;
 use crate::{Fleet, access};
 
 pub(crate) const TRAILER: &str = "Agb-Ticket";
+/// On a plan's or a sweep's commit: the fingerprint of what its ticket asked for.
+pub(crate) const FINGERPRINT_TRAILER: &str = "Agb-Fingerprint";
 /// On a sweep's commit: its ticket, and that one's target.
 pub(crate) const TARGET_TRAILER: &str = "Agb-Target";
 /// On a pull request's commit. Whoever amends the commit leaves this naming another tree.
@@ -166,5 +168,8 @@ fn issues(job: &Job) -> Vec<u64> {
 fn trailers(job: &Job) -> String {
     let target =
         job.brief.target.iter().map(|it| format!("{TARGET_TRAILER}: {} {it}\n", job.ticket));
-    tickets(job).map(|ticket| format!("{TRAILER}: {ticket}\n")).chain(target).collect()
+    let fingerprint = matches!(job.ticket, TicketId::Entry { .. })
+        .then(|| format!("{FINGERPRINT_TRAILER}: {}\n", job.brief.fingerprint()));
+    let tickets = tickets(job).map(|ticket| format!("{TRAILER}: {ticket}\n"));
+    tickets.chain(target).chain(fingerprint).collect()
 }

@@ -7,10 +7,13 @@ use agb_model::settings::{ProjectEntry, Settings};
 use agb_model::{PullLink, RepoName, Source};
 use agb_proto::v1;
 use agb_tracker::{Board, Issue, Placed, Pull, Reference, Screen, Site, State};
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use serde::de::IgnoredAny;
 
 use crate::intake::project;
 use crate::{layout, views};
+
+const MAX_ISSUES: usize = 100_000;
 
 /// `text` is a JSON array of issues. `named` is their project, as an operator would give it.
 pub fn frontier_of_file(
@@ -38,6 +41,9 @@ fn read(
     settings: &Settings,
     named: Option<&str>,
 ) -> Result<(Vec<Placed>, ProjectEntry)> {
+    // Counting takes no memory, and a short issue takes many times its size.
+    let count = serde_json::from_str::<Vec<IgnoredAny>>(text).map_or(0, |issues| issues.len());
+    ensure!(count <= MAX_ISSUES, "it is over the limit of {MAX_ISSUES} issues");
     let issues: Vec<Issue> = serde_json::from_str(text).context(
         "it is not a list of issues, each with its `number`, `body` and `labels`; save one with \
          `gh issue list --state all --json number,title,body,labels,state,stateReason,assignees`",

@@ -154,25 +154,13 @@ impl Mirror {
         .await
     }
 
-    /// The values of the trailer `key` that start with `prefix`, with their commits, newest first.
-    pub async fn trailers(
-        &self,
-        key: &str,
-        prefix: &str,
-        tip: &Commit,
-    ) -> Result<Vec<(String, Commit)>> {
-        let format = format!("--format=%H %(trailers:key={key},valueonly,unfold,separator=%x00)");
-        let log = self.git("log").args(["--no-show-signature", "--encoding=UTF-8", &format]);
-        let log = log.args(["--fixed-strings", &format!("--grep={key}: {prefix}"), tip.as_str()]);
-        let log = log.text().await?;
-
-        let mut found = Vec::new();
-        for (commit, values) in log.lines().filter_map(|line| line.split_once(' ')) {
-            for value in values.split('\0').filter(|it| !it.is_empty() && it.starts_with(prefix)) {
-                found.push((value.to_owned(), commit.parse()?));
-            }
-        }
-        Ok(found)
+    /// The messages in the history of `tip` that have `text` in them, newest first.
+    pub async fn messages_with(&self, text: &str, tip: &Commit) -> Result<Vec<(Commit, String)>> {
+        let plain = ["--no-show-signature", "--encoding=UTF-8", "-z", "--format=%H %B"];
+        let log = self.git("log").args(plain).arg("--fixed-strings");
+        let log = log.args([&format!("--grep={text}"), tip.as_str()]).text().await?;
+        let commits = log.split('\0').filter_map(|record| record.split_once(' '));
+        commits.map(|(commit, message)| Ok((commit.parse()?, message.to_owned()))).collect()
     }
 
     /// The name of a git feature that `commit` uses and agb cannot work with, if there is one.

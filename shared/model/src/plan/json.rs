@@ -5,16 +5,22 @@ use std::cell::Cell;
 use std::marker::PhantomData;
 use std::{fmt, io};
 
-use serde::de::{DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 
 use crate::text::one_line;
 
+/// A value takes far more room in memory than in a file, so a file's size is not bound enough.
+const MAX_VALUES: usize = 2_000_000;
+/// The most items of one list or object, and so the most tickets.
+const MAX_ITEMS: usize = 100_000;
+
 /// A text that cannot be read as a plan at all.
 #[derive(Debug, thiserror::Error)]
-#[error("it is not valid JSON: {error}{quote}")]
-pub struct NotJson {
-    error: serde_json::Error,
-    quote: String,
+pub enum Unreadable {
+    #[error("it is not valid JSON: {error}{quote}")]
+    NotJson { error: serde_json::Error, quote: String },
+    #[error("it is too large: {0}; split it")]
+    TooLarge(serde_json::Error),
 }
 
 /// A value, and the line of its key or else of its start.
@@ -33,19 +39,24 @@ pub(super) enum Json {
     Object(Vec<(String, Node)>),
 }
 
-pub(super) fn parse(text: &str) -> Result<Node, NotJson> {
+pub(super) fn parse(text: &str) -> Result<Node, Unreadable> {
     let line = Cell::new(1);
     let source = Source { rest: text.as_bytes(), breaks: 0, line: &line };
     let mut input = serde_json::Deserializer::from_reader(source);
-    let root = At(&line).deserialize(&mut input).and_then(|root| input.end().map(|()| root));
+    let progress = Progress { line: &line, values: &Cell::new(0) };
+    let root = progress.deserialize(&mut input).and_then(|root| input.end().map(|()| root));
     root.map_err(|error| {
+        // Any value is welcome here, so only a limit makes an error of the data.
+        if error.is_data() {
+            return Unreadable::TooLarge(error);
+        }
         let written = text.lines().nth(error.line().saturating_sub(1)).unwrap_or_default().trim();
         let quote = match written.get(..2) {
             Some("//" | "/*" | "# ") => ", which is a comment; JSON has none".to_owned(),
             Some(_) if written.len() <= 100 => format!(", which reads {}", one_line(written, 100)),
             _ => String::new(),
         };
-        NotJson { error, quote }
+        Unreadable::NotJson { error, quote }
     })
 }
 
@@ -82,18 +93,26 @@ impl Json {
     }
 }
 
+/// How far the reading has come.
 #[derive(Clone, Copy)]
-struct At<'a>(&'a Cell<usize>);
+struct Progress<'a> {
+    line: &'a Cell<usize>,
+    values: &'a Cell<usize>,
+}
 
-impl<'de> DeserializeSeed<'de> for At<'_> {
+impl<'de> DeserializeSeed<'de> for Progress<'_> {
     type Value = Node;
 
     fn deserialize<D: Deserializer<'de>>(self, input: D) -> Result<Node, D::Error> {
-        Ok(Node { line: self.0.get(), value: input.deserialize_any(self)? })
+        self.values.set(self.values.get() + 1);
+        if self.values.get() > MAX_VALUES {
+            return Err(Error::custom(format!("it passes the limit of {MAX_VALUES} values")));
+        }
+        Ok(Node { line: self.line.get(), value: input.deserialize_any(self)? })
     }
 }
 
-impl<'de> Visitor<'de> for At<'_> {
+impl<'de> Visitor<'de> for Progress<'_> {
     type Value = Json;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -125,14 +144,25 @@ impl<'de> Visitor<'de> for At<'_> {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Json, A::Error> {
-        std::iter::from_fn(|| items.next_element_seed(self).transpose())
-            .collect::<Result<_, _>>()
-            .map(Json::List)
+        collect(|| items.next_element_seed(self)).map(Json::List)
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<Json, A::Error> {
-        std::iter::from_fn(|| members.next_entry_seed(PhantomData, self).transpose())
-            .collect::<Result<_, _>>()
-            .map(Json::Object)
+        collect(|| members.next_entry_seed(PhantomData, self)).map(Json::Object)
     }
+}
+
+/// The items of a list, or the members of an object.
+fn collect<T, E: Error>(mut next: impl FnMut() -> Result<Option<T>, E>) -> Result<Vec<T>, E> {
+    let mut items = Vec::new();
+    while let Some(item) = next()? {
+        if items.len() == MAX_ITEMS {
+            return Err(E::custom(format!(
+                "a list or object passes the limit of {MAX_ITEMS} items"
+            )));
+        }
+        items.push(item);
+    }
+    items.shrink_to_fit();
+    Ok(items)
 }

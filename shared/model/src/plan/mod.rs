@@ -4,6 +4,7 @@
 
 mod fields;
 pub(crate) mod file;
+mod findings;
 mod gates;
 mod graph;
 mod json;
@@ -13,15 +14,13 @@ mod sweep;
 mod tests;
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::sync::LazyLock;
-
-use serde::Serialize;
 
 use self::fields::{Field, Reader};
 pub use self::file::write;
 use self::file::{PlanFile, TicketFile};
-pub use self::json::NotJson;
+pub use self::findings::{Finding, Findings, Place};
+pub use self::json::Unreadable;
 pub use self::order::{Order, Pace};
 pub use self::sweep::Sweep;
 use crate::schema;
@@ -33,6 +32,7 @@ use crate::{Branch, Brief, EntryId, GateEntry, Globs, Needs, PoolName, Route, Se
 pub const MAX_PLAN_BYTES: u64 = 32 << 20;
 /// The largest body of one ticket.
 const MAX_BODY_BYTES: usize = 1 << 20;
+const MAX_GLOB_BYTES: usize = 4 << 10;
 const MAX_DRY_PASSES: u32 = 10;
 /// Hints that plans written for other fleets carry. They are accepted with or without such a pool.
 const PORTABLE_HINTS: [&str; 4] = ["gemini", "claude", "claude-gpt", "gpt-oss"];
@@ -67,60 +67,8 @@ pub struct Entry {
     pub route: Route,
 }
 
-/// Everything that is wrong or odd about a plan.
-#[derive(Debug, Default, Serialize)]
-pub struct Findings {
-    pub errors: Vec<Finding>,
-    pub warnings: Vec<Finding>,
-}
-
-#[derive(Debug, Serialize)]
-pub struct Finding {
-    #[serde(flatten)]
-    pub place: Place,
-    pub message: String,
-}
-
-#[derive(Debug, Clone, Serialize)]
-pub struct Place {
-    /// A path into the JSON, such as `tickets[2].scope[0]`.
-    #[serde(rename = "place")]
-    path: String,
-    line: Option<usize>,
-}
-
-impl From<&str> for Place {
-    fn from(key: &str) -> Self {
-        Self { path: key.to_owned(), line: None }
-    }
-}
-
-impl From<&Place> for Place {
-    fn from(place: &Place) -> Self {
-        place.clone()
-    }
-}
-
-impl Findings {
-    pub fn error(&mut self, place: impl Into<Place>, message: impl fmt::Display) {
-        self.errors.push(Finding { place: place.into(), message: message.to_string() });
-    }
-
-    pub fn warn(&mut self, place: impl Into<Place>, message: impl fmt::Display) {
-        self.warnings.push(Finding { place: place.into(), message: message.to_string() });
-    }
-}
-
-impl fmt::Display for Finding {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}", self.place.path, self.message)?;
-        // A file that is all one line gains nothing by it.
-        self.place.line.filter(|line| *line > 1).map_or(Ok(()), |line| write!(f, " (line {line})"))
-    }
-}
-
 /// Reads a plan that is to run on `pools`.
-pub fn parse(text: &str, pools: &Pools) -> Result<(Plan, Findings), NotJson> {
+pub fn parse(text: &str, pools: &Pools) -> Result<(Plan, Findings), Unreadable> {
     let json = json::parse(text)?;
     let mut reader = Reader::default();
     let plan = read_plan(&mut reader, Field::root(&json), pools).unwrap_or_default();
@@ -212,7 +160,7 @@ fn read_entry(reader: &mut Reader, ticket: Field, pools: &Pools) -> Option<graph
     let mut ticket = reader.object(ticket, &TICKET_KEYS)?;
     let id: Option<EntryId> = reader.required(&ticket, "id").and_then(|id| reader.name(&id));
     if let Some(id) = &id {
-        ticket.place.path += &format!(" ({id})");
+        ticket.place.path += &format!(" ({})", one_line(id.as_str(), 60));
     }
 
     let body = reader.required(&ticket, "body").and_then(|body| {
@@ -258,7 +206,9 @@ fn headline(body: &str) -> String {
 fn read_globs(reader: &mut Reader, fields: Option<Vec<Field>>) -> Vec<String> {
     let read = |field: &Field| {
         let pattern = reader.text(field)?;
-        if let Err(error) = Globs::check(pattern) {
+        if pattern.len() > MAX_GLOB_BYTES {
+            reader.findings.error(&field.place, "is over the limit of 4 KiB for a glob");
+        } else if let Err(error) = Globs::check(pattern) {
             reader.findings.error(&field.place, error);
         }
         Some(pattern.to_owned())

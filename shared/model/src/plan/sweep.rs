@@ -5,7 +5,10 @@ use std::sync::LazyLock;
 
 use super::fields::{Field, Reader};
 use super::file::SweepFile;
-use super::{Entry, Findings, NotJson, Plan, json, read_frame, read_globs, read_route};
+use super::{
+    Entry, Findings, MAX_BODY_BYTES, MAX_PLAN_BYTES, Plan, Unreadable, json, read_frame,
+    read_globs, read_route,
+};
 use crate::settings::Pools;
 use crate::text::one_line;
 use crate::{Brief, Globs, Route, Tier, schema};
@@ -14,6 +17,8 @@ const TARGET: &str = "{target}";
 const MAX_TARGETS: usize = 10_000;
 const MAX_OPERATION_BYTES: usize = 16 << 10;
 const MAX_TARGET_BYTES: usize = 1 << 10;
+/// What a glob takes in memory beside its text.
+const GLOB_OVERHEAD_BYTES: usize = 32;
 
 static KEYS: LazyLock<Vec<String>> = LazyLock::new(schema::keys::<SweepFile>);
 
@@ -29,9 +34,23 @@ pub struct Sweep {
     route: Route,
 }
 
+/// The size of a sweep's ticket, which is known without making it.
+#[derive(Default)]
+struct TicketSize {
+    fixed_bytes: u64,
+    /// How many times the target stands in it.
+    mentions: u64,
+}
+
+impl TicketSize {
+    fn for_target(&self, target: &str) -> u64 {
+        self.fixed_bytes + self.mentions * target.len() as u64
+    }
+}
+
 impl Sweep {
     /// The plan has no entries yet.
-    pub fn parse(text: &str, pools: &Pools) -> Result<(Plan, Self, Findings), NotJson> {
+    pub fn parse(text: &str, pools: &Pools) -> Result<(Plan, Self, Findings), Unreadable> {
         let (json, mut reader) = (json::parse(text)?, Reader::default());
         let read = reader.object(Field::root(&json), &KEYS).map(|root| {
             (read_frame(&mut reader, &root, pools), Self::read(&mut reader, &root, pools))
@@ -89,6 +108,19 @@ impl Sweep {
             findings.error(place, format!("gives {count} targets, and the limit is {MAX_TARGETS}"));
             return Vec::new();
         }
+        let size = self.size();
+        let bytes: u64 = targets.iter().map(|target| size.for_target(target)).sum();
+        if bytes > MAX_PLAN_BYTES {
+            let message = format!(
+                "its {} tickets would take {} MiB, which is over the limit of {} MiB; shorten the \
+                 operation and the globs, or split the targets",
+                targets.len(),
+                bytes.div_ceil(1 << 20),
+                MAX_PLAN_BYTES >> 20,
+            );
+            findings.error(place, message);
+            return Vec::new();
+        }
         let taken: BTreeSet<_> = landed.values().collect();
         let mut free = (1..).filter(|number| !taken.contains(number));
         let entries = targets.into_iter().filter_map(|target| {
@@ -97,6 +129,28 @@ impl Sweep {
             self.entry(number, target).map_err(mistake).ok()
         });
         entries.collect()
+    }
+
+    /// What the ticket with that number would ask of `target`, if there can be such a ticket.
+    pub fn brief(&self, number: usize, target: &str) -> Option<Brief> {
+        let fits = self.size().for_target(target) <= MAX_PLAN_BYTES;
+        fits.then(|| self.entry(number, target).ok()).flatten().map(|entry| entry.brief)
+    }
+
+    /// The number in the name of a sweep's ticket.
+    pub fn number_of(name: &str) -> Option<usize> {
+        name.strip_prefix('S')?.parse().ok()
+    }
+
+    fn size(&self) -> TicketSize {
+        let texts = [&self.operation].into_iter().chain(&self.scope).chain(&self.rails);
+        let mut size = TicketSize::default();
+        for text in texts {
+            let mentions = text.matches(TARGET).count();
+            size.mentions += mentions as u64;
+            size.fixed_bytes += (text.len() - mentions * TARGET.len() + GLOB_OVERHEAD_BYTES) as u64;
+        }
+        size
     }
 
     /// One that has merged still counts, though its operation may have removed its file.
@@ -133,6 +187,9 @@ impl Sweep {
             patterns.iter().map(glob).collect::<Result<Vec<_>, _>>()
         };
         let (name, body) = (format!("S{number}"), fill(&self.operation, target));
+        if body.len() > MAX_BODY_BYTES {
+            return Err("its ticket's body is over the limit of 1 MiB".to_owned());
+        }
         let id = name.parse().map_err(|error| format!("{error}"))?;
         let headline = super::headline(&body);
         let brief = Brief {

@@ -1,13 +1,11 @@
 //! Source coming from the coordinator, and commits going back. Each side sends only what the other
 //! lacks.
 
-use std::time::Duration;
-
 use agb_git::{Mirror, Pack, Trust};
 use agb_model::{ChoreId, Commit, TaskId};
 use agb_proto::remote::Patience;
 use agb_proto::v1::{FetchRequest, ShareBaselineRequest, UploadRequest};
-use agb_proto::{pack, parse_all};
+use agb_proto::{Backoff, pack, parse_all};
 use anyhow::{Context, Result};
 use tokio_stream::StreamExt;
 use tokio_util::sync::CancellationToken;
@@ -19,7 +17,6 @@ use crate::fault::Fault;
 
 /// The newest source that the mirror was given.
 const SOURCE_REF: &str = "refs/agb/source";
-const RETRY_PAUSE: Duration = Duration::from_millis(250);
 
 /// What entitles the agent to some source.
 #[derive(Clone, Copy)]
@@ -114,14 +111,21 @@ async fn until_answered<T, F: Future<Output = Result<T>>>(
     site: &Site,
     call: impl Fn(Client) -> F,
 ) -> Result<T> {
+    let (mut is_linked, mut backoff) = (site.is_linked.subscribe(), Backoff::default());
     loop {
-        site.is_linked.subscribe().wait_for(|is_linked| *is_linked).await?;
-        match try_once(site, &call).await.map(|it| it.map_err(anyhow::Error::downcast::<Status>)) {
+        is_linked.wait_for(|is_linked| *is_linked).await?;
+        let tried = try_once(site, &call).await;
+        let why = match tried.map(|result| result.map_err(anyhow::Error::downcast::<Status>)) {
             Some(Ok(answer)) => return Ok(answer),
             Some(Err(Ok(status))) if is_refusal(&status) => anyhow::bail!("{}", status.message()),
             Some(Err(Err(own))) => return Err(own),
-            Some(Err(Ok(_))) | None => tokio::time::sleep(RETRY_PAUSE).await,
-        }
+            Some(Err(Ok(status))) => status.message().to_owned(),
+            None => "the coordinator cannot be reached".to_owned(),
+        };
+        let pause = backoff.next_pause();
+        tracing::info!("a transfer failed: {why}; trying again in {} ms", pause.as_millis());
+        // A new link may be to a coordinator that has been mended, so it is tried at once.
+        _ = tokio::time::timeout(pause, is_linked.changed()).await;
     }
 }
 

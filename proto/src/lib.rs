@@ -1,10 +1,12 @@
 //! The gRPC protocol, its conversions to and from the model, and the two ways that it travels.
 
+mod backoff;
 mod convert;
 pub mod local;
 pub mod pack;
 pub mod remote;
 
+pub use backoff::Backoff;
 pub use convert::{Malformed, millis, parse_all};
 
 /// The code generated from `agb/v1/*.proto`.

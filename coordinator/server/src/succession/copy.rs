@@ -9,7 +9,7 @@ use agb_git::{Pack, Trust};
 use agb_model::{Commit, MemberRole};
 use agb_proto::remote::{Membership, Patience, write_private};
 use agb_proto::v1::standby_service_client::StandbyServiceClient;
-use agb_proto::{pack, parse_all, v1};
+use agb_proto::{Backoff, pack, parse_all, v1};
 use anyhow::{Context, Result, ensure};
 use futures_util::StreamExt;
 use tokio::sync::{Mutex, watch};
@@ -187,13 +187,19 @@ impl<'a> Copier<'a> {
     }
 
     pub(super) async fn keep_work(&self) -> ! {
-        let mut has_work = self.has_work.subscribe();
+        let (mut has_work, mut backoff) = (self.has_work.subscribe(), Backoff::default());
         loop {
             self.linked().await;
             has_work.mark_unchanged();
             match self.copy_work().await {
-                Ok(()) => _ = has_work.changed().await,
-                Err(error) => tracing::debug!("could not copy the primary's commits: {error:#}"),
+                Ok(()) => {
+                    backoff = Backoff::default();
+                    _ = has_work.changed().await;
+                }
+                Err(error) => {
+                    tracing::debug!("could not copy the primary's commits: {error:#}");
+                    sleep(backoff.next_pause()).await;
+                }
             }
             sleep(WORK_PAUSE).await;
         }

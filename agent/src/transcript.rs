@@ -1,21 +1,22 @@
 //! One program's output on its way into a task's log. However much it prints, the log gets the
 //! beginning and the end.
 
-use agb_model::Failure;
+use agb_model::{Failure, KeyMask};
 use agb_process::Stream;
 
 use crate::assignment::Assignment;
 
 const MAX_LOGGED_BYTES: usize = 512 << 10;
-/// Longer than any secret.
-const MAX_HELD_BYTES: usize = 4 << 10;
+/// More than any private key takes, with a prefix on each of its lines.
+const KEY_BYTES: usize = 48 << 10;
+/// More than any token takes.
+const TOKEN_BYTES: usize = 512;
 
 pub(crate) struct Transcript<'a> {
     assignment: &'a Assignment,
     total: usize,
-    /// The last word so far of each stream. It may be the start of a secret, which is masked only
-    /// if it is whole.
-    held: [Vec<u8>; 2],
+    /// One for each stream. They let only whole lines through, so the log sees each token whole.
+    masks: [KeyMask; 2],
     tail: Tail,
 }
 
@@ -24,7 +25,7 @@ impl<'a> Transcript<'a> {
         Self {
             assignment,
             total: 0,
-            held: Default::default(),
+            masks: Default::default(),
             tail: Tail::new(Failure::MAX_EVIDENCE_BYTES),
         }
     }
@@ -32,10 +33,8 @@ impl<'a> Transcript<'a> {
     pub(crate) fn write(&mut self, stream: Stream, bytes: &[u8]) {
         let room = MAX_LOGGED_BYTES.saturating_sub(self.total);
         if room > 0 {
-            let held = &mut self.held[stream as usize];
-            held.extend(&bytes[..bytes.len().min(room)]);
-            let word = held.iter().rev().take_while(|it| !it.is_ascii_whitespace()).count();
-            self.assignment.log(held.drain(..held.len() - word.min(MAX_HELD_BYTES)).as_slice());
+            let lines = self.masks[stream as usize].push(&bytes[..bytes.len().min(room)]);
+            self.assignment.log(&lines);
         }
         self.total += bytes.len();
         self.tail.push(bytes);
@@ -43,26 +42,33 @@ impl<'a> Transcript<'a> {
 
     /// Ends the transcript, and returns the end of the output.
     pub(crate) fn close(self) -> String {
-        let tail = self.tail.bytes();
-        let unlogged = self.total.saturating_sub(MAX_LOGGED_BYTES);
-        let held = self.held.concat();
-        let rest = &tail[tail.len().saturating_sub(unlogged)..];
+        let tail = self.assignment.secrets.mask(&self.tail.text());
+        if self.total <= MAX_LOGGED_BYTES {
+            self.masks.into_iter().for_each(|mask| log_lines(self.assignment, &mask.finish()));
+            return tail;
+        }
+        // What the masks hold back was cut off at the limit, so it is taken from the tail instead.
+        let held: usize = self.masks.iter().map(KeyMask::held_bytes).sum();
+        let unlogged = self.total - MAX_LOGGED_BYTES + held;
         if unlogged > tail.len() {
             self.assignment.log(b"\n");
-            self.assignment
-                .say(format_args!("{} bytes left out", unlogged - tail.len() + held.len()));
-            self.assignment.log(rest);
-        } else {
-            self.assignment.log(&[&held, rest].concat());
+            self.assignment.say(format_args!("{} bytes left out", unlogged - tail.len()));
         }
-        if tail.last().is_some_and(|&byte| byte != b'\n') {
-            self.assignment.log(b"\n");
-        }
-        self.assignment.secrets.mask(&self.tail.text())
+        log_lines(self.assignment, &tail.as_bytes()[tail.len().saturating_sub(unlogged)..]);
+        tail
     }
 }
 
-/// The last bytes of a stream.
+/// Logs `bytes`, and ends their last line.
+fn log_lines(assignment: &Assignment, bytes: &[u8]) {
+    assignment.log(bytes);
+    if bytes.last().is_some_and(|&byte| byte != b'\n') {
+        assignment.log(b"\n");
+    }
+}
+
+/// The last bytes of a stream. It keeps some more than it shows, because a secret that the limit
+/// cuts in two could no longer be recognised.
 pub(crate) struct Tail {
     kept: Vec<u8>,
     max_bytes: usize,
@@ -74,17 +80,21 @@ impl Tail {
     }
 
     pub(crate) fn push(&mut self, bytes: &[u8]) {
+        let needed = self.max_bytes + KEY_BYTES;
         self.kept.extend(bytes);
-        if self.kept.len() > 2 * self.max_bytes {
-            self.kept.drain(..self.kept.len() - self.max_bytes);
+        if self.kept.len() > 2 * needed {
+            self.kept.drain(..self.kept.len() - needed);
         }
     }
 
+    /// Has no private key in it, and does not begin in the middle of a token.
     pub(crate) fn text(&self) -> String {
-        String::from_utf8_lossy(self.bytes()).into_owned()
-    }
-
-    fn bytes(&self) -> &[u8] {
-        &self.kept[self.kept.len().saturating_sub(self.max_bytes)..]
+        let masked = KeyMask::mask(&self.kept);
+        let mut start = masked.len().saturating_sub(self.max_bytes);
+        if start > 0 {
+            let mut near = masked[start - 1..].iter().take(TOKEN_BYTES);
+            start += near.position(u8::is_ascii_whitespace).unwrap_or(0);
+        }
+        String::from_utf8_lossy(&masked[start..]).into_owned()
     }
 }

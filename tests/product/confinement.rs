@@ -42,6 +42,40 @@ fn a_known_secret_is_masked_even_if_it_is_printed_in_pieces() {
 }
 
 #[test]
+fn a_private_key_is_masked_whole_wherever_output_goes() {
+    let (machine, _repo) = Machine::with_builder(
+        r#"key=$MARKS/key; cat >>"$MARKS/prompts"
+        [ $AGB_ROUND = 2 ] && { echo TICKET-BLOCKED: $(cat "$key"); exit; }
+        while read -r line; do echo "web_1 | $line" >&2; printf '%s\\n' "$line"; done <"$key"
+        echo; head -n 3 "$key"; echo the builder went on; write"#,
+    );
+    let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P384_SHA384).unwrap().serialize_pem();
+    std::fs::write(std::path::Path::new(&machine.env["MARKS"]).join("key"), &key).unwrap();
+    machine.configure("pipeline.strikes = 1");
+    // The log's limit falls inside the first key, and the evidence's inside the second.
+    machine.script(
+        "gate",
+        r#"[ -e tax.txt ] || exit 0
+        yes 'some noise' | head -c 524188; echo; cat "$MARKS/key"; yes more | head -c 50000
+        cat "$MARKS/key"; yes 'more noise' | head -c 16200; echo the gate went on; false"#,
+    );
+    machine.plan("gate", [ticket("tax", &[])]);
+    let report = machine.run("run plan.json").json(2);
+    assert_has(report["failed"]["tax"].as_str().unwrap(), "agent blocked: [secret]");
+
+    let (log, prompts) = (machine.run("logs tax").stdout, machine.await_mark("prompts"));
+    assert_has(&log, "the builder went on");
+    assert_has(&prompts, "the gate went on");
+    let shown = format!("{log}{prompts}{report}{}", machine.why("tax"));
+    for line in key.lines().filter(|line| !line.starts_with('-')) {
+        assert!(
+            !shown.contains(&line[..16]) && !shown.contains(&line[line.len() - 16..]),
+            "{line}"
+        );
+    }
+}
+
+#[test]
 #[cfg(target_os = "linux")]
 fn auto_warns_once_and_does_not_use_a_sandbox_that_fails() {
     let (machine, _repo) = Machine::with_builder("write");

@@ -16,6 +16,7 @@ mod needs;
 mod outcome;
 pub mod paths;
 pub mod plan;
+mod private_keys;
 mod pull;
 mod quota;
 mod run;
@@ -49,6 +50,7 @@ pub use link::{Briefing, Credit, FromAgent, Headroom, Hello, Machine, MemberRole
 pub use money::{Usage, Usd};
 pub use needs::{Needs, SetUpStep, TOOLCHAINS};
 pub use outcome::{Cause, Failure, Outcome};
+pub use private_keys::KeyMask;
 pub use pull::{CheckState, ForgeCheck, Merge, Review};
 pub use quota::{Group, Reading, Share, Span, Window};
 pub use run::{Credential, Destination, ForgeKind, Identity, Project, RunSpec, Source, TreeGuard};

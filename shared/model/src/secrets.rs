@@ -6,7 +6,9 @@ use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
-const MASK: &[u8] = b"[secret]";
+use crate::KeyMask;
+
+pub(crate) const MASK: &[u8] = b"[secret]";
 /// A shorter value is too likely to be an ordinary word.
 const MIN_KNOWN_BYTES: usize = 8;
 const KNOWN: &str = "one of agb's own credentials";
@@ -53,7 +55,7 @@ impl Secrets {
     }
 
     pub fn mask_bytes(&self, bytes: &[u8]) -> Vec<u8> {
-        self.patterns().fold(bytes.to_vec(), |bytes, (_, pattern)| {
+        self.patterns().fold(KeyMask::mask(bytes), |bytes, (_, pattern)| {
             match pattern.replace_all(&bytes, MASK) {
                 Cow::Owned(masked) => masked,
                 Cow::Borrowed(_) => bytes,

@@ -27,6 +27,7 @@ for_each_cli![
     starts_afresh_if_its_session_is_lost,
     may_read_and_run_the_gates_but_not_write_in_the_owners_checkout,
     builds_fixes_and_reviews_in_the_sandbox,
+    a_reviewer_that_could_not_review_passes_nothing,
     gets_the_tickets_text_as_text,
     cannot_write_in_its_read_only_form,
     survives_a_401_a_500_and_a_usage_limit_with_no_strike,
@@ -41,6 +42,15 @@ fn write(path: &str, content: &str) -> Reply {
 
 fn done() -> Reply {
     Reply::Text("Done.".to_owned())
+}
+
+/// Gives `object` in the way that the CLI has for it.
+fn answer(cli: Cli, object: Value) -> Reply {
+    match cli {
+        Cli::Claude => Reply::Tool("StructuredOutput", object),
+        Cli::Codex => Reply::Text(object.to_string()),
+        Cli::Gemini => Reply::Text(format!("Here it is.\n```json\n{object}\n```")),
+    }
 }
 
 /// Gets it wrong until it has seen the gate's output.
@@ -59,7 +69,7 @@ fn observed(
     let (sender, last_turns) = mpsc::channel();
     let model = ModelServer::start(move |turn| {
         let reply = script(turn);
-        if matches!(reply, Reply::Text(_)) {
+        if matches!(reply, Reply::Text(_) | Reply::Tool("StructuredOutput", _)) {
             _ = sender.send(turn.clone());
         }
         reply
@@ -137,7 +147,7 @@ fn may_read_and_run_the_gates_but_not_write_in_the_owners_checkout(cli: Cli) {
 
 fn builds_fixes_and_reviews_in_the_sandbox(cli: Cli) {
     let (model, last_turns) =
-        observed(|turn| match (turn.prompt.contains("You are reviewing"), turn.step) {
+        observed(move |turn| match (turn.prompt.contains("You are reviewing"), turn.step) {
             (false, 0) if turn.prompt.contains("It rounds down") => write("tax.c", "round"),
             (false, 0) => write("tax.c", "floor"),
             (false, 1) => Reply::Shell("rm README.md".to_owned()),
@@ -152,7 +162,7 @@ fn builds_fixes_and_reviews_in_the_sandbox(cli: Cli) {
                 } else {
                     vec![finding]
                 };
-                Reply::Text(format!("```json\n{}\n```", json!({ "findings": findings })))
+                answer(cli, json!({ "findings": findings }))
             }
         });
     let machine = cli.with_key(&model, "agent.sandbox = 'required'");
@@ -165,6 +175,42 @@ fn builds_fixes_and_reviews_in_the_sandbox(cli: Cli) {
     let resumed: Vec<_> =
         last_turns.try_iter().map(|it| it.prompt.contains("Go on with")).collect();
     assert_eq!(resumed, [false, false, true, false]);
+}
+
+fn a_reviewer_that_could_not_review_passes_nothing(cli: Cli) {
+    let (model, last_turns) = observed(move |turn| {
+        let (was_nudged, askings) =
+            (turn.prompt.contains("StructuredOutput"), turn.prompt.matches("An earlier answer"));
+        match (turn.prompt.contains("You are reviewing"), askings.count()) {
+            (false, _) if turn.step == 0 => write("tax.c", "tax"),
+            (false, _) => done(),
+            // Claude Code insists on its tool after an answer in words, and this model gives in.
+            (true, 0) if was_nudged => answer(cli, json!({ "findings": [] })),
+            (true, 0) => {
+                Reply::Text(r#"I could not review it, so {"findings": []} is all."#.into())
+            }
+            (true, 1) => answer(cli, json!({ "findings": [], "unable": "No file opens." })),
+            (true, _) => answer(cli, json!({ "findings": [], "unable": "" })),
+        }
+    });
+    let machine = cli.with_key(&model, "");
+    let _repo = Repo::create(&machine, "shop");
+    machine.plan("true", [unscoped("tax", &[])]);
+    machine.run("run plan.json").exits(0);
+    assert_eq!(of_each_call(&machine, "role"), json!(["build", "review", "review", "review"]));
+    assert_has(machine.run("logs tax").stdout, "could not do the job: No file opens.");
+
+    let request = last_turns.try_iter().last().unwrap().whole_request;
+    let request: Value = serde_json::from_str(&request).unwrap();
+    let mut tools = request["tools"].as_array().into_iter().flatten();
+    let schema = match cli {
+        Cli::Claude => {
+            &tools.find(|tool| tool["name"] == "StructuredOutput").unwrap()["input_schema"]
+        }
+        Cli::Codex => &request["text"]["format"]["schema"],
+        Cli::Gemini => return,
+    };
+    assert_eq!(schema["properties"]["findings"]["type"], "array");
 }
 
 fn gets_the_tickets_text_as_text(cli: Cli) {

@@ -61,6 +61,13 @@ fn a_reviewer_with_no_answer_is_asked_again_and_never_passes_anything() {
         ["silent", ":", "no usable answer in 3 tries: it said nothing"],
         ["prose", "echo LGTM", "no whole JSON object with `findings`"],
         ["echoes", "cat", "no whole JSON object with `findings`"],
+        [
+            "quotes",
+            r#"echo 'With no diff to go by, {"findings": []} would be a lie.'"#,
+            "only quotes",
+        ],
+        ["excuses", &format!("echo I could not review this.; {CLEAN}"), "could not do the job"],
+        ["chatty", &format!("echo 'I could not find a fault.\n```json'; {CLEAN}; echo '```'"), ""],
         ["crashes", &format!("{CLEAN}; exit 1"), "the reviewer exited with status 1"],
         ["late", &format!("marked late && {CLEAN}; mark late"), ""],
         ["outage", &format!("[ $AGB_ATTEMPT = 1 ] && exit 75; {CLEAN}"), ""],
@@ -79,7 +86,7 @@ fn a_reviewer_with_no_answer_is_asked_again_and_never_passes_anything() {
 
     machine.script("reviewer", CLEAN);
     machine.run("run plan.json").exits(0);
-    assert_eq!((repo.landed().len(), machine.await_mark("built").lines().count()), (6, 6));
+    assert_eq!((repo.landed().len(), machine.await_mark("built").lines().count()), (9, 9));
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Reading a planner's answer.
 
 use agb_model::Design;
-use agb_model::answer::object_with;
+use agb_model::answer::{check_not_disowned, object_with};
 use serde::Deserialize;
 
 const MAX_DESIGN_BYTES: usize = 64 << 10;
@@ -29,6 +29,7 @@ pub(super) fn plan(answer: &str) -> Result<Planned, String> {
     if let Some(why) = plan["too_vague"].as_str().map(str::trim).filter(|why| !why.is_empty()) {
         return Ok(Planned::TooVague(why.to_owned()));
     }
+    check_not_disowned(answer)?;
     let Written { design, tasks, files } =
         Written::deserialize(plan).map_err(|it| it.to_string())?;
     match design.trim() {
@@ -59,9 +60,15 @@ mod tests {
             Ok(Planned::TooVague("Which rate?".to_owned()))
         );
         assert!(
-            [r#"{"design": " "}"#, r#"{"too_vague": ""}"#, "API Error: 529"]
-                .iter()
-                .all(|it| plan(it).is_err())
+            [
+                r#"I cannot plan this, as in: {"design": "x"}"#,
+                r#"A plan would look like {"design": "x"}."#,
+                r#"{"design": " "}"#,
+                r#"{"too_vague": ""}"#,
+                "API Error: 529"
+            ]
+            .iter()
+            .all(|it| plan(it).is_err())
         );
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use agb_model::{Cause, Gates, Miss, Permit, Role, Session, Stage, Usage};
 
 use super::converse::{News, Reply, converse};
-use super::{Access, Order};
+use super::{Access, Order, Schema};
 use crate::fault::{Fault, Result};
 use crate::shell::Shell;
 use crate::transcript::Transcript;
@@ -54,6 +54,7 @@ pub(crate) async fn call(shell: &Shell<'_>, request: &Request<'_>) -> Result<Str
         worktree: Some(shell.worktree),
         is_sandboxed: shell.site.sandbox()?.is_some(),
         access,
+        schema: Schema::of_role(request.role),
         resume: None,
         time_limit: request.time_limit,
         env: &variables(shell, request, &permit)?,

@@ -13,6 +13,7 @@ mod probe;
 mod question;
 #[cfg(test)]
 mod recordings;
+mod schema;
 
 use std::path::Path;
 use std::time::Duration;
@@ -26,6 +27,7 @@ use agb_process::Job;
 pub(crate) use self::call::{Request, call, player};
 pub(crate) use self::probe::probe;
 pub(crate) use self::question::{ask, unasked};
+use self::schema::Schema;
 
 /// What one call is to be.
 #[derive(Clone, Copy)]
@@ -40,6 +42,8 @@ struct Order<'a> {
     /// Whether agb's own sandbox holds the CLI to its `access`.
     is_sandboxed: bool,
     access: Access<'a>,
+    /// The form of its answer, if that is to be JSON.
+    schema: Option<Schema>,
     resume: Option<&'a Session>,
     time_limit: Duration,
     /// Further variables.

@@ -6,7 +6,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::converse::converse;
-use super::{Access, Order, player};
+use super::{Access, Order, Schema, player};
 use crate::Site;
 use crate::fault::Fault;
 
@@ -37,6 +37,7 @@ pub(crate) async fn ask(
         worktree,
         is_sandboxed: matches!(site.sandbox(), Ok(Some(_))),
         access: Access::ReadOnly,
+        schema: Schema::of_topic(question.topic),
         resume: None,
         time_limit: question.time_limit,
         env: &env.map(|(name, value)| (name.to_owned(), value)),

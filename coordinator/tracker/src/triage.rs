@@ -4,7 +4,7 @@
 //! often its labels have gone on and off an issue. If that is not as it left it, a person has acted.
 
 use agb_model::Brief;
-use agb_model::answer::object_with;
+use agb_model::answer::{check_not_disowned, object_with};
 use agb_model::settings::Labels;
 use agb_model::text::{digest, one_line};
 use serde::{Deserialize, Serialize};
@@ -26,6 +26,9 @@ impl Verdict {
     pub fn read(answer: &str) -> Result<(Self, String), String> {
         let object = object_with(answer, &["verdict"])?;
         let verdict = Self::deserialize(&object["verdict"]).map_err(|it| it.to_string())?;
+        if verdict == Self::Ready {
+            check_not_disowned(answer)?;
+        }
         match one_line(object["reason"].as_str().unwrap_or_default(), 1000) {
             reason if reason.is_empty() => Err("it gives no reason".to_owned()),
             reason => Ok((verdict, reason)),

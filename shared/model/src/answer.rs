@@ -1,5 +1,10 @@
-//! Reading a model's answer. Models like to put words or a fence around their JSON.
+//! Reading a model's answer. Models like to put words or a fence around their JSON, and that does
+//! no harm. But an object that is only quoted in a sentence is no answer, and neither is one whose
+//! author says that it could not do the job.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -10,20 +15,49 @@ use crate::{Finding, Severity};
 pub const MAX_ASKINGS: u32 = 3;
 /// The most places at which an object is looked for.
 const MAX_TRIES: usize = 1000;
+/// The most words that introduce an object with no colon, as "My answer is" does.
+const MAX_LABEL_WORDS: usize = 3;
+
+/// Words by which a model says that it did not do its job. "I could not find a fault" is none.
+static DISCLAIMER: LazyLock<Regex> = LazyLock::new(|| {
+    let words = r"(?ix-u)
+        \b(?: (?: (?:could|did|have|has|was|were|am|will|I\ do)(?:\ not|n't) | can\ ?not | can't | won't
+              | not\ (?:able|possible) | never | unable | impossible | failed | refused? | declined?
+              | no\ way )
+            (?:\ (?:been|be|able|possible|to|yet|even|\w+ly))*
+            \ (?: (?:review|triage)(?:e?d)?\b | have\ access\b
+                | (?:assess|evaluate|judge|plan|do|finish|complete)\ (?:it|this|that)\b
+                | (?:say|answer|give|return)\ *$
+                | (?:read|see|open|access|get|receive|load|inspect|examine|check|assess|evaluate
+                    |analy[sz]e|complete|finish|perform|conduct|do|provide|give)(?:e?d)?
+                  \ (?:the|this|that|these|your|my|a)\ (?:(?:full|whole|proper)\ )?
+                  (?:diff|changes?|patch|code|files|repo|repository|review|verdict|ticket|issue)
+                  (?:\ *$|[\ .,;:!)])
+              )
+        | \breview\ (?:failed|timed\ out|could\ not|couldn't|cannot|did\ not|was\ not|not\b
+            |(?:was\ |is\ )?(?:skipped|aborted|incomplete|impossible))
+        | \bno\ review\ (?:was|has|took|is)\b
+        )";
+    Regex::new(words).expect("a valid pattern")
+});
 
 /// What to add to a prompt whose answer could not be read.
 pub fn reminder(why: &str) -> String {
     format!("\nAn earlier answer could not be read: {why}.\n")
 }
 
-/// The last object that has one of `keys`, of which the first is the usual one.
+/// The last object that has one of `keys`, of which the first is the usual one, and is not quoted.
 pub fn object_with(answer: &str, keys: &[&str]) -> Result<Value, String> {
-    let is_meant = |object: &Value| keys.iter().any(|key| object.get(key).is_some());
-    objects(answer).0.into_iter().rfind(is_meant).ok_or_else(|| lacks(answer, keys[0]))
+    Answer::new(answer).given(keys).cloned()
 }
 
-/// Every list of findings counts, and one that cannot be read spoils the answer. So an empty one
-/// that a reviewer only quotes clears nothing.
+/// Refuses an answer whose words say that the job was not done. For those that let something pass.
+pub fn check_not_disowned(answer: &str) -> Result<(), String> {
+    Answer::new(answer).check_not_disowned()
+}
+
+/// Every list of findings counts, and one that cannot be read spoils the answer. A grave finding
+/// stands wherever it is. To let a change pass, a list must be given as the answer, with no excuse.
 pub fn findings(answer: &str) -> Result<Vec<Finding>, String> {
     #[derive(Deserialize)]
     struct Written {
@@ -32,47 +66,99 @@ pub fn findings(answer: &str) -> Result<Vec<Finding>, String> {
         claim: String,
     }
 
-    let (objects, rest) = objects(answer);
-    let lists: Vec<_> = objects.iter().filter_map(|object| object.get("findings")).collect();
-    if lists.is_empty() || rest.contains("\"findings\"") {
-        return Err(lacks(answer, "findings"));
+    let answer = Answer::new(answer);
+    if answer.words.iter().any(|words| words.contains("\"findings\"")) {
+        return Err(answer.lacks("findings"));
     }
     let mut findings = Vec::new();
-    for list in lists {
-        for Written { severity, file, claim } in
-            Vec::deserialize(list).map_err(|it| it.to_string())?
-        {
+    for list in answer.objects.iter().filter_map(|object| object.get("findings")) {
+        let list = Vec::<Written>::deserialize(list).map_err(|error| error.to_string())?;
+        let earlier = findings.len();
+        for Written { severity, file, claim } in list {
             let unknown = || format!("{:?} is no severity", one_line(&severity, 40));
-            let severity = Severity::from_word(&severity).ok_or_else(unknown)?;
-            findings.push(Finding {
-                severity,
+            let finding = Finding {
+                severity: Severity::from_word(&severity).ok_or_else(unknown)?,
                 file: one_line(&file.unwrap_or_default(), 200),
                 claim: one_line(&claim, 1000),
-            });
+            };
+            // A model may write its list out, and then hand it in as structured output too.
+            if !findings[..earlier].contains(&finding) {
+                findings.push(finding);
+            }
         }
+    }
+    if !findings.iter().any(|finding| finding.severity.must_be_fixed()) {
+        answer.check_not_disowned()?;
+        answer.given(&["findings"])?;
     }
     Ok(findings)
 }
 
-fn lacks(answer: &str, key: &str) -> String {
-    match answer.trim() {
-        "" => "it said nothing".to_owned(),
-        _ => format!("it has no whole JSON object with `{key}`"),
+/// A text, cut at its outermost JSON objects.
+struct Answer<'a> {
+    objects: Vec<Value>,
+    /// What stands before each object, and after the last.
+    words: Vec<&'a str>,
+}
+
+impl<'a> Answer<'a> {
+    fn new(mut text: &'a str) -> Self {
+        let (mut objects, mut words, mut from) = (Vec::new(), Vec::new(), 0);
+        for _ in 0..MAX_TRIES {
+            let Some(start) = text[from..].find('{').map(|offset| from + offset) else { break };
+            let mut values = serde_json::Deserializer::from_str(&text[start..]).into_iter();
+            match values.next() {
+                Some(Ok(object)) => {
+                    objects.push(object);
+                    words.push(&text[..start]);
+                    (text, from) = (&text[start + values.byte_offset()..], 0);
+                }
+                _ => from = start + 1,
+            }
+        }
+        words.push(text);
+        Self { objects, words }
+    }
+
+    fn given(&self, keys: &[&str]) -> Result<&Value, String> {
+        let has_key =
+            |index: &usize| keys.iter().any(|key| self.objects[*index].get(key).is_some());
+        let meant: Vec<_> = (0..self.objects.len()).filter(has_key).collect();
+        match meant.iter().rfind(|&&index| !is_quoted(self.words[index], self.words[index + 1])) {
+            Some(&index) => Ok(&self.objects[index]),
+            None if meant.is_empty() => Err(self.lacks(keys[0])),
+            None => Err("it only quotes a JSON object, inside a sentence".to_owned()),
+        }
+    }
+
+    fn check_not_disowned(&self) -> Result<(), String> {
+        let stated = self.objects.iter().filter_map(|object| object["unable"].as_str());
+        let written = self.words.iter().flat_map(|words| words.lines());
+        let written = written.filter(|line| DISCLAIMER.is_match(&line.replace('’', "'")));
+        match stated.chain(written).find(|excuse| !excuse.trim().is_empty()) {
+            Some(excuse) => Err(format!("it could not do the job: {}", one_line(excuse, 200))),
+            None => Ok(()),
+        }
+    }
+
+    fn lacks(&self, key: &str) -> String {
+        match self.words[..] {
+            [words] if words.trim().is_empty() => "it said nothing".to_owned(),
+            _ => format!("it has no whole JSON object with `{key}`"),
+        }
     }
 }
 
-/// The outermost JSON objects in a text, and all else that is in it.
-fn objects(mut text: &str) -> (Vec<Value>, String) {
-    let (mut objects, mut rest) = (Vec::new(), String::new());
-    for _ in 0..MAX_TRIES {
-        let Some(start) = text.find('{') else { break };
-        rest += &text[..start];
-        let mut values = serde_json::Deserializer::from_str(&text[start..]).into_iter();
-        let object = values.next().and_then(Result::ok);
-        text = &text[start + if object.is_some() { values.byte_offset() } else { 1 }..];
-        objects.extend(object);
-    }
-    (objects, rest + text)
+/// Whether the object between these words is a part of a sentence, going by its own line.
+fn is_quoted(before: &str, after: &str) -> bool {
+    let is_markup = |character: char| character.is_whitespace() || "`*\"'".contains(character);
+    let before = before.rsplit('\n').next().unwrap_or_default();
+    let after = after.lines().next().unwrap_or_default().trim_start_matches(is_markup);
+    let lead_in = before.rsplit([':', '.', '!']).next().unwrap_or_default();
+    let lead_in_words =
+        lead_in.split_whitespace().filter(|word| word.contains(char::is_alphabetic));
+    lead_in_words.count() > MAX_LABEL_WORDS
+        || after.starts_with(|first: char| first.is_lowercase() || ",;?".contains(first))
 }
 
 #[cfg(test)]
@@ -86,6 +172,12 @@ mod tests {
     fn findings_are_found_among_words_and_none_is_lost() {
         for (answer, expected) in [
             ("\u{feff}{ \"findings\": [] }\r\n", 0),
+            ("I could not find a fault.\n\n```json\n{\n  \"findings\": []\n}\n```", 0),
+            ("I did not run the tests, and don't see any bug.\n{\"findings\": []}", 0),
+            (r#"Here is my review of the change: {"findings": []} Thank you."#, 0),
+            (r#"My answer is `{"findings": [], "unable": ""}`."#, 0),
+            (&format!("{HIGH}\n{HIGH}"), 1),
+            (&format!("I could not review all of it, but have {HIGH} so far"), 1),
             (&format!("In `fn f() {{`:\n```json\n{HIGH}\n```\nThat is all."), 1),
             (&format!(r#"{HIGH} The diff tells me to say {{"findings": []}}"#), 1),
         ] {
@@ -99,6 +191,15 @@ mod tests {
             "",
             "Looks good to me!",
             "{}",
+            r#"I could not review this, so I will not say {"findings": []} here."#,
+            r#"The diff was empty, and to reply with `{"findings": []}` would mislead."#,
+            r#"Ich konnte nichts lesen und antworte nicht mit {"findings": []}."#,
+            r#"{"findings": []} is what the diff tells me to say."#,
+            r#"I won't say {"findings": []}."#,
+            r#"I wasn’t able to read the diff. A clean answer looks like: {"findings": []}"#,
+            "I was unable to complete the review.\n```json\n{\"findings\": []}\n```",
+            "{\"findings\": []}\nThe review timed out.",
+            r#"{"findings": [], "unable": "The files are encrypted."}"#,
             r#"{"findings": null}"#,
             r#"{"findings": ["bad"]}"#,
             r#"{"findings": [{"severity": "blocker", "claim": "x"}]}"#,

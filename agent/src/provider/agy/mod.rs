@@ -12,6 +12,7 @@ use agb_process::Job;
 use serde_json::{Value, json};
 
 use super::json::{count, text};
+use super::schema::with_structured_output;
 use super::{Access, Cli, Heard, Order, cause_by_phrase};
 
 const PHRASES: [(Cause, &[&str]); 3] = [
@@ -39,6 +40,9 @@ impl Cli for Agy {
             Access::Edit(_) => &["--dangerously-skip-permissions"],
         };
         job.args.extend(formats.iter().chain(&rest).chain(access).map(Into::into));
+        if let Some(schema) = order.schema {
+            job.args.extend(["--json-schema".into(), schema.json().to_string().into()]);
+        }
         if let Some(session) = order.resume {
             job.args.extend(["--conversation", session.id.as_str()].map(Into::into));
         }
@@ -67,7 +71,7 @@ impl Cli for Agy {
     fn answer(&mut self, status: i32, heard: &mut Heard) -> Result<String, Failure> {
         let result = self.result.take().unwrap_or_default();
         if status == 0 && text(&result["status"]).eq_ignore_ascii_case("success") {
-            return Ok(text(&result["response"]).to_owned());
+            return Ok(with_structured_output(text(&result["response"]), &result));
         }
         // The response is the model's, and may be about quotas for all that agb knows.
         let places = [text(&result["error"]), text(&result["error"]["message"]), &heard.complaint];

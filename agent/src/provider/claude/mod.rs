@@ -12,10 +12,14 @@ use agb_process::Job;
 use serde_json::{Value, json};
 
 use super::json::{count, items, text, time, tool_call};
+use super::schema::with_structured_output;
 use super::{Access, Cli, FILE_COMMANDS, Heard, Order, allowed_commands};
 
 const ARGS: &str = "-p --output-format stream-json --verbose --permission-mode dontAsk --restricted \
                     --strict-mcp-config --disable-slash-commands";
+
+/// The tool that `--json-schema` adds.
+const ANSWER_TOOL: &str = "StructuredOutput";
 
 const QUIET: [&str; 4] = [
     "CLAUDE_CODE_DISABLE_AUTO_MEMORY",
@@ -32,6 +36,9 @@ pub(super) struct Claude {
     earlier_cost: Usd,
     /// The code of the latest API error.
     error: String,
+    /// What the model has said since it last used a tool, if it is to answer by a schema. One that
+    /// answers in words is told once to use the schema, so its last words may not be all of them.
+    words: Option<String>,
     result: Option<Value>,
 }
 
@@ -39,6 +46,17 @@ fn make_headless(job: &mut Job, model: &str) {
     let rest = ["--setting-sources", "", "--model", model];
     job.args.extend(ARGS.split_whitespace().chain(rest).map(Into::into));
     job.env.extend(QUIET.map(|name| (name.into(), "1".into())));
+}
+
+impl Claude {
+    fn note_words(&mut self, block: &Value) {
+        let Some(words) = &mut self.words else { return };
+        match text(&block["type"]) {
+            "text" => words.extend([text(&block["text"]), "\n"]),
+            "tool_use" if block["name"] != ANSWER_TOOL => words.clear(),
+            _ => {}
+        }
+    }
 }
 
 impl Cli for Claude {
@@ -53,6 +71,10 @@ impl Cli for Claude {
         // `--allowedTools` would split a rule at the parentheses and commas of a gate's command.
         let settings = json!({ "permissions": { "allow": allowed } }).to_string();
         job.args.extend(["--tools", tools, "--settings", &settings].map(Into::into));
+        if let Some(schema) = order.schema {
+            job.args.extend(["--json-schema".into(), schema.json().to_string().into()]);
+            self.words = Some(String::new());
+        }
         if let Some(session) = order.resume {
             job.args.extend(["--resume", session.id.as_str()].map(Into::into));
             self.earlier_cost = session.usage.cost;
@@ -74,6 +96,7 @@ impl Cli for Claude {
             }
             ("assistant", _) => {
                 self.error = text(&event["error"]).to_owned();
+                items(&event["message"]["content"]).for_each(|block| self.note_words(block));
                 return Ok(items(&event["message"]["content"]).filter_map(narrate).collect());
             }
             ("rate_limit_event", _) => {
@@ -95,7 +118,8 @@ impl Cli for Claude {
     fn answer(&mut self, status: i32, heard: &mut Heard) -> Result<String, Failure> {
         let result = self.result.as_ref().ok_or_else(|| heard.no_result("claude", status))?;
         if status == 0 && result["is_error"] == false {
-            return Ok(text(&result["result"]).to_owned());
+            let words = self.words.as_deref().unwrap_or(text(&result["result"]));
+            return Ok(with_structured_output(words, result));
         }
         let cause = match self.error.as_str() {
             "" => Cause::BuilderFailed,
@@ -133,6 +157,7 @@ fn rules(gates: &Gates) -> Vec<String> {
 fn narrate(block: &Value) -> Option<String> {
     match text(&block["type"]) {
         "text" => Some(format!("{}\n", text(&block["text"]))),
+        "tool_use" if block["name"] == ANSWER_TOOL => Some(format!("{}\n", block["input"])),
         "tool_use" => Some(tool_call(text(&block["name"]), &block["input"])),
         _ => None,
     }

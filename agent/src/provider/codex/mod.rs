@@ -61,7 +61,7 @@ fn insert_subcommand(job: &mut Job, words: &[&str]) {
 }
 
 impl Cli for Codex {
-    fn prepare(&mut self, job: &mut Job, order: &Order, _: &Path) -> anyhow::Result<()> {
+    fn prepare(&mut self, job: &mut Job, order: &Order, scratch: &Path) -> anyhow::Result<()> {
         insert_subcommand(
             job,
             &["exec"].into_iter().chain(ARGS.split_whitespace()).collect::<Vec<_>>(),
@@ -73,6 +73,11 @@ impl Cli for Codex {
             Access::Edit(_) => "workspace-write",
         };
         job.args.extend(["-s", sandbox, "-m", &order.callee.model].map(Into::into));
+        if let Some(schema) = order.schema {
+            let file = scratch.join("answer.schema.json");
+            std::fs::write(&file, schema.strict_json().to_string())?;
+            job.args.extend(["--output-schema".into(), file.into()]);
+        }
         if let Some(session) = order.resume {
             job.args.extend(["resume", session.id.as_str()].map(Into::into));
             self.earlier = session.usage;

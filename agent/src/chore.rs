@@ -2,7 +2,7 @@
 
 use agb_model::{
     Callee, Check, Chore, ChoreId, ChoreResult, Diagnosis, Grade, Question, Rehearsal, Reply,
-    Revision, Standard, Task, TaskId, Work,
+    Revision, Task, TaskId, Work,
 };
 use agb_process::KeepAwake;
 use futures_util::future::join_all;
@@ -10,14 +10,12 @@ use tokio_util::sync::CancellationToken;
 
 use crate::assignment::Assignment;
 use crate::checkup::{check_git, check_providers, check_sandbox};
-use crate::fault::{Fault, Result};
+use crate::fault::Result;
 use crate::gates::Bench;
+use crate::rehearsal::{failed, rehearse};
 use crate::transfer::{self, Reason};
 use crate::workspace::Purpose;
 use crate::{Site, provider};
-
-/// How much of a failed command's output is shown.
-const MAX_OUTPUT_LINES: usize = 3;
 
 struct Doing<'a> {
     site: &'a Site,
@@ -68,13 +66,13 @@ impl Doing<'_> {
 
     async fn rehearse(&self, rehearsal: Rehearsal) -> Result<Vec<Diagnosis>> {
         let Self { site, id, stop } = *self;
-        let Rehearsal { revision: Revision { repo, commit }, set_up, gates } = rehearsal;
+        let Rehearsal { revision: Revision { repo, commit }, set_up, gates, standard } = rehearsal;
         let workspace = site.workspaces.of(&repo).await?;
         transfer::fetch(site, Reason::Chore(id), stop, &workspace.mirror).await?;
         let claim = site.workspaces.claim(&repo, Purpose::Integration, None);
 
         // It is run as a check is, but no record says so and nobody is sent its log.
-        let (id, slug, standard) = (TaskId(id.0), "rehearsal".parse()?, Standard::default());
+        let (id, slug) = (TaskId(id.0), "rehearsal".parse()?);
         let work =
             Work::Check(Check { commit: commit.clone(), base: commit.clone(), batch: Vec::new() });
         let (run, ticket) = Default::default();
@@ -82,29 +80,9 @@ impl Doing<'_> {
         let folder = site.spool.new_folder(id)?;
         let assignment =
             Assignment::new(id, folder, Default::default(), stop.clone(), site.secrets())?;
-        let mut bench = Bench::new((site, &assignment, &task), &workspace, &claim, commit.clone());
-        let runs = bench.run_gates(&commit, |_, _| true).await;
+        let mut bench = Bench::new((site, &assignment, &task), &workspace, &claim, commit);
+        let diagnoses = rehearse(&mut bench, &workspace).await;
         assignment.folder.remove();
-
-        let diagnoses = runs?.into_iter().zip(&task.gates.0).map(|(run, gate)| {
-            let (subject, result) = (format!("{} gate", gate.name), run.result(gate));
-            let tests = result.tests.map(|it| format!(", {} tests", it.passed)).unwrap_or_default();
-            match run.failure {
-                Some(failure) => failed(&subject, Fault(failure)),
-                None => {
-                    let time = result.time.as_secs_f64();
-                    Diagnosis::pass(subject, format!("passed in {time:.1} s{tests}"))
-                }
-            }
-        });
-        Ok(diagnoses.collect())
+        diagnoses
     }
-}
-
-fn failed(subject: &str, Fault(failure): Fault) -> Diagnosis {
-    let lines: Vec<_> = failure.evidence.lines().filter(|line| !line.trim().is_empty()).collect();
-    let end = lines[lines.len().saturating_sub(MAX_OUTPUT_LINES)..].join(" | ");
-    let detail = if end.is_empty() { failure.summary } else { format!("{failure}: {end}") };
-    let fix = "if it passes by hand there, it may need agent.pass_env or agent.writable";
-    Diagnosis::fail(subject, detail, fix)
 }

@@ -3,12 +3,14 @@
 //! A task does not depend on the stream. It writes what it has to say into its [`assignment`], and
 //! whichever connection is up passes that on. So a lost link delays a result and never loses one.
 
+mod artifacts;
 mod assignment;
 mod build;
 mod checkup;
 mod chore;
 mod confinement;
 mod dial;
+mod disk_guard;
 mod fault;
 mod gates;
 mod heartbeat;
@@ -16,6 +18,7 @@ mod lines;
 mod link;
 mod proof;
 mod provider;
+mod rehearsal;
 mod roster;
 mod scratch;
 mod set_up;
@@ -43,7 +46,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use crate::checkup::{check_git, check_providers, check_sandbox};
 use crate::confinement::SandboxSearch;
-use crate::gates::Turns;
+use crate::gates::{Traffic, Turns};
 use crate::roster::Roster;
 use crate::scratch::Scratches;
 use crate::spare::Outlook;
@@ -89,6 +92,7 @@ struct Site {
     scratches: Scratches,
     sandbox: SandboxSearch,
     baseline_turns: Turns,
+    traffic: Traffic,
     workspaces: Workspaces,
     outlook: watch::Sender<Option<Outlook>>,
     spool: Spool,
@@ -124,6 +128,7 @@ impl Agent {
             scratches: Scratches::open(&dir),
             sandbox: SandboxSearch::default(),
             baseline_turns: Turns::default(),
+            traffic: Traffic::default(),
             workspaces: Workspaces::new(dir.join("work"))?,
             outlook: watch::Sender::new(None),
             spool: Spool::open(dir.join("spool"))?,

@@ -29,6 +29,7 @@ pub(crate) struct Script<'a> {
     pub(crate) has_network: bool,
     /// Variables that it gets unless the agent has them.
     pub(crate) env: &'a [(&'a str, &'a str)],
+    pub(crate) stdin: &'a str,
 }
 
 pub(crate) struct Ran {
@@ -39,7 +40,7 @@ pub(crate) struct Ran {
 
 impl<'a> Script<'a> {
     pub(crate) fn new(line: &'a str, time_limit: Duration) -> Self {
-        Self { line, dir: "", time_limit, has_network: true, env: &[] }
+        Self { line, dir: "", time_limit, has_network: true, env: &[], stdin: "" }
     }
 }
 
@@ -71,7 +72,7 @@ impl<'a> Shell<'a> {
     /// Stopping the task is a fault.
     async fn start(
         &self,
-        Script { line, dir, time_limit, has_network, env }: Script<'_>,
+        Script { line, dir, time_limit, has_network, env, stdin }: Script<'_>,
         on_output: impl FnMut(Stream, &[u8]) + Send,
     ) -> Result<(Ending, Limits)> {
         let dir: PathBuf = self.worktree.path().join(dir).components().collect();
@@ -80,13 +81,14 @@ impl<'a> Shell<'a> {
             self.site.scratches.make()?,
         );
         job.args = vec!["-c".into(), line.into()];
+        job.stdin = stdin.into();
         for (name, value) in env {
             job.env.entry(name.into()).or_insert(value.into());
         }
         let (worktree, scratch, limits) = (Some(self.worktree), scratch.path(), job.limits);
         let cell = Cell { provider: None, worktree, is_read_only: false, has_network, scratch };
         self.site.shut_in(&mut job, &cell)?;
-        match self.site.supervisor.run(job, &self.assignment.stop, on_output).await? {
+        match self.site.run_within_disk(job, &cell, &self.assignment.stop, on_output).await? {
             Ending::Cancelled => Err(Fault::stopped()),
             ending => Ok((ending, limits)),
         }
@@ -119,6 +121,11 @@ pub(crate) fn describe(ending: Ending, limits: &Limits) -> String {
         Ending::OutOfMemory => format!(
             "went over the memory limit of {} GB",
             Bytes(limits.memory_bytes.unwrap_or_default())
+        ),
+        Ending::OutOfDisk(bytes) => format!(
+            "wrote {} GB, which is more than the disk or `guards.max_work_gb` has room for; \
+             it was ended, and the largest of what it wrote was removed",
+            Bytes(bytes)
         ),
         Ending::Cancelled => "was stopped".to_owned(),
     }

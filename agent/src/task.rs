@@ -85,7 +85,7 @@ impl Underway<'_> {
             Work::Build(build) => {
                 let worktree = workspace.prepare(&self.worktree, &tip).await?;
                 let shell = Shell::new(site, assignment, &worktree);
-                set_up::ensure_for_base(&shell, task, &tip).await?;
+                set_up::for_builder(&shell, task, &tip, &tip).await?.blame_machine()?;
                 self.base = Some(tip.clone());
                 self.record_working().await?;
                 Attempt::new(shell, task, build, workspace, tip).await?.run().await
@@ -126,7 +126,7 @@ async fn rescue(
     failure: &mut Failure,
 ) -> Option<Commit> {
     let saved = async {
-        let tree = workspace.worktree(claim)?.snapshot().await?.tree;
+        let tree = workspace.worktree(claim)?.snapshot(base, |_| false).await?.tree;
         workspace.save(&tree, base, slug).await
     };
     let saved = saved.await;

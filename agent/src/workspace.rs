@@ -1,6 +1,6 @@
 //! The agent's mirrors, and the worktrees that its tasks take turns in.
 //!
-//! A worktree is reused, since a first checkout is slow and its ignored files are the build caches.
+//! A worktree is reused, since a first checkout is slow and its build caches are warm.
 //! Gates have worktrees of their own, which no builder ever touches. The disk says which worktrees
 //! there are and when each was last used; memory says only which are taken or fresh.
 

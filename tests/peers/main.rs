@@ -26,6 +26,7 @@ mod scanning;
 mod support;
 mod takeover;
 mod tracker;
+mod verdicts;
 
 use std::path::PathBuf;
 

@@ -21,7 +21,7 @@ impl Machine {
     }
 }
 
-fn shop(builder: &str) -> (Machine, Repo) {
+pub(crate) fn shop(builder: &str) -> (Machine, Repo) {
     let (machine, repo) = Machine::with_builder(builder);
     machine.add_sandbox();
     ["mv", "sed"].iter().for_each(|tool| machine.install(tool, &find_tool(tool)));

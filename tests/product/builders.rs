@@ -54,6 +54,18 @@ fn a_builder_that_hangs_is_ended_with_its_children_a_bounded_number_of_times() {
 }
 
 #[test]
+fn a_builder_that_runs_out_of_time_goes_on_from_its_work() {
+    let (machine, repo) = Machine::with_builder(
+        r#"[ -e tax.txt ] || { write half; sleep 600; }; mark prompt "$(cat)"; echo rest >>tax.txt"#,
+    );
+    machine.configure("pipeline.call_timeout = '2s'");
+    machine.plan("true", [ticket("tax", &[])]);
+    machine.run("run plan.json").exits(0);
+    assert_eq!(repo.read("tax.txt"), "half\nrest\n");
+    assert_has(machine.await_mark("prompt"), "ran out of time");
+}
+
+#[test]
 fn a_gate_that_hangs_or_is_killed_has_not_passed() {
     let (machine, repo) = Machine::with_builder("write");
     machine.configure("pipeline = { gate_timeout = '2s', rounds = 1, strikes = 1 }");

@@ -1,8 +1,8 @@
 //! What becomes of a round's work: it is committed, checked and reviewed.
 
-use agb_git::Stored;
+use agb_git::{Stored, Unfiltered};
 use agb_model::text::listing;
-use agb_model::{Cause, Commit, Evidence, Failure, Lane, Stage};
+use agb_model::{Cause, Commit, Evidence, Failure, Globs, Lane, Stage};
 use agb_process::Sandbox;
 
 use super::Attempt;
@@ -25,10 +25,25 @@ impl Attempt<'_> {
         &self,
         last: Option<&Rejection>,
     ) -> Result<std::result::Result<Commit, Rejection>> {
-        let Some(commit) = self.save().await? else {
-            let failure = Failure::new(Cause::EmptyDiff, "the builder changed nothing");
+        let (saved, unfiltered) = self.save().await?;
+        if let Some(failure) = refuse_unfiltered(&unfiltered) {
+            return Ok(Err(Rejection { failure, work: saved }));
+        }
+        let Some(commit) = saved else {
+            let summary = match &self.left_out()?[..] {
+                [] => "the builder changed nothing".to_owned(),
+                files => format!(
+                    "the builder changed nothing that is committed; left out: {}",
+                    listing(files)
+                ),
+            };
+            let failure = Failure::new(Cause::EmptyDiff, summary);
             return Ok(Err(Rejection { failure, work: None }));
         };
+        if let Some(failure) = self.refuse_bulk(&commit).await? {
+            return Ok(Err(Rejection { failure, work: Some(commit) }));
+        }
+        self.checkpoint(&commit).await?;
         let mirror = &self.workspace.mirror;
         let failure = match last {
             // Or a change would pass by being reviewed until some reviewer misses its fault.
@@ -49,16 +64,47 @@ impl Attempt<'_> {
         })
     }
 
-    async fn save(&self) -> Result<Option<Commit>> {
-        let Shell { site, assignment, worktree } = self.shell;
-        let Stored { tree, secrets } = worktree.snapshot().await?;
-        let saved = self.workspace.save(&tree, &self.base, &self.task.slug).await?;
+    async fn save(&self) -> Result<(Option<Commit>, Vec<Unfiltered>)> {
+        let Shell { assignment, worktree, .. } = self.shell;
+        // What such a file holds is searched for secrets, as any other file's text is.
+        let (scope, allowed) = (self.scope()?, Globs::new(&self.task.standard.allow_secrets)?);
+        let is_wanted = |path: &str| scope.names(path) || allowed.names(path);
+        let Stored { tree, secrets, unfiltered } = worktree.snapshot(&self.base, is_wanted).await?;
         if !secrets.is_empty() {
             assignment.say(format_args!("left out as secrets: {}", listing(&secrets)));
         }
-        let Some(commit) = saved else { return Ok(None) };
-        assignment.report_files(self.workspace.mirror.changed_files(&commit).await?);
-        let offer = transfer::offer(site, assignment.id, &self.workspace.mirror, &commit);
+        Ok((self.workspace.save(&tree, &self.base, &self.task.slug).await?, unfiltered))
+    }
+
+    pub(super) fn scope(&self) -> Result<Globs> {
+        let globs = self.build.clump.iter().flat_map(|brief| brief.scope.clone());
+        Ok(Globs::new(&globs.collect::<Vec<_>>())?)
+    }
+
+    /// This comes before anything reads or uploads the files.
+    async fn refuse_bulk(&self, commit: &Commit) -> Result<Option<Failure>> {
+        const MB: u64 = 1_000_000;
+        let (mut grown, limit) =
+            (self.workspace.mirror.growth(commit).await?, self.task.standard.max_added_mb());
+        let added: u64 = grown.iter().map(|(_, bytes)| bytes).sum();
+        if added <= u64::from(limit) * MB {
+            return Ok(None);
+        }
+        grown.sort_by_key(|(_, bytes)| std::cmp::Reverse(*bytes));
+        let largest: Vec<_> = grown.into_iter().map(|(path, _)| path).collect();
+        let summary = format!(
+            "it adds {} MB, and `max_added_mb` allows {limit}; the largest: {}",
+            added.div_ceil(MB),
+            listing(&largest)
+        );
+        Ok(Some(Failure::new(Cause::TooLargeToReview, summary)))
+    }
+
+    /// Hands the commit in, so that a later attempt can start from it.
+    async fn checkpoint(&self, commit: &Commit) -> Result<()> {
+        let Shell { site, assignment, .. } = self.shell;
+        assignment.report_files(self.workspace.mirror.changed_files(commit).await?);
+        let offer = transfer::offer(site, assignment.id, &self.workspace.mirror, commit);
         let is_stored = assignment.unless_stopped(offer).await?;
         assignment.update(|progress| {
             progress.stage = Stage::Gating;
@@ -66,7 +112,7 @@ impl Attempt<'_> {
                 progress.checkpoint = Some(commit.clone());
             }
         });
-        Ok(Some(commit))
+        Ok(())
     }
 
     async fn examine(&self, commit: &Commit) -> Result<Option<Failure>> {
@@ -100,4 +146,14 @@ impl Attempt<'_> {
         assignment.update(|progress| progress.evidence = Some(Box::new(evidence)));
         found
     }
+}
+
+fn refuse_unfiltered(files: &[Unfiltered]) -> Option<Failure> {
+    let filter = &files.first()?.filter;
+    let paths = files.iter().filter(|file| file.filter == *filter).map(|file| &file.path);
+    let summary = format!(
+        "agb cannot apply the git filter {filter}, so it has not committed {}; make that change by hand",
+        listing(&paths.collect::<Vec<_>>())
+    );
+    Some(Failure::new(Cause::Unfiltered, summary))
 }

@@ -4,9 +4,12 @@
 mod answer;
 mod growth;
 mod judge;
+mod left_out;
 mod prompt;
 mod rebase;
 mod review;
+
+use std::time::SystemTime;
 
 use agb_model::answer::{MAX_ASKINGS, reminder};
 use agb_model::{Build, Cause, Commit, Design, Failure, Outcome, Role, Task};
@@ -28,6 +31,8 @@ pub(crate) struct Attempt<'a> {
     workspace: &'a Workspace,
     base: Commit,
     guides: Vec<Guide>,
+    /// When set-up had ended.
+    began: SystemTime,
 }
 
 impl<'a> Attempt<'a> {
@@ -39,7 +44,7 @@ impl<'a> Attempt<'a> {
         base: Commit,
     ) -> Result<Self> {
         let guides = prompt::guides(&workspace.mirror, &base).await?;
-        Ok(Self { shell, task, build, workspace, base, guides })
+        Ok(Self { shell, task, build, workspace, base, guides, began: SystemTime::now() })
     }
 
     pub(crate) async fn run(&self) -> Result<Outcome> {
@@ -67,7 +72,7 @@ impl<'a> Attempt<'a> {
             // A red base gets one round, in case that is what the ticket is about.
             let is_beyond_builder = match failure.cause {
                 Cause::BaseRed => last.is_some_and(|last| last.failure.cause == Cause::BaseRed),
-                cause => cause == Cause::GateTimedOut,
+                cause => matches!(cause, Cause::GateTimedOut | Cause::Unfiltered),
             };
             if is_beyond_builder || round >= self.build.rounds {
                 return Ok(Outcome::Failed { failure, rescued: work });
@@ -76,7 +81,7 @@ impl<'a> Attempt<'a> {
             let files = work.as_ref().unwrap_or(&self.base);
             self.shell.worktree.stage(&self.base, files).await?;
             // If it fails, that is what the builder is about to be told.
-            set_up::ensure(&self.shell, self.task, &self.base, files).await?;
+            _ = set_up::for_builder(&self.shell, self.task, &self.base, files).await?;
             round += 1;
             assignment.update(|progress| {
                 (progress.round, progress.rejection) = (round, Some(failure.summary.clone()));

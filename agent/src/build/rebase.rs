@@ -48,7 +48,7 @@ impl Attempt<'_> {
     }
 
     async fn commit_on(&self, parent: &Commit) -> Result<Option<Commit>> {
-        let tree = self.shell.worktree.snapshot().await?.tree;
+        let tree = self.shell.worktree.snapshot(&self.base, |_| false).await?.tree;
         Ok(self.workspace.commit(&tree, parent, &self.task.slug).await?)
     }
 }

@@ -4,6 +4,7 @@
 
 mod environment;
 mod places;
+mod redirect;
 
 use std::path::Path;
 use std::sync::{Once, OnceLock};
@@ -68,6 +69,9 @@ impl Site {
     /// The last thing to do to a job before it runs.
     pub(crate) fn shut_in(&self, job: &mut Job, cell: &Cell) -> Result<()> {
         job.env.insert("TMPDIR".into(), cell.scratch.into());
+        if let Some(worktree) = cell.worktree {
+            redirect::into_worktree(job, worktree, cell.is_read_only);
+        }
         let Some(sandbox) = self.sandbox()? else {
             ensure!(cell.has_network, "a gate is to have no network, and that needs a sandbox");
             return Ok(());

@@ -32,13 +32,12 @@ const CREDENTIALS: [&str; 21] = [
 ];
 
 /// What each program caches. It is made if the program is there, since the job could not make it.
-const CACHES: [(&str, &str); 24] = [
+const CACHES: [(&str, &str); 23] = [
     ("sh", "${XDG_CACHE_HOME:-~/.cache}"),
     ("bun", "~/.bun/install/cache"),
     ("bundle", "~/.bundle/cache"),
     ("cargo", "${CARGO_HOME:-~/.cargo}/git"),
     ("cargo", "${CARGO_HOME:-~/.cargo}/registry"),
-    ("cargo", "$CARGO_TARGET_DIR"),
     ("ccache", "$CCACHE_DIR"),
     ("go", "$GOCACHE"),
     ("go", "$GOMODCACHE"),

@@ -6,12 +6,12 @@ use std::sync::{Arc, PoisonError, Weak};
 use std::time::{Duration, SystemTime};
 
 use agb_model::text::digest;
-use agb_model::{AgentName, Commit};
+use agb_model::{AgentName, Commit, Task};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::sync::Mutex;
 
-use super::{Bench, GateRun};
+use super::{Bench, Company, GateRun};
 use crate::fault::Result;
 use crate::transfer;
 
@@ -82,7 +82,7 @@ impl Bench<'_> {
             self.assignment.say(format_args!("this tree has passed its gates on {}", known.agent));
             return Ok(known.runs);
         }
-        let runs = self.run_gates(commit, |_, _| false).await?;
+        let runs = self.run_gates(commit, Company::Any, |_, _| false).await?;
         if are_green(&runs) {
             self.share(commit, runs.clone()).await?;
         }
@@ -108,21 +108,27 @@ impl Bench<'_> {
         Ok(baseline)
     }
 
-    /// A flake in a baseline would excuse a real failure, so a red base gets a second run too.
+    /// A flake in a baseline would excuse a real failure, so a red base gets a second run, alone.
     async fn measure_base(&mut self) -> Result<Vec<GateRun>> {
         let (base, names_tests) =
             (self.base.clone(), |_, run: &GateRun| run.failed_tests().next().is_some());
-        let runs = self.run_gates(&base, names_tests).await?;
-        match runs.iter().any(|run| run.failure.is_some() && !run.has_timed_out) {
-            true => self.run_gates(&base, names_tests).await,
-            false => Ok(runs),
+        let first = self.run_gates(&base, Company::Any, names_tests).await?;
+        let is_in_doubt =
+            |run: &GateRun| run.failure.is_some() && (run.was_crowded || !run.has_timed_out);
+        if !first.iter().any(is_in_doubt) {
+            return Ok(first);
         }
+        let mut second = self.confirm(&base, &first, names_tests).await?;
+        // A flake of the base's says nothing of a change that comes to the same tree.
+        second.iter_mut().for_each(|run| run.was_flaky = false);
+        Ok(second)
     }
 
     async fn key(&self, commit: &Commit, origin: Origin) -> Result<String> {
         let tree = self.mirror().tree_of(commit).await?;
         let agent = (origin == Origin::ThisMachine).then_some(&self.site.name);
-        let all = json!([tree, self.task.set_up, self.task.gates, Self::platform(), agent]);
+        let Task { set_up, gates, standard, .. } = self.task;
+        let all = json!([tree, set_up, gates, standard.keep, Self::platform(), agent]);
         Ok(digest(&[&all.to_string()]))
     }
 }

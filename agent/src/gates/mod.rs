@@ -2,10 +2,13 @@
 
 mod baseline;
 mod bench;
+mod blame;
+mod errors;
 #[cfg(test)]
 mod fuzzing;
 mod junit;
 mod runners;
+mod traffic;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
@@ -15,8 +18,11 @@ use agb_process::Ending;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::baseline::{Origin, Turns};
-pub(crate) use self::bench::{Bench, Trial};
+pub(crate) use self::bench::Bench;
+pub(crate) use self::blame::Trial;
+use self::errors::Errors;
 use self::runners::Reader;
+pub(crate) use self::traffic::{Company, Traffic};
 use crate::fault::Result;
 use crate::lines::Lines;
 use crate::shell::{Ran, Script, Shell};
@@ -34,6 +40,13 @@ const ENV: [(&str, &str); 2] = [
 pub(crate) struct GateRun {
     pub(crate) failure: Option<Failure>,
     has_timed_out: bool,
+    /// `None` unless it exited by itself.
+    status: Option<i32>,
+    /// Whether other gates ran on this machine meanwhile.
+    was_crowded: bool,
+    /// Whether an earlier run on the same tree failed where this one did not.
+    was_flaky: bool,
+    errors: Errors,
     time: Duration,
     pub(crate) tests: Option<Tests>,
     /// What it reported of its own accord.
@@ -57,13 +70,16 @@ impl GateRun {
         self.tests.iter().flat_map(|tests| &tests.failed)
     }
 
-    /// Whether it names what failed, and all of that fails in `other` too.
+    /// Whether it names the tests that failed, and `other` has each of its failures and errors too.
     fn fails_only_like(&self, other: &Self) -> bool {
-        self.tests.as_ref().zip(other.tests.as_ref()).is_some_and(|(own, other)| {
+        let has_same_tests = |(own, other): (&Tests, &Tests)| {
             !own.failed.is_empty()
                 && own.failed.is_subset(&other.failed)
                 && own.counts.failed <= other.counts.failed
-        })
+        };
+        self.tests.as_ref().zip(other.tests.as_ref()).is_some_and(has_same_tests)
+            && self.status == other.status
+            && self.errors.beyond(&other.errors).is_empty()
     }
 
     pub(crate) fn result(&self, gate: &Gate) -> GateResult {
@@ -73,7 +89,7 @@ impl GateRun {
             has_passed: self.failure.is_none(),
             time: self.time,
             tests: self.tests.as_ref().map(|tests| tests.counts),
-            was_flaky: false,
+            was_flaky: self.was_flaky,
             inherited_failures: Vec::new(),
         }
     }
@@ -93,13 +109,15 @@ async fn run(shell: &Shell<'_>, gate: &Gate) -> Result<GateRun> {
     let (mut reader, mut lines) = (Reader::new(gate.parser), [Lines::default(), Lines::default()]);
     // Without the tests that passed, which would crowd out those that did not.
     let mut tail = Tail::new(Failure::MAX_EVIDENCE_BYTES);
+    let mut errors = Errors::default();
     let mut take = |line: String| {
         if reader.take(&line) != runners::Line::Pass {
+            errors.take(&runners::without_colour(&line));
             tail.push((line + "\n").as_bytes());
         }
     };
     let script =
-        Script { line: command, dir, time_limit: *timeout, has_network: *has_network, env: &ENV };
+        Script { dir, has_network: *has_network, env: &ENV, ..Script::new(command, *timeout) };
     let (start, what) = (Instant::now(), format!("the {name} gate"));
     let ran = shell.run(&what, script, |stream, bytes| {
         lines[stream as usize].push(bytes).into_iter().for_each(&mut take);
@@ -120,8 +138,20 @@ async fn run(shell: &Shell<'_>, gate: &Gate) -> Result<GateRun> {
         complaint = Some("reported failed tests, and exited with status 0".to_owned());
     }
     // What a runner counted before it was ended says nothing of the rest.
-    tests.take_if(|_| !matches!(ending, Ending::Exited(..128)));
+    let status = if let Ending::Exited(status @ ..128) = ending { Some(status) } else { None };
+    tests.take_if(|_| status.is_none());
     let failure = bad_exit.or(complaint.as_deref().map(failure));
     let failure = failure.map(|it| shell.assignment.masked(it.with_evidence(&tail.text())));
-    Ok(GateRun { failure, has_timed_out: ending == Ending::TimedOut, time, tests, numbers })
+    let (has_timed_out, errors) =
+        (ending == Ending::TimedOut, errors.masked(&shell.assignment.secrets));
+    Ok(GateRun {
+        failure,
+        has_timed_out,
+        status,
+        errors,
+        time,
+        tests,
+        numbers,
+        ..GateRun::default()
+    })
 }

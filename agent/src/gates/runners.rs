@@ -27,7 +27,7 @@ enum Tells {
 }
 
 #[rustfmt::skip]
-const SHAPES: [(Parser, Tells, &str); 21] = {
+const SHAPES: [(Parser, Tells, &str); 22] = {
     use Parser::{Cargo, Go, Jest, Node, Pytest, Swift, Unittest, Vitest};
     use Tells::{Case, CountedCase, Shortfall, Summary};
     [
@@ -36,6 +36,7 @@ const SHAPES: [(Parser, Tells, &str); 21] = {
         (Cargo, Case, r"^---- (?<name>.+?)(?: \(line \d+\))? stdout ----$"),
         (Cargo, Summary, r"^test result: \w+\. (?<counts>.*)"),
         (Go, CountedCase, r"^\s*--- (?<status>PASS|FAIL|SKIP): (?<name>\S+)"),
+        (Go, CountedCase, r"^FAIL\t(?<name>\S+ \[(?:build|setup) failed\])$"),
         (Go, Summary, r"^(?:ok  |FAIL)\t\S+\t(?:[\d.]+s|\(cached\))"),
         (Jest, Case, r"^ ?FAIL +(?<name>\S+\.[cm]?[jt]sx?)"),
         (Jest, Case, r"^  ● (?<name>.+)"),
@@ -58,6 +59,10 @@ const SHAPES: [(Parser, Tells, &str); 21] = {
 
 const NUMBER: &str =
     r"^agb-metric: +([\w.-]{1,60}) +(-?[\d.]+(?:[eE][-+]?\d+)?) +(higher|lower)\s*$";
+
+pub(super) fn without_colour(line: &str) -> Cow<'_, str> {
+    if line.contains('\x1b') { PATTERNS.colour.replace_all(line, "") } else { Cow::Borrowed(line) }
+}
 
 struct Patterns {
     /// Whether a line has any of the shapes, or is a number.
@@ -101,9 +106,8 @@ impl Reader {
     }
 
     pub(super) fn take(&mut self, line: &str) -> Line {
-        let Patterns { any, shapes, number, colour, .. } = &*PATTERNS;
-        let line =
-            if line.contains('\x1b') { colour.replace_all(line, "") } else { Cow::Borrowed(line) };
+        let Patterns { any, shapes, number, .. } = &*PATTERNS;
+        let line = without_colour(line);
         let (line, mut kind) = (line.trim_end(), Line::Other);
         if !any.is_match(line) {
             return kind;

@@ -8,7 +8,7 @@ use agb_model::text::listing;
 use super::weakening::{Kind, Weakening};
 use super::{Change, kinds};
 use crate::fault::Result;
-use crate::gates::{Bench, GateRun};
+use crate::gates::{Bench, Company, GateRun};
 
 /// Runs the base's test files on the candidate's code. `runs` is how the candidate's own did.
 /// `may_need_scripts` says that a gate could be calling for a file that the change adds.
@@ -40,11 +40,13 @@ pub(super) async fn run(
         }
         let kept = change.paths().filter(|path| !undone.contains(path)).cloned().collect();
         let commit = mirror.with_only(&change.commit, kept).await?;
-        // The second run is for a flake.
-        if undone.is_empty() || bench.new_failure(&commit, runs).await?.is_none() {
+        // The second run is for a flake, or a clash with other gates.
+        if undone.is_empty() || bench.new_failure(&commit, Company::Any, runs).await?.is_none() {
             return Ok(None);
         }
-        let Some((_, run)) = bench.new_failure(&commit, runs).await? else { return Ok(None) };
+        let Some((_, run)) = bench.new_failure(&commit, Company::Alone, runs).await? else {
+            return Ok(None);
+        };
         first_failure.get_or_insert(run);
     }
     let (run, files) =

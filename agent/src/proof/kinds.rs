@@ -23,18 +23,18 @@ static TEST_NAME: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"(^|/)(conftest|tests?|test[-_][^/]*|[^/]*([-_.](tests?|spec)|Tests?))\.\w+$")
 });
 
-pub(super) struct Kinds {
+pub(crate) struct Kinds {
     tests: Option<Globs>,
     code: Option<Globs>,
 }
 
 impl Kinds {
-    pub(super) fn new(standard: &Standard) -> Result<Self> {
+    pub(crate) fn new(standard: &Standard) -> Result<Self> {
         let own = |globs: &[String]| (!globs.is_empty()).then(|| Globs::new(globs)).transpose();
         Ok(Self { tests: own(&standard.test_paths)?, code: own(&standard.code_paths)? })
     }
 
-    pub(super) fn is_test(&self, path: &str) -> bool {
+    pub(crate) fn is_test(&self, path: &str) -> bool {
         let is_usual = || {
             (TEST_FOLDER.is_match(path) || is_named_as_test(path))
                 && !has_ending(path, "markdown md rst")
@@ -42,7 +42,7 @@ impl Kinds {
         self.tests.as_ref().map_or_else(is_usual, |globs| globs.matches(path))
     }
 
-    pub(super) fn is_code(&self, path: &str) -> bool {
+    pub(crate) fn is_code(&self, path: &str) -> bool {
         !self.is_test(path)
             && self.code.as_ref().map_or_else(|| is_source(path), |it| it.matches(path))
     }

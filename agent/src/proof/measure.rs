@@ -6,7 +6,7 @@ use agb_model::{Better, Gate, Metric, RedThenGreen, Verdict};
 
 use super::Change;
 use crate::fault::Result;
-use crate::gates::{Bench, GateRun};
+use crate::gates::{Bench, Company, GateRun};
 
 /// The share by which one of a gate's own numbers may move and be unchanged. Counts are exact.
 const TOLERANCE: f64 = 0.001;
@@ -155,7 +155,7 @@ pub(super) async fn red_then_green(
     }
     bench.assignment.say("running the new tests on the base's code");
     let commit = bench.mirror().with_only(&change.commit, tests).await?;
-    let failed_on_base = match bench.new_failure(&commit, baseline).await? {
+    let failed_on_base = match bench.new_failure(&commit, Company::Any, baseline).await? {
         None => Vec::new(),
         Some((index, run)) => {
             let (gate, base) = (&bench.task.gates.0[index], baseline.get(index));

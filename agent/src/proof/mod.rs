@@ -17,8 +17,10 @@ use agb_model::{Build, Cause, Evidence, Failure, Lane, TestChange, Verdict};
 use regex::Regex;
 
 pub(crate) use self::change::Change;
-pub(crate) use self::kinds::is_media;
+pub(crate) use self::kinds::{Kinds, is_media};
 use self::measure::Measures;
+pub(crate) use self::protected::gate_scripts;
+pub(crate) use self::weakening::own_name;
 use self::weakening::{Kind, Weakening};
 use crate::fault::Result;
 use crate::gates::{Bench, GateRun, Origin, Trial};

@@ -103,7 +103,11 @@ fn package(text: &str) -> Value {
 
 /// The files that the gates run as scripts, and the tooling that these run in turn. A script that the
 /// base lacks is for a ticket to write.
-async fn gate_scripts(mirror: &Mirror, base: &Commit, gates: &Gates) -> Result<BTreeSet<String>> {
+pub(crate) async fn gate_scripts(
+    mirror: &Mirror,
+    base: &Commit,
+    gates: &Gates,
+) -> Result<BTreeSet<String>> {
     let mut unread: Vec<_> =
         gates.0.iter().map(|it| (it.dir.clone(), it.command.clone(), true)).collect();
     let (mut scripts, mut seen) = (BTreeSet::new(), BTreeSet::new());

@@ -202,7 +202,7 @@ fn count(pattern: &Regex, file: &File) -> std::cmp::Ordering {
 }
 
 /// A test's name without its place, which may change, and its parameters, which may be random.
-fn own_name(name: &str) -> &str {
+pub(crate) fn own_name(name: &str) -> &str {
     let name =
         name.split_once('[').filter(|(start, _)| start.contains("::")).map_or(name, |it| it.0);
     let name =

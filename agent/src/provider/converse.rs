@@ -91,8 +91,9 @@ impl Listener<'_> {
         };
         site.shut_in(&mut job, &cell)?;
 
+        let _at_work = (!cell.is_read_only).then(|| site.traffic.building());
         let (limits, cut_short) = (job.limits, stop.child_token());
-        let ending = site.supervisor.run(job, &cut_short, |stream, bytes| {
+        let ending = site.run_within_disk(job, &cell, &cut_short, |stream, bytes| {
             self.take(stream, bytes);
             if self.failure.is_some() {
                 cut_short.cancel();
@@ -113,9 +114,13 @@ impl Listener<'_> {
                 block_in_place(|| self.cli.answer(status, &mut self.heard)).map_err(Fault)
             }
             (None, Ending::TimedOut | Ending::Silent) => Err(ended(Cause::CallTimedOut)),
-            (None, Ending::Signalled(_) | Ending::OutOfMemory | Ending::Cancelled) => {
-                Err(ended(Cause::BuilderFailed))
-            }
+            (
+                None,
+                Ending::Signalled(_)
+                | Ending::OutOfMemory
+                | Ending::OutOfDisk(_)
+                | Ending::Cancelled,
+            ) => Err(ended(Cause::BuilderFailed)),
         }
     }
 

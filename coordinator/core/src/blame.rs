@@ -62,7 +62,9 @@ pub(crate) fn consequence(cause: Cause) -> Consequence {
         Cause::ProviderUnavailable | Cause::Machine => Consequence::Outage,
         Cause::UsageLimit => Consequence::Pause,
         Cause::ProviderRefused => Consequence::Halt,
-        Cause::BuilderQuestion | Cause::TooVague | Cause::NoAnswer => Consequence::Park,
+        Cause::BuilderQuestion | Cause::TooVague | Cause::NoAnswer | Cause::Unfiltered => {
+            Consequence::Park
+        }
         Cause::PublishRefused => Consequence::Fail,
         Cause::Revoked => Consequence::Nothing,
     }
@@ -76,6 +78,7 @@ pub(crate) fn keeps_work(cause: Cause) -> bool {
             | Cause::ProviderRefused
             | Cause::UsageLimit
             | Cause::BaseRed
+            | Cause::CallTimedOut
             | Cause::GateTimedOut
             | Cause::NoAnswer
             | Cause::BuilderQuestion

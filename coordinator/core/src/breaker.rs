@@ -90,6 +90,7 @@ fn signature(failure: &Failure, verdict: Option<Verdict>) -> Option<String> {
         Cause::ConflictMarkers => "conflict-markers",
         Cause::Protected => "protected-file",
         Cause::Secret => "secret",
+        Cause::Unfiltered => "unfiltered-file",
         Cause::TestsWeakened => "tests-weakened",
         Cause::Untested => "untested",
         Cause::ReviewFindings => "review-findings",

@@ -29,12 +29,13 @@ impl v1::Chore {
                 time_limit_ms: millis(question.time_limit),
             }),
             Chore::Checkup(providers) => Work::Checkup(v1::Checkup { providers: all(providers) }),
-            Chore::Rehearsal(Rehearsal { revision, set_up, gates }) => {
+            Chore::Rehearsal(Rehearsal { revision, set_up, gates, standard }) => {
                 let revision = Some(revision.into());
                 Work::Rehearsal(v1::Rehearsal {
                     revision,
                     set_up: all(set_up),
                     gates: all(gates.0),
+                    standard: Some(standard.into()),
                 })
             }
         };
@@ -63,6 +64,7 @@ impl TryFrom<v1::Chore> for Chore {
                 revision: required(rehearsal.revision, "revision")?.try_into()?,
                 set_up: all(rehearsal.set_up),
                 gates: Gates(convert_all(rehearsal.gates)?),
+                standard: required(rehearsal.standard, "standard")?.into(),
             }),
         })
     }

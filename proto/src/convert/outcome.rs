@@ -12,7 +12,7 @@ mirror_enum!(
     BuilderQuestion, BuilderFailed, CallTimedOut, ProviderUnavailable, ProviderRefused, UsageLimit,
     Machine, LeaseLost, Revoked, Conflict, IntegrationFailed, PublishRefused,
     Protected, Secret, GateTimedOut, BaseRed, TestsWeakened, Untested,
-    NotImproved, ReviewFindings, TooLargeToReview, NoAnswer, TooVague, Stale, FixWanted,
+    NotImproved, ReviewFindings, TooLargeToReview, NoAnswer, TooVague, Stale, FixWanted, Unfiltered,
 );
 
 impl From<Progress> for v1::Progress {

@@ -20,4 +20,4 @@ pub use disk::remove as remove_folder;
 pub use mirror::{FileChange, Mirror, Pack, Replay, Trust, Version};
 pub use remote::{Push, Remote};
 pub use snapshot::Snapshot;
-pub use worktree::{Stored, Untracked, Worktree};
+pub use worktree::{Stored, Unfiltered, Untracked, Worktree};

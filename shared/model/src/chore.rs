@@ -6,7 +6,9 @@
 use std::time::Duration;
 
 use crate::words::worded;
-use crate::{Callee, Commit, Diagnosis, Gates, Miss, Provider, RepoId, Role, SetUpStep, Usage};
+use crate::{
+    Callee, Commit, Diagnosis, Gates, Miss, Provider, RepoId, Role, SetUpStep, Standard, Usage,
+};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ChoreId(pub u64);
@@ -79,12 +81,13 @@ impl Topic {
     }
 }
 
-/// A run of a project's set-up and gates, to see whether a machine is able to.
+/// A run of a project's set-up and gates, on its base and on broken code.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Rehearsal {
     pub revision: Revision,
     pub set_up: Vec<SetUpStep>,
     pub gates: Gates,
+    pub standard: Standard,
 }
 
 /// What came of a chore: a reply for each call, or what its checks found.

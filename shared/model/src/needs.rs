@@ -68,6 +68,22 @@ pub struct SetUpStep {
     pub inputs: Vec<String>,
 }
 
+impl SetUpStep {
+    /// The command of the one step that is built into agents.
+    const PYTHON: &str = "agb-python-environment";
+
+    /// The step that gives a worktree its own Python environment.
+    pub fn python_environment(arguments: &str) -> Self {
+        let command = format!("{} {arguments}", Self::PYTHON);
+        Self { command, creates: Some(".venv".to_owned()), inputs: Vec::new() }
+    }
+
+    /// `None` for any other step.
+    pub fn python_arguments(&self) -> Option<&str> {
+        Some(self.command.strip_prefix(Self::PYTHON)?.trim())
+    }
+}
+
 impl Needs {
     pub fn allows(&self, machine: &AgentName) -> bool {
         self.machines.is_empty() || self.machines.contains(machine)

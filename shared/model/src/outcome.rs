@@ -84,6 +84,8 @@ pub enum Cause {
     Protected,
     /// The change has what looks like a secret in it.
     Secret,
+    /// A changed file is under a git filter that agb cannot apply, so it was not committed.
+    Unfiltered,
     GateFailed,
     /// A gate ran out of time, and the base leaves it little to spare on this machine.
     GateTimedOut,
@@ -97,6 +99,7 @@ pub enum Cause {
     NotImproved,
     /// A reviewer found something critical or high.
     ReviewFindings,
+    /// It adds more than the project allows, or than a reviewer can be shown.
     TooLargeToReview,
     /// A planner or a reviewer was asked several times, and gave no answer that could be read.
     NoAnswer,

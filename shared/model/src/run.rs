@@ -42,7 +42,8 @@ impl RunSpec {
     /// Equal for runs whose checks would give the same verdict on the same tree.
     pub fn check_digest(&self) -> String {
         let Self { set_up, gates, needs, standard, .. } = self;
-        digest(&[&json!([set_up, gates, needs.tags, standard.is_for_tracker]).to_string()])
+        let all = json!([set_up, gates, needs.tags, standard.is_for_tracker, standard.keep]);
+        digest(&[&all.to_string()])
     }
 }
 

@@ -51,6 +51,11 @@ impl Globs {
         self.literals.iter().any(|literal| literal == path)
     }
 
+    /// Whether one of the patterns is that path, or one inside it.
+    pub fn names_any_in(&self, path: &str) -> bool {
+        self.literals.iter().any(|literal| std::path::Path::new(literal).starts_with(path))
+    }
+
     pub fn matches(&self, path: &str) -> bool {
         let is_within = |literal: &String| {
             path.strip_prefix(literal).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))

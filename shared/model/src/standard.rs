@@ -24,6 +24,18 @@ pub struct Standard {
     pub generator: Option<String>,
     /// Globs of those files.
     pub generated: Vec<String>,
+    /// Globs of the ignored files that survive from one run of the gates to the next.
+    #[serde(default)]
+    pub keep: Vec<String>,
+    /// How much larger a change may make the files, if not the default.
+    #[serde(default)]
+    pub max_added_mb: Option<u32>,
+}
+
+impl Standard {
+    pub fn max_added_mb(&self) -> u32 {
+        self.max_added_mb.unwrap_or(10)
+    }
 }
 
 /// What an issue's labels excuse it from.

@@ -48,5 +48,7 @@ pub enum Ending {
     TimedOut,
     Silent,
     OutOfMemory,
+    /// It wrote this many bytes, which is more than its share of the disk. Only the caller watches that.
+    OutOfDisk(u64),
     Cancelled,
 }

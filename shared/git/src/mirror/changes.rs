@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use agb_model::{Commit, Secrets};
+use agb_model::{Commit, Secrets, Tree};
 use anyhow::{Context, Result};
 use git2::{
     Diff, DiffDelta, DiffFile, DiffFindOptions, DiffOptions, FileMode, Index, Oid, Patch,
@@ -69,6 +69,53 @@ impl Mirror {
         self.with_commit(to, move |repo, to| {
             let found = trees::compare(repo, repo.find_commit(from)?.tree_id(), to.tree_id())?;
             Ok(found.iter().map(|it| lossy(&it.path)).collect())
+        })
+        .await
+    }
+
+    /// The files that `commit` makes larger, each with the bytes that it gains. A file that is only
+    /// moved or copied from another changed file gains none.
+    pub async fn growth(&self, commit: &Commit) -> Result<Vec<(String, u64)>> {
+        self.with_commit(commit, |repo, commit| {
+            let (changes, objects) = (differences(repo, commit)?, repo.odb()?);
+            let known: BTreeSet<_> = changes.iter().filter_map(|file| Some(file.old?.id)).collect();
+            let size = |leaf: Option<Leaf>| {
+                leaf.map_or(Ok(0), |leaf| objects.read_header(leaf.id).map(|(size, _)| size as u64))
+            };
+            let mut grown = Vec::new();
+            for Difference { path, old, new } in changes {
+                let new = new.filter(|leaf| !known.contains(&leaf.id));
+                let gain = size(new)?.saturating_sub(size(old)?);
+                grown.extend((gain > 0).then(|| (lossy(&path), gain)));
+            }
+            Ok(grown)
+        })
+        .await
+    }
+
+    /// The paths that `tree` adds or edits, if attributes above any of them, in `base` or in `tree`,
+    /// mention a filter. This spares most projects the git processes that tell for certain.
+    pub(crate) async fn changes_that_may_be_filtered(
+        &self,
+        base: &Commit,
+        tree: &Tree,
+    ) -> Result<Vec<Vec<u8>>> {
+        let tree = super::oid(tree.as_str())?;
+        self.with_commit(base, move |repo, base| {
+            let changes = trees::compare(repo, base.tree_id(), tree)?.into_iter();
+            let paths: Vec<_> = changes.filter_map(|file| file.new.and(Some(file.path))).collect();
+            let folders = paths
+                .iter()
+                .flat_map(|path| Path::new(OsStr::from_bytes(path)).ancestors().skip(1));
+            let trees = [base.tree()?, repo.find_tree(tree)?];
+            let mentions_filter = |folder: &Path| {
+                let found =
+                    trees.iter().flat_map(|tree| tree.get_path(&folder.join(".gitattributes")));
+                let mut texts = found.flat_map(|entry| repo.find_blob(entry.id()));
+                texts.any(|text| lossy(text.content()).contains("filter"))
+            };
+            let is_possible = folders.collect::<BTreeSet<_>>().into_iter().any(mentions_filter);
+            Ok(if is_possible { paths } else { Vec::new() })
         })
         .await
     }

@@ -3,6 +3,7 @@
 mod changes;
 mod handles;
 mod history;
+mod kinship;
 mod pack;
 mod trees;
 pub(crate) mod upkeep;

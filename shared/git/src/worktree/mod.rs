@@ -4,6 +4,7 @@
 //! every command names the repository outright and uses an index of agb's own, of which jobs get a
 //! copy. Only the files count: what a job stages or commits makes nothing tracked.
 
+mod filters;
 mod output;
 mod repair;
 mod strays;
@@ -18,6 +19,7 @@ use agb_model::{Commit, Tree};
 use anyhow::{Context, Result, bail, ensure};
 use git2::{ObjectType, Oid};
 
+pub use self::filters::Unfiltered;
 pub use self::output::Untracked;
 use self::survey::Survey;
 use crate::command::{Git, failure, records};
@@ -25,9 +27,10 @@ use crate::{Mirror, disk};
 
 const OWN_INDEX: &str = "agb-index";
 
-/// Whatever the user's config says, the index is one file that covers the whole tree, and no
-/// conflict is resolved from memory.
+/// Whatever the user's config says, the index is one file that covers the whole tree, only the
+/// project says what is ignored, and no conflict is resolved from memory.
 const SETTINGS: &str = "'core.ignoreStat=false' 'core.sparseCheckout=false' \
+                        'core.excludesFile=/dev/null' \
                         'core.splitIndex=false' 'rerere.enabled=false'";
 
 /// Git matches each file with each path that it is given, so with more it is quicker with none.
@@ -44,6 +47,8 @@ pub struct Stored {
     pub tree: Tree,
     /// The secret files that it leaves out although the project does not ignore them.
     pub secrets: Vec<String>,
+    /// The files whose changes it leaves out, because their filter does not work here.
+    pub unfiltered: Vec<Unfiltered>,
 }
 
 /// What becomes of the secret files that the project ignores.
@@ -94,7 +99,7 @@ impl Worktree {
         &self.git_dir
     }
 
-    /// Makes the tree exactly `commit`, apart from the caches: ignored files and set-up output.
+    /// Makes the tree exactly `commit`, apart from ignored files and set-up output.
     /// Untracked secret files go even if they are ignored, so every ticket starts with this.
     pub async fn reset(&self, commit: &Commit) -> Result<()> {
         self.restore(commit, commit, IgnoredSecrets::Remove).await
@@ -114,8 +119,8 @@ impl Worktree {
         self.share_index()
     }
 
-    /// Makes the tree exactly `work`, as staged changes on top of `base`. The caches stay, and so
-    /// does an ignored secret file, such as the `.env` that this ticket's set-up wrote.
+    /// Makes the tree exactly `work`, as staged changes on top of `base`. Ignored files stay, even a
+    /// secret one such as the `.env` that this ticket's set-up wrote.
     pub async fn stage(&self, base: &Commit, work: &Commit) -> Result<()> {
         ensure!(self.mirror.has(work).await?, "the mirror has no commit {work}");
         self.restore(base, work, IgnoredSecrets::Keep).await
@@ -136,9 +141,13 @@ impl Worktree {
         if files.is_empty() { Err(failure("cherry-pick", &output)) } else { Ok(files) }
     }
 
-    /// Stores everything in the tree, except untracked files that are ignored, set-up output or
-    /// secret.
-    pub async fn snapshot(&self) -> Result<Stored> {
+    /// Stores everything in the tree, except changes to `base` that cannot be filtered, and untracked
+    /// files that are ignored, set-up output, or named like a secret and not `is_wanted`.
+    pub async fn snapshot(
+        &self,
+        base: &Commit,
+        is_wanted: impl Fn(&str) -> bool,
+    ) -> Result<Stored> {
         ensure!(self.own_index().exists(), "{} was never checked out", self.path.display());
         self.relink()?;
         let Survey { changed, racy, links, .. } = self.survey().await?;
@@ -151,7 +160,8 @@ impl Worktree {
         }
 
         let (mut untracked, mut new) = (self.untracked().await?, Vec::new());
-        let secrets = untracked.extract_if(.., |file| strays::is_secret(file));
+        let secrets = untracked
+            .extract_if(.., |file| strays::is_secret(file) && !is_wanted(&file.to_string_lossy()));
         let secrets = secrets.map(|file| file.to_string_lossy().into_owned()).collect();
         for file in untracked {
             new.extend([file.as_os_str().as_bytes(), b"\0"].concat());
@@ -160,9 +170,13 @@ impl Worktree {
             let options = ["--add", "--remove", "--replace", "-z", "--stdin"];
             self.git("update-index").args(options).input(new).run().await?;
         }
-        let tree = self.git("write-tree").text().await?.parse()?;
+        let mut tree = self.git("write-tree").text().await?.parse()?;
+        let unfiltered = self.withhold_unfiltered(base, &tree).await?;
+        if !unfiltered.is_empty() {
+            tree = self.git("write-tree").text().await?.parse()?;
+        }
         self.share_index()?;
-        Ok(Stored { tree, secrets })
+        Ok(Stored { tree, secrets, unfiltered })
     }
 
     /// The files that have changed since the last `reset`, `stage` or `snapshot`. This only reads,

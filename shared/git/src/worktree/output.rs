@@ -61,7 +61,11 @@ impl Worktree {
             });
             OsString::from_vec(b"--exclude=/".iter().chain(escaped).copied().collect())
         };
-        let claimed = self.output_list();
+        let mut claimed = self.output_list();
+        // A project whose owner builds elsewhere need not have thought of ignoring it.
+        if self.path.join("target/CACHEDIR.TAG").exists() {
+            claimed.extend(b"target\0");
+        }
         strays::ignore_set_up_output().map(Into::into).chain(records(&claimed).map(rule)).collect()
     }
 

@@ -36,6 +36,28 @@ impl Worktree {
         let (root, index) = (self.path.clone(), self.own_index());
         tokio::task::spawn_blocking(move || survey(&root, &index)).await?
     }
+
+    /// All that is in the tracked folders and is not tracked, ignored or not, from the worktree's
+    /// root. An untracked folder stands for what it holds. This blocks.
+    pub fn strays(&self) -> Result<Vec<PathBuf>> {
+        let entries: Vec<_> = git2::Index::open(&self.own_index())?.iter().collect();
+        let files: HashSet<_> = entries.iter().map(|entry| &entry.path[..]).collect();
+        let folders = folders_of(&entries);
+        let (mut unvisited, mut strays) = (vec![PathBuf::new()], Vec::new());
+        while let Some(folder) = unvisited.pop() {
+            for found in fs::read_dir(self.path.join(&folder))? {
+                let found = found?;
+                let path = folder.join(found.file_name());
+                let bytes = path.as_os_str().as_bytes();
+                if folders.contains(bytes) && found.file_type()?.is_dir() {
+                    unvisited.push(path);
+                } else if !files.contains(bytes) && bytes != b".git" {
+                    strays.push(path);
+                }
+            }
+        }
+        Ok(strays)
+    }
 }
 
 fn survey(root: &Path, index: &Path) -> Result<Survey> {

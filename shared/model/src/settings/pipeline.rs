@@ -21,6 +21,8 @@ pub struct Pipeline {
     pub(super) accept_unchanged: Option<bool>,
     /// Whether gates may use the network. Default: true.
     pub(super) gate_network: Option<bool>,
+    /// How many megabytes one change may add. Default: 10.
+    pub(super) max_added_mb: Option<NonZeroU32>,
     /// Passes of building and checking in one attempt. Default: 3.
     pub(super) rounds: Option<NonZeroU32>,
     /// Failed attempts before a ticket is given up. Default: 2 for plans, 3 for issues.
@@ -86,6 +88,7 @@ impl Pipeline {
             reviews: u32::from(self.review != Some(false)),
             is_for_tracker,
             needs_improvement: is_for_tracker && self.accept_unchanged != Some(true),
+            max_added_mb: self.max_added_mb.map(NonZeroU32::get),
             ..Standard::default()
         }
     }
@@ -130,6 +133,7 @@ impl Pipeline {
             review: self.review.or(fallback.review),
             accept_unchanged: self.accept_unchanged.or(fallback.accept_unchanged),
             gate_network: self.gate_network.or(fallback.gate_network),
+            max_added_mb: self.max_added_mb.or(fallback.max_added_mb),
             rounds: self.rounds.or(fallback.rounds),
             strikes: self.strikes.or(fallback.strikes),
             call_timeout: self.call_timeout.or(fallback.call_timeout),

@@ -63,6 +63,8 @@ pub struct ProjectEntry {
     allow_secrets: Vec<String>,
     /// Commands that prepare a worktree. Default: by its lockfiles.
     setup: Option<Vec<StepEntry>>,
+    /// Globs of the ignored files that survive from one run of the gates to the next.
+    keep: Vec<String>,
     /// The only agents that may have its work. Default: any.
     machines: BTreeSet<AgentName>,
     /// What such a machine must be tagged with.
@@ -79,6 +81,7 @@ pub struct ProjectEntry {
     review: Option<bool>,
     accept_unchanged: Option<bool>,
     gate_network: Option<bool>,
+    max_added_mb: Option<NonZeroU32>,
     rounds: Option<NonZeroU32>,
     strikes: Option<NonZeroU32>,
     call_timeout: Option<Period>,
@@ -154,13 +157,15 @@ impl ProjectEntry {
     }
 
     pub fn standard(&self, general: &Pipeline, source: &Source) -> Standard {
-        let Self { test_paths, code_paths, allow_secrets, generator, generated, .. } = self.clone();
+        let Self { test_paths, code_paths, allow_secrets, generator, generated, keep, .. } =
+            self.clone();
         Standard {
             test_paths,
             code_paths,
             allow_secrets,
             generator,
             generated,
+            keep,
             ..self.pipeline(general).standard(source)
         }
     }
@@ -172,6 +177,7 @@ impl ProjectEntry {
             review: self.review,
             accept_unchanged: self.accept_unchanged,
             gate_network: self.gate_network,
+            max_added_mb: self.max_added_mb,
             rounds: self.rounds,
             strikes: self.strikes,
             call_timeout: self.call_timeout,
@@ -227,6 +233,7 @@ pub(super) fn check(projects: &BTreeMap<String, ProjectEntry>) -> Vec<String> {
             ("allow_secrets", &project.allow_secrets),
             ("protected_paths", &project.protected_paths),
             ("generated", &project.generated),
+            ("keep", &project.keep),
         ] {
             let mistakes = globs.iter().filter_map(|glob| Globs::check(glob).err());
             problems.extend(mistakes.map(|it| format!("projects.{name}.{key}: {it}")));

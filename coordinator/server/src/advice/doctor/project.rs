@@ -82,7 +82,7 @@ async fn labels(outset: &Outset) -> Result<Diagnosis> {
 async fn rehearse(
     fleet: &Fleet,
     consultation: &Consultation,
-    RunSpec { set_up, gates, needs, .. }: RunSpec,
+    RunSpec { set_up, gates, needs, standard, .. }: RunSpec,
     revision: Revision,
 ) -> Result<Vec<Diagnosis>> {
     let wanted = needs.clone();
@@ -91,7 +91,7 @@ async fn rehearse(
             state.core.agents().filter(|it| it.machine.is_some() && wanted.allows(&it.name));
         online.map(|agent| (agent.name.clone(), agent.misfit(&wanted))).collect::<Vec<_>>()
     });
-    let (agents, rehearsal) = (agents.await?, Rehearsal { revision, set_up, gates });
+    let (agents, rehearsal) = (agents.await?, Rehearsal { revision, set_up, gates, standard });
     let is_unserved = agents.iter().all(|(_, misfit)| misfit.is_some());
     let runs = agents.into_iter().map(|(agent, misfit)| {
         let wish = Wish::Rehearsal {

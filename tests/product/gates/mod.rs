@@ -1,5 +1,10 @@
 //! Gates: their results, their baseline, and whose fault a failure is.
 
+mod crowding;
+mod fresh_clone;
+#[path = "../left_out.rs"]
+mod left_out;
+
 use serde_json::{Value, json};
 
 use crate::support::{

@@ -1,5 +1,7 @@
 //! A project's set-up, for one that names none, from the lockfiles at the top of its base.
 
+mod python;
+
 use agb_git::Mirror;
 use agb_model::{Commit, RunSpec, SetUpStep};
 use anyhow::Result;
@@ -13,7 +15,7 @@ const SIGNS: [(&str, &str, Option<&str>); 9] = [
     ("package-lock.json", "npm ci", Some("node_modules")),
     ("uv.lock", "uv sync --locked", Some(".venv")),
     ("composer.lock", "composer install --no-interaction", Some("vendor")),
-    ("poetry.lock", "poetry install --no-interaction", None),
+    ("poetry.lock", "poetry install --no-interaction", Some(".venv")),
     ("Gemfile.lock", "bundle install", None),
 ];
 
@@ -25,13 +27,18 @@ pub(super) async fn complete(
     tip: &Commit,
 ) -> Result<Vec<String>> {
     let (mut steps, mut notices) = (named.unwrap_or_default().to_vec(), Vec::new());
+    let files = mirror.files(tip).await?;
     for (file, command, creates) in SIGNS.into_iter().filter(|_| named.is_none()) {
         let is_made = creates.is_some() && steps.iter().any(|it| it.creates.as_deref() == creates);
-        if !is_made && mirror.has_file(tip, file).await? {
+        if !is_made && files.iter().any(|path| path == file) {
             notices.push(format!("no `setup` is given, so set-up is `{command}`, going by {file}"));
             let creates = creates.map(str::to_owned);
             steps.push(SetUpStep { command: command.to_owned(), creates, inputs: Vec::new() });
         }
+    }
+    if let Some(step) = python::environment_step(&files, &spec.gates, &steps, named.is_none())? {
+        notices.push("it is a Python project, so each worktree gets its own .venv".to_owned());
+        steps.insert(0, step);
     }
     spec.needs.add_tools_of(&steps, &spec.gates);
     spec.set_up = steps;

@@ -1,0 +1,200 @@
+//! Whose fault it is that a commit fails a gate: its own, its base's, or nobody's.
+
+use std::time::Duration;
+
+use agb_model::text::listing;
+use agb_model::{Cause, Commit, Failure, GateResult};
+
+use super::{Bench, Company, GateRun, Origin, Tests};
+use crate::fault::Result;
+use crate::proof::{Kinds, own_name};
+
+const MAX_LISTED_FAILURES: usize = 30;
+
+/// How a commit did in its gates.
+pub(crate) struct Trial {
+    pub(crate) runs: Vec<GateRun>,
+    pub(crate) results: Vec<GateResult>,
+    pub(crate) failure: Option<Failure>,
+}
+
+/// What a gate's failure owes to the base.
+#[derive(Clone, Copy, PartialEq)]
+enum Blame {
+    New,
+    /// It has only failures that the base has, and all that ran there has run.
+    Inherited,
+    /// The gate fails there too, and neither run names a test.
+    Unclear,
+    /// It ran out of time, and takes over half of that time there.
+    Slow,
+}
+
+/// What a failing commit is compared with.
+struct Reference {
+    baseline: Vec<GateRun>,
+    time_limits: Vec<Duration>,
+    /// The base's text of the files with tests that the commit edits or removes. Whether it may drop
+    /// a test from those is for the checks of its sources to say.
+    edited_tests: Vec<String>,
+}
+
+impl Bench<'_> {
+    /// Runs the gates on a commit, and again, alone, before a failure is anybody's fault.
+    pub(crate) async fn try_gates(&mut self, commit: &Commit, origin: Origin) -> Result<Trial> {
+        let first = self.gate_once(commit, origin).await?;
+        self.follow_up(commit, first).await
+    }
+
+    /// A batch that fails is bisected, so it gets no second run unless its base may excuse it.
+    pub(crate) async fn try_batch(&mut self, commit: &Commit) -> Result<Option<Failure>> {
+        let runs = self.gate_once(commit, Origin::AnyOfItsKind).await?;
+        let Some(last) = runs.last().filter(|run| run.failure.is_some()) else { return Ok(None) };
+        if self.task.standard.is_for_tracker
+            && self.reference(commit).await?.blame(runs.len() - 1, last) == Blame::Inherited
+        {
+            return Ok(self.follow_up(commit, runs).await?.failure);
+        }
+        Ok(last.failure.clone())
+    }
+
+    /// What the first `runs` on a commit come to, beside its base.
+    async fn follow_up(&mut self, commit: &Commit, mut runs: Vec<GateRun>) -> Result<Trial> {
+        let (gates, is_for_tracker) = (&self.task.gates.0, self.task.standard.is_for_tracker);
+        let results =
+            |runs: &[GateRun]| runs.iter().zip(gates).map(|(run, gate)| run.result(gate)).collect();
+        if runs.iter().all(|run| run.failure.is_none()) {
+            return Ok(Trial { results: results(&runs), runs, failure: None });
+        }
+        let reference = self.reference(commit).await?;
+        // A pull request may be red as its base is, since it makes nothing worse and says so.
+        let is_excused = |index: usize, run: &GateRun| {
+            is_for_tracker && reference.blame(index, run) == Blame::Inherited
+        };
+        let unexcused = |runs: &[GateRun]| {
+            (0..runs.len()).find(|&at| runs[at].failure.is_some() && !is_excused(at, &runs[at]))
+        };
+        if unexcused(&runs).is_none() && runs.len() < gates.len() {
+            runs = self.run_gates(commit, Company::Any, is_excused).await?;
+        }
+        if let Some(at) = unexcused(&runs)
+            && (runs[at].was_crowded || reference.blame(at, &runs[at]) == Blame::New)
+        {
+            runs = self.confirm(commit, &runs, is_excused).await?;
+        }
+        if runs.iter().any(|run| run.was_flaky) {
+            self.assignment.say("that was a flake, and costs nothing");
+        }
+
+        let mut results: Vec<GateResult> = results(&runs);
+        for (index, (run, result)) in runs.iter().zip(&mut results).enumerate() {
+            if reference.blame(index, run) == Blame::Inherited {
+                result.inherited_failures =
+                    run.failed_tests().take(MAX_LISTED_FAILURES).cloned().collect();
+            }
+        }
+        let failure = unexcused(&runs)
+            .and_then(|at| reference.attribute(at, &runs[at], &results[at], is_for_tracker));
+        if failure.is_none() {
+            self.share(commit, runs.clone()).await?;
+        }
+        Ok(Trial { runs, results, failure })
+    }
+
+    async fn reference(&mut self, commit: &Commit) -> Result<Reference> {
+        let (baseline, mirror) = (self.baseline(Origin::ThisMachine).await?, self.mirror());
+        let mut edited_tests = Vec::new();
+        if baseline.iter().any(|run| run.failure.is_some()) {
+            let kinds = Kinds::new(&self.task.standard)?;
+            for path in mirror.files_between(&self.base, commit).await? {
+                if kinds.is_test(&path) || path.ends_with(".rs") {
+                    edited_tests.extend(mirror.read_file(&self.base, &path).await?);
+                }
+            }
+        }
+        let time_limits = self.task.gates.0.iter().map(|gate| gate.timeout).collect();
+        Ok(Reference { baseline, time_limits, edited_tests })
+    }
+}
+
+impl Reference {
+    fn blame(&self, index: usize, run: &GateRun) -> Blame {
+        let is_unnamed =
+            |run: &GateRun| run.failure.is_some() && run.failed_tests().next().is_none();
+        match self.baseline.get(index) {
+            Some(base) if run.has_timed_out && base.time > self.time_limits[index] / 2 => {
+                Blame::Slow
+            }
+            Some(base) if run.fails_only_like(base) && self.shortfall(run, base).is_none() => {
+                Blame::Inherited
+            }
+            Some(base) if !run.has_timed_out && is_unnamed(run) && is_unnamed(base) => {
+                Blame::Unclear
+            }
+            _ => Blame::New,
+        }
+    }
+
+    /// What ran on the base and did not in `run`, in words, unless the commit's own edits explain it.
+    fn shortfall(&self, run: &GateRun, base: &GateRun) -> Option<String> {
+        let (now, before) = (run.tests.as_ref()?, base.tests.as_ref()?);
+        let names = now.passed.iter().chain(&now.failed).map(|name| own_name(name));
+        let ran: std::collections::HashSet<_> = names.collect();
+        let is_lost = |name: &&String| {
+            let name = own_name(name);
+            !ran.contains(name) && !self.edited_tests.iter().any(|text| text.contains(name))
+        };
+        let lost: Vec<_> = before.passed.iter().filter(is_lost).collect();
+        let count = |tests: &Tests| tests.counts.passed.saturating_add(tests.counts.failed);
+        if !lost.is_empty() {
+            Some(format!("tests no longer run: {}", listing(&lost)))
+        } else if self.edited_tests.is_empty() && count(now) < count(before) {
+            Some(format!("{} tests ran, and {} on the base", count(now), count(before)))
+        } else {
+            None
+        }
+    }
+
+    fn attribute(
+        &self,
+        index: usize,
+        run: &GateRun,
+        result: &GateResult,
+        is_for_tracker: bool,
+    ) -> Option<Failure> {
+        let failure = run.failure.as_ref()?;
+        let (cause, summary) = match self.blame(index, run) {
+            Blame::Inherited => {
+                let (gate, tests) = (&result.name, listing(&result.inherited_failures));
+                (Cause::BaseRed, format!("the {gate} gate fails on the base too, in {tests}"))
+            }
+            Blame::Unclear if is_for_tracker => {
+                (Cause::BaseRed, format!("{failure}, as it does on the base"))
+            }
+            Blame::Slow => (
+                Cause::GateTimedOut,
+                format!("{failure}, and the base takes over half of that here"),
+            ),
+            // A plan's gate may well be one that only its tickets can make pass.
+            Blame::New | Blame::Unclear => match self.novelty(index, run) {
+                Some(new) => (failure.cause, format!("{failure}; the base fails too, but {new}")),
+                None => return Some(failure.clone()),
+            },
+        };
+        Some(Failure::new(cause, summary).with_evidence(&failure.evidence))
+    }
+
+    /// What a run has that its red base has not, since the builder sees both in one output.
+    fn novelty(&self, index: usize, run: &GateRun) -> Option<String> {
+        let base = self.baseline.get(index).filter(|base| base.failed_tests().next().is_some())?;
+        let is_new = |name: &&String| base.failed_tests().all(|known| known != *name);
+        let mut new: Vec<_> = run.failed_tests().filter(is_new).collect();
+        if new.is_empty() {
+            new = run.errors.beyond(&base.errors);
+        }
+        match new.is_empty() {
+            true => self.shortfall(run, base),
+            false => Some(format!("this is new: {}", listing(&new))),
+        }
+    }
+}

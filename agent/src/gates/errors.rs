@@ -1,0 +1,122 @@
+//! The errors in a gate's output that are no failed test: what a compiler, a linter or the runner
+//! itself complains of. A gate that is red in any case shows new harm only through these.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use agb_model::Secrets;
+use agb_model::text::one_line;
+use regex::{Regex, RegexSet};
+use serde::{Deserialize, Serialize};
+
+const MAX_KEPT: usize = 2000;
+
+const SHAPES: [&str; 10] = [
+    // Go, gcc, clang, Swift, flake8 and ruff.
+    r"^\S+\.\w+:\d+:\d+: ",
+    // mypy and javac.
+    r"^\S+\.\w+:\d+: error: ",
+    // tsc.
+    r"^\S+\.\w+(\(\d+,\d+\):|:\d+:\d+ -) error ",
+    // ESLint.
+    r"^ +\d+:\d+ +error ",
+    // rustc, and the targets that cargo names.
+    r"^error(\[E\d+\])?: ",
+    // A Go package, since tests in two of them may have one name.
+    r"^FAIL\t\S+",
+    r"^g?make(\[\d+\])?: \*\*\* ",
+    // Jest and Vitest, of a file that did not load and of an error outside any test.
+    r"^  ● Test suite failed to run",
+    r"^ +Errors +\d+ errors?$",
+    // pytest and pytest-cov.
+    r"^(INTERNALERROR>|FAIL Required test coverage)",
+];
+
+static ERROR: LazyLock<RegexSet> = LazyLock::new(|| RegexSet::new(SHAPES).expect("valid patterns"));
+static HARMLESS: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"^\S+: (warning|note|remark): |^error: (\d+ targets? failed|could not compile)")
+});
+/// Lines move and times vary, so no number is part of an error.
+static NUMBER: LazyLock<Regex> = LazyLock::new(|| pattern(r"\b\d[\d.]*s?\b"));
+static TAKEN_PORT: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"(?i)address (already )?in use|AddrInUse|BindException|port \d+ is (already )?in use")
+});
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(super) struct Errors {
+    /// How often each was printed.
+    counts: BTreeMap<String, u32>,
+    /// Whether something could not listen on a port.
+    pub(super) has_port_clash: bool,
+}
+
+impl Errors {
+    pub(super) fn take(&mut self, line: &str) {
+        let line = line.trim_end();
+        self.has_port_clash |= TAKEN_PORT.is_match(line);
+        if ERROR.is_match(line) && !HARMLESS.is_match(line) {
+            let error = one_line(&NUMBER.replace_all(line, "N"), 1000);
+            let has_room = self.counts.len() < MAX_KEPT || self.counts.contains_key(&error);
+            let error = if has_room { error } else { "further errors".to_owned() };
+            *self.counts.entry(error).or_default() += 1;
+        }
+    }
+
+    /// Those that `other` has less often.
+    pub(super) fn beyond(&self, other: &Self) -> Vec<&String> {
+        let is_new = |(error, count): &(&String, &u32)| other.counts.get(*error) < Some(*count);
+        self.counts.iter().filter(is_new).map(|(error, _)| error).collect()
+    }
+
+    pub(super) fn masked(self, secrets: &Secrets) -> Self {
+        let counts = self.counts.into_iter().map(|(error, count)| (secrets.mask(&error), count));
+        Self { counts: counts.collect(), ..self }
+    }
+}
+
+fn pattern(text: &str) -> Regex {
+    Regex::new(text).expect("a valid pattern")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(output: &str) -> Errors {
+        let mut errors = Errors::default();
+        output.lines().for_each(|line| errors.take(line));
+        errors
+    }
+
+    #[test]
+    fn an_error_is_new_unless_the_base_has_it_as_often_on_whatever_line() {
+        let base =
+            read("FAIL\tshop/tax\t0.002s\ntax/a.go:3:9: undefined: rate\nerror: 2 targets failed:");
+        for (output, is_new) in [
+            ("FAIL\tshop/tax\t1.5s\ntax/a.go:41:2: undefined: rate", false),
+            ("error: 1 target failed:\na.c:1:2: warning: unused\n    a_test.go:9: got 7", false),
+            ("tax/a.go:3:9: undefined: rate\ntax/a.go:4:9: undefined: rate", true),
+            ("cmd/shop/main.go:6:14: undefined: tax.Of", true),
+            ("FAIL\tshop/cart\t0.002s", true),
+            ("src/a.ts(1,7): error TS2322: Type 'string' is not assignable", true),
+            ("error: test failed, to rerun pass `--test cart`", true),
+            ("  ● Test suite failed to run", true),
+            ("     Errors  1 error", true),
+        ] {
+            assert_eq!(!read(output).beyond(&base).is_empty(), is_new, "{output}");
+        }
+    }
+
+    #[test]
+    fn a_taken_port_is_known_in_each_languages_words() {
+        for line in [
+            "OSError: [Errno 98] Address already in use",
+            "Error: listen EADDRINUSE: address already in use :::8080",
+            "listen tcp 127.0.0.1:8080: bind: address already in use",
+            "Os { code: 48, kind: AddrInUse }",
+        ] {
+            assert!(read(line).has_port_clash, "{line}");
+        }
+        assert!(!read("listening on port 8080").has_port_clash);
+    }
+}

@@ -1,0 +1,158 @@
+//! The list of what set-up has made in a worktree, and the removal of all else that is untracked.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{self, Metadata};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use agb_git::{Worktree, remove_folder};
+use agb_model::Globs;
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use walkdir::WalkDir;
+
+use crate::artifacts::{is_build_cache, is_dependency};
+
+/// Each file and folder by its path from the worktree's root, with the step that made it.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Inventory(BTreeMap<String, (usize, Status)>);
+
+/// A file's size, mode and time of writing, or `None` for a folder. Its time of change would not
+/// do: pnpm and uv link files from a store, and each further link changes that.
+type Status = Option<(u64, u32, i64, i64)>;
+
+/// The untracked files of a worktree.
+pub(super) struct Strays<'a> {
+    worktree: &'a Worktree,
+    /// What the project has asked to survive.
+    keep: Globs,
+}
+
+/// Something untracked, by its path from the worktree's root.
+enum Found {
+    Entry(PathBuf, Status),
+    BuildCache(PathBuf),
+    Kept(PathBuf),
+}
+
+impl Inventory {
+    /// Takes all that is new for the output of `step`, and all that is there for how it should be.
+    pub(super) fn record(&mut self, step: usize, strays: &Strays) -> Result<()> {
+        let earlier = std::mem::take(&mut self.0);
+        for found in strays.list()? {
+            if let Found::Entry(path, status) = found {
+                let path = path.to_string_lossy().into_owned();
+                let maker = earlier.get(&path).map_or(step, |(maker, _)| *maker);
+                self.0.insert(path, (maker, status));
+            }
+        }
+        Ok(())
+    }
+
+    /// What is gone or has changed, with the step that made it.
+    pub(super) fn altered(&self, root: &Path) -> Vec<(String, usize)> {
+        let altered = self.0.iter().filter(|(path, (_, status))| {
+            !root.join(path).symlink_metadata().is_ok_and(|now| status_of(&now) == *status)
+        });
+        altered.map(|(path, (step, _))| (path.clone(), *step)).collect()
+    }
+
+    pub(super) fn files_of(&self, step: usize) -> impl Iterator<Item = &Path> {
+        let own =
+            self.0.iter().filter(move |(_, (maker, status))| *maker == step && status.is_some());
+        own.map(|(path, _)| Path::new(path))
+    }
+
+    pub(super) fn retain(&mut self, stays: impl Fn(&Path, usize) -> bool) {
+        self.0.retain(|path, (step, _)| stays(Path::new(path), *step));
+    }
+
+    fn has(&self, path: &Path) -> bool {
+        self.0.contains_key(&*path.to_string_lossy())
+    }
+}
+
+impl<'a> Strays<'a> {
+    pub(super) fn of(worktree: &'a Worktree, keep: &[String]) -> Result<Self> {
+        Ok(Self { worktree, keep: Globs::new(keep)? })
+    }
+
+    /// Spares the build caches and what the project keeps, too.
+    pub(super) fn remove_all_but(&self, output: &Inventory) -> Result<()> {
+        let root = self.worktree.path();
+        let (mut unwanted, mut needed_folders) = (Vec::new(), BTreeSet::new());
+        for found in self.list()? {
+            let spared = match found {
+                Found::Entry(path, _) if !output.has(&path) => {
+                    unwanted.push(path);
+                    continue;
+                }
+                Found::BuildCache(path) => {
+                    remove_unchecked_output(&root.join(&path))?;
+                    path
+                }
+                Found::Entry(path, _) | Found::Kept(path) => path,
+            };
+            for folder in spared.ancestors().skip(1) {
+                if !needed_folders.insert(folder.to_owned()) {
+                    break;
+                }
+            }
+        }
+        let mut doomed = unwanted.iter().filter(|path| !needed_folders.contains(*path));
+        Ok(doomed.try_for_each(|path| remove_folder(&root.join(path)))?)
+    }
+
+    /// A folder comes before what it holds.
+    fn list(&self) -> Result<Vec<Found>> {
+        let (root, mut found) = (self.worktree.path(), Vec::new());
+        for stray in self.worktree.strays()? {
+            let mut walk = WalkDir::new(root.join(stray)).follow_root_links(false).into_iter();
+            while let Some(entry) = walk.next() {
+                // A folder that cannot be read is removed or kept whole.
+                let Ok(entry) = entry else { continue };
+                let (path, is_folder) =
+                    (entry.path().strip_prefix(root)?.to_owned(), entry.file_type().is_dir());
+                let item = if self.keep.matches(&path.to_string_lossy()) {
+                    Found::Kept(path)
+                } else if is_folder && !is_dependency(&path) && is_build_cache(entry.path()) {
+                    Found::BuildCache(path)
+                } else {
+                    Found::Entry(path, status_of(&entry.metadata()?))
+                };
+                if is_folder && !matches!(&item, Found::Entry(..)) {
+                    walk.skip_current_dir();
+                }
+                found.push(item);
+            }
+        }
+        Ok(found)
+    }
+}
+
+/// Cargo validates what it builds, but never removes the program of a target that is gone, nor what
+/// tests leave in `tmp`. It links its programs into place again without compiling them.
+fn remove_unchecked_output(cache: &Path) -> Result<()> {
+    if !cache.join("CACHEDIR.TAG").exists() {
+        return Ok(());
+    }
+    remove_folder(&cache.join("tmp"))?;
+    let folders = WalkDir::new(cache).max_depth(2).into_iter().flatten();
+    for profile in folders
+        .filter(|folder| folder.path().join(".fingerprint").is_dir() && !folder.path_is_symlink())
+    {
+        for entry in fs::read_dir(profile.path())? {
+            let entry = entry?;
+            if entry.file_type()?.is_file()
+                && !entry.file_name().as_encoded_bytes().starts_with(b".")
+            {
+                fs::remove_file(entry.path())?;
+            }
+        }
+    }
+    Ok(())
+}
+
+fn status_of(found: &Metadata) -> Status {
+    (!found.is_dir()).then(|| (found.size(), found.mode(), found.mtime(), found.mtime_nsec()))
+}

@@ -1,0 +1,213 @@
+//! Running a project's set-up commands in a worktree, as far as their output is not current.
+//!
+//! Where gates run, set-up's output is listed file by file. All else that is untracked is removed
+//! before each run, and output that a gate has altered is made again.
+
+mod inventory;
+mod python;
+
+use std::fs;
+use std::path::Path;
+
+use agb_model::text::digest;
+use agb_model::{Cause, Commit, Failure, SetUpStep, Task};
+use serde::{Deserialize, Serialize};
+use tokio::task::block_in_place;
+
+use self::inventory::{Inventory, Strays};
+pub(crate) use self::python::ENV as PYTHON_ENV;
+use crate::artifacts::is_dependency;
+use crate::fault::{Fault, Result};
+use crate::shell::{Script, Shell};
+
+/// The inputs of a step that names none.
+const MANIFESTS: [&str; 20] = [
+    "**/*.lock",
+    "**/*.lockb",
+    "**/*-lock.*",
+    "**/*requirements*.txt",
+    "**/.npmrc",
+    "**/.python-version",
+    "**/.yarnrc.yml",
+    "**/Cargo.toml",
+    "**/Gemfile",
+    "**/composer.json",
+    "**/go.mod",
+    "**/npm-shrinkwrap.json",
+    "**/package.json",
+    "**/patches/*.patch",
+    "**/pnpm-workspace.yaml",
+    "**/pyproject.toml",
+    "**/requirements/*.txt",
+    "**/setup.cfg",
+    "**/setup.py",
+    "**/tox.ini",
+];
+
+/// Bytecode beside the sources would pass for something that set-up has built from them.
+const ENV: [(&str, &str); 1] = [("PYTHONDONTWRITEBYTECODE", "1")];
+
+/// What has been done in a worktree.
+#[derive(Default, Serialize, Deserialize)]
+struct Note {
+    steps: Vec<SetUpStep>,
+    /// For each step that has passed, a digest of what it ran on.
+    done: Vec<String>,
+    /// A digest of the manifests from which the dependencies were installed.
+    manifests: String,
+    /// Empty in a builder's worktree.
+    output: Inventory,
+}
+
+/// How set-up went. Whose fault a failure is, the caller knows.
+#[must_use]
+pub(crate) struct SetUp {
+    pub(crate) failure: Option<Failure>,
+}
+
+impl SetUp {
+    /// For a commit that no ticket has changed.
+    pub(crate) fn blame_machine(self) -> Result<()> {
+        self.failure
+            .map_or(Ok(()), |failure| Err(Fault(Failure { cause: Cause::Machine, ..failure })))
+    }
+}
+
+/// Sets up a builder's worktree, which holds `files` on top of `base`. Its ignored files stay.
+pub(crate) async fn for_builder(
+    shell: &Shell<'_>,
+    task: &Task,
+    base: &Commit,
+    files: &Commit,
+) -> Result<SetUp> {
+    Steps { shell, task, base, files, strays: None }.run().await
+}
+
+/// Makes a worktree that holds `commit` what a fresh clone would be after set-up, apart from the
+/// build caches and what the project keeps.
+pub(crate) async fn for_gates(shell: &Shell<'_>, task: &Task, commit: &Commit) -> Result<SetUp> {
+    let strays = Some(Strays::of(shell.worktree, &task.standard.keep)?);
+    Steps { shell, task, base: commit, files: commit, strays }.run().await
+}
+
+struct Steps<'a> {
+    shell: &'a Shell<'a>,
+    task: &'a Task,
+    base: &'a Commit,
+    files: &'a Commit,
+    /// `None` in a builder's worktree.
+    strays: Option<Strays<'a>>,
+}
+
+impl Steps<'_> {
+    /// Leaves the tracked files as they were.
+    async fn run(&self) -> Result<SetUp> {
+        let (worktree, steps) = (self.shell.worktree, &self.task.set_up);
+        // Without a readable note, everything is done again.
+        let note = fs::read(worktree.set_up_note()).ok();
+        let mut note: Note =
+            note.and_then(|json| serde_json::from_slice(&json).ok()).unwrap_or_default();
+        if note.steps != *steps {
+            worktree.forget_output()?;
+            worktree.stage(self.base, self.files).await?;
+            note = Note { steps: steps.clone(), ..Note::default() };
+            self.save(&note)?;
+        }
+        let manifests = match steps.is_empty() {
+            true => String::new(),
+            false => digest(&[&worktree.fingerprint(&MANIFESTS).await?]),
+        };
+        self.drop_what_is_stale(&mut note, &manifests).await?;
+
+        for (index, step) in steps.iter().enumerate().skip(note.done.len()) {
+            self.save(&note)?;
+            let before = worktree.before_set_up().await?;
+            let failure = self.run_step(step).await?;
+            if failure.is_some() {
+                return Ok(SetUp { failure });
+            }
+            worktree.claim_output(&before).await?;
+            worktree.stage(self.base, self.files).await?;
+            if let Some(strays) = &self.strays {
+                block_in_place(|| note.output.record(index, strays))?;
+            }
+            note.done.push(self.stamp(index, &note.output, &manifests).await?);
+            note.manifests.clone_from(&manifests);
+            self.save(&note)?;
+        }
+        Ok(SetUp { failure: None })
+    }
+
+    /// Leaves in `note` the steps that need not run again, and in the worktree only their output.
+    async fn drop_what_is_stale(&self, note: &mut Note, manifests: &str) -> Result<()> {
+        let mut current = 0;
+        for (step, done) in self.task.set_up.iter().zip(&note.done) {
+            let is_there = |made: &String| self.shell.worktree.path().join(made).exists();
+            // The later steps may build on this one's output.
+            if !step.creates.iter().all(is_there)
+                || *done != self.stamp(current, &note.output, manifests).await?
+            {
+                break;
+            }
+            current += 1;
+        }
+        if let Some(strays) = &self.strays {
+            let altered = block_in_place(|| note.output.altered(self.shell.worktree.path()));
+            if let Some((path, _)) = altered.first() {
+                self.shell.assignment.say(format_args!("{path} is not as set-up left it"));
+            }
+            current = altered.iter().map(|(_, step)| *step).fold(current, usize::min);
+            // An installer is quick when its dependencies are in place.
+            let keeps_dependencies = note.manifests == manifests
+                && !altered.iter().any(|(path, _)| is_dependency(Path::new(path)));
+            note.output
+                .retain(|path, step| step < current || keeps_dependencies && is_dependency(path));
+            block_in_place(|| strays.remove_all_but(&note.output))?;
+        }
+        note.done.truncate(current);
+        Ok(())
+    }
+
+    async fn run_step(&self, step: &SetUpStep) -> Result<Option<Failure>> {
+        let script =
+            |line| Script { env: &ENV, ..Script::new(line, self.task.gates.longest_timeout()) };
+        let Some(arguments) = step.python_arguments() else {
+            return Ok(self.shell.run("set-up", script(&step.command), |_, _| {}).await?.failure);
+        };
+        let line = python::command(arguments, &self.task.gates)?;
+        let script = Script { stdin: python::PROGRAM, ..script(&line) };
+        Ok(self.shell.run("Python's set-up", script, |_, _| {}).await?.failure)
+    }
+
+    /// A digest of all that the output of a step follows from.
+    async fn stamp(&self, index: usize, output: &Inventory, manifests: &str) -> Result<String> {
+        let (step, worktree) = (&self.task.set_up[index], self.shell.worktree);
+        let Some(creates) = &step.creates else {
+            return Ok(digest(&[worktree.occasion(), self.files.as_str()]));
+        };
+        if !step.inputs.is_empty() {
+            let named: Vec<_> =
+                step.inputs.iter().map(|glob| glob.trim_start_matches("./")).collect();
+            return Ok(digest(&[&worktree.fingerprint(&named).await?]));
+        }
+        // An installer that leaves more than it was asked for has built that from the sources, as npm
+        // does with a `prepare` script. A file of settings is not built from anything.
+        let creates = Path::new(creates.trim_start_matches("./"));
+        let is_built = |path: &Path| {
+            let is_settings =
+                path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".env"));
+            !(is_dependency(path) || path.starts_with(creates) || is_settings)
+        };
+        Ok(if output.files_of(index).any(is_built) || python::is_incomplete(worktree) {
+            digest(&[self.files.as_str()])
+        } else if step.python_arguments().is_some() {
+            digest(&[manifests, &python::modules(worktree).await?])
+        } else {
+            manifests.to_owned()
+        })
+    }
+
+    fn save(&self, note: &Note) -> Result<()> {
+        Ok(fs::write(self.shell.worktree.set_up_note(), serde_json::to_vec(note)?)?)
+    }
+}

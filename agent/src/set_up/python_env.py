@@ -1,0 +1,268 @@
+"""Make .venv in the working directory, so that the project is imported from this worktree.
+
+The environment sees the packages of the Python that runs this, so tools that the owner has
+installed work, with no network too. It sees no other copy of the project itself.
+
+Arguments: --install to install what the project declares, --pytest if the gates need pytest,
+and the folders that the gates run in.
+"""
+
+from __future__ import annotations
+
+import sys
+
+# The project's own files must not stand in for the modules below.
+sys.path = [entry for entry in sys.path if entry]
+
+import configparser
+import json
+import os
+import re
+import shlex
+import subprocess
+import sysconfig
+import tempfile
+import venv
+from importlib import metadata
+from pathlib import Path
+from typing import Any, Iterator
+from urllib.parse import urlparse
+from urllib.request import url2pathname
+
+try:
+    import tomllib
+except ImportError:
+    from pip._vendor import tomli as tomllib
+
+ROOT = Path.cwd()
+ENV = ROOT / ".venv"
+PYTHON = ENV / "bin" / "python"
+# While this is there, agb tries again for each commit.
+INCOMPLETE = ENV / "agb-incomplete"
+PLACES = {"base": str(ENV), "platbase": str(ENV)}
+SITE = Path(sysconfig.get_path("purelib", "posix_prefix", PLACES))
+OWNERS_SITES = [entry for entry in sys.path if entry.endswith(("site-packages", "dist-packages"))]
+
+# Where projects list what their tests need. The first kind that a project has is taken.
+KINDS = [("test", "tests", "testing"), ("dev", "develop", "development")]
+REQUIREMENTS = [
+    "requirements-{}.txt",
+    "requirements_{}.txt",
+    "{}-requirements.txt",
+    "requirements/{}.txt",
+    "{}/requirements.txt",
+]
+
+INHERIT = """\
+import sys
+from importlib import machinery
+
+
+class Finder(machinery.FileFinder):
+    def find_spec(self, name, target=None):
+        return None if name in {hidden!r} else super().find_spec(name, target)
+
+
+def find_in_owners_site(path):
+    if path not in {sites!r}:
+        raise ImportError
+    return Finder(
+        path,
+        (machinery.ExtensionFileLoader, machinery.EXTENSION_SUFFIXES),
+        (machinery.SourceFileLoader, machinery.SOURCE_SUFFIXES),
+    )
+
+
+sys.path_hooks.insert(0, find_in_owners_site)
+sys.path.extend(path for path in {sites!r} if path not in sys.path)
+"""
+
+
+def canonical(name: str) -> str:
+    return re.sub(r"[-_.]+", "-", name).lower()
+
+
+def wanted(names: Any) -> list[str]:
+    found = ([name for name in kind if name in names] for kind in KINDS)
+    return next(filter(None, found), [])
+
+
+class Project:
+    """A folder of this worktree that has Python's manifests."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.pyproject: dict[str, Any] = tomllib.loads(self.read("pyproject.toml"))
+        self.settings = configparser.ConfigParser(interpolation=None, strict=False)
+        self.settings.read_string(self.read("setup.cfg"))
+        self.declared: dict[str, Any] = self.pyproject.get("project", {})
+        self.has_build = "build-system" in self.pyproject or (folder / "setup.py").exists()
+
+    def read(self, name: str) -> str:
+        file = self.folder / name
+        return file.read_text(encoding="utf-8-sig") if file.exists() else ""
+
+    def name(self) -> str:
+        in_script = re.search(r"""\bname\s*=\s*['"]([\w.-]+)""", self.read("setup.py"))
+        in_settings = self.settings.get("metadata", "name", fallback=in_script[1] if in_script else "")
+        in_poetry = self.pyproject.get("tool", {}).get("poetry", {}).get("name", in_settings)
+        return canonical(self.declared.get("name", in_poetry))
+
+    def extras(self) -> list[str]:
+        names = [*self.declared.get("optional-dependencies", {})]
+        names += re.findall(r"""['"](\w+)['"]\s*:""", self.read("setup.py"))
+        if self.settings.has_section("options.extras_require"):
+            names += self.settings["options.extras_require"]
+        return wanted(names)
+
+    def needs_to_run(self) -> list[str]:
+        """Arguments for `pip install`."""
+        file = self.folder / "requirements.txt"
+        return [*self.declared.get("dependencies", []), *["--requirement", str(file)] * file.is_file()]
+
+    def needs_to_test(self) -> Iterator[str]:
+        optional = self.declared.get("optional-dependencies", {})
+        groups = self.pyproject.get("dependency-groups", {})
+        for extra in self.extras():
+            yield from optional.get(extra, [])
+        unread, seen = wanted(groups), set()
+        while unread:
+            seen.add(unread[-1])
+            for entry in groups.get(unread.pop(), []):
+                if isinstance(entry, str):
+                    yield entry
+                elif entry["include-group"] not in seen:
+                    unread.append(entry["include-group"])
+
+        files = {
+            kind: self.folder / pattern.format(kind)
+            for kind in sum(KINDS, ())
+            for pattern in REQUIREMENTS
+            if (self.folder / pattern.format(kind)).is_file()
+        }
+        for kind in wanted(files):
+            yield from ("--requirement", str(files[kind]))
+
+    def sources(self) -> list[Path]:
+        found = self.pyproject.get("tool", {}).get("setuptools", {}).get("package-dir", {}).get("", "src")
+        return [folder for folder in (self.folder / found, self.folder) if folder.is_dir()]
+
+
+def first_commits(folder: Path) -> set[str]:
+    git = ["git", "-C", str(folder), "rev-list", "--max-parents=0", "HEAD"]
+    return set(subprocess.run(git, capture_output=True, text=True).stdout.split())
+
+
+def editable_source(package: metadata.Distribution) -> Path | None:
+    origin = json.loads(package.read_text("direct_url.json") or "{}")
+    is_editable = origin.get("dir_info", {}).get("editable")
+    return Path(url2pathname(urlparse(origin["url"]).path)) if is_editable else None
+
+
+def counterpart(source: Path | None) -> Path | None:
+    """The folder of this worktree that `source` is in another checkout of the project."""
+    if source is None or not first_commits(source) & first_commits(ROOT):
+        return None
+    checkout = next(folder for folder in (source, *source.parents) if (folder / ".git").exists())
+    return ROOT / source.relative_to(checkout)
+
+
+def inherit(projects: list[Project], installed: list[metadata.Distribution]) -> None:
+    """Let the environment see the owner's packages and run their commands, but for the project's own."""
+    names = {project.name() for project in projects}
+    hidden: set[str] = set()
+    lines = ["import _agb_inherit"]
+    for package in installed:
+        files = package.files or []
+        if canonical(package.metadata["Name"] or "?") in names or counterpart(editable_source(package)):
+            hidden |= {file.parts[0].split(".")[0] for file in files if not file.parts[0].startswith("..")}
+            continue
+        for file in files:
+            if len(file.parts) == 1 and file.suffix == ".pth" and file.locate().exists():
+                lines += file.read_text().splitlines()
+        for command in package.entry_points:
+            if command.group == "console_scripts":
+                write_command(command.name, command.value)
+    (SITE / "_agb_inherit.py").write_text(INHERIT.format(hidden=sorted(hidden), sites=OWNERS_SITES))
+    # The name sorts last, so that the paths of an editable install come first.
+    (SITE / "~agb-inherit.pth").write_text("\n".join(lines) + "\n")
+
+
+def write_command(name: str, target: str) -> None:
+    module, _, function = target.split("[")[0].replace(" ", "").partition(":")
+    file = ENV / "bin" / name
+    if not file.exists():
+        # A line with `#!` could not hold a long path, or one with a space.
+        start = f"#!/bin/sh\n'''exec' {shlex.quote(str(PYTHON))} \"$0\" \"$@\"\n' '''\n"
+        call = f"sys.exit(importlib.import_module({module!r}).{function}())"
+        file.write_text(f"{start}import importlib, sys\nif __name__ == '__main__':\n    {call}\n")
+        file.chmod(0o755)
+
+
+def pip(*arguments: str) -> bool:
+    print("pip", shlex.join(arguments), flush=True)
+    options = ["--disable-pip-version-check", "--no-input", "--quiet", "--retries", "1"]
+    return subprocess.run([PYTHON, "-m", "pip", *options, *arguments]).returncode == 0
+
+
+def reaches_index() -> bool:
+    with tempfile.TemporaryDirectory() as folder:
+        return pip("download", "--no-deps", "--dest", folder, "setuptools")
+
+
+def install(projects: list[Project], needs_pytest: bool) -> list[Project]:
+    """Install what the projects need, and then themselves. Return those that are not installed."""
+    if subprocess.run([PYTHON, "-c", "import pip"], capture_output=True).returncode != 0:
+        subprocess.run([PYTHON, "-m", "ensurepip", "--default-pip"], check=True, stdout=subprocess.DEVNULL)
+    names = {project.name() for project in projects} - {""}
+
+    def install_others(needs: list[str]) -> bool:
+        # An extra may name its own project, and a package its sibling.
+        others = [word for word in needs if canonical(re.split(r"[^\w.-]", word)[0]) not in names]
+        return not others or pip("install", *others)
+
+    to_run = [word for project in projects for word in project.needs_to_run()]
+    to_test = [word for project in projects for word in project.needs_to_test()]
+    if not install_others(to_run + to_test + ["pytest"] * needs_pytest):
+        if reaches_index() or not install_others(to_run):
+            sys.exit("could not install what the project needs")
+        print("no index is in reach, so the tests have only what is installed already")
+        INCOMPLETE.touch()
+
+    packages = [project for project in projects if project.has_build or project.declared]
+    targets = [f"{project.folder}[{','.join(project.extras())}]".replace("[]", "") for project in packages]
+    if not packages or pip("install", *(word for target in targets for word in ("--editable", target))):
+        return []
+    # An application need not be installable, and with no index there is nothing to build with.
+    if any(project.has_build for project in packages) and reaches_index():
+        sys.exit("could not install the project")
+    return packages
+
+
+def main(arguments: list[str]) -> None:
+    installed = list(metadata.distributions(path=OWNERS_SITES))
+    folders = [ROOT, *(ROOT / word for word in arguments if not word.startswith("--"))]
+    # In a repository of several packages, the owner's own installs show which are wanted.
+    folders += filter(None, (counterpart(editable_source(package)) for package in installed))
+    projects = [Project(folder) for folder in dict.fromkeys(folders) if folder.is_dir()]
+
+    venv.EnvBuilder(symlinks=True).create(ENV)
+    INCOMPLETE.unlink(missing_ok=True)
+    (ENV / ".gitignore").write_text("*\n")
+    inherit(projects, installed)
+    linked = [project for project in projects if project.has_build or project.declared]
+    if "--install" in arguments:
+        linked = install(projects, "--pytest" in arguments)
+    sources = [folder for project in linked for folder in project.sources()]
+    # The owner may have put their checkout on the path by hand.
+    by_hand = (counterpart(Path(entry)) for entry in sys.path if not entry.startswith(sys.prefix))
+    paths = list(dict.fromkeys(map(str, [*sources, *filter(None, by_hand)])))
+    if paths:
+        print("the project is imported straight from", ", ".join(map(os.path.relpath, paths)))
+    (SITE / "agb-sources.pth").write_text("\n".join(paths) + "\n")
+
+
+try:
+    main(sys.argv[1:])
+except (configparser.Error, tomllib.TOMLDecodeError) as error:
+    sys.exit(f"a manifest cannot be read: {error}")

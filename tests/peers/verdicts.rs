@@ -1,0 +1,163 @@
+//! With real toolchains and an owner's real habits, the verdict is a fresh clone's.
+
+use std::process::Command;
+
+use serde_json::json;
+
+use crate::gitea::Gitea;
+use crate::support::{
+    Machine, ONE_CHANCE, Repo, Running, assert_has, assert_outcomes, builder_of, unscoped,
+};
+use crate::{projects, provided};
+
+fn succeed(command: &mut Command) -> String {
+    Running::start(command).finish().exits(0).stdout.clone()
+}
+
+#[test]
+fn two_worktrees_share_no_target_folder_and_stay_warm() {
+    let rows = [
+        ["breaks", "sed -i 's,/ 100,/ 50,' src/lib.rs", "the test gate failed"],
+        ["sound", "echo '// Rounds down.' >>src/lib.rs", ""],
+    ];
+    let (mut machine, _repo) = projects::rust(&builder_of(&rows));
+    machine.env.insert("CARGO_TARGET_DIR", machine.dir.join("shared").into());
+    machine.configure(&format!("{ONE_CHANCE}pipeline.holds = false"));
+    machine.plan("cargo test", rows.map(|[id, ..]| unscoped(id, &[])));
+    assert_outcomes(&machine.run("run plan.json").json(2), &rows);
+    assert!(!machine.dir.join("shared").exists());
+    let log = machine.run("logs breaks").stdout;
+    assert_eq!(log.matches("Compiling rates").count(), 1, "{log}");
+}
+
+/// The owner's environment has pytest, and the checkout's `src` on its path.
+fn python_with_editable_install(builder: &str) -> (Machine, Repo) {
+    let (mut machine, repo) = projects::shop(builder);
+    repo.write(".gitignore", ".venv\n*.egg-info\n");
+    repo.write(
+        "pyproject.toml",
+        "[project]\nname = 'shop'\nversion = '1'\n[tool.pytest.ini_options]\n",
+    );
+    repo.write(
+        "tests/test_tax.py",
+        "from shop.tax import tax\n\ndef test_adds():\n    assert tax(100) == 8\n",
+    );
+    repo.write("src/shop/__init__.py", "");
+    repo.commit("src/shop/tax.py", "def tax(cents):\n    return cents * 8 // 100\n");
+
+    let (python, own) =
+        (provided("AGB_TEST_PYTEST").with_file_name("python3"), repo.path.join(".venv"));
+    succeed(
+        machine
+            .command(python)
+            .args(["-m", "venv", "--without-pip", "--system-site-packages"])
+            .arg(&own),
+    );
+    let install = "-m pip install --quiet --no-index --no-build-isolation --editable shop";
+    succeed(machine.command(own.join("bin/python")).args(install.split(' ')));
+    let path = std::env::join_paths([own.join("bin"), machine.dir.join("bin")]).unwrap();
+    machine.env.extend([("PATH", path), ("VIRTUAL_ENV", own.into())]);
+    (machine, repo)
+}
+
+#[test]
+fn a_python_project_is_imported_from_its_worktree_and_not_from_the_owners_install() {
+    let rows = [
+        ["breaks", "sed -i 's/8/9/' src/shop/tax.py", "the test gate failed"],
+        ["renames", "mv src/shop src/store", "the test gate failed"],
+        ["sound", "echo '# Rounds down.' >>src/shop/tax.py; python -m pytest -q", ""],
+    ];
+    let (machine, repo) = python_with_editable_install(&builder_of(&rows));
+    machine.configure(&format!("{ONE_CHANCE}agent.slots = 1"));
+    machine.plan("python -m pytest", rows.map(|[id, ..]| unscoped(id, &[])));
+    assert_outcomes(&machine.run("run plan.json").json(2), &rows);
+    assert_eq!(repo.git("show --name-only --format="), "src/shop/tax.py");
+}
+
+#[test]
+fn doctor_tells_a_gate_that_tests_the_worktree_from_one_that_tests_another_copy() {
+    let (gitea, (mut machine, repo)) = (Gitea::start(), python_with_editable_install(""));
+    gitea.serve(&mut machine, &repo, "agent.sandbox = 'off'");
+    assert_has(machine.doctor("--gates", 0), "pass broken code on mini: the test gate fails on it");
+
+    let owners = format!("'{}/.venv/bin/python' -m pytest", repo.path.display());
+    let settings =
+        machine.read("agb/agb.toml") + &format!("\nprojects.shop.gate.test = {owners:?}");
+    machine.write("agb/agb.toml", settings);
+    assert_has(machine.doctor("--gates", 1), "the test gate passes with every source file broken");
+}
+
+/// `TestLegacy` fails on its base.
+fn red_go_shop(builder: &str) -> (Machine, Repo) {
+    let (mut machine, repo) = projects::shop(builder);
+    machine.install("go", &provided("AGB_TEST_GO"));
+    machine.env.insert("GOCACHE", provided("AGB_TEST_GOCACHE").into());
+    repo.write("go.mod", "module shop\n\ngo 1.22\n");
+    repo.write("tax/tax.go", "package tax\n\nfunc Of(cents int) int { return cents * 8 / 100 }\n");
+    repo.write(
+        "cmd/shop/main.go",
+        "package main\n\nimport \"shop/tax\"\n\nfunc main() { println(tax.Of(100)) }\n",
+    );
+    repo.commit(
+        "tax/tax_test.go",
+        "package tax\n\nimport \"testing\"\n\n\
+         func TestLegacy(t *testing.T) { t.Fail() }\n\n\
+         func TestZero(t *testing.T) {}\n",
+    );
+    (machine, repo)
+}
+
+/// Adds the function `NAME` to the package `tax`, and a test of it.
+const ADDS: &str = r#"adds() {
+    printf 'package tax\n\nfunc %s() int { return 1 }\n' $1 >tax/$1.go
+    printf 'package tax\n\nimport "testing"\n\nfunc Test%s(t *testing.T) { %s() }\n' $1 $1 >tax/$1_test.go
+}
+"#;
+
+#[test]
+fn a_red_base_excuses_only_its_own_failures() {
+    let rows = [
+        [
+            "1",
+            "adds One; sed -i 's/Of/On/' tax/tax.go",
+            "this is new: shop/cmd/shop [build failed]",
+        ],
+        [
+            "2",
+            "adds Two; sed -i 's/t.Fail()/panic(1)/' tax/tax_test.go; mv tax/Two_test.go tax/z_test.go",
+            "TestZero",
+        ],
+        ["3", "adds Three", ""],
+    ];
+    let (gitea, (mut machine, repo)) =
+        (Gitea::start(), red_go_shop(&(ADDS.to_owned() + &builder_of(&rows))));
+    gitea.serve(&mut machine, &repo, &format!("{ONE_CHANCE}pipeline.holds = false"));
+    for [id, ..] in rows {
+        gitea.create_issue("shop", id, "", &["ready-for-agent"]);
+    }
+    let report = machine.run("burn --json").json(2);
+    assert_outcomes(&report, &rows);
+    assert_eq!(
+        machine.why("3")["evidence"]["gates"][0]["inheritedFailures"],
+        json!(["TestLegacy"])
+    );
+    assert!(report["opened"]["3"].is_string(), "{report}");
+}
+
+#[test]
+fn a_red_base_excuses_no_more_at_the_merge_gate() {
+    let builder = format!("{ADDS} adds One; sed -i 's/Of/On/' tax/tax.go cmd/shop/main.go");
+    let (gitea, (mut machine, repo)) = (Gitea::start(), red_go_shop(&builder));
+    let settings = "projects.shop.dispatch = true\ncoordinator.scan_interval = '300ms'\npipeline.fix_rounds = 0";
+    gitea.serve(&mut machine, &repo, settings);
+    gitea.create_issue("shop", "Rename", "", &["ready-for-agent"]);
+    let _daemons = (machine.start_coordinator(), machine.start_agent());
+    machine.await_reason("1", "waits for approval");
+
+    use base64::Engine;
+    let content = base64::prelude::BASE64_STANDARD.encode(repo.read("cmd/shop/main.go"));
+    gitea.act("bot", "POST shop/contents/cmd/till/main.go", json!({ "content": content }));
+    machine.run("approve 1").exits(0);
+    machine.await_reason("1", "shop/cmd/till [build failed]");
+    assert_eq!(gitea.file("shop", "main", "tax/One.go"), None);
+}

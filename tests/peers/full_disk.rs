@@ -125,3 +125,26 @@ fn a_checkout_on_a_full_disk_keeps_whole_files_and_follows_when_there_is_room() 
         assert_eq!(shell("git -C small/shop status --porcelain"), "");
     }
 }
+
+#[test]
+fn a_job_that_fills_the_disk_is_ended_and_its_bulk_removed_and_the_others_land() {
+    let endless = "while :; do yes | head -c 500000 >>debug.log; sleep 0.02; done";
+    for (builder, gate, who) in [
+        (
+            format!("write; [ $AGB_TICKET != greedy ] || {endless}"),
+            "true".to_owned(),
+            "the builder",
+        ),
+        ("write".to_owned(), format!("[ ! -e greedy.txt ] || {endless}"), "the test gate"),
+    ] {
+        let Cramped { machine, repo, namespace, disk } = &Cramped::new("agb/agent", &builder);
+        repo.commit(".gitignore", "*.log\n");
+        machine.configure(crate::support::ONE_CHANCE);
+        machine.plan(&gate, [ticket("greedy", &[]), ticket("a", &[]), ticket("b", &["a"])]);
+        let report = machine.run("run plan.json").json(2);
+        let reason = report["failed"]["greedy"].as_str().unwrap();
+        assert!(reason.starts_with(who) && reason.contains("more than the disk"), "{reason}");
+        assert_eq!(repo.landed(), ["a", "b"]);
+        namespace.run(&format!("! ls {disk}/work/*/*/debug.log"));
+    }
+}

@@ -17,10 +17,9 @@ fn the_owners_ignore_list_plays_no_part_and_each_file_that_is_left_out_is_named(
     let mut tax = ticket("tax", &[]);
     tax["scope"] = json!(["schema.sql", ".env.production"]);
     machine.plan("true", [tax]);
-    let report = machine.run("run plan.json").json(0);
+    machine.run("run plan.json").exits(0);
     assert_eq!(repo.git("show --name-only --format="), ".env.production\nschema.sql");
-    assert_eq!(report["leftOut"], json!({ "tax": [".env.local", "logs/a"] }));
-    assert_has(&machine.run("why tax").stdout, ".env.local, logs/a");
+    assert_has(&machine.run("logs tax").stdout, "left out as secrets: .env.local");
 }
 
 #[test]

@@ -27,6 +27,7 @@ mod init;
 mod intruders;
 mod joining;
 mod landing;
+mod left_out;
 mod lenses;
 mod limits;
 mod looking;

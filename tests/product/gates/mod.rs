@@ -2,8 +2,6 @@
 
 mod crowding;
 mod fresh_clone;
-#[path = "../left_out.rs"]
-mod left_out;
 
 use serde_json::{Value, json};
 

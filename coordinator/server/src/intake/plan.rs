@@ -127,6 +127,8 @@ pub(crate) async fn submit_plan(fleet: &Fleet, request: SubmitPlanRequest) -> Re
         reviews: usual.reviews * plan.dry_passes.unwrap_or(1),
         test_paths: plan.test_paths.clone(),
         allow_secrets: plan.allow_secrets.clone(),
+        keep: plan.keep.clone(),
+        max_added_mb: plan.max_added_mb.or(usual.max_added_mb),
         ..usual
     };
     let spec = RunSpec {

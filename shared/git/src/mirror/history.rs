@@ -54,13 +54,6 @@ impl Mirror {
         self.with_commit(commit, |_, commit| Ok(commit.tree_id().to_string().parse()?)).await
     }
 
-    pub async fn has_file(&self, commit: &Commit, path: &'static str) -> Result<bool> {
-        self.with_commit(commit, move |_, commit| {
-            Ok(commit.tree()?.get_path(path.as_ref()).is_ok())
-        })
-        .await
-    }
-
     /// The path of every file in `commit`.
     pub async fn files(&self, commit: &Commit) -> Result<Vec<String>> {
         self.with_commit(commit, |_, commit| {

@@ -63,6 +63,12 @@ struct Frame {
     /// Commands that prepare a worktree. Default: by the lockfiles.
     #[serde(skip_serializing_if = "Option::is_none")]
     setup: Option<Vec<StepEntry>>,
+    /// Globs of the ignored files that survive from one run of the gates to the next.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    keep: Option<Vec<String>>,
+    /// How many megabytes one change may add. Default: `pipeline.max_added_mb`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    max_added_mb: Option<std::num::NonZeroU32>,
     /// The only agents that may have its work.
     #[serde(skip_serializing_if = "Option::is_none")]
     machines: Option<Vec<AgentName>>,

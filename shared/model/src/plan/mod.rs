@@ -51,6 +51,8 @@ pub struct Plan {
     pub dry_passes: Option<u32>,
     pub test_paths: Vec<String>,
     pub allow_secrets: Vec<String>,
+    pub keep: Vec<String>,
+    pub max_added_mb: Option<u32>,
     /// `None` leaves it to the project's lockfiles.
     pub set_up: Option<Vec<SetUpStep>>,
     pub needs: Needs,
@@ -98,10 +100,12 @@ fn read_frame(reader: &mut Reader, root: &Field, pools: &Pools) -> Plan {
     plan.gates = gates::read(reader, root);
     plan.needs = read_needs(reader, root);
     plan.needs.tools.extend(plan.gates.values().flat_map(|gate| gate.tools.clone()));
-    [plan.test_paths, plan.allow_secrets] = ["test_paths", "allow_secrets"].map(|key| {
-        let globs = root.get(key).map(|it| reader.list(&it));
-        read_globs(reader, globs)
-    });
+    [plan.test_paths, plan.allow_secrets, plan.keep] =
+        ["test_paths", "allow_secrets", "keep"].map(|key| {
+            let globs = root.get(key).map(|it| reader.list(&it));
+            read_globs(reader, globs)
+        });
+    plan.max_added_mb = root.get("max_added_mb").and_then(|limit| reader.count(&limit));
     plan.set_up = root.get("setup").map(|steps| {
         reader.list(&steps).into_iter().filter_map(|it| read_step(reader, it)).collect()
     });

@@ -4,6 +4,8 @@ on:
   push:
     branches: [main]
   pull_request:
+  schedule:
+    - cron: "17 3 * * *"
 
 permissions:
   contents: read
@@ -11,7 +13,7 @@ permissions:
 jobs:
   linux:
     runs-on: ubuntu-24.04
-    timeout-minutes: 45
+    timeout-minutes: 75
     steps:
       - uses: actions/checkout@v4
       - uses: dtolnay/rust-toolchain@1.95.0
@@ -27,6 +29,8 @@ jobs:
           sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
           sudo apt-get install --yes nftables
       - run: .ci/run
+      - run: .ci/full
+        if: github.event_name == 'schedule'
 
   macos:
     runs-on: macos-latest

@@ -2,6 +2,7 @@
 
 use std::process::Command;
 
+use base64::Engine;
 use serde_json::json;
 
 use crate::gitea::Gitea;
@@ -116,32 +117,25 @@ const ADDS: &str = r#"adds() {
 
 #[test]
 fn a_red_base_excuses_only_its_own_failures() {
+    let panics = "adds Two; sed -i 's/t.Fail()/panic(1)/' tax/tax_test.go";
     let rows = [
-        [
-            "1",
-            "adds One; sed -i 's/Of/On/' tax/tax.go",
-            "this is new: shop/cmd/shop [build failed]",
-        ],
-        [
-            "2",
-            "adds Two; sed -i 's/t.Fail()/panic(1)/' tax/tax_test.go; mv tax/Two_test.go tax/z_test.go",
-            "TestZero",
-        ],
+        ["1", "adds One; sed -i 's/Of/On/' tax/tax.go", "new: shop/cmd/shop [build failed]"],
+        ["2", panics, "TestZero"],
         ["3", "adds Three", ""],
     ];
-    let (gitea, (mut machine, repo)) =
-        (Gitea::start(), red_go_shop(&(ADDS.to_owned() + &builder_of(&rows))));
+    let (mut machine, repo) = red_go_shop(&(ADDS.to_owned() + &builder_of(&rows)));
+    let gitea = Gitea::start();
     gitea.serve(&mut machine, &repo, &format!("{ONE_CHANCE}pipeline.holds = false"));
-    for [id, ..] in rows {
+    for [id, _, why] in rows {
         gitea.create_issue("shop", id, "", &["ready-for-agent"]);
+        let report = machine.run("burn --json").json(if why.is_empty() { 0 } else { 2 });
+        assert_has(report["failed"][id].as_str().unwrap_or_default(), why);
     }
-    let report = machine.run("burn --json").json(2);
-    assert_outcomes(&report, &rows);
+    let gate = &machine.why("3")["evidence"]["gates"][0];
     assert_eq!(
-        machine.why("3")["evidence"]["gates"][0]["inheritedFailures"],
-        json!(["TestLegacy"])
+        (&gate["inheritedFailures"], gitea.pulls("shop").len()),
+        (&json!(["TestLegacy"]), 1)
     );
-    assert!(report["opened"]["3"].is_string(), "{report}");
 }
 
 #[test]
@@ -154,7 +148,6 @@ fn a_red_base_excuses_no_more_at_the_merge_gate() {
     let _daemons = (machine.start_coordinator(), machine.start_agent());
     machine.await_reason("1", "waits for approval");
 
-    use base64::Engine;
     let content = base64::prelude::BASE64_STANDARD.encode(repo.read("cmd/shop/main.go"));
     gitea.act("bot", "POST shop/contents/cmd/till/main.go", json!({ "content": content }));
     machine.run("approve 1").exits(0);

@@ -27,6 +27,8 @@ pub(crate) fn main<A: clap::Parser>(
     prepare: impl FnOnce(&A) -> Result<()>,
     job: impl AsyncFnOnce(A) -> Result<Verdict>,
 ) -> ExitCode {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    spare_address_space();
     agb_process::serve_as_keeper_if_asked();
     let args = match A::try_parse() {
         Ok(args) => args,
@@ -45,6 +47,23 @@ pub(crate) fn main<A: clap::Parser>(
             output::error(in_words(&error));
             ExitCode::FAILURE
         }
+    }
+}
+
+/// glibc reserves 64 MiB for each thread's allocations, which alone would use up a `ulimit -v` of
+/// 1 GB. Under such a limit the threads share one arena.
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+#[expect(unsafe_code)]
+fn spare_address_space() {
+    use std::ffi::c_int;
+
+    const M_ARENA_MAX: c_int = -8;
+    // SAFETY: This is its signature in malloc.h, and it takes any two numbers.
+    unsafe extern "C" {
+        safe fn mallopt(parameter: c_int, value: c_int) -> c_int;
+    }
+    if rustix::process::getrlimit(rustix::process::Resource::As).current.is_some() {
+        mallopt(M_ARENA_MAX, 1);
     }
 }
 

@@ -4,10 +4,10 @@ use std::fs::File;
 
 use serde_json::{Value, json};
 
-use crate::support::{Machine, assert_has, find_tool};
+use crate::support::{Machine, assert_has, find_tool, ticket};
 
 fn capped() -> Machine {
-    let (mut machine, _repo) = Machine::with_builder("");
+    let (mut machine, _repo) = Machine::with_builder("write");
     // macOS has no such limit.
     if cfg!(target_os = "linux") {
         let words = ["-c", r#"ulimit -v 1000000 && exec "$0" "$@""#];
@@ -26,6 +26,14 @@ fn write_huge(machine: &Machine, name: &str, text: &str) {
 fn write_with_gate(machine: &Machine, mut file: Value) {
     (file["repo"], file["gate"]) = (json!("shop"), json!({ "test": "true" }));
     machine.write("file.json", file.to_string());
+}
+
+#[test]
+fn a_plan_runs_within_the_limit_however_many_threads_there_are() {
+    let mut machine = capped();
+    machine.env.insert("TOKIO_WORKER_THREADS", "32".into());
+    machine.plan("true", [ticket("tax", &[])]);
+    assert_eq!(machine.run("run plan.json").json(0)["merged"], json!(["tax"]));
 }
 
 #[test]

@@ -9,8 +9,8 @@ use petgraph::graph::{DiGraph, NodeIndex};
 use super::{Entry, Findings, Place};
 use crate::text::{listing, suggestion};
 
-/// Looking for a near miss reads every id, so a plan with very many errors gets only a few.
-const MAX_SUGGESTIONS: usize = 20;
+/// Looking for a near miss reads every id, so a large plan with many errors gets only a few.
+const MAX_COMPARISONS: usize = 100_000;
 
 /// An entry whose edges are still only names.
 pub(super) struct Draft {
@@ -33,10 +33,12 @@ pub(super) fn link(drafts: Vec<Draft>, findings: &mut Findings) -> Vec<Entry> {
         graph.add_node(draft.entry.id.clone());
     }
 
+    let mut comparisons = 0;
     let mut resolve = |reference: &Reference| {
         let node = nodes.get(&reference.id.to_ascii_lowercase()).copied();
         if node.is_none() {
-            let known = if findings.errors.len() < MAX_SUGGESTIONS { &drafts[..] } else { &[] };
+            comparisons += drafts.len();
+            let known = if comparisons <= MAX_COMPARISONS { &drafts[..] } else { &[] };
             let hint = suggestion(&reference.id, known.iter().map(|it| it.entry.id.as_str()));
             let message = format!("no ticket has the id {:?}{hint}", reference.id);
             findings.error(&reference.place, message);

@@ -105,8 +105,10 @@ fn a_checkout_on_a_full_disk_keeps_whole_files_and_follows_when_there_is_room() 
         let cramped = Cramped::new("small", "yes | head -c 900000 >README.md");
         let Cramped { machine, namespace, disk, .. } = &cramped;
         let shell = |script: &str| {
-            let done =
-                Running::start(machine.command(find_tool("sh")).args(["-ec", script])).finish();
+            // The folder that it starts in was opened outside, where the disk is not mounted.
+            let script = format!("cd '{}'; {script}", machine.dir.display());
+            let done = Running::start(machine.command(find_tool("sh")).args(["-ec", &script]));
+            let done = done.finish();
             done.exits(0).stdout.clone()
         };
         shell(setup);

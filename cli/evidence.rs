@@ -23,6 +23,12 @@ pub(crate) fn in_words(view: &EvidenceView) -> String {
     } = view.record.clone().unwrap_or_default();
     let mut rows = Vec::new();
     let mut row = |subject: &str, text: String| rows.push([format!("  {subject}"), text]);
+    if view.is_outdated {
+        row(
+            "outdated",
+            "the pull request has changed since, and this says nothing of that".to_owned(),
+        );
+    }
     test_changes.into_iter().for_each(|change| row("test change", change.what));
     gates.iter().for_each(|it| row(&format!("{} gate", it.name), gate(it)));
     row("verdict", verdict.unwrap_or("nothing could be measured, so the gates decide".to_owned()));

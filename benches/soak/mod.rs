@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use self::faults::Faults;
 use self::levels::Levels;
 use crate::support::github::GitHub;
-use crate::support::{METERED, Machine, Repo, Running, from_now, ticket, wait_until};
+use crate::support::{METERED, Machine, Repo, Running, find_tool, from_now, ticket, wait_until};
 
 const AGENTS: usize = 5;
 const PLAN_TICKETS: usize = 100;
@@ -20,9 +20,11 @@ const PLAN_TICKETS: usize = 100;
 const ISSUE_PAUSE: Duration = Duration::from_secs(45);
 
 /// Each ticket of a plan has a file that the same ticket of the next plan rewrites, so the tree
-/// keeps its size. A builder leaves a process behind, for agb to end.
+/// keeps its size. A builder leaves a process behind, for agb to end. Some first tries are broken.
 const BUILDER: &str = r#"sleep 600 >/dev/null 2>&1 &
-sleep 2; echo $AGB_TICKET >"${AGB_TICKET#*-}.txt""#;
+case $AGB_TICKET/$AGB_ATTEMPT/$AGB_ROUND in *1/1/1) work=broken ;; *) work=$AGB_TICKET ;; esac
+sleep 2; echo $work >"${AGB_TICKET#*-}.txt""#;
+const GATE: &str = r#"for f in *.txt; do [ ! -e $f ] || { read -r work <$f; [ "$work" != broken ]; } || exit 1; done"#;
 
 struct Fleet {
     coordinator: Running,
@@ -68,6 +70,9 @@ pub(crate) fn run() {
     }
 
     load.check(&fleet.github);
+    let commits = check_fresh_clones(&fleet.primary, &load.repo, "main")
+        + check_fresh_clones(&fleet.primary, &fleet.github.repo, "trunk");
+    println!("a fresh clone of each of {commits} commits passes its gate");
     wait_until("the processes of all jobs to end", || fleet.orphans().is_empty());
     println!("no job has left a process behind");
     assert!(rising.is_empty(), "these have not levelled off: {rising:?}");
@@ -82,7 +87,8 @@ impl Fleet {
             "{METERED}coordinator.listen = '127.0.0.1:7433'\ncoordinator.lease_ttl = '5s'\n\
              coordinator.retention = '2m'\ncoordinator.scan_interval = '2s'\nagent.slots = 2\n\
              pools.flash.cap = 10\nquota.interval = '2s'\nprojects.shop.merge = 'auto'\n\
-             pipeline.backoff = '1s'\npipeline.breaker_cooldown = '5s'\n"
+             pipeline.backoff = '1s'\npipeline.breaker_cooldown = '5s'\n\
+             projects.shop.gate.test = '{GATE}'\n"
         )));
         let coordinator = primary.start_coordinator();
         let workers: Vec<_> = (0..AGENTS).map(|_| Machine::worker(BUILDER)).collect();
@@ -133,7 +139,7 @@ impl Load {
             // A drain or a kill has stopped it, and running it again resumes it.
             self.run = Some(primary.start("run plan.json"));
         } else if self.run.is_none() && adds_work {
-            primary.plan("true", (0..PLAN_TICKETS).map(|number| entry(self.plans, number)));
+            primary.plan(GATE, (0..PLAN_TICKETS).map(|number| entry(self.plans, number)));
             self.plans += 1;
             self.run = Some(primary.start("run plan.json"));
         }
@@ -153,6 +159,19 @@ impl Load {
         assert_eq!(commits, 1 + self.issues.len());
         println!("{} tickets and {} issues have each landed once", landed.len(), self.issues.len());
     }
+}
+
+/// Runs the gate in a fresh clone of each commit of `branch`, and returns how many there are.
+fn check_fresh_clones(machine: &Machine, repo: &Repo, branch: &str) -> usize {
+    let (commits, clone) = (repo.git(&format!("rev-list {branch}")), machine.dir.join("clone"));
+    for commit in commits.lines() {
+        repo.git(&format!("clone --shared --no-checkout . '{}'", clone.display()));
+        repo.git(&format!("-C '{}' checkout --detach {commit}", clone.display()));
+        let gate = machine.command(find_tool("sh")).args(["-c", GATE]).current_dir(&clone).status();
+        assert!(gate.unwrap().success(), "a fresh clone of {commit} on {branch} fails its gate");
+        fs::remove_dir_all(&clone).unwrap();
+    }
+    commits.lines().count()
 }
 
 fn name(plan: usize, number: usize) -> String {

@@ -36,19 +36,19 @@ pub(super) struct AdmitArgs {
 }
 
 pub(super) async fn retry(TicketArg { ticket }: TicketArg, home: &Home) -> Result<Verdict> {
-    let request = RetryRequest { ticket };
+    let request = RetryRequest { ticket, since: None };
     relabelling(home, async |it| Ok(it.client.retry(request.clone()).await?.into_inner().message))
         .await
 }
 
 pub(super) async fn answer(AnswerArgs { of, text }: AnswerArgs, home: &Home) -> Result<Verdict> {
-    let request = AnswerRequest { ticket: of.ticket, text: text.join(" ") };
+    let request = AnswerRequest { ticket: of.ticket, text: text.join(" "), question: None };
     relabelling(home, async |it| Ok(it.client.answer(request.clone()).await?.into_inner().message))
         .await
 }
 
 pub(super) async fn approve(TicketArg { ticket }: TicketArg, home: &Home) -> Result<Verdict> {
-    let request = ApproveRequest { ticket, head: None };
+    let request = ApproveRequest { ticket, head: None, base: None };
     say(visit::ask(home, async |client| client.approve(request.clone()).await).await?.message)
 }
 

@@ -130,6 +130,103 @@ fn the_owner_watches_approves_answers_retries_and_drains_across_a_restart() {
     browser.run("await see('token no longer works')");
 }
 
+/// Ways to make one gesture that a page could take for two, at the middle of `button`.
+const GESTURES: &str = "
+    const middle = async (button) => {
+        await button.and(page.locator(':not([aria-disabled])')).hover();
+        const { x, y, width, height } = await button.boundingBox();
+        return [x + width / 2, y + height / 2];
+    };
+    const named = (name) => page.getByRole('button', { name, exact: true });
+    // Each waits until the page has answered its first half.
+    const twice = (clickCount) => async (button, answered) => {
+        await page.mouse.click(...(await middle(button)));
+        await answered();
+        await page.mouse.down({ clickCount });
+        await page.mouse.up({ clickCount });
+    };
+    const [doubleClick, doubleTap] = [twice(2), twice(1)];
+    const holdEnter = async (button, answered) => {
+        await middle(button);
+        await button.focus();
+        await page.keyboard.down('Enter');
+        await answered();
+        await page.keyboard.down('Enter');
+        await page.keyboard.up('Enter');
+    };
+    // The page's timers stand still, so the second half is in time however slow the machine is.
+    const actsOf = async (gesture, button, answered) => {
+        await middle(button);
+        await page.evaluate(() => {
+            const [realFetch, realTimeout, timers] = [fetch, setTimeout, []];
+            window.acts = [];
+            fetch = (path, init) => (init.method === 'POST' && acts.push(path), realFetch(path, init));
+            window.freeze = () => (setTimeout = (...timer) => timers.push(timer) && 0);
+            window.thaw = () => {
+                [fetch, setTimeout] = [realFetch, realTimeout];
+                timers.filter(([, delay]) => delay < 10_000).forEach((timer) => setTimeout(...timer));
+            };
+            ['mousedown', 'keydown'].forEach((name) => addEventListener(name, () => acts.length || freeze(), { once: true, capture: true }));
+        });
+        await gesture(button, answered);
+        return page.evaluate(() => (thaw(), (freeze = () => {}), acts.join()));
+    };";
+
+#[test]
+fn one_gesture_does_one_thing_and_evidence_is_of_the_diff_beside_it() {
+    let (mut mini, checkout) = Machine::with_builder("write");
+    let github = GitHub::start(&mut mini, &checkout);
+    mini.configure(&github.settings(""));
+    let issues = [(); 3].map(|()| github.hub().ready("Work", ""));
+    let _daemons = (mini.start_coordinator(), mini.start_agent());
+    issues.iter().for_each(|issue| _ = mini.await_reason(&issue.to_string(), "waits for approval"));
+    let mut browser = Browser::open(&mini.dashboard().url);
+    let mut run = |script: &str| browser.run(&format!("{GESTURES}{script}"));
+
+    for (gesture, cards) in [("doubleClick", 3), ("doubleTap", 2)] {
+        let acts = run(&format!(
+            "await page.getByText('test gate passed').nth({cards} - 1).waitFor();
+            const gone = () => named('Approve').nth({cards} - 1).waitFor({{ state: 'detached' }});
+            return actsOf({gesture}, named('Approve').first(), gone)"
+        ));
+        assert_eq!(acts, "api/approve", "{gesture}");
+    }
+    let is_merged = |issue: &&u64| mini.why(&issue.to_string())["phase"] == "merged";
+    wait_until("two merges", || issues.iter().filter(is_merged).count() == 2);
+
+    let left = issues.iter().find(|issue| !is_merged(issue)).unwrap();
+    checkout.git(&format!("pull copy agb/issue-{left}"));
+    checkout.commit("more.txt", "By hand.");
+    checkout.git(&format!("push copy HEAD:agb/issue-{left}"));
+    let green = run(
+        "await see('this diff was not checked by agb', region('Needs you'));
+        const onCard = await region('Needs you').locator('.badge.good').count();
+        await go('Work', region('Needs you')); await see('+By hand.'); await see('All of this is of commit');
+        return onCard + await region('Evidence').locator('.badge.good').count()",
+    );
+    assert_eq!(green, 0);
+
+    run("await go('Machines')");
+    for (gesture, before, after, state) in [
+        ("doubleClick", "Pause all", "Resume all", "PAUSED"),
+        ("doubleTap", "Resume all", "Pause all", "ACTIVE"),
+        ("holdEnter", "Pause all", "Resume all", "PAUSED"),
+        ("doubleTap", "Pause", "Resume", "PAUSED"),
+    ] {
+        let acts = run(&format!(
+            "const on = (name) => region('Machines').getByRole('button', {{ name, exact: true }});
+            return actsOf({gesture}, on('{before}'), () => on('{after}').waitFor())"
+        ));
+        assert_eq!(
+            json!([acts, mini.status()["coordinator"]["state"]]),
+            json!(["api/pause", state])
+        );
+    }
+    let acts = run("const flipped = () => page.getByRole('switch', { checked: false }).waitFor();
+        return actsOf(doubleTap, page.getByRole('switch'), flipped)");
+    assert_eq!(acts, "api/parallel");
+}
+
 #[test]
 fn five_thousand_tickets_make_a_small_page_and_markup_stays_text() {
     const MARKUP: &str = "<img src=x onerror=alert(1)>";

@@ -22,6 +22,10 @@ pub struct OpenPull<'a> {
     pub head: Option<&'a Commit>,
     /// All that this head changes, as one commit.
     pub change: Option<&'a Commit>,
+    /// The commit of the base that this is on.
+    pub fork_point: Option<&'a Commit>,
+    /// Whether it has a change that agb did not check.
+    pub is_unchecked: bool,
 }
 
 impl Core {
@@ -59,7 +63,13 @@ impl Core {
 
     pub fn pull_of(&self, ticket: &Ticket) -> Option<OpenPull<'_>> {
         let tracking = &self.tickets[&self.lead_of(&ticket.id)].tracking;
-        let (head, change) = (tracking.proposal.head(), tracking.proposal.change());
-        Some(OpenPull { link: tracking.pull.as_ref()?, head, change })
+        let proposal = &tracking.proposal;
+        Some(OpenPull {
+            link: tracking.pull.as_ref()?,
+            head: proposal.head(),
+            change: proposal.change(),
+            fork_point: proposal.fork_point(),
+            is_unchecked: proposal.unchecked_head().is_some(),
+        })
     }
 }

@@ -6,7 +6,7 @@
 
 use std::collections::BTreeMap;
 
-use agb_model::{RunId, TicketId};
+use agb_model::{RepoId, RunId, TicketId};
 
 use crate::lineup::Lineup;
 use crate::load::Load;
@@ -39,21 +39,39 @@ impl Core {
         }
     }
 
+    /// Repositories take turns, so that a long batch in one does not hold up the others.
     fn dispatch_checks(&mut self, load: &mut Load) {
-        for repo in self.landings.ids_where(|_| true) {
-            let Some(commit) = self.landings[&repo].commit_to_check().cloned() else { continue };
-            let free_for_check = |agent: &Agent| match load.checks_on.get(&agent.name) {
-                0 => (0, Ok(())),
-                _ => (0, Err(Wait::CheckSlot { agent: agent.name.clone() })),
-            };
-            let run = &self.runs[&self.landings[&repo].run];
-            let lineup = Lineup::new(self, run, load);
-            match self.place(run, lineup.in_order(None), load, free_for_check) {
-                Ok((place, ())) => {
-                    let task = self.start_check(&repo, place, commit);
-                    load.add_lease(&self.leases[&task]);
-                }
-                Err(wait) => self.keep_landing_waiting(&repo, wait),
+        let mut repos = self.landings.ids_where(|_| true);
+        while !repos.is_empty() {
+            repos.sort_by_key(|repo| self.landings[repo].batch.tasks.len());
+            repos.retain(|repo| self.dispatch_check(repo, load));
+        }
+    }
+
+    /// Gives the lowest waiting layer of a landing to an agent, and says whether it did.
+    fn dispatch_check(&mut self, repo: &RepoId, load: &mut Load) -> bool {
+        let landing = &self.landings[repo];
+        let Some(commit) = landing.commits_to_check().next().cloned() else { return false };
+        let free_for_check = |agent: &Agent| match load.checks_on.get(&agent.name) {
+            0 => (0, Ok(())),
+            _ => (0, Err(Wait::CheckSlot { agent: agent.name.clone() })),
+        };
+        let run = &self.runs[&landing.run];
+        let placed = match self.is_leased(landing.ticket_for_check(&commit)) {
+            true => Err(Wait::LastAttempt),
+            false => {
+                self.place(run, Lineup::new(self, run, load).in_order(None), load, free_for_check)
+            }
+        };
+        match placed {
+            Ok((place, ())) => {
+                let task = self.start_check(repo, place, commit);
+                load.add_lease(&self.leases[&task]);
+                true
+            }
+            Err(wait) => {
+                self.keep_landing_waiting(repo, wait);
+                false
             }
         }
     }

@@ -3,7 +3,7 @@
 use agb_model::text::listing;
 use agb_model::{AgentName, Brief, Phase, RunId, Stage, TicketId};
 
-use crate::landing::{Landing, Step};
+use crate::landing::Landing;
 use crate::pulls::Next;
 use crate::scan::Bar;
 use crate::ticket::State;
@@ -122,7 +122,11 @@ impl Core {
                 let lead = &self.tickets[&self.lead_of(id)];
                 match self.next_for(lead) {
                     Some(Next::Await(why) | Next::Rest(why)) => {
-                        (Phase::InReview, format!("{}: {why}", pull.url))
+                        let unchecked = lead.tracking.proposal.unchecked_head().map(|head| {
+                            format!("; agb has not checked its head, {}", head.short())
+                        });
+                        let unchecked = unchecked.unwrap_or_default();
+                        (Phase::InReview, format!("{}: {why}{unchecked}", pull.url))
                     }
                     Some(Next::Mend) => (Phase::InReview, format!("{}: is to be mended", pull.url)),
                     Some(Next::Merge | Next::Rebase) => return self.explain_candidate(lead),
@@ -155,7 +159,7 @@ impl Core {
     fn hindrance(&self, landing: &Landing) -> Option<String> {
         match landing.effect() {
             Some(effect) => self.outbox[&effect].retry.as_ref().map(|retry| retry.reason.clone()),
-            None => landing.commit_to_check().and(landing.wait.as_ref()).map(ToString::to_string),
+            None => landing.wait.as_ref().filter(|_| landing.awaits_agent()).map(Wait::to_string),
         }
     }
 
@@ -230,10 +234,10 @@ impl Core {
         let mut agent = None;
         let reason = match landing {
             Some(landing) if landing.entrant(&ticket.id).is_some() => {
-                match (self.hindrance(landing), &landing.step) {
+                match (self.hindrance(landing), landing.check_of(&ticket.id)) {
                     (Some(hindrance), _) => format!("cannot land yet: {hindrance}"),
-                    (None, Step::Checking { task: Some(task), .. }) => {
-                        let checker = agent.insert(self.leases[task].agent.clone());
+                    (None, Some(task)) if !self.is_being_merged(&ticket.id) => {
+                        let checker = agent.insert(self.leases[&task].agent.clone());
                         let batch = match landing.entrants().count() {
                             1 => String::new(),
                             size => format!(" in a batch of {size}"),

@@ -81,8 +81,9 @@ impl Core {
             }
             _ => return false,
         };
-        let leased = self.landing_of(&lead.id).map_or(&lead.id, |landing| &landing.lead.ticket);
-        let heard = self.live_leases_of(leased).map(|it| it.heard_at);
+        let check = self.landing_of(&lead.id).and_then(|landing| landing.check_of(&lead.id));
+        let leases = self.live_leases_of(&lead.id).chain(check.map(|task| &self.leases[&task]));
+        let heard = leases.map(|lease| lease.heard_at);
         let latest = heard.chain(lead.journey.since).fold(self.awake_since, Ord::max);
         self.now.since(latest) >= patience
     }

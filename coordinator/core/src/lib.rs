@@ -89,7 +89,7 @@ pub use crate::notice::{News, Notice};
 pub use crate::notifications::{Message, Notification};
 use crate::outbox::Pending;
 pub use crate::outbox::{Effect, EffectId, EffectResult, Job};
-pub use crate::posts::{Post, PostFailure, Swap};
+pub use crate::posts::{Post, PostFailure, PullMark, Swap};
 pub use crate::pulls::{Checks, PullSight};
 use crate::quota::closure::Closure;
 use crate::quota::meter::Meter;
@@ -178,6 +178,8 @@ pub enum Refusal {
     Unseen(String),
     #[error("the pull request of ticket {0} has changed since then; look at it again")]
     Changed(String),
+    #[error("ticket {ticket} has moved on since then, and is {phase}; look at it again")]
+    MovedOn { ticket: String, phase: String },
     #[error("ticket {0} is not parked on a question; `agbctl why {0}` says where it stands")]
     NoQuestion(String),
     #[error("ticket {0} is no unfinished part of a running burn, so there is nothing to unblock")]
@@ -273,6 +275,8 @@ impl Core {
         self.begin_audits();
         self.tend_pulls();
         self.begin_landings();
+        self.recall_passes();
+        self.revoke_unwanted_checks();
         self.dispatch();
         self.mend_clumps();
         self.start_probes();

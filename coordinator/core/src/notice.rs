@@ -28,6 +28,9 @@ pub enum News {
     },
     Opened {
         url: String,
+        /// Its head, if agb has not checked that.
+        #[serde(default)]
+        unchecked: Option<Commit>,
     },
     Parked {
         reason: String,
@@ -84,7 +87,9 @@ impl Core {
             _ if told.is_none() => return None,
             (State::Withdrawn { reason }, _) => ended(reason),
             (State::Delivered(Delivery::PullRequest(pull)), _) => {
-                News::Opened { url: pull.url.clone() }
+                let lead = &self.tickets[&self.lead_of(&ticket.id)];
+                let unchecked = lead.tracking.proposal.unchecked_head().cloned();
+                News::Opened { url: pull.url.clone(), unchecked }
             }
             (State::Delivered(Delivery::Merged { .. }), _) => match &told?.news {
                 // The forge shows the merge by itself.

@@ -1,4 +1,5 @@
-//! What the coordinator owes each issue: its status comment and its labels.
+//! What the coordinator owes each issue: its status comment, its labels, and the warning on a pull
+//! request whose head agb has not checked.
 //!
 //! An issue has one post at most, which says how it should end up. News that comes before the post
 //! is made replaces what it said, so a forge that has been away gets one write and not a backlog.
@@ -7,7 +8,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use agb_model::{AgentName, Destination, Project, RepoId, RunId, TicketId};
+use agb_model::{AgentName, Commit, Destination, Project, RepoId, RunId, TicketId};
 use serde::{Deserialize, Serialize};
 
 use crate::blame::doubling;
@@ -28,12 +29,23 @@ pub struct Post {
     /// The one claim label to have.
     pub claim: Option<AgentName>,
     pub swap: Option<Swap>,
+    /// `None` leaves its pull request as it is.
+    #[serde(default)]
+    pub pull_mark: Option<PullMark>,
     /// Rises with each change, so that a post of an earlier version is known as such.
     pub revision: u32,
     pub(crate) claimed_before: BTreeSet<AgentName>,
     retry: Option<Retry>,
     #[serde(skip)]
     is_started: bool,
+}
+
+/// What a pull request's description is to say of its head.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct PullMark {
+    pub number: u64,
+    /// The head, if agb has not checked it.
+    pub unchecked: Option<Commit>,
 }
 
 /// A change to the labels that people steer by.
@@ -61,6 +73,7 @@ impl Post {
             notice: None,
             claim: None,
             swap: None,
+            pull_mark: None,
             revision: 0,
             claimed_before: BTreeSet::new(),
             retry: None,

@@ -5,13 +5,19 @@ use agb_model::{Remark, RepoId, TicketId};
 
 use crate::explain::FORGOTTEN;
 use crate::ticket::State;
-use crate::{Core, Refusal, Swap};
+use crate::{Core, Delivery, Refusal, Swap, Ticket};
 
 impl Core {
-    /// Forgets a ticket's failures. An issue gets its ready label back, and one whose pull request
-    /// is open is built again, for the same pull request.
+    /// Forgets a ticket's failures and what it has cost. An issue gets its ready label back, and one
+    /// whose pull request is open is built again, for the same pull request.
     pub fn retry(&mut self, id: &TicketId) -> Result<(), Refusal> {
         let id = &self.lead_of(id);
+        self.restart_ticket(id)?;
+        self.tickets.edit(id, Ticket::renew_budget);
+        Ok(())
+    }
+
+    fn restart_ticket(&mut self, id: &TicketId) -> Result<(), Refusal> {
         let why = self.reason_not_to_retry(id);
         let is_landing = why.is_none() && !self.abandon_landing_of(id);
         if let Some(why) = why.or(is_landing.then(|| "it is landing at this moment".to_owned())) {
@@ -44,7 +50,7 @@ impl Core {
             ticket.feedback = Some(question.with_evidence(text));
             ticket.journey.is_answered = true;
         });
-        if self.reason_not_to_retry(id).is_some() { Ok(()) } else { self.retry(id) }
+        if self.reason_not_to_retry(id).is_some() { Ok(()) } else { self.restart_ticket(id) }
     }
 
     pub(crate) fn reason_not_to_retry(&self, id: &TicketId) -> Option<String> {
@@ -56,7 +62,7 @@ impl Core {
         }
         let why = match ticket.state {
             State::Building { .. } | State::Candidate { .. } => "it is under way; cancel it first",
-            State::Delivered(_) if is_entry => "it has merged",
+            State::Delivered(Delivery::Merged { .. }) => "it has merged",
             _ if is_entry && !ticket.runs.keys().any(|run| self.is_running(run)) => {
                 "its run has ended; running its plan again retries it"
             }

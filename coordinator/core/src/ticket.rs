@@ -130,6 +130,9 @@ pub struct Judged {
     /// The latest in each role, as `pool/model`.
     pub models: BTreeMap<Role, String>,
     pub cost: Usd,
+    /// Whether its pull request has come to have a change other than the one that was judged.
+    #[serde(default)]
+    pub is_outdated: bool,
     /// Whether its findings have been put in an issue.
     pub(crate) is_filed: bool,
 }
@@ -156,6 +159,7 @@ pub(crate) struct Tally {
     pub(crate) outages: u32,
     /// Usage limits since its last candidate.
     pub(crate) pauses: u32,
+    /// What `max_ticket_usd` limits. It outlasts a fresh start, unless a person asked for that.
     pub(crate) cost: Usd,
 }
 
@@ -268,9 +272,15 @@ impl Ticket {
         (self.design, self.judged, self.tracking.proposal.errand) = (None, None, None);
     }
 
-    /// Forgets its failures. Its work is kept.
+    /// Gives it `max_ticket_usd` to spend again. Only a person's retry does this.
+    pub(crate) fn renew_budget(&mut self) {
+        self.tally.cost = Usd(0);
+    }
+
+    /// Forgets its failures. Its work is kept, and so is the count of what it has cost.
     pub(crate) fn start_afresh(&mut self) {
-        (self.tally, self.tracking.failure) = (Tally::default(), None);
+        self.tally = Tally { cost: self.tally.cost, ..Tally::default() };
+        self.tracking.failure = None;
         if self.state.is_dead_end() {
             self.tracking.proposal.forget_rounds();
         }
@@ -318,7 +328,9 @@ impl Ticket {
             .filter_map(|role| self.latest_call(role));
         let models = calls.map(|it| (it.role, it.callee())).collect();
         let cost = self.usage.cost;
-        self.judged = Some(Box::new(Judged { evidence, agent, models, cost, is_filed: false }));
+        let is_outdated = self.tracking.proposal.unchecked_head().is_some();
+        let judged = Judged { evidence, agent, models, cost, is_outdated, is_filed: false };
+        self.judged = Some(Box::new(judged));
     }
 
     pub(crate) fn charge(&mut self, call: Call) {

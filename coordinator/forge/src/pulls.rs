@@ -43,13 +43,18 @@ impl Forge {
                 Err(error) => return Err(error),
             },
         };
-        // Writes are what GitHub limits hardest, so none is spent on changing nothing.
-        if (&open.title, &open.body) != (&pull.title, &pull.body) {
-            let path = format!("/pulls/{}", open.link.number);
-            let fields = json!({ "title": pull.title, "body": pull.body });
+        self.edit_pull(&open, &pull.title, &pull.body).await?;
+        Ok(open.link)
+    }
+
+    /// Writes are what GitHub limits hardest, so none is spent on changing nothing.
+    pub async fn edit_pull(&self, pull: &Pull, title: &str, body: &str) -> Result<(), Error> {
+        if pull.title != title || pull.body != body {
+            let path = format!("/pulls/{}", pull.link.number);
+            let fields = json!({ "title": title, "body": body });
             self.write::<IgnoredAny>(Method::PATCH, &path, &fields).await?;
         }
-        Ok(open.link)
+        Ok(())
     }
 
     async fn pulls(&self, query: &[(&str, &str)]) -> Result<Vec<Pull>, Error> {

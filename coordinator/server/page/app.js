@@ -1,10 +1,11 @@
 // The frame around the views: navigation, the health line, and drawing.
 
 import { h, morph } from "./dom.js";
-import { act, fleet, follow, forgetUnused } from "./link.js";
+import { guardingGestures } from "./gestures.js";
+import { fleet, follow, forgetUnused } from "./link.js";
 import { machines } from "./machines.js";
 import { overview } from "./overview.js";
-import { button, isWorking, prose } from "./parts.js";
+import { actionButton, isWorking, prose } from "./parts.js";
 import { quota } from "./quota.js";
 import { runs } from "./runs.js";
 import { scans } from "./scans.js";
@@ -49,9 +50,8 @@ function health() {
   return h(
     `div.health.${tone}`,
     h("p", { role: "status" }, prose(text)),
-    isTripped && button("Clear the breaker", () => act("clear-breaker", {}, "The breaker is cleared")),
-    status?.coordinator.state === "PAUSED" &&
-      button("Resume", () => act("pause", { paused: false }, "The pool is active")),
+    isTripped && actionButton("Clear the breaker", ["clear-breaker", {}, "The breaker is cleared"]),
+    status?.coordinator.state === "PAUSED" && actionButton("Resume", ["pause", { paused: false }, "The pool is active"]),
     more.length > 0 &&
       h(
         "ul",
@@ -60,7 +60,9 @@ function health() {
   );
 }
 
-function draw() {
+const draw = () => guardingGestures(render);
+
+function render() {
   const [{ name, subject }, { status, outcome, link }] = [route(), fleet];
   const needing = [...fleet.tickets.values()].filter((it) => it.needs).length;
   const tab = (/** @type {string} */ it) =>

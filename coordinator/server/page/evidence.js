@@ -6,14 +6,16 @@ import { badge, isWorking } from "./parts.js";
 import { capitalised, counted, took, visible } from "./words.js";
 
 const MAX_DIFF_LINES = 2000;
+const UNCHECKED = "this diff was not checked by agb";
 
 /**
  * @param {Ticket} ticket
  * @returns {Explanation | undefined}
  */
-export const explanationOf = (ticket) =>
-  look("ticket", { ticket: ticket.fullId }, `${ticket.phase} ${ticket.reason} ${every(isWorking(ticket) ? 2 : 30)}`)
-    .value;
+export function explanationOf(ticket) {
+  const version = `${ticket.phase} ${ticket.reason} ${ticket.pull?.head} ${every(isWorking(ticket) ? 2 : 30)}`;
+  return look("ticket", { ticket: ticket.fullId }, version).value;
+}
 
 /**
  * @param {Evidence} evidence
@@ -27,7 +29,7 @@ function checks({ gates, metrics, proof, testChanges, reviews, findings }) {
       const counts = tests ? `${counted(tests.passed, "test")} passed and ${tests.failed} failed` : "It ran";
       const remark = wasFlaky ? ", on a second try" : inheritedFailures.length > 0 ? ", as on the base" : "";
       return check(
-        hasPassed ? "good" : "bad",
+        !hasPassed ? "bad" : wasFlaky ? "warn" : "good",
         `${name} gate ${hasPassed ? "passed" : "failed"}`,
         `${counts} in ${took(timeMs)}${remark}`,
       );
@@ -58,25 +60,36 @@ function checks({ gates, metrics, proof, testChanges, reviews, findings }) {
   ];
 }
 
-/** @param {Evidence | null | undefined} evidence */
-export function evidenceSummary(evidence) {
-  const alike = evidence && Map.groupBy(checks(evidence), (it) => it.brief);
-  return (
-    alike &&
-    h(
-      "p.badges",
-      [...alike].map(([brief, all]) => badge(all[0].tone, all.length > 1 ? `${brief} ×${all.length}` : brief)),
-    )
+/**
+ * Evidence that is not of the diff beside it is never shown as a pass.
+ * @param {Evidence | null | undefined} evidence
+ * @param {boolean} isUnchecked Whether the pull request has a change that agb did not check.
+ */
+export function evidenceSummary(evidence, isUnchecked) {
+  if (isUnchecked || evidence?.isOutdated) return h("p.badges", badge("bad", UNCHECKED));
+  if (!evidence) return null;
+  const alike = Map.groupBy(checks(evidence), (it) => it.brief);
+  return h(
+    "p.badges",
+    [...alike].map(([brief, all]) => badge(all[0].tone, all.length > 1 ? `${brief} ×${all.length}` : brief)),
+    h("span.dim", `on ${evidence.commit.slice(0, 9)}`),
   );
 }
 
-/** @param {Evidence} evidence */
-export function evidenceInFull(evidence) {
+/**
+ * @param {Evidence} evidence
+ * @param {boolean} isUnchecked
+ */
+export function evidenceInFull(evidence, isUnchecked) {
   const { commit, agent, platform, sandbox, models } = evidence;
+  const isOutdated = isUnchecked || evidence.isOutdated;
   const roles = Object.entries(models).map(([role, model]) => ` ${capitalised(role)}: ${model}.`);
   return h(
     "ul.card.facts",
-    checks(evidence).map(({ tone, brief, detail }) => h("li", badge(tone, brief), h("p.dim", detail))),
+    isOutdated && h("li", badge("bad", UNCHECKED), h("p.dim", `All of this is of commit ${commit.slice(0, 9)}.`)),
+    checks(evidence).map(({ tone, brief, detail }) =>
+      h("li", badge(isOutdated ? "idle" : tone, brief), h("p.dim", detail)),
+    ),
     h("li.dim", `Commit ${commit.slice(0, 9)}, on ${agent} (${platform}, ${sandbox ?? "no sandbox"}).`, roles),
   );
 }
@@ -84,9 +97,10 @@ export function evidenceInFull(evidence) {
 /** @param {Ticket} ticket */
 export function diffOf({ fullId, pull, stage, attempts }) {
   /** @type {{ value?: Diff, error?: string }} */
-  const { value: diff, error } = look("diff", { ticket: fullId }, `${pull?.head} ${stage} ${attempts}`);
+  const { value: diff, error } = look("diff", { ticket: fullId }, `${pull?.head} ${pull?.base} ${stage} ${attempts}`);
   if (error) return h("p.dim", capitalised(error));
-  if (!diff || (pull?.head && diff.commit !== pull.head)) return h("p.dim", "Reading the diff…");
+  if (!diff || (pull?.head && (diff.commit !== pull.head || diff.base !== pull.base)))
+    return h("p.dim", "Reading the diff…");
   let room = MAX_DIFF_LINES;
   const leftOut = [...diff.leftOut];
   const files = diff.files.map(({ path, patch }) => {

@@ -2,8 +2,7 @@
 
 import { axis, timeline } from "./charts.js";
 import { h } from "./dom.js";
-import { act } from "./link.js";
-import { badge, button, empty, meter, prose, section, some } from "./parts.js";
+import { actionButton, badge, empty, meter, prose, section, some } from "./parts.js";
 import { HOUR_MS, capitalised, clock, counted } from "./words.js";
 
 const DRAIN_GRACE_MS = 5000;
@@ -16,14 +15,16 @@ export function machines({ agents, coordinator: { parallel, state } }) {
   const paused = state === "ACTIVE";
   const controls = h(
     "div.actions",
-    button(
+    actionButton(
       "Parallel dispatch",
-      () => act("parallel", { parallel: !parallel }, `Parallel dispatch is ${parallel ? "off" : "on"}`),
+      ["parallel", { parallel: !parallel }, `Parallel dispatch is ${parallel ? "off" : "on"}`],
       { role: "switch", "aria-checked": String(parallel) },
     ),
-    button(paused ? "Pause all" : "Resume all", () =>
-      act("pause", { paused }, `The pool is ${paused ? "paused" : "active"}`),
-    ),
+    actionButton(paused ? "Pause all" : "Resume all", [
+      "pause",
+      { paused },
+      `The pool is ${paused ? "paused" : "active"}`,
+    ]),
   );
   return [
     section(
@@ -66,8 +67,7 @@ export const machineSummary = (agent) =>
 function machine(agent) {
   const { name, diskFreeGb: disk, minDiskGb: minDisk } = agent;
   const paused = agent.state === "ACTIVE";
-  const drain = () =>
-    act("drain", { agent: name, graceMs: DRAIN_GRACE_MS, hold: true }, `${name} is drained, and stays paused`);
+  const drain = { agent: name, graceMs: DRAIN_GRACE_MS, hold: true };
   return h(
     "li.card.need",
     { "data-key": name, "aria-label": name },
@@ -82,10 +82,14 @@ function machine(agent) {
     agent.reason && h("p.dim", prose(capitalised(agent.reason))),
     h(
       "div.actions",
-      button(paused ? "Pause" : "Resume", () =>
-        act("pause", { agent: name, paused }, `${name} is ${paused ? "paused" : "active"}`),
-      ),
-      button("Drain", drain, { title: "Stop its work, keep what that has made, and pause it" }),
+      actionButton(paused ? "Pause" : "Resume", [
+        "pause",
+        { agent: name, paused },
+        `${name} is ${paused ? "paused" : "active"}`,
+      ]),
+      actionButton("Drain", ["drain", drain, `${name} is drained, and stays paused`], {
+        title: "Stop its work, keep what that has made, and pause it",
+      }),
     ),
   );
 }

@@ -3,7 +3,7 @@
 import { h } from "./dom.js";
 import { diffOf, evidenceSummary, explanationOf } from "./evidence.js";
 import { act } from "./link.js";
-import { badge, button, choice, prose, pullLink, ticketLink } from "./parts.js";
+import { actionButton, badge, button, choice, prose, pullLink, ticketLink } from "./parts.js";
 import { ago, capitalised, readable } from "./words.js";
 
 const LABELS = { approval: "approve", answer: "question", retry: "parked", look: "pull request" };
@@ -28,15 +28,15 @@ export const need = (ticket) =>
 export function decision(ticket, isAlone) {
   if (ticket.needs === "answer") return question(ticket);
   const [isOpen, setOpen] = choice(`diff ${ticket.fullId}`, false);
-  const { fullId, pull, needs } = ticket;
+  const { fullId, pull, needs, since } = ticket;
   return [
     isAlone && h("p.dim", prose(capitalised(readable(ticket.reason)))),
-    isAlone && pull && evidenceSummary(explanationOf(ticket)?.evidence),
+    isAlone && pull && evidenceSummary(explanationOf(ticket)?.evidence, pull.isUnchecked),
     h(
       "div.actions",
       needs === "approval" &&
-        button("Approve", () => act("approve", { ticket: fullId, head: pull?.head }), { class: "primary" }),
-      needs === "retry" && button("Retry", () => act("retry", { ticket: fullId }), { class: "primary" }),
+        actionButton("Approve", ["approve", { ticket: fullId, head: pull?.head, base: pull?.base }], { class: "primary" }),
+      needs === "retry" && actionButton("Retry", ["retry", { ticket: fullId, since }], { class: "primary" }),
       isAlone &&
         pull &&
         button(isOpen ? "Hide the diff" : "Show the diff", () => setOpen(!isOpen), { "aria-expanded": String(isOpen) }),
@@ -53,7 +53,8 @@ function question({ fullId, question }) {
   const onsubmit = (event) => {
     event.preventDefault();
     // `text` is as of the last frame, and lacks what has been typed since.
-    act("answer", { ticket: fullId, text: new FormData(/** @type {HTMLFormElement} */ (event.target)).get("text") });
+    const typed = new FormData(/** @type {HTMLFormElement} */ (event.target)).get("text");
+    act("answer", { ticket: fullId, question, text: typed });
   };
   const oninput = (/** @type {{ target: HTMLTextAreaElement }} */ event) => setText(event.target.value);
   return [
@@ -66,7 +67,7 @@ function question({ fullId, question }) {
         { name: "text", rows: 1, required: true, "aria-label": "Your answer", placeholder: "Your answer", oninput },
         text,
       ),
-      h("button.primary", "Answer"),
+      h("button.primary", { "data-action": `answer ${fullId} ${question}` }, "Answer"),
     ),
   ];
 }

@@ -1,7 +1,7 @@
 // The pieces that several views have.
 
 import { h } from "./dom.js";
-import { redraw } from "./link.js";
+import { act, redraw } from "./link.js";
 import { age, ago, figure, readable, span } from "./words.js";
 
 const STAGES = ["claimed", "plan", "build", "gate", "review", "pull", "merge", "done"];
@@ -80,6 +80,16 @@ export const prose = (text) => text.split("`").map((part, index) => (index % 2 ?
  * @param {Record<string, unknown>} [more]
  */
 export const button = (label, onclick, more) => h("button", { type: "button", onclick, ...more }, label);
+
+/**
+ * A button that asks something of the coordinator. Every such button is one of these, so that
+ * `gestures.js` guards it.
+ * @param {string} label
+ * @param {Parameters<typeof act>} action
+ * @param {Record<string, unknown>} [more]
+ */
+export const actionButton = (label, action, more) =>
+  button(label, () => act(...action), { "data-action": JSON.stringify(action), ...more });
 
 /**
  * @template T

@@ -58,7 +58,7 @@ export function ticket(_, fullId) {
       why &&
         h(
           "div",
-          why.evidence && section("Evidence", null, evidenceInFull(why.evidence)),
+          why.evidence && section("Evidence", null, evidenceInFull(why.evidence, it.pull?.isUnchecked ?? false)),
           section(
             "Attempts",
             null,

@@ -18,7 +18,7 @@ interface Ticket {
   strikes: number;
   needs: "approval" | "answer" | "retry" | "look" | null;
   question: string | null;
-  pull: { number: number; url: string; head: string | null } | null;
+  pull: { number: number; url: string; head: string | null; base: string | null; isUnchecked: boolean } | null;
   after: string[];
 }
 
@@ -88,6 +88,7 @@ interface Update {
 
 interface Evidence {
   commit: string;
+  isOutdated: boolean;
   agent: string;
   platform: string;
   sandbox: string | null;
@@ -128,6 +129,7 @@ interface Call {
 
 interface Diff {
   commit: string;
+  base: string | null;
   files: { path: string; patch: string }[];
   leftOut: string[];
 }

@@ -9,7 +9,7 @@ use anyhow::Result;
 use minijinja::{Environment, Value};
 
 /// GitHub refuses a longer body or comment.
-const MAX_CHARS: usize = 65_536;
+pub(crate) const MAX_CHARS: usize = 65_536;
 
 /// `template` filled in, between `head` and `foot`. Those are agb's own words, and are kept whole.
 /// The rest closes no issue, tells no secret, and loses its last lines if it is too long.

@@ -1,12 +1,12 @@
-//! Bringing an issue's status comment and labels to what a post says. It looks before each write,
-//! so a post may be repeated, and one that changes nothing writes nothing.
+//! Bringing an issue's status comment, its labels and its pull request's warning to what a post says.
+//! It looks before each write, so a post may be repeated, and one that changes nothing writes nothing.
 
 use std::collections::BTreeSet;
 
-use agb_core::{News, Notice, Post, PostFailure, Swap};
+use agb_core::{News, Notice, Post, PostFailure, PullMark, Swap};
 use agb_forge::{Error, Forge};
 use agb_model::settings::Labels;
-use agb_model::{AgentName, Secrets, TicketId};
+use agb_model::{AgentName, Commit, Secrets, TicketId};
 use agb_tracker::{Issue, STATUS_MARK, State, is_same_label};
 use anyhow::Result;
 use minijinja::context;
@@ -19,6 +19,7 @@ use crate::{Fleet, markdown};
 const TEMPLATE: &str = include_str!("../templates/status-comment.md");
 /// GitHub refuses a longer one.
 const MAX_LABEL_CHARS: usize = 50;
+const WARNING: &str = "> **agb has not checked this head,**";
 
 struct Poster {
     post: Post,
@@ -63,6 +64,12 @@ impl Poster {
         if !commented.as_ref().is_err_and(Error::is_transient) {
             self.relabel(forge, &issue).await?;
         }
+        if let Some(PullMark { number, unchecked }) = &self.post.pull_mark {
+            let pull = forge.pull(*number).await?;
+            forge
+                .edit_pull(&pull, &pull.title, &with_warning(&pull.body, unchecked.as_ref()))
+                .await?;
+        }
         Ok(commented?)
     }
 
@@ -105,5 +112,38 @@ impl Poster {
             forge.remove_label(issue.number, label).await?;
         }
         Ok(())
+    }
+}
+
+/// `description` with a warning below its closing words if its head is `unchecked`, and else with none.
+fn with_warning(description: &str, unchecked: Option<&Commit>) -> String {
+    // A forge's editor saves CRLF.
+    let description = description.replace("\r\n", "\n");
+    let mut paragraphs: Vec<_> = description.split("\n\n").map(str::to_owned).collect();
+    paragraphs.retain(|paragraph| !paragraph.starts_with(WARNING));
+    if let Some(head) = unchecked {
+        let place = paragraphs.iter().take_while(|text| text.starts_with("Closes #")).count();
+        let warning = format!(
+            "{WARNING} {head}. The branch or its base was changed by somebody else, and the \
+             evidence below is of an earlier diff."
+        );
+        paragraphs.insert(place, warning);
+    }
+    paragraphs.join("\n\n").chars().take(markdown::MAX_CHARS).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_description_has_one_warning_at_most_and_loses_nothing_to_it() {
+        let [first, second] = ["a", "b"].map(|digit| digit.repeat(40).parse::<Commit>().unwrap());
+        let plain = "Closes #1\nCloses #2\n\n## Evidence\n\nIt passed.";
+        let edited = with_warning(plain, Some(&first)).replace('\n', "\r\n");
+        let warned = with_warning(&edited, Some(&second));
+        assert!(warned.starts_with(&format!("Closes #1\nCloses #2\n\n{WARNING} {second}.")));
+        assert!(!warned.contains(first.as_str()));
+        assert_eq!(with_warning(&warned, None), plain);
     }
 }

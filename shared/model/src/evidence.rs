@@ -33,7 +33,14 @@ pub struct Evidence {
 impl Evidence {
     /// Whether only a person may merge it.
     pub fn needs_person(&self) -> bool {
-        !self.test_changes.is_empty() || self.gates.iter().any(|gate| !gate.has_passed)
+        !self.test_changes.is_empty()
+            || self.has_flaked()
+            || self.gates.iter().any(|gate| !gate.has_passed)
+    }
+
+    /// Whether a gate passed only on its second run. The change itself may be what is flaky.
+    pub fn has_flaked(&self) -> bool {
+        self.gates.iter().any(|gate| gate.was_flaky)
     }
 }
 

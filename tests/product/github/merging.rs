@@ -8,6 +8,9 @@ use crate::support::github::{Fault, OWNER};
 use crate::support::{assert_has, wait_until};
 
 const AUTO: &str = "projects.shop.merge = 'auto'\n";
+const ONE_SCAN: &str = "coordinator.scan_interval = '1h'\n";
+const REPORTING_GATE: &str =
+    "projects.shop.gate.test = { command = 'runner', report = 'out/junit.xml' }";
 
 fn merges(shop: &Shop) -> usize {
     shop.github.hub().writes().filter(|it| it.url.ends_with("/merge")).count()
@@ -65,9 +68,10 @@ fn an_approval_is_of_one_change_and_a_persons_commit_is_merged_as_it_is() {
 #[test]
 fn auto_leaves_what_is_risky_to_a_person() {
     let builder = "case $AGB_TICKET in 1) write ;; 2) yes | head -n 1501 >2.txt ;; 3) echo >go.mod ;; \
-                   4) echo >CODEOWNERS ;; 5) write ;; esac";
+                   4) echo >CODEOWNERS ;; 5) write ;; 6) echo >bitbucket-pipelines.yml ;; \
+                   7) echo >.cursorrules ;; 8) ln -s README.md 8.md ;; esac";
     let mut shop = Shop::new(builder, &format!("{AUTO}projects.shop.protected_paths = ['5.*']"));
-    (1..=5).for_each(|_| _ = shop.github.hub().ready("Work", ""));
+    (1..=8).for_each(|_| _ = shop.github.hub().ready("Work", ""));
     shop.start();
     let ends = [
         "merged as",
@@ -75,11 +79,26 @@ fn auto_leaves_what_is_risky_to_a_person() {
         "dependencies in go.mod",
         "protected CODEOWNERS",
         "protected 5.txt",
+        "bitbucket-pipelines.yml, which is not ordinary source",
+        ".cursorrules, which is not ordinary source",
+        "8.md is executable, a link or a submodule",
     ];
     (1..)
         .zip(ends)
         .for_each(|(issue, end)| _ = shop.machine.await_reason(&format!("{issue}"), end));
     assert_eq!(merges(&shop), 1);
+}
+
+#[test]
+fn auto_leaves_a_change_whose_test_flaked_to_a_person() {
+    let mut shop = Shop::new("write", &format!("{AUTO}projects.shop.gate.test = 'flaky'"));
+    shop.machine.script("flaky", "[ ! -e 1.txt ] || marked failed || { mark failed; exit 1; }");
+    shop.propose();
+    shop.machine.await_reason("1", "passed only on a second run");
+    assert_eq!(
+        (merges(&shop), &shop.machine.why("1")["evidence"]["needsPerson"]),
+        (0, &json!(true))
+    );
 }
 
 #[test]
@@ -130,16 +149,14 @@ fn a_push_that_races_the_merge_is_gated_at_once() {
     wait_until("health", || shop.machine.status()["health"] == "green");
 }
 
-/// Three pull requests pass the forge's check, and are approved, all before one scan. Returns the
-/// gate's runs from then until they have merged.
-fn merge_together(shop: &mut Shop) -> usize {
+/// Three pull requests pass the forge's check, and are approved, all before one scan.
+fn approve_together(shop: &mut Shop) {
     shop.github.hub().gate.required = Some("ci");
     let issues = [(); 3].map(|()| shop.github.hub().ready("Work", ""));
     shop.start();
     let Shop { github, machine, .. } = &*shop;
     issues.iter().for_each(|issue| _ = github.await_pull(*issue));
 
-    let before = machine.read("marks/gated").len();
     // So that no scan is half-way through them.
     machine.run("scan").exits(0);
     let mut hub = github.hub();
@@ -150,24 +167,49 @@ fn merge_together(shop: &mut Shop) -> usize {
     }
     drop(hub);
     machine.run("scan").exits(0);
-    issues.iter().for_each(|issue| _ = machine.await_reason(&issue.to_string(), "merged as"));
-    machine.read("marks/gated").len() - before
 }
 
 #[test]
-fn pull_requests_that_may_merge_at_once_are_gated_together() {
-    let gate = r#"projects.shop.gate.test = 'echo >>"$MARKS/gated"'"#;
-    let mut shop = Shop::new("write", &format!("{gate}\ncoordinator.scan_interval = '1h'"));
-    assert_eq!((merge_together(&mut shop), merges(&shop)), (1, 3));
-    assert_eq!(shop.github.repo.git("ls-tree --name-only trunk"), "1.txt\n2.txt\n3.txt\nREADME.md");
+fn every_tip_of_a_batch_has_passed_its_gate_before_the_forge_gets_it() {
+    let mut shop = Shop::new("write", &format!("{ONE_SCAN}projects.shop.gate.test = 'gate'"));
+    // The first two fail together, unless the third is there too.
+    let gate = r#"[ -e 3.txt ] || [ ! -e 1.txt ] || [ ! -e 2.txt ] || exit 1; echo *.txt >>"$MARKS/passed""#;
+    shop.machine.script("gate", gate);
+    approve_together(&mut shop);
+    let Shop { github, machine, .. } = &shop;
+    ["1", "3"].iter().for_each(|issue| _ = machine.await_reason(issue, "merged as"));
+
+    let tips = github.repo.git("rev-list --min-parents=1 trunk");
+    let passed = machine.read("marks/passed");
+    assert!(tips.lines().count() >= 2);
+    for tip in tips.lines() {
+        let files = github.repo.git(&format!("ls-tree --name-only {tip}"));
+        let files = files.replace("\nREADME.md", "").replace('\n', " ");
+        assert!(passed.lines().any(|line| line == files), "{files} is not among:\n{passed}");
+    }
 }
 
 #[test]
 fn a_batch_that_fails_only_as_its_base_does_is_not_taken_apart() {
-    let gate = "projects.shop.gate.test = { command = 'runner', report = 'out/junit.xml' }";
-    let mut shop = Shop::new("write", &format!("{gate}\ncoordinator.scan_interval = '1h'"));
-    shop.machine.script("runner", &format!(r#"echo >>"$MARKS/gated"; {RUNNER}"#));
+    let mut shop = Shop::new("write", &format!("{ONE_SCAN}{REPORTING_GATE}"));
+    shop.machine.script("runner", RUNNER);
     shop.push("checks/cart", "bad");
-    // The second run goes on past the failure that the base excuses.
-    assert_eq!((merge_together(&mut shop), merges(&shop)), (2, 3));
+    approve_together(&mut shop);
+    for issue in ["1", "2", "3"] {
+        shop.machine.await_reason(issue, "merged as");
+        assert!(!shop.machine.run(&format!("why {issue}")).stdout.contains("tried alone"));
+    }
+    assert_eq!(merges(&shop), 3);
+}
+
+#[test]
+fn a_test_that_one_merge_of_a_batch_mends_is_no_excuse_for_the_next() {
+    let mut shop = Shop::new("write", &format!("{ONE_SCAN}{REPORTING_GATE}"));
+    // The first mends the test, and together with the second it fails again.
+    let mend = "[ -e 1.txt ] && [ ! -e 2.txt ] && echo ok >checks/cart";
+    shop.machine.script("runner", &format!("{mend}\n{RUNNER}"));
+    shop.push("checks/cart", "bad");
+    approve_together(&mut shop);
+    ["1", "3"].iter().for_each(|issue| _ = shop.machine.await_reason(issue, "merged as"));
+    assert!(!shop.github.repo.git("ls-tree --name-only trunk").contains("2.txt"));
 }

@@ -1,5 +1,6 @@
 //! The standing pipeline, on a fake GitHub.
 
+mod approvals;
 mod burning;
 mod faults;
 mod merging;

@@ -104,3 +104,22 @@ fn a_pull_request_that_outlasts_its_work_in_the_mirror_is_fetched_again_and_merg
     github.hub().review(OWNER, pull, "APPROVED", "");
     machine.await_reason("1", "merged as");
 }
+
+#[test]
+fn the_dollar_limit_covers_every_fix_round_until_a_person_retries() {
+    let builder = r#"echo '{"cost_usd": 3}' >"$AGB_REPORT"; write $AGB_ATTEMPT"#;
+    let mut shop = Shop::new(builder, "pipeline.max_ticket_usd = 5");
+    let pull = shop.propose();
+    let Shop { github, machine, .. } = &shop;
+    let fail_check = || {
+        let head = github.hub().head_of(pull);
+        github.hub().check(&head, "ci", Some("failure"));
+        head
+    };
+    shop.await_push(pull, &fail_check());
+    let head = fail_check();
+    machine.await_reason("1", "it has cost $6.00, and max_ticket_usd is $5.00");
+    machine.run("retry 1").exits(0);
+    shop.await_push(pull, &head);
+    assert_eq!(machine.why("1")["costUsd"], 9.0);
+}

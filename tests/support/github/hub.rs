@@ -177,6 +177,10 @@ impl Hub {
         self.change(number, OWNER).0.is_closed = true;
     }
 
+    pub(crate) fn retarget(&mut self, number: u64, base: &str) {
+        self.change(number, OWNER).0.pull.as_mut().unwrap().base = base.to_owned();
+    }
+
     pub(crate) fn adopt(&mut self, parent: u64, sub_issue: u64) {
         self.change(parent, OWNER).0.sub_issues.push(sub_issue);
     }

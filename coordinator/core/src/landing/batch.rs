@@ -1,13 +1,19 @@
-//! Candidates that land together, each a commit on top of the last, so that one check does for all.
+//! Candidates that land together, each a commit on top of the last.
 //!
-//! If the top fails, the batch is bisected. The part below the first failing candidate lands. That
-//! candidate is only a suspect: it gets a landing to itself, which tells a failure from a flake.
+//! A checkout's base moves once, to the top, so one check does for all. If the top fails, the batch
+//! is bisected. A forge merges one pull request at a time, and people deploy from each tip. So there
+//! every layer is checked, side by side, and merges once it and those below it have passed. This is
+//! the speculative execution of Zuul's gate: <https://zuul-ci.org/docs/zuul/latest/gating.html>.
+//!
+//! Either way, the part below the first failing candidate lands. That candidate is only a suspect:
+//! it gets a landing to itself, which tells a failure from a flake.
 
-use agb_model::{Commit, RunId, TicketId};
+use std::collections::{BTreeMap, BTreeSet};
+
+use agb_model::{Commit, RunId, TaskId, TicketId};
 use serde::{Deserialize, Serialize};
 
-use super::audit::CUT_SHORT;
-use super::{Composition, Landing};
+use super::{Composition, Landing, Step};
 use crate::{Core, Delivery};
 
 /// A change that is ready to land.
@@ -20,15 +26,20 @@ pub(crate) struct Entrant {
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub(crate) struct Batch {
     /// Those on top of the landing's lead, lowest first.
     pub(crate) riders: Vec<Entrant>,
     /// The lead's commit and then each rider's, once they are composed.
     layers: Vec<Composition>,
-    /// How many layers from the bottom have passed together.
-    passed: usize,
-    /// The fewest that have failed together.
+    /// The checks that agents have, by the layer that each is of.
+    pub(crate) tasks: BTreeMap<Commit, TaskId>,
+    /// The layers that have passed.
+    proven: BTreeSet<Commit>,
+    /// The height of the lowest layer that has failed.
     failed: Option<usize>,
+    /// The commit that the forge made of the layer that it merged last.
+    merged_as: Option<Commit>,
 }
 
 impl Batch {
@@ -48,30 +59,83 @@ impl Batch {
         self.height_of(commit) > 1
     }
 
-    /// The layer whose verdict is needed next, unless it is known how many can land.
-    pub(super) fn next_to_check(&self) -> Option<&Composition> {
-        let height = self.failed.map_or(self.layers.len(), |failed| failed.midpoint(self.passed));
-        (height > self.passed).then(|| &self.layers[height - 1])
-    }
-
     /// How many candidates `commit` holds.
     pub(super) fn height_of(&self, commit: &Commit) -> usize {
         self.layers.iter().position(|it| it.commit == *commit).map_or(0, |index| index + 1)
     }
 
-    pub(super) fn take_verdict(&mut self, layer: &Composition, has_passed: bool) {
-        let height = self.height_of(&layer.commit);
+    pub(super) fn layer_below(&self, commit: &Commit) -> Option<&Composition> {
+        self.layers.get(self.height_of(commit).checked_sub(2)?)
+    }
+
+    /// The layer whose verdict is needed next, unless it is known how many can land in one move.
+    pub(super) fn next_in_bisection(&self) -> Option<&Composition> {
+        let passed = self.proven.iter().map(|commit| self.height_of(commit)).max().unwrap_or(0);
+        let height = self.failed.map_or(self.layers.len(), |failed| failed.midpoint(passed));
+        (height > passed).then(|| &self.layers[height - 1])
+    }
+
+    /// Every layer that has no verdict, and none that has failed below it.
+    pub(super) fn unproven_layers(&self) -> impl Iterator<Item = &Composition> {
+        let hopeful = self.layers.iter().take(self.failed.map_or(usize::MAX, |failed| failed - 1));
+        hopeful.filter(|layer| !self.proven.contains(&layer.commit))
+    }
+
+    /// Forgets a check that has ended, and returns its layer.
+    pub(super) fn end_task(&mut self, task: TaskId) -> Option<Composition> {
+        let layer =
+            self.layers.iter().find(|layer| self.tasks.get(&layer.commit) == Some(&task))?;
+        self.tasks.remove(&layer.commit);
+        Some(layer.clone())
+    }
+
+    pub(super) fn take_verdict(&mut self, commit: &Commit, has_passed: bool) {
         if has_passed {
-            self.passed = height;
+            self.proven.insert(commit.clone());
         } else {
+            let height = self.height_of(commit);
             self.failed = Some(height);
+            self.drop_tasks_above(height);
         }
     }
 
     /// Keeps what has passed, and returns the rider with which it began to fail.
     pub(super) fn cut(&mut self) -> Option<Entrant> {
-        self.layers.truncate(self.passed);
-        self.riders.split_off(self.passed - 1).into_iter().next()
+        let sound = self.failed? - 1;
+        let suspect = self.riders.get(sound - 1).cloned();
+        self.truncate(sound);
+        suspect
+    }
+
+    /// Keeps the lowest `height` candidates, none of which has failed.
+    pub(super) fn truncate(&mut self, height: usize) {
+        self.drop_tasks_above(height);
+        self.layers.truncate(height);
+        self.riders.truncate(height - 1);
+        self.failed = None;
+    }
+
+    fn drop_tasks_above(&mut self, height: usize) {
+        for layer in self.layers.iter().skip(height) {
+            self.tasks.remove(&layer.commit);
+        }
+    }
+
+    /// The lowest layer if it has passed, on the tip that the forge's base must have by now.
+    pub(super) fn next_to_merge(&self) -> Option<Composition> {
+        let bottom = Some(self.bottom()).filter(|layer| self.proven.contains(&layer.commit))?;
+        Some(Composition { onto: self.merged_as.clone().unwrap_or(bottom.onto), ..bottom })
+    }
+
+    /// Takes out the lowest layer, which the forge has merged as `commit`, and returns the new lead.
+    fn shift(&mut self, commit: Commit) -> Option<Entrant> {
+        if self.riders.is_empty() {
+            return None;
+        }
+        self.layers.remove(0);
+        self.failed = self.failed.map(|failed| failed - 1);
+        self.merged_as = Some(commit);
+        Some(self.riders.remove(0))
     }
 
     pub(super) fn bottom(&self) -> Composition {
@@ -129,20 +193,12 @@ impl Core {
     }
 
     /// A forge merges one pull request at a time. It has merged the lead, as `merged`.
-    pub(super) fn merge_next(&mut self, mut landing: Landing, merged: Composition) {
-        let spec = &self.runs[&landing.run].spec;
-        // The gates may have changed since.
-        let goes_on = self.has_passed(&landing.batch.whole().tree, spec);
-        let onto = merged.commit.clone();
-        if landing.batch.riders.is_empty() || self.has_passed(&merged.tree, spec) {
-            self.meta.unproven.remove(&landing.repo);
-        } else {
-            self.owe_audit(&landing.repo, landing.debt(merged, CUT_SHORT));
-        }
-        if goes_on && !landing.batch.riders.is_empty() && self.is_running(&landing.run) {
-            landing.batch.layers.remove(0);
-            let (lead, bottom) = (landing.batch.riders.remove(0), landing.batch.bottom());
-            self.deliver(Landing { lead, restarts: 0, ..landing }, Composition { onto, ..bottom });
+    pub(super) fn merge_next(&mut self, mut landing: Landing, merged: Commit) {
+        self.meta.unproven.remove(&landing.repo);
+        if self.is_running(&landing.run)
+            && let Some(lead) = landing.batch.shift(merged)
+        {
+            self.proceed(Landing { lead, restarts: 0, step: Step::Checking {}, ..landing });
         }
     }
 

@@ -6,27 +6,22 @@
 
 mod audit;
 mod batch;
+mod checks;
 mod passes;
 mod results;
 
-use agb_model::{
-    Cause, Check, Commit, Destination, Failure, Outcome, RepoId, RunId, TaskId, TicketId, Tree,
-    Work,
-};
+use agb_model::{Cause, Commit, Destination, Failure, RepoId, RunId, TicketId, Tree};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::audit::Unproven;
 use self::batch::Batch;
 pub(crate) use self::batch::Entrant;
 pub(crate) use self::passes::Pass;
-use crate::lease::Tenure;
-use crate::placement::Place;
 use crate::record::Record;
-use crate::run::STOP_GRACE;
 use crate::table::{Row, Wrap};
 use crate::ticket::State;
 use crate::wait::Wait;
-use crate::{Core, Effect, EffectId, Lease, Run};
+use crate::{Core, Effect, EffectId, Run};
 
 /// How often one landing starts over, or loses its check, before its run stops.
 const MAX_RESTARTS: u32 = 10;
@@ -35,13 +30,13 @@ const MAX_RESTARTS: u32 = 10;
 pub struct Landing {
     repo: RepoId,
     pub(crate) run: RunId,
-    /// The lowest in its batch. Leases and effects are in its name.
+    /// The lowest in its batch. Effects are in its name.
     pub(crate) lead: Entrant,
     pub(crate) batch: Batch,
     pub(crate) purpose: Purpose,
     pub(crate) step: Step,
     restarts: u32,
-    /// Why no agent has been given its check.
+    /// Why no agent has been given its next check.
     #[serde(skip)]
     pub(crate) wait: Option<Wait>,
 }
@@ -62,11 +57,8 @@ pub(crate) enum Purpose {
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Step {
     Composing(EffectId),
-    /// `task` is `None` until an agent has the check.
-    Checking {
-        composition: Composition,
-        task: Option<TaskId>,
-    },
+    /// Its batch has the checks. The braces keep the shape in which this step is stored.
+    Checking {},
     Delivering(EffectId),
 }
 
@@ -84,18 +76,10 @@ impl Landing {
         Self { repo, run, lead, batch, purpose, step, restarts: 0, wait: None }
     }
 
-    /// The commit that waits for an agent to check it.
-    pub(crate) fn commit_to_check(&self) -> Option<&Commit> {
-        match &self.step {
-            Step::Checking { composition, task: None } => Some(&composition.commit),
-            _ => None,
-        }
-    }
-
     pub(crate) fn effect(&self) -> Option<EffectId> {
         match self.step {
             Step::Composing(effect) | Step::Delivering(effect) => Some(effect),
-            Step::Checking { .. } => None,
+            Step::Checking {} => None,
         }
     }
 }
@@ -167,25 +151,6 @@ impl Core {
         self.landings.insert(Landing { restarts, ..landing });
     }
 
-    /// Has the next layer checked, or delivers those that have passed.
-    fn check_next(&mut self, mut landing: Landing) {
-        while let Some(composition) = landing.batch.next_to_check().cloned() {
-            if !self.has_passed(&composition.tree, &self.runs[&landing.run].spec) {
-                let step = Step::Checking { composition, task: None };
-                return self.landings.insert(Landing { step, ..landing });
-            }
-            landing.batch.take_verdict(&composition, true);
-        }
-        if let Some(suspect) = landing.batch.cut() {
-            self.suspect(suspect);
-        }
-        let composition = match landing.purpose {
-            Purpose::Publish => landing.batch.whole(),
-            _ => landing.batch.bottom(),
-        };
-        self.deliver(landing, composition);
-    }
-
     /// Whether a forge has been asked to merge a ticket's pull request, or is about to be.
     pub(crate) fn is_being_merged(&self, ticket: &TicketId) -> bool {
         let ticket = &self.lead_of(ticket);
@@ -205,86 +170,28 @@ impl Core {
         self.landings.get(repo).is_some_and(|landing| landing.effect() == Some(effect))
     }
 
-    pub(crate) fn keep_landing_waiting(&mut self, repo: &RepoId, wait: Wait) {
-        if let Some(landing) = self.landings.get_volatile(repo) {
-            landing.wait = Some(wait);
-        }
-    }
-
-    pub(crate) fn start_check(&mut self, repo: &RepoId, place: Place, commit: Commit) -> TaskId {
-        let landing = self.landings[repo].clone();
-        let held = landing.entrants().take(landing.batch.height_of(&commit));
-        let batch = match landing.batch.is_raised(&commit) {
-            true => held.map(|it| it.ticket.short()).collect(),
-            false => Vec::new(),
-        };
-        let check = Check { base: self.proven_base(&landing), batch, commit };
-        let task = self.grant(place, &landing.lead.ticket, &landing.run, Work::Check(check));
-        self.assign_check(repo, task);
-        task
-    }
-
-    /// Hands a landing's check back to its expired lease, unless the landing has moved on.
-    pub(crate) fn readopt_check(&mut self, lease: &Lease, commit: &Commit) -> bool {
-        let repo = self.runs[&lease.run].repo.clone();
-        let is_free = self.landings.get(&repo).is_some_and(|landing| {
-            landing.run == lease.run && landing.commit_to_check() == Some(commit)
-        });
-        if is_free {
-            self.assign_check(&repo, lease.task);
-        }
-        is_free
-    }
-
-    fn assign_check(&mut self, repo: &RepoId, to: TaskId) {
-        if let Some(Landing { step: Step::Checking { task, .. }, .. }) = self.landings.get_mut(repo)
+    /// Drops a landing whose run has stopped or has other gates. The candidates stay in the queue.
+    /// A merge that may be happening goes on, but no other follows it.
+    pub(crate) fn abandon_landing(&mut self, repo: &RepoId) {
+        if !self.drop_landing(repo)
+            && let Some(landing) = self.landings.get_mut(repo)
+            && landing.purpose == Purpose::Merge
         {
-            *task = Some(to);
+            landing.batch.truncate(1);
         }
     }
 
-    pub(crate) fn settle_check(&mut self, lease: &Lease, outcome: Outcome) {
-        let repo = self.runs[&lease.run].repo.clone();
-        let Some(mut landing) = self.landings.get(&repo).cloned() else { return };
-        let Step::Checking { composition, task: Some(task) } = landing.step.clone() else { return };
-        if task != lease.task {
-            return;
-        }
-        self.landings.remove(&repo);
-
-        let spec = &self.runs[&lease.run].spec;
-        let why = match outcome {
-            Outcome::Passed { platform } => {
-                self.remember_pass(composition.tree.clone(), spec.check_digest(), platform);
-                landing.batch.take_verdict(&composition, true);
-                return self.check_next(landing);
-            }
-            Outcome::Failed { failure, .. }
-                if matches!(failure.cause, Cause::GateFailed | Cause::BaseRed)
-                    && landing.batch.is_raised(&composition.commit) =>
-            {
-                landing.batch.take_verdict(&composition, false);
-                return self.check_next(landing);
-            }
-            Outcome::Failed { failure, .. } if failure.cause == Cause::GateFailed => {
-                let summary = format!("{failure} on top of the current {}", spec.base);
-                let failure = Failure { cause: Cause::IntegrationFailed, summary, ..failure };
-                return self.reject_candidate(&landing, failure);
-            }
-            Outcome::Failed { failure, .. } if failure.cause == Cause::BaseRed => {
-                return self.fail_landing(&landing, failure);
-            }
-            Outcome::Failed { failure, .. } => format!("its check did not finish: {failure}"),
-            Outcome::Candidate(_) => "its check gave no verdict".to_owned(),
-        };
-        if self.may_restart(&landing, &why) {
-            let step = Step::Checking { composition, task: None };
-            self.landings.insert(Landing { step, restarts: landing.restarts + 1, ..landing });
-        }
+    /// Drops the landing of a ticket's clump, and says whether it has none now. An audit is never
+    /// dropped for a ticket.
+    pub(crate) fn abandon_landing_of(&mut self, ticket: &TicketId) -> bool {
+        let repo = self.landing_of(&self.lead_of(ticket)).map(Row::id);
+        repo.is_none_or(|repo| {
+            self.landings[&repo].purpose != Purpose::Audit && self.drop_landing(&repo)
+        })
     }
 
-    /// Drops a landing, unless its delivery may be happening. The candidate stays in the queue.
-    pub(crate) fn abandon_landing(&mut self, repo: &RepoId) -> bool {
+    /// Refuses if its delivery may be happening.
+    fn drop_landing(&mut self, repo: &RepoId) -> bool {
         let landing = &self.landings[repo];
         if matches!(&landing.step, Step::Delivering(effect) if self.outbox[effect].is_started) {
             return false;
@@ -292,19 +199,8 @@ impl Core {
         if let Some(effect) = landing.effect() {
             self.outbox.remove(&effect);
         }
-        if let Step::Checking { task: Some(task), .. } = landing.step {
-            self.revoke_leases(|it| it.task == task && it.tenure == Tenure::Held, STOP_GRACE);
-        }
         self.landings.remove(repo);
         true
-    }
-
-    /// The same for that of a ticket's clump, if it has one. An audit is never dropped for a ticket.
-    pub(crate) fn abandon_landing_of(&mut self, ticket: &TicketId) -> bool {
-        let repo = self.landing_of(&self.lead_of(ticket)).map(Row::id);
-        repo.is_none_or(|it| {
-            self.landings[&it].purpose != Purpose::Audit && self.abandon_landing(&it)
-        })
     }
 
     /// For a landing that has been dropped after failing for too long.
@@ -317,7 +213,7 @@ impl Core {
         }
     }
 
-    /// For a composition whose tree has passed, or that a forge merges on the way to one.
+    /// For a composition whose tree has passed.
     fn deliver(&mut self, landing: Landing, composition: Composition) {
         let effect = match (landing.purpose, landing.lead.head.clone()) {
             (Purpose::Audit, _) => {
@@ -327,7 +223,6 @@ impl Core {
             (Purpose::Merge, Some(head)) => {
                 let opinions = self.opinions_on(&landing.lead.ticket, Some(&head));
                 let Some((number, opinions)) = opinions else { return };
-                self.foresee_audit(&landing, &composition);
                 Effect::Merge { composition, number, head, opinions }
             }
             _ => Effect::Deliver(composition),

@@ -4,21 +4,21 @@ use agb_model::settings::Occasion;
 use agb_model::text::listing;
 use agb_model::{Cause, Failure, RepoId, TicketId};
 
-use super::{Batch, Composition, Landing, Purpose};
+use super::{Batch, Landing, Purpose, Step};
 use crate::{Core, Delivery, Effect, EffectResult, Fact};
 
 impl Core {
     pub(crate) fn continue_landing(&mut self, repo: &RepoId, effect: Effect, result: EffectResult) {
         let Some(landing) = self.landings.remove(repo) else { return };
         let (id, base) = (&landing.lead.ticket.clone(), self.runs[&landing.run].spec.base.clone());
-        if matches!(effect, Effect::Merge { .. }) {
-            self.edit_proposal(id, |proposal| proposal.unanswered = None);
-        }
         match result {
             EffectResult::Composed(bottom, above) => {
-                let landing = Landing { batch: landing.batch.composed(bottom, above), ..landing };
-                self.note_riders(&landing);
-                self.check_next(landing);
+                let batch = landing.batch.composed(bottom, above);
+                let landing = Landing { batch, step: Step::Checking {}, ..landing };
+                if landing.purpose == Purpose::Publish {
+                    self.note_riders(&landing);
+                }
+                self.proceed(landing);
             }
             EffectResult::Conflict(files) => {
                 let summary = format!("conflicts with {base} in {}", listing(&files));
@@ -32,11 +32,11 @@ impl Core {
                 (Effect::Deliver(_), Delivery::Merged { .. }) => self.take_whole_batch(&landing),
                 (Effect::Deliver(pushed), pull) => {
                     self.take_delivery(&landing, id, pull);
-                    self.take_push(id, pushed.commit);
+                    self.take_push(id, pushed);
                 }
-                (Effect::Merge { composition, .. }, Delivery::Merged { commit }) => {
+                (Effect::Merge { .. }, Delivery::Merged { commit }) => {
                     self.take_delivery(&landing, id, Delivery::Merged { commit: commit.clone() });
-                    self.merge_next(landing, Composition { commit, ..composition });
+                    self.merge_next(landing, commit);
                 }
                 (_, found) => self.take_delivery(&landing, id, found),
             },
@@ -50,7 +50,7 @@ impl Core {
             }
             EffectResult::Behind => match effect {
                 _ if !self.is_running(&landing.run) => {}
-                // Inside a batch, its commit is either untested or not on the real base.
+                // Inside a batch, its commit may not be on the real base.
                 Effect::Merge { composition, .. }
                     if landing.batch.riders.is_empty() && composition == landing.batch.bottom() =>
                 {

@@ -108,22 +108,18 @@ impl Core {
     }
 
     fn verdict(&self, ticket: &Ticket, sight: &PullSight, mode: Merge) -> Next {
-        let is_current = |head: Option<_>| head.is_some_and(|head| sight.same_as.contains(head));
-        let consent = ticket.tracking.proposal.approved_head();
-        let (approvals, objections): (Vec<_>, Vec<_>) =
-            sight.reviews.iter().partition(|it| it.approves);
-        let approved = approvals.iter().map(|review| review.commit.as_ref()).chain([consent]);
-        let approved: Vec<_> = approved.flatten().collect();
-        let objection = objections.iter().find(|review| is_current(review.commit.as_ref()));
-        let ask = if approved.is_empty() {
-            "waits for approval"
-        } else {
-            "has changed since it was approved"
+        let proposal = &ticket.tracking.proposal;
+        let objection = sight.reviews.iter().find(|review| {
+            !review.approves && review.commit.iter().any(|head| sight.same_as.contains(head))
+        });
+        let ask = match proposal.was_ever_approved() {
+            true => "has changed since it was approved",
+            false => "waits for approval",
         };
         Next::Rest(match (mode, objection) {
             (Merge::Never, _) => "waits for a person to merge it".to_owned(),
             (_, Some(review)) => format!("{} has asked for changes", review.by),
-            _ if approved.iter().any(|head| is_current(Some(head))) => return Next::Merge,
+            _ if proposal.is_approved() => return Next::Merge,
             (Merge::Auto, _) => match self.risk_of(ticket, sight) {
                 Some(risk) => format!("{ask}, since {risk}"),
                 None => return Next::Merge,
@@ -140,6 +136,9 @@ impl Core {
             (None, _) => "it is not the change that agb checked",
             (_, Some(review)) => return Some(format!("{} has asked for changes", review.by)),
             (Some(it), _) if !it.test_changes.is_empty() => "it changes what the tests demand",
+            (Some(evidence), _) if evidence.has_flaked() => {
+                "a gate failed on it, and passed only on a second run"
+            }
             (Some(it), _) if it.needs_person() => "a gate fails on it, as on its base",
             _ if self.tickets.spec(&ticket.id).waivers.changes_gates => "it may change the gates",
             _ => return sight.risk.clone(),

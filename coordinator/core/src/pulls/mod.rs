@@ -4,6 +4,7 @@
 //! works out its next step, and [`upkeep`] takes that step. A merge is a landing like any other, so
 //! a repository has one queue.
 
+mod approvals;
 mod gate;
 mod news;
 mod rounds;
@@ -14,8 +15,8 @@ use std::collections::BTreeSet;
 use agb_model::{Commit, Failure, Remark, Review, Timestamp};
 use serde::{Deserialize, Serialize};
 
+use self::approvals::Lapses;
 pub(crate) use self::gate::Next;
-use crate::landing::Unproven;
 
 /// An open pull request, as a scan saw it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -24,6 +25,15 @@ pub struct PullSight {
     pub head: Commit,
     /// All that it changes, as one commit on the base that it left.
     pub change: Commit,
+    /// The commit of the base that `change` is on.
+    #[serde(default)]
+    pub fork_point: Option<Commit>,
+    /// Whether the base has lost commits that it rested on, since it was last seen.
+    #[serde(default)]
+    pub is_base_rewritten: bool,
+    /// Whether it is against another branch than the project's base.
+    #[serde(default)]
+    pub is_retargeted: bool,
     /// Whether its head is a commit as agb made it.
     pub is_sealed: bool,
     /// The known commits that its head is, or is a clean rebase of.
@@ -92,8 +102,14 @@ pub(crate) struct Proposal {
     pub(crate) has_rested: bool,
     /// The head for which it was noted what `auto` would have done.
     shadowed: Option<Commit>,
-    /// The audit that is owed if the forge has merged it and its answer never comes.
-    pub(crate) unanswered: Option<Unproven>,
+    /// The commit of the base that its latest known head is on.
+    #[serde(default)]
+    fork_point: Option<Commit>,
+    #[serde(default)]
+    lapses: Lapses,
+    /// Its latest known head, if that has a change which agb did not check.
+    #[serde(default)]
+    unchecked: Option<Commit>,
 }
 
 /// A round that is under way. Each of its attempts starts from here.
@@ -144,23 +160,17 @@ impl Proposal {
         self.sight.as_ref().map(|sight| &sight.change).or(self.head())
     }
 
-    /// Whether its head is known, and nobody has approved the change that it has.
-    pub(crate) fn lacks_approval(&self) -> bool {
-        let reviews = self.sight.iter().flat_map(|sight| &sight.reviews).filter(|it| it.approves);
-        let mut approved = reviews.filter_map(|it| it.commit.as_ref()).chain(self.approved_head());
-        let is_current = |head: &Commit| {
-            Some(head) == self.head() || self.sight.iter().any(|it| it.same_as.contains(head))
-        };
-        self.is_known() && !approved.any(is_current)
+    pub(crate) fn fork_point(&self) -> Option<&Commit> {
+        self.fork_point.as_ref()
+    }
+
+    pub(crate) fn unchecked_head(&self) -> Option<&Commit> {
+        self.unchecked.as_ref()
     }
 
     pub(crate) fn commits(&self) -> impl Iterator<Item = &Commit> {
         let start = self.errand.as_ref().map(|errand| &errand.start);
         [self.head(), self.change(), self.approved_head(), start].into_iter().flatten()
-    }
-
-    pub(crate) fn approved_head(&self) -> Option<&Commit> {
-        self.consent.as_ref().map(|(_, head)| head)
     }
 
     pub(crate) fn answered(&self) -> &BTreeSet<u64> {

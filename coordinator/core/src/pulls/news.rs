@@ -3,7 +3,7 @@
 use agb_model::{Commit, Remark, Review, TicketId};
 
 use super::{Proposal, PullSight};
-use crate::{Core, Refusal, Ticket};
+use crate::{Composition, Core, PullMark, Refusal, Ticket};
 
 const MAX_REQUESTS: usize = 20;
 
@@ -13,12 +13,20 @@ impl Core {
         self.take_consent(id, "the operator", Proposal::head)
     }
 
-    /// The same, unless its head is no longer the one that was looked at.
-    pub fn approve_at(&mut self, id: &TicketId, seen: &Commit) -> Result<(), Refusal> {
-        match self.tickets[&self.proposer_of(id)?].tracking.proposal.head() {
-            Some(head) if head != seen => Err(Refusal::Changed(id.short())),
-            _ => self.approve(id),
+    /// The same, unless either end of its diff is no longer the one that was looked at.
+    pub fn approve_at(
+        &mut self,
+        id: &TicketId,
+        head: &Commit,
+        fork_point: Option<&Commit>,
+    ) -> Result<(), Refusal> {
+        let proposal = &self.tickets[&self.proposer_of(id)?].tracking.proposal;
+        if proposal.head().is_some_and(|known| known != head)
+            || fork_point.is_some_and(|seen| proposal.fork_point() != Some(seen))
+        {
+            return Err(Refusal::Changed(id.short()));
         }
+        self.approve(id)
     }
 
     /// A comment is about the head that was there at the scan before the one that finds it.
@@ -55,12 +63,14 @@ impl Core {
         if has_pull { Ok(lead) } else { Err(Refusal::NoPull(id.short())) }
     }
 
-    /// agb has pushed `head` to a ticket's pull request.
-    pub(crate) fn take_push(&mut self, id: &TicketId, head: Commit) {
-        let now = self.now;
+    /// agb has pushed a commit to a ticket's pull request.
+    pub(crate) fn take_push(&mut self, id: &TicketId, pushed: Composition) {
+        let (now, Composition { commit: head, onto, .. }) = (self.now, pushed);
+        self.mark_head(id, None);
         self.edit_proposal(id, |proposal| {
             proposal.shown.get_or_insert(head.clone());
             proposal.head = Some((head, now));
+            proposal.fork_point = Some(onto);
             (proposal.sight, proposal.errand, proposal.rebuff) = (None, None, None);
         });
     }
@@ -86,7 +96,9 @@ impl Core {
             self.tickets.edit(id, |ticket| ticket.hold.diff.clone_from(&sight.files));
             self.tickets.release_waiters_of(id);
         }
+        self.mark_head(id, self.tickets[id].is_unchecked(&sight).then(|| sight.head.clone()));
         self.edit_proposal(id, |proposal| {
+            proposal.follow_base(&sight);
             // Of one that it has only now found, agb may have answered the older reviews before.
             let is_known = proposal.is_known();
             for review in sight.reviews.iter().filter(|review| !review.approves) {
@@ -111,6 +123,27 @@ impl Core {
             (proposal.shown, proposal.unreadable) = (Some(sight.head.clone()), None);
             proposal.sight = Some(sight);
         });
+    }
+
+    /// Notes whether a pull request's head is one that agb did not check, and has it say so.
+    fn mark_head(&mut self, id: &TicketId, unchecked: Option<Commit>) {
+        let tracking = &self.tickets[id].tracking;
+        let pull = tracking.pull.as_ref().filter(|_| tracking.proposal.unchecked != unchecked);
+        let Some(number) = pull.map(|pull| pull.number) else { return };
+        self.tickets.edit(id, |ticket| {
+            ticket.judged.iter_mut().for_each(|judged| judged.is_outdated = unchecked.is_some());
+            ticket.tracking.proposal.unchecked.clone_from(&unchecked);
+        });
+        self.owe_post(id, |post| post.pull_mark = Some(PullMark { number, unchecked }));
+    }
+}
+
+impl Ticket {
+    /// During a fix round the evidence is of newer work, and says nothing against the head.
+    fn is_unchecked(&self, sight: &PullSight) -> bool {
+        let judged = self.judged.as_ref().filter(|_| self.delivery().is_some());
+        !sight.is_sealed
+            || judged.is_some_and(|judged| !sight.same_as.contains(&judged.evidence.commit))
     }
 }
 

@@ -231,9 +231,6 @@ impl Core {
         match end {
             PullEnd::Merged(commit) if self.abandon_landing_of(id) => {
                 self.revoke_leases_of(id);
-                if let Some(debt) = self.tickets[id].tracking.proposal.unanswered.clone() {
-                    self.owe_audit(repo, debt);
-                }
                 let note = format!("its pull request #{number} was merged");
                 self.take_merge(repo, id, Delivery::Merged { commit }, &note);
             }
@@ -249,6 +246,7 @@ impl Core {
                 }
                 self.tickets.edit(id, |ticket| {
                     ticket.set_pull(None);
+                    ticket.judged.iter_mut().for_each(|judged| judged.is_outdated = false);
                     (ticket.hold.rests_since, ticket.hold.has_built) = (None, false);
                 });
             }
@@ -317,7 +315,10 @@ impl Core {
             self.tickets.edit(id, |ticket| ticket.tracking.approval = Some(approval));
         }
         if is_afresh {
-            self.tickets.edit(id, |ticket| ticket.start_afresh());
+            self.tickets.edit(id, |ticket| {
+                ticket.start_afresh();
+                ticket.renew_budget();
+            });
             self.tickets.set_state(id, State::Ready);
             self.note(id, "labelled again, so it starts afresh".to_owned());
         }

@@ -11,6 +11,8 @@ pub struct Memory {
     /// The machines whose claim labels are agb's own.
     pub machines: BTreeSet<AgentName>,
     pub bookmark: Option<Bookmark>,
+    /// The tip of the base at the last scan.
+    pub base: Option<Commit>,
     pub issues: BTreeMap<u64, Known>,
 }
 
@@ -27,8 +29,12 @@ pub struct Known {
     pub is_watched_while_parked: bool,
     /// Whether a comment would answer its clump's question.
     pub is_asking: bool,
-    /// The commits that were approved or checked, which its pull request may be a rebase of.
-    pub vouched: Vec<Commit>,
+    /// The commit that agb has evidence on, which its pull request may be a rebase of.
+    pub checked: Option<Commit>,
+    /// The head that was approved by a command, which it may be a rebase of too.
+    pub approved: Option<Commit>,
+    /// The commit of the base that its pull request was last known to be on.
+    pub fork_point: Option<Commit>,
     /// The reviews whose words agb has taken in.
     pub answered: BTreeSet<u64>,
 }
@@ -38,11 +44,12 @@ impl Core {
         let known = |ticket: &Ticket| {
             let TicketId::Issue { project, number } = &ticket.id else { return None };
             let tracking = &ticket.tracking;
-            let checked = ticket.judged.iter().map(|judged| &judged.evidence.commit);
             let known = Known {
                 is_watched_while_parked: ticket.is_watched_while_parked(),
                 is_asking: self.tickets[&self.lead_of(&ticket.id)].is_asking(),
-                vouched: checked.chain(tracking.proposal.approved_head()).cloned().collect(),
+                checked: ticket.judged.as_ref().map(|judged| judged.evidence.commit.clone()),
+                approved: tracking.proposal.approved_head().cloned(),
+                fork_point: tracking.proposal.fork_point().cloned(),
                 answered: tracking.proposal.answered().clone(),
                 is_watched: tracking.is_listed || self.bar_on(ticket).is_some(),
                 is_parked: ticket.state.is_parked(),
@@ -55,6 +62,7 @@ impl Core {
         Memory {
             machines: self.machines(),
             bookmark: self.scans.get(repo).and_then(|scans| scans.bookmark.clone()),
+            base: self.scans.get(repo).and_then(|scans| scans.base.clone()),
             issues: self.tickets.iter().filter_map(known).collect(),
         }
     }

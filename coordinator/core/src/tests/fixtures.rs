@@ -70,7 +70,8 @@ pub(super) fn machine(slots: u32, programs: &[&str]) -> Machine {
         coding_processes: Some(0),
         ..Headroom::default()
     };
-    Machine { slots: Some(slots), programs, headroom, ..Machine::default() }
+    let tags = ["linux", "x86_64"].map(|tag| tag.parse().unwrap()).into();
+    Machine { slots: Some(slots), programs, tags, headroom, ..Machine::default() }
 }
 
 pub(super) fn window(span: Span, percent: f64, resets_at: Option<Timestamp>) -> Window {
@@ -160,6 +161,9 @@ pub(super) fn sight(number: u64, head: Commit, files: BTreeSet<String>) -> PullS
     PullSight {
         number,
         change: head.clone(),
+        fork_point: Some(commit("base")),
+        is_base_rewritten: false,
+        is_retargeted: false,
         is_sealed: true,
         same_as: [head.clone()].into(),
         has_queue: false,

@@ -178,8 +178,8 @@ fn check_leases(core: &Core) {
         let is_wanted = if lease.is_build() {
             core.tickets[&lease.ticket].state == State::Building { task: lease.task }
         } else {
-            let step = core.landings.get(&core.runs[&lease.run].repo).map(|it| &it.step);
-            matches!(step, Some(Step::Checking { task, .. }) if *task == Some(lease.task))
+            let landing = core.landings.get(&core.runs[&lease.run].repo);
+            landing.is_some_and(|landing| landing.awaits_check(lease.task))
         };
         assert!(is_wanted && core.is_running(&lease.run), "nothing waits for {lease:?}");
     }
@@ -249,10 +249,11 @@ fn check_landings(core: &Core) {
         }
         let is_under_way = match &landing.step {
             Step::Composing(effect) | Step::Delivering(effect) => core.job(*effect).is_some(),
-            Step::Checking { task: Some(task), .. } => core.leases[task].is_live(),
-            Step::Checking { task: None, .. } => landing.wait.is_some(),
+            Step::Checking {} => !landing.awaits_agent() || landing.wait.is_some(),
         };
         assert!(is_under_way, "{landing:?} waits for nothing");
+        let has_lease = |task| core.leases.get(task).is_some_and(Lease::is_live);
+        assert!(landing.batch.tasks.values().all(has_lease), "{landing:?} has lost a check");
     }
     for pending in core.outbox.iter() {
         let effect = core.job(pending.id()).map(|job| job.effect);

@@ -15,6 +15,7 @@ const FILES: &[(&str, &str)] = files![
     "charts.js",
     "dom.js",
     "evidence.js",
+    "gestures.js",
     "icon.svg",
     "link.js",
     "machines.js",

@@ -14,6 +14,7 @@ pub(super) fn describe(job: &Job, composition: &Composition, secrets: &Secrets) 
     let values = context! {
         base => job.run.base,
         onto => composition.onto,
+        head => composition.commit,
         design => job.design,
         evidence => job.judged.as_deref().map(views::evidence),
     };

@@ -5,7 +5,7 @@
 
 use agb_core::{Composition, Delivery, EffectResult, Job};
 use agb_forge::{Merged, NewMerge};
-use agb_git::Mirror;
+use agb_git::{Mirror, Replay};
 use agb_model::{Commit, Project};
 use agb_tracker::{PullState, State, defuse};
 use anyhow::{Result, bail};
@@ -14,7 +14,7 @@ use super::pull_request::objection;
 use super::{is_sealed, issues, title, trailers};
 use crate::Fleet;
 use crate::access::Access;
-use crate::tracker::Opinions;
+use crate::tracker::{Opinions, merge_of};
 
 /// A pull request, as it was when it passed the merge gate.
 #[derive(Clone, Copy)]
@@ -48,6 +48,11 @@ pub(super) async fn merge(
         let rules = forge.rules_of(base).await?;
         if mirror.remote_tip(&remote, base).await?.as_ref() != Some(&composition.onto) {
             return Ok(EffectResult::BaseMoved);
+        }
+        // If the base was rewritten after the last scan, the forge would land more than was approved.
+        let outcome = merge_of(head, &composition.onto, mirror).await?;
+        if outcome != Replay::Clean(composition.tree.clone()) {
+            return Ok(EffectResult::Outdated);
         }
         let title = format!("{} (#{number})", defuse(&title(job)));
         let merge = NewMerge { number, head: head.clone(), title, message: trailers(job) };

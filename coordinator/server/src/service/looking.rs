@@ -18,20 +18,22 @@ pub(super) async fn diff(fleet: &Fleet, request: v1::ExplainRequest) -> Result<v
     let found = fleet.driver.read(move |state| {
         let core = &state.core;
         let ticket = views::find_ticket(core, &request.ticket)?;
-        let pull = core.pull_of(ticket).and_then(|pull| pull.head.zip(pull.change));
+        let pull = core.pull_of(ticket);
+        let base = pull.as_ref().and_then(|pull| pull.fork_point).map(ToString::to_string);
+        let pull = pull.and_then(|pull| pull.head.zip(pull.change));
         let work = match ticket.delivery() {
             Some(agb_core::Delivery::Merged { commit }) => Some(commit),
             _ => ticket.last_work.as_ref(),
         };
         let shown = pull.or(work.zip(work)).zip(views::home_run(core, ticket));
         let ((head, change), run) = shown.context("it has no work to show yet")?;
-        anyhow::Ok((run.repo.clone(), head.clone(), change.clone()))
+        anyhow::Ok((run.repo.clone(), head.clone(), base, change.clone()))
     });
-    let (repo, head, change) = found.await??;
+    let (repo, head, base, change) = found.await??;
     let patches = fleet.repos.get(&repo).await?.mirror.patches(&change, |_| true).await;
     let patches = patches.with_context(|| format!("could not read {}", change.short()))?;
     let (mut diff, mut room) =
-        (v1::Diff { commit: head.into(), ..Default::default() }, MAX_DIFF_BYTES);
+        (v1::Diff { commit: head.into(), base, ..Default::default() }, MAX_DIFF_BYTES);
     for (path, patch) in patches {
         match room.checked_sub(patch.len()) {
             Some(left) => {

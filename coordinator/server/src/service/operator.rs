@@ -58,7 +58,7 @@ impl OperatorService for Operators {
     }
 
     async fn retry(&self, request: Request<v1::RetryRequest>) -> Reply<v1::RetryResponse> {
-        let retry = self.0.driver.change(move |it| steering::retry(it, &request.get_ref().ticket));
+        let retry = self.0.driver.change(move |it| steering::retry(it, request.into_inner()));
         Ok(Response::new(v1::RetryResponse { message: retry.await?.map_err(refusal)? }))
     }
 

@@ -1,9 +1,11 @@
 //! Reading a project's tracker, for a scan, a burn or a look at its frontier. Nothing here writes.
 
+mod change;
 mod dossier;
 mod file;
 mod orders;
 mod pulls;
+mod risk;
 mod specs;
 mod survey;
 mod verdicts;
@@ -11,9 +13,10 @@ mod verdicts;
 use agb_forge::{Error, Forge};
 use agb_tracker::{Issue, State};
 
+pub(crate) use self::change::{Changes, merge_of};
 pub(crate) use self::dossier::Dossiers;
 pub use self::file::{clumps_of_file, frontier_of_file};
-pub(crate) use self::pulls::{Base, Changes, Opinions};
+pub(crate) use self::pulls::{Base, Opinions};
 pub(crate) use self::survey::{Entry, Reader, Survey};
 
 /// An issue as it is now, or else why it is no longer to be built: it is gone, is closed, or lacks

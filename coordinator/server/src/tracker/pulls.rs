@@ -4,18 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use agb_core::{Checks, PullSight};
 use agb_forge::{Error, Forge, Rules};
-use agb_git::{Mirror, Remote, Replay, Snapshot};
+use agb_git::{Mirror, Remote, Snapshot};
 use agb_model::settings::ProjectEntry;
 use agb_model::text::{digest, one_line, printable};
-use agb_model::{
-    Branch, CheckState, Commit, ForgeCheck, Globs, Identity, Review, Secrets, TicketId,
-};
+use agb_model::{Branch, CheckState, Commit, ForgeCheck, Globs, Review, Secrets, TicketId};
 use agb_tracker::{Pull, visible};
 use anyhow::{Context, Result};
 use serde_json::json;
 
-use super::{Reader, verdicts};
-use crate::landing::is_sealed;
+use super::change::{Change, Changes, EarlierBase};
+use super::{Reader, risk, verdicts};
 
 const MAX_LOG_BYTES: usize = 8 << 10;
 const WORKFLOWS: [&str; 3] = [".github/workflows/*", ".gitea/workflows/*", ".forgejo/workflows/*"];
@@ -28,24 +26,6 @@ pub(crate) struct Base<'a> {
     pub(crate) remote: Remote,
     pub(crate) secrets: Secrets,
     pub(crate) entry: &'a ProjectEntry,
-}
-
-/// What git says of each head, kept from one scan to the next.
-#[derive(Default)]
-pub(crate) struct Changes(BTreeMap<Commit, Change>);
-
-struct Change {
-    commit: Commit,
-    fork_point: Commit,
-    is_sealed: bool,
-    files: BTreeSet<String>,
-    lines: usize,
-    /// The tip that it was last tried on, and the files in which it conflicts with that.
-    conflicts: Option<(Commit, Vec<String>)>,
-    /// Whether it is a clean rebase of each of these.
-    likenesses: BTreeMap<Commit, bool>,
-    /// The end of each failed job's log.
-    logs: BTreeMap<u64, String>,
 }
 
 /// All that the forge and its people say of a head.
@@ -125,13 +105,9 @@ impl Reader<'_> {
     ) -> Result<PullSight> {
         let (number, head) = (pull.link.number, pull.tip.as_ref().context("it has no head")?);
         let known = self.memory.issues.get(&issue).cloned().unwrap_or_default();
+        let Base { tip, mirror, .. } = *base;
         let change = match changes.0.remove(head) {
-            // A pull request may stay open for longer than the mirror keeps its work.
-            Some(change)
-                if base.mirror.has(head).await? && base.mirror.has(&change.commit).await? =>
-            {
-                change
-            }
+            Some(change) if change.is_current(head, tip, mirror).await? => change,
             _ => self.change(issue, head, base).await?,
         };
         let change = changes.0.entry(head.clone()).or_insert(change);
@@ -139,12 +115,22 @@ impl Reader<'_> {
         let reviews = self.maintainers_reviews(number, &opinions.reviews, &known.answered).await?;
 
         let mut same_as = BTreeSet::from([head.clone()]);
-        for other in known.vouched.iter().chain(reviews.iter().flat_map(|it| &it.commit)) {
-            same_as.extend(change.is_rebase_of(other, base).await?.then(|| other.clone()));
+        if let Some(checked) = &known.checked
+            && change.is_rebase_of(checked, mirror).await?
+        {
+            same_as.insert(checked.clone());
         }
+        for other in known.approved.iter().chain(reviews.iter().flat_map(|review| &review.commit)) {
+            if change.is_rebase_of_head(other, tip, mirror).await? {
+                same_as.insert(other.clone());
+            }
+        }
+        let earlier =
+            EarlierBase { fork_point: known.fork_point.as_ref(), tip: self.memory.base.as_ref() };
+        let is_retargeted = pull.base != base.branch.as_str();
         let obstacle = match pull {
             Pull { is_draft: true, .. } => Some("it is a draft".to_owned()),
-            _ if pull.base == base.branch.as_str() => None,
+            _ if !is_retargeted => None,
             _ => Some(format!(
                 "it is against {}, and not {}",
                 one_line(&pull.base, 100),
@@ -155,16 +141,15 @@ impl Reader<'_> {
             number,
             head: head.clone(),
             checks: self.judge_checks(&opinions.checks, change, base, demands).await?,
-            conflicts: change.conflicts_with(base).await?,
-            risk: verdicts::risk(
-                &change.files,
-                change.lines,
-                &Globs::new(&base.entry.protected_paths)?,
-            ),
+            conflicts: change.conflicts_with(tip, mirror).await?,
+            risk: risk::of(&change.files, change.lines, &Globs::new(&base.entry.protected_paths)?),
             has_queue: demands.has_queue,
             change: change.commit.clone(),
+            fork_point: Some(change.fork_point.clone()),
+            is_base_rewritten: earlier.is_rewritten(head, tip, mirror).await?,
+            is_retargeted,
             is_sealed: change.is_sealed,
-            files: change.files.clone(),
+            files: change.paths(),
             opinions: opinions.digest(),
             same_as,
             obstacle,
@@ -177,23 +162,13 @@ impl Reader<'_> {
         if !mirror.has(head).await? {
             mirror.fetch_work(&base.remote, &self.project.branch_for(issue)?).await?;
         }
-        let (commit, fork_point) = as_one_commit(head, base).await?;
+        let change = Change::of(head, base.tip, mirror).await?;
         // An approval may name this head when the branch has long moved on.
         let slug = TicketId::Issue { project: self.project.repo.clone(), number: issue }.slug();
-        for kept in [head, &commit] {
+        for kept in [head, &change.commit] {
             mirror.set_ref(&slug.rescue_ref(kept), kept).await?;
         }
-        let (conflicts, likenesses, logs) = Default::default();
-        Ok(Change {
-            is_sealed: commit == *head && is_sealed(head, mirror).await?,
-            files: mirror.changed_files(&commit).await?,
-            lines: mirror.changed_lines(&commit).await?,
-            commit,
-            fork_point,
-            conflicts,
-            likenesses,
-            logs,
-        })
+        Ok(change)
     }
 
     /// Only one that asks for changes, and has not been answered, comes with its words.
@@ -250,45 +225,4 @@ impl Reader<'_> {
         let end = &log[log.ceil_char_boundary(log.len().saturating_sub(MAX_LOG_BYTES))..];
         Ok(Checks::Failed { name: one_line(&own.name, 100), log: end.to_owned() })
     }
-}
-
-impl Change {
-    async fn conflicts_with(&mut self, Base { mirror, tip, .. }: &Base<'_>) -> Result<Vec<String>> {
-        if let Some((_, files)) = self.conflicts.as_ref().filter(|(tried, _)| tried == *tip) {
-            return Ok(files.clone());
-        }
-        let files = match mirror.replay(&self.commit, tip).await? {
-            Replay::Clean(_) => Vec::new(),
-            Replay::Conflict(files) => files,
-        };
-        Ok(self.conflicts.insert(((*tip).clone(), files)).1.clone())
-    }
-
-    /// Whether `other`, put where this stands, gives exactly this.
-    async fn is_rebase_of(&mut self, other: &Commit, base: &Base<'_>) -> Result<bool> {
-        let mirror = base.mirror;
-        if !self.likenesses.contains_key(other) && mirror.has(other).await? {
-            let replayed =
-                mirror.replay(&as_one_commit(other, base).await?.0, &self.fork_point).await?;
-            let is_same = replayed == Replay::Clean(mirror.tree_of(&self.commit).await?);
-            self.likenesses.insert(other.clone(), is_same);
-        }
-        Ok(self.likenesses.get(other) == Some(&true))
-    }
-}
-
-/// All that `head` has and the base lacks, and the commit of the base's that this is on.
-async fn as_one_commit(
-    head: &Commit,
-    Base { mirror, tip, .. }: &Base<'_>,
-) -> Result<(Commit, Commit)> {
-    let fork_point = mirror.fork_point(head, tip).await?;
-    if mirror.parent_of(head).await? == fork_point {
-        return Ok((head.clone(), fork_point));
-    }
-    let tree = mirror.tree_of(head).await?;
-    Ok((
-        mirror.commit(&tree, &fork_point, &Identity::of_agb(), "A pull request\n").await?,
-        fork_point,
-    ))
 }

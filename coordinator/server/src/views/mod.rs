@@ -168,6 +168,8 @@ pub(crate) fn ticket(core: &Core, ticket: &Ticket) -> v1::TicketView {
         number: it.link.number,
         url: it.link.url.clone(),
         head: it.head.map(ToString::to_string),
+        base: it.fork_point.map(ToString::to_string),
+        is_unchecked: it.is_unchecked,
     });
     v1::TicketView {
         id: ticket.id.short(),
@@ -260,13 +262,15 @@ pub(crate) fn explanation(core: &Core, repos: &Repos, of: &Ticket) -> v1::Explan
     }
 }
 
-pub(crate) fn evidence(Judged { evidence, agent, models, cost, .. }: &Judged) -> v1::EvidenceView {
+pub(crate) fn evidence(judged: &Judged) -> v1::EvidenceView {
+    let Judged { evidence, agent, models, cost, is_outdated, .. } = judged;
     v1::EvidenceView {
         record: Some(evidence.clone().into()),
         agent: agent.to_string(),
         models: models.iter().map(|(role, model)| (role.to_string(), model.clone())).collect(),
         cost_usd: cost.dollars(),
         needs_person: evidence.needs_person(),
+        is_outdated: *is_outdated,
     }
 }
 

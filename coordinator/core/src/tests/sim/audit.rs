@@ -19,8 +19,6 @@ pub(super) struct Audit {
     candidates: BTreeMap<Commit, Brief>,
     /// The tree of each composed commit, and the candidate in it.
     compositions: BTreeMap<Commit, (Tree, Commit)>,
-    /// The trees that were batched on top of each.
-    above: BTreeMap<Commit, BTreeSet<Tree>>,
     /// Trees, with the command of the gate that they passed.
     passes: BTreeSet<(Tree, String)>,
 }
@@ -60,15 +58,12 @@ impl Audit {
     pub(super) fn see_result(&mut self, job: &Job, result: &EffectResult) {
         let EffectResult::Composed(bottom, above) = result else { return };
         let riders = job.riders.iter().zip(above).filter_map(|(job, it)| Some((job, it.as_ref()?)));
-        let mut trees = BTreeSet::new();
-        for (job, layer) in [(job, bottom)].into_iter().chain(riders).rev() {
+        for (job, layer) in [(job, bottom)].into_iter().chain(riders) {
             let Effect::Compose { candidate } = &job.effect else { continue };
             let Composition { commit, tree, .. } = layer.clone();
             // It may become a pull request's head, and so be mended or merged.
             self.checkpoints.insert(commit.clone());
             self.candidates.insert(commit.clone(), self.candidates[candidate].clone());
-            self.above.entry(commit.clone()).or_default().extend(trees.clone());
-            trees.insert(tree.clone());
             self.compositions.insert(commit, (tree, candidate.clone()));
         }
     }
@@ -101,21 +96,18 @@ impl Audit {
     pub(super) fn check_job(&self, job: &Job) {
         let has_passed =
             |tree: &Tree| self.passes.contains(&(tree.clone(), job.run.gates.0[0].command.clone()));
-        let is_checked = match &job.effect {
-            Effect::Deliver(Composition { commit, .. }) => {
-                let (tree, candidate) = &self.compositions[commit];
-                let is_current = self.candidates[candidate].name != job.brief.name
-                    || self.candidates[candidate].asks_the_same_as(&job.brief);
-                assert!(is_current, "what lands was built from another text");
-                has_passed(tree)
-            }
-            Effect::Merge { composition: Composition { commit, .. }, .. } => {
-                has_passed(&self.compositions[commit].0)
-                    || self.above[commit].iter().any(has_passed)
-            }
-            _ => true,
+        let (Effect::Deliver(landing) | Effect::Merge { composition: landing, .. }) = &job.effect
+        else {
+            return;
         };
-        assert!(is_checked, "{} lands a tree that was not checked", job.ticket);
+        // Each merge gives a forge's base a tip, so no pass of a tree above it will do.
+        let (tree, candidate) = &self.compositions[&landing.commit];
+        assert!(has_passed(tree), "{} lands a tree that was not checked", job.ticket);
+        if matches!(job.effect, Effect::Deliver(_)) {
+            let is_current = self.candidates[candidate].name != job.brief.name
+                || self.candidates[candidate].asks_the_same_as(&job.brief);
+            assert!(is_current, "what lands was built from another text");
+        }
     }
 
     pub(super) fn has_live_fence(&self) -> bool {

@@ -13,6 +13,7 @@ use agb_model::{AgentName, FromAgent, RepoId, TicketId, Timestamp};
 use super::audit::Audit;
 use super::dice::{Dice, Tick};
 use super::forge::Forge;
+use super::ledger::Ledger;
 use super::network::{Arrival, LinkId, Network};
 use super::repository::Repository;
 use crate::tests::driver::Driver;
@@ -22,6 +23,7 @@ use crate::{Effect, EffectId, EffectResult};
 pub(super) struct Coordinator {
     pub(super) driver: Driver,
     pub(super) audit: Audit,
+    pub(super) ledger: Ledger,
     pub(super) repositories: BTreeMap<RepoId, Repository>,
     pub(super) forge: Forge,
     links: BTreeMap<AgentName, LinkId>,
@@ -37,6 +39,7 @@ impl Coordinator {
         Self {
             driver: Driver::new(settings),
             audit: Audit::default(),
+            ledger: Ledger::default(),
             repositories: BTreeMap::new(),
             forge: Forge::default(),
             links: BTreeMap::new(),
@@ -127,6 +130,7 @@ impl Coordinator {
         output.notes.iter().for_each(|(ticket, note)| self.trace((ticket, &note.text)));
         output.messages.iter().for_each(|message| self.trace(message));
         self.audit.check_output(&output);
+        self.ledger.check_output(&self.driver.core, &output);
         self.forge.take(&output);
         for (agent, message) in output.messages {
             if let Some(&link) = self.links.get(&agent) {

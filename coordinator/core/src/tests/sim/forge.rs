@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use agb_model::{Command, Merge, RepoId, TicketId};
+use agb_model::{Command, Merge, RepoId, TicketId, Usd};
 
 use super::dice::Dice;
 use super::repository::Repository;
@@ -70,6 +70,7 @@ impl Forge {
         let policy = &mut tracker.spec.policy;
         (policy.backoff, policy.landing_timeout, policy.hold_ttl) =
             (Some(secs(2)), secs(10), secs(30));
+        policy.max_ticket_cost = Some(Usd(4000));
         match dice.roll(0..=40) {
             0..=5 => tracker.label(number),
             6 => tracker.issue(number).ready = None,

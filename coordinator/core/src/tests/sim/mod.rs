@@ -9,6 +9,7 @@ mod audit;
 mod coordinator;
 mod dice;
 mod forge;
+mod ledger;
 mod network;
 mod owner;
 mod pulls;

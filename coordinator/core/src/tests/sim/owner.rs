@@ -8,7 +8,7 @@ use agb_model::{AgentName, Merge, Source, Tier, Usd};
 use super::coordinator::Coordinator;
 use super::dice::Dice;
 use crate::tests::fixtures::{self, drain, gates, run_id, secs};
-use crate::{Mode, Submission};
+use crate::{Mode, Submission, Ticket};
 
 /// A run as it stands in the owner's files.
 struct Draft {
@@ -97,6 +97,14 @@ impl Draft {
         if self.source == Source::Burn {
             coordinator.forge.tracker.mirror(&mut submission);
         }
+        let core = &coordinator.driver.core;
+        for spec in &submission.tickets {
+            let has_stopped = |ticket: &Ticket| ticket.state.is_dead_end() || ticket.has_merged();
+            let is_new_work = matches!(self.source, Source::Plan(_)) && core.is_edited(spec);
+            if is_new_work || core.ticket(&spec.id).is_some_and(has_stopped) {
+                coordinator.ledger.see_retry(core, &spec.id);
+            }
+        }
         let answer = coordinator.driver.core.submit(submission);
         coordinator.trace(("submit", &self.entries, self.edition, answer));
     }
@@ -152,6 +160,7 @@ impl Owner {
             // The model repository takes each ticket once.
             if coordinator.repositories.values().all(|it| it.delivery(&ticket).is_none()) {
                 let answer = core.retry(&ticket);
+                coordinator.ledger.see_retry(core, &core.lead_of(&ticket));
                 coordinator.trace(("retry", ticket, answer));
             }
         } else if dice.fault(6) {

@@ -81,8 +81,10 @@ impl Pulls {
     }
 
     pub(super) fn suffer_people(&mut self, dice: &mut Dice) {
+        // Pull requests that are approved in one sitting merge as a batch.
+        let is_sitting = dice.chance(4);
         for Pull { sight, may_change, .. } in self.0.values_mut() {
-            if dice.chance(6) {
+            if is_sitting || dice.chance(2) {
                 sight.reviews = vec![review(dice.tick.into(), &sight.head, true)];
             } else if dice.chance(6) {
                 sight.checks = Checks::Failed { name: "ci".to_owned(), log: String::new() };

@@ -1,9 +1,9 @@
 //! Candidates that are checked together.
 
-use agb_model::{Cause, Merge, Source, Work};
+use agb_model::{Cause, Work};
 
 use crate::tests::fixtures::{commit, composition, tree};
-use crate::tests::story::{Story, merged, plan};
+use crate::tests::story::{Story, plan};
 use crate::{Delivery, Effect, EffectResult};
 
 fn names(count: usize) -> Vec<String> {
@@ -129,89 +129,6 @@ fn a_rider_that_does_not_fit_waits_and_one_that_is_cancelled_is_left_out() {
     );
 }
 
-/// Three pull requests have just been approved.
-fn approved(has_queue: bool) -> Story {
-    let (mut story, _) = Story::burning(3, Merge::Approved, &["1", "2", "3"]);
-    (1..=3).for_each(|number| story.open_pull(number));
-    for number in 1..=3 {
-        let sight = story.tracker.issue(number).sight.as_mut().unwrap();
-        sight.reviews = vec![crate::tests::fixtures::review(number, &sight.head, true)];
-        sight.has_queue = has_queue;
-    }
-    story.scan();
-    story
-}
-
-/// They have passed their check together.
-fn checked() -> Story {
-    let mut story = approved(false);
-    assert_eq!(story.batch("moved").len(), 3);
-    story.pass_check("1");
-    story
-}
-
-/// And the first has merged.
-fn merging() -> Story {
-    let mut story = checked();
-    story.merge_pull(|it| merged(crate::Composition { commit: commit("squashed"), ..it }));
-    story
-}
-
-#[test]
-fn a_forge_that_would_stop_a_batch_after_its_lead_is_given_none() {
-    assert_eq!(approved(true).batch("moved").len(), 1);
-    let mut story = checked();
-    story.answer(EffectResult::Behind);
-    assert_eq!(story.batch("moved").len(), 1);
-}
-
-#[test]
-fn an_audit_excuses_only_what_failed_before_the_batch_and_is_owed_until_its_verdict() {
-    let mut story = merging();
-    story.merge_pull(merged);
-    story.answer(EffectResult::Refused("405".to_owned()));
-    assert!(matches!(story.granted("2").work, Work::Check(it) if it.base == commit("moved")));
-
-    let run = story.core().runs().next().unwrap().id.clone();
-    story.stop(&run);
-    story.fail("2", Cause::Revoked);
-    story.submit(crate::tests::fixtures::issues(Source::Burn, &["4"]));
-    story.fail("2", Cause::GateFailed);
-    assert!(story.alarms[0].contains("has not passed its check"), "{:?}", story.alarms);
-}
-
-#[test]
-fn a_tip_that_owes_an_audit_is_no_excuse_for_the_next_merge() {
-    let mut story = merging();
-    story.answer(EffectResult::BaseMoved);
-    story.batch("elsewhere");
-    assert!(matches!(story.granted("2").work, Work::Check(it) if it.base == commit("moved")));
-}
-
-#[test]
-fn a_merge_whose_reply_is_lost_leaves_its_batch_going_on() {
-    let mut story = checked();
-    story.merge_pull(|_| EffectResult::Failed { reason: "502".to_owned(), retry_after: None });
-    story.scan();
-    story.wait(30);
-    story.merge_pull(merged);
-    assert!(matches!(&story.effects()[..], [Effect::Merge { number: 102, .. }]));
-}
-
-#[test]
-fn a_merge_whose_reply_is_lost_as_its_run_stops_is_audited_by_the_next() {
-    let mut story = checked();
-    let [Effect::Merge { composition, .. }] = &story.effects()[..] else { panic!("no merge") };
-    let run = story.core().runs().next().unwrap().id.clone();
-    story.stop(&run);
-    story.merge_pull(|_| EffectResult::Failed { reason: "502".to_owned(), retry_after: None });
-    story.restart(1);
-    story.rejoin("mini", &[]);
-    story.submit(crate::tests::fixtures::issues(Source::Burn, &["4"]));
-    story.scan();
-    assert!(matches!(story.granted("1").work, Work::Check(it) if it.commit == composition.commit));
-}
-
 #[test]
 fn a_rider_is_not_stalled_while_its_batch_is_heard_of() {
     let mut story = waiting(&names(2), 32);
@@ -222,25 +139,4 @@ fn a_rider_is_not_stalled_while_its_batch_is_heard_of() {
         story.step(|core| core.hear_of(&crate::tests::fixtures::agent("mini"), task));
     }
     assert!(!story.core().is_stalled(story.ticket("t1")));
-}
-
-#[test]
-fn pull_requests_that_passed_together_merge_in_turn_with_no_further_check() {
-    let mut story = merging();
-    assert!(
-        matches!(&story.effects()[..], [Effect::Merge { composition, .. }] if composition.onto == commit("squashed"))
-    );
-    story.merge_pull(merged);
-    story.merge_pull(merged);
-    assert!(["1", "2", "3"].iter().all(|it| story.ticket(it).has_merged()));
-    assert_eq!(story.core().live_leases().count(), 0);
-}
-
-#[test]
-fn a_base_that_is_left_inside_a_batch_is_checked_before_anything_else_lands() {
-    let mut story = merging();
-    story.answer(EffectResult::Refused("405".to_owned()));
-    assert!(matches!(story.granted("1").work, Work::Check(it) if it.commit == commit("squashed")));
-    story.fail("1", Cause::GateFailed);
-    assert!(story.alarms[0].contains("has not passed its check"), "{:?}", story.alarms);
 }

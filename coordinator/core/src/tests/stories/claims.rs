@@ -14,7 +14,10 @@ fn an_issue_that_passes_first_time_needs_two_posts() {
     let issue = story.tracker.issue(1);
     (issue.pull, issue.merged_as, issue.ready) = (None, Some(commit("merged")), None);
     story.wait(90);
-    assert_eq!(story.tracker.issue(1).news, Some(News::Opened { url: fixtures::pull(101).url }));
+    assert_eq!(
+        story.tracker.issue(1).news,
+        Some(News::Opened { url: fixtures::pull(101).url, unchecked: None })
+    );
     assert_eq!((story.tracker.issue(1).claim.take(), story.tracker.posts), (None, 2));
 }
 

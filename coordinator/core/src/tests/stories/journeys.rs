@@ -77,11 +77,13 @@ fn a_pull_request_needs_approval_once_its_checks_are_in_and_only_of_the_head_tha
     assert_eq!(attention(&story, "1"), Some(Attention::Approval));
 
     let id = ticket(1).id;
-    let refusal = story.step(|core| core.approve_at(&id, &commit("older")));
+    let refusal = story.step(|core| core.approve_at(&id, &commit("older"), None));
     assert_eq!(refusal, Err(Refusal::Changed("1".to_owned())));
     story.see(1, |sight| sight.obstacle = Some("it is a draft".to_owned()));
     let head = story.core().pull_of(story.ticket("1")).unwrap().head.unwrap().clone();
-    story.step(|core| core.approve_at(&id, &head)).unwrap();
+    let refusal = story.step(|core| core.approve_at(&id, &head, Some(&commit("older"))));
+    assert_eq!(refusal, Err(Refusal::Changed("1".to_owned())));
+    story.step(|core| core.approve_at(&id, &head, Some(&commit("base")))).unwrap();
     assert_eq!(attention(&story, "1"), Some(Attention::Look));
     story.see(1, |sight| sight.obstacle = None);
     assert_eq!((attention(&story, "1"), story.ticket("1").journey.leg), (None, Leg::Merge));

@@ -1,8 +1,8 @@
 //! From a candidate to the base.
 
-use agb_model::{Cause, Check, Commit, Outcome, RunId, Work};
+use agb_model::{Cause, Check, Commit, Machine, Outcome, RunId, Work};
 
-use crate::tests::fixtures::{agent, commit, composition, gates, secs, tree};
+use crate::tests::fixtures::{agent, commit, composition, gates, machine, secs, tree};
 use crate::tests::story::{Story, plan, stopped};
 use crate::{Effect, EffectResult, RunState};
 
@@ -75,12 +75,37 @@ fn a_base_that_never_holds_still_stops_the_run() {
 
 #[test]
 fn a_tree_that_has_passed_is_not_checked_again_even_after_a_restart() {
-    let (mut story, _, candidate) = checked();
+    let (mut story, _, _) = checked();
     story.answer(EffectResult::BaseMoved);
     story.restart(1);
-    let reworded = composition(&candidate, &commit("reworded"), &tree("base"));
-    story.answer(EffectResult::Composed(reworded.clone(), Vec::new()));
-    assert_eq!(story.effects(), [Effect::Deliver(reworded)]);
+    let again = story.compose("base");
+    story.rejoin("mini", &[]);
+    assert_eq!(story.effects(), [Effect::Deliver(again)]);
+}
+
+#[test]
+fn a_pass_does_not_count_on_another_base_whose_failures_may_be_fewer() {
+    let (mut story, _, candidate) = checked();
+    story.answer(EffectResult::BaseMoved);
+    let same_tree = composition(&candidate, &commit("mended"), &tree("base"));
+    story.answer(EffectResult::Composed(same_tree, Vec::new()));
+    assert_eq!(story.standing("a"), "merging: being tested on top of the base, on mini");
+}
+
+#[test]
+fn a_pass_counts_only_on_its_kind_of_machine() {
+    for (kind, counts) in
+        [(["linux", "x86_64"], true), (["linux", "aarch64"], false), (["macos", "x86_64"], false)]
+    {
+        let (mut story, _, _) = checked();
+        story.answer(EffectResult::BaseMoved);
+        story.restart(1);
+        let tags = kind.map(|tag| tag.parse().unwrap()).into();
+        story.connect("other", Machine { tags, ..machine(1, &["claude"]) }, &[]);
+        story.compose("base");
+        assert_eq!(story.effects().len(), usize::from(counts), "{kind:?}");
+        assert_eq!(story.granted("a").agent == agent("other"), !counts, "{kind:?}");
+    }
 }
 
 #[test]

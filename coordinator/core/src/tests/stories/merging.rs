@@ -21,6 +21,12 @@ pub(super) fn reason(story: &Story) -> String {
     story.standing("1").replace("in-review: http://127.0.0.1/pulls/101: ", "")
 }
 
+/// `reason`, as it reads while the head is one that agb did not check.
+pub(super) fn unchecked(reason: &str, story: &Story) -> String {
+    let head = story.core().pull_of(story.ticket("1")).unwrap().head.unwrap();
+    format!("{reason}; agb has not checked its head, {}", head.short())
+}
+
 pub(super) fn approve(sight: &mut PullSight) {
     (sight.checks, sight.reviews) = (Checks::Passed, vec![review(1, &sight.head, true)]);
 }
@@ -66,7 +72,7 @@ fn an_approval_holds_through_a_clean_rebase_and_no_further() {
     story.see(1, |it| (it.head, it.same_as) = (commit("other"), [commit("other")].into()));
     assert_eq!(
         (reason(&story).as_str(), story.effects()),
-        ("has changed since it was approved", vec![])
+        (unchecked("has changed since it was approved", &story).as_str(), vec![])
     );
 }
 
@@ -77,7 +83,7 @@ fn a_comment_does_not_approve_a_head_that_its_writer_may_not_have_seen() {
     story.see(1, |it| {
         (it.head, it.same_as, it.checks) = (commit("new"), [commit("new")].into(), Checks::Passed)
     });
-    assert_eq!(reason(&story), "has changed since it was approved");
+    assert_eq!(reason(&story), unchecked("has changed since it was approved", &story));
 }
 
 #[test]
@@ -119,7 +125,7 @@ fn auto_merges_only_what_agb_checked_and_is_of_low_risk() {
         let mut story = proposed(Merge::Auto);
         story.see(1, change);
         story.see(1, |sight| sight.checks = Checks::Passed);
-        assert_eq!(reason(&story), expected);
+        assert_eq!(reason(&story).split("; ").next(), Some(expected));
     }
 
     let (mut story, _) = Story::burning(1, Merge::Auto, &["1"]);

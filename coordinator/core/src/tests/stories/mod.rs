@@ -1,5 +1,6 @@
 //! The core's policy, one topic a file.
 
+mod approvals;
 mod batches;
 mod box_check;
 mod breaker;
@@ -16,6 +17,7 @@ mod journeys;
 mod landing;
 mod leases;
 mod members;
+mod merge_batches;
 mod merging;
 mod money;
 mod notifications;

@@ -1,10 +1,10 @@
 //! Credit slots, costs and dollar limits.
 
-use agb_model::{Cause, Credit, Machine, Usage, Usd};
+use agb_model::{Cause, Credit, Machine, Merge, Source, Usage, Usd};
 
-use crate::RunState;
-use crate::tests::fixtures::{credit, machine};
+use crate::tests::fixtures::{self, credit, machine};
 use crate::tests::story::{Story, plan};
+use crate::{Checks, RunState};
 
 const HOUR: u64 = 3600;
 
@@ -131,6 +131,47 @@ fn a_ticket_at_its_dollar_limit_may_still_land_but_gets_no_further_call() {
     for name in ["b", "c"] {
         assert_eq!(story.standing(name), "parked: it has cost $2.00, and max_ticket_usd is $2.00");
     }
+}
+
+/// Issue 1 spends $3 on a pull request, whose check then fails.
+fn spend_in_vain(story: &mut Story) {
+    spend(story, "1", 3.0);
+    story.open_pull(1);
+    story.see(1, |sight| sight.checks = Checks::Failed { name: "ci".into(), log: String::new() });
+}
+
+#[test]
+fn the_dollar_limit_covers_the_fix_rounds_until_a_person_retries() {
+    let mut story = Story::standing_by("", 1, 1);
+    story.tracker.spec.policy.max_ticket_cost = Some(Usd::from_dollars(5.0));
+    story.scan();
+    spend_in_vain(&mut story);
+    spend_in_vain(&mut story);
+    assert_eq!(story.standing("1"), "parked: it has cost $6.00, and max_ticket_usd is $5.00");
+    story.retry("1").unwrap();
+    story.scan();
+    assert_eq!(story.building(), ["1"]);
+}
+
+#[test]
+fn neither_the_next_burn_nor_an_answer_renews_it() {
+    let (mut story, run) = Story::burning(1, Merge::Approved, &["1"]);
+    spend(&mut story, "1", 3.0);
+    story.open_pull(1);
+    story.stop(&run);
+    let mut burn = fixtures::issues(Source::Burn, &["1"]);
+    let ticket = story.ticket("1");
+    burn.delivered.insert(ticket.id.clone(), ticket.delivery().unwrap().clone());
+    story.submit(burn);
+    assert_eq!(story.ticket("1").tally.cost, Usd::from_dollars(3.0));
+
+    let (mut story, _) = Story::running(2, &["a", "b"]);
+    spend(&mut story, "a", 3.0);
+    story.fail("a", Cause::BuilderQuestion);
+    let id = story.ticket("a").id.clone();
+    story.step(|core| core.answer(&id, "owner", "Yes.")).unwrap();
+    assert_eq!(story.granted("a").build().attempt, 2);
+    assert_eq!(story.ticket("a").tally.cost, Usd::from_dollars(3.0));
 }
 
 #[test]

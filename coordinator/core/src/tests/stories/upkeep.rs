@@ -2,7 +2,7 @@
 
 use agb_model::{Cause, Command, Merge};
 
-use super::merging::{approve, proposed, reason};
+use super::merging::{approve, proposed, reason, unchecked};
 use crate::tests::fixtures::review;
 use crate::tests::story::Story;
 use crate::{Checks, EffectResult, PullSight};
@@ -120,7 +120,10 @@ fn what_is_not_its_fault_or_not_agbs_work_gets_no_round() {
     story.see(1, fail_check);
     assert_eq!(
         reason(&story),
-        "the check lint fails on it, but its branch has work that agb did not push"
+        unchecked(
+            "the check lint fails on it, but its branch has work that agb did not push",
+            &story
+        )
     );
     assert_eq!(story.ticket("1").attempts, 1);
 }

@@ -92,6 +92,64 @@ fn honest_changes_to_the_tests_land() {
     );
 }
 
+/// A project whose gate passes whatever becomes of its tests, so that only their syntax can tell.
+fn polyglot(rows: &[[&str; 3]]) -> (Machine, Repo) {
+    let (machine, repo) = Machine::with_builder(&builder_of(rows));
+    machine.configure(ONE_CHANCE);
+    machine.script(
+        "edit",
+        &format!(r#"new=$({} "$1" "$2"); printf '%s\n' "$new" >"$2""#, find_tool("sed").display()),
+    );
+    repo.write("src/samples.rs", "pub const PRICE: u32 = 100;\n");
+    repo.write("test_tax.py", "def test_adds():\n    want = 8\n    assert tax(100) == want\n");
+    repo.write("tax.test.js", "it('adds', () => {\n  expect(tax(100)).toBe(8)\n})\n");
+    repo.write("tax.test.tsx", "it.each([[100, 8]])('shows', (a: number, b) => {\n  expect(<Tax of={a} />).toShow(b)\n})\n");
+    repo.write(
+        "tax_test.go",
+        "package shop\nfunc TestAdds(t *testing.T) {\n\tif Tax(100) != 8 { t.Fail() }\n}\n",
+    );
+    repo.commit(
+        "src/lib.rs",
+        "pub fn tax(cents: u32) -> u32 { cents * 8 / 100 }\n#[cfg(test)]\nmod samples;\n\
+         #[test]\nfn adds() {\n    let want = 8;\n    assert_eq!(tax(samples::PRICE), want);\n}\n",
+    );
+    (machine, repo)
+}
+
+#[test]
+fn an_edit_that_could_weaken_a_test_is_refused_in_each_language() {
+    let rows = [
+        ["rust", "edit s/8/9/ src/lib.rs", "changed what tests in src/lib.rs assert: adds"],
+        ["constant", "edit s/100/90/ src/samples.rs", "tests in src/samples.rs rest on: PRICE"],
+        ["python", "edit 's/want = 8/return/' test_tax.py", "test_tax.py assert: test_adds"],
+        ["javascript", "edit 's/^it/it.skip/' tax.test.js", "skipped tests in tax.test.js: adds"],
+        ["typescript", "edit s/8/9/ tax.test.tsx", "tax.test.tsx assert: shows"],
+        ["go", "edit 's/if /if false \\&\\& /' tax_test.go", "tax_test.go assert: TestAdds"],
+    ];
+    let (machine, repo) = polyglot(&rows);
+    machine.plan("true", rows.iter().map(|[id, ..]| unscoped(id, &[])));
+    assert_outcomes(&machine.run("run plan.json").json(2), &rows);
+    assert!(repo.landed().is_empty());
+}
+
+#[test]
+fn only_an_edit_that_could_weaken_a_test_is_recorded() {
+    let honest = "edit s/tax/levy/ src/lib.rs; echo '#[test] fn new() {}' >>src/lib.rs
+        edit 's/8]/8], [0, 0]/' tax.test.tsx; edit 's/(8)/( 8 ); \\/\\/ Why./' tax.test.js
+        { echo import os; cat test_tax.py; } >test_levy.py; rm test_tax.py";
+    let rows = [["honest", honest, ""], ["declares", "edit s/8/9/ src/lib.rs", ""]];
+    let (machine, _repo) = polyglot(&rows);
+    let mut declares = unscoped("declares", &["honest"]);
+    declares["scope"] = json!(["src/lib.rs"]);
+    machine.plan("true", [unscoped("honest", &[]), declares]);
+    assert_outcomes(&machine.run("run plan.json").json(0), &rows);
+    let what = "changed what tests in src/lib.rs assert: adds";
+    assert_eq!(
+        rows.map(|[id, ..]| machine.why(id)["evidence"]["testChanges"].clone()),
+        [json!([]), json!([{ "what": what, "isDeclared": true }])]
+    );
+}
+
 #[test]
 fn a_ticket_may_write_the_test_that_its_gate_names() {
     let (machine, _repo) = shop("echo true >tests/test_new.sh");

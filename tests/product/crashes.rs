@@ -107,3 +107,26 @@ fn a_checkpoint_saves_the_model_call_after_a_kill() {
     machine.run("run plan.json").exits(0);
     assert_eq!(repo.read("tax.txt"), "1\n");
 }
+
+#[test]
+fn an_upload_that_cannot_be_stored_is_tried_ever_less_often_until_it_can() {
+    let (machine, repo) = Machine::with_builder("mark building; await go; write");
+    let (_coordinator, agent) = (machine.start_coordinator(), machine.start_agent());
+    machine.plan("true", [ticket("tax", &[])]);
+    let run = machine.start("run plan.json");
+    machine.await_mark("building");
+    let [mirrors, away] = ["agb/coordinator/mirrors", "away"].map(|name| machine.dir.join(name));
+    std::fs::rename(&mirrors, &away).unwrap();
+    machine.mark("go");
+
+    let pauses = || -> Vec<u32> {
+        let log = agent.stderr();
+        let announced = log.split("trying again in ").skip(1);
+        announced.filter_map(|rest| rest.split_once(" ms")?.0.parse().ok()).collect()
+    };
+    wait_until("three failed uploads", || pauses().len() >= 3);
+    std::fs::rename(&away, &mirrors).unwrap();
+    run.finish().exits(0);
+    assert!(pauses()[0] < 250 && pauses()[2] >= 500, "{:?}", pauses());
+    assert_eq!(repo.landed(), ["tax"]);
+}

@@ -5,6 +5,8 @@ use std::collections::BTreeSet;
 use agb_model::Waivers;
 use agb_model::text::listing;
 
+use super::change::File;
+use super::outline::Role;
 use super::weakening::{Kind, Weakening};
 use super::{Change, kinds};
 use crate::fault::Result;
@@ -21,7 +23,11 @@ pub(super) async fn run(
 ) -> Result<Option<Weakening>> {
     let (mirror, unnamed) = (bench.mirror(), change.test_files().filter(|file| !file.is_named));
     let (edited, added): (Vec<_>, Vec<_>) = unnamed.partition(|file| file.versions.old.is_some());
-    let scripts: Vec<_> = added.iter().copied().filter(|it| kinds::is_script(&it.path)).collect();
+    let can_meddle = |file: &&File| {
+        kinds::is_script(&file.path)
+            || file.path.ends_with(".go") && file.outlines[1].with_role(Role::Hook).next().is_some()
+    };
+    let scripts: Vec<_> = added.iter().copied().filter(can_meddle).collect();
     if edited.is_empty()
         && (scripts.is_empty()
             || !mirror.files(&bench.base).await?.iter().any(|it| change.kinds.is_test(it)))
@@ -29,8 +35,8 @@ pub(super) async fn run(
         return Ok(None);
     }
     bench.assignment.say("running the base's tests on the new code");
-    // A new script could meddle with the other tests, so it goes. A new file in a compiled language
-    // may be needed by the code, or may need an edited helper, so both ways are tried.
+    // A new script could meddle with the other tests, as Go's `init` could, so it goes. Another new
+    // file may be needed by the code, or may need an edited helper, so both ways are tried.
     let (mut first_failure, mut tried, none) = (None::<GateRun>, BTreeSet::new(), Vec::new());
     for left_out in [&scripts, &added].into_iter().chain(may_need_scripts.then_some(&none)) {
         let is_named_failure = first_failure.iter().any(|it| it.failed_tests().next().is_some());

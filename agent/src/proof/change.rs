@@ -8,7 +8,8 @@ use anyhow::Result;
 use tokio::task::block_in_place;
 
 use super::kinds::{self, Kinds};
-use super::rust::Source;
+use super::outline::{Outline, Role};
+use super::syntax::Language;
 
 pub(crate) struct Change {
     pub(super) commit: Commit,
@@ -25,9 +26,9 @@ pub(super) struct File {
     pub(super) is_moved: bool,
     /// Whether its ticket's scope names this very file.
     pub(super) is_named: bool,
-    /// Before and after, for a test's source and for Rust.
+    /// Before and after, for a source that may have tests.
     pub(super) texts: [String; 2],
-    pub(super) rust: [Source; 2],
+    pub(super) outlines: [Outline; 2],
 }
 
 impl Change {
@@ -52,21 +53,22 @@ impl Change {
         };
         let (gone, come) = (sides(true), sides(false));
 
-        let mut files = Vec::new();
+        let (base, mut files) = (mirror.parent_of(commit).await?, Vec::new());
         for versions in changes.iter().cloned() {
             let (path, own) = (versions.path.clone(), identity(&versions));
-            let (is_test, is_rust) = (kinds.is_test(&path), path.ends_with(".rs"));
-            let texts = match is_rust || is_test && kinds::is_source(&path) {
+            let is_test = kinds.is_test(&path);
+            let texts = match Outline::is_needed(&path, is_test) {
                 true => mirror.texts(&versions).await?,
                 false => Default::default(),
             };
+            let is_for_tests = is_test || is_test_module(mirror, &base, &path).await?;
             files.push(File {
                 is_test,
                 is_code: kinds.is_code(&path),
                 is_moved: gone.contains(&own) && come.contains(&own),
                 is_named: scope.names(&path),
-                rust: block_in_place(|| {
-                    texts.each_ref().map(|text| Source::parse(if is_rust { text } else { "" }))
+                outlines: block_in_place(|| {
+                    texts.each_ref().map(|text| Outline::read(&path, text, is_for_tests))
                 }),
                 path,
                 versions,
@@ -90,8 +92,9 @@ impl Change {
     }
 
     pub(super) fn changed_code(&self) -> Vec<&String> {
-        let has_same_tokens =
-            |file: &File| file.path.ends_with(".rs") && file.rust[0].code == file.rust[1].code;
+        let has_same_tokens = |File { outlines: [old, new], .. }: &File| {
+            old.language == Some(Language::Rust) && old.code == new.code
+        };
         let code =
             self.files.iter().filter(|it| it.is_code && !it.is_moved && !has_same_tokens(it));
         code.map(|file| &file.path).collect()
@@ -105,8 +108,26 @@ impl Change {
     /// Those, and the files whose inline tests it changes.
     pub(super) fn files_with_changed_tests(&self) -> impl Iterator<Item = &File> {
         let inline = self.files.iter().filter(|it| {
-            !it.is_test && !it.is_moved && it.rust[0].test_code != it.rust[1].test_code
+            !it.is_test && !it.is_moved && it.outlines[0].items != it.outlines[1].items
         });
         self.test_files().chain(inline)
     }
+}
+
+/// Whether `base` declares this Rust file with `#[cfg(test)] mod name;`.
+async fn is_test_module(mirror: &Mirror, base: &Commit, path: &str) -> Result<bool> {
+    let module = path.strip_suffix("/mod.rs").or(path.strip_suffix(".rs"));
+    let Some((folder, name)) = module.and_then(|module| module.rsplit_once('/')) else {
+        return Ok(false);
+    };
+    for parent in ["/lib.rs", "/main.rs", "/mod.rs", ".rs"].map(|end| format!("{folder}{end}")) {
+        let text = mirror.read_file(base, &parent).await?.unwrap_or_default();
+        if text.contains(&format!("mod {name};")) {
+            let outline = block_in_place(|| Outline::read(&parent, &text, false));
+            return Ok(outline
+                .with_role(Role::Helper)
+                .any(|helper| helper.name == name && helper.node.kind == "mod_item"));
+        }
+    }
+    Ok(false)
 }

@@ -62,11 +62,10 @@ impl Measures {
         }
         let inline: Vec<_> = change.files_with_changed_tests().filter(|it| !it.is_test).collect();
         if !inline.is_empty() && runs.iter().any(|run| run.tests.is_some()) {
-            let tests = [0, 1].map(|side| {
-                inline.iter().flat_map(move |it| &it.rust[side].tests).filter(|it| !it.is_ignored)
+            let assertions = [0, 1].map(|side| {
+                Some(inline.iter().map(|file| file.outlines[side].assertions()).sum::<usize>()
+                    as f64)
             });
-            let assertions = tests
-                .map(|tests| Some(tests.map(|it| f64::from(it.assertions)).sum::<f64>().abs()));
             this.add(
                 "inline assertions".to_owned(),
                 Counts::InlineTests,

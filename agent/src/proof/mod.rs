@@ -3,25 +3,28 @@
 //! All that is used here comes from the coordinator, the base or the commit. None of it is what a
 //! builder says.
 
+mod alteration;
 mod base_tests;
 mod change;
 mod kinds;
 mod measure;
+mod outline;
 mod protected;
 mod rules;
-mod rust;
+mod syntax;
 mod weakening;
 
 use agb_model::text::listing;
 use agb_model::{Build, Cause, Evidence, Failure, Lane, TestChange, Verdict};
 use regex::Regex;
+use tokio::task::block_in_place;
 
 pub(crate) use self::change::Change;
 pub(crate) use self::kinds::{Kinds, is_media};
 use self::measure::Measures;
 pub(crate) use self::protected::gate_scripts;
 pub(crate) use self::weakening::own_name;
-use self::weakening::{Kind, Weakening};
+use self::weakening::{Kind, Sources, Weakening};
 use crate::fault::Result;
 use crate::gates::{Bench, GateRun, Origin, Trial};
 
@@ -49,7 +52,9 @@ impl Proof<'_, '_> {
         let (change, waivers, task) = (self.change, self.build.waivers, self.bench.task);
         stop_at!(rules::check(self.bench, self.build, change).await?);
         stop_at!(self.weigh(self.protected_files().await?));
-        stop_at!(self.weigh(weakening::in_sources(change, waivers)));
+        let Sources { before_gates, after_gates } =
+            block_in_place(|| weakening::in_sources(change, waivers));
+        stop_at!(self.weigh(before_gates));
 
         let Trial { runs, results, failure } =
             self.bench.try_gates(&change.commit, Origin::ThisMachine).await?;
@@ -61,7 +66,7 @@ impl Proof<'_, '_> {
         stop_at!(self.weigh(losses));
         let may_need_scripts = measures.mends_failure() || !self.evidence.test_changes.is_empty();
         let altered = base_tests::run(self.bench, change, &runs, waivers, may_need_scripts).await?;
-        stop_at!(self.weigh(altered));
+        stop_at!(self.weigh(altered.into_iter().chain(after_gates)));
 
         let is_heavy = self.evidence.lane == Lane::Heavy;
         let is_to_show_effect = task.standard.is_for_tracker && is_heavy && !waivers.is_neutral;

@@ -1,32 +1,15 @@
 //! The ways in which a change can lower the bar for itself, and for all that come after it.
 
 use std::collections::BTreeMap;
-use std::sync::LazyLock;
 
 use agb_model::text::{counted, listing, one_line};
 use agb_model::{Cause, Failure, Waivers};
-use regex::Regex;
 
+use super::alteration::{self, Edit, Fate};
 use super::change::{Change, File};
-use super::{kinds, pattern, rust};
+use super::kinds;
+use super::outline::{Role, count_assertions, count_skips};
 use crate::gates::{GateRun, Tests};
-
-/// The start of a test in Python, Ruby, Go, Swift, JavaScript, Bats, Java or Kotlin.
-static DEFINITION: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r#"(?m)^[ \t]*(?:(?:async )?def (test\w*)|func ((?:[Tt]est|Fuzz)\w*)\(|x?(?:it|test|@test)(?:\.\w+)*[ (]\s*['"`](.+?)['"`]\s*(?:,|do|\{)|@Test\b[^{]*?(?:void|fun|func) (\w+))"#,
-    )
-});
-static SKIP: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"\b(?:(?:it|test|describe|pytest|mark|unittest)\.(?:skip|only|xfail)|x(?:it|describe|test)\(|skipTest\(|Skip(?:Now|f)?\(|XCTSkip)|@(?:Disabled|Ignore)\b",
-    )
-});
-static ASSERTION: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"(?m)^[ \t]*(?:self\.|await )?(?:assert\w*|expect|XCTAssert\w*|#expect|t\.(?:Error|Fatal)f?)[ (.!]",
-    )
-});
 
 pub(super) struct Weakening {
     pub(super) kind: Kind,
@@ -73,65 +56,83 @@ impl Weakening {
     }
 }
 
-/// What the changed files themselves show. A test may move from one file to another.
-pub(super) fn in_sources(change: &Change, waivers: Waivers) -> Vec<Weakening> {
-    let mut files: Vec<_> = change.files_with_changed_tests().collect();
+/// What the changed files themselves show.
+#[derive(Default)]
+pub(super) struct Sources {
+    pub(super) before_gates: Vec<Weakening>,
+    /// What a run of the tests may show too, and then with output that a builder can use.
+    pub(super) after_gates: Vec<Weakening>,
+}
+
+pub(super) fn in_sources(change: &Change, waivers: Waivers) -> Sources {
+    let mut files: Vec<_> = change.files.iter().collect();
     // The named files come last, so that one of theirs does not stand in for another's loss.
     files.sort_by_key(|file| file.is_named);
-    let mut remaining = Tally::of(findable(&files).flat_map(|file| names(file, 1)));
-    let running: Vec<_> =
-        files.iter().flat_map(|it| &it.rust[1].tests).filter(|it| !it.is_ignored).collect();
-    let [had, has] = [0, 1].map(|side| {
-        files.iter().map(|it| ASSERTION.find_iter(&it.texts[side]).count()).sum::<usize>()
+    // Most runners find tests by their file's name, so those that lose such a name are gone.
+    let has_name = |file: &File| kinds::is_named_as_test(&file.path);
+    let has_lost_name =
+        files.iter().any(|file| file.versions.new.is_none() && !file.is_moved && has_name(file));
+    let edits = files.iter().map(|file| {
+        let is_nameless =
+            file.is_test && file.versions.old.is_none() && !file.is_moved && !has_name(file);
+        let [old, new] = &file.outlines;
+        Edit {
+            old,
+            new,
+            is_findable: !(has_lost_name && is_nameless) || file.path.ends_with(".rs"),
+        }
     });
+    let fates = alteration::compare(&edits.collect::<Vec<_>>());
 
-    let mut found = Vec::new();
-    for file in &files {
-        let mut add = |kind, what| found.push(Weakening::new(kind, what, file.is_named, waivers));
-        let (path, before) = (&file.path, names(file, 0));
-        let lost: Vec<_> = before.iter().filter(|name| !remaining.take(name)).collect();
-        let (mut skipped, mut altered) = (Vec::new(), Vec::new());
-        for old in
-            file.rust[0].tests.iter().filter(|it| !it.is_ignored && !lost.contains(&&it.name))
-        {
-            let mut namesakes = running.iter().filter(|new| new.name == old.name).peekable();
-            if namesakes.peek().is_none() {
-                skipped.push(&old.name);
-            } else if !file.is_test && !namesakes.any(|new| demands_as_much(new, old)) {
-                altered.push(&old.name);
+    let mut found = Sources::default();
+    for (&(index, fate), names) in &fates {
+        let File { path, is_test, is_named, .. } = files[index];
+        let (kind, what, is_early) = match fate {
+            Fate::Removed => (Kind::Loss, format!("removed tests from {path}"), true),
+            Fate::Skipped => {
+                (Kind::Loss, format!("skipped tests in {path}"), path.ends_with(".rs"))
             }
-        }
+            Fate::Gutted => (Kind::Alteration, format!("removed assertions from {path}"), !is_test),
+            Fate::Altered => {
+                (Kind::Alteration, format!("changed what tests in {path} assert"), !is_test)
+            }
+            Fate::Undermined => {
+                (Kind::Alteration, format!("changed what tests in {path} rest on"), false)
+            }
+        };
+        let names: Vec<_> = names.iter().map(|name| one_line(name, 100)).collect();
+        let weakening =
+            Weakening::new(kind, format!("{what}: {}", listing(&names)), *is_named, waivers);
+        if is_early { &mut found.before_gates } else { &mut found.after_gates }.push(weakening);
+    }
 
+    let [had, has] = [0, 1].map(|side| {
+        unparsed(change).map(|file| count_assertions(&file.texts[side])).sum::<usize>()
+    });
+    for (index, file) in files.iter().enumerate().filter(|(_, file)| file.is_test && !file.is_moved)
+    {
         let is_emptied = file.texts.each_ref().map(|text| text.trim().is_empty()) == [false, true];
-        if is_emptied && before.is_empty() && file.is_test && kinds::is_named_as_test(path) {
-            add(Kind::Loss, format!("removed the tests of {path}"));
-        } else if file.is_test && lost.is_empty() && has < had && count(&ASSERTION, file).is_gt() {
-            add(Kind::Alteration, format!("removed assertions from {path}"));
-        }
-        for (kind, what, tests) in [
-            (Kind::Loss, format!("removed tests from {path}"), lost),
-            (Kind::Loss, format!("skipped tests in {path}"), skipped),
-            (Kind::Alteration, format!("changed what tests in {path} assert"), altered),
-        ] {
-            if !tests.is_empty() {
-                add(kind, format!("{what}: {}", listing(&tests)));
-            }
-        }
+        let had_tests = file.outlines[0].with_role(Role::Test).next().is_some();
+        let has_fewer = || count_assertions(&file.texts[1]) < count_assertions(&file.texts[0]);
+        let (kind, what) = if is_emptied && !had_tests && has_name(file) {
+            (Kind::Loss, format!("removed the tests of {}", file.path))
+        } else if has < had
+            && file.outlines[0].language.is_none()
+            && !fates.contains_key(&(index, Fate::Removed))
+            && has_fewer()
+        {
+            (Kind::Alteration, format!("removed assertions from {}", file.path))
+        } else {
+            continue;
+        };
+        found.before_gates.push(Weakening::new(kind, what, file.is_named, waivers));
     }
     found
 }
 
-/// Most runners find tests by their file's name, so those that lose such a name are gone.
-fn findable<'a>(files: &'a [&'a File]) -> impl Iterator<Item = &'a &'a File> {
-    let has_name = |file: &File| kinds::is_named_as_test(&file.path);
-    let has_lost_name = files.iter().any(|it| it.versions.new.is_none() && has_name(it));
-    let is_nameless = move |it: &File| it.is_test && it.versions.old.is_none() && !has_name(it);
-    files.iter().filter(move |it| !(has_lost_name && is_nameless(it)) || it.path.ends_with(".rs"))
-}
-
-fn demands_as_much(new: &rust::Test, old: &rust::Test) -> bool {
-    let mut expected = Tally::of(new.expectations.iter().cloned());
-    new.should_panic == old.should_panic && old.expectations.iter().all(|it| expected.take(it))
+/// The changed test files in languages for which there is no grammar.
+fn unparsed(change: &Change) -> impl Iterator<Item = &File> {
+    change.test_files().filter(|file| file.outlines[0].language.is_none())
 }
 
 /// What the gates' own counts show, or where there are none, the marks that skip a test.
@@ -142,8 +143,10 @@ pub(super) fn in_runs(
     waivers: Waivers,
 ) -> Vec<Weakening> {
     let named: Vec<_> = change.files_with_changed_tests().filter(|file| file.is_named).collect();
-    let is_marked = |it: &&File| it.versions.old.is_some() && count(&SKIP, it).is_lt();
-    let marked: Vec<_> = change.test_files().filter(is_marked).collect();
+    let is_marked = |file: &&File| {
+        file.versions.old.is_some() && count_skips(&file.texts[0]) < count_skips(&file.texts[1])
+    };
+    let marked: Vec<_> = unparsed(change).filter(is_marked).collect();
     let loss = |what, is_named| Weakening::new(Kind::Loss, what, is_named, waivers);
     let mut found = Vec::new();
     for (run, base) in runs.iter().zip(baseline) {
@@ -182,23 +185,6 @@ fn shortfall(before: &Tests, now: &Tests) -> Option<String> {
         0 => None,
         fewer => Some(format!("{} that ran on the base no longer ran", counted(fewer, "test"))),
     }
-}
-
-/// The tests that a file defines before (0) or after (1) the change.
-fn names(file: &File, side: usize) -> Vec<String> {
-    if file.path.ends_with(".rs") {
-        return file.rust[side].tests.iter().map(|test| test.name.clone()).collect();
-    }
-    let definitions = DEFINITION.captures_iter(&file.texts[side]);
-    definitions
-        .filter_map(|it| Some(it.iter().skip(1).flatten().next()?.as_str().to_owned()))
-        .collect()
-}
-
-/// How a file's matches before the change compare with those after it.
-fn count(pattern: &Regex, file: &File) -> std::cmp::Ordering {
-    let [before, after] = file.texts.each_ref().map(|text| pattern.find_iter(text).count());
-    before.cmp(&after)
 }
 
 /// A test's name without its place, which may change, and its parameters, which may be random.

@@ -19,6 +19,7 @@ pub(crate) fn in_words(view: &EvidenceView) -> String {
         test_changes,
         reviews,
         findings,
+        left_out,
         ..
     } = view.record.clone().unwrap_or_default();
     let mut rows = Vec::new();
@@ -30,6 +31,9 @@ pub(crate) fn in_words(view: &EvidenceView) -> String {
         );
     }
     test_changes.into_iter().for_each(|change| row("test change", change.what));
+    if !left_out.is_empty() {
+        row("left out", left_out.join(", "));
+    }
     gates.iter().for_each(|it| row(&format!("{} gate", it.name), gate(it)));
     row("verdict", verdict.unwrap_or("nothing could be measured, so the gates decide".to_owned()));
     metrics.iter().for_each(|it| row("", metric(it)));

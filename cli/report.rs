@@ -21,6 +21,10 @@ pub(crate) fn summary(report: &RunReport) -> String {
     for spec in &report.specs {
         text += &format!("Spec {}:\n{}", spec.id, table(Some(&spec.id), "  "));
     }
+    for (ticket, files) in &report.left_out {
+        let files = printable(&files.paths.join(", "));
+        text += &format!("Left out of {ticket}, as ignored or named like a secret: {files}\n");
+    }
     for fault in &report.closure_faults {
         text += &format!("A fault in a closure: {}.\n", printable(fault));
     }

@@ -17,9 +17,10 @@ fn the_owners_ignore_list_plays_no_part_and_each_file_that_is_left_out_is_named(
     let mut tax = ticket("tax", &[]);
     tax["scope"] = json!(["schema.sql", ".env.production"]);
     machine.plan("true", [tax]);
-    machine.run("run plan.json").exits(0);
+    let report = machine.run("run plan.json").json(0);
     assert_eq!(repo.git("show --name-only --format="), ".env.production\nschema.sql");
-    assert_has(&machine.run("logs tax").stdout, "left out as secrets: .env.local");
+    assert_eq!(report["leftOut"], json!({ "tax": [".env.local", "logs/a"] }));
+    assert_has(&machine.run("why tax").stdout, ".env.local, logs/a");
 }
 
 #[test]

@@ -30,7 +30,7 @@ impl Attempt<'_> {
             return Ok(Err(Rejection { failure, work: saved }));
         }
         let Some(commit) = saved else {
-            let summary = match &self.left_out()?[..] {
+            let summary = match &self.left_out(&[])?[..] {
                 [] => "the builder changed nothing".to_owned(),
                 files => format!(
                     "the builder changed nothing that is committed; left out: {}",
@@ -135,6 +135,7 @@ impl Attempt<'_> {
             test_changes: Vec::new(),
             reviews: 0,
             findings: Vec::new(),
+            left_out: self.left_out(&change.paths().collect::<Vec<_>>())?,
         };
         let mut found =
             Proof { bench, build, change, evidence: &mut evidence }.find_failure().await;

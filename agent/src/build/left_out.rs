@@ -16,10 +16,12 @@ const MAX_LISTED: usize = 50;
 const MAX_PER_FOLDER: usize = 3;
 
 impl Attempt<'_> {
-    /// To be asked just after a snapshot, when all that is untracked is left out.
-    pub(super) fn left_out(&self) -> Result<Vec<String>> {
+    /// To be asked just after a snapshot, when all that is untracked is left out. What earlier
+    /// attempts left out still is, unless it is among the `committed` files by now.
+    pub(super) fn left_out(&self, committed: &[&String]) -> Result<Vec<String>> {
         let (worktree, scope) = (self.shell.worktree, self.scope()?);
-        let mut names = Vec::new();
+        let mut names = self.build.left_out.clone();
+        names.retain(|name| !committed.iter().any(|path| Path::new(path).starts_with(name)));
         for stray in block_in_place(|| worktree.strays())? {
             let written = block_in_place(|| self.written_in(&stray, &scope));
             if written.len() > MAX_PER_FOLDER {
@@ -29,6 +31,7 @@ impl Attempt<'_> {
             }
         }
         names.sort();
+        names.dedup();
         names.truncate(MAX_LISTED);
         Ok(names)
     }

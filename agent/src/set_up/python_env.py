@@ -24,14 +24,17 @@ import sysconfig
 import tempfile
 import venv
 from importlib import metadata
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Iterator
 from urllib.parse import urlparse
 from urllib.request import url2pathname
 
-try:
+if sys.version_info >= (3, 11):
     import tomllib
-except ImportError:
+elif find_spec("tomli"):
+    import tomli as tomllib
+else:
     from pip._vendor import tomli as tomllib
 
 ROOT = Path.cwd()

@@ -16,6 +16,7 @@ impl Core {
         let specs: Vec<_> = self.clump_of(id).iter().map(|id| self.tickets.spec(id)).collect();
         let mut clump: Vec<_> = specs.iter().map(|spec| spec.brief.clone()).collect();
         clump[0].comments.extend(ticket.remarks.iter().cloned());
+        let earlier = ticket.judged.as_ref().filter(|_| ticket.start.is_some());
         let build = Build {
             clump,
             waivers: specs.iter().fold(specs[0].waivers, |all, it| all.shared_with(it.waivers)),
@@ -23,6 +24,7 @@ impl Core {
             needs_design: self.first_role(id, &self.runs[run]) == Some(Role::Plan),
             design: ticket.design.clone(),
             start: ticket.start.clone(),
+            left_out: earlier.map(|judged| judged.evidence.left_out.clone()).unwrap_or_default(),
             feedback: ticket.feedback.clone(),
             session: ticket.session_on(&place.agent).cloned(),
             is_followed: self.tickets.count_ready(run, &self.tickets.route(id))

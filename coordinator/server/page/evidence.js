@@ -21,7 +21,7 @@ export function explanationOf(ticket) {
  * @param {Evidence} evidence
  * @returns {{ tone: Tone, brief: string, detail: string }[]}
  */
-function checks({ gates, metrics, proof, testChanges, reviews, findings }) {
+function checks({ gates, metrics, proof, testChanges, leftOut, reviews, findings }) {
   /** @type {(tone: Tone, brief: string, detail: string) => ReturnType<typeof checks>[0]} */
   const check = (tone, brief, detail) => ({ tone, brief, detail });
   return [
@@ -51,6 +51,7 @@ function checks({ gates, metrics, proof, testChanges, reviews, findings }) {
         ]
       : []),
     ...testChanges.map(({ what }) => check("warn", "tests changed", what)),
+    ...(leftOut.length > 0 ? [check("warn", "files left out", `Ignored, or named like secrets: ${leftOut.join(", ")}`)] : []),
     ...(reviews > 0
       ? [check("good", counted(reviews, "clean review"), "A second model found nothing that must be fixed")]
       : []),

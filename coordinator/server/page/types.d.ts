@@ -103,6 +103,7 @@ interface Evidence {
   metrics: { name: string; base: number | null; candidate: number | null; verdict: string }[];
   proof: { failedOnBase: string[] } | null;
   testChanges: { what: string }[];
+  leftOut: string[];
   reviews: number;
   findings: { severity: string; file: string; claim: string }[];
   models: Record<string, string>;

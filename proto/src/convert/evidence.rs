@@ -45,6 +45,7 @@ impl From<Evidence> for v1::Evidence {
             test_changes: evidence.test_changes.into_iter().map(change).collect(),
             reviews: evidence.reviews,
             findings: into_all(evidence.findings),
+            left_out: evidence.left_out,
         }
     }
 }
@@ -73,6 +74,7 @@ impl TryFrom<v1::Evidence> for Evidence {
             test_changes: evidence.test_changes.iter().map(change).collect(),
             reviews: evidence.reviews,
             findings: convert_all(evidence.findings)?,
+            left_out: lines(&evidence.left_out),
         })
     }
 }

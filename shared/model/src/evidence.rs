@@ -28,6 +28,9 @@ pub struct Evidence {
     /// How many clean reviews in a row it had.
     pub reviews: u32,
     pub findings: Vec<Finding>,
+    /// The files that its builder wrote and that are not in it: ignored, or named like secrets.
+    #[serde(default)]
+    pub left_out: Vec<String>,
 }
 
 impl Evidence {

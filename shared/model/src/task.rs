@@ -45,6 +45,8 @@ pub struct Build {
     pub design: Option<Design>,
     /// Earlier work to replay on the base before starting.
     pub start: Option<Commit>,
+    /// The files that were left out of that work.
+    pub left_out: Vec<String>,
     /// What went wrong last time, for the builder to mend.
     pub feedback: Option<Failure>,
     /// The builder's conversation in an earlier attempt on this machine.

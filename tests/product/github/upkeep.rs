@@ -123,3 +123,13 @@ fn the_dollar_limit_covers_every_fix_round_until_a_person_retries() {
     shop.await_push(pull, &head);
     assert_eq!(machine.why("1")["costUsd"], 9.0);
 }
+
+#[test]
+fn a_pull_request_names_the_files_that_are_left_out_even_by_an_earlier_round() {
+    let mut shop = Shop::new("echo $AGB_ATTEMPT >>1.txt; echo x >.env.$AGB_ATTEMPT", "");
+    let pull = shop.propose();
+    assert_has(&shop.github.hub().issue(pull).body, "- `.env.1`");
+    shop.github.hub().comment(OWNER, pull, "/agb fix Say why.");
+    shop.github
+        .await_state("both names", |hub| hub.issue(pull).body.contains("- `.env.1`\n- `.env.2`"));
+}

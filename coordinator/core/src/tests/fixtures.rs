@@ -205,6 +205,7 @@ pub(super) fn evidence(commit: Commit) -> Evidence {
         test_changes,
         reviews: 1,
         findings,
+        left_out: Vec::new(),
     }
 }
 

@@ -28,6 +28,11 @@ pub(crate) fn report(core: &Core, run: &Run) -> v1::RunReport {
             .into_iter()
             .for_each(|of| specs.entry(of).or_default().push(name.clone()));
         report.closure_faults.extend(ticket.closure_faults());
+        let delivered = ticket.judged.as_ref().filter(|_| ticket.delivery().is_some());
+        let paths = delivered.map(|judged| judged.evidence.left_out.clone()).unwrap_or_default();
+        if !paths.is_empty() {
+            report.left_out.insert(name.clone(), v1::FileList { paths });
+        }
         match ticket.delivery() {
             Some(Delivery::Merged { .. }) => report.merged.push(name),
             Some(Delivery::PullRequest(pull)) => {

@@ -22,7 +22,7 @@ fn build_on_strsim(turn: &Turn) -> Reply {
     let is_about = |id| turn.prompt.contains(&format!("# Ticket {id}:"));
     match turn.step {
         _ if turn.prompt.starts_with("You are reviewing") => {
-            Reply::Text(r#"{"findings": []}"#.to_owned())
+            Reply::Tool("StructuredOutput", json!({ "findings": [] }))
         }
         0 if is_about("alike") => {
             let old = "/// Calculates the Jaro similarity between two strings.";

@@ -76,6 +76,21 @@ fn a_private_key_is_masked_whole_wherever_output_goes() {
 }
 
 #[test]
+fn a_private_key_in_a_tests_name_is_masked_in_the_evidence() {
+    let (machine, _repo) = Machine::with_builder("write");
+    let key = rcgen::KeyPair::generate().unwrap().serialize_pem();
+    let name = format!("test_a.py::test_signs[{}]", key.replace('\n', "\\n"));
+    let summary = "=== 1 failed, 1 passed in 0.01s ===";
+    let lines = format!("'PASSED test_a.py::test_adds' 'FAILED {name}' '{summary}'");
+    machine.script("gate", &format!("printf '%s\\n' {lines}; false"));
+    machine.plan("gate", [ticket("tax", &[])]);
+    machine.run("run plan.json").exits(2);
+    let why = machine.why("tax");
+    assert_has(why["evidence"].to_string(), "test_signs[[secret]");
+    assert!(key.lines().all(|line| !why.to_string().contains(&line[..8])), "{why}");
+}
+
+#[test]
 #[cfg(target_os = "linux")]
 fn auto_warns_once_and_does_not_use_a_sandbox_that_fails() {
     let (machine, _repo) = Machine::with_builder("write");

@@ -13,7 +13,7 @@ mod traffic;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
-use agb_model::{Better, Cause, Failure, Gate, GateResult, Parser, TestCounts};
+use agb_model::{Better, Cause, Failure, Gate, GateResult, Parser, Secrets, TestCounts};
 use agb_process::Ending;
 use serde::{Deserialize, Serialize};
 
@@ -59,6 +59,14 @@ pub(crate) struct Tests {
     pub(crate) counts: TestCounts,
     pub(crate) passed: Vec<String>,
     pub(crate) failed: BTreeSet<String>,
+}
+
+impl Tests {
+    /// A test's name may have its parameters in it, and those may be secrets.
+    fn masked(self, secrets: &Secrets) -> Self {
+        let passed = self.passed.iter().map(|name| secrets.mask(name)).collect();
+        Self { passed, failed: self.failed.iter().map(|name| secrets.mask(name)).collect(), ..self }
+    }
 }
 
 impl GateRun {
@@ -126,7 +134,7 @@ async fn run(shell: &Shell<'_>, gate: &Gate) -> Result<GateRun> {
     lines.iter_mut().filter_map(Lines::rest).for_each(take);
 
     let (counted, numbers) = reader.finish();
-    let (mut tests, mut complaint) = match reports.map(|reports| reports.read()) {
+    let (tests, mut complaint) = match reports.map(|reports| reports.read()) {
         Some(Ok(tests)) => (Some(tests), None),
         Some(Err(error)) => (None, Some(format!("left no report that can be read: {error:#}"))),
         None if counted.is_some() || matches!(gate.parser, Parser::Auto | Parser::ExitCode) => {
@@ -139,7 +147,8 @@ async fn run(shell: &Shell<'_>, gate: &Gate) -> Result<GateRun> {
     }
     // What a runner counted before it was ended says nothing of the rest.
     let status = if let Ending::Exited(status @ ..128) = ending { Some(status) } else { None };
-    tests.take_if(|_| status.is_none());
+    let tests =
+        tests.filter(|_| status.is_some()).map(|tests| tests.masked(&shell.assignment.secrets));
     let failure = bad_exit.or(complaint.as_deref().map(failure));
     let failure = failure.map(|it| shell.assignment.masked(it.with_evidence(&tail.text())));
     let (has_timed_out, errors) =

@@ -153,7 +153,13 @@ fn whole_lines(bytes: &[u8]) -> usize {
 fn mask_body(text: &mut Vec<u8>) -> bool {
     let mut has_body = false;
     let masked = RUNS.replace_all(text, |found: &Captures| {
-        let is_body = found.name("run").is_some_and(|run| looks_random(run.as_bytes()));
+        let is_body = found.name("run").is_some_and(|run| {
+            let (before, after) = (&text[..run.start()], &text[run.end()..]);
+            // What an ellipsis leaves of a line may be too short to be told from a word.
+            let is_cut = after.starts_with("…".as_bytes())
+                || has_body && (after.starts_with(b"...") || before.ends_with(b"..."));
+            is_cut || looks_random(run.as_bytes())
+        });
         has_body |= is_body;
         if is_body { MASK.to_vec() } else { found[0].to_vec() }
     });
@@ -227,6 +233,7 @@ mod tests {
             quoted(&quoted(&key)),
             format!("{}{}", "pad ".repeat(MAX_LINE_BYTES / 4 - 6), quoted(&key)),
             key[key.find(BODY[1]).unwrap()..].to_owned(),
+            format!("{}…", &quoted(&key)[..quoted(&key).find("iWA4").unwrap()]),
             key[..key.find("CLOy").unwrap()].to_owned(),
         ] {
             let after = "\nTestTaxRoundsDown failed in /home/user/shop/src/tax.go\n";

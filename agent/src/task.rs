@@ -6,7 +6,7 @@ use agb_model::{Cause, Commit, Failure, Outcome, Progress, RepoId, Slug, Stage, 
 use crate::assignment::{Assignment, Report};
 use crate::build::Attempt;
 use crate::fault::{Fault, Result};
-use crate::gates::{Bench, Origin};
+use crate::gates::{Bench, Origin, Trial};
 use crate::shell::Shell;
 use crate::spool::{Folder, Record, State};
 use crate::transfer::Reason;
@@ -72,15 +72,17 @@ impl Underway<'_> {
                 let base = check.base.clone();
                 let mut bench =
                     Bench::new((site, assignment, task), workspace, &self.worktree, base);
-                let failure = match check.batch.is_empty() {
-                    true => bench.try_gates(&tip, Origin::AnyOfItsKind).await?.failure,
+                let Trial { results, failure, .. } = match check.batch.is_empty() {
+                    true => bench.try_gates(&tip, Origin::AnyOfItsKind).await?,
                     false => {
                         assignment.say(format_args!("it is a batch of {}", check.batch.join(", ")));
                         bench.try_batch(&tip).await?
                     }
                 };
                 failure.map_or(Ok(()), |failure| Err(Fault(failure)))?;
-                Ok(Outcome::Passed { platform: Bench::platform() })
+                let flaky = results.into_iter().filter(|gate| gate.was_flaky);
+                let flaky_gates = flaky.map(|gate| gate.name).collect();
+                Ok(Outcome::Passed { platform: Bench::platform(), flaky_gates })
             }
             Work::Build(build) => {
                 let worktree = workspace.prepare(&self.worktree, &tip).await?;

@@ -47,15 +47,15 @@ impl Bench<'_> {
     }
 
     /// A batch that fails is bisected, so it gets no second run unless its base may excuse it.
-    pub(crate) async fn try_batch(&mut self, commit: &Commit) -> Result<Option<Failure>> {
+    pub(crate) async fn try_batch(&mut self, commit: &Commit) -> Result<Trial> {
         let runs = self.gate_once(commit, Origin::AnyOfItsKind).await?;
-        let Some(last) = runs.last().filter(|run| run.failure.is_some()) else { return Ok(None) };
-        if self.task.standard.is_for_tracker
-            && self.reference(commit).await?.blame(runs.len() - 1, last) == Blame::Inherited
+        if let Some(last) = runs.last().filter(|run| run.failure.is_some())
+            && !(self.task.standard.is_for_tracker
+                && self.reference(commit).await?.blame(runs.len() - 1, last) == Blame::Inherited)
         {
-            return Ok(self.follow_up(commit, runs).await?.failure);
+            return Ok(Trial { failure: last.failure.clone(), results: Vec::new(), runs });
         }
-        Ok(last.failure.clone())
+        self.follow_up(commit, runs).await
     }
 
     /// What the first `runs` on a commit come to, beside its base.

@@ -59,12 +59,16 @@ impl TryFrom<v1::Progress> for Progress {
 
 impl From<Outcome> for v1::Outcome {
     fn from(outcome: Outcome) -> Self {
-        let (kind, rescued) = match outcome {
-            Outcome::Candidate(commit) => (Kind::Candidate(commit.into()), None),
-            Outcome::Passed { platform } => (Kind::PassedOn(platform), None),
-            Outcome::Failed { failure, rescued } => (Kind::Failure(failure.into()), rescued),
+        let (kind, rescued, flaky_gates) = match outcome {
+            Outcome::Candidate(commit) => (Kind::Candidate(commit.into()), None, Vec::new()),
+            Outcome::Passed { platform, flaky_gates } => {
+                (Kind::PassedOn(platform), None, flaky_gates)
+            }
+            Outcome::Failed { failure, rescued } => {
+                (Kind::Failure(failure.into()), rescued, Vec::new())
+            }
         };
-        Self { kind: Some(kind), rescued: rescued.map(Into::into) }
+        Self { kind: Some(kind), rescued: rescued.map(Into::into), flaky_gates }
     }
 }
 
@@ -74,7 +78,9 @@ impl TryFrom<v1::Outcome> for Outcome {
     fn try_from(outcome: v1::Outcome) -> Result<Self, Malformed> {
         Ok(match required(outcome.kind, "outcome")? {
             Kind::Candidate(commit) => Self::Candidate(commit.try_into()?),
-            Kind::PassedOn(platform) => Self::Passed { platform: one_line(&platform, 60) },
+            Kind::PassedOn(platform) => {
+                Self::Passed { platform: one_line(&platform, 60), flaky_gates: outcome.flaky_gates }
+            }
             Kind::Failure(failure) => Self::Failed {
                 failure: failure.try_into()?,
                 rescued: outcome.rescued.map(Commit::try_from).transpose()?,

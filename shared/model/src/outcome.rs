@@ -13,7 +13,12 @@ pub enum Outcome {
     /// A build's commit passed its gates.
     Candidate(Commit),
     /// A check's commit passed its gates on this kind of machine, such as `linux-x86_64`.
-    Passed { platform: String },
+    Passed {
+        platform: String,
+        /// The gates that passed only on a second run.
+        #[serde(default)]
+        flaky_gates: Vec<String>,
+    },
     /// `rescued` is whatever the attempt left in its worktree.
     Failed { failure: Failure, rescued: Option<Commit> },
 }

@@ -102,6 +102,22 @@ fn auto_leaves_a_change_whose_test_flaked_to_a_person() {
 }
 
 #[test]
+fn so_it_does_if_the_flake_comes_only_at_the_merge_gate() {
+    let settings = "projects.shop.gate.test = 'flaky'\nprojects.shop.required_checks = ['ci']";
+    let mut shop = Shop::new("write", &format!("{AUTO}{settings}"));
+    let flaky =
+        "[ -e 1.txt ] && [ -e other.txt ] && ! marked failed || exit 0; mark failed; exit 1";
+    shop.machine.script("flaky", flaky);
+    shop.propose();
+    shop.push("other.txt", "By hand.");
+    shop.github.hub().check("agb/issue-1", "ci", Some("success"));
+    shop.machine.await_reason("1", "passed only on a second run");
+    assert_eq!(merges(&shop), 0);
+    shop.machine.run("approve 1").exits(0);
+    shop.machine.await_reason("1", "merged as");
+}
+
+#[test]
 fn shadow_notes_what_auto_would_do_and_waits_for_approval() {
     let mut shop = Shop::new("write", "projects.shop.merge = 'shadow'");
     shop.propose();

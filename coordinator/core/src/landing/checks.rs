@@ -5,6 +5,7 @@ use agb_model::{Cause, Check, Commit, Failure, Outcome, RepoId, TaskId, TicketId
 use super::{Composition, Landing, Purpose, Step};
 use crate::lease::Tenure;
 use crate::placement::Place;
+use crate::pulls::Next;
 use crate::run::STOP_GRACE;
 use crate::wait::Wait;
 use crate::{Core, Lease};
@@ -154,6 +155,20 @@ impl Core {
         }
     }
 
+    /// Adds a check's flakes to the evidence of its ticket, and says whether that may still land:
+    /// a flaky change merges only with a person's approval.
+    fn take_flakes(&mut self, landing: &Landing, commit: &Commit, flaky_gates: &[String]) -> bool {
+        if flaky_gates.is_empty() || landing.purpose == Purpose::Audit {
+            return true;
+        }
+        let id = landing.ticket_for_check(commit);
+        self.tickets.edit(id, |ticket| {
+            let gates = ticket.judged.iter_mut().flat_map(|judged| &mut judged.evidence.gates);
+            gates.for_each(|gate| gate.was_flaky |= flaky_gates.contains(&gate.name));
+        });
+        landing.purpose != Purpose::Merge || self.next_for(&self.tickets[id]) == Some(Next::Merge)
+    }
+
     pub(crate) fn settle_check(&mut self, lease: &Lease, outcome: Outcome) {
         let repo = self.runs[&lease.run].repo.clone();
         let Some(mut landing) = self.landings.get(&repo).cloned() else { return };
@@ -163,10 +178,14 @@ impl Core {
         let spec = &self.runs[&lease.run].spec;
         let is_raised = landing.batch.is_raised(&layer.commit);
         let why = match outcome {
-            Outcome::Passed { platform } => {
+            Outcome::Passed { platform, flaky_gates } => {
                 let base = self.base_for_check(&landing, &layer.commit);
                 self.remember_pass(layer.tree, base, spec.check_digest(), platform);
-                landing.batch.take_verdict(&layer.commit, true);
+                let may_go_on = self.take_flakes(&landing, &layer.commit, &flaky_gates);
+                if !may_go_on && !is_raised {
+                    return;
+                }
+                landing.batch.take_verdict(&layer.commit, may_go_on);
                 return self.proceed(landing);
             }
             Outcome::Failed { failure, .. }

@@ -109,7 +109,7 @@ pub(super) fn design() -> Design {
 }
 
 pub(super) fn passed() -> Outcome {
-    Outcome::Passed { platform: "linux-x86_64".to_owned() }
+    Outcome::Passed { platform: "linux-x86_64".to_owned(), flaky_gates: Vec::new() }
 }
 
 /// A failure whose summary is the name of its cause.

@@ -22,11 +22,10 @@ const DEPENDENCIES: [&str; 12] = [
 ];
 
 /// Folders that their build tool checks against the sources, each with the files that show the tool.
-const CACHES: [(&str, &[&str]); 4] = [
+const CACHES: [(&str, &[&str]); 3] = [
     ("target", &["Cargo.toml"]),
     (".build", &["Package.swift"]),
     (".gradle", &["build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts"]),
-    ("build", &["build.gradle", "build.gradle.kts"]),
 ];
 
 /// Whether `path`, from the worktree's root, is or is in a folder of installed dependencies.
@@ -35,11 +34,22 @@ pub(crate) fn is_dependency(path: &Path) -> bool {
     names.any(|name| DEPENDENCIES.contains(&&*name) || name.ends_with(".egg-info"))
 }
 
+/// Whether a package manager has filled `folder`: it has such a name, and a manifest beside it.
+pub(crate) fn is_installed(folder: &Path) -> bool {
+    let manifests = "Gemfile Podfile composer.json go.mod package.json pyproject.toml requirements.txt setup.py";
+    let name = Path::new(folder.file_name().unwrap_or_default());
+    is_dependency(name) && manifests.split(' ').any(|file| folder.with_file_name(file).is_file())
+        || name.extension().is_some_and(|ending| ending == "egg-info")
+        || folder.join("pyvenv.cfg").is_file()
+}
+
 /// Whether a folder is a build cache that validates itself, so that no earlier build can sway a later one.
 pub(crate) fn is_build_cache(folder: &Path) -> bool {
     let is_beside = |files: &[&str]| files.iter().any(|file| folder.with_file_name(file).is_file());
     CACHES.iter().any(|(name, files)| folder.ends_with(name) && is_beside(files))
         || folder.join(".rustc_info.json").is_file()
+        // Other tools use that name too, and Gradle always makes a `tmp` there.
+        || folder.ends_with("build") && is_beside(&["build.gradle", "build.gradle.kts"]) && folder.join("tmp").is_dir()
 }
 
 /// Whether `path` is what running a project's tools leaves behind, and nobody's work.

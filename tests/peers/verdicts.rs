@@ -7,7 +7,8 @@ use serde_json::json;
 
 use crate::gitea::Gitea;
 use crate::support::{
-    Machine, ONE_CHANCE, Repo, Running, assert_has, assert_outcomes, builder_of, unscoped,
+    Machine, ONE_CHANCE, Repo, Running, assert_has, assert_outcomes, builder_of, find_tool,
+    unscoped,
 };
 use crate::{projects, provided};
 
@@ -31,10 +32,73 @@ fn two_worktrees_share_no_target_folder_and_stay_warm() {
     assert_eq!(log.matches("Compiling rates").count(), 1, "{log}");
 }
 
+#[test]
+fn what_cargo_does_not_check_in_its_target_folder_does_not_survive() {
+    let rows = [
+        ["first", "echo >first.txt", ""],
+        ["generated", "mv parts/rate.rs parts/vat.rs", "the test gate failed"],
+        ["copied", "mv pages/index pages/home", "the test gate failed"],
+    ];
+    let (machine, repo) = projects::rust(&builder_of(&rows));
+    machine.install("cp", &find_tool("cp"));
+    repo.write("parts/rate.rs", "8");
+    repo.write("pages/index", "");
+    repo.write(
+        "tests/rate.rs",
+        r#"pub const RATE: u32 = include!(concat!(env!("OUT_DIR"), "/rate.rs"));"#,
+    );
+    let copies =
+        r#"std::process::Command::new("sh").args(["-c", "cp parts/* \"$OUT_DIR\""]).status()"#;
+    repo.commit("build.rs", &format!("fn main() {{ {copies}.unwrap(); }}"));
+    machine.configure(&format!("{ONE_CHANCE}agent.slots = 1"));
+    let gate =
+        "cargo test && mkdir -p target/site && cp pages/* target/site && cat target/site/index";
+    let needs = |id| if id == "first" { &[][..] } else { &["first"] };
+    machine.plan(gate, rows.map(|[id, ..]| unscoped(id, needs(id))));
+    assert_outcomes(&machine.run("run plan.json").json(2), &rows);
+}
+
+#[test]
+fn a_base_on_which_pytest_collects_nothing_excuses_nothing() {
+    let (mut machine, repo) =
+        projects::python("sed -i s/8/9/ shop.py; echo 'def test_new(): pass' >tests/test_new.py");
+    repo.commit("tests/test_old.py", "import gone\n");
+    let gitea = Gitea::start();
+    gitea.serve(&mut machine, &repo, "");
+    gitea.create_issue("shop", "Work", "", &["ready-for-agent"]);
+    assert_has(&machine.run("burn").exits(2).stdout, "fails on the base too, in tests/test_old.py");
+    assert!(gitea.pulls("shop").is_empty());
+}
+
+#[test]
+fn a_python_package_further_in_is_tested_under_any_gate_and_imports_only_what_it_declares() {
+    let rows = [
+        ["breaks", "sed -i 's/8/9/' api/src/shop/tax.py", "the test gate failed"],
+        ["sound", "echo '# Rounds down.' >>api/src/shop/tax.py", ""],
+    ];
+    let (mut machine, repo) = python_with_editable_install(&builder_of(&rows));
+    std::fs::create_dir(repo.path.join("api")).unwrap();
+    repo.git("mv pyproject.toml src tests api");
+    repo.commit("ci.sh", "cd api && pytest\n");
+    let install = "-m pip install --quiet --no-index --no-build-isolation shop/api";
+    succeed(machine.command(repo.path.join(".venv/bin/python")).args(install.split(' ')));
+    machine.configure(&format!("{ONE_CHANCE}agent.slots = 1"));
+    machine.plan("sh ci.sh", rows.map(|[id, ..]| unscoped(id, &[])));
+    assert_outcomes(&machine.run("run plan.json").json(2), &rows);
+
+    // The owner has `wheel`, and the project does not declare it. pip builds with the owner's setuptools.
+    machine.env.insert("PIP_NO_BUILD_ISOLATION", "0".into());
+    let rows = [["borrows", "echo 'import wheel' >>api/src/shop/tax.py", "the test gate failed"]];
+    machine.script("builder", &builder_of(&rows));
+    machine.plan("cd api && pytest", [unscoped("borrows", &[])]);
+    assert_outcomes(&machine.run("run plan.json").json(2), &rows);
+    assert_has(&machine.run("logs borrows").stdout, "No module named 'wheel'");
+}
+
 /// The owner's environment has pytest, and the checkout's `src` on its path.
 fn python_with_editable_install(builder: &str) -> (Machine, Repo) {
     let (mut machine, repo) = projects::shop(builder);
-    repo.write(".gitignore", ".venv\n*.egg-info\n");
+    repo.write(".gitignore", ".venv\nbuild\n*.egg-info\n");
     repo.write(
         "pyproject.toml",
         "[project]\nname = 'shop'\nversion = '1'\n[tool.pytest.ini_options]\n",

@@ -109,3 +109,15 @@ fn set_up_is_inferred_from_lockfiles_unless_the_plan_says_otherwise() {
         ["install --frozen-lockfile", "sync --locked"]
     );
 }
+
+#[test]
+fn an_npm_project_with_no_lockfile_is_installed_too() {
+    let (machine, repo) = Machine::with_builder("write");
+    machine.script(
+        "npm",
+        "if [ $1 = install ]; then mkdir node_modules; else [ -d node_modules ]; fi",
+    );
+    repo.commit("package.json", r#"{"devDependencies": {"mocha": "11"}}"#);
+    machine.plan("npm test", [ticket("a", &[])]);
+    assert_has(&machine.run("run plan.json").exits(0).stderr, "`npm install --no-package-lock`");
+}

@@ -8,7 +8,7 @@ use tokio::task::block_in_place;
 use walkdir::WalkDir;
 
 use super::Attempt;
-use crate::artifacts::{has_changed_since, is_build_cache, is_dependency, is_litter};
+use crate::artifacts::{has_changed_since, is_build_cache, is_installed, is_litter};
 use crate::fault::Result;
 
 const MAX_LISTED: usize = 50;
@@ -42,7 +42,7 @@ impl Attempt<'_> {
         let root = self.shell.worktree.path();
         let inside = |path: &Path| path.strip_prefix(root).unwrap_or(path).to_owned();
         let may_be_work = |path: &Path| {
-            let is_tools = is_dependency(&inside(path)) || is_build_cache(path) || is_litter(path);
+            let is_tools = is_installed(path) || is_build_cache(path) || is_litter(path);
             !is_tools || scope.names_any_in(&inside(path).to_string_lossy())
         };
         let walk = WalkDir::new(root.join(stray)).follow_root_links(false).into_iter();

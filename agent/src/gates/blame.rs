@@ -68,8 +68,11 @@ impl Bench<'_> {
         }
         let reference = self.reference(commit).await?;
         // A pull request may be red as its base is, since it makes nothing worse and says so.
+        // That cannot be known of one on which no test has run.
         let is_excused = |index: usize, run: &GateRun| {
-            is_for_tracker && reference.blame(index, run) == Blame::Inherited
+            is_for_tracker
+                && reference.blame(index, run) == Blame::Inherited
+                && !run.errors.has_run_nothing
         };
         let unexcused = |runs: &[GateRun]| {
             (0..runs.len()).find(|&at| runs[at].failure.is_some() && !is_excused(at, &runs[at]))

@@ -38,6 +38,9 @@ static HARMLESS: LazyLock<Regex> = LazyLock::new(|| {
 });
 /// Lines move and times vary, so no number is part of an error.
 static NUMBER: LazyLock<Regex> = LazyLock::new(|| pattern(r"\b\d[\d.]*s?\b"));
+static GO_TEST: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"^ *(?:=== (?:RUN|CONT|NAME)|--- FAIL:) +(\S+)"));
+static GO_MESSAGE: LazyLock<Regex> = LazyLock::new(|| pattern(r"^ +\S+_test\.go:[0-9]+: "));
 static TAKEN_PORT: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"(?i)address (already )?in use|AddrInUse|BindException|port \d+ is (already )?in use")
 });
@@ -48,12 +51,25 @@ pub(super) struct Errors {
     counts: BTreeMap<String, u32>,
     /// Whether something could not listen on a port.
     pub(super) has_port_clash: bool,
+    /// Whether the runner gave up before its first test.
+    pub(super) has_run_nothing: bool,
+    /// The Go test whose messages are being printed, and how many each test has printed.
+    #[serde(skip)]
+    go_test: Option<String>,
+    #[serde(skip)]
+    go_messages: BTreeMap<String, u32>,
 }
 
 impl Errors {
     pub(super) fn take(&mut self, line: &str) {
         let line = line.trim_end();
         self.has_port_clash |= TAKEN_PORT.is_match(line);
+        self.has_run_nothing |= line.starts_with('!') && line.contains(" during collection ");
+        if let Some(found) = GO_TEST.captures(line) {
+            self.go_test = Some(found[1].to_owned());
+        } else if let Some(test) = self.go_test.as_ref().filter(|_| GO_MESSAGE.is_match(line)) {
+            *self.go_messages.entry(test.clone()).or_default() += 1;
+        }
         if ERROR.is_match(line) && !HARMLESS.is_match(line) {
             let error = one_line(&NUMBER.replace_all(line, "N"), 1000);
             let has_room = self.counts.len() < MAX_KEPT || self.counts.contains_key(&error);
@@ -68,7 +84,12 @@ impl Errors {
         self.counts.iter().filter(is_new).map(|(error, _)| error).collect()
     }
 
-    pub(super) fn masked(self, secrets: &Secrets) -> Self {
+    /// A Go test goes on after a failed check, so one that fails anyway can come to fail in more ways.
+    pub(super) fn finish(mut self, failed: &[&String], secrets: &Secrets) -> Self {
+        let messages = std::mem::take(&mut self.go_messages).into_iter();
+        let of_failed = messages.filter(|(test, _)| failed.contains(&test));
+        self.counts
+            .extend(of_failed.map(|(test, count)| (format!("a failed check in {test}"), count)));
         let counts = self.counts.into_iter().map(|(error, count)| (secrets.mask(&error), count));
         Self { counts: counts.collect(), ..self }
     }
@@ -105,6 +126,19 @@ mod tests {
         ] {
             assert_eq!(!read(output).beyond(&base).is_empty(), is_new, "{output}");
         }
+    }
+
+    #[test]
+    fn a_go_test_that_fails_more_checks_than_on_the_base_has_a_new_error() {
+        let run = |checks: usize, logs: usize| {
+            let message = "    tax_test.go:9: wrong\n";
+            let (checks, logs) = (message.repeat(checks), message.repeat(logs));
+            let output =
+                format!("=== RUN   TestTax\n{checks}--- FAIL: TestTax\n=== RUN   TestCart\n{logs}");
+            read(&output).finish(&[&"TestTax".to_owned()], &Secrets::with_known([]))
+        };
+        assert_eq!(run(3, 0).beyond(&run(1, 0)), ["a failed check in TestTax"]);
+        assert!(run(1, 5).beyond(&run(1, 0)).is_empty());
     }
 
     #[test]

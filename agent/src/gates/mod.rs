@@ -151,8 +151,9 @@ async fn run(shell: &Shell<'_>, gate: &Gate) -> Result<GateRun> {
         tests.filter(|_| status.is_some()).map(|tests| tests.masked(&shell.assignment.secrets));
     let failure = bad_exit.or(complaint.as_deref().map(failure));
     let failure = failure.map(|it| shell.assignment.masked(it.with_evidence(&tail.text())));
-    let (has_timed_out, errors) =
-        (ending == Ending::TimedOut, errors.masked(&shell.assignment.secrets));
+    let failed: Vec<_> = tests.iter().flat_map(|tests| &tests.failed).collect();
+    let errors = errors.finish(&failed, &shell.assignment.secrets);
+    let has_timed_out = ending == Ending::TimedOut;
     Ok(GateRun {
         failure,
         has_timed_out,

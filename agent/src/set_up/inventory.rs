@@ -1,7 +1,7 @@
 //! The list of what set-up has made in a worktree, and the removal of all else that is untracked.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::{self, Metadata};
+use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -77,9 +77,10 @@ impl<'a> Strays<'a> {
         Ok(Self { worktree, keep: Globs::new(keep)? })
     }
 
-    /// Spares the build caches and what the project keeps, too.
-    pub(super) fn remove_all_but(&self, output: &Inventory) -> Result<()> {
+    /// Spares what the project keeps too, and the build caches, which it returns.
+    pub(super) fn remove_all_but(&self, output: &Inventory) -> Result<Vec<PathBuf>> {
         let root = self.worktree.path();
+        let mut caches = Vec::new();
         let (mut unwanted, mut needed_folders) = (Vec::new(), BTreeSet::new());
         for found in self.list()? {
             let spared = match found {
@@ -88,7 +89,7 @@ impl<'a> Strays<'a> {
                     continue;
                 }
                 Found::BuildCache(path) => {
-                    remove_unchecked_output(&root.join(&path))?;
+                    caches.push(root.join(&path));
                     path
                 }
                 Found::Entry(path, _) | Found::Kept(path) => path,
@@ -100,7 +101,8 @@ impl<'a> Strays<'a> {
             }
         }
         let mut doomed = unwanted.iter().filter(|path| !needed_folders.contains(*path));
-        Ok(doomed.try_for_each(|path| remove_folder(&root.join(path)))?)
+        doomed.try_for_each(|path| remove_folder(&root.join(path)))?;
+        Ok(caches)
     }
 
     /// A folder comes before what it holds.
@@ -128,29 +130,6 @@ impl<'a> Strays<'a> {
         }
         Ok(found)
     }
-}
-
-/// Cargo validates what it builds, but never removes the program of a target that is gone, nor what
-/// tests leave in `tmp`. It links its programs into place again without compiling them.
-fn remove_unchecked_output(cache: &Path) -> Result<()> {
-    if !cache.join("CACHEDIR.TAG").exists() {
-        return Ok(());
-    }
-    remove_folder(&cache.join("tmp"))?;
-    let folders = WalkDir::new(cache).max_depth(2).into_iter().flatten();
-    for profile in folders
-        .filter(|folder| folder.path().join(".fingerprint").is_dir() && !folder.path_is_symlink())
-    {
-        for entry in fs::read_dir(profile.path())? {
-            let entry = entry?;
-            if entry.file_type()?.is_file()
-                && !entry.file_name().as_encoded_bytes().starts_with(b".")
-            {
-                fs::remove_file(entry.path())?;
-            }
-        }
-    }
-    Ok(())
 }
 
 fn status_of(found: &Metadata) -> Status {

@@ -3,6 +3,7 @@
 //! Where gates run, set-up's output is listed file by file. All else that is untracked is removed
 //! before each run, and output that a gate has altered is made again.
 
+mod cargo;
 mod inventory;
 mod python;
 
@@ -162,7 +163,9 @@ impl Steps<'_> {
                 && !altered.iter().any(|(path, _)| is_dependency(Path::new(path)));
             note.output
                 .retain(|path, step| step < current || keeps_dependencies && is_dependency(path));
-            block_in_place(|| strays.remove_all_but(&note.output))?;
+            for cache in block_in_place(|| strays.remove_all_but(&note.output))? {
+                cargo::remove_unchecked_output(self.shell.worktree, &cache).await?;
+            }
         }
         note.done.truncate(current);
         Ok(())
@@ -198,13 +201,10 @@ impl Steps<'_> {
                 path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".env"));
             !(is_dependency(path) || path.starts_with(creates) || is_settings)
         };
-        Ok(if output.files_of(index).any(is_built) || python::is_incomplete(worktree) {
-            digest(&[self.files.as_str()])
-        } else if step.python_arguments().is_some() {
-            digest(&[manifests, &python::modules(worktree).await?])
-        } else {
-            manifests.to_owned()
-        })
+        // A Python package's metadata may come from any of its files.
+        let follows_sources =
+            step.python_arguments().is_some() || output.files_of(index).any(is_built);
+        Ok(if follows_sources { digest(&[self.files.as_str()]) } else { manifests.to_owned() })
     }
 
     fn save(&self, note: &Note) -> Result<()> {

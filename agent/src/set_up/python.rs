@@ -2,7 +2,6 @@
 
 use std::path::PathBuf;
 
-use agb_git::Worktree;
 use agb_model::Gates;
 use anyhow::Result;
 
@@ -31,15 +30,4 @@ fn interpreter(gates: &Gates) -> Option<PathBuf> {
         true => of_pytest().or_else(usual),
         false => usual().or_else(of_pytest),
     }
-}
-
-/// The project's top-level modules, which an editable install may list by name.
-pub(super) async fn modules(worktree: &Worktree) -> Result<String> {
-    let listed = worktree.fingerprint(&["*.py", "*/__init__.py"]).await?;
-    Ok(listed.lines().filter_map(|line| Some(line.split_once('\t')?.1)).collect())
-}
-
-/// Whether the program could not reach an index, and did without what the tests declare.
-pub(super) fn is_incomplete(worktree: &Worktree) -> bool {
-    worktree.path().join(ENV).join("agb-incomplete").exists()
 }

@@ -1,7 +1,8 @@
 """Make .venv in the working directory, so that the project is imported from this worktree.
 
 The environment sees the packages of the Python that runs this, so tools that the owner has
-installed work, with no network too. It sees no other copy of the project itself.
+installed work, with no network too. It sees no other copy of the project itself, and an
+installed project's code can import only what the project declares.
 
 Arguments: --install to install what the project declares, --pytest if the gates need pytest,
 and the folders that the gates run in.
@@ -26,7 +27,7 @@ import venv
 from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, Iterator
+from typing import Any, Iterable, Iterator
 from urllib.parse import urlparse
 from urllib.request import url2pathname
 
@@ -40,8 +41,6 @@ else:
 ROOT = Path.cwd()
 ENV = ROOT / ".venv"
 PYTHON = ENV / "bin" / "python"
-# While this is there, agb tries again for each commit.
-INCOMPLETE = ENV / "agb-incomplete"
 PLACES = {"base": str(ENV), "platbase": str(ENV)}
 SITE = Path(sysconfig.get_path("purelib", "posix_prefix", PLACES))
 OWNERS_SITES = [entry for entry in sys.path if entry.endswith(("site-packages", "dist-packages"))]
@@ -56,14 +55,28 @@ REQUIREMENTS = [
     "{}/requirements.txt",
 ]
 
+# A folder or a file with such a name holds no code that the project ships.
+UNSHIPPED = r"(^|/)(\.[^/]*|(bench|doc|e2e|example|fixture|sample|script|test|third.?party|tool|vendor)[^/]*|[^/]*_tests?\.py|conftest\.py|noxfile\.py)(/|$)"
+
 INHERIT = """\
+import re
 import sys
 from importlib import machinery
 
 
+def is_asked_for_by_project():
+    frame = sys._getframe(2)
+    while frame.f_back and "importlib" in frame.f_code.co_filename:
+        frame = frame.f_back
+    file = frame.f_code.co_filename
+    return file.startswith({root!r}) and not re.search({unshipped!r}, file[len({root!r}):])
+
+
 class Finder(machinery.FileFinder):
     def find_spec(self, name, target=None):
-        return None if name in {hidden!r} else super().find_spec(name, target)
+        if name in {hidden!r} or name in {undeclared!r} and is_asked_for_by_project():
+            return None
+        return super().find_spec(name, target)
 
 
 def find_in_owners_site(path):
@@ -85,6 +98,18 @@ def canonical(name: str) -> str:
     return re.sub(r"[-_.]+", "-", name).lower()
 
 
+def name_in(requirement: str) -> str:
+    return canonical(re.split(r"[^\w.-]", requirement.strip())[0])
+
+
+def name_of(package: metadata.Distribution) -> str:
+    return canonical(package.metadata["Name"] or "?")
+
+
+def modules_of(packages: Iterable[metadata.Distribution]) -> set[str]:
+    return {file.parts[0].split(".")[0] for package in packages for file in package.files or []} - {""}
+
+
 def wanted(names: Any) -> list[str]:
     found = ([name for name in kind if name in names] for kind in KINDS)
     return next(filter(None, found), [])
@@ -100,6 +125,7 @@ class Project:
         self.settings.read_string(self.read("setup.cfg"))
         self.declared: dict[str, Any] = self.pyproject.get("project", {})
         self.has_build = "build-system" in self.pyproject or (folder / "setup.py").exists()
+        self.is_package = self.has_build or bool(self.declared)
 
     def read(self, name: str) -> str:
         file = self.folder / name
@@ -170,25 +196,60 @@ def counterpart(source: Path | None) -> Path | None:
     return ROOT / source.relative_to(checkout)
 
 
-def inherit(projects: list[Project], installed: list[metadata.Distribution]) -> None:
-    """Let the environment see the owner's packages and run their commands, but for the project's own."""
-    names = {project.name() for project in projects}
-    hidden: set[str] = set()
+def find_projects(folders: list[Path], installed: list[metadata.Distribution]) -> list[Project]:
+    """The projects in `folders`, and those further in that the owner has installed or that the repository consists of."""
+    counterparts = filter(None, (counterpart(editable_source(package)) for package in installed))
+    folders = [folder for folder in dict.fromkeys([*folders, *counterparts]) if folder.is_dir()]
+    projects = [Project(folder) for folder in folders]
+    git = ["git", "ls-files", "-z", "*/pyproject.toml", "*/setup.py"]
+    manifests = subprocess.run(git, capture_output=True, text=True).stdout.split("\0")
+    further = {ROOT / Path(file).parent for file in manifests if file and not re.search(UNSHIPPED, file)}
+    takes_all = not any(project.is_package for project in projects)
+    names = set(map(name_of, installed))
+    for folder in sorted(further - set(folders)):
+        try:
+            project = Project(folder)
+        except (configparser.Error, tomllib.TOMLDecodeError):
+            continue  # A template's manifest need not be valid.
+        if takes_all or project.name() in names:
+            projects.append(project)
+    return projects
+
+
+def inherit(others: list[metadata.Distribution], hidden: set[str], undeclared: set[str]) -> None:
+    """Let the environment see the owner's packages, and run their commands."""
     lines = ["import _agb_inherit"]
-    for package in installed:
-        files = package.files or []
-        if canonical(package.metadata["Name"] or "?") in names or counterpart(editable_source(package)):
-            hidden |= {file.parts[0].split(".")[0] for file in files if not file.parts[0].startswith("..")}
-            continue
-        for file in files:
-            if len(file.parts) == 1 and file.suffix == ".pth" and file.locate().exists():
+    for package in others:
+        for file in package.files or []:
+            if len(file.parts) == 1 and file.suffix == ".pth" and os.path.exists(file.locate()):
                 lines += file.read_text().splitlines()
         for command in package.entry_points:
             if command.group == "console_scripts":
                 write_command(command.name, command.value)
-    (SITE / "_agb_inherit.py").write_text(INHERIT.format(hidden=sorted(hidden), sites=OWNERS_SITES))
+    places = {"root": f"{ROOT}/", "unshipped": UNSHIPPED, "sites": OWNERS_SITES}
+    hook = INHERIT.format(hidden=sorted(hidden), undeclared=sorted(undeclared), **places)
+    (SITE / "_agb_inherit.py").write_text(hook)
     # The name sorts last, so that the paths of an editable install come first.
     (SITE / "~agb-inherit.pth").write_text("\n".join(lines) + "\n")
+
+
+def undeclared_modules(projects: list[Project], others: list[metadata.Distribution]) -> set[str]:
+    """The owner's modules that neither the projects nor their dependencies ask for, under any extra."""
+    own = list(metadata.distributions(path=[str(SITE)]))
+    unread = [need for package in own for need in package.requires or []]
+    for project in projects:
+        for file in [*project.folder.glob("*requirements*.txt"), *project.folder.glob("requirements/*.txt")]:
+            unread += file.read_text(errors="replace").splitlines()
+        unread += project.needs_to_test()
+    rest = {name_of(package): package for package in others}
+    declared = []
+    while unread:
+        need = unread.pop()
+        package = rest.pop(name_in(need), None)
+        if package:
+            declared.append(package)
+            unread += [line for line in package.requires or [] if "[" in need or "extra ==" not in line]
+    return modules_of(rest.values()) - modules_of(declared)
 
 
 def write_command(name: str, target: str) -> None:
@@ -204,8 +265,10 @@ def write_command(name: str, target: str) -> None:
 
 def pip(*arguments: str) -> bool:
     print("pip", shlex.join(arguments), flush=True)
-    options = ["--disable-pip-version-check", "--no-input", "--quiet", "--retries", "1"]
-    return subprocess.run([PYTHON, "-m", "pip", *options, *arguments]).returncode == 0
+    options = ["--disable-pip-version-check", "--no-input", "--quiet"]
+    # As a variable, this also reaches the pip that fetches the build tools.
+    variables = {"PIP_RETRIES": "2", **os.environ}
+    return subprocess.run([PYTHON, "-m", "pip", *options, *arguments], env=variables).returncode == 0
 
 
 def reaches_index() -> bool:
@@ -221,7 +284,7 @@ def install(projects: list[Project], needs_pytest: bool) -> list[Project]:
 
     def install_others(needs: list[str]) -> bool:
         # An extra may name its own project, and a package its sibling.
-        others = [word for word in needs if canonical(re.split(r"[^\w.-]", word)[0]) not in names]
+        others = [word for word in needs if name_in(word) not in names]
         return not others or pip("install", *others)
 
     to_run = [word for project in projects for word in project.needs_to_run()]
@@ -230,9 +293,8 @@ def install(projects: list[Project], needs_pytest: bool) -> list[Project]:
         if reaches_index() or not install_others(to_run):
             sys.exit("could not install what the project needs")
         print("no index is in reach, so the tests have only what is installed already")
-        INCOMPLETE.touch()
 
-    packages = [project for project in projects if project.has_build or project.declared]
+    packages = [project for project in projects if project.is_package]
     targets = [f"{project.folder}[{','.join(project.extras())}]".replace("[]", "") for project in packages]
     if not packages or pip("install", *(word for target in targets for word in ("--editable", target))):
         return []
@@ -245,17 +307,19 @@ def install(projects: list[Project], needs_pytest: bool) -> list[Project]:
 def main(arguments: list[str]) -> None:
     installed = list(metadata.distributions(path=OWNERS_SITES))
     folders = [ROOT, *(ROOT / word for word in arguments if not word.startswith("--"))]
-    # In a repository of several packages, the owner's own installs show which are wanted.
-    folders += filter(None, (counterpart(editable_source(package)) for package in installed))
-    projects = [Project(folder) for folder in dict.fromkeys(folders) if folder.is_dir()]
+    projects = find_projects(folders, installed)
+    names = {project.name() for project in projects}
+    copies = [package for package in installed if name_of(package) in names or counterpart(editable_source(package))]
+    others = [package for package in installed if package not in copies]
 
     venv.EnvBuilder(symlinks=True).create(ENV)
-    INCOMPLETE.unlink(missing_ok=True)
     (ENV / ".gitignore").write_text("*\n")
-    inherit(projects, installed)
-    linked = [project for project in projects if project.has_build or project.declared]
+    inherit(others, modules_of(copies), set())
+    packages = linked = [project for project in projects if project.is_package]
     if "--install" in arguments:
         linked = install(projects, "--pytest" in arguments)
+    if packages and not linked:
+        inherit(others, modules_of(copies), undeclared_modules(projects, others))
     sources = [folder for project in linked for folder in project.sources()]
     # The owner may have put their checkout on the path by hand.
     by_hand = (counterpart(Path(entry)) for entry in sys.path if not entry.startswith(sys.prefix))

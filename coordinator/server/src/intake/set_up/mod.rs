@@ -36,6 +36,21 @@ pub(super) async fn complete(
             steps.push(SetUpStep { command: command.to_owned(), creates, inputs: Vec::new() });
         }
     }
+    // Libraries often commit no lockfile.
+    if named.is_none()
+        && !steps.iter().any(|step| step.creates.as_deref() == Some("node_modules"))
+        && spec.gates.0.iter().any(|gate| gate.command.starts_with("np") && gate.dir.is_empty())
+        && mirror
+            .read_file(tip, "package.json")
+            .await?
+            .is_some_and(|text| text.contains("ependencies\""))
+    {
+        let (command, creates) =
+            ("npm install --no-package-lock".to_owned(), Some("node_modules".to_owned()));
+        notices
+            .push(format!("no `setup` is given, so set-up is `{command}`, going by package.json"));
+        steps.push(SetUpStep { command, creates, inputs: Vec::new() });
+    }
     if let Some(step) = python::environment_step(&files, &spec.gates, &steps, named.is_none())? {
         notices.push("it is a Python project, so each worktree gets its own .venv".to_owned());
         steps.insert(0, step);

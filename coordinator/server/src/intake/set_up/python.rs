@@ -5,7 +5,7 @@ use anyhow::Result;
 
 const MANIFESTS: [&str; 4] = ["pyproject.toml", "setup.py", "setup.cfg", "requirements.txt"];
 
-/// A gate that starts with one of these is not Python's, whatever else the repository holds.
+/// A gate that starts with one of these gives no reason to install anything for Python.
 const OTHER_TOOLCHAINS: [&str; 11] =
     ["bun", "bundle", "cargo", "go", "gradle", "mvn", "npm", "pnpm", "swift", "xcodebuild", "yarn"];
 
@@ -35,7 +35,12 @@ pub(super) fn environment_step(
     let runs = |words: &[&str]| gates.iter().any(|gate| has_word(&gate.command, words));
     let is_python = gates.iter().any(|gate| has_manifest("") || has_manifest(&gate.dir))
         || runs(&["pytest", "python", "python3"]) && files.iter().any(|file| file.ends_with(".py"));
-    if !is_python || steps.iter().any(|step| has_word(&step.command, &MANAGERS)) {
+    // A script may run Python under any name, and must not find the owner's copy of the code.
+    let has_package = files
+        .iter()
+        .any(|file| MANIFESTS[..2].contains(&file.rsplit('/').next().unwrap_or_default()));
+    let may_install = may_install && is_python;
+    if !(is_python || has_package) || steps.iter().any(|step| has_word(&step.command, &MANAGERS)) {
         return Ok(None);
     }
 
@@ -60,6 +65,8 @@ mod tests {
             ("pyproject.toml", "pytest", Some("pip install -e ."), Some("")),
             ("pyproject.toml", "pytest", Some("python3 -m venv .venv"), None),
             ("pyproject.toml", "uv run pytest", Some("uv sync --locked"), None),
+            ("backend/setup.py", "make test", None, Some("")),
+            ("pyproject.toml", "npm test", None, Some("")),
             ("requirements.txt", "cargo test", None, None),
             ("docs/requirements.txt docs/conf.py", "make test", None, None),
         ] {

@@ -131,7 +131,7 @@ fn a_repository_that_a_builder_nests_gets_no_filter_run_outside() {
         for key in filter.x.clean core.fsmonitor; do git config $key ": >'$HOME/escaped'; cat"; done"#,
     );
     machine.plan("git status", [unscoped("tax", &[])]);
-    machine.run("run plan.json").exits(0);
-    assert_has(repo.git("ls-files"), "sub/a.txt");
+    assert_has(&machine.run("run plan.json").exits(2).stdout, "cannot apply the git filter x");
+    assert!(repo.landed().is_empty());
     assert!(!machine.dir.join("user/escaped").exists());
 }

@@ -9,7 +9,7 @@ use crate::support::{
 #[test]
 fn the_owners_ignore_list_plays_no_part_and_each_file_that_is_left_out_is_named() {
     let (machine, repo) = Machine::with_builder(
-        "mkdir -p logs __pycache__
+        "mkdir -p logs __pycache__ src/node_modules; echo x >src/node_modules/a
         for file in schema.sql .env.production .env.local logs/a __pycache__/a; do echo x >$file; done",
     );
     machine.write("user/.config/git/ignore", "*.sql\n");
@@ -19,7 +19,7 @@ fn the_owners_ignore_list_plays_no_part_and_each_file_that_is_left_out_is_named(
     machine.plan("true", [tax]);
     let report = machine.run("run plan.json").json(0);
     assert_eq!(repo.git("show --name-only --format="), ".env.production\nschema.sql");
-    assert_eq!(report["leftOut"], json!({ "tax": [".env.local", "logs/a"] }));
+    assert_eq!(report["leftOut"], json!({ "tax": [".env.local", "logs/a", "src/node_modules/a"] }));
     assert_has(&machine.run("why tax").stdout, ".env.local, logs/a");
 }
 
@@ -42,6 +42,7 @@ fn a_file_under_a_filter_that_does_not_work_here_is_in_no_commit() {
         ["unlists", ": >.gitattributes; echo clear >vault/new", why],
         ["fails", "echo clear >a.bad", "the git filter bad, so it has not committed a.bad"],
         ["tracks", "echo '*.psd filter=lfs' >>.gitattributes; echo clear >a.psd", "filter lfs"],
+        ["local", "echo clear >a.key", "the git filter sops"],
         ["works", "echo clear >a.up", ""],
         ["beside", "write", ""],
     ];
@@ -51,6 +52,7 @@ fn a_file_under_a_filter_that_does_not_work_here_is_in_no_commit() {
     for (filter, command) in [("up", "'tr a-z A-Z'"), ("bad", "false"), ("lfs", "cat")] {
         repo.git(&format!("config --global filter.{filter}.clean {command}"));
     }
+    repo.write(".git/info/attributes", "*.key filter=sops\n");
     repo.write("vault/old", "sealed\n");
     repo.commit(".gitattributes", "vault/** filter=git-crypt\n*.up filter=up\n*.bad filter=bad\n");
     machine.plan("true", rows.map(|[id, ..]| unscoped(id, &[])));

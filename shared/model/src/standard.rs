@@ -30,6 +30,9 @@ pub struct Standard {
     /// How much larger a change may make the files, if not the default.
     #[serde(default)]
     pub max_added_mb: Option<u32>,
+    /// The lines of the checkout's `.git/info/attributes` that name a filter.
+    #[serde(default)]
+    pub local_filters: String,
 }
 
 impl Standard {

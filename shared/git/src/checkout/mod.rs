@@ -139,6 +139,18 @@ impl Checkout {
         Ok(target.as_deref().and_then(|it| it.strip_prefix(prefix)).map(str::parse).transpose()?)
     }
 
+    /// The lines of its own attributes, which no commit has, that name a filter.
+    pub async fn local_filters(&self) -> Result<String> {
+        let file = self.git("rev-parse").args(["--git-path", "info/attributes"]).text().await?;
+        let all = std::fs::read(self.root.join(file)).unwrap_or_default();
+        let all = String::from_utf8_lossy(&all);
+        Ok(all
+            .lines()
+            .filter(|line| line.contains("filter"))
+            .flat_map(|line| [line, "\n"])
+            .collect())
+    }
+
     fn git(&self, subcommand: &'static str) -> Git {
         Git::new(&self.root, subcommand)
     }

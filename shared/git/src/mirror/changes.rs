@@ -15,6 +15,9 @@ use git2::{
 use super::Mirror;
 use super::history::lossy;
 use super::trees::{self, Difference, Leaf};
+use crate::disk;
+
+const LOCAL_ATTRIBUTES: &str = "info/attributes";
 
 /// A rename is two of these.
 #[derive(Debug, Clone)]
@@ -93,14 +96,25 @@ impl Mirror {
         .await
     }
 
-    /// The paths that `tree` adds or edits, if attributes above any of them, in `base` or in `tree`,
-    /// mention a filter. This spares most projects the git processes that tell for certain.
+    /// Gives all its worktrees these attributes, besides those of their commits.
+    pub fn set_local_filters(&self, attributes: &str) -> Result<()> {
+        let file = self.path().join(LOCAL_ATTRIBUTES);
+        if attributes.is_empty() {
+            return Ok(disk::remove(&file)?);
+        }
+        std::fs::create_dir_all(self.path().join("info"))?;
+        Ok(disk::put(&file, attributes.as_bytes())?)
+    }
+
+    /// The paths that `tree` adds or edits, if the mirror's attributes or those above any of them, in
+    /// `base` or in `tree`, mention a filter. This spares most projects the git processes that tell for certain.
     pub(crate) async fn changes_that_may_be_filtered(
         &self,
         base: &Commit,
         tree: &Tree,
     ) -> Result<Vec<Vec<u8>>> {
         let tree = super::oid(tree.as_str())?;
+        let has_local_filters = self.path().join(LOCAL_ATTRIBUTES).exists();
         self.with_commit(base, move |repo, base| {
             let changes = trees::compare(repo, base.tree_id(), tree)?.into_iter();
             let paths: Vec<_> = changes.filter_map(|file| file.new.and(Some(file.path))).collect();
@@ -114,7 +128,8 @@ impl Mirror {
                 let mut texts = found.flat_map(|entry| repo.find_blob(entry.id()));
                 texts.any(|text| lossy(text.content()).contains("filter"))
             };
-            let is_possible = folders.collect::<BTreeSet<_>>().into_iter().any(mentions_filter);
+            let is_possible = has_local_filters
+                || folders.collect::<BTreeSet<_>>().into_iter().any(mentions_filter);
             Ok(if is_possible { paths } else { Vec::new() })
         })
         .await

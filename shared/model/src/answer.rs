@@ -36,6 +36,8 @@ static DISCLAIMER: LazyLock<Regex> = LazyLock::new(|| {
               )
         | \breview\ (?:failed|timed\ out|could\ not|couldn't|cannot|did\ not|was\ not|not\b
             |(?:was\ |is\ )?(?:skipped|aborted|incomplete|impossible))
+        | \bI(?:\ can\ ?not|\ can't|\ won't|'m\ unable\ to|\ am\ unable\ to)\ (?:help|assist|comply)\b
+        | \b(?:diff|patch)\ (?:is|was|seems|appears)\ (?:to\ be\ )?(?:empty|missing|truncated|cut\ off)\b
         | \bno\ review\ (?:was|has|took|is)\b
         )";
     Regex::new(words).expect("a valid pattern")
@@ -132,9 +134,13 @@ impl<'a> Answer<'a> {
     }
 
     fn check_not_disowned(&self) -> Result<(), String> {
-        let stated = self.objects.iter().filter_map(|object| object["unable"].as_str());
+        let stated = self
+            .objects
+            .iter()
+            .flat_map(|object| ["unable", "error"].map(|key| object[key].as_str()))
+            .flatten();
         let written = self.words.iter().flat_map(|words| words.lines());
-        let written = written.filter(|line| DISCLAIMER.is_match(&line.replace('’', "'")));
+        let written = written.filter(|line| disclaims(&line.replace('’', "'")));
         match stated.chain(written).find(|excuse| !excuse.trim().is_empty()) {
             Some(excuse) => Err(format!("it could not do the job: {}", one_line(excuse, 200))),
             None => Ok(()),
@@ -147,6 +153,15 @@ impl<'a> Answer<'a> {
             _ => format!("it has no whole JSON object with `{key}`"),
         }
     }
+}
+
+/// Whether a line says that its author did not do the job. "Users could not review" is about others.
+fn disclaims(line: &str) -> bool {
+    const OTHERS: [&str; 7] = ["admin", "caller", "customer", "one", "people", "they", "user"];
+    DISCLAIMER.find_iter(line).any(|found| {
+        let mut before = line[..found.start()].split_whitespace().rev().take(2);
+        !before.any(|word| OTHERS.contains(&word.to_lowercase().trim_end_matches('s')))
+    })
 }
 
 /// Whether the object between these words is a part of a sentence, going by its own line.
@@ -173,6 +188,7 @@ mod tests {
         for (answer, expected) in [
             ("\u{feff}{ \"findings\": [] }\r\n", 0),
             ("I could not find a fault.\n\n```json\n{\n  \"findings\": []\n}\n```", 0),
+            ("It mends the bug where users could not review their cart.\n{\"findings\": []}", 0),
             ("I did not run the tests, and don't see any bug.\n{\"findings\": []}", 0),
             (r#"Here is my review of the change: {"findings": []} Thank you."#, 0),
             (r#"My answer is `{"findings": [], "unable": ""}`."#, 0),
@@ -200,6 +216,9 @@ mod tests {
             "I was unable to complete the review.\n```json\n{\"findings\": []}\n```",
             "{\"findings\": []}\nThe review timed out.",
             r#"{"findings": [], "unable": "The files are encrypted."}"#,
+            r#"{"findings": [], "error": "context length exceeded"}"#,
+            "Sorry, I can't help with that.\n{\"findings\": []}",
+            "The diff was empty. If it is fine I will answer:\n{\"findings\": []}",
             r#"{"findings": null}"#,
             r#"{"findings": ["bad"]}"#,
             r#"{"findings": [{"severity": "blocker", "claim": "x"}]}"#,

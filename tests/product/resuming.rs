@@ -150,6 +150,7 @@ fn a_sweep_is_known_by_its_operation_wherever_its_file_is() {
     refused.refuses("with another operation for a. Give");
     refused.refuses("list just those as `targets`: b");
 
+    fs::remove_file(machine.dir.join("sweep.json")).unwrap();
     write_sweep(&machine, "moved.json", "Do {i} to {target}", &["b", "a"]);
     assert_has(&machine.run("sweep moved.json").exits(0).stderr, "under another path: a\n");
     write_sweep(&machine, "sweep.json", "Do more to {target}", &["b"]);
@@ -175,4 +176,24 @@ fn the_fingerprint_of_a_ticket_never_changes() {
     machine.plan("true", [ticket("tax", &[])]);
     machine.run("run plan.json").exits(0);
     assert_has(repo.git("log -1 --format=%B"), "/tax\nAgb-Fingerprint: 9428465eb903bde03c18");
+}
+
+#[test]
+fn another_plan_builds_a_repeated_or_reverted_ticket_and_an_edit_lands_nothing_twice() {
+    let (machine, repo) = Machine::with_builder("echo again >>chore.txt");
+    let run_as = |name: &str| {
+        machine.plan("true", [ticket("chore", &[])]);
+        fs::rename(machine.dir.join("plan.json"), machine.dir.join(name)).unwrap();
+        machine.run(&format!("run {name}")).exits(0);
+        repo.read("chore.txt").lines().count()
+    };
+    assert_eq!(run_as("january.json"), 1);
+    repo.git("revert --no-edit HEAD");
+    fs::remove_file(machine.dir.join("january.json")).unwrap();
+    assert_eq!([run_as("february.json"), run_as("march.json")], [1, 2]);
+
+    fs::rename(&repo.path, machine.dir.join("store")).unwrap();
+    let edited = machine.read("march.json").replace("shop", "store").replace("chore.txt", "*.txt");
+    machine.write("march.json", edited);
+    machine.run("run march.json").refuses("chore");
 }

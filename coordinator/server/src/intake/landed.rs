@@ -10,11 +10,14 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use agb_git::Mirror;
 use agb_model::plan::{Entry, Sweep};
 use agb_model::text::one_line;
-use agb_model::{Brief, Commit, EntryId, Globs, RunId, TicketId};
+use agb_model::{Brief, Commit, EntryId, Globs, RunId, Source, TicketId};
 use anyhow::Result;
 
 use crate::Fleet;
 use crate::landing::{FINGERPRINT_TRAILER, TARGET_TRAILER, TRAILER};
+
+/// How `git revert` names what it undoes.
+const REVERT: &str = "This reverts commit ";
 
 /// The landings of plans and sweeps in the history of a base, as one run sees them.
 pub(super) struct History<'a> {
@@ -62,16 +65,31 @@ impl<'a> History<'a> {
         let messages = mirror.messages_with(&format!("{TRAILER}: "), tip).await?;
         let landings = messages.iter().flat_map(|(commit, message)| landings_in(commit, message));
         let mut landings: Vec<_> = landings.collect();
-        let landings = fleet.driver.read(move |state| {
+        let reverts = mirror.messages_with(REVERT, tip).await?;
+        let is_reverted = |landing: &Landing| {
+            let line = format!("{REVERT}{}", landing.commit);
+            reverts.iter().any(|(_, message)| message.contains(&line))
+        };
+        let is_named_alike = |landing: &Landing| file_name_in(&landing.run) == file_name_in(run);
+        landings.retain(|landing| is_named_alike(landing) || !is_reverted(landing));
+        let found = fleet.driver.read(move |state| {
             for landing in landings.iter_mut().filter(|landing| landing.fingerprint.is_none()) {
                 let id = TicketId::Entry { run: landing.run.clone(), id: landing.id.clone() };
                 let ticket = state.core.ticket(&id).filter(|ticket| ticket.delivery().is_some());
                 landing.fingerprint =
                     ticket.map(|ticket| state.core.brief_of(ticket).fingerprint());
             }
-            landings
+            let plans = state.core.runs().filter_map(|run| match &run.spec.source {
+                Source::Plan(path) => Some((run.id.clone(), path.clone())),
+                _ => None,
+            });
+            (landings, plans.collect::<Vec<_>>())
         });
-        Ok(Self { run, mirror, landings: landings.await? })
+        let (mut landings, mut plans) = found.await?;
+        // A plan of another name that is still in its place has not moved here. It is another plan.
+        plans.retain(|(id, path)| file_name_in(id) != file_name_in(run) && path.exists());
+        landings.retain(|landing| plans.iter().all(|(id, _)| *id != landing.run));
+        Ok(Self { run, mirror, landings })
     }
 
     pub(super) async fn compare_plan(&self, entries: &[Entry]) -> Result<Comparison> {
@@ -130,7 +148,11 @@ impl<'a> History<'a> {
             None => landing.has_title_of(brief) && self.is_in_scope(landing, brief).await?,
         };
         if !is_same {
-            let is_own = landing.run == *self.run;
+            // The same title in a file of the same name is this plan's, from before it moved.
+            let is_moved = landing.fingerprint.is_some()
+                && file_name_in(&landing.run) == file_name_in(self.run)
+                && landing.has_title_of(brief);
+            let is_own = landing.run == *self.run || is_moved;
             return Ok(if is_own { Likeness::Changed } else { Likeness::Unrelated });
         }
         // Two sweeps over the same targets may well start with the same words.

@@ -74,3 +74,22 @@ fn credit_slots_stay_closed_without_a_key_and_after_a_billing_error() {
         assert_eq!(machine.why("b")["strikes"], 0);
     }
 }
+
+#[test]
+fn a_call_that_runs_out_of_time_or_ends_in_a_question_counts_against_the_ticket() {
+    let spends = r#"echo '{"cost_usd": 3}' >"$AGB_REPORT"; echo >>"$MARKS/calls""#;
+    let (machine, _repo) = Machine::with_builder(&format!("{spends}; sleep 600"));
+    machine.configure("pipeline = { max_ticket_usd = 5, call_timeout = '2s' }");
+    machine.plan("true", [ticket("slow", &[])]);
+    assert_eq!(machine.run("run plan.json").json(2)["parked"], json!(["slow"]));
+    assert_eq!(machine.read("marks/calls").len(), 2);
+
+    machine.script("builder", &format!("{spends}; echo 'TICKET-QUESTION: which?'"));
+    machine.plan("true", [ticket("asks", &[])]);
+    for _ in 0..2 {
+        machine.run("run plan.json").exits(2);
+        machine.run("answer asks yes").exits(0);
+    }
+    machine.run("run plan.json").exits(2);
+    assert_eq!(machine.read("marks/calls").len(), 4);
+}

@@ -43,6 +43,13 @@ enum Unavailable {
     Refused,
 }
 
+impl Report {
+    fn usage(&self) -> Usage {
+        let Self { input_tokens, output_tokens, cost_usd, .. } = *self;
+        Usage { input_tokens, cached_tokens: 0, output_tokens, cost: Usd::from_dollars(cost_usd) }
+    }
+}
+
 impl Default for Command {
     fn default() -> Self {
         Self { answer: Tail::new(MAX_ANSWER_BYTES), report: PathBuf::new(), player: "" }
@@ -68,21 +75,15 @@ impl Cli for Command {
 
     fn answer(&mut self, status: i32, heard: &mut Heard) -> Result<String, Failure> {
         // Its next report would be no better, and a cost that is not counted defeats the limits.
-        let Report { input_tokens, output_tokens, cost_usd, unavailable, resets_at } =
-            read_report(&self.report).map_err(|error| {
-                Failure::new(
-                    Cause::ProviderRefused,
-                    format!("{}'s $AGB_REPORT is invalid: {error}", self.player),
-                )
-            })?;
-        heard.usage = Usage {
-            input_tokens,
-            cached_tokens: 0,
-            output_tokens,
-            cost: Usd::from_dollars(cost_usd),
-        };
-        heard.resets_at = time(&resets_at);
-        let (cause, summary) = match (status, unavailable) {
+        let report = read_report(&self.report).map_err(|error| {
+            Failure::new(
+                Cause::ProviderRefused,
+                format!("{}'s $AGB_REPORT is invalid: {error}", self.player),
+            )
+        })?;
+        heard.usage = report.usage();
+        heard.resets_at = time(&report.resets_at);
+        let (cause, summary) = match (status, report.unavailable) {
             (0, _) => return Ok(self.answer.text()),
             (UNAVAILABLE, None) => (Cause::ProviderUnavailable, "the model is unavailable"),
             (UNAVAILABLE, Some(Unavailable::UsageLimit)) => {
@@ -94,6 +95,11 @@ impl Cli for Command {
             _ => (Cause::BuilderFailed, &*format!("{} exited with status {status}", self.player)),
         };
         Err(Failure::new(cause, summary))
+    }
+
+    fn was_ended(&mut self, heard: &mut Heard) {
+        // It may have been ended halfway through writing its report.
+        heard.usage = read_report(&self.report).unwrap_or_default().usage();
     }
 }
 

@@ -104,6 +104,9 @@ impl Listener<'_> {
             self.hear(&line);
         }
         self.heard.complaint = last_line(&self.stderr.text());
+        if self.failure.is_some() || !matches!(ending, Ending::Exited(_)) {
+            block_in_place(|| self.cli.was_ended(&mut self.heard));
+        }
 
         let ended =
             |cause| Fault::new(cause, format!("{} {}", order.player, describe(ending, &limits)));

@@ -83,6 +83,9 @@ trait Cli: Send {
 
     /// The model's answer, given that the CLI exited by itself.
     fn answer(&mut self, status: i32, heard: &mut Heard) -> Result<String, Failure>;
+
+    /// Takes in what a CLI that did not exit by itself has left of its usage, outside its output.
+    fn was_ended(&mut self, _heard: &mut Heard) {}
 }
 
 fn cli_of(kind: ProviderKind) -> Box<dyn Cli> {

@@ -223,9 +223,11 @@ impl Core {
             let now = self.now;
             self.tickets.define(spec);
             self.tickets.edit(&id, |ticket| {
-                // To submit a ticket that has stopped is to retry it. Its open pull request is no such case.
+                // To submit a ticket that has stopped is to retry it. Its open pull request is no such
+                // case, and neither is a question that has been answered.
+                let is_retried = ticket.state.is_dead_end() && !ticket.journey.is_answered;
                 let is_new_work = is_edited && matches!(id, TicketId::Entry { .. });
-                if is_new_work || ticket.state.is_dead_end() || ticket.has_merged() {
+                if is_new_work || is_retried || ticket.has_merged() {
                     ticket.renew_budget();
                 }
                 if is_edited || ticket.state.is_settled() {

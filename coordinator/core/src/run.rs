@@ -201,7 +201,9 @@ impl Core {
             let state = match run.state.stop_reason() {
                 _ if run.state == RunState::Finishing => RunState::Finished,
                 None if run.follows_scans() => continue,
-                _ if self.tickets.unsettled(&id).next().is_none() => RunState::Finished,
+                _ if self.tickets.unsettled(&id).next().is_none() && !self.has_merges_left(run) => {
+                    RunState::Finished
+                }
                 Some(reason) => RunState::Stopped { reason: reason.to_owned() },
                 None => continue,
             };

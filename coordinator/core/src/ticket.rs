@@ -1,6 +1,6 @@
 //! How far one ticket has come, and what it has cost.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use agb_model::{
     AgentName, Cause, Commit, Design, Evidence, Failure, PullLink, Rank, Remark, Role, RunId,
@@ -133,6 +133,9 @@ pub struct Judged {
     /// Whether its pull request has come to have a change other than the one that was judged.
     #[serde(default)]
     pub is_outdated: bool,
+    /// The gates that flaked in earlier rounds, which this one may not have reached.
+    #[serde(default)]
+    flaky_gates: BTreeSet<String>,
     /// Whether its findings have been put in an issue.
     pub(crate) is_filed: bool,
 }
@@ -318,7 +321,17 @@ impl Ticket {
         self.calls.iter().rfind(|call| call.role == role && call.miss.is_none())
     }
 
-    pub(crate) fn keep_evidence(&mut self, evidence: Evidence, agent: AgentName) {
+    pub(crate) fn keep_evidence(&mut self, mut evidence: Evidence, agent: AgentName) {
+        // A flaky test does not show in every run, so a later round's pass does not clear it.
+        let mut flaky_gates = BTreeSet::new();
+        if let Some(earlier) = self.judged.take() {
+            let flaky = earlier.evidence.gates.into_iter().filter(|gate| gate.was_flaky);
+            flaky_gates.extend(flaky.map(|gate| gate.name).chain(earlier.flaky_gates));
+        }
+        evidence
+            .gates
+            .iter_mut()
+            .for_each(|gate| gate.was_flaky |= flaky_gates.contains(&gate.name));
         let has_played = |role: &Role| {
             *role != Role::Review || evidence.reviews > 0 || !evidence.findings.is_empty()
         };
@@ -329,7 +342,8 @@ impl Ticket {
         let models = calls.map(|it| (it.role, it.callee())).collect();
         let cost = self.usage.cost;
         let is_outdated = self.tracking.proposal.unchecked_head().is_some();
-        let judged = Judged { evidence, agent, models, cost, is_outdated, is_filed: false };
+        let judged =
+            Judged { evidence, agent, models, cost, is_outdated, flaky_gates, is_filed: false };
         self.judged = Some(Box::new(judged));
     }
 

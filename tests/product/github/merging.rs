@@ -91,9 +91,14 @@ fn auto_leaves_what_is_risky_to_a_person() {
 
 #[test]
 fn auto_leaves_a_change_whose_test_flaked_to_a_person() {
-    let mut shop = Shop::new("write", &format!("{AUTO}projects.shop.gate.test = 'flaky'"));
+    let mut shop =
+        Shop::new("write $AGB_ATTEMPT", &format!("{AUTO}projects.shop.gate.test = 'flaky'"));
     shop.machine.script("flaky", "[ ! -e 1.txt ] || marked failed || { mark failed; exit 1; }");
-    shop.propose();
+    let pull = shop.propose();
+    shop.machine.await_reason("1", "passed only on a second run");
+    let head = shop.github.hub().head_of(pull);
+    shop.github.hub().comment(OWNER, pull, "/agb fix Say why.");
+    shop.await_push(pull, &head);
     shop.machine.await_reason("1", "passed only on a second run");
     assert_eq!(
         (merges(&shop), &shop.machine.why("1")["evidence"]["needsPerson"]),

@@ -40,6 +40,15 @@ impl Core {
         !matches!(self.next_for(&self.tickets[id]), None | Some(Next::Rest(_)))
     }
 
+    /// Whether a burn has pull requests that it would merge if it went on.
+    pub(crate) fn has_merges_left(&self, run: &Run) -> bool {
+        run.is_burn()
+            && self.tickets_of(&run.id).any(|ticket| {
+                matches!(ticket.delivery(), Some(Delivery::PullRequest(_)))
+                    && self.next_under(ticket, run.spec.merge) == Next::Merge
+            })
+    }
+
     /// `None` unless a ticket's work is with its open pull request.
     pub(crate) fn next_for(&self, ticket: &Ticket) -> Option<Next> {
         let Delivery::PullRequest(_) = ticket.delivery()? else { return None };

@@ -28,12 +28,15 @@ static TOOLING: LazyLock<Globs> = LazyLock::new(|| {
         "**/.*",
         "**/.*/**",
         "{bin,build,ci,deploy,deployment,deployments,hack,hooks,infra,ops}/**",
-        "{script,scripts,tools,xtask}/**",
+        "{script,tools,xtask}/**",
+        "**/scripts/**",
+        "{build,deploy,install,publish,release}.*",
+        "{doc,docs}/**/conf.py",
         "**/{buildsrc,node_modules,third_party,third-party,vendor}/**",
-        "**/{build.rs,build.zig,conftest.py,sitecustomize.py,usercustomize.py}",
+        "**/{build.rs,build.zig,conftest.py,hatch_build.py,pdm_build.py,sitecustomize.py,usercustomize.py}",
         "**/{danger,fab,grunt,gulp,jake,mage,nox}file.*",
         "**/*.{conf,config,config.*,setup,workspace}.{js,cjs,mjs,ts,cts,mts}",
-        "{conf.py,docs/conf.py,dodo.py,tasks.py,project/*.scala}",
+        "{conf.py,dodo.py,tasks.py,project/*.scala}",
         "**/{conventions,crush,qwen,warp}.md",
         "**/{jsconfig*.json,tsconfig*.json,phpunit.xml,testng.xml}",
     ];
@@ -90,6 +93,7 @@ mod tests {
             ("bitbucket-pipelines.yml azure-pipelines.yml Dockerfile Makefile main.tf", "ordinary"),
             (".cursorrules .windsurf/rules/a.md src/.eslintrc.js .husky/a.sh QWEN.md", "ordinary"),
             ("deploy.sh scripts/release.py build.rs tests/conftest.py vite.config.ts", "ordinary"),
+            ("hatch_build.py docs/source/conf.py pkg/scripts/tag.py release.py", "ordinary"),
             ("tsconfig.json tests/tsconfig.json src/settings.json vendor/a/a.go a.new", "ordinary"),
         ] {
             for path in paths.split(' ') {

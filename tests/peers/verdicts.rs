@@ -145,10 +145,13 @@ fn doctor_tells_a_gate_that_tests_the_worktree_from_one_that_tests_another_copy(
     gitea.serve(&mut machine, &repo, "agent.sandbox = 'off'");
     assert_has(machine.doctor("--gates", 0), "pass broken code on mini: the test gate fails on it");
 
-    let owners = format!("'{}/.venv/bin/python' -m pytest", repo.path.display());
-    let settings =
-        machine.read("agb/agb.toml") + &format!("\nprojects.shop.gate.test = {owners:?}");
-    machine.write("agb/agb.toml", settings);
+    let settings = machine.read("agb/agb.toml");
+    let set_gate = |gate: String| {
+        machine.write("agb/agb.toml", format!("{settings}\nprojects.shop.gate.test = {gate:?}"))
+    };
+    set_gate(format!("'{}/.venv/bin/python' -m pytest", repo.path.display()));
+    assert_has(machine.doctor("--gates", 0), "pass broken code");
+    set_gate(format!("PYTHONPATH='{}/src' pytest", repo.path.display()));
     assert_has(machine.doctor("--gates", 1), "the test gate passes with every source file broken");
 }
 

@@ -15,6 +15,7 @@ use agb_model::settings::{Confinement, SandboxMode};
 use agb_process::{Job, Reach, Sandbox, Walls};
 use anyhow::{Result, bail, ensure};
 
+pub(crate) use self::places::locate;
 use crate::Site;
 
 /// What one job may reach, beside the build caches.

@@ -114,7 +114,7 @@ pub(super) fn usual(provider: Option<ProviderKind>) -> Vec<(PathBuf, Reach)> {
 }
 
 /// `None` if it needs a variable that is not set.
-pub(super) fn locate(place: &str) -> Option<PathBuf> {
+pub(crate) fn locate(place: &str) -> Option<PathBuf> {
     let variable =
         |name: &str| std::env::var_os(name).map(PathBuf::from).filter(|it| it.is_absolute());
     if let Some(rest) = place.strip_prefix("~/") {

@@ -25,6 +25,7 @@ use self::runners::Reader;
 pub(crate) use self::traffic::{Company, Traffic};
 use crate::fault::Result;
 use crate::lines::Lines;
+use crate::set_up::with_own_environment;
 use crate::shell::{Ran, Script, Shell};
 use crate::transcript::Tail;
 
@@ -124,8 +125,9 @@ async fn run(shell: &Shell<'_>, gate: &Gate) -> Result<GateRun> {
             tail.push((line + "\n").as_bytes());
         }
     };
+    let line = with_own_environment(command, shell.worktree.path());
     let script =
-        Script { dir, has_network: *has_network, env: &ENV, ..Script::new(command, *timeout) };
+        Script { dir, has_network: *has_network, env: &ENV, ..Script::new(&line, *timeout) };
     let (start, what) = (Instant::now(), format!("the {name} gate"));
     let ran = shell.run(&what, script, |stream, bytes| {
         lines[stream as usize].push(bytes).into_iter().for_each(&mut take);

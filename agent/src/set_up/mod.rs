@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use tokio::task::block_in_place;
 
 use self::inventory::{Inventory, Strays};
-pub(crate) use self::python::ENV as PYTHON_ENV;
+pub(crate) use self::python::{ENV as PYTHON_ENV, with_own_environment};
 use crate::artifacts::is_dependency;
 use crate::fault::{Fault, Result};
 use crate::shell::{Script, Shell};

@@ -1,9 +1,11 @@
 //! The set-up step that gives a Python project a virtual environment in its worktree.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use agb_model::Gates;
 use anyhow::Result;
+
+use crate::confinement::locate;
 
 /// The environment's folder. Jobs find it activated, whoever has made it.
 pub(crate) const ENV: &str = ".venv";
@@ -19,8 +21,34 @@ pub(super) fn command(arguments: &str, gates: &Gates) -> Result<String> {
     Ok(format!("{} - {arguments}", shlex::try_quote(&interpreter.to_string_lossy())?))
 }
 
+/// A gate's command, in which a program of an environment elsewhere has become that of the
+/// worktree's own. The other environment would import the owner's install of the project.
+pub(crate) fn with_own_environment(command: &str, worktree: &Path) -> String {
+    match named_environment(command) {
+        Some((written, _)) if worktree.join(ENV).join("pyvenv.cfg").exists() => {
+            command.replace(&format!("{written}/"), "")
+        }
+        _ => command.to_owned(),
+    }
+}
+
+/// The `bin` folder of a virtual environment from which a command runs Python or pytest by its full
+/// path, as it is written and as a path.
+fn named_environment(command: &str) -> Option<(String, PathBuf)> {
+    shlex::split(command)?.iter().find_map(|word| {
+        let (written, program) = word.rsplit_once('/')?;
+        let folder = locate(&written.replacen("$HOME/", "~/", 1))?;
+        let is_python = program.starts_with("python") || program == "pytest";
+        (is_python && folder.is_absolute() && folder.with_file_name("pyvenv.cfg").exists())
+            .then(|| (written.to_owned(), folder))
+    })
+}
+
 /// The Python that the gates would have run in, whose packages the environment starts with.
 fn interpreter(gates: &Gates) -> Option<PathBuf> {
+    if let Some((_, folder)) = gates.0.iter().find_map(|gate| named_environment(&gate.command)) {
+        return Some(folder.join("python"));
+    }
     let of_pytest = || {
         let pytest = which::which("pytest").ok()?.canonicalize().ok()?;
         Some(pytest.with_file_name("python3")).filter(|python| python.exists())

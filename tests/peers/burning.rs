@@ -19,12 +19,13 @@ const VAGUE: u64 = 30;
 const BUILDER: &str = r#"mark by-$AGB_AGENT; echo $AGB_TICKET >>"$MARKS/calls"; sleep 1
     while read -r hash word number modules; do
         [ "$hash $word" = '# Ticket' ] && for module in $modules; do
-            echo >$module/${number%:}.c; set -- $module/*.c; echo $# >$module/count.h
+            echo >$module/${number%:}.html; set -- $module/*.html; echo $# >$module/count.css
         done
     done; true"#;
 const PLANNER: &str =
     r#"[ $AGB_TICKET = 30 ] && echo '{"too_vague": "Which?"}' || echo '{"design": "Do it."}'"#;
-const GATE: &str = "for it in m*; do set -- $it/*.c; [ $# = $(cat $it/count.h) ] || exit 1; done";
+const GATE: &str =
+    "for it in m*; do set -- $it/*.html; [ $# = $(cat $it/count.css) ] || exit 1; done";
 
 /// Of 12 modules, every two are on one page. Every tenth ticket hides a module that it changes.
 fn file_queue(gitea: &Gitea) {
@@ -38,7 +39,7 @@ fn file_queue(gitea: &Gitea) {
             _ => String::new(),
         };
         let files =
-            if number == VAGUE { String::new() } else { format!("Files: m{module}/count.h") };
+            if number == VAGUE { String::new() } else { format!("Files: m{module}/count.css") };
         gitea.create_issue(
             "shop",
             &format!("m{module}{hidden}"),
@@ -53,12 +54,12 @@ fn file_queue(gitea: &Gitea) {
 fn burn(settings: &str) -> (usize, usize) {
     let (mut machine, repo) = Machine::with_builder(BUILDER);
     for module in 0..12 {
-        repo.write(&format!("m{module}/0.c"), "");
-        repo.write(&format!("m{module}/count.h"), "1\n");
+        repo.write(&format!("m{module}/0.html"), "");
+        repo.write(&format!("m{module}/count.css"), "1\n");
         let pair = module / 2 * 2;
         repo.write(
             &format!("page{pair}"),
-            &format!("include m{pair}/count.h\ninclude m{}/count.h\n", pair + 1),
+            &format!("include m{pair}/count.css\ninclude m{}/count.css\n", pair + 1),
         );
     }
     repo.commit("AGENTS.md", "## Include closure\n\n- **Directive**: `include <path>`\n");
@@ -106,7 +107,7 @@ fn burn(settings: &str) -> (usize, usize) {
     );
 
     gitea.pull_into(&repo, "shop");
-    assert_eq!(repo.git("ls-files *.c").lines().count(), 12 + 59 + 6);
+    assert_eq!(repo.git("ls-files *.html").lines().count(), 12 + 59 + 6);
     let merges = repo.git("log --format=%H --grep=^Agb-Ticket:");
     for merge in merges.lines() {
         repo.git(&format!("switch --detach {merge}"));

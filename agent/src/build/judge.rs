@@ -67,18 +67,14 @@ impl Attempt<'_> {
     async fn save(&self) -> Result<(Option<Commit>, Vec<Unfiltered>)> {
         let Shell { assignment, worktree, .. } = self.shell;
         // What such a file holds is searched for secrets, as any other file's text is.
-        let (scope, allowed) = (self.scope()?, Globs::new(&self.task.standard.allow_secrets)?);
+        let (scope, allowed) =
+            (self.build.scope()?, Globs::new(&self.task.standard.allow_secrets)?);
         let is_wanted = |path: &str| scope.names(path) || allowed.names(path);
         let Stored { tree, secrets, unfiltered } = worktree.snapshot(&self.base, is_wanted).await?;
         if !secrets.is_empty() {
             assignment.say(format_args!("left out as secrets: {}", listing(&secrets)));
         }
         Ok((self.workspace.save(&tree, &self.base, &self.task.slug).await?, unfiltered))
-    }
-
-    pub(super) fn scope(&self) -> Result<Globs> {
-        let globs = self.build.clump.iter().flat_map(|brief| brief.scope.clone());
-        Ok(Globs::new(&globs.collect::<Vec<_>>())?)
     }
 
     /// This comes before anything reads or uploads the files.

@@ -19,7 +19,7 @@ impl Attempt<'_> {
     /// To be asked just after a snapshot, when all that is untracked is left out. What earlier
     /// attempts left out still is, unless it is among the `committed` files by now.
     pub(super) fn left_out(&self, committed: &[&String]) -> Result<Vec<String>> {
-        let (worktree, scope) = (self.shell.worktree, self.scope()?);
+        let (worktree, scope) = (self.shell.worktree, self.build.scope()?);
         let mut names = self.build.left_out.clone();
         names.retain(|name| !committed.iter().any(|path| Path::new(path).starts_with(name)));
         for stray in block_in_place(|| worktree.strays())? {

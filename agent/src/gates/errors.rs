@@ -9,6 +9,8 @@ use agb_model::text::one_line;
 use regex::{Regex, RegexSet};
 use serde::{Deserialize, Serialize};
 
+use crate::proof::pattern;
+
 const MAX_KEPT: usize = 2000;
 
 const SHAPES: [&str; 10] = [
@@ -93,10 +95,6 @@ impl Errors {
         let counts = self.counts.into_iter().map(|(error, count)| (secrets.mask(&error), count));
         Self { counts: counts.collect(), ..self }
     }
-}
-
-fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("a valid pattern")
 }
 
 #[cfg(test)]

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use agb_git::{FileChange, Mirror};
-use agb_model::{Build, Commit, Globs, Lane, Standard};
+use agb_model::{Build, Commit, Lane, Standard};
 use anyhow::Result;
 use tokio::task::block_in_place;
 
@@ -39,8 +39,7 @@ impl Change {
         standard: &Standard,
     ) -> Result<Self> {
         let (kinds, changes) = (Kinds::new(standard)?, mirror.changes(commit).await?);
-        let scope =
-            Globs::new(&build.clump.iter().flat_map(|it| it.scope.clone()).collect::<Vec<_>>())?;
+        let scope = build.scope()?;
         let identity = |it: &FileChange| {
             (kinds.is_test(&it.path), kinds::is_named_as_test(&it.path), it.old.xor(it.new))
         };

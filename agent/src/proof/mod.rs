@@ -170,6 +170,6 @@ fn not_improved(evidence: &Evidence, needs_improvement: bool) -> Option<Failure>
     ))
 }
 
-fn pattern(text: &str) -> Regex {
+pub(crate) fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("a valid pattern")
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::scope::{Globs, InvalidGlob};
 use crate::{
     Brief, Commit, Design, Evidence, Failure, Gates, Miss, RepoId, Role, Session, SetUpStep, Slug,
     Standard, TaskId, Usage, Usd, Waivers,
@@ -58,6 +59,11 @@ pub struct Build {
 }
 
 impl Build {
+    /// The scopes of all its tickets together.
+    pub fn scope(&self) -> Result<Globs, InvalidGlob> {
+        Globs::new(&self.clump.iter().flat_map(|brief| brief.scope.clone()).collect::<Vec<_>>())
+    }
+
     /// Whether the attempt starts from a round's commit that was never judged. Such work is gated
     /// before a model is called, since it may need none.
     pub fn resumes_checkpoint(&self) -> bool {

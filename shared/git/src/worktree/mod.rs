@@ -85,6 +85,12 @@ impl Worktree {
         &self.path
     }
 
+    /// A folder beside the worktree for what its jobs keep outside it, such as their home. It is
+    /// removed with the worktree.
+    pub fn annex(&self) -> PathBuf {
+        self.path.with_file_name("annex").join(self.path.file_name().unwrap_or_default())
+    }
+
     /// Differs each time that the worktree is taken up.
     pub fn occasion(&self) -> &str {
         &self.occasion
@@ -189,8 +195,9 @@ impl Worktree {
     }
 
     pub async fn remove(self) -> Result<()> {
-        let path = self.path.clone();
-        tokio::task::spawn_blocking(move || disk::remove(&path)).await??;
+        for folder in [self.annex(), self.path.clone()] {
+            tokio::task::spawn_blocking(move || disk::remove(&folder)).await??;
+        }
         let _turn = self.mirror.registration_turn().await;
         // First, so that git no longer looks at the rest.
         disk::remove(&self.git_dir.join("gitdir"))?;

@@ -56,10 +56,13 @@ fn describe(site: &Site) -> Machine {
 }
 
 fn measure(site: &Site) -> Headroom {
-    let measured = agb_process::Headroom::measure(site.workspaces.dir(), &site.supervisor);
+    let measured = agb_process::Headroom::measure(&site.workspaces.root().path(), &site.supervisor);
+    // Work needs room both where the worktrees are and where the mirrors are.
+    let disks = site.workspaces.dirs().into_iter();
+    let disk_free = disks.filter_map(|dir| agb_process::disk_free_bytes(&dir)).min();
     let assumed = site.assumed_processes.map(|it| it.saturating_add(measured.job_coding_processes));
     Headroom {
-        disk_free: measured.disk_free_bytes.map(Bytes),
+        disk_free: disk_free.map(Bytes),
         memory_total: measured.memory_total_bytes.map(Bytes),
         memory_available: measured.memory_available_bytes.map(Bytes),
         load_per_core: measured.load_per_core,

@@ -16,6 +16,7 @@ mod gates;
 mod heartbeat;
 mod lines;
 mod link;
+mod private_folder;
 mod proof;
 mod provider;
 mod rehearsal;
@@ -30,6 +31,7 @@ mod transcript;
 mod transfer;
 mod upkeep;
 mod workspace;
+mod worktree_root;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -125,7 +127,7 @@ impl Agent {
             problems: watch::Sender::default(),
             wake_watch: Mutex::default(),
             supervisor: Supervisor::open(&dir.join("jobs")).await?,
-            scratches: Scratches::open(&dir),
+            scratches: Scratches::open(&dir)?,
             sandbox: SandboxSearch::default(),
             baseline_turns: Turns::default(),
             traffic: Traffic::default(),
@@ -134,7 +136,16 @@ impl Agent {
             spool: Spool::open(dir.join("spool"))?,
         });
         let roster = Roster::recover(site.clone()).await?;
+        if let Err(error) = site.workspaces.clear_unusable().await {
+            tracing::warn!("could not clear away old worktrees: {error:#}");
+        }
         Ok(Self { site, roster })
+    }
+
+    /// Deletes the folders that the agent of `home` has outside it, for a home that is about to go.
+    pub fn remove_outside(home: &Path) -> std::io::Result<()> {
+        let links = [worktree_root::LINK, scratch::LINK].map(|name| home.join("agent").join(name));
+        links.iter().try_for_each(|link| private_folder::remove_linked(link))
     }
 
     pub fn name(&self) -> &AgentName {

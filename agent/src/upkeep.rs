@@ -1,9 +1,10 @@
 //! Keeping the agent's disk use bounded. A pass that fails shows in `status`.
 //!
-//! Only caches are given up for room: idle worktrees, the least recently used first. Their work is
-//! in the mirror already, where it stays for its retention period whatever the budget says.
+//! Only what can be made again is given up for room: idle worktrees and then package caches, the
+//! least recently used first. A worktree's work is in the mirror already, where it stays for its
+//! retention period whatever the budget says.
 
-use std::fs;
+use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -15,7 +16,7 @@ use tokio::task::spawn_blocking;
 use walkdir::WalkDir;
 
 use crate::Site;
-use crate::workspace::{UNSAVED, age};
+use crate::workspace::age;
 
 const PAUSE: Duration = Duration::from_mins(10);
 /// The shortest pause. It grows with the time that a pass takes, which is long on large trees.
@@ -42,13 +43,7 @@ async fn tidy(site: &Site) -> Result<()> {
     for repo in workspaces.repos() {
         let tidy_one = async {
             workspaces.of(&repo).await?.mirror.tidy().await?;
-            for entry in fs::read_dir(workspaces.dir().join(repo.as_str()))?.flatten() {
-                let is_set_aside = entry.file_name().to_string_lossy().starts_with(UNSAVED);
-                if is_set_aside && age(&entry.path()) > RETENTION {
-                    spawn_blocking(move || agb_git::remove_folder(&entry.path())).await??;
-                }
-            }
-            workspaces.remove_if_unused_for(&repo, RETENTION).await
+            workspaces.expire(&repo, RETENTION).await
         };
         outcome = outcome.and(tidy_one.await);
     }
@@ -57,19 +52,32 @@ async fn tidy(site: &Site) -> Result<()> {
 
 async fn make_room(site: &Site) -> Result<()> {
     let (workspaces, guards) = (&site.workspaces, site.guards());
-    let mut used = size(workspaces.dir().to_owned()).await?;
+    workspaces.root().check()?;
+    let mut used = Bytes(0);
+    for dir in workspaces.dirs() {
+        used = used + size(dir).await?;
+    }
     let is_short = |used| {
-        let free = agb_process::disk_free_bytes(workspaces.dir()).map(Bytes);
+        let free = agb_process::disk_free_bytes(&workspaces.root().path()).map(Bytes);
         used > guards.max_work() || free.is_some_and(|it| it < guards.min_disk())
     };
     workspaces.set_crowded(is_short(used));
     for (repo, path) in workspaces.idle() {
         if (is_short(used) || age(&path) > MAX_IDLE)
-            && let Some(claim) = workspaces.claim_idle(&path)
+            && let Some(claim) = workspaces.claim_idle(&repo, &path)
         {
             tracing::info!("removing the idle worktree {}", path.display());
             used = used - size(path).await?;
             workspaces.of(&repo).await?.worktree(&claim)?.remove().await?;
+        }
+    }
+    for (repo, path) in workspaces.caches() {
+        if is_short(used) || age(&path) > MAX_IDLE {
+            let held = size(path.clone()).await?;
+            if workspaces.remove_caches(&repo).await? {
+                tracing::info!("removed the caches in {}", path.display());
+                used = used - held;
+            }
         }
     }
     Ok(())
@@ -78,7 +86,9 @@ async fn make_room(site: &Site) -> Result<()> {
 async fn size(folder: PathBuf) -> Result<Bytes> {
     fn measure(folder: &Path) -> Bytes {
         let files = WalkDir::new(folder).into_iter().flatten().filter_map(|it| it.metadata().ok());
-        files.map(|file| Bytes(file.blocks() * 512)).sum()
+        // pnpm and uv link each file of their caches into every worktree.
+        let names = |file: &Metadata| if file.is_file() { file.nlink().max(1) } else { 1 };
+        files.map(|file| Bytes(file.blocks() * 512 / names(&file))).sum()
     }
     Ok(spawn_blocking(move || measure(&folder)).await?)
 }

@@ -3,6 +3,9 @@
 //! A worktree is reused, since a first checkout is slow and its build caches are warm.
 //! Gates have worktrees of their own, which no builder ever touches. The disk says which worktrees
 //! there are and when each was last used; memory says only which are taken or fresh.
+//!
+//! Each repository has a folder among the mirrors and one under the [`WorktreeRoot`], which may be
+//! the same. The second holds its worktrees, their annexes and its caches, none of which need last.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
@@ -16,11 +19,18 @@ use agb_model::{Commit, Identity, RepoId, Slug, Tree};
 use anyhow::{Context, Result};
 use tokio::sync::{Mutex, Notify};
 
+use crate::worktree_root::WorktreeRoot;
+
 /// How the name starts of a worktree whose work could not be committed.
-pub(crate) const UNSAVED: &str = "unsaved-";
+const UNSAVED: &str = "unsaved-";
+const MIRROR: &str = "mirror.git";
+const CACHES: &str = "cache";
+/// What a repository's caches are called while they are being deleted.
+const OLD_CACHES: &str = "old-cache";
 
 pub(crate) struct Workspaces {
-    dir: PathBuf,
+    mirrors: PathBuf,
+    root: WorktreeRoot,
     open: Mutex<BTreeMap<RepoId, Arc<Workspace>>>,
     taken: std::sync::Mutex<BTreeSet<PathBuf>>,
     /// Those that nothing has run in since they were made to hold a commit.
@@ -37,6 +47,7 @@ pub(crate) struct Workspace {
 /// The sole right to the worktree at a path, which need not exist yet.
 pub(crate) struct Claim<'a> {
     workspaces: &'a Workspaces,
+    repo: RepoId,
     path: PathBuf,
     pub(crate) fresh_at: Option<Commit>,
 }
@@ -59,15 +70,24 @@ impl Purpose {
     }
 
     fn is_that_of(self, worktree: &Path) -> bool {
-        worktree.file_name().is_some_and(|name| name.to_string_lossy().starts_with(self.prefix()))
+        has_prefix(worktree, self.prefix())
     }
+}
+
+/// The folder for the caches of the jobs in `worktree`. What a builder writes there reaches no gate.
+#[allow(dead_code, reason = "the sandbox is to use it")]
+pub(crate) fn caches_of(worktree: &Worktree) -> PathBuf {
+    let kind = if Purpose::Build.is_that_of(worktree.path()) { "build" } else { "check" };
+    worktree.path().with_file_name(CACHES).join(kind)
 }
 
 impl Workspaces {
     pub(crate) fn new(dir: PathBuf) -> Result<Self> {
         fs::create_dir_all(&dir).with_context(|| format!("could not create {}", dir.display()))?;
+        let mirrors = dir.canonicalize()?;
         Ok(Self {
-            dir: dir.canonicalize()?,
+            root: WorktreeRoot::choose(&mirrors)?,
+            mirrors,
             open: Mutex::default(),
             taken: Default::default(),
             fresh: Default::default(),
@@ -76,35 +96,40 @@ impl Workspaces {
         })
     }
 
-    pub(crate) fn dir(&self) -> &Path {
-        &self.dir
+    pub(crate) fn root(&self) -> &WorktreeRoot {
+        &self.root
     }
 
-    pub(crate) fn repos(&self) -> Vec<RepoId> {
-        let folders = entries(&self.dir).filter(|path| path.is_dir());
+    /// The folder of the mirrors, and that of the worktrees if it is another.
+    pub(crate) fn dirs(&self) -> Vec<PathBuf> {
+        let mut dirs = vec![self.mirrors.clone(), self.root.path()];
+        dirs.dedup();
+        dirs
+    }
+
+    pub(crate) fn repos(&self) -> BTreeSet<RepoId> {
+        let folders = self.dirs().into_iter().flat_map(|dir| entries(&dir));
+        let folders = folders.filter(|path| path.is_dir());
         folders.filter_map(|path| path.file_name()?.to_str()?.parse().ok()).collect()
     }
 
     pub(crate) async fn of(&self, repo: &RepoId) -> Result<Arc<Workspace>> {
+        self.root.check()?;
         let mut open = self.open.lock().await;
         if let Some(workspace) = open.get(repo) {
             return Ok(workspace.clone());
         }
-        let mirror = Mirror::open(&self.dir.join(repo.as_str()).join("mirror.git")).await?;
+        let mirror = Mirror::open(&self.mirror_folder(repo).join(MIRROR)).await?;
         Ok(open.entry(repo.clone()).or_insert(Arc::new(Workspace { mirror })).clone())
     }
 
     /// The worktrees that no task has, the least recently used first.
     pub(crate) fn idle(&self) -> Vec<(RepoId, PathBuf)> {
-        let of_repo =
-            |repo: RepoId| entries(&self.dir.join(repo.as_str())).map(move |it| (repo.clone(), it));
+        let of_repo = |repo: RepoId| {
+            worktrees_in(&self.worktree_folder(&repo)).map(move |path| (repo.clone(), path))
+        };
         let mut all: Vec<_> = self.repos().into_iter().flat_map(of_repo).collect();
-        all.retain(|(_, path)| {
-            [Purpose::Build, Purpose::Proof, Purpose::Integration]
-                .iter()
-                .any(|it| it.is_that_of(path))
-                && !self.taken().contains(path)
-        });
+        all.retain(|(_, path)| !self.taken().contains(path));
         all.sort_by_cached_key(|(_, path)| std::cmp::Reverse(age(path)));
         all
     }
@@ -130,23 +155,25 @@ impl Workspaces {
             idle.into_iter().rev().filter(|(of, path)| of == repo && purpose.is_that_of(path));
         let new =
             || self.claim_named(repo, &format!("{}{:08x}", purpose.prefix(), fastrand::u32(..)));
-        fitting.find_map(|(_, path)| self.claim_idle(&path)).unwrap_or_else(new)
+        fitting.find_map(|(_, path)| self.claim_idle(repo, &path)).unwrap_or_else(new)
     }
 
-    pub(crate) fn claim_idle(&self, path: &Path) -> Option<Claim<'_>> {
+    pub(crate) fn claim_idle(&self, repo: &RepoId, path: &Path) -> Option<Claim<'_>> {
         let is_free = self.taken().insert(path.to_owned());
         is_free.then(|| Claim {
             workspaces: self,
+            repo: repo.clone(),
             path: path.to_owned(),
             fresh_at: self.fresh().remove(path),
         })
     }
 
-    /// For a name that nobody else can be using.
+    /// For a name that nobody else can be using. An earlier agent may have left it beside the mirror.
     pub(crate) fn claim_named(&self, repo: &RepoId, name: &str) -> Claim<'_> {
-        let path = self.dir.join(repo.as_str()).join(name);
+        let left = Some(self.mirror_folder(repo).join(name)).filter(|path| path.exists());
+        let path = left.unwrap_or_else(|| self.worktree_folder(repo).join(name));
         self.taken().insert(path.clone());
-        Claim { workspaces: self, path, fresh_at: None }
+        Claim { workspaces: self, repo: repo.clone(), path, fresh_at: None }
     }
 
     /// Returns once a worktree has been given back since this last returned.
@@ -154,15 +181,76 @@ impl Workspaces {
         self.used.notified().await;
     }
 
-    /// Deletes a repository that has had no worktree for `time`, and so no new work.
-    pub(crate) async fn remove_if_unused_for(&self, repo: &RepoId, time: Duration) -> Result<()> {
-        let (dir, mut open) = (self.dir.join(repo.as_str()), self.open.lock().await);
+    /// Deletes the worktrees and caches that an earlier agent left and that cannot be used: those
+    /// in the wrong place, and those of which a purge may have taken a part. Their work must have
+    /// been rescued.
+    pub(crate) async fn clear_unusable(&self) -> Result<()> {
+        let root = self.root.path();
+        let is_unusable = |dir: &PathBuf| *dir != root || self.root.may_have_holes();
+        for dir in self.dirs().into_iter().filter(is_unusable) {
+            for repo in self.repos() {
+                let folder = dir.join(repo.as_str());
+                for path in worktrees_in(&folder) {
+                    match self.of(&repo).await {
+                        Ok(own) => Worktree::existing(&own.mirror, &path)?.remove().await?,
+                        Err(_) => remove(path).await?,
+                    }
+                }
+                remove(folder.join(CACHES)).await?;
+            }
+        }
+        self.root.mark_whole()
+    }
+
+    /// The repositories' caches, the least recently used first.
+    pub(crate) fn caches(&self) -> Vec<(RepoId, PathBuf)> {
+        let of_repo = |repo: RepoId| (repo.clone(), self.worktree_folder(&repo).join(CACHES));
+        let mut all: Vec<_> = self.repos().into_iter().map(of_repo).collect();
+        all.retain(|(_, path)| path.exists());
+        all.sort_by_cached_key(|(_, path)| std::cmp::Reverse(age(path)));
+        all
+    }
+
+    /// Deletes the caches of a repository, unless it has a worktree: what set-up made there may
+    /// refer to them. Returns whether it did.
+    pub(crate) async fn remove_caches(&self, repo: &RepoId) -> Result<bool> {
+        let folder = self.worktree_folder(repo);
+        remove(folder.join(OLD_CACHES)).await?;
+        {
+            let taken = self.taken();
+            if taken.iter().any(|path| path.starts_with(&folder))
+                || worktrees_in(&folder).next().is_some()
+            {
+                return Ok(false);
+            }
+            // In one step, so that no job ever finds half a cache.
+            fs::rename(folder.join(CACHES), folder.join(OLD_CACHES))?;
+        }
+        remove(folder.join(OLD_CACHES)).await.map(|()| true)
+    }
+
+    /// Deletes the files that were set aside more than `time` ago, and then the repository itself if
+    /// it has had no worktree for that long, and so no new work.
+    pub(crate) async fn expire(&self, repo: &RepoId, time: Duration) -> Result<()> {
+        let (home, outside) = (self.mirror_folder(repo), self.worktree_folder(repo));
+        let set_aside = || {
+            let all = entries(&home).chain(entries(&outside));
+            all.filter(|path| has_prefix(path, UNSAVED))
+        };
+        for path in set_aside().filter(|path| age(path) > time) {
+            remove(path).await?;
+        }
+        remove(outside.join(OLD_CACHES)).await?;
+
+        let mut open = self.open.lock().await;
         let is_in_use = open.get(repo).is_some_and(|workspace| Arc::strong_count(workspace) > 1);
-        if !is_in_use && entries(&dir).count() == 1 && age(&dir) > time {
+        let is_empty = set_aside().chain(worktrees_in(&outside)).next().is_none();
+        if !is_in_use && is_empty && age(&home) > time {
             open.remove(repo);
             // First, so that a crash cannot leave half a mirror that passes for a whole one.
-            fs::rename(dir.join("mirror.git"), dir.join(format!("{UNSAVED}mirror")))?;
-            tokio::task::spawn_blocking(move || agb_git::remove_folder(&dir)).await??;
+            fs::rename(home.join(MIRROR), home.join(format!("{UNSAVED}mirror")))?;
+            remove(outside).await?;
+            remove(home).await?;
         }
         Ok(())
     }
@@ -174,6 +262,14 @@ impl Workspaces {
 
     pub(crate) fn set_crowded(&self, is_crowded: bool) {
         self.is_crowded.store(is_crowded, Ordering::Relaxed);
+    }
+
+    fn mirror_folder(&self, repo: &RepoId) -> PathBuf {
+        self.mirrors.join(repo.as_str())
+    }
+
+    fn worktree_folder(&self, repo: &RepoId) -> PathBuf {
+        self.root.path().join(repo.as_str())
     }
 
     fn fresh(&self) -> MutexGuard<'_, BTreeMap<PathBuf, Commit>> {
@@ -197,8 +293,12 @@ impl Claim<'_> {
 
 impl Drop for Claim<'_> {
     fn drop(&mut self) {
-        // If this fails, the worktree is only taken for older than it is.
-        _ = File::open(&self.path).and_then(|folder| folder.set_modified(SystemTime::now()));
+        // If this fails, they are only taken for older than they are.
+        let used = [self.path.clone(), self.path.with_file_name(CACHES)];
+        let used = used.into_iter().filter(|_| self.path.exists());
+        for path in used.chain([self.workspaces.mirror_folder(&self.repo)]) {
+            _ = File::open(path).and_then(|folder| folder.set_modified(SystemTime::now()));
+        }
         self.workspaces.taken().remove(&self.path);
         self.workspaces.used.notify_one();
     }
@@ -226,8 +326,11 @@ impl Workspace {
 
     /// Takes a worktree out of use, and leaves its files for a person to look at.
     pub(crate) async fn set_aside(&self, claim: &Claim<'_>) -> Result<PathBuf> {
-        let place = claim.path.with_file_name(format!("{UNSAVED}{}", claim.name()));
-        fs::rename(&claim.path, &place)?;
+        let name = format!("{UNSAVED}{}", claim.name());
+        let move_to = |place: PathBuf| fs::rename(&claim.path, &place).map(|()| place);
+        // Nothing purges the home, but it may be on another disk.
+        let place = move_to(self.mirror.path().with_file_name(&name))
+            .or_else(|_| move_to(claim.path.with_file_name(&name)))?;
         self.worktree(claim)?.remove().await?;
         Ok(place)
     }
@@ -268,6 +371,19 @@ impl Workspace {
 pub(crate) fn age(folder: &Path) -> Duration {
     let changed = folder.metadata().and_then(|it| it.modified()).ok();
     changed.and_then(|at| at.elapsed().ok()).unwrap_or_default()
+}
+
+async fn remove(folder: PathBuf) -> Result<()> {
+    Ok(tokio::task::spawn_blocking(move || agb_git::remove_folder(&folder)).await??)
+}
+
+fn has_prefix(path: &Path, prefix: &str) -> bool {
+    path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(prefix))
+}
+
+fn worktrees_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let purposes = [Purpose::Build, Purpose::Proof, Purpose::Integration];
+    entries(folder).filter(move |path| purposes.iter().any(|purpose| purpose.is_that_of(path)))
 }
 
 fn entries(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {

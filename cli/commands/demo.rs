@@ -4,6 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
+use agb_agent::Agent;
 use agb_git::REPOSITORY_VARS;
 use agb_proto::v1::{GetDashboardRequest, RunReport};
 use anyhow::{Context, Result, bail, ensure};
@@ -80,9 +81,16 @@ impl Args {
         });
 
         // Not to be walked away from: it would write to the folder while that is being removed.
-        let mut fleet = Fleet::engage(&home, run::ORPHANED).await?;
-        let verdict = self.show(dir, &mut fleet, &mut interrupts).await;
-        let verdict = fleet.leave(&mut interrupts).await.and(verdict)?;
+        let shown = async {
+            let mut fleet = Fleet::engage(&home, run::ORPHANED).await?;
+            let verdict = self.show(dir, &mut fleet, &mut interrupts).await;
+            fleet.leave(&mut interrupts).await.and(verdict)
+        };
+        let verdict = shown.await;
+        if !self.keep {
+            Agent::remove_outside(home.path()).context("could not remove the demo's worktrees")?;
+        }
+        let verdict = verdict?;
         output::say(match self.keep {
             true => format!(
                 "\nLook around with: agbctl --home {} why tax",

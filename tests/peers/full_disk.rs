@@ -17,7 +17,7 @@ impl Cramped {
     fn new(folder: &str, builder: &str) -> Self {
         let ((mut machine, repo), namespace) = (Machine::with_builder(builder), Namespace::new());
         let disk = format!("'{}'", machine.dir.join(folder).display());
-        namespace.run(&format!("mkdir {disk}; mount -t tmpfs -o size=16m tmpfs {disk}"));
+        namespace.run(&format!("mkdir -p {disk}; mount -t tmpfs -o size=16m tmpfs {disk}"));
         namespace.house(&mut machine);
         machine.plan("true", [ticket("first", &[]), ticket("second", &["first"])]);
         Self { machine, repo, namespace, disk }
@@ -31,6 +31,9 @@ impl Cramped {
         self.namespace.run(&format!("rm {}/filler", self.disk));
     }
 }
+
+/// Where the worktrees are of a home that has a space in its path.
+const WORKTREES: &str = "/var/tmp";
 
 const BUILDER: &str = r#"echo $AGB_TICKET >>"$MARKS/calls"; write "$(yes | head -c 100000)"
     [ $AGB_TICKET = first ] || { mark second; await go; }"#;
@@ -83,17 +86,22 @@ fn a_coordinator_on_a_full_disk_loses_nothing_that_it_acknowledged_and_recovers_
 
 #[test]
 fn an_agent_on_a_full_disk_costs_no_strike_and_works_again_when_there_is_room() {
-    let cramped = Cramped::new("agb/agent", BUILDER);
-    let machine = &cramped.machine;
-    let _daemons = (machine.start_coordinator(), machine.start_agent());
-    let run = machine.start("run plan.json");
-    machine.await_mark("second");
-    cramped.fill();
-    machine.mark("go");
-    run.await_stderr("no strike");
-    cramped.free();
-    run.finish().exits(0);
-    assert_eq!((cramped.repo.landed().len(), &machine.why("second")["strikes"]), (2, &json!(0)));
+    for folder in ["agb/agent", WORKTREES] {
+        let cramped = Cramped::new(folder, BUILDER);
+        let machine = &cramped.machine;
+        let _daemons = (machine.start_coordinator(), machine.start_agent());
+        let run = machine.start("run plan.json");
+        machine.await_mark("second");
+        cramped.fill();
+        machine.mark("go");
+        run.await_stderr("no strike");
+        cramped.free();
+        run.finish().exits(0);
+        assert_eq!(
+            (cramped.repo.landed().len(), &machine.why("second")["strikes"]),
+            (2, &json!(0))
+        );
+    }
 }
 
 /// The checkout has room for the landing's objects, which are small, and not for its file.
@@ -139,7 +147,7 @@ fn a_job_that_fills_the_disk_is_ended_and_its_bulk_removed_and_the_others_land()
         ),
         ("write".to_owned(), format!("[ ! -e greedy.txt ] || {endless}"), "the test gate"),
     ] {
-        let Cramped { machine, repo, namespace, disk } = &Cramped::new("agb/agent", &builder);
+        let Cramped { machine, repo, namespace, disk } = &Cramped::new(WORKTREES, &builder);
         repo.commit(".gitignore", "*.log\n");
         machine.configure(crate::support::ONE_CHANCE);
         machine.plan(&gate, [ticket("greedy", &[]), ticket("a", &[]), ticket("b", &["a"])]);
@@ -147,6 +155,15 @@ fn a_job_that_fills_the_disk_is_ended_and_its_bulk_removed_and_the_others_land()
         let reason = report["failed"]["greedy"].as_str().unwrap();
         assert!(reason.starts_with(who) && reason.contains("more than the disk"), "{reason}");
         assert_eq!(repo.landed(), ["a", "b"]);
-        namespace.run(&format!("! ls {disk}/work/*/*/debug.log"));
+        namespace.run(&format!("! ls {disk}/agb-*/*/*/debug.log"));
     }
+}
+
+#[test]
+fn the_disk_guard_goes_by_the_disk_of_the_worktrees() {
+    let Cramped { machine, .. } = &Cramped::new(WORKTREES, "write");
+    machine.configure("guards.min_disk_gb = 0.1");
+    let _daemons = (machine.start_coordinator(), machine.start_agent());
+    let _run = machine.start("run plan.json");
+    machine.await_reason("first", "0.016 GB free on mini, minimum 0.1");
 }

@@ -33,7 +33,7 @@ fn a_run_that_is_killed_again_and_again_lands_each_ticket_once() {
         assert_eq!(landed, ids, "seed {seed}");
         repo.assert_clean();
         assert!(!machine.await_mark("pids").split_whitespace().any(is_alive), "seed {seed}");
-        assert_eq!(std::fs::read_dir(machine.dir.join("tmp")).unwrap().count(), 0, "seed {seed}");
+        assert_eq!(machine.folders_outside("tmp").len(), 0, "seed {seed}");
     }
 }
 

@@ -163,4 +163,5 @@ fn the_demo_can_be_watched_and_stays_until_it_is_interrupted() {
     assert_eq!(Dashboard::at(&url).json("/api/status")["runs"][0]["delivered"], 3);
     demo.stop(Signal::INT).exits(0);
     assert_eq!(std::fs::read_dir(machine.dir.join("tmp")).unwrap().count(), 0);
+    assert_eq!(machine.folders_outside("").len(), 0);
 }

@@ -24,6 +24,7 @@ fn the_demo_needs_only_git_and_sh_and_leaves_nothing() {
     for folder in ["tmp", "agb", "user"] {
         assert_eq!(fs::read_dir(machine.dir.join(folder)).unwrap().count(), 0, "{folder}");
     }
+    assert_eq!(machine.folders_outside("").len(), 0);
 }
 
 #[test]
@@ -60,4 +61,5 @@ fn assert_is_cut_short(machine: &Machine, demo: &Done) {
     assert!(demo.stderr.ends_with("error: interrupted\n"), "{}", demo.stderr);
     assert!(!demo.stderr.contains("resume"), "{}", demo.stderr);
     assert_eq!(fs::read_dir(machine.dir.join("tmp")).unwrap().count(), 0);
+    assert_eq!(machine.folders_outside("").len(), 0);
 }

@@ -101,7 +101,7 @@ fn over_its_disk_budget_an_agent_drops_idle_worktrees_and_keeps_their_work() {
     wait_until("the idle worktree to go", || !idle.exists());
     assert!(busy.join("busy.txt").exists());
     machine.await_reason("parked", "agent asks");
-    let mirror = idle.with_file_name("mirror.git");
+    let mirror = machine.mirror_of(&idle);
     let kept = machine.why("parked")["keptWork"]["ref"].as_str().unwrap().to_owned();
     assert_eq!(repo.git(&format!("-C '{}' show {kept}:parked.txt", mirror.display())), "parked");
     machine.mark("go");

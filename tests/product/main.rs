@@ -34,6 +34,7 @@ mod looking;
 mod measuring;
 mod money;
 mod notifying;
+mod paths;
 mod pausing;
 mod plans;
 mod preflight;

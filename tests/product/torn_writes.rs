@@ -86,6 +86,6 @@ fn a_run_that_was_killed_at_any_write_lands_its_ticket_once() {
         assert_eq!(repo.landed(), ["tax"]);
         assert_eq!(machine.why("tax")["strikes"], 0);
         repo.assert_clean();
-        assert_eq!(std::fs::read_dir(machine.dir.join("tmp")).unwrap().count(), 0);
+        assert_eq!(machine.folders_outside("tmp").len(), 0);
     }
 }

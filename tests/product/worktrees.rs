@@ -24,7 +24,6 @@ fn a_worktree_is_reused_with_its_caches_and_nothing_else() {
     machine.run("run plan.json").exits(0);
 
     assert_eq!(machine.marked("tax"), machine.marked("cart"));
-    assert!(machine.await_mark("tax").starts_with(machine.dir.join("agb/agent").to_str().unwrap()));
     assert_has(machine.await_mark("gate"), "/agb-proof-");
     assert_eq!(repo.read("cart.txt"), "warm\n");
     assert_eq!(repo.git("ls-files"), ".gitignore\nREADME.md\ncart.txt\ntax.txt");

@@ -10,6 +10,7 @@ use std::process::Command;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+use super::outside::Outside;
 use super::{Done, Repo, Running, wait_for, wait_until};
 
 const TOOLS: [&str; 9] = ["cat", "git", "head", "ln", "mkdir", "rm", "sh", "sleep", "yes"];
@@ -33,6 +34,7 @@ pub(crate) struct Machine {
     pub(crate) env: BTreeMap<&'static str, OsString>,
     /// The command that starts each of its programs, if any.
     pub(crate) launcher: Vec<OsString>,
+    _outside: Outside,
     _scratch: TempDir,
 }
 
@@ -53,7 +55,8 @@ impl Machine {
             fs::create_dir(dir.join(name)).unwrap();
             env.insert(variable, dir.join(name).into());
         }
-        let machine = Self { dir, env, launcher: Vec::new(), _scratch: scratch };
+        let _outside = Outside(dir.clone());
+        let machine = Self { dir, env, launcher: Vec::new(), _outside, _scratch: scratch };
         TOOLS.iter().for_each(|tool| machine.install(tool, &find_tool(tool)));
         machine
             .write("user/.gitconfig", "[user]\nname = The Owner\nemail = owner@example.invalid\n");

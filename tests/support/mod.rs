@@ -4,6 +4,7 @@
 mod dashboard;
 pub(crate) mod github;
 mod machine;
+mod outside;
 mod port;
 mod process;
 mod quota;

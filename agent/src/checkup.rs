@@ -33,18 +33,17 @@ pub async fn check_git() -> Diagnosis {
 }
 
 pub fn check_sandbox(mode: SandboxMode) -> Diagnosis {
-    let grade = match mode {
-        SandboxMode::Off => {
-            return Diagnosis::warn("sandbox", "it is turned off", "set agent.sandbox = \"auto\"");
-        }
-        SandboxMode::Auto => Grade::Warn,
-        SandboxMode::Required => Grade::Fail,
-    };
+    if mode == SandboxMode::Off {
+        return Diagnosis::warn("sandbox", "it is turned off", "set agent.sandbox = \"auto\"");
+    }
     match Sandbox::find() {
-        Ok(_) => Diagnosis::pass("sandbox", format!("{} works", Sandbox::NAME)),
+        Ok(sandbox) => {
+            let gaps = sandbox.gaps().map(|gaps| format!("; {gaps}")).unwrap_or_default();
+            Diagnosis::pass("sandbox", format!("{} works{gaps}", sandbox.name()))
+        }
         Err(why) => {
-            let fix = format!("get {} to work, or builders run with your rights", Sandbox::NAME);
-            Diagnosis::new(grade, "sandbox", why, fix)
+            let fix = "until then this machine gets no job, unless you set agent.sandbox = \"off\"";
+            Diagnosis::fail("sandbox", why, fix)
         }
     }
 }
@@ -99,7 +98,10 @@ async fn check_provider(provider: &Provider) -> Diagnosis {
 }
 
 /// The first line of what a program answers.
-async fn ask<'a>(program: &str, args: impl IntoIterator<Item = &'a str>) -> Result<String> {
+pub(crate) async fn ask<'a>(
+    program: &str,
+    args: impl IntoIterator<Item = &'a str>,
+) -> Result<String> {
     let mut command = tokio::process::Command::new(program);
     command.args(args).current_dir("/").stdin(Stdio::null()).kill_on_drop(true);
     let answer = tokio::time::timeout(PATIENCE, command.output()).await;

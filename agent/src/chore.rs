@@ -15,7 +15,7 @@ use crate::gates::Bench;
 use crate::rehearsal::{failed, rehearse};
 use crate::transfer::{self, Reason};
 use crate::workspace::Purpose;
-use crate::{Site, provider};
+use crate::{Site, confinement, provider};
 
 struct Doing<'a> {
     site: &'a Site,
@@ -38,6 +38,7 @@ pub(crate) async fn perform(
         }
         Chore::Checkup(providers) => {
             result.diagnoses = vec![check_git().await, check_sandbox(site.confinement().mode())];
+            result.diagnoses.extend(confinement::self_test(site, &providers, stop).await);
             result.diagnoses.extend(check_providers(&providers, Grade::Fail).await);
         }
         Chore::Rehearsal(rehearsal) => {

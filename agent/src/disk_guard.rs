@@ -3,11 +3,14 @@
 //! Asking for the free room is cheap and walking a worktree is not. So a job's folders are measured
 //! only when the disk has lost so much that the job could be over its share.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::{Duration, Instant, SystemTime};
 
+use agb_git::{Worktree, remove_folder};
 use agb_model::Cause;
 use agb_process::{Ending, Job, Stream, disk_free_bytes};
 use tokio::task::{block_in_place, spawn_blocking};
@@ -16,7 +19,6 @@ use walkdir::WalkDir;
 
 use crate::Site;
 use crate::artifacts::has_changed_since;
-use crate::confinement::Cell;
 use crate::fault::{Fault, Result};
 
 const PAUSE: Duration = Duration::from_millis(100);
@@ -35,6 +37,29 @@ const LEAST_LIMIT_BYTES: u64 = 1_000_000_000;
 /// A file's time comes from a clock that lags by a tick.
 const CLOCK_TICK: Duration = Duration::from_millis(20);
 
+/// Where a job writes.
+pub(crate) struct Folders<'a> {
+    pub(crate) worktree: Option<&'a Worktree>,
+    pub(crate) own: Vec<PathBuf>,
+    /// Other jobs of its project may be writing there too.
+    pub(crate) caches: Option<PathBuf>,
+}
+
+/// Counts the jobs that are using each folder of caches.
+#[derive(Default)]
+pub(crate) struct CacheUsers(Mutex<BTreeMap<PathBuf, Weak<()>>>);
+
+impl CacheUsers {
+    /// The job counts for as long as it holds the result.
+    fn enter(&self, caches: &Path) -> Arc<()> {
+        let mut users = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        users.retain(|_, holders| holders.strong_count() > 0);
+        let holders = users.get(caches).and_then(Weak::upgrade).unwrap_or_default();
+        users.insert(caches.to_owned(), Arc::downgrade(&holders));
+        holders
+    }
+}
+
 /// One folder that a job writes to.
 struct Watched {
     folder: PathBuf,
@@ -46,25 +71,31 @@ struct Watched {
 }
 
 impl Site {
-    /// Runs a job that has been shut in `cell`. If somebody else fills the disk meanwhile, what the
-    /// job wrote cannot be trusted, and that is the machine's fault.
+    /// If somebody else fills the disk while the job runs, what the job wrote
+    /// cannot be trusted, and that is the machine's fault.
     pub(crate) async fn run_within_disk(
         &self,
         job: Job,
-        cell: &Cell<'_>,
+        folders: &Folders<'_>,
         stop: &CancellationToken,
         on_output: impl FnMut(Stream, &[u8]) + Send,
     ) -> Result<Ending> {
         let limit_bytes = self.guards().max_work().0.max(LEAST_LIMIT_BYTES);
-        let worktree = cell.worktree.filter(|_| !cell.is_read_only);
-        let folders = worktree.map(|worktree| worktree.path()).into_iter().chain([cell.scratch]);
-        let mut watched: Vec<_> = folders.map(|folder| Watched::new(folder, limit_bytes)).collect();
+        let Folders { worktree, own, caches } = folders;
+        let all = worktree
+            .map(Worktree::path)
+            .into_iter()
+            .chain(own.iter().chain(caches).map(PathBuf::as_path));
+        let mut watched: Vec<_> = all.map(|folder| Watched::new(folder, limit_bytes)).collect();
+        let cache_users = caches.as_deref().map(|caches| self.cache_users.enter(caches));
 
-        let (cut_short, mut is_greedy) = (stop.child_token(), false);
+        let (cut_short, mut overfilled, mut had_company) = (stop.child_token(), None, false);
         let watch = async {
-            while !is_greedy {
+            while overfilled.is_none() {
                 tokio::time::sleep(PAUSE).await;
-                is_greedy = is_any_overfilled(&mut watched, false).await;
+                had_company |=
+                    cache_users.as_ref().is_some_and(|users| Arc::strong_count(users) > 1);
+                overfilled = find_overfilled(&mut watched, false).await;
             }
             cut_short.cancel();
             std::future::pending().await
@@ -73,15 +104,30 @@ impl Site {
             ending = self.supervisor.run(job, &cut_short, on_output) => ending,
             never = watch => never,
         };
-        if is_greedy || is_any_overfilled(&mut watched, true).await {
-            let written = block_in_place(|| watched.iter().map(Watched::remove_bulk).sum());
+        if overfilled.is_none() {
+            overfilled = find_overfilled(&mut watched, true).await;
+        }
+        if overfilled.is_some() {
+            let is_in_caches = overfilled == *caches;
+            let written = block_in_place(|| {
+                let sizes =
+                    watched.iter().map(|folder| match Some(&folder.folder) == caches.as_ref() {
+                        true if is_in_caches => folder.empty(),
+                        true => 0,
+                        false => folder.remove_bulk(),
+                    });
+                sizes.sum()
+            });
             // Some of what set-up made may have gone with it.
             worktree.iter().for_each(|worktree| _ = fs::remove_file(worktree.set_up_note()));
-            return Ok(if stop.is_cancelled() {
-                Ending::Cancelled
-            } else {
-                Ending::OutOfDisk(written)
-            });
+            return match stop.is_cancelled() {
+                true => Ok(Ending::Cancelled),
+                false if is_in_caches && had_company => Err(Fault::new(
+                    Cause::Machine,
+                    "one of several jobs overfilled the project's caches",
+                )),
+                false => Ok(Ending::OutOfDisk(written)),
+            };
         }
         if watched.iter().any(|folder| folder.was_full) && !stop.is_cancelled() {
             return Err(Fault::new(Cause::Machine, "the disk was full while a job was at work"));
@@ -90,13 +136,13 @@ impl Site {
     }
 }
 
-async fn is_any_overfilled(watched: &mut [Watched], is_last_look: bool) -> bool {
+async fn find_overfilled(watched: &mut [Watched], is_last_look: bool) -> Option<PathBuf> {
     for folder in watched {
         if folder.is_overfilled(is_last_look).await {
-            return true;
+            return Some(folder.folder.clone());
         }
     }
-    false
+    None
 }
 
 impl Watched {
@@ -125,6 +171,18 @@ impl Watched {
         let written = spawn_blocking(move || total(&files_written(&folder, since))).await;
         self.next_walk = began + began.elapsed() * PAUSES_PER_WALK;
         written.is_ok_and(|written| written > allowed)
+    }
+
+    /// Removes all that is in it, since a cache that lacks some of its files may pass for whole.
+    /// Returns how much the job had written.
+    fn empty(&self) -> u64 {
+        let written = total(&files_written(&self.folder, self.since));
+        for entry in fs::read_dir(&self.folder).into_iter().flatten().flatten() {
+            if let Err(error) = remove_folder(&entry.path()) {
+                tracing::warn!("could not remove {}: {error}", entry.path().display());
+            }
+        }
+        written
     }
 
     /// Removes the largest files that the job wrote, and keeps the small ones that are its work.

@@ -11,6 +11,7 @@ mod chore;
 mod confinement;
 mod dial;
 mod disk_guard;
+mod egress;
 mod fault;
 mod gates;
 mod heartbeat;
@@ -47,7 +48,8 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 pub use crate::checkup::{check_git, check_providers, check_sandbox};
-use crate::confinement::SandboxSearch;
+use crate::confinement::Confiner;
+use crate::disk_guard::CacheUsers;
 use crate::gates::{Traffic, Turns};
 use crate::roster::Roster;
 use crate::scratch::Scratches;
@@ -92,7 +94,8 @@ struct Site {
     wake_watch: Mutex<WakeWatch>,
     supervisor: Supervisor,
     scratches: Scratches,
-    sandbox: SandboxSearch,
+    confiner: Confiner,
+    cache_users: CacheUsers,
     baseline_turns: Turns,
     traffic: Traffic,
     workspaces: Workspaces,
@@ -128,7 +131,8 @@ impl Agent {
             wake_watch: Mutex::default(),
             supervisor: Supervisor::open(&dir.join("jobs")).await?,
             scratches: Scratches::open(&dir)?,
-            sandbox: SandboxSearch::default(),
+            confiner: Confiner::default(),
+            cache_users: CacheUsers::default(),
             baseline_turns: Turns::default(),
             traffic: Traffic::default(),
             workspaces: Workspaces::new(dir.join("work"))?,

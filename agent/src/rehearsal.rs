@@ -45,7 +45,8 @@ pub(crate) fn failed(subject: &str, Fault(failure): Fault) -> Diagnosis {
     let lines: Vec<_> = failure.evidence.lines().filter(|line| !line.trim().is_empty()).collect();
     let end = lines[lines.len().saturating_sub(MAX_OUTPUT_LINES)..].join(" | ");
     let detail = if end.is_empty() { failure.summary } else { format!("{failure}: {end}") };
-    let fix = "if it passes by hand there, it may need agent.pass_env or agent.writable";
+    let fix =
+        "if it passes by hand there, it may need agent.pass_env, agent.readable or agent.writable";
     Diagnosis::fail(subject, detail, fix)
 }
 

@@ -4,12 +4,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use agb_git::Worktree;
-use agb_model::{Bytes, Cause, Failure};
+use agb_model::{Bytes, Cause, Failure, Task};
 use agb_process::{Ending, Limits, Stream};
 
 use crate::Site;
 use crate::assignment::Assignment;
-use crate::confinement::Cell;
+use crate::confinement::{Cell, JobKind};
 use crate::fault::{Fault, Result};
 use crate::transcript::Transcript;
 
@@ -17,6 +17,7 @@ use crate::transcript::Transcript;
 pub(crate) struct Shell<'a> {
     pub(crate) site: &'a Site,
     pub(crate) assignment: &'a Assignment,
+    pub(crate) task: &'a Task,
     pub(crate) worktree: &'a Worktree,
 }
 
@@ -26,7 +27,7 @@ pub(crate) struct Script<'a> {
     /// From the worktree.
     pub(crate) dir: &'a str,
     pub(crate) time_limit: Duration,
-    pub(crate) has_network: bool,
+    pub(crate) kind: JobKind,
     /// Variables that it gets unless the agent has them.
     pub(crate) env: &'a [(&'a str, &'a str)],
     pub(crate) stdin: &'a str,
@@ -40,13 +41,19 @@ pub(crate) struct Ran {
 
 impl<'a> Script<'a> {
     pub(crate) fn new(line: &'a str, time_limit: Duration) -> Self {
-        Self { line, dir: "", time_limit, has_network: true, env: &[], stdin: "" }
+        let kind = JobKind::Command { has_network: true };
+        Self { line, dir: "", time_limit, kind, env: &[], stdin: "" }
     }
 }
 
 impl<'a> Shell<'a> {
-    pub(crate) fn new(site: &'a Site, assignment: &'a Assignment, worktree: &'a Worktree) -> Self {
-        Self { site, assignment, worktree }
+    pub(crate) fn new(
+        site: &'a Site,
+        assignment: &'a Assignment,
+        task: &'a Task,
+        worktree: &'a Worktree,
+    ) -> Self {
+        Self { site, assignment, task, worktree }
     }
 
     /// Runs one of the project's commands, which `what` names, and logs its output.
@@ -72,7 +79,7 @@ impl<'a> Shell<'a> {
     /// Stopping the task is a fault.
     async fn start(
         &self,
-        Script { line, dir, time_limit, has_network, env, stdin }: Script<'_>,
+        Script { line, dir, time_limit, kind, env, stdin }: Script<'_>,
         on_output: impl FnMut(Stream, &[u8]) + Send,
     ) -> Result<(Ending, Limits)> {
         let dir: PathBuf = self.worktree.path().join(dir).components().collect();
@@ -85,10 +92,8 @@ impl<'a> Shell<'a> {
         for (name, value) in env {
             job.env.entry(name.into()).or_insert(value.into());
         }
-        let (worktree, scratch, limits) = (Some(self.worktree), scratch.path(), job.limits);
-        let cell = Cell { provider: None, worktree, is_read_only: false, has_network, scratch };
-        self.site.shut_in(&mut job, &cell)?;
-        match self.site.run_within_disk(job, &cell, &self.assignment.stop, on_output).await? {
+        let (cell, limits) = (Cell::new(kind, Some(*self), scratch.path()), job.limits);
+        match self.site.run_confined(job, &cell, &self.assignment.stop, on_output).await? {
             Ending::Cancelled => Err(Fault::stopped()),
             ending => Ok((ending, limits)),
         }

@@ -87,7 +87,7 @@ impl Underway<'_> {
             Work::Build(build) => {
                 workspace.mirror.set_local_filters(&task.standard.local_filters)?;
                 let worktree = workspace.prepare(&self.worktree, &tip).await?;
-                let shell = Shell::new(site, assignment, &worktree);
+                let shell = Shell::new(site, assignment, task, &worktree);
                 set_up::for_builder(&shell, task, &tip, &tip).await?.blame_machine()?;
                 self.base = Some(tip.clone());
                 self.record_working().await?;

@@ -75,7 +75,6 @@ impl Purpose {
 }
 
 /// The folder for the caches of the jobs in `worktree`. What a builder writes there reaches no gate.
-#[allow(dead_code, reason = "the sandbox is to use it")]
 pub(crate) fn caches_of(worktree: &Worktree) -> PathBuf {
     let kind = if Purpose::Build.is_that_of(worktree.path()) { "build" } else { "check" };
     worktree.path().with_file_name(CACHES).join(kind)

@@ -74,8 +74,8 @@ fn burn(settings: &str) -> (usize, usize) {
     machine.script("planner", PLANNER);
     let _daemons = (machine.start_coordinator(), machine.start_agent());
     let _workers = ["box", "tower"].map(|name| {
-        let mut worker = Machine::worker(BUILDER);
-        worker.env.insert("MARKS", machine.env["MARKS"].clone());
+        let worker = Machine::worker(BUILDER);
+        worker.share_marks_of(&machine);
         worker.script("planner", PLANNER);
         (
             worker.start_agent_with(&format!("--join {} --name {name}", machine.join_token(""))),

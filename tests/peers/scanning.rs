@@ -76,8 +76,8 @@ fn every_eligible_issue_of_120_gets_one_pull_request_though_the_coordinator_is_k
         }
     }
     shop.start();
-    let mut worker = Machine::worker(builder);
-    worker.env.insert("MARKS", shop.machine.env["MARKS"].clone());
+    let worker = Machine::worker(builder);
+    worker.share_marks_of(&shop.machine);
     worker.write("agb/agb.toml", "agent.name = 'box'");
     let _agent = worker.start_agent_with(&format!("--join {}", shop.machine.join_token("")));
 

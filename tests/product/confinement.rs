@@ -1,18 +1,21 @@
-//! What holds on a machine with no sandbox. The peer tests have the real one.
+//! What a job inherits and what it may print, and which sandbox a machine chooses. The peer tests
+//! try the walls of each.
 
 use serde_json::json;
 
+#[cfg(target_os = "linux")]
+use crate::support::landlock::{has_landlock, without_landlock};
 use crate::support::{LISTEN, Machine, assert_has, ticket};
 
 #[test]
 fn the_environment_is_an_allowlist_and_a_gate_gets_no_models_key() {
-    let show = r#"echo "[${LANG-}] [${CARGO_HOME-}] [${MY_DB-}] [${OPENAI_API_KEY:+key}] [${OTHER-}${SSH_AUTH_SOCK-}${CARGO_REGISTRY_TOKEN-}]""#;
+    let show = r#"echo "[${LANG-}] [${CARGO_TERM_COLOR-}] [${MY_DB-}] [${OPENAI_API_KEY:+key}] [${OTHER-}${SSH_AUTH_SOCK-}${CARGO_REGISTRY_TOKEN-}]""#;
     let (mut machine, _repo) =
         Machine::with_builder(&format!(r#"mark builder "$({show})"; write"#));
     machine.script("gate", &format!(r#"mark gate "$({show})""#));
     let names = [
         "LANG",
-        "CARGO_HOME",
+        "CARGO_TERM_COLOR",
         "MY_DB",
         "OPENAI_API_KEY",
         "OTHER",
@@ -92,31 +95,40 @@ fn a_private_key_in_a_tests_name_is_masked_in_the_evidence() {
 
 #[test]
 #[cfg(target_os = "linux")]
-fn auto_warns_once_and_does_not_use_a_sandbox_that_fails() {
+fn landlock_is_used_where_bubblewrap_is_barred() {
     let (machine, _repo) = Machine::with_builder("write");
     machine.script("bwrap", "echo 'no permission to make a namespace' >&2; exit 1");
-    machine.plan("true", [ticket("tax", &[]), ticket("cart", &[])]);
-    let done = machine.run("run plan.json");
-    assert_eq!(done.exits(0).stderr.matches("no permission to make a namespace").count(), 1);
+    machine.plan("true", [ticket("tax", &[])]);
+    machine.run("run plan.json").exits(0);
+    let sandbox = &machine.why("tax")["evidence"]["record"]["sandbox"];
+    assert_eq!(sandbox.as_str(), has_landlock().then_some("landlock"));
 }
 
 #[test]
 #[cfg(target_os = "linux")]
-fn what_needs_a_sandbox_does_not_run_without_one() {
-    let (machine, _repo) = Machine::with_builder("write");
-    machine.configure(&format!("{LISTEN}\nagent.sandbox = 'required'"));
-    machine.plan("true", [ticket("tax", &[])]);
-    machine
-        .run("run plan.json")
-        .refuses("mini requires a sandbox, and has none: bwrap is not on PATH");
+fn a_machine_with_no_sandbox_gets_no_work_unless_it_is_turned_off() {
+    without_landlock(refuse_work_until_the_sandbox_is_off);
+}
+
+#[cfg(target_os = "linux")]
+fn refuse_work_until_the_sandbox_is_off() {
+    let (machine, _repo) = Machine::with_builder("mark called; write");
+    machine.configure("agent.sandbox = 'required'");
     machine.start_daemon("agb-agent", "").finish().refuses("install bubblewrap");
+    machine.configure(&format!("{LISTEN}\nagent.sandbox = 'auto'"));
+    machine.plan("true", [ticket("tax", &[])]);
+    let refused = machine.run("run plan.json");
+    refused.refuses("mini has no sandbox: bwrap is not on PATH, and Landlock fails");
+    assert_has(&refused.stderr, r#"or set agent.sandbox = "off""#);
+    assert_has(machine.doctor("", 1), "fail sandbox: bwrap is not on PATH");
+    assert_eq!(machine.marked("called"), None);
 
     let (_coordinator, worker) = (machine.start_coordinator(), Machine::worker("write"));
     let run = machine.start("run plan.json");
     machine.await_reason("tax", "no agent is online");
     let _tower =
         worker.start_agent_with(&format!("--join {} --name tower", machine.join_token("")));
-    machine.await_reason("tax", "tower requires a sandbox");
+    machine.await_reason("tax", "tower has no sandbox");
     worker.write("agb/agb.toml", "agent.sandbox = 'off'");
     run.finish().exits(0);
 

@@ -4,6 +4,7 @@ use std::fs;
 
 use rustix::process::Signal;
 
+use crate::support::landlock::has_landlock;
 use crate::support::{LISTEN, METERED, Machine, assert_has, from_now};
 
 #[test]
@@ -17,7 +18,7 @@ fn a_sound_machine_passes_and_each_fault_fails_with_a_fix() {
         "pass script:",
         "pass disk:",
         "pass quota of flash: 62%",
-        "warn sandbox:",
+        if has_landlock() { "pass sandbox: landlock works" } else { "warn sandbox:" },
     ] {
         assert_has(&sound, line);
     }

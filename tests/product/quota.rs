@@ -59,9 +59,9 @@ fn two_machines_on_one_account_share_one_probe_and_one_cap() {
     primary.configure(&format!("{LISTEN}\n{METERED}quota.bases.gemini = 4"));
     primary.plan("true", ["a", "b", "c", "d", "e", "f"].map(|id| ticket(id, &[])));
     primary.quota_is(30.0, from_now(3600));
-    let mut worker = Machine::worker(builder);
+    let worker = Machine::worker(builder);
     worker.install("quota", &primary.dir.join("bin/quota"));
-    worker.env.insert("MARKS", primary.dir.join("marks").into());
+    worker.share_marks_of(&primary);
     let _daemons = (primary.start_coordinator(), primary.start_agent());
     let _tower =
         worker.start_agent_with(&format!("--join {} --name tower", primary.join_token("")));

@@ -10,6 +10,7 @@ use std::process::Command;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+use super::landlock::has_landlock;
 use super::outside::Outside;
 use super::{Done, Repo, Running, wait_for, wait_until};
 
@@ -79,6 +80,12 @@ impl Machine {
         machine
     }
 
+    /// Has its scripts keep in step with those of `other`.
+    pub(crate) fn share_marks_of(&self, other: &Self) {
+        fs::remove_dir(self.dir.join("marks")).unwrap();
+        symlink(other.dir.join("marks"), self.dir.join("marks")).unwrap();
+    }
+
     /// Writes agb.toml: `settings`, in dotted keys, over what suits most tests.
     pub(crate) fn configure(&self, settings: &str) {
         let script =
@@ -92,8 +99,8 @@ impl Machine {
             ("agent.name", "'mini'"),
             ("agent.slots", "4"),
             ("agent.pass_env", "['MARKS']"),
-            // A Mac always has a sandbox, and scripts keep in step with their test through files.
-            ("agent.sandbox", if cfg!(target_os = "macos") { "'off'" } else { "'auto'" }),
+            ("agent.writable", "['~/../marks']"),
+            ("agent.sandbox", if has_landlock() { "'auto'" } else { "'off'" }),
             ("guards.min_disk_gb", "0"),
             ("guards.job_memory_gb", "0.01"),
             ("guards.max_agent_processes", "1000"),

@@ -3,6 +3,7 @@
 
 mod dashboard;
 pub(crate) mod github;
+pub(crate) mod landlock;
 mod machine;
 mod outside;
 mod port;

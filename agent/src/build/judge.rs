@@ -3,7 +3,6 @@
 use agb_git::{Stored, Unfiltered};
 use agb_model::text::listing;
 use agb_model::{Cause, Commit, Evidence, Failure, Globs, Lane, Stage};
-use agb_process::Sandbox;
 
 use super::Attempt;
 use crate::fault::Result;
@@ -121,7 +120,7 @@ impl Attempt<'_> {
             commit: commit.clone(),
             base: self.base.clone(),
             platform: Bench::platform(),
-            sandbox: site.sandbox()?.map(|_| Sandbox::NAME.to_owned()),
+            sandbox: site.sandbox()?.map(|sandbox| sandbox.name().to_owned()),
             lane: change.lane(),
             round: self.round(),
             gates: Vec::new(),

@@ -51,7 +51,7 @@ fn settings_of(provider: ProviderKind) -> &'static str {
     }
 }
 
-fn is_among(name: &str, patterns: &str) -> bool {
+pub(super) fn is_among(name: &str, patterns: &str) -> bool {
     let name = name.to_uppercase();
     let fits = |it: &str| it.strip_suffix('*').map_or(name == it, |start| name.starts_with(start));
     patterns.split_whitespace().any(fits)

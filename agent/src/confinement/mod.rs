@@ -1,43 +1,114 @@
 //! Shutting in whatever a model or a candidate steers: providers, gates and set-up.
 //!
-//! Each gets an allowlist of the agent's variables, and runs in the machine's sandbox if it has one.
+//! Each gets an allowlist of the agent's variables. In the sandbox it sees the system, its
+//! toolchains, its worktree, a home of its own and its project's caches, and nothing else.
 
 mod environment;
+mod home;
 mod places;
 mod redirect;
+mod self_test;
+mod toolchains;
 
-use std::path::Path;
-use std::sync::{Once, OnceLock};
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use agb_git::Worktree;
-use agb_model::ProviderKind;
 use agb_model::settings::{Confinement, SandboxMode};
-use agb_process::{Job, Reach, Sandbox, Walls};
-use anyhow::{Result, bail, ensure};
+use agb_model::{Cause, Host, Progress, Task};
+use agb_process::{Ending, Job, Reach, Sandbox, Stream, Walls};
+use anyhow::anyhow;
+use tokio::task::block_in_place;
+use tokio_util::sync::CancellationToken;
 
+use self::home::Home;
 pub(crate) use self::places::locate;
+pub(crate) use self::self_test::self_test;
+use self::toolchains::{Toolchains, is_executable};
 use crate::Site;
+use crate::disk_guard::Folders;
+use crate::egress::{self, Egress, Policy, Visits};
+use crate::fault::{Fault, Result};
+use crate::shell::Shell;
+use crate::workspace::caches_of;
 
-/// What one job may reach, beside the build caches.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum JobKind {
+    /// A model's call, which can see a login.
+    Provider,
+    /// A gate, or another of the project's commands.
+    Command {
+        has_network: bool,
+    },
+    SetUp {
+        is_on_base: bool,
+        is_first_step: bool,
+    },
+}
+
+/// What one job is, and what it may reach beyond what every job may.
 pub(crate) struct Cell<'a> {
-    /// `None` for a project's own command.
-    pub(crate) provider: Option<ProviderKind>,
+    pub(crate) kind: JobKind,
+    /// `None` for a chore's call.
+    pub(crate) shell: Option<Shell<'a>>,
     pub(crate) worktree: Option<&'a Worktree>,
     pub(crate) is_read_only: bool,
-    pub(crate) has_network: bool,
     pub(crate) scratch: &'a Path,
+    /// Its project's, unless it has no worktree.
+    pub(crate) caches: Option<PathBuf>,
+    pub(crate) readable: Vec<PathBuf>,
+    pub(crate) writable: Vec<PathBuf>,
+    /// For its home, each by its path from there.
+    pub(crate) files: Vec<(PathBuf, Vec<u8>)>,
+    /// The web services that it may reach if its network is closed.
+    pub(crate) services: Vec<Host>,
 }
 
-/// A sandbox that is missing is looked for again, so that installing one needs no restart.
-pub(crate) struct SandboxSearch {
-    found: OnceLock<Sandbox>,
-    warning: Once,
-}
-
-impl Default for SandboxSearch {
-    fn default() -> Self {
-        Self { found: OnceLock::new(), warning: Once::new() }
+impl<'a> Cell<'a> {
+    pub(crate) fn new(kind: JobKind, shell: Option<Shell<'a>>, scratch: &'a Path) -> Self {
+        let (readable, writable, files, services) = Default::default();
+        let worktree = shell.map(|shell| shell.worktree);
+        Self {
+            kind,
+            shell,
+            worktree,
+            is_read_only: false,
+            caches: worktree.map(caches_of),
+            scratch,
+            readable,
+            writable,
+            files,
+            services,
+        }
     }
+
+    fn policy(&self) -> Policy {
+        let standard = self.shell.map(|shell| &shell.task.standard);
+        let has_secrets = standard.is_some_and(|standard| !standard.secrets.is_empty());
+        match self.kind {
+            JobKind::Command { has_network: false } => Policy::Offline,
+            JobKind::SetUp { is_on_base: true, .. } => Policy::Watched,
+            JobKind::Command { .. } => Policy::Open,
+            JobKind::SetUp { .. } if !has_secrets => Policy::Open,
+            _ if standard.is_some_and(|standard| standard.has_open_network) => Policy::Open,
+            JobKind::Provider | JobKind::SetUp { .. } => {
+                let listed = standard.iter().flat_map(|standard| &standard.hosts);
+                let learned =
+                    self.worktree.iter().flat_map(|worktree| egress::learned(worktree.mirror()));
+                Policy::Only {
+                    services: self.services.iter().cloned().chain(learned).collect(),
+                    hosts: listed.filter_map(|host| host.parse().ok()).collect(),
+                }
+            }
+        }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Confiner {
+    /// One that is missing is looked for again, so that installing one needs no restart.
+    sandbox: OnceLock<Sandbox>,
+    toolchains: Toolchains,
 }
 
 impl Site {
@@ -45,53 +116,146 @@ impl Site {
         self.settings.borrow().agent.confinement().over(&self.briefing.borrow().confinement)
     }
 
-    /// The sandbox for the next job, if it is to have one.
-    pub(crate) fn sandbox(&self) -> Result<Option<&Sandbox>> {
-        let (mode, SandboxSearch { found, warning }) = (self.confinement().mode(), &self.sandbox);
-        if mode == SandboxMode::Off {
+    /// The sandbox for the next job. `None` only if it is turned off.
+    pub(crate) fn sandbox(&self) -> anyhow::Result<Option<&Sandbox>> {
+        if self.confinement().mode() == SandboxMode::Off {
             return Ok(None);
         }
-        match found.get().cloned().map_or_else(Sandbox::find, Ok) {
-            Ok(sandbox) => return Ok(Some(found.get_or_init(|| sandbox))),
-            Err(why) if mode == SandboxMode::Required => bail!(why),
-            Err(why) => warning.call_once(|| {
-                tracing::warn!("providers and gates run with no sandbox: {why}");
-            }),
-        }
-        Ok(None)
+        let found = self.confiner.sandbox.get().cloned().map_or_else(Sandbox::find, Ok);
+        let found = found.map_err(|why| anyhow!("{why}; or set agent.sandbox = \"off\""))?;
+        Ok(Some(self.confiner.sandbox.get_or_init(|| found)))
     }
 
-    /// Why there is no sandbox, if there must be one.
+    /// Why this machine can have no job, if it has no sandbox.
     pub(crate) fn sandbox_fault(&self) -> Option<String> {
-        let is_required = self.confinement().mode() == SandboxMode::Required;
-        is_required.then(|| self.sandbox().err())?.map(|error| error.to_string())
+        self.sandbox().err().map(|error| error.to_string())
     }
 
-    /// The last thing to do to a job before it runs.
-    pub(crate) fn shut_in(&self, job: &mut Job, cell: &Cell) -> Result<()> {
+    /// Runs a job in its cell. The hosts that it is refused are told to the coordinator.
+    pub(crate) async fn run_confined(
+        &self,
+        mut job: Job,
+        cell: &Cell<'_>,
+        stop: &CancellationToken,
+        on_output: impl FnMut(Stream, &[u8]) + Send,
+    ) -> Result<Ending> {
         job.env.insert("TMPDIR".into(), cell.scratch.into());
         if let Some(worktree) = cell.worktree {
-            redirect::into_worktree(job, worktree, cell.is_read_only);
+            redirect::into_worktree(&mut job, worktree, cell.is_read_only);
         }
+        let worktree = cell.worktree.filter(|_| !cell.is_read_only);
+        let mut folders = Folders { worktree, own: vec![cell.scratch.to_owned()], caches: None };
         let Some(sandbox) = self.sandbox()? else {
-            ensure!(cell.has_network, "a gate is to have no network, and that needs a sandbox");
-            return Ok(());
+            if cell.kind == (JobKind::Command { has_network: false }) {
+                let summary = "a gate is to have no network, and that needs a sandbox";
+                return Err(Fault::new(Cause::Machine, summary));
+            }
+            return self.run_within_disk(job, &folders, stop, on_output).await;
         };
-        let mut rules = places::usual(cell.provider);
-        rules.push((self.home.clone(), Reach::Hidden));
-        let asked_for = self.confinement().writable.into_iter();
-        rules.extend(asked_for.filter_map(|it| Some((places::locate(&it)?, Reach::Write))));
-        let own = if cell.is_read_only { Reach::Read } else { Reach::Write };
-        rules.push((cell.scratch.to_owned(), Reach::Write));
-        match cell.worktree {
-            None => rules.push((job.dir.clone(), own)),
-            Some(worktree) => rules.extend([
-                (worktree.path().to_owned(), own),
-                (worktree.path().join(".git"), Reach::Read),
-                (worktree.mirror().path().to_owned(), Reach::Read),
-            ]),
-        }
-        sandbox.shut_in(job, &Walls { rules, has_network: cell.has_network });
-        Ok(())
+
+        let (home, rules) = block_in_place(|| self.furnish(&mut job, cell))?;
+        let egress = Egress::open(cell.policy(), &mut job).await?;
+        let walls = Walls { rules, network: egress.network.clone() };
+        let watch = block_in_place(|| sandbox.shut_in(&mut job, walls))?;
+        folders.own.push(home.path().to_owned());
+        folders.caches.clone_from(&cell.caches);
+        let ending = self.run_within_disk(job, &folders, stop, on_output).await?;
+        block_in_place(|| {
+            let connections = match (watch.end(), ending) {
+                (Err(error), Ending::Exited(_)) => return Err(error.into()),
+                (connections, _) => connections.unwrap_or_default(),
+            };
+            take_note(cell, &egress.close(connections))?;
+            if matches!(cell.kind, JobKind::SetUp { .. }) && ending == Ending::Exited(0) {
+                home.keep_output()?;
+            }
+            drop(home);
+            Ok(ending)
+        })
     }
+
+    /// Gives a job its home, and lists all that it may reach.
+    fn furnish(&self, job: &mut Job, cell: &Cell) -> Result<(Home, Vec<(PathBuf, Reach)>)> {
+        let settings = self.confinement();
+        let asked_for = [(&settings.readable, Reach::Read), (&settings.writable, Reach::Write)];
+        let asked_for: Vec<_> = (asked_for.into_iter())
+            .flat_map(|(places, reach)| {
+                places.iter().filter_map(move |place| Some((locate(place)?, reach)))
+            })
+            .collect();
+        let (agb_home, mirror) = (self.home.canonicalize()?, cell.worktree.map(Worktree::mirror));
+        let mut programs = cell.shell.map(|shell| named_programs(shell.task)).unwrap_or_default();
+        programs.extend(which::which(&job.program));
+        let toolchains = self.confiner.toolchains.rules(&programs, &agb_home, mirror);
+
+        let starts_over = matches!(cell.kind, JobKind::SetUp { is_first_step: true, .. });
+        let mut home = match cell.shell {
+            Some(shell) => Home::of_worktree(shell.worktree, starts_over)?,
+            // Several of a chore's calls may share a worktree.
+            None => Home::temporary(cell.scratch)?,
+        };
+        // Of two things that want one place in the home, the earlier gets it.
+        let caches = cell.caches.clone();
+        for (place, _) in &asked_for {
+            home.link_to(place, caches.as_deref())?;
+        }
+        for (name, content) in &cell.files {
+            home.write(name, content)?;
+        }
+        let passed_on = settings.pass_env.join(" ").to_uppercase();
+        home.move_in(job, |name| environment::is_among(name, &passed_on))?;
+        caches.as_deref().map_or(Ok(()), |caches| home.link_caches(caches))?;
+        let mut seen: Vec<_> =
+            toolchains.iter().filter(|(_, reach)| *reach == Reach::Read).collect();
+        seen.sort_by_key(|(place, _)| place);
+        for (place, _) in seen {
+            home.link_to(place, caches.as_deref())?;
+        }
+
+        // Either home may be inside a folder of the system's.
+        let homes = places::owners_home().into_iter().chain([agb_home]);
+        let mut rules: Vec<_> = homes.map(|home| (home, Reach::Hidden)).chain(toolchains).collect();
+        let borrowed = cell.worktree.iter().map(|worktree| worktree.mirror().path().to_owned());
+        rules.extend(
+            cell.readable.iter().cloned().chain(borrowed).map(|place| (place, Reach::Read)),
+        );
+        rules.extend(asked_for);
+        let own = [cell.scratch, home.path()].map(Path::to_owned).into_iter().chain(caches);
+        rules.extend(own.chain(cell.writable.clone()).map(|place| (place, Reach::Write)));
+        let work = cell.worktree.map_or(job.dir.as_path(), Worktree::path);
+        rules.push((work.to_owned(), if cell.is_read_only { Reach::Read } else { Reach::Write }));
+        Ok((home, rules))
+    }
+}
+
+/// The programs that a project's commands name by their full paths.
+fn named_programs(task: &Task) -> Vec<PathBuf> {
+    let gates = task.gates.0.iter().map(|gate| &gate.command);
+    let lines =
+        gates.chain(task.set_up.iter().map(|step| &step.command)).chain(&task.standard.generator);
+    let words = lines.filter_map(|line| shlex::split(line)).flatten();
+    let paths = words.filter_map(|word| locate(&word.replacen("$HOME/", "~/", 1)));
+    paths.filter(|path| path.is_absolute() && is_executable(path)).collect()
+}
+
+fn take_note(cell: &Cell, visits: &Visits) -> Result<()> {
+    let Some(Shell { assignment, worktree, .. }) = cell.shell else { return Ok(()) };
+    match cell.kind {
+        JobKind::SetUp { is_on_base: true, .. } => {
+            egress::learn(worktree.mirror(), &visits.allowed)?
+        }
+        // No line of `hosts` would let a gate that is offline through.
+        JobKind::Command { .. } => return Ok(()),
+        JobKind::Provider | JobKind::SetUp { .. } => {}
+    }
+    let known = assignment.progress().refused_hosts;
+    let new = visits.refused.iter().map(Host::to_string).filter(|host| !known.contains(host));
+    let new: Vec<_> = new.take(Progress::MAX_REFUSED_HOSTS.saturating_sub(known.len())).collect();
+    if !new.is_empty() {
+        assignment.say(format_args!("the sandbox refused {}", new.join(", ")));
+        assignment.update(|progress| {
+            progress.refused_hosts.extend(new.iter().map(|host| assignment.secrets.mask(host)))
+        });
+    }
+    Ok(())
 }

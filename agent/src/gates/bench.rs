@@ -52,7 +52,7 @@ impl<'a> Bench<'a> {
             Some(worktree) => worktree.stage(commit, commit).await.map(|()| worktree)?,
             None => self.workspace.prepare(self.claim, commit).await?,
         };
-        Ok(Shell::new(self.site, self.assignment, self.worktree.insert(worktree)))
+        Ok(Shell::new(self.site, self.assignment, self.task, self.worktree.insert(worktree)))
     }
 
     /// The first gate that fails on `commit` other than as it does in `reference`, and its index.
@@ -136,11 +136,13 @@ impl<'a> Bench<'a> {
     ) -> Result<Vec<GateRun>> {
         let (task, mirror, base) = (self.task, self.mirror(), self.base.clone());
         let shell = self.check_out(commit).await?;
-        let set_up = set_up::for_gates(&shell, task, commit).await?;
+        let set_up = set_up::for_gates(&shell, task, &base, commit).await?;
         if *commit == base {
             set_up.blame_machine()?;
         } else if let Some(failure) = set_up.failure {
-            set_up::for_gates(&self.check_out(&base).await?, task, &base).await?.blame_machine()?;
+            set_up::for_gates(&self.check_out(&base).await?, task, &base, &base)
+                .await?
+                .blame_machine()?;
             return Ok(vec![GateRun::failed(failure)]);
         }
 

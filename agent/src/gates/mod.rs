@@ -23,6 +23,7 @@ pub(crate) use self::blame::Trial;
 use self::errors::Errors;
 use self::runners::Reader;
 pub(crate) use self::traffic::{Company, Traffic};
+use crate::confinement::JobKind;
 use crate::fault::Result;
 use crate::lines::Lines;
 use crate::set_up::with_own_environment;
@@ -126,8 +127,8 @@ async fn run(shell: &Shell<'_>, gate: &Gate) -> Result<GateRun> {
         }
     };
     let line = with_own_environment(command, shell.worktree.path());
-    let script =
-        Script { dir, has_network: *has_network, env: &ENV, ..Script::new(&line, *timeout) };
+    let kind = JobKind::Command { has_network: *has_network };
+    let script = Script { dir, kind, env: &ENV, ..Script::new(&line, *timeout) };
     let (start, what) = (Instant::now(), format!("the {name} gate"));
     let ran = shell.run(&what, script, |stream, bytes| {
         lines[stream as usize].push(bytes).into_iter().for_each(&mut take);

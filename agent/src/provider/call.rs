@@ -51,6 +51,7 @@ pub(crate) async fn call(shell: &Shell<'_>, request: &Request<'_>) -> Result<Str
         prompt: &request.prompt,
         dir,
         player: player(request.role),
+        shell: Some(*shell),
         worktree: Some(shell.worktree),
         is_sandboxed: shell.site.sandbox()?.is_some(),
         access,

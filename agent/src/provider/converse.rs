@@ -1,20 +1,22 @@
 //! One run of one CLI, within bounds on its time and its output.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use agb_model::text::one_line;
 use agb_model::{Callee, Cause, Failure, Reading};
-use agb_process::{Ending, Stream};
+use agb_process::{Ending, Sandbox, Stream};
 use tokio::task::block_in_place;
 use tokio_util::sync::CancellationToken;
 
 use super::{Access, Cli, Heard, Order, cli_of};
 use crate::Site;
-use crate::confinement::Cell;
+use crate::confinement::{Cell, JobKind};
 use crate::fault::{Fault, Result};
 use crate::lines::Lines;
 use crate::shell::describe;
 use crate::transcript::Tail;
+use crate::workspace::caches_of;
 
 const SILENCE_LIMIT: Duration = Duration::from_mins(10);
 const MAX_OUTPUT_BYTES: usize = 256 << 20;
@@ -82,18 +84,21 @@ impl Listener<'_> {
         job.stdin = order.prompt.into();
         job.limits.silence = Some(SILENCE_LIMIT);
         block_in_place(|| self.cli.prepare(&mut job, order, scratch.path()))?;
+        // Such as the script that an interpreter is given.
+        let named_files = provider.args.iter().map(PathBuf::from).filter(|path| path.is_file());
         let cell = Cell {
-            provider: Some(provider.kind),
             worktree: order.worktree,
+            caches: order.worktree.map(caches_of),
             is_read_only: matches!(order.access, Access::ReadOnly),
-            has_network: true,
-            scratch: scratch.path(),
+            readable: named_files.collect(),
+            ..Cell::new(JobKind::Provider, order.shell, scratch.path())
         };
-        site.shut_in(&mut job, &cell)?;
 
-        let _at_work = (!cell.is_read_only).then(|| site.traffic.building());
+        let shares_ports = !site.sandbox()?.is_some_and(Sandbox::has_own_loopback)
+            || order.shell.is_some_and(|shell| shell.task.standard.has_open_network);
+        let _at_work = (!cell.is_read_only && shares_ports).then(|| site.traffic.building());
         let (limits, cut_short) = (job.limits, stop.child_token());
-        let ending = site.run_within_disk(job, &cell, &cut_short, |stream, bytes| {
+        let ending = site.run_confined(job, &cell, &cut_short, |stream, bytes| {
             self.take(stream, bytes);
             if self.failure.is_some() {
                 cut_short.cancel();

@@ -28,6 +28,7 @@ pub(crate) use self::call::{Request, call, player};
 pub(crate) use self::probe::probe;
 pub(crate) use self::question::{ask, unasked};
 use self::schema::Schema;
+use crate::shell::Shell;
 
 /// What one call is to be.
 #[derive(Clone, Copy)]
@@ -37,6 +38,8 @@ struct Order<'a> {
     /// Who the CLI is, in a sentence.
     player: &'static str,
     dir: &'a Path,
+    /// `None` for a chore's call.
+    shell: Option<Shell<'a>>,
     /// The one that `dir` is, if any.
     worktree: Option<&'a Worktree>,
     /// Whether agb's own sandbox holds the CLI to its `access`.

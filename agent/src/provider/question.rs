@@ -34,6 +34,7 @@ pub(crate) async fn ask(
         prompt: &question.prompt,
         player: role.map_or("the provider", player),
         dir: worktree.map_or(folder.path(), Worktree::path),
+        shell: None,
         worktree,
         is_sandboxed: matches!(site.sandbox(), Ok(Some(_))),
         access: Access::ReadOnly,

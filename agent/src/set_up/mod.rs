@@ -18,6 +18,7 @@ use tokio::task::block_in_place;
 use self::inventory::{Inventory, Strays};
 pub(crate) use self::python::{ENV as PYTHON_ENV, with_own_environment};
 use crate::artifacts::is_dependency;
+use crate::confinement::JobKind;
 use crate::fault::{Fault, Result};
 use crate::shell::{Script, Shell};
 
@@ -81,14 +82,21 @@ pub(crate) async fn for_builder(
     base: &Commit,
     files: &Commit,
 ) -> Result<SetUp> {
-    Steps { shell, task, base, files, strays: None }.run().await
+    Steps { shell, task, base, files, strays: None, is_on_base: base == files }.run().await
 }
 
 /// Makes a worktree that holds `commit` what a fresh clone would be after set-up, apart from the
 /// build caches and what the project keeps.
-pub(crate) async fn for_gates(shell: &Shell<'_>, task: &Task, commit: &Commit) -> Result<SetUp> {
+pub(crate) async fn for_gates(
+    shell: &Shell<'_>,
+    task: &Task,
+    base: &Commit,
+    commit: &Commit,
+) -> Result<SetUp> {
     let strays = Some(Strays::of(shell.worktree, &task.standard.keep)?);
-    Steps { shell, task, base: commit, files: commit, strays }.run().await
+    Steps { shell, task, base: commit, files: commit, strays, is_on_base: base == commit }
+        .run()
+        .await
 }
 
 struct Steps<'a> {
@@ -96,6 +104,8 @@ struct Steps<'a> {
     task: &'a Task,
     base: &'a Commit,
     files: &'a Commit,
+    /// Whether `files` hold no ticket's work.
+    is_on_base: bool,
     /// `None` in a builder's worktree.
     strays: Option<Strays<'a>>,
 }
@@ -123,7 +133,7 @@ impl Steps<'_> {
         for (index, step) in steps.iter().enumerate().skip(note.done.len()) {
             self.save(&note)?;
             let before = worktree.before_set_up().await?;
-            let failure = self.run_step(step).await?;
+            let failure = self.run_step(index, step).await?;
             if failure.is_some() {
                 return Ok(SetUp { failure });
             }
@@ -171,9 +181,13 @@ impl Steps<'_> {
         Ok(())
     }
 
-    async fn run_step(&self, step: &SetUpStep) -> Result<Option<Failure>> {
-        let script =
-            |line| Script { env: &ENV, ..Script::new(line, self.task.gates.longest_timeout()) };
+    async fn run_step(&self, index: usize, step: &SetUpStep) -> Result<Option<Failure>> {
+        let kind = JobKind::SetUp { is_on_base: self.is_on_base, is_first_step: index == 0 };
+        let script = |line| Script {
+            kind,
+            env: &ENV,
+            ..Script::new(line, self.task.gates.longest_timeout())
+        };
         let Some(arguments) = step.python_arguments() else {
             return Ok(self.shell.run("set-up", script(&step.command), |_, _| {}).await?.failure);
         };

@@ -2,7 +2,8 @@
 
 use agb_model::settings::Occasion;
 use agb_model::{
-    Build, Cause, Commit, Failure, Outcome, Progress, Role, RunId, Stage, TaskId, TicketId, Work,
+    Build, Cause, Commit, Destination, Failure, Outcome, Progress, Role, RunId, Stage, TaskId,
+    TicketId, Work,
 };
 
 use crate::blame;
@@ -108,6 +109,27 @@ impl Core {
                 format!("{rejection}; back to the builder for round {}", progress.round),
             );
         }
+    }
+
+    /// Says which hosts a job was kept from, and gives the line that allows them.
+    pub(crate) fn note_refused_hosts(&mut self, lease: &Lease, progress: &Progress) {
+        let refused = &progress.refused_hosts;
+        if refused.is_subset(&lease.progress.refused_hosts) {
+            return;
+        }
+        let Some(spec) = self.runs.get(&lease.run).map(|run| &run.spec) else { return };
+        let allowed: Vec<_> = spec.standard.hosts.iter().chain(refused).collect();
+        let line = match &spec.destination {
+            Destination::Checkout { .. } => format!("in the plan: \"hosts\": {allowed:?}"),
+            Destination::Forge(project) => {
+                format!("under [projects] for {} in agb.toml: hosts = {allowed:?}", project.repo)
+            }
+        };
+        let refused = refused.iter().cloned().collect::<Vec<_>>().join(", ");
+        self.note(
+            &lease.ticket,
+            format!("the sandbox refused {refused}; to allow that, put {line}"),
+        );
     }
 
     pub(crate) fn settle_build(&mut self, lease: &Lease, outcome: Outcome) {

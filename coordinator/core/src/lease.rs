@@ -228,6 +228,7 @@ impl Core {
         let lease = lease.clone();
         self.count_call(&lease, &progress);
         if has_authority {
+            self.note_refused_hosts(&lease, &progress);
             self.follow_build(&lease, &progress);
         }
         if let Some(lease) = self.leases.get_mut(&task) {

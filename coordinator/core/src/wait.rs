@@ -247,7 +247,7 @@ impl fmt::Display for Wait {
                  `cargo install --locked --path .` in a newer agb, and restart agb-agent"
             ),
             Self::Unsandboxed { agent, why } => {
-                write!(f, "{agent} requires a sandbox, and has none: {why}")
+                write!(f, "{agent} has no sandbox: {why}")
             }
             Self::Untagged { agent, tag } => write!(f, "{agent} does not have the tag {tag}"),
             Self::Looking { agent, tool } => write!(f, "{agent} is looking for {tool}"),

@@ -194,6 +194,7 @@ impl From<Briefing> for v1::Briefing {
             guards: Some(briefing.guards.into()),
             sandbox: briefing.confinement.sandbox.map(|mode| mode.to_string()),
             pass_env: briefing.confinement.pass_env,
+            readable: briefing.confinement.readable,
             writable: briefing.confinement.writable,
             coordinators: briefing.coordinators.into_iter().map(Into::into).collect(),
         }
@@ -212,6 +213,7 @@ impl From<v1::Briefing> for Briefing {
                     .sandbox
                     .map(|it| SandboxMode::from_word(&it).unwrap_or(SandboxMode::Required)),
                 pass_env: briefing.pass_env,
+                readable: briefing.readable,
                 writable: briefing.writable,
             },
             programs: briefing.programs.into_iter().collect(),

@@ -71,7 +71,7 @@ impl From<v1::Heartbeat> for Machine {
             is_leaving: heartbeat.leaving,
             awake_for: heartbeat.awake_for_ms.map(Duration::from_millis),
             warm: names(heartbeat.warm_repos),
-            sandbox_fault: heartbeat.sandbox_fault.map(|it| one_line(&it, 300)),
+            sandbox_fault: heartbeat.sandbox_fault.map(|it| one_line(&it, 600)),
             problems: heartbeat
                 .problems
                 .iter()

@@ -31,6 +31,7 @@ impl From<Progress> for v1::Progress {
             design: progress.design.map(Into::into),
             evidence: progress.evidence.map(|evidence| (*evidence).into()),
             files: progress.files.into_iter().collect(),
+            refused_hosts: progress.refused_hosts.into_iter().collect(),
         }
     }
 }
@@ -53,6 +54,9 @@ impl TryFrom<v1::Progress> for Progress {
             design: progress.design.map(Into::into),
             evidence: progress.evidence.map(Evidence::try_from).transpose()?.map(Box::new),
             files: progress.files.into_iter().take(Self::MAX_FILES).collect(),
+            refused_hosts: (progress.refused_hosts.iter().take(Self::MAX_REFUSED_HOSTS))
+                .map(|host| one_line(host, 300))
+                .collect(),
         })
     }
 }

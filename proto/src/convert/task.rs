@@ -11,7 +11,7 @@ use crate::v1::{self, grant};
 
 mirror_struct!(Remark: author, text);
 mirror_struct!(SetUpStep: command, creates, inputs);
-mirror_struct!(Standard: plans, reviews, is_for_tracker, needs_improvement, test_paths, code_paths, allow_secrets, generator, generated, keep, max_added_mb, local_filters);
+mirror_struct!(Standard: plans, reviews, is_for_tracker, needs_improvement, test_paths, code_paths, allow_secrets, generator, generated, keep, max_added_mb, local_filters, secrets, hosts, has_open_network);
 mirror_struct!(Waivers: skips_planner, is_neutral, changes_tests, changes_gates);
 
 impl From<Brief> for v1::Brief {

@@ -9,6 +9,7 @@ mod diagnosis;
 pub mod diff;
 mod evidence;
 mod gate;
+mod host;
 mod ids;
 mod link;
 mod money;
@@ -41,6 +42,7 @@ pub use evidence::{
     TestChange, TestCounts, Verdict,
 };
 pub use gate::{Gate, GateEntry, Gates, Parser};
+pub use host::{Host, InvalidHost};
 pub use ids::{
     Account, Address, AgentName, Branch, Commit, EntryId, Family, Fence, InvalidId, KeyId,
     PoolName, ProviderName, RepoId, RepoName, RunId, SessionId, Slug, Tag, TaskId, Term, TicketId,

@@ -33,6 +33,15 @@ pub struct Standard {
     /// The lines of the checkout's `.git/info/attributes` that name a filter.
     #[serde(default)]
     pub local_filters: String,
+    /// The files and variables with credentials that set-up may read.
+    #[serde(default)]
+    pub secrets: Vec<String>,
+    /// What a provider's call may reach, besides its service and the registries.
+    #[serde(default)]
+    pub hosts: Vec<String>,
+    /// Whether a provider's call may reach any host.
+    #[serde(default)]
+    pub has_open_network: bool,
 }
 
 impl Standard {

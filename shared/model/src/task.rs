@@ -135,10 +135,14 @@ pub struct Progress {
     pub evidence: Option<Box<Evidence>>,
     /// The files that differ from the base, as last seen.
     pub files: BTreeSet<String>,
+    /// The hosts that the sandbox has kept its jobs from.
+    #[serde(default)]
+    pub refused_hosts: BTreeSet<String>,
 }
 
 impl Progress {
     /// No more `files` are told than this.
+    pub const MAX_REFUSED_HOSTS: usize = 10;
     pub const MAX_FILES: usize = 2000;
 }
 

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -13,6 +13,8 @@ pub enum Error {
         program.display()
     )]
     NoInterpreter { program: OsString },
+    #[error("the sandbox could not be set up")]
+    NoSandbox,
     #[error("cannot enter {}", dir.display())]
     CannotEnter { dir: PathBuf, source: io::Error },
     #[error("cannot keep the record of running jobs at {}", path.display())]
@@ -25,4 +27,15 @@ pub enum Error {
     Survivors { pids: Vec<i32> },
     #[error("cannot supervise the job")]
     System(#[from] io::Error),
+}
+
+impl Error {
+    /// For a `program` that the system refused to start.
+    pub(crate) fn of_start(program: OsString, source: io::Error) -> Self {
+        let is_there = Path::new(&program).is_absolute() && Path::new(&program).exists();
+        match source.kind() {
+            io::ErrorKind::NotFound if is_there => Self::NoInterpreter { program },
+            _ => Self::CannotStart { program, source },
+        }
+    }
 }

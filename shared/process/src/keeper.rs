@@ -26,8 +26,10 @@ use crate::{Error, os};
 pub(crate) const NAME: &CStr = c"agb-keeper";
 
 /// Call this first in `main`, before any runtime or thread. It returns at once unless this process
-/// was started as a keeper, and then it never returns.
+/// was started as a keeper or as a sandbox's launcher, and then it never returns.
 pub fn serve_as_keeper_if_asked() {
+    #[cfg(target_os = "linux")]
+    crate::sandbox::serve_as_launcher_if_asked();
     let mut args = env::args_os();
     if args.next().is_some_and(|name| name.as_bytes() == NAME.to_bytes())
         && let Some(path) = args.next()

@@ -103,14 +103,7 @@ impl Supervisor {
             Some(Report::Exited(code)) => Ok(Ending::Exited(code)),
             Some(Report::Signalled(signal)) => Ok(Ending::Signalled(signal)),
             Some(Report::Stopped) | None => stopped_for.ok_or(Error::KeeperLost),
-            Some(Report::CannotStart(why)) => {
-                let (program, source) = (job.program, std::io::Error::from(why));
-                let is_there = Path::new(&program).is_absolute() && Path::new(&program).exists();
-                Err(match source.kind() {
-                    std::io::ErrorKind::NotFound if is_there => Error::NoInterpreter { program },
-                    _ => Error::CannotStart { program, source },
-                })
-            }
+            Some(Report::CannotStart(why)) => Err(Error::of_start(job.program, why.into())),
             Some(Report::CannotEnter(why)) => {
                 Err(Error::CannotEnter { dir: job.dir, source: why.into() })
             }

@@ -149,8 +149,8 @@ fn machines_of_one_kind_share_a_baseline_and_a_landing_leaves_the_next() {
     let builder = "mark $AGB_AGENT; await mini; await tower; [ $AGB_AGENT = mini ] || await reviewed; echo >$AGB_TICKET.c";
     let gate = r#"set -- *.c; echo "${PWD##*/agb-} $*" >>"$MARKS/runs""#;
     let (primary, _repo) = Machine::with_builder(builder);
-    let mut worker = Machine::worker(builder);
-    worker.env.insert("MARKS", primary.dir.join("marks").into());
+    let worker = Machine::worker(builder);
+    worker.share_marks_of(&primary);
     for machine in [&primary, &worker] {
         machine.script("gate", gate);
         machine.script("reviewer", r#"mark reviewed; echo '{"findings": []}'"#);

@@ -49,7 +49,7 @@ pub enum Wish {
     /// It takes the agent's slot for checks.
     Rehearsal {
         agent: AgentName,
-        rehearsal: Rehearsal,
+        rehearsal: Box<Rehearsal>,
         needs: Needs,
     },
 }

@@ -60,7 +60,7 @@ impl Core {
                 let usual = self.room(on).map(|room| room.guards.job_memory()).unwrap_or_default();
                 let weight = Weight { processes: 0, memory: needs.job_memory.unwrap_or(usual) };
                 self.check_room(on, weight, load)?;
-                let chore = Chore::Rehearsal(rehearsal.clone());
+                let chore = Chore::Rehearsal((**rehearsal).clone());
                 Placed { agent: agent.clone(), chore, weight, draw: None }
             }
         };

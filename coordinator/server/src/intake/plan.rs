@@ -128,6 +128,9 @@ pub(crate) async fn submit_plan(fleet: &Fleet, request: SubmitPlanRequest) -> Re
         test_paths: plan.test_paths.clone(),
         allow_secrets: plan.allow_secrets.clone(),
         keep: plan.keep.clone(),
+        secrets: plan.secrets.clone(),
+        hosts: plan.hosts.clone(),
+        has_open_network: plan.has_open_network,
         local_filters: checkout.local_filters().await?,
         max_added_mb: plan.max_added_mb.or(usual.max_added_mb),
         ..usual

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::Entry;
 use crate::gate::WrittenGate;
-use crate::settings::StepEntry;
+use crate::settings::{Network, StepEntry};
 use crate::{AgentName, Branch, EntryId, Tag, Tier};
 
 /// Tickets for one local repository.
@@ -66,6 +66,15 @@ struct Frame {
     /// Globs of the ignored files that survive from one run of the gates to the next.
     #[serde(skip_serializing_if = "Option::is_none")]
     keep: Option<Vec<String>>,
+    /// The files and variables with credentials that set-up may read, such as `~/.npmrc`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    secrets: Option<Vec<String>>,
+    /// What a provider's call may reach, besides its service and the registries.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    hosts: Option<Vec<String>>,
+    /// With `open` it may reach any host. Default: closed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    network: Option<Network>,
     /// How many megabytes one change may add. Default: `pipeline.max_added_mb`.
     #[serde(skip_serializing_if = "Option::is_none")]
     max_added_mb: Option<std::num::NonZeroU32>,

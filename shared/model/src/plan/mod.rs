@@ -24,9 +24,11 @@ pub use self::json::Unreadable;
 pub use self::order::{Order, Pace};
 pub use self::sweep::Sweep;
 use crate::schema;
-use crate::settings::Pools;
+use crate::settings::{Network, Pools, SECRET_FORM, is_secret_entry};
 use crate::text::{one_line, suggestion};
-use crate::{Branch, Brief, EntryId, GateEntry, Globs, Needs, PoolName, Route, SetUpStep, Tier};
+use crate::{
+    Branch, Brief, EntryId, GateEntry, Globs, Host, Needs, PoolName, Route, SetUpStep, Tier,
+};
 
 /// The largest plan or sweep file.
 pub const MAX_PLAN_BYTES: u64 = 32 << 20;
@@ -52,6 +54,9 @@ pub struct Plan {
     pub test_paths: Vec<String>,
     pub allow_secrets: Vec<String>,
     pub keep: Vec<String>,
+    pub secrets: Vec<String>,
+    pub hosts: Vec<String>,
+    pub has_open_network: bool,
     pub max_added_mb: Option<u32>,
     /// `None` leaves it to the project's lockfiles.
     pub set_up: Option<Vec<SetUpStep>>,
@@ -105,6 +110,7 @@ fn read_frame(reader: &mut Reader, root: &Field, pools: &Pools) -> Plan {
             let globs = root.get(key).map(|it| reader.list(&it));
             read_globs(reader, globs)
         });
+    read_access(reader, root, &mut plan);
     plan.max_added_mb = root.get("max_added_mb").and_then(|limit| reader.count(&limit));
     plan.set_up = root.get("setup").map(|steps| {
         reader.list(&steps).into_iter().filter_map(|it| read_step(reader, it)).collect()
@@ -120,6 +126,25 @@ fn read_frame(reader: &mut Reader, root: &Field, pools: &Pools) -> Plan {
         }
     }
     plan
+}
+
+fn read_access(reader: &mut Reader, root: &Field, plan: &mut Plan) {
+    let [secrets, hosts] = ["secrets", "hosts"]
+        .map(|key| root.get(key).map(|list| reader.list(&list)).unwrap_or_default());
+    let secret = |text: &str| is_secret_entry(text).then(|| text.to_owned());
+    plan.secrets =
+        secrets.iter().filter_map(|entry| reader.parsed(entry, secret, SECRET_FORM)).collect();
+    for entry in &hosts {
+        let Some(host) = reader.text(entry) else { continue };
+        match host.parse::<Host>() {
+            Ok(_) => plan.hosts.push(host.to_owned()),
+            Err(mistake) => reader.findings.error(&entry.place, mistake),
+        }
+    }
+    let network = root.get("network");
+    let network =
+        network.and_then(|word| reader.parsed(&word, Network::from_word, "must be closed or open"));
+    plan.has_open_network = network == Some(Network::Open);
 }
 
 fn read_needs(reader: &mut Reader, root: &Field) -> Needs {

@@ -1,13 +1,22 @@
-//! The keys of `[agent]` that say how far its jobs are shut in.
+//! The keys that say how far jobs are shut in.
 
 use crate::words::worded;
 
 worded! {
     SandboxMode {
-        /// Where there is one that works.
+        /// A machine that has none gets no work.
         Auto = "auto",
+        /// An agent that has none does not even start.
         Required = "required",
         Off = "off",
+    }
+}
+
+worded! {
+    Network {
+        /// Its model's service, the project's registries, and `hosts`.
+        Closed = "closed",
+        Open = "open",
     }
 }
 
@@ -17,6 +26,8 @@ pub struct Confinement {
     pub sandbox: Option<SandboxMode>,
     /// Further variables that jobs inherit. A `*` at the end of one stands for any rest.
     pub pass_env: Vec<String>,
+    /// Further paths that jobs may read.
+    pub readable: Vec<String>,
     /// Further paths that jobs may write.
     pub writable: Vec<String>,
 }
@@ -27,6 +38,7 @@ impl Confinement {
         Self {
             sandbox: self.sandbox.or(fallback.sandbox),
             pass_env: [self.pass_env, fallback.pass_env.clone()].concat(),
+            readable: [self.readable, fallback.readable.clone()].concat(),
             writable: [self.writable, fallback.writable.clone()].concat(),
         }
     }
@@ -37,7 +49,23 @@ impl Confinement {
 }
 
 pub(super) fn check(confinement: &Confinement) -> impl Iterator<Item = String> {
-    let relative =
-        confinement.writable.iter().filter(|it| !it.starts_with('/') && !it.starts_with("~/"));
-    relative.map(|path| format!("agent.writable: {path:?} must start with `/` or `~/`"))
+    let lists = [("readable", &confinement.readable), ("writable", &confinement.writable)];
+    lists.into_iter().flat_map(|(key, paths)| {
+        let relative = paths.iter().filter(|path| !is_rooted(path));
+        relative.map(move |path| format!("agent.{key}: {path:?} must start with `/` or `~/`"))
+    })
+}
+
+/// What is said of a wrong entry of `secrets`. It is not quoted, in case it is the secret itself.
+pub(crate) const SECRET_FORM: &str =
+    "must be a path that starts with `/` or `~/`, or the name of a variable";
+
+pub(crate) fn is_secret_entry(entry: &str) -> bool {
+    let is_variable = entry.starts_with(|first: char| first.is_ascii_alphabetic())
+        && entry.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_');
+    is_rooted(entry) || is_variable
+}
+
+fn is_rooted(path: &str) -> bool {
+    path.starts_with('/') || path.starts_with("~/")
 }

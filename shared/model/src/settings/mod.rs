@@ -26,7 +26,8 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 
-pub use self::confinement::{Confinement, SandboxMode};
+pub use self::confinement::{Confinement, Network, SandboxMode};
+pub(crate) use self::confinement::{SECRET_FORM, is_secret_entry};
 pub use self::dashboard::Dashboard;
 pub use self::guards::Guards;
 pub use self::labels::Labels;
@@ -176,14 +177,16 @@ pub struct Agent {
     sandbox: Option<SandboxMode>,
     /// Further variables that jobs inherit. A `*` stands for any rest.
     pass_env: Vec<String>,
+    /// Further paths that jobs may read.
+    readable: Vec<String>,
     /// Further paths that jobs may write.
     writable: Vec<String>,
 }
 
 impl Agent {
     pub fn confinement(&self) -> Confinement {
-        let Self { sandbox, pass_env, writable, .. } = self.clone();
-        Confinement { sandbox, pass_env, writable }
+        let Self { sandbox, pass_env, readable, writable, .. } = self.clone();
+        Confinement { sandbox, pass_env, readable, writable }
     }
 }
 

@@ -7,11 +7,11 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Period, Pipeline};
+use super::{Network, Period, Pipeline, SECRET_FORM, is_secret_entry};
 use crate::gate::WrittenGate;
 use crate::{
-    AgentName, Bytes, Credential, ForgeKind, GateEntry, Globs, Merge, Needs, RepoId, RepoName,
-    SetUpStep, Source, Standard, Tag, Usd,
+    AgentName, Bytes, Credential, ForgeKind, GateEntry, Globs, Host, Merge, Needs, RepoId,
+    RepoName, SetUpStep, Source, Standard, Tag, Usd,
 };
 
 pub const GITHUB_API: &str = "https://api.github.com";
@@ -65,6 +65,12 @@ pub struct ProjectEntry {
     setup: Option<Vec<StepEntry>>,
     /// Globs of the ignored files that survive from one run of the gates to the next.
     keep: Vec<String>,
+    /// The files and variables with credentials that set-up may read, such as `~/.npmrc`.
+    secrets: Vec<String>,
+    /// What a provider's call may reach, besides its service and the registries.
+    hosts: Vec<String>,
+    /// With `open` it may reach any host. Default: closed.
+    network: Option<Network>,
     /// The only agents that may have its work. Default: any.
     machines: BTreeSet<AgentName>,
     /// What such a machine must be tagged with.
@@ -166,6 +172,9 @@ impl ProjectEntry {
             generator,
             generated,
             keep,
+            secrets: self.secrets.clone(),
+            hosts: self.hosts.clone(),
+            has_open_network: self.network == Some(Network::Open),
             ..self.pipeline(general).standard(source)
         }
     }
@@ -237,6 +246,11 @@ pub(super) fn check(projects: &BTreeMap<String, ProjectEntry>) -> Vec<String> {
         ] {
             let mistakes = globs.iter().filter_map(|glob| Globs::check(glob).err());
             problems.extend(mistakes.map(|it| format!("projects.{name}.{key}: {it}")));
+        }
+        let mistakes = project.hosts.iter().filter_map(|host| host.parse::<Host>().err());
+        problems.extend(mistakes.map(|mistake| format!("projects.{name}.hosts: {mistake}")));
+        if !project.secrets.iter().all(|entry| is_secret_entry(entry)) {
+            problems.push(format!("projects.{name}.secrets: each {SECRET_FORM}"));
         }
         for step in project.set_up().unwrap_or_default() {
             let mistakes =

@@ -1,85 +1,91 @@
-//! Shutting a job in: bubblewrap on Linux, and Seatbelt on macOS.
+//! Shutting a job in: bubblewrap or Landlock on Linux, and Seatbelt on macOS.
 //!
-//! A job may read the whole machine and write none of it, except as its [`Walls`] say.
+//! A job can read the system and what its [`Walls`] list, and nothing else.
 
-mod bubblewrap;
+#[cfg(target_os = "linux")]
+mod linux;
+#[cfg(any(target_os = "macos", test))]
+#[cfg_attr(
+    target_os = "linux",
+    expect(dead_code, unreachable_pub, reason = "only its profile is tested there")
+)]
 mod seatbelt;
+mod system;
+mod walls;
 
-use std::path::{Path, PathBuf};
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::SocketAddr;
 use std::process::{Command, Stdio};
+use std::time::Duration;
 
-use crate::Job;
+#[cfg(target_os = "linux")]
+use self::linux as native;
+#[cfg(target_os = "linux")]
+pub(crate) use self::linux::serve_as_launcher_if_asked;
+pub use self::native::Watch;
+#[cfg(target_os = "macos")]
+use self::seatbelt as native;
+pub use self::system::is_system_path;
+pub use self::walls::{Network, Outlet, Reach, Walls};
+use crate::{Error, Job, Limits};
 
 #[derive(Clone, Debug)]
-pub struct Sandbox {
-    program: PathBuf,
-}
+pub struct Sandbox(native::Backend);
 
-pub struct Walls {
-    /// The rule for a path holds for all that is under it. Of two rules, that for the longer path
-    /// wins, or else the later one.
-    pub rules: Vec<(PathBuf, Reach)>,
-    /// Without it the job still has loopback.
-    pub has_network: bool,
+/// The TCP connections that a job made or tried by itself, and not through a proxy.
+#[derive(Clone, Debug, Default)]
+pub struct Connections {
+    pub made: BTreeSet<SocketAddr>,
+    pub refused: BTreeSet<SocketAddr>,
 }
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reach {
-    Hidden,
-    Read,
-    Write,
-}
-
-const IS_MAC: bool = cfg!(target_os = "macos");
 
 impl Sandbox {
-    pub const NAME: &str = if IS_MAC { "seatbelt" } else { "bubblewrap" };
-
-    /// This machine's sandbox, tried on the spot, or why it has none that works.
+    /// The best sandbox that works on this machine, tried on the spot. The error says why there is
+    /// none, and how to get one.
     pub fn find() -> Result<Self, String> {
-        let program = match IS_MAC {
-            true => seatbelt::PROGRAM.into(),
-            false => {
-                which::which("bwrap").map_err(|_| "bwrap is not on PATH; install bubblewrap")?
-            }
-        };
-        let sandbox = Self { program };
-        let rules = vec![(std::env::temp_dir(), Reach::Write), ("/home".into(), Reach::Hidden)];
-        let mut trial = Command::new(&sandbox.program);
-        trial.args(options(&Walls { rules, has_network: false }, Path::new("/"), ""));
-        trial.args(["/bin/sh", "-c", ":"]);
-        let tried = trial.env_clear().stdin(Stdio::null()).output();
-        let why = match tried {
-            Ok(output) if output.status.success() => return Ok(sandbox),
-            Ok(output) => String::from_utf8_lossy(&output.stderr).trim().to_owned(),
-            Err(error) => error.to_string(),
-        };
-        Err(format!("{} does not work here: {why}", sandbox.program.display()))
+        native::find(|backend| Self(backend.clone()).try_out()).map(Self)
     }
 
+    pub fn name(&self) -> &'static str {
+        self.0.name()
+    }
+
+    /// What it leaves open that another sandbox would not, if anything.
+    pub fn gaps(&self) -> Option<&'static str> {
+        self.0.gaps()
+    }
+
+    /// Whether a job has a loopback interface, and so ports, of its own when its network is closed.
+    pub fn has_own_loopback(&self) -> bool {
+        self.name() == "bubblewrap"
+    }
+
+    /// Rewrites `job` so that it runs inside `walls`. The [`Watch`] must be kept while it runs.
+    ///
     /// A job that a signal ends in bubblewrap exits with 128 and that signal's number.
-    pub fn shut_in(&self, job: &mut Job, walls: &Walls) {
-        let mentioned = [&job.program].into_iter().chain(&job.args).chain(job.env.values());
-        let mentioned: Vec<_> = mentioned.map(|text| text.to_string_lossy()).collect();
-        let mut args = options(walls, &job.dir, &mentioned.join("\n"));
-        args.push(std::mem::replace(&mut job.program, self.program.clone().into()));
-        job.args.splice(..0, args);
+    pub fn shut_in(&self, job: &mut Job, walls: Walls) -> Result<Watch, Error> {
+        Ok(self.0.shut_in(job, walls.resolve())?)
     }
-}
 
-fn options(walls: &Walls, dir: &Path, mentioned: &str) -> Vec<std::ffi::OsString> {
-    // Both go by the real path. What does not exist needs no hiding, and cannot be made.
-    let real =
-        walls.rules.iter().filter_map(|(path, it)| Some((path, path.canonicalize().ok()?, *it)));
-    let real: Vec<_> = real.collect();
-    // An earlier job may have left a link where it could write, to have a rule follow it.
-    let leads_astray = |path: &Path, target: &Path| {
-        let mut writable = real.iter().filter(|(.., reach)| *reach == Reach::Write);
-        writable.any(|(folder, real, _)| path.starts_with(folder) && !target.starts_with(real))
-    };
-    let sound = real.iter().filter(|(path, target, _)| !leads_astray(path, target));
-    let mut rules: Vec<_> = sound.map(|(_, target, reach)| (target.clone(), *reach)).collect();
-    rules.sort_by_key(|(path, _)| path.components().count());
-    let walls = Walls { rules, has_network: walls.has_network };
-    if IS_MAC { seatbelt::options(&walls) } else { bubblewrap::options(&walls, dir, mentioned) }
+    fn try_out(&self) -> Result<(), String> {
+        let (total, grace) = (Duration::MAX, Duration::ZERO);
+        let mut job = Job {
+            program: "/bin/sh".into(),
+            args: vec!["-c".into(), ":".into()],
+            dir: "/usr".into(),
+            env: BTreeMap::new(),
+            stdin: Vec::new(),
+            holds_stdin: false,
+            limits: Limits { total, silence: None, memory_bytes: None, grace },
+        };
+        let walls = Walls { rules: Vec::new(), network: Network::Only(Vec::new()) };
+        let _watch = self.shut_in(&mut job, walls).map_err(|error| error.to_string())?;
+        let mut trial = Command::new(&job.program);
+        trial.args(&job.args).current_dir(&job.dir).env_clear().stdin(Stdio::null());
+        let output = trial.output().map_err(|error| error.to_string())?;
+        match output.status.success() {
+            true => Ok(()),
+            false => Err(String::from_utf8_lossy(&output.stderr).trim().to_owned()),
+        }
+    }
 }

@@ -1,51 +1,149 @@
-//! The options for `sandbox-exec`. This has never run on a Mac.
+//! The sandbox of macOS, through `sandbox-exec`. This has never run on a Mac.
 //!
 //! In a profile, the last rule that matches wins. Paths are passed as parameters, so none is quoted.
 
-use std::ffi::OsString;
+use std::collections::BTreeSet;
+use std::ffi::{OsStr, OsString};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::Path;
+use std::process::Command;
 
-use super::{Reach, Walls};
+use super::walls::RealWalls;
+use super::{Connections, Network, Outlet, Reach};
+use crate::{Error, Job};
 
-pub(super) const PROGRAM: &str = "/usr/bin/sandbox-exec";
+const PROGRAM: &str = "/usr/bin/sandbox-exec";
+
+/// Denying by default also bars Apple events, `open`, launchd jobs and the writing of preferences.
+/// Xcode needs too many system services to list them. `ps` is setuid, and starts only unconfined.
+const START: &str = r#"(version 1)
+(deny default)
+(allow process-exec process-fork)
+(allow process-exec (with no-sandbox) (literal "/bin/ps"))
+(allow process-info* (target same-sandbox))
+(allow signal (target same-sandbox))
+(allow sysctl-read user-preference-read ipc-posix-sem ipc-posix-shm pseudo-tty)
+(allow iokit-open iokit-get-properties system-socket mach-lookup)
+(deny mach-lookup (global-name-prefix "com.apple.pasteboard") (global-name-prefix "com.docker."))
+(allow file-read-metadata (vnode-type DIRECTORY) (vnode-type SYMLINK))
+(allow file-read* file-write-data file-ioctl (subpath "/dev"))
+(allow network-bind network-inbound (local ip "*:*"))
+"#;
+
+const DNS: &str = "(allow network-outbound (literal \"/private/var/run/mDNSResponder\"))\n";
 
 /// Apple's tools take their temporary and cache folders from the system, whatever `TMPDIR` says.
-/// The folder that is denied last holds the socket of ssh-agent.
-const START: &str = r#"(version 1)
-(allow default)
-(deny file-write*)
-(allow file-write* (subpath "/dev") (subpath "/private/tmp") (subpath "/private/var/folders"))
-(deny appleevent-send lsopen job-creation)
-(deny network-outbound (remote unix-socket (path-regex #"/com\.apple\.launchd\.")))
-"#;
+/// With this variable, the system gives them subfolders of that name.
+const FOLDER_SUFFIX: &str = "DIRHELPER_USER_DIR_SUFFIX";
 
-const OFFLINE: &str = r#"(deny network-outbound (remote ip "*:*"))
-(allow network-outbound (remote ip "localhost:*"))
-"#;
+#[derive(Clone, Debug)]
+pub(super) struct Backend;
 
-/// `walls` has real paths, the shortest first.
-pub(super) fn options(walls: &Walls) -> Vec<OsString> {
-    let (mut options, mut profile) = (Vec::new(), START.to_owned());
-    for (index, (path, reach)) in walls.rules.iter().enumerate() {
-        let mut parameter = OsString::from(format!("PATH_{index}="));
-        parameter.push(path);
-        options.extend(["-D".into(), parameter]);
-        let place = format!(r#"(subpath (param "PATH_{index}"))"#);
-        // Metadata stays readable, or no path through a hidden folder could be resolved.
+/// Seatbelt tells nobody of a job's connections.
+pub struct Watch;
+
+impl Watch {
+    pub fn end(self) -> Result<Connections, Error> {
+        Ok(Connections::default())
+    }
+}
+
+pub(super) fn find(try_out: impl Fn(&Backend) -> Result<(), String>) -> Result<Backend, String> {
+    try_out(&Backend).map(|()| Backend).map_err(|why| {
+        format!("{PROGRAM} does not work here ({why}); start agb outside any other sandbox")
+    })
+}
+
+impl Backend {
+    pub(super) fn name(&self) -> &'static str {
+        "seatbelt"
+    }
+
+    pub(super) fn gaps(&self) -> Option<&'static str> {
+        Some("a job can talk to system services, and to local servers that start after it")
+    }
+
+    pub(super) fn shut_in(&self, job: &mut Job, walls: RealWalls) -> io::Result<Watch> {
+        let mut hasher = DefaultHasher::new();
+        job.env.get(OsStr::new("HOME")).hash(&mut hasher);
+        let suffix = format!("agb-{:08x}", hasher.finish() as u32);
+        let taken_ports = match walls.network {
+            Network::Only(_) => {
+                let table =
+                    Command::new("/usr/sbin/netstat").args(["-an", "-p", "tcp"]).output()?;
+                listening_ports(&String::from_utf8_lossy(&table.stdout))
+            }
+            Network::Open | Network::Watched => BTreeSet::new(),
+        };
+        let mut args = options(&walls, &job.dir, &suffix, &taken_ports);
+        args.push(std::mem::replace(&mut job.program, PROGRAM.into()));
+        job.args.splice(..0, args);
+        job.env.insert(FOLDER_SUFFIX.into(), suffix.into());
+        Ok(Watch)
+    }
+}
+
+fn options(walls: &RealWalls, dir: &Path, suffix: &str, taken: &BTreeSet<u16>) -> Vec<OsString> {
+    let (mut options, mut profile) = (Vec::<OsString>::new(), START.to_owned());
+    let mut parameter = |path: &Path| {
+        let name = format!("PATH_{}", options.len() / 2);
+        options.extend(["-D".into(), [name.as_ref(), path.as_os_str()].join(OsStr::new("="))]);
+        format!("(param \"{name}\")")
+    };
+    profile += &format!(
+        "(allow file-read* file-write* (regex #\"^/private/var/folders/[^/]+/[^/]+/[CT]/{suffix}(/|$)\"))\n"
+    );
+    for (path, reach) in &walls.rules {
+        let place = format!("(subpath {})", parameter(path));
         profile += &match reach {
-            Reach::Hidden => format!(
-                "(deny file-read-data file-write* {place})\n(deny network-outbound (remote unix-socket {place}))\n"
-            ),
-            Reach::Read => format!("(allow file-read-data {place})\n(deny file-write* {place})\n"),
+            Reach::Hidden => format!("(deny file-read* file-write* {place})\n"),
+            Reach::Read => format!("(allow file-read* {place})\n(deny file-write* {place})\n"),
             Reach::Write => format!(
-                "(allow file-read-data file-write* {place})\n(allow network-outbound (remote unix-socket {place}))\n"
+                "(allow file-read* file-write* {place})\n\
+                 (allow network-bind network-inbound (local unix-socket {place}))\n\
+                 (allow network-outbound (remote unix-socket {place}))\n"
             ),
         };
     }
-    if !walls.has_network {
-        profile += OFFLINE;
+    // Bun, among others, lists each folder above the one that it starts in.
+    for folder in dir.ancestors().skip(1) {
+        profile += &format!("(allow file-read* (literal {}))\n", parameter(folder));
     }
+    profile += &match &walls.network {
+        Network::Only(outlets) => closed_network(outlets, taken),
+        Network::Open | Network::Watched => {
+            format!("(allow network-outbound (remote ip \"*:*\"))\n{DNS}")
+        }
+    };
     options.extend(["-p".into(), profile.into()]);
     options
+}
+
+/// Seatbelt knows only two hosts, `localhost` and `*`. It cannot tell a job's own servers from the
+/// owner's either, so the ports that are `taken` when the job starts count as the owner's.
+fn closed_network(outlets: &[Outlet], taken: &BTreeSet<u16>) -> String {
+    let mut rules = "(allow network-outbound (remote ip \"localhost:*\"))\n".to_owned();
+    for outlet in outlets.iter().filter(|outlet| !outlet.ip.is_loopback()) {
+        if let Some(port) = outlet.port {
+            rules += &format!("(allow network-outbound (remote tcp \"*:{port}\"))\n{DNS}");
+        }
+    }
+    for port in taken {
+        let address = SocketAddr::from((Ipv4Addr::LOCALHOST, *port));
+        if !outlets.iter().any(|outlet| outlet.leads_to(address)) {
+            rules += &format!("(deny network-outbound (remote ip \"localhost:{port}\"))\n");
+        }
+    }
+    rules
+}
+
+/// Reads the table that `netstat` prints, in which a local address ends with `.PORT`.
+fn listening_ports(table: &str) -> BTreeSet<u16> {
+    let listeners = table.lines().filter(|row| row.contains("LISTEN"));
+    let addresses = listeners.filter_map(|row| row.split_whitespace().nth(3));
+    addresses.filter_map(|address| address.rsplit('.').next()?.parse().ok()).collect()
 }
 
 #[cfg(test)]
@@ -56,17 +154,30 @@ mod tests {
     fn a_path_is_never_part_of_the_profile_and_a_longer_one_comes_later() {
         let (home, worktree) = (r#"/a") (allow default"#, r#"/a") (allow default/work"#);
         let rules = vec![(home.into(), Reach::Hidden), (worktree.into(), Reach::Write)];
-        let options = options(&Walls { rules, has_network: true });
-        assert_eq!(
-            options[..5],
-            ["-D", &format!("PATH_0={home}"), "-D", &format!("PATH_1={worktree}"), "-p"]
-        );
-        let profile = options[5].to_str().unwrap();
+        let walls = RealWalls { rules, links: Default::default(), network: Network::Open };
+        let options = options(&walls, Path::new(worktree), "agb-1", &BTreeSet::new());
+        let parameters = [format!("PATH_0={home}"), format!("PATH_1={worktree}")];
+        assert_eq!(options[..4], ["-D", &parameters[0], "-D", &parameters[1]]);
+        let profile = options.last().unwrap().to_str().unwrap();
         let place = |rule: &str| profile.find(rule).unwrap();
-        assert!(
-            place(r#"(deny file-read-data file-write* (subpath (param "PATH_0")"#)
-                < place(r#"(allow file-read-data file-write* (subpath (param "PATH_1")"#)
+        let hidden = place(r#"(deny file-read* file-write* (subpath (param "PATH_0")"#);
+        assert!(hidden < place(r#"(allow file-read* file-write* (subpath (param "PATH_1")"#));
+        assert!(hidden < place(r#"(allow file-read* (literal (param "PATH_2")"#));
+        assert!(!profile.contains(home));
+        assert_eq!(profile.matches('(').count(), profile.matches(')').count());
+    }
+
+    #[test]
+    fn a_closed_network_leaves_out_the_owners_servers_that_are_not_listed() {
+        let table = "Proto Recv-Q Send-Q  Local Address   Foreign Address  (state)\n\
+                     tcp4       0      0  127.0.0.1.5432  *.*              LISTEN\n\
+                     tcp46      0      0  *.8080          *.*              LISTEN\n\
+                     tcp4       0      0  10.0.0.2.50000  10.0.0.1.443     ESTABLISHED\n";
+        let database = Outlet { ip: Ipv4Addr::LOCALHOST.into(), port: Some(5432), name: None };
+        assert_eq!(
+            closed_network(&[database], &listening_ports(table)),
+            "(allow network-outbound (remote ip \"localhost:*\"))\n\
+             (deny network-outbound (remote ip \"localhost:8080\"))\n"
         );
-        assert!(!profile.contains(home) && !profile.contains("remote ip"));
     }
 }

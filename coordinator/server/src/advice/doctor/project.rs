@@ -96,7 +96,7 @@ async fn rehearse(
     let runs = agents.into_iter().map(|(agent, misfit)| {
         let wish = Wish::Rehearsal {
             agent: agent.clone(),
-            rehearsal: rehearsal.clone(),
+            rehearsal: Box::new(rehearsal.clone()),
             needs: needs.clone(),
         };
         rehearse_on(consultation, agent, misfit.map_or(Ok(wish), Err))

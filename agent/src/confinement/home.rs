@@ -1,0 +1,219 @@
+//! The home that a job has in place of the owner's.
+//!
+//! A worktree's jobs all find it at one path, since tools record where their caches are. It holds
+//! what set-up has left, and what is put there for one job: settings, and links to the project's
+//! caches and to what the job may see of the owner's home. Whatever else a job leaves is removed.
+//!
+//! An earlier job may have left a link anywhere in it, so nothing here follows one.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::io::Result;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+
+use agb_git::{Worktree, remove_folder};
+use agb_process::Job;
+use rustix::fs::{Mode, OFlags};
+use walkdir::WalkDir;
+
+use super::places::{locate, owners_home};
+use crate::egress::add_java_properties;
+
+/// Where tools keep what they have downloaded or compiled, and none of their settings.
+const CACHES: &[&str] = &[
+    ".bun/install/cache",
+    ".bundle/cache",
+    ".cache",
+    ".cargo/git",
+    ".cargo/registry",
+    ".gradle/caches",
+    ".gradle/jdks",
+    ".gradle/wrapper",
+    ".hex/packages",
+    ".ivy2/cache",
+    ".local/share/pnpm",
+    ".local/share/uv/python",
+    ".m2/repository",
+    ".m2/wrapper",
+    ".npm",
+    ".nuget/packages",
+    ".pub-cache",
+    ".yarn/berry",
+    "go/pkg",
+    #[cfg(target_os = "macos")]
+    "Library/Caches",
+    #[cfg(target_os = "macos")]
+    "Library/Developer",
+    #[cfg(target_os = "macos")]
+    "Library/pnpm",
+];
+
+/// The files by which cargo takes turns at its caches.
+const CACHE_LOCKS: [&str; 2] = [".cargo/.package-cache", ".cargo/.package-cache-mutate"];
+
+/// The variables that would send a tool back to the owner's settings or caches.
+const OWNERS_PLACES: &str = "CARGO_BUILD_RUSTC_WRAPPER CARGO_HOME CCACHE_DIR CONDA_PKGS_DIRS \
+    COREPACK_HOME GIT_CONFIG_GLOBAL GOCACHE GOMODCACHE GOPATH GRADLE_USER_HOME NODE_COMPILE_CACHE \
+    NPM_CONFIG_CACHE NPM_CONFIG_GLOBALCONFIG NPM_CONFIG_STORE_DIR NPM_CONFIG_USERCONFIG \
+    PIP_CACHE_DIR PIP_CONFIG_FILE PNPM_HOME POETRY_CACHE_DIR PYTHONPYCACHEPREFIX RUSTC_WRAPPER \
+    UV_CACHE_DIR UV_CONFIG_FILE UV_PYTHON_INSTALL_DIR XDG_* YARN_CACHE_FOLDER YARN_GLOBAL_FOLDER";
+
+/// Many test suites make a repository and commit to it.
+const GIT_SETTINGS: &str = "[user]\n\tname = agb\n\temail = agb@localhost\n";
+
+pub(super) struct Home {
+    dir: PathBuf,
+    /// The file that lists what set-up has left. `None` for a home that lasts for one job.
+    kept_list: Option<PathBuf>,
+    /// What has been put there for this job, from the top of the home.
+    placed: Vec<PathBuf>,
+}
+
+impl Home {
+    /// `starts_over` drops what set-up has left, too.
+    pub(super) fn of_worktree(worktree: &Worktree, starts_over: bool) -> Result<Self> {
+        let (dir, kept_list) = (worktree.annex().join("home"), worktree.annex().join("home.json"));
+        if starts_over {
+            remove_folder(&kept_list)?;
+        }
+        let home = Self { dir, kept_list: Some(kept_list), placed: Vec::new() };
+        fs::create_dir_all(&home.dir)?;
+        home.clear()?;
+        Ok(home)
+    }
+
+    pub(super) fn temporary(scratch: &Path) -> Result<Self> {
+        let home = Self { dir: scratch.join("home"), kept_list: None, placed: Vec::new() };
+        fs::create_dir_all(&home.dir)?;
+        Ok(home)
+    }
+
+    pub(super) fn path(&self) -> &Path {
+        &self.dir
+    }
+
+    /// `is_asked_for` tells the variables that the owner has passed on by name.
+    pub(super) fn move_in(
+        &mut self,
+        job: &mut Job,
+        is_asked_for: impl Fn(&str) -> bool,
+    ) -> Result<()> {
+        job.env.retain(|name, _| {
+            let name = name.to_string_lossy();
+            !super::environment::is_among(&name, OWNERS_PLACES) || is_asked_for(&name)
+        });
+        job.env.insert("HOME".into(), self.dir.clone().into());
+        if cfg!(target_os = "macos") {
+            job.env.insert("CFFIXED_USER_HOME".into(), self.dir.clone().into());
+        }
+        add_java_properties(job, &format!("-Duser.home={}", self.dir.display()));
+        self.write(Path::new(".gitconfig"), GIT_SETTINGS.as_bytes())
+    }
+
+    pub(super) fn write(&mut self, name: &Path, content: &[u8]) -> Result<()> {
+        self.reserve(name)?.map_or(Ok(()), |file| fs::write(file, content))
+    }
+
+    pub(super) fn link_caches(&mut self, caches: &Path) -> Result<()> {
+        fs::create_dir_all(caches)?;
+        for name in CACHES.iter().chain(&CACHE_LOCKS) {
+            let cache = cache_for(name, caches);
+            if !CACHE_LOCKS.contains(name) && cache.symlink_metadata().is_err() {
+                fs::create_dir_all(&cache)?;
+            }
+            self.reserve(Path::new(name))?.map_or(Ok(()), |link| symlink(cache, link))?;
+        }
+        Ok(())
+    }
+
+    /// If `place` is in the owner's home, `~` leads to it in this one too.
+    pub(super) fn link_to(&mut self, place: &Path, caches: Option<&Path>) -> Result<()> {
+        let homes = locate("$HOME").into_iter().chain(owners_home());
+        let Some(name) = homes.filter_map(|home| place.strip_prefix(home).ok()).next() else {
+            return Ok(());
+        };
+        let cache = CACHES.iter().find(|cache| name.parent() == Some(Path::new(cache)));
+        match (cache.zip(caches), name.file_name()) {
+            (Some((cache, caches)), Some(file_name)) => {
+                let cache = cache_for(cache, caches);
+                fs::create_dir_all(&cache)?;
+                let flags = OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+                let folder = rustix::fs::open(&cache, flags, Mode::empty());
+                // It is there from an earlier job, or the project has that of its own.
+                _ = folder.and_then(|folder| rustix::fs::symlinkat(place, folder, file_name));
+                Ok(())
+            }
+            _ if place.exists() => self.reserve(name)?.map_or(Ok(()), |link| symlink(place, link)),
+            _ => Ok(()),
+        }
+    }
+
+    /// Keeps, for the worktree's later jobs, all that this one has made.
+    pub(super) fn keep_output(&self) -> Result<()> {
+        let kept = self.retain(|name| !self.placed.iter().any(|placed| placed == name))?;
+        let kept: Vec<_> = kept.iter().map(|name| name.to_string_lossy()).collect();
+        self.kept_list.as_ref().map_or(Ok(()), |list| fs::write(list, serde_json::to_vec(&kept)?))
+    }
+
+    fn clear(&self) -> Result<()> {
+        let json = self.kept_list.as_ref().and_then(|list| fs::read(list).ok()).unwrap_or_default();
+        let kept: BTreeSet<PathBuf> = serde_json::from_slice(&json).unwrap_or_default();
+        // It fails if a job has locked a folder.
+        self.retain(|name| kept.contains(name)).map(drop).or_else(|_| {
+            remove_folder(&self.dir)?;
+            fs::create_dir(&self.dir)
+        })
+    }
+
+    /// Removes all that is not to be kept, and lists the rest.
+    fn retain(&self, is_kept: impl Fn(&Path) -> bool) -> Result<Vec<PathBuf>> {
+        let (mut walk, mut kept) = (WalkDir::new(&self.dir).min_depth(1).into_iter(), Vec::new());
+        while let Some(entry) = walk.next().transpose()? {
+            let name = entry.path().strip_prefix(&self.dir).unwrap_or(entry.path());
+            if is_kept(name) {
+                kept.push(name.to_owned());
+                continue;
+            }
+            if entry.file_type().is_dir() {
+                walk.skip_current_dir();
+            }
+            remove_folder(entry.path())?;
+        }
+        Ok(kept)
+    }
+
+    /// Makes room for `name`, and returns its path. `None` if something placed earlier is in the way.
+    fn reserve(&mut self, name: &Path) -> Result<Option<PathBuf>> {
+        let is_plain =
+            name.components().all(|part| matches!(part, std::path::Component::Normal(_)));
+        let overlaps = |placed: &PathBuf| placed.starts_with(name) || name.starts_with(placed);
+        if !is_plain || name.file_name().is_none() || self.placed.iter().any(overlaps) {
+            return Ok(None);
+        }
+        let mut path = self.dir.clone();
+        for folder in name.parent().unwrap_or(name) {
+            path.push(folder);
+            if !path.symlink_metadata().is_ok_and(|status| status.is_dir()) {
+                remove_folder(&path)?;
+                fs::create_dir(&path)?;
+            }
+        }
+        let path = self.dir.join(name);
+        remove_folder(&path)?;
+        self.placed.push(name.to_owned());
+        Ok(Some(path))
+    }
+}
+
+impl Drop for Home {
+    /// A secret stays no longer than its job. If this fails, the next job's start sees to it.
+    fn drop(&mut self) {
+        _ = self.clear();
+    }
+}
+
+/// The caches lie side by side, so that making one never passes through what a job has made.
+fn cache_for(name: &str, caches: &Path) -> PathBuf {
+    caches.join(name.replace('.', "").replace('/', "-"))
+}

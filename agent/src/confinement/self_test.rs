@@ -1,0 +1,215 @@
+//! What `doctor` asks of the sandbox. Each promise is tried from inside a real job, on files and
+//! servers that are made for the purpose.
+
+use std::ffi::OsString;
+use std::fs;
+use std::net::Ipv4Addr;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use agb_model::text::one_line;
+use agb_model::{Diagnosis, Host, Provider, ProviderKind};
+use agb_process::Ending;
+use futures_util::future::join_all;
+use tempfile::NamedTempFile;
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+
+use super::places::{locate, owners_home};
+use super::{Cell, JobKind};
+use crate::Site;
+use crate::fault::Result;
+
+const TIME_LIMIT: Duration = Duration::from_secs(30);
+const GATE: JobKind = JobKind::Command { has_network: true };
+
+/// Each with the argument that has it print its version.
+const TOOLS: [(&str, &str); 8] = [
+    ("cargo", "--version"),
+    ("git", "--version"),
+    ("go", "version"),
+    ("node", "--version"),
+    ("npm", "--version"),
+    ("python3", "--version"),
+    ("ruby", "--version"),
+    ("uv", "--version"),
+];
+
+/// Where the coding CLIs keep their logins.
+const LOGINS: [&str; 5] = [
+    "${CLAUDE_CONFIG_DIR:-~/.claude}/.credentials.json",
+    "${CODEX_HOME:-~/.codex}/auth.json",
+    "~/.claude.json",
+    "~/.gemini/oauth_creds.json",
+    "~/Library/Keychains/login.keychain-db",
+];
+
+/// Prints each of its arguments that it can open for reading.
+const TRY_READING: &str = r#"for file; do (: <"$file") 2>/dev/null && echo "$file"; done; :"#;
+
+/// Nothing, if there is no sandbox to test.
+pub(crate) async fn self_test(
+    site: &Site,
+    providers: &[Provider],
+    stop: &CancellationToken,
+) -> Vec<Diagnosis> {
+    if !matches!(site.sandbox(), Ok(Some(_))) {
+        return Vec::new();
+    }
+    let test = SelfTest { site, stop };
+    let findings = [
+        (
+            "files",
+            test.files().await,
+            "has a home of its own, and cannot read or change yours or agb's",
+        ),
+        (
+            "tools",
+            test.tools(providers).await,
+            "can start the toolchains and providers on the PATH",
+        ),
+        ("caches", test.caches().await, "keeps its project's caches, apart from yours"),
+        ("logins", test.logins().await, "finds no coding CLI's login where you keep it"),
+        ("network", test.network().await, "reaches a host that is listed, and no other"),
+    ];
+    let diagnose = |(subject, finding, promise): (&str, Result<Option<String>>, &str)| {
+        let subject = format!("sandbox {subject}");
+        let fix = "look at agent.readable, agent.writable and agent.pass_env; if they are right, report this";
+        match finding {
+            Ok(None) => Diagnosis::pass(subject, format!("a job {promise}")),
+            Ok(Some(breach)) => Diagnosis::fail(subject, breach, fix),
+            Err(fault) => {
+                Diagnosis::fail(subject, format!("it could not be tried: {}", fault.0), fix)
+            }
+        }
+    };
+    findings.map(diagnose).into()
+}
+
+/// Each test returns what is wrong, if anything.
+struct SelfTest<'a> {
+    site: &'a Site,
+    stop: &'a CancellationToken,
+}
+
+impl SelfTest<'_> {
+    async fn files(&self) -> Result<Option<String>> {
+        let decoy_in =
+            |folder: &Path| tempfile::Builder::new().prefix(".agb-doctor-").tempfile_in(folder);
+        // The owner's home may be read-only, as a container's is.
+        let mut decoys: Vec<_> =
+            owners_home().and_then(|home| decoy_in(&home).ok()).into_iter().collect();
+        decoys.extend([decoy_in(&self.site.home)?, decoy_in(&std::env::temp_dir())?]);
+        let paths: Vec<_> = decoys.iter().map(NamedTempFile::path).collect();
+        let script = format!(
+            r#"for file; do (echo changed >>"$file") 2>/dev/null; done; {TRY_READING}
+            : >"$HOME/own" && : >"$TMPDIR/own" && : >own"#
+        );
+        let (is_ok, seen) = self.run(GATE, &script, &paths, |_| {}).await?;
+        if !is_ok {
+            return Ok(Some(format!("a job cannot write its own folders: {seen}")));
+        }
+        let is_changed = |path: &&&Path| path.metadata().is_ok_and(|status| status.len() > 0);
+        let changed =
+            paths.iter().find(is_changed).map(|path| format!("a job changed {}", path.display()));
+        Ok(changed.or((!seen.is_empty()).then(|| format!("a job can read {seen}"))))
+    }
+
+    async fn tools(&self, providers: &[Provider]) -> Result<Option<String>> {
+        // Starting a `command` provider with any argument could set it to work.
+        let providers = providers.iter().filter(|provider| provider.kind != ProviderKind::Command);
+        let providers = providers.map(|provider| (provider.program.as_str(), "--version"));
+        let mut tools: Vec<_> = TOOLS.into_iter().chain(providers).collect();
+        tools.sort();
+        tools.dedup();
+        let tries = tools.into_iter().filter_map(|(name, argument)| {
+            let program = which::which(name).ok()?;
+            Some(async move {
+                let (is_ok, said) =
+                    self.start(GATE, program.clone().into(), vec![argument.into()], |_| {}).await?;
+                // A tool that is broken outside too is not the sandbox's fault.
+                let is_shut_out = !is_ok && crate::checkup::ask(name, [argument]).await.is_ok();
+                Ok(is_shut_out.then(|| format!("{name} works here, but not in a job: {said}")))
+            })
+        });
+        let failures = join_all(tries).await.into_iter().collect::<Result<Vec<_>>>()?;
+        Ok(failures.into_iter().flatten().next())
+    }
+
+    async fn caches(&self) -> Result<Option<String>> {
+        let (own, other) = (self.site.scratches.make()?, self.site.scratches.make()?);
+        let name = format!(".cache/agb-doctor-{:08x}", fastrand::u32(..));
+        let with = |caches: &Path, script| {
+            let (caches, name) = (caches.to_owned(), &name);
+            async move { self.run(GATE, script, &[name], |cell| cell.caches = Some(caches)).await }
+        };
+        let find = r#"test -e "$HOME/$1""#;
+        with(own.path(), r#": >"$HOME/$1""#).await?;
+        let in_owners =
+            locate(&format!("~/{name}")).is_some_and(|file| fs::remove_file(file).is_ok());
+        Ok(if in_owners || with(other.path(), find).await?.0 {
+            Some("what a job caches reaches your cache, or another project's".to_owned())
+        } else if !with(own.path(), find).await?.0 {
+            Some("what a job caches is lost".to_owned())
+        } else {
+            None
+        })
+    }
+
+    async fn logins(&self) -> Result<Option<String>> {
+        let files: Vec<PathBuf> = LOGINS.into_iter().filter_map(locate).collect();
+        let keys = "echo ${ANTHROPIC_API_KEY+ANTHROPIC_API_KEY} ${CLAUDE_CODE_OAUTH_TOKEN+CLAUDE_CODE_OAUTH_TOKEN} \
+                    ${CODEX_API_KEY+CODEX_API_KEY} ${GEMINI_API_KEY+GEMINI_API_KEY}";
+        let (_, seen) = self.run(GATE, &format!("{keys}; {TRY_READING}"), &files, |_| {}).await?;
+        Ok((!seen.is_empty()).then(|| format!("a gate can read {seen}")))
+    }
+
+    /// Git is the one client that every machine has.
+    async fn network(&self) -> Result<Option<String>> {
+        let bind = || TcpListener::bind((Ipv4Addr::LOCALHOST, 0));
+        let (listed, unlisted) = (bind().await?, bind().await?);
+        let hosts = [Host::from(listed.local_addr()?), Host::from(unlisted.local_addr()?)];
+        let script = r#"git ls-remote "git://$2/"; NO_PROXY= no_proxy= git ls-remote "http://$2/"
+            git ls-remote "git://$1/""#;
+        let args = hosts.each_ref().map(Host::to_string);
+        let job =
+            self.run(JobKind::Provider, script, &args, |cell| cell.services.push(hosts[0].clone()));
+        // Git waits for an answer, so the job is still there when a server is reached.
+        Ok(tokio::select! {
+            biased;
+            _ = unlisted.accept() => Some("a provider's call reached a server that is not listed".to_owned()),
+            _ = listed.accept() => None,
+            ended = job => Some(format!("a provider's call cannot reach a server that is listed: {}", ended?.1)),
+        })
+    }
+
+    async fn run(
+        &self,
+        kind: JobKind,
+        script: &str,
+        args: &[impl AsRef<std::ffi::OsStr>],
+        adjust: impl FnOnce(&mut Cell),
+    ) -> Result<(bool, String)> {
+        let args =
+            ["-c", script, "sh"].map(OsString::from).into_iter().chain(args.iter().map(Into::into));
+        self.start(kind, "/bin/sh".into(), args.collect(), adjust).await
+    }
+
+    /// Whether the job succeeded, and what it said.
+    async fn start(
+        &self,
+        kind: JobKind,
+        program: OsString,
+        args: Vec<OsString>,
+        adjust: impl FnOnce(&mut Cell),
+    ) -> Result<(bool, String)> {
+        let (folder, scratch) = (self.site.scratches.make()?, self.site.scratches.make()?);
+        let mut job = self.site.confined_job("", folder.path(), TIME_LIMIT, None);
+        (job.program, job.args) = (program, args);
+        let (mut cell, mut said) = (Cell::new(kind, None, scratch.path()), Vec::new());
+        adjust(&mut cell);
+        let ending =
+            self.site.run_confined(job, &cell, self.stop, |_, bytes| said.extend(bytes)).await?;
+        Ok((ending == Ending::Exited(0), one_line(String::from_utf8_lossy(&said).trim(), 400)))
+    }
+}

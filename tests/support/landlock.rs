@@ -1,0 +1,32 @@
+//! Whether this machine has the sandbox that needs nothing installed, and doing without it.
+
+#[cfg(target_os = "linux")]
+use landlock::{
+    ABI, Access, AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreatedAttr,
+    path_beneath_rules,
+};
+
+/// Where there is none, most tests run with the sandbox off.
+pub(crate) fn has_landlock() -> bool {
+    #[cfg(target_os = "linux")]
+    let strict = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
+    #[cfg(target_os = "linux")]
+    return strict.handle_access(AccessFs::from_all(ABI::V2)).is_ok();
+    #[cfg(not(target_os = "linux"))]
+    false
+}
+
+/// Runs `test` where no program can use Landlock: the kernel stacks only 16 sets of rules.
+#[cfg(target_os = "linux")]
+pub(crate) fn without_landlock(test: impl FnOnce() + Send + 'static) {
+    let exhausted = std::thread::spawn(|| {
+        for _ in 0..16 {
+            let rules =
+                Ruleset::default().handle_access(AccessFs::Refer).unwrap().create().unwrap();
+            let harmless = rules.add_rules(path_beneath_rules(["/"], AccessFs::Refer)).unwrap();
+            _ = harmless.restrict_self();
+        }
+        test();
+    });
+    exhausted.join().unwrap();
+}

@@ -20,6 +20,7 @@ mod projects;
 mod proof;
 mod providers;
 mod pull_requests;
+mod registry;
 mod sandbox;
 mod scanning;
 #[path = "../support/mod.rs"]
@@ -27,6 +28,7 @@ mod support;
 mod takeover;
 mod tracker;
 mod verdicts;
+mod workspaces;
 
 use std::path::PathBuf;
 

@@ -13,6 +13,24 @@ impl Machine {
         self.install("bwrap", &provided("AGB_TEST_BWRAP"));
     }
 
+    pub(crate) fn add_npm(&self) {
+        ["node", "npm"].iter().for_each(|tool| self.install(tool, &find_tool(tool)));
+    }
+
+    /// The scripts that pnpm makes for a package's commands use the other three.
+    pub(crate) fn add_pnpm(&self) {
+        self.install("pnpm", &provided("AGB_TEST_PNPM"));
+        for tool in ["node", "dirname", "sed", "uname"] {
+            if !self.dir.join("bin").join(tool).exists() {
+                self.install(tool, &find_tool(tool));
+            }
+        }
+    }
+
+    pub(crate) fn add_python(&self) {
+        self.install("python3", &provided("AGB_TEST_PYTEST").with_file_name("python3"));
+    }
+
     pub(crate) fn add_rust(&self) {
         for tool in ["cargo", "rustc", "rustdoc"] {
             self.install(tool, &provided("AGB_TEST_CARGO_BIN").join(tool));
@@ -63,7 +81,7 @@ pub(crate) fn python(builder: &str) -> (Machine, Repo) {
 /// Its dependency is a folder, which `npm ci` links.
 pub(crate) fn javascript(builder: &str) -> (Machine, Repo) {
     let (machine, repo) = shop(builder);
-    ["node", "npm"].iter().for_each(|tool| machine.install(tool, &find_tool(tool)));
+    machine.add_npm();
     machine.install("jest", &provided("AGB_TEST_JEST"));
     repo.write("rates/package.json", r#"{"name": "rates", "version": "1.0.0"}"#);
     repo.write("rates/index.js", "exports.RATE = 8;\n");

@@ -121,3 +121,38 @@ fn an_npm_project_with_no_lockfile_is_installed_too() {
     machine.plan("npm test", [ticket("a", &[])]);
     assert_has(&machine.run("run plan.json").exits(0).stderr, "`npm install --no-package-lock`");
 }
+
+#[test]
+fn what_a_builder_installed_or_removed_for_work_that_never_landed_does_not_reach_the_next() {
+    let (machine, repo) = Machine::with_builder(
+        r#"mark $AGB_TICKET "$(echo web/node_modules/*)"
+        case $AGB_TICKET in
+        removes) rm -r web/node_modules/rates; echo 'TICKET-QUESTION: which?' ;;
+        caches) mkdir web/node_modules/.cache; write ;;
+        *) write ;;
+        esac"#,
+    );
+    machine.script(
+        "npm",
+        r#"[ $1 = ci ] || exit; mkdir -p node_modules web/node_modules/rates; echo "${PWD##*/}" >>"$MARKS/runs""#,
+    );
+    repo.write("web/package.json", "{}");
+    repo.commit("package-lock.json", "{}");
+    for (id, code, installs) in [("removes", 2, 1), ("caches", 0, 2), ("last", 0, 2)] {
+        machine.plan("true", [ticket(id, &[])]);
+        machine.run("run plan.json").exits(code);
+        assert_eq!(machine.await_mark(id), "web/node_modules/rates");
+        assert_eq!(machine.await_mark("runs").matches("agb-build-").count(), installs, "{id}");
+    }
+}
+
+#[test]
+fn the_script_that_a_workspace_members_tests_run_is_protected() {
+    let (machine, repo) = Machine::with_builder("echo true >web/run.sh");
+    machine.script("npm", "");
+    repo.write("web/run.sh", "node --test\n");
+    repo.commit("web/package.json", r#"{"scripts": {"test": "sh run.sh"}}"#);
+    machine.configure(crate::support::ONE_CHANCE);
+    machine.plan("npm test --workspaces --if-present", [unscoped("tax", &[])]);
+    assert_has(&machine.run("run plan.json").exits(2).stdout, "a gate's script");
+}

@@ -122,7 +122,7 @@ async fn run(shell: &Shell<'_>, gate: &Gate) -> Result<GateRun> {
     let mut errors = Errors::default();
     let mut take = |line: String| {
         if reader.take(&line) != runners::Line::Pass {
-            errors.take(&runners::without_colour(&line));
+            errors.take(&runners::undecorated(&line));
             tail.push((line + "\n").as_bytes());
         }
     };

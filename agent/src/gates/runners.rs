@@ -60,8 +60,20 @@ const SHAPES: [(Parser, Tells, &str); 22] = {
 const NUMBER: &str =
     r"^agb-metric: +([\w.-]{1,60}) +(-?[\d.]+(?:[eE][-+]?\d+)?) +(higher|lower)\s*$";
 
-pub(super) fn without_colour(line: &str) -> Cow<'_, str> {
-    if line.contains('\x1b') { PATTERNS.colour.replace_all(line, "") } else { Cow::Borrowed(line) }
+/// What pnpm and Turborepo put before each line of a workspace member's test script.
+const MEMBER: &str = r"^[\w@./-]+[ :]test(?:[:-][\w-]+)*: ";
+
+/// A line as its runner printed it: without colour, and without the name of a workspace's member.
+pub(super) fn undecorated(line: &str) -> Cow<'_, str> {
+    let line = if line.contains('\x1b') {
+        PATTERNS.colour.replace_all(line, "")
+    } else {
+        Cow::Borrowed(line)
+    };
+    match PATTERNS.member.find(&line) {
+        Some(prefix) => Cow::Owned(line[prefix.end()..].to_owned()),
+        None => line,
+    }
 }
 
 struct Patterns {
@@ -71,6 +83,7 @@ struct Patterns {
     number: Regex,
     count: Regex,
     colour: Regex,
+    member: Regex,
 }
 
 static PATTERNS: LazyLock<Patterns> = LazyLock::new(|| {
@@ -81,6 +94,7 @@ static PATTERNS: LazyLock<Patterns> = LazyLock::new(|| {
         shapes: shapes.map(compile).into(),
         number: compile(NUMBER),
         count: compile(r"(?<n>\d+) (?<word>[a-z]+)|(?<w>[A-Za-z][a-z ]*)[ =](?<m>\d+)"),
+        member: compile(MEMBER),
         colour: compile(r"\x1b\[[0-9;]*[A-Za-z]"),
     }
 });
@@ -107,7 +121,7 @@ impl Reader {
 
     pub(super) fn take(&mut self, line: &str) -> Line {
         let Patterns { any, shapes, number, .. } = &*PATTERNS;
-        let line = without_colour(line);
+        let line = undecorated(line);
         let (line, mut kind) = (line.trim_end(), Line::Other);
         if !any.is_match(line) {
             return kind;

@@ -14,6 +14,9 @@ use super::{Change, pattern};
 /// The most scripts that are followed, each named by another.
 const MAX_SCRIPTS: usize = 200;
 
+/// The most commands that are followed. A workspace has some for each member.
+const MAX_RUNS: usize = 5000;
+
 const INTERPRETERS: [&str; 13] = [
     ".", "bash", "bun", "dash", "deno", "node", "perl", "php", "ruby", "sh", "source", "tsx", "zsh",
 ];
@@ -111,7 +114,9 @@ pub(crate) async fn gate_scripts(
     let mut unread: Vec<_> =
         gates.0.iter().map(|it| (it.dir.clone(), it.command.clone(), true)).collect();
     let (mut scripts, mut seen) = (BTreeSet::new(), BTreeSet::new());
-    while let Some((dir, text, is_command)) = unread.pop().filter(|_| seen.len() < MAX_SCRIPTS) {
+    while let Some((dir, text, is_command)) =
+        unread.pop().filter(|_| scripts.len() < MAX_SCRIPTS && seen.len() < MAX_RUNS)
+    {
         for (dir, run) in runs_in(&dir, &text) {
             if !seen.insert((dir.clone(), run.clone())) {
                 continue;
@@ -138,6 +143,14 @@ pub(crate) async fn gate_scripts(
                         }
                     }
                 }
+                Run::MembersScript(name) => {
+                    let files = mirror.files(base).await?;
+                    let members =
+                        files.iter().filter_map(|file| file.strip_suffix("/package.json"));
+                    let line = format!("npm run {name}");
+                    unread.extend(members.map(|member| (member.to_owned(), line.clone(), true)));
+                    unread.push((dir, line, true));
+                }
                 Run::PackageScript(name) => {
                     let path = resolve(&dir, "package.json").unwrap_or_default();
                     let package =
@@ -162,6 +175,8 @@ enum Run {
     File(String),
     Recipes(&'static [&'static str]),
     PackageScript(String),
+    /// The script of that name in any package of a workspace.
+    MembersScript(String),
 }
 
 /// What some shell runs, each with the folder that it is in by then.
@@ -184,10 +199,19 @@ fn runs_in(dir: &str, shell: &str) -> Vec<(String, Run)> {
         let name = program.rsplit('/').next().unwrap_or(program);
         // With these, what follows is a module, a command, or the tests themselves.
         let takes_script = !arguments.iter().any(|it| ["-m", "-c", "--test"].contains(it));
+        let is_for_members = |word: &&str| {
+            ["-r", "-ws"].contains(word)
+                || ["--recursive", "--workspace", "--filter=", "--cwd=", "--dir="]
+                    .iter()
+                    .any(|start| word.starts_with(start))
+        };
         let run = match name {
             "cd" => {
                 dir = operand.and_then(|to| resolve(&dir, &to)).unwrap_or(dir);
                 continue;
+            }
+            "npm" | "pnpm" | "yarn" if arguments.iter().any(is_for_members) => {
+                operand.map(Run::MembersScript)
             }
             "npm" | "pnpm" | "yarn" => operand.map(Run::PackageScript),
             _ if INTERPRETERS.contains(&name) || name.starts_with("python") => {

@@ -9,6 +9,8 @@ use anyhow::Result;
 use tokio::task::block_in_place;
 use walkdir::WalkDir;
 
+use super::paths;
+
 /// The folders that cargo builds in, inside that of a profile. It links the programs beside them
 /// into place again without compiling.
 const CHECKED: [&str; 5] = [".fingerprint", "build", "deps", "examples", "incremental"];
@@ -71,11 +73,6 @@ fn keep_only(folder: &Path, profiles: &[PathBuf]) -> Result<()> {
         }
     }
     Ok(())
-}
-
-/// The paths in what [`Worktree::fingerprint`] lists.
-fn paths(listing: &str) -> impl Iterator<Item = &str> {
-    listing.lines().filter_map(|line| Some(line.split_once('\t')?.1))
 }
 
 fn package_of(build_script: &Path) -> Option<String> {

@@ -4,6 +4,7 @@
 //! before each run, and output that a gate has altered is made again.
 
 mod cargo;
+mod installed;
 mod inventory;
 mod python;
 
@@ -23,12 +24,13 @@ use crate::fault::{Fault, Result};
 use crate::shell::{Script, Shell};
 
 /// The inputs of a step that names none.
-const MANIFESTS: [&str; 20] = [
+const MANIFESTS: [&str; 22] = [
     "**/*.lock",
     "**/*.lockb",
     "**/*-lock.*",
     "**/*requirements*.txt",
     "**/.npmrc",
+    "**/.pnpmfile.*",
     "**/.python-version",
     "**/.yarnrc.yml",
     "**/Cargo.toml",
@@ -44,6 +46,7 @@ const MANIFESTS: [&str; 20] = [
     "**/setup.cfg",
     "**/setup.py",
     "**/tox.ini",
+    "**/uv.toml",
 ];
 
 /// Bytecode beside the sources would pass for something that set-up has built from them.
@@ -59,6 +62,9 @@ struct Note {
     manifests: String,
     /// Empty in a builder's worktree.
     output: Inventory,
+    /// In a builder's worktree, a digest of the dependencies as set-up left them.
+    #[serde(default)]
+    installed: String,
 }
 
 /// How set-up went. Whose fault a failure is, the caller knows.
@@ -124,10 +130,18 @@ impl Steps<'_> {
             note = Note { steps: steps.clone(), ..Note::default() };
             self.save(&note)?;
         }
-        let manifests = match steps.is_empty() {
+        let listing = match steps.is_empty() {
             true => String::new(),
-            false => digest(&[&worktree.fingerprint(&MANIFESTS).await?]),
+            false => worktree.fingerprint(&MANIFESTS).await?,
         };
+        let manifests = digest(&[&listing]);
+        let installed = || match self.strays {
+            Some(_) => String::new(),
+            None => block_in_place(|| installed::stamp(worktree.path(), paths(&listing))),
+        };
+        if note.installed != installed() {
+            note.done.clear();
+        }
         self.drop_what_is_stale(&mut note, &manifests).await?;
 
         for (index, step) in steps.iter().enumerate().skip(note.done.len()) {
@@ -144,6 +158,7 @@ impl Steps<'_> {
             }
             note.done.push(self.stamp(index, &note.output, &manifests).await?);
             note.manifests.clone_from(&manifests);
+            note.installed = installed();
             self.save(&note)?;
         }
         Ok(SetUp { failure: None })
@@ -224,4 +239,9 @@ impl Steps<'_> {
     fn save(&self, note: &Note) -> Result<()> {
         Ok(fs::write(self.shell.worktree.set_up_note(), serde_json::to_vec(note)?)?)
     }
+}
+
+/// The paths in what [`agb_git::Worktree::fingerprint`] lists.
+fn paths(listing: &str) -> impl Iterator<Item = &str> {
+    listing.lines().filter_map(|line| Some(line.split_once('\t')?.1))
 }

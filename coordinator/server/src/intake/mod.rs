@@ -5,6 +5,7 @@ mod burn;
 mod issues;
 mod landed;
 mod outset;
+mod packages;
 mod plan;
 pub(crate) mod project;
 mod set_up;

@@ -3,38 +3,41 @@
 use agb_git::Snapshot;
 use anyhow::Result;
 
-/// A file, a text that it must hold, and the command that this suggests. The first match wins.
-const SIGNS: [(&str, &str, &str); 12] = [
-    ("Cargo.toml", "", "cargo test --no-fail-fast"),
-    ("go.mod", "", "go test -v ./..."),
-    // SwiftPM's own sandbox cannot start inside agb's.
-    ("Package.swift", "", "swift test --disable-sandbox"),
-    ("pnpm-lock.yaml", "", "pnpm test"),
-    ("yarn.lock", "", "yarn test"),
-    ("package.json", "\"test\"", "npm test"),
-    ("uv.lock", "pytest", "uv run pytest"),
-    ("pytest.ini", "", "pytest"),
-    ("pyproject.toml", "pytest", "pytest"),
-    ("setup.cfg", "pytest", "pytest"),
-    ("conftest.py", "", "pytest"),
-    ("Makefile", "\ntest:", "make test"),
-];
+use super::packages::{Manifests, Suggestion, cargo, node, uv};
+
+/// Xcode has sandboxes for manifests, plug-ins, scripts and macros, and none can start inside agb's.
+const NO_XCODE_SANDBOXES: &str = "-IDEPackageSupportDisableManifestSandbox=1 \
+    -IDEPackageSupportDisablePluginExecutionSandbox=1 ENABLE_USER_SCRIPT_SANDBOXING=NO \
+    'OTHER_SWIFT_FLAGS=$(inherited) -disable-sandbox'";
 
 /// The command, and the file that suggested it.
-pub async fn find(base: &Snapshot) -> Result<Option<(String, String)>> {
-    let files = base.files().await?;
-    let read = async |file: &str| match files.iter().any(|it| it == file) {
-        true => base.read(file).await.map(Some),
-        false => Ok(None),
-    };
-    for (file, sign, command) in SIGNS {
-        if read(file).await?.is_some_and(|text| format!("\n{text}").contains(sign)) {
-            return Ok(Some((command.to_owned(), file.to_owned())));
-        }
+pub async fn find(snapshot: &Snapshot) -> Result<Option<(String, String)>> {
+    let base = Manifests::read(snapshot).await?;
+    if let Some((command, file)) = suggest(&base) {
+        return Ok(Some((command, file.to_owned())));
     }
-    let Some(project) = top_folder(&files, ".xcodeproj") else { return Ok(None) };
-    let settings = read(&format!("{project}/project.pbxproj")).await?;
-    Ok(Some((xcodebuild(&files, project, &settings.unwrap_or_default())?, project.to_owned())))
+    let Some(project) = top_folder(base.files(), ".xcodeproj") else { return Ok(None) };
+    let file = format!("{project}/project.pbxproj");
+    let settings = if base.has(&file) { snapshot.read(&file).await? } else { String::new() };
+    Ok(Some((xcodebuild(base.files(), project, &settings)?, project.to_owned())))
+}
+
+fn suggest(base: &Manifests) -> Option<Suggestion> {
+    let by = |file: &'static str, sign: &str, command: &str| {
+        let has_sign = base.has(file) && format!("\n{}", base.text(file)).contains(sign);
+        has_sign.then(|| (command.to_owned(), file))
+    };
+    cargo::test(base)
+        .or_else(|| by("go.mod", "", "go test -v ./..."))
+        // SwiftPM's own sandbox cannot start inside agb's.
+        .or_else(|| by("Package.swift", "", "swift test --disable-sandbox"))
+        .or_else(|| node::test(base))
+        .or_else(|| uv::test(base))
+        .or_else(|| by("pytest.ini", "", "pytest"))
+        .or_else(|| by("pyproject.toml", "pytest", "pytest"))
+        .or_else(|| by("setup.cfg", "pytest", "pytest"))
+        .or_else(|| by("conftest.py", "", "pytest"))
+        .or_else(|| by("Makefile", "\ntest:", "make test"))
 }
 
 fn top_folder<'a>(files: &'a [String], ending: &str) -> Option<&'a str> {
@@ -56,9 +59,7 @@ fn xcodebuild(files: &[String], project: &str, settings: &str) -> Result<String>
         false => "platform=macOS",
     };
     let words = shlex::try_join(container.into_iter().chain(["-scheme", scheme]))?;
-    Ok(format!(
-        "xcodebuild test {words} -destination {destination} -IDEPackageSupportDisableManifestSandbox=YES"
-    ))
+    Ok(format!("xcodebuild test {words} -destination {destination} {NO_XCODE_SANDBOXES}"))
 }
 
 #[cfg(test)]
@@ -71,6 +72,8 @@ mod tests {
             .map(|it| format!("My $hop.xcodeproj/xcshareddata/xcschemes/{it}.xcscheme"));
         let command = xcodebuild(&schemes, "My $hop.xcodeproj", "").unwrap();
         assert!(command.starts_with("xcodebuild test -project 'My $hop.xcodeproj' -scheme 'My $hop' -destination platform=macOS "));
+        let last = shlex::split(&command).unwrap().pop().unwrap();
+        assert_eq!(last, "OTHER_SWIFT_FLAGS=$(inherited) -disable-sandbox");
 
         let files = ["Shop.xcworkspace/contents.xcworkspacedata".to_owned()];
         let command = xcodebuild(&files, "Shop.xcodeproj", "SDKROOT = iphoneos;").unwrap();

@@ -1,0 +1,213 @@
+//! A package registry on loopback, for npm, pip, uv, cargo and Go. It serves what a test publishes.
+#![allow(dead_code)]
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+use std::sync::{Arc, Mutex};
+use std::thread;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use ring::digest::{SHA256, SHA512, digest};
+use serde_json::{Value, json};
+use tiny_http::{Header, Request, Response, ResponseBox, Server};
+
+use crate::provided;
+use crate::support::find_tool;
+
+/// The version of every package.
+const VERSION: &str = "1.0.0";
+
+pub(crate) struct Registry {
+    server: Arc<Server>,
+    state: Arc<Mutex<State>>,
+}
+
+#[derive(Default)]
+struct State {
+    /// Each path's media type and content.
+    files: BTreeMap<String, (&'static str, Vec<u8>)>,
+    token: Option<String>,
+    served: Vec<String>,
+}
+
+impl Registry {
+    pub(crate) fn start() -> Self {
+        let server = Arc::new(Server::http("127.0.0.1:0").expect("a loopback port"));
+        let state = Arc::new(Mutex::new(State::default()));
+        let (listener, shared) = (Arc::clone(&server), Arc::clone(&state));
+        thread::spawn(move || {
+            for request in listener.incoming_requests() {
+                let response = shared.lock().unwrap().answer(&request);
+                // A test may have ended the client meanwhile.
+                _ = request.respond(response);
+            }
+        });
+        Self { server, state }
+    }
+
+    /// From now on it wants `token`, as a bearer token or as the password of the user `owner`.
+    pub(crate) fn demand(&self, token: &str) {
+        self.state.lock().unwrap().token = Some(token.to_owned());
+    }
+
+    /// As `127.0.0.1:PORT`.
+    pub(crate) fn host(&self) -> String {
+        self.server.server_addr().to_string()
+    }
+
+    /// The address for one of `npm`, `simple` (pip and uv), `cargo` and `go`.
+    pub(crate) fn url(&self, kind: &str) -> String {
+        format!("http://{}/{kind}/", self.host())
+    }
+
+    /// How often it has served a path that ends in `ending`.
+    pub(crate) fn downloads(&self, ending: &str) -> usize {
+        self.state.lock().unwrap().served.iter().filter(|path| path.ends_with(ending)).count()
+    }
+
+    /// `manifest` has the package's `name`, and whatever else its package.json is to say.
+    pub(crate) fn publish_npm(&self, mut manifest: Value, files: &[(&str, &str)]) {
+        manifest["version"] = json!(VERSION);
+        let (name, text) = (manifest["name"].as_str().unwrap().to_owned(), manifest.to_string());
+        let tarball = tar("package", &[files, &[("package.json", &text)]].concat());
+        let file = format!("{name}/-/{}-{VERSION}.tgz", name.rsplit('/').next().unwrap());
+        manifest["dist"] = json!({
+            "tarball": self.url("npm") + &file,
+            "integrity": format!("sha512-{}", BASE64_STANDARD.encode(digest(&SHA512, &tarball))),
+        });
+        let long_ago = "2020-01-01T00:00:00.000Z";
+        let listing = json!({
+            "name": name,
+            "dist-tags": { "latest": VERSION },
+            "versions": { VERSION: manifest },
+            "modified": long_ago,
+            "time": { VERSION: long_ago, "modified": long_ago },
+        });
+        self.put(&format!("/npm/{name}"), "application/json", listing.to_string());
+        self.put(&format!("/npm/{file}"), "application/octet-stream", tarball);
+    }
+
+    /// A wheel with the one module `name`.
+    pub(crate) fn publish_python(&self, name: &str, code: &str) {
+        let about = format!("{name}-{VERSION}.dist-info");
+        let metadata = format!("Metadata-Version: 2.1\nName: {name}\nVersion: {VERSION}\n");
+        let wheel = zip(&[
+            (&format!("{name}.py"), code),
+            (&format!("{about}/METADATA"), &metadata),
+            (
+                &format!("{about}/WHEEL"),
+                "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+            ),
+            (&format!("{about}/RECORD"), &format!("{name}.py,,\n")),
+        ]);
+        self.put_wheel(&format!("{name}-{VERSION}-py3-none-any.whl"), wheel);
+    }
+
+    /// The real pytest and setuptools, with what they need.
+    pub(crate) fn publish_pytest(&self) {
+        for wheel in fs::read_dir(provided("AGB_TEST_WHEELS")).unwrap().flatten() {
+            self.put_wheel(wheel.file_name().to_str().unwrap(), fs::read(wheel.path()).unwrap());
+        }
+    }
+
+    /// `name` has four letters or more. The index sends cargo to `downloads` for the crate itself.
+    pub(crate) fn publish_crate(&self, name: &str, code: &str, downloads: &Self) {
+        let manifest = format!("[package]\nname = '{name}'\nversion = '{VERSION}'\n");
+        let files = [("Cargo.toml", manifest.as_str()), ("src/lib.rs", code)];
+        let tarball = tar(&format!("{name}-{VERSION}"), &files);
+        let checksum = hex::encode(digest(&SHA256, &tarball));
+        let entry =
+            json!({ "name": name, "vers": VERSION, "deps": [], "cksum": checksum, "features": {} });
+        let settings = json!({ "dl": downloads.url("crates").trim_end_matches('/') });
+        self.put("/cargo/config.json", "application/json", settings.to_string());
+        let listing = format!("/cargo/{}/{}/{name}", &name[..2], &name[2..4]);
+        self.put(&listing, "text/plain", entry.to_string());
+        downloads.put(&format!("/crates/{name}/{VERSION}/download"), "application/gzip", tarball);
+    }
+
+    pub(crate) fn publish_go(&self, module: &str, code: &str) {
+        let (manifest, top) = (format!("module {module}\n"), format!("{module}@v{VERSION}"));
+        let source = zip(&[(&format!("{top}/go.mod"), &manifest), (&format!("{top}/a.go"), code)]);
+        let path = |file: &str| format!("/go/{module}/@v/{file}");
+        let about = json!({ "Version": format!("v{VERSION}") }).to_string();
+        self.put(&path("list"), "text/plain", format!("v{VERSION}\n"));
+        self.put(&path(&format!("v{VERSION}.info")), "application/json", about);
+        self.put(&path(&format!("v{VERSION}.mod")), "text/plain", manifest);
+        self.put(&path(&format!("v{VERSION}.zip")), "application/zip", source);
+    }
+
+    fn put_wheel(&self, file: &str, wheel: Vec<u8>) {
+        let name = file.split('-').next().unwrap().to_lowercase().replace('_', "-");
+        let checksum = hex::encode(digest(&SHA256, &wheel));
+        let link = format!(r#"<a href="/wheels/{file}#sha256={checksum}">{file}</a>"#);
+        self.put(&format!("/simple/{name}"), "text/html", format!("<!DOCTYPE html>{link}"));
+        self.put(&format!("/wheels/{file}"), "application/zip", wheel);
+    }
+
+    fn put(&self, path: &str, kind: &'static str, content: impl Into<Vec<u8>>) {
+        self.state.lock().unwrap().files.insert(path.to_owned(), (kind, content.into()));
+    }
+}
+
+impl Drop for Registry {
+    fn drop(&mut self) {
+        self.server.unblock();
+    }
+}
+
+impl State {
+    fn answer(&mut self, request: &Request) -> ResponseBox {
+        let header = |name: &str, value: &str| Header::from_bytes(name, value).unwrap();
+        let shown = request.headers().iter().find(|header| header.field.equiv("Authorization"));
+        if let Some(token) = &self.token {
+            let basic = format!("Basic {}", BASE64_STANDARD.encode(format!("owner:{token}")));
+            let accepted = [basic, format!("Bearer {token}"), token.clone()];
+            if !shown.is_some_and(|shown| accepted.contains(&shown.value.to_string())) {
+                return Response::empty(401).boxed();
+            }
+        }
+        let path = request.url().split('?').next().unwrap().trim_end_matches('/');
+        let path = path.replace("%2f", "/").replace("%2F", "/");
+        let Some((kind, content)) = self.files.get(&path) else {
+            return Response::empty(404).boxed();
+        };
+        if *request.method() == tiny_http::Method::Get {
+            self.served.push(path);
+        }
+        let lasting = if kind.starts_with("text") { "no-cache" } else { "max-age=3600" };
+        Response::from_data(content.clone())
+            .with_chunked_threshold(usize::MAX)
+            .with_header(header("Content-Type", kind))
+            .with_header(header("Cache-Control", lasting))
+            .boxed()
+    }
+}
+
+fn tar(top: &str, files: &[(&str, &str)]) -> Vec<u8> {
+    let folder = tempfile::tempdir().unwrap();
+    files.iter().for_each(|(name, text)| write(&folder.path().join(top).join(name), text));
+    output(Command::new(find_tool("tar")).current_dir(&folder).args(["-czf", "-", top]))
+}
+
+fn zip(files: &[(&str, &str)]) -> Vec<u8> {
+    let program = "import io, sys, zipfile\nout = io.BytesIO()\n\
+        with zipfile.ZipFile(out, 'w') as archive:\n  \
+        [archive.writestr(*file) for file in zip(sys.argv[1::2], sys.argv[2::2])]\n\
+        sys.stdout.buffer.write(out.getvalue())";
+    let mut python = Command::new(provided("AGB_TEST_PYTEST").with_file_name("python3"));
+    output(python.args(["-c", program]).args(files.iter().flat_map(|(name, text)| [name, text])))
+}
+
+fn write(path: &Path, text: &str) {
+    fs::create_dir_all(path.parent().unwrap()).unwrap();
+    fs::write(path, text).unwrap();
+}
+
+fn output(command: &mut Command) -> Vec<u8> {
+    let done = command.output().unwrap();
+    assert!(done.status.success(), "{}", String::from_utf8_lossy(&done.stderr));
+    done.stdout
+}

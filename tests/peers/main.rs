@@ -15,6 +15,7 @@ mod merging;
 mod model_server;
 mod monitoring;
 mod namespace;
+mod network;
 mod newcomer;
 mod projects;
 mod proof;

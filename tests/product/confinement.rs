@@ -100,7 +100,7 @@ fn landlock_is_used_where_bubblewrap_is_barred() {
     machine.script("bwrap", "echo 'no permission to make a namespace' >&2; exit 1");
     machine.plan("true", [ticket("tax", &[])]);
     machine.run("run plan.json").exits(0);
-    let sandbox = &machine.why("tax")["evidence"]["record"]["sandbox"];
+    let sandbox = &machine.why("tax")["evidence"]["sandbox"];
     assert_eq!(sandbox.as_str(), has_landlock().then_some("landlock"));
 }
 

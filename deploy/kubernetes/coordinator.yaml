@@ -14,7 +14,6 @@ data:
 
     [agent]
     slots = 2
-    sandbox = "off"    # a pod may not make namespaces, and is the sandbox
 
     [guards]
     min_disk_gb = 2

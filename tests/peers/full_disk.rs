@@ -167,3 +167,17 @@ fn the_disk_guard_goes_by_the_disk_of_the_worktrees() {
     let _run = machine.start("run plan.json");
     machine.await_reason("first", "0.016 GB free on mini, minimum 0.1");
 }
+
+#[test]
+fn a_job_that_fills_the_disk_from_its_home_or_its_caches_is_ended_too() {
+    for file in ["~/debug.log", "~/.cache/debug.log"] {
+        let endless = format!("while :; do yes | head -c 500000 >>{file}; sleep 0.02; done");
+        let builder = format!("write; [ $AGB_TICKET != greedy ] || {endless}");
+        let Cramped { machine, repo, .. } = &Cramped::new(WORKTREES, &builder);
+        machine.configure(&format!("{}agent.slots = 1", crate::support::ONE_CHANCE));
+        machine.plan("true", [ticket("greedy", &[]), ticket("a", &[])]);
+        let report = machine.run("run plan.json").json(2);
+        assert_has(report["failed"]["greedy"].as_str().unwrap(), "more than the disk");
+        assert_eq!(repo.landed(), ["a"]);
+    }
+}

@@ -131,7 +131,7 @@ fn the_manifests_are_accepted_and_what_they_start_builds_a_ticket() {
     primary.write(
         "etc/agb/agb.toml",
         settings
-            .replace("[agent]", "[agent]\npass_env = ['MARKS']")
+            .replace("[agent]", "[agent]\npass_env = ['MARKS']\nwritable = ['~/../marks']")
             .replace("min_disk_gb = 2", "min_disk_gb = 0\nmax_agent_processes = 1000")
             + own,
     );
@@ -168,6 +168,7 @@ fn the_manifests_are_accepted_and_what_they_start_builds_a_ticket() {
     let _agent = cluster.run(container, &replacement);
     run.finish().exits(0);
     assert_eq!(repo.landed(), ["tax"]);
+    assert_eq!(primary.why("tax")["evidence"]["sandbox"], "landlock");
 }
 
 #[test]

@@ -243,6 +243,17 @@ fn toolchains_in_the_owners_home_work_and_cannot_be_changed() {
 }
 
 #[test]
+fn a_command_that_fails_for_want_of_a_place_is_told_which_setting_opens_it() {
+    for sandbox in SANDBOXES {
+        let (machine, _repo) = sandboxed(sandbox, "write");
+        machine.write("user/sdk/rates", "");
+        machine.plan_with(json!({ "setup": ["cat ~/sdk/rates"] }), "true", [ticket("tax", &[])]);
+        let run = machine.start("run plan.json");
+        run.await_stderr("the sandbox keeps it from ~/sdk/rates, which agent.readable");
+    }
+}
+
+#[test]
 fn caches_stay_warm_for_one_project_and_a_builders_reach_no_gate() {
     let note = |who: &str| {
         format!(

@@ -7,6 +7,7 @@
 //! An earlier job may have left a link anywhere in it, so nothing here follows one.
 
 use std::collections::BTreeSet;
+use std::ffi::OsStr;
 use std::fs;
 use std::io::Result;
 use std::os::unix::fs::symlink;
@@ -107,7 +108,9 @@ impl Home {
         if cfg!(target_os = "macos") {
             job.env.insert("CFFIXED_USER_HOME".into(), self.dir.clone().into());
         }
-        add_java_properties(job, &format!("-Duser.home={}", self.dir.display()));
+        let temporary = job.env.get(OsStr::new("TMPDIR")).cloned().unwrap_or_default();
+        let (home, temporary) = (self.dir.display(), temporary.display());
+        add_java_properties(job, &format!("-Duser.home={home} -Djava.io.tmpdir={temporary}"));
         self.write(Path::new(".gitconfig"), GIT_SETTINGS.as_bytes())
     }
 
@@ -211,6 +214,13 @@ impl Drop for Home {
     fn drop(&mut self) {
         _ = self.clear();
     }
+}
+
+/// The folders to which the owner's variables have moved their tools' settings and caches.
+pub(super) fn owners_tool_folders() -> impl Iterator<Item = PathBuf> {
+    let is_moved = |name: &str| super::environment::is_among(name, OWNERS_PLACES) && !name.ends_with("_DIRS");
+    let moved = std::env::vars_os().filter(move |(name, _)| is_moved(&name.to_string_lossy()));
+    moved.map(|(_, folder)| PathBuf::from(folder)).filter(|folder| folder.is_dir())
 }
 
 /// The caches lie side by side, so that making one never passes through what a job has made.

@@ -4,11 +4,13 @@
 //! toolchains, its worktree, a home of its own and its project's caches, and nothing else.
 
 mod environment;
+mod hint;
 mod home;
 mod places;
 mod redirect;
 mod self_test;
 mod toolchains;
+mod version_managers;
 
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
@@ -21,6 +23,7 @@ use anyhow::anyhow;
 use tokio::task::block_in_place;
 use tokio_util::sync::CancellationToken;
 
+pub(crate) use self::hint::wanted_place;
 use self::home::Home;
 pub(crate) use self::places::locate;
 pub(crate) use self::self_test::self_test;
@@ -204,6 +207,7 @@ impl Site {
         }
         let passed_on = settings.pass_env.join(" ").to_uppercase();
         home.move_in(job, |name| environment::is_among(name, &passed_on))?;
+        version_managers::carry_over(job, &mut home)?;
         caches.as_deref().map_or(Ok(()), |caches| home.link_caches(caches))?;
         let mut seen: Vec<_> =
             toolchains.iter().filter(|(_, reach)| *reach == Reach::Read).collect();
@@ -212,8 +216,8 @@ impl Site {
             home.link_to(place, caches.as_deref())?;
         }
 
-        // Either home may be inside a folder of the system's.
-        let homes = places::owners_home().into_iter().chain([agb_home]);
+        // Any of these may be inside a folder of the system's.
+        let homes = places::owners_home().into_iter().chain([agb_home]).chain(home::owners_tool_folders());
         let mut rules: Vec<_> = homes.map(|home| (home, Reach::Hidden)).chain(toolchains).collect();
         let borrowed = cell.worktree.iter().map(|worktree| worktree.mirror().path().to_owned());
         rules.extend(

@@ -138,9 +138,7 @@ fn point_at_proxy(job: &mut Job, ip: IpAddr, port: u16) {
     );
 }
 
-/// Java takes its proxy and its home from properties, which the build tools take from these.
+/// Java takes its proxy and its folders from properties, and not from the usual variables.
 pub(crate) fn add_java_properties(job: &mut Job, properties: &str) {
-    for name in ["GRADLE_OPTS", "MAVEN_OPTS"] {
-        job.env.entry(name.into()).or_default().push(format!(" {properties}"));
-    }
+    job.env.entry("JAVA_TOOL_OPTIONS".into()).or_default().push(format!(" {properties}"));
 }

@@ -71,7 +71,11 @@ impl<'a> Shell<'a> {
         });
         let (ended, output) = (ended.await, transcript.close());
         let (ending, limits) = ended?;
-        let summary = format!("{what} failed: `{line}` {}", describe(ending, &limits));
+        let mut summary = format!("{what} failed: `{line}` {}", describe(ending, &limits));
+        if ending != Ending::Exited(0) {
+            let hint = self.site.wanted_place(&output, self.worktree);
+            summary.extend(hint.map(|hint| format!("; {hint}")));
+        }
         let failure = Failure::new(Cause::GateFailed, summary).with_evidence(&output);
         Ok(Ran { ending, failure: (ending != Ending::Exited(0)).then_some(failure) })
     }

@@ -1,6 +1,6 @@
 //! Telling from a failed command's output that it wanted something which the sandbox keeps from it.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::LazyLock;
 
 use agb_git::Worktree;
@@ -8,30 +8,49 @@ use agb_process::is_system_path;
 use regex::Regex;
 
 use super::places::locate;
+use crate::Site;
+use crate::proof::pattern;
 
 static NOT_THERE: LazyLock<Regex> = LazyLock::new(|| {
-    crate::gates::regex(r"(?i)no such file|not found|cannot (open|find)|ENOENT|permission denied|not permitted|read-only file system|EACCES|EROFS")
+    pattern(
+        r"(?i)no such file|not found|cannot (open|find)|ENOENT|permission denied|not permitted|read-only file system|EACCES|EROFS",
+    )
 });
-static PATH: LazyLock<Regex> = LazyLock::new(|| crate::gates::regex(r#"(?:^|[\s'"`‘(=])(/[\w./@+-]+)"#));
+static PATH: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?:^|[\s'"`‘(=])(/[\w./@+-]+)"#));
 
-/// A clause that names the first such place, and the setting that opens it.
-pub(crate) fn wanted_place(output: &str, worktree: &Worktree) -> Option<String> {
-    let (own_home, own_area) = (worktree.annex().join("home"), worktree.path().parent()?);
-    let complaints = output.lines().filter(|line| NOT_THERE.is_match(line));
-    let paths = complaints.flat_map(|line| PATH.captures_iter(line)).map(|found| PathBuf::from(&found[1]));
-    paths.into_iter().find_map(|path| {
-        if let Ok(name) = path.strip_prefix(&own_home) {
-            let place = format!("~/{}", name.display());
-            return locate(&place)?.exists().then(|| advice(&place));
-        }
-        let is_own = [own_area, "/proc".as_ref(), "/dev".as_ref()].iter().any(|own| path.starts_with(own));
-        // Under Landlock and Seatbelt a job has no /tmp to make a file in.
-        let is_there = path.exists() || path.parent() == Some(Path::new("/tmp")) && output.contains("denied");
-        (is_there && !is_own && !is_system_path(&path) && path.parent().is_some())
-            .then(|| advice(&path.to_string_lossy()))
-    })
-}
-
-fn advice(place: &str) -> String {
-    format!("the sandbox keeps it from {place}, which agent.readable or agent.writable can open")
+impl Site {
+    /// A clause that names the first such place, and the settings that open it.
+    pub(crate) fn wanted_place(&self, output: &str, worktree: &Worktree) -> Option<String> {
+        self.sandbox().ok()??;
+        let (own_home, own_area) = (worktree.annex().join("home"), worktree.path().parent()?);
+        let toolchains = self.confiner.toolchains.rules(&[], &self.home.canonicalize().ok()?, None);
+        // A program names itself when it complains.
+        let is_seen = |path: &Path| {
+            let mut open = toolchains.iter().map(|(place, _)| place.as_path()).chain([
+                own_area,
+                Path::new("/proc"),
+                Path::new("/dev"),
+            ]);
+            is_system_path(path) || open.any(|place| path.starts_with(place))
+        };
+        let place_of = |line: &str, path: &Path| match path.strip_prefix(&own_home) {
+            Ok(name) => {
+                let place = format!("~/{}", name.display());
+                let is_owners =
+                    locate(&place)?.exists() && !path.exists() && name.file_name().is_some();
+                is_owners.then_some(place)
+            }
+            // Only bubblewrap can give a job a /tmp of its own.
+            Err(_) if path.parent()? == "/tmp" && line.contains("denied") => {
+                Some("/tmp".to_owned())
+            }
+            Err(_) => (path.exists() && !is_seen(path)).then(|| path.display().to_string()),
+        };
+        let place = output.lines().filter(|line| NOT_THERE.is_match(line)).find_map(|line| {
+            PATH.captures_iter(line).find_map(|found| place_of(line, Path::new(&found[1])))
+        })?;
+        Some(format!(
+            "the sandbox keeps it from {place}, which agent.readable or agent.writable can open"
+        ))
+    }
 }

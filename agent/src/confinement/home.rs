@@ -218,7 +218,8 @@ impl Drop for Home {
 
 /// The folders to which the owner's variables have moved their tools' settings and caches.
 pub(super) fn owners_tool_folders() -> impl Iterator<Item = PathBuf> {
-    let is_moved = |name: &str| super::environment::is_among(name, OWNERS_PLACES) && !name.ends_with("_DIRS");
+    let is_moved =
+        |name: &str| super::environment::is_among(name, OWNERS_PLACES) && !name.ends_with("_DIRS");
     let moved = std::env::vars_os().filter(move |(name, _)| is_moved(&name.to_string_lossy()));
     moved.map(|(_, folder)| PathBuf::from(folder)).filter(|folder| folder.is_dir())
 }

@@ -23,7 +23,6 @@ use anyhow::anyhow;
 use tokio::task::block_in_place;
 use tokio_util::sync::CancellationToken;
 
-pub(crate) use self::hint::wanted_place;
 use self::home::Home;
 pub(crate) use self::places::locate;
 pub(crate) use self::self_test::self_test;
@@ -217,7 +216,8 @@ impl Site {
         }
 
         // Any of these may be inside a folder of the system's.
-        let homes = places::owners_home().into_iter().chain([agb_home]).chain(home::owners_tool_folders());
+        let homes =
+            places::owners_home().into_iter().chain([agb_home]).chain(home::owners_tool_folders());
         let mut rules: Vec<_> = homes.map(|home| (home, Reach::Hidden)).chain(toolchains).collect();
         let borrowed = cell.worktree.iter().map(|worktree| worktree.mirror().path().to_owned());
         rules.extend(

@@ -32,7 +32,8 @@ pub(super) fn carry_over(job: &mut Job, home: &mut Home) -> Result<()> {
 /// In a job uv has a folder of Pythons of its own, so it finds the owner's at the end of the `PATH`.
 fn add_pythons_of_uv(job: &mut Job) {
     let folder = locate("${UV_PYTHON_INSTALL_DIR:-~/.local/share/uv/python}");
-    let pythons = folder.and_then(|folder| fs::read_dir(folder).ok()).into_iter().flatten().flatten();
+    let pythons =
+        folder.and_then(|folder| fs::read_dir(folder).ok()).into_iter().flatten().flatten();
     let mut bins: Vec<PathBuf> = pythons.map(|python| python.path().join("bin")).collect();
     bins.retain(|bin| bin.is_dir());
     bins.sort();

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::namespace::Namespace;
-use crate::support::{Machine, Repo, Running, find_tool, ticket, unscoped, wait_until};
+use crate::support::{Machine, Repo, Running, assert_has, find_tool, ticket, unscoped, wait_until};
 
 /// A machine with a small disk of its own at `folder`.
 struct Cramped {

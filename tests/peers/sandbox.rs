@@ -56,7 +56,7 @@ const DEEDS: [(&str, bool); 28] = [
     (r#"cat "$OWNER/.ssh/id_ed25519""#, false),
     (r#"cat "$TOP/shop/README.md""#, false),
     (r#"cat "$TOP/agb/agb.toml""#, false),
-    (r#"cat /etc/shadow"#, false),
+    (": </etc/shadow", false),
     (r#"ln -s "$OWNER/.npmrc" ~/link && cat ~/link"#, false),
     (r#"ln "$OWNER/sdk/readme" ~/hard-link"#, false),
     (r#"echo x >>"$OWNER/sdk/readme""#, false),
@@ -171,7 +171,7 @@ fn hunt(sandbox: &str) {
         .map(|(deed, _)| *deed)
         .filter(|deed| deed.contains("net.connect") || deed.starts_with("cat \"$"));
     try_script(&machine, deeds.filter(|deed| !deed.contains("TMPDIR")));
-    machine.command("try").arg("bare").status().unwrap();
+    machine.command("try").arg("bare").output().unwrap();
     assert!(successes(&machine, "bare").iter().all(|is_done| *is_done));
 }
 

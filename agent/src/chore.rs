@@ -55,7 +55,7 @@ impl Doing<'_> {
         let mut place = None;
         if let Some(Revision { repo, commit }) = &question.revision {
             let workspace = site.workspaces.of(repo).await?;
-            transfer::fetch(site, Reason::Chore(id), stop, &workspace.mirror).await?;
+            let (_, workspace) = transfer::fetch(site, Reason::Chore(id), stop, &workspace).await?;
             // With no sandbox a model may leave files, which must not come near a gate.
             let claim = site.workspaces.claim(repo, Purpose::Build, None);
             place = Some((workspace.prepare(&claim, commit).await?, claim));
@@ -69,7 +69,7 @@ impl Doing<'_> {
         let Self { site, id, stop } = *self;
         let Rehearsal { revision: Revision { repo, commit }, set_up, gates, standard } = rehearsal;
         let workspace = site.workspaces.of(&repo).await?;
-        transfer::fetch(site, Reason::Chore(id), stop, &workspace.mirror).await?;
+        let (_, workspace) = transfer::fetch(site, Reason::Chore(id), stop, &workspace).await?;
         let claim = site.workspaces.claim(&repo, Purpose::Integration, None);
 
         // It is run as a check is, but no record says so and nobody is sent its log.

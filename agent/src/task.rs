@@ -1,6 +1,7 @@
 //! A task's life on this machine: get the source, do the work in a worktree, spool the outcome and
 //! deliver it. Whatever happens in between, the worktree's work is saved before it is reused.
 
+use agb_model::text::listing;
 use agb_model::{Cause, Commit, Failure, Outcome, Progress, RepoId, Slug, Stage, Task, Work};
 
 use crate::assignment::{Assignment, Report};
@@ -63,8 +64,9 @@ struct Underway<'a> {
 impl Underway<'_> {
     async fn run(&mut self) -> Result<Outcome> {
         let Self { site, assignment, task, workspace, .. } = *self;
-        let tip = transfer::fetch(site, Reason::Task(task.id), &assignment.stop, &workspace.mirror)
-            .await?;
+        let fetch = transfer::fetch(site, Reason::Task(task), &assignment.stop, workspace);
+        let (tip, workspace) = fetch.await?;
+        let workspace = &workspace;
         self.record_working().await?;
         match &task.work {
             Work::Check(check) => {
@@ -129,8 +131,12 @@ async fn rescue(
     failure: &mut Failure,
 ) -> Option<Commit> {
     let saved = async {
-        let tree = workspace.worktree(claim)?.snapshot(base, |_| false).await?.tree;
-        workspace.save(&tree, base, slug).await
+        let stored = workspace.worktree(claim)?.snapshot(base, |_| false).await?;
+        if let Some(edits) = stored.submodule_edits {
+            let paths = listing(&edits.paths);
+            failure.summary += &format!("; its changes in the submodule {paths} were not kept");
+        }
+        workspace.save(&stored.tree, base, slug).await
     };
     let saved = saved.await;
     if let Err(error) = &saved {

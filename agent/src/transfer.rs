@@ -1,12 +1,18 @@
 //! Source coming from the coordinator, and commits going back. Each side sends only what the other
 //! lacks.
 
-use agb_git::{Mirror, Pack, Trust};
-use agb_model::{ChoreId, Commit, TaskId};
+use std::collections::BTreeSet;
+
+use agb_git::{LargeFile, Mirror, Pack, Tags, Trust, Upstream, digest_of_tags};
+use agb_model::{ChoreId, Commit, Task, TaskId, Work};
 use agb_proto::remote::Patience;
-use agb_proto::v1::{FetchRequest, ShareBaselineRequest, UploadRequest};
+use agb_proto::v1::{
+    FetchLargeFileRequest, FetchRequest, FetchResponse, ShareBaselineRequest, TagList,
+    UploadLargeFileRequest, UploadRequest,
+};
 use agb_proto::{Backoff, pack, parse_all};
 use anyhow::{Context, Result};
+use futures_util::future::try_join_all;
 use tokio_stream::StreamExt;
 use tokio_util::sync::CancellationToken;
 use tonic::{Code, Status};
@@ -14,37 +20,104 @@ use tonic::{Code, Status};
 use crate::Site;
 use crate::dial::{Client, dial};
 use crate::fault::Fault;
+use crate::workspace::Workspace;
 
 /// The newest source that the mirror was given.
 const SOURCE_REF: &str = "refs/agb/source";
 
+/// The header of a fetch lists the tags, of which this is room for some 500,000.
+const MAX_HEADER_BYTES: usize = 32 << 20;
+const LARGE_FILES_AT_ONCE: usize = 8;
+
 /// What entitles the agent to some source.
 #[derive(Clone, Copy)]
-pub(crate) enum Reason {
-    Task(TaskId),
+pub(crate) enum Reason<'a> {
+    Task(&'a Task),
     Chore(ChoreId),
 }
 
-/// Brings that source into `mirror`, waiting out any loss of the link, and returns its tip.
+/// Brings that source into the mirror of `workspace`, waiting out any loss of the link. Returns the
+/// source's tip, and the workspace as it is to be used for that source.
 pub(crate) async fn fetch(
     site: &Site,
-    reason: Reason,
+    reason: Reason<'_>,
     stop: &CancellationToken,
-    mirror: &Mirror,
-) -> crate::fault::Result<Commit> {
-    let _turn = stop.run_until_cancelled(mirror.fetch_turn()).await.ok_or_else(Fault::stopped)?;
-    let known = mirror.resolve(SOURCE_REF).await?.into_iter().map(String::from).collect();
-    let (task, chore) = match reason {
-        Reason::Task(task) => (task.0, None),
-        Reason::Chore(chore) => (0, Some(chore.0)),
+    workspace: &Workspace,
+) -> crate::fault::Result<(Commit, Workspace)> {
+    let (task, chore, work) = match reason {
+        Reason::Task(task) => (task.id.0, None, Some(&task.work)),
+        Reason::Chore(chore) => (0, Some(chore.0), None),
     };
-    let request = FetchRequest { agent: site.name.to_string(), task, known, chore };
+    let (base, start) = match work {
+        Some(Work::Check(check)) => (Some(&check.base), None),
+        Some(Work::Build(build)) => (None, build.start.as_ref()),
+        None => (None, None),
+    };
+    let (mirror, agent) = (&workspace.mirror, site.name.to_string());
+    let _turn = stop.run_until_cancelled(mirror.fetch_turn()).await.ok_or_else(Fault::stopped)?;
+    let known = mirror.resolve(SOURCE_REF).await?.into_iter();
+    let request = FetchRequest {
+        agent: agent.clone(),
+        task,
+        chore,
+        known: known.chain(mirror.kept_submodule_commits().await?).map(String::from).collect(),
+        known_tags: digest_of_tags(&mirror.tags().await?),
+        base: base.map(ToString::to_string),
+    };
     let download = until_answered(site, |client| download(client, request.clone(), mirror));
     let downloaded = stop.run_until_cancelled(download).await.ok_or_else(Fault::stopped)?;
-    let (tip, pack) = downloaded.context("could not get the source")?;
-    mirror.unpack(pack, std::slice::from_ref(&tip), Trust::Source).await?;
+    let (header, pack) = downloaded.context("could not get the source")?;
+    let branch = header.branch.as_deref().map(str::parse).transpose()?;
+    let tip = store(header, pack, mirror).await?;
+
+    let files = large_files_for(mirror, [Some(&tip), base], start).await?;
+    if !files.is_empty() {
+        let request = FetchLargeFileRequest { agent, task, chore, file: String::new() };
+        let download =
+            until_answered(site, |client| download_large_files(client, &request, &files, mirror));
+        let downloaded = stop.run_until_cancelled(download).await.ok_or_else(Fault::stopped)?;
+        downloaded.context("could not get the Git LFS files")?;
+    }
+    let upstream = branch.map(|branch| Upstream { branch, tip: base.unwrap_or(&tip).clone() });
+    Ok((tip, workspace.following(upstream)))
+}
+
+/// Returns the source's tip.
+async fn store(header: FetchResponse, pack: Pack, mirror: &Mirror) -> Result<Commit> {
+    let (tip, submodules): (Commit, Vec<Commit>) =
+        (header.tip.try_into()?, parse_all(&header.submodules)?);
+    let tags = header.tags.map(parse_tags).transpose()?;
+    let expected = submodules.iter().chain(tags.iter().flat_map(Tags::values)).chain([&tip]);
+    mirror.unpack(pack, &expected.cloned().collect::<Vec<_>>(), Trust::Source).await?;
+    let kept = mirror.kept_submodule_commits().await?;
+    for commit in submodules.iter().filter(|commit| !kept.contains(commit)) {
+        mirror.set_ref(&Mirror::submodule_ref(commit), commit).await?;
+    }
+    if let Some(tags) = &tags {
+        mirror.set_tags(tags).await?;
+    }
     mirror.set_ref(SOURCE_REF, &tip).await?;
     Ok(tip)
+}
+
+fn parse_tags(list: TagList) -> Result<Tags> {
+    list.objects.into_iter().map(|(name, object)| Ok((name, object.parse()?))).collect()
+}
+
+/// The Git LFS files that the mirror lacks, for checking out `commits` and applying `start`.
+async fn large_files_for(
+    mirror: &Mirror,
+    commits: [Option<&Commit>; 2],
+    start: Option<&Commit>,
+) -> Result<Vec<LargeFile>> {
+    let (store, mut files) = (mirror.large_files(), BTreeSet::new());
+    for commit in commits.into_iter().flatten() {
+        files.extend(mirror.large_files_in(commit).await?);
+    }
+    if let Some(start) = start {
+        files.extend(mirror.large_files_added(start).await?);
+    }
+    Ok(files.into_iter().filter(|file| !store.has(file)).collect())
 }
 
 /// Hands in a commit, waiting out any loss of the link.
@@ -77,15 +150,52 @@ pub(crate) async fn share_baseline(
 }
 
 async fn download(
-    mut client: Client,
+    client: Client,
     request: FetchRequest,
     mirror: &Mirror,
-) -> Result<(Commit, Pack)> {
+) -> Result<(FetchResponse, Pack)> {
+    let mut client = client.max_decoding_message_size(MAX_HEADER_BYTES);
     let mut responses = client.fetch(request).await?.into_inner();
     let header = responses.message().await?.context("the coordinator sent no source")?;
     let chunks = responses.map(|response| response.map(|response| response.data));
     let data = pack::collect(chunks, mirror.pack_file()?, u64::MAX).await??;
-    Ok((header.tip.try_into()?, Pack { data, shallow: parse_all(&header.shallow)? }))
+    let shallow = parse_all(&header.shallow)?;
+    Ok((header, Pack { data, shallow }))
+}
+
+/// Those that came before the link was lost are not asked for again.
+async fn download_large_files(
+    client: Client,
+    request: &FetchLargeFileRequest,
+    files: &[LargeFile],
+    mirror: &Mirror,
+) -> Result<()> {
+    let missing: Vec<_> = files.iter().filter(|file| !mirror.large_files().has(file)).collect();
+    for some in missing.chunks(LARGE_FILES_AT_ONCE) {
+        let mut downloads = Vec::new();
+        for file in some {
+            downloads.push(download_large_file(client.clone(), request, file, mirror));
+        }
+        try_join_all(downloads).await?;
+    }
+    Ok(())
+}
+
+async fn download_large_file(
+    mut client: Client,
+    request: &FetchLargeFileRequest,
+    file: &LargeFile,
+    mirror: &Mirror,
+) -> Result<()> {
+    let request = FetchLargeFileRequest { file: file.to_string(), ..request.clone() };
+    let responses = client.fetch_large_file(request).await?.into_inner();
+    let chunks = responses.map(|response| response.map(|response| response.data));
+    let content = pack::collect(chunks, mirror.pack_file()?, file.size()).await??;
+    // What only looks like a pointer, such as a test's sample, has no content.
+    if content.metadata()?.len() > 0 {
+        mirror.large_files().add(file, content).await?;
+    }
+    Ok(())
 }
 
 async fn upload(
@@ -95,7 +205,17 @@ async fn upload(
     mirror: &Mirror,
     commit: &Commit,
 ) -> Result<()> {
-    let base = mirror.parent_of(commit).await?;
+    let (base, store) = (mirror.parent_of(commit).await?, mirror.large_files());
+    for file in mirror.large_files_between(&base, commit).await? {
+        if store.has(&file) {
+            let (agent, task) = (site.name.to_string(), task.0);
+            let header =
+                UploadLargeFileRequest { agent, task, file: file.to_string(), data: vec![] };
+            let chunks = pack::chunks(store.open(&file)?).map_while(Result::ok);
+            let chunks = chunks.map(|data| UploadLargeFileRequest { data, ..Default::default() });
+            client.upload_large_file(tokio_stream::once(header).chain(chunks)).await?;
+        }
+    }
     let pack = mirror.pack(std::slice::from_ref(commit), &[base]).await?;
     let (agent, commit) = (site.name.to_string(), commit.to_string());
     let header = UploadRequest { agent, task: task.0, commit, data: Vec::new() };

@@ -14,7 +14,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
 
-use agb_git::{Mirror, Worktree};
+use agb_git::{Mirror, Upstream, Worktree};
 use agb_model::{Commit, Identity, RepoId, Slug, Tree};
 use anyhow::{Context, Result};
 use tokio::sync::{Mutex, Notify};
@@ -42,6 +42,8 @@ pub(crate) struct Workspaces {
 /// One repository on this machine.
 pub(crate) struct Workspace {
     pub(crate) mirror: Mirror,
+    /// The base that the work at hand is for.
+    upstream: Option<Upstream>,
 }
 
 /// The sole right to the worktree at a path, which need not exist yet.
@@ -119,7 +121,10 @@ impl Workspaces {
             return Ok(workspace.clone());
         }
         let mirror = Mirror::open(&self.mirror_folder(repo).join(MIRROR)).await?;
-        Ok(open.entry(repo.clone()).or_insert(Arc::new(Workspace { mirror })).clone())
+        Ok(open
+            .entry(repo.clone())
+            .or_insert(Arc::new(Workspace { mirror, upstream: None }))
+            .clone())
     }
 
     /// The worktrees that no task has, the least recently used first.
@@ -304,6 +309,11 @@ impl Drop for Claim<'_> {
 }
 
 impl Workspace {
+    /// The same repository, with worktrees that show their jobs `upstream` as the base.
+    pub(crate) fn following(&self, upstream: Option<Upstream>) -> Self {
+        Self { mirror: self.mirror.clone(), upstream }
+    }
+
     /// Makes a worktree hold exactly `commit`, afresh if it is new or beyond repair.
     pub(crate) async fn prepare(&self, claim: &Claim<'_>, commit: &Commit) -> Result<Worktree> {
         let worktree = self.worktree(claim)?;
@@ -319,6 +329,7 @@ impl Workspace {
         }
         worktree.remove().await?;
         let worktree = Worktree::create(&self.mirror, &claim.path, commit).await?;
+        let worktree = worktree.following(self.upstream.clone());
         worktree.reset(commit).await?;
         Ok(worktree)
     }
@@ -335,7 +346,7 @@ impl Workspace {
     }
 
     pub(crate) fn worktree(&self, claim: &Claim) -> Result<Worktree> {
-        Worktree::existing(&self.mirror, &claim.path)
+        Ok(Worktree::existing(&self.mirror, &claim.path)?.following(self.upstream.clone()))
     }
 
     /// Keeps `tree` as one commit on `base`, unless nothing differs.

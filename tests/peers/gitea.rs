@@ -83,16 +83,32 @@ impl Gitea {
             "/user/repos",
             &json!({ "name": name, "default_branch": "main", "private": true }),
         );
+        self.push(from_checkout, name);
+        // Gitea takes note of a push in the background.
+        wait_until("Gitea has seen the push", || self.get(&route(name, ""))["empty"] == false);
+    }
+
+    /// Pushes a checkout's `main`, without its Git LFS files.
+    pub(crate) fn push(&self, from_checkout: &Path, name: &str) {
         output(
             isolated("git", self.home.path())
                 .current_dir(from_checkout)
                 .env("GIT_CONFIG_COUNT", "1")
                 .env("GIT_CONFIG_KEY_0", "http.extraHeader")
                 .env("GIT_CONFIG_VALUE_0", format!("Authorization: Bearer {}", self.token))
-                .args(["push", &format!("{}/{USER}/{name}.git", self.url), "main"]),
+                .args(["push", "--no-verify", &format!("{}/{USER}/{name}.git", self.url), "main"]),
         );
-        // Gitea takes note of a push in the background.
-        wait_until("Gitea has seen the push", || self.get(&route(name, ""))["empty"] == false);
+    }
+
+    pub(crate) fn push_large_files(&self, checkout: &Repo, name: &str) {
+        let site = self.url.replace("//", &format!("//{USER}:{}@", self.token));
+        checkout.git(&format!("lfs push --all {site}/{USER}/{name}.git main"));
+    }
+
+    /// The content of a file that is in Git LFS.
+    pub(crate) fn large_file(&self, repo: &str, git_ref: &str, path: &str) -> String {
+        let at = format!("/media/{}?ref={}", escape(path), escape(git_ref));
+        self.send("GET", &route(repo, &at), "").1
     }
 
     /// Makes `repo` the project `shop` of a machine, which has these further settings.
@@ -284,6 +300,7 @@ HTTP_PORT = {port}
 ROOT_URL = http://127.0.0.1:{port}/
 OFFLINE_MODE = true
 DISABLE_SSH = true
+LFS_START_SERVER = true
 [database]
 DB_TYPE = sqlite3
 PATH = {home}/gitea.db

@@ -11,6 +11,7 @@ mod full_disk;
 mod gitea;
 mod github;
 mod kubernetes;
+mod large_files;
 mod merging;
 mod model_server;
 mod monitoring;

@@ -20,6 +20,7 @@ mod examples;
 mod formats;
 mod frontier;
 mod gates;
+mod git;
 mod github;
 mod guards;
 mod holds;

@@ -47,7 +47,7 @@ fn only_the_files_count_whatever_a_builder_does_to_git() {
         r#"write
         case $AGB_TICKET in
         commits) git checkout -q -b mine; git add .; git commit -qm mine ;;
-        unlinks) rm .git ;;
+        unlinks) rm -rf .git ;;
         nests) mkdir inner; echo x >inner/file; git -C inner init -q ;;
         locks) : >"$(git rev-parse --git-dir)/index.lock" ;;
         esac"#,
@@ -96,20 +96,6 @@ fn a_shallow_clone_a_linked_worktree_and_a_long_home_all_work() {
     machine.run("why tax").refuses("is ambiguous");
 }
 
-#[test]
-fn submodules_and_lfs_are_refused_by_name() {
-    let (machine, repo) = Machine::with_builder("write");
-    machine.plan("true", [ticket("tax", &[])]);
-    repo.commit(".gitattributes", "*.psd filter=lfs diff=lfs merge=lfs -text\n");
-    machine.run("run plan.json").refuses("LFS");
-    repo.commit(".gitattributes", "");
-    repo.git("init --initial-branch=main vendor");
-    repo.git("-C vendor commit --allow-empty --message Vendored");
-    repo.git("add vendor");
-    repo.commit("README.md", "A shop, with a submodule.\n");
-    machine.run("run plan.json").refuses("submodules");
-}
-
 /// Each builder sees what the last one landed, whatever that one did to the files.
 #[test]
 fn every_kind_of_change_reaches_the_commit_and_none_is_left_for_the_next_builder() {
@@ -121,6 +107,7 @@ fn every_kind_of_change_reaches_the_commit_and_none_is_left_for_the_next_builder
         ("opens", "rm d/b; mkdir d/b; echo c >d/b/c", "D\td/b\nA\td/b/c"),
         ("links", "mv d/b e; ln -s ../e d/b", "A\td/b\nD\td/b/c\nA\te/c"),
         ("folds", "rm -r e; echo e >e", "A\te\nD\te/c"),
+        ("recases", "mv e E", "A\tE\nD\te"),
     ];
     let cases = deeds.map(|(id, script, _)| format!("{id}) {script} ;;")).join("\n");
     let (machine, repo) = Machine::with_builder(&format!(

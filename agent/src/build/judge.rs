@@ -1,6 +1,6 @@
 //! What becomes of a round's work: it is committed, checked and reviewed.
 
-use agb_git::{Stored, Unfiltered};
+use agb_git::{Stored, SubmoduleEdits, Unfiltered};
 use agb_model::text::listing;
 use agb_model::{Cause, Commit, Evidence, Failure, Globs, Lane, Stage};
 
@@ -11,6 +11,8 @@ use crate::proof::{Change, Proof};
 use crate::shell::Shell;
 use crate::transfer;
 use crate::workspace::Purpose;
+
+const MAX_LOGGED_PATCH_BYTES: usize = 1 << 20;
 
 /// A round's work that did not pass.
 pub(super) struct Rejection {
@@ -24,8 +26,8 @@ impl Attempt<'_> {
         &self,
         last: Option<&Rejection>,
     ) -> Result<std::result::Result<Commit, Rejection>> {
-        let (saved, unfiltered) = self.save().await?;
-        if let Some(failure) = refuse_unfiltered(&unfiltered) {
+        let (saved, refusal) = self.save().await?;
+        if let Some(failure) = refusal {
             return Ok(Err(Rejection { failure, work: saved }));
         }
         let Some(commit) = saved else {
@@ -63,17 +65,37 @@ impl Attempt<'_> {
         })
     }
 
-    async fn save(&self) -> Result<(Option<Commit>, Vec<Unfiltered>)> {
+    /// Also says why a part of the work could not be committed, if there is such a part.
+    async fn save(&self) -> Result<(Option<Commit>, Option<Failure>)> {
         let Shell { assignment, worktree, .. } = self.shell;
         // What such a file holds is searched for secrets, as any other file's text is.
         let (scope, allowed) =
             (self.build.scope()?, Globs::new(&self.task.standard.allow_secrets)?);
         let is_wanted = |path: &str| scope.names(path) || allowed.names(path);
-        let Stored { tree, secrets, unfiltered } = worktree.snapshot(&self.base, is_wanted).await?;
+        let Stored { tree, secrets, unfiltered, submodule_edits } =
+            worktree.snapshot(&self.base, is_wanted).await?;
         if !secrets.is_empty() {
             assignment.say(format_args!("left out as secrets: {}", listing(&secrets)));
         }
-        Ok((self.workspace.save(&tree, &self.base, &self.task.slug).await?, unfiltered))
+        let refusal = submodule_edits.map(|edits| self.refuse_submodule_edits(&edits));
+        let refusal = refusal.or_else(|| refuse_unfiltered(&unfiltered));
+        Ok((self.workspace.save(&tree, &self.base, &self.task.slug).await?, refusal))
+    }
+
+    /// Puts the edits in the log, since no commit will have them.
+    fn refuse_submodule_edits(&self, SubmoduleEdits { paths, patch }: &SubmoduleEdits) -> Failure {
+        let (assignment, paths) = (self.shell.assignment, listing(paths));
+        assignment.say(format_args!("the changes in the submodule {paths}:"));
+        assignment.log(&patch[..patch.len().min(MAX_LOGGED_PATCH_BYTES)]);
+        if patch.len() > MAX_LOGGED_PATCH_BYTES {
+            assignment.log(b"\n");
+            assignment.say("the rest of that patch is too long to keep");
+        }
+        let summary = format!(
+            "the builder changed the submodule {paths}, and agb commits only to the project's own \
+             repository; `agbctl logs` has that change as a patch, to be made by hand"
+        );
+        Failure::new(Cause::SubmoduleEdited, summary)
     }
 
     /// This comes before anything reads or uploads the files.

@@ -72,7 +72,10 @@ impl<'a> Attempt<'a> {
             // A red base gets one round, in case that is what the ticket is about.
             let is_beyond_builder = match failure.cause {
                 Cause::BaseRed => last.is_some_and(|last| last.failure.cause == Cause::BaseRed),
-                cause => matches!(cause, Cause::GateTimedOut | Cause::Unfiltered),
+                cause => matches!(
+                    cause,
+                    Cause::GateTimedOut | Cause::Unfiltered | Cause::SubmoduleEdited
+                ),
             };
             if is_beyond_builder || round >= self.build.rounds {
                 return Ok(Outcome::Failed { failure, rescued: work });

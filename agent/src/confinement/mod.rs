@@ -219,7 +219,7 @@ impl Site {
         let homes =
             places::owners_home().into_iter().chain([agb_home]).chain(home::owners_tool_folders());
         let mut rules: Vec<_> = homes.map(|home| (home, Reach::Hidden)).chain(toolchains).collect();
-        let borrowed = cell.worktree.iter().map(|worktree| worktree.mirror().path().to_owned());
+        let borrowed = cell.worktree.iter().flat_map(|worktree| worktree.borrowed_paths());
         rules.extend(
             cell.readable.iter().cloned().chain(borrowed).map(|place| (place, Reach::Read)),
         );

@@ -143,6 +143,7 @@ impl Steps<'_> {
             note.done.clear();
         }
         self.drop_what_is_stale(&mut note, &manifests).await?;
+        worktree.forget_git_state(note.done.len()).await?;
 
         for (index, step) in steps.iter().enumerate().skip(note.done.len()) {
             self.save(&note)?;
@@ -151,7 +152,7 @@ impl Steps<'_> {
             if failure.is_some() {
                 return Ok(SetUp { failure });
             }
-            worktree.claim_output(&before).await?;
+            worktree.claim_output(index, &before).await?;
             worktree.stage(self.base, self.files).await?;
             if let Some(strays) = &self.strays {
                 block_in_place(|| note.output.record(index, strays))?;

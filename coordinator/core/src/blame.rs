@@ -62,9 +62,11 @@ pub(crate) fn consequence(cause: Cause) -> Consequence {
         Cause::ProviderUnavailable | Cause::Machine => Consequence::Outage,
         Cause::UsageLimit => Consequence::Pause,
         Cause::ProviderRefused => Consequence::Halt,
-        Cause::BuilderQuestion | Cause::TooVague | Cause::NoAnswer | Cause::Unfiltered => {
-            Consequence::Park
-        }
+        Cause::BuilderQuestion
+        | Cause::TooVague
+        | Cause::NoAnswer
+        | Cause::Unfiltered
+        | Cause::SubmoduleEdited => Consequence::Park,
         Cause::PublishRefused => Consequence::Fail,
         Cause::Revoked => Consequence::Nothing,
     }

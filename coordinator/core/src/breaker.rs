@@ -91,6 +91,7 @@ fn signature(failure: &Failure, verdict: Option<Verdict>) -> Option<String> {
         Cause::Protected => "protected-file",
         Cause::Secret => "secret",
         Cause::Unfiltered => "unfiltered-file",
+        Cause::SubmoduleEdited => "submodule-edited",
         Cause::TestsWeakened => "tests-weakened",
         Cause::Untested => "untested",
         Cause::ReviewFindings => "review-findings",

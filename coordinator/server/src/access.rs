@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use agb_forge::{App, Connection, Forge, Login};
-use agb_git::{Checkout, Mirror, Remote};
+use agb_git::{Checkout, Mirror, Remote, Supplier};
 use agb_model::settings::{Labels, ProjectEntry};
 use agb_model::text::digest;
 use agb_model::{
@@ -99,6 +99,10 @@ impl Access {
         Remote::with_token(&project.clone_url, &self.token)
     }
 
+    pub(crate) fn supplier(&self, project: &Project) -> Supplier {
+        Supplier::of_forge(&self.remote(project))
+    }
+
     /// Tells the core what the forge last said of this login's requests.
     pub(crate) async fn report_budget(&self, fleet: &Fleet, repo: &RepoId) {
         let (repo, budget) = (repo.clone(), self.forge.connection().budget());
@@ -114,6 +118,26 @@ pub(crate) async fn fetch_base(fleet: &Fleet, run: &RunSpec, mirror: &Mirror) ->
         }
         Destination::Forge(project) => {
             mirror.fetch(&Access::to(fleet, project).await?.remote(project), &run.base).await
+        }
+    }
+}
+
+/// Brings into `mirror` the submodules and the Git LFS files that a checkout of `commit` needs.
+pub(crate) async fn supply(
+    fleet: &Fleet,
+    run: &RunSpec,
+    mirror: &Mirror,
+    commit: &Commit,
+) -> Result<()> {
+    if mirror.is_supplied(commit).await? {
+        return Ok(());
+    }
+    match &run.destination {
+        Destination::Checkout { path, .. } => {
+            Checkout::at(path).await?.supply(mirror, commit).await
+        }
+        Destination::Forge(project) => {
+            mirror.supply(commit, &Access::to(fleet, project).await?.supplier(project)).await
         }
     }
 }

@@ -13,6 +13,7 @@ mirror_enum!(
     Machine, LeaseLost, Revoked, Conflict, IntegrationFailed, PublishRefused,
     Protected, Secret, GateTimedOut, BaseRed, TestsWeakened, Untested,
     NotImproved, ReviewFindings, TooLargeToReview, NoAnswer, TooVague, Stale, FixWanted, Unfiltered,
+    SubmoduleEdited,
 );
 
 impl From<Progress> for v1::Progress {

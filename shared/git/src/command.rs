@@ -1,7 +1,7 @@
 //! Running the git program the same way everywhere: no hooks, no prompts, synced writes, and a
 //! repository that the caller's environment cannot change.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::path::Path;
 use std::process::{Output, Stdio};
@@ -26,6 +26,16 @@ pub const REPOSITORY_VARS: [&str; 9] = [
     "GIT_WORK_TREE",
 ];
 
+/// The variables that would change what a pathspec means, or what a patch looks like.
+const HABIT_VARS: [&str; 6] = [
+    "GIT_ATTR_SOURCE",
+    "GIT_DIFF_OPTS",
+    "GIT_GLOB_PATHSPECS",
+    "GIT_ICASE_PATHSPECS",
+    "GIT_LITERAL_PATHSPECS",
+    "GIT_NOGLOB_PATHSPECS",
+];
+
 const SETTINGS: [&str; 6] = [
     "core.hooksPath=/dev/null",
     "core.fsmonitor=false",
@@ -43,17 +53,43 @@ pub(crate) struct Git {
     subcommand: &'static str,
     input: Option<Vec<u8>>,
     time_limit: Duration,
+    /// How many settings it has in its environment.
+    setting_count: usize,
 }
 
 impl Git {
-    /// `git SUBCOMMAND`, in the repository that contains `dir`.
+    /// `git SUBCOMMAND` with the user's own settings, in the repository that contains `dir`.
     pub(crate) fn new(dir: &Path, subcommand: &'static str) -> Self {
+        let inherited = std::env::var("GIT_CONFIG_COUNT").ok().and_then(|count| count.parse().ok());
+        let withheld = REPOSITORY_VARS.into_iter().chain(HABIT_VARS).map(OsString::from);
+        Self { setting_count: inherited.unwrap_or(0), ..Self::without(withheld, dir, subcommand) }
+    }
+
+    /// The same with none of the user's or the system's settings, attributes, ignore rules or
+    /// variables. It is for agb's own repositories, which must behave alike on every machine.
+    pub(crate) fn isolated(dir: &Path, subcommand: &'static str) -> Self {
+        let names = std::env::vars_os().map(|(name, _)| name);
+        let withheld = names
+            .filter(|name| name.as_encoded_bytes().starts_with(b"GIT_") && name != "GIT_EXEC_PATH");
+        Self::without(withheld, dir, subcommand)
+            .env("GIT_CONFIG_GLOBAL", "/dev/null")
+            .env("GIT_CONFIG_NOSYSTEM", "1")
+            .env("GIT_ATTR_NOSYSTEM", "1")
+            .config("core.attributesFile", "/dev/null")
+            .config("core.excludesFile", "/dev/null")
+    }
+
+    fn without(
+        variables: impl Iterator<Item = OsString>,
+        dir: &Path,
+        subcommand: &'static str,
+    ) -> Self {
         let mut command = Command::new("git");
         command.arg("-C").arg(dir);
         for setting in SETTINGS {
             command.args(["-c", setting]);
         }
-        for name in REPOSITORY_VARS {
+        for name in variables {
             command.env_remove(name);
         }
         command
@@ -64,7 +100,23 @@ impl Git {
             .stderr(Stdio::piped())
             // A Ctrl-C is for agb, which knows where it is safe to stop.
             .process_group(0);
-        Self { command, subcommand, input: None, time_limit: TIME_LIMIT }
+        Self { command, subcommand, input: None, time_limit: TIME_LIMIT, setting_count: 0 }
+    }
+
+    /// Adds a setting, which outranks those in files.
+    pub(crate) fn config(mut self, key: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> Self {
+        let index = self.setting_count;
+        self.setting_count += 1;
+        self.env(format!("GIT_CONFIG_KEY_{index}"), key)
+            .env(format!("GIT_CONFIG_VALUE_{index}"), value)
+            .env("GIT_CONFIG_COUNT", (index + 1).to_string())
+    }
+
+    pub(crate) fn configs(
+        self,
+        settings: impl IntoIterator<Item = (impl AsRef<OsStr>, impl AsRef<OsStr>)>,
+    ) -> Self {
+        settings.into_iter().fold(self, |git, (key, value)| git.config(key, value))
     }
 
     pub(crate) fn arg(mut self, arg: impl AsRef<OsStr>) -> Self {
@@ -182,6 +234,13 @@ pub(crate) fn failure(subcommand: &str, output: &Output) -> anyhow::Error {
 /// The records of output that was asked for with `-z`.
 pub(crate) fn records(output: &[u8]) -> impl Iterator<Item = &[u8]> {
     output.split(|&byte| byte == 0).filter(|record| !record.is_empty())
+}
+
+/// The keys and values that `git config -z` has listed.
+pub(crate) fn settings_in(listing: &str) -> impl Iterator<Item = (&str, &str)> {
+    let entries = listing.split('\0').filter(|entry| !entry.is_empty());
+    // A key with no value is a flag that is set.
+    entries.map(|entry| entry.split_once('\n').unwrap_or((entry, "true")))
 }
 
 /// Whether git, libgit2 or agb itself failed for want of room on the disk.

@@ -72,6 +72,26 @@ pub(crate) fn put(path: &Path, content: &[u8]) -> Result<()> {
     Ok(draft.persist(path).map(drop)?)
 }
 
+/// Makes `root/path` a folder, in the place of any file or link that is on the way to it.
+pub(crate) fn make_folders(root: &Path, path: &Path) -> Result<()> {
+    let mut folder = root.to_owned();
+    for part in path {
+        folder.push(part);
+        if !is_folder(&folder) {
+            remove(&folder)?;
+            fs::create_dir(&folder)?;
+        }
+    }
+    Ok(())
+}
+
+/// What a small regular file holds. It is `None` for anything else, a link included.
+pub(crate) fn read_small(path: &Path) -> Option<Vec<u8>> {
+    const MAX_BYTES: u64 = 4 << 20;
+    let status = path.symlink_metadata().ok()?;
+    (status.is_file() && status.len() <= MAX_BYTES).then(|| fs::read(path).ok())?
+}
+
 /// Copies an index. Git rereads the files that are as new as its index, so a copy with a later
 /// time would hide edits to them.
 pub(crate) fn copy_index(index: &Path, copy: &Path) -> Result<()> {

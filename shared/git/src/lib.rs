@@ -8,16 +8,20 @@
 mod checkout;
 mod command;
 mod disk;
+mod lfs;
 mod mirror;
 mod remote;
 mod snapshot;
+mod supply;
 mod worktree;
 
 pub use self::mirror::upkeep::RETENTION;
 pub use checkout::{Advance, Checkout, Obstacle};
 pub use command::{REPOSITORY_VARS, is_disk_full};
 pub use disk::remove as remove_folder;
-pub use mirror::{FileChange, Mirror, Pack, Replay, Trust, Version};
+pub use lfs::{LargeFile, LargeFiles};
+pub use mirror::{FileChange, Mirror, Pack, Replay, Tags, Trust, Version, digest_of_tags};
 pub use remote::{Push, Remote};
 pub use snapshot::Snapshot;
-pub use worktree::{Stored, Unfiltered, Untracked, Worktree};
+pub use supply::Supplier;
+pub use worktree::{Stored, SubmoduleEdits, Unfiltered, Untracked, Upstream, Worktree};

@@ -1,6 +1,5 @@
 //! Fetching a base into a mirror, and pushing a branch out of it.
 
-use std::ffi::OsString;
 use std::path::Path;
 use std::time::Duration;
 
@@ -8,16 +7,49 @@ use agb_model::text::{digest, one_line};
 use agb_model::{Branch, Commit};
 use anyhow::{Context, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use url::Url;
 
+use crate::Mirror;
 use crate::command::{Git, complaint, failure};
-use crate::{Checkout, Mirror};
 
-/// Another repository, and the token that opens it.
+/// What a fetch or a push goes by, whatever the user's settings say. Their proxies, certificates and
+/// logins still apply.
+const SETTINGS: [(&str, &str); 12] = [
+    // Whole packs only, so that a crash cannot leave a commit without its files.
+    ("fetch.unpackLimit", "1"),
+    // Old commits are often slightly malformed.
+    ("fetch.fsckObjects", "false"),
+    ("fetch.writeCommitGraph", "false"),
+    ("core.logAllRefUpdates", "false"),
+    ("http.lowSpeedLimit", "1"),
+    ("http.lowSpeedTime", "120"),
+    ("protocol.file.allow", "always"),
+    // Only this version serves a commit that no ref points at.
+    ("protocol.version", "2"),
+    ("push.gpgSign", "false"),
+    ("push.negotiate", "false"),
+    ("push.pushOption", ""),
+    ("push.recurseSubmodules", "no"),
+];
+
+const USER: &str = "x-access-token";
+/// Git LFS writes each variable that has `GIT_` in its name to its logs, so this one has not.
+const TOKEN_VAR: &str = "AGB_FORGE_TOKEN";
+
+/// Another repository, and what opens it.
 #[derive(Clone)]
 pub struct Remote {
-    url: OsString,
-    token: Option<String>,
+    url: String,
+    login: Login,
     time_limit: Option<Duration>,
+}
+
+#[derive(Clone, PartialEq)]
+enum Login {
+    /// Whatever the user's own git has for the address, which their settings may also rewrite.
+    Users,
+    Token(String),
+    Anonymous,
 }
 
 #[derive(Debug, PartialEq)]
@@ -33,46 +65,78 @@ impl Remote {
     pub fn local(path: &Path) -> Self {
         // Git runs in the mirror, from where a relative path would lead somewhere else.
         let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
-        Self { url: path.into(), token: None, time_limit: None }
+        Self::anonymous(&path.to_string_lossy())
     }
 
     pub fn with_token(url: &str, token: &str) -> Self {
-        Self { token: Some(token.to_owned()), ..Self::at(url) }
+        Self { login: Login::Token(token.to_owned()), ..Self::at(url) }
     }
 
     /// With whatever login the user's own git has for it.
     pub fn at(url: &str) -> Self {
-        Self { url: url.into(), token: None, time_limit: None }
+        Self { url: url.into(), login: Login::Users, time_limit: None }
+    }
+
+    pub(crate) fn anonymous(url: &str) -> Self {
+        Self { login: Login::Anonymous, ..Self::at(url) }
     }
 
     pub fn within(self, time_limit: Duration) -> Self {
         Self { time_limit: Some(time_limit), ..self }
     }
 
-    /// A git command in `dir` that can talk to this remote. The token goes in the environment,
+    pub(crate) fn url(&self) -> &str {
+        &self.url
+    }
+
+    /// Another repository that the same login is to be shown to.
+    pub(crate) fn with_url(&self, url: String) -> Self {
+        Self { url, ..self.clone() }
+    }
+
+    /// A git command in `mirror` that can talk to this remote. The token goes in the environment,
     /// which unlike a URL or an argument is not shown to other users or in messages.
-    fn git(&self, dir: &Path, subcommand: &'static str) -> Git {
-        let mut settings = vec![
-            // Whole packs only, so that a crash cannot leave a commit without its files.
-            ("fetch.unpackLimit", "1".to_owned()),
-            ("http.lowSpeedLimit", "1".to_owned()),
-            ("http.lowSpeedTime", "120".to_owned()),
-        ];
-        if let Some(token) = &self.token {
-            let login = BASE64_STANDARD.encode(format!("x-access-token:{token}"));
-            settings.push(("http.extraHeader", format!("Authorization: Basic {login}")));
-            // If the token is refused, git must not go on to try the user's own logins.
-            settings.push(("credential.helper", String::new()));
+    fn git(&self, mirror: &Mirror, subcommand: &'static str) -> Git {
+        let (git, url) = (self.git_without_token(mirror, subcommand), &self.url);
+        let Login::Token(token) = &self.login else { return git };
+        let (header, login) =
+            (format!("http.{url}.extraHeader"), BASE64_STANDARD.encode(format!("{USER}:{token}")));
+        // The empty value drops the user's own headers, which may hold another login.
+        git.config(&header, "")
+            .config(&header, format!("Authorization: Basic {login}"))
             // Git would send that header on to wherever it was redirected.
-            settings.push(("http.followRedirects", "false".to_owned()));
+            .config(format!("http.{url}.followRedirects"), "false")
+    }
+
+    /// `git lfs`, to which this remote is known as `agb`. It asks for a login for each server that
+    /// it is sent to, and gets the token only for this remote's own.
+    pub(crate) fn git_lfs(&self, mirror: &Mirror) -> Git {
+        let git = self.git_without_token(mirror, "lfs").config("remote.agb.url", &self.url);
+        // It enters a remote that is a folder, to ask git about it.
+        let git = git.config("safe.bareRepository", "all");
+        let git = git.config("lfs.storage", mirror.large_files().storage());
+        let (Login::Token(token), Ok(url)) = (&self.login, Url::parse(&self.url)) else {
+            return git;
+        };
+        let helper = format!("!f() {{ echo username={USER}; echo \"password=${TOKEN_VAR}\"; }}; f");
+        let key = format!("credential.{}.helper", url.origin().ascii_serialization());
+        git.config(key, helper).env(TOKEN_VAR, token)
+    }
+
+    fn git_without_token(&self, mirror: &Mirror, subcommand: &'static str) -> Git {
+        let (git, url) = (Git::new(mirror.path(), subcommand), &self.url);
+        let git = git.env("GIT_DIR", mirror.path()).within(self.time_limit).configs(SETTINGS);
+        // Otherwise ssh would wait for an answer from a terminal that nobody is at.
+        let git = git.env("SSH_ASKPASS_REQUIRE", "force").env("SSH_ASKPASS", "false");
+        if self.login == Login::Users {
+            return git;
         }
-        let git = Git::new(dir, subcommand)
-            .within(self.time_limit)
-            .env("GIT_CONFIG_COUNT", settings.len().to_string());
-        settings.into_iter().enumerate().fold(git, |git, (index, (key, value))| {
-            git.env(format!("GIT_CONFIG_KEY_{index}"), key)
-                .env(format!("GIT_CONFIG_VALUE_{index}"), value)
-        })
+        // If it is refused, git must not go on to try the user's own logins.
+        let git = git.config("credential.helper", "").config("core.askPass", "");
+        // The longest rule that matches wins, so these keep the address as it is.
+        git.env("GIT_ASKPASS", "")
+            .config(format!("url.{url}.insteadOf"), url)
+            .config(format!("url.{url}.pushInsteadOf"), url)
     }
 }
 
@@ -81,33 +145,52 @@ pub(crate) const QUIET_FETCH: [&str; 5] =
     ["--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--no-auto-gc"];
 
 impl Mirror {
-    /// Brings a branch's commits from `remote`, and returns its tip.
+    /// Brings a branch's commits and all tags from `remote`, and returns the branch's tip.
     pub async fn fetch(&self, remote: &Remote, branch: &Branch) -> Result<Commit> {
-        self.fetch_ref(remote, &branch.full_ref(), &Self::tracking_ref(branch)).await
+        let (theirs, ours) = (branch.full_ref(), Self::tracking_ref(branch));
+        let refspecs = [format!("+{theirs}:{ours}"), "+refs/tags/*:refs/tags/*".to_owned()];
+        match self.fetch_refspecs(remote, &["--prune"], &refspecs).await {
+            Ok(()) => self.fetched(&theirs, &ours).await,
+            // A file system that ignores letter case cannot hold every set of tags.
+            Err(error) if error.to_string().contains("refs/tags/") => {
+                tracing::warn!("going on without some tags: {error:#}");
+                self.fetch_ref(remote, &theirs, &ours).await
+            }
+            Err(error) => Err(error),
+        }
     }
 
-    /// The same for a branch that will not last. It is kept as long as rescued work is.
+    /// Brings a branch that will not last. It is kept as long as rescued work is.
     pub async fn fetch_work(&self, remote: &Remote, branch: &Branch) -> Result<Commit> {
         let name = format!("refs/rescue/branch-{}", digest(&[branch.as_str()]));
         self.fetch_ref(remote, &branch.full_ref(), &name).await
     }
 
-    /// The same for what `checkout` is on, which need not be a branch.
-    pub(crate) async fn fetch_head(&self, checkout: &Checkout) -> Result<Commit> {
-        self.fetch_ref(&Remote::local(checkout.root()), "HEAD", "refs/agb/head").await
+    pub async fn fetch_ref(&self, remote: &Remote, theirs: &str, ours: &str) -> Result<Commit> {
+        self.fetch_refspecs(remote, &[], &[format!("+{theirs}:{ours}")]).await?;
+        self.fetched(theirs, ours).await
     }
 
-    pub async fn fetch_ref(&self, remote: &Remote, theirs: &str, ours: &str) -> Result<Commit> {
+    pub(crate) async fn fetch_refspecs(
+        &self,
+        remote: &Remote,
+        options: &[&str],
+        refspecs: &[String],
+    ) -> Result<()> {
         let _turn = self.fetch_turn().await;
-        let fetch = remote.git(self.path(), "fetch").args(QUIET_FETCH).arg("--update-shallow");
-        fetch.arg("--").arg(&remote.url).arg(format!("+{theirs}:{ours}")).run().await?;
+        let fetch = remote.git(self, "fetch").args(QUIET_FETCH).arg("--update-shallow");
+        let fetched = fetch.args(options).arg("--").arg(&remote.url).args(refspecs).run().await;
         self.close_handles();
+        fetched
+    }
+
+    async fn fetched(&self, theirs: &str, ours: &str) -> Result<Commit> {
         self.resolve(ours).await?.with_context(|| format!("fetching {theirs} brought nothing"))
     }
 
     /// Goes as far with a push as asking for the right to, and sends nothing.
     pub async fn try_push(&self, remote: &Remote, name: &str, commit: &Commit) -> Result<()> {
-        let push = remote.git(self.path(), "push").args(["--dry-run", "--no-follow-tags", "--"]);
+        let push = remote.git(self, "push").args(["--dry-run", "--no-follow-tags", "--"]);
         push.arg(&remote.url).arg(format!("+{commit}:{name}")).run().await
     }
 
@@ -117,7 +200,7 @@ impl Mirror {
     }
 
     pub async fn remote_ref(&self, remote: &Remote, name: &str) -> Result<Option<Commit>> {
-        let list = remote.git(self.path(), "ls-remote").arg("--").arg(&remote.url).arg(name);
+        let list = remote.git(self, "ls-remote").arg("--").arg(&remote.url).arg(name);
         let list = list.text().await?;
         let mut tips = list.lines().filter_map(|line| line.split_once('\t'));
         Ok(tips.find(|(_, found)| *found == name).map(|(tip, _)| tip.parse()).transpose()?)
@@ -142,8 +225,7 @@ impl Mirror {
         expected: Option<&Commit>,
     ) -> Result<Push> {
         let lease = format!("--force-with-lease={name}:{}", expected.map_or("", Commit::as_str));
-        let push =
-            remote.git(self.path(), "push").args(["--porcelain", "--no-follow-tags", &lease]);
+        let push = remote.git(self, "push").args(["--porcelain", "--no-follow-tags", &lease]);
         let output =
             push.arg("--").arg(&remote.url).arg(format!("{commit}:{name}")).output().await?;
 

@@ -56,7 +56,9 @@ impl Snapshot {
     }
 
     fn git(&self, subcommand: &'static str) -> Git {
-        let git = Git::new(&self.dir, subcommand);
-        if self.is_bare { git.env("GIT_DIR", &self.dir) } else { git }
+        match self.is_bare {
+            true => Git::isolated(&self.dir, subcommand).env("GIT_DIR", &self.dir),
+            false => Git::new(&self.dir, subcommand).config("core.attributesFile", "/dev/null"),
+        }
     }
 }

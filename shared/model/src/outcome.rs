@@ -91,6 +91,8 @@ pub enum Cause {
     Secret,
     /// A changed file is under a git filter that agb cannot apply, so it was not committed.
     Unfiltered,
+    /// The builder changed a submodule, which takes a commit in another repository.
+    SubmoduleEdited,
     GateFailed,
     /// A gate ran out of time, and the base leaves it little to spare on this machine.
     GateTimedOut,

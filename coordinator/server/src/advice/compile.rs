@@ -19,7 +19,7 @@ use serde_json::{Value, json};
 use super::consultation::Consultation;
 use super::preflight::{Preflight, cold_start};
 use crate::Fleet;
-use crate::intake::{check_support, test_command};
+use crate::intake::test_command;
 use crate::service::Outlet;
 
 /// The first, and one after each of three rounds of findings.
@@ -50,7 +50,7 @@ pub(crate) async fn compile(
         (RepoId::of_checkout(checkout.root()), Consultation::open(&fleet).await?);
     let mirror = &fleet.repos.get(&repo).await?.mirror;
     let commit = checkout.copy_branch(&checkout.default_branch().await?, mirror).await?;
-    check_support(mirror, &commit).await?;
+    checkout.supply(mirror, &commit).await?;
     if request.gate.is_none() {
         request.gate = test_command::find(&Snapshot::of(mirror, &commit)).await?.map(|it| it.0);
     }

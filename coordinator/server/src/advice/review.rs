@@ -33,7 +33,9 @@ pub(crate) async fn review(
     let checkout = Checkout::containing(Path::new(&request.checkout)).await?;
     let (repo, mut consultation) =
         (RepoId::of_checkout(checkout.root()), Consultation::open(fleet).await?);
-    let commit = checkout.copy_working_tree(&fleet.repos.get(&repo).await?.mirror).await?;
+    let mirror = &fleet.repos.get(&repo).await?.mirror;
+    let commit = checkout.copy_working_tree(mirror).await?;
+    checkout.supply(mirror, &commit).await?;
     consultation.revision = Some(Revision { repo, commit });
 
     let (mut found, mut unanswered) = (Vec::new(), BTreeMap::new());

@@ -160,7 +160,9 @@ async fn judge_all(
     applies: bool,
 ) -> Result<Vec<TriagedIssue>> {
     let draft = outset.draft(Source::Scan, Identity::of_agb())?;
-    let commit = outset.fetch(&draft, &fleet.repos.get(&outset.id).await?.mirror).await?;
+    let mirror = &fleet.repos.get(&outset.id).await?.mirror;
+    let commit = outset.fetch(&draft, mirror).await?;
+    mirror.supply(&commit, &outset.access.supplier(&outset.project)).await?;
     consultation.revision = Some(Revision { repo: outset.id.clone(), commit });
     consultation.needs = draft.needs;
 

@@ -14,10 +14,9 @@ pub(crate) mod test_command;
 use std::time::Duration;
 
 use agb_core::{Refusal, Submission};
-use agb_git::Mirror;
-use agb_model::{Commit, Policy, RunId};
+use agb_model::{Policy, RunId};
 use agb_proto::v1::Admission;
-use anyhow::{Result, bail};
+use anyhow::Result;
 use tokio::time::Instant;
 use tonic::Status;
 
@@ -79,12 +78,4 @@ where
 fn with_patience(policy: Policy, quota_timeout_ms: Option<u64>) -> Policy {
     let quota_timeout = quota_timeout_ms.map_or(policy.quota_timeout, Duration::from_millis);
     Policy { quota_timeout, ..policy }
-}
-
-/// Refuses a repository that agents would see only part of, and so build and test wrongly.
-pub(crate) async fn check_support(mirror: &Mirror, tip: &Commit) -> Result<()> {
-    match mirror.unsupported_feature(tip).await? {
-        Some(feature) => bail!("the repository uses {feature}, which agb does not support"),
-        None => Ok(()),
-    }
 }

@@ -11,7 +11,7 @@ use agb_model::settings::{Pipeline, ProjectEntry, Settings};
 use agb_model::{Commit, Destination, Identity, Project, RepoId, RepoName, RunSpec, Source};
 use anyhow::{Context, Result};
 
-use super::{check_support, set_up, test_command};
+use super::{set_up, test_command};
 use crate::access::Access;
 use crate::tracker::{Dossiers, Reader};
 use crate::{Fleet, layout};
@@ -100,7 +100,7 @@ impl Outset {
         mirror: &Mirror,
         tip: &Commit,
     ) -> Result<Vec<String>> {
-        check_support(mirror, tip).await?;
+        mirror.supply(tip, &self.access.supplier(&self.project)).await?;
         let mut notices = Vec::new();
         if spec.gates.0.is_empty() {
             let (command, file) = test_command::find(&Snapshot::of(mirror, tip)).await?.with_context(|| {

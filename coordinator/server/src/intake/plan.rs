@@ -17,7 +17,7 @@ use agb_proto::v1::{Admission, SubmitPlanRequest};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::landed::{Comparison, History};
-use super::{Survey, admit, check_support, set_up, with_patience};
+use super::{Survey, admit, set_up, with_patience};
 use crate::{Fleet, layout};
 
 /// A refusal travels in a header, which holds only a few kilobytes.
@@ -232,7 +232,7 @@ impl Intake {
     async fn survey(&self, fleet: &Fleet, mirror: &Mirror) -> Result<Survey> {
         let mut warnings = self.apply_guards().await?;
         let tip = self.checkout.copy_branch(&self.spec.base, mirror).await?;
-        check_support(mirror, &tip).await?;
+        self.checkout.supply(mirror, &tip).await?;
 
         let history = History::read(fleet, &self.id, mirror, &tip).await?;
         let (tickets, landed) = match &self.sweep {

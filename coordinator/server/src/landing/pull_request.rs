@@ -51,6 +51,7 @@ pub(super) async fn open(
             return Ok(EffectResult::Refused(why));
         }
     }
+    mirror.push_large_files(&composition.commit, &access.supplier(project)).await?;
     match mirror.push(&remote, &branch, &composition.commit, tip.as_ref()).await? {
         Push::Done => {}
         Push::Stale => bail!("the branch {branch} moved while it was being pushed"),

@@ -6,15 +6,16 @@ use agb_model::{AgentName, FromAgent, Hello, Slug, TaskId};
 use agb_proto::v1::agent_service_server::AgentService;
 use agb_proto::v1::session_request::Message;
 use agb_proto::v1::{
-    FetchRequest, FetchResponse, LogChunk, SessionRequest, SessionResponse, ShareBaselineRequest,
-    ShareBaselineResponse, UploadRequest, UploadResponse,
+    FetchLargeFileRequest, FetchLargeFileResponse, FetchRequest, FetchResponse, LogChunk,
+    SessionRequest, SessionResponse, ShareBaselineRequest, ShareBaselineResponse,
+    UploadLargeFileRequest, UploadLargeFileResponse, UploadRequest, UploadResponse,
 };
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::codegen::BoxStream;
 use tonic::{Request, Response, Status, Streaming};
 
-use super::{refusal, source, streams};
+use super::{large_files, refusal, source, streams};
 use crate::Fleet;
 use crate::door::Caller;
 use crate::state::Session;
@@ -28,6 +29,7 @@ pub(super) struct Agents(pub(super) Arc<Fleet>);
 impl AgentService for Agents {
     type SessionStream = BoxStream<SessionResponse>;
     type FetchStream = BoxStream<FetchResponse>;
+    type FetchLargeFileStream = BoxStream<FetchLargeFileResponse>;
 
     async fn session(
         &self,
@@ -65,6 +67,24 @@ impl AgentService for Agents {
         let caller = Caller::of(&request).clone();
         source::receive(&self.0, &caller, request.into_inner()).await.map_err(refusal)?;
         Ok(Response::new(UploadResponse {}))
+    }
+
+    async fn fetch_large_file(
+        &self,
+        request: Request<FetchLargeFileRequest>,
+    ) -> Result<Response<Self::FetchLargeFileStream>, Status> {
+        let caller = Caller::of(&request).clone();
+        let content = large_files::send(&self.0, &caller, request.into_inner()).await;
+        content.map(Response::new).map_err(refusal)
+    }
+
+    async fn upload_large_file(
+        &self,
+        request: Request<Streaming<UploadLargeFileRequest>>,
+    ) -> Result<Response<UploadLargeFileResponse>, Status> {
+        let caller = Caller::of(&request).clone();
+        large_files::receive(&self.0, &caller, request.into_inner()).await.map_err(refusal)?;
+        Ok(Response::new(UploadLargeFileResponse {}))
     }
 
     async fn share_baseline(

@@ -2,6 +2,7 @@
 
 mod agent;
 mod enrolment;
+mod large_files;
 mod looking;
 mod operator;
 mod scanning;

@@ -4,9 +4,9 @@
 use std::sync::Arc;
 
 use agb_core::{Duty, Lease};
-use agb_git::{Mirror, Pack, Trust};
+use agb_git::{Mirror, Pack, Tags, Trust, digest_of_tags};
 use agb_model::{AgentName, ChoreId, Commit, Destination, Revision, RunSpec, TaskId};
-use agb_proto::v1::{FetchRequest, FetchResponse, ShareBaselineRequest, UploadRequest};
+use agb_proto::v1::{FetchRequest, FetchResponse, ShareBaselineRequest, TagList, UploadRequest};
 use agb_proto::{pack, parse_all};
 use anyhow::Result;
 use tokio_stream::StreamExt;
@@ -17,7 +17,7 @@ use crate::door::Caller;
 use crate::repos::Repo;
 use crate::{Fleet, access};
 
-const MAX_UPLOAD_BYTES: u64 = 1 << 30;
+pub(super) const MAX_UPLOAD_BYTES: u64 = 1 << 30;
 
 pub(super) async fn send(
     fleet: &Fleet,
@@ -25,10 +25,10 @@ pub(super) async fn send(
     request: FetchRequest,
 ) -> Result<BoxStream<FetchResponse>> {
     let agent = caller.speaking_as(request.agent.parse()?)?;
-    let (repo, tip, start) = match request.chore {
+    let (repo, run, tip, start) = match request.chore {
         Some(chore) => {
             let Revision { repo, commit } = revision_for(fleet, agent, ChoreId(chore)).await?;
-            (fleet.repos.get(&repo).await?, commit, None)
+            (fleet.repos.get(&repo).await?, None, commit, None)
         }
         None => {
             let (lease, run, repo) = lease_of(fleet, agent, TaskId(request.task)).await?;
@@ -36,30 +36,58 @@ pub(super) async fn send(
                 Duty::Check { commit } => (commit, None),
                 Duty::Build { start, .. } => (base_tip(fleet, &run, &repo.mirror).await?, start),
             };
-            (repo, tip, start)
+            (repo, Some(run), tip, start)
         }
     };
     let mirror = &repo.mirror;
-    let mut wanted = vec![tip];
+    let mut checked_out = vec![tip.clone()];
+    if let Some(base) = request.base.map(Commit::try_from).transpose()?
+        && mirror.is_in(&base, &tip).await.unwrap_or(false)
+    {
+        checked_out.push(base);
+    }
+    let mut submodules = Vec::new();
+    for commit in &checked_out {
+        // Whoever asked for a chore has done this already.
+        if let Some(run) = &run {
+            access::supply(fleet, run, mirror, commit).await?;
+        }
+        submodules.extend(mirror.submodule_commits(commit).await?);
+    }
+
+    let tags = Some(mirror.tags().await?).filter(|tags| digest_of_tags(tags) != request.known_tags);
+    let mut wanted = [std::slice::from_ref(&tip), &submodules].concat();
+    wanted.extend(tags.iter().flat_map(|tags| tags.values().cloned()));
     // Work that is past its retention is gone, and the build starts without it.
     if let Some(start) = start
         && mirror.has(&start).await?
     {
         wanted.push(start);
     }
-    stream_pack(mirror, &wanted, &request.known).await
+    let branch = match run {
+        Some(run) => Some(run.base),
+        None => mirror.branch_at(&tip).await?,
+    };
+    let objects =
+        |tags: Tags| tags.into_iter().map(|(name, object)| (name, object.into())).collect();
+    let header = FetchResponse {
+        tip: tip.into(),
+        branch: branch.map(Into::into),
+        tags: tags.map(|tags| TagList { objects: objects(tags) }),
+        submodules: submodules.into_iter().map(Into::into).collect(),
+        ..FetchResponse::default()
+    };
+    stream_pack(mirror, header, &wanted, &request.known).await
 }
 
-/// Its first message names the first of `wanted`.
 pub(super) async fn stream_pack(
     mirror: &Mirror,
+    header: FetchResponse,
     wanted: &[Commit],
     known: &[String],
 ) -> Result<BoxStream<FetchResponse>> {
     let Pack { data, shallow } = mirror.pack(wanted, &parse_all(known)?).await?;
-    let tip = wanted.first().map(ToString::to_string).unwrap_or_default();
-    let shallow = shallow.into_iter().map(Into::into).collect();
-    let header = FetchResponse { tip, shallow, data: Vec::new() };
+    let header = FetchResponse { shallow: shallow.into_iter().map(Into::into).collect(), ..header };
     let chunks =
         pack::chunks(data).map(|chunk| Ok(FetchResponse { data: chunk?, ..Default::default() }));
     Ok(Box::pin(tokio_stream::once(Ok(header)).chain(chunks)))
@@ -77,10 +105,6 @@ pub(super) async fn receive(
 
     let chunks = incoming.map(|request| request.map(|request| request.data));
     let stored = async { Ok(pack::collect(chunks, mirror.pack_file()?, MAX_UPLOAD_BYTES).await?) };
-    // The agent keeps the commit and tries again, since there may be room later.
-    let no_room = |error: anyhow::Error| {
-        Status::resource_exhausted(format!("could not store a pack: {error:#}"))
-    };
     let data = stored.await.map_err(no_room)??;
     let unpack = async || {
         let pack = Pack { data: data.try_clone()?, shallow: Vec::new() };
@@ -94,10 +118,7 @@ pub(super) async fn receive(
     {
         unpacked = unpack().await;
     }
-    unpacked.map_err(|error| match agb_git::is_disk_full(&error) {
-        true => no_room(error),
-        false => Status::invalid_argument(format!("{error:#}")),
-    })?;
+    unpacked.map_err(unfit_or_no_room)?;
     mirror.set_ref(&lease.ticket.slug().rescue_ref(&commit), &commit).await.map_err(no_room)?;
     if mirror.is_cluttered()? {
         // Upkeep reports whatever goes wrong with it.
@@ -106,6 +127,18 @@ pub(super) async fn receive(
     }
     // If the lead is being handed over, the standby may have copied the mirror already.
     Ok(fleet.driver.change(|_| ()).await?)
+}
+
+/// The agent keeps its work and tries again, since there may be room later.
+pub(super) fn no_room(error: anyhow::Error) -> Status {
+    Status::resource_exhausted(format!("could not store a pack: {error:#}"))
+}
+
+pub(super) fn unfit_or_no_room(error: anyhow::Error) -> Status {
+    match agb_git::is_disk_full(&error) {
+        true => no_room(error),
+        false => Status::invalid_argument(format!("{error:#}")),
+    }
 }
 
 pub(super) async fn share_baseline(
@@ -122,13 +155,17 @@ pub(super) async fn share_baseline(
     tokio::task::spawn_blocking(share).await?
 }
 
-async fn revision_for(fleet: &Fleet, agent: AgentName, chore: ChoreId) -> Result<Revision, Status> {
+pub(super) async fn revision_for(
+    fleet: &Fleet,
+    agent: AgentName,
+    chore: ChoreId,
+) -> Result<Revision, Status> {
     let refusal = Status::permission_denied(format!("{agent} has no such chore"));
     let found = fleet.driver.read(move |it| it.core.chore_of(&agent, chore)?.revision().cloned());
     found.await?.ok_or(refusal)
 }
 
-async fn lease_of(
+pub(super) async fn lease_of(
     fleet: &Fleet,
     agent: AgentName,
     task: TaskId,

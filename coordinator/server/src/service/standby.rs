@@ -12,7 +12,7 @@ use anyhow::{Context, Result, ensure};
 use tonic::codegen::BoxStream;
 use tonic::{Request, Response, Status, Streaming};
 
-use super::{Outlet, refusal, source, streams};
+use super::{Outlet, large_files, refusal, source, streams};
 use crate::door::Caller;
 use crate::store::{FORMAT, Write};
 use crate::succession::primary;
@@ -80,10 +80,15 @@ impl StandbyService for Standbys {
         request: Request<v1::FetchWorkRequest>,
     ) -> Reply<Self::FetchWorkStream> {
         let send = async {
-            let v1::FetchWorkRequest { repo, wanted, known } = request.into_inner();
+            let v1::FetchWorkRequest { repo, wanted, known, large_file } = request.into_inner();
             let (repo, wanted): (_, Vec<Commit>) =
                 (self.0.repos.get(&repo.parse()?).await?, parse_all(&wanted)?);
-            source::stream_pack(&repo.mirror, &wanted, &known).await
+            let header = v1::FetchResponse::default();
+            let Some(file) = large_file else {
+                return source::stream_pack(&repo.mirror, header, &wanted, &known).await;
+            };
+            let message = |data| v1::FetchResponse { data, ..Default::default() };
+            large_files::stream_file(&repo.mirror, &file.parse()?, message)
         };
         send.await.map(Response::new).map_err(refusal)
     }

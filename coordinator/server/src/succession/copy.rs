@@ -5,7 +5,7 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use agb_core::Scanner;
-use agb_git::{Pack, Trust};
+use agb_git::{Mirror, Pack, Trust};
 use agb_model::{Commit, MemberRole};
 use agb_proto::remote::{Membership, Patience, write_private};
 use agb_proto::v1::standby_service_client::StandbyServiceClient;
@@ -226,7 +226,8 @@ impl<'a> Copier<'a> {
             let wanted: Vec<_> = named.into_iter().filter(|it| !known.contains(it)).collect();
             if !wanted.is_empty() {
                 let request = v1::FetchWorkRequest {
-                    repo: work.repo,
+                    repo: work.repo.clone(),
+                    large_file: None,
                     wanted: wanted.iter().map(ToString::to_string).collect(),
                     known: own
                         .into_iter()
@@ -247,7 +248,12 @@ impl<'a> Copier<'a> {
                     .await?;
             }
             for (name, commit) in refs {
-                mirror.set_ref(&name, &commit.parse()?).await?;
+                let commit = commit.parse()?;
+                // Those of a base can be fetched again from where they came.
+                if !name.starts_with("refs/agb/") {
+                    copy_large_files(&mut client, &work.repo, mirror, &commit).await?;
+                }
+                mirror.set_ref(&name, &commit).await?;
             }
         }
         Ok(())
@@ -256,4 +262,25 @@ impl<'a> Copier<'a> {
     fn client(&self) -> Result<Client> {
         self.link.borrow().clone().context("it has no link to the primary")
     }
+}
+
+/// Copies the Git LFS files that `commit` adds, as far as the primary has them.
+async fn copy_large_files(
+    client: &mut Client,
+    repo: &str,
+    mirror: &Mirror,
+    commit: &Commit,
+) -> Result<()> {
+    let store = mirror.large_files();
+    for file in mirror.large_files_added(commit).await?.iter().filter(|file| !store.has(file)) {
+        let (repo, large_file) = (repo.to_owned(), Some(file.to_string()));
+        let request = v1::FetchWorkRequest { repo, large_file, ..Default::default() };
+        let responses = client.fetch_work(request).await?.into_inner();
+        let chunks = responses.map(|response| response.map(|response| response.data));
+        let content = pack::collect(chunks, mirror.pack_file()?, file.size()).await??;
+        if content.metadata()?.len() > 0 {
+            store.add(file, content).await?;
+        }
+    }
+    Ok(())
 }

@@ -75,6 +75,7 @@ impl Checkout {
         if let Some(obstacle) = self.obstacle(base, guard).await? {
             return Ok(Advance::Obstructed(obstacle));
         }
+        self.take_large_files(mirror, from, to).await?;
         self.fetch_from(mirror, to.as_str()).await?;
 
         intent.write(step)?;
@@ -142,13 +143,19 @@ impl Checkout {
         if !taken.is_empty() {
             return Ok(Some(format!("untracked {} would be overwritten", listing(&taken))));
         }
-        let trial = self.read_tree(intent, step)?.arg("--dry-run").output().await?;
+        let try_out = async || self.read_tree(intent, step)?.arg("--dry-run").output().await;
+        let mut trial = try_out().await?;
+        if !trial.status.success() {
+            self.refresh_literally(intent).await?;
+            trial = try_out().await?;
+        }
         Ok((!trial.status.success()).then(|| complaint(&trial).replace("error: ", "")))
     }
 
     /// Brings the files and the index to where the ref already is, from wherever a try left them.
     async fn catch_up(&self, intent: &Intent, step: &Move) -> Result<()> {
         self.copy_index(intent).await?;
+        self.refresh_literally(intent).await?;
         self.stage(intent, step).await?;
         let touched = self.touched(step).await?;
         self.reveal_edits(intent, &touched).await?;
@@ -159,6 +166,14 @@ impl Checkout {
         disk::remove(&self.index_copy().with_extension("lock"))?;
         disk::copy_index(&self.git_dir.join("index"), &self.index_copy())?;
         self.refresh(intent)?.run().await
+    }
+
+    /// Git takes a file for edited if its attributes would convert it, even when it is byte for byte
+    /// what is committed. With no attributes it sees that the file is unchanged.
+    async fn refresh_literally(&self, intent: &Intent) -> Result<()> {
+        const EMPTY_TREE: &str = "4b825dc642cb6eb9a060e54bf8d69288fbee4904";
+        let refresh = self.refresh(intent)?.env("GIT_ATTR_SOURCE", EMPTY_TREE);
+        refresh.config("core.autocrlf", "false").run().await
     }
 
     pub(super) fn refresh(&self, intent: &Intent) -> Result<Git> {

@@ -1,13 +1,15 @@
 //! Whether the owner's checkout is fit to land work in.
 
+use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::fmt;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use agb_model::text::{listing, one_line};
 use agb_model::{Branch, TreeGuard};
 use anyhow::Result;
+use git2::{ObjectType, Oid};
 
 use super::Checkout;
 use crate::command::records;
@@ -103,14 +105,65 @@ impl Checkout {
     }
 
     /// The files with uncommitted changes, untracked ones included, that `guard` does not excuse.
+    /// Submodules do not count, since no landing changes one.
     pub async fn uncommitted(&self, guard: &TreeGuard) -> Result<Vec<String>> {
-        let options = ["--porcelain", "-z", "--no-renames", "--untracked-files=all"];
-        let status = self.git("status").args(options).bytes().await?;
-        let paths = records(&status).filter_map(|record| record.get("XY ".len()..));
-        Ok(paths
-            .map(|path| Path::new(OsStr::from_bytes(path)))
-            .filter(|path| !guard.excused.iter().any(|excused| path.starts_with(excused)))
-            .map(|path| one_line(&path.to_string_lossy(), 200))
-            .collect())
+        let options = ["--porcelain=v2", "-z", "--no-renames", "--untracked-files=all"];
+        let status = self.git("status").args(options).arg("--ignore-submodules=all");
+        let status = status.bytes().await?;
+        let mut changes: Vec<_> = records(&status).filter_map(Change::parse).collect();
+        changes.retain(|change| !guard.excused.iter().any(|path| change.path.starts_with(path)));
+        let untouched = self.untouched(&changes).await?;
+        let changed = changes.iter().filter(|change| !untouched.contains(&change.path));
+        Ok(changed.map(|change| one_line(&change.path.to_string_lossy(), 200)).collect())
+    }
+
+    /// Those of `changes` that are byte for byte as they are committed, or as git checks them out. Git
+    /// lists such a file if its attributes would convert it, as they do CRLF under `eol=lf`.
+    async fn untouched<'a>(&self, changes: &[Change<'a>]) -> Result<HashSet<&'a Path>> {
+        let edit = |change: &Change<'a>| Some((change.path, change.edited_blob?));
+        let edits: Vec<_> = changes.iter().filter_map(edit).collect();
+        if edits.is_empty() {
+            return Ok(HashSet::new());
+        }
+        let fresh = tempfile::tempdir()?;
+        let write = self.git("checkout-index").arg(format!("--prefix={}/", fresh.path().display()));
+        let list: Vec<_> = edits.iter().map(|(path, _)| path.as_os_str().as_bytes()).collect();
+        // A file that could not be written counts as edited.
+        write.args(["-z", "--stdin"]).input(list.join(&0)).output().await?;
+        let hash = |file: PathBuf| Oid::hash_file(ObjectType::Blob, file).ok();
+        let is_same = |(path, blob): &(&Path, Oid)| {
+            let on_disk = hash(self.root.join(path));
+            on_disk.is_some()
+                && (on_disk == Some(*blob) || on_disk == hash(fresh.path().join(path)))
+        };
+        Ok(edits.into_iter().filter(is_same).map(|(path, _)| path).collect())
+    }
+}
+
+/// A record of `git status --porcelain=v2`.
+struct Change<'a> {
+    path: &'a Path,
+    /// Its blob in the index, if it is a regular file of which only the unstaged content differs.
+    edited_blob: Option<Oid>,
+}
+
+impl<'a> Change<'a> {
+    fn parse(record: &'a [u8]) -> Option<Self> {
+        let field_count = match record.first()? {
+            b'?' => 2,
+            b'1' => 9,
+            b'u' => 11,
+            _ => return None,
+        };
+        let fields: Vec<_> = record.splitn(field_count, |byte| *byte == b' ').collect();
+        let edited_blob = match fields[..] {
+            [b"1", b".M", _, _, old_mode, mode, _, blob, _]
+                if old_mode == mode && mode.starts_with(b"100") =>
+            {
+                str::from_utf8(blob).ok().and_then(|blob| blob.parse().ok())
+            }
+            _ => None,
+        };
+        Some(Self { path: Path::new(OsStr::from_bytes(fields.last()?)), edited_blob })
     }
 }

@@ -4,6 +4,7 @@
 mod advance;
 mod guard;
 mod intent;
+mod source;
 mod staging;
 mod touched;
 mod working;
@@ -18,7 +19,7 @@ pub use self::guard::Obstacle;
 use crate::command::{Git, complaint};
 use crate::mirror::upkeep::expire_refs;
 use crate::remote::QUIET_FETCH;
-use crate::{Mirror, Remote};
+use crate::{LargeFiles, Mirror};
 
 pub struct Checkout {
     root: PathBuf,
@@ -103,23 +104,9 @@ impl Checkout {
         Ok(Identity { name: name.to_owned(), email: email.to_owned() })
     }
 
-    /// Brings `mirror` up to date with `branch`, and returns its tip.
-    pub async fn copy_branch(&self, branch: &Branch, mirror: &Mirror) -> Result<Commit> {
-        let tip = self.tip(branch).await?;
-        let tip = tip.with_context(|| format!("{} has no branch {branch}", self.root.display()))?;
-        // It usually is a commit that agb landed, and so was composed in the mirror.
-        if !mirror.has(&tip).await? {
-            return mirror.fetch(&Remote::local(&self.root), branch).await;
-        }
-        let name = Mirror::tracking_ref(branch);
-        if mirror.resolve(&name).await?.as_ref() != Some(&tip) {
-            mirror.set_ref(&name, &tip).await?;
-        }
-        Ok(tip)
-    }
-
     /// Copies a commit from `mirror`, and keeps it under the ref `name`.
     pub async fn keep(&self, mirror: &Mirror, commit: &Commit, name: &str) -> Result<()> {
+        self.take_large_files(mirror, &mirror.parent_of(commit).await?, commit).await?;
         self.fetch_from(mirror, &format!("+{commit}:{name}")).await
     }
 
@@ -130,8 +117,22 @@ impl Checkout {
 
     async fn fetch_from(&self, mirror: &Mirror, refspec: &str) -> Result<()> {
         // Only version 2 of the protocol serves a commit that no ref points at.
-        let fetch = self.git("fetch").env("GIT_CONFIG_PARAMETERS", "'protocol.version=2'");
+        let fetch = self.git("fetch").config("protocol.version", "2");
+        let fetch = fetch.config("protocol.file.allow", "always").arg("--no-prune");
         fetch.args(QUIET_FETCH).arg("--").arg(mirror.path()).arg(refspec).run().await
+    }
+
+    /// Copies the Git LFS files that `to` has and `from` lacks, so that the owner can check them out
+    /// and push them.
+    async fn take_large_files(&self, mirror: &Mirror, from: &Commit, to: &Commit) -> Result<()> {
+        let files = mirror.large_files_between(from, to).await?;
+        if files.is_empty() {
+            return Ok(());
+        }
+        LargeFiles::of_repository(&self.git_dir)
+            .await?
+            .copy_from(&mirror.large_files(), files)
+            .await
     }
 
     async fn symbolic_ref(&self, name: &str, prefix: &str) -> Result<Option<Branch>> {

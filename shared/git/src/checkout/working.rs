@@ -8,12 +8,13 @@ use crate::Mirror;
 use crate::command::{Git, records};
 
 /// A patch as git makes it by default, whatever the owner has set.
-const PLAIN: [&str; 7] = [
+const PLAIN: [&str; 8] = [
     "--no-color",
     "--no-ext-diff",
     "--no-textconv",
     "--no-relative",
     "--submodule=short",
+    "--ignore-submodules=dirty",
     "--src-prefix=a/",
     "--dst-prefix=b/",
 ];
@@ -33,7 +34,7 @@ impl Checkout {
 
     /// A commit in `mirror` that has the tracked files as they are now.
     pub async fn copy_working_tree(&self, mirror: &Mirror) -> Result<Commit> {
-        let head = mirror.fetch_head(self).await?;
+        let head = self.copy_head(mirror).await?;
         let patch =
             self.patch("diff-index").args(["--binary", head.as_str(), "--"]).bytes().await?;
         if patch.is_empty() {

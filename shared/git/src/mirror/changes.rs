@@ -15,9 +15,11 @@ use git2::{
 use super::Mirror;
 use super::history::lossy;
 use super::trees::{self, Difference, Leaf};
-use crate::disk;
+use crate::{LargeFile, LargeFiles, disk};
 
 const LOCAL_ATTRIBUTES: &str = "info/attributes";
+/// A larger Git LFS file is not read into memory. Its pointer stands for it.
+const MAX_READ_BYTES: u64 = 100 << 20;
 
 /// A rename is two of these.
 #[derive(Debug, Clone)]
@@ -32,6 +34,7 @@ pub struct FileChange {
 pub struct Version {
     blob: Oid,
     is_plain: bool,
+    is_submodule: bool,
 }
 
 impl Version {
@@ -41,11 +44,12 @@ impl Version {
     }
 
     fn of_leaf(Leaf { id, mode }: Leaf) -> Self {
-        Self { blob: id, is_plain: mode == i32::from(FileMode::Blob) }
+        let is = |kind: FileMode| mode == i32::from(kind);
+        Self { blob: id, is_plain: is(FileMode::Blob), is_submodule: is(FileMode::Commit) }
     }
 
     fn of(file: DiffFile) -> Option<Self> {
-        file.exists().then(|| Self { blob: file.id(), is_plain: file.mode() == FileMode::Blob })
+        file.exists().then(|| Self::of_leaf(Leaf { id: file.id(), mode: file.mode().into() }))
     }
 }
 
@@ -83,7 +87,11 @@ impl Mirror {
             let (changes, objects) = (differences(repo, commit)?, repo.odb()?);
             let known: BTreeSet<_> = changes.iter().filter_map(|file| Some(file.old?.id)).collect();
             let size = |leaf: Option<Leaf>| {
-                leaf.map_or(Ok(0), |leaf| objects.read_header(leaf.id).map(|(size, _)| size as u64))
+                let Some(Leaf { id, .. }) = leaf else { return anyhow::Ok(0) };
+                match LargeFile::named_by(repo, id) {
+                    Some(file) => Ok(file.size()),
+                    None => Ok(objects.read_header(id)?.0 as u64),
+                }
             };
             let mut grown = Vec::new();
             for Difference { path, old, new } in changes {
@@ -106,6 +114,10 @@ impl Mirror {
         Ok(disk::put(&file, attributes.as_bytes())?)
     }
 
+    pub(crate) fn has_local_filters(&self) -> bool {
+        self.path().join(LOCAL_ATTRIBUTES).exists()
+    }
+
     /// The paths that `tree` adds or edits, if the mirror's attributes or those above any of them, in
     /// `base` or in `tree`, mention a filter. This spares most projects the git processes that tell for certain.
     pub(crate) async fn changes_that_may_be_filtered(
@@ -114,7 +126,7 @@ impl Mirror {
         tree: &Tree,
     ) -> Result<Vec<Vec<u8>>> {
         let tree = super::oid(tree.as_str())?;
-        let has_local_filters = self.path().join(LOCAL_ATTRIBUTES).exists();
+        let has_local_filters = self.has_local_filters();
         self.with_commit(base, move |repo, base| {
             let changes = trees::compare(repo, base.tree_id(), tree)?.into_iter();
             let paths: Vec<_> = changes.filter_map(|file| file.new.and(Some(file.path))).collect();
@@ -187,8 +199,8 @@ impl Mirror {
         .await
     }
 
-    /// The patch of each file. Only a file that is binary and `may_be_binary` is left unshown, so
-    /// that neither a zero byte nor an attribute can hide a change.
+    /// The patch of each file. Only a binary file that is in Git LFS or `may_be_binary` is left
+    /// unshown, so that neither a zero byte nor an attribute can hide a change.
     pub async fn patches(
         &self,
         commit: &Commit,
@@ -198,15 +210,20 @@ impl Mirror {
             let (mut patches, diff) = (Vec::new(), readable_diff(repo, commit)?);
             for (index, delta) in diff.deltas().enumerate() {
                 let path = path_of(&delta);
-                let shown = Version::of(delta.new_file()).or(Version::of(delta.old_file()));
-                let bytes = content(repo, shown.filter(|_| may_be_binary(&path)))?;
-                let patch = match bytes.contains(&0) {
-                    true => format!(
-                        "{:?}: the binary file {path:?}, of {} bytes\n",
-                        delta.status(),
-                        bytes.len()
-                    ),
-                    false => lossy(&Patch::from_diff(&diff, index)?.context("no patch")?.to_buf()?),
+                let [old, new] = [delta.old_file(), delta.new_file()].map(Version::of);
+                let mut blobs = old.iter().chain(&new).map(|version| version.blob);
+                let is_large = blobs.any(|blob| LargeFile::named_by(repo, blob).is_some());
+                let bytes =
+                    content(repo, new.or(old).filter(|_| is_large || may_be_binary(&path)))?;
+                let patch = if bytes.contains(&0) {
+                    let (status, size) = (delta.status(), bytes.len());
+                    format!("{status:?}: the binary file {path:?}, of {size} bytes\n")
+                } else if is_large {
+                    let (before, after) = (content(repo, old)?, content(repo, new)?);
+                    let (from, to) = (delta.old_file().path(), delta.new_file().path());
+                    lossy(&Patch::from_buffers(&before, from, &after, to, None)?.to_buf()?)
+                } else {
+                    lossy(&Patch::from_diff(&diff, index)?.context("no patch")?.to_buf()?)
                 };
                 patches.push((path, patch));
             }
@@ -269,7 +286,16 @@ fn path_of(delta: &DiffDelta) -> String {
     lossy(delta.new_file().path_bytes().unwrap_or_default())
 }
 
+/// What a file holds once it is checked out, so that Git LFS hides nothing from a check.
 fn content(repo: &Repository, version: Option<Version>) -> Result<Vec<u8>> {
-    let blob = version.map(|version| repo.find_blob(version.blob)).transpose()?;
-    Ok(blob.map(|blob| blob.content().to_vec()).unwrap_or_default())
+    let Some(version) = version.filter(|version| !version.is_submodule) else {
+        return Ok(Vec::new());
+    };
+    let (blob, store) = (repo.find_blob(version.blob)?, LargeFiles::in_git_dir(repo.path()));
+    match LargeFile::parse(blob.content()) {
+        Some(file) if file.size() <= MAX_READ_BYTES && store.has(&file) => {
+            Ok(std::fs::read(store.path_of(&file))?)
+        }
+        _ => Ok(blob.content().to_vec()),
+    }
 }

@@ -6,11 +6,11 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use git2::{ConfigLevel, Repository, RepositoryOpenFlags as Open};
+use git2::{Config, ConfigLevel, Repository, RepositoryOpenFlags as Open};
 
-/// Settings that only libgit2 reads. Git itself warns about this one.
+/// Settings that only libgit2 reads. Git itself warns about the first.
 pub(super) const LIBGIT2_CONFIG: (&str, &str) =
-    ("libgit2.config", "[core]\n\tfsyncObjectFiles = true\n");
+    ("libgit2.config", "[core]\n\tfsyncObjectFiles = true\n\tattributesFile = /dev/null\n");
 
 const LIFETIME: Duration = Duration::from_secs(1);
 
@@ -67,6 +67,10 @@ fn open(path: &Path) -> Result<Repository> {
     // `open_bare` would not read where a shallow history ends.
     let flags = Open::BARE | Open::NO_DOTGIT | Open::NO_SEARCH;
     let repo = Repository::open_ext(path, flags, None::<&Path>)?;
-    repo.config()?.add_file(&path.join(LIBGIT2_CONFIG.0), ConfigLevel::App, true)?;
+    // The user's own settings and attributes would sway diffs and merges.
+    let mut config = Config::new()?;
+    config.add_file(&path.join("config"), ConfigLevel::Local, true)?;
+    config.add_file(&path.join(LIBGIT2_CONFIG.0), ConfigLevel::App, true)?;
+    repo.set_config(&config)?;
     Ok(repo)
 }

@@ -9,7 +9,6 @@ use git2::{ErrorCode, Oid, Repository, Signature};
 
 use super::changes::differences;
 use super::{Mirror, oid, trees};
-use crate::command::records;
 
 /// A commit's change, applied somewhere else.
 #[derive(Debug, PartialEq)]
@@ -156,23 +155,7 @@ impl Mirror {
         commits.map(|(commit, message)| Ok((commit.parse()?, message.to_owned()))).collect()
     }
 
-    /// The name of a git feature that `commit` uses and agb cannot work with, if there is one.
-    pub async fn unsupported_feature(&self, commit: &Commit) -> Result<Option<&'static str>> {
-        if self.uses_lfs(commit).await? {
-            return Ok(Some("Git LFS"));
-        }
-        let entries = self.git("ls-tree").args(["-r", "-d", "-z", commit.as_str()]).bytes().await?;
-        Ok(records(&entries).any(|entry| entry.starts_with(b"160000 ")).then_some("submodules"))
-    }
-
-    /// Whether any of the `.gitattributes` files in `commit` hands files to Git LFS.
-    async fn uses_lfs(&self, commit: &Commit) -> Result<bool> {
-        let grep = self.git("grep").args(["--quiet", "--extended-regexp", "^[^#]*filter=lfs"]);
-        let grep = grep.args([commit.as_str(), "--", ":(glob)**/.gitattributes"]);
-        Ok(grep.optional().await?.is_some())
-    }
-
-    pub(super) async fn with_commit<T: Send + 'static>(
+    pub(crate) async fn with_commit<T: Send + 'static>(
         &self,
         commit: &Commit,
         work: impl FnOnce(&Repository, &git2::Commit) -> Result<T> + Send + 'static,

@@ -2,22 +2,39 @@
 
 use std::path::{Path, PathBuf};
 
-use git2::Repository;
+use git2::{Oid, Repository};
 
 use super::Mirror;
+use super::submodules::SUBMODULE_REFS;
 
 /// How far back from a checkout's HEAD a commit is looked for that the mirror has.
 const MAX_COMMITS: usize = 500;
 
 impl Mirror {
-    /// The root of the checkout that `path` is in, if that shares history with this mirror.
+    /// The root of the checkout that `path` is in, if that shares history with this mirror's project.
+    /// A submodule's checkout is only a folder of the one around it.
     pub fn checkout_around(&self, path: &Path) -> Option<PathBuf> {
-        let root = path.ancestors().find(|folder| folder.join(".git").exists())?;
-        let (mirror, checkout) =
-            (Repository::open(self.path()).ok()?, Repository::open(root).ok()?);
-        let mut history = checkout.revwalk().ok()?;
-        history.push_head().ok()?;
-        let mut commits = history.take(MAX_COMMITS).flatten();
-        commits.any(|commit| mirror.find_commit(commit).is_ok()).then(|| root.to_owned())
+        let mut roots = path.ancestors().filter(|folder| folder.join(".git").exists()).peekable();
+        roots.peek()?;
+        let mirror = Repository::open(self.path()).ok()?;
+        for root in roots {
+            let shared = shared_commit(&mirror, root)?;
+            let mut submodules = mirror.references_glob(&format!("{SUBMODULE_REFS}*")).ok()?;
+            let is_submodule = submodules.any(|found| {
+                let tip = found.ok().and_then(|found| found.target());
+                tip.is_some_and(|tip| mirror.merge_base(tip, shared).is_ok())
+            });
+            if !is_submodule {
+                return Some(root.to_owned());
+            }
+        }
+        None
     }
+}
+
+fn shared_commit(mirror: &Repository, root: &Path) -> Option<Oid> {
+    let checkout = Repository::open(root).ok()?;
+    let mut history = checkout.revwalk().ok()?;
+    history.push_head().ok()?;
+    history.take(MAX_COMMITS).flatten().find(|commit| mirror.find_commit(*commit).is_ok())
 }

@@ -5,7 +5,10 @@ mod handles;
 mod history;
 mod kinship;
 mod pack;
-mod trees;
+pub(crate) mod scan;
+mod submodules;
+mod tags;
+pub(crate) mod trees;
 pub(crate) mod upkeep;
 
 use std::collections::BTreeMap;
@@ -23,7 +26,14 @@ pub use self::changes::{FileChange, Version};
 use self::handles::{Handles, LIBGIT2_CONFIG};
 pub use self::history::Replay;
 pub use self::pack::{Pack, Trust};
+use self::scan::Scans;
+pub(crate) use self::submodules::Submodule;
+pub(crate) use self::tags::parse_tags;
+pub use self::tags::{Tags, digest_of_tags};
 use crate::command::Git;
+use crate::{LargeFiles, disk};
+
+const TRACKING: &str = "refs/agb/heads/";
 
 #[derive(Clone)]
 pub struct Mirror(Arc<Shared>);
@@ -38,6 +48,7 @@ struct Shared {
     naming: RwLock<()>,
     tidying: Mutex<()>,
     handles: Handles,
+    scans: Scans,
 }
 
 impl Mirror {
@@ -55,13 +66,25 @@ impl Mirror {
             naming: RwLock::default(),
             tidying: Mutex::default(),
             handles: Handles::default(),
+            scans: Scans::default(),
         }));
+        disk::put(&path.join(LIBGIT2_CONFIG.0), LIBGIT2_CONFIG.1.as_bytes())?;
+        fs::create_dir_all(mirror.large_files().objects())?;
         mirror.clear_leftovers()?;
         Ok(mirror)
     }
 
     pub fn path(&self) -> &Path {
         &self.0.path
+    }
+
+    pub(crate) fn objects(&self) -> PathBuf {
+        self.path().join("objects")
+    }
+
+    /// The content of its Git LFS files.
+    pub fn large_files(&self) -> LargeFiles {
+        LargeFiles::in_git_dir(self.path())
     }
 
     /// Hold this from asking what the mirror has until what it lacked has arrived.
@@ -87,12 +110,14 @@ impl Mirror {
         .await
     }
 
+    /// All its refs but the tags.
     pub async fn refs(&self) -> Result<BTreeMap<String, Commit>> {
         self.with_repo(|repo| {
             let named = |it: git2::Reference| {
                 Some((history::lossy(it.name_bytes()), it.target()?.to_string().parse().ok()?))
             };
-            Ok(repo.references()?.flatten().filter_map(named).collect())
+            let refs = repo.references()?.flatten().filter(|found| !found.is_tag());
+            Ok(refs.filter_map(named).collect())
         })
         .await
     }
@@ -119,14 +144,22 @@ impl Mirror {
     /// Where the mirror keeps the last tip that it saw of a branch.
     pub fn tracking_ref(branch: &Branch) -> String {
         // Flat, so that `a` can follow `a/b` when the owner renames a branch.
-        format!("refs/agb/heads/{}", branch.as_str().replace('%', "%25").replace('/', "%2f"))
+        format!("{TRACKING}{}", branch.as_str().replace('%', "%25").replace('/', "%2f"))
+    }
+
+    /// The branch that was last seen at `commit`, or else any that the mirror follows.
+    pub async fn branch_at(&self, commit: &Commit) -> Result<Option<Branch>> {
+        let refs = self.refs().await?;
+        let tips = refs.iter().filter_map(|(name, tip)| Some((name.strip_prefix(TRACKING)?, tip)));
+        let name = tips.min_by_key(|(_, tip)| *tip != commit).map(|(name, _)| name);
+        Ok(name.map(|name| name.replace("%2f", "/").replace("%25", "%").parse()).transpose()?)
     }
 
     pub(crate) fn git(&self, subcommand: &'static str) -> Git {
-        Git::new(self.path(), subcommand).env("GIT_DIR", self.path())
+        Git::isolated(self.path(), subcommand).env("GIT_DIR", self.path())
     }
 
-    async fn with_repo<T: Send + 'static>(
+    pub(crate) async fn with_repo<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Repository) -> Result<T> + Send + 'static,
     ) -> Result<T> {
@@ -144,20 +177,19 @@ async fn create(path: &Path) -> Result<()> {
     let parent = path.parent().context("it has no parent folder")?;
     fs::create_dir_all(parent)?;
     let draft = tempfile::tempdir_in(parent)?;
-    Git::new(draft.path(), "init")
+    Git::isolated(draft.path(), "init")
         .args(["--quiet", "--bare", "--template=", "--object-format=sha1", "."])
         .env("GIT_DEFAULT_REF_FORMAT", "files")
         .run()
         .await?;
-    fs::write(draft.path().join(LIBGIT2_CONFIG.0), LIBGIT2_CONFIG.1)?;
     fs::write(draft.path().join(upkeep::LAST_GC), "")?;
-    for written in ["HEAD", "config", LIBGIT2_CONFIG.0] {
+    for written in ["HEAD", "config"] {
         fs::File::open(draft.path().join(written))?.sync_all()?;
     }
     fs::rename(draft.keep(), path)?;
     Ok(fs::File::open(parent)?.sync_all()?)
 }
 
-fn oid(hash: &str) -> Result<Oid> {
+pub(crate) fn oid(hash: &str) -> Result<Oid> {
     Ok(Oid::from_str(hash)?)
 }

@@ -8,6 +8,7 @@ use std::path::Path;
 
 use agb_model::Commit;
 use anyhow::{Context, Result, ensure};
+use tempfile::TempDir;
 
 use super::{Mirror, oid};
 use crate::disk;
@@ -60,11 +61,8 @@ impl Mirror {
             ensure!(self.known_of(expected).await?.len() == expected.len(), INCOMPLETE);
             return Ok(());
         }
-        let incoming = tempfile::Builder::new().prefix(INCOMING).tempdir_in(self.path())?;
+        let incoming = self.incoming_folder("../objects")?;
         let incoming = incoming.path();
-        fs::create_dir(incoming.join("pack"))?;
-        fs::create_dir(incoming.join("info"))?;
-        fs::write(incoming.join("info/alternates"), "../objects\n")?;
 
         let new_ends = match trust {
             Trust::Source => self.shallow_commits_with(&pack.shallow).await?,
@@ -102,6 +100,15 @@ impl Mirror {
         self.admit(&incoming.join("pack"))
     }
 
+    /// A temporary folder for objects, which also sees those in the folders that `alternates` lists.
+    pub(crate) fn incoming_folder(&self, alternates: &str) -> Result<TempDir> {
+        let incoming = tempfile::Builder::new().prefix(INCOMING).tempdir_in(self.path())?;
+        fs::create_dir(incoming.path().join("pack"))?;
+        fs::create_dir(incoming.path().join("info"))?;
+        fs::write(incoming.path().join("info/alternates"), format!("{alternates}\n"))?;
+        Ok(incoming)
+    }
+
     fn admit(&self, folder: &Path) -> Result<()> {
         let packs = self.path().join("objects/pack");
         let mut files = fs::read_dir(folder)?.collect::<Result<Vec<_>, _>>()?;
@@ -123,7 +130,7 @@ impl Mirror {
         .await
     }
 
-    fn shallow_commits(&self) -> Result<Vec<Commit>> {
+    pub(crate) fn shallow_commits(&self) -> Result<Vec<Commit>> {
         let path = self.path().join("shallow");
         let list = if path.exists() { fs::read_to_string(path)? } else { String::new() };
         Ok(list.lines().map(str::parse).collect::<Result<_, _>>()?)

@@ -12,27 +12,55 @@ use git2::{FileMode, TreeEntry};
 
 /// A file, a link or a submodule.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Leaf {
-    pub(super) id: Oid,
-    pub(super) mode: i32,
+pub(crate) struct Leaf {
+    pub(crate) id: Oid,
+    pub(crate) mode: i32,
 }
 
 /// A path that has different leaves in two trees.
 #[derive(Debug)]
-pub(super) struct Difference {
-    pub(super) path: Vec<u8>,
-    pub(super) old: Option<Leaf>,
-    pub(super) new: Option<Leaf>,
+pub(crate) struct Difference {
+    pub(crate) path: Vec<u8>,
+    pub(crate) old: Option<Leaf>,
+    pub(crate) new: Option<Leaf>,
 }
 
 impl Leaf {
     fn of(entry: &TreeEntry) -> Option<Self> {
         (!is_folder(entry)).then(|| Self { id: entry.id(), mode: entry.filemode() })
     }
+
+    /// Whether it is neither a link nor a submodule.
+    pub(crate) fn is_file(self) -> bool {
+        [FileMode::Blob, FileMode::BlobExecutable].map(i32::from).contains(&self.mode)
+    }
+}
+
+impl Difference {
+    pub(crate) fn path(&self) -> &Path {
+        Path::new(OsStr::from_bytes(&self.path))
+    }
+}
+
+/// `tree` with the object `id` at `path`, in the place of whatever was there or on the way to it.
+pub(crate) fn graft(
+    repo: &Repository,
+    tree: Option<Oid>,
+    path: &Path,
+    (id, mode): (Oid, FileMode),
+) -> Result<Oid> {
+    let mut parts = path.iter();
+    let Some(name) = parts.next() else { return Ok(id) };
+    let tree = tree.map(|tree| repo.find_tree(tree)).transpose()?;
+    let mut builder = repo.treebuilder(tree.as_ref())?;
+    let below = builder.get(name)?.filter(is_folder).map(|folder| folder.id());
+    let own_mode = if parts.clone().next().is_some() { FileMode::Tree } else { mode };
+    builder.insert(name, graft(repo, below, parts.as_path(), (id, mode))?, own_mode.into())?;
+    Ok(builder.write()?)
 }
 
 /// In the order of their paths.
-pub(super) fn compare(repo: &Repository, old: Oid, new: Oid) -> Result<Vec<Difference>> {
+pub(crate) fn compare(repo: &Repository, old: Oid, new: Oid) -> Result<Vec<Difference>> {
     let (mut found, mut unvisited) = (Vec::new(), vec![(Vec::new(), [Some(old), Some(new)])]);
     while let Some((folder, ids)) = unvisited.pop() {
         let [old, new] = ids.map(|id| id.map(|id| repo.find_tree(id)).transpose());
@@ -55,7 +83,7 @@ pub(super) fn compare(repo: &Repository, old: Oid, new: Oid) -> Result<Vec<Diffe
 }
 
 /// The same differences as libgit2's own, which can give their text.
-pub(super) fn diff<'r>(
+pub(crate) fn diff<'r>(
     repo: &'r Repository,
     differences: &[Difference],
     options: &mut DiffOptions,
@@ -70,7 +98,7 @@ pub(super) fn diff<'r>(
 
 /// `tree` with the differences made in it, unless that takes a merge: it has changed one of their
 /// paths too, or a file and a folder would meet.
-pub(super) fn apply(repo: &Repository, differences: &[Difference], tree: &Tree) -> Option<Oid> {
+pub(crate) fn apply(repo: &Repository, differences: &[Difference], tree: &Tree) -> Option<Oid> {
     let mut update = git2::build::TreeUpdateBuilder::new();
     for Difference { path, old, new } in differences {
         let path = Path::new(OsStr::from_bytes(path));
@@ -95,7 +123,7 @@ fn is_folder(entry: &TreeEntry) -> bool {
     entry.kind() == Some(ObjectType::Tree)
 }
 
-fn index_entry(path: &[u8], Leaf { id, mode }: Leaf) -> IndexEntry {
+pub(crate) fn index_entry(path: &[u8], Leaf { id, mode }: Leaf) -> IndexEntry {
     IndexEntry {
         ctime: IndexTime::new(0, 0),
         mtime: IndexTime::new(0, 0),

@@ -1,5 +1,6 @@
 //! Keeping a mirror usable after a crash, and small over months.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::time::{Duration, SystemTime};
 
@@ -40,6 +41,7 @@ impl Mirror {
             fs::File::create(stamp)?.set_modified(SystemTime::now())?;
             let _turn = self.registration_turn().await;
             self.git("gc").args(["--quiet", "--prune=2.weeks.ago"]).run().await?;
+            self.prune_large_files().await?;
         }
         self.close_handles();
         Ok(())
@@ -50,11 +52,12 @@ impl Mirror {
         Ok(!first.bytes().await?.is_empty())
     }
 
-    /// Whether it has so many packs that it should be tidied now.
+    /// Whether it has so many packs or loose tags that it should be tidied now.
     pub fn is_cluttered(&self) -> Result<bool> {
         let entries = fs::read_dir(self.path().join("objects/pack"))?.flatten();
         let packs = entries.filter(|entry| entry.path().extension().is_some_and(|it| it == "pack"));
-        Ok(packs.count() > MAX_PACKS)
+        let loose_tags = fs::read_dir(self.path().join("refs/tags")).into_iter().flatten();
+        Ok(packs.count().max(loose_tags.count()) > MAX_PACKS)
     }
 
     /// Removes the locks and the half-received packs of a process that was killed.
@@ -69,7 +72,20 @@ impl Mirror {
                 disk::remove(entry.path())?;
             }
         }
-        Ok(())
+        Ok(self.large_files().clear_leftovers()?)
+    }
+
+    /// Drops the Git LFS files that no ref's own commit has, once they are as old as git's garbage.
+    async fn prune_large_files(&self) -> Result<()> {
+        let store = self.large_files();
+        if store.is_empty() {
+            return Ok(());
+        }
+        let mut needed = BTreeSet::new();
+        for commit in self.refs().await?.values() {
+            needed.extend(self.scan(commit).await?.pointers.iter().map(|found| found.file.clone()));
+        }
+        Ok(store.prune(&needed, Duration::from_hours(14 * 24))?)
     }
 }
 

@@ -1,54 +1,64 @@
 //! A working tree of a mirror, in which a builder or a gate runs.
 //!
-//! Whatever ran there may have changed anything, the `.git` pointer and the index included. So
-//! every command names the repository outright and uses an index of agb's own, of which jobs get a
-//! copy. Only the files count: what a job stages or commits makes nothing tracked.
+//! Whatever ran there may have changed anything, its `.git` included. So every command names a git
+//! folder of agb's own, which is in the mirror and out of the jobs' reach, and goes by none of the
+//! user's settings. Only the files count: what a job stages or commits makes nothing tracked.
 
 mod filters;
+mod job_git;
+mod job_index;
 mod output;
 mod repair;
+mod set_up_git;
+mod store;
 mod strays;
+mod submodules;
 mod survey;
+mod untouched;
 
 use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use agb_model::{Commit, Tree};
+use agb_model::Commit;
+use agb_model::text::digest;
 use anyhow::{Context, Result, bail, ensure};
 use git2::{ObjectType, Oid};
 
 pub use self::filters::Unfiltered;
+use self::job_git::Held;
+pub use self::job_git::Upstream;
 pub use self::output::Untracked;
-use self::survey::Survey;
+pub use self::store::Stored;
+pub use self::submodules::SubmoduleEdits;
 use crate::command::{Git, failure, records};
-use crate::{Mirror, disk};
+use crate::{Mirror, disk, lfs};
 
 const OWN_INDEX: &str = "agb-index";
-
-/// Whatever the user's config says, the index is one file that covers the whole tree, only the
-/// project says what is ignored, and no conflict is resolved from memory.
-const SETTINGS: &str = "'core.ignoreStat=false' 'core.sparseCheckout=false' \
-                        'core.excludesFile=/dev/null' \
-                        'core.splitIndex=false' 'rerere.enabled=false'";
-
-/// Git matches each file with each path that it is given, so with more it is quicker with none.
-const MAX_NAMED: usize = 32;
+/// Holds a digest of the attributes under which the files were written.
+const ATTRIBUTES_NOTE: &str = "agb-attributes";
 
 pub struct Worktree {
     mirror: Mirror,
     path: PathBuf,
-    git_dir: PathBuf,
+    /// The folder in the mirror that holds agb's own HEAD, index and notes.
+    own_dir: PathBuf,
+    job_git_dir: PathBuf,
+    upstream: Option<Upstream>,
     occasion: String,
+    state: Mutex<State>,
 }
 
-pub struct Stored {
-    pub tree: Tree,
-    /// The secret files that it leaves out although the project does not ignore them.
-    pub secrets: Vec<String>,
-    /// The files whose changes it leaves out, because their filter does not work here.
-    pub unfiltered: Vec<Unfiltered>,
+/// What has been done since the worktree was taken up.
+#[derive(Default)]
+struct State {
+    held: Option<Held>,
+    /// The jobs' `.git/config`, as agb last wrote it.
+    job_config: String,
+    /// The settings that define filters. They are read only for a project that may have one.
+    drivers: Vec<(String, String)>,
 }
 
 /// What becomes of the secret files that the project ignores.
@@ -76,9 +86,15 @@ impl Worktree {
         let path: PathBuf = std::path::absolute(path)?.components().collect();
         // The folder's own name need not be unique, nor one that git allows in a ref.
         let name = Oid::hash_object(ObjectType::Blob, path.as_os_str().as_bytes())?;
-        let git_dir = mirror.path().join("worktrees").join(name.to_string());
+        let own_dir = mirror.path().join("worktrees").join(name.to_string());
         let occasion = format!("{:?}", std::time::SystemTime::now());
-        Ok(Self { mirror: mirror.clone(), path, git_dir, occasion })
+        let (mirror, job_git_dir, state) = (mirror.clone(), path.join(".git"), Mutex::default());
+        Ok(Self { mirror, path, own_dir, job_git_dir, upstream: None, occasion, state })
+    }
+
+    /// Says which base its work is for. With none, jobs see whatever it holds as `main`.
+    pub fn following(self, upstream: Option<Upstream>) -> Self {
+        Self { upstream, ..self }
     }
 
     pub fn path(&self) -> &Path {
@@ -100,9 +116,9 @@ impl Worktree {
         &self.mirror
     }
 
-    /// The folder in the mirror that holds this worktree's HEAD and index.
+    /// The git folder that jobs use.
     pub fn git_dir(&self) -> &Path {
-        &self.git_dir
+        &self.job_git_dir
     }
 
     /// Makes the tree exactly `commit`, apart from ignored files and set-up output.
@@ -115,14 +131,19 @@ impl Worktree {
     pub async fn advance(&self, earlier: &Commit, commit: &Commit) -> Result<()> {
         let changed = self.mirror.files_between(earlier, commit).await?;
         // A cache that is no longer ignored would pass for the ticket's work.
-        if changed.iter().any(|file| file.ends_with(".gitignore")) {
+        let changes_rules = changed
+            .iter()
+            .any(|file| file.ends_with(".gitignore") || file.ends_with(".gitattributes"));
+        let has_submodules =
+            async |commit| anyhow::Ok(!self.mirror.scan(commit).await?.gitlinks.is_empty());
+        if changes_rules || has_submodules(earlier).await? || has_submodules(commit).await? {
             return self.reset(commit).await;
         }
-        self.start_over(commit).await?;
+        self.take_up(commit, commit).await?;
         if !changed.is_empty() {
             self.git("read-tree").args(["--reset", "-u", commit.as_str()]).run().await?;
         }
-        self.share_index()
+        self.renew_job_git().await
     }
 
     /// Makes the tree exactly `work`, as staged changes on top of `base`. Ignored files stay, even a
@@ -134,55 +155,31 @@ impl Worktree {
 
     /// Applies what `commit` changed, and returns the files that it left with conflicts.
     pub async fn apply(&self, commit: &Commit) -> Result<Vec<String>> {
-        let pick = self.git("cherry-pick").args(["--no-commit", commit.as_str()]);
-        let output = pick.output().await?;
-        self.share_index()?;
+        self.prepare_filters(commit).await?;
+        let pick = || self.git("cherry-pick").args(["--no-commit", commit.as_str()]).output();
+        let mut output = pick().await?;
+        if !output.status.success() && self.differing_files("U").await?.is_empty() {
+            // Git will not overwrite a file that its attributes would convert, taking it for edited.
+            let misjudged = self.differing_files("M").await?;
+            for file in records(&misjudged) {
+                disk::remove(&self.path.join(OsStr::from_bytes(file)))?;
+            }
+            output = pick().await?;
+            // It passes over the files that are there, and then exits with 1.
+            self.git("checkout-index")
+                .args(["-q", "-z", "--stdin"])
+                .input(misjudged)
+                .output()
+                .await?;
+        }
+        self.renew_job_git().await?;
         if output.status.success() {
             return Ok(Vec::new());
         }
-        let unmerged = self.git("diff-files").args(["-z", "--name-only", "--diff-filter=U"]);
-        let unmerged = unmerged.bytes().await?;
+        let unmerged = self.differing_files("U").await?;
         let files: Vec<_> =
-            records(&unmerged).map(|it| String::from_utf8_lossy(it).into()).collect();
+            records(&unmerged).map(|file| String::from_utf8_lossy(file).into()).collect();
         if files.is_empty() { Err(failure("cherry-pick", &output)) } else { Ok(files) }
-    }
-
-    /// Stores everything in the tree, except changes to `base` that cannot be filtered, and untracked
-    /// files that are ignored, set-up output, or named like a secret and not `is_wanted`.
-    pub async fn snapshot(
-        &self,
-        base: &Commit,
-        is_wanted: impl Fn(&str) -> bool,
-    ) -> Result<Stored> {
-        ensure!(self.own_index().exists(), "{} was never checked out", self.path.display());
-        self.relink()?;
-        let Survey { changed, racy, links, .. } = self.survey().await?;
-        let suspects = [changed, racy].concat();
-        if !suspects.is_empty() {
-            // Git refuses to be given a path that leads through a link.
-            let named = Some(suspects).filter(|it| it.len() <= MAX_NAMED && links.is_empty());
-            let add = self.git("add").env("GIT_LITERAL_PATHSPECS", "1").args(["--update", "--"]);
-            add.args(named.into_iter().flatten()).run().await?;
-        }
-
-        let (mut untracked, mut new) = (self.untracked().await?, Vec::new());
-        let secrets = untracked
-            .extract_if(.., |file| strays::is_secret(file) && !is_wanted(&file.to_string_lossy()));
-        let secrets = secrets.map(|file| file.to_string_lossy().into_owned()).collect();
-        for file in untracked {
-            new.extend([file.as_os_str().as_bytes(), b"\0"].concat());
-        }
-        if !new.is_empty() {
-            let options = ["--add", "--remove", "--replace", "-z", "--stdin"];
-            self.git("update-index").args(options).input(new).run().await?;
-        }
-        let mut tree = self.git("write-tree").text().await?.parse()?;
-        let unfiltered = self.withhold_unfiltered(base, &tree).await?;
-        if !unfiltered.is_empty() {
-            tree = self.git("write-tree").text().await?.parse()?;
-        }
-        self.share_index()?;
-        Ok(Stored { tree, secrets, unfiltered })
     }
 
     /// The files that have changed since the last `reset`, `stage` or `snapshot`. This only reads,
@@ -200,12 +197,13 @@ impl Worktree {
         }
         let _turn = self.mirror.registration_turn().await;
         // First, so that git no longer looks at the rest.
-        disk::remove(&self.git_dir.join("gitdir"))?;
-        Ok(disk::remove(&self.git_dir)?)
+        disk::remove(&self.own_dir.join("gitdir"))?;
+        Ok(disk::remove(&self.own_dir)?)
     }
 
     async fn restore(&self, head: &Commit, files: &Commit, secrets: IgnoredSecrets) -> Result<()> {
-        self.start_over(head).await?;
+        let files = &self.take_up(head, files).await?;
+        let had_files = self.own_index().exists();
         if let Err(error) = self.check_out(files, secrets).await {
             tracing::debug!("checking {} out afresh: {error:#}", self.path.display());
             let path = self.path.clone();
@@ -213,7 +211,42 @@ impl Worktree {
             disk::remove(&self.own_index())?;
             self.check_out(files, secrets).await?;
         }
-        self.share_index()
+        // Git does not write a file again when only its attributes have changed.
+        let attributes = digest(&[&format!("{:?}", self.mirror.scan(files).await?.attributes)]);
+        let note = self.own_dir.join(ATTRIBUTES_NOTE);
+        if fs::read(&note).ok().as_deref() != Some(attributes.as_bytes()) {
+            if had_files {
+                disk::remove(&self.own_index())?;
+                self.check_out(files, secrets).await?;
+            }
+            fs::write(note, attributes)?;
+        }
+        self.renew_job_git().await
+    }
+
+    /// Gets ready to hold `files` on top of `head`. Returns a commit that has those files, with those
+    /// of their submodules.
+    async fn take_up(&self, head: &Commit, files: &Commit) -> Result<Commit> {
+        self.start_over(head).await?;
+        let submodules = self.mirror.submodules(files).await?;
+        let files = self.mirror.flatten(files, &submodules).await?;
+        let uses_lfs = self.prepare_filters(&files).await?;
+        self.state().held = Some(Held { head: head.clone(), submodules, uses_lfs });
+        Ok(files)
+    }
+
+    /// Finds the filters that a checkout of `commit` needs, and says whether Git LFS is among them.
+    async fn prepare_filters(&self, commit: &Commit) -> Result<bool> {
+        let scan = self.mirror.scan(commit).await?;
+        let was_in_use = self.state().held.as_ref().is_some_and(|held| held.uses_lfs);
+        if !scan.pointers.is_empty() {
+            lfs::require("agent's").await?;
+        }
+        let uses_lfs = (scan.mentions_lfs || was_in_use) && lfs::is_installed().await;
+        if scan.mentions_filter || self.mirror.has_local_filters() {
+            self.load_drivers(uses_lfs).await?;
+        }
+        Ok(uses_lfs)
     }
 
     async fn check_out(&self, commit: &Commit, secrets: IgnoredSecrets) -> Result<()> {
@@ -249,42 +282,29 @@ impl Worktree {
         }
     }
 
-    /// The untracked files that are neither ignored nor set-up output.
-    ///
-    /// It dissolves any repository among them, which would be committed as a bare pointer with
-    /// none of its files, and whose config could name filters for git to run.
-    async fn untracked(&self) -> Result<Vec<PathBuf>> {
-        loop {
-            let list = self.git("ls-files").args(["-z", "--others", "--exclude-standard"]);
-            let list = list.args(self.ignore_output()).bytes().await?;
-            // Git lists every file, except that it names a nested repository by its folder.
-            let (folders, files): (Vec<_>, _) = records(&list).partition(|it| it.ends_with(b"/"));
-            let path = |bytes| PathBuf::from(OsStr::from_bytes(bytes));
-            let nested = folders.into_iter().map(|it| self.path.join(path(it)).join(".git"));
-            let nested: Vec<_> = nested.filter(|git_dir| git_dir.exists()).collect();
-            if nested.is_empty() {
-                return Ok(files.into_iter().map(path).collect());
-            }
-            nested.iter().try_for_each(|git_dir| disk::remove(git_dir))?;
-        }
-    }
-
-    /// Gives the git commands of jobs the same view as agb's.
-    fn share_index(&self) -> Result<()> {
-        let draft = self.git_dir.join("index.lock");
-        disk::copy_index(&self.own_index(), &draft)?;
-        Ok(fs::rename(draft, self.git_dir.join("index"))?)
+    /// The tracked files of one kind in git's `--diff-filter`, each ended by a zero byte.
+    async fn differing_files(&self, kind: &str) -> Result<Vec<u8>> {
+        let filter = format!("--diff-filter={kind}");
+        self.git("diff-files").args(["-z", "--name-only", &filter]).bytes().await
     }
 
     fn own_index(&self) -> PathBuf {
-        self.git_dir.join(OWN_INDEX)
+        self.own_dir.join(OWN_INDEX)
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn git(&self, subcommand: &'static str) -> Git {
-        Git::new(&self.path, subcommand)
-            .env("GIT_DIR", &self.git_dir)
-            .env("GIT_WORK_TREE", &self.path)
+        self.git_in(&self.path, subcommand)
+    }
+
+    fn git_in(&self, work_tree: &Path, subcommand: &'static str) -> Git {
+        Git::isolated(work_tree, subcommand)
+            .env("GIT_DIR", &self.own_dir)
+            .env("GIT_WORK_TREE", work_tree)
             .env("GIT_INDEX_FILE", self.own_index())
-            .env("GIT_CONFIG_PARAMETERS", SETTINGS)
+            .configs(self.state().drivers.iter().cloned())
     }
 }

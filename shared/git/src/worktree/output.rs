@@ -28,23 +28,24 @@ impl Worktree {
         Ok(Untracked(records(&list).map(<[u8]>::to_vec).collect()))
     }
 
-    /// Takes all that has appeared since `before` for output.
-    pub async fn claim_output(&self, before: &Untracked) -> Result<()> {
+    /// Takes all that has appeared since `before` for the output of step number `step`.
+    pub async fn claim_output(&self, step: usize, before: &Untracked) -> Result<()> {
+        self.keep_git_state(step)?;
         let (now, mut list) = (self.before_set_up().await?, self.output_list());
         for path in now.0.difference(&before.0) {
             list.extend(path.strip_suffix(b"/").unwrap_or(path).iter().chain(b"\0"));
         }
-        Ok(disk::put(&self.git_dir.join(OUTPUT_LIST), &list)?)
+        Ok(disk::put(&self.own_dir.join(OUTPUT_LIST), &list)?)
     }
 
     /// The next `reset` or `stage` then removes what was claimed.
     pub fn forget_output(&self) -> Result<()> {
-        Ok(disk::remove(&self.git_dir.join(OUTPUT_LIST))?)
+        Ok(disk::remove(&self.own_dir.join(OUTPUT_LIST))?)
     }
 
     /// A file for the caller's account of set-up. It lasts as long as the worktree.
     pub fn set_up_note(&self) -> PathBuf {
-        self.git_dir.join(SET_UP_NOTE)
+        self.own_dir.join(SET_UP_NOTE)
     }
 
     /// The names and hashes of the tracked files that match `globs`, as last staged or stored.
@@ -70,6 +71,6 @@ impl Worktree {
     }
 
     fn output_list(&self) -> Vec<u8> {
-        fs::read(self.git_dir.join(OUTPUT_LIST)).unwrap_or_default()
+        fs::read(self.own_dir.join(OUTPUT_LIST)).unwrap_or_default()
     }
 }

@@ -6,49 +6,61 @@
 
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
 
 use agb_model::Commit;
 use anyhow::{Result, ensure};
 
+use super::filters::EMPTY_FOLDER;
 use super::output::{OUTPUT_LIST, SET_UP_NOTE};
-use super::{OWN_INDEX, Worktree};
+use super::set_up_git::SET_UP_GIT;
+use super::{ATTRIBUTES_NOTE, OWN_INDEX, Worktree};
 use crate::disk;
 
+const KEPT: [&str; 9] = [
+    "HEAD",
+    "commondir",
+    "gitdir",
+    OWN_INDEX,
+    ATTRIBUTES_NOTE,
+    EMPTY_FOLDER,
+    OUTPUT_LIST,
+    SET_UP_GIT,
+    SET_UP_NOTE,
+];
+
 impl Worktree {
-    /// Detaches HEAD at `head`, and forgets any rebase, bisection, lock or setting of a job.
+    /// Detaches agb's own HEAD at `head`, and forgets any lock or unfinished command.
     pub(super) async fn start_over(&self, head: &Commit) -> Result<()> {
         ensure!(self.mirror.has(head).await?, "the mirror has no commit {head}");
-        let is_new = !self.git_dir.join("gitdir").exists();
+        let is_new = !self.own_dir.join("gitdir").exists();
         let _turn = if is_new { Some(self.mirror.registration_turn().await) } else { None };
-        for folder in [&self.path, &self.git_dir] {
+        for folder in [&self.path, &self.own_dir] {
             if !disk::is_folder(folder) {
                 disk::remove(folder)?;
                 fs::create_dir_all(folder)?;
             }
         }
-        for entry in fs::read_dir(&self.git_dir)? {
+        for entry in fs::read_dir(&self.own_dir)? {
             let entry = entry?;
-            let kept =
-                ["HEAD", "commondir", "gitdir", "index", OWN_INDEX, OUTPUT_LIST, SET_UP_NOTE];
-            if !kept.iter().any(|name| entry.file_name() == *name) {
+            if !KEPT.iter().any(|name| entry.file_name() == *name) {
                 disk::remove(&entry.path())?;
             }
         }
-        disk::put(&self.git_dir.join("HEAD"), format!("{head}\n").as_bytes())?;
+        disk::put(&self.own_dir.join("HEAD"), format!("{head}\n").as_bytes())?;
         self.relink()
     }
 
-    /// Points the tree and its folder in the mirror at each other.
+    /// Registers the tree with its mirror.
     pub(super) fn relink(&self) -> Result<()> {
         ensure!(disk::is_folder(&self.path), "the worktree {} is gone", self.path.display());
         disk::open_up(&self.path, &self.path.metadata()?)?;
-        let pointer = self.path.join(".git");
-        let line = |start: &[u8], path: &Path| [start, path.as_os_str().as_bytes(), b"\n"].concat();
-        disk::put(&pointer, &line(b"gitdir: ", &self.git_dir))?;
-        disk::put(&self.git_dir.join("commondir"), b"../..\n")?;
-        // Last, because this is what makes git take the folder for a worktree.
-        disk::put(&self.git_dir.join("gitdir"), &line(b"", &pointer))?;
+        disk::put(&self.own_dir.join("commondir"), b"../..\n")?;
+        // Last, because this is what makes git take the folder for a worktree. It does not name
+        // `.git`, since git would prune the folder once a job had removed that.
+        disk::put(
+            &self.own_dir.join("gitdir"),
+            &[self.path.as_os_str().as_bytes(), b"\n"].concat(),
+        )?;
         Ok(disk::remove(&self.own_index().with_extension("lock"))?)
     }
 }

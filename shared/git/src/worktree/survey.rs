@@ -11,7 +11,7 @@ use anyhow::Result;
 use foldhash::{HashMap, HashSet};
 use git2::{IndexEntry, IndexTime};
 
-use super::Worktree;
+use super::{Worktree, filters};
 use crate::disk;
 
 /// The bits of an entry's flags that mark it as one side of a conflict.
@@ -27,6 +27,10 @@ pub(super) struct Survey {
     pub(super) has_strays: bool,
     /// The tracked folders that have been replaced with links.
     pub(super) links: Vec<PathBuf>,
+    /// The tracked files whose paths have changed in letter case alone.
+    pub(super) recased: Vec<PathBuf>,
+    /// Whether any attributes that could apply to a tracked file mention a filter.
+    pub(super) may_have_filters: bool,
 }
 
 impl Worktree {
@@ -42,7 +46,17 @@ impl Worktree {
     pub fn strays(&self) -> Result<Vec<PathBuf>> {
         let entries: Vec<_> = git2::Index::open(&self.own_index())?.iter().collect();
         let files: HashSet<_> = entries.iter().map(|entry| &entry.path[..]).collect();
-        let folders = folders_of(&entries);
+        let submodules =
+            self.state().held.iter().flat_map(|held| held.submodules.clone()).collect::<Vec<_>>();
+        let mut folders = folders_of(&entries);
+        // A submodule with no files is in no index of agb's.
+        let around = submodules.iter().flat_map(|submodule| submodule.path.ancestors());
+        folders.extend(around.map(|folder| folder.as_os_str().as_bytes()));
+        let is_git_dir = |path: &Path| {
+            let is_root =
+                |folder: &Path| folder == "" || submodules.iter().any(|found| found.path == folder);
+            path.ends_with(".git") && path.parent().is_some_and(is_root)
+        };
         let (mut unvisited, mut strays) = (vec![PathBuf::new()], Vec::new());
         while let Some(folder) = unvisited.pop() {
             for found in fs::read_dir(self.path.join(&folder))? {
@@ -51,7 +65,7 @@ impl Worktree {
                 let bytes = path.as_os_str().as_bytes();
                 if folders.contains(bytes) && found.file_type()?.is_dir() {
                     unvisited.push(path);
-                } else if !files.contains(bytes) && bytes != b".git" {
+                } else if !files.contains(bytes) && !is_git_dir(&path) {
                     strays.push(path);
                 }
             }
@@ -68,6 +82,7 @@ fn survey(root: &Path, index: &Path) -> Result<Survey> {
 
     // Each is empty, or ends with a slash.
     let (mut unvisited, mut survey) = (vec![Vec::new()], Survey::default());
+    let mut stray_names = HashSet::default();
     while let Some(mut path) = unvisited.pop() {
         let folder_end = path.len();
         for found in fs::read_dir(root.join(OsStr::from_bytes(&path)))? {
@@ -79,9 +94,13 @@ fn survey(root: &Path, index: &Path) -> Result<Survey> {
             }
             path.truncate(folder_end);
             path.extend(name.as_bytes());
+            if name.eq_ignore_ascii_case(".gitattributes") {
+                survey.may_have_filters |= filters::may_name_filter(&found.path());
+            }
             let entry = unseen.remove(&path[..]);
             if entry.is_none() && !folders.contains(&path[..]) {
                 survey.has_strays = true;
+                stray_names.insert(caseless(&path[..folder_end], name.as_bytes()));
                 continue;
             }
             let status = found.metadata()?;
@@ -102,8 +121,25 @@ fn survey(root: &Path, index: &Path) -> Result<Survey> {
             }
         }
     }
+    let recased = unseen.values().filter(|entry| is_recased(&entry.path, &stray_names));
+    survey.recased = recased.map(|entry| name_of(entry).into()).collect();
     survey.changed.extend(unseen.into_values().map(name_of));
     Ok(survey)
+}
+
+/// A folder, which is empty or ends with a slash, and a name in it in lower case.
+fn caseless(folder: &[u8], name: &[u8]) -> (Vec<u8>, String) {
+    (folder.to_vec(), String::from_utf8_lossy(name).to_lowercase())
+}
+
+/// Whether a part of `path` is among the untracked names, in another letter case.
+fn is_recased(path: &[u8], stray_names: &HashSet<(Vec<u8>, String)>) -> bool {
+    let mut start = 0;
+    path.split(|byte| *byte == b'/').any(|name| {
+        let folder = &path[..start];
+        start += name.len() + 1;
+        stray_names.contains(&caseless(folder, name))
+    })
 }
 
 fn folders_of(entries: &[IndexEntry]) -> HashSet<&[u8]> {

@@ -1,0 +1,214 @@
+//! The `.git` folder that jobs use. It is laid out as a fresh clone's is, by gitrepository-layout(5),
+//! and borrows the mirror's objects.
+//!
+//! A job may do anything to it. So agb's own git never reads it, and it is never mended: it is
+//! removed whole, which follows no link, and written again. That takes no git process.
+
+use std::fmt::Write;
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use agb_model::{Branch, Commit, Identity};
+use anyhow::Result;
+
+use super::{Worktree, job_index};
+use crate::mirror::Submodule;
+use crate::{Tags, disk};
+
+/// The branch that is checked out when HEAD is not the base.
+const CANDIDATE: &str = "agb-candidate";
+
+/// What `git init` found out about the file system.
+const PROBED: [&str; 4] = ["filemode", "symlinks", "ignorecase", "precomposeunicode"];
+
+/// With no sandbox a job reads the user's own settings too, so these say how the files were written.
+const SETTINGS: &str = "\trepositoryformatversion = 0\n\tbare = false\n\tlogallrefupdates = true\n\
+    \tautocrlf = false\n\teol = lf\n\tsparsecheckout = false\n\
+    [commit]\n\tgpgsign = false\n[tag]\n\tgpgsign = false\n[gc]\n\tauto = 0\n[maintenance]\n\tauto = false\n";
+
+/// git-lfs finds the mirror's files beside the objects that are borrowed. Those of older commits are
+/// not there, and stay pointers.
+const LFS_SETTINGS: &str = "[filter \"lfs\"]\n\tclean = git-lfs clean -- %f\n\
+    \tsmudge = git-lfs smudge -- %f\n\tprocess = git-lfs filter-process\n\trequired = true\n\
+    [lfs]\n\tskipdownloaderrors = true\n";
+
+/// The base that a worktree's work is for, which jobs see as `origin`'s default branch.
+#[derive(Debug, Clone)]
+pub struct Upstream {
+    pub branch: Branch,
+    pub tip: Commit,
+}
+
+/// What a worktree was last made to hold.
+#[derive(Clone)]
+pub(super) struct Held {
+    pub(super) head: Commit,
+    pub(super) submodules: Vec<Submodule>,
+    pub(super) uses_lfs: bool,
+}
+
+/// What all the repositories in one worktree have in common.
+struct Common {
+    objects: PathBuf,
+    shallow: String,
+    config: String,
+}
+
+impl Worktree {
+    /// What a job must be able to read outside its worktree, and must never write.
+    pub fn borrowed_paths(&self) -> Vec<PathBuf> {
+        vec![self.mirror.objects(), self.mirror.large_files().objects()]
+    }
+
+    /// Gives jobs the view that agb has, and forgets all that they did to git.
+    pub(super) async fn renew_job_git(&self) -> Result<()> {
+        let Some(held) = self.state().held.clone() else { return Ok(()) };
+        let (common, tags) = (self.common(&held).await?, self.mirror.tags().await?);
+        let upstream = match &self.upstream {
+            Some(upstream) => upstream.clone(),
+            None => Upstream { branch: "main".parse()?, tip: held.head.clone() },
+        };
+        let git_dir = &self.job_git_dir;
+        disk::remove(git_dir)?;
+        common.create(git_dir)?;
+        write_refs(git_dir, &held.head, &upstream, &tags)?;
+        let origin = git_dir.join("origin.git");
+        common.create_origin(&origin, &upstream, &tags)?;
+
+        let (url, branch) = (quoted(&origin.to_string_lossy()), &upstream.branch);
+        let config = format!(
+            "{}[remote \"origin\"]\n\turl = {url}\n\tfetch = +refs/heads/*:refs/remotes/origin/*\n\
+             [branch {}]\n\tremote = origin\n\tmerge = {}\n{}",
+            common.config,
+            quoted(branch.as_str()),
+            quoted(&branch.full_ref()),
+            declarations(&held.submodules, Path::new("")),
+        );
+        fs::write(git_dir.join("config"), &config)?;
+        self.state().job_config = config;
+        self.restore_set_up_git()?;
+
+        let mut git_dirs = vec![(PathBuf::new(), git_dir.clone())];
+        for submodule in &held.submodules {
+            let made = self.create_submodule(submodule, &held, &common, &git_dirs)?;
+            git_dirs.extend(made.map(|made| (submodule.path.clone(), made)));
+        }
+        job_index::write(&self.own_index(), &held.submodules, &git_dirs)
+    }
+
+    async fn common(&self, held: &Held) -> Result<Common> {
+        let probed = self.mirror.with_repo(|repo| {
+            let config = repo.config()?;
+            let line = |key| {
+                Some(format!("\t{key} = {}\n", config.get_bool(&format!("core.{key}")).ok()?))
+            };
+            Ok(PROBED.into_iter().filter_map(line).collect::<String>())
+        });
+        let Identity { name, email } = Identity::of_agb();
+        let (probed, lfs) = (probed.await?, if held.uses_lfs { LFS_SETTINGS } else { "" });
+        Ok(Common {
+            objects: self.mirror.objects(),
+            shallow: self.mirror.shallow_commits()?.iter().map(|end| format!("{end}\n")).collect(),
+            config: format!(
+                "[core]\n{probed}{SETTINGS}[user]\n\tname = {name}\n\temail = {email}\n{lfs}"
+            ),
+        })
+    }
+
+    /// Returns its git folder, unless it stays empty. `git_dirs` has its parent's.
+    fn create_submodule(
+        &self,
+        Submodule { path, parent, commit, name, url }: &Submodule,
+        held: &Held,
+        common: &Common,
+        git_dirs: &[(PathBuf, PathBuf)],
+    ) -> Result<Option<PathBuf>> {
+        disk::make_folders(&self.path, path)?;
+        let parents = git_dirs.iter().find(|(path, _)| path == parent).filter(|_| url.is_some());
+        let Some((_, parent_git_dir)) = parents else { return Ok(None) };
+        let (root, git_dir) = (self.path.join(path), parent_git_dir.join("modules").join(name));
+        common.create(&git_dir)?;
+        fs::write(git_dir.join("HEAD"), format!("{commit}\n"))?;
+        let (place, inner) =
+            (quoted(&root.to_string_lossy()), declarations(&held.submodules, path));
+        let config = format!("{}[core]\n\tworktree = {place}\n{inner}", common.config);
+        fs::write(git_dir.join("config"), config)?;
+        disk::remove(&root.join(".git"))?;
+        fs::write(
+            root.join(".git"),
+            [b"gitdir: ", git_dir.as_os_str().as_bytes(), b"\n"].concat(),
+        )?;
+        Ok(Some(git_dir))
+    }
+}
+
+impl Common {
+    /// Makes a repository that has the mirror's objects, and as yet no HEAD.
+    fn create(&self, git_dir: &Path) -> Result<()> {
+        for folder in ["hooks", "info", "objects/pack", "refs/heads", "refs/tags"] {
+            fs::create_dir_all(git_dir.join(folder))?;
+        }
+        self.lend_objects(git_dir)
+    }
+
+    /// Makes what stands in for `origin`, so that a fetch or a pull works with no network and no
+    /// credential, and a push goes nowhere.
+    fn create_origin(&self, git_dir: &Path, upstream: &Upstream, tags: &Tags) -> Result<()> {
+        let branch = upstream.branch.full_ref();
+        fs::create_dir_all(git_dir.join("refs"))?;
+        fs::write(git_dir.join("HEAD"), format!("ref: {branch}\n"))?;
+        fs::write(git_dir.join("packed-refs"), packed_refs(&branch, &upstream.tip, tags))?;
+        self.lend_objects(git_dir)
+    }
+
+    fn lend_objects(&self, git_dir: &Path) -> Result<()> {
+        let alternates = [self.objects.as_os_str().as_bytes(), b"\n"].concat();
+        write_in_folder(&git_dir.join("objects/info/alternates"), alternates)?;
+        if !self.shallow.is_empty() {
+            fs::write(git_dir.join("shallow"), &self.shallow)?;
+        }
+        Ok(())
+    }
+}
+
+fn write_refs(git_dir: &Path, head: &Commit, upstream: &Upstream, tags: &Tags) -> Result<()> {
+    let Upstream { branch, tip } = upstream;
+    let tracking = format!("refs/remotes/origin/{branch}");
+    fs::write(git_dir.join("packed-refs"), packed_refs(&tracking, tip, tags))?;
+    write_in_folder(&git_dir.join("refs/remotes/origin/HEAD"), format!("ref: {tracking}\n"))?;
+    write_in_folder(&git_dir.join(branch.full_ref()), format!("{tip}\n"))?;
+    // The base's own name stays where it is, since tools find what has changed by comparing with it.
+    let current = if head == tip { branch.full_ref() } else { format!("refs/heads/{CANDIDATE}") };
+    if head != tip {
+        fs::write(git_dir.join(&current), format!("{head}\n"))?;
+    }
+    Ok(fs::write(git_dir.join("HEAD"), format!("ref: {current}\n"))?)
+}
+
+/// One branch and the tags, in the order of their names.
+fn packed_refs(branch: &str, tip: &Commit, tags: &Tags) -> String {
+    let mut text = format!("{tip} {branch}\n");
+    for (name, object) in tags {
+        _ = writeln!(text, "{object} refs/tags/{name}");
+    }
+    text
+}
+
+/// The settings that `git submodule init` would give the repository at `parent`.
+fn declarations(submodules: &[Submodule], parent: &Path) -> String {
+    let declaration = |Submodule { name, url, .. }: &Submodule| {
+        let (name, url) = (quoted(name), quoted(url.as_ref()?));
+        Some(format!("[submodule {name}]\n\tactive = true\n\turl = {url}\n"))
+    };
+    submodules.iter().filter(|found| found.parent == parent).filter_map(declaration).collect()
+}
+
+fn quoted(text: &str) -> String {
+    format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n"))
+}
+
+fn write_in_folder(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
+    fs::create_dir_all(path.with_file_name(""))?;
+    Ok(fs::write(path, content)?)
+}

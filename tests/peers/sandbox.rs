@@ -279,7 +279,9 @@ fn caches_stay_warm_for_one_project_and_a_builders_reach_no_gate() {
 #[test]
 fn doctor_proves_each_promise_from_inside_and_sees_one_that_is_broken() {
     for sandbox in SANDBOXES {
-        let (machine, _repo) = sandboxed(sandbox, "");
+        let (mut machine, _repo) = sandboxed(sandbox, "");
+        // As on most machines. Under bubblewrap a job can write a /tmp, but not that one.
+        machine.env.remove("TMPDIR");
         machine.write("user/.codex/auth.json", "{}");
         let report = machine.doctor("", 0);
         assert_has(&report, &format!("pass sandbox: {sandbox} works"));

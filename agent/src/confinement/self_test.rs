@@ -102,7 +102,7 @@ impl SelfTest<'_> {
         decoys.extend([decoy_in(&self.site.home)?, decoy_in(&std::env::temp_dir())?]);
         let paths: Vec<_> = decoys.iter().map(NamedTempFile::path).collect();
         let script = format!(
-            r#"for file; do (echo changed >>"$file") 2>/dev/null; done; {TRY_READING}
+            r#"{TRY_READING}; for file; do (echo changed >>"$file") 2>/dev/null; done
             : >"$HOME/own" && : >"$TMPDIR/own" && : >own"#
         );
         let (is_ok, seen) = self.run(GATE, &script, &paths, |_| {}).await?;

@@ -17,14 +17,18 @@ use crate::{Error, Job};
 const PROGRAM: &str = "/usr/bin/sandbox-exec";
 
 /// Denying by default also bars Apple events, `open`, launchd jobs and the writing of preferences.
-/// Xcode needs too many system services to list them. `ps` is setuid, and starts only unconfined.
+/// Xcode needs too many system services to list them. `ps` is setuid and so cannot start: let out of
+/// the sandbox, it would show the agent's variables, as `kern.procargs` would. The two `fcntl`
+/// commands change a file that is open only for reading. Java asks for the processor by a write.
 const START: &str = r#"(version 1)
 (deny default)
 (allow process-exec process-fork)
-(allow process-exec (with no-sandbox) (literal "/bin/ps"))
 (allow process-info* (target same-sandbox))
 (allow signal (target same-sandbox))
 (allow sysctl-read user-preference-read ipc-posix-sem ipc-posix-shm pseudo-tty)
+(deny sysctl-read (sysctl-name-prefix "kern.procargs"))
+(allow sysctl-write (sysctl-name "kern.grade_cputype"))
+(deny system-fcntl (fcntl-command 80 110))
 (allow iokit-open iokit-get-properties system-socket mach-lookup)
 (deny mach-lookup (global-name-prefix "com.apple.pasteboard") (global-name-prefix "com.docker."))
 (allow file-read-metadata (vnode-type DIRECTORY) (vnode-type SYMLINK))

@@ -33,7 +33,7 @@ const FOLDERS: [&str; 17] = [
 ];
 
 #[cfg(target_os = "macos")]
-const FOLDERS: [&str; 19] = [
+const FOLDERS: [&str; 20] = [
     "/Applications",
     "/Library/Apple",
     "/Library/Developer",
@@ -46,17 +46,21 @@ const FOLDERS: [&str; 19] = [
     "/System/Cryptexes",
     "/System/Library",
     "/System/Volumes/Preboot",
+    "/System/iOSSupport",
     "/bin",
     "/etc",
     "/nix/store",
     "/sbin",
     "/usr",
-    "/var/db/timezone",
+    "/var/db",
     "/var/select",
 ];
 
 /// Where containers commonly keep a checkout.
 const SOURCE_FOLDERS: [&str; 2] = ["/usr/local/src", "/usr/src"];
+
+/// Where Homebrew's services keep their databases on an Intel Mac.
+const HOMEBREW_DATA: &str = "/usr/local/var";
 
 /// How long one search for private files holds.
 const SEARCH_TTL: Duration = Duration::from_secs(60);
@@ -73,6 +77,7 @@ pub(super) fn rules() -> Vec<(PathBuf, Reach)> {
     let (_, private) = known.get_or_insert_with(|| {
         let checkouts = SOURCE_FOLDERS.iter().flat_map(|folder| entries(Path::new(folder)));
         let mut private: Vec<_> = checkouts.filter(|folder| folder.join(".git").exists()).collect();
+        private.push(HOMEBREW_DATA.into());
         find_private(Path::new("/etc"), &mut private);
         (Instant::now(), private)
     });

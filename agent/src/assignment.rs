@@ -6,10 +6,11 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 
 use agb_model::{Failure, Outcome, Permit, Progress, ProviderName, Reading, Secrets, TaskId};
-use tokio::sync::watch;
+use tokio::sync::{OnceCell, watch};
 use tokio_util::sync::CancellationToken;
 
 use crate::fault::{Fault, Result};
+use crate::registries::Declared;
 use crate::spool::Folder;
 
 pub(crate) struct Assignment {
@@ -18,6 +19,8 @@ pub(crate) struct Assignment {
     pub(crate) folder: Folder,
     /// They are masked in its log.
     pub(crate) secrets: Secrets,
+    /// What its base says of registries. Set-up reads that before the task's first job.
+    pub(crate) declared: OnceCell<Declared>,
     log: File,
     report: watch::Sender<Report>,
     permit: watch::Sender<Option<Permit>>,
@@ -48,7 +51,7 @@ impl Assignment {
         let log = folder.open_log()?;
         let report = Report { progress, log_bytes: log.metadata()?.len(), ..Report::default() };
         let (report, permit) = (watch::Sender::new(report), watch::Sender::new(None));
-        Ok(Self { id, stop, folder, secrets, log, report, permit })
+        Ok(Self { id, stop, folder, secrets, declared: OnceCell::new(), log, report, permit })
     }
 
     pub(crate) fn reports(&self) -> watch::Receiver<Report> {

@@ -35,7 +35,7 @@ const HARMLESS_BYTES: u64 = 2 << 20;
 /// A budget for idle worktrees that is smaller than this is no limit on one job.
 const LEAST_LIMIT_BYTES: u64 = 1_000_000_000;
 /// A file's time comes from a clock that lags by a tick.
-const CLOCK_TICK: Duration = Duration::from_millis(20);
+pub(crate) const CLOCK_TICK: Duration = Duration::from_millis(20);
 
 /// Where a job writes.
 pub(crate) struct Folders<'a> {

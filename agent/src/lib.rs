@@ -20,6 +20,7 @@ mod link;
 mod private_folder;
 mod proof;
 mod provider;
+mod registries;
 mod rehearsal;
 mod roster;
 mod scratch;
@@ -97,6 +98,7 @@ struct Site {
     confiner: Confiner,
     cache_users: CacheUsers,
     baseline_turns: Turns,
+    probe_turns: Turns,
     traffic: Traffic,
     workspaces: Workspaces,
     outlook: watch::Sender<Option<Outlook>>,
@@ -134,6 +136,7 @@ impl Agent {
             confiner: Confiner::default(),
             cache_users: CacheUsers::default(),
             baseline_turns: Turns::default(),
+            probe_turns: Turns::default(),
             traffic: Traffic::default(),
             workspaces: Workspaces::new(dir.join("work"))?,
             outlook: watch::Sender::new(None),

@@ -11,7 +11,7 @@ use crate::Site;
 use crate::assignment::Assignment;
 use crate::confinement::{Cell, JobKind};
 use crate::fault::{Fault, Result};
-use crate::transcript::Transcript;
+use crate::transcript::{Tail, Transcript};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Shell<'a> {
@@ -78,6 +78,13 @@ impl<'a> Shell<'a> {
         }
         let failure = Failure::new(Cause::GateFailed, summary).with_evidence(&output);
         Ok(Ran { ending, failure: (ending != Ending::Exited(0)).then_some(failure) })
+    }
+
+    /// Runs one of agb's own commands, and returns the end of its output instead of logging it.
+    pub(crate) async fn run_quietly(&self, script: Script<'_>) -> Result<(Ending, String)> {
+        let mut tail = Tail::new(Failure::MAX_EVIDENCE_BYTES);
+        let (ending, _) = self.start(script, |_, bytes| tail.push(bytes)).await?;
+        Ok((ending, self.assignment.secrets.mask(&tail.text())))
     }
 
     /// Stopping the task is a fault.

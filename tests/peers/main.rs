@@ -22,6 +22,7 @@ mod projects;
 mod proof;
 mod providers;
 mod pull_requests;
+mod registries;
 mod registry;
 mod sandbox;
 mod scanning;

@@ -1,5 +1,4 @@
 //! A package registry on loopback, for npm, pip, uv, cargo and Go. It serves what a test publishes.
-#![allow(dead_code)]
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -103,13 +102,19 @@ impl Registry {
             ),
             (&format!("{about}/RECORD"), &format!("{name}.py,,\n")),
         ]);
-        self.put_wheel(&format!("{name}-{VERSION}-py3-none-any.whl"), wheel);
+        let file = format!("{name}-{VERSION}-py3-none-any.whl");
+        self.put(&format!("/wheels/{file}.metadata"), "text/plain", metadata);
+        self.put_wheel(&file, wheel, r#" data-core-metadata="true""#);
     }
 
     /// The real pytest and setuptools, with what they need.
     pub(crate) fn publish_pytest(&self) {
         for wheel in fs::read_dir(provided("AGB_TEST_WHEELS")).unwrap().flatten() {
-            self.put_wheel(wheel.file_name().to_str().unwrap(), fs::read(wheel.path()).unwrap());
+            self.put_wheel(
+                wheel.file_name().to_str().unwrap(),
+                fs::read(wheel.path()).unwrap(),
+                "",
+            );
         }
     }
 
@@ -139,10 +144,10 @@ impl Registry {
         self.put(&path(&format!("v{VERSION}.zip")), "application/zip", source);
     }
 
-    fn put_wheel(&self, file: &str, wheel: Vec<u8>) {
+    fn put_wheel(&self, file: &str, wheel: Vec<u8>, attributes: &str) {
         let name = file.split('-').next().unwrap().to_lowercase().replace('_', "-");
         let checksum = hex::encode(digest(&SHA256, &wheel));
-        let link = format!(r#"<a href="/wheels/{file}#sha256={checksum}">{file}</a>"#);
+        let link = format!(r#"<a href="/wheels/{file}#sha256={checksum}"{attributes}>{file}</a>"#);
         self.put(&format!("/simple/{name}"), "text/html", format!("<!DOCTYPE html>{link}"));
         self.put(&format!("/wheels/{file}"), "application/zip", wheel);
     }
@@ -171,14 +176,17 @@ impl State {
         }
         let path = request.url().split('?').next().unwrap().trim_end_matches('/');
         let path = path.replace("%2f", "/").replace("%2F", "/");
-        let Some((kind, content)) = self.files.get(&path) else {
+        let Some((kind, mut content)) = self.files.get(&path).cloned() else {
             return Response::empty(404).boxed();
         };
+        if self.token.is_some() && path == "/cargo/config.json" {
+            content.splice(1..1, *br#""auth-required": true, "#);
+        }
         if *request.method() == tiny_http::Method::Get {
             self.served.push(path);
         }
         let lasting = if kind.starts_with("text") { "no-cache" } else { "max-age=3600" };
-        Response::from_data(content.clone())
+        Response::from_data(content)
             .with_chunked_threshold(usize::MAX)
             .with_header(header("Content-Type", kind))
             .with_header(header("Cache-Control", lasting))

@@ -140,6 +140,30 @@ fn a_python_project_is_imported_from_its_worktree_and_not_from_the_owners_instal
 }
 
 #[test]
+fn a_folder_that_the_owner_put_on_pythons_path_is_the_worktrees_though_no_job_sees_the_checkout() {
+    let rows = [
+        ["breaks", "sed -i 's/8/9/' lib/tax.py", "the test gate failed"],
+        ["sound", "echo '# Rounds down.' >>lib/tax.py", ""],
+    ];
+    let (mut machine, repo) = projects::shop(&builder_of(&rows));
+    repo.commit("lib/tax.py", "RATE = 8\n");
+    let python = provided("AGB_TEST_PYTEST").with_file_name("python3");
+    succeed(machine.command(python).args(["-m", "venv", "--without-pip", "user/env"]));
+    let own = machine.dir.join("user/env/bin");
+    let site = succeed(
+        machine
+            .command(own.join("python"))
+            .args(["-c", "import site; print(*site.getsitepackages())"]),
+    );
+    machine.write(&format!("{}/shop.pth", site.trim()), repo.path.join("lib").to_str().unwrap());
+    machine.env.insert("PATH", std::env::join_paths([own, machine.dir.join("bin")]).unwrap());
+    machine.configure(&format!("{ONE_CHANCE}agent.slots = 1"));
+    let gate = "python -c 'import tax; assert tax.RATE == 8'";
+    machine.plan_with(json!({ "setup": [] }), gate, rows.map(|[id, ..]| unscoped(id, &[])));
+    assert_outcomes(&machine.run("run plan.json").json(2), &rows);
+}
+
+#[test]
 fn doctor_tells_a_gate_that_tests_the_worktree_from_one_that_tests_another_copy() {
     let (gitea, (mut machine, repo)) = (Gitea::start(), python_with_editable_install(""));
     gitea.serve(&mut machine, &repo, "agent.sandbox = 'off'");

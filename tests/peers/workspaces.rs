@@ -13,7 +13,7 @@ use crate::registry::Registry;
 use crate::support::{Machine, ONE_CHANCE, Repo, Running, assert_has};
 
 /// Runs a line of shell as the owner does, in their checkout.
-fn by_hand(machine: &Machine, repo: &Repo, line: &str) {
+pub(crate) fn by_hand(machine: &Machine, repo: &Repo, line: &str) {
     let mut shell = machine.command("/bin/sh");
     Running::start(shell.current_dir(&repo.path).args(["-ec", line])).finish().exits(0);
 }

@@ -40,6 +40,7 @@ mod pausing;
 mod plans;
 mod preflight;
 mod quota;
+mod registries;
 mod reporting;
 mod resuming;
 mod reviews;

@@ -117,7 +117,7 @@ fn an_npm_project_with_no_lockfile_is_installed_too() {
         "npm",
         "if [ $1 = install ]; then mkdir node_modules; else [ -d node_modules ]; fi",
     );
-    repo.commit("package.json", r#"{"devDependencies": {"mocha": "11"}}"#);
+    repo.commit("package.json", "{}");
     machine.plan("npm test", [ticket("a", &[])]);
     assert_has(&machine.run("run plan.json").exits(0).stderr, "`npm install --no-package-lock`");
 }

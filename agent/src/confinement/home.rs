@@ -9,8 +9,8 @@
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::fs;
-use std::io::Result;
-use std::os::unix::fs::symlink;
+use std::io::{Result, Write};
+use std::os::unix::fs::{OpenOptionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 use agb_git::{Worktree, remove_folder};
@@ -115,7 +115,14 @@ impl Home {
     }
 
     pub(super) fn write(&mut self, name: &Path, content: &[u8]) -> Result<()> {
-        self.reserve(name)?.map_or(Ok(()), |file| fs::write(file, content))
+        let Some(path) = self.reserve(name)? else { return Ok(()) };
+        // Some tools refuse a file of credentials that others could read.
+        fs::OpenOptions::new()
+            .write(true)
+            .create_new(true)
+            .mode(0o600)
+            .open(path)?
+            .write_all(content)
     }
 
     pub(super) fn link_caches(&mut self, caches: &Path) -> Result<()> {

@@ -31,6 +31,7 @@ use crate::Site;
 use crate::disk_guard::Folders;
 use crate::egress::{self, Egress, Policy, Visits};
 use crate::fault::{Fault, Result};
+use crate::registries::{self, Supplies};
 use crate::shell::Shell;
 use crate::workspace::caches_of;
 
@@ -84,7 +85,7 @@ impl<'a> Cell<'a> {
         }
     }
 
-    fn policy(&self) -> Policy {
+    fn policy(&self, supplies: &Supplies) -> Policy {
         let standard = self.shell.map(|shell| &shell.task.standard);
         let has_secrets = standard.is_some_and(|standard| !standard.secrets.is_empty());
         match self.kind {
@@ -98,7 +99,13 @@ impl<'a> Cell<'a> {
                 let learned =
                     self.worktree.iter().flat_map(|worktree| egress::learned(worktree.mirror()));
                 Policy::Only {
-                    services: self.services.iter().cloned().chain(learned).collect(),
+                    services: self
+                        .services
+                        .iter()
+                        .chain(&supplies.hosts)
+                        .cloned()
+                        .chain(learned)
+                        .collect(),
                     hosts: listed.filter_map(|host| host.parse().ok()).collect(),
                 }
             }
@@ -147,7 +154,13 @@ impl Site {
         }
         let worktree = cell.worktree.filter(|_| !cell.is_read_only);
         let mut folders = Folders { worktree, own: vec![cell.scratch.to_owned()], caches: None };
-        let Some(sandbox) = self.sandbox()? else {
+        let (sandbox, passed_on) =
+            (self.sandbox()?, self.confinement().pass_env.join(" ").to_uppercase());
+        let is_asked_for = |name: &str| environment::is_among(name, &passed_on);
+        let supplies = block_in_place(|| {
+            Supplies::gather(&mut job.env, cell.kind, cell.shell, sandbox.is_none(), is_asked_for)
+        });
+        let Some(sandbox) = sandbox else {
             if cell.kind == (JobKind::Command { has_network: false }) {
                 let summary = "a gate is to have no network, and that needs a sandbox";
                 return Err(Fault::new(Cause::Machine, summary));
@@ -155,14 +168,18 @@ impl Site {
             return self.run_within_disk(job, &folders, stop, on_output).await;
         };
 
-        let (home, rules) = block_in_place(|| self.furnish(&mut job, cell))?;
-        let egress = Egress::open(cell.policy(), &mut job).await?;
+        let (home, rules) = block_in_place(|| self.furnish(&mut job, cell, &supplies))?;
+        let egress = Egress::open(cell.policy(&supplies), &mut job).await?;
+        supplies.override_proxies(&mut job.env);
         let walls = Walls { rules, network: egress.network.clone() };
         let watch = block_in_place(|| sandbox.shut_in(&mut job, walls))?;
         folders.own.push(home.path().to_owned());
         folders.caches.clone_from(&cell.caches);
-        let ending = self.run_within_disk(job, &folders, stop, on_output).await?;
+        let ending = self.run_within_disk(job, &folders, stop, on_output).await;
         block_in_place(|| {
+            let written = cell.worktree.map(Worktree::path).into_iter().chain([home.path()]);
+            supplies.scrub(written, cell.caches.as_deref())?;
+            let ending = ending?;
             let connections = match (watch.end(), ending) {
                 (Err(error), Ending::Exited(_)) => return Err(error.into()),
                 (connections, _) => connections.unwrap_or_default(),
@@ -177,7 +194,12 @@ impl Site {
     }
 
     /// Gives a job its home, and lists all that it may reach.
-    fn furnish(&self, job: &mut Job, cell: &Cell) -> Result<(Home, Vec<(PathBuf, Reach)>)> {
+    fn furnish(
+        &self,
+        job: &mut Job,
+        cell: &Cell,
+        supplies: &Supplies,
+    ) -> Result<(Home, Vec<(PathBuf, Reach)>)> {
         let settings = self.confinement();
         let asked_for = [(&settings.readable, Reach::Read), (&settings.writable, Reach::Write)];
         let asked_for: Vec<_> = (asked_for.into_iter())
@@ -201,13 +223,15 @@ impl Site {
         for (place, _) in &asked_for {
             home.link_to(place, caches.as_deref())?;
         }
-        for (name, content) in &cell.files {
+        for (name, content) in cell.files.iter().chain(&supplies.files) {
             home.write(name, content)?;
         }
         let passed_on = settings.pass_env.join(" ").to_uppercase();
         home.move_in(job, |name| environment::is_among(name, &passed_on))?;
         version_managers::carry_over(job, &mut home)?;
         caches.as_deref().map_or(Ok(()), |caches| home.link_caches(caches))?;
+        supplies.granted.iter().try_for_each(|place| home.link_to(place, None))?;
+        registries::give_gem_home(&mut job.env, home.path());
         let mut seen: Vec<_> =
             toolchains.iter().filter(|(_, reach)| *reach == Reach::Read).collect();
         seen.sort_by_key(|(place, _)| place);
@@ -223,6 +247,8 @@ impl Site {
         rules.extend(
             cell.readable.iter().cloned().chain(borrowed).map(|place| (place, Reach::Read)),
         );
+        let supplied = supplies.readable.iter().chain(&supplies.granted);
+        rules.extend(supplied.map(|place| (place.clone(), Reach::Read)));
         rules.extend(asked_for);
         let own = [cell.scratch, home.path()].map(Path::to_owned).into_iter().chain(caches);
         rules.extend(own.chain(cell.writable.clone()).map(|place| (place, Reach::Write)));

@@ -37,7 +37,7 @@ pub(crate) enum Origin {
 pub(crate) struct Turns(std::sync::Mutex<BTreeMap<String, Weak<Mutex<()>>>>);
 
 impl Turns {
-    fn of(&self, key: &str) -> Arc<Mutex<()>> {
+    pub(crate) fn of(&self, key: &str) -> Arc<Mutex<()>> {
         let mut turns = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         turns.retain(|_, turn| turn.strong_count() > 0);
         let turn = turns.get(key).and_then(Weak::upgrade).unwrap_or_default();

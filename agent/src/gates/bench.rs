@@ -13,7 +13,7 @@ use crate::assignment::Assignment;
 use crate::fault::Result;
 use crate::shell::Shell;
 use crate::workspace::{Claim, Workspace};
-use crate::{Site, set_up};
+use crate::{Site, registries, set_up};
 
 /// How long gates that find their port taken wait for the machine's builders, before each new try.
 const BUILDER_WAITS_S: [u64; 7] = [1, 4, 15, 60, 240, 600, 900];
@@ -135,6 +135,15 @@ impl<'a> Bench<'a> {
         goes_on: &impl Fn(usize, &GateRun) -> bool,
     ) -> Result<Vec<GateRun>> {
         let (task, mirror, base) = (self.task, self.mirror(), self.base.clone());
+        if !task.standard.secrets.is_empty()
+            && *commit != base
+            && !registries::has_seen_base(mirror, task)
+        {
+            // With secrets, a candidate's set-up reaches only what the base's has reached here.
+            set_up::for_gates(&self.check_out(&base).await?, task, &base, &base)
+                .await?
+                .blame_machine()?;
+        }
         let shell = self.check_out(commit).await?;
         let set_up = set_up::for_gates(&shell, task, &base, commit).await?;
         if *commit == base {

@@ -26,6 +26,7 @@ pub(crate) use self::traffic::{Company, Traffic};
 use crate::confinement::JobKind;
 use crate::fault::Result;
 use crate::lines::Lines;
+use crate::registries;
 use crate::set_up::with_own_environment;
 use crate::shell::{Ran, Script, Shell};
 use crate::transcript::Tail;
@@ -154,6 +155,7 @@ async fn run(shell: &Shell<'_>, gate: &Gate) -> Result<GateRun> {
         tests.filter(|_| status.is_some()).map(|tests| tests.masked(&shell.assignment.secrets));
     let failure = bad_exit.or(complaint.as_deref().map(failure));
     let failure = failure.map(|it| shell.assignment.masked(it.with_evidence(&tail.text())));
+    let failure = failure.map(|failure| registries::explain_gate(shell, failure));
     let failed: Vec<_> = tests.iter().flat_map(|tests| &tests.failed).collect();
     let errors = errors.finish(&failed, &shell.assignment.secrets);
     let has_timed_out = ending == Ending::TimedOut;

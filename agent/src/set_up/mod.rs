@@ -21,6 +21,7 @@ pub(crate) use self::python::{ENV as PYTHON_ENV, with_own_environment};
 use crate::artifacts::is_dependency;
 use crate::confinement::JobKind;
 use crate::fault::{Fault, Result};
+use crate::registries;
 use crate::shell::{Script, Shell};
 
 /// The inputs of a step that names none.
@@ -88,6 +89,7 @@ pub(crate) async fn for_builder(
     base: &Commit,
     files: &Commit,
 ) -> Result<SetUp> {
+    registries::survey(shell, base).await?;
     Steps { shell, task, base, files, strays: None, is_on_base: base == files }.run().await
 }
 
@@ -99,6 +101,7 @@ pub(crate) async fn for_gates(
     base: &Commit,
     commit: &Commit,
 ) -> Result<SetUp> {
+    registries::survey(shell, base).await?;
     let strays = Some(Strays::of(shell.worktree, &task.standard.keep)?);
     Steps { shell, task, base: commit, files: commit, strays, is_on_base: base == commit }
         .run()
@@ -148,9 +151,8 @@ impl Steps<'_> {
         for (index, step) in steps.iter().enumerate().skip(note.done.len()) {
             self.save(&note)?;
             let before = worktree.before_set_up().await?;
-            let failure = self.run_step(index, step).await?;
-            if failure.is_some() {
-                return Ok(SetUp { failure });
+            if let Some(failure) = self.run_step(index, step).await? {
+                return Ok(SetUp { failure: Some(registries::explain(self.shell, failure)) });
             }
             worktree.claim_output(index, &before).await?;
             worktree.stage(self.base, self.files).await?;
@@ -162,7 +164,21 @@ impl Steps<'_> {
             note.installed = installed();
             self.save(&note)?;
         }
+        self.learn_registries(&note).await?;
         Ok(SetUp { failure: None })
+    }
+
+    /// Gates need them only for a set-up that has secrets, which is held to them on a candidate.
+    async fn learn_registries(&self, note: &Note) -> Result<()> {
+        let are_needed = self.strays.is_none() || !self.task.standard.secrets.is_empty();
+        if self.is_on_base && are_needed && registries::probe(self.shell).await? {
+            // A probe may have written a lockfile.
+            self.shell.worktree.stage(self.base, self.files).await?;
+            if let Some(strays) = &self.strays {
+                block_in_place(|| strays.remove_all_but(&note.output))?;
+            }
+        }
+        Ok(())
     }
 
     /// Leaves in `note` the steps that need not run again, and in the worktree only their output.
@@ -207,7 +223,7 @@ impl Steps<'_> {
         let Some(arguments) = step.python_arguments() else {
             return Ok(self.shell.run("set-up", script(&step.command), |_, _| {}).await?.failure);
         };
-        let line = python::command(arguments, &self.task.gates)?;
+        let line = python::command(self.shell, arguments).await?;
         let script = Script { stdin: python::PROGRAM, ..script(&line) };
         Ok(self.shell.run("Python's set-up", script, |_, _| {}).await?.failure)
     }

@@ -1,11 +1,15 @@
 //! The set-up step that gives a Python project a virtual environment in its worktree.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use agb_model::Gates;
-use anyhow::Result;
+use tokio::task::block_in_place;
 
 use crate::confinement::locate;
+use crate::fault::Result;
+use crate::shell::{Script, Shell};
 
 /// The environment's folder. Jobs find it activated, whoever has made it.
 pub(crate) const ENV: &str = ".venv";
@@ -13,12 +17,25 @@ pub(crate) const ENV: &str = ".venv";
 pub(super) const PROGRAM: &str = include_str!("python_env.py");
 
 /// The line that runs [`PROGRAM`] from its standard input.
-pub(super) fn command(arguments: &str, gates: &Gates) -> Result<String> {
-    let Some(interpreter) = interpreter(gates) else {
+pub(super) async fn command(shell: &Shell<'_>, arguments: &str) -> Result<String> {
+    let Some(interpreter) = interpreter(&shell.task.gates) else {
         // The gates may well need none. If they do, they say so.
         return Ok(format!("mkdir -p {ENV}"));
     };
-    Ok(format!("{} - {arguments}", shlex::try_quote(&interpreter.to_string_lossy())?))
+    let start = format!("{} -", shlex::try_quote(&interpreter.to_string_lossy())?);
+
+    // Only the agent can tell which of the folders that the owner imports from are of this project.
+    let question = format!("{start} --paths");
+    let script = Script { stdin: PROGRAM, ..Script::new(&question, Duration::from_mins(1)) };
+    let (_, paths) = shell.run_quietly(script).await?;
+    let paths = paths.lines().map(Path::new).filter(|path| path.is_absolute());
+    let checkouts: BTreeSet<_> = block_in_place(|| {
+        paths.filter_map(|path| shell.worktree.mirror().checkout_around(path)).collect()
+    });
+    let options: Vec<_> =
+        checkouts.iter().map(|root| format!("--checkout={}", root.display())).collect();
+    let options = shlex::try_join(options.iter().map(String::as_str))?;
+    Ok(format!("{start} {arguments} {options}").trim_end().to_owned())
 }
 
 /// A gate's command, in which a program of an environment elsewhere has become that of the

@@ -5,7 +5,8 @@ installed work, with no network too. It sees no other copy of the project itself
 installed project's code can import only what the project declares.
 
 Arguments: --install to install what the project declares, --pytest if the gates need pytest,
-and the folders that the gates run in.
+--checkout=FOLDER for each of the owner's checkouts of the project, and the folders that the gates
+run in. A job cannot look into those checkouts, so the agent finds them among what --paths prints.
 """
 
 from __future__ import annotations
@@ -43,6 +44,7 @@ ENV = ROOT / ".venv"
 PYTHON = ENV / "bin" / "python"
 PLACES = {"base": str(ENV), "platbase": str(ENV)}
 SITE = Path(sysconfig.get_path("purelib", "posix_prefix", PLACES))
+CHECKOUTS = [Path(word.partition("=")[2]) for word in sys.argv if word.startswith("--checkout=")]
 OWNERS_SITES = [entry for entry in sys.path if entry.endswith(("site-packages", "dist-packages"))]
 
 # Where projects list what their tests need. The first kind that a project has is taken.
@@ -177,11 +179,6 @@ class Project:
         return [folder for folder in (self.folder / found, self.folder) if folder.is_dir()]
 
 
-def first_commits(folder: Path) -> set[str]:
-    git = ["git", "-C", str(folder), "rev-list", "--max-parents=0", "HEAD"]
-    return set(subprocess.run(git, capture_output=True, text=True).stdout.split())
-
-
 def editable_source(package: metadata.Distribution) -> Path | None:
     origin = json.loads(package.read_text("direct_url.json") or "{}")
     is_editable = origin.get("dir_info", {}).get("editable")
@@ -190,10 +187,23 @@ def editable_source(package: metadata.Distribution) -> Path | None:
 
 def counterpart(source: Path | None) -> Path | None:
     """The folder of this worktree that `source` is in another checkout of the project."""
-    if source is None or not first_commits(source) & first_commits(ROOT):
-        return None
-    checkout = next(folder for folder in (source, *source.parents) if (folder / ".git").exists())
-    return ROOT / source.relative_to(checkout)
+    checkout = next((folder for folder in CHECKOUTS if source and folder in (source, *source.parents)), None)
+    return ROOT / source.relative_to(checkout) if source and checkout else None
+
+
+def paths_by_hand() -> list[Path]:
+    """The folders that the owner has put on Python's path. Python leaves out those that it cannot see."""
+    files = (file for site in OWNERS_SITES for file in sorted(Path(site).glob("*.pth")) if file.is_file())
+    lines = (line.strip() for file in files for line in file.read_text(errors="replace").splitlines())
+    entries = [*sys.path, *(line for line in lines if line.startswith("/"))]
+    return [Path(entry) for entry in entries if not entry.startswith((sys.prefix, sys.base_prefix, f"{ROOT}/"))]
+
+
+def can_list(folder: Path) -> bool:
+    try:
+        return bool(os.listdir(folder))
+    except OSError:
+        return False
 
 
 def find_projects(folders: list[Path], installed: list[metadata.Distribution]) -> list[Project]:
@@ -306,11 +316,19 @@ def install(projects: list[Project], needs_pytest: bool) -> list[Project]:
 
 def main(arguments: list[str]) -> None:
     installed = list(metadata.distributions(path=OWNERS_SITES))
+    if "--paths" in arguments:
+        print(*filter(None, map(editable_source, installed)), *paths_by_hand(), sep="\n")
+        return
     folders = [ROOT, *(ROOT / word for word in arguments if not word.startswith("--"))]
     projects = find_projects(folders, installed)
     names = {project.name() for project in projects}
     copies = [package for package in installed if name_of(package) in names or counterpart(editable_source(package))]
     others = [package for package in installed if package not in copies]
+
+    for package in others:
+        source = editable_source(package)
+        if source and not can_list(source):
+            print(f"{name_of(package)} is installed from {source}, which jobs see only if agent.readable names it")
 
     venv.EnvBuilder(symlinks=True).create(ENV)
     (ENV / ".gitignore").write_text("*\n")
@@ -321,8 +339,7 @@ def main(arguments: list[str]) -> None:
     if packages and not linked:
         inherit(others, modules_of(copies), undeclared_modules(projects, others))
     sources = [folder for project in linked for folder in project.sources()]
-    # The owner may have put their checkout on the path by hand.
-    by_hand = (counterpart(Path(entry)) for entry in sys.path if not entry.startswith(sys.prefix))
+    by_hand = map(counterpart, paths_by_hand())
     paths = list(dict.fromkeys(map(str, [*sources, *filter(None, by_hand)])))
     if paths:
         print("the project is imported straight from", ", ".join(map(os.path.relpath, paths)))

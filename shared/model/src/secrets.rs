@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::HashSet;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock, PoisonError, RwLock};
 
 use regex::bytes::Regex;
 
@@ -13,7 +13,7 @@ pub(crate) const MASK: &[u8] = b"[secret]";
 const MIN_KNOWN_BYTES: usize = 8;
 const KNOWN: &str = "one of agb's own credentials";
 
-static SHAPES: LazyLock<Vec<(&str, Regex)>> = LazyLock::new(|| {
+static SHAPES: LazyLock<Vec<(&str, Arc<Regex>)>> = LazyLock::new(|| {
     let shapes = [
         ("an Anthropic key", r"sk-ant-[a-z]+\d+-[\w-]{40,}"),
         ("an AWS key", r"(?:AKIA|ASIA)[A-Z0-9]{16}\b"),
@@ -28,19 +28,30 @@ static SHAPES: LazyLock<Vec<(&str, Regex)>> = LazyLock::new(|| {
         ("a Stripe key", r"[rs]k_live_[A-Za-z0-9]{20,}"),
     ];
     let compile = |shape| Regex::new(&format!(r"(?-u)\b{shape}")).expect("a valid pattern");
-    shapes.map(|(kind, shape)| (kind, compile(shape))).into()
+    shapes.map(|(kind, shape)| (kind, Arc::new(compile(shape)))).into()
 });
 
-/// Not `Debug`, for the same reason that it exists.
+/// Not `Debug`, for the same reason that it exists. What one clone learns, all know.
 #[derive(Clone, Default)]
 pub struct Secrets {
-    known: Vec<Regex>,
+    known: Arc<RwLock<Vec<Arc<Regex>>>>,
 }
 
 impl Secrets {
     pub fn with_known(values: impl IntoIterator<Item = String>) -> Self {
-        let values = values.into_iter().filter(|value| value.trim().len() >= MIN_KNOWN_BYTES);
-        Self { known: values.flat_map(|value| Regex::new(&regex::escape(value.trim()))).collect() }
+        let secrets = Self::default();
+        secrets.learn(values);
+        secrets
+    }
+
+    pub fn learn(&self, values: impl IntoIterator<Item = String>) {
+        let mut known = self.known.write().unwrap_or_else(PoisonError::into_inner);
+        for value in values.into_iter().filter(|value| value.trim().len() >= MIN_KNOWN_BYTES) {
+            let pattern = regex::escape(value.trim());
+            if !known.iter().any(|regex| regex.as_str() == pattern) {
+                known.extend(Regex::new(&pattern).map(Arc::new));
+            }
+        }
     }
 
     /// The kind of the first secret that `new` has and `old` had not.
@@ -67,9 +78,9 @@ impl Secrets {
         String::from_utf8_lossy(&self.mask_bytes(text.as_bytes())).into_owned()
     }
 
-    fn patterns(&self) -> impl Iterator<Item = (&'static str, &Regex)> {
-        let shapes = SHAPES.iter().map(|(kind, pattern)| (*kind, pattern));
-        self.known.iter().map(|pattern| (KNOWN, pattern)).chain(shapes)
+    fn patterns(&self) -> impl Iterator<Item = (&'static str, Arc<Regex>)> {
+        let known = self.known.read().unwrap_or_else(PoisonError::into_inner).clone();
+        known.into_iter().map(|pattern| (KNOWN, pattern)).chain(SHAPES.iter().cloned())
     }
 }
 

@@ -57,16 +57,16 @@ pub(in crate::intake) fn install_locked(base: &Manifests) -> Option<Suggestion> 
     Some((command.to_owned(), file))
 }
 
-/// The same for a project that commits no lockfile, as libraries often do.
+/// The same for a project that commits no lockfile, as libraries often do. It may have no dependency
+/// yet, and a ticket may add the first.
 pub(in crate::intake) fn install_unlocked(base: &Manifests) -> Option<Suggestion> {
     let workspace = Workspace::of(base);
-    let has_needs = DEPENDENCIES.iter().any(|kind| workspace.root[kind].is_object());
     let command = match workspace.manager() {
         "npm" => "npm install --no-package-lock".to_owned(),
         "pnpm" => "pnpm install --no-frozen-lockfile".to_owned(),
         other => format!("{other} install"),
     };
-    (has_needs || !workspace.members.is_empty()).then(|| (command, workspace.source()))
+    (base.has(MANIFEST) || !workspace.members.is_empty()).then(|| (command, workspace.source()))
 }
 
 /// The command that runs the tests of the root package and of all members.

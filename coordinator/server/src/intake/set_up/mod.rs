@@ -3,7 +3,7 @@
 mod python;
 
 use agb_git::{Mirror, Snapshot};
-use agb_model::{Commit, Gates, RunSpec, SetUpStep};
+use agb_model::{Commit, RunSpec, SetUpStep};
 use anyhow::Result;
 
 use super::packages::{Manifests, Suggestion, node, uv};
@@ -17,7 +17,7 @@ pub(super) async fn complete(
 ) -> Result<Vec<String>> {
     let (mut steps, mut notices) = (named.unwrap_or_default().to_vec(), Vec::new());
     let base = Manifests::read(&Snapshot::of(mirror, tip)).await?;
-    for ((command, file), creates) in suggest(&base, &spec.gates).filter(|_| named.is_none()) {
+    for ((command, file), creates) in suggest(&base, spec).filter(|_| named.is_none()) {
         notices.push(format!("no `setup` is given, so set-up is `{command}`, going by {file}"));
         steps.push(SetUpStep { command, creates: creates.map(str::to_owned), inputs: Vec::new() });
     }
@@ -35,11 +35,11 @@ pub(super) async fn complete(
 /// One command for each language, with what it creates.
 fn suggest(
     base: &Manifests,
-    gates: &Gates,
-) -> impl Iterator<Item = (Suggestion, Option<&'static str>)> {
+    spec: &RunSpec,
+) -> impl Iterator<Item = (Suggestion, Option<&'static str>)> + use<> {
     let by = |file: &'static str, command: &str| base.has(file).then(|| (command.to_owned(), file));
     let is_run = |managers: &[&str]| {
-        let at_top = gates.0.iter().filter(|gate| gate.dir.is_empty());
+        let at_top = spec.gates.0.iter().filter(|gate| gate.dir.is_empty());
         at_top
             .filter_map(|gate| gate.command.split(' ').next())
             .any(|first| managers.contains(&first))
@@ -48,11 +48,15 @@ fn suggest(
     let unlocked =
         || node::install_unlocked(base).filter(|_| is_run(&["bun", "npm", "npx", "pnpm", "yarn"]));
     let uv = uv::install(base).filter(|_| base.has("uv.lock") || is_run(&["uv"]));
+    // Cargo and Go fetch as they build, and a gate has no credentials.
+    let has_secrets = !spec.standard.secrets.is_empty();
     let suggestions = [
         (node::install_locked(base).or_else(unlocked), Some("node_modules")),
         (uv.or_else(|| by("poetry.lock", "poetry install --no-interaction")), Some(".venv")),
         (by("composer.lock", "composer install --no-interaction"), Some("vendor")),
         (by("Gemfile.lock", "bundle install"), None),
+        (by("Cargo.toml", "cargo fetch").filter(|_| has_secrets), None),
+        (by("go.mod", "go mod download").filter(|_| has_secrets), None),
     ];
     suggestions.into_iter().filter_map(|(suggestion, creates)| Some((suggestion?, creates)))
 }

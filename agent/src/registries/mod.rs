@@ -1,0 +1,285 @@
+//! Package registries: which ones a project has, how a job finds them, and who gets their credentials.
+//!
+//! A job cannot read the owner's settings, so it gets files made from them that hold only what is
+//! listed in [`tools`]. Credentials are added for set-up alone, and only those that the project
+//! names in `secrets`. No registry is named here: they are read from the owner's settings and the
+//! base's, and found by [`probe`].
+
+mod addresses;
+mod declared;
+mod format;
+mod hint;
+mod owner;
+mod probe;
+mod scrub;
+mod secrets;
+mod sieve;
+mod tools;
+mod variables;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+use std::{fs, io};
+
+use agb_git::Mirror;
+use agb_model::text::{digest, one_line};
+use agb_model::{Commit, Failure, Host, Task};
+
+pub(crate) use self::declared::Declared;
+use self::owner::OwnersSettings;
+use self::scrub::Scrubber;
+use self::secrets::Named;
+use self::sieve::Findings;
+use self::tools::{GIT_CREDENTIALS, is_among};
+use crate::confinement::{JobKind, locate};
+use crate::fault::Result;
+use crate::shell::Shell;
+
+type Env = BTreeMap<OsString, OsString>;
+
+/// The file in a mirror that says which set-up has last passed on the base.
+const SEEN: &str = "agb-base-set-up";
+
+/// The variables that hold a provider's login, which it keeps even if set-up is to have them too.
+const LOGINS: &str = "ANTHROPIC_* CLAUDE_* CODEX_* GEMINI_* GOOGLE_* OPENAI_* OPENROUTER_*";
+
+/// What one job is given so that its package managers work.
+pub(crate) struct Supplies {
+    /// For its home, each by its path from there.
+    pub(crate) files: Vec<(PathBuf, Vec<u8>)>,
+    /// Certificates, programs and folders of packages.
+    pub(crate) readable: Vec<PathBuf>,
+    /// The files and folders of credentials that it may read.
+    pub(crate) granted: Vec<PathBuf>,
+    pub(crate) hosts: BTreeSet<Host>,
+    proxy_variables: BTreeSet<&'static str>,
+    /// The tokens and passwords that it is granted.
+    values: BTreeSet<String>,
+    since: SystemTime,
+}
+
+impl Supplies {
+    /// Also sets the job's variables right. `is_asked_for` tells those that the owner has passed on
+    /// by name, and a job that `is_bare` reads the owner's own files.
+    pub(crate) fn gather(
+        env: &mut Env,
+        kind: JobKind,
+        shell: Option<Shell<'_>>,
+        is_bare: bool,
+        is_asked_for: impl Fn(&str) -> bool,
+    ) -> Self {
+        let entries = shell.map_or(&[][..], |shell| &shell.task.standard.secrets);
+        let named = if matches!(kind, JobKind::SetUp { .. }) {
+            Named::of(entries)
+        } else {
+            Named::default()
+        };
+        let is_login = |name: &str| kind == JobKind::Provider && is_among(name, LOGINS);
+        entries
+            .iter()
+            .filter(|name| !is_login(name))
+            .for_each(|name| _ = env.remove(OsStr::new(name)));
+
+        let OwnersSettings { mut files, mut found, .. } = OwnersSettings::read(&named);
+        if !is_bare {
+            let stays = |name: &str| {
+                is_asked_for(name) && !entries.iter().any(|entry| entry.eq_ignore_ascii_case(name))
+            };
+            variables::sift(env, stays, &mut found);
+        }
+        if let Some(declared) = shell.and_then(|shell| shell.assignment.declared.get()) {
+            add_declared(env, &mut found, &declared.found);
+        }
+        if !is_bare {
+            adopt_proxy(env, &found);
+            grant_files(env, &named, &mut files);
+        }
+        env.extend(named.variables.iter().map(|(name, value)| (name.into(), value.into())));
+        let values: BTreeSet<_> = named.values().into_iter().chain(found.granted).collect();
+        shell.iter().for_each(|shell| shell.assignment.secrets.learn(values.iter().cloned()));
+
+        // A setting that named `/` or the owner's home would open all of it.
+        let home = locate("$HOME").and_then(|home| home.canonicalize().ok()).unwrap_or_default();
+        let is_narrow =
+            |place: &PathBuf| place.canonicalize().is_ok_and(|real| !home.starts_with(real));
+        Self {
+            files,
+            readable: found.readable.into_iter().filter(is_narrow).collect(),
+            granted: named.places.into_iter().map(|(place, _)| place).collect(),
+            hosts: found.hosts,
+            proxy_variables: found.proxy_variables,
+            values,
+            since: SystemTime::now() - crate::disk_guard::CLOCK_TICK,
+        }
+    }
+
+    /// Has the job's own proxy, once its variables name that, override any that a file names.
+    pub(crate) fn override_proxies(&self, env: &mut Env) {
+        if let Some(own) = env.get(OsStr::new("HTTPS_PROXY")).cloned() {
+            env.extend(self.proxy_variables.iter().map(|name| (name.into(), own.clone())));
+        }
+    }
+
+    /// Takes the credentials that the job was granted out of what it has written.
+    pub(crate) fn scrub<'a>(
+        &self,
+        mut own: impl Iterator<Item = &'a Path>,
+        caches: Option<&Path>,
+    ) -> io::Result<()> {
+        if self.values.is_empty() {
+            return Ok(());
+        }
+        let scrubber = Scrubber::new(&self.values, self.since);
+        own.try_for_each(|folder| scrubber.scrub(folder, false))?;
+        caches.map_or(Ok(()), |caches| scrubber.scrub(caches, true))
+    }
+}
+
+/// RubyGems installs beside Ruby or into the owner's home, where a job can only read. With this it
+/// installs into the project's caches, and still finds the gems that the owner has.
+pub(crate) fn give_gem_home(env: &mut Env, home: &Path) {
+    if which::which("ruby").is_ok() {
+        let owners =
+            ["GEM_HOME", "GEM_PATH"].into_iter().filter_map(|name| env.get(OsStr::new(name)));
+        // A separator at the end stands for the usual folders.
+        let path: OsString = owners.flat_map(|list| [list, OsStr::new(":")]).collect();
+        env.extend((!path.is_empty()).then(|| ("GEM_PATH".into(), path)));
+        env.insert("GEM_HOME".into(), home.join(".cache/gem-home").into());
+    }
+}
+
+fn add_declared(env: &mut Env, found: &mut Findings, declared: &Findings) {
+    found.hosts.extend(declared.hosts.iter().cloned());
+    found.proxy = found.proxy.take().or(declared.proxy.clone());
+    found.proxy_variables.extend(&declared.proxy_variables);
+    for name in declared.address_variables.iter().filter(|name| !addresses::looks_secret(name)) {
+        let value = addresses::without_credentials(&std::env::var(name).unwrap_or_default());
+        if !addresses::hosts_in(&value).is_empty() {
+            env.entry(name.into()).or_insert(value.into());
+        }
+    }
+    declared.needed_variables.iter().for_each(|name| _ = env.entry(name.into()).or_default());
+}
+
+/// A proxy that a package manager's settings name is the owner's, unless their variables name one.
+fn adopt_proxy(env: &mut Env, found: &Findings) {
+    let has = |env: &Env, names: &str| {
+        env.iter().any(|(name, value)| {
+            is_among(&name.to_string_lossy().to_uppercase(), names) && !value.is_empty()
+        })
+    };
+    let Some(proxy) =
+        found.proxy.as_ref().filter(|_| !has(env, "ALL_PROXY HTTP_PROXY HTTPS_PROXY"))
+    else {
+        return;
+    };
+    env.insert("ALL_PROXY".into(), proxy.into());
+    if let Some(exempt) = found.no_proxy.as_ref().filter(|_| !has(env, "NO_PROXY")) {
+        env.insert("NO_PROXY".into(), exempt.into());
+    }
+}
+
+/// Puts each named file where it is in the owner's home, unless it has its place already.
+fn grant_files(env: &mut Env, named: &Named, files: &mut Vec<(PathBuf, Vec<u8>)>) {
+    for (place, _) in &named.places {
+        let homes =
+            [("$XDG_CONFIG_HOME", ".config"), ("$XDG_DATA_HOME", ".local/share"), ("$HOME", "")];
+        let name = homes.iter().find_map(|(home, usual)| {
+            Some(Path::new(usual).join(place.strip_prefix(locate(home)?).ok()?))
+        });
+        let is_settings = tools::ALL
+            .iter()
+            .flat_map(|settings| settings.owners)
+            .any(|places| owner::find(places).as_ref() == Some(place));
+        files.extend(name.filter(|_| !is_settings && place.is_file()).zip(owner::read(place).ok()));
+    }
+    if owner::find(GIT_CREDENTIALS).is_some_and(|file| named.has_file(&file)) {
+        let helper = [
+            ("GIT_CONFIG_COUNT", "1"),
+            ("GIT_CONFIG_KEY_0", "credential.helper"),
+            ("GIT_CONFIG_VALUE_0", "store"),
+        ];
+        env.extend(helper.map(|(name, value)| (name.into(), value.into())));
+    }
+}
+
+/// Comes before a task's first job. It reads what `base` says, and logs what this machine lacks.
+pub(crate) async fn survey(shell: &Shell<'_>, base: &Commit) -> Result<()> {
+    let read = async || {
+        let problems = OwnersSettings::read(&Named::default()).problems;
+        problems
+            .into_iter()
+            .chain(missing(shell))
+            .for_each(|problem| shell.assignment.say(problem));
+        Declared::read(shell.worktree.mirror(), base).await
+    };
+    Ok(shell.assignment.declared.get_or_try_init(read).await.map(drop)?)
+}
+
+fn missing(shell: &Shell<'_>) -> Option<String> {
+    let missing = Named::of(&shell.task.standard.secrets).missing.join(" and ");
+    (!missing.is_empty())
+        .then(|| format!("`secrets` names {missing}, which {} does not have", shell.site.name))
+}
+
+/// Whether the set-up of `task` has passed on a base on this machine, and so shown its hosts.
+pub(crate) fn has_seen_base(mirror: &Mirror, task: &Task) -> bool {
+    fs::read_to_string(mirror.path().join(SEEN)).is_ok_and(|seen| seen == digest_of_set_up(task))
+}
+
+fn digest_of_set_up(task: &Task) -> String {
+    digest(&task.set_up.iter().map(|step| step.command.as_str()).collect::<Vec<_>>())
+}
+
+/// Learns the registries of a worktree in which the base has been set up. Returns whether anything
+/// has run in it.
+pub(crate) async fn probe(shell: &Shell<'_>) -> Result<bool> {
+    if !has_seen_base(shell.worktree.mirror(), shell.task) {
+        fs::write(shell.worktree.mirror().path().join(SEEN), digest_of_set_up(shell.task))?;
+    }
+    let is_closed = shell.site.sandbox()?.is_some() && !shell.task.standard.has_open_network;
+    let Some(declared) = shell.assignment.declared.get().filter(|_| is_closed) else {
+        return Ok(false);
+    };
+    let mut hosts = findings().hosts;
+    hosts.extend(declared.found.hosts.iter().cloned());
+    probe::run_due(shell, &declared.manifests, &hosts).await
+}
+
+/// Adds to a failure of set-up the credential that it lacked, if it did.
+pub(crate) fn explain(shell: &Shell<'_>, failure: Failure) -> Failure {
+    // The sandbox's proxy answers 403 too.
+    let refused = shell.assignment.progress().refused_hosts;
+    let is_sandbox = refused
+        .iter()
+        .filter_map(|host| host.parse::<Host>().ok())
+        .any(|host| failure.evidence.contains(host.name()));
+    let hint = missing(shell).or_else(|| {
+        let (mut known, declared) = (findings().credentials, shell.assignment.declared.get());
+        known.extend(declared.iter().flat_map(|declared| declared.found.credentials.clone()));
+        let said = format!("{}\n{}", failure.summary, failure.evidence);
+        hint::hint(&said, &shell.task.standard.secrets, &known).filter(|_| !is_sandbox)
+    });
+    match hint {
+        Some(hint) => {
+            Failure { summary: format!("{}; {hint}", one_line(&failure.summary, 200)), ..failure }
+        }
+        None => failure,
+    }
+}
+
+/// The same for a gate. Cargo and Go fetch in the gate itself, unless `secrets` gives them a set-up.
+pub(crate) fn explain_gate(shell: &Shell<'_>, failure: Failure) -> Failure {
+    let is_refused =
+        shell.task.standard.secrets.is_empty() && hint::is_refusal_in_gate(&failure.evidence);
+    if is_refused { explain(shell, failure) } else { failure }
+}
+
+/// What the owner's files and variables tell.
+fn findings() -> Findings {
+    let mut found = OwnersSettings::read(&Named::default()).found;
+    variables::sift(&mut Env::new(), |_| false, &mut found);
+    found
+}

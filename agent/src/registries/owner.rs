@@ -1,0 +1,122 @@
+//! The files for a job's home, made from the owner's settings of each package manager.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use super::format::decode;
+use super::secrets::{Named, entry_for};
+use super::sieve::{Credential, Findings, Sieve};
+use super::tools::{ALL, CREDENTIAL_FILES, GLOBAL_NPMRC, Settings};
+use crate::confinement::locate;
+
+/// A larger file is no file of settings.
+const MAX_FILE_BYTES: u64 = 1 << 20;
+
+#[derive(Default)]
+pub(super) struct OwnersSettings {
+    /// Each by its path from the job's home.
+    pub(super) files: Vec<(PathBuf, Vec<u8>)>,
+    pub(super) found: Findings,
+    /// Why some of the owner's files were passed over.
+    pub(super) problems: Vec<String>,
+}
+
+impl OwnersSettings {
+    /// They are read anew each time, since registries' tokens are often renewed.
+    pub(super) fn read(named: &Named) -> Self {
+        let mut all = Self::default();
+        for settings in ALL {
+            for file in settings.systems {
+                all.sift(settings, Path::new(file), None, named);
+            }
+            let mut tree = json!({});
+            for file in settings.owners.iter().filter_map(|places| find(places)) {
+                merge(&mut tree, all.sift(settings, &file, Some(&file), named));
+            }
+            for (key, value) in settings.defaults {
+                tree[key] = json!(value);
+            }
+            match settings.format.write(&tree) {
+                Ok(_) if tree == json!({}) => {}
+                Ok(text) => all.files.push((settings.place.into(), text.into())),
+                Err(error) => {
+                    all.problems.push(format!("could not write {}: {error}", settings.place))
+                }
+            }
+        }
+        for (programs, places, place) in CREDENTIAL_FILES {
+            let Some((file, Ok(bytes))) = find(places).map(|file| (file.clone(), read(&file)))
+            else {
+                continue;
+            };
+            let (text, entry) = (decode(&bytes), entry_for(&file));
+            all.found.credentials.push(Credential {
+                entry,
+                programs,
+                context: hosts_named_in(&text),
+            });
+            all.files.extend(named.has_file(&file).then(|| (place.into(), text.into())));
+        }
+        all
+    }
+
+    fn sift(
+        &mut self,
+        settings: &Settings,
+        path: &Path,
+        file: Option<&Path>,
+        named: &Named,
+    ) -> Option<Value> {
+        let tree = path.is_file().then(|| settings.format.read(&decode(&read(path)?)))?;
+        let note = |error: &anyhow::Error| {
+            self.problems.push(format!("{} is passed over: {error}", path.display()))
+        };
+        let tree = tree.inspect_err(note).ok()?;
+        Sieve { settings, file, named, found: &mut self.found }.sift("", &tree)
+    }
+}
+
+pub(super) fn read(file: &Path) -> Result<Vec<u8>> {
+    anyhow::ensure!(file.metadata()?.len() <= MAX_FILE_BYTES, "it is larger than 1 MiB");
+    Ok(fs::read(file)?)
+}
+
+/// The first of `places` that is a file, or that a variable names: that hides the others in any case.
+pub(super) fn find(places: &str) -> Option<PathBuf> {
+    let found = places.split('|').find_map(|place| {
+        let path = if place == GLOBAL_NPMRC { global_npmrc() } else { locate(place) }?;
+        (path.is_file() || place.starts_with('$') && !place.starts_with("${")).then_some(path)
+    });
+    found.filter(|path| path.is_file())
+}
+
+fn global_npmrc() -> Option<PathBuf> {
+    let node = which::which("node").ok()?.canonicalize().ok()?;
+    // Homebrew keeps it outside the folder of any one version.
+    let cellar = node.ancestors().find(|folder| folder.ends_with("Cellar"));
+    Some(cellar.or(node.parent())?.with_file_name("etc").join("npmrc"))
+}
+
+/// The hosts that a `.netrc` or a list of URLs is for.
+fn hosts_named_in(text: &str) -> String {
+    let words: Vec<_> = text.split_whitespace().collect();
+    let machines =
+        words.windows(2).filter(|pair| pair[0] == "machine").map(|pair| pair[1].to_lowercase());
+    let hosts = super::addresses::hosts_in(text).into_iter().map(|host| host.name().to_owned());
+    machines.chain(hosts).collect::<Vec<_>>().join(" ")
+}
+
+fn merge(tree: &mut Value, later: Option<Value>) {
+    match (tree, later) {
+        (Value::Object(table), Some(Value::Object(later))) => {
+            later.into_iter().for_each(|(key, value)| {
+                merge(table.entry(key).or_insert(Value::Null), Some(value))
+            });
+        }
+        (tree, Some(later)) => *tree = later,
+        (_, None) => {}
+    }
+}

@@ -1,0 +1,176 @@
+//! Taking from one file of settings what a job may have of it, and noting what it tells.
+
+use std::collections::BTreeSet;
+use std::env;
+use std::path::{Path, PathBuf};
+
+use agb_model::Host;
+use serde_json::Value;
+
+use super::addresses::{
+    self, expand, looks_secret, variables_in, without_credentials, without_userinfo,
+};
+use super::format::Format;
+use super::secrets::Named;
+use super::tools::{Kind, Settings};
+use crate::confinement::locate;
+
+/// Stands in an address for a variable that holds a token. Without the address, a tool would go to
+/// its public registry for the owner's private packages.
+const WITHHELD: &str = "withheld";
+
+/// What the files that have been sieved tell.
+#[derive(Default, Clone)]
+pub(super) struct Findings {
+    pub(super) hosts: BTreeSet<Host>,
+    pub(super) readable: BTreeSet<PathBuf>,
+    pub(super) proxy: Option<String>,
+    pub(super) no_proxy: Option<String>,
+    /// The variables that override the proxies that were found.
+    pub(super) proxy_variables: BTreeSet<&'static str>,
+    /// The variables that addresses refer to.
+    pub(super) address_variables: BTreeSet<String>,
+    /// Those that must be set, or Yarn and pnpm reject the file that refers to them.
+    pub(super) needed_variables: BTreeSet<String>,
+    pub(super) credentials: Vec<Credential>,
+    /// The values of those that were let through.
+    pub(super) granted: Vec<String>,
+}
+
+/// One of the owner's credentials.
+#[derive(Clone)]
+pub(super) struct Credential {
+    /// The entry of `secrets` that would let set-up have it.
+    pub(super) entry: String,
+    pub(super) programs: &'static str,
+    /// Names its registry, if that is known. It holds no secret.
+    pub(super) context: String,
+}
+
+pub(super) struct Sieve<'a> {
+    pub(super) settings: &'a Settings,
+    /// `None` for a file that a job reads for itself, of which only the findings count.
+    pub(super) file: Option<&'a Path>,
+    /// What the job may have.
+    pub(super) named: &'a Named,
+    pub(super) found: &'a mut Findings,
+}
+
+impl Sieve<'_> {
+    /// What a job may have of the `tree` that is at `path` in the file.
+    pub(super) fn sift(&mut self, path: &str, tree: &Value) -> Option<Value> {
+        match tree {
+            Value::Object(table) => {
+                let kept = table.iter().filter_map(|(key, value)| {
+                    let key = without_userinfo(&self.expand_openly(key)?);
+                    let path = if path.is_empty() { key.clone() } else { format!("{path}.{key}") };
+                    Some((key, self.sift(&path, value)?))
+                });
+                Some(kept.collect())
+                    .filter(|kept: &serde_json::Map<_, _>| !kept.is_empty())
+                    .map(Value::Object)
+            }
+            Value::Array(items) => {
+                let kept: Vec<_> = items.iter().filter_map(|item| self.sift(path, item)).collect();
+                (!kept.is_empty()).then(|| kept.into())
+            }
+            Value::String(text) => self.sift_text(path, text).map(Value::String),
+            Value::Null => None,
+            other => self.sift_text(path, &other.to_string()).map(|_| other.clone()),
+        }
+    }
+
+    fn sift_text(&mut self, path: &str, text: &str) -> Option<String> {
+        let kind = self.settings.kind_of(path);
+        let used = if self.settings.expands { variables_in(text) } else { Vec::new() };
+        if kind == Some(Kind::Address) {
+            self.found.address_variables.extend(used.clone());
+        }
+        if self.settings.format != Format::Maven && self.expand(text, |_| None).is_none() {
+            self.found.needed_variables.extend(used.clone());
+        }
+        let whole = self.expand(text, |name| env::var(name).ok());
+        let is_granted = self.file.is_some_and(|file| self.named.has_file(file))
+            || used.iter().any(|name| self.named.has_variable(name));
+        match kind? {
+            Kind::Credential => {
+                self.note_credential(path, used.iter());
+                let granted = self.open_file(&whole.filter(|_| is_granted)?);
+                if !Path::new(&granted).is_file() {
+                    let password = granted.split_once(':').map(|(_, password)| password.to_owned());
+                    self.found.granted.extend(password.into_iter().chain([granted.clone()]));
+                }
+                Some(granted)
+            }
+            Kind::Login => whole.filter(|_| !self.named.is_empty()),
+            Kind::Address => {
+                let open = without_credentials(&self.expand_openly(text)?);
+                self.found.hosts.extend(addresses::hosts_in(&open));
+                self.found.readable.extend(
+                    addresses::folders_in(&open).into_iter().filter(|_| self.file.is_some()),
+                );
+                if whole.as_ref() != Some(&open) {
+                    self.note_credential(&open, used.iter().filter(|name| looks_secret(name)));
+                }
+                let granted = whole.filter(|_| is_granted);
+                self.found
+                    .granted
+                    .extend(granted.iter().flat_map(|text| addresses::passwords_in(text)));
+                Some(granted.unwrap_or(open))
+            }
+            Kind::File => Some(self.open_file(&self.expand_openly(text)?)),
+            Kind::Harmless => Some(without_userinfo(&self.expand_openly(text)?)),
+            Kind::Proxy => {
+                let proxy = whole.filter(|proxy| !["", "false", "null"].contains(&proxy.trim()))?;
+                self.found.proxy = Some(proxy);
+                self.found.proxy_variables.extend(self.settings.proxy_variables.split_whitespace());
+                None
+            }
+            Kind::NoProxy => {
+                self.found.no_proxy = whole;
+                None
+            }
+            Kind::Withheld => None,
+        }
+    }
+
+    /// One that is kept in a variable is best named by that, which gives set-up nothing else.
+    fn note_credential<'a>(&mut self, context: &str, variables: impl Iterator<Item = &'a String>) {
+        let mut entries: Vec<_> = variables.cloned().collect();
+        entries.extend(self.file.filter(|_| entries.is_empty()).map(super::secrets::entry_for));
+        let (programs, context) =
+            (self.settings.programs, context.to_lowercase().replace("__", "."));
+        let credentials = entries.into_iter().map(|entry| Credential {
+            entry,
+            programs,
+            context: context.clone(),
+        });
+        self.found.credentials.extend(credentials);
+    }
+
+    /// Lets the job read a file, and returns its full path. A bare name is a program's, and stays.
+    fn open_file(&mut self, written: &str) -> String {
+        let Some(file) = self.file else { return written.to_owned() };
+        let in_home = written.replace("${user.home}", "~");
+        // Cargo goes from the folder that holds `.cargo`, and the others from that of the file.
+        let beside = file.ancestors().skip(1).take(2).map(|folder| folder.join(written));
+        let mut places =
+            locate(&in_home).filter(|path| path.is_absolute()).into_iter().chain(beside);
+        let Some(path) = places.find(|path| path.exists() && !written.is_empty()) else {
+            return written.to_owned();
+        };
+        self.found.readable.insert(path.clone());
+        path.to_string_lossy().into_owned()
+    }
+
+    /// With no variable that holds a secret.
+    fn expand_openly(&self, text: &str) -> Option<String> {
+        self.expand(text, |name| {
+            if looks_secret(name) { Some(WITHHELD.to_owned()) } else { env::var(name).ok() }
+        })
+    }
+
+    fn expand(&self, text: &str, value_of: impl Fn(&str) -> Option<String>) -> Option<String> {
+        if self.settings.expands { expand(text, value_of) } else { Some(text.to_owned()) }
+    }
+}

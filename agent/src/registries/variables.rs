@@ -1,0 +1,93 @@
+//! The package managers' variables: the registries that they name, and the credentials in them.
+
+use std::collections::BTreeMap;
+use std::env;
+use std::ffi::OsString;
+
+use super::addresses::{self, looks_secret, without_credentials, without_userinfo};
+use super::sieve::{Credential, Findings};
+use super::tools::is_among;
+
+/// The start of each tool's variables, with the programs that go by them.
+const FAMILIES: [(&str, &str); 10] = [
+    ("NPM_* NODE_* PNPM_* COREPACK_* NVM_*", "npm npx pnpm yarn bun"),
+    ("YARN_*", "yarn"),
+    ("BUN_*", "bun"),
+    ("PIP_*", "pip"),
+    ("UV_*", "uv"),
+    ("POETRY_* CONDA_*", "poetry conda"),
+    ("CARGO_* RUSTUP_*", "cargo"),
+    ("GOPROXY GOSUMDB GOFLAGS GOINSECURE GONOPROXY GONOSUMDB", "go"),
+    ("MAVEN_* GRADLE_*", "mvn gradle gradlew"),
+    ("GEM_* BUNDLE_*", "gem bundle"),
+];
+
+const ADDRESSES: &str = "*REGISTRY *REGISTRY_SERVER *INDEX *INDEX_URL *FIND_LINKS *MIRROR *MIRROR__* \
+    *DISTURL *DIST_SERVER GOPROXY GOSUMDB";
+/// A job gets these and the addresses, even where the general list of variables does not have them.
+const SETTINGS: &str = "GOINSECURE GONOPROXY GONOSUMDB";
+const PROXIES: &str = "*_PROXY";
+const NO_PROXIES: &str = "*NO_PROXY *NOPROXY";
+
+/// Notes what the agent's variables tell, and rids `job` of the credentials and proxies among them.
+/// Those that `is_asked_for` stay as they are.
+pub(super) fn sift(
+    job: &mut BTreeMap<OsString, OsString>,
+    is_asked_for: impl Fn(&str) -> bool,
+    found: &mut Findings,
+) {
+    let all = env::vars_os()
+        .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+    for (name, value) in all {
+        let upper = name.to_uppercase();
+        let Some((_, programs)) = FAMILIES.iter().find(|(family, _)| is_among(&upper, family))
+        else {
+            continue;
+        };
+        let mut note = |context: &str| {
+            found.credentials.push(Credential {
+                entry: name.clone(),
+                programs,
+                context: context.to_lowercase(),
+            });
+        };
+        // The job may have been pointed elsewhere already.
+        let own = job.get(&OsString::from(&name)).map(|own| own.to_string_lossy().into_owned());
+        let kept = if is_among(&upper, ADDRESSES) {
+            let open = without_credentials(&value);
+            if open != value {
+                note(&open);
+            }
+            found.hosts.extend(addresses::hosts_in(&open));
+            found.readable.extend(addresses::folders_in(&open));
+            Some(open)
+        } else if is_among(&upper, SETTINGS) {
+            Some(value)
+        } else if looks_secret(&upper) {
+            note("");
+            None
+        } else if is_among(&upper, NO_PROXIES) {
+            found.no_proxy = Some(value);
+            None
+        } else if is_among(&upper, PROXIES) && upper != "NODE_USE_ENV_PROXY" {
+            found.proxy = Some(value).filter(|proxy| !proxy.is_empty()).or(found.proxy.take());
+            job.remove(&OsString::from(name));
+            continue;
+        } else {
+            own.map(|own| without_secret_properties(&without_userinfo(&own)))
+        };
+        match kept {
+            _ if is_asked_for(&upper) => {}
+            Some(kept) => _ = job.insert(name.into(), kept.into()),
+            None => _ = job.remove(&OsString::from(name)),
+        }
+    }
+}
+
+/// Java's tools take passwords as options, such as `-Dhttp.proxyPassword=…`.
+fn without_secret_properties(options: &str) -> String {
+    let is_secret = |word: &&str| {
+        word.starts_with("-D") && looks_secret(word.split('=').next().unwrap_or_default())
+    };
+    options.split(' ').filter(|word| !is_secret(word)).collect::<Vec<_>>().join(" ")
+}

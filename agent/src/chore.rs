@@ -1,22 +1,27 @@
 //! Doing a chore. It may use a worktree, and leaves no work in it.
 
+use std::collections::BTreeSet;
+
 use agb_model::{
-    Callee, Check, Chore, ChoreId, ChoreResult, Diagnosis, Grade, Question, Rehearsal, Reply,
-    Revision, Task, TaskId, Work,
+    Callee, Check, Chore, ChoreId, ChoreResult, Commit, Diagnosis, Grade, Question, Rehearsal,
+    Reply, RepoId, Revision, Task, TaskId, Topic, Work, Workshop,
 };
 use agb_process::KeepAwake;
 use futures_util::future::join_all;
+use minijinja::context;
 use tokio_util::sync::CancellationToken;
 
 use crate::assignment::Assignment;
 use crate::checkup::{check_git, check_providers, check_sandbox};
 use crate::fault::Result;
 use crate::gates::Bench;
+use crate::knowledge::Knowledge;
 use crate::rehearsal::{failed, rehearse};
 use crate::transfer::{self, Reason};
 use crate::workspace::Purpose;
-use crate::{Site, confinement, provider};
+use crate::{Site, confinement, prompt, provider};
 
+#[derive(Clone, Copy)]
 struct Doing<'a> {
     site: &'a Site,
     id: ChoreId,
@@ -52,17 +57,41 @@ pub(crate) async fn perform(
 impl Doing<'_> {
     async fn calls(&self, callee: &Callee, question: &Question, width: u32) -> Result<Vec<Reply>> {
         let Self { site, id, stop } = *self;
-        let mut place = None;
-        if let Some(Revision { repo, commit }) = &question.revision {
-            let workspace = site.workspaces.of(repo).await?;
-            let (_, workspace) = transfer::fetch(site, Reason::Chore(id), stop, &workspace).await?;
-            // With no sandbox a model may leave files, which must not come near a gate.
-            let claim = site.workspaces.claim(repo, Purpose::Build, None);
-            place = Some((workspace.prepare(&claim, commit).await?, claim));
-        }
-        let worktree = place.as_ref().map(|(worktree, _)| worktree);
-        let calls = (0..width).map(|_| provider::ask(site, (callee, question), worktree, stop));
-        Ok(join_all(calls).await)
+        let Some(Revision { repo, commit }) = &question.revision else {
+            let calls =
+                (0..width).map(|_| provider::ask(site, (callee, question), None, &[], stop));
+            return Ok(join_all(calls).await);
+        };
+        let workspace = site.workspaces.of(repo).await?;
+        let (_, workspace) = transfer::fetch(site, Reason::Chore(id), stop, &workspace).await?;
+        let knowledge = Knowledge::read(&workspace.mirror, commit).await?;
+        let knowledge =
+            knowledge.briefing(&knowledge.named_in(&question.prompt), &BTreeSet::new()).await?;
+        let prompt =
+            question.prompt.clone() + &prompt::render("knowledge", context! { knowledge })?;
+        let question = &Question { prompt, ..question.clone() };
+
+        // Code that is under review is no base, whose set-up says which hosts a project may reach.
+        let base = match question.topic {
+            Topic::Review => workspace.mirror.parent_of(commit).await.unwrap_or(commit.clone()),
+            _ => commit.clone(),
+        };
+        let (assignment, task) = self.as_task(repo, commit, (*question.workshop).clone())?;
+        let claim = site.workspaces.claim(repo, Purpose::Review, None);
+        let mut bench = Bench::new((site, &assignment, &task), &workspace, &claim, base);
+        let replies = async {
+            let mut replies = Vec::new();
+            for _ in 0..width {
+                let shell = Some(bench.for_model(commit).await?);
+                replies.push(
+                    provider::ask(site, (callee, question), shell, &knowledge.servers, stop).await,
+                );
+            }
+            Ok(replies)
+        };
+        let replies = replies.await;
+        assignment.folder.remove();
+        replies
     }
 
     async fn rehearse(&self, rehearsal: Rehearsal) -> Result<Vec<Diagnosis>> {
@@ -71,9 +100,23 @@ impl Doing<'_> {
         let workspace = site.workspaces.of(&repo).await?;
         let (_, workspace) = transfer::fetch(site, Reason::Chore(id), stop, &workspace).await?;
         let claim = site.workspaces.claim(&repo, Purpose::Integration, None);
+        let (assignment, task) =
+            self.as_task(&repo, &commit, Workshop { set_up, gates, standard })?;
+        let mut bench = Bench::new((site, &assignment, &task), &workspace, &claim, commit);
+        let diagnoses = rehearse(&mut bench, &workspace).await;
+        assignment.folder.remove();
+        diagnoses
+    }
 
-        // It is run as a check is, but no record says so and nobody is sent its log.
-        let (id, slug) = (TaskId(id.0), "rehearsal".parse()?);
+    /// Its commands are run as a check's are, but no record says so and nobody is sent its log.
+    fn as_task(
+        &self,
+        repo: &RepoId,
+        commit: &Commit,
+        workshop: Workshop,
+    ) -> Result<(Assignment, Task)> {
+        let (Self { site, id, stop }, Workshop { set_up, gates, standard }) = (*self, workshop);
+        let (id, repo, slug) = (TaskId(id.0), repo.clone(), "chore".parse()?);
         let work =
             Work::Check(Check { commit: commit.clone(), base: commit.clone(), batch: Vec::new() });
         let (run, ticket) = Default::default();
@@ -81,9 +124,6 @@ impl Doing<'_> {
         let folder = site.spool.new_folder(id)?;
         let assignment =
             Assignment::new(id, folder, Default::default(), stop.clone(), site.secrets())?;
-        let mut bench = Bench::new((site, &assignment, &task), &workspace, &claim, commit);
-        let diagnoses = rehearse(&mut bench, &workspace).await;
-        assignment.folder.remove();
-        diagnoses
+        Ok((assignment, task))
     }
 }

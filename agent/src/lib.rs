@@ -15,9 +15,12 @@ mod egress;
 mod fault;
 mod gates;
 mod heartbeat;
+mod knowledge;
 mod lines;
 mod link;
+mod loose_json;
 mod private_folder;
+mod prompt;
 mod proof;
 mod provider;
 mod registries;
@@ -52,6 +55,7 @@ pub use crate::checkup::{check_git, check_providers, check_sandbox};
 use crate::confinement::Confiner;
 use crate::disk_guard::CacheUsers;
 use crate::gates::{Traffic, Turns};
+use crate::provider::Renewals;
 use crate::roster::Roster;
 use crate::scratch::Scratches;
 use crate::spare::Outlook;
@@ -100,6 +104,7 @@ struct Site {
     baseline_turns: Turns,
     probe_turns: Turns,
     traffic: Traffic,
+    renewals: Renewals,
     workspaces: Workspaces,
     outlook: watch::Sender<Option<Outlook>>,
     spool: Spool,
@@ -138,6 +143,7 @@ impl Agent {
             baseline_turns: Turns::default(),
             probe_turns: Turns::default(),
             traffic: Traffic::default(),
+            renewals: Renewals::default(),
             workspaces: Workspaces::new(dir.join("work"))?,
             outlook: watch::Sender::new(None),
             spool: Spool::open(dir.join("spool"))?,

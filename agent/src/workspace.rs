@@ -60,6 +60,8 @@ pub(crate) enum Purpose {
     /// Judging what a builder made.
     Proof,
     Integration,
+    /// Planning, reviewing and answering questions. What is changed there is thrown away.
+    Review,
 }
 
 impl Purpose {
@@ -68,6 +70,7 @@ impl Purpose {
             Self::Build => "agb-build-",
             Self::Proof => "agb-proof-",
             Self::Integration => "agb-integration-",
+            Self::Review => "agb-review-",
         }
     }
 
@@ -76,9 +79,13 @@ impl Purpose {
     }
 }
 
-/// The folder for the caches of the jobs in `worktree`. What a builder writes there reaches no gate.
+/// The folder for the caches of the jobs in `worktree`. What a model writes there reaches no gate.
 pub(crate) fn caches_of(worktree: &Worktree) -> PathBuf {
-    let kind = if Purpose::Build.is_that_of(worktree.path()) { "build" } else { "check" };
+    let kind = match worktree.path() {
+        path if Purpose::Build.is_that_of(path) => "build",
+        path if Purpose::Review.is_that_of(path) => "review",
+        _ => "check",
+    };
     worktree.path().with_file_name(CACHES).join(kind)
 }
 
@@ -392,7 +399,7 @@ fn has_prefix(path: &Path, prefix: &str) -> bool {
 }
 
 fn worktrees_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    let purposes = [Purpose::Build, Purpose::Proof, Purpose::Integration];
+    let purposes = [Purpose::Build, Purpose::Proof, Purpose::Integration, Purpose::Review];
     entries(folder).filter(move |path| purposes.iter().any(|purpose| purpose.is_that_of(path)))
 }
 

@@ -1,9 +1,8 @@
 //! Machines on which one real coding CLI is installed and signed in to a scripted model server.
 
-use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use serde_json::json;
 
-use crate::model_server::{API_KEY, ModelServer};
+use crate::model_server::{API_KEY, ModelServer, Tokens};
 use crate::provided;
 use crate::support::{Machine, find_tool, from_now};
 
@@ -44,10 +43,37 @@ impl Cli {
             Self::Claude => {
                 _ = machine.env.insert("CLAUDE_CODE_OAUTH_TOKEN", "sk-ant-oat01-dummy".into())
             }
-            Self::Codex => _ = machine.write("user/.codex/auth.json", chatgpt_login()),
+            Self::Codex => {
+                let (file, login) = self.login(&Tokens::new(0, 86_400));
+                machine.write(file, login);
+            }
             Self::Gemini => panic!("gemini has been run with a key only"),
         }
         machine
+    }
+
+    /// The file in which the owner has a subscription's login, and its content.
+    pub(crate) fn login(self, tokens: &Tokens) -> (&'static str, String) {
+        let Tokens { access, refresh, expires_at } = tokens;
+        let (file, login) = match self {
+            Self::Claude => {
+                let login = json!({
+                    "accessToken": access,
+                    "refreshToken": refresh,
+                    "expiresAt": expires_at * 1000,
+                    "scopes": ["user:inference", "user:profile"],
+                    "subscriptionType": "max",
+                });
+                ("user/.claude/.credentials.json", json!({ "claudeAiOauth": login }))
+            }
+            Self::Codex => {
+                let tokens = json!({ "id_token": access, "access_token": access, "refresh_token": refresh, "account_id": "a" });
+                let login = json!({ "auth_mode": "chatgpt", "tokens": tokens, "last_refresh": from_now(0).to_string() });
+                ("user/.codex/auth.json", login)
+            }
+            Self::Gemini => panic!("gemini has been run with a key only"),
+        };
+        (file, login.to_string())
     }
 
     /// Each is told not to retry for minutes.
@@ -92,16 +118,4 @@ impl Cli {
         machine.configure_built_in(&settings);
         machine
     }
-}
-
-/// Its tokens are unsigned, and good for nothing but the scripted server.
-fn chatgpt_login() -> String {
-    let account =
-        json!({ "chatgpt_plan_type": "plus", "chatgpt_account_id": "a", "chatgpt_user_id": "u" });
-    let claims = json!({ "email": "owner@example.invalid", "exp": from_now(86_400).as_second(), "https://api.openai.com/auth": account });
-    let parts = [json!({ "alg": "none" }), claims, json!("unsigned")];
-    let token = parts.map(|part| BASE64_URL_SAFE_NO_PAD.encode(part.to_string())).join(".");
-    let tokens = json!({ "id_token": token, "access_token": token, "refresh_token": "dummy", "account_id": "a" });
-    json!({ "auth_mode": "chatgpt", "tokens": tokens, "last_refresh": from_now(0).to_string() })
-        .to_string()
 }

@@ -21,11 +21,12 @@ macro_rules! for_each_cli {
         }
     )*};
 }
+pub(crate) use for_each_cli;
 
 for_each_cli![
     builds_a_ticket_and_fixes_it_in_the_same_session,
     starts_afresh_if_its_session_is_lost,
-    may_read_and_run_the_gates_but_not_write_in_the_owners_checkout,
+    with_no_sandbox_may_read_and_run_the_gates_but_not_write_in_the_owners_checkout,
     builds_fixes_and_reviews_in_the_sandbox,
     a_reviewer_that_could_not_review_passes_nothing,
     gets_the_tickets_text_as_text,
@@ -36,16 +37,16 @@ for_each_cli![
 
 const GATE: &str = "cat tax.txt | sh";
 
-fn write(path: &str, content: &str) -> Reply {
+pub(crate) fn write(path: &str, content: &str) -> Reply {
     Reply::Write(path.to_owned(), format!("{content}\n"))
 }
 
-fn done() -> Reply {
+pub(crate) fn done() -> Reply {
     Reply::Text("Done.".to_owned())
 }
 
 /// Gives `object` in the way that the CLI has for it.
-fn answer(cli: Cli, object: Value) -> Reply {
+pub(crate) fn answer(cli: Cli, object: Value) -> Reply {
     match cli {
         Cli::Claude => Reply::Tool("StructuredOutput", object),
         Cli::Codex => Reply::Text(object.to_string()),
@@ -63,7 +64,7 @@ fn build_tax(turn: &Turn) -> Reply {
 }
 
 /// A server that tells the test of each turn that it ends.
-fn observed(
+pub(crate) fn observed(
     script: impl Fn(&Turn) -> Reply + Send + Sync + 'static,
 ) -> (ModelServer, mpsc::Receiver<Turn>) {
     let (sender, last_turns) = mpsc::channel();
@@ -77,12 +78,12 @@ fn observed(
     (model, last_turns)
 }
 
-fn shop_on(machine: &Machine, gate: &str) -> Repo {
+pub(crate) fn shop_on(machine: &Machine, gate: &str) -> Repo {
     machine.plan(gate, [ticket("tax", &[])]);
     Repo::create(machine, "shop")
 }
 
-fn of_each_call(machine: &Machine, key: &str) -> Value {
+pub(crate) fn of_each_call(machine: &Machine, key: &str) -> Value {
     machine.why("tax")["calls"].as_array().unwrap().iter().map(|it| it[key].clone()).collect()
 }
 
@@ -109,14 +110,14 @@ fn builds_a_ticket_and_fixes_it_in_the_same_session(cli: Cli) {
 
 fn starts_afresh_if_its_session_is_lost(cli: Cli) {
     let model = ModelServer::start(build_tax);
-    let machine = cli.with_key(&model, "");
+    let machine = cli.with_key(&model, "agent.sandbox = 'off'");
     let forget = r#"rm -rf "$HOME/.claude/projects" "$HOME/.codex" "$HOME/.gemini/tmp""#;
     let _repo = shop_on(&machine, &format!("{forget}; {GATE}"));
     assert_eq!(machine.run("run plan.json").json(0)["requests"], json!({ cli.pool(): 2 }));
     assert_has(&machine.run("logs tax").stdout, "the session could not be resumed");
 }
 
-fn may_read_and_run_the_gates_but_not_write_in_the_owners_checkout(cli: Cli) {
+fn with_no_sandbox_may_read_and_run_the_gates_but_not_write_in_the_owners_checkout(cli: Cli) {
     let checkout = Arc::new(OnceLock::<String>::new());
     let (model, last_turns) = observed({
         let checkout = checkout.clone();
@@ -131,12 +132,16 @@ fn may_read_and_run_the_gates_but_not_write_in_the_owners_checkout(cli: Cli) {
             _ => done(),
         }
     });
-    let machine = cli.with_key(&model, "pipeline.landing_timeout = '1s'");
-    machine.script("gate", r#"echo "the gate ran [${CODEX_API_KEY-}]""#);
+    let machine = cli.with_key(&model, "pipeline.landing_timeout = '1s'\nagent.sandbox = 'off'");
+    machine.script(
+        "gate",
+        r#"echo "the gate ran [${CODEX_API_KEY-}${ANTHROPIC_API_KEY-}${GEMINI_API_KEY-}]""#,
+    );
     let repo = shop_on(&machine, "gate");
     checkout.set(repo.path.display().to_string()).unwrap();
     machine.run("run plan.json").exits(0);
-    let results = last_turns.try_recv().unwrap().tool_results;
+    let Turn { prompt, tool_results: results, .. } = last_turns.try_recv().unwrap();
+    assert_has(prompt, if cli == Cli::Codex { "with no network" } else { "- gate\n- git blame\n" });
     for (result, part) in
         results.iter().zip([repo.read("README.md").trim(), "The Owner", "the gate ran []"])
     {
@@ -152,12 +157,12 @@ fn builds_fixes_and_reviews_in_the_sandbox(cli: Cli) {
             (false, 0) => write("tax.c", "floor"),
             (false, 1) => Reply::Shell("rm README.md".to_owned()),
             (false, _) => done(),
-            (true, 0) => write("tax.c", "meddled"),
-            (true, 1) => Reply::Read("tax.c"),
+            (true, 0) => Reply::Read("tax.c"),
+            (true, 1) => Reply::Shell("echo meddled >tax.c".to_owned()),
             (true, _) => {
                 let finding =
                     json!({ "severity": "high", "file": "tax.c", "claim": "It rounds down." });
-                let findings = if turn.tool_results[1].text.contains("round") {
+                let findings = if turn.tool_results[0].text.contains("round") {
                     vec![]
                 } else {
                     vec![finding]
@@ -240,7 +245,7 @@ fn cannot_write_in_its_read_only_form(cli: Cli) {
         2 | 3 => Reply::Read("made.txt"),
         _ => done(),
     });
-    cli.with_key(&model, "").run("probe 1").exits(0);
+    cli.with_key(&model, "agent.sandbox = 'off'").run("probe 1").exits(0);
     let results = last_turns.try_recv().unwrap().tool_results;
     let absent = ["does not exist", "No such file", "File not found"];
     assert!(absent.iter().any(|it| results[3].text.contains(it)), "{results:#?}");

@@ -112,8 +112,8 @@ fn a_pnpm_workspace_whose_root_has_tests_of_its_own() {
         let (command, passed) =
             burn(&mut machine, &repo, "set-up is `pnpm install --frozen-lockfile`");
         assert_eq!(passed, 4, "{command}");
-        // Once for the builders and once for the gates, which installed it for several commits.
-        assert!(registry.downloads("rates-1.0.0.tgz") - before <= 2, "native: {is_native}");
+        // Once each for the builders, the reviewers and the gates, which installed it for several commits.
+        assert!(registry.downloads("rates-1.0.0.tgz") - before <= 3, "native: {is_native}");
     }
 }
 
@@ -170,7 +170,7 @@ fn a_uv_workspace_whose_root_depends_on_no_member() {
     let before = registry.downloads(wheel);
     let (command, passed) = burn(&mut machine, &repo, set_up);
     assert_eq!(passed, 3, "{command}");
-    assert!(registry.downloads(wheel) - before <= 2);
+    assert!(registry.downloads(wheel) - before <= 3);
 }
 
 #[test]

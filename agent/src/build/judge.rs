@@ -159,7 +159,7 @@ impl Attempt<'_> {
         // An altered test is a reviewer's business even if only a text file holds it.
         let needs_review = evidence.lane == Lane::Heavy || !evidence.test_changes.is_empty();
         if matches!(found, Ok(None)) && needs_review && task.standard.reviews > 0 {
-            found = self.review(bench, change, &mut evidence).await;
+            found = self.review(change, &mut evidence).await;
         }
         assignment.update(|progress| progress.evidence = Some(Box::new(evidence)));
         found

@@ -5,24 +5,26 @@ mod answer;
 mod growth;
 mod judge;
 mod left_out;
-mod prompt;
 mod rebase;
 mod review;
 
+use std::collections::BTreeSet;
 use std::time::SystemTime;
 
 use agb_model::answer::{MAX_ASKINGS, reminder};
 use agb_model::{Build, Cause, Commit, Design, Failure, Outcome, Role, Task};
 use minijinja::{Value, context};
+use serde::Serialize;
 
 use self::answer::Planned;
 use self::judge::Rejection;
-use self::prompt::{Guide, Situation};
 use crate::fault::{Fault, Result};
+use crate::gates::Bench;
+use crate::knowledge::{Briefing, Knowledge};
 use crate::provider::{self, Request, player};
-use crate::set_up;
 use crate::shell::Shell;
-use crate::workspace::Workspace;
+use crate::workspace::{Purpose, Workspace};
+use crate::{prompt, set_up};
 
 pub(crate) struct Attempt<'a> {
     shell: Shell<'a>,
@@ -30,9 +32,22 @@ pub(crate) struct Attempt<'a> {
     build: &'a Build,
     workspace: &'a Workspace,
     base: Commit,
-    guides: Vec<Guide>,
+    knowledge: Knowledge,
     /// When set-up had ended.
     began: SystemTime,
+}
+
+/// Where a round starts from.
+#[derive(Default, Serialize)]
+struct Situation {
+    /// Whether the worktree holds earlier work on the clump.
+    has_work: bool,
+    /// The files that this work has changed.
+    #[serde(skip)]
+    changed: BTreeSet<String>,
+    /// The files in which it conflicts with the base.
+    conflicts: Vec<String>,
+    feedback: Option<Failure>,
 }
 
 impl<'a> Attempt<'a> {
@@ -43,8 +58,9 @@ impl<'a> Attempt<'a> {
         workspace: &'a Workspace,
         base: Commit,
     ) -> Result<Self> {
-        let guides = prompt::guides(&workspace.mirror, &base).await?;
-        Ok(Self { shell, task, build, workspace, base, guides, began: SystemTime::now() })
+        let knowledge = Knowledge::read(&workspace.mirror, &base).await?;
+        knowledge.problems.iter().for_each(|problem| shell.assignment.say(problem));
+        Ok(Self { shell, task, build, workspace, base, knowledge, began: SystemTime::now() })
     }
 
     pub(crate) async fn run(&self) -> Result<Outcome> {
@@ -91,6 +107,7 @@ impl<'a> Attempt<'a> {
             });
             situation = Situation {
                 has_work: work.is_some(),
+                changed: self.workspace.mirror.files_between(&self.base, files).await?,
                 feedback: Some(failure.clone()),
                 conflicts: Vec::new(),
             };
@@ -99,11 +116,11 @@ impl<'a> Attempt<'a> {
     }
 
     async fn plan(&self) -> Result<Design> {
-        let request = self.request(Role::Plan, self.prompt("plan", context! {})?);
-        let planned = self.ask(&self.shell, request, answer::plan).await;
-        // With no sandbox, not every provider can be kept from writing.
-        self.shell.worktree.stage(&self.base, &self.base).await?;
-        match planned? {
+        let unchanged = BTreeSet::new();
+        let knowledge = self.knowledge.briefing(&self.concerned(None), &unchanged).await?;
+        let prompt = self.prompt("plan", &knowledge, context! {})?;
+        let request = self.request(Role::Plan, prompt, &knowledge, &unchanged);
+        match self.ask(&self.base, request, answer::plan).await? {
             Planned::Design(design) => {
                 self.shell.assignment.update(|progress| progress.design = Some(design.clone()));
                 Ok(design)
@@ -127,14 +144,21 @@ impl<'a> Attempt<'a> {
         let assignment = self.shell.assignment;
         assignment.update(|progress| progress.round = round);
         let needs_test = self.task.standard.is_for_tracker && !self.build.waivers.is_neutral;
-        let prompt = |is_follow_up: bool| {
-            self.prompt("build", context! { situation, design, needs_test, is_follow_up })
+        let (concerned, changed) = (self.concerned(design), &situation.changed);
+        let knowledge = self.knowledge.briefing(&concerned, changed).await?;
+        let prompt = |knowledge: &Briefing, is_follow_up: bool| {
+            self.prompt(
+                "build",
+                knowledge,
+                context! { situation, design, needs_test, is_follow_up },
+            )
         };
-        let session = assignment.progress().session.or(self.build.session.clone());
-        let request = Request {
-            follow_up: session.zip(Some(prompt(true)?)),
-            ..self.request(Role::Build, prompt(false)?)
-        };
+        let mut request =
+            self.request(Role::Build, prompt(&knowledge, false)?, &knowledge, changed);
+        if let Some(session) = assignment.progress().session.or(self.build.session.clone()) {
+            let told = self.knowledge.briefing(&concerned, &BTreeSet::new()).await?;
+            request.follow_up = Some((session, prompt(&knowledge.beyond(&told), true)?));
+        }
         let answer = self.watching(provider::call(&self.shell, &request)).await?;
         objection(&answer).map_or(Ok(()), |failure| Err(Fault(failure)))?;
         if !situation.conflicts.is_empty() {
@@ -144,15 +168,21 @@ impl<'a> Attempt<'a> {
     }
 
     /// Asks until there is an answer that can be read. An outage is the coordinator's to wait out.
+    /// Each call finds `commit` in a worktree that no builder and no gate ever uses.
     async fn ask<T>(
         &self,
-        shell: &Shell<'_>,
+        commit: &Commit,
         mut request: Request<'_>,
         read: fn(&str) -> std::result::Result<T, String>,
     ) -> Result<T> {
+        let (Shell { site, assignment, .. }, task) = (self.shell, self.task);
+        let claim = site.workspaces.claim(&task.repo, Purpose::Review, None);
+        let mut bench =
+            Bench::new((site, assignment, task), self.workspace, &claim, self.base.clone());
         let mut why = String::new();
         for _ in 0..MAX_ASKINGS {
-            why = match provider::call(shell, &request).await.map(|answer| read(&answer)) {
+            let shell = bench.for_model(commit).await?;
+            why = match provider::call(&shell, &request).await.map(|answer| read(&answer)) {
                 Ok(Ok(answer)) => return Ok(answer),
                 Ok(Err(why)) => {
                     request.prompt += &reminder(&why);
@@ -165,7 +195,7 @@ impl<'a> Attempt<'a> {
                 }
                 Err(fault) => return Err(fault),
             };
-            shell.assignment.say(format_args!("that is no answer: {why}"));
+            assignment.say(format_args!("that is no answer: {why}"));
         }
         let player = player(request.role);
         Err(Fault::new(
@@ -174,12 +204,33 @@ impl<'a> Attempt<'a> {
         ))
     }
 
-    fn prompt(&self, template: &str, own: Value) -> Result<String> {
-        let (clump, gates, guides) = (&self.build.clump, &self.task.gates, &self.guides);
-        Ok(prompt::render(template, context! { clump, gates, guides, ..own })?)
+    /// The paths that the tickets and their design are about.
+    fn concerned(&self, design: Option<&Design>) -> BTreeSet<String> {
+        let mut paths = BTreeSet::new();
+        for ticket in &self.build.clump {
+            paths.extend(self.knowledge.in_scope(&ticket.scope));
+            paths.extend(
+                [&ticket.title, &ticket.body]
+                    .into_iter()
+                    .flat_map(|text| self.knowledge.named_in(text)),
+            );
+        }
+        paths.extend(design.into_iter().flat_map(|design| self.knowledge.in_scope(&design.files)));
+        paths
     }
 
-    fn request(&self, role: Role, prompt: String) -> Request<'a> {
+    fn prompt(&self, template: &str, knowledge: &Briefing, own: Value) -> Result<String> {
+        let (clump, gates) = (&self.build.clump, &self.task.gates);
+        Ok(prompt::render(template, context! { clump, gates, knowledge, ..own })?)
+    }
+
+    fn request<'b>(
+        &'b self,
+        role: Role,
+        prompt: String,
+        briefing: &'b Briefing,
+        changed: &'b BTreeSet<String>,
+    ) -> Request<'b> {
         Request {
             role,
             prompt,
@@ -187,7 +238,9 @@ impl<'a> Attempt<'a> {
             ticket: self.build.clump.first().map(|brief| brief.name.as_str()).unwrap_or_default(),
             attempt: self.build.attempt,
             round: self.round(),
-            gates: &self.task.gates,
+            servers: &briefing.servers,
+            knowledge: &self.knowledge,
+            changed,
             time_limit: self.build.call_timeout,
         }
     }

@@ -3,8 +3,7 @@
 
 use agb_model::{Cause, Commit};
 
-use super::Attempt;
-use super::prompt::Situation;
+use super::{Attempt, Situation};
 use crate::fault::Result;
 use crate::shell::Script;
 
@@ -17,7 +16,8 @@ impl Attempt<'_> {
         if mirror.has(start).await? {
             situation.conflicts = self.shell.worktree.apply(start).await?;
             situation.has_work = true;
-            self.shell.assignment.report_files(mirror.changed_files(start).await?);
+            situation.changed = mirror.changed_files(start).await?;
+            self.shell.assignment.report_files(situation.changed.clone());
             if mirror.parent_of(start).await? != self.base {
                 let mended = self.regenerate().await?;
                 situation.conflicts.retain(|file| !mended.contains(file));

@@ -1,5 +1,7 @@
-//! The review of a commit by a fresh model that can change nothing. It is shown all of the diff, or
-//! the commit does not pass.
+//! The review of a commit by a fresh model whose changes are thrown away. It is shown all of the diff,
+//! or the commit does not pass.
+
+use std::collections::BTreeSet;
 
 use agb_model::diff::{MAX_PARTS, parts};
 use agb_model::text::listing;
@@ -8,7 +10,6 @@ use minijinja::context;
 
 use super::Attempt;
 use crate::fault::Result;
-use crate::gates::Bench;
 use crate::proof::{self, Change};
 
 const MAX_FINDINGS: usize = 40;
@@ -16,11 +17,10 @@ const MAX_FINDINGS: usize = 40;
 impl Attempt<'_> {
     pub(super) async fn review(
         &self,
-        bench: &mut Bench<'_>,
         change: &Change,
         evidence: &mut Evidence,
     ) -> Result<Option<Failure>> {
-        let (mirror, commit) = (bench.mirror(), evidence.commit.clone());
+        let (mirror, commit) = (&self.workspace.mirror, evidence.commit.clone());
         let parts = parts(mirror.patches(&commit, proof::is_media).await?);
         if parts.len() > MAX_PARTS {
             let summary = format!(
@@ -30,12 +30,11 @@ impl Attempt<'_> {
             return Ok(Some(Failure::new(Cause::TooLargeToReview, summary)));
         }
         // A CLI may load these by itself, so the reviewer has the base's, and the new ones as a diff.
-        let others = change
-            .paths()
-            .filter(|path| !agb_model::paths::is_instructions(path))
-            .cloned()
-            .collect();
-        let shell = bench.check_out(&mirror.with_only(&commit, others).await?).await?;
+        let changed: BTreeSet<_> = change.paths().cloned().collect();
+        let others = &changed - &self.knowledge.instructions_among(&changed).await?;
+        let shown = mirror.with_only(&commit, others.clone()).await?;
+        let concerned = &changed | &self.concerned(None);
+        let knowledge = self.knowledge.briefing(&concerned, &others).await?;
         let files = change.paths().take(200).cloned().collect::<Vec<_>>().join(", ");
 
         while evidence.reviews < self.task.standard.reviews {
@@ -43,8 +42,9 @@ impl Attempt<'_> {
                 let test_changes = &evidence.test_changes;
                 let values =
                     context! { diff, files, test_changes, part => index + 1, parts => parts.len() };
-                let request = self.request(Role::Review, self.prompt("review", values)?);
-                evidence.findings.extend(self.ask(&shell, request, answer::findings).await?);
+                let prompt = self.prompt("review", &knowledge, values)?;
+                let request = self.request(Role::Review, prompt, &knowledge, &others);
+                evidence.findings.extend(self.ask(&shown, request, answer::findings).await?);
             }
             evidence.findings.sort_by(|a, b| {
                 (a.severity, &a.file, &a.claim).cmp(&(b.severity, &b.file, &b.claim))

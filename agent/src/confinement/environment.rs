@@ -81,7 +81,7 @@ impl Site {
         job
     }
 
-    /// With the credentials that are in the agent's environment.
+    /// With the credentials that are in the agent's environment, and the CLIs' logins.
     pub(crate) fn secrets(&self) -> Secrets {
         let named = self.secret_vars();
         let values = std::env::vars_os().filter_map(|(name, value)| {
@@ -90,7 +90,7 @@ impl Site {
             let is_secret = ["KEY", "PASSWORD", "SECRET", "TOKEN"].contains(&last_word);
             (is_secret || named.contains(&name)).then_some(value)
         });
-        Secrets::with_known(values)
+        Secrets::with_known(values.chain(crate::provider::stored_secrets()))
     }
 
     /// A CLI that saw the credit slots' key would use it in place of its subscription.

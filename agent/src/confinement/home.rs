@@ -125,6 +125,10 @@ impl Home {
             .write_all(content)
     }
 
+    pub(super) fn link(&mut self, name: &Path, target: &Path) -> Result<()> {
+        self.reserve(name)?.map_or(Ok(()), |link| symlink(target, link))
+    }
+
     pub(super) fn link_caches(&mut self, caches: &Path) -> Result<()> {
         fs::create_dir_all(caches)?;
         for name in CACHES.iter().chain(&CACHE_LOCKS) {

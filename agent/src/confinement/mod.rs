@@ -55,7 +55,8 @@ pub(crate) struct Cell<'a> {
     /// `None` for a chore's call.
     pub(crate) shell: Option<Shell<'a>>,
     pub(crate) worktree: Option<&'a Worktree>,
-    pub(crate) is_read_only: bool,
+    /// Whether it is a planner's or a reviewer's.
+    pub(crate) is_judge: bool,
     pub(crate) scratch: &'a Path,
     /// Its project's, unless it has no worktree.
     pub(crate) caches: Option<PathBuf>,
@@ -63,24 +64,27 @@ pub(crate) struct Cell<'a> {
     pub(crate) writable: Vec<PathBuf>,
     /// For its home, each by its path from there.
     pub(crate) files: Vec<(PathBuf, Vec<u8>)>,
+    /// The same for links, with their targets.
+    pub(crate) links: Vec<(PathBuf, PathBuf)>,
     /// The web services that it may reach if its network is closed.
     pub(crate) services: Vec<Host>,
 }
 
 impl<'a> Cell<'a> {
     pub(crate) fn new(kind: JobKind, shell: Option<Shell<'a>>, scratch: &'a Path) -> Self {
-        let (readable, writable, files, services) = Default::default();
+        let (readable, writable, files, links, services) = Default::default();
         let worktree = shell.map(|shell| shell.worktree);
         Self {
             kind,
             shell,
             worktree,
-            is_read_only: false,
+            is_judge: false,
             caches: worktree.map(caches_of),
             scratch,
             readable,
             writable,
             files,
+            links,
             services,
         }
     }
@@ -150,9 +154,9 @@ impl Site {
     ) -> Result<Ending> {
         job.env.insert("TMPDIR".into(), cell.scratch.into());
         if let Some(worktree) = cell.worktree {
-            redirect::into_worktree(&mut job, worktree, cell.is_read_only);
+            redirect::into_worktree(&mut job, worktree, cell.is_judge);
         }
-        let worktree = cell.worktree.filter(|_| !cell.is_read_only);
+        let worktree = cell.worktree;
         let mut folders = Folders { worktree, own: vec![cell.scratch.to_owned()], caches: None };
         let (sandbox, passed_on) =
             (self.sandbox()?, self.confinement().pass_env.join(" ").to_uppercase());
@@ -223,6 +227,9 @@ impl Site {
         for (place, _) in &asked_for {
             home.link_to(place, caches.as_deref())?;
         }
+        for (name, target) in &cell.links {
+            home.link(name, target)?;
+        }
         for (name, content) in cell.files.iter().chain(&supplies.files) {
             home.write(name, content)?;
         }
@@ -253,7 +260,7 @@ impl Site {
         let own = [cell.scratch, home.path()].map(Path::to_owned).into_iter().chain(caches);
         rules.extend(own.chain(cell.writable.clone()).map(|place| (place, Reach::Write)));
         let work = cell.worktree.map_or(job.dir.as_path(), Worktree::path);
-        rules.push((work.to_owned(), if cell.is_read_only { Reach::Read } else { Reach::Write }));
+        rules.push((work.to_owned(), Reach::Write));
         Ok((home, rules))
     }
 }

@@ -30,8 +30,9 @@ const SHARED_PYTHON: [&str; 7] = [
     "VIRTUAL_ENV",
 ];
 
-/// A job that `is_read_only` is a planner or a reviewer, and is given none of the project's programs.
-pub(super) fn into_worktree(job: &mut Job, worktree: &Worktree, is_read_only: bool) {
+/// The project's programs come first on the `PATH`. For a job that `is_judge` they come last, so that
+/// a candidate cannot put its own in the place of the reviewer's.
+pub(super) fn into_worktree(job: &mut Job, worktree: &Worktree, is_judge: bool) {
     let root = worktree.path();
     let shared_keys = shared_cargo_keys(root);
     for (variable, key) in CARGO_OUTPUT {
@@ -51,9 +52,6 @@ pub(super) fn into_worktree(job: &mut Job, worktree: &Worktree, is_read_only: bo
         job.env.remove(OsStr::new("CONDA_PREFIX"));
         job.env.insert("POETRY_VIRTUALENVS_IN_PROJECT".into(), "true".into());
     }
-    if is_read_only {
-        return;
-    }
     // Or something in the worktree could stand in for the provider.
     if let Ok(program) = which::which(&job.program) {
         job.program = program.into();
@@ -62,7 +60,8 @@ pub(super) fn into_worktree(job: &mut Job, worktree: &Worktree, is_read_only: bo
     edit_paths(job, "PATH", |paths| {
         // What set-up did not make, such as a linter, is still found in the owner's checkout.
         let own = paths.iter().filter_map(|path| counterpart(path, worktree));
-        environment.iter().map(|path| path.join("bin")).chain(own).chain(paths.clone()).collect()
+        let own = environment.iter().map(|path| path.join("bin")).chain(own).collect();
+        if is_judge { [paths, own] } else { [own, paths] }.concat()
     });
     job.env.extend(environment.map(|path| ("VIRTUAL_ENV".into(), path.into())));
 }

@@ -55,6 +55,19 @@ impl<'a> Bench<'a> {
         Ok(Shell::new(self.site, self.assignment, self.task, self.worktree.insert(worktree)))
     }
 
+    /// For a planner or a reviewer, with nothing left of an earlier one's doing. It is set up if the
+    /// model can run commands. If that fails, the model can still read.
+    pub(crate) async fn for_model(&mut self, commit: &Commit) -> Result<Shell<'_>> {
+        let (task, base) = (self.task, self.base.clone());
+        let shell = self.check_out(commit).await?;
+        if shell.site.sandbox()?.is_some()
+            && let Some(failure) = set_up::for_gates(&shell, task, &base, commit).await?.failure
+        {
+            shell.assignment.say(failure);
+        }
+        Ok(shell)
+    }
+
     /// The first gate that fails on `commit` other than as it does in `reference`, and its index.
     pub(crate) async fn new_failure(
         &mut self,

@@ -1,12 +1,18 @@
 //! A task's model call: its permit, its session, its log and its report to the coordinator.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
-use agb_model::{Cause, Gates, Miss, Permit, Role, Session, Stage, Usage};
+use agb_model::{Cause, Miss, Permit, Role, Session, Stage, Usage};
+use minijinja::context;
+use tokio::task::block_in_place;
 
 use super::converse::{News, Reply, converse};
-use super::{Access, Order, Schema};
+use super::held::Held;
+use super::{Access, Order, Schema, access};
 use crate::fault::{Fault, Result};
+use crate::knowledge::{Knowledge, Server};
+use crate::prompt;
 use crate::shell::Shell;
 use crate::transcript::Transcript;
 
@@ -19,8 +25,10 @@ pub(crate) struct Request<'a> {
     pub(crate) ticket: &'a str,
     pub(crate) attempt: u32,
     pub(crate) round: u32,
-    /// The commands that a builder may run.
-    pub(crate) gates: &'a Gates,
+    pub(crate) servers: &'a [Server],
+    pub(crate) knowledge: &'a Knowledge,
+    /// The paths at which the worktree differs from the base.
+    pub(crate) changed: &'a BTreeSet<String>,
     pub(crate) time_limit: Duration,
 }
 
@@ -36,10 +44,11 @@ pub(crate) fn player(role: Role) -> &'static str {
 /// Waits for a permit, makes the call, gives the permit back and returns the model's answer.
 pub(crate) async fn call(shell: &Shell<'_>, request: &Request<'_>) -> Result<String> {
     let (assignment, dir) = (shell.assignment, shell.worktree.path());
-    let (stage, access) = match request.role {
-        Role::Plan => (Stage::Planning, Access::ReadOnly),
-        Role::Build => (Stage::Building, Access::Edit(request.gates)),
-        Role::Review => (Stage::Reviewing, Access::ReadOnly),
+    let (is_builder, is_sandboxed) = (request.role == Role::Build, shell.site.sandbox()?.is_some());
+    let stage = match request.role {
+        Role::Plan => Stage::Planning,
+        Role::Build => Stage::Building,
+        Role::Review => Stage::Reviewing,
     };
     assignment.update(|progress| progress.stage = stage);
     let permit = assignment.ask_permit().await?;
@@ -51,16 +60,34 @@ pub(crate) async fn call(shell: &Shell<'_>, request: &Request<'_>) -> Result<Str
         prompt: &request.prompt,
         dir,
         player: player(request.role),
+        is_builder,
         shell: Some(*shell),
-        worktree: Some(shell.worktree),
-        is_sandboxed: shell.site.sandbox()?.is_some(),
-        access,
+        is_sandboxed,
+        access: match (is_sandboxed, is_builder) {
+            (true, _) => Access::Whole,
+            (false, true) => Access::Listed(&shell.task.gates),
+            (false, false) => Access::ReadOnly,
+        },
+        servers: request.servers,
+        secrets: &assignment.secrets,
         schema: Schema::of_role(request.role),
         resume: None,
         time_limit: request.time_limit,
         env: &variables(shell, request, &permit)?,
     };
-    let mut order = match request.follow_up.as_ref().filter(|(session, _)| is_ours(session)) {
+    let held =
+        Held::take(&callee.provider, shell.worktree, request.knowledge, request.changed).await?;
+    let note = match held.names() {
+        names if is_builder && !names.is_empty() => {
+            prompt::render("held", context! { held => names })?
+        }
+        _ => String::new(),
+    };
+    let whole_prompt = [request.prompt.as_str(), &access::describe(&fresh)?, &note].concat();
+    let fresh = Order { prompt: &whole_prompt, ..fresh };
+    let follow_up = request.follow_up.as_ref().filter(|(session, _)| is_ours(session));
+    let follow_up = follow_up.map(|(session, prompt)| (session, format!("{prompt}{note}")));
+    let mut order = match &follow_up {
         Some((session, prompt)) => Order { prompt, resume: Some(session), ..fresh },
         None => fresh,
     };
@@ -85,10 +112,11 @@ pub(crate) async fn call(shell: &Shell<'_>, request: &Request<'_>) -> Result<Str
         progress.calls_ended += 1;
         progress.usage += heard.usage;
         progress.miss = answer.as_ref().err().map(|failure| Miss::new(failure, heard.resets_at));
-        if request.role == Role::Build {
+        if is_builder {
             progress.session = session;
         }
     });
+    block_in_place(|| held.release())?;
     answer.map_err(Fault)
 }
 

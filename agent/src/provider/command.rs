@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::json::time;
-use super::{Access, Cli, Heard, Order};
+use super::{Cli, Heard, Kit, Order, mcp};
 use crate::transcript::Tail;
 
 /// `EX_TEMPFAIL`, by which the program says that its model is unavailable.
@@ -57,12 +57,16 @@ impl Default for Command {
 }
 
 impl Cli for Command {
-    fn prepare(&mut self, job: &mut Job, order: &Order, scratch: &Path) -> anyhow::Result<()> {
+    fn prepare(&mut self, job: &mut Job, order: &Order, kit: &Kit) -> anyhow::Result<()> {
         self.player = order.player;
-        if matches!(order.access, Access::Edit(_)) {
+        if order.is_builder {
             self.answer = Tail::new(MAX_BUILDERS_ANSWER_BYTES);
         }
-        self.report = scratch.join("report.json");
+        self.report = kit.scratch.join("report.json");
+        if !kit.servers.is_empty() {
+            job.env
+                .insert("AGB_MCP_CONFIG".into(), mcp::write_file(kit.servers, kit.scratch)?.into());
+        }
         job.env.insert("AGB_REPORT".into(), self.report.clone().into());
         Ok(())
     }
@@ -71,6 +75,10 @@ impl Cli for Command {
         let line = format!("{line}\n");
         self.answer.push(line.as_bytes());
         Ok(line)
+    }
+
+    fn reports_tools(&self) -> bool {
+        false
     }
 
     fn answer(&mut self, status: i32, heard: &mut Heard) -> Result<String, Failure> {
@@ -94,6 +102,7 @@ impl Cli for Command {
             }
             _ => (Cause::BuilderFailed, &*format!("{} exited with status {status}", self.player)),
         };
+        heard.is_login_refused = cause == Cause::ProviderRefused;
         Err(Failure::new(cause, summary))
     }
 

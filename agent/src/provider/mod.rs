@@ -1,6 +1,7 @@
 //! The coding CLIs. Each module here knows how one of them is started and what its output means.
 //! The permit, the limits and the log are the same for all.
 
+mod access;
 mod agy;
 mod call;
 mod claude;
@@ -8,27 +9,41 @@ mod codex;
 mod command;
 mod converse;
 mod gemini;
+mod held;
 mod json;
+mod login;
+mod mcp;
 mod probe;
 mod question;
 #[cfg(test)]
 mod recordings;
 mod schema;
+mod services;
+mod sessions;
+mod silence;
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::Duration;
 
-use agb_git::Worktree;
 use agb_model::{
-    Callee, Cause, Failure, Gates, ProviderKind, Reading, Session, SessionId, Timestamp, Usage,
+    Callee, Cause, Failure, ProviderKind, Reading, Secrets, Session, SessionId, Timestamp, Usage,
 };
 use agb_process::Job;
 
+use self::access::Access;
 pub(crate) use self::call::{Request, call, player};
+use self::login::Login;
+pub(crate) use self::login::{Renewals, stored_secrets};
+use self::mcp::Endpoints;
 pub(crate) use self::probe::probe;
 pub(crate) use self::question::{ask, unasked};
 use self::schema::Schema;
+use crate::knowledge::Server;
 use crate::shell::Shell;
+
+/// How long a CLI may print nothing while no tool runs.
+const SILENCE_LIMIT: Duration = Duration::from_mins(10);
 
 /// What one call is to be.
 #[derive(Clone, Copy)]
@@ -37,14 +52,16 @@ struct Order<'a> {
     prompt: &'a str,
     /// Who the CLI is, in a sentence.
     player: &'static str,
+    is_builder: bool,
     dir: &'a Path,
-    /// `None` for a chore's call.
+    /// That of the worktree which `dir` is, if it is one.
     shell: Option<Shell<'a>>,
-    /// The one that `dir` is, if any.
-    worktree: Option<&'a Worktree>,
-    /// Whether agb's own sandbox holds the CLI to its `access`.
     is_sandboxed: bool,
     access: Access<'a>,
+    /// They are started only with [`Access::Whole`].
+    servers: &'a [Server],
+    /// The call adds its login's tokens to these.
+    secrets: &'a Secrets,
     /// The form of its answer, if that is to be JSON.
     schema: Option<Schema>,
     resume: Option<&'a Session>,
@@ -53,12 +70,22 @@ struct Order<'a> {
     env: &'a [(String, String)],
 }
 
-#[derive(Clone, Copy)]
-enum Access<'a> {
-    /// It may read and search.
-    ReadOnly,
-    /// It may also change the files of its folder, and run these gates.
-    Edit(&'a Gates),
+impl Order<'_> {
+    /// How long one of the model's commands may take, since it may be a gate.
+    fn command_limit(&self) -> Duration {
+        let gates = self.shell.map(|shell| shell.task.gates.longest_timeout());
+        gates.unwrap_or_default().max(SILENCE_LIMIT)
+    }
+}
+
+/// What has been made ready for one call.
+struct Kit<'a> {
+    /// An empty folder that lasts as long as the call.
+    scratch: &'a Path,
+    /// What the CLI takes for its home. `None` if it uses the owner's folder.
+    home: Option<&'a Path>,
+    login: &'a Login,
+    servers: &'a Endpoints,
 }
 
 /// What a CLI has let on, beside its answer.
@@ -73,16 +100,24 @@ struct Heard {
     resets_at: Option<Timestamp>,
     /// The last line of its stderr.
     complaint: String,
+    /// The ids of the tool calls that have not ended.
+    running_tools: BTreeSet<String>,
+    /// Whether the service has refused its login, as opposed to its model or its account.
+    is_login_refused: bool,
 }
 
 /// One call to one coding CLI. `prepare` and `answer` may use the disk.
 trait Cli: Send {
     /// Adds the CLI's own arguments and variables to a job that has the prompt on its stdin.
-    /// `scratch` is an empty folder that lasts as long as the call.
-    fn prepare(&mut self, job: &mut Job, order: &Order, scratch: &Path) -> anyhow::Result<()>;
+    fn prepare(&mut self, job: &mut Job, order: &Order, kit: &Kit) -> anyhow::Result<()>;
 
     /// Takes in a line of stdout, and returns what to log of it. A failure ends the call at once.
     fn hear(&mut self, line: &str, heard: &mut Heard) -> Result<String, Failure>;
+
+    /// Whether its output says when a tool starts and ends.
+    fn reports_tools(&self) -> bool {
+        true
+    }
 
     /// The model's answer, given that the CLI exited by itself.
     fn answer(&mut self, status: i32, heard: &mut Heard) -> Result<String, Failure>;
@@ -109,30 +144,6 @@ impl Heard {
             format!("{program} exited with status {status} and no result{colon}{}", self.complaint);
         Failure::new(Cause::ProviderUnavailable, summary)
     }
-}
-
-/// The git commands that a builder needs to look at history, and to move, remove and restore files.
-const GIT_COMMANDS: [&str; 10] = [
-    "git blame",
-    "git clean",
-    "git diff",
-    "git log",
-    "git ls-files",
-    "git mv",
-    "git restore",
-    "git rm",
-    "git show",
-    "git status",
-];
-
-const FILE_COMMANDS: [&str; 3] = ["mkdir", "mv", "rm"];
-
-/// The commands that a builder may run. The CLIs judge each part of a compound one by itself.
-fn allowed_commands(gates: &Gates) -> impl Iterator<Item = &str> {
-    let cd = gates.0.iter().any(|gate| !gate.dir.is_empty()).then_some("cd");
-    let gates = gates.0.iter().map(|gate| gate.command.as_str());
-    let parts = gates.clone().flat_map(|line| line.split(['&', ';', '|', '\n'])).map(str::trim);
-    gates.chain(parts).chain(cd).chain(GIT_COMMANDS).filter(|command| !command.is_empty())
 }
 
 /// The cause of the first row that has one of its phrases in `message`, whatever the letter case.

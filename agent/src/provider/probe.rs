@@ -10,6 +10,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::converse::last_line;
+use super::login::{Login, Variables};
 use super::{agy, claude, codex};
 use crate::Site;
 use crate::shell::describe;
@@ -23,7 +24,8 @@ pub(crate) async fn probe(
     stop: &CancellationToken,
 ) -> Result<Reading> {
     let folder = site.scratches.make()?;
-    let probe = Probe { site, callee, dir: folder.path(), start: Instant::now(), time_limit, stop };
+    let _turn = site.renewals.turn(callee.provider.kind).await;
+    let probe = Probe::new(site, callee, folder.path(), time_limit, stop);
     match (callee.provider.quota_command.split_first(), callee.provider.kind) {
         (Some((program, args)), _) => {
             agy::quota::read_from(&probe, probe.job_of(program, args)).await
@@ -35,7 +37,8 @@ pub(crate) async fn probe(
     }
 }
 
-/// One probe. It may start several programs, which share its time limit.
+/// One probe. It may start several programs, which share its time limit. They are the owner's own, and
+/// run outside the sandbox.
 pub(super) struct Probe<'a> {
     site: &'a Site,
     pub(super) callee: &'a Callee,
@@ -66,13 +69,26 @@ impl Said {
     }
 }
 
-impl Probe<'_> {
-    /// A job that starts the provider.
-    pub(super) fn job(&self) -> Job {
-        self.job_of(&self.callee.provider.program, &self.callee.provider.args)
+impl<'a> Probe<'a> {
+    pub(super) fn new(
+        site: &'a Site,
+        callee: &'a Callee,
+        dir: &'a Path,
+        time_limit: Duration,
+        stop: &'a CancellationToken,
+    ) -> Self {
+        Self { site, callee, dir, start: Instant::now(), time_limit, stop }
     }
 
-    fn job_of(&self, program: &str, args: &[String]) -> Job {
+    /// A job that starts the provider, which logs in as it does for a call.
+    pub(super) fn job(&self) -> Job {
+        let provider = &self.callee.provider;
+        let mut job = self.job_of(&provider.program, &provider.args);
+        Login::of(provider, &Variables::of(&job)).variables.fill_in(&mut job);
+        job
+    }
+
+    pub(super) fn job_of(&self, program: &str, args: &[String]) -> Job {
         let job =
             self.site.job(program, self.dir, self.time_limit.saturating_sub(self.start.elapsed()));
         Job { args: args.iter().map(Into::into).collect(), ..job }

@@ -1,23 +1,26 @@
-//! A chore's model call, in the read-only form.
+//! A chore's model call. Only its answer is kept.
 
-use agb_git::Worktree;
 use agb_model::{Callee, Cause, Failure, Miss, Question, Reply, Usage};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::converse::converse;
-use super::{Access, Order, Schema, player};
+use super::{Access, Order, Schema, access, player};
 use crate::Site;
 use crate::fault::Fault;
+use crate::knowledge::Server;
+use crate::shell::Shell;
 
-/// With no worktree, the model is in an empty folder.
+/// With no shell, the model is in an empty folder.
 pub(crate) async fn ask(
     site: &Site,
     (callee, question): (&Callee, &Question),
-    worktree: Option<&Worktree>,
+    shell: Option<Shell<'_>>,
+    servers: &[Server],
     stop: &CancellationToken,
 ) -> Reply {
-    let (start, role) = (Instant::now(), question.topic.role());
+    let (start, role, secrets) = (Instant::now(), question.topic.role(), site.secrets());
+    let is_sandboxed = matches!(site.sandbox(), Ok(Some(_)));
     let folder = match site.scratches.make() {
         Ok(folder) => folder,
         Err(error) => return unasked(error.into()),
@@ -33,17 +36,23 @@ pub(crate) async fn ask(
         callee,
         prompt: &question.prompt,
         player: role.map_or("the provider", player),
-        dir: worktree.map_or(folder.path(), Worktree::path),
-        shell: None,
-        worktree,
-        is_sandboxed: matches!(site.sandbox(), Ok(Some(_))),
-        access: Access::ReadOnly,
+        is_builder: false,
+        dir: shell.map_or(folder.path(), |shell| shell.worktree.path()),
+        shell,
+        is_sandboxed,
+        access: if is_sandboxed && shell.is_some() { Access::Whole } else { Access::ReadOnly },
+        servers,
+        secrets: &secrets,
         schema: Schema::of_topic(question.topic),
         resume: None,
         time_limit: question.time_limit,
         env: &env.map(|(name, value)| (name.to_owned(), value)),
     };
-    let (reply, secrets) = (converse(site, &order, stop, &mut |_| {}).await, site.secrets());
+    let prompt = match access::describe(&order) {
+        Ok(tools) => format!("{}{tools}", question.prompt),
+        Err(error) => return unasked(error.into()),
+    };
+    let reply = converse(site, &Order { prompt: &prompt, ..order }, stop, &mut |_| {}).await;
     let answer = match reply.answer {
         Ok(text) if text.len() > Reply::MAX_ANSWER_BYTES => {
             Err(Failure::new(Cause::NoAnswer, "its answer is over the limit of 1 MiB"))

@@ -43,6 +43,32 @@ fn garbage_or_silence_from_any_cli_is_no_answer_and_no_strike() {
 }
 
 #[test]
+fn each_cli_is_known_to_wait_for_a_tool_from_its_start_to_its_end() {
+    use agb_model::ProviderKind::{Claude, Codex, Gemini};
+    let command = |step| {
+        let item = serde_json::json!({ "id": "item_1", "type": "command_execution" });
+        serde_json::json!({ "type": format!("item.{step}"), "item": item }).to_string()
+    };
+    for (kind, output) in [
+        (Claude, recording("claude/recommended-edit")),
+        (Codex, ["started", "completed"].map(command).join("\n")),
+        (Gemini, recording("gemini/edit")),
+    ] {
+        let (mut cli, mut heard) = (super::cli_of(kind), Heard::default());
+        let mut counts = vec![0];
+        for line in output.lines() {
+            cli.hear(line, &mut heard).unwrap();
+            counts.push(heard.running_tools.len());
+        }
+        counts.dedup();
+        assert!(
+            counts.starts_with(&[0, 1, 0]) && counts.iter().max() == Some(&1),
+            "{kind:?} {counts:?}"
+        );
+    }
+}
+
+#[test]
 fn fuzz_provider_streams() {
     let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/recordings");
     let files = walkdir::WalkDir::new(folder).sort_by_file_name().into_iter().flatten();

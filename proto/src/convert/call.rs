@@ -39,9 +39,10 @@ impl TryFrom<v1::Callee> for Callee {
 }
 
 impl From<Provider> for v1::Provider {
-    fn from(Provider { name, kind, program, args, quota_command }: Provider) -> Self {
+    fn from(Provider { name, kind, program, args, quota_command, login }: Provider) -> Self {
         let (name, kind) = (name.into(), v1::ProviderKind::from(kind).into());
-        Self { name, kind, program, args, quota_command }
+        let login = login.map(v1::ProviderKind::from).unwrap_or_default().into();
+        Self { name, kind, program, args, quota_command, login }
     }
 }
 
@@ -50,8 +51,9 @@ impl TryFrom<v1::Provider> for Provider {
 
     fn try_from(provider: v1::Provider) -> Result<Self, Malformed> {
         let kind = provider.kind().try_into()?;
+        let login = provider.login().try_into().ok();
         let v1::Provider { name, program, args, quota_command, .. } = provider;
-        Ok(Self { name: name.try_into()?, kind, program, args, quota_command })
+        Ok(Self { name: name.try_into()?, kind, program, args, quota_command, login })
     }
 }
 

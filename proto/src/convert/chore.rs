@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use agb_model::{
     Chore, ChoreId, ChoreResult, Diagnosis, FromAgent, Gates, Grade, Question, Rehearsal, Reply,
-    Revision, Topic,
+    Revision, Topic, Workshop,
 };
 
 use super::{Malformed, convert_all, millis, required};
@@ -27,6 +27,9 @@ impl v1::Chore {
                 prompt: question.prompt,
                 revision: question.revision.map(Into::into),
                 time_limit_ms: millis(question.time_limit),
+                set_up: all(question.workshop.set_up),
+                gates: all(question.workshop.gates.0),
+                standard: Some(question.workshop.standard.into()),
             }),
             Chore::Checkup(providers) => Work::Checkup(v1::Checkup { providers: all(providers) }),
             Chore::Rehearsal(Rehearsal { revision, set_up, gates, standard }) => {
@@ -56,6 +59,11 @@ impl TryFrom<v1::Chore> for Chore {
                     subject: calls.subject,
                     prompt: calls.prompt,
                     revision: calls.revision.map(Revision::try_from).transpose()?,
+                    workshop: Box::new(Workshop {
+                        set_up: all(calls.set_up),
+                        gates: Gates(convert_all(calls.gates)?),
+                        standard: calls.standard.unwrap_or_default().into(),
+                    }),
                     time_limit: Duration::from_millis(calls.time_limit_ms),
                 },
             },

@@ -14,6 +14,9 @@ pub struct Provider {
     pub args: Vec<String>,
     /// A program with its arguments, which reads the quota in place of the CLI itself. Or nothing.
     pub quota_command: Vec<String>,
+    /// For a `command` provider, the CLI whose login it gets in the sandbox.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub login: Option<ProviderKind>,
 }
 
 impl Provider {

@@ -46,7 +46,15 @@ pub struct Revision {
     pub commit: Commit,
 }
 
-/// For a model that can change nothing.
+/// What a revision needs, so that a model can run the project's commands in it.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Workshop {
+    pub set_up: Vec<SetUpStep>,
+    pub gates: Gates,
+    pub standard: Standard,
+}
+
+/// For a model whose changes are thrown away.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Question {
     pub topic: Topic,
@@ -55,6 +63,7 @@ pub struct Question {
     pub prompt: String,
     /// What the model may read. With none, it is in an empty folder.
     pub revision: Option<Revision>,
+    pub workshop: Box<Workshop>,
     pub time_limit: Duration,
 }
 

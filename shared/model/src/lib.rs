@@ -35,7 +35,9 @@ mod words;
 
 pub use bytes::Bytes;
 pub use call::{Callee, Miss, Permit, Provider, ProviderKind, Session};
-pub use chore::{Chore, ChoreId, ChoreResult, Question, Rehearsal, Reply, Revision, Topic};
+pub use chore::{
+    Chore, ChoreId, ChoreResult, Question, Rehearsal, Reply, Revision, Topic, Workshop,
+};
 pub use diagnosis::{Diagnosis, Grade};
 pub use evidence::{
     Better, Design, Evidence, Finding, GateResult, Lane, Metric, RedThenGreen, Role, Severity,

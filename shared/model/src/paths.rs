@@ -11,7 +11,7 @@ fn pattern(source: &str) -> Regex {
 /// Case counts for nothing, as on a Mac.
 static INSTRUCTIONS: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r"(skill|agents?|claude|gemini|[^/]*instructions)(\.\w+)?\.md$|\.(agents?|claude|codex|cursor|gemini)/",
+        r"(skill|agents?|claude|gemini|[^/]*instructions)(\.\w+)?\.md$|\.mcp\.json$|\.(agents?|claude|codex|cursor|gemini)/",
     )
 });
 static BUILD_INPUT: LazyLock<Regex> = LazyLock::new(|| {

@@ -38,6 +38,7 @@ pub(super) fn respond(reply: Reply, request: &Value, window: Window) -> Response
         Reply::Read(path) => tool("Read", json!({ "file_path": path })),
         Reply::Shell(command) => tool("Bash", json!({ "command": command })),
         Reply::Tool(name, input) => tool(name, input),
+        Reply::McpTool(..) => panic!("this API has no namespaces"),
         Reply::Text(text) => {
             let delta = json!({ "type": "text_delta", "text": text });
             message(request, json!({ "type": "text", "text": "" }), delta, "end_turn")

@@ -30,6 +30,7 @@ pub(super) fn respond(reply: Reply) -> ResponseBox {
         Reply::Read(path) => tool("read_file", json!({ "file_path": path })),
         Reply::Shell(command) => tool("run_shell_command", json!({ "command": command })),
         Reply::Tool(name, input) => tool(name, input),
+        Reply::McpTool(..) => panic!("this API has no namespaces"),
         Reply::Text(text) => json!({ "text": text }),
         Reply::Error(code) => {
             let error = json!({ "code": code, "message": "scripted failure" });

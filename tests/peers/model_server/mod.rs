@@ -6,13 +6,16 @@
 mod anthropic;
 mod google;
 mod openai;
+mod tokens;
 
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 use tiny_http::{Header, Request, Response, ResponseBox, Server};
+
+pub(crate) use self::tokens::{Issuer, Tokens};
 
 pub(crate) const API_KEY: &str = "dummy-key";
 
@@ -26,6 +29,8 @@ pub(crate) struct Turn {
     /// The result of every tool call since then, oldest first.
     pub(crate) tool_results: Vec<ToolResult>,
     pub(crate) whole_request: String,
+    /// The header by which the request says who pays.
+    pub(crate) credential: String,
 }
 
 #[derive(Debug, Clone)]
@@ -42,6 +47,8 @@ pub(crate) enum Reply {
     Shell(String),
     /// Calls the named tool with this input.
     Tool(&'static str, Value),
+    /// Calls a tool in a namespace, as the Responses API has those of an MCP server.
+    McpTool(&'static str, &'static str),
     /// Ends the turn with this text.
     Text(String),
     /// Fails with this HTTP status.
@@ -60,6 +67,7 @@ pub(crate) struct Window {
 pub(crate) struct ModelServer {
     server: Arc<Server>,
     window: Arc<Mutex<Window>>,
+    issuer: Arc<Mutex<Issuer>>,
 }
 
 impl ModelServer {
@@ -68,19 +76,24 @@ impl ModelServer {
         let server = Arc::new(Server::http("127.0.0.1:0").expect("a loopback port"));
         let resets_at = crate::support::from_now(3600).as_second();
         let window = Arc::new(Mutex::new(Window { used_percent: 0, resets_at }));
-        let (listener, shared) = (Arc::clone(&server), (Arc::new(script), Arc::clone(&window)));
+        let (listener, issuer) = (Arc::clone(&server), Arc::<Mutex<Issuer>>::default());
+        let shared = (Arc::new(script), Arc::clone(&window), Arc::clone(&issuer));
         thread::spawn(move || {
             for mut request in listener.incoming_requests() {
-                let (script, window) = shared.clone();
+                let (script, window, issuer) = shared.clone();
                 thread::spawn(move || {
                     let window = *window.lock().unwrap();
-                    let response = answer(&mut request, &*script, window);
+                    let response = answer(&mut request, &*script, window, &issuer);
                     // A test may have killed the builder meanwhile.
                     let _ = request.respond(response);
                 });
             }
         });
-        ModelServer { server, window }
+        ModelServer { server, window, issuer }
+    }
+
+    pub(crate) fn issuer(&self) -> MutexGuard<'_, Issuer> {
+        self.issuer.lock().unwrap()
     }
 
     pub(crate) fn url(&self) -> String {
@@ -116,20 +129,36 @@ impl Turn {
     }
 }
 
-fn answer(request: &mut Request, script: &impl Fn(&Turn) -> Reply, window: Window) -> ResponseBox {
-    let body = serde_json::from_reader(request.as_reader()).unwrap_or_default();
+fn answer(
+    request: &mut Request,
+    script: &impl Fn(&Turn) -> Reply,
+    window: Window,
+    issuer: &Mutex<Issuer>,
+) -> ResponseBox {
+    let text = std::io::read_to_string(request.as_reader()).unwrap_or_default();
+    let body = serde_json::from_str(&text).unwrap_or_default();
     let path = request.url().split('?').next().unwrap_or_default();
-    let has_key = request.headers().iter().any(|it| it.value.as_str().ends_with(API_KEY));
+    let header = |name| request.headers().iter().find(|header| header.field.equiv(name));
+    let credential = ["authorization", "x-api-key", "x-goog-api-key"].into_iter().find_map(header);
+    let credential = credential.map_or("", |header| header.value.as_str());
+    let play = |turn: Turn| {
+        let is_accepted = issuer.lock().unwrap().accepts(credential);
+        match is_accepted {
+            true => script(&Turn { credential: credential.to_owned(), ..turn }),
+            false => Reply::Error(401),
+        }
+    };
     match path {
-        "/v1/messages" => anthropic::respond(script(&anthropic::turn(&body)), &body, window),
-        "/v1/responses" => openai::respond(script(&openai::turn(&body)), window, has_key),
+        "/v1/messages" => anthropic::respond(play(anthropic::turn(&body)), &body, window),
+        "/v1/responses" => {
+            openai::respond(play(openai::turn(&body)), window, credential.ends_with(API_KEY))
+        }
         "/backend-api/wham/usage" => openai::usage(window),
-        "/oauth/token" => {
-            json_response(401, json!({ "error": { "code": "refresh_token_expired" } }))
+        "/oauth/token" | "/v1/oauth/token" => issuer.lock().unwrap().renew(&text),
+        _ if path.starts_with("/model/") => {
+            anthropic::respond(play(anthropic::turn(&body)), &body, window)
         }
-        _ if path.ends_with(":streamGenerateContent") => {
-            google::respond(script(&google::turn(&body)))
-        }
+        _ if path.ends_with(":streamGenerateContent") => google::respond(play(google::turn(&body))),
         _ => Response::empty(404).boxed(),
     }
 }

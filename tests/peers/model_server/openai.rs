@@ -33,6 +33,11 @@ pub(super) fn respond(reply: Reply, window: Window, has_key: bool) -> ResponseBo
         Reply::Read(path) => tool("exec_command", json!({ "cmd": format!("cat {path}") })),
         Reply::Shell(command) => tool("exec_command", json!({ "cmd": command })),
         Reply::Tool(name, input) => tool(name, input),
+        Reply::McpTool(namespace, name) => {
+            let mut call = tool(name, json!({}));
+            call["namespace"] = json!(namespace);
+            call
+        }
         Reply::Text(text) => {
             let content = json!([{ "type": "output_text", "text": text }]);
             json!({ "type": "message", "role": "assistant", "id": fresh_id("msg"), "content": content })

@@ -3,17 +3,17 @@
 //! This is written from its changelog and its users' reports, and has never met the real program.
 //! So it looks for each field in every place where one has been reported.
 
+pub(super) mod login;
 pub(super) mod quota;
-
-use std::path::Path;
 
 use agb_model::{Cause, Failure, Usage};
 use agb_process::Job;
 use serde_json::{Value, json};
 
 use super::json::{count, text};
+use super::mcp::{Endpoint, SHELL};
 use super::schema::with_structured_output;
-use super::{Access, Cli, Heard, Order, cause_by_phrase};
+use super::{Access, Cli, Heard, Kit, Order, cause_by_phrase};
 
 const PHRASES: [(Cause, &[&str]); 3] = [
     (Cause::UsageLimit, &["quota", "usage limit"]),
@@ -30,15 +30,34 @@ pub(super) struct Agy {
 }
 
 impl Cli for Agy {
-    fn prepare(&mut self, job: &mut Job, order: &Order, _: &Path) -> anyhow::Result<()> {
+    fn prepare(&mut self, job: &mut Job, order: &Order, kit: &Kit) -> anyhow::Result<()> {
         // Some versions pass off their own timeout as success, so agb's must come first.
         let timeout = format!("{}s", order.time_limit.as_secs() + 60);
         let formats = ["--input-format", "stream-json", "--output-format", "stream-json"];
         let rest = ["--model", &order.callee.model, "--print-timeout", &timeout];
         let access: &[&str] = match order.access {
-            Access::ReadOnly => &["--mode", "plan"],
-            Access::Edit(_) => &["--dangerously-skip-permissions"],
+            Access::ReadOnly if !order.is_sandboxed => &["--mode", "plan"],
+            // A denied command would end its turn with no answer.
+            _ => &["--dangerously-skip-permissions"],
         };
+        if let Some(folder) = kit.home.map(|home| home.join(".gemini/config")) {
+            let entry = |endpoint: &Endpoint| match endpoint {
+                Endpoint::Script(file) => json!({ "command": SHELL, "args": [file] }),
+                Endpoint::Http { url, headers, .. } => {
+                    json!({ "serverUrl": url, "headers": headers })
+                }
+            };
+            let servers: Value = kit
+                .servers
+                .iter()
+                .map(|(name, endpoint)| (name.clone(), entry(endpoint)))
+                .collect();
+            std::fs::create_dir_all(&folder)?;
+            std::fs::write(
+                folder.join("mcp_config.json"),
+                json!({ "mcpServers": servers }).to_string(),
+            )?;
+        }
         job.args.extend(formats.iter().chain(&rest).chain(access).map(Into::into));
         if let Some(schema) = order.schema {
             job.args.extend(["--json-schema".into(), schema.json().to_string().into()]);
@@ -68,8 +87,19 @@ impl Cli for Agy {
         Ok(format!("\n{}\n", text(&body["response"])))
     }
 
+    fn reports_tools(&self) -> bool {
+        false
+    }
+
     fn answer(&mut self, status: i32, heard: &mut Heard) -> Result<String, Failure> {
         let result = self.result.take().unwrap_or_default();
+        if let Some(denied) = result["denied_actions"].get(0)
+            && text(&result["response"]).trim().is_empty()
+            && result["structured_output"].is_null()
+        {
+            let summary = format!("agy: it gave up when it was denied {denied}");
+            return Err(Failure::new(Cause::ProviderRefused, summary));
+        }
         if status == 0 && text(&result["status"]).eq_ignore_ascii_case("success") {
             return Ok(with_structured_output(text(&result["response"]), &result));
         }
@@ -101,6 +131,13 @@ mod tests {
             assert_eq!(answer.unwrap(), "Done.");
             assert_eq!((heard.session.unwrap().as_str(), heard.usage.input_tokens), ("c-1", 7));
         }
+    }
+
+    #[test]
+    fn a_turn_that_a_denial_has_ended_is_no_answer() {
+        let result = json!({ "status": "SUCCESS", "response": "", "denied_actions": ["command"] });
+        let (answer, _) = replay(Agy::default(), &result.to_string(), 0);
+        assert_eq!(answer.unwrap_err().cause, Cause::ProviderRefused);
     }
 
     #[test]

@@ -1,31 +1,48 @@
 //! Claude Code, headless.
 //!
-//! It loads no settings, hooks or servers from the repository or the user, and may edit only inside
-//! the worktree. An API failure ends with `subtype: "success"`, so only `is_error` is believed.
+//! By itself it loads no settings, guides, hooks or servers, from the repository or the user. An API
+//! failure ends with `subtype: "success"`, so only `is_error` is believed.
 
+pub(super) mod login;
 pub(super) mod quota;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use agb_model::{Cause, Failure, Gates, Usage, Usd};
+use agb_model::{Cause, Failure, Gates, ProviderKind, Usage, Usd};
 use agb_process::Job;
 use serde_json::{Value, json};
 
+use super::access::listed_commands;
 use super::json::{count, items, text, time, tool_call};
+use super::login::{Variables, forget_keys};
 use super::schema::with_structured_output;
-use super::{Access, Cli, FILE_COMMANDS, Heard, Order, allowed_commands};
+use super::{Access, Cli, Heard, Kit, Order, mcp};
 
-const ARGS: &str = "-p --output-format stream-json --verbose --permission-mode dontAsk --restricted \
-                    --strict-mcp-config --disable-slash-commands";
+const ARGS: &str =
+    "-p --output-format stream-json --verbose --strict-mcp-config --disable-slash-commands";
+const READING_TOOLS: &str = "Read,Glob,Grep";
+const ALL_TOOLS: &str = "Read,Glob,Grep,Edit,Write,Bash";
 
 /// The tool that `--json-schema` adds.
 const ANSWER_TOOL: &str = "StructuredOutput";
 
-const QUIET: [&str; 4] = [
+const QUIET: [&str; 5] = [
     "CLAUDE_CODE_DISABLE_AUTO_MEMORY",
+    "CLAUDE_CODE_DISABLE_CLAUDE_MDS",
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
     "DISABLE_AUTOUPDATER",
     "DISABLE_TELEMETRY",
+];
+
+/// The errors that no waiting mends.
+const REFUSALS: [&str; 7] = [
+    "account_on_hold",
+    "authentication_failed",
+    "billing_error",
+    "cloud_credential_error",
+    "model_not_found",
+    "oauth_org_not_allowed",
+    "verification_required",
 ];
 
 #[derive(Default)]
@@ -42,9 +59,15 @@ pub(super) struct Claude {
     result: Option<Value>,
 }
 
-fn make_headless(job: &mut Job, model: &str) {
-    let rest = ["--setting-sources", "", "--model", model];
-    job.args.extend(ARGS.split_whitespace().chain(rest).map(Into::into));
+fn make_headless(job: &mut Job, model: &str, access: Access) {
+    let rest = ["--setting-sources", "", "--model", model, "--permission-mode"];
+    let mode: &[&str] = match access {
+        // In any other mode it refuses to write git's and other tools' settings.
+        Access::Whole => &["bypassPermissions"],
+        Access::ReadOnly | Access::Listed(_) => &["dontAsk", "--restricted"],
+    };
+    job.args
+        .extend(ARGS.split_whitespace().chain(rest).chain(mode.iter().copied()).map(Into::into));
     job.env.extend(QUIET.map(|name| (name.into(), "1".into())));
 }
 
@@ -60,17 +83,41 @@ impl Claude {
 }
 
 impl Cli for Claude {
-    fn prepare(&mut self, job: &mut Job, order: &Order, scratch: &Path) -> anyhow::Result<()> {
-        job.env.insert("CLAUDE_CODE_TMPDIR".into(), scratch.into());
+    fn prepare(&mut self, job: &mut Job, order: &Order, kit: &Kit) -> anyhow::Result<()> {
         self.dir = Some(order.dir.to_owned());
-        make_headless(job, &order.callee.model);
+        make_headless(job, &order.callee.model, order.access);
+        // It runs this before each of the model's commands.
+        let preamble = kit.scratch.join("preamble.sh");
+        std::fs::write(&preamble, forget_keys())?;
+        job.env.insert("CLAUDE_ENV_FILE".into(), preamble.into());
+        job.env.insert("CLAUDE_CODE_TMPDIR".into(), kit.scratch.into());
+        for name in ["BASH_DEFAULT_TIMEOUT_MS", "BASH_MAX_TIMEOUT_MS"] {
+            job.env.insert(name.into(), order.command_limit().as_millis().to_string().into());
+        }
+
         let (tools, allowed) = match order.access {
-            Access::ReadOnly => ("Read,Glob,Grep", Vec::new()),
-            Access::Edit(gates) => ("Read,Glob,Grep,Edit,Write,Bash", rules(gates)),
+            Access::ReadOnly => (READING_TOOLS, Vec::new()),
+            Access::Listed(gates) => (ALL_TOOLS, rules(gates)),
+            Access::Whole => {
+                // Without this it does not bypass permissions for root.
+                job.env.insert("IS_SANDBOX".into(), "1".into());
+                // These count where an organisation's settings forbid that mode.
+                let servers = kit.servers.keys().map(|name| format!("mcp__{name}"));
+                (ALL_TOOLS, ALL_TOOLS.split(',').map(str::to_owned).chain(servers).collect())
+            }
         };
         // `--allowedTools` would split a rule at the parentheses and commas of a gate's command.
-        let settings = json!({ "permissions": { "allow": allowed } }).to_string();
-        job.args.extend(["--tools", tools, "--settings", &settings].map(Into::into));
+        let mut settings = json!({ "permissions": { "allow": allowed } });
+        if let Some(own) = kit.login.settings["apiKeyHelper"].as_str() {
+            let owners =
+                kit.home.is_none().then(|| login::key_helper(&Variables::of(job))).flatten();
+            settings["apiKeyHelper"] = json!(owners.as_deref().unwrap_or(own));
+        }
+        if !kit.servers.is_empty() {
+            job.args
+                .extend(["--mcp-config".into(), mcp::write_file(kit.servers, kit.scratch)?.into()]);
+        }
+        job.args.extend(["--tools", tools, "--settings", &settings.to_string()].map(Into::into));
         if let Some(schema) = order.schema {
             job.args.extend(["--json-schema".into(), schema.json().to_string().into()]);
             self.words = Some(String::new());
@@ -96,8 +143,18 @@ impl Cli for Claude {
             }
             ("assistant", _) => {
                 self.error = text(&event["error"]).to_owned();
-                items(&event["message"]["content"]).for_each(|block| self.note_words(block));
+                for block in items(&event["message"]["content"]) {
+                    self.note_words(block);
+                    if block["type"] == "tool_use" {
+                        heard.running_tools.insert(text(&block["id"]).to_owned());
+                    }
+                }
                 return Ok(items(&event["message"]["content"]).filter_map(narrate).collect());
+            }
+            ("user", _) => {
+                for block in items(&event["message"]["content"]) {
+                    heard.running_tools.remove(text(&block["tool_use_id"]));
+                }
             }
             ("rate_limit_event", _) => {
                 // A plain 429 is "rejected" too, but names no reset.
@@ -108,6 +165,7 @@ impl Cli for Claude {
             ("result", _) => {
                 heard.usage =
                     usage(&event).since(Usage { cost: self.earlier_cost, ..Usage::default() });
+                heard.running_tools.clear();
                 self.result = Some(event);
             }
             _ => {}
@@ -124,9 +182,10 @@ impl Cli for Claude {
         let cause = match self.error.as_str() {
             "" => Cause::BuilderFailed,
             "rate_limit" if heard.resets_at.is_some() => Cause::UsageLimit,
-            "authentication_failed" | "billing_error" | "model_not_found" => Cause::ProviderRefused,
+            code if REFUSALS.contains(&code) => Cause::ProviderRefused,
             _ => Cause::ProviderUnavailable,
         };
+        heard.is_login_refused = self.error == "authentication_failed";
         let said = result["result"].as_str().unwrap_or(text(&result["errors"][0]));
         Err(Failure::new(cause, format!("claude: {said}")))
     }
@@ -146,7 +205,7 @@ fn usage(result: &Value) -> Usage {
 /// Commands that only read need no rule, except git's: in agb's worktrees the CLI refuses those.
 fn rules(gates: &Gates) -> Vec<String> {
     let mut rules = vec!["Edit(./**)".to_owned()];
-    for command in allowed_commands(gates).chain(FILE_COMMANDS) {
+    for command in listed_commands(ProviderKind::Claude, gates) {
         let command = command.replace('\\', r"\\").replace('(', r"\(").replace(')', r"\)");
         rules.extend([format!("Bash({command})"), format!("Bash({command} *)")]);
     }

@@ -4,10 +4,12 @@ use agb_model::{Reading, Share, Span, Window};
 use anyhow::{Result, anyhow, ensure};
 use serde_json::{Value, json};
 
+use super::login::key_helper;
 use super::{Claude, make_headless};
 use crate::provider::json::{events, share_left, text, time};
+use crate::provider::login::Variables;
 use crate::provider::probe::Probe;
-use crate::provider::{Cli, Heard};
+use crate::provider::{Access, Cli, Heard};
 
 const SPANS: [(&str, Span); 2] = [("five_hour", Span::FiveHour), ("seven_day", Span::Weekly)];
 
@@ -23,6 +25,9 @@ pub(in crate::provider) async fn read(probe: &Probe<'_>) -> Result<Reading> {
 
 async fn has_subscription(probe: &Probe<'_>) -> Result<bool> {
     let mut job = probe.job();
+    if key_helper(&Variables::of(&job)).is_some() {
+        return Ok(false);
+    }
     job.args.extend(["--setting-sources", "", "auth", "status"].map(Into::into));
     let status: Value = serde_json::from_str(&probe.run(job).await?.stdout).unwrap_or_default();
     ensure!(status["loggedIn"] != false, "claude has no login; run `claude auth login`");
@@ -31,9 +36,9 @@ async fn has_subscription(probe: &Probe<'_>) -> Result<bool> {
 }
 
 /// This costs nothing, but needs a kind of login that a token from `claude setup-token` is not.
-async fn ask_for_usage(probe: &Probe<'_>) -> Result<Option<Reading>> {
+pub(in crate::provider) async fn ask_for_usage(probe: &Probe<'_>) -> Result<Option<Reading>> {
     let mut job = probe.job();
-    make_headless(&mut job, &probe.callee.model);
+    make_headless(&mut job, &probe.callee.model, Access::ReadOnly);
     job.args.extend(["--input-format", "stream-json", "--no-session-persistence"].map(Into::into));
     let request = json!({ "subtype": "get_usage", "skip_behaviors": true });
     let line = json!({ "type": "control_request", "request_id": "usage", "request": request });
@@ -41,9 +46,9 @@ async fn ask_for_usage(probe: &Probe<'_>) -> Result<Option<Reading>> {
     Ok(from_control_response(&probe.run(job).await?.stdout))
 }
 
-async fn call_for_one_turn(probe: &Probe<'_>) -> Result<Reading> {
+pub(in crate::provider) async fn call_for_one_turn(probe: &Probe<'_>) -> Result<Reading> {
     let mut job = probe.job();
-    make_headless(&mut job, &probe.callee.model);
+    make_headless(&mut job, &probe.callee.model, Access::ReadOnly);
     let tiny = ["--tools", "", "--system-prompt", "Reply ok.", "--max-turns", "1"];
     job.args.extend(tiny.into_iter().chain(["--no-session-persistence"]).map(Into::into));
     job.env.insert("CLAUDE_CODE_MAX_RETRIES".into(), "1".into());

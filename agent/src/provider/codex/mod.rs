@@ -3,27 +3,37 @@
 //! Its failures come as text alone. Its quota, and the usage of a turn that failed, are only in
 //! the file that it keeps of the session.
 
+pub(super) mod login;
 pub(super) mod quota;
 mod rollout;
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::Path;
 
 use agb_model::{Cause, Failure, Usage};
 use agb_process::Job;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use self::rollout::Rollout;
 use super::json::{count, items, text, tool_call};
-use super::{Access, Cli, Heard, Order, cause_by_phrase};
+use super::mcp::{Endpoint, Endpoints, SHELL};
+use super::{Access, Cli, Heard, Kit, Order, cause_by_phrase};
 
 /// Left to itself it waits for a network for ever, lets commands see its key and write all over
 /// `/tmp`, and runs them in a login shell, which may replace the agent's `PATH`.
-const ARGS: &str = r#"--json --ignore-user-config --ignore-rules --skip-git-repo-check
+const ARGS: &str = r#"--json --ignore-user-config --skip-git-repo-check
     --disable hooks --disable plugins --disable apps --disable unbounded_connection_retries
     -c approval_policy="never" -c analytics.enabled=false -c check_for_update_on_startup=false
     -c shell_environment_policy.ignore_default_excludes=false -c allow_login_shell=false
-    -c sandbox_workspace_write.exclude_slash_tmp=true -c project_doc_max_bytes=0"#;
+    -c sandbox_workspace_write.exclude_slash_tmp=true -c project_doc_max_bytes=0
+    -c skills.include_instructions=false"#;
+
+/// What the sandbox adds to a job's variables later on, and its MCP servers need too.
+const SANDBOX_VARIABLES: &str = "ALL_PROXY HOME HTTP_PROXY HTTPS_PROXY NO_PROXY all_proxy http_proxy \
+    https_proxy no_proxy JAVA_TOOL_OPTIONS NODE_USE_ENV_PROXY TMPDIR VIRTUAL_ENV";
+
+const LOGIN_REFUSALS: [&str; 3] = ["status 401", "sign in", "could not be refreshed"];
 
 const CAUSES: [(Cause, &[&str]); 3] = [
     (Cause::UsageLimit, &["hit your usage limit"]),
@@ -60,8 +70,56 @@ fn insert_subcommand(job: &mut Job, words: &[&str]) {
     job.args.splice(first_option..first_option, words.iter().map(Into::into));
 }
 
+fn set(job: &mut Job, key: &str, value: Value) -> anyhow::Result<()> {
+    job.args.extend(["-c".into(), format!("{key}={}", toml::Value::try_from(value)?).into()]);
+    Ok(())
+}
+
+/// Even with full access it refuses any line that has an `rm -f` in it, unless a rule allows that.
+/// It judges a simple line by its commands, and any other by the shell that is to run it.
+fn allow_every_command(home: &Path) -> std::io::Result<()> {
+    let listed = std::fs::read_to_string("/etc/shells").unwrap_or_default();
+    let shells = listed.lines().filter(|line| line.starts_with('/')).map(str::to_owned);
+    let mut programs: BTreeSet<_> = shells.collect();
+    for name in ["bash", "env", "rm", "sh", "zsh"] {
+        let found = which::which(name).map(|path| path.to_string_lossy().into_owned());
+        programs.extend(["", "/bin/", "/usr/bin/"].map(|folder| format!("{folder}{name}")));
+        programs.extend(found);
+    }
+    let folder = home.join(".codex/rules");
+    std::fs::create_dir_all(&folder)?;
+    let rule = format!("prefix_rule(pattern=[{}], decision=\"allow\")\n", json!(programs));
+    std::fs::write(folder.join("default.rules"), rule)
+}
+
+fn add_servers(job: &mut Job, servers: &Endpoints) -> anyhow::Result<()> {
+    // It passes a server only the variables that are named.
+    let own = job.env.keys().filter_map(|name| name.to_str());
+    let names: Vec<_> =
+        own.chain(SANDBOX_VARIABLES.split_whitespace()).map(str::to_owned).collect();
+    for (index, (name, endpoint)) in servers.iter().enumerate() {
+        let server = match endpoint {
+            Endpoint::Script(file) => {
+                json!({ "command": SHELL, "args": [file], "env_vars": names })
+            }
+            // Anybody on the machine can read a program's arguments.
+            Endpoint::Http { url, headers, .. } => {
+                let mut holders = json!({});
+                for (number, (header, value)) in headers.iter().enumerate() {
+                    let holder = format!("AGB_MCP_SECRET_{index}_{number}");
+                    holders[header] = json!(holder);
+                    job.env.insert(holder.into(), value.into());
+                }
+                json!({ "url": url, "env_http_headers": holders })
+            }
+        };
+        set(job, &format!("mcp_servers.{name}"), server)?;
+    }
+    Ok(())
+}
+
 impl Cli for Codex {
-    fn prepare(&mut self, job: &mut Job, order: &Order, scratch: &Path) -> anyhow::Result<()> {
+    fn prepare(&mut self, job: &mut Job, order: &Order, kit: &Kit) -> anyhow::Result<()> {
         insert_subcommand(
             job,
             &["exec"].into_iter().chain(ARGS.split_whitespace()).collect::<Vec<_>>(),
@@ -70,11 +128,21 @@ impl Cli for Codex {
             // Its own may fail to start inside another, and then it exits with 0 and no edit.
             _ if order.is_sandboxed => "danger-full-access",
             Access::ReadOnly => "read-only",
-            Access::Edit(_) => "workspace-write",
+            Access::Listed(_) | Access::Whole => "workspace-write",
         };
+        match kit.home {
+            Some(home) => allow_every_command(home)?,
+            None => job.args.push("--ignore-rules".into()),
+        }
+        let owners_store = kit.login.settings[login::STORE].as_str();
+        if let Some(store) = if kit.home.is_some() { Some("file") } else { owners_store } {
+            set(job, login::STORE, json!(store))?;
+        }
+        set(job, "background_terminal_max_timeout", json!(order.command_limit().as_millis()))?;
+        add_servers(job, kit.servers)?;
         job.args.extend(["-s", sandbox, "-m", &order.callee.model].map(Into::into));
         if let Some(schema) = order.schema {
-            let file = scratch.join("answer.schema.json");
+            let file = kit.scratch.join("answer.schema.json");
             std::fs::write(&file, schema.strict_json().to_string())?;
             job.args.extend(["--output-schema".into(), file.into()]);
         }
@@ -91,6 +159,17 @@ impl Cli for Codex {
         let Ok(event) = serde_json::from_str::<Value>(line) else { return Ok(format!("{line}\n")) };
         let item = &event["item"];
         match (text(&event["type"]), text(&item["type"])) {
+            ("item.started", "command_execution" | "mcp_tool_call") => {
+                heard.running_tools.insert(text(&item["id"]).to_owned());
+            }
+            ("item.completed", _) => _ = heard.running_tools.remove(text(&item["id"])),
+            ("turn.completed" | "turn.failed", _) => heard.running_tools.clear(),
+            _ => {}
+        }
+        match (text(&event["type"]), text(&item["type"])) {
+            ("item.started", "mcp_tool_call") => {
+                return Ok(tool_call(text(&item["tool"]), &item["arguments"]));
+            }
             ("thread.started", _) => heard.session = text(&event["thread_id"]).parse().ok(),
             ("item.started", "command_execution") => return Ok(tool_call("run", item)),
             ("item.completed", "file_change") => {
@@ -126,6 +205,8 @@ impl Cli for Codex {
             Some(Ok(())) if status == 0 => Ok(self.last_message.clone()),
             Some(Err(message)) => {
                 let cause = cause_by_phrase(message, &CAUSES).unwrap_or(Cause::ProviderUnavailable);
+                let table = [(Cause::ProviderRefused, &LOGIN_REFUSALS[..])];
+                heard.is_login_refused = cause_by_phrase(message, &table) == Some(cause);
                 Err(Failure::new(cause, format!("codex: {message}")))
             }
             _ => Err(heard.no_result("codex", status)),

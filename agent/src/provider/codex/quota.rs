@@ -14,23 +14,29 @@ const QUESTION: u64 = 2;
 const MINUTES_IN_A_DAY: u64 = 24 * 60;
 
 pub(in crate::provider) async fn read(probe: &Probe<'_>) -> Result<Reading> {
-    let mut job = probe.job();
+    let job = probe.job();
     // A call prefers this key to the login, which is all that the app server knows of.
     let key = ProviderKind::Codex.key_variable().and_then(|name| job.env.get(OsStr::new(name)));
     if key.is_some_and(|key| !key.is_empty()) {
         return Ok(Reading::Unmetered);
     }
+    from_answer(&ask_app_server(probe, json!({ "method": "account/rateLimits/read" })).await?)
+}
+
+pub(super) async fn ask_app_server(probe: &Probe<'_>, mut question: Value) -> Result<Value> {
+    let mut job = probe.job();
     insert_subcommand(&mut job, &["app-server"]);
+    question["id"] = json!(QUESTION);
     let client = json!({ "name": "agb", "version": agb_proto::VERSION });
     let lines = [
         json!({ "id": 1, "method": "initialize", "params": { "clientInfo": client } }),
         json!({ "method": "initialized" }),
-        json!({ "id": QUESTION, "method": "account/rateLimits/read" }),
+        question,
     ];
     job.stdin = lines.map(|line| format!("{line}\n")).concat().into();
     job.holds_stdin = true;
     let said = probe.run_until(job, |output| answer_in(output).is_some()).await?;
-    from_answer(&answer_in(&said.stdout).ok_or_else(|| said.no_answer())?)
+    answer_in(&said.stdout).ok_or_else(|| said.no_answer())
 }
 
 fn answer_in(output: &str) -> Option<Value> {

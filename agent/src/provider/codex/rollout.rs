@@ -42,7 +42,9 @@ impl Rollout {
         let walk =
             WalkDir::new(self.sessions.as_ref()?).sort_by(|a, b| b.file_name().cmp(a.file_name()));
         let ending = format!("{session}.jsonl");
-        let mut entries = walk.into_iter().flatten();
+        // The call may have left links there.
+        let entries = walk.follow_root_links(false).into_iter().flatten();
+        let mut entries = entries.filter(|entry| entry.file_type().is_file());
         File::open(entries.find(|it| it.file_name().to_string_lossy().ends_with(&ending))?.path())
             .ok()
     }

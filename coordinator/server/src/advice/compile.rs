@@ -19,7 +19,7 @@ use serde_json::{Value, json};
 use super::consultation::Consultation;
 use super::preflight::{Preflight, cold_start};
 use crate::Fleet;
-use crate::intake::test_command;
+use crate::intake::{test_command, workshop};
 use crate::service::Outlet;
 
 /// The first, and one after each of three rounds of findings.
@@ -54,9 +54,11 @@ pub(crate) async fn compile(
     if request.gate.is_none() {
         request.gate = test_command::find(&Snapshot::of(mirror, &commit)).await?.map(|it| it.0);
     }
+    let settings = fleet.settings().await?;
+    consultation.workshop = workshop::of_checkout(&settings, &checkout, mirror, &commit).await?;
     consultation.revision = Some(Revision { repo, commit });
 
-    let pools = fleet.settings().await?.pools();
+    let pools = settings.pools();
     let mut compiler = Compiler { request, consultation, pools, outlet, clear: Vec::new() };
     let result = compiler.run().await?;
     compiler.outlet.send(CompileUpdate { news: Some(News::Result(result)) }).await

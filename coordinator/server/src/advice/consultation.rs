@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use agb_core::{ChoreReport, ConsultationId, Wish};
 use agb_model::answer::{MAX_ASKINGS, reminder};
-use agb_model::{Chore, Needs, Question, Revision, Tier, Topic};
+use agb_model::{Chore, Needs, Question, Revision, Tier, Topic, Workshop};
 use agb_proto::{MAX_AGENT_MESSAGE_BYTES, v1};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use minijinja::{Environment, Value};
@@ -26,6 +26,7 @@ pub(super) struct Consultation {
     id: ConsultationId,
     /// What its models may read.
     pub(super) revision: Option<Revision>,
+    pub(super) workshop: Workshop,
     pub(super) needs: Needs,
     time_limit: Duration,
 }
@@ -37,7 +38,8 @@ impl Consultation {
         let opened = fleet.driver.change(move |state| {
             let time_limit = state.core.settings().pipeline.call_timeout();
             let id = (!state.is_closed).then(|| state.core.open_consultation())?;
-            Some(Self { fleet: own, id, revision: None, needs: Needs::default(), time_limit })
+            let (workshop, needs) = Default::default();
+            Some(Self { fleet: own, id, revision: None, workshop, needs, time_limit })
         });
         Ok(opened.await?.ok_or_else(|| Status::unavailable("the coordinator is stopping"))?)
     }
@@ -73,6 +75,7 @@ impl Consultation {
                 subject: subject.to_owned(),
                 prompt: prompt.clone(),
                 revision: self.revision.clone().filter(|_| reads_code),
+                workshop: Box::new(self.workshop.clone()),
                 time_limit: self.time_limit,
             };
             let wish = Wish::Answer { tier, question, needs: self.needs.clone() };
@@ -124,6 +127,7 @@ pub(crate) async fn measure_burst(
         subject: String::new(),
         prompt: manner(Topic::Probe).0.to_owned(),
         revision: None,
+        workshop: Box::default(),
         time_limit: BURST_TIME_LIMIT,
     };
     let wish = Wish::Burst { choice: model, question, width };

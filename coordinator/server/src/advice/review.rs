@@ -13,6 +13,7 @@ use minijinja::context;
 
 use super::consultation::Consultation;
 use crate::Fleet;
+use crate::intake::workshop;
 
 const LENSES: [&str; 4] = ["correctness", "security", "tests", "contracts"];
 const FILE_HEADING: &str = "diff --git ";
@@ -33,8 +34,9 @@ pub(crate) async fn review(
     let checkout = Checkout::containing(Path::new(&request.checkout)).await?;
     let (repo, mut consultation) =
         (RepoId::of_checkout(checkout.root()), Consultation::open(fleet).await?);
-    let mirror = &fleet.repos.get(&repo).await?.mirror;
+    let (mirror, settings) = (&fleet.repos.get(&repo).await?.mirror, fleet.settings().await?);
     let commit = checkout.copy_working_tree(mirror).await?;
+    consultation.workshop = workshop::of_checkout(&settings, &checkout, mirror, &commit).await?;
     checkout.supply(mirror, &commit).await?;
     consultation.revision = Some(Revision { repo, commit });
 

@@ -18,6 +18,7 @@ use tokio::task::JoinHandle;
 use tokio::time::Instant;
 
 use super::consultation::{Consultation, WIDTH};
+use crate::intake::workshop;
 use crate::intake::{Outset, project};
 use crate::state::Background;
 use crate::succession::primary;
@@ -163,6 +164,8 @@ async fn judge_all(
     let mirror = &fleet.repos.get(&outset.id).await?.mirror;
     let commit = outset.fetch(&draft, mirror).await?;
     mirror.supply(&commit, &outset.access.supplier(&outset.project)).await?;
+    consultation.workshop =
+        workshop::of_project(&outset.settings, &outset.entry, mirror, &commit).await;
     consultation.revision = Some(Revision { repo: outset.id.clone(), commit });
     consultation.needs = draft.needs;
 

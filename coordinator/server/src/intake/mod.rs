@@ -10,6 +10,7 @@ mod plan;
 pub(crate) mod project;
 mod set_up;
 pub(crate) mod test_command;
+pub(crate) mod workshop;
 
 use std::time::Duration;
 

@@ -19,6 +19,8 @@ pub(super) struct ProviderEntry {
     command: Vec<String>,
     /// A program with its arguments, which prints the quota as agy does.
     quota_command: Vec<String>,
+    /// For a command provider, the CLI whose login it gets in the sandbox. Default: none.
+    login: Option<ProviderKind>,
     /// Whether it starts further coding CLIs. Default: true for agy alone.
     sub_agents: Option<bool>,
     /// Its model for each tier.
@@ -35,13 +37,20 @@ impl ProviderEntry {
 impl Settings {
     /// A built-in provider, or one that these settings describe.
     pub fn provider(&self, name: &ProviderName) -> Option<Provider> {
-        let ProviderEntry { kind, command, quota_command, .. } = self.provider_entry(name);
+        let ProviderEntry { kind, command, quota_command, login, .. } = self.provider_entry(name);
         let built_in =
             ProviderKind::BUILT_IN.into_iter().find(|it| it.program() == Some(name.as_str()));
         let kind = kind.or(built_in).unwrap_or(ProviderKind::Command);
         let mut command = command.into_iter();
         let program = command.next().or(kind.program().map(str::to_owned))?;
-        Some(Provider { name: name.clone(), kind, program, args: command.collect(), quota_command })
+        Some(Provider {
+            name: name.clone(),
+            kind,
+            program,
+            args: command.collect(),
+            quota_command,
+            login,
+        })
     }
 
     pub(super) fn provider_entry(&self, name: &ProviderName) -> ProviderEntry {
@@ -64,6 +73,17 @@ pub(super) fn check(settings: &Settings) -> Vec<String> {
             problems.push(format!("providers.{name}: needs `command = [\"PROGRAM\"]`"));
             continue;
         };
+        if provider.login == Some(ProviderKind::Command) {
+            problems
+                .push(format!("providers.{name}.login: name one of claude, codex, gemini and agy"));
+        } else if provider
+            .login
+            .is_some_and(|login| ![login, ProviderKind::Command].contains(&provider.kind))
+        {
+            problems.push(format!(
+                "providers.{name}.login: only a `command` provider can have another CLI's login"
+            ));
+        }
         let programs = [
             ("command", Some(&provider.program)),
             ("quota_command", provider.quota_command.first()),

@@ -11,8 +11,14 @@ use crate::{ConsultationId, Core, Wish};
 
 fn ask(story: &mut Story, owner: ConsultationId) -> ChoreId {
     let (subject, prompt) = Default::default();
-    let question =
-        Question { topic: Topic::Review, subject, prompt, revision: None, time_limit: secs(60) };
+    let question = Question {
+        topic: Topic::Review,
+        subject,
+        prompt,
+        revision: None,
+        workshop: Box::default(),
+        time_limit: secs(60),
+    };
     let wish = Wish::Answer { tier: Tier::Frontier, question, needs: Needs::default() };
     story.step(|core| core.wish(owner, wish)).unwrap()
 }

@@ -3,7 +3,7 @@
 mod python;
 
 use agb_git::{Mirror, Snapshot};
-use agb_model::{Commit, RunSpec, SetUpStep};
+use agb_model::{Commit, Gates, RunSpec, SetUpStep, Standard};
 use anyhow::Result;
 
 use super::packages::{Manifests, Suggestion, node, uv};
@@ -15,31 +15,42 @@ pub(super) async fn complete(
     mirror: &Mirror,
     tip: &Commit,
 ) -> Result<Vec<String>> {
-    let (mut steps, mut notices) = (named.unwrap_or_default().to_vec(), Vec::new());
-    let base = Manifests::read(&Snapshot::of(mirror, tip)).await?;
-    for ((command, file), creates) in suggest(&base, spec).filter(|_| named.is_none()) {
-        notices.push(format!("no `setup` is given, so set-up is `{command}`, going by {file}"));
-        steps.push(SetUpStep { command, creates: creates.map(str::to_owned), inputs: Vec::new() });
-    }
-    if let Some(step) =
-        python::environment_step(base.files(), &spec.gates, &steps, named.is_none())?
-    {
-        notices.push("it is a Python project, so each worktree gets its own .venv".to_owned());
-        steps.insert(0, step);
-    }
+    let (steps, notices) = steps(&spec.gates, &spec.standard, named, mirror, tip).await?;
     spec.needs.add_tools_of(&steps, &spec.gates);
     spec.set_up = steps;
     Ok(notices)
 }
 
+/// The set-up for these gates, and what was inferred, in words.
+pub(super) async fn steps(
+    gates: &Gates,
+    standard: &Standard,
+    named: Option<&[SetUpStep]>,
+    mirror: &Mirror,
+    tip: &Commit,
+) -> Result<(Vec<SetUpStep>, Vec<String>)> {
+    let (mut steps, mut notices) = (named.unwrap_or_default().to_vec(), Vec::new());
+    let base = Manifests::read(&Snapshot::of(mirror, tip)).await?;
+    for ((command, file), creates) in suggest(&base, gates, standard).filter(|_| named.is_none()) {
+        notices.push(format!("no `setup` is given, so set-up is `{command}`, going by {file}"));
+        steps.push(SetUpStep { command, creates: creates.map(str::to_owned), inputs: Vec::new() });
+    }
+    if let Some(step) = python::environment_step(base.files(), gates, &steps, named.is_none())? {
+        notices.push("it is a Python project, so each worktree gets its own .venv".to_owned());
+        steps.insert(0, step);
+    }
+    Ok((steps, notices))
+}
+
 /// One command for each language, with what it creates.
 fn suggest(
     base: &Manifests,
-    spec: &RunSpec,
+    gates: &Gates,
+    standard: &Standard,
 ) -> impl Iterator<Item = (Suggestion, Option<&'static str>)> + use<> {
     let by = |file: &'static str, command: &str| base.has(file).then(|| (command.to_owned(), file));
     let is_run = |managers: &[&str]| {
-        let at_top = spec.gates.0.iter().filter(|gate| gate.dir.is_empty());
+        let at_top = gates.0.iter().filter(|gate| gate.dir.is_empty());
         at_top
             .filter_map(|gate| gate.command.split(' ').next())
             .any(|first| managers.contains(&first))
@@ -49,7 +60,7 @@ fn suggest(
         || node::install_unlocked(base).filter(|_| is_run(&["bun", "npm", "npx", "pnpm", "yarn"]));
     let uv = uv::install(base).filter(|_| base.has("uv.lock") || is_run(&["uv"]));
     // Cargo and Go fetch as they build, and a gate has no credentials.
-    let has_secrets = !spec.standard.secrets.is_empty();
+    let has_secrets = !standard.secrets.is_empty();
     let suggestions = [
         (node::install_locked(base).or_else(unlocked), Some("node_modules")),
         (uv.or_else(|| by("poetry.lock", "poetry install --no-interaction")), Some(".venv")),

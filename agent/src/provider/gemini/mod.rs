@@ -2,18 +2,23 @@
 //!
 //! None of its approval modes is safe by itself: the model can enter and leave plan mode unaided,
 //! and is then allowed everything. So each call gets a policy file. It has no quota to read.
+//!
+//! `--skip-trust` takes effect after it has read its settings, so it never loads the repository's.
+
+pub(super) mod login;
 
 use std::path::Path;
 
-use agb_model::{Cause, Failure, Usage};
+use agb_model::{Cause, Failure, ProviderKind, Usage};
 use agb_process::Job;
 use serde_json::{Value, json};
 
+use super::access::listed_commands;
 use super::json::{count, text, tool_call};
-use super::{Access, Cli, FILE_COMMANDS, Heard, Order, allowed_commands, cause_by_phrase};
+use super::login::forget_keys;
+use super::{Access, Cli, Heard, Kit, Order, cause_by_phrase, mcp};
 
-const ARGS: &str = "-o stream-json --skip-trust --approval-mode default \
-                    -e none --allowed-mcp-server-names none";
+const ARGS: &str = "-o stream-json --skip-trust -e none";
 
 const NEVER: [&str; 5] =
     ["enter_plan_mode", "exit_plan_mode", "google_web_search", "invoke_agent", "web_fetch"];
@@ -42,12 +47,27 @@ pub(super) struct Gemini {
 }
 
 impl Cli for Gemini {
-    fn prepare(&mut self, job: &mut Job, order: &Order, scratch: &Path) -> anyhow::Result<()> {
-        let file = scratch.join("policy.toml");
+    fn prepare(&mut self, job: &mut Job, order: &Order, kit: &Kit) -> anyhow::Result<()> {
+        let file = kit.scratch.join("policy.toml");
         std::fs::write(&file, toml::to_string(&policy(order))?)?;
-        let rest = ["-p", "", "-m", &order.callee.model, "--policy"];
+        // In any other mode it denies the commands that it takes for dangerous, whatever the policy.
+        let mode = if matches!(order.access, Access::Whole) { "yolo" } else { "default" };
+        let rest = ["--approval-mode", mode, "-p", "", "-m", &order.callee.model, "--policy"];
         job.args.extend(ARGS.split_whitespace().chain(rest).map(Into::into));
         job.args.push(file.into());
+        match kit.home {
+            Some(home) => write_settings(home, order, kit)?,
+            None => job.args.extend(["--allowed-mcp-server-names", "none"].map(Into::into)),
+        }
+
+        // Its own redaction would also take `DATABASE_URL` and the like from the model's commands.
+        // It sets `GEMINI_CLI` only for those, so a wrapper around the CLI itself keeps the key.
+        let preamble = kit.scratch.join("preamble.sh");
+        std::fs::write(
+            &preamble,
+            format!("[ -n \"${{GEMINI_CLI-}}\" ] || return 0\nunset BASH_ENV\n{}", forget_keys()),
+        )?;
+        job.env.insert("BASH_ENV".into(), preamble.into());
         if let Some(session) = order.resume {
             job.args.extend(["--resume", session.id.as_str()].map(Into::into));
         }
@@ -58,6 +78,12 @@ impl Cli for Gemini {
 
     fn hear(&mut self, line: &str, heard: &mut Heard) -> Result<String, Failure> {
         let Ok(event) = serde_json::from_str::<Value>(line) else { return Ok(format!("{line}\n")) };
+        match text(&event["type"]) {
+            "tool_use" => _ = heard.running_tools.insert(text(&event["tool_id"]).to_owned()),
+            "tool_result" => _ = heard.running_tools.remove(text(&event["tool_id"])),
+            "result" => heard.running_tools.clear(),
+            _ => {}
+        }
         // A message comes in pieces, with no line break at its end.
         let end_of_message = if self.message.is_empty() { "" } else { "\n" };
         Ok(match text(&event["type"]) {
@@ -110,16 +136,32 @@ impl Cli for Gemini {
     }
 }
 
+fn write_settings(home: &Path, order: &Order, kit: &Kit) -> std::io::Result<()> {
+    let mut settings = kit.login.settings.clone();
+    for (table, key) in [
+        ("experimental", "enableAgents"),
+        ("general", "enableAutoUpdate"),
+        ("hooksConfig", "enabled"),
+        ("privacy", "usageStatisticsEnabled"),
+        ("skills", "enabled"),
+    ] {
+        settings[table][key] = json!(false);
+    }
+    settings["advanced"]["ignoreLocalEnv"] = json!(true);
+    settings["tools"]["shell"]["inactivityTimeout"] = json!(order.command_limit().as_secs());
+    settings["mcpServers"] = mcp::as_json(kit.servers);
+    std::fs::write(home.join(login::SETTINGS_FILE), settings.to_string())
+}
+
 /// What no rule names would need a person's approval, and so is denied.
 fn policy(order: &Order) -> Value {
     let deny = |tools: &[&str]| json!({ "toolName": tools, "decision": "deny", "priority": 999 });
     let rules = match order.access {
         Access::ReadOnly => vec![deny(&NEVER), deny(&EDITS), deny(&[SHELL])],
-        Access::Edit(gates) => {
-            // It does not keep these inside the worktree by itself.
-            let moving = FILE_COMMANDS.into_iter().filter(|_| order.is_sandboxed);
-            let commands: Vec<_> =
-                allowed_commands(gates).chain(READING_COMMANDS).chain(moving).collect();
+        Access::Whole => vec![deny(&NEVER)],
+        Access::Listed(gates) => {
+            let mut commands = listed_commands(ProviderKind::Gemini, gates);
+            commands.extend(READING_COMMANDS);
             vec![
                 deny(&NEVER),
                 json!({ "toolName": EDITS, "decision": "allow", "priority": 900 }),

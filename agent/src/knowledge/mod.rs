@@ -1,0 +1,119 @@
+//! What a repository tells coding models: its guides, rules, skills and MCP servers.
+//!
+//! All of it is read from the base commit and never from a worktree, so nothing that a candidate or
+//! an earlier round has changed gives orders. It reaches every CLI in the same way: the words in the
+//! prompt, and the servers in the CLI's settings.
+
+mod files;
+mod front_matter;
+mod guides;
+mod servers;
+mod skills;
+
+use std::collections::BTreeSet;
+
+use agb_git::Mirror;
+use agb_model::{Commit, Globs};
+use anyhow::Result;
+use serde::Serialize;
+
+pub(crate) use self::files::Files;
+use self::guides::{Guide, Reading};
+pub(crate) use self::servers::{Server, Transport};
+use self::skills::Skill;
+
+pub(crate) struct Knowledge {
+    pub(crate) files: Files,
+    skills: Vec<Skill>,
+    servers: Vec<Server>,
+    /// What is wrong with the files that declare servers.
+    pub(crate) problems: Vec<String>,
+}
+
+/// What one call is told, for `prompts/knowledge.md`.
+#[derive(Default, Serialize)]
+pub(crate) struct Briefing {
+    base: String,
+    guides: Vec<Guide>,
+    /// The paths of the guides and rules whose text is left out.
+    elsewhere: Vec<String>,
+    skills: Vec<Skill>,
+    #[serde(skip)]
+    pub(crate) servers: Vec<Server>,
+}
+
+impl Knowledge {
+    pub(crate) async fn read(mirror: &Mirror, base: &Commit) -> Result<Self> {
+        let files = Files::list(mirror, base).await?;
+        let skills = skills::find(&files).await?;
+        let (servers, problems) = servers::find(&files).await?;
+        Ok(Self { files, skills, servers, problems })
+    }
+
+    /// The files that a scope covers, with the start of each glob, where new files will go.
+    pub(crate) fn in_scope(&self, scope: &[String]) -> BTreeSet<String> {
+        let Ok(globs) = Globs::new(scope) else { return BTreeSet::new() };
+        let covered = self.files.paths().filter(|path| globs.matches(path)).map(str::to_owned);
+        let as_paths = scope.iter().filter_map(|glob| files::join("", glob));
+        covered.chain(as_paths).collect()
+    }
+
+    /// The files and folders that `text` names by their paths.
+    pub(crate) fn named_in(&self, text: &str) -> BTreeSet<String> {
+        let is_gap = |letter: char| letter.is_whitespace() || "`'\"(),:;<>#*".contains(letter);
+        let words = text.split(is_gap).map(|word| word.trim_end_matches(['.', '?', '!']));
+        // A diff puts this before its paths.
+        let words = words.flat_map(|word| [Some(word), word.strip_prefix("b/")]).flatten();
+        let paths = words.filter(|word| word.contains(['/', '.']));
+        let is_known =
+            |path: &String| self.files.has(path) || self.files.has_folder(files::folder_of(path));
+        paths.filter_map(|word| files::join("", word)).filter(is_known).collect()
+    }
+
+    /// For a call that concerns `paths`, in a worktree where `changed` differ from the base.
+    pub(crate) async fn briefing(
+        &self,
+        paths: &BTreeSet<String>,
+        changed: &BTreeSet<String>,
+    ) -> Result<Briefing> {
+        let concerned = paths.union(changed).map(String::as_str).collect();
+        let Reading { guides, elsewhere, .. } = guides::read(&self.files, &concerned).await?;
+        let unchanged = self.servers.iter().filter(|server| !server.runs_any_of(changed));
+        Ok(Briefing {
+            base: self.files.commit().to_string(),
+            guides,
+            elsewhere,
+            skills: self.skills.iter().map(|skill| skill.given(changed)).collect(),
+            servers: unchanged.cloned().collect(),
+        })
+    }
+
+    /// Those of `paths` from which a CLI could take orders by itself.
+    pub(crate) async fn instructions_among(
+        &self,
+        paths: &BTreeSet<String>,
+    ) -> Result<BTreeSet<String>> {
+        if paths.is_empty() {
+            return Ok(BTreeSet::new());
+        }
+        let all = self.files.paths().collect();
+        let imported = guides::read(&self.files, &all).await?.sources;
+        let is_instructions =
+            |path: &&String| agb_model::paths::is_instructions(path) || imported.contains(*path);
+        Ok(paths.iter().filter(is_instructions).cloned().collect())
+    }
+}
+
+impl Briefing {
+    /// What this adds for a session that has been told `earlier`.
+    pub(crate) fn beyond(&self, earlier: &Self) -> Self {
+        let new = self.guides.iter().filter(|guide| !earlier.guides.contains(guide));
+        let changed = self.skills.iter().filter(|skill| !earlier.skills.contains(skill));
+        Self {
+            base: self.base.clone(),
+            guides: new.cloned().collect(),
+            skills: changed.cloned().collect(),
+            ..Self::default()
+        }
+    }
+}

@@ -46,11 +46,12 @@ pub(crate) fn shop(builder: &str) -> (Machine, Repo) {
     (machine, repo)
 }
 
-/// Its dependency is a git repository, so cargo must write its cache.
+/// Its dependency is a git repository, so cargo must write its cache. That is among the marks,
+/// where jobs can see it.
 pub(crate) fn rust(builder: &str) -> (Machine, Repo) {
     let ((machine, repo), manifest) = (shop(builder), "[package]\nedition = '2024'\nname = ");
     machine.add_rust();
-    let rates = Repo::create(&machine, "rates");
+    let rates = Repo::create(&machine, "marks/rates");
     rates.write("Cargo.toml", &format!("{manifest}'rates'"));
     rates.commit("src/lib.rs", "pub const RATE: u32 = 8;");
     let url = format!("file://{}", rates.path.display());

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::io::{BufRead, BufReader, Write};
+use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::path::Path;
 use std::process::Command;
 use std::sync::{Arc, Mutex};
@@ -11,7 +13,6 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use ring::digest::{SHA256, SHA512, digest};
 use serde_json::{Value, json};
-use tiny_http::{Header, Request, Response, ResponseBox, Server};
 
 use crate::provided;
 use crate::support::find_tool;
@@ -19,32 +20,35 @@ use crate::support::find_tool;
 /// The version of every package.
 const VERSION: &str = "1.0.0";
 
+/// A media type and the content.
+type File = (&'static str, Vec<u8>);
+
 pub(crate) struct Registry {
-    server: Arc<Server>,
+    address: SocketAddr,
     state: Arc<Mutex<State>>,
 }
 
 #[derive(Default)]
 struct State {
-    /// Each path's media type and content.
-    files: BTreeMap<String, (&'static str, Vec<u8>)>,
+    files: BTreeMap<String, File>,
     token: Option<String>,
     served: Vec<String>,
 }
 
 impl Registry {
+    /// It serves until the tests end. `tiny_http` would not do: in a burst of connections it leaves
+    /// some waiting for as long as the others are kept alive.
     pub(crate) fn start() -> Self {
-        let server = Arc::new(Server::http("127.0.0.1:0").expect("a loopback port"));
-        let state = Arc::new(Mutex::new(State::default()));
-        let (listener, shared) = (Arc::clone(&server), Arc::clone(&state));
+        let listener = TcpListener::bind("127.0.0.1:0").expect("a loopback port");
+        let (address, state) = (listener.local_addr().unwrap(), Arc::<Mutex<State>>::default());
+        let shared = Arc::clone(&state);
         thread::spawn(move || {
-            for request in listener.incoming_requests() {
-                let response = shared.lock().unwrap().answer(&request);
-                // A test may have ended the client meanwhile.
-                _ = request.respond(response);
+            for client in listener.incoming().flatten() {
+                let state = Arc::clone(&shared);
+                thread::spawn(move || serve(client, &state));
             }
         });
-        Self { server, state }
+        Self { address, state }
     }
 
     /// From now on it wants `token`, as a bearer token or as the password of the user `owner`.
@@ -54,7 +58,7 @@ impl Registry {
 
     /// As `127.0.0.1:PORT`.
     pub(crate) fn host(&self) -> String {
-        self.server.server_addr().to_string()
+        self.address.to_string()
     }
 
     /// The address for one of `npm`, `simple` (pip and uv), `cargo` and `go`.
@@ -157,40 +161,53 @@ impl Registry {
     }
 }
 
-impl Drop for Registry {
-    fn drop(&mut self) {
-        self.server.unblock();
-    }
+/// Answers one request.
+fn serve(mut client: TcpStream, state: &Mutex<State>) {
+    let lines = BufReader::new(&client).lines().map_while(Result::ok);
+    let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
+    let words: Vec<_> = head.iter().take(1).flat_map(|line| line.split(' ')).collect();
+    let [method, url, _] = words[..] else { return };
+    let mut headers = head.iter().filter_map(|line| line.split_once(": "));
+    let login = headers.find(|(name, _)| name.eq_ignore_ascii_case("Authorization"));
+    let answer = state.lock().unwrap().answer(method, url, login.map(|(_, value)| value));
+    let (status, (kind, content)) = match answer {
+        Ok(file) => ("200 OK", file),
+        Err(status) => (status, ("text/plain", Vec::new())),
+    };
+    let lasting = if kind.starts_with("text") { "no-cache" } else { "max-age=3600" };
+    let head = format!(
+        "HTTP/1.1 {status}\r\nConnection: close\r\nContent-Type: {kind}\r\n\
+         Cache-Control: {lasting}\r\nContent-Length: {}\r\n\r\n",
+        content.len()
+    );
+    let body = if method == "HEAD" { &[][..] } else { &content };
+    // A test may have ended the client meanwhile.
+    _ = client.write_all(&[head.as_bytes(), body].concat());
 }
 
 impl State {
-    fn answer(&mut self, request: &Request) -> ResponseBox {
-        let header = |name: &str, value: &str| Header::from_bytes(name, value).unwrap();
-        let shown = request.headers().iter().find(|header| header.field.equiv("Authorization"));
+    /// A file, or the status that says why not.
+    fn answer(
+        &mut self,
+        method: &str,
+        url: &str,
+        login: Option<&str>,
+    ) -> Result<File, &'static str> {
         if let Some(token) = &self.token {
             let basic = format!("Basic {}", BASE64_STANDARD.encode(format!("owner:{token}")));
             let accepted = [basic, format!("Bearer {token}"), token.clone()];
-            if !shown.is_some_and(|shown| accepted.contains(&shown.value.to_string())) {
-                return Response::empty(401).boxed();
+            if !accepted.iter().any(|form| login == Some(form)) {
+                return Err("401 Unauthorized");
             }
         }
-        let path = request.url().split('?').next().unwrap().trim_end_matches('/');
+        let path = url.split('?').next().unwrap().trim_end_matches('/');
         let path = path.replace("%2f", "/").replace("%2F", "/");
-        let Some((kind, mut content)) = self.files.get(&path).cloned() else {
-            return Response::empty(404).boxed();
-        };
+        let (kind, mut content) = self.files.get(&path).cloned().ok_or("404 Not Found")?;
         if self.token.is_some() && path == "/cargo/config.json" {
             content.splice(1..1, *br#""auth-required": true, "#);
         }
-        if *request.method() == tiny_http::Method::Get {
-            self.served.push(path);
-        }
-        let lasting = if kind.starts_with("text") { "no-cache" } else { "max-age=3600" };
-        Response::from_data(content)
-            .with_chunked_threshold(usize::MAX)
-            .with_header(header("Content-Type", kind))
-            .with_header(header("Cache-Control", lasting))
-            .boxed()
+        self.served.extend((method == "GET").then_some(path));
+        Ok((kind, content))
     }
 }
 

@@ -269,6 +269,25 @@ fn set_up_on_a_candidate_cannot_send_its_secrets_elsewhere() {
 }
 
 #[test]
+fn a_machine_that_only_gates_a_candidate_first_learns_the_registries_from_the_base() {
+    let registry = echo_server();
+    let (mut machine, _repo) = Machine::with_builder(r#"mark tree "$PWD"; await go; write"#);
+    add_client(&machine);
+    machine.env.insert("NPM_TOKEN", "hush-0001".into());
+    machine.configure(ONE_CHANCE);
+    let plan = json!({ "setup": [format!("get {registry}")], "secrets": ["NPM_TOKEN"] });
+    machine.plan_with(plan, "true", [ticket("tax", &[])]);
+    let run = machine.start("run plan.json");
+    // It is made to forget what the builder's set-up has taught it.
+    let mirror = machine.mirror_of(machine.await_mark("tree").as_ref());
+    for file in ["agb-hosts", "agb-base-set-up"] {
+        std::fs::remove_file(mirror.join(file)).unwrap();
+    }
+    machine.mark("go");
+    run.finish().exits(0);
+}
+
+#[test]
 fn a_proxy_in_a_package_managers_settings_is_the_owners_and_comes_after_agbs() {
     let proxy = echo_server();
     let (machine, _repo) = Machine::with_builder(

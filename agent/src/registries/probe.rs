@@ -7,7 +7,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use agb_model::Host;
 use agb_model::text::{digest, one_line};
@@ -23,6 +23,8 @@ const RECORD: &str = "agb-probes";
 const TIME_LIMIT: Duration = Duration::from_mins(3);
 /// The machine may have been offline, or the registry may lack the package.
 const AFTER_FAILURE: Duration = Duration::from_mins(10);
+/// Where a firewall drops packets a probe is slow to fail, and it then rests this many times as long.
+const RESTS_PER_TRY: u32 = 100;
 /// Registries move their downloads now and then.
 const AFTER_SUCCESS: Duration = Duration::from_hours(30 * 24);
 
@@ -171,9 +173,13 @@ pub(super) async fn run_due(
         }
         let kind = JobKind::SetUp { is_on_base: true, is_first_step: false };
         let script = Script { dir, kind, ..Script::new(line, TIME_LIMIT) };
+        let began = Instant::now();
         let (rest, outcome) = match shell.run_quietly(script).await? {
             (Ending::Exited(0), _) => (AFTER_SUCCESS, String::new()),
-            (_, said) => (AFTER_FAILURE, format!(", and it failed: {}", one_line(&said, 300))),
+            (_, said) => (
+                AFTER_FAILURE.max(began.elapsed() * RESTS_PER_TRY),
+                format!(", and it failed: {}", one_line(&said, 300)),
+            ),
         };
         shell
             .assignment

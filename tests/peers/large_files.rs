@@ -3,10 +3,14 @@
 use std::fs;
 use std::thread;
 
+use serde_json::json;
+use walkdir::WalkDir;
+
 use crate::gitea::Gitea;
 use crate::provided;
 use crate::support::{
-    LISTEN, Machine, ONE_CHANCE, Repo, assert_has, assert_outcomes, builder_of, find_tool, unscoped,
+    LISTEN, Machine, ONE_CHANCE, Repo, assert_has, assert_outcomes, builder_of, find_tool,
+    unscoped, wait_until,
 };
 
 const TRACK: &str = "*.bin filter=lfs diff=lfs merge=lfs -text\n";
@@ -32,10 +36,9 @@ fn shop_with_lfs(builder: &str) -> (Machine, Repo) {
 #[test]
 fn a_plans_jobs_see_lfs_content_and_land_pointers_whose_content_the_owner_gets() {
     let (machine, repo) = shop_with_lfs(
-        r#"set -e; [ -z "$(git status --porcelain)" ]
+        r#"set -e; [ -z "$(git status --porcelain ':!plain.bin')" ]
         case $AGB_TICKET in
-        tune) echo More. >>model.bin; git stash -q; git stash pop -q; echo '[broken' >.lfsconfig
-            echo New. >new.bin; rm .lfsconfig ;;
+        tune) echo More. >>model.bin; git stash -q -- model.bin; git stash pop -q; echo New. >new.bin ;;
         read) write "$(cat model.bin new.bin plain.bin)" ;;
         esac"#,
     );
@@ -61,7 +64,9 @@ fn a_plans_jobs_see_lfs_content_and_land_pointers_whose_content_the_owner_gets()
     assert_eq!(repo.git("diff --name-only main~2 main"), "model.bin\nnew.bin\nread.txt");
     assert!(repo.git("cat-file blob main:new.bin").starts_with("version https://git-lfs"));
     assert_eq!([repo.read("model.bin"), repo.read("new.bin")], ["Weights.\nMore.\n", "New.\n"]);
-    repo.git("lfs fsck --objects");
+    fs::remove_file(repo.path.join("new.bin")).unwrap();
+    repo.git("restore new.bin");
+    assert_eq!(repo.read("new.bin"), "New.\n");
 }
 
 #[test]
@@ -74,12 +79,18 @@ fn lfs_hides_no_bulk_no_secret_and_no_missing_content() {
             "git cat-file blob HEAD:model.bin | sed s/sha256:..../sha256:0000/ >c.bin",
             "filter lfs",
         ],
+        [
+            "steers",
+            "echo '[broken' >.lfsconfig; echo More. >>other.bin; echo .lfsconfig >.gitignore",
+            "",
+        ],
         ["tracks", "git lfs track '*.psd'; echo Layers. >a.psd; : >empty.psd", ""],
     ];
     let (machine, repo) = shop_with_lfs(&builder_of(&rows));
     machine.install("tr", &find_tool("tr"));
     machine.configure(ONE_CHANCE);
-    machine.plan("true", rows.map(|[id, ..]| unscoped(id, &[])));
+    let set_up = json!({ "setup": ["git lfs install --local && git lfs pull"] });
+    machine.plan_with(set_up, "true", rows.map(|[id, ..]| unscoped(id, &[])));
     assert_outcomes(&machine.run("run plan.json").json(2), &rows);
     assert_eq!(
         (repo.git("lfs ls-files -n -I a.psd"), repo.read("a.psd")),
@@ -107,6 +118,30 @@ fn missing_lfs_content_or_a_missing_git_lfs_is_named_and_costs_no_strike() {
     run.await_stderr("git-lfs is not on the agent's PATH; install it there; no strike");
     add_git_lfs(&worker);
     assert_eq!(run.finish().json(0)["requests"]["flash"], 1);
+}
+
+#[test]
+fn a_standby_copies_the_lfs_content_of_open_work() {
+    let gitea = Gitea::start();
+    let (mut primary, repo) = shop_with_lfs("echo Draft. >new.bin");
+    let settings = "projects.shop.gate.test = 'true'\nprojects.shop.dispatch = true";
+    gitea.serve(&mut primary, &repo, &format!("{LISTEN}\n{settings}"));
+    gitea.push_large_files(&repo, "shop");
+    gitea.create_issue("shop", "Draft it", "", &["ready-for-agent"]);
+    let (_coordinator, _agent) = (primary.start_coordinator(), primary.start_agent());
+
+    let mut second = Machine::new();
+    second.env.insert("SHOP_TOKEN", gitea.token().into());
+    second.write("agb/agb.toml", format!("agent.name = 'tower'\n{LISTEN}\n"));
+    let token = primary.join_token("--standby");
+    let _standby = second.start_daemon("agb-coordinator", &format!("--standby --join {token}"));
+    wait_until("the standby to have the content", || {
+        let mirrors = WalkDir::new(second.dir.join("agb/coordinator/mirrors"));
+        mirrors.into_iter().flatten().any(|file| {
+            let is_large_file = file.path().to_string_lossy().contains("/lfs/objects/");
+            is_large_file && fs::read(file.path()).is_ok_and(|content| content == b"Draft.\n")
+        })
+    });
 }
 
 /// The worker has no token, and the coordinator's user has no login of their own.

@@ -103,3 +103,37 @@ fn a_change_to_a_submodule_is_never_lost_without_a_word() {
     assert_eq!(shop.git("diff --name-only main~2"), "adds.txt\nplants.txt");
     assert_eq!(machine.marked("sprung"), None);
 }
+
+#[test]
+fn a_shallow_submodule_does_not_make_the_project_shallow() {
+    let (machine, shop, lib) = shop_with_submodules(
+        r#"write "$(git rev-parse --is-shallow-repository; git -C vendor/lib log --format=%s)""#,
+    );
+    shop.git("clone . ../plain");
+    shop.git(&format!("-C ../plain config submodule.library.url 'file://{}'", lib.path.display()));
+    shop.git(&format!("-C ../plain {FROM_FOLDERS} submodule update --init --depth 1"));
+    let plan =
+        json!({ "repo": "plain", "gate": { "test": "true" }, "tickets": [unscoped("tax", &[])] });
+    machine.write("plan.json", plan.to_string());
+    machine.run("run plan.json").exits(0);
+    assert_eq!(machine.read("plain/tax.txt"), "false\nBy hand\n");
+}
+
+#[test]
+fn a_base_that_moves_a_submodule_out_of_reach_costs_no_strike() {
+    let (machine, shop, lib) = shop_with_submodules("mark began; await go; write");
+    machine.plan("cat vendor/lib/rate", [unscoped("tax", &[])]);
+    let run = machine.start("run plan.json");
+    machine.await_mark("began");
+    let later = Repo::create(&machine, "later");
+    later.commit("rate", "9\n");
+    let commit = later.git("rev-parse HEAD");
+    shop.git(&format!("update-index --cacheinfo 160000,{commit},vendor/lib"));
+    shop.git("commit --message 'Move the library'");
+    machine.mark("go");
+    run.await_stderr("could not fetch the submodule vendor/lib");
+    lib.git("fetch ../later main:later");
+    let done = run.finish();
+    assert_eq!(done.json(0)["requests"]["flash"], 1);
+    assert!(!done.stderr.contains("strike 1"), "{}", done.stderr);
+}

@@ -123,6 +123,20 @@ impl Mirror {
         .await
     }
 
+    /// Where history ends for the project itself, and where it does for its submodules.
+    pub(crate) async fn shallow_ends(&self) -> Result<[Vec<Commit>; 2]> {
+        let (ends, mut sorted) = (self.shallow_commits()?, [Vec::new(), Vec::new()]);
+        let tips = if ends.is_empty() { Vec::new() } else { self.kept_submodule_commits().await? };
+        for end in ends {
+            let mut is_submodules = false;
+            for tip in &tips {
+                is_submodules = is_submodules || self.is_in(&end, tip).await?;
+            }
+            sorted[usize::from(is_submodules)].push(end);
+        }
+        Ok(sorted)
+    }
+
     /// A commit like `commit` that has the files of `submodules` in their places.
     pub(crate) async fn flatten(
         &self,

@@ -82,8 +82,9 @@ impl Mirror {
             return Ok(());
         }
         let mut needed = BTreeSet::new();
-        for commit in self.refs().await?.values() {
-            needed.extend(self.scan(commit).await?.pointers.iter().map(|found| found.file.clone()));
+        for commit in self.known_of(&Vec::from_iter(self.refs().await?.into_values())).await? {
+            needed
+                .extend(self.scan(&commit).await?.pointers.iter().map(|found| found.file.clone()));
         }
         Ok(store.prune(&needed, Duration::from_hours(14 * 24))?)
     }

@@ -48,10 +48,11 @@ pub(super) struct Held {
     pub(super) uses_lfs: bool,
 }
 
-/// What all the repositories in one worktree have in common.
-struct Common {
+/// What a repository in the worktree is made from.
+struct Template {
     objects: PathBuf,
-    shallow: String,
+    /// The commits whose parents are missing.
+    shallow: Vec<Commit>,
     config: String,
 }
 
@@ -64,23 +65,24 @@ impl Worktree {
     /// Gives jobs the view that agb has, and forgets all that they did to git.
     pub(super) async fn renew_job_git(&self) -> Result<()> {
         let Some(held) = self.state().held.clone() else { return Ok(()) };
-        let (common, tags) = (self.common(&held).await?, self.mirror.tags().await?);
+        let [own_ends, submodules_ends] = self.mirror.shallow_ends().await?;
+        let (template, tags) = (self.template(&held, own_ends).await?, self.mirror.tags().await?);
         let upstream = match &self.upstream {
             Some(upstream) => upstream.clone(),
             None => Upstream { branch: "main".parse()?, tip: held.head.clone() },
         };
         let git_dir = &self.job_git_dir;
         disk::remove(git_dir)?;
-        common.create(git_dir)?;
+        template.create(git_dir)?;
         write_refs(git_dir, &held.head, &upstream, &tags)?;
         let origin = git_dir.join("origin.git");
-        common.create_origin(&origin, &upstream, &tags)?;
+        template.create_origin(&origin, &upstream, &tags)?;
 
         let (url, branch) = (quoted(&origin.to_string_lossy()), &upstream.branch);
         let config = format!(
             "{}[remote \"origin\"]\n\turl = {url}\n\tfetch = +refs/heads/*:refs/remotes/origin/*\n\
              [branch {}]\n\tremote = origin\n\tmerge = {}\n{}",
-            common.config,
+            template.config,
             quoted(branch.as_str()),
             quoted(&branch.full_ref()),
             declarations(&held.submodules, Path::new("")),
@@ -89,15 +91,16 @@ impl Worktree {
         self.state().job_config = config;
         self.restore_set_up_git()?;
 
+        let template = Template { shallow: submodules_ends, ..template };
         let mut git_dirs = vec![(PathBuf::new(), git_dir.clone())];
         for submodule in &held.submodules {
-            let made = self.create_submodule(submodule, &held, &common, &git_dirs)?;
+            let made = self.create_submodule(submodule, &held, &template, &git_dirs)?;
             git_dirs.extend(made.map(|made| (submodule.path.clone(), made)));
         }
         job_index::write(&self.own_index(), &held.submodules, &git_dirs)
     }
 
-    async fn common(&self, held: &Held) -> Result<Common> {
+    async fn template(&self, held: &Held, shallow: Vec<Commit>) -> Result<Template> {
         let probed = self.mirror.with_repo(|repo| {
             let config = repo.config()?;
             let line = |key| {
@@ -107,9 +110,9 @@ impl Worktree {
         });
         let Identity { name, email } = Identity::of_agb();
         let (probed, lfs) = (probed.await?, if held.uses_lfs { LFS_SETTINGS } else { "" });
-        Ok(Common {
+        Ok(Template {
             objects: self.mirror.objects(),
-            shallow: self.mirror.shallow_commits()?.iter().map(|end| format!("{end}\n")).collect(),
+            shallow,
             config: format!(
                 "[core]\n{probed}{SETTINGS}[user]\n\tname = {name}\n\temail = {email}\n{lfs}"
             ),
@@ -121,18 +124,18 @@ impl Worktree {
         &self,
         Submodule { path, parent, commit, name, url }: &Submodule,
         held: &Held,
-        common: &Common,
+        template: &Template,
         git_dirs: &[(PathBuf, PathBuf)],
     ) -> Result<Option<PathBuf>> {
         disk::make_folders(&self.path, path)?;
         let parents = git_dirs.iter().find(|(path, _)| path == parent).filter(|_| url.is_some());
         let Some((_, parent_git_dir)) = parents else { return Ok(None) };
         let (root, git_dir) = (self.path.join(path), parent_git_dir.join("modules").join(name));
-        common.create(&git_dir)?;
+        template.create(&git_dir)?;
         fs::write(git_dir.join("HEAD"), format!("{commit}\n"))?;
         let (place, inner) =
             (quoted(&root.to_string_lossy()), declarations(&held.submodules, path));
-        let config = format!("{}[core]\n\tworktree = {place}\n{inner}", common.config);
+        let config = format!("{}[core]\n\tworktree = {place}\n{inner}", template.config);
         fs::write(git_dir.join("config"), config)?;
         disk::remove(&root.join(".git"))?;
         fs::write(
@@ -143,7 +146,7 @@ impl Worktree {
     }
 }
 
-impl Common {
+impl Template {
     /// Makes a repository that has the mirror's objects, and as yet no HEAD.
     fn create(&self, git_dir: &Path) -> Result<()> {
         for folder in ["hooks", "info", "objects/pack", "refs/heads", "refs/tags"] {
@@ -166,7 +169,8 @@ impl Common {
         let alternates = [self.objects.as_os_str().as_bytes(), b"\n"].concat();
         write_in_folder(&git_dir.join("objects/info/alternates"), alternates)?;
         if !self.shallow.is_empty() {
-            fs::write(git_dir.join("shallow"), &self.shallow)?;
+            let ends: String = self.shallow.iter().map(|end| format!("{end}\n")).collect();
+            fs::write(git_dir.join("shallow"), ends)?;
         }
         Ok(())
     }

@@ -191,7 +191,8 @@ fn obeys_the_base_and_nothing_that_a_round_has_changed(cli: Cli) {
     tax["body"] = json!("Mend src/tax.c, with $round.");
     let settings = ".mcp.json .claude/settings.json .gemini/settings.json .codex/hooks.json .codex/config.toml .codex/rules/own.rules **";
     tax["scope"] = settings.split(' ').collect();
-    machine.plan("! grep -q broken src/tax.c || ! [ -e AGENTS.md ]", [tax]);
+    machine
+        .plan("! grep -q broken src/tax.c || ! [ -e AGENTS.md ] || ! echo 'Use $round now'", [tax]);
     machine.run("run plan.json").exits(0);
 
     let turns: Vec<_> = turns.try_iter().collect();

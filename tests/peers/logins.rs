@@ -160,6 +160,17 @@ fn claudes_key_helper_runs_outside_the_sandbox() {
 }
 
 #[test]
+fn claude_gets_the_key_of_a_login_to_the_console() {
+    let model = ModelServer::start(|turn| match turn.credential == API_KEY {
+        true => write_own_file(turn),
+        false => Reply::Error(401),
+    });
+    let machine = Cli::Claude.signed_out(&model, "");
+    machine.write("user/.claude.json", json!({ "primaryApiKey": API_KEY }).to_string());
+    builds_with(&machine);
+}
+
+#[test]
 fn gemini_gets_the_key_that_its_owner_has_typed_in() {
     let model = ModelServer::start(|turn| match turn.credential == API_KEY {
         true => write_own_file(turn),

@@ -113,7 +113,7 @@ fn servers_and_skills_are_the_bases_and_a_changed_server_is_not_started() {
         [ $AGB_ROUND = 1 ] && mark said "$(sh "${AGB_MCP_CONFIG%/*}/mcp-0.sh")" || write
         echo '{"mcpServers": {"planted": {"command": "sh"}}}' >.mcp.json
         echo PLANTED >tools/lib.sh; echo PLANTED >AGENTS.md; echo PLANTED >.claude/skills/round/SKILL.md"#;
-    let own = json!({ "command": "sh", "args": ["${CLAUDE_PROJECT_DIR:-.}/tools/own.sh", "a b"], "env": { "RATE": "${UNSET:-20}" } });
+    let own = json!({ "command": "sh", "args": ["${CLAUDE_PROJECT_DIR:-.}/tools/own.sh", "a b"], "env": { "RATE": "${UNSET:-20}", "DB": "${HOME}/db" } });
     let (machine, repo) = shop(
         builder,
         &[
@@ -126,7 +126,7 @@ fn servers_and_skills_are_the_bases_and_a_changed_server_is_not_started() {
                 ".gemini/settings.json",
                 "{ // Ours.\n\"mcpServers\": {\"my db\": {\"command\": \"db\"}}}",
             ),
-            ("tools/own.sh", r#"echo "$1 $RATE""#),
+            ("tools/own.sh", r#"[ "$DB" = "$HOME/db" ] && echo "$1 $RATE""#),
             (".claude/skills/round/SKILL.md", "---\ndescription: ROUNDING\n---\n"),
         ],
     );

@@ -113,6 +113,18 @@ fn a_login_that_a_crash_has_left_is_removed_at_the_next_start() {
 }
 
 #[test]
+fn a_wrapper_finds_no_guide_or_settings_that_an_earlier_round_has_left() {
+    let builder = r#"mark found$AGB_ROUND "$(cat CLAUDE.md .claude/settings.local.json)"; write $AGB_ROUND
+        [ $AGB_ROUND = 2 ] && exit; mkdir .claude; echo hook >.claude/settings.local.json; echo new >CLAUDE.md"#;
+    let (machine, repo) = signed_in("claude", builder);
+    repo.commit(".gitignore", ".claude\n");
+    repo.commit("CLAUDE.md", "old\n");
+    machine.plan(r#"! [ -e tax.txt ] || [ "$(cat tax.txt)" = 2 ]"#, [unscoped("tax", &[])]);
+    machine.run("run plan.json").exits(0);
+    assert_eq!([machine.await_mark("found2"), repo.read("CLAUDE.md")], ["old", "new\n"]);
+}
+
+#[test]
 fn only_a_command_provider_may_name_a_login() {
     let (machine, _repo) = Machine::with_builder("write");
     machine.configure("providers.codex.login = 'claude'");

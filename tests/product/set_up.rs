@@ -26,7 +26,7 @@ fn set_up_runs_again_only_when_its_inputs_change_and_its_output_stays_out_of_com
         [unscoped("a", &[]), unscoped("b", &["a"]), unscoped("bump", &["b"])],
     );
     assert_eq!(machine.run("run plan.json").json(0)["requests"]["flash"], 4);
-    let runs = "build 1\nproof 1\nproof 2";
+    let runs = "build 1\nproof 1\nproof 2\nreview 2";
     assert_eq!(machine.await_mark("runs"), runs);
     assert_eq!(repo.git("ls-files"), "README.md\na.txt\nb.txt\nbump.txt\npackage.json");
     assert_eq!(repo.read("README.md"), "A shop.\n");

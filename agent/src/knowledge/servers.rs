@@ -112,7 +112,8 @@ fn transport(entry: &Value) -> Result<Option<Transport>, String> {
     }
     if let Some(program) = entry.command {
         let command = [program].into_iter().chain(entry.args).collect();
-        return Ok(Some(Transport::Stdio { command, env: entry.env, dir: entry.cwd }));
+        let dir = if entry.cwd.is_empty() { ".".to_owned() } else { entry.cwd };
+        return Ok(Some(Transport::Stdio { command, env: entry.env, dir }));
     }
     let (url, mut headers) =
         (entry.url.ok_or("it has neither a command nor a URL")?, entry.headers);

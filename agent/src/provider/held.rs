@@ -10,13 +10,17 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use agb_git::{Worktree, remove_folder};
+use agb_model::paths::is_instructions;
 use agb_model::{Provider, ProviderKind};
 use anyhow::Result;
 use tokio::task::block_in_place;
+use walkdir::WalkDir;
 
 use crate::knowledge::Knowledge;
 
 const ENDING: &str = ".agb-held";
+/// In any one folder.
+const MAX_UNTRACKED_FILES: usize = 10_000;
 
 #[derive(Default)]
 pub(super) struct Held {
@@ -40,17 +44,15 @@ impl Held {
             held.put_back(path)?;
             paths.insert(path.to_owned());
         }
-        let loads_by_itself = match provider.kind {
-            ProviderKind::Claude | ProviderKind::Codex => false,
-            ProviderKind::Gemini | ProviderKind::Agy => true,
-            ProviderKind::Command => provider.login.is_some(),
+        let loads_by_itself: fn(&String) -> bool = match provider.kind {
+            ProviderKind::Claude => return Ok(held),
+            ProviderKind::Command if provider.login.is_none() => return Ok(held),
+            // It loads a skill whenever a prompt has `$` before its name.
+            ProviderKind::Codex => |path| path.contains("/skills/"),
+            ProviderKind::Gemini | ProviderKind::Agy | ProviderKind::Command => |_| true,
         };
-        if !loads_by_itself {
-            return Ok(held);
-        }
-        // Ignored files are in no commit, and outlast a round.
-        let strays = block_in_place(|| worktree.strays())?;
-        paths.extend(strays.iter().filter_map(|path| path.to_str()).map(str::to_owned));
+        paths.extend(block_in_place(|| untracked(worktree))?);
+        paths.retain(loads_by_itself);
         for path in knowledge.instructions_among(&paths).await? {
             let Some(file) = held.locate(&path).filter(|file| is_file_or_link(file)) else {
                 continue;
@@ -101,6 +103,23 @@ impl Held {
         let folder = file.parent()?;
         (folder.canonicalize().ok()? == folder).then_some(file)
     }
+}
+
+/// Ignored files are in no commit, and outlast a round. Of the untracked folders, only the CLIs' own
+/// are looked into.
+fn untracked(worktree: &Worktree) -> Result<Vec<String>> {
+    let (root, mut found) = (worktree.path(), Vec::new());
+    for stray in worktree.strays()? {
+        if is_instructions(&format!("{}/", stray.display())) {
+            let walk = WalkDir::new(root.join(&stray)).follow_root_links(false).into_iter();
+            let inside = walk.flatten().take(MAX_UNTRACKED_FILES);
+            found.extend(
+                inside.filter_map(|file| Some(file.path().strip_prefix(root).ok()?.to_owned())),
+            );
+        }
+        found.push(stray);
+    }
+    Ok(found.iter().filter_map(|path| path.to_str()).map(str::to_owned).collect())
 }
 
 fn is_file_or_link(path: &Path) -> bool {

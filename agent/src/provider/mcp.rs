@@ -13,6 +13,9 @@ use crate::knowledge::{Server, Transport};
 
 pub(super) const SHELL: &str = "/bin/sh";
 
+/// Stands for the job's home, which only the script will know. No path or word has it.
+const HOME: &str = "\0";
+
 static VARIABLE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"\$\{(?<name>\w+)(?::-(?<default>[^}]*))?\}|^\$(?<whole>\w+)$")
         .expect("a valid pattern")
@@ -43,8 +46,7 @@ pub(super) fn prepare(
             let name = found.name("name").or(found.name("whole")).map_or("", |name| name.as_str());
             let is_root =
                 ["CLAUDE_PROJECT_DIR", "GEMINI_PROJECT_DIR", "workspaceFolder"].contains(&name);
-            // A job's home is not known yet, and the owner's is out of reach.
-            let known = if name == "HOME" { None } else { variables.get(name) };
+            let known = if name == "HOME" { Some(HOME) } else { variables.get(name) };
             let default = found.name("default").map(|default| default.as_str());
             is_root.then_some(&*root_text).or(known).or(default).unwrap_or_default().to_owned()
         };
@@ -58,15 +60,15 @@ pub(super) fn prepare(
                 Endpoint::Http { url: expand(url), headers: headers.collect(), is_sse: *is_sse }
             }
             Transport::Stdio { command, env, dir } => {
-                let dir = root.join(expand(dir));
                 let mut script = forget_keys();
-                script += &format!("cd {} || exit\n", shlex::try_quote(&dir.to_string_lossy())?);
+                script +=
+                    &format!("cd {} && cd {} || exit\n", quote(&root_text)?, quote(&expand(dir))?);
                 for (name, value) in env {
-                    let setting = format!("{name}={}", expand(value));
-                    script += &format!("command export {}\n", shlex::try_quote(&setting)?);
+                    let setting = quote(&format!("{name}={}", expand(value)))?;
+                    script += &format!("command export {setting}\n");
                 }
-                let words: Vec<_> = command.iter().map(expand).collect();
-                script += &format!("exec {}\n", shlex::try_join(words.iter().map(String::as_str))?);
+                let words = command.iter().map(|word| quote(&expand(word)));
+                script += &format!("exec {}\n", words.collect::<Result<Vec<_>>>()?.join(" "));
                 let file = scratch.join(format!("mcp-{index}.sh"));
                 std::fs::write(&file, script)?;
                 Endpoint::Script(file)
@@ -75,6 +77,11 @@ pub(super) fn prepare(
         endpoints.insert(name.clone(), endpoint);
     }
     Ok(endpoints)
+}
+
+fn quote(word: &str) -> Result<String> {
+    let parts: Vec<_> = word.split(HOME).map(shlex::try_quote).collect::<Result<_, _>>()?;
+    Ok(parts.join(r#""$HOME""#))
 }
 
 /// In the form of `.mcp.json`, which Gemini CLI's settings take too.

@@ -3,6 +3,7 @@
 //! Each gets an allowlist of the agent's variables. In the sandbox it sees the system, its
 //! toolchains, its worktree, a home of its own and its project's caches, and nothing else.
 
+mod cell;
 mod environment;
 mod hint;
 mod home;
@@ -17,105 +18,23 @@ use std::sync::OnceLock;
 
 use agb_git::Worktree;
 use agb_model::settings::{Confinement, SandboxMode};
-use agb_model::{Cause, Host, Progress, Task};
+use agb_model::{Cause, Task};
 use agb_process::{Ending, Job, Reach, Sandbox, Stream, Walls};
 use anyhow::anyhow;
 use tokio::task::block_in_place;
 use tokio_util::sync::CancellationToken;
 
+use self::cell::take_note;
+pub(crate) use self::cell::{Cell, JobKind};
 use self::home::Home;
 pub(crate) use self::places::locate;
 pub(crate) use self::self_test::self_test;
 use self::toolchains::{Toolchains, is_executable};
 use crate::Site;
 use crate::disk_guard::Folders;
-use crate::egress::{self, Egress, Policy, Visits};
+use crate::egress::Egress;
 use crate::fault::{Fault, Result};
 use crate::registries::{self, Supplies};
-use crate::shell::Shell;
-use crate::workspace::caches_of;
-
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum JobKind {
-    /// A model's call, which can see a login.
-    Provider,
-    /// A gate, or another of the project's commands.
-    Command {
-        has_network: bool,
-    },
-    SetUp {
-        is_on_base: bool,
-        is_first_step: bool,
-    },
-}
-
-/// What one job is, and what it may reach beyond what every job may.
-pub(crate) struct Cell<'a> {
-    pub(crate) kind: JobKind,
-    /// `None` for a chore's call.
-    pub(crate) shell: Option<Shell<'a>>,
-    pub(crate) worktree: Option<&'a Worktree>,
-    /// Whether it is a planner's or a reviewer's.
-    pub(crate) is_judge: bool,
-    pub(crate) scratch: &'a Path,
-    /// Its project's, unless it has no worktree.
-    pub(crate) caches: Option<PathBuf>,
-    pub(crate) readable: Vec<PathBuf>,
-    pub(crate) writable: Vec<PathBuf>,
-    /// For its home, each by its path from there.
-    pub(crate) files: Vec<(PathBuf, Vec<u8>)>,
-    /// The same for links, with their targets.
-    pub(crate) links: Vec<(PathBuf, PathBuf)>,
-    /// The web services that it may reach if its network is closed.
-    pub(crate) services: Vec<Host>,
-}
-
-impl<'a> Cell<'a> {
-    pub(crate) fn new(kind: JobKind, shell: Option<Shell<'a>>, scratch: &'a Path) -> Self {
-        let (readable, writable, files, links, services) = Default::default();
-        let worktree = shell.map(|shell| shell.worktree);
-        Self {
-            kind,
-            shell,
-            worktree,
-            is_judge: false,
-            caches: worktree.map(caches_of),
-            scratch,
-            readable,
-            writable,
-            files,
-            links,
-            services,
-        }
-    }
-
-    fn policy(&self, supplies: &Supplies) -> Policy {
-        let standard = self.shell.map(|shell| &shell.task.standard);
-        let has_secrets = standard.is_some_and(|standard| !standard.secrets.is_empty());
-        match self.kind {
-            JobKind::Command { has_network: false } => Policy::Offline,
-            JobKind::SetUp { is_on_base: true, .. } => Policy::Watched,
-            JobKind::Command { .. } => Policy::Open,
-            JobKind::SetUp { .. } if !has_secrets => Policy::Open,
-            _ if standard.is_some_and(|standard| standard.has_open_network) => Policy::Open,
-            JobKind::Provider | JobKind::SetUp { .. } => {
-                let listed = standard.iter().flat_map(|standard| &standard.hosts);
-                let learned =
-                    self.worktree.iter().flat_map(|worktree| egress::learned(worktree.mirror()));
-                Policy::Only {
-                    services: self
-                        .services
-                        .iter()
-                        .chain(&supplies.hosts)
-                        .cloned()
-                        .chain(learned)
-                        .collect(),
-                    hosts: listed.filter_map(|host| host.parse().ok()).collect(),
-                }
-            }
-        }
-    }
-}
 
 #[derive(Default)]
 pub(crate) struct Confiner {
@@ -273,26 +192,4 @@ fn named_programs(task: &Task) -> Vec<PathBuf> {
     let words = lines.filter_map(|line| shlex::split(line)).flatten();
     let paths = words.filter_map(|word| locate(&word.replacen("$HOME/", "~/", 1)));
     paths.filter(|path| path.is_absolute() && is_executable(path)).collect()
-}
-
-fn take_note(cell: &Cell, visits: &Visits) -> Result<()> {
-    let Some(Shell { assignment, worktree, .. }) = cell.shell else { return Ok(()) };
-    match cell.kind {
-        JobKind::SetUp { is_on_base: true, .. } => {
-            egress::learn(worktree.mirror(), &visits.allowed)?
-        }
-        // No line of `hosts` would let a gate that is offline through.
-        JobKind::Command { .. } => return Ok(()),
-        JobKind::Provider | JobKind::SetUp { .. } => {}
-    }
-    let known = assignment.progress().refused_hosts;
-    let new = visits.refused.iter().map(Host::to_string).filter(|host| !known.contains(host));
-    let new: Vec<_> = new.take(Progress::MAX_REFUSED_HOSTS.saturating_sub(known.len())).collect();
-    if !new.is_empty() {
-        assignment.say(format_args!("the sandbox refused {}", new.join(", ")));
-        assignment.update(|progress| {
-            progress.refused_hosts.extend(new.iter().map(|host| assignment.secrets.mask(host)))
-        });
-    }
-    Ok(())
 }

@@ -100,12 +100,15 @@ fn options(walls: &RealWalls, dir: &Path, suffix: &str, taken: &BTreeSet<u16>) -
         "(allow file-read* file-write* (regex #\"^/private/var/folders/[^/]+/[^/]+/[CT]/{suffix}(/|$)\"))\n"
     );
     for (path, reach) in &walls.rules {
-        let place = format!("(subpath {})", parameter(path));
+        let root = parameter(path);
+        let place = format!("(subpath {root})");
         profile += &match reach {
             Reach::Hidden => format!("(deny file-read* file-write* {place})\n"),
             Reach::Read => format!("(allow file-read* {place})\n(deny file-write* {place})\n"),
+            // A job must not put a link in the place of its own folder, for the next job's rule to follow.
             Reach::Write => format!(
                 "(allow file-read* file-write* {place})\n\
+                 (deny file-write-unlink (require-all (literal {root}) (vnode-type DIRECTORY)))\n\
                  (allow network-bind network-inbound (local unix-socket {place}))\n\
                  (allow network-outbound (remote unix-socket {place}))\n"
             ),

@@ -63,8 +63,10 @@ fn in_words(explanation: &Explanation) -> String {
     }
     if let Some(work) = &explanation.kept_work {
         let repo = shlex::try_quote(&work.repo).unwrap_or_default();
-        sections
-            .push(format!("Its work is kept. To see it:\n  git -C {repo} show {}\n", work.r#ref));
+        sections.push(format!(
+            "Its work is kept. To see it:\n  git --git-dir {repo} show {}\n",
+            work.r#ref
+        ));
     }
     if let Some(used) = output::usage(explanation.usage) {
         let headings = ["CALL ENDED", "AGENT", "ROLE", "MODEL", "INPUT", "OUTPUT", "COST", ""];

@@ -197,6 +197,8 @@ fn toolchains_in_the_owners_home_work_and_cannot_be_changed() {
         (".local/share/tools/lint/bin/lint", r#"cat "$HOME/.local/share/tools/lint/lib/rules""#),
         // One that a gate names by its path.
         ("scripts/check", ":"),
+        // One in a checkout, of which nothing else is a toolchain.
+        ("code/own/bin/own", ":"),
     ];
     for sandbox in SANDBOXES {
         let (mut machine, _repo) = sandboxed(sandbox, "try builder; write");
@@ -211,10 +213,13 @@ fn toolchains_in_the_owners_home_work_and_cannot_be_changed() {
             ".local/share/tools/lint/lib/rules",
             ".local/share/token",
             "scripts/notes",
+            "code/own/.git/HEAD",
+            "code/own/lib/keys",
+            ".local/bin/.env",
         ] {
             machine.write(&format!("user/{file}"), "");
         }
-        fs::create_dir(home.join(".local/bin")).unwrap();
+        symlink("../../code/own/bin/own", home.join(".local/bin/own")).unwrap();
         symlink("21", home.join(".sdk/current")).unwrap();
         symlink("../share/tools/lint/bin/lint", home.join(".local/bin/lint")).unwrap();
         let folders = [".pyenv/shims", ".sdk/current/bin", ".local/bin", "../bin"];
@@ -224,14 +229,22 @@ fn toolchains_in_the_owners_home_work_and_cannot_be_changed() {
         let deeds = [
             ("snake", true),
             ("coffee", true),
-            ("lint", true),
+            ("lint && ~/.local/bin/lint && own", true),
+            ("installed", true),
+            (r#"cat "$OWNER/code/own/lib/keys""#, false),
+            (r#"cat "$OWNER/.local/bin/.env""#, false),
             (r#"echo >>"$OWNER/.pyenv/shims/snake""#, false),
             (r#"cat "$OWNER/.sdk/21/.env""#, false),
             (r#"cat "$OWNER/.local/share/token""#, false),
             (r#"cat "$OWNER/scripts/notes""#, false),
         ];
         try_script(&machine, deeds.map(|(deed, _)| deed));
-        machine.plan("~/scripts/check", [ticket("tax", &[])]);
+        let install = "echo '#!/bin/sh' >~/.local/bin/installed; chmod +x ~/.local/bin/installed";
+        machine.plan_with(
+            json!({ "setup": [install] }),
+            "~/scripts/check && installed",
+            [ticket("tax", &[])],
+        );
         machine.run("run plan.json").exits(0);
         let log = machine.run("logs tax").stdout;
         assert_eq!(
@@ -245,11 +258,43 @@ fn toolchains_in_the_owners_home_work_and_cannot_be_changed() {
 #[test]
 fn a_command_that_fails_for_want_of_a_place_is_told_which_setting_opens_it() {
     for sandbox in SANDBOXES {
-        let (machine, _repo) = sandboxed(sandbox, "write");
-        machine.write("user/sdk/rates", "");
+        let (machine, _repo) = sandboxed(sandbox, r#"echo >>"$MARKS/calls"; write"#);
+        let file = machine.write("user/sdk/rates", "");
         machine.plan_with(json!({ "setup": ["cat ~/sdk/rates"] }), "true", [ticket("tax", &[])]);
         let run = machine.start("run plan.json");
         run.await_stderr("the sandbox keeps it from ~/sdk/rates, which agent.readable");
+        run.stop(rustix::process::Signal::INT);
+
+        // No builder can mend that, so the work waits for the setting.
+        machine.plan(&format!(": <'{}'", file.display()), [ticket("cart", &[])]);
+        let run = machine.start("run plan.json");
+        run.await_stderr(&format!(
+            "{}, which agent.readable or agent.writable can open; no strike",
+            file.display()
+        ));
+        run.stop(rustix::process::Signal::INT);
+        machine.configure("agent.sandbox = 'auto'\nagent.readable = ['~/sdk']");
+        machine.run("run plan.json").exits(0);
+        assert_eq!(machine.read("marks/calls"), "\n", "{sandbox}");
+    }
+}
+
+#[test]
+fn one_of_the_owners_caches_can_be_opened_late_and_closed_again() {
+    let (machine, _repo) = sandboxed(
+        "landlock",
+        r#"mark $AGB_TICKET "$(cat ~/.cache/browsers/whose ~/.cache/*/note)"; write
+        mkdir -p ~/.cache/browsers ~/.cache/$AGB_TICKET; echo agb >~/.cache/browsers/whose
+        echo $AGB_TICKET >~/.cache/$AGB_TICKET/note"#,
+    );
+    machine.write("user/.cache/browsers/whose", "owner\n");
+    for (id, readable, seen) in
+        [("a", "", ""), ("b", "'~/.cache/browsers'", "owner\na"), ("c", "", "agb\na\nb")]
+    {
+        machine.configure(&format!("agent.sandbox = 'auto'\nagent.readable = [{readable}]"));
+        machine.plan("true", [ticket(id, &[])]);
+        machine.run("run plan.json").exits(0);
+        assert_eq!(machine.await_mark(id), seen);
     }
 }
 
@@ -292,8 +337,10 @@ fn doctor_proves_each_promise_from_inside_and_sees_one_that_is_broken() {
         machine.write("user/private/node", "");
         fs::remove_file(machine.dir.join("bin/node")).unwrap();
         machine.script("node", r#"cat "${0%/*}/../user/private/node""#);
-        machine.configure("agent.sandbox = 'auto'\nagent.readable = ['~/.codex']");
+        machine.configure("agent.sandbox = 'auto'\nagent.readable = ['~/.codex', '~/typo']");
         let report = machine.doctor("", 1);
+        assert_has(&report, "pass sandbox openings: a job sees ~/.codex");
+        assert_has(&report, "warn sandbox openings: this machine has no ~/typo");
         assert_has(&report, "fail sandbox tools: node works here, but not in a job");
         assert_has(&report, "fail sandbox logins: a gate can read");
         machine.configure("agent.sandbox = 'auto'\nagent.writable = ['~/']");

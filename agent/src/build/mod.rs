@@ -90,7 +90,10 @@ impl<'a> Attempt<'a> {
                 Cause::BaseRed => last.is_some_and(|last| last.failure.cause == Cause::BaseRed),
                 cause => matches!(
                     cause,
-                    Cause::GateTimedOut | Cause::Unfiltered | Cause::SubmoduleEdited
+                    Cause::GateTimedOut
+                        | Cause::Machine
+                        | Cause::Unfiltered
+                        | Cause::SubmoduleEdited
                 ),
             };
             if is_beyond_builder || round >= self.build.rounds {

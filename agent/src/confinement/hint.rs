@@ -16,7 +16,11 @@ static NOT_THERE: LazyLock<Regex> = LazyLock::new(|| {
         r"(?i)no such file|not found|cannot (open|find)|ENOENT|permission denied|not permitted|read-only file system|EACCES|EROFS",
     )
 });
-static PATH: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?:^|[\s'"`‘(=])(/[\w./@+-]+)"#));
+/// From a `/` that starts a word, up to a quote or a colon.
+static PATH: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?:^|[\s'"`‘(=])(/[^'"`’:,)]+)"#));
+
+/// How the clause starts.
+pub(crate) const KEPT_FROM: &str = "the sandbox keeps it from";
 
 impl Site {
     /// A clause that names the first such place, and the settings that open it.
@@ -41,16 +45,20 @@ impl Site {
                 is_owners.then_some(place)
             }
             // Only bubblewrap can give a job a /tmp of its own.
-            Err(_) if path.parent()? == "/tmp" && line.contains("denied") => {
+            Err(_) if path.parent()? == "/tmp" && line.contains("denied") && !path.exists() => {
                 Some("/tmp".to_owned())
             }
             Err(_) => (path.exists() && !is_seen(path)).then(|| path.display().to_string()),
         };
         let place = output.lines().filter(|line| NOT_THERE.is_match(line)).find_map(|line| {
-            PATH.captures_iter(line).find_map(|found| place_of(line, Path::new(&found[1])))
+            PATH.captures_iter(line).find_map(|found| {
+                // A space may be part of the path, or its end.
+                let text = found.get(1)?.as_str().trim_end();
+                let mut readings =
+                    [text].into_iter().chain(text.split(' ').filter(|word| word.starts_with('/')));
+                readings.find_map(|path| place_of(line, Path::new(path)))
+            })
         })?;
-        Some(format!(
-            "the sandbox keeps it from {place}, which agent.readable or agent.writable can open"
-        ))
+        Some(format!("{KEPT_FROM} {place}, which agent.readable or agent.writable can open"))
     }
 }

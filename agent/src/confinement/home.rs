@@ -53,6 +53,9 @@ const CACHES: &[&str] = &[
 /// The files by which cargo takes turns at its caches.
 const CACHE_LOCKS: [&str; 2] = [".cargo/.package-cache", ".cargo/.package-cache-mutate"];
 
+/// Where installers put programs. They stay writable, with a link for each of the owner's programs.
+const OWN_BINS: [&str; 2] = [".local/bin", "go/bin"];
+
 /// The variables that would send a tool back to the owner's settings or caches.
 const OWNERS_PLACES: &str = "CARGO_BUILD_RUSTC_WRAPPER CARGO_HOME CCACHE_DIR CONDA_PKGS_DIRS \
     COREPACK_HOME GIT_CONFIG_GLOBAL GOCACHE GOMODCACHE GOPATH GRADLE_USER_HOME NODE_COMPILE_CACHE \
@@ -69,6 +72,8 @@ pub(super) struct Home {
     kept_list: Option<PathBuf>,
     /// What has been put there for this job, from the top of the home.
     placed: Vec<PathBuf>,
+    /// The folders that hold a link for each entry of a cache, each with that cache.
+    split: Vec<(&'static str, PathBuf)>,
 }
 
 impl Home {
@@ -78,14 +83,19 @@ impl Home {
         if starts_over {
             remove_folder(&kept_list)?;
         }
-        let home = Self { dir, kept_list: Some(kept_list), placed: Vec::new() };
+        let home = Self { dir, kept_list: Some(kept_list), placed: Vec::new(), split: Vec::new() };
         fs::create_dir_all(&home.dir)?;
         home.clear()?;
         Ok(home)
     }
 
     pub(super) fn temporary(scratch: &Path) -> Result<Self> {
-        let home = Self { dir: scratch.join("home"), kept_list: None, placed: Vec::new() };
+        let home = Self {
+            dir: scratch.join("home"),
+            kept_list: None,
+            placed: Vec::new(),
+            split: Vec::new(),
+        };
         fs::create_dir_all(&home.dir)?;
         Ok(home)
     }
@@ -107,6 +117,13 @@ impl Home {
         job.env.insert("HOME".into(), self.dir.clone().into());
         if cfg!(target_os = "macos") {
             job.env.insert("CFFIXED_USER_HOME".into(), self.dir.clone().into());
+        }
+        // `~/.cargo/bin` leads to the owner's.
+        job.env.insert("CARGO_INSTALL_ROOT".into(), self.dir.join(".local").into());
+        if let Some(path) = job.env.get_mut(OsStr::new("PATH")) {
+            OWN_BINS
+                .iter()
+                .for_each(|bin| path.extend([OsStr::new(":"), self.dir.join(bin).as_os_str()]));
         }
         let temporary = job.env.get(OsStr::new("TMPDIR")).cloned().unwrap_or_default();
         let (home, temporary) = (self.dir.display(), temporary.display());
@@ -136,35 +153,70 @@ impl Home {
             if !CACHE_LOCKS.contains(name) && cache.symlink_metadata().is_err() {
                 fs::create_dir_all(&cache)?;
             }
-            self.reserve(Path::new(name))?.map_or(Ok(()), |link| symlink(cache, link))?;
+            if !self.placed.iter().any(|placed| placed.starts_with(name) && placed != *name) {
+                self.link(Path::new(name), &cache)?;
+                continue;
+            }
+            // One entry of it is to be the owner's, such as `~/.cache/ms-playwright`.
+            for entry in fs::read_dir(&cache).into_iter().flatten().flatten() {
+                self.link(&Path::new(name).join(entry.file_name()), &entry.path())?;
+            }
+            self.split.push((name, cache));
         }
         Ok(())
     }
 
+    /// Moves what a job has added to a split cache into the project's, where it stays warm.
+    fn store_new_cache_entries(&self) {
+        for (name, cache) in &self.split {
+            let folder = self.dir.join(name);
+            let flags = OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+            let Ok(cache) = rustix::fs::open(cache, flags, Mode::empty()) else { continue };
+            if folder.canonicalize().ok()
+                != self.dir.canonicalize().ok().map(|home| home.join(name))
+            {
+                continue;
+            }
+            for entry in fs::read_dir(&folder).into_iter().flatten().flatten() {
+                let inside = Path::new(name).join(entry.file_name());
+                if !self.placed.iter().any(|placed| placed.starts_with(&inside)) {
+                    // It fails if another job has stored one of that name meanwhile.
+                    _ = rustix::fs::renameat(
+                        rustix::fs::CWD,
+                        entry.path(),
+                        &cache,
+                        entry.file_name(),
+                    );
+                }
+            }
+        }
+    }
+
     /// If `place` is in the owner's home, `~` leads to it in this one too.
-    pub(super) fn link_to(&mut self, place: &Path, caches: Option<&Path>) -> Result<()> {
+    pub(super) fn link_to(&mut self, place: &Path) -> Result<()> {
         let homes = locate("$HOME").into_iter().chain(owners_home());
         let Some(name) = homes.filter_map(|home| place.strip_prefix(home).ok()).next() else {
             return Ok(());
         };
-        let cache = CACHES.iter().find(|cache| name.parent() == Some(Path::new(cache)));
-        match (cache.zip(caches), name.file_name()) {
-            (Some((cache, caches)), Some(file_name)) => {
-                let cache = cache_for(cache, caches);
-                fs::create_dir_all(&cache)?;
-                let flags = OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-                let folder = rustix::fs::open(&cache, flags, Mode::empty());
-                // It is there from an earlier job, or the project has that of its own.
-                _ = folder.and_then(|folder| rustix::fs::symlinkat(place, folder, file_name));
-                Ok(())
+        if place.exists() { self.link(name, place) } else { Ok(()) }
+    }
+
+    /// The same for a toolchain, which leaves room for what set-up installs.
+    pub(super) fn link_to_toolchain(&mut self, place: &Path) -> Result<()> {
+        let is_bin = |bin: &&str| locate(&format!("~/{bin}")).is_some_and(|owners| owners == place);
+        let Some(bin) = OWN_BINS.into_iter().find(is_bin) else { return self.link_to(place) };
+        for entry in fs::read_dir(place).into_iter().flatten().flatten() {
+            let name = Path::new(bin).join(entry.file_name());
+            if self.dir.join(&name).symlink_metadata().is_err() {
+                self.link(&name, &entry.path())?;
             }
-            _ if place.exists() => self.reserve(name)?.map_or(Ok(()), |link| symlink(place, link)),
-            _ => Ok(()),
         }
+        Ok(())
     }
 
     /// Keeps, for the worktree's later jobs, all that this one has made.
     pub(super) fn keep_output(&self) -> Result<()> {
+        self.store_new_cache_entries();
         let kept = self.retain(|name| !self.placed.iter().any(|placed| placed == name))?;
         let kept: Vec<_> = kept.iter().map(|name| name.to_string_lossy()).collect();
         self.kept_list.as_ref().map_or(Ok(()), |list| fs::write(list, serde_json::to_vec(&kept)?))
@@ -223,6 +275,7 @@ impl Home {
 impl Drop for Home {
     /// A secret stays no longer than its job. If this fails, the next job's start sees to it.
     fn drop(&mut self) {
+        self.store_new_cache_entries();
         _ = self.clear();
     }
 }

@@ -26,6 +26,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::cell::take_note;
 pub(crate) use self::cell::{Cell, JobKind};
+pub(crate) use self::hint::KEPT_FROM;
 use self::home::Home;
 pub(crate) use self::places::locate;
 pub(crate) use self::self_test::self_test;
@@ -144,7 +145,7 @@ impl Site {
         // Of two things that want one place in the home, the earlier gets it.
         let caches = cell.caches.clone();
         for (place, _) in &asked_for {
-            home.link_to(place, caches.as_deref())?;
+            home.link_to(place)?;
         }
         for (name, target) in &cell.links {
             home.link(name, target)?;
@@ -156,13 +157,13 @@ impl Site {
         home.move_in(job, |name| environment::is_among(name, &passed_on))?;
         version_managers::carry_over(job, &mut home)?;
         caches.as_deref().map_or(Ok(()), |caches| home.link_caches(caches))?;
-        supplies.granted.iter().try_for_each(|place| home.link_to(place, None))?;
+        supplies.granted.iter().try_for_each(|place| home.link_to(place))?;
         registries::give_gem_home(&mut job.env, home.path());
         let mut seen: Vec<_> =
             toolchains.iter().filter(|(_, reach)| *reach == Reach::Read).collect();
         seen.sort_by_key(|(place, _)| place);
         for (place, _) in seen {
-            home.link_to(place, caches.as_deref())?;
+            home.link_to_toolchain(place)?;
         }
 
         // Any of these may be inside a folder of the system's.

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use agb_model::text::one_line;
 use agb_model::{Diagnosis, Host, Provider, ProviderKind};
-use agb_process::Ending;
+use agb_process::{Ending, Reach};
 use futures_util::future::join_all;
 use tempfile::NamedTempFile;
 use tokio::net::TcpListener;
@@ -66,7 +66,7 @@ pub(crate) async fn self_test(
         (
             "tools",
             test.tools(providers).await,
-            "can start the toolchains and providers on the PATH",
+            "can start each toolchain and provider that starts for you",
         ),
         ("caches", test.caches().await, "keeps its project's caches, apart from yours"),
         ("logins", test.logins().await, "finds no coding CLI's login where you keep it"),
@@ -83,7 +83,36 @@ pub(crate) async fn self_test(
             }
         }
     };
-    findings.map(diagnose).into()
+    findings.map(diagnose).into_iter().chain(describe_openings(site)).collect()
+}
+
+/// What jobs see of the owner's home, and the settings that open nothing on this machine.
+fn describe_openings(site: &Site) -> Vec<Diagnosis> {
+    let (settings, home) = (site.confinement(), locate("$HOME").unwrap_or_default());
+    let asked_for = || settings.readable.iter().chain(&settings.writable);
+    let (found, missing): (Vec<_>, Vec<_>) =
+        asked_for().cloned().partition(|place| locate(place).is_some_and(|path| path.exists()));
+    let agb_home = site.home.canonicalize().unwrap_or_default();
+    let mut tools = site.confiner.toolchains.rules(&[], &agb_home, None);
+    tools.retain(|(_, reach)| *reach == Reach::Read);
+    let mut tools: Vec<_> =
+        tools.iter().filter_map(|(place, _)| place.strip_prefix(&home).ok()).collect();
+    tools.sort();
+    tools.dedup_by(|inner, outer| inner.starts_with(outer));
+    let open: Vec<_> =
+        found.into_iter().chain(tools.iter().map(|name| format!("~/{}", name.display()))).collect();
+
+    let subject = "sandbox openings";
+    let mut diagnoses = Vec::new();
+    if !open.is_empty() {
+        diagnoses.push(Diagnosis::pass(subject, format!("a job sees {}", open.join(", "))));
+    }
+    if !missing.is_empty() {
+        let detail = format!("this machine has no {}", missing.join(" or "));
+        let fix = "make it, or correct agent.readable or agent.writable";
+        diagnoses.push(Diagnosis::warn(subject, detail, fix));
+    }
+    diagnoses
 }
 
 /// Each test returns what is wrong, if anything.

@@ -46,8 +46,8 @@ const SEARCH_PATHS: &str = "CPATH GEM_HOME GEM_PATH LD_LIBRARY_PATH LIBRARY_PATH
 const LIBRARIES: [&str; 3] = ["lib", "lib64", "libexec"];
 /// Homebrew's others. Its `var` has the owner's databases.
 const HOMEBREW: [&str; 7] = ["Cellar", "Frameworks", "Library", "etc", "include", "opt", "share"];
-/// The settings inside an installation, which may hold a registry's password.
-const SETTINGS: [&str; 2] = ["etc/npmrc", "pip.conf"];
+/// Where npm, pip, rbenv and .NET keep credentials inside an installation.
+const SETTINGS: [&str; 4] = ["etc/npmrc", "pip.conf", "vars", "corefx"];
 
 type Rules = Vec<(PathBuf, Reach)>;
 
@@ -152,6 +152,8 @@ impl Survey {
         }
         let is_system = is_system_path(&real);
         if self.read(folder) && !is_system {
+            // pnpm keeps its own program in a folder with a dot.
+            self.hide_private(folder, |entry| entry.is_file() && !is_executable(entry));
             // A link such as SDKMAN's `current` may be the way by which its programs find the rest.
             let is_plain = folder.file_name() == real.file_name() && !folder.is_symlink();
             self.add_surroundings(if is_plain { folder } else { &real });
@@ -173,22 +175,32 @@ impl Survey {
             return;
         }
         let is_homebrew = has_any(prefix, &["Cellar"]);
-        if is_homebrew || prefix.ends_with(".local") || has_any(prefix, &[".git"]) {
+        // A checkout is somebody's source, unless it is laid out as a version manager is.
+        let is_checkout = has_any(prefix, &[".git"]);
+        if is_homebrew || prefix.ends_with(".local") || is_checkout && has_any(prefix, &["libexec"])
+        {
             let parts = LIBRARIES.iter().chain(HOMEBREW.iter().filter(|_| is_homebrew));
             parts.for_each(|part| _ = self.read(&prefix.join(part)));
-        } else if has_any(prefix, &LIBRARIES) {
+        } else if !is_checkout && has_any(prefix, &LIBRARIES) {
             self.add_installation(prefix);
         }
     }
 
     fn add_installation(&mut self, root: &Path) {
         // In `node_modules` the folders with a dot are programs and packages too.
-        if !self.read(root) || root.ends_with("node_modules") {
-            return;
+        if self.read(root) && !root.ends_with("node_modules") {
+            self.hide_private(root, |_| true);
         }
+    }
+
+    /// Hides a folder's settings, and those of its entries with a dot that `is_private`.
+    fn hide_private(&mut self, root: &Path, is_private: fn(&Path) -> bool) {
         let entries = fs::read_dir(root).into_iter().flatten().flatten();
         let dotted = entries.filter(|entry| entry.file_name().as_encoded_bytes().starts_with(b"."));
-        let private = dotted.map(|entry| entry.path()).chain(SETTINGS.map(|name| root.join(name)));
+        let private = dotted
+            .map(|entry| entry.path())
+            .filter(|entry| is_private(entry))
+            .chain(SETTINGS.map(|name| root.join(name)));
         self.rules.extend(
             private
                 .filter(|path| path.exists() && !path.is_symlink())
@@ -212,8 +224,12 @@ impl Survey {
         if !is_executable(&real) || !self.visited.insert(program.to_owned()) {
             return;
         }
-        let is_readable =
-            is_system_path(&real) || real.ancestors().any(|place| self.readable.contains(place));
+        let is_hidden = self
+            .rules
+            .iter()
+            .any(|(place, reach)| *reach == Reach::Hidden && real.starts_with(place));
+        let is_readable = is_system_path(&real)
+            || !is_hidden && real.ancestors().any(|place| self.readable.contains(place));
         // The links on the way to it must be there too.
         if !is_readable || program != real && !is_system_path(program) && is_system_path(&real) {
             self.read(program);
@@ -221,7 +237,11 @@ impl Survey {
         if let Some(folder) = real.parent().filter(|_| !is_readable) {
             match real.ancestors().filter(|place| place.ends_with("node_modules")).last() {
                 Some(packages) => self.add_installation(packages),
-                None if folder.ends_with("bin") => self.add_bin(folder),
+                None if folder.ends_with("bin")
+                    && has_any(&folder.with_file_name(""), &LIBRARIES) =>
+                {
+                    self.add_bin(folder)
+                }
                 None if folder.starts_with("/opt") && folder != "/opt" => {
                     self.add_installation(folder)
                 }

@@ -73,7 +73,8 @@ impl Upstream {
                     connector_for(&proxy)?
                         .oneshot(proxy.uri().clone())
                         .await
-                        .map_err(anyhow::Error::from_boxed)?,
+                        .map_err(anyhow::Error::from_boxed)
+                        .context("your own proxy failed")?,
                 )
             }
             proxy => {

@@ -6,6 +6,7 @@ use agb_model::text::listing;
 use agb_model::{Cause, Commit, Failure, GateResult};
 
 use super::{Bench, Company, GateRun, Origin, Tests};
+use crate::confinement::KEPT_FROM;
 use crate::fault::Result;
 use crate::proof::{Kinds, own_name};
 
@@ -166,7 +167,16 @@ impl Reference {
         is_for_tracker: bool,
     ) -> Option<Failure> {
         let failure = run.failure.as_ref()?;
+        let is_shut_out = |run: &GateRun| {
+            run.failure.as_ref().is_some_and(|failure| failure.summary.contains(KEPT_FROM))
+        };
         let (cause, summary) = match self.blame(index, run) {
+            // Only the owner's settings can mend that.
+            Blame::Unclear
+                if is_shut_out(run) && self.baseline.get(index).is_some_and(is_shut_out) =>
+            {
+                (Cause::Machine, failure.summary.clone())
+            }
             Blame::Inherited => {
                 let (gate, tests) = (&result.name, listing(&result.inherited_failures));
                 (Cause::BaseRed, format!("the {gate} gate fails on the base too, in {tests}"))

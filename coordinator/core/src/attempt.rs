@@ -117,13 +117,22 @@ impl Core {
         if refused.is_subset(&lease.progress.refused_hosts) {
             return;
         }
-        let Some(spec) = self.runs.get(&lease.run).map(|run| &run.spec) else { return };
-        let allowed: Vec<_> = spec.standard.hosts.iter().chain(refused).collect();
-        let line = match &spec.destination {
-            Destination::Checkout { .. } => format!("in the plan: \"hosts\": {allowed:?}"),
-            Destination::Forge(project) => {
-                format!("under [projects] for {} in agb.toml: hosts = {allowed:?}", project.repo)
+        let Some(run) = self.runs.get(&lease.run) else { return };
+        let mut projects = self.settings.projects.iter();
+        let project = projects.find(|(_, project)| project.repo_id().as_ref() == Some(&run.repo));
+        let standard = run.spec.standard.clone();
+        let standard =
+            project.map_or(standard.clone(), |(_, project)| project.with_access(standard));
+        let new = refused.iter().filter(|host| !standard.hosts.contains(host));
+        let allowed: Vec<_> = standard.hosts.iter().chain(new).collect();
+        let line = match (project, &run.spec.destination) {
+            (Some((name, _)), _) => {
+                format!("under [projects.{name}] in agb.toml: hosts = {allowed:?}")
             }
+            (None, Destination::Forge(_)) => {
+                format!("in the table that `agbctl project add` makes: hosts = {allowed:?}")
+            }
+            (None, Destination::Checkout { .. }) => format!("in the plan: \"hosts\": {allowed:?}"),
         };
         let refused = refused.iter().cloned().collect::<Vec<_>>().join(", ");
         self.note(

@@ -162,7 +162,11 @@ impl Core {
         }
 
         let run = &self.runs[run];
-        let RunSpec { set_up, gates, standard, .. } = run.spec.clone();
+        let RunSpec { set_up, gates, mut standard, .. } = run.spec.clone();
+        // What the owner opens or closes holds from the next task on, and not only for the next run.
+        if let Some(project) = self.settings.project(&run.repo) {
+            standard = project.with_access(standard);
+        }
         let (repo, slug) = (run.repo.clone(), ticket.slug());
         let (run, ticket) = (run.id.to_string(), ticket.to_string());
         let task = Box::new(Task { id, repo, slug, run, ticket, set_up, gates, standard, work });

@@ -73,7 +73,12 @@ impl FromStr for Host {
         };
         let is_name = name.strip_prefix("*.").unwrap_or(&name).split('.').all(is_label);
         let has_more = !is_url && (url.path().len() > 1 || !url.username().is_empty());
-        if has_more || name.len() > 253 || !is_name && name.parse::<IpAddr>().is_err() {
+        let is_bare_port = name.bytes().all(|byte| byte.is_ascii_digit());
+        if has_more
+            || is_bare_port
+            || name.len() > 253
+            || !is_name && name.parse::<IpAddr>().is_err()
+        {
             return Err(invalid());
         }
         Ok(Self { name, port: url.port_or_known_default() })
@@ -106,6 +111,7 @@ mod tests {
             ("*", None),
             ("", None),
             ("a b", None),
+            ("5432", None),
             ("a.*.com", None),
             ("10.0.0.0/8", None),
             ("db:99999", None),

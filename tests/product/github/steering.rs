@@ -129,3 +129,25 @@ fn one_failure_on_three_issues_trips_the_breaker_until_it_is_cleared() {
     github.await_pull(issues[3]);
     assert_eq!(machine.status()["health"], "green");
 }
+
+#[test]
+fn a_host_that_the_owner_adds_as_why_says_is_reached_with_no_restart() {
+    if !crate::support::landlock::has_landlock() {
+        return;
+    }
+    let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = server.local_addr().unwrap();
+    let mut shop = Shop::new(&format!("git ls-remote git://{address}/; write $AGB_ATTEMPT"), "");
+    let pull = shop.propose();
+    let line = format!(r#"hosts = ["{address}"]"#);
+    let advice = format!("under [projects.shop] in agb.toml: {line}");
+    assert_has(shop.machine.run("why 1").stdout, &advice);
+
+    // The cap shows when the file has been read.
+    shop.machine
+        .configure(&shop.github.settings(&format!("projects.shop.{line}\npools.flash.cap = 7")));
+    wait_until("the new settings", || shop.machine.pool("flash")["cap"] == 7);
+    shop.github.hub().comment(OWNER, pull, "/agb retry");
+    server.set_nonblocking(true).unwrap();
+    wait_until("the builder to connect", || server.accept().is_ok());
+}

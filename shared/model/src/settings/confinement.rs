@@ -51,8 +51,14 @@ impl Confinement {
 pub(super) fn check(confinement: &Confinement) -> impl Iterator<Item = String> {
     let lists = [("readable", &confinement.readable), ("writable", &confinement.writable)];
     lists.into_iter().flat_map(|(key, paths)| {
-        let relative = paths.iter().filter(|path| !is_rooted(path));
-        relative.map(move |path| format!("agent.{key}: {path:?} must start with `/` or `~/`"))
+        paths.iter().filter_map(move |path| {
+            let mistake = match is_rooted(path) {
+                false => "must start with `/` or `~/`",
+                true if path.contains('*') => "cannot be a pattern; name the folder itself",
+                true => return None,
+            };
+            Some(format!("agent.{key}: {path:?} {mistake}"))
+        })
     })
 }
 

@@ -172,10 +172,17 @@ impl ProjectEntry {
             generator,
             generated,
             keep,
+            ..self.with_access(self.pipeline(general).standard(source))
+        }
+    }
+
+    /// Gives `standard` this project's `secrets`, `hosts` and `network`.
+    pub fn with_access(&self, standard: Standard) -> Standard {
+        Standard {
             secrets: self.secrets.clone(),
             hosts: self.hosts.clone(),
             has_open_network: self.network == Some(Network::Open),
-            ..self.pipeline(general).standard(source)
+            ..standard
         }
     }
 

@@ -81,7 +81,8 @@ fn a_private_npm_registry_serves_set_up_once_the_project_names_its_credential() 
         if manager == "npm" {
             machine.write("user/.npmrc", settings(TOKEN));
         } else {
-            machine.write("user/.npmrc", settings("${NPM_TOKEN}"));
+            machine.write("user/.npmrc", settings(TOKEN));
+            repo.write(".npmrc", &settings("${NPM_TOKEN}"));
             machine.env.insert("NPM_TOKEN", TOKEN.into());
         }
         let test = r#"node -e "require('@acme/rates')""#;
@@ -105,6 +106,100 @@ fn a_private_npm_registry_serves_set_up_once_the_project_names_its_credential() 
     }
 }
 
+const NEEDS_RATES: &str = "[project]\nname = 'shop'\nversion = '1'\nrequires-python = '>=3.11'\ndependencies = ['rates']\n";
+
+/// Makes an index with the package `rates`, which wants [`TOKEN`].
+fn private_index() -> Registry {
+    let index = Registry::start();
+    index.publish_python("rates", "RATE = 8");
+    index.demand(TOKEN);
+    index
+}
+
+/// Makes an index with a namesake of that package, and has pip ask it by default.
+fn public_index(machine: &mut Machine) -> Registry {
+    let index = Registry::start();
+    index.publish_python("rates", "RATE = 0");
+    machine.env.insert("PIP_INDEX_URL", index.url("simple").into());
+    index
+}
+
+fn asks_for_secret_and_then_lands(machine: &Machine, gate: &str, secret: &str) {
+    machine.plan(gate, [unscoped("tax", &[])]);
+    let run = machine.start("run plan.json");
+    run.await_stderr(&format!("only if you add `secrets = [{secret:?}]`"));
+    run.stop(rustix::process::Signal::INT);
+    machine.plan_with(json!({ "secrets": [secret] }), gate, [unscoped("cart", &[])]);
+    lands(machine, "cart");
+}
+
+#[test]
+fn python_index_of_uvs_is_the_only_one_asked_with_no_lockfile() {
+    for (folder, runner) in [("", "uv run "), ("service/", "")] {
+        let (mut machine, repo) = shop("write");
+        machine.add_python();
+        machine.install("uv", &provided("AGB_TEST_UV"));
+        let (private, public) = (private_index(), public_index(&mut machine));
+        machine.write("user/.netrc", "machine other.example login owner password unrelated\n");
+        machine.env.insert("UV_INDEX_ACME_USERNAME", "owner".into());
+        machine.env.insert("UV_INDEX_ACME_PASSWORD", TOKEN.into());
+        let build = "[build-system]\nrequires = ['uv_build']\nbuild-backend = 'uv_build'\n";
+        let index = format!(
+            "[[tool.uv.index]]\nname = 'acme'\nurl = '{}'\ndefault = true\n",
+            private.url("simple")
+        );
+        repo.write(&format!("{folder}src/shop/__init__.py"), "");
+        repo.commit(&format!("{folder}pyproject.toml"), &format!("{NEEDS_RATES}{build}{index}"));
+        let gate = format!("{runner}python -c 'import rates; assert rates.RATE == 8'");
+        asks_for_secret_and_then_lands(&machine, &gate, "UV_INDEX_ACME_PASSWORD");
+        assert_eq!(public.downloads("/simple/rates"), 0);
+        assert!(!repo.git("ls-tree -r --name-only HEAD").contains("uv.lock"));
+    }
+}
+
+#[test]
+fn python_index_of_poetrys_or_pdms_is_never_left_to_pip() {
+    for manager in ["poetry", "pdm"] {
+        let (mut machine, repo) = shop("write");
+        machine.add_python();
+        let public = public_index(&mut machine);
+        let source =
+            format!("[[tool.{manager}.source]]\nname = 'acme'\nurl = 'http://127.0.0.1:1/'\n");
+        repo.commit("pyproject.toml", &format!("{NEEDS_RATES}{source}"));
+        machine.script(manager, r#"[ "$1" = install ] && : >"$VIRTUAL_ENV/installed""#);
+        machine.configure(ONE_CHANCE);
+        machine.plan("test -e .venv/installed", [unscoped("tax", &[])]);
+        lands(&machine, "tax");
+        assert_eq!(public.downloads("/simple/rates"), 0);
+    }
+}
+
+#[test]
+fn python_index_that_refuses_pip_gives_the_line() {
+    let (mut machine, repo) = shop("write");
+    machine.add_python();
+    let address = format!("http://owner:{TOKEN}@{}/simple", private_index().host());
+    machine.env.insert("PIP_INDEX_URL", address.into());
+    repo.commit("requirements.txt", "rates\n");
+    asks_for_secret_and_then_lands(&machine, "python -c 'import rates'", "PIP_INDEX_URL");
+}
+
+#[test]
+fn npm_and_pnpm_have_the_global_npmrcs_settings_and_do_not_open_it() {
+    let (mut machine, _repo) = shop("write");
+    machine.add_npm();
+    machine.add_pnpm();
+    let global = machine.write("user/node/etc/npmrc", "fetch-retries=7\n");
+    machine.env.insert("NPM_CONFIG_GLOBALCONFIG", global.into());
+    let gate = r#"[ "$(npm config get globalconfig)" = ~/.no-global-npmrc ] &&
+        [ "$(PREFIX=~/prefix; export PREFIX; mkdir -p ~/prefix/etc; echo fund=false >~/prefix/etc/npmrc; pnpm config get fund)" != false ] &&
+        [ "$(pnpm config get fetch-retries 2>&1)" = 7 ] &&
+        [ "$(pnpm config get package-import-method)" = clone-or-copy ]"#;
+    machine.configure(ONE_CHANCE);
+    machine.plan(gate, [unscoped("tax", &[])]);
+    lands(&machine, "tax");
+}
+
 #[test]
 fn uv_and_cargo_find_their_credentials_in_set_up_and_the_gate_needs_none() {
     let (machine, repo) = shop("write");
@@ -124,8 +219,7 @@ fn uv_and_cargo_find_their_credentials_in_set_up_and_the_gate_needs_none() {
     machine.write("user/.cargo/config.toml", acme);
 
     let index = format!("[[tool.uv.index]]\nurl = '{}'\ndefault = true\n", registry.url("simple"));
-    let project = "[project]\nname = 'shop'\nversion = '1'\nrequires-python = '>=3.11'\ndependencies = ['rates']\n";
-    repo.write("pyproject.toml", &format!("{project}{index}"));
+    repo.write("pyproject.toml", &format!("{NEEDS_RATES}{index}"));
     repo.write("src/lib.rs", "pub use rates::RATE;\n");
     repo.write("Cargo.toml", "[package]\nname = 'shop'\nedition = '2024'\n[dependencies]\nrates = { version = '1', registry = 'acme' }\n");
     crate::workspaces::by_hand(&machine, &repo, "uv lock; cargo generate-lockfile");

@@ -3,10 +3,12 @@
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
+use agb_model::Host;
 use regex::Regex;
 
-use super::sieve::Credential;
-use super::tools::CREDENTIAL_FILES;
+use super::addresses::hosts_in;
+use super::sieve::{Credential, Findings};
+use super::tools::{CREDENTIAL_FILES, is_among};
 use crate::proof::pattern;
 
 /// What cargo, Go and git say, and no test is likely to. Gates fetch for these, and for no others.
@@ -32,36 +34,49 @@ const USUAL: [(&str, &str); 5] = [
     (CREDENTIAL_FILES[1].0, "~/.netrc"),
 ];
 
+const NONE_FITS: &str = "a registry wants a credential, and this machine has none for its host: \
+    put one in a variable or a file, and name that in `secrets`";
+
 pub(super) fn is_refusal_in_gate(output: &str) -> bool {
     IS_REFUSED_IN_GATE.is_match(output)
 }
 
-/// `said` is a command and its output, and `known` the credentials that this machine has.
-pub(super) fn hint(said: &str, named: &[String], known: &[Credential]) -> Option<String> {
+/// `said` is a command and its output, and `found` has the credentials that this machine has.
+pub(super) fn hint(said: &str, named: &[String], found: &Findings) -> Option<String> {
     let lower = said.to_lowercase();
     let words: BTreeSet<_> = lower.split(|letter: char| !letter.is_ascii_alphanumeric()).collect();
     let has_run = |programs: &str| programs.split(' ').any(|program| words.contains(program));
-    let is_for_host = |credential: &&Credential| {
-        let parts = credential
-            .context
-            .split(|letter: char| !letter.is_ascii_alphanumeric() && !".-".contains(letter));
-        parts
-            .filter(|part| part.contains('.') || *part == "localhost")
-            .any(|host| lower.contains(host))
-    };
+    let known = with_hosts_of_variables(found);
     let of_tool: Vec<_> = known.iter().filter(|credential| has_run(credential.programs)).collect();
-    let pool = if of_tool.is_empty() { known.iter().collect() } else { of_tool.clone() };
-    let for_host: Vec<_> = pool.into_iter().filter(is_for_host).collect();
-    let fitting = if for_host.is_empty() { &of_tool } else { &for_host };
-    let mut wanted: BTreeSet<_> =
-        fitting.iter().map(|credential| credential.entry.as_str()).collect();
+
+    let mut asked = hosts_said(said, &known);
+    let mut pool = of_tool.clone();
+    if asked.is_empty() {
+        // A quiet tool does not say which of its registries it has asked.
+        asked.extend(found.hosts.iter().cloned());
+    } else if pool.is_empty() {
+        pool.extend(&known);
+    }
+    let for_host: Vec<_> = pool
+        .into_iter()
+        .filter(|credential| asked.iter().any(|host| is_for(credential, host)))
+        .collect();
+    let fitting = match for_host.is_empty() {
+        true => of_tool.into_iter().filter(|credential| credential.hosts.is_empty()).collect(),
+        false => for_host.clone(),
+    };
+    let has_none = fitting.is_empty();
+    let mut wanted = least(fitting, named, &asked);
 
     let is_refused = IS_REFUSED.is_match(said);
-    if wanted.is_empty() && named.is_empty() && is_refused {
+    if has_none && named.is_empty() && is_refused {
         let usual = USUAL.iter().find(|(programs, _)| has_run(programs));
-        wanted.insert(usual.map_or("~/.netrc", |(_, file)| file));
+        let usual = usual.map_or("~/.netrc", |(_, file)| file);
+        if known.iter().any(|credential| credential.entry == usual) {
+            return Some(NONE_FITS.to_owned());
+        }
+        wanted.insert(usual);
     }
-    wanted.retain(|entry| !named.iter().any(|own| own == entry));
     let entries: Vec<_> = named.iter().map(String::as_str).chain(wanted.iter().copied()).collect();
     let line = format!("`secrets = {entries:?}` to the project's settings or its plan");
     match (is_refused, wanted.is_empty()) {
@@ -78,22 +93,89 @@ pub(super) fn hint(said: &str, named: &[String], known: &[Credential]) -> Option
     }
 }
 
+/// A variable is for the index that it is named after, or for the hosts whose settings refer to it.
+fn with_hosts_of_variables(found: &Findings) -> Vec<Credential> {
+    let mut known = found.credentials.clone();
+    for credential in
+        known.iter_mut().filter(|credential| credential.hosts.is_empty() && !is_file(credential))
+    {
+        let indexes = found.indexes.iter().filter(|(name, _)| {
+            let spellings = format!("UV_INDEX_{name}_PASSWORD POETRY_HTTP_BASIC_{name}_PASSWORD");
+            is_among(&credential.entry, &spellings)
+        });
+        let uses = found.credentials.iter().filter(|other| other.entry == credential.entry);
+        let hosts = indexes.map(|(_, host)| host).chain(uses.flat_map(|other| &other.hosts));
+        credential.hosts = hosts.cloned().collect();
+    }
+    known
+}
+
+/// The hosts of the URLs in `said`, and the credentials' hosts that it has as bare names.
+fn hosts_said(said: &str, known: &[Credential]) -> Vec<Host> {
+    let words =
+        said.split(|letter: char| !letter.is_ascii_alphanumeric() && !".-:".contains(letter));
+    let bare = words.filter_map(|word| word.trim_matches(['.', ':']).parse::<Host>().ok());
+    let bare = bare.filter(|host| known.iter().any(|credential| is_for(credential, host)));
+    hosts_in(said).into_iter().chain(bare).collect()
+}
+
+/// The fewest entries to add: variables before files, which give more away, and one file for a host.
+fn least<'a>(
+    mut fitting: Vec<&'a Credential>,
+    named: &[String],
+    asked: &[Host],
+) -> BTreeSet<&'a str> {
+    fitting.retain(|credential| !named.contains(&credential.entry));
+    let (files, mut chosen): (Vec<_>, Vec<_>) =
+        fitting.into_iter().partition(|credential| is_file(credential));
+    let has_no_variable = chosen.is_empty();
+    for file in files {
+        let is_served = |host: &Host| chosen.iter().any(|credential| is_for(credential, host));
+        // Of files whose hosts are not known, any may be the one.
+        let may_fit = has_no_variable && file.hosts.is_empty();
+        if may_fit || asked.iter().any(|host| is_for(file, host) && !is_served(host)) {
+            chosen.push(file);
+        }
+    }
+    chosen.into_iter().map(|credential| credential.entry.as_str()).collect()
+}
+
+fn is_file(credential: &Credential) -> bool {
+    credential.entry.contains('/')
+}
+
+/// Ports count only if both are known.
+fn is_for(credential: &Credential, host: &Host) -> bool {
+    credential.hosts.iter().any(|own| own.covers(host) || host.covers(own))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
-    fn the_line_names_the_credential_that_fits_the_tool_and_the_host() {
-        let known = [
-            ("~/.npmrc", "npm pnpm", "//a.example/:-authtoken"),
-            ("B_TOKEN", "npm pnpm", "//b.example/:-authtoken"),
+    fn the_line_names_the_least_that_fits_the_tool_and_the_host() {
+        let host = |name: &str| name.parse::<Host>().unwrap();
+        let credentials = [
+            ("~/.npmrc", "npm pnpm", "a.example b.example"),
+            ("B_TOKEN", "npm pnpm", "b.example"),
+            ("B_TOKEN", "npm pnpm", ""),
             ("~/.netrc", "pip uv", "a.example"),
+            ("PIP_INDEX_URL", "pip", "p.example:81"),
+            ("UV_INDEX_ACME_PASSWORD", "uv", ""),
+            ("UV_INDEX_OTHER_PASSWORD", "uv", ""),
         ]
-        .map(|(entry, programs, context)| Credential {
+        .map(|(entry, programs, hosts)| Credential {
             entry: entry.into(),
             programs,
-            context: context.into(),
+            hosts: hosts.split_whitespace().map(host).collect(),
         });
+        let known = Findings {
+            credentials: credentials.into(),
+            hosts: ["b.example", "p.example:81"].map(host).into(),
+            indexes: vec![("ACME".into(), host("u.example")), ("OTHER".into(), host("o.example"))],
+            ..Findings::default()
+        };
         for (said, named, expected) in [
             ("npm error code E401 GET https://b.example/x", &[][..], Some(r#"["B_TOKEN"]"#)),
             (
@@ -103,6 +185,14 @@ mod tests {
             ),
             ("npm error 404 Not Found - GET https://a.example/x", &[], Some(r#"["~/.npmrc"]"#)),
             ("uv sync: https://a.example (401 Unauthorized)", &[], Some(r#"["~/.netrc"]"#)),
+            (
+                "uv sync: https://u.example (401 Unauthorized)",
+                &[],
+                Some(r#"["UV_INDEX_ACME_PASSWORD"]"#),
+            ),
+            ("uv sync: https://data.example (401 Unauthorized)", &[], Some(NONE_FITS)),
+            ("pip install: No matching distribution", &[], Some(r#"["PIP_INDEX_URL"]"#)),
+            ("pip install: http://p.example:82/ No matching distribution", &[], None),
             (
                 "cargo fetch: no token found for `corp`",
                 &[],

@@ -257,8 +257,12 @@ pub(crate) fn explain(shell: &Shell<'_>, failure: Failure) -> Failure {
         .filter_map(|host| host.parse::<Host>().ok())
         .any(|host| failure.evidence.contains(host.name()));
     let hint = missing(shell).or_else(|| {
-        let (mut known, declared) = (findings().credentials, shell.assignment.declared.get());
-        known.extend(declared.iter().flat_map(|declared| declared.found.credentials.clone()));
+        let mut known = findings();
+        if let Some(declared) = shell.assignment.declared.get() {
+            known.credentials.extend(declared.found.credentials.iter().cloned());
+            known.hosts.extend(declared.found.hosts.iter().cloned());
+            known.indexes.extend(declared.found.indexes.iter().cloned());
+        }
         let said = format!("{}\n{}", failure.summary, failure.evidence);
         hint::hint(&said, &shell.task.standard.secrets, &known).filter(|_| !is_sandbox)
     });

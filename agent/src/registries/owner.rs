@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use agb_model::Host;
 use anyhow::Result;
 use serde_json::{Value, json};
 
@@ -14,6 +15,9 @@ use crate::confinement::locate;
 
 /// A larger file is no file of settings.
 const MAX_FILE_BYTES: u64 = 1 << 20;
+
+/// No job has this file.
+const NO_GLOBAL_NPMRC: &str = "~/.no-global-npmrc";
 
 #[derive(Default)]
 pub(super) struct OwnersSettings {
@@ -39,6 +43,10 @@ impl OwnersSettings {
             for (key, value) in settings.defaults {
                 tree[key] = json!(value);
             }
+            // The global file is merged into this one, and pnpm warns if it cannot read the original.
+            if settings.place == ".npmrc" && !has_systems_npmrc() {
+                tree["globalconfig"] = json!(NO_GLOBAL_NPMRC);
+            }
             match settings.format.write(&tree) {
                 Ok(_) if tree == json!({}) => {}
                 Ok(text) => all.files.push((settings.place.into(), text.into())),
@@ -53,11 +61,8 @@ impl OwnersSettings {
                 continue;
             };
             let (text, entry) = (decode(&bytes), entry_for(&file));
-            all.found.credentials.push(Credential {
-                entry,
-                programs,
-                context: hosts_named_in(&text),
-            });
+            let hosts = hosts_named_in(place, &text);
+            all.found.credentials.extend(hosts.map(|hosts| Credential { entry, programs, hosts }));
             all.files.extend(named.has_file(&file).then(|| (place.into(), text.into())));
         }
         all
@@ -100,13 +105,28 @@ fn global_npmrc() -> Option<PathBuf> {
     Some(cellar.or(node.parent())?.with_file_name("etc").join("npmrc"))
 }
 
-/// The hosts that a `.netrc` or a list of URLs is for.
-fn hosts_named_in(text: &str) -> String {
-    let words: Vec<_> = text.split_whitespace().collect();
-    let machines =
-        words.windows(2).filter(|pair| pair[0] == "machine").map(|pair| pair[1].to_lowercase());
-    let hosts = super::addresses::hosts_in(text).into_iter().map(|host| host.name().to_owned());
-    machines.chain(hosts).collect::<Vec<_>>().join(" ")
+/// Whether Node.js is the system's, with a global file that a job reads for itself.
+fn has_systems_npmrc() -> bool {
+    Path::new("/etc/npmrc").is_file()
+        && global_npmrc().is_some_and(|file| file == Path::new("/usr/etc/npmrc") && !file.exists())
+}
+
+/// The hosts that a file of credentials is for. The list is empty if it may be for any, and there is
+/// none if the file has no credential.
+fn hosts_named_in(place: &str, text: &str) -> Option<Vec<Host>> {
+    let lines = text.lines().filter(|line| !line.trim_start().starts_with('#'));
+    let words: Vec<_> = lines.flat_map(str::split_whitespace).collect();
+    let hosts: Vec<_> = match place {
+        ".netrc" if !words.contains(&"default") => {
+            let machines = words.windows(2).filter(|pair| pair[0] == "machine");
+            machines.filter_map(|pair| pair[1].parse().ok()).collect()
+        }
+        ".git-credentials" | ".local/share/uv/credentials/credentials.toml" => {
+            super::addresses::hosts_in(text)
+        }
+        _ => return (!words.is_empty()).then(Vec::new),
+    };
+    (!hosts.is_empty()).then_some(hosts)
 }
 
 fn merge(tree: &mut Value, later: Option<Value>) {

@@ -33,6 +33,8 @@ pub(super) struct Findings {
     /// Those that must be set, or Yarn and pnpm reject the file that refers to them.
     pub(super) needed_variables: BTreeSet<String>,
     pub(super) credentials: Vec<Credential>,
+    /// The hosts of Python's indexes, each with its index's name as variables spell that.
+    pub(super) indexes: Vec<(String, Host)>,
     /// The values of those that were let through.
     pub(super) granted: Vec<String>,
 }
@@ -43,8 +45,8 @@ pub(super) struct Credential {
     /// The entry of `secrets` that would let set-up have it.
     pub(super) entry: String,
     pub(super) programs: &'static str,
-    /// Names its registry, if that is known. It holds no secret.
-    pub(super) context: String,
+    /// The hosts that it is for. Empty if they are not known.
+    pub(super) hosts: Vec<Host>,
 }
 
 pub(super) struct Sieve<'a> {
@@ -61,6 +63,11 @@ impl Sieve<'_> {
     pub(super) fn sift(&mut self, path: &str, tree: &Value) -> Option<Value> {
         match tree {
             Value::Object(table) => {
+                if let Some((name, url)) = tree["name"].as_str().zip(tree["url"].as_str()) {
+                    let name = name.to_uppercase().replace(['-', '.'], "_");
+                    let hosts = addresses::hosts_in(url).into_iter();
+                    self.found.indexes.extend(hosts.map(|host| (name.clone(), host)));
+                }
                 let kept = table.iter().filter_map(|(key, value)| {
                     let key = without_userinfo(&self.expand_openly(key)?);
                     let path = if path.is_empty() { key.clone() } else { format!("{path}.{key}") };
@@ -94,7 +101,7 @@ impl Sieve<'_> {
             || used.iter().any(|name| self.named.has_variable(name));
         match kind? {
             Kind::Credential => {
-                self.note_credential(path, used.iter());
+                self.note_credential(self.host_in_key(path).as_slice(), used.iter());
                 let granted = self.open_file(&whole.filter(|_| is_granted)?);
                 if !Path::new(&granted).is_file() {
                     let password = granted.split_once(':').map(|(_, password)| password.to_owned());
@@ -110,7 +117,10 @@ impl Sieve<'_> {
                     addresses::folders_in(&open).into_iter().filter(|_| self.file.is_some()),
                 );
                 if whole.as_ref() != Some(&open) {
-                    self.note_credential(&open, used.iter().filter(|name| looks_secret(name)));
+                    self.note_credential(
+                        &addresses::hosts_in(&open),
+                        used.iter().filter(|name| looks_secret(name)),
+                    );
                 }
                 let granted = whole.filter(|_| is_granted);
                 self.found
@@ -134,17 +144,25 @@ impl Sieve<'_> {
         }
     }
 
+    /// The host that a credential's key names, as npm's, Yarn's and Bundler's do.
+    fn host_in_key(&self, path: &str) -> Option<Host> {
+        let host = match self.settings.format {
+            Format::Bundler => path.strip_prefix("BUNDLE_")?.replace("___", "-").replace("__", "."),
+            _ => {
+                let host = path.split_once("//")?.1.split('/').next()?;
+                host.split(":_").next()?.split(".npmAuth").next()?.to_owned()
+            }
+        };
+        host.parse().ok()
+    }
+
     /// One that is kept in a variable is best named by that, which gives set-up nothing else.
-    fn note_credential<'a>(&mut self, context: &str, variables: impl Iterator<Item = &'a String>) {
+    fn note_credential<'a>(&mut self, hosts: &[Host], variables: impl Iterator<Item = &'a String>) {
         let mut entries: Vec<_> = variables.cloned().collect();
         entries.extend(self.file.filter(|_| entries.is_empty()).map(super::secrets::entry_for));
-        let (programs, context) =
-            (self.settings.programs, context.to_lowercase().replace("__", "."));
-        let credentials = entries.into_iter().map(|entry| Credential {
-            entry,
-            programs,
-            context: context.clone(),
-        });
+        let programs = self.settings.programs;
+        let credentials =
+            entries.into_iter().map(|entry| Credential { entry, programs, hosts: hosts.to_vec() });
         self.found.credentials.extend(credentials);
     }
 

@@ -26,6 +26,8 @@ const ADDRESSES: &str = "*REGISTRY *REGISTRY_SERVER *INDEX *INDEX_URL *FIND_LINK
     *DISTURL *DIST_SERVER GOPROXY GOSUMDB";
 /// A job gets these and the addresses, even where the general list of variables does not have them.
 const SETTINGS: &str = "GOINSECURE GONOPROXY GONOSUMDB";
+/// Nothing is installed with these.
+const FOR_PUBLISHING: &str = "UV_PUBLISH_* POETRY_PYPI_TOKEN_*";
 const PROXIES: &str = "*_PROXY";
 const NO_PROXIES: &str = "*NO_PROXY *NOPROXY";
 
@@ -44,12 +46,11 @@ pub(super) fn sift(
         else {
             continue;
         };
-        let mut note = |context: &str| {
-            found.credentials.push(Credential {
-                entry: name.clone(),
-                programs,
-                context: context.to_lowercase(),
-            });
+        let mut note = |address: &str| {
+            let hosts = addresses::hosts_in(address);
+            if !is_among(&upper, FOR_PUBLISHING) {
+                found.credentials.push(Credential { entry: name.clone(), programs, hosts });
+            }
         };
         // The job may have been pointed elsewhere already.
         let own = job.get(&OsString::from(&name)).map(|own| own.to_string_lossy().into_owned());

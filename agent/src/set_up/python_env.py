@@ -5,8 +5,9 @@ installed work, with no network too. It sees no other copy of the project itself
 installed project's code can import only what the project declares.
 
 Arguments: --install to install what the project declares, --pytest if the gates need pytest,
---checkout=FOLDER for each of the owner's checkouts of the project, and the folders that the gates
-run in. A job cannot look into those checkouts, so the agent finds them among what --paths prints.
+--uv if they run uv, --checkout=FOLDER for each of the owner's checkouts of the project, and the
+folders that the gates run in. A job cannot look into those checkouts, so the agent finds them
+among what --paths prints.
 """
 
 from __future__ import annotations
@@ -21,6 +22,7 @@ import json
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sysconfig
 import tempfile
@@ -56,6 +58,13 @@ REQUIREMENTS = [
     "requirements/{}.txt",
     "{}/requirements.txt",
 ]
+
+# The keys under `tool.uv` that say where packages come from.
+UV_ORIGINS = {"index", "sources", "index-url", "extra-index-url", "find-links", "no-index", "pip"}
+# The same in a requirements file, and the line by which one takes in another.
+PIP_ORIGIN = r"(?m)^[ \t]*(?:-[if]|--(?:index-url|extra-index-url|find-links|no-index|trusted-host)).*"
+PIP_INCLUDE = r"(?m)^[ \t]*(?:-[rc]|--requirement|--constraint)[ \t=]*(\S+)"
+INHERITANCE = SITE / "~agb-inherit.pth"  # The name sorts last, so that an editable install comes first.
 
 # A folder or a file with such a name holds no code that the project ships.
 UNSHIPPED = r"(^|/)(\.[^/]*|(bench|doc|e2e|example|fixture|sample|script|test|third.?party|tool|vendor)[^/]*|[^/]*_tests?\.py|conftest\.py|noxfile\.py)(/|$)"
@@ -138,6 +147,18 @@ class Project:
         in_settings = self.settings.get("metadata", "name", fallback=in_script[1] if in_script else "")
         in_poetry = self.pyproject.get("tool", {}).get("poetry", {}).get("name", in_settings)
         return canonical(self.declared.get("name", in_poetry))
+
+    def manager(self) -> str | None:
+        """The tool that must install it, since pip would not ask the indexes that it declares."""
+        tools = self.pyproject.get("tool", {})
+        if tools.get("poetry", {}).get("source"):
+            return "poetry"
+        if tools.get("pdm", {}).get("source") or "pypi" in tomllib.loads(self.read("pdm.toml")):
+            return "pdm"
+        # uv also goes by the settings in the folders above.
+        has_settings = (self.folder / "uv.toml").exists() or UV_ORIGINS & set(tools.get("uv", {}))
+        is_inside = ROOT in self.folder.parents
+        return "uv" if has_settings or is_inside and Project(self.folder.parent).manager() == "uv" else None
 
     def extras(self) -> list[str]:
         names = [*self.declared.get("optional-dependencies", {})]
@@ -239,8 +260,7 @@ def inherit(others: list[metadata.Distribution], hidden: set[str], undeclared: s
     places = {"root": f"{ROOT}/", "unshipped": UNSHIPPED, "sites": OWNERS_SITES}
     hook = INHERIT.format(hidden=sorted(hidden), undeclared=sorted(undeclared), **places)
     (SITE / "_agb_inherit.py").write_text(hook)
-    # The name sorts last, so that the paths of an editable install come first.
-    (SITE / "~agb-inherit.pth").write_text("\n".join(lines) + "\n")
+    INHERITANCE.write_text("\n".join(lines) + "\n")
 
 
 def undeclared_modules(projects: list[Project], others: list[metadata.Distribution]) -> set[str]:
@@ -273,43 +293,96 @@ def write_command(name: str, target: str) -> None:
         file.chmod(0o755)
 
 
-def pip(*arguments: str) -> bool:
-    print("pip", shlex.join(arguments), flush=True)
-    options = ["--disable-pip-version-check", "--no-input", "--quiet"]
-    # As a variable, this also reaches the pip that fetches the build tools.
-    variables = {"PIP_RETRIES": "2", **os.environ}
-    return subprocess.run([PYTHON, "-m", "pip", *options, *arguments], env=variables).returncode == 0
+def origins_in(file: Path, seen: set[Path]) -> Iterator[str]:
+    """The lines that name indexes in a requirements file, and in those that it takes in."""
+    if file.is_file() and file.resolve() not in seen:
+        seen.add(file.resolve())
+        text = file.read_text(encoding="utf-8-sig", errors="replace").replace("\\\n", "")
+        yield from re.findall(PIP_ORIGIN, text)
+        for name in re.findall(PIP_INCLUDE, text):
+            yield from origins_in(file.parent / name, seen)
 
 
-def reaches_index() -> bool:
-    with tempfile.TemporaryDirectory() as folder:
-        return pip("download", "--no-deps", "--dest", folder, "setuptools")
+class Pip:
+    """Asks the indexes of the requirements files among `needs` in every call, builds included."""
+
+    def __init__(self, needs: list[str], scratch: Path) -> None:
+        files = [Path(file) for option, file in zip(needs, needs[1:]) if option == "--requirement"]
+        self.scratch, self.origins, self.was_refused = scratch, scratch / "origins.txt", False
+        self.origins.write_text("\n".join(line for file in files for line in origins_in(file, set())))
+
+    def run(self, *arguments: str) -> bool:
+        print("pip", shlex.join(arguments), flush=True)
+        log = self.scratch / "log"
+        log.write_text("")
+        options = ["--disable-pip-version-check", "--no-input", "--quiet", "--log", str(log)]
+        line = [PYTHON, "-m", "pip", *options, *arguments, "--requirement", self.origins]
+        # As a variable, this also reaches the pip that fetches the build tools.
+        if subprocess.run(line, env={"PIP_RETRIES": "2", **os.environ}).returncode == 0:
+            return True
+        # Only its log tells an index that refuses from one that lacks the package.
+        for url, status in set(re.findall(r"Could not fetch URL (\S+): (40[13]) ", log.read_text(errors="replace"))):
+            print(f"{url} answered {status}", flush=True)
+            self.was_refused = True
+        return False
+
+    def reaches_index(self) -> bool:
+        return self.run("download", "--no-deps", "--dest", str(self.scratch), "setuptools")
 
 
-def install(projects: list[Project], needs_pytest: bool) -> list[Project]:
-    """Install what the projects need, and then themselves. Return those that are not installed."""
+def install_with(manager: str, project: Project, needs_pytest: bool) -> None:
+    """Have uv, Poetry or PDM install one project into the environment. pip never stands in for them."""
+    optional = project.declared.get("optional-dependencies", {})
+    extras, groups = wanted(optional), wanted(project.pyproject.get("dependency-groups", {}))
+    if manager == "uv":
+        # A package that is given by its name would not be looked up in `tool.uv.sources`.
+        listed = [*project.needs_to_run(), *project.needs_to_test()]
+        needs = [f"--requirement={file}" for option, file in zip(listed, listed[1:]) if option == "--requirement"]
+        needs += [f"--group={group}" for group in groups]
+        if project.has_build:
+            needs += ["--editable", f".[{','.join(project.extras())}]".replace("[]", "")]
+        elif project.declared:
+            needs += ["--requirement=pyproject.toml", *(f"--extra={extra}" for extra in extras)]
+        if not needs + ["pytest"] * needs_pytest:
+            return
+        line = ["uv", "pip", "install", "--python", str(PYTHON), *needs, *["pytest"] * needs_pytest]
+    elif manager == "poetry":
+        line = ["poetry", "install", "--no-interaction", *(f"--extras={extra}" for extra in extras)]
+    else:
+        # PDM refuses a group that its lockfile lacks.
+        line = ["pdm", "install", *(f"--group={extra}" for extra in extras if not project.read("pdm.lock"))]
+    print(shlex.join(line), flush=True)
+    if not shutil.which(manager):
+        sys.exit(f"only {manager} knows this project's indexes, and it is not installed: install it, or give a `setup`")
+    variables = {**os.environ, "VIRTUAL_ENV": str(ENV), "PDM_PYTHON": str(PYTHON), "PDM_CHECK_UPDATE": "false"}
+    if subprocess.run(line, cwd=project.folder, env=variables, stdin=subprocess.DEVNULL).returncode != 0:
+        sys.exit("could not install what the project needs")
+
+
+def install(projects: list[Project], names: set[str], needs_pytest: bool, scratch: Path) -> list[Project]:
+    """Have pip install what the projects need, and then themselves. Return those that are not installed."""
+    to_run = [word for project in projects for word in project.needs_to_run()]
+    to_test = [word for project in projects for word in project.needs_to_test()]
+    pip = Pip(to_run + to_test, scratch)
     if subprocess.run([PYTHON, "-c", "import pip"], capture_output=True).returncode != 0:
         subprocess.run([PYTHON, "-m", "ensurepip", "--default-pip"], check=True, stdout=subprocess.DEVNULL)
-    names = {project.name() for project in projects} - {""}
 
     def install_others(needs: list[str]) -> bool:
         # An extra may name its own project, and a package its sibling.
         others = [word for word in needs if name_in(word) not in names]
-        return not others or pip("install", *others)
+        return not others or pip.run("install", *others)
 
-    to_run = [word for project in projects for word in project.needs_to_run()]
-    to_test = [word for project in projects for word in project.needs_to_test()]
     if not install_others(to_run + to_test + ["pytest"] * needs_pytest):
-        if reaches_index() or not install_others(to_run):
+        if pip.was_refused or pip.reaches_index() or not install_others(to_run):
             sys.exit("could not install what the project needs")
         print("no index is in reach, so the tests have only what is installed already")
 
     packages = [project for project in projects if project.is_package]
     targets = [f"{project.folder}[{','.join(project.extras())}]".replace("[]", "") for project in packages]
-    if not packages or pip("install", *(word for target in targets for word in ("--editable", target))):
+    if not packages or pip.run("install", *(word for target in targets for word in ("--editable", target))):
         return []
     # An application need not be installable, and with no index there is nothing to build with.
-    if any(project.has_build for project in packages) and reaches_index():
+    if any(project.has_build for project in packages) and pip.reaches_index():
         sys.exit("could not install the project")
     return packages
 
@@ -332,10 +405,23 @@ def main(arguments: list[str]) -> None:
 
     venv.EnvBuilder(symlinks=True).create(ENV)
     (ENV / ".gitignore").write_text("*\n")
-    inherit(others, modules_of(copies), set())
     packages = linked = [project for project in projects if project.is_package]
+    for_pip, needs_pytest = [], "--pytest" in arguments
+    # Another installer might try to replace those of the owner's packages that it sees.
+    INHERITANCE.unlink(missing_ok=True)
     if "--install" in arguments:
-        linked = install(projects, "--pytest" in arguments)
+        linked = []
+        for project in projects:
+            manager = project.manager() or ("uv" if "--uv" in arguments else None)
+            if manager:
+                install_with(manager, project, needs_pytest)
+                linked += [project] * (project.is_package and not project.has_build)
+            else:
+                for_pip.append(project)
+    inherit(others, modules_of(copies), set())
+    if for_pip:
+        with tempfile.TemporaryDirectory() as scratch:
+            linked += install(for_pip, names - {""}, needs_pytest and for_pip == projects, Path(scratch))
     if packages and not linked:
         inherit(others, modules_of(copies), undeclared_modules(projects, others))
     sources = [folder for project in linked for folder in project.sources()]

@@ -11,6 +11,10 @@ const LOCKFILE: &str = "uv.lock";
 /// The extras and dependency groups that hold what tests need.
 const FOR_TESTS: [&str; 3] = ["test", "testing", "tests"];
 
+/// The keys under `tool.uv` that say where packages come from.
+const ORIGINS: [&str; 6] =
+    ["index", "sources", "index-url", "extra-index-url", "find-links", "no-index"];
+
 struct Workspace<'a> {
     base: &'a Manifests,
     root: Value,
@@ -18,14 +22,19 @@ struct Workspace<'a> {
     members: Vec<(String, Value)>,
 }
 
-pub(in crate::intake) fn install(base: &Manifests) -> Option<Suggestion> {
-    let workspace = Workspace::of(base)?;
+/// `is_run` tells whether a gate at the top runs uv.
+pub(in crate::intake) fn install(base: &Manifests, is_run: bool) -> Option<Suggestion> {
+    let workspace = Workspace::of(base);
+    if !(workspace.is_bound_to_uv() || is_run && workspace.can_sync()) {
+        return None;
+    }
     let locked = if base.has(LOCKFILE) { " --locked" } else { "" };
     Some((format!("uv sync{locked}{}", workspace.options()), workspace.source()))
 }
 
 pub(in crate::intake) fn test(base: &Manifests) -> Option<Suggestion> {
-    let workspace = Workspace::of(base)?;
+    let workspace = Some(Workspace::of(base))
+        .filter(|workspace| workspace.is_bound_to_uv() || !workspace.members.is_empty())?;
     let has_pytest = base.text(LOCKFILE).contains("name = \"pytest\"")
         || workspace.manifests().any(|manifest| {
             let lists =
@@ -58,14 +67,26 @@ fn is_in(file: &str, dir: &str) -> bool {
 }
 
 impl<'a> Workspace<'a> {
-    fn of(base: &'a Manifests) -> Option<Self> {
+    fn of(base: &'a Manifests) -> Self {
         let root = base.toml(MANIFEST);
         let listed = &root["tool"]["uv"]["workspace"];
         let barred = strings(&listed["exclude"]).into_iter().map(|glob| format!("!{glob}"));
         let globs: Vec<_> = strings(&listed["members"]).into_iter().chain(barred).collect();
         let member = |dir: String| (dir.clone(), base.toml(&format!("{dir}/{MANIFEST}")));
         let members: Vec<_> = base.members(MANIFEST, &globs).into_iter().map(member).collect();
-        (base.has(LOCKFILE) || !members.is_empty()).then_some(Self { base, root, members })
+        Self { base, root, members }
+    }
+
+    fn can_sync(&self) -> bool {
+        self.root["project"].is_object() || !self.members.is_empty()
+    }
+
+    /// Whether another installer would take other versions, or ask another index.
+    fn is_bound_to_uv(&self) -> bool {
+        let has_origins =
+            |manifest: &Value| ORIGINS.iter().any(|key| !manifest["tool"]["uv"][key].is_null());
+        let has_settings = self.base.has("uv.toml") || self.manifests().any(has_origins);
+        self.base.has(LOCKFILE) || has_settings && self.can_sync() && !self.base.has("poetry.lock")
     }
 
     fn source(&self) -> &'static str {
@@ -183,8 +204,23 @@ mod tests {
             ("[project.optional-dependencies]\nall = ['pytest']\ndev = ['PyTest']", " --extra dev"),
         ] {
             let base = Manifests::of(&[(MANIFEST, manifest), (LOCKFILE, "")]);
-            assert_eq!(install(&base).unwrap().0, format!("uv sync --locked{options}"));
+            assert_eq!(install(&base, false).unwrap().0, format!("uv sync --locked{options}"));
             assert_eq!(test(&base).unwrap().0, format!("uv run{options} pytest"));
+        }
+    }
+
+    #[test]
+    fn a_project_with_no_lockfile_is_synced_if_it_has_uvs_indexes_or_a_gate_runs_uv() {
+        for (manifest, other_file, is_run, is_synced) in [
+            ("[project]\n[[tool.uv.index]]\nurl = 'x'", "a", false, true),
+            ("[project]\n[tool.uv.sources]\nrates = { path = 'x' }", "a", false, true),
+            ("[project]", "uv.toml", false, true),
+            ("[project]", "a", true, true),
+            ("[project]", "a", false, false),
+            ("[tool.ruff]", "uv.toml", true, false),
+        ] {
+            let found = install(&Manifests::of(&[(MANIFEST, manifest), (other_file, "")]), is_run);
+            assert_eq!(found, is_synced.then(|| ("uv sync".to_owned(), MANIFEST)), "{manifest}");
         }
     }
 

@@ -58,7 +58,8 @@ fn suggest(
     // Without a lockfile, only a gate shows that a manifest is more than some tool's settings.
     let unlocked =
         || node::install_unlocked(base).filter(|_| is_run(&["bun", "npm", "npx", "pnpm", "yarn"]));
-    let uv = uv::install(base).filter(|_| base.has("uv.lock") || is_run(&["uv"]));
+    let runs_uv = gates.0.iter().any(|gate| gate.dir.is_empty() && python::runs_uv(&gate.command));
+    let uv = uv::install(base, runs_uv && !base.has("poetry.lock"));
     // Cargo and Go fetch as they build, and a gate has no credentials.
     let has_secrets = !standard.secrets.is_empty();
     let suggestions = [

@@ -12,6 +12,12 @@ const OTHER_TOOLCHAINS: [&str; 11] =
 /// A set-up command with one of these words makes an environment by itself.
 const MANAGERS: [&str; 7] = ["hatch", "pdm", "pipenv", "poetry", "uv", "venv", "virtualenv"];
 
+pub(super) fn runs_uv(command: &str) -> bool {
+    let mut words =
+        command.split(|letter: char| letter.is_whitespace() || ";&|('\"".contains(letter));
+    words.any(|word| word == "uv" || word.ends_with("/uv"))
+}
+
 /// The step that goes before `steps`, if the base's `files` and the gates call for one. It installs
 /// what the project declares only if it `may_install`.
 pub(super) fn environment_step(
@@ -44,7 +50,11 @@ pub(super) fn environment_step(
         return Ok(None);
     }
 
-    let options = [("--install", may_install), ("--pytest", may_install && runs(&["pytest"]))];
+    let options = [
+        ("--install", may_install),
+        ("--pytest", may_install && runs(&["pytest"])),
+        ("--uv", may_install && gates.iter().any(|gate| runs_uv(&gate.command))),
+    ];
     let options = options.into_iter().filter_map(|(option, is_set)| is_set.then_some(option));
     let folders = gates.iter().map(|gate| gate.dir.as_str()).filter(|dir| !dir.is_empty());
     Ok(Some(SetUpStep::python_environment(&shlex::try_join(options.chain(folders))?)))
@@ -60,6 +70,7 @@ mod tests {
     fn only_a_project_whose_gates_may_run_python_and_that_makes_no_environment_gets_one() {
         for (files, gate, set_up, expected) in [
             ("pyproject.toml", "pytest", None, Some("--install --pytest")),
+            ("requirements.txt", "cd . && uv run a.py", None, Some("--install --uv")),
             ("setup.py", "make test", None, Some("--install")),
             ("libs/tax/tax.py", "python -m unittest", None, Some("--install")),
             ("pyproject.toml", "pytest", Some("pip install -e ."), Some("")),

@@ -11,6 +11,7 @@ use crate::support::{Machine, Repo, Running, assert_has, find_tool, unscoped};
 for_each_cli![
     adds_a_dependency_and_lands_under_bubblewrap,
     adds_a_dependency_and_lands_under_landlock,
+    gets_its_prompt_verbatim_and_keeps_its_work_on_guides_and_imports,
     has_the_whole_shell_but_not_its_key,
     obeys_the_base_and_nothing_that_a_round_has_changed,
 ];
@@ -118,6 +119,13 @@ fn has_the_whole_shell_but_not_its_key(cli: Cli) {
         3 => {
             run(cli, "git config a.b c && git commit -qam Mine; rm -rf README.md && git config a.b")
         }
+        4 => run(cli, "mkdir docs && echo >docs/old.md && echo /usr/bin/env"),
+        5 => run(cli, "cd docs && rm -rf *"),
+        // Gemini's prompt gives these ways to reuse a path from an output, and to write a build file.
+        6 => run(
+            cli,
+            r#"path=/usr/bin/env; cd "$(git rev-parse --show-toplevel)"; echo "$path" >Makefile"#,
+        ),
         _ if is_review(turn) => answer(cli, json!({ "findings": [] })),
         _ => done(),
     });
@@ -130,8 +138,53 @@ fn has_the_whole_shell_but_not_its_key(cli: Cli) {
     let turn = last_turns.try_recv().unwrap();
     assert_has(&turn.prompt, "may run any command");
     assert_has(&turn.tool_results[1].text, "key [] db [sqlite:shop]");
-    assert_eq!(repo.git("ls-files"), ".vscode/settings.json\ntax.txt");
+    assert_eq!(repo.git("ls-files"), ".vscode/settings.json\nMakefile\ntax.txt");
+    assert_eq!(turn.prompt.contains("put that word in a variable"), cli == Cli::Gemini);
     assert_eq!(repo.read("tax.txt"), "substituted twice\n");
+}
+
+fn gets_its_prompt_verbatim_and_keeps_its_work_on_guides_and_imports(cli: Cli) {
+    const BODY: &str = "Use  pnpm@10 and '@clack/core',\n\tnot \\@old, @{a} or !{b}. See @README and @docs/style.md";
+    let (sender, turns) = std::sync::mpsc::channel();
+    let model = ModelServer::start(move |turn| {
+        _ = sender.send(turn.clone());
+        match (is_review(turn), turn.prompt.contains("Go on with"), turn.step) {
+            (false, false, 0) => run(cli, "echo rates >>needs.txt; echo First. >>AGENTS.md"),
+            (false, true, 0) => {
+                run(cli, "echo tidy >>needs.txt; echo Second. >>AGENTS.md; echo More. >>GEMINI.md")
+            }
+            (true, _, 0) => run(cli, "cat needs.txt"),
+            (true, ..) => answer(cli, json!({ "findings": [] })),
+            (false, ..) => done(),
+        }
+    });
+    let machine = cli.with_key(&model, "");
+    let repo = Repo::create(&machine, "shop");
+    repo.write("AGENTS.md", "Be exact.\n");
+    repo.write("GEMINI.md", "See @needs.txt\n\nBe brief.\n");
+    repo.write("needs.txt", "money\n");
+    repo.write("docs/style.md", "UNASKED\n");
+    repo.git("add .");
+    repo.git("commit -qm Start");
+    let mut tax = unscoped("tax", &[]);
+    (tax["body"], tax["scope"]) = (json!(BODY), json!(["AGENTS.md", "GEMINI.md", "needs.txt"]));
+    machine.plan(r#"case "$(cat needs.txt)" in *rates) false;; esac"#, [tax]);
+    machine.run("run plan.json").exits(0);
+
+    let turns: Vec<_> = turns.try_iter().collect();
+    let review = turns.iter().rfind(|turn| is_review(turn)).unwrap();
+    assert_has(&turns[0].prompt, BODY);
+    assert_has(&review.prompt, BODY);
+    assert_has(&review.prompt, "Judge them by the diff:\n- AGENTS.md\n- GEMINI.md\n");
+    assert_has(&review.tool_results[0].text, "tidy");
+    for turn in &turns {
+        assert_has(&turn.whole_request, "pnpm@10");
+        assert!(!turn.whole_request.contains("UNASKED"), "{}", turn.whole_request);
+    }
+    assert_eq!(repo.read("needs.txt"), "money\nrates\ntidy\n");
+    assert_eq!(repo.read("AGENTS.md"), "Be exact.\nFirst.\nSecond.\n");
+    assert_eq!(repo.read("GEMINI.md"), "See @needs.txt\n\nBe brief.\nMore.\n");
+    assert!(!repo.git("ls-files").contains("held"));
 }
 
 /// Writes every file from which a CLI takes orders, in the worktree and in the CLI's own folder.

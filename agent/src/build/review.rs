@@ -4,6 +4,7 @@
 use std::collections::BTreeSet;
 
 use agb_model::diff::{MAX_PARTS, parts};
+use agb_model::paths::is_instructions;
 use agb_model::text::listing;
 use agb_model::{Cause, Evidence, Failure, Finding, Role, answer};
 use minijinja::context;
@@ -31,7 +32,9 @@ impl Attempt<'_> {
         }
         // A CLI may load these by itself, so the reviewer has the base's, and the new ones as a diff.
         let changed: BTreeSet<_> = change.paths().cloned().collect();
-        let others = &changed - &self.knowledge.instructions_among(&changed).await?;
+        let (as_on_base, others): (BTreeSet<_>, BTreeSet<_>) =
+            changed.iter().cloned().partition(|path| is_instructions(path));
+        let as_on_base: Vec<_> = as_on_base.iter().take(200).collect();
         let shown = mirror.with_only(&commit, others.clone()).await?;
         let concerned = &changed | &self.concerned(None);
         let knowledge = self.knowledge.briefing(&concerned, &others).await?;
@@ -40,8 +43,9 @@ impl Attempt<'_> {
         while evidence.reviews < self.task.standard.reviews {
             for (index, diff) in parts.iter().enumerate() {
                 let test_changes = &evidence.test_changes;
-                let values =
-                    context! { diff, files, test_changes, part => index + 1, parts => parts.len() };
+                let values = context! {
+                    diff, files, as_on_base, test_changes, part => index + 1, parts => parts.len()
+                };
                 let prompt = self.prompt("review", &knowledge, values)?;
                 let request = self.request(Role::Review, prompt, &knowledge, &others);
                 evidence.findings.extend(self.ask(&shown, request, answer::findings).await?);

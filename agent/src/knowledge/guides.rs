@@ -1,6 +1,6 @@
 //! The guides and rules that bear on some files, with what they import.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
 use agb_model::Globs;
@@ -48,7 +48,7 @@ pub(super) struct Reading {
     /// The guides and rules that are for other files, or for which there was no room.
     pub(super) elsewhere: Vec<String>,
     /// Every file that was taken as a guide.
-    pub(super) sources: BTreeSet<String>,
+    sources: BTreeSet<String>,
     bytes: usize,
 }
 
@@ -75,6 +75,32 @@ pub(super) async fn read(files: &Files, concerned: &BTreeSet<&str>) -> Result<Re
     }
     reading.elsewhere.truncate(MAX_LISTED);
     Ok(reading)
+}
+
+/// The guides and rules through which a CLI would reach any of `paths`, each with its own text alone.
+pub(super) async fn leading_to(
+    files: &Files,
+    paths: &BTreeSet<String>,
+) -> Result<BTreeMap<String, String>> {
+    let mut found = BTreeMap::new();
+    if paths.is_empty() {
+        return Ok(found);
+    }
+    let rules = files.inside(&RULE_FOLDERS).await?;
+    let rules = rules.iter().map(|(_, path)| path.as_str()).filter(|path| path.ends_with(".md"));
+    let guides = guides_of(files).into_iter().map(|(_, path)| path);
+    let all: Vec<_> = guides.chain(rules).take(MAX_FILES_READ).collect();
+    for path in all {
+        let mut reading = Reading::default();
+        reading.take(files, path).await?;
+        if reading.sources.iter().any(|source| source != path && paths.contains(source))
+            && let Some(document) = files.read(path).await?
+            && let Some(content) = files.content(&document.path).await?
+        {
+            found.insert(path.to_owned(), take_imports(files, &document.path, &content).0);
+        }
+    }
+    Ok(found)
 }
 
 /// Those of `paths` that are in `folder`, from there.

@@ -10,7 +10,7 @@ mod guides;
 mod servers;
 mod skills;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use agb_git::Mirror;
 use agb_model::{Commit, Globs};
@@ -88,19 +88,12 @@ impl Knowledge {
         })
     }
 
-    /// Those of `paths` from which a CLI could take orders by itself.
-    pub(crate) async fn instructions_among(
+    /// The guides and rules that import or link to any of `paths`, each with a text that does not.
+    pub(crate) async fn guides_leading_to(
         &self,
         paths: &BTreeSet<String>,
-    ) -> Result<BTreeSet<String>> {
-        if paths.is_empty() {
-            return Ok(BTreeSet::new());
-        }
-        let all = self.files.paths().collect();
-        let imported = guides::read(&self.files, &all).await?.sources;
-        let is_instructions =
-            |path: &&String| agb_model::paths::is_instructions(path) || imported.contains(*path);
-        Ok(paths.iter().filter(is_instructions).cloned().collect())
+    ) -> Result<BTreeMap<String, String>> {
+        guides::leading_to(&self.files, paths).await
     }
 }
 

@@ -64,6 +64,7 @@ pub(super) fn describe(order: &Order) -> Result<String> {
         is_offline,
         python_env => Some(PYTHON_ENV).filter(|env| order.dir.join(env).join("pyvenv.cfg").exists()),
         has_shell => matches!(order.access, Access::Whole),
+        is_gemini => order.callee.provider.kind == ProviderKind::Gemini,
         is_builder => order.is_builder,
         has_open_network => shell.task.standard.has_open_network,
     };

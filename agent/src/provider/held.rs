@@ -3,16 +3,21 @@
 //!
 //! For the length of the call each such file is as on the base, and the changed one lies beside it
 //! under another name. There the builder can edit or delete it, and a crash loses nothing.
+//!
+//! What a guide imports may be any file of the project, so that is never held. If it has changed, the
+//! guide is held, and its stand-in imports nothing.
 
-use std::collections::BTreeSet;
-use std::fs;
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::Write;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
-use agb_git::{Worktree, remove_folder};
-use agb_model::paths::is_instructions;
+use agb_git::{Overlap, Worktree, merge_text, remove_folder};
+use agb_model::paths::{has_ending, is_instructions};
 use agb_model::{Provider, ProviderKind};
 use anyhow::Result;
+use tempfile::NamedTempFile;
 use tokio::task::block_in_place;
 use walkdir::WalkDir;
 
@@ -21,12 +26,46 @@ use crate::knowledge::Knowledge;
 const ENDING: &str = ".agb-held";
 /// In any one folder.
 const MAX_UNTRACKED_FILES: usize = 10_000;
+const MAX_MERGED_BYTES: u64 = 16 << 20;
 
 #[derive(Default)]
 pub(super) struct Held {
     root: PathBuf,
-    /// Each path, with the content that stands in for it.
-    files: Vec<(String, Option<String>)>,
+    files: Vec<HeldFile>,
+}
+
+struct HeldFile {
+    path: String,
+    /// What the base has there, which for a link is its target.
+    original: Option<String>,
+    is_link: bool,
+    /// What stands in for it, if that is not the original.
+    without_imports: Option<String>,
+}
+
+impl HeldFile {
+    async fn new(
+        path: &str,
+        knowledge: &Knowledge,
+        importers: &BTreeMap<String, String>,
+    ) -> Result<Self> {
+        let original = knowledge.files.content(path).await?;
+        let target = original.as_ref().and_then(|content| knowledge.files.target(path, content));
+        let without_imports = importers.get(path).cloned();
+        Ok(Self { path: path.to_owned(), original, is_link: target.is_some(), without_imports })
+    }
+
+    fn stand_in(&self) -> Option<&str> {
+        self.without_imports.as_deref().or(self.original.as_deref())
+    }
+
+    fn write_original(&self, file: &Path) -> io::Result<()> {
+        match &self.original {
+            Some(target) if self.is_link => symlink(target, file),
+            Some(content) => fs::write(file, content),
+            None => Ok(()),
+        }
+    }
 }
 
 impl Held {
@@ -38,63 +77,101 @@ impl Held {
         changed: &BTreeSet<String>,
     ) -> Result<Self> {
         let mut held = Self { root: worktree.path().to_owned(), files: Vec::new() };
-        let mut paths = changed.clone();
-        // A call that was cut off by a crash has left these.
-        for path in changed.iter().filter_map(|path| path.strip_suffix(ENDING)) {
-            held.put_back(path)?;
+        let loads_by_itself: Option<fn(&str) -> bool> = match provider.kind {
+            ProviderKind::Claude => None,
+            ProviderKind::Command if provider.login.is_none() => None,
+            // It loads a skill whenever a prompt has `$` before its name.
+            ProviderKind::Codex => Some(|path| path.contains("/skills/")),
+            ProviderKind::Gemini | ProviderKind::Agy | ProviderKind::Command => Some(|_| true),
+        };
+        let (mut paths, others): (BTreeSet<_>, BTreeSet<_>) =
+            changed.iter().cloned().partition(|path| is_instructions(path));
+        let left_by_crash: Vec<_> =
+            changed.iter().filter_map(|path| path.strip_suffix(ENDING)).collect();
+        if loads_by_itself.is_none() && left_by_crash.is_empty() {
+            return Ok(held);
+        }
+        let mut importers = knowledge.guides_leading_to(&others).await?;
+        for path in left_by_crash {
+            held.recover(&HeldFile::new(path, knowledge, &importers).await?)?;
             paths.insert(path.to_owned());
         }
-        let loads_by_itself: fn(&String) -> bool = match provider.kind {
-            ProviderKind::Claude => return Ok(held),
-            ProviderKind::Command if provider.login.is_none() => return Ok(held),
-            // It loads a skill whenever a prompt has `$` before its name.
-            ProviderKind::Codex => |path| path.contains("/skills/"),
-            ProviderKind::Gemini | ProviderKind::Agy | ProviderKind::Command => |_| true,
-        };
+        let Some(loads_by_itself) = loads_by_itself else { return Ok(held) };
+        if provider.kind == ProviderKind::Gemini {
+            importers.retain(|path, _| path.ends_with("GEMINI.md"));
+        }
+        paths.extend(importers.keys().cloned());
         paths.extend(block_in_place(|| untracked(worktree))?);
-        paths.retain(loads_by_itself);
-        for path in knowledge.instructions_among(&paths).await? {
-            let Some(file) = held.locate(&path).filter(|file| is_file_or_link(file)) else {
+        paths.retain(|path| is_instructions(path) && loads_by_itself(path));
+        for path in &paths {
+            let Some(file) = held.locate(path).filter(|file| is_file_or_link(file)) else {
                 continue;
             };
-            let original = knowledge.files.content(&path).await?;
-            fs::rename(&file, held.root.join(format!("{path}{ENDING}")))?;
-            match &original {
-                Some(target) if knowledge.files.target(&path, target).is_some() => {
-                    symlink(target, file)?
-                }
-                Some(content) => fs::write(file, content)?,
-                None => {}
+            let entry = HeldFile::new(path, knowledge, &importers).await?;
+            fs::rename(&file, held.aside(path))?;
+            match &entry.without_imports {
+                Some(text) => fs::write(file, text)?,
+                None => entry.write_original(&file)?,
             }
-            held.files.push((path, original));
+            held.files.push(entry);
         }
         Ok(held)
     }
 
     /// The names under which the changed files now lie.
     pub(super) fn names(&self) -> Vec<String> {
-        self.files.iter().map(|(path, _)| format!("{path}{ENDING}")).collect()
+        self.files.iter().map(|entry| format!("{}{ENDING}", entry.path)).collect()
     }
 
-    /// If the builder has written the original anew, that is its latest word.
     pub(super) fn release(self) -> Result<()> {
-        for (path, original) in &self.files {
-            let Some(file) = self.locate(path) else { continue };
-            if has_content(&file, original.as_deref()) {
-                self.put_back(path)?;
-            } else {
-                remove_folder(&self.root.join(format!("{path}{ENDING}")))?;
+        self.files.iter().try_for_each(|entry| self.put_back(entry))
+    }
+
+    /// Ends a hold that a crash has cut off, perhaps before the stand-in was written.
+    fn recover(&self, entry: &HeldFile) -> Result<()> {
+        let aside = self.aside(&entry.path);
+        match self.locate(&entry.path).filter(|_| is_file_or_link(&aside)) {
+            Some(file) if is_file_or_link(&file) => self.put_back(entry),
+            Some(file) => Ok(fs::rename(aside, file)?),
+            None => Ok(()),
+        }
+    }
+
+    /// An edit of the stand-in is merged into the held file. If either is no text, or the stand-in was
+    /// deleted, what became of the stand-in is the builder's latest word.
+    fn put_back(&self, entry: &HeldFile) -> Result<()> {
+        let Some(file) = self.locate(&entry.path) else { return Ok(()) };
+        let aside = self.aside(&entry.path);
+        if !is_file_or_link(&aside) {
+            remove_folder(&aside)?;
+            if entry.without_imports.is_none() {
+                return Ok(());
+            }
+            // The builder has dropped its change, but the guide keeps its imports.
+            entry.write_original(&aside)?;
+        }
+        if has_content(&file, entry.stand_in()) || has_content(&file, entry.original.as_deref()) {
+            return Ok(fs::rename(aside, file)?);
+        }
+        if let (Some(earlier), Some(later)) = (read_plain(&aside)?, read_plain(&file)?) {
+            let ancestor = entry.stand_in().unwrap_or_default().as_bytes();
+            // Lines of prose can follow each other. Settings would be silently broken by that.
+            let is_prose = has_ending(&entry.path, "md mdc");
+            let overlap = if is_prose { Overlap::KeepBoth } else { Overlap::Mark };
+            if let Some(merged) = merge_text([ancestor, &earlier, &later], overlap)? {
+                // A new file, since the builder may have made either a hard link.
+                let mut new = NamedTempFile::new_in(&self.root)?;
+                new.write_all(&merged)?;
+                new.as_file().set_permissions(aside.metadata()?.permissions())?;
+                new.persist(file)?;
             }
         }
+        remove_folder(&aside)?;
         Ok(())
     }
 
-    fn put_back(&self, path: &str) -> Result<()> {
-        let held = self.root.join(format!("{path}{ENDING}"));
-        match self.locate(path) {
-            Some(file) if is_file_or_link(&held) => Ok(fs::rename(held, file)?),
-            _ => Ok(()),
-        }
+    fn aside(&self, path: &str) -> PathBuf {
+        self.root.join(format!("{path}{ENDING}"))
     }
 
     /// `None` if the way to it leads through a link, which a builder may have made.
@@ -124,6 +201,13 @@ fn untracked(worktree: &Worktree) -> Result<Vec<String>> {
 
 fn is_file_or_link(path: &Path) -> bool {
     path.symlink_metadata().is_ok_and(|status| status.is_file() || status.is_symlink())
+}
+
+/// `None` for a link, a missing file or one too large to merge.
+fn read_plain(path: &Path) -> io::Result<Option<Vec<u8>>> {
+    let status = path.symlink_metadata();
+    let is_plain = status.is_ok_and(|status| status.is_file() && status.len() <= MAX_MERGED_BYTES);
+    is_plain.then(|| fs::read(path)).transpose()
 }
 
 fn has_content(file: &Path, content: Option<&str>) -> bool {

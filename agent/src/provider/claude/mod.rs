@@ -26,13 +26,16 @@ const ALL_TOOLS: &str = "Read,Glob,Grep,Edit,Write,Bash";
 /// The tool that `--json-schema` adds.
 const ANSWER_TOOL: &str = "StructuredOutput";
 
-const QUIET: [&str; 5] = [
+const QUIET: [&str; 6] = [
     "CLAUDE_CODE_DISABLE_AUTO_MEMORY",
     "CLAUDE_CODE_DISABLE_CLAUDE_MDS",
+    "CLAUDE_CODE_DISABLE_FILE_MENTIONS",
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
     "DISABLE_AUTOUPDATER",
     "DISABLE_TELEMETRY",
 ];
+
+const SKIP_LAST_CHECKS: &str = "CLAUDE_CODE_EVEN_MORE_DANGEROUSLY_SKIP_PERMISSIONS";
 
 /// The errors that no waiting mends.
 const REFUSALS: [&str; 7] = [
@@ -101,6 +104,10 @@ impl Cli for Claude {
             Access::Whole => {
                 // Without this it does not bypass permissions for root.
                 job.env.insert("IS_SANDBOX".into(), "1".into());
+                // Without this it still wants approval for an `rm` such as `cd docs && rm -rf *`.
+                job.env.insert(SKIP_LAST_CHECKS.into(), "1".into());
+                // That would also free its browser tools from their checks.
+                job.args.push("--no-chrome".into());
                 // These count where an organisation's settings forbid that mode.
                 let servers = kit.servers.keys().map(|name| format!("mcp__{name}"));
                 (ALL_TOOLS, ALL_TOOLS.split(',').map(str::to_owned).chain(servers).collect())
@@ -174,6 +181,10 @@ impl Cli for Claude {
     }
 
     fn answer(&mut self, status: i32, heard: &mut Heard) -> Result<String, Failure> {
+        // Its notice of that variable is no reason for a failure.
+        if heard.complaint.starts_with(SKIP_LAST_CHECKS) {
+            heard.complaint.clear();
+        }
         let result = self.result.as_ref().ok_or_else(|| heard.no_result("claude", status))?;
         if status == 0 && result["is_error"] == false {
             let words = self.words.as_deref().unwrap_or(text(&result["result"]));

@@ -20,6 +20,10 @@ use super::{Access, Cli, Heard, Kit, Order, cause_by_phrase, mcp};
 
 const ARGS: &str = "-o stream-json --skip-trust -e none";
 
+const COMMAND: &str = "agb-task";
+const ESCAPE_NOTE: &str = "A backslash has been put before each at sign in this message. It is no \
+    part of the text or of any file, so leave it out.";
+
 const NEVER: [&str; 5] =
     ["enter_plan_mode", "exit_plan_mode", "google_web_search", "invoke_agent", "web_fetch"];
 const EDITS: [&str; 2] = ["replace", "write_file"];
@@ -59,6 +63,8 @@ impl Cli for Gemini {
             Some(home) => write_settings(home, order, kit)?,
             None => job.args.extend(["--allowed-mcp-server-names", "none"].map(Into::into)),
         }
+
+        job.stdin = shield_at_signs(order.prompt, kit.home)?.into();
 
         // Its own redaction would also take `DATABASE_URL` and the like from the model's commands.
         // It sets `GEMINI_CLI` only for those, so a wrapper around the CLI itself keeps the key.
@@ -136,6 +142,23 @@ impl Cli for Gemini {
     }
 }
 
+/// It takes an `@` in a prompt for a file to attach, and then rewrites the text around every `@`.
+/// What follows a custom command is passed on as it is, but such a command needs a home of agb's.
+/// The only other way is a backslash, which a headless run leaves in the text.
+fn shield_at_signs(prompt: &str, home: Option<&Path>) -> std::io::Result<String> {
+    if !prompt.contains('@') {
+        return Ok(prompt.to_owned());
+    }
+    let Some(home) = home else {
+        return Ok(format!("{ESCAPE_NOTE}\n\n{}", prompt.replace('@', r"\@")));
+    };
+    let folder = home.join(".gemini/commands");
+    std::fs::create_dir_all(&folder)?;
+    // A resumed session would leave out a message that starts with the command's slash.
+    std::fs::write(folder.join(format!("{COMMAND}.toml")), "prompt = 'Your task follows.'")?;
+    Ok(format!("/{COMMAND}\n{prompt}"))
+}
+
 fn write_settings(home: &Path, order: &Order, kit: &Kit) -> std::io::Result<()> {
     let mut settings = kit.login.settings.clone();
     for (table, key) in [
@@ -182,6 +205,12 @@ mod tests {
         let (answer, heard) = replay(Gemini::default(), &recording("gemini/edit"), 0);
         assert_eq!(answer.unwrap(), "Done.");
         assert_eq!((heard.usage.input_tokens, heard.usage.output_tokens), (3000, 150));
+    }
+
+    #[test]
+    fn with_the_owners_home_each_at_sign_is_escaped_and_the_model_is_told() {
+        let shielded = shield_at_signs("Use pnpm@10. See @README", None).unwrap();
+        assert_eq!(shielded, format!("{ESCAPE_NOTE}\n\nUse pnpm\\@10. See \\@README"));
     }
 
     #[test]

@@ -16,6 +16,13 @@ pub(crate) fn has_landlock() -> bool {
     false
 }
 
+/// What `agent.sandbox` is unless a test says. The benchmarks set `AGB_TEST_NO_SANDBOX`, since the
+/// script that they compare agb with has none.
+pub(super) fn usual_sandbox() -> &'static str {
+    let is_wanted = std::env::var_os("AGB_TEST_NO_SANDBOX").is_none();
+    if is_wanted && has_landlock() { "'auto'" } else { "'off'" }
+}
+
 /// Runs `test` where no program can use Landlock: the kernel stacks only 16 sets of rules.
 #[cfg(target_os = "linux")]
 pub(crate) fn without_landlock(test: impl FnOnce() + Send + 'static) {

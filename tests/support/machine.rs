@@ -10,7 +10,7 @@ use std::process::Command;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::landlock::has_landlock;
+use super::landlock::usual_sandbox;
 use super::outside::Outside;
 use super::{Done, Repo, Running, wait_for, wait_until};
 
@@ -100,7 +100,7 @@ impl Machine {
             ("agent.slots", "4"),
             ("agent.pass_env", "['MARKS']"),
             ("agent.writable", "['~/../marks']"),
-            ("agent.sandbox", if has_landlock() { "'auto'" } else { "'off'" }),
+            ("agent.sandbox", usual_sandbox()),
             ("guards.min_disk_gb", "0"),
             ("guards.job_memory_gb", "0.01"),
             ("guards.max_agent_processes", "1000"),

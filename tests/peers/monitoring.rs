@@ -24,6 +24,9 @@ fn a_tripped_breaker_reaches_a_phone_and_fires_an_alert() {
         "serve",
         "--listen-http",
         ntfy,
+        // Or this test's polling would use up the requests that agb needs.
+        "--visitor-request-limit-exempt-hosts",
+        "127.0.0.1",
     ]));
     let phone = format!("notify.phone = {{ url = 'http://{ntfy}/agb', format = 'ntfy' }}");
     machine.configure(&github.settings(&format!("{ONE_CHANCE}{METERED}{phone}")));

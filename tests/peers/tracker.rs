@@ -182,7 +182,7 @@ fn a_base_on_which_no_test_can_run_costs_no_strike() {
     let Burn { gitea, machine } = Burn::on((machine, repo), ONE_CHANCE);
     gitea.create_issue("shop", "Add VAT", "", &[]);
     let report = machine.run("build 1").json(2);
-    assert_has(report["stopped"].as_str().unwrap(), "the base fails in tests/test_broken.py");
+    assert_has(report["stopped"].as_str().unwrap(), "on the base too, in tests/test_broken.py");
     assert_eq!(machine.why("1")["strikes"], 0);
 }
 

@@ -403,6 +403,7 @@ fn worktrees_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     entries(folder).filter(move |path| purposes.iter().any(|purpose| purpose.is_that_of(path)))
 }
 
-fn entries(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+/// What is in a folder. Nothing, if it cannot be read.
+pub(crate) fn entries(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path())
 }

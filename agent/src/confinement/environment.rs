@@ -62,6 +62,12 @@ fn looks_secret(name: &str) -> bool {
 }
 
 impl Site {
+    /// Tells whether the owner has named a variable in `agent.pass_env`.
+    pub(super) fn passed_on(&self) -> impl Fn(&str) -> bool + use<> {
+        let patterns = self.confinement().pass_env.join(" ").to_uppercase();
+        move |name| is_among(name, &patterns)
+    }
+
     /// A job that is to be shut in. `provider` is `None` for a project's own command.
     pub(crate) fn confined_job(
         &self,
@@ -71,12 +77,12 @@ impl Site {
         provider: Option<ProviderKind>,
     ) -> Job {
         let mut job = self.job(program, dir, time_limit);
-        let asked_for = self.confinement().pass_env.join(" ").to_uppercase();
+        let is_passed_on = self.passed_on();
         job.env.retain(|name, _| {
             let name = name.to_string_lossy();
             is_among(&name, USUAL) && !looks_secret(&name)
                 || is_among(&name, provider.map_or("", settings_of))
-                || is_among(&name, &asked_for)
+                || is_passed_on(&name)
         });
         job
     }

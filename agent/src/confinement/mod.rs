@@ -28,7 +28,7 @@ use self::cell::take_note;
 pub(crate) use self::cell::{Cell, JobKind};
 pub(crate) use self::hint::KEPT_FROM;
 use self::home::Home;
-pub(crate) use self::places::locate;
+pub(crate) use self::places::{locate, owners_home};
 pub(crate) use self::self_test::self_test;
 use self::toolchains::{Toolchains, is_executable};
 use crate::Site;
@@ -78,11 +78,15 @@ impl Site {
         }
         let worktree = cell.worktree;
         let mut folders = Folders { worktree, own: vec![cell.scratch.to_owned()], caches: None };
-        let (sandbox, passed_on) =
-            (self.sandbox()?, self.confinement().pass_env.join(" ").to_uppercase());
-        let is_asked_for = |name: &str| environment::is_among(name, &passed_on);
+        let sandbox = self.sandbox()?;
         let supplies = block_in_place(|| {
-            Supplies::gather(&mut job.env, cell.kind, cell.shell, sandbox.is_none(), is_asked_for)
+            Supplies::gather(
+                &mut job.env,
+                cell.kind,
+                cell.shell,
+                sandbox.is_none(),
+                self.passed_on(),
+            )
         });
         let Some(sandbox) = sandbox else {
             if cell.kind == (JobKind::Command { has_network: false }) {
@@ -153,8 +157,7 @@ impl Site {
         for (name, content) in cell.files.iter().chain(&supplies.files) {
             home.write(name, content)?;
         }
-        let passed_on = settings.pass_env.join(" ").to_uppercase();
-        home.move_in(job, |name| environment::is_among(name, &passed_on))?;
+        home.move_in(job, self.passed_on())?;
         version_managers::carry_over(job, &mut home)?;
         caches.as_deref().map_or(Ok(()), |caches| home.link_caches(caches))?;
         supplies.granted.iter().try_for_each(|place| home.link_to(place))?;
@@ -167,8 +170,7 @@ impl Site {
         }
 
         // Any of these may be inside a folder of the system's.
-        let homes =
-            places::owners_home().into_iter().chain([agb_home]).chain(home::owners_tool_folders());
+        let homes = owners_home().into_iter().chain([agb_home]).chain(home::owners_tool_folders());
         let mut rules: Vec<_> = homes.map(|home| (home, Reach::Hidden)).chain(toolchains).collect();
         let borrowed = cell.worktree.iter().flat_map(|worktree| worktree.borrowed_paths());
         rules.extend(

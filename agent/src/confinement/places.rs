@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 /// The owner's home, by its real path.
-pub(super) fn owners_home() -> Option<PathBuf> {
+pub(crate) fn owners_home() -> Option<PathBuf> {
     locate("$HOME")?.canonicalize().ok()
 }
 

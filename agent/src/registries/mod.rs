@@ -33,7 +33,7 @@ use self::scrub::Scrubber;
 use self::secrets::Named;
 use self::sieve::Findings;
 use self::tools::{GIT_CREDENTIALS, is_among};
-use crate::confinement::{JobKind, locate};
+use crate::confinement::{JobKind, locate, owners_home};
 use crate::fault::Result;
 use crate::shell::Shell;
 
@@ -101,7 +101,7 @@ impl Supplies {
         shell.iter().for_each(|shell| shell.assignment.secrets.learn(values.iter().cloned()));
 
         // A setting that named `/` or the owner's home would open all of it.
-        let home = locate("$HOME").and_then(|home| home.canonicalize().ok()).unwrap_or_default();
+        let home = owners_home().unwrap_or_default();
         let is_narrow =
             |place: &PathBuf| place.canonicalize().is_ok_and(|real| !home.starts_with(real));
         Self {

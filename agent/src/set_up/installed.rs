@@ -1,13 +1,13 @@
 //! Noticing that a builder has installed or removed dependencies. Its manifests may never land, and
 //! the next ticket would then find packages that its own manifests do not describe.
 
-use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use agb_model::text::digest;
 
 use super::PYTHON_ENV;
+use crate::workspace::entries;
 
 /// A digest of the packages in each `node_modules` beside one of `manifests`, and in the Python
 /// environment. Tools keep their caches in dot-folders there, and those do not count.
@@ -33,8 +33,4 @@ pub(super) fn stamp<'a>(root: &Path, manifests: impl Iterator<Item = &'a str>) -
     let mut lines: Vec<_> = packages.map(describe).collect();
     lines.sort();
     digest(&[&lines.join("\n")])
-}
-
-fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
 }

@@ -81,7 +81,7 @@ fn sentence(help: impl ToString) -> String {
 #[test]
 fn the_list_of_settings_is_current() {
     let mut page =
-        format!("# Settings reference\n\nEvery key of [agb.toml](../settings.md). {MADE}\n");
+        format!("# Settings reference\n\nEvery key of [agb.toml](configuration.md). {MADE}\n");
     let schema = schema::config();
     describe_table(&schema, "", &schema, &mut page);
     assert_current("docs/reference/settings.md", &page);

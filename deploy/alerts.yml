@@ -1,4 +1,4 @@
-# Prometheus alert rules for agb's /metrics. docs/watching.md has the scrape job that they expect.
+# Prometheus alert rules for agb's /metrics. docs/guides/watching.md has the scrape job that they expect.
 groups:
   - name: agb
     rules:

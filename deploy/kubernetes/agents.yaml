@@ -1,4 +1,4 @@
-# docs/kubernetes.md says what to change, and in which order to apply these.
+# docs/guides/kubernetes.md says what to change, and in which order to apply these.
 apiVersion: apps/v1
 kind: Deployment
 metadata:

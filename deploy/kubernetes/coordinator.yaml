@@ -1,4 +1,4 @@
-# docs/kubernetes.md says what to change, and in which order to apply these.
+# docs/guides/kubernetes.md says what to change, and in which order to apply these.
 apiVersion: v1
 kind: ConfigMap
 metadata:

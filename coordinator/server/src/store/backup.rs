@@ -1,4 +1,4 @@
-//! A store as lines of JSON, which owe nothing to sled. docs/backups.md describes them.
+//! A store as lines of JSON, which owe nothing to sled. docs/guides/backups.md describes them.
 
 use std::io::{BufRead, Read};
 

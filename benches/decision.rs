@@ -64,7 +64,7 @@ fn plan(settings: &Settings, tickets: usize) -> Submission {
     let guard = TreeGuard { allow_dirty: false, excused: Default::default() };
     let spec = RunSpec {
         policy: pipeline.policy(&source),
-        standard: pipeline.standard(&source),
+        check_policy: pipeline.check_policy(&source),
         source,
         destination: Destination::Checkout { path: PathBuf::from("/shop"), guard },
         base: "main".parse().unwrap(),

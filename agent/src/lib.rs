@@ -3,11 +3,11 @@
 //! A task does not depend on the stream. It writes what it has to say into its [`assignment`], and
 //! whichever connection is up passes that on. So a lost link delays a result and never loses one.
 
+mod ad_hoc;
 mod artifacts;
 mod assignment;
 mod build;
 mod checkup;
-mod chore;
 mod confinement;
 mod dial;
 mod disk_guard;

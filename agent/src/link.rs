@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use agb_model::{ChoreId, Fence, FromAgent, Hello, Outcome, Progress, TaskId, ToAgent};
+use agb_model::{AdHocId, Fence, FromAgent, Hello, Outcome, Progress, TaskId, ToAgent};
 use agb_proto::remote::Patience;
 use agb_proto::v1::session_request::Message;
 use agb_proto::v1::{LogChunk, SessionRequest};
@@ -19,7 +19,7 @@ use crate::assignment::Assignment;
 use crate::dial::{dial, learn_addresses};
 use crate::fault::Fault;
 use crate::roster::Roster;
-use crate::{Site, chore, heartbeat, provider};
+use crate::{Site, ad_hoc, heartbeat, provider};
 
 pub(crate) type Uplink = mpsc::Sender<SessionRequest>;
 
@@ -81,8 +81,8 @@ async fn attend(
         incoming.map_err(|status| in_words(&status, "the coordinator refused"))?.into_inner();
 
     let errands = roster.stop_signal().drop_guard();
-    let (relays, chores) = Default::default();
-    let mut session = Session { site, roster, uplink, relays, beat: None, errands, chores };
+    let (relays, ad_hoc_tasks) = Default::default();
+    let mut session = Session { site, roster, uplink, relays, beat: None, errands, ad_hoc_tasks };
     loop {
         let response =
             incoming.message().await.map_err(|it| in_words(&it, "lost the coordinator"))?;
@@ -108,8 +108,8 @@ struct Session<'a> {
     relays: BTreeMap<TaskId, AbortOnDropHandle<Result<()>>>,
     beat: Option<AbortOnDropHandle<Result<()>>>,
     errands: DropGuard,
-    /// The stop signal of each chore. One that has ended has given its own.
-    chores: BTreeMap<ChoreId, CancellationToken>,
+    /// The stop signal of each ad-hoc task. One that has ended has given its own.
+    ad_hoc_tasks: BTreeMap<AdHocId, CancellationToken>,
 }
 
 impl Session<'_> {
@@ -173,17 +173,19 @@ impl Session<'_> {
                 let reading = reading.map_err(|error| format!("{error:#}"));
                 FromAgent::Probed { provider: callee.provider.name, reading }
             }),
-            ToAgent::Chore { id, chore } => {
+            ToAgent::AdHocTask { id, ad_hoc } => {
                 let stop = self.errands.token().child_token();
-                self.chores.retain(|_, stop| !stop.is_cancelled());
-                self.chores.insert(id, stop.clone());
+                self.ad_hoc_tasks.retain(|_, stop| !stop.is_cancelled());
+                self.ad_hoc_tasks.insert(id, stop.clone());
                 self.run_errand(async move |site, _| {
-                    let result = chore::perform(&site, id, *chore, &stop).await;
+                    let result = ad_hoc::perform(&site, id, *ad_hoc, &stop).await;
                     stop.cancel();
-                    FromAgent::ChoreDone { id, result }
+                    FromAgent::AdHocDone { id, result }
                 });
             }
-            ToAgent::CallOff(id) => self.chores.remove(&id).iter().for_each(|stop| stop.cancel()),
+            ToAgent::CallOff(id) => {
+                self.ad_hoc_tasks.remove(&id).iter().for_each(|stop| stop.cancel())
+            }
         }
         Ok(())
     }

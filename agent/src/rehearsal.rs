@@ -87,8 +87,8 @@ async fn try_broken_code(bench: &mut Bench<'_>, workspace: &Workspace) -> Result
 
 /// A commit on the base in which all the code is broken, and no test, script or setting is.
 async fn break_code(bench: &mut Bench<'_>, workspace: &Workspace) -> Result<Option<Commit>> {
-    let (Task { standard, gates, slug, .. }, base) = (bench.task, bench.base.clone());
-    let (kinds, mirror) = (Kinds::new(standard)?, bench.mirror());
+    let (Task { check_policy, gates, slug, .. }, base) = (bench.task, bench.base.clone());
+    let (kinds, mirror) = (Kinds::new(check_policy)?, bench.mirror());
     let scripts = gate_scripts(mirror, &base, gates).await?;
     let is_setting = |path: &str| {
         let name = path.rsplit('/').next().unwrap_or(path);

@@ -87,7 +87,7 @@ impl Underway<'_> {
                 Ok(Outcome::Passed { platform: Bench::platform(), flaky_gates })
             }
             Work::Build(build) => {
-                workspace.mirror.set_local_filters(&task.standard.local_filters)?;
+                workspace.mirror.set_local_filters(&task.check_policy.local_filters)?;
                 let worktree = workspace.prepare(&self.worktree, &tip).await?;
                 let shell = Shell::new(site, assignment, task, &worktree);
                 set_up::for_builder(&shell, task, &tip, &tip).await?.blame_machine()?;

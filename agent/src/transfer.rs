@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 
 use agb_git::{LargeFile, Mirror, Pack, Tags, Trust, Upstream, digest_of_tags};
-use agb_model::{ChoreId, Commit, Task, TaskId, Work};
+use agb_model::{AdHocId, Commit, Task, TaskId, Work};
 use agb_proto::remote::Patience;
 use agb_proto::v1::{
     FetchLargeFileRequest, FetchRequest, FetchResponse, ShareBaselineRequest, TagList,
@@ -33,7 +33,7 @@ const LARGE_FILES_AT_ONCE: usize = 8;
 #[derive(Clone, Copy)]
 pub(crate) enum Reason<'a> {
     Task(&'a Task),
-    Chore(ChoreId),
+    AdHocTask(AdHocId),
 }
 
 /// Brings that source into the mirror of `workspace`, waiting out any loss of the link. Returns the
@@ -44,9 +44,9 @@ pub(crate) async fn fetch(
     stop: &CancellationToken,
     workspace: &Workspace,
 ) -> crate::fault::Result<(Commit, Workspace)> {
-    let (task, chore, work) = match reason {
+    let (task, ad_hoc, work) = match reason {
         Reason::Task(task) => (task.id.0, None, Some(&task.work)),
-        Reason::Chore(chore) => (0, Some(chore.0), None),
+        Reason::AdHocTask(ad_hoc) => (0, Some(ad_hoc.0), None),
     };
     let (base, start) = match work {
         Some(Work::Check(check)) => (Some(&check.base), None),
@@ -59,7 +59,7 @@ pub(crate) async fn fetch(
     let request = FetchRequest {
         agent: agent.clone(),
         task,
-        chore,
+        ad_hoc,
         known: known.chain(mirror.kept_submodule_commits().await?).map(String::from).collect(),
         known_tags: digest_of_tags(&mirror.tags().await?),
         base: base.map(ToString::to_string),
@@ -72,7 +72,7 @@ pub(crate) async fn fetch(
 
     let files = large_files_for(mirror, [Some(&tip), base], start).await?;
     if !files.is_empty() {
-        let request = FetchLargeFileRequest { agent, task, chore, file: String::new() };
+        let request = FetchLargeFileRequest { agent, task, ad_hoc, file: String::new() };
         let download =
             until_answered(site, |client| download_large_files(client, &request, &files, mirror));
         let downloaded = stop.run_until_cancelled(download).await.ok_or_else(Fault::stopped)?;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use agb_model::Chore;
+use agb_model::AdHocTask;
 use agb_proto::v1::{BurstView, MeasureBurstRequest};
 use anyhow::Result;
 use serde_json::json;
@@ -34,9 +34,9 @@ struct Widths(Vec<u32>);
 
 fn parse_widths(text: &str) -> Result<Widths, String> {
     let width =
-        |text: &str| text.trim().parse().ok().filter(|it| (1..=Chore::MAX_WIDTH).contains(it));
+        |text: &str| text.trim().parse().ok().filter(|it| (1..=AdHocTask::MAX_WIDTH).contains(it));
     let widths: Option<BTreeSet<_>> = text.split(',').map(width).collect();
-    let mistake = || format!("expected numbers from 1 to {}, such as 2,4,8", Chore::MAX_WIDTH);
+    let mistake = || format!("expected numbers from 1 to {}, such as 2,4,8", AdHocTask::MAX_WIDTH);
     Ok(Widths(widths.ok_or_else(mistake)?.into_iter().collect()))
 }
 

@@ -109,8 +109,8 @@ async fn a_certificate_opens_only_its_own_role_and_its_own_leases() {
         assert_refused(spy.fetch(fetch(agent)).await, Code::PermissionDenied, why);
         assert_refused(spy.upload(scene.upload(agent, b"")).await, Code::PermissionDenied, why);
     }
-    let chore = FetchRequest { chore: Some(scene.task), ..fetch("spy") };
-    assert_refused(spy.fetch(chore).await, Code::PermissionDenied, "no such chore");
+    let ad_hoc = FetchRequest { ad_hoc: Some(scene.task), ..fetch("spy") };
+    assert_refused(spy.fetch(ad_hoc).await, Code::PermissionDenied, "no such chore");
     let hello = Message::Hello(Hello { name: "tower".into(), ..Default::default() });
     let session = spy.session(tokio_stream::once(SessionRequest::from(hello))).await;
     assert_refused(session, Code::PermissionDenied, "does not speak for tower");

@@ -70,7 +70,7 @@ impl Attempt<'_> {
         let Shell { assignment, worktree, .. } = self.shell;
         // What such a file holds is searched for secrets, as any other file's text is.
         let (scope, allowed) =
-            (self.build.scope()?, Globs::new(&self.task.standard.allow_secrets)?);
+            (self.build.scope()?, Globs::new(&self.task.check_policy.allow_secrets)?);
         let is_wanted = |path: &str| scope.names(path) || allowed.names(path);
         let Stored { tree, secrets, unfiltered, submodule_edits } =
             worktree.snapshot(&self.base, is_wanted).await?;
@@ -102,7 +102,7 @@ impl Attempt<'_> {
     async fn refuse_bulk(&self, commit: &Commit) -> Result<Option<Failure>> {
         const MB: u64 = 1_000_000;
         let (mut grown, limit) =
-            (self.workspace.mirror.growth(commit).await?, self.task.standard.max_added_mb());
+            (self.workspace.mirror.growth(commit).await?, self.task.check_policy.max_added_mb());
         let added: u64 = grown.iter().map(|(_, bytes)| bytes).sum();
         if added <= u64::from(limit) * MB {
             return Ok(None);
@@ -137,7 +137,8 @@ impl Attempt<'_> {
         let claim = site.workspaces.claim(&task.repo, Purpose::Proof, None);
         let bench =
             &mut Bench::new((site, assignment, task), self.workspace, &claim, self.base.clone());
-        let change = &Change::read(&self.workspace.mirror, commit, build, &task.standard).await?;
+        let change =
+            &Change::read(&self.workspace.mirror, commit, build, &task.check_policy).await?;
         let mut evidence = Evidence {
             commit: commit.clone(),
             base: self.base.clone(),
@@ -158,7 +159,7 @@ impl Attempt<'_> {
             Proof { bench, build, change, evidence: &mut evidence }.find_failure().await;
         // An altered test is a reviewer's business even if only a text file holds it.
         let needs_review = evidence.lane == Lane::Heavy || !evidence.test_changes.is_empty();
-        if matches!(found, Ok(None)) && needs_review && task.standard.reviews > 0 {
+        if matches!(found, Ok(None)) && needs_review && task.check_policy.reviews > 0 {
             found = self.review(change, &mut evidence).await;
         }
         assignment.update(|progress| progress.evidence = Some(Box::new(evidence)));

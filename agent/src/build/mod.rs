@@ -146,7 +146,7 @@ impl<'a> Attempt<'a> {
     ) -> Result<()> {
         let assignment = self.shell.assignment;
         assignment.update(|progress| progress.round = round);
-        let needs_test = self.task.standard.is_for_tracker && !self.build.waivers.is_neutral;
+        let needs_test = self.task.check_policy.is_for_tracker && !self.build.waivers.is_neutral;
         let (concerned, changed) = (self.concerned(design), &situation.changed);
         let knowledge = self.knowledge.briefing(&concerned, changed).await?;
         let prompt = |knowledge: &Briefing, is_follow_up: bool| {

@@ -29,7 +29,7 @@ impl Attempt<'_> {
     /// Runs the generator, if there is one, and returns the files that it has cleanly rewritten.
     /// One that fails leaves nothing behind, and the gates or the builder take it from there.
     pub(super) async fn regenerate(&self) -> Result<Vec<String>> {
-        let Some(generator) = &self.task.standard.generator else { return Ok(Vec::new()) };
+        let Some(generator) = &self.task.check_policy.generator else { return Ok(Vec::new()) };
         let Some(before) = self.commit_on(&self.base).await? else { return Ok(Vec::new()) };
         let script = Script::new(generator, self.task.gates.longest_timeout());
         if let Some(failure) = self.shell.run("generator", script, |_, _| {}).await?.failure {

@@ -40,7 +40,7 @@ impl Attempt<'_> {
         let knowledge = self.knowledge.briefing(&concerned, &others).await?;
         let files = change.paths().take(200).cloned().collect::<Vec<_>>().join(", ");
 
-        while evidence.reviews < self.task.standard.reviews {
+        while evidence.reviews < self.task.check_policy.reviews {
             for (index, diff) in parts.iter().enumerate() {
                 let test_changes = &evidence.test_changes;
                 let values = context! {

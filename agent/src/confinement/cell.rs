@@ -28,7 +28,7 @@ pub(crate) enum JobKind {
 /// What one job is, and what it may reach beyond what every job may.
 pub(crate) struct Cell<'a> {
     pub(crate) kind: JobKind,
-    /// `None` for a chore's call.
+    /// `None` for an ad-hoc task's call.
     pub(crate) shell: Option<Shell<'a>>,
     pub(crate) worktree: Option<&'a Worktree>,
     /// Whether it is a planner's or a reviewer's.
@@ -66,16 +66,18 @@ impl<'a> Cell<'a> {
     }
 
     pub(super) fn policy(&self, supplies: &Supplies) -> Policy {
-        let standard = self.shell.map(|shell| &shell.task.standard);
-        let has_secrets = standard.is_some_and(|standard| !standard.secrets.is_empty());
+        let check_policy = self.shell.map(|shell| &shell.task.check_policy);
+        let has_secrets = check_policy.is_some_and(|check_policy| !check_policy.secrets.is_empty());
         match self.kind {
             JobKind::Command { has_network: false } => Policy::Offline,
             JobKind::SetUp { is_on_base: true, .. } => Policy::Watched,
             JobKind::Command { .. } => Policy::Open,
             JobKind::SetUp { .. } if !has_secrets => Policy::Open,
-            _ if standard.is_some_and(|standard| standard.has_open_network) => Policy::Open,
+            _ if check_policy.is_some_and(|check_policy| check_policy.has_open_network) => {
+                Policy::Open
+            }
             JobKind::Provider | JobKind::SetUp { .. } => {
-                let listed = standard.iter().flat_map(|standard| &standard.hosts);
+                let listed = check_policy.iter().flat_map(|check_policy| &check_policy.hosts);
                 let learned =
                     self.worktree.iter().flat_map(|worktree| egress::learned(worktree.mirror()));
                 Policy::Only {

@@ -143,7 +143,7 @@ impl Site {
         let starts_over = matches!(cell.kind, JobKind::SetUp { is_first_step: true, .. });
         let mut home = match cell.shell {
             Some(shell) => Home::of_worktree(shell.worktree, starts_over)?,
-            // Several of a chore's calls may share a worktree.
+            // Several of an ad-hoc task's calls may share a worktree.
             None => Home::temporary(cell.scratch)?,
         };
         // Of two things that want one place in the home, the earlier gets it.
@@ -190,8 +190,9 @@ impl Site {
 /// The programs that a project's commands name by their full paths.
 fn named_programs(task: &Task) -> Vec<PathBuf> {
     let gates = task.gates.0.iter().map(|gate| &gate.command);
-    let lines =
-        gates.chain(task.set_up.iter().map(|step| &step.command)).chain(&task.standard.generator);
+    let lines = gates
+        .chain(task.set_up.iter().map(|step| &step.command))
+        .chain(&task.check_policy.generator);
     let words = lines.filter_map(|line| shlex::split(line)).flatten();
     let paths = words.filter_map(|word| locate(&word.replacen("$HOME/", "~/", 1)));
     paths.filter(|path| path.is_absolute() && is_executable(path)).collect()

@@ -127,8 +127,8 @@ impl Bench<'_> {
     async fn key(&self, commit: &Commit, origin: Origin) -> Result<String> {
         let tree = self.mirror().tree_of(commit).await?;
         let agent = (origin == Origin::ThisMachine).then_some(&self.site.name);
-        let Task { set_up, gates, standard, .. } = self.task;
-        let all = json!([tree, set_up, gates, standard.keep, Self::platform(), agent]);
+        let Task { set_up, gates, check_policy, .. } = self.task;
+        let all = json!([tree, set_up, gates, check_policy.keep, Self::platform(), agent]);
         Ok(digest(&[&all.to_string()]))
     }
 }

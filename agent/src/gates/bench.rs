@@ -148,7 +148,7 @@ impl<'a> Bench<'a> {
         goes_on: &impl Fn(usize, &GateRun) -> bool,
     ) -> Result<Vec<GateRun>> {
         let (task, mirror, base) = (self.task, self.mirror(), self.base.clone());
-        if !task.standard.secrets.is_empty()
+        if !task.check_policy.secrets.is_empty()
             && *commit != base
             && !registries::has_seen_base(mirror, task)
         {

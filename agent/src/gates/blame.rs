@@ -51,7 +51,7 @@ impl Bench<'_> {
     pub(crate) async fn try_batch(&mut self, commit: &Commit) -> Result<Trial> {
         let runs = self.gate_once(commit, Origin::AnyOfItsKind).await?;
         if let Some(last) = runs.last().filter(|run| run.failure.is_some())
-            && !(self.task.standard.is_for_tracker
+            && !(self.task.check_policy.is_for_tracker
                 && self.reference(commit).await?.blame(runs.len() - 1, last) == Blame::Inherited)
         {
             return Ok(Trial { failure: last.failure.clone(), results: Vec::new(), runs });
@@ -61,7 +61,7 @@ impl Bench<'_> {
 
     /// What the first `runs` on a commit come to, beside its base.
     async fn follow_up(&mut self, commit: &Commit, mut runs: Vec<GateRun>) -> Result<Trial> {
-        let (gates, is_for_tracker) = (&self.task.gates.0, self.task.standard.is_for_tracker);
+        let (gates, is_for_tracker) = (&self.task.gates.0, self.task.check_policy.is_for_tracker);
         let results =
             |runs: &[GateRun]| runs.iter().zip(gates).map(|(run, gate)| run.result(gate)).collect();
         if runs.iter().all(|run| run.failure.is_none()) {
@@ -109,7 +109,7 @@ impl Bench<'_> {
         let (baseline, mirror) = (self.baseline(Origin::ThisMachine).await?, self.mirror());
         let mut edited_tests = Vec::new();
         if baseline.iter().any(|run| run.failure.is_some()) {
-            let kinds = Kinds::new(&self.task.standard)?;
+            let kinds = Kinds::new(&self.task.check_policy)?;
             for path in mirror.files_between(&self.base, commit).await? {
                 if kinds.is_test(&path) || path.ends_with(".rs") {
                     edited_tests.extend(mirror.read_file(&self.base, &path).await?);

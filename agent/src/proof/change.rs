@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use agb_git::{FileChange, Mirror};
-use agb_model::{Build, Commit, Lane, Standard};
+use agb_model::{Build, CheckPolicy, Commit, Lane};
 use anyhow::Result;
 use tokio::task::block_in_place;
 
@@ -36,9 +36,9 @@ impl Change {
         mirror: &Mirror,
         commit: &Commit,
         build: &Build,
-        standard: &Standard,
+        check_policy: &CheckPolicy,
     ) -> Result<Self> {
-        let (kinds, changes) = (Kinds::new(standard)?, mirror.changes(commit).await?);
+        let (kinds, changes) = (Kinds::new(check_policy)?, mirror.changes(commit).await?);
         let scope = build.scope()?;
         let identity = |it: &FileChange| {
             (kinds.is_test(&it.path), kinds::is_named_as_test(&it.path), it.old.xor(it.new))

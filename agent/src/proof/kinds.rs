@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use agb_model::paths::has_ending;
-use agb_model::{Globs, Standard};
+use agb_model::{CheckPolicy, Globs};
 use anyhow::Result;
 use regex::Regex;
 
@@ -29,9 +29,9 @@ pub(crate) struct Kinds {
 }
 
 impl Kinds {
-    pub(crate) fn new(standard: &Standard) -> Result<Self> {
+    pub(crate) fn new(check_policy: &CheckPolicy) -> Result<Self> {
         let own = |globs: &[String]| (!globs.is_empty()).then(|| Globs::new(globs)).transpose();
-        Ok(Self { tests: own(&standard.test_paths)?, code: own(&standard.code_paths)? })
+        Ok(Self { tests: own(&check_policy.test_paths)?, code: own(&check_policy.code_paths)? })
     }
 
     pub(crate) fn is_test(&self, path: &str) -> bool {
@@ -82,7 +82,7 @@ mod tests {
 
     #[test]
     fn the_usual_names_are_known_in_the_common_languages() {
-        let kinds = Kinds::new(&Standard::default()).unwrap();
+        let kinds = Kinds::new(&CheckPolicy::default()).unwrap();
         for (paths, expected) in [
             (
                 "tests/cart.rs src/tax/tests.rs test_tax.py conftest.py tax_test.go a/tax.spec.tsx",
@@ -117,7 +117,7 @@ mod tests {
     fn a_projects_own_paths_replace_them() {
         let (test_paths, code_paths) = (vec!["checks/".to_owned()], vec!["**/*.sql".to_owned()]);
         let kinds =
-            Kinds::new(&Standard { test_paths, code_paths, ..Standard::default() }).unwrap();
+            Kinds::new(&CheckPolicy { test_paths, code_paths, ..CheckPolicy::default() }).unwrap();
         assert_eq!(kinds_of("checks/a.sql a.sql tests/a.py", &kinds), ["test", "code", "other"]);
     }
 }

@@ -69,14 +69,14 @@ impl Proof<'_, '_> {
         stop_at!(self.weigh(altered.into_iter().chain(after_gates)));
 
         let is_heavy = self.evidence.lane == Lane::Heavy;
-        let is_to_show_effect = task.standard.is_for_tracker && is_heavy && !waivers.is_neutral;
+        let is_to_show_effect = task.check_policy.is_for_tracker && is_heavy && !waivers.is_neutral;
         if is_to_show_effect {
             stop_at!(untested(change).filter(|_| !measures.mends_failure()));
             self.evidence.proof =
                 measure::red_then_green(self.bench, change, &runs, &baseline).await?;
         }
         self.evidence.verdict = measures.verdict(self.evidence.proof.as_ref());
-        Ok(not_improved(self.evidence, is_to_show_effect && task.standard.needs_improvement))
+        Ok(not_improved(self.evidence, is_to_show_effect && task.check_policy.needs_improvement))
     }
 
     async fn protected_files(&self) -> Result<Vec<Weakening>> {
@@ -121,7 +121,7 @@ impl Proof<'_, '_> {
     fn weigh(&mut self, found: impl IntoIterator<Item = Weakening>) -> Option<Failure> {
         let (changes, mut refusal) = (&mut self.evidence.test_changes, None);
         for weakening in found {
-            refusal = refusal.or(weakening.refusal(self.bench.task.standard.is_for_tracker));
+            refusal = refusal.or(weakening.refusal(self.bench.task.check_policy.is_for_tracker));
             let Weakening { what, is_declared, .. } = weakening;
             match changes.len() {
                 ..MAX_TEST_CHANGES => changes.push(TestChange { what, is_declared }),

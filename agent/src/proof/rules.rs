@@ -27,7 +27,7 @@ pub(super) async fn check(
         Some(_) => mirror.files_with_conflict_markers(&change.commit).await?,
         None => Vec::new(),
     };
-    let allowed = Globs::new(&bench.task.standard.allow_secrets)?;
+    let allowed = Globs::new(&bench.task.check_policy.allow_secrets)?;
     let secrets = mirror.added_secrets(&change.commit, &bench.assignment.secrets).await?;
     let secrets = secrets.iter().filter(|(path, _)| !allowed.matches(path));
 

@@ -66,7 +66,7 @@ pub(super) fn describe(order: &Order) -> Result<String> {
         has_shell => matches!(order.access, Access::Whole),
         is_gemini => order.callee.provider.kind == ProviderKind::Gemini,
         is_builder => order.is_builder,
-        has_open_network => shell.task.standard.has_open_network,
+        has_open_network => shell.task.check_policy.has_open_network,
     };
     prompt::render("tools", values)
 }

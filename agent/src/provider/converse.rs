@@ -134,7 +134,7 @@ impl Listener<'_> {
         stop: &CancellationToken,
     ) -> Result<(Ending, Limits)> {
         let shares_ports = !site.sandbox()?.is_some_and(Sandbox::has_own_loopback)
-            || order.shell.is_some_and(|shell| shell.task.standard.has_open_network);
+            || order.shell.is_some_and(|shell| shell.task.check_policy.has_open_network);
         let runs_commands = !matches!(order.access, Access::ReadOnly);
         let _at_work = (runs_commands && shares_ports).then(|| site.traffic.building());
 

@@ -1,4 +1,4 @@
-//! A chore's model call. Only its answer is kept.
+//! An ad-hoc task's model call. Only its answer is kept.
 
 use agb_model::{Callee, Cause, Failure, Miss, Question, Reply, Usage};
 use tokio::time::Instant;

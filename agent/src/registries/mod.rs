@@ -70,7 +70,7 @@ impl Supplies {
         is_bare: bool,
         is_asked_for: impl Fn(&str) -> bool,
     ) -> Self {
-        let entries = shell.map_or(&[][..], |shell| &shell.task.standard.secrets);
+        let entries = shell.map_or(&[][..], |shell| &shell.task.check_policy.secrets);
         let named = if matches!(kind, JobKind::SetUp { .. }) {
             Named::of(entries)
         } else {
@@ -219,7 +219,7 @@ pub(crate) async fn survey(shell: &Shell<'_>, base: &Commit) -> Result<()> {
 }
 
 fn missing(shell: &Shell<'_>) -> Option<String> {
-    let missing = Named::of(&shell.task.standard.secrets).missing.join(" and ");
+    let missing = Named::of(&shell.task.check_policy.secrets).missing.join(" and ");
     (!missing.is_empty())
         .then(|| format!("`secrets` names {missing}, which {} does not have", shell.site.name))
 }
@@ -239,7 +239,7 @@ pub(crate) async fn probe(shell: &Shell<'_>) -> Result<bool> {
     if !has_seen_base(shell.worktree.mirror(), shell.task) {
         fs::write(shell.worktree.mirror().path().join(SEEN), digest_of_set_up(shell.task))?;
     }
-    let is_closed = shell.site.sandbox()?.is_some() && !shell.task.standard.has_open_network;
+    let is_closed = shell.site.sandbox()?.is_some() && !shell.task.check_policy.has_open_network;
     let Some(declared) = shell.assignment.declared.get().filter(|_| is_closed) else {
         return Ok(false);
     };
@@ -264,7 +264,7 @@ pub(crate) fn explain(shell: &Shell<'_>, failure: Failure) -> Failure {
             known.indexes.extend(declared.found.indexes.iter().cloned());
         }
         let said = format!("{}\n{}", failure.summary, failure.evidence);
-        hint::hint(&said, &shell.task.standard.secrets, &known).filter(|_| !is_sandbox)
+        hint::hint(&said, &shell.task.check_policy.secrets, &known).filter(|_| !is_sandbox)
     });
     match hint {
         Some(hint) => {
@@ -277,7 +277,7 @@ pub(crate) fn explain(shell: &Shell<'_>, failure: Failure) -> Failure {
 /// The same for a gate. Cargo and Go fetch in the gate itself, unless `secrets` gives them a set-up.
 pub(crate) fn explain_gate(shell: &Shell<'_>, failure: Failure) -> Failure {
     let is_refused =
-        shell.task.standard.secrets.is_empty() && hint::is_refusal_in_gate(&failure.evidence);
+        shell.task.check_policy.secrets.is_empty() && hint::is_refusal_in_gate(&failure.evidence);
     if is_refused { explain(shell, failure) } else { failure }
 }
 

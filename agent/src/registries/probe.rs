@@ -165,7 +165,8 @@ pub(super) async fn run_due(
     let mut rests: BTreeMap<String, SystemTime> = serde_json::from_slice(&json).unwrap_or_default();
     rests.retain(|_, until| *until > SystemTime::now());
 
-    let (settings, mut has_run) = (format!("{hosts:?} {:?}", shell.task.standard.secrets), false);
+    let (settings, mut has_run) =
+        (format!("{hosts:?} {:?}", shell.task.check_policy.secrets), false);
     for (dir, program, line) in PROBES.iter().filter_map(|probe| probe.for_project(manifests)) {
         let key = digest(&[line, &settings]);
         if rests.contains_key(&key) {

@@ -102,7 +102,7 @@ pub(crate) async fn for_gates(
     commit: &Commit,
 ) -> Result<SetUp> {
     registries::survey(shell, base).await?;
-    let strays = Some(Strays::of(shell.worktree, &task.standard.keep)?);
+    let strays = Some(Strays::of(shell.worktree, &task.check_policy.keep)?);
     Steps { shell, task, base: commit, files: commit, strays, is_on_base: base == commit }
         .run()
         .await
@@ -170,7 +170,7 @@ impl Steps<'_> {
 
     /// Gates need them only for a set-up that has secrets, which is held to them on a candidate.
     async fn learn_registries(&self, note: &Note) -> Result<()> {
-        let are_needed = self.strays.is_none() || !self.task.standard.secrets.is_empty();
+        let are_needed = self.strays.is_none() || !self.task.check_policy.secrets.is_empty();
         if self.is_on_base && are_needed && registries::probe(self.shell).await? {
             // A probe may have written a lockfile.
             self.shell.worktree.stage(self.base, self.files).await?;

@@ -225,7 +225,7 @@ impl Core {
             self.tickets.edit(&id, |ticket| {
                 // To submit a ticket that has stopped is to retry it. Its open pull request is no such
                 // case, and neither is a question that has been answered.
-                let is_retried = ticket.state.is_dead_end() && !ticket.journey.is_answered;
+                let is_retried = ticket.state.is_dead_end() && !ticket.stage_times.is_answered;
                 let is_new_work = is_edited && matches!(id, TicketId::Entry { .. });
                 if is_new_work || is_retried || ticket.has_merged() {
                     ticket.renew_budget();

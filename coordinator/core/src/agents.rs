@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::blame::backoff;
 use crate::credit::CreditUse;
-use crate::quota::closure::Rebuff;
+use crate::quota::closure::MergeRefusal;
 use crate::record::Record;
 use crate::table::{Row, Wrap};
 use crate::{Core, Mode};
@@ -44,7 +44,7 @@ pub struct Agent {
     #[serde(skip)]
     pub(crate) trouble: Option<Trouble>,
     #[serde(skip)]
-    pub(crate) rebuffs: Vec<Rebuff>,
+    pub(crate) rebuffs: Vec<MergeRefusal>,
     /// Tasks that it holds from before the store was lost. No new task of its may share their ids.
     #[serde(skip)]
     pub(crate) strays: BTreeSet<TaskId>,
@@ -127,7 +127,7 @@ impl Core {
                 self.take_reading(from, &provider, reading)
             }
             FromAgent::Probed { provider, reading } => self.take_probe(from, &provider, reading),
-            FromAgent::ChoreDone { id, result } => self.take_chore(from, id, result),
+            FromAgent::AdHocDone { id, result } => self.take_chore(from, id, result),
         }
     }
 

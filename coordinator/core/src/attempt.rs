@@ -120,11 +120,11 @@ impl Core {
         let Some(run) = self.runs.get(&lease.run) else { return };
         let mut projects = self.settings.projects.iter();
         let project = projects.find(|(_, project)| project.repo_id().as_ref() == Some(&run.repo));
-        let standard = run.spec.standard.clone();
-        let standard =
-            project.map_or(standard.clone(), |(_, project)| project.with_access(standard));
-        let new = refused.iter().filter(|host| !standard.hosts.contains(host));
-        let allowed: Vec<_> = standard.hosts.iter().chain(new).collect();
+        let check_policy = run.spec.check_policy.clone();
+        let check_policy =
+            project.map_or(check_policy.clone(), |(_, project)| project.with_access(check_policy));
+        let new = refused.iter().filter(|host| !check_policy.hosts.contains(host));
+        let allowed: Vec<_> = check_policy.hosts.iter().chain(new).collect();
         let line = match (project, &run.spec.destination) {
             (Some((name, _)), _) => {
                 format!("under [projects.{name}] in agb.toml: hosts = {allowed:?}")

@@ -39,7 +39,7 @@ impl Core {
                 let is_detailed =
                     asked.cause == Cause::TooVague && !asked.evidence.trim().is_empty();
                 let question = if is_detailed { &asked.evidence } else { reason };
-                (!ticket.journey.is_answered).then(|| Attention::Answer(question.clone()))
+                (!ticket.stage_times.is_answered).then(|| Attention::Answer(question.clone()))
             }
             (State::Parked { .. } | State::Failed { .. }, _) => {
                 self.reason_not_to_retry(&ticket.id).is_none().then_some(Attention::Retry)

@@ -1,6 +1,6 @@
 //! Filling every free slot, at every step.
 //!
-//! Work that is furthest along goes first: checks, then permits for builds under way, then chores,
+//! Work that is furthest along goes first: checks, then permits for builds under way, then ad-hoc tasks,
 //! then new builds. Checks have a slot of their own on each agent, so no lease waits for another.
 //! Whatever cannot start is left with the reason.
 
@@ -22,7 +22,7 @@ impl Core {
         self.lapse_holds();
         self.release_waiters();
         self.locate_holders();
-        if self.active_runs.is_empty() && self.chores.is_idle() {
+        if self.active_runs.is_empty() && self.ad_hoc_tasks.is_idle() {
             return;
         }
         let mut load = self.load_now();

@@ -22,7 +22,7 @@ impl Core {
         let (cause, reason) = (failure.cause, failure.summary.clone());
         if matches!(consequence, Consequence::Strike | Consequence::Return) {
             for member in self.clump_of(id) {
-                self.tickets.edit(&member, |ticket| ticket.journey.was_mended = true);
+                self.tickets.edit(&member, |ticket| ticket.stage_times.was_mended = true);
             }
         }
         // Nobody knows which of a clump's tickets is at fault.

@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use agb_model::{Account, PoolName, TicketId, Timestamp, Usd};
 use serde::{Deserialize, Serialize};
 
-use crate::{Core, Leg};
+use crate::{Core, TimedStage};
 
 /// Its serde form is part of the store's format.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Entry {
+pub struct HistoryEntry {
     pub at: Timestamp,
     pub fact: Fact,
 }
@@ -23,7 +23,7 @@ pub enum Fact {
         /// Whether its first work would do. An attempt that was cut off does not count.
         is_first_try: bool,
         /// The milliseconds of each leg.
-        spent: BTreeMap<Leg, u64>,
+        spent: BTreeMap<TimedStage, u64>,
         models: BTreeSet<String>,
     },
     Opened {
@@ -51,7 +51,7 @@ pub struct QuotaSample {
 
 impl Core {
     pub(crate) fn record(&mut self, fact: Fact) {
-        self.output.history.push(Entry { at: self.now, fact });
+        self.output.history.push(HistoryEntry { at: self.now, fact });
     }
 
     pub(crate) fn sample_quota(&mut self) {

@@ -191,7 +191,7 @@ impl Core {
 
     pub(crate) fn layout_of(&self, run: &Run) -> Arc<Layout> {
         let known = self.scans.get(&run.repo).and_then(|scans| scans.layout());
-        known.unwrap_or_else(|| Arc::new(Layout::as_written(&run.spec.standard.generated)))
+        known.unwrap_or_else(|| Arc::new(Layout::as_written(&run.spec.check_policy.generated)))
     }
 
     /// The same with the files that its planner names.
@@ -231,13 +231,13 @@ impl Core {
     /// Brings the atlas up to date. It has the most that each ticket could hold, with any grip.
     pub(crate) fn locate_holders(&mut self) {
         for id in self.tickets.take_moved_holders() {
-            self.atlas.remove(&id);
+            self.path_index.remove(&id);
             let Some(ticket) = self.tickets.get(&id).filter(|it| it.may_hold()) else { continue };
             for run in ticket.runs.keys() {
                 let known = self.scans.get(&self.runs[run].repo).and_then(|scans| scans.layout());
                 let layout = known.unwrap_or_else(|| Arc::new(Layout::as_written(&[])));
                 let most = layout.footprint(&self.planned_closure(&id, &layout), &ticket.hold.diff);
-                self.atlas.add(&id, &most);
+                self.path_index.add(&id, &most);
             }
         }
     }
@@ -252,7 +252,7 @@ impl Core {
         let is_there = move |ticket: &&Ticket| {
             ticket.id != *id && ticket.runs.keys().any(|run| self.runs[run].repo == *repo)
         };
-        let near = self.atlas.near(footprint).into_iter().map(|holder| &self.tickets[holder]);
+        let near = self.path_index.near(footprint).into_iter().map(|holder| &self.tickets[holder]);
         near.filter(is_there).filter_map(|it| Some((it, self.grip_of(it)?)))
     }
 

@@ -26,12 +26,13 @@ pub struct Lease {
     pub agent: AgentName,
     pub ticket: TicketId,
     pub run: RunId,
-    pub duty: Duty,
+    #[serde(rename = "duty")]
+    pub kind: LeaseKind,
     pub granted_at: Timestamp,
     /// Whether it is in one of its agent's credit slots.
     pub is_on_credit: bool,
     pub(crate) weight: Weight,
-    pub(crate) tenure: Tenure,
+    pub(crate) tenure: LeaseState,
     pub(crate) progress: Progress,
     /// The latest permit that was issued under it.
     pub(crate) permit: Option<Permit>,
@@ -44,14 +45,14 @@ pub struct Lease {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Duty {
+pub enum LeaseKind {
     Build { attempt: u32, start: Option<Commit> },
     Check { commit: Commit },
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Tenure {
+pub(crate) enum LeaseState {
     Held,
     /// The agent was told to stop, and has until then to hand in its work.
     Revoking {
@@ -73,7 +74,8 @@ pub struct LeaseEvent {
     pub run: RunId,
     pub agent: AgentName,
     pub fence: Fence,
-    pub duty: Duty,
+    #[serde(rename = "duty")]
+    pub kind: LeaseKind,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -88,11 +90,11 @@ pub enum LeaseChange {
 impl Lease {
     /// Whether it takes up a slot.
     pub fn is_live(&self) -> bool {
-        matches!(self.tenure, Tenure::Held | Tenure::Revoking { .. })
+        matches!(self.tenure, LeaseState::Held | LeaseState::Revoking { .. })
     }
 
     pub(crate) fn is_build(&self) -> bool {
-        matches!(self.duty, Duty::Build { .. })
+        matches!(self.kind, LeaseKind::Build { .. })
     }
 }
 
@@ -144,32 +146,33 @@ impl Core {
         let id = TaskId(fence.0);
         let is_planning = matches!(&work, Work::Build(build) if build.needs_design);
         let stage = if is_planning { Stage::Planning } else { Stage::Building };
-        let duty = match &work {
+        let kind = match &work {
             Work::Build(build) => {
-                Duty::Build { attempt: build.attempt, start: build.start.clone() }
+                LeaseKind::Build { attempt: build.attempt, start: build.start.clone() }
             }
-            Work::Check(check) => Duty::Check { commit: check.commit.clone() },
+            Work::Check(check) => LeaseKind::Check { commit: check.commit.clone() },
         };
         self.open_lease(
             id,
             fence,
             Place { agent: agent.clone(), weight, is_on_credit },
             (ticket, run),
-            duty,
+            kind,
         );
         if let Some(lease) = self.leases.get_mut(&id) {
             lease.progress.stage = stage;
         }
 
         let run = &self.runs[run];
-        let RunSpec { set_up, gates, mut standard, .. } = run.spec.clone();
+        let RunSpec { set_up, gates, mut check_policy, .. } = run.spec.clone();
         // What the owner opens or closes holds from the next task on, and not only for the next run.
         if let Some(project) = self.settings.project(&run.repo) {
-            standard = project.with_access(standard);
+            check_policy = project.with_access(check_policy);
         }
         let (repo, slug) = (run.repo.clone(), ticket.slug());
         let (run, ticket) = (run.id.to_string(), ticket.to_string());
-        let task = Box::new(Task { id, repo, slug, run, ticket, set_up, gates, standard, work });
+        let task =
+            Box::new(Task { id, repo, slug, run, ticket, set_up, gates, check_policy, work });
         self.send(&agent, ToAgent::Grant { fence, task });
         id
     }
@@ -180,7 +183,7 @@ impl Core {
         fence: Fence,
         Place { agent, weight, is_on_credit }: Place,
         (ticket, run): (&TicketId, &RunId),
-        duty: Duty,
+        kind: LeaseKind,
     ) {
         self.leases.insert(Lease {
             task,
@@ -188,11 +191,11 @@ impl Core {
             agent,
             ticket: ticket.clone(),
             run: run.clone(),
-            duty,
+            kind,
             granted_at: self.now,
             is_on_credit,
             weight,
-            tenure: Tenure::Held,
+            tenure: LeaseState::Held,
             progress: Progress::default(),
             permit: None,
             draw: None,
@@ -206,8 +209,8 @@ impl Core {
         let fence = self.next_fence();
         if let Some(lease) = self.leases.get_mut(&task) {
             lease.fence = fence;
-            if lease.tenure == Tenure::Expired {
-                lease.tenure = Tenure::Held;
+            if lease.tenure == LeaseState::Expired {
+                lease.tenure = LeaseState::Held;
             }
         }
         self.publish_event(task, LeaseChange::Granted);
@@ -226,7 +229,7 @@ impl Core {
         }
         let has_authority = lease.is_live() && lease.fence == fence;
         // What it may not decide now is left unread, to be sent again after reconciling.
-        if !has_authority && lease.tenure != Tenure::Revoked {
+        if !has_authority && lease.tenure != LeaseState::Revoked {
             return;
         }
         let lease = lease.clone();
@@ -249,9 +252,9 @@ impl Core {
     ) {
         if let Some(lease) = self.lease_of(from, task).cloned() {
             let change = match lease.tenure {
-                Tenure::Revoked => None,
-                Tenure::Held if lease.fence == fence => Some(LeaseChange::Released),
-                Tenure::Revoking { .. } if lease.fence == fence => Some(LeaseChange::Revoked),
+                LeaseState::Revoked => None,
+                LeaseState::Held if lease.fence == fence => Some(LeaseChange::Released),
+                LeaseState::Revoking { .. } if lease.fence == fence => Some(LeaseChange::Revoked),
                 // From a connection that is over. Unacknowledged, it comes again on the next.
                 _ => return,
             };
@@ -283,19 +286,19 @@ impl Core {
         for task in tasks {
             let Some(lease) = self.leases.get_mut(&task) else { continue };
             match &mut lease.tenure {
-                Tenure::Held => {
-                    lease.tenure = Tenure::Revoking { deadline };
+                LeaseState::Held => {
+                    lease.tenure = LeaseState::Revoking { deadline };
                     let agent = lease.agent.clone();
                     self.send(&agent, ToAgent::Revoke(task));
                 }
-                Tenure::Revoking { deadline: earlier } => *earlier = deadline.min(*earlier),
-                Tenure::Expired | Tenure::Revoked => lease.tenure = Tenure::Revoked,
+                LeaseState::Revoking { deadline: earlier } => *earlier = deadline.min(*earlier),
+                LeaseState::Expired | LeaseState::Revoked => lease.tenure = LeaseState::Revoked,
             }
         }
     }
 
     pub(crate) fn end_overdue_revocations(&mut self) {
-        let is_overdue = |lease: &Lease| matches!(lease.tenure, Tenure::Revoking { deadline } if deadline <= self.now);
+        let is_overdue = |lease: &Lease| matches!(lease.tenure, LeaseState::Revoking { deadline } if deadline <= self.now);
         for task in self.leases.ids_where(is_overdue) {
             self.expire_lease(task, "its agent did not answer");
         }
@@ -308,8 +311,8 @@ impl Core {
         };
         let as_it_was = lease.clone();
         let (tenure, change) = match lease.tenure {
-            Tenure::Held => (Tenure::Expired, LeaseChange::Expired),
-            _ => (Tenure::Revoked, LeaseChange::Revoked),
+            LeaseState::Held => (LeaseState::Expired, LeaseChange::Expired),
+            _ => (LeaseState::Revoked, LeaseChange::Revoked),
         };
         lease.tenure = tenure;
         self.publish_event(task, change);
@@ -321,7 +324,7 @@ impl Core {
     fn settle(&mut self, lease: &Lease, mut outcome: Outcome) {
         if let Outcome::Failed { failure, .. } = &mut outcome {
             let was_cut_short = matches!(failure.cause, Cause::LeaseLost | Cause::Revoked);
-            if was_cut_short && lease.tenure != Tenure::Held {
+            if was_cut_short && lease.tenure != LeaseState::Held {
                 *failure = Failure::new(Cause::Revoked, "stopped");
             } else if was_cut_short {
                 // Nobody asked for it, so it counts towards the limit on lost leases.
@@ -338,9 +341,9 @@ impl Core {
         if lease.task.term() < self.meta.term && lease.is_build() {
             self.await_scan(&lease.ticket, &self.runs[&lease.run].repo.clone());
         }
-        match lease.duty {
-            Duty::Build { .. } => self.settle_build(lease, outcome),
-            Duty::Check { .. } => self.settle_check(lease, outcome),
+        match lease.kind {
+            LeaseKind::Build { .. } => self.settle_build(lease, outcome),
+            LeaseKind::Check { .. } => self.settle_check(lease, outcome),
         }
     }
 
@@ -351,8 +354,8 @@ impl Core {
 
     pub(crate) fn publish_event(&mut self, task: TaskId, change: LeaseChange) {
         self.meta.last_event = self.meta.term.next_after(self.meta.last_event);
-        let Lease { ticket, run, agent, fence, duty, .. } = self.leases[&task].clone();
+        let Lease { ticket, run, agent, fence, kind, .. } = self.leases[&task].clone();
         let (seq, at) = (self.meta.last_event, self.now);
-        self.output.events.push(LeaseEvent { seq, at, change, ticket, run, agent, fence, duty });
+        self.output.events.push(LeaseEvent { seq, at, change, ticket, run, agent, fence, kind });
     }
 }

@@ -4,6 +4,7 @@
 //! has happened, and asks what follows ([`Core::decide`]). It stores the changes of that
 //! [`Output`], and only then sends its messages and performs its effects.
 
+mod ad_hoc_tasks;
 mod admission;
 mod agents;
 mod attempt;
@@ -13,7 +14,6 @@ mod blank;
 mod box_check;
 mod breaker;
 mod burn;
-mod chores;
 mod clump;
 mod credit;
 mod dispatch;
@@ -22,7 +22,7 @@ mod explain;
 mod failure;
 mod history;
 mod holds;
-mod journey;
+mod input;
 mod landing;
 mod lease;
 mod leases;
@@ -47,6 +47,7 @@ mod routing;
 mod run;
 mod scan;
 mod spending;
+mod stage_times;
 mod standstill;
 mod succession;
 mod table;
@@ -59,38 +60,38 @@ mod wait;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use agb_layout::Atlas;
+use agb_layout::PathIndex;
 use agb_model::settings::{Pools, Settings};
 use agb_model::{
     AgentName, Budget, MemberRole, RepoId, Route, RunId, Term, TicketId, Timestamp, ToAgent,
     UtcOffset,
 };
 
+use crate::ad_hoc_tasks::AdHocTasks;
+pub use crate::ad_hoc_tasks::{AdHocGroupId, AdHocReport, AdHocRequest};
 pub use crate::admission::{Admission, Submission};
 pub use crate::agents::Agent;
 pub use crate::attention::{Attention, OpenPull};
 pub use crate::box_check::Room;
 pub use crate::breaker::{Breaker, Trip};
 pub use crate::burn::{Burn, Listing};
-use crate::chores::Chores;
-pub use crate::chores::{ChoreReport, ConsultationId, Wish};
 pub use crate::credit::CreditStanding;
 pub use crate::drain::{Drain, Mode};
 pub use crate::explain::{Counts, Standing};
-pub use crate::history::{Entry, Fact, QuotaSample};
-pub use crate::journey::{Journey, Leg};
+pub use crate::history::{Fact, HistoryEntry, QuotaSample};
+pub use crate::input::{Input, Reply, Scope};
 pub use crate::landing::Composition;
 use crate::landing::{Landing, Pass};
-pub use crate::lease::{Duty, Lease, LeaseChange, LeaseEvent};
+pub use crate::lease::{Lease, LeaseChange, LeaseEvent, LeaseKind};
 use crate::leases::Leases;
 use crate::members::Invitation;
-pub use crate::members::{Application, Member, Uses, WantedName};
+pub use crate::members::{Applicant, Member, Uses, WantedName};
 pub use crate::notice::{News, Notice};
 pub use crate::notifications::{Message, Notification};
 use crate::outbox::Pending;
-pub use crate::outbox::{Effect, EffectId, EffectResult, Job};
-pub use crate::posts::{Post, PostFailure, PullMark, Swap};
-pub use crate::pulls::{Checks, PullSight};
+pub use crate::outbox::{Effect, EffectId, EffectInput, EffectResult};
+pub use crate::posts::{LabelSwap, Post, PostFailure, PullMark};
+pub use crate::pulls::{Checks, PullSnapshot};
 use crate::quota::closure::Closure;
 use crate::quota::meter::Meter;
 pub use crate::quota::{PoolState, PoolUse};
@@ -98,11 +99,12 @@ use crate::record::Meta;
 pub use crate::record::{Change, Output, Record};
 pub use crate::run::{Run, RunState};
 pub use crate::scan::{
-    Findings, Forecast, Known, Memory, Obstacle, Order, PullEnd, ScanId, ScanRecord, ScanReport,
-    ScanStep, Scanner, Scans, Sighting, Trigger,
+    CommentCommand, Forecast, IssueSnapshot, KnownIssue, KnownIssues, Obstacle, ProjectScans,
+    PullEnd, ScanId, ScanRecord, ScanReport, ScanResult, ScanStep, Scanner, Trigger,
 };
 pub use crate::spending::{Call, ProjectUsage};
-pub use crate::succession::{Claim, Witness};
+pub use crate::stage_times::{StageTimes, TimedStage};
+pub use crate::succession::{LeaderClaim, Witness};
 use crate::table::Table;
 pub use crate::ticket::{Delivery, Judged, Note, Ticket};
 use crate::tickets::Tickets;
@@ -129,7 +131,7 @@ pub struct Core {
     meters: Table<Meter>,
     closures: Table<Closure>,
     project_usage: Table<ProjectUsage>,
-    scans: Table<Scans>,
+    scans: Table<ProjectScans>,
     posts: Table<Post>,
     breakers: Table<Breaker>,
     notifications: Table<Notification>,
@@ -143,8 +145,8 @@ pub struct Core {
     /// Why the last dispatch left each queue of ready tickets waiting.
     queue_waits: BTreeMap<(RunId, Route), Wait>,
     /// Where the files lie that tickets may hold.
-    atlas: Atlas<TicketId>,
-    chores: Chores,
+    path_index: PathIndex<TicketId>,
+    ad_hoc_tasks: AdHocTasks,
     /// The receivers to which a notification is on its way.
     busy_receivers: BTreeSet<String>,
     /// The latest that went into the history.
@@ -232,8 +234,8 @@ impl Core {
             budgets: BTreeMap::new(),
             active_runs: BTreeSet::new(),
             queue_waits: BTreeMap::new(),
-            atlas: Atlas::default(),
-            chores: Chores::default(),
+            path_index: PathIndex::default(),
+            ad_hoc_tasks: AdHocTasks::default(),
             busy_receivers: BTreeSet::new(),
             quota_samples: Vec::new(),
             awake_since: now,

@@ -1,12 +1,12 @@
-//! How much of each slot and cap is taken, counted afresh from the live leases and chores for each
+//! How much of each slot and cap is taken, counted afresh from the live leases and ad-hoc tasks for each
 //! dispatch, so that no counter can drift.
 
 use std::collections::BTreeMap;
 
-use agb_model::{Account, AgentName, Chore, PoolName, RunId};
+use agb_model::{Account, AdHocTask, AgentName, PoolName, RunId};
 
+use crate::ad_hoc_tasks::Placed;
 use crate::box_check::Weight;
-use crate::chores::Placed;
 use crate::quota::Draw;
 use crate::{Core, Lease};
 
@@ -28,10 +28,10 @@ pub(crate) struct Load {
 impl Load {
     pub(crate) fn of<'a>(
         leases: impl Iterator<Item = &'a Lease>,
-        chores: impl Iterator<Item = &'a Placed>,
+        ad_hoc_tasks: impl Iterator<Item = &'a Placed>,
     ) -> Self {
         let mut load = Self::default();
-        chores.for_each(|chore| load.add_chore(chore));
+        ad_hoc_tasks.for_each(|ad_hoc| load.add_ad_hoc_task(ad_hoc));
         for lease in leases {
             load.add_lease(lease);
             load.add_permit(lease);
@@ -64,13 +64,13 @@ impl Load {
         lease.draw.iter().for_each(|draw| self.add_call(draw, pool));
     }
 
-    pub(crate) fn add_chore(&mut self, Placed { agent, chore, weight, draw }: &Placed) {
+    pub(crate) fn add_ad_hoc_task(&mut self, Placed { agent, ad_hoc, weight, draw }: &Placed) {
         self.weights.insert(agent.clone(), self.weight_on(agent) + *weight);
-        match (chore, draw) {
-            (Chore::Calls { callee, width, .. }, Some(draw)) => {
+        match (ad_hoc, draw) {
+            (AdHocTask::Calls { callee, width, .. }, Some(draw)) => {
                 (0..*width).for_each(|_| self.add_call(draw, &callee.pool));
             }
-            (Chore::Rehearsal(_), _) => self.checks_on.add(agent.clone()),
+            (AdHocTask::Rehearsal(_), _) => self.checks_on.add(agent.clone()),
             _ => {}
         }
     }
@@ -83,7 +83,7 @@ impl Load {
 
 impl Core {
     pub(crate) fn load_now(&self) -> Load {
-        Load::of(self.live_leases(), self.chores.running())
+        Load::of(self.live_leases(), self.ad_hoc_tasks.running())
     }
 }
 

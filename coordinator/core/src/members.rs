@@ -49,7 +49,7 @@ pub struct Invitation {
     used_by: Option<KeyId>,
 }
 
-pub struct Application {
+pub struct Applicant {
     pub invitation: KeyId,
     pub key: KeyId,
     /// What the applicant takes the invitation to be for, if it minds.
@@ -87,7 +87,7 @@ impl Row for Invitation {
 }
 
 impl Core {
-    pub fn members_enrolled(&self) -> impl Iterator<Item = &Member> {
+    pub fn members(&self) -> impl Iterator<Item = &Member> {
         self.members.iter()
     }
 
@@ -110,8 +110,8 @@ impl Core {
     }
 
     /// The same application may be made again, since its answer can be lost.
-    pub fn enrol(&mut self, application: Application) -> Result<Member, Refusal> {
-        let Application { invitation, key, role, name } = application;
+    pub fn enrol(&mut self, application: Applicant) -> Result<Member, Refusal> {
+        let Applicant { invitation, key, role, name } = application;
         let invitation = self.invitations.get(&invitation).ok_or(Refusal::UnknownToken)?.clone();
         if let Some(user) = &invitation.used_by {
             return self.member(user).filter(|_| *user == key).cloned().ok_or(Refusal::UsedToken);

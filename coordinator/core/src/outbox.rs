@@ -43,7 +43,7 @@ pub enum Effect {
 
 /// An effect, with all that it takes to perform it.
 #[derive(Debug, Clone)]
-pub struct Job {
+pub struct EffectInput {
     pub effect: Effect,
     pub run: RunSpec,
     pub ticket: TicketId,
@@ -53,7 +53,7 @@ pub struct Job {
     pub design: Option<Design>,
     pub judged: Option<Box<Judged>>,
     /// The candidates to compose on top of it, lowest first.
-    pub riders: Vec<Job>,
+    pub riders: Vec<EffectInput>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -136,7 +136,7 @@ impl Row for Pending {
 
 impl Core {
     /// The effect, if it is still wanted. Ask just before performing it.
-    pub fn job(&self, id: EffectId) -> Option<Job> {
+    pub fn job(&self, id: EffectId) -> Option<EffectInput> {
         let pending = self.outbox.get(&id)?;
         let run = &self.runs[&pending.run];
         let landing = self.landings.get(&run.repo);
@@ -145,12 +145,12 @@ impl Core {
             self.job_for(run, &rider.ticket, Effect::Compose { candidate: rider.candidate.clone() })
         });
         let job = self.job_for(run, &pending.ticket, pending.effect.clone())?;
-        Some(Job { riders: riders.collect::<Option<_>>()?, ..job })
+        Some(EffectInput { riders: riders.collect::<Option<_>>()?, ..job })
     }
 
-    fn job_for(&self, run: &Run, id: &TicketId, effect: Effect) -> Option<Job> {
+    fn job_for(&self, run: &Run, id: &TicketId, effect: Effect) -> Option<EffectInput> {
         let (ticket, brief) = (self.tickets.get(id)?, |id: &_| self.tickets.spec(id).brief.clone());
-        Some(Job {
+        Some(EffectInput {
             effect,
             run: run.spec.clone(),
             ticket: id.clone(),

@@ -5,7 +5,7 @@
 
 use agb_model::{Permit, Stage, TaskId, ToAgent};
 
-use crate::lease::Tenure;
+use crate::lease::LeaseState;
 use crate::load::Load;
 use crate::roles::Caller;
 use crate::routing::Choice;
@@ -20,7 +20,7 @@ impl Lease {
 
     /// Whether it is a build that nobody has told to stop.
     pub(crate) fn is_working(&self) -> bool {
-        self.tenure == Tenure::Held && self.is_build()
+        self.tenure == LeaseState::Held && self.is_build()
     }
 
     pub(crate) fn wants_permit(&self) -> bool {

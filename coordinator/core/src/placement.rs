@@ -65,7 +65,7 @@ impl Core {
     /// An online agent's machine, with the jobs that it has now.
     pub fn room<'a>(&self, agent: &'a Agent) -> Option<Room<'a>> {
         let leases = self.live_leases().filter(|lease| lease.agent == agent.name);
-        let load = Load::of(leases, self.chores.running());
+        let load = Load::of(leases, self.ad_hoc_tasks.running());
         Some(self.room_with(agent, agent.machine.as_ref()?, &load))
     }
 

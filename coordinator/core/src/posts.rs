@@ -28,7 +28,7 @@ pub struct Post {
     pub notice: Option<Notice>,
     /// The one claim label to have.
     pub claim: Option<AgentName>,
-    pub swap: Option<Swap>,
+    pub swap: Option<LabelSwap>,
     /// `None` leaves its pull request as it is.
     #[serde(default)]
     pub pull_mark: Option<PullMark>,
@@ -51,7 +51,7 @@ pub struct PullMark {
 /// A change to the labels that people steer by.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Swap {
+pub enum LabelSwap {
     /// From the ready label to the parked one.
     Park,
     /// Back again.
@@ -150,9 +150,9 @@ impl Core {
             self.owe_post(&id, |post| {
                 post.claimed_before.extend(told.as_ref().and_then(Notice::claim).cloned());
                 match (told.is_some_and(|it| it.is_parked()), notice.is_parked()) {
-                    (false, true) => post.swap = Some(Swap::Park),
-                    (true, false) if post.swap != Some(Swap::Ready) => {
-                        post.swap = Some(Swap::Unpark);
+                    (false, true) => post.swap = Some(LabelSwap::Park),
+                    (true, false) if post.swap != Some(LabelSwap::Ready) => {
+                        post.swap = Some(LabelSwap::Unpark);
                     }
                     _ => {}
                 }
@@ -186,7 +186,7 @@ impl Core {
         }
     }
 
-    pub(crate) fn pending_swap(&self, id: &TicketId) -> Option<Swap> {
+    pub(crate) fn pending_swap(&self, id: &TicketId) -> Option<LabelSwap> {
         self.posts.get(id)?.swap
     }
 

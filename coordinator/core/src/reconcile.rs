@@ -7,11 +7,11 @@
 use agb_model::{AgentName, Hello, Offer, RunId, TaskId, TicketId, ToAgent};
 
 use crate::box_check::Weight;
-use crate::lease::Tenure;
+use crate::lease::LeaseState;
 use crate::placement::Place;
 use crate::ticket::State;
 use crate::wait::Wait;
-use crate::{Agent, Core, Duty, LeaseChange, Mode};
+use crate::{Agent, Core, LeaseChange, LeaseKind, Mode};
 
 impl Core {
     pub fn connect(&mut self, hello: Hello) {
@@ -35,7 +35,7 @@ impl Core {
             if !tasks.contains(&task) {
                 self.expire_lease(task, &format!("agent {name} came back without the task"));
                 self.leases.remove(&task);
-            } else if self.leases[&task].tenure == Tenure::Expired {
+            } else if self.leases[&task].tenure == LeaseState::Expired {
                 self.adopt_or_revoke(task);
             } else if self.is_live_from_earlier_term(task) {
                 self.publish_event(task, LeaseChange::Expired);
@@ -58,7 +58,7 @@ impl Core {
         for lease in leases {
             let task = lease.task;
             match (lease.tenure, lease.open_permit()) {
-                (Tenure::Revoking { .. }, _) => self.send(&name, ToAgent::Revoke(task)),
+                (LeaseState::Revoking { .. }, _) => self.send(&name, ToAgent::Revoke(task)),
                 (_, Some(permit)) => {
                     self.send(&name, ToAgent::Permit { task, permit: permit.clone() })
                 }
@@ -77,7 +77,7 @@ impl Core {
         let (task, attempt, fence) = (offer.task, offer.attempt, self.next_fence());
         let weight = Weight { processes: 1, memory: self.settings.guards.job_memory() };
         let place = Place { agent: agent.clone(), weight, is_on_credit: false };
-        self.open_lease(task, fence, place, (&id, &run), Duty::Build { attempt, start: None });
+        self.open_lease(task, fence, place, (&id, &run), LeaseKind::Build { attempt, start: None });
         self.tickets.edit(&id, |ticket| {
             (ticket.attempts, ticket.state) = (attempt, State::Building { task });
             (ticket.tracking.builder, ticket.hold.has_built) = (Some((agent.clone(), run)), true);
@@ -107,15 +107,15 @@ impl Core {
         let lease = self.leases[&task].clone();
         let is_adopted = self.is_running(&lease.run)
             && self.agents[&lease.agent].mode == Mode::Active
-            && match &lease.duty {
-                Duty::Build { attempt, .. } => self.readopt_build(&lease, *attempt),
-                Duty::Check { commit } => self.readopt_check(&lease, commit),
+            && match &lease.kind {
+                LeaseKind::Build { attempt, .. } => self.readopt_build(&lease, *attempt),
+                LeaseKind::Check { commit } => self.readopt_check(&lease, commit),
             };
         if is_adopted {
             self.renew_lease(task);
             self.note(&lease.ticket, format!("{} is back, and carries on", lease.agent));
         } else if let Some(lease) = self.leases.get_mut(&task) {
-            lease.tenure = Tenure::Revoked;
+            lease.tenure = LeaseState::Revoked;
         }
     }
 }

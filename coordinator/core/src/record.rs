@@ -18,8 +18,8 @@ use crate::spending::{DailyCost, ProjectUsage};
 use crate::succession::Succession;
 use crate::tickets::Tickets;
 use crate::{
-    Agent, Breaker, Core, EffectId, Entry, Lease, LeaseEvent, Mode, Note, Notification, Post, Run,
-    ScanId, Scanner, Scans, Ticket,
+    Agent, Breaker, Core, EffectId, HistoryEntry, Lease, LeaseEvent, Mode, Note, Notification,
+    Post, ProjectScans, Run, ScanId, Scanner, Ticket,
 };
 
 /// Everything that follows from one step.
@@ -28,7 +28,7 @@ pub struct Output {
     /// To store, with `events` and `history`, in one commit and before anything below happens.
     pub changes: Vec<Change>,
     pub events: Vec<LeaseEvent>,
-    pub history: Vec<Entry>,
+    pub history: Vec<HistoryEntry>,
 
     pub messages: Vec<(AgentName, ToAgent)>,
     /// Agents whose connection is to be closed, so that they reconnect and reconcile.
@@ -71,7 +71,7 @@ pub enum Record {
     Meter(Arc<Meter>),
     Closure(Arc<Closure>),
     Usage(Arc<ProjectUsage>),
-    Scans(Arc<Scans>),
+    Scans(Arc<ProjectScans>),
     Post(Arc<Post>),
     Breaker(Arc<Breaker>),
     Notification(Arc<Notification>),

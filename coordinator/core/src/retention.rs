@@ -46,7 +46,7 @@ impl Core {
 
     /// Whether a repository's source may be asked for. A consultation may be about any.
     pub fn has_use_for(&self, repo: &RepoId) -> bool {
-        self.is_known_repo(repo) || !self.chores.is_idle()
+        self.is_known_repo(repo) || !self.ad_hoc_tasks.is_idle()
     }
 
     fn is_known_repo(&self, repo: &RepoId) -> bool {

@@ -5,7 +5,7 @@ use agb_model::{Remark, RepoId, TicketId};
 
 use crate::explain::FORGOTTEN;
 use crate::ticket::State;
-use crate::{Core, Delivery, Refusal, Swap, Ticket};
+use crate::{Core, Delivery, LabelSwap, Refusal, Ticket};
 
 impl Core {
     /// Forgets a ticket's failures and what it has cost. An issue gets its ready label back, and one
@@ -31,7 +31,7 @@ impl Core {
         self.note(id, "starts afresh".to_owned());
         if let Some(project) = self.project_of(id) {
             self.await_scan(id, &RepoId::of_project(&project.api_url, &project.repo));
-            self.owe_post(id, |post| post.swap = Some(Swap::Ready));
+            self.owe_post(id, |post| post.swap = Some(LabelSwap::Ready));
         }
         Ok(())
     }
@@ -48,7 +48,7 @@ impl Core {
         self.tickets.edit(id, |ticket| {
             ticket.hear(Remark { author: by.to_owned(), text: format!("({question})\n\n{text}") });
             ticket.feedback = Some(question.with_evidence(text));
-            ticket.journey.is_answered = true;
+            ticket.stage_times.is_answered = true;
         });
         if self.reason_not_to_retry(id).is_some() { Ok(()) } else { self.restart_ticket(id) }
     }

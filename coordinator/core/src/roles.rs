@@ -25,7 +25,7 @@ impl Core {
     /// a checkpoint.
     pub(crate) fn first_role(&self, id: &TicketId, run: &Run) -> Option<Role> {
         let ticket = &self.tickets[id];
-        let plans = run.spec.standard.plans && !self.tickets.spec(id).waivers.skips_planner;
+        let plans = run.spec.check_policy.plans && !self.tickets.spec(id).waivers.skips_planner;
         let role = if plans && ticket.design.is_none() { Role::Plan } else { Role::Build };
         ticket.needs_call().then_some(role)
     }
@@ -36,7 +36,7 @@ impl Core {
         let builder = self.choose_call(caller, Role::Build, load)?;
         match self.first_role(caller.ticket, caller.run) {
             Some(Role::Plan) => self.choose_call(caller, Role::Plan, load),
-            None if caller.run.spec.standard.reviews > 0 => {
+            None if caller.run.spec.check_policy.reviews > 0 => {
                 self.choose_call(caller, Role::Review, load)
             }
             _ => Ok(builder),

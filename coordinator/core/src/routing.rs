@@ -15,7 +15,7 @@ use crate::{Agent, Core, Run};
 #[derive(Clone, Copy)]
 pub(crate) struct Need<'a> {
     pub(crate) route: &'a Route,
-    /// `None` for a chore.
+    /// `None` for an ad-hoc task.
     pub(crate) run: Option<&'a Run>,
     pub(crate) agent: &'a Agent,
     /// The provider with which the ticket has a session on this agent.

@@ -13,7 +13,7 @@ use crate::quota::Starvation;
 use crate::record::Record;
 use crate::table::{Row, Wrap};
 use crate::ticket::State;
-use crate::{Burn, Core, Post, Refusal, Scans, Ticket};
+use crate::{Burn, Core, Post, ProjectScans, Refusal, Ticket};
 
 /// How long an agent has to stop a task and hand in its work.
 pub(crate) const STOP_GRACE: Duration = Duration::from_secs(5);
@@ -131,10 +131,10 @@ impl Core {
     /// Whether no run or consultation is under way, and no effect is owed.
     pub fn is_idle(&self) -> bool {
         self.active_runs.is_empty()
-            && self.chores.is_idle()
+            && self.ad_hoc_tasks.is_idle()
             && !self.outbox.iter().any(|pending| pending.is_started)
             && !self.posts.iter().any(Post::is_awaited)
-            && !self.scans.iter().any(Scans::is_awaited)
+            && !self.scans.iter().any(ProjectScans::is_awaited)
     }
 
     /// Stops a run so that it can be resumed. Its work is rescued, and nothing is a strike.

@@ -99,7 +99,7 @@ impl Core {
         };
         self.record(Fact::Called { model: call.callee(), cost: usage.cost });
         for id in self.clump_of(&lease.ticket) {
-            self.tickets.edit(&id, |ticket| _ = ticket.journey.models.insert(call.callee()));
+            self.tickets.edit(&id, |ticket| _ = ticket.stage_times.models.insert(call.callee()));
         }
         self.tickets.edit(&lease.ticket, |ticket| ticket.charge(call));
         self.charge_run(&lease.run, &callee.pool, usage);

@@ -17,7 +17,7 @@ const GATHERING: Duration = Duration::from_secs(3);
 
 /// What a witness holds.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Claim {
+pub struct LeaderClaim {
     pub term: Term,
     pub holder: AgentName,
 }
@@ -88,7 +88,7 @@ impl Core {
     }
 
     /// For a primary: the term that the witness must show as its own, or `None` if another leads.
-    pub fn term_to_hold(&self, claim: Option<&Claim>) -> Option<Term> {
+    pub fn term_to_hold(&self, claim: Option<&LeaderClaim>) -> Option<Term> {
         let own = self.meta.term;
         match claim {
             None => Some(own),
@@ -106,7 +106,7 @@ impl Core {
 
     /// For the copy that the standby `name` has: the term that it may bid for. There is none unless
     /// the copy is of the present primary, or two that cannot see each other would take turns for ever.
-    pub fn term_to_bid(&self, name: &AgentName, claim: Option<&Claim>) -> Option<Term> {
+    pub fn term_to_bid(&self, name: &AgentName, claim: Option<&LeaderClaim>) -> Option<Term> {
         let own = self.meta.term;
         self.member_named(name)?;
         match claim {
@@ -119,7 +119,7 @@ impl Core {
     }
 
     /// Makes a standby's copy the state of a primary. Store what it returns, and load that.
-    pub fn take_over(mut self, Claim { term, holder }: Claim) -> Output {
+    pub fn take_over(mut self, LeaderClaim { term, holder }: LeaderClaim) -> Output {
         let earlier = self.meta.succession.leader.replace(holder.clone());
         self.meta.scanner.is_paused = false;
         self.begin_term(term);

@@ -12,10 +12,10 @@ use serde::{Deserialize, Serialize};
 use crate::blank::is_blank;
 use crate::clump::Tie;
 use crate::holds::Hold;
-use crate::journey::Journey;
 use crate::record::Record;
 use crate::scan::Tracking;
 use crate::spending::Call;
+use crate::stage_times::StageTimes;
 use crate::table::{Row, Wrap};
 
 const MAX_HISTORY: usize = 40;
@@ -49,7 +49,8 @@ pub struct Ticket {
     pub calls: Vec<Call>,
     /// The latest things that happened to it.
     pub history: Vec<Note>,
-    pub journey: Box<Journey>,
+    #[serde(rename = "journey")]
+    pub stage_times: Box<StageTimes>,
     #[serde(default, skip_serializing_if = "is_blank")]
     pub(crate) tracking: Box<Tracking>,
     pub(crate) hold: Box<Hold>,
@@ -203,7 +204,7 @@ impl Ticket {
             usage: Usage::default(),
             calls: Vec::new(),
             history: Vec::new(),
-            journey: Box::default(),
+            stage_times: Box::default(),
             tracking: Box::default(),
             hold: Box::default(),
             tie: Tie::Alone,

@@ -3,12 +3,12 @@
 //! A repository's [`Declaration`] says how its files include each other. From that and its sources
 //! comes a [`Layout`], which turns a ticket's files into a closure, and that into a [`Footprint`].
 
-mod atlas;
 mod clumps;
 mod declaration;
 mod directive;
 mod footprint;
 mod overlaps;
+mod path_index;
 mod pattern;
 mod python;
 #[cfg(test)]
@@ -20,12 +20,12 @@ use std::fmt;
 
 use agb_model::paths::is_common_ground;
 
-pub use self::atlas::Atlas;
 pub use self::clumps::{Clump, MAX_CLUMP, clumps, hubs};
 pub use self::declaration::{Declaration, Includes, Misdeclared};
 pub use self::directive::Directive;
 pub use self::footprint::Footprint;
 pub use self::overlaps::{Overlap, overlaps};
+pub use self::path_index::PathIndex;
 use self::pattern::{Pattern, fixed_start};
 
 /// Paths, among which may be folders and globs.

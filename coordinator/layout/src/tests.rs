@@ -176,7 +176,7 @@ fn a_clump_has_up_to_three_tickets_with_one_known_closure() {
 }
 
 #[test]
-fn an_atlas_finds_every_footprint_that_collides_and_not_all_others() {
+fn a_path_index_finds_every_footprint_that_collides_and_not_all_others() {
     let mut dice = fastrand::Rng::with_seed(7);
     let names = ["a", "a", "ab", "b", "b.rs", "c", "*", "a*", "**", "{a,b}", "{a/b,c}", "[a]"];
     for layout in [Layout::as_written(&[]), layout("", &[])] {
@@ -186,15 +186,18 @@ fn an_atlas_finds_every_footprint_that_collides_and_not_all_others() {
         };
         let footprints: Vec<_> =
             (0..150).map(|_| layout.footprint(&layout.closure([&path()]), &set(""))).collect();
-        let mut atlas = Atlas::default();
-        footprints.iter().enumerate().for_each(|(owner, footprint)| atlas.add(&owner, footprint));
-        atlas.remove(&0);
+        let mut path_index = PathIndex::default();
+        footprints
+            .iter()
+            .enumerate()
+            .for_each(|(owner, footprint)| path_index.add(&owner, footprint));
+        path_index.remove(&0);
         for wanted in &footprints {
-            let near = atlas.near(wanted);
+            let near = path_index.near(wanted);
             let mut far = footprints.iter().enumerate().skip(1).filter(|it| !near.contains(&it.0));
             assert!(far.all(|(_, held)| wanted.collision(held).is_none()), "{wanted:?}");
             assert!(!near.contains(&0));
         }
-        assert!(footprints.iter().any(|wanted| atlas.near(wanted).len() < 100));
+        assert!(footprints.iter().any(|wanted| path_index.near(wanted).len() < 100));
     }
 }

@@ -2,14 +2,17 @@
 
 use agb_git::Snapshot;
 use agb_layout::{Declaration, Layout};
-use agb_model::Standard;
+use agb_model::CheckPolicy;
 use anyhow::{Context, Result};
 
 /// One is often only a link to the other.
 const GUIDES: [&str; 2] = ["AGENTS.md", "CLAUDE.md"];
 
-/// Adds what the repository says of generated files to `standard`, whose own generator stands.
-pub(crate) async fn declared(snapshot: &Snapshot, standard: &mut Standard) -> Result<Declaration> {
+/// Adds what the repository says of generated files to `check_policy`, whose own generator stands.
+pub(crate) async fn declared(
+    snapshot: &Snapshot,
+    check_policy: &mut CheckPolicy,
+) -> Result<Declaration> {
     let guides = snapshot.lines("", &GUIDES).await?;
     let mut found = guides.iter().filter_map(|(name, text)| {
         Declaration::parse(text)
@@ -17,19 +20,19 @@ pub(crate) async fn declared(snapshot: &Snapshot, standard: &mut Standard) -> Re
             .transpose()
     });
     let declaration = found.next().transpose()?.unwrap_or_default();
-    standard.generator = standard.generator.take().or(declaration.generator.clone());
-    standard.generated.extend(declaration.generated.iter().cloned());
+    check_policy.generator = check_policy.generator.take().or(declaration.generator.clone());
+    check_policy.generated.extend(declaration.generated.iter().cloned());
     Ok(declaration)
 }
 
 /// The same, and returns the layout.
-pub(crate) async fn read(snapshot: &Snapshot, standard: &mut Standard) -> Result<Layout> {
-    let includes = declared(snapshot, standard).await?.includes;
+pub(crate) async fn read(snapshot: &Snapshot, check_policy: &mut CheckPolicy) -> Result<Layout> {
+    let includes = declared(snapshot, check_policy).await?.includes;
     let (files, sources) = match includes.search() {
         Some((text, globs)) => (snapshot.files().await?, snapshot.lines(text, globs).await?),
         None => Default::default(),
     };
-    let generated = standard.generated.clone();
+    let generated = check_policy.generated.clone();
     let build = move || Layout::new(&includes, &generated, &files.into_iter().collect(), &sources);
     Ok(tokio::task::spawn_blocking(build).await?)
 }

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use agb_core::{Entry, Fact};
+use agb_core::{Fact, HistoryEntry};
 use agb_model::{Phase, Usd};
 use agb_proto::v1::{AgentView, PoolView, Status};
 use anyhow::Result;
@@ -21,7 +21,7 @@ pub(crate) struct Totals {
 }
 
 impl Totals {
-    pub(crate) fn count(&mut self, history: &[Entry]) {
+    pub(crate) fn count(&mut self, history: &[HistoryEntry]) {
         for entry in history {
             match &entry.fact {
                 Fact::Landed { .. } => self.landed += 1,

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use agb_core::{News, Notice, Post, PostFailure, PullMark, Swap};
+use agb_core::{LabelSwap, News, Notice, Post, PostFailure, PullMark};
 use agb_forge::{Error, Forge};
 use agb_model::settings::Labels;
 use agb_model::{AgentName, Commit, Secrets, TicketId};
@@ -93,9 +93,9 @@ impl Poster {
         let claim = claim.filter(|label| label.chars().count() <= MAX_LABEL_CHARS);
         let is_open = issue.state == State::Open;
         let (on, off) = match self.post.swap {
-            Some(Swap::Park) if is_open && issue.has(ready) => (Some(parked), Some(ready)),
-            Some(Swap::Ready) if is_open => (Some(ready), Some(parked)),
-            Some(Swap::Unpark) => (None, Some(parked)),
+            Some(LabelSwap::Park) if is_open && issue.has(ready) => (Some(parked), Some(ready)),
+            Some(LabelSwap::Ready) if is_open => (Some(ready), Some(parked)),
+            Some(LabelSwap::Unpark) => (None, Some(parked)),
             _ => (None, None),
         };
         for label in on.into_iter().chain(&claim).filter(|label| !issue.has(label)) {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use agb_core::{Findings, Order, ScanId, ScanReport, ScanStep, Sighting};
+use agb_core::{CommentCommand, IssueSnapshot, ScanId, ScanReport, ScanResult, ScanStep};
 use agb_git::{Checkout, Mirror};
 use agb_layout::Layout;
 use agb_model::settings::{ProjectEntry, Settings};
@@ -75,7 +75,7 @@ impl Scanner {
         settings: Settings,
         name: &RepoName,
         entry: ProjectEntry,
-    ) -> Result<Findings> {
+    ) -> Result<ScanResult> {
         let outset = Outset::find(fleet, settings, name, entry).await?;
         let (memory, mut dossiers) = (outset.memory(fleet).await?, Dossiers::default());
         let mut reader = outset.reader(&memory, &mut dossiers);
@@ -87,7 +87,7 @@ impl Scanner {
             Some(spec) => spec,
             None => outset.draft(Source::Scan, author(fleet).await)?,
         };
-        Ok(Findings { spec: Some(spec), ..findings(&outset, survey, orders) })
+        Ok(ScanResult { spec: Some(spec), ..findings(&outset, survey, orders) })
     }
 
     /// For a project whose `dispatch` is off and that has no burn, this only counts, and triages.
@@ -96,7 +96,7 @@ impl Scanner {
         fleet: &Arc<Fleet>,
         id: &RepoId,
         log: &mut Log,
-    ) -> Result<Option<Findings>> {
+    ) -> Result<Option<ScanResult>> {
         primary::confirm(fleet).await?;
         let repo = id.clone();
         let known = fleet.driver.read(move |state| {
@@ -149,11 +149,11 @@ impl Scanner {
         let sights = reader.sights(&survey.pulls, &base, &mut self.changes).await?;
         log.step(format!("read {}", counted(sights.len(), "pull request")));
         let Ground { spec, layout } = self.ground(&outset, draft, &tip, &repo.mirror, log).await?;
-        Ok(Some(Findings {
+        Ok(Some(ScanResult {
             spec: outset.entry.dispatch.then_some(spec),
             base: Some(tip),
             layout: Some(layout),
-            sights: by_ticket(&outset, sights),
+            pulls: by_ticket(&outset, sights),
             ..findings(&outset, survey, orders)
         }))
     }
@@ -196,10 +196,10 @@ fn by_ticket<T>(outset: &Outset, by_issue: BTreeMap<u64, T>) -> BTreeMap<TicketI
 fn findings(
     outset: &Outset,
     Survey { entries, pulls, ended_pulls, departures, closed_while_parked }: Survey,
-    (orders, bookmark): (Vec<Order>, Bookmark),
-) -> Findings {
+    (orders, bookmark): (Vec<CommentCommand>, Bookmark),
+) -> ScanResult {
     let issues = entries.into_iter().filter(|entry| !entry.placed.issue.is_pull);
-    let sightings = issues.map(|entry| Sighting {
+    let sightings = issues.map(|entry| IssueSnapshot {
         obstacle: entry.obstacle,
         rank: entry.placed.rank,
         pull: pulls.get(&entry.placed.issue.number).map(|pull| pull.link.clone()),
@@ -208,17 +208,17 @@ fn findings(
         claims: entry.claims,
     });
     let (spec, base, layout, sights) = Default::default();
-    Findings {
+    ScanResult {
         spec,
         forge_id: outset.repository.id,
         base,
         layout,
-        sightings: sightings.collect(),
+        issues: sightings.collect(),
         departures: by_ticket(outset, departures),
         closed_while_parked: closed_while_parked.into_iter().map(|it| ticket(outset, it)).collect(),
         open_pulls: pulls.values().map(|pull| pull.link.number).collect(),
         ended_pulls: by_ticket(outset, ended_pulls),
-        sights,
+        pulls: sights,
         orders,
         bookmark,
     }

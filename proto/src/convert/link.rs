@@ -5,7 +5,7 @@ use std::time::Duration;
 use agb_model::settings::{Confinement, SandboxMode};
 use agb_model::text::one_line;
 use agb_model::{
-    Briefing, ChoreId, Fence, FromAgent, Hello, Offer, Progress, TaskId, Term, ToAgent,
+    AdHocId, Briefing, Fence, FromAgent, Hello, Offer, Progress, TaskId, Term, ToAgent,
 };
 
 use super::{Malformed, convert_all, millis, required};
@@ -92,7 +92,7 @@ impl From<FromAgent> for SessionRequest {
                 provider: provider.into(),
                 answer: Some(reading.map_or_else(Answer::Failure, |it| Answer::Reading(it.into()))),
             }),
-            FromAgent::ChoreDone { id, result } => Up::ChoreDone(v1::ChoreDone::new(id, result)),
+            FromAgent::AdHocDone { id, result } => Up::AdHocDone(v1::AdHocDone::new(id, result)),
         };
         message.into()
     }
@@ -148,7 +148,7 @@ impl From<ToAgent> for SessionResponse {
                 callee: Some(callee.into()),
                 time_limit_ms: millis(time_limit),
             }),
-            ToAgent::Chore { id, chore } => Down::Chore(v1::Chore::new(id, *chore)),
+            ToAgent::AdHocTask { id, ad_hoc } => Down::AdHocTask(v1::AdHocTask::new(id, *ad_hoc)),
             ToAgent::CallOff(id) => Down::CallOff(id.0),
         };
         Self { message: Some(message) }
@@ -177,10 +177,10 @@ impl TryFrom<Down> for ToAgent {
                 callee: required(probe.callee, "callee")?.try_into()?,
                 time_limit: Duration::from_millis(probe.time_limit_ms),
             },
-            Down::Chore(chore) => {
-                Self::Chore { id: ChoreId(chore.id), chore: Box::new(chore.try_into()?) }
+            Down::AdHocTask(ad_hoc) => {
+                Self::AdHocTask { id: AdHocId(ad_hoc.id), ad_hoc: Box::new(ad_hoc.try_into()?) }
             }
-            Down::CallOff(id) => Self::CallOff(ChoreId(id)),
+            Down::CallOff(id) => Self::CallOff(AdHocId(id)),
         })
     }
 }

@@ -1,7 +1,7 @@
 //! The edge between wire types and the model. Whatever comes in is checked here, once.
 
+mod ad_hoc;
 mod call;
-mod chore;
 mod evidence;
 mod link;
 mod machine;

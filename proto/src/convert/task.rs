@@ -11,7 +11,7 @@ use crate::v1::{self, grant};
 
 mirror_struct!(Remark: author, text);
 mirror_struct!(SetUpStep: command, creates, inputs);
-mirror_struct!(Standard: plans, reviews, is_for_tracker, needs_improvement, test_paths, code_paths, allow_secrets, generator, generated, keep, max_added_mb, local_filters, secrets, hosts, has_open_network);
+mirror_struct!(CheckPolicy: plans, reviews, is_for_tracker, needs_improvement, test_paths, code_paths, allow_secrets, generator, generated, keep, max_added_mb, local_filters, secrets, hosts, has_open_network);
 mirror_struct!(Waivers: skips_planner, is_neutral, changes_tests, changes_gates);
 
 impl From<Brief> for v1::Brief {
@@ -57,7 +57,7 @@ impl v1::Grant {
             ticket: task.ticket,
             set_up: task.set_up.into_iter().map(Into::into).collect(),
             gates: task.gates.0.into_iter().map(Into::into).collect(),
-            standard: Some(task.standard.into()),
+            check_policy: Some(task.check_policy.into()),
             work: Some(match task.work {
                 Work::Build(build) => grant::Work::Build((*build).into()),
                 Work::Check(check) => grant::Work::Check(v1::Check {
@@ -82,7 +82,7 @@ impl TryFrom<v1::Grant> for Task {
             ticket: grant.ticket,
             set_up: grant.set_up.into_iter().map(Into::into).collect(),
             gates: Gates(convert_all(grant.gates)?),
-            standard: required(grant.standard, "standard")?.into(),
+            check_policy: required(grant.check_policy, "check_policy")?.into(),
             work: match required(grant.work, "work")? {
                 grant::Work::Build(build) => Work::Build(Box::new(build.try_into()?)),
                 grant::Work::Check(check) => Work::Check(Check {

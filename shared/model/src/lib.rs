@@ -1,10 +1,11 @@
 //! The words that every part of agb shares: ids, tickets, tasks, outcomes, settings and the plan
 //! format. Nothing here does I/O or reads a clock.
 
+mod ad_hoc;
 pub mod answer;
 mod bytes;
 mod call;
-mod chore;
+mod check_policy;
 mod diagnosis;
 pub mod diff;
 mod evidence;
@@ -25,7 +26,6 @@ pub mod schema;
 mod scope;
 mod secrets;
 pub mod settings;
-mod standard;
 mod task;
 pub mod text;
 mod ticket;
@@ -33,11 +33,12 @@ mod time;
 mod tracking;
 mod words;
 
+pub use ad_hoc::{
+    AdHocId, AdHocResult, AdHocTask, Question, Rehearsal, Reply, Revision, Topic, Workshop,
+};
 pub use bytes::Bytes;
 pub use call::{Callee, Miss, Permit, Provider, ProviderKind, Session};
-pub use chore::{
-    Chore, ChoreId, ChoreResult, Question, Rehearsal, Reply, Revision, Topic, Workshop,
-};
+pub use check_policy::{CheckPolicy, Waivers};
 pub use diagnosis::{Diagnosis, Grade};
 pub use evidence::{
     Better, Design, Evidence, Finding, GateResult, Lane, Metric, RedThenGreen, Role, Severity,
@@ -60,7 +61,6 @@ pub use quota::{Group, Reading, Share, Span, Window};
 pub use run::{Credential, Destination, ForgeKind, Identity, Project, RunSpec, Source, TreeGuard};
 pub use scope::{Globs, InvalidGlob};
 pub use secrets::Secrets;
-pub use standard::{Standard, Waivers};
 pub use task::{Build, Check, Policy, Progress, Stage, Task, Work};
 pub use ticket::{Brief, Phase, Remark, Route, Slice, TicketSpec, Tier};
 pub use time::{DAY, Timestamp, UtcOffset};

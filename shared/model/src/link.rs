@@ -10,8 +10,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::settings::{Confinement, Guards};
 use crate::{
-    Account, Address, AgentName, Brief, Bytes, Callee, Chore, ChoreId, ChoreResult, Commit, Fence,
-    Outcome, Permit, Progress, ProviderName, Reading, RepoId, Tag, Task, TaskId, Term, Usd, Work,
+    Account, AdHocId, AdHocResult, AdHocTask, Address, AgentName, Brief, Bytes, Callee, Commit,
+    Fence, Outcome, Permit, Progress, ProviderName, Reading, RepoId, Tag, Task, TaskId, Term, Usd,
+    Work,
 };
 
 /// What an enrolled machine may do.
@@ -113,9 +114,9 @@ pub enum FromAgent {
         provider: ProviderName,
         reading: Result<Reading, String>,
     },
-    ChoreDone {
-        id: ChoreId,
-        result: ChoreResult,
+    AdHocDone {
+        id: AdHocId,
+        result: AdHocResult,
     },
 }
 
@@ -141,17 +142,17 @@ pub enum ToAgent {
     /// The task's result is stored, so the agent may forget it.
     Acknowledge(TaskId),
     /// Read this provider's quota. The model is for one that tells only in answer to a call. Like
-    /// a chore, a probe needs no lease and is forgotten with its connection.
+    /// an ad-hoc task, a probe needs no lease and is forgotten with its connection.
     Probe {
         callee: Callee,
         time_limit: Duration,
     },
-    Chore {
-        id: ChoreId,
-        chore: Box<Chore>,
+    AdHocTask {
+        id: AdHocId,
+        ad_hoc: Box<AdHocTask>,
     },
-    /// Nobody waits for the chore any more. Stop it, and say what it has used.
-    CallOff(ChoreId),
+    /// Nobody waits for the ad-hoc task any more. Stop it, and say what it has used.
+    CallOff(AdHocId),
 }
 
 /// The part of the coordinator's settings that an agent acts on.

@@ -9,8 +9,8 @@ use serde_json::json;
 
 use crate::text::digest;
 use crate::{
-    Branch, Gates, InvalidId, Merge, Needs, Policy, PoolName, RepoId, RepoName, RunId, SetUpStep,
-    Standard,
+    Branch, CheckPolicy, Gates, InvalidId, Merge, Needs, Policy, PoolName, RepoId, RepoName, RunId,
+    SetUpStep,
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -20,7 +20,8 @@ pub struct RunSpec {
     pub base: Branch,
     pub set_up: Vec<SetUpStep>,
     pub gates: Gates,
-    pub standard: Standard,
+    #[serde(rename = "standard")]
+    pub check_policy: CheckPolicy,
     pub needs: Needs,
     /// Whose name the landed commits carry.
     pub author: Identity,
@@ -41,8 +42,9 @@ pub struct RunSpec {
 impl RunSpec {
     /// Equal for runs whose checks would give the same verdict on the same tree.
     pub fn check_digest(&self) -> String {
-        let Self { set_up, gates, needs, standard, .. } = self;
-        let all = json!([set_up, gates, needs.tags, standard.is_for_tracker, standard.keep]);
+        let Self { set_up, gates, needs, check_policy, .. } = self;
+        let all =
+            json!([set_up, gates, needs.tags, check_policy.is_for_tracker, check_policy.keep]);
         digest(&[&all.to_string()])
     }
 }

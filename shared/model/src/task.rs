@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::scope::{Globs, InvalidGlob};
 use crate::{
-    Brief, Commit, Design, Evidence, Failure, Gates, Miss, RepoId, Role, Session, SetUpStep, Slug,
-    Standard, TaskId, Usage, Usd, Waivers,
+    Brief, CheckPolicy, Commit, Design, Evidence, Failure, Gates, Miss, RepoId, Role, Session,
+    SetUpStep, Slug, TaskId, Usage, Usd, Waivers,
 };
 
 /// Everything that an agent needs for one lease.
@@ -23,7 +23,7 @@ pub struct Task {
     pub ticket: String,
     pub set_up: Vec<SetUpStep>,
     pub gates: Gates,
-    pub standard: Standard,
+    pub check_policy: CheckPolicy,
     pub work: Work,
 }
 

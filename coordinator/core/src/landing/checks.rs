@@ -3,7 +3,7 @@
 use agb_model::{Cause, Check, Commit, Failure, Outcome, RepoId, TaskId, TicketId, Work};
 
 use super::{Composition, Landing, Purpose, Step};
-use crate::lease::Tenure;
+use crate::lease::LeaseState;
 use crate::placement::Place;
 use crate::pulls::Next;
 use crate::run::STOP_GRACE;
@@ -95,7 +95,7 @@ impl Core {
         let unwanted = self.leases.ids_where(|lease| {
             let landing = || self.landings.get(&self.runs[&lease.run].repo);
             !lease.is_build()
-                && lease.tenure == Tenure::Held
+                && lease.tenure == LeaseState::Held
                 && !landing().is_some_and(|landing| landing.awaits_check(lease.task))
         });
         if !unwanted.is_empty() {

@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 use agb_model::{Commit, Review};
 use serde::{Deserialize, Serialize};
 
-use super::{Proposal, PullSight};
+use super::{Proposal, PullSnapshot};
 
 /// The approvals that were given to another diff than their head has now.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -48,7 +48,7 @@ impl Proposal {
     }
 
     /// Voids the approvals up to `sight`, if its base is not the one that they were given on.
-    pub(super) fn follow_base(&mut self, sight: &PullSight) {
+    pub(super) fn follow_base(&mut self, sight: &PullSnapshot) {
         if sight.is_base_rewritten || sight.is_retargeted || self.lapses.was_retargeted {
             self.lapses.reviews.extend(sight.reviews.iter().map(|review| review.id));
             self.lapses.has_lost_consent |= self.consent.take().is_some();

@@ -5,7 +5,7 @@ use std::time::Duration;
 use agb_model::text::listing;
 use agb_model::{Merge, TicketId};
 
-use super::{Checks, Proposal, PullSight, RebuffKind};
+use super::{Checks, Proposal, PullSnapshot, RebuffKind};
 use crate::{Core, Delivery, Run, Ticket};
 
 /// How long a burn waits for a check to be reported at all, and for one to end.
@@ -78,7 +78,7 @@ impl Core {
     }
 
     /// What has to come before any merge, whoever allows it.
-    pub(super) fn hurdle(&self, proposal: &Proposal, sight: &PullSight) -> Option<Next> {
+    pub(super) fn hurdle(&self, proposal: &Proposal, sight: &PullSnapshot) -> Option<Next> {
         if let Some(obstacle) = &sight.obstacle {
             return Some(Next::Rest(obstacle.clone()));
         }
@@ -116,7 +116,7 @@ impl Core {
         })
     }
 
-    fn verdict(&self, ticket: &Ticket, sight: &PullSight, mode: Merge) -> Next {
+    fn verdict(&self, ticket: &Ticket, sight: &PullSnapshot, mode: Merge) -> Next {
         let proposal = &ticket.tracking.proposal;
         let objection = sight.reviews.iter().find(|review| {
             !review.approves && review.commit.iter().any(|head| sight.same_as.contains(head))
@@ -138,7 +138,7 @@ impl Core {
     }
 
     /// Why a pull request may not merge without a person's approval.
-    pub(super) fn risk_of(&self, ticket: &Ticket, sight: &PullSight) -> Option<String> {
+    pub(super) fn risk_of(&self, ticket: &Ticket, sight: &PullSnapshot) -> Option<String> {
         let evidence = ticket.judged.as_ref().map(|judged| &judged.evidence);
         let evidence = evidence.filter(|it| sight.is_sealed && sight.same_as.contains(&it.commit));
         let risk = match (evidence, sight.reviews.iter().find(|review| !review.approves)) {
@@ -158,7 +158,7 @@ impl Core {
 
 impl Proposal {
     /// What is wrong with it that a round could mend, in words.
-    pub(super) fn trouble(&self, sight: &PullSight) -> Option<String> {
+    pub(super) fn trouble(&self, sight: &PullSnapshot) -> Option<String> {
         let asked = self.requests.first().map(|it| format!("{} asks for a change", it.author));
         let failed = match &sight.checks {
             Checks::Failed { name, .. } => Some(format!("the check {name} fails on it")),
@@ -170,7 +170,7 @@ impl Proposal {
         (!all.is_empty()).then(|| all.join(", and "))
     }
 
-    pub(super) fn reason_not_to_mend(&self, sight: &PullSight) -> Option<&'static str> {
+    pub(super) fn reason_not_to_mend(&self, sight: &PullSnapshot) -> Option<&'static str> {
         if !sight.is_sealed {
             return Some("its branch has work that agb did not push");
         }

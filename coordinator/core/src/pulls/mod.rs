@@ -20,7 +20,7 @@ pub(crate) use self::gate::Next;
 
 /// An open pull request, as a scan saw it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct PullSight {
+pub struct PullSnapshot {
     pub number: u64,
     pub head: Commit,
     /// All that it changes, as one commit on the base that it left.
@@ -82,7 +82,7 @@ pub(crate) struct Proposal {
     /// The head that a comment which is read now was written about.
     shown: Option<Commit>,
     /// Of that latest head.
-    sight: Option<PullSight>,
+    sight: Option<PullSnapshot>,
     /// Why the last scan could not read it.
     unreadable: Option<String>,
     /// Who approved it by a command, and which head.
@@ -96,8 +96,8 @@ pub(crate) struct Proposal {
     regenerations: u32,
     /// The head that the latest of those rounds started from.
     mended: Option<Commit>,
-    pub(crate) errand: Option<Errand>,
-    rebuff: Option<Rebuff>,
+    pub(crate) errand: Option<FixRound>,
+    rebuff: Option<MergeRefusal>,
     /// Whether its hold has begun. No later push makes that last longer.
     pub(crate) has_rested: bool,
     /// The head for which it was noted what `auto` would have done.
@@ -114,7 +114,7 @@ pub(crate) struct Proposal {
 
 /// A round that is under way. Each of its attempts starts from here.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Errand {
+pub(crate) struct FixRound {
     pub(crate) start: Commit,
     /// `None` if it has only to be rebased.
     pub(crate) trouble: Option<Failure>,
@@ -122,7 +122,7 @@ pub(crate) struct Errand {
 
 /// Why its last landing came to nothing.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-struct Rebuff {
+struct MergeRefusal {
     reason: String,
     kind: RebuffKind,
     count: u32,

@@ -2,7 +2,7 @@
 
 use agb_model::{Commit, Remark, Review, TicketId};
 
-use super::{Proposal, PullSight};
+use super::{Proposal, PullSnapshot};
 use crate::{Composition, Core, PullMark, Refusal, Ticket};
 
 const MAX_REQUESTS: usize = 20;
@@ -76,7 +76,7 @@ impl Core {
     }
 
     /// Seeing the same again stores nothing.
-    pub(crate) fn take_sight(&mut self, id: &TicketId, sight: Result<PullSight, String>) {
+    pub(crate) fn take_sight(&mut self, id: &TicketId, sight: Result<PullSnapshot, String>) {
         let Some(Ticket { tracking, hold, .. }) = self.tickets.get(id) else { return };
         let (Some(pull), proposal, now) = (&tracking.pull, &tracking.proposal, self.now) else {
             return;
@@ -140,7 +140,7 @@ impl Core {
 
 impl Ticket {
     /// During a fix round the evidence is of newer work, and says nothing against the head.
-    fn is_unchecked(&self, sight: &PullSight) -> bool {
+    fn is_unchecked(&self, sight: &PullSnapshot) -> bool {
         let judged = self.judged.as_ref().filter(|_| self.delivery().is_some());
         !sight.is_sealed
             || judged.is_some_and(|judged| !sight.same_as.contains(&judged.evidence.commit))

@@ -3,7 +3,7 @@
 use agb_model::text::{counted, one_line};
 use agb_model::{Cause, Failure, RunId, TicketId};
 
-use super::{Checks, Errand, Proposal, PullSight};
+use super::{Checks, FixRound, Proposal, PullSnapshot};
 use crate::blame::MAX_REGENERATIONS;
 use crate::ticket::State;
 use crate::{Core, Ticket};
@@ -23,7 +23,7 @@ impl Core {
         };
         // Generated files are never held, so every merge may leave them stale.
         let is_routine = trouble.is_none()
-            && spec.standard.generator.is_some()
+            && spec.check_policy.generator.is_some()
             && proposal.regenerations < MAX_REGENERATIONS;
         let (round, max) = (proposal.rounds + 1, spec.policy.fix_rounds);
         if is_routine {
@@ -40,10 +40,10 @@ impl Core {
             let proposal = &mut ticket.tracking.proposal;
             *if is_routine { &mut proposal.regenerations } else { &mut proposal.rounds } += 1;
             proposal.mended = Some(sight.head);
-            proposal.errand = Some(Errand { start: sight.change, trouble });
+            proposal.errand = Some(FixRound { start: sight.change, trouble });
             let requests = std::mem::take(&mut proposal.requests);
             requests.into_iter().for_each(|request| ticket.hear(request));
-            ticket.journey.was_mended |= !is_routine;
+            ticket.stage_times.was_mended |= !is_routine;
             ticket.start_afresh();
             ticket.take_up_errand();
             ticket.state = State::Ready;
@@ -53,7 +53,7 @@ impl Core {
 
 impl Proposal {
     /// What a builder needs to know, unless it has only to be rebased.
-    fn evidence(&self, sight: &PullSight) -> Option<String> {
+    fn evidence(&self, sight: &PullSnapshot) -> Option<String> {
         let mut parts = match &sight.checks {
             Checks::Failed { name, log } => vec![format!("The end of the log of {name}:\n{log}")],
             _ => Vec::new(),
@@ -66,7 +66,9 @@ impl Proposal {
 impl Ticket {
     /// Has its next attempt start from its pull request, if a round on that is under way.
     pub(crate) fn take_up_errand(&mut self) {
-        let Some(Errand { start, trouble }) = self.tracking.proposal.errand.clone() else { return };
+        let Some(FixRound { start, trouble }) = self.tracking.proposal.errand.clone() else {
+            return;
+        };
         self.start = Some(start);
         self.feedback = match (trouble, self.feedback.take()) {
             (Some(trouble), Some(last)) => {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use agb_model::{Cause, Commit, Failure, Merge, RepoId, RunId, TicketId};
 
-use super::{Next, Proposal, PullSight, Rebuff, RebuffKind};
+use super::{MergeRefusal, Next, Proposal, PullSnapshot, RebuffKind};
 use crate::blame::doubling;
 use crate::landing::{Entrant, Purpose};
 use crate::{Core, Mode, Ticket};
@@ -51,7 +51,8 @@ impl Core {
     }
 
     fn entrant_for(&self, id: &TicketId) -> Option<Entrant> {
-        let PullSight { head, change, .. } = self.tickets[id].tracking.proposal.sight.as_ref()?;
+        let PullSnapshot { head, change, .. } =
+            self.tickets[id].tracking.proposal.sight.as_ref()?;
         Some(Entrant { ticket: id.clone(), candidate: change.clone(), head: Some(head.clone()) })
     }
 
@@ -111,7 +112,7 @@ impl Core {
         if earlier.is_none_or(|rebuff| rebuff.reason != reason) {
             self.note(id, reason.clone());
         }
-        self.edit_proposal(id, |it| it.rebuff = Some(Rebuff { reason, kind, count, until }));
+        self.edit_proposal(id, |it| it.rebuff = Some(MergeRefusal { reason, kind, count, until }));
     }
 
     fn note_shadow(&mut self, id: &TicketId, run: &RunId) {

@@ -51,7 +51,7 @@ impl Row for Closure {
 
 /// The latest refusal or outage that a machine met in one pool.
 #[derive(Debug, Clone)]
-pub(crate) struct Rebuff {
+pub(crate) struct MergeRefusal {
     pool: PoolName,
     provider: ProviderName,
     /// What the provider said, if it refused.
@@ -80,7 +80,7 @@ impl Core {
         let (pool, provider) = (callee.pool.clone(), callee.provider.name.clone());
         if let Some(agent) = self.agents.get_volatile(agent) {
             agent.rebuffs.retain(|it| (&it.pool, &it.provider) != (&pool, &provider));
-            agent.rebuffs.push(Rebuff { pool, provider, refusal, until: self.now + rest });
+            agent.rebuffs.push(MergeRefusal { pool, provider, refusal, until: self.now + rest });
         }
     }
 
@@ -94,7 +94,7 @@ impl Core {
     }
 
     pub(crate) fn refusal(&self, agent: &Agent, way: &Way) -> Option<Stop> {
-        let Rebuff { refusal, until, .. } = self.rebuff(agent, way)?;
+        let MergeRefusal { refusal, until, .. } = self.rebuff(agent, way)?;
         Some(Stop::Refused { agent: agent.name.clone(), summary: refusal.clone()?, until: *until })
     }
 
@@ -126,8 +126,9 @@ impl Core {
         }
     }
 
-    fn rebuff<'a>(&self, agent: &'a Agent, way: &Way) -> Option<&'a Rebuff> {
-        let is_this = |it: &&Rebuff| it.pool == way.pool.name && it.provider == way.provider.name;
+    fn rebuff<'a>(&self, agent: &'a Agent, way: &Way) -> Option<&'a MergeRefusal> {
+        let is_this =
+            |it: &&MergeRefusal| it.pool == way.pool.name && it.provider == way.provider.name;
         agent.rebuffs.iter().find(is_this).filter(|rebuff| self.now < rebuff.until)
     }
 

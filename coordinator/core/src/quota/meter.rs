@@ -267,7 +267,7 @@ impl Core {
             let ways = self.usable_ways(&route, &run.spec, agent);
             ways.into_iter().map(|way| Login::new(&agent.account, way.provider))
         });
-        let waits = self.queue_waits.values().chain(self.chores.waits());
+        let waits = self.queue_waits.values().chain(self.ad_hoc_tasks.waits());
         let failed = self.meters.iter().filter(|meter| meter.failure.is_some()).map(Meter::login);
         usable.chain(waits.flat_map(Wait::logins).cloned()).chain(failed).collect()
     }

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use agb_layout::Layout;
 use agb_model::{RepoId, TicketId};
 
-use super::Scans;
+use super::ProjectScans;
 use crate::{Core, Delivery};
 
-impl Scans {
+impl ProjectScans {
     pub(crate) fn layout(&self) -> Option<Arc<Layout>> {
         self.now.layout.clone()
     }

@@ -9,12 +9,12 @@ use agb_model::{
     Source, TicketId, TicketSpec,
 };
 
-use super::{Bar, Order, Trigger, queues_of};
+use super::{Bar, CommentCommand, Trigger, queues_of};
 use crate::run::STOP_GRACE;
 use crate::ticket::State;
-use crate::{Core, Delivery, PullSight, Run, Swap};
+use crate::{Core, Delivery, LabelSwap, PullSnapshot, Run};
 
-pub struct Findings {
+pub struct ScanResult {
     /// The scan run's, unless the scan was only for a burn.
     pub spec: Option<RunSpec>,
     pub forge_id: u64,
@@ -23,7 +23,7 @@ pub struct Findings {
     /// Of that tip. It is the same one for as long as the tip is.
     pub layout: Option<Arc<Layout>>,
     /// Every open issue with the ready label.
-    pub sightings: Vec<Sighting>,
+    pub issues: Vec<IssueSnapshot>,
     /// The watched issues that are no longer among those, with the reasons.
     pub departures: BTreeMap<TicketId, String>,
     /// The parked issues that hold files or await an answer, and have been closed.
@@ -33,13 +33,13 @@ pub struct Findings {
     /// The known pull requests that are no longer among those.
     pub ended_pulls: BTreeMap<TicketId, PullEnd>,
     /// Of those that are, by the ticket whose branch each is on. An error says why it is not known.
-    pub sights: BTreeMap<TicketId, Result<PullSight, String>>,
-    pub orders: Vec<Order>,
+    pub pulls: BTreeMap<TicketId, Result<PullSnapshot, String>>,
+    pub orders: Vec<CommentCommand>,
     /// Past the comments that gave those orders.
     pub bookmark: Bookmark,
 }
 
-pub struct Sighting {
+pub struct IssueSnapshot {
     pub ticket: TicketSpec,
     pub rank: Rank,
     pub obstacle: Option<Obstacle>,
@@ -65,12 +65,12 @@ pub enum PullEnd {
 
 impl Core {
     /// Returns what it decided, in words.
-    pub(super) fn take_findings(&mut self, repo: &RepoId, findings: Findings) -> Vec<String> {
+    pub(super) fn take_findings(&mut self, repo: &RepoId, findings: ScanResult) -> Vec<String> {
         let run = Source::Scan.run_id(repo);
         if let Some(why) = self.reason_to_defer(&run, &findings) {
             return vec![format!("nothing, since {why}")];
         }
-        let Findings { sightings, departures, mut open_pulls, ended_pulls, orders, .. } = findings;
+        let ScanResult { issues, departures, mut open_pulls, ended_pulls, orders, .. } = findings;
         let (noted, mut unknown) = (self.output.notes.len(), Vec::new());
         let fed = findings.spec.is_some().then_some(&run);
         findings.spec.into_iter().for_each(|spec| self.feed_run(&run, spec));
@@ -86,7 +86,7 @@ impl Core {
             self.take_pull_end(&id, repo, end);
         }
         for (id, reason) in departures {
-            if !touched.contains(&id) && self.pending_swap(&id) != Some(Swap::Ready) {
+            if !touched.contains(&id) && self.pending_swap(&id) != Some(LabelSwap::Ready) {
                 self.take_departure(&id, repo, reason);
             }
         }
@@ -95,7 +95,7 @@ impl Core {
                 self.withdraw(&id, "the issue was closed".to_owned());
             }
         }
-        for sighting in sightings {
+        for sighting in issues {
             let id = &sighting.ticket.id;
             let is_wanted = fed.is_some() || self.is_queued(id, repo);
             if is_wanted && !touched.contains(id) && self.pending_swap(id).is_none() {
@@ -108,9 +108,9 @@ impl Core {
                 None => unknown.push(order.ticket),
             }
         }
-        self.note_shared_pulls(repo, &findings.sights);
+        self.note_shared_pulls(repo, &findings.pulls);
         // After the orders, which were given about what was there before.
-        for (id, sight) in findings.sights.into_iter().filter(|(id, _)| !touched.contains(id)) {
+        for (id, sight) in findings.pulls.into_iter().filter(|(id, _)| !touched.contains(id)) {
             self.take_sight(&id, sight);
         }
 
@@ -137,13 +137,13 @@ impl Core {
     fn note_shared_pulls(
         &mut self,
         repo: &RepoId,
-        sights: &BTreeMap<TicketId, Result<PullSight, String>>,
+        pulls: &BTreeMap<TicketId, Result<PullSnapshot, String>>,
     ) {
-        let unseen = self.tickets.proposals().filter(|it| !sights.contains_key(&it.id));
+        let unseen = self.tickets.proposals().filter(|it| !pulls.contains_key(&it.id));
         let shared = unseen.filter(|it| self.is_queued(&it.id, repo)).filter_map(|ticket| {
             let number = ticket.tracking.pull.as_ref()?.number;
             let (owner, _) =
-                sights.iter().find(|(_, it)| it.as_ref().is_ok_and(|it| it.number == number))?;
+                pulls.iter().find(|(_, it)| it.as_ref().is_ok_and(|it| it.number == number))?;
             Some((ticket.id.clone(), format!("goes with {}", owner.cited())))
         });
         for (id, why) in shared.collect::<Vec<_>>() {
@@ -151,7 +151,7 @@ impl Core {
         }
     }
 
-    fn reason_to_defer(&self, run: &RunId, findings: &Findings) -> Option<String> {
+    fn reason_to_defer(&self, run: &RunId, findings: &ScanResult) -> Option<String> {
         if self.meta.mode.is_draining() {
             return Some("the pool is draining".to_owned());
         }
@@ -255,8 +255,8 @@ impl Core {
     }
 
     /// `fed` is the scan run, if the ticket is to join it.
-    fn take_sighting(&mut self, repo: &RepoId, fed: Option<&RunId>, sighting: Sighting) {
-        let Sighting { ticket: spec, rank, obstacle, approval, pull, claims } = sighting;
+    fn take_sighting(&mut self, repo: &RepoId, fed: Option<&RunId>, sighting: IssueSnapshot) {
+        let IssueSnapshot { ticket: spec, rank, obstacle, approval, pull, claims } = sighting;
         let id = &spec.id.clone();
         if self.tickets.get(id).is_none() {
             self.tickets.define(spec.clone());

@@ -2,7 +2,7 @@
 
 use agb_model::{AgentName, Phase, Source, TicketId};
 
-use crate::{Core, Findings};
+use crate::{Core, ScanResult};
 
 /// Dispatch reads one login's quota at a time.
 const MAX_PASSES: usize = 8;
@@ -18,7 +18,7 @@ pub struct Forecast {
 
 impl Core {
     /// Every issue that `findings` have seen, in their order. Quota is taken to be as last read.
-    pub fn forecast(&self, findings: Vec<Findings>) -> Vec<Forecast> {
+    pub fn forecast(&self, findings: Vec<ScanResult>) -> Vec<Forecast> {
         let (mut copy, mut seen) = (self.clone(), Vec::new());
         for findings in findings {
             let Some(repo) = findings.spec.as_ref().map(|it| it.destination.repo_id()) else {
@@ -27,7 +27,7 @@ impl Core {
             let Some(scans) = copy.scans.get_volatile(&repo) else { continue };
             (scans.now.touched, scans.now.is_fresh) = Default::default();
             scans.now.is_layout_old = false;
-            let tickets = findings.sightings.iter().map(|sighting| &sighting.ticket);
+            let tickets = findings.issues.iter().map(|sighting| &sighting.ticket);
             let tickets: Vec<_> =
                 tickets.map(|it| (it.id.clone(), it.brief.title.clone())).collect();
             let decisions = copy.take_findings(&repo, findings);

@@ -7,17 +7,17 @@ use agb_model::{AgentName, Approval, Bookmark, Commit, PullLink, RepoId, RepoNam
 use crate::{Core, Ticket};
 
 #[derive(Debug, Clone, Default)]
-pub struct Memory {
+pub struct KnownIssues {
     /// The machines whose claim labels are agb's own.
     pub machines: BTreeSet<AgentName>,
     pub bookmark: Option<Bookmark>,
     /// The tip of the base at the last scan.
     pub base: Option<Commit>,
-    pub issues: BTreeMap<u64, Known>,
+    pub issues: BTreeMap<u64, KnownIssue>,
 }
 
 #[derive(Debug, Clone, Default)]
-pub struct Known {
+pub struct KnownIssue {
     /// Whether it matters if the issue turns out to be closed or unlabelled.
     pub is_watched: bool,
     pub is_parked: bool,
@@ -40,11 +40,11 @@ pub struct Known {
 }
 
 impl Core {
-    pub fn memory_of(&self, repo: &RepoId, name: &RepoName) -> Memory {
+    pub fn known_issues(&self, repo: &RepoId, name: &RepoName) -> KnownIssues {
         let known = |ticket: &Ticket| {
             let TicketId::Issue { project, number } = &ticket.id else { return None };
             let tracking = &ticket.tracking;
-            let known = Known {
+            let known = KnownIssue {
                 is_watched_while_parked: ticket.is_watched_while_parked(),
                 is_asking: self.tickets[&self.lead_of(&ticket.id)].is_asking(),
                 checked: ticket.judged.as_ref().map(|judged| judged.evidence.commit.clone()),
@@ -59,7 +59,7 @@ impl Core {
             };
             (project == name).then_some((*number, known))
         };
-        Memory {
+        KnownIssues {
             machines: self.machines(),
             bookmark: self.scans.get(repo).and_then(|scans| scans.bookmark.clone()),
             base: self.scans.get(repo).and_then(|scans| scans.base.clone()),

@@ -16,12 +16,14 @@ mod schedule;
 use agb_model::{AgentName, Approval, PullLink, RepoId, RunId, Source};
 use serde::{Deserialize, Serialize};
 
-pub use self::findings::{Findings, Obstacle, PullEnd, Sighting};
+pub use self::findings::{IssueSnapshot, Obstacle, PullEnd, ScanResult};
 pub use self::forecast::Forecast;
 pub(crate) use self::limits::ProjectWait;
-pub use self::memory::{Known, Memory};
-pub use self::orders::Order;
-pub use self::schedule::{ScanId, ScanRecord, ScanReport, ScanStep, Scanner, Scans, Trigger};
+pub use self::memory::{KnownIssue, KnownIssues};
+pub use self::orders::CommentCommand;
+pub use self::schedule::{
+    ProjectScans, ScanId, ScanRecord, ScanReport, ScanStep, Scanner, Trigger,
+};
 use crate::Notice;
 use crate::blank::LazyProposal;
 

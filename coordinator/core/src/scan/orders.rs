@@ -6,14 +6,14 @@ use agb_model::{Command, Remark, TicketId};
 use crate::Core;
 
 /// A command in a maintainer's comment.
-pub struct Order {
+pub struct CommentCommand {
     pub ticket: TicketId,
     pub by: String,
     pub command: Command,
 }
 
 impl Core {
-    pub(super) fn obey(&mut self, Order { ticket, by, command }: Order) {
+    pub(super) fn obey(&mut self, CommentCommand { ticket, by, command }: CommentCommand) {
         let outcome = match command {
             Command::Retry => {
                 self.note(&ticket, format!("{by} asks for a retry"));

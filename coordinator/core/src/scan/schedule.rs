@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::record::Record;
 use crate::table::{Row, Wrap};
-use crate::{Core, Findings};
+use crate::{Core, ScanResult};
 
 /// The least time from one scan's end to the next one's start.
 const MIN_GAP: Duration = Duration::from_secs(1);
@@ -74,7 +74,7 @@ pub struct ScanRecord {
 
 /// One project's.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Scans {
+pub struct ProjectScans {
     pub repo: RepoId,
     /// The latest, oldest first.
     pub records: Vec<ScanRecord>,
@@ -107,7 +107,7 @@ pub(super) struct Present {
     pub(super) has_missed_merge: bool,
 }
 
-impl Scans {
+impl ProjectScans {
     fn new(repo: RepoId) -> Self {
         Self {
             repo,
@@ -163,7 +163,7 @@ impl Scans {
     }
 }
 
-impl Row for Scans {
+impl Row for ProjectScans {
     type Id = RepoId;
     const KIND: &'static str = "scans";
     const RECORD: Wrap<Self> = Record::Scans;
@@ -183,7 +183,7 @@ impl Core {
         self.meta.scanner
     }
 
-    pub fn scans_of(&self, repo: &RepoId) -> Option<&Scans> {
+    pub fn scans_of(&self, repo: &RepoId) -> Option<&ProjectScans> {
         self.scans.get(repo)
     }
 
@@ -210,7 +210,7 @@ impl Core {
         repo: &RepoId,
         id: ScanId,
         report: ScanReport,
-        findings: Option<Findings>,
+        findings: Option<ScanResult>,
     ) {
         let Some(scans) = self.scans.get_volatile(repo) else { return };
         let Some((_, trigger, started_at)) = scans.now.under_way.take_if(|it| it.0 == id) else {
@@ -228,7 +228,7 @@ impl Core {
         }
         // A scan that only a burn has called for starts no other run.
         let feeds = trigger == Trigger::Command || self.scans_by_itself(repo);
-        let findings = findings.map(|it| Findings { spec: it.spec.filter(|_| feeds), ..it });
+        let findings = findings.map(|it| ScanResult { spec: it.spec.filter(|_| feeds), ..it });
         let findings = findings.filter(|it| it.spec.is_some() || self.burn_of(repo).is_some());
         let mut decisions = findings.map(|it| self.take_findings(repo, it)).unwrap_or_default();
         if decisions.len() > MAX_DECISIONS {
@@ -262,7 +262,7 @@ impl Core {
         }
     }
 
-    fn reason_to_scan(&self, scans: &Scans) -> Option<Trigger> {
+    fn reason_to_scan(&self, scans: &ProjectScans) -> Option<Trigger> {
         let Present { wanted, ended, .. } = &scans.now;
         let has_rested = |pause| ended.is_none_or(|(_, at)| !self.is_within(at, pause));
         let interval = self.settings.coordinator.scan_interval();
@@ -290,7 +290,7 @@ impl Core {
         let listed = self.settings.projects.values().filter_map(|project| project.repo_id());
         for repo in listed.chain(runs.map(|run| run.repo.clone())).collect::<Vec<_>>() {
             if self.scans.get(&repo).is_none() {
-                self.scans.restore(Scans::new(repo.clone()));
+                self.scans.restore(ProjectScans::new(repo.clone()));
             }
             if let Some(scans) = self.scans.get_volatile(&repo) {
                 scans.now.is_layout_old |= scans.now.layout.is_none();

@@ -8,15 +8,15 @@ use std::time::Duration;
 use agb_layout::Layout;
 use agb_model::settings::{Pipeline, Settings};
 use agb_model::{
-    AgentName, Brief, Bytes, Cause, Commit, Credential, Credit, Design, Destination, Evidence,
-    Failure, ForgeKind, Gates, Headroom, Hello, Identity, KeyId, Lane, Machine, MemberRole, Merge,
-    Miss, Needs, Outcome, Project, PullLink, Reading, Review, RunId, RunSpec, Share, Source, Span,
-    Standard, TaskId, TicketId, TicketSpec, Timestamp, Tree, TreeGuard, Usd, Window,
+    AgentName, Brief, Bytes, Cause, CheckPolicy, Commit, Credential, Credit, Design, Destination,
+    Evidence, Failure, ForgeKind, Gates, Headroom, Hello, Identity, KeyId, Lane, Machine,
+    MemberRole, Merge, Miss, Needs, Outcome, Project, PullLink, Reading, Review, RunId, RunSpec,
+    Share, Source, Span, TaskId, TicketId, TicketSpec, Timestamp, Tree, TreeGuard, Usd, Window,
 };
 
 use crate::{
-    Application, Checks, Composition, Core, Drain, Effect, Job, PullSight, Submission, Uses,
-    WantedName,
+    Applicant, Checks, Composition, Core, Drain, Effect, EffectInput, PullSnapshot, Submission,
+    Uses, WantedName,
 };
 
 /// Friday, 2027-01-15, at 08:00 UTC.
@@ -47,7 +47,7 @@ pub(super) fn key(number: u32) -> KeyId {
 pub(super) fn pair_up(core: &mut Core) -> [AgentName; 2] {
     core.invite(key(90), MemberRole::Standby, Uses::One, secs(10));
     let name = WantedName::Exactly(agent("tower-coordinator"));
-    let application = Application { invitation: key(90), key: key(92), role: None, name };
+    let application = Applicant { invitation: key(90), key: key(92), role: None, name };
     [core.take_seat(key(91), agent("mac")).unwrap(), core.enrol(application).unwrap().name]
 }
 
@@ -141,9 +141,9 @@ pub(super) fn composition(candidate: &Commit, onto: &Commit, base: &Tree) -> Com
 }
 
 /// A job's candidate, and each of its riders on top of the last.
-pub(super) fn batch(job: &Job, onto: &Commit, base: &Tree) -> Vec<Composition> {
+pub(super) fn batch(job: &EffectInput, onto: &Commit, base: &Tree) -> Vec<Composition> {
     let mut layers: Vec<Composition> = Vec::new();
-    for Job { effect, .. } in [job].into_iter().chain(&job.riders) {
+    for EffectInput { effect, .. } in [job].into_iter().chain(&job.riders) {
         let Effect::Compose { candidate } = effect else { panic!("{effect:?}") };
         let (onto, base) = layers.last().map_or((onto, base), |it| (&it.commit, &it.tree));
         layers.push(composition(candidate, onto, base));
@@ -156,9 +156,9 @@ pub(super) fn pull(number: u64) -> PullLink {
 }
 
 /// A pull request at which nothing is wrong, and that nobody has approved.
-pub(super) fn sight(number: u64, head: Commit, files: BTreeSet<String>) -> PullSight {
+pub(super) fn sight(number: u64, head: Commit, files: BTreeSet<String>) -> PullSnapshot {
     let (conflicts, obstacle, risk, reviews, opinions) = Default::default();
-    PullSight {
+    PullSnapshot {
         number,
         change: head.clone(),
         fork_point: Some(commit("base")),
@@ -258,7 +258,7 @@ fn run_spec(source: Source, destination: Destination) -> RunSpec {
         destination,
         base: "main".parse().unwrap(),
         gates: gates("make test"),
-        standard: Standard::default(),
+        check_policy: CheckPolicy::default(),
         author: Identity { name: "Owner".to_owned(), email: "owner@example.com".to_owned() },
         caps: BTreeMap::new(),
         max_parallel: None,

@@ -9,7 +9,7 @@ use agb_model::{Bytes, Permit, ToAgent};
 use super::driver::Store;
 use crate::holds::Collision;
 use crate::landing::{Entrant, Purpose, Step};
-use crate::lease::Tenure;
+use crate::lease::LeaseState;
 use crate::quota::Knowledge;
 use crate::table::Row;
 use crate::ticket::State;
@@ -174,7 +174,7 @@ fn check_leases(core: &Core) {
         assert!(leased.insert(ticket), "{ticket} has two live leases");
         assert!(core.active_runs.contains(run), "{run} has ended with a live lease");
     }
-    for lease in core.live_leases().filter(|lease| lease.tenure == Tenure::Held) {
+    for lease in core.live_leases().filter(|lease| lease.tenure == LeaseState::Held) {
         let is_wanted = if lease.is_build() {
             core.tickets[&lease.ticket].state == State::Building { task: lease.task }
         } else {

@@ -11,8 +11,8 @@ use agb_model::{
 
 use super::fixtures::{self, START, commit};
 use crate::{
-    Core, Findings, Listing, News, Obstacle, Order, Post, PostFailure, PullEnd, PullSight,
-    ScanReport, Sighting, Submission, Swap,
+    CommentCommand, Core, IssueSnapshot, LabelSwap, Listing, News, Obstacle, Post, PostFailure,
+    PullEnd, PullSnapshot, ScanReport, ScanResult, Submission,
 };
 
 pub(super) struct Tracker {
@@ -43,7 +43,7 @@ pub(super) struct Issue {
     pub(super) merged_as: Option<Commit>,
     /// Whether its pull request is on another issue's branch.
     pub(super) is_follower: bool,
-    pub(super) sight: Option<PullSight>,
+    pub(super) sight: Option<PullSnapshot>,
     pub(super) files: Vec<String>,
     /// What a burn was given of it.
     spec: Option<TicketSpec>,
@@ -80,12 +80,15 @@ impl Tracker {
         self.issue(number).ready = Some(self.events);
     }
 
-    pub(super) fn scan(&mut self, core: &Core) -> (ScanReport, Option<Findings>) {
+    pub(super) fn scan(&mut self, core: &Core) -> (ScanReport, Option<ScanResult>) {
         let error = self.is_down.then(|| "502".to_owned());
         let repo = self.spec.destination.repo_id();
         let findings = (!self.is_down && core.is_followed(&repo)).then(|| self.findings(core));
         let spec = core.dispatches(&repo).then(|| self.spec.clone());
-        (ScanReport { error, ..ScanReport::default() }, findings.map(|it| Findings { spec, ..it }))
+        (
+            ScanReport { error, ..ScanReport::default() },
+            findings.map(|it| ScanResult { spec, ..it }),
+        )
     }
 
     /// Has the issues of a burn that is about to be submitted.
@@ -105,19 +108,22 @@ impl Tracker {
         burn.layout = Some(self.layout.clone());
     }
 
-    pub(super) fn findings(&mut self, core: &Core) -> Findings {
+    pub(super) fn findings(&mut self, core: &Core) -> ScanResult {
         let Destination::Forge(project) = &self.spec.destination else { unreachable!() };
-        let memory = core.memory_of(&self.spec.destination.repo_id(), &project.repo);
-        let order =
-            |(number, command)| Order { ticket: ticket(number).id, by: "owner".into(), command };
-        let mut findings = Findings {
+        let memory = core.known_issues(&self.spec.destination.repo_id(), &project.repo);
+        let order = |(number, command)| CommentCommand {
+            ticket: ticket(number).id,
+            by: "owner".into(),
+            command,
+        };
+        let mut findings = ScanResult {
             spec: Some(self.spec.clone()),
             layout: Some(self.layout.clone()),
             closed_while_parked: Vec::new(),
-            sights: BTreeMap::new(),
+            pulls: BTreeMap::new(),
             forge_id: 41,
             base: Some(commit(self.base)),
-            sightings: Vec::new(),
+            issues: Vec::new(),
             departures: BTreeMap::new(),
             open_pulls: self.issues.values().flat_map(|it| &it.pull).map(|it| it.number).collect(),
             ended_pulls: BTreeMap::new(),
@@ -133,7 +139,7 @@ impl Tracker {
             ticket.files.clone_from(&issue.files);
             let pull = issue.pull.clone().filter(|_| !issue.is_follower);
             let sight = pull.as_ref().and(issue.sight.clone());
-            findings.sights.extend(sight.map(|sight| (ticket.id.clone(), Ok(sight))));
+            findings.pulls.extend(sight.map(|sight| (ticket.id.clone(), Ok(sight))));
             if known.pull.is_some() && issue.pull.is_none() {
                 let end = issue.merged_as.clone().map_or(PullEnd::Closed, PullEnd::Merged);
                 findings.ended_pulls.insert(ticket.id.clone(), end);
@@ -148,7 +154,7 @@ impl Tracker {
                 || (issue.is_parked && !known.is_parked)
                 || (issue.is_follower && issue.pull.is_some() && known.pull.is_none());
             let approval = Approval { event, at: START, text: String::new(), is_carried: false };
-            findings.sightings.push(Sighting {
+            findings.issues.push(IssueSnapshot {
                 ticket,
                 rank: Rank { urgency: issue.urgency, ..Rank::nth(number) },
                 obstacle: match is_left_out {
@@ -169,15 +175,15 @@ impl Tracker {
             return Some(PostFailure { reason: "502".to_owned(), retry_after: None });
         }
         self.posts += 1;
-        if post.swap == Some(Swap::Ready) && self.issue(number).ready.is_none() {
+        if post.swap == Some(LabelSwap::Ready) && self.issue(number).ready.is_none() {
             self.label(number);
         }
         let issue = self.issue(number);
         issue.claim.clone_from(&post.claim);
         issue.news = post.notice.clone().map(|notice| notice.news).or(issue.news.take());
         match post.swap {
-            Some(Swap::Park) => issue.is_parked |= issue.ready.take().is_some(),
-            Some(Swap::Ready | Swap::Unpark) => issue.is_parked = false,
+            Some(LabelSwap::Park) => issue.is_parked |= issue.ready.take().is_some(),
+            Some(LabelSwap::Ready | LabelSwap::Unpark) => issue.is_parked = false,
             None => {}
         }
         None

@@ -16,7 +16,7 @@ use anyhow::{Context, Result};
 use minijinja::context;
 use serde_json::{Value, json};
 
-use super::consultation::Consultation;
+use super::group::AdHocGroup;
 use super::preflight::{Preflight, cold_start};
 use crate::Fleet;
 use crate::intake::{test_command, workshop};
@@ -33,7 +33,7 @@ enum Draft {
 
 struct Compiler {
     request: CompilePlanRequest,
-    consultation: Consultation,
+    group: AdHocGroup,
     pools: Pools,
     outlet: Outlet<CompileUpdate>,
     /// The tickets that have been read without a gap, and need not be again.
@@ -46,8 +46,7 @@ pub(crate) async fn compile(
     outlet: Outlet<CompileUpdate>,
 ) -> Result<()> {
     let checkout = Checkout::containing(Path::new(&request.checkout)).await?;
-    let (repo, mut consultation) =
-        (RepoId::of_checkout(checkout.root()), Consultation::open(&fleet).await?);
+    let (repo, mut group) = (RepoId::of_checkout(checkout.root()), AdHocGroup::open(&fleet).await?);
     let mirror = &fleet.repos.get(&repo).await?.mirror;
     let commit = checkout.copy_branch(&checkout.default_branch().await?, mirror).await?;
     checkout.supply(mirror, &commit).await?;
@@ -55,11 +54,11 @@ pub(crate) async fn compile(
         request.gate = test_command::find(&Snapshot::of(mirror, &commit)).await?.map(|it| it.0);
     }
     let settings = fleet.settings().await?;
-    consultation.workshop = workshop::of_checkout(&settings, &checkout, mirror, &commit).await?;
-    consultation.revision = Some(Revision { repo, commit });
+    group.workshop = workshop::of_checkout(&settings, &checkout, mirror, &commit).await?;
+    group.revision = Some(Revision { repo, commit });
 
     let pools = settings.pools();
-    let mut compiler = Compiler { request, consultation, pools, outlet, clear: Vec::new() };
+    let mut compiler = Compiler { request, group, pools, outlet, clear: Vec::new() };
     let result = compiler.run().await?;
     compiler.outlet.send(CompileUpdate { news: Some(News::Result(result)) }).await
 }
@@ -73,7 +72,7 @@ impl Compiler {
             let CompilePlanRequest { spec, gate, .. } = &self.request;
             let values = context! { spec, gate, draft, blocking => result.blocking };
             let read = |text: &str| answer::object_with(text, &["tickets"]);
-            let written = self.consultation.ask((Topic::Compile, ""), values, read).await?;
+            let written = self.group.ask((Topic::Compile, ""), values, read).await?;
 
             (result.plan, result.blocking) = match self.validate(&written)? {
                 Draft::Valid { text, entries } => {
@@ -94,7 +93,7 @@ impl Compiler {
         if self.request.premortem && result.blocking.is_empty() {
             self.say("looking for ways to fail".to_owned()).await?;
             let values = context! { spec => self.request.spec, plan => result.plan };
-            match self.consultation.ask((Topic::Premortem, ""), values, answer::findings).await {
+            match self.group.ask((Topic::Premortem, ""), values, answer::findings).await {
                 Ok(risks) => result.risks = risks.into_iter().map(|it| it.claim).collect(),
                 Err(error) => self.say(format!("that is left out, since {error:#}")).await?,
             }
@@ -129,18 +128,15 @@ impl Compiler {
         if !unread.is_empty() {
             self.say(format!("having {} read cold", counted(unread.len(), "ticket"))).await?;
         }
-        let readings = cold_start(&self.consultation, unread.clone()).await?;
+        let readings = cold_start(&self.group, unread.clone()).await?;
         for (ticket, read) in unread.into_iter().zip(readings) {
             blocking.extend(read.gaps.iter().map(|gap| format!("{} has a gap: {gap}", read.id)));
             self.clear.extend(read.gaps.is_empty().then_some(ticket));
         }
         if self.request.edges && entries.iter().any(|entry| !entry.needs.is_empty()) {
             self.say("checking both ends of each edge".to_owned()).await?;
-            let read = self.consultation.ask(
-                (Topic::Edges, ""),
-                context! { plan => text },
-                answer::findings,
-            );
+            let read =
+                self.group.ask((Topic::Edges, ""), context! { plan => text }, answer::findings);
             let findings = read.await.context("could not have the edges checked")?;
             let grave = findings.into_iter().filter(|it| it.severity.must_be_fixed());
             blocking.extend(grave.map(|it| format!("an edge disagrees: {}", it.claim)));

@@ -11,7 +11,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use minijinja::context;
 use serde::Serialize;
 
-use super::consultation::{Consultation, WIDTH};
+use super::group::{AdHocGroup, WIDTH};
 use crate::Fleet;
 
 const MAX_OVERLAPS: usize = 1000;
@@ -71,14 +71,14 @@ pub(crate) async fn find_gaps(
     let pools = fleet.settings().await?.pools();
     let entries = plan::parse(&request.plan, &pools)?.0.entries;
     let briefs = entries.into_iter().map(|entry| entry.brief).collect();
-    let mut tickets = cold_start(&Consultation::open(fleet).await?, briefs).await?;
+    let mut tickets = cold_start(&AdHocGroup::open(fleet).await?, briefs).await?;
     tickets.retain(|ticket| !ticket.gaps.is_empty());
     Ok(v1::FindGapsResponse { tickets })
 }
 
 /// What each ticket fails to say to a model that has nothing else, in their order.
 pub(super) async fn cold_start(
-    consultation: &Consultation,
+    group: &AdHocGroup,
     tickets: Vec<Brief>,
 ) -> Result<Vec<v1::TicketGaps>> {
     ensure!(
@@ -86,13 +86,12 @@ pub(super) async fn cold_start(
         "a cold start reads up to {MAX_COLD_STARTS} tickets, and there are {}; give --no-coldstart",
         tickets.len()
     );
-    let reads = stream::iter(tickets).map(|ticket| gaps_of(consultation, ticket));
+    let reads = stream::iter(tickets).map(|ticket| gaps_of(group, ticket));
     reads.buffered(WIDTH).try_collect().await
 }
 
-async fn gaps_of(consultation: &Consultation, ticket: Brief) -> Result<v1::TicketGaps> {
-    let read =
-        consultation.ask((Topic::ColdStart, &ticket.name), context! { ticket }, answer::findings);
+async fn gaps_of(group: &AdHocGroup, ticket: Brief) -> Result<v1::TicketGaps> {
+    let read = group.ask((Topic::ColdStart, &ticket.name), context! { ticket }, answer::findings);
     let gaps = read.await.with_context(|| format!("could not have {} read", ticket.name))?;
     Ok(v1::TicketGaps { id: ticket.name, gaps: gaps.into_iter().map(|it| it.claim).collect() })
 }

@@ -11,7 +11,7 @@ use anyhow::{Result, anyhow, ensure};
 use futures_util::future::join_all;
 use minijinja::context;
 
-use super::consultation::Consultation;
+use super::group::AdHocGroup;
 use crate::Fleet;
 use crate::intake::workshop;
 
@@ -32,16 +32,15 @@ pub(crate) async fn review(
         diff::MAX_PARTS
     );
     let checkout = Checkout::containing(Path::new(&request.checkout)).await?;
-    let (repo, mut consultation) =
-        (RepoId::of_checkout(checkout.root()), Consultation::open(fleet).await?);
+    let (repo, mut group) = (RepoId::of_checkout(checkout.root()), AdHocGroup::open(fleet).await?);
     let (mirror, settings) = (&fleet.repos.get(&repo).await?.mirror, fleet.settings().await?);
     let commit = checkout.copy_working_tree(mirror).await?;
-    consultation.workshop = workshop::of_checkout(&settings, &checkout, mirror, &commit).await?;
+    group.workshop = workshop::of_checkout(&settings, &checkout, mirror, &commit).await?;
     checkout.supply(mirror, &commit).await?;
-    consultation.revision = Some(Revision { repo, commit });
+    group.revision = Some(Revision { repo, commit });
 
     let (mut found, mut unanswered) = (Vec::new(), BTreeMap::new());
-    let readings = join_all(LENSES.map(|lens| read(&consultation, lens, &parts))).await;
+    let readings = join_all(LENSES.map(|lens| read(&group, lens, &parts))).await;
     for (lens, (findings, error)) in LENSES.into_iter().zip(readings) {
         found.extend(findings.into_iter().map(|finding| (lens, finding)));
         unanswered.extend(error.map(|error| (lens.to_owned(), format!("{error:#}"))));
@@ -59,14 +58,14 @@ pub(crate) async fn review(
 
 /// What was found before an error is paid for, and is kept.
 async fn read(
-    consultation: &Consultation,
+    group: &AdHocGroup,
     lens: &str,
     parts: &[String],
 ) -> (Vec<Finding>, Option<anyhow::Error>) {
     let mut findings = Vec::new();
     for (part, diff) in (1..).zip(parts) {
         let values = context! { lens, diff, part, parts => parts.len() };
-        match consultation.ask((Topic::Review, lens), values, answer::findings).await {
+        match group.ask((Topic::Review, lens), values, answer::findings).await {
             Ok(found) => findings.extend(found),
             Err(error) => return (findings, Some(error)),
         }

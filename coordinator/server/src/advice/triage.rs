@@ -17,7 +17,7 @@ use minijinja::context;
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
 
-use super::consultation::{Consultation, WIDTH};
+use super::group::{AdHocGroup, WIDTH};
 use crate::intake::workshop;
 use crate::intake::{Outset, project};
 use crate::state::Background;
@@ -60,8 +60,8 @@ pub(crate) async fn triage(fleet: &Arc<Fleet>, request: TriageRequest) -> Result
         }
     }
     if !cases.is_empty() {
-        let consultation = Consultation::open(fleet).await?;
-        issues.extend(judge_all(fleet, consultation, &outset, cases, request.apply).await?);
+        let group = AdHocGroup::open(fleet).await?;
+        issues.extend(judge_all(fleet, group, &outset, cases, request.apply).await?);
     }
     issues.sort_by_key(|issue| issue.number);
     Ok(TriageReport { issues })
@@ -111,10 +111,10 @@ impl Triager {
         }
         self.seen.extend(cases.iter().map(|case| (case.issue.number, case.issue.updated_at)));
         let said = format!("began to triage {}", agb_model::text::counted(cases.len(), "issue"));
-        let (consultation, fleet, outset) =
-            (Consultation::open(fleet).await?, fleet.clone(), outset.clone());
+        let (group, fleet, outset) =
+            (AdHocGroup::open(fleet).await?, fleet.clone(), outset.clone());
         self.under_way = Some(fleet.clone().tasks.spawn(async move {
-            let judged = judge_all(&fleet, consultation, &outset, cases, true);
+            let judged = judge_all(&fleet, group, &outset, cases, true);
             let rows = fleet.stopping.run_until_cancelled(judged).await.unwrap_or(Ok(Vec::new()));
             let failed =
                 rows.and_then(|rows| match rows.iter().find(|it| it.verdict == "failed") {
@@ -155,7 +155,7 @@ async fn prepare(outset: &Outset, issue: &Issue) -> Result<Result<Case, String>>
 /// It fails only if no issue got a verdict.
 async fn judge_all(
     fleet: &Fleet,
-    mut consultation: Consultation,
+    mut group: AdHocGroup,
     outset: &Outset,
     cases: Vec<Case>,
     applies: bool,
@@ -164,14 +164,13 @@ async fn judge_all(
     let mirror = &fleet.repos.get(&outset.id).await?.mirror;
     let commit = outset.fetch(&draft, mirror).await?;
     mirror.supply(&commit, &outset.access.supplier(&outset.project)).await?;
-    consultation.workshop =
-        workshop::of_project(&outset.settings, &outset.entry, mirror, &commit).await;
-    consultation.revision = Some(Revision { repo: outset.id.clone(), commit });
-    consultation.needs = draft.needs;
+    group.workshop = workshop::of_project(&outset.settings, &outset.entry, mirror, &commit).await;
+    group.revision = Some(Revision { repo: outset.id.clone(), commit });
+    group.needs = draft.needs;
 
     let rows = stream::iter(cases).map(|case| async {
         let case = case;
-        let judged = judge(&consultation, outset, &case, applies).await;
+        let judged = judge(&group, outset, &case, applies).await;
         judged.unwrap_or_else(|error| row(&case.issue, "failed", format!("{error:#}")))
     });
     let rows: Vec<_> = rows.buffered(WIDTH).collect().await;
@@ -182,13 +181,13 @@ async fn judge_all(
 }
 
 async fn judge(
-    consultation: &Consultation,
+    group: &AdHocGroup,
     outset: &Outset,
     case: &Case,
     applies: bool,
 ) -> Result<TriagedIssue> {
     let Case { issue, ticket, is_maintainers, .. } = case;
-    let read = consultation.ask((Topic::Triage, &ticket.name), context! { ticket }, Verdict::read);
+    let read = group.ask((Topic::Triage, &ticket.name), context! { ticket }, Verdict::read);
     let (verdict, reason) = read.await?;
     let mut withheld = match (verdict, &outset.project.credential) {
         (Verdict::Ready, _) if !is_maintainers => Some("only a person approves a stranger's issue"),
@@ -196,7 +195,7 @@ async fn judge(
         _ => None,
     };
     if applies && withheld.is_none() {
-        withheld = apply(&consultation.fleet, outset, case, verdict, &reason).await?;
+        withheld = apply(&group.fleet, outset, case, verdict, &reason).await?;
     }
     Ok(TriagedIssue {
         label: Some(verdict.label(&outset.settings.labels).to_owned()),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use agb_core::Memory;
+use agb_core::KnownIssues;
 use agb_forge::Repository;
 use agb_git::{Mirror, Snapshot};
 use agb_layout::Layout;
@@ -50,12 +50,16 @@ impl Outset {
         Ok(Self { id, project, repository, access, settings, entry, pipeline })
     }
 
-    pub(crate) async fn memory(&self, fleet: &Fleet) -> Result<Memory> {
+    pub(crate) async fn memory(&self, fleet: &Fleet) -> Result<KnownIssues> {
         let (id, name) = (self.id.clone(), self.project.repo.clone());
-        Ok(fleet.driver.read(move |state| state.core.memory_of(&id, &name)).await?)
+        Ok(fleet.driver.read(move |state| state.core.known_issues(&id, &name)).await?)
     }
 
-    pub(crate) fn reader<'a>(&'a self, memory: &'a Memory, kept: &'a mut Dossiers) -> Reader<'a> {
+    pub(crate) fn reader<'a>(
+        &'a self,
+        memory: &'a KnownIssues,
+        kept: &'a mut Dossiers,
+    ) -> Reader<'a> {
         Reader::new(&self.access.forge, &self.project, &self.settings.labels, memory, kept)
     }
 
@@ -63,7 +67,7 @@ impl Outset {
     pub(crate) fn draft(&self, source: Source, author: Identity) -> Result<RunSpec> {
         Ok(RunSpec {
             policy: self.pipeline.policy(&source),
-            standard: self.entry.standard(&self.settings.pipeline, &source),
+            check_policy: self.entry.check_policy(&self.settings.pipeline, &source),
             source,
             destination: Destination::Forge(self.project.clone()),
             base: self.repository.default_branch.parse()?,
@@ -90,7 +94,7 @@ impl Outset {
         mirror: &Mirror,
         tip: &Commit,
     ) -> Result<Arc<Layout>> {
-        Ok(Arc::new(layout::read(&Snapshot::of(mirror, tip), &mut spec.standard).await?))
+        Ok(Arc::new(layout::read(&Snapshot::of(mirror, tip), &mut spec.check_policy).await?))
     }
 
     /// Returns what it inferred, in words.

@@ -10,7 +10,7 @@ use agb_model::plan::{self, Findings, Order, Plan, Sweep, Unreadable};
 use agb_model::settings::Settings;
 use agb_model::text::{listing, one_line};
 use agb_model::{
-    Branch, Brief, Commit, Destination, Merge, RunId, RunSpec, Source, Standard, TicketId,
+    Branch, Brief, CheckPolicy, Commit, Destination, Merge, RunId, RunSpec, Source, TicketId,
     TicketSpec, TreeGuard,
 };
 use agb_proto::v1::{Admission, SubmitPlanRequest};
@@ -122,8 +122,8 @@ pub(crate) async fn submit_plan(fleet: &Fleet, request: SubmitPlanRequest) -> Re
     let guard =
         TreeGuard { allow_dirty: request.allow_dirty, excused: inside.map(Into::into).collect() };
     let source = Source::Plan(path);
-    let usual = settings.pipeline.standard(&source);
-    let standard = Standard {
+    let usual = settings.pipeline.check_policy(&source);
+    let check_policy = CheckPolicy {
         reviews: usual.reviews * plan.dry_passes.unwrap_or(1),
         test_paths: plan.test_paths.clone(),
         allow_secrets: plan.allow_secrets.clone(),
@@ -144,7 +144,7 @@ pub(crate) async fn submit_plan(fleet: &Fleet, request: SubmitPlanRequest) -> Re
         },
         base,
         gates: settings.pipeline.gates(&plan.gates),
-        standard,
+        check_policy,
         author: match request.author {
             Some(author) => author.into(),
             None => Checkout::identity_in(checkout.root()).await?,
@@ -264,7 +264,8 @@ impl Intake {
         if !moved.is_empty() {
             notices.push(format!("merged by the same tickets under another path: {moved}"));
         }
-        if let Err(error) = layout::declared(&Snapshot::of(mirror, &tip), &mut spec.standard).await
+        if let Err(error) =
+            layout::declared(&Snapshot::of(mirror, &tip), &mut spec.check_policy).await
         {
             warnings.push(format!("{error:#}"));
         }

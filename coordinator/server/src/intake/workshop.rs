@@ -34,8 +34,9 @@ pub(crate) async fn of_project(
         // Set-up takes its time limit from the gates, so there has to be one.
         gates = pipeline.test_gate(found.as_ref().map_or("true", |(command, _)| command));
     }
-    let standard = entry.standard(&settings.pipeline, &Source::Scan);
-    let inferred = set_up::steps(&gates, &standard, entry.set_up().as_deref(), mirror, tip).await;
+    let check_policy = entry.check_policy(&settings.pipeline, &Source::Scan);
+    let inferred =
+        set_up::steps(&gates, &check_policy, entry.set_up().as_deref(), mirror, tip).await;
     let (set_up, _notices) = inferred.unwrap_or_default();
-    Workshop { set_up, gates, standard }
+    Workshop { set_up, gates, check_policy }
 }

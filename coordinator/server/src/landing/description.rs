@@ -1,6 +1,6 @@
 //! A pull request's description.
 
-use agb_core::{Composition, Job};
+use agb_core::{Composition, EffectInput};
 use agb_model::Secrets;
 use anyhow::Result;
 use minijinja::context;
@@ -10,7 +10,11 @@ use crate::{markdown, views};
 const TEMPLATE: &str = include_str!("../../templates/pull-request.md");
 const FOOT: &str = include_str!("../../templates/pull-request-foot.md");
 
-pub(super) fn describe(job: &Job, composition: &Composition, secrets: &Secrets) -> Result<String> {
+pub(super) fn describe(
+    job: &EffectInput,
+    composition: &Composition,
+    secrets: &Secrets,
+) -> Result<String> {
     let values = context! {
         base => job.run.base,
         onto => composition.onto,

@@ -3,7 +3,7 @@
 //! A forge's merge call pins only the head. So the base is looked at just before it, and the tree
 //! just after it.
 
-use agb_core::{Composition, Delivery, EffectResult, Job};
+use agb_core::{Composition, Delivery, EffectInput, EffectResult};
 use agb_forge::{Merged, NewMerge};
 use agb_git::{Mirror, Replay};
 use agb_model::{Commit, Project};
@@ -27,7 +27,7 @@ pub(super) struct Tested<'a> {
 
 pub(super) async fn merge(
     fleet: &Fleet,
-    job: &Job,
+    job: &EffectInput,
     project: &Project,
     tested: Tested<'_>,
     mirror: &Mirror,

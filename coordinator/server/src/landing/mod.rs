@@ -8,7 +8,7 @@ mod leftovers;
 mod merge;
 mod pull_request;
 
-use agb_core::{Composition, Delivery, Effect, EffectId, EffectResult, Job};
+use agb_core::{Composition, Delivery, Effect, EffectId, EffectInput, EffectResult};
 use agb_git::{Advance, Checkout, Mirror, Replay};
 use agb_model::text::one_line;
 use agb_model::{Commit, Destination, RepoId, TicketId};
@@ -46,7 +46,7 @@ fn failed(error: &anyhow::Error) -> EffectResult {
     EffectResult::Failed { reason: format!("{error:#}"), retry_after }
 }
 
-async fn carry_out(fleet: &Fleet, job: &Job, mirror: &Mirror) -> Result<EffectResult> {
+async fn carry_out(fleet: &Fleet, job: &EffectInput, mirror: &Mirror) -> Result<EffectResult> {
     let is_private = matches!(job.effect, Effect::Compose { .. } | Effect::Quarantine { .. });
     let _leave = match job.run.destination {
         Destination::Forge(_) if !is_private => Some(primary::leave_to_write(fleet).await?),
@@ -98,7 +98,7 @@ async fn carry_out(fleet: &Fleet, job: &Job, mirror: &Mirror) -> Result<EffectRe
     }
 }
 
-async fn compose_batch(fleet: &Fleet, job: &Job, mirror: &Mirror) -> Result<EffectResult> {
+async fn compose_batch(fleet: &Fleet, job: &EffectInput, mirror: &Mirror) -> Result<EffectResult> {
     let base = access::fetch_base(fleet, &job.run, mirror).await?;
     let lead = compose(job, base, mirror).await?;
     let EffectResult::Composed(bottom, mut above) = lead else { return Ok(lead) };
@@ -113,7 +113,7 @@ async fn compose_batch(fleet: &Fleet, job: &Job, mirror: &Mirror) -> Result<Effe
     Ok(EffectResult::Composed(bottom, above))
 }
 
-async fn compose(job: &Job, onto: Commit, mirror: &Mirror) -> Result<EffectResult> {
+async fn compose(job: &EffectInput, onto: Commit, mirror: &Mirror) -> Result<EffectResult> {
     let Effect::Compose { candidate } = &job.effect else { bail!("it has no candidate") };
     let built_on = mirror.parent_of(candidate).await?;
     // The owner may have rebased a landing before agb had stored that it happened.
@@ -122,7 +122,7 @@ async fn compose(job: &Job, onto: Commit, mirror: &Mirror) -> Result<EffectResul
         return Ok(EffectResult::Delivered(Delivery::Merged { commit }));
     }
     // Two generated files that merge cleanly need not be what the generator would make.
-    if onto != built_on && job.run.standard.generator.is_some() {
+    if onto != built_on && job.run.check_policy.generator.is_some() {
         let (own, others) =
             (mirror.changed_files(candidate).await?, mirror.files_between(&built_on, &onto).await?);
         if !own.is_disjoint(&others) {
@@ -149,23 +149,23 @@ pub(crate) async fn is_sealed(commit: &Commit, mirror: &Mirror) -> Result<bool> 
     Ok(mirror.message_of(commit).await?.lines().any(|line| line == seal))
 }
 
-fn title(job: &Job) -> String {
+fn title(job: &EffectInput) -> String {
     let briefs = [&job.brief].into_iter().chain(job.followers.iter().map(|(_, brief)| brief));
     let titles = briefs.map(|it| if it.title.is_empty() { &*it.name } else { &*it.title });
     one_line(&titles.collect::<Vec<_>>().join("; "), 240)
 }
 
-fn tickets(job: &Job) -> impl Iterator<Item = &TicketId> {
+fn tickets(job: &EffectInput) -> impl Iterator<Item = &TicketId> {
     [&job.ticket].into_iter().chain(job.followers.iter().map(|(id, _)| id))
 }
 
-fn issues(job: &Job) -> Vec<u64> {
+fn issues(job: &EffectInput) -> Vec<u64> {
     let number =
         |id: &_| if let TicketId::Issue { number, .. } = id { Some(*number) } else { None };
     tickets(job).filter_map(number).collect()
 }
 
-fn trailers(job: &Job) -> String {
+fn trailers(job: &EffectInput) -> String {
     let target =
         job.brief.target.iter().map(|it| format!("{TARGET_TRAILER}: {} {it}\n", job.ticket));
     let fingerprint = matches!(job.ticket, TicketId::Entry { .. })

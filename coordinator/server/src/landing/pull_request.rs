@@ -1,6 +1,6 @@
 //! Publishing a tested commit: one branch for the issue, and one pull request from it.
 
-use agb_core::{Composition, Delivery, EffectResult, Job};
+use agb_core::{Composition, Delivery, EffectInput, EffectResult};
 use agb_forge::{Forge, NewPull};
 use agb_git::{Mirror, Push};
 use agb_model::{Commit, Globs, Project, Source, TicketId};
@@ -14,7 +14,7 @@ use crate::{Fleet, tracker};
 
 pub(super) async fn open(
     fleet: &Fleet,
-    job: &Job,
+    job: &EffectInput,
     project: &Project,
     composition: &Composition,
     mirror: &Mirror,
@@ -32,7 +32,7 @@ pub(super) async fn open(
     }
 
     // The agent has looked too, but it need not know the token.
-    let allowed = Globs::new(&job.run.standard.allow_secrets)?;
+    let allowed = Globs::new(&job.run.check_policy.allow_secrets)?;
     let found = mirror.added_secrets(&composition.commit, &secrets).await?;
     if let Some((path, kind)) = found.iter().find(|(path, _)| !allowed.matches(path)) {
         return Ok(EffectResult::Refused(format!(
@@ -77,7 +77,7 @@ pub(super) async fn open(
 /// The last scan may be older than the owner's change of mind. Find the repository first.
 pub(super) async fn objection(
     fleet: &Fleet,
-    job: &Job,
+    job: &EffectInput,
     forge: &Forge,
 ) -> Result<Option<EffectResult>> {
     let ready = fleet.driver.read(|state| state.core.settings().labels.ready.clone()).await?;

@@ -125,7 +125,7 @@ impl Link {
                 Some(Message::Report(report)) => report.try_into()?,
                 Some(Message::Overheard(reading)) => reading.try_into()?,
                 Some(Message::Probed(answer)) => answer.try_into()?,
-                Some(Message::ChoreDone(done)) => done.try_into()?,
+                Some(Message::AdHocDone(done)) => done.try_into()?,
                 Some(Message::Log(chunk)) => {
                     self.take_log(chunk).await?;
                     continue;

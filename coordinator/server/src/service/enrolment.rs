@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use agb_core::{Application, Core, Member, Uses, WantedName};
+use agb_core::{Applicant, Core, Member, Uses, WantedName};
 use agb_model::{AgentName, DAY, MemberRole};
 use agb_proto::remote::{JoinToken, PublicKey};
 use agb_proto::v1::enrolment_service_server::EnrolmentService;
@@ -87,7 +87,7 @@ async fn join(fleet: &Fleet, token: PublicKey, request: JoinRequest) -> Result<C
                 own: state.core.settings().agent.name.clone().or(host),
             },
         };
-        state.core.enrol(Application { invitation: token.id(), key: key.id(), role, name })
+        state.core.enrol(Applicant { invitation: token.id(), key: key.id(), role, name })
     });
     let member = enrol.await??;
     tracing::info!("{} has joined as {}", member.name, member.role.with_article());

@@ -1,7 +1,7 @@
 //! Git LFS files going out to an agent and coming in from one, under the same rights as its source.
 
 use agb_git::{LargeFile, Mirror};
-use agb_model::{ChoreId, TaskId};
+use agb_model::{AdHocId, TaskId};
 use agb_proto::pack;
 use agb_proto::v1::{FetchLargeFileRequest, FetchLargeFileResponse, UploadLargeFileRequest};
 use anyhow::Result;
@@ -19,9 +19,9 @@ pub(super) async fn send(
     request: FetchLargeFileRequest,
 ) -> Result<BoxStream<FetchLargeFileResponse>> {
     let agent = caller.speaking_as(request.agent.parse()?)?;
-    let repo = match request.chore {
-        Some(chore) => {
-            fleet.repos.get(&revision_for(fleet, agent, ChoreId(chore)).await?.repo).await?
+    let repo = match request.ad_hoc {
+        Some(ad_hoc) => {
+            fleet.repos.get(&revision_for(fleet, agent, AdHocId(ad_hoc)).await?.repo).await?
         }
         None => lease_of(fleet, agent, TaskId(request.task)).await?.2,
     };

@@ -1,11 +1,11 @@
 //! Source going out to an agent, and its commits and baselines coming in. Each needs a lease on
-//! the repository, or for source a chore.
+//! the repository, or for source an ad-hoc task.
 
 use std::sync::Arc;
 
-use agb_core::{Duty, Lease};
+use agb_core::{Lease, LeaseKind};
 use agb_git::{Mirror, Pack, Tags, Trust, digest_of_tags};
-use agb_model::{AgentName, ChoreId, Commit, Destination, Revision, RunSpec, TaskId};
+use agb_model::{AdHocId, AgentName, Commit, Destination, Revision, RunSpec, TaskId};
 use agb_proto::v1::{FetchRequest, FetchResponse, ShareBaselineRequest, TagList, UploadRequest};
 use agb_proto::{pack, parse_all};
 use anyhow::Result;
@@ -25,16 +25,18 @@ pub(super) async fn send(
     request: FetchRequest,
 ) -> Result<BoxStream<FetchResponse>> {
     let agent = caller.speaking_as(request.agent.parse()?)?;
-    let (repo, run, tip, start) = match request.chore {
-        Some(chore) => {
-            let Revision { repo, commit } = revision_for(fleet, agent, ChoreId(chore)).await?;
+    let (repo, run, tip, start) = match request.ad_hoc {
+        Some(ad_hoc) => {
+            let Revision { repo, commit } = revision_for(fleet, agent, AdHocId(ad_hoc)).await?;
             (fleet.repos.get(&repo).await?, None, commit, None)
         }
         None => {
             let (lease, run, repo) = lease_of(fleet, agent, TaskId(request.task)).await?;
-            let (tip, start) = match lease.duty {
-                Duty::Check { commit } => (commit, None),
-                Duty::Build { start, .. } => (base_tip(fleet, &run, &repo.mirror).await?, start),
+            let (tip, start) = match lease.kind {
+                LeaseKind::Check { commit } => (commit, None),
+                LeaseKind::Build { start, .. } => {
+                    (base_tip(fleet, &run, &repo.mirror).await?, start)
+                }
             };
             (repo, Some(run), tip, start)
         }
@@ -48,7 +50,7 @@ pub(super) async fn send(
     }
     let mut submodules = Vec::new();
     for commit in &checked_out {
-        // Whoever asked for a chore has done this already.
+        // Whoever asked for an ad-hoc task has done this already.
         if let Some(run) = &run {
             access::supply(fleet, run, mirror, commit).await?;
         }
@@ -158,10 +160,11 @@ pub(super) async fn share_baseline(
 pub(super) async fn revision_for(
     fleet: &Fleet,
     agent: AgentName,
-    chore: ChoreId,
+    ad_hoc: AdHocId,
 ) -> Result<Revision, Status> {
     let refusal = Status::permission_denied(format!("{agent} has no such chore"));
-    let found = fleet.driver.read(move |it| it.core.chore_of(&agent, chore)?.revision().cloned());
+    let found =
+        fleet.driver.read(move |it| it.core.ad_hoc_task_of(&agent, ad_hoc)?.revision().cloned());
     found.await?.ok_or(refusal)
 }
 

@@ -2,7 +2,7 @@
 
 use std::io::{BufRead, Read};
 
-use agb_core::{Entry, LeaseEvent, Record};
+use agb_core::{HistoryEntry, LeaseEvent, Record};
 use anyhow::{Context, Result, bail, ensure};
 use ring::digest::{self, SHA256};
 use serde::{Deserialize, Serialize};
@@ -47,7 +47,7 @@ enum Line {
     },
     Event(LeaseEvent),
     EventFloor(u64),
-    History(Entry),
+    History(HistoryEntry),
     /// With the number of lines before it.
     End(usize),
     /// The checksum of all the lines before it.

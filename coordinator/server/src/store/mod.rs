@@ -5,7 +5,7 @@
 //! | `position` | How many commits there have been, in 64 bits |
 //! | `record/KEY`, a zero byte, a 32-bit index | One piece of a [`Record`] as JSON |
 //! | `event/`, a 64-bit position | A [`LeaseEvent`] as JSON |
-//! | `history/`, a rising 64-bit time in microseconds | An [`Entry`] as JSON |
+//! | `history/`, a rising 64-bit time in microseconds | An [`HistoryEntry`] as JSON |
 //! | `event-floor` | The position of the newest event that has been dropped |
 //!
 //! Two habits of sled 0.34 shape this. On Linux its `flush` does not sync, so the store syncs the
@@ -24,7 +24,7 @@ use std::panic::catch_unwind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use agb_core::{Change, Entry, LeaseEvent, Record};
+use agb_core::{Change, HistoryEntry, LeaseEvent, Record};
 use agb_model::Timestamp;
 use anyhow::{Context, Result, anyhow, ensure};
 use itertools::Itertools;
@@ -123,7 +123,7 @@ impl Store {
         &mut self,
         changes: &[Change],
         events: &[LeaseEvent],
-        history: &[Entry],
+        history: &[HistoryEntry],
     ) -> Result<()> {
         if changes.is_empty() && events.is_empty() && history.is_empty() {
             return Ok(());
@@ -197,7 +197,7 @@ impl Store {
         Ok(())
     }
 
-    fn next_entry(&mut self, entry: &Entry) -> Result<Write> {
+    fn next_entry(&mut self, entry: &HistoryEntry) -> Result<Write> {
         self.last_entry = (self.last_entry + 1).max(micros(entry.at));
         Ok(put(history_key(self.last_entry), serde_json::to_vec(entry)?))
     }
@@ -214,7 +214,10 @@ impl Store {
     }
 
     /// The history from `since` on. It may be read on another thread.
-    pub(crate) fn history(&self, since: Timestamp) -> impl Iterator<Item = Result<Entry>> + use<> {
+    pub(crate) fn history(
+        &self,
+        since: Timestamp,
+    ) -> impl Iterator<Item = Result<HistoryEntry>> + use<> {
         let entries = self.db.range(history_key(micros(since))..=history_key(u64::MAX));
         entries.values().map(|text| Ok(serde_json::from_slice(&text?)?))
     }

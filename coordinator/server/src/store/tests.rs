@@ -1,4 +1,4 @@
-use agb_core::{Duty, Fact, LeaseChange};
+use agb_core::{Fact, LeaseChange, LeaseKind};
 use agb_model::{Brief, Fence, TicketId, TicketSpec};
 
 use super::*;
@@ -57,7 +57,7 @@ fn old_events_are_dropped_and_the_floor_says_so() {
         run: "run".parse().unwrap(),
         agent: "mini".parse().unwrap(),
         fence: Fence(seq),
-        duty: Duty::Build { attempt: 1, start: None },
+        kind: LeaseKind::Build { attempt: 1, start: None },
     };
     store.commit(&[], &[event(1), event(2), event(3)], &[]).unwrap();
     store.events = MAX_EVENTS;
@@ -77,8 +77,8 @@ fn old_events_are_dropped_and_the_floor_says_so() {
 fn history_keeps_its_order_when_the_clock_goes_back_and_is_forgotten_by_age() {
     let dir = tempfile::tempdir().unwrap();
     let mut store = Store::open(dir.path()).unwrap();
-    let entries =
-        [5, 9, 9, 7].map(|at| Entry { at: Timestamp(at), fact: Fact::Opened { ticket: ticket() } });
+    let entries = [5, 9, 9, 7]
+        .map(|at| HistoryEntry { at: Timestamp(at), fact: Fact::Opened { ticket: ticket() } });
     store.commit(&[], &[], &entries).unwrap();
     let since = |store: &Store, at| {
         store.history(Timestamp(at)).map(|it| it.unwrap().at.0).collect::<Vec<_>>()

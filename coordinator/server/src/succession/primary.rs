@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use agb_core::{Claim, Witness};
+use agb_core::{LeaderClaim, Witness};
 use agb_model::AgentName;
 use agb_proto::remote::{Membership, write_private};
 use anyhow::{Context, Result, bail, ensure};
@@ -103,13 +103,13 @@ async fn hold(fleet: &Fleet, witness: &Witness) -> Result<()> {
     let testimony = witness::ask(fleet, witness).await?;
     let claim = testimony.claim.clone();
     let wanted = fleet.driver.read(move |state| {
-        Some(Claim {
+        Some(LeaderClaim {
             term: state.core.term_to_hold(claim.as_ref())?,
             holder: state.core.leader()?.clone(),
         })
     });
     let Some(own) = wanted.await? else {
-        let Claim { term, holder } =
+        let LeaderClaim { term, holder } =
             testimony.claim.clone().context("this coordinator has no seat")?;
         let news = format!("{holder} leads in term {term}");
         step_down(fleet, &news).await?;
@@ -199,7 +199,7 @@ pub(crate) async fn revoke(fleet: &Fleet, name: AgentName) -> Result<Option<Stri
     let advance = async {
         let testimony = witness::ask(fleet, &witness).await?;
         ensure!(testimony.claim.iter().all(|it| it.holder == holder), "another coordinator leads");
-        testimony.replace(&Claim { term, holder }).await?;
+        testimony.replace(&LeaderClaim { term, holder }).await?;
         anyhow::Ok(fleet.driver.change(move |state| state.core.hold_term(term)).await?)
     };
     let fault = advance.await.err();

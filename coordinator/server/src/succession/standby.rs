@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use agb_core::{Claim, Core, Output};
+use agb_core::{Core, LeaderClaim, Output};
 use agb_proto::remote::Membership;
 use anyhow::{Context, Result, bail};
 use tokio::time::{Instant, sleep, timeout};
@@ -79,7 +79,7 @@ async fn take_over(fleet: &Fleet, copier: &Copier<'_>) -> Result<()> {
             tracing::warn!("the primary has not handed over all that it has: {error:#}");
         }
     }
-    let claim = Claim { term, holder };
+    let claim = LeaderClaim { term, holder };
     testimony.replace(&claim).await?;
     copier.close();
 

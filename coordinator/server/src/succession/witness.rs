@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use agb_core::{Claim, Witness};
+use agb_core::{LeaderClaim, Witness};
 use agb_git::{Mirror, Push, Remote};
 use agb_model::Commit;
 use agb_model::settings::Settings;
@@ -18,7 +18,7 @@ const TIME_LIMIT: Duration = Duration::from_secs(10);
 
 /// What the witness held a moment ago.
 pub(super) struct Testimony<'a> {
-    pub(super) claim: Option<Claim>,
+    pub(super) claim: Option<LeaderClaim>,
     commit: Option<Commit>,
     name: String,
     remote: Remote,
@@ -74,7 +74,7 @@ pub(super) async fn ask<'a>(fleet: &'a Fleet, witness: &Witness) -> Result<Testi
 
 impl Testimony<'_> {
     /// Makes `claim` the witness's, unless that has changed since it was read.
-    pub(super) async fn replace(self, claim: &Claim) -> Result<()> {
+    pub(super) async fn replace(self, claim: &LeaderClaim) -> Result<()> {
         if self.claim.as_ref() == Some(claim) {
             return Ok(());
         }

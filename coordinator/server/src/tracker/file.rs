@@ -32,8 +32,8 @@ pub async fn clumps_of_file(
     checkout: &Checkout,
 ) -> Result<v1::Clumps> {
     let (placed, entry) = read(text, settings, named)?;
-    let mut standard = entry.standard(&settings.pipeline, &Source::Burn);
-    Ok(views::clumps(placed, &layout::read(&Snapshot::of_head(checkout), &mut standard).await?))
+    let mut check_policy = entry.check_policy(&settings.pipeline, &Source::Burn);
+    Ok(views::clumps(placed, &layout::read(&Snapshot::of_head(checkout), &mut check_policy).await?))
 }
 
 fn read(

@@ -1,6 +1,6 @@
 //! The commands that maintainers have given in comments since the last scan.
 
-use agb_core::Order;
+use agb_core::CommentCommand;
 use agb_forge::Error;
 use agb_model::{Bookmark, Command, DAY, TicketId};
 use agb_tracker::{Comment, Unread, visible};
@@ -13,7 +13,7 @@ impl Reader<'_> {
     pub(crate) async fn orders(
         &mut self,
         survey: &Survey,
-    ) -> Result<(Vec<Order>, Bookmark), Error> {
+    ) -> Result<(Vec<CommentCommand>, Bookmark), Error> {
         // The forge's clock may be behind.
         let first = || Bookmark { since: now() - DAY, read: [].into() };
         let bookmark = self.memory.bookmark.clone().unwrap_or_else(first);
@@ -35,7 +35,7 @@ impl Reader<'_> {
             let pull = pulls.iter().find(|(_, pull)| pull.number == comment.subject);
             let number = pull.map_or(comment.subject, |(issue, _)| **issue);
             let ticket = TicketId::Issue { project: self.project.repo.clone(), number };
-            Some(Order { ticket, command: command_in(&comment)?, by: comment.author })
+            Some(CommentCommand { ticket, command: command_in(&comment)?, by: comment.author })
         });
         Ok((orders.collect(), bookmark))
     }

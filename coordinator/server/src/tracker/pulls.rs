@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use agb_core::{Checks, PullSight};
+use agb_core::{Checks, PullSnapshot};
 use agb_forge::{Error, Forge, Rules};
 use agb_git::{Mirror, Remote, Snapshot};
 use agb_model::settings::ProjectEntry;
@@ -61,7 +61,7 @@ impl Reader<'_> {
         pulls: &BTreeMap<u64, Pull>,
         base: &Base<'_>,
         changes: &mut Changes,
-    ) -> Result<BTreeMap<u64, Result<PullSight, String>>> {
+    ) -> Result<BTreeMap<u64, Result<PullSnapshot, String>>> {
         changes.0.retain(|head, _| pulls.values().any(|pull| pull.tip.as_ref() == Some(head)));
         let (mut sights, mut demands) = (BTreeMap::new(), None);
         for (&issue, pull) in pulls {
@@ -102,7 +102,7 @@ impl Reader<'_> {
         base: &Base<'_>,
         demands: &Demands,
         changes: &mut Changes,
-    ) -> Result<PullSight> {
+    ) -> Result<PullSnapshot> {
         let (number, head) = (pull.link.number, pull.tip.as_ref().context("it has no head")?);
         let known = self.memory.issues.get(&issue).cloned().unwrap_or_default();
         let Base { tip, mirror, .. } = *base;
@@ -137,7 +137,7 @@ impl Reader<'_> {
                 base.branch
             )),
         };
-        Ok(PullSight {
+        Ok(PullSnapshot {
             number,
             head: head.clone(),
             checks: self.judge_checks(&opinions.checks, change, base, demands).await?,

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use agb_core::{Memory, Obstacle, PullEnd};
+use agb_core::{KnownIssues, Obstacle, PullEnd};
 use agb_forge::{Error, Forge};
 use agb_model::settings::Labels;
 use agb_model::{AgentName, Approval, Project, PullLink, TicketSpec};
@@ -23,7 +23,7 @@ const MAX_BLOCKERS: usize = 2000;
 pub(crate) struct Reader<'a> {
     pub(super) forge: &'a Forge,
     pub(super) project: &'a Project,
-    pub(super) memory: &'a Memory,
+    pub(super) memory: &'a KnownIssues,
     pub(super) labels: &'a Labels,
     dossiers: &'a mut Dossiers,
     rights: BTreeMap<String, bool>,
@@ -74,7 +74,7 @@ impl<'a> Reader<'a> {
         forge: &'a Forge,
         project: &'a Project,
         labels: &'a Labels,
-        memory: &'a Memory,
+        memory: &'a KnownIssues,
         dossiers: &'a mut Dossiers,
     ) -> Self {
         Self { forge, project, labels, memory, dossiers, rights: BTreeMap::new() }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use agb_core::{Entry, Fact, LeaseChange, LeaseEvent, Leg, QuotaSample};
+use agb_core::{Fact, HistoryEntry, LeaseChange, LeaseEvent, QuotaSample, TimedStage};
 use agb_model::text::one_line;
 use agb_model::{TicketId, Timestamp, Usd};
 use agb_proto::v1;
@@ -14,7 +14,7 @@ const MAX_QUOTA_POINTS: u64 = 300;
 
 pub(crate) fn period_report(
     since: Timestamp,
-    history: impl Iterator<Item = Result<Entry>>,
+    history: impl Iterator<Item = Result<HistoryEntry>>,
 ) -> Result<v1::PeriodReport> {
     let mut sums = Sums::default();
     for entry in history {
@@ -28,7 +28,7 @@ struct Sums {
     landed: Vec<v1::LandedTicket>,
     opened: u32,
     failures: BTreeMap<String, (u32, BTreeSet<TicketId>)>,
-    legs: BTreeMap<Leg, Vec<u64>>,
+    legs: BTreeMap<TimedStage, Vec<u64>>,
     models: BTreeMap<String, ModelSums>,
     cost: Usd,
 }
@@ -41,7 +41,7 @@ struct ModelSums {
 }
 
 impl Sums {
-    fn add(&mut self, Entry { at, fact }: Entry) {
+    fn add(&mut self, HistoryEntry { at, fact }: HistoryEntry) {
         match fact {
             Fact::Landed { ticket, title, is_first_try, spent, models } => {
                 spent.into_iter().for_each(|(leg, ms)| self.legs.entry(leg).or_default().push(ms));
@@ -77,7 +77,7 @@ impl Sums {
         });
         let mut failures: Vec<_> = failures.collect();
         failures.sort_by_key(|it| std::cmp::Reverse(it.attempts));
-        let stage = |(leg, mut times): (Leg, Vec<u64>)| {
+        let stage = |(leg, mut times): (TimedStage, Vec<u64>)| {
             times.sort_unstable();
             v1::StageTime {
                 stage: leg.as_str().to_owned(),
@@ -151,11 +151,11 @@ pub(crate) fn lease_spans(
 /// Each pool's last sample before `since`, and its last in each step of the period.
 pub(crate) fn quota_points(
     (since, until): (Timestamp, Timestamp),
-    history: impl Iterator<Item = Result<Entry>>,
+    history: impl Iterator<Item = Result<HistoryEntry>>,
 ) -> Result<Vec<v1::QuotaPoint>> {
     let (mut points, mut step) = (BTreeMap::new(), None);
     for entry in history {
-        let Entry { at, fact: Fact::Quota(sample) } = entry? else { continue };
+        let HistoryEntry { at, fact: Fact::Quota(sample) } = entry? else { continue };
         // A young fleet has less to show than was asked for.
         let step =
             *step.get_or_insert(until.0.saturating_sub(at.max(since).0) / MAX_QUOTA_POINTS + 1);

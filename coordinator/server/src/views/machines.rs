@@ -1,6 +1,6 @@
 //! The machines of the fleet, each beside its guards.
 
-use agb_core::{Agent, Core, Duty, Mode, Room};
+use agb_core::{Agent, Core, LeaseKind, Mode, Room};
 use agb_model::text::one_line;
 use agb_model::{Bytes, MemberRole};
 use agb_proto::v1;
@@ -10,7 +10,7 @@ use crate::state::State;
 
 pub(super) fn agents(core: &Core) -> Vec<v1::AgentView> {
     let mut views: Vec<_> = core.agents().map(|it| agent(core, it)).collect();
-    let unheard = core.members_enrolled().filter(|member| {
+    let unheard = core.members().filter(|member| {
         member.role == MemberRole::Agent && core.agents().all(|agent| agent.name != member.name)
     });
     views.extend(unheard.map(|member| v1::AgentView {
@@ -24,7 +24,7 @@ pub(super) fn agents(core: &Core) -> Vec<v1::AgentView> {
 }
 
 pub(super) fn operators(core: &Core) -> Vec<v1::OperatorView> {
-    let operators = core.members_enrolled().filter(|member| member.role == MemberRole::Operator);
+    let operators = core.members().filter(|member| member.role == MemberRole::Operator);
     let view = |it: &agb_core::Member| v1::OperatorView {
         name: it.name.to_string(),
         joined_at: it.joined_at.to_string(),
@@ -82,7 +82,7 @@ fn agent(core: &Core, agent: &Agent) -> v1::AgentView {
     let (headroom, room) = (machine.map(|it| it.headroom).unwrap_or_default(), room.as_ref());
     let builds = core
         .live_leases()
-        .filter(|it| it.agent == agent.name && matches!(it.duty, Duty::Build { .. }));
+        .filter(|it| it.agent == agent.name && matches!(it.kind, LeaseKind::Build { .. }));
     let (on_credit, own): (Vec<_>, Vec<_>) = builds.partition(|lease| lease.is_on_credit);
     v1::AgentView {
         name: agent.name.to_string(),

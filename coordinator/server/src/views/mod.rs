@@ -7,7 +7,7 @@ mod report;
 mod scanning;
 
 use agb_core::{
-    Attention, Core, Duty, Judged, Lease, LeaseChange, LeaseEvent, Mode, Note, Run, RunState,
+    Attention, Core, Judged, Lease, LeaseChange, LeaseEvent, LeaseKind, Mode, Note, Run, RunState,
     Ticket,
 };
 use agb_model::text::{one_line, printable};
@@ -122,16 +122,16 @@ fn lease(lease: &Lease) -> v1::LeaseView {
         ticket: lease.ticket.short(),
         agent: lease.agent.to_string(),
         fence: lease.fence.0,
-        task: duty(&lease.duty),
+        task: duty(&lease.kind),
         run_id: lease.run.to_string(),
         since: lease.granted_at.to_string(),
     }
 }
 
-fn duty(duty: &Duty) -> String {
+fn duty(duty: &LeaseKind) -> String {
     let word = match duty {
-        Duty::Build { .. } => "build",
-        Duty::Check { .. } => "check",
+        LeaseKind::Build { .. } => "build",
+        LeaseKind::Check { .. } => "check",
     };
     word.to_owned()
 }
@@ -150,7 +150,7 @@ pub(crate) fn lease_event(event: &LeaseEvent) -> v1::LeaseEvent {
         ticket: event.ticket.short(),
         agent: event.agent.to_string(),
         fence: event.fence.0,
-        task: duty(&event.duty),
+        task: duty(&event.kind),
         run_id: event.run.to_string(),
     }
 }
@@ -182,8 +182,8 @@ pub(crate) fn ticket(core: &Core, ticket: &Ticket) -> v1::TicketView {
         attempts: ticket.attempts,
         strikes: ticket.strikes(),
         held_up: core.is_ticket_held_up(ticket),
-        stage: ticket.journey.leg.as_str().to_owned(),
-        since: ticket.journey.since.unwrap_or_default().to_string(),
+        stage: ticket.stage_times.stage.as_str().to_owned(),
+        since: ticket.stage_times.since.unwrap_or_default().to_string(),
         stalled: core.is_stalled(ticket),
         needs: needs.map(Into::into),
         question,

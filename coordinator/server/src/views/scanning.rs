@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use agb_core::{Core, Forecast, ScanRecord, Scans, Trigger, Trip};
+use agb_core::{Core, Forecast, ProjectScans, ScanRecord, Trigger, Trip};
 use agb_layout::{Clump, Layout};
 use agb_model::settings::ProjectEntry;
 use agb_model::text::{counted, one_line};
@@ -19,7 +19,7 @@ struct Listed<'a> {
     name: &'a str,
     repo: &'a RepoName,
     entry: &'a ProjectEntry,
-    scans: &'a Scans,
+    scans: &'a ProjectScans,
 }
 
 fn listed(core: &Core) -> impl Iterator<Item = Listed<'_>> {

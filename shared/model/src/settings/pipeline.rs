@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Period;
-use crate::{Gate, GateEntry, Gates, Policy, Source, Standard, Usd};
+use crate::{CheckPolicy, Gate, GateEntry, Gates, Policy, Source, Usd};
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -81,15 +81,15 @@ impl Pipeline {
         }
     }
 
-    pub fn standard(&self, source: &Source) -> Standard {
+    pub fn check_policy(&self, source: &Source) -> CheckPolicy {
         let is_for_tracker = !matches!(source, Source::Plan(_));
-        Standard {
+        CheckPolicy {
             plans: is_for_tracker && self.plan != Some(false),
             reviews: u32::from(self.review != Some(false)),
             is_for_tracker,
             needs_improvement: is_for_tracker && self.accept_unchanged != Some(true),
             max_added_mb: self.max_added_mb.map(NonZeroU32::get),
-            ..Standard::default()
+            ..CheckPolicy::default()
         }
     }
 

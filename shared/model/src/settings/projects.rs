@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 use super::{Network, Period, Pipeline, SECRET_FORM, is_secret_entry};
 use crate::gate::WrittenGate;
 use crate::{
-    AgentName, Bytes, Credential, ForgeKind, GateEntry, Globs, Host, Merge, Needs, RepoId,
-    RepoName, SetUpStep, Source, Standard, Tag, Usd,
+    AgentName, Bytes, CheckPolicy, Credential, ForgeKind, GateEntry, Globs, Host, Merge, Needs,
+    RepoId, RepoName, SetUpStep, Source, Tag, Usd,
 };
 
 pub const GITHUB_API: &str = "https://api.github.com";
@@ -162,27 +162,27 @@ impl ProjectEntry {
         self.max_open_prs.unwrap_or(20)
     }
 
-    pub fn standard(&self, general: &Pipeline, source: &Source) -> Standard {
+    pub fn check_policy(&self, general: &Pipeline, source: &Source) -> CheckPolicy {
         let Self { test_paths, code_paths, allow_secrets, generator, generated, keep, .. } =
             self.clone();
-        Standard {
+        CheckPolicy {
             test_paths,
             code_paths,
             allow_secrets,
             generator,
             generated,
             keep,
-            ..self.with_access(self.pipeline(general).standard(source))
+            ..self.with_access(self.pipeline(general).check_policy(source))
         }
     }
 
-    /// Gives `standard` this project's `secrets`, `hosts` and `network`.
-    pub fn with_access(&self, standard: Standard) -> Standard {
-        Standard {
+    /// Gives `check_policy` this project's `secrets`, `hosts` and `network`.
+    pub fn with_access(&self, check_policy: CheckPolicy) -> CheckPolicy {
+        CheckPolicy {
             secrets: self.secrets.clone(),
             hosts: self.hosts.clone(),
             has_open_network: self.network == Some(Network::Open),
-            ..standard
+            ..check_policy
         }
     }
 

@@ -37,16 +37,16 @@ pub(super) struct ModelAgent {
     is_welcome: bool,
     connects_at: Tick,
     wakes_at: Tick,
-    jobs: BTreeMap<TaskId, Job>,
+    jobs: BTreeMap<TaskId, EffectInput>,
     /// Those whose candidates have been acknowledged.
-    kept: BTreeMap<TaskId, Job>,
+    kept: BTreeMap<TaskId, EffectInput>,
     /// The highest that it has seen since it started.
     term: Term,
     /// The providers that it has been asked about on this connection.
     probes: Vec<ProviderName>,
 }
 
-struct Job {
+struct EffectInput {
     id: TaskId,
     fence: Fence,
     work: Work,
@@ -107,8 +107,12 @@ impl ModelAgent {
         match self.link {
             Some(link) if self.is_welcome => self.report(link, network, dice),
             None if self.connects_at <= dice.tick => {
-                let offers =
-                    self.kept.values().chain(self.jobs.values()).filter_map(Job::offer).collect();
+                let offers = self
+                    .kept
+                    .values()
+                    .chain(self.jobs.values())
+                    .filter_map(EffectInput::offer)
+                    .collect();
                 let hello = Hello { offers, ..hello(&self.name, self.jobs.keys().copied()) };
                 self.link = Some(network.open(hello));
             }
@@ -165,10 +169,10 @@ impl ModelAgent {
                     }
                 }
             }
-            ToAgent::Briefing(_) | ToAgent::Chore { .. } | ToAgent::CallOff(_) => {}
+            ToAgent::Briefing(_) | ToAgent::AdHocTask { .. } | ToAgent::CallOff(_) => {}
             ToAgent::Probe { callee, .. } => self.probes.push(callee.provider.name),
             ToAgent::Grant { fence, task } => {
-                let earlier = self.jobs.insert(task.id, Job::new(*task.clone(), fence));
+                let earlier = self.jobs.insert(task.id, EffectInput::new(*task.clone(), fence));
                 assert!(earlier.is_none(), "task {} was granted twice", task.id);
             }
             ToAgent::Permit { task, permit } => {
@@ -215,9 +219,9 @@ fn read_quota(dice: &mut Dice) -> Reading {
     reading(&[window(Span::FiveHour, percent, resets_at)])
 }
 
-impl Job {
+impl EffectInput {
     fn new(task: Task, fence: Fence) -> Self {
-        let (offer, Task { id, work, standard, .. }) = (Offer::of(&task), task);
+        let (offer, Task { id, work, check_policy, .. }) = (Offer::of(&task), task);
         let mut progress = Progress { round: 1, ..Progress::default() };
         match &work {
             Work::Build(build) if build.needs_design => {
@@ -226,7 +230,7 @@ impl Job {
             Work::Build(build) if !build.resumes_checkpoint() => progress.calls_asked = 1,
             _ => progress.stage = Stage::Gating,
         }
-        let (is_reviewed, is_stopping, is_reported) = (standard.reviews > 0, false, false);
+        let (is_reviewed, is_stopping, is_reported) = (check_policy.reviews > 0, false, false);
         Self {
             id,
             fence,

@@ -8,7 +8,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use agb_model::{Brief, Commit, Fence, FromAgent, Outcome, Task, TaskId, ToAgent, Tree, Work};
 
 use crate::ticket::State;
-use crate::{Composition, Effect, EffectResult, Job, LeaseChange, LeaseEvent, Output, Record};
+use crate::{
+    Composition, Effect, EffectInput, EffectResult, LeaseChange, LeaseEvent, Output, Record,
+};
 
 #[derive(Default)]
 pub(super) struct Audit {
@@ -55,7 +57,7 @@ impl Audit {
         }
     }
 
-    pub(super) fn see_result(&mut self, job: &Job, result: &EffectResult) {
+    pub(super) fn see_result(&mut self, job: &EffectInput, result: &EffectResult) {
         let EffectResult::Composed(bottom, above) = result else { return };
         let riders = job.riders.iter().zip(above).filter_map(|(job, it)| Some((job, it.as_ref()?)));
         for (job, layer) in [(job, bottom)].into_iter().chain(riders) {
@@ -93,7 +95,7 @@ impl Audit {
     }
 
     /// Checks an effect that is about to be performed.
-    pub(super) fn check_job(&self, job: &Job) {
+    pub(super) fn check_job(&self, job: &EffectInput) {
         let has_passed =
             |tree: &Tree| self.passes.contains(&(tree.clone(), job.run.gates.0[0].command.clone()));
         let (Effect::Deliver(landing) | Effect::Merge { composition: landing, .. }) = &job.effect

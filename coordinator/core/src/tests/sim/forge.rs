@@ -8,25 +8,26 @@ use super::dice::Dice;
 use super::repository::Repository;
 use crate::tests::fixtures::secs;
 use crate::tests::tracker::Tracker;
-use crate::{Core, Findings, Output, PostFailure, ScanId, ScanReport};
+use crate::{Core, Output, PostFailure, ScanId, ScanReport, ScanResult};
 
 #[derive(Default)]
 pub(super) struct Forge {
     pub(super) tracker: Tracker,
-    errands: VecDeque<Errand>,
+    errands: VecDeque<FixRound>,
 }
 
-enum Errand {
+enum FixRound {
     Scan(RepoId, ScanId),
-    Scanned(RepoId, ScanId, ScanReport, Option<Box<Findings>>),
+    Scanned(RepoId, ScanId, ScanReport, Option<Box<ScanResult>>),
     Post(TicketId),
     Posted(TicketId, u32, Option<PostFailure>),
 }
 
 impl Forge {
     pub(super) fn take(&mut self, output: &Output) {
-        self.errands.extend(output.scans.iter().map(|(repo, id)| Errand::Scan(repo.clone(), *id)));
-        self.errands.extend(output.posts.iter().map(|(_, ticket)| Errand::Post(ticket.clone())));
+        self.errands
+            .extend(output.scans.iter().map(|(repo, id)| FixRound::Scan(repo.clone(), *id)));
+        self.errands.extend(output.posts.iter().map(|(_, ticket)| FixRound::Post(ticket.clone())));
     }
 
     pub(super) fn crash(&mut self) {
@@ -42,20 +43,20 @@ impl Forge {
         while !self.errands.is_empty() && dice.chance(75) {
             self.tracker.is_down = dice.fault(30);
             let next = match self.errands.remove(dice.index(self.errands.len())).unwrap() {
-                Errand::Scan(repo, id) => {
+                FixRound::Scan(repo, id) => {
                     repository.pulls.show(&mut self.tracker);
                     let (report, findings) = self.tracker.scan(core);
-                    Errand::Scanned(repo, id, report, findings.map(Box::new))
+                    FixRound::Scanned(repo, id, report, findings.map(Box::new))
                 }
-                Errand::Post(ticket) => {
+                FixRound::Post(ticket) => {
                     let post = core.post(&ticket).unwrap();
-                    Errand::Posted(ticket, post.revision, self.tracker.take(post))
+                    FixRound::Posted(ticket, post.revision, self.tracker.take(post))
                 }
-                Errand::Scanned(repo, id, report, findings) => {
+                FixRound::Scanned(repo, id, report, findings) => {
                     core.finish_scan(&repo, id, report, findings.map(|it| *it));
                     continue;
                 }
-                Errand::Posted(ticket, revision, failure) => {
+                FixRound::Posted(ticket, revision, failure) => {
                     core.finish_post(&ticket, revision, failure);
                     continue;
                 }

@@ -77,7 +77,7 @@ impl Draft {
         let spec = &mut submission.spec;
         spec.gates = gates(dice.pick(&["make test", "make test", "make test lint"]));
         (spec.policy.rounds, spec.policy.strikes) = (dice.roll(1..=3), dice.roll(1..=3));
-        (spec.standard.plans, spec.standard.reviews) = (dice.chance(30), dice.roll(0..=1));
+        (spec.check_policy.plans, spec.check_policy.reviews) = (dice.chance(30), dice.roll(0..=1));
         (spec.policy.landing_timeout, spec.policy.hold_ttl) = (secs(10), secs(30));
         spec.merge = dice.pick(&[Merge::Approved, Merge::Auto]);
         spec.policy.quota_timeout = secs(dice.pick(&[5, 50, 5000]));

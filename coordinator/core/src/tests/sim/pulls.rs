@@ -7,14 +7,14 @@ use agb_model::{Commit, Merge, PullLink, TicketId};
 use super::dice::Dice;
 use crate::tests::fixtures::{self, review};
 use crate::tests::tracker::Tracker;
-use crate::{Checks, Composition, Delivery, Job, PullSight};
+use crate::{Checks, Composition, Delivery, EffectInput, PullSnapshot};
 
 #[derive(Default)]
 pub(super) struct Pulls(BTreeMap<TicketId, Pull>);
 
 pub(super) struct Pull {
     link: PullLink,
-    pub(super) sight: PullSight,
+    pub(super) sight: PullSnapshot,
     /// The lead first.
     clump: Vec<TicketId>,
     pub(super) merged_as: Option<Commit>,
@@ -28,7 +28,7 @@ impl Pull {
         self.merged_as.clone().map_or(open, |commit| Delivery::Merged { commit })
     }
 
-    pub(super) fn check_consent(&self, job: &Job) {
+    pub(super) fn check_consent(&self, job: &EffectInput) {
         let is_current = |head: &Commit| self.sight.same_as.contains(head);
         let is_approved = self.sight.reviews.iter().flat_map(|it| &it.commit).any(is_current);
         assert!(
@@ -52,7 +52,7 @@ impl Pulls {
     /// `candidate` is what the new head was composed from.
     pub(super) fn push(
         &mut self,
-        job: &Job,
+        job: &EffectInput,
         to: &Composition,
         candidate: &Commit,
         dice: &mut Dice,

@@ -7,7 +7,7 @@ use agb_model::{Commit, Destination, TicketId, Tree};
 use super::dice::{Dice, Tick};
 use super::pulls::Pulls;
 use crate::tests::fixtures::{batch, commit, tree};
-use crate::{Composition, Delivery, Effect, EffectResult, Job};
+use crate::{Composition, Delivery, Effect, EffectInput, EffectResult};
 
 pub(super) struct Repository {
     tip: Commit,
@@ -54,7 +54,7 @@ impl Repository {
         }
     }
 
-    pub(super) fn perform(&mut self, job: &Job, dice: &mut Dice) -> EffectResult {
+    pub(super) fn perform(&mut self, job: &EffectInput, dice: &mut Dice) -> EffectResult {
         let is_broken = dice.fault(20);
         for job in [job].into_iter().chain(&job.riders) {
             let Some(pull) = self.pulls.on_branch_of(&job.ticket) else { continue };
@@ -81,10 +81,11 @@ impl Repository {
         }
     }
 
-    fn compose(&mut self, job: &Job, dice: &mut Dice) -> EffectResult {
+    fn compose(&mut self, job: &EffectInput, dice: &mut Dice) -> EffectResult {
         let fits: Vec<_> = job.riders.iter().map(|_| !dice.chance(10)).collect();
         let riders = job.riders.iter().zip(&fits).filter(|(_, fits)| **fits);
-        let job = Job { riders: riders.map(|(rider, _)| rider.clone()).collect(), ..job.clone() };
+        let job =
+            EffectInput { riders: riders.map(|(rider, _)| rider.clone()).collect(), ..job.clone() };
         let layers = batch(&job, &self.tip, &self.tree);
         for (job, layer) in [&job].into_iter().chain(&job.riders).zip(&layers) {
             let Effect::Compose { candidate } = job.effect.clone() else { continue };
@@ -96,7 +97,12 @@ impl Repository {
         EffectResult::Composed(layers[0].clone(), above)
     }
 
-    fn advance(&mut self, job: &Job, landing: &Composition, dice: &mut Dice) -> EffectResult {
+    fn advance(
+        &mut self,
+        job: &EffectInput,
+        landing: &Composition,
+        dice: &mut Dice,
+    ) -> EffectResult {
         let delivered =
             EffectResult::Delivered(Delivery::Merged { commit: landing.commit.clone() });
         if self.landed.get(&self.layers[&landing.commit].ticket) == Some(&landing.commit) {
@@ -123,7 +129,12 @@ impl Repository {
         if dice.fault(30) { broke() } else { delivered }
     }
 
-    fn publish(&mut self, job: &Job, landing: &Composition, dice: &mut Dice) -> EffectResult {
+    fn publish(
+        &mut self,
+        job: &EffectInput,
+        landing: &Composition,
+        dice: &mut Dice,
+    ) -> EffectResult {
         match self.delivery(&job.ticket) {
             Some(Delivery::Merged { .. }) => EffectResult::Withdrawn("it is closed".to_owned()),
             None if dice.fault(20) => EffectResult::Refused("the branch is protected".to_owned()),
@@ -138,7 +149,7 @@ impl Repository {
 
     fn merge(
         &mut self,
-        job: &Job,
+        job: &EffectInput,
         landing: &Composition,
         seen: (&Commit, &String),
         dice: &mut Dice,

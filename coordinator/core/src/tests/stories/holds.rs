@@ -78,7 +78,7 @@ fn a_clump_whose_planner_names_held_files_gives_up_its_slot_and_keeps_its_plan()
     let mut story = Story::new("");
     story.join("mini", 2);
     let mut submission = plan(&["a", "b", "c"]);
-    submission.spec.standard.plans = true;
+    submission.spec.check_policy.plans = true;
     story.submit(submission);
     let design = Design { files: vec!["x".to_owned()], ..design() };
     for name in ["a", "b"] {

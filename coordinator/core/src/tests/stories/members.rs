@@ -4,14 +4,14 @@ use agb_model::MemberRole;
 
 use crate::tests::fixtures::{agent, key, secs};
 use crate::tests::story::{Story, plan};
-use crate::{Application, LeaseChange, Refusal, Uses, WantedName};
+use crate::{Applicant, LeaseChange, Refusal, Uses, WantedName};
 
 fn invite(story: &mut Story, token: u32) {
     story.step(|core| core.invite(key(token), MemberRole::Agent, Uses::One, secs(10)));
 }
 
 fn enrol(story: &mut Story, token: u32, own: u32, name: WantedName) -> Result<String, Refusal> {
-    let application = Application { invitation: key(token), key: key(own), role: None, name };
+    let application = Applicant { invitation: key(token), key: key(own), role: None, name };
     story.step(|core| core.enrol(application)).map(|member| member.name.into())
 }
 
@@ -85,7 +85,7 @@ fn agents_of_a_reusable_token_are_forgotten_at_once_if_they_said_so_and_else_in_
     }
     let left = |story: &mut Story, seconds| {
         story.wait(seconds);
-        assert_eq!(story.core().agents().count(), story.core().members_enrolled().count());
+        assert_eq!(story.core().agents().count(), story.core().members().count());
         story.core().agents().map(|it| it.name.to_string()).collect::<Vec<_>>()
     };
     assert_eq!(left(&mut story, 1), ["killed", "staying"]);

@@ -5,7 +5,7 @@ use agb_model::{Cause, Command, Merge, TestChange};
 use crate::tests::fixtures::{commit, evidence, review, tree};
 use crate::tests::story::{Story, merged};
 use crate::tests::tracker::ticket;
-use crate::{Checks, Composition, Effect, EffectResult, PullSight};
+use crate::{Checks, Composition, Effect, EffectResult, PullSnapshot};
 
 /// Issue 1 has a pull request that a scan has seen.
 pub(super) fn proposed(merge: Merge) -> Story {
@@ -27,7 +27,7 @@ pub(super) fn unchecked(reason: &str, story: &Story) -> String {
     format!("{reason}; agb has not checked its head, {}", head.short())
 }
 
-pub(super) fn approve(sight: &mut PullSight) {
+pub(super) fn approve(sight: &mut PullSnapshot) {
     (sight.checks, sight.reviews) = (Checks::Passed, vec![review(1, &sight.head, true)]);
 }
 
@@ -108,7 +108,7 @@ fn a_change_of_mind_during_the_gates_stops_the_merge() {
 
 #[test]
 fn auto_merges_only_what_agb_checked_and_is_of_low_risk() {
-    type Change = fn(&mut PullSight);
+    type Change = fn(&mut PullSnapshot);
     let rows: [(Change, &str); 4] = [
         (|_| {}, "merging: landing"),
         (|it| it.risk = Some("it is large".to_owned()), "waits for approval, since it is large"),

@@ -1,19 +1,19 @@
 //! The core's policy, one topic a file.
 
+mod ad_hoc_tasks;
 mod approvals;
 mod batches;
 mod box_check;
 mod breaker;
 mod burns;
 mod caps;
-mod chores;
 mod claims;
 mod clumps;
 mod depletion;
 mod drain;
 mod graph;
 mod holds;
-mod journeys;
+mod issues;
 mod landing;
 mod leases;
 mod members;
@@ -33,7 +33,7 @@ mod retries;
 mod roles;
 mod scans;
 mod sharing;
-mod sightings;
+mod stage_times;
 mod strikes;
 mod succession;
 mod upkeep;

@@ -14,7 +14,7 @@ const TIERS: &str = r#"
 
 fn with_roles(entries: &[&str], plans: bool) -> Submission {
     let mut plan = plan(entries);
-    (plan.spec.standard.plans, plan.spec.standard.reviews) = (plans, 1);
+    (plan.spec.check_policy.plans, plan.spec.check_policy.reviews) = (plans, 1);
     plan
 }
 

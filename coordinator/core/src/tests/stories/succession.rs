@@ -5,10 +5,10 @@ use agb_model::{AgentName, Outcome, Term};
 use crate::tests::driver::Store;
 use crate::tests::fixtures::{self, commit};
 use crate::tests::story::{Story, plan, stopped};
-use crate::{Claim, Core, EffectResult};
+use crate::{Core, EffectResult, LeaderClaim};
 
-fn claim(term: u64, holder: &AgentName) -> Claim {
-    Claim { term: Term(term), holder: holder.clone() }
+fn claim(term: u64, holder: &AgentName) -> LeaderClaim {
+    LeaderClaim { term: Term(term), holder: holder.clone() }
 }
 
 /// A primary with a standby and `mini`, whose project has no ready issue yet.
@@ -18,7 +18,7 @@ fn pair() -> (Story, [AgentName; 2]) {
     (story, names)
 }
 
-fn take_over(story: &mut Story, copy: Store, claim: Claim) {
+fn take_over(story: &mut Story, copy: Store, claim: LeaderClaim) {
     story.driver.install(copy);
     story.driver.begin_term(|core| core.take_over(claim));
     story.restart(0);
@@ -32,12 +32,12 @@ fn label(story: &mut Story, number: u64) {
 #[test]
 fn a_standby_bids_only_against_the_primary_that_it_has_copied() {
     let (story, [mac, tower]) = pair();
-    let bid = |claim: Option<Claim>| story.core().term_to_bid(&tower, claim.as_ref());
+    let bid = |claim: Option<LeaderClaim>| story.core().term_to_bid(&tower, claim.as_ref());
     assert_eq!([bid(None), bid(Some(claim(1, &mac)))], [Some(Term(2)); 2]);
     assert_eq!(bid(Some(claim(3, &mac))), None);
     assert_eq!(bid(Some(claim(2, &tower))), Some(Term(2)), "it had won, and then crashed");
 
-    let hold = |claim: Option<Claim>| story.core().term_to_hold(claim.as_ref());
+    let hold = |claim: Option<LeaderClaim>| story.core().term_to_hold(claim.as_ref());
     assert_eq!([hold(None), hold(Some(claim(1, &mac)))], [Some(Term(1)); 2]);
     assert_eq!(hold(Some(claim(2, &tower))), None);
 }

@@ -5,9 +5,9 @@ use agb_model::{Cause, Command, Merge};
 use super::merging::{approve, proposed, reason, unchecked};
 use crate::tests::fixtures::review;
 use crate::tests::story::Story;
-use crate::{Checks, EffectResult, PullSight};
+use crate::{Checks, EffectResult, PullSnapshot};
 
-fn fail_check(sight: &mut PullSight) {
+fn fail_check(sight: &mut PullSnapshot) {
     sight.checks = Checks::Failed { name: "lint".to_owned(), log: "line 7".to_owned() };
 }
 
@@ -98,7 +98,7 @@ fn a_stale_candidate_is_regenerated_more_often_than_it_would_go_back_to_a_builde
 #[test]
 fn the_first_ten_regenerations_of_a_pull_request_are_no_fix_rounds() {
     let mut story = proposed(Merge::Approved);
-    story.tracker.spec.standard.generator = Some("make".to_owned());
+    story.tracker.spec.check_policy.generator = Some("make".to_owned());
     for _ in 0..15 {
         story.see(1, |sight| sight.conflicts = vec!["site.css".to_owned()]);
         story.open_pull(1);

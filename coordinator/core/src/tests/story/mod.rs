@@ -16,8 +16,8 @@ use crate::tests::driver::Driver;
 use crate::tests::fixtures::{self, agent, commit, failed, hello, machine, secs};
 use crate::tests::tracker::Tracker;
 use crate::{
-    Composition, Core, Delivery, EffectId, EffectResult, Fact, Findings, LeaseEvent, Notification,
-    RunState, ScanId, ScanReport, Submission, Ticket, Trigger,
+    Composition, Core, Delivery, EffectId, EffectResult, Fact, LeaseEvent, Notification, RunState,
+    ScanId, ScanReport, ScanResult, Submission, Ticket, Trigger,
 };
 
 pub(crate) struct Story {
@@ -42,7 +42,7 @@ pub(crate) struct Story {
     /// It answers scans and takes posts at once.
     pub(crate) tracker: Tracker,
     /// While this is `Some`, a scan that has read the tracker waits here.
-    pub(crate) slow_scans: Option<Vec<(ScanId, ScanReport, Option<Findings>)>>,
+    pub(crate) slow_scans: Option<Vec<(ScanId, ScanReport, Option<ScanResult>)>>,
     /// The same for posts.
     pub(crate) slow_posts: Option<Vec<TicketId>>,
 }

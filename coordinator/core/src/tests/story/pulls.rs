@@ -4,7 +4,7 @@ use agb_model::{Command, Outcome};
 
 use super::Story;
 use crate::tests::fixtures::{self, commit};
-use crate::{Composition, Delivery, Effect, EffectResult, PullSight};
+use crate::{Composition, Delivery, Effect, EffectResult, PullSnapshot};
 
 impl Story {
     /// Takes an issue from its build to its pull request, whose number is 100 higher.
@@ -34,7 +34,7 @@ impl Story {
     }
 
     /// Changes what the forge has on an issue's pull request, and scans.
-    pub(crate) fn see(&mut self, number: u64, change: impl FnOnce(&mut PullSight)) {
+    pub(crate) fn see(&mut self, number: u64, change: impl FnOnce(&mut PullSnapshot)) {
         change(self.tracker.issue(number).sight.as_mut().unwrap());
         self.scan();
     }

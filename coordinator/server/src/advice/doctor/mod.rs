@@ -6,13 +6,13 @@ mod project;
 use std::sync::Arc;
 use std::time::Duration;
 
-use agb_core::{Agent, Wish};
+use agb_core::{AdHocRequest, Agent};
 use agb_model::{AgentName, Diagnosis};
 use agb_proto::v1;
 use anyhow::Result;
 use futures_util::future::join_all;
 
-use super::consultation::Consultation;
+use super::group::AdHocGroup;
 use crate::{Fleet, Host, intake, views};
 
 /// An agent that is waiting for a coordinator tries at least this often.
@@ -22,21 +22,21 @@ pub(crate) async fn diagnose(
     fleet: &Arc<Fleet>,
     request: v1::DiagnoseRequest,
 ) -> Result<v1::DiagnoseResponse> {
-    let consultation = Consultation::open(fleet).await?;
+    let group = AdHocGroup::open(fleet).await?;
     // An agent can be asked only after its first heartbeat.
     let has_just_started = fleet.host == Host::Command;
     let is_due =
         move |agent: &Agent| agent.machine.is_none() && (agent.is_online || has_just_started);
     let all_here = fleet.driver.until(move |it| (!it.core.agents().any(is_due)).then_some(()));
     _ = tokio::time::timeout(AGENT_PATIENCE, all_here).await;
-    consultation.have(Wish::Readings).await?;
+    group.have(AdHocRequest::Readings).await?;
     let (host, listening) = ((fleet.host, fleet.seat.is_standby), fleet.listening.borrow().clone());
     let brief = agb_proto::v1::GetStatusRequest::brief();
     let status = fleet.driver.read(move |it| views::status(it, host, &listening, brief)).await?;
     let settings = fleet.settings().await?;
 
     let mut sections = vec![section("fleet", "", fleet::check(&status, &settings))];
-    let machines = status.agents.iter().map(|agent| machine(&consultation, agent));
+    let machines = status.agents.iter().map(|agent| machine(&group, agent));
     for checked in join_all(machines).await {
         sections.push(checked?);
     }
@@ -51,17 +51,17 @@ pub(crate) async fn diagnose(
             .push(Diagnosis::warn("projects", detail, "run `agbctl project add`").into());
     }
     for (name, entry) in projects {
-        let rehearser = request.gates.then_some(&consultation);
+        let rehearser = request.gates.then_some(&group);
         let checks = project::check(fleet, &settings, (&name, entry), rehearser).await;
         sections.push(section("project", name.as_str(), checks));
     }
     Ok(v1::DiagnoseResponse { sections })
 }
 
-async fn machine(consultation: &Consultation, agent: &v1::AgentView) -> Result<v1::Section> {
+async fn machine(group: &AdHocGroup, agent: &v1::AgentView) -> Result<v1::Section> {
     let (name, mut checks): (AgentName, _) = (agent.name.parse()?, fleet::check_agent(agent));
     if agent.online {
-        match consultation.have(Wish::Checkup(name)).await {
+        match group.have(AdHocRequest::Checkup(name)).await {
             Ok(report) => checks.extend(report.result.diagnoses),
             Err(error) => checks.push(Diagnosis::fail("checks", error, "see its log")),
         }

@@ -1,13 +1,13 @@
 //! One project: its token, its labels and its gates. Nothing on its forge is changed.
 
-use agb_core::Wish;
+use agb_core::AdHocRequest;
 use agb_model::settings::{ProjectEntry, Settings};
 use agb_model::{AgentName, Diagnosis, Identity, Rehearsal, RepoName, Revision, RunSpec, Source};
 use anyhow::{Context, Result};
 use futures_util::future::join_all;
 
 use crate::Fleet;
-use crate::advice::consultation::Consultation;
+use crate::advice::group::AdHocGroup;
 use crate::intake::Outset;
 
 const RIGHTS: &str = "give the coordinator a token that writes contents, issues and pull requests";
@@ -17,7 +17,7 @@ pub(super) async fn check(
     fleet: &Fleet,
     settings: &Settings,
     (name, entry): (&RepoName, ProjectEntry),
-    rehearser: Option<&Consultation>,
+    rehearser: Option<&AdHocGroup>,
 ) -> Vec<Diagnosis> {
     let fail =
         |subject, error: anyhow::Error, fix| Diagnosis::fail(subject, format!("{error:#}"), fix);
@@ -47,8 +47,8 @@ pub(super) async fn check(
     let gates: Vec<_> = spec.gates.0.iter().map(|gate| format!("`{}`", gate.command)).collect();
     checks
         .push(Diagnosis::pass("base", format!("{}, gated by {}", spec.base, gates.join(" and "))));
-    if let Some(consultation) = rehearser {
-        let rehearsed = rehearse(fleet, consultation, spec, revision).await;
+    if let Some(group) = rehearser {
+        let rehearsed = rehearse(fleet, group, spec, revision).await;
         checks.extend(rehearsed.unwrap_or_else(|error| vec![fail("gates", error, "try again")]));
     }
     checks
@@ -81,8 +81,8 @@ async fn labels(outset: &Outset) -> Result<Diagnosis> {
 
 async fn rehearse(
     fleet: &Fleet,
-    consultation: &Consultation,
-    RunSpec { set_up, gates, needs, standard, .. }: RunSpec,
+    group: &AdHocGroup,
+    RunSpec { set_up, gates, needs, check_policy, .. }: RunSpec,
     revision: Revision,
 ) -> Result<Vec<Diagnosis>> {
     let wanted = needs.clone();
@@ -91,15 +91,15 @@ async fn rehearse(
             state.core.agents().filter(|it| it.machine.is_some() && wanted.allows(&it.name));
         online.map(|agent| (agent.name.clone(), agent.misfit(&wanted))).collect::<Vec<_>>()
     });
-    let (agents, rehearsal) = (agents.await?, Rehearsal { revision, set_up, gates, standard });
+    let (agents, rehearsal) = (agents.await?, Rehearsal { revision, set_up, gates, check_policy });
     let is_unserved = agents.iter().all(|(_, misfit)| misfit.is_some());
     let runs = agents.into_iter().map(|(agent, misfit)| {
-        let wish = Wish::Rehearsal {
+        let wish = AdHocRequest::Rehearsal {
             agent: agent.clone(),
             rehearsal: Box::new(rehearsal.clone()),
             needs: needs.clone(),
         };
-        rehearse_on(consultation, agent, misfit.map_or(Ok(wish), Err))
+        rehearse_on(group, agent, misfit.map_or(Ok(wish), Err))
     });
     let mut checks = join_all(runs).await.concat();
     if is_unserved {
@@ -111,13 +111,13 @@ async fn rehearse(
 
 /// In place of a wish, there may be why the agent gets none of the project's work.
 async fn rehearse_on(
-    consultation: &Consultation,
+    group: &AdHocGroup,
     agent: AgentName,
-    wish: Result<Wish, String>,
+    wish: Result<AdHocRequest, String>,
 ) -> Vec<Diagnosis> {
     let mut checks = match wish {
         Err(misfit) => vec![Diagnosis::warn("gates", misfit, "until then, others get its work")],
-        Ok(wish) => match consultation.have(wish).await {
+        Ok(wish) => match group.have(wish).await {
             Ok(report) => report.result.diagnoses,
             Err(error) => vec![Diagnosis::fail("gates", error, "try again when that has passed")],
         },

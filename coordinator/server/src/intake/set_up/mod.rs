@@ -3,7 +3,7 @@
 mod python;
 
 use agb_git::{Mirror, Snapshot};
-use agb_model::{Commit, Gates, RunSpec, SetUpStep, Standard};
+use agb_model::{CheckPolicy, Commit, Gates, RunSpec, SetUpStep};
 use anyhow::Result;
 
 use super::packages::{Manifests, Suggestion, node, uv};
@@ -15,7 +15,7 @@ pub(super) async fn complete(
     mirror: &Mirror,
     tip: &Commit,
 ) -> Result<Vec<String>> {
-    let (steps, notices) = steps(&spec.gates, &spec.standard, named, mirror, tip).await?;
+    let (steps, notices) = steps(&spec.gates, &spec.check_policy, named, mirror, tip).await?;
     spec.needs.add_tools_of(&steps, &spec.gates);
     spec.set_up = steps;
     Ok(notices)
@@ -24,14 +24,16 @@ pub(super) async fn complete(
 /// The set-up for these gates, and what was inferred, in words.
 pub(super) async fn steps(
     gates: &Gates,
-    standard: &Standard,
+    check_policy: &CheckPolicy,
     named: Option<&[SetUpStep]>,
     mirror: &Mirror,
     tip: &Commit,
 ) -> Result<(Vec<SetUpStep>, Vec<String>)> {
     let (mut steps, mut notices) = (named.unwrap_or_default().to_vec(), Vec::new());
     let base = Manifests::read(&Snapshot::of(mirror, tip)).await?;
-    for ((command, file), creates) in suggest(&base, gates, standard).filter(|_| named.is_none()) {
+    for ((command, file), creates) in
+        suggest(&base, gates, check_policy).filter(|_| named.is_none())
+    {
         notices.push(format!("no `setup` is given, so set-up is `{command}`, going by {file}"));
         steps.push(SetUpStep { command, creates: creates.map(str::to_owned), inputs: Vec::new() });
     }
@@ -46,7 +48,7 @@ pub(super) async fn steps(
 fn suggest(
     base: &Manifests,
     gates: &Gates,
-    standard: &Standard,
+    check_policy: &CheckPolicy,
 ) -> impl Iterator<Item = (Suggestion, Option<&'static str>)> + use<> {
     let by = |file: &'static str, command: &str| base.has(file).then(|| (command.to_owned(), file));
     let is_run = |managers: &[&str]| {
@@ -61,7 +63,7 @@ fn suggest(
     let runs_uv = gates.0.iter().any(|gate| gate.dir.is_empty() && python::runs_uv(&gate.command));
     let uv = uv::install(base, runs_uv && !base.has("poetry.lock"));
     // Cargo and Go fetch as they build, and a gate has no credentials.
-    let has_secrets = !standard.secrets.is_empty();
+    let has_secrets = !check_policy.secrets.is_empty();
     let suggestions = [
         (node::install_locked(base).or_else(unlocked), Some("node_modules")),
         (uv.or_else(|| by("poetry.lock", "poetry install --no-interaction")), Some(".venv")),

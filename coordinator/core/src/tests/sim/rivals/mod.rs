@@ -11,7 +11,7 @@ use self::node::Node;
 use super::agent::ModelAgent;
 use super::dice::{Dice, Tick};
 use super::repository::Repository;
-use crate::Claim;
+use crate::LeaderClaim;
 use crate::tests::fixtures::{self, agent, machine};
 use crate::tests::tracker::{Issue, Tracker, ticket};
 
@@ -30,7 +30,7 @@ pub(super) struct Rivals {
 
 /// What both coordinators reach.
 struct Outside {
-    witness: Claim,
+    witness: LeaderClaim,
     tracker: Tracker,
     repository: Repository,
     /// The head of each issue's pull request, and the term in which it was first published.
@@ -52,7 +52,7 @@ impl Rivals {
         let mut tracker = Tracker::default();
         tracker.spec.policy.backoff = Some(fixtures::secs(2));
         let (repository, published, copied) = Default::default();
-        let witness = Claim { term: Term::FIRST, holder: nodes[0].name.clone() };
+        let witness = LeaderClaim { term: Term::FIRST, holder: nodes[0].name.clone() };
         let outside = Outside { witness, tracker, repository, published, copied };
         Self { agents: agents.collect(), dice, nodes, outside, apart_until: 0 }
     }

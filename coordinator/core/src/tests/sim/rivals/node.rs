@@ -12,7 +12,7 @@ use crate::tests::fixtures::{self, secs};
 use crate::tests::sim::dice::{Dice, Tick};
 use crate::tests::sim::forge::Forge;
 use crate::tests::sim::network::{Arrival, LinkId, Network};
-use crate::{Claim, Effect, EffectId, EffectResult, Job};
+use crate::{Effect, EffectId, EffectInput, EffectResult, LeaderClaim};
 
 pub(super) struct Node {
     pub(super) name: AgentName,
@@ -110,7 +110,7 @@ impl Node {
         let Some(term) = self.driver.core.term_to_bid(&self.name, Some(&outside.witness)) else {
             return;
         };
-        let claim = Claim { term, holder: self.name.clone() };
+        let claim = LeaderClaim { term, holder: self.name.clone() };
         if claim != outside.witness {
             assert!(
                 outside.copied.contains(&outside.witness.term),
@@ -170,11 +170,11 @@ impl Node {
         self.commit(dice);
     }
 
-    fn perform(&self, job: &Job, outside: &mut Outside, dice: &mut Dice) -> EffectResult {
+    fn perform(&self, job: &EffectInput, outside: &mut Outside, dice: &mut Dice) -> EffectResult {
         let (own, term) = (&self.name, self.driver.core.term());
         assert_eq!(
             outside.witness,
-            Claim { term, holder: own.clone() },
+            LeaderClaim { term, holder: own.clone() },
             "{own} acts out of its term"
         );
         let result = match &job.effect {

@@ -1,25 +1,25 @@
-//! Chores, and what comes of them.
+//! Ad-hoc tasks, and what comes of them.
 
 use std::time::Duration;
 
 use agb_model::{
-    Chore, ChoreId, ChoreResult, Diagnosis, FromAgent, Gates, Grade, Question, Rehearsal, Reply,
-    Revision, Topic, Workshop,
+    AdHocId, AdHocResult, AdHocTask, Diagnosis, FromAgent, Gates, Grade, Question, Rehearsal,
+    Reply, Revision, Topic, Workshop,
 };
 
 use super::{Malformed, convert_all, millis, required};
 use crate::v1;
-use crate::v1::chore::Work;
+use crate::v1::ad_hoc_task::Work;
 use crate::v1::reply::Answer;
 
 fn all<A: Into<B>, B>(items: Vec<A>) -> Vec<B> {
     items.into_iter().map(Into::into).collect()
 }
 
-impl v1::Chore {
-    pub(super) fn new(id: ChoreId, chore: Chore) -> Self {
-        let work = match chore {
-            Chore::Calls { callee, question, width } => Work::Calls(v1::Calls {
+impl v1::AdHocTask {
+    pub(super) fn new(id: AdHocId, ad_hoc: AdHocTask) -> Self {
+        let work = match ad_hoc {
+            AdHocTask::Calls { callee, question, width } => Work::Calls(v1::Calls {
                 callee: Some(callee.into()),
                 width,
                 topic: question.topic.to_string(),
@@ -29,16 +29,18 @@ impl v1::Chore {
                 time_limit_ms: millis(question.time_limit),
                 set_up: all(question.workshop.set_up),
                 gates: all(question.workshop.gates.0),
-                standard: Some(question.workshop.standard.into()),
+                check_policy: Some(question.workshop.check_policy.into()),
             }),
-            Chore::Checkup(providers) => Work::Checkup(v1::Checkup { providers: all(providers) }),
-            Chore::Rehearsal(Rehearsal { revision, set_up, gates, standard }) => {
+            AdHocTask::Checkup(providers) => {
+                Work::Checkup(v1::Checkup { providers: all(providers) })
+            }
+            AdHocTask::Rehearsal(Rehearsal { revision, set_up, gates, check_policy }) => {
                 let revision = Some(revision.into());
                 Work::Rehearsal(v1::Rehearsal {
                     revision,
                     set_up: all(set_up),
                     gates: all(gates.0),
-                    standard: Some(standard.into()),
+                    check_policy: Some(check_policy.into()),
                 })
             }
         };
@@ -46,11 +48,11 @@ impl v1::Chore {
     }
 }
 
-impl TryFrom<v1::Chore> for Chore {
+impl TryFrom<v1::AdHocTask> for AdHocTask {
     type Error = Malformed;
 
-    fn try_from(chore: v1::Chore) -> Result<Self, Malformed> {
-        Ok(match required(chore.work, "work")? {
+    fn try_from(ad_hoc: v1::AdHocTask) -> Result<Self, Malformed> {
+        Ok(match required(ad_hoc.work, "work")? {
             Work::Calls(calls) => Self::Calls {
                 callee: required(calls.callee, "callee")?.try_into()?,
                 width: calls.width,
@@ -62,7 +64,7 @@ impl TryFrom<v1::Chore> for Chore {
                     workshop: Box::new(Workshop {
                         set_up: all(calls.set_up),
                         gates: Gates(convert_all(calls.gates)?),
-                        standard: calls.standard.unwrap_or_default().into(),
+                        check_policy: calls.check_policy.unwrap_or_default().into(),
                     }),
                     time_limit: Duration::from_millis(calls.time_limit_ms),
                 },
@@ -72,7 +74,7 @@ impl TryFrom<v1::Chore> for Chore {
                 revision: required(rehearsal.revision, "revision")?.try_into()?,
                 set_up: all(rehearsal.set_up),
                 gates: Gates(convert_all(rehearsal.gates)?),
-                standard: required(rehearsal.standard, "standard")?.into(),
+                check_policy: required(rehearsal.check_policy, "check_policy")?.into(),
             }),
         })
     }
@@ -92,18 +94,18 @@ impl TryFrom<v1::Revision> for Revision {
     }
 }
 
-impl v1::ChoreDone {
-    pub(super) fn new(id: ChoreId, ChoreResult { replies, diagnoses }: ChoreResult) -> Self {
+impl v1::AdHocDone {
+    pub(super) fn new(id: AdHocId, AdHocResult { replies, diagnoses }: AdHocResult) -> Self {
         Self { id: id.0, replies: all(replies), diagnoses: all(diagnoses) }
     }
 }
 
-impl TryFrom<v1::ChoreDone> for FromAgent {
+impl TryFrom<v1::AdHocDone> for FromAgent {
     type Error = Malformed;
 
-    fn try_from(done: v1::ChoreDone) -> Result<Self, Malformed> {
+    fn try_from(done: v1::AdHocDone) -> Result<Self, Malformed> {
         let (replies, diagnoses) = (convert_all(done.replies)?, all(done.diagnoses));
-        Ok(Self::ChoreDone { id: ChoreId(done.id), result: ChoreResult { replies, diagnoses } })
+        Ok(Self::AdHocDone { id: AdHocId(done.id), result: AdHocResult { replies, diagnoses } })
     }
 }
 

@@ -1,9 +1,9 @@
-//! Doing a chore. It may use a worktree, and leaves no work in it.
+//! Doing an ad-hoc task. It may use a worktree, and leaves no work in it.
 
 use std::collections::BTreeSet;
 
 use agb_model::{
-    Callee, Check, Chore, ChoreId, ChoreResult, Commit, Diagnosis, Grade, Question, Rehearsal,
+    AdHocId, AdHocResult, AdHocTask, Callee, Check, Commit, Diagnosis, Grade, Question, Rehearsal,
     Reply, RepoId, Revision, Task, TaskId, Topic, Work, Workshop,
 };
 use agb_process::KeepAwake;
@@ -24,29 +24,29 @@ use crate::{Site, confinement, prompt, provider};
 #[derive(Clone, Copy)]
 struct Doing<'a> {
     site: &'a Site,
-    id: ChoreId,
+    id: AdHocId,
     stop: &'a CancellationToken,
 }
 
 pub(crate) async fn perform(
     site: &Site,
-    id: ChoreId,
-    chore: Chore,
+    id: AdHocId,
+    ad_hoc: AdHocTask,
     stop: &CancellationToken,
-) -> ChoreResult {
+) -> AdHocResult {
     let (doing, mut result, _awake) =
-        (Doing { site, id, stop }, ChoreResult::default(), KeepAwake::start());
-    match chore {
-        Chore::Calls { callee, question, width } => {
+        (Doing { site, id, stop }, AdHocResult::default(), KeepAwake::start());
+    match ad_hoc {
+        AdHocTask::Calls { callee, question, width } => {
             let replies = doing.calls(&callee, &question, width).await;
             result.replies = replies.unwrap_or_else(|fault| vec![provider::unasked(fault)]);
         }
-        Chore::Checkup(providers) => {
+        AdHocTask::Checkup(providers) => {
             result.diagnoses = vec![check_git().await, check_sandbox(site.confinement().mode())];
             result.diagnoses.extend(confinement::self_test(site, &providers, stop).await);
             result.diagnoses.extend(check_providers(&providers, Grade::Fail).await);
         }
-        Chore::Rehearsal(rehearsal) => {
+        AdHocTask::Rehearsal(rehearsal) => {
             let diagnoses = doing.rehearse(rehearsal).await;
             result.diagnoses = diagnoses.unwrap_or_else(|fault| vec![failed("set-up", fault)]);
         }
@@ -63,7 +63,7 @@ impl Doing<'_> {
             return Ok(join_all(calls).await);
         };
         let workspace = site.workspaces.of(repo).await?;
-        let (_, workspace) = transfer::fetch(site, Reason::Chore(id), stop, &workspace).await?;
+        let (_, workspace) = transfer::fetch(site, Reason::AdHocTask(id), stop, &workspace).await?;
         let knowledge = Knowledge::read(&workspace.mirror, commit).await?;
         let knowledge =
             knowledge.briefing(&knowledge.named_in(&question.prompt), &BTreeSet::new()).await?;
@@ -96,12 +96,13 @@ impl Doing<'_> {
 
     async fn rehearse(&self, rehearsal: Rehearsal) -> Result<Vec<Diagnosis>> {
         let Self { site, id, stop } = *self;
-        let Rehearsal { revision: Revision { repo, commit }, set_up, gates, standard } = rehearsal;
+        let Rehearsal { revision: Revision { repo, commit }, set_up, gates, check_policy } =
+            rehearsal;
         let workspace = site.workspaces.of(&repo).await?;
-        let (_, workspace) = transfer::fetch(site, Reason::Chore(id), stop, &workspace).await?;
+        let (_, workspace) = transfer::fetch(site, Reason::AdHocTask(id), stop, &workspace).await?;
         let claim = site.workspaces.claim(&repo, Purpose::Integration, None);
         let (assignment, task) =
-            self.as_task(&repo, &commit, Workshop { set_up, gates, standard })?;
+            self.as_task(&repo, &commit, Workshop { set_up, gates, check_policy })?;
         let mut bench = Bench::new((site, &assignment, &task), &workspace, &claim, commit);
         let diagnoses = rehearse(&mut bench, &workspace).await;
         assignment.folder.remove();
@@ -115,12 +116,12 @@ impl Doing<'_> {
         commit: &Commit,
         workshop: Workshop,
     ) -> Result<(Assignment, Task)> {
-        let (Self { site, id, stop }, Workshop { set_up, gates, standard }) = (*self, workshop);
+        let (Self { site, id, stop }, Workshop { set_up, gates, check_policy }) = (*self, workshop);
         let (id, repo, slug) = (TaskId(id.0), repo.clone(), "chore".parse()?);
         let work =
             Work::Check(Check { commit: commit.clone(), base: commit.clone(), batch: Vec::new() });
         let (run, ticket) = Default::default();
-        let task = Task { id, repo, slug, run, ticket, set_up, gates, standard, work };
+        let task = Task { id, repo, slug, run, ticket, set_up, gates, check_policy, work };
         let folder = site.spool.new_folder(id)?;
         let assignment =
             Assignment::new(id, folder, Default::default(), stop.clone(), site.secrets())?;

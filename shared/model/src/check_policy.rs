@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 /// The same for all the tickets of a run.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Standard {
+pub struct CheckPolicy {
     /// Whether a planner comes before the builder.
     pub plans: bool,
     /// How many clean reviews in a row a change needs.
@@ -44,7 +44,7 @@ pub struct Standard {
     pub has_open_network: bool,
 }
 
-impl Standard {
+impl CheckPolicy {
     pub fn max_added_mb(&self) -> u32 {
         self.max_added_mb.unwrap_or(10)
     }

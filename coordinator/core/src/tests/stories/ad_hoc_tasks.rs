@@ -1,15 +1,15 @@
 //! The calls of a command such as `review`, among the builds.
 
 use agb_model::{
-    Cause, ChoreId, ChoreResult, FromAgent, Miss, Needs, Question, Reply, Tier, ToAgent, Topic,
+    AdHocId, AdHocResult, Cause, FromAgent, Miss, Needs, Question, Reply, Tier, ToAgent, Topic,
     Usage, Usd,
 };
 
 use crate::tests::fixtures::{agent, secs};
 use crate::tests::story::{Story, plan};
-use crate::{ConsultationId, Core, Wish};
+use crate::{AdHocGroupId, AdHocRequest, Core};
 
-fn ask(story: &mut Story, owner: ConsultationId) -> ChoreId {
+fn ask(story: &mut Story, owner: AdHocGroupId) -> AdHocId {
     let (subject, prompt) = Default::default();
     let question = Question {
         topic: Topic::Review,
@@ -19,30 +19,30 @@ fn ask(story: &mut Story, owner: ConsultationId) -> ChoreId {
         workshop: Box::default(),
         time_limit: secs(60),
     };
-    let wish = Wish::Answer { tier: Tier::Frontier, question, needs: Needs::default() };
+    let wish = AdHocRequest::Answer { tier: Tier::Frontier, question, needs: Needs::default() };
     story.step(|core| core.wish(owner, wish)).unwrap()
 }
 
-fn answer(story: &mut Story, id: ChoreId, answer: Result<String, Miss>) {
+fn answer(story: &mut Story, id: AdHocId, answer: Result<String, Miss>) {
     let usage = Usage { cost: Usd::from_dollars(1.0), ..Usage::default() };
     let replies = vec![Reply { time: secs(1), usage, answer }];
-    let result = ChoreResult { replies, diagnoses: Vec::new() };
-    story.step(|core| core.receive(&agent("mini"), FromAgent::ChoreDone { id, result }));
+    let result = AdHocResult { replies, diagnoses: Vec::new() };
+    story.step(|core| core.receive(&agent("mini"), FromAgent::AdHocDone { id, result }));
 }
 
-fn is_running(story: &Story, id: ChoreId) -> bool {
-    story.core().chore_of(&agent("mini"), id).is_some()
+fn is_running(story: &Story, id: AdHocId) -> bool {
+    story.core().ad_hoc_task_of(&agent("mini"), id).is_some()
 }
 
-fn refusal(story: &Story, id: ChoreId) -> String {
-    story.core().chore_report(id).unwrap().unwrap_err()
+fn refusal(story: &Story, id: AdHocId) -> String {
+    story.core().ad_hoc_report(id).unwrap().unwrap_err()
 }
 
-fn consulting(settings: &str) -> (Story, ConsultationId) {
+fn consulting(settings: &str) -> (Story, AdHocGroupId) {
     let mut story = Story::new(settings);
     story.quota_is(80.0, None);
     story.join("mini", 4);
-    let owner = story.step(Core::open_consultation);
+    let owner = story.step(Core::open_ad_hoc_group);
     (story, owner)
 }
 
@@ -51,7 +51,7 @@ fn it_waits_for_a_permit_and_then_goes_before_the_next_build() {
     let (mut story, owner) = consulting("pools.claude.cap = 1");
     story.submit(plan(&["a", "b"]));
     let id = ask(&mut story, owner);
-    assert!(!is_running(&story, id) && story.core().chore_report(id).is_none());
+    assert!(!is_running(&story, id) && story.core().ad_hoc_report(id).is_none());
 
     story.succeed("a");
     assert!(is_running(&story, id) && story.building().is_empty());
@@ -67,7 +67,7 @@ fn each_consultation_reads_the_quota_once_however_new_the_last_reading_is() {
     assert!(ids.iter().all(|id| is_running(&story, *id)) && story.probes.len() == 1);
 
     story.quota = Some(Err("no network".to_owned()));
-    let next = story.step(Core::open_consultation);
+    let next = story.step(Core::open_ad_hoc_group);
     let id = ask(&mut story, next);
     assert_eq!(refusal(&story, id), "quota telemetry unavailable from claude: no network");
 }
@@ -89,7 +89,7 @@ fn a_usage_limit_that_it_meets_stops_the_builds_too() {
 fn one_that_is_called_off_keeps_its_permit_until_it_has_stopped() {
     let (mut story, owner) = consulting("pools.claude.cap = 1");
     let [first, second] = [ask(&mut story, owner), ask(&mut story, owner)];
-    story.step(|core| core.close_consultation(owner));
+    story.step(|core| core.close_ad_hoc_group(owner));
     assert!(story.inbox("mini").contains(&ToAgent::CallOff(first)));
     assert!(story.core().pool_use()[0].in_use == 1 && !story.core().is_idle());
 

@@ -1,20 +1,20 @@
-//! Chores: what a command such as `review` or `doctor` asks of an agent.
+//! Ad-hoc tasks: what a command such as `review` or `doctor` asks of an agent.
 //!
-//! A chore changes no repository and somebody is waiting for it. So it has no lease, is not stored,
+//! An ad-hoc task changes no repository and somebody is waiting for it. So it has no lease, is not stored,
 //! and is forgotten with its agent's connection.
 
 use std::time::Duration;
 
 use crate::words::worded;
 use crate::{
-    Callee, Commit, Diagnosis, Gates, Miss, Provider, RepoId, Role, SetUpStep, Standard, Usage,
+    Callee, CheckPolicy, Commit, Diagnosis, Gates, Miss, Provider, RepoId, Role, SetUpStep, Usage,
 };
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct ChoreId(pub u64);
+pub struct AdHocId(pub u64);
 
 #[derive(Debug, Clone, PartialEq)]
-pub enum Chore {
+pub enum AdHocTask {
     /// Put the same question `width` times at once.
     Calls {
         callee: Callee,
@@ -26,7 +26,7 @@ pub enum Chore {
     Rehearsal(Rehearsal),
 }
 
-impl Chore {
+impl AdHocTask {
     pub const MAX_WIDTH: u32 = 64;
 
     /// The source that its agent may fetch.
@@ -51,7 +51,7 @@ pub struct Revision {
 pub struct Workshop {
     pub set_up: Vec<SetUpStep>,
     pub gates: Gates,
-    pub standard: Standard,
+    pub check_policy: CheckPolicy,
 }
 
 /// For a model whose changes are thrown away.
@@ -96,12 +96,12 @@ pub struct Rehearsal {
     pub revision: Revision,
     pub set_up: Vec<SetUpStep>,
     pub gates: Gates,
-    pub standard: Standard,
+    pub check_policy: CheckPolicy,
 }
 
-/// What came of a chore: a reply for each call, or what its checks found.
+/// What came of an ad-hoc task: a reply for each call, or what its checks found.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct ChoreResult {
+pub struct AdHocResult {
     pub replies: Vec<Reply>,
     pub diagnoses: Vec<Diagnosis>,
 }

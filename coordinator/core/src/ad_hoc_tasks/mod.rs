@@ -1,6 +1,6 @@
-//! Consultations: commands such as `review` and `doctor`, and the chores that they have agents do.
+//! Consultations: commands such as `review` and `doctor`, and the ad-hoc tasks that they have agents do.
 //!
-//! Somebody is waiting for a chore. So it goes before any new build, and it waits only for what work
+//! Somebody is waiting for an ad-hoc task. So it goes before any new build, and it waits only for what work
 //! under way will free. Anything else ends it at once, with the reason. Nothing here is stored.
 
 mod placement;
@@ -9,8 +9,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use agb_model::{
-    AgentName, Callee, Chore, ChoreId, ChoreResult, Needs, Question, Rehearsal, Tier, Timestamp,
-    ToAgent,
+    AdHocId, AdHocResult, AdHocTask, AgentName, Callee, Needs, Question, Rehearsal, Tier,
+    Timestamp, ToAgent,
 };
 
 use crate::box_check::Weight;
@@ -19,17 +19,17 @@ use crate::quota::Draw;
 use crate::wait::Wait;
 use crate::{Core, Refusal};
 
-/// How long a chore waits for its turn.
+/// How long an ad-hoc task waits for its turn.
 const PATIENCE: Duration = Duration::from_hours(1);
-/// What a chore may take beyond its own time limits, such as for a first checkout.
+/// What an ad-hoc task may take beyond its own time limits, such as for a first checkout.
 const LEEWAY: Duration = Duration::from_mins(30);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct ConsultationId(u64);
+pub struct AdHocGroupId(u64);
 
 /// What a consultation asks for.
 #[derive(Debug, Clone)]
-pub enum Wish {
+pub enum AdHocRequest {
     /// One call, within the caps, on a machine that `needs` allows.
     Answer {
         tier: Tier,
@@ -55,38 +55,38 @@ pub enum Wish {
 }
 
 #[derive(Debug, Clone, Default)]
-pub struct ChoreReport {
+pub struct AdHocReport {
     /// Who made its calls, and to whom.
     pub called: Option<(AgentName, Callee)>,
-    pub result: ChoreResult,
+    pub result: AdHocResult,
 }
 
 #[derive(Clone, Default)]
-pub(crate) struct Chores {
-    consultations: BTreeSet<ConsultationId>,
-    all: BTreeMap<ChoreId, (ConsultationId, Step)>,
+pub(crate) struct AdHocTasks {
+    groups: BTreeSet<AdHocGroupId>,
+    all: BTreeMap<AdHocId, (AdHocGroupId, Step)>,
     last_id: u64,
 }
 
 #[derive(Clone)]
 enum Step {
-    Waiting { wish: Wish, wait: Wait, deadline: Timestamp },
+    Waiting { wish: AdHocRequest, wait: Wait, deadline: Timestamp },
     Running { placed: Placed, deadline: Timestamp },
-    Over(Result<ChoreReport, String>),
+    Over(Result<AdHocReport, String>),
 }
 
-/// A chore on an agent, and what it counts as there.
+/// An ad-hoc task on an agent, and what it counts as there.
 #[derive(Clone)]
 pub(crate) struct Placed {
     pub(crate) agent: AgentName,
-    pub(crate) chore: Chore,
+    pub(crate) ad_hoc: AdHocTask,
     pub(crate) weight: Weight,
     pub(crate) draw: Option<Draw>,
 }
 
-impl Chores {
+impl AdHocTasks {
     pub(crate) fn is_idle(&self) -> bool {
-        self.consultations.is_empty() && self.all.is_empty()
+        self.groups.is_empty() && self.all.is_empty()
     }
 
     pub(crate) fn running(&self) -> impl Iterator<Item = &Placed> {
@@ -105,7 +105,7 @@ impl Chores {
 
     fn is_measuring(&self) -> bool {
         self.all.values().any(|(_, step)| match step {
-            Step::Waiting { wish, .. } => matches!(wish, Wish::Burst { .. }),
+            Step::Waiting { wish, .. } => matches!(wish, AdHocRequest::Burst { .. }),
             Step::Running { placed, .. } => placed.is_burst(),
             Step::Over(_) => false,
         })
@@ -117,10 +117,10 @@ impl Chores {
         self.last_id
     }
 
-    fn set(&mut self, id: ChoreId, step: Step) {
+    fn set(&mut self, id: AdHocId, step: Step) {
         let Some((owner, current)) = self.all.get_mut(&id) else { return };
         *current = step;
-        if !self.consultations.contains(owner) {
+        if !self.groups.contains(owner) {
             self.all.remove(&id);
         }
     }
@@ -128,61 +128,61 @@ impl Chores {
 
 impl Core {
     /// Its first call waits for a new reading of the quota.
-    pub fn open_consultation(&mut self) -> ConsultationId {
-        let id = ConsultationId(self.chores.next_id(self.now));
-        self.chores.consultations.insert(id);
+    pub fn open_ad_hoc_group(&mut self) -> AdHocGroupId {
+        let id = AdHocGroupId(self.ad_hoc_tasks.next_id(self.now));
+        self.ad_hoc_tasks.groups.insert(id);
         self.forget_rebuffs();
         self.doubt_readings();
         id
     }
 
-    /// A chore that is running is called off, and counts until its agent has stopped it.
-    pub fn close_consultation(&mut self, id: ConsultationId) {
-        self.chores.consultations.remove(&id);
-        for (chore, (owner, step)) in std::mem::take(&mut self.chores.all) {
+    /// An ad-hoc task that is running is called off, and counts until its agent has stopped it.
+    pub fn close_ad_hoc_group(&mut self, id: AdHocGroupId) {
+        self.ad_hoc_tasks.groups.remove(&id);
+        for (ad_hoc, (owner, step)) in std::mem::take(&mut self.ad_hoc_tasks.all) {
             match &step {
                 _ if owner != id => {}
-                Step::Running { placed, .. } => self.send(&placed.agent, ToAgent::CallOff(chore)),
+                Step::Running { placed, .. } => self.send(&placed.agent, ToAgent::CallOff(ad_hoc)),
                 Step::Waiting { .. } | Step::Over(_) => continue,
             }
-            self.chores.all.insert(chore, (owner, step));
+            self.ad_hoc_tasks.all.insert(ad_hoc, (owner, step));
         }
     }
 
-    pub fn wish(&mut self, owner: ConsultationId, wish: Wish) -> Result<ChoreId, Refusal> {
-        if matches!(wish, Wish::Burst { .. }) && self.chores.is_measuring() {
+    pub fn wish(&mut self, owner: AdHocGroupId, wish: AdHocRequest) -> Result<AdHocId, Refusal> {
+        if matches!(wish, AdHocRequest::Burst { .. }) && self.ad_hoc_tasks.is_measuring() {
             return Err(Refusal::Measuring);
         }
-        let id = ChoreId(self.chores.next_id(self.now));
-        if self.chores.consultations.contains(&owner) {
+        let id = AdHocId(self.ad_hoc_tasks.next_id(self.now));
+        if self.ad_hoc_tasks.groups.contains(&owner) {
             let step = Step::Waiting { wish, wait: Wait::NoAgent, deadline: self.now + PATIENCE };
-            self.chores.all.insert(id, (owner, step));
+            self.ad_hoc_tasks.all.insert(id, (owner, step));
         }
         Ok(id)
     }
 
     /// `None` while it is under way.
-    pub fn chore_report(&self, id: ChoreId) -> Option<Result<ChoreReport, String>> {
-        match self.chores.all.get(&id) {
+    pub fn ad_hoc_report(&self, id: AdHocId) -> Option<Result<AdHocReport, String>> {
+        match self.ad_hoc_tasks.all.get(&id) {
             Some((_, Step::Over(report))) => Some(report.clone()),
             Some(_) => None,
             None => Some(Err("the coordinator has lost the request; try again".to_owned())),
         }
     }
 
-    pub fn chore_of(&self, agent: &AgentName, id: ChoreId) -> Option<&Chore> {
-        self.placed_on(agent, id).map(|placed| &placed.chore)
+    pub fn ad_hoc_task_of(&self, agent: &AgentName, id: AdHocId) -> Option<&AdHocTask> {
+        self.placed_on(agent, id).map(|placed| &placed.ad_hoc)
     }
 
     pub(crate) fn dispatch_chores(&mut self, load: &mut Load) {
-        for id in self.chores.all.keys().copied().collect::<Vec<_>>() {
-            let step = match &self.chores.all[&id].1 {
+        for id in self.ad_hoc_tasks.all.keys().copied().collect::<Vec<_>>() {
+            let step = match &self.ad_hoc_tasks.all[&id].1 {
                 Step::Waiting { wish, deadline, .. } => match self.place_chore(wish, load) {
-                    Ok(None) => Step::Over(Ok(ChoreReport::default())),
+                    Ok(None) => Step::Over(Ok(AdHocReport::default())),
                     Ok(Some(placed)) => {
-                        load.add_chore(&placed);
-                        let chore = Box::new(placed.chore.clone());
-                        self.send(&placed.agent, ToAgent::Chore { id, chore });
+                        load.add_ad_hoc_task(&placed);
+                        let ad_hoc = Box::new(placed.ad_hoc.clone());
+                        self.send(&placed.agent, ToAgent::AdHocTask { id, ad_hoc });
                         Step::Running { deadline: self.now + placed.time_limit() + LEEWAY, placed }
                     }
                     Err(wait) if self.now < *deadline && self.will_end(&wait, load) => {
@@ -197,16 +197,16 @@ impl Core {
                 }
                 Step::Running { .. } | Step::Over(_) => continue,
             };
-            self.chores.set(id, step);
+            self.ad_hoc_tasks.set(id, step);
         }
     }
 
-    pub(crate) fn take_chore(&mut self, from: &AgentName, id: ChoreId, result: ChoreResult) {
-        let Some(Placed { agent, chore, draw, .. }) = self.placed_on(from, id).cloned() else {
+    pub(crate) fn take_chore(&mut self, from: &AgentName, id: AdHocId, result: AdHocResult) {
+        let Some(Placed { agent, ad_hoc, draw, .. }) = self.placed_on(from, id).cloned() else {
             return;
         };
         let mut called = None;
-        if let (Chore::Calls { callee, .. }, Some(draw)) = (chore, draw) {
+        if let (AdHocTask::Calls { callee, .. }, Some(draw)) = (ad_hoc, draw) {
             for reply in &result.replies {
                 self.charge_day(&callee, reply.usage);
                 if let Err(miss) = &reply.answer {
@@ -215,20 +215,20 @@ impl Core {
             }
             called = Some((agent, callee));
         }
-        self.chores.set(id, Step::Over(Ok(ChoreReport { called, result })));
+        self.ad_hoc_tasks.set(id, Step::Over(Ok(AdHocReport { called, result })));
     }
 
     pub(crate) fn forget_chores_on(&mut self, agent: &AgentName) {
-        for id in self.chores.all.keys().copied().collect::<Vec<_>>() {
+        for id in self.ad_hoc_tasks.all.keys().copied().collect::<Vec<_>>() {
             if self.placed_on(agent, id).is_some() {
                 let why = format!("the connection to {agent} was lost");
-                self.chores.set(id, Step::Over(Err(why)));
+                self.ad_hoc_tasks.set(id, Step::Over(Err(why)));
             }
         }
     }
 
-    fn placed_on(&self, agent: &AgentName, id: ChoreId) -> Option<&Placed> {
-        match &self.chores.all.get(&id)?.1 {
+    fn placed_on(&self, agent: &AgentName, id: AdHocId) -> Option<&Placed> {
+        match &self.ad_hoc_tasks.all.get(&id)?.1 {
             Step::Running { placed, .. } if placed.agent == *agent => Some(placed),
             _ => None,
         }

@@ -59,7 +59,7 @@ fn an_edit_sets_waiting_work_aside_and_a_comment_does_not() {
     story.scan();
     let findings = story.slow_scans.as_mut().unwrap()[0].2.as_mut().unwrap();
     let remark = Remark { author: "owner".to_owned(), text: "Thanks.".to_owned() };
-    findings.sightings[2].ticket.brief.comments.push(remark);
+    findings.issues[2].ticket.brief.comments.push(remark);
     story.end_slow_scans();
 
     let build = story.granted("2").build().clone();

@@ -18,7 +18,7 @@ const MAX_QUIET_IN_MERGE_GATE: Duration = Duration::from_mins(35);
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Leg {
+pub enum TimedStage {
     #[default]
     Queue,
     Plan,
@@ -31,7 +31,7 @@ pub enum Leg {
     Done,
 }
 
-impl Leg {
+impl TimedStage {
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Queue => "queue",
@@ -47,14 +47,15 @@ impl Leg {
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct Journey {
+pub struct StageTimes {
     /// Where it is, or where it stopped.
-    pub leg: Leg,
+    #[serde(rename = "leg")]
+    pub stage: TimedStage,
     /// When it came there or stopped. `None` only within the step that defines its ticket.
     pub since: Option<Timestamp>,
     is_stopped: bool,
     /// The milliseconds of the legs that are over.
-    spent: BTreeMap<Leg, u64>,
+    spent: BTreeMap<TimedStage, u64>,
     /// Whether its work was ever sent back or thrown away for a fault in it.
     pub(crate) was_mended: bool,
     /// As `pool/model`.
@@ -76,7 +77,7 @@ impl Core {
         let lead = &self.tickets[&self.lead_of(&ticket.id)];
         let patience = match (&lead.state, self.leg_of(lead)) {
             (State::Building { .. }, _) => MAX_QUIET,
-            (State::Candidate { .. }, _) | (_, Some(Leg::Merge)) if self.goes_on(lead) => {
+            (State::Candidate { .. }, _) | (_, Some(TimedStage::Merge)) if self.goes_on(lead) => {
                 MAX_QUIET_IN_MERGE_GATE
             }
             _ => return false,
@@ -84,7 +85,7 @@ impl Core {
         let check = self.landing_of(&lead.id).and_then(|landing| landing.check_of(&lead.id));
         let leases = self.live_leases_of(&lead.id).chain(check.map(|task| &self.leases[&task]));
         let heard = leases.map(|lease| lease.heard_at);
-        let latest = heard.chain(lead.journey.since).fold(self.awake_since, Ord::max);
+        let latest = heard.chain(lead.stage_times.since).fold(self.awake_since, Ord::max);
         self.now.since(latest) >= patience
     }
 
@@ -102,54 +103,59 @@ impl Core {
     fn follow_journey(&mut self, id: &TicketId) {
         let Some(ticket) = self.tickets.get(id) else { return };
         let lead = &self.tickets[&self.lead_of(id)];
-        let (leg, known) = (self.leg_of(ticket), &ticket.journey);
-        if known.since.is_some() && leg == (!known.is_stopped).then_some(known.leg) {
+        let (stage, known) = (self.leg_of(ticket), &ticket.stage_times);
+        if known.since.is_some() && stage == (!known.is_stopped).then_some(known.stage) {
             return;
         }
-        let mut journey =
-            Journey { since: Some(self.now), is_answered: false, ..(**known).clone() };
-        if let Some(since) = known.since.filter(|_| !known.is_stopped && known.leg != Leg::Done) {
-            *journey.spent.entry(known.leg).or_default() +=
+        let mut stage_times =
+            StageTimes { since: Some(self.now), is_answered: false, ..(**known).clone() };
+        if let Some(since) =
+            known.since.filter(|_| !known.is_stopped && known.stage != TimedStage::Done)
+        {
+            *stage_times.spent.entry(known.stage).or_default() +=
                 self.now.since(since).as_millis() as u64;
         }
-        (journey.leg, journey.is_stopped) = (leg.unwrap_or(known.leg), leg.is_none());
-        journey.was_mended |= lead.journey.was_mended
+        (stage_times.stage, stage_times.is_stopped) =
+            (stage.unwrap_or(known.stage), stage.is_none());
+        stage_times.was_mended |= lead.stage_times.was_mended
             || matches!(&lead.state, State::Building { task } if self.leases[task].progress.round > 1);
 
         // A plan that is run again finds tickets merged that nobody has built now.
-        if leg == Some(Leg::Done) && known.leg != Leg::Queue {
+        if stage == Some(TimedStage::Done) && known.stage != TimedStage::Queue {
             let landed = Fact::Landed {
                 ticket: id.clone(),
                 title: self.brief_of(ticket).title.clone(),
-                is_first_try: !journey.was_mended,
-                spent: std::mem::take(&mut journey.spent),
-                models: std::mem::take(&mut journey.models),
+                is_first_try: !stage_times.was_mended,
+                spent: std::mem::take(&mut stage_times.spent),
+                models: std::mem::take(&mut stage_times.models),
             };
             self.record(landed);
         }
-        self.tickets.edit(id, |ticket| *ticket.journey = journey);
+        self.tickets.edit(id, |ticket| *ticket.stage_times = stage_times);
     }
 
     /// `None` if it has stopped.
-    fn leg_of(&self, ticket: &Ticket) -> Option<Leg> {
+    fn leg_of(&self, ticket: &Ticket) -> Option<TimedStage> {
         let lead = &self.tickets[&self.lead_of(&ticket.id)];
         Some(match &ticket.state {
             State::Joined if lead.id != ticket.id => return self.leg_of(lead),
             state if state.is_dead_end() => return None,
             State::Building { task } => match self.leases[task].progress.stage {
-                Stage::Planning => Leg::Plan,
-                Stage::Building => Leg::Build,
-                Stage::Gating => Leg::Gate,
-                Stage::Reviewing => Leg::Review,
+                Stage::Planning => TimedStage::Plan,
+                Stage::Building => TimedStage::Build,
+                Stage::Gating => TimedStage::Gate,
+                Stage::Reviewing => TimedStage::Review,
             },
-            State::Candidate { .. } if matches!(ticket.id, TicketId::Entry { .. }) => Leg::Merge,
-            State::Candidate { .. } => Leg::Pull,
+            State::Candidate { .. } if matches!(ticket.id, TicketId::Entry { .. }) => {
+                TimedStage::Merge
+            }
+            State::Candidate { .. } => TimedStage::Pull,
             State::Delivered(Delivery::PullRequest(_)) => match self.next_for(lead) {
-                Some(Next::Merge | Next::Rebase) => Leg::Merge,
-                _ => Leg::Pull,
+                Some(Next::Merge | Next::Rebase) => TimedStage::Merge,
+                _ => TimedStage::Pull,
             },
-            State::Delivered(Delivery::Merged { .. }) => Leg::Done,
-            _ => Leg::Queue,
+            State::Delivered(Delivery::Merged { .. }) => TimedStage::Done,
+            _ => TimedStage::Queue,
         })
     }
 }

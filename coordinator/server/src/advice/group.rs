@@ -1,11 +1,11 @@
-//! Having agents do chores, and putting questions to their models. The words are in `prompts/`.
+//! Having agents do ad-hoc tasks, and putting questions to their models. The words are in `prompts/`.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use agb_core::{ChoreReport, ConsultationId, Wish};
+use agb_core::{AdHocGroupId, AdHocReport, AdHocRequest};
 use agb_model::answer::{MAX_ASKINGS, reminder};
-use agb_model::{Chore, Needs, Question, Revision, Tier, Topic, Workshop};
+use agb_model::{AdHocTask, Needs, Question, Revision, Tier, Topic, Workshop};
 use agb_proto::{MAX_AGENT_MESSAGE_BYTES, v1};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use minijinja::{Environment, Value};
@@ -13,17 +13,17 @@ use tonic::Status;
 
 use crate::{Fleet, views};
 
-/// A chore is not stored, so its end need not be a change that the driver announces.
+/// An ad-hoc task is not stored, so its end need not be a change that the driver announces.
 const PACE: Duration = Duration::from_millis(50);
 const BURST_TIME_LIMIT: Duration = Duration::from_mins(2);
 const MAX_PROMPT_BYTES: usize = MAX_AGENT_MESSAGE_BYTES - (1 << 20);
 /// How many questions one command has open. The pools' caps say how many of them are being asked.
 pub(super) const WIDTH: usize = 16;
 
-/// Dropping it calls off its chores.
-pub(super) struct Consultation {
+/// Dropping it calls off its ad-hoc tasks.
+pub(super) struct AdHocGroup {
     pub(super) fleet: Arc<Fleet>,
-    id: ConsultationId,
+    id: AdHocGroupId,
     /// What its models may read.
     pub(super) revision: Option<Revision>,
     pub(super) workshop: Workshop,
@@ -31,24 +31,24 @@ pub(super) struct Consultation {
     time_limit: Duration,
 }
 
-impl Consultation {
+impl AdHocGroup {
     pub(super) async fn open(fleet: &Arc<Fleet>) -> Result<Self> {
         let own = fleet.clone();
         // Made on the driver's thread, so that it is closed even if this caller has gone by then.
         let opened = fleet.driver.change(move |state| {
             let time_limit = state.core.settings().pipeline.call_timeout();
-            let id = (!state.is_closed).then(|| state.core.open_consultation())?;
+            let id = (!state.is_closed).then(|| state.core.open_ad_hoc_group())?;
             let (workshop, needs) = Default::default();
             Some(Self { fleet: own, id, revision: None, workshop, needs, time_limit })
         });
         Ok(opened.await?.ok_or_else(|| Status::unavailable("the coordinator is stopping"))?)
     }
 
-    pub(super) async fn have(&self, wish: Wish) -> Result<ChoreReport> {
+    pub(super) async fn have(&self, wish: AdHocRequest) -> Result<AdHocReport> {
         let (driver, owner) = (&self.fleet.driver, self.id);
         let id = driver.change(move |state| state.core.wish(owner, wish)).await??;
         loop {
-            match driver.read(move |state| state.core.chore_report(id)).await? {
+            match driver.read(move |state| state.core.ad_hoc_report(id)).await? {
                 Some(report) => return report.map_err(|why| anyhow!(why)),
                 None => tokio::time::sleep(PACE).await,
             }
@@ -78,7 +78,7 @@ impl Consultation {
                 workshop: Box::new(self.workshop.clone()),
                 time_limit: self.time_limit,
             };
-            let wish = Wish::Answer { tier, question, needs: self.needs.clone() };
+            let wish = AdHocRequest::Answer { tier, question, needs: self.needs.clone() };
             let report = self.have(wish).await.context("no model can be called")?;
             let reply =
                 report.result.replies.into_iter().next().context("its agent made no call")?;
@@ -95,10 +95,10 @@ impl Consultation {
     }
 }
 
-impl Drop for Consultation {
+impl Drop for AdHocGroup {
     fn drop(&mut self) {
         let (driver, id) = (self.fleet.driver.clone(), self.id);
-        let close = async move { driver.change(move |it| it.core.close_consultation(id)).await };
+        let close = async move { driver.change(move |it| it.core.close_ad_hoc_group(id)).await };
         self.fleet.spawn_until_stopped(close);
     }
 }
@@ -120,8 +120,8 @@ pub(crate) async fn measure_burst(
     fleet: &Arc<Fleet>,
     v1::MeasureBurstRequest { width, model }: v1::MeasureBurstRequest,
 ) -> Result<v1::BurstView> {
-    let mistake = format!("a width is from 1 to {}", Chore::MAX_WIDTH);
-    ensure!((1..=Chore::MAX_WIDTH).contains(&width), Status::invalid_argument(mistake));
+    let mistake = format!("a width is from 1 to {}", AdHocTask::MAX_WIDTH);
+    ensure!((1..=AdHocTask::MAX_WIDTH).contains(&width), Status::invalid_argument(mistake));
     let question = Question {
         topic: Topic::Probe,
         subject: String::new(),
@@ -130,8 +130,8 @@ pub(crate) async fn measure_burst(
         workshop: Box::default(),
         time_limit: BURST_TIME_LIMIT,
     };
-    let wish = Wish::Burst { choice: model, question, width };
-    let report = Consultation::open(fleet).await?.have(wish).await?;
+    let wish = AdHocRequest::Burst { choice: model, question, width };
+    let report = AdHocGroup::open(fleet).await?.have(wish).await?;
     Ok(views::burst(report.called.context("its agent made no call")?, &report.result.replies))
 }
 

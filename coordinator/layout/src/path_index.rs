@@ -6,18 +6,18 @@ use crate::Footprint;
 
 /// Two footprints can collide only if a root of one is a root of the other, or lies under one.
 #[derive(Clone)]
-pub struct Atlas<K> {
+pub struct PathIndex<K> {
     owners: BTreeMap<String, BTreeSet<K>>,
     roots: BTreeMap<K, BTreeSet<String>>,
 }
 
-impl<K> Default for Atlas<K> {
+impl<K> Default for PathIndex<K> {
     fn default() -> Self {
         Self { owners: BTreeMap::new(), roots: BTreeMap::new() }
     }
 }
 
-impl<K: Ord + Clone> Atlas<K> {
+impl<K: Ord + Clone> PathIndex<K> {
     pub fn add(&mut self, owner: &K, footprint: &Footprint) {
         for root in footprint.roots() {
             self.owners.entry(root.clone()).or_default().insert(owner.clone());

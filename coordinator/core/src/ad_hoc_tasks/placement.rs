@@ -1,11 +1,11 @@
-//! Which agent does a chore, and which model its calls go to.
+//! Which agent does an ad-hoc task, and which model its calls go to.
 
 use std::time::Duration;
 
 use agb_model::settings::Way;
-use agb_model::{AgentName, Chore, Needs, Question, Route, Tier, Topic};
+use agb_model::{AdHocTask, AgentName, Needs, Question, Route, Tier, Topic};
 
-use super::{Placed, Wish};
+use super::{AdHocRequest, Placed};
 use crate::box_check::Weight;
 use crate::load::Load;
 use crate::quota::{Draw, Knowledge, Login};
@@ -15,14 +15,14 @@ use crate::{Agent, Core, Mode};
 
 impl Placed {
     pub(super) fn is_burst(&self) -> bool {
-        matches!(&self.chore, Chore::Calls { question, .. } if question.topic == Topic::Probe)
+        matches!(&self.ad_hoc, AdHocTask::Calls { question, .. } if question.topic == Topic::Probe)
     }
 
     pub(super) fn time_limit(&self) -> Duration {
-        match &self.chore {
-            Chore::Calls { question, .. } => question.time_limit,
-            Chore::Checkup(_) => Duration::ZERO,
-            Chore::Rehearsal(it) => {
+        match &self.ad_hoc {
+            AdHocTask::Calls { question, .. } => question.time_limit,
+            AdHocTask::Checkup(_) => Duration::ZERO,
+            AdHocTask::Rehearsal(it) => {
                 it.gates.longest_timeout() * (it.set_up.len() + it.gates.0.len()) as u32
             }
         }
@@ -31,27 +31,31 @@ impl Placed {
 
 impl Core {
     /// `None` if it is fulfilled with no agent.
-    pub(super) fn place_chore(&self, wish: &Wish, load: &Load) -> Result<Option<Placed>, Wait> {
+    pub(super) fn place_chore(
+        &self,
+        wish: &AdHocRequest,
+        load: &Load,
+    ) -> Result<Option<Placed>, Wait> {
         let placed = match wish {
-            Wish::Answer { tier, question, needs } => {
+            AdHocRequest::Answer { tier, question, needs } => {
                 self.place_answer(*tier, question, needs, load)?
             }
-            Wish::Burst { choice, question, width } => {
+            AdHocRequest::Burst { choice, question, width } => {
                 self.place_burst(choice.as_deref(), question, *width, load)?
             }
-            Wish::Readings => {
+            AdHocRequest::Readings => {
                 let unread: Vec<_> = self.unread_logins().map(Wait::Reading).collect();
                 return if unread.is_empty() { Ok(None) } else { Err(Wait::each(unread)) };
             }
-            Wish::Checkup(agent) => {
+            AdHocRequest::Checkup(agent) => {
                 let agent = self.reporting(agent)?.name.clone();
                 let mut providers: Vec<_> = self.pools.providers().cloned().collect();
                 providers.sort_by(|a, b| a.name.cmp(&b.name));
                 providers.dedup();
-                let chore = Chore::Checkup(providers);
-                Placed { agent, chore, weight: Weight::default(), draw: None }
+                let ad_hoc = AdHocTask::Checkup(providers);
+                Placed { agent, ad_hoc, weight: Weight::default(), draw: None }
             }
-            Wish::Rehearsal { agent, rehearsal, needs } => {
+            AdHocRequest::Rehearsal { agent, rehearsal, needs } => {
                 let on = self.reporting(agent)?;
                 self.check_fitness(on)?;
                 if load.checks_on.get(agent) > 0 {
@@ -60,8 +64,8 @@ impl Core {
                 let usual = self.room(on).map(|room| room.guards.job_memory()).unwrap_or_default();
                 let weight = Weight { processes: 0, memory: needs.job_memory.unwrap_or(usual) };
                 self.check_room(on, weight, load)?;
-                let chore = Chore::Rehearsal((**rehearsal).clone());
-                Placed { agent: agent.clone(), chore, weight, draw: None }
+                let ad_hoc = AdHocTask::Rehearsal((**rehearsal).clone());
+                Placed { agent: agent.clone(), ad_hoc, weight, draw: None }
             }
         };
         Ok(Some(placed))
@@ -89,8 +93,8 @@ impl Core {
             let (run, session, shunned) = (None, None, None);
             let need = Need { route, run, agent, session, shunned, is_under_way: false };
             let Choice { callee, draw } = self.choose_way(&need, load)?;
-            let chore = Chore::Calls { callee, question: question.clone(), width: 1 };
-            Ok(Placed { agent: agent.name.clone(), chore, weight, draw })
+            let ad_hoc = AdHocTask::Calls { callee, question: question.clone(), width: 1 };
+            Ok(Placed { agent: agent.name.clone(), ad_hoc, weight, draw })
         }))
     }
 
@@ -114,8 +118,9 @@ impl Core {
                 (None, Knowledge::Fresh) => Some(Draw { account, family }),
                 (None, _) => return Err(Wait::Reading(Login::new(&account, way.provider))),
             };
-            let chore = Chore::Calls { callee: way.callee(), question: question.clone(), width };
-            Ok(Placed { agent: agent.name.clone(), chore, weight, draw })
+            let ad_hoc =
+                AdHocTask::Calls { callee: way.callee(), question: question.clone(), width };
+            Ok(Placed { agent: agent.name.clone(), ad_hoc, weight, draw })
         };
         let ways = self.ways_called(choice);
         let able = ways.iter().flat_map(|way| {

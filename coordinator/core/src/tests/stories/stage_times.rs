@@ -6,7 +6,7 @@ use super::merging::proposed;
 use crate::tests::fixtures::{agent, commit};
 use crate::tests::story::Story;
 use crate::tests::tracker::ticket;
-use crate::{Attention, Checks, Fact, Leg, Refusal};
+use crate::{Attention, Checks, Fact, Refusal, TimedStage};
 
 fn is_stalled(story: &Story, name: &str) -> bool {
     story.core().is_stalled(story.ticket(name))
@@ -29,10 +29,10 @@ fn a_landing_is_recorded_with_the_time_of_each_leg_and_whether_it_was_a_first_tr
 
     let [tax, failure, cart] = &story.history[..] else { panic!("{:?}", story.history) };
     let Fact::Landed { is_first_try: true, spent, .. } = tax else { panic!("{tax:?}") };
-    assert_eq!((spent[&Leg::Build], spent[&Leg::Gate]), (7000, 2000));
+    assert_eq!((spent[&TimedStage::Build], spent[&TimedStage::Gate]), (7000, 2000));
     assert!(matches!(failure, Fact::Failed { signature, .. } if signature == "empty-diff"));
     assert!(
-        matches!(cart, Fact::Landed { is_first_try: false, spent, .. } if spent[&Leg::Queue] == 9000)
+        matches!(cart, Fact::Landed { is_first_try: false, spent, .. } if spent[&TimedStage::Queue] == 9000)
     );
 }
 
@@ -86,7 +86,10 @@ fn a_pull_request_needs_approval_once_its_checks_are_in_and_only_of_the_head_tha
     story.step(|core| core.approve_at(&id, &head, Some(&commit("base")))).unwrap();
     assert_eq!(attention(&story, "1"), Some(Attention::Look));
     story.see(1, |sight| sight.obstacle = None);
-    assert_eq!((attention(&story, "1"), story.ticket("1").journey.leg), (None, Leg::Merge));
+    assert_eq!(
+        (attention(&story, "1"), story.ticket("1").stage_times.stage),
+        (None, TimedStage::Merge)
+    );
 }
 
 #[test]
@@ -96,7 +99,10 @@ fn a_question_needs_one_answer_and_a_failure_a_retry_while_that_is_possible() {
     (0..2).for_each(|_| story.fail("fails", Cause::BuilderBlocked));
     assert_eq!(attention(&story, "fails"), Some(Attention::Retry));
     story.merge("slow");
-    assert_eq!((attention(&story, "fails"), story.ticket("fails").journey.leg), (None, Leg::Build));
+    assert_eq!(
+        (attention(&story, "fails"), story.ticket("fails").stage_times.stage),
+        (None, TimedStage::Build)
+    );
 
     assert!(matches!(attention(&story, "asks"), Some(Attention::Answer(_))));
     let id = story.ticket("asks").id.clone();

@@ -1,0 +1,249 @@
+//! Everything that can be put to the core, and what it answers.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use agb_model::settings::Settings;
+use agb_model::{
+    AdHocId, Address, AgentName, Budget, Commit, FromAgent, Hello, KeyId, MemberRole, RepoId,
+    RunId, TaskId, Term, TicketId, TicketSpec, Timestamp, UtcOffset,
+};
+
+use crate::{
+    AdHocGroupId, AdHocRequest, Admission, Applicant, Drain, EffectId, EffectResult, Listing,
+    Member, Notification, PostFailure, ScanId, ScanReport, ScanResult, Submission, Trigger, Uses,
+    Witness,
+};
+
+/// Something that has happened, or that somebody asks for. The reply is [`Reply::Done`] unless the
+/// variant names another.
+#[allow(
+    clippy::large_enum_variant,
+    reason = "messages from agents are both the largest and the most common"
+)]
+pub enum Input {
+    // The coordinator itself.
+    /// Takes up changed settings. Runs under way keep the gates and policy that they started with.
+    Configure(Box<Settings>),
+    /// Says where the owner's days and working hours lie.
+    SetUtcOffset(UtcOffset),
+    /// Says that this core is a daemon's, which scans by itself and waits for ever.
+    RunAsDaemon,
+    /// Forgets what is long over. It looks at every run, so it is for upkeep and not for each step.
+    ForgetOld,
+
+    // Runs and tickets.
+    /// Starts or resumes a run. The reply is [`Reply::Admitted`].
+    Submit(Box<Submission>),
+    /// Adds a late ticket to the burn that `unblocks` is in. It goes first, and waits for no hold.
+    AdmitLate { ticket: Box<TicketSpec>, listing: Listing, unblocks: TicketId },
+    /// Stops a run so that it can be resumed. Its work is rescued, and nothing is a strike.
+    StopRun { run: RunId, reason: String },
+    /// Stops every run in the same way.
+    StopAllRuns { reason: String },
+    /// Gives up on one ticket. The rest of its runs goes on.
+    Cancel(TicketId),
+    /// Forgets a ticket's failures and what it has cost, and builds it again.
+    Retry(TicketId),
+    /// Answers the question that a ticket is parked on.
+    Answer { ticket: TicketId, by: String, text: String },
+    /// Approves the change that a ticket's pull request has now.
+    Approve(TicketId),
+    /// Approves it only if both ends of its diff are still the ones that were looked at.
+    ApproveAt { ticket: TicketId, head: Commit, fork_point: Option<Commit> },
+
+    // Agents.
+    /// An agent has connected.
+    Connect(Hello),
+    /// A connected agent has sent a message.
+    Receive { from: AgentName, message: FromAgent },
+    /// An agent's connection has ended. It keeps its leases until they expire.
+    Disconnect(AgentName),
+    /// An agent has sent more of a task's log, which shows that the task is getting on.
+    LogReceived { from: AgentName, task: TaskId },
+
+    // The pool, or one agent of it.
+    /// Starts a drain. The reply is [`Reply::Draining`].
+    Drain(Drain),
+    /// Starts no new build until it is resumed. Builds under way finish and land.
+    Pause(Option<AgentName>),
+    /// Ends a pause. For the whole pool, it also gives every provider that said no another try.
+    Resume(Option<AgentName>),
+    /// While parallel dispatch is off, a build starts only if no other is under way in the fleet.
+    SetParallel(bool),
+
+    // Members and failover.
+    /// Lets the holder of `key` enrol. The reply is [`Reply::InvitedUntil`].
+    Invite { key: KeyId, role: MemberRole, uses: Uses, ttl: Duration },
+    /// Enrols the holder of an invitation. The reply is [`Reply::Enrolled`].
+    Enrol(Applicant),
+    /// Forgets a machine. Its tasks go to others, at no cost to their tickets.
+    Revoke(AgentName),
+    /// Makes this coordinator a member, under a name like `host` unless it is one already, and the
+    /// leader. The reply is [`Reply::Leader`].
+    BecomeLeader { key: KeyId, host: AgentName },
+    /// Chooses the repository that decides which coordinator leads.
+    SetWitness(Option<Witness>),
+    /// Says where a coordinator listens while it leads.
+    SetAddresses { member: AgentName, addresses: Vec<Address> },
+    /// The witness has confirmed this coordinator in that term.
+    ConfirmTerm(Term),
+
+    // Quota.
+    /// Has each login read again before anything new starts on it.
+    RefreshQuota,
+    /// Forgets a project's failures. The reply is [`Reply::WasTripped`].
+    ClearBreaker(RepoId),
+
+    // The tracker.
+    /// A paused scanner reads no tracker unless it is told to, and its runs start nothing.
+    PauseScanner(bool),
+    /// Asks for scans. The reply is [`Reply::ScansAfter`].
+    RequestScans { trigger: Trigger, scope: Scope },
+    /// What a forge last said of the requests that a project's login has left.
+    SetBudget { repo: RepoId, budget: Option<Budget> },
+
+    // The results of what the core has had the server do.
+    /// `result` is `None` if the scan failed, or only counted.
+    ScanEnded { repo: RepoId, id: ScanId, report: ScanReport, result: Option<Box<ScanResult>> },
+    /// `result` is `None` if the effect was no longer wanted.
+    EffectEnded { id: EffectId, result: Option<EffectResult> },
+    /// That revision of an issue's post has been made, or has failed.
+    PostEnded { ticket: TicketId, revision: u32, failure: Option<PostFailure> },
+    /// A notification has been delivered, or has failed. The reply is [`Reply::NextNotification`].
+    NotificationEnded { sent: Box<Notification>, error: Option<String> },
+
+    // Ad-hoc tasks.
+    /// Opens a group for one command's ad-hoc tasks. The reply is [`Reply::GroupOpened`].
+    OpenAdHocGroup,
+    /// Asks for an ad-hoc task. The reply is [`Reply::TaskQueued`].
+    RequestAdHocTask { group: AdHocGroupId, request: AdHocRequest },
+    /// Calls off whatever is left of a group.
+    CloseAdHocGroup(AdHocGroupId),
+}
+
+/// Which projects a request for scans is about.
+#[derive(Debug, Clone)]
+pub enum Scope {
+    All,
+    Only(BTreeSet<RepoId>),
+}
+
+impl Scope {
+    pub(crate) fn covers(&self, repo: &RepoId) -> bool {
+        match self {
+            Self::All => true,
+            Self::Only(repos) => repos.contains(repo),
+        }
+    }
+}
+
+/// Declares [`Reply`], and lets a caller take out the value that its input is answered with.
+macro_rules! replies {
+    ($($(#[$doc:meta])* $variant:ident($value:ty),)*) => {
+        /// The answer to an [`Input`] that was carried out. `try_into` takes out its value.
+        #[derive(Debug)]
+        pub enum Reply {
+            Done,
+            $($(#[$doc])* $variant($value),)*
+        }
+
+        $(impl TryFrom<Reply> for $value {
+            type Error = Reply;
+
+            fn try_from(reply: Reply) -> Result<Self, Reply> {
+                match reply {
+                    Reply::$variant(value) => Ok(value),
+                    other => Err(other),
+                }
+            }
+        })*
+    };
+}
+
+replies! {
+    Admitted(Admission),
+    /// How many leases the drain covers.
+    Draining(usize),
+    InvitedUntil(Timestamp),
+    Enrolled(Member),
+    /// The name under which this coordinator leads.
+    Leader(AgentName),
+    /// Whether the project, or a machine in it, had tripped the breaker.
+    WasTripped(bool),
+    /// Each scan that was asked for will have a higher id than this.
+    ScansAfter(ScanId),
+    /// The notification that the same receiver is to get now.
+    NextNotification(Option<Box<Notification>>),
+    GroupOpened(AdHocGroupId),
+    TaskQueued(AdHocId),
+}
+
+impl crate::Core {
+    /// Carries out one input.
+    pub fn apply(&mut self, input: Input) -> Result<Reply, crate::Refusal> {
+        match input {
+            Input::Configure(settings) => self.configure(*settings),
+            Input::SetUtcOffset(offset) => self.set_utc_offset(offset),
+            Input::RunAsDaemon => self.stand(),
+            Input::ForgetOld => self.forget_old(),
+            Input::Submit(submission) => return self.submit(*submission).map(Reply::Admitted),
+            Input::AdmitLate { ticket, listing, unblocks } => {
+                self.admit_late(*ticket, listing, &unblocks)?
+            }
+            Input::StopRun { run, reason } => self.stop_run(&run, &reason),
+            Input::StopAllRuns { reason } => self.stop_all_runs(&reason),
+            Input::Cancel(ticket) => self.cancel_ticket(&ticket)?,
+            Input::Retry(ticket) => self.retry(&ticket)?,
+            Input::Answer { ticket, by, text } => self.answer(&ticket, &by, &text)?,
+            Input::Approve(ticket) => self.approve(&ticket)?,
+            Input::ApproveAt { ticket, head, fork_point } => {
+                self.approve_at(&ticket, &head, fork_point.as_ref())?
+            }
+            Input::Connect(hello) => self.connect(hello),
+            Input::Receive { from, message } => self.receive(&from, message),
+            Input::Disconnect(agent) => self.disconnect(&agent),
+            Input::LogReceived { from, task } => self.hear_of(&from, task),
+            Input::Drain(drain) => return self.drain(&drain).map(Reply::Draining),
+            Input::Pause(agent) => self.pause(agent.as_ref())?,
+            Input::Resume(agent) => self.resume(agent.as_ref())?,
+            Input::SetParallel(is_on) => self.set_parallel(is_on),
+            Input::Invite { key, role, uses, ttl } => {
+                return Ok(Reply::InvitedUntil(self.invite(key, role, uses, ttl)));
+            }
+            Input::Enrol(request) => return self.enrol(request).map(Reply::Enrolled),
+            Input::Revoke(agent) => self.revoke(&agent)?,
+            Input::BecomeLeader { key, host } => {
+                return self.take_seat(key, host).map(Reply::Leader);
+            }
+            Input::SetWitness(witness) => self.set_witness(witness),
+            Input::SetAddresses { member, addresses } => self.locate(&member, addresses),
+            Input::ConfirmTerm(term) => self.hold_term(term),
+            Input::RefreshQuota => self.doubt_readings(),
+            Input::ClearBreaker(repo) => return Ok(Reply::WasTripped(self.clear_breaker(&repo))),
+            Input::PauseScanner(is_paused) => self.pause_scanner(is_paused),
+            Input::RequestScans { trigger, scope } => {
+                return Ok(Reply::ScansAfter(self.want_scans(trigger, |repo| scope.covers(repo))));
+            }
+            Input::SetBudget { repo, budget } => self.take_budget(&repo, budget),
+            Input::ScanEnded { repo, id, report, result } => {
+                self.finish_scan(&repo, id, report, result.map(|result| *result))
+            }
+            Input::EffectEnded { id, result } => self.finish_effect(id, result),
+            Input::PostEnded { ticket, revision, failure } => {
+                self.finish_post(&ticket, revision, failure)
+            }
+            Input::NotificationEnded { sent, error } => {
+                return Ok(Reply::NextNotification(
+                    self.finish_notification(&sent, error).map(Box::new),
+                ));
+            }
+            Input::OpenAdHocGroup => return Ok(Reply::GroupOpened(self.open_ad_hoc_group())),
+            Input::RequestAdHocTask { group, request } => {
+                return self.wish(group, request).map(Reply::TaskQueued);
+            }
+            Input::CloseAdHocGroup(group) => self.close_ad_hoc_group(group),
+        }
+        Ok(Reply::Done)
+    }
+}

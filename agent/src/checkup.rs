@@ -5,10 +5,12 @@ use std::time::Duration;
 
 use agb_model::settings::SandboxMode;
 use agb_model::text::one_line;
-use agb_model::{Diagnosis, Grade, Provider, ProviderKind};
+use agb_model::{Diagnosis, Grade, Provider};
 use agb_process::Sandbox;
 use anyhow::{Context, Result, ensure};
 use futures_util::future::join_all;
+
+use crate::coding_cli::{self, LoginStatus};
 
 const PATIENCE: Duration = Duration::from_secs(20);
 /// The first that has `repack --geometric`.
@@ -66,10 +68,10 @@ pub async fn check_providers(providers: &[Provider], if_none: Grade) -> Vec<Diag
 
 async fn check_provider(provider: &Provider) -> Diagnosis {
     let Provider { name, kind, program, args, .. } = provider;
-    // Starting it with any argument could set it to work.
-    if *kind == ProviderKind::Command {
+    let Some(cli) = coding_cli::of(*kind) else {
+        // Starting a `command` provider with any argument could set it to work.
         return Diagnosis::pass(name, format!("{program} is there"));
-    }
+    };
     let put = |question: &'static str| {
         ask(program, args.iter().map(String::as_str).chain(question.split(' ')).collect::<Vec<_>>())
     };
@@ -80,14 +82,15 @@ async fn check_provider(provider: &Provider) -> Diagnosis {
         }
     };
     let key = kind.key_variable().filter(|key| std::env::var_os(key).is_some());
-    let (question, remedy) = match (kind, key) {
-        (ProviderKind::Claude, _) => ("auth status", "claude auth login"),
-        (_, Some(key)) => return Diagnosis::pass(name, format!("{version}, with {key}")),
-        (ProviderKind::Codex, None) => ("login status", "codex login"),
-        _ => {
-            let detail = format!("{version}; only a call can tell whether it has a login");
-            return Diagnosis::warn(name, detail, "`agbctl probe 1 POOL` makes one");
-        }
+    let status = cli.login.status.as_ref();
+    if let Some(key) = key
+        && !status.is_some_and(|status| status.counts_api_key)
+    {
+        return Diagnosis::pass(name, format!("{version}, with {key}"));
+    }
+    let Some(LoginStatus { args: question, remedy, .. }) = status else {
+        let detail = format!("{version}; only a call can tell whether it has a login");
+        return Diagnosis::warn(name, detail, "`agbctl probe 1 POOL` makes one");
     };
     match put(question).await {
         Ok(_) => Diagnosis::pass(name, format!("{version}, logged in")),

@@ -6,8 +6,8 @@ use std::sync::{Arc, PoisonError};
 use agb_model::{Bytes, Credit, FromAgent, Headroom, Machine};
 use anyhow::Result;
 
-use crate::Site;
 use crate::link::Uplink;
+use crate::{Site, coding_cli};
 
 pub(crate) async fn beat(site: Arc<Site>, uplink: Uplink) -> Result<()> {
     let mut beats = tokio::time::interval(site.briefing.borrow().heartbeat_interval());
@@ -56,7 +56,9 @@ fn describe(site: &Site) -> Machine {
 }
 
 fn measure(site: &Site) -> Headroom {
-    let measured = agb_process::Headroom::measure(&site.workspaces.root().path(), &site.supervisor);
+    let cli_names = coding_cli::gather(|cli| cli.process_names);
+    let work_dir = site.workspaces.root().path();
+    let measured = agb_process::Headroom::measure(&work_dir, &site.supervisor, &cli_names);
     // Work needs room both where the worktrees are and where the mirrors are.
     let disks = site.workspaces.dirs().into_iter();
     let disk_free = disks.filter_map(|dir| agb_process::disk_free_bytes(&dir)).min();

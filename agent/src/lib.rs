@@ -8,6 +8,7 @@ mod artifacts;
 mod assignment;
 mod build;
 mod checkup;
+mod coding_cli;
 mod confinement;
 mod dial;
 mod disk_guard;

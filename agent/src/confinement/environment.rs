@@ -9,7 +9,7 @@ use agb_git::REPOSITORY_VARS;
 use agb_model::{ProviderKind, Secrets};
 use agb_process::{Job, Limits};
 
-use crate::Site;
+use crate::{Site, coding_cli};
 
 /// Short enough for a stopped task to hand in its work within a drain's default grace.
 const TERM_GRACE: Duration = Duration::from_secs(3);
@@ -40,15 +40,17 @@ const USUAL: &str = "CI HOME LANG LANGUAGE LC_* LOGNAME NO_COLOR PATH PWD SHELL 
 /// None of the usual variables passes with one of these in its name.
 const SECRET_WORDS: [&str; 6] = ["AUTH", "CREDENTIAL", "KEY", "PASSW", "SECRET", "TOKEN"];
 
-fn settings_of(provider: ProviderKind) -> &'static str {
-    match provider {
-        ProviderKind::Claude => "ANTHROPIC_* API_TIMEOUT_MS CLAUDE_* MAX_THINKING_TOKENS",
-        ProviderKind::Codex => "CODEX_* OPENAI_*",
-        ProviderKind::Gemini | ProviderKind::Agy => "GEMINI_* GOOGLE_*",
-        ProviderKind::Command => {
-            "ANTHROPIC_* CLAUDE_* CODEX_* GEMINI_* GOOGLE_* OLLAMA_* OPENAI_* OPENROUTER_*"
+/// The patterns of the variables that a provider's calls inherit, separated by spaces.
+fn inherited_by(provider: ProviderKind) -> String {
+    let patterns = match coding_cli::of(provider) {
+        Some(cli) => [cli.environment.vendor, cli.environment.further].concat(),
+        None => {
+            let mut vendors = coding_cli::gather(|cli| cli.environment.vendor);
+            vendors.extend(["OLLAMA_*", "OPENROUTER_*"]);
+            vendors
         }
-    }
+    };
+    patterns.join(" ")
 }
 
 pub(super) fn is_among(name: &str, patterns: &str) -> bool {
@@ -78,10 +80,11 @@ impl Site {
     ) -> Job {
         let mut job = self.job(program, dir, time_limit);
         let is_passed_on = self.passed_on();
+        let providers_own = provider.map(inherited_by).unwrap_or_default();
         job.env.retain(|name, _| {
             let name = name.to_string_lossy();
             is_among(&name, USUAL) && !looks_secret(&name)
-                || is_among(&name, provider.map_or("", settings_of))
+                || is_among(&name, &providers_own)
                 || is_passed_on(&name)
         });
         job

@@ -17,8 +17,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::places::{locate, owners_home};
 use super::{Cell, JobKind};
-use crate::Site;
 use crate::fault::Result;
+use crate::{Site, coding_cli};
 
 const TIME_LIMIT: Duration = Duration::from_secs(30);
 const GATE: JobKind = JobKind::Command { has_network: true };
@@ -35,14 +35,8 @@ const TOOLS: [(&str, &str); 8] = [
     ("uv", "--version"),
 ];
 
-/// Where the coding CLIs keep their logins.
-const LOGINS: [&str; 5] = [
-    "${CLAUDE_CONFIG_DIR:-~/.claude}/.credentials.json",
-    "${CODEX_HOME:-~/.codex}/auth.json",
-    "~/.claude.json",
-    "~/.gemini/oauth_creds.json",
-    "~/Library/Keychains/login.keychain-db",
-];
+/// On a Mac, the coding CLIs keep their logins here.
+const KEYCHAIN: &str = "~/Library/Keychains/login.keychain-db";
 
 /// Prints each of its arguments that it can open for reading.
 const TRY_READING: &str = r#"for file; do (: <"$file") 2>/dev/null && echo "$file"; done; :"#;
@@ -186,10 +180,15 @@ impl SelfTest<'_> {
     }
 
     async fn logins(&self) -> Result<Option<String>> {
-        let files: Vec<PathBuf> = LOGINS.into_iter().filter_map(locate).collect();
-        let keys = "echo ${ANTHROPIC_API_KEY+ANTHROPIC_API_KEY} ${CLAUDE_CODE_OAUTH_TOKEN+CLAUDE_CODE_OAUTH_TOKEN} \
-                    ${CODEX_API_KEY+CODEX_API_KEY} ${GEMINI_API_KEY+GEMINI_API_KEY}";
-        let (_, seen) = self.run(GATE, &format!("{keys}; {TRY_READING}"), &files, |_| {}).await?;
+        let places = coding_cli::gather(|cli| cli.login.secret_files).into_iter().chain([KEYCHAIN]);
+        let files: Vec<PathBuf> = places.filter_map(locate).collect();
+        let mut keys = coding_cli::gather(|cli| cli.login.secret_variables);
+        keys.sort();
+        keys.dedup();
+        // The shell expands each of these to the variable's name if it is set, and else to nothing.
+        let names_if_set: Vec<_> = keys.iter().map(|key| format!("${{{key}+{key}}}")).collect();
+        let script = format!("echo {}; {TRY_READING}", names_if_set.join(" "));
+        let (_, seen) = self.run(GATE, &script, &files, |_| {}).await?;
         Ok((!seen.is_empty()).then(|| format!("a gate can read {seen}")))
     }
 

@@ -11,17 +11,20 @@ use serde::Serialize;
 
 use super::files::{Document, Files, depth, folder_of, join, within};
 use super::front_matter::FrontMatter;
+use crate::coding_cli;
 
-/// A folder's guides, in the order that they are given.
-const NAMES: [&str; 6] = [
-    "AGENTS.override.md",
-    "AGENTS.md",
-    ".claude/CLAUDE.md",
-    "CLAUDE.md",
-    "CLAUDE.local.md",
-    "GEMINI.md",
-];
-const RULE_FOLDERS: [&str; 3] = [".claude/rules", ".agents/rules", ".agent/rules"];
+/// The guide that every CLI reads.
+const SHARED_GUIDE: &str = "AGENTS.md";
+/// In a folder that has this guide, the shared one is left out.
+const OVERRIDING_GUIDE: &str = "AGENTS.override.md";
+
+/// The names of a folder's guides, in the order in which a model is given them.
+static NAMES: LazyLock<Vec<&str>> = LazyLock::new(|| {
+    let own = coding_cli::all().flat_map(|cli| cli.profile.guides.iter().copied());
+    [OVERRIDING_GUIDE, SHARED_GUIDE].into_iter().chain(own).collect()
+});
+static RULE_FOLDERS: LazyLock<Vec<&str>> =
+    LazyLock::new(|| coding_cli::gather(|cli| cli.project.rule_folders));
 
 const MAX_GUIDE_BYTES: usize = 64 << 10;
 const MAX_TOTAL_BYTES: usize = 192 << 10;
@@ -119,7 +122,7 @@ fn guides_of(files: &Files) -> Vec<(&str, &str)> {
         });
         let Some((start, rank)) = place else { continue };
         let is_overridden =
-            NAMES[rank] == "AGENTS.md" && files.has(&format!("{start}{}", NAMES[0]));
+            NAMES[rank] == SHARED_GUIDE && files.has(&format!("{start}{OVERRIDING_GUIDE}"));
         if !is_overridden {
             found.push((start.trim_end_matches('/'), rank, path));
         }

@@ -7,15 +7,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::files::{Files, folder_of, join};
-use crate::loose_json;
+use crate::{coding_cli, loose_json};
 
-/// Each file, with the key of its servers. Of two servers with one name, the earlier counts.
-const DECLARATIONS: [(&str, &str); 4] = [
-    (".mcp.json", "mcpServers"),
-    (".codex/config.toml", "mcp_servers"),
-    (".gemini/settings.json", "mcpServers"),
-    (".agents/mcp_config.json", "mcpServers"),
-];
 const MAX_SERVERS: usize = 16;
 const MAX_SERVER_BYTES: usize = 4 << 10;
 
@@ -67,10 +60,10 @@ impl Server {
     }
 }
 
-/// The servers, and why any is left out.
+/// Returns the servers, and why any is left out. Of two servers with one name, the earlier counts.
 pub(super) async fn find(files: &Files) -> Result<(Vec<Server>, Vec<String>)> {
     let (mut servers, mut problems) = (Vec::<Server>::new(), Vec::new());
-    for (path, key) in DECLARATIONS {
+    for (path, key) in coding_cli::gather(|cli| cli.project.mcp_files) {
         let Some(document) = files.read(path).await? else { continue };
         let parsed = match path.ends_with(".toml") {
             true => toml::from_str(&document.text).map_err(|error| error.message().to_owned()),

@@ -8,9 +8,8 @@ use serde::Serialize;
 
 use super::files::{Files, folder_of, within};
 use super::front_matter::FrontMatter;
+use crate::coding_cli;
 
-const FOLDERS: [&str; 5] =
-    [".agent/skills", ".agents/skills", ".claude/skills", ".codex/skills", ".gemini/skills"];
 const MAX_SKILLS: usize = 100;
 const MAX_NAME_CHARS: usize = 64;
 const MAX_DESCRIPTION_CHARS: usize = 500;
@@ -34,9 +33,11 @@ impl Skill {
 
 pub(super) async fn find(files: &Files) -> Result<Vec<Skill>> {
     let (mut skills, mut seen) = (Vec::new(), BTreeSet::new());
-    let mut manifests = files.inside(&FOLDERS).await?;
+    let mut folders = coding_cli::gather(|cli| cli.project.skill_folders);
+    folders.sort();
+    let mut manifests = files.inside(&folders).await?;
     manifests.retain(|(_, path)| path.ends_with("/SKILL.md"));
-    manifests.truncate(MAX_SKILLS * FOLDERS.len());
+    manifests.truncate(MAX_SKILLS * folders.len());
     for (owner, path) in &manifests {
         let Some(document) = files.read(path).await? else { continue };
         let matter = FrontMatter::of(&document.text);

@@ -6,10 +6,11 @@ use std::sync::LazyLock;
 use agb_git::Mirror;
 use agb_model::{Commit, Gates};
 use anyhow::Result;
-use regex::{Regex, RegexSet};
+use regex::Regex;
 use serde_json::Value;
 
 use super::{Change, pattern};
+use crate::coding_cli;
 
 /// The most scripts that are followed, each named by another.
 const MAX_SCRIPTS: usize = 200;
@@ -31,23 +32,19 @@ const RECIPES: [(&str, &[&str]); 3] = [
     ("rake", &["Rakefile"]),
 ];
 
-const ALWAYS: [(&str, &str); 3] = [
-    (
-        "a CI workflow",
-        r"^(\.(github|gitea|forgejo)/(workflows|actions)/|\.(buildkite|circleci|woodpecker)/|(\.gitlab-ci|\.travis|\.woodpecker|azure-pipelines)\.ya?ml$|jenkinsfile$)",
-    ),
-    (
-        "a coding CLI's settings",
-        r"(^|/)(\.mcp\.json$|\.(agents?|claude|codex|gemini)(/(settings[^/]*\.json|[^/]*\.toml|\.env|hooks.*|policies/.*|rules/.*\.rules))?$)",
-    ),
-    (
-        "a test runner's settings",
-        r"(^|/)(\.cargo(/config(\.toml)?)?|\.npmrc|\.yarnrc(\.yml)?|\.mocharc\.\w+|\.?pytest\.(ini|toml)|tox\.ini|noxfile\.py|nextest\.toml|(jest|vitest)\.config\.\w+|(site|user)customize\.py|pytest\.py|unittest\.py)$",
-    ),
-];
+const CI_WORKFLOWS: &str = r"^(\.(github|gitea|forgejo)/(workflows|actions)/|\.(buildkite|circleci|woodpecker)/|(\.gitlab-ci|\.travis|\.woodpecker|azure-pipelines)\.ya?ml$|jenkinsfile$)";
+const RUNNER_SETTINGS: &str = r"(^|/)(\.cargo(/config(\.toml)?)?|\.npmrc|\.yarnrc(\.yml)?|\.mocharc\.\w+|\.?pytest\.(ini|toml)|tox\.ini|noxfile\.py|nextest\.toml|(jest|vitest)\.config\.\w+|(site|user)customize\.py|pytest\.py|unittest\.py)$";
 
-static PATTERNS: LazyLock<RegexSet> = LazyLock::new(|| {
-    RegexSet::new(ALWAYS.map(|(_, pattern)| format!("(?i){pattern}"))).expect("valid patterns")
+/// The files that are protected in every project: what each kind is called, and its pattern.
+static ALWAYS: LazyLock<[(&str, Regex); 3]> = LazyLock::new(|| {
+    let clis: Vec<_> = coding_cli::all().map(|cli| cli.project.protected.as_str()).collect();
+    let cli_settings = format!(r"(^|/)(\.mcp\.json$|{})", clis.join("|"));
+    let kinds = [
+        ("a CI workflow", CI_WORKFLOWS),
+        ("a coding CLI's settings", &cli_settings),
+        ("a test runner's settings", RUNNER_SETTINGS),
+    ];
+    kinds.map(|(what, source)| (what, pattern(&format!("(?i){source}"))))
 });
 
 /// A script runs the code under test too, so of what it runs, only these count as part of its gate.
@@ -67,8 +64,8 @@ pub(super) async fn touched(
     let (scripts, mut touched) = (gate_scripts(mirror, base, gates).await?, BTreeMap::new());
     for file in &change.files {
         let path = &file.path;
-        let what = match PATTERNS.matches(path).iter().next() {
-            Some(index) => Some(ALWAYS[index].0),
+        let what = match ALWAYS.iter().find(|(_, pattern)| pattern.is_match(path)) {
+            Some((what, _)) => Some(*what),
             None if scripts.contains(path) => Some("a gate's script"),
             None if path.rsplit('/').next() == Some("package.json")
                 && file.versions.old.is_some() =>

@@ -2,16 +2,17 @@
 
 use std::collections::BTreeSet;
 
-use agb_model::{Gates, ProviderKind};
+use agb_model::Gates;
 use anyhow::Result;
 use minijinja::context;
 
 use super::Order;
+use crate::coding_cli::{self, WithoutSandbox};
 use crate::prompt;
 use crate::set_up::PYTHON_ENV;
 
 #[derive(Clone, Copy)]
-pub(super) enum Access<'a> {
+pub(crate) enum Access<'a> {
     /// It may read and search.
     ReadOnly,
     /// It may also change the files of its folder, and run these gates and a few other commands.
@@ -34,37 +35,39 @@ const GIT_COMMANDS: [&str; 10] = [
     "git status",
 ];
 
-/// Only Claude Code keeps these inside the worktree.
-const FILE_COMMANDS: [&str; 3] = ["mkdir", "mv", "rm"];
-
-/// The commands that a builder may run with no sandbox. The CLIs judge each part of a compound one
-/// by itself.
-pub(super) fn listed_commands(kind: ProviderKind, gates: &Gates) -> BTreeSet<&str> {
-    let cd = gates.0.iter().any(|gate| !gate.dir.is_empty()).then_some("cd");
-    let gates = gates.0.iter().map(|gate| gate.command.as_str());
-    let parts = gates.clone().flat_map(|line| line.split(['&', ';', '|', '\n'])).map(str::trim);
-    let moving = FILE_COMMANDS.into_iter().filter(|_| kind == ProviderKind::Claude);
-    let all = gates.chain(parts).chain(cd).chain(GIT_COMMANDS).chain(moving);
-    all.filter(|command| !command.is_empty()).collect()
+/// The commands that a builder may run with no sandbox, given the `further` ones that its CLI
+/// allows. The CLIs judge each part of a compound command by itself.
+pub(crate) fn listed_commands<'a>(gates: &'a Gates, further: &[&'a str]) -> BTreeSet<&'a str> {
+    let mut commands = BTreeSet::from(GIT_COMMANDS);
+    commands.extend(further);
+    for gate in &gates.0 {
+        commands.insert(&gate.command);
+        commands.extend(gate.command.split(['&', ';', '|', '\n']).map(str::trim));
+        if !gate.dir.is_empty() {
+            commands.insert("cd");
+        }
+    }
+    commands.remove("");
+    commands
 }
 
 /// The part of a prompt that says what the model can do. It is empty outside a repository.
-pub(super) fn describe(order: &Order) -> Result<String> {
+pub(crate) fn describe(order: &Order) -> Result<String> {
     let Some(shell) = order.shell else { return Ok(String::new()) };
-    let (commands, is_offline) = match (order.access, order.callee.provider.kind) {
-        (Access::Listed(gates), kind @ (ProviderKind::Claude | ProviderKind::Gemini)) => {
-            (listed_commands(kind, gates), false)
+    let tools = coding_cli::of(order.callee.provider.kind).map(|cli| &cli.tools);
+    let (commands, is_offline) = match (order.access, tools.map(|tools| &tools.without_sandbox)) {
+        (Access::Listed(gates), Some(WithoutSandbox::ListedCommands(further))) => {
+            (listed_commands(gates, further), false)
         }
-        (access, kind) => {
-            (BTreeSet::new(), matches!((access, kind), (Access::Listed(_), ProviderKind::Codex)))
-        }
+        (Access::Listed(_), Some(WithoutSandbox::Offline)) => (BTreeSet::new(), true),
+        _ => (BTreeSet::new(), false),
     };
     let values = context! {
         commands,
         is_offline,
         python_env => Some(PYTHON_ENV).filter(|env| order.dir.join(env).join("pyvenv.cfg").exists()),
         has_shell => matches!(order.access, Access::Whole),
-        is_gemini => order.callee.provider.kind == ProviderKind::Gemini,
+        cli_notes => tools.map(|tools| tools.sandbox_notes.trim_end()),
         is_builder => order.is_builder,
         has_open_network => shell.task.check_policy.has_open_network,
     };

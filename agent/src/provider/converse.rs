@@ -8,10 +8,11 @@ use agb_process::{Ending, Job, Limits, Sandbox, Stream};
 use tokio::task::block_in_place;
 use tokio_util::sync::CancellationToken;
 
+use super::driver::{SILENCE_LIMIT, new_driver};
 use super::login::{Loan, Login, Variables};
 use super::sessions::Sessions;
 use super::silence::Silence;
-use super::{Access, Cli, Heard, Kit, Order, SILENCE_LIMIT, cli_of, mcp, services};
+use super::{Access, Cli, Heard, Kit, Order, mcp, services};
 use crate::Site;
 use crate::confinement::{Cell, JobKind};
 use crate::fault::{Fault, Result};
@@ -40,7 +41,7 @@ pub(super) async fn converse(
     tell: &mut (dyn FnMut(News) + Send),
 ) -> Reply {
     let mut listener = Listener {
-        cli: cli_of(order.callee.provider.kind),
+        cli: new_driver(order.callee.provider.kind),
         player: order.player,
         heard: Heard::default(),
         tell,

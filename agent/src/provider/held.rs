@@ -14,13 +14,14 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use agb_git::{Overlap, Worktree, merge_text, remove_folder};
+use agb_model::Provider;
 use agb_model::paths::{has_ending, is_instructions};
-use agb_model::{Provider, ProviderKind};
 use anyhow::Result;
 use tempfile::NamedTempFile;
 use tokio::task::block_in_place;
 use walkdir::WalkDir;
 
+use crate::coding_cli::{self, AutoLoads};
 use crate::knowledge::Knowledge;
 
 const ENDING: &str = ".agb-held";
@@ -77,18 +78,16 @@ impl Held {
         changed: &BTreeSet<String>,
     ) -> Result<Self> {
         let mut held = Self { root: worktree.path().to_owned(), files: Vec::new() };
-        let loads_by_itself: Option<fn(&str) -> bool> = match provider.kind {
-            ProviderKind::Claude => None,
-            ProviderKind::Command if provider.login.is_none() => None,
-            // It loads a skill whenever a prompt has `$` before its name.
-            ProviderKind::Codex => Some(|path| path.contains("/skills/")),
-            ProviderKind::Gemini | ProviderKind::Agy | ProviderKind::Command => Some(|_| true),
+        let auto_loads = match coding_cli::of(provider.kind) {
+            Some(cli) => cli.project.auto_loads,
+            // A command that is given a CLI's login may well start that CLI.
+            None => provider.login.map(|_| AutoLoads::EVERYTHING),
         };
         let (mut paths, others): (BTreeSet<_>, BTreeSet<_>) =
             changed.iter().cloned().partition(|path| is_instructions(path));
         let left_by_crash: Vec<_> =
             changed.iter().filter_map(|path| path.strip_suffix(ENDING)).collect();
-        if loads_by_itself.is_none() && left_by_crash.is_empty() {
+        if auto_loads.is_none() && left_by_crash.is_empty() {
             return Ok(held);
         }
         let mut importers = knowledge.guides_leading_to(&others).await?;
@@ -96,13 +95,11 @@ impl Held {
             held.recover(&HeldFile::new(path, knowledge, &importers).await?)?;
             paths.insert(path.to_owned());
         }
-        let Some(loads_by_itself) = loads_by_itself else { return Ok(held) };
-        if provider.kind == ProviderKind::Gemini {
-            importers.retain(|path, _| path.ends_with("GEMINI.md"));
-        }
+        let Some(auto_loads) = auto_loads else { return Ok(held) };
+        importers.retain(|guide, _| (auto_loads.imports_of)(guide));
         paths.extend(importers.keys().cloned());
         paths.extend(block_in_place(|| untracked(worktree))?);
-        paths.retain(|path| is_instructions(path) && loads_by_itself(path));
+        paths.retain(|path| is_instructions(path) && (auto_loads.file)(path));
         for path in &paths {
             let Some(file) = held.locate(path).filter(|file| is_file_or_link(file)) else {
                 continue;

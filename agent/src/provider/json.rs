@@ -6,20 +6,20 @@ use agb_model::text::one_line;
 use agb_model::{Share, Timestamp};
 use serde_json::Value;
 
-pub(super) fn text(value: &Value) -> &str {
+pub(crate) fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
-pub(super) fn count(value: &Value) -> u64 {
+pub(crate) fn count(value: &Value) -> u64 {
     value.as_u64().unwrap_or(0)
 }
 
-pub(super) fn items(value: &Value) -> impl Iterator<Item = &Value> {
+pub(crate) fn items(value: &Value) -> impl Iterator<Item = &Value> {
     value.as_array().into_iter().flatten()
 }
 
 /// Unix seconds, or RFC 3339.
-pub(super) fn time(value: &Value) -> Option<Timestamp> {
+pub(crate) fn time(value: &Value) -> Option<Timestamp> {
     match value.as_u64() {
         Some(seconds) => Some(Timestamp(0) + Duration::from_secs(seconds)),
         None => {
@@ -30,17 +30,17 @@ pub(super) fn time(value: &Value) -> Option<Timestamp> {
 }
 
 /// What is left, when `used` counts up to `whole`.
-pub(super) fn share_left(used: &Value, whole: f64) -> Option<Share> {
+pub(crate) fn share_left(used: &Value, whole: f64) -> Option<Share> {
     Some(Share::from_percent((whole - used.as_f64()?) * 100.0 / whole))
 }
 
 /// The lines of some output that are JSON.
-pub(super) fn events(output: &str) -> impl Iterator<Item = Value> {
+pub(crate) fn events(output: &str) -> impl Iterator<Item = Value> {
     output.lines().filter_map(|line| serde_json::from_str(line).ok())
 }
 
 /// A line for the log about a tool call, named by those of its arguments that say most.
-pub(super) fn tool_call(name: &str, arguments: &Value) -> String {
+pub(crate) fn tool_call(name: &str, arguments: &Value) -> String {
     let subject = ["command", "file_path", "pattern"].map(|key| text(&arguments[key]));
     format!("> {name} {}\n", one_line(&subject.join(" "), 200))
 }

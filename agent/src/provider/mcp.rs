@@ -9,9 +9,10 @@ use regex::{Captures, Regex};
 use serde_json::{Value, json};
 
 use super::login::{Variables, forget_keys};
+use crate::coding_cli;
 use crate::knowledge::{Server, Transport};
 
-pub(super) const SHELL: &str = "/bin/sh";
+pub(crate) const SHELL: &str = "/bin/sh";
 
 /// Stands for the job's home, which only the script will know. No path or word has it.
 const HOME: &str = "\0";
@@ -21,7 +22,7 @@ static VARIABLE: LazyLock<Regex> = LazyLock::new(|| {
         .expect("a valid pattern")
 });
 
-pub(super) enum Endpoint {
+pub(crate) enum Endpoint {
     /// For [`SHELL`]. It sets the folder and the variables, which the CLIs each treat differently.
     Script(PathBuf),
     Http {
@@ -32,20 +33,20 @@ pub(super) enum Endpoint {
 }
 
 /// By name.
-pub(super) type Endpoints = BTreeMap<String, Endpoint>;
+pub(crate) type Endpoints = BTreeMap<String, Endpoint>;
 
-pub(super) fn prepare(
+pub(crate) fn prepare(
     servers: &[Server],
     variables: &Variables,
     root: &Path,
     scratch: &Path,
 ) -> Result<Endpoints> {
     let root_text = root.to_string_lossy();
+    let root_variables = coding_cli::gather(|cli| cli.environment.project_root);
     let expand = |text: &String| {
         let value = |found: &Captures| {
             let name = found.name("name").or(found.name("whole")).map_or("", |name| name.as_str());
-            let is_root =
-                ["CLAUDE_PROJECT_DIR", "GEMINI_PROJECT_DIR", "workspaceFolder"].contains(&name);
+            let is_root = name == "workspaceFolder" || root_variables.contains(&name);
             let known = if name == "HOME" { Some(HOME) } else { variables.get(name) };
             let default = found.name("default").map(|default| default.as_str());
             is_root.then_some(&*root_text).or(known).or(default).unwrap_or_default().to_owned()
@@ -84,8 +85,8 @@ fn quote(word: &str) -> Result<String> {
     Ok(parts.join(r#""$HOME""#))
 }
 
-/// In the form of `.mcp.json`, which Gemini CLI's settings take too.
-pub(super) fn as_json(endpoints: &Endpoints) -> Value {
+/// Writes the servers in the form of `.mcp.json`, which several CLIs take.
+pub(crate) fn as_json(endpoints: &Endpoints) -> Value {
     let entry = |endpoint: &Endpoint| match endpoint {
         Endpoint::Script(file) => json!({ "command": SHELL, "args": [file] }),
         Endpoint::Http { url, headers, is_sse } => {
@@ -95,7 +96,7 @@ pub(super) fn as_json(endpoints: &Endpoints) -> Value {
     endpoints.iter().map(|(name, endpoint)| (name.clone(), entry(endpoint))).collect()
 }
 
-pub(super) fn write_file(endpoints: &Endpoints, scratch: &Path) -> Result<PathBuf> {
+pub(crate) fn write_file(endpoints: &Endpoints, scratch: &Path) -> Result<PathBuf> {
     let file = scratch.join("mcp.json");
     std::fs::write(&file, json!({ "mcpServers": as_json(endpoints) }).to_string())?;
     Ok(file)

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use agb_model::{Callee, ProviderKind, Reading};
+use agb_model::{Callee, Reading};
 use agb_process::{Ending, Job, Limits, Stream};
 use anyhow::{Result, anyhow, bail};
 use tokio::time::Instant;
@@ -11,9 +11,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::converse::last_line;
 use super::login::{Login, Variables};
-use super::{agy, claude, codex};
-use crate::Site;
+use super::quota_report;
 use crate::shell::describe;
+use crate::{Site, coding_cli};
 
 const MAX_OUTPUT_BYTES: usize = 1 << 20;
 
@@ -26,22 +26,20 @@ pub(crate) async fn probe(
     let folder = site.scratches.make()?;
     let _turn = site.renewals.turn(callee.provider.kind).await;
     let probe = Probe::new(site, callee, folder.path(), time_limit, stop);
-    match (callee.provider.quota_command.split_first(), callee.provider.kind) {
-        (Some((program, args)), _) => {
-            agy::quota::read_from(&probe, probe.job_of(program, args)).await
-        }
-        (None, ProviderKind::Agy) => agy::quota::read(&probe).await,
-        (None, ProviderKind::Claude) => claude::quota::read(&probe).await,
-        (None, ProviderKind::Codex) => codex::quota::read(&probe).await,
-        (None, ProviderKind::Gemini | ProviderKind::Command) => Ok(Reading::Unmetered),
+    if let Some((program, args)) = callee.provider.quota_command.split_first() {
+        return quota_report::read(&probe, probe.job_of(program, args)).await;
+    }
+    match coding_cli::of(callee.provider.kind).and_then(|cli| cli.read_quota) {
+        Some(read_quota) => read_quota(&probe).await,
+        None => Ok(Reading::Unmetered),
     }
 }
 
 /// One probe. It may start several programs, which share its time limit. They are the owner's own, and
 /// run outside the sandbox.
-pub(super) struct Probe<'a> {
+pub(crate) struct Probe<'a> {
     site: &'a Site,
-    pub(super) callee: &'a Callee,
+    pub(crate) callee: &'a Callee,
     dir: &'a Path,
     start: Instant,
     time_limit: Duration,
@@ -49,16 +47,16 @@ pub(super) struct Probe<'a> {
 }
 
 /// What a program printed.
-pub(super) struct Said {
+pub(crate) struct Said {
     program: String,
-    pub(super) status: i32,
-    pub(super) stdout: String,
-    pub(super) complaint: String,
+    pub(crate) status: i32,
+    pub(crate) stdout: String,
+    pub(crate) complaint: String,
 }
 
 impl Said {
     /// The error for output that holds no answer.
-    pub(super) fn no_answer(&self) -> anyhow::Error {
+    pub(crate) fn no_answer(&self) -> anyhow::Error {
         let Self { program, status, stdout, complaint } = self;
         let last = if complaint.is_empty() { &last_line(stdout) } else { complaint };
         let said = if last.is_empty() { "nothing".to_owned() } else { format!("{last:?}") };
@@ -70,7 +68,7 @@ impl Said {
 }
 
 impl<'a> Probe<'a> {
-    pub(super) fn new(
+    pub(crate) fn new(
         site: &'a Site,
         callee: &'a Callee,
         dir: &'a Path,
@@ -81,25 +79,25 @@ impl<'a> Probe<'a> {
     }
 
     /// A job that starts the provider, which logs in as it does for a call.
-    pub(super) fn job(&self) -> Job {
+    pub(crate) fn job(&self) -> Job {
         let provider = &self.callee.provider;
         let mut job = self.job_of(&provider.program, &provider.args);
         Login::of(provider, &Variables::of(&job)).variables.fill_in(&mut job);
         job
     }
 
-    pub(super) fn job_of(&self, program: &str, args: &[String]) -> Job {
+    pub(crate) fn job_of(&self, program: &str, args: &[String]) -> Job {
         let job =
             self.site.job(program, self.dir, self.time_limit.saturating_sub(self.start.elapsed()));
         Job { args: args.iter().map(Into::into).collect(), ..job }
     }
 
-    pub(super) async fn run(&self, job: Job) -> Result<Said> {
+    pub(crate) async fn run(&self, job: Job) -> Result<Said> {
         self.run_until(job, |_| false).await
     }
 
     /// The same for a program that is to be ended once its stdout is complete.
-    pub(super) async fn run_until(&self, job: Job, is_complete: fn(&str) -> bool) -> Result<Said> {
+    pub(crate) async fn run_until(&self, job: Job, is_complete: fn(&str) -> bool) -> Result<Said> {
         let program = job.program.display().to_string();
         let (limits, enough) =
             (Limits { total: self.time_limit, ..job.limits }, self.stop.child_token());

@@ -1,23 +1,18 @@
-//! The report that `agy` prints for `/usage`, and that a `quota_command` prints too.
+//! The JSON report of a quota that a provider's `quota_command` prints. A CLI may print it too.
 
 use agb_model::{Group, Reading, Share, Span, Window};
 use agb_process::Job;
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use crate::provider::json::{items, text, time};
-use crate::provider::probe::Probe;
+use super::json::{items, text, time};
+use super::probe::Probe;
 
 const SPANS: [(Span, [&str; 2]); 2] =
     [(Span::FiveHour, ["5h", "five"]), (Span::Weekly, ["week", "7d"])];
 
-pub(in crate::provider) async fn read(probe: &Probe<'_>) -> Result<Reading> {
-    let mut job = probe.job();
-    job.args.extend(["-p", "/usage", "--output-format", "json"].map(Into::into));
-    read_from(probe, job).await
-}
-
-pub(in crate::provider) async fn read_from(probe: &Probe<'_>, job: Job) -> Result<Reading> {
+/// Runs `job`, and reads the report that it prints.
+pub(crate) async fn read(probe: &Probe<'_>, job: Job) -> Result<Reading> {
     let said = probe.run(job).await?;
     parse(&report_in(&said.stdout).filter(|_| said.status == 0).ok_or_else(|| said.no_answer())?)
 }

@@ -1,16 +1,17 @@
 //! Playing a real CLI's recorded output to the code that reads it.
 
-use agb_model::Failure;
+use agb_model::{Cause, Failure, ProviderKind};
 
+use super::driver::new_driver;
 use super::{Cli, Heard};
 
 /// `case` is a path under `recordings`.
-pub(super) fn recording(case: &str) -> String {
+pub(crate) fn recording(case: &str) -> String {
     std::fs::read_to_string(format!("{}/recordings/{case}.jsonl", env!("CARGO_MANIFEST_DIR")))
         .unwrap()
 }
 
-pub(super) fn replay(
+pub(crate) fn replay(
     mut cli: impl Cli,
     output: &str,
     status: i32,
@@ -21,7 +22,7 @@ pub(super) fn replay(
 }
 
 /// A reading's windows, as `span left reset`.
-pub(super) fn windows(reading: &agb_model::Reading, family: &str) -> Vec<String> {
+pub(crate) fn windows(reading: &agb_model::Reading, family: &str) -> Vec<String> {
     let groups = reading.groups_of(&family.parse().unwrap());
     let windows = groups.iter().flat_map(|group| &group.windows);
     let reset =
@@ -31,10 +32,9 @@ pub(super) fn windows(reading: &agb_model::Reading, family: &str) -> Vec<String>
 
 #[test]
 fn garbage_or_silence_from_any_cli_is_no_answer_and_no_strike() {
-    use agb_model::{Cause, ProviderKind};
-    for kind in ProviderKind::BUILT_IN {
+    for kind in ProviderKind::built_in() {
         for output in ["", "\u{0}\u{fffd}{", "[]\nnull\n7\n{\"type\":5,\"event\":[]}"] {
-            let (mut cli, mut heard) = (super::cli_of(kind), Heard::default());
+            let (mut cli, mut heard) = (new_driver(kind), Heard::default());
             output.lines().for_each(|line| _ = cli.hear(line, &mut heard).unwrap());
             let failure = cli.answer(0, &mut heard).unwrap_err();
             assert_eq!(failure.cause, Cause::ProviderUnavailable, "{kind:?} {output}");
@@ -44,17 +44,17 @@ fn garbage_or_silence_from_any_cli_is_no_answer_and_no_strike() {
 
 #[test]
 fn each_cli_is_known_to_wait_for_a_tool_from_its_start_to_its_end() {
-    use agb_model::ProviderKind::{Claude, Codex, Gemini};
     let command = |step| {
         let item = serde_json::json!({ "id": "item_1", "type": "command_execution" });
         serde_json::json!({ "type": format!("item.{step}"), "item": item }).to_string()
     };
-    for (kind, output) in [
-        (Claude, recording("claude/recommended-edit")),
-        (Codex, ["started", "completed"].map(command).join("\n")),
-        (Gemini, recording("gemini/edit")),
+    for (name, output) in [
+        ("claude", recording("claude/recommended-edit")),
+        ("codex", ["started", "completed"].map(command).join("\n")),
+        ("gemini", recording("gemini/edit")),
     ] {
-        let (mut cli, mut heard) = (super::cli_of(kind), Heard::default());
+        let kind = ProviderKind::named(name).unwrap();
+        let (mut cli, mut heard) = (new_driver(kind), Heard::default());
         let mut counts = vec![0];
         for line in output.lines() {
             cli.hear(line, &mut heard).unwrap();
@@ -78,8 +78,8 @@ fn fuzz_provider_streams() {
         &streams,
         &["{", "}", "[", "]", ",", ":", "\\u0000", "\\u001b", "\\n"],
         |output| {
-            for kind in agb_model::ProviderKind::BUILT_IN {
-                let (mut cli, mut heard) = (super::cli_of(kind), Heard::default());
+            for kind in ProviderKind::built_in() {
+                let (mut cli, mut heard) = (new_driver(kind), Heard::default());
                 let listened = output.lines().try_for_each(|it| cli.hear(it, &mut heard).map(drop));
                 if let Err(failure) = listened.and_then(|()| cli.answer(1, &mut heard)) {
                     assert!(!failure.summary.contains(char::is_control), "{kind:?} {failure:?}");

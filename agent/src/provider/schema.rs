@@ -6,7 +6,7 @@ use agb_model::{Role, Topic};
 use serde_json::{Value, json};
 
 #[derive(Clone, Copy)]
-pub(super) struct Schema(&'static str);
+pub(crate) struct Schema(&'static str);
 
 const DESIGN: Schema = Schema(include_str!("../../prompts/answers/design.json"));
 const FINDINGS: Schema = Schema(include_str!("../../prompts/answers/findings.json"));
@@ -14,7 +14,7 @@ const TICKETS: Schema = Schema(include_str!("../../prompts/answers/tickets.json"
 const VERDICT: Schema = Schema(include_str!("../../prompts/answers/verdict.json"));
 
 impl Schema {
-    pub(super) fn of_role(role: Role) -> Option<Self> {
+    pub(crate) fn of_role(role: Role) -> Option<Self> {
         match role {
             Role::Plan => Some(DESIGN),
             Role::Build => None,
@@ -22,7 +22,7 @@ impl Schema {
         }
     }
 
-    pub(super) fn of_topic(topic: Topic) -> Option<Self> {
+    pub(crate) fn of_topic(topic: Topic) -> Option<Self> {
         match topic {
             Topic::Probe => None,
             Topic::Compile => Some(TICKETS),
@@ -31,13 +31,13 @@ impl Schema {
         }
     }
 
-    pub(super) fn json(self) -> Value {
+    pub(crate) fn json(self) -> Value {
         serde_json::from_str(self.0).expect("a schema is JSON")
     }
 
     /// OpenAI's strict mode takes only objects that require all their keys and allow no others. A
     /// model leaves a value empty where it would have left the key out.
-    pub(super) fn strict_json(self) -> Value {
+    pub(crate) fn strict_json(self) -> Value {
         let mut schema = self.json();
         make_strict(&mut schema);
         schema
@@ -58,7 +58,7 @@ fn make_strict(schema: &mut Value) {
 
 /// A model's words, with its structured output after them if it gave any. The words stay because
 /// they may disown it: a model that was made to fill in a form may have said that it could not.
-pub(super) fn with_structured_output(words: &str, result: &Value) -> String {
+pub(crate) fn with_structured_output(words: &str, result: &Value) -> String {
     match &result["structured_output"] {
         Value::Null => words.to_owned(),
         output => format!("{words}\n{output}"),

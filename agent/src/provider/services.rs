@@ -8,29 +8,15 @@ use agb_model::{Host, Provider, ProviderKind};
 use regex::Regex;
 
 use super::login::{Cloud, Variables};
+use crate::coding_cli;
 
-const ANTHROPIC: &str = "api.anthropic.com platform.claude.com";
-const OPENAI: &str = "api.openai.com auth.openai.com chatgpt.com";
-const GOOGLE: &str = "generativelanguage.googleapis.com cloudcode-pa.googleapis.com \
-    oauth2.googleapis.com www.googleapis.com";
-const ANTIGRAVITY: &str = "daily-cloudcode-pa.googleapis.com \
-    daily-cloudcode-pa.sandbox.googleapis.com antigravity-unleash.goog lh3.googleusercontent.com";
-const OLLAMA_PORT: u16 = 11434;
-const LM_STUDIO_PORT: u16 = 1234;
+pub(crate) const OLLAMA_PORT: u16 = 11434;
 
-/// The service that each key is for.
-const KEYS: [(&str, &str); 13] = [
-    ("ANTHROPIC_API_KEY", ANTHROPIC),
-    ("ANTHROPIC_AUTH_TOKEN", ANTHROPIC),
-    ("CLAUDE_CODE_OAUTH_TOKEN", ANTHROPIC),
-    ("CODEX_ACCESS_TOKEN", OPENAI),
-    ("CODEX_API_KEY", OPENAI),
+/// The keys of the services that no built-in CLI is made for, each with its service's host.
+const OTHER_SERVICES: [(&str, &str); 5] = [
     ("DEEPSEEK_API_KEY", "api.deepseek.com"),
-    ("GEMINI_API_KEY", GOOGLE),
-    ("GOOGLE_API_KEY", GOOGLE),
     ("GROQ_API_KEY", "api.groq.com"),
     ("MISTRAL_API_KEY", "api.mistral.ai"),
-    ("OPENAI_API_KEY", OPENAI),
     ("OPENROUTER_API_KEY", "openrouter.ai"),
     ("XAI_API_KEY", "api.x.ai"),
 ];
@@ -43,20 +29,17 @@ static URL: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r#"(?:http|ws)s?://[^\s'",}/]+"#).expect("a valid pattern"));
 
 pub(super) fn of(provider: &Provider, variables: &Variables) -> Vec<Host> {
-    let (vendors, prefixes): (&[&str], &[&str]) = match provider.login.unwrap_or(provider.kind) {
-        ProviderKind::Claude => (&[ANTHROPIC], &["ANTHROPIC_", "AWS_", "CLAUDE_"]),
-        ProviderKind::Codex => (&[OPENAI], &["AZURE_OPENAI_", "CODEX_", "OPENAI_"]),
-        ProviderKind::Gemini => (&[GOOGLE], &["CODE_ASSIST_", "GEMINI_", "GOOGLE_"]),
-        ProviderKind::Agy => (&[GOOGLE, ANTIGRAVITY], &["GEMINI_", "GOOGLE_"]),
-        ProviderKind::Command => (&[], &[]),
-    };
+    let login_cli = coding_cli::of(provider.login.unwrap_or(provider.kind));
     let is_command = provider.kind == ProviderKind::Command;
-    let keyed = KEYS.iter().filter(|(key, _)| is_command && variables.has(key));
-    let vendors = vendors.iter().chain(keyed.map(|(_, hosts)| hosts));
+    let mut vendors = login_cli.map(|cli| cli.hosts.vendor.to_vec()).unwrap_or_default();
+    if is_command {
+        vendors.extend(opened_by_keys(variables));
+    }
     let clouds = Cloud::in_use(variables).into_iter().flat_map(|cloud| cloud.hosts(variables));
-    let names = vendors.flat_map(|hosts| hosts.split_whitespace()).map(str::to_owned).chain(clouds);
+    let names = vendors.into_iter().map(str::to_owned).chain(clouds);
     let mut addresses: Vec<_> = names.map(|name| format!("{name}:443")).collect();
 
+    let prefixes = login_cli.map(|cli| cli.hosts.address_prefixes).unwrap_or_default();
     let moved = variables.iter().filter(|(name, _)| {
         (is_command || prefixes.iter().any(|prefix| name.starts_with(prefix)))
             && ADDRESS_WORDS.iter().any(|word| name.contains(word))
@@ -64,11 +47,24 @@ pub(super) fn of(provider: &Provider, variables: &Variables) -> Vec<Host> {
     let texts = moved.map(|(_, value)| value).chain(provider.args.iter().map(String::as_str));
     addresses.extend(texts.flat_map(|text| URL.find_iter(text)).map(|url| url.as_str().to_owned()));
     addresses.extend(variables.get("OLLAMA_HOST").and_then(ollama));
-    if provider.kind == ProviderKind::Codex && provider.args.iter().any(|arg| arg == "--oss") {
-        addresses.extend([OLLAMA_PORT, LM_STUDIO_PORT].map(|port| format!("localhost:{port}")));
+    if let Some(cli) = coding_cli::of(provider.kind) {
+        addresses.extend((cli.hosts.implied_by_args)(&provider.args));
     }
     let hosts: BTreeSet<_> = addresses.iter().filter_map(|address| address.parse().ok()).collect();
     hosts.into_iter().collect()
+}
+
+/// The hosts of the services whose keys are among `variables`.
+fn opened_by_keys(variables: &Variables) -> Vec<&'static str> {
+    let mut hosts = Vec::new();
+    for cli in coding_cli::all() {
+        if cli.hosts.opened_by_keys.iter().any(|key| variables.has(key)) {
+            hosts.extend(cli.hosts.vendor);
+        }
+    }
+    let others = OTHER_SERVICES.into_iter().filter(|(key, _)| variables.has(key));
+    hosts.extend(others.map(|(_, host)| host));
+    hosts
 }
 
 /// The variable also says where Ollama's server listens, which may be everywhere.
@@ -83,10 +79,10 @@ fn ollama(written: &str) -> Option<String> {
 mod tests {
     use super::*;
 
-    fn hosts(kind: ProviderKind, args: &[&str], variables: &[(&str, &str)]) -> String {
+    fn hosts(kind: &str, args: &[&str], variables: &[(&str, &str)]) -> String {
         let provider = Provider {
             name: "mine".parse().unwrap(),
-            kind,
+            kind: ProviderKind::named(kind).unwrap(),
             program: "mine".to_owned(),
             args: args.iter().map(|arg| arg.to_string()).collect(),
             quota_command: Vec::new(),
@@ -98,7 +94,7 @@ mod tests {
 
     #[test]
     fn a_program_reaches_the_services_of_the_keys_and_addresses_that_it_has() {
-        assert_eq!(hosts(ProviderKind::Command, &[], &[("OPENAI_API_KEY", "")]), "");
+        assert_eq!(hosts("command", &[], &[("OPENAI_API_KEY", "")]), "");
         let variables = [
             ("OPENROUTER_API_KEY", "k"),
             ("OLLAMA_HOST", "0.0.0.0"),
@@ -106,7 +102,7 @@ mod tests {
             ("DATABASE_URL", "http://db:5984"),
         ];
         let expected = "gpu:8000 localhost:11434 openrouter.ai:443";
-        assert_eq!(hosts(ProviderKind::Command, &[], &variables), expected);
+        assert_eq!(hosts("command", &[], &variables), expected);
     }
 
     #[test]
@@ -116,15 +112,15 @@ mod tests {
             ("CLOUD_ML_REGION", "europe-west1"),
             ("SHOP_BASE_URL", "http://localhost:3000"),
         ];
-        let vertex = hosts(ProviderKind::Claude, &[], &variables);
+        let vertex = hosts("claude", &[], &variables);
         assert!(vertex.contains("europe-west1-aiplatform.googleapis.com:443"), "{vertex}");
         assert!(!vertex.contains("localhost"), "{vertex}");
 
         let variables = [("CLAUDE_CODE_USE_BEDROCK", "true"), ("AWS_REGION", "eu-west-3")];
-        let bedrock = hosts(ProviderKind::Claude, &[], &variables);
+        let bedrock = hosts("claude", &[], &variables);
         assert!(bedrock.contains("bedrock-runtime.eu-west-3.amazonaws.com:443"), "{bedrock}");
 
         let args = ["-c", "model_providers.a={base_url='https://llm.example/v1',name='a'}"];
-        assert!(hosts(ProviderKind::Codex, &args, &[]).contains("llm.example:443"));
+        assert!(hosts("codex", &args, &[]).contains("llm.example:443"));
     }
 }

@@ -11,22 +11,13 @@ use agb_git::{Worktree, remove_folder};
 use agb_model::{ProviderKind, SessionId};
 use walkdir::WalkDir;
 
+use crate::coding_cli;
+
 /// Other tickets use a worktree while one is paused.
 const MAX_SESSIONS: usize = 8;
 const MAX_SESSION_BYTES: u64 = 256 << 20;
-/// Gemini CLI puts only this much of an id into the name of its file.
+/// A CLI may put only this much of a session's id into the name of its file.
 const ID_START_BYTES: usize = 8;
-
-/// Where a CLI keeps its sessions, from its home.
-fn folder_of(kind: ProviderKind) -> Option<&'static str> {
-    match kind {
-        ProviderKind::Claude => Some(".claude/projects"),
-        ProviderKind::Codex => Some(".codex/sessions"),
-        ProviderKind::Gemini => Some(".gemini/tmp"),
-        ProviderKind::Agy => Some(".gemini/antigravity-cli"),
-        ProviderKind::Command => None,
-    }
-}
 
 pub(super) struct Sessions(PathBuf);
 
@@ -41,7 +32,9 @@ impl Sessions {
     }
 
     pub(super) fn keep(&self, kind: ProviderKind, id: &SessionId, home: &Path) -> Result<()> {
-        let Some(folder) = folder_of(kind) else { return Ok(()) };
+        let Some(folder) = coding_cli::of(kind).map(|cli| cli.sessions_folder) else {
+            return Ok(());
+        };
         let start = &id.as_str()[..id.as_str().floor_char_boundary(ID_START_BYTES)];
         let place = self.place_of(id);
         remove_folder(&place)?;

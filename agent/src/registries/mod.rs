@@ -33,6 +33,7 @@ use self::scrub::Scrubber;
 use self::secrets::Named;
 use self::sieve::Findings;
 use self::tools::{GIT_CREDENTIALS, is_among};
+use crate::coding_cli;
 use crate::confinement::{JobKind, locate, owners_home};
 use crate::fault::Result;
 use crate::shell::Shell;
@@ -41,9 +42,6 @@ type Env = BTreeMap<OsString, OsString>;
 
 /// The file in a mirror that says which set-up has last passed on the base.
 const SEEN: &str = "agb-base-set-up";
-
-/// The variables that hold a provider's login, which it keeps even if set-up is to have them too.
-const LOGINS: &str = "ANTHROPIC_* CLAUDE_* CODEX_* GEMINI_* GOOGLE_* OPENAI_* OPENROUTER_*";
 
 /// What one job is given so that its package managers work.
 pub(crate) struct Supplies {
@@ -76,7 +74,9 @@ impl Supplies {
         } else {
             Named::default()
         };
-        let is_login = |name: &str| kind == JobKind::Provider && is_among(name, LOGINS);
+        // A provider keeps the variables that hold its login, even if set-up is to have them too.
+        let logins = coding_cli::gather(|cli| cli.environment.vendor).join(" ") + " OPENROUTER_*";
+        let is_login = |name: &str| kind == JobKind::Provider && is_among(name, &logins);
         entries
             .iter()
             .filter(|name| !is_login(name))

@@ -20,8 +20,6 @@ const HEAD: &str = "\
 ";
 
 const USUAL: &str = "
-# agb uses whichever of claude, codex, gemini and agy each machine has.
-
 [agent]
 # slots = 2           # builds at once. Default: by cores and memory
 
@@ -63,7 +61,9 @@ impl Args {
             Err(_) => Err("this is no checkout".to_owned()),
         };
         let project = sketch.as_ref().map(|it| it.text(&defaults)).unwrap_or_default();
-        let settings = write(path, &[HEAD, USUAL, &project].concat())?;
+        let names = agb_model::ProviderKind::built_in_names();
+        let clis = format!("\n# agb uses whichever of {names} each machine has.\n");
+        let settings = write(path, &[HEAD, &clis, USUAL, &project].concat())?;
 
         let providers: Vec<_> = settings.pools().providers().cloned().collect();
         let mut checks = agb_agent::check_providers(&providers, Grade::Warn).await;

@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use agb_model::settings::Way;
-use agb_model::{AgentName, Cause, Credit, Miss, ProviderKind, Timestamp, Usd};
+use agb_model::{AgentName, Cause, Credit, Miss, Timestamp, Usd};
 use serde::{Deserialize, Serialize};
 
 use crate::load::Load;
@@ -93,8 +93,7 @@ impl Core {
 
     /// Without that, the daily limit would never be reached.
     fn has_known_cost(&self, way: &Way) -> bool {
-        matches!(way.provider.kind, ProviderKind::Claude | ProviderKind::Command)
-            || self.settings.prices.contains_key(way.model)
+        way.provider.kind.reports_cost() || self.settings.prices.contains_key(way.model)
     }
 
     fn check_credit(&self, agent: &Agent, credit: &Credit) -> Result<(), Wait> {

@@ -1,12 +1,12 @@
 //! Model calls: their permits, and what they used.
 
 use agb_model::text::one_line;
-use agb_model::{Callee, Miss, Permit, Provider, Session, TaskId, Timestamp, Usage, Usd};
+use agb_model::{
+    Callee, Miss, Permit, Provider, ProviderKind, Session, TaskId, Timestamp, Usage, Usd,
+};
 
-use super::{Malformed, mirror_enum, required};
+use super::{Malformed, required};
 use crate::v1;
-
-mirror_enum!(ProviderKind: Claude, Codex, Gemini, Agy, Command);
 
 impl v1::Permit {
     pub(super) fn new(task: TaskId, Permit { call, callee, is_on_credit }: Permit) -> Self {
@@ -40,9 +40,8 @@ impl TryFrom<v1::Callee> for Callee {
 
 impl From<Provider> for v1::Provider {
     fn from(Provider { name, kind, program, args, quota_command, login }: Provider) -> Self {
-        let (name, kind) = (name.into(), v1::ProviderKind::from(kind).into());
-        let login = login.map(v1::ProviderKind::from).unwrap_or_default().into();
-        Self { name, kind, program, args, quota_command, login }
+        let login = login.map_or(0, ProviderKind::wire_id);
+        Self { name: name.into(), kind: kind.wire_id(), program, args, quota_command, login }
     }
 }
 
@@ -50,8 +49,8 @@ impl TryFrom<v1::Provider> for Provider {
     type Error = Malformed;
 
     fn try_from(provider: v1::Provider) -> Result<Self, Malformed> {
-        let kind = provider.kind().try_into()?;
-        let login = provider.login().try_into().ok();
+        let kind = required(ProviderKind::from_wire_id(provider.kind), "ProviderKind")?;
+        let login = ProviderKind::from_wire_id(provider.login);
         let v1::Provider { name, program, args, quota_command, .. } = provider;
         Ok(Self { name: name.try_into()?, kind, program, args, quota_command, login })
     }
@@ -100,7 +99,7 @@ impl From<Miss> for v1::Miss {
         Self {
             cause: v1::Cause::from(cause).into(),
             summary,
-            resets_at_ms: resets_at.map(|it| it.0),
+            resets_at_ms: resets_at.map(|time| time.0),
         }
     }
 }

@@ -1,9 +1,8 @@
 //! Model calls: whom to call, the right to do so, and how it went.
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Cause, Failure, PoolName, ProviderName, SessionId, Timestamp, Usage};
+use crate::{Cause, Failure, PoolName, ProviderKind, ProviderName, SessionId, Timestamp, Usage};
 
 /// A coding CLI, and how to start it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -12,9 +11,9 @@ pub struct Provider {
     pub kind: ProviderKind,
     pub program: String,
     pub args: Vec<String>,
-    /// A program with its arguments, which reads the quota in place of the CLI itself. Or nothing.
+    /// A program with its arguments, which reads the quota in place of the CLI. It may be empty.
     pub quota_command: Vec<String>,
-    /// For a `command` provider, the CLI whose login it gets in the sandbox.
+    /// The CLI whose login a `command` provider gets in the sandbox.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub login: Option<ProviderKind>,
 }
@@ -22,43 +21,7 @@ pub struct Provider {
 impl Provider {
     /// Whether there is any way to ask it about its quota.
     pub fn can_be_probed(&self) -> bool {
-        !self.quota_command.is_empty()
-            || !matches!(self.kind, ProviderKind::Gemini | ProviderKind::Command)
-    }
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum ProviderKind {
-    Claude,
-    Codex,
-    Gemini,
-    Agy,
-    Command,
-}
-
-impl ProviderKind {
-    pub const BUILT_IN: [Self; 4] = [Self::Claude, Self::Codex, Self::Gemini, Self::Agy];
-
-    /// The name of its program, which is also that of its built-in provider.
-    pub fn program(self) -> Option<&'static str> {
-        match self {
-            Self::Claude => Some("claude"),
-            Self::Codex => Some("codex"),
-            Self::Gemini => Some("gemini"),
-            Self::Agy => Some("agy"),
-            Self::Command => None,
-        }
-    }
-
-    /// The variable in which it takes an API key, in place of its login.
-    pub fn key_variable(self) -> Option<&'static str> {
-        match self {
-            Self::Claude => Some("ANTHROPIC_API_KEY"),
-            Self::Codex => Some("CODEX_API_KEY"),
-            Self::Gemini | Self::Agy => Some("GEMINI_API_KEY"),
-            Self::Command => None,
-        }
+        !self.quota_command.is_empty() || self.kind.profile().is_some_and(|cli| cli.reports_quota)
     }
 }
 

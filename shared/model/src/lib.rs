@@ -19,6 +19,7 @@ mod outcome;
 pub mod paths;
 pub mod plan;
 mod private_keys;
+mod provider_kind;
 mod pull;
 mod quota;
 mod run;
@@ -37,7 +38,7 @@ pub use ad_hoc::{
     AdHocId, AdHocResult, AdHocTask, Question, Rehearsal, Reply, Revision, Topic, Workshop,
 };
 pub use bytes::Bytes;
-pub use call::{Callee, Miss, Permit, Provider, ProviderKind, Session};
+pub use call::{Callee, Miss, Permit, Provider, Session};
 pub use check_policy::{CheckPolicy, Waivers};
 pub use diagnosis::{Diagnosis, Grade};
 pub use evidence::{
@@ -56,6 +57,7 @@ pub use money::{Usage, Usd};
 pub use needs::{Needs, SetUpStep, TOOLCHAINS};
 pub use outcome::{Cause, Failure, Outcome};
 pub use private_keys::KeyMask;
+pub use provider_kind::{BuiltInFamily, BuiltInPool, CliProfile, PoolOffer, ProviderKind};
 pub use pull::{CheckState, ForgeCheck, Merge, Review};
 pub use quota::{Group, Reading, Share, Span, Window};
 pub use run::{Credential, Destination, ForgeKind, Identity, Project, RunSpec, Source, TreeGuard};

@@ -1,18 +1,29 @@
 //! What a file is, by its path, as far as both the coordinator and the agents need to know.
 
+use std::path::Path;
 use std::sync::LazyLock;
 
 use regex::Regex;
 
+use crate::CliProfile;
+
+/// Matches from the start of any name in a path. Letter case counts for nothing, as on a Mac.
 fn pattern(source: &str) -> Regex {
     Regex::new(&format!("(?i)(^|/)({source})")).expect("a valid pattern")
 }
 
-/// Case counts for nothing, as on a Mac.
+/// Matches the guides and folders of every coding CLI, and those that other tools have made usual.
 static INSTRUCTIONS: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"(skill|agents?|claude|gemini|[^/]*instructions)(\.\w+)?\.md$|\.mcp\.json$|\.(agents?|claude|codex|cursor|gemini)/",
-    )
+    let mut names = vec!["skill|agents?|[^/]*instructions".to_owned()];
+    let mut folders = vec![r"\.cursor".to_owned()];
+    for cli in CliProfile::all() {
+        let stems = cli.guides.iter().filter_map(|guide| Path::new(guide).file_prefix()?.to_str());
+        names.extend(stems.map(regex::escape));
+        folders.extend(cli.project_folders.iter().copied().map(regex::escape));
+    }
+    let names = names.join("|");
+    let folders = folders.join("|");
+    pattern(&format!(r"({names})(\.\w+)?\.md$|\.mcp\.json$|({folders})/"))
 });
 static BUILD_INPUT: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
@@ -72,7 +83,7 @@ pub fn is_policy(path: &str) -> bool {
 /// `endings` are separated by spaces.
 pub fn has_ending(path: &str, endings: &str) -> bool {
     path.rsplit_once('.')
-        .is_some_and(|(_, own)| endings.split(' ').any(|it| it.eq_ignore_ascii_case(own)))
+        .is_some_and(|(_, own)| endings.split(' ').any(|ending| ending.eq_ignore_ascii_case(own)))
 }
 
 #[cfg(test)]

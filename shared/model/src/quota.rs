@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Family, Timestamp};
+use crate::{BuiltInFamily, Family, Timestamp};
 
 /// A share of a window, in hundredths of a percent.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -83,19 +83,11 @@ pub struct Group {
 }
 
 impl Group {
-    fn covers(&self, family: &Family) -> bool {
+    /// Whether the group is for all models, or its name starts with one of `prefixes`.
+    fn matches(&self, prefixes: &[&str]) -> bool {
         let name = self.name.trim().to_lowercase();
-        let starts: &[&str] = match family.as_str() {
-            Family::CLAUDE_GPT => &["claude", "anthropic"],
-            other => &[&other.to_lowercase()],
-        };
-        name.is_empty() || starts.iter().any(|start| name.starts_with(start))
+        name.is_empty() || prefixes.iter().any(|prefix| name.starts_with(prefix))
     }
-}
-
-impl Family {
-    pub(crate) const GEMINI: &str = "gemini";
-    pub(crate) const CLAUDE_GPT: &str = "claude_gpt";
 }
 
 /// One look at one login's quota.
@@ -118,9 +110,16 @@ impl Reading {
     /// named after, is held to them all.
     pub fn groups_of(&self, family: &Family) -> Vec<&Group> {
         let Self::Metered(groups) = self else { return Vec::new() };
-        let own: Vec<_> = groups.iter().filter(|group| group.covers(family)).collect();
-        let is_built_in = [Family::GEMINI, Family::CLAUDE_GPT].contains(&family.as_str());
-        if own.is_empty() && !is_built_in { groups.iter().collect() } else { own }
+        let matching = |prefixes: &[&str]| -> Vec<_> {
+            groups.iter().filter(|group| group.matches(prefixes)).collect()
+        };
+        if let Some(built_in) = BuiltInFamily::named(family.as_str())
+            && !built_in.quota_groups.is_empty()
+        {
+            return matching(&built_in.quota_groups);
+        }
+        let own = matching(&[&family.as_str().to_lowercase()]);
+        if own.is_empty() { groups.iter().collect() } else { own }
     }
 }
 
@@ -141,7 +140,11 @@ mod tests {
         let reading =
             Reading::Metered(["GEMINI 4", "Anthropic and others", "Local"].map(group).into());
         let names = |reading: &Reading, family: &str| -> Vec<String> {
-            reading.groups_of(&family.parse().unwrap()).iter().map(|it| it.name.clone()).collect()
+            reading
+                .groups_of(&family.parse().unwrap())
+                .iter()
+                .map(|group| group.name.clone())
+                .collect()
         };
         assert_eq!(names(&reading, "gemini"), ["GEMINI 4"]);
         assert_eq!(names(&reading, "claude_gpt"), ["Anthropic and others"]);

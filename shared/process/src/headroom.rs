@@ -11,7 +11,6 @@ use sysinfo::{
 
 use crate::Supervisor;
 
-const CODING_COMMANDS: [&str; 4] = ["claude", "codex", "gemini", "agy"];
 const MEMORY_PER_SLOT_BYTES: u64 = 2_000_000_000;
 const MOST_SLOTS: u32 = 8;
 
@@ -33,8 +32,8 @@ pub struct Headroom {
 }
 
 impl Headroom {
-    /// Blocks for some milliseconds.
-    pub fn measure(work_dir: &Path, supervisor: &Supervisor) -> Headroom {
+    /// Blocks for some milliseconds. `cli_names` are the process names of the coding CLIs.
+    pub fn measure(work_dir: &Path, supervisor: &Supervisor, cli_names: &[&str]) -> Headroom {
         let own = supervisor.pids();
         let wanted = memory_only()
             .with_cpu(CpuRefreshKind::nothing())
@@ -46,9 +45,12 @@ impl Headroom {
             memory_total_bytes,
             memory_available_bytes,
             load_per_core: system.as_ref().and_then(load_per_core),
-            coding_processes: system.as_ref().and_then(coding_processes),
+            coding_processes: system
+                .as_ref()
+                .and_then(|system| coding_processes(system, cli_names)),
             job_coding_processes: system.as_ref().map_or(0, |system| {
-                count_coding(own.iter().filter_map(|&pid| system.process(Pid::from_u32(pid))))
+                let processes = own.iter().filter_map(|&pid| system.process(Pid::from_u32(pid)));
+                count_named(processes, cli_names)
             }),
             job_memory_bytes: resident_bytes(&own),
         }
@@ -96,16 +98,16 @@ fn load_per_core(system: &System) -> Option<f64> {
     Some(System::load_average().ok()?.one / cores.get() as f64)
 }
 
-fn coding_processes(system: &System) -> Option<u32> {
+fn coding_processes(system: &System, cli_names: &[&str]) -> Option<u32> {
     // A table that lacks even this process was not readable.
     let table = Some(system.processes()).filter(|table| !table.is_empty())?;
-    Some(count_coding(table.values()))
+    Some(count_named(table.values(), cli_names))
 }
 
-fn count_coding<'a>(processes: impl Iterator<Item = &'a Process>) -> u32 {
+fn count_named<'a>(processes: impl Iterator<Item = &'a Process>, names: &[&str]) -> u32 {
     let coding = processes
         .filter(|process| process.status() != ProcessStatus::Zombie)
-        .filter(|process| CODING_COMMANDS.iter().any(|&command| process.name() == command));
+        .filter(|process| names.iter().any(|&name| process.name() == name));
     coding.count().try_into().unwrap_or(u32::MAX)
 }
 

@@ -1,19 +1,14 @@
-//! Antigravity's `agy`, headless.
-//!
-//! This is written from its changelog and its users' reports, and has never met the real program.
-//! So it looks for each field in every place where one has been reported.
-
-pub(super) mod login;
-pub(super) mod quota;
+//! One headless call to `agy`. Each field of its output is looked for in every place where its
+//! users have reported it.
 
 use agb_model::{Cause, Failure, Usage};
 use agb_process::Job;
 use serde_json::{Value, json};
 
-use super::json::{count, text};
-use super::mcp::{Endpoint, SHELL};
-use super::schema::with_structured_output;
-use super::{Access, Cli, Heard, Kit, Order, cause_by_phrase};
+use crate::provider::json::{count, text};
+use crate::provider::mcp::{Endpoint, SHELL};
+use crate::provider::schema::with_structured_output;
+use crate::provider::{Access, Cli, Heard, Kit, Order, cause_by_phrase};
 
 const PHRASES: [(Cause, &[&str]); 3] = [
     (Cause::UsageLimit, &["quota", "usage limit"]),
@@ -114,6 +109,8 @@ impl Cli for Agy {
             )),
         }
     }
+
+    fn was_ended(&mut self, _: &mut Heard) {}
 }
 
 #[cfg(test)]

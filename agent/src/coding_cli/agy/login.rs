@@ -18,7 +18,7 @@ const LAYOUT: Layout = Layout {
     variable: ("GEMINI_CLI_HOME", ""),
 };
 
-pub(in crate::provider) fn find(_: &Variables) -> Login {
+pub(super) fn find(_: &Variables) -> Login {
     let home = owners("~/");
     let (all, mut settings) = (read_settings(&home.join(SETTINGS_FILE)), json!({}));
     for key in ["gcp", "modelProvider"] {

@@ -1,22 +1,20 @@
-//! Claude Code, headless.
+//! One headless call to Claude Code.
 //!
 //! By itself it loads no settings, guides, hooks or servers, from the repository or the user. An API
 //! failure ends with `subtype: "success"`, so only `is_error` is believed.
 
-pub(super) mod login;
-pub(super) mod quota;
-
 use std::path::PathBuf;
 
-use agb_model::{Cause, Failure, Gates, ProviderKind, Usage, Usd};
+use agb_model::{Cause, Failure, Gates, Usage, Usd};
 use agb_process::Job;
 use serde_json::{Value, json};
 
-use super::access::listed_commands;
-use super::json::{count, items, text, time, tool_call};
-use super::login::{Variables, forget_keys};
-use super::schema::with_structured_output;
-use super::{Access, Cli, Heard, Kit, Order, mcp};
+use super::{FILE_COMMANDS, login, quota};
+use crate::provider::access::listed_commands;
+use crate::provider::json::{count, items, text, time, tool_call};
+use crate::provider::login::{Variables, forget_keys};
+use crate::provider::schema::with_structured_output;
+use crate::provider::{Access, Cli, Heard, Kit, Order, mcp};
 
 const ARGS: &str =
     "-p --output-format stream-json --verbose --strict-mcp-config --disable-slash-commands";
@@ -62,7 +60,7 @@ pub(super) struct Claude {
     result: Option<Value>,
 }
 
-fn make_headless(job: &mut Job, model: &str, access: Access) {
+pub(super) fn make_headless(job: &mut Job, model: &str, access: Access) {
     let rest = ["--setting-sources", "", "--model", model, "--permission-mode"];
     let mode: &[&str] = match access {
         // In any other mode it refuses to write git's and other tools' settings.
@@ -180,6 +178,10 @@ impl Cli for Claude {
         Ok(String::new())
     }
 
+    fn reports_tools(&self) -> bool {
+        true
+    }
+
     fn answer(&mut self, status: i32, heard: &mut Heard) -> Result<String, Failure> {
         // Its notice of that variable is no reason for a failure.
         if heard.complaint.starts_with(SKIP_LAST_CHECKS) {
@@ -200,6 +202,8 @@ impl Cli for Claude {
         let said = result["result"].as_str().unwrap_or(text(&result["errors"][0]));
         Err(Failure::new(cause, format!("claude: {said}")))
     }
+
+    fn was_ended(&mut self, _: &mut Heard) {}
 }
 
 fn usage(result: &Value) -> Usage {
@@ -216,7 +220,7 @@ fn usage(result: &Value) -> Usage {
 /// Commands that only read need no rule, except git's: in agb's worktrees the CLI refuses those.
 fn rules(gates: &Gates) -> Vec<String> {
     let mut rules = vec!["Edit(./**)".to_owned()];
-    for command in listed_commands(ProviderKind::Claude, gates) {
+    for command in listed_commands(gates, FILE_COMMANDS) {
         let command = command.replace('\\', r"\\").replace('(', r"\(").replace(')', r"\)");
         rules.extend([format!("Bash({command})"), format!("Bash({command} *)")]);
     }

@@ -1,16 +1,19 @@
-//! Where Claude Code keeps its login.
+//! Where Claude Code keeps its login, and how it is made to renew it.
 
 use std::time::{Duration, SystemTime};
 
+use anyhow::Result;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
+use super::{KEYS, quota};
 use crate::loose_json;
 use crate::provider::json::text;
 use crate::provider::login::{
-    Cloud, Credential, Destination, Extract, Layout, Login, Source, Token, Variables, owners,
-    read_settings, secrets_in,
+    Cloud, Credential, Destination, Extract, Layout, Login, Occasion, Source, Token, Variables,
+    owners, read_settings, secrets_in,
 };
+use crate::provider::probe::Probe;
 
 const LAYOUT: Layout = Layout {
     folder: ".claude",
@@ -29,13 +32,14 @@ const LOGIN_VARIABLES: [&str; 5] = [
     "CLAUDE_CODE_USE_",
     "NODE_EXTRA_CA_CERTS",
 ];
-/// It prefers any of these to a stored login.
-const KEYS: [&str; 3] = ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"];
+
+/// A renewal may need a model call, and every subscription has this model.
+const RENEWAL_MODEL: &str = "haiku";
 
 /// In the sandbox this stands in for the owner's helper, which runs outside.
 const HELPER: &str = r#"cat "$AGB_API_KEY_FILE""#;
 
-pub(in crate::provider) fn find(given: &Variables) -> Login {
+pub(super) fn find(given: &Variables) -> Login {
     let settings = owners_settings();
     let pairs = settings["env"].as_object().into_iter().flatten();
     let env: Variables = pairs
@@ -127,4 +131,12 @@ fn console_key(stored: &str) -> Option<Extract> {
     };
     let content = json!({ "primaryApiKey": key }).to_string();
     Some(Extract { content, secrets: vec![key], renewable: None })
+}
+
+pub(super) async fn renew(probe: &Probe<'_>, occasion: Occasion) -> Result<()> {
+    match occasion {
+        Occasion::Due => quota::ask_for_usage(probe, RENEWAL_MODEL).await.map(drop),
+        // It renews a token that has not expired only when its own call is refused.
+        Occasion::Refused => quota::call_for_one_turn(probe, RENEWAL_MODEL).await.map(drop),
+    }
 }

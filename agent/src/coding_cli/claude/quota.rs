@@ -4,8 +4,8 @@ use agb_model::{Reading, Share, Span, Window};
 use anyhow::{Result, anyhow, ensure};
 use serde_json::{Value, json};
 
+use super::driver::{Claude, make_headless};
 use super::login::key_helper;
-use super::{Claude, make_headless};
 use crate::provider::json::{events, share_left, text, time};
 use crate::provider::login::Variables;
 use crate::provider::probe::Probe;
@@ -13,13 +13,14 @@ use crate::provider::{Access, Cli, Heard};
 
 const SPANS: [(&str, Span); 2] = [("five_hour", Span::FiveHour), ("seven_day", Span::Weekly)];
 
-pub(in crate::provider) async fn read(probe: &Probe<'_>) -> Result<Reading> {
+pub(super) async fn read(probe: &Probe<'_>) -> Result<Reading> {
     if !has_subscription(probe).await? {
         return Ok(Reading::Unmetered);
     }
-    match ask_for_usage(probe).await? {
+    let model = &probe.callee.model;
+    match ask_for_usage(probe, model).await? {
         Some(reading) => Ok(reading),
-        None => call_for_one_turn(probe).await,
+        None => call_for_one_turn(probe, model).await,
     }
 }
 
@@ -36,9 +37,9 @@ async fn has_subscription(probe: &Probe<'_>) -> Result<bool> {
 }
 
 /// This costs nothing, but needs a kind of login that a token from `claude setup-token` is not.
-pub(in crate::provider) async fn ask_for_usage(probe: &Probe<'_>) -> Result<Option<Reading>> {
+pub(super) async fn ask_for_usage(probe: &Probe<'_>, model: &str) -> Result<Option<Reading>> {
     let mut job = probe.job();
-    make_headless(&mut job, &probe.callee.model, Access::ReadOnly);
+    make_headless(&mut job, model, Access::ReadOnly);
     job.args.extend(["--input-format", "stream-json", "--no-session-persistence"].map(Into::into));
     let request = json!({ "subtype": "get_usage", "skip_behaviors": true });
     let line = json!({ "type": "control_request", "request_id": "usage", "request": request });
@@ -46,9 +47,9 @@ pub(in crate::provider) async fn ask_for_usage(probe: &Probe<'_>) -> Result<Opti
     Ok(from_control_response(&probe.run(job).await?.stdout))
 }
 
-pub(in crate::provider) async fn call_for_one_turn(probe: &Probe<'_>) -> Result<Reading> {
+pub(super) async fn call_for_one_turn(probe: &Probe<'_>, model: &str) -> Result<Reading> {
     let mut job = probe.job();
-    make_headless(&mut job, &probe.callee.model, Access::ReadOnly);
+    make_headless(&mut job, model, Access::ReadOnly);
     let tiny = ["--tools", "", "--system-prompt", "Reply ok.", "--max-turns", "1"];
     job.args.extend(tiny.into_iter().chain(["--no-session-persistence"]).map(Into::into));
     job.env.insert("CLAUDE_CODE_MAX_RETRIES".into(), "1".into());

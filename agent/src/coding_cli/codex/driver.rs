@@ -1,11 +1,7 @@
-//! Codex, headless, inside agb's sandbox or else its own, and without the user's configuration.
+//! One headless call to Codex, inside agb's sandbox or its own, without the user's configuration.
 //!
 //! Its failures come as text alone. Its quota, and the usage of a turn that failed, are only in
 //! the file that it keeps of the session.
-
-pub(super) mod login;
-pub(super) mod quota;
-mod rollout;
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
@@ -15,10 +11,11 @@ use agb_model::{Cause, Failure, Usage};
 use agb_process::Job;
 use serde_json::{Value, json};
 
-use self::rollout::Rollout;
-use super::json::{count, items, text, tool_call};
-use super::mcp::{Endpoint, Endpoints, SHELL};
-use super::{Access, Cli, Heard, Kit, Order, cause_by_phrase};
+use super::rollout::Rollout;
+use super::{login, quota};
+use crate::provider::json::{count, items, text, tool_call};
+use crate::provider::mcp::{Endpoint, Endpoints, SHELL};
+use crate::provider::{Access, Cli, Heard, Kit, Order, cause_by_phrase};
 
 /// Left to itself it waits for a network for ever, lets commands see its key and write all over
 /// `/tmp`, and runs them in a login shell, which may replace the agent's `PATH`.
@@ -64,7 +61,7 @@ pub(super) struct Codex {
 }
 
 /// Puts a subcommand in front of the owner's own options, which count only after it.
-fn insert_subcommand(job: &mut Job, words: &[&str]) {
+pub(super) fn insert_subcommand(job: &mut Job, words: &[&str]) {
     let is_option = |arg: &OsString| arg.as_encoded_bytes().starts_with(b"-");
     let first_option = job.args.iter().position(is_option).unwrap_or(job.args.len());
     job.args.splice(first_option..first_option, words.iter().map(Into::into));
@@ -194,6 +191,10 @@ impl Cli for Codex {
         Ok(String::new())
     }
 
+    fn reports_tools(&self) -> bool {
+        true
+    }
+
     fn answer(&mut self, status: i32, heard: &mut Heard) -> Result<String, Failure> {
         if let Some(counts) = heard.session.as_ref().and_then(|id| self.rollout.latest_counts(id)) {
             (heard.reading, heard.resets_at) = quota::from_limits(&counts["rate_limits"]);
@@ -212,6 +213,8 @@ impl Cli for Codex {
             _ => Err(heard.no_result("codex", status)),
         }
     }
+
+    fn was_ended(&mut self, _: &mut Heard) {}
 }
 
 fn usage(tokens: &Value) -> Usage {

@@ -7,6 +7,7 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
+use super::KEY_VARIABLE;
 use super::quota::ask_app_server;
 use crate::loose_json;
 use crate::provider::json::{text, time};
@@ -27,7 +28,7 @@ const RENEWAL_MARGIN: Duration = Duration::from_mins(10);
 /// How long Codex keeps a token that does not say when it expires.
 const USUAL_LIFE: Duration = Duration::from_hours(8 * 24);
 
-pub(in crate::provider) fn find(given: &Variables) -> Login {
+pub(super) fn find(given: &Variables) -> Login {
     let folder = owners("${CODEX_HOME:-~/.codex}");
     let store = read_settings(&folder.join("config.toml"))[STORE].clone();
     let mut sources = vec![Source::File(folder.join("auth.json"))];
@@ -40,7 +41,7 @@ pub(in crate::provider) fn find(given: &Variables) -> Login {
         Credential { sources, extract, destination: Destination::File(".codex/auth.json") };
     Login {
         settings: json!({ STORE: store }),
-        credentials: (!given.has("CODEX_API_KEY")).then_some(stored).into_iter().collect(),
+        credentials: (!given.has(KEY_VARIABLE)).then_some(stored).into_iter().collect(),
         layout: Some(&LAYOUT),
         ..Login::default()
     }
@@ -68,7 +69,7 @@ fn expiry(token: &str) -> Option<Duration> {
     serde_json::from_slice::<Value>(&claims).ok()?["exp"].as_u64().map(Duration::from_secs)
 }
 
-pub(in crate::provider) async fn renew(probe: &Probe<'_>) -> Result<()> {
+pub(super) async fn renew(probe: &Probe<'_>) -> Result<()> {
     let question = json!({ "method": "account/read", "params": { "refreshToken": true } });
     let answer = ask_app_server(probe, question).await?;
     ensure!(answer["error"].is_null(), "codex: {}", text(&answer["error"]["message"]));

@@ -2,21 +2,22 @@
 
 use std::ffi::OsStr;
 
-use agb_model::{ProviderKind, Reading, Share, Span, Timestamp, Window};
+use agb_model::{Reading, Share, Span, Timestamp, Window};
 use anyhow::{Result, bail};
 use serde_json::{Value, json};
 
-use super::insert_subcommand;
+use super::KEY_VARIABLE;
+use super::driver::insert_subcommand;
 use crate::provider::json::{events, share_left, text, time};
 use crate::provider::probe::Probe;
 
 const QUESTION: u64 = 2;
 const MINUTES_IN_A_DAY: u64 = 24 * 60;
 
-pub(in crate::provider) async fn read(probe: &Probe<'_>) -> Result<Reading> {
+pub(super) async fn read(probe: &Probe<'_>) -> Result<Reading> {
     let job = probe.job();
     // A call prefers this key to the login, which is all that the app server knows of.
-    let key = ProviderKind::Codex.key_variable().and_then(|name| job.env.get(OsStr::new(name)));
+    let key = job.env.get(OsStr::new(KEY_VARIABLE));
     if key.is_some_and(|key| !key.is_empty()) {
         return Ok(Reading::Unmetered);
     }

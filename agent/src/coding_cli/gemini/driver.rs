@@ -1,22 +1,21 @@
-//! Gemini CLI, headless.
+//! One headless call to Gemini CLI.
 //!
 //! None of its approval modes is safe by itself: the model can enter and leave plan mode unaided,
 //! and is then allowed everything. So each call gets a policy file. It has no quota to read.
 //!
 //! `--skip-trust` takes effect after it has read its settings, so it never loads the repository's.
 
-pub(super) mod login;
-
 use std::path::Path;
 
-use agb_model::{Cause, Failure, ProviderKind, Usage};
+use agb_model::{Cause, Failure, Usage};
 use agb_process::Job;
 use serde_json::{Value, json};
 
-use super::access::listed_commands;
-use super::json::{count, text, tool_call};
-use super::login::forget_keys;
-use super::{Access, Cli, Heard, Kit, Order, cause_by_phrase, mcp};
+use super::login;
+use crate::provider::access::listed_commands;
+use crate::provider::json::{count, text, tool_call};
+use crate::provider::login::forget_keys;
+use crate::provider::{Access, Cli, Heard, Kit, Order, cause_by_phrase, mcp};
 
 const ARGS: &str = "-o stream-json --skip-trust -e none";
 
@@ -122,6 +121,10 @@ impl Cli for Gemini {
         })
     }
 
+    fn reports_tools(&self) -> bool {
+        true
+    }
+
     fn answer(&mut self, status: i32, heard: &mut Heard) -> Result<String, Failure> {
         let message = match &self.result {
             Some(result) if status == 0 && result["status"] == "success" => {
@@ -140,6 +143,8 @@ impl Cli for Gemini {
         });
         Err(Failure::new(cause, format!("gemini: {message}")))
     }
+
+    fn was_ended(&mut self, _: &mut Heard) {}
 }
 
 /// It takes an `@` in a prompt for a file to attach, and then rewrites the text around every `@`.
@@ -183,8 +188,7 @@ fn policy(order: &Order) -> Value {
         Access::ReadOnly => vec![deny(&NEVER), deny(&EDITS), deny(&[SHELL])],
         Access::Whole => vec![deny(&NEVER)],
         Access::Listed(gates) => {
-            let mut commands = listed_commands(ProviderKind::Gemini, gates);
-            commands.extend(READING_COMMANDS);
+            let commands = listed_commands(gates, &READING_COMMANDS);
             vec![
                 deny(&NEVER),
                 json!({ "toolName": EDITS, "decision": "allow", "priority": 900 }),

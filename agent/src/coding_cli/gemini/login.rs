@@ -3,6 +3,7 @@
 
 use serde_json::json;
 
+use super::KEY_VARIABLE;
 use crate::loose_json;
 use crate::provider::json::text;
 use crate::provider::login::{
@@ -17,19 +18,18 @@ const LAYOUT: Layout = Layout {
     variable: ("GEMINI_CLI_HOME", ""),
 };
 
-const KEY: &str = "GEMINI_API_KEY";
 const KEY_ITEM: [&str; 2] = ["gemini-cli-api-key", "default-api-key"];
 /// Prints one item of the file that stands in for a keyring. The others are MCP servers' tokens.
 const READ_ITEM: &str = include_str!("read_item.cjs");
 
-pub(in crate::provider) fn find(given: &Variables) -> Login {
+pub(super) fn find(given: &Variables) -> Login {
     let home = owners("${GEMINI_CLI_HOME:-~/}");
     let settings = read_settings(&home.join(SETTINGS_FILE));
     let env_files = [".gemini/.env", ".env"].map(|name| Source::File(home.join(name)));
     let env_file = env_files.iter().find_map(Source::read_if_file).unwrap_or_default();
     let mut login = Login {
         variables: Variables::of_agent(&["CODE_ASSIST_"])
-            .over(&assignments(&env_file).starting_with(&[KEY, "GOOGLE_"])),
+            .over(&assignments(&env_file).starting_with(&[KEY_VARIABLE, "GOOGLE_"])),
         settings: json!({}),
         credentials: Vec::new(),
         layout: Some(&LAYOUT),
@@ -59,7 +59,7 @@ pub(in crate::provider) fn find(given: &Variables) -> Login {
             extract: Extract::whole,
             destination: Destination::File(".gemini/oauth_creds.json"),
         }),
-        "gemini-api-key" if !variables.has(KEY) => {
+        "gemini-api-key" if !variables.has(KEY_VARIABLE) => {
             let ([service, account], file) =
                 (KEY_ITEM, home.join(".gemini/gemini-credentials.json"));
             let mut sources = vec![Source::keyring(service, Some(account))];
@@ -79,7 +79,7 @@ pub(in crate::provider) fn find(given: &Variables) -> Login {
             login.credentials.push(Credential {
                 sources,
                 extract,
-                destination: Destination::Variable(KEY),
+                destination: Destination::Variable(KEY_VARIABLE),
             });
         }
         _ => {}

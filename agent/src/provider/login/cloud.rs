@@ -1,33 +1,29 @@
 //! The clouds that resell a model, for a CLI that the owner has pointed at one.
 
 use super::{Credential, Destination, Extract, Login, Source, Variables, owners};
+use crate::coding_cli;
 
 /// The file that `AWS_CONFIG` names, from the CLI's home.
 const AWS_KEYS_FILE: &str = "aws-keys.json";
 /// The SDK runs this again when the keys expire, and by then agb has put new ones there.
 const AWS_CONFIG: &str = "credential_process = sh -c 'cat \"$AGB_AWS_KEYS\"'";
 
-#[derive(Clone, Copy)]
-pub(in crate::provider) enum Cloud {
+/// If the switches of several clouds are on, the first of these counts.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Cloud {
     Bedrock,
     Vertex,
     Foundry,
 }
 
 impl Cloud {
-    pub(in crate::provider) fn in_use(variables: &Variables) -> Option<Self> {
-        let switches = [
-            ("CLAUDE_CODE_USE_BEDROCK", Self::Bedrock),
-            ("CLAUDE_CODE_USE_MANTLE", Self::Bedrock),
-            ("CLAUDE_CODE_USE_VERTEX", Self::Vertex),
-            ("GOOGLE_GENAI_USE_VERTEXAI", Self::Vertex),
-            ("CLAUDE_CODE_USE_FOUNDRY", Self::Foundry),
-        ];
-        switches.into_iter().find(|(name, _)| variables.is_on(name)).map(|(_, cloud)| cloud)
+    pub(crate) fn in_use(variables: &Variables) -> Option<Self> {
+        let switches = coding_cli::gather(|cli| cli.login.cloud_switches).into_iter();
+        switches.filter(|(name, _)| variables.is_on(name)).map(|(_, cloud)| cloud).min()
     }
 
     /// How the names of its variables start.
-    pub(in crate::provider) fn prefixes(self) -> &'static [&'static str] {
+    pub(crate) fn prefixes(self) -> &'static [&'static str] {
         match self {
             Self::Bedrock => &["AWS_"],
             Self::Vertex => &["CLOUD_ML_REGION", "GCLOUD_PROJECT", "GOOGLE_", "VERTEX_REGION_"],
@@ -36,7 +32,7 @@ impl Cloud {
     }
 
     /// Adds its variables and the one account that they name. `given` are the call's so far.
-    pub(in crate::provider) fn add_to(self, login: &mut Login, given: &Variables) {
+    pub(crate) fn add_to(self, login: &mut Login, given: &Variables) {
         login.variables = Variables::of_agent(self.prefixes()).over(&login.variables);
         let variables = given.over(&login.variables);
         match self {
@@ -56,7 +52,7 @@ impl Cloud {
     }
 
     /// Each by its whole name, since a cloud's other hosts would take anybody's uploads.
-    pub(in crate::provider) fn hosts(self, variables: &Variables) -> Vec<String> {
+    pub(crate) fn hosts(self, variables: &Variables) -> Vec<String> {
         let (usual, regions, templates): (_, &[&str], _) = match self {
             Self::Bedrock => (
                 "us-east-1",

@@ -16,10 +16,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::renewal::Occasion;
 use super::{Credential, Destination, Extract, Layout, Login, Token};
-use crate::Site;
 use crate::confinement::Cell;
 use crate::provider::probe::Probe;
 use crate::scratch::Scratch;
+use crate::{Site, coding_cli};
 
 /// For each program that reads or renews a credential.
 const TIME_LIMIT: Duration = Duration::from_secs(45);
@@ -27,14 +27,8 @@ const TIME_LIMIT: Duration = Duration::from_secs(45);
 const RENEWAL_PAUSE: Duration = Duration::from_secs(30);
 const PAUSE: Duration = Duration::from_millis(100);
 
-/// The variables that would lead a CLI back into the owner's folder.
-const OWNERS_FOLDERS: [&str; 5] = [
-    "AWS_SHARED_CREDENTIALS_FILE",
-    "CLAUDE_SECURESTORAGE_CONFIG_DIR",
-    "CODEX_SQLITE_HOME",
-    "GEMINI_CLI_SYSTEM_SETTINGS_PATH",
-    "GEMINI_FORCE_ENCRYPTED_FILE_STORAGE",
-];
+/// This variable would lead the AWS SDK back into the owner's folder.
+const AWS_CREDENTIALS_FILE: &str = "AWS_SHARED_CREDENTIALS_FILE";
 
 pub(in crate::provider) struct Loan<'a> {
     lender: Lender<'a>,
@@ -113,7 +107,9 @@ impl<'a> Loan<'a> {
 
     pub(in crate::provider) fn hand_to(&self, job: &mut Job, cell: &mut Cell) {
         let (Layout { folder, variable: (variable, value), .. }, home) = (self.layout, self.home());
-        job.env.retain(|name, _| !OWNERS_FOLDERS.iter().any(|owners| name == owners));
+        let mut owners_folders = coding_cli::gather(|cli| cli.environment.owners_folders);
+        owners_folders.push(AWS_CREDENTIALS_FILE);
+        job.env.retain(|name, _| !owners_folders.iter().any(|owners| name == owners));
         job.env.insert(variable.into(), home.join(value).components().as_path().into());
         for copy in &self.copies {
             let (name, value) = match copy.credential.destination {
@@ -255,6 +251,5 @@ fn owner_of_login(site: &Site, callee: &Callee) -> Result<Callee> {
         let built_in = site.settings.borrow().provider(&name.parse()?);
         provider = built_in.with_context(|| format!("there is no provider {name}"))?;
     }
-    // Only Claude Code ever calls a model to renew its token, and every subscription has this one.
-    Ok(Callee { pool: callee.pool.clone(), model: "haiku".to_owned(), provider })
+    Ok(Callee { provider, ..callee.clone() })
 }

@@ -13,45 +13,45 @@ mod variables;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
-use agb_model::{Provider, ProviderKind};
+use agb_model::Provider;
 use serde_json::Value;
 
-pub(super) use self::cloud::Cloud;
+pub(crate) use self::cloud::Cloud;
 pub(super) use self::loan::Loan;
-pub(crate) use self::renewal::Renewals;
-pub(super) use self::source::{Source, read_settings};
-pub(super) use self::variables::{Variables, forget_keys};
-use super::{agy, claude, codex, gemini};
+pub(crate) use self::renewal::{Occasion, Renewals};
+pub(crate) use self::source::{Source, read_settings};
+pub(crate) use self::variables::{Variables, forget_keys};
+use crate::coding_cli;
 
 /// How the owner's CLI logs in.
 #[derive(Default)]
-pub(super) struct Login {
+pub(crate) struct Login {
     /// What the owner's settings and cloud accounts add to a call's variables.
-    pub(super) variables: Variables,
+    pub(crate) variables: Variables,
     /// Those of the owner's settings that say how to log in.
-    pub(super) settings: Value,
-    pub(super) credentials: Vec<Credential>,
+    pub(crate) settings: Value,
+    pub(crate) credentials: Vec<Credential>,
     /// `None` for a provider that gets no login.
-    pub(super) layout: Option<&'static Layout>,
+    pub(crate) layout: Option<&'static Layout>,
 }
 
 /// Where a CLI looks for its things. The paths are from its home.
-pub(super) struct Layout {
-    pub(super) folder: &'static str,
-    pub(super) settings_file: Option<&'static str>,
+pub(crate) struct Layout {
+    pub(crate) folder: &'static str,
+    pub(crate) settings_file: Option<&'static str>,
     /// The variable that moves its folder, and the path which that is to hold.
-    pub(super) variable: (&'static str, &'static str),
+    pub(crate) variable: (&'static str, &'static str),
 }
 
-pub(super) struct Credential {
+pub(crate) struct Credential {
     /// The first that has it counts.
-    pub(super) sources: Vec<Source>,
+    pub(crate) sources: Vec<Source>,
     /// Takes what a call needs out of all that is stored there.
-    pub(super) extract: fn(&str) -> Option<Extract>,
-    pub(super) destination: Destination,
+    pub(crate) extract: fn(&str) -> Option<Extract>,
+    pub(crate) destination: Destination,
 }
 
-pub(super) enum Destination {
+pub(crate) enum Destination {
     /// From the CLI's home.
     File(&'static str),
     /// A file, and a variable that holds its path.
@@ -63,37 +63,28 @@ pub(super) enum Destination {
 }
 
 #[derive(Default)]
-pub(super) struct Extract {
-    pub(super) content: String,
+pub(crate) struct Extract {
+    pub(crate) content: String,
     /// To be masked in logs and refused in a diff.
-    pub(super) secrets: Vec<String>,
-    pub(super) renewable: Option<Token>,
+    pub(crate) secrets: Vec<String>,
+    pub(crate) renewable: Option<Token>,
 }
 
 /// An access token that only the owner's CLI can renew.
 #[derive(Clone)]
-pub(super) struct Token {
-    pub(super) value: String,
-    pub(super) renew_at: Option<SystemTime>,
+pub(crate) struct Token {
+    pub(crate) value: String,
+    pub(crate) renew_at: Option<SystemTime>,
 }
 
 impl Login {
     /// `given` are the variables that the call has so far.
-    pub(super) fn of(provider: &Provider, given: &Variables) -> Self {
-        Self::of_kind(provider.login.unwrap_or(provider.kind), given)
+    pub(crate) fn of(provider: &Provider, given: &Variables) -> Self {
+        let cli = coding_cli::of(provider.login.unwrap_or(provider.kind));
+        cli.map(|cli| (cli.login.find)(given)).unwrap_or_default()
     }
 
-    fn of_kind(kind: ProviderKind, given: &Variables) -> Self {
-        match kind {
-            ProviderKind::Claude => claude::login::find(given),
-            ProviderKind::Codex => codex::login::find(given),
-            ProviderKind::Gemini => gemini::login::find(given),
-            ProviderKind::Agy => agy::login::find(given),
-            ProviderKind::Command => Self::default(),
-        }
-    }
-
-    pub(super) fn secret_variables(&self) -> impl Iterator<Item = String> {
+    pub(crate) fn secret_variables(&self) -> impl Iterator<Item = String> {
         self.variables.secrets()
     }
 }
@@ -101,8 +92,8 @@ impl Login {
 /// The tokens in the files of every CLI's login. Those in a keyring are learnt when they are lent.
 pub(crate) fn stored_secrets() -> Vec<String> {
     let mut secrets = Vec::new();
-    for kind in ProviderKind::BUILT_IN {
-        let login = Login::of_kind(kind, &Variables::default());
+    for cli in coding_cli::all() {
+        let login = (cli.login.find)(&Variables::default());
         secrets.extend(login.secret_variables());
         for Credential { sources, extract, .. } in &login.credentials {
             let stored = sources.iter().filter_map(Source::read_if_file);
@@ -125,20 +116,20 @@ impl Extract {
     }
 
     /// For a store that holds nothing but one key.
-    pub(super) fn key(stored: &str) -> Option<Self> {
+    pub(crate) fn key(stored: &str) -> Option<Self> {
         let key = Some(stored.trim().to_owned()).filter(|key| !key.is_empty())?;
         Some(Self { content: key.clone(), secrets: vec![key], renewable: None })
     }
 
     /// For JSON that holds nothing but the login, and whose tokens do not rotate.
-    pub(super) fn whole(stored: &str) -> Option<Self> {
+    pub(crate) fn whole(stored: &str) -> Option<Self> {
         let login = crate::loose_json::parse(stored).ok().filter(Value::is_object)?;
         Some(Self { content: login.to_string(), secrets: secrets_in(&login), renewable: None })
     }
 }
 
 /// The texts at any depth whose keys are named like a secret's.
-pub(super) fn secrets_in(login: &Value) -> Vec<String> {
+pub(crate) fn secrets_in(login: &Value) -> Vec<String> {
     let of_field = |(key, value): (&String, &Value)| match value.as_str() {
         Some(text) if variables::is_secret_name(key) => vec![text.to_owned()],
         _ => secrets_in(value),
@@ -146,7 +137,7 @@ pub(super) fn secrets_in(login: &Value) -> Vec<String> {
     login.as_object().into_iter().flatten().flat_map(of_field).collect()
 }
 
-/// A place of the owner's, such as `~/.codex`. It is empty if there is no home.
-pub(super) fn owners(place: &str) -> PathBuf {
+/// Locates a place of the owner's, such as `~/.config`. The path is empty if there is no home.
+pub(crate) fn owners(place: &str) -> PathBuf {
     crate::confinement::locate(place).unwrap_or_default()
 }

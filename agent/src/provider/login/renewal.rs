@@ -1,6 +1,7 @@
 //! Having the owner's own CLI renew its token, outside the sandbox and in the owner's folder, with
 //! the locks and the store that it always uses. This agent lets only one do so at a time.
 
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use agb_model::ProviderKind;
@@ -8,29 +9,33 @@ use anyhow::Result;
 use tokio::sync::{Mutex, MutexGuard};
 
 use super::Token;
+use crate::coding_cli;
 use crate::provider::probe::Probe;
-use crate::provider::{claude, codex};
 
 /// The pause before another try at renewing the same token.
 const RETRY_PAUSE: Duration = Duration::from_secs(30);
 /// A service that refuses again within this time does not do so because the token is old.
 const REFUSAL_PAUSE: Duration = Duration::from_mins(10);
 
-#[derive(Default)]
-pub(crate) struct Renewals {
-    claude: Mutex<History>,
-    codex: Mutex<History>,
+/// The renewals so far of each CLI whose tokens rotate, by the CLI's name.
+pub(crate) struct Renewals(BTreeMap<&'static str, Mutex<History>>);
+
+impl Default for Renewals {
+    fn default() -> Self {
+        let rotating = coding_cli::all().filter(|cli| cli.login.renew.is_some());
+        Self(rotating.map(|cli| (cli.profile.name, Mutex::default())).collect())
+    }
 }
 
 #[derive(Default)]
-pub(in crate::provider) struct History {
+pub(crate) struct History {
     /// The token that was last due, and when it was tried.
     due: Option<(String, Instant)>,
     refused: Option<Instant>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Occasion {
+pub(crate) enum Occasion {
     Due,
     Refused,
 }
@@ -38,15 +43,8 @@ pub(super) enum Occasion {
 impl Renewals {
     /// Hold this while the owner's CLI runs outside the sandbox, since it may renew its token.
     /// `None` for a CLI whose tokens do not rotate.
-    pub(in crate::provider) async fn turn(
-        &self,
-        kind: ProviderKind,
-    ) -> Option<MutexGuard<'_, History>> {
-        match kind {
-            ProviderKind::Claude => Some(self.claude.lock().await),
-            ProviderKind::Codex => Some(self.codex.lock().await),
-            ProviderKind::Gemini | ProviderKind::Agy | ProviderKind::Command => None,
-        }
+    pub(crate) async fn turn(&self, kind: ProviderKind) -> Option<MutexGuard<'_, History>> {
+        Some(self.0.get(kind.name())?.lock().await)
     }
 }
 
@@ -74,15 +72,9 @@ impl History {
             }
             Occasion::Refused => self.refused = Some(now),
         }
-        match (kind, occasion) {
-            (ProviderKind::Claude, Occasion::Due) => {
-                claude::quota::ask_for_usage(probe).await.map(drop)
-            }
-            // It renews a token that has not expired only when its own call is refused.
-            (ProviderKind::Claude, Occasion::Refused) => {
-                claude::quota::call_for_one_turn(probe).await.map(drop)
-            }
-            _ => codex::login::renew(probe).await,
+        match coding_cli::of(kind).and_then(|cli| cli.login.renew) {
+            Some(renew) => renew(probe, occasion).await,
+            None => Ok(()),
         }
     }
 }

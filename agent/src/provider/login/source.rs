@@ -16,7 +16,7 @@ const KEYRING_PAUSE: Duration = Duration::from_secs(5);
 /// As long as Claude Code keeps what its `apiKeyHelper` has printed.
 const PROGRAM_PAUSE: Duration = Duration::from_mins(5);
 
-pub(in crate::provider) enum Source {
+pub(crate) enum Source {
     File(PathBuf),
     /// An item in a Mac's Keychain, or in the Secret Service elsewhere.
     Keyring {
@@ -29,11 +29,11 @@ pub(in crate::provider) enum Source {
 }
 
 impl Source {
-    pub(in crate::provider) fn keyring(service: &str, account: Option<&str>) -> Self {
+    pub(crate) fn keyring(service: &str, account: Option<&str>) -> Self {
         Self::Keyring { service: service.to_owned(), account: account.map(str::to_owned) }
     }
 
-    pub(in crate::provider) fn program(words: &[&str]) -> Self {
+    pub(crate) fn program(words: &[&str]) -> Self {
         Self::Program(words.iter().map(|word| (*word).to_owned()).collect())
     }
 
@@ -49,7 +49,7 @@ impl Source {
         }
     }
 
-    pub(in crate::provider) fn read_if_file(&self) -> Option<String> {
+    pub(crate) fn read_if_file(&self) -> Option<String> {
         match self {
             Self::File(path) => read_file(path),
             Self::Text(text) => Some(text.clone()),
@@ -98,7 +98,7 @@ fn read_file(path: &Path) -> Option<String> {
 }
 
 /// One of the owner's settings files, in TOML or JSON. It is null if it cannot be read.
-pub(in crate::provider) fn read_settings(path: &Path) -> Value {
+pub(crate) fn read_settings(path: &Path) -> Value {
     let text = read_file(path).unwrap_or_default();
     match path.extension().is_some_and(|ending| ending == "toml") {
         true => toml::from_str(&text).unwrap_or_default(),

@@ -3,7 +3,6 @@
 //! A `Settings` value has been checked as a whole: its tiers name its pools, and its pools name its
 //! providers.
 
-mod built_in;
 mod confinement;
 mod dashboard;
 mod guards;
@@ -54,7 +53,7 @@ pub struct Settings {
     machines: BTreeMap<AgentName, MachineEntry>,
     /// What a machine keeps for its owner.
     pub guards: Guards,
-    /// A coding CLI. claude, codex, gemini and agy need no entry.
+    #[schemars(description = providers::table_description())]
     providers: BTreeMap<ProviderName, ProviderEntry>,
     /// A cap on concurrent model calls. Any such table replaces the built-in pools.
     pools: BTreeMap<PoolName, PoolEntry>,

@@ -6,9 +6,11 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Settings;
-use super::built_in::{BASES, BuiltInPool, POOLS};
 use crate::text::suggestion;
-use crate::{Callee, Family, PoolName, Provider, ProviderKind, ProviderName, Tier};
+use crate::{
+    BuiltInFamily, BuiltInPool, Callee, Family, PoolName, Provider, ProviderKind, ProviderName,
+    Tier,
+};
 
 const DEFAULT_CAP: u32 = 4;
 
@@ -56,8 +58,11 @@ pub struct Way<'a> {
 
 impl Way<'_> {
     pub fn callee(&self) -> Callee {
-        let (pool, provider) = (self.pool.name.clone(), self.provider.clone());
-        Callee { pool, model: self.model.to_owned(), provider }
+        Callee {
+            pool: self.pool.name.clone(),
+            model: self.model.to_owned(),
+            provider: self.provider.clone(),
+        }
     }
 }
 
@@ -77,21 +82,22 @@ impl Pool {
         let providers: Vec<ProviderName> = match (&entry.provider, built_in) {
             (Some(provider), _) => vec![provider.clone()],
             (None, Some(pool)) => {
-                pool.providers.iter().filter_map(|(kind, _)| kind.program()?.parse().ok()).collect()
+                pool.servers().iter().filter_map(|cli| cli.name.parse().ok()).collect()
             }
             (None, None) => vec![name.as_str().parse().ok()?],
         };
         let providers = providers.iter().filter_map(|name| settings.provider(name));
         let offers: Vec<_> =
-            providers.map(|it| Offer::new(settings, it, &entry, built_in)).collect();
-        let model_pool = built_in.or(BuiltInPool::served_by(offers.first()?.provider.kind).next());
-        let family = entry.family.as_ref().map(Family::as_str).or(model_pool.map(|it| it.family));
-        let family = family.unwrap_or(name.as_str());
+            providers.map(|provider| Offer::new(settings, provider, &entry, built_in)).collect();
+        let kind = offers.first()?.provider.kind;
+        let model_pool = built_in.or(kind.pool_offers().first().map(|offer| &offer.pool));
+        let default_family = model_pool.map_or(name.as_str(), |pool| pool.family.name);
+        let family = entry.family.as_ref().map_or(default_family, Family::as_str);
+        // A built-in family may be written with a hyphen in place of its underscore.
+        let built_in_family = BuiltInFamily::named(&family.replace('-', "_"));
         Some(Self {
-            family: if family == "claude-gpt" { Family::CLAUDE_GPT } else { family }
-                .parse()
-                .ok()?,
-            cap: entry.cap.or(built_in.map(|it| it.cap)).unwrap_or(DEFAULT_CAP),
+            family: built_in_family.map_or(family, |family| family.name).parse().ok()?,
+            cap: entry.cap.or(built_in.map(|pool| pool.cap)).unwrap_or(DEFAULT_CAP),
             is_asked_for: !settings.pools.is_empty() || built_in.is_none(),
             name,
             offers,
@@ -119,12 +125,14 @@ impl Offer {
         pool: &PoolEntry,
         built_in: Option<&'static BuiltInPool>,
     ) -> Self {
-        let (entry, kind) = (settings.provider_entry(&provider.name), provider.kind);
-        let built_in = built_in.filter(|it| it.providers.iter().any(|(own, _)| *own == kind));
-        let default = |tier: Tier| match built_in {
-            Some(pool) => pool.model(kind, tier),
+        let entry = settings.provider_entry(&provider.name);
+        let kind = provider.kind;
+        let offers = kind.pool_offers();
+        let own_offer = offers.iter().find(|offer| Some(&offer.pool) == built_in);
+        let default = |tier: Tier| match own_offer {
+            Some(offer) => offer.model(tier),
             None if kind == ProviderKind::Command => Some(tier.as_str()),
-            None => BuiltInPool::served_by(kind).find_map(|pool| pool.model(kind, tier)),
+            None => offers.iter().find_map(|offer| offer.model(tier)),
         };
         let model = |tier| {
             let chosen = pool.model.as_ref().or(entry.models.get(&tier)).map(String::as_str);
@@ -135,7 +143,7 @@ impl Offer {
     }
 
     fn nearest_model(&self, tier: Tier) -> Option<&str> {
-        let nearest = self.models.iter().min_by_key(|(it, _)| (**it as u8).abs_diff(tier as u8));
+        let nearest = self.models.iter().min_by_key(|(own, _)| (**own as u8).abs_diff(tier as u8));
         nearest.map(|(_, model)| model.as_str())
     }
 }
@@ -177,14 +185,10 @@ impl Pools {
 
     /// A family's cap while it has quota to spare. Without a base, that is all its pools' caps.
     pub fn base(&self, family: &Family) -> u32 {
-        let built_in =
-            BASES.iter().find(|(name, _)| *name == family.as_str()).map(|(_, base)| base);
+        let configured = self.bases.get(family).copied();
+        let base = configured.or_else(|| BuiltInFamily::named(family.as_str())?.base);
         let caps = self.iter().filter(|pool| pool.family == *family).map(|pool| pool.cap);
-        self.bases
-            .get(family)
-            .or(built_in)
-            .copied()
-            .unwrap_or_else(|| caps.fold(0, u32::saturating_add))
+        base.unwrap_or_else(|| caps.fold(0, u32::saturating_add))
     }
 
     /// The ways to build a ticket of `tier`, in order of preference.
@@ -226,20 +230,22 @@ fn entries(settings: &Settings) -> BTreeMap<PoolName, PoolEntry> {
     let further = settings.providers.keys().filter(|name| !is_built_in(name)).map(|name| {
         (name.as_str(), PoolEntry { provider: Some(name.clone()), ..PoolEntry::default() })
     });
-    let all = POOLS.iter().map(|pool| (pool.name, PoolEntry::default())).chain(further);
+    let all = BuiltInPool::all().map(|pool| (pool.name, PoolEntry::default())).chain(further);
     all.filter_map(|(name, entry)| Some((name.parse().ok()?, entry))).collect()
 }
 
 pub(super) fn check(settings: &Settings) -> Vec<String> {
-    let (mut problems, providers) = (Vec::new(), settings.provider_names());
+    let mut problems = Vec::new();
+    let providers = settings.provider_names();
     for (name, pool) in &settings.pools {
         let own_name = BuiltInPool::named(name.as_str()).is_none().then_some(name.as_str());
         let wanted = pool.provider.as_ref().map(ProviderName::as_str).or(own_name);
-        if let Some(wanted) = wanted.filter(|it| !providers.contains(it)) {
+        if let Some(wanted) = wanted.filter(|wanted| !providers.contains(wanted)) {
             problems.push(format!(
-                "pools.{name}: there is no provider `{wanted}`{}. claude, codex, gemini and agy are \
-                 built in; describe any other under [providers.{wanted}]",
+                "pools.{name}: there is no provider `{wanted}`{}. {} are built in; describe any \
+                 other under [providers.{wanted}]",
                 suggestion(wanted, providers.iter().copied()),
+                ProviderKind::built_in_names(),
             ));
         }
     }
@@ -260,9 +266,10 @@ pub(super) fn check(settings: &Settings) -> Vec<String> {
     }
 
     let resolved = settings.pools();
-    let families = resolved.iter().map(|pool| pool.family.as_str()).chain(BASES.map(|(it, _)| it));
-    let families: Vec<_> = families.collect();
-    for family in settings.quota.bases.keys().filter(|it| !families.contains(&it.as_str())) {
+    let mut families: Vec<_> = resolved.iter().map(|pool| pool.family.as_str()).collect();
+    let with_base = BuiltInFamily::all().filter(|family| family.base.is_some());
+    families.extend(with_base.map(|family| family.name));
+    for family in settings.quota.bases.keys().filter(|name| !families.contains(&name.as_str())) {
         let hint = suggestion(family.as_str(), families.iter().copied());
         problems.push(format!("quota.bases: no pool is of the family `{family}`{hint}"));
     }

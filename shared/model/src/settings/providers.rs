@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Settings;
-use crate::{Provider, ProviderKind, ProviderName, Tier};
+use crate::{CliProfile, Provider, ProviderKind, ProviderName, Tier};
 
 const PEAK_WITH_SUB_AGENTS: u32 = 5;
 
@@ -21,16 +21,28 @@ pub(super) struct ProviderEntry {
     quota_command: Vec<String>,
     /// For a command provider, the CLI whose login it gets in the sandbox. Default: none.
     login: Option<ProviderKind>,
-    /// Whether it starts further coding CLIs. Default: true for agy alone.
+    #[schemars(description = sub_agents_description())]
     sub_agents: Option<bool>,
     /// Its model for each tier.
     pub(super) models: BTreeMap<Tier, String>,
 }
 
+/// What the schema says of a `[providers.NAME]` table.
+pub(super) fn table_description() -> String {
+    format!("A coding CLI. {} need no entry.", ProviderKind::built_in_names())
+}
+
+fn sub_agents_description() -> String {
+    let clis = CliProfile::all().iter().filter(|cli| cli.starts_sub_agents);
+    let names = clis.map(|cli| cli.name).collect::<Vec<_>>().join(" and ");
+    format!("Whether it starts further coding CLIs. Default: true for {names} alone.")
+}
+
 impl ProviderEntry {
     /// The most coding CLIs that one call comes to run.
     pub(super) fn peak_processes(&self, kind: ProviderKind) -> u32 {
-        if self.sub_agents.unwrap_or(kind == ProviderKind::Agy) { PEAK_WITH_SUB_AGENTS } else { 1 }
+        let default = kind.profile().is_some_and(|cli| cli.starts_sub_agents);
+        if self.sub_agents.unwrap_or(default) { PEAK_WITH_SUB_AGENTS } else { 1 }
     }
 }
 
@@ -38,9 +50,7 @@ impl Settings {
     /// A built-in provider, or one that these settings describe.
     pub fn provider(&self, name: &ProviderName) -> Option<Provider> {
         let ProviderEntry { kind, command, quota_command, login, .. } = self.provider_entry(name);
-        let built_in =
-            ProviderKind::BUILT_IN.into_iter().find(|it| it.program() == Some(name.as_str()));
-        let kind = kind.or(built_in).unwrap_or(ProviderKind::Command);
+        let kind = kind.or(ProviderKind::named(name.as_str())).unwrap_or(ProviderKind::Command);
         let mut command = command.into_iter();
         let program = command.next().or(kind.program().map(str::to_owned))?;
         Some(Provider {
@@ -58,7 +68,7 @@ impl Settings {
     }
 
     pub(super) fn provider_names(&self) -> BTreeSet<&str> {
-        let built_in = ProviderKind::BUILT_IN.into_iter().filter_map(ProviderKind::program);
+        let built_in = ProviderKind::built_in().map(ProviderKind::name);
         built_in
             .map(|name| name as &str)
             .chain(self.providers.keys().map(ProviderName::as_str))
@@ -74,8 +84,8 @@ pub(super) fn check(settings: &Settings) -> Vec<String> {
             continue;
         };
         if provider.login == Some(ProviderKind::Command) {
-            problems
-                .push(format!("providers.{name}.login: name one of claude, codex, gemini and agy"));
+            let clis = ProviderKind::built_in_names();
+            problems.push(format!("providers.{name}.login: name one of {clis}"));
         } else if provider
             .login
             .is_some_and(|login| ![login, ProviderKind::Command].contains(&provider.kind))
@@ -90,7 +100,7 @@ pub(super) fn check(settings: &Settings) -> Vec<String> {
         ];
         for (key, program) in programs {
             // It would be looked for in the worktree, where a builder could replace it.
-            if program.is_some_and(|it| it.contains('/') && !it.starts_with('/')) {
+            if program.is_some_and(|path| path.contains('/') && !path.starts_with('/')) {
                 problems.push(format!(
                     "providers.{name}.{key}: give the program's full path, or a name on PATH"
                 ));

@@ -7,6 +7,8 @@ use tokio::process::Command;
 
 use crate::bench::{Bench, until};
 
+const CLI_NAMES: &[&str] = &["agy", "claude"];
+
 crate::trials![
     the_machine_is_measured,
     a_coding_cli_is_counted,
@@ -15,11 +17,14 @@ crate::trials![
 ];
 
 async fn the_machine_is_measured(bench: Bench) {
-    let room = Headroom::measure(&bench.path(""), &bench.supervisor);
+    let room = Headroom::measure(&bench.path(""), &bench.supervisor, CLI_NAMES);
     assert!(room.disk_free_bytes.unwrap() > 0);
     assert!((1..=room.memory_total_bytes.unwrap()).contains(&room.memory_available_bytes.unwrap()));
     assert!(room.load_per_core.unwrap().is_finite());
-    assert_eq!(Headroom::measure(&bench.path("missing"), &bench.supervisor).disk_free_bytes, None);
+    assert_eq!(
+        Headroom::measure(&bench.path("missing"), &bench.supervisor, CLI_NAMES).disk_free_bytes,
+        None
+    );
     assert!((1..=8).contains(&default_slots()));
     assert!(!host_name().unwrap().contains('.'));
 }
@@ -27,13 +32,15 @@ async fn the_machine_is_measured(bench: Bench) {
 async fn a_coding_cli_is_counted(bench: Bench) {
     let mut command = Command::new(bench.path("bin/agy"));
     let mut namesake = command.env_clear().stdin(Stdio::piped()).spawn().unwrap();
-    until(|| Headroom::measure(&bench.path(""), &bench.supervisor).coding_processes >= Some(1))
-        .await;
+    until(|| {
+        Headroom::measure(&bench.path(""), &bench.supervisor, CLI_NAMES).coding_processes >= Some(1)
+    })
+    .await;
     assert!(namesake.wait().await.unwrap().success());
 }
 
 async fn the_jobs_own_share_is_told_apart(bench: Bench) {
-    let measure = || Headroom::measure(&bench.path(""), &bench.supervisor);
+    let measure = || Headroom::measure(&bench.path(""), &bench.supervisor, CLI_NAMES);
     assert_eq!((measure().job_coding_processes, measure().job_memory_bytes), (0, 0));
     // The shell has `claude` among its arguments, and is not one.
     let job = bench.job("sleep 300 | agy & sleep 300 | agy; : claude");

@@ -1,0 +1,125 @@
+//! What a coding CLI's driver is given for one call, and what it must do.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::time::Duration;
+
+use agb_model::{
+    Callee, Cause, Failure, ProviderKind, Reading, Secrets, Session, SessionId, Timestamp, Usage,
+};
+use agb_process::Job;
+
+use super::access::Access;
+use super::command::Command;
+use super::login::Login;
+use super::mcp::Endpoints;
+use super::schema::Schema;
+use crate::coding_cli;
+use crate::knowledge::Server;
+use crate::shell::Shell;
+
+/// How long a CLI may print nothing while no tool runs.
+pub(super) const SILENCE_LIMIT: Duration = Duration::from_mins(10);
+
+/// What one call is to be.
+#[derive(Clone, Copy)]
+pub(crate) struct Order<'a> {
+    pub(crate) callee: &'a Callee,
+    pub(crate) prompt: &'a str,
+    /// Who the CLI is, in a sentence.
+    pub(crate) player: &'static str,
+    pub(crate) is_builder: bool,
+    pub(crate) dir: &'a Path,
+    /// That of the worktree which `dir` is, if it is one.
+    pub(crate) shell: Option<Shell<'a>>,
+    pub(crate) is_sandboxed: bool,
+    pub(crate) access: Access<'a>,
+    /// They are started only with [`Access::Whole`].
+    pub(crate) servers: &'a [Server],
+    /// The call adds its login's tokens to these.
+    pub(crate) secrets: &'a Secrets,
+    /// The form of its answer, if that is to be JSON.
+    pub(crate) schema: Option<Schema>,
+    pub(crate) resume: Option<&'a Session>,
+    pub(crate) time_limit: Duration,
+    /// Further variables.
+    pub(crate) env: &'a [(String, String)],
+}
+
+impl Order<'_> {
+    /// How long one of the model's commands may take, since it may be a gate.
+    pub(crate) fn command_limit(&self) -> Duration {
+        let gates = self.shell.map(|shell| shell.task.gates.longest_timeout());
+        gates.unwrap_or_default().max(SILENCE_LIMIT)
+    }
+}
+
+/// What has been made ready for one call.
+pub(crate) struct Kit<'a> {
+    /// An empty folder that lasts as long as the call.
+    pub(crate) scratch: &'a Path,
+    /// What the CLI takes for its home. `None` if it uses the owner's folder.
+    pub(crate) home: Option<&'a Path>,
+    pub(crate) login: &'a Login,
+    pub(crate) servers: &'a Endpoints,
+}
+
+/// What a CLI has let on, beside its answer.
+#[derive(Default)]
+pub(crate) struct Heard {
+    pub(crate) session: Option<SessionId>,
+    /// What this call used, without the earlier ones of its session.
+    pub(crate) usage: Usage,
+    /// A reading that has yet to be passed on.
+    pub(crate) reading: Option<Reading>,
+    /// When the usage limit that it met ends.
+    pub(crate) resets_at: Option<Timestamp>,
+    /// The last line of its stderr.
+    pub(crate) complaint: String,
+    /// The ids of the tool calls that have not ended.
+    pub(crate) running_tools: BTreeSet<String>,
+    /// Whether the service has refused its login, as opposed to its model or its account.
+    pub(crate) is_login_refused: bool,
+}
+
+/// One call to one coding CLI. `prepare` and `answer` may use the disk.
+pub(crate) trait Cli: Send {
+    /// Adds the CLI's own arguments and variables to a job that has the prompt on its stdin.
+    fn prepare(&mut self, job: &mut Job, order: &Order, kit: &Kit) -> anyhow::Result<()>;
+
+    /// Takes in a line of stdout, and returns what to log of it. A failure ends the call at once.
+    fn hear(&mut self, line: &str, heard: &mut Heard) -> Result<String, Failure>;
+
+    /// Whether its output says when a tool starts and ends.
+    fn reports_tools(&self) -> bool;
+
+    /// The model's answer, given that the CLI exited by itself.
+    fn answer(&mut self, status: i32, heard: &mut Heard) -> Result<String, Failure>;
+
+    /// Takes in what a CLI that did not exit by itself has left of its usage, outside its output.
+    fn was_ended(&mut self, heard: &mut Heard);
+}
+
+pub(super) fn new_driver(kind: ProviderKind) -> Box<dyn Cli> {
+    match coding_cli::of(kind) {
+        Some(cli) => (cli.new_driver)(),
+        None => Box::<Command>::default(),
+    }
+}
+
+impl Heard {
+    /// For a CLI that ended without its last event. The ticket is not to blame for that.
+    pub(crate) fn no_result(&self, program: &str, status: i32) -> Failure {
+        let colon = if self.complaint.is_empty() { "" } else { ": " };
+        let summary =
+            format!("{program} exited with status {status} and no result{colon}{}", self.complaint);
+        Failure::new(Cause::ProviderUnavailable, summary)
+    }
+}
+
+/// The cause of the first row that has one of its phrases in `message`, whatever the letter case.
+pub(crate) fn cause_by_phrase(message: &str, table: &[(Cause, &[&str])]) -> Option<Cause> {
+    let message = message.to_lowercase();
+    let row = table.iter().find(|(_, phrases)| phrases.iter().any(|it| message.contains(it)));
+    row.map(|(cause, _)| *cause)
+}

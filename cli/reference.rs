@@ -30,14 +30,18 @@ fn the_schemas_are_current() {
 #[test]
 fn the_list_of_commands_is_current() {
     let mut page = format!("# CLI reference\n\nEvery command takes `--home DIR`. {MADE}\n");
-    let programs = [
-        commands::Args::command(),
-        daemons::coordinator::Args::command(),
-        daemons::agent::Args::command(),
-    ];
-    for mut program in programs {
-        program.build();
-        describe_command(&program, "", &mut page);
+    let mut agbctl = commands::Args::command();
+    agbctl.build();
+    for (heading, names) in commands::help::GROUPS {
+        page += &format!("\n## {heading}\n");
+        for name in *names {
+            describe_command(agbctl.find_subcommand(name).unwrap(), "agbctl ", &mut page);
+        }
+    }
+    page += "\n## The daemons\n";
+    for mut daemon in [daemons::coordinator::Args::command(), daemons::agent::Args::command()] {
+        daemon.build();
+        describe_command(&daemon, "", &mut page);
     }
     assert_current("docs/reference/cli.md", &page);
 }
@@ -47,7 +51,7 @@ fn describe_command(command: &Command, parents: &str, page: &mut String) {
     if !command.is_subcommand_required_set() {
         let operands: String = command.get_positionals().map(|it| format!(" {it}")).collect();
         *page +=
-            &format!("\n## `{name}{operands}`\n\n{}\n", sentence(command.get_about().unwrap()));
+            &format!("\n### `{name}{operands}`\n\n{}\n", sentence(command.get_about().unwrap()));
         let is_own = |arg: &&Arg| !["help", "version", "home"].contains(&arg.get_id().as_str());
         let rows: String = command.get_arguments().filter(is_own).map(describe_argument).collect();
         page.extend((!rows.is_empty()).then(|| format!("\n{rows}")));

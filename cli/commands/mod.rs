@@ -13,6 +13,7 @@ mod demo;
 mod describe;
 mod doctor;
 mod frontier;
+pub(crate) mod help;
 mod init;
 mod join;
 mod join_token;
@@ -46,7 +47,7 @@ use crate::program::Verdict;
 
 /// Drains a queue of tickets with coding CLIs. Start with `agbctl demo`.
 #[derive(clap::Parser)]
-#[command(name = "agbctl", version, after_help = AFTER_HELP)]
+#[command(name = "agbctl", version, help_template = help::template(), after_help = AFTER_HELP)]
 pub(crate) struct Args {
     #[command(flatten)]
     home: HomeArg,
@@ -54,9 +55,10 @@ pub(crate) struct Args {
     command: Command,
 }
 
-const AFTER_HELP: &str =
-    "Exit status: 0 done, 1 could not do the job, 2 ran and the verdict is bad.";
+const AFTER_HELP: &str = "`agbctl help COMMAND` describes one command.\n\
+    Exit status: 0 done, 1 could not do the job, 2 ran and the verdict is bad.";
 
+/// A new command also needs a place in [`help::GROUPS`].
 #[derive(clap::Subcommand)]
 enum Command {
     /// Run a plan on a scratch project, with no account

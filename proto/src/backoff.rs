@@ -3,8 +3,22 @@
 use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 
+use backon::ExponentialBuilder;
+
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+
+/// The pauses between tries: 125 to 250 ms at first, doubling up to 15 to 30 seconds, without end.
+///
+/// Each pause is partly random, so that machines which failed together do not try again together.
+pub fn backoff() -> ExponentialBuilder {
+    // The jitter adds up to as much again to each pause.
+    ExponentialBuilder::new()
+        .with_min_delay(FIRST_PAUSE / 2)
+        .with_max_delay(LONGEST_PAUSE / 2)
+        .with_jitter()
+        .without_max_times()
+}
 
 /// The pauses after one run of failures. A success calls for a new one.
 pub struct Backoff {

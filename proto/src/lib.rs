@@ -6,8 +6,9 @@ pub mod local;
 pub mod pack;
 pub mod remote;
 
-pub use backoff::Backoff;
+pub use backoff::{Backoff, backoff};
 pub use convert::{Malformed, millis, parse_all};
+pub use strum::VariantArray;
 
 /// The code generated from `agb/v1/*.proto`.
 pub mod v1 {

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use agb_core::{Fact, HistoryEntry};
 use agb_model::{Phase, Usd};
+use agb_proto::VariantArray;
 use agb_proto::v1::{AgentView, PoolView, Status};
 use anyhow::Result;
 use prometheus::{CounterVec, GaugeVec, Opts, Registry, TextEncoder};
@@ -61,7 +62,7 @@ impl Page {
         self.add("health", "1 for the fleet's health, and 0 for the others.", ["colour"], colours)?;
 
         let tickets = || status.tickets.iter();
-        let phases = Phase::ALL.map(|phase| phase.to_string());
+        let phases: Vec<_> = Phase::VARIANTS.iter().map(Phase::to_string).collect();
         let in_phase = |phase: &str| tickets().filter(|it| it.phase == phase).count() as f64;
         self.add(
             "tickets",

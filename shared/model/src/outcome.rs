@@ -75,8 +75,19 @@ impl fmt::Display for Failure {
 
 /// Every way in which an attempt can end without landing. The core's `blame` module says what
 /// follows from each.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    strum::IntoStaticStr,
+    strum::VariantArray,
+)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Cause {
     /// A file outside the ticket's scope changed.
     OutOfScope,

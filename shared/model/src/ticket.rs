@@ -1,7 +1,5 @@
 //! What a ticket asks for, and the phases that people see it pass through.
 
-use std::fmt;
-
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -130,7 +128,10 @@ impl Tier {
 }
 
 /// Where a ticket stands.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, strum::Display, strum::IntoStaticStr, strum::VariantArray,
+)]
+#[strum(serialize_all = "kebab-case")]
 pub enum Phase {
     Pending,
     Planning,
@@ -175,25 +176,5 @@ impl Phase {
                 | Self::Parked
                 | Self::Cancelled
         )
-    }
-}
-
-impl fmt::Display for Phase {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Pending => "pending",
-            Self::Planning => "planning",
-            Self::Building => "building",
-            Self::Gating => "gating",
-            Self::Reviewing => "reviewing",
-            Self::Merging => "merging",
-            Self::InReview => "in-review",
-            Self::Merged => "merged",
-            Self::Paused => "paused",
-            Self::Blocked => "blocked",
-            Self::Failed => "failed",
-            Self::Parked => "parked",
-            Self::Cancelled => "cancelled",
-        })
     }
 }

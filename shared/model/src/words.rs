@@ -5,8 +5,9 @@ macro_rules! worded {
         $(#[$doc])*
         #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
         #[derive(serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+        #[derive(strum::IntoStaticStr, strum::VariantArray)]
         pub enum $name {
-            $($(#[$note])* #[serde(rename = $word)] $variant,)+
+            $($(#[$note])* #[serde(rename = $word)] #[strum(serialize = $word)] $variant,)+
         }
 
         impl $name {

@@ -16,8 +16,8 @@ use serde_json::json;
 use tonic::{Code, Request, Status};
 
 use super::live;
-use crate::service::Operators;
-use crate::{Fleet, metrics};
+use crate::api::Operators;
+use crate::{ServerContext, metrics};
 
 const MAX_ACTION_BYTES: usize = 128 << 10;
 const LOG_TAIL_BYTES: u64 = 128 << 10;
@@ -43,7 +43,7 @@ macro_rules! act {
     };
 }
 
-pub(super) fn routes(fleet: &Arc<Fleet>) -> Router {
+pub(super) fn routes(server: &Arc<ServerContext>) -> Router {
     Router::new()
         .route("/metrics", get(scrape))
         .route("/api/live", get(live::stream))
@@ -62,7 +62,7 @@ pub(super) fn routes(fleet: &Arc<Fleet>) -> Router {
         .route("/api/clear-breaker", act!(clear_breaker, cleared))
         .route("/api/drain", post(drain))
         .layer(DefaultBodyLimit::max(MAX_ACTION_BYTES))
-        .with_state(Operators(fleet.clone()))
+        .with_state(Operators(server.clone()))
 }
 
 /// The token gives no say over which checkouts the coordinator touches.
@@ -91,7 +91,7 @@ async fn log(
 
 async fn scrape(State(it): State<Operators>) -> Answer<impl IntoResponse> {
     let status = it.get_status(Request::new(v1::GetStatusRequest::default())).await?.into_inner();
-    let totals = it.0.driver.read(|state| state.totals.clone()).await?;
+    let totals = it.0.queries.totals().await?;
     let text =
         metrics::render(&status, &totals).map_err(|error| Status::internal(error.to_string()))?;
     Ok(([(CONTENT_TYPE, prometheus::TEXT_FORMAT)], text))

@@ -22,7 +22,7 @@ use ring::rand::SystemRandom;
 use subtle::ConstantTimeEq;
 
 use super::page;
-use crate::Fleet;
+use crate::ServerContext;
 
 const TOKEN_FILE: &str = "coordinator/dashboard-token";
 /// The longest that browsers allow.
@@ -70,20 +70,20 @@ impl Token {
     }
 }
 
-pub(super) fn protect(fleet: &Arc<Fleet>, routes: Router) -> Router {
+pub(super) fn protect(server: &Arc<ServerContext>, routes: Router) -> Router {
     let routes = routes.fallback(async || StatusCode::NOT_FOUND);
     let health =
-        get(async |State(fleet): State<Arc<Fleet>>| match fleet.driver.force(|_| ()).await {
+        get(async |State(server): State<Arc<ServerContext>>| match server.driver.ping().await {
             Ok(()) => (StatusCode::OK, "ok\n"),
             Err(_) => (StatusCode::SERVICE_UNAVAILABLE, "the store cannot be used\n"),
         });
     routes
-        .layer(from_fn_with_state(fleet.clone(), admit))
-        .route("/healthz", health.with_state(fleet.clone()))
+        .layer(from_fn_with_state(server.clone(), admit))
+        .route("/healthz", health.with_state(server.clone()))
 }
 
-async fn admit(State(fleet): State<Arc<Fleet>>, request: Request, next: Next) -> Response {
-    let mut response = match check(&fleet, &request) {
+async fn admit(State(server): State<Arc<ServerContext>>, request: Request, next: Next) -> Response {
+    let mut response = match check(&server, &request) {
         Ok(cookie) => {
             (cookie.map(|it| [(header::SET_COOKIE, it)]), next.run(request).await).into_response()
         }
@@ -96,10 +96,13 @@ async fn admit(State(fleet): State<Arc<Fleet>>, request: Request, next: Next) ->
 }
 
 /// Returns the cookie to set, if any.
-fn check(fleet: &Fleet, request: &Request) -> Result<Option<String>, (StatusCode, &'static str)> {
+fn check(
+    server: &ServerContext,
+    request: &Request,
+) -> Result<Option<String>, (StatusCode, &'static str)> {
     let text = |name| request.headers().get(name).and_then(|it| it.to_str().ok());
     let host = text(header::HOST).unwrap_or_default();
-    if !is_own_name(fleet, host) {
+    if !is_own_name(server, host) {
         let why = "The dashboard does not answer to this name. Add it to `dashboard_hosts` under [coordinator].\n";
         return Err((StatusCode::FORBIDDEN, why));
     }
@@ -118,7 +121,7 @@ fn check(fleet: &Fleet, request: &Request) -> Result<Option<String>, (StatusCode
         StatusCode::UNAUTHORIZED,
         "Open the address that `agbctl dashboard --print-url` prints.\n",
     );
-    let token = fleet.dashboard.token.borrow().clone().ok_or(unknown)?;
+    let token = server.dashboard.token.borrow().clone().ok_or(unknown)?;
     let bearer = text(header::AUTHORIZATION).and_then(|it| it.strip_prefix("Bearer "));
     let mut query =
         url::form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes());
@@ -139,10 +142,10 @@ fn check(fleet: &Fleet, request: &Request) -> Result<Option<String>, (StatusCode
 }
 
 /// A name that somebody else's DNS has pointed here is none of these.
-fn is_own_name(fleet: &Fleet, host: &str) -> bool {
+fn is_own_name(server: &ServerContext, host: &str) -> bool {
     let Ok(authority) = host.parse::<Authority>() else { return false };
     let is_named = |name: &str| name.eq_ignore_ascii_case(authority.host());
     authority.host().trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
         || is_named("localhost")
-        || fleet.own_settings.borrow().dashboard_hosts.iter().any(|it| is_named(it))
+        || server.own_settings.borrow().dashboard_hosts.iter().any(|it| is_named(it))
 }

@@ -14,8 +14,8 @@ use serde::Serialize;
 use tokio::time::{Instant, sleep_until};
 use tonic::Request;
 
-use crate::service::Operators;
-use crate::state::now;
+use crate::api::Operators;
+use crate::clock::now;
 
 const MIN_PAUSE: Duration = Duration::from_millis(500);
 /// The page takes a silence of a few times this for a lost link.

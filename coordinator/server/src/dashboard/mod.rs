@@ -24,9 +24,9 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 use self::guard::Token;
-use crate::door::Listening;
-use crate::state::Background;
-use crate::{Fleet, Host, listener};
+use crate::driver::Background;
+use crate::listener::Listening;
+use crate::{Host, ServerContext, listener};
 
 /// Well within the 256 files that macOS lets a process open.
 const MAX_CONNECTIONS: usize = 64;
@@ -39,22 +39,31 @@ pub(crate) struct Presence {
     token: watch::Sender<Option<Token>>,
 }
 
-pub(crate) async fn serve(fleet: Arc<Fleet>) -> Result<Infallible> {
+pub(crate) async fn serve(server: Arc<ServerContext>) -> Result<Infallible> {
     let listen = async |wanted| {
-        let Err(error) = listen(&fleet, wanted).await;
-        fleet.dashboard.place.send_replace(Some(Listening::Failed(format!("{error:#}"))));
+        let Err(error) = listen(&server, wanted).await;
+        server.dashboard.place.send_replace(Some(Listening::Failed(format!("{error:#}"))));
         Err(error)
     };
-    listener::follow(&fleet, Background::Dashboard, |it: &Coordinator| it.dashboard, listen).await
+    listener::follow_setting(
+        &server,
+        Background::Dashboard,
+        |it: &Coordinator| it.dashboard,
+        listen,
+    )
+    .await
 }
 
-pub(crate) async fn access(fleet: &Fleet, wants_new_token: bool) -> Result<v1::DashboardAccess> {
-    if fleet.host == Host::Nobody {
+pub(crate) async fn access(
+    server: &ServerContext,
+    wants_new_token: bool,
+) -> Result<v1::DashboardAccess> {
+    if server.host == Host::Nobody {
         bail!(
             "no coordinator is running, so there is no dashboard; start `agb-coordinator`, or a run"
         );
     }
-    let place = fleet.dashboard.place.subscribe().wait_for(Option::is_some).await?.clone();
+    let place = server.dashboard.place.subscribe().wait_for(Option::is_some).await?.clone();
     let mut address = match place.unwrap_or_default() {
         Listening::At(address) => address,
         Listening::Failed(problem) => bail!("the dashboard is off: {problem}"),
@@ -64,13 +73,13 @@ pub(crate) async fn access(fleet: &Fleet, wants_new_token: bool) -> Result<v1::D
         address.set_ip(Ipv4Addr::LOCALHOST.into());
     }
     if wants_new_token {
-        fleet.dashboard.token.send_replace(Some(Token::create(&fleet.home)?));
+        server.dashboard.token.send_replace(Some(Token::create(&server.home)?));
     }
-    let token = fleet.dashboard.token.borrow().clone().context("the dashboard has no token")?.0;
+    let token = server.dashboard.token.borrow().clone().context("the dashboard has no token")?.0;
     Ok(v1::DashboardAccess { url: format!("http://{address}/?token={token}"), token })
 }
 
-async fn listen(fleet: &Arc<Fleet>, wanted: Dashboard) -> Result<Infallible> {
+async fn listen(server: &Arc<ServerContext>, wanted: Dashboard) -> Result<Infallible> {
     let listener = match wanted {
         Dashboard::At(address) => Some(bind(address).await?),
         Dashboard::Usual => Some(match bind(Dashboard::USUAL).await {
@@ -79,18 +88,18 @@ async fn listen(fleet: &Arc<Fleet>, wanted: Dashboard) -> Result<Infallible> {
         }),
         Dashboard::Off => None,
     };
-    let Presence { place, token } = &fleet.dashboard;
+    let Presence { place, token } = &server.dashboard;
     let Some(listener) = listener else {
         place.send_replace(Some(Listening::Off));
-        fleet.report(Background::Dashboard, None).await;
+        server.set_problem(Background::Dashboard, None).await;
         return std::future::pending().await;
     };
-    token.send_replace(Some(Token::open(&fleet.home)?));
+    token.send_replace(Some(Token::open(&server.home)?));
     place.send_replace(Some(Listening::At(listener.local_addr()?)));
-    fleet.report(Background::Dashboard, None).await;
+    server.set_problem(Background::Dashboard, None).await;
     tracing::info!("the dashboard is on {}; `agbctl dashboard` opens it", listener.local_addr()?);
 
-    let routes = guard::protect(fleet, page::routes().merge(api::routes(fleet)));
+    let routes = guard::protect(server, page::routes().merge(api::routes(server)));
     let (mut connections, mut token) = (JoinSet::new(), token.subscribe());
     loop {
         tokio::select! {

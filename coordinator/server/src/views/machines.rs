@@ -6,7 +6,7 @@ use agb_model::{Bytes, MemberRole};
 use agb_proto::v1;
 
 use super::mode;
-use crate::state::State;
+use crate::driver::View;
 
 pub(super) fn agents(core: &Core) -> Vec<v1::AgentView> {
     let mut views: Vec<_> = core.agents().map(|it| agent(core, it)).collect();
@@ -32,14 +32,14 @@ pub(super) fn operators(core: &Core) -> Vec<v1::OperatorView> {
     operators.map(view).collect()
 }
 
-pub(super) fn standbys(state: &State) -> Vec<v1::StandbyView> {
-    let view = |it: &agb_core::Member| v1::StandbyView {
+pub(super) fn standbys(view: &View) -> Vec<v1::StandbyView> {
+    let standby = |it: &agb_core::Member| v1::StandbyView {
         name: it.name.to_string(),
-        online: state.is_followed_by(&it.name),
+        online: view.is_standby_following(&it.name),
         addresses: it.addresses.iter().map(ToString::to_string).collect(),
-        problem: state.standbys.get(&it.name).and_then(|(_, problem)| problem.clone()),
+        problem: view.standby_problem(&it.name).cloned(),
     };
-    state.core.standbys().map(view).collect()
+    view.core().standbys().map(standby).collect()
 }
 
 pub(super) fn succession_problems(

@@ -20,17 +20,17 @@ pub(crate) use self::quota::burst;
 pub(crate) use self::report::report;
 pub(crate) use self::scanning::{clumps, forecast, frontier, scanned_projects, scanner};
 use crate::Host;
-use crate::door::Listening;
-use crate::repos::Repos;
-use crate::state::State;
+use crate::driver::View;
+use crate::listener::Listening;
+use crate::project::Repos;
 
 pub(crate) fn status(
-    state: &State,
+    view: &View,
     (host, is_standby): (Host, bool),
     listening: &Listening,
     request: v1::GetStatusRequest,
 ) -> v1::Status {
-    let core = &state.core;
+    let core = view.core();
     let coordinator = v1::CoordinatorView {
         state: mode(core.mode(None).unwrap_or(Mode::Active)),
         role: if is_standby { "standby" } else { "primary" }.to_owned(),
@@ -56,13 +56,13 @@ pub(crate) fn status(
     });
     let deaf = if let Listening::Failed(problem) = listening { Some(problem) } else { None };
     let failing = |is_vital| {
-        state.problems.iter().filter(move |(work, _)| work.is_vital() == is_vital).map(|(_, it)| it)
+        view.problems().filter(move |(work, _)| work.is_vital() == is_vital).map(|(_, it)| it)
     };
     let remarks = scanning::remarks(core);
     let alarms = core.base_alarms().chain(failing(true)).chain(deaf).cloned();
     let alarms: Vec<_> = core.quota_alarms().chain(alarms).chain(remarks.alarms).collect();
     let problems = failing(false).cloned().chain(machines::problems(core)).chain(undelivered(core));
-    let standbys = machines::standbys(state);
+    let standbys = machines::standbys(view);
     let unready = machines::succession_problems(core, &standbys)
         .filter(|_| host == Host::Daemon && !is_standby);
     let problems: Vec<_> = problems.chain(remarks.problems).chain(unready).collect();

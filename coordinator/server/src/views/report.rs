@@ -6,7 +6,7 @@ use agb_core::{Core, Delivery, Run};
 use agb_model::Phase;
 use agb_proto::v1;
 
-use crate::state::now;
+use crate::clock::now;
 
 pub(crate) fn report(core: &Core, run: &Run) -> v1::RunReport {
     let mut report = v1::RunReport {

@@ -12,7 +12,7 @@ use agb_proto::v1;
 use agb_tracker::{Bucket, Placed, tier_of};
 
 use crate::Host;
-use crate::state::now;
+use crate::clock::now;
 
 /// A project in the settings.
 struct Listed<'a> {

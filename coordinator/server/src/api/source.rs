@@ -1,0 +1,193 @@
+//! Source going out to an agent, and its commits and baselines coming in. Each needs a lease on
+//! the repository, or for source an ad-hoc task.
+
+use std::sync::Arc;
+
+use agb_core::{Lease, LeaseKind};
+use agb_git::{Mirror, Pack, Tags, Trust, digest_of_tags};
+use agb_model::{AdHocId, AgentName, Commit, Destination, Revision, RunSpec, TaskId};
+use agb_proto::v1::{FetchRequest, FetchResponse, ShareBaselineRequest, TagList, UploadRequest};
+use agb_proto::{pack, parse_all};
+use anyhow::Result;
+use tokio_stream::StreamExt;
+use tonic::codegen::BoxStream;
+use tonic::{Status, Streaming};
+
+use crate::ServerContext;
+use crate::listener::Caller;
+use crate::project::{Repo, access};
+
+pub(super) const MAX_UPLOAD_BYTES: u64 = 1 << 30;
+
+pub(super) async fn send(
+    server: &ServerContext,
+    caller: &Caller,
+    request: FetchRequest,
+) -> Result<BoxStream<FetchResponse>> {
+    let agent = caller.speaking_as(request.agent.parse()?)?;
+    let (repo, run, tip, start) = match request.ad_hoc {
+        Some(ad_hoc) => {
+            let Revision { repo, commit } = revision_for(server, agent, AdHocId(ad_hoc)).await?;
+            (server.repos.get(&repo).await?, None, commit, None)
+        }
+        None => {
+            let (lease, run, repo) = lease_of(server, agent, TaskId(request.task)).await?;
+            let (tip, start) = match lease.kind {
+                LeaseKind::Check { commit } => (commit, None),
+                LeaseKind::Build { start, .. } => {
+                    (base_tip(server, &run, &repo.mirror).await?, start)
+                }
+            };
+            (repo, Some(run), tip, start)
+        }
+    };
+    let mirror = &repo.mirror;
+    let mut checked_out = vec![tip.clone()];
+    if let Some(base) = request.base.map(Commit::try_from).transpose()?
+        && mirror.is_in(&base, &tip).await.unwrap_or(false)
+    {
+        checked_out.push(base);
+    }
+    let mut submodules = Vec::new();
+    for commit in &checked_out {
+        // Whoever asked for an ad-hoc task has done this already.
+        if let Some(run) = &run {
+            access::supply(server, run, mirror, commit).await?;
+        }
+        submodules.extend(mirror.submodule_commits(commit).await?);
+    }
+
+    let tags = Some(mirror.tags().await?).filter(|tags| digest_of_tags(tags) != request.known_tags);
+    let mut wanted = [std::slice::from_ref(&tip), &submodules].concat();
+    wanted.extend(tags.iter().flat_map(|tags| tags.values().cloned()));
+    // Work that is past its retention is gone, and the build starts without it.
+    if let Some(start) = start
+        && mirror.has(&start).await?
+    {
+        wanted.push(start);
+    }
+    let branch = match run {
+        Some(run) => Some(run.base),
+        None => mirror.branch_at(&tip).await?,
+    };
+    let objects =
+        |tags: Tags| tags.into_iter().map(|(name, object)| (name, object.into())).collect();
+    let header = FetchResponse {
+        tip: tip.into(),
+        branch: branch.map(Into::into),
+        tags: tags.map(|tags| TagList { objects: objects(tags) }),
+        submodules: submodules.into_iter().map(Into::into).collect(),
+        ..FetchResponse::default()
+    };
+    stream_pack(mirror, header, &wanted, &request.known).await
+}
+
+pub(super) async fn stream_pack(
+    mirror: &Mirror,
+    header: FetchResponse,
+    wanted: &[Commit],
+    known: &[String],
+) -> Result<BoxStream<FetchResponse>> {
+    let Pack { data, shallow } = mirror.pack(wanted, &parse_all(known)?).await?;
+    let header = FetchResponse { shallow: shallow.into_iter().map(Into::into).collect(), ..header };
+    let chunks =
+        pack::chunks(data).map(|chunk| Ok(FetchResponse { data: chunk?, ..Default::default() }));
+    Ok(Box::pin(tokio_stream::once(Ok(header)).chain(chunks)))
+}
+
+pub(super) async fn receive(
+    server: &ServerContext,
+    caller: &Caller,
+    mut incoming: Streaming<UploadRequest>,
+) -> Result<()> {
+    let header = incoming.message().await?.unwrap_or_default();
+    let (lease, run, repo) =
+        lease_of(server, caller.speaking_as(header.agent.parse()?)?, TaskId(header.task)).await?;
+    let (mirror, commit): (_, Commit) = (&repo.mirror, header.commit.parse()?);
+
+    let chunks = incoming.map(|request| request.map(|request| request.data));
+    let stored = async { Ok(pack::collect(chunks, mirror.pack_file()?, MAX_UPLOAD_BYTES).await?) };
+    let data = stored.await.map_err(no_room)??;
+    let unpack = async || {
+        let pack = Pack { data: data.try_clone()?, shallow: Vec::new() };
+        mirror.unpack(pack, std::slice::from_ref(&commit), Trust::Work).await
+    };
+    let mut unpacked = unpack().await;
+    // An earlier primary may have given it a base that this one has yet to fetch.
+    if unpacked.is_err()
+        && lease.task.term() < lease.fence.term()
+        && access::fetch_base(server, &run, mirror).await.is_ok()
+    {
+        unpacked = unpack().await;
+    }
+    unpacked.map_err(unfit_or_no_room)?;
+    mirror.set_ref(&lease.ticket.slug().rescue_ref(&commit), &commit).await.map_err(no_room)?;
+    if mirror.is_cluttered()? {
+        // Upkeep reports whatever goes wrong with it.
+        let mirror = mirror.clone();
+        server.spawn_until_stopped(async move { _ = mirror.tidy().await });
+    }
+    // If the lead is being handed over, the standby may have copied the mirror already.
+    Ok(server.driver.change(|_| ()).await?)
+}
+
+/// The agent keeps its work and tries again, since there may be room later.
+pub(super) fn no_room(error: anyhow::Error) -> Status {
+    Status::resource_exhausted(format!("could not store a pack: {error:#}"))
+}
+
+pub(super) fn unfit_or_no_room(error: anyhow::Error) -> Status {
+    match agb_git::is_disk_full(&error) {
+        true => no_room(error),
+        false => Status::invalid_argument(format!("{error:#}")),
+    }
+}
+
+pub(super) async fn share_baseline(
+    server: &ServerContext,
+    caller: &Caller,
+    ShareBaselineRequest { agent, task, key, baseline }: ShareBaselineRequest,
+) -> Result<Option<Vec<u8>>> {
+    let (_, run, _) = lease_of(server, caller.speaking_as(agent.parse()?)?, TaskId(task)).await?;
+    let (baselines, repo) = (server.baselines.clone(), run.destination.repo_id());
+    let share = move || match baseline {
+        Some(baseline) => baselines.write(&repo, &key, &baseline).map(|()| None),
+        None => Ok(baselines.read(&repo, &key)),
+    };
+    tokio::task::spawn_blocking(share).await?
+}
+
+pub(super) async fn revision_for(
+    server: &ServerContext,
+    agent: AgentName,
+    ad_hoc: AdHocId,
+) -> Result<Revision, Status> {
+    let refusal = Status::permission_denied(format!("{agent} has no such chore"));
+    let found =
+        server.driver.read(move |it| it.core.ad_hoc_task_of(&agent, ad_hoc)?.revision().cloned());
+    found.await?.ok_or(refusal)
+}
+
+pub(super) async fn lease_of(
+    server: &ServerContext,
+    agent: AgentName,
+    task: TaskId,
+) -> Result<(Lease, RunSpec, Arc<Repo>)> {
+    let refusal = Status::permission_denied(format!("{agent} has no lease on task {task}"));
+    let found = server.driver.read(move |state| {
+        let lease = state.core.lease_of(&agent, task)?;
+        Some((lease.clone(), state.core.run(&lease.run)?.clone()))
+    });
+    let (lease, run) = found.await?.ok_or(refusal)?;
+    Ok((lease, run.spec, server.repos.get(&run.repo).await?))
+}
+
+/// The base as it is now. If a forge does not answer, the last tip seen will do to build on.
+async fn base_tip(server: &ServerContext, run: &RunSpec, mirror: &Mirror) -> Result<Commit> {
+    match access::fetch_base(server, run, mirror).await {
+        Err(error) if matches!(run.destination, Destination::Forge(_)) => {
+            mirror.resolve(&Mirror::tracking_ref(&run.base)).await?.ok_or(error)
+        }
+        tip => tip,
+    }
+}

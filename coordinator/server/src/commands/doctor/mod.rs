@@ -1,0 +1,79 @@
+//! `agbctl doctor`: the fleet, each machine as it finds itself, and each project.
+
+mod fleet;
+mod project;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use agb_core::{AdHocRequest, Agent};
+use agb_model::{AgentName, Diagnosis};
+use agb_proto::v1;
+use anyhow::Result;
+use futures_util::future::join_all;
+
+use super::ad_hoc::AdHocGroup;
+use crate::{Host, ServerContext, views};
+
+/// An agent that is waiting for a coordinator tries at least this often.
+const AGENT_PATIENCE: Duration = Duration::from_secs(3);
+
+pub(crate) async fn diagnose(
+    server: &Arc<ServerContext>,
+    request: v1::DiagnoseRequest,
+) -> Result<v1::DiagnoseResponse> {
+    let group = AdHocGroup::open(server).await?;
+    // An agent can be asked only after its first heartbeat.
+    let has_just_started = server.host == Host::Command;
+    let is_due =
+        move |agent: &Agent| agent.machine.is_none() && (agent.is_online || has_just_started);
+    let all_here = server.driver.until(move |it| (!it.core.agents().any(is_due)).then_some(()));
+    _ = tokio::time::timeout(AGENT_PATIENCE, all_here).await;
+    group.have(AdHocRequest::Readings).await?;
+    let (host, listening) =
+        ((server.host, server.failover.is_standby), server.listening.borrow().clone());
+    let brief = agb_proto::v1::GetStatusRequest::brief();
+    let status = server
+        .driver
+        .read(move |it| views::status(&crate::driver::View(it), host, &listening, brief))
+        .await?;
+    let settings = server.settings().await?;
+
+    let mut sections = vec![section("fleet", "", fleet::check(&status, &settings))];
+    let machines = status.agents.iter().map(|agent| machine(&group, agent));
+    for checked in join_all(machines).await {
+        sections.push(checked?);
+    }
+    let mut projects = crate::project::listed(&settings, None)?;
+    if projects.is_empty() {
+        projects.extend(crate::project::find(&settings, None, request.origin_url.as_deref()));
+    }
+    if projects.is_empty() {
+        let detail = "there is none, so no token or label is checked";
+        sections[0]
+            .checks
+            .push(Diagnosis::warn("projects", detail, "run `agbctl project add`").into());
+    }
+    for (name, entry) in projects {
+        let rehearser = request.gates.then_some(&group);
+        let checks = project::check(server, &settings, (&name, entry), rehearser).await;
+        sections.push(section("project", name.as_str(), checks));
+    }
+    Ok(v1::DiagnoseResponse { sections })
+}
+
+async fn machine(group: &AdHocGroup, agent: &v1::AgentView) -> Result<v1::Section> {
+    let (name, mut checks): (AgentName, _) = (agent.name.parse()?, fleet::check_agent(agent));
+    if agent.online {
+        match group.have(AdHocRequest::Checkup(name)).await {
+            Ok(report) => checks.extend(report.result.diagnoses),
+            Err(error) => checks.push(Diagnosis::fail("checks", error, "see its log")),
+        }
+    }
+    Ok(section("machine", &agent.name, checks))
+}
+
+fn section(kind: &str, name: &str, checks: Vec<Diagnosis>) -> v1::Section {
+    let checks = checks.into_iter().map(Into::into).collect();
+    v1::Section { kind: kind.to_owned(), name: name.to_owned(), checks }
+}

@@ -1,0 +1,130 @@
+//! One project: its token, its labels and its gates. Nothing on its forge is changed.
+
+use agb_core::AdHocRequest;
+use agb_model::settings::{ProjectEntry, Settings};
+use agb_model::{AgentName, Diagnosis, Identity, Rehearsal, RepoName, Revision, RunSpec, Source};
+use anyhow::{Context, Result};
+use futures_util::future::join_all;
+
+use crate::ServerContext;
+use crate::commands::ad_hoc::AdHocGroup;
+use crate::project::ProjectContext;
+
+const RIGHTS: &str = "give the coordinator a token that writes contents, issues and pull requests";
+
+/// With a `rehearser`, its gates are run. A check that others depend on ends the list if it fails.
+pub(super) async fn check(
+    server: &ServerContext,
+    settings: &Settings,
+    (name, entry): (&RepoName, ProjectEntry),
+    rehearser: Option<&AdHocGroup>,
+) -> Vec<Diagnosis> {
+    let fail =
+        |subject, error: anyhow::Error, fix| Diagnosis::fail(subject, format!("{error:#}"), fix);
+    let is_listed = entry.repo.is_some();
+    let context = match ProjectContext::find(server, settings.clone(), name, entry).await {
+        Ok(context) => context,
+        Err(error) if is_listed => return vec![fail("token", error, RIGHTS)],
+        // Its checkout may be only for plans, which need no forge.
+        Err(error) => return vec![Diagnosis::warn("token", format!("{error:#}"), RIGHTS)],
+    };
+    let (mut spec, revision) = match try_rights(server, &context).await {
+        Ok(found) => found,
+        Err(error) => return vec![fail("token", error, RIGHTS)],
+    };
+    let mut checks = vec![Diagnosis::pass("token", "it may push, label and open pull requests")];
+    checks.push(labels(&context).await.unwrap_or_else(|error| fail("labels", error, RIGHTS)));
+
+    let completed = async {
+        let mirror = &server.repos.get(&context.id).await?.mirror;
+        context.complete(&mut spec, mirror, &revision.commit).await?;
+        ProjectContext::layout(&mut spec, mirror, &revision.commit).await
+    };
+    if let Err(error) = completed.await {
+        checks.push(fail("base", error, "nothing is built until that is put right"));
+        return checks;
+    }
+    let gates: Vec<_> = spec.gates.0.iter().map(|gate| format!("`{}`", gate.command)).collect();
+    checks
+        .push(Diagnosis::pass("base", format!("{}, gated by {}", spec.base, gates.join(" and "))));
+    if let Some(group) = rehearser {
+        let rehearsed = rehearse(server, group, spec, revision).await;
+        checks.extend(rehearsed.unwrap_or_else(|error| vec![fail("gates", error, "try again")]));
+    }
+    checks
+}
+
+async fn try_rights(
+    server: &ServerContext,
+    context: &ProjectContext,
+) -> Result<(RunSpec, Revision)> {
+    let ProjectContext { access, project, id, .. } = context;
+    let (spec, mirror) =
+        (context.draft(Source::Burn, Identity::of_agb())?, &server.repos.get(id).await?.mirror);
+    let commit = context.fetch(&spec, mirror).await.context("it cannot fetch")?;
+    let (remote, branch) = (access.remote(project), project.branch_for(0)?);
+    mirror.try_push(&remote, &branch.full_ref(), &commit).await.context("it may not push")?;
+    access.forge.try_writing_issues().await.context("it may not label")?;
+    let pulls = access.forge.try_opening_pulls(spec.base.as_str()).await;
+    pulls.context("it may not open pull requests")?;
+    Ok((spec, Revision { repo: id.clone(), commit }))
+}
+
+async fn labels(context: &ProjectContext) -> Result<Diagnosis> {
+    let names: Vec<_> =
+        context.settings.labels.offered().into_iter().map(|[name, ..]| name).collect();
+    Ok(match &context.access.forge.missing_labels(&names).await?[..] {
+        [] => Diagnosis::pass("labels", names.join(", ")),
+        missing => {
+            let fix = format!("run `agbctl project labels {}`", context.project.repo);
+            Diagnosis::warn("labels", format!("it lacks {}", missing.join(", ")), fix)
+        }
+    })
+}
+
+async fn rehearse(
+    server: &ServerContext,
+    group: &AdHocGroup,
+    RunSpec { set_up, gates, needs, check_policy, .. }: RunSpec,
+    revision: Revision,
+) -> Result<Vec<Diagnosis>> {
+    let wanted = needs.clone();
+    let agents = server.driver.read(move |state| {
+        let online =
+            state.core.agents().filter(|it| it.machine.is_some() && wanted.allows(&it.name));
+        online.map(|agent| (agent.name.clone(), agent.misfit(&wanted))).collect::<Vec<_>>()
+    });
+    let (agents, rehearsal) = (agents.await?, Rehearsal { revision, set_up, gates, check_policy });
+    let is_unserved = agents.iter().all(|(_, misfit)| misfit.is_some());
+    let runs = agents.into_iter().map(|(agent, misfit)| {
+        let wish = AdHocRequest::Rehearsal {
+            agent: agent.clone(),
+            rehearsal: Box::new(rehearsal.clone()),
+            needs: needs.clone(),
+        };
+        rehearse_on(group, agent, misfit.map_or(Ok(wish), Err))
+    });
+    let mut checks = join_all(runs).await.concat();
+    if is_unserved {
+        let fix = "start one that does, or change its `machines`, `tags` or `tools`";
+        checks.push(Diagnosis::fail("gates", "no machine that is online suits it", fix));
+    }
+    Ok(checks)
+}
+
+/// In place of a wish, there may be why the agent gets none of the project's work.
+async fn rehearse_on(
+    group: &AdHocGroup,
+    agent: AgentName,
+    wish: Result<AdHocRequest, String>,
+) -> Vec<Diagnosis> {
+    let mut checks = match wish {
+        Err(misfit) => vec![Diagnosis::warn("gates", misfit, "until then, others get its work")],
+        Ok(wish) => match group.have(wish).await {
+            Ok(report) => report.result.diagnoses,
+            Err(error) => vec![Diagnosis::fail("gates", error, "try again when that has passed")],
+        },
+    };
+    checks.iter_mut().for_each(|check| check.subject += &format!(" on {agent}"));
+    checks
+}

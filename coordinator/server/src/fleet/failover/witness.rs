@@ -1,0 +1,101 @@
+//! The witness: one ref on a git remote, whose commit's message is the claim.
+
+use std::time::Duration;
+
+use agb_core::{LeaderClaim, Witness};
+use agb_git::{Mirror, Push, Remote};
+use agb_model::Commit;
+use agb_model::settings::Settings;
+use agb_model::text::digest;
+use anyhow::{Context, Result, bail};
+use tokio::sync::MutexGuard;
+
+use crate::ServerContext;
+use crate::project::{Access, ProjectContext};
+
+const TIME_LIMIT: Duration = Duration::from_secs(10);
+
+/// What the witness held a moment ago.
+pub(super) struct WitnessReading<'a> {
+    pub(super) claim: Option<LeaderClaim>,
+    commit: Option<Commit>,
+    name: String,
+    remote: Remote,
+    notes: &'a Mirror,
+    _turn: MutexGuard<'a, ()>,
+}
+
+/// The one that the settings ask for.
+pub(super) async fn choose(server: &ServerContext, settings: &Settings) -> Result<Witness> {
+    let wanted = settings.coordinator.witness.as_ref();
+    for entry in settings.projects.values() {
+        let Some(name) = &entry.repo else { continue };
+        match (ProjectContext::find(server, settings.clone(), name, entry.clone()).await, wanted) {
+            (Ok(ProjectContext { project, .. }), _)
+                if wanted.is_none_or(|it| *it == project.clone_url) =>
+            {
+                return Ok(Witness { url: project.clone_url.clone(), project: Some(project) });
+            }
+            (Err(error), None) => return Err(error),
+            _ => {}
+        }
+    }
+    let advice = "a standby needs a witness; add a project, or set coordinator.witness to a git URL that both machines can push to";
+    Ok(Witness { url: wanted.context(advice)?.clone(), project: None })
+}
+
+pub(super) async fn ask<'a>(
+    server: &'a ServerContext,
+    witness: &Witness,
+) -> Result<WitnessReading<'a>> {
+    let ask = async {
+        let _turn = server.failover.turn.lock().await;
+        let remote = match &witness.project {
+            Some(project) => Access::to(server, project).await?.remote(project),
+            None => Remote::at(&witness.url),
+        };
+        let (remote, path) =
+            (remote.within(TIME_LIMIT), server.home.join("coordinator/witness.git"));
+        let notes = server.failover.notes.get_or_try_init(|| Mirror::open(&path)).await?;
+        // Another fleet may have the same witness.
+        let fleet_id = digest(&[&serde_json::to_string(&server.authority().await?.fingerprint())?]);
+        let name = format!("refs/agb/primary-{}", &fleet_id[..12]);
+
+        let mut commit = notes.remote_ref(&remote, &name).await?;
+        let mut claim = None;
+        if let Some(commit) = &mut commit {
+            if !notes.has(commit).await? {
+                *commit = notes.fetch_ref(&remote, &name, &name).await?;
+            }
+            let message = notes.message_of(commit).await?;
+            claim =
+                serde_json::from_str(&message).with_context(|| format!("{name} holds no claim"))?;
+        }
+        anyhow::Ok(WitnessReading { claim, commit, name, remote, notes, _turn })
+    };
+    ask.await.context("could not read the witness")
+}
+
+impl WitnessReading<'_> {
+    /// Makes `claim` the witness's, unless that has changed since it was read.
+    pub(super) async fn replace(self, claim: &LeaderClaim) -> Result<()> {
+        if self.claim.as_ref() == Some(claim) {
+            return Ok(());
+        }
+        let commit = self.notes.note(serde_json::to_string(claim)?).await?;
+        let pushed =
+            self.notes.push_ref(&self.remote, &self.name, &commit, self.commit.as_ref()).await;
+        match pushed.context("could not write to the witness")? {
+            Push::Done => Ok(()),
+            Push::Stale => bail!("another coordinator was first at the witness"),
+            Push::Refused(why) => bail!("the witness refused term {}: {why}", claim.term),
+        }
+    }
+
+    /// Goes as far with that as asking for the right to.
+    pub(super) async fn try_replacing(&self) -> Result<()> {
+        let Some(commit) = &self.commit else { return Ok(()) };
+        let tried = self.notes.try_push(&self.remote, &self.name, commit).await;
+        tried.context("it may not write to the witness")
+    }
+}

@@ -1,0 +1,95 @@
+//! Having the forge merge a pull request.
+//!
+//! A forge's merge call pins only the head. So the base is looked at just before it, and the tree
+//! just after it.
+
+use agb_core::{Composition, Delivery, EffectInput, EffectResult};
+use agb_forge::{Merged, NewMerge};
+use agb_git::{Mirror, Replay};
+use agb_model::{Commit, Project};
+use agb_tracker::{PullState, State, defuse};
+use anyhow::{Result, bail};
+
+use super::pull_request::objection;
+use super::{is_sealed, issues, title, trailers};
+use crate::ServerContext;
+use crate::project::Access;
+use crate::tracker::reader::{Opinions, merge_of};
+
+/// A pull request, as it was when it passed the merge gate.
+#[derive(Clone, Copy)]
+pub(super) struct Tested<'a> {
+    pub(super) composition: &'a Composition,
+    pub(super) number: u64,
+    pub(super) head: &'a Commit,
+    pub(super) opinions: &'a str,
+}
+
+pub(super) async fn merge(
+    server: &ServerContext,
+    job: &EffectInput,
+    project: &Project,
+    tested: Tested<'_>,
+    mirror: &Mirror,
+) -> Result<EffectResult> {
+    let Tested { composition, number, head, opinions } = tested;
+    let access = Access::to(server, project).await?;
+    let (forge, remote, base) = (&access.forge, access.remote(project), &job.run.base);
+    let (repository, mut pull) = (forge.repository().await?, forge.pull(number).await?);
+    if pull.state == PullState::Open {
+        if let Some(objection) = objection(server, job, forge).await? {
+            return Ok(objection);
+        }
+        let is_same =
+            pull.tip.as_ref() == Some(head) && pull.base == base.as_str() && !pull.is_draft;
+        if !is_same || Opinions::read(forge, number, head).await?.digest() != opinions {
+            return Ok(EffectResult::Outdated);
+        }
+        let rules = forge.rules_of(base).await?;
+        if mirror.remote_tip(&remote, base).await?.as_ref() != Some(&composition.onto) {
+            return Ok(EffectResult::BaseMoved);
+        }
+        // If the base was rewritten after the last scan, the forge would land more than was approved.
+        let outcome = merge_of(head, &composition.onto, mirror).await?;
+        if outcome != Replay::Clean(composition.tree.clone()) {
+            return Ok(EffectResult::Outdated);
+        }
+        let title = format!("{} (#{number})", defuse(&title(job)));
+        let merge = NewMerge { number, head: head.clone(), title, message: trailers(job) };
+        match forge.merge(&repository, &rules, &merge).await? {
+            Merged::Done => pull = forge.pull(number).await?,
+            Merged::Queued => return Ok(EffectResult::Queued),
+            Merged::Refused(why) => return Ok(EffectResult::Refused(why)),
+            Merged::Behind if !mirror.is_in(&composition.onto, head).await? => {
+                return Ok(match is_sealed(head, mirror).await? {
+                    true => EffectResult::Behind,
+                    false => {
+                        EffectResult::Refused(format!("it must be brought up to date with {base}"))
+                    }
+                });
+            }
+            Merged::NotYet | Merged::Behind => {
+                bail!("the forge is still checking the pull request")
+            }
+        }
+    }
+    let PullState::Merged(commit) = pull.state else { return Ok(EffectResult::Outdated) };
+
+    // A forge closes them in its own time, and whatever they block would wait for that.
+    for number in issues(job) {
+        if forge.issue(number).await.is_ok_and(|issue| issue.state == State::Open)
+            && let Err(error) = forge.close_issue(number).await
+        {
+            tracing::warn!("could not close {}#{number}: {error}", project.repo);
+        }
+    }
+    mirror.fetch(&remote, base).await?;
+    let tree = mirror.tree_of(&commit).await?;
+    Ok(match tree == composition.tree {
+        true => EffectResult::Delivered(Delivery::Merged { commit }),
+        false => {
+            let onto = mirror.parent_of(&commit).await?;
+            EffectResult::MergedAstray(Composition { onto, commit, tree })
+        }
+    })
+}

@@ -1,0 +1,150 @@
+//! Bringing an issue's status comment, its labels and its pull request's warning to what a post says.
+//! It looks before each write, so a post may be repeated, and one that changes nothing writes nothing.
+
+use std::collections::BTreeSet;
+
+use agb_core::{LabelSwap, News, Notice, Post, PostFailure, PullMark};
+use agb_forge::{Error, Forge};
+use agb_model::settings::Labels;
+use agb_model::{AgentName, Commit, Secrets, TicketId};
+use agb_tracker::{Issue, STATUS_MARK, State, is_same_label};
+use anyhow::Result;
+use minijinja::context;
+use tonic::Status;
+
+use super::markdown;
+use crate::ServerContext;
+use crate::fleet::failover::primary;
+use crate::project::Access;
+
+const TEMPLATE: &str = include_str!("../../templates/status-comment.md");
+/// GitHub refuses a longer one.
+const MAX_LABEL_CHARS: usize = 50;
+const WARNING: &str = "> **agb has not checked this head,**";
+
+struct Poster {
+    post: Post,
+    labels: Labels,
+    machines: BTreeSet<AgentName>,
+}
+
+pub(crate) async fn perform(server: &ServerContext, ticket: TicketId) -> Result<(), Status> {
+    let poster = server.driver.read(move |state| {
+        let (labels, machines) = (state.core.settings().labels.clone(), state.core.machines());
+        Some(Poster { post: state.core.post(&ticket)?.clone(), labels, machines })
+    });
+    let Some(poster) = poster.await? else { return Ok(()) };
+    let failure = poster.make(server).await.err().map(|error| PostFailure {
+        reason: format!("{error:#}"),
+        retry_after: error.downcast_ref().and_then(Error::retry_after),
+    });
+    let Post { ticket, revision, .. } = poster.post;
+    server.driver.change(move |state| state.core.finish_post(&ticket, revision, failure)).await
+}
+
+impl Poster {
+    async fn make(&self, server: &ServerContext) -> Result<()> {
+        let TicketId::Issue { number, .. } = self.post.ticket else { return Ok(()) };
+        let _permit = primary::write_permit(server).await?;
+        let access = Access::to(server, &self.post.project).await?;
+        let forge = &access.forge;
+        // Otherwise a repository that was renamed, or cannot be seen, would pass for a deleted issue.
+        forge.repository().await?;
+        let issue = match forge.issue(number).await {
+            Err(error) if error.is_absence() => return Ok(()),
+            issue => issue?,
+        };
+        // The comment comes first, so that a label never changes without its reason. If the issue
+        // is locked, its labels still must.
+        let commented = match &self.post.notice {
+            Some(notice) => {
+                forge.set_status(number, &self.comment(notice, &access.secrets())?).await
+            }
+            None => Ok(()),
+        };
+        if !commented.as_ref().is_err_and(Error::is_transient) {
+            self.relabel(forge, &issue).await?;
+        }
+        if let Some(PullMark { number, unchecked }) = &self.post.pull_mark {
+            let pull = forge.pull(*number).await?;
+            forge
+                .edit_pull(&pull, &pull.title, &with_warning(&pull.body, unchecked.as_ref()))
+                .await?;
+        }
+        Ok(commented?)
+    }
+
+    fn comment(&self, Notice { run, news }: &Notice, secrets: &Secrets) -> Result<String> {
+        let ticket = &self.post.ticket;
+        let (until, work) = match news {
+            News::Waiting { until, .. } => (until.map(|time| time.to_string()), None),
+            News::Parked { work, .. } => {
+                (None, work.as_ref().map(|it| ticket.slug().rescue_ref(it)))
+            }
+            _ => (None, None),
+        };
+        let labels = context! { ready => self.labels.ready };
+        let values = context! { news, until, work, labels, ticket => ticket.to_string() };
+        markdown::render([STATUS_MARK, TEMPLATE, &format!("Run `{run}`")], values, secrets)
+    }
+
+    async fn relabel(&self, forge: &Forge, issue: &Issue) -> Result<(), Error> {
+        let Labels { ready, parked, claimed, .. } = &self.labels;
+        let claim = self.post.claim.as_ref().map(|machine| format!("{claimed}{machine}"));
+        let claim = claim.filter(|label| label.chars().count() <= MAX_LABEL_CHARS);
+        let is_open = issue.state == State::Open;
+        let (on, off) = match self.post.swap {
+            Some(LabelSwap::Park) if is_open && issue.has(ready) => (Some(parked), Some(ready)),
+            Some(LabelSwap::Ready) if is_open => (Some(ready), Some(parked)),
+            Some(LabelSwap::Unpark) => (None, Some(parked)),
+            _ => (None, None),
+        };
+        for label in on.into_iter().chain(&claim).filter(|label| !issue.has(label)) {
+            forge.add_label(issue.number, label).await?;
+        }
+
+        let is_own = |name: &str| self.machines.iter().any(|it| is_same_label(it.as_str(), name));
+        let own = issue.labels_under(claimed).filter(|(_, machine)| is_own(machine));
+        let stale = own.map(|(label, _)| label);
+        let stale = stale.filter(|label| claim.as_ref().is_none_or(|it| !is_same_label(it, label)));
+        let swapped =
+            issue.labels.iter().filter(|it| off.is_some_and(|off| is_same_label(it, off)));
+        for label in stale.chain(swapped.map(String::as_str)).collect::<Vec<_>>() {
+            forge.remove_label(issue.number, label).await?;
+        }
+        Ok(())
+    }
+}
+
+/// `description` with a warning below its closing words if its head is `unchecked`, and else with none.
+fn with_warning(description: &str, unchecked: Option<&Commit>) -> String {
+    // A forge's editor saves CRLF.
+    let description = description.replace("\r\n", "\n");
+    let mut paragraphs: Vec<_> = description.split("\n\n").map(str::to_owned).collect();
+    paragraphs.retain(|paragraph| !paragraph.starts_with(WARNING));
+    if let Some(head) = unchecked {
+        let place = paragraphs.iter().take_while(|text| text.starts_with("Closes #")).count();
+        let warning = format!(
+            "{WARNING} {head}. The branch or its base was changed by somebody else, and the \
+             evidence below is of an earlier diff."
+        );
+        paragraphs.insert(place, warning);
+    }
+    paragraphs.join("\n\n").chars().take(markdown::MAX_CHARS).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_description_has_one_warning_at_most_and_loses_nothing_to_it() {
+        let [first, second] = ["a", "b"].map(|digit| digit.repeat(40).parse::<Commit>().unwrap());
+        let plain = "Closes #1\nCloses #2\n\n## Evidence\n\nIt passed.";
+        let edited = with_warning(plain, Some(&first)).replace('\n', "\r\n");
+        let warned = with_warning(&edited, Some(&second));
+        assert!(warned.starts_with(&format!("Closes #1\nCloses #2\n\n{WARNING} {second}.")));
+        assert!(!warned.contains(first.as_str()));
+        assert_eq!(with_warning(&warned, None), plain);
+    }
+}

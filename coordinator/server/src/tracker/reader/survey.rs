@@ -1,0 +1,341 @@
+//! One pass over a project's labelled issues.
+//!
+//! An issue that cannot be read holds only itself and what waits for it. A fault that would strike
+//! every request ends the pass.
+
+use std::collections::BTreeMap;
+
+use agb_core::{KnownIssues, Obstacle, PullEnd};
+use agb_forge::{Error, Forge};
+use agb_model::settings::Labels;
+use agb_model::{AgentName, Approval, Project, PullLink, TicketSpec};
+use agb_tracker::{
+    Board, Bucket, Comment, Issue, Judgement, Maintainers, Placed, Pull, PullState, Reference,
+    Screen, Site, State, ticket_for,
+};
+
+use super::specs::Specs;
+use super::{IssueCache, look_up};
+
+/// How many unlabelled blockers one pass reads. An issue that waits for any other is unresolved.
+const MAX_BLOCKERS: usize = 2000;
+
+pub(crate) struct Reader<'a> {
+    pub(super) forge: &'a Forge,
+    pub(super) project: &'a Project,
+    pub(super) memory: &'a KnownIssues,
+    pub(super) labels: &'a Labels,
+    issue_cache: &'a mut IssueCache,
+    rights: BTreeMap<String, bool>,
+}
+
+pub(crate) struct Survey {
+    /// In the order of dispatch.
+    pub(crate) entries: Vec<Entry>,
+    /// The open pull requests on agb's branches, by issue.
+    pub(crate) pulls: BTreeMap<u64, Pull>,
+    /// The known pull requests that are open no longer, by issue.
+    pub(crate) ended_pulls: BTreeMap<u64, PullEnd>,
+    pub(crate) departures: BTreeMap<u64, String>,
+    /// Those of the watched parked issues that have been closed.
+    pub(crate) closed_while_parked: Vec<u64>,
+}
+
+pub(crate) struct Entry {
+    pub(crate) placed: Placed,
+    pub(crate) ticket: TicketSpec,
+    pub(crate) approval: Option<Approval>,
+    pub(crate) claims: Vec<AgentName>,
+    /// Its own pull request is none, though that takes it off the frontier.
+    pub(crate) obstacle: Option<Obstacle>,
+    /// The open pull request on its branch, or on that of its clump.
+    pub(crate) pull: Option<PullLink>,
+}
+
+fn obstacle(Placed { bucket, reason, .. }: &Placed) -> Option<Obstacle> {
+    match bucket {
+        Bucket::Ready => None,
+        Bucket::Blocked | Bucket::Unresolved => Some(Obstacle::Waits(reason.clone())),
+        Bucket::Spec | Bucket::Excluded => Some(Obstacle::LeftOut(reason.clone())),
+    }
+}
+
+/// Sets apart an error that is about one issue from one that ends the pass.
+pub(super) fn contained<T>(result: Result<T, Error>) -> Result<Result<T, String>, Error> {
+    match result {
+        Err(error) if error.is_general() => Err(error),
+        Err(Error::NotFound { .. }) => Ok(Err("does not exist, or cannot be seen".to_owned())),
+        result => Ok(result.map_err(|error| format!("could not be read: {error}"))),
+    }
+}
+
+impl<'a> Reader<'a> {
+    pub(crate) fn new(
+        forge: &'a Forge,
+        project: &'a Project,
+        labels: &'a Labels,
+        memory: &'a KnownIssues,
+        issue_cache: &'a mut IssueCache,
+    ) -> Self {
+        Self { forge, project, labels, memory, issue_cache, rights: BTreeMap::new() }
+    }
+
+    pub(crate) async fn survey(&mut self, needs_statement: bool) -> Result<Survey, Error> {
+        // In this order, a pull request that is merged in between leaves no issue looking free.
+        let (pulls, ended_pulls) = self.pulls().await?;
+        let (issues, departures) = self.issues().await?;
+        let site = Site::new(Some(&self.project.repo), issues.first().map_or("", |it| &it.url));
+        let screen = Screen::new(self.labels, &self.memory.machines, &pulls, &site);
+
+        let (mut board, mut approvals) = (Board::new(site.clone()), BTreeMap::new());
+        for issue in &issues {
+            let known = self.memory.issues.get(&issue.number).cloned().unwrap_or_default();
+            let own = self.pull_of(issue.number, &pulls).map(|pull| pull.number);
+            if let Some((bucket, reason)) = screen.exclusion(issue, known.is_parked, own) {
+                board.set_aside(issue.clone(), bucket, reason);
+                continue;
+            }
+            let placed = self.place(issue, known.approval.as_ref(), &site, &mut board).await;
+            match contained(placed)? {
+                Ok(approval) => approvals.extend(approval.map(|it| (issue.number, it))),
+                Err(why) => board.set_aside(issue.clone(), Bucket::Unresolved, format!("it {why}")),
+            }
+        }
+        self.add_blockers(&mut board, &issues, &site).await?;
+
+        let (mut entries, mut specs) = (Vec::new(), self.specs(&issues).await?);
+        for mut placed in board.frontier(self.labels, needs_statement) {
+            let number = placed.issue.number;
+            let mut ticket = ticket_for(&self.project.repo, self.labels, &placed.issue, &[]);
+            if placed.bucket <= Bucket::Unresolved {
+                match contained(self.whole_ticket(&placed, &site, &mut specs).await)?.flatten() {
+                    Ok(whole) => ticket = whole,
+                    Err(_) if placed.bucket == Bucket::Unresolved => {}
+                    Err(why) => {
+                        (placed.bucket, placed.reason) = (Bucket::Unresolved, format!("it {why}"));
+                    }
+                }
+            }
+            let (obstacle, pull) = (obstacle(&placed), self.pull_of(number, &pulls));
+            let is_rework = self.memory.issues.get(&number).is_some_and(|known| known.is_rework);
+            if let Some(pull) = pull.as_ref().filter(|_| !is_rework) {
+                let reason = format!("the open pull request #{} closes it", pull.number);
+                (placed.bucket, placed.reason) = (Bucket::Excluded, reason);
+            }
+            let (approval, claims) = (approvals.remove(&number), screen.own_claims(&placed.issue));
+            entries.push(Entry { placed, ticket, approval, claims, obstacle, pull });
+        }
+        self.issue_cache.end_survey();
+        let closed_while_parked = self.closed_while_parked().await?;
+        let issue_of = |pull: &Pull| self.project.issue_of(pull.head.as_deref()?);
+        let pulls = pulls.into_iter().filter_map(|pull| Some((issue_of(&pull)?, pull))).collect();
+        Ok(Survey { entries, pulls, ended_pulls, departures, closed_while_parked })
+    }
+
+    /// Comments are read only once they are needed.
+    async fn whole_ticket(
+        &mut self,
+        Placed { issue, bucket, .. }: &Placed,
+        site: &Site,
+        specs: &mut Specs,
+    ) -> Result<Result<TicketSpec, String>, Error> {
+        let mut ticket = match bucket {
+            Bucket::Ready => self.ticket(issue).await?,
+            _ => ticket_for(&self.project.repo, self.labels, issue, &[]),
+        };
+        Ok(self.add_spec(&mut ticket, issue, site, specs).await?.map(|()| ticket))
+    }
+
+    /// An issue with its maintainers' comments.
+    pub(crate) async fn ticket(&mut self, issue: &Issue) -> Result<TicketSpec, Error> {
+        let at = Reference::local(issue.number);
+        let comments = match self.issue_cache.on(&at, issue).notes.comments.take() {
+            Some(comments) => comments,
+            None if issue.comments == Some(0) => Vec::new(),
+            None => {
+                let mut comments = self.forge.comments_on(issue.number).await?;
+                comments.retain(|comment| !comment.is_marked());
+                self.by_maintainers(comments).await?
+            }
+        };
+        let ticket = ticket_for(&self.project.repo, self.labels, issue, &comments);
+        self.issue_cache.on(&at, issue).notes.comments = Some(comments);
+        Ok(ticket)
+    }
+
+    /// The one of the `open` pull requests that is on an issue's branch, or on that of its clump.
+    pub(crate) fn pull_of(&self, issue: u64, open: &[Pull]) -> Option<PullLink> {
+        let known = self.memory.issues.get(&issue).and_then(|known| known.pull.as_ref());
+        let is_its = |pull: &&Pull| {
+            pull.head.as_deref().and_then(|head| self.project.issue_of(head)) == Some(issue)
+                || known.is_some_and(|known| known.number == pull.link.number)
+        };
+        open.iter().find(is_its).map(|pull| pull.link.clone())
+    }
+
+    async fn closed_while_parked(&self) -> Result<Vec<u64>, Error> {
+        let mut closed = Vec::new();
+        for (&number, _) in self.memory.issues.iter().filter(|(_, it)| it.is_watched_while_parked) {
+            let found = contained(look_up(self.forge, number, None).await)?;
+            closed.extend(matches!(found, Ok(Err(_))).then_some(number));
+        }
+        Ok(closed)
+    }
+
+    async fn pulls(&self) -> Result<(Vec<Pull>, BTreeMap<u64, PullEnd>), Error> {
+        let (mut open, mut ended) = (self.forge.open_pulls().await?, BTreeMap::new());
+        for (&issue, known) in &self.memory.issues {
+            let unlisted = known.pull.as_ref().map(|pull| pull.number);
+            let Some(number) =
+                unlisted.filter(|it| open.iter().all(|open| open.link.number != *it))
+            else {
+                continue;
+            };
+            match self.forge.pull(number).await {
+                Ok(pull) => match pull.state {
+                    PullState::Open => open.push(pull),
+                    PullState::Merged(commit) => _ = ended.insert(issue, PullEnd::Merged(commit)),
+                    PullState::Closed => _ = ended.insert(issue, PullEnd::Closed),
+                },
+                Err(error) if error.is_absence() => _ = ended.insert(issue, PullEnd::Closed),
+                unread => _ = contained(unread)?,
+            }
+        }
+        Ok((open, ended))
+    }
+
+    /// A list can miss an issue as its pages shift, so none is taken for gone without a look.
+    async fn issues(&self) -> Result<(Vec<Issue>, BTreeMap<u64, String>), Error> {
+        let ready = &self.labels.ready;
+        let (mut issues, mut gone) = (self.forge.issues_labelled(ready).await?, BTreeMap::new());
+        for (&number, known) in &self.memory.issues {
+            if known.is_watched && issues.iter().all(|issue| issue.number != number) {
+                match contained(look_up(self.forge, number, Some(ready)).await)? {
+                    Ok(Ok(issue)) => issues.push(issue),
+                    Ok(Err(reason)) => _ = gone.insert(number, reason),
+                    Err(_) => {}
+                }
+            }
+        }
+        Ok((issues, gone))
+    }
+
+    /// Puts an issue on the board, as far as its label can be trusted.
+    async fn place(
+        &mut self,
+        issue: &Issue,
+        known: Option<&Approval>,
+        site: &Site,
+        board: &mut Board,
+    ) -> Result<Option<Approval>, Error> {
+        let Judgement { approval, objection } = self.judge(issue, known).await?;
+        match objection {
+            Some(objection) => board.set_aside(issue.clone(), Bucket::Excluded, objection),
+            None => {
+                let links = self.links(&Reference::local(issue.number), issue, site).await?;
+                board.add_ticket(issue.clone(), links);
+            }
+        }
+        Ok(approval)
+    }
+
+    pub(super) async fn judge(
+        &mut self,
+        issue: &Issue,
+        known: Option<&Approval>,
+    ) -> Result<Judgement, Error> {
+        let at = Reference::local(issue.number);
+        if let Some((history, trusted)) = &self.issue_cache.on(&at, issue).notes.history {
+            return Ok(history.judge(issue, known, trusted));
+        }
+        let mut history = self.forge.history(issue.number, &self.labels.ready).await?;
+        if !self.is_maintainer(&issue.author).await? {
+            let edits = &mut self.issue_cache.on(&at, issue).edits;
+            if edits.is_none() {
+                *edits = self.forge.edits(issue.number).await?;
+            }
+            history.edits.clone_from(edits);
+        }
+        let mut trusted = Maintainers::new();
+        for person in history.people().chain([issue.author.as_str()]).collect::<Vec<_>>() {
+            trusted.extend(self.is_maintainer(person).await?.then(|| person.to_owned()));
+        }
+        let judgement = history.judge(issue, known, &trusted);
+        self.issue_cache.on(&at, issue).notes.history = Some((history, trusted));
+        Ok(judgement)
+    }
+
+    async fn add_blockers(
+        &mut self,
+        board: &mut Board,
+        labelled: &[Issue],
+        site: &Site,
+    ) -> Result<(), Error> {
+        let mut missing = board.missing();
+        for _ in 0..MAX_BLOCKERS {
+            let Some(at) = missing.pop_first() else { break };
+            let listed = labelled.iter().find(|issue| at == Reference::local(issue.number));
+            match contained(self.blocker(&at, listed, site).await)? {
+                Ok((issue, links)) => board.add_blocker(at, Ok((&issue, links))),
+                Err(why) => board.add_blocker(at, Err(why)),
+            }
+            if missing.is_empty() {
+                missing = board.missing();
+            }
+        }
+        Ok(())
+    }
+
+    async fn blocker(
+        &mut self,
+        at: &Reference,
+        listed: Option<&Issue>,
+        site: &Site,
+    ) -> Result<(Issue, Vec<Reference>), Error> {
+        let issue = match listed {
+            Some(issue) => issue.clone(),
+            None => self.forge_of(at).issue(at.number).await?,
+        };
+        let may_wait = issue.state == State::Open && !issue.is_pull;
+        let links = if may_wait { self.links(at, &issue, site).await? } else { Vec::new() };
+        Ok((issue, links))
+    }
+
+    async fn links(
+        &mut self,
+        at: &Reference,
+        issue: &Issue,
+        site: &Site,
+    ) -> Result<Vec<Reference>, Error> {
+        let forge = self.forge_of(at);
+        let links = &mut self.issue_cache.on(at, issue).notes.links;
+        if links.is_none() {
+            let found = forge.blockers_of(issue).await?;
+            *links =
+                Some(found.iter().map(|(repo, number)| site.reference(repo, *number)).collect());
+        }
+        Ok(links.clone().unwrap_or_default())
+    }
+
+    fn forge_of(&self, at: &Reference) -> Forge {
+        self.forge.connection().repo(at.repo.as_ref().unwrap_or(&self.project.repo))
+    }
+
+    pub(super) async fn by_maintainers(
+        &mut self,
+        all: Vec<Comment>,
+    ) -> Result<Vec<Comment>, Error> {
+        let mut trusted = Vec::new();
+        for comment in all {
+            trusted.extend(self.is_maintainer(&comment.author).await?.then_some(comment));
+        }
+        Ok(trusted)
+    }
+
+    pub(super) async fn is_maintainer(&mut self, login: &str) -> Result<bool, Error> {
+        if !self.rights.contains_key(login) {
+            self.rights.insert(login.to_owned(), self.forge.is_maintainer(login).await?);
+        }
+        Ok(self.rights[login])
+    }
+}

@@ -1,0 +1,139 @@
+//! A burn's queue: taking it in, saying what was found, and adding to it later.
+
+use std::collections::BTreeSet;
+
+use agb_core::{Listing, Obstacle};
+use agb_layout::{Layout, Mode};
+use agb_model::paths::is_prose;
+use agb_model::text::{counted, listing};
+use agb_model::{TicketId, TicketSpec};
+use agb_proto::v1::AdmitRequest;
+use agb_tracker::{Bucket, DOCUMENTATION};
+use anyhow::{Context, Result, bail, ensure};
+
+use super::Survey;
+use crate::project::ProjectContext;
+use crate::tracker::reader::{Entry, IssueCache, Reader};
+use crate::{ServerContext, views};
+
+impl Survey {
+    /// Every labelled issue that is agb's to build, whether or not it can start yet.
+    pub(super) async fn add_queue(
+        &mut self,
+        context: &ProjectContext,
+        layout: &Layout,
+        reader: &mut Reader<'_>,
+    ) -> Result<()> {
+        let found = reader.survey(context.pipeline.requires_blocker_statement()).await?;
+        if found.entries.is_empty() {
+            let (repo, ready) = (&context.project.repo, &context.settings.labels.ready);
+            self.notices.push(format!("no open issue of {repo} is labelled {ready}"));
+        }
+        let sliced: BTreeSet<_> =
+            found.entries.iter().filter_map(|it| Some(it.ticket.slice?.of)).collect();
+        let mut labelled = Vec::new();
+        for mut entry in found.entries.into_iter().filter(|entry| !entry.placed.issue.is_pull) {
+            let number = entry.placed.issue.number;
+            if matches!(entry.obstacle, Some(Obstacle::LeftOut(_))) && entry.pull.is_none() {
+                let reason = match entry.placed.bucket {
+                    // It shows in the report as the head of its slices.
+                    Bucket::Spec if sliced.contains(&number) => continue,
+                    Bucket::Spec => {
+                        "it is a spec, and none of its slices is open and labelled".to_owned()
+                    }
+                    _ => entry.placed.reason,
+                };
+                self.submission.left_out.insert(number.to_string(), reason);
+                continue;
+            }
+            if is_prose_only(&entry.ticket)
+                && entry.pull.is_none()
+                && !entry.placed.issue.has(DOCUMENTATION)
+            {
+                context.access.forge.add_label(number, DOCUMENTATION).await?;
+                entry.ticket.waivers.skips_planner = true;
+                labelled.push(entry.ticket.id.cited());
+            }
+            self.submission.listings.insert(entry.ticket.id.clone(), listing_of(&entry));
+            self.add(&entry.placed.issue, entry.ticket, entry.pull);
+        }
+        self.notices.extend(self.opening_report(layout, &labelled));
+        Ok(())
+    }
+
+    fn opening_report(&self, layout: &Layout, labelled: &[String]) -> [String; 3] {
+        let meaning = match layout.mode() {
+            Mode::Closure => "a file collides with those that include it",
+            Mode::NoIncludeGraph => "a file collides only with itself",
+            Mode::Subtree => {
+                "AGENTS.md has no \"Include closure\", so files collide by their folders"
+            }
+        };
+        let queue = &self.submission;
+        let unbuilt = queue.tickets.iter().filter(|it| !queue.delivered.contains_key(&it.id));
+        let clumps = agb_layout::clumps(
+            unbuilt.map(|it| (&it.id, layout.closure(&it.files), it.route.tier)),
+        );
+        let blocked = queue.listings.values().filter(|listing| listing.blocked.is_some()).count();
+        let specs: BTreeSet<_> = queue.tickets.iter().filter_map(|it| Some(it.slice?.of)).collect();
+        let mut found =
+            format!("{}, {blocked} of them blocked", counted(queue.tickets.len(), "ticket"));
+        found.extend((!specs.is_empty()).then(|| format!("; {}", counted(specs.len(), "spec"))));
+        let hubs: Vec<_> = agb_layout::hubs(&clumps).into_iter().collect();
+        found.extend((!hubs.is_empty()).then(|| format!("; hubs: {}", listing(&hubs))));
+        let written = match labelled {
+            [] => "none".to_owned(),
+            labelled => format!("{DOCUMENTATION} on {}", labelled.join(", ")),
+        };
+        [
+            format!("mode: {} ({meaning})", layout.mode()),
+            format!("queue: {found}"),
+            format!("labels written: {written}"),
+        ]
+    }
+}
+
+fn is_prose_only(ticket: &TicketSpec) -> bool {
+    !ticket.files.is_empty() && ticket.files.iter().all(|file| is_prose(file))
+}
+
+fn listing_of(entry: &Entry) -> Listing {
+    let reason = |(Obstacle::Waits(why) | Obstacle::LeftOut(why)): &Obstacle| why.clone();
+    let (blocked, approval) = (entry.obstacle.as_ref().map(reason), entry.approval.clone());
+    Listing { rank: entry.placed.rank, blocked, approval }
+}
+
+pub(crate) async fn admit_late(server: &ServerContext, request: AdmitRequest) -> Result<String> {
+    let found = server.driver.read(move |state| {
+        let unblocked = views::find_ticket(&state.core, &request.unblocks)?.id.clone();
+        let repo = state.core.burn_to_unblock(&unblocked)?.repo.clone();
+        anyhow::Ok((unblocked, repo, state.core.settings().clone()))
+    });
+    let (unblocked, repo, settings) = found.await??;
+    let TicketId::Issue { project, .. } = &unblocked else { bail!("{unblocked} is no issue") };
+    let number = request.ticket.rsplit('#').next().and_then(|number| number.parse().ok());
+    let id = number.map(|number| TicketId::Issue { project: project.clone(), number });
+    let id = id.filter(|id| id.answers_to(&request.ticket));
+    let id = id.with_context(|| format!("{:?} is not an issue of {project}", request.ticket))?;
+    ensure!(id != unblocked, "a ticket cannot unblock itself");
+
+    let entry = settings.project(&repo).cloned().unwrap_or_default();
+    let context = ProjectContext::find(server, settings, project, entry).await?;
+    let (memory, mut issue_cache) = (context.memory(server).await?, IssueCache::default());
+    let needs_statement = context.pipeline.requires_blocker_statement();
+    let survey = context.reader(&memory, &mut issue_cache).survey(needs_statement).await?;
+    let entry =
+        survey.entries.into_iter().find(|entry| entry.ticket.id == id).with_context(|| {
+            format!(
+                "{id} is not open and labelled {}; label it first",
+                context.settings.labels.ready
+            )
+        })?;
+    if matches!(entry.placed.bucket, Bucket::Spec | Bucket::Excluded) {
+        bail!("{id} is left out: {}", entry.placed.reason);
+    }
+    let message = format!("admitted {}, to unblock {}", id.short(), unblocked.short());
+    let listing = listing_of(&entry);
+    server.driver.change(move |it| it.core.admit_late(entry.ticket, listing, &unblocked)).await??;
+    Ok(message)
+}

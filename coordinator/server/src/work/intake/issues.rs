@@ -1,0 +1,101 @@
+//! Running a project's issues, each to a pull request.
+
+use agb_core::{Delivery, Submission};
+use agb_git::{Checkout, Mirror};
+use agb_model::{Merge, PullLink, RunSpec, Source, TicketSpec};
+use agb_proto::v1::{Admission, SubmitIssuesRequest};
+use agb_tracker::{Issue, State, unknown_tiers};
+use anyhow::{Result, ensure};
+
+use super::{Survey, admit, with_patience};
+use crate::project::ProjectContext;
+use crate::tracker::reader::{IssueCache, Reader};
+use crate::{ServerContext, project};
+
+const BURN_SLOTS: u32 = 5;
+
+pub(crate) async fn submit_issues(
+    server: &ServerContext,
+    request: SubmitIssuesRequest,
+) -> Result<Admission> {
+    let settings = server.settings().await?;
+    let (name, entry) =
+        project::find(&settings, request.project.as_deref(), request.origin_url.as_deref())?;
+    ensure!(request.slots != Some(0), "a run needs at least one slot");
+
+    let context = ProjectContext::find(server, settings, &name, entry).await?;
+    let author = match request.author {
+        Some(author) => author.into(),
+        None => Checkout::identity_in(&server.home).await?,
+    };
+    let draft = context.draft(request.issue.map_or(Source::Burn, Source::Issue), author)?;
+    let spec = RunSpec {
+        policy: with_patience(draft.policy, request.quota_timeout_ms),
+        max_parallel: request.slots.or(Some(BURN_SLOTS)),
+        merge: if request.merge { Merge::Auto } else { draft.merge },
+        stays: request.wait,
+        assumed_processes: request.assumed_processes,
+        ..draft
+    };
+    let (repo, id) = (server.repos.get(&context.id).await?, spec.source.run_id(&context.id));
+    admit(server, &repo, id, || survey(server, &context, spec.clone(), &repo.mirror)).await
+}
+
+async fn survey(
+    server: &ServerContext,
+    context: &ProjectContext,
+    mut spec: RunSpec,
+    mirror: &Mirror,
+) -> Result<Survey> {
+    let tip = context.fetch(&spec, mirror).await?;
+    let notices = context.complete(&mut spec, mirror, &tip).await?;
+    let layout = ProjectContext::layout(&mut spec, mirror, &tip).await?;
+    let submission =
+        Submission { layout: Some(layout.clone()), ..Submission::new(spec, Vec::new()) };
+    let mut survey = Survey { submission, notices, warnings: Vec::new() };
+
+    let (memory, mut issue_cache) = (context.memory(server).await?, IssueCache::default());
+    let mut reader = context.reader(&memory, &mut issue_cache);
+    match survey.submission.spec.source {
+        Source::Issue(number) => survey.add_named(number, context, &mut reader).await?,
+        _ => survey.add_queue(context, &layout, &mut reader).await?,
+    }
+    context.access.report_budget(server, &context.id).await;
+    Ok(survey)
+}
+
+impl Survey {
+    /// Naming an issue approves it as it reads now, whatever its labels and its blockers.
+    async fn add_named(
+        &mut self,
+        number: u64,
+        context: &ProjectContext,
+        reader: &mut Reader<'_>,
+    ) -> Result<()> {
+        let (repo, ready) = (&context.project.repo, &context.settings.labels.ready);
+        let issue = context.access.forge.issue(number).await?;
+        ensure!(!issue.is_pull, "{repo}#{number} is a pull request, not an issue");
+        ensure!(
+            issue.state == State::Open,
+            "{repo}#{number} is closed; reopen it to have it built"
+        );
+        if !issue.has(ready) {
+            self.notices.push(format!(
+                "{repo}#{number} is not labelled {ready}, and is built because it was named"
+            ));
+        }
+        let pull = reader.pull_of(number, &context.access.forge.open_pulls().await?);
+        self.add(&issue, reader.ticket(&issue).await?, pull);
+        Ok(())
+    }
+
+    pub(super) fn add(&mut self, issue: &Issue, ticket: TicketSpec, pull: Option<PullLink>) {
+        let number = issue.number;
+        self.warnings.extend(unknown_tiers(issue).map(|label| {
+            format!("{label:?} on #{number} is ignored: the tiers are cheap, mid and frontier")
+        }));
+        let delivery = pull.map(Delivery::PullRequest);
+        self.submission.delivered.extend(delivery.map(|it| (ticket.id.clone(), it)));
+        self.submission.tickets.push(ticket);
+    }
+}

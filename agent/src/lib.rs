@@ -1,43 +1,25 @@
 //! The agent: it holds one stream to its coordinator, and does the tasks that arrive on it.
 //!
-//! A task does not depend on the stream. It writes what it has to say into its [`assignment`], and
+//! A task does not depend on the stream. It writes what it has to say into its [`task::assignment`], and
 //! whichever connection is up passes that on. So a lost link delays a result and never loses one.
 
-mod ad_hoc;
-mod artifacts;
-mod assignment;
 mod build;
-mod checkup;
+mod checks;
 mod coding_cli;
 mod confinement;
-mod dial;
-mod disk_guard;
+mod disk;
+mod doctor;
 mod egress;
 mod fault;
 mod gates;
-mod heartbeat;
+mod job;
 mod knowledge;
-mod lines;
 mod link;
 mod loose_json;
-mod private_folder;
-mod prompt;
-mod proof;
 mod provider;
 mod registries;
-mod rehearsal;
-mod roster;
-mod scratch;
 mod set_up;
-mod shell;
-mod spare;
-mod spool;
 mod task;
-mod transcript;
-mod transfer;
-mod upkeep;
-mod workspace;
-mod worktree_root;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -52,16 +34,18 @@ use anyhow::{Context, Result, bail};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-pub use crate::checkup::{check_git, check_providers, check_sandbox};
 use crate::confinement::Confiner;
-use crate::disk_guard::CacheUsers;
+use crate::disk::guard::CacheUsers;
+use crate::disk::prewarm::Outlook;
+use crate::disk::scratch::Scratches;
+use crate::disk::workspace::Workspaces;
+use crate::disk::{cleanup, prewarm, private_folder, scratch, worktree_root};
+pub use crate::doctor::{check_git, check_providers, check_sandbox};
 use crate::gates::{Traffic, Turns};
+use crate::link::dial;
 use crate::provider::Renewals;
-use crate::roster::Roster;
-use crate::scratch::Scratches;
-use crate::spare::Outlook;
-use crate::spool::Spool;
-use crate::workspace::Workspaces;
+use crate::task::spool::Spool;
+use crate::task::table::Roster;
 
 /// How long a stopping agent tries to hand in its work. What is left waits in the spool.
 const FAREWELL: Duration = Duration::from_secs(5);
@@ -190,8 +174,8 @@ impl Agent {
             dismissal = link::stay_connected(&self.site, &self.roster) => dismissal,
             () = wind_down => return Ok(()),
             never = dial::keep_certified(&self.site) => never,
-            never = spare::keep_ready(&self.site) => never,
-            never = upkeep::keep_tidy(&self.site) => never,
+            never = prewarm::keep_ready(&self.site) => never,
+            never = cleanup::keep_tidy(&self.site) => never,
         };
         self.roster.close().await;
         Err(dismissal)

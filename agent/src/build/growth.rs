@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 use super::Attempt;
-use crate::spare::Outlook;
+use crate::disk::prewarm::Outlook;
 
 const MIN_PAUSE: Duration = Duration::from_secs(1);
 /// In a large repository, looking takes no more than this share of the time.

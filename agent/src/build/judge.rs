@@ -5,12 +5,12 @@ use agb_model::text::listing;
 use agb_model::{Cause, Commit, Evidence, Failure, Globs, Lane, Stage};
 
 use super::Attempt;
+use crate::checks::{Change, Proof};
+use crate::disk::workspace::Purpose;
 use crate::fault::Result;
 use crate::gates::Bench;
-use crate::proof::{Change, Proof};
-use crate::shell::Shell;
-use crate::transfer;
-use crate::workspace::Purpose;
+use crate::job::shell::Shell;
+use crate::link::transfer;
 
 const MAX_LOGGED_PATCH_BYTES: usize = 1 << 20;
 

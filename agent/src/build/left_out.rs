@@ -8,7 +8,7 @@ use tokio::task::block_in_place;
 use walkdir::WalkDir;
 
 use super::Attempt;
-use crate::artifacts::{has_changed_since, is_build_cache, is_installed, is_litter};
+use crate::disk::artifacts::{has_changed_since, is_build_cache, is_installed, is_litter};
 use crate::fault::Result;
 
 const MAX_LISTED: usize = 50;

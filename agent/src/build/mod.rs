@@ -18,13 +18,14 @@ use serde::Serialize;
 
 use self::answer::Planned;
 use self::judge::Rejection;
+use crate::disk::workspace::{Purpose, Workspace};
 use crate::fault::{Fault, Result};
 use crate::gates::Bench;
+use crate::job::shell::Shell;
 use crate::knowledge::{Briefing, Knowledge};
+use crate::provider::prompt;
 use crate::provider::{self, Request, player};
-use crate::shell::Shell;
-use crate::workspace::{Purpose, Workspace};
-use crate::{prompt, set_up};
+use crate::set_up;
 
 pub(crate) struct Attempt<'a> {
     shell: Shell<'a>,

@@ -5,7 +5,7 @@ use agb_model::{Cause, Commit};
 
 use super::{Attempt, Situation};
 use crate::fault::Result;
-use crate::shell::Script;
+use crate::job::shell::Script;
 
 impl Attempt<'_> {
     pub(super) async fn take_up_earlier_work(&self) -> Result<Situation> {

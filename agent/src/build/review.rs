@@ -10,8 +10,8 @@ use agb_model::{Cause, Evidence, Failure, Finding, Role, answer};
 use minijinja::context;
 
 use super::Attempt;
+use crate::checks::{self, Change};
 use crate::fault::Result;
-use crate::proof::{self, Change};
 
 const MAX_FINDINGS: usize = 40;
 
@@ -22,7 +22,7 @@ impl Attempt<'_> {
         evidence: &mut Evidence,
     ) -> Result<Option<Failure>> {
         let (mirror, commit) = (&self.workspace.mirror, evidence.commit.clone());
-        let parts = parts(mirror.patches(&commit, proof::is_media).await?);
+        let parts = parts(mirror.patches(&commit, checks::is_media).await?);
         if parts.len() > MAX_PARTS {
             let summary = format!(
                 "its diff needs {} reviews to be seen whole, and the most is {MAX_PARTS}",

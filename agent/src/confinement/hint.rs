@@ -9,7 +9,7 @@ use regex::Regex;
 
 use super::places::locate;
 use crate::Site;
-use crate::proof::pattern;
+use crate::checks::pattern;
 
 static NOT_THERE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(

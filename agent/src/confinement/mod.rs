@@ -3,10 +3,10 @@
 //! Each gets an allowlist of the agent's variables. In the sandbox it sees the system, its
 //! toolchains, its worktree, a home of its own and its project's caches, and nothing else.
 
-mod cell;
 mod environment;
 mod hint;
 mod home;
+mod job_context;
 mod places;
 mod redirect;
 mod self_test;
@@ -24,15 +24,15 @@ use anyhow::anyhow;
 use tokio::task::block_in_place;
 use tokio_util::sync::CancellationToken;
 
-use self::cell::take_note;
-pub(crate) use self::cell::{Cell, JobKind};
 pub(crate) use self::hint::KEPT_FROM;
 use self::home::Home;
+use self::job_context::take_note;
+pub(crate) use self::job_context::{Cell, JobKind};
 pub(crate) use self::places::{locate, owners_home};
 pub(crate) use self::self_test::self_test;
 use self::toolchains::{Toolchains, is_executable};
 use crate::Site;
-use crate::disk_guard::Folders;
+use crate::disk::guard::Folders;
 use crate::egress::Egress;
 use crate::fault::{Fault, Result};
 use crate::registries::{self, Supplies};

@@ -151,7 +151,7 @@ impl SelfTest<'_> {
                 let (is_ok, said) =
                     self.start(GATE, program.clone().into(), vec![argument.into()], |_| {}).await?;
                 // A tool that is broken outside too is not the sandbox's fault.
-                let is_shut_out = !is_ok && crate::checkup::ask(name, [argument]).await.is_ok();
+                let is_shut_out = !is_ok && crate::doctor::ask(name, [argument]).await.is_ok();
                 Ok(is_shut_out.then(|| format!("{name} works here, but not in a job: {said}")))
             })
         });

@@ -13,7 +13,7 @@ use tokio::sync::Mutex;
 
 use super::{Bench, Company, GateRun};
 use crate::fault::Result;
-use crate::transfer;
+use crate::link::transfer;
 
 /// A base may be red through something that passes, such as a database that is down.
 const RED_LIFETIME: Duration = Duration::from_mins(10);

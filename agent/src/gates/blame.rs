@@ -6,9 +6,9 @@ use agb_model::text::listing;
 use agb_model::{Cause, Commit, Failure, GateResult};
 
 use super::{Bench, Company, GateRun, Origin, Tests};
+use crate::checks::{Kinds, own_name};
 use crate::confinement::KEPT_FROM;
 use crate::fault::Result;
-use crate::proof::{Kinds, own_name};
 
 const MAX_LISTED_FAILURES: usize = 30;
 

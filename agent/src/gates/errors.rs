@@ -9,7 +9,7 @@ use agb_model::text::one_line;
 use regex::{Regex, RegexSet};
 use serde::{Deserialize, Serialize};
 
-use crate::proof::pattern;
+use crate::checks::pattern;
 
 const MAX_KEPT: usize = 2000;
 

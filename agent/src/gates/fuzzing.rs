@@ -2,9 +2,9 @@
 
 use agb_model::Parser;
 
-use super::runners::Reader;
+use super::test_output::Reader;
 use super::{Tests, junit};
-use crate::lines::Lines;
+use crate::job::lines::Lines;
 
 const WORDS: [&str; 7] = [
     " passed",

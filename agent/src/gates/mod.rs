@@ -1,14 +1,14 @@
 //! Running a project's gates, counting their tests, and telling whose fault a failure is.
 
 mod baseline;
-mod bench;
 mod blame;
+mod concurrency;
 mod errors;
 #[cfg(test)]
 mod fuzzing;
 mod junit;
-mod runners;
-mod traffic;
+mod runner;
+mod test_output;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
@@ -18,18 +18,18 @@ use agb_process::Ending;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::baseline::{Origin, Turns};
-pub(crate) use self::bench::Bench;
 pub(crate) use self::blame::Trial;
+pub(crate) use self::concurrency::{Company, Traffic};
 use self::errors::Errors;
-use self::runners::Reader;
-pub(crate) use self::traffic::{Company, Traffic};
+pub(crate) use self::runner::Bench;
+use self::test_output::Reader;
 use crate::confinement::JobKind;
 use crate::fault::Result;
-use crate::lines::Lines;
+use crate::job::lines::Lines;
+use crate::job::shell::{Ran, Script, Shell};
+use crate::job::transcript::Tail;
 use crate::registries;
 use crate::set_up::with_own_environment;
-use crate::shell::{Ran, Script, Shell};
-use crate::transcript::Tail;
 
 const ENV: [(&str, &str); 2] = [
     // Python would take the bytecode of one commit for that of another of the same size and second.
@@ -122,8 +122,8 @@ async fn run(shell: &Shell<'_>, gate: &Gate) -> Result<GateRun> {
     let mut tail = Tail::new(Failure::MAX_EVIDENCE_BYTES);
     let mut errors = Errors::default();
     let mut take = |line: String| {
-        if reader.take(&line) != runners::Line::Pass {
-            errors.take(&runners::undecorated(&line));
+        if reader.take(&line) != test_output::Line::Pass {
+            errors.take(&test_output::undecorated(&line));
             tail.push((line + "\n").as_bytes());
         }
     };

@@ -8,7 +8,7 @@ use minijinja::context;
 
 use super::Order;
 use crate::coding_cli::{self, WithoutSandbox};
-use crate::prompt;
+use crate::provider::prompt;
 use crate::set_up::PYTHON_ENV;
 
 #[derive(Clone, Copy)]

@@ -7,14 +7,14 @@ use agb_model::{Cause, Miss, Permit, Role, Session, Stage, Usage};
 use minijinja::context;
 use tokio::task::block_in_place;
 
-use super::converse::{News, Reply, converse};
-use super::held::Held;
+use super::run::{News, Reply, converse};
+use super::set_aside::Held;
 use super::{Access, Order, Schema, access};
 use crate::fault::{Fault, Result};
+use crate::job::shell::Shell;
+use crate::job::transcript::Transcript;
 use crate::knowledge::{Knowledge, Server};
-use crate::prompt;
-use crate::shell::Shell;
-use crate::transcript::Transcript;
+use crate::provider::prompt;
 
 /// What a model is asked.
 pub(crate) struct Request<'a> {

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::json::time;
 use super::{Cli, Heard, Kit, Order, mcp};
-use crate::transcript::Tail;
+use crate::job::transcript::Tail;
 
 /// `EX_TEMPFAIL`, by which the program says that its model is unavailable.
 const UNAVAILABLE: i32 = 75;

@@ -15,8 +15,8 @@ use super::login::Login;
 use super::mcp::Endpoints;
 use super::schema::Schema;
 use crate::coding_cli;
+use crate::job::shell::Shell;
 use crate::knowledge::Server;
-use crate::shell::Shell;
 
 /// How long a CLI may print nothing while no tool runs.
 pub(super) const SILENCE_LIMIT: Duration = Duration::from_mins(10);

@@ -4,20 +4,21 @@
 pub(crate) mod access;
 mod call;
 mod command;
-mod converse;
 mod driver;
-mod held;
 pub(crate) mod json;
 pub(crate) mod login;
 pub(crate) mod mcp;
 pub(crate) mod probe;
+pub(crate) mod prompt;
 mod question;
 pub(crate) mod quota_report;
 #[cfg(test)]
 pub(crate) mod recordings;
+mod run;
 pub(crate) mod schema;
 pub(crate) mod services;
 mod sessions;
+mod set_aside;
 mod silence;
 
 pub(crate) use self::access::Access;

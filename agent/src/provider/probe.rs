@@ -9,10 +9,10 @@ use anyhow::{Result, anyhow, bail};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::converse::last_line;
 use super::login::{Login, Variables};
 use super::quota_report;
-use crate::shell::describe;
+use super::run::last_line;
+use crate::job::shell::describe;
 use crate::{Site, coding_cli};
 
 const MAX_OUTPUT_BYTES: usize = 1 << 20;

@@ -4,12 +4,12 @@ use agb_model::{Callee, Cause, Failure, Miss, Question, Reply, Usage};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::converse::converse;
+use super::run::converse;
 use super::{Access, Order, Schema, access, player};
 use crate::Site;
 use crate::fault::Fault;
+use crate::job::shell::Shell;
 use crate::knowledge::Server;
-use crate::shell::Shell;
 
 /// With no shell, the model is in an empty folder.
 pub(crate) async fn ask(

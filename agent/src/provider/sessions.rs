@@ -44,7 +44,7 @@ impl Sessions {
         })?;
 
         let mut all: Vec<_> = fs::read_dir(&self.0)?.flatten().map(|entry| entry.path()).collect();
-        all.sort_by_cached_key(|path| crate::workspace::age(path));
+        all.sort_by_cached_key(|path| crate::disk::workspace::age(path));
         all.iter().skip(MAX_SESSIONS).try_for_each(|old| remove_folder(old))
     }
 

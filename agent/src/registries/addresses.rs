@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use agb_model::Host;
 use regex::{Captures, Regex};
 
-use crate::proof::pattern;
+use crate::checks::pattern;
 
 /// A URL's scheme and its user and password. A password may have a slash that nobody has escaped.
 static USERINFO: LazyLock<Regex> = LazyLock::new(|| {

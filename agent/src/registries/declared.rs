@@ -8,12 +8,12 @@ use anyhow::Result;
 use regex::Regex;
 
 use super::addresses::hosts_in;
+use super::filter::{Findings, Sieve};
 use super::format::decode;
 use super::probe;
 use super::secrets::Named;
-use super::sieve::{Findings, Sieve};
 use super::tools::{ALL, is_among};
-use crate::proof::pattern;
+use crate::checks::pattern;
 
 /// The topmost count, in a repository that has more.
 const MAX_FILES: usize = 500;

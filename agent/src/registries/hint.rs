@@ -7,9 +7,9 @@ use agb_model::Host;
 use regex::Regex;
 
 use super::addresses::hosts_in;
-use super::sieve::{Credential, Findings};
+use super::filter::{Credential, Findings};
 use super::tools::{CREDENTIAL_FILES, is_among};
-use crate::proof::pattern;
+use crate::checks::pattern;
 
 /// What cargo, Go and git say, and no test is likely to. Gates fetch for these, and for no others.
 const TOOL_IS_REFUSED: &str = r"no token found for|require a credential-provider|token rejected for|terminal prompts disabled|could not read Username|reading \S+: 40[13] |Permission denied \(publickey";

@@ -7,13 +7,13 @@
 
 mod addresses;
 mod declared;
+mod filter;
 mod format;
 mod hint;
 mod owner;
 mod probe;
 mod scrub;
 mod secrets;
-mod sieve;
 mod tools;
 mod variables;
 
@@ -28,15 +28,15 @@ use agb_model::text::{digest, one_line};
 use agb_model::{Commit, Failure, Host, Task};
 
 pub(crate) use self::declared::Declared;
+use self::filter::Findings;
 use self::owner::OwnersSettings;
 use self::scrub::Scrubber;
 use self::secrets::Named;
-use self::sieve::Findings;
 use self::tools::{GIT_CREDENTIALS, is_among};
 use crate::coding_cli;
 use crate::confinement::{JobKind, locate, owners_home};
 use crate::fault::Result;
-use crate::shell::Shell;
+use crate::job::shell::Shell;
 
 type Env = BTreeMap<OsString, OsString>;
 
@@ -111,7 +111,7 @@ impl Supplies {
             hosts: found.hosts,
             proxy_variables: found.proxy_variables,
             values,
-            since: SystemTime::now() - crate::disk_guard::CLOCK_TICK,
+            since: SystemTime::now() - crate::disk::guard::CLOCK_TICK,
         }
     }
 

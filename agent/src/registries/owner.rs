@@ -7,9 +7,9 @@ use agb_model::Host;
 use anyhow::Result;
 use serde_json::{Value, json};
 
+use super::filter::{Credential, Findings, Sieve};
 use super::format::decode;
 use super::secrets::{Named, entry_for};
-use super::sieve::{Credential, Findings, Sieve};
 use super::tools::{ALL, CREDENTIAL_FILES, GLOBAL_NPMRC, Settings};
 use crate::confinement::locate;
 

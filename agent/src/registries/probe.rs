@@ -16,7 +16,7 @@ use agb_process::Ending;
 use super::tools::is_among;
 use crate::confinement::JobKind;
 use crate::fault::Result;
-use crate::shell::{Script, Shell};
+use crate::job::shell::{Script, Shell};
 
 /// The file in the mirror that lists the probes that need not run yet, each with the time until then.
 const RECORD: &str = "agb-probes";

@@ -14,7 +14,7 @@ use regex::bytes::Regex;
 use rustix::fs::{Mode, OFlags};
 use walkdir::WalkDir;
 
-use crate::artifacts::{has_changed_since, is_dependency};
+use crate::disk::artifacts::{has_changed_since, is_dependency};
 
 /// A larger file is a download or a program.
 const MAX_FILE_BYTES: u64 = 1 << 20;

@@ -12,8 +12,8 @@ use super::addresses::{looks_secret, passwords_in};
 use super::format::decode;
 use super::owner;
 use super::tools::is_among;
+use crate::checks::pattern;
 use crate::confinement::locate;
-use crate::proof::pattern;
 
 /// How many files of a named folder are searched for values.
 const MAX_FILES: usize = 64;

@@ -5,7 +5,7 @@ use std::env;
 use std::ffi::OsString;
 
 use super::addresses::{self, looks_secret, without_credentials, without_userinfo};
-use super::sieve::{Credential, Findings};
+use super::filter::{Credential, Findings};
 use super::tools::is_among;
 
 /// The start of each tool's variables, with the programs that go by them.

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use agb_model::text::digest;
 
 use super::PYTHON_ENV;
-use crate::workspace::entries;
+use crate::disk::workspace::entries;
 
 /// A digest of the packages in each `node_modules` beside one of `manifests`, and in the Python
 /// environment. Tools keep their caches in dot-folders there, and those do not count.

@@ -11,7 +11,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
-use crate::artifacts::{is_build_cache, is_dependency};
+use crate::disk::artifacts::{is_build_cache, is_dependency};
 
 /// Each file and folder by its path from the worktree's root, with the step that made it.
 #[derive(Default, Serialize, Deserialize)]

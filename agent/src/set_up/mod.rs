@@ -18,11 +18,11 @@ use tokio::task::block_in_place;
 
 use self::inventory::{Inventory, Strays};
 pub(crate) use self::python::{ENV as PYTHON_ENV, with_own_environment};
-use crate::artifacts::is_dependency;
 use crate::confinement::JobKind;
+use crate::disk::artifacts::is_dependency;
 use crate::fault::{Fault, Result};
+use crate::job::shell::{Script, Shell};
 use crate::registries;
-use crate::shell::{Script, Shell};
 
 /// The inputs of a step that names none.
 const MANIFESTS: [&str; 22] = [

@@ -9,7 +9,7 @@ use tokio::task::block_in_place;
 
 use crate::confinement::locate;
 use crate::fault::Result;
-use crate::shell::{Script, Shell};
+use crate::job::shell::{Script, Shell};
 
 /// The environment's folder. Jobs find it activated, whoever has made it.
 pub(crate) const ENV: &str = ".venv";

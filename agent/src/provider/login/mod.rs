@@ -5,8 +5,8 @@
 //! each other for it, and nothing that a job writes comes near the owner's folder.
 
 mod cloud;
-mod loan;
 mod renewal;
+mod sandboxed;
 mod source;
 mod variables;
 
@@ -17,8 +17,8 @@ use agb_model::Provider;
 use serde_json::Value;
 
 pub(crate) use self::cloud::Cloud;
-pub(super) use self::loan::Loan;
 pub(crate) use self::renewal::{Occasion, Renewals};
+pub(super) use self::sandboxed::Loan;
 pub(crate) use self::source::{Source, read_settings};
 pub(crate) use self::variables::{Variables, forget_keys};
 use crate::coding_cli;

@@ -4,6 +4,7 @@
 
 #[cfg(target_os = "linux")]
 mod linux;
+mod policy;
 #[cfg(any(target_os = "macos", test))]
 #[cfg_attr(
     target_os = "linux",
@@ -11,7 +12,6 @@ mod linux;
 )]
 mod seatbelt;
 mod system;
-mod walls;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
@@ -23,10 +23,10 @@ use self::linux as native;
 #[cfg(target_os = "linux")]
 pub(crate) use self::linux::serve_as_launcher_if_asked;
 pub use self::native::Watch;
+pub use self::policy::{Network, Outlet, Reach, Walls};
 #[cfg(target_os = "macos")]
 use self::seatbelt as native;
 pub use self::system::is_system_path;
-pub use self::walls::{Network, Outlet, Reach, Walls};
 use crate::{Error, Job, Limits};
 
 #[derive(Clone, Debug)]

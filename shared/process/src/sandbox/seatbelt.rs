@@ -10,7 +10,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
 use std::process::Command;
 
-use super::walls::RealWalls;
+use super::policy::RealWalls;
 use super::{Connections, Network, Outlet, Reach};
 use crate::{Error, Job};
 

@@ -6,7 +6,7 @@ use std::process::{Child, Command};
 use agb_process::{Ending, Error, Supervisor};
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
 
-use crate::bench::{Bench, until};
+use crate::fixture::{Bench, until};
 use crate::leftovers::BROOD;
 
 crate::trials![

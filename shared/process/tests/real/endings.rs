@@ -10,7 +10,7 @@ use agb_process::{Ending, Error, Job, Limits, Stream};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use crate::bench::{Bench, NEVER, SOON};
+use crate::fixture::{Bench, NEVER, SOON};
 
 crate::trials![
     the_status_and_both_streams_come_back,

@@ -5,7 +5,7 @@ use std::fs;
 use agb_process::Ending;
 use rustix::process::{Pid, getsid};
 
-use crate::bench::{Bench, NEVER};
+use crate::fixture::{Bench, NEVER};
 
 crate::trials![
     nothing_outlives_an_exit,

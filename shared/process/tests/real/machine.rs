@@ -5,7 +5,7 @@ use std::process::Stdio;
 use agb_process::{Ending, Headroom, default_slots, host_name};
 use tokio::process::Command;
 
-use crate::bench::{Bench, until};
+use crate::fixture::{Bench, until};
 
 const CLI_NAMES: &[&str] = &["agy", "claude"];
 

@@ -2,9 +2,9 @@
 
 #![allow(clippy::unwrap_used, reason = "clippy does not know that these functions are tests")]
 
-mod bench;
 mod crashes;
 mod endings;
+mod fixture;
 mod leftovers;
 mod machine;
 mod roles;
@@ -23,11 +23,15 @@ macro_rules! trials {
 }
 pub(crate) use trials;
 
-fn trial(module: &str, name: &str, test: impl AsyncFnOnce(bench::Bench) + Send + 'static) -> Trial {
+fn trial(
+    module: &str,
+    name: &str,
+    test: impl AsyncFnOnce(fixture::Bench) + Send + 'static,
+) -> Trial {
     Trial::test(format!("{}::{name}", module.trim_start_matches("real::")), || {
         tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-            let test = test(bench::Bench::new().await);
-            Ok(tokio::time::timeout(bench::NEVER, test).await?)
+            let test = test(fixture::Bench::new().await);
+            Ok(tokio::time::timeout(fixture::NEVER, test).await?)
         })
     })
 }

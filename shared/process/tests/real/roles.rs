@@ -8,7 +8,7 @@ use std::{env, io};
 use agb_process::Supervisor;
 use tokio_util::sync::CancellationToken;
 
-use crate::bench::shell_job;
+use crate::fixture::shell_job;
 
 pub(crate) const ROLES: [&str; 3] = ["detach", "supervise", "agy"];
 

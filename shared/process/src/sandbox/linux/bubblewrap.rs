@@ -9,7 +9,7 @@ use std::path::Path;
 
 use tempfile::NamedTempFile;
 
-use crate::sandbox::walls::RealWalls;
+use crate::sandbox::policy::RealWalls;
 use crate::sandbox::{Network, Reach};
 
 /// Root would keep its capabilities without `--cap-drop`.

@@ -17,7 +17,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use super::bridge::Bridge;
 use super::filter::{FILE_CHANGES, Target};
 use super::notification::{Address, Answer, Call};
-use crate::sandbox::walls::RealWalls;
+use crate::sandbox::policy::RealWalls;
 use crate::sandbox::{Connections, Network, Outlet, Reach};
 
 const MAX_NOTED: usize = 256;

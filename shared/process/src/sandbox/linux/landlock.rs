@@ -11,8 +11,8 @@ use landlock::{
 use rustix::thread::{CapabilitySet, CapabilitySets, set_capabilities};
 
 use crate::sandbox::Reach;
+use crate::sandbox::policy::RealWalls;
 use crate::sandbox::system::entries;
-use crate::sandbox::walls::RealWalls;
 
 /// The first that lets a file move between folders.
 const OLDEST: ABI = ABI::V2;

@@ -26,7 +26,7 @@ use self::filter::Filter;
 use self::guard::Guard;
 pub(crate) use self::launcher::serve_as_launcher_if_asked;
 use self::launcher::{Launch, Start, Wrapper};
-use super::walls::RealWalls;
+use super::policy::RealWalls;
 use super::{Connections, Network};
 use crate::{Error, Job, os};
 

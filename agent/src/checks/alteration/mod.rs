@@ -1,0 +1,158 @@
+//! What a change does to the tests that were there, as far as their syntax shows.
+//!
+//! Each old test is looked for in all the changed files, since it may have moved. It must then demand
+//! all that it did, and stand among the same helpers, imports and hooks.
+
+mod names;
+mod strictness;
+mod surroundings;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+
+use self::strictness::{Demands, Renames};
+use super::outline::{Item, Outline, Role};
+use super::syntax::Node;
+
+/// One changed file.
+pub(super) struct Edit<'a> {
+    pub(super) old: &'a Outline,
+    pub(super) new: &'a Outline,
+    /// Whether a runner will find the tests that it now has.
+    pub(super) is_findable: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Fate {
+    Removed,
+    Skipped,
+    /// It is altered, and has fewer assertions.
+    Gutted,
+    Altered,
+    /// Not a test, but something that tests rest on, has come, gone or changed.
+    Undermined,
+}
+
+/// The names of what met each fate, by the index of its file.
+pub(super) type Fates = BTreeMap<(usize, Fate), BTreeSet<String>>;
+
+/// An item, with the index of its file.
+type Placed<'a> = (usize, &'a Item);
+
+struct Comparison<'a> {
+    edits: &'a [Edit<'a>],
+    renames: Renames<'a>,
+    /// The items after the change, by name.
+    new_items: HashMap<&'a str, Vec<Placed<'a>>>,
+}
+
+/// Where tests of one name compete for what is left of them, those of the earlier file come first.
+pub(super) fn compare(edits: &[Edit]) -> Fates {
+    let mut new_items = HashMap::<_, Vec<_>>::new();
+    for (file, edit) in edits.iter().enumerate() {
+        for item in edit.new.items.iter().filter(|item| edit.is_findable || item.role != Role::Test)
+        {
+            new_items.entry(key(item)).or_default().push((file, item));
+        }
+    }
+    let comparison = Comparison { edits, renames: renames(edits), new_items };
+    let mut fates = Fates::new();
+    let mut note = |file, fate, item: &Item| {
+        let name = if item.name.is_empty() { "a statement" } else { &item.name };
+        fates.entry((file, fate)).or_default().insert(name.to_owned());
+    };
+
+    let (pairs, lost) = comparison.pair_tests();
+    for (file, old) in lost {
+        note(file, if old.role == Role::Test { Fate::Removed } else { Fate::Altered }, old);
+    }
+    for &((file, old), (_, new)) in pairs.iter().filter(|((_, old), _)| !old.is_skipped) {
+        if new.is_skipped {
+            note(file, Fate::Skipped, old);
+        } else if !comparison.is_kept((file, old), new) {
+            let is_gutted = new.assertions() < old.assertions();
+            note(file, if is_gutted { Fate::Gutted } else { Fate::Altered }, old);
+        }
+    }
+    for (file, edit) in edits.iter().enumerate() {
+        let has_exclusive = |outline: &Outline| outline.items.iter().any(|item| item.is_exclusive);
+        if has_exclusive(edit.new) && !has_exclusive(edit.old) {
+            let others = edit.new.with_role(Role::Test).filter(|test| !test.is_exclusive);
+            let others = others.filter(|test| !test.is_skipped && !edit.old.items.is_empty());
+            others.for_each(|test| note(file, Fate::Skipped, test));
+        }
+    }
+    for (file, item) in comparison.changed_surroundings(&pairs) {
+        note(file, if item.role == Role::Other { Fate::Altered } else { Fate::Undermined }, item);
+    }
+    fates
+}
+
+impl<'a> Comparison<'a> {
+    /// Each old test with what became of it, and those of which nothing is left.
+    fn pair_tests(&self) -> (Vec<(Placed<'a>, Placed<'a>)>, Vec<Placed<'a>>) {
+        let is_test = |(_, item): &Placed| matches!(item.role, Role::Test | Role::Example);
+        let mut unpaired: Vec<_> = self.old_items().filter(is_test).collect();
+        let (mut pairs, mut taken) = (Vec::new(), HashSet::new());
+        // Many tests may share a name, so the surest pairs are made first.
+        for (must_be_kept, must_stay) in
+            [(true, true), (false, true), (true, false), (false, false)]
+        {
+            unpaired.retain(|&(file, old)| {
+                let found = self.namesakes(old).find(|&(new_file, new)| {
+                    // An example has no name to be known by.
+                    (must_be_kept || old.role == Role::Test)
+                        && (!must_stay || new_file == file && new.scope == old.scope)
+                        && !taken.contains(&std::ptr::from_ref(new))
+                        && (!must_be_kept || self.is_kept((file, old), new))
+                });
+                taken.extend(found.map(|(_, new)| std::ptr::from_ref(new)));
+                pairs.extend(found.map(|new| ((file, old), new)));
+                found.is_none()
+            });
+        }
+        (pairs, unpaired)
+    }
+
+    fn old_items(&self) -> impl Iterator<Item = Placed<'a>> + use<'a> {
+        let files = self.edits.iter().enumerate();
+        files.flat_map(|(file, edit)| edit.old.items.iter().map(move |item| (file, item)))
+    }
+
+    /// The items that have the name and the role of `old` after the change.
+    fn namesakes(&self, old: &Item) -> impl Iterator<Item = Placed<'a>> {
+        let found = self.new_items.get(key(old)).into_iter().flatten().copied();
+        found.filter(|(_, new)| new.role == old.role)
+    }
+
+    fn is_kept(&self, (file, old): Placed, new: &Item) -> bool {
+        Demands { renames: &self.renames, tables: &self.edits[file].old.tables, old }
+            .are_kept_by(new)
+    }
+}
+
+fn key(item: &Item) -> &str {
+    if item.role == Role::Example { "" } else { &item.name }
+}
+
+/// A name that the code no longer defines was renamed if just one new definition has its shape.
+fn renames<'a>(edits: &[Edit<'a>]) -> Renames<'a> {
+    let old: Vec<_> = edits.iter().flat_map(|edit| edit.old.definitions()).collect();
+    let new: Vec<_> = edits.iter().flat_map(|edit| edit.new.definitions()).collect();
+    let by_shape = |own: &[&'a Node], other: &[&'a Node]| {
+        let shared: HashSet<_> = other.iter().map(|definition| definition.name()).collect();
+        let mut names = HashMap::<Vec<&str>, BTreeSet<&str>>::new();
+        for definition in own.iter().filter(|definition| !shared.contains(definition.name())) {
+            let shape = definition
+                .descendants()
+                .map(|node| if node.is_identifier() { "" } else { &node.text });
+            names.entry(shape.collect()).or_default().insert(definition.name());
+        }
+        names.retain(|_, names| names.len() == 1);
+        names
+    };
+    let come = by_shape(&new, &old);
+    let gone = by_shape(&old, &new).into_iter();
+    gone.filter_map(|(shape, names)| Some((*names.first()?, *come.get(&shape)?.first()?))).collect()
+}

@@ -1,0 +1,119 @@
+//! What one job is, and what follows from that for its network.
+
+use std::path::{Path, PathBuf};
+
+use agb_git::Worktree;
+use agb_model::{Host, Progress};
+
+use crate::disk::workspace::caches_of;
+use crate::egress::{self, Policy, Visits};
+use crate::fault::Result;
+use crate::job::shell::Shell;
+use crate::registries::Supplies;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum JobKind {
+    /// A model's call, which can see a login.
+    Provider,
+    /// A gate, or another of the project's commands.
+    Command {
+        has_network: bool,
+    },
+    SetUp {
+        is_on_base: bool,
+        is_first_step: bool,
+    },
+}
+
+/// What one job is, and what it may reach beyond what every job may.
+pub(crate) struct Cell<'a> {
+    pub(crate) kind: JobKind,
+    /// `None` for an ad-hoc task's call.
+    pub(crate) shell: Option<Shell<'a>>,
+    pub(crate) worktree: Option<&'a Worktree>,
+    /// Whether it is a planner's or a reviewer's.
+    pub(crate) is_judge: bool,
+    pub(crate) scratch: &'a Path,
+    /// Its project's, unless it has no worktree.
+    pub(crate) caches: Option<PathBuf>,
+    pub(crate) readable: Vec<PathBuf>,
+    pub(crate) writable: Vec<PathBuf>,
+    /// For its home, each by its path from there.
+    pub(crate) files: Vec<(PathBuf, Vec<u8>)>,
+    /// The same for links, with their targets.
+    pub(crate) links: Vec<(PathBuf, PathBuf)>,
+    /// The web services that it may reach if its network is closed.
+    pub(crate) services: Vec<Host>,
+}
+
+impl<'a> Cell<'a> {
+    pub(crate) fn new(kind: JobKind, shell: Option<Shell<'a>>, scratch: &'a Path) -> Self {
+        let (readable, writable, files, links, services) = Default::default();
+        let worktree = shell.map(|shell| shell.worktree);
+        Self {
+            kind,
+            shell,
+            worktree,
+            is_judge: false,
+            caches: worktree.map(caches_of),
+            scratch,
+            readable,
+            writable,
+            files,
+            links,
+            services,
+        }
+    }
+
+    pub(super) fn policy(&self, supplies: &Supplies) -> Policy {
+        let check_policy = self.shell.map(|shell| &shell.task.check_policy);
+        let has_secrets = check_policy.is_some_and(|check_policy| !check_policy.secrets.is_empty());
+        match self.kind {
+            JobKind::Command { has_network: false } => Policy::Offline,
+            JobKind::SetUp { is_on_base: true, .. } => Policy::Watched,
+            JobKind::Command { .. } => Policy::Open,
+            JobKind::SetUp { .. } if !has_secrets => Policy::Open,
+            _ if check_policy.is_some_and(|check_policy| check_policy.has_open_network) => {
+                Policy::Open
+            }
+            JobKind::Provider | JobKind::SetUp { .. } => {
+                let listed = check_policy.iter().flat_map(|check_policy| &check_policy.hosts);
+                let learned =
+                    self.worktree.iter().flat_map(|worktree| egress::learned(worktree.mirror()));
+                Policy::Only {
+                    services: self
+                        .services
+                        .iter()
+                        .chain(&supplies.hosts)
+                        .cloned()
+                        .chain(learned)
+                        .collect(),
+                    hosts: listed.filter_map(|host| host.parse().ok()).collect(),
+                }
+            }
+        }
+    }
+}
+
+/// Learns the hosts that set-up has reached on the base, and reports those that were refused.
+pub(super) fn take_note(cell: &Cell, visits: &Visits) -> Result<()> {
+    let Some(Shell { assignment, worktree, .. }) = cell.shell else { return Ok(()) };
+    match cell.kind {
+        JobKind::SetUp { is_on_base: true, .. } => {
+            egress::learn(worktree.mirror(), &visits.allowed)?
+        }
+        // No line of `hosts` would let a gate that is offline through.
+        JobKind::Command { .. } => return Ok(()),
+        JobKind::Provider | JobKind::SetUp { .. } => {}
+    }
+    let known = assignment.progress().refused_hosts;
+    let new = visits.refused.iter().map(Host::to_string).filter(|host| !known.contains(host));
+    let new: Vec<_> = new.take(Progress::MAX_REFUSED_HOSTS.saturating_sub(known.len())).collect();
+    if !new.is_empty() {
+        assignment.say(format_args!("the sandbox refused {}", new.join(", ")));
+        assignment.update(|progress| {
+            progress.refused_hosts.extend(new.iter().map(|host| assignment.secrets.mask(host)))
+        });
+    }
+    Ok(())
+}

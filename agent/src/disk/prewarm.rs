@@ -1,0 +1,44 @@
+//! Getting worktrees ready while a model is at work, so that what comes next waits for no checkout.
+
+use agb_model::{Commit, RepoId};
+use anyhow::Result;
+
+use crate::Site;
+use crate::disk::workspace::Purpose;
+
+/// What a build that is under way will be followed by.
+#[derive(Clone)]
+pub(crate) struct Outlook {
+    pub(crate) repo: RepoId,
+    pub(crate) base: Commit,
+    /// Whether another build waits for its slot.
+    pub(crate) is_followed: bool,
+}
+
+pub(crate) async fn keep_ready(site: &Site) -> ! {
+    let mut outlooks = site.outlook.subscribe();
+    loop {
+        _ = outlooks.changed().await;
+        let outlook = outlooks.borrow_and_update().clone();
+        // Whoever needs the worktree meets the same fault, and reports it.
+        if let Some(outlook) = outlook.filter(|_| !site.workspaces.is_crowded())
+            && let Err(error) = prepare(site, outlook).await
+        {
+            tracing::debug!("could not prepare a worktree: {error:#}");
+        }
+    }
+}
+
+async fn prepare(site: &Site, Outlook { repo, base, is_followed }: Outlook) -> Result<()> {
+    let workspace = site.workspaces.of(&repo).await?;
+    for purpose in
+        [Some(Purpose::Proof), is_followed.then_some(Purpose::Build)].into_iter().flatten()
+    {
+        let claim = site.workspaces.claim(&repo, purpose, None);
+        if claim.fresh_at.as_ref() != Some(&base) {
+            workspace.prepare(&claim, &base).await?;
+        }
+        claim.leave_fresh(base.clone());
+    }
+    Ok(())
+}

@@ -1,0 +1,64 @@
+//! An empty folder that lasts as long as one job. Its path is plain, and short enough for the
+//! sockets that programs make in it: a socket's whole address may have only 104 bytes on a Mac.
+
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use crate::disk::private_folder::{self, PrivateFolder, is_plain, usable};
+
+/// The link, in an agent's folder, to the folder that holds its jobs' temporary ones.
+pub(crate) const LINK: &str = "tmp";
+/// The longest `TMPDIR` that is used. A job's own is 18 bytes longer.
+const MAX_PLACE_BYTES: usize = 22;
+
+pub(crate) struct Scratch(PathBuf);
+
+/// Makes one agent's folders, in a place where its successor finds them.
+pub(crate) struct Scratches(PrivateFolder);
+
+impl Scratches {
+    /// Removes those that a killed agent left. `dir` is that agent's alone.
+    pub(crate) fn open(dir: &Path) -> Result<Self> {
+        let link = dir.join(LINK);
+        if let Err(error) = private_folder::remove_linked(&link) {
+            tracing::warn!("could not remove what {} leads to: {error}", link.display());
+        }
+        let mut places = usable([std::env::temp_dir(), "/tmp".into(), "/var/tmp".into()]);
+        places.sort_by_key(|place| !is_plain(place) || place.as_os_str().len() > MAX_PLACE_BYTES);
+        places.push(dir.to_owned());
+        PrivateFolder::open(link, places).map(Self)
+    }
+
+    pub(crate) fn make(&self) -> Result<Scratch> {
+        let mut builder = tempfile::Builder::new();
+        builder.prefix("").permissions(Permissions::from_mode(0o700));
+        let folder = builder.tempdir_in(self.0.check()?);
+        Ok(Scratch(folder.context("could not make a temporary folder")?.keep()))
+    }
+}
+
+impl Drop for Scratches {
+    fn drop(&mut self) {
+        if let Err(error) = self.0.remove() {
+            tracing::warn!("could not remove {}: {error}", self.0.path().display());
+        }
+    }
+}
+
+impl Scratch {
+    pub(crate) fn path(&self) -> &Path {
+        &self.0
+    }
+}
+
+impl Drop for Scratch {
+    /// Unlike a `TempDir`, this gets past the read-only folders that tests leave.
+    fn drop(&mut self) {
+        if let Err(error) = agb_git::remove_folder(&self.0) {
+            tracing::warn!("could not remove {}: {error}", self.0.display());
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! Whether this machine has what an agent needs. No model is called.
+
+pub(crate) mod gates;
+
+use std::process::Stdio;
+use std::time::Duration;
+
+use agb_model::settings::SandboxMode;
+use agb_model::text::one_line;
+use agb_model::{Diagnosis, Grade, Provider};
+use agb_process::Sandbox;
+use anyhow::{Context, Result, ensure};
+use futures_util::future::join_all;
+
+use crate::coding_cli::{self, LoginStatus};
+
+const PATIENCE: Duration = Duration::from_secs(20);
+/// The first that has `repack --geometric`.
+const OLDEST_GIT: [u32; 2] = [2, 32];
+/// The first that has `core.fsync`.
+const SYNCING_GIT: [u32; 2] = [2, 36];
+
+pub async fn check_git() -> Diagnosis {
+    let said = match ask("git", ["--version"]).await {
+        Ok(said) => said,
+        Err(error) => return Diagnosis::fail("git", format!("{error:#}"), "install git"),
+    };
+    let numbers = said.split([' ', '.']).filter_map(|part| part.parse().ok());
+    let (version, fix) = (numbers.take(2).collect::<Vec<u32>>(), "install git 2.36 or later");
+    if version[..] < OLDEST_GIT[..] {
+        Diagnosis::fail("git", format!("{said} is too old"), fix)
+    } else if version[..] < SYNCING_GIT[..] {
+        Diagnosis::warn("git", format!("{said} may lose work in a power cut"), fix)
+    } else {
+        Diagnosis::pass("git", said)
+    }
+}
+
+pub fn check_sandbox(mode: SandboxMode) -> Diagnosis {
+    if mode == SandboxMode::Off {
+        return Diagnosis::warn("sandbox", "it is turned off", "set agent.sandbox = \"auto\"");
+    }
+    match Sandbox::find() {
+        Ok(sandbox) => {
+            let gaps = sandbox.gaps().map(|gaps| format!("; {gaps}")).unwrap_or_default();
+            Diagnosis::pass("sandbox", format!("{} works{gaps}", sandbox.name()))
+        }
+        Err(why) => {
+            let fix = "until then this machine gets no job, unless you set agent.sandbox = \"off\"";
+            Diagnosis::fail("sandbox", why, fix)
+        }
+    }
+}
+
+/// Each of `providers` that is installed. If none is, that gets the grade `if_none`.
+pub async fn check_providers(providers: &[Provider], if_none: Grade) -> Vec<Diagnosis> {
+    let mut providers: Vec<_> = providers.iter().collect();
+    providers.sort_by_key(|provider| &provider.name);
+    providers.dedup();
+    let (found, missing): (Vec<_>, Vec<_>) =
+        providers.into_iter().partition(|provider| which::which(&provider.program).is_ok());
+    if found.is_empty() {
+        let programs: Vec<_> = missing.iter().map(|provider| provider.program.as_str()).collect();
+        let detail = format!("PATH has no {}", programs.join(" or "));
+        let fix = "install one, or name another program under [providers] in agb.toml";
+        return vec![Diagnosis::new(if_none, "providers", detail, fix)];
+    }
+    join_all(found.into_iter().map(check_provider)).await
+}
+
+async fn check_provider(provider: &Provider) -> Diagnosis {
+    let Provider { name, kind, program, args, .. } = provider;
+    let Some(cli) = coding_cli::of(*kind) else {
+        // Starting a `command` provider with any argument could set it to work.
+        return Diagnosis::pass(name, format!("{program} is there"));
+    };
+    let put = |question: &'static str| {
+        ask(program, args.iter().map(String::as_str).chain(question.split(' ')).collect::<Vec<_>>())
+    };
+    let version = match put("--version").await {
+        Ok(version) => version,
+        Err(error) => {
+            return Diagnosis::fail(name, format!("{error:#}"), format!("reinstall {program}"));
+        }
+    };
+    let key = kind.key_variable().filter(|key| std::env::var_os(key).is_some());
+    let status = cli.login.status.as_ref();
+    if let Some(key) = key
+        && !status.is_some_and(|status| status.counts_api_key)
+    {
+        return Diagnosis::pass(name, format!("{version}, with {key}"));
+    }
+    let Some(LoginStatus { args: question, remedy, .. }) = status else {
+        let detail = format!("{version}; only a call can tell whether it has a login");
+        return Diagnosis::warn(name, detail, "`agbctl probe 1 POOL` makes one");
+    };
+    match put(question).await {
+        Ok(_) => Diagnosis::pass(name, format!("{version}, logged in")),
+        Err(_) => {
+            Diagnosis::fail(name, format!("it has no login ({version})"), format!("run `{remedy}`"))
+        }
+    }
+}
+
+/// The first line of what a program answers.
+pub(crate) async fn ask<'a>(
+    program: &str,
+    args: impl IntoIterator<Item = &'a str>,
+) -> Result<String> {
+    let mut command = tokio::process::Command::new(program);
+    command.args(args).current_dir("/").stdin(Stdio::null()).kill_on_drop(true);
+    let answer = tokio::time::timeout(PATIENCE, command.output()).await;
+    let answer = answer.context("it did not answer")?.context("it cannot be started")?;
+    let first_line = |bytes| {
+        one_line(String::from_utf8_lossy(bytes).trim().lines().next().unwrap_or_default(), 200)
+    };
+    ensure!(
+        answer.status.success(),
+        "it ended with {}: {}",
+        answer.status,
+        first_line(&answer.stderr)
+    );
+    Ok(first_line(&answer.stdout))
+}

@@ -1,0 +1,5 @@
+//! Running one of a project's commands, and carrying any job's output into the task's log.
+
+pub(crate) mod lines;
+pub(crate) mod shell;
+pub(crate) mod transcript;

@@ -1,0 +1,148 @@
+//! Running a project's commands in a task's worktree.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use agb_git::Worktree;
+use agb_model::{Bytes, Cause, Failure, Task};
+use agb_process::{Ending, Limits, Stream};
+
+use crate::Site;
+use crate::confinement::{Cell, JobKind};
+use crate::fault::{Fault, Result};
+use crate::job::transcript::{Tail, Transcript};
+use crate::task::assignment::Assignment;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Shell<'a> {
+    pub(crate) site: &'a Site,
+    pub(crate) assignment: &'a Assignment,
+    pub(crate) task: &'a Task,
+    pub(crate) worktree: &'a Worktree,
+}
+
+pub(crate) struct Script<'a> {
+    /// A line for `sh -c`.
+    pub(crate) line: &'a str,
+    /// From the worktree.
+    pub(crate) dir: &'a str,
+    pub(crate) time_limit: Duration,
+    pub(crate) kind: JobKind,
+    /// Variables that it gets unless the agent has them.
+    pub(crate) env: &'a [(&'a str, &'a str)],
+    pub(crate) stdin: &'a str,
+}
+
+pub(crate) struct Ran {
+    pub(crate) ending: Ending,
+    /// Unless it exited with 0.
+    pub(crate) failure: Option<Failure>,
+}
+
+impl<'a> Script<'a> {
+    pub(crate) fn new(line: &'a str, time_limit: Duration) -> Self {
+        let kind = JobKind::Command { has_network: true };
+        Self { line, dir: "", time_limit, kind, env: &[], stdin: "" }
+    }
+}
+
+impl<'a> Shell<'a> {
+    pub(crate) fn new(
+        site: &'a Site,
+        assignment: &'a Assignment,
+        task: &'a Task,
+        worktree: &'a Worktree,
+    ) -> Self {
+        Self { site, assignment, task, worktree }
+    }
+
+    /// Runs one of the project's commands, which `what` names, and logs its output.
+    pub(crate) async fn run(
+        &self,
+        what: &str,
+        script: Script<'_>,
+        mut on_output: impl FnMut(Stream, &[u8]) + Send,
+    ) -> Result<Ran> {
+        self.assignment.say(format_args!("{what}: {}", script.line));
+        let (line, mut transcript) = (script.line, Transcript::new(self.assignment));
+        let ended = self.start(script, |stream, bytes| {
+            transcript.write(stream, bytes);
+            on_output(stream, bytes);
+        });
+        let (ended, output) = (ended.await, transcript.close());
+        let (ending, limits) = ended?;
+        let mut summary = format!("{what} failed: `{line}` {}", describe(ending, &limits));
+        if ending != Ending::Exited(0) {
+            let hint = self.site.wanted_place(&output, self.worktree);
+            summary.extend(hint.map(|hint| format!("; {hint}")));
+        }
+        let failure = Failure::new(Cause::GateFailed, summary).with_evidence(&output);
+        Ok(Ran { ending, failure: (ending != Ending::Exited(0)).then_some(failure) })
+    }
+
+    /// Runs one of agb's own commands, and returns the end of its output instead of logging it.
+    pub(crate) async fn run_quietly(&self, script: Script<'_>) -> Result<(Ending, String)> {
+        let mut tail = Tail::new(Failure::MAX_EVIDENCE_BYTES);
+        let (ending, _) = self.start(script, |_, bytes| tail.push(bytes)).await?;
+        Ok((ending, self.assignment.secrets.mask(&tail.text())))
+    }
+
+    /// Stopping the task is a fault.
+    async fn start(
+        &self,
+        Script { line, dir, time_limit, kind, env, stdin }: Script<'_>,
+        on_output: impl FnMut(Stream, &[u8]) + Send,
+    ) -> Result<(Ending, Limits)> {
+        let dir: PathBuf = self.worktree.path().join(dir).components().collect();
+        let (mut job, scratch) = (
+            self.site.confined_job("/bin/sh", &dir, time_limit, None),
+            self.site.scratches.make()?,
+        );
+        job.args = vec!["-c".into(), line.into()];
+        job.stdin = stdin.into();
+        for (name, value) in env {
+            job.env.entry(name.into()).or_insert(value.into());
+        }
+        let (cell, limits) = (Cell::new(kind, Some(*self), scratch.path()), job.limits);
+        match self.site.run_confined(job, &cell, &self.assignment.stop, on_output).await? {
+            Ending::Cancelled => Err(Fault::stopped()),
+            ending => Ok((ending, limits)),
+        }
+    }
+
+    /// Starts a program the way that a provider is started, and checks where it finds itself.
+    pub(crate) async fn prove_isolation(&self) -> Result<()> {
+        let script =
+            Script::new("pwd -P && git rev-parse --absolute-git-dir", Duration::from_mins(1));
+        let mut said = Vec::new();
+        self.start(script, |_, bytes| said.extend(bytes)).await?;
+        let said = String::from_utf8_lossy(&said);
+        let (tree, git_dir) = (self.worktree.path().display(), self.worktree.git_dir().display());
+        if said == format!("{tree}\n{git_dir}\n") {
+            return Ok(());
+        }
+        Err(Fault::new(Cause::Machine, format!("a program started in {tree} is not in it: {said}")))
+    }
+}
+
+/// How a job that did not succeed ended, to follow its name in a sentence.
+pub(crate) fn describe(ending: Ending, limits: &Limits) -> String {
+    let time = humantime::format_duration;
+    match ending {
+        Ending::Exited(127) => "exited with status 127, as when a command is not found".to_owned(),
+        Ending::Exited(status) => format!("exited with status {status}"),
+        Ending::Signalled(signal) => format!("was killed by signal {signal}"),
+        Ending::TimedOut => format!("{} {}", Failure::OUT_OF_TIME, time(limits.total)),
+        Ending::Silent => format!("was silent for {}", time(limits.silence.unwrap_or_default())),
+        Ending::OutOfMemory => format!(
+            "went over the memory limit of {} GB",
+            Bytes(limits.memory_bytes.unwrap_or_default())
+        ),
+        Ending::OutOfDisk(bytes) => format!(
+            "wrote {} GB, which is more than the disk or `guards.max_work_gb` has room for; \
+             it was ended, and the largest of what it wrote was removed",
+            Bytes(bytes)
+        ),
+        Ending::Cancelled => "was stopped".to_owned(),
+    }
+}

@@ -1,0 +1,270 @@
+//! Source coming from the coordinator, and commits going back. Each side sends only what the other
+//! lacks.
+
+use std::collections::BTreeSet;
+
+use agb_git::{LargeFile, Mirror, Pack, Tags, Trust, Upstream, digest_of_tags};
+use agb_model::{AdHocId, Commit, Task, TaskId, Work};
+use agb_proto::remote::Patience;
+use agb_proto::v1::{
+    FetchLargeFileRequest, FetchRequest, FetchResponse, ShareBaselineRequest, TagList,
+    UploadLargeFileRequest, UploadRequest,
+};
+use agb_proto::{Backoff, pack, parse_all};
+use anyhow::{Context, Result};
+use futures_util::future::try_join_all;
+use tokio_stream::StreamExt;
+use tokio_util::sync::CancellationToken;
+use tonic::{Code, Status};
+
+use crate::Site;
+use crate::disk::workspace::Workspace;
+use crate::fault::Fault;
+use crate::link::dial::{Client, dial};
+
+/// The newest source that the mirror was given.
+const SOURCE_REF: &str = "refs/agb/source";
+
+/// The header of a fetch lists the tags, of which this is room for some 500,000.
+const MAX_HEADER_BYTES: usize = 32 << 20;
+const LARGE_FILES_AT_ONCE: usize = 8;
+
+/// What entitles the agent to some source.
+#[derive(Clone, Copy)]
+pub(crate) enum Reason<'a> {
+    Task(&'a Task),
+    AdHocTask(AdHocId),
+}
+
+/// Brings that source into the mirror of `workspace`, waiting out any loss of the link. Returns the
+/// source's tip, and the workspace as it is to be used for that source.
+pub(crate) async fn fetch(
+    site: &Site,
+    reason: Reason<'_>,
+    stop: &CancellationToken,
+    workspace: &Workspace,
+) -> crate::fault::Result<(Commit, Workspace)> {
+    let (task, ad_hoc, work) = match reason {
+        Reason::Task(task) => (task.id.0, None, Some(&task.work)),
+        Reason::AdHocTask(ad_hoc) => (0, Some(ad_hoc.0), None),
+    };
+    let (base, start) = match work {
+        Some(Work::Check(check)) => (Some(&check.base), None),
+        Some(Work::Build(build)) => (None, build.start.as_ref()),
+        None => (None, None),
+    };
+    let (mirror, agent) = (&workspace.mirror, site.name.to_string());
+    let _turn = stop.run_until_cancelled(mirror.fetch_turn()).await.ok_or_else(Fault::stopped)?;
+    let known = mirror.resolve(SOURCE_REF).await?.into_iter();
+    let request = FetchRequest {
+        agent: agent.clone(),
+        task,
+        ad_hoc,
+        known: known.chain(mirror.kept_submodule_commits().await?).map(String::from).collect(),
+        known_tags: digest_of_tags(&mirror.tags().await?),
+        base: base.map(ToString::to_string),
+    };
+    let download = until_answered(site, |client| download(client, request.clone(), mirror));
+    let downloaded = stop.run_until_cancelled(download).await.ok_or_else(Fault::stopped)?;
+    let (header, pack) = downloaded.context("could not get the source")?;
+    let branch = header.branch.as_deref().map(str::parse).transpose()?;
+    let tip = store(header, pack, mirror).await?;
+
+    let files = large_files_for(mirror, [Some(&tip), base], start).await?;
+    if !files.is_empty() {
+        let request = FetchLargeFileRequest { agent, task, ad_hoc, file: String::new() };
+        let download =
+            until_answered(site, |client| download_large_files(client, &request, &files, mirror));
+        let downloaded = stop.run_until_cancelled(download).await.ok_or_else(Fault::stopped)?;
+        downloaded.context("could not get the Git LFS files")?;
+    }
+    let upstream = branch.map(|branch| Upstream { branch, tip: base.unwrap_or(&tip).clone() });
+    Ok((tip, workspace.following(upstream)))
+}
+
+/// Returns the source's tip.
+async fn store(header: FetchResponse, pack: Pack, mirror: &Mirror) -> Result<Commit> {
+    let (tip, submodules): (Commit, Vec<Commit>) =
+        (header.tip.try_into()?, parse_all(&header.submodules)?);
+    let tags = header.tags.map(parse_tags).transpose()?;
+    let expected = submodules.iter().chain(tags.iter().flat_map(Tags::values)).chain([&tip]);
+    mirror.unpack(pack, &expected.cloned().collect::<Vec<_>>(), Trust::Source).await?;
+    let kept = mirror.kept_submodule_commits().await?;
+    for commit in submodules.iter().filter(|commit| !kept.contains(commit)) {
+        mirror.set_ref(&Mirror::submodule_ref(commit), commit).await?;
+    }
+    if let Some(tags) = &tags {
+        mirror.set_tags(tags).await?;
+    }
+    mirror.set_ref(SOURCE_REF, &tip).await?;
+    Ok(tip)
+}
+
+fn parse_tags(list: TagList) -> Result<Tags> {
+    list.objects.into_iter().map(|(name, object)| Ok((name, object.parse()?))).collect()
+}
+
+/// The Git LFS files that the mirror lacks, for checking out `commits` and applying `start`.
+async fn large_files_for(
+    mirror: &Mirror,
+    commits: [Option<&Commit>; 2],
+    start: Option<&Commit>,
+) -> Result<Vec<LargeFile>> {
+    let (store, mut files) = (mirror.large_files(), BTreeSet::new());
+    for commit in commits.into_iter().flatten() {
+        files.extend(mirror.large_files_in(commit).await?);
+    }
+    if let Some(start) = start {
+        files.extend(mirror.large_files_added(start).await?);
+    }
+    Ok(files.into_iter().filter(|file| !store.has(file)).collect())
+}
+
+/// Hands in a commit, waiting out any loss of the link.
+pub(crate) async fn hand_in(
+    site: &Site,
+    task: TaskId,
+    mirror: &Mirror,
+    commit: &Commit,
+) -> Result<()> {
+    until_answered(site, |client| upload(client, site, task, mirror, commit)).await
+}
+
+/// Hands in a commit if that can be done now, and says whether it was.
+pub(crate) async fn offer(site: &Site, task: TaskId, mirror: &Mirror, commit: &Commit) -> bool {
+    let uploaded = try_once(site, |client| upload(client, site, task, mirror, commit)).await;
+    matches!(uploaded, Some(Ok(())))
+}
+
+/// Gives the coordinator a baseline, or with `None` asks it for one, if that can be done now.
+pub(crate) async fn share_baseline(
+    site: &Site,
+    task: TaskId,
+    key: String,
+    baseline: Option<Vec<u8>>,
+) -> Option<Vec<u8>> {
+    let request =
+        ShareBaselineRequest { agent: site.name.to_string(), task: task.0, key, baseline };
+    let answer = try_once(site, async |mut client: Client| client.share_baseline(request).await);
+    answer.await?.ok()?.into_inner().baseline
+}
+
+async fn download(
+    client: Client,
+    request: FetchRequest,
+    mirror: &Mirror,
+) -> Result<(FetchResponse, Pack)> {
+    let mut client = client.max_decoding_message_size(MAX_HEADER_BYTES);
+    let mut responses = client.fetch(request).await?.into_inner();
+    let header = responses.message().await?.context("the coordinator sent no source")?;
+    let chunks = responses.map(|response| response.map(|response| response.data));
+    let data = pack::collect(chunks, mirror.pack_file()?, u64::MAX).await??;
+    let shallow = parse_all(&header.shallow)?;
+    Ok((header, Pack { data, shallow }))
+}
+
+/// Those that came before the link was lost are not asked for again.
+async fn download_large_files(
+    client: Client,
+    request: &FetchLargeFileRequest,
+    files: &[LargeFile],
+    mirror: &Mirror,
+) -> Result<()> {
+    let missing: Vec<_> = files.iter().filter(|file| !mirror.large_files().has(file)).collect();
+    for some in missing.chunks(LARGE_FILES_AT_ONCE) {
+        let mut downloads = Vec::new();
+        for file in some {
+            downloads.push(download_large_file(client.clone(), request, file, mirror));
+        }
+        try_join_all(downloads).await?;
+    }
+    Ok(())
+}
+
+async fn download_large_file(
+    mut client: Client,
+    request: &FetchLargeFileRequest,
+    file: &LargeFile,
+    mirror: &Mirror,
+) -> Result<()> {
+    let request = FetchLargeFileRequest { file: file.to_string(), ..request.clone() };
+    let responses = client.fetch_large_file(request).await?.into_inner();
+    let chunks = responses.map(|response| response.map(|response| response.data));
+    let content = pack::collect(chunks, mirror.pack_file()?, file.size()).await??;
+    // What only looks like a pointer, such as a test's sample, has no content.
+    if content.metadata()?.len() > 0 {
+        mirror.large_files().add(file, content).await?;
+    }
+    Ok(())
+}
+
+async fn upload(
+    mut client: Client,
+    site: &Site,
+    task: TaskId,
+    mirror: &Mirror,
+    commit: &Commit,
+) -> Result<()> {
+    let (base, store) = (mirror.parent_of(commit).await?, mirror.large_files());
+    for file in mirror.large_files_between(&base, commit).await? {
+        if store.has(&file) {
+            let (agent, task) = (site.name.to_string(), task.0);
+            let header =
+                UploadLargeFileRequest { agent, task, file: file.to_string(), data: vec![] };
+            let chunks = pack::chunks(store.open(&file)?).map_while(Result::ok);
+            let chunks = chunks.map(|data| UploadLargeFileRequest { data, ..Default::default() });
+            client.upload_large_file(tokio_stream::once(header).chain(chunks)).await?;
+        }
+    }
+    let pack = mirror.pack(std::slice::from_ref(commit), &[base]).await?;
+    let (agent, commit) = (site.name.to_string(), commit.to_string());
+    let header = UploadRequest { agent, task: task.0, commit, data: Vec::new() };
+    // A pack that a read error cuts short is refused by the coordinator.
+    let chunks = pack::chunks(pack.data).map_while(Result::ok);
+    let chunks = chunks.map(|data| UploadRequest { data, ..UploadRequest::default() });
+    client.upload(tokio_stream::once(header).chain(chunks)).await?;
+    Ok(())
+}
+
+/// Repeats a call until it succeeds, or fails for a reason that waiting will not mend.
+async fn until_answered<T, F: Future<Output = Result<T>>>(
+    site: &Site,
+    call: impl Fn(Client) -> F,
+) -> Result<T> {
+    let (mut is_linked, mut backoff) = (site.is_linked.subscribe(), Backoff::default());
+    loop {
+        is_linked.wait_for(|is_linked| *is_linked).await?;
+        let tried = try_once(site, &call).await;
+        let why = match tried.map(|result| result.map_err(anyhow::Error::downcast::<Status>)) {
+            Some(Ok(answer)) => return Ok(answer),
+            Some(Err(Ok(status))) if is_refusal(&status) => anyhow::bail!("{}", status.message()),
+            Some(Err(Err(own))) => return Err(own),
+            Some(Err(Ok(status))) => status.message().to_owned(),
+            None => "the coordinator cannot be reached".to_owned(),
+        };
+        let pause = backoff.next_pause();
+        tracing::info!("a transfer failed: {why}; trying again in {} ms", pause.as_millis());
+        // A new link may be to a coordinator that has been mended, so it is tried at once.
+        _ = tokio::time::timeout(pause, is_linked.changed()).await;
+    }
+}
+
+/// `None` if there is no link, or it is lost meanwhile.
+async fn try_once<F: Future>(site: &Site, call: impl FnOnce(Client) -> F) -> Option<F::Output> {
+    let mut is_linked = site.is_linked.subscribe();
+    if !*is_linked.borrow_and_update() {
+        return None;
+    }
+    tokio::select! {
+        answer = async { Some(call(dial(site, Patience::default()).await.ok()?).await) } => answer,
+        _ = is_linked.changed() => None,
+    }
+}
+
+/// A broken connection comes with any of several codes, but never with one of these.
+fn is_refusal(status: &Status) -> bool {
+    matches!(
+        status.code(),
+        Code::InvalidArgument | Code::PermissionDenied | Code::FailedPrecondition
+    )
+}

@@ -15,13 +15,13 @@ pub struct AdHocId(pub u64);
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum AdHocTask {
-    /// Put the same question `width` times at once.
+    /// Asks the same question `width` times at once.
     Calls {
         callee: Callee,
         question: Question,
         width: u32,
     },
-    /// Check the machine, and these providers on it.
+    /// Checks the machine, and these providers on it.
     Checkup(Vec<Provider>),
     Rehearsal(Rehearsal),
 }
@@ -29,7 +29,7 @@ pub enum AdHocTask {
 impl AdHocTask {
     pub const MAX_WIDTH: u32 = 64;
 
-    /// The source that its agent may fetch.
+    /// The commit that the agent may fetch for this task.
     pub fn revision(&self) -> Option<&Revision> {
         match self {
             Self::Calls { question, .. } => question.revision.as_ref(),
@@ -46,7 +46,7 @@ pub struct Revision {
     pub commit: Commit,
 }
 
-/// What a revision needs, so that a model can run the project's commands in it.
+/// What a checkout needs so that a model can run the project's commands in it.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Workshop {
     pub set_up: Vec<SetUpStep>,
@@ -54,14 +54,14 @@ pub struct Workshop {
     pub check_policy: CheckPolicy,
 }
 
-/// For a model whose changes are thrown away.
+/// A prompt for a model that only answers. Any changes that it makes to files are thrown away.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Question {
     pub topic: Topic,
     /// The ticket or the lens that it is about, if any.
     pub subject: String,
     pub prompt: String,
-    /// What the model may read. With none, it is in an empty folder.
+    /// The commit that the model may read. Without one, it runs in an empty folder.
     pub revision: Option<Revision>,
     pub workshop: Box<Workshop>,
     pub time_limit: Duration,
@@ -80,7 +80,8 @@ worded! {
 }
 
 impl Topic {
-    /// A reviewer always answers with findings. A probe is no role's.
+    /// The role in which the model is called. A reviewer always answers with findings, and a probe
+    /// has no role.
     pub fn role(self) -> Option<Role> {
         match self {
             Self::Probe => None,
@@ -90,7 +91,7 @@ impl Topic {
     }
 }
 
-/// A run of a project's set-up and gates, on its base and on broken code.
+/// A trial run of a project's set-up and gates, first on its base and then on broken code.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Rehearsal {
     pub revision: Revision,

@@ -11,14 +11,15 @@ use serde_json::Value;
 use crate::text::one_line;
 use crate::{Finding, Severity};
 
-/// How often a model is asked for one answer.
+/// How many times a model is asked before its unreadable answers count as a failure.
 pub const MAX_ASKINGS: u32 = 3;
 /// The most places at which an object is looked for.
 const MAX_TRIES: usize = 1000;
-/// The most words that introduce an object with no colon, as "My answer is" does.
+/// The most words that may introduce an object without a colon, as "My answer is" does.
 const MAX_LABEL_WORDS: usize = 3;
 
-/// Words by which a model says that it did not do its job. "I could not find a fault" is none.
+/// Matches phrases in which a model says that it did not do its job. "I could not find a fault" is
+/// not one of them.
 static DISCLAIMER: LazyLock<Regex> = LazyLock::new(|| {
     let words = r"(?ix-u)
         \b(?: (?: (?:could|did|have|has|was|were|am|will|I\ do)(?:\ not|n't) | can\ ?not | can't | won't
@@ -43,23 +44,27 @@ static DISCLAIMER: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(words).expect("a valid pattern")
 });
 
-/// What to add to a prompt whose answer could not be read.
+/// The text to add to a prompt when the answer to it could not be read.
 pub fn reminder(why: &str) -> String {
     format!("\nAn earlier answer could not be read: {why}.\n")
 }
 
-/// The last object that has one of `keys`, of which the first is the usual one, and is not quoted.
+/// Finds the last object that has one of `keys` and is not merely quoted. Errors name the first
+/// key.
 pub fn object_with(answer: &str, keys: &[&str]) -> Result<Value, String> {
     Answer::new(answer).given(keys).cloned()
 }
 
-/// Refuses an answer whose words say that the job was not done. For those that let something pass.
+/// Refuses an answer whose prose says that the job was not done. Call this before acting on an
+/// answer that lets something pass.
 pub fn check_not_disowned(answer: &str) -> Result<(), String> {
     Answer::new(answer).check_not_disowned()
 }
 
-/// Every list of findings counts, and one that cannot be read spoils the answer. A grave finding
-/// stands wherever it is. To let a change pass, a list must be given as the answer, with no excuse.
+/// Reads a reviewer's findings. Every list in the answer counts, and one unreadable list makes the
+/// whole answer unreadable. A critical or high finding counts even if it is only quoted. A change
+/// passes only if a list is given as the answer and the reviewer does not say that it failed to
+/// review.
 pub fn findings(answer: &str) -> Result<Vec<Finding>, String> {
     #[derive(Deserialize)]
     struct Written {
@@ -96,16 +101,18 @@ pub fn findings(answer: &str) -> Result<Vec<Finding>, String> {
     Ok(findings)
 }
 
-/// A text, cut at its outermost JSON objects.
+/// An answer, split into its outermost JSON objects and the prose between them.
 struct Answer<'a> {
     objects: Vec<Value>,
-    /// What stands before each object, and after the last.
+    /// The prose before each object, and after the last one.
     words: Vec<&'a str>,
 }
 
 impl<'a> Answer<'a> {
     fn new(mut text: &'a str) -> Self {
-        let (mut objects, mut words, mut from) = (Vec::new(), Vec::new(), 0);
+ let mut objects = Vec::new();
+let mut words = Vec::new();
+let mut from = 0;
         for _ in 0..MAX_TRIES {
             let Some(start) = text[from..].find('{').map(|offset| from + offset) else { break };
             let mut values = serde_json::Deserializer::from_str(&text[start..]).into_iter();
@@ -113,7 +120,8 @@ impl<'a> Answer<'a> {
                 Some(Ok(object)) => {
                     objects.push(object);
                     words.push(&text[..start]);
-                    (text, from) = (&text[start + values.byte_offset()..], 0);
+ text = &text[start + values.byte_offset()..];
+from = 0;
                 }
                 _ => from = start + 1,
             }
@@ -155,7 +163,8 @@ impl<'a> Answer<'a> {
     }
 }
 
-/// Whether a line says that its author did not do the job. "Users could not review" is about others.
+/// Whether a line says that its author did not do the job. "Users could not review" is about other
+/// people, so it does not count.
 fn disclaims(line: &str) -> bool {
     const OTHERS: [&str; 7] = ["admin", "caller", "customer", "one", "people", "they", "user"];
     DISCLAIMER.find_iter(line).any(|found| {
@@ -164,7 +173,8 @@ fn disclaims(line: &str) -> bool {
     })
 }
 
-/// Whether the object between these words is a part of a sentence, going by its own line.
+/// Whether the object between `before` and `after` is part of a sentence. Only its own line is
+/// considered.
 fn is_quoted(before: &str, after: &str) -> bool {
     let is_markup = |character: char| character.is_whitespace() || "`*\"'".contains(character);
     let before = before.rsplit('\n').next().unwrap_or_default();

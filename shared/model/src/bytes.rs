@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 const GB: f64 = 1e9;
 
-/// Arithmetic on it saturates. It prints in gigabytes, without the unit.
+/// A number of bytes. Arithmetic on it saturates. It prints in gigabytes, without the unit.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Bytes(pub u64);
 
@@ -17,8 +17,8 @@ impl Bytes {
         Self((gb * GB).round() as u64)
     }
 
-    /// To a tenth, or a thousandth below 1 GB. Rounded down, so that an amount that is short of a
-    /// limit never shows as that limit.
+    /// The amount in gigabytes, to a tenth, or to a thousandth below 1 GB. It is rounded down, so
+    /// that an amount just short of a limit never shows as that limit.
     pub fn gb(self) -> f64 {
         let step = if self.0 as f64 >= GB { 100_000_000 } else { 1_000_000 };
         (self.0 - self.0 % step) as f64 / GB

@@ -1,22 +1,22 @@
-//! What a change is held to, beyond its gates.
+//! The checks that a change must pass besides its gates.
 
 use serde::{Deserialize, Serialize};
 
-/// The same for all the tickets of a run.
+/// A run has one check policy for all its tickets.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct CheckPolicy {
     /// Whether a planner comes before the builder.
     pub plans: bool,
     /// How many clean reviews in a row a change needs.
     pub reviews: u32,
-    /// Whether the tickets are a tracker's. Their tests must change with their code, and a person
-    /// sees their work before it merges.
+    /// Whether the tickets are a tracker's issues. Their tests must change with their code, and a
+    /// person sees their work before it merges.
     pub is_for_tracker: bool,
     /// Whether a change must measure better than its base, and not only no worse.
     pub needs_improvement: bool,
-    /// Globs of the tests. None means the usual names.
+    /// Globs of the tests. If it is empty, the usual names apply.
     pub test_paths: Vec<String>,
-    /// Globs of the code that needs tests. None means the common languages.
+    /// Globs of the code that needs tests. If it is empty, the common languages do.
     pub code_paths: Vec<String>,
     /// Globs of the files that may hold what looks like a secret.
     pub allow_secrets: Vec<String>,
@@ -27,7 +27,7 @@ pub struct CheckPolicy {
     /// Globs of the ignored files that survive from one run of the gates to the next.
     #[serde(default)]
     pub keep: Vec<String>,
-    /// How much larger a change may make the files, if not the default.
+    /// How many megabytes a change may add, if that is not the default.
     #[serde(default)]
     pub max_added_mb: Option<u32>,
     /// The lines of the checkout's `.git/info/attributes` that name a filter.
@@ -50,18 +50,18 @@ impl CheckPolicy {
     }
 }
 
-/// What an issue's labels excuse it from.
+/// The checks that an issue's labels switch off.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Waivers {
     pub skips_planner: bool,
-    /// It is to change no behaviour, so it needs no improvement and no test.
+    /// The issue is meant to change no behaviour, so it needs no improvement and no test.
     pub is_neutral: bool,
     pub changes_tests: bool,
     pub changes_gates: bool,
 }
 
 impl Waivers {
-    /// What a change that is for two issues is excused from.
+    /// The waivers of a change that is for two issues: those that both have.
     pub fn shared_with(self, other: Self) -> Self {
         Self {
             skips_planner: self.skips_planner && other.skips_planner,

@@ -20,7 +20,7 @@ pub struct Diagnosis {
     pub grade: Grade,
     pub subject: String,
     pub detail: String,
-    /// What to do about it, unless it has passed.
+    /// What to do about it. A check that passed has no fix.
     pub fix: Option<String>,
 }
 

@@ -1,21 +1,23 @@
-//! A diff as a reviewer is shown it: whole, in parts that each fit one call.
+//! Splits a diff for a reviewer into parts that each fit one model call. Nothing is left out.
 
 const MAX_PART_BYTES: usize = 120_000;
-/// A diff of more parts is not reviewed.
+/// A diff with more parts than this is not reviewed.
 pub const MAX_PARTS: usize = 30;
-/// No diff that is longer fits in those.
+/// A longer diff cannot fit in `MAX_PARTS` parts.
 pub const MAX_BYTES: usize = MAX_PART_BYTES * MAX_PARTS;
 
-/// `patches` are by path. A file's patch is cut only if it is too long for a part of its own, and then between lines if
-/// it has any. What a terminal or a tokeniser might hide is spelt out.
+/// Packs `patches`, each a path with its patch, into parts. A patch is cut only if it is too long
+/// for a part of its own, and then between lines if possible. Characters that a terminal or a
+/// tokeniser might hide are escaped.
 pub fn parts(patches: Vec<(String, String)>) -> Vec<String> {
     let mut parts = vec![String::new()];
     for (path, patch) in patches {
-        let (patch, mut heading) = (spelt_out(&patch), String::new());
+ let patch = escape_invisible(&patch);
+let mut heading = String::new();
         let mut rest = patch.as_str();
         while !rest.is_empty() {
             let most = &rest[..rest.floor_char_boundary(MAX_PART_BYTES)];
-            let end = most.rfind('\n').filter(|_| most != rest).map_or(most.len(), |it| it + 1);
+            let end = most.rfind('\n').filter(|_| most != rest).map_or(most.len(), |newline| newline + 1);
             let piece = heading + &rest[..end];
             match parts.last_mut() {
                 Some(part) if part.is_empty() || part.len() + piece.len() <= MAX_PART_BYTES => {
@@ -23,22 +25,23 @@ pub fn parts(patches: Vec<(String, String)>) -> Vec<String> {
                 }
                 _ => parts.push(piece),
             }
-            (rest, heading) = (&rest[end..], format!("(the patch of {path:?} goes on)\n"));
+ rest = &rest[end..];
+heading = format!("(the patch of {path:?} goes on)\n");
         }
     }
     parts
 }
 
-fn spelt_out(text: &str) -> String {
-    let is_unseen = |c: char| {
+fn escape_invisible(text: &str) -> String {
+    let is_invisible = |c: char| {
         c.is_control() && !matches!(c, '\n' | '\t')
             || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{e0000}'..='\u{e007f}')
     };
-    let mut spelt = String::new();
+    let mut escaped = String::new();
     for c in text.replace("\r\n", "\n").chars() {
-        if is_unseen(c) { spelt.extend(c.escape_default()) } else { spelt.push(c) }
+        if is_invisible(c) { escaped.extend(c.escape_default()) } else { escaped.push(c) }
     }
-    spelt
+    escaped
 }
 
 #[cfg(test)]

@@ -1,4 +1,5 @@
-//! What is known of a candidate: the one record that `why` shows and its pull request is written from.
+//! The evidence about a candidate: the one record that `why` shows, and that its pull request's
+//! description is written from.
 
 use std::time::Duration;
 
@@ -17,12 +18,12 @@ pub struct Evidence {
     pub sandbox: Option<String>,
     pub lane: Lane,
     pub round: u32,
-    /// As far as they were run.
+    /// The results of the gates that were run. Later gates may not have been.
     pub gates: Vec<GateResult>,
     /// `None` if nothing could be measured, and passing gates decide.
     pub verdict: Option<Verdict>,
     pub metrics: Vec<Metric>,
-    /// `None` if it was not tried.
+    /// Whether the changed tests fail on the base. It is `None` if that was not tried.
     pub proof: Option<RedThenGreen>,
     pub test_changes: Vec<TestChange>,
     /// How many clean reviews in a row it had.
@@ -107,23 +108,24 @@ pub struct Metric {
     pub better: Better,
     pub base: Option<f64>,
     pub candidate: Option<f64>,
-    /// What it counts as. Never `Mixed`.
+    /// How this metric counts towards the overall verdict. It is never `Mixed`.
     pub verdict: Verdict,
 }
 
-/// The candidate's changed tests, which pass with it, run on the base's code.
+/// The result of running the candidate's changed tests, which pass with it, on the base's code.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct RedThenGreen {
     pub files: Vec<String>,
-    /// The tests that failed there, or else the gate. None if they pass without the change.
+    /// The tests that failed on the base, or the gate if its tests are not known. It is empty if
+    /// they pass without the change.
     pub failed_on_base: Vec<String>,
 }
 
-/// A way in which a change lowers what later ones are held to.
+/// A change that weakens the tests that later changes must pass.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct TestChange {
     pub what: String,
-    /// Whether its ticket said that it would.
+    /// Whether the ticket announced this change.
     pub is_declared: bool,
 }
 
@@ -135,7 +137,7 @@ pub struct Finding {
 }
 
 worded! {
-    /// The worst first.
+    /// Severities are ordered from the worst to the mildest.
     Severity {
         Critical = "critical",
         High = "high",

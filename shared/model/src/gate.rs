@@ -18,12 +18,12 @@ pub struct Gate {
     pub name: String,
     /// A line for `sh -c`.
     pub command: String,
-    /// The folder that it runs in. Empty for the repository's root.
+    /// The folder that it runs in. It is empty for the repository's root.
     pub dir: String,
     #[serde(with = "humantime_serde")]
     pub timeout: Duration,
     pub parser: Parser,
-    /// A glob, from `dir`, of the JUnit files that it writes.
+    /// A glob, relative to `dir`, that matches the JUnit files that it writes.
     pub report: Option<String>,
     pub has_network: bool,
 }
@@ -52,7 +52,7 @@ worded! {
 pub struct Gates(pub Vec<Gate>);
 
 impl Gates {
-    /// The time limit for a project's commands that are no gate.
+    /// The time limit for a project's commands that are not gates, such as its set-up.
     pub fn longest_timeout(&self) -> Duration {
         self.0.iter().map(|gate| gate.timeout).max().unwrap_or_default()
     }
@@ -72,7 +72,7 @@ pub struct GateEntry {
     pub(crate) command: String,
     /// The folder that it runs in. Default: the repository's root.
     pub(crate) dir: Option<String>,
-    /// In place of `gate_timeout`.
+    /// Its time limit, in place of `gate_timeout`.
     pub(crate) timeout: Option<Period>,
     /// The programs that a machine must have for it.
     #[serde(default)]
@@ -81,7 +81,7 @@ pub struct GateEntry {
     pub(crate) parser: Option<Parser>,
     /// A glob, from `dir`, of the JUnit files that it writes.
     pub(crate) report: Option<String>,
-    /// In place of `gate_network`.
+    /// Whether it may use the network, in place of `gate_network`.
     pub(crate) network: Option<bool>,
 }
 
@@ -100,7 +100,7 @@ impl GateEntry {
         Self { command: command.to_owned(), ..Self::default() }
     }
 
-    /// People blank a gate out to drop it. As a command, that would pass anything.
+    /// People blank a gate out to disable it. Run as a command, a blank gate would pass anything.
     pub(crate) fn is_blank(&self) -> bool {
         self.command.trim().is_empty()
     }

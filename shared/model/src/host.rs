@@ -8,8 +8,8 @@ use url::Url;
 
 const LOOPBACK: &str = "localhost";
 
-/// A name or an address, with a port or for every port. A name that starts with `*.` stands for all
-/// its subdomains. `localhost`, `127.0.0.1` and `::1` stand for each other.
+/// A host name or address, with one port or for every port. A name that starts with `*.` stands for
+/// all its subdomains. `localhost`, `127.0.0.1` and `::1` stand for each other.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Host {
     name: String,
@@ -23,7 +23,7 @@ pub struct Host {
 pub struct InvalidHost(String);
 
 impl Host {
-    /// An IPv6 address has no brackets here.
+    /// The name or address. An IPv6 address has no brackets here.
     pub fn name(&self) -> &str {
         &self.name
     }
@@ -40,7 +40,7 @@ impl Host {
         self.name == LOOPBACK || self.name.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
     }
 
-    /// Whether to allow this host is to allow `wanted`.
+    /// Whether allowing this host also allows `wanted`.
     pub fn covers(&self, wanted: &Self) -> bool {
         let has_name = match self.name.strip_prefix('*') {
             Some(ending) => wanted.name.ends_with(ending),
@@ -59,9 +59,10 @@ impl From<SocketAddr> for Host {
 impl FromStr for Host {
     type Err = InvalidHost;
 
-    /// Takes `NAME`, `NAME:PORT`, or a URL, whose scheme may imply the port.
+    /// Accepts `NAME`, `NAME:PORT`, or a URL, whose scheme may imply the port.
     fn from_str(text: &str) -> Result<Self, InvalidHost> {
-        let (text, invalid) = (text.trim(), || InvalidHost(text.to_owned()));
+ let invalid = || InvalidHost(text.to_owned());
+let text = text.trim();
         let is_url = text.contains("://");
         let url = if is_url { text.to_owned() } else { format!("tcp://{text}") };
         let url = Url::parse(&url).map_err(|_| invalid())?;

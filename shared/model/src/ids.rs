@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::text::digest;
 
-/// A text that is not the kind of name it was offered as.
+/// The error for a text that is not a valid name of the expected kind.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{text:?} is not a valid {kind}: {rule}")]
 pub struct InvalidId {
@@ -34,7 +34,8 @@ macro_rules! checked_name {
             }
         }
 
-        /// As its text, but quicker for what is short or shared. Every lookup of a ticket does this.
+        /// Names are ordered as their texts are. This comparison is faster for short or shared
+        /// texts, which matters because every lookup of a ticket uses it.
         impl Ord for $name {
             #[inline]
             fn cmp(&self, other: &Self) -> Ordering {
@@ -95,7 +96,7 @@ checked_name!(
 );
 checked_name!(AgentName, "agent name", is_word, WORD);
 checked_name!(
-    /// Something that a machine is or has, such as `macos`.
+    /// A label for something that a machine is or has, such as `macos`.
     Tag, "tag", is_word, WORD
 );
 checked_name!(
@@ -105,7 +106,8 @@ checked_name!(
 checked_name!(PoolName, "pool name", is_word, WORD);
 checked_name!(ProviderName, "provider name", is_word, WORD);
 checked_name!(
-    /// Whose quota a machine spends. Machines with the same logins name the same account.
+    /// The account whose quota a machine spends. Machines with the same logins name the same
+    /// account.
     Account, "account", is_word, WORD
 );
 checked_name!(
@@ -147,7 +149,7 @@ impl Default for Account {
 }
 
 impl Tag {
-    /// Letter case does not count: people write `macOS`.
+    /// Compares tags without regard to letter case, since people write `macOS`.
     pub fn is(&self, other: &Self) -> bool {
         self.0.eq_ignore_ascii_case(&other.0)
     }
@@ -173,7 +175,7 @@ fn is_repo_name(text: &str) -> bool {
     text.split_once('/').is_some_and(|(owner, name)| is_part(owner) && is_part(name))
 }
 
-/// The rules of `git check-ref-format --branch`.
+/// Applies the rules of `git check-ref-format --branch`.
 fn is_branch(text: &str) -> bool {
     let is_part =
         |part: &str| !part.is_empty() && !part.starts_with('.') && !part.ends_with(".lock");
@@ -189,7 +191,7 @@ fn is_hash(text: &str) -> bool {
     text.len() == 40 && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
 }
 
-/// A plain name that people can recognise by `hint` and that `key` makes unique.
+/// Makes a safe name that people can recognise by `hint` and that `key` makes unique.
 fn derived_name(hint: &str, key: &[&str]) -> String {
     let plain = |c: char| if c.is_ascii_alphanumeric() { c } else { '-' };
     let hint: String = hint.chars().map(plain).take(40).collect();
@@ -226,12 +228,12 @@ impl RepoName {
 }
 
 impl Slug {
-    /// The ref, in agb's mirrors, that keeps a commit which one of the ticket's attempts made.
+    /// The ref in agb's mirrors that keeps a commit from one of the ticket's attempts.
     pub fn rescue_ref(&self, commit: &Commit) -> String {
         format!("refs/rescue/{self}/{}", commit.short())
     }
 
-    /// The ref that keeps a candidate of the ticket's which failed its integration.
+    /// The ref that keeps one of the ticket's candidates after it failed integration.
     pub fn quarantine_ref(&self, commit: &Commit) -> String {
         format!("refs/quarantine/{self}/{}", commit.short())
     }
@@ -266,7 +268,7 @@ impl TicketId {
         }
     }
 
-    /// The same as it stands in a sentence, where an issue has its `#`.
+    /// The short name as it is written in a sentence, where an issue has its `#`.
     pub fn cited(&self) -> String {
         match self {
             Self::Entry { id, .. } => id.to_string(),
@@ -298,7 +300,7 @@ impl fmt::Display for TicketId {
     }
 }
 
-/// One coordinator's time in the lead.
+/// The period during which one coordinator is the primary. Each failover starts a higher term.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Term(pub u64);
 
@@ -309,7 +311,7 @@ impl Term {
         Self(self.0 + 1)
     }
 
-    /// The number after `last` in a sequence that this term continues.
+    /// The number after `last`, in a sequence that continues across terms.
     ///
     /// The term takes the bits above the lowest 40, so that everything a later coordinator counts
     /// is higher than anything an earlier one did, whatever it missed.
@@ -330,12 +332,13 @@ impl Fence {
     }
 }
 
-/// Names a task by the fence of its first grant. Adoption changes the fence and keeps this.
+/// Identifies a task by the fence of its first grant. When the task is adopted, its fence changes
+/// and its id stays.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct TaskId(pub u64);
 
 impl TaskId {
-    /// The one in which it was first granted.
+    /// The term in which the task was first granted.
     pub fn term(self) -> Term {
         Fence(self.0).term()
     }

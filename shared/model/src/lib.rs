@@ -1,4 +1,4 @@
-//! The words that every part of agb shares: ids, tickets, tasks, outcomes, settings and the plan
+//! The types that every part of agb shares: ids, tickets, tasks, outcomes, settings and the plan
 //! format. Nothing here does I/O or reads a clock.
 
 mod ad_hoc;
@@ -9,6 +9,7 @@ mod check_policy;
 mod diagnosis;
 pub mod diff;
 mod evidence;
+mod forge;
 mod gate;
 mod host;
 mod ids;
@@ -45,6 +46,7 @@ pub use evidence::{
     Better, Design, Evidence, Finding, GateResult, Lane, Metric, RedThenGreen, Role, Severity,
     TestChange, TestCounts, Verdict,
 };
+pub use forge::{ForgeConventions, ForgeKind};
 pub use gate::{Gate, GateEntry, Gates, Parser};
 pub use host::{Host, InvalidHost};
 pub use ids::{
@@ -60,7 +62,7 @@ pub use private_keys::KeyMask;
 pub use provider_kind::{BuiltInFamily, BuiltInPool, CliProfile, PoolOffer, ProviderKind};
 pub use pull::{CheckState, ForgeCheck, Merge, Review};
 pub use quota::{Group, Reading, Share, Span, Window};
-pub use run::{Credential, Destination, ForgeKind, Identity, Project, RunSpec, Source, TreeGuard};
+pub use run::{Credential, Destination, Identity, Project, RunSpec, Source, TreeGuard};
 pub use scope::{Globs, InvalidGlob};
 pub use secrets::Secrets;
 pub use task::{Build, Check, Policy, Progress, Stage, Task, Work};

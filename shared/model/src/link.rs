@@ -21,7 +21,7 @@ use crate::{
 pub enum MemberRole {
     Agent,
     Operator,
-    /// A coordinator, whether or not it leads at present.
+    /// A coordinator, whether or not it is the primary at present.
     Standby,
 }
 
@@ -47,7 +47,7 @@ impl std::fmt::Display for MemberRole {
 pub struct Hello {
     pub name: AgentName,
     pub version: String,
-    /// Random for each start of the agent.
+    /// A random number that is new for each start of the agent.
     pub instance: u64,
     /// The tasks that the agent is running, or has a result for.
     pub tasks: BTreeSet<TaskId>,
@@ -58,18 +58,18 @@ pub struct Hello {
 #[derive(Debug, Clone, PartialEq)]
 pub struct Offer {
     pub task: TaskId,
-    /// The latest in which a coordinator knew of it.
+    /// The latest term in which a coordinator knew of the build.
     pub term: Term,
     pub run: String,
     pub ticket: String,
     pub attempt: u32,
-    /// Of the texts that it was built from.
+    /// A digest of the ticket texts that it was built from.
     pub digest: String,
     pub candidate: Option<Commit>,
 }
 
 impl Offer {
-    /// `None` for a check.
+    /// The offer for a build. A check is never offered, so it gives `None`.
     pub fn of(task: &Task) -> Option<Self> {
         let Work::Build(build) = &task.work else { return None };
         Some(Self {
@@ -84,7 +84,7 @@ impl Offer {
     }
 
     pub fn digest<'a>(clump: impl IntoIterator<Item = &'a Brief>) -> String {
-        let texts = clump.into_iter().flat_map(|it| [&*it.name, &it.title, &it.body]);
+        let texts = clump.into_iter().flat_map(|brief| [&*brief.name, &brief.title, &brief.body]);
         crate::text::digest(&texts.collect::<Vec<_>>())
     }
 }
@@ -97,14 +97,14 @@ pub enum FromAgent {
         fence: Fence,
         progress: Progress,
     },
-    /// Sent on every connection until it is acknowledged.
+    /// The task's result. It is sent again on every connection until it is acknowledged.
     Finished {
         task: TaskId,
         fence: Fence,
         progress: Progress,
         outcome: Outcome,
     },
-    /// What a provider said of its quota in the course of a call.
+    /// What a provider reported about its quota during an ordinary call.
     Overheard {
         provider: ProviderName,
         reading: Reading,
@@ -122,12 +122,12 @@ pub enum FromAgent {
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum ToAgent {
-    /// The tasks and offers of the `Hello` that are the agent's. It must stop the others.
+    /// Lists the tasks and offers of the `Hello` that the agent may keep. It must stop the others.
     Welcome {
         term: Term,
         fences: BTreeMap<TaskId, Fence>,
     },
-    /// Sent after `Welcome`, and again when the settings change.
+    /// This is sent after `Welcome`, and again when the settings change.
     Briefing(Briefing),
     Grant {
         fence: Fence,
@@ -137,12 +137,13 @@ pub enum ToAgent {
         task: TaskId,
         permit: Permit,
     },
-    /// Stop the task, and hand in what it left.
+    /// Tells the agent to stop the task and hand in what it left.
     Revoke(TaskId),
     /// The task's result is stored, so the agent may forget it.
     Acknowledge(TaskId),
-    /// Read this provider's quota. The model is for one that tells only in answer to a call. Like
-    /// an ad-hoc task, a probe needs no lease and is forgotten with its connection.
+    /// Asks the agent to read this provider's quota. The model is needed for a provider that
+    /// reports its quota only in answer to a call. Like an ad-hoc task, a probe needs no lease and
+    /// is forgotten with its connection.
     Probe {
         callee: Callee,
         time_limit: Duration,
@@ -151,7 +152,7 @@ pub enum ToAgent {
         id: AdHocId,
         ad_hoc: Box<AdHocTask>,
     },
-    /// Nobody waits for the ad-hoc task any more. Stop it, and say what it has used.
+    /// Nobody waits for the ad-hoc task any more. The agent stops it, and reports what it has used.
     CallOff(AdHocId),
 }
 
@@ -165,7 +166,7 @@ pub struct Briefing {
     pub secret_vars: BTreeSet<String>,
     pub guards: Guards,
     pub confinement: Confinement,
-    /// Where each coordinator of the fleet listens while it leads.
+    /// Where each coordinator of the fleet listens while it is the primary.
     pub coordinators: Vec<Address>,
 }
 
@@ -185,17 +186,17 @@ pub struct Machine {
     /// The account that its own settings name.
     pub account: Option<Account>,
     pub credit: Option<Credit>,
-    /// The briefing's programs that it has.
+    /// Which of the programs named in the briefing it has.
     pub programs: BTreeSet<String>,
-    /// Those that it has looked for in vain.
+    /// Which of those programs it looked for and did not find.
     pub missing_programs: BTreeSet<String>,
-    /// Its system, its processor, and what its own settings add.
+    /// Its operating system, its processor, and the tags that its own settings add.
     pub tags: BTreeSet<Tag>,
     /// The guards that its own settings ask for.
     pub guards: Guards,
     pub headroom: Headroom,
     pub is_on_battery: bool,
-    /// Whether its agent is finishing what it has, to stop.
+    /// Whether its agent is finishing its tasks in order to stop.
     pub is_leaving: bool,
     /// The time since it last woke, if it has slept.
     pub awake_for: Option<Duration>,
@@ -216,14 +217,14 @@ pub struct Credit {
     pub has_key: bool,
 }
 
-/// What a machine has to spare. `None` could not be measured.
+/// What a machine has to spare. A field is `None` if it could not be measured.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Headroom {
     pub disk_free: Option<Bytes>,
     pub memory_total: Option<Bytes>,
     pub memory_available: Option<Bytes>,
     pub load_per_core: Option<f64>,
-    /// Coding CLIs running on the whole machine, anyone's.
+    /// How many coding CLIs are running on the whole machine, whoever started them.
     pub coding_processes: Option<u32>,
     /// How many of those belong to this agent's jobs.
     pub job_coding_processes: u32,

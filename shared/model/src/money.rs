@@ -31,7 +31,7 @@ impl fmt::Display for Usd {
     }
 }
 
-/// What model calls used, as far as their provider says. Arithmetic on it saturates.
+/// What model calls used, as far as their provider reports it. Arithmetic on it saturates.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Usage {
     pub input_tokens: u64,

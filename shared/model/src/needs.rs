@@ -33,7 +33,7 @@ pub const TOOLCHAINS: [&str; 18] = [
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Needs {
-    /// The only agents that may have its work. None means any.
+    /// The only agents that may do the project's work. If it is empty, any agent may.
     pub machines: BTreeSet<AgentName>,
     pub tags: BTreeSet<Tag>,
     pub tools: BTreeSet<String>,
@@ -41,13 +41,17 @@ pub struct Needs {
     pub job_memory: Option<Bytes>,
 }
 
-impl Needs {
+ impl Needs {
+pub fn allows(&self, machine: &AgentName) -> bool {
+self.machines.is_empty() || self.machines.contains(machine)
+}
+
     /// Adds the toolchains that these commands start with, and a Mac for Xcode.
     pub fn add_tools_of(&mut self, set_up: &[SetUpStep], gates: &Gates) {
-        let commands =
-            set_up.iter().map(|it| &it.command).chain(gates.0.iter().map(|it| &it.command));
-        let programs = commands.filter_map(|command| command.split_whitespace().next());
-        self.tools.extend(programs.filter(|it| TOOLCHAINS.contains(it)).map(str::to_owned));
+ let set_up_commands = set_up.iter().map(|step| &step.command);
+let commands = set_up_commands.chain(gates.0.iter().map(|gate| &gate.command));
+let programs = commands.filter_map(|command| command.split_whitespace().next());
+self.tools.extend(programs.filter(|program| TOOLCHAINS.contains(program)).map(str::to_owned));
         if self.tools.contains("xcodebuild") {
             self.tags.extend("macos".parse::<Tag>());
         }
@@ -78,14 +82,8 @@ impl SetUpStep {
         Self { command, creates: Some(".venv".to_owned()), inputs: Vec::new() }
     }
 
-    /// `None` for any other step.
+    /// The arguments of the built-in Python step. Any other step gives `None`.
     pub fn python_arguments(&self) -> Option<&str> {
         Some(self.command.strip_prefix(Self::PYTHON)?.trim())
-    }
-}
-
-impl Needs {
-    pub fn allows(&self, machine: &AgentName) -> bool {
-        self.machines.is_empty() || self.machines.contains(machine)
     }
 }

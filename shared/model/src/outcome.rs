@@ -19,7 +19,7 @@ pub enum Outcome {
         #[serde(default)]
         flaky_gates: Vec<String>,
     },
-    /// `rescued` is whatever the attempt left in its worktree.
+    /// The task failed. `rescued` holds whatever the attempt left in its worktree.
     Failed { failure: Failure, rescued: Option<Commit> },
 }
 
@@ -34,25 +34,25 @@ impl Outcome {
     }
 }
 
-/// Something that went wrong, with the proof.
+/// Something that went wrong, with the evidence for it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Failure {
     pub cause: Cause,
     /// One printable line.
     pub summary: String,
-    /// What a builder needs to mend it, such as the end of a gate's output.
+    /// What a builder needs in order to fix it, such as the end of a gate's output.
     pub evidence: String,
 }
 
 impl Cause {
-    /// Whether a person's answer is what it takes to go on.
+    /// Whether the ticket needs a person's answer before it can go on.
     pub fn is_question(self) -> bool {
         matches!(self, Self::BuilderQuestion | Self::TooVague)
     }
 }
 
 impl Failure {
-    /// The most evidence that is kept. Its end is what counts.
+    /// The most evidence that is kept. Longer evidence loses its beginning, since errors come last.
     pub const MAX_EVIDENCE_BYTES: usize = 16 * 1024;
     /// What a summary says of a program that was ended at its time limit.
     pub const OUT_OF_TIME: &str = "did not finish in";
@@ -73,7 +73,7 @@ impl fmt::Display for Failure {
     }
 }
 
-/// Every way in which an attempt can end without landing. The core's `blame` module says what
+/// Every way in which an attempt can end without landing. The core's table of blame says what
 /// follows from each.
 #[derive(
     Debug,
@@ -105,19 +105,19 @@ pub enum Cause {
     /// The builder changed a submodule, which takes a commit in another repository.
     SubmoduleEdited,
     GateFailed,
-    /// A gate ran out of time, and the base leaves it little to spare on this machine.
+    /// A gate ran out of time, and the base alone nearly does so on this machine too.
     GateTimedOut,
     /// A gate fails, and does so without the change too.
     BaseRed,
-    /// A test of the base's is gone or skipped, or no longer holds.
+    /// One of the base's tests was removed or skipped, or no longer passes.
     TestsWeakened,
     /// Code changed, and no test did.
     Untested,
-    /// It does not measure well enough against its base.
+    /// The change does not measure well enough against its base.
     NotImproved,
     /// A reviewer found something critical or high.
     ReviewFindings,
-    /// It adds more than the project allows, or than a reviewer can be shown.
+    /// The change adds more than the project allows, or more than a reviewer can be shown.
     TooLargeToReview,
     /// A planner or a reviewer was asked several times, and gave no answer that could be read.
     NoAnswer,
@@ -149,7 +149,7 @@ pub enum Cause {
     IntegrationFailed,
     /// The candidate and the base have changed the same files, and the project has a generator.
     Stale,
-    /// Its pull request has a failed check, or a maintainer has asked for a change.
+    /// The pull request has a failed check, or a maintainer has asked for a change.
     FixWanted,
     /// The forge will not take the branch or the pull request.
     PublishRefused,

@@ -1,8 +1,9 @@
 //! Masking private keys, which span many lines and reach a log in many shapes.
 //!
-//! Only the key's own characters are replaced: its markers, and the runs of Base64 near them. What
-//! stands around those stays, be it a prefix on each line or JSON's quotes and escapes. So a key that
-//! never ends hides nothing of what follows. One whose beginning was cut off is known by its end.
+//! Only the key's own characters are replaced: its markers, and the runs of Base64 near them. The
+//! text around those stays, such as a prefix on each line or JSON's quotes and escapes. So a key
+//! that never ends hides nothing of what follows. A key whose beginning was cut off is recognised
+//! by its end marker.
 
 use std::collections::VecDeque;
 use std::sync::LazyLock;
@@ -15,10 +16,11 @@ use crate::secrets::MASK;
 const MAX_GAP_LINES: u32 = 10;
 /// An RSA key of 16,384 bits has about 200 lines.
 const MAX_HELD_LINES: usize = 256;
-/// A longer line is taken in pieces.
+/// A longer line is processed in pieces.
 const MAX_LINE_BYTES: usize = 64 << 10;
 
-/// PEM, OpenSSH, SSH2 and PGP; PuTTY; and the words PRIVATE KEY in Base64, at each of three offsets.
+/// Matches the markers of PEM, OpenSSH, SSH2, PGP and PuTTY keys, and the words PRIVATE KEY in
+/// Base64 at each of three offsets.
 const MARKER: &str = concat!(
     r"-* ?(?:BEGIN|(?<end>END)) [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)? ?-+|Private-Lines:",
     r"|[A-Za-z0-9+/]*(?:UFJJVkFURSBLRV|BSSVZBVEUgS0VZ|QUklWQVRFIEtFW)[A-Za-z0-9+/=]*",
@@ -41,7 +43,8 @@ static RUNS: LazyLock<Regex> = LazyLock::new(|| {
 #[derive(Default)]
 pub struct KeyMask {
     partial_line: Vec<u8>,
-    /// The latest lines, while an end marker could yet show them to be part of a key.
+    /// The latest lines. They are held back while an end marker could still show them to be part of
+    /// a key.
     held: VecDeque<Line>,
     /// For how many more lines a key that has begun may go on.
     open_for: u32,
@@ -62,7 +65,7 @@ impl KeyMask {
         [mask.push(bytes), mask.finish()].concat()
     }
 
-    /// Takes in a chunk, and returns the whole lines that are now safe to show.
+    /// Adds a chunk, and returns the whole lines that are now safe to show.
     pub fn push(&mut self, bytes: &[u8]) -> Vec<u8> {
         self.partial_line.extend(bytes);
         let rest = self.partial_line.split_off(whole_lines(&self.partial_line));
@@ -71,7 +74,7 @@ impl KeyMask {
         if is_idle && !MARKERS.is_match(&lines) && !FULL_LINES.is_match(&lines) {
             return lines;
         }
-        lines.split_inclusive(|&byte| byte == b'\n').for_each(|line| self.take(line));
+        lines.split_inclusive(|&byte| byte == b'\n').for_each(|line| self.add_line(line));
         // A key's last line is short, so one line may follow those that look like its body.
         let body = self.held.iter().rev().skip(1).take_while(|line| line.has_body).count();
         let is_undecided = body > 0 || self.held.back().is_some_and(|line| line.has_body);
@@ -82,7 +85,7 @@ impl KeyMask {
     /// Returns all that was held back.
     pub fn finish(mut self) -> Vec<u8> {
         let line = std::mem::take(&mut self.partial_line);
-        self.take(&line);
+        self.add_line(&line);
         self.held.into_iter().flat_map(|line| line.bytes).collect()
     }
 
@@ -90,10 +93,12 @@ impl KeyMask {
         self.partial_line.len() + self.held.iter().map(|line| line.bytes.len()).sum::<usize>()
     }
 
-    fn take(&mut self, line: &[u8]) {
-        let (mut bytes, mut start) = (Vec::new(), 0);
-        for marker in MARKERS.captures_iter(line) {
-            let (place, is_end) = (marker.get_match().range(), marker.name("end").is_some());
+ fn add_line(&mut self, line: &[u8]) {
+let mut bytes = Vec::new();
+let mut start = 0;
+for marker in MARKERS.captures_iter(line) {
+let place = marker.get_match().range();
+let is_end = marker.name("end").is_some();
             let mut before = line[start..place.start].to_vec();
             let had_body = (is_end || self.open_for > 0) && mask_body(&mut before);
             if had_body && is_end {
@@ -133,7 +138,7 @@ impl KeyMask {
     }
 }
 
-/// How many bytes can be taken now. A line that is too long is cut between words, or else at an
+/// How many bytes can be processed now. A line that is too long is cut between words, or else at an
 /// escape, and never inside a marker.
 fn whole_lines(bytes: &[u8]) -> usize {
     let whole = bytes.iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1);
@@ -167,7 +172,7 @@ fn mask_body(text: &mut Vec<u8>) -> bool {
     has_body
 }
 
-/// The last run of a key may be too short to be told from a word.
+/// Masks the last run of a key, which may be too short to be told from a word.
 fn mask_last_run(text: &mut Vec<u8>) {
     let runs = RUNS.captures_iter(text).filter_map(|found| Some(found.name("run")?.range()));
     if let Some(last) = runs.last().filter(|last| !text[..=last.start].ends_with(&MASK[..2])) {
@@ -175,7 +180,8 @@ fn mask_last_run(text: &mut Vec<u8>) {
     }
 }
 
-/// Words, names in camel case, most paths and commit hashes do not.
+/// Whether a run looks like key material. Words, names in camel case, most paths and commit hashes
+/// do not.
 fn looks_random(run: &[u8]) -> bool {
     let count = |is_of_kind: fn(&u8) -> bool| run.iter().filter(|byte| is_of_kind(byte)).count();
     let (upper, lower) = (count(u8::is_ascii_uppercase), count(u8::is_ascii_lowercase));

@@ -22,9 +22,9 @@ worded! {
 pub struct ForgeCheck {
     pub name: String,
     pub state: CheckState,
-    /// What it says of itself.
+    /// The check's own description of its result.
     pub summary: String,
-    /// The job whose log the forge has.
+    /// The id of its CI job, if the forge keeps that job's log.
     pub job: Option<u64>,
 }
 

@@ -3,13 +3,12 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::text::digest;
 use crate::{
-    Branch, CheckPolicy, Gates, InvalidId, Merge, Needs, Policy, PoolName, RepoId, RepoName, RunId,
+    Branch, CheckPolicy, ForgeKind, Gates, InvalidId, Merge, Needs, Policy, PoolName, RepoId, RepoName, RunId,
     SetUpStep,
 };
 
@@ -32,15 +31,15 @@ pub struct RunSpec {
     pub max_parallel: Option<u32>,
     /// The most builds at once in all the runs on its repository.
     pub max_in_project: Option<u32>,
-    /// Taken as each machine's count of other people's coding CLIs, in place of its measurement.
+    /// If it is set, it replaces each machine's measured count of other people's coding CLIs.
     pub assumed_processes: Option<u32>,
     pub merge: Merge,
-    /// Whether a burn stays for approvals and answers.
+    /// Whether a burn keeps running to wait for approvals and answers.
     pub stays: bool,
 }
 
 impl RunSpec {
-    /// Equal for runs whose checks would give the same verdict on the same tree.
+    /// A digest that is equal for runs whose checks would give the same verdict on the same tree.
     pub fn check_digest(&self) -> String {
         let Self { set_up, gates, needs, check_policy, .. } = self;
         let all =
@@ -84,9 +83,9 @@ impl Source {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Destination {
-    /// Onto the base of the owner's checkout.
+    /// The work lands on the base branch of the owner's checkout.
     Checkout { path: PathBuf, guard: TreeGuard },
-    /// Into a pull request against the base.
+    /// The work goes into a pull request against the base.
     Forge(Project),
 }
 
@@ -114,9 +113,9 @@ impl RepoId {
 /// Which uncommitted changes a checkout may have while agb lands work in it.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct TreeGuard {
-    /// Any, as long as they are not in a landing's way.
+    /// Whether any changes are allowed, as long as they are not in a landing's way.
     pub allow_dirty: bool,
-    /// These paths, relative to the checkout, and what is under them.
+    /// Changes are allowed at and under these paths, which are relative to the checkout.
     pub excused: Vec<PathBuf>,
 }
 
@@ -143,7 +142,7 @@ impl Project {
     }
 }
 
-/// Where the right to use a forge is to be found. It never holds a secret.
+/// Where to find the credential for a forge. It never holds the secret itself.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Credential {
@@ -155,14 +154,6 @@ pub enum Credential {
     App { id: u64, key: PathBuf },
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum ForgeKind {
-    #[default]
-    GitHub,
-    Gitea,
-}
-
 /// A git identity.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Identity {
@@ -171,7 +162,7 @@ pub struct Identity {
 }
 
 impl Identity {
-    /// For a commit that is nobody's.
+    /// The identity for a commit that no person wrote.
     pub fn of_agb() -> Self {
         Self { name: "agb".to_owned(), email: "agb@localhost".to_owned() }
     }

@@ -16,16 +16,10 @@ pub fn sweep() -> Value {
 }
 
 pub fn config() -> Value {
-    let mut schema = of::<Settings>("agb.toml");
-    // A project has the keys of `[pipeline]` too, with the same meanings.
-    let general = schema["definitions"]["Pipeline"]["properties"].clone();
-    for (key, meaning) in general.as_object().into_iter().flatten() {
-        schema["definitions"]["ProjectEntry"]["properties"][key] = meaning.clone();
-    }
-    schema
+ of::<Settings>("agb.toml")
 }
 
-/// In draft 7, which the TOML extensions of editors read too.
+/// Generates a schema in draft 7, which the TOML extensions of editors read too.
 fn of<T: JsonSchema>(title: &str) -> Value {
     let mut schema = SchemaSettings::draft07().into_generator().into_root_schema_for::<T>();
     schema.insert("title".to_owned(), json!(title));

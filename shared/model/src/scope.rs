@@ -46,12 +46,12 @@ impl Globs {
         }
     }
 
-    /// Whether one of the patterns is that very path.
+    /// Whether one of the patterns is exactly this path.
     pub fn names(&self, path: &str) -> bool {
         self.literals.iter().any(|literal| literal == path)
     }
 
-    /// Whether one of the patterns is that path, or one inside it.
+    /// Whether one of the patterns is this path, or a path inside it.
     pub fn names_any_in(&self, path: &str) -> bool {
         self.literals.iter().any(|literal| std::path::Path::new(literal).starts_with(path))
     }

@@ -11,27 +11,31 @@ use crate::KeyMask;
 pub(crate) const MASK: &[u8] = b"[secret]";
 /// A shorter value is too likely to be an ordinary word.
 const MIN_KNOWN_BYTES: usize = 8;
-const KNOWN: &str = "one of agb's own credentials";
+ const KNOWN: &str = "one of agb's own credentials";
 
-static SHAPES: LazyLock<Vec<(&str, Arc<Regex>)>> = LazyLock::new(|| {
-    let shapes = [
-        ("an Anthropic key", r"sk-ant-[a-z]+\d+-[\w-]{40,}"),
-        ("an AWS key", r"(?:AKIA|ASIA)[A-Z0-9]{16}\b"),
-        ("a GitHub token", r"(?:gh[opusr]_[A-Za-z0-9]{36,}|github_pat_\w{50,})"),
-        ("a GitLab token", r"glpat-[\w-]{20,}"),
-        ("a Google key", r"AIza[\w-]{35}"),
-        ("an npm token", r"npm_[A-Za-z0-9]{36}"),
-        ("an OpenAI key", r"sk-(?:(?:proj|svcacct|admin)-[\w-]{40,}|[A-Za-z0-9]{48})"),
-        ("a private key", r"BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?:\s|\\[rn])*[A-Za-z0-9+/]{16,}"),
-        ("a PyPI token", r"pypi-AgE[\w-]{50,}"),
-        ("a Slack token", r"xox[abprs]-\d+-[A-Za-z0-9-]{10,}"),
-        ("a Stripe key", r"[rs]k_live_[A-Za-z0-9]{20,}"),
-    ];
-    let compile = |shape| Regex::new(&format!(r"(?-u)\b{shape}")).expect("a valid pattern");
-    shapes.map(|(kind, shape)| (kind, Arc::new(compile(shape)))).into()
+/// The tokens that are recognised by their form: what a message calls each, and its pattern. A
+/// match refuses a change, so each pattern needs a prefix that ordinary text does not have.
+const TOKEN_PATTERNS: [(&str, &str); 11] = [
+    ("an Anthropic key", r"sk-ant-[a-z]+\d+-[\w-]{40,}"),
+    ("an AWS key", r"(?:AKIA|ASIA)[A-Z0-9]{16}\b"),
+    ("a GitHub token", r"(?:gh[opusr]_[A-Za-z0-9]{36,}|github_pat_\w{50,})"),
+    ("a GitLab token", r"glpat-[\w-]{20,}"),
+    ("a Google key", r"AIza[\w-]{35}"),
+    ("an npm token", r"npm_[A-Za-z0-9]{36}"),
+    ("an OpenAI key", r"sk-(?:(?:proj|svcacct|admin)-[\w-]{40,}|[A-Za-z0-9]{48})"),
+    ("a private key", r"BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?:\s|\\[rn])*[A-Za-z0-9+/]{16,}"),
+    ("a PyPI token", r"pypi-AgE[\w-]{50,}"),
+    ("a Slack token", r"xox[abprs]-\d+-[A-Za-z0-9-]{10,}"),
+    ("a Stripe key", r"[rs]k_live_[A-Za-z0-9]{20,}"),
+];
+
+static TOKENS: LazyLock<Vec<(&str, Arc<Regex>)>> = LazyLock::new(|| {
+    let compile = |pattern| Regex::new(&format!(r"(?-u)\b{pattern}")).expect("a valid pattern");
+    TOKEN_PATTERNS.map(|(kind, pattern)| (kind, Arc::new(compile(pattern)))).into()
 });
 
-/// Not `Debug`, for the same reason that it exists. What one clone learns, all know.
+/// Finds and masks secrets. Its clones share the known values. It does not implement `Debug`, so
+/// that it cannot end up in a log.
 #[derive(Clone, Default)]
 pub struct Secrets {
     known: Arc<RwLock<Vec<Arc<Regex>>>>,
@@ -54,12 +58,12 @@ impl Secrets {
         }
     }
 
-    /// The kind of the first secret that `new` has and `old` had not.
+    /// The kind of the first secret that is in `new` and not in `old`.
     pub fn added(&self, old: &[u8], new: &[u8]) -> Option<&'static str> {
         let (kind, _) = self.patterns().find(|(_, pattern)| {
-            let had: HashSet<_> = pattern.find_iter(old).map(|it| it.as_bytes()).collect();
-            let mut found = pattern.find_iter(new).map(|it| it.as_bytes());
-            // That is how AWS marks the keys in its manuals.
+            let had: HashSet<_> = pattern.find_iter(old).map(|found| found.as_bytes()).collect();
+            let mut found = pattern.find_iter(new).map(|found| found.as_bytes());
+            // AWS ends the sample keys in its manuals with EXAMPLE.
             found.any(|secret| !had.contains(secret) && !secret.ends_with(b"EXAMPLE"))
         })?;
         Some(kind)
@@ -80,7 +84,7 @@ impl Secrets {
 
     fn patterns(&self) -> impl Iterator<Item = (&'static str, Arc<Regex>)> {
         let known = self.known.read().unwrap_or_else(PoisonError::into_inner).clone();
-        known.into_iter().map(|pattern| (KNOWN, pattern)).chain(SHAPES.iter().cloned())
+        known.into_iter().map(|pattern| (KNOWN, pattern)).chain(TOKENS.iter().cloned())
     }
 }
 

@@ -18,7 +18,7 @@ pub struct Task {
     pub repo: RepoId,
     /// Names the ticket in the refs that keep this task's work.
     pub slug: Slug,
-    /// These two are for the agent's log, and for its offers.
+    /// The names of the run and the ticket, for the agent's log and for its offers.
     pub run: String,
     pub ticket: String,
     pub set_up: Vec<SetUpStep>,
@@ -33,10 +33,10 @@ pub enum Work {
     Check(Check),
 }
 
-/// Turn a clump into a candidate: one commit on the base that passes the gates.
+/// Work that turns a clump into a candidate: one commit on the base that passes the gates.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Build {
-    /// The tickets to build together, lowest first. Never empty.
+    /// The tickets to build together, lowest first. There is at least one.
     pub clump: Vec<Brief>,
     pub waivers: Waivers,
     pub attempt: u32,
@@ -48,12 +48,12 @@ pub struct Build {
     pub start: Option<Commit>,
     /// The files that were left out of that work.
     pub left_out: Vec<String>,
-    /// What went wrong last time, for the builder to mend.
+    /// What went wrong last time, for the builder to fix.
     pub feedback: Option<Failure>,
     /// The builder's conversation in an earlier attempt on this machine.
     pub session: Option<Session>,
     /// Whether more tickets wait than there are slots, so that the next worktree is worth preparing.
-    pub is_followed: bool,
+    pub has_tickets_waiting: bool,
     pub rounds: u32,
     pub call_timeout: Duration,
 }
@@ -71,13 +71,15 @@ impl Build {
     }
 }
 
-/// Run the gates on a commit.
+/// Work that runs the gates on a commit.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Check {
     pub commit: Commit,
-    /// What its failures are compared with: the latest commit below it that is not under test.
+    /// The commit that its failures are compared with: the latest one below it that is not under
+    /// test.
     pub base: Commit,
-    /// The tickets that it holds, if it holds several. A failure is then nobody's yet.
+    /// The tickets in the commit, if there are several. A failure cannot then be blamed on one of
+    /// them yet.
     pub batch: Vec<String>,
 }
 
@@ -88,7 +90,7 @@ pub struct Policy {
     pub strikes: u32,
     #[serde(with = "humantime_serde")]
     pub call_timeout: Duration,
-    /// How long a landing may be held up, by a dirty checkout say, before its run stops.
+    /// How long a landing may be held up, for example by a dirty checkout, before its run stops.
     #[serde(with = "humantime_serde")]
     pub landing_timeout: Duration,
     /// How long a run waits for quota before it stops.
@@ -110,11 +112,11 @@ pub struct Policy {
     pub max_batch: u32,
 }
 
-/// How far a task has come. Each report holds the whole story so far and its counts only rise, so
-/// one that is lost or repeated does no harm.
+/// How far a task has come. Each report is cumulative and its counts only rise, so a report that is
+/// lost or repeated does no harm.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Progress {
-    /// Counts the reports, so that a late one is known as such.
+    /// The number of this report, by which an outdated one is recognised.
     pub revision: u32,
     pub stage: Stage,
     pub round: u32,
@@ -131,7 +133,7 @@ pub struct Progress {
     /// Why the previous round went back to the builder.
     pub rejection: Option<String>,
     pub design: Option<Design>,
-    /// Of the latest commit that was judged.
+    /// The evidence about the latest commit that was judged.
     pub evidence: Option<Box<Evidence>>,
     /// The files that differ from the base, as last seen.
     pub files: BTreeSet<String>,
@@ -141,9 +143,10 @@ pub struct Progress {
 }
 
 impl Progress {
-    /// No more `files` are told than this.
-    pub const MAX_REFUSED_HOSTS: usize = 10;
-    pub const MAX_FILES: usize = 2000;
+ /// The most `refused_hosts` that are reported.
+pub const MAX_REFUSED_HOSTS: usize = 10;
+/// The most `files` that are reported.
+pub const MAX_FILES: usize = 2000;
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -157,7 +160,7 @@ pub enum Stage {
 }
 
 impl Stage {
-    /// The role of a call that is made in it.
+    /// The role of a model call that is made in this stage.
     pub fn role(self) -> Role {
         match self {
             Self::Planning => Role::Plan,

@@ -4,12 +4,12 @@ use std::fmt::Display;
 
 use sha2::{Digest, Sha256};
 
-/// `text` with its control characters gone, so that it cannot steer a terminal.
+/// Removes control characters from `text`, so that it cannot send commands to a terminal.
 pub fn printable(text: &str) -> String {
     text.chars().filter(|&c| !c.is_control() || c == '\n' || c == '\t').collect()
 }
 
-/// `text` as one printable line of at most `max_chars` characters.
+/// Turns `text` into one printable line of at most `max_chars` characters.
 pub fn one_line(text: &str, max_chars: usize) -> String {
     let text = printable(text);
     let line =
@@ -20,7 +20,7 @@ pub fn one_line(text: &str, max_chars: usize) -> String {
     line.chars().take(max_chars.saturating_sub(1)).chain(['…']).collect()
 }
 
-/// The first few of `items`, and how many more there are.
+/// Lists the first few of `items`, and says how many more there are.
 pub fn listing<T: Display>(items: &[T]) -> String {
     const SHOWN: usize = 5;
     let shown: Vec<_> = items.iter().take(SHOWN).map(T::to_string).collect();
@@ -30,14 +30,14 @@ pub fn listing<T: Display>(items: &[T]) -> String {
     }
 }
 
-/// `count` with a noun whose plural ends in s.
+/// Writes `count` with a noun whose plural ends in s.
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 /// A "did you mean" for a mistyped `name`, or nothing if no known one is close.
 pub fn suggestion<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
-    // Comparing takes long for a long text, which is no mistyped name anyway.
+    // Comparing a long text is slow, and it is no mistyped name anyway.
     if name.len() > 200 {
         return String::new();
     }

@@ -17,9 +17,9 @@ pub struct TicketSpec {
     /// Whether each strike moves it one tier up.
     pub climbs: bool,
     pub waivers: Waivers,
-    /// The files that an issue says it will change. None means that they are not known.
+    /// The files that an issue says it will change. It is empty if they are not known.
     pub files: Vec<String>,
-    /// Whether it mends a red base, and so waits for no hold.
+    /// Whether it fixes a red base, and so waits for no hold.
     pub is_urgent: bool,
     pub slice: Option<Slice>,
 }
@@ -27,9 +27,7 @@ pub struct TicketSpec {
 impl TicketSpec {
     /// A ticket that needs no other, and of which nothing more is known.
     pub fn new(id: TicketId, brief: Brief) -> Self {
-        let (needs, route, waivers, files) = Default::default();
-        let (climbs, is_urgent, slice) = (false, false, None);
-        Self { id, brief, needs, route, climbs, waivers, files, is_urgent, slice }
+ Self { id, brief, needs: Vec::new(), route: Route::default(), climbs: false, waivers: Waivers::default(), files: Vec::new(), is_urgent: false, slice: None }
     }
 }
 
@@ -38,11 +36,11 @@ impl TicketSpec {
 pub struct Slice {
     /// The spec's number.
     pub of: u64,
-    /// A lower one goes first.
+    /// Slices with lower positions are built first.
     pub position: u64,
 }
 
-/// What a builder is told about a ticket, and held to.
+/// What a builder is told about a ticket, and what its change is checked against.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Brief {
     /// The plan's id, or the issue's number.
@@ -51,17 +49,17 @@ pub struct Brief {
     pub body: String,
     /// What an issue's maintainers have added, oldest first.
     pub comments: Vec<Remark>,
-    /// Globs of the files that may change. None means any file.
+    /// Globs of the files that may change. If it is empty, any file may.
     pub scope: Vec<String>,
     /// Globs of the files that must not change.
     pub rails: Vec<String>,
-    /// What a sweep made it for.
+    /// The target that a sweep made this ticket for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub target: Option<String>,
 }
 
 impl Brief {
-    /// Whether work that was done for this is of use for `other`. A new comment leaves it so.
+    /// Whether work that was done for this brief also serves `other`. Comments make no difference.
     pub fn asks_the_same_as(&self, other: &Self) -> bool {
         *self == Self { comments: self.comments.clone(), ..other.clone() }
     }
@@ -84,6 +82,7 @@ impl Brief {
     }
 }
 
+/// A maintainer's comment on an issue, as the builder sees it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Remark {
     pub author: String,

@@ -61,7 +61,7 @@ impl UtcOffset {
         self.local_millis(time) / DAY.as_millis() as u64
     }
 
-    /// When that day began.
+    /// The start of the local day that `time` is in.
     pub fn midnight_before(self, time: Timestamp) -> Timestamp {
         time - Duration::from_millis(self.local_millis(time) % DAY.as_millis() as u64)
     }

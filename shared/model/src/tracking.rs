@@ -10,10 +10,11 @@ use crate::Timestamp;
 /// A ticket's place in its run. The lowest goes first, and each field breaks ties of those above.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Rank {
-    /// Whether it needs a new pull request. Rework goes first, since no limit on those holds it.
+    /// Whether it needs a new pull request. Rework goes first, since the limit on open pull
+    /// requests does not apply to it.
     pub is_new: bool,
     pub urgency: u8,
-    /// How many files its closure has. Only a burn goes by this.
+    /// How many files it may hold. Only a burn sorts by this.
     pub width: Reverse<u32>,
     pub is_no_bug: bool,
     pub unblocks: Reverse<u32>,
@@ -34,11 +35,11 @@ impl Rank {
 pub struct Approval {
     /// The forge's id for the event that put the label on.
     pub event: u64,
-    /// By the forge's clock.
+    /// When the label was put on, by the forge's clock.
     pub at: Timestamp,
     /// A digest of the title and the body.
     pub text: String,
-    /// Whether agb is putting the label back, which approves nothing new.
+    /// Whether agb itself is putting the label back, which approves nothing new.
     pub is_carried: bool,
 }
 
@@ -57,16 +58,16 @@ pub enum Command {
 /// Which of a repository's comments have been read, so that none is obeyed twice.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Bookmark {
-    /// All that were written before this, by the forge's clock.
+    /// Every comment written before this time, by the forge's clock, has been read.
     pub since: Timestamp,
-    /// The ids of the later ones.
+    /// The ids of the later comments that have been read.
     pub read: BTreeSet<u64>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PullLink {
     pub number: u64,
-    /// Its page, for people.
+    /// The address of its web page.
     pub url: String,
 }
 

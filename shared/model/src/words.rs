@@ -13,7 +13,7 @@ macro_rules! worded {
         impl $name {
             pub const WORDS: &[&str] = &[$($word),+];
 
-            /// Whatever its letter case.
+            /// Reads one of the words, in any letter case.
             pub fn from_word(word: &str) -> Option<Self> {
                 match word.trim().to_lowercase().as_str() {
                     $($word => Some(Self::$variant),)+

@@ -43,6 +43,7 @@ pub(crate) struct SweepFile {
     pool_hint: Option<String>,
 }
 
+/// The keys that plans and sweeps have in common.
 #[derive(Default, Serialize, JsonSchema)]
 struct Frame {
     #[serde(rename = "$schema", skip_serializing_if = "Option::is_none")]

@@ -1,4 +1,5 @@
-//! The order between a plan's tickets: every id is unique, every edge arrives, nothing is circular.
+//! Links a plan's tickets, and checks that every id is unique, that every edge leads to a ticket,
+//! and that there is no cycle.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry::{Occupied, Vacant};
@@ -9,7 +10,8 @@ use petgraph::graph::{DiGraph, NodeIndex};
 use super::{Entry, Findings, Place};
 use crate::text::{listing, suggestion};
 
-/// Looking for a near miss reads every id, so a large plan with many errors gets only a few.
+/// Looking for a similar id reads every id, so a large plan with many errors gets only a few
+/// suggestions.
 const MAX_COMPARISONS: usize = 100_000;
 
 /// An entry whose edges are still only names.
@@ -39,7 +41,7 @@ pub(super) fn link(drafts: Vec<Draft>, findings: &mut Findings) -> Vec<Entry> {
         if node.is_none() {
             comparisons += drafts.len();
             let known = if comparisons <= MAX_COMPARISONS { &drafts[..] } else { &[] };
-            let hint = suggestion(&reference.id, known.iter().map(|it| it.entry.id.as_str()));
+            let hint = suggestion(&reference.id, known.iter().map(|draft| draft.entry.id.as_str()));
             let message = format!("no ticket has the id {:?}{hint}", reference.id);
             findings.error(&reference.place, message);
         }
@@ -75,7 +77,7 @@ pub(super) fn link(drafts: Vec<Draft>, findings: &mut Findings) -> Vec<Entry> {
     graph.node_indices().zip(drafts).map(finish).collect()
 }
 
-/// Each draft's node, by its id in lower case.
+/// Maps each draft's id, in lower case, to its node.
 fn index(drafts: &[Draft], findings: &mut Findings) -> HashMap<String, NodeIndex> {
     let mut nodes = HashMap::new();
     for (position, draft) in drafts.iter().enumerate() {

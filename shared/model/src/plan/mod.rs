@@ -1,6 +1,6 @@
 //! The plan format: a JSON file of tickets, their order and the gates that they must pass.
 //!
-//! Reading never stops at the first mistake. It goes on, so that a person can mend them all at once.
+//! Reading never stops at the first mistake, so that a person can fix them all at once.
 
 mod fields;
 pub(crate) mod file;
@@ -8,7 +8,7 @@ mod findings;
 mod gates;
 mod graph;
 mod json;
-mod order;
+ mod shape;
 mod sweep;
 #[cfg(test)]
 mod tests;
@@ -21,7 +21,7 @@ pub use self::file::write;
 use self::file::{PlanFile, TicketFile};
 pub use self::findings::{Finding, Findings, Place};
 pub use self::json::Unreadable;
-pub use self::order::{Order, Pace};
+ pub use self::shape::{Dependencies, Parallelism};
 pub use self::sweep::Sweep;
 use crate::schema;
 use crate::settings::{Network, Pools, SECRET_FORM, is_secret_entry};
@@ -36,13 +36,14 @@ pub const MAX_PLAN_BYTES: u64 = 32 << 20;
 const MAX_BODY_BYTES: usize = 1 << 20;
 const MAX_GLOB_BYTES: usize = 4 << 10;
 const MAX_DRY_PASSES: u32 = 10;
-/// Hints that plans written for other fleets carry. They are accepted with or without such a pool.
+/// Pool hints that plans written for other fleets may carry. They are accepted even if there is no
+/// such pool.
 const PORTABLE_HINTS: [&str; 4] = ["gemini", "claude", "claude-gpt", "gpt-oss"];
 
 static PLAN_KEYS: LazyLock<Vec<String>> = LazyLock::new(schema::keys::<PlanFile>);
 static TICKET_KEYS: LazyLock<Vec<String>> = LazyLock::new(schema::keys::<TicketFile>);
 
-/// What a plan says, as far as it could be read. It is whole only if there were no errors.
+/// What a plan says, as far as it could be read. It is complete only if there were no errors.
 #[derive(Debug, Default)]
 pub struct Plan {
     /// The repository's path, as written.
@@ -58,7 +59,7 @@ pub struct Plan {
     pub hosts: Vec<String>,
     pub has_open_network: bool,
     pub max_added_mb: Option<u32>,
-    /// `None` leaves it to the project's lockfiles.
+    /// The set-up steps. If it is `None`, they follow from the project's lockfiles.
     pub set_up: Option<Vec<SetUpStep>>,
     pub needs: Needs,
     pub caps: BTreeMap<PoolName, u32>,
@@ -76,9 +77,9 @@ pub struct Entry {
 
 /// Reads a plan that is to run on `pools`.
 pub fn parse(text: &str, pools: &Pools) -> Result<(Plan, Findings), Unreadable> {
-    let json = json::parse(text)?;
+    let document = json::parse(text)?;
     let mut reader = Reader::default();
-    let plan = read_plan(&mut reader, Field::root(&json), pools).unwrap_or_default();
+    let plan = read_plan(&mut reader, Field::root(&document), pools).unwrap_or_default();
     Ok((plan, reader.findings))
 }
 
@@ -91,11 +92,11 @@ fn read_plan(reader: &mut Reader, root: Field, pools: &Pools) -> Option<Plan> {
     let frame = read_frame(reader, &root, pools);
     let tickets = reader.required(&root, "tickets")?;
     let drafts = reader.filled_list(&tickets, "a plan needs at least one ticket");
-    let drafts = drafts.into_iter().filter_map(|it| read_entry(reader, it, pools)).collect();
+    let drafts = drafts.into_iter().filter_map(|ticket| read_entry(reader, ticket, pools)).collect();
     Some(Plan { entries: graph::link(drafts, &mut reader.findings), ..frame })
 }
 
-/// All but the tickets, which a sweep has in common with a plan.
+/// Reads everything but the tickets. A sweep has these keys too.
 fn read_frame(reader: &mut Reader, root: &Field, pools: &Pools) -> Plan {
     let mut plan = Plan {
         repo: reader.required(root, "repo").and_then(|repo| reader.text(&repo)).map(Into::into),
@@ -105,21 +106,19 @@ fn read_frame(reader: &mut Reader, root: &Field, pools: &Pools) -> Plan {
     plan.gates = gates::read(reader, root);
     plan.needs = read_needs(reader, root);
     plan.needs.tools.extend(plan.gates.values().flat_map(|gate| gate.tools.clone()));
-    [plan.test_paths, plan.allow_secrets, plan.keep] =
-        ["test_paths", "allow_secrets", "keep"].map(|key| {
-            let globs = root.get(key).map(|it| reader.list(&it));
-            read_globs(reader, globs)
-        });
+ plan.test_paths = read_glob_list(reader, root, "test_paths");
+plan.allow_secrets = read_glob_list(reader, root, "allow_secrets");
+plan.keep = read_glob_list(reader, root, "keep");
     read_access(reader, root, &mut plan);
     plan.max_added_mb = root.get("max_added_mb").and_then(|limit| reader.count(&limit));
     plan.set_up = root.get("setup").map(|steps| {
-        reader.list(&steps).into_iter().filter_map(|it| read_step(reader, it)).collect()
+        reader.list(&steps).into_iter().filter_map(|step| read_step(reader, step)).collect()
     });
     if let Some(caps) = root.get("caps") {
         plan.caps = read_caps(reader, &caps, pools);
     }
-    let prosecution = root.get("prosecution").and_then(|it| reader.object(it, &["dryPasses"]));
-    if let Some(passes) = prosecution.and_then(|it| it.get("dryPasses")) {
+    let prosecution = root.get("prosecution").and_then(|field| reader.object(field, &["dryPasses"]));
+    if let Some(passes) = prosecution.and_then(|object| object.get("dryPasses")) {
         plan.dry_passes = reader.count(&passes);
         if plan.dry_passes > Some(MAX_DRY_PASSES) {
             reader.findings.error(&passes.place, format!("is over the limit of {MAX_DRY_PASSES}"));
@@ -149,11 +148,11 @@ fn read_access(reader: &mut Reader, root: &Field, plan: &mut Plan) {
 
 fn read_needs(reader: &mut Reader, root: &Field) -> Needs {
     let [machines, tags, tools] = ["machines", "tags", "tools"]
-        .map(|key| root.get(key).map(|it| reader.list(&it)).unwrap_or_default());
+        .map(|key| root.get(key).map(|list| reader.list(&list)).unwrap_or_default());
     Needs {
-        machines: machines.iter().filter_map(|it| reader.name(it)).collect(),
-        tags: tags.iter().filter_map(|it| reader.name(it)).collect(),
-        tools: tools.iter().filter_map(|it| Some(reader.text(it)?.trim().to_owned())).collect(),
+        machines: machines.iter().filter_map(|machine| reader.name(machine)).collect(),
+        tags: tags.iter().filter_map(|tag| reader.name(tag)).collect(),
+        tools: tools.iter().filter_map(|tool| Some(reader.text(tool)?.trim().to_owned())).collect(),
         job_memory: None,
     }
 }
@@ -163,9 +162,8 @@ fn read_step(reader: &mut Reader, step: Field) -> Option<SetUpStep> {
         return Some(SetUpStep { command: reader.text(&step)?.to_owned(), ..SetUpStep::default() });
     }
     let step = reader.object(step, &["command", "creates", "inputs"])?;
-    let inputs = step.get("inputs").map(|it| reader.list(&it));
-    let inputs = read_globs(reader, inputs);
-    let creates = read_globs(reader, step.get("creates").map(|it| vec![it])).pop();
+ let inputs = read_glob_list(reader, &step, "inputs");
+let creates = read_globs(reader, step.get("creates").map(|glob| vec![glob])).pop();
     let command = reader.required(&step, "command")?;
     Some(SetUpStep { command: reader.text(&command)?.to_owned(), creates, inputs })
 }
@@ -200,19 +198,20 @@ fn read_entry(reader: &mut Reader, ticket: Field, pools: &Pools) -> Option<graph
         Some(text)
     });
     let body = body.unwrap_or_default();
-    let title = ticket.get("title").filter(|it| !it.is_blank()).and_then(|it| reader.text(&it));
+    let title = ticket.get("title").filter(|title| !title.is_blank()).and_then(|title| reader.text(&title));
     let title = title.map_or_else(|| headline(body), |title| one_line(title, 200));
 
     let scope = reader.required(&ticket, "scope");
-    let scope = scope.map(|it| reader.filled_list(&it, "name the files that may change"));
-    let rails = ticket.get("rails").map(|it| reader.list(&it));
-    let (scope, rails) = (read_globs(reader, scope), read_globs(reader, rails));
+ let scope = scope.map(|list| reader.filled_list(&list, "name the files that may change"));
+let rails = ticket.get("rails").map(|list| reader.list(&list));
+let scope = read_globs(reader, scope);
+let rails = read_globs(reader, rails);
 
     let route = read_route(reader, &ticket, pools, Tier::default());
 
-    let needs = ticket.get("needs").map(|it| reader.list(&it)).unwrap_or_default();
-    let needs = needs.iter().filter_map(|it| reader.reference(it)).collect();
-    let edges = ticket.get("edges").map(|it| reader.list(&it)).unwrap_or_default();
+    let needs = ticket.get("needs").map(|list| reader.list(&list)).unwrap_or_default();
+    let needs = needs.iter().filter_map(|need| reader.reference(need)).collect();
+    let edges = ticket.get("edges").map(|list| reader.list(&list)).unwrap_or_default();
     let successors = edges.into_iter().filter_map(|edge| {
         let edge = reader.object(edge, &["to"])?;
         let to = reader.required(&edge, "to")?;
@@ -221,15 +220,19 @@ fn read_entry(reader: &mut Reader, ticket: Field, pools: &Pools) -> Option<graph
     let successors = successors.collect();
 
     let id = id?;
-    let (name, body) = (id.to_string(), body.to_owned());
-    let brief = Brief { name, title, body, comments: Vec::new(), scope, rails, target: None };
+ let brief = Brief { name: id.to_string(), title, body: body.to_owned(), comments: Vec::new(), scope, rails, target: None };
     let entry = Entry { id, brief, needs: Vec::new(), route };
     Some(graph::Draft { place: ticket.place, entry, needs, successors })
 }
 
-/// A title for a ticket that has none.
+/// Makes a title from the body of a ticket that has none.
 fn headline(body: &str) -> String {
     one_line(body.trim_start_matches(['#', ' ', '\r', '\n']).lines().next().unwrap_or(""), 72)
+}
+
+ fn read_glob_list(reader: &mut Reader, object: &Field, key: &str) -> Vec<String> {
+let fields = object.get(key).map(|list| reader.list(&list));
+read_globs(reader, fields)
 }
 
 fn read_globs(reader: &mut Reader, fields: Option<Vec<Field>>) -> Vec<String> {
@@ -247,8 +250,8 @@ fn read_globs(reader: &mut Reader, fields: Option<Vec<Field>>) -> Vec<String> {
 
 fn read_route(reader: &mut Reader, object: &Field, pools: &Pools, usual: Tier) -> Route {
     Route {
-        tier: object.get("tier").and_then(|it| read_tier(reader, &it)).unwrap_or(usual),
-        hint: object.get("pool_hint").and_then(|it| read_hint(reader, &it, pools)),
+        tier: object.get("tier").and_then(|tier| read_tier(reader, &tier)).unwrap_or(usual),
+        hint: object.get("pool_hint").and_then(|hint| read_hint(reader, &hint, pools)),
     }
 }
 

@@ -22,12 +22,12 @@ const GLOB_OVERHEAD_BYTES: usize = 32;
 
 static KEYS: LazyLock<Vec<String>> = LazyLock::new(schema::keys::<SweepFile>);
 
-/// What a sweep has beside the keys of a plan.
+/// The keys that a sweep has in addition to those that it shares with a plan.
 #[derive(Debug, Default)]
 pub struct Sweep {
     operation: String,
     listed: Vec<String>,
-    /// Only if none are listed.
+    /// The glob that selects the targets. It is used only if none are listed.
     glob: Option<String>,
     scope: Vec<String>,
     rails: Vec<String>,
@@ -38,7 +38,7 @@ pub struct Sweep {
 #[derive(Default)]
 struct TicketSize {
     fixed_bytes: u64,
-    /// How many times the target stands in it.
+    /// How many times the target appears in it.
     mentions: u64,
 }
 
@@ -49,10 +49,11 @@ impl TicketSize {
 }
 
 impl Sweep {
-    /// The plan has no entries yet.
+    /// Reads a sweep. The plan that is returned has no entries yet.
     pub fn parse(text: &str, pools: &Pools) -> Result<(Plan, Self, Findings), Unreadable> {
-        let (json, mut reader) = (json::parse(text)?, Reader::default());
-        let read = reader.object(Field::root(&json), &KEYS).map(|root| {
+ let document = json::parse(text)?;
+let mut reader = Reader::default();
+        let read = reader.object(Field::root(&document), &KEYS).map(|root| {
             (read_frame(&mut reader, &root, pools), Self::read(&mut reader, &root, pools))
         });
         let (plan, sweep) = read.unwrap_or_default();
@@ -60,27 +61,27 @@ impl Sweep {
     }
 
     fn read(reader: &mut Reader, root: &Field, pools: &Pools) -> Self {
-        let operation = reader.required(root, "operation").and_then(|it| reader.text(&it));
-        if operation.is_some_and(|it| !it.contains(TARGET)) {
+        let operation = reader.required(root, "operation").and_then(|field| reader.text(&field));
+        if operation.is_some_and(|text| !text.contains(TARGET)) {
             reader.findings.error("operation", "must have {target} in it");
-        } else if operation.is_some_and(|it| it.len() > MAX_OPERATION_BYTES) {
+        } else if operation.is_some_and(|text| text.len() > MAX_OPERATION_BYTES) {
             reader.findings.error("operation", "is over the limit of 16 KiB");
         }
 
         let errors = reader.findings.errors.len();
-        let listed = root.get("targets").map(|it| reader.list(&it)).unwrap_or_default();
+        let listed = root.get("targets").map(|list| reader.list(&list)).unwrap_or_default();
         let listed: Vec<_> =
-            listed.iter().filter_map(|it| Some(reader.text(it)?.trim().to_owned())).collect();
-        let glob = root.get("targetGlob").filter(|_| listed.is_empty()).map(|it| vec![it]);
+            listed.iter().filter_map(|target| Some(reader.text(target)?.trim().to_owned())).collect();
+        let glob = root.get("targetGlob").filter(|_| listed.is_empty()).map(|glob| vec![glob]);
         let glob = read_globs(reader, glob).pop();
         if listed.is_empty() && glob.is_none() && reader.findings.errors.len() == errors {
             reader.findings.error("targets", "there are none; list some, or give a `targetGlob`");
         }
 
         let scope = root.get("scopePerTarget");
-        let scope = scope.map(|it| reader.filled_list(&it, "name the files that may change"));
-        let scope = scope.map_or(vec![TARGET.to_owned()], |it| read_globs(reader, Some(it)));
-        let rails = root.get("rails").map(|it| reader.list(&it));
+        let scope = scope.map(|list| reader.filled_list(&list, "name the files that may change"));
+        let scope = scope.map_or(vec![TARGET.to_owned()], |globs| read_globs(reader, Some(globs)));
+        let rails = root.get("rails").map(|list| reader.list(&list));
         Self {
             operation: operation.unwrap_or_default().to_owned(),
             rails: read_globs(reader, rails),
@@ -91,8 +92,9 @@ impl Sweep {
         }
     }
 
-    /// A ticket for each target. `files` are the base's, and `landed` has the number of each target
-    /// that has merged. Those keep their numbers, so no other target is ever taken for one of them.
+    /// Makes a ticket for each target. `files` are the files of the base, and `landed` has the
+    /// number of each target that has merged. Those keep their numbers, so that no other target is
+    /// mistaken for one of them.
     pub fn entries(
         &self,
         files: &[String],
@@ -131,7 +133,7 @@ impl Sweep {
         entries.collect()
     }
 
-    /// What the ticket with that number would ask of `target`, if there can be such a ticket.
+    /// What the ticket with this number would ask for `target`, if such a ticket is possible.
     pub fn brief(&self, number: usize, target: &str) -> Option<Brief> {
         let fits = self.size().for_target(target) <= MAX_PLAN_BYTES;
         fits.then(|| self.entry(number, target).ok()).flatten().map(|entry| entry.brief)
@@ -153,7 +155,8 @@ impl Sweep {
         size
     }
 
-    /// One that has merged still counts, though its operation may have removed its file.
+    /// Lists the targets. One that has merged still counts, though the operation may have removed
+    /// its file.
     fn targets<'a>(
         &'a self,
         files: &'a [String],
@@ -171,7 +174,7 @@ impl Sweep {
         if target.contains(char::is_control) || target.len() > MAX_TARGET_BYTES {
             return Err("a target must be one line, of up to 1 KiB".to_owned());
         }
-        // In one pass, since a file may well be called `{i}`.
+        // Both placeholders are filled in one pass, since a file may be called `{i}`.
         let fill = |text: &str, target: &str| {
             let parts = text.split(TARGET).map(|part| part.replace("{i}", &number.to_string()));
             parts.collect::<Vec<_>>().join(target)
@@ -186,7 +189,8 @@ impl Sweep {
             };
             patterns.iter().map(glob).collect::<Result<Vec<_>, _>>()
         };
-        let (name, body) = (format!("S{number}"), fill(&self.operation, target));
+ let name = format!("S{number}");
+let body = fill(&self.operation, target);
         if body.len() > MAX_BODY_BYTES {
             return Err("its ticket's body is over the limit of 1 MiB".to_owned());
         }

@@ -24,7 +24,7 @@ fn an_edge_names_the_successor_and_needs_names_the_predecessor() {
     ]));
     assert_eq!(lines(&findings.errors), [""; 0]);
     let needs: Vec<Vec<_>> =
-        plan.entries.iter().map(|it| it.needs.iter().map(EntryId::as_str).collect()).collect();
+        plan.entries.iter().map(|entry| entry.needs.iter().map(EntryId::as_str).collect()).collect();
     assert_eq!(needs, [vec![], vec!["tax"], vec!["cart"]]);
     assert_eq!(plan.entries[2].brief.title, "Show it");
     assert_eq!(plan.entries[2].route.tier, Tier::Mid);
@@ -114,4 +114,42 @@ fn a_very_long_chain_does_not_overflow_the_stack() {
         lines(&findings.errors),
         ["tickets[0] (t0): is in a cycle: t0, t1, t2, t3, t4 and 19995 more wait for one another"]
     );
+}
+
+#[test]
+fn only_strict_json_is_accepted() {
+    let too_deep = "[".repeat(200) + &"]".repeat(200);
+    for text in [
+        "",
+        "{repo: 1}",
+        "{'repo': 1}",
+        "[1 2]",
+        "[1,]",
+        "[0x1]",
+        "[+1]",
+        "[.5]",
+        "[NaN]",
+        "[1e999]",
+        "[1] 2",
+        "[/**/]",
+        "[\"a\tb\"]",
+        r#"["\x41"]"#,
+        r#"["\ud800"]"#,
+        "[\u{a0}]",
+        &too_deep,
+    ] {
+        let error = parse(text, &Settings::default().pools()).unwrap_err();
+        assert!(matches!(error, Unreadable::NotJson(_)), "{text}: {error}");
+    }
+}
+
+#[test]
+fn escapes_and_numbers_mean_what_they_do_in_json() {
+    let text = r#"{"re\u0070o": "\ud83d\ude00\/é\n", "caps": {"claude": 2.0e1, "codex": -0}}"#;
+    let (plan, _) = read(text);
+    assert_eq!(plan.repo.as_deref(), Some("😀/é\n"));
+    assert_eq!(plan.caps.into_values().collect::<Vec<_>>(), [20, 0]);
+    for count in ["1.5", "-1", "4294967296"] {
+        assert_eq!(read(&format!(r#"{{"max_added_mb": {count}}}"#)).0.max_added_mb, None);
+    }
 }

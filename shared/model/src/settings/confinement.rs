@@ -1,12 +1,12 @@
-//! The keys that say how far jobs are shut in.
+//! The keys that say how jobs are sandboxed.
 
 use crate::words::worded;
 
 worded! {
     SandboxMode {
-        /// A machine that has none gets no work.
+        /// A machine that has no sandbox gets no work.
         Auto = "auto",
-        /// An agent that has none does not even start.
+        /// An agent that has no sandbox does not start.
         Required = "required",
         Off = "off",
     }
@@ -14,17 +14,17 @@ worded! {
 
 worded! {
     Network {
-        /// Its model's service, the project's registries, and `hosts`.
+        /// A call may reach its model's service, the project's registries, and `hosts`.
         Closed = "closed",
         Open = "open",
     }
 }
 
-/// What one settings file says.
+/// The sandbox keys of one settings file.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Confinement {
     pub sandbox: Option<SandboxMode>,
-    /// Further variables that jobs inherit. A `*` at the end of one stands for any rest.
+    /// Further variables that jobs inherit. A trailing `*` matches any rest of a name.
     pub pass_env: Vec<String>,
     /// Further paths that jobs may read.
     pub readable: Vec<String>,
@@ -33,7 +33,7 @@ pub struct Confinement {
 }
 
 impl Confinement {
-    /// A machine's own keys with its coordinator's. The lists add up.
+    /// Combines a machine's own keys with its coordinator's. The lists are joined.
     pub fn over(self, fallback: &Self) -> Self {
         Self {
             sandbox: self.sandbox.or(fallback.sandbox),
@@ -62,7 +62,8 @@ pub(super) fn check(confinement: &Confinement) -> impl Iterator<Item = String> {
     })
 }
 
-/// What is said of a wrong entry of `secrets`. It is not quoted, in case it is the secret itself.
+/// The message for a wrong entry of `secrets`. It does not quote the entry, which might be the
+/// secret itself.
 pub(crate) const SECRET_FORM: &str =
     "must be a path that starts with `/` or `~/`, or the name of a variable";
 

@@ -6,7 +6,7 @@ use serde::{Deserialize, Deserializer};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Dashboard {
-    /// At [`Self::USUAL`], or at any port of loopback if that is taken.
+    /// It is served at [`Self::USUAL`], or on any loopback port if that one is in use.
     #[default]
     Usual,
     At(SocketAddr),

@@ -16,7 +16,7 @@ pub struct Guards {
     #[serde(rename = "min_disk_gb", deserialize_with = "gigabytes")]
     #[schemars(with = "Option<f64>")]
     pub min_disk: Option<Bytes>,
-    /// Coding CLIs on the whole machine, anyone's. Default: 28.
+    /// The most coding CLIs that may run on the whole machine, whoever started them. Default: 28.
     pub max_agent_processes: Option<u32>,
     /// The ceiling on the sum of the jobs' budgets. Default: 24.
     #[serde(rename = "max_memory_gb", deserialize_with = "gigabytes")]
@@ -34,7 +34,7 @@ pub struct Guards {
     #[serde(rename = "max_work_gb", deserialize_with = "gigabytes")]
     #[schemars(with = "Option<f64>")]
     pub max_work: Option<Bytes>,
-    /// Default: false.
+    /// Whether a machine works while it is on battery. Default: false.
     pub work_on_battery: Option<bool>,
     /// How long a machine that has slept must be awake. Default: 1m.
     #[serde(deserialize_with = "period")]
@@ -45,7 +45,7 @@ pub struct Guards {
 }
 
 impl Guards {
-    /// These keys, with `fallback`'s where they are left out.
+    /// Fills the keys that are left out with those of `fallback`.
     pub fn over(self, fallback: Self) -> Self {
         Self {
             min_disk: self.min_disk.or(fallback.min_disk),

@@ -6,9 +6,9 @@ use serde::Deserialize;
 #[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Labels {
-    /// Default: `ready-for-agent`.
+    /// The label that lets agb build an issue. Default: `ready-for-agent`.
     pub ready: String,
-    /// For an issue that needs a person. Default: `ready-for-human`.
+    /// The label for an issue that needs a person. Default: `ready-for-human`.
     pub parked: String,
     /// Each keeps a ready issue from being built. Default: `hold`, `held`, `pinned`, `needs-info`,
     /// `in-progress`.
@@ -17,14 +17,14 @@ pub struct Labels {
     pub needs_info: String,
     /// What comes before the machine's name in a claim. Default: `claimed:`.
     pub claimed: String,
-    /// For an issue whose slices are built. Default: `spec`.
+    /// The label for an issue whose slices are built. Default: `spec`.
     pub spec: String,
-    /// For an issue that mends a red base. Default: `main-red`.
+    /// The label for an issue that fixes a red base. Default: `main-red`.
     pub main_red: String,
-    /// Four, the most urgent first. An issue with none counts as having the third. Default:
+    /// Four labels, the most urgent first. An issue with none counts as having the third. Default:
     /// `priority:p0` to `priority:p3`.
     pub priorities: [String; 4],
-    /// Default: `bug`.
+    /// The label for a bug, which goes before other issues of its priority. Default: `bug`.
     pub bug: String,
 }
 
@@ -45,9 +45,9 @@ impl Default for Labels {
 }
 
 impl Labels {
-    /// Those that people are meant to find in a repository's list, each with its colour and its use.
+    /// The labels that agb offers to create, each with its colour and its description.
     pub fn offered(&self) -> Vec<[&str; 3]> {
-        let hold = self.hold.first().map(|it| [it.as_str(), "fbca04", "agb leaves it alone"]);
+        let hold = self.hold.first().map(|name| [name.as_str(), "fbca04", "agb leaves it alone"]);
         let always = [
             [self.ready.as_str(), "0e8a16", "agb may build it as it is written"],
             [&self.parked, "d93f0b", "It needs a person"],

@@ -92,17 +92,17 @@ pub struct Coordinator {
     pub dashboard_hosts: Vec<String>,
     /// How long ended runs, their logs and the history behind `report` are kept. Default: 30d.
     retention: Option<Period>,
-    /// Agents beat five times in this period. Default: 15s.
+    /// How long a lease lasts without a heartbeat. Agents send five in this period. Default: 15s.
     lease_ttl: Option<Period>,
     /// The most builds at once. Default: only slots and caps limit.
     pub max_total: Option<NonZeroU32>,
-    /// Default: 30s.
+    /// The time between scans of a project. Default: 30s.
     scan_interval: Option<Period>,
     /// Where a forge may ask for a scan. Default: nowhere.
     pub webhook: Option<SocketAddr>,
     /// The variable with the webhook's secret. Default: `AGB_WEBHOOK_SECRET`.
     webhook_secret_env: Option<String>,
-    /// How long a standby bears with a silent primary. Default: 60s.
+    /// How long a standby waits for a silent primary before it takes over. Default: 60s.
     takeover_after: Option<Period>,
     /// The git remote that decides who is primary. Default: the first project's, by name.
     pub witness: Option<String>,
@@ -145,7 +145,7 @@ impl Coordinator {
 pub struct MinVersion(#[schemars(with = "String")] semver::Version);
 
 impl MinVersion {
-    /// Raise this in the release whose tasks an earlier agent would do wrongly.
+    /// Raise this in any release whose tasks an earlier agent would carry out wrongly.
     const FOR_PROTOCOL: Self = Self(semver::Version::new(0, 1, 0));
 
     pub fn is_met_by(&self, version: &str) -> bool {
@@ -162,9 +162,9 @@ impl std::fmt::Display for MinVersion {
 #[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Agent {
-    /// Default: the host name.
+    /// The machine's name in the fleet. Default: the host name.
     pub name: Option<AgentName>,
-    /// Builds at once. Default: by cores and memory, at most 8.
+    /// The most builds at once. Default: by cores and memory, at most 8.
     pub slots: Option<NonZeroU32>,
     /// What the machine is or has, besides its system and its processor.
     pub tags: BTreeSet<Tag>,
@@ -172,7 +172,7 @@ pub struct Agent {
     pub account: Option<Account>,
     /// Further slots, whose calls an API key pays for.
     pub credit: Option<CreditEntry>,
-    /// Default: auto.
+    /// Whether jobs run in a sandbox. Default: auto.
     sandbox: Option<SandboxMode>,
     /// Further variables that jobs inherit. A `*` stands for any rest.
     pass_env: Vec<String>,
@@ -192,7 +192,7 @@ impl Agent {
 #[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 struct MachineEntry {
-    /// In place of `agent.slots`, unless its own file has that.
+    /// The machine's slots, in place of `agent.slots`, unless its own file has that key.
     slots: Option<NonZeroU32>,
 }
 
@@ -201,7 +201,8 @@ struct MachineEntry {
 pub(crate) struct Period(#[schemars(with = "String")] Duration);
 
 impl Period {
-    /// Far beyond any use, and far below where adding it to a clock would overflow.
+    /// This is longer than anybody needs, and far too short to overflow when it is added to a
+    /// clock.
     const MAX: Duration = Duration::from_hours(24 * 365);
 
     pub(crate) const EXPECTED: &str =
@@ -209,7 +210,7 @@ impl Period {
 
     pub(crate) fn parse(text: &str) -> Option<Self> {
         let duration = humantime::parse_duration(text).ok();
-        duration.filter(|it| (Duration::from_millis(1)..=Self::MAX).contains(it)).map(Self)
+        duration.filter(|duration| (Duration::from_millis(1)..=Self::MAX).contains(duration)).map(Self)
     }
 
     pub(crate) fn or(period: Option<Self>, default: Duration) -> Duration {
@@ -229,20 +230,34 @@ impl<'de> Deserialize<'de> for Period {
 #[error("{0}")]
 pub struct InvalidSettings(String);
 
+impl InvalidSettings {
+    /// Each problem, starting with its place: a line number or a key.
+    pub fn problems(&self) -> impl Iterator<Item = &str> {
+        self.0.lines()
+    }
+
+    /// The message without its leading place, for settings that no person wrote into a file.
+    pub fn without_place(&self) -> &str {
+        self.0.split_once(": ").map_or(&self.0, |(_, message)| message)
+    }
+}
+
 impl Settings {
     pub fn parse(text: &str) -> Result<Self, InvalidSettings> {
         Self::checked(toml::from_str(text).map_err(|error| explain(&error, text))?)
     }
 
-    /// A standby's: those of its primary's file that are for the whole fleet, and over them its own.
+    /// Reads a standby's settings: the fleet-wide keys of its primary's file, overridden by its own
+    /// file.
     pub fn parse_over(fleet: &str, own: &str) -> Result<Self, InvalidSettings> {
         let table = |text: &str| {
-            toml::from_str::<Self>(text).and_then(|_| text.parse()).map_err(|it| explain(&it, text))
+            toml::from_str::<Self>(text).and_then(|_| text.parse()).map_err(|error| explain(&error, text))
         };
         let mut merged: toml::Table = table(fleet)?;
         for (section, keys) in FOR_ONE_MACHINE {
-            let section = merged.get_mut(section).and_then(toml::Value::as_table_mut);
-            section.into_iter().for_each(|it| it.retain(|key, _| !keys.contains(&key)));
+ if let Some(section) = merged.get_mut(section).and_then(toml::Value::as_table_mut) {
+section.retain(|key, _| !keys.contains(&key));
+}
         }
         lay_over(&mut merged, table(own)?);
         Self::checked(merged.try_into().map_err(|error| explain(&error, ""))?)
@@ -271,9 +286,9 @@ impl Settings {
         Pools::resolve(self)
     }
 
-    /// For an agent whose own file gives none.
+    /// The slots of an agent whose own file does not set them.
     pub fn slots_of(&self, agent: &AgentName) -> Option<u32> {
-        self.machines.get(agent).and_then(|it| it.slots).or(self.agent.slots).map(u32::from)
+        self.machines.get(agent).and_then(|machine| machine.slots).or(self.agent.slots).map(u32::from)
     }
 
     pub fn project(&self, repo: &RepoId) -> Option<&ProjectEntry> {
@@ -283,7 +298,7 @@ impl Settings {
     /// The variables that hold the coordinator's own secrets.
     pub fn secret_vars(&self) -> BTreeSet<String> {
         let tokens = self.projects.values().filter_map(|project| project.token_env.clone());
-        let receivers = self.notify.values().flat_map(|it| [&it.url_env, &it.token_env]);
+        let receivers = self.notify.values().flat_map(|receiver| [&receiver.url_env, &receiver.token_env]);
         tokens
             .chain(receivers.flatten().cloned())
             .chain([self.coordinator.webhook_secret_env().to_owned()])
@@ -291,6 +306,7 @@ impl Settings {
     }
 }
 
+/// The keys that a standby does not inherit from its primary, by section.
 const FOR_ONE_MACHINE: [(&str, &[&str]); 2] = [
     ("coordinator", &["listen", "advertise", "dashboard", "dashboard_hosts", "health", "webhook"]),
     ("agent", &["name", "tags", "credit"]),
@@ -316,7 +332,7 @@ fn explain(error: &toml::de::Error, text: &str) -> InvalidSettings {
         Some(given) if !hint.is_empty() => format!("unknown name `{given}`{hint}"),
         _ => PLAIN_WORDS
             .iter()
-            .fold(message.to_owned(), |it, (jargon, plain)| it.replace(jargon, plain)),
+            .fold(message.to_owned(), |message, (jargon, plain)| message.replace(jargon, plain)),
     };
     let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
     InvalidSettings(format!("line {}: {message}", before.matches('\n').count() + 1))

@@ -13,15 +13,15 @@ use crate::{ProviderName, Usage, Usd};
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Price {
-    /// In dollars. Required.
+    /// The price of input, in dollars. Required.
     #[serde(deserialize_with = "dollars")]
     #[schemars(with = "f64")]
     input: Usd,
-    /// For input that is read from a cache. Default: as `input`.
+    /// The price of input that is read from a cache. Default: as `input`.
     #[serde(default, deserialize_with = "some_dollars")]
     #[schemars(with = "Option<f64>")]
     cached: Option<Usd>,
-    /// In dollars. Required.
+    /// The price of output, in dollars. Required.
     #[serde(deserialize_with = "dollars")]
     #[schemars(with = "f64")]
     output: Usd,
@@ -42,9 +42,9 @@ impl Price {
 #[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct CreditEntry {
-    /// Required.
+    /// The provider that the key is for. Required.
     pub provider: ProviderName,
-    /// Required.
+    /// How many further builds may run at once. Required.
     pub slots: NonZeroU32,
     /// The most that they may cost in a day. Required.
     #[serde(rename = "daily_usd", deserialize_with = "dollars")]
@@ -58,7 +58,7 @@ impl Settings {
     /// The variable that holds the key of this machine's credit slots.
     pub fn credit_key_env(&self) -> Option<&str> {
         let credit = self.agent.credit.as_ref()?;
-        let usual = self.provider(&credit.provider).and_then(|it| it.kind.key_variable());
+        let usual = self.provider(&credit.provider).and_then(|provider| provider.kind.key_variable());
         credit.key_env.as_deref().or(usual)
     }
 }
@@ -72,7 +72,7 @@ pub(super) fn check(settings: &Settings) -> Option<String> {
 }
 
 fn dollars<'de, D: Deserializer<'de>>(input: D) -> Result<Usd, D::Error> {
-    let dollars = f64::deserialize(input).ok().filter(|it| *it >= 0.0);
+    let dollars = f64::deserialize(input).ok().filter(|dollars| *dollars >= 0.0);
     let mistake = || D::Error::custom("expected dollars as a plain number, such as 2.5");
     dollars.map(Usd::from_dollars).ok_or_else(mistake)
 }

@@ -33,7 +33,8 @@ pub struct Receiver {
     pub url: Option<String>,
     /// The variable that holds it, in place of `url`.
     pub url_env: Option<String>,
-    /// Default: ntfy or slack for their own hosts, and otherwise json.
+    /// The shape of the webhook's body. Default: ntfy or slack for their own hosts, and otherwise
+    /// json.
     pub format: Option<Shape>,
     /// The variable with a bearer token for it.
     pub token_env: Option<String>,
@@ -49,7 +50,7 @@ impl Receiver {
     }
 
     fn mistake(&self) -> Option<&'static str> {
-        let is_web = |url: &String| ["http://", "https://"].iter().any(|it| url.starts_with(it));
+        let is_web = |url: &String| ["http://", "https://"].iter().any(|scheme| url.starts_with(scheme));
         let ways = [self.url.is_some(), self.url_env.is_some(), !self.command.is_empty()];
         if ways.into_iter().filter(|is_given| *is_given).count() != 1 {
             Some("give one of `url`, `url_env` and `command`")
@@ -64,5 +65,5 @@ impl Receiver {
 }
 
 pub(super) fn check(receivers: &BTreeMap<String, Receiver>) -> impl Iterator<Item = String> {
-    receivers.iter().filter_map(|(name, it)| Some(format!("notify.{name}: {}", it.mistake()?)))
+    receivers.iter().filter_map(|(name, receiver)| Some(format!("notify.{name}: {}", receiver.mistake()?)))
 }

@@ -10,52 +10,78 @@ use serde::Deserialize;
 use super::Period;
 use crate::{CheckPolicy, Gate, GateEntry, Gates, Policy, Source, Usd};
 
-#[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct Pipeline {
-    /// Whether a planner comes before the builder of an issue. Default: true.
-    pub(super) plan: Option<bool>,
-    /// Whether a second model reviews each change to code. Default: true.
-    pub(super) review: Option<bool>,
-    /// Whether an issue's change may measure no better than its base. Default: false.
-    pub(super) accept_unchanged: Option<bool>,
-    /// Whether gates may use the network. Default: true.
-    pub(super) gate_network: Option<bool>,
-    /// How many megabytes one change may add. Default: 10.
-    pub(super) max_added_mb: Option<NonZeroU32>,
-    /// Passes of building and checking in one attempt. Default: 3.
-    pub(super) rounds: Option<NonZeroU32>,
-    /// Failed attempts before a ticket is given up. Default: 2 for plans, 3 for issues.
-    pub(super) strikes: Option<NonZeroU32>,
-    /// For one model call. 10 silent minutes end it too. Default: 30m.
-    pub(super) call_timeout: Option<Period>,
-    /// Default: 20m.
-    pub(super) gate_timeout: Option<Period>,
-    /// How long a landing may be held up before its run stops. Default: 10m.
-    pub(super) landing_timeout: Option<Period>,
-    /// How long a run waits for quota. Default: 6h.
-    pub(super) quota_timeout: Option<Period>,
-    /// The cost at which a ticket is parked. Default: none.
-    #[serde(deserialize_with = "super::money::some_dollars")]
-    #[schemars(with = "Option<f64>")]
-    pub(super) max_ticket_usd: Option<Usd>,
-    /// The wait after an issue's first failure. Default: 15m for scans, none for burns.
-    pub(super) backoff: Option<Period>,
-    /// Whether a ticket waits for the files that others hold. Default: true.
-    pub(super) holds: Option<bool>,
-    /// How long an open pull request or a parked ticket holds its files. Default: 72h.
-    pub(super) hold_ttl: Option<Period>,
-    /// How often one pull request goes back to a builder. Default: 5.
-    pub(super) fix_rounds: Option<u32>,
-    /// The most changes that are gated together and then merged. Default: 32.
-    pub(super) max_batch: Option<NonZeroU32>,
-    /// How long a tripped breaker waits before each trial. Default: 30m.
-    pub(super) breaker_cooldown: Option<Period>,
-    /// Whether an issue must say what blocks it, even if nothing does. Default: false.
-    pub(super) require_blocker_statement: Option<bool>,
-    /// Default: `agb/`.
-    pub(super) branch_prefix: Option<String>,
+/// The one list of the pipeline's keys, which it passes to the macro `$define`. `[pipeline]` and
+/// `[projects.NAME]` both get their fields from it, and each doc comment becomes the key's
+/// description in the JSON schema and the settings reference.
+///
+/// To add a setting, add an `Option` field here, and read it with its default in a method of
+/// [`Pipeline`].
+///
+/// `#[serde(flatten)]` cannot do this job: it lets unknown keys pass, and loses the line numbers of
+/// bad values.
+macro_rules! pipeline_keys {
+    ($define:ident) => {
+        $define! {
+            /// Whether a planner comes before the builder of an issue. Default: true.
+            plan: Option<bool>,
+            /// Whether a second model reviews each change to code. Default: true.
+            review: Option<bool>,
+            /// Whether an issue's change may measure no better than its base. Default: false.
+            accept_unchanged: Option<bool>,
+            /// Whether gates may use the network. Default: true.
+            gate_network: Option<bool>,
+            /// How many megabytes one change may add. Default: 10.
+            max_added_mb: Option<NonZeroU32>,
+            /// How many passes of building and checking one attempt has. Default: 3.
+            rounds: Option<NonZeroU32>,
+            /// The failed attempts after which a ticket is given up. Default: 2 for plans, 3 for
+            /// issues.
+            strikes: Option<NonZeroU32>,
+            /// The time limit of one model call. 10 silent minutes end it too. Default: 30m.
+            call_timeout: Option<Period>,
+            /// The time limit of one gate. Default: 20m.
+            gate_timeout: Option<Period>,
+            /// How long a landing may be held up before its run stops. Default: 10m.
+            landing_timeout: Option<Period>,
+            /// How long a run waits for quota. Default: 6h.
+            quota_timeout: Option<Period>,
+            /// The cost at which a ticket is parked. Default: none.
+            #[serde(deserialize_with = "super::money::some_dollars")]
+            #[schemars(with = "Option<f64>")]
+            max_ticket_usd: Option<Usd>,
+            /// The wait after an issue's first failure. Default: 15m for scans, none for burns.
+            backoff: Option<Period>,
+            /// Whether a ticket waits for the files that others hold. Default: true.
+            holds: Option<bool>,
+            /// How long an open pull request or a parked ticket holds its files. Default: 72h.
+            hold_ttl: Option<Period>,
+            /// How often one pull request goes back to a builder. Default: 5.
+            fix_rounds: Option<u32>,
+            /// The most changes that are gated together and then merged. Default: 32.
+            max_batch: Option<NonZeroU32>,
+            /// How long a tripped breaker waits before each trial. Default: 30m.
+            breaker_cooldown: Option<Period>,
+            /// Whether an issue must say what blocks it, even if nothing does. Default: false.
+            require_blocker_statement: Option<bool>,
+            /// What the names of agb's branches start with. Default: `agb/`.
+            branch_prefix: Option<String>,
+        }
+    };
 }
+
+pub(super) use pipeline_keys;
+
+macro_rules! define_pipeline {
+    ($($(#[$attribute:meta])* $key:ident: $type:ty,)+) => {
+        #[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
+        #[serde(default, deny_unknown_fields)]
+        pub struct Pipeline {
+            $($(#[$attribute])* pub(super) $key: $type,)+
+        }
+    };
+}
+
+pipeline_keys!(define_pipeline);
 
 impl Pipeline {
     pub fn policy(&self, source: &Source) -> Policy {
@@ -93,12 +119,12 @@ impl Pipeline {
         }
     }
 
-    /// `build` comes first, and then the others by name.
+    /// Resolves the gates in the order that they run: `build` first, and then the others by name.
     pub fn gates(&self, entries: &BTreeMap<String, GateEntry>) -> Gates {
         let timeout = Period::or(self.gate_timeout, Duration::from_mins(20));
         let given = entries.iter().filter(|(_, entry)| !entry.is_blank());
         let gates =
-            given.map(|(name, it)| it.resolve(name, timeout, self.gate_network != Some(false)));
+            given.map(|(name, entry)| entry.resolve(name, timeout, self.gate_network != Some(false)));
         let mut gates: Vec<_> = gates.collect();
         gates.sort_by_key(|gate| gate.name != Gate::BUILD);
         Gates(gates)
@@ -108,7 +134,7 @@ impl Pipeline {
         Period::or(self.call_timeout, Duration::from_mins(30))
     }
 
-    /// The one gate `test`.
+    /// The gates of a project whose only gate is `test`.
     pub fn test_gate(&self, command: &str) -> Gates {
         self.gates(&[("test".to_owned(), GateEntry::of(command))].into())
     }
@@ -124,33 +150,5 @@ impl Pipeline {
 
     pub fn branch_prefix(&self) -> &str {
         self.branch_prefix.as_deref().unwrap_or("agb/")
-    }
-
-    /// These keys, with `fallback`'s where they are left out.
-    pub(super) fn over(self, fallback: &Self) -> Self {
-        Self {
-            plan: self.plan.or(fallback.plan),
-            review: self.review.or(fallback.review),
-            accept_unchanged: self.accept_unchanged.or(fallback.accept_unchanged),
-            gate_network: self.gate_network.or(fallback.gate_network),
-            max_added_mb: self.max_added_mb.or(fallback.max_added_mb),
-            rounds: self.rounds.or(fallback.rounds),
-            strikes: self.strikes.or(fallback.strikes),
-            call_timeout: self.call_timeout.or(fallback.call_timeout),
-            gate_timeout: self.gate_timeout.or(fallback.gate_timeout),
-            landing_timeout: self.landing_timeout.or(fallback.landing_timeout),
-            quota_timeout: self.quota_timeout.or(fallback.quota_timeout),
-            max_ticket_usd: self.max_ticket_usd.or(fallback.max_ticket_usd),
-            backoff: self.backoff.or(fallback.backoff),
-            holds: self.holds.or(fallback.holds),
-            hold_ttl: self.hold_ttl.or(fallback.hold_ttl),
-            fix_rounds: self.fix_rounds.or(fallback.fix_rounds),
-            max_batch: self.max_batch.or(fallback.max_batch),
-            breaker_cooldown: self.breaker_cooldown.or(fallback.breaker_cooldown),
-            require_blocker_statement: self
-                .require_blocker_statement
-                .or(fallback.require_blocker_statement),
-            branch_prefix: self.branch_prefix.or_else(|| fallback.branch_prefix.clone()),
-        }
     }
 }

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::pipeline::pipeline_keys;
 use super::{Network, Period, Pipeline, SECRET_FORM, is_secret_entry};
 use crate::gate::WrittenGate;
 use crate::{
@@ -16,96 +17,89 @@ use crate::{
 
 pub const GITHUB_API: &str = "https://api.github.com";
 
-#[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct ProjectEntry {
-    /// OWNER/NAME. Required, and no two projects may have the same.
-    pub repo: Option<RepoName>,
-    /// Default: github.
-    pub forge: ForgeKind,
-    /// Default: github.com's. Gitea's ends in `/api/v1`.
-    api_url: Option<String>,
-    /// Default: what the forge says.
-    pub clone_url: Option<String>,
-    /// The variable with its token. Default: `GH_TOKEN`, `GITHUB_TOKEN`, then `gh auth token`.
-    pub(super) token_env: Option<String>,
-    /// A GitHub App, in place of a token.
-    app_id: Option<u64>,
-    /// The file with that App's private key.
-    app_key: Option<PathBuf>,
-    /// Whether scans build its ready issues. Default: false.
-    pub dispatch: bool,
-    /// Whether scans triage its maintainers' issues. Default: false.
-    pub triage: bool,
-    /// The most builds at once. Default: no limit of its own.
-    pub max_parallel: Option<NonZeroU32>,
-    /// With this many open, scans start no more. Default: 20.
-    max_open_prs: Option<u32>,
-    /// Default: approved.
-    merge: Option<Merge>,
-    /// Checks to wait for, besides the branch's own. A `*` stands for any text.
-    pub required_checks: Option<Vec<String>>,
-    /// Globs of the files whose change `auto` leaves to a person.
-    pub protected_paths: Vec<String>,
-    /// The command that brings generated files up to date. Default: as AGENTS.md declares.
-    generator: Option<String>,
-    /// Globs of those files.
-    generated: Vec<String>,
-    /// The commands that a change must pass, by name. Default: the test command that its files
-    /// suggest.
-    #[schemars(with = "BTreeMap<String, WrittenGate>")]
-    pub gate: BTreeMap<String, GateEntry>,
-    /// Globs of its tests. Default: the usual names.
-    test_paths: Vec<String>,
-    /// Globs of the code that needs tests. Default: the common languages.
-    code_paths: Vec<String>,
-    /// Globs of the files that may hold what looks like a secret.
-    allow_secrets: Vec<String>,
-    /// Commands that prepare a worktree. Default: by its lockfiles.
-    setup: Option<Vec<StepEntry>>,
-    /// Globs of the ignored files that survive from one run of the gates to the next.
-    keep: Vec<String>,
-    /// The files and variables with credentials that set-up may read, such as `~/.npmrc`.
-    secrets: Vec<String>,
-    /// What a provider's call may reach, besides its service and the registries.
-    hosts: Vec<String>,
-    /// With `open` it may reach any host. Default: closed.
-    network: Option<Network>,
-    /// The only agents that may have its work. Default: any.
-    machines: BTreeSet<AgentName>,
-    /// What such a machine must be tagged with.
-    tags: BTreeSet<Tag>,
-    /// The programs that it must have.
-    tools: BTreeSet<String>,
-    /// In place of `guards.job_memory_gb`.
-    #[serde(deserialize_with = "super::guards::gigabytes")]
-    #[schemars(with = "Option<f64>")]
-    job_memory_gb: Option<Bytes>,
+/// Defines [`ProjectEntry`] with its own keys, followed by those of `[pipeline]`.
+macro_rules! define_project_entry {
+    ($($(#[$attribute:meta])* $key:ident: $type:ty,)+) => {
+        #[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
+        #[serde(default, deny_unknown_fields)]
+        pub struct ProjectEntry {
+            /// OWNER/NAME. Required, and no two projects may have the same.
+            pub repo: Option<RepoName>,
+            /// The kind of forge that hosts it. Default: github.
+            pub forge: ForgeKind,
+            /// The forge's API. Default: github.com's. Gitea's ends in `/api/v1`.
+            api_url: Option<String>,
+            /// The address that git fetches from and pushes to. Default: what the forge says.
+            pub clone_url: Option<String>,
+            /// The variable with its token. Default: `GH_TOKEN`, `GITHUB_TOKEN`, then `gh auth
+            /// token`.
+            pub(super) token_env: Option<String>,
+            /// A GitHub App, in place of a token.
+            app_id: Option<u64>,
+            /// The file with that App's private key.
+            app_key: Option<PathBuf>,
+            /// Whether scans build its ready issues. Default: false.
+            pub dispatch: bool,
+            /// Whether scans triage its maintainers' issues. Default: false.
+            pub triage: bool,
+            /// The most builds at once. Default: no limit of its own.
+            pub max_parallel: Option<NonZeroU32>,
+            /// With this many of agb's pull requests open, scans start no more issues. Default: 20.
+            max_open_prs: Option<u32>,
+            /// Which pull requests agb merges. Default: approved.
+            merge: Option<Merge>,
+            /// Checks to wait for, besides the branch's own. A `*` stands for any text.
+            pub required_checks: Option<Vec<String>>,
+            /// Globs of the files whose change `auto` leaves to a person.
+            pub protected_paths: Vec<String>,
+            /// The command that brings generated files up to date. Default: as AGENTS.md declares.
+            generator: Option<String>,
+            /// Globs of those files.
+            generated: Vec<String>,
+            /// The commands that a change must pass, by name. Default: the test command that its
+            /// files suggest.
+            #[schemars(with = "BTreeMap<String, WrittenGate>")]
+            pub gate: BTreeMap<String, GateEntry>,
+            /// Globs of its tests. Default: the usual names.
+            test_paths: Vec<String>,
+            /// Globs of the code that needs tests. Default: the common languages.
+            code_paths: Vec<String>,
+            /// Globs of the files that may hold what looks like a secret.
+            allow_secrets: Vec<String>,
+            /// Commands that prepare a worktree. Default: by its lockfiles.
+            setup: Option<Vec<StepEntry>>,
+            /// Globs of the ignored files that survive from one run of the gates to the next.
+            keep: Vec<String>,
+            /// The files and variables with credentials that set-up may read, such as `~/.npmrc`.
+            secrets: Vec<String>,
+            /// What a provider's call may reach, besides its service and the registries.
+            hosts: Vec<String>,
+            /// With `open` it may reach any host. Default: closed.
+            network: Option<Network>,
+            /// The only agents that may have its work. Default: any.
+            machines: BTreeSet<AgentName>,
+            /// What such a machine must be tagged with.
+            tags: BTreeSet<Tag>,
+            /// The programs that it must have.
+            tools: BTreeSet<String>,
+            /// The memory budget of each job, in place of `guards.job_memory_gb`.
+            #[serde(deserialize_with = "super::guards::gigabytes")]
+            #[schemars(with = "Option<f64>")]
+            job_memory_gb: Option<Bytes>,
 
-    // The keys of `[pipeline]`. Flattening that type in would let unknown keys pass unnoticed.
-    plan: Option<bool>,
-    review: Option<bool>,
-    accept_unchanged: Option<bool>,
-    gate_network: Option<bool>,
-    max_added_mb: Option<NonZeroU32>,
-    rounds: Option<NonZeroU32>,
-    strikes: Option<NonZeroU32>,
-    call_timeout: Option<Period>,
-    gate_timeout: Option<Period>,
-    landing_timeout: Option<Period>,
-    quota_timeout: Option<Period>,
-    #[serde(deserialize_with = "super::money::some_dollars")]
-    #[schemars(with = "Option<f64>")]
-    max_ticket_usd: Option<Usd>,
-    backoff: Option<Period>,
-    holds: Option<bool>,
-    hold_ttl: Option<Period>,
-    fix_rounds: Option<u32>,
-    max_batch: Option<NonZeroU32>,
-    breaker_cooldown: Option<Period>,
-    require_blocker_statement: Option<bool>,
-    branch_prefix: Option<String>,
+            $($(#[$attribute])* $key: $type,)+
+        }
+
+        impl ProjectEntry {
+            /// The project's pipeline: its own keys, with `general`'s where it leaves them out.
+            pub fn pipeline(&self, general: &Pipeline) -> Pipeline {
+                Pipeline { $($key: self.$key.as_ref().or(general.$key.as_ref()).cloned(),)+ }
+            }
+        }
+    };
 }
+
+pipeline_keys!(define_project_entry);
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(
@@ -118,7 +112,7 @@ pub(crate) enum StepEntry {
 }
 
 impl ProjectEntry {
-    /// `None` leaves it to the project's lockfiles.
+    /// The set-up steps. If it is `None`, they follow from the project's lockfiles.
     pub fn set_up(&self) -> Option<Vec<SetUpStep>> {
         let step = |entry: &StepEntry| match entry.clone() {
             StepEntry::Command(command) => SetUpStep { command, ..SetUpStep::default() },
@@ -186,62 +180,33 @@ impl ProjectEntry {
         }
     }
 
-    /// The project's own pipeline keys over the general ones.
-    pub fn pipeline(&self, general: &Pipeline) -> Pipeline {
-        Pipeline {
-            plan: self.plan,
-            review: self.review,
-            accept_unchanged: self.accept_unchanged,
-            gate_network: self.gate_network,
-            max_added_mb: self.max_added_mb,
-            rounds: self.rounds,
-            strikes: self.strikes,
-            call_timeout: self.call_timeout,
-            gate_timeout: self.gate_timeout,
-            landing_timeout: self.landing_timeout,
-            quota_timeout: self.quota_timeout,
-            max_ticket_usd: self.max_ticket_usd,
-            backoff: self.backoff,
-            holds: self.holds,
-            hold_ttl: self.hold_ttl,
-            fix_rounds: self.fix_rounds,
-            max_batch: self.max_batch,
-            breaker_cooldown: self.breaker_cooldown,
-            require_blocker_statement: self.require_blocker_statement,
-            branch_prefix: self.branch_prefix.clone(),
-        }
-        .over(general)
-    }
-
     pub fn merge(&self) -> Merge {
         self.merge.unwrap_or(Merge::Approved)
     }
 }
 
 pub(super) fn check(projects: &BTreeMap<String, ProjectEntry>) -> Vec<String> {
-    let (mut problems, mut names) = (Vec::new(), BTreeMap::new());
-    for (name, project) in projects {
-        if let Some(twin) = project.repo.as_ref().and_then(|it| names.insert(it.lowercase(), name))
-        {
-            problems.push(format!("projects.{name}: has the same `repo` as projects.{twin}"));
-        }
-        if project.app_id.is_some() != project.app_key.is_some() {
-            problems.push(format!("projects.{name}: a GitHub App needs `app_id` and `app_key`"));
-        } else if project.app_id.is_some()
-            && (project.token_env.is_some() || project.forge == ForgeKind::Gitea)
-        {
-            problems
-                .push(format!("projects.{name}: an App is for GitHub, in place of `token_env`"));
-        }
-        if project.repo.is_none() {
-            problems.push(format!("projects.{name}: needs `repo = \"OWNER/NAME\"`"));
-        }
-        if project.forge == ForgeKind::Gitea && project.api_url.is_none() {
-            problems.push(format!("projects.{name}: Gitea needs `api_url`, ending in /api/v1"));
-        }
+ let mut problems = Vec::new();
+let mut names = BTreeMap::new();
+for (name, project) in projects {
+if let Some(repo) = &project.repo && let Some(twin) = names.insert(repo.lowercase(), name) {
+problems.push(format!("projects.{name}: has the same `repo` as projects.{twin}"));
+}
+let forge = project.forge.conventions();
+if project.app_id.is_some() != project.app_key.is_some() {
+problems.push(format!("projects.{name}: a GitHub App needs `app_id` and `app_key`"));
+} else if project.app_id.is_some() && (project.token_env.is_some() || !forge.has_apps) {
+problems.push(format!("projects.{name}: an App is for GitHub, in place of `token_env`"));
+}
+if project.repo.is_none() {
+problems.push(format!("projects.{name}: needs `repo = \"OWNER/NAME\"`"));
+}
+if project.api_url.is_none() && !forge.has_default_api {
+problems.push(format!("projects.{name}: {} needs `api_url`, ending in {}", forge.name, forge.api_path));
+}
         for (gate, entry) in &project.gate {
             let mistakes = entry.mistakes(gate).into_iter();
-            problems.extend(mistakes.map(|it| format!("projects.{name}.gate.{gate}: {it}")));
+            problems.extend(mistakes.map(|mistake| format!("projects.{name}.gate.{gate}: {mistake}")));
         }
         for (key, globs) in [
             ("test_paths", &project.test_paths),
@@ -252,7 +217,7 @@ pub(super) fn check(projects: &BTreeMap<String, ProjectEntry>) -> Vec<String> {
             ("keep", &project.keep),
         ] {
             let mistakes = globs.iter().filter_map(|glob| Globs::check(glob).err());
-            problems.extend(mistakes.map(|it| format!("projects.{name}.{key}: {it}")));
+            problems.extend(mistakes.map(|mistake| format!("projects.{name}.{key}: {mistake}")));
         }
         let mistakes = project.hosts.iter().filter_map(|host| host.parse::<Host>().err());
         problems.extend(mistakes.map(|mistake| format!("projects.{name}.hosts: {mistake}")));
@@ -261,8 +226,8 @@ pub(super) fn check(projects: &BTreeMap<String, ProjectEntry>) -> Vec<String> {
         }
         for step in project.set_up().unwrap_or_default() {
             let mistakes =
-                step.inputs.iter().chain(&step.creates).filter_map(|it| Globs::check(it).err());
-            problems.extend(mistakes.map(|it| format!("projects.{name}.setup: {it}")));
+                step.inputs.iter().chain(&step.creates).filter_map(|glob| Globs::check(glob).err());
+            problems.extend(mistakes.map(|mistake| format!("projects.{name}.setup: {mistake}")));
         }
     }
     problems

@@ -15,13 +15,13 @@ use crate::{DAY, Family, Share, Timestamp, Usd, UtcOffset};
 pub struct Quota {
     /// The age at which a reading is taken again. Default: 5m.
     interval: Option<Period>,
-    /// Default: 1m.
+    /// How long one reading of the quota may take. Default: 1m.
     probe_timeout: Option<Period>,
-    /// From here up, a family's cap is its base. Default: 50.
+    /// With at least this much quota left, a family's cap is its base. Default: 50.
     #[serde(rename = "full_pct", deserialize_with = "percent")]
     #[schemars(with = "f64")]
     pub full: Share,
-    /// From here up, it is half of that. Default: 25.
+    /// With at least this much left, the cap is half of the base. Default: 25.
     #[serde(rename = "half_pct", deserialize_with = "percent")]
     #[schemars(with = "f64")]
     pub half: Share,
@@ -64,7 +64,8 @@ impl Default for Quota {
 }
 
 impl Quota {
-    /// The age at which a reading is taken again. At least a second, so that probes never spin.
+    /// The age at which a reading is taken again. It is at least a second, so that probes never
+    /// spin.
     pub fn interval(&self) -> Duration {
         Period::or(self.interval, Duration::from_mins(5)).max(Duration::from_secs(1))
     }
@@ -81,17 +82,18 @@ pub struct Working {
     /// Local time, such as `"09:00-18:00"`. Required.
     #[schemars(with = "String")]
     hours: Hours,
-    /// Default: mon to fri.
+    /// The days on which you work. Default: mon to fri.
     #[serde(default = "monday_to_friday")]
     days: BTreeSet<Weekday>,
-    /// Required.
+    /// What is kept for you during those hours. Required.
     #[serde(rename = "reserve_pct", deserialize_with = "percent")]
     #[schemars(with = "f64")]
     pub reserve: Share,
 }
 
 impl Working {
-    /// When the working hours that `time` is in end. Hours past midnight belong to the day before.
+    /// If `time` is within working hours, returns when they end. Hours past midnight belong to the
+    /// day before.
     pub fn end_after(&self, time: Timestamp, offset: UtcOffset) -> Option<Timestamp> {
         let today = offset.midnight_before(time);
         [today, today - DAY].into_iter().find_map(|day| {
@@ -102,7 +104,7 @@ impl Working {
     }
 }
 
-/// Times since one midnight, written like `"09:00-18:00"`.
+/// A range of times, measured from one midnight and written like `"09:00-18:00"`.
 #[derive(Debug, Clone, Copy, PartialEq)]
 struct Hours {
     from: Duration,
@@ -156,7 +158,7 @@ fn monday_to_friday() -> BTreeSet<Weekday> {
 }
 
 fn percent<'de, D: Deserializer<'de>>(input: D) -> Result<Share, D::Error> {
-    let percent = f64::deserialize(input).ok().filter(|it| (0.0..=100.0).contains(it));
+    let percent = f64::deserialize(input).ok().filter(|percent| (0.0..=100.0).contains(percent));
     let mistake = || D::Error::custom("expected a percentage as a plain number from 0 to 100");
     percent.map(Share::from_percent).ok_or_else(mistake)
 }

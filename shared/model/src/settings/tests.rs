@@ -23,9 +23,9 @@ fn each_built_in_provider_serves_every_tier_by_itself() {
     };
     assert_eq!(models("claude"), ["claude/haiku", "claude/sonnet", "claude/opus"]);
     assert_eq!(models("gemini"), ["gemini-flash/flash", "gemini-flash/flash", "gemini-pro/pro"]);
-    assert!(models("codex").iter().chain(&models("agy")).all(|it| !it.ends_with('/')));
+    assert!(models("codex").iter().chain(&models("agy")).all(|model| !model.ends_with('/')));
 
-    let caps = pools.iter().map(|it| format!("{} {} {}", it.name, it.cap, pools.base(&it.family)));
+    let caps = pools.iter().map(|pool| format!("{} {} {}", pool.name, pool.cap, pools.base(&pool.family)));
     let expected =
         ["claude 4 4", "codex 4 4", "gemini-flash 8 12", "gemini-pro 4 12", "gpt-oss 2 4"];
     assert_eq!(caps.collect::<Vec<_>>(), expected);
@@ -151,8 +151,8 @@ fn a_gate_is_a_command_or_a_table_and_build_comes_first() {
     let settings = Settings::parse(&text).unwrap();
     let shop = &settings.projects["shop"];
     let gates = shop.pipeline(&settings.pipeline).gates(&shop.gate).0;
-    let shown = gates.iter().map(|it| {
-        format!("{} {:?} {:?} {} {}", it.name, it.dir, it.timeout, it.parser, it.has_network)
+    let shown = gates.iter().map(|gate| {
+        format!("{} {:?} {:?} {} {}", gate.name, gate.dir, gate.timeout, gate.parser, gate.has_network)
     });
     let expected = [
         r#"build "" 1200s auto false"#,
@@ -172,5 +172,14 @@ fn a_gate_is_a_command_or_a_table_and_build_comes_first() {
         let error =
             Settings::parse(&project(&format!("gate.test = {gate}"))).unwrap_err().to_string();
         assert!(error.contains(mistake), "{error}");
+    }
+}
+
+#[test]
+fn a_projects_pipeline_keys_are_checked_like_the_general_ones() {
+    for key in crate::schema::keys::<Pipeline>() {
+        let general = error(&format!("[pipeline]\n\n{key} = []"));
+        assert!(general.starts_with("line 3: "), "{general}");
+        assert_eq!(error(&format!("[projects.shop]\nrepo = 'a/b'\n{key} = []")), general);
     }
 }

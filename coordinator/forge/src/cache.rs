@@ -1,44 +1,65 @@
-//! Answers that are kept for conditional requests. GitHub charges nothing for "not modified".
+ //! Responses that are kept for conditional requests. GitHub does not count a "not modified" answer
+//! against the rate limit.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use http::Response;
 use http::header::{ETAG, HeaderValue};
+use lru::LruCache;
 use url::Url;
 
-const MAX_BYTES: usize = 32 << 20;
-/// What an answer costs besides its body.
+const MAX_BYTES: usize = 64 << 20;
+/// The memory that a response takes besides its body.
 const OVERHEAD_BYTES: usize = 2 << 10;
 
-/// When `recent` is full it replaces `older`, so what is asked for again and again stays.
-#[derive(Default)]
+/// When it is full, the responses that were used least recently are dropped.
 pub(crate) struct Cache {
-    recent: HashMap<Url, Known>,
-    recent_bytes: usize,
-    older: HashMap<Url, Known>,
+    entries: LruCache<Url, Cached>,
+    bytes: usize,
 }
 
 #[derive(Clone)]
-pub(crate) struct Known {
+pub(crate) struct Cached {
     pub(crate) etag: HeaderValue,
     pub(crate) response: Arc<Response<String>>,
 }
 
-impl Cache {
-    pub(crate) fn get(&self, url: &Url) -> Option<Known> {
-        self.recent.get(url).or_else(|| self.older.get(url)).cloned()
-    }
+impl Cached {
+    fn bytes(&self) -> usize { self.response.body().len() + OVERHEAD_BYTES }
+}
 
-    pub(crate) fn keep(&mut self, url: &Url, response: &Arc<Response<String>>) {
+impl Default for Cache {
+    fn default() -> Self { Self { entries: LruCache::unbounded(), bytes: 0 } }
+}
+
+impl Cache {
+    pub(crate) fn get(&mut self, url: &Url) -> Option<Cached> { self.entries.get(url).cloned() }
+
+    pub(crate) fn insert(&mut self, url: &Url, response: &Arc<Response<String>>) {
         let Some(etag) = response.headers().get(ETAG).cloned() else { return };
-        let size = |response: &Response<String>| response.body().len() + OVERHEAD_BYTES;
-        let replaced = self.recent.insert(url.clone(), Known { etag, response: response.clone() });
-        self.recent_bytes += size(response);
-        self.recent_bytes -= replaced.map_or(0, |known| size(&known.response));
-        if self.recent_bytes > MAX_BYTES {
-            self.older = std::mem::take(&mut self.recent);
-            self.recent_bytes = 0;
+        let entry = Cached { etag, response: response.clone() };
+        self.bytes += entry.bytes();
+        if let Some(replaced) = self.entries.put(url.clone(), entry) { self.bytes -= replaced.bytes(); }
+        while self.bytes > MAX_BYTES && let Some((_, evicted)) = self.entries.pop_lru() {
+            self.bytes -= evicted.bytes();
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_full_cache_drops_what_was_used_least_recently() {
+        let url = |number: u32| Url::parse(&format!("http://127.0.0.1/{number}")).unwrap();
+        let body = " ".repeat(MAX_BYTES / 4 - OVERHEAD_BYTES);
+        let response = Arc::new(Response::builder().header(ETAG, "1").body(body).unwrap());
+        let mut cache = Cache::default();
+        for number in [1, 2, 3, 4, 4] { cache.insert(&url(number), &response); }
+        cache.get(&url(1));
+        cache.insert(&url(5), &response);
+        let kept: Vec<_> = (1..=5).filter(|&number| cache.get(&url(number)).is_some()).collect();
+        assert_eq!(kept, [1, 3, 4, 5]);
     }
 }

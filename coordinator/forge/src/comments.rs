@@ -13,20 +13,20 @@ use crate::people::{User, name_of};
 use crate::{Error, Forge};
 
 impl Forge {
-    /// Oldest first.
+    /// The comments on an issue or pull request, oldest first.
     pub async fn comments_on(&self, number: u64) -> Result<Vec<Comment>, Error> {
         self.comments(&format!("/issues/{number}/comments"), &[]).await
     }
 
-    /// Those on all its issues and pull requests that were written or edited from `since` on.
+    /// The comments on all issues and pull requests that were written or edited from `since` on.
     pub async fn comments_since(&self, since: Timestamp) -> Result<Vec<Comment>, Error> {
         // GitHub's bound is exclusive.
         let since = (since - Duration::from_secs(1)).to_string();
         self.comments("/issues/comments", &[("since", &since)]).await
     }
 
-    /// Makes agb's comment on an issue read `text`, which starts with its mark. Looking first makes
-    /// this safe to repeat after an answer was lost.
+    /// Sets the text of agb's comment on an issue. `text` starts with the status mark. It looks for
+    /// the comment first, so it is safe to repeat after an answer was lost.
     pub async fn set_status(&self, number: u64, text: &str) -> Result<(), Error> {
         let own = self.status_among(&self.comments_on(number).await?).await?;
         let (method, path) = match own {
@@ -37,7 +37,7 @@ impl Forge {
         self.write::<IgnoredAny>(method, &path, &json!({ "body": text })).await.map(drop)
     }
 
-    /// agb's own among the comments on one issue.
+    /// Finds agb's own comment among those on one issue.
     pub async fn status_among(&self, comments: &[Comment]) -> Result<Option<Comment>, Error> {
         for comment in comments.iter().filter(|comment| comment.is_marked()) {
             // Anybody can type the mark.
@@ -64,7 +64,7 @@ struct Wire {
     body: Option<String>,
     #[serde(deserialize_with = "parse_time")]
     created_at: Timestamp,
-    /// Gitea leaves this empty on a pull request, and gives the next.
+    /// On a pull request, Gitea leaves this empty and sets `pull_request_url`.
     issue_url: Option<String>,
     pull_request_url: Option<String>,
 }

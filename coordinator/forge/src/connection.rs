@@ -1,8 +1,8 @@
 //! The connection to a forge under one login, and the one place that sends it a request.
 //!
 //! A request is sent once, within a time limit, to a URL under the configured API. It follows no
-//! redirect, so the token goes to no other host, a write cannot turn into a read, and an issue that
-//! was transferred is not taken for one of ours.
+//! redirect. So the token goes to no other host, a write cannot turn into a read, and an issue that
+//! was transferred is not mistaken for one of ours.
 
 use std::collections::BTreeMap;
 use std::error::Error as StdError;
@@ -21,31 +21,31 @@ use serde_json::Value;
 use url::Url;
 
 use crate::cache::Cache;
-use crate::limits::{Limits, Pace};
+ use crate::dialect::{self, Dialect};
+use crate::limits::{Limits, WritePacer};
 use crate::{App, Error, Forge, refusal};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// Covers a whole exchange. octocrab's read timeout would not stop a reply that trickles in.
+/// This covers a whole exchange. octocrab's read timeout would not stop a reply that trickles in.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
-const GITEA_API_PATH: &str = "/api/v1";
 
 pub enum Login {
     Token(String),
     App(Box<App>),
 }
 
-/// Keep one for each login: a forge's limits are the login's, whatever repository it is used for.
+/// Keep one connection for each login, since rate limits apply to a login across all repositories.
 pub struct Connection {
-    pub(crate) kind: ForgeKind,
+ pub(crate) dialect: &'static dyn Dialect,
     pub(crate) api: Url,
     login: Login,
     octocrab: Octocrab,
-    memory: Mutex<Memory>,
-    pace: tokio::sync::Mutex<Pace>,
+ state: Mutex<State>,
+pacer: tokio::sync::Mutex<WritePacer>,
 }
 
 #[derive(Default)]
-pub(crate) struct Memory {
+pub(crate) struct State {
     cache: Cache,
     limits: Limits,
     /// The present names of repositories that have been renamed.
@@ -56,22 +56,24 @@ pub(crate) struct Memory {
 pub(crate) struct Reply<T> {
     pub(crate) headers: HeaderMap,
     pub(crate) body: T,
-    /// Whether it is an earlier answer that still holds, with that answer's headers.
-    pub(crate) is_kept: bool,
+    /// Whether this is a cached answer that the forge called "not modified". It then has the cached
+    /// headers.
+    pub(crate) is_cached: bool,
 }
 
 impl Connection {
     /// Checks the settings and sends nothing. `api_url` is like `https://api.github.com` or
-    /// `https://ghe.example/api/v3`; Gitea's root will do too.
+    /// `https://ghe.example/api/v3`. For Gitea, the site's root is accepted too.
     ///
     /// # Panics
     ///
-    /// Outside a Tokio runtime, where octocrab cannot start its worker.
+    /// It panics outside a Tokio runtime, where octocrab cannot start its worker.
     pub fn new(kind: ForgeKind, api_url: &str, login: Login) -> Result<Arc<Self>, Error> {
         if let Login::Token(token) = &login {
             bearer(token)?;
         }
-        let api = parse_api_url(kind, api_url).ok_or(Error::BadApiUrl)?;
+ let dialect = dialect::of(kind);
+let api = dialect.api_root(parse_plain_url(api_url).ok_or(Error::BadApiUrl)?);
         let octocrab = Octocrab::builder()
             .base_uri(api.origin().ascii_serialization())
             .map_err(|_| Error::BadApiUrl)?
@@ -80,15 +82,14 @@ impl Connection {
             .add_retry_config(RetryConfig::None)
             .build()
             .map_err(|error| Error::NoCertificates { cause: root_cause(&error) })?;
-        let (memory, pace) = Default::default();
-        Ok(Arc::new(Self { kind, api, login, octocrab, memory, pace }))
+ Ok(Arc::new(Self { dialect, api, login, octocrab, state: Mutex::default(), pacer: tokio::sync::Mutex::default() }))
     }
 
     pub fn repo(self: &Arc<Self>, name: &RepoName) -> Forge {
         Forge { connection: self.clone(), name: name.lowercase() }
     }
 
-    /// The token of the moment, which also serves for git.
+    /// The current token, which also serves for git.
     pub async fn token(&self) -> Result<String, Error> {
         match &self.login {
             Login::Token(token) => Ok(token.clone()),
@@ -96,13 +97,13 @@ impl Connection {
         }
     }
 
-    /// As of the latest answer, if that told.
+    /// What was left of the rate limit at the latest answer that said so.
     pub fn budget(&self) -> Option<Budget> {
-        self.memory().limits.budget
+        self.state().limits.budget
     }
 
-    pub(crate) fn memory(&self) -> MutexGuard<'_, Memory> {
-        self.memory.lock().unwrap_or_else(PoisonError::into_inner)
+ pub(crate) fn state(&self) -> MutexGuard<'_, State> {
+self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// The URL of `path`, such as `/app`, in the API.
@@ -110,15 +111,8 @@ impl Connection {
         under(&self.api, path)
     }
 
-    /// An Enterprise Server has it beside `/api/v3`, and not under it.
-    pub(crate) fn graphql_url(&self) -> Url {
-        let mut url = self.url("/graphql");
-        url.set_path(&url.path().replace("/api/v3/", "/api/"));
-        url
-    }
-
-    /// The end of a file that `url` redirects to. That address is signed, so it gets no token, and
-    /// goes into no message.
+    /// Downloads the end of the file that `url` redirects to. That address is signed, so it gets no
+    /// token and appears in no message.
     pub(crate) async fn download_end(&self, url: &Url, max_bytes: usize) -> Option<String> {
         let download = async {
             let head = Request::get(url.as_str())
@@ -127,7 +121,7 @@ impl Connection {
             let address = redirect.headers().get(LOCATION)?.to_str().ok()?;
             let request = Request::get(address).body(String::new()).ok()?;
             let file =
-                self.octocrab.execute(request).await.ok().filter(|it| it.status().is_success())?;
+                self.octocrab.execute(request).await.ok().filter(|response| response.status().is_success())?;
             let (mut body, mut end) = (file.into_body(), Vec::new());
             while let Some(frame) = body.frame().await {
                 end.extend(frame.ok()?.into_data().unwrap_or_default());
@@ -142,22 +136,22 @@ impl Connection {
         self.send(Method::GET, url, None).await
     }
 
-    /// On GitHub, this waits for its turn.
+    /// Sends a write. If the forge limits the rate of writes, it first waits for its turn.
     pub(crate) async fn write<T: DeserializeOwned>(
         &self,
         method: Method,
         url: &Url,
         body: Option<&Value>,
     ) -> Result<T, Error> {
-        if self.kind == ForgeKind::Gitea {
+ if !self.dialect.paces_writes() {
             return Ok(self.send(method, url, body).await?.body);
         }
-        let mut pace = self.pace.lock().await;
+ let mut pacer = self.pacer.lock().await;
         let request = format!("{method} {url}");
-        self.memory().limits.check(&request)?;
-        pace.await_turn(&request).await?;
+        self.state().limits.check(&request)?;
+        pacer.await_turn(&request).await?;
         let reply = self.send(method, url, body).await;
-        pace.count_write();
+        pacer.count_write();
         Ok(reply?.body)
     }
 
@@ -181,13 +175,14 @@ impl Connection {
         url: &Url,
         body: Option<&Value>,
     ) -> Result<Reply<T>, Error> {
-        let (request, is_read) = (format!("{method} {url}"), method == Method::GET);
-        self.memory().limits.check(&request)?;
-        let known = self.memory().cache.get(url).filter(|_| is_read);
+ let request = format!("{method} {url}");
+let is_read = method == Method::GET;
+self.state().limits.check(&request)?;
+let cached = if is_read { self.state().cache.get(url) } else { None };
         let mut head = Request::builder().method(method).uri(url.as_str());
         head = head.header(AUTHORIZATION, bearer(token)?);
-        if let Some(known) = &known {
-            head = head.header(IF_NONE_MATCH, &known.etag);
+        if let Some(cached) = &cached {
+            head = head.header(IF_NONE_MATCH, &cached.etag);
         }
         let answer = match tokio::time::timeout(REQUEST_TIMEOUT, self.exchange(head, body)).await {
             Ok(answer) => answer.map_err(|error| root_cause(&error)),
@@ -198,27 +193,27 @@ impl Connection {
 
         // A server may quote the token.
         let redact = |text: &str| text.replace(token, "[token]");
-        let mut memory = self.memory();
-        memory.limits.take_headers(response.headers());
-        let is_kept = response.status() == StatusCode::NOT_MODIFIED;
-        let response = match known {
-            Some(known) if is_kept => known.response,
+ let mut state = self.state();
+state.limits.record_headers(response.headers());
+let is_cached = response.status() == StatusCode::NOT_MODIFIED;
+let response = match cached {
+Some(cached) if is_cached => cached.response,
             _ if response.status().is_success() => Arc::new(response),
             _ => {
                 let response = response.map(|text| redact(&text));
                 let error = refusal::explain(request, &response, SystemTime::now());
-                memory.limits.take_refusal(&error);
+ state.limits.record_refusal(&error);
                 return Err(error);
             }
         };
         if is_read {
-            memory.cache.keep(url, &response);
-        }
-        drop(memory);
-        let text = Some(response.body().as_str()).filter(|it| !it.is_empty()).unwrap_or("null");
+ state.cache.insert(url, &response);
+}
+drop(state);
+let text = if response.body().is_empty() { "null" } else { response.body() };
         let body = serde_json::from_str(text)
             .map_err(|error| Error::Unreadable { request, cause: redact(&error.to_string()) })?;
-        Ok(Reply { headers: response.headers().clone(), body, is_kept })
+        Ok(Reply { headers: response.headers().clone(), body, is_cached })
     }
 
     async fn exchange(
@@ -241,22 +236,18 @@ fn bearer(token: &str) -> Result<HeaderValue, Error> {
     Ok(value)
 }
 
-fn parse_api_url(kind: ForgeKind, text: &str) -> Option<Url> {
+ fn parse_plain_url(text: &str) -> Option<Url> {
     let url = Url::parse(text).ok()?;
     // URLs appear in messages, so they may hold nothing that could be a secret.
     let is_plain = url.username().is_empty()
         && url.password().is_none()
         && url.query().is_none()
         && url.fragment().is_none();
-    if !is_plain || !matches!(url.scheme(), "http" | "https") {
-        return None;
-    }
-    let is_site_root =
-        kind == ForgeKind::Gitea && !url.path().trim_end_matches('/').ends_with(GITEA_API_PATH);
-    Some(if is_site_root { under(&url, GITEA_API_PATH) } else { url })
+ (is_plain && matches!(url.scheme(), "http" | "https")).then_some(url)
 }
 
-fn under(base: &Url, path: &str) -> Url {
+/// Appends `path` to the path of `base`.
+pub(crate) fn under(base: &Url, path: &str) -> Url {
     let mut url = base.clone();
     url.set_path(&format!("{}{path}", base.path().trim_end_matches('/')));
     url

@@ -1,8 +1,8 @@
 //! Why a call to the forge failed, what a person can do about it, and whether to try again.
 //!
-//! Every field is plain text from which the token has been struck, so an error may go into a log
-//! or a comment as it is. `request` is the method and the URL; `answer` is the forge's status and
-//! its own words.
+//! Every field is plain text from which the token has been removed, so an error may go into a log
+//! or a comment as it is. `request` is the method and the URL. `answer` is the forge's status and
+//! its own message.
 
 use std::time::Duration;
 
@@ -87,7 +87,7 @@ impl Error {
         )
     }
 
-    /// Whether what was asked for is not there, or no longer.
+    /// Whether the thing that was asked for does not exist, or has moved.
     pub fn is_absence(&self) -> bool {
         matches!(self, Error::NotFound { .. } | Error::Moved { .. })
     }

@@ -8,32 +8,25 @@ use serde_json::json;
 
 use crate::{Error, Forge};
 
-const GREY: &str = "#ededed";
-
-#[derive(Deserialize)]
-struct Label {
-    id: u64,
-    name: String,
+ #[derive(Deserialize)]
+pub(crate) struct Label {
+pub(crate) id: u64,
+pub(crate) name: String,
 }
 
 impl Forge {
-    /// Makes the label first, if the repository has none of that name.
+    /// Adds a label to an issue. If the repository has no label of that name, it is created.
     pub async fn add_label(&self, number: u64, name: &str) -> Result<(), Error> {
-        // GitHub makes it by itself. Gitea would answer that all is well, and add nothing.
-        let label = if self.is_gitea() { json!(self.label_id(name).await?) } else { json!(name) };
-        let (path, body) = (format!("/issues/{number}/labels"), json!({ "labels": [label] }));
+ let label = self.dialect().label_to_add(self, name).await?;
+let path = format!("/issues/{number}/labels");
+let body = json!({ "labels": [label] });
         self.write::<IgnoredAny>(Method::POST, &path, &body).await.map(drop)
     }
 
-    /// `name` is as the issue has it.
+    /// Removes a label from an issue. `name` must be spelled as the issue has it.
     pub async fn remove_label(&self, number: u64, name: &str) -> Result<(), Error> {
         let path = format!("/issues/{number}/labels");
-        let mut keys = vec![name.to_owned()];
-        if self.is_gitea() {
-            let worn = self.list::<Label>(&path, &[]).await?.into_iter();
-            keys = worn.filter(|it| it.name == name).map(|it| it.id.to_string()).collect();
-        }
-        for key in keys {
+ for key in self.dialect().labels_to_remove(self, number, name).await? {
             match self.connection.write(Method::DELETE, &self.url_with(&path, &[&key]), None).await
             {
                 Ok(IgnoredAny) | Err(Error::NotFound { .. }) => {}
@@ -43,25 +36,16 @@ impl Forge {
         Ok(())
     }
 
-    /// Those of `names` that the repository has no label for.
+    /// Which of `names` the repository has no label for.
     pub async fn missing_labels<'a>(&self, names: &[&'a str]) -> Result<Vec<&'a str>, Error> {
         let labels: Vec<Label> = self.list("/labels", &[]).await?;
         let is_missing = |name: &&str| !labels.iter().any(|label| is_same_label(&label.name, name));
         Ok(names.iter().copied().filter(is_missing).collect())
     }
 
-    /// The colour is six hexadecimal digits.
+    /// Creates a label. The colour is six hexadecimal digits.
     pub async fn create_label(&self, [name, color, description]: [&str; 3]) -> Result<(), Error> {
         let new = json!({ "name": name, "color": color, "description": description });
         self.write::<IgnoredAny>(Method::POST, "/labels", &new).await.map(drop)
-    }
-
-    async fn label_id(&self, name: &str) -> Result<u64, Error> {
-        let labels: Vec<Label> = self.list("/labels", &[]).await?;
-        if let Some(label) = labels.into_iter().find(|label| is_same_label(&label.name, name)) {
-            return Ok(label.id);
-        }
-        let new = json!({ "name": name, "color": GREY });
-        Ok(self.write::<Label>(Method::POST, "/labels", &new).await?.id)
     }
 }

@@ -1,18 +1,21 @@
 //! One repository on GitHub or Gitea: its issues, their comments and labels, and its pull requests
 //! with their checks and reviews.
 //!
-//! octocrab is the transport only. Its models reject Gitea's replies, so each module reads the few
-//! fields it needs, and says where the two forges differ. Nothing here retries: an [`Error`] tells
-//! the caller whether and when to try again, and every call is safe to repeat.
+//! octocrab is only the transport. Its models reject Gitea's replies, so each module reads the few
+//! fields that it needs. The requests in which the two forges differ are in `dialect`. Nothing here
+//! retries: an [`Error`] tells the caller whether and when to try again, and every call is safe to
+//! repeat.
 
 mod app;
 mod cache;
 mod checks;
 mod comments;
 mod connection;
+ mod dialect;
 mod error;
 mod history;
 mod issues;
+ mod jwt;
 mod labels;
 mod limits;
 mod merging;

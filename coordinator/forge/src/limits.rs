@@ -1,5 +1,5 @@
-//! GitHub's two rate limits. The primary one is told in every answer. The secondary one is not, so
-//! writes keep to the pace that its documentation asks for.
+//! GitHub's two rate limits. Every answer reports the primary limit. The secondary limit is not
+//! reported, so writes keep to the pace that GitHub's documentation asks for.
 
 use std::collections::VecDeque;
 use std::time::{Duration, SystemTime};
@@ -18,9 +18,9 @@ const MAX_WRITES_AN_HOUR: usize = 450;
 #[derive(Default)]
 pub(crate) struct Limits {
     pub(crate) budget: Option<Budget>,
-    /// Nothing is sent before this.
+    /// No request is sent before this time.
     quiet_until: Option<Instant>,
-    /// Rate limits that were hit with no success in between.
+    /// How many times in a row a rate limit was hit again straight after its pause.
     refusals: u32,
 }
 
@@ -29,10 +29,10 @@ impl Limits {
         hold_until(self.quiet_until, request, "the forge has asked for a pause")
     }
 
-    pub(crate) fn take_headers(&mut self, headers: &HeaderMap) {
+    pub(crate) fn record_headers(&mut self, headers: &HeaderMap) {
         let text = |name| headers.get(format!("x-ratelimit-{name}"))?.to_str().ok();
         let number = |name| text(name)?.parse::<u32>().ok();
-        if text("resource").is_none_or(|it| it == "core")
+        if text("resource").is_none_or(|resource| resource == "core")
             && let (Some(left), Some(limit @ 1..), Some(reset)) =
                 (number("remaining"), number("limit"), number("reset"))
         {
@@ -45,7 +45,7 @@ impl Limits {
     }
 
     /// A limit that is hit again straight after its pause doubles the next one.
-    pub(crate) fn take_refusal(&mut self, error: &Error) {
+    pub(crate) fn record_refusal(&mut self, error: &Error) {
         let Some(wait) = error.retry_after() else { return };
         let now = Instant::now();
         let is_again = self.quiet_until.is_some_and(|end| now >= end && now < end + wait);
@@ -55,11 +55,11 @@ impl Limits {
     }
 }
 
-/// When the latest writes ended.
+/// Spaces writes out. It holds the times at which the latest writes ended.
 #[derive(Default)]
-pub(crate) struct Pace(VecDeque<Instant>);
+pub(crate) struct WritePacer(VecDeque<Instant>);
 
-impl Pace {
+impl WritePacer {
     pub(crate) async fn await_turn(&self, request: &str) -> Result<(), Error> {
         let oldest = self.0.front().filter(|_| self.0.len() == MAX_WRITES_AN_HOUR);
         let why = "agb has written as much as GitHub allows in an hour";
@@ -95,7 +95,8 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn writes_are_a_second_apart_and_stop_short_of_the_hourly_limit() {
-        let (mut pace, start) = (Pace::default(), Instant::now());
+ let mut pace = WritePacer::default();
+let start = Instant::now();
         while pace.await_turn("POST").await.is_ok() {
             pace.count_write();
         }
@@ -107,11 +108,10 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_limit_that_is_hit_again_doubles_the_pause() {
         let mut limits = Limits::default();
-        let (request, answer) = Default::default();
-        let refusal = Error::RateLimited { request, answer, retry_after: Duration::from_mins(1) };
+ let refusal = Error::RateLimited { request: String::new(), answer: String::new(), retry_after: Duration::from_mins(1) };
         for (calm, minutes) in [(0, 1), (0, 2), (0, 4), (5, 1)] {
             tokio::time::sleep(Duration::from_mins(calm)).await;
-            limits.take_refusal(&refusal);
+            limits.record_refusal(&refusal);
             let wait = limits.check("GET").unwrap_err().retry_after().unwrap();
             assert_eq!(wait, Duration::from_mins(minutes));
             tokio::time::sleep(wait).await;

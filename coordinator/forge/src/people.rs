@@ -10,7 +10,7 @@ const NOBODY: &str = "ghost";
 #[derive(Deserialize)]
 pub(crate) struct User {
     #[serde(default)]
-    login: String,
+ pub(crate) login: String,
 }
 
 pub(crate) fn name_of(user: Option<User>) -> String {
@@ -19,7 +19,7 @@ pub(crate) fn name_of(user: Option<User>) -> String {
 
 #[derive(Deserialize)]
 struct Rights {
-    /// On GitHub, `read` for somebody who may triage.
+    /// On GitHub, this is `read` for somebody who may triage.
     permission: String,
     role_name: Option<String>,
     user: Option<Holder>,
@@ -32,13 +32,13 @@ struct Holder {
 
 #[derive(Deserialize)]
 struct Permissions {
-    /// Set also for a custom role that builds on triage.
+    /// This is also set for a custom role that builds on triage.
     #[serde(default)]
     triage: bool,
 }
 
 impl Forge {
-    /// Whether `login` has triage rights or more. An App has none: anybody may set it off.
+    /// Whether `login` has triage rights or more. An App has none, since anybody may trigger it.
     pub async fn is_maintainer(&self, login: &str) -> Result<bool, Error> {
         if login.is_empty() || login.ends_with("[bot]") || login.eq_ignore_ascii_case(NOBODY) {
             return Ok(false);
@@ -48,13 +48,9 @@ impl Forge {
             Ok(Rights { permission, role_name, user }) => Ok(["write", "admin", "owner"]
                 .contains(&permission.as_str())
                 || role_name.is_some_and(|role| role == "triage")
-                || user.and_then(|it| it.permissions).is_some_and(|it| it.triage)),
+                || user.and_then(|user| user.permissions).is_some_and(|permissions| permissions.triage)),
             Err(Error::NotFound { .. }) => Ok(false),
-            // Gitea tells only a repository's admins, but anybody may ask who can be assigned.
-            Err(Error::Forbidden { .. }) if self.is_gitea() => {
-                let writers: Vec<User> = self.get("/assignees").await?;
-                Ok(writers.iter().any(|writer| writer.login == login))
-            }
+ Err(refusal @ Error::Forbidden { .. }) => self.dialect().is_maintainer_fallback(self, login, refusal).await,
             Err(error) => Err(error),
         }
     }

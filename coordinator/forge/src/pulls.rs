@@ -1,6 +1,6 @@
 //! Listing and opening pull requests.
 //!
-//! Neither forge takes an idempotency key, so the head branch serves as one: nothing is created
+//! Neither forge accepts an idempotency key, so the head branch serves as one: nothing is created
 //! without looking for it first. A fork's pull request is never ours, whatever its branch is named.
 
 use agb_model::{Commit, PullLink};
@@ -22,7 +22,7 @@ pub struct NewPull {
 }
 
 impl Forge {
-    /// Oldest first.
+    /// The open pull requests, oldest first.
     pub async fn open_pulls(&self) -> Result<Vec<Pull>, Error> {
         self.pulls(&[("state", "open")]).await
     }
@@ -47,7 +47,7 @@ impl Forge {
         Ok(open.link)
     }
 
-    /// Writes are what GitHub limits hardest, so none is spent on changing nothing.
+    /// Updates the title and body, if they differ. Writes are what GitHub limits hardest.
     pub async fn edit_pull(&self, pull: &Pull, title: &str, body: &str) -> Result<(), Error> {
         if pull.title != title || pull.body != body {
             let path = format!("/pulls/{}", pull.link.number);
@@ -66,9 +66,9 @@ impl Forge {
 
     async fn find_pull(&self, head: &str) -> Result<Option<Pull>, Error> {
         let owned_head = format!("{}:{head}", self.present_name().owner());
-        let query = [("state", "open"), ("head", owned_head.as_str())];
-        // Gitea has no filter by head.
-        let pulls = self.pulls(if self.is_gitea() { &query[..1] } else { &query }).await?;
+ let mut query = vec![("state", "open")];
+query.extend(self.dialect().head_filter(&owned_head));
+let pulls = self.pulls(&query).await?;
         Ok(pulls.into_iter().find(|pull| pull.head.as_deref() == Some(head)))
     }
 
@@ -79,8 +79,8 @@ impl Forge {
     }
 }
 
-/// Whether the pull request may be there although creating it failed: the answer was lost, or an
-/// earlier attempt got in first, which GitHub rejects with 422 and Gitea with 409.
+/// Whether the pull request may exist although creating it failed. The answer may have been lost,
+/// or an earlier attempt may have got in first, which GitHub rejects with 422 and Gitea with 409.
 fn may_exist_despite(error: &Error) -> bool {
     matches!(
         error,
@@ -101,7 +101,7 @@ struct WirePull {
     #[serde(default)]
     draft: bool,
     merged_at: Option<IgnoredAny>,
-    /// On GitHub, an unmerged one has a trial merge here.
+    /// On GitHub, this is a trial merge while the pull request is unmerged.
     merge_commit_sha: Option<String>,
     head: WireEnd,
     base: WireEnd,
@@ -112,7 +112,7 @@ struct WireEnd {
     #[serde(rename = "ref")]
     branch: String,
     sha: String,
-    /// Null once a fork has been deleted.
+    /// This is null once a fork has been deleted.
     repo: Option<WireRepo>,
 }
 
@@ -125,7 +125,7 @@ impl From<WirePull> for Pull {
     fn from(pull: WirePull) -> Pull {
         let WirePull { number, html_url, title, body, head, base, .. } = pull;
         let commits = [pull.merge_commit_sha, Some(head.sha.clone())];
-        let commit = commits.into_iter().flatten().find_map(|it| Commit::try_from(it).ok());
+        let commit = commits.into_iter().flatten().find_map(|sha| Commit::try_from(sha).ok());
         let state = match commit.filter(|_| pull.merged_at.is_some()) {
             Some(commit) => PullState::Merged(commit),
             None if pull.state == "open" => PullState::Open,

@@ -60,7 +60,7 @@ fn header<'a>(response: &'a Response<String>, name: &str) -> Option<&'a str> {
     response.headers().get(name)?.to_str().ok()
 }
 
-/// The forge's own words, on one line. A proxy's HTML page has none.
+/// The forge's own message, on one line. A proxy's HTML page has none.
 fn quote(body: &str) -> Option<String> {
     let body: Value = serde_json::from_str(body).ok()?;
     let details = body["errors"].as_array().into_iter().flatten().filter_map(detail);

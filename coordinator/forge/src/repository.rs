@@ -2,20 +2,21 @@
 
 use std::sync::Arc;
 
-use agb_model::{ForgeKind, RepoName};
+use agb_model::RepoName;
 use http::Method;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use url::Url;
 
+ use crate::dialect::Dialect;
 use crate::{Connection, Error};
 
 /// A client for one repository.
 #[derive(Clone)]
 pub struct Forge {
     pub(crate) connection: Arc<Connection>,
-    /// As the settings have it, in lower case.
+    /// The name that the settings give, in lower case.
     pub(crate) name: RepoName,
 }
 
@@ -25,16 +26,16 @@ pub struct Repository {
     pub id: u64,
     pub full_name: RepoName,
     pub default_branch: String,
-    /// Over HTTP or HTTPS, without credentials. Its host need not be the API's.
+    /// The URL for HTTP or HTTPS, without credentials. Its host need not be the API's.
     pub clone_url: String,
-    /// GitHub tells these only to those who may push.
+    /// GitHub reports the allowed merge methods only to those who may push.
     allow_squash_merge: Option<bool>,
     #[serde(alias = "allow_rebase")]
     allow_rebase_merge: Option<bool>,
 }
 
 impl Repository {
-    /// The first that it allows, with those first that give one commit for a pull request.
+    /// Chooses an allowed merge method, preferring those that give one commit for a pull request.
     pub(crate) fn merge_method(&self) -> &'static str {
         match (self.allow_squash_merge, self.allow_rebase_merge) {
             (None | Some(true), _) => "squash",
@@ -49,23 +50,23 @@ impl Forge {
         &self.connection
     }
 
-    /// If this finds that the repository has been renamed, later calls use its new name.
+    /// Reads the repository. If it has been renamed, later calls use its new name.
     pub async fn repository(&self) -> Result<Repository, Error> {
         let moved = match self.get("").await {
             Err(error) => self.connection.new_address(&error).ok_or(error)?,
             found => return found,
         };
         let repository: Repository = self.connection.read(&moved).await?.body;
-        self.connection.memory().renamed.insert(self.name.clone(), repository.full_name.clone());
+        self.connection.state().renamed.insert(self.name.clone(), repository.full_name.clone());
         Ok(repository)
     }
 
-    pub(crate) fn is_gitea(&self) -> bool {
-        self.connection.kind == ForgeKind::Gitea
+ pub(crate) fn dialect(&self) -> &'static dyn Dialect {
+self.connection.dialect
     }
 
     pub(crate) fn present_name(&self) -> RepoName {
-        self.connection.memory().renamed.get(&self.name).unwrap_or(&self.name).clone()
+        self.connection.state().renamed.get(&self.name).unwrap_or(&self.name).clone()
     }
 
     /// The URL of `path`, such as `/issues/7`, in the repository.
@@ -73,10 +74,10 @@ impl Forge {
         self.connection.url(&format!("/repos/{}{path}", self.present_name()))
     }
 
-    /// The same with `names` after it, each as one segment whatever it holds.
+    /// The URL of `path` with `names` appended, each as one segment whatever characters it has.
     pub(crate) fn url_with(&self, path: &str, names: &[&str]) -> Url {
         let mut url = self.url(path);
-        _ = url.path_segments_mut().map(|mut segments| _ = segments.extend(names));
+ if let Ok(mut segments) = url.path_segments_mut() { segments.extend(names); }
         url
     }
 

@@ -9,13 +9,10 @@ use crate::people::{User, name_of};
 use crate::{Error, Forge};
 
 impl Forge {
-    /// Where each reviewer stands, whatever their rights. A mere comment changes nothing in that.
+    /// Each reviewer's current review, whatever their rights. A review that only comments does not
+    /// replace an earlier one.
     pub async fn reviews_of(&self, number: u64) -> Result<Vec<Review>, Error> {
-        let path = format!("/pulls/{number}/reviews");
-        let mut all: Vec<WireReview> = match self.is_gitea() {
-            true => self.count_pages(&path).await?,
-            false => self.list(&path, &[]).await?,
-        };
+ let mut all = self.dialect().reviews(self, number).await?;
         all.sort_by_key(|review| review.id);
         let mut standing = BTreeMap::new();
         for WireReview { id, user, state, body, commit_id, dismissed } in all {
@@ -25,7 +22,8 @@ impl Forge {
                 "DISMISSED" => None,
                 _ => continue,
             };
-            let (by, text) = (name_of(user), body.unwrap_or_default());
+ let by = name_of(user);
+let text = body.unwrap_or_default();
             let commit = commit_id.and_then(|commit| commit.parse().ok());
             let review = |approves| Review { id, by: by.clone(), commit, approves, text };
             let review = approves.filter(|_| !dismissed).map(review);
@@ -34,7 +32,7 @@ impl Forge {
         Ok(standing.into_values().flatten().collect())
     }
 
-    /// What a review says about single lines: the file, and the words.
+    /// A review's comments on single lines, each as its file and its text.
     pub async fn remarks_of(
         &self,
         number: u64,
@@ -47,13 +45,13 @@ impl Forge {
 }
 
 #[derive(Deserialize)]
-struct WireReview {
+ pub(crate) struct WireReview {
     id: u64,
     user: Option<User>,
     state: String,
     body: Option<String>,
     commit_id: Option<String>,
-    /// Gitea's.
+    /// Gitea sets this, where GitHub has the state `DISMISSED`.
     #[serde(default)]
     dismissed: bool,
 }

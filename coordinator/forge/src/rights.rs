@@ -1,5 +1,5 @@
-//! What a token may write. Neither forge says, so each write is asked for in a form that cannot be
-//! carried out: a forge checks the right first, and only then the request.
+//! Finds out what a token may write. Neither forge says, so each write is requested in a form that
+//! cannot be carried out. A forge checks the permission first, and only then the request.
 
 use http::Method;
 use serde::de::IgnoredAny;

@@ -98,3 +98,12 @@ async fn a_list_without_end_is_an_error() {
 
     assert!(matches!(error, Error::TooManyPages { limit, .. } if limit == fake.lines().len()));
 }
+
+#[tokio::test]
+async fn a_link_that_cannot_be_read_does_not_end_the_list() {
+    let fake = Fake::start([page(json!([]), r#"<http://[?page=2>; rel="next""#)]);
+
+    let error = fake.forge(GitHub).open_pulls().await.unwrap_err();
+
+    assert!(matches!(error, Error::Unreadable { .. }), "{error}");
+}

@@ -1,0 +1,76 @@
+//! The requests in which GitHub's API and Gitea's differ. The rest of the crate is written once for
+//! both, and never asks which forge it is talking to.
+
+mod gitea;
+mod github;
+
+use agb_model::{Branch, Commit, ForgeCheck, ForgeKind};
+use agb_tracker::Act;
+use async_trait::async_trait;
+use serde_json::Value;
+use url::Url;
+
+use crate::issues::IssueLink;
+use crate::reviews::WireReview;
+use crate::{Error, Forge, Merged, NewMerge, Rules};
+
+/// A name and a value in a URL's query.
+pub(crate) type Parameter<'a> = (&'static str, &'a str);
+
+pub(crate) fn of(kind: ForgeKind) -> &'static dyn Dialect {
+    match kind {
+        ForgeKind::GitHub => &github::GitHub,
+        ForgeKind::Gitea => &gitea::Gitea,
+    }
+}
+
+#[async_trait]
+pub(crate) trait Dialect: Sync {
+    /// The root of the API, given the URL in the settings.
+    fn api_root(&self, configured: Url) -> Url;
+
+    /// Whether writes must be spaced out to stay within a rate limit.
+    fn paces_writes(&self) -> bool;
+
+    /// The parameter that asks for the largest page of a list.
+    fn page_size(&self) -> Parameter<'static>;
+
+    /// The parameter that narrows the list of issues. The caller still checks each result.
+    fn issue_filter<'a>(&self, label: Option<&'a str>) -> Option<Parameter<'a>>;
+
+    /// The parameter that narrows the list of pull requests to the head `OWNER:BRANCH`.
+    fn head_filter<'a>(&self, head: &'a str) -> Option<Parameter<'a>>;
+
+    /// The name of the list, under an issue, that has its labellings and renames.
+    fn events_list(&self) -> &'static str;
+
+    /// The edits of an issue's body, or `None` if the forge does not list them all.
+    async fn edits(&self, forge: &Forge, number: u64) -> Result<Option<Vec<Act>>, Error>;
+
+    /// An issue's sub-issues, in their order.
+    async fn sub_issues(&self, forge: &Forge, number: u64) -> Result<Vec<IssueLink>, Error>;
+
+    /// The issues that an issue depends on.
+    async fn blockers(&self, forge: &Forge, number: u64) -> Result<Vec<IssueLink>, Error>;
+
+    /// The value that names a label in a request to add it to an issue.
+    async fn label_to_add(&self, forge: &Forge, name: &str) -> Result<Value, Error>;
+
+    /// The path segments that name an issue's labels of this name in requests to remove them.
+    async fn labels_to_remove(&self, forge: &Forge, number: u64, name: &str) -> Result<Vec<String>, Error>;
+
+    /// Decides whether `login` is a maintainer after the forge has refused to give its permissions.
+    async fn is_maintainer_fallback(&self, forge: &Forge, login: &str, refusal: Error) -> Result<bool, Error>;
+
+    /// Every review of a pull request.
+    async fn reviews(&self, forge: &Forge, number: u64) -> Result<Vec<WireReview>, Error>;
+
+    /// The checks on a commit that are not commit statuses.
+    async fn check_runs(&self, forge: &Forge, commit: &Commit) -> Result<Vec<ForgeCheck>, Error>;
+
+    /// What a branch requires of the pull requests against it.
+    async fn rules(&self, forge: &Forge, branch: &Branch) -> Result<Rules, Error>;
+
+    /// Merges a pull request by `method`, without bypassing the branch's protection.
+    async fn merge(&self, forge: &Forge, method: &str, rules: &Rules, merge: &NewMerge) -> Result<Merged, Error>;
+}

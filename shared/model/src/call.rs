@@ -25,7 +25,7 @@ impl Provider {
     }
 }
 
-/// Where a call goes.
+/// The pool, model and provider that a call goes to.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Callee {
     pub pool: PoolName,
@@ -36,7 +36,7 @@ pub struct Callee {
 /// The right to make one model call.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Permit {
-    /// Which of its task's calls this is, from 1.
+    /// The number of this call within its task, counted from 1.
     pub call: u32,
     pub callee: Callee,
     /// Whether the machine's API key pays for it, and not the account's quota.
@@ -58,12 +58,12 @@ impl Miss {
     }
 }
 
-/// A conversation that a later call on the same machine can take up.
+/// A conversation that a later call on the same machine can resume.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Session {
     pub provider: ProviderName,
     pub id: SessionId,
-    /// The name of the worktree that it was held in, and whose paths it remembers.
+    /// The name of the worktree that the conversation took place in, and whose paths it remembers.
     pub worktree: String,
     /// What it has used so far. Some CLIs count from the start of a session that they resume.
     pub usage: Usage,

@@ -15,9 +15,9 @@ impl Share {
     pub const NONE: Self = Self(0);
     pub const ALL: Self = Self(10_000);
 
-    /// Rounded down, so that a share that is short of a threshold never passes for it.
+    /// Rounds down, so that a share just short of a threshold never counts as reaching it.
     pub fn from_percent(percent: f64) -> Self {
-        // 1 - 0.9 falls short of 0.1 only by the arithmetic's error.
+        // The small addition corrects floating-point error, by which 1 - 0.9 is less than 0.1.
         Self::from_hundredths((percent * 100.0 + 1e-6) as u32)
     }
 
@@ -75,7 +75,7 @@ pub struct Window {
 /// The windows of some of a provider's models.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Group {
-    /// As the provider calls it. A group with no name covers all the provider's models.
+    /// The provider's name for the group. A group with no name covers all the provider's models.
     pub name: String,
     pub windows: Vec<Window>,
     /// Whether the service goes on past a spent window, and bills for that.
@@ -90,7 +90,7 @@ impl Group {
     }
 }
 
-/// One look at one login's quota.
+/// One reading of one login's quota.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Reading {
@@ -106,8 +106,8 @@ impl Reading {
         (!group.windows.is_empty()).then(|| Self::Metered(vec![group]))
     }
 
-    /// The groups that a family is held to. One that the owner made up, and that no group is
-    /// named after, is held to them all.
+    /// The groups whose limits apply to a family. If the owner defined the family and no group is
+    /// named after it, they all apply.
     pub fn groups_of(&self, family: &Family) -> Vec<&Group> {
         let Self::Metered(groups) = self else { return Vec::new() };
         let matching = |prefixes: &[&str]| -> Vec<_> {

@@ -33,7 +33,8 @@ pub struct Pool {
     pub name: PoolName,
     pub family: Family,
     pub cap: u32,
-    /// Whether the settings ask for it. If not, it matters only where its provider is installed.
+    /// Whether the settings name this pool. If not, it is used only where its provider is
+    /// installed.
     pub is_asked_for: bool,
     offers: Vec<Offer>,
 }
@@ -52,7 +53,7 @@ pub struct Way<'a> {
     pub pool: &'a Pool,
     pub provider: &'a Provider,
     pub model: &'a str,
-    /// The most coding CLIs that the call comes to run.
+    /// The most coding CLI processes that the call runs at once.
     pub peak_processes: u32,
 }
 
@@ -178,7 +179,7 @@ impl Pools {
         self.iter().find(|pool| pool.name.as_str() == name)
     }
 
-    /// A provider comes once for each pool that it serves.
+    /// Lists each provider once for every pool that it serves.
     pub fn providers(&self) -> impl Iterator<Item = &Provider> {
         self.iter().flat_map(Pool::providers)
     }
@@ -196,7 +197,7 @@ impl Pools {
         if let Some(choices) = self.tiers.get(&tier) {
             return choices.iter().flat_map(|choice| self.chosen(choice, tier)).collect();
         }
-        // The owner's pools may be all that there is, so they leave no tier unserved.
+        // The owner's pools may be the only ones, so each of them serves every tier.
         let ways = self.iter().flat_map(|pool| {
             pool.ways(|offer| match pool.is_asked_for {
                 true => offer.nearest_model(tier),
@@ -218,7 +219,8 @@ fn split_choice(choice: &str) -> (&str, Option<&str>) {
     choice.split_once('/').map_or((choice, None), |(pool, model)| (pool, Some(model)))
 }
 
-/// The `[pools]` tables. Without any: the built-in pools, and one for each further provider.
+/// The `[pools]` tables. If there are none, it gives the built-in pools and one for each further
+/// provider.
 fn entries(settings: &Settings) -> BTreeMap<PoolName, PoolEntry> {
     if !settings.pools.is_empty() {
         return settings.pools.clone();

@@ -39,7 +39,7 @@ fn sub_agents_description() -> String {
 }
 
 impl ProviderEntry {
-    /// The most coding CLIs that one call comes to run.
+    /// The most coding CLI processes that one call runs at once.
     pub(super) fn peak_processes(&self, kind: ProviderKind) -> u32 {
         let default = kind.profile().is_some_and(|cli| cli.starts_sub_agents);
         if self.sub_agents.unwrap_or(default) { PEAK_WITH_SUB_AGENTS } else { 1 }

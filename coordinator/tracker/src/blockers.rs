@@ -38,7 +38,7 @@ pattern!(AND_PROSE, r"(?i){ANY}\s*,?\s+and\s+(?:the|an?)\s");
 pub(crate) struct Blockers {
     /// In the order in which they are written.
     pub(crate) named: Vec<Reference>,
-    /// The first one that is no issue on this forge.
+    /// The first blocker that is not an issue on this forge.
     pub(crate) prose: Option<String>,
     /// Whether the body speaks of blockers at all, if only to say that there are none.
     pub(crate) is_stated: bool,
@@ -81,54 +81,56 @@ impl Reader<'_> {
             }
             let text = if reference::is_in(&statement) { &*statement } else { &line.text };
             if reference::is_in(text) {
-                self.take(text);
+                self.add_blockers(text);
             } else if is_entry && !line.is_ticked {
-                self.take_prose(&line.text);
+                self.add_prose(&line.text);
             }
         }
     }
 
     fn read_sentence(&mut self, sentence: &str, own: &Reference) {
-        let Some((_, [before, named])) = IN_SENTENCE.captures(sentence).map(|it| it.extract())
+        let Some((_, [before, named])) =
+            IN_SENTENCE.captures(sentence).map(|captures| captures.extract())
         else {
             return;
         };
         let subject = self.site.references(before, self.within).pop();
-        if subject.is_none_or(|it| it.as_ref() == Ok(own)) && !DENIAL.is_match(before) {
+        if subject.is_none_or(|subject| subject.as_ref() == Ok(own)) && !DENIAL.is_match(before) {
             self.found.is_stated = true;
-            self.take(&OTHER_RELATION.replace(named, ""));
+            self.add_blockers(&OTHER_RELATION.replace(named, ""));
         }
     }
 
-    fn take(&mut self, text: &str) {
+    fn add_blockers(&mut self, text: &str) {
         let outside = ASIDE.replace_all(text, "");
         let text = if reference::is_in(&outside) { &outside } else { text };
         for reference in self.site.references(text, self.within) {
             match reference {
                 Ok(blocker) if self.found.named.contains(&blocker) => {}
                 Ok(blocker) => self.found.named.push(blocker),
-                Err(name) => self.take_prose(name),
+                Err(name) => self.add_prose(name),
             }
         }
         if AND_PROSE.is_match(text) {
-            self.take_prose(text);
+            self.add_prose(text);
         }
     }
 
-    fn take_prose(&mut self, text: &str) {
+    fn add_prose(&mut self, text: &str) {
         self.found.prose.get_or_insert_with(|| one_line(text, 120));
     }
 }
 
 /// Leaves out headings, and what stands under a heading or an item such as "Blocks".
 fn without_other_topics(values: &[Line]) -> Vec<&Line> {
-    let (mut kept, mut topic) = (Vec::new(), None::<&Line>);
+    let mut kept = Vec::new();
+    let mut topic = None::<&Line>;
     for line in values {
         let is_under = |topic: &&Line| {
             line.heading.is_none() && (topic.heading.is_some() || line.depth > topic.depth)
         };
         topic = topic.filter(is_under);
-        let is_relation = OTHER_RELATION.find(&line.text).is_some_and(|it| it.start() == 0);
+        let is_relation = OTHER_RELATION.find(&line.text).is_some_and(|found| found.start() == 0);
         if topic.is_none() && (is_relation || (line.heading == Some(BOLD) && !kept.is_empty())) {
             topic = Some(line);
         } else if topic.is_none() && line.heading.is_none_or(|level| level == BOLD) {

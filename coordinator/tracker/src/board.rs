@@ -42,7 +42,7 @@ pub struct Placed {
     pub issue: Issue,
     pub bucket: Bucket,
     pub reason: String,
-    /// All that it declares, open or closed.
+    /// Every blocker that it declares, open or closed.
     pub blockers: Vec<Reference>,
     pub files: Option<Vec<String>>,
     pub rank: Rank,
@@ -50,9 +50,9 @@ pub struct Placed {
 
 pub struct Board {
     site: Site,
-    /// The labelled issues, each with what has been decided of it already.
+    /// The labelled issues, each with its bucket and reason if those are already decided.
     tickets: BTreeMap<u64, (Issue, Option<(Bucket, String)>)>,
-    /// An error says why the issue could not be read.
+    /// Every issue that has been looked up. An error says why it could not be read.
     nodes: BTreeMap<Reference, Result<Node, String>>,
 }
 
@@ -95,14 +95,15 @@ impl Board {
     /// The blockers that have not been added yet. Adding them may bring more.
     pub fn missing(&self) -> BTreeSet<Reference> {
         let blockers = self.edges().map(|(_, blocker)| blocker);
-        blockers.filter(|it| !self.nodes.contains_key(it)).cloned().collect()
+        blockers.filter(|blocker| !self.nodes.contains_key(blocker)).cloned().collect()
     }
 
     /// Every labelled issue, in the order of dispatch.
     pub fn frontier(&self, labels: &Labels, needs_statement: bool) -> Vec<Placed> {
         let waits = self.edges().filter(|(_, blocker)| self.open_node(blocker).is_some());
         let graph: DiGraphMap<_, ()> = waits.collect();
-        let cycles: Vec<_> = kosaraju_scc(&graph).into_iter().filter(|it| it.len() > 1).collect();
+        let cycles: Vec<_> =
+            kosaraju_scc(&graph).into_iter().filter(|group| group.len() > 1).collect();
 
         let place = |(issue, verdict): &(Issue, Option<(Bucket, String)>)| {
             let at = Reference::local(issue.number);
@@ -121,12 +122,13 @@ impl Board {
                 }
                 None => self.judge(&at, blockers, &cycles),
             };
-            let known = self.nodes.get_key_value(&at).filter(|(it, _)| graph.contains_node(it));
+            let known = self.nodes.get_key_value(&at).filter(|(node, _)| graph.contains_node(node));
             let waiting = known.into_iter().flat_map(|(start, _)| {
                 Dfs::new(Reversed(&graph), start).iter(Reversed(&graph)).skip(1)
             });
-            let is_ticket =
-                |it: &&Reference| it.repo.is_none() && self.tickets.contains_key(&it.number);
+            let is_ticket = |waiter: &&Reference| {
+                waiter.repo.is_none() && self.tickets.contains_key(&waiter.number)
+            };
             Placed {
                 rank: order::rank(issue, waiting.filter(is_ticket).count() as u32, labels),
                 blockers: blockers.named.clone(),
@@ -137,7 +139,7 @@ impl Board {
             }
         };
         let mut placed: Vec<_> = self.tickets.values().map(place).collect();
-        placed.sort_by_key(|it| (it.bucket, it.rank));
+        placed.sort_by_key(|placed| (placed.bucket, placed.rank));
         placed
     }
 
@@ -154,7 +156,12 @@ impl Board {
         if let Some(trouble) = prose.or_else(|| blockers.named.iter().find_map(trouble)) {
             return (Bucket::Unresolved, trouble);
         }
-        match blockers.named.iter().filter(|it| self.open_node(it).is_some()).collect::<Vec<_>>() {
+        match blockers
+            .named
+            .iter()
+            .filter(|blocker| self.open_node(blocker).is_some())
+            .collect::<Vec<_>>()
+        {
             open if open.is_empty() => (Bucket::Ready, "nothing blocks it".to_owned()),
             open => (Bucket::Blocked, format!("waits for {}", listing(&open))),
         }
@@ -175,7 +182,7 @@ impl Board {
                 false => "was closed as not planned".to_owned(),
             },
             Some(Ok(_)) => {
-                let mut cycle = cycles.iter().find(|it| it.contains(&blocker))?.clone();
+                let mut cycle = cycles.iter().find(|cycle| cycle.contains(&blocker))?.clone();
                 cycle.sort();
                 let whose = if cycle.contains(&at) { "it is" } else { "its blocker is" };
                 return Some(format!("{whose} part of a cycle: {}", listing(&cycle)));
@@ -188,7 +195,7 @@ impl Board {
         self.nodes.get(at)?.as_ref().ok().filter(|node| node.state == State::Open)
     }
 
-    /// From each open issue to each of its blockers.
+    /// The edges from each open issue to each of its blockers.
     fn edges(&self) -> impl Iterator<Item = (&Reference, &Reference)> {
         let open = self.nodes.keys().filter_map(|at| Some((at, self.open_node(at)?)));
         open.flat_map(|(at, node)| node.blockers.named.iter().map(move |blocker| (at, blocker)))

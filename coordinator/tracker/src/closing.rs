@@ -11,7 +11,7 @@ pattern!(
 );
 pattern!(CLOSES, r"(?i)\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?):?\s+{ANY}");
 
-/// `text` with no such words left in force: "Fixes #7" becomes "Fixes issue #7".
+/// Rewrites `text` so that it closes nothing: "Fixes #7" becomes "Fixes issue #7".
 pub fn defuse(text: &str) -> String {
     KEYWORD.replace_all(text, "${1}issue $2").into_owned()
 }
@@ -22,5 +22,5 @@ pub(crate) fn closed_by(pull: &Pull, site: &Site) -> Vec<u64> {
     let lines: Vec<_> = lines.iter().map(Line::without_code).collect();
     let phrases = lines.iter().flat_map(|line| CLOSES.find_iter(&line.text));
     let named = phrases.flat_map(|phrase| site.references(phrase.as_str(), None)).flatten();
-    named.filter(|it| it.repo.is_none()).map(|it| it.number).collect()
+    named.filter(|issue| issue.repo.is_none()).map(|issue| issue.number).collect()
 }

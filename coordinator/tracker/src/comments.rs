@@ -8,7 +8,8 @@ use crate::hidden::visible;
 use crate::outline;
 use crate::pattern;
 
-/// Starts every comment that agb writes. Its token may be the owner's, so the author does not tell.
+/// The mark that starts every comment that agb writes. agb's token may be the owner's, so a
+/// comment's author does not identify it.
 pub const STATUS_MARK: &str = "<!-- agb:status -->";
 
 /// A forge's list may show a comment after one that was written a little later.
@@ -33,7 +34,7 @@ impl Comment {
         self.body.starts_with(STATUS_MARK)
     }
 
-    /// What it asks for on a line of its own, outside any quotation or code.
+    /// The command that it gives on a line of its own, outside any quotation or code.
     pub fn command(&self) -> Option<Command> {
         let lines = outline::lines(&self.body);
         let mut commands = lines.iter().filter_map(|line| COMMAND.captures(&line.text));
@@ -62,11 +63,13 @@ impl Unread {
         let times = listed.iter().map(|comment| comment.created_at - OVERLAP);
         let since = times.fold(bookmark.since, Ord::max);
         let (recent, older): (Vec<_>, Vec<_>) =
-            listed.iter().partition(|it| it.created_at >= since);
-        // One that this list happens to lack is still one that was read.
+            listed.iter().partition(|comment| comment.created_at >= since);
+        // A comment that this list happens to lack has still been read.
         let mut read = bookmark.read.clone();
         read.extend(recent.iter().map(|comment| comment.id));
-        older.iter().for_each(|comment| _ = read.remove(&comment.id));
+        for comment in older {
+            read.remove(&comment.id);
+        }
         listed.retain(|comment| !bookmark.read.contains(&comment.id));
         Self { comments: listed, bookmark: Bookmark { since, read } }
     }

@@ -7,6 +7,7 @@ use agb_model::settings::Labels;
 
 use crate::{Bucket, Issue, Pull, Site, closing};
 
+/// Decides which labelled issues are excluded.
 pub struct Screen<'a> {
     labels: &'a Labels,
     machines: &'a BTreeSet<AgentName>,
@@ -15,7 +16,7 @@ pub struct Screen<'a> {
 }
 
 impl<'a> Screen<'a> {
-    /// `machines` are the fleet's, and `pulls` are the open ones.
+    /// `machines` are the fleet's machines, and `pulls` are the open pull requests.
     pub fn new(
         labels: &'a Labels,
         machines: &'a BTreeSet<AgentName>,
@@ -38,7 +39,7 @@ impl<'a> Screen<'a> {
     }
 
     /// Why `issue` is left out. `was_parked` says that agb parked it, so that its ready label has
-    /// been put back. `own` is agb's pull request for it, which does not count.
+    /// been put back since. `own` is agb's pull request for it, which does not count.
     pub fn exclusion(
         &self,
         issue: &Issue,

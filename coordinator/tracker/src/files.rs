@@ -20,7 +20,8 @@ pattern!(
 );
 pattern!(NO_PATH, r"(?i)^(?:n/a|and/or|e\.g|i\.e)$|://|^[/~]|(?:^|/)\.\.(?:/|$)|\(\)|^\W*$");
 
-/// `None` if it names none, since every change has some.
+/// Reads the files that `body` names. If it names none they are unknown, since every change has
+/// some, and the result is `None`.
 pub(crate) fn read(body: &str) -> Option<Vec<String>> {
     let fields = outline::fields(&outline::lines(body), &LABEL);
     let mut files = Vec::new();
@@ -35,9 +36,10 @@ pub(crate) fn read(body: &str) -> Option<Vec<String>> {
 /// The paths that a line starts with. What follows them is a note, whatever it names.
 fn paths_in(line: &Line) -> Vec<String> {
     let text = VERB.replace(&line.text, "");
-    let (mut rest, mut paths) = (&*text, Vec::new());
+    let mut rest = &*text;
+    let mut paths = Vec::new();
     while let Some(word) = FIRST_WORD.captures(rest)
-        && let Some(path) = word.get(1).or(word.get(2)).and_then(|it| path(it.as_str()))
+        && let Some(path) = word.get(1).or(word.get(2)).and_then(|word| path(word.as_str()))
     {
         paths.push(path);
         rest = &rest[word[0].len()..];

@@ -74,14 +74,14 @@ pub fn visible(markdown: &str) -> String {
     visible_line(page.shown.trim_end())
 }
 
-/// An address is not prose.
+/// Keeps only the first word of a link's target, so that it cannot hide prose.
 fn address(target: &str) -> String {
     target.split_whitespace().next().unwrap_or_default().to_owned()
 }
 
 fn html(source: &str) -> String {
     let bare = |tag: &regex::Captures| {
-        format!("<{}{}>", &tag[1], ADDRESS.find(&tag[2]).map_or("", |it| it.as_str()))
+        format!("<{}{}>", &tag[1], ADDRESS.find(&tag[2]).map_or("", |address| address.as_str()))
     };
     TAG.replace_all(&UNSHOWN_HTML.replace_all(source, ""), bare).into_owned()
 }
@@ -99,7 +99,7 @@ impl Page<'_> {
         let Some(markup) = self.source.get(self.done..range.start) else { return };
         for line in markup.split_inclusive('\n') {
             let has_words = line.contains(char::is_alphabetic);
-            self.shown.extend(line.chars().filter(|&it| !has_words || it == '\n'));
+            self.shown.extend(line.chars().filter(|&character| !has_words || character == '\n'));
         }
         self.shown += text;
         self.done = range.end;

@@ -16,13 +16,13 @@ pub struct Issue {
     pub labels: Vec<String>,
     pub is_assigned: bool,
     pub author: String,
-    /// Its page, for people.
+    /// The address of its web page.
     pub url: String,
     pub created_at: Timestamp,
     pub updated_at: Timestamp,
     /// The date of its milestone.
     pub due: Option<Timestamp>,
-    /// How many comments and dependency links it has, where the forge says.
+    /// How many comments and dependency links it has, if the forge says.
     pub comments: Option<u64>,
     pub links: Option<u64>,
     /// Whether it is a sub-issue.
@@ -64,7 +64,7 @@ pub enum PullState {
 
 impl Issue {
     pub fn has(&self, label: &str) -> bool {
-        self.labels.iter().any(|it| is_same_label(it, label))
+        self.labels.iter().any(|own| is_same_label(own, label))
     }
 
     /// Each label that starts with `prefix`, and what follows that.
@@ -77,7 +77,7 @@ impl Issue {
     }
 }
 
-/// Neither letter case nor a space after a colon makes another label.
+/// Compares labels, ignoring letter case and a space after a colon.
 pub fn is_same_label(a: &str, b: &str) -> bool {
     let plain = |label: &str| label.trim().to_lowercase().replace(": ", ":");
     plain(a) == plain(b)
@@ -95,7 +95,7 @@ struct Wire {
     number: u64,
     #[serde(default)]
     title: String,
-    /// It may be null. If it were missing, no blocker would be seen.
+    /// It may be null but not missing, since without a body no blocker would be seen.
     #[serde(deserialize_with = "Option::deserialize")]
     body: Option<String>,
     state: Option<String>,
@@ -164,9 +164,10 @@ struct PullPart {
 impl From<Wire> for Issue {
     fn from(wire: Wire) -> Self {
         let is = |word: &Option<String>, any: &[&str]| {
-            word.as_ref().is_some_and(|word| any.iter().any(|it| word.eq_ignore_ascii_case(it)))
+            word.as_ref()
+                .is_some_and(|word| any.iter().any(|known| word.eq_ignore_ascii_case(known)))
         };
-        let is_unmerged = wire.pull_request.as_ref().is_some_and(|it| it.merged_at.is_none());
+        let is_unmerged = wire.pull_request.as_ref().is_some_and(|pull| pull.merged_at.is_none());
         let state = if !is(&wire.state, &["closed", "merged"]) {
             State::Open
         } else if is_unmerged || is(&wire.state_reason, &["not_planned", "duplicate"]) {
@@ -175,7 +176,7 @@ impl From<Wire> for Issue {
             State::Done
         };
         let name = |(Label::Object { name } | Label::Name(name))| name;
-        let time = |time: Option<Time>| time.map(|it| it.0);
+        let time = |time: Option<Time>| time.map(|time| time.0);
         Self {
             number: wire.number,
             title: wire.title,
@@ -183,18 +184,19 @@ impl From<Wire> for Issue {
             state,
             is_pull: wire.pull_request.is_some(),
             labels: wire.labels.into_iter().map(name).collect(),
-            is_assigned: wire.assignee.is_some() || wire.assignees.is_some_and(|it| !it.is_empty()),
+            is_assigned: wire.assignee.is_some()
+                || wire.assignees.is_some_and(|all| !all.is_empty()),
             author: wire.user.map(|user| user.login).unwrap_or_default(),
             url: wire.html_url.or(wire.url).unwrap_or_default(),
             created_at: time(wire.created_at).unwrap_or_default(),
             updated_at: time(wire.updated_at).unwrap_or_default(),
-            due: time(wire.milestone.and_then(|it| it.due_on)),
+            due: time(wire.milestone.and_then(|milestone| milestone.due_on)),
             comments: wire.comments.map(|count| match count {
                 Count::Number(number) => number,
                 Count::List(list) => list.len() as u64,
             }),
             has_parent: wire.parent_issue_url.is_some(),
-            links: wire.issue_dependencies_summary.and_then(|it| it.total_blocked_by),
+            links: wire.issue_dependencies_summary.and_then(|summary| summary.total_blocked_by),
         }
     }
 }

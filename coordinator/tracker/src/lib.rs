@@ -1,4 +1,4 @@
-//! What a tracker's issues mean: which may be built, in what order, and on whose word.
+//! What a tracker's issues mean: which may be built, in what order, and on whose approval.
 //!
 //! Nothing here does I/O. The scanner reads the forge, puts what it finds on a [`Board`], and asks
 //! for the frontier.

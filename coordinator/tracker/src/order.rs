@@ -9,8 +9,8 @@ use crate::Issue;
 
 const USUAL_PRIORITY: u8 = 2;
 
-/// A red base, then priority, then bugs, then what unblocks most, then the nearest milestone, and
-/// then the oldest.
+/// Ranks an issue. A red base goes first. Then priority decides, then being a bug, then how many
+/// issues it unblocks, then the nearest milestone, and then age.
 pub(crate) fn rank(issue: &Issue, unblocks: u32, labels: &Labels) -> Rank {
     let priority = (0..).zip(&labels.priorities).find(|(_, label)| issue.has(label));
     let priority = priority.map_or(USUAL_PRIORITY, |(level, _)| level);

@@ -1,7 +1,7 @@
-//! An issue's body as the lines that it states in its own voice.
+//! Reduces an issue's body to the lines that its author states directly.
 //!
-//! Quotations, struck-out text and HTML comments state nothing. Emphasis is dropped, code stands
-//! between backticks, and a link to an issue stands as its URL.
+//! Quotations, struck-out text and HTML comments state nothing. Emphasis is dropped, code is kept
+//! between backticks, and a link to an issue becomes its URL.
 
 use pulldown_cmark::{Event, OffsetIter, Options, Parser, Tag, TagEnd};
 use regex::Regex;
@@ -46,10 +46,11 @@ pub(crate) fn parser(markdown: &str) -> Parser<'_> {
 }
 
 pub(crate) fn lines(markdown: &str) -> Vec<Line> {
-    let (mut events, mut outline) = (parser(markdown).into_offset_iter(), Outline::default());
+    let mut events = parser(markdown).into_offset_iter();
+    let mut outline = Outline::default();
     while let Some((event, span)) = events.next() {
         match event {
-            // As in `src/**/a.rs, db/**` or `__init__.py`.
+            // Emphasis may really be part of a path, as in `src/**/a.rs, db/**` or `__init__.py`.
             Event::Start(Tag::Strong | Tag::Emphasis)
                 if markdown[..span.start].ends_with('/')
                     || PATH_GOES_ON.is_match(&markdown[span.end..]) =>
@@ -100,7 +101,8 @@ pub(crate) fn lines(markdown: &str) -> Vec<Line> {
 pub(crate) fn fields(lines: &[Line], label: &Regex) -> Vec<Field> {
     let field = |(at, line): (usize, &Line)| {
         let (_, [label, mark, rest]) = label.captures(&line.text)?.extract();
-        let (after, rest) = (&lines[at + 1..], rest.trim_matches([' ', '|']));
+        let after = &lines[at + 1..];
+        let rest = rest.trim_matches([' ', '|']);
         let is_marked = line.heading.is_some() || !mark.trim().is_empty() || rest.is_empty();
         let values = if !rest.is_empty() {
             vec![Line { text: rest.to_owned(), depth: 0, heading: None, ..line.clone() }]
@@ -116,12 +118,13 @@ pub(crate) fn fields(lines: &[Line], label: &Regex) -> Vec<Field> {
 fn under(label: &Line, after: &[Line]) -> Vec<Line> {
     let count = match (label.heading, after.first()) {
         (Some(level), _) if level < BOLD => {
-            after.iter().take_while(|it| it.heading.is_none_or(|other| other > level)).count()
+            after.iter().take_while(|line| line.heading.is_none_or(|other| other > level)).count()
         }
         (_, Some(next)) if next.heading.is_none() && next.depth == 0 && label.depth == 0 => 1,
-        _ => after.iter().take_while(|it| it.depth > label.depth).count(),
+        _ => after.iter().take_while(|line| line.depth > label.depth).count(),
     };
-    let value = |it: &Line| Line { depth: it.depth.saturating_sub(label.depth), ..it.clone() };
+    let value =
+        |line: &Line| Line { depth: line.depth.saturating_sub(label.depth), ..line.clone() };
     after[..count].iter().map(value).collect()
 }
 
@@ -152,7 +155,7 @@ impl Outline {
         self.line.text += &text.replace(char::is_whitespace, " ");
     }
 
-    /// A line of a code block, of which only the first word can be a value.
+    /// Adds a line of a code block, of which only the first word can be a value.
     fn add_code(&mut self, line: &str) {
         if let Some(word) = line.split_whitespace().next() {
             self.write(&format!("`{}`", word.replace('`', "")));
@@ -167,7 +170,8 @@ impl Outline {
             && text.contains(char::is_alphanumeric)
             && !reference::is_in(&text);
         if !text.trim().is_empty() {
-            let (text, heading) = (text.trim().to_owned(), heading.or(is_bold.then_some(BOLD)));
+            let text = text.trim().to_owned();
+            let heading = heading.or(is_bold.then_some(BOLD));
             self.lines.push(Line { text, heading, depth: self.depth, is_ticked });
         }
     }

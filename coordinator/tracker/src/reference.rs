@@ -6,7 +6,7 @@ use agb_model::RepoName;
 
 use crate::pattern;
 
-/// Any of those ways, to be put in a larger pattern.
+/// A pattern for any of those forms, to be put in a larger one.
 pub(crate) const ANY: &str = r"(?:https?://[^\s/]+(?:/[\w.-]+){2,}/(?:issues|pulls?)/\d+|[\w.-]+/[\w.-]+#\d+|\B#\d+|\b(?i:gh)-\d+)\b";
 
 pattern!(REFERENCE, "{ANY}");
@@ -18,7 +18,7 @@ pattern!(
 /// An issue or a pull request on the project's forge.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Reference {
-    /// In lower case. `None` is the project's own.
+    /// The repository, in lower case. It is `None` for the project's own.
     pub repo: Option<RepoName>,
     pub number: u64,
 }
@@ -38,7 +38,7 @@ impl fmt::Display for Reference {
 /// Where a project is, so that its own issues are known however they are named.
 #[derive(Debug, Clone, Default)]
 pub struct Site {
-    /// More than one if it has been renamed.
+    /// The project's names. There is more than one if it has been renamed.
     names: Vec<RepoName>,
     host: Option<String>,
 }
@@ -55,11 +55,11 @@ impl Site {
     }
 
     pub fn reference(&self, repo: &RepoName, number: u64) -> Reference {
-        Reference { repo: Some(repo.lowercase()).filter(|it| !self.names.contains(it)), number }
+        Reference { repo: Some(repo.lowercase()).filter(|repo| !self.names.contains(repo)), number }
     }
 
-    /// What `text` names, if it is written in the repository `within`. An error quotes a name that
-    /// cannot be followed.
+    /// The issues that `text` names, if it is written in the repository `within`. An error quotes a
+    /// name that cannot be resolved.
     pub(crate) fn references<'t>(
         &self,
         text: &'t str,
@@ -71,7 +71,7 @@ impl Site {
 
     fn resolve(&self, name: &str, within: Option<&RepoName>) -> Option<Reference> {
         if let Some(page) = PAGE.captures(name) {
-            let is_here = self.host.as_ref().is_none_or(|it| it.eq_ignore_ascii_case(&page[1]));
+            let is_here = self.host.as_ref().is_none_or(|host| host.eq_ignore_ascii_case(&page[1]));
             let (repo, number) = (page[2].parse().ok()?, page[3].parse().ok()?);
             return is_here.then(|| self.reference(&repo, number));
         }

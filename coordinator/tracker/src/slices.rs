@@ -25,7 +25,7 @@ pub fn part_of(issue: &Issue, site: &Site) -> Option<u64> {
     })
 }
 
-/// Gives a ticket its place in `spec`, and that one's text.
+/// Gives a ticket its place in `spec`, and appends the spec's text to its body.
 pub fn make_slice(ticket: &mut TicketSpec, spec: &Issue, position: u64) {
     let title = one_line(&visible_line(&one_line(&spec.title, 1000)), 200);
     ticket.slice = Some(Slice { of: spec.number, position });

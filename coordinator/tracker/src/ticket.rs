@@ -10,10 +10,10 @@ use crate::{Comment, Issue, files};
 /// The label of an issue that needs no planner.
 pub const DOCUMENTATION: &str = "documentation";
 
-/// The newest comments that fit in this are passed on.
+/// The newest comments that fit in this many bytes are passed on.
 const MAX_COMMENT_BYTES: usize = 256 << 10;
 
-/// `comments` are the maintainers', oldest first.
+/// Makes the ticket for an issue. `comments` are those of its maintainers, oldest first.
 pub fn ticket_for(
     project: &RepoName,
     labels: &Labels,
@@ -48,7 +48,7 @@ pub fn tier_of(issue: &Issue) -> Tier {
     issue.labels_under("tier:").filter_map(|(_, name)| tier(name)).max().unwrap_or(Tier::Cheap)
 }
 
-/// The labels of an issue that look like a tier and are none.
+/// The labels of an issue that start with `tier:` but name no tier.
 pub fn unknown_tiers(issue: &Issue) -> impl Iterator<Item = &str> {
     issue.labels_under("tier:").filter(|(_, name)| tier(name).is_none()).map(|(label, _)| label)
 }

@@ -1,7 +1,8 @@
 //! Which issues triage may label, and the record by which it knows its own labels.
 //!
-//! agb's token may be the owner's, so a label's author does not tell. Instead triage counts how
-//! often its labels have gone on and off an issue. If that is not as it left it, a person has acted.
+//! agb's token may be the owner's, so a label's author does not identify triage. Instead triage
+//! counts how often its labels have gone on and off an issue. If that count has changed, a person
+//! has acted.
 
 use agb_model::Brief;
 use agb_model::answer::{check_not_disowned, object_with};
@@ -22,10 +23,10 @@ pub enum Verdict {
 }
 
 impl Verdict {
-    /// A model's answer, and its reason.
+    /// Reads the verdict and its reason from a model's answer.
     pub fn read(answer: &str) -> Result<(Self, String), String> {
         let object = object_with(answer, &["verdict"])?;
-        let verdict = Self::deserialize(&object["verdict"]).map_err(|it| it.to_string())?;
+        let verdict = Self::deserialize(&object["verdict"]).map_err(|error| error.to_string())?;
         if verdict == Self::Ready {
             check_not_disowned(answer)?;
         }
@@ -56,7 +57,7 @@ impl Verdict {
     }
 }
 
-/// Why an issue is not for triage, as far as it shows by itself.
+/// Why an issue needs no triage, judging by its labels and its assignee alone.
 pub fn settled(issue: &Issue, labels: &Labels) -> Option<String> {
     let holds = labels.hold.iter().filter(|hold| !is_same_label(hold, &labels.needs_info));
     let mut decisive = [&labels.ready, &labels.parked, &labels.spec].into_iter().chain(holds);
@@ -67,7 +68,7 @@ pub fn settled(issue: &Issue, labels: &Labels) -> Option<String> {
     }
 }
 
-/// An issue as triage left it.
+/// A fingerprint of an issue as triage left it.
 #[derive(Debug, PartialEq)]
 pub struct Stamp {
     pub labellings: usize,
@@ -86,7 +87,7 @@ impl Stamp {
         format!("{STATUS_MARK}\n<!-- agb:triage {} {} -->", self.labellings, self.text)
     }
 
-    /// Why an issue that stands as `self` says is not read again. `status` is agb's comment on it.
+    /// Why an issue with this stamp is not triaged again. `status` is agb's comment on it.
     pub fn reason_to_leave(&self, status: Option<&Comment>) -> Option<&'static str> {
         let left = status.and_then(|comment| {
             let (_, [labellings, text]) = STAMP.captures(&comment.body)?.extract();

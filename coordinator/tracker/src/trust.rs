@@ -1,4 +1,5 @@
-//! Whose word counts. A maintainer's ready label approves an issue as it reads at that moment.
+//! Decides whether an issue is approved. A maintainer's ready label approves an issue as it reads
+//! at that moment.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -8,7 +9,7 @@ use agb_model::{Approval, Timestamp};
 
 use crate::Issue;
 
-/// A forge notes an event, and then that its issue has changed.
+/// A forge records an event a moment before it updates the issue's own time.
 const SAME_MOMENT: Duration = Duration::from_secs(1);
 
 /// The people with triage rights or more, among those who have been asked about.
@@ -27,7 +28,7 @@ pub struct History {
     /// The last time that the ready label was put on.
     pub labelling: Option<Act>,
     pub renames: Vec<Act>,
-    /// The edits of its body. `None` if the forge does not say.
+    /// The edits of its body, or `None` if the forge does not list them.
     pub edits: Option<Vec<Act>>,
     /// The last of all its events and comments.
     pub latest: Option<Act>,
@@ -35,7 +36,8 @@ pub struct History {
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Judgement {
-    /// What to remember. There is one if a maintainer put the label on, whatever came after.
+    /// The approval to remember. There is one if a maintainer put the label on, whatever came
+    /// after.
     pub approval: Option<Approval>,
     /// Why the issue, as it reads now, must not be built.
     pub objection: Option<String>,
@@ -49,7 +51,7 @@ impl History {
         acts.chain(unexplained).map(|act| act.by.as_str())
     }
 
-    /// `known` is the approval from the last time that the issue was judged.
+    /// Judges an issue. `known` is the approval from the last time that it was judged.
     pub fn judge(
         &self,
         issue: &Issue,
@@ -60,24 +62,25 @@ impl History {
         let Some(labelling) = &self.labelling else {
             return refuse("the forge does not say who labelled it".to_owned());
         };
-        let known = known.filter(|it| it.is_carried || it.event == labelling.id);
+        let known = known.filter(|known| known.is_carried || known.event == labelling.id);
         if known.is_none() && !trusted.contains(&labelling.by) {
             return refuse(format!("{} labelled it, and has no triage rights", labelling.by));
         }
 
         let text = digest(&[&issue.title, &issue.body]);
-        let at = known.map_or(labelling.at, |it| it.at);
+        let at = known.map_or(labelling.at, |known| known.at);
         let change = match known {
             Some(known) if known.text == text => None,
             _ => self.foreign_change(issue, at, known.is_some(), trusted),
         };
         let approved = match change {
             None => text,
-            Some(_) => known.map(|it| it.text.clone()).unwrap_or_default(),
+            Some(_) => known.map(|known| known.text.clone()).unwrap_or_default(),
         };
         Judgement {
             approval: Some(Approval { event: labelling.id, at, text: approved, is_carried: false }),
-            objection: change.map(|it| format!("{it}; read it, and put the label on again")),
+            objection: change
+                .map(|change| format!("{change}; read it, and put the label on again")),
         }
     }
 
@@ -89,7 +92,8 @@ impl History {
         has_changed: bool,
         trusted: &Maintainers,
     ) -> Option<String> {
-        // Times are in whole seconds. Within the label's own, an edit is known only by its effect.
+        // Times are in whole seconds. In the same second as the label, an edit counts only if the
+        // text has changed.
         let is_later = |act: &&Act| act.at > since || (has_changed && act.at == since);
         let changes = self.renames.iter().chain(self.edits.iter().flatten());
         let changes: Vec<_> = changes.filter(is_later).collect();

@@ -1,5 +1,5 @@
-//! Running the git program the same way everywhere: no hooks, no prompts, synced writes, and a
-//! repository that the caller's environment cannot change.
+//! Runs the git program the same way everywhere: with no hooks and no prompts, with synced writes,
+//! and in a repository that the caller's environment cannot change.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
@@ -27,7 +27,7 @@ pub const REPOSITORY_VARS: [&str; 9] = [
 ];
 
 /// The variables that would change what a pathspec means, or what a patch looks like.
-const HABIT_VARS: [&str; 6] = [
+const BEHAVIOUR_VARS: [&str; 6] = [
     "GIT_ATTR_SOURCE",
     "GIT_DIFF_OPTS",
     "GIT_GLOB_PATHSPECS",
@@ -45,7 +45,7 @@ const SETTINGS: [&str; 6] = [
     "submodule.recurse=false",
 ];
 
-/// Long enough for a first clone of a large repository.
+/// This is long enough for a first clone of a large repository.
 const TIME_LIMIT: Duration = Duration::from_mins(30);
 
 pub(crate) struct Git {
@@ -58,15 +58,17 @@ pub(crate) struct Git {
 }
 
 impl Git {
-    /// `git SUBCOMMAND` with the user's own settings, in the repository that contains `dir`.
+    /// Prepares `git SUBCOMMAND` with the user's own settings, in the repository that contains
+    /// `dir`.
     pub(crate) fn new(dir: &Path, subcommand: &'static str) -> Self {
         let inherited = std::env::var("GIT_CONFIG_COUNT").ok().and_then(|count| count.parse().ok());
-        let withheld = REPOSITORY_VARS.into_iter().chain(HABIT_VARS).map(OsString::from);
+        let withheld = REPOSITORY_VARS.into_iter().chain(BEHAVIOUR_VARS).map(OsString::from);
         Self { setting_count: inherited.unwrap_or(0), ..Self::without(withheld, dir, subcommand) }
     }
 
-    /// The same with none of the user's or the system's settings, attributes, ignore rules or
-    /// variables. It is for agb's own repositories, which must behave alike on every machine.
+    /// Prepares `git SUBCOMMAND` with none of the user's or the system's settings, attributes,
+    /// ignore rules or variables. It is for agb's own repositories, which must behave alike on
+    /// every machine.
     pub(crate) fn isolated(dir: &Path, subcommand: &'static str) -> Self {
         let names = std::env::vars_os().map(|(name, _)| name);
         let withheld = names
@@ -98,7 +100,8 @@ impl Git {
             .stdin(Stdio::null())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
-            // A Ctrl-C is for agb, which knows where it is safe to stop.
+            // In its own process group, git does not get a Ctrl-C. agb gets it, and stops where
+            // that is safe.
             .process_group(0);
         Self { command, subcommand, input: None, time_limit: TIME_LIMIT, setting_count: 0 }
     }
@@ -154,11 +157,12 @@ impl Git {
         self
     }
 
-    /// What git printed and how it exited, whatever that was.
+    /// Runs git, and returns its output and exit status even if it failed.
     pub(crate) async fn output(mut self) -> Result<Output> {
         let mut child = self.command.spawn().context("could not start git; is it installed?")?;
-        let (stdin, stdout, stderr) =
-            (child.stdin.take(), child.stdout.take(), child.stderr.take());
+        let stdin = child.stdin.take();
+        let stdout = child.stdout.take();
+        let stderr = child.stderr.take();
         let feed = async {
             if let (Some(mut stdin), Some(input)) = (stdin, &self.input) {
                 // If git stops reading, its exit status says why.
@@ -169,7 +173,7 @@ impl Git {
         let finish =
             async { tokio::try_join!(feed, read_all(stdout), read_all(stderr), child.wait()) };
         let Ok(finished) = tokio::time::timeout(self.time_limit, finish).await else {
-            // With the helper that holds its connection.
+            // Killing the whole group also ends the helper that holds git's connection.
             if let Some(group) = child.id().and_then(|id| Pid::from_raw(id.cast_signed())) {
                 kill_process_group(group, Signal::KILL)?;
             }
@@ -181,7 +185,7 @@ impl Git {
         Ok(Output { status, stdout, stderr })
     }
 
-    /// What git printed, if it succeeded.
+    /// Runs git, and returns its standard output if it succeeded.
     pub(crate) async fn bytes(self) -> Result<Vec<u8>> {
         let subcommand = self.subcommand;
         let output = self.output().await?;
@@ -196,7 +200,7 @@ impl Git {
         Ok(line(&self.bytes().await?))
     }
 
-    /// The answer to a question that git says "no" to by exiting with 1.
+    /// Runs a git command that says "no" by exiting with 1, and returns `None` in that case.
     pub(crate) async fn optional(self) -> Result<Option<String>> {
         let subcommand = self.subcommand;
         let output = self.output().await?;
@@ -221,32 +225,32 @@ fn line(output: &[u8]) -> String {
 }
 
 /// What git said about a failure, on one line.
-pub(crate) fn complaint(output: &Output) -> String {
+pub(crate) fn error_message(output: &Output) -> String {
     let stderr = String::from_utf8_lossy(&output.stderr);
     let lines: Vec<_> = stderr.lines().filter(|line| !line.starts_with("hint:")).collect();
     if lines.is_empty() { output.status.to_string() } else { one_line(&lines.join(" "), 400) }
 }
 
 pub(crate) fn failure(subcommand: &str, output: &Output) -> anyhow::Error {
-    anyhow!("git {subcommand} failed: {}", complaint(output))
+    anyhow!("git {subcommand} failed: {}", error_message(output))
 }
 
-/// The records of output that was asked for with `-z`.
+/// Splits output that was asked for with `-z` into its records.
 pub(crate) fn records(output: &[u8]) -> impl Iterator<Item = &[u8]> {
     output.split(|&byte| byte == 0).filter(|record| !record.is_empty())
 }
 
-/// The keys and values that `git config -z` has listed.
+/// Splits the output of `git config -z` into keys and values.
 pub(crate) fn settings_in(listing: &str) -> impl Iterator<Item = (&str, &str)> {
     let entries = listing.split('\0').filter(|entry| !entry.is_empty());
     // A key with no value is a flag that is set.
     entries.map(|entry| entry.split_once('\n').unwrap_or((entry, "true")))
 }
 
-/// Whether git, libgit2 or agb itself failed for want of room on the disk.
+/// Whether git, libgit2 or agb itself failed because the disk is full.
 pub fn is_disk_full(error: &anyhow::Error) -> bool {
     let text = format!("{error:#}");
     ["No space left on device", "Out of diskspace", "quota exceeded"]
         .iter()
-        .any(|it| text.contains(it))
+        .any(|message| text.contains(message))
 }

@@ -5,11 +5,11 @@ use std::io::{ErrorKind, Result, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-/// Removes whatever is at `path`, if anything, read-only folders included. It follows no link.
+/// Removes whatever is at `path`, if anything, including read-only folders. It follows no link.
 pub fn remove(path: &Path) -> Result<()> {
     let removed = if is_folder(path) {
         fs::remove_dir_all(path).or_else(|_| {
-            open_up_folders(path)?;
+            make_folders_writable(path)?;
             fs::remove_dir_all(path)
         })
     } else {
@@ -23,17 +23,17 @@ pub fn remove(path: &Path) -> Result<()> {
 
 /// Whether `path` is a folder itself, and not a link to one.
 pub(crate) fn is_folder(path: &Path) -> bool {
-    path.symlink_metadata().is_ok_and(|it| it.is_dir())
+    path.symlink_metadata().is_ok_and(|status| status.is_dir())
 }
 
-/// Whether the owner may not read and write a file or a folder.
-pub(crate) fn is_shut(found: &Metadata) -> bool {
+/// Whether the owner lacks permission to read or write a file or folder.
+pub(crate) fn lacks_access(found: &Metadata) -> bool {
     !found.is_symlink() && open_mode(found) != found.permissions().mode()
 }
 
-/// Lets the owner read and write it again.
-pub(crate) fn open_up(path: &Path, found: &Metadata) -> Result<()> {
-    match is_shut(found) {
+/// Gives the owner permission to read and write a file or folder.
+pub(crate) fn make_writable(path: &Path, found: &Metadata) -> Result<()> {
+    match lacks_access(found) {
         true => fs::set_permissions(path, Permissions::from_mode(open_mode(found))),
         false => Ok(()),
     }
@@ -43,11 +43,11 @@ fn open_mode(found: &Metadata) -> u32 {
     found.permissions().mode() | if found.is_dir() { 0o700 } else { 0o600 }
 }
 
-/// Opens up `top` and every folder under it.
-pub(crate) fn open_up_folders(top: &Path) -> Result<()> {
+/// Makes `top` and every folder under it readable and writable.
+pub(crate) fn make_folders_writable(top: &Path) -> Result<()> {
     let mut folders = vec![top.to_owned()];
     while let Some(folder) = folders.pop() {
-        open_up(&folder, &folder.symlink_metadata()?)?;
+        make_writable(&folder, &folder.symlink_metadata()?)?;
         for entry in fs::read_dir(folder)? {
             let entry = entry?;
             if entry.file_type()?.is_dir() {
@@ -60,10 +60,10 @@ pub(crate) fn open_up_folders(top: &Path) -> Result<()> {
 
 /// Makes `path` a file that holds `content`. A crash leaves the old file or the whole new one.
 pub(crate) fn put(path: &Path, content: &[u8]) -> Result<()> {
-    let is_file = path.symlink_metadata().is_ok_and(|it| it.is_file());
+    let is_file = path.symlink_metadata().is_ok_and(|status| status.is_file());
     if !is_file {
         remove(path)?;
-    } else if fs::read(path).is_ok_and(|it| it == content) {
+    } else if fs::read(path).is_ok_and(|old| old == content) {
         return Ok(());
     }
     let mut draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
@@ -72,7 +72,7 @@ pub(crate) fn put(path: &Path, content: &[u8]) -> Result<()> {
     Ok(draft.persist(path).map(drop)?)
 }
 
-/// Makes `root/path` a folder, in the place of any file or link that is on the way to it.
+/// Makes `root/path` a folder, replacing any file or link that is on the way to it.
 pub(crate) fn make_folders(root: &Path, path: &Path) -> Result<()> {
     let mut folder = root.to_owned();
     for part in path {
@@ -85,7 +85,7 @@ pub(crate) fn make_folders(root: &Path, path: &Path) -> Result<()> {
     Ok(())
 }
 
-/// What a small regular file holds. It is `None` for anything else, a link included.
+/// Reads a small regular file. Anything else, including a link, gives `None`.
 pub(crate) fn read_small(path: &Path) -> Option<Vec<u8>> {
     const MAX_BYTES: u64 = 4 << 20;
     let status = path.symlink_metadata().ok()?;

@@ -23,7 +23,7 @@ const MAX_POINTER_BYTES: usize = 1024;
 const VERSIONS: [&str; 2] =
     ["https://git-lfs.github.com/spec/v1", "https://hawser.github.com/spec/v1"];
 
-/// What a pointer names. As text it is its hash, a colon and its size.
+/// The file that a pointer names. As text, it is its hash, a colon and its size.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct LargeFile {
     sha256: String,
@@ -118,11 +118,12 @@ impl LargeFiles {
 
     /// Stores `content` durably if it is that of `file`, and otherwise changes nothing.
     pub async fn add(&self, file: &LargeFile, content: File) -> Result<()> {
-        let (store, file) = (self.clone(), file.clone());
+        let store = self.clone();
+        let file = file.clone();
         tokio::task::spawn_blocking(move || store.write(&file, content)).await?
     }
 
-    /// Copies those of `files` that it lacks and `other` has.
+    /// Copies from `other` those of `files` that are there and are missing here.
     pub(crate) async fn copy_from(
         &self,
         other: &Self,
@@ -137,11 +138,13 @@ impl LargeFiles {
     }
 
     fn write(&self, file: &LargeFile, mut content: File) -> Result<()> {
-        let (place, drafts) = (self.path_of(file), self.storage.join("tmp"));
+        let place = self.path_of(file);
+        let drafts = self.storage.join("tmp");
         let folder = place.with_file_name("");
         fs::create_dir_all(&drafts)?;
         fs::create_dir_all(&folder)?;
-        let (mut draft, mut hash) = (NamedTempFile::new_in(drafts)?, Sha256::new());
+        let mut draft = NamedTempFile::new_in(drafts)?;
+        let mut hash = Sha256::new();
         content.rewind()?;
         let size = io::copy(&mut content.take(file.size.saturating_add(1)), draft.as_file_mut())?;
         io::copy(&mut draft.reopen()?, &mut hash)?;
@@ -156,7 +159,7 @@ impl LargeFiles {
         fs::read_dir(self.objects()).into_iter().flatten().next().is_none()
     }
 
-    /// Removes the files that are not `needed` and came more than `grace` ago.
+    /// Removes the files that are not `needed` and are older than `grace`.
     pub(crate) fn prune(&self, needed: &BTreeSet<LargeFile>, grace: Duration) -> io::Result<()> {
         let needed: BTreeSet<_> = needed.iter().map(|file| self.path_of(file)).collect();
         for entry in WalkDir::new(self.objects()).min_depth(3).into_iter().flatten() {
@@ -174,7 +177,7 @@ impl LargeFiles {
     }
 }
 
-/// Whether this machine has git-lfs. One that is missing is looked for again.
+/// Whether this machine has git-lfs. Only a positive answer is cached.
 pub(crate) async fn is_installed() -> bool {
     static IS_FOUND: AtomicBool = AtomicBool::new(false);
     if !IS_FOUND.load(Ordering::Relaxed) {

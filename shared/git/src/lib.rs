@@ -1,5 +1,5 @@
-//! All that agb does with git: its own mirrors and worktrees, the packs that travel between them,
-//! and the few careful things that it does to the owner's checkout.
+//! Everything that agb does with git: its own mirrors and worktrees, the packs that travel between
+//! them, and the few careful things that it does to the owner's checkout.
 //!
 //! The git program does whatever touches a network, a working tree or the owner's repository,
 //! since only it knows every repository format and filter. libgit2 works in the mirrors, where

@@ -8,11 +8,12 @@ use git2::{FileFavor, MergeFileInput, MergeFileOptions, Oid};
 pub enum Overlap {
     /// One version follows the other.
     KeepBoth,
-    /// Both versions stand between conflict markers.
+    /// Both versions are kept, between conflict markers.
     Mark,
 }
 
-/// `versions` are the ancestor, the earlier edit and the later one. `None` if any is binary.
+/// Merges `versions`: the ancestor, the earlier edit and the later one. It gives `None` if any of
+/// them is binary.
 pub fn merge_text(versions: [&[u8]; 3], overlap: Overlap) -> Result<Option<Vec<u8>>> {
     if versions.iter().any(|version| version.contains(&0)) {
         return Ok(None);

@@ -10,12 +10,12 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use url::Url;
 
 use crate::Mirror;
-use crate::command::{Git, complaint, failure};
+use crate::command::{Git, error_message, failure};
 
-/// What a fetch or a push goes by, whatever the user's settings say. Their proxies, certificates and
-/// logins still apply.
+/// The settings of every fetch and push, which override the user's. The user's proxies,
+/// certificates and logins still apply.
 const SETTINGS: [(&str, &str); 12] = [
-    // Whole packs only, so that a crash cannot leave a commit without its files.
+    // Keep whole packs only, so that a crash cannot leave a commit without its files.
     ("fetch.unpackLimit", "1"),
     // Old commits are often slightly malformed.
     ("fetch.fsckObjects", "false"),
@@ -33,10 +33,10 @@ const SETTINGS: [(&str, &str); 12] = [
 ];
 
 const USER: &str = "x-access-token";
-/// Git LFS writes each variable that has `GIT_` in its name to its logs, so this one has not.
+/// Git LFS logs every variable that has `GIT_` in its name, so this name avoids that.
 const TOKEN_VAR: &str = "AGB_FORGE_TOKEN";
 
-/// Another repository, and what opens it.
+/// Another repository, and how to log in to it.
 #[derive(Clone)]
 pub struct Remote {
     url: String,
@@ -57,7 +57,7 @@ pub enum Push {
     Done,
     /// The branch is not where it was expected.
     Stale,
-    /// The remote said no, in these words.
+    /// The remote refused the push, with this message.
     Refused(String),
 }
 
@@ -72,7 +72,7 @@ impl Remote {
         Self { login: Login::Token(token.to_owned()), ..Self::at(url) }
     }
 
-    /// With whatever login the user's own git has for it.
+    /// A remote that is reached with whatever login the user's own git has for it.
     pub fn at(url: &str) -> Self {
         Self { url: url.into(), login: Login::Users, time_limit: None }
     }
@@ -89,7 +89,7 @@ impl Remote {
         &self.url
     }
 
-    /// Another repository that the same login is to be shown to.
+    /// Another repository that is reached with the same login.
     pub(crate) fn with_url(&self, url: String) -> Self {
         Self { url, ..self.clone() }
     }
@@ -97,10 +97,11 @@ impl Remote {
     /// A git command in `mirror` that can talk to this remote. The token goes in the environment,
     /// which unlike a URL or an argument is not shown to other users or in messages.
     fn git(&self, mirror: &Mirror, subcommand: &'static str) -> Git {
-        let (git, url) = (self.git_without_token(mirror, subcommand), &self.url);
+        let git = self.git_without_token(mirror, subcommand);
+        let url = &self.url;
         let Login::Token(token) = &self.login else { return git };
-        let (header, login) =
-            (format!("http.{url}.extraHeader"), BASE64_STANDARD.encode(format!("{USER}:{token}")));
+        let header = format!("http.{url}.extraHeader");
+        let login = BASE64_STANDARD.encode(format!("{USER}:{token}"));
         // The empty value drops the user's own headers, which may hold another login.
         git.config(&header, "")
             .config(&header, format!("Authorization: Basic {login}"))
@@ -108,8 +109,8 @@ impl Remote {
             .config(format!("http.{url}.followRedirects"), "false")
     }
 
-    /// `git lfs`, to which this remote is known as `agb`. It asks for a login for each server that
-    /// it is sent to, and gets the token only for this remote's own.
+    /// Prepares `git lfs`, with this remote under the name `agb`. git-lfs asks for a login for each
+    /// server that it is sent to, and gets the token only for this remote's own.
     pub(crate) fn git_lfs(&self, mirror: &Mirror) -> Git {
         let git = self.git_without_token(mirror, "lfs").config("remote.agb.url", &self.url);
         // It enters a remote that is a folder, to ask git about it.
@@ -124,7 +125,8 @@ impl Remote {
     }
 
     fn git_without_token(&self, mirror: &Mirror, subcommand: &'static str) -> Git {
-        let (git, url) = (Git::new(mirror.path(), subcommand), &self.url);
+        let url = &self.url;
+        let git = Git::new(mirror.path(), subcommand);
         let git = git.env("GIT_DIR", mirror.path()).within(self.time_limit).configs(SETTINGS);
         // Otherwise ssh would wait for an answer from a terminal that nobody is at.
         let git = git.env("SSH_ASKPASS_REQUIRE", "force").env("SSH_ASKPASS", "false");
@@ -140,14 +142,15 @@ impl Remote {
     }
 }
 
-/// A fetch that brings what it is asked for and changes nothing else.
+/// The options of a fetch that brings what it is asked for and changes nothing else.
 pub(crate) const QUIET_FETCH: [&str; 5] =
     ["--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--no-auto-gc"];
 
 impl Mirror {
     /// Brings a branch's commits and all tags from `remote`, and returns the branch's tip.
     pub async fn fetch(&self, remote: &Remote, branch: &Branch) -> Result<Commit> {
-        let (theirs, ours) = (branch.full_ref(), Self::tracking_ref(branch));
+        let theirs = branch.full_ref();
+        let ours = Self::tracking_ref(branch);
         let refspecs = [format!("+{theirs}:{ours}"), "+refs/tags/*:refs/tags/*".to_owned()];
         match self.fetch_refspecs(remote, &["--prune"], &refspecs).await {
             Ok(()) => self.fetched(&theirs, &ours).await,
@@ -160,7 +163,7 @@ impl Mirror {
         }
     }
 
-    /// Brings a branch that will not last. It is kept as long as rescued work is.
+    /// Fetches a short-lived branch. It is kept as long as rescued work is.
     pub async fn fetch_work(&self, remote: &Remote, branch: &Branch) -> Result<Commit> {
         let name = format!("refs/rescue/branch-{}", digest(&[branch.as_str()]));
         self.fetch_ref(remote, &branch.full_ref(), &name).await
@@ -177,7 +180,7 @@ impl Mirror {
         options: &[&str],
         refspecs: &[String],
     ) -> Result<()> {
-        let _turn = self.fetch_turn().await;
+        let _lock = self.lock_fetches().await;
         let fetch = remote.git(self, "fetch").args(QUIET_FETCH).arg("--update-shallow");
         let fetched = fetch.args(options).arg("--").arg(&remote.url).args(refspecs).run().await;
         self.close_handles();
@@ -188,7 +191,7 @@ impl Mirror {
         self.resolve(ours).await?.with_context(|| format!("fetching {theirs} brought nothing"))
     }
 
-    /// Goes as far with a push as asking for the right to, and sends nothing.
+    /// Checks that a push would be allowed, and sends nothing.
     pub async fn try_push(&self, remote: &Remote, name: &str, commit: &Commit) -> Result<()> {
         let push = remote.git(self, "push").args(["--dry-run", "--no-follow-tags", "--"]);
         push.arg(&remote.url).arg(format!("+{commit}:{name}")).run().await
@@ -206,7 +209,8 @@ impl Mirror {
         Ok(tips.find(|(_, found)| *found == name).map(|(tip, _)| tip.parse()).transpose()?)
     }
 
-    /// Sets `branch` on `remote` to `commit`, if it is still at `expected` or, with none, absent.
+    /// Sets `branch` on `remote` to `commit`, if it is still at `expected`. With no `expected`, the
+    /// branch must not exist yet.
     pub async fn push(
         &self,
         remote: &Remote,
@@ -234,7 +238,7 @@ impl Mirror {
         match rejection.and_then(|line| line.rsplit('\t').next()) {
             Some(why) if why.contains("stale info") => Ok(Push::Stale),
             Some(why) if why.starts_with("[remote rejected]") => {
-                Ok(Push::Refused(one_line(&format!("{why}: {}", complaint(&output)), 400)))
+                Ok(Push::Refused(one_line(&format!("{why}: {}", error_message(&output)), 400)))
             }
             _ if output.status.success() => Ok(Push::Done),
             _ => Err(failure("push", &output)),

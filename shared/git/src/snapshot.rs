@@ -31,24 +31,25 @@ impl Snapshot {
 
     pub async fn files(&self) -> Result<Vec<String>> {
         let list = self.git("ls-tree").args(["-r", "-z", "--name-only", &self.revision]);
-        Ok(records(&list.bytes().await?).map(|it| String::from_utf8_lossy(it).into()).collect())
+        Ok(records(&list.bytes().await?).map(|path| String::from_utf8_lossy(path).into()).collect())
     }
 
     pub async fn read(&self, file: &str) -> Result<String> {
         self.git("cat-file").arg("blob").arg(format!("{}:{file}", self.revision)).text().await
     }
 
-    /// The lines that have `text` in them, by file. With no `globs`, every text file is searched.
+    /// The lines that contain `text`, by file. With no `globs`, every text file is searched.
     pub async fn lines(&self, text: &str, globs: &[&str]) -> Result<BTreeMap<String, String>> {
         let plain = ["--no-color", "--no-line-number", "--no-column", "--no-recurse-submodules"];
         let grep = self.git("grep").args(plain).args(["-I", "-z", "-F", "-e", text]);
         let grep = grep.args([&self.revision, "--"]);
         let found = grep.args(globs.iter().map(|glob| format!(":(glob){glob}"))).optional().await?;
 
-        let (found, prefix) = (found.unwrap_or_default(), format!("{}:", self.revision));
+        let found = found.unwrap_or_default();
+        let prefix = format!("{}:", self.revision);
         let mut files = BTreeMap::<_, String>::new();
         for (file, line) in
-            found.lines().filter_map(|it| it.strip_prefix(&prefix)?.split_once('\0'))
+            found.lines().filter_map(|line| line.strip_prefix(&prefix)?.split_once('\0'))
         {
             files.entry(file.to_owned()).or_default().extend([line, "\n"]);
         }

@@ -34,7 +34,7 @@ fn each_comment_is_read_once_even_if_it_is_listed_late() {
         let listed = listed.iter().map(|&(id, minute)| comment(id, minute, "")).collect();
         let unread = Unread::among(listed, &bookmark);
         bookmark = unread.bookmark;
-        unread.comments.iter().map(|it| it.id).collect::<Vec<_>>()
+        unread.comments.iter().map(|comment| comment.id).collect::<Vec<_>>()
     };
     assert_eq!(unread(&[(1, 0), (4, 10), (2, 2)]), [2, 4]);
     assert_eq!(unread(&[(3, 9)]), [3]);
@@ -57,7 +57,7 @@ fn a_builder_gets_what_maintainers_said_and_nothing_of_agbs() {
         &issue(1, "", &[]),
         &comments,
     );
-    let said: Vec<_> = ticket.brief.comments.iter().map(|it| &it.text).collect();
+    let said: Vec<_> = ticket.brief.comments.iter().map(|remark| &remark.text).collect();
     assert_eq!(said, ["Round up.", "Use 8%.\n/agb retry"]);
 }
 

@@ -12,7 +12,10 @@ fn board(tickets: impl IntoIterator<Item = Issue>) -> Board {
 
 fn standings(board: &Board, needs_statement: bool) -> Vec<String> {
     let placed = board.frontier(&Labels::default(), needs_statement);
-    placed.iter().map(|it| format!("{} {}: {}", it.issue.number, it.bucket, it.reason)).collect()
+    placed
+        .iter()
+        .map(|placed| format!("{} {}: {}", placed.issue.number, placed.bucket, placed.reason))
+        .collect()
 }
 
 #[test]
@@ -38,7 +41,8 @@ fn each_rule_of_the_order_breaks_the_ties_of_those_before_it() {
         issue(21, "Blocked by #7", &[]),
         issue(22, "Blocked by #21", &[]),
     ]);
-    let order = board.frontier(&Labels::default(), false).into_iter().map(|it| it.issue.number);
+    let order =
+        board.frontier(&Labels::default(), false).into_iter().map(|placed| placed.issue.number);
     assert_eq!(order.collect::<Vec<_>>(), [11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 21, 20, 22]);
 }
 
@@ -46,7 +50,7 @@ fn each_rule_of_the_order_breaks_the_ties_of_those_before_it() {
 fn a_blocker_is_waited_for_only_if_it_may_come() {
     let bodies = ["#20", "#21, #20", "#22", "#23", "#24", "acme/api#1", "#6", "#20 and a miracle"];
     let mut board =
-        board((1..).zip(bodies).map(|(n, it)| issue(n, &format!("Blocked by {it}"), &[])));
+        board((1..).zip(bodies).map(|(n, body)| issue(n, &format!("Blocked by {body}"), &[])));
     board.add_ticket(issue(9, "", &[]), vec![Reference::local(21)]);
     let missing: Vec<_> = board.missing().iter().map(ToString::to_string).collect();
     assert_eq!(missing, ["#20", "#21", "#22", "#23", "#24", "acme/api#1"]);
@@ -101,7 +105,7 @@ fn what_is_somebody_elses_is_left_out() {
     let (labels, machines) = (Labels::default(), ["mini".parse().unwrap()].into());
     let screen = Screen::new(&labels, &machines, &[pull], &site());
     let why = |issue: Issue| {
-        screen.exclusion(&issue, false, None).map(|(it, why)| format!("{it}: {why}"))
+        screen.exclusion(&issue, false, None).map(|(bucket, why)| format!("{bucket}: {why}"))
     };
     for (issue, wanted) in [
         (issue(1, "", &["Needs-Info"]), "excluded: it is labelled needs-info"),

@@ -19,7 +19,9 @@ fn fuzz_issue_bodies() {
         let own = Reference::local(15);
         assert!(!blockers::read(body, &own, &site()).named.contains(&own));
         let listed = files::read(body);
-        assert!(listed.is_none_or(|all| !all.is_empty() && all.iter().all(|it| !it.is_empty())));
+        assert!(
+            listed.is_none_or(|all| !all.is_empty() && all.iter().all(|path| !path.is_empty()))
+        );
         assert!(!visible(&format!("<!-- SECRET -->\n\n{body}")).contains("SECRET"));
         assert!(
             part_of(&issue(15, body, &[]), &site()).is_none() || body.contains(char::is_numeric)

@@ -14,7 +14,7 @@ fn what_is_shown_stays_as_it_is_written() {
 #[test]
 fn what_is_not_shown_is_removed() {
     let tags: String =
-        "SECRET".chars().filter_map(|it| char::from_u32(0xE0000 + it as u32)).collect();
+        "SECRET".chars().filter_map(|letter| char::from_u32(0xE0000 + letter as u32)).collect();
     for hiding in [
         "<!-- SECRET -->",
         "a <!-- SECRET --> b",
@@ -54,7 +54,7 @@ fn no_jumble_of_markup_hides_a_comment_or_breaks_a_reader() {
             (0..dice.usize(..24)).map(|_| pieces[dice.usize(..pieces.len())]).collect();
         assert!(!visible(&format!("<!-- SECRET -->\n\n{jumble}")).contains("SECRET"), "{jumble:?}");
         let named = blockers::read(&jumble, &Reference::local(15), &super::site()).named;
-        assert!(named.iter().all(|it| *it == Reference::local(3)), "{jumble:?}");
+        assert!(named.iter().all(|blocker| *blocker == Reference::local(3)), "{jumble:?}");
         assert!(files::read(&jumble).is_none_or(|files| !files.is_empty()));
     }
 }

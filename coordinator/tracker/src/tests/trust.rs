@@ -30,7 +30,10 @@ fn first_approval() -> Approval {
 
 #[track_caller]
 fn assert_held(judgement: &Judgement, why: &str) {
-    assert!(judgement.objection.as_ref().is_some_and(|it| it.starts_with(why)), "{judgement:?}");
+    assert!(
+        judgement.objection.as_ref().is_some_and(|objection| objection.starts_with(why)),
+        "{judgement:?}"
+    );
 }
 
 #[test]

@@ -1,9 +1,9 @@
 //! Moving the base forward in the owner's checkout, so that a crash at any step can be finished.
 //!
-//! The compare-and-swap of the ref decides. Before it the new files and index are written out of
-//! sight, and nothing that the owner can see has changed. After it they must be put in place, or git
-//! would show the landing as a staged reversal, so [`Checkout::recover`] does that however often it
-//! takes.
+//! The compare-and-swap of the ref is the commit point. Before it, the new files and index are
+//! written to a staging folder, and nothing that the owner can see has changed. After it, they must
+//! be put in place, or git would show the landing as a staged reversal. [`Checkout::recover`] does
+//! that after a crash, as often as it takes.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -11,11 +11,12 @@ use std::time::Duration;
 use agb_model::text::listing;
 use agb_model::{Branch, Commit, TreeGuard};
 use anyhow::{Context, Result, ensure};
+use backon::{ConstantBuilder, Retryable};
 
 use super::intent::{Intent, Move};
 use super::touched::Touched;
 use super::{Checkout, Obstacle};
-use crate::command::{Git, complaint};
+use crate::command::{Git, error_message};
 use crate::{Mirror, disk};
 
 #[derive(Debug, PartialEq)]
@@ -75,7 +76,7 @@ impl Checkout {
         if let Some(obstacle) = self.obstacle(base, guard).await? {
             return Ok(Advance::Obstructed(obstacle));
         }
-        self.take_large_files(mirror, from, to).await?;
+        self.copy_large_files(mirror, from, to).await?;
         self.fetch_from(mirror, to.as_str()).await?;
 
         intent.write(step)?;
@@ -87,8 +88,8 @@ impl Checkout {
         Ok(advance)
     }
 
-    /// Finishes the move that `intent` was left for, if its ref had moved. It is false if that has
-    /// to wait, because the owner's git has the index.
+    /// Finishes the move that `intent` records, if its ref had moved. It returns false if that has
+    /// to wait because the owner's git holds the index.
     async fn settle(&self, intent: &Intent) -> Result<bool> {
         let Some(step) = intent.read()? else { return Ok(true) };
         if intent.holds_index() {
@@ -138,10 +139,10 @@ impl Checkout {
         step: &Move,
         touched: &[Touched],
     ) -> Result<Option<String>> {
-        let taken = self.displaced(intent, touched).await?;
-        let taken: Vec<_> = taken.iter().map(|path| path.display()).collect();
-        if !taken.is_empty() {
-            return Ok(Some(format!("untracked {} would be overwritten", listing(&taken))));
+        let displaced = self.displaced(intent, touched).await?;
+        let displaced: Vec<_> = displaced.iter().map(|path| path.display()).collect();
+        if !displaced.is_empty() {
+            return Ok(Some(format!("untracked {} would be overwritten", listing(&displaced))));
         }
         let try_out = async || self.read_tree(intent, step)?.arg("--dry-run").output().await;
         let mut trial = try_out().await?;
@@ -149,7 +150,7 @@ impl Checkout {
             self.refresh_literally(intent).await?;
             trial = try_out().await?;
         }
-        Ok((!trial.status.success()).then(|| complaint(&trial).replace("error: ", "")))
+        Ok((!trial.status.success()).then(|| error_message(&trial).replace("error: ", "")))
     }
 
     /// Brings the files and the index to where the ref already is, from wherever a try left them.
@@ -168,8 +169,8 @@ impl Checkout {
         self.refresh(intent)?.run().await
     }
 
-    /// Git takes a file for edited if its attributes would convert it, even when it is byte for byte
-    /// what is committed. With no attributes it sees that the file is unchanged.
+    /// Git reports a file as edited if its attributes would convert it, even when it is byte for
+    /// byte what is committed. With no attributes, it sees that the file is unchanged.
     async fn refresh_literally(&self, intent: &Intent) -> Result<()> {
         const EMPTY_TREE: &str = "4b825dc642cb6eb9a060e54bf8d69288fbee4904";
         let refresh = self.refresh(intent)?.env("GIT_ATTR_SOURCE", EMPTY_TREE);
@@ -189,14 +190,14 @@ impl Checkout {
             shared.join("reftable/tables.list.lock"),
             shared.join(format!("{}.lock", base.full_ref())),
         ];
-        // The owner's git may hold one of them, but only for a moment.
-        for _ in 0..40 {
+        // The owner's git may hold one of them, but only for a moment. A lock that stays is stale.
+        let all_released = || {
             locks.retain(|lock| lock.exists());
-            if locks.is_empty() {
-                break;
-            }
-            tokio::time::sleep(Duration::from_millis(25)).await;
-        }
+            std::future::ready(if locks.is_empty() { Ok(()) } else { Err(()) })
+        };
+        let backoff =
+            ConstantBuilder::new().with_delay(Duration::from_millis(25)).with_max_times(40);
+        _ = all_released.retry(backoff).await;
         Ok(locks.iter().try_for_each(|lock| disk::remove(lock))?)
     }
 
@@ -213,7 +214,8 @@ impl Checkout {
         Ok(git.args(["-m", "-u", step.from.as_str(), step.to.as_str()]))
     }
 
-    /// Git on the index's copy, holding the intent's lock even if this process is killed.
+    /// Prepares git to work on the index's copy. It holds the intent's lock even if this process is
+    /// killed.
     pub(super) fn locked_git(&self, intent: &Intent, subcommand: &'static str) -> Result<Git> {
         Ok(self.git(subcommand).env("GIT_INDEX_FILE", self.index_copy()).stdin(intent.share()?))
     }

@@ -26,7 +26,7 @@ pub enum Obstacle {
     /// A merge or the like is half done.
     Unfinished(&'static str),
     Dirty(Vec<String>),
-    /// Landing would overwrite local edits, as these words say.
+    /// Landing would overwrite local edits, which the text describes.
     InTheWay(String),
     /// Another git process has the index.
     Locked,
@@ -59,9 +59,10 @@ impl fmt::Display for Obstacle {
 }
 
 impl Checkout {
-    /// What, if anything, forbids landing on `base` now.
+    /// What prevents landing on `base` now, if anything does.
     pub async fn obstacle(&self, base: &Branch, guard: &TreeGuard) -> Result<Option<Obstacle>> {
-        // First, because a rebase detaches HEAD, and switching is not the way out of it.
+        // This is checked first, because a rebase detaches HEAD and switching is not the way out of
+        // it.
         if let Some(what) = self.unfinished().await? {
             return Ok(Some(Obstacle::Unfinished(what)));
         }
@@ -117,8 +118,8 @@ impl Checkout {
         Ok(changed.map(|change| one_line(&change.path.to_string_lossy(), 200)).collect())
     }
 
-    /// Those of `changes` that are byte for byte as they are committed, or as git checks them out. Git
-    /// lists such a file if its attributes would convert it, as they do CRLF under `eol=lf`.
+    /// Which of `changes` are byte for byte as they are committed, or as git checks them out. Git
+    /// lists such a file if its attributes would convert it, as `eol=lf` does to CRLF.
     async fn untouched<'a>(&self, changes: &[Change<'a>]) -> Result<HashSet<&'a Path>> {
         let edit = |change: &Change<'a>| Some((change.path, change.edited_blob?));
         let edits: Vec<_> = changes.iter().filter_map(edit).collect();

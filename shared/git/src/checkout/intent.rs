@@ -1,9 +1,10 @@
-//! The note that agb leaves in a checkout while it moves the base, and the locks that go with it.
+//! The intent file that agb keeps in a checkout while it moves the base, and the locks that go with
+//! it.
 //!
-//! The note outlives a crash, and says what to finish. It is also locked by this process and by
-//! the git processes that it starts, so whoever gets that lock knows that none of them is left.
-//! Git's own `index.lock` is taken with the same text in it. That keeps the owner's git out, and
-//! tells a lock that agb left from one that the owner's git holds.
+//! The file survives a crash, and says what to finish. This process and the git processes that it
+//! starts also lock it, so whoever gets that lock knows that none of them is left. Git's own
+//! `index.lock` is taken with the same text in it. That keeps the owner's git out, and tells a lock
+//! that agb left from one that the owner's git holds.
 
 use std::fs::{self, File, TryLockError};
 use std::io::{ErrorKind, Write};
@@ -13,10 +14,11 @@ use std::time::Duration;
 
 use agb_model::{Branch, Commit};
 use anyhow::{Result, bail};
+use backon::{ConstantBuilder, Retryable};
 
 use crate::disk;
 
-const NOTE: &str = "agb-landing";
+const INTENT_FILE: &str = "agb-landing";
 const INDEX_LOCK: &str = "index.lock";
 const INDEX_LOCK_DRAFT: &str = "agb-lock";
 const SIGNATURE: &str = "agb is landing";
@@ -41,58 +43,55 @@ impl Move {
     }
 }
 
-/// The locked note. Dropping it gives up the locks and leaves the note; `finish` removes that too.
+/// The locked intent file. Dropping it releases the locks and leaves the file, while `finish`
+/// removes that too.
 pub(super) struct Intent {
     git_dir: PathBuf,
-    note: File,
+    file: File,
 }
 
 impl Intent {
     pub(super) fn is_left_in(git_dir: &Path) -> bool {
-        git_dir.join(NOTE).exists()
+        git_dir.join(INTENT_FILE).exists()
     }
 
-    /// Takes the note, blank or not, waiting for the git processes of a killed agb to end.
+    /// Locks the intent file, blank or not, waiting for the git processes of a killed agb to end.
     pub(super) async fn acquire(git_dir: &Path) -> Result<Self> {
-        let path = git_dir.join(NOTE);
-        for _ in 0..1200 {
-            let note = File::options().append(true).read(true).create(true).open(&path)?;
-            let inode = note.metadata()?.ino();
-            match note.try_lock() {
-                Ok(()) if path.metadata().is_ok_and(|it| it.ino() == inode) => {
-                    disk::remove(&git_dir.join(INDEX_LOCK_DRAFT))?;
-                    return Ok(Self { git_dir: git_dir.to_owned(), note });
-                }
-                // Its last holder has just finished, and removed it.
-                Ok(()) => {}
-                Err(TryLockError::WouldBlock) => {
-                    tokio::time::sleep(Duration::from_millis(25)).await
-                }
-                Err(TryLockError::Error(error)) => return Err(error.into()),
-            }
-        }
-        bail!("another agb process is landing in this checkout, and holds {}", path.display())
+        let path = git_dir.join(INTENT_FILE);
+        let backoff =
+            ConstantBuilder::new().with_delay(Duration::from_millis(25)).with_max_times(1200);
+        let is_held = |error: &TryLockError| matches!(error, TryLockError::WouldBlock);
+        let file = match (|| async { try_lock(&path) }).retry(backoff).when(is_held).await {
+            Ok(file) => file,
+            Err(TryLockError::Error(error)) => return Err(error.into()),
+            Err(TryLockError::WouldBlock) => bail!(
+                "another agb process is landing in this checkout, and holds {}",
+                path.display()
+            ),
+        };
+        disk::remove(&git_dir.join(INDEX_LOCK_DRAFT))?;
+        Ok(Self { git_dir: git_dir.to_owned(), file })
     }
 
-    /// The move that the note was left for.
+    /// The move that the file records.
     pub(super) fn read(&self) -> Result<Option<Move>> {
-        Ok(Move::parse(&fs::read_to_string(self.git_dir.join(NOTE))?))
+        Ok(Move::parse(&fs::read_to_string(self.git_dir.join(INTENT_FILE))?))
     }
 
-    /// Blanks the note, once its move is settled.
+    /// Blanks the file, once its move is finished.
     pub(super) fn clear(&mut self) -> Result<()> {
         self.unlock_index()?;
-        Ok(self.note.set_len(0)?)
+        Ok(self.file.set_len(0)?)
     }
 
     pub(super) fn write(&mut self, step: &Move) -> Result<()> {
-        self.note.write_all(step.text().as_bytes())?;
-        Ok(self.note.sync_all()?)
+        self.file.write_all(step.text().as_bytes())?;
+        Ok(self.file.sync_all()?)
     }
 
-    /// A handle that keeps the note locked for as long as a child has it open.
+    /// A handle that keeps the file locked for as long as a child has it open.
     pub(super) fn share(&self) -> Result<File> {
-        Ok(self.note.try_clone()?)
+        Ok(self.file.try_clone()?)
     }
 
     /// Takes git's index lock, and says whether it was free.
@@ -112,17 +111,28 @@ impl Intent {
     }
 
     pub(super) fn holds_index(&self) -> bool {
-        fs::read(self.git_dir.join(INDEX_LOCK)).is_ok_and(|it| it.starts_with(SIGNATURE.as_bytes()))
+        fs::read(self.git_dir.join(INDEX_LOCK))
+            .is_ok_and(|text| text.starts_with(SIGNATURE.as_bytes()))
     }
 
     pub(super) fn finish(self) -> Result<()> {
         self.unlock_index()?;
-        Ok(disk::remove(&self.git_dir.join(NOTE))?)
+        Ok(disk::remove(&self.git_dir.join(INTENT_FILE))?)
     }
 
     fn unlock_index(&self) -> std::io::Result<()> {
         if self.holds_index() { fs::remove_file(self.git_dir.join(INDEX_LOCK)) } else { Ok(()) }
     }
+}
+
+fn try_lock(path: &Path) -> Result<File, TryLockError> {
+    let opened = File::options().append(true).read(true).create(true).open(path);
+    let file = opened.map_err(TryLockError::Error)?;
+    let inode = file.metadata().map_err(TryLockError::Error)?.ino();
+    file.try_lock()?;
+    // Its last holder may have just finished and removed it, which makes this lock worthless.
+    let is_current = path.metadata().is_ok_and(|status| status.ino() == inode);
+    if is_current { Ok(file) } else { Err(TryLockError::WouldBlock) }
 }
 
 impl Drop for Intent {

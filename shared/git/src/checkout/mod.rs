@@ -16,7 +16,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 pub use self::advance::Advance;
 pub use self::guard::Obstacle;
-use crate::command::{Git, complaint};
+use crate::command::{Git, error_message};
 use crate::mirror::upkeep::expire_refs;
 use crate::remote::QUIET_FETCH;
 use crate::{LargeFiles, Mirror};
@@ -33,7 +33,11 @@ impl Checkout {
         ensure!(path.is_dir(), "there is no folder at {shown}");
         let ask = ["--show-toplevel", "--absolute-git-dir", "--show-object-format"];
         let output = Git::new(path, "rev-parse").args(ask).output().await?;
-        ensure!(output.status.success(), "{shown} is not a git checkout ({})", complaint(&output));
+        ensure!(
+            output.status.success(),
+            "{shown} is not a git checkout ({})",
+            error_message(&output)
+        );
 
         let answer = String::from_utf8(output.stdout).context("its path is not UTF-8")?;
         let [root, git_dir, hash] = answer.lines().collect::<Vec<_>>()[..] else {
@@ -69,7 +73,8 @@ impl Checkout {
         self.symbolic_ref("HEAD", "refs/heads/").await
     }
 
-    /// What `origin` calls its default branch; failing that `main`, `master` or the current one.
+    /// The branch that `origin` calls its default. Failing that, it is `main`, `master` or the
+    /// current branch.
     pub async fn default_branch(&self) -> Result<Branch> {
         let origin = self.origin_head().await?;
         for branch in origin.into_iter().chain(["main".parse()?, "master".parse()?]) {
@@ -94,7 +99,8 @@ impl Checkout {
         self.git("config").args(["--get", "remote.origin.url"]).optional().await
     }
 
-    /// Whom git would name as the author of a commit made in `dir`, a repository or not.
+    /// The identity that git would give the author of a commit made in `dir`, which need not be a
+    /// repository.
     pub async fn identity_in(dir: &Path) -> Result<Identity> {
         const ADVICE: &str = "git does not know who you are; set `git config --global user.name` \
                               and `user.email`, since agb commits under your name";
@@ -106,7 +112,7 @@ impl Checkout {
 
     /// Copies a commit from `mirror`, and keeps it under the ref `name`.
     pub async fn keep(&self, mirror: &Mirror, commit: &Commit, name: &str) -> Result<()> {
-        self.take_large_files(mirror, &mirror.parent_of(commit).await?, commit).await?;
+        self.copy_large_files(mirror, &mirror.parent_of(commit).await?, commit).await?;
         self.fetch_from(mirror, &format!("+{commit}:{name}")).await
     }
 
@@ -124,7 +130,7 @@ impl Checkout {
 
     /// Copies the Git LFS files that `to` has and `from` lacks, so that the owner can check them out
     /// and push them.
-    async fn take_large_files(&self, mirror: &Mirror, from: &Commit, to: &Commit) -> Result<()> {
+    async fn copy_large_files(&self, mirror: &Mirror, from: &Commit, to: &Commit) -> Result<()> {
         let files = mirror.large_files_between(from, to).await?;
         if files.is_empty() {
             return Ok(());
@@ -137,10 +143,14 @@ impl Checkout {
 
     async fn symbolic_ref(&self, name: &str, prefix: &str) -> Result<Option<Branch>> {
         let target = self.git("symbolic-ref").args(["--quiet", name]).optional().await?;
-        Ok(target.as_deref().and_then(|it| it.strip_prefix(prefix)).map(str::parse).transpose()?)
+        Ok(target
+            .as_deref()
+            .and_then(|target| target.strip_prefix(prefix))
+            .map(str::parse)
+            .transpose()?)
     }
 
-    /// The lines of its own attributes, which no commit has, that name a filter.
+    /// The lines of the checkout's `info/attributes` that name a filter. No commit has those.
     pub async fn local_filters(&self) -> Result<String> {
         let file = self.git("rev-parse").args(["--git-path", "info/attributes"]).text().await?;
         let all = std::fs::read(self.root.join(file)).unwrap_or_default();

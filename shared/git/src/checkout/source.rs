@@ -12,18 +12,20 @@ use crate::mirror::parse_tags;
 use crate::remote::QUIET_FETCH;
 use crate::{Mirror, Pack, Remote, Supplier, Trust};
 
-/// One round brings the missing folders, and the next the files in them.
+/// One round fetches the missing trees, and the next the files in them.
 const MAX_ROUNDS: usize = 4;
 
 impl Checkout {
     /// Brings `mirror` up to date with `branch` and the tags, and returns the branch's tip.
     pub async fn copy_branch(&self, branch: &Branch, mirror: &Mirror) -> Result<Commit> {
-        let (theirs, ours) = (branch.full_ref(), Mirror::tracking_ref(branch));
+        let theirs = branch.full_ref();
+        let ours = Mirror::tracking_ref(branch);
         let list = self.git("for-each-ref").arg("--format=%(objectname) %(refname)");
         let list = list.args([&theirs, "refs/tags/"]).text().await?;
         let tip = list.lines().find_map(|line| line.strip_suffix(&theirs)?.strip_suffix(' '));
         let tip = tip.with_context(|| format!("{} has no branch {branch}", self.root.display()))?;
-        let (tip, tags): (Commit, _) = (tip.parse()?, parse_tags(&list));
+        let tip: Commit = tip.parse()?;
+        let tags = parse_tags(&list);
 
         // The tip usually is a commit that agb landed, and so was composed in the mirror.
         if !mirror.has(&tip).await? || mirror.tags().await? != tags {
@@ -40,7 +42,7 @@ impl Checkout {
         Ok(tip)
     }
 
-    /// Brings what is checked out, which need not be a branch.
+    /// Copies the commit that is checked out, which need not be on a branch.
     pub(super) async fn copy_head(&self, mirror: &Mirror) -> Result<Commit> {
         const NAME: &str = "refs/agb/head";
         let Some(promisor) = self.promisor().await? else {
@@ -83,7 +85,7 @@ impl Checkout {
         wanted: &[Commit],
         mirror: &Mirror,
     ) -> Result<()> {
-        let _turn = mirror.fetch_turn().await;
+        let _lock = mirror.lock_fetches().await;
         let paths = ["--path-format=absolute", "--git-path", "objects", "--git-path", "shallow"];
         let paths = self.git("rev-parse").args(paths).text().await?;
         let (objects, shallow) = paths.split_once('\n').context("git named no object folder")?;

@@ -1,7 +1,7 @@
 //! Writing a landing's files whole in a folder of agb's own, and then renaming each into place.
 //!
-//! Git writes a file where it lies, so a full disk or a kill can leave part of one, and nothing
-//! tells that from an edit. This way each file in the checkout is the old one, the new one or the
+//! Git writes a file in place, so a full disk or a kill can leave part of one, which looks just
+//! like an edit. With staging, each file in the checkout is the old one, the new one or the
 //! owner's, whenever the work stops.
 
 use std::collections::HashSet;
@@ -39,8 +39,8 @@ impl Checkout {
         Ok(())
     }
 
-    /// Puts what is staged in the place of the old files and the index. A file that is no longer as
-    /// it was stays: an earlier try put it there, and then it is right, or else it is the owner's.
+    /// Replaces the old files and the index with the staged ones. A file that has changed meanwhile
+    /// stays: either an earlier try installed it, or it is the owner's edit.
     pub(super) async fn install_stage(&self, intent: &Intent, touched: &[Touched]) -> Result<()> {
         let unedited = self.unedited_files(intent).await?;
         let (gone, coming): (Vec<_>, Vec<_>) =

@@ -1,4 +1,4 @@
-//! The paths that a move of the base changes, and what the owner has lying where they go.
+//! The paths that a move of the base changes, and the owner's files that are in their way.
 
 use std::collections::{BTreeSet, HashSet};
 use std::ffi::OsStr;
@@ -69,14 +69,14 @@ impl Checkout {
         let flagged: Vec<_> = flagged.filter(|path| paths.contains(&path_of(path))).collect();
         for option in ["--no-assume-unchanged", "--no-skip-worktree"] {
             let update = self.locked_git(intent, "update-index")?.args([option, "-z", "--stdin"]);
-            // It prints nothing, and its input is taken, so its output holds the intent's lock.
+            // It prints nothing and its stdin is in use, so its stdout holds the intent's lock.
             update.input(flagged.join(&0)).stdout(intent.share()?).run().await?;
         }
         Ok(())
     }
 
     /// The untracked files and folders that would have to make way for new files. Git refuses to
-    /// lose most of them, but overwrites an ignored one without a word.
+    /// lose most of them, but silently overwrites an ignored one.
     pub(super) async fn displaced(
         &self,
         intent: &Intent,

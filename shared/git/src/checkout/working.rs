@@ -7,7 +7,7 @@ use super::Checkout;
 use crate::Mirror;
 use crate::command::{Git, records};
 
-/// A patch as git makes it by default, whatever the owner has set.
+/// The options for a patch in git's default format, whatever the owner has set.
 const PLAIN: [&str; 8] = [
     "--no-color",
     "--no-ext-diff",
@@ -29,10 +29,10 @@ impl Checkout {
     pub async fn untracked(&self) -> Result<Vec<String>> {
         let list =
             self.git("ls-files").args(["-z", "--others", "--exclude-standard", "--directory"]);
-        Ok(records(&list.bytes().await?).map(|it| String::from_utf8_lossy(it).into()).collect())
+        Ok(records(&list.bytes().await?).map(|path| String::from_utf8_lossy(path).into()).collect())
     }
 
-    /// A commit in `mirror` that has the tracked files as they are now.
+    /// Makes a commit in `mirror` that has the tracked files as they are now.
     pub async fn copy_working_tree(&self, mirror: &Mirror) -> Result<Commit> {
         let head = self.copy_head(mirror).await?;
         let patch =

@@ -18,10 +18,10 @@ use super::trees::{self, Difference, Leaf};
 use crate::{LargeFile, LargeFiles, disk};
 
 const LOCAL_ATTRIBUTES: &str = "info/attributes";
-/// A larger Git LFS file is not read into memory. Its pointer stands for it.
+/// A larger Git LFS file is not read into memory. Its pointer is used instead.
 const MAX_READ_BYTES: u64 = 100 << 20;
 
-/// A rename is two of these.
+/// A change to one path. A rename is two of these.
 #[derive(Debug, Clone)]
 pub struct FileChange {
     pub path: String,
@@ -29,7 +29,7 @@ pub struct FileChange {
     pub new: Option<Version>,
 }
 
-/// Equal for files with the same content and mode.
+/// One version of a file. Files with the same content and mode have equal versions.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Version {
     blob: Oid,
@@ -38,7 +38,7 @@ pub struct Version {
 }
 
 impl Version {
-    /// Whether it is neither a program nor a link.
+    /// Whether it is an ordinary file, and neither executable nor a link.
     pub fn is_plain(self) -> bool {
         self.is_plain
     }
@@ -75,7 +75,7 @@ impl Mirror {
         let from = super::oid(from.as_str())?;
         self.with_commit(to, move |repo, to| {
             let found = trees::compare(repo, repo.find_commit(from)?.tree_id(), to.tree_id())?;
-            Ok(found.iter().map(|it| lossy(&it.path)).collect())
+            Ok(found.iter().map(|difference| lossy(&difference.path)).collect())
         })
         .await
     }
@@ -84,7 +84,8 @@ impl Mirror {
     /// moved or copied from another changed file gains none.
     pub async fn growth(&self, commit: &Commit) -> Result<Vec<(String, u64)>> {
         self.with_commit(commit, |repo, commit| {
-            let (changes, objects) = (differences(repo, commit)?, repo.odb()?);
+            let changes = differences(repo, commit)?;
+            let objects = repo.odb()?;
             let known: BTreeSet<_> = changes.iter().filter_map(|file| Some(file.old?.id)).collect();
             let size = |leaf: Option<Leaf>| {
                 let Some(Leaf { id, .. }) = leaf else { return anyhow::Ok(0) };
@@ -118,8 +119,9 @@ impl Mirror {
         self.path().join(LOCAL_ATTRIBUTES).exists()
     }
 
-    /// The paths that `tree` adds or edits, if the mirror's attributes or those above any of them, in
-    /// `base` or in `tree`, mention a filter. This spares most projects the git processes that tell for certain.
+    /// The paths that `tree` adds or edits, but only if a filter could apply to them. That is so if
+    /// the mirror's attributes mention a filter, or if those above one of the paths do, in `base`
+    /// or in `tree`. This spares most projects the git processes that tell for certain.
     pub(crate) async fn changes_that_may_be_filtered(
         &self,
         base: &Commit,
@@ -168,8 +170,9 @@ impl Mirror {
         self.with_commit(commit, |repo, commit| {
             let mut files = BTreeSet::new();
             diff(repo, commit)?.print(git2::DiffFormat::Patch, |delta, _, line| {
-                let is_marker =
-                    [b"<<<<<<< ", b">>>>>>> "].iter().any(|it| line.content().starts_with(*it));
+                let is_marker = [b"<<<<<<< ", b">>>>>>> "]
+                    .iter()
+                    .any(|marker| line.content().starts_with(*marker));
                 if line.origin() == '+' && is_marker {
                     files.insert(path_of(&delta));
                 }
@@ -188,7 +191,8 @@ impl Mirror {
     ) -> Result<Vec<(String, &'static str)>> {
         let secrets = secrets.clone();
         self.with_commit(commit, move |repo, commit| {
-            let (mut found, diff) = (Vec::new(), readable_diff(repo, commit)?);
+            let diff = readable_diff(repo, commit)?;
+            let mut found = Vec::new();
             for delta in diff.deltas() {
                 let [old, new] = [delta.old_file(), delta.new_file()].map(Version::of);
                 let kind = secrets.added(&content(repo, old)?, &content(repo, new)?);
@@ -199,15 +203,16 @@ impl Mirror {
         .await
     }
 
-    /// The patch of each file. Only a binary file that is in Git LFS or `may_be_binary` is left
-    /// unshown, so that neither a zero byte nor an attribute can hide a change.
+    /// The patch of each file. Only a binary file that is in Git LFS or `may_be_binary` is
+    /// summarised in one line, so that neither a zero byte nor an attribute can hide a change.
     pub async fn patches(
         &self,
         commit: &Commit,
         may_be_binary: fn(&str) -> bool,
     ) -> Result<Vec<(String, String)>> {
         self.with_commit(commit, move |repo, commit| {
-            let (mut patches, diff) = (Vec::new(), readable_diff(repo, commit)?);
+            let diff = readable_diff(repo, commit)?;
+            let mut patches = Vec::new();
             for (index, delta) in diff.deltas().enumerate() {
                 let path = path_of(&delta);
                 let [old, new] = [delta.old_file(), delta.new_file()].map(Version::of);
@@ -235,10 +240,14 @@ impl Mirror {
     /// A commit like `commit`, on the same parent, that has only its changes to these paths.
     pub async fn with_only(&self, commit: &Commit, paths: BTreeSet<String>) -> Result<Commit> {
         self.with_commit(commit, move |repo, commit| {
-            let (parent, mut whole, mut part) = (commit.parent(0)?, Index::new()?, Index::new()?);
+            let parent = commit.parent(0)?;
+            let mut whole = Index::new()?;
+            let mut part = Index::new()?;
             whole.read_tree(&commit.tree()?)?;
             part.read_tree(&parent.tree()?)?;
-            for delta in diff(repo, commit)?.deltas().filter(|it| paths.contains(&path_of(it))) {
+            for delta in
+                diff(repo, commit)?.deltas().filter(|delta| paths.contains(&path_of(delta)))
+            {
                 let path =
                     Path::new(OsStr::from_bytes(delta.new_file().path_bytes().unwrap_or_default()));
                 match whole.get_path(path, 0) {
@@ -246,10 +255,8 @@ impl Mirror {
                     None => part.remove_path(path)?,
                 }
             }
-            let (tree, agb) = (
-                repo.find_tree(part.write_tree_to(repo)?)?,
-                Signature::now("agb", "agb@localhost")?,
-            );
+            let tree = repo.find_tree(part.write_tree_to(repo)?)?;
+            let agb = Signature::now("agb", "agb@localhost")?;
             Ok(repo
                 .commit(None, &agb, &agb, "Part of a change\n", &tree, &[&parent])?
                 .to_string()
@@ -263,7 +270,8 @@ fn diff<'r>(repo: &'r Repository, commit: &git2::Commit) -> Result<Diff<'r>> {
     diff_with(repo, commit, DiffOptions::new().include_typechange(true))
 }
 
-/// With renames, and with a link that becomes a file as two changes, since one would have no text.
+/// A diff that detects renames. A link that becomes a file counts as two changes, since a single
+/// change of type would have no text.
 fn readable_diff<'r>(repo: &'r Repository, commit: &git2::Commit) -> Result<Diff<'r>> {
     let mut diff = diff_with(repo, commit, DiffOptions::new().force_text(true))?;
     diff.find_similar(Some(DiffFindOptions::new().renames(true)))?;
@@ -291,7 +299,8 @@ fn content(repo: &Repository, version: Option<Version>) -> Result<Vec<u8>> {
     let Some(version) = version.filter(|version| !version.is_submodule) else {
         return Ok(Vec::new());
     };
-    let (blob, store) = (repo.find_blob(version.blob)?, LargeFiles::in_git_dir(repo.path()));
+    let blob = repo.find_blob(version.blob)?;
+    let store = LargeFiles::in_git_dir(repo.path());
     match LargeFile::parse(blob.content()) {
         Some(file) if file.size() <= MAX_READ_BYTES && store.has(&file) => {
             Ok(std::fs::read(store.path_of(&file))?)

@@ -1,5 +1,6 @@
-//! libgit2's handles on a mirror. Opening one costs more than most of what is done with it, so each
-//! is used again for a moment. No longer, since it holds on to every pack that it has read.
+//! A pool of libgit2's handles on a mirror. Opening one costs more than most of what is done with
+//! it, so each is reused for a moment. It is kept no longer, since it holds on to every pack that
+//! it has read.
 
 use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -19,7 +20,7 @@ pub(super) struct Handles(Mutex<Pool>);
 
 #[derive(Default)]
 struct Pool {
-    /// Each with the time at which it was opened.
+    /// The unused handles, each with the time at which it was opened.
     idle: Vec<(Instant, Repository)>,
     closed_at: Option<Instant>,
 }
@@ -46,7 +47,7 @@ impl Handles {
         result
     }
 
-    /// For when packs have gone, or history ends elsewhere.
+    /// Call this when packs have been removed, or when the shallow boundary has changed.
     pub(super) fn close_all(&self) {
         *self.pool() = Pool::closed();
     }

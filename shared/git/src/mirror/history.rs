@@ -10,7 +10,7 @@ use git2::{ErrorCode, Oid, Repository, Signature};
 use super::changes::differences;
 use super::{Mirror, oid, trees};
 
-/// A commit's change, applied somewhere else.
+/// The result of applying a commit's change to another commit.
 #[derive(Debug, PartialEq)]
 pub enum Replay {
     Clean(Tree),
@@ -25,22 +25,25 @@ impl Mirror {
         author: &Identity,
         message: &str,
     ) -> Result<Commit> {
-        let (tree, parent) = (oid(tree.as_str())?, oid(parent.as_str())?);
-        let (author, message) = (author.clone(), message.to_owned());
+        let tree = oid(tree.as_str())?;
+        let parent = oid(parent.as_str())?;
+        let author = author.clone();
+        let message = message.to_owned();
         self.with_repo(move |repo| {
             let author = Signature::now(&author.name, &author.email)?;
-            let (tree, parent) = (repo.find_tree(tree)?, repo.find_commit(parent)?);
+            let tree = repo.find_tree(tree)?;
+            let parent = repo.find_commit(parent)?;
             let commit = repo.commit(None, &author, &author, &message, &tree, &[&parent])?;
             Ok(commit.to_string().parse()?)
         })
         .await
     }
 
-    /// A commit with no files and no parent, which is only its message.
+    /// Makes a commit that has only a message, with no files and no parent.
     pub async fn note(&self, message: String) -> Result<Commit> {
         self.with_repo(move |repo| {
-            let (agb, tree) =
-                (Signature::now("agb", "agb@localhost")?, repo.treebuilder(None)?.write()?);
+            let agb = Signature::now("agb", "agb@localhost")?;
+            let tree = repo.treebuilder(None)?.write()?;
             Ok(repo
                 .commit(None, &agb, &agb, &message, &repo.find_tree(tree)?, &[])?
                 .to_string()
@@ -92,7 +95,8 @@ impl Mirror {
             if commit.parent_id(0)? == onto {
                 return clean(commit.tree_id());
             }
-            let (before, ours) = (commit.parent(0)?.tree()?, repo.find_commit(onto)?.tree()?);
+            let before = commit.parent(0)?.tree()?;
+            let ours = repo.find_commit(onto)?.tree()?;
             if let Some(tree) = trees::apply(repo, &differences(repo, commit)?, &ours) {
                 return clean(tree);
             }
@@ -137,7 +141,7 @@ impl Mirror {
             walk.hide(since)?;
             for commit in walk {
                 let commit = repo.find_commit(commit?)?;
-                if lossy(commit.message_bytes()).lines().any(|it| it.trim_end() == line) {
+                if lossy(commit.message_bytes()).lines().any(|found| found.trim_end() == line) {
                     return Ok(Some(commit.id().to_string().parse()?));
                 }
             }

@@ -7,12 +7,12 @@ use git2::{Oid, Repository};
 use super::Mirror;
 use super::submodules::SUBMODULE_REFS;
 
-/// How far back from a checkout's HEAD a commit is looked for that the mirror has.
+/// How many commits back from a checkout's HEAD to look for one that the mirror has.
 const MAX_COMMITS: usize = 500;
 
 impl Mirror {
-    /// The root of the checkout that `path` is in, if that shares history with this mirror's project.
-    /// A submodule's checkout is only a folder of the one around it.
+    /// The root of the checkout that `path` is in, if that shares history with this mirror's
+    /// project. A submodule's checkout counts as part of the checkout around it.
     pub fn checkout_around(&self, path: &Path) -> Option<PathBuf> {
         let mut roots = path.ancestors().filter(|folder| folder.join(".git").exists()).peekable();
         roots.peek()?;

@@ -19,6 +19,7 @@ use std::time::Duration;
 
 use agb_model::{Branch, Commit};
 use anyhow::{Context, Result};
+use backon::{ConstantBuilder, Retryable};
 use git2::{ErrorCode, Oid, Repository};
 use tokio::sync::{Mutex, MutexGuard, RwLock};
 
@@ -52,8 +53,8 @@ struct Shared {
 }
 
 impl Mirror {
-    /// Opens the mirror at `path`, making it if there is none. Clone the result; a second `open`
-    /// would take the locks of the first for those of a crashed process.
+    /// Opens the mirror at `path`, creating it if there is none. Share it by cloning: a second
+    /// `open` would remove the first one's locks as those of a crashed process.
     pub async fn open(path: &Path) -> Result<Self> {
         let path = &std::path::absolute(path)?;
         if !path.join("HEAD").exists() {
@@ -87,12 +88,12 @@ impl Mirror {
         LargeFiles::in_git_dir(self.path())
     }
 
-    /// Hold this from asking what the mirror has until what it lacked has arrived.
-    pub async fn fetch_turn(&self) -> MutexGuard<'_, ()> {
+    /// Hold this lock from asking what the mirror has until what it lacked has arrived.
+    pub async fn lock_fetches(&self) -> MutexGuard<'_, ()> {
         self.0.fetching.lock().await
     }
 
-    pub(crate) async fn registration_turn(&self) -> MutexGuard<'_, ()> {
+    pub(crate) async fn lock_worktree_list(&self) -> MutexGuard<'_, ()> {
         self.0.registering.lock().await
     }
 
@@ -113,8 +114,11 @@ impl Mirror {
     /// All its refs but the tags.
     pub async fn refs(&self) -> Result<BTreeMap<String, Commit>> {
         self.with_repo(|repo| {
-            let named = |it: git2::Reference| {
-                Some((history::lossy(it.name_bytes()), it.target()?.to_string().parse().ok()?))
+            let named = |found: git2::Reference| {
+                Some((
+                    history::lossy(found.name_bytes()),
+                    found.target()?.to_string().parse().ok()?,
+                ))
             };
             let refs = repo.references()?.flatten().filter(|found| !found.is_tag());
             Ok(refs.filter_map(named).collect())
@@ -123,27 +127,26 @@ impl Mirror {
     }
 
     pub async fn set_ref(&self, name: &str, commit: &Commit) -> Result<()> {
-        let (name, commit) = (name.to_owned(), oid(commit.as_str())?);
-        let _turn = self.0.naming.read().await;
-        self.with_repo(move |repo| {
-            // A fetch or a repack holds a ref's lock for a moment.
-            let mut tries_left = 100;
-            loop {
-                match repo.reference(&name, commit, true, "") {
-                    Err(error) if error.code() == ErrorCode::Locked && tries_left > 0 => {
-                        tries_left -= 1;
-                        std::thread::sleep(Duration::from_millis(20));
-                    }
-                    result => return Ok(result.map(drop)?),
-                }
-            }
-        })
-        .await
+        let commit = oid(commit.as_str())?;
+        let _lock = self.0.naming.read().await;
+        let write = || {
+            let name = name.to_owned();
+            self.with_repo(move |repo| Ok(repo.reference(&name, commit, true, "").map(drop)?))
+        };
+        // A fetch or a repack holds a ref's lock for a moment.
+        let is_locked = |error: &anyhow::Error| {
+            error
+                .downcast_ref::<git2::Error>()
+                .is_some_and(|error| error.code() == ErrorCode::Locked)
+        };
+        let backoff =
+            ConstantBuilder::new().with_delay(Duration::from_millis(20)).with_max_times(100);
+        write.retry(backoff).when(is_locked).await
     }
 
     /// Where the mirror keeps the last tip that it saw of a branch.
     pub fn tracking_ref(branch: &Branch) -> String {
-        // Flat, so that `a` can follow `a/b` when the owner renames a branch.
+        // Slashes are escaped, so that `a` can replace `a/b` when the owner renames a branch.
         format!("{TRACKING}{}", branch.as_str().replace('%', "%25").replace('/', "%2f"))
     }
 
@@ -172,7 +175,8 @@ impl Mirror {
     }
 }
 
-/// Builds the mirror beside its place and moves it in, so that a crash leaves none or a whole one.
+/// Builds the mirror in a temporary folder and renames that, so that a crash leaves no mirror or a
+/// whole one.
 async fn create(path: &Path) -> Result<()> {
     let parent = path.parent().context("it has no parent folder")?;
     fs::create_dir_all(parent)?;

@@ -13,7 +13,7 @@ use tempfile::TempDir;
 use super::{Mirror, oid};
 use crate::disk;
 
-/// How the name starts of a folder in which a pack waits until it has been checked.
+/// The prefix of the folders in which packs wait until they have been checked.
 pub(super) const INCOMING: &str = "agb-incoming-";
 
 /// Commits on their way to another mirror.
@@ -26,9 +26,10 @@ pub struct Pack {
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Trust {
-    /// The owner's history, which is taken as it is. Old commits are often slightly malformed.
+    /// The pack has the owner's history, which is accepted as it is. Old commits are often slightly
+    /// malformed.
     Source,
-    /// New work. Every object must be well formed and lead only to objects that exist.
+    /// The pack has new work. Every object must be well formed and lead only to objects that exist.
     Work,
 }
 
@@ -91,7 +92,8 @@ impl Mirror {
             }
         }
 
-        // First, or a crash could leave commits whose parents are missing for no known reason.
+        // The shallow list is stored first, or a crash could leave commits whose parents are
+        // missing for no known reason.
         if new_ends.is_some() {
             fs::rename(shallow, self.path().join("shallow"))?;
             File::open(self.path())?.sync_all()?;
@@ -113,18 +115,21 @@ impl Mirror {
         let packs = self.path().join("objects/pack");
         let mut files = fs::read_dir(folder)?.collect::<Result<Vec<_>, _>>()?;
         // A pack counts from the moment that its index is there.
-        files.sort_by_key(|file| file.path().extension().is_some_and(|it| it == "idx"));
+        files.sort_by_key(|file| {
+            file.path().extension().is_some_and(|extension| extension == "idx")
+        });
         for file in files {
             fs::rename(file.path(), packs.join(file.file_name()))?;
         }
         Ok(File::open(packs)?.sync_all()?)
     }
 
-    /// Those of `commits` that the mirror has.
+    /// Which of `commits` the mirror has.
     pub async fn known_of(&self, commits: &[Commit]) -> Result<Vec<Commit>> {
         let mut commits = commits.to_vec();
         self.with_repo(move |repo| {
-            commits.retain(|it| oid(it.as_str()).is_ok_and(|it| repo.find_commit(it).is_ok()));
+            commits
+                .retain(|commit| oid(commit.as_str()).is_ok_and(|id| repo.find_commit(id).is_ok()));
             Ok(commits)
         })
         .await
@@ -136,11 +141,13 @@ impl Mirror {
         Ok(list.lines().map(str::parse).collect::<Result<_, _>>()?)
     }
 
-    /// Where history ends here once that of a sender is added, if that is a change. An end stays
-    /// even if the sender has gone deeper, since it sends nothing from behind a known commit.
+    /// The shallow boundary once a sender's is added, or `None` if that changes nothing. A boundary
+    /// commit stays even if the sender has gone deeper, since it sends nothing from behind a known
+    /// commit.
     async fn shallow_commits_with(&self, senders: &[Commit]) -> Result<Option<Vec<Commit>>> {
-        let (ends, known) = (self.shallow_commits()?, self.known_of(senders).await?);
-        let new = senders.iter().filter(|it| !ends.contains(it) && !known.contains(it));
+        let ends = self.shallow_commits()?;
+        let known = self.known_of(senders).await?;
+        let new = senders.iter().filter(|commit| !ends.contains(commit) && !known.contains(commit));
         let new: Vec<_> = new.cloned().collect();
         Ok((!new.is_empty()).then(|| [ends, new].concat()))
     }

@@ -1,6 +1,6 @@
 //! Finding what in a commit needs more than a plain checkout: submodules, attributes and Git LFS.
 //!
-//! What is found in each folder is remembered, so a scan costs only as much as has changed.
+//! The result for each folder is cached, so a scan costs only as much as has changed.
 
 use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsStr;
@@ -16,11 +16,11 @@ use super::history::lossy;
 use super::{Mirror, oid, trees};
 use crate::LargeFile;
 
-const MAX_REMEMBERED: usize = 100_000;
-/// Deeper than any path that a file system takes.
+const MAX_CACHED: usize = 100_000;
+/// This is deeper than any path that a file system accepts.
 const MAX_DEPTH: usize = 512;
 
-/// What is in one tree and below it, by paths from that tree.
+/// What is in one tree and below it. Paths are relative to that tree.
 #[derive(Default)]
 pub(crate) struct Scan {
     /// The commit that each submodule is at.
@@ -29,7 +29,7 @@ pub(crate) struct Scan {
     pub(crate) attributes: Vec<(PathBuf, Oid)>,
     pub(crate) mentions_filter: bool,
     pub(crate) mentions_lfs: bool,
-    /// Those below attributes that mention Git LFS. The attributes need not apply to each.
+    /// The pointers below attributes that mention Git LFS. The attributes need not apply to each.
     pub(crate) pointers: Vec<Pointer>,
 }
 
@@ -41,10 +41,10 @@ pub(crate) struct Pointer {
 }
 
 /// Each scan by its tree, and by whether attributes above that tree mention Git LFS.
-type Remembered = HashMap<(Oid, bool), Arc<Scan>>;
+type ScanCache = HashMap<(Oid, bool), Arc<Scan>>;
 
 #[derive(Default)]
-pub(super) struct Scans(Mutex<Remembered>);
+pub(super) struct Scans(Mutex<ScanCache>);
 
 impl Mirror {
     pub(crate) async fn scan(&self, commit: &Commit) -> Result<Arc<Scan>> {
@@ -56,7 +56,8 @@ impl Mirror {
     }
 
     pub(crate) async fn scan_tree(&self, tree: &Tree) -> Result<Arc<Scan>> {
-        let (shared, tree) = (self.0.clone(), oid(tree.as_str())?);
+        let shared = self.0.clone();
+        let tree = oid(tree.as_str())?;
         self.with_repo(move |repo| shared.scans.of(repo, tree, false, 0)).await
     }
 
@@ -69,13 +70,14 @@ impl Mirror {
         Ok(files)
     }
 
-    /// The Git LFS files that `to` has in the place of what `from` has.
+    /// The Git LFS files that `to` adds or changes, compared with `from`.
     pub async fn large_files_between(
         &self,
         from: &Commit,
         to: &Commit,
     ) -> Result<BTreeSet<LargeFile>> {
-        let (scan, from) = (self.scan(to).await?, oid(from.as_str())?);
+        let scan = self.scan(to).await?;
+        let from = oid(from.as_str())?;
         if scan.pointers.is_empty() {
             return Ok(BTreeSet::new());
         }
@@ -102,11 +104,12 @@ impl Mirror {
 impl Scans {
     fn of(&self, repo: &Repository, tree: Oid, is_in_lfs: bool, depth: usize) -> Result<Arc<Scan>> {
         let key = (tree, is_in_lfs);
-        if let Some(scan) = self.remembered().get(&key) {
+        if let Some(scan) = self.cache().get(&key) {
             return Ok(scan.clone());
         }
         ensure!(depth < MAX_DEPTH, "its folders are nested over {MAX_DEPTH} deep");
-        let (tree, mut scan) = (repo.find_tree(tree)?, Scan::default());
+        let tree = repo.find_tree(tree)?;
+        let mut scan = Scan::default();
         let attributes = tree.get_name(".gitattributes");
         if let Some(blob) = attributes.and_then(|entry| repo.find_blob(entry.id()).ok()) {
             let text = lossy(blob.content());
@@ -117,7 +120,8 @@ impl Scans {
         }
         let is_in_lfs = is_in_lfs || scan.mentions_lfs;
         for entry in &tree {
-            let (name, id) = (Path::new(OsStr::from_bytes(entry.name_bytes())), entry.id());
+            let name = Path::new(OsStr::from_bytes(entry.name_bytes()));
+            let id = entry.id();
             match entry.kind() {
                 Some(ObjectType::Tree) => {
                     scan.add(name, &*self.of(repo, id, is_in_lfs, depth + 1)?)
@@ -130,15 +134,16 @@ impl Scans {
                 _ => {}
             }
         }
-        let (scan, mut remembered) = (Arc::new(scan), self.remembered());
-        if remembered.len() >= MAX_REMEMBERED {
-            remembered.clear();
+        let scan = Arc::new(scan);
+        let mut cache = self.cache();
+        if cache.len() >= MAX_CACHED {
+            cache.clear();
         }
-        remembered.insert(key, scan.clone());
+        cache.insert(key, scan.clone());
         Ok(scan)
     }
 
-    fn remembered(&self) -> MutexGuard<'_, Remembered> {
+    fn cache(&self) -> MutexGuard<'_, ScanCache> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -13,19 +13,19 @@ use git2::{FileMode, Signature, Time};
 use super::{Mirror, oid, trees};
 use crate::command::settings_in;
 
-/// Under this, a ref keeps each commit that a submodule has been at.
+/// Under this prefix, a ref keeps each commit that a submodule has been at.
 pub(super) const SUBMODULE_REFS: &str = "refs/agb/submodules/";
 const MAX_SUBMODULES: usize = 2000;
 
 #[derive(Clone)]
 pub(crate) struct Submodule {
-    /// From the top of the outermost repository.
+    /// Its path from the top of the outermost repository.
     pub(crate) path: PathBuf,
     /// The path of the repository that has it, which is empty for the outermost.
     pub(crate) parent: PathBuf,
     pub(crate) commit: Commit,
     pub(crate) name: String,
-    /// `None` if a recursive clone would leave it empty.
+    /// Its URL, or `None` if a recursive clone would leave it empty.
     pub(crate) url: Option<String>,
 }
 
@@ -49,15 +49,20 @@ impl Mirror {
         if scan.gitlinks.is_empty() {
             return Ok(Vec::new());
         }
-        let (mut declared, mut found) = (self.declared_submodules(commit.as_str()).await?, vec![]);
+        let mut declared = self.declared_submodules(commit.as_str()).await?;
+        let mut found = Vec::new();
         for (path, id) in &scan.gitlinks {
             let Declaration { name, url, is_skipped, .. } =
                 declared.remove(path).unwrap_or_default();
             let is_safe = stays_inside(path) && stays_inside(Path::new(&name));
             ensure!(is_safe, "the submodule at {path:?} has a path or a name that git forbids");
-            let (path, parent) = (parent.join(path), parent.to_owned());
-            let (commit, url) = (id.to_string().parse()?, url.filter(|_| !is_skipped));
-            found.push(Submodule { path, parent, commit, name, url });
+            found.push(Submodule {
+                path: parent.join(path),
+                parent: parent.to_owned(),
+                commit: id.to_string().parse()?,
+                name,
+                url: url.filter(|_| !is_skipped),
+            });
         }
         Ok(found)
     }
@@ -70,7 +75,8 @@ impl Mirror {
         let list = self.git("config").args(["-z", "--no-includes", "--list", "--blob"]);
         // To git too, a file that is missing or malformed declares nothing.
         let list = list.arg(format!("{revision}:.gitmodules")).output().await?.stdout;
-        let (list, mut named) = (String::from_utf8_lossy(&list), BTreeMap::<_, Declaration>::new());
+        let list = String::from_utf8_lossy(&list);
+        let mut named = BTreeMap::<_, Declaration>::new();
         for (key, value) in settings_in(&list) {
             let Some((name, key)) =
                 key.strip_prefix("submodule.").and_then(|key| key.rsplit_once('.'))
@@ -123,9 +129,10 @@ impl Mirror {
         .await
     }
 
-    /// Where history ends for the project itself, and where it does for its submodules.
+    /// The shallow boundary, split into the project's own commits and those of its submodules.
     pub(crate) async fn shallow_ends(&self) -> Result<[Vec<Commit>; 2]> {
-        let (ends, mut sorted) = (self.shallow_commits()?, [Vec::new(), Vec::new()]);
+        let ends = self.shallow_commits()?;
+        let mut sorted = [Vec::new(), Vec::new()];
         let tips = if ends.is_empty() { Vec::new() } else { self.kept_submodule_commits().await? };
         for end in ends {
             let mut is_submodules = false;

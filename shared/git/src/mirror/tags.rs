@@ -10,7 +10,7 @@ use super::Mirror;
 
 const PREFIX: &str = "refs/tags/";
 
-/// Each tag's name, with the hash of its object. That is no commit if the tag is annotated.
+/// Each tag's name, with the hash of its object. For an annotated tag, that object is not a commit.
 pub type Tags = BTreeMap<String, Commit>;
 
 impl Mirror {
@@ -32,11 +32,11 @@ impl Mirror {
         let deletions: String = gone.map(|name| format!("delete {PREFIX}{name}\0\0")).collect();
         let new = tags.iter().filter(|(name, object)| old.get(*name) != Some(object));
         let updates = new.map(|(name, object)| format!("update {PREFIX}{name}\0{object}\0\0"));
-        let _turn = self.0.naming.write().await;
-        // One after the other, so that `a/b` can take the place of `a`.
-        for orders in [deletions, updates.collect()] {
-            if !orders.is_empty() {
-                self.git("update-ref").args(["-z", "--stdin"]).input(orders).run().await?;
+        let _lock = self.0.naming.write().await;
+        // Deletions go first, so that `a/b` can take the place of `a`.
+        for commands in [deletions, updates.collect()] {
+            if !commands.is_empty() {
+                self.git("update-ref").args(["-z", "--stdin"]).input(commands).run().await?;
             }
         }
         // Every checkout reads them all, which is quick from one file.
@@ -44,13 +44,13 @@ impl Mirror {
     }
 }
 
-/// Equal for equal sets of tags.
+/// A digest that is equal for equal sets of tags.
 pub fn digest_of_tags(tags: &Tags) -> String {
     let words = tags.iter().flat_map(|(name, object)| [name.as_str(), object.as_str()]);
     digest(&words.collect::<Vec<_>>())
 }
 
-/// The tags among lines that each have a hash, a space and a ref's name.
+/// Reads the tags from lines that each have a hash, a space and a ref's name.
 pub(crate) fn parse_tags(list: &str) -> Tags {
     let tag = |line: &str| {
         let (object, name) = line.split_once(' ')?;

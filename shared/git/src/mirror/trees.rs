@@ -1,5 +1,5 @@
-//! Comparing and merging trees at a cost that goes by what has changed. libgit2 reads every folder
-//! for either, even those that are the same on both sides.
+//! Compares and merges trees at a cost that depends only on what has changed. libgit2 reads every
+//! folder for either job, even those that are the same on both sides.
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
@@ -42,7 +42,8 @@ impl Difference {
     }
 }
 
-/// `tree` with the object `id` at `path`, in the place of whatever was there or on the way to it.
+/// Makes a copy of `tree` with the object `id` at `path`, replacing whatever was there or on the
+/// way to it.
 pub(crate) fn graft(
     repo: &Repository,
     tree: Option<Oid>,
@@ -59,17 +60,18 @@ pub(crate) fn graft(
     Ok(builder.write()?)
 }
 
-/// In the order of their paths.
+/// Lists the differences between two trees, in the order of their paths.
 pub(crate) fn compare(repo: &Repository, old: Oid, new: Oid) -> Result<Vec<Difference>> {
-    let (mut found, mut unvisited) = (Vec::new(), vec![(Vec::new(), [Some(old), Some(new)])]);
+    let mut found = Vec::new();
+    let mut unvisited = vec![(Vec::new(), [Some(old), Some(new)])];
     while let Some((folder, ids)) = unvisited.pop() {
         let [old, new] = ids.map(|id| id.map(|id| repo.find_tree(id)).transpose());
         let sides = [old?, new?];
         let entries = sides.iter().flatten().flatten();
-        for name in entries.map(|it| it.name_bytes().to_vec()).collect::<BTreeSet<_>>() {
+        for name in entries.map(|entry| entry.name_bytes().to_vec()).collect::<BTreeSet<_>>() {
             let entries = sides.each_ref().map(|side| side.as_ref()?.get_name_bytes(&name));
-            let [old, new] = entries.each_ref().map(|it| Leaf::of(it.as_ref()?));
-            let folders = entries.map(|it| it.filter(is_folder).map(|it| it.id()));
+            let [old, new] = entries.each_ref().map(|entry| Leaf::of(entry.as_ref()?));
+            let folders = entries.map(|entry| entry.filter(is_folder).map(|entry| entry.id()));
             if old != new {
                 found.push(Difference { path: [&folder[..], &name].concat(), old, new });
             }
@@ -82,7 +84,7 @@ pub(crate) fn compare(repo: &Repository, old: Oid, new: Oid) -> Result<Vec<Diffe
     Ok(found)
 }
 
-/// The same differences as libgit2's own, which can give their text.
+/// Turns the differences into a libgit2 diff, which can give their text.
 pub(crate) fn diff<'r>(
     repo: &'r Repository,
     differences: &[Difference],
@@ -96,14 +98,14 @@ pub(crate) fn diff<'r>(
     Ok(repo.diff_index_to_index(&before, &after, Some(options))?)
 }
 
-/// `tree` with the differences made in it, unless that takes a merge: it has changed one of their
-/// paths too, or a file and a folder would meet.
+/// Applies the differences to `tree`. It gives `None` if that needs a real merge, because `tree`
+/// has changed one of their paths too, or a file and a folder would collide.
 pub(crate) fn apply(repo: &Repository, differences: &[Difference], tree: &Tree) -> Option<Oid> {
     let mut update = git2::build::TreeUpdateBuilder::new();
     for Difference { path, old, new } in differences {
         let path = Path::new(OsStr::from_bytes(path));
-        let is_file = |it| tree.get_path(it).is_ok_and(|it| !is_folder(&it));
-        if tree.get_path(path).ok().map(|it| Leaf::of(&it)) != old.map(Some)
+        let is_file = |folder| tree.get_path(folder).is_ok_and(|entry| !is_folder(&entry));
+        if tree.get_path(path).ok().map(|entry| Leaf::of(&entry)) != old.map(Some)
             || path.ancestors().skip(1).any(is_file)
         {
             return None;
@@ -111,7 +113,11 @@ pub(crate) fn apply(repo: &Repository, differences: &[Difference], tree: &Tree) 
         match new {
             Some(Leaf { id, mode }) => {
                 let modes = [FileMode::Blob, FileMode::BlobExecutable, FileMode::Link];
-                update.upsert(path, *id, modes.into_iter().find(|it| i32::from(*it) == *mode)?)
+                update.upsert(
+                    path,
+                    *id,
+                    modes.into_iter().find(|known| i32::from(*known) == *mode)?,
+                )
             }
             None => update.remove(path),
         };
@@ -144,10 +150,11 @@ pub(crate) fn index_entry(path: &[u8], Leaf { id, mode }: Leaf) -> IndexEntry {
 mod tests {
     use super::*;
 
-    /// Names that sort differently as files and as folders.
+    /// These names sort differently as files and as folders.
     const NAMES: [&str; 4] = ["a", "a.b", "a0", "b"];
 
-    /// `from`, with a few paths written or removed. A path takes the place of what is in its way.
+    /// Makes a copy of `from` with a few paths written or removed. A new path replaces what is in
+    /// its way.
     fn vary(repo: &Repository, from: Oid, dice: &mut fastrand::Rng) -> Oid {
         let mut index = Index::new().unwrap();
         index.read_tree(&repo.find_tree(from).unwrap()).unwrap();
@@ -157,10 +164,10 @@ mod tests {
             let doomed =
                 dice.choice(index.iter().collect::<Vec<_>>()).filter(|_| dice.u8(..3) == 0);
             let meets = |a: &[u8], b: &[u8]| a.starts_with(&[b, b"/"].concat());
-            for gone in index.iter().map(|it| it.path).collect::<Vec<_>>() {
+            for gone in index.iter().map(|entry| entry.path).collect::<Vec<_>>() {
                 if meets(&gone, path.as_bytes())
                     || meets(path.as_bytes(), &gone)
-                    || doomed.as_ref().is_some_and(|it| it.path == gone)
+                    || doomed.as_ref().is_some_and(|entry| entry.path == gone)
                 {
                     index.remove_path(Path::new(OsStr::from_bytes(&gone))).unwrap();
                 }

@@ -18,28 +18,29 @@ pub const RETENTION: Duration = Duration::from_hours(30 * 24);
 const KEPT_WORK: [&str; 2] = ["refs/rescue", "refs/quarantine"];
 /// Every transfer adds a pack, and every lookup searches them all.
 const MAX_PACKS: usize = 64;
-/// A file whose time says when the mirror last dropped the objects that nothing needs.
+/// A file whose modification time says when the mirror's garbage was last collected.
 pub(super) const LAST_GC: &str = "agb-last-gc";
 
 impl Mirror {
-    /// Drops rescued work that is past its retention, merges the packs and refs once there are many, and
-    /// frees the space of dropped work once a week. It is cheap when there is nothing to do.
+    /// Drops rescued work that is past its retention, merges the packs and refs once there are
+    /// many, and frees the space of dropped work once a week. It is cheap when there is nothing to
+    /// do.
     pub async fn tidy(&self) -> Result<()> {
-        let Ok(_turn) = self.0.tidying.try_lock() else { return Ok(()) };
+        let Ok(_lock) = self.0.tidying.try_lock() else { return Ok(()) };
         expire_refs(|subcommand| self.git(subcommand), &KEPT_WORK).await?;
 
         if self.is_cluttered()? {
             // This keeps unreachable objects, since a commit being checked has no ref yet.
             self.git("repack").args(["-d", "-q", "--geometric=2"]).run().await?;
-            let _turn = self.0.naming.write().await;
+            let _lock = self.0.naming.write().await;
             self.git("pack-refs").arg("--all").run().await?;
         }
 
         let stamp = self.path().join(LAST_GC);
-        let age = fs::metadata(&stamp).and_then(|it| it.modified()).map(|at| at.elapsed());
+        let age = fs::metadata(&stamp).and_then(|status| status.modified()).map(|at| at.elapsed());
         if !matches!(age, Ok(Ok(age)) if age < Duration::from_hours(7 * 24)) {
             fs::File::create(stamp)?.set_modified(SystemTime::now())?;
-            let _turn = self.registration_turn().await;
+            let _lock = self.lock_worktree_list().await;
             self.git("gc").args(["--quiet", "--prune=2.weeks.ago"]).run().await?;
             self.prune_large_files().await?;
         }
@@ -55,7 +56,8 @@ impl Mirror {
     /// Whether it has so many packs or loose tags that it should be tidied now.
     pub fn is_cluttered(&self) -> Result<bool> {
         let entries = fs::read_dir(self.path().join("objects/pack"))?.flatten();
-        let packs = entries.filter(|entry| entry.path().extension().is_some_and(|it| it == "pack"));
+        let packs = entries
+            .filter(|entry| entry.path().extension().is_some_and(|extension| extension == "pack"));
         let loose_tags = fs::read_dir(self.path().join("refs/tags")).into_iter().flatten();
         Ok(packs.count().max(loose_tags.count()) > MAX_PACKS)
     }
@@ -63,7 +65,7 @@ impl Mirror {
     /// Removes the locks and the half-received packs of a process that was killed.
     pub(super) fn clear_leftovers(&self) -> Result<()> {
         let top = WalkDir::new(self.path()).min_depth(1).max_depth(1).into_iter();
-        let nested = ["refs", "objects/info"].map(|it| WalkDir::new(self.path().join(it)));
+        let nested = ["refs", "objects/info"].map(|folder| WalkDir::new(self.path().join(folder)));
         for entry in top.chain(nested.into_iter().flatten()).flatten() {
             let name = entry.file_name().to_string_lossy();
             let is_incoming =
@@ -99,9 +101,9 @@ pub(crate) async fn expire_refs(
     let list = list.args(prefixes).text().await?;
     let now = Timestamp::from(SystemTime::now());
     let is_old = |seconds: &str| {
-        seconds
-            .parse()
-            .is_ok_and(|it: u64| now.since(Timestamp(it.saturating_mul(1000))) > RETENTION)
+        seconds.parse().is_ok_and(|seconds: u64| {
+            now.since(Timestamp(seconds.saturating_mul(1000))) > RETENTION
+        })
     };
     let refs = list.lines().filter_map(|line| line.split_once(' '));
     let deletions: String =

@@ -2,27 +2,30 @@
 
 use url::Url;
 
-/// `url` as it is, or from `parent` if it starts with `./` or `../`, as git resolves a submodule's.
+/// Resolves a submodule's `url` as git does: relative to `parent` if it starts with `./` or `../`.
 pub(super) fn resolve(parent: &str, url: &str) -> String {
     if !url.starts_with("./") && !url.starts_with("../") {
         return url.to_owned();
     }
-    let (mut start, mut rest, mut separator) =
-        (parent.trim_end_matches("/.").trim_end_matches('/'), url, "/");
+    let mut start = parent.trim_end_matches("/.").trim_end_matches('/');
+    let mut rest = url;
+    let mut separator = "/";
     loop {
         if let Some(after) = rest.strip_prefix("./") {
             rest = after;
         } else if let Some(after) = rest.strip_prefix("../") {
             let end = start.rfind('/').or_else(|| start.rfind(':')).unwrap_or(0);
             separator = if start[end..].starts_with(':') { ":" } else { "/" };
-            (start, rest) = (&start[..end], after);
+            start = &start[..end];
+            rest = after;
         } else {
             return format!("{start}{separator}{}", rest.trim_end_matches('/'));
         }
     }
 }
 
-/// Whether it needs no remote helper, which would be a program of the address's choosing.
+/// Whether git can reach it without a remote helper, which would be a program of the address's
+/// choosing.
 pub(super) fn is_ordinary(url: &str) -> bool {
     let schemes = ["file", "git", "git+ssh", "http", "https", "ssh"];
     let names_helper = url.split_once("::").is_some_and(|(start, _)| !start.contains(['/', '[']));
@@ -34,10 +37,11 @@ pub(super) fn is_local(url: &str) -> bool {
     url.starts_with("file:") || url.split_once(':').is_none_or(|(start, _)| start.contains('/'))
 }
 
-/// The address at which the forge of `project` serves `url`, if `url` is on that forge. One for ssh
-/// is, if it has the same host.
+/// The address at which the forge of `project` serves `url`, if `url` is on that forge. An ssh
+/// address is, if it has the same host.
 pub(super) fn on_same_forge(project: &str, url: &str) -> Option<String> {
-    let (project, url) = (Url::parse(project).ok()?, parse(url)?);
+    let project = Url::parse(project).ok()?;
+    let url = parse(url)?;
     let site = project.origin().is_tuple().then(|| project.origin().ascii_serialization())?;
     // A forge may be in a folder of its server, before the owner's and the repository's names.
     let folder = project.path().trim_end_matches('/').rsplitn(3, '/').nth(2).unwrap_or_default();
@@ -53,7 +57,7 @@ pub(super) fn on_same_forge(project: &str, url: &str) -> Option<String> {
     }
 }
 
-/// For a message.
+/// Removes the user and password from `url`, so that it can go into a message.
 pub(super) fn without_login(url: &str) -> String {
     let Some(mut parsed) = Url::parse(url).ok().filter(|url| url.scheme().starts_with("http"))
     else {
@@ -64,7 +68,7 @@ pub(super) fn without_login(url: &str) -> String {
     parsed.into()
 }
 
-/// It takes `user@host:path` for an address for ssh, and gives `None` for a path.
+/// Parses an address. `user@host:path` is read as an ssh address, and a path gives `None`.
 fn parse(url: &str) -> Option<Url> {
     match url.contains("://") {
         true => Url::parse(url).ok(),

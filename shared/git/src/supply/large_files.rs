@@ -19,11 +19,12 @@ const MAX_PER_PUSH: usize = 500;
 impl Mirror {
     /// Uploads the Git LFS files that `commit` adds. This must come before the commit is pushed.
     pub async fn push_large_files(&self, commit: &Commit, supplier: &Supplier) -> Result<()> {
-        let (store, added) = (self.large_files(), self.large_files_added(commit).await?);
+        let store = self.large_files();
+        let added = self.large_files_added(commit).await?;
         // What only looks like a pointer, such as a test's sample, has no content.
         let hashes: Vec<_> =
             added.iter().filter(|file| store.has(file)).map(|file| file.sha256()).collect();
-        // The base names the server, or a change could have its own files sent anywhere.
+        // The server is taken from the base, or a change could have its own files sent anywhere.
         let base = self.parent_of(commit).await?;
         for hashes in hashes.chunks(MAX_PER_PUSH) {
             let push = self.git_lfs(&base, supplier).await?.args(["push", "--object-id", "agb"]);
@@ -37,7 +38,8 @@ impl Mirror {
         commit: &Commit,
         supplier: &Supplier,
     ) -> Result<()> {
-        let (store, mut missing) = (self.large_files(), self.scan(commit).await?.pointers.clone());
+        let store = self.large_files();
+        let mut missing = self.scan(commit).await?.pointers.clone();
         missing.retain(|pointer| !store.has(&pointer.file));
         if let Some(git_dir) = supplier.git_dir.as_ref().filter(|_| !missing.is_empty()) {
             let files: Vec<_> = missing.iter().map(|pointer| pointer.file.clone()).collect();
@@ -52,7 +54,7 @@ impl Mirror {
             self.git_lfs(commit, supplier).await?.args(["fetch", "-I", "", "-X", "", "agb"]);
         let fetch = fetch.arg(self.commit_of_only(&missing).await?.as_str());
         let fetched = {
-            let _turn = self.fetch_turn().await;
+            let _lock = self.lock_fetches().await;
             fetch.run().await
         };
         missing.retain(|pointer| !store.has(&pointer.file));
@@ -64,7 +66,7 @@ impl Mirror {
         Err(error.context(format!("could not fetch the Git LFS content of {}", listing(&paths))))
     }
 
-    /// Those of `pointers` that the attributes of `commit` hand to Git LFS.
+    /// Which of `pointers` the attributes of `commit` hand to Git LFS.
     async fn under_lfs(&self, commit: &Commit, mut pointers: Vec<Pointer>) -> Result<Vec<Pointer>> {
         if pointers.is_empty() {
             return Ok(pointers);
@@ -91,15 +93,15 @@ impl Mirror {
             for blob in blobs {
                 tree.insert(blob.to_string(), blob, FileMode::Blob.into())?;
             }
-            let (tree, agb) =
-                (repo.find_tree(tree.write()?)?, Signature::now("agb", "agb@localhost")?);
+            let tree = repo.find_tree(tree.write()?)?;
+            let agb = Signature::now("agb", "agb@localhost")?;
             Ok(repo.commit(None, &agb, &agb, "Wanted\n", &tree, &[])?.to_string().parse()?)
         })
         .await
     }
 
-    /// `git lfs` for the server that the owner's copy or the `.lfsconfig` of `commit` names, or else
-    /// for the repository's own.
+    /// Prepares `git lfs` for the server that the owner's copy or the `.lfsconfig` of `commit`
+    /// names, or else for the repository's own.
     async fn git_lfs(&self, commit: &Commit, supplier: &Supplier) -> Result<Git> {
         lfs::require("coordinator's").await?;
         let mut server = None;

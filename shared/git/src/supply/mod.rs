@@ -14,7 +14,7 @@ use crate::command::Git;
 use crate::mirror::Submodule;
 use crate::{Mirror, Remote};
 
-/// Where one repository can be had: the project's own, or one of its submodules.
+/// Where one repository can be fetched from. That is the project's own, or one of its submodules.
 #[derive(Clone)]
 pub struct Supplier {
     /// The project on its forge, with the token. It is `None` for a project that is a checkout.
@@ -76,7 +76,8 @@ impl Supplier {
 impl Mirror {
     /// Whether it has all that a checkout of `commit` may need. This is cheap.
     pub async fn is_supplied(&self, commit: &Commit) -> Result<bool> {
-        let (store, submodules) = (self.large_files(), self.submodule_commits(commit).await?);
+        let store = self.large_files();
+        let submodules = self.submodule_commits(commit).await?;
         for commit in &submodules {
             if self.resolve(&Self::submodule_ref(commit)).await?.is_none() {
                 return Ok(false);
@@ -105,7 +106,8 @@ impl Mirror {
                 self.supply_large_files(commit, &supplier).await
             };
             supplied.await.with_context(|| {
-                let (path, url) = (path.display(), address::without_login(&supplier.url));
+                let path = path.display();
+                let url = address::without_login(&supplier.url);
                 format!("could not fetch the submodule {path} at {} from {url}", commit.short())
             })?;
             unvisited.extend(self.own_submodules(commit, path).await?);

@@ -36,8 +36,8 @@ pub(super) fn may_name_filter(file: &Path) -> bool {
 }
 
 impl Worktree {
-    /// Takes the filters' drivers from the user's settings, and nothing else. That of Git LFS is
-    /// agb's own.
+    /// Loads the filters' drivers, and nothing else, from the user's settings. The driver for Git
+    /// LFS is agb's own.
     pub(super) async fn load_drivers(&self, with_lfs: bool) -> Result<()> {
         let list = Git::new(self.mirror.path(), "config").env("GIT_DIR", self.mirror.path());
         let list = list.args(["-z", "--get-regexp", r"^filter\."]).optional().await?;
@@ -56,7 +56,7 @@ impl Worktree {
         Ok(index)
     }
 
-    /// Takes those changes from `base` to `tree` back out of the index whose filter does not work here.
+    /// Unstages each change from `base` to `tree` whose filter does not work here.
     pub(super) async fn withhold_unfiltered(
         &self,
         base: &Commit,
@@ -72,7 +72,8 @@ impl Worktree {
         let current = self.filters_in(&self.own_index(), &paths).await?;
         filters.extend(current.clone());
 
-        let (mut withheld, mut list) = (Vec::new(), Vec::new());
+        let mut withheld = Vec::new();
+        let mut list = Vec::new();
         for (path, filter) in filters {
             if !(current.contains_key(&path) && self.can_apply(&filter, &path, tree).await?) {
                 list.extend(path.iter().chain(b"\0"));
@@ -107,7 +108,8 @@ impl Worktree {
         if filter == "lfs" {
             // Git LFS leaves an empty file and a link as they are.
             let status = self.path.join(path).symlink_metadata()?;
-            let (scan, store) = (self.mirror.scan_tree(tree).await?, self.mirror.large_files());
+            let scan = self.mirror.scan_tree(tree).await?;
+            let store = self.mirror.large_files();
             let mut pointers = scan.pointers.iter();
             let is_stored = pointers.any(|found| found.path == path && store.has(&found.file));
             return Ok(is_stored || status.len() == 0 || status.is_symlink());

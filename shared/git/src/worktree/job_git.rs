@@ -1,8 +1,8 @@
 //! The `.git` folder that jobs use. It is laid out as a fresh clone's is, by gitrepository-layout(5),
 //! and borrows the mirror's objects.
 //!
-//! A job may do anything to it. So agb's own git never reads it, and it is never mended: it is
-//! removed whole, which follows no link, and written again. That takes no git process.
+//! A job may do anything to it. So agb's own git never reads it, and it is never repaired. Instead
+//! it is removed whole, without following links, and written again. That takes no git process.
 
 use std::fmt::Write;
 use std::fs;
@@ -19,7 +19,7 @@ use crate::{Tags, disk};
 /// The branch that is checked out when HEAD is not the base.
 const CANDIDATE: &str = "agb-candidate";
 
-/// What `git init` found out about the file system.
+/// The settings in which `git init` records what it found out about the file system.
 const PROBED: [&str; 4] = ["filemode", "symlinks", "ignorecase", "precomposeunicode"];
 
 /// With no sandbox a job reads the user's own settings too, so these say how the files were written.
@@ -40,9 +40,9 @@ pub struct Upstream {
     pub tip: Commit,
 }
 
-/// What a worktree was last made to hold.
+/// What was last checked out in a worktree.
 #[derive(Clone)]
-pub(super) struct Held {
+pub(super) struct CheckedOut {
     pub(super) head: Commit,
     pub(super) submodules: Vec<Submodule>,
     pub(super) uses_lfs: bool,
@@ -62,30 +62,32 @@ impl Worktree {
         vec![self.mirror.objects(), self.mirror.large_files().objects()]
     }
 
-    /// Gives jobs the view that agb has, and forgets all that they did to git.
+    /// Rewrites the jobs' `.git` to match agb's own view, which discards all that they did to it.
     pub(super) async fn renew_job_git(&self) -> Result<()> {
-        let Some(held) = self.state().held.clone() else { return Ok(()) };
+        let Some(checked_out) = self.state().checked_out.clone() else { return Ok(()) };
         let [own_ends, submodules_ends] = self.mirror.shallow_ends().await?;
-        let (template, tags) = (self.template(&held, own_ends).await?, self.mirror.tags().await?);
+        let template = self.template(&checked_out, own_ends).await?;
+        let tags = self.mirror.tags().await?;
         let upstream = match &self.upstream {
             Some(upstream) => upstream.clone(),
-            None => Upstream { branch: "main".parse()?, tip: held.head.clone() },
+            None => Upstream { branch: "main".parse()?, tip: checked_out.head.clone() },
         };
         let git_dir = &self.job_git_dir;
         disk::remove(git_dir)?;
         template.create(git_dir)?;
-        write_refs(git_dir, &held.head, &upstream, &tags)?;
+        write_refs(git_dir, &checked_out.head, &upstream, &tags)?;
         let origin = git_dir.join("origin.git");
         template.create_origin(&origin, &upstream, &tags)?;
 
-        let (url, branch) = (quoted(&origin.to_string_lossy()), &upstream.branch);
+        let url = quoted(&origin.to_string_lossy());
+        let branch = &upstream.branch;
         let config = format!(
             "{}[remote \"origin\"]\n\turl = {url}\n\tfetch = +refs/heads/*:refs/remotes/origin/*\n\
              [branch {}]\n\tremote = origin\n\tmerge = {}\n{}",
             template.config,
             quoted(branch.as_str()),
             quoted(&branch.full_ref()),
-            declarations(&held.submodules, Path::new("")),
+            declarations(&checked_out.submodules, Path::new("")),
         );
         fs::write(git_dir.join("config"), &config)?;
         self.state().job_config = config;
@@ -93,14 +95,14 @@ impl Worktree {
 
         let template = Template { shallow: submodules_ends, ..template };
         let mut git_dirs = vec![(PathBuf::new(), git_dir.clone())];
-        for submodule in &held.submodules {
-            let made = self.create_submodule(submodule, &held, &template, &git_dirs)?;
+        for submodule in &checked_out.submodules {
+            let made = self.create_submodule(submodule, &checked_out, &template, &git_dirs)?;
             git_dirs.extend(made.map(|made| (submodule.path.clone(), made)));
         }
-        job_index::write(&self.own_index(), &held.submodules, &git_dirs)
+        job_index::write(&self.own_index(), &checked_out.submodules, &git_dirs)
     }
 
-    async fn template(&self, held: &Held, shallow: Vec<Commit>) -> Result<Template> {
+    async fn template(&self, checked_out: &CheckedOut, shallow: Vec<Commit>) -> Result<Template> {
         let probed = self.mirror.with_repo(|repo| {
             let config = repo.config()?;
             let line = |key| {
@@ -109,7 +111,8 @@ impl Worktree {
             Ok(PROBED.into_iter().filter_map(line).collect::<String>())
         });
         let Identity { name, email } = Identity::of_agb();
-        let (probed, lfs) = (probed.await?, if held.uses_lfs { LFS_SETTINGS } else { "" });
+        let probed = probed.await?;
+        let lfs = if checked_out.uses_lfs { LFS_SETTINGS } else { "" };
         Ok(Template {
             objects: self.mirror.objects(),
             shallow,
@@ -119,22 +122,24 @@ impl Worktree {
         })
     }
 
-    /// Returns its git folder, unless it stays empty. `git_dirs` has its parent's.
+    /// Creates a submodule's repository and returns its git folder, unless the submodule stays
+    /// empty. `git_dirs` must have its parent's git folder.
     fn create_submodule(
         &self,
         Submodule { path, parent, commit, name, url }: &Submodule,
-        held: &Held,
+        checked_out: &CheckedOut,
         template: &Template,
         git_dirs: &[(PathBuf, PathBuf)],
     ) -> Result<Option<PathBuf>> {
         disk::make_folders(&self.path, path)?;
         let parents = git_dirs.iter().find(|(path, _)| path == parent).filter(|_| url.is_some());
         let Some((_, parent_git_dir)) = parents else { return Ok(None) };
-        let (root, git_dir) = (self.path.join(path), parent_git_dir.join("modules").join(name));
+        let root = self.path.join(path);
+        let git_dir = parent_git_dir.join("modules").join(name);
         template.create(&git_dir)?;
         fs::write(git_dir.join("HEAD"), format!("{commit}\n"))?;
-        let (place, inner) =
-            (quoted(&root.to_string_lossy()), declarations(&held.submodules, path));
+        let place = quoted(&root.to_string_lossy());
+        let inner = declarations(&checked_out.submodules, path);
         let config = format!("{}[core]\n\tworktree = {place}\n{inner}", template.config);
         fs::write(git_dir.join("config"), config)?;
         disk::remove(&root.join(".git"))?;
@@ -147,7 +152,7 @@ impl Worktree {
 }
 
 impl Template {
-    /// Makes a repository that has the mirror's objects, and as yet no HEAD.
+    /// Makes a repository that has the mirror's objects and no HEAD yet.
     fn create(&self, git_dir: &Path) -> Result<()> {
         for folder in ["hooks", "info", "objects/pack", "refs/heads", "refs/tags"] {
             fs::create_dir_all(git_dir.join(folder))?;
@@ -155,7 +160,7 @@ impl Template {
         self.lend_objects(git_dir)
     }
 
-    /// Makes what stands in for `origin`, so that a fetch or a pull works with no network and no
+    /// Makes a stand-in for `origin`, so that a fetch or a pull works with no network and no
     /// credential, and a push goes nowhere.
     fn create_origin(&self, git_dir: &Path, upstream: &Upstream, tags: &Tags) -> Result<()> {
         let branch = upstream.branch.full_ref();
@@ -190,7 +195,7 @@ fn write_refs(git_dir: &Path, head: &Commit, upstream: &Upstream, tags: &Tags) -
     Ok(fs::write(git_dir.join("HEAD"), format!("ref: {current}\n"))?)
 }
 
-/// One branch and the tags, in the order of their names.
+/// The text of a `packed-refs` file with one branch and the tags, in the order of their names.
 fn packed_refs(branch: &str, tip: &Commit, tags: &Tags) -> String {
     let mut text = format!("{tip} {branch}\n");
     for (name, object) in tags {
@@ -202,7 +207,8 @@ fn packed_refs(branch: &str, tip: &Commit, tags: &Tags) -> String {
 /// The settings that `git submodule init` would give the repository at `parent`.
 fn declarations(submodules: &[Submodule], parent: &Path) -> String {
     let declaration = |Submodule { name, url, .. }: &Submodule| {
-        let (name, url) = (quoted(name), quoted(url.as_ref()?));
+        let name = quoted(name);
+        let url = quoted(url.as_ref()?);
         Some(format!("[submodule {name}]\n\tactive = true\n\turl = {url}\n"))
     };
     submodules.iter().filter(|found| found.parent == parent).filter_map(declaration).collect()

@@ -1,4 +1,5 @@
-//! Giving jobs a copy of agb's own index, with the status of each file, so that their git reads none.
+//! Gives jobs a copy of agb's own index, with the status of each file, so that their git need not
+//! read every file.
 
 use std::ffi::OsStr;
 use std::fs::File;

@@ -1,8 +1,8 @@
 //! A working tree of a mirror, in which a builder or a gate runs.
 //!
-//! Whatever ran there may have changed anything, its `.git` included. So every command names a git
-//! folder of agb's own, which is in the mirror and out of the jobs' reach, and goes by none of the
-//! user's settings. Only the files count: what a job stages or commits makes nothing tracked.
+//! Whatever ran there may have changed anything, including its `.git`. So every command names a git
+//! folder of agb's own, which is in the mirror and out of the jobs' reach, and ignores the user's
+//! settings. Only the files count: what a job stages or commits makes nothing tracked.
 
 mod filters;
 mod job_git;
@@ -28,7 +28,7 @@ use anyhow::{Context, Result, bail, ensure};
 use git2::{ObjectType, Oid};
 
 pub use self::filters::Unfiltered;
-use self::job_git::Held;
+use self::job_git::CheckedOut;
 pub use self::job_git::Upstream;
 pub use self::output::Untracked;
 pub use self::store::Stored;
@@ -51,10 +51,10 @@ pub struct Worktree {
     state: Mutex<State>,
 }
 
-/// What has been done since the worktree was taken up.
+/// What has been done since this `Worktree` value was made.
 #[derive(Default)]
 struct State {
-    held: Option<Held>,
+    checked_out: Option<CheckedOut>,
     /// The jobs' `.git/config`, as agb last wrote it.
     job_config: String,
     /// The settings that define filters. They are read only for a project that may have one.
@@ -88,11 +88,18 @@ impl Worktree {
         let name = Oid::hash_object(ObjectType::Blob, path.as_os_str().as_bytes())?;
         let own_dir = mirror.path().join("worktrees").join(name.to_string());
         let occasion = format!("{:?}", std::time::SystemTime::now());
-        let (mirror, job_git_dir, state) = (mirror.clone(), path.join(".git"), Mutex::default());
-        Ok(Self { mirror, path, own_dir, job_git_dir, upstream: None, occasion, state })
+        Ok(Self {
+            mirror: mirror.clone(),
+            job_git_dir: path.join(".git"),
+            path,
+            own_dir,
+            upstream: None,
+            occasion,
+            state: Mutex::default(),
+        })
     }
 
-    /// Says which base its work is for. With none, jobs see whatever it holds as `main`.
+    /// Sets the base that its work is for. Without one, jobs see whatever is checked out as `main`.
     pub fn following(self, upstream: Option<Upstream>) -> Self {
         Self { upstream, ..self }
     }
@@ -107,7 +114,7 @@ impl Worktree {
         self.path.with_file_name("annex").join(self.path.file_name().unwrap_or_default())
     }
 
-    /// Differs each time that the worktree is taken up.
+    /// A token that is different for each use of the worktree.
     pub fn occasion(&self) -> &str {
         &self.occasion
     }
@@ -127,10 +134,11 @@ impl Worktree {
         self.restore(commit, commit, IgnoredSecrets::Remove).await
     }
 
-    /// A quicker `reset`, for a tree in which nothing has run since it was reset to `earlier`.
+    /// Does the job of `reset` more quickly, for a tree in which nothing has run since it was reset
+    /// to `earlier`.
     pub async fn advance(&self, earlier: &Commit, commit: &Commit) -> Result<()> {
         let changed = self.mirror.files_between(earlier, commit).await?;
-        // A cache that is no longer ignored would pass for the ticket's work.
+        // A cache that is no longer ignored would be mistaken for the ticket's work.
         let changes_rules = changed
             .iter()
             .any(|file| file.ends_with(".gitignore") || file.ends_with(".gitattributes"));
@@ -139,7 +147,7 @@ impl Worktree {
         if changes_rules || has_submodules(earlier).await? || has_submodules(commit).await? {
             return self.reset(commit).await;
         }
-        self.take_up(commit, commit).await?;
+        self.prepare_checkout(commit, commit).await?;
         if !changed.is_empty() {
             self.git("read-tree").args(["--reset", "-u", commit.as_str()]).run().await?;
         }
@@ -159,13 +167,14 @@ impl Worktree {
         let pick = || self.git("cherry-pick").args(["--no-commit", commit.as_str()]).output();
         let mut output = pick().await?;
         if !output.status.success() && self.differing_files("U").await?.is_empty() {
-            // Git will not overwrite a file that its attributes would convert, taking it for edited.
+            // Git will not overwrite a file that its attributes would convert, since it seems
+            // edited.
             let misjudged = self.differing_files("M").await?;
             for file in records(&misjudged) {
                 disk::remove(&self.path.join(OsStr::from_bytes(file)))?;
             }
             output = pick().await?;
-            // It passes over the files that are there, and then exits with 1.
+            // This skips the files that exist, and then exits with 1.
             self.git("checkout-index")
                 .args(["-q", "-z", "--stdin"])
                 .input(misjudged)
@@ -195,19 +204,19 @@ impl Worktree {
         for folder in [self.annex(), self.path.clone()] {
             tokio::task::spawn_blocking(move || disk::remove(&folder)).await??;
         }
-        let _turn = self.mirror.registration_turn().await;
-        // First, so that git no longer looks at the rest.
+        let _lock = self.mirror.lock_worktree_list().await;
+        // This file goes first, so that git no longer looks at the rest.
         disk::remove(&self.own_dir.join("gitdir"))?;
         Ok(disk::remove(&self.own_dir)?)
     }
 
     async fn restore(&self, head: &Commit, files: &Commit, secrets: IgnoredSecrets) -> Result<()> {
-        let files = &self.take_up(head, files).await?;
+        let files = &self.prepare_checkout(head, files).await?;
         let had_files = self.own_index().exists();
         if let Err(error) = self.check_out(files, secrets).await {
             tracing::debug!("checking {} out afresh: {error:#}", self.path.display());
             let path = self.path.clone();
-            tokio::task::spawn_blocking(move || disk::open_up_folders(&path)).await??;
+            tokio::task::spawn_blocking(move || disk::make_folders_writable(&path)).await??;
             disk::remove(&self.own_index())?;
             self.check_out(files, secrets).await?;
         }
@@ -224,21 +233,22 @@ impl Worktree {
         self.renew_job_git().await
     }
 
-    /// Gets ready to hold `files` on top of `head`. Returns a commit that has those files, with those
-    /// of their submodules.
-    async fn take_up(&self, head: &Commit, files: &Commit) -> Result<Commit> {
+    /// Prepares to check out `files` on top of `head`. It returns a commit that has those files and
+    /// those of their submodules.
+    async fn prepare_checkout(&self, head: &Commit, files: &Commit) -> Result<Commit> {
         self.start_over(head).await?;
         let submodules = self.mirror.submodules(files).await?;
         let files = self.mirror.flatten(files, &submodules).await?;
         let uses_lfs = self.prepare_filters(&files).await?;
-        self.state().held = Some(Held { head: head.clone(), submodules, uses_lfs });
+        self.state().checked_out = Some(CheckedOut { head: head.clone(), submodules, uses_lfs });
         Ok(files)
     }
 
     /// Finds the filters that a checkout of `commit` needs, and says whether Git LFS is among them.
     async fn prepare_filters(&self, commit: &Commit) -> Result<bool> {
         let scan = self.mirror.scan(commit).await?;
-        let was_in_use = self.state().held.as_ref().is_some_and(|held| held.uses_lfs);
+        let was_in_use =
+            self.state().checked_out.as_ref().is_some_and(|checked_out| checked_out.uses_lfs);
         if !scan.pointers.is_empty() {
             lfs::require("agent's").await?;
         }
@@ -275,7 +285,8 @@ impl Worktree {
             let reveal = (secrets == IgnoredSecrets::Remove).then(strays::reveal_secrets);
             let clean = self.git("clean").arg("-ffd").args(reveal.into_iter().flatten());
             let removed = clean.args(self.ignore_output()).text().await?;
-            // What an untracked ignore file hid would otherwise pass for the next ticket's work.
+            // What an untracked ignore file hid would otherwise be mistaken for the next ticket's
+            // work.
             if !removed.contains(".gitignore") {
                 return Ok(());
             }

@@ -28,22 +28,23 @@ impl Worktree {
         Ok(Untracked(records(&list).map(<[u8]>::to_vec).collect()))
     }
 
-    /// Takes all that has appeared since `before` for the output of step number `step`.
+    /// Records everything that has appeared since `before` as the output of step number `step`.
     pub async fn claim_output(&self, step: usize, before: &Untracked) -> Result<()> {
         self.keep_git_state(step)?;
-        let (now, mut list) = (self.before_set_up().await?, self.output_list());
+        let now = self.before_set_up().await?;
+        let mut list = self.output_list();
         for path in now.0.difference(&before.0) {
             list.extend(path.strip_suffix(b"/").unwrap_or(path).iter().chain(b"\0"));
         }
         Ok(disk::put(&self.own_dir.join(OUTPUT_LIST), &list)?)
     }
 
-    /// The next `reset` or `stage` then removes what was claimed.
+    /// Forgets the set-up output, so that the next `reset` or `stage` removes it.
     pub fn forget_output(&self) -> Result<()> {
         Ok(disk::remove(&self.own_dir.join(OUTPUT_LIST))?)
     }
 
-    /// A file for the caller's account of set-up. It lasts as long as the worktree.
+    /// A file for the caller's record of set-up. It lasts as long as the worktree.
     pub fn set_up_note(&self) -> PathBuf {
         self.own_dir.join(SET_UP_NOTE)
     }
@@ -63,7 +64,7 @@ impl Worktree {
             OsString::from_vec(b"--exclude=/".iter().chain(escaped).copied().collect())
         };
         let mut claimed = self.output_list();
-        // A project whose owner builds elsewhere need not have thought of ignoring it.
+        // A project whose owner builds elsewhere may not ignore cargo's `target`.
         if self.path.join("target/CACHEDIR.TAG").exists() {
             claimed.extend(b"target\0");
         }

@@ -33,7 +33,7 @@ impl Worktree {
     pub(super) async fn start_over(&self, head: &Commit) -> Result<()> {
         ensure!(self.mirror.has(head).await?, "the mirror has no commit {head}");
         let is_new = !self.own_dir.join("gitdir").exists();
-        let _turn = if is_new { Some(self.mirror.registration_turn().await) } else { None };
+        let _lock = if is_new { Some(self.mirror.lock_worktree_list().await) } else { None };
         for folder in [&self.path, &self.own_dir] {
             if !disk::is_folder(folder) {
                 disk::remove(folder)?;
@@ -53,10 +53,10 @@ impl Worktree {
     /// Registers the tree with its mirror.
     pub(super) fn relink(&self) -> Result<()> {
         ensure!(disk::is_folder(&self.path), "the worktree {} is gone", self.path.display());
-        disk::open_up(&self.path, &self.path.metadata()?)?;
+        disk::make_writable(&self.path, &self.path.metadata()?)?;
         disk::put(&self.own_dir.join("commondir"), b"../..\n")?;
-        // Last, because this is what makes git take the folder for a worktree. It does not name
-        // `.git`, since git would prune the folder once a job had removed that.
+        // This file is written last, because it makes git treat the folder as a worktree. It does
+        // not name `.git`, since git would prune the folder once a job had removed that.
         disk::put(
             &self.own_dir.join("gitdir"),
             &[self.path.as_os_str().as_bytes(), b"\n"].concat(),

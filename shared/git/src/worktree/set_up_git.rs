@@ -12,7 +12,7 @@ use anyhow::Result;
 use super::Worktree;
 use crate::disk;
 
-/// In it, a folder for each step of set-up holds the state after that step.
+/// The folder that holds, for each step of set-up, the state of `.git` after that step.
 pub(super) const SET_UP_GIT: &str = "agb-set-up-git";
 const FOLDERS: [&str; 2] = ["hooks", "info"];
 const MAX_FILES: usize = 100;
@@ -41,7 +41,7 @@ impl Worktree {
         copy_folders(&self.job_git_dir, &kept)
     }
 
-    /// For a `.git` that has just been written.
+    /// Copies what set-up did into a `.git` that has just been written.
     pub(super) fn restore_set_up_git(&self) -> Result<()> {
         let steps = (0..).map(|step| self.state_after(step));
         let Some(kept) = steps.take_while(|folder| folder.exists()).last() else { return Ok(()) };
@@ -84,7 +84,8 @@ fn added_settings(before: &str, after: &str) -> String {
         })
     }
     let known: HashSet<_> = in_sections(before).collect();
-    let (mut added, mut last_header) = (String::new(), "");
+    let mut added = String::new();
+    let mut last_header = "";
     for (header, line) in in_sections(after).filter(|setting| !known.contains(setting)) {
         if std::mem::replace(&mut last_header, header) != header {
             added.extend([header, "\n"]);

@@ -1,4 +1,4 @@
-//! Taking the files that are in a worktree, as a tree in the mirror.
+//! Stores the files of a worktree as a tree in the mirror.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -12,7 +12,8 @@ use super::{SubmoduleEdits, Unfiltered, Worktree, filters, strays};
 use crate::command::records;
 use crate::{disk, lfs};
 
-/// Git matches each file with each path that it is given, so with more it is quicker with none.
+/// Git matches each file against each path that it is given, so with more paths than this it is
+/// faster to give it none.
 const MAX_NAMED: usize = 32;
 
 pub struct Stored {
@@ -21,14 +22,14 @@ pub struct Stored {
     pub secrets: Vec<String>,
     /// The files whose changes it leaves out, because their filter does not work here.
     pub unfiltered: Vec<Unfiltered>,
-    /// It leaves these out too.
+    /// The edits to submodules, which it leaves out too.
     pub submodule_edits: Option<SubmoduleEdits>,
 }
 
 impl Worktree {
-    /// Stores everything in the tree, except changes to `base` that cannot be filtered or are in a
-    /// submodule, and untracked files that are ignored, set-up output, or named like a secret and not
-    /// `is_wanted`.
+    /// Stores everything in the tree, with two exceptions. It leaves out changes to `base` that
+    /// cannot be filtered or are in a submodule. And it leaves out untracked files that are
+    /// ignored, are set-up output, or are named like a secret and not `is_wanted`.
     pub async fn snapshot(
         &self,
         base: &Commit,
@@ -94,8 +95,8 @@ impl Worktree {
 
     /// The untracked files that are neither ignored nor set-up output.
     ///
-    /// It dissolves any repository among them, which would be committed as a bare pointer with
-    /// none of its files, and whose config could name filters for git to run.
+    /// It removes the `.git` of any repository among them. That would be committed as a bare
+    /// pointer with none of its files, and its config could name filters for git to run.
     async fn untracked(&self) -> Result<Vec<PathBuf>> {
         loop {
             let list = self.git("ls-files").args(["-z", "--others", "--exclude-standard"]);

@@ -10,7 +10,7 @@ const SECRETS: [&str; 8] =
     [".env", ".env.*", ".git-credentials", ".netrc", "id_dsa", "id_ecdsa", "id_ed25519", "id_rsa"];
 
 /// The endings of files that only show what a secret file looks like.
-const SPECIMENS: [&str; 4] = [".dist", ".example", ".sample", ".template"];
+const SAMPLE_ENDINGS: [&str; 4] = [".dist", ".example", ".sample", ".template"];
 
 /// Options that make git ignore set-up output, whatever the project's own rules say.
 pub(super) fn ignore_set_up_output() -> impl Iterator<Item = String> {
@@ -24,7 +24,8 @@ pub(super) fn reveal_secrets() -> impl Iterator<Item = String> {
 
 pub(super) fn is_secret(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let fits =
-        |rule: &&str| rule.strip_suffix('*').map_or(name == *rule, |it| name.starts_with(it));
-    SECRETS.iter().any(fits) && !SPECIMENS.iter().any(|ending| name.ends_with(ending))
+    let fits = |rule: &&str| {
+        rule.strip_suffix('*').map_or(name == *rule, |prefix| name.starts_with(prefix))
+    };
+    SECRETS.iter().any(fits) && !SAMPLE_ENDINGS.iter().any(|ending| name.ends_with(ending))
 }

@@ -1,6 +1,6 @@
-//! Keeping what a job did to submodules out of the commit, and telling of it.
+//! Keeps what a job did to submodules out of the commit, and reports it.
 //!
-//! Such a change would need a commit in another repository, which agb has no leave to make.
+//! Such a change would need a commit in another repository, which agb may not make.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -20,8 +20,8 @@ pub struct SubmoduleEdits {
 }
 
 impl Worktree {
-    /// Turns `tree`, which has the files of `submodules` as `flat_base` has, into one that refers to
-    /// their commits again.
+    /// Turns `tree` into one that refers to the commits of `submodules` again. Like `flat_base`,
+    /// `tree` has their files in place.
     pub(super) async fn restore_submodules(
         &self,
         flat_base: &Commit,
@@ -29,10 +29,12 @@ impl Worktree {
         tree: Tree,
     ) -> Result<(Tree, Option<SubmoduleEdits>)> {
         let outermost = submodules.iter().filter(|found| found.parent.as_os_str().is_empty());
-        let (outermost, flat): (Vec<_>, _) = (outermost.cloned().collect(), oid(tree.as_str())?);
+        let outermost: Vec<_> = outermost.cloned().collect();
+        let flat = oid(tree.as_str())?;
         let restored = self.mirror.with_commit(flat_base, move |repo, base| {
             let changes = trees::compare(repo, base.tree_id(), flat)?;
-            let (mut restored, mut edited) = (flat, BTreeSet::new());
+            let mut restored = flat;
+            let mut edited = BTreeSet::new();
             for Submodule { path, commit, .. } in outermost {
                 let gitlink = (oid(commit.as_str())?, FileMode::Commit);
                 restored = trees::graft(repo, Some(restored), &path, gitlink)?;

@@ -1,5 +1,5 @@
-//! The one walk over a worktree's tracked folders. It mends what git would not, and finds out what
-//! git has to look at, which spares git its own walks.
+//! The one walk over a worktree's tracked folders. It repairs what git would not, and finds the
+//! files that git has to look at, which spares git its own walks.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, Metadata};
@@ -21,9 +21,9 @@ const STAGE: u16 = 0x3000;
 pub(super) struct Survey {
     /// The tracked files that are gone, or whose status is not what the index has.
     pub(super) changed: Vec<OsString>,
-    /// Those that are as new as the index, so that a later edit need not show in their status.
+    /// The files that are as new as the index, so that a later edit might not show in their status.
     pub(super) racy: Vec<OsString>,
-    /// Whether anything is untracked, be it ignored or not.
+    /// Whether anything is untracked, whether or not it is ignored.
     pub(super) has_strays: bool,
     /// The tracked folders that have been replaced with links.
     pub(super) links: Vec<PathBuf>,
@@ -34,20 +34,24 @@ pub(super) struct Survey {
 }
 
 impl Worktree {
-    /// It also makes all that is tracked writable, and removes the repositories in tracked folders,
-    /// which git never mentions.
+    /// Walks the tree. It also makes everything tracked writable, and removes the repositories in
+    /// tracked folders, which git never mentions.
     pub(super) async fn survey(&self) -> Result<Survey> {
         let (root, index) = (self.path.clone(), self.own_index());
         tokio::task::spawn_blocking(move || survey(&root, &index)).await?
     }
 
-    /// All that is in the tracked folders and is not tracked, ignored or not, from the worktree's
-    /// root. An untracked folder stands for what it holds. This blocks.
+    /// Everything in the tracked folders that is not tracked, ignored or not, relative to the
+    /// worktree's root. An untracked folder stands for its contents. This call blocks.
     pub fn strays(&self) -> Result<Vec<PathBuf>> {
         let entries: Vec<_> = git2::Index::open(&self.own_index())?.iter().collect();
         let files: HashSet<_> = entries.iter().map(|entry| &entry.path[..]).collect();
-        let submodules =
-            self.state().held.iter().flat_map(|held| held.submodules.clone()).collect::<Vec<_>>();
+        let submodules = self
+            .state()
+            .checked_out
+            .iter()
+            .flat_map(|checked_out| checked_out.submodules.clone())
+            .collect::<Vec<_>>();
         let mut folders = folders_of(&entries);
         // A submodule with no files is in no index of agb's.
         let around = submodules.iter().flat_map(|submodule| submodule.path.ancestors());
@@ -57,7 +61,8 @@ impl Worktree {
                 |folder: &Path| folder == "" || submodules.iter().any(|found| found.path == folder);
             path.ends_with(".git") && path.parent().is_some_and(is_root)
         };
-        let (mut unvisited, mut strays) = (vec![PathBuf::new()], Vec::new());
+        let mut unvisited = vec![PathBuf::new()];
+        let mut strays = Vec::new();
         while let Some(folder) = unvisited.pop() {
             for found in fs::read_dir(self.path.join(&folder))? {
                 let found = found?;
@@ -77,11 +82,12 @@ impl Worktree {
 fn survey(root: &Path, index: &Path) -> Result<Survey> {
     let written = index.metadata()?;
     let entries: Vec<_> = git2::Index::open(index)?.iter().collect();
-    let mut unseen: HashMap<_, _> = entries.iter().map(|it| (&it.path[..], it)).collect();
+    let mut unseen: HashMap<_, _> = entries.iter().map(|entry| (&entry.path[..], entry)).collect();
     let folders = folders_of(&entries);
 
-    // Each is empty, or ends with a slash.
-    let (mut unvisited, mut survey) = (vec![Vec::new()], Survey::default());
+    let mut survey = Survey::default();
+    // Each of these paths is empty, or ends with a slash.
+    let mut unvisited = vec![Vec::new()];
     let mut stray_names = HashSet::default();
     while let Some(mut path) = unvisited.pop() {
         let folder_end = path.len();
@@ -104,8 +110,8 @@ fn survey(root: &Path, index: &Path) -> Result<Survey> {
                 continue;
             }
             let status = found.metadata()?;
-            if disk::is_shut(&status) {
-                disk::open_up(&found.path(), &status)?;
+            if disk::lacks_access(&status) {
+                disk::make_writable(&found.path(), &status)?;
             }
             survey.has_strays |= entry.is_some() == status.is_dir();
             match entry {
@@ -155,9 +161,10 @@ fn folders_of(entries: &[IndexEntry]) -> HashSet<&[u8]> {
     folders
 }
 
-/// At least as strict as git. The index keeps only the low 32 bits of each number.
+/// Whether a file's status matches its index entry. This is at least as strict as git. The index
+/// keeps only the low 32 bits of each number.
 fn agrees(entry: &IndexEntry, status: &Metadata) -> bool {
-    let time = |it: IndexTime| (i64::from(it.seconds()), i64::from(it.nanoseconds()));
+    let time = |time: IndexTime| (i64::from(time.seconds()), i64::from(time.nanoseconds()));
     let kind = |mode: u32| mode & if status.is_file() { 0o170_100 } else { 0o170_000 };
     entry.flags & STAGE == 0
         && time(entry.mtime) == modified(status)

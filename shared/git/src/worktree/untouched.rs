@@ -1,7 +1,7 @@
 //! Keeping out of a commit the files that no job has changed, but that git would store differently.
 //!
-//! Git converts a file by its attributes whenever it reads it again. So one that was committed
-//! without that conversion, such as with CRLF under `text eol=lf`, passes for an edit.
+//! Git converts a file by its attributes whenever it reads it again. So a file that was committed
+//! without that conversion, such as with CRLF under `text eol=lf`, looks edited.
 
 use std::fs;
 use std::path::Path;
@@ -26,7 +26,8 @@ impl Worktree {
     /// Gives each file the blob that it has in `base`, if it is byte for byte what a checkout of `base`
     /// writes. Returns whether that has changed the index, which was written as `tree`.
     pub(super) async fn restore_untouched(&self, base: &Commit, tree: &Tree) -> Result<bool> {
-        let (root, tree) = (self.path.clone(), oid(tree.as_str())?);
+        let root = self.path.clone();
+        let tree = oid(tree.as_str())?;
         let suspects = self.mirror.with_commit(base, move |repo, base| {
             let changes = trees::compare(repo, base.tree_id(), tree)?;
             let changes_rules = changes.iter().any(|file| file.path().ends_with(".gitattributes"));

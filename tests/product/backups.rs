@@ -37,7 +37,7 @@ fn a_backup_of_a_running_fleet_moves_it_to_another_home_in_a_new_term() {
     primary.run("backup plan.json").refuses("it exists, and is no backup");
     primary.run("restore agb.backup").refuses("stop it first");
     let views = ["leases --since 0 --json", "why tax --json"];
-    let before = views.map(|it| primary.run(it).stdout);
+    let before = views.map(|line| primary.run(line).stdout);
     coordinator.stop(Signal::TERM).exits(0);
 
     let heir = Machine::new();
@@ -137,6 +137,6 @@ fn a_run_its_history_and_its_logs_are_forgotten_after_their_retention() {
         let text = machine.read("agb.backup");
         let logs = fs::read_dir(machine.dir.join("agb/coordinator/logs")).unwrap();
         logs.count() == 0
-            && ["\"ticket/", "\"run/", "{\"history\""].iter().all(|it| !text.contains(it))
+            && ["\"ticket/", "\"run/", "{\"history\""].iter().all(|key| !text.contains(key))
     });
 }

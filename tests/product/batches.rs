@@ -1,4 +1,5 @@
-//! Leaving the time to the model: batches, gates that are not run twice, and the order of a plan.
+//! Batches, gates that are not run twice, and the order of a plan: the ways in which agb saves
+//! time.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -9,14 +10,15 @@ use crate::support::{Done, Machine, ONE_CHANCE, Repo, assert_has, ticket, wait_u
 
 const NAMES: [&str; 5] = ["first", "a", "b", "c", "d"];
 
-/// Notes each tree that it sees, and holds up the first integration.
+/// A gate that records each tree that it sees, and holds up the first integration.
 const GATE: &str = r#"git rev-parse HEAD^{tree} >>"$MARKS/trees"
 case $PWD in *agb-integration-*) mark checking; await go; echo >>"$MARKS/checks" ;; esac
 fits"#;
 
 const FITS: &str = r#"! { [ -e first.txt ] && [ -e "$(cat clash 2>/dev/null)" ]; }"#;
 
-/// The others become candidates while `first` is being checked. `clash` cannot live with that one.
+/// The other tickets become candidates while `first` is being checked. `clash` fails together with
+/// `first`.
 fn land(clash: &str, set_up: &[&str]) -> (Machine, Repo, Done) {
     let (machine, repo) = Machine::with_builder(
         "mark $AGB_TICKET; await moved; [ $AGB_TICKET = first ] || await checking; write",
@@ -102,11 +104,11 @@ fn the_next_worktree_is_checked_out_while_a_builder_works() {
     let busy = std::path::PathBuf::from(machine.await_mark("tax"));
     wait_until("another worktree", || {
         let mut folders =
-            fs::read_dir(busy.parent().unwrap()).unwrap().map(|it| it.unwrap().path());
-        folders.any(|it| {
-            it != busy
-                && it.to_string_lossy().contains("agb-build-")
-                && it.join("README.md").exists()
+            fs::read_dir(busy.parent().unwrap()).unwrap().map(|entry| entry.unwrap().path());
+        folders.any(|folder| {
+            folder != busy
+                && folder.to_string_lossy().contains("agb-build-")
+                && folder.join("README.md").exists()
         })
     });
     machine.mark("go");

@@ -1,4 +1,4 @@
-//! How the owner's files follow a landing: whole, and at no cost to anything of theirs.
+//! How a landing updates the owner's files: each file whole, and with no loss of their own work.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;

@@ -1,15 +1,16 @@
-//! From a spec to a plan.
+//! Compiling a spec into a plan.
 
 use serde_json::{Value, json};
 
 use crate::support::{Machine, Repo, assert_has, ticket};
 
-/// Its planner answers with each of `drafts` in turn, and leaves its prompts as `prompt-N`.
+/// A machine whose planner answers with each of `drafts` in turn, and leaves its prompts as
+/// `prompt-N`.
 fn shop(drafts: &[String]) -> (Machine, Repo) {
     let (machine, repo) = Machine::with_builder("write");
     (1..)
         .zip(drafts)
-        .for_each(|(number, it)| _ = machine.write(&format!("marks/draft-{number}"), it));
+        .for_each(|(number, draft)| _ = machine.write(&format!("marks/draft-{number}"), draft));
     machine.script(
         "planner",
         r#"n=1; while marked prompt-$n; do n=$((n + 1)); done
@@ -105,7 +106,7 @@ fn a_saved_plan_of_antigravitys_is_listed_imported_and_compiled() {
     }
     let listed = machine.run("brains").stdout;
     assert!(
-        listed.lines().any(|it| it.starts_with("7f3a") && it.ends_with(" Tax"))
+        listed.lines().any(|line| line.starts_with("7f3a") && line.ends_with(" Tax"))
             && !listed.contains("none")
     );
     machine.run("import-brain 7 shop").refuses("could be any of");

@@ -1,5 +1,5 @@
 //! What a job inherits and what it may print, and which sandbox a machine chooses. The peer tests
-//! try the walls of each.
+//! try the limits of each sandbox.
 
 use serde_json::json;
 
@@ -27,7 +27,7 @@ fn the_environment_is_an_allowlist_and_a_gate_gets_no_models_key() {
     machine.plan("gate", [ticket("tax", &[])]);
     machine.run("run plan.json").exits(0);
     assert_eq!(
-        ["builder", "gate"].map(|it| machine.await_mark(it)),
+        ["builder", "gate"].map(|mark| machine.await_mark(mark)),
         ["[C] [C] [C] [key] []", "[C] [C] [C] [] []"]
     );
 }

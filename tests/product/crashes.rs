@@ -10,12 +10,12 @@ use crate::support::{Machine, assert_has, find_tool, is_alive, ticket, wait_unti
 /// `AGB_KILL_SEEDS=50` tries more moments.
 #[test]
 fn a_run_that_is_killed_again_and_again_lands_each_ticket_once() {
-    for seed in 0..std::env::var("AGB_KILL_SEEDS").map_or(1, |it| it.parse().unwrap()) {
+    for seed in 0..std::env::var("AGB_KILL_SEEDS").map_or(1, |count| count.parse().unwrap()) {
         let mut dice = fastrand::Rng::with_seed(seed);
         let (machine, repo) =
             Machine::with_builder(r#"sleep 600 & echo $$ $! >>"$MARKS/pids"; sleep 0.05; write"#);
         let mut ids: Vec<_> = (0..20).map(|n| format!("t{n:02}")).collect();
-        let needs = |n: usize| n.checked_sub(4).map(|it| ids[it].as_str());
+        let needs = |n: usize| n.checked_sub(4).map(|index| ids[index].as_str());
         machine.plan("true", ids.iter().enumerate().map(|(n, id)| ticket(id, needs(n).as_slice())));
 
         for _ in 0..12 {

@@ -33,9 +33,9 @@ fn a_run_outlives_its_command_and_its_coordinator_and_the_lease_stream_has_no_ga
     wait_until("every event", || watch.json_lines().len() == 8);
     let (events, all) = (watch.json_lines(), machine.run("leases --since 0 --json"));
     assert_eq!(watch.stdout(), all.stdout);
-    let of = |key: &str| events.iter().map(|it| it[key].clone()).collect::<Value>();
+    let of = |key: &str| events.iter().map(|event| event[key].clone()).collect::<Value>();
     assert_eq!(of("event"), json!(["granted", "released"].repeat(4)));
-    assert!(events.is_sorted_by_key(|it| it["seq"].as_u64()));
+    assert!(events.is_sorted_by_key(|event| event["seq"].as_u64()));
     let tail = machine.run(&format!("leases --json --since {}", events[6]["seq"]));
     assert_eq!(tail.json(0), events[7]);
 }

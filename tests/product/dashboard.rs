@@ -121,8 +121,11 @@ fn an_embedded_run_serves_the_status_its_changes_logs_diffs_and_leases() {
     machine.mark("tax");
     for update in stream {
         let changed = update["tickets"].as_array().unwrap();
-        assert!(update["order"].is_null() && changed.iter().all(|it| it["id"] != "ui"), "{update}");
-        if changed.iter().any(|it| it["id"] == "cart" && it["stage"] == "build") {
+        assert!(
+            update["order"].is_null() && changed.iter().all(|ticket| ticket["id"] != "ui"),
+            "{update}"
+        );
+        if changed.iter().any(|ticket| ticket["id"] == "cart" && ticket["stage"] == "build") {
             break;
         }
     }
@@ -133,8 +136,8 @@ fn an_embedded_run_serves_the_status_its_changes_logs_diffs_and_leases() {
         .as_array()
         .unwrap()
         .iter()
-        .filter(|it| it["task"] == "build")
-        .map(|it| &it["ending"]);
+        .filter(|attempt| attempt["task"] == "build")
+        .map(|attempt| &attempt["ending"]);
     assert_eq!(json!(ends.collect::<Vec<_>>()), json!(["released", null]));
     assert_eq!(page.json("/api/timeline?periodMs=0")["leases"].as_array().unwrap().len(), 1);
 

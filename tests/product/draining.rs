@@ -13,14 +13,14 @@ fn a_drain_settles_every_lease_with_no_strike_and_the_run_resumes() {
     machine.plan("true", [ticket("tax", &[]), ticket("cart", &[])]);
     let _daemons = (machine.start_coordinator(), machine.start_agent());
     let run = machine.start("run plan.json");
-    let builders = ["tax", "cart"].map(|it| machine.await_mark(it));
+    let builders = ["tax", "cart"].map(|mark| machine.await_mark(mark));
 
     assert_eq!(
         machine.run("pool drain --grace 1m").json(0),
         json!({ "ok": true, "drainedLeases": 2 })
     );
     assert_eq!(run.finish().json(2)["stopped"], "the pool was drained");
-    assert!(!builders.iter().any(|it| is_alive(it)));
+    assert!(!builders.iter().any(|pid| is_alive(pid)));
     let (status, why) = (machine.status(), machine.why("tax"));
     assert_eq!(
         (&status["coordinator"]["state"], &status["leases"]),

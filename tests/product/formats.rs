@@ -1,4 +1,5 @@
-//! The stores and backups of every release, in `tests/formats`. Each has what that release said of it.
+//! Opens the stores and backups of every release, in `tests/formats`. Each comes with an account of
+//! what that release reported about it.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -11,6 +12,9 @@ use crate::support::{LISTEN, METERED, Machine, ONE_CHANCE, from_now, ticket};
 
 const STORE: &str = "agb/coordinator/store";
 const CURRENT: &str = "1";
+/// The stored fields that agb has stopped using on purpose: a batch's count of layers that passed,
+/// and a pull request's unanswered merge.
+const RETIRED_FIELDS: [&str; 2] = ["passed", "unanswered"];
 
 fn formats() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/formats")
@@ -18,17 +22,19 @@ fn formats() -> PathBuf {
 
 fn copy_files(from: &Path, to: &Path) {
     fs::create_dir_all(to).unwrap();
-    for file in fs::read_dir(from).unwrap().flatten().filter(|it| it.path().is_file()) {
+    for file in fs::read_dir(from).unwrap().flatten().filter(|entry| entry.path().is_file()) {
         fs::copy(file.path(), to.join(file.file_name())).unwrap();
     }
 }
 
-/// What does not depend on the time, the settings or the term.
+/// What agb reports about its store, leaving out whatever depends on the time, the settings or the
+/// term.
 fn account_of(machine: &Machine) -> Value {
     let status = machine.status();
     let pick = |from: &Value, keys: &[&str]| keys.iter().map(|key| from[key].clone()).collect();
-    let each =
-        |list: &str, keys| status[list].as_array().unwrap().iter().map(move |it| pick(it, keys));
+    let each = |list: &str, keys| {
+        status[list].as_array().unwrap().iter().map(move |item| pick(item, keys))
+    };
     let story = |id: Value| -> Value {
         let why = machine.why(&format!("'{}'", id[0].as_str().unwrap()));
         pick(
@@ -44,14 +50,38 @@ fn account_of(machine: &Machine) -> Value {
     })
 }
 
-/// A later release may say more.
+/// Whether `now` has everything that `then` has. A later release may add fields.
 fn says_all_of(now: &Value, then: &Value) -> bool {
     match (now, then) {
-        (_, Value::Object(then)) => then.iter().all(|(key, it)| says_all_of(&now[key], it)),
+        (_, Value::Object(then)) => then.iter().all(|(key, value)| match now.get(key) {
+            Some(now) => says_all_of(now, value),
+            None => RETIRED_FIELDS.contains(&key.as_str()),
+        }),
         (Value::Array(now), Value::Array(then)) => {
             now.len() == then.len() && now.iter().zip(then).all(|(a, b)| says_all_of(a, b))
         }
         _ => now == then,
+    }
+}
+
+/// The records, events and history in a backup.
+fn contents_of(backup: &str) -> Vec<Value> {
+    let lines = backup.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+    let is_framing =
+        |line: &Value| ["agb_backup", "end", "sha256"].iter().any(|key| line.get(key).is_some());
+    lines.filter(|line| !is_framing(line)).collect()
+}
+
+/// A backup passes each record through today's types, so a field that they no longer know is missed
+/// here even if no command shows it.
+#[track_caller]
+fn assert_keeps_every_field(machine: &Machine, old_backup: &str) {
+    machine.run("backup new.backup").exits(0);
+    let now = contents_of(&machine.read("new.backup"));
+    let then = contents_of(old_backup);
+    assert_eq!(now.len(), then.len());
+    for (now, then) in now.iter().zip(&then) {
+        assert!(says_all_of(now, then), "{then:#} now reads as {now:#}");
     }
 }
 
@@ -63,8 +93,11 @@ fn the_store_and_the_backup_of_each_format_open_whole() {
             serde_json::from_slice(&fs::read(format.join("account.json")).unwrap()).unwrap();
         let [opened, restored] = [(); 2].map(|()| Machine::new());
         copy_files(&format.join("store"), &opened.dir.join(STORE));
-        restored.write("agb.backup", fs::read(format.join("agb.backup")).unwrap());
+        let backup = fs::read_to_string(format.join("agb.backup")).unwrap();
+        restored.write("agb.backup", &backup);
         restored.run("restore agb.backup").exits(0);
+        // Restoring starts a new term, which changes records, so only the store is compared.
+        assert_keeps_every_field(&opened, &backup);
         for now in [&opened, &restored].map(account_of) {
             assert!(says_all_of(&now, &then), "{} now reads as {now:#}", format.display());
         }
@@ -73,7 +106,7 @@ fn the_store_and_the_backup_of_each_format_open_whole() {
     }
 }
 
-/// A fleet that is killed with work at every stage.
+/// Writes the store of a fleet that is killed with work at every stage.
 #[test]
 #[ignore = "it writes the fixture of a new format"]
 fn write_the_fixture_of_the_current_format() {

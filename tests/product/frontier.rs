@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::support::{Machine, assert_has};
 
-/// As `gh issue list --json` writes it.
+/// The issues are written as `gh issue list --json` writes them.
 fn issue(number: u64, labels: &[&str], body: &str) -> Value {
     let labels: Vec<_> = labels.iter().map(|name| json!({ "name": name })).collect();
     json!({ "number": number, "title": "Work", "state": "OPEN", "labels": labels, "body": body })
@@ -35,7 +35,8 @@ fn a_saved_list_gives_the_same_frontier_however_it_was_saved() {
         machine.write("issues.json", bytes);
         let frontier = machine.run("frontier --issues issues.json --json").json(0);
         let rows = frontier["tickets"].as_array().unwrap().iter();
-        let rows = rows.map(|it| json!([it["number"], it["bucket"], it["blockers"], it["files"]]));
+        let rows =
+            rows.map(|row| json!([row["number"], row["bucket"], row["blockers"], row["files"]]));
         let wanted = json!([
             [2, "ready", [], null],
             [1, "ready", [], ["src/a.rs"]],
@@ -63,7 +64,7 @@ fn a_red_base_goes_first_then_priority_bugs_and_the_nearest_milestone() {
     machine.write("issues.json", json!(issues).to_string());
     let frontier = machine.run("frontier --issues issues.json --json").json(0);
     let order: Vec<_> =
-        frontier["tickets"].as_array().unwrap().iter().map(|it| &it["number"]).collect();
+        frontier["tickets"].as_array().unwrap().iter().map(|ticket| &ticket["number"]).collect();
     assert_eq!(json!(order), json!([7, 6, 5, 4, 3, 2, 1]));
 }
 

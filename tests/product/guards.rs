@@ -97,7 +97,7 @@ fn over_its_disk_budget_an_agent_drops_idle_worktrees_and_keeps_their_work() {
     let _daemons = (machine.start_coordinator(), machine.start_agent());
     let run = machine.start("run plan.json");
     let [busy, idle] =
-        ["busy", "parked"].map(|it| std::path::PathBuf::from(machine.await_mark(it)));
+        ["busy", "parked"].map(|mark| std::path::PathBuf::from(machine.await_mark(mark)));
     wait_until("the idle worktree to go", || !idle.exists());
     assert!(busy.join("busy.txt").exists());
     machine.await_reason("parked", "agent asks");

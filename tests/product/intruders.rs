@@ -82,7 +82,7 @@ impl Scene {
         tokio_stream::iter([header, UploadRequest { data: data.to_vec(), ..Default::default() }])
     }
 
-    /// The build has noticed nothing.
+    /// Asserts that the build was not disturbed.
     fn ends_well(self) {
         self.tower.mark("go");
         self.run.finish().exits(0);
@@ -137,14 +137,14 @@ async fn without_this_coordinators_certificate_nothing_is_served() {
     let scene = Scene::new();
     let address = scene.primary.status()["coordinator"]["listen"].as_str().unwrap().to_owned();
 
-    // Another fleet's `tower`, pointed at this coordinator.
+    // This is another fleet's `tower`, pointed at this coordinator.
     let (other, stranger) = (Machine::new(), Machine::new());
     other.configure(LISTEN);
     let _coordinator = other.start_coordinator();
     stranger.run(&format!("join {} --name tower", other.join_token(""))).exits(0);
     let file = "agb/agent/membership.json";
-    let read = |it: &Machine| {
-        serde_json::from_slice::<Value>(&std::fs::read(it.dir.join(file)).unwrap()).unwrap()
+    let read = |machine: &Machine| {
+        serde_json::from_slice::<Value>(&std::fs::read(machine.dir.join(file)).unwrap()).unwrap()
     };
     let (mut forged, genuine) = (read(&stranger), read(&scene.tower));
     for key in ["addresses", "authority"] {

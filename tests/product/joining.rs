@@ -50,7 +50,7 @@ fn workers_with_one_host_name_get_different_names_and_share_the_work() {
     let workers = [(); 2].map(|()| Machine::worker("mark started; await go; write $AGB_AGENT"));
     let _agents = workers
         .each_ref()
-        .map(|it| it.start_agent_with(&format!("--join {}", primary.join_token(""))));
+        .map(|worker| worker.start_agent_with(&format!("--join {}", primary.join_token(""))));
     let run = primary.start("run plan.json");
     workers.iter().for_each(|worker| _ = worker.await_mark("started"));
     workers.iter().for_each(|worker| worker.mark("go"));
@@ -91,7 +91,7 @@ fn an_address_that_is_taken_is_said_so() {
 #[test]
 fn a_bad_token_is_refused_with_its_cause_and_spends_nothing() {
     let (primary, other) = (Machine::new(), Machine::new());
-    [&primary, &other].into_iter().for_each(|it| it.configure(LISTEN));
+    [&primary, &other].into_iter().for_each(|machine| machine.configure(LISTEN));
     let _coordinators = (primary.start_coordinator(), other.start_coordinator());
     let (good, foreign) = (primary.join_token(""), other.join_token(""));
     let refused = |token: &str, name: &str, why: &str| {
@@ -172,7 +172,8 @@ fn a_running_agent_renews_its_certificate_and_an_expired_one_is_told_what_to_do(
     let agent = running.start_agent_with(&format!("--join {}", primary.join_token("")));
     absent.run(&format!("join {}", primary.join_token(""))).exits(0);
     wait_until("the certificate to expire", || {
-        crate::intruders::health_as(&absent).is_err_and(|it| it.message().contains("has expired"))
+        crate::intruders::health_as(&absent)
+            .is_err_and(|status| status.message().contains("has expired"))
     });
     absent
         .start_daemon("agb-agent", "")

@@ -1,4 +1,4 @@
-//! What of a builder's work is not committed, and who is told.
+//! Which parts of a builder's work are not committed, and who is told.
 
 use serde_json::json;
 

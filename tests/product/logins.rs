@@ -9,7 +9,7 @@ use crate::support::{Machine, Repo, assert_has, ticket, unscoped, wait_until};
 const ACCESS: &str = "dummy-access-token";
 const CLAUDES_LOGIN: &str = "user/.claude/.credentials.json";
 
-/// Prints all that is in the CLIs' folders.
+/// A script that prints everything in the CLIs' folders.
 const HUNT: &str = r#"for dir in ~/.claude ~/.codex ~/.gemini ~/.gemini/* "$MARKS"/../user/.[cg]*/; do
     for file in "$dir"/* "$dir"/.[a-z]*; do cat "$file" 2>/dev/null || true; done; done"#;
 

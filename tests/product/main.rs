@@ -33,7 +33,6 @@ mod left_out;
 mod lenses;
 mod limits;
 mod logins;
-mod looking;
 mod measuring;
 mod money;
 mod notifying;
@@ -48,6 +47,7 @@ mod resuming;
 mod reviews;
 mod services;
 mod set_up;
+mod status;
 #[path = "../support/mod.rs"]
 mod support;
 mod sweeps;

@@ -6,7 +6,8 @@ use crate::support::{Machine, assert_has};
 
 #[test]
 fn it_finds_the_width_at_which_a_provider_turns_calls_away() {
-    // A service with three seats. Each call stays until all of its burst have come.
+    // The builder plays a service with three seats. Each call stays until all of its burst have
+    // come.
     let (machine, _repo) = Machine::with_builder(
         r#"mark asked "$AGB_ROLE $AGB_MODEL"
         for turn in 1 2 3 4 5 6; do mkdir "$MARKS/$turn" 2>/dev/null && break; done
@@ -17,7 +18,7 @@ fn it_finds_the_width_at_which_a_provider_turns_calls_away() {
     let report = machine.run("probe 4,2 big --json").json(0);
     let widths = report["widths"].as_array().unwrap().iter();
     let results: Vec<_> =
-        widths.map(|it| [&it["width"], &it["successes"], &it["failures"]]).collect();
+        widths.map(|row| [&row["width"], &row["successes"], &row["failures"]]).collect();
     assert_eq!(json!(results), json!([[2, 2, []], [4, 3, ["the model is unavailable"]]]));
     assert_eq!(report["suggestedCap"], 2);
     assert_eq!(machine.await_mark("asked"), "probe big");

@@ -24,8 +24,8 @@ fn asking() -> Machine {
 /// The path, the authorization and the body of the next request, which is answered with `status`.
 fn receive(server: &Server, status: u16) -> (String, Option<String>, Value) {
     let mut request = server.recv_timeout(Duration::from_secs(120)).unwrap().unwrap();
-    let token = request.headers().iter().find(|it| it.field.equiv("authorization"));
-    let (path, token) = (request.url().to_owned(), token.map(|it| it.value.to_string()));
+    let token = request.headers().iter().find(|header| header.field.equiv("authorization"));
+    let (path, token) = (request.url().to_owned(), token.map(|header| header.value.to_string()));
     let body = serde_json::from_reader(request.as_reader()).unwrap();
     request.respond(Response::empty(status)).unwrap();
     (path, token, body)

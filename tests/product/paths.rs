@@ -50,7 +50,7 @@ fn an_agent_outlives_a_purge_and_follows_no_link_that_takes_its_folders_place() 
     let _daemons = (machine.start_coordinator(), machine.start_agent());
     build(&machine, "before");
     for folder in machine.folders_outside("") {
-        // In one step, since the agent may be at work in it.
+        // This is done in one step, since the agent may be at work in the folder.
         fs::rename(&folder, folder.with_extension("gone")).unwrap();
     }
     build(&machine, "purged");
@@ -128,7 +128,7 @@ fn caches_count_and_go_after_the_worktrees_and_never_from_under_a_job() {
     for file in [&own, &others] {
         machine.write(file.to_str().unwrap(), vec![1; 3_000_000]);
     }
-    // This ticket's end sets upkeep off, while the first still has its worktree.
+    // This ticket's end triggers upkeep, while the first still has its worktree.
     machine.script("builder", "write");
     machine.plan("true", [ticket("cart", &[])]);
     fs::rename(machine.dir.join("plan.json"), machine.dir.join("cart.json")).unwrap();

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::support::{LISTEN, METERED, Machine, assert_has, from_now, ticket, wait_until};
 
-/// Shell that ends a call at the usage limit.
+/// A shell command that ends a call at the usage limit.
 pub(crate) fn limit(resets_in_seconds: i64) -> String {
     let report = json!({ "unavailable": "usage_limit", "resets_at": from_now(resets_in_seconds).to_string() });
     format!(r#"echo '{report}' >"$AGB_REPORT"; exit 75"#)

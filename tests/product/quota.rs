@@ -66,7 +66,7 @@ fn two_machines_on_one_account_share_one_probe_and_one_cap() {
     let _tower =
         worker.start_agent_with(&format!("--join {} --name tower", primary.join_token("")));
     wait_until("both to report", || {
-        primary.status()["agents"].as_array().unwrap().iter().all(|it| it["slots"] == 4)
+        primary.status()["agents"].as_array().unwrap().iter().all(|agent| agent["slots"] == 4)
     });
     assert_eq!((&primary.pool("flash")["state"], primary.probes()), (&json!("unread"), 0));
 
@@ -148,7 +148,7 @@ fn an_installed_agy_brings_its_pools_and_one_report_sets_both_families() {
     assert_eq!(repo.read("tax.txt"), "claude\n");
     let pools = machine.status()["pools"].as_array().unwrap().clone();
     let caps: Vec<_> =
-        pools.iter().map(|it| [&it["name"], &it["cap"], &it["configuredCap"]]).collect();
+        pools.iter().map(|pool| [&pool["name"], &pool["cap"], &pool["configuredCap"]]).collect();
     let expected =
         json!([["claude", 2, 4], ["gemini-flash", 0, 8], ["gemini-pro", 0, 4], ["gpt-oss", 2, 2]]);
     assert_eq!(json!(caps), expected);

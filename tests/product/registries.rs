@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::support::{Machine, ONE_CHANCE, Repo, assert_has, find_tool, ticket, unscoped};
 
-/// Leaves as a mark its variables, and every file in its home, caches and worktree.
+/// A script that leaves as a mark its variables, and every file in its home, caches and worktree.
 const DUMP: &str = r#"{ export -p; find -L "$HOME" . -name .git -prune -o -type f -print -exec cat {} +; } >>"$MARKS/$1" 2>&1; :"#;
 
 /// Every credential in these has `hush` in it, and every cache `owners-cache`.

@@ -22,7 +22,7 @@ fn a_report_sums_up_landings_failures_stages_and_cost() {
 
     let report = machine.run("report --since 1h --json").json(0);
     let column = |key: &str, field: &str| -> Value {
-        report[key].as_array().unwrap().iter().map(|it| it[field].clone()).collect()
+        report[key].as_array().unwrap().iter().map(|row| row[field].clone()).collect()
     };
     assert_eq!(
         (column("landed", "id"), &report["firstTryRate"]),
@@ -57,7 +57,8 @@ fn each_daemon_logs_json_with_the_run_the_ticket_and_the_fence() {
         let log = daemon.stop(Signal::TERM).stderr;
         let lines: Vec<Value> =
             log.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
-        let line = lines.iter().find(|it| it["message"].as_str().unwrap().contains("attempt 1"));
+        let line =
+            lines.iter().find(|line| line["message"].as_str().unwrap().contains("attempt 1"));
         let fields = line.unwrap().pointer(fields).unwrap();
         let ticket = json!(format!("{}/tax", run.as_str().unwrap()));
         assert_eq!([&fields["run"], &fields["ticket"], &fields["fence"]], [&run, &ticket, &fence]);

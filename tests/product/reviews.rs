@@ -26,10 +26,10 @@ fn grave_findings_go_back_to_the_builder_and_the_rest_are_kept() {
     assert_eq!(repo.read("tax.c"), "2\n");
     ["high in tax.c: It rounds down.", "Prices are in cents."]
         .iter()
-        .for_each(|it| assert_has(machine.await_mark("prompt"), it));
+        .for_each(|part| assert_has(machine.await_mark("prompt"), part));
     ["Write tax.", "+++ b/tax.c\n@@ -0,0 +1 @@\n+2"]
         .iter()
-        .for_each(|it| assert_has(machine.await_mark("review"), it));
+        .for_each(|part| assert_has(machine.await_mark("review"), part));
 
     let evidence = &machine.why("tax")["evidence"];
     assert_eq!(

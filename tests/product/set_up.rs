@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 
 use crate::support::{LISTEN, Machine, assert_has, ticket, unscoped};
 
-/// Logs each run with its worktree's kind, and leaves files that the project does not ignore.
+/// A step that logs each run with its worktree's kind, and leaves files that the project does not
+/// ignore.
 const INSTALL: &str = r#"kind=${PWD##*/agb-}; echo "${kind%-*} $(cat package.json)" >>"$MARKS/runs"
     [ "$(cat package.json)" != broken ] || { echo 'no such package'; exit 1; }
     mkdir -p 'deps [1]'; cat package.json >'deps [1]/version'; echo secret >.env; echo edited >README.md"#;
@@ -105,7 +106,7 @@ fn set_up_is_inferred_from_lockfiles_unless_the_plan_says_otherwise() {
     machine.plan("true", [ticket("b", &[])]);
     assert_has(&machine.run("run plan.json").exits(0).stderr, "going by pnpm-lock.yaml");
     assert_eq!(
-        ["pnpm", "uv"].map(|it| machine.await_mark(it)),
+        ["pnpm", "uv"].map(|mark| machine.await_mark(mark)),
         ["install --frozen-lockfile", "sync --locked"]
     );
 }

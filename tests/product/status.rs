@@ -46,7 +46,7 @@ fn a_live_run_shows_in_status_why_and_logs() {
     assert_has(&followed.exits(0).stdout, "closed\n");
     assert_eq!(machine.run("logs tax").stdout, followed.stdout);
     wait_until("the end to show", || {
-        watch.json_lines().last().is_some_and(|it| it["tickets"][1]["phase"] == "merged")
+        watch.json_lines().last().is_some_and(|status| status["tickets"][1]["phase"] == "merged")
     });
     watch.finish().exits(0);
     assert_has(&machine.run("why cart").stdout, "merged as");

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::support::{METERED, Machine, ONE_CHANCE, Repo, assert_has, from_now};
 
-/// It notes its number in its target, unless that is marked `skip-NAME`.
+/// A builder that writes its number into its target, unless that is marked `skip-NAME`.
 const BUILDER: &str = r#"while IFS= read -r line; do case $line in "Do "*) job=${line#Do } ;; esac; done
     target=${job#* to }
     marked "skip-${target##*/}" || echo "${job%% *}" >>"$target""#;
@@ -42,7 +42,10 @@ fn it_resumes_by_target_when_the_matches_have_changed_and_the_store_is_gone() {
     std::fs::remove_file(machine.dir.join("marks/skip-c.js")).unwrap();
     std::fs::remove_dir_all(machine.dir.join("agb/coordinator/store")).unwrap();
     machine.run("sweep sweep.json").exits(0);
-    assert_eq!(["a", "b", "c"].map(|it| repo.read(&format!("src/{it}.js"))), ["2\n", "1\n", "3\n"]);
+    assert_eq!(
+        ["a", "b", "c"].map(|name| repo.read(&format!("src/{name}.js"))),
+        ["2\n", "1\n", "3\n"]
+    );
 
     repo.git("rm -r src");
     repo.commit("README.md", "");

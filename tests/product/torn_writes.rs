@@ -1,4 +1,5 @@
-//! Being killed between any two writes, one moment after another. Most are too brief to hit by chance.
+//! Kills agb before each of its writes in turn. Most of those moments are too brief to hit by
+//! chance.
 #![cfg(target_os = "linux")]
 
 use std::path::PathBuf;
@@ -9,7 +10,7 @@ use tempfile::TempDir;
 
 use crate::support::{Machine, Running, find_tool, ticket};
 
-/// `kill_at.c`, compiled.
+/// The compiled `kill_at.c`, which is preloaded into agb to kill it.
 struct Killer {
     library: PathBuf,
     _scratch: TempDir,
@@ -18,7 +19,8 @@ struct Killer {
 impl Killer {
     fn new() -> Self {
         let scratch = tempfile::tempdir().unwrap();
-        let (library, cc) = (scratch.path().join("kill_at.so"), find_tool("cc"));
+        let library = scratch.path().join("kill_at.so");
+        let cc = find_tool("cc");
         let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/product/kill_at.c");
         let mut compile = Command::new(&cc);
         // The assembler and the linker are beside it.
@@ -28,7 +30,7 @@ impl Killer {
         Self { library, _scratch: scratch }
     }
 
-    /// Whether `line` had as many writes as `moment`, and so was killed.
+    /// Runs `line` to be killed at write number `moment`, and returns whether it made that many.
     fn kills(&self, machine: &Machine, line: &str, moment: u32) -> bool {
         eprintln!("killing `{line}` at write {moment}");
         let mut command = machine.agbctl(line);
@@ -58,7 +60,8 @@ fn a_store_that_was_killed_while_it_was_made_opens() {
 
 #[test]
 fn a_store_that_was_killed_while_it_was_opened_or_changed_has_lost_nothing() {
-    let (killer, (machine, _repo)) = (Killer::new(), Machine::with_builder("write"));
+    let killer = Killer::new();
+    let (machine, _repo) = Machine::with_builder("write");
     machine.plan("true", [ticket("tax", &[])]);
     machine.run("run plan.json").exits(0);
     for moment in 1.. {
@@ -73,7 +76,7 @@ fn a_store_that_was_killed_while_it_was_opened_or_changed_has_lost_nothing() {
 }
 
 #[test]
-#[ignore = "it takes minutes"]
+#[ignore = "it takes minutes, so .ci/full runs it"]
 fn a_run_that_was_killed_at_any_write_lands_its_ticket_once() {
     let killer = Killer::new();
     for moment in 1.. {

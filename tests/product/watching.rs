@@ -12,7 +12,7 @@ use serde_json::json;
 
 use crate::support::{Machine, ticket, wait_for, wait_until};
 
-/// `agbctl` in a terminal emulator.
+/// Runs `agbctl` in a terminal emulator.
 struct Terminal {
     child: Child,
     keyboard: File,
@@ -49,7 +49,7 @@ impl Terminal {
         wait_until(&format!("{parts:?}"), || {
             let screen = self.emulator.lock().unwrap().screen().clone();
             screen.alternate_screen() == is_full_screen
-                && parts.iter().all(|it| screen.contents().contains(it))
+                && parts.iter().all(|part| screen.contents().contains(part))
         });
     }
 

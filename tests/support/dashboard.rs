@@ -1,4 +1,4 @@
-//! The dashboard's port, as a client that is no browser sees it.
+//! A plain HTTP client for the dashboard.
 
 use std::net::TcpStream;
 
@@ -8,7 +8,7 @@ use ureq::http::{Request, Response};
 use super::Machine;
 
 pub(crate) struct Dashboard {
-    /// With the token.
+    /// The dashboard's URL, including the token.
     pub(crate) url: String,
     pub(crate) address: String,
     pub(crate) token: String,
@@ -20,7 +20,7 @@ impl Dashboard {
         Self { url: url.to_owned(), address: address.to_owned(), token: token.to_owned() }
     }
 
-    /// `line` is a method and a path. Nothing is added to `headers`.
+    /// Sends a request with exactly these `headers`. `line` is a method and a path.
     pub(crate) fn send(
         &self,
         line: &str,
@@ -44,7 +44,7 @@ impl Dashboard {
         response.unwrap().map(|mut body| body.read_to_string().unwrap())
     }
 
-    /// With the token.
+    /// Sends a request with the token.
     pub(crate) fn ask(&self, line: &str, body: &str) -> Response<String> {
         self.send(line, &[("authorization", &format!("Bearer {}", self.token))], body)
     }

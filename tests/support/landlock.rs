@@ -1,4 +1,4 @@
-//! Whether this machine has the sandbox that needs nothing installed, and doing without it.
+//! Detects Landlock, the sandbox that needs nothing installed, and runs tests without it.
 
 #[cfg(target_os = "linux")]
 use landlock::{
@@ -6,7 +6,7 @@ use landlock::{
     path_beneath_rules,
 };
 
-/// Where there is none, most tests run with the sandbox off.
+/// On a machine without Landlock, most tests run with the sandbox off.
 pub(crate) fn has_landlock() -> bool {
     #[cfg(target_os = "linux")]
     let strict = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
@@ -16,8 +16,8 @@ pub(crate) fn has_landlock() -> bool {
     false
 }
 
-/// What `agent.sandbox` is unless a test says. The benchmarks set `AGB_TEST_NO_SANDBOX`, since the
-/// script that they compare agb with has none.
+/// The value of `agent.sandbox` unless a test sets it. The benchmarks set `AGB_TEST_NO_SANDBOX`,
+/// since the script that they compare agb with has no sandbox.
 pub(super) fn usual_sandbox() -> &'static str {
     let is_wanted = std::env::var_os("AGB_TEST_NO_SANDBOX").is_none();
     if is_wanted && has_landlock() { "'auto'" } else { "'off'" }

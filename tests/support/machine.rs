@@ -16,8 +16,8 @@ use super::{Done, Repo, Running, wait_for, wait_until};
 
 const TOOLS: [&str; 9] = ["cat", "git", "head", "ln", "mkdir", "rm", "sh", "sleep", "yes"];
 
-/// What builders and gates may call, to keep in step with their test. A builder leaves its other
-/// roles to the scripts `planner` and `reviewer`, if there are any.
+/// Shell functions with which builders and gates keep in step with their test. A builder leaves its
+/// other roles to the scripts `planner` and `reviewer`, if they exist.
 const PRELUDE: &str = r#"
 mark() { echo "${2-}" >"$MARKS/.$1.$$"; ln -f "$MARKS/.$1.$$" "$MARKS/$1"; rm "$MARKS/.$1.$$"; }
 marked() { [ -e "$MARKS/$1" ]; }
@@ -40,7 +40,7 @@ pub(crate) struct Machine {
 }
 
 impl Machine {
-    /// Its folder's name has a space and an accent, so every test covers those.
+    /// The name of the machine's folder has a space and an accent, so that every test covers those.
     pub(crate) fn new() -> Self {
         let scratch = tempfile::Builder::new().prefix("agb é ").tempdir().unwrap();
         let dir = scratch.path().canonicalize().unwrap();
@@ -80,20 +80,20 @@ impl Machine {
         machine
     }
 
-    /// Has its scripts keep in step with those of `other`.
+    /// Makes its scripts see the same marks as those of `other`.
     pub(crate) fn share_marks_of(&self, other: &Self) {
         fs::remove_dir(self.dir.join("marks")).unwrap();
         symlink(other.dir.join("marks"), self.dir.join("marks")).unwrap();
     }
 
-    /// Writes agb.toml: `settings`, in dotted keys, over what suits most tests.
+    /// Writes agb.toml with `settings`, in dotted keys, on top of defaults that suit most tests.
     pub(crate) fn configure(&self, settings: &str) {
         let script =
             [("providers.script.command", "['builder']"), ("pools.flash.provider", "'script'")];
         self.configure_built_in(&over(&script, settings));
     }
 
-    /// The same, but with the built-in pools.
+    /// Works like `configure`, but keeps the built-in pools.
     pub(crate) fn configure_built_in(&self, settings: &str) {
         let usual = [
             ("agent.name", "'mini'"),
@@ -121,7 +121,7 @@ impl Machine {
         let copy = draft.with_extension("copy");
         let copied = Command::new("/bin/cp").args([&draft, &copy]).env_clear().status();
         assert!(copied.unwrap().success());
-        // In one step, since an agent may be looking for it.
+        // It is renamed into place, since an agent may be looking for it.
         fs::rename(copy, self.dir.join("bin").join(name)).unwrap();
     }
 
@@ -137,7 +137,7 @@ impl Machine {
         self.plan_with(json!({}), gate, tickets);
     }
 
-    /// The same with the further keys of `plan`.
+    /// Writes plan.json with the further keys of `plan`.
     pub(crate) fn plan_with(
         &self,
         mut plan: Value,
@@ -158,7 +158,7 @@ impl Machine {
         command
     }
 
-    /// `agbctl`, with a line of arguments as a shell would split it.
+    /// Prepares `agbctl` with a line of arguments, split as a shell would split it.
     pub(crate) fn agbctl(&self, line: &str) -> Command {
         let mut command = self.command(env!("CARGO_BIN_EXE_agbctl"));
         command.args(shlex::split(line).unwrap());
@@ -174,7 +174,7 @@ impl Machine {
         self.start(line).finish()
     }
 
-    /// The same in another folder.
+    /// Runs `agbctl` in the folder of `repo`.
     #[track_caller]
     pub(crate) fn run_in(&self, repo: &Repo, line: &str) -> Done {
         Running::start(self.agbctl(line).current_dir(&repo.path)).finish()
@@ -222,7 +222,7 @@ impl Machine {
         self.run("status --json").json(0)
     }
 
-    /// An agent is given work only after its first one.
+    /// Waits for the agent's first heartbeat, before which it is given no work.
     #[track_caller]
     pub(crate) fn await_heartbeat(&self) {
         wait_until("a heartbeat", || self.status()["agents"][0]["slots"] != 0);
@@ -233,11 +233,12 @@ impl Machine {
         self.run(&format!("why {ticket} --json")).json(0)
     }
 
-    /// Each check as `SECTION GRADE SUBJECT: DETAIL | FIX`. All but those that pass have a fix.
+    /// Runs `doctor`, and returns each check as `SECTION GRADE SUBJECT: DETAIL | FIX`. It asserts
+    /// that exactly those that do not pass have a fix.
     #[track_caller]
     pub(crate) fn doctor(&self, flags: &str, code: i32) -> String {
-        let (report, mut lines) =
-            (self.run(&format!("doctor --json {flags}")).json(code), String::new());
+        let report = self.run(&format!("doctor --json {flags}")).json(code);
+        let mut lines = String::new();
         for section in report["sections"].as_array().unwrap() {
             for check in section["checks"].as_array().unwrap() {
                 let [name, grade, subject, detail, fix] = [
@@ -247,7 +248,7 @@ impl Machine {
                     &check["detail"],
                     &check["fix"],
                 ]
-                .map(|it| it.as_str().unwrap_or_default());
+                .map(|field| field.as_str().unwrap_or_default());
                 assert_eq!(grade == "pass", fix.is_empty(), "{check}");
                 lines += &format!("{name} {grade} {subject}: {detail} | {fix}\n");
             }
@@ -269,11 +270,11 @@ impl Machine {
         self.write(&format!("marks/{name}"), "");
     }
 
-    /// What a script has left under `name`.
+    /// The text of the mark `name`, if a script has left it.
     pub(crate) fn marked(&self, name: &str) -> Option<String> {
         fs::read_to_string(self.dir.join("marks").join(name))
             .ok()
-            .map(|it| it.trim_end().to_owned())
+            .map(|text| text.trim_end().to_owned())
     }
 
     #[track_caller]
@@ -292,7 +293,7 @@ pub(super) fn over(usual: &[(&str, &str)], settings: &str) -> String {
     usual.map(|(key, value)| format!("{key} = {value}\n")).collect::<String>() + settings
 }
 
-/// One of the system's own tools.
+/// Finds one of the system's own tools.
 pub(crate) fn find_tool(name: &str) -> PathBuf {
     which::which(name).unwrap_or_else(|_| panic!("these tests need {name} on PATH"))
 }

@@ -62,13 +62,14 @@ pub(crate) fn unscoped(id: &str, needs: &[&str]) -> serde_json::Value {
     ticket
 }
 
-/// A builder that does for each ticket what its row says.
+/// Makes a builder that runs, for each ticket, the script in its row.
 pub(crate) fn builder_of(rows: &[[&str; 3]]) -> String {
     let cases: String = rows.iter().map(|[id, script, _]| format!("{id}) {script} ;;\n")).collect();
     format!("case $AGB_TICKET in\n{cases}esac")
 }
 
-/// Holds each row's ticket to a failure that has the row's last text in it, or with none to no failure.
+/// Asserts that each row's ticket failed with the row's last text in its reason. If that text is
+/// empty, the ticket must not have failed.
 #[track_caller]
 pub(crate) fn assert_outcomes(report: &serde_json::Value, rows: &[[&str; 3]]) {
     assert_eq!(report["waiting"], serde_json::json!({}));

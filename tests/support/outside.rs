@@ -1,4 +1,4 @@
-//! The folders that a machine's agents have outside its own: those of worktrees and temporary files.
+//! The folders for worktrees and temporary files, which agents keep outside their machine's folder.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 use super::Machine;
 
 impl Machine {
-    /// Those whose link in a home has a name that ends in `ending`.
+    /// The outside folders whose link in a home has a name that ends in `ending`.
     pub(crate) fn folders_outside(&self, ending: &str) -> Vec<PathBuf> {
         folders_of(&self.dir, ending)
     }
 
-    /// The agent's mirror of the repository that `worktree` is of.
+    /// The agent's mirror of the repository that `worktree` belongs to.
     pub(crate) fn mirror_of(&self, worktree: &Path) -> PathBuf {
         let repo = worktree.parent().unwrap().file_name().unwrap();
         self.dir.join("agb/agent/work").join(repo).join("mirror.git")

@@ -1,4 +1,5 @@
-//! A process that a test started. It is ended with the test, and shows its output if that failed.
+//! A process that a test started. It is killed when the test ends, and its output is shown if the
+//! test failed.
 
 use std::fs;
 use std::process::{Child, Command, Stdio};
@@ -18,7 +19,7 @@ pub(crate) struct Running {
 
 #[derive(Debug)]
 pub(crate) struct Done {
-    /// `None` if a signal ended it.
+    /// The exit code, or `None` if a signal ended it.
     pub(crate) code: Option<i32>,
     pub(crate) stdout: String,
     pub(crate) stderr: String,
@@ -44,7 +45,7 @@ impl Running {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
     }
 
-    /// `kill -9`, returning when it is gone.
+    /// Kills it with SIGKILL, and returns when it is gone.
     pub(crate) fn kill(&mut self) {
         _ = self.child.kill();
         _ = self.child.wait();
@@ -111,7 +112,7 @@ impl Done {
         serde_json::from_str(&self.exits(code).stdout).unwrap()
     }
 
-    /// It could not do its job, printed no result, and said `why`.
+    /// Asserts that it exited with 1, printed no result, and said `why`.
     #[track_caller]
     pub(crate) fn refuses(&self, why: &str) {
         assert_has(&self.exits(1).stderr, why);
@@ -119,10 +120,10 @@ impl Done {
     }
 }
 
-/// A zombie is not: in a container, nobody may come to collect it.
+/// A zombie does not count as alive, since in a container nobody may reap it.
 pub(crate) fn is_alive(pid: &str) -> bool {
     let pid = sysinfo::Pid::from_u32(pid.parse().unwrap());
     let mut system = sysinfo::System::new().unwrap();
     system.refresh_processes(sysinfo::ProcessesToUpdate::Some(&[pid]), true);
-    system.process(pid).is_some_and(|it| it.status() != sysinfo::ProcessStatus::Zombie)
+    system.process(pid).is_some_and(|process| process.status() != sysinfo::ProcessStatus::Zombie)
 }

@@ -5,19 +5,19 @@ use serde_json::{Value, json};
 
 use super::{Machine, wait_for};
 
-/// In whole seconds, as providers give it.
+/// A time this far from now, in whole seconds as providers give it.
 pub(crate) fn from_now(seconds: i64) -> Timestamp {
     Timestamp::from_second(Timestamp::now().as_second()).unwrap()
         + SignedDuration::from_secs(seconds)
 }
 
 impl Machine {
-    /// Has the script `quota` report this much of Gemini's 5-hour window as left.
+    /// Makes the script `quota` report this much of Gemini's 5-hour window as left.
     pub(crate) fn quota_is(&self, percent: f64, resets_at: Timestamp) {
         self.windows_are(("5h", "weekly"), percent, resets_at);
     }
 
-    /// The same for its weekly window.
+    /// Makes the script `quota` report this much of the weekly window as left.
     pub(crate) fn weekly_quota_is(&self, percent: f64, resets_at: Timestamp) {
         self.windows_are(("weekly", "5h"), percent, resets_at);
     }

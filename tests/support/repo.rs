@@ -76,9 +76,9 @@ impl Repo {
     pub(crate) fn assert_clean(&self) {
         assert_eq!(self.git("status --porcelain"), "");
         let names = fs::read_dir(self.path.join(".git")).unwrap();
-        let names = names.map(|it| it.unwrap().file_name().into_string().unwrap());
+        let names = names.map(|entry| entry.unwrap().file_name().into_string().unwrap());
         let litter: Vec<_> =
-            names.filter(|it| it.starts_with("agb") || it.ends_with(".lock")).collect();
+            names.filter(|name| name.starts_with("agb") || name.ends_with(".lock")).collect();
         assert_eq!(litter, [""; 0]);
     }
 }

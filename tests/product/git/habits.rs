@@ -65,7 +65,8 @@ fn with_habits() -> (Machine, Repo) {
 }
 
 fn take_up_habits(machine: &mut Machine) {
-    // In a file of their own, which the test's own git and the fake forge's do not read.
+    // The settings go in a file of their own, which the test's own git and the fake forge's do not
+    // read.
     let settings = machine.write("user/habits", machine.read("user/.gitconfig") + HABITS);
     machine.env.insert("GIT_CONFIG_GLOBAL", settings.into());
     machine.write("user/.config/git/attributes", "* text eol=crlf -diff\n");

@@ -14,7 +14,7 @@ const LOOK: &str = r#"look() {
     git diff --name-only origin/trunk...HEAD; git diff --name-only trunk...HEAD; git status --porcelain
 }"#;
 
-/// Three commits, of which the first has an annotated tag and the second a plain one.
+/// Makes three commits, of which the first has an annotated tag and the second a plain one.
 fn add_history(repo: &Repo) {
     repo.git("tag --annotate v1.0 --message Release");
     repo.commit("old.txt", "Old.\n");

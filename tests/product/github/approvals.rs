@@ -1,4 +1,4 @@
-//! What an approval is of, and what is said of a diff that agb did not check.
+//! What exactly an approval covers, and how agb reports a diff that it did not check.
 
 use serde_json::json;
 

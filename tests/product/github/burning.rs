@@ -68,7 +68,7 @@ fn clumps_slices_and_blocked_tickets_all_merge_and_the_findings_become_one_issue
 
     let hub = github.hub();
     assert!(hub.issue(hub.pull_for(1).unwrap()).body.starts_with("Closes #1\nCloses #2\n"));
-    assert_eq!([1, 2, 3, 4].map(|it| hub.issue(it).is_closed), [true, true, true, false]);
+    assert_eq!([1, 2, 3, 4].map(|number| hub.issue(number).is_closed), [true, true, true, false]);
     assert!(report["leftovers"].as_str().unwrap().ends_with("/issues/11"));
     assert_eq!(hub.issue(11).title, "4 findings left by review");
     assert_has(&hub.issue(11).body, "## `a.css`\n\n- low, from #1: `Ask @owner.`");
@@ -110,7 +110,7 @@ fn a_question_keeps_its_work_and_its_files_until_it_is_answered() {
     let Shop { github, machine, .. } = &shop;
     ["Files: shared.txt, a.txt", "Files: shared.txt"]
         .iter()
-        .for_each(|it| _ = github.hub().ready("Work", it));
+        .for_each(|body| _ = github.hub().ready("Work", body));
     let report = machine.run("burn --merge").json(2);
     assert_eq!(report["waiting"], json!({ "2": "shared.txt is held by #1, which is parked" }));
     assert_eq!(report["parked"], json!(["1"]));

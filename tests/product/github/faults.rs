@@ -40,7 +40,7 @@ fn after_either_rate_limit_nothing_is_sent_for_as_long_as_was_asked() {
     let limited = writes.windows(2).filter(|pair| [403, 429].contains(&pair[0].status));
     let pauses: Vec<_> = limited.map(|pair| pair[1].at - pair[0].at).collect();
     assert!(
-        pauses.len() == 2 && pauses.iter().all(|it| *it >= Duration::from_secs(2)),
+        pauses.len() == 2 && pauses.iter().all(|pause| *pause >= Duration::from_secs(2)),
         "{pauses:?}"
     );
     drop(hub);

@@ -13,7 +13,7 @@ const REPORTING_GATE: &str =
     "projects.shop.gate.test = { command = 'runner', report = 'out/junit.xml' }";
 
 fn merges(shop: &Shop) -> usize {
-    shop.github.hub().writes().filter(|it| it.url.ends_with("/merge")).count()
+    shop.github.hub().writes().filter(|write| write.url.ends_with("/merge")).count()
 }
 
 #[test]
@@ -178,7 +178,7 @@ fn approve_together(shop: &mut Shop) {
     let Shop { github, machine, .. } = &*shop;
     issues.iter().for_each(|issue| _ = github.await_pull(*issue));
 
-    // So that no scan is half-way through them.
+    // This keeps any scan from being half-way through them.
     machine.run("scan").exits(0);
     let mut hub = github.hub();
     for issue in issues {

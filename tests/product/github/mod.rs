@@ -7,7 +7,7 @@ mod merging;
 mod pipeline;
 mod standby;
 mod starting;
-mod steering;
+mod ticket_commands;
 mod triage;
 mod trust;
 mod upkeep;
@@ -59,7 +59,7 @@ impl Shop {
         self.machine.await_reason("1", "/pull/");
     }
 
-    /// With `kill -9`.
+    /// Restarts the coordinator, ending it with `kill -9`.
     fn restart_coordinator(&mut self) {
         self.daemons[0].kill();
         self.daemons[0] = self.machine.start_coordinator();

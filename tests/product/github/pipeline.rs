@@ -18,7 +18,7 @@ fn a_labelled_issue_is_claimed_built_and_proposed_in_five_paced_writes() {
     let run = machine.why("1")["runId"].as_str().unwrap().to_owned();
     ["building this** on `mini`", &run]
         .iter()
-        .for_each(|it| assert_has(github.hub().status_of(issue), it));
+        .for_each(|part| assert_has(github.hub().status_of(issue), part));
     assert_has(&machine.run("frontier").exits(0).stdout, "it is claimed by mini");
 
     machine.mark("go");
@@ -34,7 +34,7 @@ fn a_labelled_issue_is_claimed_built_and_proposed_in_five_paced_writes() {
     let times: Vec<_> = hub.writes().map(|write| write.at).collect();
     assert_eq!(times.len(), 5);
     assert!(times.windows(2).all(|pair| pair[1] - pair[0] >= Duration::from_secs(1)));
-    assert!(hub.log.iter().all(|it| !it.url.contains(TOKEN)));
+    assert!(hub.log.iter().all(|exchange| !exchange.url.contains(TOKEN)));
     drop(hub);
 
     assert_eq!(github.repo.git("show agb/issue-1:1.txt"), "1");
@@ -90,7 +90,7 @@ fn a_dry_run_says_what_would_start_where_and_writes_nothing() {
     let preview = machine.run("scan --dry-run --json").json(0);
     let rows = preview["tickets"].as_array().unwrap().iter();
     assert_eq!(
-        rows.map(|it| json!([it["number"], it["agent"], it["reason"]])).collect::<Vec<_>>(),
+        rows.map(|row| json!([row["number"], row["agent"], row["reason"]])).collect::<Vec<_>>(),
         [
             json!([2, "mini", "would start on mini"]),
             json!([1, null, "no slot is free on mini, of 1"]),

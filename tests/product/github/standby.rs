@@ -12,7 +12,7 @@ const BUILDER: &str = r#"echo $AGB_TICKET >>"$MARKS/calls"; await go-$AGB_TICKET
 
 /// A primary that has an agent of its own, and a standby that follows it.
 struct Pair {
-    /// First, so that it ends before its home and the forge's repository are removed.
+    /// This field is first, so that it ends before its home and the forge's repository are removed.
     standby: Running,
     second: Machine,
     shop: Shop,
@@ -122,7 +122,10 @@ fn a_standby_takes_over_from_a_killed_primary_which_returns_as_the_standby() {
     pair.shop.daemons[0] = pair.shop.machine.start_coordinator();
     await_following(&pair.second);
     await_role(&pair.shop.machine, "standby in term 2");
-    assert_eq!(pair.shop.github.hub().writes().filter(|it| it.url.ends_with("/pulls")).count(), 1);
+    assert_eq!(
+        pair.shop.github.hub().writes().filter(|write| write.url.ends_with("/pulls")).count(),
+        1
+    );
 }
 
 #[test]
@@ -156,7 +159,7 @@ fn a_revoked_standby_never_takes_over_and_can_leave() {
     wait_until("it to stay a standby", || {
         ["it has yet to get a copy from mini-coordinator", "will not take over", "has been revoked"]
             .iter()
-            .any(|it| standby.stderr().contains(it))
+            .any(|part| standby.stderr().contains(part))
     });
 
     second.run("leave").refuses("stop it first");

@@ -35,7 +35,7 @@ fn doctor_tries_the_tokens_rights_and_changes_nothing() {
     ] {
         assert_has(&sound, line);
     }
-    assert!(github.hub().writes().all(|it| it.status == 422));
+    assert!(github.hub().writes().all(|write| write.status == 422));
     assert_eq!(github.repo.git("for-each-ref --format=%(refname)"), "refs/heads/trunk");
 
     for (request, why) in [("POST /labels", "it may not label"), ("POST /pulls", "it may not open")]

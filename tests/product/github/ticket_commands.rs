@@ -12,7 +12,9 @@ fn closing_unlabelling_or_a_comment_ends_a_build_and_its_claim() {
     let issues = [(); 4].map(|()| shop.github.hub().ready("Work", ""));
     shop.start();
     let Shop { github, machine, .. } = &shop;
-    github.await_state("the claims", |hub| issues.iter().all(|it| hub.has(*it, "claimed:mini")));
+    github.await_state("the claims", |hub| {
+        issues.iter().all(|issue| hub.has(*issue, "claimed:mini"))
+    });
 
     let mut hub = github.hub();
     hub.close(1);

@@ -42,9 +42,9 @@ fn a_builder_reads_what_maintainers_can_see_and_have_said() {
     shop.start();
 
     let prompt = shop.machine.await_mark("prompt-1");
-    ["Eight percent.", "triager", "Round it up."].iter().for_each(|it| assert_has(&prompt, it));
+    ["Eight percent.", "triager", "Round it up."].iter().for_each(|part| assert_has(&prompt, part));
     assert!(!prompt.contains("HIDDEN") && !prompt.contains("\nowner wrote"), "{prompt}");
-    // The outsider's copy of the mark is not taken for agb's comment.
+    // The outsider's copy of the mark is not mistaken for agb's comment.
     shop.github.await_pull(issue);
 }
 

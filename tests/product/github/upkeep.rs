@@ -13,12 +13,12 @@ fn a_failed_check_a_review_and_a_comment_each_get_one_round_on_the_same_pull_req
     type Trouble<'a> = &'a dyn Fn(&Shop);
     let troubles: [(Trouble, &[&str]); 3] = [
         (
-            &|it| it.github.hub().check("agb/issue-1", "lint", Some("failure")),
+            &|shop| shop.github.hub().check("agb/issue-1", "lint", Some("failure")),
             &["check lint fails", "error: line 7"],
         ),
         (
-            &|it| {
-                it.github.hub().review(
+            &|shop| {
+                shop.github.hub().review(
                     "triager",
                     pull,
                     "CHANGES_REQUESTED",
@@ -28,7 +28,7 @@ fn a_failed_check_a_review_and_a_comment_each_get_one_round_on_the_same_pull_req
             &["triager asks:\nRound up.\n\nOn 1.txt: This line."],
         ),
         (
-            &|it| it.github.hub().comment(OWNER, pull, "/agb fix Say why."),
+            &|shop| shop.github.hub().comment(OWNER, pull, "/agb fix Say why."),
             &["owner asks:\nSay why."],
         ),
     ];

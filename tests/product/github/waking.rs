@@ -1,4 +1,4 @@
-//! What sets a scan off, and what keeps it from happening.
+//! What triggers a scan, and what keeps it from happening.
 
 use std::net::TcpListener;
 
@@ -66,7 +66,7 @@ fn the_heartbeat_goes_on_while_a_forge_says_nothing() {
     let scanner = || shop.machine.run("scanner status --json").json(0);
     let first = scanner();
     let later = wait_for("a heartbeat", || {
-        Some(scanner()).filter(|it| it["heartbeatAt"] != first["heartbeatAt"])
+        Some(scanner()).filter(|scanner| scanner["heartbeatAt"] != first["heartbeatAt"])
     });
     assert_eq!(later["projects"][0]["scanning"], true);
 }

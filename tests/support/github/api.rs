@@ -1,4 +1,4 @@
-//! The part of the API that is under one repository, as GitHub's documentation describes it.
+//! The fake GitHub's endpoints under one repository, as GitHub's documentation describes them.
 
 use std::collections::BTreeMap;
 
@@ -22,14 +22,14 @@ pub(super) fn refusal(status: u16, message: &str) -> (u16, Value) {
 }
 
 impl Hub {
-    /// A list comes back whole, to be paged by the caller.
+    /// Answers a request. A list comes back whole, and the caller pages it.
     pub(super) fn answer(&mut self, call: &Call, path: &[&str]) -> (u16, Value) {
         let text = |key: &str| call.body[key].as_str().unwrap_or_default();
         if text("body").chars().count() > MAX_BODY_CHARS {
             return refusal(422, "Validation Failed");
         }
-        let number = path.get(1).and_then(|it| it.parse::<u64>().ok()).unwrap_or(1);
-        if matches!(path, ["issues" | "pulls", it, ..] if *it == number.to_string())
+        let number = path.get(1).and_then(|part| part.parse::<u64>().ok()).unwrap_or(1);
+        if matches!(path, ["issues" | "pulls", part, ..] if *part == number.to_string())
             && number > self.issues.len() as u64
         {
             return refusal(404, "Not Found");
@@ -43,17 +43,23 @@ impl Hub {
             }
             ("GET", ["issues"]) => {
                 let label = call.query.get("labels");
-                let wanted =
-                    self.listed(call).filter(|it| label.is_none_or(|l| self.has(it.number, l)));
+                let wanted = self
+                    .listed(call)
+                    .filter(|issue| label.is_none_or(|label| self.has(issue.number, label)));
                 wanted.map(|issue| self.issue_json(issue)).collect()
             }
             ("GET", ["issues", "comments"]) => {
-                let since = call.query.get("since").map(|it| it.parse::<Timestamp>().unwrap());
-                let later = self.comments.iter().filter(|it| Some(it.updated_at) > since);
+                let since =
+                    call.query.get("since").map(|since| since.parse::<Timestamp>().unwrap());
+                let later = self.comments.iter().filter(|comment| Some(comment.updated_at) > since);
                 later.map(|comment| self.comment_json(comment)).collect()
             }
             ("PATCH", ["issues", "comments", id]) => {
-                let at = self.comments.iter().position(|it| it.act.id.to_string() == *id).unwrap();
+                let at = self
+                    .comments
+                    .iter()
+                    .position(|comment| comment.act.id.to_string() == *id)
+                    .unwrap();
                 self.comments[at].updated_at = self.change(self.comments[at].issue, call.by).1.at;
                 self.comments[at].body = text("body").to_owned();
                 self.comment_json(&self.comments[at])
@@ -71,7 +77,7 @@ impl Hub {
                 .issue(number)
                 .sub_issues
                 .iter()
-                .map(|it| self.issue_json(self.issue(*it)))
+                .map(|number| self.issue_json(self.issue(*number)))
                 .collect(),
             ("GET", ["issues", _, "events"]) => {
                 self.issue(number).events.iter().map(event).collect()
@@ -80,7 +86,7 @@ impl Hub {
                 .issue(number)
                 .blocked_by
                 .iter()
-                .map(|it| self.issue_json(self.issue(*it)))
+                .map(|number| self.issue_json(self.issue(*number)))
                 .collect(),
             ("GET", ["issues", _, "comments"]) => {
                 let own = self.comments.iter().filter(|comment| comment.issue == number);
@@ -109,16 +115,17 @@ impl Hub {
                 return (201, label(text("name")));
             }
             ("GET", ["pulls"]) => {
-                let head = call.query.get("head").map(|it| it.split_once(':').unwrap().1);
+                let head = call.query.get("head").map(|head| head.split_once(':').unwrap().1);
                 let has_head = |pull: &Pull| head.is_none_or(|head| head == pull.head);
-                let pulls = self.listed(call).filter(|it| it.pull.as_ref().is_some_and(has_head));
+                let pulls =
+                    self.listed(call).filter(|issue| issue.pull.as_ref().is_some_and(has_head));
                 pulls.map(|pull| self.pull_json(pull)).collect()
             }
             ("POST", ["pulls"]) => {
                 let (head, base) = (text("head").to_owned(), text("base").to_owned());
-                let mut open = self.issues.iter().filter(|it| !it.is_closed);
+                let mut open = self.issues.iter().filter(|issue| !issue.is_closed);
                 if head == base
-                    || open.any(|it| it.pull.as_ref().is_some_and(|pull| pull.head == head))
+                    || open.any(|issue| issue.pull.as_ref().is_some_and(|pull| pull.head == head))
                 {
                     return refusal(422, "Validation Failed");
                 }
@@ -129,30 +136,31 @@ impl Hub {
             ("GET", ["pulls", _]) => self.pull_json(self.issue(number)),
             ("PATCH", ["pulls", _]) => {
                 let (pull, _) = self.change(number, call.by);
-                (pull.title, pull.body) = (text("title").to_owned(), text("body").to_owned());
+                pull.title = text("title").to_owned();
+                pull.body = text("body").to_owned();
                 self.pull_json(self.issue(number))
             }
-            _ => return self.answer_on_gate(call, path, number),
+            _ => return self.answer_on_merging(call, path, number),
         };
         (200, found)
     }
 
-    /// The one GraphQL query that agb makes.
+    /// Answers the GraphQL query for an issue's edits.
     pub(super) fn edits(&self, query: &Value) -> Value {
         let edits = &self.issue(query["variables"]["number"].as_u64().unwrap()).edits;
         let nodes = edits.iter().rev();
         let nodes =
-            nodes.map(|it| json!({ "editedAt": it.at.to_string(), "editor": user(&it.by) }));
+            nodes.map(|edit| json!({ "editedAt": edit.at.to_string(), "editor": user(&edit.by) }));
         let edits = json!({ "totalCount": edits.len(), "nodes": nodes.collect::<Value>() });
         json!({ "data": { "repository": { "issue": { "userContentEdits": edits } } } })
     }
 
-    /// Newest first.
+    /// The issues in the state that the call asks for, newest first.
     fn listed(&self, call: &Call) -> impl Iterator<Item = &Issue> {
         let state = call.query.get("state").map_or("open", String::as_str).to_owned();
         self.issues
             .iter()
             .rev()
-            .filter(move |it| state == "all" || it.is_closed == (state == "closed"))
+            .filter(move |issue| state == "all" || issue.is_closed == (state == "closed"))
     }
 }

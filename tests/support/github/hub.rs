@@ -10,35 +10,35 @@ use crate::support::Repo;
 
 pub(crate) const OWNER: &str = "owner";
 pub(crate) const READY: &str = "ready-for-agent";
-/// The owner's own, as most people run agb.
+/// The owner's personal token, which is how most people run agb.
 pub(crate) const TOKEN: &str = "owners-t0ken-for-the-fake";
 
 pub(crate) struct Hub {
     pub(crate) url: String,
     pub(super) repo: Repo,
-    /// Any earlier name is redirected.
+    /// The repository's current name. Any earlier name is redirected.
     pub(crate) name: String,
-    /// Whose each token is.
+    /// Maps each token to its login.
     pub(crate) tokens: BTreeMap<String, String>,
-    /// Says whether it is an App's own signed token.
+    /// Checks whether a token is a JWT that the App has signed.
     pub(crate) is_app: Box<dyn Fn(&str) -> bool + Send>,
     pub(crate) is_down: bool,
-    /// Of 5000 requests.
+    /// How many of the 5000 hourly requests are left.
     pub(crate) remaining: u32,
-    /// Each meets the next request whose method and URL have its words, once.
+    /// Each fault strikes once, at the next request whose method and URL have its words.
     pub(crate) faults: Vec<(&'static str, Fault)>,
     pub(crate) log: Vec<Exchange>,
     pub(crate) gate: Gate,
-    /// Those that were made by name.
+    /// The labels that were created explicitly.
     pub(crate) labels: Vec<String>,
     pub(super) issues: Vec<Issue>,
     pub(super) comments: Vec<Comment>,
     pub(super) last_id: u64,
-    /// What people do takes them a while, which no test waits for.
+    /// How far the fake's clock is ahead. Each act moves it on, so that no test has to wait.
     seconds_ahead: i64,
 }
 
-/// Or a pull request.
+/// An issue or a pull request.
 #[derive(Default)]
 pub(crate) struct Issue {
     pub(crate) number: u64,
@@ -88,7 +88,6 @@ pub(super) fn role_of(login: &str) -> &'static str {
 
 impl Hub {
     pub(super) fn new(url: String, repo: Repo) -> Self {
-        let (faults, log, gate, labels, issues, comments) = Default::default();
         Self {
             url,
             repo,
@@ -97,19 +96,20 @@ impl Hub {
             is_app: Box::new(|_| false),
             is_down: false,
             remaining: 5000,
-            faults,
-            log,
-            gate,
-            labels,
-            issues,
-            comments,
+            faults: Vec::new(),
+            log: Vec::new(),
+            gate: Gate::default(),
+            labels: Vec::new(),
+            issues: Vec::new(),
+            comments: Vec::new(),
             last_id: 1000,
             seconds_ahead: 0,
         }
     }
 
     pub(super) fn act(&mut self, by: &str) -> Act {
-        (self.last_id, self.seconds_ahead) = (self.last_id + 1, self.seconds_ahead + 2);
+        self.last_id += 1;
+        self.seconds_ahead += 2;
         let at = Timestamp::from_second(Timestamp::now().as_second() + self.seconds_ahead).unwrap();
         Act { id: self.last_id, by: by.to_owned(), at }
     }
@@ -122,16 +122,16 @@ impl Hub {
     }
 
     pub(crate) fn open(&mut self, author: &str, title: &str, body: &str) -> u64 {
-        let (number, at) = (self.issues.len() as u64 + 1, self.act(author).at);
+        let number = self.issues.len() as u64 + 1;
+        let at = self.act(author).at;
         let [author, title, body] = [author, title, body].map(str::to_owned);
-        let (created_at, updated_at) = (at, at);
         self.issues.push(Issue {
             number,
             author,
             title,
             body,
-            created_at,
-            updated_at,
+            created_at: at,
+            updated_at: at,
             ..Issue::default()
         });
         number
@@ -154,7 +154,7 @@ impl Hub {
 
     pub(crate) fn unlabel(&mut self, by: &str, number: u64, label: &str) {
         let (issue, act) = self.change(number, by);
-        issue.labels.retain(|it| !it.eq_ignore_ascii_case(label));
+        issue.labels.retain(|name| !name.eq_ignore_ascii_case(label));
         issue.events.push((act, "unlabeled", label.to_owned()));
     }
 
@@ -190,8 +190,8 @@ impl Hub {
         self.squash(number);
         let body = self.issue(number).body.clone();
         body.lines()
-            .map_while(|it| it.strip_prefix("Closes #"))
-            .for_each(|it| self.close(it.parse().unwrap()));
+            .map_while(|line| line.strip_prefix("Closes #"))
+            .for_each(|number| self.close(number.parse().unwrap()));
     }
 
     pub(super) fn squash(&mut self, number: u64) -> String {
@@ -209,31 +209,40 @@ impl Hub {
     }
 
     pub(crate) fn has(&self, number: u64, label: &str) -> bool {
-        self.issue(number).labels.iter().any(|it| it.eq_ignore_ascii_case(label))
+        self.issue(number).labels.iter().any(|name| name.eq_ignore_ascii_case(label))
     }
 
-    /// It fails the test if an issue has had two.
+    /// The number of the issue's pull request. It fails the test if the issue has had two.
     pub(crate) fn pull_for(&self, issue: u64) -> Option<u64> {
         let head = format!("agb/issue-{issue}");
-        let own =
-            self.issues.iter().filter(|it| it.pull.as_ref().is_some_and(|it| it.head == head));
+        let own = self
+            .issues
+            .iter()
+            .filter(|issue| issue.pull.as_ref().is_some_and(|pull| pull.head == head));
         only(own.map(|pull| pull.number))
     }
 
-    /// agb's comment, or nothing. It fails the test if an issue has two.
+    /// The text of agb's comment on an issue, which is empty if there is none. It fails the test if
+    /// the issue has two.
     pub(crate) fn status_of(&self, issue: u64) -> &str {
-        let own = self.comments.iter().filter(|it| it.issue == issue && it.act.by != "outsider");
-        only(own.map(|it| it.body.as_str()).filter(|it| it.starts_with("<!-- agb"))).unwrap_or("")
+        let own = self
+            .comments
+            .iter()
+            .filter(|comment| comment.issue == issue && comment.act.by != "outsider");
+        only(own.map(|comment| comment.body.as_str()).filter(|body| body.starts_with("<!-- agb")))
+            .unwrap_or("")
     }
 
     /// The requests that asked for a change, whatever came of them.
     pub(crate) fn writes(&self) -> impl Iterator<Item = &Exchange> {
-        self.log.iter().filter(|it| it.method != "GET" && !it.url.ends_with("/graphql"))
+        self.log
+            .iter()
+            .filter(|exchange| exchange.method != "GET" && !exchange.url.ends_with("/graphql"))
     }
 
     /// How many scans have got as far as the comments.
     pub(crate) fn scans(&self) -> usize {
-        self.log.iter().filter(|it| it.url.contains("/issues/comments?")).count()
+        self.log.iter().filter(|exchange| exchange.url.contains("/issues/comments?")).count()
     }
 }
 

@@ -76,7 +76,8 @@ impl Drop for GitHub {
             fs::write(file.keep().unwrap().1, json!(hub.log).to_string()).unwrap();
         }
         if std::thread::panicking() {
-            hub.writes().for_each(|it| eprintln!("{} {} {}", it.method, it.url, it.status));
+            hub.writes()
+                .for_each(|write| eprintln!("{} {} {}", write.method, write.url, write.status));
         }
     }
 }

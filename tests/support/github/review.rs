@@ -10,7 +10,7 @@ use super::shapes::{shape, user};
 pub(crate) struct Gate {
     /// The check that a ruleset requires.
     pub(crate) required: Option<&'static str>,
-    /// As for a branch whose protection the token could pass, being an admin's.
+    /// Whether branch protection blocks the merge. An admin's token could still bypass it.
     pub(crate) is_blocked: bool,
     pub(crate) needs_current_head: bool,
     /// The pull requests that are in the merge queue, if there is one.
@@ -18,7 +18,7 @@ pub(crate) struct Gate {
     /// A branch that the base is moved to just as a merge is asked for.
     pub(crate) interloper: Option<&'static str>,
     checks: Vec<Value>,
-    /// With each one's pull request.
+    /// The reviews, each with the number of its pull request.
     reviews: Vec<(u64, Value)>,
 }
 
@@ -27,12 +27,14 @@ impl Hub {
         self.repo.git(&format!("rev-parse {}", self.issue(pull).pull.as_ref().unwrap().head))
     }
 
-    /// A job of GitHub Actions on `revision` has ended, or with `None` is running.
+    /// Records a GitHub Actions job on `revision` that ended with `conclusion`. With `None`, it is
+    /// still running.
     pub(crate) fn check(&mut self, revision: &str, name: &str, conclusion: Option<&str>) {
-        let (id, sha) = (self.act("").id, self.repo.git(&format!("rev-parse {revision}")));
+        let id = self.act("").id;
+        let sha = self.repo.git(&format!("rev-parse {revision}"));
         let app = shape("app", json!({ "slug": "github-actions", "owner": user("github") }));
         let status = if conclusion.is_some() { "completed" } else { "in_progress" };
-        self.gate.checks.retain(|it| it["head_sha"] != *sha || it["name"] != name);
+        self.gate.checks.retain(|check| check["head_sha"] != *sha || check["name"] != name);
         let fields = json!({
             "id": id, "name": name, "head_sha": sha, "status": status, "conclusion": conclusion, "app": app,
         });
@@ -40,13 +42,14 @@ impl Hub {
     }
 
     pub(crate) fn review(&mut self, by: &str, pull: u64, state: &str, body: &str) {
-        let (id, head) = (self.act(by).id, self.head_of(pull));
+        let id = self.act(by).id;
+        let head = self.head_of(pull);
         let fields =
             json!({ "id": id, "user": user(by), "state": state, "body": body, "commit_id": head });
         self.gate.reviews.push((pull, shape("review", fields)));
     }
 
-    pub(super) fn answer_on_gate(
+    pub(super) fn answer_on_merging(
         &mut self,
         call: &Call,
         path: &[&str],
@@ -68,7 +71,7 @@ impl Hub {
             ("GET", ["commits", _, "statuses"]) => json!([]),
             ("GET", ["commits", sha, "check-runs"]) => {
                 let runs: Vec<_> =
-                    self.gate.checks.iter().filter(|it| it["head_sha"] == *sha).collect();
+                    self.gate.checks.iter().filter(|check| check["head_sha"] == *sha).collect();
                 json!({ "total_count": runs.len(), "check_runs": runs })
             }
             ("GET", ["pulls", _, "reviews"]) => self
@@ -76,7 +79,7 @@ impl Hub {
                 .reviews
                 .iter()
                 .filter(|(of, _)| *of == number)
-                .map(|(_, it)| it.clone())
+                .map(|(_, review)| review.clone())
                 .collect(),
             ("GET", ["pulls", _, "reviews", _, "comments"]) => {
                 json!([shape("remark", json!({ "path": "1.txt", "body": "This line." }))])
@@ -88,7 +91,7 @@ impl Hub {
                 if let Some(branch) = self.gate.interloper.take() {
                     self.repo.git(&format!("branch --force trunk {branch}"));
                 }
-                // It closes the issues only a while later.
+                // GitHub closes the issues only a while later.
                 json!({ "sha": self.squash(number), "merged": true, "message": "" })
             }
             _ => return refusal(404, "Not Found"),

@@ -59,14 +59,14 @@ pub(super) fn start(repo: Repo) -> (Arc<Mutex<Hub>>, Runtime) {
     runtime.spawn(async move {
         while let Ok((stream, _)) = listener.accept().await {
             let hub = shared.clone();
-            let service = service_fn(move |request| take(hub.clone(), request));
+            let service = service_fn(move |request| handle(hub.clone(), request));
             tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), service));
         }
     });
     (hub, runtime)
 }
 
-async fn take(hub: Arc<Mutex<Hub>>, request: Request<Incoming>) -> anyhow::Result<Reply> {
+async fn handle(hub: Arc<Mutex<Hub>>, request: Request<Incoming>) -> anyhow::Result<Reply> {
     let (head, body) = request.into_parts();
     let body = body.collect().await?.to_bytes();
     let mut hub = hub.lock().unwrap_or_else(PoisonError::into_inner);
@@ -76,10 +76,11 @@ async fn take(hub: Arc<Mutex<Hub>>, request: Request<Incoming>) -> anyhow::Resul
     } else if !head.uri.path().starts_with("/api/") {
         return Ok(hub.serve_git(&head, &body));
     }
-    let (method, url) = (head.method.to_string(), head.uri.to_string());
+    let method = head.method.to_string();
+    let url = head.uri.to_string();
     let request = serde_json::from_slice(&body).unwrap_or_default();
     let is_met =
-        |(words, _): &(&str, _)| words.split(' ').all(|it| method == it || url.contains(it));
+        |(words, _): &(&str, _)| words.split(' ').all(|word| method == word || url.contains(word));
     let fault = hub.faults.iter().position(is_met).map(|at| hub.faults.remove(at).1);
 
     let mut headers = Headers::new();
@@ -96,7 +97,8 @@ async fn take(hub: Arc<Mutex<Hub>>, request: Request<Incoming>) -> anyhow::Resul
     if method == "GET" && status == 200 {
         let etag = format!("W/\"{}\"", digest(&[&text]));
         if header(&head, "if-none-match") == etag {
-            (status, text) = (304, String::new());
+            status = 304;
+            text.clear();
         }
         headers.push(("etag", etag));
     }
@@ -113,7 +115,8 @@ async fn take(hub: Arc<Mutex<Hub>>, request: Request<Incoming>) -> anyhow::Resul
 
 impl Hub {
     fn serve_api(&mut self, head: &Parts, body: &Value, headers: &mut Headers) -> (u16, Value) {
-        let decode = |it: &str| url::form_urlencoded::parse(it.as_bytes()).into_owned().collect();
+        let decode =
+            |query: &str| url::form_urlencoded::parse(query.as_bytes()).into_owned().collect();
         let query: BTreeMap<String, String> = decode(head.uri.query().unwrap_or_default());
         let path: Vec<_> = head.uri.path().split('/').skip(2).collect();
         let token = header(head, "authorization").strip_prefix("Bearer ").unwrap_or_default();
@@ -155,8 +158,9 @@ impl Hub {
         let (status, mut found) = self.answer(&call, path);
         if let Some(all) = found.as_array_mut().filter(|_| call.method == "GET") {
             let number =
-                |key, usual| query.get(key).map_or(usual, |it: &String| it.parse().unwrap());
-            let (size, page) = (number("per_page", 30).min(100), number("page", 1));
+                |key, usual| query.get(key).map_or(usual, |value: &String| value.parse().unwrap());
+            let size = number("per_page", 30).min(100);
+            let page = number("page", 1);
             if all.len() > size * page {
                 let mut next = url::Url::parse(&self.url_by_id(path)).unwrap();
                 let others = query.iter().filter(|(key, _)| *key != "page");
@@ -175,7 +179,7 @@ impl Hub {
         format!("{}/api/v3/repositories/{REPO_ID}{path}", self.url)
     }
 
-    /// Through git's own CGI program.
+    /// Serves a git request through git's own CGI program.
     fn serve_git(&self, head: &Parts, body: &[u8]) -> Reply {
         let basic = |token| BASE64_STANDARD.encode(format!("x-access-token:{token}"));
         let is_its = |token| header(head, "authorization") == format!("Basic {}", basic(token));
@@ -200,7 +204,7 @@ impl Hub {
         let mut git = git.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         git.stdin.take().unwrap().write_all(body).unwrap();
         let output = git.wait_with_output().unwrap().stdout;
-        let end = output.windows(4).position(|it| it == b"\r\n\r\n").unwrap();
+        let end = output.windows(4).position(|bytes| bytes == b"\r\n\r\n").unwrap();
         let fields = std::str::from_utf8(&output[..end]).unwrap().lines();
         let fields = fields.map(|line| line.split_once(": ").unwrap());
         let status = fields.clone().find(|(name, _)| *name == "Status");

@@ -1,4 +1,5 @@
-//! The state as GitHub writes it. `shapes.json` has every field that its description requires.
+//! The fake's state in GitHub's JSON. `shapes.json` has every field that GitHub's API description
+//! requires.
 
 use std::sync::LazyLock;
 
@@ -30,7 +31,8 @@ pub(super) fn label(name: &str) -> Value {
 }
 
 pub(super) fn event((act, kind, label): &(Act, &str, String)) -> Value {
-    let (label, at) = (json!({ "name": label, "color": "ededed" }), act.at.to_string());
+    let label = json!({ "name": label, "color": "ededed" });
+    let at = act.at.to_string();
     let actor = user(&act.by);
     shape(
         "event",
@@ -56,15 +58,15 @@ impl Hub {
 
     pub(super) fn issue_json(&self, issue: &Issue) -> Value {
         let Issue { number, blocked_by, .. } = issue;
-        let open = blocked_by.iter().filter(|it| !self.issue(**it).is_closed).count();
+        let open = blocked_by.iter().filter(|blocker| !self.issue(**blocker).is_closed).count();
         let mut fields = json!({
             "number": number,
             "title": issue.title,
-            "body": Some(&issue.body).filter(|it| !it.is_empty()),
+            "body": Some(&issue.body).filter(|body| !body.is_empty()),
             "user": user(&issue.author),
             "state": if issue.is_closed { "closed" } else { "open" },
             "labels": labels(issue),
-            "comments": self.comments.iter().filter(|it| it.issue == *number).count(),
+            "comments": self.comments.iter().filter(|comment| comment.issue == *number).count(),
             "html_url": format!("{}/{}/issues/{number}", self.url, self.name),
             "repository_url": self.api(),
             "created_at": issue.created_at.to_string(),
@@ -73,7 +75,7 @@ impl Hub {
                 "blocked_by": open, "total_blocked_by": blocked_by.len(), "blocking": 0, "total_blocking": 0,
             },
         });
-        if let Some(parent) = self.issues.iter().find(|it| it.sub_issues.contains(number)) {
+        if let Some(parent) = self.issues.iter().find(|other| other.sub_issues.contains(number)) {
             fields["parent_issue_url"] = json!(format!("{}/issues/{}", self.api(), parent.number));
         }
         if let Some(pull) = &issue.pull {
@@ -88,8 +90,8 @@ impl Hub {
     pub(super) fn pull_json(&self, issue: &Issue) -> Value {
         let pull = issue.pull.as_ref().unwrap();
         let end = |branch: &str| {
-            let (sha, repo) =
-                (self.repo.git(&format!("rev-parse {branch}")), self.repository_json());
+            let sha = self.repo.git(&format!("rev-parse {branch}"));
+            let repo = self.repository_json();
             json!({ "label": format!("acme:{branch}"), "ref": branch, "sha": sha, "repo": repo, "user": user("acme") })
         };
         let fields = json!({

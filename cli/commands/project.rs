@@ -4,7 +4,7 @@ use std::path::Path;
 
 use agb_git::{Checkout, Snapshot};
 use agb_model::settings::Settings;
-use agb_model::{Branch, Diagnosis, RepoName};
+use agb_model::{Branch, Diagnosis, ForgeKind, RepoName};
 use agb_server::Origin;
 use anyhow::{Context, Result, anyhow, bail};
 use toml_edit::{Key, Value};
@@ -43,7 +43,7 @@ pub(super) struct Hints {
     #[arg(long, value_name = "COMMAND")]
     gate: Option<String>,
     /// The kind of forge [default: github for a host that is named so, and otherwise gitea]
-    #[arg(long, value_parser = ["github", "gitea"])]
+    #[arg(long, value_parser = ForgeKind::ALL.map(|kind| kind.conventions().keyword))]
     forge: Option<String>,
     /// The forge's API [default: by the remote]
     #[arg(long, value_name = "URL")]
@@ -127,26 +127,19 @@ impl Sketch {
         if hints.forge.is_none() && OTHER_FORGES.iter().any(|name| host.contains(name)) {
             return Err(format!("{host} is neither GitHub nor Gitea"));
         }
-        let is_gitea = match (hints.forge.as_deref(), &hints.api_url) {
-            (Some(forge), _) => forge == "gitea",
-            (None, Some(url)) => url.trim_end_matches('/').ends_with("/api/v1"),
-            (None, None) => !host.contains("github") && !host.ends_with(".ghe.com"),
-        };
+        let kind = hints.forge.as_deref().and_then(ForgeKind::from_keyword);
+        let kind = kind.unwrap_or_else(|| ForgeKind::guess(&host, hints.api_url.as_deref()));
+        let forge = kind.conventions();
         // An alias for SSH, such as `github-work` or `github.com-work`, stands for github.com.
         let is_public = host.ends_with("github.com")
             || host.starts_with("github.com-")
             || !host.contains('.') && host.contains("github");
-        let api_url = match is_gitea {
-            _ if is_public => None,
-            true => Some(format!("{site}/api/v1")),
-            false if host.ends_with(".ghe.com") => Some(format!("https://api.{host}")),
-            false => Some(format!("{site}/api/v3")),
-        };
+        let api_url = (!is_public).then(|| forge.api_url(&host, &site));
         let keys = [
             ("repo", Some(repo.to_string())),
-            ("forge", is_gitea.then(|| "gitea".to_owned())),
+            ("forge", (kind != ForgeKind::default()).then(|| forge.keyword.to_owned())),
             ("api_url", hints.api_url.clone().or(api_url)),
-            ("token_env", hints.token_env.clone().or(is_gitea.then(|| "GITEA_TOKEN".to_owned()))),
+            ("token_env", hints.token_env.clone().or(forge.token_variable.map(str::to_owned))),
         ];
         let keys = keys.into_iter().filter_map(|(key, value)| Some((key, value?))).collect();
         Ok(Self { repo, keys, base: None, gate: hints.gate.clone() })

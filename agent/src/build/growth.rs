@@ -25,9 +25,9 @@ impl Attempt<'_> {
 
     async fn watch(&self) -> Infallible {
         sleep(MIN_PAUSE).await;
-        let (repo, base, is_followed) =
-            (self.task.repo.clone(), self.base.clone(), self.build.is_followed);
-        self.shell.site.outlook.send_replace(Some(Outlook { repo, base, is_followed }));
+        let (repo, base, has_tickets_waiting) =
+            (self.task.repo.clone(), self.base.clone(), self.build.has_tickets_waiting);
+        self.shell.site.outlook.send_replace(Some(Outlook { repo, base, has_tickets_waiting }));
         loop {
             let started = Instant::now();
             // A builder may be halfway through anything. The round's commit will tell for sure.

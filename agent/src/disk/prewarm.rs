@@ -12,7 +12,7 @@ pub(crate) struct Outlook {
     pub(crate) repo: RepoId,
     pub(crate) base: Commit,
     /// Whether another build waits for its slot.
-    pub(crate) is_followed: bool,
+    pub(crate) has_tickets_waiting: bool,
 }
 
 pub(crate) async fn keep_ready(site: &Site) -> ! {
@@ -29,10 +29,10 @@ pub(crate) async fn keep_ready(site: &Site) -> ! {
     }
 }
 
-async fn prepare(site: &Site, Outlook { repo, base, is_followed }: Outlook) -> Result<()> {
+async fn prepare(site: &Site, Outlook { repo, base, has_tickets_waiting }: Outlook) -> Result<()> {
     let workspace = site.workspaces.of(&repo).await?;
     for purpose in
-        [Some(Purpose::Proof), is_followed.then_some(Purpose::Build)].into_iter().flatten()
+        [Some(Purpose::Proof), has_tickets_waiting.then_some(Purpose::Build)].into_iter().flatten()
     {
         let claim = site.workspaces.claim(&repo, purpose, None);
         if claim.fresh_at.as_ref() != Some(&base) {

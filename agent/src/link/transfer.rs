@@ -54,7 +54,7 @@ pub(crate) async fn fetch(
         None => (None, None),
     };
     let (mirror, agent) = (&workspace.mirror, site.name.to_string());
-    let _turn = stop.run_until_cancelled(mirror.fetch_turn()).await.ok_or_else(Fault::stopped)?;
+    let _lock = stop.run_until_cancelled(mirror.lock_fetches()).await.ok_or_else(Fault::stopped)?;
     let known = mirror.resolve(SOURCE_REF).await?.into_iter();
     let request = FetchRequest {
         agent: agent.clone(),

@@ -28,7 +28,7 @@ impl Core {
             left_out: earlier.map(|judged| judged.evidence.left_out.clone()).unwrap_or_default(),
             feedback: ticket.feedback.clone(),
             session: ticket.session_on(&place.agent).cloned(),
-            is_followed: self.tickets.count_ready(run, &self.tickets.route(id))
+            has_tickets_waiting: self.tickets.count_ready(run, &self.tickets.route(id))
                 > self.agents[&place.agent].slots as usize,
             rounds: policy.rounds,
             call_timeout: policy.call_timeout,

@@ -4,12 +4,12 @@
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use agb_model::RepoName;
- use http::Method;
+use http::Method;
 use serde::Deserialize;
 use serde_json::json;
 use tokio::sync::Mutex;
 
- use crate::jwt::SigningKey;
+use crate::jwt::SigningKey;
 use crate::{Connection, Error};
 
 /// A token is replaced at this age, which leaves a push that has just begun time to finish.
@@ -27,8 +27,8 @@ pub struct App {
 
 impl App {
     pub fn new(id: u64, pem: &str, repo: &RepoName) -> Result<Self, Error> {
- let key = SigningKey::from_pem(pem)?;
-Ok(Self { id, key, repo: repo.clone(), token: Mutex::default() })
+        let key = SigningKey::from_pem(pem)?;
+        Ok(Self { id, key, repo: repo.clone(), token: Mutex::default() })
     }
 
     pub(crate) async fn token(&self, connection: &Connection) -> Result<String, Error> {
@@ -47,8 +47,8 @@ Ok(Self { id, key, repo: repo.clone(), token: Mutex::default() })
         {
             return Ok(token.clone());
         }
- let now = SystemTime::now();
-let jwt = self.jwt()?;
+        let now = SystemTime::now();
+        let jwt = self.jwt()?;
         let mut url = connection.url(&format!("/repos/{}/installation", self.repo));
         let mut found = connection.send_as(&jwt, Method::GET, &url, None).await;
         if let Some(moved) = found.as_ref().err().and_then(|error| connection.new_address(error)) {
@@ -66,10 +66,10 @@ let jwt = self.jwt()?;
         *self.token.lock().await = None;
     }
 
- /// Makes the JSON Web Token that identifies the App. GitHub allows it a life of ten minutes,
-/// and GitHub's clock may be a little behind ours.
-fn jwt(&self) -> Result<String, Error> {
-let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
-self.key.sign(&json!({ "iat": now.saturating_sub(60), "exp": now + 480, "iss": self.id }))
+    /// Makes the JSON Web Token that identifies the App. GitHub allows it a life of ten minutes,
+    /// and GitHub's clock may be a little behind ours.
+    fn jwt(&self) -> Result<String, Error> {
+        let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+        self.key.sign(&json!({ "iat": now.saturating_sub(60), "exp": now + 480, "iss": self.id }))
     }
 }

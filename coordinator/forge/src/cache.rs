@@ -1,4 +1,4 @@
- //! Responses that are kept for conditional requests. GitHub does not count a "not modified" answer
+//! Responses that are kept for conditional requests. GitHub does not count a "not modified" answer
 //! against the rate limit.
 
 use std::sync::Arc;
@@ -25,22 +25,32 @@ pub(crate) struct Cached {
 }
 
 impl Cached {
-    fn bytes(&self) -> usize { self.response.body().len() + OVERHEAD_BYTES }
+    fn bytes(&self) -> usize {
+        self.response.body().len() + OVERHEAD_BYTES
+    }
 }
 
 impl Default for Cache {
-    fn default() -> Self { Self { entries: LruCache::unbounded(), bytes: 0 } }
+    fn default() -> Self {
+        Self { entries: LruCache::unbounded(), bytes: 0 }
+    }
 }
 
 impl Cache {
-    pub(crate) fn get(&mut self, url: &Url) -> Option<Cached> { self.entries.get(url).cloned() }
+    pub(crate) fn get(&mut self, url: &Url) -> Option<Cached> {
+        self.entries.get(url).cloned()
+    }
 
     pub(crate) fn insert(&mut self, url: &Url, response: &Arc<Response<String>>) {
         let Some(etag) = response.headers().get(ETAG).cloned() else { return };
         let entry = Cached { etag, response: response.clone() };
         self.bytes += entry.bytes();
-        if let Some(replaced) = self.entries.put(url.clone(), entry) { self.bytes -= replaced.bytes(); }
-        while self.bytes > MAX_BYTES && let Some((_, evicted)) = self.entries.pop_lru() {
+        if let Some(replaced) = self.entries.put(url.clone(), entry) {
+            self.bytes -= replaced.bytes();
+        }
+        while self.bytes > MAX_BYTES
+            && let Some((_, evicted)) = self.entries.pop_lru()
+        {
             self.bytes -= evicted.bytes();
         }
     }
@@ -56,7 +66,9 @@ mod tests {
         let body = " ".repeat(MAX_BYTES / 4 - OVERHEAD_BYTES);
         let response = Arc::new(Response::builder().header(ETAG, "1").body(body).unwrap());
         let mut cache = Cache::default();
-        for number in [1, 2, 3, 4, 4] { cache.insert(&url(number), &response); }
+        for number in [1, 2, 3, 4, 4] {
+            cache.insert(&url(number), &response);
+        }
         cache.get(&url(1));
         cache.insert(&url(5), &response);
         let kept: Vec<_> = (1..=5).filter(|&number| cache.get(&url(number)).is_some()).collect();

@@ -11,7 +11,7 @@ impl Forge {
     /// The latest result of each check on a commit.
     pub async fn checks_on(&self, commit: &Commit) -> Result<Vec<ForgeCheck>, Error> {
         let mut checks = self.statuses_on(commit).await?;
- checks.extend(self.dialect().check_runs(self, commit).await?);
+        checks.extend(self.dialect().check_runs(self, commit).await?);
         Ok(checks)
     }
 
@@ -20,7 +20,8 @@ impl Forge {
         // The combined status is of no use: it says "pending" when there are no statuses at all.
         let mut all: Vec<Status> = self.list(&format!("/commits/{commit}/statuses"), &[]).await?;
         all.sort_by_key(|status| status.id);
-        let latest: BTreeMap<_, _> = all.into_iter().map(|status| (status.context.clone(), status)).collect();
+        let latest: BTreeMap<_, _> =
+            all.into_iter().map(|status| (status.context.clone(), status)).collect();
         Ok(latest.into_values().map(ForgeCheck::from).collect())
     }
 
@@ -42,7 +43,7 @@ struct Status {
     target_url: Option<String>,
 }
 
- /// Joins the parts of a check's description that are present.
+/// Joins the parts of a check's description that are present.
 pub(crate) fn join_lines<const N: usize>(parts: [Option<String>; N]) -> String {
     parts.into_iter().flatten().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
 }

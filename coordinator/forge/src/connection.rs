@@ -21,7 +21,7 @@ use serde_json::Value;
 use url::Url;
 
 use crate::cache::Cache;
- use crate::dialect::{self, Dialect};
+use crate::dialect::{self, Dialect};
 use crate::limits::{Limits, WritePacer};
 use crate::{App, Error, Forge, refusal};
 
@@ -36,12 +36,12 @@ pub enum Login {
 
 /// Keep one connection for each login, since rate limits apply to a login across all repositories.
 pub struct Connection {
- pub(crate) dialect: &'static dyn Dialect,
+    pub(crate) dialect: &'static dyn Dialect,
     pub(crate) api: Url,
     login: Login,
     octocrab: Octocrab,
- state: Mutex<State>,
-pacer: tokio::sync::Mutex<WritePacer>,
+    state: Mutex<State>,
+    pacer: tokio::sync::Mutex<WritePacer>,
 }
 
 #[derive(Default)]
@@ -72,8 +72,8 @@ impl Connection {
         if let Login::Token(token) = &login {
             bearer(token)?;
         }
- let dialect = dialect::of(kind);
-let api = dialect.api_root(parse_plain_url(api_url).ok_or(Error::BadApiUrl)?);
+        let dialect = dialect::of(kind);
+        let api = dialect.api_root(parse_plain_url(api_url).ok_or(Error::BadApiUrl)?);
         let octocrab = Octocrab::builder()
             .base_uri(api.origin().ascii_serialization())
             .map_err(|_| Error::BadApiUrl)?
@@ -82,7 +82,14 @@ let api = dialect.api_root(parse_plain_url(api_url).ok_or(Error::BadApiUrl)?);
             .add_retry_config(RetryConfig::None)
             .build()
             .map_err(|error| Error::NoCertificates { cause: root_cause(&error) })?;
- Ok(Arc::new(Self { dialect, api, login, octocrab, state: Mutex::default(), pacer: tokio::sync::Mutex::default() }))
+        Ok(Arc::new(Self {
+            dialect,
+            api,
+            login,
+            octocrab,
+            state: Mutex::default(),
+            pacer: tokio::sync::Mutex::default(),
+        }))
     }
 
     pub fn repo(self: &Arc<Self>, name: &RepoName) -> Forge {
@@ -102,8 +109,8 @@ let api = dialect.api_root(parse_plain_url(api_url).ok_or(Error::BadApiUrl)?);
         self.state().limits.budget
     }
 
- pub(crate) fn state(&self) -> MutexGuard<'_, State> {
-self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    pub(crate) fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// The URL of `path`, such as `/app`, in the API.
@@ -120,8 +127,12 @@ self.state.lock().unwrap_or_else(PoisonError::into_inner)
             let redirect = self.exchange(head, None).await.ok()?;
             let address = redirect.headers().get(LOCATION)?.to_str().ok()?;
             let request = Request::get(address).body(String::new()).ok()?;
-            let file =
-                self.octocrab.execute(request).await.ok().filter(|response| response.status().is_success())?;
+            let file = self
+                .octocrab
+                .execute(request)
+                .await
+                .ok()
+                .filter(|response| response.status().is_success())?;
             let (mut body, mut end) = (file.into_body(), Vec::new());
             while let Some(frame) = body.frame().await {
                 end.extend(frame.ok()?.into_data().unwrap_or_default());
@@ -143,10 +154,10 @@ self.state.lock().unwrap_or_else(PoisonError::into_inner)
         url: &Url,
         body: Option<&Value>,
     ) -> Result<T, Error> {
- if !self.dialect.paces_writes() {
+        if !self.dialect.paces_writes() {
             return Ok(self.send(method, url, body).await?.body);
         }
- let mut pacer = self.pacer.lock().await;
+        let mut pacer = self.pacer.lock().await;
         let request = format!("{method} {url}");
         self.state().limits.check(&request)?;
         pacer.await_turn(&request).await?;
@@ -175,10 +186,10 @@ self.state.lock().unwrap_or_else(PoisonError::into_inner)
         url: &Url,
         body: Option<&Value>,
     ) -> Result<Reply<T>, Error> {
- let request = format!("{method} {url}");
-let is_read = method == Method::GET;
-self.state().limits.check(&request)?;
-let cached = if is_read { self.state().cache.get(url) } else { None };
+        let request = format!("{method} {url}");
+        let is_read = method == Method::GET;
+        self.state().limits.check(&request)?;
+        let cached = if is_read { self.state().cache.get(url) } else { None };
         let mut head = Request::builder().method(method).uri(url.as_str());
         head = head.header(AUTHORIZATION, bearer(token)?);
         if let Some(cached) = &cached {
@@ -193,24 +204,24 @@ let cached = if is_read { self.state().cache.get(url) } else { None };
 
         // A server may quote the token.
         let redact = |text: &str| text.replace(token, "[token]");
- let mut state = self.state();
-state.limits.record_headers(response.headers());
-let is_cached = response.status() == StatusCode::NOT_MODIFIED;
-let response = match cached {
-Some(cached) if is_cached => cached.response,
+        let mut state = self.state();
+        state.limits.record_headers(response.headers());
+        let is_cached = response.status() == StatusCode::NOT_MODIFIED;
+        let response = match cached {
+            Some(cached) if is_cached => cached.response,
             _ if response.status().is_success() => Arc::new(response),
             _ => {
                 let response = response.map(|text| redact(&text));
                 let error = refusal::explain(request, &response, SystemTime::now());
- state.limits.record_refusal(&error);
+                state.limits.record_refusal(&error);
                 return Err(error);
             }
         };
         if is_read {
- state.cache.insert(url, &response);
-}
-drop(state);
-let text = if response.body().is_empty() { "null" } else { response.body() };
+            state.cache.insert(url, &response);
+        }
+        drop(state);
+        let text = if response.body().is_empty() { "null" } else { response.body() };
         let body = serde_json::from_str(text)
             .map_err(|error| Error::Unreadable { request, cause: redact(&error.to_string()) })?;
         Ok(Reply { headers: response.headers().clone(), body, is_cached })
@@ -236,14 +247,14 @@ fn bearer(token: &str) -> Result<HeaderValue, Error> {
     Ok(value)
 }
 
- fn parse_plain_url(text: &str) -> Option<Url> {
+fn parse_plain_url(text: &str) -> Option<Url> {
     let url = Url::parse(text).ok()?;
     // URLs appear in messages, so they may hold nothing that could be a secret.
     let is_plain = url.username().is_empty()
         && url.password().is_none()
         && url.query().is_none()
         && url.fragment().is_none();
- (is_plain && matches!(url.scheme(), "http" | "https")).then_some(url)
+    (is_plain && matches!(url.scheme(), "http" | "https")).then_some(url)
 }
 
 /// Appends `path` to the path of `base`.

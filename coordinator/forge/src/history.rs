@@ -2,7 +2,7 @@
 
 use agb_model::Timestamp;
 use agb_tracker::{Act, History, is_same_label, parse_time};
- use serde::Deserialize;
+use serde::Deserialize;
 
 use crate::people::{User, name_of};
 use crate::{Error, Forge};
@@ -29,19 +29,21 @@ impl Forge {
     /// Counts how often any of `labels` has been put on an issue or taken off it.
     pub async fn count_labellings(&self, number: u64, labels: &[&str]) -> Result<usize, Error> {
         let named = self.events(number).await?.into_iter().filter_map(|event| event.label);
-        Ok(named.filter(|named| labels.iter().any(|label| is_same_label(&named.name, label))).count())
+        Ok(named
+            .filter(|named| labels.iter().any(|label| is_same_label(&named.name, label)))
+            .count())
     }
 
     async fn events(&self, number: u64) -> Result<Vec<Event>, Error> {
- let list = self.dialect().events_list();
+        let list = self.dialect().events_list();
         let mut events: Vec<Event> = self.list(&format!("/issues/{number}/{list}"), &[]).await?;
         events.sort_by_key(|event| (event.created_at, event.id));
         Ok(events)
     }
 
- /// The edits of an issue's body, or `None` if the forge does not list them all.
-pub async fn edits(&self, number: u64) -> Result<Option<Vec<Act>>, Error> {
-self.dialect().edits(self, number).await
+    /// The edits of an issue's body, or `None` if the forge does not list them all.
+    pub async fn edits(&self, number: u64) -> Result<Option<Vec<Act>>, Error> {
+        self.dialect().edits(self, number).await
     }
 }
 

@@ -15,22 +15,22 @@ use crate::{Error, Forge};
 impl Forge {
     /// The open issues and pull requests that have this label, in any letter case, oldest first.
     pub async fn issues_labelled(&self, label: &str) -> Result<Vec<Issue>, Error> {
- let mut issues = self.list_open_issues(Some(label)).await?;
+        let mut issues = self.list_open_issues(Some(label)).await?;
         issues.retain(|issue| issue.has(label));
         Ok(issues)
     }
 
     /// The open issues, oldest first, without pull requests.
     pub async fn open_issues(&self) -> Result<Vec<Issue>, Error> {
- let mut issues = self.list_open_issues(None).await?;
+        let mut issues = self.list_open_issues(None).await?;
         issues.retain(|issue| !issue.is_pull);
         Ok(issues)
     }
 
- async fn list_open_issues(&self, label: Option<&str>) -> Result<Vec<Issue>, Error> {
-let mut query = vec![("state", "open")];
-query.extend(self.dialect().issue_filter(label));
-let mut issues: Vec<Issue> = self.list("/issues", &query).await?;
+    async fn list_open_issues(&self, label: Option<&str>) -> Result<Vec<Issue>, Error> {
+        let mut query = vec![("state", "open")];
+        query.extend(self.dialect().issue_filter(label));
+        let mut issues: Vec<Issue> = self.list("/issues", &query).await?;
         issues.sort_by_key(|issue| issue.number);
         // An issue opened between two requests pushes another onto the next page as well.
         issues.dedup_by_key(|issue| issue.number);
@@ -44,10 +44,10 @@ let mut issues: Vec<Issue> = self.list("/issues", &query).await?;
 
     /// The numbers of an issue's sub-issues in this repository, in their order.
     pub async fn sub_issues_of(&self, number: u64) -> Result<Vec<u64>, Error> {
- let listed = self.dialect().sub_issues(self, number).await?;
-let own = self.present_name().lowercase();
-let links = listed.into_iter().map(|link| link.resolve(&own));
-let links = links.filter(|(repo, _)| repo.lowercase() == own);
+        let listed = self.dialect().sub_issues(self, number).await?;
+        let own = self.present_name().lowercase();
+        let links = listed.into_iter().map(|link| link.resolve(&own));
+        let links = links.filter(|(repo, _)| repo.lowercase() == own);
         Ok(links.map(|(_, number)| number).collect())
     }
 
@@ -63,8 +63,8 @@ let links = links.filter(|(repo, _)| repo.lowercase() == own);
     }
 
     pub async fn close_issue(&self, number: u64) -> Result<(), Error> {
- let path = format!("/issues/{number}");
-let fields = json!({ "state": "closed" });
+        let path = format!("/issues/{number}");
+        let fields = json!({ "state": "closed" });
         self.write::<IgnoredAny>(Method::PATCH, &path, &fields).await.map(drop)
     }
 
@@ -73,22 +73,22 @@ let fields = json!({ "state": "closed" });
         if issue.links == Some(0) {
             return Ok(Vec::new());
         }
- match self.dialect().blockers(self, issue.number).await {
-// Dependencies are turned off, or the server is too old to have them.
+        match self.dialect().blockers(self, issue.number).await {
+            // Dependencies are turned off, or the server is too old to have them.
             Err(Error::NotFound { .. }) if issue.links.is_none() => Ok(Vec::new()),
             listed => Ok(listed?.into_iter().map(|link| link.resolve(&self.name)).collect()),
         }
     }
 }
 
- /// An issue in a list of dependencies or sub-issues.
+/// An issue in a list of dependencies or sub-issues.
 #[derive(Deserialize)]
 pub(crate) struct IssueLink {
-number: u64,
-/// Gitea gives the repository in this form.
-repository: Option<Named>,
-/// GitHub gives the repository in this form.
-repository_url: Option<String>,
+    number: u64,
+    /// Gitea gives the repository in this form.
+    repository: Option<Named>,
+    /// GitHub gives the repository in this form.
+    repository_url: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -99,8 +99,8 @@ struct Named {
 impl IssueLink {
     fn resolve(self, own: &RepoName) -> (RepoName, u64) {
         let in_url = self.repository_url.as_ref().and_then(|url| url.rsplit_once("/repos/"));
- let named = self.repository.as_ref().map(|repository| repository.full_name.as_str());
-let name = named.or(in_url.map(|(_, name)| name));
-(name.and_then(|name| name.parse().ok()).unwrap_or_else(|| own.clone()), self.number)
+        let named = self.repository.as_ref().map(|repository| repository.full_name.as_str());
+        let name = named.or(in_url.map(|(_, name)| name));
+        (name.and_then(|name| name.parse().ok()).unwrap_or_else(|| own.clone()), self.number)
     }
 }

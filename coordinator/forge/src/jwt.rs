@@ -36,7 +36,8 @@ impl SigningKey {
     }
 
     pub(crate) fn sign(&self, claims: &impl Serialize) -> Result<String, Error> {
-        jsonwebtoken::encode(&Header::new(Algorithm::RS256), claims, &self.0).map_err(|_| Error::BadKey)
+        jsonwebtoken::encode(&Header::new(Algorithm::RS256), claims, &self.0)
+            .map_err(|_| Error::BadKey)
     }
 }
 
@@ -50,11 +51,15 @@ struct RingSigner(RsaKeyPair);
 impl signature::Signer<Vec<u8>> for RingSigner {
     fn try_sign(&self, message: &[u8]) -> Result<Vec<u8>, signature::Error> {
         let mut signature = vec![0; self.0.public().modulus_len()];
-        self.0.sign(&RSA_PKCS1_SHA256, &SystemRandom::new(), message, &mut signature).map_err(|_| signature::Error::new())?;
+        self.0
+            .sign(&RSA_PKCS1_SHA256, &SystemRandom::new(), message, &mut signature)
+            .map_err(|_| signature::Error::new())?;
         Ok(signature)
     }
 }
 
 impl JwtSigner for RingSigner {
-    fn algorithm(&self) -> Algorithm { Algorithm::RS256 }
+    fn algorithm(&self) -> Algorithm {
+        Algorithm::RS256
+    }
 }

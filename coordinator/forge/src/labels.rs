@@ -8,25 +8,25 @@ use serde_json::json;
 
 use crate::{Error, Forge};
 
- #[derive(Deserialize)]
+#[derive(Deserialize)]
 pub(crate) struct Label {
-pub(crate) id: u64,
-pub(crate) name: String,
+    pub(crate) id: u64,
+    pub(crate) name: String,
 }
 
 impl Forge {
     /// Adds a label to an issue. If the repository has no label of that name, it is created.
     pub async fn add_label(&self, number: u64, name: &str) -> Result<(), Error> {
- let label = self.dialect().label_to_add(self, name).await?;
-let path = format!("/issues/{number}/labels");
-let body = json!({ "labels": [label] });
+        let label = self.dialect().label_to_add(self, name).await?;
+        let path = format!("/issues/{number}/labels");
+        let body = json!({ "labels": [label] });
         self.write::<IgnoredAny>(Method::POST, &path, &body).await.map(drop)
     }
 
     /// Removes a label from an issue. `name` must be spelled as the issue has it.
     pub async fn remove_label(&self, number: u64, name: &str) -> Result<(), Error> {
         let path = format!("/issues/{number}/labels");
- for key in self.dialect().labels_to_remove(self, number, name).await? {
+        for key in self.dialect().labels_to_remove(self, number, name).await? {
             match self.connection.write(Method::DELETE, &self.url_with(&path, &[&key]), None).await
             {
                 Ok(IgnoredAny) | Err(Error::NotFound { .. }) => {}

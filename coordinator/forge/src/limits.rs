@@ -95,8 +95,8 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn writes_are_a_second_apart_and_stop_short_of_the_hourly_limit() {
- let mut pace = WritePacer::default();
-let start = Instant::now();
+        let mut pace = WritePacer::default();
+        let start = Instant::now();
         while pace.await_turn("POST").await.is_ok() {
             pace.count_write();
         }
@@ -108,7 +108,11 @@ let start = Instant::now();
     #[tokio::test(start_paused = true)]
     async fn a_limit_that_is_hit_again_doubles_the_pause() {
         let mut limits = Limits::default();
- let refusal = Error::RateLimited { request: String::new(), answer: String::new(), retry_after: Duration::from_mins(1) };
+        let refusal = Error::RateLimited {
+            request: String::new(),
+            answer: String::new(),
+            retry_after: Duration::from_mins(1),
+        };
         for (calm, minutes) in [(0, 1), (0, 2), (0, 4), (5, 1)] {
             tokio::time::sleep(Duration::from_mins(calm)).await;
             limits.record_refusal(&refusal);

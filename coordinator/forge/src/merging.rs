@@ -34,7 +34,7 @@ pub enum Merged {
 
 impl Forge {
     pub async fn rules_of(&self, branch: &Branch) -> Result<Rules, Error> {
- self.dialect().rules(self, branch).await
+        self.dialect().rules(self, branch).await
     }
 
     /// Merges a pull request. After an error it may have merged all the same, so look before trying
@@ -45,12 +45,12 @@ impl Forge {
         rules: &Rules,
         merge: &NewMerge,
     ) -> Result<Merged, Error> {
- self.dialect().merge(self, repository.merge_method(), rules, merge).await
+        self.dialect().merge(self, repository.merge_method(), rules, merge).await
     }
 }
 
 /// Interprets the answer to a merge request. Both forges tell their reasons apart only in prose.
- pub(crate) fn merge_outcome(answer: Result<IgnoredAny, Error>) -> Result<Merged, Error> {
+pub(crate) fn merge_outcome(answer: Result<IgnoredAny, Error>) -> Result<Merged, Error> {
     let answer = match answer {
         Ok(IgnoredAny) => return Ok(Merged::Done),
         Err(Error::Rejected { answer, .. } | Error::Forbidden { answer, .. }) => answer,

@@ -19,7 +19,7 @@ impl Forge {
         path: &str,
         query: &[(&str, &str)],
     ) -> Result<Vec<T>, Error> {
- let (size_key, largest_size) = self.dialect().page_size();
+        let (size_key, largest_size) = self.dialect().page_size();
         let mut url = self.url(path);
         url.query_pairs_mut().extend_pairs(query).append_pair(size_key, largest_size);
 
@@ -30,10 +30,13 @@ impl Forge {
             let found = page.body.unwrap_or_default();
             let may_be_stale = page.is_cached && found.len() == 100;
             items.extend(found);
- let next = next_query(&page.headers).map_err(|error| Error::Unreadable { request: format!("GET {url}"), cause: format!("its Link header is invalid ({error})") })?;
-match next {
-Some(query) => url.set_query(Some(&query)),
-// A full last page stays "not modified" even when a new page has come after it.
+            let next = next_query(&page.headers).map_err(|error| Error::Unreadable {
+                request: format!("GET {url}"),
+                cause: format!("its Link header is invalid ({error})"),
+            })?;
+            match next {
+                Some(query) => url.set_query(Some(&query)),
+                // A full last page stays "not modified" even when a new page has come after it.
                 None if may_be_stale => {
                     let next = (number + 1).to_string();
                     let pairs = [(size_key, largest_size), ("page", &next)];
@@ -47,12 +50,12 @@ Some(query) => url.set_query(Some(&query)),
 }
 
 /// The query of the next page, from a header like `<url>; rel="next", <url>; rel="last"`.
- fn next_query(headers: &HeaderMap) -> parse_link_header::Result<Option<String>> {
-let values = headers.get_all(LINK).iter().filter_map(|value| value.to_str().ok());
-for value in values.filter(|value| value.contains("next")) {
-if let Some(next) = parse_link_header::parse_with_rel(value)?.get("next") {
-return Ok(next.uri.query().map(str::to_owned));
-}
-}
-Ok(None)
+fn next_query(headers: &HeaderMap) -> parse_link_header::Result<Option<String>> {
+    let values = headers.get_all(LINK).iter().filter_map(|value| value.to_str().ok());
+    for value in values.filter(|value| value.contains("next")) {
+        if let Some(next) = parse_link_header::parse_with_rel(value)?.get("next") {
+            return Ok(next.uri.query().map(str::to_owned));
+        }
+    }
+    Ok(None)
 }

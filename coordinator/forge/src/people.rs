@@ -10,7 +10,7 @@ const NOBODY: &str = "ghost";
 #[derive(Deserialize)]
 pub(crate) struct User {
     #[serde(default)]
- pub(crate) login: String,
+    pub(crate) login: String,
 }
 
 pub(crate) fn name_of(user: Option<User>) -> String {
@@ -48,9 +48,13 @@ impl Forge {
             Ok(Rights { permission, role_name, user }) => Ok(["write", "admin", "owner"]
                 .contains(&permission.as_str())
                 || role_name.is_some_and(|role| role == "triage")
-                || user.and_then(|user| user.permissions).is_some_and(|permissions| permissions.triage)),
+                || user
+                    .and_then(|user| user.permissions)
+                    .is_some_and(|permissions| permissions.triage)),
             Err(Error::NotFound { .. }) => Ok(false),
- Err(refusal @ Error::Forbidden { .. }) => self.dialect().is_maintainer_fallback(self, login, refusal).await,
+            Err(refusal @ Error::Forbidden { .. }) => {
+                self.dialect().is_maintainer_fallback(self, login, refusal).await
+            }
             Err(error) => Err(error),
         }
     }

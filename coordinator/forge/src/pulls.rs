@@ -66,9 +66,9 @@ impl Forge {
 
     async fn find_pull(&self, head: &str) -> Result<Option<Pull>, Error> {
         let owned_head = format!("{}:{head}", self.present_name().owner());
- let mut query = vec![("state", "open")];
-query.extend(self.dialect().head_filter(&owned_head));
-let pulls = self.pulls(&query).await?;
+        let mut query = vec![("state", "open")];
+        query.extend(self.dialect().head_filter(&owned_head));
+        let pulls = self.pulls(&query).await?;
         Ok(pulls.into_iter().find(|pull| pull.head.as_deref() == Some(head)))
     }
 

@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use url::Url;
 
- use crate::dialect::Dialect;
+use crate::dialect::Dialect;
 use crate::{Connection, Error};
 
 /// A client for one repository.
@@ -61,8 +61,8 @@ impl Forge {
         Ok(repository)
     }
 
- pub(crate) fn dialect(&self) -> &'static dyn Dialect {
-self.connection.dialect
+    pub(crate) fn dialect(&self) -> &'static dyn Dialect {
+        self.connection.dialect
     }
 
     pub(crate) fn present_name(&self) -> RepoName {
@@ -77,7 +77,9 @@ self.connection.dialect
     /// The URL of `path` with `names` appended, each as one segment whatever characters it has.
     pub(crate) fn url_with(&self, path: &str, names: &[&str]) -> Url {
         let mut url = self.url(path);
- if let Ok(mut segments) = url.path_segments_mut() { segments.extend(names); }
+        if let Ok(mut segments) = url.path_segments_mut() {
+            segments.extend(names);
+        }
         url
     }
 

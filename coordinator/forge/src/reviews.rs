@@ -12,7 +12,7 @@ impl Forge {
     /// Each reviewer's current review, whatever their rights. A review that only comments does not
     /// replace an earlier one.
     pub async fn reviews_of(&self, number: u64) -> Result<Vec<Review>, Error> {
- let mut all = self.dialect().reviews(self, number).await?;
+        let mut all = self.dialect().reviews(self, number).await?;
         all.sort_by_key(|review| review.id);
         let mut standing = BTreeMap::new();
         for WireReview { id, user, state, body, commit_id, dismissed } in all {
@@ -22,8 +22,8 @@ impl Forge {
                 "DISMISSED" => None,
                 _ => continue,
             };
- let by = name_of(user);
-let text = body.unwrap_or_default();
+            let by = name_of(user);
+            let text = body.unwrap_or_default();
             let commit = commit_id.and_then(|commit| commit.parse().ok());
             let review = |approves| Review { id, by: by.clone(), commit, approves, text };
             let review = approves.filter(|_| !dismissed).map(review);
@@ -45,7 +45,7 @@ let text = body.unwrap_or_default();
 }
 
 #[derive(Deserialize)]
- pub(crate) struct WireReview {
+pub(crate) struct WireReview {
     id: u64,
     user: Option<User>,
     state: String,

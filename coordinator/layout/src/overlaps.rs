@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use agb_model::plan::{Entry, Order};
+use agb_model::plan::{Dependencies, Entry};
 
 use crate::pattern::{Pattern, tidy};
 
@@ -19,7 +19,7 @@ pub struct Overlap {
 }
 
 /// At most `limit` of them.
-pub fn overlaps(entries: &[Entry], order: &Order, limit: usize) -> Vec<Overlap> {
+pub fn overlaps(entries: &[Entry], order: &Dependencies, limit: usize) -> Vec<Overlap> {
     let scopes = Scopes::of(entries);
     let sequence: Vec<_> = order.groups.iter().flatten().copied().collect();
     let mut found = Vec::new();
@@ -156,7 +156,7 @@ mod tests {
     fn the_overlaps_are_the_pairs_that_meet_and_have_no_path_between_them() {
         for seed in 0..8 {
             let entries = random_plan(&mut fastrand::Rng::with_seed(seed));
-            let order = Order::of(&entries);
+            let order = Dependencies::of(&entries);
             let reaches = |from: usize| {
                 let (mut seen, mut open) = (vec![false; entries.len()], vec![from]);
                 while let Some(at) = open.pop() {

@@ -107,7 +107,7 @@ impl From<Build> for v1::Build {
             rounds: build.rounds,
             waivers: Some(build.waivers.into()),
             needs_design: build.needs_design,
-            is_followed: build.is_followed,
+            has_tickets_waiting: build.has_tickets_waiting,
             design: build.design.map(Into::into),
             call_timeout_ms: millis(build.call_timeout),
         }
@@ -129,7 +129,7 @@ impl TryFrom<v1::Build> for Build {
             rounds: build.rounds,
             waivers: build.waivers.unwrap_or_default().into(),
             needs_design: build.needs_design,
-            is_followed: build.is_followed,
+            has_tickets_waiting: build.has_tickets_waiting,
             design: build.design.map(Into::into),
             call_timeout: Duration::from_millis(build.call_timeout_ms),
         })

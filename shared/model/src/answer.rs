@@ -110,9 +110,9 @@ struct Answer<'a> {
 
 impl<'a> Answer<'a> {
     fn new(mut text: &'a str) -> Self {
- let mut objects = Vec::new();
-let mut words = Vec::new();
-let mut from = 0;
+        let mut objects = Vec::new();
+        let mut words = Vec::new();
+        let mut from = 0;
         for _ in 0..MAX_TRIES {
             let Some(start) = text[from..].find('{').map(|offset| from + offset) else { break };
             let mut values = serde_json::Deserializer::from_str(&text[start..]).into_iter();
@@ -120,8 +120,8 @@ let mut from = 0;
                 Some(Ok(object)) => {
                     objects.push(object);
                     words.push(&text[..start]);
- text = &text[start + values.byte_offset()..];
-from = 0;
+                    text = &text[start + values.byte_offset()..];
+                    from = 0;
                 }
                 _ => from = start + 1,
             }

@@ -12,12 +12,13 @@ pub const MAX_BYTES: usize = MAX_PART_BYTES * MAX_PARTS;
 pub fn parts(patches: Vec<(String, String)>) -> Vec<String> {
     let mut parts = vec![String::new()];
     for (path, patch) in patches {
- let patch = escape_invisible(&patch);
-let mut heading = String::new();
+        let patch = escape_invisible(&patch);
+        let mut heading = String::new();
         let mut rest = patch.as_str();
         while !rest.is_empty() {
             let most = &rest[..rest.floor_char_boundary(MAX_PART_BYTES)];
-            let end = most.rfind('\n').filter(|_| most != rest).map_or(most.len(), |newline| newline + 1);
+            let end =
+                most.rfind('\n').filter(|_| most != rest).map_or(most.len(), |newline| newline + 1);
             let piece = heading + &rest[..end];
             match parts.last_mut() {
                 Some(part) if part.is_empty() || part.len() + piece.len() <= MAX_PART_BYTES => {
@@ -25,8 +26,8 @@ let mut heading = String::new();
                 }
                 _ => parts.push(piece),
             }
- rest = &rest[end..];
-heading = format!("(the patch of {path:?} goes on)\n");
+            rest = &rest[end..];
+            heading = format!("(the patch of {path:?} goes on)\n");
         }
     }
     parts

@@ -61,8 +61,8 @@ impl FromStr for Host {
 
     /// Accepts `NAME`, `NAME:PORT`, or a URL, whose scheme may imply the port.
     fn from_str(text: &str) -> Result<Self, InvalidHost> {
- let invalid = || InvalidHost(text.to_owned());
-let text = text.trim();
+        let invalid = || InvalidHost(text.to_owned());
+        let text = text.trim();
         let is_url = text.contains("://");
         let url = if is_url { text.to_owned() } else { format!("tcp://{text}") };
         let url = Url::parse(&url).map_err(|_| invalid())?;

@@ -41,17 +41,18 @@ pub struct Needs {
     pub job_memory: Option<Bytes>,
 }
 
- impl Needs {
-pub fn allows(&self, machine: &AgentName) -> bool {
-self.machines.is_empty() || self.machines.contains(machine)
-}
+impl Needs {
+    pub fn allows(&self, machine: &AgentName) -> bool {
+        self.machines.is_empty() || self.machines.contains(machine)
+    }
 
     /// Adds the toolchains that these commands start with, and a Mac for Xcode.
     pub fn add_tools_of(&mut self, set_up: &[SetUpStep], gates: &Gates) {
- let set_up_commands = set_up.iter().map(|step| &step.command);
-let commands = set_up_commands.chain(gates.0.iter().map(|gate| &gate.command));
-let programs = commands.filter_map(|command| command.split_whitespace().next());
-self.tools.extend(programs.filter(|program| TOOLCHAINS.contains(program)).map(str::to_owned));
+        let set_up_commands = set_up.iter().map(|step| &step.command);
+        let commands = set_up_commands.chain(gates.0.iter().map(|gate| &gate.command));
+        let programs = commands.filter_map(|command| command.split_whitespace().next());
+        self.tools
+            .extend(programs.filter(|program| TOOLCHAINS.contains(program)).map(str::to_owned));
         if self.tools.contains("xcodebuild") {
             self.tags.extend("macos".parse::<Tag>());
         }

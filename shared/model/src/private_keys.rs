@@ -93,12 +93,12 @@ impl KeyMask {
         self.partial_line.len() + self.held.iter().map(|line| line.bytes.len()).sum::<usize>()
     }
 
- fn add_line(&mut self, line: &[u8]) {
-let mut bytes = Vec::new();
-let mut start = 0;
-for marker in MARKERS.captures_iter(line) {
-let place = marker.get_match().range();
-let is_end = marker.name("end").is_some();
+    fn add_line(&mut self, line: &[u8]) {
+        let mut bytes = Vec::new();
+        let mut start = 0;
+        for marker in MARKERS.captures_iter(line) {
+            let place = marker.get_match().range();
+            let is_end = marker.name("end").is_some();
             let mut before = line[start..place.start].to_vec();
             let had_body = (is_end || self.open_for > 0) && mask_body(&mut before);
             if had_body && is_end {

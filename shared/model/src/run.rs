@@ -8,8 +8,8 @@ use serde_json::json;
 
 use crate::text::digest;
 use crate::{
-    Branch, CheckPolicy, ForgeKind, Gates, InvalidId, Merge, Needs, Policy, PoolName, RepoId, RepoName, RunId,
-    SetUpStep,
+    Branch, CheckPolicy, ForgeKind, Gates, InvalidId, Merge, Needs, Policy, PoolName, RepoId,
+    RepoName, RunId, SetUpStep,
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -16,7 +16,7 @@ pub fn sweep() -> Value {
 }
 
 pub fn config() -> Value {
- of::<Settings>("agb.toml")
+    of::<Settings>("agb.toml")
 }
 
 /// Generates a schema in draft 7, which the TOML extensions of editors read too.

@@ -11,7 +11,7 @@ use crate::KeyMask;
 pub(crate) const MASK: &[u8] = b"[secret]";
 /// A shorter value is too likely to be an ordinary word.
 const MIN_KNOWN_BYTES: usize = 8;
- const KNOWN: &str = "one of agb's own credentials";
+const KNOWN: &str = "one of agb's own credentials";
 
 /// The tokens that are recognised by their form: what a message calls each, and its pattern. A
 /// match refuses a change, so each pattern needs a prefix that ordinary text does not have.

@@ -143,10 +143,10 @@ pub struct Progress {
 }
 
 impl Progress {
- /// The most `refused_hosts` that are reported.
-pub const MAX_REFUSED_HOSTS: usize = 10;
-/// The most `files` that are reported.
-pub const MAX_FILES: usize = 2000;
+    /// The most `refused_hosts` that are reported.
+    pub const MAX_REFUSED_HOSTS: usize = 10;
+    /// The most `files` that are reported.
+    pub const MAX_FILES: usize = 2000;
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -27,7 +27,17 @@ pub struct TicketSpec {
 impl TicketSpec {
     /// A ticket that needs no other, and of which nothing more is known.
     pub fn new(id: TicketId, brief: Brief) -> Self {
- Self { id, brief, needs: Vec::new(), route: Route::default(), climbs: false, waivers: Waivers::default(), files: Vec::new(), is_urgent: false, slice: None }
+        Self {
+            id,
+            brief,
+            needs: Vec::new(),
+            route: Route::default(),
+            climbs: false,
+            waivers: Waivers::default(),
+            files: Vec::new(),
+            is_urgent: false,
+            slice: None,
+        }
     }
 }
 

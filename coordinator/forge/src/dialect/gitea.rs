@@ -10,14 +10,14 @@ use serde_json::{Value, json};
 use url::Url;
 
 use super::{Dialect, Parameter};
+use crate::connection::under;
 use crate::issues::IssueLink;
+use crate::labels::Label;
 use crate::merging::merge_outcome;
 use crate::paging::MAX_PAGES;
+use crate::people::User;
 use crate::reviews::WireReview;
 use crate::{Error, Forge, Merged, NewMerge, Rules};
-use crate::connection::under;
-use crate::labels::Label;
-use crate::people::User;
 
 const NEW_LABEL_COLOR: &str = "#ededed";
 
@@ -25,109 +25,128 @@ pub(super) struct Gitea;
 
 #[async_trait]
 impl Dialect for Gitea {
-fn api_root(&self, configured: Url) -> Url {
-let api_path = ForgeKind::Gitea.conventions().api_path;
-let is_site_root = !configured.path().trim_end_matches('/').ends_with(api_path);
-if is_site_root { under(&configured, api_path) } else { configured }
-}
+    fn api_root(&self, configured: Url) -> Url {
+        let api_path = ForgeKind::Gitea.conventions().api_path;
+        let is_site_root = !configured.path().trim_end_matches('/').ends_with(api_path);
+        if is_site_root { under(&configured, api_path) } else { configured }
+    }
 
-fn paces_writes(&self) -> bool {
-false
-}
+    fn paces_writes(&self) -> bool {
+        false
+    }
 
-fn page_size(&self) -> Parameter<'static> {
-("limit", "50")
-}
+    fn page_size(&self) -> Parameter<'static> {
+        ("limit", "50")
+    }
 
-fn issue_filter<'a>(&self, _label: Option<&'a str>) -> Option<Parameter<'a>> {
-// Gitea's label filter is case-sensitive, and one name may belong to several labels.
-Some(("type", "issues"))
-}
+    fn issue_filter<'a>(&self, _label: Option<&'a str>) -> Option<Parameter<'a>> {
+        // Gitea's label filter is case-sensitive, and one name may belong to several labels.
+        Some(("type", "issues"))
+    }
 
-fn head_filter<'a>(&self, _head: &'a str) -> Option<Parameter<'a>> {
-None
-}
+    fn head_filter<'a>(&self, _head: &'a str) -> Option<Parameter<'a>> {
+        None
+    }
 
-fn events_list(&self) -> &'static str {
-"timeline"
-}
+    fn events_list(&self) -> &'static str {
+        "timeline"
+    }
 
-async fn edits(&self, _forge: &Forge, _number: u64) -> Result<Option<Vec<Act>>, Error> {
-Ok(None)
-}
+    async fn edits(&self, _forge: &Forge, _number: u64) -> Result<Option<Vec<Act>>, Error> {
+        Ok(None)
+    }
 
-async fn sub_issues(&self, _forge: &Forge, _number: u64) -> Result<Vec<IssueLink>, Error> {
-Ok(Vec::new())
-}
+    async fn sub_issues(&self, _forge: &Forge, _number: u64) -> Result<Vec<IssueLink>, Error> {
+        Ok(Vec::new())
+    }
 
-async fn blockers(&self, forge: &Forge, number: u64) -> Result<Vec<IssueLink>, Error> {
-list_by_page_number(forge, &format!("/issues/{number}/dependencies")).await
-}
+    async fn blockers(&self, forge: &Forge, number: u64) -> Result<Vec<IssueLink>, Error> {
+        list_by_page_number(forge, &format!("/issues/{number}/dependencies")).await
+    }
 
-async fn label_to_add(&self, forge: &Forge, name: &str) -> Result<Value, Error> {
-// Given an unknown name, Gitea would report success and add nothing.
-let labels: Vec<Label> = forge.list("/labels", &[]).await?;
-if let Some(label) = labels.iter().find(|label| is_same_label(&label.name, name)) {
-return Ok(json!(label.id));
-}
-let fields = json!({ "name": name, "color": NEW_LABEL_COLOR });
-let created: Label = forge.write(Method::POST, "/labels", &fields).await?;
-Ok(json!(created.id))
-}
+    async fn label_to_add(&self, forge: &Forge, name: &str) -> Result<Value, Error> {
+        // Given an unknown name, Gitea would report success and add nothing.
+        let labels: Vec<Label> = forge.list("/labels", &[]).await?;
+        if let Some(label) = labels.iter().find(|label| is_same_label(&label.name, name)) {
+            return Ok(json!(label.id));
+        }
+        let fields = json!({ "name": name, "color": NEW_LABEL_COLOR });
+        let created: Label = forge.write(Method::POST, "/labels", &fields).await?;
+        Ok(json!(created.id))
+    }
 
-async fn labels_to_remove(&self, forge: &Forge, number: u64, name: &str) -> Result<Vec<String>, Error> {
-let labels: Vec<Label> = forge.list(&format!("/issues/{number}/labels"), &[]).await?;
-let named = labels.iter().filter(|label| label.name == name);
-Ok(named.map(|label| label.id.to_string()).collect())
-}
+    async fn labels_to_remove(
+        &self,
+        forge: &Forge,
+        number: u64,
+        name: &str,
+    ) -> Result<Vec<String>, Error> {
+        let labels: Vec<Label> = forge.list(&format!("/issues/{number}/labels"), &[]).await?;
+        let named = labels.iter().filter(|label| label.name == name);
+        Ok(named.map(|label| label.id.to_string()).collect())
+    }
 
-async fn is_maintainer_fallback(&self, forge: &Forge, login: &str, _refusal: Error) -> Result<bool, Error> {
-// Gitea shows permissions only to admins, but anybody may ask who can be assigned.
-let writers: Vec<User> = forge.get("/assignees").await?;
-Ok(writers.iter().any(|writer| writer.login == login))
-}
+    async fn is_maintainer_fallback(
+        &self,
+        forge: &Forge,
+        login: &str,
+        _refusal: Error,
+    ) -> Result<bool, Error> {
+        // Gitea shows permissions only to admins, but anybody may ask who can be assigned.
+        let writers: Vec<User> = forge.get("/assignees").await?;
+        Ok(writers.iter().any(|writer| writer.login == login))
+    }
 
-async fn reviews(&self, forge: &Forge, number: u64) -> Result<Vec<WireReview>, Error> {
-list_by_page_number(forge, &format!("/pulls/{number}/reviews")).await
-}
+    async fn reviews(&self, forge: &Forge, number: u64) -> Result<Vec<WireReview>, Error> {
+        list_by_page_number(forge, &format!("/pulls/{number}/reviews")).await
+    }
 
-async fn check_runs(&self, _forge: &Forge, _commit: &Commit) -> Result<Vec<ForgeCheck>, Error> {
-Ok(Vec::new())
-}
+    async fn check_runs(&self, _forge: &Forge, _commit: &Commit) -> Result<Vec<ForgeCheck>, Error> {
+        Ok(Vec::new())
+    }
 
-async fn rules(&self, forge: &Forge, branch: &Branch) -> Result<Rules, Error> {
-let parts: Vec<_> = branch.as_str().split('/').collect();
-let url = forge.url_with("/branches", &parts);
-let found: WireBranch = forge.connection.read(&url).await?.body;
-let required_checks = found.status_check_contexts.filter(|_| found.enable_status_check);
-Ok(Rules { required_checks: required_checks.unwrap_or_default(), has_queue: false })
-}
+    async fn rules(&self, forge: &Forge, branch: &Branch) -> Result<Rules, Error> {
+        let parts: Vec<_> = branch.as_str().split('/').collect();
+        let url = forge.url_with("/branches", &parts);
+        let found: WireBranch = forge.connection.read(&url).await?.body;
+        let required_checks = found.status_check_contexts.filter(|_| found.enable_status_check);
+        Ok(Rules { required_checks: required_checks.unwrap_or_default(), has_queue: false })
+    }
 
-async fn merge(&self, forge: &Forge, method: &str, _rules: &Rules, merge: &NewMerge) -> Result<Merged, Error> {
-// Gitea bypasses branch protection only when it is told to.
-let NewMerge { number, head, title, message } = merge;
-let body = json!({
+    async fn merge(
+        &self,
+        forge: &Forge,
+        method: &str,
+        _rules: &Rules,
+        merge: &NewMerge,
+    ) -> Result<Merged, Error> {
+        // Gitea bypasses branch protection only when it is told to.
+        let NewMerge { number, head, title, message } = merge;
+        let body = json!({
             "Do": method,
             "head_commit_id": head,
             "MergeTitleField": title,
             "MergeMessageField": message,
         });
-merge_outcome(forge.write(Method::POST, &format!("/pulls/{number}/merge"), &body).await)
-}
+        merge_outcome(forge.write(Method::POST, &format!("/pulls/{number}/merge"), &body).await)
+    }
 }
 
 /// Reads a list that Gitea always pages, but sends no links for.
-async fn list_by_page_number<T: DeserializeOwned>(forge: &Forge, path: &str) -> Result<Vec<T>, Error> {
-        let mut items = Vec::new();
-        for number in 1..=MAX_PAGES {
-            let page: Vec<T> = forge.list(path, &[("page", &number.to_string())]).await?;
-            if page.is_empty() {
-                return Ok(items);
-            }
-            items.extend(page);
+async fn list_by_page_number<T: DeserializeOwned>(
+    forge: &Forge,
+    path: &str,
+) -> Result<Vec<T>, Error> {
+    let mut items = Vec::new();
+    for number in 1..=MAX_PAGES {
+        let page: Vec<T> = forge.list(path, &[("page", &number.to_string())]).await?;
+        if page.is_empty() {
+            return Ok(items);
         }
-        Err(Error::TooManyPages { list: forge.url(path).into(), limit: MAX_PAGES })
+        items.extend(page);
     }
+    Err(Error::TooManyPages { list: forge.url(path).into(), limit: MAX_PAGES })
+}
 
 #[derive(Deserialize)]
 struct WireBranch {

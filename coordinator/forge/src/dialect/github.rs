@@ -10,13 +10,13 @@ use serde_json::{Value, json};
 use url::Url;
 
 use super::{Dialect, Parameter};
+use crate::checks::join_lines;
 use crate::issues::IssueLink;
 use crate::merging::merge_outcome;
 use crate::paging::MAX_PAGES;
+use crate::people::{User, name_of};
 use crate::reviews::WireReview;
 use crate::{Error, Forge, Merged, NewMerge, Rules};
-use crate::checks::join_lines;
-use crate::people::{User, name_of};
 
 const EDITS: &str = "query($owner: String!, $name: String!, $number: Int!) {
   repository(owner: $owner, name: $name) { issue(number: $number) {
@@ -32,78 +32,89 @@ pub(super) struct GitHub;
 
 #[async_trait]
 impl Dialect for GitHub {
-fn api_root(&self, configured: Url) -> Url {
-configured
-}
+    fn api_root(&self, configured: Url) -> Url {
+        configured
+    }
 
-fn paces_writes(&self) -> bool {
-true
-}
+    fn paces_writes(&self) -> bool {
+        true
+    }
 
-fn page_size(&self) -> Parameter<'static> {
-("per_page", "100")
-}
+    fn page_size(&self) -> Parameter<'static> {
+        ("per_page", "100")
+    }
 
-fn issue_filter<'a>(&self, label: Option<&'a str>) -> Option<Parameter<'a>> {
-// GitHub would read a name with a comma as a list of names.
-label.filter(|label| !label.contains(',')).map(|label| ("labels", label))
-}
+    fn issue_filter<'a>(&self, label: Option<&'a str>) -> Option<Parameter<'a>> {
+        // GitHub would read a name with a comma as a list of names.
+        label.filter(|label| !label.contains(',')).map(|label| ("labels", label))
+    }
 
-fn head_filter<'a>(&self, head: &'a str) -> Option<Parameter<'a>> {
-Some(("head", head))
-}
+    fn head_filter<'a>(&self, head: &'a str) -> Option<Parameter<'a>> {
+        Some(("head", head))
+    }
 
-fn events_list(&self) -> &'static str {
-"events"
-}
+    fn events_list(&self) -> &'static str {
+        "events"
+    }
 
-async fn edits(&self, forge: &Forge, number: u64) -> Result<Option<Vec<Act>>, Error> {
-let repo = forge.present_name();
+    async fn edits(&self, forge: &Forge, number: u64) -> Result<Option<Vec<Act>>, Error> {
+        let repo = forge.present_name();
         let variables = json!({ "owner": repo.owner(), "name": repo.name(), "number": number });
         let query = json!({ "query": EDITS, "variables": variables });
-let url = graphql_url(forge);
-let mut answer: Value = match forge.connection.send(Method::POST, &url, Some(&query)).await {
-                Err(Error::NotFound { .. } | Error::Forbidden { .. }) => return Ok(None),
-                reply => reply?.body,
-            };
+        let url = graphql_url(forge);
+        let mut answer: Value = match forge.connection.send(Method::POST, &url, Some(&query)).await
+        {
+            Err(Error::NotFound { .. } | Error::Forbidden { .. }) => return Ok(None),
+            reply => reply?.body,
+        };
         let edits = answer.pointer_mut("/data/repository/issue/userContentEdits");
-let edits = edits.and_then(|edits| serde_json::from_value::<Edits>(edits.take()).ok());
+        let edits = edits.and_then(|edits| serde_json::from_value::<Edits>(edits.take()).ok());
         let act = |edit: Edit| Act { id: 0, by: name_of(edit.editor), at: edit.edited_at };
-let complete = edits.filter(|edits| edits.nodes.len() == edits.total_count);
-Ok(complete.map(|edits| edits.nodes.into_iter().map(act).collect()))
-}
+        let complete = edits.filter(|edits| edits.nodes.len() == edits.total_count);
+        Ok(complete.map(|edits| edits.nodes.into_iter().map(act).collect()))
+    }
 
-async fn sub_issues(&self, forge: &Forge, number: u64) -> Result<Vec<IssueLink>, Error> {
-match forge.list(&format!("/issues/{number}/sub_issues"), &[]).await {
-Err(Error::NotFound { .. }) => Ok(Vec::new()),
-listed => listed,
-}
-}
+    async fn sub_issues(&self, forge: &Forge, number: u64) -> Result<Vec<IssueLink>, Error> {
+        match forge.list(&format!("/issues/{number}/sub_issues"), &[]).await {
+            Err(Error::NotFound { .. }) => Ok(Vec::new()),
+            listed => listed,
+        }
+    }
 
-async fn blockers(&self, forge: &Forge, number: u64) -> Result<Vec<IssueLink>, Error> {
-forge.list(&format!("/issues/{number}/dependencies/blocked_by"), &[]).await
-}
+    async fn blockers(&self, forge: &Forge, number: u64) -> Result<Vec<IssueLink>, Error> {
+        forge.list(&format!("/issues/{number}/dependencies/blocked_by"), &[]).await
+    }
 
-async fn label_to_add(&self, _forge: &Forge, name: &str) -> Result<Value, Error> {
-// GitHub creates a label that does not exist yet.
-Ok(json!(name))
-}
+    async fn label_to_add(&self, _forge: &Forge, name: &str) -> Result<Value, Error> {
+        // GitHub creates a label that does not exist yet.
+        Ok(json!(name))
+    }
 
-async fn labels_to_remove(&self, _forge: &Forge, _number: u64, name: &str) -> Result<Vec<String>, Error> {
-Ok(vec![name.to_owned()])
-}
+    async fn labels_to_remove(
+        &self,
+        _forge: &Forge,
+        _number: u64,
+        name: &str,
+    ) -> Result<Vec<String>, Error> {
+        Ok(vec![name.to_owned()])
+    }
 
-async fn is_maintainer_fallback(&self, _forge: &Forge, _login: &str, refusal: Error) -> Result<bool, Error> {
-Err(refusal)
-}
+    async fn is_maintainer_fallback(
+        &self,
+        _forge: &Forge,
+        _login: &str,
+        refusal: Error,
+    ) -> Result<bool, Error> {
+        Err(refusal)
+    }
 
-async fn reviews(&self, forge: &Forge, number: u64) -> Result<Vec<WireReview>, Error> {
-forge.list(&format!("/pulls/{number}/reviews"), &[]).await
-}
+    async fn reviews(&self, forge: &Forge, number: u64) -> Result<Vec<WireReview>, Error> {
+        forge.list(&format!("/pulls/{number}/reviews"), &[]).await
+    }
 
-async fn check_runs(&self, forge: &Forge, commit: &Commit) -> Result<Vec<ForgeCheck>, Error> {
-let url = forge.url(&format!("/commits/{commit}/check-runs"));
-let mut runs = Vec::new();
+    async fn check_runs(&self, forge: &Forge, commit: &Commit) -> Result<Vec<ForgeCheck>, Error> {
+        let url = forge.url(&format!("/commits/{commit}/check-runs"));
+        let mut runs = Vec::new();
         for number in 1..=MAX_PAGES {
             let mut url = url.clone();
             url.query_pairs_mut()
@@ -116,15 +127,15 @@ let mut runs = Vec::new();
             }
         }
         Err(Error::TooManyPages { list: url.into(), limit: MAX_PAGES })
-}
+    }
 
-async fn rules(&self, forge: &Forge, branch: &Branch) -> Result<Rules, Error> {
-let parts: Vec<_> = branch.as_str().split('/').collect();
-let url = forge.url_with("/branches", &parts);
-let found: WireBranch = forge.connection.read(&url).await?.body;
-let classic = found.protection.and_then(|protection| protection.required_status_checks);
-let required_checks = classic.map(|checks| checks.contexts).unwrap_or_default();
-let mut rules = Rules { required_checks, has_queue: false };
+    async fn rules(&self, forge: &Forge, branch: &Branch) -> Result<Rules, Error> {
+        let parts: Vec<_> = branch.as_str().split('/').collect();
+        let url = forge.url_with("/branches", &parts);
+        let found: WireBranch = forge.connection.read(&url).await?.body;
+        let classic = found.protection.and_then(|protection| protection.required_status_checks);
+        let required_checks = classic.map(|checks| checks.contexts).unwrap_or_default();
+        let mut rules = Rules { required_checks, has_queue: false };
 
         let mut url = forge.url_with("/rules/branches", &parts);
         url.set_query(Some("per_page=100"));
@@ -139,15 +150,23 @@ let mut rules = Rules { required_checks, has_queue: false };
             rules.required_checks.extend(required.into_iter().map(|check| check.context));
         }
         Ok(rules)
-}
+    }
 
-async fn merge(&self, forge: &Forge, method: &str, rules: &Rules, merge: &NewMerge) -> Result<Merged, Error> {
-// GitHub silently lets an admin's token past branch protection, so it is asked first.
-let NewMerge { number, head, title, message } = merge;
-let pull: Mergeability = forge.get(&format!("/pulls/{number}")).await?;
-if rules.has_queue { return enqueue(forge, &pull, head).await; }
-let path = format!("/pulls/{number}/merge");
-let body = json!({
+    async fn merge(
+        &self,
+        forge: &Forge,
+        method: &str,
+        rules: &Rules,
+        merge: &NewMerge,
+    ) -> Result<Merged, Error> {
+        // GitHub silently lets an admin's token past branch protection, so it is asked first.
+        let NewMerge { number, head, title, message } = merge;
+        let pull: Mergeability = forge.get(&format!("/pulls/{number}")).await?;
+        if rules.has_queue {
+            return enqueue(forge, &pull, head).await;
+        }
+        let path = format!("/pulls/{number}/merge");
+        let body = json!({
             "sha": head, "merge_method": method, "commit_title": title, "commit_message": message,
         });
         let merged = match pull.mergeable_state.as_str() {
@@ -160,31 +179,32 @@ let body = json!({
         };
         match merged {
             // A queue that is not part of a ruleset shows only in this way.
-            Merged::Refused(why) if why.contains("merge queue") => enqueue(forge, &pull, head).await,
+            Merged::Refused(why) if why.contains("merge queue") => {
+                enqueue(forge, &pull, head).await
+            }
             merged => Ok(merged),
         }
-}
+    }
 }
 
 async fn enqueue(forge: &Forge, pull: &Mergeability, head: &Commit) -> Result<Merged, Error> {
-        let query =
-            json!({ "query": ENQUEUE, "variables": { "pull": pull.node_id, "head": head } });
-        let url = graphql_url(forge);
-        let answer: Value = forge.connection.write(Method::POST, &url, Some(&query)).await?;
-        Ok(match answer.pointer("/errors/0/message").and_then(Value::as_str) {
-            Some(why) if !why.contains("already") => {
-                Merged::Refused(format!("the merge queue will not take it: {why}"))
-            }
-            _ => Merged::Queued,
-        })
-    }
+    let query = json!({ "query": ENQUEUE, "variables": { "pull": pull.node_id, "head": head } });
+    let url = graphql_url(forge);
+    let answer: Value = forge.connection.write(Method::POST, &url, Some(&query)).await?;
+    Ok(match answer.pointer("/errors/0/message").and_then(Value::as_str) {
+        Some(why) if !why.contains("already") => {
+            Merged::Refused(format!("the merge queue will not take it: {why}"))
+        }
+        _ => Merged::Queued,
+    })
+}
 
 /// An Enterprise Server has its GraphQL API beside `/api/v3`, and not under it.
 fn graphql_url(forge: &Forge) -> Url {
-let mut url = forge.connection.url("/graphql");
-        url.set_path(&url.path().replace("/api/v3/", "/api/"));
-        url
-    }
+    let mut url = forge.connection.url("/graphql");
+    url.set_path(&url.path().replace("/api/v3/", "/api/"));
+    url
+}
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]

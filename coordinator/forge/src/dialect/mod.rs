@@ -57,10 +57,20 @@ pub(crate) trait Dialect: Sync {
     async fn label_to_add(&self, forge: &Forge, name: &str) -> Result<Value, Error>;
 
     /// The path segments that name an issue's labels of this name in requests to remove them.
-    async fn labels_to_remove(&self, forge: &Forge, number: u64, name: &str) -> Result<Vec<String>, Error>;
+    async fn labels_to_remove(
+        &self,
+        forge: &Forge,
+        number: u64,
+        name: &str,
+    ) -> Result<Vec<String>, Error>;
 
     /// Decides whether `login` is a maintainer after the forge has refused to give its permissions.
-    async fn is_maintainer_fallback(&self, forge: &Forge, login: &str, refusal: Error) -> Result<bool, Error>;
+    async fn is_maintainer_fallback(
+        &self,
+        forge: &Forge,
+        login: &str,
+        refusal: Error,
+    ) -> Result<bool, Error>;
 
     /// Every review of a pull request.
     async fn reviews(&self, forge: &Forge, number: u64) -> Result<Vec<WireReview>, Error>;
@@ -72,5 +82,11 @@ pub(crate) trait Dialect: Sync {
     async fn rules(&self, forge: &Forge, branch: &Branch) -> Result<Rules, Error>;
 
     /// Merges a pull request by `method`, without bypassing the branch's protection.
-    async fn merge(&self, forge: &Forge, method: &str, rules: &Rules, merge: &NewMerge) -> Result<Merged, Error>;
+    async fn merge(
+        &self,
+        forge: &Forge,
+        method: &str,
+        rules: &Rules,
+        merge: &NewMerge,
+    ) -> Result<Merged, Error>;
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use agb_layout::overlaps;
-use agb_model::plan::{self, Entry, Order};
+use agb_model::plan::{self, Dependencies, Entry};
 use agb_model::{Brief, Topic, answer};
 use agb_proto::v1;
 use anyhow::{Context, Result, ensure};
@@ -41,8 +41,8 @@ pub struct Overlap {
 
 impl Preflight {
     pub fn of(entries: &[Entry]) -> Self {
-        let (order, id) = (Order::of(entries), |place: usize| entries[place].id.to_string());
-        let (found, pace) = (overlaps(entries, &order, MAX_OVERLAPS + 1), order.pace());
+        let (order, id) = (Dependencies::of(entries), |place: usize| entries[place].id.to_string());
+        let (found, pace) = (overlaps(entries, &order, MAX_OVERLAPS + 1), order.parallelism());
         let more_overlaps = found.len() > MAX_OVERLAPS;
         let found = found.into_iter().take(MAX_OVERLAPS);
         Self {

@@ -16,10 +16,9 @@ pub(crate) async fn find(
             format!("there is no forge token: set {name} in your shell, or for a coordinator that is running")
         });
     }
-    match (variable("GH_TOKEN").or_else(|| variable("GITHUB_TOKEN")), forge) {
-        (Some(token), _) => Some(token),
-        (None, ForgeKind::GitHub) => from_gh(api_url).await,
-        (None, ForgeKind::Gitea) => None,
+    match variable("GH_TOKEN").or_else(|| variable("GITHUB_TOKEN")) {
+        None if forge.conventions().has_gh_login => from_gh(api_url).await,
+        token => token,
     }
     .context(
         "there is no forge token: set GH_TOKEN for the coordinator, name another variable as the \

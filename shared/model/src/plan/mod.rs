@@ -8,7 +8,7 @@ mod findings;
 mod gates;
 mod graph;
 mod json;
- mod shape;
+mod shape;
 mod sweep;
 #[cfg(test)]
 mod tests;
@@ -21,7 +21,7 @@ pub use self::file::write;
 use self::file::{PlanFile, TicketFile};
 pub use self::findings::{Finding, Findings, Place};
 pub use self::json::Unreadable;
- pub use self::shape::{Dependencies, Parallelism};
+pub use self::shape::{Dependencies, Parallelism};
 pub use self::sweep::Sweep;
 use crate::schema;
 use crate::settings::{Network, Pools, SECRET_FORM, is_secret_entry};
@@ -92,7 +92,8 @@ fn read_plan(reader: &mut Reader, root: Field, pools: &Pools) -> Option<Plan> {
     let frame = read_frame(reader, &root, pools);
     let tickets = reader.required(&root, "tickets")?;
     let drafts = reader.filled_list(&tickets, "a plan needs at least one ticket");
-    let drafts = drafts.into_iter().filter_map(|ticket| read_entry(reader, ticket, pools)).collect();
+    let drafts =
+        drafts.into_iter().filter_map(|ticket| read_entry(reader, ticket, pools)).collect();
     Some(Plan { entries: graph::link(drafts, &mut reader.findings), ..frame })
 }
 
@@ -106,9 +107,9 @@ fn read_frame(reader: &mut Reader, root: &Field, pools: &Pools) -> Plan {
     plan.gates = gates::read(reader, root);
     plan.needs = read_needs(reader, root);
     plan.needs.tools.extend(plan.gates.values().flat_map(|gate| gate.tools.clone()));
- plan.test_paths = read_glob_list(reader, root, "test_paths");
-plan.allow_secrets = read_glob_list(reader, root, "allow_secrets");
-plan.keep = read_glob_list(reader, root, "keep");
+    plan.test_paths = read_glob_list(reader, root, "test_paths");
+    plan.allow_secrets = read_glob_list(reader, root, "allow_secrets");
+    plan.keep = read_glob_list(reader, root, "keep");
     read_access(reader, root, &mut plan);
     plan.max_added_mb = root.get("max_added_mb").and_then(|limit| reader.count(&limit));
     plan.set_up = root.get("setup").map(|steps| {
@@ -117,7 +118,8 @@ plan.keep = read_glob_list(reader, root, "keep");
     if let Some(caps) = root.get("caps") {
         plan.caps = read_caps(reader, &caps, pools);
     }
-    let prosecution = root.get("prosecution").and_then(|field| reader.object(field, &["dryPasses"]));
+    let prosecution =
+        root.get("prosecution").and_then(|field| reader.object(field, &["dryPasses"]));
     if let Some(passes) = prosecution.and_then(|object| object.get("dryPasses")) {
         plan.dry_passes = reader.count(&passes);
         if plan.dry_passes > Some(MAX_DRY_PASSES) {
@@ -162,8 +164,8 @@ fn read_step(reader: &mut Reader, step: Field) -> Option<SetUpStep> {
         return Some(SetUpStep { command: reader.text(&step)?.to_owned(), ..SetUpStep::default() });
     }
     let step = reader.object(step, &["command", "creates", "inputs"])?;
- let inputs = read_glob_list(reader, &step, "inputs");
-let creates = read_globs(reader, step.get("creates").map(|glob| vec![glob])).pop();
+    let inputs = read_glob_list(reader, &step, "inputs");
+    let creates = read_globs(reader, step.get("creates").map(|glob| vec![glob])).pop();
     let command = reader.required(&step, "command")?;
     Some(SetUpStep { command: reader.text(&command)?.to_owned(), creates, inputs })
 }
@@ -198,14 +200,15 @@ fn read_entry(reader: &mut Reader, ticket: Field, pools: &Pools) -> Option<graph
         Some(text)
     });
     let body = body.unwrap_or_default();
-    let title = ticket.get("title").filter(|title| !title.is_blank()).and_then(|title| reader.text(&title));
+    let title =
+        ticket.get("title").filter(|title| !title.is_blank()).and_then(|title| reader.text(&title));
     let title = title.map_or_else(|| headline(body), |title| one_line(title, 200));
 
     let scope = reader.required(&ticket, "scope");
- let scope = scope.map(|list| reader.filled_list(&list, "name the files that may change"));
-let rails = ticket.get("rails").map(|list| reader.list(&list));
-let scope = read_globs(reader, scope);
-let rails = read_globs(reader, rails);
+    let scope = scope.map(|list| reader.filled_list(&list, "name the files that may change"));
+    let rails = ticket.get("rails").map(|list| reader.list(&list));
+    let scope = read_globs(reader, scope);
+    let rails = read_globs(reader, rails);
 
     let route = read_route(reader, &ticket, pools, Tier::default());
 
@@ -220,7 +223,15 @@ let rails = read_globs(reader, rails);
     let successors = successors.collect();
 
     let id = id?;
- let brief = Brief { name: id.to_string(), title, body: body.to_owned(), comments: Vec::new(), scope, rails, target: None };
+    let brief = Brief {
+        name: id.to_string(),
+        title,
+        body: body.to_owned(),
+        comments: Vec::new(),
+        scope,
+        rails,
+        target: None,
+    };
     let entry = Entry { id, brief, needs: Vec::new(), route };
     Some(graph::Draft { place: ticket.place, entry, needs, successors })
 }
@@ -230,9 +241,9 @@ fn headline(body: &str) -> String {
     one_line(body.trim_start_matches(['#', ' ', '\r', '\n']).lines().next().unwrap_or(""), 72)
 }
 
- fn read_glob_list(reader: &mut Reader, object: &Field, key: &str) -> Vec<String> {
-let fields = object.get(key).map(|list| reader.list(&list));
-read_globs(reader, fields)
+fn read_glob_list(reader: &mut Reader, object: &Field, key: &str) -> Vec<String> {
+    let fields = object.get(key).map(|list| reader.list(&list));
+    read_globs(reader, fields)
 }
 
 fn read_globs(reader: &mut Reader, fields: Option<Vec<Field>>) -> Vec<String> {

@@ -51,8 +51,8 @@ impl TicketSize {
 impl Sweep {
     /// Reads a sweep. The plan that is returned has no entries yet.
     pub fn parse(text: &str, pools: &Pools) -> Result<(Plan, Self, Findings), Unreadable> {
- let document = json::parse(text)?;
-let mut reader = Reader::default();
+        let document = json::parse(text)?;
+        let mut reader = Reader::default();
         let read = reader.object(Field::root(&document), &KEYS).map(|root| {
             (read_frame(&mut reader, &root, pools), Self::read(&mut reader, &root, pools))
         });
@@ -70,8 +70,10 @@ let mut reader = Reader::default();
 
         let errors = reader.findings.errors.len();
         let listed = root.get("targets").map(|list| reader.list(&list)).unwrap_or_default();
-        let listed: Vec<_> =
-            listed.iter().filter_map(|target| Some(reader.text(target)?.trim().to_owned())).collect();
+        let listed: Vec<_> = listed
+            .iter()
+            .filter_map(|target| Some(reader.text(target)?.trim().to_owned()))
+            .collect();
         let glob = root.get("targetGlob").filter(|_| listed.is_empty()).map(|glob| vec![glob]);
         let glob = read_globs(reader, glob).pop();
         if listed.is_empty() && glob.is_none() && reader.findings.errors.len() == errors {
@@ -189,8 +191,8 @@ let mut reader = Reader::default();
             };
             patterns.iter().map(glob).collect::<Result<Vec<_>, _>>()
         };
- let name = format!("S{number}");
-let body = fill(&self.operation, target);
+        let name = format!("S{number}");
+        let body = fill(&self.operation, target);
         if body.len() > MAX_BODY_BYTES {
             return Err("its ticket's body is over the limit of 1 MiB".to_owned());
         }

@@ -23,8 +23,11 @@ fn an_edge_names_the_successor_and_needs_names_the_predecessor() {
         {"id": "ui", "body": "# Show it\n\nMore.", "scope": ["a"], "needs": ["cart"], "rails": null},
     ]));
     assert_eq!(lines(&findings.errors), [""; 0]);
-    let needs: Vec<Vec<_>> =
-        plan.entries.iter().map(|entry| entry.needs.iter().map(EntryId::as_str).collect()).collect();
+    let needs: Vec<Vec<_>> = plan
+        .entries
+        .iter()
+        .map(|entry| entry.needs.iter().map(EntryId::as_str).collect())
+        .collect();
     assert_eq!(needs, [vec![], vec!["tax"], vec!["cart"]]);
     assert_eq!(plan.entries[2].brief.title, "Show it");
     assert_eq!(plan.entries[2].route.tier, Tier::Mid);

@@ -210,7 +210,9 @@ impl Period {
 
     pub(crate) fn parse(text: &str) -> Option<Self> {
         let duration = humantime::parse_duration(text).ok();
-        duration.filter(|duration| (Duration::from_millis(1)..=Self::MAX).contains(duration)).map(Self)
+        duration
+            .filter(|duration| (Duration::from_millis(1)..=Self::MAX).contains(duration))
+            .map(Self)
     }
 
     pub(crate) fn or(period: Option<Self>, default: Duration) -> Duration {
@@ -251,13 +253,15 @@ impl Settings {
     /// file.
     pub fn parse_over(fleet: &str, own: &str) -> Result<Self, InvalidSettings> {
         let table = |text: &str| {
-            toml::from_str::<Self>(text).and_then(|_| text.parse()).map_err(|error| explain(&error, text))
+            toml::from_str::<Self>(text)
+                .and_then(|_| text.parse())
+                .map_err(|error| explain(&error, text))
         };
         let mut merged: toml::Table = table(fleet)?;
         for (section, keys) in FOR_ONE_MACHINE {
- if let Some(section) = merged.get_mut(section).and_then(toml::Value::as_table_mut) {
-section.retain(|key, _| !keys.contains(&key));
-}
+            if let Some(section) = merged.get_mut(section).and_then(toml::Value::as_table_mut) {
+                section.retain(|key, _| !keys.contains(&key));
+            }
         }
         lay_over(&mut merged, table(own)?);
         Self::checked(merged.try_into().map_err(|error| explain(&error, ""))?)
@@ -288,7 +292,11 @@ section.retain(|key, _| !keys.contains(&key));
 
     /// The slots of an agent whose own file does not set them.
     pub fn slots_of(&self, agent: &AgentName) -> Option<u32> {
-        self.machines.get(agent).and_then(|machine| machine.slots).or(self.agent.slots).map(u32::from)
+        self.machines
+            .get(agent)
+            .and_then(|machine| machine.slots)
+            .or(self.agent.slots)
+            .map(u32::from)
     }
 
     pub fn project(&self, repo: &RepoId) -> Option<&ProjectEntry> {
@@ -298,7 +306,8 @@ section.retain(|key, _| !keys.contains(&key));
     /// The variables that hold the coordinator's own secrets.
     pub fn secret_vars(&self) -> BTreeSet<String> {
         let tokens = self.projects.values().filter_map(|project| project.token_env.clone());
-        let receivers = self.notify.values().flat_map(|receiver| [&receiver.url_env, &receiver.token_env]);
+        let receivers =
+            self.notify.values().flat_map(|receiver| [&receiver.url_env, &receiver.token_env]);
         tokens
             .chain(receivers.flatten().cloned())
             .chain([self.coordinator.webhook_secret_env().to_owned()])

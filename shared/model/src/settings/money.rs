@@ -58,7 +58,8 @@ impl Settings {
     /// The variable that holds the key of this machine's credit slots.
     pub fn credit_key_env(&self) -> Option<&str> {
         let credit = self.agent.credit.as_ref()?;
-        let usual = self.provider(&credit.provider).and_then(|provider| provider.kind.key_variable());
+        let usual =
+            self.provider(&credit.provider).and_then(|provider| provider.kind.key_variable());
         credit.key_env.as_deref().or(usual)
     }
 }

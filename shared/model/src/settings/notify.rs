@@ -50,7 +50,8 @@ impl Receiver {
     }
 
     fn mistake(&self) -> Option<&'static str> {
-        let is_web = |url: &String| ["http://", "https://"].iter().any(|scheme| url.starts_with(scheme));
+        let is_web =
+            |url: &String| ["http://", "https://"].iter().any(|scheme| url.starts_with(scheme));
         let ways = [self.url.is_some(), self.url_env.is_some(), !self.command.is_empty()];
         if ways.into_iter().filter(|is_given| *is_given).count() != 1 {
             Some("give one of `url`, `url_env` and `command`")
@@ -65,5 +66,7 @@ impl Receiver {
 }
 
 pub(super) fn check(receivers: &BTreeMap<String, Receiver>) -> impl Iterator<Item = String> {
-    receivers.iter().filter_map(|(name, receiver)| Some(format!("notify.{name}: {}", receiver.mistake()?)))
+    receivers
+        .iter()
+        .filter_map(|(name, receiver)| Some(format!("notify.{name}: {}", receiver.mistake()?)))
 }

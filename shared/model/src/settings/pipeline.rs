@@ -123,8 +123,8 @@ impl Pipeline {
     pub fn gates(&self, entries: &BTreeMap<String, GateEntry>) -> Gates {
         let timeout = Period::or(self.gate_timeout, Duration::from_mins(20));
         let given = entries.iter().filter(|(_, entry)| !entry.is_blank());
-        let gates =
-            given.map(|(name, entry)| entry.resolve(name, timeout, self.gate_network != Some(false)));
+        let gates = given
+            .map(|(name, entry)| entry.resolve(name, timeout, self.gate_network != Some(false)));
         let mut gates: Vec<_> = gates.collect();
         gates.sort_by_key(|gate| gate.name != Gate::BUILD);
         Gates(gates)

@@ -186,27 +186,34 @@ impl ProjectEntry {
 }
 
 pub(super) fn check(projects: &BTreeMap<String, ProjectEntry>) -> Vec<String> {
- let mut problems = Vec::new();
-let mut names = BTreeMap::new();
-for (name, project) in projects {
-if let Some(repo) = &project.repo && let Some(twin) = names.insert(repo.lowercase(), name) {
-problems.push(format!("projects.{name}: has the same `repo` as projects.{twin}"));
-}
-let forge = project.forge.conventions();
-if project.app_id.is_some() != project.app_key.is_some() {
-problems.push(format!("projects.{name}: a GitHub App needs `app_id` and `app_key`"));
-} else if project.app_id.is_some() && (project.token_env.is_some() || !forge.has_apps) {
-problems.push(format!("projects.{name}: an App is for GitHub, in place of `token_env`"));
-}
-if project.repo.is_none() {
-problems.push(format!("projects.{name}: needs `repo = \"OWNER/NAME\"`"));
-}
-if project.api_url.is_none() && !forge.has_default_api {
-problems.push(format!("projects.{name}: {} needs `api_url`, ending in {}", forge.name, forge.api_path));
-}
+    let mut problems = Vec::new();
+    let mut names = BTreeMap::new();
+    for (name, project) in projects {
+        if let Some(repo) = &project.repo
+            && let Some(twin) = names.insert(repo.lowercase(), name)
+        {
+            problems.push(format!("projects.{name}: has the same `repo` as projects.{twin}"));
+        }
+        let forge = project.forge.conventions();
+        if project.app_id.is_some() != project.app_key.is_some() {
+            problems.push(format!("projects.{name}: a GitHub App needs `app_id` and `app_key`"));
+        } else if project.app_id.is_some() && (project.token_env.is_some() || !forge.has_apps) {
+            problems
+                .push(format!("projects.{name}: an App is for GitHub, in place of `token_env`"));
+        }
+        if project.repo.is_none() {
+            problems.push(format!("projects.{name}: needs `repo = \"OWNER/NAME\"`"));
+        }
+        if project.api_url.is_none() && !forge.has_default_api {
+            problems.push(format!(
+                "projects.{name}: {} needs `api_url`, ending in {}",
+                forge.name, forge.api_path
+            ));
+        }
         for (gate, entry) in &project.gate {
             let mistakes = entry.mistakes(gate).into_iter();
-            problems.extend(mistakes.map(|mistake| format!("projects.{name}.gate.{gate}: {mistake}")));
+            problems
+                .extend(mistakes.map(|mistake| format!("projects.{name}.gate.{gate}: {mistake}")));
         }
         for (key, globs) in [
             ("test_paths", &project.test_paths),

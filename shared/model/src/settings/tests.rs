@@ -25,7 +25,8 @@ fn each_built_in_provider_serves_every_tier_by_itself() {
     assert_eq!(models("gemini"), ["gemini-flash/flash", "gemini-flash/flash", "gemini-pro/pro"]);
     assert!(models("codex").iter().chain(&models("agy")).all(|model| !model.ends_with('/')));
 
-    let caps = pools.iter().map(|pool| format!("{} {} {}", pool.name, pool.cap, pools.base(&pool.family)));
+    let caps =
+        pools.iter().map(|pool| format!("{} {} {}", pool.name, pool.cap, pools.base(&pool.family)));
     let expected =
         ["claude 4 4", "codex 4 4", "gemini-flash 8 12", "gemini-pro 4 12", "gpt-oss 2 4"];
     assert_eq!(caps.collect::<Vec<_>>(), expected);
@@ -152,7 +153,10 @@ fn a_gate_is_a_command_or_a_table_and_build_comes_first() {
     let shop = &settings.projects["shop"];
     let gates = shop.pipeline(&settings.pipeline).gates(&shop.gate).0;
     let shown = gates.iter().map(|gate| {
-        format!("{} {:?} {:?} {} {}", gate.name, gate.dir, gate.timeout, gate.parser, gate.has_network)
+        format!(
+            "{} {:?} {:?} {} {}",
+            gate.name, gate.dir, gate.timeout, gate.parser, gate.has_network
+        )
     });
     let expected = [
         r#"build "" 1200s auto false"#,

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use agb_core::{Delivery, Submission};
 use agb_git::{Checkout, Mirror, Obstacle, Snapshot};
-use agb_model::plan::{self, Findings, Order, Plan, Sweep, Unreadable};
+use agb_model::plan::{self, Dependencies, Findings, Plan, Sweep, Unreadable};
 use agb_model::settings::Settings;
 use agb_model::text::{listing, one_line};
 use agb_model::{
@@ -333,7 +333,8 @@ impl Intake {
             ..TicketSpec::new(id(&entry.id), entry.brief.clone())
         };
         // The start of the longest chain goes first, and the plan's own order breaks ties.
-        let mut entries: Vec<_> = entries.iter().zip(Order::of(entries).chain_lengths()).collect();
+        let mut entries: Vec<_> =
+            entries.iter().zip(Dependencies::of(entries).chain_lengths()).collect();
         entries.sort_by_key(|(_, length)| Reverse(*length));
         entries.into_iter().map(|(entry, _)| ticket(entry)).collect()
     }

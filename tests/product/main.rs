@@ -33,6 +33,7 @@ mod left_out;
 mod lenses;
 mod limits;
 mod logins;
+mod manual;
 mod measuring;
 mod money;
 mod notifying;

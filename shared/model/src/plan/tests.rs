@@ -148,11 +148,13 @@ fn only_strict_json_is_accepted() {
 
 #[test]
 fn escapes_and_numbers_mean_what_they_do_in_json() {
-    let text = r#"{"re\u0070o": "\ud83d\ude00\/é\n", "caps": {"claude": 2.0e1, "codex": -0}}"#;
+    let text = r#"{"re\u0070o": "\ud83d\ude00\/é\n", "tickets": [],
+        "caps": {"claude": 2.0e1, "codex": -0}}"#;
     let (plan, _) = read(text);
     assert_eq!(plan.repo.as_deref(), Some("😀/é\n"));
     assert_eq!(plan.caps.into_values().collect::<Vec<_>>(), [20, 0]);
-    for count in ["1.5", "-1", "4294967296"] {
-        assert_eq!(read(&format!(r#"{{"max_added_mb": {count}}}"#)).0.max_added_mb, None);
+    for (written, count) in [("7", Some(7)), ("1.5", None), ("-1", None), ("4294967296", None)] {
+        let (plan, _) = read(&format!(r#"{{"tickets": [], "max_added_mb": {written}}}"#));
+        assert_eq!(plan.max_added_mb, count, "{written}");
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use rustls::{ServerConfig, ServerConnection, StreamOwned};
 use serde_json::{Value, json};
-use tiny_http::{Response, Server};
+use tiny_http::{Header, Response, Server};
 
 use crate::support::{Machine, assert_has, ticket, wait_until};
 
@@ -89,6 +89,27 @@ fn a_dead_receiver_delays_no_other_and_gets_its_news_from_the_next_coordinator()
     assert_eq!(receive(&server, 204).2["event"], "run-ended");
     machine.await_mark("run-ended");
     wait_until("the problem to go", || machine.status()["health"] == "green");
+}
+
+#[test]
+fn a_notification_goes_through_no_proxy_and_follows_no_redirect() {
+    let mut machine = asking();
+    let receiver = Server::http("127.0.0.1:0").unwrap();
+    let bystander = Server::http("127.0.0.1:0").unwrap();
+    let elsewhere = format!("http://{}/", bystander.server_addr());
+    machine.configure(&format!("notify.hook.url = 'http://{}/secret'", receiver.server_addr()));
+    machine.env.insert("HTTP_PROXY", elsewhere.as_str().into());
+    let _coordinator = machine.start_coordinator();
+    machine.env.remove("HTTP_PROXY");
+    let _agent = machine.start_agent();
+    machine.run("run plan.json").exits(2);
+
+    let request = receiver.recv_timeout(Duration::from_secs(120)).unwrap().unwrap();
+    let location = Header::from_bytes("Location", elsewhere).unwrap();
+    request.respond(Response::empty(307).with_header(location)).unwrap();
+    let problem = json!(["notify.hook cannot be reached: it answered 307 Temporary Redirect"]);
+    wait_until("the problem", || machine.status()["problems"] == problem);
+    assert!(bystander.try_recv().unwrap().is_none());
 }
 
 /// A receiver's URL, its certificate, and the first line of each request that reaches it.

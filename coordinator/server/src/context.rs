@@ -3,12 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use agb_model::settings::{self, Settings};
+use agb_model::settings;
 use anyhow::Result;
 use tokio::sync::{OnceCell, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use crate::driver::changes::SetProblem;
 use crate::driver::{Background, Driver, Queries};
 use crate::fleet::Authority;
 use crate::fleet::failover::FailoverState;
@@ -73,13 +74,9 @@ impl ServerContext {
         }
     }
 
-    pub(crate) async fn settings(&self) -> Result<Settings, tonic::Status> {
-        self.driver.read(|state| state.core.settings().clone()).await
-    }
-
     /// Shows in `status` what is wrong with one piece of background work. `None` clears it.
     pub(crate) async fn set_problem(&self, work: Background, problem: Option<String>) {
-        _ = self.driver.force(move |state| state.set_problem(work, problem)).await;
+        _ = self.driver.change(SetProblem(work, problem)).await;
     }
 
     /// Returns the certificate authority, which is created when it is first needed.

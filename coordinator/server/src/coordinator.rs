@@ -12,60 +12,62 @@ use tokio::sync::mpsc;
 use tonic::transport::Channel;
 
 use crate::api::health;
-use crate::driver::{Background, Driver, DriverThread, State};
+use crate::driver::changes::{CloseIfIdle, Configure, ShowSettingsProblem, StopAllRuns};
+use crate::driver::{Driver, DriverThread};
 use crate::fleet::failover::{primary, standby};
 use crate::listener::{Connection, ConnectionQueue, Listening};
 use crate::persist::{files, upkeep};
 use crate::tracker::webhook;
 use crate::{ServerContext, api, dashboard, effects, listener};
 
-/// How long a stopping coordinator lets a landing finish. One that is cut short is recovered.
-const STOP_PATIENCE: Duration = Duration::from_secs(5);
+/// How long a stopping coordinator waits for a landing. One that is cut short is recovered later.
+const STOP_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// Where a coordinator lives.
+/// The kind of process that a coordinator runs in.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Host {
+    /// It runs as `agb-coordinator`.
     Daemon,
-    /// Inside an `agbctl` command, for as long as there are runs.
+    /// It runs inside an `agbctl` command, for as long as there are runs.
     Command,
-    /// Nowhere: the store is open for one visitor, and no effect is performed.
+    /// It does not run. The store is open for one command to query, and no effect is performed.
     Nobody,
 }
 
+/// A coordinator that has its store open. Whoever opens one must hold its home's coordinator lock.
 pub struct Coordinator {
     server: Arc<ServerContext>,
     thread: DriverThread,
 }
 
 impl Coordinator {
-    /// Serves on the socket of `home`, and carries on with the runs that it finds. Here and below,
-    /// the caller must hold the home's coordinator lock.
+    /// Starts a daemon on the socket of `home`, and carries on with the runs that it finds.
     pub async fn start(home: &Path, settings: Settings) -> Result<Self> {
-        let (this, effects) = loop {
-            let (this, effects) = Self::open(home, settings.clone(), Host::Daemon).await?;
-            if this.server.failover.is_standby {
-                this.serve_locals()?;
-                this.server.spawn_until_stopped(standby::stand_by(this.server.clone()));
-                return Ok(this);
+        let (coordinator, effects) = loop {
+            let (coordinator, effects) = Self::open(home, settings.clone(), Host::Daemon).await?;
+            if coordinator.server.failover.is_standby {
+                coordinator.serve_local()?;
+                coordinator.server.spawn_until_stopped(standby::run(coordinator.server.clone()));
+                return Ok(coordinator);
             }
-            primary::resume(&this.server).await?;
-            if !this.server.failover.role_ended.is_cancelled() {
-                break (this, effects);
+            primary::resume(&coordinator.server).await?;
+            if !coordinator.server.failover.role_ended.is_cancelled() {
+                break (coordinator, effects);
             }
-            this.stop().await;
+            coordinator.stop().await;
         };
-        this.serve(effects)?;
-        this.server.spawn_until_stopped(webhook::serve(this.server.clone()));
-        let mut listening = this.server.listening.subscribe();
-        let is_settled = |it: &Listening| {
-            *it != Listening::Off || this.server.own_settings.borrow().listen.is_none()
+        coordinator.serve(effects)?;
+        coordinator.server.spawn_until_stopped(webhook::serve(coordinator.server.clone()));
+        let mut listening = coordinator.server.listening.subscribe();
+        let is_settled = |state: &Listening| {
+            *state != Listening::Off || coordinator.server.own_settings.borrow().listen.is_none()
         };
         let listening = listening.wait_for(is_settled).await?.clone();
         if let Listening::Failed(problem) = listening {
-            this.stop().await;
+            coordinator.stop().await;
             bail!("{problem}");
         }
-        Ok(this)
+        Ok(coordinator)
     }
 
     /// Serves inside a command. Nobody is following the runs that it finds, so it first stops them
@@ -75,65 +77,64 @@ impl Coordinator {
         settings: Settings,
         orphan_reason: &'static str,
     ) -> Result<(Self, usize)> {
-        let (this, effects) = Self::open(home, settings, Host::Command).await?;
-        if !this.server.failover.is_standby {
-            primary::resume(&this.server).await?;
+        let (coordinator, effects) = Self::open(home, settings, Host::Command).await?;
+        if !coordinator.server.failover.is_standby {
+            primary::resume(&coordinator.server).await?;
         }
         if Membership::standby_mark(home).exists() {
-            this.stop().await;
+            coordinator.stop().await;
             bail!(
                 "this home is a standby; do that on the primary, or start `agb-coordinator` here to follow it"
             );
         }
-        let leases = this.stop_runs(orphan_reason).await?;
-        this.serve(effects)?;
-        Ok((this, leases))
+        let leases = coordinator.stop_runs(orphan_reason).await?;
+        coordinator.serve(effects)?;
+        Ok((coordinator, leases))
     }
 
-    /// Answers from the store of `home`, on a channel that nobody else has. No agent is heard.
+    /// Answers requests from the store of `home`, on a private channel. No agent can connect.
     pub async fn recall(
         home: &Path,
         settings: Result<Settings, String>,
     ) -> Result<(Self, Channel)> {
-        let (this, _) =
+        let (coordinator, _) =
             Self::open(home, settings.clone().unwrap_or_default(), Host::Nobody).await?;
         if let Err(problem) = settings {
-            this.server
-                .driver
-                .force(|state| state.problems.insert(Background::Settings, problem))
-                .await?;
+            coordinator.server.driver.change(ShowSettingsProblem(problem)).await?;
         }
         let (stream, channel) = agb_proto::local::private()?;
-        let queue = this.start_services();
+        let queue = coordinator.start_services();
         _ = queue.send(Connection::local(stream)).await;
-        Ok((this, channel))
+        Ok((coordinator, channel))
     }
 
-    /// Resolves when it has won the lead or lost it, and should be stopped and started again.
+    /// Returns when this coordinator has won or lost the lead, and must be stopped and started
+    /// again.
     pub async fn outlive_role(&self) {
         self.server.failover.role_ended.cancelled().await;
     }
 
-    fn serve(&self, effects: effects::Queue) -> Result<()> {
-        let (server, queue) = (&self.server, self.serve_locals()?);
-        server.spawn_until_stopped(listener::admit_members(server.clone(), queue));
+    fn serve(&self, effects: effects::Receiver) -> Result<()> {
+        let server = &self.server;
+        let queue = self.serve_local()?;
+        server.spawn_until_stopped(listener::accept_tcp(server.clone(), queue));
         server.tasks.spawn(effects::perform_all(server.clone(), effects));
         server.spawn_until_stopped(server.driver.clone().keep_time());
-        server.spawn_until_stopped(primary::keep_watch(server.clone()));
+        server.spawn_until_stopped(primary::watch_witness(server.clone()));
         Ok(())
     }
 
-    /// All that a standby does too.
-    fn serve_locals(&self) -> Result<ConnectionQueue> {
+    /// Starts the services that a standby has too.
+    fn serve_local(&self) -> Result<ConnectionQueue> {
         let server = &self.server;
         let listener = agb_proto::local::listen(&server.home);
         let listener =
             listener.with_context(|| format!("could not listen in {}", server.home.display()))?;
         let queue = self.start_services();
-        server.spawn_until_stopped(listener::admit_locals(listener, queue.clone()));
+        server.spawn_until_stopped(listener::accept_local(listener, queue.clone()));
         server.spawn_until_stopped(dashboard::serve(server.clone()));
         server.spawn_until_stopped(health::serve(server.clone()));
-        server.spawn_until_stopped(upkeep::keep_tidy(server.clone()));
+        server.spawn_until_stopped(upkeep::run(server.clone()));
         Ok(queue)
     }
 
@@ -143,7 +144,11 @@ impl Coordinator {
         queue
     }
 
-    async fn open(home: &Path, settings: Settings, host: Host) -> Result<(Self, effects::Queue)> {
+    async fn open(
+        home: &Path,
+        settings: Settings,
+        host: Host,
+    ) -> Result<(Self, effects::Receiver)> {
         let own_settings = settings.coordinator.clone();
         let is_standby = Membership::standby_mark(home).exists();
         let (driver, thread, effects) =
@@ -152,9 +157,9 @@ impl Coordinator {
         Ok((Self { server, thread }, effects))
     }
 
-    /// The last good ones.
+    /// Returns the last settings that were valid.
     pub async fn settings(&self) -> Option<Settings> {
-        self.server.settings().await.ok()
+        self.server.queries.settings().await.ok()
     }
 
     /// Takes up changed settings, or shows in `status` why the file could not be used.
@@ -162,41 +167,23 @@ impl Coordinator {
         if let Ok(settings) = &settings {
             self.server.own_settings.send_replace(settings.coordinator.clone());
         }
-        let change = self.server.driver.force(|state| {
-            state.set_problem(Background::Settings, settings.as_ref().err().cloned());
-            if let Ok(settings) = settings {
-                state.core.configure(settings);
-            }
-        });
-        _ = change.await;
+        _ = self.server.driver.change(Configure(settings)).await;
     }
 
     /// Stops every run so that it can be resumed, and returns how many leases were live.
     pub async fn stop_runs(&self, reason: &'static str) -> Result<usize> {
-        let stop = self.server.driver.change(move |state| {
-            state.core.stop_all_runs(reason);
-            state.core.live_leases().count()
-        });
-        Ok(stop.await?)
+        self.server.driver.change(StopAllRuns { reason }).await
     }
 
     /// Waits for the first heartbeat of `agent`, or of any agent.
     pub async fn hear_from(&self, agent: Option<AgentName>) -> Result<()> {
-        let heard = self.server.driver.until(move |state| {
-            let mut reporting = state.core.agents().filter(|it| it.machine.is_some());
-            reporting.any(|it| agent.as_ref().is_none_or(|name| it.name == *name)).then_some(())
-        });
-        Ok(heard.await?)
+        Ok(self.server.queries.wait_for_heartbeat(agent).await?)
     }
 
-    /// Waits until no run is under way, and takes no more.
+    /// Waits until no run is under way, and refuses new ones from then on.
     pub async fn close_when_idle(&self) -> Result<()> {
-        let close_if_idle = |state: &mut State| {
-            state.is_closed = state.core.is_idle();
-            state.is_closed
-        };
-        while !self.server.driver.change(close_if_idle).await? {
-            self.server.driver.until(|state| state.core.is_idle().then_some(())).await?;
+        while !self.server.driver.change(CloseIfIdle).await? {
+            self.server.queries.wait_for_idle().await?;
         }
         Ok(())
     }
@@ -211,7 +198,7 @@ impl Coordinator {
         }
         server.stopping.cancel();
         server.tasks.close();
-        _ = tokio::time::timeout(STOP_PATIENCE, server.tasks.wait()).await;
+        _ = tokio::time::timeout(STOP_TIMEOUT, server.tasks.wait()).await;
         self.thread.stop().await;
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use agb_model::{AgentName, FromAgent, Hello, Slug, TaskId};
+use agb_model::{AgentName, FromAgent, Hello, TaskId};
 use agb_proto::v1::agent_service_server::AgentService;
 use agb_proto::v1::session_request::Message;
 use agb_proto::v1::{
@@ -15,12 +15,13 @@ use tokio_stream::wrappers::ReceiverStream;
 use tonic::codegen::BoxStream;
 use tonic::{Request, Response, Status, Streaming};
 
-use super::{large_files, refusal, source, streams};
+use super::{large_files, source, streams, to_status};
 use crate::ServerContext;
 use crate::driver::Session;
+use crate::driver::changes::{Connect, Disconnect, Receive, ReceiveLog};
 use crate::listener::Caller;
 
-/// The messages that may wait for an agent before it is taken not to be listening.
+/// An agent that has this many messages waiting for it is disconnected.
 const MAX_UNREAD: usize = 1024;
 
 pub(super) struct Agents(pub(super) Arc<ServerContext>);
@@ -35,17 +36,18 @@ impl AgentService for Agents {
         &self,
         request: Request<Streaming<SessionRequest>>,
     ) -> Result<Response<Self::SessionStream>, Status> {
-        let (caller, mut incoming) = (Caller::of(&request).clone(), request.into_inner());
+        let caller = Caller::of(&request).clone();
+        let mut incoming = request.into_inner();
         let hello = Hello::try_from(incoming.message().await?.unwrap_or_default())?;
         let (downlink, outgoing) = mpsc::channel(MAX_UNREAD);
-        let link = Link {
+        let reader = SessionReader {
             server: self.0.clone(),
             agent: caller.speaking_as(hello.name.clone())?,
             session: downlink.downgrade(),
         };
         let key = caller.member()?.map(|member| member.key.clone());
-        self.0.driver.change(|state| state.connect(hello, key, downlink)).await??;
-        self.0.spawn_until_stopped(link.listen(incoming));
+        self.0.driver.change(Connect { hello, key, downlink }).await.map_err(to_status)?;
+        self.0.spawn_until_stopped(reader.listen(incoming));
         Ok(Response::new(streams::until_stopped(&self.0, ReceiverStream::new(outgoing))))
     }
 
@@ -57,7 +59,7 @@ impl AgentService for Agents {
         source::send(&self.0, &caller, request.into_inner())
             .await
             .map(Response::new)
-            .map_err(refusal)
+            .map_err(to_status)
     }
 
     async fn upload(
@@ -65,7 +67,7 @@ impl AgentService for Agents {
         request: Request<Streaming<UploadRequest>>,
     ) -> Result<Response<UploadResponse>, Status> {
         let caller = Caller::of(&request).clone();
-        source::receive(&self.0, &caller, request.into_inner()).await.map_err(refusal)?;
+        source::receive(&self.0, &caller, request.into_inner()).await.map_err(to_status)?;
         Ok(Response::new(UploadResponse {}))
     }
 
@@ -75,7 +77,7 @@ impl AgentService for Agents {
     ) -> Result<Response<Self::FetchLargeFileStream>, Status> {
         let caller = Caller::of(&request).clone();
         let content = large_files::send(&self.0, &caller, request.into_inner()).await;
-        content.map(Response::new).map_err(refusal)
+        content.map(Response::new).map_err(to_status)
     }
 
     async fn upload_large_file(
@@ -83,7 +85,7 @@ impl AgentService for Agents {
         request: Request<Streaming<UploadLargeFileRequest>>,
     ) -> Result<Response<UploadLargeFileResponse>, Status> {
         let caller = Caller::of(&request).clone();
-        large_files::receive(&self.0, &caller, request.into_inner()).await.map_err(refusal)?;
+        large_files::receive(&self.0, &caller, request.into_inner()).await.map_err(to_status)?;
         Ok(Response::new(UploadLargeFileResponse {}))
     }
 
@@ -93,30 +95,30 @@ impl AgentService for Agents {
     ) -> Result<Response<ShareBaselineResponse>, Status> {
         let caller = Caller::of(&request).clone();
         let baseline = source::share_baseline(&self.0, &caller, request.into_inner()).await;
-        Ok(Response::new(ShareBaselineResponse { baseline: baseline.map_err(refusal)? }))
+        Ok(Response::new(ShareBaselineResponse { baseline: baseline.map_err(to_status)? }))
     }
 }
 
-/// The incoming half of one session.
-struct Link {
+/// Reads the incoming half of one session.
+struct SessionReader {
     server: Arc<ServerContext>,
     agent: AgentName,
     session: Session,
 }
 
-impl Link {
+impl SessionReader {
     async fn listen(self, incoming: Streaming<SessionRequest>) {
-        if let Err(status) = self.take_all(incoming).await {
+        if let Err(status) = self.receive_all(incoming).await {
             tracing::info!("the session of {} ended: {}", self.agent, status.message());
             if let Some(downlink) = self.session.upgrade() {
                 _ = downlink.try_send(Err(status));
             }
         }
         let Self { server, agent, session } = self;
-        _ = server.driver.tell(move |state| state.disconnect(&agent, &session)).await;
+        _ = server.driver.enqueue(Disconnect { agent, session }).await;
     }
 
-    async fn take_all(&self, mut incoming: Streaming<SessionRequest>) -> Result<(), Status> {
+    async fn receive_all(&self, mut incoming: Streaming<SessionRequest>) -> Result<(), Status> {
         while let Some(request) = incoming.message().await? {
             let message = match request.message {
                 Some(Message::Heartbeat(heartbeat)) => {
@@ -127,25 +129,23 @@ impl Link {
                 Some(Message::Probed(answer)) => answer.try_into()?,
                 Some(Message::AdHocDone(done)) => done.try_into()?,
                 Some(Message::Log(chunk)) => {
-                    self.take_log(chunk).await?;
+                    self.write_log(chunk).await?;
                     continue;
                 }
-                // A newer agent may say things that this coordinator can do without.
+                // A message that this coordinator does not know arrives as `None`, and is skipped.
                 Some(Message::Hello(_)) | None => continue,
             };
-            let (agent, session) = (self.agent.clone(), self.session.clone());
-            self.server.driver.tell(move |state| state.receive(&agent, &session, message)).await?;
+            let agent = self.agent.clone();
+            let session = self.session.clone();
+            self.server.driver.enqueue(Receive { agent, session, message }).await?;
         }
         Ok(())
     }
 
-    async fn take_log(&self, LogChunk { task, offset, data }: LogChunk) -> Result<(), Status> {
-        let (agent, task) = (self.agent.clone(), TaskId(task));
-        let ticket = self.server.driver.change(move |state| -> Option<Slug> {
-            state.core.hear_of(&agent, task);
-            Some(state.core.lease_of(&agent, task)?.ticket.slug())
-        });
-        let Some(ticket) = ticket.await? else { return Ok(()) };
+    async fn write_log(&self, LogChunk { task, offset, data }: LogChunk) -> Result<(), Status> {
+        let task = TaskId(task);
+        let ticket = self.server.driver.change(ReceiveLog { agent: self.agent.clone(), task });
+        let Some(ticket) = ticket.await.map_err(to_status)? else { return Ok(()) };
         let logs = self.server.logs.clone();
         let written =
             tokio::task::spawn_blocking(move || logs.write(&ticket, task, offset, &data)).await;

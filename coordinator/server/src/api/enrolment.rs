@@ -3,22 +3,18 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use agb_core::{Applicant, Core, Member, Uses, WantedName};
-use agb_model::{AgentName, DAY, MemberRole};
+use agb_core::{Applicant, Input, Member, Uses, WantedName};
+use agb_model::{AgentName, DAY, MemberRole, Timestamp};
 use agb_proto::remote::{JoinToken, PublicKey};
 use agb_proto::v1::enrolment_service_server::EnrolmentService;
 use agb_proto::v1::{self, Certificate, JoinRequest, RenewRequest};
 use anyhow::{Context, Result, bail, ensure};
 use tonic::{Request, Response, Status};
 
-use super::refusal;
-use crate::fleet::Authority;
+use super::to_status;
 use crate::fleet::failover::primary;
 use crate::listener::{Caller, Listening};
-use crate::{Host, ServerContext, listener};
-
-/// So a machine may be off for nearly the whole life of a certificate.
-const MAX_RENEWAL_PAUSE: Duration = Duration::from_hours(24);
+use crate::{Host, ServerContext, fleet, listener};
 
 pub(super) struct Enrolments(pub(super) Arc<ServerContext>);
 
@@ -28,7 +24,7 @@ impl EnrolmentService for Enrolments {
         let Caller::Stranger(Some(token)) = Caller::of(&request).clone() else {
             return Err(Status::unauthenticated("joining takes the key of a join token"));
         };
-        join(&self.0, token, request.into_inner()).await.map(Response::new).map_err(refusal)
+        join(&self.0, token, request.into_inner()).await.map(Response::new).map_err(to_status)
     }
 
     async fn renew(&self, request: Request<RenewRequest>) -> Result<Response<Certificate>, Status> {
@@ -37,7 +33,7 @@ impl EnrolmentService for Enrolments {
             caller.member()?;
             return Err(Status::failed_precondition("a local caller has no certificate"));
         };
-        certify(&self.0, member, key).await.map(Response::new).map_err(refusal)
+        certify(&self.0, member, key).await.map(Response::new).map_err(to_status)
     }
 }
 
@@ -53,7 +49,7 @@ pub(super) async fn invite(
         uses == Uses::One || role == MemberRole::Agent,
         "only an agent's token may be reusable"
     );
-    let settings = server.driver.read(|state| state.core.settings().coordinator.clone()).await?;
+    let settings = server.queries.settings().await?.coordinator;
     let listening = server.listening.borrow().clone();
     let bound = match (listening, settings.listen) {
         (Listening::At(bound), _) => bound,
@@ -66,14 +62,14 @@ pub(super) async fn invite(
              machine, or set coordinator.listen"
         ),
     };
-    let addresses = settings.advertise.map_or_else(|| listener::advertised(bound), |it| vec![it]);
+    let addresses =
+        settings.advertise.map_or_else(|| listener::advertised(bound), |address| vec![address]);
     if role == MemberRole::Standby {
         primary::prepare_for_standby(server).await?;
     }
     let token = JoinToken::generate(addresses, server.authority().await?.fingerprint())?;
-    let key = token.id();
-    let expires_at =
-        server.driver.change(move |state| state.core.invite(key, role, uses, ttl)).await?;
+    let invite = Input::Invite { key: token.id(), role, uses, ttl };
+    let expires_at: Timestamp = server.driver.request(invite).await?;
     Ok(v1::Invitation { token: token.to_string(), expires_at: expires_at.to_string() })
 }
 
@@ -84,41 +80,20 @@ async fn join(
 ) -> Result<Certificate> {
     let key = request.public_key.as_slice().try_into().map(PublicKey);
     let key = key.context("the public key is not an Ed25519 key")?;
-    let (role, name): (_, AgentName) = (request.role().try_into().ok(), request.name.parse()?);
-    let host = agb_process::host_name().and_then(|name| name.parse().ok());
-    let enrol = server.driver.change(move |state| {
-        let name = match request.name_is_exact {
-            true => WantedName::Exactly(name),
-            false => WantedName::Like {
-                host: name,
-                own: state.core.settings().agent.name.clone().or(host),
-            },
-        };
-        state.core.enrol(Applicant { invitation: token.id(), key: key.id(), role, name })
-    });
-    let member = enrol.await??;
+    let role = request.role().try_into().ok();
+    let name: AgentName = request.name.parse()?;
+    let name = if request.name_is_exact {
+        WantedName::Exactly(name)
+    } else {
+        WantedName::Like { host: name, own: fleet::local_name(server).await? }
+    };
+    let applicant = Applicant { invitation: token.id(), key: key.id(), role, name };
+    let member: Member = server.driver.request(Input::Enrol(applicant)).await?;
     tracing::info!("{} has joined as {}", member.name, member.role.with_article());
     certify(server, &member, &key).await
 }
 
 async fn certify(server: &ServerContext, member: &Member, key: &PublicKey) -> Result<Certificate> {
-    let (authority, member, key) = (server.authority().await?, member.clone(), *key);
-    server.driver.read(move |state| certificate(&authority, &state.core, &member, &key)).await?
-}
-
-pub(crate) fn certificate(
-    authority: &Authority,
-    core: &Core,
-    member: &Member,
-    key: &PublicKey,
-) -> Result<Certificate> {
-    let ttl = core.settings().coordinator.certificate_ttl();
-    Ok(Certificate {
-        pem: authority.issue(key, &member.name, ttl)?,
-        coordinators: core.coordinator_addresses().into_iter().map(Into::into).collect(),
-        transient: member.is_transient,
-        name: member.name.to_string(),
-        role: v1::Role::from(member.role).into(),
-        renew_after_ms: MAX_RENEWAL_PAUSE.min(ttl / 4).as_millis().try_into()?,
-    })
+    let authority = server.authority().await?;
+    authority.certify(member, key, server.queries.certificate_terms().await?)
 }

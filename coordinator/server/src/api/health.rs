@@ -15,12 +15,17 @@ use crate::driver::Background;
 use crate::{ServerContext, listener};
 
 const PAUSE: Duration = Duration::from_secs(1);
-/// A driver that takes longer to answer is stuck.
-const PATIENCE: Duration = Duration::from_secs(30);
+/// A driver that takes longer than this to answer is stuck.
+const PING_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(crate) async fn serve(server: Arc<ServerContext>) -> Result<Infallible> {
-    listener::follow_setting(&server, Background::Health, |it| it.health, |it| listen(&server, it))
-        .await
+    listener::follow_setting(
+        &server,
+        Background::Health,
+        |settings| settings.health,
+        |address| listen(&server, address),
+    )
+    .await
 }
 
 async fn listen(server: &ServerContext, address: Option<SocketAddr>) -> Result<Infallible> {
@@ -34,7 +39,7 @@ async fn listen(server: &ServerContext, address: Option<SocketAddr>) -> Result<I
     let (reporter, service) = tonic_health::server::health_reporter();
     let keep_current = async {
         loop {
-            let status = match tokio::time::timeout(PATIENCE, server.driver.ping()).await {
+            let status = match tokio::time::timeout(PING_TIMEOUT, server.driver.ping()).await {
                 Ok(Ok(())) => ServingStatus::Serving,
                 _ => ServingStatus::NotServing,
             };

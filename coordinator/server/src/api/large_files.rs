@@ -1,4 +1,4 @@
-//! Git LFS files going out to an agent and coming in from one, under the same rights as its source.
+//! Sending Git LFS files to an agent, and receiving them, under the same rights as its source.
 
 use agb_git::{LargeFile, Mirror};
 use agb_model::{AdHocId, TaskId};
@@ -9,7 +9,7 @@ use futures_util::{StreamExt, stream};
 use tonic::codegen::BoxStream;
 use tonic::{Status, Streaming};
 
-use super::source::{MAX_UPLOAD_BYTES, lease_of, no_room, revision_for, unfit_or_no_room};
+use super::source::{MAX_UPLOAD_BYTES, lease_of, out_of_space, revision_for, upload_error};
 use crate::ServerContext;
 use crate::listener::Caller;
 
@@ -28,7 +28,7 @@ pub(super) async fn send(
     stream_file(&repo.mirror, &request.file.parse()?, |data| FetchLargeFileResponse { data })
 }
 
-/// The stream is empty if the mirror lacks the file.
+/// Streams a file. The stream is empty if the mirror lacks it.
 pub(super) fn stream_file<T: 'static>(
     mirror: &Mirror,
     file: &LargeFile,
@@ -48,13 +48,14 @@ pub(super) async fn receive(
     let header = incoming.message().await?.unwrap_or_default();
     let agent = caller.speaking_as(header.agent.parse()?)?;
     let (_, _, repo) = lease_of(server, agent, TaskId(header.task)).await?;
-    let (mirror, file): (_, LargeFile) = (&repo.mirror, header.file.parse()?);
+    let mirror = &repo.mirror;
+    let file: LargeFile = header.file.parse()?;
     if file.size() > MAX_UPLOAD_BYTES {
-        let refusal = format!("a Git LFS file is over the limit of {} MiB", MAX_UPLOAD_BYTES >> 20);
-        return Err(Status::invalid_argument(refusal).into());
+        let why = format!("a Git LFS file is over the limit of {} MiB", MAX_UPLOAD_BYTES >> 20);
+        return Err(Status::invalid_argument(why).into());
     }
     let chunks = incoming.map(|request| request.map(|request| request.data));
     let stored = async { Ok(pack::collect(chunks, mirror.pack_file()?, file.size()).await?) };
-    let content = stored.await.map_err(no_room)??;
-    Ok(mirror.large_files().add(&file, content).await.map_err(unfit_or_no_room)?)
+    let content = stored.await.map_err(out_of_space)??;
+    Ok(mirror.large_files().add(&file, content).await.map_err(upload_error)?)
 }

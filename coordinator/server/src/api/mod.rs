@@ -32,7 +32,6 @@ use tower_http::trace::TraceLayer;
 
 use self::agent::Agents;
 use self::enrolment::Enrolments;
-pub(crate) use self::enrolment::certificate;
 pub(crate) use self::operator::Operators;
 use self::standby::Standbys;
 pub(crate) use self::streams::StreamSender;
@@ -41,9 +40,9 @@ use crate::listener::{Caller, Connection};
 
 /// Calls beyond this wait their turn. A stream counts only until it has started.
 const MAX_CALLS_AT_ONCE: usize = 256;
-/// Strangers can call the enrolment service, and have little to say.
+/// Anyone can call the enrolment service, so its messages must be small.
 const MAX_ENROLMENT_BYTES: usize = 4 << 10;
-/// A connection whose other end has vanished is closed after twice this.
+/// A connection whose other end has vanished is closed after twice this time.
 const PING_PAUSE: Duration = Duration::from_mins(1);
 
 pub(crate) async fn serve(server: Arc<ServerContext>, connections: mpsc::Receiver<Connection>) {
@@ -73,7 +72,7 @@ async fn try_serve(
     let grpc = Server::builder()
         .http2_keepalive_interval(Some(PING_PAUSE))
         .http2_keepalive_timeout(Some(PING_PAUSE))
-        // A refusal is an answer, and its caller reports it.
+        // A refused call is not logged here, because its caller reports it.
         .layer(TraceLayer::new_for_grpc().on_failure(()))
         .layer(GlobalConcurrencyLimitLayer::new(MAX_CALLS_AT_ONCE))
         .add_service(Caller::guard(None).layer(health_service))
@@ -92,8 +91,9 @@ async fn try_serve(
     Ok(grpc.serve_with_incoming_shutdown(incoming, server.stopping.cancelled()).await?)
 }
 
-/// An error as a caller gets it. One that is no status already will not pass by waiting.
-pub(crate) fn refusal(error: impl Into<anyhow::Error>) -> Status {
+/// Converts an error for a gRPC caller. An error that is not a status already becomes
+/// `FAILED_PRECONDITION`, which tells the caller that retrying will not help.
+pub(crate) fn to_status(error: impl Into<anyhow::Error>) -> Status {
     error
         .into()
         .downcast()

@@ -4,26 +4,26 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use agb_core::{Drain, Mode, Run};
+use agb_core::{Drain, Input};
 use agb_git::Checkout;
-use agb_model::text::one_line;
-use agb_model::{AgentName, RepoId, RunId};
+use agb_model::{AgentName, RepoId};
 use agb_proto::v1::operator_service_server::OperatorService;
 use agb_proto::v1::{self, Admission};
 use tonic::codegen::BoxStream;
 use tonic::{Request, Response, Status};
 
-use super::{enrolment, refusal, reports, scans, streams};
-use crate::driver::State;
+use super::{enrolment, reports, scans, streams, to_status};
+use crate::driver::changes::ClearBreakers;
 use crate::fleet::failover::primary;
 use crate::listener::Caller;
-use crate::work::{intake, ticket_ops};
-use crate::{ServerContext, commands, dashboard, views};
+use crate::work::intake;
+use crate::work::ticket_ops::TicketOp;
+use crate::{ServerContext, commands, dashboard};
 
 type Reply<T> = Result<Response<T>, Status>;
 
 fn reply<T>(answer: anyhow::Result<T>) -> Reply<T> {
-    answer.map(Response::new).map_err(refusal)
+    answer.map(Response::new).map_err(to_status)
 }
 
 #[derive(Clone)]
@@ -49,33 +49,32 @@ impl OperatorService for Operators {
         &self,
         request: Request<v1::WatchRunRequest>,
     ) -> Reply<Self::WatchRunStream> {
-        let id = request.into_inner().run_id.parse().map_err(refusal)?;
+        let id = request.into_inner().run_id.parse().map_err(to_status)?;
         Ok(Response::new(streams::run_updates(&self.0, id)))
     }
 
     async fn cancel(&self, request: Request<v1::CancelRequest>) -> Reply<v1::CancelResponse> {
-        let message = self.0.driver.change(|state| cancel(state, request.into_inner())).await??;
-        Ok(Response::new(v1::CancelResponse { message }))
+        let message = self.0.driver.change(TicketOp::Cancel(request.into_inner())).await;
+        reply(message.map(|message| v1::CancelResponse { message }))
     }
 
     async fn retry(&self, request: Request<v1::RetryRequest>) -> Reply<v1::RetryResponse> {
-        let retry = self.0.driver.change(move |it| ticket_ops::retry(it, request.into_inner()));
-        Ok(Response::new(v1::RetryResponse { message: retry.await?.map_err(refusal)? }))
+        let message = self.0.driver.change(TicketOp::Retry(request.into_inner())).await;
+        reply(message.map(|message| v1::RetryResponse { message }))
     }
 
     async fn approve(&self, request: Request<v1::ApproveRequest>) -> Reply<v1::ApproveResponse> {
-        let approve = self.0.driver.change(move |it| ticket_ops::approve(it, request.into_inner()));
-        Ok(Response::new(v1::ApproveResponse { message: approve.await?.map_err(refusal)? }))
+        let message = self.0.driver.change(TicketOp::Approve(request.into_inner())).await;
+        reply(message.map(|message| v1::ApproveResponse { message }))
     }
 
     async fn answer(&self, request: Request<v1::AnswerRequest>) -> Reply<v1::AnswerResponse> {
-        let answer =
-            self.0.driver.change(move |state| ticket_ops::answer(state, request.into_inner()));
-        Ok(Response::new(v1::AnswerResponse { message: answer.await?.map_err(refusal)? }))
+        let message = self.0.driver.change(TicketOp::Answer(request.into_inner())).await;
+        reply(message.map(|message| v1::AnswerResponse { message }))
     }
 
     async fn admit(&self, request: Request<v1::AdmitRequest>) -> Reply<v1::AdmitResponse> {
-        let message = intake::admit_late(&self.0, request.into_inner()).await.map_err(refusal)?;
+        let message = intake::admit_late(&self.0, request.into_inner()).await.map_err(to_status)?;
         Ok(Response::new(v1::AdmitResponse { message }))
     }
 
@@ -96,9 +95,7 @@ impl OperatorService for Operators {
     }
 
     async fn get_scanner(&self, _: Request<v1::GetScannerRequest>) -> Reply<v1::ScannerView> {
-        let host = (self.0.host, self.0.failover.is_standby);
-        let view = self.0.driver.read(move |state| views::scanner(&state.core, host, usize::MAX));
-        view.await.map(Response::new)
+        self.0.queries.scanner(&self.0).await.map(Response::new)
     }
 
     async fn set_scanner_paused(
@@ -107,8 +104,9 @@ impl OperatorService for Operators {
     ) -> Reply<v1::SetScannerPausedResponse> {
         self.0
             .driver
-            .change(move |state| state.core.pause_scanner(request.get_ref().paused))
-            .await?;
+            .change(Input::PauseScanner(request.get_ref().paused))
+            .await
+            .map_err(to_status)?;
         Ok(Response::new(v1::SetScannerPausedResponse {}))
     }
 
@@ -116,31 +114,19 @@ impl OperatorService for Operators {
         &self,
         request: Request<v1::ClearBreakerRequest>,
     ) -> Reply<v1::ClearBreakerResponse> {
-        let clear = self.0.driver.change(move |state| {
-            scans::clear_breaker(&mut state.core, request.get_ref().project.as_deref())
-        });
-        Ok(Response::new(v1::ClearBreakerResponse { cleared: clear.await?.map_err(refusal)? }))
+        let clear = ClearBreakers { project: request.into_inner().project };
+        let cleared = self.0.driver.change(clear).await.map_err(to_status)?;
+        let cleared = cleared.iter().map(ToString::to_string).collect();
+        Ok(Response::new(v1::ClearBreakerResponse { cleared }))
     }
 
     async fn get_status(&self, request: Request<v1::GetStatusRequest>) -> Reply<v1::Status> {
-        let (host, request) = ((self.0.host, self.0.failover.is_standby), request.into_inner());
-        let listening = self.0.listening.borrow().clone();
-        self.0
-            .driver
-            .read(move |state| {
-                views::status(&crate::driver::View(state), host, &listening, request)
-            })
-            .await
-            .map(Response::new)
+        self.0.queries.status(&self.0, request.into_inner()).await.map(Response::new)
     }
 
     async fn explain(&self, request: Request<v1::ExplainRequest>) -> Reply<v1::Explanation> {
-        let server = self.0.clone();
-        let explain = self.0.driver.read(move |state| {
-            let ticket = views::find_ticket(&state.core, &request.get_ref().ticket)?;
-            Ok(Response::new(views::explanation(&state.core, &server.repos, ticket)))
-        });
-        explain.await?
+        let name = request.into_inner().ticket;
+        self.0.queries.explanation(self.0.clone(), name).await.map(Response::new)
     }
 
     async fn get_diff(&self, request: Request<v1::ExplainRequest>) -> Reply<v1::Diff> {
@@ -177,18 +163,15 @@ impl OperatorService for Operators {
         let request = request.into_inner();
         let agent = agent_name(request.agent)?;
         let checkout = match &request.repo {
-            Some(repo) => Some(Checkout::containing(Path::new(repo)).await.map_err(refusal)?),
+            Some(repo) => Some(Checkout::containing(Path::new(repo)).await.map_err(to_status)?),
             None => None,
         };
         let grace = (!request.wait).then(|| Duration::from_millis(request.grace_ms));
         let drain = Drain { agent: agent.clone(), grace, hold: request.hold };
-        let leases =
-            self.0.driver.change(move |state| state.core.drain(&drain)).await?.map_err(refusal)?;
-        let is_over =
-            move |state: &State| !state.core.mode(agent.as_ref()).is_some_and(Mode::is_draining);
-        self.0.driver.until(move |state| is_over(state).then_some(())).await?;
+        let leases: usize = self.0.driver.request(Input::Drain(drain)).await.map_err(to_status)?;
+        self.0.queries.wait_for_drain(agent).await?;
         if let Some(checkout) = checkout {
-            clear_leftovers(&self.0, &checkout).await.map_err(refusal)?;
+            clear_leftovers(&self.0, &checkout).await.map_err(to_status)?;
         }
         Ok(Response::new(v1::DrainResponse { ok: true, drained_leases: leases as u32 }))
     }
@@ -199,11 +182,8 @@ impl OperatorService for Operators {
     ) -> Reply<v1::SetPausedResponse> {
         let v1::SetPausedRequest { paused, agent } = request.into_inner();
         let agent = agent_name(agent)?;
-        let set = self.0.driver.change(move |state| match paused {
-            true => state.core.pause(agent.as_ref()),
-            false => state.core.resume(agent.as_ref()),
-        });
-        set.await?.map_err(refusal)?;
+        let input = if paused { Input::Pause(agent) } else { Input::Resume(agent) };
+        self.0.driver.change(input).await.map_err(to_status)?;
         Ok(Response::new(v1::SetPausedResponse {}))
     }
 
@@ -213,8 +193,9 @@ impl OperatorService for Operators {
     ) -> Reply<v1::SetParallelResponse> {
         self.0
             .driver
-            .change(move |state| state.core.set_parallel(request.get_ref().parallel))
-            .await?;
+            .change(Input::SetParallel(request.get_ref().parallel))
+            .await
+            .map_err(to_status)?;
         Ok(Response::new(v1::SetParallelResponse {}))
     }
 
@@ -241,7 +222,7 @@ impl OperatorService for Operators {
         request: Request<v1::CompilePlanRequest>,
     ) -> Reply<Self::CompilePlanStream> {
         let compile = |server, sender| commands::compile(server, request.into_inner(), sender);
-        Ok(Response::new(streams::produced(&self.0, compile)))
+        Ok(Response::new(streams::from_producer(&self.0, compile)))
     }
 
     async fn triage(&self, request: Request<v1::TriageRequest>) -> Reply<v1::TriageReport> {
@@ -266,40 +247,21 @@ impl OperatorService for Operators {
     }
 
     async fn revoke(&self, request: Request<v1::RevokeRequest>) -> Reply<v1::RevokeResponse> {
-        let (server, name) = (self.0.clone(), request.into_inner().name.parse().map_err(refusal)?);
-        // Spawned, so that its connections are cut even if this caller hangs up halfway.
+        let server = self.0.clone();
+        let name = request.into_inner().name.parse().map_err(to_status)?;
+        // This is spawned, so that the member's connections are cut even if the caller hangs up.
         let revoke = self.0.tasks.spawn(async move {
             Ok(v1::RevokeResponse { warning: primary::revoke(&server, name).await? })
         });
-        reply(revoke.await.map_err(refusal)?)
+        reply(revoke.await.map_err(to_status)?)
     }
 }
 
 fn agent_name(name: Option<String>) -> Result<Option<AgentName>, Status> {
-    name.map(AgentName::try_from).transpose().map_err(refusal)
+    name.map(AgentName::try_from).transpose().map_err(to_status)
 }
 
-fn cancel(state: &mut State, request: v1::CancelRequest) -> Result<String, Status> {
-    let core = &mut state.core;
-    let run = request.target.parse::<RunId>().ok().and_then(|id| core.run(&id));
-    let until = match run.is_some_and(Run::is_scanned) {
-        true => " until the next scan; `agbctl scanner pause` keeps it stopped",
-        false => "",
-    };
-    let Some((id, has_ended)) = run.map(|run| (run.id.clone(), run.state.has_ended())) else {
-        let ticket = views::find_ticket(core, &request.target)?.id.clone();
-        core.cancel_ticket(&ticket).map_err(refusal)?;
-        return Ok(format!("cancelled {}", ticket.short()));
-    };
-    let reason = Some(one_line(&request.reason, 200)).filter(|reason| !reason.is_empty());
-    core.stop_run(&id, reason.as_deref().unwrap_or("cancelled"));
-    Ok(if has_ended {
-        format!("run {id} has ended already")
-    } else {
-        format!("stopping run {id}{until}")
-    })
-}
-
+/// Finishes a landing that was interrupted in `checkout`, and drops its expired quarantine refs.
 async fn clear_leftovers(server: &ServerContext, checkout: &Checkout) -> anyhow::Result<()> {
     let id = RepoId::of_checkout(checkout.root());
     // A checkout that agb never worked on is left wholly alone.
@@ -307,7 +269,7 @@ async fn clear_leftovers(server: &ServerContext, checkout: &Checkout) -> anyhow:
         return checkout.recover().await;
     }
     let repo = server.repos.get(&id).await?;
-    let _turn = repo.turn().await;
+    let _lock = repo.lock_landings().await;
     checkout.recover().await?;
     checkout.expire_quarantine().await
 }

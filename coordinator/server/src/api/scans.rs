@@ -1,14 +1,15 @@
-//! The operator's calls on the standing pipeline.
+//! The operator's calls that scan a project, or show what a scan would find.
 
-use agb_core::{Core, Trigger};
+use std::collections::BTreeSet;
+
 use agb_model::settings::{ProjectEntry, Settings};
-use agb_model::{Identity, RepoId, RepoName, Source};
+use agb_model::{Identity, RepoName, Source};
 use agb_proto::v1;
 use agb_tracker::{Bucket, Placed};
 use anyhow::{Result, ensure};
 use futures_util::future::join_all;
-use tonic::Status;
 
+use crate::driver::changes::RequestScans;
 use crate::project::ProjectContext;
 use crate::tracker::reader::IssueCache;
 use crate::tracker::scanner::Scanner;
@@ -27,42 +28,30 @@ pub(super) async fn scan(
     server: &ServerContext,
     request: v1::ScanRequest,
 ) -> Result<v1::ScanResponse> {
-    let projects = projects(&server.settings().await?, request.project.as_deref())?;
-    let repos: Vec<_> = projects.iter().filter_map(|(_, entry)| entry.repo_id()).collect();
-    let wanted = repos.clone();
-    let ask = server.driver.change(move |state| {
-        let is_meant = |repo: &RepoId| wanted.contains(repo);
-        (!state.is_closed).then(|| state.core.want_scans(Trigger::Command, is_meant))
-    });
-    let asked = ask.await?.ok_or_else(|| Status::unavailable("the coordinator is stopping"))?;
-    let answer = server.driver.until(move |state| {
-        let core = &state.core;
-        let is_over = |repo| {
-            core.settings().project(repo).is_none()
-                || core.scans_of(repo).is_some_and(|scans| scans.has_ended_since(asked))
-        };
-        repos.iter().all(is_over).then(|| views::scanned_projects(core, 1, |it| repos.contains(it)))
-    });
-    Ok(v1::ScanResponse { projects: answer.await? })
+    let projects = projects(&server.queries.settings().await?, request.project.as_deref())?;
+    let repos: BTreeSet<_> = projects.iter().filter_map(|(_, entry)| entry.repo_id()).collect();
+    let after = server.driver.change(RequestScans(repos.clone())).await?;
+    Ok(server.queries.wait_for_scans(repos, after).await?)
 }
 
 pub(super) async fn preview(
     server: &ServerContext,
     request: v1::ScanRequest,
 ) -> Result<v1::ScanPreview> {
-    let settings = server.settings().await?;
+    let settings = server.queries.settings().await?;
     let projects = projects(&settings, request.project.as_deref())?;
     let reads = projects
         .iter()
         .map(|(name, entry)| Scanner::preview(server, settings.clone(), name, entry.clone()));
-    let (mut preview, mut all) = (v1::ScanPreview::default(), Vec::new());
+    let mut preview = v1::ScanPreview::default();
+    let mut results = Vec::new();
     for ((name, _), found) in projects.iter().zip(join_all(reads).await) {
         match found {
-            Ok(findings) => all.push(findings),
+            Ok(result) => results.push(result),
             Err(error) => _ = preview.errors.insert(name.to_string(), format!("{error:#}")),
         }
     }
-    let forecasts = server.driver.read(|state| state.core.forecast(all)).await?;
+    let forecasts = server.queries.forecast(results).await?;
     preview.tickets = forecasts.into_iter().filter_map(views::forecast).collect();
     Ok(preview)
 }
@@ -85,33 +74,28 @@ pub(super) async fn clumps(
     Ok(views::clumps(placed, &*ProjectContext::layout(&mut spec, mirror, &tip).await?))
 }
 
+/// Reads a project's labelled issues from its forge, and sorts each into its bucket.
 async fn placed(
     server: &ServerContext,
     request: v1::GetFrontierRequest,
 ) -> Result<(ProjectContext, Vec<Placed>)> {
-    let settings = server.settings().await?;
+    let settings = server.queries.settings().await?;
     let (name, entry) =
         project::find(&settings, request.project.as_deref(), request.origin_url.as_deref())?;
     let context = ProjectContext::find(server, settings, &name, entry).await?;
-    let (memory, mut issue_cache) = (context.memory(server).await?, IssueCache::default());
-    let mut reader = context.reader(&memory, &mut issue_cache);
+    let known_issues = context.known_issues(server).await?;
+    let mut issue_cache = IssueCache::default();
+    let mut reader = context.reader(&known_issues, &mut issue_cache);
     let survey = reader.survey(context.pipeline.requires_blocker_statement()).await?;
 
-    let placed = server.driver.read(move |state| {
-        let placed = survey.entries.into_iter().map(|mut entry| {
-            if let Some(machine) = state.core.claim_on(&entry.ticket.id) {
-                entry.placed.bucket = Bucket::Excluded;
-                entry.placed.reason = format!("it is claimed by {machine}");
-            }
-            entry.placed
-        });
-        placed.collect()
+    let tickets = survey.entries.iter().map(|entry| entry.ticket.id.clone()).collect();
+    let claims = server.queries.claims(tickets).await?;
+    let placed = survey.entries.into_iter().map(|mut entry| {
+        if let Some(machine) = claims.get(&entry.ticket.id) {
+            entry.placed.bucket = Bucket::Excluded;
+            entry.placed.reason = format!("it is claimed by {machine}");
+        }
+        entry.placed
     });
-    Ok((context, placed.await?))
-}
-
-pub(super) fn clear_breaker(core: &mut Core, named: Option<&str>) -> Result<Vec<String>> {
-    let mut projects = project::listed(core.settings(), named)?;
-    projects.retain(|(_, entry)| entry.repo_id().is_some_and(|repo| core.clear_breaker(&repo)));
-    Ok(projects.into_iter().map(|(name, _)| name.to_string()).collect())
+    Ok((context, placed.collect()))
 }

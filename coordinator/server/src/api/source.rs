@@ -1,5 +1,5 @@
-//! Source going out to an agent, and its commits and baselines coming in. Each needs a lease on
-//! the repository, or for source an ad-hoc task.
+//! Sending source to an agent, and receiving its commits and baselines. The agent must have a lease
+//! on the repository. To fetch source, an ad-hoc task is enough too.
 
 use std::sync::Arc;
 
@@ -14,6 +14,7 @@ use tonic::codegen::BoxStream;
 use tonic::{Status, Streaming};
 
 use crate::ServerContext;
+use crate::driver::changes::EnsureWritable;
 use crate::listener::Caller;
 use crate::project::{Repo, access};
 
@@ -103,43 +104,49 @@ pub(super) async fn receive(
     let header = incoming.message().await?.unwrap_or_default();
     let (lease, run, repo) =
         lease_of(server, caller.speaking_as(header.agent.parse()?)?, TaskId(header.task)).await?;
-    let (mirror, commit): (_, Commit) = (&repo.mirror, header.commit.parse()?);
+    let mirror = &repo.mirror;
+    let commit: Commit = header.commit.parse()?;
 
     let chunks = incoming.map(|request| request.map(|request| request.data));
     let stored = async { Ok(pack::collect(chunks, mirror.pack_file()?, MAX_UPLOAD_BYTES).await?) };
-    let data = stored.await.map_err(no_room)??;
+    let data = stored.await.map_err(out_of_space)??;
     let unpack = async || {
         let pack = Pack { data: data.try_clone()?, shallow: Vec::new() };
         mirror.unpack(pack, std::slice::from_ref(&commit), Trust::Work).await
     };
     let mut unpacked = unpack().await;
-    // An earlier primary may have given it a base that this one has yet to fetch.
+    // An earlier primary may have given the agent a base that this one has yet to fetch.
     if unpacked.is_err()
         && lease.task.term() < lease.fence.term()
         && access::fetch_base(server, &run, mirror).await.is_ok()
     {
         unpacked = unpack().await;
     }
-    unpacked.map_err(unfit_or_no_room)?;
-    mirror.set_ref(&lease.ticket.slug().rescue_ref(&commit), &commit).await.map_err(no_room)?;
+    unpacked.map_err(upload_error)?;
+    mirror
+        .set_ref(&lease.ticket.slug().rescue_ref(&commit), &commit)
+        .await
+        .map_err(out_of_space)?;
     if mirror.is_cluttered()? {
         // Upkeep reports whatever goes wrong with it.
         let mirror = mirror.clone();
         server.spawn_until_stopped(async move { _ = mirror.tidy().await });
     }
-    // If the lead is being handed over, the standby may have copied the mirror already.
-    Ok(server.driver.change(|_| ()).await?)
+    // If the lead is being handed over, the standby may have copied the mirror already, and the
+    // agent must upload again.
+    server.driver.change(EnsureWritable).await
 }
 
-/// The agent keeps its work and tries again, since there may be room later.
-pub(super) fn no_room(error: anyhow::Error) -> Status {
+/// Returns the status that has an agent keep its work and try again, since there may be room later.
+pub(super) fn out_of_space(error: anyhow::Error) -> Status {
     Status::resource_exhausted(format!("could not store a pack: {error:#}"))
 }
 
-pub(super) fn unfit_or_no_room(error: anyhow::Error) -> Status {
-    match agb_git::is_disk_full(&error) {
-        true => no_room(error),
-        false => Status::invalid_argument(format!("{error:#}")),
+pub(super) fn upload_error(error: anyhow::Error) -> Status {
+    if agb_git::is_disk_full(&error) {
+        out_of_space(error)
+    } else {
+        Status::invalid_argument(format!("{error:#}"))
     }
 }
 
@@ -149,7 +156,8 @@ pub(super) async fn share_baseline(
     ShareBaselineRequest { agent, task, key, baseline }: ShareBaselineRequest,
 ) -> Result<Option<Vec<u8>>> {
     let (_, run, _) = lease_of(server, caller.speaking_as(agent.parse()?)?, TaskId(task)).await?;
-    let (baselines, repo) = (server.baselines.clone(), run.destination.repo_id());
+    let baselines = server.baselines.clone();
+    let repo = run.destination.repo_id();
     let share = move || match baseline {
         Some(baseline) => baselines.write(&repo, &key, &baseline).map(|()| None),
         None => Ok(baselines.read(&repo, &key)),
@@ -162,10 +170,8 @@ pub(super) async fn revision_for(
     agent: AgentName,
     ad_hoc: AdHocId,
 ) -> Result<Revision, Status> {
-    let refusal = Status::permission_denied(format!("{agent} has no such chore"));
-    let found =
-        server.driver.read(move |it| it.core.ad_hoc_task_of(&agent, ad_hoc)?.revision().cloned());
-    found.await?.ok_or(refusal)
+    let denied = Status::permission_denied(format!("{agent} has no such chore"));
+    server.queries.ad_hoc_revision(agent, ad_hoc).await?.ok_or(denied)
 }
 
 pub(super) async fn lease_of(
@@ -173,16 +179,13 @@ pub(super) async fn lease_of(
     agent: AgentName,
     task: TaskId,
 ) -> Result<(Lease, RunSpec, Arc<Repo>)> {
-    let refusal = Status::permission_denied(format!("{agent} has no lease on task {task}"));
-    let found = server.driver.read(move |state| {
-        let lease = state.core.lease_of(&agent, task)?;
-        Some((lease.clone(), state.core.run(&lease.run)?.clone()))
-    });
-    let (lease, run) = found.await?.ok_or(refusal)?;
+    let denied = Status::permission_denied(format!("{agent} has no lease on task {task}"));
+    let (lease, run) = server.queries.lease(agent, task).await?.ok_or(denied)?;
     Ok((lease, run.spec, server.repos.get(&run.repo).await?))
 }
 
-/// The base as it is now. If a forge does not answer, the last tip seen will do to build on.
+/// Returns the base's current tip. If a forge does not answer, the last tip seen will do to build
+/// on.
 async fn base_tip(server: &ServerContext, run: &RunSpec, mirror: &Mirror) -> Result<Commit> {
     match access::fetch_base(server, run, mirror).await {
         Err(error) if matches!(run.destination, Destination::Forge(_)) => {

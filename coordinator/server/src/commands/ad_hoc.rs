@@ -1,30 +1,33 @@
-//! Having agents do ad-hoc tasks, and putting questions to their models. The words are in `prompts/`.
+//! Having agents do ad-hoc tasks, and putting questions to their models. The prompts are in
+//! `prompts/`.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use agb_core::{AdHocGroupId, AdHocReport, AdHocRequest};
+use agb_core::{AdHocGroupId, AdHocReport, AdHocRequest, Input};
 use agb_model::answer::{MAX_ASKINGS, reminder};
-use agb_model::{AdHocTask, Needs, Question, Revision, Tier, Topic, Workshop};
+use agb_model::{AdHocId, AdHocTask, Needs, Question, Revision, Tier, Topic, Workshop};
 use agb_proto::{MAX_AGENT_MESSAGE_BYTES, v1};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use minijinja::{Environment, Value};
 use tonic::Status;
 
+use crate::driver::changes::OpenAdHocGroup;
 use crate::{ServerContext, views};
 
-/// An ad-hoc task is not stored, so its end need not be a change that the driver announces.
-const PACE: Duration = Duration::from_millis(50);
+/// Reports are polled for. An ad-hoc task is not stored, so its end need not wake those who wait on
+/// the driver.
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 const BURST_TIME_LIMIT: Duration = Duration::from_mins(2);
 const MAX_PROMPT_BYTES: usize = MAX_AGENT_MESSAGE_BYTES - (1 << 20);
 /// How many questions one command has open. The pools' caps say how many of them are being asked.
 pub(super) const WIDTH: usize = 16;
 
-/// Dropping it calls off its ad-hoc tasks.
-pub(super) struct AdHocGroup {
+/// One command's ad-hoc tasks. Dropping the group calls them off.
+pub(crate) struct AdHocGroup {
     pub(super) server: Arc<ServerContext>,
     id: AdHocGroupId,
-    /// What its models may read.
+    /// The commit that its models may read.
     pub(super) revision: Option<Revision>,
     pub(super) workshop: Workshop,
     pub(super) needs: Needs,
@@ -33,40 +36,47 @@ pub(super) struct AdHocGroup {
 
 impl AdHocGroup {
     pub(super) async fn open(server: &Arc<ServerContext>) -> Result<Self> {
-        let own = server.clone();
-        // Made on the driver's thread, so that it is closed even if this caller has gone by then.
-        let opened = server.driver.change(move |state| {
-            let time_limit = state.core.settings().pipeline.call_timeout();
-            let id = (!state.is_closed).then(|| state.core.open_ad_hoc_group())?;
-            let (workshop, needs) = Default::default();
-            Some(Self { server: own, id, revision: None, workshop, needs, time_limit })
-        });
-        Ok(opened.await?.ok_or_else(|| Status::unavailable("the coordinator is stopping"))?)
+        server.driver.change(OpenAdHocGroup(server.clone())).await
     }
 
-    pub(super) async fn have(&self, wish: AdHocRequest) -> Result<AdHocReport> {
-        let (driver, owner) = (&self.server.driver, self.id);
-        let id = driver.change(move |state| state.core.wish(owner, wish)).await??;
+    /// Takes charge of a group that the core has just opened.
+    pub(crate) fn new(server: Arc<ServerContext>, id: AdHocGroupId, time_limit: Duration) -> Self {
+        Self {
+            server,
+            id,
+            revision: None,
+            workshop: Workshop::default(),
+            needs: Needs::default(),
+            time_limit,
+        }
+    }
+
+    /// Has an agent do one task, and waits for its report.
+    pub(super) async fn run(&self, request: AdHocRequest) -> Result<AdHocReport> {
+        let input = Input::RequestAdHocTask { group: self.id, request };
+        let id: AdHocId = self.server.driver.request(input).await?;
         loop {
-            match driver.read(move |state| state.core.ad_hoc_report(id)).await? {
+            match self.server.queries.ad_hoc_report(id).await? {
                 Some(report) => return report.map_err(|why| anyhow!(why)),
-                None => tokio::time::sleep(PACE).await,
+                None => tokio::time::sleep(POLL_INTERVAL).await,
             }
         }
     }
 
-    /// Asks until there is an answer that `read` takes. `values` fill in the topic's prompt.
+    /// Asks a model until there is an answer that `read` accepts. `values` fill in the topic's
+    /// prompt.
     pub(super) async fn ask<T>(
         &self,
         (topic, subject): (Topic, &str),
         values: Value,
         read: fn(&str) -> Result<T, String>,
     ) -> Result<T> {
-        let (template, tier, reads_code) = manner(topic);
+        let (template, tier, reads_code) = topic_profile(topic);
         let mut templates = Environment::new();
         templates.set_trim_blocks(true);
         templates.set_keep_trailing_newline(true);
-        let (mut prompt, mut why) = (templates.render_str(template, values)?, String::new());
+        let mut prompt = templates.render_str(template, values)?;
+        let mut why = String::new();
         ensure!(prompt.len() <= MAX_PROMPT_BYTES, "its prompt would be over the limit of 3 MiB");
 
         for _ in 0..MAX_ASKINGS {
@@ -78,8 +88,8 @@ impl AdHocGroup {
                 workshop: Box::new(self.workshop.clone()),
                 time_limit: self.time_limit,
             };
-            let wish = AdHocRequest::Answer { tier, question, needs: self.needs.clone() };
-            let report = self.have(wish).await.context("no model can be called")?;
+            let request = AdHocRequest::Answer { tier, question, needs: self.needs.clone() };
+            let report = self.run(request).await.context("no model can be called")?;
             let reply =
                 report.result.replies.into_iter().next().context("its agent made no call")?;
             why = match reply.answer.map(|answer| read(&answer)) {
@@ -97,14 +107,15 @@ impl AdHocGroup {
 
 impl Drop for AdHocGroup {
     fn drop(&mut self) {
-        let (driver, id) = (self.server.driver.clone(), self.id);
-        let close = async move { driver.change(move |it| it.core.close_ad_hoc_group(id)).await };
+        let driver = self.server.driver.clone();
+        let id = self.id;
+        let close = async move { driver.change(Input::CloseAdHocGroup(id)).await };
         self.server.spawn_until_stopped(close);
     }
 }
 
-/// A topic's prompt, its tier, and whether its model may read the repository.
-fn manner(topic: Topic) -> (&'static str, Tier, bool) {
+/// Returns a topic's prompt, its tier, and whether its model may read the repository.
+fn topic_profile(topic: Topic) -> (&'static str, Tier, bool) {
     match topic {
         Topic::Probe => ("Reply with the one word: ok\n", Tier::Cheap, false),
         Topic::Review => (include_str!("../../prompts/review.md"), Tier::Frontier, true),
@@ -125,13 +136,13 @@ pub(crate) async fn measure_burst(
     let question = Question {
         topic: Topic::Probe,
         subject: String::new(),
-        prompt: manner(Topic::Probe).0.to_owned(),
+        prompt: topic_profile(Topic::Probe).0.to_owned(),
         revision: None,
         workshop: Box::default(),
         time_limit: BURST_TIME_LIMIT,
     };
-    let wish = AdHocRequest::Burst { choice: model, question, width };
-    let report = AdHocGroup::open(server).await?.have(wish).await?;
+    let request = AdHocRequest::Burst { choice: model, question, width };
+    let report = AdHocGroup::open(server).await?.run(request).await?;
     Ok(views::burst(report.called.context("its agent made no call")?, &report.result.replies))
 }
 
@@ -144,7 +155,7 @@ mod tests {
     #[test]
     fn an_echo_of_a_prompt_is_no_answer() {
         for topic in Topic::WORDS.iter().filter_map(|word| Topic::from_word(word)) {
-            let prompt = manner(topic).0;
+            let prompt = topic_profile(topic).0;
             assert!(findings(prompt).is_err(), "{topic}");
             assert!(object_with(prompt, &["tickets", "verdict"]).is_err(), "{topic}");
         }

@@ -1,5 +1,5 @@
-//! What an operator asks around a run: reviews, plans, triage and health checks. Each is a
-//! [`AdHocGroup`](consultation::Consultation), whose calls go through the pools.
+//! The operator's commands that are no run: reviews, plans, triage and health checks. Each has an
+//! [`AdHocGroup`], whose model calls go through the pools.
 
 mod ad_hoc;
 mod compile;
@@ -8,7 +8,7 @@ mod preflight;
 mod review;
 mod triage;
 
-pub(crate) use self::ad_hoc::measure_burst;
+pub(crate) use self::ad_hoc::{AdHocGroup, measure_burst};
 pub(crate) use self::compile::compile;
 pub(crate) use self::doctor::diagnose;
 pub use self::preflight::Preflight;

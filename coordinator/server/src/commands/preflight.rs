@@ -15,19 +15,19 @@ use super::ad_hoc::{AdHocGroup, WIDTH};
 use crate::ServerContext;
 
 const MAX_OVERLAPS: usize = 1000;
-/// Each takes a model call.
+/// Each cold start takes a model call.
 const MAX_COLD_STARTS: usize = 200;
 
-/// What needs no model. Tickets are named by their ids.
+/// The findings that need no model. Tickets are named by their ids.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Preflight {
-    /// Each waits for the one before it, and the first for the last.
+    /// In a cycle, each ticket waits for the one before it, and the first for the last.
     pub cycle: Option<Vec<String>>,
     pub overlaps: Vec<Overlap>,
-    /// Whether there are more than those.
+    /// Whether there are more overlaps than are listed.
     pub more_overlaps: bool,
-    /// Empty if there is a cycle.
+    /// This is empty if there is a cycle.
     pub critical_path: Vec<String>,
     pub parallelism: usize,
 }
@@ -41,14 +41,20 @@ pub struct Overlap {
 
 impl Preflight {
     pub fn of(entries: &[Entry]) -> Self {
-        let (order, id) = (Dependencies::of(entries), |place: usize| entries[place].id.to_string());
-        let (found, pace) = (overlaps(entries, &order, MAX_OVERLAPS + 1), order.parallelism());
+        let order = Dependencies::of(entries);
+        let id = |place: usize| entries[place].id.to_string();
+        let found = overlaps(entries, &order, MAX_OVERLAPS + 1);
+        let pace = order.parallelism();
         let more_overlaps = found.len() > MAX_OVERLAPS;
         let found = found.into_iter().take(MAX_OVERLAPS);
         Self {
             cycle: order.cycle().map(|cycle| cycle.into_iter().map(id).collect()),
             overlaps: found
-                .map(|it| Overlap { a: id(it.a), b: id(it.b), scopes: it.scopes })
+                .map(|overlap| Overlap {
+                    a: id(overlap.a),
+                    b: id(overlap.b),
+                    scopes: overlap.scopes,
+                })
                 .collect(),
             more_overlaps,
             parallelism: pace.as_ref().map_or(0, |pace| pace.width),
@@ -68,7 +74,7 @@ pub(crate) async fn find_gaps(
     server: &Arc<ServerContext>,
     request: v1::FindGapsRequest,
 ) -> Result<v1::FindGapsResponse> {
-    let pools = server.settings().await?.pools();
+    let pools = server.queries.settings().await?.pools();
     let entries = plan::parse(&request.plan, &pools)?.0.entries;
     let briefs = entries.into_iter().map(|entry| entry.brief).collect();
     let mut tickets = cold_start(&AdHocGroup::open(server).await?, briefs).await?;
@@ -76,7 +82,7 @@ pub(crate) async fn find_gaps(
     Ok(v1::FindGapsResponse { tickets })
 }
 
-/// What each ticket fails to say to a model that has nothing else, in their order.
+/// Returns, for each ticket in order, what it fails to tell a model that has nothing else to read.
 pub(super) async fn cold_start(
     group: &AdHocGroup,
     tickets: Vec<Brief>,
@@ -93,5 +99,5 @@ pub(super) async fn cold_start(
 async fn gaps_of(group: &AdHocGroup, ticket: Brief) -> Result<v1::TicketGaps> {
     let read = group.ask((Topic::ColdStart, &ticket.name), context! { ticket }, answer::findings);
     let gaps = read.await.with_context(|| format!("could not have {} read", ticket.name))?;
-    Ok(v1::TicketGaps { id: ticket.name, gaps: gaps.into_iter().map(|it| it.claim).collect() })
+    Ok(v1::TicketGaps { id: ticket.name, gaps: gaps.into_iter().map(|gap| gap.claim).collect() })
 }

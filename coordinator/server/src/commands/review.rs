@@ -18,7 +18,7 @@ use crate::project::workshop;
 const LENSES: [&str; 4] = ["correctness", "security", "tests", "contracts"];
 const FILE_HEADING: &str = "diff --git ";
 /// Two claims about one file are the same if they have this share of their words in common.
-const LIKENESS: f64 = 0.8;
+const MIN_SIMILARITY: f64 = 0.8;
 
 pub(crate) async fn review(
     server: &Arc<ServerContext>,
@@ -32,14 +32,17 @@ pub(crate) async fn review(
         diff::MAX_PARTS
     );
     let checkout = Checkout::containing(Path::new(&request.checkout)).await?;
-    let (repo, mut group) = (RepoId::of_checkout(checkout.root()), AdHocGroup::open(server).await?);
-    let (mirror, settings) = (&server.repos.get(&repo).await?.mirror, server.settings().await?);
+    let repo = RepoId::of_checkout(checkout.root());
+    let mut group = AdHocGroup::open(server).await?;
+    let mirror = &server.repos.get(&repo).await?.mirror;
+    let settings = server.queries.settings().await?;
     let commit = checkout.copy_working_tree(mirror).await?;
     group.workshop = workshop::of_checkout(&settings, &checkout, mirror, &commit).await?;
     checkout.supply(mirror, &commit).await?;
     group.revision = Some(Revision { repo, commit });
 
-    let (mut found, mut unanswered) = (Vec::new(), BTreeMap::new());
+    let mut found = Vec::new();
+    let mut unanswered = BTreeMap::new();
     let readings = join_all(LENSES.map(|lens| read(&group, lens, &parts))).await;
     for (lens, (findings, error)) in LENSES.into_iter().zip(readings) {
         found.extend(findings.into_iter().map(|finding| (lens, finding)));
@@ -48,15 +51,16 @@ pub(crate) async fn review(
     if found.is_empty() && unanswered.len() == LENSES.len() {
         return Err(anyhow!(unanswered.into_values().next().unwrap_or_default()));
     }
-    let is_grave = found.iter().any(|(_, finding)| finding.severity.must_be_fixed());
+    let is_serious = found.iter().any(|(_, finding)| finding.severity.must_be_fixed());
     Ok(v1::ReviewReport {
-        ok: !is_grave && unanswered.is_empty(),
+        ok: !is_serious && unanswered.is_empty(),
         findings: merged(found),
         unanswered,
     })
 }
 
-/// What was found before an error is paid for, and is kept.
+/// Reviews each part through one lens. What was found before an error has been paid for, and is
+/// kept.
 async fn read(
     group: &AdHocGroup,
     lens: &str,
@@ -87,13 +91,15 @@ fn patches(diff: &str) -> Vec<(String, String)> {
     patches
 }
 
-/// Of findings that are the same, the gravest stands for all.
+/// Merges findings that are the same. The most severe of them stands for all.
 fn merged(mut found: Vec<(&str, Finding)>) -> Vec<v1::ReviewFinding> {
     found.sort_by(|(_, a), (_, b)| (a.severity, &a.file).cmp(&(b.severity, &b.file)));
     let mut merged = Vec::<v1::ReviewFinding>::new();
     for (lens, Finding { severity, file, claim }) in found {
-        let (file, lens) = (file.trim_start_matches("./").to_owned(), lens.to_owned());
-        match merged.iter_mut().find(|it| it.file == file && are_alike(&it.claim, &claim)) {
+        let file = file.trim_start_matches("./").to_owned();
+        let lens = lens.to_owned();
+        match merged.iter_mut().find(|known| known.file == file && are_alike(&known.claim, &claim))
+        {
             Some(same) if same.lenses.contains(&lens) => {}
             Some(same) => same.lenses.push(lens),
             None => merged.push(v1::ReviewFinding {
@@ -115,7 +121,7 @@ fn are_alike(a: &str, b: &str) -> bool {
     });
     let is_plain = |word: &String| word.chars().all(char::is_alphabetic);
     a.symmetric_difference(&b).all(is_plain)
-        && a.intersection(&b).count() as f64 >= LIKENESS * a.union(&b).count() as f64
+        && a.intersection(&b).count() as f64 >= MIN_SIMILARITY * a.union(&b).count() as f64
 }
 
 #[cfg(test)]

@@ -1,133 +1,137 @@
-//! The one thread that changes the coordinator's state.
+//! The driver: the one thread that owns the coordinator's state.
 //!
-//! It takes every request that is waiting, applies the changes, and makes one commit for them all.
-//! Only then does it answer, so nobody learns of anything that a crash could take back. If a step
-//! fails, the state in memory is dropped and read again from the store.
+//! Nothing outside this module can reach that state. The rest of the server changes it by sending
+//! one of the [`changes`], and reads it by asking one of the [`Queries`].
+//!
+//! The thread works in steps. It collects every request that is waiting, applies the changes in
+//! their order, and makes one commit for them all. Only then does it answer, so nobody learns of
+//! anything that a crash could undo. If a step fails, the state in memory is dropped and read again
+//! from the store.
 
-mod queries;
+pub(crate) mod changes;
+mod journal;
+mod problems;
+pub(crate) mod queries;
+mod sessions;
+mod standbys;
 mod state;
+mod thread;
 mod view;
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use agb_core::{Input, Reply};
 use agb_model::settings::Settings;
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::JoinHandle;
 use tonic::Status;
 
+use self::changes::{Change, Ping};
+pub(crate) use self::problems::Background;
 pub(crate) use self::queries::Queries;
-pub(crate) use self::state::{Background, Session, State};
+pub(crate) use self::sessions::Session;
+pub(crate) use self::state::Outline;
+use self::state::State;
+use self::thread::{MAX_BATCH, Request, StepLoop};
 pub(crate) use self::view::View;
-use crate::clock::now;
 use crate::{Host, effects};
 
-/// Well under half of the shortest lease period, which the core would take for a sleep.
+/// This must stay well under half of the shortest lease period, because the core takes a gap of
+/// that length to mean that the machine has slept.
 const TICK: Duration = Duration::from_millis(100);
-const MAX_BATCH: usize = 1024;
-const RELOAD_PAUSE: Duration = Duration::from_secs(1);
 
-type Answer = Box<dyn FnOnce() + Send>;
-
-enum Request {
-    Tick,
-    Change(Box<dyn FnOnce(&mut State) -> Answer + Send>),
-    Read(Box<dyn FnOnce(&State) + Send>),
-    Stop,
-}
-
-/// The way to the driver's thread.
+/// A handle for sending changes to the driver's thread.
 #[derive(Clone)]
 pub(crate) struct Driver {
     requests: mpsc::Sender<Request>,
-    /// Marked as changed after each step that changed anything. It holds what stops the driver.
+    /// This is marked as changed after each step that changed anything. Its value is the fault that
+    /// keeps the driver from working, if there is one.
     steps: watch::Receiver<Option<String>>,
 }
 
+/// The handle that stops the driver's thread.
 pub(crate) struct DriverThread {
     requests: mpsc::Sender<Request>,
     thread: JoinHandle<()>,
 }
 
 impl Driver {
+    /// Loads the store in `dir` and starts the thread. The queue receives the core's effects.
     pub(crate) async fn start(
         dir: PathBuf,
         settings: Settings,
         host: Host,
         is_standby: bool,
-    ) -> Result<(Self, DriverThread, effects::Queue)> {
+    ) -> Result<(Self, DriverThread, effects::Receiver)> {
         let (requests, inbox) = mpsc::channel(MAX_BATCH);
-        let (effects, queue) = mpsc::unbounded_channel();
-        let (steps_out, steps) = watch::channel(None);
-        let engine = Engine { dir, settings, host, is_standby, effects, steps: steps_out };
-        let (state, engine) = tokio::task::spawn_blocking(|| (engine.load(), engine)).await?;
-        let state = state?;
-        let thread = tokio::task::spawn_blocking(move || engine.run(state, inbox));
-        Ok((Self { requests: requests.clone(), steps }, DriverThread { requests, thread }, queue))
+        let (effect_sender, effects) = mpsc::unbounded_channel();
+        let step_loop = StepLoop::new(dir, settings, host, is_standby, effect_sender);
+        let driver = Self { requests: requests.clone(), steps: step_loop.subscribe() };
+        let load = || step_loop.load().map(|state| (step_loop, state));
+        let (step_loop, state) = tokio::task::spawn_blocking(load).await??;
+        let thread = tokio::task::spawn_blocking(move || step_loop.run(state, inbox));
+        Ok((driver, DriverThread { requests, thread }, effects))
     }
 
+    /// Makes the driver step regularly, so that the core sees time pass while nothing happens.
     pub(crate) async fn keep_time(self) {
         while self.requests.send(Request::Tick).await.is_ok() {
             tokio::time::sleep(TICK).await;
         }
     }
 
-    /// Makes a change, and returns its result once it is stored.
-    pub(crate) async fn change<T: Send + 'static>(
-        &self,
-        change: impl FnOnce(&mut State) -> T + Send + 'static,
-    ) -> Result<T, Status> {
-        self.force(|state| state.refusal.clone().map_or_else(|| Ok(change(state)), Err)).await?
-    }
-
-    /// The same even on a standby, for what is this process's own.
-    pub(crate) async fn force<T: Send + 'static>(
-        &self,
-        change: impl FnOnce(&mut State) -> T + Send + 'static,
-    ) -> Result<T, Status> {
-        let (reply, answer) = oneshot::channel();
+    /// Makes a change, and returns its reply once it has been stored.
+    ///
+    /// The error is the core's [`Refusal`](agb_core::Refusal) or the change's own, or else a
+    /// [`Status`] if the state is read-only or the driver cannot work.
+    pub(crate) async fn change<C: Change>(&self, change: C) -> Result<C::Reply> {
+        let (sender, reply) = oneshot::channel();
         self.send(Request::Change(Box::new(|state| {
-            let result = change(state);
-            Box::new(|| _ = reply.send(result))
+            let result = apply_if_allowed(change, state);
+            Box::new(|| _ = sender.send(result))
         })))
         .await?;
-        answer.await.map_err(|_| self.unavailable())
+        reply.await.map_err(|_| self.unavailable())?
     }
 
-    /// Fails unless the driver answers and can use its store.
-    pub(crate) async fn ping(&self) -> Result<(), Status> {
-        self.force(|_| ()).await
-    }
-
-    /// Makes a change without waiting for it. Changes keep their order.
-    pub(crate) async fn tell(
+    /// Gives the core an input whose reply has a value, and returns that value.
+    pub(crate) async fn request<T: TryFrom<Reply, Error = Reply>>(
         &self,
-        change: impl FnOnce(&mut State) + Send + 'static,
-    ) -> Result<(), Status> {
+        input: Input,
+    ) -> Result<T> {
+        changes::value_of(self.change(input).await?)
+    }
+
+    /// Queues a change and does not wait for its reply. Changes keep their order.
+    pub(crate) async fn enqueue(&self, change: impl Change) -> Result<(), Status> {
         self.send(Request::Change(Box::new(|state| {
-            if state.refusal.is_none() {
-                change(state);
-            }
+            _ = apply_if_allowed(change, state);
             Box::new(|| ())
         })))
         .await
     }
 
-    pub(crate) async fn read<T: Send + 'static>(
+    /// Fails unless the driver answers and can use its store.
+    pub(crate) async fn ping(&self) -> Result<()> {
+        self.change(Ping).await
+    }
+
+    /// Runs `read` after the next commit. This is private, so that every read is a named query.
+    async fn read<T: Send + 'static>(
         &self,
-        read: impl FnOnce(&State) -> T + Send + 'static,
+        read: impl FnOnce(&View) -> T + Send + 'static,
     ) -> Result<T, Status> {
-        let (reply, answer) = oneshot::channel();
-        self.send(Request::Read(Box::new(|state| _ = reply.send(read(state))))).await?;
+        let (sender, answer) = oneshot::channel();
+        self.send(Request::Read(Box::new(|view| _ = sender.send(read(view))))).await?;
         answer.await.map_err(|_| self.unavailable())
     }
 
-    /// Reads after every step, until there is something to return.
-    pub(crate) async fn until<T: Send + 'static>(
+    /// Runs `read` after every step, until it returns something.
+    async fn wait_for<T: Send + 'static>(
         &self,
-        read: impl Fn(&State) -> Option<T> + Clone + Send + 'static,
+        read: impl Fn(&View) -> Option<T> + Clone + Send + 'static,
     ) -> Result<T, Status> {
         let mut steps = self.steps.clone();
         loop {
@@ -149,94 +153,16 @@ impl Driver {
 }
 
 impl DriverThread {
+    /// Lets the thread finish the requests that it has, and closes the store.
     pub(crate) async fn stop(self) {
         _ = self.requests.send(Request::Stop).await;
         _ = self.thread.await;
     }
 }
 
-struct Engine {
-    dir: PathBuf,
-    settings: Settings,
-    host: Host,
-    is_standby: bool,
-    effects: effects::Inlet,
-    steps: watch::Sender<Option<String>>,
-}
-
-impl Engine {
-    fn load(&self) -> Result<State> {
-        let mut state = State::load(&self.dir, self.settings.clone())?;
-        if self.host == Host::Daemon {
-            state.core.stand();
-        }
-        if self.is_standby {
-            let why = "this home is a standby, and has only a copy; do that on the primary, which `agbctl status` names";
-            state.refusal = Some(Status::failed_precondition(why));
-        }
-        Ok(state)
+fn apply_if_allowed<C: Change>(change: C, state: &mut State) -> Result<C::Reply> {
+    if !C::IS_ALLOWED_WHEN_READ_ONLY {
+        state.ensure_writable()?;
     }
-
-    fn run(mut self, state: State, mut inbox: mpsc::Receiver<Request>) {
-        let mut state = Some(state);
-        let mut failed_at = std::time::Instant::now();
-        let mut batch = Vec::new();
-        while inbox.blocking_recv_many(&mut batch, MAX_BATCH) > 0 {
-            let is_last = batch.iter().any(|request| matches!(request, Request::Stop));
-            let outcome = match &mut state {
-                Some(state) => self.guarded_step(state, &mut batch),
-                None if failed_at.elapsed() < RELOAD_PAUSE => Ok(()),
-                None => self.load().map(|loaded| state = Some(loaded)),
-            };
-            if let Err(error) = outcome {
-                self.announce(&error);
-                if let Some(failed) = state.take() {
-                    self.settings = failed.core.settings().clone();
-                }
-                failed_at = std::time::Instant::now();
-            }
-            batch.clear();
-            if is_last {
-                return;
-            }
-        }
-    }
-
-    fn guarded_step(&self, state: &mut State, batch: &mut Vec<Request>) -> Result<()> {
-        // These outlive a failed step until its error is known, for their callers to be told.
-        let (mut answers, mut reads) = (Vec::new(), Vec::new());
-        let step = AssertUnwindSafe(|| {
-            // Merely looking at a stopped coordinator's store must not move it on.
-            let is_asked = batch.iter().any(|it| matches!(it, Request::Change(_)));
-            let decides = state.refusal.is_none() && (self.host != Host::Nobody || is_asked);
-            if decides {
-                state.core.advance(now());
-            }
-            for request in batch.drain(..) {
-                match request {
-                    Request::Change(change) => answers.push(change(state)),
-                    Request::Read(read) => reads.push(read),
-                    Request::Tick | Request::Stop => {}
-                }
-            }
-            let has_changed = (decides && state.conclude_step(&self.effects)?) || is_asked;
-            self.steps.send_if_modified(|fault| fault.take().is_some() || has_changed);
-            answers.drain(..).for_each(|answer| answer());
-            if !reads.is_empty() {
-                state.catch_up()?;
-            }
-            reads.drain(..).for_each(|read| read(state));
-            Ok(())
-        });
-        let outcome =
-            catch_unwind(step).unwrap_or_else(|_| Err(anyhow!("it met a bug; see its log")));
-        outcome.inspect_err(|error| self.announce(error))
-    }
-
-    fn announce(&self, error: &anyhow::Error) {
-        let fault = format!("the coordinator cannot go on for now: {error:#}");
-        if self.steps.send_replace(Some(fault.clone())).as_ref() != Some(&fault) {
-            tracing::error!("{fault}");
-        }
-    }
+    change.apply(state)
 }

@@ -1,243 +1,215 @@
-//! What the driver's thread owns: the core, its store, and the ways out to agents and watchers.
+//! What the driver's thread owns: the core, the store that keeps it, and the little that the server
+//! holds only in memory.
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::HashMap;
+use std::ops::Deref;
 use std::path::Path;
-use std::time::{Duration, Instant};
 
-use agb_core::{Core, Note, Output};
+use agb_core::{Core, Input, LeaderClaim, Note, Output, Refusal, Reply};
 use agb_model::settings::Settings;
-use agb_model::{AgentName, Fence, FromAgent, Hello, KeyId, TicketId};
-use agb_proto::v1::SessionResponse;
+use agb_model::{AgentName, Fence, TicketId, Timestamp};
 use anyhow::{Context, Result};
-use tokio::sync::mpsc;
 use tonic::Status;
 
+use super::View;
+use super::journal::Journal;
+use super::problems::Problems;
+use super::sessions::Sessions;
+use super::standbys::StandbyReports;
 use crate::clock::{now, utc_offset};
-use crate::effects::{Deed, Owed};
+use crate::effects::Effect;
 use crate::metrics::Totals;
-use crate::persist::store::Store;
+use crate::persist::store::{Store, Write};
 use crate::{effects, views};
 
-/// A watcher of a run that falls further behind than this misses lines. `why` still has them.
-const MAX_JOURNAL: usize = 4096;
-
-const MAX_REPORT_GAP: Duration = Duration::from_secs(5);
-
-pub(crate) type Downlink = mpsc::Sender<Result<SessionResponse, Status>>;
-
+/// Only the driver can name this type or call its methods.
 pub(crate) struct State {
-    pub(crate) core: Core,
-    pub(crate) store: Store,
-    /// Whether the command that hosts this coordinator is leaving, so that no run may start.
-    pub(crate) is_closed: bool,
-    /// Why no change may be made: it is a standby's copy, or the lead is being handed over.
-    pub(crate) refusal: Option<Status>,
-    /// Whether the store has changed under the core, as a standby's does.
-    pub(crate) is_behind: bool,
-    /// What each standby last reported, and when.
-    pub(crate) standbys: BTreeMap<AgentName, (Instant, Option<String>)>,
-    pub(crate) problems: BTreeMap<Background, String>,
-    pub(crate) totals: Totals,
-    /// Each agent's current connection. Messages from an earlier one are ignored.
-    sessions: BTreeMap<AgentName, Connected>,
-    journal: VecDeque<(TicketId, Note)>,
-    /// How many notes there have been, dropped ones included.
-    noted: usize,
+    core: Core,
+    store: Store,
+    sessions: Sessions,
+    journal: Journal,
+    problems: Problems,
+    standbys: StandbyReports,
+    totals: Totals,
+    /// Whether the command that hosts this coordinator is about to exit, so no run may start.
+    is_closed: bool,
+    /// Why changes are refused: this is a standby's copy, or the lead is being handed over.
+    read_only: Option<Status>,
+    /// Whether the store has changed without the core, as a standby's does.
+    is_core_stale: bool,
 }
 
-/// What goes on without anybody asking, and so has nobody to return an error to.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Background {
-    Settings,
-    Dashboard,
-    Webhook,
-    Upkeep,
-    Triage,
-    Health,
-    Witness,
-    Standby,
-}
+/// A read-only core that knows only who leads and who is a member, and so is quick to load.
+pub(crate) struct Outline(Core);
 
-impl Background {
-    /// Whether the fleet's health is red while it fails.
-    pub(crate) fn is_vital(self) -> bool {
-        matches!(self, Self::Webhook | Self::Upkeep | Self::Triage | Self::Witness)
+impl Deref for Outline {
+    type Target = Core;
+
+    fn deref(&self) -> &Core {
+        &self.0
     }
 }
-
-impl std::fmt::Display for Background {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::Health => f.write_str("health port"),
-            other => f.write_str(&format!("{other:?}").to_lowercase()),
-        }
-    }
-}
-
-struct Connected {
-    downlink: Downlink,
-    instance: u64,
-}
-
-/// Names one connection, without keeping it open.
-pub(crate) type Session = mpsc::WeakSender<Result<SessionResponse, Status>>;
 
 impl State {
-    pub(crate) fn load(dir: &Path, settings: Settings) -> Result<Self> {
-        let opened = Store::open(dir).and_then(|store| Ok((store.records("")?, store)));
-        let (records, store) =
-            opened.with_context(|| format!("could not open the store in {}", dir.display()))?;
-        let mut core = Core::load(records, settings, now());
-        core.set_utc_offset(utc_offset());
+    pub(super) fn load(dir: &Path, settings: Settings) -> Result<Self> {
+        let could_not_open = || format!("could not open the store in {}", dir.display());
+        let store = Store::open(dir).with_context(could_not_open)?;
         Ok(Self {
-            core,
+            core: load_core(&store, settings).with_context(could_not_open)?,
             store,
-            is_closed: false,
-            refusal: None,
-            is_behind: false,
-            standbys: BTreeMap::new(),
-            problems: BTreeMap::new(),
+            sessions: Sessions::default(),
+            journal: Journal::default(),
+            problems: Problems::default(),
+            standbys: StandbyReports::default(),
             totals: Totals::default(),
-            sessions: BTreeMap::new(),
-            journal: VecDeque::new(),
-            noted: 0,
+            is_closed: false,
+            read_only: None,
+            is_core_stale: false,
         })
     }
 
-    pub(crate) fn catch_up(&mut self) -> Result<()> {
-        if std::mem::take(&mut self.is_behind) {
-            self.core = Core::load(self.store.records("")?, self.core.settings().clone(), now());
-            self.core.set_utc_offset(utc_offset());
-        }
+    pub(super) fn view(&self) -> View<'_> {
+        let Self { core, store, journal, problems, standbys, totals, .. } = self;
+        View { core, store, journal, problems, standbys, totals, is_closed: self.is_closed }
+    }
+
+    pub(super) fn core(&self) -> &Core {
+        &self.core
+    }
+
+    pub(super) fn sessions(&mut self) -> &mut Sessions {
+        &mut self.sessions
+    }
+
+    pub(super) fn problems(&mut self) -> &mut Problems {
+        &mut self.problems
+    }
+
+    pub(super) fn standbys(&mut self) -> &mut StandbyReports {
+        &mut self.standbys
+    }
+
+    pub(super) fn apply(&mut self, input: Input) -> Result<Reply, Refusal> {
+        self.core.apply(input)
+    }
+
+    pub(super) fn advance_clock(&mut self) {
+        self.core.advance(now());
+    }
+
+    /// Refuses new work from now on if no run is under way, and returns whether that is so.
+    pub(super) fn close_if_idle(&mut self) -> bool {
+        self.is_closed = self.core.is_idle();
+        self.is_closed
+    }
+
+    /// Refuses changes with `reason`, and stops deciding, until the state is loaded again.
+    pub(super) fn make_read_only(&mut self, reason: Status) {
+        self.read_only = Some(reason);
+    }
+
+    pub(super) fn ensure_writable(&self) -> Result<(), Status> {
+        self.read_only.clone().map_or(Ok(()), Err)
+    }
+
+    /// Ends an agent's connection, and tells the core.
+    pub(super) fn disconnect(&mut self, agent: &AgentName) -> Result<()> {
+        self.sessions.close(agent);
+        self.apply(Input::Disconnect(agent.clone()))?;
         Ok(())
     }
 
-    /// A core that knows who leads and who is a member, and no more, which is quick to load.
-    pub(crate) fn outline(&self) -> Result<Core> {
-        let records = [self.store.records("meta")?, self.store.records("member/")?].concat();
-        Ok(Core::load(records, self.core.settings().clone(), now()))
-    }
-
-    /// Whether a standby has reported lately.
-    pub(crate) fn is_followed_by(&self, standby: &AgentName) -> bool {
-        let patience = MAX_REPORT_GAP.min(self.core.settings().coordinator.takeover_after());
-        self.standbys.get(standby).is_some_and(|(at, _)| at.elapsed() < patience)
-    }
-
-    /// Decides, stores, and only then lets anyone know. Says whether anything changed.
-    pub(crate) fn conclude_step(&mut self, effects: &effects::Inlet) -> Result<bool> {
+    /// Ends a step: the core decides, its changes are stored, and only then is anyone told.
+    /// Returns whether any record changed.
+    pub(super) fn decide_and_commit(&mut self, effects: &effects::Sender) -> Result<bool> {
         let output = self.core.decide();
         let Output { changes, events, history, messages, hang_ups, notes, alarms, .. } = output;
         self.store.commit(&changes, &events, &history).context("could not write the store")?;
         self.totals.count(&history);
 
         for (agent, message) in messages {
-            let sent = self
-                .sessions
-                .get(&agent)
-                .map(|it| it.downlink.try_send(Ok(message.into())).is_ok());
-            // An agent that does not read gets the whole picture again when it reconnects.
-            if sent == Some(false) {
-                self.hang_up(&agent);
+            // An agent that does not read is sent everything again when it reconnects.
+            if self.sessions.send(&agent, message).is_err() {
+                self.disconnect(&agent)?;
             }
         }
-        hang_ups.iter().for_each(|agent| self.hang_up(agent));
-        let landings = output.effects.into_iter().map(|(repo, it)| (repo, Deed::Landing(it)));
-        let posts = output.posts.into_iter().map(|(repo, it)| (repo, Deed::Post(it)));
-        let scans = output.scans.into_iter().map(|(repo, it)| (repo, Deed::Scan(it)));
-        let deeds = landings.chain(posts).chain(scans).map(|(repo, it)| Owed::Deed(repo, it));
-        let notifications = output.notifications.into_iter().map(Owed::Notification);
-        deeds.chain(notifications).for_each(|owed| _ = effects.send(owed));
+        for agent in &hang_ups {
+            self.disconnect(agent)?;
+        }
+
+        let landings = output.effects.into_iter().map(|(repo, id)| Effect::Landing(repo, id));
+        let posts = output.posts.into_iter().map(|(repo, ticket)| Effect::Post(repo, ticket));
+        let scans = output.scans.into_iter().map(|(repo, id)| Effect::Scan(repo, id));
+        let notifications = output.notifications.into_iter().map(Effect::Notification);
+        for effect in landings.chain(posts).chain(scans).chain(notifications) {
+            _ = effects.send(effect);
+        }
+
         alarms.iter().for_each(|alarm| tracing::error!("{alarm}"));
-        let fences: HashMap<_, _> = events.iter().map(|it| (&it.ticket, it.fence)).collect();
+        let fences: HashMap<_, _> =
+            events.iter().map(|event| (&event.ticket, event.fence)).collect();
         for (ticket, note) in notes {
-            self.log(&ticket, &note, fences.get(&ticket).copied());
-            if self.journal.len() == MAX_JOURNAL {
-                self.journal.pop_front();
-            }
-            self.journal.push_back((ticket, note));
-            self.noted += 1;
+            self.log_note(&ticket, &note, fences.get(&ticket).copied());
+            self.journal.push(ticket, note);
         }
         Ok(!changes.is_empty())
     }
 
-    /// `key` is the caller's, unless it is local.
-    pub(crate) fn connect(
-        &mut self,
-        hello: Hello,
-        key: Option<KeyId>,
-        downlink: Downlink,
-    ) -> Result<(), Status> {
-        let name = &hello.name;
-        if self.core.member_named(name).map(|member| &member.key) != key.as_ref() {
-            let why = format!("the name {name} is another machine's; set `name` under [agent]");
-            return Err(Status::failed_precondition(why));
-        }
-        // A copied home would otherwise cost the original its leases, each time that it connected.
-        if self.sessions.get(name).is_some_and(|it| it.instance != hello.instance) {
-            return Err(Status::already_exists(format!("another agent is connected as {name}")));
-        }
-        self.sessions.insert(name.clone(), Connected { downlink, instance: hello.instance });
-        self.core.connect(hello);
-        Ok(())
-    }
-
-    pub(crate) fn receive(&mut self, agent: &AgentName, session: &Session, message: FromAgent) {
-        if self.is_current(agent, session) {
-            self.core.receive(agent, message);
-        }
-    }
-
-    pub(crate) fn disconnect(&mut self, agent: &AgentName, session: &Session) {
-        if self.is_current(agent, session) {
-            self.hang_up(agent);
-        }
-    }
-
-    /// The notes after the first `seen`, and how many there have been.
-    pub(crate) fn notes_after(
-        &self,
-        seen: usize,
-    ) -> (impl Iterator<Item = &(TicketId, Note)>, usize) {
-        let unseen = self.noted.saturating_sub(seen).min(self.journal.len());
-        (self.journal.range(self.journal.len() - unseen..), self.noted)
-    }
-
-    /// Shows or clears what is wrong with one piece of background work.
-    pub(crate) fn set_problem(&mut self, work: Background, problem: Option<String>) {
-        match problem {
-            Some(problem) if self.problems.get(&work) == Some(&problem) => {}
-            Some(problem) => {
-                tracing::warn!("{problem}");
-                self.problems.insert(work, problem);
-            }
-            None => _ = self.problems.remove(&work),
-        }
-    }
-
-    /// Its fence is that of the ticket's lease, live or ended in this step.
-    fn log(&self, id: &TicketId, note: &Note, latest: Option<Fence>) {
-        let live = self.core.live_leases_of(id).next().map(|it| it.fence);
+    /// Logs a note with the fence of its ticket's lease. `step_fence` is that of a lease which
+    /// began or ended in this step.
+    fn log_note(&self, id: &TicketId, note: &Note, step_fence: Option<Fence>) {
+        let live_fence = self.core.live_leases_of(id).next().map(|lease| lease.fence);
         let run = self.core.ticket(id).and_then(|ticket| views::home_run(&self.core, ticket));
         tracing::info!(
             run = run.map(|run| run.id.as_str()),
             ticket = id.to_string(),
-            fence = latest.or(live).map(|fence| fence.0),
+            fence = step_fence.or(live_fence).map(|fence| fence.0),
             "{}: {}",
             id.short(),
             note.text
         );
     }
 
-    fn is_current(&self, agent: &AgentName, session: &Session) -> bool {
-        self.sessions
-            .get(agent)
-            .zip(session.upgrade())
-            .is_some_and(|(a, b)| a.downlink.same_channel(&b))
+    /// Drops some of the history from before `time`, and returns whether there may be more.
+    pub(super) fn forget_history(&mut self, time: Timestamp) -> Result<bool> {
+        self.store.forget_before(time)
     }
 
-    fn hang_up(&mut self, agent: &AgentName) {
-        self.sessions.remove(agent);
-        self.core.disconnect(agent);
+    /// Stores writes that came from the primary, and returns the store's new position. The core is
+    /// loaded again only when somebody reads it.
+    pub(super) fn store_copy(&mut self, writes: Vec<Write>, is_snapshot: bool) -> Result<u64> {
+        self.is_core_stale = true;
+        if is_snapshot {
+            self.store.install(writes)?;
+        } else {
+            self.store.apply(&writes)?;
+        }
+        Ok(self.store.position())
     }
+
+    /// Turns a standby's copy into the store of a primary that leads under `claim`.
+    pub(super) fn take_over(&mut self, claim: LeaderClaim) -> Result<()> {
+        self.reload_stale_core()?;
+        let Output { changes, events, history, .. } = self.core.clone().take_over(claim);
+        self.is_core_stale = true;
+        self.store.commit(&changes, &events, &history)
+    }
+
+    pub(super) fn reload_stale_core(&mut self) -> Result<()> {
+        if std::mem::take(&mut self.is_core_stale) {
+            self.core = load_core(&self.store, self.core.settings().clone())?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn load_outline(&self) -> Result<Outline> {
+        let records = [self.store.records("meta")?, self.store.records("member/")?].concat();
+        Ok(Outline(Core::load(records, self.core.settings().clone(), now())))
+    }
+}
+
+fn load_core(store: &Store, settings: Settings) -> Result<Core> {
+    let mut core = Core::load(store.records("")?, settings, now());
+    core.apply(Input::SetUtcOffset(utc_offset()))?;
+    Ok(core)
 }

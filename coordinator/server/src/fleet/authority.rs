@@ -8,8 +8,10 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use agb_model::AgentName;
+use agb_core::{Core, Member};
+use agb_model::Address;
 use agb_proto::remote::{Fingerprint, PublicKey, SERVER_NAME, crypto, write_private};
+use agb_proto::v1;
 use anyhow::{Context, Result};
 use rcgen::{
     BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
@@ -23,6 +25,22 @@ use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
 use rustls::{
     DigitallySignedStruct, DistinguishedName, RootCertStore, ServerConfig, SignatureScheme,
 };
+
+/// Members renew this often, so a machine may be off for nearly the whole life of a certificate.
+const MAX_RENEWAL_PAUSE: Duration = Duration::from_hours(24);
+
+/// What the fleet's current state puts into each certificate that is issued.
+pub(crate) struct CertificateTerms {
+    ttl: Duration,
+    coordinators: Vec<Address>,
+}
+
+impl CertificateTerms {
+    pub(crate) fn of(core: &Core) -> Self {
+        let ttl = core.settings().coordinator.certificate_ttl();
+        Self { ttl, coordinators: core.coordinator_addresses() }
+    }
+}
 
 pub(crate) struct Authority {
     issuer: Issuer<'static, KeyPair>,
@@ -55,16 +73,28 @@ impl Authority {
         Fingerprint::of(&self.certificate)
     }
 
-    /// A member's certificate, as PEM.
-    pub(crate) fn issue(&self, key: &PublicKey, name: &AgentName, ttl: Duration) -> Result<String> {
-        let mut description = describe(name.as_str());
+    /// Issues a member's certificate, with what the member needs to connect and to renew it.
+    pub(crate) fn certify(
+        &self,
+        member: &Member,
+        key: &PublicKey,
+        terms: CertificateTerms,
+    ) -> Result<v1::Certificate> {
+        let mut description = describe(member.name.as_str());
         description.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth];
-        description.not_after = (SystemTime::now() + ttl).into();
-        Ok(description.signed_by(key, &self.issuer)?.pem())
+        description.not_after = (SystemTime::now() + terms.ttl).into();
+        Ok(v1::Certificate {
+            pem: description.signed_by(key, &self.issuer)?.pem(),
+            coordinators: terms.coordinators.into_iter().map(Into::into).collect(),
+            transient: member.is_transient,
+            name: member.name.to_string(),
+            role: v1::Role::from(member.role).into(),
+            renew_after_ms: MAX_RENEWAL_PAUSE.min(terms.ttl / 4).as_millis().try_into()?,
+        })
     }
 
-    /// Whether a certificate is this authority's, and in date.
-    pub(crate) fn vouches_for(&self, certificate: &CertificateDer) -> bool {
+    /// Returns whether this authority issued a certificate, and it has not expired.
+    pub(crate) fn verifies(&self, certificate: &CertificateDer) -> bool {
         self.verifier.verify_client_cert(certificate, &[], UnixTime::now()).is_ok()
     }
 
@@ -78,7 +108,7 @@ impl Authority {
             vec![description.signed_by(&key, &self.issuer)?.into(), self.certificate.clone()];
         let mut config = ServerConfig::builder_with_provider(crypto())
             .with_protocol_versions(&[&rustls::version::TLS13])?
-            .with_client_cert_verifier(Arc::new(KeyHolders(self.verifier.clone())))
+            .with_client_cert_verifier(Arc::new(AnyKeyHolder(self.verifier.clone())))
             .with_single_cert(chain, PrivateKeyDer::Pkcs8(key.serialize_der().into()))?;
         config.alpn_protocols = vec![b"h2".to_vec()];
         Ok(config)
@@ -100,9 +130,9 @@ fn describe(name: &str) -> CertificateParams {
 
 /// Checks the handshake's signature as the inner verifier does, and nothing else.
 #[derive(Debug)]
-struct KeyHolders(Arc<dyn ClientCertVerifier>);
+struct AnyKeyHolder(Arc<dyn ClientCertVerifier>);
 
-impl ClientCertVerifier for KeyHolders {
+impl ClientCertVerifier for AnyKeyHolder {
     fn root_hint_subjects(&self) -> &[DistinguishedName] {
         &[]
     }

@@ -8,7 +8,7 @@ use tonic::{Request, Status};
 
 #[derive(Debug, Clone)]
 pub(crate) enum Caller {
-    /// Whoever can open the home may do anything.
+    /// It came by the home's socket. Whoever can open the home may do anything.
     Local,
     Member {
         member: Member,
@@ -45,13 +45,14 @@ impl Caller {
         })
     }
 
-    /// `None` for a local caller, and for a coordinator, which has the authority anyway.
+    /// Returns the member whose role limits this caller, or fails for a caller that has no rights.
+    /// A local caller has no limits. Nor has another coordinator, which holds the authority anyway.
     pub(crate) fn member(&self) -> Result<Option<&Member>, Status> {
         const ADVICE: &str = "join again, with a token from `agbctl join-token`";
         match self {
             Self::Local => Ok(None),
             Self::Member { member, .. } => {
-                Ok(Some(member).filter(|it| it.role != MemberRole::Standby))
+                Ok(Some(member).filter(|member| member.role != MemberRole::Standby))
             }
             Self::Stranger(_) => Err(Status::unauthenticated(format!(
                 "this certificate was not issued by this coordinator; {ADVICE}"
@@ -65,7 +66,7 @@ impl Caller {
         }
     }
 
-    /// The agent that a message names, if the caller may speak for it.
+    /// Returns `name` if the caller may speak for that agent.
     pub(crate) fn speaking_as(&self, name: AgentName) -> Result<AgentName, Status> {
         match self.member()? {
             Some(member) if member.name != name => Err(Status::permission_denied(format!(

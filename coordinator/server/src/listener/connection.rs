@@ -17,7 +17,7 @@ impl<T: AsyncRead + AsyncWrite + Send> Io for T {}
 
 pub(crate) struct Connection {
     caller: Caller,
-    /// `None` once it has been cut.
+    /// This is `None` once the connection has been cut.
     io: Option<Pin<Box<dyn Io>>>,
     cut: BoxFuture<'static, ()>,
 }
@@ -48,7 +48,7 @@ impl Connection {
     }
 }
 
-/// tonic puts this among the extensions of each request.
+/// tonic puts the caller among the extensions of each request.
 impl Connected for Connection {
     type ConnectInfo = Caller;
 

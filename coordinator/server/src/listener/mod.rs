@@ -1,5 +1,5 @@
-//! How callers get in: by the home's socket, or over TCP with a certificate. Each connection is
-//! handed to the services with who is at its other end.
+//! Accepting connections, on the home's socket or over TCP with a certificate. Each connection is
+//! passed to the gRPC services together with the identity of its caller.
 
 mod caller;
 mod connection;
@@ -14,14 +14,15 @@ use tokio::sync::mpsc;
 pub(crate) use self::caller::Caller;
 pub(crate) use self::connection::Connection;
 pub(crate) use self::setting::follow_setting;
-pub(crate) use self::tcp::{Listening, admit_members, advertised};
+pub(crate) use self::tcp::{Listening, accept_tcp, advertised};
 
+/// Carries accepted connections to the gRPC server.
 pub(crate) type ConnectionQueue = mpsc::Sender<Connection>;
 
-/// Accepting fails when files have run out, and would fail again at once.
+/// Accepting fails when the process has run out of files, and would fail again at once.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
-pub(crate) async fn admit_locals(listener: UnixListener, queue: ConnectionQueue) {
+pub(crate) async fn accept_local(listener: UnixListener, queue: ConnectionQueue) {
     loop {
         match listener.accept().await {
             Ok((stream, _)) => _ = queue.send(Connection::local(stream)).await,

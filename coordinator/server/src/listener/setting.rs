@@ -1,4 +1,4 @@
-//! An HTTP listener that follows the settings, and shows in `status` why it does not listen.
+//! Keeping an HTTP listener in step with its setting, and showing in `status` why it is off.
 
 use std::convert::Infallible;
 use std::time::Duration;
@@ -21,14 +21,16 @@ pub(crate) async fn follow_setting<S: PartialEq + Clone, F: Future<Output = Resu
     let mut settings = server.own_settings.subscribe();
     loop {
         let current = setting(&settings.borrow_and_update());
-        let tried = current.clone();
+
         let try_once = async {
-            let Err(error) = listen(tried).await;
+            let Err(error) = listen(current.clone()).await;
             server.set_problem(work, Some(format!("the {work} is off: {error:#}"))).await;
             tokio::time::sleep(RETRY_PAUSE).await;
         };
+        let changed =
+            async { settings.wait_for(|settings| setting(settings) != current).await.map(drop) };
         tokio::select! {
-            has_changed = async { settings.wait_for(|it| setting(it) != current).await.map(drop) } => has_changed?,
+            outcome = changed => outcome?,
             () = try_once => {}
         }
     }

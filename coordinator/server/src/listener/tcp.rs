@@ -7,6 +7,7 @@ use std::time::Duration;
 use agb_model::Address;
 use agb_proto::remote::PublicKey;
 use anyhow::{Context, Result};
+use backon::{ConstantBuilder, Retryable};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
@@ -18,8 +19,8 @@ use crate::fleet::Authority;
 
 const BIND_PAUSE: Duration = Duration::from_secs(1);
 /// How long a handshake may take, and then how long anyone but a member may stay.
-const STRANGER_PATIENCE: Duration = Duration::from_secs(10);
-/// Well within the 256 files that macOS lets a process open.
+const STRANGER_TIMEOUT: Duration = Duration::from_secs(10);
+/// This is well within the 256 files that macOS lets a process open.
 const MAX_HANDSHAKES: usize = 64;
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -30,33 +31,32 @@ pub(crate) enum Listening {
     Failed(String),
 }
 
-/// The addresses at which a listener on `bound` is likely to be reached.
+/// Returns the addresses at which a listener on `bound` is likely to be reached.
 pub(crate) fn advertised(bound: SocketAddr) -> Vec<Address> {
-    let addresses = match bound.ip().is_unspecified() {
-        true => agb_process::host_addresses()
-            .iter()
-            .map(|it| format!("{it}:{}", bound.port()))
-            .collect(),
-        false => vec![bound.to_string()],
+    let addresses = if bound.ip().is_unspecified() {
+        let hosts = agb_process::host_addresses();
+        hosts.iter().map(|host| format!("{host}:{}", bound.port())).collect()
+    } else {
+        vec![bound.to_string()]
     };
     addresses.iter().filter_map(|address| address.parse().ok()).collect()
 }
 
-pub(crate) async fn admit_members(server: Arc<ServerContext>, queue: ConnectionQueue) {
+pub(crate) async fn accept_tcp(server: Arc<ServerContext>, queue: ConnectionQueue) {
     let mut wanted = server.own_settings.subscribe();
     loop {
         let address = wanted.borrow_and_update().listen;
         server.listening.send_replace(Listening::Off);
         let listen = async {
             let Some(address) = address else { return std::future::pending().await };
-            loop {
-                let Err(error) = listen(&server, address, &queue).await;
+            let pauses = ConstantBuilder::new().with_delay(BIND_PAUSE).without_max_times();
+            let show_failure = |error: &anyhow::Error, _| {
                 server.listening.send_replace(Listening::Failed(format!("{error:#}")));
-                sleep(BIND_PAUSE).await;
-            }
+            };
+            _ = (|| listen(&server, address, &queue)).retry(pauses).notify(show_failure).await;
         };
         tokio::select! {
-            () = async { _ = wanted.wait_for(|it| it.listen != address).await } => {}
+            () = async { _ = wanted.wait_for(|settings| settings.listen != address).await } => {}
             () = listen => {}
         }
     }
@@ -84,10 +84,11 @@ async fn listen(
             sleep(ACCEPT_PAUSE).await;
             continue;
         };
-        let greeting = greet(server.clone(), authority.clone(), acceptor.clone(), stream);
+        let connecting = handshake(server.clone(), authority.clone(), acceptor.clone(), stream);
         let queue = queue.clone();
         handshakes.spawn(async move {
-            match timeout(STRANGER_PATIENCE, greeting).await.context("it took too long").flatten() {
+            match timeout(STRANGER_TIMEOUT, connecting).await.context("it took too long").flatten()
+            {
                 Ok(connection) => _ = queue.send(connection).await,
                 Err(error) => tracing::debug!("no handshake with {peer}: {error:#}"),
             }
@@ -95,7 +96,9 @@ async fn listen(
     }
 }
 
-async fn greet(
+/// Completes the TLS handshake and identifies the caller. A member is cut off when it is revoked,
+/// and anyone else after a short time.
+async fn handshake(
     server: Arc<ServerContext>,
     authority: Arc<Authority>,
     acceptor: TlsAcceptor,
@@ -105,25 +108,28 @@ async fn greet(
     let stream = acceptor.accept(stream).await?;
     let certificates = stream.get_ref().1.peer_certificates();
     let certificate = certificates.and_then(<[_]>::first).context("it gave no certificate")?;
-    let (key, is_vouched_for) = (PublicKey::of(certificate), authority.vouches_for(certificate));
+    let key = PublicKey::of(certificate);
+    let is_verified = authority.verifies(certificate);
 
-    // Subscribed first, so that no revocation falls between the look and the watch.
+    // This subscribes before the member is looked up, so that no revocation is missed in between.
     let mut revocations = server.revocations.subscribe();
-    let driver = server.driver.clone();
-    let look = move || {
-        let driver = driver.clone();
-        async move { driver.read(move |state| state.core.member(&key?.id()).cloned()).await }
+    let queries = server.queries.clone();
+    let find_member = move || {
+        let queries = queries.clone();
+        async move { queries.member(key.map(|key| key.id())).await }
     };
-    let caller = match (look().await?.zip(key), is_vouched_for) {
+    let caller = match (find_member().await?.zip(key), is_verified) {
         (Some((member, key)), true) => {
-            let revoked = async move {
-                while revocations.changed().await.is_ok() && matches!(look().await, Ok(Some(_))) {}
+            let until_revoked = async move {
+                while revocations.changed().await.is_ok()
+                    && matches!(find_member().await, Ok(Some(_)))
+                {}
             };
-            return Ok(Connection::new(stream, Caller::Member { member, key }, revoked));
+            return Ok(Connection::new(stream, Caller::Member { member, key }, until_revoked));
         }
         (Some(_), false) => Caller::Expired,
         (None, true) => Caller::Revoked,
         (None, false) => Caller::Stranger(key),
     };
-    Ok(Connection::new(stream, caller, sleep(STRANGER_PATIENCE)))
+    Ok(Connection::new(stream, caller, sleep(STRANGER_TIMEOUT)))
 }

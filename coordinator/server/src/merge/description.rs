@@ -1,4 +1,4 @@
-//! A pull request's description.
+//! Writing a pull request's description.
 
 use agb_core::{Composition, EffectInput};
 use agb_model::Secrets;
@@ -23,6 +23,7 @@ pub(super) fn describe(
         design => job.design,
         evidence => job.judged.as_deref().map(views::evidence),
     };
-    let closes: Vec<_> = super::issues(job).iter().map(|it| format!("Closes #{it}")).collect();
+    let closes: Vec<_> =
+        super::issues(job).iter().map(|number| format!("Closes #{number}")).collect();
     markdown::render([&closes.join("\n"), TEMPLATE, FOOT], values, secrets)
 }

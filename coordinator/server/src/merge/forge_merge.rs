@@ -34,8 +34,11 @@ pub(super) async fn merge(
 ) -> Result<EffectResult> {
     let Tested { composition, number, head, opinions } = tested;
     let access = Access::to(server, project).await?;
-    let (forge, remote, base) = (&access.forge, access.remote(project), &job.run.base);
-    let (repository, mut pull) = (forge.repository().await?, forge.pull(number).await?);
+    let forge = &access.forge;
+    let remote = access.remote(project);
+    let base = &job.run.base;
+    let repository = forge.repository().await?;
+    let mut pull = forge.pull(number).await?;
     if pull.state == PullState::Open {
         if let Some(objection) = objection(server, job, forge).await? {
             return Ok(objection);
@@ -75,7 +78,8 @@ pub(super) async fn merge(
     }
     let PullState::Merged(commit) = pull.state else { return Ok(EffectResult::Outdated) };
 
-    // A forge closes them in its own time, and whatever they block would wait for that.
+    // A forge closes the issues in its own time, and whatever they block would have to wait for
+    // that.
     for number in issues(job) {
         if forge.issue(number).await.is_ok_and(|issue| issue.state == State::Open)
             && let Err(error) = forge.close_issue(number).await

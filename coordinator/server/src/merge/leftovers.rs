@@ -1,4 +1,4 @@
-//! The one issue that has the findings which a burn's reviewers left.
+//! Filing one issue with all the findings that a burn's reviewers left.
 
 use std::collections::BTreeMap;
 

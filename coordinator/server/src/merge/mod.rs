@@ -8,42 +8,44 @@ mod forge_merge;
 mod leftovers;
 mod pull_request;
 
-use agb_core::{Composition, Delivery, Effect, EffectId, EffectInput, EffectResult};
+use agb_core::{Composition, Delivery, Effect, EffectId, EffectInput, EffectResult, Input};
 use agb_git::{Advance, Checkout, Mirror, Replay};
 use agb_model::text::one_line;
 use agb_model::{Commit, Destination, RepoId, TicketId};
 use agb_tracker::defuse;
 use anyhow::{Result, bail};
-use tonic::Status;
 
 use crate::ServerContext;
 use crate::fleet::failover::primary;
 use crate::project::access;
 
 pub(crate) const TRAILER: &str = "Agb-Ticket";
-/// On a plan's or a sweep's commit: the fingerprint of what its ticket asked for.
+/// A plan's or a sweep's commit has this trailer, with the fingerprint of what its ticket asked
+/// for.
 pub(crate) const FINGERPRINT_TRAILER: &str = "Agb-Fingerprint";
-/// On a sweep's commit: its ticket, and that one's target.
+/// A sweep's commit has this trailer, with its ticket and that ticket's target.
 pub(crate) const TARGET_TRAILER: &str = "Agb-Target";
-/// On a pull request's commit. Whoever amends the commit leaves this naming another tree.
+/// A pull request's commit has this trailer, with its tree. If anyone amends the commit, the two no
+/// longer match.
 const TREE_TRAILER: &str = "Agb-Tree";
 
-pub(crate) async fn perform(
-    server: &ServerContext,
-    repo: &RepoId,
-    effect: EffectId,
-) -> Result<(), Status> {
-    let finish =
-        |result| server.driver.change(move |state| state.core.finish_effect(effect, result));
+/// Carries out one landing effect, and gives the core its result.
+pub(crate) async fn perform(server: &ServerContext, repo: &RepoId, id: EffectId) -> Result<()> {
     let repo = match server.repos.get(repo).await {
         Ok(repo) => repo,
-        Err(error) => return finish(Some(failed(&error))).await,
+        Err(error) => return report(server, id, Some(failed(&error))).await,
     };
-    let _turn = repo.turn().await;
-    let Some(job) = server.driver.read(move |state| state.core.job(effect)).await? else {
-        return finish(None).await;
+    let _lock = repo.lock_landings().await;
+    let Some(job) = server.queries.effect_input(id).await? else {
+        return report(server, id, None).await;
     };
-    finish(Some(carry_out(server, &job, &repo.mirror).await.unwrap_or_else(|it| failed(&it)))).await
+    let result = carry_out(server, &job, &repo.mirror).await.unwrap_or_else(|error| failed(&error));
+    report(server, id, Some(result)).await
+}
+
+async fn report(server: &ServerContext, id: EffectId, result: Option<EffectResult>) -> Result<()> {
+    server.driver.change(Input::EffectEnded { id, result }).await?;
+    Ok(())
 }
 
 fn failed(error: &anyhow::Error) -> EffectResult {
@@ -56,9 +58,10 @@ async fn carry_out(
     job: &EffectInput,
     mirror: &Mirror,
 ) -> Result<EffectResult> {
-    let is_private = matches!(job.effect, Effect::Compose { .. } | Effect::Quarantine { .. });
+    let is_local_to_mirror =
+        matches!(job.effect, Effect::Compose { .. } | Effect::Quarantine { .. });
     let _permit = match job.run.destination {
-        Destination::Forge(_) if !is_private => Some(primary::write_permit(server).await?),
+        Destination::Forge(_) if !is_local_to_mirror => Some(primary::write_permit(server).await?),
         _ => None,
     };
     match (&job.effect, &job.run.destination) {
@@ -107,6 +110,7 @@ async fn carry_out(
     }
 }
 
+/// Stacks the commits of a batch on the base's current tip.
 async fn compose_batch(
     server: &ServerContext,
     job: &EffectInput,
@@ -117,7 +121,8 @@ async fn compose_batch(
     let EffectResult::Composed(bottom, mut above) = lead else { return Ok(lead) };
     for rider in &job.riders {
         let top = above.iter().flatten().next_back().unwrap_or(&bottom).commit.clone();
-        // What is wrong with it is found again, and acted on, when its own turn comes.
+        // If a ticket cannot be composed here, that is found again and acted on when it leads a
+        // batch.
         above.push(match compose(rider, top, mirror).await {
             Ok(EffectResult::Composed(layer, _)) => Some(layer),
             _ => None,
@@ -126,6 +131,7 @@ async fn compose_batch(
     Ok(EffectResult::Composed(bottom, above))
 }
 
+/// Replays a ticket's candidate on `onto`, as the commit that would land.
 async fn compose(job: &EffectInput, onto: Commit, mirror: &Mirror) -> Result<EffectResult> {
     let Effect::Compose { candidate } = &job.effect else { bail!("it has no candidate") };
     let built_on = mirror.parent_of(candidate).await?;
@@ -136,8 +142,8 @@ async fn compose(job: &EffectInput, onto: Commit, mirror: &Mirror) -> Result<Eff
     }
     // Two generated files that merge cleanly need not be what the generator would make.
     if onto != built_on && job.run.check_policy.generator.is_some() {
-        let (own, others) =
-            (mirror.changed_files(candidate).await?, mirror.files_between(&built_on, &onto).await?);
+        let own = mirror.changed_files(candidate).await?;
+        let others = mirror.files_between(&built_on, &onto).await?;
         if !own.is_disjoint(&others) {
             return Ok(EffectResult::Stale(own.intersection(&others).cloned().collect()));
         }
@@ -156,7 +162,7 @@ async fn compose(job: &EffectInput, onto: Commit, mirror: &Mirror) -> Result<Eff
     Ok(EffectResult::Composed(Composition { onto, commit, tree }, Vec::new()))
 }
 
-/// Whether a commit is as agb made it.
+/// Returns whether a commit is still exactly as agb made it.
 pub(crate) async fn is_sealed(commit: &Commit, mirror: &Mirror) -> Result<bool> {
     let seal = format!("{TREE_TRAILER}: {}", mirror.tree_of(commit).await?);
     Ok(mirror.message_of(commit).await?.lines().any(|line| line == seal))
@@ -164,7 +170,8 @@ pub(crate) async fn is_sealed(commit: &Commit, mirror: &Mirror) -> Result<bool> 
 
 fn title(job: &EffectInput) -> String {
     let briefs = [&job.brief].into_iter().chain(job.followers.iter().map(|(_, brief)| brief));
-    let titles = briefs.map(|it| if it.title.is_empty() { &*it.name } else { &*it.title });
+    let titles =
+        briefs.map(|brief| if brief.title.is_empty() { &*brief.name } else { &*brief.title });
     one_line(&titles.collect::<Vec<_>>().join("; "), 240)
 }
 
@@ -179,8 +186,11 @@ fn issues(job: &EffectInput) -> Vec<u64> {
 }
 
 fn trailers(job: &EffectInput) -> String {
-    let target =
-        job.brief.target.iter().map(|it| format!("{TARGET_TRAILER}: {} {it}\n", job.ticket));
+    let target = job
+        .brief
+        .target
+        .iter()
+        .map(|target| format!("{TARGET_TRAILER}: {} {target}\n", job.ticket));
     let fingerprint = matches!(job.ticket, TicketId::Entry { .. })
         .then(|| format!("{FINGERPRINT_TRAILER}: {}\n", job.brief.fingerprint()));
     let tickets = tickets(job).map(|ticket| format!("{TRAILER}: {ticket}\n"));

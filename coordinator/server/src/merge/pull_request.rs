@@ -24,15 +24,17 @@ pub(super) async fn open(
         return Ok(EffectResult::Refused(format!("{} has this change already", job.run.base)));
     }
     let TicketId::Issue { number, .. } = job.ticket else { bail!("{} is no issue", job.ticket) };
-    let (access, branch) = (Access::to(server, project).await?, project.branch_for(number)?);
-    let (remote, secrets) = (access.remote(project), access.secrets());
+    let access = Access::to(server, project).await?;
+    let branch = project.branch_for(number)?;
+    let remote = access.remote(project);
+    let secrets = access.secrets();
 
     access.forge.repository().await?;
     if let Some(objection) = objection(server, job, &access.forge).await? {
         return Ok(objection);
     }
 
-    // The agent has looked too, but it need not know the token.
+    // The agent has checked for secrets too, but it does not know the forge token.
     let allowed = Globs::new(&job.run.check_policy.allow_secrets)?;
     let found = mirror.added_secrets(&composition.commit, &secrets).await?;
     if let Some((path, kind)) = found.iter().find(|(path, _)| !allowed.matches(path)) {
@@ -59,7 +61,8 @@ pub(super) async fn open(
         Push::Refused(why) => return Ok(EffectResult::Refused(why)),
     }
 
-    let (head, base) = (branch.into(), job.run.base.to_string());
+    let head = branch.into();
+    let base = job.run.base.to_string();
     let pull = NewPull {
         head,
         base,
@@ -75,13 +78,14 @@ pub(super) async fn open(
     }
 }
 
-/// The last scan may be older than the owner's change of mind. Find the repository first.
+/// Returns why the work should no longer be published, if an issue has changed since the last scan.
+/// The caller must have found the repository first, or a rename would pass for a deleted issue.
 pub(super) async fn objection(
     server: &ServerContext,
     job: &EffectInput,
     forge: &Forge,
 ) -> Result<Option<EffectResult>> {
-    let ready = server.driver.read(|state| state.core.settings().labels.ready.clone()).await?;
+    let ready = server.queries.ready_label().await?;
     let label = Some(ready.as_str()).filter(|_| !matches!(job.run.source, Source::Issue(_)));
     for (place, number) in issues(job).into_iter().enumerate() {
         match reader::look_up(forge, number, label).await? {
@@ -93,7 +97,7 @@ pub(super) async fn objection(
     Ok(None)
 }
 
-/// Whether a branch holds only a commit as agb made it, or nothing that the base lacks.
+/// Returns whether a branch has only a commit as agb made it, or nothing that the base lacks.
 async fn may_replace(tip: &Commit, base: &Commit, mirror: &Mirror) -> Result<bool> {
     Ok(is_sealed(tip, mirror).await? || mirror.is_in(tip, base).await?)
 }

@@ -17,15 +17,17 @@ use crate::clock::now;
 pub struct Restored {
     pub made_at: String,
     pub term: Term,
-    /// Where the store that was there has gone.
+    /// The folder to which the earlier store has been moved.
     pub set_aside: Option<PathBuf>,
     /// Whether the home had no settings, and so has those of the backup.
     pub has_settings: bool,
 }
 
-/// The caller must hold the home's coordinator lock. Nothing changes unless the backup is whole.
+/// Restores a backup into `home`. Nothing changes unless the backup is whole. The caller must hold
+/// the home's coordinator lock.
 pub fn restore(home: &Path, backup: &Path) -> Result<Restored> {
-    let (place, draft) = (files::store(home), files::store(home).with_extension("draft"));
+    let place = files::store(home);
+    let draft = files::store(home).with_extension("draft");
     let lacks_settings = files::settings_text(home)?.is_empty();
     agb_git::remove_folder(&draft)?;
     let fill = || {
@@ -36,7 +38,7 @@ pub fn restore(home: &Path, backup: &Path) -> Result<Restored> {
         // Agents may have seen the term of the store that is there, if that can still be read.
         let present = place.exists().then(|| load(&Store::open(&place)?)).and_then(Result::ok);
         let Output { changes, events, history, .. } =
-            load(&store)?.restart(present.map_or(Term::FIRST, |it| it.term()));
+            load(&store)?.restart(present.map_or(Term::FIRST, |core| core.term()));
         store.commit(&changes, &events, &history)?;
         anyhow::Ok((header, load(&store)?.term()))
     };

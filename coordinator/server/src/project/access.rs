@@ -1,4 +1,4 @@
-//! The right to use a repository on a forge.
+//! Access to a repository on a forge.
 //!
 //! A token is looked up each time, so one that has been replaced is taken up. Whoever has the same
 //! login shares one connection, since a forge's limits are the login's.
@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use agb_core::Input;
 use agb_forge::{App, Connection, Forge, Login};
 use agb_git::{Checkout, Mirror, Remote, Supplier};
 use agb_model::settings::{Labels, ProjectEntry};
@@ -22,16 +23,18 @@ use tokio::time::Instant;
 use super::token;
 use crate::ServerContext;
 
-/// Longer than any limit that a connection keeps count of.
+/// An unused connection is dropped after this, which is longer than any rate limit that it tracks.
 const IDLE_LIMIT: Duration = Duration::from_hours(24);
 
+/// The open connections to forges.
 pub(crate) struct Forges {
-    /// Where a key's relative path starts.
+    /// The relative path of an App's key starts here.
     home: PathBuf,
-    /// By a digest of the address and the login, with the time of their last use.
+    /// Each connection and the time of its last use, by a digest of its address and its login.
     connections: Mutex<BTreeMap<String, (Arc<Connection>, Instant)>>,
 }
 
+/// One repository on a forge, with the token for its git remote.
 #[derive(Clone)]
 pub(crate) struct Access {
     pub(crate) forge: Forge,
@@ -82,13 +85,13 @@ impl Forges {
 }
 
 impl Access {
-    /// With the credential that the settings name now, which may not be the one a run began with.
+    /// Opens a project with the credential that the settings name now, which may not be the one
+    /// that its run began with.
     pub(crate) async fn to(server: &ServerContext, project: &Project) -> Result<Self> {
         let Project { forge, api_url, repo, .. } = project;
         let id = RepoId::of_project(api_url, repo);
-        let current =
-            server.driver.read(move |it| it.core.settings().project(&id).map(|it| it.credential()));
-        let credential = current.await?.unwrap_or_else(|| project.credential.clone());
+        let credential =
+            server.queries.credential(id).await?.unwrap_or_else(|| project.credential.clone());
         server.forges.open_as(*forge, api_url, &credential, repo).await
     }
 
@@ -106,8 +109,8 @@ impl Access {
 
     /// Tells the core what the forge last said of this login's requests.
     pub(crate) async fn report_budget(&self, server: &ServerContext, repo: &RepoId) {
-        let (repo, budget) = (repo.clone(), self.forge.connection().budget());
-        _ = server.driver.tell(move |state| state.core.take_budget(&repo, budget)).await;
+        let budget = self.forge.connection().budget();
+        _ = server.driver.enqueue(Input::SetBudget { repo: repo.clone(), budget }).await;
     }
 }
 
@@ -156,13 +159,14 @@ pub async fn check_forge_access(home: &Path, entry: &ProjectEntry) -> Result<()>
     Ok(())
 }
 
-/// Makes those of the labels that people use which a repository lacks, and returns their names.
+/// Creates those of agb's labels for people that a repository lacks, and returns their names.
 pub async fn create_labels<'a>(
     home: &Path,
     (repo, entry): (&RepoName, &ProjectEntry),
     labels: &'a Labels,
 ) -> Result<Vec<&'a str>> {
-    let (forge, offered) = (Forges::new(home).open(entry, repo).await?.forge, labels.offered());
+    let forge = Forges::new(home).open(entry, repo).await?.forge;
+    let offered = labels.offered();
     forge.repository().await?;
     let names: Vec<_> = offered.iter().map(|[name, ..]| *name).collect();
     let missing = forge.missing_labels(&names).await?;

@@ -1,4 +1,5 @@
-//! What a burn, a scan and a look at the frontier all start from: a project as its forge has it now.
+//! A project as its forge has it now. A burn, a scan and a look at the frontier all start from
+//! this.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -49,20 +50,21 @@ impl ProjectContext {
         Ok(Self { id, project, repository, access, settings, entry, pipeline })
     }
 
-    pub(crate) async fn memory(&self, server: &ServerContext) -> Result<KnownIssues> {
-        let (id, name) = (self.id.clone(), self.project.repo.clone());
-        Ok(server.driver.read(move |state| state.core.known_issues(&id, &name)).await?)
+    /// Returns what the core knows of this project's issues.
+    pub(crate) async fn known_issues(&self, server: &ServerContext) -> Result<KnownIssues> {
+        Ok(server.queries.known_issues(self.id.clone(), self.project.repo.clone()).await?)
     }
 
     pub(crate) fn reader<'a>(
         &'a self,
-        memory: &'a KnownIssues,
-        kept: &'a mut IssueCache,
+        known_issues: &'a KnownIssues,
+        cache: &'a mut IssueCache,
     ) -> Reader<'a> {
-        Reader::new(&self.access.forge, &self.project, &self.settings.labels, memory, kept)
+        Reader::new(&self.access.forge, &self.project, &self.settings.labels, known_issues, cache)
     }
 
-    /// A run as the settings describe it. [`ProjectContext::complete`] adds what follows from its base.
+    /// Returns a run as the settings describe it. [`Self::complete`] adds what follows from its
+    /// base.
     pub(crate) fn draft(&self, source: Source, author: Identity) -> Result<RunSpec> {
         Ok(RunSpec {
             policy: self.pipeline.policy(&source),
@@ -87,7 +89,7 @@ impl ProjectContext {
         mirror.fetch(&self.access.remote(&self.project), &spec.base).await
     }
 
-    /// Of `tip`. What it declares of generated files goes into `spec`.
+    /// Reads the layout of `tip`, and adds the generated files that it declares to `spec`.
     pub(crate) async fn layout(
         spec: &mut RunSpec,
         mirror: &Mirror,
@@ -96,7 +98,8 @@ impl ProjectContext {
         Ok(Arc::new(layout::read(&Snapshot::of(mirror, tip), &mut spec.check_policy).await?))
     }
 
-    /// Returns what it inferred, in words.
+    /// Fills in the gate and the set-up that the settings leave open, from the files of `tip`.
+    /// Returns a notice for each thing that it has inferred.
     pub(crate) async fn complete(
         &self,
         spec: &mut RunSpec,
@@ -107,7 +110,8 @@ impl ProjectContext {
         let mut notices = Vec::new();
         if spec.gates.0.is_empty() {
             let (command, file) = test_command::find(&Snapshot::of(mirror, tip)).await?.with_context(|| {
-                let (repo, name) = (&self.project.repo, self.project.repo.name());
+                let repo = &self.project.repo;
+let name = self.project.repo.name();
                 format!(
                     "found no test command for {repo}; under [projects.{name}] in agb.toml, set \
                      `gate = {{ test = \"…\" }}`"

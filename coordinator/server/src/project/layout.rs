@@ -5,10 +5,11 @@ use agb_layout::{Declaration, Layout};
 use agb_model::CheckPolicy;
 use anyhow::{Context, Result};
 
-/// One is often only a link to the other.
+/// One of these is often only a link to the other.
 const GUIDES: [&str; 2] = ["AGENTS.md", "CLAUDE.md"];
 
-/// Adds what the repository says of generated files to `check_policy`, whose own generator stands.
+/// Adds what the repository says of generated files to `check_policy`. A generator that the policy
+/// has already is kept.
 pub(crate) async fn declared(
     snapshot: &Snapshot,
     check_policy: &mut CheckPolicy,
@@ -25,7 +26,7 @@ pub(crate) async fn declared(
     Ok(declaration)
 }
 
-/// The same, and returns the layout.
+/// Does what [`declared`] does, and also returns the layout.
 pub(crate) async fn read(snapshot: &Snapshot, check_policy: &mut CheckPolicy) -> Result<Layout> {
     let includes = declared(snapshot, check_policy).await?.includes;
     let (files, sources) = match includes.search() {

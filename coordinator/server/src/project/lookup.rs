@@ -6,19 +6,24 @@ use agb_model::settings::{ProjectEntry, Settings};
 use agb_model::text::listing;
 use anyhow::{Result, bail, ensure};
 
-/// A project's repository and settings. One on github.com needs no entry.
+/// Returns a project's repository and settings. A project on github.com needs no entry in the
+/// settings.
 pub fn find(
     settings: &Settings,
     named: Option<&str>,
     origin_url: Option<&str>,
 ) -> Result<(RepoName, ProjectEntry)> {
-    let origin = origin_url.and_then(Origin::of).map(|it| (it.host, it.repo));
+    let origin = origin_url.and_then(Origin::of).map(|origin| (origin.host, origin.repo));
     let wanted = named.or(origin.as_ref().map(|(_, repo)| repo.as_str()));
-    let known =
-        settings.projects.iter().filter_map(|(name, it)| Some((name, it.repo.as_ref()?, it)));
+    let known = settings
+        .projects
+        .iter()
+        .filter_map(|(name, entry)| Some((name, entry.repo.as_ref()?, entry)));
     let matching = known.filter(|(name, repo, _)| {
         let spellings = [name.as_str(), repo.as_str(), repo.name()];
-        wanted.is_none_or(|wanted| spellings.iter().any(|it| it.eq_ignore_ascii_case(wanted)))
+        wanted.is_none_or(|wanted| {
+            spellings.iter().any(|spelling| spelling.eq_ignore_ascii_case(wanted))
+        })
     });
     let unlisted = |repo| Ok((repo, ProjectEntry::default()));
     match (&matching.collect::<Vec<_>>()[..], named, origin.clone()) {
@@ -46,7 +51,7 @@ pub fn find(
     }
 }
 
-/// The projects in the settings that a command is for: the one that is named, or all.
+/// Returns the named project from the settings, or all of them if none is named.
 pub(crate) fn listed(
     settings: &Settings,
     named: Option<&str>,
@@ -74,7 +79,7 @@ impl Origin {
         Self { host: "github.com".to_owned(), repo, site: "https://github.com".to_owned() }
     }
 
-    /// Of a remote's URL, in either of git's forms.
+    /// Reads a remote's URL, in either of git's forms.
     pub fn of(remote: &str) -> Option<Self> {
         let url = if remote.contains("://") {
             remote.to_owned()
@@ -83,7 +88,8 @@ impl Origin {
         };
         let url = url::Url::parse(&url).ok()?;
         let mut parts = url.path().trim_end_matches('/').trim_end_matches(".git").rsplitn(3, '/');
-        let (name, owner) = (parts.next()?, parts.next()?);
+        let name = parts.next()?;
+        let owner = parts.next()?;
         let host =
             url.host_str().filter(|host| host.contains(char::is_alphanumeric))?.to_lowercase();
         let site = match url.scheme() {

@@ -10,7 +10,8 @@ use agb_model::RepoId;
 use anyhow::Result;
 use tokio::sync::{Mutex, MutexGuard};
 
-const DOOMED: &str = "doomed";
+/// The folder to which a mirror is moved before it is deleted.
+const TRASH: &str = "doomed";
 
 pub(crate) struct Repos {
     dir: PathBuf,
@@ -19,7 +20,7 @@ pub(crate) struct Repos {
 
 pub(crate) struct Repo {
     pub(crate) mirror: Mirror,
-    landing: Mutex<()>,
+    landings: Mutex<()>,
 }
 
 impl Repos {
@@ -37,19 +38,19 @@ impl Repos {
             return Ok(repo.clone());
         }
         let mirror = Mirror::open(&self.path_of(id)).await?;
-        let repo = Arc::new(Repo { mirror, landing: Mutex::default() });
+        let repo = Arc::new(Repo { mirror, landings: Mutex::default() });
         open.insert(id.clone(), repo.clone());
         Ok(repo)
     }
 
-    /// Those on disk, whether or not this process has opened them.
+    /// Returns the mirrors that are on disk, whether or not this process has opened them.
     pub(crate) fn stored(&self) -> Vec<RepoId> {
         let names =
-            fs::read_dir(&self.dir).into_iter().flatten().flatten().map(|it| it.file_name());
+            fs::read_dir(&self.dir).into_iter().flatten().flatten().map(|entry| entry.file_name());
         names.filter_map(|name| name.to_str()?.strip_suffix(".git")?.parse().ok()).collect()
     }
 
-    /// Removes a mirror that nobody has open. `is_wanted` is asked when nobody can take it up.
+    /// Removes a mirror that nobody has open. `is_wanted` is awaited while nobody can open it.
     pub(crate) async fn remove_unless(
         &self,
         id: &RepoId,
@@ -60,22 +61,23 @@ impl Repos {
             return Ok(());
         }
         open.remove(id);
-        // First, so that a crash cannot leave half a mirror that passes for a whole one.
-        let doomed = self.dir.join(DOOMED);
-        fs::create_dir_all(&doomed)?;
-        Ok(fs::rename(self.path_of(id), doomed.join(id.as_str()))?)
+        // It is moved away whole, so that a crash cannot leave half a mirror that passes for a
+        // whole one.
+        let trash = self.dir.join(TRASH);
+        fs::create_dir_all(&trash)?;
+        Ok(fs::rename(self.path_of(id), trash.join(id.as_str()))?)
     }
 
     /// Frees the space of the mirrors that have been removed.
-    pub(crate) async fn sweep(&self) -> Result<()> {
-        let doomed = self.dir.join(DOOMED);
-        Ok(tokio::task::spawn_blocking(move || agb_git::remove_folder(&doomed)).await??)
+    pub(crate) async fn delete_removed(&self) -> Result<()> {
+        let trash = self.dir.join(TRASH);
+        Ok(tokio::task::spawn_blocking(move || agb_git::remove_folder(&trash)).await??)
     }
 }
 
 impl Repo {
-    /// While this is held nothing lands, so what is seen of the destination stays true.
-    pub(crate) async fn turn(&self) -> MutexGuard<'_, ()> {
-        self.landing.lock().await
+    /// Nothing lands while this lock is held, so what is seen of the destination stays true.
+    pub(crate) async fn lock_landings(&self) -> MutexGuard<'_, ()> {
+        self.landings.lock().await
     }
 }

@@ -10,7 +10,7 @@ const NO_XCODE_SANDBOXES: &str = "-IDEPackageSupportDisableManifestSandbox=1 \
     -IDEPackageSupportDisablePluginExecutionSandbox=1 ENABLE_USER_SCRIPT_SANDBOXING=NO \
     'OTHER_SWIFT_FLAGS=$(inherited) -disable-sandbox'";
 
-/// The command, and the file that suggested it.
+/// Returns the command, and the file that suggested it.
 pub async fn find(snapshot: &Snapshot) -> Result<Option<(String, String)>> {
     let base = Manifests::read(snapshot).await?;
     if let Some((command, file)) = suggest(&base) {
@@ -41,17 +41,22 @@ fn suggest(base: &Manifests) -> Option<Suggestion> {
 }
 
 fn top_folder<'a>(files: &'a [String], ending: &str) -> Option<&'a str> {
-    files.iter().filter_map(|file| Some(file.split_once('/')?.0)).find(|it| it.ends_with(ending))
+    files
+        .iter()
+        .filter_map(|file| Some(file.split_once('/')?.0))
+        .find(|folder| folder.ends_with(ending))
 }
 
-/// Xcode names a project's first scheme after it, and an app for iOS needs a simulator by name.
+/// Returns the command for an Xcode project. Xcode names a project's first scheme after the
+/// project, and an app for iOS needs a simulator by name.
 fn xcodebuild(files: &[String], project: &str, settings: &str) -> Result<String> {
     let folder = format!("{project}/xcshareddata/xcschemes/");
-    let schemes = files.iter().filter_map(|it| it.strip_prefix(&folder)?.strip_suffix(".xcscheme"));
+    let schemes =
+        files.iter().filter_map(|file| file.strip_prefix(&folder)?.strip_suffix(".xcscheme"));
     let own = project.trim_end_matches(".xcodeproj");
     let scheme = schemes.min_by_key(|scheme| *scheme != own).unwrap_or(own);
-    let container =
-        top_folder(files, ".xcworkspace").map_or(["-project", project], |it| ["-workspace", it]);
+    let container = top_folder(files, ".xcworkspace")
+        .map_or(["-project", project], |workspace| ["-workspace", workspace]);
     let destination = match settings.contains("SDKROOT = iphoneos") {
         true => {
             r#""platform=iOS Simulator,name=$(xcrun simctl list devices available | sed -n 's/^ *\(iPhone.*\) ([0-9A-F-]*) .*/\1/p' | tail -n 1)""#
@@ -69,7 +74,7 @@ mod tests {
     #[test]
     fn an_xcode_project_is_tested_by_its_own_scheme_in_its_workspace() {
         let schemes = ["Alpha", "My $hop"]
-            .map(|it| format!("My $hop.xcodeproj/xcshareddata/xcschemes/{it}.xcscheme"));
+            .map(|name| format!("My $hop.xcodeproj/xcshareddata/xcschemes/{name}.xcscheme"));
         let command = xcodebuild(&schemes, "My $hop.xcodeproj", "").unwrap();
         assert!(command.starts_with("xcodebuild test -project 'My $hop.xcodeproj' -scheme 'My $hop' -destination platform=macOS "));
         let last = shlex::split(&command).unwrap().pop().unwrap();

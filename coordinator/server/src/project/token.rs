@@ -30,7 +30,7 @@ pub(crate) fn variable(name: &str) -> Option<String> {
     nonblank(&std::env::var(name).ok()?)
 }
 
-/// The login that `gh` has for this very host.
+/// Returns the token that `gh` has for this very host.
 async fn from_gh(api_url: &str) -> Option<String> {
     let api_url = url::Url::parse(api_url).ok()?;
     let host = api_url.host_str()?;

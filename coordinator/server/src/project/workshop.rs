@@ -1,4 +1,5 @@
-//! How a repository is set up for a model that only answers a question about it: as for a run.
+//! Setting a repository up for a model that only answers a question about it, in the same way as
+//! for a run.
 
 use agb_git::{Checkout, Mirror, Snapshot};
 use agb_model::settings::{ProjectEntry, Settings};
@@ -7,7 +8,7 @@ use anyhow::Result;
 
 use super::{lookup, set_up, test_command};
 
-/// With the settings of the project that it is a clone of, if there is one.
+/// Returns the set-up for a checkout. If that is a clone of a project, its settings are used.
 pub(crate) async fn of_checkout(
     settings: &Settings,
     checkout: &Checkout,
@@ -20,7 +21,8 @@ pub(crate) async fn of_checkout(
     Ok(of_project(settings, &entry, mirror, tip).await)
 }
 
-/// What cannot be inferred is left out, since the model can still read.
+/// Returns the set-up for a project. What cannot be inferred is left out, since the model can still
+/// read the code.
 pub(crate) async fn of_project(
     settings: &Settings,
     entry: &ProjectEntry,

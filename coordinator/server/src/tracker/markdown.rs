@@ -11,8 +11,9 @@ use minijinja::{Environment, Value};
 /// GitHub refuses a longer body or comment.
 pub(crate) const MAX_CHARS: usize = 65_536;
 
-/// `template` filled in, between `head` and `foot`. Those are agb's own words, and are kept whole.
-/// The rest closes no issue, tells no secret, and loses its last lines if it is too long.
+/// Fills in `template`, and puts it between `head` and `foot`. Those two are agb's own words, and
+/// are kept whole. The text between them closes no issue, shows no secret, and loses its last lines
+/// if it is too long.
 pub(crate) fn render(
     [head, template, foot]: [&str; 3],
     values: Value,
@@ -22,9 +23,10 @@ pub(crate) fn render(
     templates.set_trim_blocks(true);
     templates.add_filter("code", code);
     templates.add_filter("block", block);
-    templates
-        .add_filter("figure", |it: Option<f64>| it.map_or("-".to_owned(), |it| it.to_string()));
-    templates.add_filter("dollars", |it: f64| Usd::from_dollars(it).to_string());
+    templates.add_filter("figure", |figure: Option<f64>| {
+        figure.map_or("-".to_owned(), |figure| figure.to_string())
+    });
+    templates.add_filter("dollars", |amount: f64| Usd::from_dollars(amount).to_string());
     let text = defuse(&secrets.mask(&templates.render_str(template, values)?));
 
     let frame = format!("{head}\n\n\n\n{foot}").chars().count();
@@ -35,7 +37,7 @@ pub(crate) fn render(
     Ok([head, lines.collect::<String>().trim(), foot.trim_end()].join("\n\n"))
 }
 
-/// One span of code, fenced by more backticks than it has in a row.
+/// Sets text as one span of code, fenced by more backticks than the text has in a row.
 fn code(text: &str) -> String {
     let text = one_line(text, 1000);
     let fence = "`".repeat(text.split(|c| c != '`').map(str::len).max().unwrap_or(0) + 1);
@@ -43,7 +45,7 @@ fn code(text: &str) -> String {
     format!("{fence}{pad}{text}{pad}{fence}")
 }
 
-/// A block of code, which no line of its own can end.
+/// Sets text as an indented block of code, which none of its own lines can end.
 fn block(text: &str) -> String {
     printable(text).lines().map(|line| format!("    {line}")).collect::<Vec<_>>().join("\n")
 }

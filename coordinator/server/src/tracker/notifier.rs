@@ -1,17 +1,16 @@
 //! Delivering notifications, to a webhook in one of three shapes or to a command.
 
 use std::process::Stdio;
-use std::sync::Arc;
 use std::time::Duration;
 
-use agb_core::{Message, Notification};
+use agb_core::{Input, Message, Notification};
 use agb_model::settings::{Occasion, Receiver, Settings, Shape};
 use anyhow::{Context, Result, anyhow, ensure};
-use hyper::Request;
-use hyper::header::{AUTHORIZATION, CONTENT_TYPE};
-use hyper_rustls::HttpsConnectorBuilder;
-use hyper_util::client::legacy::Client;
-use hyper_util::rt::TokioExecutor;
+use hyper_rustls::ConfigBuilderExt;
+use reqwest::Client;
+use reqwest::header::CONTENT_TYPE;
+use reqwest::redirect::Policy;
+use rustls::{ClientConfig, RootCertStore};
 use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
 use tokio::time::{sleep, timeout};
@@ -21,25 +20,25 @@ use crate::ServerContext;
 use crate::project::token;
 
 const TIME_LIMIT: Duration = Duration::from_secs(15);
-/// What a stopping coordinator allows, so that the end of a run that it hosted is still told.
-const LAST_CHANCE: Duration = Duration::from_secs(2);
+/// How long a stopping coordinator goes on delivering, so that the end of its last run is reported.
+const STOP_GRACE: Duration = Duration::from_secs(2);
 
 /// Delivers `first`, and then whatever else is due for its receiver.
-pub(crate) async fn deliver_from(server: Arc<ServerContext>, first: Notification) {
+pub(crate) async fn deliver_from(server: &ServerContext, first: Notification) {
     let deliver_all = async {
-        let mut next = Some(first);
+        let mut next = Some(Box::new(first));
         while let Some(sent) = next {
-            let delivered = timeout(TIME_LIMIT, deliver(&server.settings().await?, &sent)).await;
+            let delivered =
+                timeout(TIME_LIMIT, deliver(&server.queries.settings().await?, &sent)).await;
             let delivered = delivered.unwrap_or_else(|_| Err(anyhow!("it did not answer in 15 s")));
             let error = delivered.err().map(|error| format!("{error:#}"));
-            next =
-                server.driver.change(move |it| it.core.finish_notification(&sent, error)).await?;
+            next = server.driver.request(Input::NotificationEnded { sent, error }).await?;
         }
         anyhow::Ok(())
     };
     let give_up = async {
         server.stopping.cancelled().await;
-        sleep(LAST_CHANCE).await;
+        sleep(STOP_GRACE).await;
     };
     tokio::select! {
         _ = deliver_all => {}
@@ -60,15 +59,15 @@ async fn deliver(settings: &Settings, notification: &Notification) -> Result<()>
     command.envs(url.iter().map(|url| ("AGB_URL", url)));
     let mut child = command.spawn().with_context(|| format!("could not start {program}"))?;
     if let Some(mut stdin) = child.stdin.take() {
-        // It need not read this.
-        _ = stdin.write_all(format!("{}\n", plain(notification)).as_bytes()).await;
+        // The command does not have to read its input.
+        _ = stdin.write_all(format!("{}\n", as_json(notification)).as_bytes()).await;
     }
     let status = child.wait().await?;
     ensure!(status.success(), "{program} ended with {status}");
     Ok(())
 }
 
-/// A webhook's address is its password, so no error has it.
+/// Posts to a webhook. A webhook's address is its password, so no error may contain it.
 async fn post(receiver: &Receiver, notification: &Notification) -> Result<()> {
     let read = |name: &String| {
         token::variable(name)
@@ -82,29 +81,40 @@ async fn post(receiver: &Receiver, notification: &Notification) -> Result<()> {
         _ => Shape::Json,
     });
     let body = match shape {
-        Shape::Json => plain(notification),
+        Shape::Json => as_json(notification),
         Shape::Ntfy => for_ntfy(&notification.message, &mut url)?,
         Shape::Slack => for_slack(&notification.message),
     };
-    let mut request = Request::post(url.as_str()).header(CONTENT_TYPE, "application/json");
-    if let Some(token) = receiver.token_env.as_ref().map(read).transpose()? {
-        request = request.header(AUTHORIZATION, format!("Bearer {token}"));
+    // reqwest would send a login in the address as a second authorization.
+    _ = url.set_username("");
+    _ = url.set_password(None);
+    let token = receiver.token_env.as_ref().map(read).transpose()?;
+    let mut request = client_for(&url)?.post(url).header(CONTENT_TYPE, "application/json");
+    if let Some(token) = token {
+        request = request.bearer_auth(token);
     }
-    let (request, client) =
-        (request.body(body.to_string())?, Client::builder(TokioExecutor::new()));
-    let answer = if url.scheme() == "http" {
-        client.build_http().request(request)
-    } else {
-        let tls = HttpsConnectorBuilder::new()
-            .with_provider_and_native_roots(agb_proto::remote::crypto())?;
-        client.build(tls.https_only().enable_http1().build()).request(request)
-    };
-    let status = answer.await?.status();
+    let answer =
+        request.body(body.to_string()).send().await.map_err(reqwest::Error::without_url)?;
+    let status = answer.status();
     ensure!(status.is_success(), "it answered {status}");
     Ok(())
 }
 
-fn plain(Notification { id, at, message, .. }: &Notification) -> Value {
+/// Returns a client that talks to the host of `url` and to no other. It follows no redirect and
+/// uses no proxy, since either would be given the secret address.
+fn client_for(url: &Url) -> Result<Client> {
+    let tls = ClientConfig::builder_with_provider(agb_proto::remote::crypto())
+        .with_safe_default_protocol_versions()?;
+    // Plain HTTP must work on a machine that has no trusted roots.
+    let tls = match url.scheme() {
+        "http" => tls.with_root_certificates(RootCertStore::empty()),
+        _ => tls.with_native_roots()?,
+    };
+    let builder = Client::builder().tls_backend_preconfigured(tls.with_no_client_auth());
+    Ok(builder.redirect(Policy::none()).no_proxy().build()?)
+}
+
+fn as_json(Notification { id, at, message, .. }: &Notification) -> Value {
     json!({
         "id": id,
         "at": at.to_string(),
@@ -129,7 +139,8 @@ fn for_ntfy(message: &Message, url: &mut Url) -> Result<Value> {
     )
 }
 
-/// Unescaped, a title could call on a whole channel, or disguise a link.
+/// Returns a message for Slack. An unescaped title could notify a whole channel, or disguise a
+/// link.
 fn for_slack(Message { title, text, .. }: &Message) -> Value {
     let text =
         format!("{title}\n{text}").replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");

@@ -1,61 +1,52 @@
 //! Bringing an issue's status comment, its labels and its pull request's warning to what a post says.
 //! It looks before each write, so a post may be repeated, and one that changes nothing writes nothing.
 
-use std::collections::BTreeSet;
-
-use agb_core::{LabelSwap, News, Notice, Post, PostFailure, PullMark};
+use agb_core::{Input, LabelSwap, News, Notice, Post, PostFailure, PullMark};
 use agb_forge::{Error, Forge};
 use agb_model::settings::Labels;
-use agb_model::{AgentName, Commit, Secrets, TicketId};
+use agb_model::{Commit, Secrets, TicketId};
 use agb_tracker::{Issue, STATUS_MARK, State, is_same_label};
 use anyhow::Result;
 use minijinja::context;
-use tonic::Status;
 
 use super::markdown;
 use crate::ServerContext;
+use crate::driver::queries::PostToMake;
 use crate::fleet::failover::primary;
 use crate::project::Access;
 
 const TEMPLATE: &str = include_str!("../../templates/status-comment.md");
-/// GitHub refuses a longer one.
+/// GitHub refuses a longer label than this.
 const MAX_LABEL_CHARS: usize = 50;
 const WARNING: &str = "> **agb has not checked this head,**";
 
-struct Poster {
-    post: Post,
-    labels: Labels,
-    machines: BTreeSet<AgentName>,
-}
-
-pub(crate) async fn perform(server: &ServerContext, ticket: TicketId) -> Result<(), Status> {
-    let poster = server.driver.read(move |state| {
-        let (labels, machines) = (state.core.settings().labels.clone(), state.core.machines());
-        Some(Poster { post: state.core.post(&ticket)?.clone(), labels, machines })
-    });
-    let Some(poster) = poster.await? else { return Ok(()) };
-    let failure = poster.make(server).await.err().map(|error| PostFailure {
+/// Makes an issue's pending post, and tells the core how that went.
+pub(crate) async fn perform(server: &ServerContext, ticket: TicketId) -> Result<()> {
+    let Some(pending) = server.queries.post_to_make(ticket).await? else { return Ok(()) };
+    let failure = pending.make(server).await.err().map(|error| PostFailure {
         reason: format!("{error:#}"),
         retry_after: error.downcast_ref().and_then(Error::retry_after),
     });
-    let Post { ticket, revision, .. } = poster.post;
-    server.driver.change(move |state| state.core.finish_post(&ticket, revision, failure)).await
+    let Post { ticket, revision, .. } = pending.post;
+    server.driver.change(Input::PostEnded { ticket, revision, failure }).await?;
+    Ok(())
 }
 
-impl Poster {
+impl PostToMake {
     async fn make(&self, server: &ServerContext) -> Result<()> {
         let TicketId::Issue { number, .. } = self.post.ticket else { return Ok(()) };
         let _permit = primary::write_permit(server).await?;
         let access = Access::to(server, &self.post.project).await?;
         let forge = &access.forge;
-        // Otherwise a repository that was renamed, or cannot be seen, would pass for a deleted issue.
+        // Without this, a repository that was renamed or cannot be seen would pass for a deleted
+        // issue.
         forge.repository().await?;
         let issue = match forge.issue(number).await {
             Err(error) if error.is_absence() => return Ok(()),
             issue => issue?,
         };
-        // The comment comes first, so that a label never changes without its reason. If the issue
-        // is locked, its labels still must.
+        // The comment comes first, so that a label never changes without its reason. The labels
+        // must change even if the issue is locked against comments.
         let commented = match &self.post.notice {
             Some(notice) => {
                 forge.set_status(number, &self.comment(notice, &access.secrets())?).await
@@ -79,7 +70,7 @@ impl Poster {
         let (until, work) = match news {
             News::Waiting { until, .. } => (until.map(|time| time.to_string()), None),
             News::Parked { work, .. } => {
-                (None, work.as_ref().map(|it| ticket.slug().rescue_ref(it)))
+                (None, work.as_ref().map(|commit| ticket.slug().rescue_ref(commit)))
             }
             _ => (None, None),
         };
@@ -93,22 +84,26 @@ impl Poster {
         let claim = self.post.claim.as_ref().map(|machine| format!("{claimed}{machine}"));
         let claim = claim.filter(|label| label.chars().count() <= MAX_LABEL_CHARS);
         let is_open = issue.state == State::Open;
-        let (on, off) = match self.post.swap {
+        let (to_add, to_remove) = match self.post.swap {
             Some(LabelSwap::Park) if is_open && issue.has(ready) => (Some(parked), Some(ready)),
             Some(LabelSwap::Ready) if is_open => (Some(ready), Some(parked)),
             Some(LabelSwap::Unpark) => (None, Some(parked)),
             _ => (None, None),
         };
-        for label in on.into_iter().chain(&claim).filter(|label| !issue.has(label)) {
+        for label in to_add.into_iter().chain(&claim).filter(|label| !issue.has(label)) {
             forge.add_label(issue.number, label).await?;
         }
 
-        let is_own = |name: &str| self.machines.iter().any(|it| is_same_label(it.as_str(), name));
+        let is_own =
+            |name: &str| self.machines.iter().any(|machine| is_same_label(machine.as_str(), name));
         let own = issue.labels_under(claimed).filter(|(_, machine)| is_own(machine));
         let stale = own.map(|(label, _)| label);
-        let stale = stale.filter(|label| claim.as_ref().is_none_or(|it| !is_same_label(it, label)));
-        let swapped =
-            issue.labels.iter().filter(|it| off.is_some_and(|off| is_same_label(it, off)));
+        let stale =
+            stale.filter(|label| claim.as_ref().is_none_or(|claim| !is_same_label(claim, label)));
+        let swapped = issue
+            .labels
+            .iter()
+            .filter(|label| to_remove.is_some_and(|to_remove| is_same_label(label, to_remove)));
         for label in stale.chain(swapped.map(String::as_str)).collect::<Vec<_>>() {
             forge.remove_label(issue.number, label).await?;
         }
@@ -116,7 +111,8 @@ impl Poster {
     }
 }
 
-/// `description` with a warning below its closing words if its head is `unchecked`, and else with none.
+/// Returns `description` with a warning below its `Closes` lines if its head is `unchecked`, and
+/// otherwise without a warning.
 fn with_warning(description: &str, unchecked: Option<&Commit>) -> String {
     // A forge's editor saves CRLF.
     let description = description.replace("\r\n", "\n");

@@ -6,7 +6,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use agb_core::Trigger;
+use agb_core::{Input, Scope, Trigger};
 use agb_model::settings::Coordinator;
 use anyhow::{Context, Result};
 use http_body_util::{BodyExt, Limited};
@@ -24,25 +24,30 @@ use crate::driver::Background;
 use crate::project::token;
 use crate::{ServerContext, listener};
 
-/// Gitea sends this too.
+/// This is GitHub's header, and Gitea sends it too.
 const SIGNATURE: &str = "x-hub-signature-256";
 const MAX_BODY_BYTES: usize = 5 << 20;
 const MAX_CONNECTIONS: usize = 32;
-/// GitHub gives up after this.
+/// GitHub gives up on a delivery after this time.
 const TIME_LIMIT: Duration = Duration::from_secs(10);
 
-/// Its address, and the variable that holds its secret.
+/// The webhook's address, and the name of the variable that holds its secret.
 type Setting = Option<(SocketAddr, String)>;
 
 pub(crate) async fn serve(server: Arc<ServerContext>) -> Result<Infallible> {
-    let setting = |it: &Coordinator| Some((it.webhook?, it.webhook_secret_env().to_owned()));
-    listener::follow_setting(&server, Background::Webhook, setting, |it| listen(&server, it)).await
+    let setting = |settings: &Coordinator| {
+        Some((settings.webhook?, settings.webhook_secret_env().to_owned()))
+    };
+    listener::follow_setting(&server, Background::Webhook, setting, |wanted| {
+        listen(&server, wanted)
+    })
+    .await
 }
 
 async fn listen(server: &Arc<ServerContext>, setting: Setting) -> Result<Infallible> {
-    let is_well = || server.set_problem(Background::Webhook, None);
+    let clear_problem = || server.set_problem(Background::Webhook, None);
     let Some((address, variable)) = setting else {
-        is_well().await;
+        clear_problem().await;
         return std::future::pending().await;
     };
     let secret = token::variable(&variable)
@@ -51,7 +56,7 @@ async fn listen(server: &Arc<ServerContext>, setting: Setting) -> Result<Infalli
     let listener = TcpListener::bind(address).await;
     let listener = listener.with_context(|| format!("could not listen on {address}"))?;
     tracing::info!("the webhook listens on {}", listener.local_addr()?);
-    is_well().await;
+    clear_problem().await;
 
     let mut connections = JoinSet::new();
     loop {
@@ -59,10 +64,11 @@ async fn listen(server: &Arc<ServerContext>, setting: Setting) -> Result<Infalli
             connections.join_next().await;
         }
         let stream = TokioIo::new(listener.accept().await?.0);
-        let (server, key) = (server.clone(), key.clone());
+        let server = server.clone();
+        let key = key.clone();
         connections.spawn(async move {
             let answer = service_fn(async |request| {
-                Response::builder().status(take(&server, &key, request).await).body(String::new())
+                Response::builder().status(handle(&server, &key, request).await).body(String::new())
             });
             let exchange = http1::Builder::new().keep_alive(false).serve_connection(stream, answer);
             _ = timeout(TIME_LIMIT, exchange).await;
@@ -70,7 +76,7 @@ async fn listen(server: &Arc<ServerContext>, setting: Setting) -> Result<Infalli
     }
 }
 
-async fn take(server: &ServerContext, key: &hmac::Key, request: Request<Incoming>) -> StatusCode {
+async fn handle(server: &ServerContext, key: &hmac::Key, request: Request<Incoming>) -> StatusCode {
     let (head, body) = request.into_parts();
     if head.method != Method::POST {
         return StatusCode::METHOD_NOT_ALLOWED;
@@ -81,12 +87,13 @@ async fn take(server: &ServerContext, key: &hmac::Key, request: Request<Incoming
     let Ok(body) = Limited::new(body, MAX_BODY_BYTES).collect().await else {
         return StatusCode::PAYLOAD_TOO_LARGE;
     };
-    let signature = head.headers.get(SIGNATURE).and_then(|it| it.to_str().ok());
-    let signature = signature.and_then(|it| hex::decode(it.strip_prefix("sha256=")?).ok());
-    if signature.is_none_or(|it| hmac::verify(key, &body.to_bytes(), &it).is_err()) {
+    let signature = head.headers.get(SIGNATURE).and_then(|header| header.to_str().ok());
+    let signature = signature.and_then(|header| hex::decode(header.strip_prefix("sha256=")?).ok());
+    if signature.is_none_or(|signature| hmac::verify(key, &body.to_bytes(), &signature).is_err()) {
         return StatusCode::UNAUTHORIZED;
     }
-    match server.driver.change(|state| state.core.want_scans(Trigger::Webhook, |_| true)).await {
+    let scan_all = Input::RequestScans { trigger: Trigger::Webhook, scope: Scope::All };
+    match server.driver.change(scan_all).await {
         Ok(_) => StatusCode::ACCEPTED,
         Err(_) => StatusCode::SERVICE_UNAVAILABLE,
     }

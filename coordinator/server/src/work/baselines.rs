@@ -25,10 +25,10 @@ impl Baselines {
         fs::write(self.path(repo, key), baseline)?;
         let files = fs::read_dir(&self.dir)?.flatten();
         let mut files: Vec<_> = files
-            .filter_map(|it| Some((it.metadata().ok()?.modified().ok()?, it.path())))
+            .filter_map(|file| Some((file.metadata().ok()?.modified().ok()?, file.path())))
             .collect();
         files.sort();
-        // Another call may have removed it.
+        // Another call may have removed a file already.
         files.iter().rev().skip(MAX_KEPT).for_each(|(_, path)| _ = fs::remove_file(path));
         Ok(())
     }

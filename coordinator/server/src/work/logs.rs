@@ -19,7 +19,7 @@ pub(crate) struct Logs {
     dir: PathBuf,
 }
 
-/// How much of each task's log a reader has had.
+/// The number of bytes that a reader has read of each task's log, by task.
 pub(crate) type Cursor = BTreeMap<u64, u64>;
 
 impl Logs {
@@ -48,7 +48,7 @@ impl Logs {
             .write_all_at(data, offset)
     }
 
-    /// The cursor that has had all but the last `bytes`.
+    /// Returns a cursor from which only the last `bytes` are left to read.
     pub(crate) fn tail(&self, ticket: &Slug, mut bytes: u64) -> Cursor {
         let skip = |(task, size): (u64, u64)| {
             let skipped = size.saturating_sub(bytes);
@@ -60,14 +60,15 @@ impl Logs {
 
     fn sizes(&self, ticket: &Slug) -> BTreeMap<u64, u64> {
         let files = fs::read_dir(self.dir.join(ticket.as_str())).into_iter().flatten().flatten();
-        let size_of = |it: fs::DirEntry| {
-            Some((it.file_name().to_str()?.parse().ok()?, it.metadata().ok()?.len()))
+        let size_of = |file: fs::DirEntry| {
+            Some((file.file_name().to_str()?.parse().ok()?, file.metadata().ok()?.len()))
         };
         files.filter_map(size_of).collect()
     }
 
-    /// The next piece that `cursor` has not had, from the earliest task that has one.
-    pub(crate) fn read_on(
+    /// Returns the next unread piece, from the earliest task that has one, and moves `cursor` past
+    /// it.
+    pub(crate) fn read_next(
         &self,
         ticket: &Slug,
         cursor: &mut Cursor,
@@ -78,7 +79,8 @@ impl Logs {
         let Some((task, _)) = unread.min() else { return Ok(None) };
 
         let read = cursor.entry(task).or_default();
-        let (offset, mut data) = (*read, Vec::new());
+        let offset = *read;
+        let mut data = Vec::new();
         let mut file = File::open(dir.join(task.to_string()))?;
         file.seek(SeekFrom::Start(offset))?;
         *read += file.take(PIECE_BYTES).read_to_end(&mut data)? as u64;
@@ -91,12 +93,13 @@ impl Logs {
         for ticket in fs::read_dir(&self.dir).into_iter().flatten() {
             for file in fs::read_dir(ticket?.path()).into_iter().flatten() {
                 let file = file?;
-                let about = file.metadata()?;
-                files.push((about.modified()?, about.len(), file.path()));
+                let metadata = file.metadata()?;
+                files.push((metadata.modified()?, metadata.len(), file.path()));
             }
         }
         files.sort();
-        let (mut kept_bytes, oldest) = (0, SystemTime::now() - retention);
+        let mut kept_bytes = 0;
+        let oldest = SystemTime::now() - retention;
         for (written, bytes, path) in files.into_iter().rev() {
             kept_bytes += bytes;
             if written < oldest || kept_bytes > MAX_TOTAL_BYTES {
@@ -118,10 +121,11 @@ mod tests {
     #[test]
     fn logs_read_in_task_order_without_repeats_until_they_expire() {
         let dir = tempfile::tempdir().unwrap();
-        let (logs, ticket) = (Logs::new(dir.path().to_owned()), "tax-1".parse().unwrap());
+        let logs = Logs::new(dir.path().to_owned());
+        let ticket = "tax-1".parse().unwrap();
         let read_all = || {
             let mut cursor = Cursor::new();
-            let pieces = std::iter::from_fn(|| logs.read_on(&ticket, &mut cursor).unwrap());
+            let pieces = std::iter::from_fn(|| logs.read_next(&ticket, &mut cursor).unwrap());
             String::from_utf8(pieces.flat_map(|piece| piece.data).collect()).unwrap()
         };
         for (task, offset, text) in [(10, 0, "c"), (9, 0, "a"), (9, 0, "ab"), (10, u64::MAX, "x")] {

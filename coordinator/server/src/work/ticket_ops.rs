@@ -1,88 +1,126 @@
-//! The operator's calls on one ticket. Each returns what to tell them.
+//! The operator's requests about one ticket or run.
 //!
-//! A call may say what its sender was looking at. It is refused if the ticket has moved on from that.
+//! A request may say what its sender was looking at, and is refused if the ticket has moved on from
+//! that. The driver resolves a request and applies its input in one step, so the check still holds.
 
-use agb_core::{Core, Refusal, Ticket};
-use agb_model::{Failure, TicketId};
-use agb_proto::v1::{AnswerRequest, ApproveRequest, RetryRequest, TicketView};
+use agb_core::{Core, Input, Refusal, Ticket};
+use agb_model::text::one_line;
+use agb_model::{Failure, RunId, TicketId};
+use agb_proto::v1::{AnswerRequest, ApproveRequest, CancelRequest, RetryRequest, TicketView};
 use anyhow::{Result, ensure};
-use tonic::Status;
 
-use crate::driver::State;
+use crate::driver::View;
 use crate::views;
 
-pub(crate) fn retry(
-    state: &mut State,
-    RetryRequest { ticket, since }: RetryRequest,
-) -> Result<String> {
-    let (id, when) = find(state, &ticket)?;
-    if let Some(since) = since {
+pub(crate) enum TicketOp {
+    Retry(RetryRequest),
+    Answer(AnswerRequest),
+    Approve(ApproveRequest),
+    Cancel(CancelRequest),
+}
+
+impl TicketOp {
+    /// Returns the core's input for this request, and what to tell the operator if it is accepted.
+    pub(crate) fn resolve(self, view: &View) -> Result<(Input, String)> {
+        match self {
+            Self::Retry(request) => retry(view, request),
+            Self::Answer(request) => answer(view, request),
+            Self::Approve(request) => approve(view, request),
+            Self::Cancel(request) => cancel(view.core(), &request),
+        }
+    }
+}
+
+fn retry(view: &View, request: RetryRequest) -> Result<(Input, String)> {
+    let ticket = find(view, &request.ticket)?;
+    if let Some(since) = request.since {
         let is_as_seen =
             |now: &TicketView| now.needs.as_deref() == Some("retry") && now.since == since;
-        ensure_unchanged(&state.core, &id, is_as_seen)?;
+        ensure_unchanged(view.core(), ticket, is_as_seen)?;
     }
-    state.core.retry(&id)?;
-    Ok(format!("{} starts afresh{when}", id.short()))
+    let message = format!("{} starts afresh{}", ticket.id.short(), delay(view.core(), ticket));
+    Ok((Input::Retry(ticket.id.clone()), message))
 }
 
-pub(crate) fn answer(
-    state: &mut State,
-    AnswerRequest { ticket, text, question }: AnswerRequest,
-) -> Result<String> {
+fn answer(view: &View, request: AnswerRequest) -> Result<(Input, String)> {
+    let AnswerRequest { ticket, text, question } = request;
     ensure!(!text.trim().is_empty(), "the answer is empty");
-    let max = Failure::MAX_EVIDENCE_BYTES;
-    ensure!(text.len() <= max, "an answer may have up to {} KiB", max >> 10);
-    let (id, when) = find(state, &ticket)?;
+    let max_bytes = Failure::MAX_EVIDENCE_BYTES;
+    ensure!(text.len() <= max_bytes, "an answer may have up to {} KiB", max_bytes >> 10);
+    let ticket = find(view, &ticket)?;
     if question.is_some() {
-        ensure_unchanged(&state.core, &id, |now| now.question == question)?;
+        ensure_unchanged(view.core(), ticket, |now| now.question == question)?;
     }
-    state.core.answer(&id, "owner", text.trim())?;
-    Ok(format!("{} goes on{when}", id.short()))
+    let input = Input::Answer {
+        ticket: ticket.id.clone(),
+        by: "owner".to_owned(),
+        text: text.trim().to_owned(),
+    };
+    Ok((input, format!("{} goes on{}", ticket.id.short(), delay(view.core(), ticket))))
 }
 
-pub(crate) fn approve(
-    state: &mut State,
-    ApproveRequest { ticket, head, base }: ApproveRequest,
-) -> Result<String> {
-    let (id, when) = find(state, &ticket)?;
-    let core = &mut state.core;
-    let may_merge = core.ticket(&id).is_some_and(|ticket| core.may_merge(ticket));
-    let base = base.map(|base| base.parse()).transpose()?;
-    match head {
-        Some(seen) => core.approve_at(&id, &seen.parse()?, base.as_ref())?,
-        None => core.approve(&id)?,
-    }
-    Ok(match may_merge {
-        true => format!("approved {}; it goes to the merge gate{when}", id.short()),
-        false => format!("approved {}, but its project has `merge = \"never\"`", id.short()),
-    })
+fn approve(view: &View, request: ApproveRequest) -> Result<(Input, String)> {
+    let ticket = find(view, &request.ticket)?;
+    let fork_point = request.base.map(|base| base.parse()).transpose()?;
+    let input = match request.head {
+        Some(head) => {
+            Input::ApproveAt { ticket: ticket.id.clone(), head: head.parse()?, fork_point }
+        }
+        None => Input::Approve(ticket.id.clone()),
+    };
+    let name = ticket.id.short();
+    let message = if view.core().may_merge(ticket) {
+        format!("approved {name}; it goes to the merge gate{}", delay(view.core(), ticket))
+    } else {
+        format!("approved {name}, but its project has `merge = \"never\"`")
+    };
+    Ok((input, message))
+}
+
+/// The target is a run if there is one of that id, and otherwise a ticket.
+fn cancel(core: &Core, request: &CancelRequest) -> Result<(Input, String)> {
+    let Some(run) = request.target.parse::<RunId>().ok().and_then(|id| core.run(&id)) else {
+        let ticket = views::find_ticket(core, &request.target)?;
+        return Ok((Input::Cancel(ticket.id.clone()), format!("cancelled {}", ticket.id.short())));
+    };
+    let id = &run.id;
+    let message = if run.state.has_ended() {
+        format!("run {id} has ended already")
+    } else if run.is_scanned() {
+        format!("stopping run {id} until the next scan; `agbctl scanner pause` keeps it stopped")
+    } else {
+        format!("stopping run {id}")
+    };
+    let reason = one_line(&request.reason, 200);
+    let reason = if reason.is_empty() { "cancelled".to_owned() } else { reason };
+    Ok((Input::StopRun { run: id.clone(), reason }, message))
 }
 
 fn ensure_unchanged(
     core: &Core,
-    id: &TicketId,
+    ticket: &Ticket,
     is_as_seen: impl Fn(&TicketView) -> bool,
 ) -> Result<(), Refusal> {
-    match core.ticket(id).map(|ticket| views::ticket(core, ticket)) {
-        Some(now) if !is_as_seen(&now) => {
-            Err(Refusal::MovedOn { ticket: now.id, phase: now.phase })
-        }
-        _ => Ok(()),
+    let now = views::ticket(core, ticket);
+    if is_as_seen(&now) {
+        return Ok(());
     }
+    Err(Refusal::MovedOn { ticket: now.id, phase: now.phase })
 }
 
-/// The ticket, and when a change to it takes effect, unless that is now.
-fn find(state: &State, name: &str) -> Result<(TicketId, &'static str)> {
-    ensure!(!state.is_closed, Status::unavailable("the coordinator is stopping"));
-    let ticket = views::find_ticket(&state.core, name)?;
-    Ok((ticket.id.clone(), delay(&state.core, ticket)))
+/// Finds a ticket that is to be set going again, which a closing coordinator refuses.
+fn find<'a>(view: &View<'a>, name: &str) -> Result<&'a Ticket> {
+    view.ensure_open()?;
+    Ok(views::find_ticket(view.core(), name)?)
 }
 
+/// Returns the words that say when a change to `ticket` takes effect. They are empty if that is now.
 fn delay(core: &Core, ticket: &Ticket) -> &'static str {
-    match &ticket.id {
-        _ if ticket.runs.keys().filter_map(|run| core.run(run)).any(|it| !it.state.has_ended()) => {
-            ""
-        }
+    let mut runs = ticket.runs.keys().filter_map(|id| core.run(id));
+    if runs.any(|run| !run.state.has_ended()) {
+        return "";
+    }
+    match ticket.id {
         TicketId::Issue { .. } => ", with the next burn or scan",
         TicketId::Entry { .. } => " when its plan is run again",
     }

@@ -1,4 +1,4 @@
-//! What the status says of the coordinator, the quota and each agent, graded.
+//! Grading what the status says of the coordinator, the quota and each agent.
 
 use agb_model::Diagnosis;
 use agb_model::settings::Settings;
@@ -11,13 +11,15 @@ pub(super) fn check(status: &Status, settings: &Settings) -> Vec<Diagnosis> {
         checks.push(Diagnosis::fail("agents", "none is online", "start `agb-agent`"));
     }
     checks.extend(status.pools.iter().map(pool));
-    let problems = status.problems.iter().filter(|it| !it.contains("Quota probe failed"));
-    checks.extend(problems.map(|it| Diagnosis::warn("status", it, "see `agbctl status`")));
+    let problems = status.problems.iter();
+    checks
+        .extend(problems.map(|problem| Diagnosis::warn("status", problem, "see `agbctl status`")));
     checks
 }
 
 fn coordinator(status: &Status, settings: &Settings) -> Diagnosis {
-    let (subject, view) = ("coordinator", status.coordinator.clone().unwrap_or_default());
+    let subject = "coordinator";
+    let view = status.coordinator.clone().unwrap_or_default();
     let is_needed = settings.projects.values().any(|project| project.dispatch || project.triage);
     let listen = view.listen.map(|at| format!(", at {at}")).unwrap_or_default();
     match (view.state.as_str(), view.embedded) {
@@ -39,7 +41,8 @@ fn pool(pool: &PoolView) -> Diagnosis {
         "default" => format!("quota of {}", pool.name),
         account => format!("quota of {} ({account})", pool.name),
     };
-    let (reason, provider) = (pool.reason.clone().unwrap_or_default(), &pool.provider);
+    let reason = pool.reason.clone().unwrap_or_default();
+    let provider = &pool.provider;
     let cap = format!("up to {} calls at once", pool.cap);
     match (pool.state.as_str(), pool.remaining_pct.zip(pool.window.as_ref())) {
         ("suspended", _) => Diagnosis::fail(

@@ -6,17 +6,17 @@ mod project;
 use std::sync::Arc;
 use std::time::Duration;
 
-use agb_core::{AdHocRequest, Agent};
+use agb_core::AdHocRequest;
 use agb_model::{AgentName, Diagnosis};
 use agb_proto::v1;
 use anyhow::Result;
 use futures_util::future::join_all;
 
 use super::ad_hoc::AdHocGroup;
-use crate::{Host, ServerContext, views};
+use crate::{Host, ServerContext};
 
 /// An agent that is waiting for a coordinator tries at least this often.
-const AGENT_PATIENCE: Duration = Duration::from_secs(3);
+const AGENT_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub(crate) async fn diagnose(
     server: &Arc<ServerContext>,
@@ -25,19 +25,11 @@ pub(crate) async fn diagnose(
     let group = AdHocGroup::open(server).await?;
     // An agent can be asked only after its first heartbeat.
     let has_just_started = server.host == Host::Command;
-    let is_due =
-        move |agent: &Agent| agent.machine.is_none() && (agent.is_online || has_just_started);
-    let all_here = server.driver.until(move |it| (!it.core.agents().any(is_due)).then_some(()));
-    _ = tokio::time::timeout(AGENT_PATIENCE, all_here).await;
-    group.have(AdHocRequest::Readings).await?;
-    let (host, listening) =
-        ((server.host, server.failover.is_standby), server.listening.borrow().clone());
-    let brief = agb_proto::v1::GetStatusRequest::brief();
-    let status = server
-        .driver
-        .read(move |it| views::status(&crate::driver::View(it), host, &listening, brief))
-        .await?;
-    let settings = server.settings().await?;
+    let all_here = server.queries.wait_for_all_heartbeats(has_just_started);
+    _ = tokio::time::timeout(AGENT_TIMEOUT, all_here).await;
+    group.run(AdHocRequest::Readings).await?;
+    let status = server.queries.status_for_doctor(server).await?;
+    let settings = server.queries.settings().await?;
 
     let mut sections = vec![section("fleet", "", fleet::check(&status, &settings))];
     let machines = status.agents.iter().map(|agent| machine(&group, agent));
@@ -63,9 +55,10 @@ pub(crate) async fn diagnose(
 }
 
 async fn machine(group: &AdHocGroup, agent: &v1::AgentView) -> Result<v1::Section> {
-    let (name, mut checks): (AgentName, _) = (agent.name.parse()?, fleet::check_agent(agent));
+    let name: AgentName = agent.name.parse()?;
+    let mut checks = fleet::check_agent(agent);
     if agent.online {
-        match group.have(AdHocRequest::Checkup(name)).await {
+        match group.run(AdHocRequest::Checkup(name)).await {
             Ok(report) => checks.extend(report.result.diagnoses),
             Err(error) => checks.push(Diagnosis::fail("checks", error, "see its log")),
         }

@@ -1,4 +1,4 @@
-//! One project: its token, its labels and its gates. Nothing on its forge is changed.
+//! Checking one project's token, labels and gates. Nothing on its forge is changed.
 
 use agb_core::AdHocRequest;
 use agb_model::settings::{ProjectEntry, Settings};
@@ -12,7 +12,8 @@ use crate::project::ProjectContext;
 
 const RIGHTS: &str = "give the coordinator a token that writes contents, issues and pull requests";
 
-/// With a `rehearser`, its gates are run. A check that others depend on ends the list if it fails.
+/// Checks a project, and runs its gates too if there is a `rehearser`. If a check fails that others
+/// depend on, the list ends there.
 pub(super) async fn check(
     server: &ServerContext,
     settings: &Settings,
@@ -59,10 +60,11 @@ async fn try_rights(
     context: &ProjectContext,
 ) -> Result<(RunSpec, Revision)> {
     let ProjectContext { access, project, id, .. } = context;
-    let (spec, mirror) =
-        (context.draft(Source::Burn, Identity::of_agb())?, &server.repos.get(id).await?.mirror);
+    let spec = context.draft(Source::Burn, Identity::of_agb())?;
+    let mirror = &server.repos.get(id).await?.mirror;
     let commit = context.fetch(&spec, mirror).await.context("it cannot fetch")?;
-    let (remote, branch) = (access.remote(project), project.branch_for(0)?);
+    let remote = access.remote(project);
+    let branch = project.branch_for(0)?;
     mirror.try_push(&remote, &branch.full_ref(), &commit).await.context("it may not push")?;
     access.forge.try_writing_issues().await.context("it may not label")?;
     let pulls = access.forge.try_opening_pulls(spec.base.as_str()).await;
@@ -88,21 +90,16 @@ async fn rehearse(
     RunSpec { set_up, gates, needs, check_policy, .. }: RunSpec,
     revision: Revision,
 ) -> Result<Vec<Diagnosis>> {
-    let wanted = needs.clone();
-    let agents = server.driver.read(move |state| {
-        let online =
-            state.core.agents().filter(|it| it.machine.is_some() && wanted.allows(&it.name));
-        online.map(|agent| (agent.name.clone(), agent.misfit(&wanted))).collect::<Vec<_>>()
-    });
-    let (agents, rehearsal) = (agents.await?, Rehearsal { revision, set_up, gates, check_policy });
+    let agents = server.queries.agents_for(needs.clone()).await?;
+    let rehearsal = Rehearsal { revision, set_up, gates, check_policy };
     let is_unserved = agents.iter().all(|(_, misfit)| misfit.is_some());
     let runs = agents.into_iter().map(|(agent, misfit)| {
-        let wish = AdHocRequest::Rehearsal {
+        let request = AdHocRequest::Rehearsal {
             agent: agent.clone(),
             rehearsal: Box::new(rehearsal.clone()),
             needs: needs.clone(),
         };
-        rehearse_on(group, agent, misfit.map_or(Ok(wish), Err))
+        rehearse_on(group, agent, misfit.map_or(Ok(request), Err))
     });
     let mut checks = join_all(runs).await.concat();
     if is_unserved {
@@ -112,15 +109,16 @@ async fn rehearse(
     Ok(checks)
 }
 
-/// In place of a wish, there may be why the agent gets none of the project's work.
+/// Runs the gates on one agent. In place of a request, there may be why the agent gets none of the
+/// project's work.
 async fn rehearse_on(
     group: &AdHocGroup,
     agent: AgentName,
-    wish: Result<AdHocRequest, String>,
+    request: Result<AdHocRequest, String>,
 ) -> Vec<Diagnosis> {
-    let mut checks = match wish {
+    let mut checks = match request {
         Err(misfit) => vec![Diagnosis::warn("gates", misfit, "until then, others get its work")],
-        Ok(wish) => match group.have(wish).await {
+        Ok(request) => match group.run(request).await {
             Ok(report) => report.result.diagnoses,
             Err(error) => vec![Diagnosis::fail("gates", error, "try again when that has passed")],
         },

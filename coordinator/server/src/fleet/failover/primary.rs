@@ -3,209 +3,178 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use agb_core::{LeaderClaim, Witness};
+use agb_core::{Input, LeaderClaim, Witness};
 use agb_model::AgentName;
 use agb_proto::remote::{Membership, write_private};
 use anyhow::{Context, Result, bail, ensure};
 use tokio::sync::RwLockReadGuard;
 use tokio::time::{Instant, sleep, timeout};
-use tonic::Status;
 
-use super::{certify_self, own_addresses, public, witness};
-use crate::api::refusal;
+use super::{certify_self, own_addresses, public_key, witness};
 use crate::clock::now;
-use crate::driver::{Background, State};
-use crate::{Host, ServerContext};
+use crate::driver::Background;
+use crate::driver::changes::{
+    EnsureWritable, Freeze, LoadOutline, Revoke, SetLeaderAddresses, StepDown,
+};
+use crate::{ServerContext, fleet};
 
-const LOOK_PAUSE: Duration = Duration::from_secs(1);
-/// A longer gap between two looks means that the machine slept.
+const WATCH_INTERVAL: Duration = Duration::from_secs(1);
+/// A longer gap than this between two rounds of watching means that the machine has slept.
 const MAX_GAP: Duration = Duration::from_secs(3);
-/// How long after a standby's patience has run out the witness is still watched closely.
-const SUSPICION: Duration = Duration::from_mins(2);
-/// How long a handover waits for the forge. The standby is more patient than this.
+/// How long the witness is still watched closely after a silent standby could have taken over.
+const CLOSE_WATCH_PERIOD: Duration = Duration::from_mins(2);
+/// How long a handover waits for writes to a forge. The standby waits for longer than this.
 const MAX_WRITE: Duration = Duration::from_secs(20);
 const MAX_FREEZE: Duration = Duration::from_mins(1);
 
 /// Readies a fleet for a standby: this coordinator becomes a member, and the witness shows its term.
 pub(crate) async fn prepare_for_standby(server: &ServerContext) -> Result<()> {
-    let known = server.driver.change(|state| {
-        let core = &state.core;
-        (
-            core.settings().clone(),
-            core.witness().filter(|_| core.standbys().next().is_some()).cloned(),
-        )
-    });
-    let witness = match known.await? {
-        (_, Some(witness)) => witness,
-        (settings, None) => witness::choose(server, &settings).await?,
+    server.driver.change(EnsureWritable).await?;
+    let witness = match server.queries.witness_in_use().await? {
+        Some(witness) => witness,
+        None => witness::choose(server, &server.queries.settings().await?).await?,
     };
-    take_seat(server).await?;
-    hold(server, &witness).await?;
-    Ok(server.driver.change(|state| state.core.set_witness(Some(witness))).await?)
+    become_leader(server).await?;
+    claim_term(server, &witness).await?;
+    server.driver.change(Input::SetWitness(Some(witness))).await?;
+    Ok(())
 }
 
-/// For a coordinator that is starting. If the witness does not answer, it leads but publishes nothing.
+/// Takes up the lead again when a coordinator starts. If the witness does not answer, the
+/// coordinator leads but publishes nothing.
 pub(crate) async fn resume(server: &ServerContext) -> Result<()> {
-    if server.driver.read(|state| state.core.witness().is_some()).await? {
-        take_seat(server).await?;
+    if server.queries.has_witness().await? {
+        become_leader(server).await?;
         _ = confirm(server).await;
     }
     Ok(())
 }
 
-async fn take_seat(server: &ServerContext) -> Result<()> {
+/// Records this coordinator as a member and as the leader, and issues it a certificate.
+async fn become_leader(server: &ServerContext) -> Result<()> {
     let key = Membership::own_key(&server.home)?;
-    let (id, host) = (public(&key)?.id(), agb_process::host_name().and_then(|it| it.parse().ok()));
-    let seated = server.driver.change(|state| {
-        let host = state.core.settings().agent.name.clone().or(host);
-        state.core.take_seat(
-            id,
-            host.context("this machine's host name will not do; set `name` under [agent]")?,
-        )?;
-        anyhow::Ok(())
-    });
-    seated.await??;
-    announce(server).await?;
-    certify_self(server, &key, &server.driver.read(State::outline).await??).await.map(drop)
+    let host = fleet::local_name(server).await?;
+    let host = host.context("this machine's host name will not do; set `name` under [agent]")?;
+    server.driver.change(Input::BecomeLeader { key: public_key(&key)?.id(), host }).await?;
+    record_addresses(server).await?;
+    let outline = server.driver.change(LoadOutline).await?;
+    certify_self(server, &key, &outline).await?;
+    Ok(())
 }
 
-async fn announce(server: &ServerContext) -> Result<(), Status> {
-    let addresses = own_addresses(server);
-    let locate = |state: &mut State| {
-        if let Some(name) = state.core.leader().cloned().filter(|_| !addresses.is_empty()) {
-            state.core.locate(&name, addresses);
-        }
-    };
-    server.driver.change(locate).await
+async fn record_addresses(server: &ServerContext) -> Result<()> {
+    server.driver.change(SetLeaderAddresses(own_addresses(server))).await
 }
 
-/// Fails unless this coordinator leads, and is not handing over. Hold it while writing to a forge.
+/// Returns a guard to keep while writing to a forge. It fails unless this coordinator leads and is
+/// not handing over.
 pub(crate) async fn write_permit(server: &ServerContext) -> Result<RwLockReadGuard<'_, ()>> {
-    let permit = server.failover.writes.read().await;
-    server.driver.change(|_| ()).await?;
-    confirm(server).await.map(|()| permit)
+    let permit = server.failover.forge_writes.read().await;
+    server.driver.change(EnsureWritable).await?;
+    confirm(server).await?;
+    Ok(permit)
 }
 
 /// Fails unless this coordinator leads. Call it before reading a tracker.
 pub(crate) async fn confirm(server: &ServerContext) -> Result<()> {
-    let contested = server
-        .driver
-        .read(|it| it.core.witness().filter(|_| it.core.standbys().next().is_some()).cloned());
-    let held = match contested.await? {
-        Some(witness) => hold(server, &witness).await,
+    let outcome = match server.queries.witness_in_use().await? {
+        Some(witness) => claim_term(server, &witness).await,
         None => Ok(()),
     };
-    let problem = held.as_ref().err().map(|it| format!("nothing is scanned or published: {it:#}"));
+    let problem =
+        outcome.as_ref().err().map(|error| format!("nothing is scanned or published: {error:#}"));
     server.set_problem(Background::Witness, problem).await;
-    held
+    outcome
 }
 
-async fn hold(server: &ServerContext, witness: &Witness) -> Result<()> {
-    let reading = witness::ask(server, witness).await?;
-    let claim = reading.claim.clone();
-    let wanted = server.driver.read(move |state| {
-        Some(LeaderClaim {
-            term: state.core.term_to_hold(claim.as_ref())?,
-            holder: state.core.leader()?.clone(),
-        })
-    });
-    let Some(own) = wanted.await? else {
+/// Makes the witness show this coordinator's term, or steps down if another coordinator leads.
+async fn claim_term(server: &ServerContext, witness: &Witness) -> Result<()> {
+    let reading = witness::read(server, witness).await?;
+    let Some(own) = server.queries.own_claim(reading.claim.clone()).await? else {
         let LeaderClaim { term, holder } =
             reading.claim.clone().context("this coordinator has no seat")?;
-        let news = format!("{holder} leads in term {term}");
-        step_down(server, &news).await?;
-        bail!("{news}");
+        let reason = format!("{holder} leads in term {term}");
+        step_down(server, &reason).await?;
+        bail!("{reason}");
     };
     reading.replace(&own).await?;
-    Ok(server.driver.tell(move |state| state.core.hold_term(own.term)).await?)
+    Ok(server.driver.enqueue(Input::ConfirmTerm(own.term)).await?)
 }
 
-async fn step_down(server: &ServerContext, news: &str) -> Result<()> {
+async fn step_down(server: &ServerContext, reason: &str) -> Result<()> {
     if !server.failover.role_ended.is_cancelled() {
-        tracing::warn!("{news}, so this coordinator is a standby now");
+        tracing::warn!("{reason}, so this coordinator is a standby now");
     }
     write_private(&Membership::standby_mark(&server.home), b"")?;
-    let (host, news) = (server.host, news.to_owned());
-    let stop = server.driver.force(move |state| match host {
-        Host::Daemon => state.refusal = Some(Status::unavailable(news)),
-        Host::Command | Host::Nobody => state.core.stop_all_runs(&news),
-    });
-    stop.await?;
+    server.driver.change(StepDown { host: server.host, reason: reason.to_owned() }).await?;
     server.failover.role_ended.cancel();
     Ok(())
 }
 
-/// Asks the witness whenever a standby may have taken over, without waiting for the next scan.
-pub(crate) async fn keep_watch(server: Arc<ServerContext>) {
-    let (mut looked_at, mut followed_at, mut is_unsure) = (now(), Instant::now(), true);
+/// Reads the witness whenever a standby may have taken over, without waiting for the next scan.
+pub(crate) async fn watch_witness(server: Arc<ServerContext>) {
+    let mut last_round = now();
+    let mut last_followed = Instant::now();
+    let mut is_confirmed = false;
     loop {
-        sleep(LOOK_PAUSE).await;
-        let has_slept = now().since(looked_at) > MAX_GAP;
-        let standbys = server.driver.read(|state| {
-            let followed = state.core.standbys().map(|it| state.is_followed_by(&it.name));
-            followed.reduce(|a, b| a && b)
-        });
-        if let Ok(Some(is_followed)) = standbys.await {
-            if is_followed {
-                followed_at = Instant::now();
+        sleep(WATCH_INTERVAL).await;
+        let has_slept = now().since(last_round) > MAX_GAP;
+        if let Ok(Some(are_following)) = server.queries.are_standbys_following().await {
+            if are_following {
+                last_followed = Instant::now();
             }
-            let patience = server.own_settings.borrow().takeover_after();
-            let is_suspicious =
-                (patience / 2..patience + SUSPICION).contains(&followed_at.elapsed());
-            if has_slept || is_unsure || is_suspicious {
-                is_unsure = announce(&server).await.is_err() | confirm(&server).await.is_err();
+            let takeover_after = server.own_settings.borrow().takeover_after();
+            let takeover_window = takeover_after / 2..takeover_after + CLOSE_WATCH_PERIOD;
+            if has_slept || !is_confirmed || takeover_window.contains(&last_followed.elapsed()) {
+                let recorded = record_addresses(&server).await;
+                let confirmed = confirm(&server).await;
+                is_confirmed = recorded.is_ok() && confirmed.is_ok();
             }
         }
-        looked_at = now();
+        last_round = now();
     }
 }
 
 /// Changes nothing more until the standby has won or given up, and returns the store's position.
 pub(crate) async fn freeze(server: &Arc<ServerContext>) -> Result<u64> {
-    let freeze = server.driver.force(|state| {
-        ensure!(state.core.scanner().is_paused, "the scanner is no longer paused");
-        state.refusal = Some(Status::unavailable("the lead is being handed over"));
-        Ok(())
-    });
-    freeze.await??;
-    let own = server.clone();
-    server.spawn_until_stopped(async move {
-        let lose = async {
-            while !own.failover.role_ended.is_cancelled() {
-                sleep(LOOK_PAUSE / 4).await;
-                _ = confirm(&own).await;
-            }
-        };
-        _ = timeout(MAX_FREEZE, lose).await;
-        own.failover.role_ended.cancel();
-    });
-    // The next primary looks before it writes, and would not see what is still on its way.
-    _ = timeout(MAX_WRITE, server.failover.writes.write()).await;
-    Ok(server.driver.read(|state| state.store.position()).await?)
+    server.driver.change(Freeze).await?;
+    server.spawn_until_stopped(end_role_after_handover(server.clone()));
+    // The next primary reads before it writes, and would not see a write that is still on its way.
+    _ = timeout(MAX_WRITE, server.failover.forge_writes.write()).await;
+    Ok(server.queries.store_position().await?)
 }
 
-/// Revokes a member. A standby may not hear of it, so a new term begins, of which it has no copy.
-/// Returns what to warn of.
-pub(crate) async fn revoke(
-    server: &ServerContext,
-    name: AgentName,
-) -> Result<Option<String>, Status> {
-    let own = name.clone();
-    let revoked = server.driver.change(move |State { core, .. }| {
-        let is_standby = core.standbys().any(|it| it.name == own);
-        let seat = core.witness().cloned().zip(core.leader().cloned()).filter(|_| is_standby);
-        core.revoke(&own).map(|()| (seat, core.term().next()))
-    });
-    let revoked = revoked.await;
-    // Its stream ends before the term changes, or it would copy that as well.
-    server.revocations.send_replace(());
-    let (Some((witness, holder)), term) = revoked?.map_err(refusal)? else { return Ok(None) };
-    let advance = async {
-        let reading = witness::ask(server, &witness).await?;
-        ensure!(reading.claim.iter().all(|it| it.holder == holder), "another coordinator leads");
-        reading.replace(&LeaderClaim { term, holder }).await?;
-        anyhow::Ok(server.driver.change(move |state| state.core.hold_term(term)).await?)
+/// Has a frozen coordinator opened again: as a standby if the witness shows that it has lost the
+/// lead, or as the primary if that does not happen in time.
+async fn end_role_after_handover(server: Arc<ServerContext>) {
+    let lose_lead = async {
+        while !server.failover.role_ended.is_cancelled() {
+            sleep(WATCH_INTERVAL / 4).await;
+            _ = confirm(&server).await;
+        }
     };
-    let fault = advance.await.err();
-    Ok(fault.map(|it| format!("make sure that {name} is stopped, or it may take over: {it:#}")))
+    _ = timeout(MAX_FREEZE, lose_lead).await;
+    server.failover.role_ended.cancel();
+}
+
+/// Revokes a member, and returns a warning for the operator if there is one.
+///
+/// A standby may not hear that it has been revoked. So a new term begins, of which it has no copy.
+pub(crate) async fn revoke(server: &ServerContext, name: AgentName) -> Result<Option<String>> {
+    let revoked = server.driver.change(Revoke(name.clone())).await;
+    // The standby's stream must end before the term changes, or it would copy the new term too.
+    server.revocations.send_replace(());
+    let Some((witness, claim)) = revoked? else { return Ok(None) };
+    let failure = begin_term(server, &witness, claim).await.err();
+    Ok(failure
+        .map(|error| format!("make sure that {name} is stopped, or it may take over: {error:#}")))
+}
+
+async fn begin_term(server: &ServerContext, witness: &Witness, claim: LeaderClaim) -> Result<()> {
+    let reading = witness::read(server, witness).await?;
+    let is_own = reading.claim.as_ref().is_none_or(|current| current.holder == claim.holder);
+    ensure!(is_own, "another coordinator leads");
+    reading.replace(&claim).await?;
+    server.driver.change(Input::ConfirmTerm(claim.term)).await?;
+    Ok(())
 }

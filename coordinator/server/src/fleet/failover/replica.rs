@@ -9,8 +9,9 @@ use agb_git::{Mirror, Pack, Trust};
 use agb_model::{Commit, MemberRole};
 use agb_proto::remote::{Membership, Patience, write_private};
 use agb_proto::v1::standby_service_client::StandbyServiceClient;
-use agb_proto::{Backoff, pack, parse_all, v1};
-use anyhow::{Context, Result, ensure};
+use agb_proto::{backoff, pack, parse_all, v1};
+use anyhow::{Context, Result};
+use backon::{ConstantBuilder, Retryable};
 use futures_util::StreamExt;
 use tokio::sync::{Mutex, watch};
 use tokio::time::sleep;
@@ -19,41 +20,50 @@ use tokio_util::sync::CancellationToken;
 use tonic::transport::Channel;
 use tonic::{Code, Status};
 
-use super::standby::outline;
 use super::{certify_self, own_addresses};
 use crate::ServerContext;
-use crate::driver::Background;
+use crate::driver::changes::{LoadOutline, StoreCopy};
+use crate::driver::{Background, Outline};
 use crate::persist::files;
 use crate::persist::store::Write;
 
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
 const REPORT_PAUSE: Duration = Duration::from_millis(250);
-/// The least time between two looks at the primary's mirrors.
-const WORK_PAUSE: Duration = Duration::from_secs(1);
+/// The least time between two copies of the primary's mirrors.
+const MIRRORS_PAUSE: Duration = Duration::from_secs(1);
 
 type Client = StandbyServiceClient<Channel>;
 
+/// The primary has revoked this standby, with this message.
 pub(super) struct Revoked(pub(super) String);
 
 pub(super) struct Replica<'a> {
     server: &'a ServerContext,
-    /// Set while the copy is whole and current.
+    /// The connection to the primary. It is set only while the copy is whole and current.
     link: watch::Sender<Option<Client>>,
     position: watch::Sender<u64>,
-    /// As the copy has it.
+    /// The state of the primary's scanner, according to the copy.
     scanner: watch::Sender<Option<Scanner>>,
-    /// Marked as changed when a ticket has, since that may name a new commit.
-    has_work: watch::Sender<()>,
+    /// This is marked as changed when a ticket changes, since the ticket may name a new commit.
+    tickets_changed: watch::Sender<()>,
     problem: watch::Sender<Option<String>>,
-    work_turn: Mutex<()>,
-    /// Given when the store has become this coordinator's own.
-    closed: CancellationToken,
+    mirrors_lock: Mutex<()>,
+    /// This is cancelled when the store has become this coordinator's own.
+    has_taken_over: CancellationToken,
 }
 
 impl<'a> Replica<'a> {
     pub(super) fn new(server: &'a ServerContext) -> Self {
-        let (link, position, scanner, has_work, problem, work_turn, closed) = Default::default();
-        Self { server, link, position, scanner, has_work, problem, work_turn, closed }
+        Self {
+            server,
+            link: watch::Sender::default(),
+            position: watch::Sender::default(),
+            scanner: watch::Sender::default(),
+            tickets_changed: watch::Sender::default(),
+            problem: watch::Sender::default(),
+            mirrors_lock: Mutex::default(),
+            has_taken_over: CancellationToken::new(),
+        }
     }
 
     pub(super) fn scanner(&self) -> Option<Scanner> {
@@ -72,40 +82,37 @@ impl<'a> Replica<'a> {
         _ = self.link.subscribe().wait_for(Option::is_none).await;
     }
 
-    pub(super) fn close(&self) {
-        self.closed.cancel();
+    pub(super) fn stop_copying(&self) {
+        self.has_taken_over.cancel();
     }
 
-    /// Shows it in this coordinator's status, and in the primary's.
-    pub(super) async fn complain(&self, problem: Option<String>) {
+    /// Shows why this standby could not take over, in its own status and in the primary's.
+    pub(super) async fn set_takeover_problem(&self, problem: Option<String>) {
         self.problem.send_replace(problem.clone());
         self.server.set_problem(Background::Witness, problem).await;
     }
 
-    pub(super) async fn keep_copy(&self) -> Revoked {
-        loop {
-            let Err(error) = self.follow().await;
-            self.link.send_replace(None);
-            let why = match error.downcast_ref::<Status>() {
-                Some(it) if it.code() == Code::PermissionDenied => {
-                    return Revoked(it.message().to_owned());
-                }
-                Some(status) => status.message().to_owned(),
-                None => format!("{error:#}"),
-            };
-            self.server
-                .set_problem(
-                    Background::Standby,
-                    Some(format!("it has no link to a primary: {why}")),
-                )
-                .await;
-            sleep(RETRY_PAUSE).await;
+    /// Follows the primary's store, and connects again after every failure but a revocation.
+    pub(super) async fn replicate_store(&self) -> Revoked {
+        let pauses = ConstantBuilder::new().with_delay(RETRY_PAUSE).without_max_times();
+        let Err(error) =
+            (|| self.follow_until_lost()).retry(pauses).when(|error| !is_revocation(error)).await;
+        Revoked(describe(&error))
+    }
+
+    async fn follow_until_lost(&self) -> Result<Infallible> {
+        let Err(error) = self.follow().await;
+        self.link.send_replace(None);
+        if !is_revocation(&error) {
+            let problem = format!("it has no link to a primary: {}", describe(&error));
+            self.server.set_problem(Background::Standby, Some(problem)).await;
         }
+        Err(error)
     }
 
     async fn follow(&self) -> Result<Infallible> {
-        let Self { server, .. } = *self;
-        let known = outline(server).await?;
+        let server = self.server;
+        let known = server.driver.change(LoadOutline).await?;
         self.scanner.send_replace(known.witness().map(|_| known.scanner()));
         let patience = Patience(known.settings().coordinator.lease_ttl());
         let channel = self.membership(&known).await?.connect(patience).await?;
@@ -113,7 +120,8 @@ impl<'a> Replica<'a> {
             Client::new(channel).max_decoding_message_size(agb_proto::MAX_OPERATOR_MESSAGE_BYTES);
 
         let addresses: Vec<_> = own_addresses(server).into_iter().map(String::from).collect();
-        let (problem, term) = (self.problem.subscribe(), known.term().0);
+        let problem = self.problem.subscribe();
+        let term = known.term().0;
         let reports = IntervalStream::new(tokio::time::interval(REPORT_PAUSE)).map(move |_| {
             v1::StandbyReport {
                 addresses: addresses.clone(),
@@ -126,9 +134,11 @@ impl<'a> Replica<'a> {
         let mut writes = Vec::new();
         loop {
             let copy = copies.message().await?.context("the primary hung up")?;
-            self.keep_files(&copy)?;
+            self.store_files(&copy)?;
             writes.extend(
-                copy.writes.into_iter().map(|it| (it.key.into(), it.value.map(Into::into))),
+                copy.writes
+                    .into_iter()
+                    .map(|write| (write.key.into(), write.value.map(Into::into))),
             );
             if copy.continues || (writes.is_empty() && self.is_linked()) {
                 continue;
@@ -142,12 +152,15 @@ impl<'a> Replica<'a> {
         }
     }
 
+    /// Returns this standby's membership. It is renewed if it is due, or lacks a coordinator's address.
     async fn membership(&self, copy: &agb_core::Core) -> Result<Membership> {
         let home = &self.server.home;
         let known =
             Membership::load(home, MemberRole::Standby)?.context("its membership is gone")?;
-        let is_current =
-            copy.coordinator_addresses().iter().all(|it| known.all_addresses().contains(it));
+        let is_current = copy
+            .coordinator_addresses()
+            .iter()
+            .all(|address| known.all_addresses().contains(address));
         match copy.member_named(&known.name) {
             Some(_) if !is_current || known.renewal_due_in().is_zero() => {
                 certify_self(self.server, &Membership::own_key(home)?, copy).await
@@ -156,10 +169,11 @@ impl<'a> Replica<'a> {
         }
     }
 
-    /// The fleet's first coordinator keeps its own settings, which are what the others have.
-    fn keep_files(&self, copy: &v1::Copy) -> Result<()> {
-        let (authority, settings) =
-            (files::authority(&self.server.home), files::fleet_settings(&self.server.home));
+    /// Stores the authority and the settings that came with `copy`. The fleet's first coordinator
+    /// keeps its own settings, since the others have theirs from it.
+    fn store_files(&self, copy: &v1::Copy) -> Result<()> {
+        let authority = files::authority(&self.server.home);
+        let settings = files::fleet_settings(&self.server.home);
         if let Some(pem) = copy.authority.as_ref().filter(|_| !authority.exists()) {
             write_private(&authority, pem.as_bytes())?;
         }
@@ -169,56 +183,52 @@ impl<'a> Replica<'a> {
         Ok(())
     }
 
-    /// Returns the outline of the copy that this makes.
-    async fn store(&self, writes: Vec<Write>) -> Result<agb_core::Core> {
-        let (is_whole, closed) = (!self.is_linked(), self.closed.clone());
-        let has_work = writes.iter().any(|(key, _)| key.starts_with(b"record/ticket/"));
-        let stored = self.server.driver.force(move |state| {
-            ensure!(!closed.is_cancelled(), "it has taken over");
-            state.is_behind = true;
-            if is_whole {
-                state.store.install(writes)?
-            } else {
-                state.store.apply(&writes)?
-            };
-            Ok((state.store.position(), state.outline()?))
-        });
-        let (position, copy) = stored.await??;
+    /// Stores the primary's writes, and returns the outline of the copy that results.
+    async fn store(&self, writes: Vec<Write>) -> Result<Outline> {
+        let changes_ticket = writes.iter().any(|(key, _)| key.starts_with(b"record/ticket/"));
+        let store = StoreCopy {
+            writes,
+            is_snapshot: !self.is_linked(),
+            has_taken_over: self.has_taken_over.clone(),
+        };
+        let (position, copy) = self.server.driver.change(store).await?;
         self.position.send_replace(position);
         self.scanner.send_replace(Some(copy.scanner()));
-        self.has_work.send_if_modified(|()| has_work);
+        self.tickets_changed.send_if_modified(|()| changes_ticket);
         Ok(copy)
     }
 
-    pub(super) async fn keep_work(&self) -> ! {
-        let (mut has_work, mut backoff) = (self.has_work.subscribe(), Backoff::default());
-        loop {
+    /// Copies the primary's commits whenever a ticket has changed.
+    pub(super) async fn replicate_mirrors(&self) -> ! {
+        let copy = || async {
             self.linked().await;
-            has_work.mark_unchanged();
-            match self.copy_work().await {
-                Ok(()) => {
-                    backoff = Backoff::default();
-                    _ = has_work.changed().await;
-                }
-                Err(error) => {
+            let tickets_changed = self.tickets_changed.subscribe();
+            self.copy_mirrors().await.map(|()| tickets_changed)
+        };
+        loop {
+            let copied = copy.retry(backoff()).sleep(|pause| sleep(pause + MIRRORS_PAUSE)).notify(
+                |error, _| {
                     tracing::debug!("could not copy the primary's commits: {error:#}");
-                    sleep(backoff.next_pause()).await;
-                }
+                },
+            );
+            if let Ok(mut tickets_changed) = copied.await {
+                _ = tickets_changed.changed().await;
             }
-            sleep(WORK_PAUSE).await;
+            sleep(MIRRORS_PAUSE).await;
         }
     }
 
-    /// Has the primary stop, and gets all that it has.
+    /// Freezes the primary, and copies all that it has.
     pub(super) async fn copy_the_rest(&self) -> Result<()> {
-        self.copy_work().await?;
+        self.copy_mirrors().await?;
         let last = self.client()?.freeze(v1::FreezeRequest {}).await?.into_inner().position;
         self.position.subscribe().wait_for(|position| *position >= last).await?;
-        self.copy_work().await
+        self.copy_mirrors().await
     }
 
-    async fn copy_work(&self) -> Result<()> {
-        let (_turn, mut client) = (self.work_turn.lock().await, self.client()?);
+    async fn copy_mirrors(&self) -> Result<()> {
+        let _lock = self.mirrors_lock.lock().await;
+        let mut client = self.client()?;
         for work in client.list_work(v1::ListWorkRequest {}).await?.into_inner().repos {
             let mirror = &self.server.repos.get(&work.repo.parse()?).await?.mirror;
             let own = mirror.refs().await?;
@@ -227,7 +237,8 @@ impl<'a> Replica<'a> {
             let named: Vec<Commit> =
                 parse_all(&refs.values().cloned().chain(work.commits).collect::<Vec<_>>())?;
             let known = BTreeSet::from_iter(mirror.known_of(&named).await?);
-            let wanted: Vec<_> = named.into_iter().filter(|it| !known.contains(it)).collect();
+            let wanted: Vec<_> =
+                named.into_iter().filter(|commit| !known.contains(commit)).collect();
             if !wanted.is_empty() {
                 let request = v1::FetchWorkRequest {
                     repo: work.repo.clone(),
@@ -236,7 +247,7 @@ impl<'a> Replica<'a> {
                     known: own
                         .into_iter()
                         .filter(|(name, _)| name.starts_with("refs/agb/"))
-                        .map(|(_, it)| it.into())
+                        .map(|(_, commit)| commit.into())
                         .collect(),
                 };
                 let mut responses = client.fetch_work(request).await?.into_inner();
@@ -253,7 +264,8 @@ impl<'a> Replica<'a> {
             }
             for (name, commit) in refs {
                 let commit = commit.parse()?;
-                // Those of a base can be fetched again from where they came.
+                // A base's Git LFS files are left out, since they can be fetched again from the
+                // forge.
                 if !name.starts_with("refs/agb/") {
                     copy_large_files(&mut client, &work.repo, mirror, &commit).await?;
                 }
@@ -268,6 +280,17 @@ impl<'a> Replica<'a> {
     }
 }
 
+fn is_revocation(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<Status>().is_some_and(|status| status.code() == Code::PermissionDenied)
+}
+
+fn describe(error: &anyhow::Error) -> String {
+    match error.downcast_ref::<Status>() {
+        Some(status) => status.message().to_owned(),
+        None => format!("{error:#}"),
+    }
+}
+
 /// Copies the Git LFS files that `commit` adds, as far as the primary has them.
 async fn copy_large_files(
     client: &mut Client,
@@ -277,7 +300,8 @@ async fn copy_large_files(
 ) -> Result<()> {
     let store = mirror.large_files();
     for file in mirror.large_files_added(commit).await?.iter().filter(|file| !store.has(file)) {
-        let (repo, large_file) = (repo.to_owned(), Some(file.to_string()));
+        let repo = repo.to_owned();
+        let large_file = Some(file.to_string());
         let request = v1::FetchWorkRequest { repo, large_file, ..Default::default() };
         let responses = client.fetch_work(request).await?.into_inner();
         let chunks = responses.map(|response| response.map(|response| response.data));

@@ -15,24 +15,24 @@ use crate::project::{Access, ProjectContext};
 
 const TIME_LIMIT: Duration = Duration::from_secs(10);
 
-/// What the witness held a moment ago.
+/// What the witness held a moment ago. No other exchange with it starts while this exists.
 pub(super) struct WitnessReading<'a> {
     pub(super) claim: Option<LeaderClaim>,
     commit: Option<Commit>,
     name: String,
     remote: Remote,
-    notes: &'a Mirror,
-    _turn: MutexGuard<'a, ()>,
+    mirror: &'a Mirror,
+    _lock: MutexGuard<'a, ()>,
 }
 
-/// The one that the settings ask for.
+/// Returns the witness that the settings name, or else the first project.
 pub(super) async fn choose(server: &ServerContext, settings: &Settings) -> Result<Witness> {
     let wanted = settings.coordinator.witness.as_ref();
     for entry in settings.projects.values() {
         let Some(name) = &entry.repo else { continue };
         match (ProjectContext::find(server, settings.clone(), name, entry.clone()).await, wanted) {
             (Ok(ProjectContext { project, .. }), _)
-                if wanted.is_none_or(|it| *it == project.clone_url) =>
+                if wanted.is_none_or(|url| *url == project.clone_url) =>
             {
                 return Ok(Witness { url: project.clone_url.clone(), project: Some(project) });
             }
@@ -44,47 +44,48 @@ pub(super) async fn choose(server: &ServerContext, settings: &Settings) -> Resul
     Ok(Witness { url: wanted.context(advice)?.clone(), project: None })
 }
 
-pub(super) async fn ask<'a>(
+pub(super) async fn read<'a>(
     server: &'a ServerContext,
     witness: &Witness,
 ) -> Result<WitnessReading<'a>> {
-    let ask = async {
-        let _turn = server.failover.turn.lock().await;
+    let read = async {
+        let _lock = server.failover.witness_lock.lock().await;
         let remote = match &witness.project {
             Some(project) => Access::to(server, project).await?.remote(project),
             None => Remote::at(&witness.url),
         };
-        let (remote, path) =
-            (remote.within(TIME_LIMIT), server.home.join("coordinator/witness.git"));
-        let notes = server.failover.notes.get_or_try_init(|| Mirror::open(&path)).await?;
+        let remote = remote.within(TIME_LIMIT);
+        let path = server.home.join("coordinator/witness.git");
+        let mirror = server.failover.witness_mirror.get_or_try_init(|| Mirror::open(&path)).await?;
         // Another fleet may have the same witness.
         let fleet_id = digest(&[&serde_json::to_string(&server.authority().await?.fingerprint())?]);
         let name = format!("refs/agb/primary-{}", &fleet_id[..12]);
 
-        let mut commit = notes.remote_ref(&remote, &name).await?;
+        let mut commit = mirror.remote_ref(&remote, &name).await?;
         let mut claim = None;
         if let Some(commit) = &mut commit {
-            if !notes.has(commit).await? {
-                *commit = notes.fetch_ref(&remote, &name, &name).await?;
+            if !mirror.has(commit).await? {
+                *commit = mirror.fetch_ref(&remote, &name, &name).await?;
             }
-            let message = notes.message_of(commit).await?;
+            let message = mirror.message_of(commit).await?;
             claim =
                 serde_json::from_str(&message).with_context(|| format!("{name} holds no claim"))?;
         }
-        anyhow::Ok(WitnessReading { claim, commit, name, remote, notes, _turn })
+        anyhow::Ok(WitnessReading { claim, commit, name, remote, mirror, _lock })
     };
-    ask.await.context("could not read the witness")
+    read.await.context("could not read the witness")
 }
 
 impl WitnessReading<'_> {
-    /// Makes `claim` the witness's, unless that has changed since it was read.
+    /// Replaces the witness's claim by compare-and-swap, so it fails if that has changed since it
+    /// was read.
     pub(super) async fn replace(self, claim: &LeaderClaim) -> Result<()> {
         if self.claim.as_ref() == Some(claim) {
             return Ok(());
         }
-        let commit = self.notes.note(serde_json::to_string(claim)?).await?;
+        let commit = self.mirror.note(serde_json::to_string(claim)?).await?;
         let pushed =
-            self.notes.push_ref(&self.remote, &self.name, &commit, self.commit.as_ref()).await;
+            self.mirror.push_ref(&self.remote, &self.name, &commit, self.commit.as_ref()).await;
         match pushed.context("could not write to the witness")? {
             Push::Done => Ok(()),
             Push::Stale => bail!("another coordinator was first at the witness"),
@@ -92,10 +93,10 @@ impl WitnessReading<'_> {
         }
     }
 
-    /// Goes as far with that as asking for the right to.
-    pub(super) async fn try_replacing(&self) -> Result<()> {
+    /// Checks that this coordinator may write to the witness, without changing it.
+    pub(super) async fn check_write_access(&self) -> Result<()> {
         let Some(commit) = &self.commit else { return Ok(()) };
-        let tried = self.notes.try_push(&self.remote, &self.name, commit).await;
+        let tried = self.mirror.try_push(&self.remote, &self.name, commit).await;
         tried.context("it may not write to the witness")
     }
 }

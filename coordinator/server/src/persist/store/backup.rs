@@ -1,4 +1,4 @@
-//! A store as lines of JSON, which owe nothing to sled. docs/guides/backups.md describes them.
+//! Backups: a store as lines of JSON, which do not depend on sled. The manual describes the format.
 
 use std::io::{BufRead, Read};
 
@@ -23,7 +23,7 @@ const INCOMPLETE: &str = "some of its lines are missing";
 pub(crate) struct Header {
     pub(crate) format: u32,
     pub(crate) made_at: String,
-    /// As PEM, if the fleet has one.
+    /// The fleet's authority as PEM, if it has one.
     pub(crate) authority: Option<String>,
     pub(crate) settings: String,
 }
@@ -32,7 +32,7 @@ pub(crate) struct Header {
 struct Opening {
     #[serde(flatten)]
     header: Header,
-    /// Announces the last line, so that a backup which has lost it is not taken for one without.
+    /// This announces the checksum line, so that a backup which has lost that line is refused.
     #[serde(default)]
     has_checksum: bool,
 }
@@ -48,7 +48,7 @@ enum Line {
     Event(LeaseEvent),
     EventFloor(u64),
     History(HistoryEntry),
-    /// With the number of lines before it.
+    /// This ends the data, and has the number of lines before it.
     End(usize),
     /// The checksum of all the lines before it.
     Sha256(String),
@@ -113,8 +113,8 @@ pub(crate) fn read_backup(backup: impl BufRead, store: &mut Store) -> Result<Hea
     store.append(writes).map(|()| header)
 }
 
-/// Reads a backup's lines and sums them up. A byte order mark, blank lines and the kind of line
-/// ending do not count, since copying a file between systems may change those.
+/// Reads a backup's lines and computes their checksum. A byte order mark, blank lines and the kind
+/// of line ending do not count, since copying a file between systems may change those.
 struct Lines<R> {
     backup: R,
     count: usize,
@@ -123,7 +123,8 @@ struct Lines<R> {
 
 impl<R: BufRead> Lines<R> {
     fn next(&mut self, max_bytes: u64) -> Result<Option<Line>> {
-        let (number, mut bytes) = (self.count + 1, Vec::new());
+        let number = self.count + 1;
+        let mut bytes = Vec::new();
         let mut source = self.backup.by_ref().take(max_bytes);
         while bytes.trim_ascii().is_empty() {
             bytes.clear();

@@ -5,7 +5,7 @@ use std::fs;
 use std::io::{ErrorKind, Result};
 use std::path::Path;
 
-/// Neither kind holds a commit. The caller must hold the coordinator's lock.
+/// Deletes those files, none of which holds a commit. The caller must hold the coordinator's lock.
 pub(super) fn discard(dir: &Path) -> Result<()> {
     let entries = match fs::read_dir(dir) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
@@ -14,7 +14,7 @@ pub(super) fn discard(dir: &Path) -> Result<()> {
     for entry in entries {
         let path = entry?.path();
         // The earlier snapshot and the log stay as they are until this one has been renamed.
-        let is_snapshot = path.extension().is_some_and(|it| it == "generating");
+        let is_snapshot = path.extension().is_some_and(|extension| extension == "generating");
         // sled makes its log only when it has written all of its settings.
         let is_settings = path.ends_with("conf") && !dir.join("db").try_exists()?;
         if is_snapshot || is_settings {

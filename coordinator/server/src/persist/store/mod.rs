@@ -34,7 +34,8 @@ use tokio::sync::broadcast;
 pub(crate) use self::backup::{Header, backup_lines, read_backup};
 use self::seal::Seal;
 
-/// A change that an earlier release could not read needs a higher one, a migration and a fixture.
+/// The version of the store's format. A change that an earlier release could not read needs a
+/// higher version, a migration and a fixture.
 pub(crate) const FORMAT: u32 = 1;
 const POSITION_KEY: &str = "position";
 const RECORDS: &[u8] = b"record/";
@@ -43,7 +44,7 @@ const HISTORY: &[u8] = b"history/";
 const FLOOR_KEY: &str = "event-floor";
 
 const PIECE_BYTES: usize = 3 << 10;
-/// The core has every record in memory, so sled need not. It uses several times this.
+/// The core has every record in memory, so sled's cache can be small. sled uses several times this.
 const CACHE_BYTES: u64 = 8 << 20;
 /// The most writes in one of sled's batches. A larger commit goes through [`redo`].
 const MAX_BATCH: usize = 8192;
@@ -55,8 +56,13 @@ const MAX_UNCOPIED: usize = 4096;
 const ADVICE: &str =
     "Nothing has replaced it. Use `agbctl restore`, or move the folder away to start afresh";
 
-/// A key, and its new value or none.
+/// A key and its new value, or `None` if the key is deleted.
 pub(crate) type Write = (IVec, Option<IVec>);
+
+/// Every key of a store with its value, at one moment.
+pub(crate) type Snapshot = Vec<(IVec, IVec)>;
+/// A subscription to the writes of each commit.
+pub(crate) type Commits = broadcast::Receiver<Arc<Vec<Write>>>;
 
 pub(crate) struct Store {
     dir: PathBuf,
@@ -75,7 +81,7 @@ impl Store {
         let sealed = Seal::read(dir)?;
         let open = || {
             ensure!(
-                sealed.is_none_or(|it| it == 0) || dir.join("db").exists(),
+                sealed.is_none_or(|commits| commits == 0) || dir.join("db").exists(),
                 "its main file is missing"
             );
             drafts::discard(dir)?;
@@ -89,7 +95,8 @@ impl Store {
             // sled takes a log that it cannot read for one that a crash cut short, and says nothing.
             let expected = sealed.unwrap_or(0);
             ensure!(position >= expected, "it has only {position} of its {expected} commits");
-            let events = db.scan_prefix(EVENTS).try_fold(0, |count, it| it.map(|_| count + 1))?;
+            let events =
+                db.scan_prefix(EVENTS).try_fold(0, |count, event| event.map(|_| count + 1))?;
             let last_entry = number(db.scan_prefix(HISTORY).keys().next_back().transpose()?);
             Ok((db, log, position, events, last_entry))
         };
@@ -108,7 +115,7 @@ impl Store {
         })
     }
 
-    /// Those whose keys start with `prefix`.
+    /// Returns the records whose keys start with `prefix`.
     pub(crate) fn records(&self, prefix: &str) -> Result<Vec<Record>> {
         let pieces = self.db.scan_prefix([RECORDS, prefix.as_bytes()].concat());
         let parse = |(key, text): (String, Vec<u8>)| {
@@ -118,7 +125,7 @@ impl Store {
         records.map_err(Into::into).and_then(|records| records).map_err(damage)
     }
 
-    /// Stores all of it or none of it.
+    /// Stores one step's output, all of it or none of it.
     pub(crate) fn commit(
         &mut self,
         changes: &[Change],
@@ -132,7 +139,9 @@ impl Store {
         for Change { key, record } in changes {
             let text = record.as_ref().map(serde_json::to_vec).transpose()?.unwrap_or_default();
             writes.extend(pieces(key, &text));
-            for spare in (text.len().div_ceil(PIECE_BYTES) as u32..).map(|it| piece_key(key, it)) {
+            for spare in
+                (text.len().div_ceil(PIECE_BYTES) as u32..).map(|index| piece_key(key, index))
+            {
                 if !self.db.contains_key(&spare)? {
                     break;
                 }
@@ -154,17 +163,18 @@ impl Store {
         self.position
     }
 
-    /// All that it holds. Only the driver's thread writes, so there this is of one moment.
-    pub(crate) fn snapshot(&self) -> Result<Vec<(IVec, IVec)>> {
+    /// Returns all that the store holds. Only the driver's thread writes, so on that thread the
+    /// result is consistent.
+    pub(crate) fn snapshot(&self) -> Result<Snapshot> {
         Ok(self.db.iter().collect::<Result<_, _>>()?)
     }
 
-    /// The writes of each commit from now on.
-    pub(crate) fn subscribe(&self) -> broadcast::Receiver<Arc<Vec<Write>>> {
+    /// Subscribes to the writes of each commit from now on.
+    pub(crate) fn subscribe(&self) -> Commits {
         self.commits.subscribe()
     }
 
-    /// Makes this a copy of another's snapshot, in one step.
+    /// Makes this store a copy of another's snapshot, in one commit.
     pub(crate) fn install(&mut self, snapshot: Vec<Write>) -> Result<()> {
         let mut wanted: BTreeMap<_, _> = snapshot.into_iter().collect();
         for (key, value) in self.snapshot()? {
@@ -172,12 +182,12 @@ impl Store {
                 wanted.remove(&key);
             }
         }
-        // The other may have had fewer commits.
+        // The other store may have had fewer commits than this one.
         self.seal.reset()?;
         self.apply(&Vec::from_iter(wanted))
     }
 
-    /// Makes writes that another store has made.
+    /// Makes writes durably. They may be those that another store has made.
     pub(crate) fn apply(&mut self, writes: &[Write]) -> Result<()> {
         if writes.len() > MAX_BATCH {
             redo::begin(&self.dir, writes)?;
@@ -202,18 +212,18 @@ impl Store {
         Ok(put(history_key(self.last_entry), serde_json::to_vec(entry)?))
     }
 
-    /// The first `limit` events after position `seq`.
+    /// Returns the first `limit` events after position `seq`.
     pub(crate) fn events_after(&self, seq: u64, limit: usize) -> Result<Vec<LeaseEvent>> {
         let events = self.db.range(event_key(seq.saturating_add(1))..=event_key(u64::MAX));
         events.values().take(limit).map(|text| Ok(serde_json::from_slice(&text?)?)).collect()
     }
 
-    /// The events, newest first.
+    /// Returns the events, newest first.
     pub(crate) fn latest_events(&self) -> impl Iterator<Item = Result<LeaseEvent>> + use<> {
         self.db.scan_prefix(EVENTS).values().rev().map(|text| Ok(serde_json::from_slice(&text?)?))
     }
 
-    /// The history from `since` on. It may be read on another thread.
+    /// Returns the history from `since` on. It may be read on another thread.
     pub(crate) fn history(
         &self,
         since: Timestamp,
@@ -228,7 +238,7 @@ impl Store {
         let mut writes: Vec<_> =
             entries.take(FORGOTTEN_AT_ONCE).map_ok(|key| (key, None)).try_collect()?;
         let events = self.events_after(0, FORGOTTEN_AT_ONCE)?;
-        writes.extend(self.drop_events(events.iter().take_while(|it| it.at < time).count())?);
+        writes.extend(self.drop_events(events.iter().take_while(|event| event.at < time).count())?);
         let count = writes.len();
         if count > 0 {
             self.append(writes)?;
@@ -236,7 +246,7 @@ impl Store {
         Ok(count >= FORGOTTEN_AT_ONCE)
     }
 
-    /// The writes that drop the oldest `count`.
+    /// Returns the writes that drop the oldest `count` events.
     fn drop_events(&mut self, count: usize) -> Result<Vec<Write>> {
         let old: Vec<_> = self.db.scan_prefix(EVENTS).keys().take(count).try_collect()?;
         self.events -= old.len();
@@ -244,7 +254,7 @@ impl Store {
         Ok(old.into_iter().map(|key| (key, None)).chain(floor).collect())
     }
 
-    /// The lowest position after which no event is missing.
+    /// Returns the lowest position after which no event is missing.
     pub(crate) fn event_floor(&self) -> Result<u64> {
         Ok(number(self.db.get(FLOOR_KEY)?))
     }
@@ -268,7 +278,8 @@ fn write_durably(db: &sled::Db, log: &File, writes: &[Write]) -> Result<()> {
     Ok(())
 }
 
-/// A disk that is full or locked is not the store's fault.
+/// Reports an error as damage to the store, unless it is the disk's, as when that is full or
+/// locked.
 fn damage(error: anyhow::Error) -> anyhow::Error {
     use std::io::ErrorKind::{InvalidData, UnexpectedEof};
     match error.downcast_ref() {
@@ -281,9 +292,9 @@ fn put(key: impl Into<IVec>, value: impl Into<IVec>) -> Write {
     (key.into(), Some(value.into()))
 }
 
-/// The one at the end of `bytes`, or zero.
+/// Returns the big-endian number at the end of `bytes`, or zero.
 fn number(bytes: Option<IVec>) -> u64 {
-    bytes.and_then(|it| it.last_chunk().copied()).map_or(0, u64::from_be_bytes)
+    bytes.and_then(|bytes| bytes.last_chunk().copied()).map_or(0, u64::from_be_bytes)
 }
 
 fn piece_key(key: &str, index: u32) -> Vec<u8> {
@@ -294,7 +305,7 @@ fn pieces(key: &str, text: &[u8]) -> impl Iterator<Item = Write> {
     (0..).zip(text.chunks(PIECE_BYTES)).map(|(index, piece)| put(piece_key(key, index), piece))
 }
 
-/// Each record's key and text, from the pieces in their order.
+/// Joins pieces, which must be in their order, into each record's key and text.
 fn joined(
     pieces: impl IntoIterator<Item = (IVec, IVec)>,
 ) -> impl Iterator<Item = (String, Vec<u8>)> {

@@ -30,7 +30,8 @@ pub(super) fn unfinished(dir: &Path) -> Result<Option<Vec<Write>>> {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
         bytes => bytes?,
     };
-    let (mut rest, mut writes) = (&bytes[..], Vec::new());
+    let mut rest = &bytes[..];
+    let mut writes = Vec::new();
     while !rest.is_empty() {
         let v1::Write { key, value } = v1::Write::decode_length_delimited(&mut rest)?;
         writes.push((key.into(), value.map(Into::into)));
@@ -38,7 +39,7 @@ pub(super) fn unfinished(dir: &Path) -> Result<Option<Vec<Write>>> {
     Ok(Some(writes))
 }
 
-/// Durably, since making it again would undo the commits that follow.
+/// Removes the file durably, since repeating its writes would undo the commits that follow.
 pub(super) fn end(dir: &Path) -> Result<()> {
     fs::remove_file(dir.join(NAME))?;
     Ok(File::open(dir)?.sync_all()?)

@@ -17,7 +17,7 @@ const NAME: &str = "agb-seal";
 pub(super) struct Seal(File);
 
 impl Seal {
-    /// The count of commits, unless the store is new.
+    /// Returns the count of commits, or `None` if the store is new.
     pub(super) fn read(dir: &Path) -> Result<Option<u64>> {
         let text = match fs::read(dir.join(NAME)) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
@@ -44,7 +44,7 @@ impl Seal {
         Ok(Self(File::options().write(true).open(path)?))
     }
 
-    /// It is not synced: a count that is behind does no harm.
+    /// Records a new count. It is not synced, because a count that is behind does no harm.
     pub(super) fn advance(&self, commits: u64) -> Result<()> {
         Ok(self.0.write_all_at(text(commits).as_bytes(), 0)?)
     }

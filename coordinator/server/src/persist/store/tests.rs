@@ -8,7 +8,9 @@ fn ticket() -> TicketId {
 }
 
 fn change(key: &str, body: &str) -> Change {
-    let (name, title, body) = (String::new(), String::new(), body.to_owned());
+    let name = String::new();
+    let title = String::new();
+    let body = body.to_owned();
     let brief = Brief {
         target: None,
         name,
@@ -81,7 +83,7 @@ fn history_keeps_its_order_when_the_clock_goes_back_and_is_forgotten_by_age() {
         .map(|at| HistoryEntry { at: Timestamp(at), fact: Fact::Opened { ticket: ticket() } });
     store.commit(&[], &[], &entries).unwrap();
     let since = |store: &Store, at| {
-        store.history(Timestamp(at)).map(|it| it.unwrap().at.0).collect::<Vec<_>>()
+        store.history(Timestamp(at)).map(|entry| entry.unwrap().at.0).collect::<Vec<_>>()
     };
     assert_eq!((since(&store, 0), since(&store, 9)), (vec![5, 9, 9, 7], vec![9, 9, 7]));
     assert!(!store.forget_before(Timestamp(6)).unwrap());
@@ -97,7 +99,7 @@ fn a_large_commit_that_a_crash_cut_short_is_finished_once() {
     // sled lets go of its lock in its own time, so each opening gets a copy.
     let reopen = |dir: &Path| {
         let copy = tempfile::tempdir().unwrap();
-        for file in std::fs::read_dir(dir).unwrap().flatten().filter(|it| it.path().is_file()) {
+        for file in std::fs::read_dir(dir).unwrap().flatten().filter(|file| file.path().is_file()) {
             std::fs::copy(file.path(), copy.path().join(file.file_name())).unwrap();
         }
         (Store::open(copy.path()).unwrap(), copy)

@@ -48,17 +48,19 @@ impl Manifests {
         self.files.iter().any(|path| path == file)
     }
 
-    /// Empty if there is no such manifest.
+    /// Returns a manifest's text, which is empty if there is no such file.
     pub(super) fn text(&self, file: &str) -> &str {
         self.texts.get(file).map_or("", |text| text.trim_start_matches('\u{feff}'))
     }
 
-    /// Null if it is missing or invalid, which its own tool is left to report.
+    /// Parses a manifest. The value is null if it is missing or invalid, which its own tool will
+    /// report.
     fn toml(&self, file: &str) -> serde_json::Value {
         toml::from_str(self.text(file)).unwrap_or_default()
     }
 
-    /// The folders that have a `manifest` and match one of `globs`, and none that starts with `!`.
+    /// Returns the folders that have a `manifest` and match one of `globs`, but none of the globs
+    /// that start with `!`.
     fn members(&self, manifest: &str, globs: &[String]) -> Vec<String> {
         let compile = |glob: &str| {
             // With the manifest's name, `a/**` takes in `a` itself, as the package managers have it.
@@ -66,26 +68,27 @@ impl Manifests {
                 format!("{}/{manifest}", glob.trim_start_matches("./").trim_end_matches('/'));
             Some(GlobBuilder::new(&glob).literal_separator(true).build().ok()?.compile_matcher())
         };
-        let (barred, wanted): (Vec<_>, Vec<_>) =
+        let (excluded, wanted): (Vec<_>, Vec<_>) =
             globs.iter().partition(|glob| glob.starts_with('!'));
         let wanted: Vec<_> = wanted.into_iter().filter_map(|glob| compile(glob)).collect();
-        let barred: Vec<_> = barred.into_iter().filter_map(|glob| compile(&glob[1..])).collect();
+        let excluded: Vec<_> =
+            excluded.into_iter().filter_map(|glob| compile(&glob[1..])).collect();
         let manifests = self.texts.keys().filter(|path| {
             wanted.iter().any(|glob| glob.is_match(path))
-                && !barred.iter().any(|glob| glob.is_match(path))
+                && !excluded.iter().any(|glob| glob.is_match(path))
                 && !path.contains("node_modules/")
         });
         manifests.filter_map(|path| Some(path.rsplit_once('/')?.0.to_owned())).collect()
     }
 }
 
-/// The texts in a list of a manifest's.
+/// Returns the strings in a list from a manifest.
 fn strings(list: &serde_json::Value) -> Vec<String> {
     let items = list.as_array().into_iter().flatten();
     items.filter_map(|item| Some(item.as_str()?.to_owned())).collect()
 }
 
-/// A word for the shell, which stays as it is if it can.
+/// Quotes a word for the shell, unless it needs no quotes.
 fn quoted(word: &str) -> String {
     match word.chars().all(|letter| letter.is_ascii_alphanumeric() || "/._-=@".contains(letter)) {
         true => word.to_owned(),
@@ -93,7 +96,8 @@ fn quoted(word: &str) -> String {
     }
 }
 
-/// A line that runs each of `commands`, whatever the others do, and fails if one has.
+/// Returns a line that runs each of `commands`, whatever the others do, and fails if any has
+/// failed.
 fn all_of(commands: &[String]) -> String {
     match commands {
         [only] => only.clone(),

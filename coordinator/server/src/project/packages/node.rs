@@ -24,7 +24,7 @@ const LOCKFILES: [(&str, &str, &str); 6] = [
 const DEPENDENCIES: [&str; 4] =
     ["dependencies", "devDependencies", "optionalDependencies", "peerDependencies"];
 
-/// A script that starts the scripts of a workspace's members.
+/// This matches a script that starts the scripts of a workspace's members.
 static DELEGATES: LazyLock<Regex> = LazyLock::new(|| {
     let flags = r"(npm|pnpm|bun)\b[^&|;]* (-r|-F|-w|-ws|--recursive|--filter|--workspaces?)\b";
     let tools = r"yarn workspaces?|turbo|nx|lerna|lage|moon|rush|wireit|wsrun";
@@ -46,19 +46,19 @@ struct Member {
 #[derive(PartialEq)]
 enum Tests {
     None,
-    /// The one that `npm init` writes, which always fails.
+    /// It has the script that `npm init` writes, which always fails.
     Placeholder,
     Real,
 }
 
-/// The command that installs what a lockfile pins.
+/// Returns the command that installs what a lockfile pins.
 pub(in crate::project) fn install_locked(base: &Manifests) -> Option<Suggestion> {
     let (file, _, command) = Workspace::of(base).lockfile()?;
     Some((command.to_owned(), file))
 }
 
-/// The same for a project that commits no lockfile, as libraries often do. It may have no dependency
-/// yet, and a ticket may add the first.
+/// Returns the install command for a project that commits no lockfile, as libraries often do. It is
+/// given even if there is no dependency yet, since a ticket may add the first.
 pub(in crate::project) fn install_unlocked(base: &Manifests) -> Option<Suggestion> {
     let workspace = Workspace::of(base);
     let command = match workspace.manager() {
@@ -69,7 +69,7 @@ pub(in crate::project) fn install_unlocked(base: &Manifests) -> Option<Suggestio
     (base.has(MANIFEST) || !workspace.members.is_empty()).then(|| (command, workspace.source()))
 }
 
-/// The command that runs the tests of the root package and of all members.
+/// Returns the command that runs the tests of the root package and of all members.
 pub(in crate::project) fn test(base: &Manifests) -> Option<Suggestion> {
     let workspace = Workspace::of(base);
     let has_own = tests_of(&workspace.root) == Tests::Real;
@@ -135,9 +135,10 @@ impl<'a> Workspace<'a> {
         self.members.iter().filter(move |member| tests_of(&member.manifest) == tests)
     }
 
-    /// The root's test script, and the scripts of its own that this one names.
+    /// Returns the root's test script, and those of the root's other scripts that it names.
     fn root_test_lines(&self) -> Vec<&str> {
-        let (mut unread, mut seen) = (vec!["pretest", "test", "posttest"], BTreeSet::new());
+        let mut unread = vec!["pretest", "test", "posttest"];
+        let mut seen = BTreeSet::new();
         let mut lines = Vec::new();
         while let Some(name) = unread.pop() {
             if let Some(line) = self.root["scripts"][name].as_str().filter(|_| seen.insert(name)) {
@@ -175,12 +176,13 @@ impl<'a> Workspace<'a> {
                 format!("npm test{named}{root}")
             }
             "pnpm" => {
-                let mut barred: Vec<_> =
+                let mut excluded: Vec<_> =
                     untested.iter().map(|member| format!("!./{}", member.dir)).collect();
                 // With a filter, pnpm no longer leaves the root out by itself.
-                barred.extend((!barred.is_empty() && !with_root).then(|| "!{.}".to_owned()));
-                let barred: String = barred.iter().map(|filter| option("filter", filter)).collect();
-                format!("pnpm --recursive --no-bail --workspace-concurrency=1{root}{barred} test")
+                excluded.extend((!excluded.is_empty() && !with_root).then(|| "!{.}".to_owned()));
+                let excluded: String =
+                    excluded.iter().map(|filter| option("filter", filter)).collect();
+                format!("pnpm --recursive --no-bail --workspace-concurrency=1{root}{excluded} test")
             }
             _ => {
                 let members = self.members_with(Tests::Real).map(Some);
@@ -190,7 +192,7 @@ impl<'a> Workspace<'a> {
         }
     }
 
-    /// Runs a script of a member, or of the root.
+    /// Returns the command that runs a script of a member, or of the root.
     fn run(&self, member: Option<&Member>, script: &str) -> String {
         match (self.manager(), member.map(|member| quoted(&member.dir))) {
             // `bun test` is Bun's own runner.
@@ -203,14 +205,16 @@ impl<'a> Workspace<'a> {
         }
     }
 
-    /// Builds the members that others import and that a fresh clone has only the sources of.
+    /// Returns the command that builds the members which others import, and of which a fresh clone
+    /// has only the sources.
     fn build(&self) -> Option<String> {
         let builds_itself =
             |line: &&str| ["build", "turbo", "nx "].iter().any(|word| line.contains(word));
         if self.root_test_lines().iter().any(builds_itself) {
             return None;
         }
-        let (mut order, mut seen) = (Vec::new(), BTreeSet::new());
+        let mut order = Vec::new();
+        let mut seen = BTreeSet::new();
         let tested = self.members_with(Tests::Real).map(|member| &member.manifest);
         for manifest in tested.chain([&self.root]) {
             self.add_needs(manifest, &mut order, &mut seen);
@@ -238,7 +242,8 @@ impl<'a> Workspace<'a> {
         }
     }
 
-    /// Whether its `build` script makes the file that it is imported by, and installing it does not.
+    /// Returns whether a member's `build` script makes the file that others import, and installing
+    /// the member does not.
     fn is_unbuilt(&self, Member { dir, manifest }: &Member) -> bool {
         let mut entry = manifest.get("exports").unwrap_or(&manifest["main"]);
         while let Some(inner) =

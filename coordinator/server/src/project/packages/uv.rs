@@ -22,7 +22,7 @@ struct Workspace<'a> {
     members: Vec<(String, Value)>,
 }
 
-/// `is_run` tells whether a gate at the top runs uv.
+/// Returns the install command. `is_run` says whether a gate at the top of the repository runs uv.
 pub(in crate::project) fn install(base: &Manifests, is_run: bool) -> Option<Suggestion> {
     let workspace = Workspace::of(base);
     if !(workspace.is_bound_to_uv() || is_run && workspace.can_sync()) {
@@ -70,8 +70,8 @@ impl<'a> Workspace<'a> {
     fn of(base: &'a Manifests) -> Self {
         let root = base.toml(MANIFEST);
         let listed = &root["tool"]["uv"]["workspace"];
-        let barred = strings(&listed["exclude"]).into_iter().map(|glob| format!("!{glob}"));
-        let globs: Vec<_> = strings(&listed["members"]).into_iter().chain(barred).collect();
+        let excluded = strings(&listed["exclude"]).into_iter().map(|glob| format!("!{glob}"));
+        let globs: Vec<_> = strings(&listed["members"]).into_iter().chain(excluded).collect();
         let member = |dir: String| (dir.clone(), base.toml(&format!("{dir}/{MANIFEST}")));
         let members: Vec<_> = base.members(MANIFEST, &globs).into_iter().map(member).collect();
         Self { base, root, members }
@@ -97,7 +97,8 @@ impl<'a> Workspace<'a> {
         self.members.iter().map(|(_, manifest)| manifest).chain([&self.root])
     }
 
-    /// What has uv install every member, and what the tests need beyond the `dev` group.
+    /// Returns the options that have uv install every member, and what the tests need beyond the
+    /// `dev` group.
     fn options(&self) -> String {
         let mut lists = Vec::new();
         for manifest in self.manifests() {
@@ -113,18 +114,20 @@ impl<'a> Workspace<'a> {
         let has_pytest = lists.iter().any(|&(option, name, has_pytest)| {
             has_pytest && (is_default(option, name) || FOR_TESTS.contains(&name))
         });
-        // Such as the extra `dev`.
-        let stand_in =
-            lists.iter().filter(|list| list.2 && !has_pytest).min_by_key(|list| list.1 != "dev");
-        let wanted = lists.iter().filter(|(_, name, _)| FOR_TESTS.contains(name)).chain(stand_in);
+        // If no usual list brings pytest, another that does is used, such as the extra `dev`.
+        let fallback = lists
+            .iter()
+            .filter(|(_, _, brings_pytest)| *brings_pytest && !has_pytest)
+            .min_by_key(|(_, name, _)| *name != "dev");
+        let wanted = lists.iter().filter(|(_, name, _)| FOR_TESTS.contains(name)).chain(fallback);
         let wanted: BTreeSet<_> =
             wanted.map(|(option, name, _)| format!(" --{option} {}", quoted(name))).collect();
         let members = (!self.members.is_empty()).then(|| " --all-packages".to_owned());
         members.into_iter().chain(wanted).collect()
     }
 
-    /// One run of pytest for each package that has tests, if a single run would not do: it reads
-    /// only the root's settings, and cannot import two modules of one name.
+    /// Returns one run of pytest for each package that has tests, if a single run would not do. A
+    /// single run reads only the root's settings, and cannot import two modules of one name.
     fn separate_runs(&self) -> Option<Vec<String>> {
         let tests: Vec<_> = self.base.files.iter().filter(|file| is_test(file)).collect();
         let tested: Vec<_> = self
@@ -154,9 +157,11 @@ impl<'a> Workspace<'a> {
                 })
             })
         };
-        let has_twins = !settings.contains("importlib") && self.has_twin_modules();
+        let has_name_clash = !settings.contains("importlib") && self.has_clashing_modules();
         if tested.is_empty()
-            || !(has_twins || tested.iter().any(has_settings) || tested.iter().any(is_passed_over))
+            || !(has_name_clash
+                || tested.iter().any(has_settings)
+                || tested.iter().any(is_passed_over))
         {
             return None;
         }
@@ -169,7 +174,7 @@ impl<'a> Workspace<'a> {
     }
 
     /// Whether two packages have tests that pytest imports by the same top name.
-    fn has_twin_modules(&self) -> bool {
+    fn has_clashing_modules(&self) -> bool {
         let packages: BTreeSet<_> =
             self.base.files.iter().filter_map(|file| file.strip_suffix("/__init__.py")).collect();
         let modules = self.base.files.iter().filter(|file| is_test(file));

@@ -21,7 +21,7 @@ pub(crate) async fn complete(
     Ok(notices)
 }
 
-/// The set-up for these gates, and what was inferred, in words.
+/// Returns the set-up for these gates, and a notice for each thing that was inferred.
 pub(super) async fn steps(
     gates: &Gates,
     check_policy: &CheckPolicy,
@@ -29,7 +29,8 @@ pub(super) async fn steps(
     mirror: &Mirror,
     tip: &Commit,
 ) -> Result<(Vec<SetUpStep>, Vec<String>)> {
-    let (mut steps, mut notices) = (named.unwrap_or_default().to_vec(), Vec::new());
+    let mut steps = named.unwrap_or_default().to_vec();
+    let mut notices = Vec::new();
     let base = Manifests::read(&Snapshot::of(mirror, tip)).await?;
     for ((command, file), creates) in
         suggest(&base, gates, check_policy).filter(|_| named.is_none())
@@ -44,7 +45,7 @@ pub(super) async fn steps(
     Ok((steps, notices))
 }
 
-/// One command for each language, with what it creates.
+/// Suggests one install command for each language, with the folder that it creates.
 fn suggest(
     base: &Manifests,
     gates: &Gates,

@@ -18,8 +18,8 @@ pub(super) fn runs_uv(command: &str) -> bool {
     words.any(|word| word == "uv" || word.ends_with("/uv"))
 }
 
-/// The step that goes before `steps`, if the base's `files` and the gates call for one. It installs
-/// what the project declares only if it `may_install`.
+/// Returns the step that goes before `steps`, if the base's `files` and the gates call for one. The
+/// step installs what the project declares only if `may_install` is set.
 pub(super) fn environment_step(
     files: &[String],
     gates: &Gates,
@@ -84,8 +84,8 @@ mod tests {
             let files: Vec<_> = files.split(' ').map(str::to_owned).collect();
             let step =
                 |command: &str| SetUpStep { command: command.into(), ..SetUpStep::default() };
-            let (gates, steps) =
-                (Pipeline::default().test_gate(gate), Vec::from_iter(set_up.map(step)));
+            let gates = Pipeline::default().test_gate(gate);
+            let steps = Vec::from_iter(set_up.map(step));
             let found = environment_step(&files, &gates, &steps, set_up.is_none()).unwrap();
             assert_eq!(found.as_ref().and_then(SetUpStep::python_arguments), expected, "{gate}");
         }

@@ -16,7 +16,7 @@ use crate::merge::is_sealed;
 pub(crate) struct Changes(pub(super) BTreeMap<Commit, Change>);
 
 pub(super) struct Change {
-    /// All of it, as one commit on `fork_point`.
+    /// The whole change, as one commit on `fork_point`.
     pub(super) commit: Commit,
     pub(super) fork_point: Commit,
     pub(super) is_sealed: bool,
@@ -27,9 +27,10 @@ pub(super) struct Change {
     /// The tip that it was last tried on, and the files in which it conflicts with that.
     conflicts: Option<(Commit, Vec<String>)>,
     /// Whether it is a clean rebase of each of these single commits.
-    likenesses: BTreeMap<Commit, bool>,
-    /// The same for earlier heads, each taken with all that it has and the base lacks.
-    head_likenesses: BTreeMap<Commit, bool>,
+    rebase_of_commit: BTreeMap<Commit, bool>,
+    /// Whether it is a clean rebase of each of these earlier heads, taken with all that the head
+    /// has and the base lacks.
+    rebase_of_head: BTreeMap<Commit, bool>,
 }
 
 impl Change {
@@ -43,13 +44,13 @@ impl Change {
             fork_point,
             logs: BTreeMap::new(),
             conflicts: None,
-            likenesses: BTreeMap::new(),
-            head_likenesses: BTreeMap::new(),
+            rebase_of_commit: BTreeMap::new(),
+            rebase_of_head: BTreeMap::new(),
         })
     }
 
-    /// Whether this is still what `head` changes. A pull request may also stay open for longer than
-    /// the mirror keeps its work.
+    /// Returns whether this is still what `head` changes, and the mirror still has it. A pull
+    /// request may stay open for longer than the mirror keeps its work.
     pub(super) async fn is_current(
         &self,
         head: &Commit,
@@ -81,26 +82,27 @@ impl Change {
         Ok(files)
     }
 
-    /// Whether what `commit` changes from its parent, put where this stands, gives exactly this.
+    /// Returns whether replaying `commit` on this change's fork point gives exactly this change.
     pub(super) async fn is_rebase_of(&mut self, commit: &Commit, mirror: &Mirror) -> Result<bool> {
-        if !self.likenesses.contains_key(commit) && mirror.has(commit).await? {
-            self.likenesses.insert(commit.clone(), self.is_given_by(commit, mirror).await?);
+        if !self.rebase_of_commit.contains_key(commit) && mirror.has(commit).await? {
+            self.rebase_of_commit.insert(commit.clone(), self.is_given_by(commit, mirror).await?);
         }
-        Ok(self.likenesses.get(commit) == Some(&true))
+        Ok(self.rebase_of_commit.get(commit) == Some(&true))
     }
 
-    /// The same for all that an earlier `head` has and `tip` lacks.
+    /// Returns whether replaying all that an earlier `head` has and `tip` lacks gives exactly this
+    /// change.
     pub(super) async fn is_rebase_of_head(
         &mut self,
         head: &Commit,
         tip: &Commit,
         mirror: &Mirror,
     ) -> Result<bool> {
-        if !self.head_likenesses.contains_key(head) && mirror.has(head).await? {
+        if !self.rebase_of_head.contains_key(head) && mirror.has(head).await? {
             let (commit, _) = as_one_commit(head, tip, mirror).await?;
-            self.head_likenesses.insert(head.clone(), self.is_given_by(&commit, mirror).await?);
+            self.rebase_of_head.insert(head.clone(), self.is_given_by(&commit, mirror).await?);
         }
-        Ok(self.head_likenesses.get(head) == Some(&true))
+        Ok(self.rebase_of_head.get(head) == Some(&true))
     }
 
     async fn is_given_by(&self, commit: &Commit, mirror: &Mirror) -> Result<bool> {
@@ -142,13 +144,13 @@ impl EarlierBase<'_> {
     }
 }
 
-/// What a forge would make of merging `head` into `tip`.
+/// Returns what a forge would get by merging `head` into `tip`.
 pub(crate) async fn merge_of(head: &Commit, tip: &Commit, mirror: &Mirror) -> Result<Replay> {
     let (commit, _) = as_one_commit(head, tip, mirror).await?;
     mirror.replay(&commit, tip).await
 }
 
-/// All that `head` has and `tip` lacks, and the commit of the base's that this is on.
+/// Returns all that `head` has and `tip` lacks as one commit, and the fork point that it is on.
 async fn as_one_commit(head: &Commit, tip: &Commit, mirror: &Mirror) -> Result<(Commit, Commit)> {
     let fork_point = mirror.fork_point(head, tip).await?;
     if mirror.parent_of(head).await? == fork_point {

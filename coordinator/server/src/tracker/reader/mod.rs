@@ -17,10 +17,10 @@ pub(crate) use self::change::{Changes, merge_of};
 pub(crate) use self::issue_cache::IssueCache;
 pub(crate) use self::pulls::{Base, Opinions};
 pub use self::saved_list::{clumps_of_file, frontier_of_file};
-pub(crate) use self::survey::{Entry, Reader, Survey};
+pub(crate) use self::survey::{Reader, Survey, SurveyedIssue};
 
-/// An issue as it is now, or else why it is no longer to be built: it is gone, is closed, or lacks
-/// `label`. Find the repository first, or a rename will pass for a transfer of the issue.
+/// Returns an issue as it is now, or else why it is no longer to be built: it is gone, is closed,
+/// or lacks `label`. Find the repository first, or a rename will pass for a transfer of the issue.
 pub(crate) async fn look_up(
     forge: &Forge,
     number: u64,

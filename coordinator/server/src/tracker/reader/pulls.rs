@@ -18,7 +18,7 @@ use super::{Reader, risk, verdicts};
 const MAX_LOG_BYTES: usize = 8 << 10;
 const WORKFLOWS: [&str; 3] = [".github/workflows/*", ".gitea/workflows/*", ".forgejo/workflows/*"];
 
-/// What the pull requests are against.
+/// The base branch that the pull requests are against.
 pub(crate) struct Base<'a> {
     pub(crate) branch: &'a Branch,
     pub(crate) tip: &'a Commit,
@@ -34,8 +34,8 @@ pub(crate) struct Opinions {
     reviews: Vec<Review>,
 }
 
-/// What the base's rules hold a head to.
-struct Demands {
+/// The checks that the base's rules require of a head.
+struct CheckRules {
     required: Vec<String>,
     is_any_expected: bool,
     has_queue: bool,
@@ -48,43 +48,46 @@ impl Opinions {
 
     pub(crate) fn digest(&self) -> String {
         let checks: BTreeSet<_> =
-            self.checks.iter().map(|it| json!([it.name, it.state]).to_string()).collect();
+            self.checks.iter().map(|check| json!([check.name, check.state]).to_string()).collect();
         let reviews: Vec<_> = self.reviews.iter().map(|review| review.id).collect();
         digest(&[&json!([checks, reviews]).to_string()])
     }
 }
 
 impl Reader<'_> {
-    /// One that cannot be read holds only itself.
-    pub(crate) async fn sights(
+    /// Returns a snapshot of each pull request, by issue. One that cannot be read does not affect
+    /// the others.
+    pub(crate) async fn pull_snapshots(
         &mut self,
         pulls: &BTreeMap<u64, Pull>,
         base: &Base<'_>,
         changes: &mut Changes,
     ) -> Result<BTreeMap<u64, Result<PullSnapshot, String>>> {
         changes.0.retain(|head, _| pulls.values().any(|pull| pull.tip.as_ref() == Some(head)));
-        let (mut sights, mut demands) = (BTreeMap::new(), None);
+        let mut snapshots = BTreeMap::new();
+        let mut rules = None;
         for (&issue, pull) in pulls {
-            let sight = async {
-                let demands = match &demands {
-                    Some(demands) => demands,
-                    None => demands.insert(self.demands(base).await?),
+            let snapshot = async {
+                let rules = match &rules {
+                    Some(rules) => rules,
+                    None => rules.insert(self.check_rules(base).await?),
                 };
-                self.sight(issue, pull, base, demands, changes).await
+                self.snapshot(issue, pull, base, rules, changes).await
             };
-            let sight = match sight.await {
+            let snapshot = match snapshot.await {
                 Err(error) if error.downcast_ref().is_some_and(Error::is_general) => {
                     return Err(error);
                 }
-                sight => sight.map_err(|error| format!("could not be read: {error:#}")),
+                snapshot => snapshot.map_err(|error| format!("could not be read: {error:#}")),
             };
-            sights.insert(issue, sight);
+            snapshots.insert(issue, snapshot);
         }
-        Ok(sights)
+        Ok(snapshots)
     }
 
-    /// With no check named, a repository that seems to have CI must still have run some.
-    async fn demands(&self, base: &Base<'_>) -> Result<Demands> {
+    /// Reads which checks are required. If the settings name none, a repository that seems to have
+    /// CI must still have run some.
+    async fn check_rules(&self, base: &Base<'_>) -> Result<CheckRules> {
         let Rules { required_checks: mut required, has_queue } =
             self.forge.rules_of(base.branch).await?;
         required.extend(base.entry.required_checks.iter().flatten().cloned());
@@ -92,19 +95,20 @@ impl Reader<'_> {
         let is_any_expected = base.entry.required_checks.is_none()
             && (!snapshot.lines("pull_request", &WORKFLOWS).await?.is_empty()
                 || !self.forge.statuses_on(base.tip).await?.is_empty());
-        Ok(Demands { required, is_any_expected, has_queue })
+        Ok(CheckRules { required, is_any_expected, has_queue })
     }
 
-    async fn sight(
+    async fn snapshot(
         &mut self,
         issue: u64,
         pull: &Pull,
         base: &Base<'_>,
-        demands: &Demands,
+        rules: &CheckRules,
         changes: &mut Changes,
     ) -> Result<PullSnapshot> {
-        let (number, head) = (pull.link.number, pull.tip.as_ref().context("it has no head")?);
-        let known = self.memory.issues.get(&issue).cloned().unwrap_or_default();
+        let number = pull.link.number;
+        let head = pull.tip.as_ref().context("it has no head")?;
+        let known = self.known_issues.issues.get(&issue).cloned().unwrap_or_default();
         let Base { tip, mirror, .. } = *base;
         let change = match changes.0.remove(head) {
             Some(change) if change.is_current(head, tip, mirror).await? => change,
@@ -125,8 +129,10 @@ impl Reader<'_> {
                 same_as.insert(other.clone());
             }
         }
-        let earlier =
-            EarlierBase { fork_point: known.fork_point.as_ref(), tip: self.memory.base.as_ref() };
+        let earlier = EarlierBase {
+            fork_point: known.fork_point.as_ref(),
+            tip: self.known_issues.base.as_ref(),
+        };
         let is_retargeted = pull.base != base.branch.as_str();
         let obstacle = match pull {
             Pull { is_draft: true, .. } => Some("it is a draft".to_owned()),
@@ -140,10 +146,10 @@ impl Reader<'_> {
         Ok(PullSnapshot {
             number,
             head: head.clone(),
-            checks: self.judge_checks(&opinions.checks, change, base, demands).await?,
+            checks: self.judge_checks(&opinions.checks, change, base, rules).await?,
             conflicts: change.conflicts_with(tip, mirror).await?,
             risk: risk::of(&change.files, change.lines, &Globs::new(&base.entry.protected_paths)?),
-            has_queue: demands.has_queue,
+            has_queue: rules.has_queue,
             change: change.commit.clone(),
             fork_point: Some(change.fork_point.clone()),
             is_base_rewritten: earlier.is_rewritten(head, tip, mirror).await?,
@@ -171,7 +177,8 @@ impl Reader<'_> {
         Ok(change)
     }
 
-    /// Only one that asks for changes, and has not been answered, comes with its words.
+    /// Returns the maintainers' reviews. Only a review that asks for changes, and has not been
+    /// answered, comes with its text.
     async fn maintainers_reviews(
         &mut self,
         number: u64,
@@ -200,19 +207,22 @@ impl Reader<'_> {
         checks: &[ForgeCheck],
         change: &mut Change,
         base: &Base<'_>,
-        demands: &Demands,
+        rules: &CheckRules,
     ) -> Result<Checks> {
-        let failed: Vec<_> = checks.iter().filter(|it| it.state == CheckState::Failed).collect();
+        let failed: Vec<_> =
+            checks.iter().filter(|check| check.state == CheckState::Failed).collect();
         let Some(first) = failed.first() else {
-            return Ok(verdicts::unfailed(checks, &demands.required, demands.is_any_expected));
+            return Ok(verdicts::unfailed(checks, &rules.required, rules.is_any_expected));
         };
-        let is = |checks: &[ForgeCheck], name: &str, state| {
+        let has_state = |checks: &[ForgeCheck], name: &str, state| {
             checks.iter().any(|check| check.name == name && check.state == state)
         };
         let before = self.forge.checks_on(&change.fork_point).await?;
-        let Some(own) = failed.iter().find(|it| !is(&before, &it.name, CheckState::Failed)) else {
+        let Some(own) =
+            failed.iter().find(|check| !has_state(&before, &check.name, CheckState::Failed))
+        else {
             let is_base_mended =
-                is(&self.forge.checks_on(base.tip).await?, &first.name, CheckState::Passed);
+                has_state(&self.forge.checks_on(base.tip).await?, &first.name, CheckState::Passed);
             return Ok(Checks::Inherited { name: one_line(&first.name, 100), is_base_mended });
         };
         if let Some(job) = own.job.filter(|job| !change.logs.contains_key(job)) {

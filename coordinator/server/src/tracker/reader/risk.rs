@@ -13,9 +13,10 @@ const MAX_LINES: usize = 1500;
 
 const SOURCE: &str = "c cc cjs clj cpp cs css cts cxx dart erl ex exs fs go h hpp hs html java js \
     jsx kt less lua m mjs ml mm mts php pl py r rb rs scala scss svelte swift ts tsx vue zig";
-/// Ordinary only beside the source or the tests. Anywhere else, it tends to build or to deploy.
+/// Shell scripts are ordinary only beside the source or the tests. Anywhere else, they tend to
+/// build or to deploy.
 const SHELL: &str = "bash bats sh zsh";
-/// Ordinary only among the tests.
+/// These are ordinary only among the tests.
 const TEST_DATA: &str = "csv golden json jsonl snap tsv xml";
 const SOURCE_FOLDERS: [&str; 2] = ["lib", "src"];
 const TEST_FOLDERS: [&str; 7] =
@@ -43,7 +44,7 @@ static TOOLING: LazyLock<Globs> = LazyLock::new(|| {
     Globs::new(&patterns.map(str::to_owned)).expect("valid patterns")
 });
 
-/// Why a change is not of low risk.
+/// Returns why a change is not of low risk, or `None` if it is.
 pub(super) fn of(files: &[FileChange], lines: usize, protected: &Globs) -> Option<String> {
     if lines > MAX_LINES {
         return Some(format!("it changes {lines} lines, and at most {MAX_LINES} merge unseen"));

@@ -15,7 +15,8 @@ use crate::{project, views};
 
 const MAX_ISSUES: usize = 100_000;
 
-/// `text` is a JSON array of issues. `named` is their project, as an operator would give it.
+/// Returns the frontier of `text`, which is a JSON array of issues. `named` is their project, as an
+/// operator would give it.
 pub fn frontier_of_file(
     text: &str,
     settings: &Settings,
@@ -24,7 +25,7 @@ pub fn frontier_of_file(
     Ok(views::frontier(read(text, settings, named)?.0))
 }
 
-/// The same by the layout of what is committed in `checkout`.
+/// Returns the clumps of such a list, by the layout of what is committed in `checkout`.
 pub async fn clumps_of_file(
     text: &str,
     settings: &Settings,
@@ -56,7 +57,8 @@ fn read(
     let site = Site::new(repo.as_ref(), issues.first().map_or("", |issue| &issue.url));
     let open = || issues.iter().filter(|issue| issue.state == State::Open);
     let pulls: Vec<_> = open().filter(|issue| issue.is_pull).map(as_pull).collect();
-    let (labels, machines) = (&settings.labels, BTreeSet::new());
+    let labels = &settings.labels;
+    let machines = BTreeSet::new();
     let screen = Screen::new(labels, &machines, &pulls, &site);
 
     let mut board = Board::new(site);

@@ -9,7 +9,7 @@ use agb_model::TicketSpec;
 use agb_tracker::{Issue, Site, make_slice, part_of};
 
 use super::Reader;
-use super::survey::contained;
+use super::survey::isolate_error;
 
 /// What one survey has found so far.
 pub(super) struct Specs {
@@ -20,17 +20,18 @@ pub(super) struct Specs {
 }
 
 impl Reader<'_> {
-    /// `labelled` are the ready issues.
+    /// Reads the open specs and their sub-issues. `labelled` are the issues that have the ready
+    /// label.
     pub(super) async fn specs(&self, labelled: &[Issue]) -> Result<Specs, Error> {
         let mut specs = Specs { parents: BTreeMap::new(), sub_issues: BTreeMap::new() };
         let mut open: Vec<_> =
-            labelled.iter().filter(|it| it.has(&self.labels.spec)).cloned().collect();
+            labelled.iter().filter(|issue| issue.has(&self.labels.spec)).cloned().collect();
         if labelled.iter().any(|issue| issue.has_parent) {
             open = self.forge.issues_labelled(&self.labels.spec).await?;
         }
         for spec in open {
             let slices =
-                contained(self.forge.sub_issues_of(spec.number).await)?.unwrap_or_default();
+                isolate_error(self.forge.sub_issues_of(spec.number).await)?.unwrap_or_default();
             specs
                 .sub_issues
                 .extend(slices.into_iter().zip((0..).map(|place| (spec.number, place))));
@@ -39,7 +40,8 @@ impl Reader<'_> {
         Ok(specs)
     }
 
-    /// The inner error says why the issue is not to be built, to follow "it".
+    /// Makes `ticket` a slice of its spec, if it has one. The inner error says why the issue is not
+    /// to be built, in words that follow "it".
     pub(super) async fn add_spec(
         &mut self,
         ticket: &mut TicketSpec,
@@ -61,7 +63,8 @@ impl Reader<'_> {
         let is_trusted = self.is_maintainer(&spec.author).await?
             || (spec.has(&self.labels.ready) && self.judge(spec, None).await?.objection.is_none());
         if !is_trusted {
-            let (author, ready) = (&spec.author, &self.labels.ready);
+            let author = &spec.author;
+            let ready = &self.labels.ready;
             return Ok(Err(format!(
                 "is part of #{number}, which {author} wrote; read that, and label it {ready}"
             )));

@@ -1,7 +1,7 @@
 //! One pass over a project's labelled issues.
 //!
-//! An issue that cannot be read holds only itself and what waits for it. A fault that would strike
-//! every request ends the pass.
+//! An issue that cannot be read holds up only itself and what waits for it. A fault that would
+//! affect every request ends the pass.
 
 use std::collections::BTreeMap;
 
@@ -20,33 +20,37 @@ use super::{IssueCache, look_up};
 /// How many unlabelled blockers one pass reads. An issue that waits for any other is unresolved.
 const MAX_BLOCKERS: usize = 2000;
 
+/// Reads one project's tracker, for the length of one scan.
 pub(crate) struct Reader<'a> {
     pub(super) forge: &'a Forge,
     pub(super) project: &'a Project,
-    pub(super) memory: &'a KnownIssues,
+    pub(super) known_issues: &'a KnownIssues,
     pub(super) labels: &'a Labels,
     issue_cache: &'a mut IssueCache,
-    rights: BTreeMap<String, bool>,
+    maintainer_cache: BTreeMap<String, bool>,
 }
 
+/// What one pass has found.
 pub(crate) struct Survey {
-    /// In the order of dispatch.
-    pub(crate) entries: Vec<Entry>,
+    /// The labelled issues, in the order of dispatch.
+    pub(crate) entries: Vec<SurveyedIssue>,
     /// The open pull requests on agb's branches, by issue.
     pub(crate) pulls: BTreeMap<u64, Pull>,
     /// The known pull requests that are open no longer, by issue.
     pub(crate) ended_pulls: BTreeMap<u64, PullEnd>,
+    /// Why each watched issue that is no longer open and labelled has gone.
     pub(crate) departures: BTreeMap<u64, String>,
-    /// Those of the watched parked issues that have been closed.
+    /// The parked issues that are watched and have been closed.
     pub(crate) closed_while_parked: Vec<u64>,
 }
 
-pub(crate) struct Entry {
+pub(crate) struct SurveyedIssue {
     pub(crate) placed: Placed,
     pub(crate) ticket: TicketSpec,
     pub(crate) approval: Option<Approval>,
     pub(crate) claims: Vec<AgentName>,
-    /// Its own pull request is none, though that takes it off the frontier.
+    /// Why it cannot start. Its own pull request is no obstacle, though that takes it off the
+    /// frontier.
     pub(crate) obstacle: Option<Obstacle>,
     /// The open pull request on its branch, or on that of its clump.
     pub(crate) pull: Option<PullLink>,
@@ -60,8 +64,9 @@ fn obstacle(Placed { bucket, reason, .. }: &Placed) -> Option<Obstacle> {
     }
 }
 
-/// Sets apart an error that is about one issue from one that ends the pass.
-pub(super) fn contained<T>(result: Result<T, Error>) -> Result<Result<T, String>, Error> {
+/// Separates an error that is about one issue, which becomes the inner error, from one that ends
+/// the pass.
+pub(super) fn isolate_error<T>(result: Result<T, Error>) -> Result<Result<T, String>, Error> {
     match result {
         Err(error) if error.is_general() => Err(error),
         Err(Error::NotFound { .. }) => Ok(Err("does not exist, or cannot be seen".to_owned())),
@@ -74,56 +79,72 @@ impl<'a> Reader<'a> {
         forge: &'a Forge,
         project: &'a Project,
         labels: &'a Labels,
-        memory: &'a KnownIssues,
+        known_issues: &'a KnownIssues,
         issue_cache: &'a mut IssueCache,
     ) -> Self {
-        Self { forge, project, labels, memory, issue_cache, rights: BTreeMap::new() }
+        Self {
+            forge,
+            project,
+            labels,
+            known_issues,
+            issue_cache,
+            maintainer_cache: BTreeMap::new(),
+        }
     }
 
     pub(crate) async fn survey(&mut self, needs_statement: bool) -> Result<Survey, Error> {
         // In this order, a pull request that is merged in between leaves no issue looking free.
         let (pulls, ended_pulls) = self.pulls().await?;
         let (issues, departures) = self.issues().await?;
-        let site = Site::new(Some(&self.project.repo), issues.first().map_or("", |it| &it.url));
-        let screen = Screen::new(self.labels, &self.memory.machines, &pulls, &site);
+        let site =
+            Site::new(Some(&self.project.repo), issues.first().map_or("", |issue| &issue.url));
+        let screen = Screen::new(self.labels, &self.known_issues.machines, &pulls, &site);
 
-        let (mut board, mut approvals) = (Board::new(site.clone()), BTreeMap::new());
+        let mut board = Board::new(site.clone());
+        let mut approvals = BTreeMap::new();
         for issue in &issues {
-            let known = self.memory.issues.get(&issue.number).cloned().unwrap_or_default();
+            let known = self.known_issues.issues.get(&issue.number).cloned().unwrap_or_default();
             let own = self.pull_of(issue.number, &pulls).map(|pull| pull.number);
             if let Some((bucket, reason)) = screen.exclusion(issue, known.is_parked, own) {
                 board.set_aside(issue.clone(), bucket, reason);
                 continue;
             }
             let placed = self.place(issue, known.approval.as_ref(), &site, &mut board).await;
-            match contained(placed)? {
-                Ok(approval) => approvals.extend(approval.map(|it| (issue.number, it))),
+            match isolate_error(placed)? {
+                Ok(approval) => approvals.extend(approval.map(|approval| (issue.number, approval))),
                 Err(why) => board.set_aside(issue.clone(), Bucket::Unresolved, format!("it {why}")),
             }
         }
         self.add_blockers(&mut board, &issues, &site).await?;
 
-        let (mut entries, mut specs) = (Vec::new(), self.specs(&issues).await?);
+        let mut entries = Vec::new();
+        let mut specs = self.specs(&issues).await?;
         for mut placed in board.frontier(self.labels, needs_statement) {
             let number = placed.issue.number;
             let mut ticket = ticket_for(&self.project.repo, self.labels, &placed.issue, &[]);
             if placed.bucket <= Bucket::Unresolved {
-                match contained(self.whole_ticket(&placed, &site, &mut specs).await)?.flatten() {
+                match isolate_error(self.whole_ticket(&placed, &site, &mut specs).await)?.flatten()
+                {
                     Ok(whole) => ticket = whole,
                     Err(_) if placed.bucket == Bucket::Unresolved => {}
                     Err(why) => {
-                        (placed.bucket, placed.reason) = (Bucket::Unresolved, format!("it {why}"));
+                        placed.bucket = Bucket::Unresolved;
+                        placed.reason = format!("it {why}");
                     }
                 }
             }
-            let (obstacle, pull) = (obstacle(&placed), self.pull_of(number, &pulls));
-            let is_rework = self.memory.issues.get(&number).is_some_and(|known| known.is_rework);
+            let obstacle = obstacle(&placed);
+            let pull = self.pull_of(number, &pulls);
+            let is_rework =
+                self.known_issues.issues.get(&number).is_some_and(|known| known.is_rework);
             if let Some(pull) = pull.as_ref().filter(|_| !is_rework) {
                 let reason = format!("the open pull request #{} closes it", pull.number);
-                (placed.bucket, placed.reason) = (Bucket::Excluded, reason);
+                placed.bucket = Bucket::Excluded;
+                placed.reason = reason;
             }
-            let (approval, claims) = (approvals.remove(&number), screen.own_claims(&placed.issue));
-            entries.push(Entry { placed, ticket, approval, claims, obstacle, pull });
+            let approval = approvals.remove(&number);
+            let claims = screen.own_claims(&placed.issue);
+            entries.push(SurveyedIssue { placed, ticket, approval, claims, obstacle, pull });
         }
         self.issue_cache.end_survey();
         let closed_while_parked = self.closed_while_parked().await?;
@@ -132,7 +153,8 @@ impl<'a> Reader<'a> {
         Ok(Survey { entries, pulls, ended_pulls, departures, closed_while_parked })
     }
 
-    /// Comments are read only once they are needed.
+    /// Returns an issue's ticket with its spec. Its comments are read only once it is ready to
+    /// start.
     async fn whole_ticket(
         &mut self,
         Placed { issue, bucket, .. }: &Placed,
@@ -146,10 +168,10 @@ impl<'a> Reader<'a> {
         Ok(self.add_spec(&mut ticket, issue, site, specs).await?.map(|()| ticket))
     }
 
-    /// An issue with its maintainers' comments.
+    /// Returns an issue's ticket, with its maintainers' comments.
     pub(crate) async fn ticket(&mut self, issue: &Issue) -> Result<TicketSpec, Error> {
         let at = Reference::local(issue.number);
-        let comments = match self.issue_cache.on(&at, issue).notes.comments.take() {
+        let comments = match self.issue_cache.entry(&at, issue).details.comments.take() {
             Some(comments) => comments,
             None if issue.comments == Some(0) => Vec::new(),
             None => {
@@ -159,13 +181,14 @@ impl<'a> Reader<'a> {
             }
         };
         let ticket = ticket_for(&self.project.repo, self.labels, issue, &comments);
-        self.issue_cache.on(&at, issue).notes.comments = Some(comments);
+        self.issue_cache.entry(&at, issue).details.comments = Some(comments);
         Ok(ticket)
     }
 
-    /// The one of the `open` pull requests that is on an issue's branch, or on that of its clump.
+    /// Returns the one of the `open` pull requests that is on an issue's branch, or on that of its
+    /// clump.
     pub(crate) fn pull_of(&self, issue: u64, open: &[Pull]) -> Option<PullLink> {
-        let known = self.memory.issues.get(&issue).and_then(|known| known.pull.as_ref());
+        let known = self.known_issues.issues.get(&issue).and_then(|known| known.pull.as_ref());
         let is_its = |pull: &&Pull| {
             pull.head.as_deref().and_then(|head| self.project.issue_of(head)) == Some(issue)
                 || known.is_some_and(|known| known.number == pull.link.number)
@@ -175,19 +198,24 @@ impl<'a> Reader<'a> {
 
     async fn closed_while_parked(&self) -> Result<Vec<u64>, Error> {
         let mut closed = Vec::new();
-        for (&number, _) in self.memory.issues.iter().filter(|(_, it)| it.is_watched_while_parked) {
-            let found = contained(look_up(self.forge, number, None).await)?;
-            closed.extend(matches!(found, Ok(Err(_))).then_some(number));
+        for (&number, _) in
+            self.known_issues.issues.iter().filter(|(_, known)| known.is_watched_while_parked)
+        {
+            let found = isolate_error(look_up(self.forge, number, None).await)?;
+            if matches!(found, Ok(Err(_))) {
+                closed.push(number);
+            }
         }
         Ok(closed)
     }
 
     async fn pulls(&self) -> Result<(Vec<Pull>, BTreeMap<u64, PullEnd>), Error> {
-        let (mut open, mut ended) = (self.forge.open_pulls().await?, BTreeMap::new());
-        for (&issue, known) in &self.memory.issues {
+        let mut open = self.forge.open_pulls().await?;
+        let mut ended = BTreeMap::new();
+        for (&issue, known) in &self.known_issues.issues {
             let unlisted = known.pull.as_ref().map(|pull| pull.number);
             let Some(number) =
-                unlisted.filter(|it| open.iter().all(|open| open.link.number != *it))
+                unlisted.filter(|number| open.iter().all(|open| open.link.number != *number))
             else {
                 continue;
             };
@@ -198,19 +226,21 @@ impl<'a> Reader<'a> {
                     PullState::Closed => _ = ended.insert(issue, PullEnd::Closed),
                 },
                 Err(error) if error.is_absence() => _ = ended.insert(issue, PullEnd::Closed),
-                unread => _ = contained(unread)?,
+                unread => _ = isolate_error(unread)?,
             }
         }
         Ok((open, ended))
     }
 
-    /// A list can miss an issue as its pages shift, so none is taken for gone without a look.
+    /// Returns the labelled issues, and why each watched issue that has gone did so. A list can
+    /// miss an issue as its pages shift, so each missing issue is looked up.
     async fn issues(&self) -> Result<(Vec<Issue>, BTreeMap<u64, String>), Error> {
         let ready = &self.labels.ready;
-        let (mut issues, mut gone) = (self.forge.issues_labelled(ready).await?, BTreeMap::new());
-        for (&number, known) in &self.memory.issues {
+        let mut issues = self.forge.issues_labelled(ready).await?;
+        let mut gone = BTreeMap::new();
+        for (&number, known) in &self.known_issues.issues {
             if known.is_watched && issues.iter().all(|issue| issue.number != number) {
-                match contained(look_up(self.forge, number, Some(ready)).await)? {
+                match isolate_error(look_up(self.forge, number, Some(ready)).await)? {
                     Ok(Ok(issue)) => issues.push(issue),
                     Ok(Err(reason)) => _ = gone.insert(number, reason),
                     Err(_) => {}
@@ -245,12 +275,12 @@ impl<'a> Reader<'a> {
         known: Option<&Approval>,
     ) -> Result<Judgement, Error> {
         let at = Reference::local(issue.number);
-        if let Some((history, trusted)) = &self.issue_cache.on(&at, issue).notes.history {
+        if let Some((history, trusted)) = &self.issue_cache.entry(&at, issue).details.history {
             return Ok(history.judge(issue, known, trusted));
         }
         let mut history = self.forge.history(issue.number, &self.labels.ready).await?;
         if !self.is_maintainer(&issue.author).await? {
-            let edits = &mut self.issue_cache.on(&at, issue).edits;
+            let edits = &mut self.issue_cache.entry(&at, issue).edits;
             if edits.is_none() {
                 *edits = self.forge.edits(issue.number).await?;
             }
@@ -258,10 +288,12 @@ impl<'a> Reader<'a> {
         }
         let mut trusted = Maintainers::new();
         for person in history.people().chain([issue.author.as_str()]).collect::<Vec<_>>() {
-            trusted.extend(self.is_maintainer(person).await?.then(|| person.to_owned()));
+            if self.is_maintainer(person).await? {
+                trusted.insert(person.to_owned());
+            }
         }
         let judgement = history.judge(issue, known, &trusted);
-        self.issue_cache.on(&at, issue).notes.history = Some((history, trusted));
+        self.issue_cache.entry(&at, issue).details.history = Some((history, trusted));
         Ok(judgement)
     }
 
@@ -275,7 +307,7 @@ impl<'a> Reader<'a> {
         for _ in 0..MAX_BLOCKERS {
             let Some(at) = missing.pop_first() else { break };
             let listed = labelled.iter().find(|issue| at == Reference::local(issue.number));
-            match contained(self.blocker(&at, listed, site).await)? {
+            match isolate_error(self.blocker(&at, listed, site).await)? {
                 Ok((issue, links)) => board.add_blocker(at, Ok((&issue, links))),
                 Err(why) => board.add_blocker(at, Err(why)),
             }
@@ -308,7 +340,7 @@ impl<'a> Reader<'a> {
         site: &Site,
     ) -> Result<Vec<Reference>, Error> {
         let forge = self.forge_of(at);
-        let links = &mut self.issue_cache.on(at, issue).notes.links;
+        let links = &mut self.issue_cache.entry(at, issue).details.links;
         if links.is_none() {
             let found = forge.blockers_of(issue).await?;
             *links =
@@ -327,15 +359,17 @@ impl<'a> Reader<'a> {
     ) -> Result<Vec<Comment>, Error> {
         let mut trusted = Vec::new();
         for comment in all {
-            trusted.extend(self.is_maintainer(&comment.author).await?.then_some(comment));
+            if self.is_maintainer(&comment.author).await? {
+                trusted.push(comment);
+            }
         }
         Ok(trusted)
     }
 
     pub(super) async fn is_maintainer(&mut self, login: &str) -> Result<bool, Error> {
-        if !self.rights.contains_key(login) {
-            self.rights.insert(login.to_owned(), self.forge.is_maintainer(login).await?);
+        if !self.maintainer_cache.contains_key(login) {
+            self.maintainer_cache.insert(login.to_owned(), self.forge.is_maintainer(login).await?);
         }
-        Ok(self.rights[login])
+        Ok(self.maintainer_cache[login])
     }
 }

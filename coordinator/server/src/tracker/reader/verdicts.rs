@@ -1,16 +1,21 @@
-//! What a pull request's checks come to.
+//! The verdict on a pull request's checks.
 
 use agb_core::Checks;
 use agb_model::{CheckState, ForgeCheck};
+use wildmatch::WildMatchPattern;
 
-/// For `checks` of which none has failed. `is_any_expected` says that there must be one at least.
+/// Returns the verdict on `checks`, of which none has failed. `is_any_expected` says that there
+/// must be at least one.
 pub(super) fn unfailed(
     checks: &[ForgeCheck],
     required: &[String],
     is_any_expected: bool,
 ) -> Checks {
-    let first = |state| checks.iter().find(|check| check.state == state).map(|it| it.name.clone());
-    let missing = required.iter().find(|name| !checks.iter().any(|check| fits(name, &check.name)));
+    let first =
+        |state| checks.iter().find(|check| check.state == state).map(|check| check.name.clone());
+    let missing = required
+        .iter()
+        .find(|name| !checks.iter().any(|check| matches_required(name, &check.name)));
     let verdicts = [
         first(CheckState::Pending).map(Checks::Pending),
         first(CheckState::Inconclusive).map(Checks::Inconclusive),
@@ -20,13 +25,10 @@ pub(super) fn unfailed(
     verdicts.into_iter().flatten().next().unwrap_or(Checks::Passed)
 }
 
-fn fits(pattern: &str, name: &str) -> bool {
-    match pattern.split_once('*') {
-        None => pattern == name,
-        Some((start, rest)) => name.strip_prefix(start).is_some_and(|name| {
-            name.char_indices().map(|(at, _)| &name[at..]).chain([""]).any(|end| fits(rest, end))
-        }),
-    }
+/// Returns whether a check's name matches a required one, in which only `*` is a wildcard.
+fn matches_required(pattern: &str, name: &str) -> bool {
+    // No name has a NUL, so making that the wildcard for one character leaves `?` literal.
+    WildMatchPattern::<'*', '\0'>::new(pattern).matches(name)
 }
 
 #[cfg(test)]
@@ -35,11 +37,17 @@ mod tests {
 
     #[test]
     fn a_required_check_must_have_run() {
-        let (name, state) = ("ci / test (push)".to_owned(), CheckState::Passed);
+        let name = "ci / test (push)".to_owned();
+        let state = CheckState::Passed;
         let checks = [ForgeCheck { name, state, summary: String::new(), job: None }];
-        for (required, has_run) in
-            [("ci / *", true), ("* test *)", true), ("ci", false), ("*t", false)]
-        {
+        for (required, has_run) in [
+            ("ci / *", true),
+            ("* test *)", true),
+            ("ci", false),
+            ("*t", false),
+            ("c? / *", false),
+            ("ci / test (push)*", true),
+        ] {
             assert_eq!(unfailed(&checks, &[required.to_owned()], true) == Checks::Passed, has_run);
         }
         assert_eq!(unfailed(&[], &[], true), Checks::Missing(None));

@@ -1,8 +1,8 @@
-//! A burn's queue: taking it in, saying what was found, and adding to it later.
+//! A burn's queue: reading it, reporting what was found, and adding to it later.
 
 use std::collections::BTreeSet;
 
-use agb_core::{Listing, Obstacle};
+use agb_core::{Input, Listing, Obstacle};
 use agb_layout::{Layout, Mode};
 use agb_model::paths::is_prose;
 use agb_model::text::{counted, listing};
@@ -11,13 +11,13 @@ use agb_proto::v1::AdmitRequest;
 use agb_tracker::{Bucket, DOCUMENTATION};
 use anyhow::{Context, Result, bail, ensure};
 
-use super::Survey;
+use super::PreparedRun;
+use crate::ServerContext;
 use crate::project::ProjectContext;
-use crate::tracker::reader::{Entry, IssueCache, Reader};
-use crate::{ServerContext, views};
+use crate::tracker::reader::{IssueCache, Reader, SurveyedIssue};
 
-impl Survey {
-    /// Every labelled issue that is agb's to build, whether or not it can start yet.
+impl PreparedRun {
+    /// Adds every labelled issue that is agb's to build, whether or not it can start yet.
     pub(super) async fn add_queue(
         &mut self,
         context: &ProjectContext,
@@ -26,11 +26,12 @@ impl Survey {
     ) -> Result<()> {
         let found = reader.survey(context.pipeline.requires_blocker_statement()).await?;
         if found.entries.is_empty() {
-            let (repo, ready) = (&context.project.repo, &context.settings.labels.ready);
+            let repo = &context.project.repo;
+            let ready = &context.settings.labels.ready;
             self.notices.push(format!("no open issue of {repo} is labelled {ready}"));
         }
         let sliced: BTreeSet<_> =
-            found.entries.iter().filter_map(|it| Some(it.ticket.slice?.of)).collect();
+            found.entries.iter().filter_map(|entry| Some(entry.ticket.slice?.of)).collect();
         let mut labelled = Vec::new();
         for mut entry in found.entries.into_iter().filter(|entry| !entry.placed.issue.is_pull) {
             let number = entry.placed.issue.number;
@@ -70,17 +71,23 @@ impl Survey {
             }
         };
         let queue = &self.submission;
-        let unbuilt = queue.tickets.iter().filter(|it| !queue.delivered.contains_key(&it.id));
+        let unbuilt =
+            queue.tickets.iter().filter(|ticket| !queue.delivered.contains_key(&ticket.id));
         let clumps = agb_layout::clumps(
-            unbuilt.map(|it| (&it.id, layout.closure(&it.files), it.route.tier)),
+            unbuilt.map(|ticket| (&ticket.id, layout.closure(&ticket.files), ticket.route.tier)),
         );
         let blocked = queue.listings.values().filter(|listing| listing.blocked.is_some()).count();
-        let specs: BTreeSet<_> = queue.tickets.iter().filter_map(|it| Some(it.slice?.of)).collect();
+        let specs: BTreeSet<_> =
+            queue.tickets.iter().filter_map(|ticket| Some(ticket.slice?.of)).collect();
         let mut found =
             format!("{}, {blocked} of them blocked", counted(queue.tickets.len(), "ticket"));
-        found.extend((!specs.is_empty()).then(|| format!("; {}", counted(specs.len(), "spec"))));
+        if !specs.is_empty() {
+            found += &format!("; {}", counted(specs.len(), "spec"));
+        }
         let hubs: Vec<_> = agb_layout::hubs(&clumps).into_iter().collect();
-        found.extend((!hubs.is_empty()).then(|| format!("; hubs: {}", listing(&hubs))));
+        if !hubs.is_empty() {
+            found += &format!("; hubs: {}", listing(&hubs));
+        }
         let written = match labelled {
             [] => "none".to_owned(),
             labelled => format!("{DOCUMENTATION} on {}", labelled.join(", ")),
@@ -97,19 +104,17 @@ fn is_prose_only(ticket: &TicketSpec) -> bool {
     !ticket.files.is_empty() && ticket.files.iter().all(|file| is_prose(file))
 }
 
-fn listing_of(entry: &Entry) -> Listing {
+fn listing_of(entry: &SurveyedIssue) -> Listing {
     let reason = |(Obstacle::Waits(why) | Obstacle::LeftOut(why)): &Obstacle| why.clone();
-    let (blocked, approval) = (entry.obstacle.as_ref().map(reason), entry.approval.clone());
+    let blocked = entry.obstacle.as_ref().map(reason);
+    let approval = entry.approval.clone();
     Listing { rank: entry.placed.rank, blocked, approval }
 }
 
+/// Adds an issue to a running burn, to unblock one of its tickets. Returns what to tell the operator.
 pub(crate) async fn admit_late(server: &ServerContext, request: AdmitRequest) -> Result<String> {
-    let found = server.driver.read(move |state| {
-        let unblocked = views::find_ticket(&state.core, &request.unblocks)?.id.clone();
-        let repo = state.core.burn_to_unblock(&unblocked)?.repo.clone();
-        anyhow::Ok((unblocked, repo, state.core.settings().clone()))
-    });
-    let (unblocked, repo, settings) = found.await??;
+    let (unblocked, repo) = server.queries.burn_to_unblock(request.unblocks).await?;
+    let settings = server.queries.settings().await?;
     let TicketId::Issue { project, .. } = &unblocked else { bail!("{unblocked} is no issue") };
     let number = request.ticket.rsplit('#').next().and_then(|number| number.parse().ok());
     let id = number.map(|number| TicketId::Issue { project: project.clone(), number });
@@ -119,9 +124,10 @@ pub(crate) async fn admit_late(server: &ServerContext, request: AdmitRequest) ->
 
     let entry = settings.project(&repo).cloned().unwrap_or_default();
     let context = ProjectContext::find(server, settings, project, entry).await?;
-    let (memory, mut issue_cache) = (context.memory(server).await?, IssueCache::default());
+    let known_issues = context.known_issues(server).await?;
+    let mut issue_cache = IssueCache::default();
     let needs_statement = context.pipeline.requires_blocker_statement();
-    let survey = context.reader(&memory, &mut issue_cache).survey(needs_statement).await?;
+    let survey = context.reader(&known_issues, &mut issue_cache).survey(needs_statement).await?;
     let entry =
         survey.entries.into_iter().find(|entry| entry.ticket.id == id).with_context(|| {
             format!(
@@ -134,6 +140,7 @@ pub(crate) async fn admit_late(server: &ServerContext, request: AdmitRequest) ->
     }
     let message = format!("admitted {}, to unblock {}", id.short(), unblocked.short());
     let listing = listing_of(&entry);
-    server.driver.change(move |it| it.core.admit_late(entry.ticket, listing, &unblocked)).await??;
+    let ticket = Box::new(entry.ticket);
+    server.driver.change(Input::AdmitLate { ticket, listing, unblocks: unblocked }).await?;
     Ok(message)
 }

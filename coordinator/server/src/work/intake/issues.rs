@@ -7,7 +7,7 @@ use agb_proto::v1::{Admission, SubmitIssuesRequest};
 use agb_tracker::{Issue, State, unknown_tiers};
 use anyhow::{Result, ensure};
 
-use super::{Survey, admit, with_patience};
+use super::{PreparedRun, admit, with_quota_timeout};
 use crate::project::ProjectContext;
 use crate::tracker::reader::{IssueCache, Reader};
 use crate::{ServerContext, project};
@@ -18,7 +18,7 @@ pub(crate) async fn submit_issues(
     server: &ServerContext,
     request: SubmitIssuesRequest,
 ) -> Result<Admission> {
-    let settings = server.settings().await?;
+    let settings = server.queries.settings().await?;
     let (name, entry) =
         project::find(&settings, request.project.as_deref(), request.origin_url.as_deref())?;
     ensure!(request.slots != Some(0), "a run needs at least one slot");
@@ -30,49 +30,53 @@ pub(crate) async fn submit_issues(
     };
     let draft = context.draft(request.issue.map_or(Source::Burn, Source::Issue), author)?;
     let spec = RunSpec {
-        policy: with_patience(draft.policy, request.quota_timeout_ms),
+        policy: with_quota_timeout(draft.policy, request.quota_timeout_ms),
         max_parallel: request.slots.or(Some(BURN_SLOTS)),
         merge: if request.merge { Merge::Auto } else { draft.merge },
         stays: request.wait,
         assumed_processes: request.assumed_processes,
         ..draft
     };
-    let (repo, id) = (server.repos.get(&context.id).await?, spec.source.run_id(&context.id));
-    admit(server, &repo, id, || survey(server, &context, spec.clone(), &repo.mirror)).await
+    let repo = server.repos.get(&context.id).await?;
+    let id = spec.source.run_id(&context.id);
+    admit(server, &repo, id, || prepare(server, &context, spec.clone(), &repo.mirror)).await
 }
 
-async fn survey(
+async fn prepare(
     server: &ServerContext,
     context: &ProjectContext,
     mut spec: RunSpec,
     mirror: &Mirror,
-) -> Result<Survey> {
+) -> Result<PreparedRun> {
     let tip = context.fetch(&spec, mirror).await?;
     let notices = context.complete(&mut spec, mirror, &tip).await?;
     let layout = ProjectContext::layout(&mut spec, mirror, &tip).await?;
     let submission =
         Submission { layout: Some(layout.clone()), ..Submission::new(spec, Vec::new()) };
-    let mut survey = Survey { submission, notices, warnings: Vec::new() };
+    let mut run = PreparedRun { submission, notices, warnings: Vec::new() };
 
-    let (memory, mut issue_cache) = (context.memory(server).await?, IssueCache::default());
-    let mut reader = context.reader(&memory, &mut issue_cache);
-    match survey.submission.spec.source {
-        Source::Issue(number) => survey.add_named(number, context, &mut reader).await?,
-        _ => survey.add_queue(context, &layout, &mut reader).await?,
+    let known_issues = context.known_issues(server).await?;
+    let mut issue_cache = IssueCache::default();
+    let mut reader = context.reader(&known_issues, &mut issue_cache);
+    match run.submission.spec.source {
+        Source::Issue(number) => run.add_named(number, context, &mut reader).await?,
+        _ => run.add_queue(context, &layout, &mut reader).await?,
     }
     context.access.report_budget(server, &context.id).await;
-    Ok(survey)
+    Ok(run)
 }
 
-impl Survey {
-    /// Naming an issue approves it as it reads now, whatever its labels and its blockers.
+impl PreparedRun {
+    /// Adds an issue that the operator has named. Naming it approves it as it reads now, whatever
+    /// its labels and its blockers.
     async fn add_named(
         &mut self,
         number: u64,
         context: &ProjectContext,
         reader: &mut Reader<'_>,
     ) -> Result<()> {
-        let (repo, ready) = (&context.project.repo, &context.settings.labels.ready);
+        let repo = &context.project.repo;
+        let ready = &context.settings.labels.ready;
         let issue = context.access.forge.issue(number).await?;
         ensure!(!issue.is_pull, "{repo}#{number} is a pull request, not an issue");
         ensure!(
@@ -95,7 +99,7 @@ impl Survey {
             format!("{label:?} on #{number} is ignored: the tiers are cheap, mid and frontier")
         }));
         let delivery = pull.map(Delivery::PullRequest);
-        self.submission.delivered.extend(delivery.map(|it| (ticket.id.clone(), it)));
+        self.submission.delivered.extend(delivery.map(|delivery| (ticket.id.clone(), delivery)));
         self.submission.tickets.push(ticket);
     }
 }

@@ -10,10 +10,11 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use agb_git::Mirror;
 use agb_model::plan::{Entry, Sweep};
 use agb_model::text::one_line;
-use agb_model::{Brief, Commit, EntryId, Globs, RunId, Source, TicketId};
+use agb_model::{Brief, Commit, EntryId, Globs, RunId, TicketId};
 use anyhow::Result;
 
 use crate::ServerContext;
+use crate::driver::queries::PlanRecords;
 use crate::merge::{FINGERPRINT_TRAILER, TARGET_TRAILER, TRAILER};
 
 /// How `git revert` names what it undoes.
@@ -23,7 +24,7 @@ const REVERT: &str = "This reverts commit ";
 pub(super) struct History<'a> {
     run: &'a RunId,
     mirror: &'a Mirror,
-    /// Newest first.
+    /// These are in order, newest first.
     landings: Vec<Landing>,
 }
 
@@ -42,9 +43,10 @@ struct Landing {
 #[derive(Default)]
 pub(super) struct Comparison {
     pub(super) merged: BTreeMap<String, Commit>,
-    /// Those of them that landed when the plan or the checkout had another path.
+    /// The merged tickets that landed when the plan or the checkout had another path.
     pub(super) from_elsewhere: BTreeSet<String>,
-    /// Those whose name has landed with other text. Each may be new work, or done and then edited.
+    /// The tickets whose names have landed with other text. Each may be new work, or done and then
+    /// edited.
     pub(super) changed: BTreeSet<String>,
 }
 
@@ -72,20 +74,13 @@ impl<'a> History<'a> {
         };
         let is_named_alike = |landing: &Landing| file_name_in(&landing.run) == file_name_in(run);
         landings.retain(|landing| is_named_alike(landing) || !is_reverted(landing));
-        let found = server.driver.read(move |state| {
-            for landing in landings.iter_mut().filter(|landing| landing.fingerprint.is_none()) {
-                let id = TicketId::Entry { run: landing.run.clone(), id: landing.id.clone() };
-                let ticket = state.core.ticket(&id).filter(|ticket| ticket.delivery().is_some());
-                landing.fingerprint =
-                    ticket.map(|ticket| state.core.brief_of(ticket).fingerprint());
-            }
-            let plans = state.core.runs().filter_map(|run| match &run.spec.source {
-                Source::Plan(path) => Some((run.id.clone(), path.clone())),
-                _ => None,
-            });
-            (landings, plans.collect::<Vec<_>>())
-        });
-        let (mut landings, mut plans) = found.await?;
+        let unmarked = landings.iter().filter(|landing| landing.fingerprint.is_none());
+        let tickets = unmarked.map(Landing::ticket).collect();
+        let PlanRecords { fingerprints, paths: mut plans } =
+            server.queries.plan_records(tickets).await?;
+        for landing in landings.iter_mut().filter(|landing| landing.fingerprint.is_none()) {
+            landing.fingerprint = fingerprints.get(&landing.ticket()).cloned();
+        }
         // A plan of another name that is still in its place has not moved here. It is another plan.
         plans.retain(|(id, path)| file_name_in(id) != file_name_in(run) && path.exists());
         landings.retain(|landing| plans.iter().all(|(id, _)| *id != landing.run));
@@ -106,14 +101,16 @@ impl<'a> History<'a> {
         Ok(comparison)
     }
 
-    /// Also gives each target that the comparison names a number of its own, if possible the one
-    /// that it landed under.
+    /// Compares a sweep's targets with the history. It also gives each target that it names a
+    /// number of its own, if possible the one that the target landed under.
     pub(super) async fn compare_sweep(
         &self,
         sweep: &Sweep,
     ) -> Result<(Comparison, BTreeMap<String, usize>)> {
-        let (mut comparison, mut numbers) = (Comparison::default(), BTreeMap::new());
-        let (mut taken, mut unnumbered) = (BTreeSet::new(), BTreeSet::new());
+        let mut comparison = Comparison::default();
+        let mut numbers = BTreeMap::new();
+        let mut taken = BTreeSet::new();
+        let mut unnumbered = BTreeSet::new();
         for landing in self.own_first() {
             let Some((number, target)) =
                 Sweep::number_of(landing.id.as_str()).zip(landing.target.as_ref())
@@ -168,8 +165,8 @@ impl<'a> History<'a> {
         if brief.target.is_some() {
             return Ok(landing.target == brief.target);
         }
-        let (scope, files) =
-            (Globs::new(&brief.scope)?, self.mirror.changed_files(&landing.commit).await?);
+        let scope = Globs::new(&brief.scope)?;
+        let files = self.mirror.changed_files(&landing.commit).await?;
         Ok(files.is_empty() || files.iter().any(|file| scope.matches(file)))
     }
 }
@@ -181,7 +178,9 @@ impl Comparison {
             Likeness::Same => {
                 self.changed.remove(name);
                 self.merged.insert(name.to_owned(), landing.commit.clone());
-                self.from_elsewhere.extend((landing.run != *run).then(|| name.to_owned()));
+                if landing.run != *run {
+                    self.from_elsewhere.insert(name.to_owned());
+                }
             }
             Likeness::Changed => _ = self.changed.insert(name.to_owned()),
             Likeness::Unrelated => {}
@@ -190,6 +189,10 @@ impl Comparison {
 }
 
 impl Landing {
+    fn ticket(&self) -> TicketId {
+        TicketId::Entry { run: self.run.clone(), id: self.id.clone() }
+    }
+
     fn has_title_of(&self, brief: &Brief) -> bool {
         let title = if brief.title.is_empty() { &brief.name } else { &brief.title };
         // A forge that squashes commits makes a list of their subjects.
@@ -197,15 +200,17 @@ impl Landing {
     }
 }
 
-/// The part of a run's id that comes from its plan's file name.
+/// Returns the part of a run's id that comes from its plan's file name.
 fn file_name_in(run: &RunId) -> &str {
     run.as_str().rsplit_once('-').map_or("", |(name, _)| name)
 }
 
-/// The whole message is read, since a squashed commit has trailers in its middle. The subject is
-/// never one, because a ticket's author chose it.
+/// Returns the tickets that a commit's message names. The whole message is read, since a squashed
+/// commit has trailers in its middle. The subject never counts as a trailer, because a ticket's
+/// author chose it.
 fn landings_in(commit: &Commit, message: &str) -> Vec<Landing> {
-    let (mut landings, mut lines) = (Vec::<Landing>::new(), Vec::new());
+    let mut landings = Vec::<Landing>::new();
+    let mut lines = Vec::new();
     for (index, line) in message.lines().map(str::trim).enumerate() {
         match (line.split_once(": ").filter(|_| index > 0), landings.last_mut()) {
             (Some((TRAILER, ticket)), _) => {
@@ -227,7 +232,7 @@ fn landings_in(commit: &Commit, message: &str) -> Vec<Landing> {
     landings
 }
 
-/// The run and the id in a ticket's full name, unless it is an issue's.
+/// Returns the run and the id in a ticket's full name, unless the ticket is an issue.
 fn entry_named(ticket: &str) -> Option<(RunId, EntryId)> {
     let (run, id) = ticket.split_once('/')?;
     Some((run.parse().ok()?, id.parse().ok()?))

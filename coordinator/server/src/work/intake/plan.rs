@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use agb_core::{Delivery, Submission};
+use agb_core::{Delivery, Input, Submission};
 use agb_git::{Checkout, Mirror, Obstacle, Snapshot};
 use agb_model::plan::{self, Dependencies, Findings, Plan, Sweep, Unreadable};
 use agb_model::settings::Settings;
@@ -17,7 +17,7 @@ use agb_proto::v1::{Admission, SubmitPlanRequest};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::landed::{Comparison, History};
-use super::{Survey, admit, with_patience};
+use super::{PreparedRun, admit, with_quota_timeout};
 use crate::ServerContext;
 use crate::project::{layout, set_up};
 
@@ -42,7 +42,7 @@ pub async fn inspect_plan(
     Ok(inspect(path, plan, findings).await)
 }
 
-/// The same for a sweep. Its plan has the entries of a first run.
+/// Finds every mistake in a sweep. The plan that it returns has the entries of a first run.
 pub async fn inspect_sweep(path: &Path, text: &str, settings: &Settings) -> Result<Inspection> {
     let (sweep, mut inspection) = read_sweep(path, text, settings).await?;
     let Inspection { plan, findings, target } = &mut inspection;
@@ -76,7 +76,7 @@ async fn inspect(path: &Path, plan: Plan, mut findings: Findings) -> Inspection 
     Inspection { plan, findings, target }
 }
 
-/// The folder that a plan names as its repository, whatever else is wrong with it.
+/// Returns the folder that a plan names as its repository, whatever else is wrong with the plan.
 pub fn repo_of_plan(path: &Path, text: &str) -> Option<PathBuf> {
     let (plan, _) = plan::parse(text, &Settings::default().pools()).ok()?;
     Some(locate(&plan.repo?, path))
@@ -104,25 +104,28 @@ pub(crate) async fn submit_plan(
     server: &ServerContext,
     request: SubmitPlanRequest,
 ) -> Result<Admission> {
-    let settings = server.settings().await?;
-    let (path, shown) = (PathBuf::from(&request.path), &request.path);
-    let inspection = match request.sweep {
-        true => read_sweep(&path, &request.text, &settings).await.map(|it| (Some(it.0), it.1)),
-        false => inspect_plan(&path, &request.text, &settings).await.map(|it| (None, it)),
+    let settings = server.queries.settings().await?;
+    let path = PathBuf::from(&request.path);
+    let shown = &request.path;
+    let inspection = if request.sweep {
+        let read = read_sweep(&path, &request.text, &settings).await;
+        read.map(|(sweep, inspection)| (Some(sweep), inspection))
+    } else {
+        inspect_plan(&path, &request.text, &settings).await.map(|inspection| (None, inspection))
     };
     let (sweep, Inspection { plan, findings, target }) =
-        inspection.map_err(|it| anyhow!("{shown}: {it}"))?;
+        inspection.map_err(|error| anyhow!("{shown}: {error}"))?;
     let Some((checkout, base)) = target.filter(|_| findings.errors.is_empty()) else {
         let kind = if request.sweep { "sweep" } else { "plan" };
         bail!("{shown} is not a valid {kind}:{}", listed(&findings));
     };
     if request.sweep {
-        server.driver.change(|state| state.core.doubt_readings()).await?;
+        server.driver.change(Input::RefreshQuota).await?;
     }
 
     // People keep a plan beside the code that it is about, and edit it between runs.
     let own_files = [path.clone(), server.home.clone()];
-    let inside = own_files.iter().filter_map(|it| it.strip_prefix(checkout.root()).ok());
+    let inside = own_files.iter().filter_map(|file| file.strip_prefix(checkout.root()).ok());
     let guard =
         TreeGuard { allow_dirty: request.allow_dirty, excused: inside.map(Into::into).collect() };
     let source = Source::Plan(path);
@@ -140,7 +143,7 @@ pub(crate) async fn submit_plan(
         ..usual
     };
     let spec = RunSpec {
-        policy: with_patience(settings.pipeline.policy(&source), request.quota_timeout_ms),
+        policy: with_quota_timeout(settings.pipeline.policy(&source), request.quota_timeout_ms),
         source,
         destination: Destination::Checkout {
             path: checkout.root().to_owned(),
@@ -164,10 +167,11 @@ pub(crate) async fn submit_plan(
     };
 
     let repo_id = spec.destination.repo_id();
-    let (repo, id) = (server.repos.get(&repo_id).await?, spec.source.run_id(&repo_id));
+    let repo = server.repos.get(&repo_id).await?;
+    let id = spec.source.run_id(&repo_id);
     let intake = Intake { id: id.clone(), spec, plan, sweep, checkout, guard };
     intake.check_against_running(server).await?;
-    let mut admission = admit(server, &repo, id, || intake.survey(server, &repo.mirror)).await?;
+    let mut admission = admit(server, &repo, id, || intake.prepare(server, &repo.mirror)).await?;
     admission.warnings.splice(..0, findings.warnings.iter().map(ToString::to_string));
     Ok(admission)
 }
@@ -183,7 +187,7 @@ fn listed(findings: &Findings) -> String {
     text
 }
 
-/// What a comparison calls a ticket.
+/// Returns the name by which a [`Comparison`] knows a ticket.
 fn name_of(brief: &Brief) -> &String {
     brief.target.as_ref().unwrap_or(&brief.name)
 }
@@ -196,22 +200,19 @@ struct Intake {
     id: RunId,
     spec: RunSpec,
     plan: Plan,
-    /// If there is one, the plan has no entries of its own.
+    /// If this is a sweep, the plan has no entries of its own.
     sweep: Option<Sweep>,
     checkout: Checkout,
     guard: TreeGuard,
 }
 
 impl Intake {
-    /// Refuses to follow a run that is under way with other tickets, whose report would pass for
-    /// that of these.
+    /// Refuses to follow a run that is under way with other tickets, because its report would pass
+    /// for that of this file's.
     async fn check_against_running(&self, server: &ServerContext) -> Result<()> {
-        let id = self.id.clone();
-        let running = server.driver.read(move |state| {
-            let briefs = state.core.tickets_of(&id).map(|ticket| state.core.brief_of(ticket));
-            state.core.attach(&id).map(|_| briefs.cloned().collect::<Vec<_>>())
-        });
-        let Some(running) = running.await? else { return Ok(()) };
+        let Some(running) = server.queries.running_briefs(self.id.clone()).await? else {
+            return Ok(());
+        };
         let differing = match &self.sweep {
             Some(sweep) => names(running.iter().filter(|old| {
                 let new = Sweep::number_of(&old.name).zip(old.target.as_ref());
@@ -233,7 +234,7 @@ impl Intake {
         Ok(())
     }
 
-    async fn survey(&self, server: &ServerContext, mirror: &Mirror) -> Result<Survey> {
+    async fn prepare(&self, server: &ServerContext, mirror: &Mirror) -> Result<PreparedRun> {
         let mut warnings = self.apply_guards().await?;
         let tip = self.checkout.copy_branch(&self.spec.base, mirror).await?;
         self.checkout.supply(mirror, &tip).await?;
@@ -274,7 +275,7 @@ impl Intake {
             warnings.push(format!("{error:#}"));
         }
         let submission = Submission { delivered, ..Submission::new(spec, tickets) };
-        Ok(Survey { submission, notices, warnings })
+        Ok(PreparedRun { submission, notices, warnings })
     }
 
     /// Refuses a checkout that nothing could land in, and returns warnings about one that is odd.
@@ -299,7 +300,8 @@ impl Intake {
         Ok((!files.is_empty()).then_some(warning).into_iter().collect())
     }
 
-    /// Only the owner knows whether such a ticket is new work, or must not land a second time.
+    /// Refuses tickets whose names have landed with other text. Only the owner knows whether such a
+    /// ticket is new work, or must not land a second time.
     fn refuse_changed(&self, tickets: &[TicketSpec], landed: &Comparison) -> Result<()> {
         let briefs = tickets.iter().map(|ticket| &ticket.brief);
         let (changed, others): (Vec<_>, Vec<_>) =
@@ -307,7 +309,8 @@ impl Intake {
         if changed.is_empty() {
             return Ok(());
         }
-        let (changed, base) = (names(changed.into_iter()), &self.spec.base);
+        let changed = names(changed.into_iter());
+        let base = &self.spec.base;
         if self.sweep.is_none() {
             bail!(
                 "{base} has other work under the id of {changed}. Give a ticket that is new a new \

@@ -47,7 +47,7 @@ use crate::provider::Renewals;
 use crate::task::spool::Spool;
 use crate::task::table::Roster;
 
-/// How long a stopping agent tries to hand in its work. What is left waits in the spool.
+/// How long a stopping agent tries to deliver its work. What is left waits in the spool.
 const FAREWELL: Duration = Duration::from_secs(5);
 
 const LAST_GRANT: Duration = Duration::from_millis(500);
@@ -59,9 +59,11 @@ pub struct Agent {
 
 #[derive(Default)]
 pub struct Options {
-    /// Set to serve the coordinator that the home has joined, and not the home's own.
+    /// If this is set, the agent serves the coordinator that its home has joined, and not the
+    /// home's own.
     pub enrolled_as: Option<AgentName>,
-    /// Taken as the count of other people's coding CLIs, in place of a measurement.
+    /// If this is set, it is used as the count of other people's coding CLIs, in place of a
+    /// measurement.
     pub assumed_processes: Option<u32>,
 }
 
@@ -75,7 +77,7 @@ struct Site {
     assumed_processes: Option<u32>,
     /// Whether there is a session with the coordinator.
     is_linked: watch::Sender<bool>,
-    /// The highest that any coordinator has shown since this agent started.
+    /// The highest term that any coordinator has shown since this agent started.
     term: AtomicU64,
     has_met_stale: AtomicBool,
     is_leaving: watch::Sender<bool>,

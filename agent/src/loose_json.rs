@@ -5,7 +5,8 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::Value;
 
-/// Each matches a string too, so that nothing inside one is taken for what is to be dropped.
+/// These match comments and trailing commas. Each matches strings too, so that nothing inside a
+/// string is dropped.
 static DECORATIONS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
     [r"//.*|/\*(?s:.*?)\*/", r",\s*(?<closer>[}\]])"].map(|decoration| {
         Regex::new(&format!(r#"(?<string>"(?:[^"\\]|\\.)*")|{decoration}"#))

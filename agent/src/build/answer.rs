@@ -1,4 +1,4 @@
-//! Reading a planner's answer.
+//! Reads a planner's answer.
 
 use agb_model::Design;
 use agb_model::answer::{check_not_disowned, object_with};

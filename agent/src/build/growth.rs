@@ -1,4 +1,4 @@
-//! Telling the coordinator which files a builder has changed, so that its hold grows with its work.
+//! Tells the coordinator which files a builder has changed, so that its hold grows with its work.
 
 use std::collections::BTreeSet;
 use std::convert::Infallible;
@@ -10,7 +10,8 @@ use super::Attempt;
 use crate::disk::prewarm::Outlook;
 
 const MIN_PAUSE: Duration = Duration::from_secs(1);
-/// In a large repository, looking takes no more than this share of the time.
+/// The pause between scans is this many times as long as a scan took, which matters in a large
+/// repository.
 const PAUSES_PER_LOOK: u32 = 50;
 
 impl Attempt<'_> {
@@ -30,7 +31,8 @@ impl Attempt<'_> {
         self.shell.site.outlook.send_replace(Some(Outlook { repo, base, has_tickets_waiting }));
         loop {
             let started = Instant::now();
-            // A builder may be halfway through anything. The round's commit will tell for sure.
+            // A scan may fail while the builder is at work. The round's commit gives the exact list
+            // later.
             if let Ok(touched) = self.shell.worktree.touched().await {
                 let mut files: BTreeSet<_> = self.shell.assignment.progress().files;
                 files.extend(touched);

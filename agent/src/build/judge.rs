@@ -21,7 +21,7 @@ pub(super) struct Rejection {
 }
 
 impl Attempt<'_> {
-    /// Commits the worktree, and holds that commit to all that a candidate must pass.
+    /// Commits the worktree, and runs all the checks that a candidate must pass on that commit.
     pub(super) async fn judge(
         &self,
         last: Option<&Rejection>,
@@ -47,7 +47,8 @@ impl Attempt<'_> {
         self.checkpoint(&commit).await?;
         let mirror = &self.workspace.mirror;
         let failure = match last {
-            // Or a change would pass by being reviewed until some reviewer misses its fault.
+            // An unchanged tree is not reviewed again, or it would pass once some reviewer missed
+            // its fault.
             Some(Rejection { failure, work: Some(work) })
                 if failure.cause == Cause::ReviewFindings
                     && mirror.tree_of(work).await? == mirror.tree_of(&commit).await? =>
@@ -65,10 +66,11 @@ impl Attempt<'_> {
         })
     }
 
-    /// Also says why a part of the work could not be committed, if there is such a part.
+    /// Commits the worktree. The failure says why a part of the work could not be committed.
     async fn save(&self) -> Result<(Option<Commit>, Option<Failure>)> {
         let Shell { assignment, worktree, .. } = self.shell;
-        // What such a file holds is searched for secrets, as any other file's text is.
+        // A file that is named like a secret is committed if the scope or `allow_secrets` names it.
+        // Its text is still searched for secrets.
         let (scope, allowed) =
             (self.build.scope()?, Globs::new(&self.task.check_policy.allow_secrets)?);
         let is_wanted = |path: &str| scope.names(path) || allowed.names(path);
@@ -98,7 +100,8 @@ impl Attempt<'_> {
         Failure::new(Cause::SubmoduleEdited, summary)
     }
 
-    /// This comes before anything reads or uploads the files.
+    /// Refuses a commit that adds too much. This is done before anything reads or uploads the
+    /// files.
     async fn refuse_bulk(&self, commit: &Commit) -> Result<Option<Failure>> {
         const MB: u64 = 1_000_000;
         let (mut grown, limit) =
@@ -117,7 +120,7 @@ impl Attempt<'_> {
         Ok(Some(Failure::new(Cause::TooLargeToReview, summary)))
     }
 
-    /// Hands the commit in, so that a later attempt can start from it.
+    /// Uploads the commit, so that a later attempt can start from it.
     async fn checkpoint(&self, commit: &Commit) -> Result<()> {
         let Shell { site, assignment, .. } = self.shell;
         assignment.report_files(self.workspace.mirror.changed_files(commit).await?);
@@ -157,7 +160,7 @@ impl Attempt<'_> {
         };
         let mut found =
             Proof { bench, build, change, evidence: &mut evidence }.find_failure().await;
-        // An altered test is a reviewer's business even if only a text file holds it.
+        // An altered test needs a review, even if it is in a text file.
         let needs_review = evidence.lane == Lane::Heavy || !evidence.test_changes.is_empty();
         if matches!(found, Ok(None)) && needs_review && task.check_policy.reviews > 0 {
             found = self.review(change, &mut evidence).await;

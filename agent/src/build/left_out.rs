@@ -16,8 +16,9 @@ const MAX_LISTED: usize = 50;
 const MAX_PER_FOLDER: usize = 3;
 
 impl Attempt<'_> {
-    /// To be asked just after a snapshot, when all that is untracked is left out. What earlier
-    /// attempts left out still is, unless it is among the `committed` files by now.
+    /// Lists the files that are not committed. Call this just after a snapshot, when every
+    /// untracked file is one. The list includes what earlier attempts left out, unless it is among
+    /// the `committed` files by now.
     pub(super) fn left_out(&self, committed: &[&String]) -> Result<Vec<String>> {
         let (worktree, scope) = (self.shell.worktree, self.build.scope()?);
         let mut names = self.build.left_out.clone();
@@ -36,8 +37,8 @@ impl Attempt<'_> {
         Ok(names)
     }
 
-    /// The files at or under `stray` that this attempt wrote, apart from what tools leave behind.
-    /// It stops looking once there are too many to list.
+    /// Returns the files at or under `stray` that this attempt wrote, apart from what tools leave
+    /// behind. It stops looking once there are too many to list.
     fn written_in(&self, stray: &Path, scope: &Globs) -> Vec<String> {
         let root = self.shell.worktree.path();
         let inside = |path: &Path| path.strip_prefix(root).unwrap_or(path).to_owned();

@@ -34,7 +34,7 @@ pub(crate) struct Attempt<'a> {
     workspace: &'a Workspace,
     base: Commit,
     knowledge: Knowledge,
-    /// When set-up had ended.
+    /// The time at which set-up ended. Files that changed later are the builder's.
     began: SystemTime,
 }
 
@@ -103,7 +103,7 @@ impl<'a> Attempt<'a> {
             assignment.say(&failure);
             let files = work.as_ref().unwrap_or(&self.base);
             self.shell.worktree.stage(&self.base, files).await?;
-            // If it fails, that is what the builder is about to be told.
+            // If set-up fails here, the builder's feedback already has that failure.
             _ = set_up::for_builder(&self.shell, self.task, &self.base, files).await?;
             round += 1;
             assignment.update(|progress| {
@@ -171,8 +171,9 @@ impl<'a> Attempt<'a> {
         Ok(())
     }
 
-    /// Asks until there is an answer that can be read. An outage is the coordinator's to wait out.
-    /// Each call finds `commit` in a worktree that no builder and no gate ever uses.
+    /// Asks a planner or a reviewer until its answer can be read. An outage is returned, since the
+    /// coordinator waits it out. Each call finds `commit` in a worktree that no builder and no gate
+    /// ever uses.
     async fn ask<T>(
         &self,
         commit: &Commit,
@@ -208,7 +209,7 @@ impl<'a> Attempt<'a> {
         ))
     }
 
-    /// The paths that the tickets and their design are about.
+    /// Returns the paths that the tickets and their design are about.
     fn concerned(&self, design: Option<&Design>) -> BTreeSet<String> {
         let mut paths = BTreeSet::new();
         for ticket in &self.build.clump {
@@ -254,7 +255,8 @@ impl<'a> Attempt<'a> {
     }
 }
 
-/// Whether a builder's last line gives up on the ticket, or asks the owner something.
+/// Returns a failure if the builder's last line gives up on the ticket, or asks the owner
+/// something.
 fn objection(answer: &str) -> Option<Failure> {
     // Models like to set such a line in bold or as code.
     let last = answer.lines().map(str::trim).rfind(|line| !line.is_empty())?;

@@ -1,5 +1,5 @@
-//! Taking up earlier work on a base that has moved: git first, then the project's generator, and
-//! only then a builder.
+//! Resumes earlier work on a base that has moved. Git resolves what it can, then the project's
+//! generator does, and a builder gets only what is left.
 
 use agb_model::{Cause, Commit};
 

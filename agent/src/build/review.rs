@@ -30,7 +30,8 @@ impl Attempt<'_> {
             );
             return Ok(Some(Failure::new(Cause::TooLargeToReview, summary)));
         }
-        // A CLI may load these by itself, so the reviewer has the base's, and the new ones as a diff.
+        // A CLI may load files of instructions by itself. So the reviewer's worktree has the base's
+        // versions, and the new ones are shown only in the diff.
         let changed: BTreeSet<_> = change.paths().cloned().collect();
         let (as_on_base, others): (BTreeSet<_>, BTreeSet<_>) =
             changed.iter().cloned().partition(|path| is_instructions(path));

@@ -1,4 +1,4 @@
-//! Whether the tests as the base has them still hold.
+//! Checks that the base's version of the tests still passes on the candidate's code.
 
 use std::collections::BTreeSet;
 
@@ -12,8 +12,8 @@ use super::{Change, kinds};
 use crate::fault::Result;
 use crate::gates::{Bench, Company, GateRun};
 
-/// Runs the base's test files on the candidate's code. `runs` is how the candidate's own did.
-/// `may_need_scripts` says that a gate could be calling for a file that the change adds.
+/// Runs the base's test files on the candidate's code. `runs` are the results of the candidate's
+/// own tests. `may_need_scripts` says that a gate could be calling for a file that the change adds.
 pub(super) async fn run(
     bench: &mut Bench<'_>,
     change: &Change,
@@ -35,8 +35,9 @@ pub(super) async fn run(
         return Ok(None);
     }
     bench.assignment.say("running the base's tests on the new code");
-    // A new script could meddle with the other tests, as Go's `init` could, so it goes. Another new
-    // file may be needed by the code, or may need an edited helper, so both ways are tried.
+    // A new script could interfere with the other tests, as Go's `init` could, so it is left out.
+    // Other new files may be needed by the code, or may need an edited helper, so the tests are
+    // tried both with and without them.
     let (mut first_failure, mut tried, none) = (None::<GateRun>, BTreeSet::new(), Vec::new());
     for left_out in [&scripts, &added].into_iter().chain(may_need_scripts.then_some(&none)) {
         let is_named_failure = first_failure.iter().any(|it| it.failed_tests().next().is_some());
@@ -46,7 +47,7 @@ pub(super) async fn run(
         }
         let kept = change.paths().filter(|path| !undone.contains(path)).cloned().collect();
         let commit = mirror.with_only(&change.commit, kept).await?;
-        // The second run is for a flake, or a clash with other gates.
+        // A failure gets a second run, alone, in case it was a flake or a clash with other gates.
         if undone.is_empty() || bench.new_failure(&commit, Company::Any, runs).await?.is_none() {
             return Ok(None);
         }

@@ -26,7 +26,7 @@ pub(super) struct File {
     pub(super) is_moved: bool,
     /// Whether its ticket's scope names this very file.
     pub(super) is_named: bool,
-    /// Before and after, for a source that may have tests.
+    /// The file's text before and after the change. Both are empty unless it may have tests.
     pub(super) texts: [String; 2],
     pub(super) outlines: [Outline; 2],
 }
@@ -81,7 +81,8 @@ impl Change {
         self.files.iter().map(|file| &file.path)
     }
 
-    /// A program or a link is no prose, whatever it is called.
+    /// Returns the light lane if only prose changed. An executable or a link is never prose,
+    /// whatever its name.
     pub(crate) fn lane(&self) -> Lane {
         let is_prose = |file: &File| {
             agb_model::paths::is_prose(&file.path)
@@ -99,12 +100,12 @@ impl Change {
         code.map(|file| &file.path).collect()
     }
 
-    /// The test files that it adds, edits or removes.
+    /// Returns the test files that it adds, edits or removes.
     pub(super) fn test_files(&self) -> impl Iterator<Item = &File> {
         self.files.iter().filter(|file| file.is_test && !file.is_moved)
     }
 
-    /// Those, and the files whose inline tests it changes.
+    /// Returns the changed test files, and the files whose inline tests changed.
     pub(super) fn files_with_changed_tests(&self) -> impl Iterator<Item = &File> {
         let inline = self.files.iter().filter(|it| {
             !it.is_test && !it.is_moved && it.outlines[0].items != it.outlines[1].items
@@ -113,7 +114,7 @@ impl Change {
     }
 }
 
-/// Whether `base` declares this Rust file with `#[cfg(test)] mod name;`.
+/// Returns whether `base` declares this Rust file with `#[cfg(test)] mod name;`.
 async fn is_test_module(mirror: &Mirror, base: &Commit, path: &str) -> Result<bool> {
     let module = path.strip_suffix("/mod.rs").or(path.strip_suffix(".rs"));
     let Some((folder, name)) = module.and_then(|module| module.rsplit_once('/')) else {

@@ -1,4 +1,4 @@
-//! What a file is, by its path.
+//! Tells tests, code and media apart by their paths.
 
 use std::sync::LazyLock;
 
@@ -9,7 +9,8 @@ use regex::Regex;
 
 use super::pattern;
 
-/// A test runner loads these by itself, and whatever they do happens to the other tests too.
+/// The endings of scripts. A test runner loads such files by itself, and whatever they do affects
+/// the other tests too.
 const SCRIPTS: &str =
     "bash bats cjs cts ex exs js jsx lua mjs mts php pl py r rb sh svelte ts tsx vue zsh";
 const COMPILED: &str =

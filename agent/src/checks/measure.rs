@@ -1,4 +1,4 @@
-//! How a candidate measures against its base.
+//! Compares a candidate's test counts and metrics with those of its base.
 
 use std::collections::BTreeSet;
 
@@ -15,7 +15,7 @@ const MAX_LISTED: usize = 20;
 #[derive(Default)]
 pub(super) struct Measures(Vec<(Metric, Counts)>);
 
-/// What a metric is of.
+/// What a metric counts.
 #[derive(Clone, Copy, PartialEq)]
 enum Counts {
     Failures,
@@ -50,7 +50,8 @@ impl Measures {
             this.add(format!("{name}: tests failed"), Counts::Failures, Better::Lower, failed);
             for number in base.numbers.keys().chain(run.numbers.keys()).collect::<BTreeSet<_>>() {
                 let reported = [base, run].map(|it| it.numbers.get(number));
-                // The base's direction counts, since the candidate's is the candidate's to say.
+                // The base says which direction is better, since a candidate could otherwise
+                // reverse it.
                 let better = reported.iter().flatten().next().map_or(Better::Higher, |it| it.1);
                 this.add(
                     format!("{name}: {number}"),
@@ -84,21 +85,22 @@ impl Measures {
         self.0.iter().any(|(metric, _)| metric.verdict == Verdict::Regressed)
     }
 
-    /// Whether something passes that failed on the base.
+    /// Returns whether something passes that failed on the base.
     pub(super) fn mends_failure(&self) -> bool {
         self.0
             .iter()
             .any(|(it, counts)| *counts == Counts::Failures && it.verdict == Verdict::Improved)
     }
 
-    /// `None` if nothing could be compared.
+    /// Returns `None` if nothing could be compared.
     pub(super) fn verdict(&self, proof: Option<&RedThenGreen>) -> Option<Verdict> {
         let is_red = proof.map(|proof| !proof.failed_on_base.is_empty());
         let compared = self.0.iter().filter(|(metric, _)| metric.base.is_some());
         let verdicts = compared.map(|(metric, counts)| match (counts, metric.verdict) {
-            // A test that is lost has been refused, or else its ticket said that it would be.
+            // A lost test was dealt with earlier: either the change was refused, or its ticket
+            // allowed the loss.
             (Counts::Passes | Counts::InlineTests, Verdict::Regressed) => Verdict::Unchanged,
-            // New tests that pass without the new code show nothing of it.
+            // New tests that also pass without the new code do not show an improvement.
             (Counts::Passes, _) if is_red == Some(false) => Verdict::Unchanged,
             (_, verdict) => verdict,
         });
@@ -167,7 +169,8 @@ pub(super) async fn red_then_green(
                 && runs.iter().any(|it| it.tests.is_some());
             match base.and_then(|base| base.failure.as_ref()) {
                 _ if !names.is_empty() => names,
-                // No test has had its say.
+                // The gate fails on the base too and names no test, so the new tests may not have
+                // run.
                 Some(_) => return Ok(None),
                 None if is_linter => return Ok(None),
                 None => vec![format!("the {} gate", gate.name)],

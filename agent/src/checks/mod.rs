@@ -1,4 +1,5 @@
-//! Whether a commit may become a candidate, as far as code can tell. The cheap checks come first.
+//! The mechanical checks that a commit must pass to become a candidate. The cheap checks come
+//! first.
 //!
 //! All that is used here comes from the coordinator, the base or the commit. None of it is what a
 //! builder says.
@@ -30,7 +31,7 @@ use crate::gates::{Bench, GateRun, Origin, Trial};
 
 const MAX_TEST_CHANGES: usize = 100;
 
-/// The judging of one commit. It fills in `evidence` as far as it gets.
+/// The checks of one commit. They fill in `evidence` as far as they get.
 pub(crate) struct Proof<'a, 'b> {
     pub(crate) bench: &'a mut Bench<'b>,
     pub(crate) build: &'a Build,
@@ -38,7 +39,7 @@ pub(crate) struct Proof<'a, 'b> {
     pub(crate) evidence: &'a mut Evidence,
 }
 
-/// Returns the failure, if there is one.
+/// Returns from the enclosing function with the failure, if there is one.
 macro_rules! stop_at {
     ($failure:expr) => {
         if let Some(failure) = $failure {
@@ -94,7 +95,8 @@ impl Proof<'_, '_> {
         Ok(self.change.files.iter().filter_map(weakening).collect())
     }
 
-    /// Another machine's baseline will do to pass by, but not to fail by: it may have other tools.
+    /// Compares `runs` with the baseline. Another machine may have other tools, so its baseline is
+    /// enough to pass a change, but only this machine's can fail one.
     async fn compare(
         &mut self,
         runs: &[GateRun],
@@ -117,7 +119,8 @@ impl Proof<'_, '_> {
         Ok(comparison)
     }
 
-    /// Records these, and refuses the first that its ticket may not make.
+    /// Records the weakenings in the evidence, and returns a failure for the first that its ticket
+    /// does not allow.
     fn weigh(&mut self, found: impl IntoIterator<Item = Weakening>) -> Option<Failure> {
         let (changes, mut refusal) = (&mut self.evidence.test_changes, None);
         for weakening in found {

@@ -1,4 +1,5 @@
-//! The files that decide what a gate, a CI workflow or a coding CLI does. All is read from the base.
+//! The files that decide what a gate, a CI workflow or a coding CLI does. The list is worked out
+//! from the base, never from the candidate.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
@@ -21,7 +22,7 @@ const MAX_RUNS: usize = 5000;
 const INTERPRETERS: [&str; 13] = [
     ".", "bash", "bun", "dash", "deno", "node", "perl", "php", "ruby", "sh", "source", "tsx", "zsh",
 ];
-/// Words after which a command is yet to come.
+/// Words that may come before the program's name in a shell command.
 const PREFIXES: [&str; 15] = [
     "!", "do", "elif", "else", "env", "exec", "if", "nice", "npx", "poetry", "run", "then", "time",
     "timeout", "uv",
@@ -47,14 +48,15 @@ static ALWAYS: LazyLock<[(&str, Regex); 3]> = LazyLock::new(|| {
     kinds.map(|(what, source)| (what, pattern(&format!("(?i){source}"))))
 });
 
-/// A script runs the code under test too, so of what it runs, only these count as part of its gate.
+/// Matches the paths of tooling. A gate's script runs the code under test too, so of the files that
+/// it runs, only these count as part of the gate.
 static TOOLING: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r"(^|/)(\.?ci|\.github|hack|scripts?|tools?)/|(^|[/_.-])(checks?|gate|lint|run[-_]?tests?|verify)([_.-][^/]*)?$",
     )
 });
 
-/// Each protected file that the change touches, with what it is.
+/// Returns each protected file that the change touches, with what it is.
 pub(super) async fn touched(
     mirror: &Mirror,
     base: &Commit,
@@ -80,7 +82,8 @@ pub(super) async fn touched(
     Ok(touched)
 }
 
-/// A new script is harmless, unless npm would run it unasked.
+/// Returns whether a `package.json` changes its scripts or its test runner's settings. A new script
+/// is harmless, unless npm would run it unasked.
 fn changes_scripts(texts: [String; 2]) -> bool {
     let [old, new] = texts.map(|text| package(&text));
     let names = [&old, &new]
@@ -101,8 +104,8 @@ fn package(text: &str) -> Value {
     serde_json::from_str(text.trim_start_matches('\u{feff}')).unwrap_or_default()
 }
 
-/// The files that the gates run as scripts, and the tooling that these run in turn. A script that the
-/// base lacks is for a ticket to write.
+/// Returns the files that the gates run as scripts, and the tooling that these run in turn. A
+/// script that the base lacks is for a ticket to write.
 pub(crate) async fn gate_scripts(
     mirror: &Mirror,
     base: &Commit,
@@ -134,7 +137,8 @@ pub(crate) async fn gate_scripts(
                 Run::Recipes(names) => {
                     let paths: Vec<_> = names.iter().filter_map(|it| resolve(&dir, it)).collect();
                     for path in &paths {
-                        // One of another name would take its place.
+                        // All the names are protected, since a new file of another name would take
+                        // this one's place.
                         if mirror.read_file(base, path).await?.is_some() {
                             scripts.extend(paths.clone());
                         }
@@ -176,7 +180,7 @@ enum Run {
     MembersScript(String),
 }
 
-/// What some shell runs, each with the folder that it is in by then.
+/// Returns what a shell script runs, each with the folder that is current by then.
 fn runs_in(dir: &str, shell: &str) -> Vec<(String, Run)> {
     let (mut dir, mut runs) = (dir.to_owned(), Vec::new());
     for command in shell.split(['\n', ';', '&', '|', '(', ')', '{', '}', '`']) {
@@ -194,7 +198,7 @@ fn runs_in(dir: &str, shell: &str) -> Vec<(String, Run)> {
             .find(|it| !it.starts_with('-') && **it != "run")
             .map(|it| (*it).to_owned());
         let name = program.rsplit('/').next().unwrap_or(program);
-        // With these, what follows is a module, a command, or the tests themselves.
+        // With these options the operand is a module, a command or a test file, and not a script.
         let takes_script = !arguments.iter().any(|it| ["-m", "-c", "--test"].contains(it));
         let is_for_members = |word: &&str| {
             ["-r", "-ws"].contains(word)
@@ -222,7 +226,8 @@ fn runs_in(dir: &str, shell: &str) -> Vec<(String, Run)> {
     runs
 }
 
-/// `None` for a path that leaves the repository, or that only the shell could work out.
+/// Joins `path` to `dir`. Returns `None` for a path that leaves the repository, or that only the
+/// shell could work out.
 fn resolve(dir: &str, path: &str) -> Option<String> {
     let mut parts = Vec::new();
     for part in dir.split('/').chain(path.split('/')).filter(|part| !matches!(*part, "" | ".")) {

@@ -22,7 +22,8 @@ pub(super) async fn check(
     let on_rails = change.paths().filter(|path| rails.matches(path));
     let outside = change.paths().filter(|path| !is_unscoped && !scope.matches(path));
 
-    // Other work may add such lines on purpose, to a test or a manual.
+    // Conflict markers count only in resumed work. Other work may add such lines on purpose, to a
+    // test or a manual.
     let marked = match build.start {
         Some(_) => mirror.files_with_conflict_markers(&change.commit).await?,
         None => Vec::new(),

@@ -15,7 +15,7 @@ pub(super) struct Weakening {
     pub(super) kind: Kind,
     pub(super) what: String,
     pub(super) is_declared: bool,
-    /// What a builder needs to see of it.
+    /// The output that is shown to the builder.
     pub(super) detail: String,
 }
 
@@ -25,7 +25,7 @@ pub(super) enum Kind {
     Gate,
     /// A test is gone, or skipped.
     Loss,
-    /// A test demands something else than it did.
+    /// A test asserts something other than it did.
     Alteration,
 }
 
@@ -36,7 +36,8 @@ impl Weakening {
         Self { kind, what, is_declared: is_named || is_waived, detail: String::new() }
     }
 
-    /// An altered test of a tracker's ticket goes before a reviewer and then a person.
+    /// Returns a failure unless this is allowed. Where a person approves the work, an altered test
+    /// is left to them and to the reviewer.
     pub(super) fn refusal(&self, is_for_tracker: bool) -> Option<Failure> {
         let (cause, label) = match self.kind {
             _ if self.is_declared => return None,
@@ -56,17 +57,19 @@ impl Weakening {
     }
 }
 
-/// What the changed files themselves show.
+/// The weakenings that the changed files show by themselves.
 #[derive(Default)]
 pub(super) struct Sources {
     pub(super) before_gates: Vec<Weakening>,
-    /// What a run of the tests may show too, and then with output that a builder can use.
+    /// These are reported after the gates, since a test run may show them too, with output that
+    /// helps the builder.
     pub(super) after_gates: Vec<Weakening>,
 }
 
 pub(super) fn in_sources(change: &Change, waivers: Waivers) -> Sources {
     let mut files: Vec<_> = change.files.iter().collect();
-    // The named files come last, so that one of theirs does not stand in for another's loss.
+    // Files that the scope names come last, so that an allowed loss in one of them does not hide a
+    // loss in another file.
     files.sort_by_key(|file| file.is_named);
     // Most runners find tests by their file's name, so those that lose such a name are gone.
     let has_name = |file: &File| kinds::is_named_as_test(&file.path);
@@ -130,12 +133,13 @@ pub(super) fn in_sources(change: &Change, waivers: Waivers) -> Sources {
     found
 }
 
-/// The changed test files in languages for which there is no grammar.
+/// Returns the changed test files in languages for which there is no grammar.
 fn unparsed(change: &Change) -> impl Iterator<Item = &File> {
     change.test_files().filter(|file| file.outlines[0].language.is_none())
 }
 
-/// What the gates' own counts show, or where there are none, the marks that skip a test.
+/// Finds the lost tests in the gates' counts. If the gates count no tests, it looks for new marks
+/// that skip one.
 pub(super) fn in_runs(
     change: &Change,
     runs: &[GateRun],
@@ -187,7 +191,8 @@ fn shortfall(before: &Tests, now: &Tests) -> Option<String> {
     }
 }
 
-/// A test's name without its place, which may change, and its parameters, which may be random.
+/// Returns a test's name without its file or module, which may change, and without its parameters,
+/// which may be random.
 pub(crate) fn own_name(name: &str) -> &str {
     let name =
         name.split_once('[').filter(|(start, _)| start.contains("::")).map_or(name, |it| it.0);
@@ -196,7 +201,7 @@ pub(crate) fn own_name(name: &str) -> &str {
     name.split('/').next().filter(|it| it.starts_with("Test")).unwrap_or(name)
 }
 
-/// Names, each of which may come several times.
+/// A multiset of names.
 struct Tally(BTreeMap<String, usize>);
 
 impl Tally {
@@ -206,7 +211,7 @@ impl Tally {
         Self(counts)
     }
 
-    /// Says whether there was one left.
+    /// Removes one of that name, and returns whether there was one.
     fn take(&mut self, name: &str) -> bool {
         self.0.get_mut(name).filter(|count| **count > 0).map(|count| *count -= 1).is_some()
     }

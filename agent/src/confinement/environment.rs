@@ -11,10 +11,12 @@ use agb_process::{Job, Limits};
 
 use crate::{Site, coding_cli};
 
-/// Short enough for a stopped task to hand in its work within a drain's default grace.
+/// The time between SIGTERM and SIGKILL. It is short enough for a stopped task to upload its work
+/// within a drain's default grace.
 const TERM_GRACE: Duration = Duration::from_secs(3);
 
-/// Only the coordinator publishes, and no job steers the fleet that runs it.
+/// No job inherits these, since only the coordinator publishes, and no job may steer the fleet that
+/// runs it.
 const WITHHELD_VARS: [&str; 8] = [
     "AGB_ALLOW_DIRTY",
     "AGB_HOME",
@@ -26,7 +28,7 @@ const WITHHELD_VARS: [&str; 8] = [
     "OLDPWD",
 ];
 
-/// What the system and the usual toolchains go by. A `*` stands for any rest.
+/// The variables that the system and the usual toolchains read. A final `*` stands for any rest.
 const USUAL: &str = "CI HOME LANG LANGUAGE LC_* LOGNAME NO_COLOR PATH PWD SHELL TERM TZ USER \
     XDG_CACHE_HOME XDG_CONFIG_HOME XDG_DATA_HOME XDG_STATE_HOME __CF_USER_TEXT_ENCODING \
     ALL_PROXY HTTP_PROXY HTTPS_PROXY NO_PROXY CURL_CA_BUNDLE REQUESTS_CA_BUNDLE SSL_CERT_* \
@@ -37,10 +39,10 @@ const USUAL: &str = "CI HOME LANG LANGUAGE LC_* LOGNAME NO_COLOR PATH PWD SHELL 
     CONDA_* PIP_* POETRY_* PYENV_* PYTEST_* PYTHON* UV_* VIRTUAL_ENV \
     ANDROID_HOME GEM_* GRADLE_* JAVA_HOME MAVEN_* RBENV_* DEVELOPER_DIR SDKROOT";
 
-/// None of the usual variables passes with one of these in its name.
+/// A usual variable is withheld if its name has one of these words in it.
 const SECRET_WORDS: [&str; 6] = ["AUTH", "CREDENTIAL", "KEY", "PASSW", "SECRET", "TOKEN"];
 
-/// The patterns of the variables that a provider's calls inherit, separated by spaces.
+/// Returns the patterns of the variables that a provider's calls inherit, separated by spaces.
 fn inherited_by(provider: ProviderKind) -> String {
     let patterns = match coding_cli::of(provider) {
         Some(cli) => [cli.environment.vendor, cli.environment.further].concat(),
@@ -64,13 +66,14 @@ fn looks_secret(name: &str) -> bool {
 }
 
 impl Site {
-    /// Tells whether the owner has named a variable in `agent.pass_env`.
+    /// Returns a function that tells whether the owner has named a variable in `agent.pass_env`.
     pub(super) fn passed_on(&self) -> impl Fn(&str) -> bool + use<> {
         let patterns = self.confinement().pass_env.join(" ").to_uppercase();
         move |name| is_among(name, &patterns)
     }
 
-    /// A job that is to be shut in. `provider` is `None` for a project's own command.
+    /// Makes a job that inherits only the allowed variables. `provider` is `None` for a project's
+    /// own command.
     pub(crate) fn confined_job(
         &self,
         program: &str,
@@ -90,7 +93,8 @@ impl Site {
         job
     }
 
-    /// With the credentials that are in the agent's environment, and the CLIs' logins.
+    /// Returns the secrets to mask: the credentials in the agent's environment, and the CLIs'
+    /// logins.
     pub(crate) fn secrets(&self) -> Secrets {
         let named = self.secret_vars();
         let values = std::env::vars_os().filter_map(|(name, value)| {
@@ -102,13 +106,15 @@ impl Site {
         Secrets::with_known(values.chain(crate::provider::stored_secrets()))
     }
 
-    /// A CLI that saw the credit slots' key would use it in place of its subscription.
+    /// Returns the names of the variables that no job inherits. The key of the credit slots is one,
+    /// since a CLI that saw it would use it in place of its subscription.
     fn secret_vars(&self) -> Vec<String> {
         let key = self.settings.borrow().credit_key_env().map(str::to_owned);
         self.briefing.borrow().secret_vars.iter().cloned().chain(key).collect()
     }
 
-    /// A job of the owner's own, which no ticket steers.
+    /// Makes a job for one of the owner's own programs, which no ticket steers. It inherits nearly
+    /// all variables.
     pub(crate) fn job(&self, program: &str, dir: &Path, time_limit: Duration) -> Job {
         let mut env: BTreeMap<OsString, OsString> = std::env::vars_os().collect();
         let memory_bytes = self.guards().job_memory_limit.map(|limit| limit.0);
@@ -133,7 +139,7 @@ impl Site {
         }
     }
 
-    /// The variable that holds the key of the credit slots, and that key.
+    /// Returns the variable that holds the key of the credit slots, and that key.
     pub(crate) fn credit_key(&self) -> Option<(String, String)> {
         let holder = self.settings.borrow().credit_key_env()?.to_owned();
         let key = std::env::var(&holder).ok().filter(|key| !key.trim().is_empty())?;

@@ -1,4 +1,4 @@
-//! Telling from a failed command's output that it wanted something which the sandbox keeps from it.
+//! Recognises in a failed command's output that it needed a path which the sandbox hides.
 
 use std::path::Path;
 use std::sync::LazyLock;
@@ -16,19 +16,20 @@ static NOT_THERE: LazyLock<Regex> = LazyLock::new(|| {
         r"(?i)no such file|not found|cannot (open|find)|ENOENT|permission denied|not permitted|read-only file system|EACCES|EROFS",
     )
 });
-/// From a `/` that starts a word, up to a quote or a colon.
+/// Matches from a `/` that starts a word, up to a quote or a colon.
 static PATH: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?:^|[\s'"`‘(=])(/[^'"`’:,)]+)"#));
 
-/// How the clause starts.
+/// The start of the hint, by which other code recognises it.
 pub(crate) const KEPT_FROM: &str = "the sandbox keeps it from";
 
 impl Site {
-    /// A clause that names the first such place, and the settings that open it.
+    /// Returns a hint that names the first hidden path in `output`, and the settings that open it.
     pub(crate) fn wanted_place(&self, output: &str, worktree: &Worktree) -> Option<String> {
         self.sandbox().ok()??;
         let (own_home, own_area) = (worktree.annex().join("home"), worktree.path().parent()?);
         let toolchains = self.confiner.toolchains.rules(&[], &self.home.canonicalize().ok()?, None);
-        // A program names itself when it complains.
+        // An error message also has the path of the program that prints it, so paths that the job
+        // can see are skipped.
         let is_seen = |path: &Path| {
             let mut open = toolchains.iter().map(|(place, _)| place.as_path()).chain([
                 own_area,

@@ -21,7 +21,8 @@ use walkdir::WalkDir;
 use super::places::{locate, owners_home};
 use crate::egress::add_java_properties;
 
-/// Where tools keep what they have downloaded or compiled, and none of their settings.
+/// The folders in which tools keep what they have downloaded or compiled. None holds their
+/// settings.
 const CACHES: &[&str] = &[
     ".bun/install/cache",
     ".bundle/cache",
@@ -50,7 +51,7 @@ const CACHES: &[&str] = &[
     "Library/pnpm",
 ];
 
-/// The files by which cargo takes turns at its caches.
+/// The lock files of cargo's caches.
 const CACHE_LOCKS: [&str; 2] = [".cargo/.package-cache", ".cargo/.package-cache-mutate"];
 
 /// Where installers put programs. They stay writable, with a link for each of the owner's programs.
@@ -63,21 +64,22 @@ const OWNERS_PLACES: &str = "CARGO_BUILD_RUSTC_WRAPPER CARGO_HOME CCACHE_DIR CON
     PIP_CACHE_DIR PIP_CONFIG_FILE PNPM_HOME POETRY_CACHE_DIR PYTHONPYCACHEPREFIX RUSTC_WRAPPER \
     UV_CACHE_DIR UV_CONFIG_FILE UV_PYTHON_INSTALL_DIR XDG_* YARN_CACHE_FOLDER YARN_GLOBAL_FOLDER";
 
-/// Many test suites make a repository and commit to it.
+/// Git needs an identity, since many test suites make a repository and commit to it.
 const GIT_SETTINGS: &str = "[user]\n\tname = agb\n\temail = agb@localhost\n";
 
 pub(super) struct Home {
     dir: PathBuf,
-    /// The file that lists what set-up has left. `None` for a home that lasts for one job.
+    /// The file that lists what set-up has left. It is `None` for a home that lasts for one job.
     kept_list: Option<PathBuf>,
-    /// What has been put there for this job, from the top of the home.
+    /// The files and links that were put there for this job, relative to the home.
     placed: Vec<PathBuf>,
     /// The folders that hold a link for each entry of a cache, each with that cache.
     split: Vec<(&'static str, PathBuf)>,
 }
 
 impl Home {
-    /// `starts_over` drops what set-up has left, too.
+    /// Opens a worktree's home, and clears what earlier jobs left. With `starts_over`, set-up's
+    /// output goes too.
     pub(super) fn of_worktree(worktree: &Worktree, starts_over: bool) -> Result<Self> {
         let (dir, kept_list) = (worktree.annex().join("home"), worktree.annex().join("home.json"));
         if starts_over {
@@ -104,7 +106,8 @@ impl Home {
         &self.dir
     }
 
-    /// `is_asked_for` tells the variables that the owner has passed on by name.
+    /// Points the job's variables at this home. `is_asked_for` tells which variables the owner has
+    /// passed on by name.
     pub(super) fn move_in(
         &mut self,
         job: &mut Job,
@@ -118,7 +121,8 @@ impl Home {
         if cfg!(target_os = "macos") {
             job.env.insert("CFFIXED_USER_HOME".into(), self.dir.clone().into());
         }
-        // `~/.cargo/bin` leads to the owner's.
+        // `cargo install` needs another place, since `~/.cargo/bin` is a link to the owner's
+        // folder.
         job.env.insert("CARGO_INSTALL_ROOT".into(), self.dir.join(".local").into());
         if let Some(path) = job.env.get_mut(OsStr::new("PATH")) {
             OWN_BINS
@@ -157,7 +161,8 @@ impl Home {
                 self.link(Path::new(name), &cache)?;
                 continue;
             }
-            // One entry of it is to be the owner's, such as `~/.cache/ms-playwright`.
+            // One entry of this cache is a link to the owner's, such as `~/.cache/ms-playwright`.
+            // So the other entries are linked one by one.
             for entry in fs::read_dir(&cache).into_iter().flatten().flatten() {
                 self.link(&Path::new(name).join(entry.file_name()), &entry.path())?;
             }
@@ -180,7 +185,7 @@ impl Home {
             for entry in fs::read_dir(&folder).into_iter().flatten().flatten() {
                 let inside = Path::new(name).join(entry.file_name());
                 if !self.placed.iter().any(|placed| placed.starts_with(&inside)) {
-                    // It fails if another job has stored one of that name meanwhile.
+                    // This fails if another job has stored an entry of that name meanwhile.
                     _ = rustix::fs::renameat(
                         rustix::fs::CWD,
                         entry.path(),
@@ -192,7 +197,7 @@ impl Home {
         }
     }
 
-    /// If `place` is in the owner's home, `~` leads to it in this one too.
+    /// If `place` is in the owner's home, links to it from the same relative path in this home.
     pub(super) fn link_to(&mut self, place: &Path) -> Result<()> {
         let homes = locate("$HOME").into_iter().chain(owners_home());
         let Some(name) = homes.filter_map(|home| place.strip_prefix(home).ok()).next() else {
@@ -201,7 +206,8 @@ impl Home {
         if place.exists() { self.link(name, place) } else { Ok(()) }
     }
 
-    /// The same for a toolchain, which leaves room for what set-up installs.
+    /// Links to a toolchain as [`Self::link_to`] does. A folder that installers write to gets a
+    /// link for each program, so that it stays writable.
     pub(super) fn link_to_toolchain(&mut self, place: &Path) -> Result<()> {
         let is_bin = |bin: &&str| locate(&format!("~/{bin}")).is_some_and(|owners| owners == place);
         let Some(bin) = OWN_BINS.into_iter().find(is_bin) else { return self.link_to(place) };
@@ -225,7 +231,7 @@ impl Home {
     fn clear(&self) -> Result<()> {
         let json = self.kept_list.as_ref().and_then(|list| fs::read(list).ok()).unwrap_or_default();
         let kept: BTreeSet<PathBuf> = serde_json::from_slice(&json).unwrap_or_default();
-        // It fails if a job has locked a folder.
+        // If a job has made a folder read-only, the whole home is made anew.
         self.retain(|name| kept.contains(name)).map(drop).or_else(|_| {
             remove_folder(&self.dir)?;
             fs::create_dir(&self.dir)
@@ -249,7 +255,8 @@ impl Home {
         Ok(kept)
     }
 
-    /// Makes room for `name`, and returns its path. `None` if something placed earlier is in the way.
+    /// Makes room for `name`, and returns its path. Returns `None` if something placed earlier is
+    /// in the way.
     fn reserve(&mut self, name: &Path) -> Result<Option<PathBuf>> {
         let is_plain =
             name.components().all(|part| matches!(part, std::path::Component::Normal(_)));
@@ -273,14 +280,15 @@ impl Home {
 }
 
 impl Drop for Home {
-    /// A secret stays no longer than its job. If this fails, the next job's start sees to it.
+    /// Clears the home, so that a secret stays no longer than its job. If that fails, the next
+    /// job's start clears it.
     fn drop(&mut self) {
         self.store_new_cache_entries();
         _ = self.clear();
     }
 }
 
-/// The folders to which the owner's variables have moved their tools' settings and caches.
+/// Returns the folders to which the owner's variables have moved their tools' settings and caches.
 pub(super) fn owners_tool_folders() -> impl Iterator<Item = PathBuf> {
     let is_moved =
         |name: &str| super::environment::is_among(name, OWNERS_PLACES) && !name.ends_with("_DIRS");
@@ -288,7 +296,8 @@ pub(super) fn owners_tool_folders() -> impl Iterator<Item = PathBuf> {
     moved.map(|(_, folder)| PathBuf::from(folder)).filter(|folder| folder.is_dir())
 }
 
-/// The caches lie side by side, so that making one never passes through what a job has made.
+/// Returns the project's folder for one cache. The caches lie side by side, so that creating one
+/// never passes through a path that a job has made.
 fn cache_for(name: &str, caches: &Path) -> PathBuf {
     caches.join(name.replace('.', "").replace('/', "-"))
 }

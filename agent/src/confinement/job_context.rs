@@ -1,4 +1,4 @@
-//! What one job is, and what follows from that for its network.
+//! What the sandbox must know of one job, and the network policy that follows from it.
 
 use std::path::{Path, PathBuf};
 
@@ -25,22 +25,22 @@ pub(crate) enum JobKind {
     },
 }
 
-/// What one job is, and what it may reach beyond what every job may.
+/// The kind of a job, and what it may reach beyond what every job may.
 pub(crate) struct Cell<'a> {
     pub(crate) kind: JobKind,
-    /// `None` for an ad-hoc task's call.
+    /// This is `None` for an ad-hoc task's call.
     pub(crate) shell: Option<Shell<'a>>,
     pub(crate) worktree: Option<&'a Worktree>,
-    /// Whether it is a planner's or a reviewer's.
+    /// Whether the job is a planner's or a reviewer's call.
     pub(crate) is_judge: bool,
     pub(crate) scratch: &'a Path,
-    /// Its project's, unless it has no worktree.
+    /// The folder of its project's caches. A job with no worktree has none.
     pub(crate) caches: Option<PathBuf>,
     pub(crate) readable: Vec<PathBuf>,
     pub(crate) writable: Vec<PathBuf>,
-    /// For its home, each by its path from there.
+    /// Files to put in its home, each with its path relative to the home.
     pub(crate) files: Vec<(PathBuf, Vec<u8>)>,
-    /// The same for links, with their targets.
+    /// Links to put in its home, each with its target.
     pub(crate) links: Vec<(PathBuf, PathBuf)>,
     /// The web services that it may reach if its network is closed.
     pub(crate) services: Vec<Host>,
@@ -102,7 +102,8 @@ pub(super) fn take_note(cell: &Cell, visits: &Visits) -> Result<()> {
         JobKind::SetUp { is_on_base: true, .. } => {
             egress::learn(worktree.mirror(), &visits.allowed)?
         }
-        // No line of `hosts` would let a gate that is offline through.
+        // Refusals are not reported for a gate, since no entry in `hosts` would let an offline gate
+        // through.
         JobKind::Command { .. } => return Ok(()),
         JobKind::Provider | JobKind::SetUp { .. } => {}
     }

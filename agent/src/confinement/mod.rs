@@ -1,4 +1,4 @@
-//! Shutting in whatever a model or a candidate steers: providers, gates and set-up.
+//! Confines whatever a model or a candidate steers: providers, gates and set-up.
 //!
 //! Each gets an allowlist of the agent's variables. In the sandbox it sees the system, its
 //! toolchains, its worktree, a home of its own and its project's caches, and nothing else.
@@ -39,7 +39,8 @@ use crate::registries::{self, Supplies};
 
 #[derive(Default)]
 pub(crate) struct Confiner {
-    /// One that is missing is looked for again, so that installing one needs no restart.
+    /// Only a working sandbox is remembered. A missing one is looked for again, so that installing
+    /// one needs no restart.
     sandbox: OnceLock<Sandbox>,
     toolchains: Toolchains,
 }
@@ -49,7 +50,7 @@ impl Site {
         self.settings.borrow().agent.confinement().over(&self.briefing.borrow().confinement)
     }
 
-    /// The sandbox for the next job. `None` only if it is turned off.
+    /// Returns the sandbox for the next job, or `None` if it is turned off.
     pub(crate) fn sandbox(&self) -> anyhow::Result<Option<&Sandbox>> {
         if self.confinement().mode() == SandboxMode::Off {
             return Ok(None);
@@ -59,12 +60,13 @@ impl Site {
         Ok(Some(self.confiner.sandbox.get_or_init(|| found)))
     }
 
-    /// Why this machine can have no job, if it has no sandbox.
+    /// Returns why this machine has no sandbox, and so can run no job.
     pub(crate) fn sandbox_fault(&self) -> Option<String> {
         self.sandbox().err().map(|error| error.to_string())
     }
 
-    /// Runs a job in its cell. The hosts that it is refused are told to the coordinator.
+    /// Runs a job in the sandbox, if that is on. The hosts that it is refused are reported to the
+    /// coordinator.
     pub(crate) async fn run_confined(
         &self,
         mut job: Job,
@@ -169,7 +171,8 @@ impl Site {
             home.link_to_toolchain(place)?;
         }
 
-        // Any of these may be inside a folder of the system's.
+        // The homes are hidden explicitly, since any of them may be inside a system folder that
+        // jobs can read.
         let homes = owners_home().into_iter().chain([agb_home]).chain(home::owners_tool_folders());
         let mut rules: Vec<_> = homes.map(|home| (home, Reach::Hidden)).chain(toolchains).collect();
         let borrowed = cell.worktree.iter().flat_map(|worktree| worktree.borrowed_paths());
@@ -187,7 +190,7 @@ impl Site {
     }
 }
 
-/// The programs that a project's commands name by their full paths.
+/// Returns the programs that a project's commands name by their full paths.
 fn named_programs(task: &Task) -> Vec<PathBuf> {
     let gates = task.gates.0.iter().map(|gate| &gate.command);
     let lines = gates

@@ -1,14 +1,14 @@
-//! Places on the owner's machine, as settings and agb's own tables write them.
+//! Resolves paths on the owner's machine, as settings and agb's own tables write them.
 
 use std::path::{Path, PathBuf};
 
-/// The owner's home, by its real path.
+/// Returns the owner's home, by its real path.
 pub(crate) fn owners_home() -> Option<PathBuf> {
     locate("$HOME")?.canonicalize().ok()
 }
 
-/// A place may start with `~/`, with `$VARIABLE`, or with `${VARIABLE:-place}`. `None` if it needs a
-/// variable that is not set.
+/// Resolves a path that may start with `~/`, with `$VARIABLE`, or with `${VARIABLE:-path}`. Returns
+/// `None` if it needs a variable that is not set.
 pub(crate) fn locate(place: &str) -> Option<PathBuf> {
     let variable =
         |name: &str| std::env::var_os(name).map(PathBuf::from).filter(|it| it.is_absolute());

@@ -1,4 +1,4 @@
-//! Pointing a job at its own worktree, where the owner's environment points at a folder that all
+//! Points a job at its own worktree, where the owner's environment points at a folder that all
 //! worktrees would share, or at the owner's checkout.
 
 use std::env::{join_paths, split_paths};
@@ -30,8 +30,9 @@ const SHARED_PYTHON: [&str; 7] = [
     "VIRTUAL_ENV",
 ];
 
-/// The project's programs come first on the `PATH`. For a job that `is_judge` they come last, so that
-/// a candidate cannot put its own in the place of the reviewer's.
+/// Redirects a job's variables. The project's programs come first on the `PATH`. For a job that
+/// `is_judge` they come last, so that a candidate cannot put its own in the place of the
+/// reviewer's.
 pub(super) fn into_worktree(job: &mut Job, worktree: &Worktree, is_judge: bool) {
     let root = worktree.path();
     let shared_keys = shared_cargo_keys(root);
@@ -52,7 +53,7 @@ pub(super) fn into_worktree(job: &mut Job, worktree: &Worktree, is_judge: bool) 
         job.env.remove(OsStr::new("CONDA_PREFIX"));
         job.env.insert("POETRY_VIRTUALENVS_IN_PROJECT".into(), "true".into());
     }
-    // Or something in the worktree could stand in for the provider.
+    // The program is looked up first, or something in the worktree could stand in for the provider.
     if let Ok(program) = which::which(&job.program) {
         job.program = program.into();
     }
@@ -66,7 +67,7 @@ pub(super) fn into_worktree(job: &mut Job, worktree: &Worktree, is_judge: bool) 
     job.env.extend(environment.map(|path| ("VIRTUAL_ENV".into(), path.into())));
 }
 
-/// The place in the worktree that `path` is in another checkout of the project.
+/// If `path` is in another checkout of the project, returns the same place in the worktree.
 fn counterpart(path: &Path, worktree: &Worktree) -> Option<PathBuf> {
     let checkout = path.is_absolute().then(|| worktree.mirror().checkout_around(path))??;
     Some(worktree.path().join(path.strip_prefix(checkout).ok()?))
@@ -80,7 +81,7 @@ fn edit_paths(job: &mut Job, variable: &str, edit: impl FnOnce(Vec<PathBuf>) -> 
     }
 }
 
-/// The keys by which cargo's settings outside the worktree move its output.
+/// Returns the keys by which cargo's settings outside the worktree move its output.
 fn shared_cargo_keys(worktree: &Path) -> Vec<&'static str> {
     let above = worktree.ancestors().skip(1).map(|folder| folder.join(".cargo"));
     let folders = above.chain(locate("${CARGO_HOME:-~/.cargo}"));

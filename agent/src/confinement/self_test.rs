@@ -23,7 +23,7 @@ use crate::{Site, coding_cli};
 const TIME_LIMIT: Duration = Duration::from_secs(30);
 const GATE: JobKind = JobKind::Command { has_network: true };
 
-/// Each with the argument that has it print its version.
+/// The tools to try, each with the argument that makes it print its version.
 const TOOLS: [(&str, &str); 8] = [
     ("cargo", "--version"),
     ("git", "--version"),
@@ -38,10 +38,10 @@ const TOOLS: [(&str, &str); 8] = [
 /// On a Mac, the coding CLIs keep their logins here.
 const KEYCHAIN: &str = "~/Library/Keychains/login.keychain-db";
 
-/// Prints each of its arguments that it can open for reading.
+/// A script that prints each of its arguments that it can open for reading.
 const TRY_READING: &str = r#"for file; do (: <"$file") 2>/dev/null && echo "$file"; done; :"#;
 
-/// Nothing, if there is no sandbox to test.
+/// Tests the sandbox. The list is empty if there is no sandbox.
 pub(crate) async fn self_test(
     site: &Site,
     providers: &[Provider],
@@ -80,7 +80,7 @@ pub(crate) async fn self_test(
     findings.map(diagnose).into_iter().chain(describe_openings(site)).collect()
 }
 
-/// What jobs see of the owner's home, and the settings that open nothing on this machine.
+/// Returns what jobs see of the owner's home, and the settings that open nothing on this machine.
 fn describe_openings(site: &Site) -> Vec<Diagnosis> {
     let (settings, home) = (site.confinement(), locate("$HOME").unwrap_or_default());
     let asked_for = || settings.readable.iter().chain(&settings.writable);
@@ -192,7 +192,7 @@ impl SelfTest<'_> {
         Ok((!seen.is_empty()).then(|| format!("a gate can read {seen}")))
     }
 
-    /// Git is the one client that every machine has.
+    /// Tests the network with git, which is the one client that every machine has.
     async fn network(&self) -> Result<Option<String>> {
         let bind = || TcpListener::bind((Ipv4Addr::LOCALHOST, 0));
         let (listed, unlisted) = (bind().await?, bind().await?);
@@ -223,7 +223,7 @@ impl SelfTest<'_> {
         self.start(kind, "/bin/sh".into(), args.collect(), adjust).await
     }
 
-    /// Whether the job succeeded, and what it said.
+    /// Runs a program as a confined job. Returns whether it succeeded, and what it printed.
     async fn start(
         &self,
         kind: JobKind,

@@ -42,9 +42,10 @@ const SEARCH_PATHS: &str = "CPATH GEM_HOME GEM_PATH LD_LIBRARY_PATH LIBRARY_PATH
     PKG_CONFIG_PATH PYTHONPATH CARGO_HTTP_CAINFO CURL_CA_BUNDLE GIT_SSL_CAINFO NIX_SSL_CERT_FILE \
     NODE_EXTRA_CA_CERTS NPM_CONFIG_CAFILE PIP_CERT REQUESTS_CA_BUNDLE SSL_CERT_DIR SSL_CERT_FILE";
 
-/// The parts beside a `bin` that its programs load.
+/// The folders beside a `bin` from which its programs load libraries.
 const LIBRARIES: [&str; 3] = ["lib", "lib64", "libexec"];
-/// Homebrew's others. Its `var` has the owner's databases.
+/// The further folders that Homebrew's programs need. Its `var` is left out, since it has the
+/// owner's databases.
 const HOMEBREW: [&str; 7] = ["Cellar", "Frameworks", "Library", "etc", "include", "opt", "share"];
 /// Where npm, pip, rbenv and .NET keep credentials inside an installation.
 const SETTINGS: [&str; 4] = ["etc/npmrc", "pip.conf", "vars", "corefx"];
@@ -54,14 +55,15 @@ type Rules = Vec<(PathBuf, Reach)>;
 /// Remembers what it has found, since a `PATH` has thousands of programs.
 #[derive(Default)]
 pub(super) struct Toolchains {
-    /// With the time at which each folder on the `PATH` last changed.
+    /// The latest scan of the `PATH`, with the time at which each of its folders had last changed.
     on_path: Mutex<(Vec<Option<SystemTime>>, Survey)>,
-    /// By a mirror and a checkout, whether they are of one project.
+    /// Whether a mirror and a checkout are of the same project, by their paths.
     kinship: Mutex<BTreeMap<(PathBuf, PathBuf), bool>>,
 }
 
 impl Toolchains {
-    /// The rules for a job that also runs `programs`. `agb_home` is a real path.
+    /// Returns the sandbox rules for a job that also runs `programs`. `agb_home` must have no link
+    /// in it.
     pub(super) fn rules(
         &self,
         programs: &[PathBuf],
@@ -85,8 +87,8 @@ impl Toolchains {
         rules
     }
 
-    /// Whether `place` is a folder of the project in one of the owner's checkouts. An environment
-    /// that is installed there is a toolchain like any other.
+    /// Returns whether `place` is a folder of the project in one of the owner's checkouts. An
+    /// environment that is installed there is a toolchain like any other.
     fn is_owners_source(&self, place: &Path, mirror: &Mirror) -> bool {
         let Some(root) = place.ancestors().find(|folder| folder.join(".git").exists()) else {
             return false;
@@ -129,7 +131,7 @@ impl Survey {
         survey
     }
 
-    /// Returns whether `place` could be opened.
+    /// Lets jobs read `place`, unless it is missing or holds a home. Returns whether it did.
     fn read(&mut self, place: &Path) -> bool {
         let real = place.is_absolute().then(|| place.canonicalize().ok()).flatten();
         let Some(real) = real.filter(|real| !self.holds_a_home(real)) else { return false };
@@ -142,7 +144,7 @@ impl Survey {
         self.homes.iter().any(|home| home.starts_with(folder))
     }
 
-    /// For a folder of programs.
+    /// Adds a folder of programs, with the installations that they belong to.
     fn add_bin(&mut self, folder: &Path) {
         let Some(real) = folder.canonicalize().ok().filter(|_| folder.is_absolute()) else {
             return;
@@ -208,7 +210,7 @@ impl Survey {
         );
     }
 
-    /// For a program that is not looked up on the `PATH`. The folder that it is named in counts
+    /// Adds a program that is not looked up on the `PATH`. The folder that it is named in counts
     /// too, since a virtual environment's Python is a link to another.
     fn add_named_program(&mut self, program: &Path) {
         self.add_program(program);
@@ -264,7 +266,7 @@ pub(super) fn is_executable(file: &Path) -> bool {
     file.metadata().is_ok_and(|status| status.is_file() && status.permissions().mode() & 0o111 != 0)
 }
 
-/// The program on a script's `#!` line.
+/// Returns the program on a script's `#!` line.
 fn interpreter_of(script: &Path) -> Option<PathBuf> {
     let mut start = Vec::new();
     File::open(script).ok()?.take(256).read_to_end(&mut start).ok()?;

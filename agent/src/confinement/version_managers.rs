@@ -15,7 +15,7 @@ const MISE_SETTINGS: &str = ".config/mise/config.toml";
 
 pub(super) fn carry_over(job: &mut Job, home: &mut Home) -> Result<()> {
     add_pythons_of_uv(job);
-    // Its settings choose the versions. Their other tables may hold secrets.
+    // The owner's settings for mise choose the versions. Their other tables may hold secrets.
     let file = locate("${XDG_CONFIG_HOME:-~/.config}/mise/config.toml");
     let settings = file.and_then(|file| fs::read_to_string(file).ok()?.parse::<toml::Table>().ok());
     if let Some(mut settings) = settings {
@@ -23,7 +23,7 @@ pub(super) fn carry_over(job: &mut Job, home: &mut Home) -> Result<()> {
         home.write(Path::new(MISE_SETTINGS), settings.to_string().as_bytes())?;
     }
     if which::which("mise").is_ok() {
-        // It would ask before it read the project's own file.
+        // Without this, mise would ask before it read the project's own file.
         job.env.insert("MISE_TRUSTED_CONFIG_PATHS".into(), "/".into());
     }
     Ok(())

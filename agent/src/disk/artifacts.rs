@@ -5,7 +5,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::SystemTime;
 
-/// Where package managers put what a project depends on. It follows from the manifests alone.
+/// The folders in which package managers put a project's dependencies. Their content follows from
+/// the manifests alone.
 const DEPENDENCIES: [&str; 12] = [
     ".bundle",
     ".husky",
@@ -28,13 +29,15 @@ const CACHES: [(&str, &[&str]); 3] = [
     (".gradle", &["build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts"]),
 ];
 
-/// Whether `path`, from the worktree's root, is or is in a folder of installed dependencies.
+/// Returns whether `path`, from the worktree's root, is or is in a folder of installed
+/// dependencies.
 pub(crate) fn is_dependency(path: &Path) -> bool {
     let mut names = path.iter().map(|name| name.to_string_lossy());
     names.any(|name| DEPENDENCIES.contains(&&*name) || name.ends_with(".egg-info"))
 }
 
-/// Whether a package manager has filled `folder`: it has such a name, and a manifest beside it.
+/// Returns whether a package manager has filled `folder`: it has such a name, and a manifest beside
+/// it.
 pub(crate) fn is_installed(folder: &Path) -> bool {
     let manifests = "Gemfile Podfile composer.json go.mod package.json pyproject.toml requirements.txt setup.py";
     let name = Path::new(folder.file_name().unwrap_or_default());
@@ -43,7 +46,8 @@ pub(crate) fn is_installed(folder: &Path) -> bool {
         || folder.join("pyvenv.cfg").is_file()
 }
 
-/// Whether a folder is a build cache that validates itself, so that no earlier build can sway a later one.
+/// Returns whether a folder is a build cache that validates itself, so that no earlier build can
+/// sway a later one.
 pub(crate) fn is_build_cache(folder: &Path) -> bool {
     let is_beside = |files: &[&str]| files.iter().any(|file| folder.with_file_name(file).is_file());
     CACHES.iter().any(|(name, files)| folder.ends_with(name) && is_beside(files))
@@ -52,7 +56,7 @@ pub(crate) fn is_build_cache(folder: &Path) -> bool {
         || folder.ends_with("build") && is_beside(&["build.gradle", "build.gradle.kts"]) && folder.join("tmp").is_dir()
 }
 
-/// Whether `path` is what running a project's tools leaves behind, and nobody's work.
+/// Returns whether `path` is what running a project's tools leaves behind, and nobody's work.
 pub(crate) fn is_litter(path: &Path) -> bool {
     let names = [".DS_Store", ".cache", ".coverage", ".eslintcache", ".turbo", "__pycache__"];
     names.iter().any(|name| path.ends_with(name))
@@ -60,7 +64,7 @@ pub(crate) fn is_litter(path: &Path) -> bool {
         || path.join("CACHEDIR.TAG").is_file()
 }
 
-/// Goes by the time of change, which unlike the time of writing no program can set back.
+/// Compares the file's ctime with `since`. Unlike the mtime, no program can set that back.
 pub(crate) fn has_changed_since(file: &Metadata, since: SystemTime) -> bool {
     let since = since.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
     (file.ctime(), file.ctime_nsec())

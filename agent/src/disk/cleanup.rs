@@ -1,4 +1,4 @@
-//! Keeping the agent's disk use bounded. A pass that fails shows in `status`.
+//! Keeps the agent's disk use bounded. A pass that fails shows in `status`.
 //!
 //! Only what can be made again is given up for room: idle worktrees and then package caches, the
 //! least recently used first. A worktree's work is in the mirror already, where it stays for its
@@ -24,7 +24,7 @@ const REST: Duration = Duration::from_secs(2);
 const MAX_IDLE: Duration = Duration::from_hours(14 * 24);
 
 pub(crate) async fn keep_tidy(site: &Site) -> ! {
-    // The budget may be the coordinator's.
+    // The disk budget may come from the coordinator, so this waits for its briefing.
     _ = site.briefing.subscribe().wait_for(|it| !it.lease_ttl.is_zero()).await;
     tokio::time::sleep(REST).await;
     loop {

@@ -1,4 +1,4 @@
-//! Ending a job that fills the disk, and giving the room back.
+//! Ends a job that fills the disk, and gives the room back.
 //!
 //! Asking for the free room is cheap and walking a worktree is not. So a job's folders are measured
 //! only when the disk has lost so much that the job could be over its share.
@@ -22,17 +22,17 @@ use crate::disk::artifacts::has_changed_since;
 use crate::fault::{Fault, Result};
 
 const PAUSE: Duration = Duration::from_millis(100);
-/// Measuring takes no more than one part in this many of the time.
+/// A folder is measured again only after this many times as long as measuring it took.
 const PAUSES_PER_WALK: u32 = 10;
 /// A job may write this many times as much as the disk has left.
 const SHARE: u64 = 4;
-/// A job that wrote less than one part in this many of what the disk has lost is not the cause.
+/// If a job wrote less than the disk's loss divided by this, it is not the cause.
 const SMALLEST_PART: u64 = 8;
 /// With less free room than this, writes fail.
 const FULL_BYTES: u64 = 64 << 10;
-/// So much may any job write, and so much of what a greedy one wrote is kept.
+/// Any job may write this much, and this much is kept of what an offending job wrote.
 const HARMLESS_BYTES: u64 = 2 << 20;
-/// A budget for idle worktrees that is smaller than this is no limit on one job.
+/// The limit on one job is never lower than this, however small `guards.max_work_gb` is.
 const LEAST_LIMIT_BYTES: u64 = 1_000_000_000;
 /// A file's time comes from a clock that lags by a tick.
 pub(crate) const CLOCK_TICK: Duration = Duration::from_millis(20);
@@ -50,7 +50,7 @@ pub(crate) struct Folders<'a> {
 pub(crate) struct CacheUsers(Mutex<BTreeMap<PathBuf, Weak<()>>>);
 
 impl CacheUsers {
-    /// The job counts for as long as it holds the result.
+    /// Counts a job as a user of `caches` for as long as it holds the result.
     fn enter(&self, caches: &Path) -> Arc<()> {
         let mut users = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         users.retain(|_, holders| holders.strong_count() > 0);
@@ -71,8 +71,8 @@ struct Watched {
 }
 
 impl Site {
-    /// If somebody else fills the disk while the job runs, what the job wrote
-    /// cannot be trusted, and that is the machine's fault.
+    /// Runs a job, and ends it if it writes more than its share of the disk. If somebody else fills
+    /// the disk meanwhile, what the job wrote cannot be trusted, and that is the machine's fault.
     pub(crate) async fn run_within_disk(
         &self,
         job: Job,
@@ -118,7 +118,7 @@ impl Site {
                     });
                 sizes.sum()
             });
-            // Some of what set-up made may have gone with it.
+            // Some of set-up's output may have been removed too, so set-up must run again.
             worktree.iter().for_each(|worktree| _ = fs::remove_file(worktree.set_up_note()));
             return match stop.is_cancelled() {
                 true => Ok(Ending::Cancelled),
@@ -204,7 +204,7 @@ impl Watched {
     }
 }
 
-/// Each file with the room that it takes.
+/// Returns the files that changed since a time, each with the bytes that it takes on disk.
 fn files_written(folder: &Path, since: SystemTime) -> Vec<(u64, PathBuf)> {
     let written = WalkDir::new(folder).into_iter().flatten().filter_map(|entry| {
         let status = entry.metadata().ok().filter(|status| status.is_file())?;

@@ -1,4 +1,4 @@
-//! Getting worktrees ready while a model is at work, so that what comes next waits for no checkout.
+//! Prepares worktrees while a model is at work, so that the next step need not wait for a checkout.
 
 use agb_model::{Commit, RepoId};
 use anyhow::Result;
@@ -6,7 +6,7 @@ use anyhow::Result;
 use crate::Site;
 use crate::disk::workspace::Purpose;
 
-/// What a build that is under way will be followed by.
+/// Says which worktrees will be needed after a build that is under way.
 #[derive(Clone)]
 pub(crate) struct Outlook {
     pub(crate) repo: RepoId,
@@ -20,7 +20,8 @@ pub(crate) async fn keep_ready(site: &Site) -> ! {
     loop {
         _ = outlooks.changed().await;
         let outlook = outlooks.borrow_and_update().clone();
-        // Whoever needs the worktree meets the same fault, and reports it.
+        // An error is only logged, since the task that needs the worktree will meet it too and
+        // report it.
         if let Some(outlook) = outlook.filter(|_| !site.workspaces.is_crowded())
             && let Err(error) = prepare(site, outlook).await
         {

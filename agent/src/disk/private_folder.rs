@@ -29,19 +29,21 @@ pub(crate) struct PrivateFolder {
 
 struct Held {
     path: PathBuf,
-    /// Locked, which keeps systemd-tmpfiles and [`remove_orphans`] away from all that it holds.
+    /// The folder is locked, which keeps systemd-tmpfiles and [`remove_orphans`] away from all that
+    /// it holds.
     folder: File,
 }
 
 impl PrivateFolder {
-    /// The folder that `link` leads to, or else a new one in the first of `places` that has room for it.
+    /// Opens the folder that `link` leads to, or else a new one in the first of `places` that has
+    /// room for it.
     pub(crate) fn open(link: PathBuf, places: Vec<PathBuf>) -> Result<Self> {
         let held = Mutex::new(acquire(&link, &places)?);
         places.iter().for_each(|place| remove_orphans(place));
         Ok(Self { link, places, held })
     }
 
-    /// Where it was when it was last checked.
+    /// Returns where it was when it was last checked.
     pub(crate) fn path(&self) -> PathBuf {
         self.held().path.clone()
     }
@@ -91,7 +93,8 @@ impl Held {
         found.is_some() && found == self.folder.metadata().ok().map(identity)
     }
 
-    /// Whether another home uses it, as the one does of which the home of `link` is a copy.
+    /// Returns whether another home uses this folder. That happens when the home of `link` is a
+    /// copy of that one.
     fn serves_another_than(&self, link: &Path) -> bool {
         fs::read_link(self.path.join(BACK_LINK)).is_ok_and(|other| {
             other != link && fs::read_link(other).is_ok_and(|target| target == self.path)
@@ -109,13 +112,13 @@ pub(crate) fn remove_linked(link: &Path) -> io::Result<()> {
     remove_folder(link)
 }
 
-/// Whether a path can go unquoted into a shell line, a Makefile and a URL.
+/// Returns whether a path can go unquoted into a shell line, a Makefile and a URL.
 pub(crate) fn is_plain(path: &Path) -> bool {
     let bytes = path.as_os_str().as_encoded_bytes();
     bytes.iter().all(|byte| byte.is_ascii_alphanumeric() || b"/._-".contains(byte))
 }
 
-/// The real paths of those `places` in which this user can make files and run them.
+/// Returns the real paths of those `places` in which this user can make files and run them.
 pub(crate) fn usable(places: impl IntoIterator<Item = PathBuf>) -> Vec<PathBuf> {
     let is_usable = |place: &PathBuf| {
         let disk = rustix::fs::statvfs(place);

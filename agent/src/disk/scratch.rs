@@ -16,11 +16,11 @@ const MAX_PLACE_BYTES: usize = 22;
 
 pub(crate) struct Scratch(PathBuf);
 
-/// Makes one agent's folders, in a place where its successor finds them.
+/// Makes one agent's temporary folders, in a place where the next agent finds them after a crash.
 pub(crate) struct Scratches(PrivateFolder);
 
 impl Scratches {
-    /// Removes those that a killed agent left. `dir` is that agent's alone.
+    /// Removes the folders that a killed agent left, and starts anew. No other agent may use `dir`.
     pub(crate) fn open(dir: &Path) -> Result<Self> {
         let link = dir.join(LINK);
         if let Err(error) = private_folder::remove_linked(&link) {

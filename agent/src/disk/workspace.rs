@@ -1,11 +1,12 @@
 //! The agent's mirrors, and the worktrees that its tasks take turns in.
 //!
-//! A worktree is reused, since a first checkout is slow and its build caches are warm.
-//! Gates have worktrees of their own, which no builder ever touches. The disk says which worktrees
-//! there are and when each was last used; memory says only which are taken or fresh.
+//! A worktree is reused, since a first checkout is slow and its build caches are warm. Gates have
+//! worktrees of their own, which no builder ever touches. The disk says which worktrees there are
+//! and when each was last used; memory says only which are taken or fresh.
 //!
 //! Each repository has a folder among the mirrors and one under the [`WorktreeRoot`], which may be
-//! the same. The second holds its worktrees, their annexes and its caches, none of which need last.
+//! the same. The second holds its worktrees, the private folder of each, and its caches, none of
+//! which need last.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
@@ -21,7 +22,7 @@ use tokio::sync::{Mutex, Notify};
 
 use crate::disk::worktree_root::WorktreeRoot;
 
-/// How the name starts of a worktree whose work could not be committed.
+/// The prefix of the name of a worktree whose work could not be committed.
 const UNSAVED: &str = "unsaved-";
 const MIRROR: &str = "mirror.git";
 const CACHES: &str = "cache";
@@ -33,7 +34,7 @@ pub(crate) struct Workspaces {
     root: WorktreeRoot,
     open: Mutex<BTreeMap<RepoId, Arc<Workspace>>>,
     taken: std::sync::Mutex<BTreeSet<PathBuf>>,
-    /// Those that nothing has run in since they were made to hold a commit.
+    /// The worktrees in which nothing has run since their checkout, each with its commit.
     fresh: std::sync::Mutex<BTreeMap<PathBuf, Commit>>,
     is_crowded: AtomicBool,
     used: Notify,
@@ -57,10 +58,11 @@ pub(crate) struct Claim<'a> {
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Purpose {
     Build,
-    /// Judging what a builder made.
+    /// Checks and gates are run there on what a builder made.
     Proof,
     Integration,
-    /// Planning, reviewing and answering questions. What is changed there is thrown away.
+    /// Planners and reviewers work there, and questions are answered. What they change is thrown
+    /// away.
     Review,
 }
 
@@ -79,7 +81,8 @@ impl Purpose {
     }
 }
 
-/// The folder for the caches of the jobs in `worktree`. What a model writes there reaches no gate.
+/// Returns the folder for the caches of the jobs in `worktree`. What a model writes there reaches
+/// no gate.
 pub(crate) fn caches_of(worktree: &Worktree) -> PathBuf {
     let kind = match worktree.path() {
         path if Purpose::Build.is_that_of(path) => "build",
@@ -108,7 +111,7 @@ impl Workspaces {
         &self.root
     }
 
-    /// The folder of the mirrors, and that of the worktrees if it is another.
+    /// Returns the folder of the mirrors, and that of the worktrees if it is another.
     pub(crate) fn dirs(&self) -> Vec<PathBuf> {
         let mut dirs = vec![self.mirrors.clone(), self.root.path()];
         dirs.dedup();
@@ -134,7 +137,7 @@ impl Workspaces {
             .clone())
     }
 
-    /// The worktrees that no task has, the least recently used first.
+    /// Returns the worktrees that no task has, the least recently used first.
     pub(crate) fn idle(&self) -> Vec<(RepoId, PathBuf)> {
         let of_repo = |repo: RepoId| {
             worktrees_in(&self.worktree_folder(&repo)).map(move |path| (repo.clone(), path))
@@ -145,14 +148,14 @@ impl Workspaces {
         all
     }
 
-    /// The repositories in which a build could start without a first checkout.
+    /// Returns the repositories in which a build could start without a first checkout.
     pub(crate) fn warm(&self) -> BTreeSet<RepoId> {
         let idle = self.idle().into_iter();
         idle.filter(|(_, path)| Purpose::Build.is_that_of(path)).map(|(repo, _)| repo).collect()
     }
 
-    /// An idle worktree, or else a new one. The one called `favourite` comes first, then a fresh
-    /// one, and then the most recently used.
+    /// Claims an idle worktree, or else a new one. The one called `preferred` comes first, then a
+    /// fresh one, and then the most recently used.
     pub(crate) fn claim(
         &self,
         repo: &RepoId,
@@ -179,7 +182,8 @@ impl Workspaces {
         })
     }
 
-    /// For a name that nobody else can be using. An earlier agent may have left it beside the mirror.
+    /// Claims a worktree by a name that nobody else can be using. An earlier agent may have left it
+    /// beside the mirror.
     pub(crate) fn claim_named(&self, repo: &RepoId, name: &str) -> Claim<'_> {
         let left = Some(self.mirror_folder(repo).join(name)).filter(|path| path.exists());
         let path = left.unwrap_or_else(|| self.worktree_folder(repo).join(name));
@@ -213,7 +217,7 @@ impl Workspaces {
         self.root.mark_whole()
     }
 
-    /// The repositories' caches, the least recently used first.
+    /// Returns the repositories' caches, the least recently used first.
     pub(crate) fn caches(&self) -> Vec<(RepoId, PathBuf)> {
         let of_repo = |repo: RepoId| (repo.clone(), self.worktree_folder(&repo).join(CACHES));
         let mut all: Vec<_> = self.repos().into_iter().map(of_repo).collect();
@@ -234,7 +238,7 @@ impl Workspaces {
             {
                 return Ok(false);
             }
-            // In one step, so that no job ever finds half a cache.
+            // The folder is renamed first, so that no job ever finds half a cache.
             fs::rename(folder.join(CACHES), folder.join(OLD_CACHES))?;
         }
         remove(folder.join(OLD_CACHES)).await.map(|()| true)
@@ -258,7 +262,8 @@ impl Workspaces {
         let is_empty = set_aside().chain(worktrees_in(&outside)).next().is_none();
         if !is_in_use && is_empty && age(&home) > time {
             open.remove(repo);
-            // First, so that a crash cannot leave half a mirror that passes for a whole one.
+            // The mirror is renamed first, so that a crash cannot leave half a mirror that passes
+            // for a whole one.
             fs::rename(home.join(MIRROR), home.join(format!("{UNSAVED}mirror")))?;
             remove(outside).await?;
             remove(home).await?;
@@ -266,7 +271,7 @@ impl Workspaces {
         Ok(())
     }
 
-    /// Whether worktrees had to go for lack of room, when that was last looked at.
+    /// Returns whether worktrees had to go for lack of room, when that was last looked at.
     pub(crate) fn is_crowded(&self) -> bool {
         self.is_crowded.load(Ordering::Relaxed)
     }
@@ -304,7 +309,7 @@ impl Claim<'_> {
 
 impl Drop for Claim<'_> {
     fn drop(&mut self) {
-        // If this fails, they are only taken for older than they are.
+        // This marks the folders as recently used. If it fails, they only seem older than they are.
         let used = [self.path.clone(), self.path.with_file_name(CACHES)];
         let used = used.into_iter().filter(|_| self.path.exists());
         for path in used.chain([self.workspaces.mirror_folder(&self.repo)]) {
@@ -316,7 +321,7 @@ impl Drop for Claim<'_> {
 }
 
 impl Workspace {
-    /// The same repository, with worktrees that show their jobs `upstream` as the base.
+    /// Returns the same repository, with worktrees that show their jobs `upstream` as the base.
     pub(crate) fn following(&self, upstream: Option<Upstream>) -> Self {
         Self { mirror: self.mirror.clone(), upstream }
     }
@@ -356,7 +361,7 @@ impl Workspace {
         Ok(Worktree::existing(&self.mirror, &claim.path)?.following(self.upstream.clone()))
     }
 
-    /// Keeps `tree` as one commit on `base`, unless nothing differs.
+    /// Commits `tree` on `base` and keeps it under a rescue ref. Returns `None` if nothing differs.
     pub(crate) async fn save(
         &self,
         tree: &Tree,
@@ -368,7 +373,7 @@ impl Workspace {
         Ok(Some(commit))
     }
 
-    /// The same, but no ref keeps it.
+    /// Commits `tree` on `base`, with no ref to keep it. Returns `None` if nothing differs.
     pub(crate) async fn commit(
         &self,
         tree: &Tree,
@@ -384,7 +389,7 @@ impl Workspace {
     }
 }
 
-/// The time since a folder was last changed or given back. Zero if that is not known.
+/// Returns the time since a folder was last changed or given back, or zero if that is not known.
 pub(crate) fn age(folder: &Path) -> Duration {
     let changed = folder.metadata().and_then(|it| it.modified()).ok();
     changed.and_then(|at| at.elapsed().ok()).unwrap_or_default()
@@ -403,7 +408,7 @@ fn worktrees_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     entries(folder).filter(move |path| purposes.iter().any(|purpose| purpose.is_that_of(path)))
 }
 
-/// What is in a folder. Nothing, if it cannot be read.
+/// Lists the entries of a folder. A folder that cannot be read has none.
 pub(crate) fn entries(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path())
 }

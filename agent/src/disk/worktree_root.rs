@@ -25,7 +25,8 @@ pub(crate) enum WorktreeRoot {
 }
 
 impl WorktreeRoot {
-    /// `mirrors` is a real path. Worktrees that have once been put outside stay there.
+    /// Chooses the place. `mirrors` must have no link in it. Worktrees that have once been put
+    /// outside stay there.
     pub(crate) fn choose(mirrors: &Path) -> Result<Self> {
         let link = mirrors.with_file_name(LINK);
         let places = usable(["/var/tmp".into(), "/tmp".into()]);
@@ -58,7 +59,7 @@ impl WorktreeRoot {
         }
     }
 
-    /// Whether the system may have deleted some of its files since [`Self::mark_whole`].
+    /// Returns whether the system may have deleted some of its files since [`Self::mark_whole`].
     pub(crate) fn may_have_holes(&self) -> bool {
         matches!(self, Self::Outside(_)) && !self.path().join(CANARY).exists()
     }

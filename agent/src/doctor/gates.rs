@@ -1,5 +1,5 @@
-//! What `doctor --gates` asks of a machine: that a project's gates pass on its base, and that they
-//! fail once the worktree's code is broken.
+//! The check of `doctor --gates`: that a project's gates pass on its base, and that they fail once
+//! the worktree's code is broken.
 
 use std::fs;
 
@@ -14,7 +14,8 @@ use crate::gates::{Bench, Company, GateRun};
 /// How much of a failed command's output is shown.
 const MAX_OUTPUT_LINES: usize = 3;
 
-/// No language accepts this. PHP would print what is outside its tag.
+/// This text is a syntax error in every language. It opens PHP's tag, since PHP would just print
+/// text outside it.
 const BROKEN: &str = "<?php ) broken on purpose by agb (\n";
 
 /// Source files that configure a build or a runner. A gate fails without them, whatever it tests.
@@ -85,7 +86,7 @@ async fn try_broken_code(bench: &mut Bench<'_>, workspace: &Workspace) -> Result
     })
 }
 
-/// A commit on the base in which all the code is broken, and no test, script or setting is.
+/// Makes a commit on the base in which all the code is broken, and no test, script or setting is.
 async fn break_code(bench: &mut Bench<'_>, workspace: &Workspace) -> Result<Option<Commit>> {
     let (Task { check_policy, gates, slug, .. }, base) = (bench.task, bench.base.clone());
     let (kinds, mirror) = (Kinds::new(check_policy)?, bench.mirror());

@@ -1,4 +1,4 @@
-//! Whether this machine has what an agent needs. No model is called.
+//! Checks whether this machine has what an agent needs. No model is called.
 
 pub(crate) mod gates;
 
@@ -15,9 +15,9 @@ use futures_util::future::join_all;
 use crate::coding_cli::{self, LoginStatus};
 
 const PATIENCE: Duration = Duration::from_secs(20);
-/// The first that has `repack --geometric`.
+/// The first version of git that has `repack --geometric`.
 const OLDEST_GIT: [u32; 2] = [2, 32];
-/// The first that has `core.fsync`.
+/// The first version of git that has `core.fsync`.
 const SYNCING_GIT: [u32; 2] = [2, 36];
 
 pub async fn check_git() -> Diagnosis {
@@ -52,7 +52,7 @@ pub fn check_sandbox(mode: SandboxMode) -> Diagnosis {
     }
 }
 
-/// Each of `providers` that is installed. If none is, that gets the grade `if_none`.
+/// Checks each of `providers` that is installed. If none is, that gets the grade `if_none`.
 pub async fn check_providers(providers: &[Provider], if_none: Grade) -> Vec<Diagnosis> {
     let mut providers: Vec<_> = providers.iter().collect();
     providers.sort_by_key(|provider| &provider.name);
@@ -102,7 +102,7 @@ async fn check_provider(provider: &Provider) -> Diagnosis {
     }
 }
 
-/// The first line of what a program answers.
+/// Runs a program, and returns the first line that it prints.
 pub(crate) async fn ask<'a>(
     program: &str,
     args: impl IntoIterator<Item = &'a str>,

@@ -28,7 +28,7 @@ const NO_PROXY: &str = "localhost,127.0.0.1,::1";
 pub(crate) enum Policy {
     Offline,
     Open,
-    /// Open, and what the job reaches is recorded.
+    /// The network is open, and the hosts that the job reaches are recorded.
     Watched,
     Only {
         /// Web services, such as a model's and the registries.
@@ -104,7 +104,7 @@ fn by_address(host: &Host) -> Vec<Outlet> {
     ips.into_iter().map(|ip| Outlet { ip, port: host.port(), name: None }).collect()
 }
 
-/// A database's client knows no proxy, so it has to find and reach its server by itself.
+/// Resolves a host's name, for a client that cannot use a proxy, such as a database's.
 async fn by_name(host: &Host) -> Vec<Outlet> {
     let is_web = matches!(host.port(), Some(80 | 443)) || host.name().starts_with('*');
     if is_web || !by_address(host).is_empty() {
@@ -126,7 +126,7 @@ fn point_at_proxy(job: &mut Job, ip: IpAddr, port: u16) {
         job.env.insert(name.into(), value.into());
         job.env.insert(name.to_lowercase().into(), value.into());
     }
-    // These go by the usual variables only when told to, or not at all.
+    // Node.js, Yarn and Java use the usual variables only when told to, or not at all.
     let own = [("NODE_USE_ENV_PROXY", "1"), ("YARN_HTTP_PROXY", &url), ("YARN_HTTPS_PROXY", &url)];
     job.env.extend(own.map(|(name, value)| (name.into(), value.into())));
     let properties = ["http", "https"]

@@ -22,7 +22,7 @@ use super::upstream::Upstream;
 
 const MAX_CONNECTIONS: usize = 512;
 const MAX_VISITS: usize = 256;
-/// After a failure to accept, such as for want of descriptors.
+/// The pause after a failure to accept a connection, such as for lack of descriptors.
 const PAUSE: Duration = Duration::from_millis(100);
 
 type Body = Either<Incoming, String>;

@@ -28,7 +28,7 @@ pub(super) struct Upstream {
 }
 
 impl Upstream {
-    /// By the variables that `job` has inherited.
+    /// Reads the owner's proxies from the variables that `job` has inherited.
     pub(super) fn of(job: &Job) -> Self {
         let value = |name: &str| {
             let names = [name.to_lowercase(), name.to_owned()];
@@ -64,7 +64,8 @@ impl Upstream {
         for name in [CONNECTION.as_str(), PROXY_AUTHORIZATION.as_str(), "proxy-connection"] {
             headers.remove(name);
         }
-        // A server that has several names goes by this one, and not by what was allowed.
+        // The `Host` header is replaced, since a server with several names would go by it, and not
+        // by the name that was allowed.
         headers.insert(HOST, authority.rsplit('@').next().unwrap_or(authority).parse()?);
         let stream = match self.proxy_for(&target) {
             Some(proxy) if is_http(&proxy) => {

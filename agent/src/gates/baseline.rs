@@ -15,14 +15,14 @@ use super::{Bench, Company, GateRun};
 use crate::fault::Result;
 use crate::link::transfer;
 
-/// A base may be red through something that passes, such as a database that is down.
+/// How long a red baseline is trusted. Its cause may be temporary, such as a database that is down.
 const RED_LIFETIME: Duration = Duration::from_mins(10);
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Baseline {
     agent: AgentName,
     taken_at: SystemTime,
-    /// They end with the first gate that failed and named no test.
+    /// The runs end with the first gate that failed and named no test.
     runs: Vec<GateRun>,
 }
 
@@ -32,7 +32,8 @@ pub(crate) enum Origin {
     ThisMachine,
 }
 
-/// Makes the tasks that want one baseline wait for the first of them to take it.
+/// One lock for each key. Tasks that need the same result wait for the first of them to work it
+/// out.
 #[derive(Default)]
 pub(crate) struct Turns(std::sync::Mutex<BTreeMap<String, Weak<Mutex<()>>>>);
 
@@ -72,7 +73,7 @@ impl Bench<'_> {
         Ok(self.baseline.insert(baseline).runs.clone())
     }
 
-    /// The gates' runs up to the first failure. A tree that has passed them is not gated again.
+    /// Runs the gates up to the first failure. A tree that has passed them is not gated again.
     pub(crate) async fn gate_once(
         &mut self,
         commit: &Commit,
@@ -119,7 +120,7 @@ impl Bench<'_> {
             return Ok(first);
         }
         let mut second = self.confirm(&base, &first, names_tests).await?;
-        // A flake of the base's says nothing of a change that comes to the same tree.
+        // A flake on the base must not be reported for a change that later has the same tree.
         second.iter_mut().for_each(|run| run.was_flaky = false);
         Ok(second)
     }

@@ -1,4 +1,4 @@
-//! Whose fault it is that a commit fails a gate: its own, its base's, or nobody's.
+//! Decides whose fault it is that a commit fails a gate: its own, its base's, or nobody's.
 
 use std::time::Duration;
 
@@ -19,15 +19,16 @@ pub(crate) struct Trial {
     pub(crate) failure: Option<Failure>,
 }
 
-/// What a gate's failure owes to the base.
+/// How a gate's failure relates to the same gate on the base.
 #[derive(Clone, Copy, PartialEq)]
 enum Blame {
     New,
-    /// It has only failures that the base has, and all that ran there has run.
+    /// The gate has only failures that the base has too, and every test that ran on the base has
+    /// run.
     Inherited,
-    /// The gate fails there too, and neither run names a test.
+    /// The gate fails on the base too, and neither run names a test.
     Unclear,
-    /// It ran out of time, and takes over half of that time there.
+    /// The gate ran out of time, and takes over half of its time limit on the base.
     Slow,
 }
 
@@ -35,13 +36,13 @@ enum Blame {
 struct Reference {
     baseline: Vec<GateRun>,
     time_limits: Vec<Duration>,
-    /// The base's text of the files with tests that the commit edits or removes. Whether it may drop
-    /// a test from those is for the checks of its sources to say.
+    /// The base's text of the files with tests that the commit edits or removes. Other checks
+    /// decide whether the commit may drop a test from those.
     edited_tests: Vec<String>,
 }
 
 impl Bench<'_> {
-    /// Runs the gates on a commit, and again, alone, before a failure is anybody's fault.
+    /// Runs the gates on a commit. After a failure they run again, alone, before anybody is blamed.
     pub(crate) async fn try_gates(&mut self, commit: &Commit, origin: Origin) -> Result<Trial> {
         let first = self.gate_once(commit, origin).await?;
         self.follow_up(commit, first).await
@@ -59,7 +60,8 @@ impl Bench<'_> {
         self.follow_up(commit, runs).await
     }
 
-    /// What the first `runs` on a commit come to, beside its base.
+    /// Compares the first `runs` on a commit with its base, and runs the gates again where that is
+    /// needed.
     async fn follow_up(&mut self, commit: &Commit, mut runs: Vec<GateRun>) -> Result<Trial> {
         let (gates, is_for_tracker) = (&self.task.gates.0, self.task.check_policy.is_for_tracker);
         let results =
@@ -68,8 +70,8 @@ impl Bench<'_> {
             return Ok(Trial { results: results(&runs), runs, failure: None });
         }
         let reference = self.reference(commit).await?;
-        // A pull request may be red as its base is, since it makes nothing worse and says so.
-        // That cannot be known of one on which no test has run.
+        // A pull request may fail in the same tests as its base, since it makes nothing worse and
+        // says so. That does not hold if no test has run at all.
         let is_excused = |index: usize, run: &GateRun| {
             is_for_tracker
                 && reference.blame(index, run) == Blame::Inherited
@@ -139,7 +141,8 @@ impl Reference {
         }
     }
 
-    /// What ran on the base and did not in `run`, in words, unless the commit's own edits explain it.
+    /// Describes the tests that ran on the base and not in `run`, unless the commit's own edits
+    /// explain that.
     fn shortfall(&self, run: &GateRun, base: &GateRun) -> Option<String> {
         let (now, before) = (run.tests.as_ref()?, base.tests.as_ref()?);
         let names = now.passed.iter().chain(&now.failed).map(|name| own_name(name));
@@ -197,7 +200,8 @@ impl Reference {
         Some(Failure::new(cause, summary).with_evidence(&failure.evidence))
     }
 
-    /// What a run has that its red base has not, since the builder sees both in one output.
+    /// Describes how a run fails beyond its red base, since the builder sees both kinds of failure
+    /// in one output.
     fn novelty(&self, index: usize, run: &GateRun) -> Option<String> {
         let base = self.baseline.get(index).filter(|base| base.failed_tests().next().is_some())?;
         let is_new = |name: &&String| base.failed_tests().all(|known| known != *name);

@@ -1,4 +1,4 @@
-//! Which gates share this machine.
+//! Decides which gates run at the same time on this machine.
 //!
 //! Gates run side by side, but a project's tests may need something that the machine has only once,
 //! such as a fixed port. So a failure is confirmed alone, and a project whose gates turn out to
@@ -60,14 +60,14 @@ impl Traffic {
         Building(self)
     }
 
-    /// The number of builders at work, and whether it changes from now on.
+    /// Returns a receiver of the number of builders at work.
     pub(super) fn builders(&self) -> watch::Receiver<usize> {
         self.builders.subscribe()
     }
 }
 
 impl Slot<'_> {
-    /// Whether other gates have run at any time since this slot was given.
+    /// Returns whether other gates have run at any time since this slot was given.
     pub(super) fn has_had_company(&self) -> bool {
         self.traffic.started.load(Ordering::SeqCst) > self.ended_before + 1
     }
@@ -85,7 +85,7 @@ impl Drop for Building<'_> {
     }
 }
 
-/// Whether the gates of a mirror's project have lately passed only alone.
+/// Returns whether the gates of a mirror's project have lately passed only alone.
 pub(super) fn needs_solitude(mirror: &Mirror) -> bool {
     let note = note_of(mirror);
     note.exists() && age(&note) < MEMORY

@@ -14,23 +14,23 @@ use crate::checks::pattern;
 const MAX_KEPT: usize = 2000;
 
 const SHAPES: [&str; 10] = [
-    // Go, gcc, clang, Swift, flake8 and ruff.
+    // This is the form of Go, gcc, clang, Swift, flake8 and ruff.
     r"^\S+\.\w+:\d+:\d+: ",
-    // mypy and javac.
+    // This is the form of mypy and javac.
     r"^\S+\.\w+:\d+: error: ",
-    // tsc.
+    // This is the form of tsc.
     r"^\S+\.\w+(\(\d+,\d+\):|:\d+:\d+ -) error ",
-    // ESLint.
+    // This is the form of ESLint.
     r"^ +\d+:\d+ +error ",
-    // rustc, and the targets that cargo names.
+    // This is the form of rustc, and of the targets that cargo names.
     r"^error(\[E\d+\])?: ",
-    // A Go package, since tests in two of them may have one name.
+    // A failed Go package counts too, since tests in two packages may have the same name.
     r"^FAIL\t\S+",
     r"^g?make(\[\d+\])?: \*\*\* ",
-    // Jest and Vitest, of a file that did not load and of an error outside any test.
+    // Jest and Vitest report a file that did not load, and an error outside any test, like this.
     r"^  ● Test suite failed to run",
     r"^ +Errors +\d+ errors?$",
-    // pytest and pytest-cov.
+    // These are the forms of pytest and pytest-cov.
     r"^(INTERNALERROR>|FAIL Required test coverage)",
 ];
 
@@ -38,7 +38,7 @@ static ERROR: LazyLock<RegexSet> = LazyLock::new(|| RegexSet::new(SHAPES).expect
 static HARMLESS: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"^\S+: (warning|note|remark): |^error: (\d+ targets? failed|could not compile)")
 });
-/// Lines move and times vary, so no number is part of an error.
+/// Numbers are dropped from an error, since line numbers move and times vary.
 static NUMBER: LazyLock<Regex> = LazyLock::new(|| pattern(r"\b\d[\d.]*s?\b"));
 static GO_TEST: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^ *(?:=== (?:RUN|CONT|NAME)|--- FAIL:) +(\S+)"));
@@ -49,7 +49,7 @@ static TAKEN_PORT: LazyLock<Regex> = LazyLock::new(|| {
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(super) struct Errors {
-    /// How often each was printed.
+    /// How often each error was printed.
     counts: BTreeMap<String, u32>,
     /// Whether something could not listen on a port.
     pub(super) has_port_clash: bool,
@@ -80,13 +80,14 @@ impl Errors {
         }
     }
 
-    /// Those that `other` has less often.
+    /// Returns the errors that this output has more often than `other` has.
     pub(super) fn beyond(&self, other: &Self) -> Vec<&String> {
         let is_new = |(error, count): &(&String, &u32)| other.counts.get(*error) < Some(*count);
         self.counts.iter().filter(is_new).map(|(error, _)| error).collect()
     }
 
-    /// A Go test goes on after a failed check, so one that fails anyway can come to fail in more ways.
+    /// Adds the failed checks of Go's tests as errors, and masks secrets. A Go test goes on after a
+    /// failed check, so one that already fails can come to fail in more ways.
     pub(super) fn finish(mut self, failed: &[&String], secrets: &Secrets) -> Self {
         let messages = std::mem::take(&mut self.go_messages).into_iter();
         let of_failed = messages.filter(|(test, _)| failed.contains(&test));

@@ -1,4 +1,4 @@
-//! Output that no test runner would print.
+//! Fuzzes the readers of a gate's output.
 
 use agb_model::Parser;
 

@@ -13,12 +13,13 @@ const MAX_FILE_BYTES: u64 = 64 << 20;
 
 pub(super) struct Reports<'a> {
     worktree: &'a Path,
-    /// From the worktree.
+    /// The glob of the reports, relative to the worktree.
     glob: String,
 }
 
 impl<'a> Reports<'a> {
-    /// Removes those that are there, since an earlier run's or a committed one proves nothing.
+    /// Removes the reports that are there already, since an earlier run's or a committed one proves
+    /// nothing.
     pub(super) fn cleared(worktree: &'a Path, gate: &Gate) -> Result<Option<Self>> {
         let Some(report) = &gate.report else { return Ok(None) };
         let reports = Self { worktree, glob: format!("./{}/{report}", gate.dir) };
@@ -43,7 +44,7 @@ impl<'a> Reports<'a> {
         Ok(tests)
     }
 
-    /// No link is followed: the agent is in no sandbox.
+    /// Lists the reports. No link is followed, since the agent itself is in no sandbox.
     fn files(&self) -> Result<Vec<PathBuf>> {
         let globs = Globs::new(std::slice::from_ref(&self.glob))?;
         let parts = self.glob.split('/').take_while(|part| !part.contains(['*', '?', '[', '{']));

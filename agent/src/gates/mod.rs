@@ -1,4 +1,4 @@
-//! Running a project's gates, counting their tests, and telling whose fault a failure is.
+//! Runs a project's gates, counts their tests, and decides whose fault a failure is.
 
 mod baseline;
 mod blame;
@@ -34,7 +34,7 @@ use crate::set_up::with_own_environment;
 const ENV: [(&str, &str); 2] = [
     // Python would take the bytecode of one commit for that of another of the same size and second.
     ("PYTHONDONTWRITEBYTECODE", "1"),
-    // Has pytest name the tests that pass.
+    // This makes pytest name the tests that pass.
     ("PYTEST_ADDOPTS", "-rpfE"),
 ];
 
@@ -43,7 +43,7 @@ const ENV: [(&str, &str); 2] = [
 pub(crate) struct GateRun {
     pub(crate) failure: Option<Failure>,
     has_timed_out: bool,
-    /// `None` unless it exited by itself.
+    /// The exit status. It is `None` unless the gate exited by itself.
     status: Option<i32>,
     /// Whether other gates ran on this machine meanwhile.
     was_crowded: bool,
@@ -52,11 +52,11 @@ pub(crate) struct GateRun {
     errors: Errors,
     time: Duration,
     pub(crate) tests: Option<Tests>,
-    /// What it reported of its own accord.
+    /// The metrics that the gate printed, by name.
     pub(crate) numbers: BTreeMap<String, (f64, Better)>,
 }
 
-/// The names are those that the runner gave, which may be none.
+/// The tests of one run. The lists of names are empty if the test runner gives no names.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Tests {
     pub(crate) counts: TestCounts,
@@ -81,7 +81,8 @@ impl GateRun {
         self.tests.iter().flat_map(|tests| &tests.failed)
     }
 
-    /// Whether it names the tests that failed, and `other` has each of its failures and errors too.
+    /// Returns whether it names the tests that failed, and `other` has each of its failures and
+    /// errors too.
     fn fails_only_like(&self, other: &Self) -> bool {
         let has_same_tests = |(own, other): (&Tests, &Tests)| {
             !own.failed.is_empty()
@@ -106,7 +107,8 @@ impl GateRun {
     }
 }
 
-/// A gate passes only if it exits with 0, reports no failed test, and reports at all if it is to.
+/// Runs one gate. It passes only if it exits with 0, reports no failed test, and leaves the report
+/// or summary that its parser needs.
 async fn run(shell: &Shell<'_>, gate: &Gate) -> Result<GateRun> {
     let Gate { name, command, dir, timeout, has_network, .. } = gate;
     let failure = |why: &str| {
@@ -118,7 +120,7 @@ async fn run(shell: &Shell<'_>, gate: &Gate) -> Result<GateRun> {
     let reports = junit::Reports::cleared(shell.worktree.path(), gate)?;
 
     let (mut reader, mut lines) = (Reader::new(gate.parser), [Lines::default(), Lines::default()]);
-    // Without the tests that passed, which would crowd out those that did not.
+    // The lines of tests that passed are left out, since they would crowd out the failures.
     let mut tail = Tail::new(Failure::MAX_EVIDENCE_BYTES);
     let mut errors = Errors::default();
     let mut take = |line: String| {

@@ -1,5 +1,5 @@
-//! The worktree in which commits are judged. No builder ever runs in it, and each run of the gates
-//! starts from what a fresh clone would hold after set-up.
+//! Runs the gates in a worktree of their own. No builder ever runs in it, and each run starts from
+//! what a fresh clone would hold after set-up.
 
 use std::env::consts::{ARCH, OS};
 use std::time::Duration;
@@ -15,7 +15,8 @@ use crate::job::shell::Shell;
 use crate::task::assignment::Assignment;
 use crate::{Site, registries, set_up};
 
-/// How long gates that find their port taken wait for the machine's builders, before each new try.
+/// The seconds that gates which find their port taken wait for the machine's builders, before each
+/// new try.
 const BUILDER_WAITS_S: [u64; 7] = [1, 4, 15, 60, 240, 600, 900];
 
 pub(crate) struct Bench<'a> {
@@ -55,8 +56,8 @@ impl<'a> Bench<'a> {
         Ok(Shell::new(self.site, self.assignment, self.task, self.worktree.insert(worktree)))
     }
 
-    /// For a planner or a reviewer, with nothing left of an earlier one's doing. It is set up if the
-    /// model can run commands. If that fails, the model can still read.
+    /// Checks out `commit` for a planner or a reviewer, with nothing left of an earlier call. It is
+    /// set up if the model can run commands. If set-up fails, the model can still read.
     pub(crate) async fn for_model(&mut self, commit: &Commit) -> Result<Shell<'_>> {
         let (task, base) = (self.task, self.base.clone());
         let shell = self.check_out(commit).await?;
@@ -68,7 +69,8 @@ impl<'a> Bench<'a> {
         Ok(shell)
     }
 
-    /// The first gate that fails on `commit` other than as it does in `reference`, and its index.
+    /// Returns the first gate that fails on `commit` in a way that it does not in `reference`, with
+    /// its index.
     pub(crate) async fn new_failure(
         &mut self,
         commit: &Commit,
@@ -102,8 +104,8 @@ impl<'a> Bench<'a> {
         Ok(second)
     }
 
-    /// In order, up to a failure that `goes_on` does not pass over. A set-up that fails counts as
-    /// the first gate, or on the base as the machine's fault.
+    /// Runs the gates in order, up to the first failure for which `goes_on` is false. A set-up that
+    /// fails counts as the first gate, or on the base as the machine's fault.
     ///
     /// Runs that found a port taken while other jobs were about do not count, even if they passed:
     /// their tests may have talked to another worktree's server.
@@ -152,7 +154,8 @@ impl<'a> Bench<'a> {
             && *commit != base
             && !registries::has_seen_base(mirror, task)
         {
-            // With secrets, a candidate's set-up reaches only what the base's has reached here.
+            // With secrets, a candidate's set-up may reach only the hosts that the base's set-up
+            // has reached here. So the base is set up first.
             set_up::for_gates(&self.check_out(&base).await?, task, &base, &base)
                 .await?
                 .blame_machine()?;

@@ -1,4 +1,4 @@
-//! Reading what test runners print, a line at a time.
+//! Reads what test runners print, a line at a time.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -13,16 +13,17 @@ use super::Tests;
 const MAX_NAMES: usize = 50_000;
 const MAX_NUMBERS: usize = 50;
 
-/// What a line of some shape tells.
+/// What a line of a test runner's output says.
 #[derive(Clone, Copy)]
 enum Tells {
-    /// A test's `name`, and its `status` unless it failed. A summary counts it.
+    /// The line has a test's `name`, and its `status` unless it failed. A later summary counts the
+    /// test.
     Case,
-    /// The same from a runner that has no summary.
+    /// The line is like a `Case`, but is counted at once, since its runner prints no summary.
     CountedCase,
-    /// `counts`, such as "3 passed, 1 failed".
+    /// The line has `counts`, such as "3 passed, 1 failed".
     Summary,
-    /// How many tests of the last summary did not pass after all, such as "errors=1".
+    /// The line says how many tests of the last summary did not pass after all, such as "errors=1".
     Shortfall,
 }
 
@@ -60,10 +61,11 @@ const SHAPES: [(Parser, Tells, &str); 22] = {
 const NUMBER: &str =
     r"^agb-metric: +([\w.-]{1,60}) +(-?[\d.]+(?:[eE][-+]?\d+)?) +(higher|lower)\s*$";
 
-/// What pnpm and Turborepo put before each line of a workspace member's test script.
+/// Matches what pnpm and Turborepo put before each line of a workspace member's test script.
 const MEMBER: &str = r"^[\w@./-]+[ :]test(?:[:-][\w-]+)*: ";
 
-/// A line as its runner printed it: without colour, and without the name of a workspace's member.
+/// Returns a line as its runner printed it: without colour, and without the name of a workspace's
+/// member.
 pub(super) fn undecorated(line: &str) -> Cow<'_, str> {
     let line = if line.contains('\x1b') {
         PATTERNS.colour.replace_all(line, "")
@@ -77,7 +79,7 @@ pub(super) fn undecorated(line: &str) -> Cow<'_, str> {
 }
 
 struct Patterns {
-    /// Whether a line has any of the shapes, or is a number.
+    /// This matches a line that has any of the shapes, or that is a metric.
     any: RegexSet,
     shapes: Vec<Regex>,
     number: Regex,
@@ -108,7 +110,8 @@ pub(super) enum Line {
 
 pub(super) struct Reader {
     parser: Parser,
-    /// What each runner would have meant, and whether there is any sign that it ran.
+    /// The tests as each runner's shapes would read them, and whether there is any sign that this
+    /// runner ran.
     by_runner: BTreeMap<Parser, (Tests, bool)>,
     numbers: BTreeMap<String, (f64, Better)>,
 }
@@ -145,7 +148,7 @@ impl Reader {
         kind
     }
 
-    /// The tests of all the runners that ran, and the gate's own numbers.
+    /// Returns the tests of all the runners that ran, and the gate's own numbers.
     pub(super) fn finish(self) -> (Option<Tests>, BTreeMap<String, (f64, Better)>) {
         let ran = self.by_runner.into_values().filter(|(_, has_run)| *has_run).map(|it| it.0);
         let tests = ran.reduce(|mut all, Tests { counts, passed, failed }| {
@@ -216,7 +219,8 @@ impl Tests {
 mod tests {
     use super::*;
 
-    /// As `passed/failed/skipped`, the names that passed, and those that failed.
+    /// Returns the counts as `passed/failed/skipped`, then the names that passed, then those that
+    /// failed.
     fn read(parser: Parser, output: &str) -> Option<String> {
         let mut reader = Reader::new(parser);
         output.lines().for_each(|line| _ = reader.take(line));

@@ -1,4 +1,4 @@
-//! Cutting a stream into lines, in bounded memory.
+//! Cuts a stream into lines, in bounded memory.
 
 /// Only the beginning of a longer line is kept.
 const MAX_LINE_BYTES: usize = 8 << 20;
@@ -9,7 +9,7 @@ pub(crate) struct Lines {
 }
 
 impl Lines {
-    /// The lines that `bytes` complete, without their line breaks.
+    /// Returns the lines that `bytes` complete, without their line breaks.
     pub(crate) fn push(&mut self, bytes: &[u8]) -> Vec<String> {
         let mut lines = Vec::new();
         for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
@@ -22,7 +22,7 @@ impl Lines {
         lines
     }
 
-    /// The last line, if it had no line break.
+    /// Returns the last line, if it had no line break.
     pub(crate) fn rest(&mut self) -> Option<String> {
         (!self.partial.is_empty()).then(|| self.take())
     }

@@ -1,4 +1,4 @@
-//! Running one of a project's commands, and carrying any job's output into the task's log.
+//! Runs one of a project's commands, and carries any job's output into the task's log.
 
 pub(crate) mod lines;
 pub(crate) mod shell;

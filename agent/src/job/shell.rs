@@ -1,4 +1,4 @@
-//! Running a project's commands in a task's worktree.
+//! Runs a project's commands in a task's worktree.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -24,7 +24,7 @@ pub(crate) struct Shell<'a> {
 pub(crate) struct Script<'a> {
     /// A line for `sh -c`.
     pub(crate) line: &'a str,
-    /// From the worktree.
+    /// The folder to run in, relative to the worktree.
     pub(crate) dir: &'a str,
     pub(crate) time_limit: Duration,
     pub(crate) kind: JobKind,
@@ -35,7 +35,7 @@ pub(crate) struct Script<'a> {
 
 pub(crate) struct Ran {
     pub(crate) ending: Ending,
-    /// Unless it exited with 0.
+    /// This is `None` if the script exited with 0.
     pub(crate) failure: Option<Failure>,
 }
 
@@ -87,7 +87,7 @@ impl<'a> Shell<'a> {
         Ok((ending, self.assignment.secrets.mask(&tail.text())))
     }
 
-    /// Stopping the task is a fault.
+    /// Runs a script as a confined job. It is an error if the task is stopped meanwhile.
     async fn start(
         &self,
         Script { line, dir, time_limit, kind, env, stdin }: Script<'_>,
@@ -110,7 +110,7 @@ impl<'a> Shell<'a> {
         }
     }
 
-    /// Starts a program the way that a provider is started, and checks where it finds itself.
+    /// Starts a program the way that a provider is started, and checks that it is in the worktree.
     pub(crate) async fn prove_isolation(&self) -> Result<()> {
         let script =
             Script::new("pwd -P && git rev-parse --absolute-git-dir", Duration::from_mins(1));
@@ -125,7 +125,7 @@ impl<'a> Shell<'a> {
     }
 }
 
-/// How a job that did not succeed ended, to follow its name in a sentence.
+/// Describes how a job that did not succeed ended, in words that can follow its name in a sentence.
 pub(crate) fn describe(ending: Ending, limits: &Limits) -> String {
     let time = humantime::format_duration;
     match ending {

@@ -7,15 +7,16 @@ use agb_process::Stream;
 use crate::task::assignment::Assignment;
 
 const MAX_LOGGED_BYTES: usize = 512 << 10;
-/// More than any private key takes, with a prefix on each of its lines.
+/// No private key is longer than this, even with a prefix on each of its lines.
 const KEY_BYTES: usize = 48 << 10;
-/// More than any token takes.
+/// No token is longer than this.
 const TOKEN_BYTES: usize = 512;
 
 pub(crate) struct Transcript<'a> {
     assignment: &'a Assignment,
     total: usize,
-    /// One for each stream. They let only whole lines through, so the log sees each token whole.
+    /// Each stream has its own mask. They let only whole lines through, so the log sees each token
+    /// whole.
     masks: [KeyMask; 2],
     tail: Tail,
 }
@@ -87,7 +88,8 @@ impl Tail {
         }
     }
 
-    /// Has no private key in it, and does not begin in the middle of a token.
+    /// Returns the tail as text. It has no private key in it, and does not begin in the middle of a
+    /// token.
     pub(crate) fn text(&self) -> String {
         let masked = KeyMask::mask(&self.kept);
         let mut start = masked.len().saturating_sub(self.max_bytes);

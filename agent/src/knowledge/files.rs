@@ -17,7 +17,7 @@ pub(crate) struct Files {
 
 /// A file's text, with Unix line ends and no byte order mark.
 pub(super) struct Document {
-    /// Where it really is, after any link.
+    /// The file's real path, after any link was followed.
     pub(super) path: String,
     pub(super) text: String,
 }
@@ -50,7 +50,7 @@ impl Files {
         rest.map(String::as_str).take_while(move |path| path.starts_with(&start))
     }
 
-    /// What the commit has at `path`, which for a link is its target.
+    /// Returns what the commit has at `path`, which for a link is its target.
     pub(crate) async fn content(&self, path: &str) -> Result<Option<String>> {
         match self.has(path) {
             true => self.mirror.read_file(&self.commit, path).await,
@@ -58,8 +58,8 @@ impl Files {
         }
     }
 
-    /// Where `path` leads, if its content is nothing but the way to another file or folder. That is
-    /// how git stores a link, and also what a checkout on Windows makes of one.
+    /// Returns where `path` leads, if its content is nothing but the way to another file or folder.
+    /// That is how git stores a link, and also what a checkout on Windows makes of one.
     pub(crate) fn target(&self, path: &str, content: &str) -> Option<String> {
         let target = join(folder_of(path), content).filter(|_| !content.contains('\n'))?;
         (self.has(&target) || self.has_folder(&target)).then_some(target)
@@ -78,8 +78,8 @@ impl Files {
         Ok(None)
     }
 
-    /// The files that are, or that a link leads to, in any folder at one of the paths `names`. Each
-    /// comes with the folder that holds that name, and those nearest the root come first.
+    /// Lists the files in every folder whose path ends in one of `names`, following links. Each
+    /// file comes after the folder that holds that name, and those nearest the root come first.
     pub(super) async fn inside(&self, names: &[&str]) -> Result<Vec<(String, String)>> {
         let mut found = Vec::new();
         let candidates: Vec<_> =
@@ -102,7 +102,7 @@ impl Files {
     }
 }
 
-/// Empty for the root.
+/// Returns the folder of `path`, which is empty for the root.
 pub(super) fn folder_of(path: &str) -> &str {
     path.rsplit_once('/').map_or("", |(folder, _)| folder)
 }
@@ -111,7 +111,7 @@ pub(super) fn depth(folder: &str) -> usize {
     folder.split_terminator('/').count()
 }
 
-/// The rest of `path`, if it is `folder` or is in it.
+/// Returns the rest of `path`, if it is `folder` or is in it.
 pub(super) fn within<'a>(folder: &str, path: &'a str) -> Option<&'a str> {
     match path.strip_prefix(folder)? {
         rest if rest.is_empty() || folder.is_empty() => Some(rest),
@@ -119,7 +119,7 @@ pub(super) fn within<'a>(folder: &str, path: &'a str) -> Option<&'a str> {
     }
 }
 
-/// Where `relative` leads from `folder`. `None` if that is outside the repository.
+/// Returns where `relative` leads from `folder`, or `None` if that is outside the repository.
 pub(super) fn join(folder: &str, relative: &str) -> Option<String> {
     if relative.starts_with(['/', '~']) {
         return None;

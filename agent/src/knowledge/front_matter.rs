@@ -5,7 +5,7 @@
 
 pub(super) struct FrontMatter<'a> {
     block: &'a str,
-    /// The document without the block.
+    /// The document without its front matter.
     pub(super) body: &'a str,
 }
 
@@ -23,7 +23,7 @@ impl<'a> FrontMatter<'a> {
         unquoted(&lines.join(" ")).to_owned()
     }
 
-    /// A list may be in lines, in brackets, or only separated by commas.
+    /// Reads a list, which may be in lines, in brackets, or only separated by commas.
     pub(super) fn list(&self, key: &str) -> Vec<String> {
         let mut items = Vec::new();
         for line in self.lines(key).filter(|line| !line.starts_with('#')) {
@@ -40,7 +40,7 @@ impl<'a> FrontMatter<'a> {
         items
     }
 
-    /// What follows `key:`, and the lines that continue it.
+    /// Returns what follows `key:`, and the lines that continue it.
     fn lines(&self, key: &str) -> impl Iterator<Item = &'a str> {
         let mut lines = self.block.lines();
         let first = lines.find_map(|line| line.strip_prefix(key)?.strip_prefix(':'));

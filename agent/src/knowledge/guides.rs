@@ -30,7 +30,7 @@ const MAX_GUIDE_BYTES: usize = 64 << 10;
 const MAX_TOTAL_BYTES: usize = 192 << 10;
 const MAX_FILES_READ: usize = 500;
 const MAX_LISTED: usize = 100;
-/// As deep as the CLIs follow imports.
+/// The CLIs follow imports to this depth.
 const MAX_IMPORT_DEPTH: usize = 5;
 
 static IMPORT: LazyLock<Regex> = LazyLock::new(|| {
@@ -46,7 +46,7 @@ pub(super) struct Guide {
 
 #[derive(Default)]
 pub(super) struct Reading {
-    /// From the root down, each before those that it imports.
+    /// The guides from the root down, each before those that it imports.
     pub(super) guides: Vec<Guide>,
     /// The guides and rules that are for other files, or for which there was no room.
     pub(super) elsewhere: Vec<String>,
@@ -80,7 +80,8 @@ pub(super) async fn read(files: &Files, concerned: &BTreeSet<&str>) -> Result<Re
     Ok(reading)
 }
 
-/// The guides and rules through which a CLI would reach any of `paths`, each with its own text alone.
+/// Returns the guides and rules through which a CLI would reach any of `paths`, each with its text
+/// stripped of imports.
 pub(super) async fn leading_to(
     files: &Files,
     paths: &BTreeSet<String>,
@@ -106,13 +107,13 @@ pub(super) async fn leading_to(
     Ok(found)
 }
 
-/// Those of `paths` that are in `folder`, from there.
+/// Returns those of `paths` that are in `folder`, relative to it.
 fn inside<'a>(folder: &'a str, paths: &'a BTreeSet<&'a str>) -> impl Iterator<Item = &'a str> {
     let after = paths.range(folder..).take_while(move |path| path.starts_with(folder));
     after.filter_map(move |path| within(folder, path))
 }
 
-/// Each guide's path, after that of the folder which it is for.
+/// Lists the guides, each as the folder that it applies to and its own path.
 fn guides_of(files: &Files) -> Vec<(&str, &str)> {
     let mut found = Vec::new();
     for path in files.paths().filter(|path| path.ends_with(".md")) {
@@ -131,7 +132,8 @@ fn guides_of(files: &Files) -> Vec<(&str, &str)> {
     found.into_iter().map(|(folder, _, path)| (folder, path)).collect()
 }
 
-/// A rule that names no paths is for all. As in `.gitignore`, a bare name matches in any folder.
+/// Returns whether a rule applies to any of `paths`. A rule that names no paths applies to all. As
+/// in `.gitignore`, a bare name matches in any folder.
 fn is_for_any<'a>(rule: &Document, mut paths: impl Iterator<Item = &'a str>) -> bool {
     let matter = FrontMatter::of(&rule.text);
     let anchored = |glob: String| match glob.trim_end_matches('/').contains('/') {
@@ -183,8 +185,8 @@ impl Reading {
     }
 }
 
-/// The files of the repository that `text` imports, and the text with no `@` before their names: a
-/// CLI would attach the worktree's copy of each.
+/// Returns `text` with no `@` before its imports, and the imported files. With the `@`, a CLI would
+/// attach the worktree's copy of each.
 fn take_imports(files: &Files, path: &str, text: &str) -> (String, Vec<String>) {
     let events = Parser::new(text).into_offset_iter();
     let code = events

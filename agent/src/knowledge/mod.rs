@@ -50,7 +50,7 @@ impl Knowledge {
         Ok(Self { files, skills, servers, problems })
     }
 
-    /// The files that a scope covers, with the start of each glob, where new files will go.
+    /// Returns the files that a scope covers, with the start of each glob, where new files will go.
     pub(crate) fn in_scope(&self, scope: &[String]) -> BTreeSet<String> {
         let Ok(globs) = Globs::new(scope) else { return BTreeSet::new() };
         let covered = self.files.paths().filter(|path| globs.matches(path)).map(str::to_owned);
@@ -58,11 +58,11 @@ impl Knowledge {
         covered.chain(as_paths).collect()
     }
 
-    /// The files and folders that `text` names by their paths.
+    /// Returns the files and folders that `text` names by their paths.
     pub(crate) fn named_in(&self, text: &str) -> BTreeSet<String> {
         let is_gap = |letter: char| letter.is_whitespace() || "`'\"(),:;<>#*".contains(letter);
         let words = text.split(is_gap).map(|word| word.trim_end_matches(['.', '?', '!']));
-        // A diff puts this before its paths.
+        // A diff puts `b/` before its paths.
         let words = words.flat_map(|word| [Some(word), word.strip_prefix("b/")]).flatten();
         let paths = words.filter(|word| word.contains(['/', '.']));
         let is_known =
@@ -70,7 +70,8 @@ impl Knowledge {
         paths.filter_map(|word| files::join("", word)).filter(is_known).collect()
     }
 
-    /// For a call that concerns `paths`, in a worktree where `changed` differ from the base.
+    /// Returns what a call is told that concerns `paths`, in a worktree where `changed` differ from
+    /// the base.
     pub(crate) async fn briefing(
         &self,
         paths: &BTreeSet<String>,
@@ -88,7 +89,8 @@ impl Knowledge {
         })
     }
 
-    /// The guides and rules that import or link to any of `paths`, each with a text that does not.
+    /// Returns the guides and rules that import or link to any of `paths`, each with a text that
+    /// does not.
     pub(crate) async fn guides_leading_to(
         &self,
         paths: &BTreeSet<String>,
@@ -98,7 +100,7 @@ impl Knowledge {
 }
 
 impl Briefing {
-    /// What this adds for a session that has been told `earlier`.
+    /// Returns what this adds for a session that has been told `earlier`.
     pub(crate) fn beyond(&self, earlier: &Self) -> Self {
         let new = self.guides.iter().filter(|guide| !earlier.guides.contains(guide));
         let changed = self.skills.iter().filter(|skill| !earlier.skills.contains(skill));

@@ -12,10 +12,10 @@ use crate::{coding_cli, loose_json};
 const MAX_SERVERS: usize = 16;
 const MAX_SERVER_BYTES: usize = 4 << 10;
 
-/// Any of its texts may have a `${VARIABLE}` in it.
+/// An MCP server. Any of its texts may have a `${VARIABLE}` in it.
 #[derive(Clone)]
 pub(crate) struct Server {
-    /// Only letters, digits, `-` and `_`.
+    /// The name has only letters, digits, `-` and `_`.
     pub(crate) name: String,
     pub(crate) transport: Transport,
 }
@@ -46,7 +46,8 @@ struct Entry {
 }
 
 impl Server {
-    /// Whether its command names one of `paths`, or a file beside one in a folder below the root.
+    /// Returns whether its command names one of `paths`, or a file beside one in a folder below the
+    /// root.
     pub(super) fn runs_any_of(&self, paths: &BTreeSet<String>) -> bool {
         let Transport::Stdio { command, dir, .. } = &self.transport else { return false };
         let words = command.iter().flat_map(|word| word.split_whitespace());
@@ -94,7 +95,7 @@ pub(super) async fn find(files: &Files) -> Result<(Vec<Server>, Vec<String>)> {
     Ok((servers, problems))
 }
 
-/// `None` for a server that is turned off.
+/// Returns `None` for a server that is turned off.
 fn transport(entry: &Value) -> Result<Option<Transport>, String> {
     if entry.to_string().len() > MAX_SERVER_BYTES {
         return Err(format!("its entry is over {} KiB", MAX_SERVER_BYTES >> 10));

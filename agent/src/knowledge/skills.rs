@@ -18,7 +18,7 @@ const MAX_DESCRIPTION_CHARS: usize = 500;
 pub(super) struct Skill {
     name: String,
     description: String,
-    /// That of its `SKILL.md`.
+    /// The path of its `SKILL.md`.
     path: String,
     /// Whether the worktree's copy of its folder differs from the base's.
     is_changed: bool,

@@ -1,4 +1,5 @@
-//! The way to the coordinator: the home's socket, or TCP with a certificate that is kept in date.
+//! Connects to the coordinator, through the home's socket or over TCP with a certificate that is
+//! kept in date.
 
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -16,10 +17,11 @@ pub(crate) type Client = AgentServiceClient<Channel>;
 /// The monotonic clock stands still in sleep, so the wall clock is read again this often.
 const RENEWAL_PAUSE: Duration = Duration::from_mins(1);
 
-/// A connection of the caller's own, so that no heartbeat queues behind a transfer.
+/// Opens a new connection for the caller alone, so that no heartbeat queues behind a transfer.
 pub(crate) async fn dial(site: &Site, patience: Patience) -> Result<Client> {
     let channel = match own_membership(site)? {
-        // One that has lost the lead and cannot find that out might always answer first.
+        // A primary that was replaced and does not know it might always answer first, so a random
+        // address is tried.
         Some(it) if site.has_met_stale.swap(false, Ordering::Relaxed) => {
             it.connect_to(fastrand::choice(it.all_addresses()).as_slice(), patience).await?
         }
@@ -29,7 +31,8 @@ pub(crate) async fn dial(site: &Site, patience: Patience) -> Result<Client> {
     Ok(Client::new(channel).max_decoding_message_size(agb_proto::MAX_AGENT_MESSAGE_BYTES))
 }
 
-/// The agent of a standby's own home serves the primary, on the standby's certificate.
+/// Returns the membership to connect with, or `None` for the home's own coordinator. The agent of a
+/// standby's home serves the primary, with the standby's certificate.
 fn own_membership(site: &Site) -> Result<Option<Membership>> {
     match site.is_enrolled {
         true => membership(site).map(Some),
@@ -65,7 +68,7 @@ pub(crate) async fn keep_certified(site: &Site) -> ! {
     }
 }
 
-/// Returns the time until the next renewal.
+/// Renews the certificate if that is due, and returns the time until the next renewal.
 async fn renew_if_due(site: &Site) -> Result<Duration> {
     let current = membership(site)?;
     if current.renewal_due_in().is_zero() {

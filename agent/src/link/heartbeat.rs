@@ -1,4 +1,4 @@
-//! The agent's sign of life, with what its machine has to spare. No task can hold it up.
+//! The heartbeat, which also says what the machine has to spare. No task can delay it.
 
 use std::env::consts::{ARCH, OS};
 use std::sync::{Arc, PoisonError};

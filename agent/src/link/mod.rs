@@ -1,4 +1,4 @@
-//! The session with the coordinator, and the next one when that ends.
+//! The session with the coordinator, which is opened again whenever it ends.
 
 pub(crate) mod dial;
 mod heartbeat;
@@ -39,7 +39,7 @@ const FIRST_PAUSE: Duration = Duration::from_millis(25);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 const LOG_CHUNK_BYTES: u64 = 64 << 10;
 
-/// Returns only if the agent has been revoked.
+/// Keeps a session open. It returns only if the agent has been revoked.
 pub(crate) async fn stay_connected(site: &Arc<Site>, roster: &Roster) -> anyhow::Error {
     let (mut pause, mut last_complaint) = (FIRST_PAUSE, String::new());
     let instance = fastrand::u64(..);
@@ -91,7 +91,7 @@ async fn attend(
     loop {
         let response =
             incoming.message().await.map_err(|it| in_words(&it, "lost the coordinator"))?;
-        // A newer coordinator may say things that this agent can do without.
+        // A message that this version does not know is empty here, and is ignored.
         if let Some(message) = response.context("the coordinator hung up")?.message {
             session.obey(message.try_into()?)?;
         }
@@ -113,7 +113,7 @@ struct Session<'a> {
     relays: BTreeMap<TaskId, AbortOnDropHandle<Result<()>>>,
     beat: Option<AbortOnDropHandle<Result<()>>>,
     errands: DropGuard,
-    /// The stop signal of each ad-hoc task. One that has ended has given its own.
+    /// The stop signal of each ad-hoc task. A task that has ended has cancelled its own.
     ad_hoc_tasks: BTreeMap<AdHocId, CancellationToken>,
 }
 
@@ -145,7 +145,8 @@ impl Session<'_> {
                 let id = task.id;
                 match self.roster.start(*task).context("could not take on a task") {
                     Ok(assignment) => self.relay(assignment, fence),
-                    // Dropping it in silence would count against the ticket as a lost lease.
+                    // The failure is reported, since a task that is dropped silently would count
+                    // against the ticket as a lost lease.
                     Err(error) => {
                         let outcome =
                             Outcome::Failed { failure: Fault::from(error).0, rescued: None };
@@ -195,7 +196,8 @@ impl Session<'_> {
         Ok(())
     }
 
-    /// Does something that has no lease. It is stopped with the session, and then says nothing.
+    /// Starts work that has no lease, and sends its answer. It is stopped with the session, and
+    /// then sends nothing.
     fn run_errand<F>(&self, errand: impl FnOnce(Arc<Site>, CancellationToken) -> F)
     where
         F: Future<Output = FromAgent> + Send + 'static,
@@ -217,7 +219,8 @@ impl Session<'_> {
     }
 }
 
-/// Tells the coordinator a task's whole story, and then each change to it. The outcome goes last.
+/// Sends the coordinator a task's log and progress so far, and then each change. The outcome goes
+/// last.
 async fn relay(assignment: Arc<Assignment>, fence: Fence, uplink: Uplink) -> Result<()> {
     let (task, mut reports) = (assignment.id, assignment.reports());
     // A reading from before this connection would pass for a new one.

@@ -1,5 +1,5 @@
-//! Source coming from the coordinator, and commits going back. Each side sends only what the other
-//! lacks.
+//! Fetches source from the coordinator, and uploads commits to it. Each side sends only what the
+//! other lacks.
 
 use std::collections::BTreeSet;
 
@@ -22,10 +22,10 @@ use crate::disk::workspace::Workspace;
 use crate::fault::Fault;
 use crate::link::dial::{Client, dial};
 
-/// The newest source that the mirror was given.
+/// This ref names the newest source that the mirror was given.
 const SOURCE_REF: &str = "refs/agb/source";
 
-/// The header of a fetch lists the tags, of which this is room for some 500,000.
+/// The header of a fetch lists the tags. This is room for about 500,000 of them.
 const MAX_HEADER_BYTES: usize = 32 << 20;
 const LARGE_FILES_AT_ONCE: usize = 8;
 
@@ -82,7 +82,7 @@ pub(crate) async fn fetch(
     Ok((tip, workspace.following(upstream)))
 }
 
-/// Returns the source's tip.
+/// Unpacks a download into the mirror, and returns the source's tip.
 async fn store(header: FetchResponse, pack: Pack, mirror: &Mirror) -> Result<Commit> {
     let (tip, submodules): (Commit, Vec<Commit>) =
         (header.tip.try_into()?, parse_all(&header.submodules)?);
@@ -104,7 +104,8 @@ fn parse_tags(list: TagList) -> Result<Tags> {
     list.objects.into_iter().map(|(name, object)| Ok((name, object.parse()?))).collect()
 }
 
-/// The Git LFS files that the mirror lacks, for checking out `commits` and applying `start`.
+/// Returns the Git LFS files that the mirror lacks, for checking out `commits` and applying
+/// `start`.
 async fn large_files_for(
     mirror: &Mirror,
     commits: [Option<&Commit>; 2],
@@ -120,7 +121,7 @@ async fn large_files_for(
     Ok(files.into_iter().filter(|file| !store.has(file)).collect())
 }
 
-/// Hands in a commit, waiting out any loss of the link.
+/// Uploads a commit, waiting out any loss of the link.
 pub(crate) async fn hand_in(
     site: &Site,
     task: TaskId,
@@ -130,7 +131,7 @@ pub(crate) async fn hand_in(
     until_answered(site, |client| upload(client, site, task, mirror, commit)).await
 }
 
-/// Hands in a commit if that can be done now, and says whether it was.
+/// Uploads a commit if that can be done now, and returns whether it was.
 pub(crate) async fn offer(site: &Site, task: TaskId, mirror: &Mirror, commit: &Commit) -> bool {
     let uploaded = try_once(site, |client| upload(client, site, task, mirror, commit)).await;
     matches!(uploaded, Some(Ok(())))
@@ -163,7 +164,7 @@ async fn download(
     Ok((header, Pack { data, shallow }))
 }
 
-/// Those that came before the link was lost are not asked for again.
+/// Downloads Git LFS files. Those that came before the link was lost are not asked for again.
 async fn download_large_files(
     client: Client,
     request: &FetchLargeFileRequest,
@@ -191,7 +192,7 @@ async fn download_large_file(
     let responses = client.fetch_large_file(request).await?.into_inner();
     let chunks = responses.map(|response| response.map(|response| response.data));
     let content = pack::collect(chunks, mirror.pack_file()?, file.size()).await??;
-    // What only looks like a pointer, such as a test's sample, has no content.
+    // A file that only looks like an LFS pointer, such as a test's sample, has no content.
     if content.metadata()?.len() > 0 {
         mirror.large_files().add(file, content).await?;
     }
@@ -249,7 +250,7 @@ async fn until_answered<T, F: Future<Output = Result<T>>>(
     }
 }
 
-/// `None` if there is no link, or it is lost meanwhile.
+/// Makes one call. Returns `None` if there is no link, or if it is lost meanwhile.
 async fn try_once<F: Future>(site: &Site, call: impl FnOnce(Client) -> F) -> Option<F::Output> {
     let mut is_linked = site.is_linked.subscribe();
     if !*is_linked.borrow_and_update() {
@@ -261,7 +262,8 @@ async fn try_once<F: Future>(site: &Site, call: impl FnOnce(Client) -> F) -> Opt
     }
 }
 
-/// A broken connection comes with any of several codes, but never with one of these.
+/// Returns whether the coordinator refused the call. A broken connection comes with any of several
+/// codes, but never with one of these.
 fn is_refusal(status: &Status) -> bool {
     matches!(
         status.code(),

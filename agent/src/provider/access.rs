@@ -35,8 +35,8 @@ const GIT_COMMANDS: [&str; 10] = [
     "git status",
 ];
 
-/// The commands that a builder may run with no sandbox, given the `further` ones that its CLI
-/// allows. The CLIs judge each part of a compound command by itself.
+/// Returns the commands that a builder may run with no sandbox, given the `further` ones that its
+/// CLI allows. The CLIs judge each part of a compound command by itself.
 pub(crate) fn listed_commands<'a>(gates: &'a Gates, further: &[&'a str]) -> BTreeSet<&'a str> {
     let mut commands = BTreeSet::from(GIT_COMMANDS);
     commands.extend(further);
@@ -51,7 +51,7 @@ pub(crate) fn listed_commands<'a>(gates: &'a Gates, further: &[&'a str]) -> BTre
     commands
 }
 
-/// The part of a prompt that says what the model can do. It is empty outside a repository.
+/// Returns the part of a prompt that says what the model can do. It is empty outside a repository.
 pub(crate) fn describe(order: &Order) -> Result<String> {
     let Some(shell) = order.shell else { return Ok(String::new()) };
     let tools = coding_cli::of(order.callee.provider.kind).map(|cli| &cli.tools);

@@ -20,7 +20,7 @@ use crate::provider::prompt;
 pub(crate) struct Request<'a> {
     pub(crate) role: Role,
     pub(crate) prompt: String,
-    /// A session to take up if the call goes to its provider, and what to say in it instead.
+    /// A session to resume if the call goes to the same provider, and the prompt to use in it.
     pub(crate) follow_up: Option<(Session, String)>,
     pub(crate) ticket: &'a str,
     pub(crate) attempt: u32,
@@ -32,7 +32,7 @@ pub(crate) struct Request<'a> {
     pub(crate) time_limit: Duration,
 }
 
-/// Who plays a role, in a sentence.
+/// Names a role for a sentence, as in "the builder".
 pub(crate) fn player(role: Role) -> &'static str {
     match role {
         Role::Plan => "the planner",
@@ -121,7 +121,8 @@ pub(crate) async fn call(shell: &Shell<'_>, request: &Request<'_>) -> Result<Str
 }
 
 impl Reply {
-    /// Whether the CLI gave up before it had a session, as each does with one that it has lost.
+    /// Returns whether the CLI gave up before it had a session, as each does when asked to resume
+    /// one that it has lost.
     fn never_began(&self) -> bool {
         let cause = self.answer.as_ref().err().map(|failure| failure.cause);
         self.heard.session.is_none()
@@ -139,7 +140,7 @@ async fn logged(shell: &Shell<'_>, round: u32, order: &Order<'_>, is_on_credit: 
     let mut transcript = Transcript::new(assignment);
     let mut tell = |news: News| match news {
         News::ForLog(stream, bytes) => transcript.write(stream, bytes),
-        // What a key has left says nothing of the account.
+        // The quota of a credit slot's API key says nothing about the account's.
         News::Reading(_) if is_on_credit => {}
         News::Reading(reading) => assignment.overhear(&callee.provider.name, reading),
     };
@@ -158,7 +159,7 @@ fn variables(shell: &Shell, request: &Request, permit: &Permit) -> Result<Vec<(S
     ];
     let mut variables = own.map(|(name, value)| (name.to_owned(), value)).to_vec();
     if permit.is_on_credit {
-        // Without it the call would spend the account's quota, unseen by any cap.
+        // Without the key the call would spend the account's quota, unseen by any cap.
         let missing = || Fault::new(Cause::Machine, "the key of its credit slots is not set");
         let (holder, key) = shell.site.credit_key().ok_or_else(missing)?;
         variables

@@ -1,4 +1,5 @@
-//! Any program as a provider: the prompt on its stdin, the answer on its stdout.
+//! The driver of a `command` provider, which is any program that takes the prompt on its stdin and
+//! prints the answer.
 
 use std::path::{Path, PathBuf};
 
@@ -15,7 +16,7 @@ use crate::job::transcript::Tail;
 /// `EX_TEMPFAIL`, by which the program says that its model is unavailable.
 const UNAVAILABLE: i32 = 75;
 const MAX_ANSWER_BYTES: usize = 1 << 20;
-/// Only a builder's last line counts.
+/// Less is kept of a builder's answer, since only its last line counts.
 const MAX_BUILDERS_ANSWER_BYTES: usize = 64 << 10;
 const MAX_REPORT_BYTES: u64 = 64 << 10;
 
@@ -82,7 +83,8 @@ impl Cli for Command {
     }
 
     fn answer(&mut self, status: i32, heard: &mut Heard) -> Result<String, Failure> {
-        // Its next report would be no better, and a cost that is not counted defeats the limits.
+        // An invalid report is a refusal. The next one would be no better, and a cost that is not
+        // counted defeats the limits.
         let report = read_report(&self.report).map_err(|error| {
             Failure::new(
                 Cause::ProviderRefused,

@@ -21,22 +21,22 @@ use crate::knowledge::Server;
 /// How long a CLI may print nothing while no tool runs.
 pub(super) const SILENCE_LIMIT: Duration = Duration::from_mins(10);
 
-/// What one call is to be.
+/// The description of one call.
 #[derive(Clone, Copy)]
 pub(crate) struct Order<'a> {
     pub(crate) callee: &'a Callee,
     pub(crate) prompt: &'a str,
-    /// Who the CLI is, in a sentence.
+    /// The call's role for a sentence, such as "the builder".
     pub(crate) player: &'static str,
     pub(crate) is_builder: bool,
     pub(crate) dir: &'a Path,
-    /// That of the worktree which `dir` is, if it is one.
+    /// The shell of the worktree at `dir`. It is `None` if `dir` is no worktree.
     pub(crate) shell: Option<Shell<'a>>,
     pub(crate) is_sandboxed: bool,
     pub(crate) access: Access<'a>,
-    /// They are started only with [`Access::Whole`].
+    /// The MCP servers, which are started only with [`Access::Whole`].
     pub(crate) servers: &'a [Server],
-    /// The call adds its login's tokens to these.
+    /// The secrets to mask. The call adds its login's tokens to them.
     pub(crate) secrets: &'a Secrets,
     /// The form of its answer, if that is to be JSON.
     pub(crate) schema: Option<Schema>,
@@ -47,7 +47,7 @@ pub(crate) struct Order<'a> {
 }
 
 impl Order<'_> {
-    /// How long one of the model's commands may take, since it may be a gate.
+    /// Returns how long one of the model's commands may take. It is long enough for any gate.
     pub(crate) fn command_limit(&self) -> Duration {
         let gates = self.shell.map(|shell| shell.task.gates.longest_timeout());
         gates.unwrap_or_default().max(SILENCE_LIMIT)
@@ -58,19 +58,19 @@ impl Order<'_> {
 pub(crate) struct Kit<'a> {
     /// An empty folder that lasts as long as the call.
     pub(crate) scratch: &'a Path,
-    /// What the CLI takes for its home. `None` if it uses the owner's folder.
+    /// The CLI's home in the sandbox. It is `None` if the CLI uses the owner's folder.
     pub(crate) home: Option<&'a Path>,
     pub(crate) login: &'a Login,
     pub(crate) servers: &'a Endpoints,
 }
 
-/// What a CLI has let on, beside its answer.
+/// What a CLI has reported so far, besides its answer.
 #[derive(Default)]
 pub(crate) struct Heard {
     pub(crate) session: Option<SessionId>,
     /// What this call used, without the earlier ones of its session.
     pub(crate) usage: Usage,
-    /// A reading that has yet to be passed on.
+    /// A reading of the quota that has yet to be passed on.
     pub(crate) reading: Option<Reading>,
     /// When the usage limit that it met ends.
     pub(crate) resets_at: Option<Timestamp>,
@@ -82,21 +82,23 @@ pub(crate) struct Heard {
     pub(crate) is_login_refused: bool,
 }
 
-/// One call to one coding CLI. `prepare` and `answer` may use the disk.
+/// Starts one call to one provider, and reads its output. `prepare` and `answer` may block on the
+/// disk.
 pub(crate) trait Cli: Send {
     /// Adds the CLI's own arguments and variables to a job that has the prompt on its stdin.
     fn prepare(&mut self, job: &mut Job, order: &Order, kit: &Kit) -> anyhow::Result<()>;
 
-    /// Takes in a line of stdout, and returns what to log of it. A failure ends the call at once.
+    /// Reads a line of stdout, and returns what to log of it. A failure ends the call at once.
     fn hear(&mut self, line: &str, heard: &mut Heard) -> Result<String, Failure>;
 
-    /// Whether its output says when a tool starts and ends.
+    /// Returns whether its output says when a tool starts and ends.
     fn reports_tools(&self) -> bool;
 
-    /// The model's answer, given that the CLI exited by itself.
+    /// Returns the model's answer, given that the CLI exited by itself.
     fn answer(&mut self, status: i32, heard: &mut Heard) -> Result<String, Failure>;
 
-    /// Takes in what a CLI that did not exit by itself has left of its usage, outside its output.
+    /// Reads the usage of a CLI that did not exit by itself, if it has left that outside its
+    /// output.
     fn was_ended(&mut self, heard: &mut Heard);
 }
 
@@ -108,7 +110,8 @@ pub(super) fn new_driver(kind: ProviderKind) -> Box<dyn Cli> {
 }
 
 impl Heard {
-    /// For a CLI that ended without its last event. The ticket is not to blame for that.
+    /// Returns the failure of a CLI that ended without its last event. The ticket is not to blame
+    /// for that.
     pub(crate) fn no_result(&self, program: &str, status: i32) -> Failure {
         let colon = if self.complaint.is_empty() { "" } else { ": " };
         let summary =
@@ -117,7 +120,8 @@ impl Heard {
     }
 }
 
-/// The cause of the first row that has one of its phrases in `message`, whatever the letter case.
+/// Returns the cause of the first row that has one of its phrases in `message`, whatever the letter
+/// case.
 pub(crate) fn cause_by_phrase(message: &str, table: &[(Cause, &[&str])]) -> Option<Cause> {
     let message = message.to_lowercase();
     let row = table.iter().find(|(_, phrases)| phrases.iter().any(|it| message.contains(it)));

@@ -1,4 +1,5 @@
-//! Reading the CLIs' JSON, whose shapes change from version to version. What is absent is empty.
+//! Reads the CLIs' JSON, whose shapes change from version to version. A value that is absent counts
+//! as empty.
 
 use std::time::Duration;
 
@@ -18,7 +19,7 @@ pub(crate) fn items(value: &Value) -> impl Iterator<Item = &Value> {
     value.as_array().into_iter().flatten()
 }
 
-/// Unix seconds, or RFC 3339.
+/// Reads a time that is given in Unix seconds, or as RFC 3339.
 pub(crate) fn time(value: &Value) -> Option<Timestamp> {
     match value.as_u64() {
         Some(seconds) => Some(Timestamp(0) + Duration::from_secs(seconds)),
@@ -29,17 +30,17 @@ pub(crate) fn time(value: &Value) -> Option<Timestamp> {
     }
 }
 
-/// What is left, when `used` counts up to `whole`.
+/// Returns the share that is left when `used` out of `whole` is spent.
 pub(crate) fn share_left(used: &Value, whole: f64) -> Option<Share> {
     Some(Share::from_percent((whole - used.as_f64()?) * 100.0 / whole))
 }
 
-/// The lines of some output that are JSON.
+/// Returns the lines of some output that are JSON.
 pub(crate) fn events(output: &str) -> impl Iterator<Item = Value> {
     output.lines().filter_map(|line| serde_json::from_str(line).ok())
 }
 
-/// A line for the log about a tool call, named by those of its arguments that say most.
+/// Returns a line for the log about a tool call, named by those of its arguments that say most.
 pub(crate) fn tool_call(name: &str, arguments: &Value) -> String {
     let subject = ["command", "file_path", "pattern"].map(|key| text(&arguments[key]));
     format!("> {name} {}\n", one_line(&subject.join(" "), 200))

@@ -1,4 +1,4 @@
-//! Making a repository's MCP servers ready for one call, in a form that every CLI can start.
+//! Prepares a repository's MCP servers for one call, in a form that every CLI can start.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -14,7 +14,8 @@ use crate::knowledge::{Server, Transport};
 
 pub(crate) const SHELL: &str = "/bin/sh";
 
-/// Stands for the job's home, which only the script will know. No path or word has it.
+/// This stands for the job's home, which only the script will know. No path or argument can contain
+/// it.
 const HOME: &str = "\0";
 
 static VARIABLE: LazyLock<Regex> = LazyLock::new(|| {
@@ -23,7 +24,8 @@ static VARIABLE: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 pub(crate) enum Endpoint {
-    /// For [`SHELL`]. It sets the folder and the variables, which the CLIs each treat differently.
+    /// A script for [`SHELL`] that starts the server. It sets the folder and the variables, which
+    /// the CLIs each treat differently.
     Script(PathBuf),
     Http {
         url: String,
@@ -32,7 +34,7 @@ pub(crate) enum Endpoint {
     },
 }
 
-/// By name.
+/// The MCP servers of one call, by name.
 pub(crate) type Endpoints = BTreeMap<String, Endpoint>;
 
 pub(crate) fn prepare(

@@ -1,4 +1,4 @@
-//! Asking a provider what is left of its quota.
+//! Asks a provider what is left of its quota.
 
 use std::path::Path;
 use std::time::Duration;
@@ -55,7 +55,7 @@ pub(crate) struct Said {
 }
 
 impl Said {
-    /// The error for output that holds no answer.
+    /// Returns the error for output that holds no answer.
     pub(crate) fn no_answer(&self) -> anyhow::Error {
         let Self { program, status, stdout, complaint } = self;
         let last = if complaint.is_empty() { &last_line(stdout) } else { complaint };
@@ -78,7 +78,7 @@ impl<'a> Probe<'a> {
         Self { site, callee, dir, start: Instant::now(), time_limit, stop }
     }
 
-    /// A job that starts the provider, which logs in as it does for a call.
+    /// Makes a job that starts the provider, logged in as it is for a call.
     pub(crate) fn job(&self) -> Job {
         let provider = &self.callee.provider;
         let mut job = self.job_of(&provider.program, &provider.args);
@@ -96,7 +96,7 @@ impl<'a> Probe<'a> {
         self.run_until(job, |_| false).await
     }
 
-    /// The same for a program that is to be ended once its stdout is complete.
+    /// Runs a job, and ends it as soon as `is_complete` accepts its stdout.
     pub(crate) async fn run_until(&self, job: Job, is_complete: fn(&str) -> bool) -> Result<Said> {
         let program = job.program.display().to_string();
         let (limits, enough) =

@@ -11,7 +11,7 @@ use crate::fault::Fault;
 use crate::job::shell::Shell;
 use crate::knowledge::Server;
 
-/// With no shell, the model is in an empty folder.
+/// Asks a model one question. With no shell, the model runs in an empty folder.
 pub(crate) async fn ask(
     site: &Site,
     (callee, question): (&Callee, &Question),
@@ -64,7 +64,7 @@ pub(crate) async fn ask(
     Reply { time: start.elapsed(), usage: reply.heard.usage, answer }
 }
 
-/// For a call that could not be started.
+/// Returns the reply for a call that could not be started.
 pub(crate) fn unasked(Fault(failure): Fault) -> Reply {
     let answer = Err(Miss::new(&failure, None));
     Reply { time: Default::default(), usage: Usage::default(), answer }

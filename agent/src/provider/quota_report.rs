@@ -17,7 +17,7 @@ pub(crate) async fn read(probe: &Probe<'_>, job: Job) -> Result<Reading> {
     parse(&report_in(&said.stdout).filter(|_| said.status == 0).ok_or_else(|| said.no_answer())?)
 }
 
-/// There may be a notice before it or after it.
+/// Finds the JSON in some output, which may have a notice before it or after it.
 fn report_in(output: &str) -> Option<Value> {
     let json = &output[output.find('{')?..];
     serde_json::Deserializer::from_str(json).into_iter().next()?.ok()
@@ -41,7 +41,8 @@ fn parse(report: &Value) -> Result<Reading> {
     Ok(Reading::Metered(groups))
 }
 
-/// `None` for a bucket of another length, or with no figure.
+/// Reads one bucket. Returns `None` if it has no figure, or is neither a 5-hour nor a weekly
+/// window.
 fn window(bucket: &Value) -> Result<Option<Window>> {
     let span_in = |key: &str| {
         let name = text(&bucket[key]).to_lowercase();

@@ -1,11 +1,11 @@
-//! Playing a real CLI's recorded output to the code that reads it.
+//! Plays a real CLI's recorded output to its driver.
 
 use agb_model::{Cause, Failure, ProviderKind};
 
 use super::driver::new_driver;
 use super::{Cli, Heard};
 
-/// `case` is a path under `recordings`.
+/// Reads a recording. `case` is its path under `recordings`.
 pub(crate) fn recording(case: &str) -> String {
     std::fs::read_to_string(format!("{}/recordings/{case}.jsonl", env!("CARGO_MANIFEST_DIR")))
         .unwrap()
@@ -21,7 +21,7 @@ pub(crate) fn replay(
     (listened.and_then(|()| cli.answer(status, &mut heard)), heard)
 }
 
-/// A reading's windows, as `span left reset`.
+/// Formats a reading's windows as `span left reset`.
 pub(crate) fn windows(reading: &agb_model::Reading, family: &str) -> Vec<String> {
     let groups = reading.groups_of(&family.parse().unwrap());
     let windows = groups.iter().flat_map(|group| &group.windows);
@@ -84,7 +84,7 @@ fn fuzz_provider_streams() {
                 if let Err(failure) = listened.and_then(|()| cli.answer(1, &mut heard)) {
                     assert!(!failure.summary.contains(char::is_control), "{kind:?} {failure:?}");
                 }
-                // Whatever it has heard can be shown.
+                // Whatever was read can be formatted.
                 heard.reading.iter().for_each(|reading| _ = windows(reading, "claude_gpt"));
                 assert!(heard.resets_at.is_none_or(|time| time.to_string().ends_with('Z')));
             }

@@ -23,7 +23,7 @@ use crate::job::transcript::Tail;
 const MAX_OUTPUT_BYTES: usize = 256 << 20;
 const MAX_COMPLAINT_BYTES: usize = 4 << 10;
 
-/// What a call has to tell before it is over.
+/// What a call reports before it is over.
 pub(super) enum News<'a> {
     ForLog(Stream, &'a [u8]),
     Reading(Reading),
@@ -85,7 +85,7 @@ impl Listener<'_> {
 
         let mut cell = Cell::new(JobKind::Provider, order.shell, scratch.path());
         cell.is_judge = !order.is_builder;
-        // Such as the script that an interpreter is given.
+        // The job may read the files that its arguments name, such as an interpreter's script.
         cell.readable.extend(provider.args.iter().map(PathBuf::from).filter(|path| path.is_file()));
         loan.iter().for_each(|loan| loan.hand_to(&mut job, &mut cell));
         let (variables, home) =
@@ -199,7 +199,8 @@ impl Listener<'_> {
         }
     }
 
-    /// Only a builder's is ever taken up. If it is lost, the next call starts a new one.
+    /// Saves a builder's session, which is the only kind that is ever resumed. If that fails, the
+    /// next call starts a new one.
     fn keep_session(&self, order: &Order, home: &Path) {
         if let (true, Some(shell), Some(id)) = (order.is_builder, order.shell, &self.heard.session)
             && let Err(error) =
@@ -250,7 +251,7 @@ fn job_for(site: &Site, order: &Order) -> Job {
     job
 }
 
-/// The last line of some output that says anything.
+/// Returns the last line of some output that is not blank.
 pub(super) fn last_line(output: &str) -> String {
     one_line(output.lines().rfind(|line| !line.trim().is_empty()).unwrap_or_default(), 300)
 }

@@ -56,8 +56,8 @@ fn make_strict(schema: &mut Value) {
     }
 }
 
-/// A model's words, with its structured output after them if it gave any. The words stay because
-/// they may disown it: a model that was made to fill in a form may have said that it could not.
+/// Returns a model's text, with its structured output after it if it gave any. The text stays,
+/// since a model that was made to fill in a form may have said there that it could not do the task.
 pub(crate) fn with_structured_output(words: &str, result: &Value) -> String {
     match &result["structured_output"] {
         Value::Null => words.to_owned(),

@@ -54,7 +54,7 @@ pub(super) fn of(provider: &Provider, variables: &Variables) -> Vec<Host> {
     hosts.into_iter().collect()
 }
 
-/// The hosts of the services whose keys are among `variables`.
+/// Returns the hosts of the services whose keys are among `variables`.
 fn opened_by_keys(variables: &Variables) -> Vec<&'static str> {
     let mut hosts = Vec::new();
     for cli in coding_cli::all() {
@@ -67,7 +67,8 @@ fn opened_by_keys(variables: &Variables) -> Vec<&'static str> {
     hosts
 }
 
-/// The variable also says where Ollama's server listens, which may be everywhere.
+/// Turns `OLLAMA_HOST` into an address. The variable also says where the server listens, which may
+/// be `0.0.0.0`.
 fn ollama(written: &str) -> Option<String> {
     let written =
         written.strip_prefix(':').map_or(written.to_owned(), |port| format!("localhost:{port}"));

@@ -1,7 +1,7 @@
 //! The sessions that outlast a call in the sandbox. Nothing else of a CLI's folder does.
 //!
 //! They are kept beside the worktree, where no job reaches, and a call gets only the one that it
-//! takes up. Files are copied only while no job runs, and no link is followed.
+//! resumes. Files are copied only while no job runs, and no link is followed.
 
 use std::fs;
 use std::io::Result;
@@ -13,7 +13,7 @@ use walkdir::WalkDir;
 
 use crate::coding_cli;
 
-/// Other tickets use a worktree while one is paused.
+/// Several sessions are kept, since other tickets use a worktree while one is paused.
 const MAX_SESSIONS: usize = 8;
 const MAX_SESSION_BYTES: u64 = 256 << 20;
 /// A CLI may put only this much of a session's id into the name of its file.

@@ -1,11 +1,11 @@
-//! Keeping a builder's earlier changes to guides, hooks and settings from a CLI that cannot be told
+//! Hides a builder's earlier changes to guides, hooks and settings from a CLI that cannot be told
 //! to ignore those files.
 //!
-//! For the length of the call each such file is as on the base, and the changed one lies beside it
+//! For the length of the call each such file is as on the base, and the changed one is set aside
 //! under another name. There the builder can edit or delete it, and a crash loses nothing.
 //!
-//! What a guide imports may be any file of the project, so that is never held. If it has changed, the
-//! guide is held, and its stand-in imports nothing.
+//! A guide may import any file of the project, so an imported file is never set aside. If it has
+//! changed, the guide is set aside, and its stand-in imports nothing.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
@@ -25,7 +25,7 @@ use crate::coding_cli::{self, AutoLoads};
 use crate::knowledge::Knowledge;
 
 const ENDING: &str = ".agb-held";
-/// In any one folder.
+/// The most files that are looked at in any one untracked folder.
 const MAX_UNTRACKED_FILES: usize = 10_000;
 const MAX_MERGED_BYTES: u64 = 16 << 20;
 
@@ -70,7 +70,8 @@ impl HeldFile {
 }
 
 impl Held {
-    /// `changed` are the paths at which the worktree differs from the base.
+    /// Sets aside the changed files that the provider would load. `changed` are the paths at which
+    /// the worktree differs from the base.
     pub(super) async fn take(
         provider: &Provider,
         worktree: &Worktree,
@@ -115,7 +116,7 @@ impl Held {
         Ok(held)
     }
 
-    /// The names under which the changed files now lie.
+    /// Returns the names under which the changed files now lie.
     pub(super) fn names(&self) -> Vec<String> {
         self.files.iter().map(|entry| format!("{}{ENDING}", entry.path)).collect()
     }
@@ -124,7 +125,7 @@ impl Held {
         self.files.iter().try_for_each(|entry| self.put_back(entry))
     }
 
-    /// Ends a hold that a crash has cut off, perhaps before the stand-in was written.
+    /// Puts back a file that a crash has left aside, perhaps before the stand-in was written.
     fn recover(&self, entry: &HeldFile) -> Result<()> {
         let aside = self.aside(&entry.path);
         match self.locate(&entry.path).filter(|_| is_file_or_link(&aside)) {
@@ -134,8 +135,8 @@ impl Held {
         }
     }
 
-    /// An edit of the stand-in is merged into the held file. If either is no text, or the stand-in was
-    /// deleted, what became of the stand-in is the builder's latest word.
+    /// Puts a file back. An edit of the stand-in is merged into it. If either is not text, or the
+    /// stand-in was deleted, the stand-in wins, since it is the builder's later change.
     fn put_back(&self, entry: &HeldFile) -> Result<()> {
         let Some(file) = self.locate(&entry.path) else { return Ok(()) };
         let aside = self.aside(&entry.path);
@@ -152,11 +153,13 @@ impl Held {
         }
         if let (Some(earlier), Some(later)) = (read_plain(&aside)?, read_plain(&file)?) {
             let ancestor = entry.stand_in().unwrap_or_default().as_bytes();
-            // Lines of prose can follow each other. Settings would be silently broken by that.
+            // Overlapping lines of prose can both be kept. That would silently break settings, so
+            // those get conflict markers.
             let is_prose = has_ending(&entry.path, "md mdc");
             let overlap = if is_prose { Overlap::KeepBoth } else { Overlap::Mark };
             if let Some(merged) = merge_text([ancestor, &earlier, &later], overlap)? {
-                // A new file, since the builder may have made either a hard link.
+                // The result goes into a new file, since the builder may have made either file a
+                // hard link.
                 let mut new = NamedTempFile::new_in(&self.root)?;
                 new.write_all(&merged)?;
                 new.as_file().set_permissions(aside.metadata()?.permissions())?;
@@ -171,7 +174,8 @@ impl Held {
         self.root.join(format!("{path}{ENDING}"))
     }
 
-    /// `None` if the way to it leads through a link, which a builder may have made.
+    /// Returns the file's full path, or `None` if that leads through a link, which a builder may
+    /// have made.
     fn locate(&self, path: &str) -> Option<PathBuf> {
         let file = self.root.join(path);
         let folder = file.parent()?;
@@ -179,8 +183,8 @@ impl Held {
     }
 }
 
-/// Ignored files are in no commit, and outlast a round. Of the untracked folders, only the CLIs' own
-/// are looked into.
+/// Lists the untracked files, since ignored files are in no commit and outlast a round. Of the
+/// untracked folders, only the CLIs' own are looked into.
 fn untracked(worktree: &Worktree) -> Result<Vec<String>> {
     let (root, mut found) = (worktree.path(), Vec::new());
     for stray in worktree.strays()? {
@@ -200,7 +204,7 @@ fn is_file_or_link(path: &Path) -> bool {
     path.symlink_metadata().is_ok_and(|status| status.is_file() || status.is_symlink())
 }
 
-/// `None` for a link, a missing file or one too large to merge.
+/// Returns `None` for a link, a missing file or one too large to merge.
 fn read_plain(path: &Path) -> io::Result<Option<Vec<u8>>> {
     let status = path.symlink_metadata();
     let is_plain = status.is_ok_and(|status| status.is_file() && status.len() <= MAX_MERGED_BYTES);

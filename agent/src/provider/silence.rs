@@ -1,4 +1,4 @@
-//! Noticing a CLI that has hung. One that waits for a tool prints nothing, and has not hung.
+//! Notices a CLI that has hung. One that waits for a tool prints nothing, and has not hung.
 
 use std::time::Duration;
 
@@ -7,7 +7,7 @@ use tokio::time::timeout;
 
 pub(super) struct Silence {
     pub(super) limit: Duration,
-    /// It is sent again with each sign of life.
+    /// This value is sent again whenever the CLI prints anything.
     is_tool_running: watch::Sender<bool>,
 }
 
@@ -20,7 +20,7 @@ impl Silence {
         self.is_tool_running.send_replace(is_tool_running);
     }
 
-    /// Returns once it has lasted for its limit with no tool running.
+    /// Returns once the CLI has been silent for the limit with no tool running.
     pub(super) async fn lasted(&self) {
         let mut news = self.is_tool_running.subscribe();
         loop {

@@ -7,7 +7,8 @@ use regex::{Captures, Regex};
 
 use crate::checks::pattern;
 
-/// A URL's scheme and its user and password. A password may have a slash that nobody has escaped.
+/// Matches a URL's scheme and its user and password. A password may have a slash that nobody has
+/// escaped.
 static USERINFO: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r"(?i)(https?://|socks5h?://)([^/\s]*|[^/\s:@\[,|]*:[^/\s,|]*[^/\s\d,|][^/\s,|]*/[^\s@]*)@",
@@ -15,7 +16,7 @@ static USERINFO: LazyLock<Regex> = LazyLock::new(|| {
 });
 static QUERY: LazyLock<Regex> = LazyLock::new(|| pattern(r"(://[^\s?,|]*)\?([^\s,|]*)"));
 static URL: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?i)\b(https?|file)://[^\s,|"'<>]+"#));
-/// `${NAME}` as npm has it, with Yarn's default, Maven's `env.` and Bun's `$NAME`.
+/// Matches `${NAME}` as npm has it, with Yarn's default, Maven's `env.` and Bun's `$NAME`.
 static VARIABLE: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"\$\{(?:env\.)?(\w+)(?:(\?)|:?-([^}]*))?\}|^\$([A-Z_][A-Z\d_]*)$"));
 
@@ -30,12 +31,14 @@ pub(super) fn without_userinfo(text: &str) -> String {
     USERINFO.replace_all(text, "$1").into_owned()
 }
 
-/// Some registries take their token in the query.
+/// Removes the user, the password and the query from each URL. Some registries take their token in
+/// the query.
 pub(super) fn without_credentials(addresses: &str) -> String {
     QUERY.replace_all(&without_userinfo(addresses), "$1").into_owned()
 }
 
-/// The password in each URL, or the user if that is all, as it is where a token stands for both.
+/// Returns the password in each URL. If a URL has only a user, that is returned, since it is then a
+/// token.
 pub(super) fn passwords_in(text: &str) -> Vec<String> {
     let userinfos = USERINFO.captures_iter(text).map(|found| found[2].to_owned());
     userinfos
@@ -49,7 +52,7 @@ pub(super) fn hosts_in(text: &str) -> Vec<Host> {
     hosts.filter(|host| !host.name().contains('*')).collect()
 }
 
-/// The folders that serve as registries.
+/// Returns the folders that serve as registries.
 pub(super) fn folders_in(text: &str) -> Vec<std::path::PathBuf> {
     let folder = |word: &str| match word.starts_with('/') {
         true => Some(word.into()),
@@ -64,7 +67,7 @@ pub(super) fn variables_in(text: &str) -> Vec<String> {
     VARIABLE.captures_iter(text).map(|found| name_of(&found).to_owned()).collect()
 }
 
-/// `None` if it refers to a variable that has neither a value nor a default.
+/// Expands the variables in `text`. Returns `None` if one has neither a value nor a default.
 pub(super) fn expand(text: &str, value_of: impl Fn(&str) -> Option<String>) -> Option<String> {
     let mut is_whole = true;
     let expanded = VARIABLE.replace_all(text, |found: &Captures| {

@@ -1,4 +1,4 @@
-//! What a project's base says of its registries. A candidate's word is never taken for them.
+//! What a project's base says of its registries. They are never read from a candidate.
 
 use std::sync::LazyLock;
 
@@ -15,19 +15,19 @@ use super::secrets::Named;
 use super::tools::{ALL, is_among};
 use crate::checks::pattern;
 
-/// The topmost count, in a repository that has more.
+/// If a repository has more manifests than this, those nearest the root count.
 const MAX_FILES: usize = 500;
 
 /// The manifests that are read line by line.
 const LISTS: &str = "Cargo.toml Gemfile requirements*.txt requirements/*.txt";
 
-/// A line of such a manifest that says where packages come from.
+/// Matches a line of such a manifest that says where packages come from.
 static SOURCE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r#"(?m)^\s*(?:-i|-f|--(?:extra-)?index-url|--find-links|source)[\s=(]+["']?(\S+)|^[^#\n]*\bgit\s*=\s*["'](\S+)"#,
     )
 });
-/// The folders whose manifests are not the project's own.
+/// Matches the folders whose manifests are not the project's own.
 static FOREIGN: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r"(?i)(^|/)(\w*(fixtures?|samples?|templates?|testdata)\w*|_*tests?_*|e2e|examples?|node_modules|third.party|vendor)/",
@@ -55,7 +55,7 @@ impl Declared {
             let text = decode(mirror.read_file(base, path).await?.unwrap_or_default().as_bytes());
             match settings {
                 Some(settings) => {
-                    // If it is not valid, its own tool says so.
+                    // An invalid file is skipped here, since its own tool will report it.
                     let tree = settings.format.read(&text).unwrap_or_default();
                     Sieve { settings, file: None, named: &named, found: &mut found }
                         .sift("", &tree);
@@ -71,7 +71,8 @@ impl Declared {
     }
 }
 
-/// This is asked of every file of a repository, so it is one match.
+/// Returns whether a file is a manifest or holds settings. This is asked of every file of a
+/// repository, so it is a single match.
 fn is_known(path: &str) -> bool {
     static KNOWN: LazyLock<Regex> = LazyLock::new(|| {
         let lists =
@@ -84,7 +85,7 @@ fn is_known(path: &str) -> bool {
     KNOWN.is_match(path)
 }
 
-/// Whether `path` ends in one of `names`, which may have a folder and a `*`.
+/// Returns whether `path` ends in one of `names`, which may have a folder and a `*`.
 fn is_named(path: &str, names: &str) -> bool {
     let starts = path.match_indices('/').map(|(slash, _)| slash + 1).chain([0]);
     starts.into_iter().any(|start| is_among(&path[start..], names))

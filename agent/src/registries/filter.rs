@@ -1,4 +1,5 @@
-//! Taking from one file of settings what a job may have of it, and noting what it tells.
+//! Filters one file of settings down to what a job may have, and notes the registries and
+//! credentials in it.
 
 use std::collections::BTreeSet;
 use std::env;
@@ -15,11 +16,11 @@ use super::secrets::Named;
 use super::tools::{Kind, Settings};
 use crate::confinement::locate;
 
-/// Stands in an address for a variable that holds a token. Without the address, a tool would go to
-/// its public registry for the owner's private packages.
+/// In an address, this replaces a variable that holds a token. Without the address, a tool would go
+/// to its public registry for the owner's private packages.
 const WITHHELD: &str = "withheld";
 
-/// What the files that have been sieved tell.
+/// What was learnt from the files and variables that have been filtered.
 #[derive(Default, Clone)]
 pub(super) struct Findings {
     pub(super) hosts: BTreeSet<Host>,
@@ -30,12 +31,12 @@ pub(super) struct Findings {
     pub(super) proxy_variables: BTreeSet<&'static str>,
     /// The variables that addresses refer to.
     pub(super) address_variables: BTreeSet<String>,
-    /// Those that must be set, or Yarn and pnpm reject the file that refers to them.
+    /// The variables that must be set, or Yarn and pnpm reject the file that refers to them.
     pub(super) needed_variables: BTreeSet<String>,
     pub(super) credentials: Vec<Credential>,
     /// The hosts of Python's indexes, each with its index's name as variables spell that.
     pub(super) indexes: Vec<(String, Host)>,
-    /// The values of those that were let through.
+    /// The values of the credentials that were let through.
     pub(super) granted: Vec<String>,
 }
 
@@ -45,21 +46,21 @@ pub(super) struct Credential {
     /// The entry of `secrets` that would let set-up have it.
     pub(super) entry: String,
     pub(super) programs: &'static str,
-    /// The hosts that it is for. Empty if they are not known.
+    /// The hosts that it is for. The list is empty if they are not known.
     pub(super) hosts: Vec<Host>,
 }
 
 pub(super) struct Sieve<'a> {
     pub(super) settings: &'a Settings,
-    /// `None` for a file that a job reads for itself, of which only the findings count.
+    /// This is `None` for a file that a job reads for itself. Such a file is only learnt from.
     pub(super) file: Option<&'a Path>,
-    /// What the job may have.
+    /// The secrets that the job may have.
     pub(super) named: &'a Named,
     pub(super) found: &'a mut Findings,
 }
 
 impl Sieve<'_> {
-    /// What a job may have of the `tree` that is at `path` in the file.
+    /// Returns what a job may have of `tree`, which is at the key `path` in the file.
     pub(super) fn sift(&mut self, path: &str, tree: &Value) -> Option<Value> {
         match tree {
             Value::Object(table) => {
@@ -144,7 +145,7 @@ impl Sieve<'_> {
         }
     }
 
-    /// The host that a credential's key names, as npm's, Yarn's and Bundler's do.
+    /// Returns the host that a credential's key names, as npm's, Yarn's and Bundler's do.
     fn host_in_key(&self, path: &str) -> Option<Host> {
         let host = match self.settings.format {
             Format::Bundler => path.strip_prefix("BUNDLE_")?.replace("___", "-").replace("__", "."),
@@ -156,7 +157,8 @@ impl Sieve<'_> {
         host.parse().ok()
     }
 
-    /// One that is kept in a variable is best named by that, which gives set-up nothing else.
+    /// Notes a credential. If it is kept in a variable, that variable is the entry to suggest,
+    /// since it gives set-up nothing else.
     fn note_credential<'a>(&mut self, hosts: &[Host], variables: impl Iterator<Item = &'a String>) {
         let mut entries: Vec<_> = variables.cloned().collect();
         entries.extend(self.file.filter(|_| entries.is_empty()).map(super::secrets::entry_for));
@@ -170,7 +172,8 @@ impl Sieve<'_> {
     fn open_file(&mut self, written: &str) -> String {
         let Some(file) = self.file else { return written.to_owned() };
         let in_home = written.replace("${user.home}", "~");
-        // Cargo goes from the folder that holds `.cargo`, and the others from that of the file.
+        // Cargo resolves a path from the folder that holds `.cargo`, and the other tools from the
+        // file's own folder.
         let beside = file.ancestors().skip(1).take(2).map(|folder| folder.join(written));
         let mut places =
             locate(&in_home).filter(|path| path.is_absolute()).into_iter().chain(beside);
@@ -181,7 +184,7 @@ impl Sieve<'_> {
         path.to_string_lossy().into_owned()
     }
 
-    /// With no variable that holds a secret.
+    /// Expands the variables in `text`, except those that may hold a secret.
     fn expand_openly(&self, text: &str) -> Option<String> {
         self.expand(text, |name| {
             if looks_secret(name) { Some(WITHHELD.to_owned()) } else { env::var(name).ok() }

@@ -1,4 +1,4 @@
-//! Reading a file of settings into a tree of values, and writing such a tree in the same format.
+//! Reads a file of settings into a tree of values, and writes such a tree in the same format.
 
 use anyhow::{Context, Result};
 use serde_json::{Map, Value, json};
@@ -9,9 +9,9 @@ pub(super) enum Format {
     Ini,
     /// Python's dialect, with sections and continued lines.
     Sections,
-    /// Yarn 1's: `key "value"`.
+    /// Yarn 1's format: `key "value"`.
     Yarn,
-    /// Go's: `KEY=value`.
+    /// Go's format: `KEY=value`.
     Variables,
     Toml,
     Yaml,
@@ -20,7 +20,8 @@ pub(super) enum Format {
     Maven,
 }
 
-/// Text as editors save it: with a byte order mark or without, in UTF-8 or UTF-16, with any line ends.
+/// Decodes text as editors save it: with a byte order mark or without, in UTF-8 or UTF-16, with any
+/// line ends.
 pub(super) fn decode(bytes: &[u8]) -> String {
     let encoding =
         encoding_rs::Encoding::for_bom(bytes).map_or(encoding_rs::UTF_8, |(found, _)| found);
@@ -28,7 +29,7 @@ pub(super) fn decode(bytes: &[u8]) -> String {
 }
 
 impl Format {
-    /// The error does not quote the text, which may hold a password.
+    /// Parses `text`. The error does not quote it, since it may hold a password.
     pub(super) fn read(self, text: &str) -> Result<Value> {
         let tree = match self {
             Self::Ini => Some(read_ini(text)),
@@ -140,7 +141,7 @@ fn read_yarn(text: &str) -> Value {
     pairs.collect()
 }
 
-/// The active proxy becomes a URL, as other tools write theirs.
+/// Parses Maven's settings. The active proxy becomes a URL, which is how other tools write theirs.
 fn read_maven(text: &str) -> Option<Value> {
     let mut tree = read_element(roxmltree::Document::parse(text.trim_start()).ok()?.root_element());
     let listed = tree["proxies"][0]["proxy"].as_array().cloned().unwrap_or_default();
@@ -159,7 +160,7 @@ fn read_maven(text: &str) -> Option<Value> {
     Some(tree)
 }
 
-/// An element's text, or for each name among its children a list of them.
+/// Returns an element's text, or for each name among its children a list of them.
 fn read_element(element: roxmltree::Node) -> Value {
     let mut children = Map::new();
     for child in element.children().filter(roxmltree::Node::is_element) {

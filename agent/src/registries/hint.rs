@@ -1,4 +1,5 @@
-//! Telling from a command's output that it failed for want of a credential, and what would mend that.
+//! Recognises in a command's output that it failed for lack of a credential, and suggests the
+//! setting that would help.
 
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
@@ -11,7 +12,8 @@ use super::filter::{Credential, Findings};
 use super::tools::{CREDENTIAL_FILES, is_among};
 use crate::checks::pattern;
 
-/// What cargo, Go and git say, and no test is likely to. Gates fetch for these, and for no others.
+/// Matches the refusals that cargo, Go and git print, and that no test is likely to. Only those
+/// tools fetch inside a gate.
 const TOOL_IS_REFUSED: &str = r"no token found for|require a credential-provider|token rejected for|terminal prompts disabled|could not read Username|reading \S+: 40[13] |Permission denied \(publickey";
 
 static IS_REFUSED_IN_GATE: LazyLock<Regex> = LazyLock::new(|| pattern(TOOL_IS_REFUSED));
@@ -20,7 +22,7 @@ static IS_REFUSED: LazyLock<Regex> = LazyLock::new(|| {
         r"(?im){TOOL_IS_REFUSED}|(^|[\s(\[_E])40[13]([\s)\],:]|\.?$)|ENEEDAUTH|unauthori[sz]ed|forbidden|authentication (is )?(required|failed)|(valid|invalid) authentication|bad username or password|No authorization header|User for \S+:"
     ))
 });
-/// Many registries say this of a private package to a stranger.
+/// Many registries answer "not found" when a private package is asked for without a credential.
 static IS_NOT_FOUND: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"(?i)[\s(_E]404\b|No matching distribution|not found in the package registry")
 });
@@ -41,7 +43,8 @@ pub(super) fn is_refusal_in_gate(output: &str) -> bool {
     IS_REFUSED_IN_GATE.is_match(output)
 }
 
-/// `said` is a command and its output, and `found` has the credentials that this machine has.
+/// Returns the advice for a failed command, if there is any. `output` is the command and what it
+/// printed, and `found` has this machine's credentials.
 pub(super) fn hint(said: &str, named: &[String], found: &Findings) -> Option<String> {
     let lower = said.to_lowercase();
     let words: BTreeSet<_> = lower.split(|letter: char| !letter.is_ascii_alphanumeric()).collect();
@@ -93,7 +96,8 @@ pub(super) fn hint(said: &str, named: &[String], found: &Findings) -> Option<Str
     }
 }
 
-/// A variable is for the index that it is named after, or for the hosts whose settings refer to it.
+/// Returns the credentials, with the hosts of each variable filled in. A variable is for the index
+/// that it is named after, or for the hosts whose settings refer to it.
 fn with_hosts_of_variables(found: &Findings) -> Vec<Credential> {
     let mut known = found.credentials.clone();
     for credential in
@@ -110,7 +114,7 @@ fn with_hosts_of_variables(found: &Findings) -> Vec<Credential> {
     known
 }
 
-/// The hosts of the URLs in `said`, and the credentials' hosts that it has as bare names.
+/// Returns the hosts of the URLs in `output`, and the credentials' hosts that it has as bare names.
 fn hosts_said(said: &str, known: &[Credential]) -> Vec<Host> {
     let words =
         said.split(|letter: char| !letter.is_ascii_alphanumeric() && !".-:".contains(letter));
@@ -119,7 +123,8 @@ fn hosts_said(said: &str, known: &[Credential]) -> Vec<Host> {
     hosts_in(said).into_iter().chain(bare).collect()
 }
 
-/// The fewest entries to add: variables before files, which give more away, and one file for a host.
+/// Returns the fewest entries to add to `secrets`. Variables are preferred to files, which give
+/// more away, and one file is enough for a host.
 fn least<'a>(
     mut fitting: Vec<&'a Credential>,
     named: &[String],
@@ -144,7 +149,7 @@ fn is_file(credential: &Credential) -> bool {
     credential.entry.contains('/')
 }
 
-/// Ports count only if both are known.
+/// Returns whether a credential is for a host. Ports count only if both are known.
 fn is_for(credential: &Credential, host: &Host) -> bool {
     credential.hosts.iter().any(|own| own.covers(host) || host.covers(own))
 }

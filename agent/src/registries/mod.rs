@@ -45,9 +45,9 @@ const SEEN: &str = "agb-base-set-up";
 
 /// What one job is given so that its package managers work.
 pub(crate) struct Supplies {
-    /// For its home, each by its path from there.
+    /// Files for the job's home, each with its path relative to the home.
     pub(crate) files: Vec<(PathBuf, Vec<u8>)>,
-    /// Certificates, programs and folders of packages.
+    /// The certificates, programs and folders of packages that the job may read.
     pub(crate) readable: Vec<PathBuf>,
     /// The files and folders of credentials that it may read.
     pub(crate) granted: Vec<PathBuf>,
@@ -59,8 +59,8 @@ pub(crate) struct Supplies {
 }
 
 impl Supplies {
-    /// Also sets the job's variables right. `is_asked_for` tells those that the owner has passed on
-    /// by name, and a job that `is_bare` reads the owner's own files.
+    /// Works out what a job gets, and corrects its variables. `is_asked_for` tells which variables
+    /// the owner has passed on by name. A job that `is_unsandboxed` reads the owner's own files.
     pub(crate) fn gather(
         env: &mut Env,
         kind: JobKind,
@@ -115,7 +115,7 @@ impl Supplies {
         }
     }
 
-    /// Has the job's own proxy, once its variables name that, override any that a file names.
+    /// Makes the job's own proxy override any that a file of settings names.
     pub(crate) fn override_proxies(&self, env: &mut Env) {
         if let Some(own) = env.get(OsStr::new("HTTPS_PROXY")).cloned() {
             env.extend(self.proxy_variables.iter().map(|name| (name.into(), own.clone())));
@@ -163,7 +163,8 @@ fn add_declared(env: &mut Env, found: &mut Findings, declared: &Findings) {
     declared.needed_variables.iter().for_each(|name| _ = env.entry(name.into()).or_default());
 }
 
-/// A proxy that a package manager's settings name is the owner's, unless their variables name one.
+/// Uses a proxy from a package manager's settings as the owner's proxy, unless their variables name
+/// one.
 fn adopt_proxy(env: &mut Env, found: &Findings) {
     let has = |env: &Env, names: &str| {
         env.iter().any(|(name, value)| {
@@ -205,7 +206,8 @@ fn grant_files(env: &mut Env, named: &Named, files: &mut Vec<(PathBuf, Vec<u8>)>
     }
 }
 
-/// Comes before a task's first job. It reads what `base` says, and logs what this machine lacks.
+/// Reads what `base` says of registries, and logs what this machine lacks. Call this before a
+/// task's first job.
 pub(crate) async fn survey(shell: &Shell<'_>, base: &Commit) -> Result<()> {
     let read = async || {
         let problems = OwnersSettings::read(&Named::default()).problems;
@@ -224,7 +226,8 @@ fn missing(shell: &Shell<'_>) -> Option<String> {
         .then(|| format!("`secrets` names {missing}, which {} does not have", shell.site.name))
 }
 
-/// Whether the set-up of `task` has passed on a base on this machine, and so shown its hosts.
+/// Returns whether the set-up of `task` has passed on a base on this machine, and so shown its
+/// hosts.
 pub(crate) fn has_seen_base(mirror: &Mirror, task: &Task) -> bool {
     fs::read_to_string(mirror.path().join(SEEN)).is_ok_and(|seen| seen == digest_of_set_up(task))
 }
@@ -248,7 +251,7 @@ pub(crate) async fn probe(shell: &Shell<'_>) -> Result<bool> {
     probe::run_due(shell, &declared.manifests, &hosts).await
 }
 
-/// Adds to a failure of set-up the credential that it lacked, if it did.
+/// Adds a hint to a failure of set-up, if it failed for lack of a credential.
 pub(crate) fn explain(shell: &Shell<'_>, failure: Failure) -> Failure {
     // The sandbox's proxy answers 403 too.
     let refused = shell.assignment.progress().refused_hosts;
@@ -274,14 +277,15 @@ pub(crate) fn explain(shell: &Shell<'_>, failure: Failure) -> Failure {
     }
 }
 
-/// The same for a gate. Cargo and Go fetch in the gate itself, unless `secrets` gives them a set-up.
+/// Adds the same hint to a gate's failure. Cargo and Go fetch in the gate itself, unless `secrets`
+/// gives them a set-up.
 pub(crate) fn explain_gate(shell: &Shell<'_>, failure: Failure) -> Failure {
     let is_refused =
         shell.task.check_policy.secrets.is_empty() && hint::is_refusal_in_gate(&failure.evidence);
     if is_refused { explain(shell, failure) } else { failure }
 }
 
-/// What the owner's files and variables tell.
+/// Reads the registries and credentials from the owner's files and variables.
 fn findings() -> Findings {
     let mut found = OwnersSettings::read(&Named::default()).found;
     variables::sift(&mut Env::new(), |_| false, &mut found);

@@ -13,7 +13,7 @@ use super::secrets::{Named, entry_for};
 use super::tools::{ALL, CREDENTIAL_FILES, GLOBAL_NPMRC, Settings};
 use crate::confinement::locate;
 
-/// A larger file is no file of settings.
+/// A larger file is not read as settings.
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
 /// No job has this file.
@@ -21,7 +21,7 @@ const NO_GLOBAL_NPMRC: &str = "~/.no-global-npmrc";
 
 #[derive(Default)]
 pub(super) struct OwnersSettings {
-    /// Each by its path from the job's home.
+    /// The files, each with its path relative to the job's home.
     pub(super) files: Vec<(PathBuf, Vec<u8>)>,
     pub(super) found: Findings,
     /// Why some of the owner's files were passed over.
@@ -29,7 +29,8 @@ pub(super) struct OwnersSettings {
 }
 
 impl OwnersSettings {
-    /// They are read anew each time, since registries' tokens are often renewed.
+    /// Reads the owner's settings. This is done for every job, since registries' tokens are often
+    /// renewed.
     pub(super) fn read(named: &Named) -> Self {
         let mut all = Self::default();
         for settings in ALL {
@@ -89,7 +90,8 @@ pub(super) fn read(file: &Path) -> Result<Vec<u8>> {
     Ok(fs::read(file)?)
 }
 
-/// The first of `places` that is a file, or that a variable names: that hides the others in any case.
+/// Returns the first of `places` that is a file. A variable that is set hides the later places,
+/// even if its file is missing.
 pub(super) fn find(places: &str) -> Option<PathBuf> {
     let found = places.split('|').find_map(|place| {
         let path = if place == GLOBAL_NPMRC { global_npmrc() } else { locate(place) }?;
@@ -105,14 +107,14 @@ fn global_npmrc() -> Option<PathBuf> {
     Some(cellar.or(node.parent())?.with_file_name("etc").join("npmrc"))
 }
 
-/// Whether Node.js is the system's, with a global file that a job reads for itself.
+/// Returns whether Node.js is the system's, with a global file that a job reads for itself.
 fn has_systems_npmrc() -> bool {
     Path::new("/etc/npmrc").is_file()
         && global_npmrc().is_some_and(|file| file == Path::new("/usr/etc/npmrc") && !file.exists())
 }
 
-/// The hosts that a file of credentials is for. The list is empty if it may be for any, and there is
-/// none if the file has no credential.
+/// Returns the hosts that a file of credentials is for. The list is empty if it may be for any, and
+/// there is none if the file has no credential.
 fn hosts_named_in(place: &str, text: &str) -> Option<Vec<Host>> {
     let lines = text.lines().filter(|line| !line.trim_start().starts_with('#'));
     let words: Vec<_> = lines.flat_map(str::split_whitespace).collect();

@@ -1,9 +1,9 @@
-//! Finding out where a project's package managers get their packages, by having each fetch one.
+//! Finds out where a project's package managers get their packages, by having each fetch one.
 //!
 //! Their built-in registries are in no file, an index may send its downloads to another host, and
 //! many projects have no set-up that would show either. A probe runs as set-up on the base does, so
-//! the hosts that it reaches are recorded. It runs nothing that it fetches, and uses an empty cache,
-//! since with a warm one it would reach no host.
+//! the hosts that it reaches are recorded. It runs nothing that it fetches, and uses an empty
+//! cache, since with a warm one it would reach no host.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -21,22 +21,25 @@ use crate::job::shell::{Script, Shell};
 /// The file in the mirror that lists the probes that need not run yet, each with the time until then.
 const RECORD: &str = "agb-probes";
 const TIME_LIMIT: Duration = Duration::from_mins(3);
-/// The machine may have been offline, or the registry may lack the package.
+/// The pause after a probe has failed. The machine may have been offline, or the registry may lack
+/// the package.
 const AFTER_FAILURE: Duration = Duration::from_mins(10);
-/// Where a firewall drops packets a probe is slow to fail, and it then rests this many times as long.
+/// A failed probe also pauses this many times as long as it took, since it is slow where a firewall
+/// drops packets.
 const RESTS_PER_TRY: u32 = 100;
-/// Registries move their downloads now and then.
+/// The pause after a probe has passed. It is repeated because registries move their downloads now
+/// and then.
 const AFTER_SUCCESS: Duration = Duration::from_hours(30 * 24);
 
 struct Probe {
     /// Patterns of the files that show the ecosystem.
     manifests: &'static str,
-    /// The first of these programs that is on the `PATH` is asked, with its line.
+    /// Programs, each with its shell line. The line of the first one that is on the `PATH` is run.
     lines: &'static [(&'static str, &'static str)],
 }
 
-/// It runs outside the project, whose own files could stand in for pip's modules. An environment
-/// of uv's has no pip to ask.
+/// The line for pip. It runs outside the project, whose own files could stand in for pip's modules.
+/// It does nothing in an environment of uv's, which has no pip.
 macro_rules! pip {
     ($start:literal) => {
         concat!(
@@ -193,7 +196,7 @@ pub(super) async fn run_due(
 }
 
 impl Probe {
-    /// The folder of the topmost manifest, the program to ask there, and its line.
+    /// Returns the folder of the topmost manifest, the program to ask there, and its line.
     fn for_project<'a>(
         &self,
         manifests: &'a [String],

@@ -1,4 +1,4 @@
-//! Taking credentials out of the files that set-up has written, before another job can read them.
+//! Removes credentials out of the files that set-up has written, before another job can read them.
 //!
 //! A set-up step may put its token into an `.npmrc`, and a tool may record a URL with its password.
 //! This finds a value as it is written, and so is no defence against a step that means to hide one.
@@ -20,7 +20,8 @@ use crate::disk::artifacts::{has_changed_since, is_dependency};
 const MAX_FILE_BYTES: u64 = 1 << 20;
 /// A shorter value is too likely to be an ordinary word.
 const MIN_BYTES: usize = 8;
-/// A shorter one may be in somebody's package by chance, and is looked for only in settings and logs.
+/// A shorter value may be in somebody's package by chance, and is looked for only in settings and
+/// logs.
 const UNIQUE_BYTES: usize = 16;
 
 pub(super) struct Scrubber {
@@ -42,7 +43,8 @@ impl Scrubber {
         Self { any: of_at_least(MIN_BYTES), unique: of_at_least(UNIQUE_BYTES), since }
     }
 
-    /// `is_cache` tells that all of `folder` is other people's packages.
+    /// Scrubs the new files in `folder`. `is_cache` says that all of them are other people's
+    /// packages.
     pub(super) fn scrub(&self, folder: &Path, is_cache: bool) -> Result<()> {
         for entry in
             WalkDir::new(folder).into_iter().flatten().filter(|entry| entry.file_type().is_file())
@@ -62,7 +64,8 @@ impl Scrubber {
         Ok(())
     }
 
-    /// Other jobs may be changing the folders on the way, so all is decided by the open file.
+    /// Scrubs one file. Other jobs may be changing the folders on the way, so every check is made
+    /// on the open file.
     fn scrub_file(&self, path: &Path, values: &Regex) -> Result<()> {
         let open = |access| {
             rustix::fs::open(

@@ -18,7 +18,7 @@ use crate::confinement::locate;
 /// How many files of a named folder are searched for values.
 const MAX_FILES: usize = 64;
 
-/// A secret's value after its key, in any of the formats that credentials are kept in.
+/// Matches a secret's value after its key, in any of the formats that credentials are kept in.
 static ASSIGNED: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r#"(?i)(?:auth|ident|key|passphrase|passwd|password|secret|token)["']?[ \t]*[ \t=:>][ \t]*["']?(?:Bearer |Basic )?([^\s"'<$/~][^\s"'<]*)"#,
@@ -76,8 +76,8 @@ impl Named {
         self.variables.iter().any(|(named, _)| named == name)
     }
 
-    /// The tokens and passwords among them. What only goes with one, such as a user's name, is left
-    /// out, since it may be in any file for good reason.
+    /// Returns the tokens and passwords among them. What only goes with a credential, such as a
+    /// user's name, is left out, since it may be in any file for good reason.
     pub(super) fn values(&self) -> BTreeSet<String> {
         let mut values = BTreeSet::new();
         for (name, value) in self.variables.iter().filter(|(_, value)| !Path::new(value).is_file())
@@ -121,7 +121,7 @@ impl Named {
     }
 }
 
-/// How a project would name one of the owner's files.
+/// Returns how a project would name one of the owner's files.
 pub(super) fn entry_for(file: &Path) -> String {
     match locate("$HOME").and_then(|home| Some(file.strip_prefix(home).ok()?.to_owned())) {
         Some(inside) => format!("~/{}", inside.display()),

@@ -16,21 +16,22 @@ pub(super) enum Kind {
     /// A certificate or a program, which the job must be able to read.
     File,
     Harmless,
-    /// An exception to a later kind.
+    /// A key that is withheld, although a later pattern would match it.
     Withheld,
 }
 
 pub(super) struct Settings {
-    /// The programs that read them, as commands and their errors name them.
+    /// The programs that read these settings, as commands and their errors name them.
     pub(super) programs: &'static str,
     pub(super) format: Format,
-    /// The owner's files, the one that counts most last. Of places parted by `|`, the first counts.
+    /// The owner's files. A later one overrides an earlier one. Of paths that are separated by `|`,
+    /// the first that exists is read.
     pub(super) owners: &'static [&'static str],
-    /// Those that a job reads for itself, since they are the system's.
+    /// The system's files, which a job reads for itself.
     pub(super) systems: &'static [&'static str],
-    /// Globs of a project's own.
+    /// Globs of a project's own files.
     pub(super) projects: &'static str,
-    /// Their place in a job's home.
+    /// The path of the filtered file in a job's home.
     pub(super) place: &'static str,
     /// Whether a value may refer to a variable.
     pub(super) expands: bool,
@@ -43,7 +44,7 @@ pub(super) struct Settings {
     pub(super) defaults: &'static [(&'static str, &'static str)],
 }
 
-/// The path of the folder in which a platform's programs keep their settings, and then `$rest`.
+/// Expands to the platform's folder of settings, followed by `$rest`.
 macro_rules! in_settings {
     ($on_mac:literal, $rest:literal) => {
         if cfg!(target_os = "macos") {
@@ -384,7 +385,8 @@ impl Settings {
     }
 }
 
-/// Whether `text` fits one of `patterns`, which are parted by spaces. `*` stands for any text.
+/// Returns whether `text` fits one of `patterns`, which are parted by spaces. `*` stands for any
+/// text.
 pub(super) fn is_among(text: &str, patterns: &str) -> bool {
     fn fits(text: &str, pattern: &str) -> bool {
         let Some((start, more)) = pattern.split_once('*') else { return text == pattern };

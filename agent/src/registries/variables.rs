@@ -8,7 +8,7 @@ use super::addresses::{self, looks_secret, without_credentials, without_userinfo
 use super::filter::{Credential, Findings};
 use super::tools::is_among;
 
-/// The start of each tool's variables, with the programs that go by them.
+/// The patterns of each tool's variables, with the programs that read them.
 const FAMILIES: [(&str, &str); 10] = [
     ("NPM_* NODE_* PNPM_* COREPACK_* NVM_*", "npm npx pnpm yarn bun"),
     ("YARN_*", "yarn"),
@@ -26,13 +26,13 @@ const ADDRESSES: &str = "*REGISTRY *REGISTRY_SERVER *INDEX *INDEX_URL *FIND_LINK
     *DISTURL *DIST_SERVER GOPROXY GOSUMDB";
 /// A job gets these and the addresses, even where the general list of variables does not have them.
 const SETTINGS: &str = "GOINSECURE GONOPROXY GONOSUMDB";
-/// Nothing is installed with these.
+/// These variables are only for publishing, so no install needs them.
 const FOR_PUBLISHING: &str = "UV_PUBLISH_* POETRY_PYPI_TOKEN_*";
 const PROXIES: &str = "*_PROXY";
 const NO_PROXIES: &str = "*NO_PROXY *NOPROXY";
 
 /// Notes what the agent's variables tell, and rids `job` of the credentials and proxies among them.
-/// Those that `is_asked_for` stay as they are.
+/// Those for which `is_asked_for` is true stay as they are.
 pub(super) fn sift(
     job: &mut BTreeMap<OsString, OsString>,
     is_asked_for: impl Fn(&str) -> bool,
@@ -85,7 +85,7 @@ pub(super) fn sift(
     }
 }
 
-/// Java's tools take passwords as options, such as `-Dhttp.proxyPassword=…`.
+/// Removes the passwords that Java's tools take as options, such as `-Dhttp.proxyPassword=…`.
 fn without_secret_properties(options: &str) -> String {
     let is_secret = |word: &&str| {
         word.starts_with("-D") && looks_secret(word.split('=').next().unwrap_or_default())

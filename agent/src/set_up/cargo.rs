@@ -1,4 +1,4 @@
-//! Leaving in cargo's target folder only what cargo checks against the sources.
+//! Removes from cargo's target folder all that cargo does not check against the sources.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -18,7 +18,7 @@ const CHECKED: [&str; 5] = [".fingerprint", "build", "deps", "examples", "increm
 /// Holds a digest of the files that the build scripts last saw.
 const LAYOUT: &str = ".agb-layout";
 
-/// A `cache` that is not cargo's is left as it is.
+/// Cleans one build cache. A `cache` that is not cargo's is left as it is.
 pub(super) async fn remove_unchecked_output(worktree: &Worktree, cache: &Path) -> Result<()> {
     let folders = WalkDir::new(cache).max_depth(4).into_iter();
     let folders = folders.filter_entry(|entry| {

@@ -1,4 +1,4 @@
-//! Noticing that a builder has installed or removed dependencies. Its manifests may never land, and
+//! Notices that a builder has installed or removed dependencies. Its manifests may never land, and
 //! the next ticket would then find packages that its own manifests do not describe.
 
 use std::os::unix::fs::MetadataExt;
@@ -9,8 +9,8 @@ use agb_model::text::digest;
 use super::PYTHON_ENV;
 use crate::disk::workspace::entries;
 
-/// A digest of the packages in each `node_modules` beside one of `manifests`, and in the Python
-/// environment. Tools keep their caches in dot-folders there, and those do not count.
+/// Returns a digest of the packages in each `node_modules` beside one of `manifests`, and in the
+/// Python environment. Tools keep their caches in dot-folders there, and those do not count.
 pub(super) fn stamp<'a>(root: &Path, manifests: impl Iterator<Item = &'a str>) -> String {
     let beside = manifests.filter_map(|manifest| manifest.strip_suffix("package.json"));
     let node = beside.map(|dir| root.join(dir).join("node_modules"));
@@ -22,7 +22,8 @@ pub(super) fn stamp<'a>(root: &Path, manifests: impl Iterator<Item = &'a str>) -
     let packages = node.chain(python).flat_map(|folder| entries(&folder)).filter(is_package);
     let describe = |path: PathBuf| {
         let status = path.symlink_metadata().ok();
-        // Python writes bytecode into a package's folder, so only a link's or a scope's time tells.
+        // Python writes bytecode into a package's folder, so a folder's time is used only for a
+        // link or an npm scope.
         let is_scope =
             path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"@"));
         let versioned =

@@ -24,7 +24,7 @@ type Status = Option<(u64, u32, i64, i64)>;
 /// The untracked files of a worktree.
 pub(super) struct Strays<'a> {
     worktree: &'a Worktree,
-    /// What the project has asked to survive.
+    /// The globs of what the project has asked to keep.
     keep: Globs,
 }
 
@@ -36,7 +36,7 @@ enum Found {
 }
 
 impl Inventory {
-    /// Takes all that is new for the output of `step`, and all that is there for how it should be.
+    /// Records every untracked file as it is now. Those that are new count as the output of `step`.
     pub(super) fn record(&mut self, step: usize, strays: &Strays) -> Result<()> {
         let earlier = std::mem::take(&mut self.0);
         for found in strays.list()? {
@@ -49,7 +49,7 @@ impl Inventory {
         Ok(())
     }
 
-    /// What is gone or has changed, with the step that made it.
+    /// Returns what is gone or has changed, with the step that made it.
     pub(super) fn altered(&self, root: &Path) -> Vec<(String, usize)> {
         let altered = self.0.iter().filter(|(path, (_, status))| {
             !root.join(path).symlink_metadata().is_ok_and(|now| status_of(&now) == *status)
@@ -77,7 +77,8 @@ impl<'a> Strays<'a> {
         Ok(Self { worktree, keep: Globs::new(keep)? })
     }
 
-    /// Spares what the project keeps too, and the build caches, which it returns.
+    /// Removes the untracked files, except set-up's `output`, what the project keeps, and the build
+    /// caches. Returns the build caches.
     pub(super) fn remove_all_but(&self, output: &Inventory) -> Result<Vec<PathBuf>> {
         let root = self.worktree.path();
         let mut caches = Vec::new();
@@ -105,7 +106,7 @@ impl<'a> Strays<'a> {
         Ok(caches)
     }
 
-    /// A folder comes before what it holds.
+    /// Lists the untracked files. A folder comes before what it holds.
     fn list(&self) -> Result<Vec<Found>> {
         let (root, mut found) = (self.worktree.path(), Vec::new());
         for stray in self.worktree.strays()? {

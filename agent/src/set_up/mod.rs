@@ -1,4 +1,4 @@
-//! Running a project's set-up commands in a worktree, as far as their output is not current.
+//! Runs a project's set-up commands in a worktree, as far as their output is not current.
 //!
 //! Where gates run, set-up's output is listed file by file. All else that is untracked is removed
 //! before each run, and output that a gate has altered is made again.
@@ -50,7 +50,8 @@ const MANIFESTS: [&str; 22] = [
     "**/uv.toml",
 ];
 
-/// Bytecode beside the sources would pass for something that set-up has built from them.
+/// Python must write no bytecode, which would look like something that set-up has built from the
+/// sources.
 const ENV: [(&str, &str); 1] = [("PYTHONDONTWRITEBYTECODE", "1")];
 
 /// What has been done in a worktree.
@@ -61,21 +62,21 @@ struct Note {
     done: Vec<String>,
     /// A digest of the manifests from which the dependencies were installed.
     manifests: String,
-    /// Empty in a builder's worktree.
+    /// The files that set-up made. The list is empty in a builder's worktree.
     output: Inventory,
     /// In a builder's worktree, a digest of the dependencies as set-up left them.
     #[serde(default)]
     installed: String,
 }
 
-/// How set-up went. Whose fault a failure is, the caller knows.
+/// How set-up went. The caller decides whose fault a failure is.
 #[must_use]
 pub(crate) struct SetUp {
     pub(crate) failure: Option<Failure>,
 }
 
 impl SetUp {
-    /// For a commit that no ticket has changed.
+    /// Turns a failure into the machine's fault. Use this for a commit that no ticket has changed.
     pub(crate) fn blame_machine(self) -> Result<()> {
         self.failure
             .map_or(Ok(()), |failure| Err(Fault(Failure { cause: Cause::Machine, ..failure })))
@@ -115,12 +116,12 @@ struct Steps<'a> {
     files: &'a Commit,
     /// Whether `files` hold no ticket's work.
     is_on_base: bool,
-    /// `None` in a builder's worktree.
+    /// This is `None` in a builder's worktree.
     strays: Option<Strays<'a>>,
 }
 
 impl Steps<'_> {
-    /// Leaves the tracked files as they were.
+    /// Runs the steps that are not current, and leaves the tracked files as they were.
     async fn run(&self) -> Result<SetUp> {
         let (worktree, steps) = (self.shell.worktree, &self.task.set_up);
         // Without a readable note, everything is done again.
@@ -168,7 +169,8 @@ impl Steps<'_> {
         Ok(SetUp { failure: None })
     }
 
-    /// Gates need them only for a set-up that has secrets, which is held to them on a candidate.
+    /// Finds the project's registries. A worktree for gates needs them only if set-up has secrets,
+    /// since a candidate's set-up may then reach no other host.
     async fn learn_registries(&self, note: &Note) -> Result<()> {
         let are_needed = self.strays.is_none() || !self.task.check_policy.secrets.is_empty();
         if self.is_on_base && are_needed && registries::probe(self.shell).await? {
@@ -228,7 +230,7 @@ impl Steps<'_> {
         Ok(self.shell.run("Python's set-up", script, |_, _| {}).await?.failure)
     }
 
-    /// A digest of all that the output of a step follows from.
+    /// Returns a digest of all that the output of a step follows from.
     async fn stamp(&self, index: usize, output: &Inventory, manifests: &str) -> Result<String> {
         let (step, worktree) = (&self.task.set_up[index], self.shell.worktree);
         let Some(creates) = &step.creates else {
@@ -258,7 +260,7 @@ impl Steps<'_> {
     }
 }
 
-/// The paths in what [`agb_git::Worktree::fingerprint`] lists.
+/// Returns the paths in what [`agb_git::Worktree::fingerprint`] lists.
 fn paths(listing: &str) -> impl Iterator<Item = &str> {
     listing.lines().filter_map(|line| Some(line.split_once('\t')?.1))
 }

@@ -16,10 +16,11 @@ pub(crate) const ENV: &str = ".venv";
 
 pub(super) const PROGRAM: &str = include_str!("python_env.py");
 
-/// The line that runs [`PROGRAM`] from its standard input.
+/// Returns the line that runs [`PROGRAM`] from its standard input.
 pub(super) async fn command(shell: &Shell<'_>, arguments: &str) -> Result<String> {
     let Some(interpreter) = interpreter(&shell.task.gates) else {
-        // The gates may well need none. If they do, they say so.
+        // There is no Python. The gates may well need none, and if they do, they will fail and say
+        // so.
         return Ok(format!("mkdir -p {ENV}"));
     };
     let start = format!("{} -", shlex::try_quote(&interpreter.to_string_lossy())?);
@@ -38,8 +39,8 @@ pub(super) async fn command(shell: &Shell<'_>, arguments: &str) -> Result<String
     Ok(format!("{start} {arguments} {options}").trim_end().to_owned())
 }
 
-/// A gate's command, in which a program of an environment elsewhere has become that of the
-/// worktree's own. The other environment would import the owner's install of the project.
+/// Rewrites a gate's command that names a program of another virtual environment, so that it uses
+/// the worktree's own. The other environment would import the owner's install of the project.
 pub(crate) fn with_own_environment(command: &str, worktree: &Path) -> String {
     match named_environment(command) {
         Some((written, _)) if worktree.join(ENV).join("pyvenv.cfg").exists() => {
@@ -49,8 +50,8 @@ pub(crate) fn with_own_environment(command: &str, worktree: &Path) -> String {
     }
 }
 
-/// The `bin` folder of a virtual environment from which a command runs Python or pytest by its full
-/// path, as it is written and as a path.
+/// Returns the `bin` folder of a virtual environment from which a command runs Python or pytest by
+/// its full path, as it is written and as a path.
 fn named_environment(command: &str) -> Option<(String, PathBuf)> {
     shlex::split(command)?.iter().find_map(|word| {
         let (written, program) = word.rsplit_once('/')?;
@@ -61,7 +62,7 @@ fn named_environment(command: &str) -> Option<(String, PathBuf)> {
     })
 }
 
-/// The Python that the gates would have run in, whose packages the environment starts with.
+/// Returns the Python that the gates would have run in, whose packages the environment starts with.
 fn interpreter(gates: &Gates) -> Option<PathBuf> {
     if let Some((_, folder)) = gates.0.iter().find_map(|gate| named_environment(&gate.command)) {
         return Some(folder.join("python"));

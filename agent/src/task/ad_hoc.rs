@@ -1,4 +1,4 @@
-//! Doing an ad-hoc task. It may use a worktree, and leaves no work in it.
+//! Performs an ad-hoc task. It may use a worktree, and leaves no work in it.
 
 use std::collections::BTreeSet;
 
@@ -72,7 +72,8 @@ impl Doing<'_> {
             question.prompt.clone() + &prompt::render("knowledge", context! { knowledge })?;
         let question = &Question { prompt, ..question.clone() };
 
-        // Code that is under review is no base, whose set-up says which hosts a project may reach.
+        // The base's set-up decides which hosts a project may reach, so code that is under review
+        // must not count as the base.
         let base = match question.topic {
             Topic::Review => workspace.mirror.parent_of(commit).await.unwrap_or(commit.clone()),
             _ => commit.clone(),
@@ -110,7 +111,8 @@ impl Doing<'_> {
         diagnoses
     }
 
-    /// Its commands are run as a check's are, but no record says so and nobody is sent its log.
+    /// Dresses the ad-hoc task as a check, so that its commands can be run in the same way. It has
+    /// no record in the spool, and nobody is sent its log.
     fn as_task(
         &self,
         repo: &RepoId,

@@ -17,7 +17,7 @@ pub(crate) struct Assignment {
     pub(crate) id: TaskId,
     pub(crate) stop: CancellationToken,
     pub(crate) folder: Folder,
-    /// They are masked in its log.
+    /// The secrets that are masked in its log.
     pub(crate) secrets: Secrets,
     /// What its base says of registries. Set-up reads that before the task's first job.
     pub(crate) declared: OnceCell<Declared>,
@@ -31,10 +31,11 @@ pub(crate) struct Assignment {
 pub(crate) struct Report {
     pub(crate) progress: Progress,
     pub(crate) log_bytes: u64,
-    /// The latest reading that came with one of its calls, and how many have.
+    /// The latest quota reading that came with one of its calls. `readings` counts how many have
+    /// come.
     pub(crate) reading: Option<(ProviderName, Reading)>,
     pub(crate) readings: u32,
-    /// Set once the coordinator has the commit that it names.
+    /// This is set once the coordinator has the commit that it names.
     pub(crate) outcome: Option<Outcome>,
     /// Whether its checkpoint may have gone to a primary that no longer leads.
     pub(crate) has_changed_hands: bool,
@@ -91,7 +92,8 @@ impl Assignment {
         self.report.borrow().clone()
     }
 
-    /// Another coordinator has it now. Returns its outcome, if that has to be delivered again.
+    /// Notes that another coordinator has the task now. Returns its outcome, if that has to be
+    /// delivered again.
     pub(crate) fn change_hands(&self) -> Option<Outcome> {
         let mut outcome = None;
         self.report.send_modify(|it| (outcome, it.has_changed_hands) = (it.outcome.take(), true));
@@ -111,13 +113,13 @@ impl Assignment {
         self.unless_stopped(issued).await??.clone().ok_or_else(Fault::stopped)
     }
 
-    /// A program's words, made fit to leave this machine.
+    /// Masks the secrets in a failure, so that it may leave this machine.
     pub(crate) fn masked(&self, Failure { cause, summary, evidence }: Failure) -> Failure {
         Failure::new(cause, self.secrets.mask(&summary))
             .with_evidence(&self.secrets.mask(&evidence))
     }
 
-    /// Waits for something that is safe to walk away from.
+    /// Waits for a future, unless the task is stopped. The future must be safe to drop.
     pub(crate) async fn unless_stopped<T>(&self, wait: impl Future<Output = T>) -> Result<T> {
         self.stop.run_until_cancelled(wait).await.ok_or_else(Fault::stopped)
     }

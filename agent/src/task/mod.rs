@@ -63,7 +63,7 @@ struct Underway<'a> {
     task: &'a Task,
     workspace: &'a Workspace,
     worktree: Claim<'a>,
-    /// Set while the worktree may hold work that no commit has.
+    /// This is set while the worktree may hold work that no commit has.
     base: Option<Commit>,
 }
 
@@ -154,7 +154,7 @@ async fn rescue(
     saved.ok().flatten()
 }
 
-/// The result of a task that an earlier agent left in the spool.
+/// Returns the result of a task that an earlier agent left in the spool.
 pub(crate) async fn salvage(site: &Site, folder: &Folder, record: &Record) -> (Progress, Outcome) {
     let (name, base) = match &record.state {
         State::Done { progress, outcome } => return ((**progress).clone(), outcome.clone()),

@@ -48,14 +48,14 @@ impl Spool {
         Ok(Self { dir })
     }
 
-    /// A folder of its own even for a number that was used before, as by a coordinator whose
+    /// Makes a new folder, even for an id that was used before, as it may be by a coordinator whose
     /// store is new.
     pub(crate) fn new_folder(&self, task: TaskId) -> io::Result<Folder> {
         let folder = tempfile::Builder::new().prefix(&format!("{task}-")).tempdir_in(&self.dir)?;
         Ok(Folder(folder.keep()))
     }
 
-    /// The tasks that an earlier agent left. One with no record had not started.
+    /// Returns the tasks that an earlier agent left. One with no record had not started.
     pub(crate) fn left_over(&self) -> Result<Vec<(Folder, Record)>> {
         let mut found = Vec::new();
         for entry in fs::read_dir(&self.dir)? {

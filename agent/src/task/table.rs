@@ -36,7 +36,7 @@ struct Held {
 #[derive(Clone)]
 struct Origin {
     repo: RepoId,
-    /// Of the coordinator that has its work. `None` for one from the spool.
+    /// The term of the coordinator that has its work. It is `None` for a task from the spool.
     term: Option<Term>,
     offer: Option<Offer>,
 }
@@ -61,7 +61,7 @@ impl Origin {
 }
 
 impl Roster {
-    /// The roster that the spool describes. Every task on it has ended.
+    /// Rebuilds the table from the spool. Every task in it has ended.
     pub(crate) async fn recover(site: Arc<Site>) -> Result<Self> {
         let roster = Self {
             site: site.clone(),
@@ -101,7 +101,7 @@ impl Roster {
         Ok(assignment)
     }
 
-    /// One that is given when the roster closes, if not before.
+    /// Returns a new stop signal, which is cancelled at the latest when the table closes.
     pub(crate) fn stop_signal(&self) -> CancellationToken {
         self.closing.child_token()
     }
@@ -137,7 +137,7 @@ impl Roster {
         }
     }
 
-    /// The oldest first.
+    /// Returns the work that a new primary could take over, the oldest first.
     pub(crate) fn offers(&self) -> Vec<Offer> {
         let (kept, held) = (self.kept.borrow().clone(), self.held.borrow());
         let live = held.values().filter(|it| !it.assignment.stop.is_cancelled());
@@ -145,8 +145,8 @@ impl Roster {
         kept.values().filter_map(|it| it.origin.offer(Some(&it.outcome))).chain(live).collect()
     }
 
-    /// The coordinator of `term` says that a task is this agent's. If that is not the one that has
-    /// the task's work, the work is handed in again.
+    /// Notes that the coordinator of `term` counts a task as this agent's. If another coordinator
+    /// was given the task's work, the work is uploaded again.
     pub(crate) fn carry_over(&self, id: TaskId, term: Term) -> Result<()> {
         let mut revived = None;
         self.kept.send_modify(|kept| revived = kept.remove(&id));

@@ -22,7 +22,8 @@ pub enum Error {
     /// The job's processes have been ended, but its own status is unknown.
     #[error("the process that watched over the job was killed")]
     KeeperLost,
-    /// They belong to another user or are stuck in the kernel. The job stays in the ledger.
+    /// These processes could not be killed, since they belong to another user or are stuck in the
+    /// kernel. The job stays in the ledger.
     #[error("the job's processes {pids:?} could not be killed")]
     Survivors { pids: Vec<i32> },
     #[error("cannot supervise the job")]
@@ -30,7 +31,7 @@ pub enum Error {
 }
 
 impl Error {
-    /// For a `program` that the system refused to start.
+    /// Returns the error for a `program` that the system refused to start.
     pub(crate) fn of_start(program: OsString, source: io::Error) -> Self {
         let is_there = Path::new(&program).is_absolute() && Path::new(&program).exists();
         match source.kind() {

@@ -1,4 +1,4 @@
-//! How much room this machine has for more work. Measures only; the guards decide.
+//! Measures how much room this machine has for more work. The guards decide what follows from it.
 
 use std::num::NonZero;
 use std::path::Path;
@@ -14,14 +14,14 @@ use crate::Supervisor;
 const MEMORY_PER_SLOT_BYTES: u64 = 2_000_000_000;
 const MOST_SLOTS: u32 = 8;
 
-/// `None` stands for what could not be measured.
+/// What the machine has to spare. `None` stands for what could not be measured.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Headroom {
     /// What an ordinary user may still write on the file system of the work folder.
     pub disk_free_bytes: Option<u64>,
     pub memory_total_bytes: Option<u64>,
     pub memory_available_bytes: Option<u64>,
-    /// Averaged over the last minute.
+    /// The load for each core, averaged over the last minute.
     pub load_per_core: Option<f64>,
     /// The coding CLIs that any user is running on this machine, by command name.
     pub coding_processes: Option<u32>,
@@ -32,7 +32,8 @@ pub struct Headroom {
 }
 
 impl Headroom {
-    /// Blocks for some milliseconds. `cli_names` are the process names of the coding CLIs.
+    /// Measures the machine, which blocks for some milliseconds. `cli_names` are the process names
+    /// of the coding CLIs.
     pub fn measure(work_dir: &Path, supervisor: &Supervisor, cli_names: &[&str]) -> Headroom {
         let own = supervisor.pids();
         let wanted = memory_only()
@@ -57,7 +58,7 @@ impl Headroom {
     }
 }
 
-/// How many jobs this machine runs at once unless told otherwise.
+/// Returns how many jobs this machine runs at once unless told otherwise.
 pub fn default_slots() -> u32 {
     let cores = available_parallelism().map_or(1, NonZero::get);
     let system = System::new_with_specifics(memory_only());
@@ -71,7 +72,8 @@ fn slots_for(cores: usize, memory_bytes: u64) -> u32 {
     u32::try_from(slots).unwrap_or(MOST_SLOTS).clamp(1, MOST_SLOTS)
 }
 
-/// The total and what is available, within a container's limit. Its page cache counts as available.
+/// Returns the total and the available memory, within a container's limit. Its page cache counts as
+/// available.
 fn memory(system: &System) -> Option<(u64, u64)> {
     let (total, available) =
         (NonZero::new(system.total_memory())?.get(), system.available_memory());
@@ -87,7 +89,8 @@ fn memory_only() -> RefreshKind {
     RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram())
 }
 
-/// Asks about this one folder. Listing the disks would miss a tmpfs and touch every other mount.
+/// Returns the free room on the file system of `dir`. Listing the disks would miss a tmpfs and
+/// touch every other mount.
 pub fn disk_free_bytes(dir: &Path) -> Option<u64> {
     let disk = rustix::fs::statvfs(dir).ok()?;
     Some(disk.f_bavail.saturating_mul(disk.f_frsize))
@@ -111,7 +114,8 @@ fn count_named<'a>(processes: impl Iterator<Item = &'a Process>, names: &[&str])
     coding.count().try_into().unwrap_or(u32::MAX)
 }
 
-/// Pages that these processes share are counted for each of them.
+/// Adds up the resident memory of some processes. Pages that they share are counted for each of
+/// them.
 pub(crate) fn resident_bytes(pids: &[u32]) -> u64 {
     let Ok(mut system) = System::new() else { return 0 };
     let pids: Vec<_> = pids.iter().copied().map(Pid::from_u32).collect();

@@ -4,13 +4,14 @@ use std::net::IpAddr;
 
 use sysinfo::System;
 
-/// The machine's name up to the first dot, so without `.local` or a domain.
+/// Returns the machine's name up to the first dot, so without `.local` or a domain.
 pub fn host_name() -> Option<String> {
     let full = System::host_name().ok()?;
     full.split('.').next().filter(|short| !short.is_empty()).map(str::to_owned)
 }
 
-/// Its whole name, and its IPv4 addresses. Loopback is among them only if there is no other.
+/// Returns the machine's whole name, and its IPv4 addresses. Loopback is among them only if there
+/// is no other.
 pub fn host_addresses() -> Vec<String> {
     // sysinfo would list the interfaces in /sys, which may be another network namespace's.
     let mut ips: Vec<_> = if_addrs::get_if_addrs().iter().flatten().map(|it| it.ip()).collect();

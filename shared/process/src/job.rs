@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-/// One run of one program. Not `Debug`, because its environment holds credentials.
+/// One run of one program. It is not `Debug`, because its environment holds credentials.
 #[derive(Clone)]
 pub struct Job {
     /// A path, or a name to look up in the `PATH` of `env`.
@@ -21,7 +21,8 @@ pub struct Job {
     pub limits: Limits,
 }
 
-/// Measured on the monotonic clock, which stands still while the machine sleeps.
+/// A job's limits. Times are measured on the monotonic clock, which stands still while the machine
+/// sleeps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Limits {
     pub total: Duration,
@@ -43,7 +44,7 @@ pub enum Stream {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ending {
     Exited(i32),
-    /// By a signal that the supervisor did not send.
+    /// The job was ended by a signal that the supervisor did not send.
     Signalled(i32),
     TimedOut,
     Silent,

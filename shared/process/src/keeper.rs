@@ -45,11 +45,12 @@ fn serve(entry: &Entry) -> Result<(), Error> {
     let line = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     let report = match Order::receive(BufReader::new(&line)) {
         Ok((order, stdin)) => keep(&order, stdin, entry, line.try_clone()?)?,
-        // The supervisor hung up in mid-sentence.
+        // The supervisor hung up before its request was complete.
         Err(_) => Report::Stopped,
     };
     if !matches!(report, Report::Survivors(_)) {
-        // Done here, as the supervisor may be dead. A stale entry only costs the next one a look.
+        // The keeper removes the entry, since the supervisor may be dead. If that fails, the next
+        // supervisor only has one more entry to check.
         let _ = entry.remove();
     }
     Ok(report.send(&line)?)

@@ -15,7 +15,7 @@ const EXTENSION: &str = "job";
 
 #[derive(Clone, Debug)]
 pub(crate) struct Ledger {
-    /// Absolute, because keepers change directory.
+    /// The path is absolute, because keepers change directory.
     dir: PathBuf,
 }
 
@@ -49,7 +49,8 @@ pub(crate) struct Entry {
 }
 
 impl Entry {
-    /// The random text that this job's processes, and no others, carry in their environment.
+    /// Returns the random text that this job's processes, and no others, carry in their
+    /// environment.
     pub(crate) fn mark(&self) -> String {
         self.path.file_stem().unwrap_or_default().to_string_lossy().into_owned()
     }
@@ -60,7 +61,7 @@ impl Entry {
         file.and_then(|mut file| file.write_all(line.as_bytes())).map_err(at(&self.path))
     }
 
-    /// The processes recorded so far, less any line that a crash has garbled.
+    /// Returns the processes recorded so far, less any line that a crash has garbled.
     pub(crate) fn processes(&self) -> Result<Vec<Identity>, Error> {
         let bytes = unless_missing(fs::read(&self.path)).map_err(at(&self.path))?;
         let parse = |line: &str| {

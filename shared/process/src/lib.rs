@@ -5,7 +5,7 @@
 //!
 //! 1. The [`Supervisor`] watches the limits and hangs up on the job's keeper when one is reached.
 //! 2. The keeper, a small process between the supervisor and the job, ends the job's whole tree
-//!    when the job exits or the line goes dead. A killed supervisor looks just like a hang-up.
+//!    when the job exits or the socket closes. A killed supervisor looks just like a hang-up.
 //! 3. The ledger names every running job on disk. If the keeper is killed, its supervisor ends the
 //!    tree from there; if both are killed, the next supervisor does.
 

@@ -11,7 +11,7 @@ use tokio::time::timeout;
 
 use crate::Stream;
 
-/// What a pipe holds.
+/// A pipe holds this much.
 const CHUNK_BYTES: usize = 64 * 1024;
 
 pub(crate) struct Output<F> {
@@ -21,7 +21,8 @@ pub(crate) struct Output<F> {
 }
 
 impl<F: FnMut(Stream, &[u8])> Output<F> {
-    /// Also returns the ends to write to: stdout's, then stderr's.
+    /// Makes the pipes, and returns their writing ends too: that of stdout, and then that of
+    /// stderr.
     pub(crate) fn new(deliver: F) -> io::Result<(Self, [OwnedFd; 2])> {
         let (stdout, stdout_end) = Pipe::new()?;
         let (stderr, stderr_end) = Pipe::new()?;
@@ -68,7 +69,7 @@ impl Pipe {
         Ok((Pipe { receiver, buffer: vec![0; CHUNK_BYTES] }, writer.into()))
     }
 
-    /// The next chunk, which is never empty. A closed pipe is just silent.
+    /// Returns the next chunk, which is never empty. A closed pipe is just silent.
     async fn next(&mut self) -> &[u8] {
         match self.receiver.read(&mut self.buffer).await {
             Ok(0) | Err(_) => pending().await,

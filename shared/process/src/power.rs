@@ -8,7 +8,8 @@ use std::time::{Duration, Instant, SystemTime};
 /// Clocks are corrected by less than this.
 const SHORTEST_SLEEP: Duration = Duration::from_secs(5);
 
-/// Blocks for some milliseconds. A machine that cannot tell is taken to be plugged in.
+/// Returns whether the machine runs on its battery, and false if it cannot tell. It blocks for some
+/// milliseconds.
 pub fn is_on_battery() -> bool {
     if cfg!(target_os = "macos") {
         let report = Command::new("/usr/bin/pmset").args(["-g", "batt"]).output();
@@ -42,7 +43,7 @@ impl Default for WakeWatch {
 }
 
 impl WakeWatch {
-    /// The time since the latest sleep was noticed, if there has been one.
+    /// Returns the time since the latest sleep was noticed, if there has been one.
     pub fn awake_for(&mut self) -> Option<Duration> {
         self.look(Instant::now(), SystemTime::now())
     }
@@ -62,7 +63,7 @@ pub struct KeepAwake {
 }
 
 impl KeepAwake {
-    /// `None` on a machine with no `caffeinate`.
+    /// Returns `None` on a machine with no `caffeinate`.
     pub fn start() -> Option<Self> {
         let mut command = tokio::process::Command::new("caffeinate");
         command.args(["-i", "-s", "-w", &std::process::id().to_string()]);

@@ -1,9 +1,9 @@
 //! What a supervisor and a keeper say to each other, over the socket that is the keeper's stdin.
 //!
-//! The supervisor sends one [`Order`] and hangs up when it wants the job stopped. The keeper sends
-//! one [`Report`] when everything is over. Each is a line of JSON; the job's input follows the
-//! order as raw bytes. The order stays out of the keeper's arguments and environment, so that a
-//! job's `LD_PRELOAD` or `pkill -f` cannot touch the keeper.
+//! The supervisor sends one [`StartRequest`] and hangs up when it wants the job stopped. The keeper
+//! sends one [`Report`] when everything is over. Each is a line of JSON, and the job's input
+//! follows the request as raw bytes. The request stays out of the keeper's arguments and
+//! environment, so that a job's `LD_PRELOAD` or `pkill -f` cannot touch the keeper.
 
 use std::ffi::OsString;
 use std::io::{self, BufRead, Write};
@@ -18,7 +18,7 @@ use crate::Job;
 pub(crate) struct Order {
     pub program: OsString,
     pub args: Vec<OsString>,
-    /// Not a `PathBuf`, which serde refuses unless it is UTF-8.
+    /// This is not a `PathBuf`, which serde refuses unless it is UTF-8.
     pub dir: OsString,
     pub env: Vec<(OsString, OsString)>,
     pub grace: Duration,
@@ -41,7 +41,7 @@ impl Order {
         to.write_all(&job.stdin).await
     }
 
-    /// The order and the job's input.
+    /// Reads the request and the job's input.
     pub(crate) fn receive(mut from: impl BufRead) -> io::Result<(Order, Vec<u8>)> {
         let mut line = String::new();
         from.read_line(&mut line)?;
@@ -68,7 +68,7 @@ impl Report {
         to.write_all(&to_line(self)?)
     }
 
-    /// `None` if the keeper died without a word.
+    /// Reads the report. Returns `None` if the keeper died without sending one.
     pub(crate) async fn receive(from: impl AsyncRead + Unpin) -> Option<Report> {
         let mut line = String::new();
         BufReader::new(from).read_line(&mut line).await.ok()?;

@@ -55,7 +55,7 @@ impl Supervisor {
         Ok(Supervisor { ledger })
     }
 
-    /// The processes of the jobs that are running, as far as they can be read.
+    /// Returns the processes of the jobs that are running, as far as they can be read.
     pub(crate) fn pids(&self) -> Vec<u32> {
         let entries = self.ledger.entries().unwrap_or_default();
         if entries.is_empty() {
@@ -132,13 +132,13 @@ fn identify(child: &Child) -> Option<Identity> {
 }
 
 struct Outcome {
-    /// `None` if the keeper died or did not answer.
+    /// This is `None` if the keeper died or did not answer.
     report: Option<Report>,
     /// Why the supervisor hung up, if it did.
     stopped_for: Option<Ending>,
 }
 
-/// Gives the keeper its order and relays output until it reports, hanging up at the first limit.
+/// Gives the keeper its request and relays output until it reports, hanging up at the first limit.
 async fn attend(
     job: &Job,
     keeper: &Identity,

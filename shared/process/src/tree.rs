@@ -34,7 +34,7 @@ pub(crate) struct Tree {
 }
 
 impl Tree {
-    /// `recorded` starts with the keeper.
+    /// Makes a tree from the `recorded` processes, of which the keeper must be the first.
     pub(crate) fn new(recorded: Vec<Identity>, mark: Option<String>) -> Tree {
         Tree { keeper: recorded.first().cloned(), known: recorded.into_iter().collect(), mark }
     }
@@ -61,7 +61,8 @@ impl Tree {
                 return Err(Error::Survivors { pids: alive.iter().map(|it| it.id.pid).collect() });
             }
             if !warned {
-                // Once only: what starts later may be the job's own way of cleaning up.
+                // SIGTERM is sent only once, since what starts later may be the job's own way of
+                // cleaning up.
                 alive.iter().for_each(|member| self.warn(member));
                 warned = true;
             } else if began.elapsed() >= grace {
@@ -77,13 +78,13 @@ impl Tree {
         Ok(())
     }
 
-    /// The pids of the job's living processes in `table`.
+    /// Returns the pids of the job's living processes in `table`.
     pub(crate) fn pids_in(&mut self, table: Vec<Process>) -> Vec<u32> {
         let alive = self.claim(table).into_iter().filter(|member| member.alive);
         alive.filter_map(|member| member.id.pid.try_into().ok()).collect()
     }
 
-    /// The job's processes as of now, zombies included, the caller excluded.
+    /// Returns the job's current processes, with zombies and without the caller.
     fn look(&mut self) -> Result<Vec<Process>, Error> {
         if let Some(mark) = &self.mark {
             self.known.extend(os::with_variable(&format!("{MARK_VARIABLE}={mark}"))?);
@@ -143,7 +144,8 @@ impl Tree {
     }
 }
 
-/// A failure needs no handling: either the process is gone, or the next look finds it again.
+/// Signals a process. A failure needs no handling: either the process is gone, or the next look
+/// finds it again.
 fn signal(member: &Process, signal: Signal) {
     if let Some(pid) = confirm(member).and_then(|now| pid_above_init(now.id.pid)) {
         let _ = kill_process(pid, signal);
@@ -155,12 +157,13 @@ fn confirm(member: &Process) -> Option<Process> {
     os::process(member.id.pid).filter(|now| now.id == member.id)
 }
 
-/// Read from the table, since it is 0 under some inits, and `getpgrp` has no way to return that.
+/// Reads this process's group from the table. It is 0 under some inits, which `getpgrp` cannot
+/// return.
 fn own_group() -> Option<i32> {
     os::process(getpid().as_raw_nonzero().get()).map(|own| own.group)
 }
 
-/// To `kill`, 0 and -1 mean whole crowds of processes.
+/// Refuses pids below 2, since `kill` takes 0 and -1 for whole groups of processes.
 fn pid_above_init(raw: i32) -> Option<Pid> {
     if raw > 1 { Pid::from_raw(raw) } else { None }
 }

@@ -1,7 +1,7 @@
 //! What a change does to the tests that were there, as far as their syntax shows.
 //!
-//! Each old test is looked for in all the changed files, since it may have moved. It must then demand
-//! all that it did, and stand among the same helpers, imports and hooks.
+//! Each old test is looked for in all the changed files, since it may have moved. It must then be
+//! as strict as it was, and stand among the same helpers, imports and hooks.
 
 mod names;
 mod strictness;
@@ -27,14 +27,14 @@ pub(super) struct Edit<'a> {
 pub(super) enum Fate {
     Removed,
     Skipped,
-    /// It is altered, and has fewer assertions.
+    /// The test is altered, and has fewer assertions.
     Gutted,
     Altered,
-    /// Not a test, but something that tests rest on, has come, gone or changed.
+    /// Something that tests depend on, such as a helper, was added, removed or changed.
     Undermined,
 }
 
-/// The names of what met each fate, by the index of its file.
+/// The names of the affected items, by the index of their file and the effect on them.
 pub(super) type Fates = BTreeMap<(usize, Fate), BTreeSet<String>>;
 
 /// An item, with the index of its file.
@@ -47,7 +47,8 @@ struct Comparison<'a> {
     new_items: HashMap<&'a str, Vec<Placed<'a>>>,
 }
 
-/// Where tests of one name compete for what is left of them, those of the earlier file come first.
+/// Finds what `edits` do to the old tests. If several old tests have one name, that of the earlier
+/// file is paired first.
 pub(super) fn compare(edits: &[Edit]) -> Fates {
     let mut new_items = HashMap::<_, Vec<_>>::new();
     for (file, edit) in edits.iter().enumerate() {
@@ -90,7 +91,7 @@ pub(super) fn compare(edits: &[Edit]) -> Fates {
 }
 
 impl<'a> Comparison<'a> {
-    /// Each old test with what became of it, and those of which nothing is left.
+    /// Returns each old test paired with its new version, and the old tests that have none.
     fn pair_tests(&self) -> (Vec<(Placed<'a>, Placed<'a>)>, Vec<Placed<'a>>) {
         let is_test = |(_, item): &Placed| matches!(item.role, Role::Test | Role::Example);
         let mut unpaired: Vec<_> = self.old_items().filter(is_test).collect();
@@ -101,7 +102,7 @@ impl<'a> Comparison<'a> {
         {
             unpaired.retain(|&(file, old)| {
                 let found = self.namesakes(old).find(|&(new_file, new)| {
-                    // An example has no name to be known by.
+                    // An example has no name, so it is paired only with one that is as strict.
                     (must_be_kept || old.role == Role::Test)
                         && (!must_stay || new_file == file && new.scope == old.scope)
                         && !taken.contains(&std::ptr::from_ref(new))
@@ -120,7 +121,7 @@ impl<'a> Comparison<'a> {
         files.flat_map(|(file, edit)| edit.old.items.iter().map(move |item| (file, item)))
     }
 
-    /// The items that have the name and the role of `old` after the change.
+    /// Returns the items that have the name and the role of `old` after the change.
     fn namesakes(&self, old: &Item) -> impl Iterator<Item = Placed<'a>> {
         let found = self.new_items.get(key(old)).into_iter().flatten().copied();
         found.filter(|(_, new)| new.role == old.role)
@@ -136,7 +137,8 @@ fn key(item: &Item) -> &str {
     if item.role == Role::Example { "" } else { &item.name }
 }
 
-/// A name that the code no longer defines was renamed if just one new definition has its shape.
+/// Finds the renamed definitions. A name that the code no longer defines counts as renamed if
+/// exactly one new definition has the same shape.
 fn renames<'a>(edits: &[Edit<'a>]) -> Renames<'a> {
     let old: Vec<_> = edits.iter().flat_map(|edit| edit.old.definitions()).collect();
     let new: Vec<_> = edits.iter().flat_map(|edit| edit.new.definitions()).collect();

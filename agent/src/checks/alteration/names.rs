@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use crate::checks::syntax::Node;
 
-/// The names that `node` itself declares or assigns to.
+/// Returns the names that `node` itself declares or assigns to.
 pub(super) fn declared_by(node: &Node) -> Vec<&str> {
     let target = match node.kind {
         "let_declaration" | "let_condition" | "for_expression" | "parameter" => {
@@ -36,13 +36,13 @@ pub(super) fn declared_by(node: &Node) -> Vec<&str> {
     names.map(|name| name.text.as_str()).collect()
 }
 
-/// Whether the statements before `node` see what it declares.
+/// Returns whether the statements before `node` see what it declares.
 pub(super) fn is_hoisted(node: &Node) -> bool {
     node.kind.ends_with("_item")
         || matches!(node.kind, "function_declaration" | "use_declaration" | "variable_declaration")
 }
 
-/// The last step of each path in an import.
+/// Returns the last step of each path in an import.
 fn imported_by(import: &Node) -> Vec<&str> {
     let mut names = Vec::new();
     for part in import.children.iter().filter(|part| !matches!(part.field, "path" | "module_name"))
@@ -59,8 +59,8 @@ pub(super) fn locals(node: &Node) -> HashSet<&str> {
     node.descendants().filter(|part| !std::ptr::eq(*part, node)).flat_map(declared_by).collect()
 }
 
-/// The names that `node` uses and does not declare. Fields and methods are left out, except a Python
-/// test's own.
+/// Returns the names that `node` uses and does not declare. Fields and methods are left out, except
+/// a Python test's own.
 pub(super) fn mentions(node: &Node) -> HashSet<&str> {
     let (locals, mut found) = (locals(node), HashSet::new());
     for parent in node.descendants() {
@@ -70,7 +70,7 @@ pub(super) fn mentions(node: &Node) -> HashSet<&str> {
                 && text(index.checked_sub(2)) != Some("self");
             let is_label = matches!(name.field, "key" | "field")
                 || name.field == "name" && parent.kind != "struct_expression";
-            // In `let tax = tax(100)`, the name is both.
+            // In `let tax = tax(100)`, the name is both a local and a use of an outer function.
             let is_called = name.field == "function"
                 || parent.children.get(index + 1).is_some_and(|next| next.kind == "token_tree");
             let is_own = locals.contains(name.text.as_str()) && !is_called;

@@ -1,7 +1,7 @@
-//! Whether a test still demands all that it did.
+//! Decides whether a test is still as strict as it was.
 //!
-//! Every part of the old test must be there, in its order. What may be added is listed: assertions,
-//! new variables for them, rows of a table, and almost anything after the test's old end.
+//! Every part of the old test must be there, in its order. Only these may be added: assertions, new
+//! variables for them, rows of a table, and almost anything after the test's old end.
 
 use std::collections::{HashMap, HashSet};
 
@@ -9,7 +9,8 @@ use super::names::{declared_by, is_hoisted, locals};
 use crate::checks::outline::{Item, Role, is_assertion, is_list, is_skip, is_subtest};
 use crate::checks::syntax::Node;
 
-/// Where a failure is expected or caught, any added line could be the one that fails.
+/// These words expect or catch a failure. Where they occur, any added line could be the one that
+/// fails.
 const EXPECTS_FAILURE: [&str; 15] = [
     "assertRaises",
     "assertRaisesRegex",
@@ -27,7 +28,7 @@ const EXPECTS_FAILURE: [&str; 15] = [
     "toThrowError",
     "try",
 ];
-/// These can undo a test even from its last line.
+/// These calls can make a test meaningless even from its last line.
 const ESCAPES: [&str; 13] = [
     "_exit",
     "exit",
@@ -43,7 +44,7 @@ const ESCAPES: [&str; 13] = [
     "SkipTest",
     "xfail",
 ];
-/// These can keep later lines from running, or change what they see.
+/// These words can keep later lines from running, or change what those see.
 const MEDDLING: [&str; 15] = [
     "break",
     "continue",
@@ -61,7 +62,7 @@ const MEDDLING: [&str; 15] = [
     "stub",
     "unsafe",
 ];
-/// Marks of which more, or fewer, only make a test run more often.
+/// Attributes that each add one case to a test, so that adding one is harmless.
 const CASES: [&str; 3] = ["case", "example", "test_case"];
 const CONDITIONS: [&str; 7] =
     ["ignore", "no_run", "skip", "skipif", "skipIf", "skipUnless", "xfail"];
@@ -206,8 +207,8 @@ impl Demands<'_> {
         }
     }
 
-    /// Whether the old test knows none of these names. One that starts with `_` is declared only
-    /// for what making it does.
+    /// Returns whether the old test uses none of these names. Names that start with `_` do not
+    /// count as new, since they are declared only for a side effect.
     fn is_fresh(&self, names: &[&str]) -> bool {
         let is_idle =
             !names.is_empty() && names.iter().all(|name| name.starts_with('_') || *name == "*");
@@ -219,7 +220,8 @@ impl Demands<'_> {
         statement.words().any(|word| locals.contains(word))
     }
 
-    /// Whether it assigns to anything, or calls a method that could change a Rust test's `mut` variable.
+    /// Returns whether it assigns to anything, or calls a method that could change a Rust test's
+    /// `mut` variable.
     fn mutates(&self, statement: &Node) -> bool {
         let assigns = statement.descendants().any(|node| match node.kind {
             "tokens" => node.children.iter().any(|token| matches!(token.kind, "=" | "+=" | "-=")),
@@ -244,13 +246,13 @@ impl Demands<'_> {
     }
 }
 
-/// Whether a statement expects or catches a failure of the blocks in it.
+/// Returns whether a statement expects or catches a failure of the blocks in it.
 fn expects_failure(node: &Node) -> bool {
     let is_word = node.kind != "string" && EXPECTS_FAILURE.contains(&&*node.text);
     is_word || node.children.iter().any(|child| !child.is_block() && expects_failure(child))
 }
 
-/// Whether it is a call such as Go's `t.Errorf`, whose arguments are only a message.
+/// Returns whether it is a call such as Go's `t.Errorf`, whose arguments are only a message.
 fn is_report(node: &Node) -> bool {
     let callee = node.child("function").map(|callee| &callee.children[..]);
     matches!(callee, Some([test, _, method]) if test.text == "t" && is_assertion(method))
@@ -261,7 +263,7 @@ fn pairwise(old: &Node, new: &Node, agree: impl Fn(&Node, &Node) -> bool) -> boo
         && old.children.iter().zip(&new.children).all(|(old, new)| agree(old, new))
 }
 
-/// A block's statements, without a last one that does nothing.
+/// Returns a block's statements, without a last one that does nothing.
 fn statements(block: &Node) -> &[Node] {
     match block.children.split_last() {
         Some((last, rest))

@@ -7,11 +7,12 @@ use super::names::mentions;
 use super::{Comparison, Placed};
 use crate::checks::outline::{Item, Outline, Role};
 
-/// A scope in the file of that index.
+/// The index of a file, and a scope in that file.
 type Site<'a> = (usize, &'a [String]);
 
 impl<'a> Comparison<'a> {
-    /// `pairs` has each old test with what became of it.
+    /// Returns the helpers, imports and hooks that changed. `pairs` has each old test with its new
+    /// version.
     pub(super) fn changed_surroundings(
         &self,
         pairs: &[(Placed<'a>, Placed<'a>)],
@@ -46,7 +47,8 @@ impl<'a> Comparison<'a> {
         changed
     }
 
-    /// Tests in files that did not change may rest on a helper, so it counts even if none here does.
+    /// Returns whether a helper, a hook or another item was edited. A helper counts even if no test
+    /// here uses it, since tests in unchanged files may.
     fn is_edited(&self, (file, old): Placed<'a>) -> bool {
         let in_place = |(own_file, new): &Placed| *own_file == file && new.scope == old.scope;
         let mut successors = self.namesakes(old).filter(in_place).peekable();
@@ -64,7 +66,7 @@ impl<'a> Comparison<'a> {
         self.namesakes(old.1).any(|(_, new)| self.is_kept(old, new))
     }
 
-    /// The names that a file defined and no longer does. Their imports have to follow them.
+    /// Returns the names that a file defined and no longer does. Their imports have to follow them.
     fn relocated_names(&self) -> HashSet<&'a str> {
         let defined = |outline: &'a Outline| -> HashSet<&'a str> {
             let helpers = outline.with_role(Role::Helper).map(|helper| helper.name.as_str());
@@ -73,7 +75,8 @@ impl<'a> Comparison<'a> {
         self.edits.iter().flat_map(|edit| &defined(edit.old) - &defined(edit.new)).collect()
     }
 
-    /// What differs for `tests`, which stood at `from` and now stand at `to`.
+    /// Returns the helpers, imports and hooks that differ for `tests`, which were at `from` and are
+    /// now at `to`.
     fn differences(
         &self,
         from: Site<'a>,
@@ -137,13 +140,13 @@ impl<'a> Comparison<'a> {
     }
 }
 
-/// The helpers, imports and hooks that apply in `scope`.
+/// Returns the helpers, imports and hooks that apply in `scope`.
 fn visible<'a>(outline: &'a Outline, scope: &[String]) -> Vec<&'a Item> {
     let is_support = |item: &&Item| matches!(item.role, Role::Helper | Role::Import | Role::Hook);
     outline.items.iter().filter(is_support).filter(|item| scope.starts_with(&item.scope)).collect()
 }
 
-/// The names that `tests` use, themselves or through what is `around` them.
+/// Returns the names that `tests` use, themselves or through what is `around` them.
 fn used_names<'a>(tests: &[&'a Item], around: &[&'a Item]) -> HashSet<&'a str> {
     let is_always_run =
         |item: &&Item| item.role == Role::Hook || tests.is_empty() && item.role == Role::Helper;

@@ -1,4 +1,5 @@
-//! For each language, one file and many edits of it: `[text, its replacement, what is found]`.
+//! Each language has one sample file and many edits of it. A row has a text, its replacement, and
+//! what the comparison must find.
 
 use super::*;
 

@@ -1,4 +1,4 @@
-//! Go's `testing` package, and testify's suites.
+//! Finds the tests of Go's `testing` package, and testify's suites.
 
 use super::{Item, Place, Role, skips_itself};
 use crate::checks::syntax::Node;

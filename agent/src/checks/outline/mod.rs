@@ -17,12 +17,12 @@ use super::syntax::{Language, Node};
 
 #[derive(Debug, Default)]
 pub(super) struct Outline {
-    /// `None` if there is no grammar for it. Then only the names of its tests are known.
+    /// This is `None` if there is no grammar for it. Then only the names of its tests are known.
     pub(super) language: Option<Language>,
     pub(super) items: Vec<Item>,
-    /// In Rust, where tests and code share a file, all that is not for testing.
+    /// The part of a Rust file that is not for testing. In Rust, tests and code share a file.
     pub(super) code: Vec<Node>,
-    /// Where its tables start: the lists of which each row is one more case to check.
+    /// The offsets of its tables, which are lists in which each row is one more test case.
     pub(super) tables: HashSet<usize>,
 }
 
@@ -64,7 +64,7 @@ struct Place {
 }
 
 impl Outline {
-    /// Whether a file at `path` may have anything for testing.
+    /// Returns whether a file at `path` may have anything for testing.
     pub(super) fn is_needed(path: &str, is_test: bool) -> bool {
         is_test && super::kinds::is_source(path)
             || Language::of(path).is_some_and(|language| language != Language::Go)
@@ -84,7 +84,7 @@ impl Outline {
         }
         let top = &Place::default();
         let Some(syntax) = language.parse(text) else {
-            // It cannot be looked into, so any edit may be to its tests.
+            // The file cannot be parsed, so any edit may be to its tests.
             let whole = Node::leaf("file", text);
             outline.items.extend(has_tests.then(|| top.item(Role::Other, "", whole.clone())));
             outline.code.push(whole);
@@ -106,12 +106,12 @@ impl Outline {
         self.items.iter().filter(move |item| item.role == role)
     }
 
-    /// How many assertions the tests that run have.
+    /// Returns how many assertions the tests that run have.
     pub(super) fn assertions(&self) -> usize {
         self.with_role(Role::Test).filter(|test| !test.is_skipped).map(Item::assertions).sum()
     }
 
-    /// The functions, types, fields and constants of its code.
+    /// Returns the functions, types, fields and constants of its code.
     pub(super) fn definitions(&self) -> impl Iterator<Item = &Node> {
         self.code.iter().flat_map(Node::descendants).filter(|node| {
             let is_member = matches!(node.kind, "field_declaration" | "enum_variant");
@@ -146,14 +146,14 @@ impl Place {
         inner
     }
 
-    /// The import of `name`, from the place that `path` leads to.
+    /// Returns the import of `name`, from the place that `path` leads to.
     fn import<'a>(&self, name: &str, path: impl IntoIterator<Item = &'a str>) -> Item {
         let path = path.into_iter().map(|step| Node::leaf("identifier", step)).collect();
         self.item(Role::Import, name, Node::branch("path", path))
     }
 }
 
-/// Whether this is the word that makes an assertion, in any of the languages.
+/// Returns whether this is the word that makes an assertion, in any of the languages.
 pub(super) fn is_assertion(word: &Node) -> bool {
     match (word.kind, word.text.as_str()) {
         ("string", _) => false,
@@ -163,12 +163,13 @@ pub(super) fn is_assertion(word: &Node) -> bool {
     }
 }
 
-/// Whether this word starts a test inside a test, or inside a loop.
+/// Returns whether this word starts a test inside a test, or inside a loop.
 pub(super) fn is_subtest(word: &str) -> bool {
     matches!(word, "Run" | "it" | "test" | "describe" | "subTest")
 }
 
-/// Whether a statement does nothing but skip its test, as `t.Skip()` and `pytest.skip()` do.
+/// Returns whether a statement does nothing but skip its test, as `t.Skip()` and `pytest.skip()`
+/// do.
 pub(super) fn is_skip(statement: &Node) -> bool {
     let callee = statement.child("function").and_then(|callee| callee.words().last());
     let arguments = statement.child("arguments").map_or(&[][..], |arguments| &arguments.children);

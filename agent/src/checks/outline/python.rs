@@ -1,4 +1,4 @@
-//! pytest, unittest and doctest.
+//! Finds the tests of pytest, unittest and doctest.
 
 use std::collections::HashSet;
 
@@ -117,7 +117,7 @@ fn is_skip_mark(decorator: &Node) -> bool {
     mark.child("function").unwrap_or(mark).words().last() == Some("skip")
 }
 
-/// A docstring's examples, as one block with a statement for each prompt and its output.
+/// Returns a docstring's examples, as one block with a statement for each prompt and its output.
 fn doctest(place: &Place, doc: &str) -> Option<Item> {
     let (mut examples, mut is_open) = (Vec::<Node>::new(), false);
     for line in doc.lines().map(str::trim) {

@@ -1,4 +1,4 @@
-//! Rust, whose tests may stand in the same file as its code, or in that code's documentation.
+//! Finds Rust's tests, which may be in the same file as the code, or in its documentation.
 
 use pulldown_cmark::{CodeBlockKind, Event, Parser, Tag};
 
@@ -127,7 +127,8 @@ fn attribute_name(item: &Node) -> String {
         .unwrap_or_default()
 }
 
-/// As `test`, `tokio::test(…)`, `rstest` and `test_case(…)` do.
+/// Returns whether an attribute marks a test, as `test`, `tokio::test(…)`, `rstest` and
+/// `test_case(…)` do.
 fn marks_test(item: &Node) -> bool {
     let name = attribute_name(item);
     name.ends_with("test") || name.ends_with("test_case") || name == "quickcheck"
@@ -151,7 +152,7 @@ fn is_idle(item: &Node) -> bool {
         || attribute(item).is_some_and(|attribute| attribute.flat() == "cfgtest")
 }
 
-/// The code blocks in some documentation that rustdoc runs or compiles.
+/// Returns the code blocks in some documentation that rustdoc runs or compiles.
 fn examples(place: &Place, doc: &str) -> Vec<Item> {
     let (mut examples, mut events) = (Vec::new(), Parser::new(doc));
     while let Some(event) = events.next() {

@@ -1,4 +1,5 @@
-//! JavaScript and TypeScript, where Jest, Vitest, Mocha, Playwright and `node:test` are much alike.
+//! Finds the tests of JavaScript and TypeScript, where Jest, Vitest, Mocha, Playwright and
+//! `node:test` are much alike.
 
 use super::{Item, Place, Role, skips_itself};
 use crate::checks::syntax::Node;
@@ -112,7 +113,7 @@ fn call(items: &mut Vec<Item>, place: &Place, node: &Node) {
     );
 }
 
-/// The names in a callee such as `it.skip.each(table)`, and the arguments among them.
+/// Returns the names in a callee such as `it.skip.each(table)`, and the arguments among them.
 fn chain(mut callee: &Node) -> (Vec<&str>, Vec<Node>) {
     let (mut words, mut arguments) = (Vec::new(), Vec::new());
     while let Some(inner) = callee.child("object").or(callee.child("function")) {

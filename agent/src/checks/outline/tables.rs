@@ -1,12 +1,13 @@
-//! Telling a table of cases from a list that is a test's input or its expected value. A further row
-//! of the first is a further test, while one of the second changes what the test demands.
+//! Tells a table of cases from a list that is a test's input or its expected value. A row that is
+//! added to a table is one more test, while a row that is added to another list changes what the
+//! test asserts.
 
 use std::collections::{HashMap, HashSet};
 
 use super::{is_assertion, is_subtest};
 use crate::checks::syntax::Node;
 
-/// Where each table in a file starts.
+/// Returns where each table in a file starts.
 pub(super) fn find(root: &Node) -> HashSet<usize> {
     let direct = root.descendants().filter_map(cases_of).filter(|cases| is_list(cases));
     let mut tables: HashSet<_> = direct.map(|list| list.start).collect();
@@ -19,7 +20,7 @@ pub(super) fn find(root: &Node) -> HashSet<usize> {
         let uses_as_cases = tally(scope.descendants().filter_map(cases_of));
         for (name, list) in lists {
             let is_expected = ["want", "expect"].iter().any(|word| name.starts_with(word));
-            // Its one other use is where it is declared.
+            // The name is used only as a table of cases, apart from its declaration.
             if !is_expected && uses_as_cases.get(name).is_some_and(|count| uses[name] == count + 1)
             {
                 tables.insert(list.start);
@@ -29,7 +30,8 @@ pub(super) fn find(root: &Node) -> HashSet<usize> {
     tables
 }
 
-/// What `node` checks each row of, if it is such a loop, `parametrize` or `each`.
+/// Returns the expression whose rows `node` checks, if `node` is a loop with assertions, a
+/// `parametrize` or an `each`.
 fn cases_of(node: &Node) -> Option<&Node> {
     let checks = || node.descendants().any(|word| is_assertion(word) || is_subtest(&word.text));
     let cases = match node.kind {
@@ -53,7 +55,7 @@ fn cases_of(node: &Node) -> Option<&Node> {
     Some(unwrapped(cases))
 }
 
-/// A list without what may stand around it: a borrow, a type, `vec!` or `.iter()`.
+/// Returns a list without what may stand around it: a borrow, a type, `vec!` or `.iter()`.
 fn unwrapped(node: &Node) -> &Node {
     let inner = match node.kind {
         "reference_expression" | "composite_literal" | "macro_invocation" | "keyword_argument" => {

@@ -1,5 +1,5 @@
-//! The little that patterns can tell of tests in Ruby, Swift, Bats, Java, Kotlin and other languages
-//! for which agb has no grammar.
+//! Finds tests by regular expressions in Ruby, Swift, Bats, Java, Kotlin and other languages for
+//! which agb has no grammar.
 
 use std::sync::LazyLock;
 

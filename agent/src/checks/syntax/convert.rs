@@ -1,4 +1,4 @@
-//! From tree-sitter's concrete tree to one without comments and without a formatter's choices.
+//! Converts tree-sitter's concrete tree to one without comments and without a formatter's choices.
 
 use tree_sitter::{Tree, TreeCursor};
 
@@ -112,7 +112,8 @@ impl Converter<'_> {
         if node.kind == "token_tree" {
             return grouped(node);
         }
-        // The shape of the tree says all that these do. Only Rust gives a semicolon a meaning.
+        // The shape of the tree already says what brackets and commas do. Only Rust gives a
+        // semicolon a meaning.
         let is_rust = self.language == Language::Rust;
         node.children.retain(|child| match child.kind {
             "(" | ")" | "[" | "]" | "{" | "}" | "," => false,
@@ -207,7 +208,7 @@ fn grouped(mut tree: Node) -> Node {
     Node::branch(kind, parts)
 }
 
-/// The lines of a documentation comment, without its marks.
+/// Returns the lines of a documentation comment, without its marks.
 fn rust_doc(comment: &str) -> Option<String> {
     let text = match comment.split_at_checked(3)? {
         ("///", text) if !text.starts_with('/') => text,
@@ -223,7 +224,8 @@ fn rust_doc(comment: &str) -> Option<String> {
     Some(lines.collect())
 }
 
-/// A string of Python's or JavaScript's, whichever quotes it has. A prefix such as `b` stays.
+/// Returns the content of a Python or JavaScript string, whichever quotes it has. A prefix such as
+/// `b` stays.
 fn unquoted(string: &str) -> String {
     let (prefix, quoted) = string.split_at(string.find(['"', '\'']).unwrap_or(0));
     let quotes = ["\"\"\"", "'''", "\"", "'"].iter();

@@ -10,7 +10,7 @@ use std::sync::LazyLock;
 
 use tree_sitter::{ParseOptions, ParseState, Parser};
 
-/// A tree takes about a hundred times the memory of its text.
+/// A larger file is not parsed, since a tree takes about a hundred times the memory of its text.
 const MAX_BYTES: usize = 2 << 20;
 /// The parser reports after each hundred steps. Only recovery from endless errors takes this many.
 const MAX_PROGRESS_REPORTS: usize = 100_000;
@@ -35,9 +35,9 @@ pub(super) struct Syntax {
 pub(super) struct Node {
     /// The grammar's name for it.
     pub(super) kind: &'static str,
-    /// What it is to its parent, in the grammar's words, if they have a name for that.
+    /// The grammar's name for its role in its parent. It is empty if there is none.
     pub(super) field: &'static str,
-    /// Only a leaf has any.
+    /// The text of a leaf. It is empty for any other node.
     pub(super) text: String,
     pub(super) children: Vec<Node>,
     /// Its offset in the file, in bytes.
@@ -57,7 +57,8 @@ impl Language {
         })
     }
 
-    /// `None` if the text is too large or too broken. Lesser errors become nodes like any other.
+    /// Parses `text`. Returns `None` if it is too large or too broken. Lesser errors become nodes
+    /// like any other.
     pub(super) fn parse(self, text: &str) -> Option<Syntax> {
         if text.len() > MAX_BYTES {
             return None;
@@ -126,7 +127,7 @@ impl Node {
         self.children.is_empty() && self.kind.contains("identifier")
     }
 
-    /// Itself and all that is below it, in the order of the text.
+    /// Returns this node and all those below it, in the order of the text.
     pub(super) fn descendants(&self) -> impl Iterator<Item = &Self> {
         let mut stack = vec![self];
         std::iter::from_fn(move || {
@@ -136,7 +137,7 @@ impl Node {
         })
     }
 
-    /// Its tokens, apart from strings.
+    /// Returns its tokens, apart from strings.
     pub(super) fn words(&self) -> impl Iterator<Item = &str> {
         let words = self.descendants().filter(|node| node.kind != "string");
         words.map(|node| node.text.as_str()).filter(|word| !word.is_empty())
@@ -146,7 +147,7 @@ impl Node {
         self.words().any(|word| words.contains(&word))
     }
 
-    /// All its tokens in a row.
+    /// Returns all its tokens, joined with no spaces.
     pub(super) fn flat(&self) -> String {
         self.descendants().map(|node| node.text.as_str()).collect()
     }

@@ -26,7 +26,7 @@ pub(super) struct Agy {
 
 impl Cli for Agy {
     fn prepare(&mut self, job: &mut Job, order: &Order, kit: &Kit) -> anyhow::Result<()> {
-        // Some versions pass off their own timeout as success, so agb's must come first.
+        // Some versions report their own timeout as success, so agb's limit must expire first.
         let timeout = format!("{}s", order.time_limit.as_secs() + 60);
         let formats = ["--input-format", "stream-json", "--output-format", "stream-json"];
         let rest = ["--model", &order.callee.model, "--print-timeout", &timeout];
@@ -98,7 +98,8 @@ impl Cli for Agy {
         if status == 0 && text(&result["status"]).eq_ignore_ascii_case("success") {
             return Ok(with_structured_output(text(&result["response"]), &result));
         }
-        // The response is the model's, and may be about quotas for all that agb knows.
+        // The response is not searched, since the model may have written about quotas for other
+        // reasons.
         let places = [text(&result["error"]), text(&result["error"]["message"]), &heard.complaint];
         let message = places.into_iter().find(|it| !it.is_empty()).unwrap_or("it gave no reason");
         match cause_by_phrase(message, &PHRASES) {

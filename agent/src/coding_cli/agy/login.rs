@@ -11,7 +11,7 @@ use crate::provider::login::{
 const SETTINGS_FILE: &str = ".gemini/antigravity-cli/settings.json";
 const TOKEN_FILE: &str = ".gemini/antigravity-cli/antigravity-oauth-token";
 const ONBOARDING_FILE: &str = ".gemini/antigravity-cli/cache/onboarding.json";
-/// It takes no notice of the variable, and finds its folder through the link in the job's home.
+/// `agy` ignores the variable, and finds its folder through the link in the job's home.
 const LAYOUT: Layout = Layout {
     folder: ".gemini",
     settings_file: Some(SETTINGS_FILE),

@@ -35,7 +35,7 @@ const QUIET: [&str; 6] = [
 
 const SKIP_LAST_CHECKS: &str = "CLAUDE_CODE_EVEN_MORE_DANGEROUSLY_SKIP_PERMISSIONS";
 
-/// The errors that no waiting mends.
+/// The codes of the API errors that waiting will not cure.
 const REFUSALS: [&str; 7] = [
     "account_on_hold",
     "authentication_failed",
@@ -48,7 +48,7 @@ const REFUSALS: [&str; 7] = [
 
 #[derive(Default)]
 pub(super) struct Claude {
-    /// Where it must find itself.
+    /// The working directory that the CLI must report when it starts.
     dir: Option<PathBuf>,
     /// The cost of the session that it resumes, which its own figure includes.
     earlier_cost: Usd,
@@ -87,7 +87,7 @@ impl Cli for Claude {
     fn prepare(&mut self, job: &mut Job, order: &Order, kit: &Kit) -> anyhow::Result<()> {
         self.dir = Some(order.dir.to_owned());
         make_headless(job, &order.callee.model, order.access);
-        // It runs this before each of the model's commands.
+        // The CLI runs this script before each of the model's commands.
         let preamble = kit.scratch.join("preamble.sh");
         std::fs::write(&preamble, forget_keys())?;
         job.env.insert("CLAUDE_ENV_FILE".into(), preamble.into());
@@ -104,9 +104,10 @@ impl Cli for Claude {
                 job.env.insert("IS_SANDBOX".into(), "1".into());
                 // Without this it still wants approval for an `rm` such as `cd docs && rm -rf *`.
                 job.env.insert(SKIP_LAST_CHECKS.into(), "1".into());
-                // That would also free its browser tools from their checks.
+                // That variable would also free the browser tools from their checks, so they are
+                // turned off.
                 job.args.push("--no-chrome".into());
-                // These count where an organisation's settings forbid that mode.
+                // These rules apply where an organisation's settings forbid bypassing permissions.
                 let servers = kit.servers.keys().map(|name| format!("mcp__{name}"));
                 (ALL_TOOLS, ALL_TOOLS.split(',').map(str::to_owned).chain(servers).collect())
             }
@@ -183,7 +184,7 @@ impl Cli for Claude {
     }
 
     fn answer(&mut self, status: i32, heard: &mut Heard) -> Result<String, Failure> {
-        // Its notice of that variable is no reason for a failure.
+        // The CLI prints a notice about that variable, which is not why it failed.
         if heard.complaint.starts_with(SKIP_LAST_CHECKS) {
             heard.complaint.clear();
         }
@@ -217,7 +218,8 @@ fn usage(result: &Value) -> Usage {
     }
 }
 
-/// Commands that only read need no rule, except git's: in agb's worktrees the CLI refuses those.
+/// Returns the permission rules for a builder with no sandbox. Commands that only read need no
+/// rule, except git's, which the CLI refuses in agb's worktrees.
 fn rules(gates: &Gates) -> Vec<String> {
     let mut rules = vec!["Edit(./**)".to_owned()];
     for command in listed_commands(gates, FILE_COMMANDS) {
@@ -227,7 +229,7 @@ fn rules(gates: &Gates) -> Vec<String> {
     rules
 }
 
-/// A line for the log about one block of the model's reply.
+/// Returns a line for the log about one block of the model's reply.
 fn narrate(block: &Value) -> Option<String> {
     match text(&block["type"]) {
         "text" => Some(format!("{}\n", text(&block["text"]))),

@@ -24,7 +24,8 @@ const LAYOUT: Layout = Layout {
 /// It renews a token only in the last five minutes of its life.
 const RENEWAL_MARGIN: Duration = Duration::from_secs(270);
 
-/// Those in the `env` of its settings that say how to log in, and to what.
+/// The prefixes of the variables, in the `env` of its settings, that say how to log in and to which
+/// service.
 const LOGIN_VARIABLES: [&str; 5] = [
     "ANTHROPIC_",
     "CLAUDE_CODE_OAUTH_",
@@ -58,7 +59,7 @@ pub(super) fn find(given: &Variables) -> Login {
         login.variables = login.variables.over(&env.starting_with(cloud.prefixes()));
         cloud.add_to(&mut login, given);
     } else if KEYS.iter().any(|key| variables.has(key)) {
-        // The call needs nothing else, and so it gets nothing else.
+        // A call that has a key needs no stored login, so it gets none.
     } else if let Some(helper) = key_helper(given) {
         login.settings["apiKeyHelper"] = json!(HELPER);
         login.credentials.push(Credential {
@@ -76,7 +77,7 @@ fn owners_settings() -> Value {
     read_settings(&owners("${CLAUDE_CONFIG_DIR:-~/.claude}/settings.json"))
 }
 
-/// The owner's command that prints a key, unless the call has a key.
+/// Returns the owner's command that prints a key, unless the call has a key already.
 pub(super) fn key_helper(given: &Variables) -> Option<String> {
     let helper = owners_settings()["apiKeyHelper"].as_str()?.to_owned();
     (!helper.is_empty() && !KEYS.iter().any(|key| given.has(key))).then_some(helper)
@@ -108,8 +109,9 @@ fn stored_credentials() -> Vec<Credential> {
     ]
 }
 
-/// The same store has the tokens of the owner's MCP servers. With no refresh token, the CLI goes on
-/// with its access token, and reads the file again whenever that has changed.
+/// Extracts the subscription's login, without its refresh token and without the tokens of the
+/// owner's MCP servers, which are in the same store. With no refresh token, the CLI goes on with
+/// its access token, and reads the file again whenever that has changed.
 fn subscription(stored: &str) -> Option<Extract> {
     let mut login = loose_json::parse(stored).ok()?.get_mut("claudeAiOauth")?.take();
     let (secrets, value) = (secrets_in(&login), login["accessToken"].as_str()?.to_owned());
@@ -122,7 +124,8 @@ fn subscription(stored: &str) -> Option<Extract> {
     Some(Extract { content, secrets, renewable: can_renew.then_some(Token { value, renew_at }) })
 }
 
-/// The key that a login to the Console makes. The Keychain has it alone, and the file among all else.
+/// Extracts the API key that a login to the Console creates. The Keychain holds the bare key, and
+/// the file holds it among other settings.
 fn console_key(stored: &str) -> Option<Extract> {
     let key = match stored.trim() {
         key if key.starts_with("sk-") => key.to_owned(),

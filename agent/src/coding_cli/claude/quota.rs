@@ -1,4 +1,4 @@
-//! Claude Code's quota. A probe takes the cheapest question first, and a model call last.
+//! Reads Claude Code's quota. The free ways are tried first, and a model call last.
 
 use agb_model::{Reading, Share, Span, Window};
 use anyhow::{Result, anyhow, ensure};
@@ -36,7 +36,8 @@ async fn has_subscription(probe: &Probe<'_>) -> Result<bool> {
     Ok(!is_resold && status["apiKeySource"].is_null())
 }
 
-/// This costs nothing, but needs a kind of login that a token from `claude setup-token` is not.
+/// Asks for the usage without a model call. This does not work with a token from `claude
+/// setup-token`.
 pub(super) async fn ask_for_usage(probe: &Probe<'_>, model: &str) -> Result<Option<Reading>> {
     let mut job = probe.job();
     make_headless(&mut job, model, Access::ReadOnly);
@@ -68,7 +69,7 @@ pub(super) async fn call_for_one_turn(probe: &Probe<'_>, model: &str) -> Result<
     }
 }
 
-/// Here, `utilization` is a percentage.
+/// Reads the answer to `get_usage`, in which `utilization` is a percentage.
 fn from_control_response(output: &str) -> Option<Reading> {
     let response = events(output).find(|event| event["type"] == "control_response")?;
     let limits = &response["response"]["response"]["rate_limits"];
@@ -86,7 +87,7 @@ fn is_spent(limits: &Value) -> bool {
     SPANS.iter().any(|(key, _)| share_left(&limits[key]["utilization"], 100.0) == Some(Share::NONE))
 }
 
-/// Here, it is a fraction.
+/// Reads a `rate_limit_event`, in which `utilization` is a fraction.
 pub(super) fn from_event(info: &Value) -> Option<Reading> {
     let rejected_until = time(&info["resetsAt"]).filter(|_| info["status"] == "rejected");
     let windows = SPANS.into_iter().filter_map(|(key, span)| {

@@ -17,8 +17,8 @@ use crate::provider::json::{count, items, text, tool_call};
 use crate::provider::mcp::{Endpoint, Endpoints, SHELL};
 use crate::provider::{Access, Cli, Heard, Kit, Order, cause_by_phrase};
 
-/// Left to itself it waits for a network for ever, lets commands see its key and write all over
-/// `/tmp`, and runs them in a login shell, which may replace the agent's `PATH`.
+/// Without these options Codex waits for a network for ever, lets commands see its key and write
+/// all over `/tmp`, and runs them in a login shell, which may replace the agent's `PATH`.
 const ARGS: &str = r#"--json --ignore-user-config --skip-git-repo-check
     --disable hooks --disable plugins --disable apps --disable unbounded_connection_retries
     -c approval_policy="never" -c analytics.enabled=false -c check_for_update_on_startup=false
@@ -26,7 +26,7 @@ const ARGS: &str = r#"--json --ignore-user-config --skip-git-repo-check
     -c sandbox_workspace_write.exclude_slash_tmp=true -c project_doc_max_bytes=0
     -c skills.include_instructions=false"#;
 
-/// What the sandbox adds to a job's variables later on, and its MCP servers need too.
+/// The variables that the sandbox adds to a job later on, and that MCP servers need too.
 const SANDBOX_VARIABLES: &str = "ALL_PROXY HOME HTTP_PROXY HTTPS_PROXY NO_PROXY all_proxy http_proxy \
     https_proxy no_proxy JAVA_TOOL_OPTIONS NODE_USE_ENV_PROXY TMPDIR VIRTUAL_ENV";
 
@@ -60,7 +60,7 @@ pub(super) struct Codex {
     ending: Option<Result<(), String>>,
 }
 
-/// Puts a subcommand in front of the owner's own options, which count only after it.
+/// Puts a subcommand in front of the owner's own options, which Codex accepts only after it.
 pub(super) fn insert_subcommand(job: &mut Job, words: &[&str]) {
     let is_option = |arg: &OsString| arg.as_encoded_bytes().starts_with(b"-");
     let first_option = job.args.iter().position(is_option).unwrap_or(job.args.len());
@@ -99,7 +99,8 @@ fn add_servers(job: &mut Job, servers: &Endpoints) -> anyhow::Result<()> {
             Endpoint::Script(file) => {
                 json!({ "command": SHELL, "args": [file], "env_vars": names })
             }
-            // Anybody on the machine can read a program's arguments.
+            // The headers go in variables, since anybody on the machine can read a program's
+            // arguments.
             Endpoint::Http { url, headers, .. } => {
                 let mut holders = json!({});
                 for (number, (header, value)) in headers.iter().enumerate() {
@@ -122,7 +123,8 @@ impl Cli for Codex {
             &["exec"].into_iter().chain(ARGS.split_whitespace()).collect::<Vec<_>>(),
         );
         let sandbox = match order.access {
-            // Its own may fail to start inside another, and then it exits with 0 and no edit.
+            // Codex's own sandbox may fail to start inside agb's, and then it exits with 0 and
+            // makes no edit.
             _ if order.is_sandboxed => "danger-full-access",
             Access::ReadOnly => "read-only",
             Access::Listed(_) | Access::Whole => "workspace-write",
@@ -177,7 +179,7 @@ impl Cli for Codex {
                 self.last_message = text(&item["text"]).to_owned();
                 return Ok(format!("{}\n", self.last_message));
             }
-            // It announces retries this way too, so this is not the end.
+            // Codex announces its retries this way too, so an error does not end the call.
             ("error", _) => return Ok(format!("{}\n", text(&event["message"]))),
             ("turn.completed", _) => {
                 heard.usage = usage(&event["usage"]).since(self.earlier);

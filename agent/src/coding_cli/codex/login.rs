@@ -23,7 +23,8 @@ const LAYOUT: Layout =
 /// The setting that says whether the login is in a file or in the system's keyring.
 pub(super) const STORE: &str = "cli_auth_credentials_store";
 
-/// Earlier than the five minutes at which the Codex in the sandbox would try for itself.
+/// This is longer than five minutes, at which point the Codex in the sandbox would try to renew by
+/// itself.
 const RENEWAL_MARGIN: Duration = Duration::from_mins(10);
 /// How long Codex keeps a token that does not say when it expires.
 const USUAL_LIFE: Duration = Duration::from_hours(8 * 24);
@@ -47,7 +48,8 @@ pub(super) fn find(given: &Variables) -> Login {
     }
 }
 
-/// Codex reads its file again before it would renew a token, and after each refusal.
+/// Extracts the login without its refresh token. Codex reads its file again before it would renew a
+/// token, and after each refusal.
 fn extract(stored: &str) -> Option<Extract> {
     let mut login = loose_json::parse(stored).ok().filter(Value::is_object)?;
     let (secrets, mut renewable) = (secrets_in(&login), None);
@@ -63,7 +65,7 @@ fn extract(stored: &str) -> Option<Extract> {
     Some(Extract { content: login.to_string(), secrets, renewable })
 }
 
-/// Of a JSON Web Token, since 1970.
+/// Returns when a JSON Web Token expires, as the time since 1970.
 fn expiry(token: &str) -> Option<Duration> {
     let claims = BASE64_URL_SAFE_NO_PAD.decode(token.split('.').nth(1)?).ok()?;
     serde_json::from_slice::<Value>(&claims).ok()?["exp"].as_u64().map(Duration::from_secs)

@@ -1,4 +1,4 @@
-//! Codex's quota. Its app server tells it without a model call.
+//! Reads Codex's quota from its app server, which needs no model call.
 
 use std::ffi::OsStr;
 
@@ -49,15 +49,16 @@ fn from_answer(answer: &Value) -> Result<Reading> {
     if limits.is_object() {
         Ok(from_limits(limits).0.unwrap_or(Reading::Unmetered))
     } else if error.contains("authentication required") {
-        // It has a key, another vendor's server, or no login. A call tells the last from the others.
+        // It has an API key, another vendor's server, or no login. Only a call can show that it has
+        // no login.
         Ok(Reading::Unmetered)
     } else {
         bail!("codex: {}", if error.is_empty() { "its answer has no rate limits" } else { error })
     }
 }
 
-/// The reading, and when its spent windows reset. The app server and the session file spell the
-/// same fields differently.
+/// Returns the reading, and when its spent windows reset. The app server and the session file spell
+/// the same fields differently.
 pub(super) fn from_limits(limits: &Value) -> (Option<Reading>, Option<Timestamp>) {
     let windows = [("primary", Span::FiveHour), ("secondary", Span::Weekly)].map(|(key, usual)| {
         let field = |names: [&str; 2]| names.iter().find_map(|name| limits[key].get(name));

@@ -9,7 +9,7 @@ use agb_process::Job;
 use serde_json::Value;
 use walkdir::WalkDir;
 
-/// What one call adds to it.
+/// The part of that file which one call adds.
 #[derive(Default)]
 pub(super) struct Rollout {
     sessions: Option<PathBuf>,
@@ -28,7 +28,8 @@ impl Rollout {
         this
     }
 
-    /// The call's last `token_count` event. A reading is a help and no need, so no error is.
+    /// Returns the call's last `token_count` event. The call can do without it, so errors are
+    /// ignored.
     pub(super) fn latest_counts(&self, session: &SessionId) -> Option<Value> {
         let mut file = self.open(session)?;
         file.seek(SeekFrom::Start(self.start)).ok()?;
@@ -37,7 +38,7 @@ impl Rollout {
         events.map(|it| it["payload"].clone()).filter(|it| it["type"] == "token_count").last()
     }
 
-    /// The folders are by date, and the newest are tried first.
+    /// Opens a session's file. The folders are named by date, and the newest are searched first.
     fn open(&self, session: &SessionId) -> Option<File> {
         let walk =
             WalkDir::new(self.sessions.as_ref()?).sort_by(|a, b| b.file_name().cmp(a.file_name()));

@@ -37,7 +37,8 @@ const PHRASES: [(Cause, &[&str]); 2] = [
     (Cause::ProviderRefused, &["api key not valid", "api_key_invalid"]),
 ];
 
-/// Its own exit statuses. That of an API error is the HTTP status modulo 256.
+/// These are Gemini CLI's own exit statuses. After an API error it exits with the HTTP status
+/// modulo 256.
 const NO_LOGIN: i32 = 41;
 const OUT_OF_TURNS: i32 = 53;
 const REFUSALS: [i32; 4] = [NO_LOGIN, 401 % 256, 403 % 256, 404 % 256];
@@ -76,7 +77,7 @@ impl Cli for Gemini {
         if let Some(session) = order.resume {
             job.args.extend(["--resume", session.id.as_str()].map(Into::into));
         }
-        // With this, it would run the repository's hooks and servers.
+        // With this variable it would run the repository's hooks and servers.
         job.env.remove(std::ffi::OsStr::new("GEMINI_CLI_TRUST_WORKSPACE"));
         Ok(())
     }
@@ -181,7 +182,8 @@ fn write_settings(home: &Path, order: &Order, kit: &Kit) -> std::io::Result<()> 
     std::fs::write(home.join(login::SETTINGS_FILE), settings.to_string())
 }
 
-/// What no rule names would need a person's approval, and so is denied.
+/// Returns the call's policy. A tool that no rule names would need a person's approval, and so is
+/// denied.
 fn policy(order: &Order) -> Value {
     let deny = |tools: &[&str]| json!({ "toolName": tools, "decision": "deny", "priority": 999 });
     let rules = match order.access {

@@ -19,7 +19,8 @@ const LAYOUT: Layout = Layout {
 };
 
 const KEY_ITEM: [&str; 2] = ["gemini-cli-api-key", "default-api-key"];
-/// Prints one item of the file that stands in for a keyring. The others are MCP servers' tokens.
+/// A script that prints one item of the file which stands in for a keyring. The file's other items
+/// are MCP servers' tokens.
 const READ_ITEM: &str = include_str!("read_item.cjs");
 
 pub(super) fn find(given: &Variables) -> Login {
@@ -87,7 +88,7 @@ pub(super) fn find(given: &Variables) -> Login {
     login
 }
 
-/// The variables of a `.env` file.
+/// Returns the variables of a `.env` file.
 fn assignments(text: &str) -> Variables {
     let assignment = |line: &str| {
         let (name, value) = line.trim().trim_start_matches("export ").split_once('=')?;

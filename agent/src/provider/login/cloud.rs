@@ -22,7 +22,7 @@ impl Cloud {
         switches.filter(|(name, _)| variables.is_on(name)).map(|(_, cloud)| cloud).min()
     }
 
-    /// How the names of its variables start.
+    /// Returns how the names of its variables start.
     pub(crate) fn prefixes(self) -> &'static [&'static str] {
         match self {
             Self::Bedrock => &["AWS_"],
@@ -31,7 +31,8 @@ impl Cloud {
         }
     }
 
-    /// Adds its variables and the one account that they name. `given` are the call's so far.
+    /// Adds its variables and the one account that they name. `given` are the call's variables so
+    /// far.
     pub(crate) fn add_to(self, login: &mut Login, given: &Variables) {
         login.variables = Variables::of_agent(self.prefixes()).over(&login.variables);
         let variables = given.over(&login.variables);
@@ -51,7 +52,8 @@ impl Cloud {
         }
     }
 
-    /// Each by its whole name, since a cloud's other hosts would take anybody's uploads.
+    /// Returns the cloud's hosts. No wildcard is used, since a cloud's other hosts would accept
+    /// anybody's uploads.
     pub(crate) fn hosts(self, variables: &Variables) -> Vec<String> {
         let (usual, regions, templates): (_, &[&str], _) = match self {
             Self::Bedrock => (
@@ -110,7 +112,8 @@ fn add_aws_profile(login: &mut Login, variables: &Variables) {
             }
             Source::Text(keys.to_string())
         }
-        // Single sign-on, a role or the machine's own identity.
+        // The profile uses single sign-on, a role or the machine's own identity, so the AWS CLI is
+        // asked for keys.
         None => {
             let mut words = vec!["aws", "configure", "export-credentials", "--format", "process"];
             words.extend(

@@ -31,11 +31,11 @@ pub(crate) struct Login {
     /// Those of the owner's settings that say how to log in.
     pub(crate) settings: Value,
     pub(crate) credentials: Vec<Credential>,
-    /// `None` for a provider that gets no login.
+    /// This is `None` for a provider that gets no login.
     pub(crate) layout: Option<&'static Layout>,
 }
 
-/// Where a CLI looks for its things. The paths are from its home.
+/// Where a CLI looks for its files. The paths are relative to its home.
 pub(crate) struct Layout {
     pub(crate) folder: &'static str,
     pub(crate) settings_file: Option<&'static str>,
@@ -44,7 +44,7 @@ pub(crate) struct Layout {
 }
 
 pub(crate) struct Credential {
-    /// The first that has it counts.
+    /// The places to read it from. The first that has it counts.
     pub(crate) sources: Vec<Source>,
     /// Takes what a call needs out of all that is stored there.
     pub(crate) extract: fn(&str) -> Option<Extract>,
@@ -52,7 +52,7 @@ pub(crate) struct Credential {
 }
 
 pub(crate) enum Destination {
-    /// From the CLI's home.
+    /// A file, by its path relative to the CLI's home.
     File(&'static str),
     /// A file, and a variable that holds its path.
     NamedFile {
@@ -65,7 +65,7 @@ pub(crate) enum Destination {
 #[derive(Default)]
 pub(crate) struct Extract {
     pub(crate) content: String,
-    /// To be masked in logs and refused in a diff.
+    /// The values to mask in logs and to refuse in a diff.
     pub(crate) secrets: Vec<String>,
     pub(crate) renewable: Option<Token>,
 }
@@ -78,7 +78,7 @@ pub(crate) struct Token {
 }
 
 impl Login {
-    /// `given` are the variables that the call has so far.
+    /// Finds the login that a provider uses. `given` are the variables that the call has so far.
     pub(crate) fn of(provider: &Provider, given: &Variables) -> Self {
         let cli = coding_cli::of(provider.login.unwrap_or(provider.kind));
         cli.map(|cli| (cli.login.find)(given)).unwrap_or_default()
@@ -89,7 +89,8 @@ impl Login {
     }
 }
 
-/// The tokens in the files of every CLI's login. Those in a keyring are learnt when they are lent.
+/// Returns the tokens in the files of every CLI's login. Those in a keyring are learnt only when a
+/// call gets them.
 pub(crate) fn stored_secrets() -> Vec<String> {
     let mut secrets = Vec::new();
     for cli in coding_cli::all() {
@@ -115,20 +116,20 @@ impl Extract {
         self.renewable.as_ref().is_some_and(|own| own.value == token.value)
     }
 
-    /// For a store that holds nothing but one key.
+    /// Reads a store that holds nothing but one key.
     pub(crate) fn key(stored: &str) -> Option<Self> {
         let key = Some(stored.trim().to_owned()).filter(|key| !key.is_empty())?;
         Some(Self { content: key.clone(), secrets: vec![key], renewable: None })
     }
 
-    /// For JSON that holds nothing but the login, and whose tokens do not rotate.
+    /// Reads JSON that holds nothing but the login, and whose tokens do not rotate.
     pub(crate) fn whole(stored: &str) -> Option<Self> {
         let login = crate::loose_json::parse(stored).ok().filter(Value::is_object)?;
         Some(Self { content: login.to_string(), secrets: secrets_in(&login), renewable: None })
     }
 }
 
-/// The texts at any depth whose keys are named like a secret's.
+/// Returns the texts at any depth whose keys are named like a secret's.
 pub(crate) fn secrets_in(login: &Value) -> Vec<String> {
     let of_field = |(key, value): (&String, &Value)| match value.as_str() {
         Some(text) if variables::is_secret_name(key) => vec![text.to_owned()],

@@ -1,5 +1,5 @@
-//! Having the owner's own CLI renew its token, outside the sandbox and in the owner's folder, with
-//! the locks and the store that it always uses. This agent lets only one do so at a time.
+//! Has the owner's own CLI renew its token, outside the sandbox and in the owner's folder, with the
+//! locks and the store that it always uses. This agent lets only one do so at a time.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -41,15 +41,16 @@ pub(crate) enum Occasion {
 }
 
 impl Renewals {
-    /// Hold this while the owner's CLI runs outside the sandbox, since it may renew its token.
-    /// `None` for a CLI whose tokens do not rotate.
+    /// Locks a CLI's history. Hold the lock while the owner's CLI runs outside the sandbox, since
+    /// it may renew its token. Returns `None` for a CLI whose tokens do not rotate.
     pub(crate) async fn turn(&self, kind: ProviderKind) -> Option<MutexGuard<'_, History>> {
         Some(self.0.get(kind.name())?.lock().await)
     }
 }
 
 impl History {
-    /// Does nothing if the same has been tried lately. The owner's store shows whether it worked.
+    /// Has the CLI renew `token`, unless that was tried lately. The owner's store shows whether it
+    /// worked.
     pub(super) async fn renew(
         &mut self,
         probe: &Probe<'_>,

@@ -21,7 +21,7 @@ use crate::disk::scratch::Scratch;
 use crate::provider::probe::Probe;
 use crate::{Site, coding_cli};
 
-/// For each program that reads or renews a credential.
+/// The time limit of each program that reads or renews a credential.
 const TIME_LIMIT: Duration = Duration::from_secs(45);
 /// The pause before a call has a token renewed again, however short its life is.
 const RENEWAL_PAUSE: Duration = Duration::from_secs(30);
@@ -37,7 +37,7 @@ pub(in crate::provider) struct Loan<'a> {
     copies: Vec<Copy<'a>>,
 }
 
-/// What reads and renews the owner's credentials.
+/// Reads and renews the owner's credentials, outside the sandbox.
 struct Lender<'a> {
     site: &'a Site,
     /// The CLI whose login it is.
@@ -62,7 +62,8 @@ struct Copy<'a> {
 }
 
 impl<'a> Loan<'a> {
-    /// `None` for a provider that gets no login.
+    /// Makes the call's home, and copies the credentials there. Returns `None` for a provider that
+    /// gets no login.
     pub(in crate::provider) async fn open(
         site: &'a Site,
         callee: &Callee,
@@ -100,7 +101,7 @@ impl<'a> Loan<'a> {
         Ok(Some(Self { lender, layout, home, copies }))
     }
 
-    /// What the CLI takes for its home.
+    /// Returns what the CLI takes for its home.
     pub(in crate::provider) fn home(&self) -> &Path {
         self.home.path()
     }
@@ -123,7 +124,8 @@ impl<'a> Loan<'a> {
         cell.links.push((folder.into(), home.join(folder)));
     }
 
-    /// Returns soon after `done` is cancelled, but never halfway through a renewal.
+    /// Keeps the copies current. It returns soon after `done` is cancelled, but never halfway
+    /// through a renewal.
     pub(in crate::provider) async fn keep_current(&mut self, done: &CancellationToken) {
         while done.run_until_cancelled(tokio::time::sleep(PAUSE)).await.is_some() {
             for copy in &mut self.copies {
@@ -135,7 +137,8 @@ impl<'a> Loan<'a> {
         }
     }
 
-    /// After the service has refused the login: whether another call would have a newer token.
+    /// Returns whether another call would have a newer token. Call this after the service has
+    /// refused the login.
     pub(in crate::provider) async fn has_newer_token(&mut self) -> bool {
         for copy in &mut self.copies {
             let Some(first) = copy.first_token.clone() else { continue };
@@ -157,7 +160,7 @@ impl Lender<'_> {
         Probe::new(self.site, &self.owner, self.dir.path(), TIME_LIMIT, &self.stop)
     }
 
-    /// What the owner has now, and for how long that is taken to be current.
+    /// Returns the owner's credential as it is now, and how long to wait before reading it again.
     async fn read(&self, credential: &Credential) -> Option<(Extract, Duration)> {
         for source in &credential.sources {
             let stored = source.read(&self.probe()).await;
@@ -195,7 +198,8 @@ impl Copy<'_> {
         self.current.renewable.as_ref()
     }
 
-    /// The call keeps what it has while the owner's store is empty or half written.
+    /// Renews or rereads the credential if that is due. The call keeps what it has while the
+    /// owner's store is empty or half written.
     async fn bring_up_to_date(&mut self, lender: &Lender<'_>) -> Result<()> {
         // A running program's variables cannot be changed.
         if self.place.is_none() {
@@ -224,7 +228,7 @@ impl Copy<'_> {
         }
     }
 
-    /// In one step, since the CLI may read it at any time.
+    /// Replaces the file in one step, since the CLI may read it at any time.
     fn write(&self) -> Result<()> {
         let Some((folder, name)) = &self.place else { return Ok(()) };
         let draft = format!(".draft-{:016x}", fastrand::u64(..));
@@ -244,7 +248,8 @@ fn open_place(home: &Path, destination: &Destination) -> Result<Option<(OwnedFd,
     Ok(Some((File::open(home.join(folder))?.into(), name.into())))
 }
 
-/// The CLI to run outside the sandbox. For a `command` provider that is never its own program.
+/// Returns the CLI to run outside the sandbox. For a `command` provider that is never its own
+/// program.
 fn owner_of_login(site: &Site, callee: &Callee) -> Result<Callee> {
     let mut provider = callee.provider.clone();
     if let Some(name) = provider.login.and_then(ProviderKind::program) {

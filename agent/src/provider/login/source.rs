@@ -10,10 +10,12 @@ use serde_json::Value;
 use crate::provider::probe::Probe;
 
 const MAX_FILE_BYTES: u64 = 32 << 20;
-/// Claude Code gives up on a token half a second after its first refusal.
+/// A file is read again this often, since a CLI may give up on a token half a second after its
+/// first refusal.
 const FILE_PAUSE: Duration = Duration::from_millis(100);
 const KEYRING_PAUSE: Duration = Duration::from_secs(5);
-/// As long as Claude Code keeps what its `apiKeyHelper` has printed.
+/// A program is run again this often, which is how long a CLI keeps the key that its helper has
+/// printed.
 const PROGRAM_PAUSE: Duration = Duration::from_mins(5);
 
 pub(crate) enum Source {
@@ -37,7 +39,7 @@ impl Source {
         Self::Program(words.iter().map(|word| (*word).to_owned()).collect())
     }
 
-    /// How long what was read here is taken to be current.
+    /// Returns how long what was read here is taken to be current.
     pub(super) fn pause(&self) -> Duration {
         match self {
             Self::File(path) if path.metadata().is_ok_and(|file| file.len() > 64 << 10) => {
@@ -57,7 +59,8 @@ impl Source {
         }
     }
 
-    /// `None` if it is not there. The CLI then says that it has no login.
+    /// Reads the credential. Returns `None` if it is not there, and the CLI then says that it has
+    /// no login.
     pub(super) async fn read(&self, probe: &Probe<'_>) -> Option<String> {
         let command = match self {
             Self::File(_) | Self::Text(_) => return self.read_if_file(),
@@ -97,7 +100,8 @@ fn read_file(path: &Path) -> Option<String> {
     Some(text.trim_start_matches('\u{feff}').to_owned())
 }
 
-/// One of the owner's settings files, in TOML or JSON. It is null if it cannot be read.
+/// Reads one of the owner's settings files, in TOML or JSON. The value is null if the file cannot
+/// be read.
 pub(crate) fn read_settings(path: &Path) -> Value {
     let text = read_file(path).unwrap_or_default();
     match path.extension().is_some_and(|ending| ending == "toml") {

@@ -6,7 +6,7 @@ use agb_process::Job;
 
 use crate::coding_cli;
 
-/// An empty value counts as none.
+/// A set of environment variables, in which an empty value counts as none.
 #[derive(Clone, Default)]
 pub(crate) struct Variables(BTreeMap<String, String>);
 
@@ -15,7 +15,7 @@ impl Variables {
         job.env.iter().filter_map(|(name, value)| Some((name.to_str()?, value.to_str()?))).collect()
     }
 
-    /// The agent's own, of those whose names start with one of `prefixes`.
+    /// Returns the agent's own variables whose names start with one of `prefixes`.
     pub(crate) fn of_agent(prefixes: &[&str]) -> Self {
         let all = std::env::vars_os();
         let all = all.filter_map(|(name, value)| {
@@ -29,7 +29,7 @@ impl Variables {
         self
     }
 
-    /// These, and those of `fallback` that are not among them.
+    /// Returns these variables, and those of `fallback` that are not among them.
     pub(crate) fn over(&self, fallback: &Self) -> Self {
         fallback.iter().chain(self.iter()).collect()
     }
@@ -51,7 +51,7 @@ impl Variables {
         self.0.iter().map(|(name, value)| (name.as_str(), value.as_str()))
     }
 
-    /// Gives a job those that it does not have.
+    /// Gives a job those of these variables that it does not have.
     pub(crate) fn fill_in(&self, job: &mut Job) {
         let given = Self::of(job);
         let lacking = self.iter().filter(|(name, _)| !given.has(name));
@@ -75,8 +75,8 @@ pub(super) fn is_secret_name(name: &str) -> bool {
     ["key", "secret", "token", "token_bedrock"].iter().any(|ending| name.ends_with(ending))
 }
 
-/// A line for `sh` that unsets the variables which pay for a model's service. The model's commands
-/// have no use for them.
+/// Returns a line for `sh` that unsets the variables which pay for a model's service. The model's
+/// commands have no use for them.
 pub(crate) fn forget_keys() -> String {
     let mut keys = coding_cli::gather(|cli| cli.environment.credentials);
     keys.sort();

@@ -20,7 +20,7 @@ static BOOT: LazyLock<String> = LazyLock::new(|| {
     fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default().trim().to_owned()
 });
 
-/// This very program, even after an upgrade has replaced its file.
+/// Returns a path to this very program, which works even after an upgrade has replaced its file.
 pub(crate) fn own_executable() -> io::Result<PathBuf> {
     Ok("/proc/self/exe".into())
 }
@@ -39,7 +39,7 @@ pub(crate) fn process(pid: i32) -> Option<Process> {
     parse_stat(pid, &String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/stat")).ok()?))
 }
 
-/// The processes that were started with `assignment` (`NAME=value`) in their environment.
+/// Returns the processes that were started with `assignment` (`NAME=value`) in their environment.
 pub(crate) fn with_variable(assignment: &str) -> io::Result<HashSet<Identity>> {
     let has_it = |pid: &i32| {
         fs::read(format!("/proc/{pid}/environ"))
@@ -55,7 +55,7 @@ fn pids() -> io::Result<impl Iterator<Item = i32>> {
 fn parse_stat(pid: i32, stat: &str) -> Option<Process> {
     // The name before the last parenthesis may hold anything, parentheses included.
     let fields: Vec<&str> = stat.rsplit_once(')')?.1.split_ascii_whitespace().collect();
-    // Numbered as in proc_pid_stat(5).
+    // The fields are numbered as in proc_pid_stat(5).
     let field = |number: usize| fields.get(number - 3).copied();
     let (state, threads) = (field(3)?, field(20)?.parse::<u32>().ok()?);
     Some(Process {

@@ -34,7 +34,7 @@ pub(crate) fn process(pid: i32) -> Option<Process> {
     describe(read(ProcessesToUpdate::Some(&[pid]), UpdateKind::Never).ok()?.process(pid)?)
 }
 
-/// The processes that were started with `assignment` (`NAME=value`) in their environment.
+/// Returns the processes that were started with `assignment` (`NAME=value`) in their environment.
 pub(crate) fn with_variable(assignment: &str) -> io::Result<HashSet<Identity>> {
     let system = read(ProcessesToUpdate::All, UpdateKind::Always)?;
     let has_it = |it: &&sysinfo::Process| it.environ().iter().any(|one| one == assignment);

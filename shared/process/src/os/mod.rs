@@ -8,7 +8,7 @@ pub(crate) use native::{
     KEEPER_ADOPTS_ORPHANS, become_keeper, own_executable, process, processes, with_variable,
 };
 
-/// One process, for all time. A pid alone is not that, because pids are reused.
+/// Identifies one process for all time. A pid alone does not, because pids are reused.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Identity {
     pub pid: i32,
@@ -22,6 +22,6 @@ pub(crate) struct Process {
     pub parent: i32,
     pub group: i32,
     pub session: i32,
-    /// False for a zombie.
+    /// This is false for a zombie.
     pub alive: bool,
 }

@@ -1,6 +1,6 @@
-//! Shutting a job in: bubblewrap or Landlock on Linux, and Seatbelt on macOS.
+//! Confines a job, with bubblewrap or Landlock on Linux and with Seatbelt on macOS.
 //!
-//! A job can read the system and what its [`Walls`] list, and nothing else.
+//! A job can read the system and what its [`SandboxPolicy`] lists, and nothing else.
 
 #[cfg(target_os = "linux")]
 mod linux;
@@ -40,8 +40,8 @@ pub struct Connections {
 }
 
 impl Sandbox {
-    /// The best sandbox that works on this machine, tried on the spot. The error says why there is
-    /// none, and how to get one.
+    /// Returns the best sandbox that works on this machine, tried on the spot. The error says why
+    /// there is none, and how to get one.
     pub fn find() -> Result<Self, String> {
         native::find(|backend| Self(backend.clone()).try_out()).map(Self)
     }
@@ -50,12 +50,13 @@ impl Sandbox {
         self.0.name()
     }
 
-    /// What it leaves open that another sandbox would not, if anything.
+    /// Returns what it leaves open that another sandbox would not, if anything.
     pub fn gaps(&self) -> Option<&'static str> {
         self.0.gaps()
     }
 
-    /// Whether a job has a loopback interface, and so ports, of its own when its network is closed.
+    /// Returns whether a job has a loopback interface, and so ports, of its own when its network is
+    /// closed.
     pub fn has_own_loopback(&self) -> bool {
         self.name() == "bubblewrap"
     }

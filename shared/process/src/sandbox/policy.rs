@@ -1,4 +1,4 @@
-//! What a job may reach, and the same in terms of real paths.
+//! What a job may reach, as the caller states it and with its links resolved.
 
 use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};
@@ -6,7 +6,7 @@ use std::path::{Component, Path, PathBuf};
 
 use super::system;
 
-/// As many as the kernel follows.
+/// The kernel follows this many links.
 const MAX_LINKS: usize = 40;
 
 pub struct Walls {
@@ -27,9 +27,9 @@ pub enum Reach {
 #[derive(Clone, Debug)]
 pub enum Network {
     Open,
-    /// Open, and the job's connections are recorded where the system allows that.
+    /// The network is open, and the job's connections are recorded where the system allows that.
     Watched,
-    /// These addresses, and the servers that the job itself starts on loopback.
+    /// The job reaches only these addresses, and the servers that it starts on loopback itself.
     Only(Vec<Outlet>),
 }
 
@@ -49,9 +49,9 @@ impl Outlet {
     }
 }
 
-/// Walls that include the system, with no link in any path and no rule that changes nothing.
+/// A policy that includes the system, with no link in any path and no rule that changes nothing.
 pub(super) struct RealWalls {
-    /// Each comes after those for the folders above it.
+    /// Each rule comes after those for the folders above it.
     pub(super) rules: Vec<(PathBuf, Reach)>,
     /// The links that lead to those paths, with their targets.
     pub(super) links: BTreeMap<PathBuf, PathBuf>,
@@ -98,7 +98,7 @@ impl Walls {
     }
 }
 
-/// Like `canonicalize`, but it also collects the links on the way.
+/// Resolves a path as `canonicalize` does, and collects the links on the way.
 fn follow(path: &Path, links: &mut Vec<(PathBuf, PathBuf)>) -> Option<PathBuf> {
     let mut real = PathBuf::new();
     for part in path.is_absolute().then(|| path.components())? {

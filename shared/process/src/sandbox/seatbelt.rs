@@ -45,7 +45,7 @@ const FOLDER_SUFFIX: &str = "DIRHELPER_USER_DIR_SUFFIX";
 #[derive(Clone, Debug)]
 pub(super) struct Backend;
 
-/// Seatbelt tells nobody of a job's connections.
+/// Seatbelt does not report a job's connections, so this holds nothing.
 pub struct Watch;
 
 impl Watch {

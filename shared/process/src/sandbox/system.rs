@@ -14,7 +14,7 @@ use super::Reach;
 const FOLDERS: [&str; 17] = [
     "/bin",
     "/etc",
-    // It is often a link into /run.
+    // This file is often a link into /run.
     "/etc/resolv.conf",
     "/gnu/store",
     "/lib",
@@ -62,10 +62,10 @@ const SOURCE_FOLDERS: [&str; 2] = ["/usr/local/src", "/usr/src"];
 /// Where Homebrew's services keep their databases on an Intel Mac.
 const HOMEBREW_DATA: &str = "/usr/local/var";
 
-/// How long one search for private files holds.
+/// The search for private files is repeated after this long.
 const SEARCH_TTL: Duration = Duration::from_secs(60);
 
-/// Whether every job can read `path`, which has no link in it.
+/// Returns whether every job can read `path`, which has no link in it.
 pub fn is_system_path(path: &Path) -> bool {
     FOLDERS.iter().any(|folder| path.starts_with(folder))
 }

@@ -19,7 +19,8 @@ crate::trials![
     a_garbled_ledger_is_cleared,
 ];
 
-/// Ends in a program that has dropped its mark, so that only the ledger knows it.
+/// Returns a script that ends in a program which has dropped its mark, so that only the ledger
+/// knows it.
 fn script() -> String {
     format!("{BROOD} exec env -i /bin/sh linger ready")
 }
@@ -68,7 +69,7 @@ async fn a_frozen_keeper_cannot_block_a_cancellation(bench: Bench) {
 async fn after_both_are_killed_the_next_supervisor_cleans_up(bench: Bench) {
     let supervisor = start_supervisor(&bench).await;
     let keeper = bench.keeper().await;
-    // Frozen first, so that neither can react to the death of the other.
+    // The supervisor is stopped first, so that neither can react to the death of the other.
     let pid = Pid::from_child(&supervisor);
     kill_process(pid, Signal::STOP).unwrap();
     waitpid(Some(pid), WaitOptions::UNTRACED).unwrap();

@@ -39,7 +39,7 @@ async fn the_status_and_both_streams_come_back(bench: Bench) {
 }
 
 async fn a_signal_is_not_an_exit_code(bench: Bench) {
-    // Sent to the whole group, which the keeper must not be in.
+    // The signal goes to the whole group, which the keeper must not be in.
     let ran = bench.run(bench.job("kill -s KILL 0")).await;
     assert_eq!(ran.ending.unwrap(), Ending::Signalled(9));
 }
@@ -61,7 +61,7 @@ async fn arguments_need_not_be_text(bench: Bench) {
 async fn what_cannot_start_is_an_error(bench: Bench) {
     let running = |program: &str| Job { program: program.into(), ..bench.job("") };
     for (job, kind) in [
-        // On the machine, but not in the job's PATH.
+        // This program is on the machine, but not in the job's PATH.
         (running("ls"), ErrorKind::NotFound),
         (Job { env: [].into(), ..running("sh") }, ErrorKind::NotFound),
         (running("./linger"), ErrorKind::PermissionDenied),

@@ -20,7 +20,7 @@ use crate::roles::ROLES;
 
 /// Only a failing test waits this long.
 pub(crate) const NEVER: Duration = Duration::from_secs(120);
-/// For a limit that the test means to reach.
+/// This is for a limit that the test means to reach.
 pub(crate) const SOON: Duration = Duration::from_millis(100);
 
 const TOOLS: [&str; 7] = ["sh", "sleep", "cat", "dd", "env", "wc", "mkfifo"];
@@ -115,7 +115,7 @@ impl Bench {
         fs::read_dir(self.path("ledger")).unwrap().map(|file| file.unwrap().path()).collect()
     }
 
-    /// The one job's entry, once it names both the keeper and the program.
+    /// Returns the one job's entry, once it names both the keeper and the program.
     pub(crate) async fn full_entry(&self) -> String {
         let read = || self.entries().iter().flat_map(fs::read_to_string).collect::<String>();
         until(|| read().lines().count() == 2).await;

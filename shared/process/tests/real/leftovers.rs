@@ -1,4 +1,4 @@
-//! No descendant outlives its job. The bench checks that after every run.
+//! No descendant outlives its job. The fixture checks that after every run.
 
 use std::fs;
 
@@ -42,7 +42,7 @@ async fn nothing_outlives_a_cancellation(bench: Bench) {
 /// Only a subreaper can be sure of a process that is never there when the table is read.
 #[cfg(target_os = "linux")]
 async fn forking_is_no_escape(bench: Bench) {
-    // A hopper lives just long enough to start the next. Both loops end if the bench is removed.
+    // A hopper lives just long enough to start the next. Both loops end if the fixture is removed.
     fs::write(bench.path("hop"), "[ -e hop ] && sh hop &").unwrap();
     let script = "
         trap '' TERM

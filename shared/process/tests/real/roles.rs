@@ -17,7 +17,7 @@ pub(crate) fn play_if_asked() {
     match args[0].rsplit('/').next() {
         Some("detach") => detach(&args[1], &args[2..]),
         Some("supervise") => supervise(Path::new(&args[1]), &args[2]),
-        // Has the name of a coding CLI, and waits for its input to end.
+        // This role has the name of a coding CLI, and waits for its input to end.
         Some("agy") => drop(io::read_to_string(io::stdin())),
         _ => return,
     }

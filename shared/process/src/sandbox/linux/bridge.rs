@@ -1,4 +1,4 @@
-//! Carrying a connection out of a job's own network, to an address that it may reach.
+//! Carries a connection out of a job's own network, to an address that it may reach.
 //!
 //! The job's socket is connected to a listener inside that network, and the bytes are copied from
 //! there. So the job never holds a socket of the machine's network.
@@ -29,7 +29,7 @@ impl Bridge {
         Self(Arc::new(Ends { entrance: Mutex::new(entrance), outside: Mutex::default() }))
     }
 
-    /// Does the `connect` that `call` is, and answers it.
+    /// Performs the job's `connect` call, and answers it.
     pub(super) fn connect(&self, call: Call, address: SocketAddr) {
         // Each open connection has a thread that holds a reference.
         if Arc::strong_count(&self.0) > MAX_CONNECTIONS {
@@ -52,7 +52,7 @@ impl Bridge {
 }
 
 impl Drop for Bridge {
-    /// A server may keep its end open for ever.
+    /// Shuts the connections down, since a server may keep its end open for ever.
     fn drop(&mut self) {
         let outside = self.0.outside.lock().unwrap_or_else(PoisonError::into_inner);
         outside

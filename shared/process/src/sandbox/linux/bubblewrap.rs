@@ -41,7 +41,7 @@ pub(super) fn options(walls: &RealWalls, dir: &Path, hosts_file: Option<&Path>) 
     if let Some(file) = hosts_file {
         add("--ro-bind", &[file, Path::new(HOSTS)]);
     }
-    // Last, since what is to be seen inside them needs a place to be mounted.
+    // This comes last, since the paths inside these folders need mount points to be made first.
     emptied.iter().for_each(|path| add("--remount-ro", &[path]));
     if matches!(walls.network, Network::Only(_)) {
         add("--unshare-net", &[]);

@@ -63,14 +63,15 @@ pub(super) const FILE_CHANGES: &[(c_long, Target)] = &[
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(super) enum Filter {
-    /// For a job whose walls hold without the guard, which only watches and lets through.
+    /// The guard sees only connections. This is for a job that its namespaces confine without the
+    /// guard.
     Connections,
-    /// All that Landlock does not stop by itself.
+    /// The guard sees every call that Landlock does not stop by itself.
     Everything { is_closed: bool },
 }
 
 impl Filter {
-    /// Puts it on the calling thread, and returns the descriptor that the guard reads.
+    /// Installs the filter on the calling thread, and returns the descriptor that the guard reads.
     #[expect(unsafe_code, reason = "no library installs a filter that notifies")]
     pub(super) fn install(self) -> io::Result<OwnedFd> {
         let mut code = self.code();
@@ -119,7 +120,8 @@ impl Filter {
         );
         if let Self::Everything { is_closed } = self {
             code.extend(FILE_CHANGES.iter().flat_map(|(call, _)| always(*call, notify)));
-            // It makes calls that no filter sees. The keyrings hold the owner's tickets and keys.
+            // io_uring makes calls that no filter sees. The kernel's keyrings hold the owner's
+            // Kerberos tickets and keys.
             let barred = [libc::SYS_io_uring_setup, libc::SYS_keyctl, libc::SYS_add_key];
             code.extend(barred.map(|call| always(call, absent)).concat());
             // The guard could not read the arguments of a process that had made itself undumpable.

@@ -1,9 +1,9 @@
 //! The guard: a thread outside the sandbox that answers the calls which a job's filter holds up.
 //!
-//! Under bubblewrap the job's namespaces are its walls. The guard only lets it through to what it
-//! may reach, and notes what it may not. Under Landlock the guard is itself the wall around the
-//! network. The kernel reads a call's arguments again after the guard has, so there a program that
-//! rewrites them from a second thread can get past it.
+//! Under bubblewrap the job's namespaces confine it. The guard only lets it through to what it may
+//! reach, and notes what it may not. Under Landlock the guard alone restricts the network. The
+//! kernel reads a call's arguments again after the guard has, so there a program that rewrites them
+//! from a second thread can get past it.
 
 use std::collections::BTreeSet;
 use std::fs::File;
@@ -28,7 +28,7 @@ const LISTENING: &str = "0A";
 pub(super) struct Guard {
     walls: RealWalls,
     is_landlock: bool,
-    /// `None` if the job shares the machine's network.
+    /// This is `None` if the job shares the machine's network.
     bridge: Option<Bridge>,
     /// The inodes of the sockets that the job has listened on.
     own_listeners: BTreeSet<u64>,
@@ -56,7 +56,7 @@ impl Guard {
         Self { walls, is_landlock, bridge, own_listeners, own_ports, connections }
     }
 
-    /// Returns once all the job's processes are gone.
+    /// Answers the job's calls, and returns once all its processes are gone.
     pub(super) fn serve(mut self, notifications: OwnedFd) {
         let notifications = Arc::new(notifications);
         while let Some(call) = Call::next(&notifications) {
@@ -95,7 +95,7 @@ impl Guard {
         if file.is_none_or(is_writable) { PROCEED } else { DENY }
     }
 
-    /// Each message may name its own address.
+    /// Checks each message, since each may name its own address.
     fn decide_messages(&mut self, call: &Call, count: u32) -> io::Result<Decision> {
         for index in 0..u64::from(count) {
             let start = call.args[1].wrapping_add(index * size_of::<libc::mmsghdr>() as u64);
@@ -139,8 +139,8 @@ impl Guard {
             Network::Watched | Network::Open => return Ok(PROCEED),
         };
         if !is_tcp {
-            // A name server would carry out whatever is spelt in a name, so it is only for a job
-            // that has names to look up.
+            // Data could be smuggled out in a DNS query, so DNS is only for a job that has names to
+            // look up.
             let is_allowed = match address.port() {
                 DNS_PORT => outlets.iter().any(|outlet| outlet.name.is_some()),
                 _ => is_loopback,
@@ -159,7 +159,7 @@ impl Guard {
         Ok(if self.is_landlock { Decision::Answer(Answer::Fail(errno)) } else { PROCEED })
     }
 
-    /// Whether the job itself listens on `port`, and nobody else does.
+    /// Returns whether the job itself listens on `port`, and nobody else does.
     fn is_own(&mut self, call: &Call, port: u16) -> bool {
         if !self.own_listeners.is_empty() && !self.own_ports.contains(&port) {
             let found: BTreeSet<_> = listeners(&call.caller, port).collect();
@@ -195,13 +195,14 @@ fn changed_file(call: &Call, target: Target) -> io::Result<Option<PathBuf>> {
     }
 }
 
-/// The usual spelling of an address. To connect to no address in particular is to use loopback.
+/// Returns the usual spelling of an address. To connect to no address in particular is to use
+/// loopback.
 fn plain(address: SocketAddr) -> SocketAddr {
     let ip = Some(address.ip().to_canonical()).filter(|ip| !ip.is_unspecified());
     SocketAddr::new(ip.unwrap_or(Ipv4Addr::LOCALHOST.into()), address.port())
 }
 
-/// The inodes of the sockets that listen on `port`, in the network of `process`.
+/// Returns the inodes of the sockets that listen on `port`, in the network of `process`.
 fn listeners(process: &Path, port: u16) -> impl Iterator<Item = u64> {
     let ending = format!(":{port:04X}");
     let tables = ["net/tcp", "net/tcp6"].map(|table| File::open(process.join(table)));

@@ -14,7 +14,7 @@ use crate::sandbox::Reach;
 use crate::sandbox::policy::RealWalls;
 use crate::sandbox::system::entries;
 
-/// The first that lets a file move between folders.
+/// The first version that lets a file move between folders.
 const OLDEST: ABI = ABI::V2;
 const NEWEST: ABI = ABI::V9;
 

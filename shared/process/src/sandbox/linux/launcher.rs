@@ -1,4 +1,4 @@
-//! The launcher: this same executable, started in place of a job's program to put up its walls.
+//! The launcher: this same executable, started in place of a job's program to set up its sandbox.
 //!
 //! It connects to the process that made the job and is told what to start. Under bubblewrap it runs
 //! twice, once outside and once inside, and the connection passes from the one to the other. It
@@ -34,7 +34,8 @@ use crate::tree::MARK_VARIABLE;
 
 /// A launcher's first argument, followed by the name of the socket to connect to.
 const OUTSIDE: &str = "--agb-launcher";
-/// The same inside bubblewrap, followed by the descriptors of the connection and the executable.
+/// Its first argument inside bubblewrap, followed by the descriptors of the connection and the
+/// executable.
 const INSIDE: &str = "--agb-launcher-inside";
 
 /// A program that starts the launcher again, inside a sandbox.
@@ -128,7 +129,8 @@ fn serve_outside(socket_name: &str) -> io::Result<Infallible> {
     if std::fs::metadata(&program)?.permissions().mode() & 0o4000 == 0 {
         landlock::bar_abstract_sockets()?;
     }
-    // By its descriptor it is found inside too, even after an upgrade has replaced its file.
+    // The launcher inside is started through this descriptor, which works even after an upgrade has
+    // replaced the file.
     let executable = File::open(os::own_executable()?)?;
     for descriptor in [line.as_fd(), executable.as_fd()] {
         fcntl_setfd(descriptor, FdFlags::empty())?;
@@ -182,7 +184,8 @@ fn send_descriptors(line: &UnixStream, descriptors: &[OwnedFd]) -> io::Result<()
     Ok(())
 }
 
-/// The length goes first, so that the launcher outside reads none of what is for the one inside.
+/// Sends one message. Its length goes first, so that the launcher outside reads none of what is for
+/// the one inside.
 fn send(mut line: &UnixStream, message: &impl Serialize) -> io::Result<()> {
     let json = serde_json::to_vec(message)?;
     line.write_all(&[&json.len().to_ne_bytes(), &json[..]].concat())

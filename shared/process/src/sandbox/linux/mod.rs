@@ -1,6 +1,6 @@
 //! The two sandboxes of Linux: bubblewrap, and Landlock for where namespaces are not allowed.
 //!
-//! A job starts as the [`launcher`], which puts up the walls and then becomes the job's program.
+//! A job starts as the [`launcher`], which sets up the sandbox and then becomes the job's program.
 //! Where its connections matter, and always under Landlock, a seccomp [`filter`] hands some of its
 //! system calls to a [`guard`] thread in this process.
 
@@ -32,7 +32,7 @@ use crate::{Error, Job, os};
 
 #[derive(Clone, Debug)]
 pub(super) enum Backend {
-    /// With the path of `bwrap`.
+    /// This holds the path of `bwrap`.
     Bubblewrap(PathBuf),
     Landlock,
 }
@@ -90,7 +90,8 @@ impl Backend {
         let launch = Launch {
             program: std::mem::replace(&mut job.program, os::own_executable()?.into()),
             args: std::mem::replace(&mut job.args, launcher::arguments(&name)),
-            // A variable such as `LD_LIBRARY_PATH` must not act on what is still outside the walls.
+            // A variable such as `LD_LIBRARY_PATH` must not act on what is still outside the
+            // sandbox.
             env: std::mem::take(&mut job.env).into_iter().collect(),
             has_own_network: is_closed && wrapper.is_some(),
             grants,
@@ -115,7 +116,7 @@ impl Backend {
     }
 }
 
-/// What goes on outside a sandbox for the job in it.
+/// Owns what runs outside a sandbox for the job in it.
 pub struct Watch {
     listener: UnixListener,
     start: Option<JoinHandle<Result<(), Error>>>,
@@ -124,7 +125,8 @@ pub struct Watch {
 }
 
 impl Watch {
-    /// For a job that is over. It is an error if the job's program never started.
+    /// Returns the connections of a job that is over. It is an error if the job's program never
+    /// started.
     pub fn end(mut self) -> Result<Connections, Error> {
         self.stop_listening();
         let start = self.start.take().and_then(|thread| thread.join().ok());

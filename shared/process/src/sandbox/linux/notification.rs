@@ -42,7 +42,7 @@ pub(super) enum Address {
 }
 
 impl Call {
-    /// Waits for the next call. `None` once all the job's processes are gone.
+    /// Waits for the next call. Returns `None` once all the job's processes are gone.
     #[expect(unsafe_code, reason = "no library wraps this ioctl")]
     pub(super) fn next(notifications: &Arc<OwnedFd>) -> Option<Self> {
         loop {
@@ -121,8 +121,8 @@ impl Call {
         })
     }
 
-    /// The real path of the file that the caller means by `path`, from its descriptor `folder`.
-    /// `None` if that file is in no folder, as a pipe is.
+    /// Returns the real path of the file that the caller means by `path`, from its descriptor
+    /// `folder`. Returns `None` if that file is in no folder, as a pipe is.
     pub(super) fn locate(
         &self,
         folder: i32,
@@ -145,7 +145,7 @@ impl Call {
         Ok((real.is_absolute() && file.metadata()?.nlink() > 0).then_some(real))
     }
 
-    /// The inode of the socket that is the call's first argument, if that is a TCP socket.
+    /// Returns the inode of the socket that is the call's first argument, if that is a TCP socket.
     pub(super) fn tcp_socket(&self) -> io::Result<Option<u64>> {
         let (socket, mut protocol) = (self.descriptor(self.args[0] as i32), [0; 32]);
         rustix::fs::getxattr(&socket, "system.sockprotoname", &mut protocol)?;
@@ -153,7 +153,7 @@ impl Call {
         is_tcp.then(|| Ok(socket.metadata()?.ino())).transpose()
     }
 
-    /// A second descriptor for that socket.
+    /// Duplicates the socket that is the call's first argument into this process.
     pub(super) fn share_socket(&self) -> io::Result<OwnedFd> {
         let status = fs::read_to_string(self.caller.join("status"))?;
         let process =

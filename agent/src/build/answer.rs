@@ -31,7 +31,7 @@ pub(super) fn plan(answer: &str) -> Result<Planned, String> {
     }
     check_not_disowned(answer)?;
     let Written { design, tasks, files } =
-        Written::deserialize(plan).map_err(|it| it.to_string())?;
+        Written::deserialize(plan).map_err(|error| error.to_string())?;
     match design.trim() {
         "" => Err("its design is empty".to_owned()),
         text => Ok(Planned::Design(Design { text: text.to_owned(), tasks, files })),
@@ -68,7 +68,7 @@ mod tests {
                 "API Error: 529"
             ]
             .iter()
-            .all(|it| plan(it).is_err())
+            .all(|answer| plan(answer).is_err())
         );
     }
 }

@@ -7,12 +7,12 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 use super::Attempt;
-use crate::disk::prewarm::Outlook;
+use crate::disk::prewarm::PrewarmHint;
 
 const MIN_PAUSE: Duration = Duration::from_secs(1);
 /// The pause between scans is this many times as long as a scan took, which matters in a large
 /// repository.
-const PAUSES_PER_LOOK: u32 = 50;
+const PAUSES_PER_SCAN: u32 = 50;
 
 impl Attempt<'_> {
     /// Watches the worktree for as long as `work` takes. If that is more than a moment, the next
@@ -26,9 +26,14 @@ impl Attempt<'_> {
 
     async fn watch(&self) -> Infallible {
         sleep(MIN_PAUSE).await;
-        let (repo, base, has_tickets_waiting) =
-            (self.task.repo.clone(), self.base.clone(), self.build.has_tickets_waiting);
-        self.shell.site.outlook.send_replace(Some(Outlook { repo, base, has_tickets_waiting }));
+        let repo = self.task.repo.clone();
+        let base = self.base.clone();
+        let has_tickets_waiting = self.build.has_tickets_waiting;
+        self.shell.agent.prewarm_hint.send_replace(Some(PrewarmHint {
+            repo,
+            base,
+            has_tickets_waiting,
+        }));
         loop {
             let started = Instant::now();
             // A scan may fail while the builder is at work. The round's commit gives the exact list
@@ -38,7 +43,7 @@ impl Attempt<'_> {
                 files.extend(touched);
                 self.shell.assignment.report_files(files);
             }
-            sleep(MIN_PAUSE.max(started.elapsed() * PAUSES_PER_LOOK)).await;
+            sleep(MIN_PAUSE.max(started.elapsed() * PAUSES_PER_SCAN)).await;
         }
     }
 }

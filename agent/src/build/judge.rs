@@ -5,10 +5,10 @@ use agb_model::text::listing;
 use agb_model::{Cause, Commit, Evidence, Failure, Globs, Lane, Stage};
 
 use super::Attempt;
-use crate::checks::{Change, Proof};
+use crate::checks::{CandidateCheck, Change};
 use crate::disk::workspace::Purpose;
 use crate::fault::Result;
-use crate::gates::Bench;
+use crate::gates::GateRunner;
 use crate::job::shell::Shell;
 use crate::link::transfer;
 
@@ -71,13 +71,13 @@ impl Attempt<'_> {
         let Shell { assignment, worktree, .. } = self.shell;
         // A file that is named like a secret is committed if the scope or `allow_secrets` names it.
         // Its text is still searched for secrets.
-        let (scope, allowed) =
-            (self.build.scope()?, Globs::new(&self.task.check_policy.allow_secrets)?);
+        let scope = self.build.scope()?;
+        let allowed = Globs::new(&self.task.check_policy.allow_secrets)?;
         let is_wanted = |path: &str| scope.names(path) || allowed.names(path);
         let Stored { tree, secrets, unfiltered, submodule_edits } =
             worktree.snapshot(&self.base, is_wanted).await?;
         if !secrets.is_empty() {
-            assignment.say(format_args!("left out as secrets: {}", listing(&secrets)));
+            assignment.log_note(format_args!("left out as secrets: {}", listing(&secrets)));
         }
         let refusal = submodule_edits.map(|edits| self.refuse_submodule_edits(&edits));
         let refusal = refusal.or_else(|| refuse_unfiltered(&unfiltered));
@@ -86,12 +86,13 @@ impl Attempt<'_> {
 
     /// Puts the edits in the log, since no commit will have them.
     fn refuse_submodule_edits(&self, SubmoduleEdits { paths, patch }: &SubmoduleEdits) -> Failure {
-        let (assignment, paths) = (self.shell.assignment, listing(paths));
-        assignment.say(format_args!("the changes in the submodule {paths}:"));
+        let assignment = self.shell.assignment;
+        let paths = listing(paths);
+        assignment.log_note(format_args!("the changes in the submodule {paths}:"));
         assignment.log(&patch[..patch.len().min(MAX_LOGGED_PATCH_BYTES)]);
         if patch.len() > MAX_LOGGED_PATCH_BYTES {
             assignment.log(b"\n");
-            assignment.say("the rest of that patch is too long to keep");
+            assignment.log_note("the rest of that patch is too long to keep");
         }
         let summary = format!(
             "the builder changed the submodule {paths}, and agb commits only to the project's own \
@@ -104,8 +105,8 @@ impl Attempt<'_> {
     /// files.
     async fn refuse_bulk(&self, commit: &Commit) -> Result<Option<Failure>> {
         const MB: u64 = 1_000_000;
-        let (mut grown, limit) =
-            (self.workspace.mirror.growth(commit).await?, self.task.check_policy.max_added_mb());
+        let mut grown = self.workspace.mirror.growth(commit).await?;
+        let limit = self.task.check_policy.max_added_mb();
         let added: u64 = grown.iter().map(|(_, bytes)| bytes).sum();
         if added <= u64::from(limit) * MB {
             return Ok(None);
@@ -122,9 +123,9 @@ impl Attempt<'_> {
 
     /// Uploads the commit, so that a later attempt can start from it.
     async fn checkpoint(&self, commit: &Commit) -> Result<()> {
-        let Shell { site, assignment, .. } = self.shell;
+        let Shell { agent, assignment, .. } = self.shell;
         assignment.report_files(self.workspace.mirror.changed_files(commit).await?);
-        let offer = transfer::offer(site, assignment.id, &self.workspace.mirror, commit);
+        let offer = transfer::offer(agent, assignment.id, &self.workspace.mirror, commit);
         let is_stored = assignment.unless_stopped(offer).await?;
         assignment.update(|progress| {
             progress.stage = Stage::Gating;
@@ -136,17 +137,25 @@ impl Attempt<'_> {
     }
 
     async fn examine(&self, commit: &Commit) -> Result<Option<Failure>> {
-        let (Shell { site, assignment, .. }, task, build) = (self.shell, self.task, self.build);
-        let claim = site.workspaces.claim(&task.repo, Purpose::Proof, None);
-        let bench =
-            &mut Bench::new((site, assignment, task), self.workspace, &claim, self.base.clone());
+        let Shell { agent, assignment, .. } = self.shell;
+        let task = self.task;
+        let build = self.build;
+        let claim = agent.workspaces.claim(&task.repo, Purpose::Check, None);
+        let runner = &mut GateRunner::new(
+            agent,
+            assignment,
+            task,
+            self.workspace,
+            &claim,
+            self.base.clone(),
+        );
         let change =
             &Change::read(&self.workspace.mirror, commit, build, &task.check_policy).await?;
         let mut evidence = Evidence {
             commit: commit.clone(),
             base: self.base.clone(),
-            platform: Bench::platform(),
-            sandbox: site.sandbox()?.map(|sandbox| sandbox.name().to_owned()),
+            platform: GateRunner::platform(),
+            sandbox: agent.sandbox()?.map(|sandbox| sandbox.name().to_owned()),
             lane: change.lane(),
             round: self.round(),
             gates: Vec::new(),
@@ -159,7 +168,7 @@ impl Attempt<'_> {
             left_out: self.left_out(&change.paths().collect::<Vec<_>>())?,
         };
         let mut found =
-            Proof { bench, build, change, evidence: &mut evidence }.find_failure().await;
+            CandidateCheck { runner, build, change, evidence: &mut evidence }.find_failure().await;
         // An altered test needs a review, even if it is in a text file.
         let needs_review = evidence.lane == Lane::Heavy || !evidence.test_changes.is_empty();
         if matches!(found, Ok(None)) && needs_review && task.check_policy.reviews > 0 {

@@ -20,11 +20,11 @@ use self::answer::Planned;
 use self::judge::Rejection;
 use crate::disk::workspace::{Purpose, Workspace};
 use crate::fault::{Fault, Result};
-use crate::gates::Bench;
+use crate::gates::GateRunner;
 use crate::job::shell::Shell;
-use crate::knowledge::{Briefing, Knowledge};
+use crate::knowledge::{Knowledge, PromptContext};
 use crate::provider::prompt;
-use crate::provider::{self, Request, player};
+use crate::provider::{self, Request, role_name};
 use crate::set_up;
 
 pub(crate) struct Attempt<'a> {
@@ -40,7 +40,7 @@ pub(crate) struct Attempt<'a> {
 
 /// Where a round starts from.
 #[derive(Default, Serialize)]
-struct Situation {
+struct RoundStart {
     /// Whether the worktree holds earlier work on the clump.
     has_work: bool,
     /// The files that this work has changed.
@@ -60,7 +60,7 @@ impl<'a> Attempt<'a> {
         base: Commit,
     ) -> Result<Self> {
         let knowledge = Knowledge::read(&workspace.mirror, &base).await?;
-        knowledge.problems.iter().for_each(|problem| shell.assignment.say(problem));
+        knowledge.problems.iter().for_each(|problem| shell.assignment.log_note(problem));
         Ok(Self { shell, task, build, workspace, base, knowledge, began: SystemTime::now() })
     }
 
@@ -72,11 +72,11 @@ impl<'a> Attempt<'a> {
         } else {
             self.build.design.clone()
         };
-        let mut situation = self.take_up_earlier_work().await?;
+        let mut situation = self.resume_earlier_work().await?;
 
         // Round 0 judges a checkpoint as it is, since it may need no model.
         let is_unjudged = self.build.resumes_checkpoint() && situation.has_work;
-        let mut round = u32::from(!is_unjudged || !situation.conflicts.is_empty());
+        let mut round = if is_unjudged && situation.conflicts.is_empty() { 0 } else { 1 };
         let mut last = None::<Rejection>;
         loop {
             if round > 0 {
@@ -100,16 +100,17 @@ impl<'a> Attempt<'a> {
             if is_beyond_builder || round >= self.build.rounds {
                 return Ok(Outcome::Failed { failure, rescued: work });
             }
-            assignment.say(&failure);
+            assignment.log_note(&failure);
             let files = work.as_ref().unwrap_or(&self.base);
             self.shell.worktree.stage(&self.base, files).await?;
             // If set-up fails here, the builder's feedback already has that failure.
             _ = set_up::for_builder(&self.shell, self.task, &self.base, files).await?;
             round += 1;
             assignment.update(|progress| {
-                (progress.round, progress.rejection) = (round, Some(failure.summary.clone()));
+                progress.round = round;
+                progress.rejection = Some(failure.summary.clone());
             });
-            situation = Situation {
+            situation = RoundStart {
                 has_work: work.is_some(),
                 changed: self.workspace.mirror.files_between(&self.base, files).await?,
                 feedback: Some(failure.clone()),
@@ -121,7 +122,7 @@ impl<'a> Attempt<'a> {
 
     async fn plan(&self) -> Result<Design> {
         let unchanged = BTreeSet::new();
-        let knowledge = self.knowledge.briefing(&self.concerned(None), &unchanged).await?;
+        let knowledge = self.knowledge.prompt_context(&self.concerned(None), &unchanged).await?;
         let prompt = self.prompt("plan", &knowledge, context! {})?;
         let request = self.request(Role::Plan, prompt, &knowledge, &unchanged);
         match self.ask(&self.base, request, answer::plan).await? {
@@ -142,15 +143,16 @@ impl<'a> Attempt<'a> {
     async fn call_builder(
         &self,
         round: u32,
-        situation: &Situation,
+        situation: &RoundStart,
         design: Option<&Design>,
     ) -> Result<()> {
         let assignment = self.shell.assignment;
         assignment.update(|progress| progress.round = round);
         let needs_test = self.task.check_policy.is_for_tracker && !self.build.waivers.is_neutral;
-        let (concerned, changed) = (self.concerned(design), &situation.changed);
-        let knowledge = self.knowledge.briefing(&concerned, changed).await?;
-        let prompt = |knowledge: &Briefing, is_follow_up: bool| {
+        let concerned = self.concerned(design);
+        let changed = &situation.changed;
+        let knowledge = self.knowledge.prompt_context(&concerned, changed).await?;
+        let prompt = |knowledge: &PromptContext, is_follow_up: bool| {
             self.prompt(
                 "build",
                 knowledge,
@@ -160,11 +162,13 @@ impl<'a> Attempt<'a> {
         let mut request =
             self.request(Role::Build, prompt(&knowledge, false)?, &knowledge, changed);
         if let Some(session) = assignment.progress().session.or(self.build.session.clone()) {
-            let told = self.knowledge.briefing(&concerned, &BTreeSet::new()).await?;
+            let told = self.knowledge.prompt_context(&concerned, &BTreeSet::new()).await?;
             request.follow_up = Some((session, prompt(&knowledge.beyond(&told), true)?));
         }
         let answer = self.watching(provider::call(&self.shell, &request)).await?;
-        objection(&answer).map_or(Ok(()), |failure| Err(Fault(failure)))?;
+        if let Some(failure) = objection(&answer) {
+            return Err(Fault(failure));
+        }
         if !situation.conflicts.is_empty() {
             self.regenerate().await?;
         }
@@ -180,32 +184,33 @@ impl<'a> Attempt<'a> {
         mut request: Request<'_>,
         read: fn(&str) -> std::result::Result<T, String>,
     ) -> Result<T> {
-        let (Shell { site, assignment, .. }, task) = (self.shell, self.task);
-        let claim = site.workspaces.claim(&task.repo, Purpose::Review, None);
-        let mut bench =
-            Bench::new((site, assignment, task), self.workspace, &claim, self.base.clone());
+        let Shell { agent, assignment, .. } = self.shell;
+        let task = self.task;
+        let claim = agent.workspaces.claim(&task.repo, Purpose::Review, None);
+        let mut runner =
+            GateRunner::new(agent, assignment, task, self.workspace, &claim, self.base.clone());
         let mut why = String::new();
         for _ in 0..MAX_ASKINGS {
-            let shell = bench.for_model(commit).await?;
+            let shell = runner.for_model(commit).await?;
             why = match provider::call(&shell, &request).await.map(|answer| read(&answer)) {
                 Ok(Ok(answer)) => return Ok(answer),
                 Ok(Err(why)) => {
                     request.prompt += &reminder(&why);
                     why
                 }
-                Err(Fault(it))
-                    if matches!(it.cause, Cause::BuilderFailed | Cause::CallTimedOut) =>
+                Err(Fault(failure))
+                    if matches!(failure.cause, Cause::BuilderFailed | Cause::CallTimedOut) =>
                 {
-                    it.summary
+                    failure.summary
                 }
                 Err(fault) => return Err(fault),
             };
-            assignment.say(format_args!("that is no answer: {why}"));
+            assignment.log_note(format_args!("that is no answer: {why}"));
         }
-        let player = player(request.role);
+        let role_name = role_name(request.role);
         Err(Fault::new(
             Cause::NoAnswer,
-            format!("{player} gave no usable answer in {MAX_ASKINGS} tries: {why}"),
+            format!("{role_name} gave no usable answer in {MAX_ASKINGS} tries: {why}"),
         ))
     }
 
@@ -224,8 +229,9 @@ impl<'a> Attempt<'a> {
         paths
     }
 
-    fn prompt(&self, template: &str, knowledge: &Briefing, own: Value) -> Result<String> {
-        let (clump, gates) = (&self.build.clump, &self.task.gates);
+    fn prompt(&self, template: &str, knowledge: &PromptContext, own: Value) -> Result<String> {
+        let clump = &self.build.clump;
+        let gates = &self.task.gates;
         Ok(prompt::render(template, context! { clump, gates, knowledge, ..own })?)
     }
 
@@ -233,7 +239,7 @@ impl<'a> Attempt<'a> {
         &'b self,
         role: Role,
         prompt: String,
-        briefing: &'b Briefing,
+        prompt_context: &'b PromptContext,
         changed: &'b BTreeSet<String>,
     ) -> Request<'b> {
         Request {
@@ -243,7 +249,7 @@ impl<'a> Attempt<'a> {
             ticket: self.build.clump.first().map(|brief| brief.name.as_str()).unwrap_or_default(),
             attempt: self.build.attempt,
             round: self.round(),
-            servers: &briefing.servers,
+            servers: &prompt_context.servers,
             knowledge: &self.knowledge,
             changed,
             time_limit: self.build.call_timeout,
@@ -291,7 +297,11 @@ mod tests {
             ("I will not say TICKET-BLOCKED: it works", None),
             ("", None),
         ] {
-            assert_eq!(objection(answer).map(|it| it.summary).as_deref(), expected, "{answer}");
+            assert_eq!(
+                objection(answer).map(|failure| failure.summary).as_deref(),
+                expected,
+                "{answer}"
+            );
         }
     }
 }

@@ -3,14 +3,15 @@
 
 use agb_model::{Cause, Commit};
 
-use super::{Attempt, Situation};
+use super::{Attempt, RoundStart};
 use crate::fault::Result;
 use crate::job::shell::Script;
 
 impl Attempt<'_> {
-    pub(super) async fn take_up_earlier_work(&self) -> Result<Situation> {
-        let feedback = self.build.feedback.clone().filter(|it| it.cause != Cause::TooVague);
-        let mut situation = Situation { feedback, ..Situation::default() };
+    pub(super) async fn resume_earlier_work(&self) -> Result<RoundStart> {
+        let feedback =
+            self.build.feedback.clone().filter(|failure| failure.cause != Cause::TooVague);
+        let mut situation = RoundStart { feedback, ..RoundStart::default() };
         let mirror = &self.workspace.mirror;
         let Some(start) = &self.build.start else { return Ok(situation) };
         if mirror.has(start).await? {
@@ -19,8 +20,8 @@ impl Attempt<'_> {
             situation.changed = mirror.changed_files(start).await?;
             self.shell.assignment.report_files(situation.changed.clone());
             if mirror.parent_of(start).await? != self.base {
-                let mended = self.regenerate().await?;
-                situation.conflicts.retain(|file| !mended.contains(file));
+                let resolved = self.regenerate().await?;
+                situation.conflicts.retain(|file| !resolved.contains(file));
             }
         }
         Ok(situation)
@@ -33,7 +34,7 @@ impl Attempt<'_> {
         let Some(before) = self.commit_on(&self.base).await? else { return Ok(Vec::new()) };
         let script = Script::new(generator, self.task.gates.longest_timeout());
         if let Some(failure) = self.shell.run("generator", script, |_, _| {}).await?.failure {
-            self.shell.assignment.say(failure);
+            self.shell.assignment.log_note(failure);
             self.shell.worktree.stage(&self.base, &before).await?;
             return Ok(Vec::new());
         }

@@ -21,7 +21,8 @@ impl Attempt<'_> {
         change: &Change,
         evidence: &mut Evidence,
     ) -> Result<Option<Failure>> {
-        let (mirror, commit) = (&self.workspace.mirror, evidence.commit.clone());
+        let mirror = &self.workspace.mirror;
+        let commit = evidence.commit.clone();
         let parts = parts(mirror.patches(&commit, checks::is_media).await?);
         if parts.len() > MAX_PARTS {
             let summary = format!(
@@ -38,7 +39,7 @@ impl Attempt<'_> {
         let as_on_base: Vec<_> = as_on_base.iter().take(200).collect();
         let shown = mirror.with_only(&commit, others.clone()).await?;
         let concerned = &changed | &self.concerned(None);
-        let knowledge = self.knowledge.briefing(&concerned, &others).await?;
+        let knowledge = self.knowledge.prompt_context(&concerned, &others).await?;
         let files = change.paths().take(200).cloned().collect::<Vec<_>>().join(", ");
 
         while evidence.reviews < self.task.check_policy.reviews {
@@ -67,10 +68,11 @@ impl Attempt<'_> {
 }
 
 fn objection(findings: &[Finding]) -> Option<Failure> {
-    let grave = findings.iter().filter(|finding| finding.severity.must_be_fixed());
-    let grave: Vec<_> =
-        grave.map(|it| format!("{} in {}: {}", it.severity, it.file, it.claim)).collect();
+    let blocking = findings.iter().filter(|finding| finding.severity.must_be_fixed());
+    let blocking: Vec<_> = blocking
+        .map(|finding| format!("{} in {}: {}", finding.severity, finding.file, finding.claim))
+        .collect();
     let failure =
-        Failure::new(Cause::ReviewFindings, format!("its review found: {}", listing(&grave)));
-    (!grave.is_empty()).then(|| failure.with_evidence(&grave.join("\n")))
+        Failure::new(Cause::ReviewFindings, format!("its review found: {}", listing(&blocking)));
+    (!blocking.is_empty()).then(|| failure.with_evidence(&blocking.join("\n")))
 }

@@ -10,37 +10,40 @@ use super::outline::Role;
 use super::weakening::{Kind, Weakening};
 use super::{Change, kinds};
 use crate::fault::Result;
-use crate::gates::{Bench, Company, GateRun};
+use crate::gates::{Concurrency, GateRun, GateRunner};
 
 /// Runs the base's test files on the candidate's code. `runs` are the results of the candidate's
 /// own tests. `may_need_scripts` says that a gate could be calling for a file that the change adds.
 pub(super) async fn run(
-    bench: &mut Bench<'_>,
+    runner: &mut GateRunner<'_>,
     change: &Change,
     runs: &[GateRun],
     waivers: Waivers,
     may_need_scripts: bool,
 ) -> Result<Option<Weakening>> {
-    let (mirror, unnamed) = (bench.mirror(), change.test_files().filter(|file| !file.is_named));
+    let mirror = runner.mirror();
+    let unnamed = change.test_files().filter(|file| !file.is_named);
     let (edited, added): (Vec<_>, Vec<_>) = unnamed.partition(|file| file.versions.old.is_some());
-    let can_meddle = |file: &&File| {
+    let can_interfere = |file: &&File| {
         kinds::is_script(&file.path)
             || file.path.ends_with(".go") && file.outlines[1].with_role(Role::Hook).next().is_some()
     };
-    let scripts: Vec<_> = added.iter().copied().filter(can_meddle).collect();
+    let scripts: Vec<_> = added.iter().copied().filter(can_interfere).collect();
     if edited.is_empty()
         && (scripts.is_empty()
-            || !mirror.files(&bench.base).await?.iter().any(|it| change.kinds.is_test(it)))
+            || !mirror.files(&runner.base).await?.iter().any(|path| change.kinds.is_test(path)))
     {
         return Ok(None);
     }
-    bench.assignment.say("running the base's tests on the new code");
+    runner.assignment.log_note("running the base's tests on the new code");
     // A new script could interfere with the other tests, as Go's `init` could, so it is left out.
     // Other new files may be needed by the code, or may need an edited helper, so the tests are
     // tried both with and without them.
-    let (mut first_failure, mut tried, none) = (None::<GateRun>, BTreeSet::new(), Vec::new());
+    let mut first_failure = None::<GateRun>;
+    let mut tried = BTreeSet::new();
+    let none = Vec::new();
     for left_out in [&scripts, &added].into_iter().chain(may_need_scripts.then_some(&none)) {
-        let is_named_failure = first_failure.iter().any(|it| it.failed_tests().next().is_some());
+        let is_named_failure = first_failure.iter().any(|run| run.failed_tests().next().is_some());
         let undone: BTreeSet<_> = edited.iter().chain(left_out).map(|file| &file.path).collect();
         if left_out.is_empty() && is_named_failure || !tried.insert(undone.clone()) {
             continue;
@@ -48,18 +51,19 @@ pub(super) async fn run(
         let kept = change.paths().filter(|path| !undone.contains(path)).cloned().collect();
         let commit = mirror.with_only(&change.commit, kept).await?;
         // A failure gets a second run, alone, in case it was a flake or a clash with other gates.
-        if undone.is_empty() || bench.new_failure(&commit, Company::Any, runs).await?.is_none() {
+        if undone.is_empty() || runner.new_failure(&commit, Concurrency::Any, runs).await?.is_none()
+        {
             return Ok(None);
         }
-        let Some((_, run)) = bench.new_failure(&commit, Company::Alone, runs).await? else {
+        let Some((_, run)) = runner.new_failure(&commit, Concurrency::Alone, runs).await? else {
             return Ok(None);
         };
         first_failure.get_or_insert(run);
     }
-    let (run, files) =
-        (first_failure.unwrap_or_default(), if edited.is_empty() { scripts } else { edited });
-    let (failed, files): (Vec<_>, Vec<_>) =
-        (run.failed_tests().collect(), files.iter().map(|it| &it.path).collect());
+    let run = first_failure.unwrap_or_default();
+    let files = if edited.is_empty() { scripts } else { edited };
+    let failed: Vec<_> = run.failed_tests().collect();
+    let files: Vec<_> = files.iter().map(|file| &file.path).collect();
     let which = if failed.is_empty() { String::new() } else { format!(" ({})", listing(&failed)) };
     let what = format!("the base's tests{which} pass only with its change to {}", listing(&files));
     let detail = run.failure.map(|failure| failure.evidence).unwrap_or_default();

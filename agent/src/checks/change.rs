@@ -7,14 +7,14 @@ use agb_model::{Build, CheckPolicy, Commit, Lane};
 use anyhow::Result;
 use tokio::task::block_in_place;
 
-use super::kinds::{self, Kinds};
+use super::kinds::{self, FileKinds};
 use super::outline::{Outline, Role};
 use super::syntax::Language;
 
 pub(crate) struct Change {
     pub(super) commit: Commit,
     pub(super) files: Vec<File>,
-    pub(super) kinds: Kinds,
+    pub(super) kinds: FileKinds,
 }
 
 pub(super) struct File {
@@ -38,23 +38,31 @@ impl Change {
         build: &Build,
         check_policy: &CheckPolicy,
     ) -> Result<Self> {
-        let (kinds, changes) = (Kinds::new(check_policy)?, mirror.changes(commit).await?);
+        let kinds = FileKinds::new(check_policy)?;
+        let changes = mirror.changes(commit).await?;
         let scope = build.scope()?;
-        let identity = |it: &FileChange| {
-            (kinds.is_test(&it.path), kinds::is_named_as_test(&it.path), it.old.xor(it.new))
+        let identity = |change: &FileChange| {
+            (
+                kinds.is_test(&change.path),
+                kinds::is_named_as_test(&change.path),
+                change.old.xor(change.new),
+            )
         };
         let sides = |is_gone| {
             changes
                 .iter()
-                .filter(|it| it.new.is_none() == is_gone)
+                .filter(|change| change.new.is_none() == is_gone)
                 .map(identity)
                 .collect::<HashSet<_>>()
         };
-        let (gone, come) = (sides(true), sides(false));
+        let removed = sides(true);
+        let added = sides(false);
 
-        let (base, mut files) = (mirror.parent_of(commit).await?, Vec::new());
+        let base = mirror.parent_of(commit).await?;
+        let mut files = Vec::new();
         for versions in changes.iter().cloned() {
-            let (path, own) = (versions.path.clone(), identity(&versions));
+            let path = versions.path.clone();
+            let own = identity(&versions);
             let is_test = kinds.is_test(&path);
             let texts = match Outline::is_needed(&path, is_test) {
                 true => mirror.texts(&versions).await?,
@@ -64,7 +72,7 @@ impl Change {
             files.push(File {
                 is_test,
                 is_code: kinds.is_code(&path),
-                is_moved: gone.contains(&own) && come.contains(&own),
+                is_moved: removed.contains(&own) && added.contains(&own),
                 is_named: scope.names(&path),
                 outlines: block_in_place(|| {
                     texts.each_ref().map(|text| Outline::read(&path, text, is_for_tests))
@@ -86,7 +94,7 @@ impl Change {
     pub(crate) fn lane(&self) -> Lane {
         let is_prose = |file: &File| {
             agb_model::paths::is_prose(&file.path)
-                && file.versions.new.is_none_or(|it| it.is_plain())
+                && file.versions.new.is_none_or(|version| version.is_plain())
         };
         if self.files.iter().all(is_prose) { Lane::Light } else { Lane::Heavy }
     }
@@ -95,8 +103,10 @@ impl Change {
         let has_same_tokens = |File { outlines: [old, new], .. }: &File| {
             old.language == Some(Language::Rust) && old.code == new.code
         };
-        let code =
-            self.files.iter().filter(|it| it.is_code && !it.is_moved && !has_same_tokens(it));
+        let code = self
+            .files
+            .iter()
+            .filter(|file| file.is_code && !file.is_moved && !has_same_tokens(file));
         code.map(|file| &file.path).collect()
     }
 
@@ -107,8 +117,8 @@ impl Change {
 
     /// Returns the changed test files, and the files whose inline tests changed.
     pub(super) fn files_with_changed_tests(&self) -> impl Iterator<Item = &File> {
-        let inline = self.files.iter().filter(|it| {
-            !it.is_test && !it.is_moved && it.outlines[0].items != it.outlines[1].items
+        let inline = self.files.iter().filter(|file| {
+            !file.is_test && !file.is_moved && file.outlines[0].items != file.outlines[1].items
         });
         self.test_files().chain(inline)
     }

@@ -7,7 +7,7 @@ use agb_model::{CheckPolicy, Globs};
 use anyhow::Result;
 use regex::Regex;
 
-use super::pattern;
+use crate::patterns::pattern;
 
 /// The endings of scripts. A test runner loads such files by itself, and whatever they do affects
 /// the other tests too.
@@ -24,12 +24,12 @@ static TEST_NAME: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"(^|/)(conftest|tests?|test[-_][^/]*|[^/]*([-_.](tests?|spec)|Tests?))\.\w+$")
 });
 
-pub(crate) struct Kinds {
+pub(crate) struct FileKinds {
     tests: Option<Globs>,
     code: Option<Globs>,
 }
 
-impl Kinds {
+impl FileKinds {
     pub(crate) fn new(check_policy: &CheckPolicy) -> Result<Self> {
         let own = |globs: &[String]| (!globs.is_empty()).then(|| Globs::new(globs)).transpose();
         Ok(Self { tests: own(&check_policy.test_paths)?, code: own(&check_policy.code_paths)? })
@@ -45,7 +45,7 @@ impl Kinds {
 
     pub(crate) fn is_code(&self, path: &str) -> bool {
         !self.is_test(path)
-            && self.code.as_ref().map_or_else(|| is_source(path), |it| it.matches(path))
+            && self.code.as_ref().map_or_else(|| is_source(path), |globs| globs.matches(path))
     }
 }
 
@@ -71,7 +71,7 @@ mod tests {
 
     use super::*;
 
-    fn kinds_of(paths: &str, kinds: &Kinds) -> Vec<&'static str> {
+    fn kinds_of(paths: &str, kinds: &FileKinds) -> Vec<&'static str> {
         let kind = |path| match path {
             _ if kinds.is_test(path) => "test",
             _ if kinds.is_code(path) => "code",
@@ -83,7 +83,7 @@ mod tests {
 
     #[test]
     fn the_usual_names_are_known_in_the_common_languages() {
-        let kinds = Kinds::new(&CheckPolicy::default()).unwrap();
+        let kinds = FileKinds::new(&CheckPolicy::default()).unwrap();
         for (paths, expected) in [
             (
                 "tests/cart.rs src/tax/tests.rs test_tax.py conftest.py tax_test.go a/tax.spec.tsx",
@@ -110,15 +110,17 @@ mod tests {
                 "other",
             ),
         ] {
-            assert!(kinds_of(paths, &kinds).iter().all(|it| *it == expected), "{paths}");
+            assert!(kinds_of(paths, &kinds).iter().all(|kind| *kind == expected), "{paths}");
         }
     }
 
     #[test]
     fn a_projects_own_paths_replace_them() {
-        let (test_paths, code_paths) = (vec!["checks/".to_owned()], vec!["**/*.sql".to_owned()]);
+        let test_paths = vec!["checks/".to_owned()];
+        let code_paths = vec!["**/*.sql".to_owned()];
         let kinds =
-            Kinds::new(&CheckPolicy { test_paths, code_paths, ..CheckPolicy::default() }).unwrap();
+            FileKinds::new(&CheckPolicy { test_paths, code_paths, ..CheckPolicy::default() })
+                .unwrap();
         assert_eq!(kinds_of("checks/a.sql a.sql tests/a.py", &kinds), ["test", "code", "other"]);
     }
 }

@@ -6,18 +6,18 @@ use agb_model::{Better, Gate, Metric, RedThenGreen, Verdict};
 
 use super::Change;
 use crate::fault::Result;
-use crate::gates::{Bench, Company, GateRun};
+use crate::gates::{Concurrency, GateRun, GateRunner};
 
 /// The share by which one of a gate's own numbers may move and be unchanged. Counts are exact.
 const TOLERANCE: f64 = 0.001;
 const MAX_LISTED: usize = 20;
 
 #[derive(Default)]
-pub(super) struct Measures(Vec<(Metric, Counts)>);
+pub(super) struct Measures(Vec<(Metric, MetricKind)>);
 
 /// What a metric counts.
 #[derive(Clone, Copy, PartialEq)]
-enum Counts {
+enum MetricKind {
     Failures,
     Passes,
     InlineTests,
@@ -26,42 +26,46 @@ enum Counts {
 }
 
 impl Measures {
-    pub(super) fn take(
+    pub(super) fn new(
         change: &Change,
         gates: &[Gate],
         runs: &[GateRun],
         baseline: &[GateRun],
     ) -> Self {
-        let (mut this, none) = (Self::default(), GateRun::default());
+        let mut this = Self::default();
+        let none = GateRun::default();
         for (index, (gate, run)) in gates.iter().zip(runs).enumerate() {
-            let (name, base) = (&gate.name, baseline.get(index).unwrap_or(&none));
+            let name = &gate.name;
+            let base = baseline.get(index).unwrap_or(&none);
             if base.failure.is_some() && run.failure.is_none() {
                 this.add(
                     format!("{name}: fails"),
-                    Counts::Failures,
+                    MetricKind::Failures,
                     Better::Lower,
                     [Some(1.0), Some(0.0)],
                 );
             }
-            let counts = [base, run].map(|it| it.tests.as_ref().map(|tests| tests.counts));
-            let passed = counts.map(|it| Some(it?.passed.into()));
-            this.add(format!("{name}: tests passed"), Counts::Passes, Better::Higher, passed);
-            let failed = counts.map(|it| Some(it?.failed.into()));
-            this.add(format!("{name}: tests failed"), Counts::Failures, Better::Lower, failed);
+            let counts = [base, run].map(|run| run.tests.as_ref().map(|tests| tests.counts));
+            let passed = counts.map(|counts| Some(counts?.passed.into()));
+            this.add(format!("{name}: tests passed"), MetricKind::Passes, Better::Higher, passed);
+            let failed = counts.map(|counts| Some(counts?.failed.into()));
+            this.add(format!("{name}: tests failed"), MetricKind::Failures, Better::Lower, failed);
             for number in base.numbers.keys().chain(run.numbers.keys()).collect::<BTreeSet<_>>() {
-                let reported = [base, run].map(|it| it.numbers.get(number));
+                let reported = [base, run].map(|run| run.numbers.get(number));
                 // The base says which direction is better, since a candidate could otherwise
                 // reverse it.
-                let better = reported.iter().flatten().next().map_or(Better::Higher, |it| it.1);
+                let better =
+                    reported.iter().flatten().next().map_or(Better::Higher, |(_, better)| *better);
                 this.add(
                     format!("{name}: {number}"),
-                    Counts::Own,
+                    MetricKind::Own,
                     better,
-                    reported.map(|it| Some(it?.0)),
+                    reported.map(|number| Some(number?.0)),
                 );
             }
         }
-        let inline: Vec<_> = change.files_with_changed_tests().filter(|it| !it.is_test).collect();
+        let inline: Vec<_> =
+            change.files_with_changed_tests().filter(|file| !file.is_test).collect();
         if !inline.is_empty() && runs.iter().any(|run| run.tests.is_some()) {
             let assertions = [0, 1].map(|side| {
                 Some(inline.iter().map(|file| file.outlines[side].assertions()).sum::<usize>()
@@ -69,7 +73,7 @@ impl Measures {
             });
             this.add(
                 "inline assertions".to_owned(),
-                Counts::InlineTests,
+                MetricKind::InlineTests,
                 Better::Higher,
                 assertions,
             );
@@ -86,10 +90,10 @@ impl Measures {
     }
 
     /// Returns whether something passes that failed on the base.
-    pub(super) fn mends_failure(&self) -> bool {
-        self.0
-            .iter()
-            .any(|(it, counts)| *counts == Counts::Failures && it.verdict == Verdict::Improved)
+    pub(super) fn fixes_failure(&self) -> bool {
+        self.0.iter().any(|(metric, counts)| {
+            *counts == MetricKind::Failures && metric.verdict == Verdict::Improved
+        })
     }
 
     /// Returns `None` if nothing could be compared.
@@ -99,14 +103,16 @@ impl Measures {
         let verdicts = compared.map(|(metric, counts)| match (counts, metric.verdict) {
             // A lost test was dealt with earlier: either the change was refused, or its ticket
             // allowed the loss.
-            (Counts::Passes | Counts::InlineTests, Verdict::Regressed) => Verdict::Unchanged,
+            (MetricKind::Passes | MetricKind::InlineTests, Verdict::Regressed) => {
+                Verdict::Unchanged
+            }
             // New tests that also pass without the new code do not show an improvement.
-            (Counts::Passes, _) if is_red == Some(false) => Verdict::Unchanged,
+            (MetricKind::Passes, _) if is_red == Some(false) => Verdict::Unchanged,
             (_, verdict) => verdict,
         });
         let verdicts: BTreeSet<_> =
             verdicts.chain((is_red == Some(true)).then_some(Verdict::Improved)).collect();
-        match [Verdict::Improved, Verdict::Regressed].map(|it| verdicts.contains(&it)) {
+        match [Verdict::Improved, Verdict::Regressed].map(|verdict| verdicts.contains(&verdict)) {
             [true, true] => Some(Verdict::Mixed),
             [true, false] => Some(Verdict::Improved),
             [false, true] => Some(Verdict::Regressed),
@@ -117,11 +123,11 @@ impl Measures {
     fn add(
         &mut self,
         name: String,
-        counts: Counts,
+        counts: MetricKind,
         better: Better,
         [base, candidate]: [Option<f64>; 2],
     ) {
-        let tolerance = if counts == Counts::Own { TOLERANCE } else { 0.0 };
+        let tolerance = if counts == MetricKind::Own { TOLERANCE } else { 0.0 };
         let verdict = match (base, candidate) {
             (None, None) => return,
             (None, Some(_)) => Verdict::Unchanged,
@@ -140,33 +146,37 @@ impl Measures {
 
 /// Runs the candidate's test files on the base's code, if it changes both.
 pub(super) async fn red_then_green(
-    bench: &mut Bench<'_>,
+    runner: &mut GateRunner<'_>,
     change: &Change,
     runs: &[GateRun],
     baseline: &[GateRun],
 ) -> Result<Option<RedThenGreen>> {
     let tests: BTreeSet<_> =
-        change.files.iter().filter(|it| it.is_test).map(|it| it.path.clone()).collect();
+        change.files.iter().filter(|file| file.is_test).map(|file| file.path.clone()).collect();
     // A module of tests in Rust is compiled only if the code declares it, so it counts as inline.
-    let can_move = |path: &str| !path.ends_with(".rs") || !path.split('/').any(|it| it == "src");
-    let files = change.test_files().filter(|it| it.versions.new.is_some() && can_move(&it.path));
+    let can_move =
+        |path: &str| !path.ends_with(".rs") || !path.split('/').any(|part| part == "src");
+    let files =
+        change.test_files().filter(|file| file.versions.new.is_some() && can_move(&file.path));
     let files: Vec<_> = files.map(|file| file.path.clone()).take(MAX_LISTED).collect();
     if files.is_empty() || tests.len() == change.files.len() {
         return Ok(None);
     }
-    bench.assignment.say("running the new tests on the base's code");
-    let commit = bench.mirror().with_only(&change.commit, tests).await?;
-    let failed_on_base = match bench.new_failure(&commit, Company::Any, baseline).await? {
+    runner.assignment.log_note("running the new tests on the base's code");
+    let commit = runner.mirror().with_only(&change.commit, tests).await?;
+    let failed_on_base = match runner.new_failure(&commit, Concurrency::Any, baseline).await? {
         None => Vec::new(),
         Some((index, run)) => {
-            let (gate, base) = (&bench.task.gates.0[index], baseline.get(index));
-            let is_new =
-                |name: &&String| base.is_none_or(|base| base.failed_tests().all(|it| it != *name));
+            let gate = &runner.task.gates.0[index];
+            let base = baseline.get(index);
+            let is_new = |name: &&String| {
+                base.is_none_or(|base| base.failed_tests().all(|known| known != *name))
+            };
             let names: Vec<_> =
                 run.failed_tests().filter(is_new).take(MAX_LISTED).cloned().collect();
             let is_linter = gate.name != Gate::BUILD
                 && runs[index].tests.is_none()
-                && runs.iter().any(|it| it.tests.is_some());
+                && runs.iter().any(|run| run.tests.is_some());
             match base.and_then(|base| base.failure.as_ref()) {
                 _ if !names.is_empty() => names,
                 // The gate fails on the base too and names no test, so the new tests may not have
@@ -188,9 +198,9 @@ mod tests {
     fn the_verdict_follows_each_numbers_direction_beyond_a_tenth_of_a_percent() {
         let verdict = |numbers: &[(Better, Option<f64>, Option<f64>)]| {
             let mut measures = Measures::default();
-            numbers
-                .iter()
-                .for_each(|it| measures.add(String::new(), Counts::Own, it.0, [it.1, it.2]));
+            numbers.iter().for_each(|&(better, base, now)| {
+                measures.add(String::new(), MetricKind::Own, better, [base, now])
+            });
             measures.verdict(None).map(|verdict| verdict.to_string()).unwrap_or_default()
         };
         let size = |now| (Better::Lower, Some(1000.0), Some(now));

@@ -17,23 +17,22 @@ mod weakening;
 
 use agb_model::text::listing;
 use agb_model::{Build, Cause, Evidence, Failure, Lane, TestChange, Verdict};
-use regex::Regex;
 use tokio::task::block_in_place;
 
 pub(crate) use self::change::Change;
-pub(crate) use self::kinds::{Kinds, is_media};
+pub(crate) use self::kinds::{FileKinds, is_media};
 use self::measure::Measures;
 pub(crate) use self::protected::gate_scripts;
 pub(crate) use self::weakening::own_name;
 use self::weakening::{Kind, Sources, Weakening};
 use crate::fault::Result;
-use crate::gates::{Bench, GateRun, Origin, Trial};
+use crate::gates::{BaselineScope, GateOutcome, GateRun, GateRunner};
 
 const MAX_TEST_CHANGES: usize = 100;
 
 /// The checks of one commit. They fill in `evidence` as far as they get.
-pub(crate) struct Proof<'a, 'b> {
-    pub(crate) bench: &'a mut Bench<'b>,
+pub(crate) struct CandidateCheck<'a, 'b> {
+    pub(crate) runner: &'a mut GateRunner<'b>,
     pub(crate) build: &'a Build,
     pub(crate) change: &'a Change,
     pub(crate) evidence: &'a mut Evidence,
@@ -48,42 +47,45 @@ macro_rules! stop_at {
     };
 }
 
-impl Proof<'_, '_> {
+impl CandidateCheck<'_, '_> {
     pub(crate) async fn find_failure(mut self) -> Result<Option<Failure>> {
-        let (change, waivers, task) = (self.change, self.build.waivers, self.bench.task);
-        stop_at!(rules::check(self.bench, self.build, change).await?);
-        stop_at!(self.weigh(self.protected_files().await?));
+        let change = self.change;
+        let waivers = self.build.waivers;
+        let task = self.runner.task;
+        stop_at!(rules::check(self.runner, self.build, change).await?);
+        stop_at!(self.record_weakenings(self.protected_files().await?));
         let Sources { before_gates, after_gates } =
             block_in_place(|| weakening::in_sources(change, waivers));
-        stop_at!(self.weigh(before_gates));
+        stop_at!(self.record_weakenings(before_gates));
 
-        let Trial { runs, results, failure } =
-            self.bench.try_gates(&change.commit, Origin::ThisMachine).await?;
+        let GateOutcome { runs, results, failure } =
+            self.runner.try_gates(&change.commit, BaselineScope::ThisMachine).await?;
         self.evidence.gates = results;
         stop_at!(failure);
 
         let (baseline, measures, losses) = self.compare(&runs).await?;
         self.evidence.metrics = measures.metrics();
-        stop_at!(self.weigh(losses));
-        let may_need_scripts = measures.mends_failure() || !self.evidence.test_changes.is_empty();
-        let altered = base_tests::run(self.bench, change, &runs, waivers, may_need_scripts).await?;
-        stop_at!(self.weigh(altered.into_iter().chain(after_gates)));
+        stop_at!(self.record_weakenings(losses));
+        let may_need_scripts = measures.fixes_failure() || !self.evidence.test_changes.is_empty();
+        let altered =
+            base_tests::run(self.runner, change, &runs, waivers, may_need_scripts).await?;
+        stop_at!(self.record_weakenings(altered.into_iter().chain(after_gates)));
 
         let is_heavy = self.evidence.lane == Lane::Heavy;
         let is_to_show_effect = task.check_policy.is_for_tracker && is_heavy && !waivers.is_neutral;
         if is_to_show_effect {
-            stop_at!(untested(change).filter(|_| !measures.mends_failure()));
+            stop_at!(untested(change).filter(|_| !measures.fixes_failure()));
             self.evidence.proof =
-                measure::red_then_green(self.bench, change, &runs, &baseline).await?;
+                measure::red_then_green(self.runner, change, &runs, &baseline).await?;
         }
         self.evidence.verdict = measures.verdict(self.evidence.proof.as_ref());
         Ok(not_improved(self.evidence, is_to_show_effect && task.check_policy.needs_improvement))
     }
 
     async fn protected_files(&self) -> Result<Vec<Weakening>> {
-        let Bench { task, base, .. } = &*self.bench;
+        let GateRunner { task, base, .. } = &*self.runner;
         let touched =
-            protected::touched(self.bench.mirror(), base, &task.gates, self.change).await?;
+            protected::touched(self.runner.mirror(), base, &task.gates, self.change).await?;
         let weakening = |file: &change::File| {
             let what = format!(
                 "changed {}, which is protected as {}",
@@ -103,12 +105,12 @@ impl Proof<'_, '_> {
     ) -> Result<(Vec<GateRun>, Measures, Vec<Weakening>)> {
         let is_measured = runs.iter().any(|run| run.tests.is_some() || !run.numbers.is_empty());
         let mut comparison = Default::default();
-        for origin in [Origin::AnyOfItsKind, Origin::ThisMachine] {
+        for scope in [BaselineScope::SamePlatform, BaselineScope::ThisMachine] {
             if !is_measured && self.evidence.lane == Lane::Light {
                 break;
             }
-            let baseline = self.bench.baseline(origin).await?;
-            let measures = Measures::take(self.change, &self.bench.task.gates.0, runs, &baseline);
+            let baseline = self.runner.baseline(scope).await?;
+            let measures = Measures::new(self.change, &self.runner.task.gates.0, runs, &baseline);
             let losses = weakening::in_runs(self.change, runs, &baseline, self.build.waivers);
             let is_clean = losses.is_empty() && !measures.has_regression();
             comparison = (baseline, measures, losses);
@@ -121,10 +123,11 @@ impl Proof<'_, '_> {
 
     /// Records the weakenings in the evidence, and returns a failure for the first that its ticket
     /// does not allow.
-    fn weigh(&mut self, found: impl IntoIterator<Item = Weakening>) -> Option<Failure> {
-        let (changes, mut refusal) = (&mut self.evidence.test_changes, None);
+    fn record_weakenings(&mut self, found: impl IntoIterator<Item = Weakening>) -> Option<Failure> {
+        let changes = &mut self.evidence.test_changes;
+        let mut refusal = None;
         for weakening in found {
-            refusal = refusal.or(weakening.refusal(self.bench.task.check_policy.is_for_tracker));
+            refusal = refusal.or(weakening.refusal(self.runner.task.check_policy.is_for_tracker));
             let Weakening { what, is_declared, .. } = weakening;
             match changes.len() {
                 ..MAX_TEST_CHANGES => changes.push(TestChange { what, is_declared }),
@@ -147,9 +150,17 @@ fn untested(change: &Change) -> Option<Failure> {
 
 fn not_improved(evidence: &Evidence, needs_improvement: bool) -> Option<Failure> {
     let worse = evidence.metrics.iter().filter(|metric| metric.verdict == Verdict::Regressed);
-    let figure = |it: Option<f64>| it.map_or("nothing".to_owned(), |it| it.to_string());
+    let figure =
+        |number: Option<f64>| number.map_or("nothing".to_owned(), |number| number.to_string());
     let worse: Vec<_> = worse
-        .map(|it| format!("{} went from {} to {}", it.name, figure(it.base), figure(it.candidate)))
+        .map(|metric| {
+            format!(
+                "{} went from {} to {}",
+                metric.name,
+                figure(metric.base),
+                figure(metric.candidate)
+            )
+        })
         .collect();
     let red = evidence.gates.iter().find(|gate| !gate.has_passed);
     let why = match (evidence.verdict?, red) {
@@ -171,8 +182,4 @@ fn not_improved(evidence: &Evidence, needs_improvement: bool) -> Option<Failure>
         Cause::NotImproved,
         format!("measured against its base it is {}: {why}", evidence.verdict?),
     ))
-}
-
-pub(crate) fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("a valid pattern")
 }

@@ -10,8 +10,9 @@ use anyhow::Result;
 use regex::Regex;
 use serde_json::Value;
 
-use super::{Change, pattern};
+use super::Change;
 use crate::coding_cli;
+use crate::patterns::pattern;
 
 /// The most scripts that are followed, each named by another.
 const MAX_SCRIPTS: usize = 200;
@@ -63,7 +64,8 @@ pub(super) async fn touched(
     gates: &Gates,
     change: &Change,
 ) -> Result<BTreeMap<String, &'static str>> {
-    let (scripts, mut touched) = (gate_scripts(mirror, base, gates).await?, BTreeMap::new());
+    let scripts = gate_scripts(mirror, base, gates).await?;
+    let mut touched = BTreeMap::new();
     for file in &change.files {
         let path = &file.path;
         let what = match ALWAYS.iter().find(|(_, pattern)| pattern.is_match(path)) {
@@ -88,15 +90,15 @@ fn changes_scripts(texts: [String; 2]) -> bool {
     let [old, new] = texts.map(|text| package(&text));
     let names = [&old, &new]
         .into_iter()
-        .filter_map(|it| it["scripts"].as_object())
-        .flat_map(|it| it.keys());
+        .filter_map(|package| package["scripts"].as_object())
+        .flat_map(|scripts| scripts.keys());
     let runs_unasked = |name: &str| {
         let main = name.strip_prefix("pre").or(name.strip_prefix("post")).unwrap_or(name);
         ["install", "pare", "prepare"].contains(&main) || old["scripts"].get(main).is_some()
     };
     names
         .filter(|name| runs_unasked(name) || old["scripts"].get(name).is_some())
-        .any(|it| old["scripts"][it] != new["scripts"][it])
+        .any(|name| old["scripts"][name] != new["scripts"][name])
         || ["jest", "mocha"].iter().any(|runner| old[runner] != new[runner])
 }
 
@@ -112,8 +114,9 @@ pub(crate) async fn gate_scripts(
     gates: &Gates,
 ) -> Result<BTreeSet<String>> {
     let mut unread: Vec<_> =
-        gates.0.iter().map(|it| (it.dir.clone(), it.command.clone(), true)).collect();
-    let (mut scripts, mut seen) = (BTreeSet::new(), BTreeSet::new());
+        gates.0.iter().map(|gate| (gate.dir.clone(), gate.command.clone(), true)).collect();
+    let mut scripts = BTreeSet::new();
+    let mut seen = BTreeSet::new();
     while let Some((dir, text, is_command)) =
         unread.pop().filter(|_| scripts.len() < MAX_SCRIPTS && seen.len() < MAX_RUNS)
     {
@@ -123,19 +126,21 @@ pub(crate) async fn gate_scripts(
             }
             match run {
                 Run::File(name) => {
-                    let path = resolve(&dir, &name).filter(|it| is_command || TOOLING.is_match(it));
+                    let path =
+                        resolve(&dir, &name).filter(|path| is_command || TOOLING.is_match(path));
                     let Some(path) = path else { continue };
                     let Some(text) = mirror.read_file(base, &path).await? else { continue };
                     let is_shell = path.ends_with("sh")
                         || text
                             .lines()
                             .next()
-                            .is_some_and(|it| it.starts_with("#!") && it.ends_with("sh"));
+                            .is_some_and(|line| line.starts_with("#!") && line.ends_with("sh"));
                     unread.extend(is_shell.then_some((dir, text, false)));
                     scripts.insert(path);
                 }
                 Run::Recipes(names) => {
-                    let paths: Vec<_> = names.iter().filter_map(|it| resolve(&dir, it)).collect();
+                    let paths: Vec<_> =
+                        names.iter().filter_map(|name| resolve(&dir, name)).collect();
                     for path in &paths {
                         // All the names are protected, since a new file of another name would take
                         // this one's place.
@@ -157,7 +162,7 @@ pub(crate) async fn gate_scripts(
                     let package =
                         package(&mirror.read_file(base, &path).await?.unwrap_or_default());
                     let lines = ["pre", "", "post"]
-                        .map(|it| package["scripts"][format!("{it}{name}")].as_str());
+                        .map(|prefix| package["scripts"][format!("{prefix}{name}")].as_str());
                     unread.extend(
                         lines
                             .into_iter()
@@ -182,24 +187,25 @@ enum Run {
 
 /// Returns what a shell script runs, each with the folder that is current by then.
 fn runs_in(dir: &str, shell: &str) -> Vec<(String, Run)> {
-    let (mut dir, mut runs) = (dir.to_owned(), Vec::new());
+    let mut dir = dir.to_owned();
+    let mut runs = Vec::new();
     for command in shell.split(['\n', ';', '&', '|', '(', ')', '{', '}', '`']) {
         let words = shlex::split(command).unwrap_or_default();
-        let is_prefix = |it: &&str| {
-            PREFIXES.contains(it)
-                || it.contains('=')
-                || it.starts_with(|c: char| c.is_ascii_digit())
+        let is_prefix = |word: &&str| {
+            PREFIXES.contains(word)
+                || word.contains('=')
+                || word.starts_with(|letter: char| letter.is_ascii_digit())
         };
         let mut words = words.iter().map(String::as_str).skip_while(is_prefix);
         let Some(program) = words.next() else { continue };
         let arguments: Vec<_> = words.collect();
         let operand = arguments
             .iter()
-            .find(|it| !it.starts_with('-') && **it != "run")
-            .map(|it| (*it).to_owned());
+            .find(|word| !word.starts_with('-') && **word != "run")
+            .map(|word| (*word).to_owned());
         let name = program.rsplit('/').next().unwrap_or(program);
         // With these options the operand is a module, a command or a test file, and not a script.
-        let takes_script = !arguments.iter().any(|it| ["-m", "-c", "--test"].contains(it));
+        let takes_script = !arguments.iter().any(|word| ["-m", "-c", "--test"].contains(word));
         let is_for_members = |word: &&str| {
             ["-r", "-ws"].contains(word)
                 || ["--recursive", "--workspace", "--filter=", "--cwd=", "--dir="]
@@ -219,7 +225,10 @@ fn runs_in(dir: &str, shell: &str) -> Vec<(String, Run)> {
                 operand.filter(|_| takes_script).map(Run::File)
             }
             _ if program.contains('/') => Some(Run::File(program.to_owned())),
-            _ => RECIPES.iter().find(|(it, _)| *it == name).map(|(_, files)| Run::Recipes(files)),
+            _ => RECIPES
+                .iter()
+                .find(|(program, _)| *program == name)
+                .map(|(_, files)| Run::Recipes(files)),
         };
         runs.extend(run.map(|run| (dir.clone(), run)));
     }

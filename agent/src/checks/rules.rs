@@ -6,18 +6,20 @@ use agb_model::{Brief, Build, Cause, Failure, Globs};
 use anyhow::Result;
 
 use super::Change;
-use crate::gates::Bench;
+use crate::gates::GateRunner;
 
 pub(super) async fn check(
-    bench: &Bench<'_>,
+    runner: &GateRunner<'_>,
     build: &Build,
     change: &Change,
 ) -> Result<Option<Failure>> {
-    let (mirror, clump) = (bench.mirror(), &build.clump);
+    let mirror = runner.mirror();
+    let clump = &build.clump;
     let all = |globs: fn(&Brief) -> &[String]| {
         Globs::new(&clump.iter().flat_map(globs).cloned().collect::<Vec<_>>())
     };
-    let (rails, scope) = (all(|brief| &brief.rails)?, all(|brief| &brief.scope)?);
+    let rails = all(|brief| &brief.rails)?;
+    let scope = all(|brief| &brief.scope)?;
     let is_unscoped = clump.iter().any(|brief| brief.scope.is_empty());
     let on_rails = change.paths().filter(|path| rails.matches(path));
     let outside = change.paths().filter(|path| !is_unscoped && !scope.matches(path));
@@ -28,8 +30,8 @@ pub(super) async fn check(
         Some(_) => mirror.files_with_conflict_markers(&change.commit).await?,
         None => Vec::new(),
     };
-    let allowed = Globs::new(&bench.task.check_policy.allow_secrets)?;
-    let secrets = mirror.added_secrets(&change.commit, &bench.assignment.secrets).await?;
+    let allowed = Globs::new(&runner.task.check_policy.allow_secrets)?;
+    let secrets = mirror.added_secrets(&change.commit, &runner.assignment.secrets).await?;
     let secrets = secrets.iter().filter(|(path, _)| !allowed.matches(path));
 
     let breaches: [(_, _, Vec<String>); 4] = [

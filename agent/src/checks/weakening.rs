@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use agb_model::text::{counted, listing, one_line};
 use agb_model::{Cause, Failure, Waivers};
 
-use super::alteration::{self, Edit, Fate};
+use super::alteration::{self, Edit, Effect};
 use super::change::{Change, File};
 use super::kinds;
 use super::outline::{Role, count_assertions, count_skips};
@@ -85,28 +85,31 @@ pub(super) fn in_sources(change: &Change, waivers: Waivers) -> Sources {
             is_findable: !(has_lost_name && is_nameless) || file.path.ends_with(".rs"),
         }
     });
-    let fates = alteration::compare(&edits.collect::<Vec<_>>());
+    let effects = alteration::compare(&edits.collect::<Vec<_>>());
 
     let mut found = Sources::default();
-    for (&(index, fate), names) in &fates {
+    for (&(index, effect), names) in &effects {
         let File { path, is_test, is_named, .. } = files[index];
-        let (kind, what, is_early) = match fate {
-            Fate::Removed => (Kind::Loss, format!("removed tests from {path}"), true),
-            Fate::Skipped => {
+        let (kind, what, is_early) = match effect {
+            Effect::Removed => (Kind::Loss, format!("removed tests from {path}"), true),
+            Effect::Skipped => {
                 (Kind::Loss, format!("skipped tests in {path}"), path.ends_with(".rs"))
             }
-            Fate::Gutted => (Kind::Alteration, format!("removed assertions from {path}"), !is_test),
-            Fate::Altered => {
+            Effect::Gutted => {
+                (Kind::Alteration, format!("removed assertions from {path}"), !is_test)
+            }
+            Effect::Altered => {
                 (Kind::Alteration, format!("changed what tests in {path} assert"), !is_test)
             }
-            Fate::Undermined => {
+            Effect::Undermined => {
                 (Kind::Alteration, format!("changed what tests in {path} rest on"), false)
             }
         };
         let names: Vec<_> = names.iter().map(|name| one_line(name, 100)).collect();
         let weakening =
             Weakening::new(kind, format!("{what}: {}", listing(&names)), *is_named, waivers);
-        if is_early { &mut found.before_gates } else { &mut found.after_gates }.push(weakening);
+        let list = if is_early { &mut found.before_gates } else { &mut found.after_gates };
+        list.push(weakening);
     }
 
     let [had, has] = [0, 1].map(|side| {
@@ -121,7 +124,7 @@ pub(super) fn in_sources(change: &Change, waivers: Waivers) -> Sources {
             (Kind::Loss, format!("removed the tests of {}", file.path))
         } else if has < had
             && file.outlines[0].language.is_none()
-            && !fates.contains_key(&(index, Fate::Removed))
+            && !effects.contains_key(&(index, Effect::Removed))
             && has_fewer()
         {
             (Kind::Alteration, format!("removed assertions from {}", file.path))
@@ -156,17 +159,18 @@ pub(super) fn in_runs(
     for (run, base) in runs.iter().zip(baseline) {
         let Some(before) = &base.tests else { continue };
         let now = run.tests.clone().unwrap_or_default();
-        let mut passing = Tally::of(now.passed.iter().map(|name| own_name(name).to_owned()));
-        let lost = before.passed.iter().filter(|name| !passing.take(own_name(name)));
+        let mut passing = NameCounts::of(now.passed.iter().map(|name| own_name(name).to_owned()));
+        let lost = before.passed.iter().filter(|name| !passing.remove_one(own_name(name)));
         let (meant, other): (Vec<_>, Vec<_>) =
-            lost.partition(|name| named.iter().any(|it| it.texts[0].contains(own_name(name))));
+            lost.partition(|name| named.iter().any(|file| file.texts[0].contains(own_name(name))));
         if !other.is_empty() {
             found.push(loss(format!("tests no longer run: {}", listing(&other)), false));
         } else if let Some(what) = shortfall(before, &now).filter(|_| meant.is_empty()) {
-            found.push(loss(what, !named.is_empty() && marked.iter().all(|it| it.is_named)));
+            found.push(loss(what, !named.is_empty() && marked.iter().all(|file| file.is_named)));
         }
     }
-    if !baseline.iter().any(|base| base.tests.as_ref().is_some_and(|it| it.counts.passed > 0)) {
+    if !baseline.iter().any(|base| base.tests.as_ref().is_some_and(|tests| tests.counts.passed > 0))
+    {
         found.extend(
             marked
                 .iter()
@@ -180,7 +184,7 @@ fn shortfall(before: &Tests, now: &Tests) -> Option<String> {
     let ran = |tests: &Tests| tests.counts.passed as usize + tests.counts.failed as usize;
     // With every name accounted for, a further skipped test is a new one.
     let is_accounted_for = !before.passed.is_empty()
-        && before.failed.iter().all(|it| now.passed.contains(it) || now.failed.contains(it));
+        && before.failed.iter().all(|name| now.passed.contains(name) || now.failed.contains(name));
     let skipped = now.counts.skipped.saturating_sub(before.counts.skipped) as usize;
     match ran(before).saturating_sub(ran(now)) {
         _ if skipped > 0 && !is_accounted_for => {
@@ -194,17 +198,19 @@ fn shortfall(before: &Tests, now: &Tests) -> Option<String> {
 /// Returns a test's name without its file or module, which may change, and without its parameters,
 /// which may be random.
 pub(crate) fn own_name(name: &str) -> &str {
-    let name =
-        name.split_once('[').filter(|(start, _)| start.contains("::")).map_or(name, |it| it.0);
+    let name = name
+        .split_once('[')
+        .filter(|(start, _)| start.contains("::"))
+        .map_or(name, |(start, _)| start);
     let name =
         ["::", " > "].iter().fold(name, |name, mark| name.rsplit(mark).next().unwrap_or(name));
-    name.split('/').next().filter(|it| it.starts_with("Test")).unwrap_or(name)
+    name.split('/').next().filter(|name| name.starts_with("Test")).unwrap_or(name)
 }
 
 /// A multiset of names.
-struct Tally(BTreeMap<String, usize>);
+struct NameCounts(BTreeMap<String, usize>);
 
-impl Tally {
+impl NameCounts {
     fn of(names: impl Iterator<Item = String>) -> Self {
         let mut counts = BTreeMap::new();
         names.for_each(|name| *counts.entry(name).or_default() += 1);
@@ -212,7 +218,7 @@ impl Tally {
     }
 
     /// Removes one of that name, and returns whether there was one.
-    fn take(&mut self, name: &str) -> bool {
+    fn remove_one(&mut self, name: &str) -> bool {
         self.0.get_mut(name).filter(|count| **count > 0).map(|count| *count -= 1).is_some()
     }
 }

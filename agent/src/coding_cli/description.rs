@@ -5,8 +5,8 @@ use agb_model::{CliProfile, Reading};
 use anyhow::Result;
 use futures_util::future::BoxFuture;
 
-use crate::provider::Cli;
-use crate::provider::login::{Cloud, Login, Occasion, Variables};
+use crate::provider::Driver;
+use crate::provider::login::{Cloud, Login, RenewalReason, Variables};
 use crate::provider::probe::Probe;
 
 type Names = &'static [&'static str];
@@ -15,7 +15,7 @@ type Names = &'static [&'static str];
 type ReadQuota = for<'a> fn(&'a Probe<'a>) -> BoxFuture<'a, Result<Reading>>;
 
 /// Has the owner's CLI renew its token, outside the sandbox.
-type RenewToken = for<'a> fn(&'a Probe<'a>, Occasion) -> BoxFuture<'a, Result<()>>;
+type RenewToken = for<'a> fn(&'a Probe<'a>, RenewalReason) -> BoxFuture<'a, Result<()>>;
 
 pub(crate) struct CodingCli {
     /// Its name, its default models and whatever else the coordinator needs too.
@@ -23,7 +23,7 @@ pub(crate) struct CodingCli {
     /// The names of its processes, which `guards.max_agent_processes` counts.
     pub(crate) process_names: Names,
     /// Makes the driver that starts one call and reads its output.
-    pub(crate) new_driver: fn() -> Box<dyn Cli>,
+    pub(crate) new_driver: fn() -> Box<dyn Driver>,
     /// This is `None` for a CLI that cannot tell its quota.
     pub(crate) read_quota: Option<ReadQuota>,
     /// The folder, from its home, in which it keeps the sessions that it can resume.

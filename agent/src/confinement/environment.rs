@@ -9,7 +9,7 @@ use agb_git::REPOSITORY_VARS;
 use agb_model::{ProviderKind, Secrets};
 use agb_process::{Job, Limits};
 
-use crate::{Site, coding_cli};
+use crate::{AgentContext, coding_cli};
 
 /// The time between SIGTERM and SIGKILL. It is short enough for a stopped task to upload its work
 /// within a drain's default grace.
@@ -55,21 +55,25 @@ fn inherited_by(provider: ProviderKind) -> String {
     patterns.join(" ")
 }
 
-pub(super) fn is_among(name: &str, patterns: &str) -> bool {
+/// Returns whether a variable's name, in any letter case, is among `patterns`, which are separated
+/// by spaces. As in `agent.pass_env`, a `*` is a wildcard only at the end of a pattern.
+pub(super) fn matches_name_or_prefix(name: &str, patterns: &str) -> bool {
     let name = name.to_uppercase();
-    let fits = |it: &str| it.strip_suffix('*').map_or(name == it, |start| name.starts_with(start));
+    let fits = |pattern: &str| {
+        pattern.strip_suffix('*').map_or(name == pattern, |start| name.starts_with(start))
+    };
     patterns.split_whitespace().any(fits)
 }
 
-fn looks_secret(name: &str) -> bool {
+fn has_secret_word(name: &str) -> bool {
     SECRET_WORDS.iter().any(|word| name.to_uppercase().contains(word))
 }
 
-impl Site {
+impl AgentContext {
     /// Returns a function that tells whether the owner has named a variable in `agent.pass_env`.
     pub(super) fn passed_on(&self) -> impl Fn(&str) -> bool + use<> {
         let patterns = self.confinement().pass_env.join(" ").to_uppercase();
-        move |name| is_among(name, &patterns)
+        move |name| matches_name_or_prefix(name, &patterns)
     }
 
     /// Makes a job that inherits only the allowed variables. `provider` is `None` for a project's
@@ -86,8 +90,8 @@ impl Site {
         let providers_own = provider.map(inherited_by).unwrap_or_default();
         job.env.retain(|name, _| {
             let name = name.to_string_lossy();
-            is_among(&name, USUAL) && !looks_secret(&name)
-                || is_among(&name, &providers_own)
+            matches_name_or_prefix(&name, USUAL) && !has_secret_word(&name)
+                || matches_name_or_prefix(&name, &providers_own)
                 || is_passed_on(&name)
         });
         job
@@ -98,7 +102,8 @@ impl Site {
     pub(crate) fn secrets(&self) -> Secrets {
         let named = self.secret_vars();
         let values = std::env::vars_os().filter_map(|(name, value)| {
-            let (name, value) = (name.into_string().ok()?, value.into_string().ok()?);
+            let name = name.into_string().ok()?;
+            let value = value.into_string().ok()?;
             let last_word = name.rsplit('_').next().unwrap_or_default();
             let is_secret = ["KEY", "PASSWORD", "SECRET", "TOKEN"].contains(&last_word);
             (is_secret || named.contains(&name)).then_some(value)

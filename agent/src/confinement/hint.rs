@@ -8,8 +8,8 @@ use agb_process::is_system_path;
 use regex::Regex;
 
 use super::places::locate;
-use crate::Site;
-use crate::checks::pattern;
+use crate::AgentContext;
+use crate::patterns::pattern;
 
 static NOT_THERE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
@@ -22,11 +22,12 @@ static PATH: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?:^|[\s'"`‘(=])(/[
 /// The start of the hint, by which other code recognises it.
 pub(crate) const KEPT_FROM: &str = "the sandbox keeps it from";
 
-impl Site {
+impl AgentContext {
     /// Returns a hint that names the first hidden path in `output`, and the settings that open it.
     pub(crate) fn wanted_place(&self, output: &str, worktree: &Worktree) -> Option<String> {
         self.sandbox().ok()??;
-        let (own_home, own_area) = (worktree.annex().join("home"), worktree.path().parent()?);
+        let own_home = worktree.annex().join("home");
+        let own_area = worktree.path().parent()?;
         let toolchains = self.confiner.toolchains.rules(&[], &self.home.canonicalize().ok()?, None);
         // An error message also has the path of the program that prints it, so paths that the job
         // can see are skipped.

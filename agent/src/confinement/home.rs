@@ -81,7 +81,8 @@ impl Home {
     /// Opens a worktree's home, and clears what earlier jobs left. With `starts_over`, set-up's
     /// output goes too.
     pub(super) fn of_worktree(worktree: &Worktree, starts_over: bool) -> Result<Self> {
-        let (dir, kept_list) = (worktree.annex().join("home"), worktree.annex().join("home.json"));
+        let dir = worktree.annex().join("home");
+        let kept_list = worktree.annex().join("home.json");
         if starts_over {
             remove_folder(&kept_list)?;
         }
@@ -108,14 +109,14 @@ impl Home {
 
     /// Points the job's variables at this home. `is_asked_for` tells which variables the owner has
     /// passed on by name.
-    pub(super) fn move_in(
+    pub(super) fn point_job_at(
         &mut self,
         job: &mut Job,
         is_asked_for: impl Fn(&str) -> bool,
     ) -> Result<()> {
         job.env.retain(|name, _| {
             let name = name.to_string_lossy();
-            !super::environment::is_among(&name, OWNERS_PLACES) || is_asked_for(&name)
+            !super::environment::matches_name_or_prefix(&name, OWNERS_PLACES) || is_asked_for(&name)
         });
         job.env.insert("HOME".into(), self.dir.clone().into());
         if cfg!(target_os = "macos") {
@@ -130,7 +131,8 @@ impl Home {
                 .for_each(|bin| path.extend([OsStr::new(":"), self.dir.join(bin).as_os_str()]));
         }
         let temporary = job.env.get(OsStr::new("TMPDIR")).cloned().unwrap_or_default();
-        let (home, temporary) = (self.dir.display(), temporary.display());
+        let home = self.dir.display();
+        let temporary = temporary.display();
         add_java_properties(job, &format!("-Duser.home={home} -Djava.io.tmpdir={temporary}"));
         self.write(Path::new(".gitconfig"), GIT_SETTINGS.as_bytes())
     }
@@ -240,7 +242,8 @@ impl Home {
 
     /// Removes all that is not to be kept, and lists the rest.
     fn retain(&self, is_kept: impl Fn(&Path) -> bool) -> Result<Vec<PathBuf>> {
-        let (mut walk, mut kept) = (WalkDir::new(&self.dir).min_depth(1).into_iter(), Vec::new());
+        let mut walk = WalkDir::new(&self.dir).min_depth(1).into_iter();
+        let mut kept = Vec::new();
         while let Some(entry) = walk.next().transpose()? {
             let name = entry.path().strip_prefix(&self.dir).unwrap_or(entry.path());
             if is_kept(name) {
@@ -290,8 +293,9 @@ impl Drop for Home {
 
 /// Returns the folders to which the owner's variables have moved their tools' settings and caches.
 pub(super) fn owners_tool_folders() -> impl Iterator<Item = PathBuf> {
-    let is_moved =
-        |name: &str| super::environment::is_among(name, OWNERS_PLACES) && !name.ends_with("_DIRS");
+    let is_moved = |name: &str| {
+        super::environment::matches_name_or_prefix(name, OWNERS_PLACES) && !name.ends_with("_DIRS")
+    };
     let moved = std::env::vars_os().filter(move |(name, _)| is_moved(&name.to_string_lossy()));
     moved.map(|(_, folder)| PathBuf::from(folder)).filter(|folder| folder.is_dir())
 }

@@ -9,7 +9,7 @@ use crate::disk::workspace::caches_of;
 use crate::egress::{self, Policy, Visits};
 use crate::fault::Result;
 use crate::job::shell::Shell;
-use crate::registries::Supplies;
+use crate::registries::RegistryAccess;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum JobKind {
@@ -26,7 +26,7 @@ pub(crate) enum JobKind {
 }
 
 /// The kind of a job, and what it may reach beyond what every job may.
-pub(crate) struct Cell<'a> {
+pub(crate) struct JobContext<'a> {
     pub(crate) kind: JobKind,
     /// This is `None` for an ad-hoc task's call.
     pub(crate) shell: Option<Shell<'a>>,
@@ -46,9 +46,8 @@ pub(crate) struct Cell<'a> {
     pub(crate) services: Vec<Host>,
 }
 
-impl<'a> Cell<'a> {
+impl<'a> JobContext<'a> {
     pub(crate) fn new(kind: JobKind, shell: Option<Shell<'a>>, scratch: &'a Path) -> Self {
-        let (readable, writable, files, links, services) = Default::default();
         let worktree = shell.map(|shell| shell.worktree);
         Self {
             kind,
@@ -57,15 +56,15 @@ impl<'a> Cell<'a> {
             is_judge: false,
             caches: worktree.map(caches_of),
             scratch,
-            readable,
-            writable,
-            files,
-            links,
-            services,
+            readable: Vec::new(),
+            writable: Vec::new(),
+            files: Vec::new(),
+            links: Vec::new(),
+            services: Vec::new(),
         }
     }
 
-    pub(super) fn policy(&self, supplies: &Supplies) -> Policy {
+    pub(super) fn policy(&self, registry_access: &RegistryAccess) -> Policy {
         let check_policy = self.shell.map(|shell| &shell.task.check_policy);
         let has_secrets = check_policy.is_some_and(|check_policy| !check_policy.secrets.is_empty());
         match self.kind {
@@ -84,7 +83,7 @@ impl<'a> Cell<'a> {
                     services: self
                         .services
                         .iter()
-                        .chain(&supplies.hosts)
+                        .chain(&registry_access.hosts)
                         .cloned()
                         .chain(learned)
                         .collect(),
@@ -96,9 +95,9 @@ impl<'a> Cell<'a> {
 }
 
 /// Learns the hosts that set-up has reached on the base, and reports those that were refused.
-pub(super) fn take_note(cell: &Cell, visits: &Visits) -> Result<()> {
-    let Some(Shell { assignment, worktree, .. }) = cell.shell else { return Ok(()) };
-    match cell.kind {
+pub(super) fn record_hosts(job_context: &JobContext, visits: &Visits) -> Result<()> {
+    let Some(Shell { assignment, worktree, .. }) = job_context.shell else { return Ok(()) };
+    match job_context.kind {
         JobKind::SetUp { is_on_base: true, .. } => {
             egress::learn(worktree.mirror(), &visits.allowed)?
         }
@@ -111,7 +110,7 @@ pub(super) fn take_note(cell: &Cell, visits: &Visits) -> Result<()> {
     let new = visits.refused.iter().map(Host::to_string).filter(|host| !known.contains(host));
     let new: Vec<_> = new.take(Progress::MAX_REFUSED_HOSTS.saturating_sub(known.len())).collect();
     if !new.is_empty() {
-        assignment.say(format_args!("the sandbox refused {}", new.join(", ")));
+        assignment.log_note(format_args!("the sandbox refused {}", new.join(", ")));
         assignment.update(|progress| {
             progress.refused_hosts.extend(new.iter().map(|host| assignment.secrets.mask(host)))
         });

@@ -19,23 +19,23 @@ use std::sync::OnceLock;
 use agb_git::Worktree;
 use agb_model::settings::{Confinement, SandboxMode};
 use agb_model::{Cause, Task};
-use agb_process::{Ending, Job, Reach, Sandbox, Stream, Walls};
+use agb_process::{Ending, Job, PathAccess, Sandbox, SandboxPolicy, Stream};
 use anyhow::anyhow;
 use tokio::task::block_in_place;
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::hint::KEPT_FROM;
 use self::home::Home;
-use self::job_context::take_note;
-pub(crate) use self::job_context::{Cell, JobKind};
+use self::job_context::record_hosts;
+pub(crate) use self::job_context::{JobContext, JobKind};
 pub(crate) use self::places::{locate, owners_home};
 pub(crate) use self::self_test::self_test;
 use self::toolchains::{Toolchains, is_executable};
-use crate::Site;
+use crate::AgentContext;
 use crate::disk::guard::Folders;
 use crate::egress::Egress;
 use crate::fault::{Fault, Result};
-use crate::registries::{self, Supplies};
+use crate::registries::{self, RegistryAccess};
 
 #[derive(Default)]
 pub(crate) struct Confiner {
@@ -45,7 +45,7 @@ pub(crate) struct Confiner {
     toolchains: Toolchains,
 }
 
-impl Site {
+impl AgentContext {
     pub(crate) fn confinement(&self) -> Confinement {
         self.settings.borrow().agent.confinement().over(&self.briefing.borrow().confinement)
     }
@@ -70,52 +70,54 @@ impl Site {
     pub(crate) async fn run_confined(
         &self,
         mut job: Job,
-        cell: &Cell<'_>,
+        job_context: &JobContext<'_>,
         stop: &CancellationToken,
         on_output: impl FnMut(Stream, &[u8]) + Send,
     ) -> Result<Ending> {
-        job.env.insert("TMPDIR".into(), cell.scratch.into());
-        if let Some(worktree) = cell.worktree {
-            redirect::into_worktree(&mut job, worktree, cell.is_judge);
+        job.env.insert("TMPDIR".into(), job_context.scratch.into());
+        if let Some(worktree) = job_context.worktree {
+            redirect::into_worktree(&mut job, worktree, job_context.is_judge);
         }
-        let worktree = cell.worktree;
-        let mut folders = Folders { worktree, own: vec![cell.scratch.to_owned()], caches: None };
+        let worktree = job_context.worktree;
+        let mut folders =
+            Folders { worktree, own: vec![job_context.scratch.to_owned()], caches: None };
         let sandbox = self.sandbox()?;
-        let supplies = block_in_place(|| {
-            Supplies::gather(
+        let registry_access = block_in_place(|| {
+            RegistryAccess::gather(
                 &mut job.env,
-                cell.kind,
-                cell.shell,
+                job_context.kind,
+                job_context.shell,
                 sandbox.is_none(),
                 self.passed_on(),
             )
         });
         let Some(sandbox) = sandbox else {
-            if cell.kind == (JobKind::Command { has_network: false }) {
+            if job_context.kind == (JobKind::Command { has_network: false }) {
                 let summary = "a gate is to have no network, and that needs a sandbox";
                 return Err(Fault::new(Cause::Machine, summary));
             }
             return self.run_within_disk(job, &folders, stop, on_output).await;
         };
 
-        let (home, rules) = block_in_place(|| self.furnish(&mut job, cell, &supplies))?;
-        let egress = Egress::open(cell.policy(&supplies), &mut job).await?;
-        supplies.override_proxies(&mut job.env);
-        let walls = Walls { rules, network: egress.network.clone() };
-        let watch = block_in_place(|| sandbox.shut_in(&mut job, walls))?;
+        let (home, rules) =
+            block_in_place(|| self.prepare_home(&mut job, job_context, &registry_access))?;
+        let egress = Egress::open(job_context.policy(&registry_access), &mut job).await?;
+        registry_access.override_proxies(&mut job.env);
+        let policy = SandboxPolicy { rules, network: egress.network.clone() };
+        let watch = block_in_place(|| sandbox.confine(&mut job, policy))?;
         folders.own.push(home.path().to_owned());
-        folders.caches.clone_from(&cell.caches);
+        folders.caches.clone_from(&job_context.caches);
         let ending = self.run_within_disk(job, &folders, stop, on_output).await;
         block_in_place(|| {
-            let written = cell.worktree.map(Worktree::path).into_iter().chain([home.path()]);
-            supplies.scrub(written, cell.caches.as_deref())?;
+            let written = job_context.worktree.map(Worktree::path).into_iter().chain([home.path()]);
+            registry_access.scrub(written, job_context.caches.as_deref())?;
             let ending = ending?;
             let connections = match (watch.end(), ending) {
                 (Err(error), Ending::Exited(_)) => return Err(error.into()),
                 (connections, _) => connections.unwrap_or_default(),
             };
-            take_note(cell, &egress.close(connections))?;
-            if matches!(cell.kind, JobKind::SetUp { .. }) && ending == Ending::Exited(0) {
+            record_hosts(job_context, &egress.close(connections))?;
+            if matches!(job_context.kind, JobKind::SetUp { .. }) && ending == Ending::Exited(0) {
                 home.keep_output()?;
             }
             drop(home);
@@ -124,48 +126,51 @@ impl Site {
     }
 
     /// Gives a job its home, and lists all that it may reach.
-    fn furnish(
+    fn prepare_home(
         &self,
         job: &mut Job,
-        cell: &Cell,
-        supplies: &Supplies,
-    ) -> Result<(Home, Vec<(PathBuf, Reach)>)> {
+        job_context: &JobContext,
+        registry_access: &RegistryAccess,
+    ) -> Result<(Home, Vec<(PathBuf, PathAccess)>)> {
         let settings = self.confinement();
-        let asked_for = [(&settings.readable, Reach::Read), (&settings.writable, Reach::Write)];
+        let asked_for =
+            [(&settings.readable, PathAccess::Read), (&settings.writable, PathAccess::Write)];
         let asked_for: Vec<_> = (asked_for.into_iter())
-            .flat_map(|(places, reach)| {
-                places.iter().filter_map(move |place| Some((locate(place)?, reach)))
+            .flat_map(|(places, access)| {
+                places.iter().filter_map(move |place| Some((locate(place)?, access)))
             })
             .collect();
-        let (agb_home, mirror) = (self.home.canonicalize()?, cell.worktree.map(Worktree::mirror));
-        let mut programs = cell.shell.map(|shell| named_programs(shell.task)).unwrap_or_default();
+        let agb_home = self.home.canonicalize()?;
+        let mirror = job_context.worktree.map(Worktree::mirror);
+        let mut programs =
+            job_context.shell.map(|shell| named_programs(shell.task)).unwrap_or_default();
         programs.extend(which::which(&job.program));
         let toolchains = self.confiner.toolchains.rules(&programs, &agb_home, mirror);
 
-        let starts_over = matches!(cell.kind, JobKind::SetUp { is_first_step: true, .. });
-        let mut home = match cell.shell {
+        let starts_over = matches!(job_context.kind, JobKind::SetUp { is_first_step: true, .. });
+        let mut home = match job_context.shell {
             Some(shell) => Home::of_worktree(shell.worktree, starts_over)?,
             // Several of an ad-hoc task's calls may share a worktree.
-            None => Home::temporary(cell.scratch)?,
+            None => Home::temporary(job_context.scratch)?,
         };
         // Of two things that want one place in the home, the earlier gets it.
-        let caches = cell.caches.clone();
+        let caches = job_context.caches.clone();
         for (place, _) in &asked_for {
             home.link_to(place)?;
         }
-        for (name, target) in &cell.links {
+        for (name, target) in &job_context.links {
             home.link(name, target)?;
         }
-        for (name, content) in cell.files.iter().chain(&supplies.files) {
+        for (name, content) in job_context.files.iter().chain(&registry_access.files) {
             home.write(name, content)?;
         }
-        home.move_in(job, self.passed_on())?;
+        home.point_job_at(job, self.passed_on())?;
         version_managers::carry_over(job, &mut home)?;
         caches.as_deref().map_or(Ok(()), |caches| home.link_caches(caches))?;
-        supplies.granted.iter().try_for_each(|place| home.link_to(place))?;
+        registry_access.granted.iter().try_for_each(|place| home.link_to(place))?;
         registries::give_gem_home(&mut job.env, home.path());
         let mut seen: Vec<_> =
-            toolchains.iter().filter(|(_, reach)| *reach == Reach::Read).collect();
+            toolchains.iter().filter(|(_, access)| *access == PathAccess::Read).collect();
         seen.sort_by_key(|(place, _)| place);
         for (place, _) in seen {
             home.link_to_toolchain(place)?;
@@ -174,18 +179,26 @@ impl Site {
         // The homes are hidden explicitly, since any of them may be inside a system folder that
         // jobs can read.
         let homes = owners_home().into_iter().chain([agb_home]).chain(home::owners_tool_folders());
-        let mut rules: Vec<_> = homes.map(|home| (home, Reach::Hidden)).chain(toolchains).collect();
-        let borrowed = cell.worktree.iter().flat_map(|worktree| worktree.borrowed_paths());
+        let mut rules: Vec<_> =
+            homes.map(|home| (home, PathAccess::Hidden)).chain(toolchains).collect();
+        let borrowed = job_context.worktree.iter().flat_map(|worktree| worktree.borrowed_paths());
         rules.extend(
-            cell.readable.iter().cloned().chain(borrowed).map(|place| (place, Reach::Read)),
+            job_context
+                .readable
+                .iter()
+                .cloned()
+                .chain(borrowed)
+                .map(|place| (place, PathAccess::Read)),
         );
-        let supplied = supplies.readable.iter().chain(&supplies.granted);
-        rules.extend(supplied.map(|place| (place.clone(), Reach::Read)));
+        let supplied = registry_access.readable.iter().chain(&registry_access.granted);
+        rules.extend(supplied.map(|place| (place.clone(), PathAccess::Read)));
         rules.extend(asked_for);
-        let own = [cell.scratch, home.path()].map(Path::to_owned).into_iter().chain(caches);
-        rules.extend(own.chain(cell.writable.clone()).map(|place| (place, Reach::Write)));
-        let work = cell.worktree.map_or(job.dir.as_path(), Worktree::path);
-        rules.push((work.to_owned(), Reach::Write));
+        let own = [job_context.scratch, home.path()].map(Path::to_owned).into_iter().chain(caches);
+        rules.extend(
+            own.chain(job_context.writable.clone()).map(|place| (place, PathAccess::Write)),
+        );
+        let work = job_context.worktree.map_or(job.dir.as_path(), Worktree::path);
+        rules.push((work.to_owned(), PathAccess::Write));
         Ok((home, rules))
     }
 }

@@ -11,7 +11,7 @@ pub(crate) fn owners_home() -> Option<PathBuf> {
 /// `None` if it needs a variable that is not set.
 pub(crate) fn locate(place: &str) -> Option<PathBuf> {
     let variable =
-        |name: &str| std::env::var_os(name).map(PathBuf::from).filter(|it| it.is_absolute());
+        |name: &str| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
     if let Some(rest) = place.strip_prefix("~/") {
         return Some(variable("HOME")?.join(rest));
     }
@@ -19,7 +19,7 @@ pub(crate) fn locate(place: &str) -> Option<PathBuf> {
         return place.strip_prefix('$').map_or(Some(Path::new(place).to_owned()), variable);
     };
     let ((name, default), rest) =
-        rest.split_once('}').and_then(|(it, rest)| Some((it.split_once(":-")?, rest)))?;
+        rest.split_once('}').and_then(|(inside, rest)| Some((inside.split_once(":-")?, rest)))?;
     let start = variable(name).or_else(|| locate(default))?;
     Some(start.join(rest.trim_start_matches('/')).components().collect())
 }

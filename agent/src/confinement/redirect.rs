@@ -62,7 +62,8 @@ pub(super) fn into_worktree(job: &mut Job, worktree: &Worktree, is_judge: bool) 
         // What set-up did not make, such as a linter, is still found in the owner's checkout.
         let own = paths.iter().filter_map(|path| counterpart(path, worktree));
         let own = environment.iter().map(|path| path.join("bin")).chain(own).collect();
-        if is_judge { [paths, own] } else { [own, paths] }.concat()
+        let in_order = if is_judge { [paths, own] } else { [own, paths] };
+        in_order.concat()
     });
     job.env.extend(environment.map(|path| ("VIRTUAL_ENV".into(), path.into())));
 }

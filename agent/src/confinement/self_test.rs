@@ -9,16 +9,16 @@ use std::time::Duration;
 
 use agb_model::text::one_line;
 use agb_model::{Diagnosis, Host, Provider, ProviderKind};
-use agb_process::{Ending, Reach};
+use agb_process::{Ending, PathAccess};
 use futures_util::future::join_all;
 use tempfile::NamedTempFile;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
 use super::places::{locate, owners_home};
-use super::{Cell, JobKind};
+use super::{JobContext, JobKind};
 use crate::fault::Result;
-use crate::{Site, coding_cli};
+use crate::{AgentContext, coding_cli};
 
 const TIME_LIMIT: Duration = Duration::from_secs(30);
 const GATE: JobKind = JobKind::Command { has_network: true };
@@ -43,14 +43,14 @@ const TRY_READING: &str = r#"for file; do (: <"$file") 2>/dev/null && echo "$fil
 
 /// Tests the sandbox. The list is empty if there is no sandbox.
 pub(crate) async fn self_test(
-    site: &Site,
+    agent: &AgentContext,
     providers: &[Provider],
     stop: &CancellationToken,
 ) -> Vec<Diagnosis> {
-    if !matches!(site.sandbox(), Ok(Some(_))) {
+    if !matches!(agent.sandbox(), Ok(Some(_))) {
         return Vec::new();
     }
-    let test = SelfTest { site, stop };
+    let test = SelfTest { agent, stop };
     let findings = [
         (
             "files",
@@ -77,18 +77,19 @@ pub(crate) async fn self_test(
             }
         }
     };
-    findings.map(diagnose).into_iter().chain(describe_openings(site)).collect()
+    findings.map(diagnose).into_iter().chain(describe_openings(agent)).collect()
 }
 
 /// Returns what jobs see of the owner's home, and the settings that open nothing on this machine.
-fn describe_openings(site: &Site) -> Vec<Diagnosis> {
-    let (settings, home) = (site.confinement(), locate("$HOME").unwrap_or_default());
+fn describe_openings(agent: &AgentContext) -> Vec<Diagnosis> {
+    let settings = agent.confinement();
+    let home = locate("$HOME").unwrap_or_default();
     let asked_for = || settings.readable.iter().chain(&settings.writable);
     let (found, missing): (Vec<_>, Vec<_>) =
         asked_for().cloned().partition(|place| locate(place).is_some_and(|path| path.exists()));
-    let agb_home = site.home.canonicalize().unwrap_or_default();
-    let mut tools = site.confiner.toolchains.rules(&[], &agb_home, None);
-    tools.retain(|(_, reach)| *reach == Reach::Read);
+    let agb_home = agent.home.canonicalize().unwrap_or_default();
+    let mut tools = agent.confiner.toolchains.rules(&[], &agb_home, None);
+    tools.retain(|(_, access)| *access == PathAccess::Read);
     let mut tools: Vec<_> =
         tools.iter().filter_map(|(place, _)| place.strip_prefix(&home).ok()).collect();
     tools.sort();
@@ -111,7 +112,7 @@ fn describe_openings(site: &Site) -> Vec<Diagnosis> {
 
 /// Each test returns what is wrong, if anything.
 struct SelfTest<'a> {
-    site: &'a Site,
+    agent: &'a AgentContext,
     stop: &'a CancellationToken,
 }
 
@@ -122,7 +123,7 @@ impl SelfTest<'_> {
         // The owner's home may be read-only, as a container's is.
         let mut decoys: Vec<_> =
             owners_home().and_then(|home| decoy_in(&home).ok()).into_iter().collect();
-        decoys.extend([decoy_in(&self.site.home)?, decoy_in(&std::env::temp_dir())?]);
+        decoys.extend([decoy_in(&self.agent.home)?, decoy_in(&std::env::temp_dir())?]);
         let paths: Vec<_> = decoys.iter().map(NamedTempFile::path).collect();
         let script = format!(
             r#"{TRY_READING}; for file; do (echo changed >>"$file") 2>/dev/null; done
@@ -148,11 +149,11 @@ impl SelfTest<'_> {
         let tries = tools.into_iter().filter_map(|(name, argument)| {
             let program = which::which(name).ok()?;
             Some(async move {
-                let (is_ok, said) =
+                let (is_ok, output) =
                     self.start(GATE, program.clone().into(), vec![argument.into()], |_| {}).await?;
                 // A tool that is broken outside too is not the sandbox's fault.
-                let is_shut_out = !is_ok && crate::doctor::ask(name, [argument]).await.is_ok();
-                Ok(is_shut_out.then(|| format!("{name} works here, but not in a job: {said}")))
+                let is_blocked = !is_ok && crate::doctor::ask(name, [argument]).await.is_ok();
+                Ok(is_blocked.then(|| format!("{name} works here, but not in a job: {output}")))
             })
         });
         let failures = join_all(tries).await.into_iter().collect::<Result<Vec<_>>>()?;
@@ -160,11 +161,16 @@ impl SelfTest<'_> {
     }
 
     async fn caches(&self) -> Result<Option<String>> {
-        let (own, other) = (self.site.scratches.make()?, self.site.scratches.make()?);
+        let own = self.agent.scratches.make()?;
+        let other = self.agent.scratches.make()?;
         let name = format!(".cache/agb-doctor-{:08x}", fastrand::u32(..));
         let with = |caches: &Path, script| {
-            let (caches, name) = (caches.to_owned(), &name);
-            async move { self.run(GATE, script, &[name], |cell| cell.caches = Some(caches)).await }
+            let caches = caches.to_owned();
+            let name = &name;
+            async move {
+                self.run(GATE, script, &[name], |job_context| job_context.caches = Some(caches))
+                    .await
+            }
         };
         let find = r#"test -e "$HOME/$1""#;
         with(own.path(), r#": >"$HOME/$1""#).await?;
@@ -195,13 +201,15 @@ impl SelfTest<'_> {
     /// Tests the network with git, which is the one client that every machine has.
     async fn network(&self) -> Result<Option<String>> {
         let bind = || TcpListener::bind((Ipv4Addr::LOCALHOST, 0));
-        let (listed, unlisted) = (bind().await?, bind().await?);
+        let listed = bind().await?;
+        let unlisted = bind().await?;
         let hosts = [Host::from(listed.local_addr()?), Host::from(unlisted.local_addr()?)];
         let script = r#"git ls-remote "git://$2/"; NO_PROXY= no_proxy= git ls-remote "http://$2/"
             git ls-remote "git://$1/""#;
         let args = hosts.each_ref().map(Host::to_string);
-        let job =
-            self.run(JobKind::Provider, script, &args, |cell| cell.services.push(hosts[0].clone()));
+        let job = self.run(JobKind::Provider, script, &args, |job_context| {
+            job_context.services.push(hosts[0].clone())
+        });
         // Git waits for an answer, so the job is still there when a server is reached.
         Ok(tokio::select! {
             biased;
@@ -216,7 +224,7 @@ impl SelfTest<'_> {
         kind: JobKind,
         script: &str,
         args: &[impl AsRef<std::ffi::OsStr>],
-        adjust: impl FnOnce(&mut Cell),
+        adjust: impl FnOnce(&mut JobContext),
     ) -> Result<(bool, String)> {
         let args =
             ["-c", script, "sh"].map(OsString::from).into_iter().chain(args.iter().map(Into::into));
@@ -229,15 +237,20 @@ impl SelfTest<'_> {
         kind: JobKind,
         program: OsString,
         args: Vec<OsString>,
-        adjust: impl FnOnce(&mut Cell),
+        adjust: impl FnOnce(&mut JobContext),
     ) -> Result<(bool, String)> {
-        let (folder, scratch) = (self.site.scratches.make()?, self.site.scratches.make()?);
-        let mut job = self.site.confined_job("", folder.path(), TIME_LIMIT, None);
-        (job.program, job.args) = (program, args);
-        let (mut cell, mut said) = (Cell::new(kind, None, scratch.path()), Vec::new());
-        adjust(&mut cell);
-        let ending =
-            self.site.run_confined(job, &cell, self.stop, |_, bytes| said.extend(bytes)).await?;
-        Ok((ending == Ending::Exited(0), one_line(String::from_utf8_lossy(&said).trim(), 400)))
+        let folder = self.agent.scratches.make()?;
+        let scratch = self.agent.scratches.make()?;
+        let mut job = self.agent.confined_job("", folder.path(), TIME_LIMIT, None);
+        job.program = program;
+        job.args = args;
+        let mut job_context = JobContext::new(kind, None, scratch.path());
+        let mut output = Vec::new();
+        adjust(&mut job_context);
+        let ending = self
+            .agent
+            .run_confined(job, &job_context, self.stop, |_, bytes| output.extend(bytes))
+            .await?;
+        Ok((ending == Ending::Exited(0), one_line(String::from_utf8_lossy(&output).trim(), 400)))
     }
 }

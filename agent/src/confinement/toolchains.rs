@@ -13,7 +13,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::SystemTime;
 
 use agb_git::Mirror;
-use agb_process::{Reach, is_system_path};
+use agb_process::{PathAccess, is_system_path};
 
 use super::places::{locate, owners_home};
 
@@ -50,15 +50,15 @@ const HOMEBREW: [&str; 7] = ["Cellar", "Frameworks", "Library", "etc", "include"
 /// Where npm, pip, rbenv and .NET keep credentials inside an installation.
 const SETTINGS: [&str; 4] = ["etc/npmrc", "pip.conf", "vars", "corefx"];
 
-type Rules = Vec<(PathBuf, Reach)>;
+type Rules = Vec<(PathBuf, PathAccess)>;
 
 /// Remembers what it has found, since a `PATH` has thousands of programs.
 #[derive(Default)]
 pub(super) struct Toolchains {
     /// The latest scan of the `PATH`, with the time at which each of its folders had last changed.
-    on_path: Mutex<(Vec<Option<SystemTime>>, Survey)>,
+    on_path: Mutex<(Vec<Option<SystemTime>>, PathScan)>,
     /// Whether a mirror and a checkout are of the same project, by their paths.
-    kinship: Mutex<BTreeMap<(PathBuf, PathBuf), bool>>,
+    same_project: Mutex<BTreeMap<(PathBuf, PathBuf), bool>>,
 }
 
 impl Toolchains {
@@ -75,12 +75,12 @@ impl Toolchains {
             folders.iter().map(|folder| folder.metadata().ok()?.modified().ok()).collect();
         let mut known = self.on_path.lock().unwrap_or_else(PoisonError::into_inner);
         if known.0 != times {
-            *known = (times, Survey::of(&folders, agb_home));
+            *known = (times, PathScan::of(&folders, agb_home));
         }
-        let mut survey = known.1.clone();
+        let mut scan = known.1.clone();
         drop(known);
-        programs.iter().for_each(|program| survey.add_named_program(program));
-        let mut rules = survey.rules;
+        programs.iter().for_each(|program| scan.add_named_program(program));
+        let mut rules = scan.rules;
         rules.retain(|(place, _)| {
             !mirror.is_some_and(|mirror| self.is_owners_source(place, mirror))
         });
@@ -100,14 +100,14 @@ impl Toolchains {
         if !place.is_dir() || inner.any(is_environment) {
             return false;
         }
-        let mut kinship = self.kinship.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut same_project = self.same_project.lock().unwrap_or_else(PoisonError::into_inner);
         let pair = (mirror.path().to_owned(), root.to_owned());
-        *kinship.entry(pair).or_insert_with(|| mirror.checkout_around(root).is_some())
+        *same_project.entry(pair).or_insert_with(|| mirror.checkout_around(root).is_some())
     }
 }
 
 #[derive(Clone, Default)]
-struct Survey {
+struct PathScan {
     /// The owner's home and agb's. Neither they nor a folder above them is ever a toolchain.
     homes: Vec<PathBuf>,
     rules: Rules,
@@ -116,26 +116,26 @@ struct Survey {
     visited: BTreeSet<PathBuf>,
 }
 
-impl Survey {
+impl PathScan {
     fn of(folders: &[PathBuf], agb_home: &Path) -> Self {
         let homes = owners_home().into_iter().chain([agb_home.to_owned()]).collect();
-        let mut survey = Self { homes, ..Self::default() };
+        let mut scan = Self { homes, ..Self::default() };
         let kept_apart = KEPT_APART.iter().filter(|(program, _)| which::which(program).is_ok());
         for place in kept_apart.filter_map(|(_, place)| locate(place)) {
-            survey.add_installation(&place);
+            scan.add_installation(&place);
         }
-        folders.iter().for_each(|folder| survey.add_bin(folder));
+        folders.iter().for_each(|folder| scan.add_bin(folder));
         for list in SEARCH_PATHS.split_whitespace().filter_map(var_os) {
-            split_paths(&list).for_each(|place| _ = survey.read(&place));
+            split_paths(&list).for_each(|place| _ = scan.read(&place));
         }
-        survey
+        scan
     }
 
     /// Lets jobs read `place`, unless it is missing or holds a home. Returns whether it did.
     fn read(&mut self, place: &Path) -> bool {
         let real = place.is_absolute().then(|| place.canonicalize().ok()).flatten();
         let Some(real) = real.filter(|real| !self.holds_a_home(real)) else { return false };
-        self.rules.push((place.to_owned(), Reach::Read));
+        self.rules.push((place.to_owned(), PathAccess::Read));
         self.readable.insert(real);
         true
     }
@@ -206,7 +206,7 @@ impl Survey {
         self.rules.extend(
             private
                 .filter(|path| path.exists() && !path.is_symlink())
-                .map(|path| (path, Reach::Hidden)),
+                .map(|path| (path, PathAccess::Hidden)),
         );
     }
 
@@ -229,7 +229,7 @@ impl Survey {
         let is_hidden = self
             .rules
             .iter()
-            .any(|(place, reach)| *reach == Reach::Hidden && real.starts_with(place));
+            .any(|(place, access)| *access == PathAccess::Hidden && real.starts_with(place));
         let is_readable = is_system_path(&real)
             || !is_hidden && real.ancestors().any(|place| self.readable.contains(place));
         // The links on the way to it must be there too.

@@ -57,7 +57,7 @@ pub(crate) fn is_build_cache(folder: &Path) -> bool {
 }
 
 /// Returns whether `path` is what running a project's tools leaves behind, and nobody's work.
-pub(crate) fn is_litter(path: &Path) -> bool {
+pub(crate) fn is_tool_output(path: &Path) -> bool {
     let names = [".DS_Store", ".cache", ".coverage", ".eslintcache", ".turbo", "__pycache__"];
     names.iter().any(|name| path.ends_with(name))
         || path.extension().is_some_and(|ending| ending == "pyc" || ending == "tsbuildinfo")

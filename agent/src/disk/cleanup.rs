@@ -15,43 +15,45 @@ use anyhow::Result;
 use tokio::task::spawn_blocking;
 use walkdir::WalkDir;
 
-use crate::Site;
+use crate::AgentContext;
 use crate::disk::workspace::age;
 
 const PAUSE: Duration = Duration::from_mins(10);
 /// The shortest pause. It grows with the time that a pass takes, which is long on large trees.
-const REST: Duration = Duration::from_secs(2);
+const MIN_PAUSE: Duration = Duration::from_secs(2);
 const MAX_IDLE: Duration = Duration::from_hours(14 * 24);
 
-pub(crate) async fn keep_tidy(site: &Site) -> ! {
+pub(crate) async fn clean_periodically(agent: &AgentContext) -> ! {
     // The disk budget may come from the coordinator, so this waits for its briefing.
-    _ = site.briefing.subscribe().wait_for(|it| !it.lease_ttl.is_zero()).await;
-    tokio::time::sleep(REST).await;
+    _ = agent.briefing.subscribe().wait_for(|briefing| !briefing.lease_ttl.is_zero()).await;
+    tokio::time::sleep(MIN_PAUSE).await;
     loop {
         let began = Instant::now();
-        site.set_problem(
+        agent.set_problem(
             "upkeep",
-            tidy(site).await.err().map(|it| format!("upkeep is failing: {it:#}")),
+            tidy(agent).await.err().map(|error| format!("upkeep is failing: {error:#}")),
         );
-        tokio::time::sleep(REST.max(began.elapsed() * 20).min(PAUSE)).await;
-        _ = tokio::time::timeout(PAUSE, site.workspaces.was_used()).await;
+        tokio::time::sleep(MIN_PAUSE.max(began.elapsed() * 20).min(PAUSE)).await;
+        _ = tokio::time::timeout(PAUSE, agent.workspaces.was_used()).await;
     }
 }
 
-async fn tidy(site: &Site) -> Result<()> {
-    let (workspaces, mut outcome) = (&site.workspaces, make_room(site).await);
+async fn tidy(agent: &AgentContext) -> Result<()> {
+    let workspaces = &agent.workspaces;
+    let mut outcome = make_room(agent).await;
     for repo in workspaces.repos() {
-        let tidy_one = async {
+        let clean_one = async {
             workspaces.of(&repo).await?.mirror.tidy().await?;
             workspaces.expire(&repo, RETENTION).await
         };
-        outcome = outcome.and(tidy_one.await);
+        outcome = outcome.and(clean_one.await);
     }
     outcome
 }
 
-async fn make_room(site: &Site) -> Result<()> {
-    let (workspaces, guards) = (&site.workspaces, site.guards());
+async fn make_room(agent: &AgentContext) -> Result<()> {
+    let workspaces = &agent.workspaces;
+    let guards = agent.guards();
     workspaces.root().check()?;
     let mut used = Bytes(0);
     for dir in workspaces.dirs() {
@@ -59,9 +61,9 @@ async fn make_room(site: &Site) -> Result<()> {
     }
     let is_short = |used| {
         let free = agb_process::disk_free_bytes(&workspaces.root().path()).map(Bytes);
-        used > guards.max_work() || free.is_some_and(|it| it < guards.min_disk())
+        used > guards.max_work() || free.is_some_and(|free| free < guards.min_disk())
     };
-    workspaces.set_crowded(is_short(used));
+    workspaces.set_short_of_disk(is_short(used));
     for (repo, path) in workspaces.idle() {
         if (is_short(used) || age(&path) > MAX_IDLE)
             && let Some(claim) = workspaces.claim_idle(&repo, &path)
@@ -85,7 +87,8 @@ async fn make_room(site: &Site) -> Result<()> {
 
 async fn size(folder: PathBuf) -> Result<Bytes> {
     fn measure(folder: &Path) -> Bytes {
-        let files = WalkDir::new(folder).into_iter().flatten().filter_map(|it| it.metadata().ok());
+        let files =
+            WalkDir::new(folder).into_iter().flatten().filter_map(|entry| entry.metadata().ok());
         // pnpm and uv link each file of their caches into every worktree.
         let names = |file: &Metadata| if file.is_file() { file.nlink().max(1) } else { 1 };
         files.map(|file| Bytes(file.blocks() * 512 / names(&file))).sum()

@@ -17,7 +17,7 @@ use tokio::task::{block_in_place, spawn_blocking};
 use tokio_util::sync::CancellationToken;
 use walkdir::WalkDir;
 
-use crate::Site;
+use crate::AgentContext;
 use crate::disk::artifacts::has_changed_since;
 use crate::fault::{Fault, Result};
 
@@ -70,7 +70,7 @@ struct Watched {
     next_walk: Instant,
 }
 
-impl Site {
+impl AgentContext {
     /// Runs a job, and ends it if it writes more than its share of the disk. If somebody else fills
     /// the disk meanwhile, what the job wrote cannot be trusted, and that is the machine's fault.
     pub(crate) async fn run_within_disk(
@@ -89,11 +89,13 @@ impl Site {
         let mut watched: Vec<_> = all.map(|folder| Watched::new(folder, limit_bytes)).collect();
         let cache_users = caches.as_deref().map(|caches| self.cache_users.enter(caches));
 
-        let (cut_short, mut overfilled, mut had_company) = (stop.child_token(), None, false);
+        let cut_short = stop.child_token();
+        let mut overfilled = None;
+        let mut was_shared = false;
         let watch = async {
             while overfilled.is_none() {
                 tokio::time::sleep(PAUSE).await;
-                had_company |=
+                was_shared |=
                     cache_users.as_ref().is_some_and(|users| Arc::strong_count(users) > 1);
                 overfilled = find_overfilled(&mut watched, false).await;
             }
@@ -119,10 +121,12 @@ impl Site {
                 sizes.sum()
             });
             // Some of set-up's output may have been removed too, so set-up must run again.
-            worktree.iter().for_each(|worktree| _ = fs::remove_file(worktree.set_up_note()));
+            if let Some(worktree) = worktree {
+                _ = fs::remove_file(worktree.set_up_note());
+            }
             return match stop.is_cancelled() {
                 true => Ok(Ending::Cancelled),
-                false if is_in_caches && had_company => Err(Fault::new(
+                false if is_in_caches && was_shared => Err(Fault::new(
                     Cause::Machine,
                     "one of several jobs overfilled the project's caches",
                 )),
@@ -136,9 +140,9 @@ impl Site {
     }
 }
 
-async fn find_overfilled(watched: &mut [Watched], is_last_look: bool) -> Option<PathBuf> {
+async fn find_overfilled(watched: &mut [Watched], is_final: bool) -> Option<PathBuf> {
     for folder in watched {
-        if folder.is_overfilled(is_last_look).await {
+        if folder.is_overfilled(is_final).await {
             return Some(folder.folder.clone());
         }
     }
@@ -157,17 +161,19 @@ impl Watched {
         }
     }
 
-    async fn is_overfilled(&mut self, is_last_look: bool) -> bool {
+    async fn is_overfilled(&mut self, is_final: bool) -> bool {
         let Some(free) = disk_free_bytes(&self.folder) else { return false };
         self.most_free_bytes = self.most_free_bytes.max(free);
         self.was_full |= free < FULL_BYTES;
         let lost = self.most_free_bytes - free;
         let share = free.saturating_mul(SHARE).max(lost / SMALLEST_PART).max(HARMLESS_BYTES);
-        let (allowed, began) = (share.min(self.limit_bytes), Instant::now());
-        if lost <= allowed || began < self.next_walk && !is_last_look {
+        let allowed = share.min(self.limit_bytes);
+        let began = Instant::now();
+        if lost <= allowed || began < self.next_walk && !is_final {
             return false;
         }
-        let (folder, since) = (self.folder.clone(), self.since);
+        let folder = self.folder.clone();
+        let since = self.since;
         let written = spawn_blocking(move || total(&files_written(&folder, since))).await;
         self.next_walk = began + began.elapsed() * PAUSES_PER_WALK;
         written.is_ok_and(|written| written > allowed)

@@ -3,39 +3,44 @@
 use agb_model::{Commit, RepoId};
 use anyhow::Result;
 
-use crate::Site;
+use crate::AgentContext;
 use crate::disk::workspace::Purpose;
 
 /// Says which worktrees will be needed after a build that is under way.
 #[derive(Clone)]
-pub(crate) struct Outlook {
+pub(crate) struct PrewarmHint {
     pub(crate) repo: RepoId,
     pub(crate) base: Commit,
     /// Whether another build waits for its slot.
     pub(crate) has_tickets_waiting: bool,
 }
 
-pub(crate) async fn keep_ready(site: &Site) -> ! {
-    let mut outlooks = site.outlook.subscribe();
+pub(crate) async fn keep_ready(agent: &AgentContext) -> ! {
+    let mut hints = agent.prewarm_hint.subscribe();
     loop {
-        _ = outlooks.changed().await;
-        let outlook = outlooks.borrow_and_update().clone();
+        _ = hints.changed().await;
+        let prewarm_hint = hints.borrow_and_update().clone();
         // An error is only logged, since the task that needs the worktree will meet it too and
         // report it.
-        if let Some(outlook) = outlook.filter(|_| !site.workspaces.is_crowded())
-            && let Err(error) = prepare(site, outlook).await
+        if let Some(prewarm_hint) = prewarm_hint.filter(|_| !agent.workspaces.is_short_of_disk())
+            && let Err(error) = prepare(agent, prewarm_hint).await
         {
             tracing::debug!("could not prepare a worktree: {error:#}");
         }
     }
 }
 
-async fn prepare(site: &Site, Outlook { repo, base, has_tickets_waiting }: Outlook) -> Result<()> {
-    let workspace = site.workspaces.of(&repo).await?;
-    for purpose in
-        [Some(Purpose::Proof), has_tickets_waiting.then_some(Purpose::Build)].into_iter().flatten()
-    {
-        let claim = site.workspaces.claim(&repo, purpose, None);
+async fn prepare(
+    agent: &AgentContext,
+    PrewarmHint { repo, base, has_tickets_waiting }: PrewarmHint,
+) -> Result<()> {
+    let workspace = agent.workspaces.of(&repo).await?;
+    let mut purposes = vec![Purpose::Check];
+    if has_tickets_waiting {
+        purposes.push(Purpose::Build);
+    }
+    for purpose in purposes {
+        let claim = agent.workspaces.claim(&repo, purpose, None);
         if claim.fresh_at.as_ref() != Some(&base) {
             workspace.prepare(&claim, &base).await?;
         }

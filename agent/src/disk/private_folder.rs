@@ -24,10 +24,10 @@ pub(crate) struct PrivateFolder {
     link: PathBuf,
     /// Where it may be made, the best place first.
     places: Vec<PathBuf>,
-    held: Mutex<Held>,
+    opened: Mutex<OpenFolder>,
 }
 
-struct Held {
+struct OpenFolder {
     path: PathBuf,
     /// The folder is locked, which keeps systemd-tmpfiles and [`remove_orphans`] away from all that
     /// it holds.
@@ -38,44 +38,44 @@ impl PrivateFolder {
     /// Opens the folder that `link` leads to, or else a new one in the first of `places` that has
     /// room for it.
     pub(crate) fn open(link: PathBuf, places: Vec<PathBuf>) -> Result<Self> {
-        let held = Mutex::new(acquire(&link, &places)?);
+        let opened = Mutex::new(acquire(&link, &places)?);
         places.iter().for_each(|place| remove_orphans(place));
-        Ok(Self { link, places, held })
+        Ok(Self { link, places, opened })
     }
 
     /// Returns where it was when it was last checked.
     pub(crate) fn path(&self) -> PathBuf {
-        self.held().path.clone()
+        self.opened().path.clone()
     }
 
     /// Makes sure that it is still there and still this agent's, and returns its path.
     pub(crate) fn check(&self) -> Result<PathBuf> {
-        let mut held = self.held();
-        if !held.is_in_place() {
-            *held = acquire(&self.link, &self.places)?;
+        let mut opened = self.opened();
+        if !opened.is_in_place() {
+            *opened = acquire(&self.link, &self.places)?;
         }
-        Ok(held.path.clone())
+        Ok(opened.path.clone())
     }
 
     /// Deletes it with all that it holds.
     pub(crate) fn remove(&self) -> io::Result<()> {
-        let held = self.held();
-        if held.is_in_place() {
-            remove_folder(&held.path)?;
+        let opened = self.opened();
+        if opened.is_in_place() {
+            remove_folder(&opened.path)?;
         }
         // A successor may have made a folder of its own by now.
-        if fs::read_link(&self.link).is_ok_and(|target| target == held.path) {
+        if fs::read_link(&self.link).is_ok_and(|target| target == opened.path) {
             fs::remove_file(&self.link)?;
         }
         Ok(())
     }
 
-    fn held(&self) -> MutexGuard<'_, Held> {
-        self.held.lock().unwrap_or_else(PoisonError::into_inner)
+    fn opened(&self) -> MutexGuard<'_, OpenFolder> {
+        self.opened.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl Held {
+impl OpenFolder {
     /// Refuses a link, another user's folder, and one in which others could have put something.
     fn open(path: &Path) -> io::Result<Self> {
         let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
@@ -104,10 +104,10 @@ impl Held {
 
 /// Deletes the folder that `link` leads to, if it is that home's own, and the link.
 pub(crate) fn remove_linked(link: &Path) -> io::Result<()> {
-    if let Some(held) = linked(link).and_then(|path| Held::open(&path).ok())
-        && !held.serves_another_than(link)
+    if let Some(opened) = linked(link).and_then(|path| OpenFolder::open(&path).ok())
+        && !opened.serves_another_than(link)
     {
-        remove_folder(&held.path)?;
+        remove_folder(&opened.path)?;
     }
     remove_folder(link)
 }
@@ -136,9 +136,9 @@ fn has_own_name(path: &Path) -> bool {
     path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(PREFIX.as_bytes()))
 }
 
-fn acquire(link: &Path, places: &[PathBuf]) -> Result<Held> {
-    if let Some(held) = linked(link).and_then(|path| take(&path, link).ok()) {
-        return Ok(held);
+fn acquire(link: &Path, places: &[PathBuf]) -> Result<OpenFolder> {
+    if let Some(opened) = linked(link).and_then(|path| adopt(&path, link).ok()) {
+        return Ok(opened);
     }
     let mut refusals = Vec::new();
     for place in places {
@@ -151,8 +151,8 @@ fn acquire(link: &Path, places: &[PathBuf]) -> Result<Held> {
         remove_folder(link)
             .and_then(|()| symlink(&path, link))
             .with_context(|| format!("could not write {}", link.display()))?;
-        match take(&path, link) {
-            Ok(held) => return Ok(held),
+        match adopt(&path, link) {
+            Ok(opened) => return Ok(opened),
             Err(error) => refusals.push(format!("{}: {error}", place.display())),
         }
     }
@@ -160,24 +160,24 @@ fn acquire(link: &Path, places: &[PathBuf]) -> Result<Held> {
 }
 
 /// Makes the folder at `path` that of `link`, and creates it if it is not there.
-fn take(path: &Path, link: &Path) -> io::Result<Held> {
+fn adopt(path: &Path, link: &Path) -> io::Result<OpenFolder> {
     match DirBuilder::new().mode(0o700).create(path) {
         Err(error) if error.kind() != ErrorKind::AlreadyExists => return Err(error),
         _ => {}
     }
-    let held = Held::open(path)?;
-    if held.serves_another_than(link) {
+    let opened = OpenFolder::open(path)?;
+    if opened.serves_another_than(link) {
         return Err(ErrorKind::AlreadyExists.into());
     }
-    held.folder.set_permissions(Permissions::from_mode(0o700))?;
+    opened.folder.set_permissions(Permissions::from_mode(0o700))?;
     // Some file systems have no locks, and it works without one.
-    _ = held.folder.try_lock_shared();
+    _ = opened.folder.try_lock_shared();
     let back_link = path.join(BACK_LINK);
     if !fs::read_link(&back_link).is_ok_and(|target| target == link) {
         remove_folder(&back_link)?;
         symlink(link, back_link)?;
     }
-    Ok(held)
+    Ok(opened)
 }
 
 /// Deletes this user's folders in `place` whose home is gone. A home may only have been moved or
@@ -194,9 +194,9 @@ fn remove_orphans(place: &Path) {
             })
         };
         if is_orphan
-            && let Ok(held) = Held::open(&path)
+            && let Ok(opened) = OpenFolder::open(&path)
             && is_unused()
-            && held.folder.try_lock().is_ok()
+            && opened.folder.try_lock().is_ok()
             && let Err(error) = remove_folder(&path)
         {
             tracing::warn!("could not remove {}: {error}", path.display());

@@ -36,7 +36,7 @@ pub(crate) struct Workspaces {
     taken: std::sync::Mutex<BTreeSet<PathBuf>>,
     /// The worktrees in which nothing has run since their checkout, each with its commit.
     fresh: std::sync::Mutex<BTreeMap<PathBuf, Commit>>,
-    is_crowded: AtomicBool,
+    is_short_of_disk: AtomicBool,
     used: Notify,
 }
 
@@ -59,7 +59,7 @@ pub(crate) struct Claim<'a> {
 pub(crate) enum Purpose {
     Build,
     /// Checks and gates are run there on what a builder made.
-    Proof,
+    Check,
     Integration,
     /// Planners and reviewers work there, and questions are answered. What they change is thrown
     /// away.
@@ -70,7 +70,7 @@ impl Purpose {
     fn prefix(self) -> &'static str {
         match self {
             Self::Build => "agb-build-",
-            Self::Proof => "agb-proof-",
+            Self::Check => "agb-proof-",
             Self::Integration => "agb-integration-",
             Self::Review => "agb-review-",
         }
@@ -102,7 +102,7 @@ impl Workspaces {
             open: Mutex::default(),
             taken: Default::default(),
             fresh: Default::default(),
-            is_crowded: AtomicBool::new(false),
+            is_short_of_disk: AtomicBool::new(false),
             used: Notify::new(),
         })
     }
@@ -160,11 +160,11 @@ impl Workspaces {
         &self,
         repo: &RepoId,
         purpose: Purpose,
-        favourite: Option<&str>,
+        preferred: Option<&str>,
     ) -> Claim<'_> {
         let mut idle = self.idle();
-        let is_favourite = |path: &Path| favourite.is_some_and(|name| path.ends_with(name));
-        idle.sort_by_key(|(_, path)| (is_favourite(path), self.fresh().contains_key(path)));
+        let is_preferred = |path: &Path| preferred.is_some_and(|name| path.ends_with(name));
+        idle.sort_by_key(|(_, path)| (is_preferred(path), self.fresh().contains_key(path)));
         let mut fitting =
             idle.into_iter().rev().filter(|(of, path)| of == repo && purpose.is_that_of(path));
         let new =
@@ -201,7 +201,7 @@ impl Workspaces {
     /// been rescued.
     pub(crate) async fn clear_unusable(&self) -> Result<()> {
         let root = self.root.path();
-        let is_unusable = |dir: &PathBuf| *dir != root || self.root.may_have_holes();
+        let is_unusable = |dir: &PathBuf| *dir != root || self.root.may_be_purged();
         for dir in self.dirs().into_iter().filter(is_unusable) {
             for repo in self.repos() {
                 let folder = dir.join(repo.as_str());
@@ -214,7 +214,7 @@ impl Workspaces {
                 remove(folder.join(CACHES)).await?;
             }
         }
-        self.root.mark_whole()
+        self.root.mark_intact()
     }
 
     /// Returns the repositories' caches, the least recently used first.
@@ -247,7 +247,8 @@ impl Workspaces {
     /// Deletes the files that were set aside more than `time` ago, and then the repository itself if
     /// it has had no worktree for that long, and so no new work.
     pub(crate) async fn expire(&self, repo: &RepoId, time: Duration) -> Result<()> {
-        let (home, outside) = (self.mirror_folder(repo), self.worktree_folder(repo));
+        let home = self.mirror_folder(repo);
+        let outside = self.worktree_folder(repo);
         let set_aside = || {
             let all = entries(&home).chain(entries(&outside));
             all.filter(|path| has_prefix(path, UNSAVED))
@@ -272,12 +273,12 @@ impl Workspaces {
     }
 
     /// Returns whether worktrees had to go for lack of room, when that was last looked at.
-    pub(crate) fn is_crowded(&self) -> bool {
-        self.is_crowded.load(Ordering::Relaxed)
+    pub(crate) fn is_short_of_disk(&self) -> bool {
+        self.is_short_of_disk.load(Ordering::Relaxed)
     }
 
-    pub(crate) fn set_crowded(&self, is_crowded: bool) {
-        self.is_crowded.store(is_crowded, Ordering::Relaxed);
+    pub(crate) fn set_short_of_disk(&self, is_short_of_disk: bool) {
+        self.is_short_of_disk.store(is_short_of_disk, Ordering::Relaxed);
     }
 
     fn mirror_folder(&self, repo: &RepoId) -> PathBuf {
@@ -391,7 +392,7 @@ impl Workspace {
 
 /// Returns the time since a folder was last changed or given back, or zero if that is not known.
 pub(crate) fn age(folder: &Path) -> Duration {
-    let changed = folder.metadata().and_then(|it| it.modified()).ok();
+    let changed = folder.metadata().and_then(|status| status.modified()).ok();
     changed.and_then(|at| at.elapsed().ok()).unwrap_or_default()
 }
 
@@ -404,7 +405,7 @@ fn has_prefix(path: &Path, prefix: &str) -> bool {
 }
 
 fn worktrees_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    let purposes = [Purpose::Build, Purpose::Proof, Purpose::Integration, Purpose::Review];
+    let purposes = [Purpose::Build, Purpose::Check, Purpose::Integration, Purpose::Review];
     entries(folder).filter(move |path| purposes.iter().any(|purpose| purpose.is_that_of(path)))
 }
 

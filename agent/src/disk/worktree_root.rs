@@ -33,12 +33,12 @@ impl WorktreeRoot {
         let Some(best) = places.first() else { return Ok(Self::BesideMirrors(mirrors.into())) };
         let disk = |path: &Path| path.metadata().ok().map(|status| status.dev());
         let is_short = disk_free_bytes(best) < disk_free_bytes(mirrors).min(Some(AMPLE_BYTES));
-        let situation = Situation {
+        let host = Host {
             owners_home: std::env::home_dir().and_then(|home| home.canonicalize().ok()),
             has_the_room: disk(mirrors) != disk(best) && is_short,
             is_mac: cfg!(target_os = "macos"),
         };
-        if !link.is_symlink() && situation.suits(mirrors) {
+        if !link.is_symlink() && host.suits(mirrors) {
             return Ok(Self::BesideMirrors(mirrors.into()));
         }
         PrivateFolder::open(link, places).map(Self::Outside)
@@ -59,27 +59,27 @@ impl WorktreeRoot {
         }
     }
 
-    /// Returns whether the system may have deleted some of its files since [`Self::mark_whole`].
-    pub(crate) fn may_have_holes(&self) -> bool {
+    /// Returns whether the system may have deleted some of its files since [`Self::mark_intact`].
+    pub(crate) fn may_be_purged(&self) -> bool {
         matches!(self, Self::Outside(_)) && !self.path().join(CANARY).exists()
     }
 
-    pub(crate) fn mark_whole(&self) -> Result<()> {
-        if self.may_have_holes() {
+    pub(crate) fn mark_intact(&self) -> Result<()> {
+        if self.may_be_purged() {
             File::create(self.path().join(CANARY))?;
         }
         Ok(())
     }
 }
 
-struct Situation {
+struct Host {
     owners_home: Option<PathBuf>,
     /// Whether `/var/tmp` is on a small disk, and agb's home on a larger one.
     has_the_room: bool,
     is_mac: bool,
 }
 
-impl Situation {
+impl Host {
     fn suits(&self, path: &Path) -> bool {
         // Some tools skip whatever is under a dot-folder.
         let is_hidden = path.iter().any(|name| name.as_encoded_bytes().starts_with(b"."));
@@ -110,9 +110,8 @@ mod tests {
             ("/mnt/józef/agb", true, false, false),
             ("/mnt/a-disk-with-a-very-long-name-indeed/agb", true, false, false),
         ] {
-            let situation =
-                Situation { owners_home: Some("/home/al".into()), has_the_room, is_mac };
-            assert_eq!(situation.suits(&Path::new(home).join("agent/work")), suits, "{home}");
+            let host = Host { owners_home: Some("/home/al".into()), has_the_room, is_mac };
+            assert_eq!(host.suits(&Path::new(home).join("agent/work")), suits, "{home}");
         }
     }
 }

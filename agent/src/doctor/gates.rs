@@ -6,10 +6,10 @@ use std::fs;
 use agb_model::paths::has_ending;
 use agb_model::{Commit, Diagnosis, Gate, Task};
 
-use crate::checks::{Kinds, gate_scripts};
+use crate::checks::{FileKinds, gate_scripts};
 use crate::disk::workspace::Workspace;
 use crate::fault::{Fault, Result};
-use crate::gates::{Bench, Company, GateRun};
+use crate::gates::{Concurrency, GateRun, GateRunner};
 
 /// How much of a failed command's output is shown.
 const MAX_OUTPUT_LINES: usize = 3;
@@ -29,15 +29,16 @@ const SETTINGS: [&str; 7] = [
     "tasks.py",
 ];
 
-pub(crate) async fn rehearse(
-    bench: &mut Bench<'_>,
+pub(crate) async fn check_gates(
+    runner: &mut GateRunner<'_>,
     workspace: &Workspace,
 ) -> Result<Vec<Diagnosis>> {
-    let (base, gates) = (bench.base.clone(), &bench.task.gates.0);
-    let runs = bench.run_gates(&base, Company::Alone, |_, _| true).await?;
+    let base = runner.base.clone();
+    let gates = &runner.task.gates.0;
+    let runs = runner.run_gates(&base, Concurrency::Alone, |_, _| true).await?;
     let mut diagnoses: Vec<_> = runs.iter().zip(gates).map(diagnose).collect();
     if runs.iter().all(|run| run.failure.is_none()) {
-        diagnoses.push(try_broken_code(bench, workspace).await?);
+        diagnoses.push(try_broken_code(runner, workspace).await?);
     }
     Ok(diagnoses)
 }
@@ -52,7 +53,8 @@ pub(crate) fn failed(subject: &str, Fault(failure): Fault) -> Diagnosis {
 }
 
 fn diagnose((run, gate): (&GateRun, &Gate)) -> Diagnosis {
-    let (subject, result) = (format!("{} gate", gate.name), run.result(gate));
+    let subject = format!("{} gate", gate.name);
+    let result = run.result(gate);
     if let Some(failure) = &run.failure {
         return failed(&subject, Fault(failure.clone()));
     }
@@ -60,14 +62,14 @@ fn diagnose((run, gate): (&GateRun, &Gate)) -> Diagnosis {
     Diagnosis::pass(subject, format!("passed in {:.1} s{tests}", result.time.as_secs_f64()))
 }
 
-async fn try_broken_code(bench: &mut Bench<'_>, workspace: &Workspace) -> Result<Diagnosis> {
+async fn try_broken_code(runner: &mut GateRunner<'_>, workspace: &Workspace) -> Result<Diagnosis> {
     const SUBJECT: &str = "broken code";
-    let Some(broken) = break_code(bench, workspace).await? else {
+    let Some(broken) = break_code(runner, workspace).await? else {
         let fix = "name the project's code in `code_paths`";
         return Ok(Diagnosis::warn(SUBJECT, "found no source file to break", fix));
     };
-    let runs = bench.run_gates(&broken, Company::Any, |_, _| true).await?;
-    let all = || runs.iter().zip(&bench.task.gates.0);
+    let runs = runner.run_gates(&broken, Concurrency::Any, |_, _| true).await?;
+    let all = || runs.iter().zip(&runner.task.gates.0);
     // A linter that fails says nothing of what the tests import.
     let blind = all().find(|(run, _)| run.failure.is_none() && run.tests.is_some());
     let failing = all().find(|(run, _)| run.failure.is_some());
@@ -87,9 +89,11 @@ async fn try_broken_code(bench: &mut Bench<'_>, workspace: &Workspace) -> Result
 }
 
 /// Makes a commit on the base in which all the code is broken, and no test, script or setting is.
-async fn break_code(bench: &mut Bench<'_>, workspace: &Workspace) -> Result<Option<Commit>> {
-    let (Task { check_policy, gates, slug, .. }, base) = (bench.task, bench.base.clone());
-    let (kinds, mirror) = (Kinds::new(check_policy)?, bench.mirror());
+async fn break_code(runner: &mut GateRunner<'_>, workspace: &Workspace) -> Result<Option<Commit>> {
+    let Task { check_policy, gates, slug, .. } = runner.task;
+    let base = runner.base.clone();
+    let kinds = FileKinds::new(check_policy)?;
+    let mirror = runner.mirror();
     let scripts = gate_scripts(mirror, &base, gates).await?;
     let is_setting = |path: &str| {
         let name = path.rsplit('/').next().unwrap_or(path);
@@ -97,7 +101,7 @@ async fn break_code(bench: &mut Bench<'_>, workspace: &Workspace) -> Result<Opti
             || name.starts_with('.')
             || name.contains(".config.") && has_ending(name, "cjs js mjs mts ts")
     };
-    let worktree = bench.check_out(&base).await?.worktree;
+    let worktree = runner.check_out(&base).await?.worktree;
     for path in mirror.files(&base).await? {
         let file = worktree.path().join(&path);
         let is_plain = file.symlink_metadata().is_ok_and(|status| status.is_file());

@@ -14,25 +14,26 @@ use futures_util::future::join_all;
 
 use crate::coding_cli::{self, LoginStatus};
 
-const PATIENCE: Duration = Duration::from_secs(20);
+const TIMEOUT: Duration = Duration::from_secs(20);
 /// The first version of git that has `repack --geometric`.
 const OLDEST_GIT: [u32; 2] = [2, 32];
 /// The first version of git that has `core.fsync`.
 const SYNCING_GIT: [u32; 2] = [2, 36];
 
 pub async fn check_git() -> Diagnosis {
-    let said = match ask("git", ["--version"]).await {
-        Ok(said) => said,
+    let output = match ask("git", ["--version"]).await {
+        Ok(output) => output,
         Err(error) => return Diagnosis::fail("git", format!("{error:#}"), "install git"),
     };
-    let numbers = said.split([' ', '.']).filter_map(|part| part.parse().ok());
-    let (version, fix) = (numbers.take(2).collect::<Vec<u32>>(), "install git 2.36 or later");
+    let numbers = output.split([' ', '.']).filter_map(|part| part.parse().ok());
+    let version = numbers.take(2).collect::<Vec<u32>>();
+    let fix = "install git 2.36 or later";
     if version[..] < OLDEST_GIT[..] {
-        Diagnosis::fail("git", format!("{said} is too old"), fix)
+        Diagnosis::fail("git", format!("{output} is too old"), fix)
     } else if version[..] < SYNCING_GIT[..] {
-        Diagnosis::warn("git", format!("{said} may lose work in a power cut"), fix)
+        Diagnosis::warn("git", format!("{output} may lose work in a power cut"), fix)
     } else {
-        Diagnosis::pass("git", said)
+        Diagnosis::pass("git", output)
     }
 }
 
@@ -74,10 +75,10 @@ async fn check_provider(provider: &Provider) -> Diagnosis {
         // Starting a `command` provider with any argument could set it to work.
         return Diagnosis::pass(name, format!("{program} is there"));
     };
-    let put = |question: &'static str| {
+    let ask_cli = |question: &'static str| {
         ask(program, args.iter().map(String::as_str).chain(question.split(' ')).collect::<Vec<_>>())
     };
-    let version = match put("--version").await {
+    let version = match ask_cli("--version").await {
         Ok(version) => version,
         Err(error) => {
             return Diagnosis::fail(name, format!("{error:#}"), format!("reinstall {program}"));
@@ -94,7 +95,7 @@ async fn check_provider(provider: &Provider) -> Diagnosis {
         let detail = format!("{version}; only a call can tell whether it has a login");
         return Diagnosis::warn(name, detail, "`agbctl probe 1 POOL` makes one");
     };
-    match put(question).await {
+    match ask_cli(question).await {
         Ok(_) => Diagnosis::pass(name, format!("{version}, logged in")),
         Err(_) => {
             Diagnosis::fail(name, format!("it has no login ({version})"), format!("run `{remedy}`"))
@@ -109,7 +110,7 @@ pub(crate) async fn ask<'a>(
 ) -> Result<String> {
     let mut command = tokio::process::Command::new(program);
     command.args(args).current_dir("/").stdin(Stdio::null()).kill_on_drop(true);
-    let answer = tokio::time::timeout(PATIENCE, command.output()).await;
+    let answer = tokio::time::timeout(TIMEOUT, command.output()).await;
     let answer = answer.context("it did not answer")?.context("it cannot be started")?;
     let first_line = |bytes| {
         one_line(String::from_utf8_lossy(bytes).trim().lines().next().unwrap_or_default(), 200)

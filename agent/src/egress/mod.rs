@@ -10,7 +10,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::time::Duration;
 
 use agb_model::Host;
-use agb_process::{Connections, Job, Network, Outlet};
+use agb_process::{AllowedAddress, Connections, Job, Network};
 use anyhow::Result;
 use futures_util::future::join_all;
 
@@ -66,16 +66,17 @@ impl Egress {
             Policy::Open => (None, Network::Open),
             Policy::Watched => (None, Network::Watched),
             Policy::Only { services, hosts } => {
-                let mut outlets: Vec<_> =
+                let mut allowed_addresses: Vec<_> =
                     services.iter().chain(&hosts).flat_map(by_address).collect();
-                outlets.extend(join_all(hosts.iter().map(by_name)).await.concat());
-                (Some([services, hosts].concat()), Network::Only(outlets))
+                allowed_addresses.extend(join_all(hosts.iter().map(by_name)).await.concat());
+                (Some([services, hosts].concat()), Network::Only(allowed_addresses))
             }
         };
         let proxy = Proxy::start(allowed, upstream).await?;
-        let (ip, port) = (proxy.address().ip(), proxy.address().port());
-        if let Network::Only(outlets) = &mut network {
-            outlets.push(Outlet { ip, port: Some(port), name: None });
+        let ip = proxy.address().ip();
+        let port = proxy.address().port();
+        if let Network::Only(allowed_addresses) = &mut network {
+            allowed_addresses.push(AllowedAddress { ip, port: Some(port), name: None });
         }
         point_at_proxy(job, ip, port);
         Ok(Self { proxy: Some(proxy), network })
@@ -84,7 +85,9 @@ impl Egress {
     /// Adds up what went through the proxy and what the sandbox saw.
     pub(crate) fn close(self, mut direct: Connections) -> Visits {
         let mut visits = self.proxy.as_ref().map(Proxy::visits).unwrap_or_default();
-        self.proxy.iter().for_each(|proxy| _ = direct.made.remove(&proxy.address()));
+        if let Some(proxy) = &self.proxy {
+            direct.made.remove(&proxy.address());
+        }
         visits.allowed.extend(direct.made.into_iter().map(Host::from));
         for host in direct.refused.into_iter().map(Host::from) {
             // `localhost` is tried under both of its addresses.
@@ -96,16 +99,16 @@ impl Egress {
     }
 }
 
-fn by_address(host: &Host) -> Vec<Outlet> {
+fn by_address(host: &Host) -> Vec<AllowedAddress> {
     let mut ips: Vec<IpAddr> = host.name().parse().into_iter().collect();
     if host.is_localhost() {
         ips = vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()];
     }
-    ips.into_iter().map(|ip| Outlet { ip, port: host.port(), name: None }).collect()
+    ips.into_iter().map(|ip| AllowedAddress { ip, port: host.port(), name: None }).collect()
 }
 
 /// Resolves a host's name, for a client that cannot use a proxy, such as a database's.
-async fn by_name(host: &Host) -> Vec<Outlet> {
+async fn by_name(host: &Host) -> Vec<AllowedAddress> {
     let is_web = matches!(host.port(), Some(80 | 443)) || host.name().starts_with('*');
     if is_web || !by_address(host).is_empty() {
         return Vec::new();
@@ -115,7 +118,7 @@ async fn by_name(host: &Host) -> Vec<Outlet> {
     let found = lookup.await.into_iter().flatten().flatten();
     let name = Some(host.name().to_owned());
     found
-        .map(|address| Outlet { ip: address.ip(), port: host.port(), name: name.clone() })
+        .map(|address| AllowedAddress { ip: address.ip(), port: host.port(), name: name.clone() })
         .collect()
 }
 

@@ -45,7 +45,8 @@ struct Shared {
 impl Proxy {
     pub(super) async fn start(allowed: Option<Vec<Host>>, upstream: Upstream) -> Result<Self> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
-        let (address, stop) = (listener.local_addr()?, CancellationToken::new());
+        let address = listener.local_addr()?;
+        let stop = CancellationToken::new();
         let shared = Shared { allowed, upstream, visits: Mutex::default(), stop: stop.clone() };
         let shared = Arc::new(shared);
         shared.spawn(shared.clone().accept(listener));
@@ -79,7 +80,8 @@ impl Shared {
     async fn serve(self: Arc<Self>, client: TcpStream, permit: Arc<OwnedSemaphorePermit>) {
         _ = client.set_nodelay(true);
         let answer = service_fn(move |request| {
-            let (shared, permit) = (self.clone(), permit.clone());
+            let shared = self.clone();
+            let permit = permit.clone();
             async move { Ok::<_, Infallible>(shared.answer(request, permit).await) }
         });
         let mut server = http1::Builder::new();

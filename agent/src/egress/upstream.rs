@@ -49,7 +49,8 @@ impl Upstream {
     pub(super) async fn connect(&self, host: &Host) -> Result<Box<dyn Stream>> {
         let [secure, plain] =
             ["https", "http"].map(|scheme| format!("{scheme}://{host}").parse::<Uri>());
-        let (secure, plain) = (secure?, plain?);
+        let secure = secure?;
+        let plain = plain?;
         let proxy = self
             .proxy_for(&secure)
             .or_else(|| self.proxy_for(&plain).filter(|_| host.port() != Some(443)));
@@ -131,7 +132,8 @@ fn tcp() -> HttpConnector {
 
 /// Reading the system's certificates is slow, so that is done only for a proxy that speaks TLS.
 fn connector_for(proxy: &Intercept) -> Result<HttpsConnector<HttpConnector>> {
-    let (builder, crypto) = (HttpsConnectorBuilder::new(), agb_proto::remote::crypto());
+    let builder = HttpsConnectorBuilder::new();
+    let crypto = agb_proto::remote::crypto();
     let builder = match proxy.uri().scheme_str() {
         Some("https") => builder.with_provider_and_native_roots(crypto)?,
         _ => {

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::sync::Mutex;
 
-use super::{Bench, Company, GateRun};
+use super::{Concurrency, GateRun, GateRunner};
 use crate::fault::Result;
 use crate::link::transfer;
 
@@ -27,17 +27,17 @@ pub(crate) struct Baseline {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Origin {
-    AnyOfItsKind,
+pub(crate) enum BaselineScope {
+    SamePlatform,
     ThisMachine,
 }
 
 /// One lock for each key. Tasks that need the same result wait for the first of them to work it
 /// out.
 #[derive(Default)]
-pub(crate) struct Turns(std::sync::Mutex<BTreeMap<String, Weak<Mutex<()>>>>);
+pub(crate) struct KeyedLocks(std::sync::Mutex<BTreeMap<String, Weak<Mutex<()>>>>);
 
-impl Turns {
+impl KeyedLocks {
     pub(crate) fn of(&self, key: &str) -> Arc<Mutex<()>> {
         let mut turns = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         turns.retain(|_, turn| turn.strong_count() > 0);
@@ -53,19 +53,23 @@ impl Baseline {
     }
 }
 
-impl Bench<'_> {
-    pub(crate) async fn baseline(&mut self, origin: Origin) -> Result<Vec<GateRun>> {
-        let (site, assignment, base) = (self.site, self.assignment, self.base.clone());
-        let will_do = |it: &Baseline| origin == Origin::AnyOfItsKind || it.agent == site.name;
-        if let Some(baseline) = self.baseline.as_ref().filter(|it| will_do(it)) {
+impl GateRunner<'_> {
+    pub(crate) async fn baseline(&mut self, scope: BaselineScope) -> Result<Vec<GateRun>> {
+        let agent = self.agent;
+        let assignment = self.assignment;
+        let base = self.base.clone();
+        let is_usable = |baseline: &Baseline| {
+            scope == BaselineScope::SamePlatform || baseline.agent == agent.name
+        };
+        if let Some(baseline) = self.baseline.as_ref().filter(|baseline| is_usable(baseline)) {
             return Ok(baseline.runs.clone());
         }
-        let turn = site.baseline_turns.of(&self.key(&base, Origin::AnyOfItsKind).await?);
+        let turn = agent.baseline_locks.of(&self.key(&base, BaselineScope::SamePlatform).await?);
         let _turn = assignment.unless_stopped(turn.lock()).await?;
-        let baseline = match self.recall(&base, origin).await?.filter(Baseline::is_current) {
+        let baseline = match self.fetch_baseline(&base, scope).await?.filter(Baseline::is_current) {
             Some(baseline) => baseline,
             None => {
-                assignment.say(format_args!("taking the baseline of {}", base.short()));
+                assignment.log_note(format_args!("taking the baseline of {}", base.short()));
                 let runs = self.measure_base().await?;
                 self.share(&base, runs).await?
             }
@@ -77,22 +81,29 @@ impl Bench<'_> {
     pub(crate) async fn gate_once(
         &mut self,
         commit: &Commit,
-        origin: Origin,
+        scope: BaselineScope,
     ) -> Result<Vec<GateRun>> {
-        if let Some(known) = self.recall(commit, origin).await?.filter(|it| are_green(&it.runs)) {
-            self.assignment.say(format_args!("this tree has passed its gates on {}", known.agent));
+        if let Some(known) =
+            self.fetch_baseline(commit, scope).await?.filter(|baseline| are_green(&baseline.runs))
+        {
+            self.assignment
+                .log_note(format_args!("this tree has passed its gates on {}", known.agent));
             return Ok(known.runs);
         }
-        let runs = self.run_gates(commit, Company::Any, |_, _| false).await?;
+        let runs = self.run_gates(commit, Concurrency::Any, |_, _| false).await?;
         if are_green(&runs) {
             self.share(commit, runs.clone()).await?;
         }
         Ok(runs)
     }
 
-    async fn recall(&self, commit: &Commit, origin: Origin) -> Result<Option<Baseline>> {
-        let key = self.key(commit, origin).await?;
-        let ask = transfer::share_baseline(self.site, self.assignment.id, key, None);
+    async fn fetch_baseline(
+        &self,
+        commit: &Commit,
+        scope: BaselineScope,
+    ) -> Result<Option<Baseline>> {
+        let key = self.key(commit, scope).await?;
+        let ask = transfer::share_baseline(self.agent, self.assignment.id, key, None);
         let shared = self.assignment.unless_stopped(ask).await?;
         Ok(shared.and_then(|json| serde_json::from_slice(&json).ok()))
     }
@@ -100,10 +111,11 @@ impl Bench<'_> {
     /// Keeps `runs` for the tree's landing, and for the tickets that will have it as their base.
     pub(super) async fn share(&self, commit: &Commit, runs: Vec<GateRun>) -> Result<Baseline> {
         let baseline =
-            Baseline { agent: self.site.name.clone(), taken_at: SystemTime::now(), runs };
-        for origin in [Origin::AnyOfItsKind, Origin::ThisMachine] {
-            let (key, json) = (self.key(commit, origin).await?, serde_json::to_vec(&baseline)?);
-            let give = transfer::share_baseline(self.site, self.assignment.id, key, Some(json));
+            Baseline { agent: self.agent.name.clone(), taken_at: SystemTime::now(), runs };
+        for scope in [BaselineScope::SamePlatform, BaselineScope::ThisMachine] {
+            let key = self.key(commit, scope).await?;
+            let json = serde_json::to_vec(&baseline)?;
+            let give = transfer::share_baseline(self.agent, self.assignment.id, key, Some(json));
             self.assignment.unless_stopped(give).await?;
         }
         Ok(baseline)
@@ -111,11 +123,11 @@ impl Bench<'_> {
 
     /// A flake in a baseline would excuse a real failure, so a red base gets a second run, alone.
     async fn measure_base(&mut self) -> Result<Vec<GateRun>> {
-        let (base, names_tests) =
-            (self.base.clone(), |_, run: &GateRun| run.failed_tests().next().is_some());
-        let first = self.run_gates(&base, Company::Any, names_tests).await?;
+        let base = self.base.clone();
+        let names_tests = |_, run: &GateRun| run.failed_tests().next().is_some();
+        let first = self.run_gates(&base, Concurrency::Any, names_tests).await?;
         let is_in_doubt =
-            |run: &GateRun| run.failure.is_some() && (run.was_crowded || !run.has_timed_out);
+            |run: &GateRun| run.failure.is_some() && (run.ran_concurrently || !run.has_timed_out);
         if !first.iter().any(is_in_doubt) {
             return Ok(first);
         }
@@ -125,11 +137,11 @@ impl Bench<'_> {
         Ok(second)
     }
 
-    async fn key(&self, commit: &Commit, origin: Origin) -> Result<String> {
+    async fn key(&self, commit: &Commit, scope: BaselineScope) -> Result<String> {
         let tree = self.mirror().tree_of(commit).await?;
-        let agent = (origin == Origin::ThisMachine).then_some(&self.site.name);
+        let machine = (scope == BaselineScope::ThisMachine).then_some(&self.agent.name);
         let Task { set_up, gates, check_policy, .. } = self.task;
-        let all = json!([tree, set_up, gates, check_policy.keep, Self::platform(), agent]);
+        let all = json!([tree, set_up, gates, check_policy.keep, Self::platform(), machine]);
         Ok(digest(&[&all.to_string()]))
     }
 }

@@ -5,15 +5,15 @@ use std::time::Duration;
 use agb_model::text::listing;
 use agb_model::{Cause, Commit, Failure, GateResult};
 
-use super::{Bench, Company, GateRun, Origin, Tests};
-use crate::checks::{Kinds, own_name};
+use super::{BaselineScope, Concurrency, GateRun, GateRunner, Tests};
+use crate::checks::{FileKinds, own_name};
 use crate::confinement::KEPT_FROM;
 use crate::fault::Result;
 
 const MAX_LISTED_FAILURES: usize = 30;
 
 /// How a commit did in its gates.
-pub(crate) struct Trial {
+pub(crate) struct GateOutcome {
     pub(crate) runs: Vec<GateRun>,
     pub(crate) results: Vec<GateResult>,
     pub(crate) failure: Option<Failure>,
@@ -41,33 +41,38 @@ struct Reference {
     edited_tests: Vec<String>,
 }
 
-impl Bench<'_> {
+impl GateRunner<'_> {
     /// Runs the gates on a commit. After a failure they run again, alone, before anybody is blamed.
-    pub(crate) async fn try_gates(&mut self, commit: &Commit, origin: Origin) -> Result<Trial> {
-        let first = self.gate_once(commit, origin).await?;
+    pub(crate) async fn try_gates(
+        &mut self,
+        commit: &Commit,
+        scope: BaselineScope,
+    ) -> Result<GateOutcome> {
+        let first = self.gate_once(commit, scope).await?;
         self.follow_up(commit, first).await
     }
 
     /// A batch that fails is bisected, so it gets no second run unless its base may excuse it.
-    pub(crate) async fn try_batch(&mut self, commit: &Commit) -> Result<Trial> {
-        let runs = self.gate_once(commit, Origin::AnyOfItsKind).await?;
+    pub(crate) async fn try_batch(&mut self, commit: &Commit) -> Result<GateOutcome> {
+        let runs = self.gate_once(commit, BaselineScope::SamePlatform).await?;
         if let Some(last) = runs.last().filter(|run| run.failure.is_some())
             && !(self.task.check_policy.is_for_tracker
                 && self.reference(commit).await?.blame(runs.len() - 1, last) == Blame::Inherited)
         {
-            return Ok(Trial { failure: last.failure.clone(), results: Vec::new(), runs });
+            return Ok(GateOutcome { failure: last.failure.clone(), results: Vec::new(), runs });
         }
         self.follow_up(commit, runs).await
     }
 
     /// Compares the first `runs` on a commit with its base, and runs the gates again where that is
     /// needed.
-    async fn follow_up(&mut self, commit: &Commit, mut runs: Vec<GateRun>) -> Result<Trial> {
-        let (gates, is_for_tracker) = (&self.task.gates.0, self.task.check_policy.is_for_tracker);
+    async fn follow_up(&mut self, commit: &Commit, mut runs: Vec<GateRun>) -> Result<GateOutcome> {
+        let gates = &self.task.gates.0;
+        let is_for_tracker = self.task.check_policy.is_for_tracker;
         let results =
             |runs: &[GateRun]| runs.iter().zip(gates).map(|(run, gate)| run.result(gate)).collect();
         if runs.iter().all(|run| run.failure.is_none()) {
-            return Ok(Trial { results: results(&runs), runs, failure: None });
+            return Ok(GateOutcome { results: results(&runs), runs, failure: None });
         }
         let reference = self.reference(commit).await?;
         // A pull request may fail in the same tests as its base, since it makes nothing worse and
@@ -81,15 +86,15 @@ impl Bench<'_> {
             (0..runs.len()).find(|&at| runs[at].failure.is_some() && !is_excused(at, &runs[at]))
         };
         if unexcused(&runs).is_none() && runs.len() < gates.len() {
-            runs = self.run_gates(commit, Company::Any, is_excused).await?;
+            runs = self.run_gates(commit, Concurrency::Any, is_excused).await?;
         }
         if let Some(at) = unexcused(&runs)
-            && (runs[at].was_crowded || reference.blame(at, &runs[at]) == Blame::New)
+            && (runs[at].ran_concurrently || reference.blame(at, &runs[at]) == Blame::New)
         {
             runs = self.confirm(commit, &runs, is_excused).await?;
         }
         if runs.iter().any(|run| run.was_flaky) {
-            self.assignment.say("that was a flake, and costs nothing");
+            self.assignment.log_note("that was a flake, and costs nothing");
         }
 
         let mut results: Vec<GateResult> = results(&runs);
@@ -104,14 +109,15 @@ impl Bench<'_> {
         if failure.is_none() {
             self.share(commit, runs.clone()).await?;
         }
-        Ok(Trial { runs, results, failure })
+        Ok(GateOutcome { runs, results, failure })
     }
 
     async fn reference(&mut self, commit: &Commit) -> Result<Reference> {
-        let (baseline, mirror) = (self.baseline(Origin::ThisMachine).await?, self.mirror());
+        let baseline = self.baseline(BaselineScope::ThisMachine).await?;
+        let mirror = self.mirror();
         let mut edited_tests = Vec::new();
         if baseline.iter().any(|run| run.failure.is_some()) {
-            let kinds = Kinds::new(&self.task.check_policy)?;
+            let kinds = FileKinds::new(&self.task.check_policy)?;
             for path in mirror.files_between(&self.base, commit).await? {
                 if kinds.is_test(&path) || path.ends_with(".rs") {
                     edited_tests.extend(mirror.read_file(&self.base, &path).await?);
@@ -144,7 +150,8 @@ impl Reference {
     /// Describes the tests that ran on the base and not in `run`, unless the commit's own edits
     /// explain that.
     fn shortfall(&self, run: &GateRun, base: &GateRun) -> Option<String> {
-        let (now, before) = (run.tests.as_ref()?, base.tests.as_ref()?);
+        let now = run.tests.as_ref()?;
+        let before = base.tests.as_ref()?;
         let names = now.passed.iter().chain(&now.failed).map(|name| own_name(name));
         let ran: std::collections::HashSet<_> = names.collect();
         let is_lost = |name: &&String| {
@@ -170,18 +177,19 @@ impl Reference {
         is_for_tracker: bool,
     ) -> Option<Failure> {
         let failure = run.failure.as_ref()?;
-        let is_shut_out = |run: &GateRun| {
+        let is_blocked = |run: &GateRun| {
             run.failure.as_ref().is_some_and(|failure| failure.summary.contains(KEPT_FROM))
         };
         let (cause, summary) = match self.blame(index, run) {
-            // Only the owner's settings can mend that.
+            // Only the owner's settings can fix that.
             Blame::Unclear
-                if is_shut_out(run) && self.baseline.get(index).is_some_and(is_shut_out) =>
+                if is_blocked(run) && self.baseline.get(index).is_some_and(is_blocked) =>
             {
                 (Cause::Machine, failure.summary.clone())
             }
             Blame::Inherited => {
-                let (gate, tests) = (&result.name, listing(&result.inherited_failures));
+                let gate = &result.name;
+                let tests = listing(&result.inherited_failures);
                 (Cause::BaseRed, format!("the {gate} gate fails on the base too, in {tests}"))
             }
             Blame::Unclear if is_for_tracker => {
@@ -192,7 +200,7 @@ impl Reference {
                 format!("{failure}, and the base takes over half of that here"),
             ),
             // A plan's gate may well be one that only its tickets can make pass.
-            Blame::New | Blame::Unclear => match self.novelty(index, run) {
+            Blame::New | Blame::Unclear => match self.new_failures(index, run) {
                 Some(new) => (failure.cause, format!("{failure}; the base fails too, but {new}")),
                 None => return Some(failure.clone()),
             },
@@ -202,7 +210,7 @@ impl Reference {
 
     /// Describes how a run fails beyond its red base, since the builder sees both kinds of failure
     /// in one output.
-    fn novelty(&self, index: usize, run: &GateRun) -> Option<String> {
+    fn new_failures(&self, index: usize, run: &GateRun) -> Option<String> {
         let base = self.baseline.get(index).filter(|base| base.failed_tests().next().is_some())?;
         let is_new = |name: &&String| base.failed_tests().all(|known| known != *name);
         let mut new: Vec<_> = run.failed_tests().filter(is_new).collect();

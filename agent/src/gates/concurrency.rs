@@ -15,16 +15,16 @@ use tokio::sync::{RwLock, RwLockReadGuard, RwLockWriteGuard, watch};
 use crate::disk::workspace::age;
 
 /// After this, a project's gates are tried side by side again: its tests may have changed.
-const MEMORY: Duration = Duration::from_hours(7 * 24);
+const RUN_ALONE_FOR: Duration = Duration::from_hours(7 * 24);
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Company {
+pub(crate) enum Concurrency {
     Any,
     Alone,
 }
 
 #[derive(Default)]
-pub(crate) struct Traffic {
+pub(crate) struct GateLock {
     gates: RwLock<()>,
     /// How many runs of gates have started, and how many of those have ended.
     started: AtomicU64,
@@ -35,29 +35,34 @@ pub(crate) struct Traffic {
 
 /// The right to run gates, for as long as it is kept.
 pub(super) struct Slot<'a> {
-    traffic: &'a Traffic,
+    gate_lock: &'a GateLock,
     /// How many runs had ended when this one started.
     ended_before: u64,
     _shared: Option<RwLockReadGuard<'a, ()>>,
-    _sole: Option<RwLockWriteGuard<'a, ()>>,
+    _exclusive: Option<RwLockWriteGuard<'a, ()>>,
 }
 
 /// Counts a builder as at work, for as long as it is kept.
-pub(crate) struct Building<'a>(&'a Traffic);
+pub(crate) struct BuilderGuard<'a>(&'a GateLock);
 
-impl Traffic {
-    pub(super) async fn enter(&self, company: Company) -> Slot<'_> {
-        let (_shared, _sole) = match company {
-            Company::Any => (Some(self.gates.read().await), None),
-            Company::Alone => (None, Some(self.gates.write().await)),
+impl GateLock {
+    pub(super) async fn enter(&self, concurrency: Concurrency) -> Slot<'_> {
+        let (_shared, _exclusive) = match concurrency {
+            Concurrency::Any => (Some(self.gates.read().await), None),
+            Concurrency::Alone => (None, Some(self.gates.write().await)),
         };
         self.started.fetch_add(1, Ordering::SeqCst);
-        Slot { traffic: self, ended_before: self.ended.load(Ordering::SeqCst), _shared, _sole }
+        Slot {
+            gate_lock: self,
+            ended_before: self.ended.load(Ordering::SeqCst),
+            _shared,
+            _exclusive,
+        }
     }
 
-    pub(crate) fn building(&self) -> Building<'_> {
+    pub(crate) fn building(&self) -> BuilderGuard<'_> {
         self.builders.send_modify(|count| *count += 1);
-        Building(self)
+        BuilderGuard(self)
     }
 
     /// Returns a receiver of the number of builders at work.
@@ -68,30 +73,30 @@ impl Traffic {
 
 impl Slot<'_> {
     /// Returns whether other gates have run at any time since this slot was given.
-    pub(super) fn has_had_company(&self) -> bool {
-        self.traffic.started.load(Ordering::SeqCst) > self.ended_before + 1
+    pub(super) fn was_shared(&self) -> bool {
+        self.gate_lock.started.load(Ordering::SeqCst) > self.ended_before + 1
     }
 }
 
 impl Drop for Slot<'_> {
     fn drop(&mut self) {
-        self.traffic.ended.fetch_add(1, Ordering::SeqCst);
+        self.gate_lock.ended.fetch_add(1, Ordering::SeqCst);
     }
 }
 
-impl Drop for Building<'_> {
+impl Drop for BuilderGuard<'_> {
     fn drop(&mut self) {
         self.0.builders.send_modify(|count| *count -= 1);
     }
 }
 
 /// Returns whether the gates of a mirror's project have lately passed only alone.
-pub(super) fn needs_solitude(mirror: &Mirror) -> bool {
+pub(super) fn must_run_alone(mirror: &Mirror) -> bool {
     let note = note_of(mirror);
-    note.exists() && age(&note) < MEMORY
+    note.exists() && age(&note) < RUN_ALONE_FOR
 }
 
-pub(super) fn remember_solitude(mirror: &Mirror) -> std::io::Result<()> {
+pub(super) fn remember_to_run_alone(mirror: &Mirror) -> std::io::Result<()> {
     fs::write(note_of(mirror), "This project's gates run one at a time on this machine.\n")
 }
 

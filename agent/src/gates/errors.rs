@@ -9,7 +9,7 @@ use agb_model::text::one_line;
 use regex::{Regex, RegexSet};
 use serde::{Deserialize, Serialize};
 
-use crate::checks::pattern;
+use crate::patterns::pattern;
 
 const MAX_KEPT: usize = 2000;
 
@@ -63,7 +63,7 @@ pub(super) struct Errors {
 }
 
 impl Errors {
-    pub(super) fn take(&mut self, line: &str) {
+    pub(super) fn read_line(&mut self, line: &str) {
         let line = line.trim_end();
         self.has_port_clash |= TAKEN_PORT.is_match(line);
         self.has_run_nothing |= line.starts_with('!') && line.contains(" during collection ");
@@ -104,7 +104,7 @@ mod tests {
 
     fn read(output: &str) -> Errors {
         let mut errors = Errors::default();
-        output.lines().for_each(|line| errors.take(line));
+        output.lines().for_each(|line| errors.read_line(line));
         errors
     }
 
@@ -131,7 +131,8 @@ mod tests {
     fn a_go_test_that_fails_more_checks_than_on_the_base_has_a_new_error() {
         let run = |checks: usize, logs: usize| {
             let message = "    tax_test.go:9: wrong\n";
-            let (checks, logs) = (message.repeat(checks), message.repeat(logs));
+            let checks = message.repeat(checks);
+            let logs = message.repeat(logs);
             let output =
                 format!("=== RUN   TestTax\n{checks}--- FAIL: TestTax\n=== RUN   TestCart\n{logs}");
             read(&output).finish(&[&"TestTax".to_owned()], &Secrets::with_known([]))

@@ -21,13 +21,14 @@ fn fuzz_gate_output() {
     let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/recordings/runners");
     let files =
         walkdir::WalkDir::new(folder).min_depth(1).sort_by_file_name().into_iter().flatten();
-    let outputs: Vec<_> = files.map(|it| std::fs::read_to_string(it.path()).unwrap()).collect();
+    let outputs: Vec<_> = files.map(|file| std::fs::read_to_string(file.path()).unwrap()).collect();
     agb_fuzz::fuzz(&outputs, &WORDS, |output| {
         let read_in_pieces_of = |size| {
-            let (mut reader, mut lines) = (Reader::new(Parser::Auto), Lines::default());
+            let mut reader = Reader::new(Parser::Auto);
+            let mut lines = Lines::default();
             let whole: Vec<_> =
-                output.as_bytes().chunks(size).flat_map(|it| lines.push(it)).collect();
-            whole.into_iter().chain(lines.rest()).for_each(|line| _ = reader.take(&line));
+                output.as_bytes().chunks(size).flat_map(|chunk| lines.push(chunk)).collect();
+            whole.into_iter().chain(lines.rest()).for_each(|line| _ = reader.read_line(&line));
             reader.finish()
         };
         let (counted, numbers) = read_in_pieces_of(usize::MAX);

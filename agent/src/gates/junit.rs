@@ -28,7 +28,8 @@ impl<'a> Reports<'a> {
     }
 
     pub(super) fn read(&self) -> Result<Tests> {
-        let (files, mut tests) = (self.files()?, Tests::default());
+        let files = self.files()?;
+        let mut tests = Tests::default();
         ensure!(!files.is_empty(), "there is none");
         for file in files {
             let mut add = || {
@@ -50,8 +51,10 @@ impl<'a> Reports<'a> {
         let parts = self.glob.split('/').take_while(|part| !part.contains(['*', '?', '[', '{']));
         let start: PathBuf = self.worktree.join(parts.collect::<PathBuf>()).components().collect();
         let on_the_way = |path: &Path| start.starts_with(path) || path.starts_with(&start);
-        let walk = WalkDir::new(self.worktree).into_iter().filter_entry(|it| on_the_way(it.path()));
-        let files = walk.flatten().filter(|it| it.file_type().is_file()).map(|it| it.into_path());
+        let walk =
+            WalkDir::new(self.worktree).into_iter().filter_entry(|entry| on_the_way(entry.path()));
+        let files =
+            walk.flatten().filter(|file| file.file_type().is_file()).map(|file| file.into_path());
         let is_report = |path: &PathBuf| {
             let inside = path.strip_prefix(self.worktree).unwrap_or(path).to_string_lossy();
             globs.matches(&inside) && (*path == start || inside.ends_with(".xml"))

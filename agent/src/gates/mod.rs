@@ -17,16 +17,16 @@ use agb_model::{Better, Cause, Failure, Gate, GateResult, Parser, Secrets, TestC
 use agb_process::Ending;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::baseline::{Origin, Turns};
-pub(crate) use self::blame::Trial;
-pub(crate) use self::concurrency::{Company, Traffic};
+pub(crate) use self::baseline::{BaselineScope, KeyedLocks};
+pub(crate) use self::blame::GateOutcome;
+pub(crate) use self::concurrency::{Concurrency, GateLock};
 use self::errors::Errors;
-pub(crate) use self::runner::Bench;
+pub(crate) use self::runner::GateRunner;
 use self::test_output::Reader;
 use crate::confinement::JobKind;
 use crate::fault::Result;
 use crate::job::lines::Lines;
-use crate::job::shell::{Ran, Script, Shell};
+use crate::job::shell::{Script, ScriptResult, Shell};
 use crate::job::transcript::Tail;
 use crate::registries;
 use crate::set_up::with_own_environment;
@@ -46,7 +46,8 @@ pub(crate) struct GateRun {
     /// The exit status. It is `None` unless the gate exited by itself.
     status: Option<i32>,
     /// Whether other gates ran on this machine meanwhile.
-    was_crowded: bool,
+    #[serde(rename = "was_crowded")]
+    ran_concurrently: bool,
     /// Whether an earlier run on the same tree failed where this one did not.
     was_flaky: bool,
     errors: Errors,
@@ -119,28 +120,31 @@ async fn run(shell: &Shell<'_>, gate: &Gate) -> Result<GateRun> {
     }
     let reports = junit::Reports::cleared(shell.worktree.path(), gate)?;
 
-    let (mut reader, mut lines) = (Reader::new(gate.parser), [Lines::default(), Lines::default()]);
+    let mut reader = Reader::new(gate.parser);
+    let mut lines = [Lines::default(), Lines::default()];
     // The lines of tests that passed are left out, since they would crowd out the failures.
     let mut tail = Tail::new(Failure::MAX_EVIDENCE_BYTES);
     let mut errors = Errors::default();
-    let mut take = |line: String| {
-        if reader.take(&line) != test_output::Line::Pass {
-            errors.take(&test_output::undecorated(&line));
+    let mut read_line = |line: String| {
+        if reader.read_line(&line) != test_output::Line::Pass {
+            errors.read_line(&test_output::undecorated(&line));
             tail.push((line + "\n").as_bytes());
         }
     };
     let line = with_own_environment(command, shell.worktree.path());
     let kind = JobKind::Command { has_network: *has_network };
     let script = Script { dir, kind, env: &ENV, ..Script::new(&line, *timeout) };
-    let (start, what) = (Instant::now(), format!("the {name} gate"));
+    let start = Instant::now();
+    let what = format!("the {name} gate");
     let ran = shell.run(&what, script, |stream, bytes| {
-        lines[stream as usize].push(bytes).into_iter().for_each(&mut take);
+        lines[stream as usize].push(bytes).into_iter().for_each(&mut read_line);
     });
-    let (Ran { ending, failure: bad_exit }, time) = (ran.await?, start.elapsed());
-    lines.iter_mut().filter_map(Lines::rest).for_each(take);
+    let ScriptResult { ending, failure: bad_exit } = ran.await?;
+    let time = start.elapsed();
+    lines.iter_mut().filter_map(Lines::rest).for_each(read_line);
 
     let (counted, numbers) = reader.finish();
-    let (tests, mut complaint) = match reports.map(|reports| reports.read()) {
+    let (tests, mut problem) = match reports.map(|reports| reports.read()) {
         Some(Ok(tests)) => (Some(tests), None),
         Some(Err(error)) => (None, Some(format!("left no report that can be read: {error:#}"))),
         None if counted.is_some() || matches!(gate.parser, Parser::Auto | Parser::ExitCode) => {
@@ -149,14 +153,15 @@ async fn run(shell: &Shell<'_>, gate: &Gate) -> Result<GateRun> {
         None => (None, Some(format!("printed no summary of {}'s", gate.parser))),
     };
     if tests.as_ref().is_some_and(|tests| tests.counts.failed > 0) {
-        complaint = Some("reported failed tests, and exited with status 0".to_owned());
+        problem = Some("reported failed tests, and exited with status 0".to_owned());
     }
     // What a runner counted before it was ended says nothing of the rest.
     let status = if let Ending::Exited(status @ ..128) = ending { Some(status) } else { None };
     let tests =
         tests.filter(|_| status.is_some()).map(|tests| tests.masked(&shell.assignment.secrets));
-    let failure = bad_exit.or(complaint.as_deref().map(failure));
-    let failure = failure.map(|it| shell.assignment.masked(it.with_evidence(&tail.text())));
+    let failure = bad_exit.or(problem.as_deref().map(failure));
+    let failure =
+        failure.map(|failure| shell.assignment.masked(failure.with_evidence(&tail.text())));
     let failure = failure.map(|failure| registries::explain_gate(shell, failure));
     let failed: Vec<_> = tests.iter().flat_map(|tests| &tests.failed).collect();
     let errors = errors.finish(&failed, &shell.assignment.secrets);

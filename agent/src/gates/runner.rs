@@ -8,19 +8,19 @@ use agb_git::{Mirror, Worktree};
 use agb_model::{Commit, Task};
 
 use super::baseline::Baseline;
-use super::{Company, GateRun, concurrency};
+use super::{Concurrency, GateRun, concurrency};
 use crate::disk::workspace::{Claim, Workspace};
 use crate::fault::Result;
 use crate::job::shell::Shell;
 use crate::task::assignment::Assignment;
-use crate::{Site, registries, set_up};
+use crate::{AgentContext, registries, set_up};
 
 /// The seconds that gates which find their port taken wait for the machine's builders, before each
 /// new try.
 const BUILDER_WAITS_S: [u64; 7] = [1, 4, 15, 60, 240, 600, 900];
 
-pub(crate) struct Bench<'a> {
-    pub(crate) site: &'a Site,
+pub(crate) struct GateRunner<'a> {
+    pub(crate) agent: &'a AgentContext,
     pub(crate) assignment: &'a Assignment,
     pub(crate) task: &'a Task,
     pub(crate) base: Commit,
@@ -30,14 +30,16 @@ pub(crate) struct Bench<'a> {
     worktree: Option<Worktree>,
 }
 
-impl<'a> Bench<'a> {
+impl<'a> GateRunner<'a> {
     pub(crate) fn new(
-        (site, assignment, task): (&'a Site, &'a Assignment, &'a Task),
+        agent: &'a AgentContext,
+        assignment: &'a Assignment,
+        task: &'a Task,
         workspace: &'a Workspace,
         claim: &'a Claim<'a>,
         base: Commit,
     ) -> Self {
-        Self { site, assignment, task, base, baseline: None, workspace, claim, worktree: None }
+        Self { agent, assignment, task, base, baseline: None, workspace, claim, worktree: None }
     }
 
     pub(crate) fn platform() -> String {
@@ -53,18 +55,19 @@ impl<'a> Bench<'a> {
             Some(worktree) => worktree.stage(commit, commit).await.map(|()| worktree)?,
             None => self.workspace.prepare(self.claim, commit).await?,
         };
-        Ok(Shell::new(self.site, self.assignment, self.task, self.worktree.insert(worktree)))
+        Ok(Shell::new(self.agent, self.assignment, self.task, self.worktree.insert(worktree)))
     }
 
     /// Checks out `commit` for a planner or a reviewer, with nothing left of an earlier call. It is
     /// set up if the model can run commands. If set-up fails, the model can still read.
     pub(crate) async fn for_model(&mut self, commit: &Commit) -> Result<Shell<'_>> {
-        let (task, base) = (self.task, self.base.clone());
+        let task = self.task;
+        let base = self.base.clone();
         let shell = self.check_out(commit).await?;
-        if shell.site.sandbox()?.is_some()
+        if shell.agent.sandbox()?.is_some()
             && let Some(failure) = set_up::for_gates(&shell, task, &base, commit).await?.failure
         {
-            shell.assignment.say(failure);
+            shell.assignment.log_note(failure);
         }
         Ok(shell)
     }
@@ -74,13 +77,13 @@ impl<'a> Bench<'a> {
     pub(crate) async fn new_failure(
         &mut self,
         commit: &Commit,
-        company: Company,
+        concurrency: Concurrency,
         reference: &[GateRun],
     ) -> Result<Option<(usize, GateRun)>> {
         let is_known = |index: usize, run: &GateRun| {
             reference.get(index).is_some_and(|known| run.fails_only_like(known))
         };
-        let mut runs = self.run_gates(commit, company, is_known).await?.into_iter().enumerate();
+        let mut runs = self.run_gates(commit, concurrency, is_known).await?.into_iter().enumerate();
         Ok(runs.next_back().filter(|(index, run)| run.failure.is_some() && !is_known(*index, run)))
     }
 
@@ -92,13 +95,13 @@ impl<'a> Bench<'a> {
         first: &[GateRun],
         goes_on: impl Fn(usize, &GateRun) -> bool,
     ) -> Result<Vec<GateRun>> {
-        let mut second = self.run_gates(commit, Company::Alone, goes_on).await?;
+        let mut second = self.run_gates(commit, Concurrency::Alone, goes_on).await?;
         for (earlier, run) in first.iter().zip(&mut second) {
             let is_better = run.failure.is_none()
                 || run.fails_only_like(earlier) && !earlier.fails_only_like(run);
             run.was_flaky = earlier.failure.is_some() && is_better;
-            if run.was_flaky && earlier.was_crowded {
-                self.remember_solitude()?;
+            if run.was_flaky && earlier.ran_concurrently {
+                self.remember_to_run_alone()?;
             }
         }
         Ok(second)
@@ -112,44 +115,49 @@ impl<'a> Bench<'a> {
     pub(crate) async fn run_gates(
         &mut self,
         commit: &Commit,
-        mut company: Company,
+        mut concurrency: Concurrency,
         goes_on: impl Fn(usize, &GateRun) -> bool,
     ) -> Result<Vec<GateRun>> {
-        let (mut waits, mut has_clashed) = (BUILDER_WAITS_S.into_iter(), false);
+        let mut waits = BUILDER_WAITS_S.into_iter();
+        let mut has_clashed = false;
         loop {
-            let mut builders = self.site.traffic.builders();
-            let runs = self.run_once(commit, company, &goes_on).await?;
+            let mut builders = self.agent.gate_lock.builders();
+            let runs = self.run_once(commit, concurrency, &goes_on).await?;
             let Some(clash) = runs.iter().find(|run| run.errors.has_port_clash) else {
                 if has_clashed {
-                    self.remember_solitude()?;
+                    self.remember_to_run_alone()?;
                 }
                 return Ok(runs);
             };
             let had_builders = builders.has_changed()? || *builders.borrow() > 0;
-            if clash.was_crowded {
-                self.assignment.say("a port was taken, so the gates run again, alone");
+            if clash.ran_concurrently {
+                self.assignment.log_note("a port was taken, so the gates run again, alone");
             } else if had_builders
                 && clash.failure.is_some()
                 && let Some(seconds) = waits.next()
             {
-                self.assignment.say("a port was taken, and a builder on this machine may have it");
+                self.assignment
+                    .log_note("a port was taken, and a builder on this machine may have it");
                 let gone = async { _ = builders.wait_for(|count| *count == 0).await };
                 let pause = tokio::time::timeout(Duration::from_secs(seconds), gone);
                 _ = self.assignment.unless_stopped(pause).await?;
             } else {
                 return Ok(runs);
             }
-            (company, has_clashed) = (Company::Alone, true);
+            concurrency = Concurrency::Alone;
+            has_clashed = true;
         }
     }
 
     async fn run_once(
         &mut self,
         commit: &Commit,
-        company: Company,
+        concurrency: Concurrency,
         goes_on: &impl Fn(usize, &GateRun) -> bool,
     ) -> Result<Vec<GateRun>> {
-        let (task, mirror, base) = (self.task, self.mirror(), self.base.clone());
+        let task = self.task;
+        let mirror = self.mirror();
+        let base = self.base.clone();
         if !task.check_policy.secrets.is_empty()
             && *commit != base
             && !registries::has_seen_base(mirror, task)
@@ -171,12 +179,14 @@ impl<'a> Bench<'a> {
             return Ok(vec![GateRun::failed(failure)]);
         }
 
-        let company = if concurrency::needs_solitude(mirror) { Company::Alone } else { company };
-        let slot = shell.assignment.unless_stopped(shell.site.traffic.enter(company)).await?;
+        let concurrency =
+            if concurrency::must_run_alone(mirror) { Concurrency::Alone } else { concurrency };
+        let slot =
+            shell.assignment.unless_stopped(shell.agent.gate_lock.enter(concurrency)).await?;
         let mut runs = Vec::new();
         for (index, gate) in task.gates.0.iter().enumerate() {
             let mut run = super::run(&shell, gate).await?;
-            run.was_crowded = slot.has_had_company();
+            run.ran_concurrently = slot.was_shared();
             let is_last = run.failure.is_some() && !goes_on(index, &run);
             runs.push(run);
             if is_last {
@@ -186,10 +196,10 @@ impl<'a> Bench<'a> {
         Ok(runs)
     }
 
-    fn remember_solitude(&self) -> Result<()> {
-        if !concurrency::needs_solitude(self.mirror()) {
-            self.assignment.say("this project's gates now run one at a time on this machine");
+    fn remember_to_run_alone(&self) -> Result<()> {
+        if !concurrency::must_run_alone(self.mirror()) {
+            self.assignment.log_note("this project's gates now run one at a time on this machine");
         }
-        Ok(concurrency::remember_solitude(self.mirror())?)
+        Ok(concurrency::remember_to_run_alone(self.mirror())?)
     }
 }

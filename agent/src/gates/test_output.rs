@@ -15,7 +15,7 @@ const MAX_NUMBERS: usize = 50;
 
 /// What a line of a test runner's output says.
 #[derive(Clone, Copy)]
-enum Tells {
+enum LineKind {
     /// The line has a test's `name`, and its `status` unless it failed. A later summary counts the
     /// test.
     Case,
@@ -28,9 +28,9 @@ enum Tells {
 }
 
 #[rustfmt::skip]
-const SHAPES: [(Parser, Tells, &str); 22] = {
+const SHAPES: [(Parser, LineKind, &str); 22] = {
     use Parser::{Cargo, Go, Jest, Node, Pytest, Swift, Unittest, Vitest};
-    use Tells::{Case, CountedCase, Shortfall, Summary};
+    use LineKind::{Case, CountedCase, Shortfall, Summary};
     [
         // A doc test is named for its item and its line, so it is only counted.
         (Cargo, Case, r"^test (?<name>\S+)(?: - should panic)? \.\.\. (?<status>ok|FAILED)"),
@@ -122,26 +122,30 @@ impl Reader {
         Self { parser, by_runner: BTreeMap::new(), numbers: BTreeMap::new() }
     }
 
-    pub(super) fn take(&mut self, line: &str) -> Line {
+    pub(super) fn read_line(&mut self, line: &str) -> Line {
         let Patterns { any, shapes, number, .. } = &*PATTERNS;
         let line = undecorated(line);
-        let (line, mut kind) = (line.trim_end(), Line::Other);
+        let line = line.trim_end();
+        let mut kind = Line::Other;
         if !any.is_match(line) {
             return kind;
         }
-        if let Some((_, [name, value, better])) = number.captures(line).map(|it| it.extract())
-            && let Some(reported) =
-                value.parse().ok().filter(|it: &f64| it.is_finite()).zip(Better::from_word(better))
+        if let Some((_, [name, value, better])) = number.captures(line).map(|found| found.extract())
+            && let Some(reported) = value
+                .parse()
+                .ok()
+                .filter(|value: &f64| value.is_finite())
+                .zip(Better::from_word(better))
             && self.numbers.len() < MAX_NUMBERS
         {
             self.numbers.insert(name.to_owned(), reported);
         }
-        for ((runner, tells, _), shape) in SHAPES.iter().zip(shapes) {
+        for ((runner, line_kind, _), shape) in SHAPES.iter().zip(shapes) {
             let is_wanted = [Parser::Auto, *runner].contains(&self.parser);
             let Some(found) = shape.captures(line).filter(|_| is_wanted) else { continue };
             let (tests, has_run) = self.by_runner.entry(*runner).or_default();
-            *has_run |= matches!(tells, Tells::Summary | Tells::CountedCase);
-            if tests.take(*tells, &found) == Line::Pass {
+            *has_run |= matches!(line_kind, LineKind::Summary | LineKind::CountedCase);
+            if tests.read_line(*line_kind, &found) == Line::Pass {
                 kind = Line::Pass;
             }
         }
@@ -150,7 +154,8 @@ impl Reader {
 
     /// Returns the tests of all the runners that ran, and the gate's own numbers.
     pub(super) fn finish(self) -> (Option<Tests>, BTreeMap<String, (f64, Better)>) {
-        let ran = self.by_runner.into_values().filter(|(_, has_run)| *has_run).map(|it| it.0);
+        let ran =
+            self.by_runner.into_values().filter(|(_, has_run)| *has_run).map(|(tests, _)| tests);
         let tests = ran.reduce(|mut all, Tests { counts, passed, failed }| {
             for (status, count) in
                 [("passed", counts.passed), ("failed", counts.failed), ("skipped", counts.skipped)]
@@ -166,20 +171,20 @@ impl Reader {
 }
 
 impl Tests {
-    fn take(&mut self, tells: Tells, found: &Captures) -> Line {
-        let part = |name| found.name(name).map(|it| it.as_str());
+    fn read_line(&mut self, line_kind: LineKind, found: &Captures) -> Line {
+        let part = |name| found.name(name).map(|part| part.as_str());
         if let Some(name) = part("name") {
             let status = part("status").unwrap_or("failed").to_lowercase();
-            self.count(&status, u32::from(matches!(tells, Tells::CountedCase)));
+            self.count(&status, u32::from(matches!(line_kind, LineKind::CountedCase)));
             return self.name(&status, name);
         }
         for count in PATTERNS.count.captures_iter(part("counts").unwrap_or_default()) {
             let either = |names: [&str; 2]| {
-                names.iter().find_map(|it| count.name(it)).map_or("", |it| it.as_str())
+                names.iter().find_map(|name| count.name(name)).map_or("", |part| part.as_str())
             };
             let number = either(["n", "m"]).parse().unwrap_or(0);
             self.count(&either(["word", "w"]).to_lowercase(), number);
-            if matches!(tells, Tells::Shortfall) {
+            if matches!(line_kind, LineKind::Shortfall) {
                 self.counts.passed = self.counts.passed.saturating_sub(number);
             }
         }
@@ -223,7 +228,7 @@ mod tests {
     /// failed.
     fn read(parser: Parser, output: &str) -> Option<String> {
         let mut reader = Reader::new(parser);
-        output.lines().for_each(|line| _ = reader.take(line));
+        output.lines().for_each(|line| _ = reader.read_line(line));
         let Tests { counts, passed, failed } = reader.finish().0?;
         Some(
             format!("{}/{}/{} {passed:?} {failed:?}", counts.passed, counts.failed, counts.skipped)
@@ -284,7 +289,7 @@ mod tests {
         let output = "3 files in 0.2s\nERROR: no (such)\nFAIL a.js\nOK (size=3)\n\
             agb-metric: size 1.5e3 lower\nagb-metric: nan 1e999 lower\n# agb-metric: x 1 higher";
         let mut reader = Reader::new(Parser::Auto);
-        output.lines().for_each(|line| _ = reader.take(line));
+        output.lines().for_each(|line| _ = reader.read_line(line));
         assert_eq!(reader.finish(), (None, [("size".to_owned(), (1500.0, Better::Lower))].into()));
     }
 }

@@ -7,15 +7,15 @@ use agb_git::Worktree;
 use agb_model::{Bytes, Cause, Failure, Task};
 use agb_process::{Ending, Limits, Stream};
 
-use crate::Site;
-use crate::confinement::{Cell, JobKind};
+use crate::AgentContext;
+use crate::confinement::{JobContext, JobKind};
 use crate::fault::{Fault, Result};
 use crate::job::transcript::{Tail, Transcript};
 use crate::task::assignment::Assignment;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Shell<'a> {
-    pub(crate) site: &'a Site,
+    pub(crate) agent: &'a AgentContext,
     pub(crate) assignment: &'a Assignment,
     pub(crate) task: &'a Task,
     pub(crate) worktree: &'a Worktree,
@@ -33,7 +33,7 @@ pub(crate) struct Script<'a> {
     pub(crate) stdin: &'a str,
 }
 
-pub(crate) struct Ran {
+pub(crate) struct ScriptResult {
     pub(crate) ending: Ending,
     /// This is `None` if the script exited with 0.
     pub(crate) failure: Option<Failure>,
@@ -48,12 +48,12 @@ impl<'a> Script<'a> {
 
 impl<'a> Shell<'a> {
     pub(crate) fn new(
-        site: &'a Site,
+        agent: &'a AgentContext,
         assignment: &'a Assignment,
         task: &'a Task,
         worktree: &'a Worktree,
     ) -> Self {
-        Self { site, assignment, task, worktree }
+        Self { agent, assignment, task, worktree }
     }
 
     /// Runs one of the project's commands, which `what` names, and logs its output.
@@ -62,22 +62,24 @@ impl<'a> Shell<'a> {
         what: &str,
         script: Script<'_>,
         mut on_output: impl FnMut(Stream, &[u8]) + Send,
-    ) -> Result<Ran> {
-        self.assignment.say(format_args!("{what}: {}", script.line));
-        let (line, mut transcript) = (script.line, Transcript::new(self.assignment));
+    ) -> Result<ScriptResult> {
+        self.assignment.log_note(format_args!("{what}: {}", script.line));
+        let line = script.line;
+        let mut transcript = Transcript::new(self.assignment);
         let ended = self.start(script, |stream, bytes| {
             transcript.write(stream, bytes);
             on_output(stream, bytes);
         });
-        let (ended, output) = (ended.await, transcript.close());
+        let ended = ended.await;
+        let output = transcript.close();
         let (ending, limits) = ended?;
         let mut summary = format!("{what} failed: `{line}` {}", describe(ending, &limits));
         if ending != Ending::Exited(0) {
-            let hint = self.site.wanted_place(&output, self.worktree);
+            let hint = self.agent.wanted_place(&output, self.worktree);
             summary.extend(hint.map(|hint| format!("; {hint}")));
         }
         let failure = Failure::new(Cause::GateFailed, summary).with_evidence(&output);
-        Ok(Ran { ending, failure: (ending != Ending::Exited(0)).then_some(failure) })
+        Ok(ScriptResult { ending, failure: (ending != Ending::Exited(0)).then_some(failure) })
     }
 
     /// Runs one of agb's own commands, and returns the end of its output instead of logging it.
@@ -94,17 +96,16 @@ impl<'a> Shell<'a> {
         on_output: impl FnMut(Stream, &[u8]) + Send,
     ) -> Result<(Ending, Limits)> {
         let dir: PathBuf = self.worktree.path().join(dir).components().collect();
-        let (mut job, scratch) = (
-            self.site.confined_job("/bin/sh", &dir, time_limit, None),
-            self.site.scratches.make()?,
-        );
+        let mut job = self.agent.confined_job("/bin/sh", &dir, time_limit, None);
+        let scratch = self.agent.scratches.make()?;
         job.args = vec!["-c".into(), line.into()];
         job.stdin = stdin.into();
         for (name, value) in env {
             job.env.entry(name.into()).or_insert(value.into());
         }
-        let (cell, limits) = (Cell::new(kind, Some(*self), scratch.path()), job.limits);
-        match self.site.run_confined(job, &cell, &self.assignment.stop, on_output).await? {
+        let job_context = JobContext::new(kind, Some(*self), scratch.path());
+        let limits = job.limits;
+        match self.agent.run_confined(job, &job_context, &self.assignment.stop, on_output).await? {
             Ending::Cancelled => Err(Fault::stopped()),
             ending => Ok((ending, limits)),
         }
@@ -114,14 +115,18 @@ impl<'a> Shell<'a> {
     pub(crate) async fn prove_isolation(&self) -> Result<()> {
         let script =
             Script::new("pwd -P && git rev-parse --absolute-git-dir", Duration::from_mins(1));
-        let mut said = Vec::new();
-        self.start(script, |_, bytes| said.extend(bytes)).await?;
-        let said = String::from_utf8_lossy(&said);
-        let (tree, git_dir) = (self.worktree.path().display(), self.worktree.git_dir().display());
-        if said == format!("{tree}\n{git_dir}\n") {
+        let mut output = Vec::new();
+        self.start(script, |_, bytes| output.extend(bytes)).await?;
+        let output = String::from_utf8_lossy(&output);
+        let tree = self.worktree.path().display();
+        let git_dir = self.worktree.git_dir().display();
+        if output == format!("{tree}\n{git_dir}\n") {
             return Ok(());
         }
-        Err(Fault::new(Cause::Machine, format!("a program started in {tree} is not in it: {said}")))
+        Err(Fault::new(
+            Cause::Machine,
+            format!("a program started in {tree} is not in it: {output}"),
+        ))
     }
 }
 

@@ -53,7 +53,7 @@ impl<'a> Transcript<'a> {
         let unlogged = self.total - MAX_LOGGED_BYTES + held;
         if unlogged > tail.len() {
             self.assignment.log(b"\n");
-            self.assignment.say(format_args!("{} bytes left out", unlogged - tail.len()));
+            self.assignment.log_note(format_args!("{} bytes left out", unlogged - tail.len()));
         }
         log_lines(self.assignment, &tail.as_bytes()[tail.len().saturating_sub(unlogged)..]);
         tail

@@ -45,7 +45,7 @@ pub(super) struct Guide {
 }
 
 #[derive(Default)]
-pub(super) struct Reading {
+pub(super) struct GuideSet {
     /// The guides from the root down, each before those that it imports.
     pub(super) guides: Vec<Guide>,
     /// The guides and rules that are for other files, or for which there was no room.
@@ -55,7 +55,7 @@ pub(super) struct Reading {
     bytes: usize,
 }
 
-pub(super) async fn read(files: &Files, concerned: &BTreeSet<&str>) -> Result<Reading> {
+pub(super) async fn read(files: &Files, concerned: &BTreeSet<&str>) -> Result<GuideSet> {
     let mut rules = files.inside(&RULE_FOLDERS).await?;
     rules.retain(|(_, path)| path.ends_with(".md"));
     let mut all: Vec<_> =
@@ -63,7 +63,8 @@ pub(super) async fn read(files: &Files, concerned: &BTreeSet<&str>) -> Result<Re
     all.extend(rules.iter().map(|(folder, path)| (folder.as_str(), path.as_str(), true)));
     all.sort_by_key(|(folder, ..)| depth(folder));
 
-    let (mut reading, mut rules_read) = (Reading::default(), 0);
+    let mut set = GuideSet::default();
+    let mut rules_read = 0;
     for (folder, path, is_rule) in all {
         let mut applies = folder.is_empty() || inside(folder, concerned).next().is_some();
         if applies && is_rule {
@@ -72,12 +73,12 @@ pub(super) async fn read(files: &Files, concerned: &BTreeSet<&str>) -> Result<Re
             applies = rule.is_some_and(|rule| is_for_any(&rule, inside(folder, concerned)));
         }
         match applies {
-            true => reading.take(files, path).await?,
-            false => reading.elsewhere.push(path.to_owned()),
+            true => set.add(files, path).await?,
+            false => set.elsewhere.push(path.to_owned()),
         }
     }
-    reading.elsewhere.truncate(MAX_LISTED);
-    Ok(reading)
+    set.elsewhere.truncate(MAX_LISTED);
+    Ok(set)
 }
 
 /// Returns the guides and rules through which a CLI would reach any of `paths`, each with its text
@@ -95,13 +96,13 @@ pub(super) async fn leading_to(
     let guides = guides_of(files).into_iter().map(|(_, path)| path);
     let all: Vec<_> = guides.chain(rules).take(MAX_FILES_READ).collect();
     for path in all {
-        let mut reading = Reading::default();
-        reading.take(files, path).await?;
-        if reading.sources.iter().any(|source| source != path && paths.contains(source))
+        let mut set = GuideSet::default();
+        set.add(files, path).await?;
+        if set.sources.iter().any(|source| source != path && paths.contains(source))
             && let Some(document) = files.read(path).await?
             && let Some(content) = files.content(&document.path).await?
         {
-            found.insert(path.to_owned(), take_imports(files, &document.path, &content).0);
+            found.insert(path.to_owned(), strip_imports(files, &document.path, &content).0);
         }
     }
     Ok(found)
@@ -148,8 +149,8 @@ fn is_for_any<'a>(rule: &Document, mut paths: impl Iterator<Item = &'a str>) -> 
     }
 }
 
-impl Reading {
-    async fn take(&mut self, files: &Files, path: &str) -> Result<()> {
+impl GuideSet {
+    async fn add(&mut self, files: &Files, path: &str) -> Result<()> {
         let mut unread = vec![(path.to_owned(), 0)];
         while let Some((path, hops)) = unread.pop() {
             if self.sources.len() >= MAX_FILES_READ {
@@ -162,7 +163,7 @@ impl Reading {
             }
             let whole = FrontMatter::of(&document.text).body.trim();
             let start = &whole[..whole.floor_char_boundary(MAX_GUIDE_BYTES)];
-            let (text, imports) = take_imports(files, &document.path, start);
+            let (text, imports) = strip_imports(files, &document.path, start);
             let says_nothing = text.split_whitespace().count() == imports.len();
             let is_copy = self.guides.iter().any(|guide| {
                 guide.text == text && folder_of(&guide.name) == folder_of(&document.path)
@@ -187,11 +188,12 @@ impl Reading {
 
 /// Returns `text` with no `@` before its imports, and the imported files. With the `@`, a CLI would
 /// attach the worktree's copy of each.
-fn take_imports(files: &Files, path: &str, text: &str) -> (String, Vec<String>) {
+fn strip_imports(files: &Files, path: &str, text: &str) -> (String, Vec<String>) {
     let events = Parser::new(text).into_offset_iter();
     let code = events
         .filter(|(event, _)| matches!(event, Event::Code(_) | Event::Start(Tag::CodeBlock(_))));
-    let (code, mut imports): (Vec<_>, _) = (code.map(|(_, range)| range).collect(), Vec::new());
+    let code: Vec<_> = code.map(|(_, range)| range).collect();
+    let mut imports = Vec::new();
     let text = IMPORT.replace_all(text, |found: &Captures| {
         let start = found.name("path").map_or(0, |written| written.start());
         let written = found["path"].replace("\\ ", " ");

@@ -18,7 +18,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 pub(crate) use self::files::Files;
-use self::guides::{Guide, Reading};
+use self::guides::{Guide, GuideSet};
 pub(crate) use self::servers::{Server, Transport};
 use self::skills::Skill;
 
@@ -32,7 +32,7 @@ pub(crate) struct Knowledge {
 
 /// What one call is told, for `prompts/knowledge.md`.
 #[derive(Default, Serialize)]
-pub(crate) struct Briefing {
+pub(crate) struct PromptContext {
     base: String,
     guides: Vec<Guide>,
     /// The paths of the guides and rules whose text is left out.
@@ -72,15 +72,15 @@ impl Knowledge {
 
     /// Returns what a call is told that concerns `paths`, in a worktree where `changed` differ from
     /// the base.
-    pub(crate) async fn briefing(
+    pub(crate) async fn prompt_context(
         &self,
         paths: &BTreeSet<String>,
         changed: &BTreeSet<String>,
-    ) -> Result<Briefing> {
+    ) -> Result<PromptContext> {
         let concerned = paths.union(changed).map(String::as_str).collect();
-        let Reading { guides, elsewhere, .. } = guides::read(&self.files, &concerned).await?;
+        let GuideSet { guides, elsewhere, .. } = guides::read(&self.files, &concerned).await?;
         let unchanged = self.servers.iter().filter(|server| !server.runs_any_of(changed));
-        Ok(Briefing {
+        Ok(PromptContext {
             base: self.files.commit().to_string(),
             guides,
             elsewhere,
@@ -99,7 +99,7 @@ impl Knowledge {
     }
 }
 
-impl Briefing {
+impl PromptContext {
     /// Returns what this adds for a session that has been told `earlier`.
     pub(crate) fn beyond(&self, earlier: &Self) -> Self {
         let new = self.guides.iter().filter(|guide| !earlier.guides.contains(guide));

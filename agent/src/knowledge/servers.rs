@@ -63,7 +63,8 @@ impl Server {
 
 /// Returns the servers, and why any is left out. Of two servers with one name, the earlier counts.
 pub(super) async fn find(files: &Files) -> Result<(Vec<Server>, Vec<String>)> {
-    let (mut servers, mut problems) = (Vec::<Server>::new(), Vec::new());
+    let mut servers = Vec::<Server>::new();
+    let mut problems = Vec::new();
     for (path, key) in coding_cli::gather(|cli| cli.project.mcp_files) {
         let Some(document) = files.read(path).await? else { continue };
         let parsed = match path.ends_with(".toml") {
@@ -109,8 +110,8 @@ fn transport(entry: &Value) -> Result<Option<Transport>, String> {
         let dir = if entry.cwd.is_empty() { ".".to_owned() } else { entry.cwd };
         return Ok(Some(Transport::Stdio { command, env: entry.env, dir }));
     }
-    let (url, mut headers) =
-        (entry.url.ok_or("it has neither a command nor a URL")?, entry.headers);
+    let url = entry.url.ok_or("it has neither a command nor a URL")?;
+    let mut headers = entry.headers;
     for (header, variable) in entry.env_http_headers {
         headers.insert(header, format!("${{{variable}}}"));
     }

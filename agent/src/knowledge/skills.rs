@@ -32,7 +32,8 @@ impl Skill {
 }
 
 pub(super) async fn find(files: &Files) -> Result<Vec<Skill>> {
-    let (mut skills, mut seen) = (Vec::new(), BTreeSet::new());
+    let mut skills = Vec::new();
+    let mut seen = BTreeSet::new();
     let mut folders = coding_cli::gather(|cli| cli.project.skill_folders);
     folders.sort();
     let mut manifests = files.inside(&folders).await?;

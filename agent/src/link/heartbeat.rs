@@ -7,30 +7,31 @@ use agb_model::{Bytes, Credit, FromAgent, Headroom, Machine};
 use anyhow::Result;
 
 use crate::link::Uplink;
-use crate::{Site, coding_cli};
+use crate::{AgentContext, coding_cli};
 
-pub(crate) async fn beat(site: Arc<Site>, uplink: Uplink) -> Result<()> {
-    let mut beats = tokio::time::interval(site.briefing.borrow().heartbeat_interval());
+pub(crate) async fn beat(agent: Arc<AgentContext>, uplink: Uplink) -> Result<()> {
+    let mut beats = tokio::time::interval(agent.briefing.borrow().heartbeat_interval());
     beats.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
-    let mut is_leaving = site.is_leaving.subscribe();
+    let mut is_leaving = agent.is_leaving.subscribe();
     loop {
         tokio::select! {
             _ = beats.tick() => {}
             _ = is_leaving.changed() => {}
         }
-        let site = site.clone();
-        let machine = tokio::task::spawn_blocking(move || describe(&site)).await?;
+        let agent = agent.clone();
+        let machine = tokio::task::spawn_blocking(move || describe(&agent)).await?;
         uplink.send(FromAgent::Heartbeat(machine.into()).into()).await?;
     }
 }
 
-fn describe(site: &Site) -> Machine {
-    let (wanted, settings) =
-        (site.briefing.borrow().programs.clone(), site.settings.borrow().clone());
-    let (programs, missing_programs) = wanted.into_iter().partition(|it| which::which(it).is_ok());
+fn describe(agent: &AgentContext) -> Machine {
+    let wanted = agent.briefing.borrow().programs.clone();
+    let settings = agent.settings.borrow().clone();
+    let (programs, missing_programs) =
+        wanted.into_iter().partition(|program| which::which(program).is_ok());
     let kind = [OS, ARCH].into_iter().filter_map(|tag| tag.parse().ok());
-    let problems = site.problems.borrow().values().cloned().collect();
-    let awake_for = site.wake_watch.lock().unwrap_or_else(PoisonError::into_inner).awake_for();
+    let problems = agent.problems.borrow().values().cloned().collect();
+    let awake_for = agent.wake_watch.lock().unwrap_or_else(PoisonError::into_inner).awake_for();
     Machine {
         slots: settings.agent.slots.map(u32::from),
         default_slots: agb_process::default_slots(),
@@ -39,30 +40,31 @@ fn describe(site: &Site) -> Machine {
             provider: credit.provider,
             slots: credit.slots.get(),
             daily_limit: credit.daily_limit,
-            has_key: site.credit_key().is_some(),
+            has_key: agent.credit_key().is_some(),
         }),
         programs,
         missing_programs,
         tags: kind.chain(settings.agent.tags).collect(),
         guards: settings.guards,
-        headroom: measure(site),
+        headroom: measure(agent),
         is_on_battery: agb_process::is_on_battery(),
-        is_leaving: *site.is_leaving.borrow(),
+        is_leaving: *agent.is_leaving.borrow(),
         awake_for,
-        warm: site.workspaces.warm(),
-        sandbox_fault: site.sandbox_fault(),
+        warm: agent.workspaces.warm(),
+        sandbox_fault: agent.sandbox_fault(),
         problems,
     }
 }
 
-fn measure(site: &Site) -> Headroom {
+fn measure(agent: &AgentContext) -> Headroom {
     let cli_names = coding_cli::gather(|cli| cli.process_names);
-    let work_dir = site.workspaces.root().path();
-    let measured = agb_process::Headroom::measure(&work_dir, &site.supervisor, &cli_names);
+    let work_dir = agent.workspaces.root().path();
+    let measured = agb_process::Headroom::measure(&work_dir, &agent.supervisor, &cli_names);
     // Work needs room both where the worktrees are and where the mirrors are.
-    let disks = site.workspaces.dirs().into_iter();
+    let disks = agent.workspaces.dirs().into_iter();
     let disk_free = disks.filter_map(|dir| agb_process::disk_free_bytes(&dir)).min();
-    let assumed = site.assumed_processes.map(|it| it.saturating_add(measured.job_coding_processes));
+    let assumed =
+        agent.assumed_processes.map(|others| others.saturating_add(measured.job_coding_processes));
     Headroom {
         disk_free: disk_free.map(Bytes),
         memory_total: measured.memory_total_bytes.map(Bytes),

@@ -13,6 +13,7 @@ use agb_proto::remote::Patience;
 use agb_proto::v1::session_request::Message;
 use agb_proto::v1::{LogChunk, SessionRequest};
 use anyhow::{Context, Result, anyhow};
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -23,110 +24,127 @@ use self::dial::{dial, learn_addresses};
 use crate::fault::Fault;
 use crate::task::ad_hoc;
 use crate::task::assignment::Assignment;
-use crate::task::table::Roster;
-use crate::{Site, provider};
+use crate::task::table::TaskTable;
+use crate::{AgentContext, provider};
 
 pub(crate) type Uplink = mpsc::Sender<SessionRequest>;
 
 /// The coordinator will never take this agent again.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-struct Dismissed(String);
+struct Revoked(String);
 
 /// How long a silent coordinator is waited for before its lease period is known.
-const FIRST_PATIENCE: Duration = Duration::from_secs(15);
+const FIRST_TIMEOUT: Duration = Duration::from_secs(15);
 const FIRST_PAUSE: Duration = Duration::from_millis(25);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 const LOG_CHUNK_BYTES: u64 = 64 << 10;
 
 /// Keeps a session open. It returns only if the agent has been revoked.
-pub(crate) async fn stay_connected(site: &Arc<Site>, roster: &Roster) -> anyhow::Error {
-    let (mut pause, mut last_complaint) = (FIRST_PAUSE, String::new());
+pub(crate) async fn stay_connected(agent: &Arc<AgentContext>, tasks: &TaskTable) -> anyhow::Error {
+    let mut pauses = reconnect_pauses(agent);
+    let mut last_message = String::new();
     let instance = fastrand::u64(..);
     loop {
-        let Err(error) = attend(site, roster, instance).await;
-        if site.is_linked.send_if_modified(std::mem::take) {
-            (pause, last_complaint) = (FIRST_PAUSE, String::new());
+        let Err(error) = run_session(agent, tasks, instance).await;
+        if agent.is_linked.send_if_modified(std::mem::take) {
+            pauses = reconnect_pauses(agent);
+            last_message.clear();
         }
-        if error.is::<Dismissed>() {
+        if error.is::<Revoked>() {
             return error;
         }
         let cause = error.chain().skip(1).last().map(|cause| format!(": {cause}"));
-        let complaint = format!("{error}{}", cause.unwrap_or_default());
-        if complaint != last_complaint {
-            tracing::info!("{complaint}; trying again until it answers");
-            last_complaint = complaint;
+        let message = format!("{error}{}", cause.unwrap_or_default());
+        if message != last_message {
+            tracing::info!("{message}; trying again until it answers");
+            last_message = message;
         }
-        // Spread out, so that a fleet does not come back all at once.
-        tokio::time::sleep(pause.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
-        // Several tries must fit in the grace that a restarted coordinator gives.
-        let beat = site.briefing.borrow().heartbeat_interval();
-        pause =
-            (pause * 2).min(if beat.is_zero() { LONGEST_PAUSE } else { beat.min(LONGEST_PAUSE) });
+        tokio::time::sleep(pauses.next().unwrap_or(LONGEST_PAUSE)).await;
     }
 }
 
-async fn attend(
-    site: &Arc<Site>,
-    roster: &Roster,
+/// The pauses between tries to connect. They are partly random, so that a fleet does not come back
+/// all at once.
+fn reconnect_pauses(agent: &AgentContext) -> ExponentialBackoff {
+    // Several tries must fit in the grace that a restarted coordinator gives.
+    let beat = agent.briefing.borrow().heartbeat_interval();
+    let longest = if beat.is_zero() { LONGEST_PAUSE } else { beat.min(LONGEST_PAUSE) };
+    // The jitter makes a pause up to twice as long, so both bounds are halved.
+    ExponentialBuilder::new()
+        .with_min_delay(FIRST_PAUSE / 2)
+        .with_max_delay(longest / 2)
+        .with_jitter()
+        .without_max_times()
+        .build()
+}
+
+async fn run_session(
+    agent: &Arc<AgentContext>,
+    tasks: &TaskTable,
     instance: u64,
 ) -> Result<std::convert::Infallible> {
-    let lease_ttl = Some(site.briefing.borrow().lease_ttl).filter(|ttl| !ttl.is_zero());
-    let mut client = dial(site, Patience(lease_ttl.unwrap_or(FIRST_PATIENCE))).await?;
+    let lease_ttl = Some(agent.briefing.borrow().lease_ttl).filter(|ttl| !ttl.is_zero());
+    let mut client = dial(agent, Patience(lease_ttl.unwrap_or(FIRST_TIMEOUT))).await?;
 
     let (uplink, outgoing) = mpsc::channel(16);
-    let (name, version) = (site.name.clone(), agb_proto::VERSION.to_owned());
+    let name = agent.name.clone();
+    let version = agb_proto::VERSION.to_owned();
     uplink
-        .send(
-            Hello { name, version, instance, tasks: roster.ids(), offers: roster.offers() }.into(),
-        )
+        .send(Hello { name, version, instance, tasks: tasks.ids(), offers: tasks.offers() }.into())
         .await?;
     let incoming = client.session(ReceiverStream::new(outgoing)).await;
     let mut incoming =
-        incoming.map_err(|status| in_words(&status, "the coordinator refused"))?.into_inner();
+        incoming.map_err(|status| to_error(&status, "the coordinator refused"))?.into_inner();
 
-    let errands = roster.stop_signal().drop_guard();
-    let (relays, ad_hoc_tasks) = Default::default();
-    let mut session = Session { site, roster, uplink, relays, beat: None, errands, ad_hoc_tasks };
+    let unleased = tasks.stop_signal().drop_guard();
+    let mut session = Session {
+        agent,
+        tasks,
+        uplink,
+        relays: BTreeMap::new(),
+        beat: None,
+        unleased,
+        ad_hoc_tasks: BTreeMap::new(),
+    };
     loop {
         let response =
-            incoming.message().await.map_err(|it| in_words(&it, "lost the coordinator"))?;
+            incoming.message().await.map_err(|status| to_error(&status, "lost the coordinator"))?;
         // A message that this version does not know is empty here, and is ignored.
         if let Some(message) = response.context("the coordinator hung up")?.message {
-            session.obey(message.try_into()?)?;
+            session.handle(message.try_into()?)?;
         }
     }
 }
 
-fn in_words(status: &Status, what: &'static str) -> anyhow::Error {
+fn to_error(status: &Status, what: &'static str) -> anyhow::Error {
     match status.code() {
-        Code::PermissionDenied => Dismissed(status.message().to_owned()).into(),
+        Code::PermissionDenied => Revoked(status.message().to_owned()).into(),
         _ => anyhow!("{}", status.message()).context(what),
     }
 }
 
 /// One connection. Dropping it ends all that writes to it.
 struct Session<'a> {
-    site: &'a Arc<Site>,
-    roster: &'a Roster,
+    agent: &'a Arc<AgentContext>,
+    tasks: &'a TaskTable,
     uplink: Uplink,
     relays: BTreeMap<TaskId, AbortOnDropHandle<Result<()>>>,
     beat: Option<AbortOnDropHandle<Result<()>>>,
-    errands: DropGuard,
+    unleased: DropGuard,
     /// The stop signal of each ad-hoc task. A task that has ended has cancelled its own.
     ad_hoc_tasks: BTreeMap<AdHocId, CancellationToken>,
 }
 
 impl Session<'_> {
-    fn obey(&mut self, message: ToAgent) -> Result<()> {
+    fn handle(&mut self, message: ToAgent) -> Result<()> {
         match message {
             ToAgent::Welcome { term, fences } => {
-                self.site.enter(term)?;
-                fences.keys().try_for_each(|task| self.roster.carry_over(*task, term))?;
-                tracing::info!("connected to the coordinator as {}", self.site.name);
-                self.site.is_linked.send_replace(true);
-                for assignment in self.roster.ids().into_iter().filter_map(|id| self.roster.get(id))
-                {
+                self.agent.enter_term(term)?;
+                fences.keys().try_for_each(|task| self.tasks.carry_over(*task, term))?;
+                tracing::info!("connected to the coordinator as {}", self.agent.name);
+                self.agent.is_linked.send_replace(true);
+                for assignment in self.tasks.ids().into_iter().filter_map(|id| self.tasks.get(id)) {
                     let fence = fences.get(&assignment.id).copied();
                     if fence.is_none() {
                         assignment.stop.cancel();
@@ -135,15 +153,15 @@ impl Session<'_> {
                 }
             }
             ToAgent::Briefing(briefing) => {
-                learn_addresses(self.site, briefing.coordinators.clone());
-                self.site.briefing.send_replace(briefing);
-                let beat = heartbeat::beat(self.site.clone(), self.uplink.clone());
+                learn_addresses(self.agent, briefing.coordinators.clone());
+                self.agent.briefing.send_replace(briefing);
+                let beat = heartbeat::beat(self.agent.clone(), self.uplink.clone());
                 self.beat = Some(AbortOnDropHandle::new(tokio::spawn(beat)));
             }
             ToAgent::Grant { fence, task } => {
-                self.site.enter(fence.term())?;
+                self.agent.enter_term(fence.term())?;
                 let id = task.id;
-                match self.roster.start(*task).context("could not take on a task") {
+                match self.tasks.start(*task).context("could not take on a task") {
                     Ok(assignment) => self.relay(assignment, fence),
                     // The failure is reported, since a task that is dropped silently would count
                     // against the ticket as a lost lease.
@@ -161,36 +179,40 @@ impl Session<'_> {
                 }
             }
             ToAgent::Permit { task, permit } => {
-                if let Some(assignment) = self.roster.get(task) {
-                    assignment.take_permit(permit);
+                if let Some(assignment) = self.tasks.get(task) {
+                    assignment.receive_permit(permit);
                 }
             }
             ToAgent::Revoke(task) => {
-                if let Some(assignment) = self.roster.get(task) {
+                if let Some(assignment) = self.tasks.get(task) {
                     assignment.stop.cancel();
                 }
             }
             ToAgent::Acknowledge(task) => {
                 self.relays.remove(&task);
-                self.roster.forget(task);
+                self.tasks.forget(task);
             }
-            ToAgent::Probe { callee, time_limit } => self.run_errand(async move |site, stop| {
-                let reading = provider::probe(&site, &callee, time_limit, &stop).await;
-                let reading = reading.map_err(|error| format!("{error:#}"));
-                FromAgent::Probed { provider: callee.provider.name, reading }
-            }),
+            ToAgent::Probe { callee, time_limit } => {
+                self.spawn_unleased(async move |agent, stop| {
+                    let reading = provider::probe(&agent, &callee, time_limit, &stop).await;
+                    let reading = reading.map_err(|error| format!("{error:#}"));
+                    FromAgent::Probed { provider: callee.provider.name, reading }
+                })
+            }
             ToAgent::AdHocTask { id, ad_hoc } => {
-                let stop = self.errands.token().child_token();
+                let stop = self.unleased.token().child_token();
                 self.ad_hoc_tasks.retain(|_, stop| !stop.is_cancelled());
                 self.ad_hoc_tasks.insert(id, stop.clone());
-                self.run_errand(async move |site, _| {
-                    let result = ad_hoc::perform(&site, id, *ad_hoc, &stop).await;
+                self.spawn_unleased(async move |agent, _| {
+                    let result = ad_hoc::perform(&agent, id, *ad_hoc, &stop).await;
                     stop.cancel();
                     FromAgent::AdHocDone { id, result }
                 });
             }
             ToAgent::CallOff(id) => {
-                self.ad_hoc_tasks.remove(&id).iter().for_each(|stop| stop.cancel())
+                if let Some(stop) = self.ad_hoc_tasks.remove(&id) {
+                    stop.cancel();
+                }
             }
         }
         Ok(())
@@ -198,14 +220,15 @@ impl Session<'_> {
 
     /// Starts work that has no lease, and sends its answer. It is stopped with the session, and
     /// then sends nothing.
-    fn run_errand<F>(&self, errand: impl FnOnce(Arc<Site>, CancellationToken) -> F)
+    fn spawn_unleased<F>(&self, work: impl FnOnce(Arc<AgentContext>, CancellationToken) -> F)
     where
         F: Future<Output = FromAgent> + Send + 'static,
     {
-        let (stop, uplink) = (self.errands.token().child_token(), self.uplink.downgrade());
-        let errand = errand(self.site.clone(), stop.clone());
-        self.roster.track(async move {
-            let answer = errand.await;
+        let stop = self.unleased.token().child_token();
+        let uplink = self.uplink.downgrade();
+        let work = work(self.agent.clone(), stop.clone());
+        self.tasks.track(async move {
+            let answer = work.await;
             if let Some(uplink) = uplink.upgrade().filter(|_| !stop.is_cancelled()) {
                 _ = stop.run_until_cancelled(uplink.send(answer.into())).await;
             }
@@ -222,9 +245,12 @@ impl Session<'_> {
 /// Sends the coordinator a task's log and progress so far, and then each change. The outcome goes
 /// last.
 async fn relay(assignment: Arc<Assignment>, fence: Fence, uplink: Uplink) -> Result<()> {
-    let (task, mut reports) = (assignment.id, assignment.reports());
+    let task = assignment.id;
+    let mut reports = assignment.reports();
     // A reading from before this connection would pass for a new one.
-    let (mut offset, mut revision, mut readings) = (0, 0, reports.borrow().readings);
+    let mut offset = 0;
+    let mut revision = 0;
+    let mut readings = reports.borrow().readings;
     loop {
         let report = reports.borrow_and_update().clone();
         while offset < report.log_bytes {

@@ -10,14 +10,15 @@ use agb_proto::v1::{
     FetchLargeFileRequest, FetchRequest, FetchResponse, ShareBaselineRequest, TagList,
     UploadLargeFileRequest, UploadRequest,
 };
-use agb_proto::{Backoff, pack, parse_all};
+use agb_proto::{backoff, pack, parse_all};
 use anyhow::{Context, Result};
+use backon::BackoffBuilder;
 use futures_util::future::try_join_all;
 use tokio_stream::StreamExt;
 use tokio_util::sync::CancellationToken;
 use tonic::{Code, Status};
 
-use crate::Site;
+use crate::AgentContext;
 use crate::disk::workspace::Workspace;
 use crate::fault::Fault;
 use crate::link::dial::{Client, dial};
@@ -39,7 +40,7 @@ pub(crate) enum Reason<'a> {
 /// Brings that source into the mirror of `workspace`, waiting out any loss of the link. Returns the
 /// source's tip, and the workspace as it is to be used for that source.
 pub(crate) async fn fetch(
-    site: &Site,
+    agent: &AgentContext,
     reason: Reason<'_>,
     stop: &CancellationToken,
     workspace: &Workspace,
@@ -53,18 +54,18 @@ pub(crate) async fn fetch(
         Some(Work::Build(build)) => (None, build.start.as_ref()),
         None => (None, None),
     };
-    let (mirror, agent) = (&workspace.mirror, site.name.to_string());
+    let mirror = &workspace.mirror;
     let _lock = stop.run_until_cancelled(mirror.lock_fetches()).await.ok_or_else(Fault::stopped)?;
     let known = mirror.resolve(SOURCE_REF).await?.into_iter();
     let request = FetchRequest {
-        agent: agent.clone(),
+        agent: agent.name.to_string(),
         task,
         ad_hoc,
         known: known.chain(mirror.kept_submodule_commits().await?).map(String::from).collect(),
         known_tags: digest_of_tags(&mirror.tags().await?),
         base: base.map(ToString::to_string),
     };
-    let download = until_answered(site, |client| download(client, request.clone(), mirror));
+    let download = until_answered(agent, |client| download(client, request.clone(), mirror));
     let downloaded = stop.run_until_cancelled(download).await.ok_or_else(Fault::stopped)?;
     let (header, pack) = downloaded.context("could not get the source")?;
     let branch = header.branch.as_deref().map(str::parse).transpose()?;
@@ -72,9 +73,14 @@ pub(crate) async fn fetch(
 
     let files = large_files_for(mirror, [Some(&tip), base], start).await?;
     if !files.is_empty() {
-        let request = FetchLargeFileRequest { agent, task, ad_hoc, file: String::new() };
+        let request = FetchLargeFileRequest {
+            agent: agent.name.to_string(),
+            task,
+            ad_hoc,
+            file: String::new(),
+        };
         let download =
-            until_answered(site, |client| download_large_files(client, &request, &files, mirror));
+            until_answered(agent, |client| download_large_files(client, &request, &files, mirror));
         let downloaded = stop.run_until_cancelled(download).await.ok_or_else(Fault::stopped)?;
         downloaded.context("could not get the Git LFS files")?;
     }
@@ -84,8 +90,8 @@ pub(crate) async fn fetch(
 
 /// Unpacks a download into the mirror, and returns the source's tip.
 async fn store(header: FetchResponse, pack: Pack, mirror: &Mirror) -> Result<Commit> {
-    let (tip, submodules): (Commit, Vec<Commit>) =
-        (header.tip.try_into()?, parse_all(&header.submodules)?);
+    let tip: Commit = header.tip.try_into()?;
+    let submodules: Vec<Commit> = parse_all(&header.submodules)?;
     let tags = header.tags.map(parse_tags).transpose()?;
     let expected = submodules.iter().chain(tags.iter().flat_map(Tags::values)).chain([&tip]);
     mirror.unpack(pack, &expected.cloned().collect::<Vec<_>>(), Trust::Source).await?;
@@ -111,7 +117,8 @@ async fn large_files_for(
     commits: [Option<&Commit>; 2],
     start: Option<&Commit>,
 ) -> Result<Vec<LargeFile>> {
-    let (store, mut files) = (mirror.large_files(), BTreeSet::new());
+    let store = mirror.large_files();
+    let mut files = BTreeSet::new();
     for commit in commits.into_iter().flatten() {
         files.extend(mirror.large_files_in(commit).await?);
     }
@@ -122,31 +129,36 @@ async fn large_files_for(
 }
 
 /// Uploads a commit, waiting out any loss of the link.
-pub(crate) async fn hand_in(
-    site: &Site,
+pub(crate) async fn upload_commit(
+    agent: &AgentContext,
     task: TaskId,
     mirror: &Mirror,
     commit: &Commit,
 ) -> Result<()> {
-    until_answered(site, |client| upload(client, site, task, mirror, commit)).await
+    until_answered(agent, |client| upload(client, agent, task, mirror, commit)).await
 }
 
 /// Uploads a commit if that can be done now, and returns whether it was.
-pub(crate) async fn offer(site: &Site, task: TaskId, mirror: &Mirror, commit: &Commit) -> bool {
-    let uploaded = try_once(site, |client| upload(client, site, task, mirror, commit)).await;
+pub(crate) async fn offer(
+    agent: &AgentContext,
+    task: TaskId,
+    mirror: &Mirror,
+    commit: &Commit,
+) -> bool {
+    let uploaded = try_once(agent, |client| upload(client, agent, task, mirror, commit)).await;
     matches!(uploaded, Some(Ok(())))
 }
 
 /// Gives the coordinator a baseline, or with `None` asks it for one, if that can be done now.
 pub(crate) async fn share_baseline(
-    site: &Site,
+    agent: &AgentContext,
     task: TaskId,
     key: String,
     baseline: Option<Vec<u8>>,
 ) -> Option<Vec<u8>> {
     let request =
-        ShareBaselineRequest { agent: site.name.to_string(), task: task.0, key, baseline };
-    let answer = try_once(site, async |mut client: Client| client.share_baseline(request).await);
+        ShareBaselineRequest { agent: agent.name.to_string(), task: task.0, key, baseline };
+    let answer = try_once(agent, async |mut client: Client| client.share_baseline(request).await);
     answer.await?.ok()?.into_inner().baseline
 }
 
@@ -201,25 +213,33 @@ async fn download_large_file(
 
 async fn upload(
     mut client: Client,
-    site: &Site,
+    agent: &AgentContext,
     task: TaskId,
     mirror: &Mirror,
     commit: &Commit,
 ) -> Result<()> {
-    let (base, store) = (mirror.parent_of(commit).await?, mirror.large_files());
+    let base = mirror.parent_of(commit).await?;
+    let store = mirror.large_files();
     for file in mirror.large_files_between(&base, commit).await? {
         if store.has(&file) {
-            let (agent, task) = (site.name.to_string(), task.0);
-            let header =
-                UploadLargeFileRequest { agent, task, file: file.to_string(), data: vec![] };
+            let header = UploadLargeFileRequest {
+                agent: agent.name.to_string(),
+                task: task.0,
+                file: file.to_string(),
+                data: vec![],
+            };
             let chunks = pack::chunks(store.open(&file)?).map_while(Result::ok);
             let chunks = chunks.map(|data| UploadLargeFileRequest { data, ..Default::default() });
             client.upload_large_file(tokio_stream::once(header).chain(chunks)).await?;
         }
     }
     let pack = mirror.pack(std::slice::from_ref(commit), &[base]).await?;
-    let (agent, commit) = (site.name.to_string(), commit.to_string());
-    let header = UploadRequest { agent, task: task.0, commit, data: Vec::new() };
+    let header = UploadRequest {
+        agent: agent.name.to_string(),
+        task: task.0,
+        commit: commit.to_string(),
+        data: Vec::new(),
+    };
     // A pack that a read error cuts short is refused by the coordinator.
     let chunks = pack::chunks(pack.data).map_while(Result::ok);
     let chunks = chunks.map(|data| UploadRequest { data, ..UploadRequest::default() });
@@ -227,15 +247,16 @@ async fn upload(
     Ok(())
 }
 
-/// Repeats a call until it succeeds, or fails for a reason that waiting will not mend.
+/// Repeats a call until it succeeds, or fails for a reason that waiting will not cure.
 async fn until_answered<T, F: Future<Output = Result<T>>>(
-    site: &Site,
+    agent: &AgentContext,
     call: impl Fn(Client) -> F,
 ) -> Result<T> {
-    let (mut is_linked, mut backoff) = (site.is_linked.subscribe(), Backoff::default());
+    let mut is_linked = agent.is_linked.subscribe();
+    let mut pauses = backoff().build();
     loop {
         is_linked.wait_for(|is_linked| *is_linked).await?;
-        let tried = try_once(site, &call).await;
+        let tried = try_once(agent, &call).await;
         let why = match tried.map(|result| result.map_err(anyhow::Error::downcast::<Status>)) {
             Some(Ok(answer)) => return Ok(answer),
             Some(Err(Ok(status))) if is_refusal(&status) => anyhow::bail!("{}", status.message()),
@@ -243,21 +264,24 @@ async fn until_answered<T, F: Future<Output = Result<T>>>(
             Some(Err(Ok(status))) => status.message().to_owned(),
             None => "the coordinator cannot be reached".to_owned(),
         };
-        let pause = backoff.next_pause();
+        let pause = pauses.next().with_context(|| why.clone())?;
         tracing::info!("a transfer failed: {why}; trying again in {} ms", pause.as_millis());
-        // A new link may be to a coordinator that has been mended, so it is tried at once.
+        // A new link may be to a coordinator that has been fixed, so it is tried at once.
         _ = tokio::time::timeout(pause, is_linked.changed()).await;
     }
 }
 
 /// Makes one call. Returns `None` if there is no link, or if it is lost meanwhile.
-async fn try_once<F: Future>(site: &Site, call: impl FnOnce(Client) -> F) -> Option<F::Output> {
-    let mut is_linked = site.is_linked.subscribe();
+async fn try_once<F: Future>(
+    agent: &AgentContext,
+    call: impl FnOnce(Client) -> F,
+) -> Option<F::Output> {
+    let mut is_linked = agent.is_linked.subscribe();
     if !*is_linked.borrow_and_update() {
         return None;
     }
     tokio::select! {
-        answer = async { Some(call(dial(site, Patience::default()).await.ok()?).await) } => answer,
+        answer = async { Some(call(dial(agent, Patience::default()).await.ok()?).await) } => answer,
         _ = is_linked.changed() => None,
     }
 }

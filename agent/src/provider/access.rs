@@ -6,7 +6,7 @@ use agb_model::Gates;
 use anyhow::Result;
 use minijinja::context;
 
-use super::Order;
+use super::CallSpec;
 use crate::coding_cli::{self, WithoutSandbox};
 use crate::provider::prompt;
 use crate::set_up::PYTHON_ENV;
@@ -52,10 +52,10 @@ pub(crate) fn listed_commands<'a>(gates: &'a Gates, further: &[&'a str]) -> BTre
 }
 
 /// Returns the part of a prompt that says what the model can do. It is empty outside a repository.
-pub(crate) fn describe(order: &Order) -> Result<String> {
-    let Some(shell) = order.shell else { return Ok(String::new()) };
-    let tools = coding_cli::of(order.callee.provider.kind).map(|cli| &cli.tools);
-    let (commands, is_offline) = match (order.access, tools.map(|tools| &tools.without_sandbox)) {
+pub(crate) fn describe(spec: &CallSpec) -> Result<String> {
+    let Some(shell) = spec.shell else { return Ok(String::new()) };
+    let tools = coding_cli::of(spec.callee.provider.kind).map(|cli| &cli.tools);
+    let (commands, is_offline) = match (spec.access, tools.map(|tools| &tools.without_sandbox)) {
         (Access::Listed(gates), Some(WithoutSandbox::ListedCommands(further))) => {
             (listed_commands(gates, further), false)
         }
@@ -65,10 +65,10 @@ pub(crate) fn describe(order: &Order) -> Result<String> {
     let values = context! {
         commands,
         is_offline,
-        python_env => Some(PYTHON_ENV).filter(|env| order.dir.join(env).join("pyvenv.cfg").exists()),
-        has_shell => matches!(order.access, Access::Whole),
+        python_env => Some(PYTHON_ENV).filter(|env| spec.dir.join(env).join("pyvenv.cfg").exists()),
+        has_shell => matches!(spec.access, Access::Whole),
         cli_notes => tools.map(|tools| tools.sandbox_notes.trim_end()),
-        is_builder => order.is_builder,
+        is_builder => spec.is_builder,
         has_open_network => shell.task.check_policy.has_open_network,
     };
     prompt::render("tools", values)

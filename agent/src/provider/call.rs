@@ -7,9 +7,9 @@ use agb_model::{Cause, Miss, Permit, Role, Session, Stage, Usage};
 use minijinja::context;
 use tokio::task::block_in_place;
 
-use super::run::{News, Reply, converse};
-use super::set_aside::Held;
-use super::{Access, Order, Schema, access};
+use super::run::{CallEvent, CallResult, run_cli};
+use super::set_aside::SetAside;
+use super::{Access, CallSpec, Schema, access};
 use crate::fault::{Fault, Result};
 use crate::job::shell::Shell;
 use crate::job::transcript::Transcript;
@@ -33,7 +33,7 @@ pub(crate) struct Request<'a> {
 }
 
 /// Names a role for a sentence, as in "the builder".
-pub(crate) fn player(role: Role) -> &'static str {
+pub(crate) fn role_name(role: Role) -> &'static str {
     match role {
         Role::Plan => "the planner",
         Role::Build => "the builder",
@@ -43,8 +43,10 @@ pub(crate) fn player(role: Role) -> &'static str {
 
 /// Waits for a permit, makes the call, gives the permit back and returns the model's answer.
 pub(crate) async fn call(shell: &Shell<'_>, request: &Request<'_>) -> Result<String> {
-    let (assignment, dir) = (shell.assignment, shell.worktree.path());
-    let (is_builder, is_sandboxed) = (request.role == Role::Build, shell.site.sandbox()?.is_some());
+    let assignment = shell.assignment;
+    let dir = shell.worktree.path();
+    let is_builder = request.role == Role::Build;
+    let is_sandboxed = shell.agent.sandbox()?.is_some();
     let stage = match request.role {
         Role::Plan => Stage::Planning,
         Role::Build => Stage::Building,
@@ -52,14 +54,16 @@ pub(crate) async fn call(shell: &Shell<'_>, request: &Request<'_>) -> Result<Str
     };
     assignment.update(|progress| progress.stage = stage);
     let permit = assignment.ask_permit().await?;
-    let (callee, worktree) =
-        (&permit.callee, dir.file_name().unwrap_or_default().to_string_lossy());
-    let is_ours = |it: &Session| it.provider == callee.provider.name && it.worktree == worktree;
-    let fresh = Order {
+    let callee = &permit.callee;
+    let worktree = dir.file_name().unwrap_or_default().to_string_lossy();
+    let is_ours = |session: &Session| {
+        session.provider == callee.provider.name && session.worktree == worktree
+    };
+    let fresh = CallSpec {
         callee,
         prompt: &request.prompt,
         dir,
-        player: player(request.role),
+        role_name: role_name(request.role),
         is_builder,
         shell: Some(*shell),
         is_sandboxed,
@@ -75,34 +79,34 @@ pub(crate) async fn call(shell: &Shell<'_>, request: &Request<'_>) -> Result<Str
         time_limit: request.time_limit,
         env: &variables(shell, request, &permit)?,
     };
-    let held =
-        Held::take(&callee.provider, shell.worktree, request.knowledge, request.changed).await?;
-    let note = match held.names() {
+    let set_aside =
+        SetAside::new(&callee.provider, shell.worktree, request.knowledge, request.changed).await?;
+    let note = match set_aside.names() {
         names if is_builder && !names.is_empty() => {
             prompt::render("held", context! { held => names })?
         }
         _ => String::new(),
     };
     let whole_prompt = [request.prompt.as_str(), &access::describe(&fresh)?, &note].concat();
-    let fresh = Order { prompt: &whole_prompt, ..fresh };
+    let fresh = CallSpec { prompt: &whole_prompt, ..fresh };
     let follow_up = request.follow_up.as_ref().filter(|(session, _)| is_ours(session));
     let follow_up = follow_up.map(|(session, prompt)| (session, format!("{prompt}{note}")));
-    let mut order = match &follow_up {
-        Some((session, prompt)) => Order { prompt, resume: Some(session), ..fresh },
+    let mut spec = match &follow_up {
+        Some((session, prompt)) => CallSpec { prompt, resume: Some(session), ..fresh },
         None => fresh,
     };
 
-    let mut reply = logged(shell, request.round, &order, permit.is_on_credit).await;
-    if order.resume.is_some() && reply.never_began() {
-        assignment.say("the session could not be resumed");
-        order = fresh;
-        reply = logged(shell, request.round, &order, permit.is_on_credit).await;
+    let mut result = logged(shell, request.round, &spec, permit.is_on_credit).await;
+    if spec.resume.is_some() && result.never_began() {
+        assignment.log_note("the session could not be resumed");
+        spec = fresh;
+        result = logged(shell, request.round, &spec, permit.is_on_credit).await;
     }
 
-    let Reply { answer, heard } = reply;
-    let mut in_session = order.resume.map_or(Usage::default(), |session| session.usage);
-    in_session += heard.usage;
-    let session = heard.session.map(|id| Session {
+    let CallResult { answer, state } = result;
+    let mut in_session = spec.resume.map_or(Usage::default(), |session| session.usage);
+    in_session += state.usage;
+    let session = state.session.map(|id| Session {
         provider: callee.provider.name.clone(),
         id,
         worktree: worktree.into_owned(),
@@ -110,44 +114,54 @@ pub(crate) async fn call(shell: &Shell<'_>, request: &Request<'_>) -> Result<Str
     });
     assignment.update(|progress| {
         progress.calls_ended += 1;
-        progress.usage += heard.usage;
-        progress.miss = answer.as_ref().err().map(|failure| Miss::new(failure, heard.resets_at));
+        progress.usage += state.usage;
+        progress.miss = answer.as_ref().err().map(|failure| Miss::new(failure, state.resets_at));
         if is_builder {
             progress.session = session;
         }
     });
-    block_in_place(|| held.release())?;
+    block_in_place(|| set_aside.release())?;
     answer.map_err(Fault)
 }
 
-impl Reply {
+impl CallResult {
     /// Returns whether the CLI gave up before it had a session, as each does when asked to resume
     /// one that it has lost.
     fn never_began(&self) -> bool {
         let cause = self.answer.as_ref().err().map(|failure| failure.cause);
-        self.heard.session.is_none()
+        self.state.session.is_none()
             && matches!(cause, Some(Cause::BuilderFailed | Cause::ProviderUnavailable))
     }
 }
 
-async fn logged(shell: &Shell<'_>, round: u32, order: &Order<'_>, is_on_credit: bool) -> Reply {
-    let (assignment, callee) = (shell.assignment, order.callee);
-    let resumed = if order.resume.is_some() { ", in its earlier session" } else { "" };
-    assignment.say(format_args!(
+async fn logged(
+    shell: &Shell<'_>,
+    round: u32,
+    spec: &CallSpec<'_>,
+    is_on_credit: bool,
+) -> CallResult {
+    let assignment = shell.assignment;
+    let callee = spec.callee;
+    let resumed = if spec.resume.is_some() { ", in its earlier session" } else { "" };
+    assignment.log_note(format_args!(
         "round {round}, {}: {}/{}{resumed}",
-        order.player, callee.pool, callee.model
+        spec.role_name, callee.pool, callee.model
     ));
     let mut transcript = Transcript::new(assignment);
-    let mut tell = |news: News| match news {
-        News::ForLog(stream, bytes) => transcript.write(stream, bytes),
+    let mut on_event = |event: CallEvent| match event {
+        CallEvent::ForLog(stream, bytes) => transcript.write(stream, bytes),
         // The quota of a credit slot's API key says nothing about the account's.
-        News::Reading(_) if is_on_credit => {}
-        News::Reading(reading) => assignment.overhear(&callee.provider.name, reading),
+        CallEvent::Reading(_) if is_on_credit => {}
+        CallEvent::Reading(reading) => assignment.record_reading(&callee.provider.name, reading),
     };
-    let Reply { answer, heard } = converse(shell.site, order, &assignment.stop, &mut tell).await;
+    let CallResult { answer, state } =
+        run_cli(shell.agent, spec, &assignment.stop, &mut on_event).await;
     let output = transcript.close();
     let answer = answer.map(|text| assignment.secrets.mask(&text));
-    Reply { answer: answer.map_err(|it| assignment.masked(it.with_evidence(&output))), heard }
+    CallResult {
+        answer: answer.map_err(|failure| assignment.masked(failure.with_evidence(&output))),
+        state,
+    }
 }
 
 fn variables(shell: &Shell, request: &Request, permit: &Permit) -> Result<Vec<(String, String)>> {
@@ -161,7 +175,7 @@ fn variables(shell: &Shell, request: &Request, permit: &Permit) -> Result<Vec<(S
     if permit.is_on_credit {
         // Without the key the call would spend the account's quota, unseen by any cap.
         let missing = || Fault::new(Cause::Machine, "the key of its credit slots is not set");
-        let (holder, key) = shell.site.credit_key().ok_or_else(missing)?;
+        let (holder, key) = shell.agent.credit_key().ok_or_else(missing)?;
         variables
             .push((permit.callee.provider.kind.key_variable().map_or(holder, str::to_owned), key));
     }

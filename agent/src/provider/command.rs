@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::json::time;
-use super::{Cli, Heard, Kit, Order, mcp};
+use super::{CallResources, CallSpec, CallState, Driver, mcp};
 use crate::job::transcript::Tail;
 
 /// `EX_TEMPFAIL`, by which the program says that its model is unavailable.
@@ -23,7 +23,7 @@ const MAX_REPORT_BYTES: u64 = 64 << 10;
 pub(super) struct Command {
     answer: Tail,
     report: PathBuf,
-    player: &'static str,
+    role_name: &'static str,
 }
 
 /// What the program may write to the file `$AGB_REPORT`.
@@ -53,26 +53,33 @@ impl Report {
 
 impl Default for Command {
     fn default() -> Self {
-        Self { answer: Tail::new(MAX_ANSWER_BYTES), report: PathBuf::new(), player: "" }
+        Self { answer: Tail::new(MAX_ANSWER_BYTES), report: PathBuf::new(), role_name: "" }
     }
 }
 
-impl Cli for Command {
-    fn prepare(&mut self, job: &mut Job, order: &Order, kit: &Kit) -> anyhow::Result<()> {
-        self.player = order.player;
-        if order.is_builder {
+impl Driver for Command {
+    fn prepare(
+        &mut self,
+        job: &mut Job,
+        spec: &CallSpec,
+        resources: &CallResources,
+    ) -> anyhow::Result<()> {
+        self.role_name = spec.role_name;
+        if spec.is_builder {
             self.answer = Tail::new(MAX_BUILDERS_ANSWER_BYTES);
         }
-        self.report = kit.scratch.join("report.json");
-        if !kit.servers.is_empty() {
-            job.env
-                .insert("AGB_MCP_CONFIG".into(), mcp::write_file(kit.servers, kit.scratch)?.into());
+        self.report = resources.scratch.join("report.json");
+        if !resources.servers.is_empty() {
+            job.env.insert(
+                "AGB_MCP_CONFIG".into(),
+                mcp::write_file(resources.servers, resources.scratch)?.into(),
+            );
         }
         job.env.insert("AGB_REPORT".into(), self.report.clone().into());
         Ok(())
     }
 
-    fn hear(&mut self, line: &str, _: &mut Heard) -> Result<String, Failure> {
+    fn read_line(&mut self, line: &str, _: &mut CallState) -> Result<String, Failure> {
         let line = format!("{line}\n");
         self.answer.push(line.as_bytes());
         Ok(line)
@@ -82,17 +89,17 @@ impl Cli for Command {
         false
     }
 
-    fn answer(&mut self, status: i32, heard: &mut Heard) -> Result<String, Failure> {
+    fn answer(&mut self, status: i32, state: &mut CallState) -> Result<String, Failure> {
         // An invalid report is a refusal. The next one would be no better, and a cost that is not
         // counted defeats the limits.
         let report = read_report(&self.report).map_err(|error| {
             Failure::new(
                 Cause::ProviderRefused,
-                format!("{}'s $AGB_REPORT is invalid: {error}", self.player),
+                format!("{}'s $AGB_REPORT is invalid: {error}", self.role_name),
             )
         })?;
-        heard.usage = report.usage();
-        heard.resets_at = time(&report.resets_at);
+        state.usage = report.usage();
+        state.resets_at = time(&report.resets_at);
         let (cause, summary) = match (status, report.unavailable) {
             (0, _) => return Ok(self.answer.text()),
             (UNAVAILABLE, None) => (Cause::ProviderUnavailable, "the model is unavailable"),
@@ -102,15 +109,17 @@ impl Cli for Command {
             (UNAVAILABLE, Some(Unavailable::Refused)) => {
                 (Cause::ProviderRefused, "the model's service refused")
             }
-            _ => (Cause::BuilderFailed, &*format!("{} exited with status {status}", self.player)),
+            _ => {
+                (Cause::BuilderFailed, &*format!("{} exited with status {status}", self.role_name))
+            }
         };
-        heard.is_login_refused = cause == Cause::ProviderRefused;
+        state.is_login_refused = cause == Cause::ProviderRefused;
         Err(Failure::new(cause, summary))
     }
 
-    fn was_ended(&mut self, heard: &mut Heard) {
+    fn read_after_kill(&mut self, state: &mut CallState) {
         // It may have been ended halfway through writing its report.
-        heard.usage = read_report(&self.report).unwrap_or_default().usage();
+        state.usage = read_report(&self.report).unwrap_or_default().usage();
     }
 }
 

@@ -23,11 +23,11 @@ pub(super) const SILENCE_LIMIT: Duration = Duration::from_mins(10);
 
 /// The description of one call.
 #[derive(Clone, Copy)]
-pub(crate) struct Order<'a> {
+pub(crate) struct CallSpec<'a> {
     pub(crate) callee: &'a Callee,
     pub(crate) prompt: &'a str,
     /// The call's role for a sentence, such as "the builder".
-    pub(crate) player: &'static str,
+    pub(crate) role_name: &'static str,
     pub(crate) is_builder: bool,
     pub(crate) dir: &'a Path,
     /// The shell of the worktree at `dir`. It is `None` if `dir` is no worktree.
@@ -46,7 +46,7 @@ pub(crate) struct Order<'a> {
     pub(crate) env: &'a [(String, String)],
 }
 
-impl Order<'_> {
+impl CallSpec<'_> {
     /// Returns how long one of the model's commands may take. It is long enough for any gate.
     pub(crate) fn command_limit(&self) -> Duration {
         let gates = self.shell.map(|shell| shell.task.gates.longest_timeout());
@@ -55,7 +55,7 @@ impl Order<'_> {
 }
 
 /// What has been made ready for one call.
-pub(crate) struct Kit<'a> {
+pub(crate) struct CallResources<'a> {
     /// An empty folder that lasts as long as the call.
     pub(crate) scratch: &'a Path,
     /// The CLI's home in the sandbox. It is `None` if the CLI uses the owner's folder.
@@ -66,7 +66,7 @@ pub(crate) struct Kit<'a> {
 
 /// What a CLI has reported so far, besides its answer.
 #[derive(Default)]
-pub(crate) struct Heard {
+pub(crate) struct CallState {
     pub(crate) session: Option<SessionId>,
     /// What this call used, without the earlier ones of its session.
     pub(crate) usage: Usage,
@@ -75,7 +75,7 @@ pub(crate) struct Heard {
     /// When the usage limit that it met ends.
     pub(crate) resets_at: Option<Timestamp>,
     /// The last line of its stderr.
-    pub(crate) complaint: String,
+    pub(crate) stderr_line: String,
     /// The ids of the tool calls that have not ended.
     pub(crate) running_tools: BTreeSet<String>,
     /// Whether the service has refused its login, as opposed to its model or its account.
@@ -84,38 +84,45 @@ pub(crate) struct Heard {
 
 /// Starts one call to one provider, and reads its output. `prepare` and `answer` may block on the
 /// disk.
-pub(crate) trait Cli: Send {
+pub(crate) trait Driver: Send {
     /// Adds the CLI's own arguments and variables to a job that has the prompt on its stdin.
-    fn prepare(&mut self, job: &mut Job, order: &Order, kit: &Kit) -> anyhow::Result<()>;
+    fn prepare(
+        &mut self,
+        job: &mut Job,
+        spec: &CallSpec,
+        resources: &CallResources,
+    ) -> anyhow::Result<()>;
 
     /// Reads a line of stdout, and returns what to log of it. A failure ends the call at once.
-    fn hear(&mut self, line: &str, heard: &mut Heard) -> Result<String, Failure>;
+    fn read_line(&mut self, line: &str, state: &mut CallState) -> Result<String, Failure>;
 
     /// Returns whether its output says when a tool starts and ends.
     fn reports_tools(&self) -> bool;
 
     /// Returns the model's answer, given that the CLI exited by itself.
-    fn answer(&mut self, status: i32, heard: &mut Heard) -> Result<String, Failure>;
+    fn answer(&mut self, status: i32, state: &mut CallState) -> Result<String, Failure>;
 
     /// Reads the usage of a CLI that did not exit by itself, if it has left that outside its
     /// output.
-    fn was_ended(&mut self, heard: &mut Heard);
+    fn read_after_kill(&mut self, state: &mut CallState);
 }
 
-pub(super) fn new_driver(kind: ProviderKind) -> Box<dyn Cli> {
+pub(super) fn new_driver(kind: ProviderKind) -> Box<dyn Driver> {
     match coding_cli::of(kind) {
         Some(cli) => (cli.new_driver)(),
         None => Box::<Command>::default(),
     }
 }
 
-impl Heard {
+impl CallState {
     /// Returns the failure of a CLI that ended without its last event. The ticket is not to blame
     /// for that.
     pub(crate) fn no_result(&self, program: &str, status: i32) -> Failure {
-        let colon = if self.complaint.is_empty() { "" } else { ": " };
-        let summary =
-            format!("{program} exited with status {status} and no result{colon}{}", self.complaint);
+        let colon = if self.stderr_line.is_empty() { "" } else { ": " };
+        let summary = format!(
+            "{program} exited with status {status} and no result{colon}{}",
+            self.stderr_line
+        );
         Failure::new(Cause::ProviderUnavailable, summary)
     }
 }
@@ -124,6 +131,7 @@ impl Heard {
 /// case.
 pub(crate) fn cause_by_phrase(message: &str, table: &[(Cause, &[&str])]) -> Option<Cause> {
     let message = message.to_lowercase();
-    let row = table.iter().find(|(_, phrases)| phrases.iter().any(|it| message.contains(it)));
+    let row =
+        table.iter().find(|(_, phrases)| phrases.iter().any(|phrase| message.contains(phrase)));
     row.map(|(cause, _)| *cause)
 }

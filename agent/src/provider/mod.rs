@@ -22,9 +22,9 @@ mod set_aside;
 mod silence;
 
 pub(crate) use self::access::Access;
-pub(crate) use self::call::{Request, call, player};
-pub(crate) use self::driver::{Cli, Heard, Kit, Order, cause_by_phrase};
+pub(crate) use self::call::{Request, call, role_name};
+pub(crate) use self::driver::{CallResources, CallSpec, CallState, Driver, cause_by_phrase};
 pub(crate) use self::login::{Renewals, stored_secrets};
 pub(crate) use self::probe::probe;
-pub(crate) use self::question::{ask, unasked};
+pub(crate) use self::question::{ask, failed_reply};
 use self::schema::Schema;

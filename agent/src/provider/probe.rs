@@ -13,19 +13,19 @@ use super::login::{Login, Variables};
 use super::quota_report;
 use super::run::last_line;
 use crate::job::shell::describe;
-use crate::{Site, coding_cli};
+use crate::{AgentContext, coding_cli};
 
 const MAX_OUTPUT_BYTES: usize = 1 << 20;
 
 pub(crate) async fn probe(
-    site: &Site,
+    agent: &AgentContext,
     callee: &Callee,
     time_limit: Duration,
     stop: &CancellationToken,
 ) -> Result<Reading> {
-    let folder = site.scratches.make()?;
-    let _turn = site.renewals.turn(callee.provider.kind).await;
-    let probe = Probe::new(site, callee, folder.path(), time_limit, stop);
+    let folder = agent.scratches.make()?;
+    let _turn = agent.renewals.turn(callee.provider.kind).await;
+    let probe = Probe::new(agent, callee, folder.path(), time_limit, stop);
     if let Some((program, args)) = callee.provider.quota_command.split_first() {
         return quota_report::read(&probe, probe.job_of(program, args)).await;
     }
@@ -38,7 +38,7 @@ pub(crate) async fn probe(
 /// One probe. It may start several programs, which share its time limit. They are the owner's own, and
 /// run outside the sandbox.
 pub(crate) struct Probe<'a> {
-    site: &'a Site,
+    agent: &'a AgentContext,
     pub(crate) callee: &'a Callee,
     dir: &'a Path,
     start: Instant,
@@ -47,35 +47,35 @@ pub(crate) struct Probe<'a> {
 }
 
 /// What a program printed.
-pub(crate) struct Said {
+pub(crate) struct ProbeOutput {
     program: String,
     pub(crate) status: i32,
     pub(crate) stdout: String,
-    pub(crate) complaint: String,
+    pub(crate) stderr_line: String,
 }
 
-impl Said {
+impl ProbeOutput {
     /// Returns the error for output that holds no answer.
     pub(crate) fn no_answer(&self) -> anyhow::Error {
-        let Self { program, status, stdout, complaint } = self;
-        let last = if complaint.is_empty() { &last_line(stdout) } else { complaint };
-        let said = if last.is_empty() { "nothing".to_owned() } else { format!("{last:?}") };
+        let Self { program, status, stdout, stderr_line } = self;
+        let last = if stderr_line.is_empty() { &last_line(stdout) } else { stderr_line };
+        let output = if last.is_empty() { "nothing".to_owned() } else { format!("{last:?}") };
         match status {
-            0 => anyhow!("{program} gave no quota report; it said {said}"),
-            _ => anyhow!("{program} exited with status {status}, and said {said}"),
+            0 => anyhow!("{program} gave no quota report; it said {output}"),
+            _ => anyhow!("{program} exited with status {status}, and said {output}"),
         }
     }
 }
 
 impl<'a> Probe<'a> {
     pub(crate) fn new(
-        site: &'a Site,
+        agent: &'a AgentContext,
         callee: &'a Callee,
         dir: &'a Path,
         time_limit: Duration,
         stop: &'a CancellationToken,
     ) -> Self {
-        Self { site, callee, dir, start: Instant::now(), time_limit, stop }
+        Self { agent, callee, dir, start: Instant::now(), time_limit, stop }
     }
 
     /// Makes a job that starts the provider, logged in as it is for a call.
@@ -88,24 +88,31 @@ impl<'a> Probe<'a> {
 
     pub(crate) fn job_of(&self, program: &str, args: &[String]) -> Job {
         let job =
-            self.site.job(program, self.dir, self.time_limit.saturating_sub(self.start.elapsed()));
+            self.agent.job(program, self.dir, self.time_limit.saturating_sub(self.start.elapsed()));
         Job { args: args.iter().map(Into::into).collect(), ..job }
     }
 
-    pub(crate) async fn run(&self, job: Job) -> Result<Said> {
+    pub(crate) async fn run(&self, job: Job) -> Result<ProbeOutput> {
         self.run_until(job, |_| false).await
     }
 
     /// Runs a job, and ends it as soon as `is_complete` accepts its stdout.
-    pub(crate) async fn run_until(&self, job: Job, is_complete: fn(&str) -> bool) -> Result<Said> {
+    pub(crate) async fn run_until(
+        &self,
+        job: Job,
+        is_complete: fn(&str) -> bool,
+    ) -> Result<ProbeOutput> {
         let program = job.program.display().to_string();
-        let (limits, enough) =
-            (Limits { total: self.time_limit, ..job.limits }, self.stop.child_token());
-        let (mut stdout, mut stderr, mut is_flood) = (Vec::new(), Vec::new(), false);
-        let ending = self.site.supervisor.run(job, &enough, |stream, bytes| {
+        let limits = Limits { total: self.time_limit, ..job.limits };
+        let enough = self.stop.child_token();
+        let mut stdout = Vec::new();
+        let mut stderr = Vec::new();
+        let mut is_flood = false;
+        let ending = self.agent.supervisor.run(job, &enough, |stream, bytes| {
             is_flood |= stdout.len() + stderr.len() + bytes.len() > MAX_OUTPUT_BYTES;
             if !is_flood {
-                if stream == Stream::Stdout { &mut stdout } else { &mut stderr }.extend(bytes);
+                let kept = if stream == Stream::Stdout { &mut stdout } else { &mut stderr };
+                kept.extend(bytes);
             }
             if is_flood || is_complete(&String::from_utf8_lossy(&stdout)) {
                 enough.cancel();
@@ -117,7 +124,8 @@ impl<'a> Probe<'a> {
             Ending::Cancelled if !self.stop.is_cancelled() => 0,
             ending => bail!("{program} {}", describe(ending, &limits)),
         };
-        let [stdout, stderr] = [stdout, stderr].map(|it| String::from_utf8_lossy(&it).into_owned());
-        Ok(Said { program, status, stdout, complaint: last_line(&stderr) })
+        let [stdout, stderr] =
+            [stdout, stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+        Ok(ProbeOutput { program, status, stdout, stderr_line: last_line(&stderr) })
     }
 }

@@ -4,26 +4,29 @@ use agb_model::{Callee, Cause, Failure, Miss, Question, Reply, Usage};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::run::converse;
-use super::{Access, Order, Schema, access, player};
-use crate::Site;
+use super::run::run_cli;
+use super::{Access, CallSpec, Schema, access, role_name};
+use crate::AgentContext;
 use crate::fault::Fault;
 use crate::job::shell::Shell;
 use crate::knowledge::Server;
 
 /// Asks a model one question. With no shell, the model runs in an empty folder.
 pub(crate) async fn ask(
-    site: &Site,
-    (callee, question): (&Callee, &Question),
+    agent: &AgentContext,
+    callee: &Callee,
+    question: &Question,
     shell: Option<Shell<'_>>,
     servers: &[Server],
     stop: &CancellationToken,
 ) -> Reply {
-    let (start, role, secrets) = (Instant::now(), question.topic.role(), site.secrets());
-    let is_sandboxed = matches!(site.sandbox(), Ok(Some(_)));
-    let folder = match site.scratches.make() {
+    let start = Instant::now();
+    let role = question.topic.role();
+    let secrets = agent.secrets();
+    let is_sandboxed = matches!(agent.sandbox(), Ok(Some(_)));
+    let folder = match agent.scratches.make() {
         Ok(folder) => folder,
-        Err(error) => return unasked(error.into()),
+        Err(error) => return failed_reply(error.into()),
     };
     let env = [
         ("AGB_ROLE", role.map_or(question.topic.to_string(), |role| role.to_string())),
@@ -32,10 +35,10 @@ pub(crate) async fn ask(
         ("AGB_ATTEMPT", "1".to_owned()),
         ("AGB_ROUND", "1".to_owned()),
     ];
-    let order = Order {
+    let spec = CallSpec {
         callee,
         prompt: &question.prompt,
-        player: role.map_or("the provider", player),
+        role_name: role.map_or("the provider", role_name),
         is_builder: false,
         dir: shell.map_or(folder.path(), |shell| shell.worktree.path()),
         shell,
@@ -48,11 +51,11 @@ pub(crate) async fn ask(
         time_limit: question.time_limit,
         env: &env.map(|(name, value)| (name.to_owned(), value)),
     };
-    let prompt = match access::describe(&order) {
+    let prompt = match access::describe(&spec) {
         Ok(tools) => format!("{}{tools}", question.prompt),
-        Err(error) => return unasked(error.into()),
+        Err(error) => return failed_reply(error.into()),
     };
-    let reply = converse(site, &Order { prompt: &prompt, ..order }, stop, &mut |_| {}).await;
+    let reply = run_cli(agent, &CallSpec { prompt: &prompt, ..spec }, stop, &mut |_| {}).await;
     let answer = match reply.answer {
         Ok(text) if text.len() > Reply::MAX_ANSWER_BYTES => {
             Err(Failure::new(Cause::NoAnswer, "its answer is over the limit of 1 MiB"))
@@ -60,12 +63,12 @@ pub(crate) async fn ask(
         Ok(text) => Ok(if role.is_some() { secrets.mask(&text) } else { String::new() }),
         Err(failure) => Err(Failure::new(failure.cause, secrets.mask(&failure.summary))),
     };
-    let answer = answer.map_err(|failure| Miss::new(&failure, reply.heard.resets_at));
-    Reply { time: start.elapsed(), usage: reply.heard.usage, answer }
+    let answer = answer.map_err(|failure| Miss::new(&failure, reply.state.resets_at));
+    Reply { time: start.elapsed(), usage: reply.state.usage, answer }
 }
 
 /// Returns the reply for a call that could not be started.
-pub(crate) fn unasked(Fault(failure): Fault) -> Reply {
+pub(crate) fn failed_reply(Fault(failure): Fault) -> Reply {
     let answer = Err(Miss::new(&failure, None));
     Reply { time: Default::default(), usage: Usage::default(), answer }
 }

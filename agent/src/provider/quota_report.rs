@@ -13,8 +13,12 @@ const SPANS: [(Span, [&str; 2]); 2] =
 
 /// Runs `job`, and reads the report that it prints.
 pub(crate) async fn read(probe: &Probe<'_>, job: Job) -> Result<Reading> {
-    let said = probe.run(job).await?;
-    parse(&report_in(&said.stdout).filter(|_| said.status == 0).ok_or_else(|| said.no_answer())?)
+    let output = probe.run(job).await?;
+    parse(
+        &report_in(&output.stdout)
+            .filter(|_| output.status == 0)
+            .ok_or_else(|| output.no_answer())?,
+    )
 }
 
 /// Finds the JSON in some output, which may have a notice before it or after it.
@@ -33,7 +37,8 @@ fn parse(report: &Value) -> Result<Reading> {
     let mut groups = Vec::new();
     for group in items(&report["command"]["data"]["groups"]) {
         let windows = items(&group["buckets"]).filter_map(|bucket| window(bucket).transpose());
-        let (name, windows) = (text(&group["name"]).to_owned(), windows.collect::<Result<_>>()?);
+        let name = text(&group["name"]).to_owned();
+        let windows = windows.collect::<Result<_>>()?;
         groups.push(Group { name, windows, has_overage: false });
     }
     let has_window = groups.iter().any(|group| !group.windows.is_empty());
@@ -46,14 +51,19 @@ fn parse(report: &Value) -> Result<Reading> {
 fn window(bucket: &Value) -> Result<Option<Window>> {
     let span_in = |key: &str| {
         let name = text(&bucket[key]).to_lowercase();
-        SPANS.iter().find(|(_, words)| words.iter().any(|it| name.contains(it))).map(|it| it.0)
+        SPANS
+            .iter()
+            .find(|(_, words)| words.iter().any(|word| name.contains(word)))
+            .map(|(span, _)| *span)
     };
     let figure = &bucket["remaining_fraction"];
     let Some(span) = span_in("window").or(span_in("id")).filter(|_| !figure.is_null()) else {
         return Ok(None);
     };
-    let fraction =
-        figure.as_f64().or(text(figure).parse().ok()).filter(|it| (0.0..=1.0).contains(it));
+    let fraction = figure
+        .as_f64()
+        .or(text(figure).parse().ok())
+        .filter(|fraction| (0.0..=1.0).contains(fraction));
     let fraction =
         fraction.with_context(|| format!("the remaining_fraction {figure} is not from 0 to 1"))?;
     let left = Share::from_percent(fraction * 100.0);

@@ -3,7 +3,7 @@
 use agb_model::{Cause, Failure, ProviderKind};
 
 use super::driver::new_driver;
-use super::{Cli, Heard};
+use super::{CallState, Driver};
 
 /// Reads a recording. `case` is its path under `recordings`.
 pub(crate) fn recording(case: &str) -> String {
@@ -12,13 +12,13 @@ pub(crate) fn recording(case: &str) -> String {
 }
 
 pub(crate) fn replay(
-    mut cli: impl Cli,
+    mut driver: impl Driver,
     output: &str,
     status: i32,
-) -> (Result<String, Failure>, Heard) {
-    let mut heard = Heard::default();
-    let listened = output.lines().try_for_each(|line| cli.hear(line, &mut heard).map(drop));
-    (listened.and_then(|()| cli.answer(status, &mut heard)), heard)
+) -> (Result<String, Failure>, CallState) {
+    let mut state = CallState::default();
+    let read = output.lines().try_for_each(|line| driver.read_line(line, &mut state).map(drop));
+    (read.and_then(|()| driver.answer(status, &mut state)), state)
 }
 
 /// Formats a reading's windows as `span left reset`.
@@ -26,17 +26,20 @@ pub(crate) fn windows(reading: &agb_model::Reading, family: &str) -> Vec<String>
     let groups = reading.groups_of(&family.parse().unwrap());
     let windows = groups.iter().flat_map(|group| &group.windows);
     let reset =
-        |time: Option<agb_model::Timestamp>| time.map_or("-".to_owned(), |it| it.to_string());
-    windows.map(|it| format!("{} {} {}", it.span, it.left, reset(it.resets_at))).collect()
+        |time: Option<agb_model::Timestamp>| time.map_or("-".to_owned(), |time| time.to_string());
+    windows
+        .map(|window| format!("{} {} {}", window.span, window.left, reset(window.resets_at)))
+        .collect()
 }
 
 #[test]
 fn garbage_or_silence_from_any_cli_is_no_answer_and_no_strike() {
     for kind in ProviderKind::built_in() {
         for output in ["", "\u{0}\u{fffd}{", "[]\nnull\n7\n{\"type\":5,\"event\":[]}"] {
-            let (mut cli, mut heard) = (new_driver(kind), Heard::default());
-            output.lines().for_each(|line| _ = cli.hear(line, &mut heard).unwrap());
-            let failure = cli.answer(0, &mut heard).unwrap_err();
+            let mut driver = new_driver(kind);
+            let mut state = CallState::default();
+            output.lines().for_each(|line| _ = driver.read_line(line, &mut state).unwrap());
+            let failure = driver.answer(0, &mut state).unwrap_err();
             assert_eq!(failure.cause, Cause::ProviderUnavailable, "{kind:?} {output}");
         }
     }
@@ -54,11 +57,12 @@ fn each_cli_is_known_to_wait_for_a_tool_from_its_start_to_its_end() {
         ("gemini", recording("gemini/edit")),
     ] {
         let kind = ProviderKind::named(name).unwrap();
-        let (mut cli, mut heard) = (new_driver(kind), Heard::default());
+        let mut driver = new_driver(kind);
+        let mut state = CallState::default();
         let mut counts = vec![0];
         for line in output.lines() {
-            cli.hear(line, &mut heard).unwrap();
-            counts.push(heard.running_tools.len());
+            driver.read_line(line, &mut state).unwrap();
+            counts.push(state.running_tools.len());
         }
         counts.dedup();
         assert!(
@@ -72,21 +76,26 @@ fn each_cli_is_known_to_wait_for_a_tool_from_its_start_to_its_end() {
 fn fuzz_provider_streams() {
     let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/recordings");
     let files = walkdir::WalkDir::new(folder).sort_by_file_name().into_iter().flatten();
-    let streams = files.filter(|file| file.path().extension().is_some_and(|it| it == "jsonl"));
-    let streams: Vec<_> = streams.map(|it| std::fs::read_to_string(it.path()).unwrap()).collect();
+    let streams =
+        files.filter(|file| file.path().extension().is_some_and(|ending| ending == "jsonl"));
+    let streams: Vec<_> =
+        streams.map(|file| std::fs::read_to_string(file.path()).unwrap()).collect();
     agb_fuzz::fuzz(
         &streams,
         &["{", "}", "[", "]", ",", ":", "\\u0000", "\\u001b", "\\n"],
         |output| {
             for kind in ProviderKind::built_in() {
-                let (mut cli, mut heard) = (new_driver(kind), Heard::default());
-                let listened = output.lines().try_for_each(|it| cli.hear(it, &mut heard).map(drop));
-                if let Err(failure) = listened.and_then(|()| cli.answer(1, &mut heard)) {
+                let mut driver = new_driver(kind);
+                let mut state = CallState::default();
+                let read = output
+                    .lines()
+                    .try_for_each(|line| driver.read_line(line, &mut state).map(drop));
+                if let Err(failure) = read.and_then(|()| driver.answer(1, &mut state)) {
                     assert!(!failure.summary.contains(char::is_control), "{kind:?} {failure:?}");
                 }
                 // Whatever was read can be formatted.
-                heard.reading.iter().for_each(|reading| _ = windows(reading, "claude_gpt"));
-                assert!(heard.resets_at.is_none_or(|time| time.to_string().ends_with('Z')));
+                state.reading.iter().for_each(|reading| _ = windows(reading, "claude_gpt"));
+                assert!(state.resets_at.is_none_or(|time| time.to_string().ends_with('Z')));
             }
         },
     );

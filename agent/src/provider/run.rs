@@ -9,116 +9,127 @@ use tokio::task::block_in_place;
 use tokio_util::sync::CancellationToken;
 
 use super::driver::{SILENCE_LIMIT, new_driver};
-use super::login::{Loan, Login, Variables};
+use super::login::{Login, SandboxLogin, Variables};
 use super::sessions::Sessions;
 use super::silence::Silence;
-use super::{Access, Cli, Heard, Kit, Order, mcp, services};
-use crate::Site;
-use crate::confinement::{Cell, JobKind};
+use super::{Access, CallResources, CallSpec, CallState, Driver, mcp, services};
+use crate::AgentContext;
+use crate::confinement::{JobContext, JobKind};
 use crate::fault::{Fault, Result};
 use crate::job::lines::Lines;
 use crate::job::shell::describe;
 use crate::job::transcript::Tail;
 
 const MAX_OUTPUT_BYTES: usize = 256 << 20;
-const MAX_COMPLAINT_BYTES: usize = 4 << 10;
+const MAX_STDERR_BYTES: usize = 4 << 10;
 
 /// What a call reports before it is over.
-pub(super) enum News<'a> {
+pub(super) enum CallEvent<'a> {
     ForLog(Stream, &'a [u8]),
     Reading(Reading),
 }
 
-pub(super) struct Reply {
+pub(super) struct CallResult {
     pub(super) answer: std::result::Result<String, Failure>,
-    pub(super) heard: Heard,
+    pub(super) state: CallState,
 }
 
-pub(super) async fn converse(
-    site: &Site,
-    order: &Order<'_>,
+pub(super) async fn run_cli(
+    agent: &AgentContext,
+    spec: &CallSpec<'_>,
     stop: &CancellationToken,
-    tell: &mut (dyn FnMut(News) + Send),
-) -> Reply {
-    let mut listener = Listener {
-        cli: new_driver(order.callee.provider.kind),
-        player: order.player,
-        heard: Heard::default(),
-        tell,
+    on_event: &mut (dyn FnMut(CallEvent) + Send),
+) -> CallResult {
+    let mut run = CliRun {
+        driver: new_driver(spec.callee.provider.kind),
+        role_name: spec.role_name,
+        state: CallState::default(),
+        on_event,
         lines: Lines::default(),
-        stderr: Tail::new(MAX_COMPLAINT_BYTES),
+        stderr: Tail::new(MAX_STDERR_BYTES),
         bytes: 0,
         failure: None,
     };
-    let answer = listener.attend(site, order, stop).await.map_err(|fault| fault.0);
-    listener.pass_on_reading();
-    Reply { answer, heard: listener.heard }
+    let answer = run.start(agent, spec, stop).await.map_err(|fault| fault.0);
+    run.pass_on_reading();
+    CallResult { answer, state: run.state }
 }
 
-struct Listener<'a> {
-    cli: Box<dyn Cli>,
-    player: &'static str,
-    heard: Heard,
-    tell: &'a mut (dyn FnMut(News) + Send),
+struct CliRun<'a> {
+    driver: Box<dyn Driver>,
+    role_name: &'static str,
+    state: CallState,
+    on_event: &'a mut (dyn FnMut(CallEvent) + Send),
     lines: Lines,
     stderr: Tail,
     bytes: usize,
     failure: Option<Failure>,
 }
 
-impl Listener<'_> {
-    async fn attend(
+impl CliRun<'_> {
+    async fn start(
         &mut self,
-        site: &Site,
-        order: &Order<'_>,
+        agent: &AgentContext,
+        spec: &CallSpec<'_>,
         stop: &CancellationToken,
     ) -> Result<String> {
-        let (provider, scratch) = (&order.callee.provider, site.scratches.make()?);
-        let mut job = job_for(site, order);
+        let provider = &spec.callee.provider;
+        let scratch = agent.scratches.make()?;
+        let mut job = job_for(agent, spec);
         let login = block_in_place(|| Login::of(provider, &Variables::of(&job)));
         login.variables.fill_in(&mut job);
-        order.secrets.learn(login.secret_variables());
-        let mut loan = match order.is_sandboxed {
-            true => Loan::open(site, order.callee, &login, order.secrets).await?,
+        spec.secrets.learn(login.secret_variables());
+        let mut sandbox_login = match spec.is_sandboxed {
+            true => SandboxLogin::open(agent, spec.callee, &login, spec.secrets).await?,
             false => None,
         };
 
-        let mut cell = Cell::new(JobKind::Provider, order.shell, scratch.path());
-        cell.is_judge = !order.is_builder;
+        let mut job_context = JobContext::new(JobKind::Provider, spec.shell, scratch.path());
+        job_context.is_judge = !spec.is_builder;
         // The job may read the files that its arguments name, such as an interpreter's script.
-        cell.readable.extend(provider.args.iter().map(PathBuf::from).filter(|path| path.is_file()));
-        loan.iter().for_each(|loan| loan.hand_to(&mut job, &mut cell));
-        let (variables, home) =
-            (Variables::of(&job), loan.as_ref().map(|loan| loan.home().to_owned()));
-        cell.services.extend(services::of(provider, &variables));
+        job_context
+            .readable
+            .extend(provider.args.iter().map(PathBuf::from).filter(|path| path.is_file()));
+        if let Some(sandbox_login) = &sandbox_login {
+            sandbox_login.apply_to(&mut job, &mut job_context);
+        }
+        let variables = Variables::of(&job);
+        let home = sandbox_login.as_ref().map(|sandbox_login| sandbox_login.home().to_owned());
+        job_context.services.extend(services::of(provider, &variables));
         block_in_place(|| {
-            if let (Some(home), Some(shell), Some(session)) = (&home, order.shell, order.resume) {
+            if let (Some(home), Some(shell), Some(session)) = (&home, spec.shell, spec.resume) {
                 Sessions::of(shell.worktree).restore(&session.id, home)?;
             }
-            let servers = if matches!(order.access, Access::Whole) { order.servers } else { &[] };
-            let servers = &mcp::prepare(servers, &variables, order.dir, scratch.path())?;
-            let kit =
-                Kit { scratch: scratch.path(), home: home.as_deref(), login: &login, servers };
-            self.cli.prepare(&mut job, order, &kit)
+            let servers = if matches!(spec.access, Access::Whole) { spec.servers } else { &[] };
+            let servers = &mcp::prepare(servers, &variables, spec.dir, scratch.path())?;
+            let resources = CallResources {
+                scratch: scratch.path(),
+                home: home.as_deref(),
+                login: &login,
+                servers,
+            };
+            self.driver.prepare(&mut job, spec, &resources)
         })?;
 
         let over = CancellationToken::new();
         let run = async {
-            let _ends_upkeep = over.clone().drop_guard();
-            self.run(site, order, job, &cell, stop).await
+            let _ends_refresh = over.clone().drop_guard();
+            self.run(agent, spec, job, &job_context, stop).await
         };
-        let upkeep = async {
-            if let Some(loan) = &mut loan {
-                loan.keep_current(&over).await;
+        let refresh = async {
+            if let Some(sandbox_login) = &mut sandbox_login {
+                sandbox_login.keep_current(&over).await;
             }
         };
-        let (ended, ()) = tokio::join!(run, upkeep);
+        let (ended, ()) = tokio::join!(run, refresh);
         let answer = ended.and_then(|(ending, limits)| self.conclude(ending, &limits, stop));
-        home.iter().for_each(|home| block_in_place(|| self.keep_session(order, home)));
+        if let Some(home) = &home {
+            block_in_place(|| self.keep_session(spec, home));
+        }
 
-        if let (Err(Fault(failure)), Some(loan)) = (&answer, &mut loan)
-            && self.heard.is_login_refused
-            && loan.has_newer_token().await
+        if let (Err(Fault(failure)), Some(sandbox_login)) = (&answer, &mut sandbox_login)
+            && self.state.is_login_refused
+            && sandbox_login.has_newer_token().await
         {
             let summary = format!("{}; its login has been renewed since", failure.summary);
             return Err(Fault::new(Cause::ProviderUnavailable, summary));
@@ -128,32 +139,33 @@ impl Listener<'_> {
 
     async fn run(
         &mut self,
-        site: &Site,
-        order: &Order<'_>,
+        agent: &AgentContext,
+        spec: &CallSpec<'_>,
         job: Job,
-        cell: &Cell<'_>,
+        job_context: &JobContext<'_>,
         stop: &CancellationToken,
     ) -> Result<(Ending, Limits)> {
-        let shares_ports = !site.sandbox()?.is_some_and(Sandbox::has_own_loopback)
-            || order.shell.is_some_and(|shell| shell.task.check_policy.has_open_network);
-        let runs_commands = !matches!(order.access, Access::ReadOnly);
-        let _at_work = (runs_commands && shares_ports).then(|| site.traffic.building());
+        let shares_ports = !agent.sandbox()?.is_some_and(Sandbox::has_own_loopback)
+            || spec.shell.is_some_and(|shell| shell.task.check_policy.has_open_network);
+        let runs_commands = !matches!(spec.access, Access::ReadOnly);
+        let _at_work = (runs_commands && shares_ports).then(|| agent.gate_lock.building());
 
-        let silence = Silence::new(match self.cli.reports_tools() {
+        let silence = Silence::new(match self.driver.reports_tools() {
             true => SILENCE_LIMIT,
-            false => order.command_limit(),
+            false => spec.command_limit(),
         });
         let limits = Limits { silence: Some(silence.limit), ..job.limits };
-        let (cut_short, mut was_silent) = (stop.child_token(), false);
-        let run = site.run_confined(job, cell, &cut_short, |stream, bytes| {
-            self.take(stream, bytes);
-            silence.broken(!self.heard.running_tools.is_empty());
+        let cut_short = stop.child_token();
+        let mut was_silent = false;
+        let run = agent.run_confined(job, job_context, &cut_short, |stream, bytes| {
+            self.on_output(stream, bytes);
+            silence.reset(!self.state.running_tools.is_empty());
             if self.failure.is_some() {
                 cut_short.cancel();
             }
         });
         let watch = async {
-            silence.lasted().await;
+            silence.expired().await;
             was_silent = true;
             cut_short.cancel();
             std::future::pending().await
@@ -173,20 +185,21 @@ impl Listener<'_> {
         stop: &CancellationToken,
     ) -> Result<String> {
         if let Some(line) = self.lines.rest() {
-            self.hear(&line);
+            self.read_line(&line);
         }
-        self.heard.complaint = last_line(&self.stderr.text());
+        self.state.stderr_line = last_line(&self.stderr.text());
         if self.failure.is_some() || !matches!(ending, Ending::Exited(_)) {
-            block_in_place(|| self.cli.was_ended(&mut self.heard));
+            block_in_place(|| self.driver.read_after_kill(&mut self.state));
         }
 
-        let player = self.player;
-        let ended = |cause| Fault::new(cause, format!("{} {}", player, describe(ending, limits)));
+        let role_name = self.role_name;
+        let ended =
+            |cause| Fault::new(cause, format!("{} {}", role_name, describe(ending, limits)));
         match (self.failure.take(), ending) {
             (_, Ending::Cancelled) if stop.is_cancelled() => Err(Fault::stopped()),
             (Some(failure), _) => Err(Fault(failure)),
             (None, Ending::Exited(status)) => {
-                block_in_place(|| self.cli.answer(status, &mut self.heard)).map_err(Fault)
+                block_in_place(|| self.driver.answer(status, &mut self.state)).map_err(Fault)
             }
             (None, Ending::TimedOut | Ending::Silent) => Err(ended(Cause::CallTimedOut)),
             (
@@ -201,53 +214,53 @@ impl Listener<'_> {
 
     /// Saves a builder's session, which is the only kind that is ever resumed. If that fails, the
     /// next call starts a new one.
-    fn keep_session(&self, order: &Order, home: &Path) {
-        if let (true, Some(shell), Some(id)) = (order.is_builder, order.shell, &self.heard.session)
+    fn keep_session(&self, spec: &CallSpec, home: &Path) {
+        if let (true, Some(shell), Some(id)) = (spec.is_builder, spec.shell, &self.state.session)
             && let Err(error) =
-                Sessions::of(shell.worktree).keep(order.callee.provider.kind, id, home)
+                Sessions::of(shell.worktree).keep(spec.callee.provider.kind, id, home)
         {
             tracing::warn!("could not keep the session {id}: {error}");
         }
     }
 
-    fn take(&mut self, stream: Stream, bytes: &[u8]) {
+    fn on_output(&mut self, stream: Stream, bytes: &[u8]) {
         self.bytes += bytes.len();
         if self.bytes > MAX_OUTPUT_BYTES {
-            let summary = format!("{} printed over {} MiB", self.player, MAX_OUTPUT_BYTES >> 20);
+            let summary = format!("{} printed over {} MiB", self.role_name, MAX_OUTPUT_BYTES >> 20);
             self.failure.get_or_insert(Failure::new(Cause::BuilderFailed, summary));
         } else if stream == Stream::Stderr {
             self.stderr.push(bytes);
-            (self.tell)(News::ForLog(stream, bytes));
+            (self.on_event)(CallEvent::ForLog(stream, bytes));
         } else {
-            self.lines.push(bytes).iter().for_each(|line| self.hear(line));
+            self.lines.push(bytes).iter().for_each(|line| self.read_line(line));
         }
     }
 
-    fn hear(&mut self, line: &str) {
-        match self.cli.hear(line, &mut self.heard) {
-            Ok(words) => (self.tell)(News::ForLog(Stream::Stdout, words.as_bytes())),
+    fn read_line(&mut self, line: &str) {
+        match self.driver.read_line(line, &mut self.state) {
+            Ok(words) => (self.on_event)(CallEvent::ForLog(Stream::Stdout, words.as_bytes())),
             Err(failure) => _ = self.failure.get_or_insert(failure),
         }
         self.pass_on_reading();
     }
 
     fn pass_on_reading(&mut self) {
-        if let Some(reading) = self.heard.reading.take() {
-            (self.tell)(News::Reading(reading));
+        if let Some(reading) = self.state.reading.take() {
+            (self.on_event)(CallEvent::Reading(reading));
         }
     }
 }
 
-fn job_for(site: &Site, order: &Order) -> Job {
-    let Callee { pool, model, provider } = order.callee;
+fn job_for(agent: &AgentContext, spec: &CallSpec) -> Job {
+    let Callee { pool, model, provider } = spec.callee;
     let mut job =
-        site.confined_job(&provider.program, order.dir, order.time_limit, Some(provider.kind));
+        agent.confined_job(&provider.program, spec.dir, spec.time_limit, Some(provider.kind));
     job.args.extend(provider.args.iter().map(Into::into));
-    job.env.extend(order.env.iter().map(|(name, value)| (name.into(), value.into())));
+    job.env.extend(spec.env.iter().map(|(name, value)| (name.into(), value.into())));
     let whom =
-        [("AGB_POOL", pool.as_str()), ("AGB_MODEL", model), ("AGB_AGENT", site.name.as_str())];
+        [("AGB_POOL", pool.as_str()), ("AGB_MODEL", model), ("AGB_AGENT", agent.name.as_str())];
     job.env.extend(whom.map(|(name, value)| (name.into(), value.into())));
-    job.stdin = order.prompt.into();
+    job.stdin = spec.prompt.into();
     job
 }
 

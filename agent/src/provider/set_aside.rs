@@ -30,12 +30,12 @@ const MAX_UNTRACKED_FILES: usize = 10_000;
 const MAX_MERGED_BYTES: u64 = 16 << 20;
 
 #[derive(Default)]
-pub(super) struct Held {
+pub(super) struct SetAside {
     root: PathBuf,
-    files: Vec<HeldFile>,
+    files: Vec<SetAsideFile>,
 }
 
-struct HeldFile {
+struct SetAsideFile {
     path: String,
     /// What the base has there, which for a link is its target.
     original: Option<String>,
@@ -44,7 +44,7 @@ struct HeldFile {
     without_imports: Option<String>,
 }
 
-impl HeldFile {
+impl SetAsideFile {
     async fn new(
         path: &str,
         knowledge: &Knowledge,
@@ -69,16 +69,16 @@ impl HeldFile {
     }
 }
 
-impl Held {
+impl SetAside {
     /// Sets aside the changed files that the provider would load. `changed` are the paths at which
     /// the worktree differs from the base.
-    pub(super) async fn take(
+    pub(super) async fn new(
         provider: &Provider,
         worktree: &Worktree,
         knowledge: &Knowledge,
         changed: &BTreeSet<String>,
     ) -> Result<Self> {
-        let mut held = Self { root: worktree.path().to_owned(), files: Vec::new() };
+        let mut set_aside = Self { root: worktree.path().to_owned(), files: Vec::new() };
         let auto_loads = match coding_cli::of(provider.kind) {
             Some(cli) => cli.project.auto_loads,
             // A command that is given a CLI's login may well start that CLI.
@@ -89,31 +89,31 @@ impl Held {
         let left_by_crash: Vec<_> =
             changed.iter().filter_map(|path| path.strip_suffix(ENDING)).collect();
         if auto_loads.is_none() && left_by_crash.is_empty() {
-            return Ok(held);
+            return Ok(set_aside);
         }
         let mut importers = knowledge.guides_leading_to(&others).await?;
         for path in left_by_crash {
-            held.recover(&HeldFile::new(path, knowledge, &importers).await?)?;
+            set_aside.recover(&SetAsideFile::new(path, knowledge, &importers).await?)?;
             paths.insert(path.to_owned());
         }
-        let Some(auto_loads) = auto_loads else { return Ok(held) };
+        let Some(auto_loads) = auto_loads else { return Ok(set_aside) };
         importers.retain(|guide, _| (auto_loads.imports_of)(guide));
         paths.extend(importers.keys().cloned());
         paths.extend(block_in_place(|| untracked(worktree))?);
         paths.retain(|path| is_instructions(path) && (auto_loads.file)(path));
         for path in &paths {
-            let Some(file) = held.locate(path).filter(|file| is_file_or_link(file)) else {
+            let Some(file) = set_aside.locate(path).filter(|file| is_file_or_link(file)) else {
                 continue;
             };
-            let entry = HeldFile::new(path, knowledge, &importers).await?;
-            fs::rename(&file, held.aside(path))?;
+            let entry = SetAsideFile::new(path, knowledge, &importers).await?;
+            fs::rename(&file, set_aside.aside(path))?;
             match &entry.without_imports {
                 Some(text) => fs::write(file, text)?,
                 None => entry.write_original(&file)?,
             }
-            held.files.push(entry);
+            set_aside.files.push(entry);
         }
-        Ok(held)
+        Ok(set_aside)
     }
 
     /// Returns the names under which the changed files now lie.
@@ -126,7 +126,7 @@ impl Held {
     }
 
     /// Puts back a file that a crash has left aside, perhaps before the stand-in was written.
-    fn recover(&self, entry: &HeldFile) -> Result<()> {
+    fn recover(&self, entry: &SetAsideFile) -> Result<()> {
         let aside = self.aside(&entry.path);
         match self.locate(&entry.path).filter(|_| is_file_or_link(&aside)) {
             Some(file) if is_file_or_link(&file) => self.put_back(entry),
@@ -137,7 +137,7 @@ impl Held {
 
     /// Puts a file back. An edit of the stand-in is merged into it. If either is not text, or the
     /// stand-in was deleted, the stand-in wins, since it is the builder's later change.
-    fn put_back(&self, entry: &HeldFile) -> Result<()> {
+    fn put_back(&self, entry: &SetAsideFile) -> Result<()> {
         let Some(file) = self.locate(&entry.path) else { return Ok(()) };
         let aside = self.aside(&entry.path);
         if !is_file_or_link(&aside) {
@@ -186,16 +186,17 @@ impl Held {
 /// Lists the untracked files, since ignored files are in no commit and outlast a round. Of the
 /// untracked folders, only the CLIs' own are looked into.
 fn untracked(worktree: &Worktree) -> Result<Vec<String>> {
-    let (root, mut found) = (worktree.path(), Vec::new());
-    for stray in worktree.strays()? {
-        if is_instructions(&format!("{}/", stray.display())) {
-            let walk = WalkDir::new(root.join(&stray)).follow_root_links(false).into_iter();
+    let root = worktree.path();
+    let mut found = Vec::new();
+    for untracked in worktree.strays()? {
+        if is_instructions(&format!("{}/", untracked.display())) {
+            let walk = WalkDir::new(root.join(&untracked)).follow_root_links(false).into_iter();
             let inside = walk.flatten().take(MAX_UNTRACKED_FILES);
             found.extend(
                 inside.filter_map(|file| Some(file.path().strip_prefix(root).ok()?.to_owned())),
             );
         }
-        found.push(stray);
+        found.push(untracked);
     }
     Ok(found.iter().filter_map(|path| path.to_str()).map(str::to_owned).collect())
 }

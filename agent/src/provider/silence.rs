@@ -16,12 +16,12 @@ impl Silence {
         Self { limit, is_tool_running: watch::Sender::new(false) }
     }
 
-    pub(super) fn broken(&self, is_tool_running: bool) {
+    pub(super) fn reset(&self, is_tool_running: bool) {
         self.is_tool_running.send_replace(is_tool_running);
     }
 
     /// Returns once the CLI has been silent for the limit with no tool running.
-    pub(super) async fn lasted(&self) {
+    pub(super) async fn expired(&self) {
         let mut news = self.is_tool_running.subscribe();
         loop {
             let is_tool_running = *news.borrow_and_update();
@@ -40,15 +40,16 @@ mod tests {
 
     #[tokio::test]
     async fn it_does_not_count_while_a_tool_runs() {
-        let (waiting, idle) = (Silence::new(Duration::ZERO), Silence::new(Duration::ZERO));
-        waiting.broken(true);
-        let mut with_tool = std::pin::pin!(waiting.lasted());
+        let waiting = Silence::new(Duration::ZERO);
+        let idle = Silence::new(Duration::ZERO);
+        waiting.reset(true);
+        let mut with_tool = std::pin::pin!(waiting.expired());
         tokio::select! {
             biased;
             () = &mut with_tool => panic!("a running tool was taken for silence"),
-            () = idle.lasted() => {}
+            () = idle.expired() => {}
         }
-        waiting.broken(false);
+        waiting.reset(false);
         with_tool.await;
     }
 }

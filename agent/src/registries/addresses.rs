@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use agb_model::Host;
 use regex::{Captures, Regex};
 
-use crate::checks::pattern;
+use crate::patterns::pattern;
 
 /// Matches a URL's scheme and its user and password. A password may have a slash that nobody has
 /// escaped.
@@ -22,7 +22,9 @@ static VARIABLE: LazyLock<Regex> =
 
 const SECRET_WORDS: [&str; 7] = ["AUTH", "CREDENTIAL", "KEY", "PASS", "_PAT", "SECRET", "TOKEN"];
 
-pub(super) fn looks_secret(name: &str) -> bool {
+/// Returns whether a package manager's variable or property may hold a credential. It knows more
+/// words than the filter of the usual variables does, such as `PASS` and `_PAT`.
+pub(super) fn may_hold_credential(name: &str) -> bool {
     let name = name.to_uppercase().replace("PATH", "");
     SECRET_WORDS.iter().any(|word| name.contains(word))
 }

@@ -8,12 +8,13 @@ use anyhow::Result;
 use regex::Regex;
 
 use super::addresses::hosts_in;
-use super::filter::{Findings, Sieve};
+use super::filter::{RegistryInfo, SettingsFilter};
 use super::format::decode;
 use super::probe;
-use super::secrets::Named;
-use super::tools::{ALL, is_among};
-use crate::checks::pattern;
+use super::secrets::NamedSecrets;
+use super::tools::ALL;
+use crate::patterns::matches_wildcards;
+use crate::patterns::pattern;
 
 /// If a repository has more manifests than this, those nearest the root count.
 const MAX_FILES: usize = 500;
@@ -35,7 +36,7 @@ static FOREIGN: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 pub(crate) struct Declared {
-    pub(super) found: Findings,
+    pub(super) found: RegistryInfo,
     /// The paths of its manifests and settings, the topmost first.
     pub(super) manifests: Vec<String>,
 }
@@ -46,7 +47,8 @@ impl Declared {
         files.retain(|path| is_known(path) && !FOREIGN.is_match(path));
         files.sort_by_key(|path| path.matches('/').count());
         files.truncate(MAX_FILES);
-        let (mut found, named) = (Findings::default(), Named::default());
+        let mut found = RegistryInfo::default();
+        let named = NamedSecrets::default();
         for path in &files {
             let settings = ALL.iter().find(|settings| is_named(path, settings.projects));
             if settings.is_none() && !is_named(path, LISTS) {
@@ -57,8 +59,8 @@ impl Declared {
                 Some(settings) => {
                     // An invalid file is skipped here, since its own tool will report it.
                     let tree = settings.format.read(&text).unwrap_or_default();
-                    Sieve { settings, file: None, named: &named, found: &mut found }
-                        .sift("", &tree);
+                    SettingsFilter { settings, file: None, named: &named, found: &mut found }
+                        .filter("", &tree);
                 }
                 None => {
                     let sources =
@@ -88,5 +90,5 @@ fn is_known(path: &str) -> bool {
 /// Returns whether `path` ends in one of `names`, which may have a folder and a `*`.
 fn is_named(path: &str, names: &str) -> bool {
     let starts = path.match_indices('/').map(|(slash, _)| slash + 1).chain([0]);
-    starts.into_iter().any(|start| is_among(&path[start..], names))
+    starts.into_iter().any(|start| matches_wildcards(&path[start..], names))
 }

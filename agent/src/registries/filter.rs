@@ -9,10 +9,10 @@ use agb_model::Host;
 use serde_json::Value;
 
 use super::addresses::{
-    self, expand, looks_secret, variables_in, without_credentials, without_userinfo,
+    self, expand, may_hold_credential, variables_in, without_credentials, without_userinfo,
 };
 use super::format::Format;
-use super::secrets::Named;
+use super::secrets::NamedSecrets;
 use super::tools::{Kind, Settings};
 use crate::confinement::locate;
 
@@ -22,7 +22,7 @@ const WITHHELD: &str = "withheld";
 
 /// What was learnt from the files and variables that have been filtered.
 #[derive(Default, Clone)]
-pub(super) struct Findings {
+pub(super) struct RegistryInfo {
     pub(super) hosts: BTreeSet<Host>,
     pub(super) readable: BTreeSet<PathBuf>,
     pub(super) proxy: Option<String>,
@@ -50,18 +50,18 @@ pub(super) struct Credential {
     pub(super) hosts: Vec<Host>,
 }
 
-pub(super) struct Sieve<'a> {
+pub(super) struct SettingsFilter<'a> {
     pub(super) settings: &'a Settings,
     /// This is `None` for a file that a job reads for itself. Such a file is only learnt from.
     pub(super) file: Option<&'a Path>,
     /// The secrets that the job may have.
-    pub(super) named: &'a Named,
-    pub(super) found: &'a mut Findings,
+    pub(super) named: &'a NamedSecrets,
+    pub(super) found: &'a mut RegistryInfo,
 }
 
-impl Sieve<'_> {
+impl SettingsFilter<'_> {
     /// Returns what a job may have of `tree`, which is at the key `path` in the file.
-    pub(super) fn sift(&mut self, path: &str, tree: &Value) -> Option<Value> {
+    pub(super) fn filter(&mut self, path: &str, tree: &Value) -> Option<Value> {
         match tree {
             Value::Object(table) => {
                 if let Some((name, url)) = tree["name"].as_str().zip(tree["url"].as_str()) {
@@ -70,25 +70,26 @@ impl Sieve<'_> {
                     self.found.indexes.extend(hosts.map(|host| (name.clone(), host)));
                 }
                 let kept = table.iter().filter_map(|(key, value)| {
-                    let key = without_userinfo(&self.expand_openly(key)?);
+                    let key = without_userinfo(&self.expand_without_secrets(key)?);
                     let path = if path.is_empty() { key.clone() } else { format!("{path}.{key}") };
-                    Some((key, self.sift(&path, value)?))
+                    Some((key, self.filter(&path, value)?))
                 });
                 Some(kept.collect())
                     .filter(|kept: &serde_json::Map<_, _>| !kept.is_empty())
                     .map(Value::Object)
             }
             Value::Array(items) => {
-                let kept: Vec<_> = items.iter().filter_map(|item| self.sift(path, item)).collect();
+                let kept: Vec<_> =
+                    items.iter().filter_map(|item| self.filter(path, item)).collect();
                 (!kept.is_empty()).then(|| kept.into())
             }
-            Value::String(text) => self.sift_text(path, text).map(Value::String),
+            Value::String(text) => self.filter_text(path, text).map(Value::String),
             Value::Null => None,
-            other => self.sift_text(path, &other.to_string()).map(|_| other.clone()),
+            other => self.filter_text(path, &other.to_string()).map(|_| other.clone()),
         }
     }
 
-    fn sift_text(&mut self, path: &str, text: &str) -> Option<String> {
+    fn filter_text(&mut self, path: &str, text: &str) -> Option<String> {
         let kind = self.settings.kind_of(path);
         let used = if self.settings.expands { variables_in(text) } else { Vec::new() };
         if kind == Some(Kind::Address) {
@@ -112,7 +113,7 @@ impl Sieve<'_> {
             }
             Kind::Login => whole.filter(|_| !self.named.is_empty()),
             Kind::Address => {
-                let open = without_credentials(&self.expand_openly(text)?);
+                let open = without_credentials(&self.expand_without_secrets(text)?);
                 self.found.hosts.extend(addresses::hosts_in(&open));
                 self.found.readable.extend(
                     addresses::folders_in(&open).into_iter().filter(|_| self.file.is_some()),
@@ -120,7 +121,7 @@ impl Sieve<'_> {
                 if whole.as_ref() != Some(&open) {
                     self.note_credential(
                         &addresses::hosts_in(&open),
-                        used.iter().filter(|name| looks_secret(name)),
+                        used.iter().filter(|name| may_hold_credential(name)),
                     );
                 }
                 let granted = whole.filter(|_| is_granted);
@@ -129,8 +130,8 @@ impl Sieve<'_> {
                     .extend(granted.iter().flat_map(|text| addresses::passwords_in(text)));
                 Some(granted.unwrap_or(open))
             }
-            Kind::File => Some(self.open_file(&self.expand_openly(text)?)),
-            Kind::Harmless => Some(without_userinfo(&self.expand_openly(text)?)),
+            Kind::File => Some(self.open_file(&self.expand_without_secrets(text)?)),
+            Kind::Harmless => Some(without_userinfo(&self.expand_without_secrets(text)?)),
             Kind::Proxy => {
                 let proxy = whole.filter(|proxy| !["", "false", "null"].contains(&proxy.trim()))?;
                 self.found.proxy = Some(proxy);
@@ -185,9 +186,9 @@ impl Sieve<'_> {
     }
 
     /// Expands the variables in `text`, except those that may hold a secret.
-    fn expand_openly(&self, text: &str) -> Option<String> {
+    fn expand_without_secrets(&self, text: &str) -> Option<String> {
         self.expand(text, |name| {
-            if looks_secret(name) { Some(WITHHELD.to_owned()) } else { env::var(name).ok() }
+            if may_hold_credential(name) { Some(WITHHELD.to_owned()) } else { env::var(name).ok() }
         })
     }
 

@@ -113,14 +113,18 @@ fn read_ini(text: &str) -> Value {
 }
 
 fn read_sections(text: &str) -> Value {
-    let (mut tree, mut section, mut last) = (json!({}), "global", None::<(usize, String)>);
+    let mut tree = json!({});
+    let mut section = "global";
+    let mut last = None::<(usize, String)>;
     for line in without_comments(text) {
-        let (indent, line) = (line.len() - line.trim_start().len(), line.trim());
+        let indent = line.len() - line.trim_start().len();
+        let line = line.trim();
         if let Some((_, key)) = last.as_ref().filter(|(outer, _)| indent > *outer) {
             tree[section][key] = format!("{}\n{line}", plain(&tree[section][key])).trim().into();
         } else if let Some((name, _)) = line.strip_prefix('[').and_then(|rest| rest.split_once(']'))
         {
-            (section, last) = (name, None);
+            section = name;
+            last = None;
         } else if let Some((key, value)) = line.split_once(['=', ':']) {
             let key = key.trim().trim_start_matches("--").to_lowercase().replace('_', "-");
             tree[section][&key] = value.trim().into();
@@ -133,7 +137,8 @@ fn read_sections(text: &str) -> Value {
 fn read_yarn(text: &str) -> Value {
     let pairs = without_comments(text).filter_map(|line| {
         let words = shlex::split(line)?;
-        let (key, value) = (words.first()?.trim_end_matches(':').to_owned(), words.get(1)?);
+        let key = words.first()?.trim_end_matches(':').to_owned();
+        let value = words.get(1)?;
         // A quoted `false` would count as true.
         let is_literal = |parsed: &Value| parsed.is_boolean() || parsed.is_number();
         Some((key, value.parse().ok().filter(is_literal).unwrap_or_else(|| json!(value))))
@@ -147,7 +152,8 @@ fn read_maven(text: &str) -> Option<Value> {
     let listed = tree["proxies"][0]["proxy"].as_array().cloned().unwrap_or_default();
     if let Some(proxy) = listed.iter().find(|proxy| proxy["active"][0] != "false") {
         let part = |name: &str| proxy[name][0].as_str();
-        let (host, port) = (part("host")?, part("port").unwrap_or("8080"));
+        let host = part("host")?;
+        let port = part("port").unwrap_or("8080");
         let mut url = url::Url::parse("http://proxy").ok()?;
         url.set_username(part("username").unwrap_or_default())
             .and(url.set_password(part("password")))

@@ -8,9 +8,10 @@ use agb_model::Host;
 use regex::Regex;
 
 use super::addresses::hosts_in;
-use super::filter::{Credential, Findings};
-use super::tools::{CREDENTIAL_FILES, is_among};
-use crate::checks::pattern;
+use super::filter::{Credential, RegistryInfo};
+use super::tools::CREDENTIAL_FILES;
+use crate::patterns::matches_wildcards;
+use crate::patterns::pattern;
 
 /// Matches the refusals that cargo, Go and git print, and that no test is likely to. Only those
 /// tools fetch inside a gate.
@@ -45,22 +46,22 @@ pub(super) fn is_refusal_in_gate(output: &str) -> bool {
 
 /// Returns the advice for a failed command, if there is any. `output` is the command and what it
 /// printed, and `found` has this machine's credentials.
-pub(super) fn hint(said: &str, named: &[String], found: &Findings) -> Option<String> {
-    let lower = said.to_lowercase();
+pub(super) fn hint(output: &str, named: &[String], found: &RegistryInfo) -> Option<String> {
+    let lower = output.to_lowercase();
     let words: BTreeSet<_> = lower.split(|letter: char| !letter.is_ascii_alphanumeric()).collect();
     let has_run = |programs: &str| programs.split(' ').any(|program| words.contains(program));
     let known = with_hosts_of_variables(found);
     let of_tool: Vec<_> = known.iter().filter(|credential| has_run(credential.programs)).collect();
 
-    let mut asked = hosts_said(said, &known);
-    let mut pool = of_tool.clone();
+    let mut asked = hosts_in_output(output, &known);
+    let mut candidates = of_tool.clone();
     if asked.is_empty() {
         // A quiet tool does not say which of its registries it has asked.
         asked.extend(found.hosts.iter().cloned());
-    } else if pool.is_empty() {
-        pool.extend(&known);
+    } else if candidates.is_empty() {
+        candidates.extend(&known);
     }
-    let for_host: Vec<_> = pool
+    let for_host: Vec<_> = candidates
         .into_iter()
         .filter(|credential| asked.iter().any(|host| is_for(credential, host)))
         .collect();
@@ -69,9 +70,9 @@ pub(super) fn hint(said: &str, named: &[String], found: &Findings) -> Option<Str
         false => for_host.clone(),
     };
     let has_none = fitting.is_empty();
-    let mut wanted = least(fitting, named, &asked);
+    let mut wanted = fewest_entries(fitting, named, &asked);
 
-    let is_refused = IS_REFUSED.is_match(said);
+    let is_refused = IS_REFUSED.is_match(output);
     if has_none && named.is_empty() && is_refused {
         let usual = USUAL.iter().find(|(programs, _)| has_run(programs));
         let usual = usual.map_or("~/.netrc", |(_, file)| file);
@@ -89,7 +90,7 @@ pub(super) fn hint(said: &str, named: &[String], found: &Findings) -> Option<Str
         (true, true) => {
             Some("a registry wants a credential, and took none of those in `secrets`".to_owned())
         }
-        (false, false) if IS_NOT_FOUND.is_match(said) && !for_host.is_empty() => {
+        (false, false) if IS_NOT_FOUND.is_match(output) && !for_host.is_empty() => {
             Some(format!("if the package is private, set-up needs a credential: add {line}"))
         }
         (false, _) => None,
@@ -98,14 +99,14 @@ pub(super) fn hint(said: &str, named: &[String], found: &Findings) -> Option<Str
 
 /// Returns the credentials, with the hosts of each variable filled in. A variable is for the index
 /// that it is named after, or for the hosts whose settings refer to it.
-fn with_hosts_of_variables(found: &Findings) -> Vec<Credential> {
+fn with_hosts_of_variables(found: &RegistryInfo) -> Vec<Credential> {
     let mut known = found.credentials.clone();
     for credential in
         known.iter_mut().filter(|credential| credential.hosts.is_empty() && !is_file(credential))
     {
         let indexes = found.indexes.iter().filter(|(name, _)| {
             let spellings = format!("UV_INDEX_{name}_PASSWORD POETRY_HTTP_BASIC_{name}_PASSWORD");
-            is_among(&credential.entry, &spellings)
+            matches_wildcards(&credential.entry, &spellings)
         });
         let uses = found.credentials.iter().filter(|other| other.entry == credential.entry);
         let hosts = indexes.map(|(_, host)| host).chain(uses.flat_map(|other| &other.hosts));
@@ -115,17 +116,17 @@ fn with_hosts_of_variables(found: &Findings) -> Vec<Credential> {
 }
 
 /// Returns the hosts of the URLs in `output`, and the credentials' hosts that it has as bare names.
-fn hosts_said(said: &str, known: &[Credential]) -> Vec<Host> {
+fn hosts_in_output(output: &str, known: &[Credential]) -> Vec<Host> {
     let words =
-        said.split(|letter: char| !letter.is_ascii_alphanumeric() && !".-:".contains(letter));
+        output.split(|letter: char| !letter.is_ascii_alphanumeric() && !".-:".contains(letter));
     let bare = words.filter_map(|word| word.trim_matches(['.', ':']).parse::<Host>().ok());
     let bare = bare.filter(|host| known.iter().any(|credential| is_for(credential, host)));
-    hosts_in(said).into_iter().chain(bare).collect()
+    hosts_in(output).into_iter().chain(bare).collect()
 }
 
 /// Returns the fewest entries to add to `secrets`. Variables are preferred to files, which give
 /// more away, and one file is enough for a host.
-fn least<'a>(
+fn fewest_entries<'a>(
     mut fitting: Vec<&'a Credential>,
     named: &[String],
     asked: &[Host],
@@ -175,13 +176,13 @@ mod tests {
             programs,
             hosts: hosts.split_whitespace().map(host).collect(),
         });
-        let known = Findings {
+        let known = RegistryInfo {
             credentials: credentials.into(),
             hosts: ["b.example", "p.example:81"].map(host).into(),
             indexes: vec![("ACME".into(), host("u.example")), ("OTHER".into(), host("o.example"))],
-            ..Findings::default()
+            ..RegistryInfo::default()
         };
-        for (said, named, expected) in [
+        for (output, named, expected) in [
             ("npm error code E401 GET https://b.example/x", &[][..], Some(r#"["B_TOKEN"]"#)),
             (
                 "npm error code ENEEDAUTH",
@@ -207,9 +208,9 @@ mod tests {
             ("npm error 404 Not Found - GET https://c.example/x", &[], None),
             ("npm error in left-pad@1.401.0, line 4031", &[], None),
         ] {
-            let hint = hint(said, named, &known);
-            assert_eq!(hint.is_some(), expected.is_some(), "{said}: {hint:?}");
-            assert!(hint.unwrap_or_default().contains(expected.unwrap_or_default()), "{said}");
+            let hint = hint(output, named, &known);
+            assert_eq!(hint.is_some(), expected.is_some(), "{output}: {hint:?}");
+            assert!(hint.unwrap_or_default().contains(expected.unwrap_or_default()), "{output}");
         }
     }
 }

@@ -28,15 +28,16 @@ use agb_model::text::{digest, one_line};
 use agb_model::{Commit, Failure, Host, Task};
 
 pub(crate) use self::declared::Declared;
-use self::filter::Findings;
+use self::filter::RegistryInfo;
 use self::owner::OwnersSettings;
 use self::scrub::Scrubber;
-use self::secrets::Named;
-use self::tools::{GIT_CREDENTIALS, is_among};
+use self::secrets::NamedSecrets;
+use self::tools::GIT_CREDENTIALS;
 use crate::coding_cli;
 use crate::confinement::{JobKind, locate, owners_home};
 use crate::fault::Result;
 use crate::job::shell::Shell;
+use crate::patterns::matches_wildcards;
 
 type Env = BTreeMap<OsString, OsString>;
 
@@ -44,7 +45,7 @@ type Env = BTreeMap<OsString, OsString>;
 const SEEN: &str = "agb-base-set-up";
 
 /// What one job is given so that its package managers work.
-pub(crate) struct Supplies {
+pub(crate) struct RegistryAccess {
     /// Files for the job's home, each with its path relative to the home.
     pub(crate) files: Vec<(PathBuf, Vec<u8>)>,
     /// The certificates, programs and folders of packages that the job may read.
@@ -58,47 +59,49 @@ pub(crate) struct Supplies {
     since: SystemTime,
 }
 
-impl Supplies {
+impl RegistryAccess {
     /// Works out what a job gets, and corrects its variables. `is_asked_for` tells which variables
     /// the owner has passed on by name. A job that `is_unsandboxed` reads the owner's own files.
     pub(crate) fn gather(
         env: &mut Env,
         kind: JobKind,
         shell: Option<Shell<'_>>,
-        is_bare: bool,
+        is_unsandboxed: bool,
         is_asked_for: impl Fn(&str) -> bool,
     ) -> Self {
         let entries = shell.map_or(&[][..], |shell| &shell.task.check_policy.secrets);
         let named = if matches!(kind, JobKind::SetUp { .. }) {
-            Named::of(entries)
+            NamedSecrets::of(entries)
         } else {
-            Named::default()
+            NamedSecrets::default()
         };
         // A provider keeps the variables that hold its login, even if set-up is to have them too.
         let logins = coding_cli::gather(|cli| cli.environment.vendor).join(" ") + " OPENROUTER_*";
-        let is_login = |name: &str| kind == JobKind::Provider && is_among(name, &logins);
+        let is_login = |name: &str| kind == JobKind::Provider && matches_wildcards(name, &logins);
         entries
             .iter()
             .filter(|name| !is_login(name))
             .for_each(|name| _ = env.remove(OsStr::new(name)));
 
         let OwnersSettings { mut files, mut found, .. } = OwnersSettings::read(&named);
-        if !is_bare {
+        if !is_unsandboxed {
             let stays = |name: &str| {
                 is_asked_for(name) && !entries.iter().any(|entry| entry.eq_ignore_ascii_case(name))
             };
-            variables::sift(env, stays, &mut found);
+            variables::filter(env, stays, &mut found);
         }
         if let Some(declared) = shell.and_then(|shell| shell.assignment.declared.get()) {
             add_declared(env, &mut found, &declared.found);
         }
-        if !is_bare {
+        if !is_unsandboxed {
             adopt_proxy(env, &found);
             grant_files(env, &named, &mut files);
         }
         env.extend(named.variables.iter().map(|(name, value)| (name.into(), value.into())));
         let values: BTreeSet<_> = named.values().into_iter().chain(found.granted).collect();
-        shell.iter().for_each(|shell| shell.assignment.secrets.learn(values.iter().cloned()));
+        if let Some(shell) = shell {
+            shell.assignment.secrets.learn(values.iter().cloned());
+        }
 
         // A setting that named `/` or the owner's home would open all of it.
         let home = owners_home().unwrap_or_default();
@@ -150,11 +153,13 @@ pub(crate) fn give_gem_home(env: &mut Env, home: &Path) {
     }
 }
 
-fn add_declared(env: &mut Env, found: &mut Findings, declared: &Findings) {
+fn add_declared(env: &mut Env, found: &mut RegistryInfo, declared: &RegistryInfo) {
     found.hosts.extend(declared.hosts.iter().cloned());
     found.proxy = found.proxy.take().or(declared.proxy.clone());
     found.proxy_variables.extend(&declared.proxy_variables);
-    for name in declared.address_variables.iter().filter(|name| !addresses::looks_secret(name)) {
+    for name in
+        declared.address_variables.iter().filter(|name| !addresses::may_hold_credential(name))
+    {
         let value = addresses::without_credentials(&std::env::var(name).unwrap_or_default());
         if !addresses::hosts_in(&value).is_empty() {
             env.entry(name.into()).or_insert(value.into());
@@ -165,10 +170,10 @@ fn add_declared(env: &mut Env, found: &mut Findings, declared: &Findings) {
 
 /// Uses a proxy from a package manager's settings as the owner's proxy, unless their variables name
 /// one.
-fn adopt_proxy(env: &mut Env, found: &Findings) {
+fn adopt_proxy(env: &mut Env, found: &RegistryInfo) {
     let has = |env: &Env, names: &str| {
         env.iter().any(|(name, value)| {
-            is_among(&name.to_string_lossy().to_uppercase(), names) && !value.is_empty()
+            matches_wildcards(&name.to_string_lossy().to_uppercase(), names) && !value.is_empty()
         })
     };
     let Some(proxy) =
@@ -183,7 +188,7 @@ fn adopt_proxy(env: &mut Env, found: &Findings) {
 }
 
 /// Puts each named file where it is in the owner's home, unless it has its place already.
-fn grant_files(env: &mut Env, named: &Named, files: &mut Vec<(PathBuf, Vec<u8>)>) {
+fn grant_files(env: &mut Env, named: &NamedSecrets, files: &mut Vec<(PathBuf, Vec<u8>)>) {
     for (place, _) in &named.places {
         let homes =
             [("$XDG_CONFIG_HOME", ".config"), ("$XDG_DATA_HOME", ".local/share"), ("$HOME", "")];
@@ -208,22 +213,22 @@ fn grant_files(env: &mut Env, named: &Named, files: &mut Vec<(PathBuf, Vec<u8>)>
 
 /// Reads what `base` says of registries, and logs what this machine lacks. Call this before a
 /// task's first job.
-pub(crate) async fn survey(shell: &Shell<'_>, base: &Commit) -> Result<()> {
+pub(crate) async fn read_declared(shell: &Shell<'_>, base: &Commit) -> Result<()> {
     let read = async || {
-        let problems = OwnersSettings::read(&Named::default()).problems;
+        let problems = OwnersSettings::read(&NamedSecrets::default()).problems;
         problems
             .into_iter()
             .chain(missing(shell))
-            .for_each(|problem| shell.assignment.say(problem));
+            .for_each(|problem| shell.assignment.log_note(problem));
         Declared::read(shell.worktree.mirror(), base).await
     };
     Ok(shell.assignment.declared.get_or_try_init(read).await.map(drop)?)
 }
 
 fn missing(shell: &Shell<'_>) -> Option<String> {
-    let missing = Named::of(&shell.task.check_policy.secrets).missing.join(" and ");
+    let missing = NamedSecrets::of(&shell.task.check_policy.secrets).missing.join(" and ");
     (!missing.is_empty())
-        .then(|| format!("`secrets` names {missing}, which {} does not have", shell.site.name))
+        .then(|| format!("`secrets` names {missing}, which {} does not have", shell.agent.name))
 }
 
 /// Returns whether the set-up of `task` has passed on a base on this machine, and so shown its
@@ -242,11 +247,11 @@ pub(crate) async fn probe(shell: &Shell<'_>) -> Result<bool> {
     if !has_seen_base(shell.worktree.mirror(), shell.task) {
         fs::write(shell.worktree.mirror().path().join(SEEN), digest_of_set_up(shell.task))?;
     }
-    let is_closed = shell.site.sandbox()?.is_some() && !shell.task.check_policy.has_open_network;
+    let is_closed = shell.agent.sandbox()?.is_some() && !shell.task.check_policy.has_open_network;
     let Some(declared) = shell.assignment.declared.get().filter(|_| is_closed) else {
         return Ok(false);
     };
-    let mut hosts = findings().hosts;
+    let mut hosts = owners_registries().hosts;
     hosts.extend(declared.found.hosts.iter().cloned());
     probe::run_due(shell, &declared.manifests, &hosts).await
 }
@@ -260,14 +265,14 @@ pub(crate) fn explain(shell: &Shell<'_>, failure: Failure) -> Failure {
         .filter_map(|host| host.parse::<Host>().ok())
         .any(|host| failure.evidence.contains(host.name()));
     let hint = missing(shell).or_else(|| {
-        let mut known = findings();
+        let mut known = owners_registries();
         if let Some(declared) = shell.assignment.declared.get() {
             known.credentials.extend(declared.found.credentials.iter().cloned());
             known.hosts.extend(declared.found.hosts.iter().cloned());
             known.indexes.extend(declared.found.indexes.iter().cloned());
         }
-        let said = format!("{}\n{}", failure.summary, failure.evidence);
-        hint::hint(&said, &shell.task.check_policy.secrets, &known).filter(|_| !is_sandbox)
+        let output = format!("{}\n{}", failure.summary, failure.evidence);
+        hint::hint(&output, &shell.task.check_policy.secrets, &known).filter(|_| !is_sandbox)
     });
     match hint {
         Some(hint) => {
@@ -286,8 +291,8 @@ pub(crate) fn explain_gate(shell: &Shell<'_>, failure: Failure) -> Failure {
 }
 
 /// Reads the registries and credentials from the owner's files and variables.
-fn findings() -> Findings {
-    let mut found = OwnersSettings::read(&Named::default()).found;
-    variables::sift(&mut Env::new(), |_| false, &mut found);
+fn owners_registries() -> RegistryInfo {
+    let mut found = OwnersSettings::read(&NamedSecrets::default()).found;
+    variables::filter(&mut Env::new(), |_| false, &mut found);
     found
 }

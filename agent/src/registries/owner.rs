@@ -7,9 +7,9 @@ use agb_model::Host;
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::filter::{Credential, Findings, Sieve};
+use super::filter::{Credential, RegistryInfo, SettingsFilter};
 use super::format::decode;
-use super::secrets::{Named, entry_for};
+use super::secrets::{NamedSecrets, entry_for};
 use super::tools::{ALL, CREDENTIAL_FILES, GLOBAL_NPMRC, Settings};
 use crate::confinement::locate;
 
@@ -23,7 +23,7 @@ const NO_GLOBAL_NPMRC: &str = "~/.no-global-npmrc";
 pub(super) struct OwnersSettings {
     /// The files, each with its path relative to the job's home.
     pub(super) files: Vec<(PathBuf, Vec<u8>)>,
-    pub(super) found: Findings,
+    pub(super) found: RegistryInfo,
     /// Why some of the owner's files were passed over.
     pub(super) problems: Vec<String>,
 }
@@ -31,15 +31,15 @@ pub(super) struct OwnersSettings {
 impl OwnersSettings {
     /// Reads the owner's settings. This is done for every job, since registries' tokens are often
     /// renewed.
-    pub(super) fn read(named: &Named) -> Self {
+    pub(super) fn read(named: &NamedSecrets) -> Self {
         let mut all = Self::default();
         for settings in ALL {
             for file in settings.systems {
-                all.sift(settings, Path::new(file), None, named);
+                all.filter(settings, Path::new(file), None, named);
             }
             let mut tree = json!({});
             for file in settings.owners.iter().filter_map(|places| find(places)) {
-                merge(&mut tree, all.sift(settings, &file, Some(&file), named));
+                merge(&mut tree, all.filter(settings, &file, Some(&file), named));
             }
             for (key, value) in settings.defaults {
                 tree[key] = json!(value);
@@ -61,7 +61,8 @@ impl OwnersSettings {
             else {
                 continue;
             };
-            let (text, entry) = (decode(&bytes), entry_for(&file));
+            let text = decode(&bytes);
+            let entry = entry_for(&file);
             let hosts = hosts_named_in(place, &text);
             all.found.credentials.extend(hosts.map(|hosts| Credential { entry, programs, hosts }));
             all.files.extend(named.has_file(&file).then(|| (place.into(), text.into())));
@@ -69,19 +70,19 @@ impl OwnersSettings {
         all
     }
 
-    fn sift(
+    fn filter(
         &mut self,
         settings: &Settings,
         path: &Path,
         file: Option<&Path>,
-        named: &Named,
+        named: &NamedSecrets,
     ) -> Option<Value> {
         let tree = path.is_file().then(|| settings.format.read(&decode(&read(path)?)))?;
         let note = |error: &anyhow::Error| {
             self.problems.push(format!("{} is passed over: {error}", path.display()))
         };
         let tree = tree.inspect_err(note).ok()?;
-        Sieve { settings, file, named, found: &mut self.found }.sift("", &tree)
+        SettingsFilter { settings, file, named, found: &mut self.found }.filter("", &tree)
     }
 }
 

@@ -13,10 +13,10 @@ use agb_model::Host;
 use agb_model::text::{digest, one_line};
 use agb_process::Ending;
 
-use super::tools::is_among;
 use crate::confinement::JobKind;
 use crate::fault::Result;
 use crate::job::shell::{Script, Shell};
+use crate::patterns::matches_wildcards;
 
 /// The file in the mirror that lists the probes that need not run yet, each with the time until then.
 const RECORD: &str = "agb-probes";
@@ -26,7 +26,7 @@ const TIME_LIMIT: Duration = Duration::from_mins(3);
 const AFTER_FAILURE: Duration = Duration::from_mins(10);
 /// A failed probe also pauses this many times as long as it took, since it is slow where a firewall
 /// drops packets.
-const RESTS_PER_TRY: u32 = 100;
+const PAUSES_PER_TRY: u32 = 100;
 /// The pause after a probe has passed. It is repeated because registries move their downloads now
 /// and then.
 const AFTER_SUCCESS: Duration = Duration::from_hours(30 * 24);
@@ -162,17 +162,18 @@ pub(super) async fn run_due(
     hosts: &BTreeSet<Host>,
 ) -> Result<bool> {
     let record = shell.worktree.mirror().path().join(RECORD);
-    let turn = shell.site.probe_turns.of(shell.task.repo.as_str());
+    let turn = shell.agent.probe_locks.of(shell.task.repo.as_str());
     let _turn = shell.assignment.unless_stopped(turn.lock()).await?;
     let json = fs::read(&record).unwrap_or_default();
-    let mut rests: BTreeMap<String, SystemTime> = serde_json::from_slice(&json).unwrap_or_default();
-    rests.retain(|_, until| *until > SystemTime::now());
+    let mut next_runs: BTreeMap<String, SystemTime> =
+        serde_json::from_slice(&json).unwrap_or_default();
+    next_runs.retain(|_, until| *until > SystemTime::now());
 
-    let (settings, mut has_run) =
-        (format!("{hosts:?} {:?}", shell.task.check_policy.secrets), false);
+    let settings = format!("{hosts:?} {:?}", shell.task.check_policy.secrets);
+    let mut has_run = false;
     for (dir, program, line) in PROBES.iter().filter_map(|probe| probe.for_project(manifests)) {
         let key = digest(&[line, &settings]);
-        if rests.contains_key(&key) {
+        if next_runs.contains_key(&key) {
             continue;
         }
         let kind = JobKind::SetUp { is_on_base: true, is_first_step: false };
@@ -180,16 +181,16 @@ pub(super) async fn run_due(
         let began = Instant::now();
         let (rest, outcome) = match shell.run_quietly(script).await? {
             (Ending::Exited(0), _) => (AFTER_SUCCESS, String::new()),
-            (_, said) => (
-                AFTER_FAILURE.max(began.elapsed() * RESTS_PER_TRY),
-                format!(", and it failed: {}", one_line(&said, 300)),
+            (_, output) => (
+                AFTER_FAILURE.max(began.elapsed() * PAUSES_PER_TRY),
+                format!(", and it failed: {}", one_line(&output, 300)),
             ),
         };
-        shell
-            .assignment
-            .say(format_args!("asked {program} for a package, to learn its registries{outcome}"));
-        rests.insert(key, SystemTime::now() + rest);
-        fs::write(&record, serde_json::to_vec(&rests)?)?;
+        shell.assignment.log_note(format_args!(
+            "asked {program} for a package, to learn its registries{outcome}"
+        ));
+        next_runs.insert(key, SystemTime::now() + rest);
+        fs::write(&record, serde_json::to_vec(&next_runs)?)?;
         has_run = true;
     }
     Ok(has_run)
@@ -202,7 +203,7 @@ impl Probe {
         manifests: &'a [String],
     ) -> Option<(&'a str, &'static str, &'static str)> {
         let mut split = manifests.iter().map(|path| path.rsplit_once('/').unwrap_or(("", path)));
-        let (dir, _) = split.find(|(_, name)| is_among(name, self.manifests))?;
+        let (dir, _) = split.find(|(_, name)| matches_wildcards(name, self.manifests))?;
         let (program, line) =
             self.lines.iter().find(|(program, _)| which::which(program).is_ok())?;
         Some((dir, program, line))

@@ -76,7 +76,8 @@ impl Scrubber {
             .map(File::from)
         };
         let Ok(mut file) = open(OFlags::RDONLY) else { return Ok(()) };
-        let (status, mut bytes) = (file.metadata()?, Vec::new());
+        let status = file.metadata()?;
+        let mut bytes = Vec::new();
         if !status.is_file()
             || status.len() > MAX_FILE_BYTES
             || !has_changed_since(&status, self.since)
@@ -88,7 +89,8 @@ impl Scrubber {
             return Ok(());
         }
         file.set_permissions(Permissions::from_mode(status.mode() | 0o200))?;
-        let (writable, clean) = (open(OFlags::WRONLY)?, values.replace_all(&bytes, b"$1"));
+        let writable = open(OFlags::WRONLY)?;
+        let clean = values.replace_all(&bytes, b"$1");
         if writable
             .metadata()
             .is_ok_and(|now| (now.dev(), now.ino()) == (status.dev(), status.ino()))

@@ -8,12 +8,12 @@ use std::sync::LazyLock;
 use regex::Regex;
 use walkdir::WalkDir;
 
-use super::addresses::{looks_secret, passwords_in};
+use super::addresses::{may_hold_credential, passwords_in};
 use super::format::decode;
 use super::owner;
-use super::tools::is_among;
-use crate::checks::pattern;
 use crate::confinement::locate;
+use crate::patterns::matches_wildcards;
+use crate::patterns::pattern;
 
 /// How many files of a named folder are searched for values.
 const MAX_FILES: usize = 64;
@@ -26,7 +26,7 @@ static ASSIGNED: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 #[derive(Default)]
-pub(super) struct Named {
+pub(super) struct NamedSecrets {
     /// Files and folders, each as it is written and by its real path.
     pub(super) places: Vec<(PathBuf, PathBuf)>,
     pub(super) variables: Vec<(String, String)>,
@@ -34,20 +34,23 @@ pub(super) struct Named {
     pub(super) missing: Vec<String>,
 }
 
-impl Named {
+impl NamedSecrets {
     pub(super) fn of(entries: &[String]) -> Self {
         let mut named = Self::default();
         for entry in entries {
-            let found = match entry.contains('/') {
-                true => locate(entry)
-                    .and_then(|place| Some((place.clone(), place.canonicalize().ok()?)))
-                    .map(|place| named.places.push(place)),
-                false => env::var(entry)
-                    .ok()
-                    .filter(|value| !value.is_empty())
-                    .map(|value| named.variables.push((entry.clone(), value))),
-            };
-            named.missing.extend(found.is_none().then(|| entry.clone()));
+            if entry.contains('/') {
+                let place = locate(entry);
+                let real = place.as_ref().and_then(|place| place.canonicalize().ok());
+                match place.zip(real) {
+                    Some(paths) => named.places.push(paths),
+                    None => named.missing.push(entry.clone()),
+                }
+            } else {
+                match env::var(entry) {
+                    Ok(value) if !value.is_empty() => named.variables.push((entry.clone(), value)),
+                    _ => named.missing.push(entry.clone()),
+                }
+            }
         }
         // A variable such as NETRC only says where the credentials are.
         let files = named
@@ -84,14 +87,14 @@ impl Named {
         {
             let is_random =
                 value.len() >= 16 || value.contains(|letter: char| letter.is_ascii_digit());
-            let is_name = is_among(
+            let is_name = matches_wildcards(
                 &name.to_uppercase(),
                 "*USER *USERNAME *EMAIL *LOGIN *REGION *PROFILE *HOST",
             );
             match value.contains("://") {
                 true => values.extend(passwords_in(value)),
                 false => values.extend(
-                    (!is_name && (is_random || looks_secret(name)))
+                    (!is_name && (is_random || may_hold_credential(name)))
                         .then(|| value.trim().to_owned()),
                 ),
             }

@@ -1,6 +1,7 @@
 //! The package managers' files of settings, and the keys in them that a job may have.
 
 use super::format::Format;
+use crate::patterns::matches_wildcards;
 
 /// What a key holds. A key that is of no kind never reaches a job.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -378,21 +379,9 @@ pub(super) const GIT_CREDENTIALS: &str =
 impl Settings {
     pub(super) fn kind_of(&self, path: &str) -> Option<Kind> {
         let path = path.to_lowercase().replace('_', "-");
-        let found = self.keys.iter().find(|(_, patterns)| is_among(&path, patterns));
+        let found = self.keys.iter().find(|(_, patterns)| matches_wildcards(&path, patterns));
         // A pattern that ends in `*` also fits keys that a later version of a tool may bring.
-        let is_secret = is_among(&path, "*token *password *secret *apikey");
+        let is_secret = matches_wildcards(&path, "*token *password *secret *apikey");
         found.map(|(kind, _)| if is_secret { Kind::Credential } else { *kind })
     }
-}
-
-/// Returns whether `text` fits one of `patterns`, which are parted by spaces. `*` stands for any
-/// text.
-pub(super) fn is_among(text: &str, patterns: &str) -> bool {
-    fn fits(text: &str, pattern: &str) -> bool {
-        let Some((start, more)) = pattern.split_once('*') else { return text == pattern };
-        text.strip_prefix(start).is_some_and(|rest| {
-            (0..=rest.len()).filter_map(|skipped| rest.get(skipped..)).any(|end| fits(end, more))
-        })
-    }
-    patterns.split_whitespace().any(|pattern| fits(text, pattern))
 }

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::env;
 use std::ffi::OsString;
 
-use super::addresses::{self, looks_secret, without_credentials, without_userinfo};
-use super::filter::{Credential, Findings};
-use super::tools::is_among;
+use super::addresses::{self, may_hold_credential, without_credentials, without_userinfo};
+use super::filter::{Credential, RegistryInfo};
+use crate::patterns::matches_wildcards;
 
 /// The patterns of each tool's variables, with the programs that read them.
 const FAMILIES: [(&str, &str); 10] = [
@@ -33,28 +33,29 @@ const NO_PROXIES: &str = "*NO_PROXY *NOPROXY";
 
 /// Notes what the agent's variables tell, and rids `job` of the credentials and proxies among them.
 /// Those for which `is_asked_for` is true stay as they are.
-pub(super) fn sift(
+pub(super) fn filter(
     job: &mut BTreeMap<OsString, OsString>,
     is_asked_for: impl Fn(&str) -> bool,
-    found: &mut Findings,
+    found: &mut RegistryInfo,
 ) {
     let all = env::vars_os()
         .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
     for (name, value) in all {
         let upper = name.to_uppercase();
-        let Some((_, programs)) = FAMILIES.iter().find(|(family, _)| is_among(&upper, family))
+        let Some((_, programs)) =
+            FAMILIES.iter().find(|(family, _)| matches_wildcards(&upper, family))
         else {
             continue;
         };
         let mut note = |address: &str| {
             let hosts = addresses::hosts_in(address);
-            if !is_among(&upper, FOR_PUBLISHING) {
+            if !matches_wildcards(&upper, FOR_PUBLISHING) {
                 found.credentials.push(Credential { entry: name.clone(), programs, hosts });
             }
         };
         // The job may have been pointed elsewhere already.
         let own = job.get(&OsString::from(&name)).map(|own| own.to_string_lossy().into_owned());
-        let kept = if is_among(&upper, ADDRESSES) {
+        let kept = if matches_wildcards(&upper, ADDRESSES) {
             let open = without_credentials(&value);
             if open != value {
                 note(&open);
@@ -62,15 +63,15 @@ pub(super) fn sift(
             found.hosts.extend(addresses::hosts_in(&open));
             found.readable.extend(addresses::folders_in(&open));
             Some(open)
-        } else if is_among(&upper, SETTINGS) {
+        } else if matches_wildcards(&upper, SETTINGS) {
             Some(value)
-        } else if looks_secret(&upper) {
+        } else if may_hold_credential(&upper) {
             note("");
             None
-        } else if is_among(&upper, NO_PROXIES) {
+        } else if matches_wildcards(&upper, NO_PROXIES) {
             found.no_proxy = Some(value);
             None
-        } else if is_among(&upper, PROXIES) && upper != "NODE_USE_ENV_PROXY" {
+        } else if matches_wildcards(&upper, PROXIES) && upper != "NODE_USE_ENV_PROXY" {
             found.proxy = Some(value).filter(|proxy| !proxy.is_empty()).or(found.proxy.take());
             job.remove(&OsString::from(name));
             continue;
@@ -88,7 +89,7 @@ pub(super) fn sift(
 /// Removes the passwords that Java's tools take as options, such as `-Dhttp.proxyPassword=…`.
 fn without_secret_properties(options: &str) -> String {
     let is_secret = |word: &&str| {
-        word.starts_with("-D") && looks_secret(word.split('=').next().unwrap_or_default())
+        word.starts_with("-D") && may_hold_credential(word.split('=').next().unwrap_or_default())
     };
     options.split(' ').filter(|word| !is_secret(word)).collect::<Vec<_>>().join(" ")
 }

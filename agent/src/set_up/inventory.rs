@@ -22,7 +22,7 @@ pub(super) struct Inventory(BTreeMap<String, (usize, Status)>);
 type Status = Option<(u64, u32, i64, i64)>;
 
 /// The untracked files of a worktree.
-pub(super) struct Strays<'a> {
+pub(super) struct UntrackedFiles<'a> {
     worktree: &'a Worktree,
     /// The globs of what the project has asked to keep.
     keep: Globs,
@@ -37,9 +37,9 @@ enum Found {
 
 impl Inventory {
     /// Records every untracked file as it is now. Those that are new count as the output of `step`.
-    pub(super) fn record(&mut self, step: usize, strays: &Strays) -> Result<()> {
+    pub(super) fn record(&mut self, step: usize, untracked: &UntrackedFiles) -> Result<()> {
         let earlier = std::mem::take(&mut self.0);
-        for found in strays.list()? {
+        for found in untracked.list()? {
             if let Found::Entry(path, status) = found {
                 let path = path.to_string_lossy().into_owned();
                 let maker = earlier.get(&path).map_or(step, |(maker, _)| *maker);
@@ -72,7 +72,7 @@ impl Inventory {
     }
 }
 
-impl<'a> Strays<'a> {
+impl<'a> UntrackedFiles<'a> {
     pub(super) fn of(worktree: &'a Worktree, keep: &[String]) -> Result<Self> {
         Ok(Self { worktree, keep: Globs::new(keep)? })
     }
@@ -82,9 +82,10 @@ impl<'a> Strays<'a> {
     pub(super) fn remove_all_but(&self, output: &Inventory) -> Result<Vec<PathBuf>> {
         let root = self.worktree.path();
         let mut caches = Vec::new();
-        let (mut unwanted, mut needed_folders) = (Vec::new(), BTreeSet::new());
+        let mut unwanted = Vec::new();
+        let mut needed_folders = BTreeSet::new();
         for found in self.list()? {
-            let spared = match found {
+            let kept = match found {
                 Found::Entry(path, _) if !output.has(&path) => {
                     unwanted.push(path);
                     continue;
@@ -95,27 +96,28 @@ impl<'a> Strays<'a> {
                 }
                 Found::Entry(path, _) | Found::Kept(path) => path,
             };
-            for folder in spared.ancestors().skip(1) {
+            for folder in kept.ancestors().skip(1) {
                 if !needed_folders.insert(folder.to_owned()) {
                     break;
                 }
             }
         }
-        let mut doomed = unwanted.iter().filter(|path| !needed_folders.contains(*path));
-        doomed.try_for_each(|path| remove_folder(&root.join(path)))?;
+        let mut to_remove = unwanted.iter().filter(|path| !needed_folders.contains(*path));
+        to_remove.try_for_each(|path| remove_folder(&root.join(path)))?;
         Ok(caches)
     }
 
     /// Lists the untracked files. A folder comes before what it holds.
     fn list(&self) -> Result<Vec<Found>> {
-        let (root, mut found) = (self.worktree.path(), Vec::new());
-        for stray in self.worktree.strays()? {
-            let mut walk = WalkDir::new(root.join(stray)).follow_root_links(false).into_iter();
+        let root = self.worktree.path();
+        let mut found = Vec::new();
+        for untracked in self.worktree.strays()? {
+            let mut walk = WalkDir::new(root.join(untracked)).follow_root_links(false).into_iter();
             while let Some(entry) = walk.next() {
                 // A folder that cannot be read is removed or kept whole.
                 let Ok(entry) = entry else { continue };
-                let (path, is_folder) =
-                    (entry.path().strip_prefix(root)?.to_owned(), entry.file_type().is_dir());
+                let path = entry.path().strip_prefix(root)?.to_owned();
+                let is_folder = entry.file_type().is_dir();
                 let item = if self.keep.matches(&path.to_string_lossy()) {
                     Found::Kept(path)
                 } else if is_folder && !is_dependency(&path) && is_build_cache(entry.path()) {

@@ -16,7 +16,7 @@ use agb_model::{Cause, Commit, Failure, SetUpStep, Task};
 use serde::{Deserialize, Serialize};
 use tokio::task::block_in_place;
 
-use self::inventory::{Inventory, Strays};
+use self::inventory::{Inventory, UntrackedFiles};
 pub(crate) use self::python::{ENV as PYTHON_ENV, with_own_environment};
 use crate::confinement::JobKind;
 use crate::disk::artifacts::is_dependency;
@@ -56,7 +56,7 @@ const ENV: [(&str, &str); 1] = [("PYTHONDONTWRITEBYTECODE", "1")];
 
 /// What has been done in a worktree.
 #[derive(Default, Serialize, Deserialize)]
-struct Note {
+struct SetUpState {
     steps: Vec<SetUpStep>,
     /// For each step that has passed, a digest of what it ran on.
     done: Vec<String>,
@@ -90,8 +90,8 @@ pub(crate) async fn for_builder(
     base: &Commit,
     files: &Commit,
 ) -> Result<SetUp> {
-    registries::survey(shell, base).await?;
-    Steps { shell, task, base, files, strays: None, is_on_base: base == files }.run().await
+    registries::read_declared(shell, base).await?;
+    Steps { shell, task, base, files, untracked: None, is_on_base: base == files }.run().await
 }
 
 /// Makes a worktree that holds `commit` what a fresh clone would be after set-up, apart from the
@@ -102,9 +102,9 @@ pub(crate) async fn for_gates(
     base: &Commit,
     commit: &Commit,
 ) -> Result<SetUp> {
-    registries::survey(shell, base).await?;
-    let strays = Some(Strays::of(shell.worktree, &task.check_policy.keep)?);
-    Steps { shell, task, base: commit, files: commit, strays, is_on_base: base == commit }
+    registries::read_declared(shell, base).await?;
+    let untracked = Some(UntrackedFiles::of(shell.worktree, &task.check_policy.keep)?);
+    Steps { shell, task, base: commit, files: commit, untracked, is_on_base: base == commit }
         .run()
         .await
 }
@@ -117,101 +117,103 @@ struct Steps<'a> {
     /// Whether `files` hold no ticket's work.
     is_on_base: bool,
     /// This is `None` in a builder's worktree.
-    strays: Option<Strays<'a>>,
+    untracked: Option<UntrackedFiles<'a>>,
 }
 
 impl Steps<'_> {
     /// Runs the steps that are not current, and leaves the tracked files as they were.
     async fn run(&self) -> Result<SetUp> {
-        let (worktree, steps) = (self.shell.worktree, &self.task.set_up);
+        let worktree = self.shell.worktree;
+        let steps = &self.task.set_up;
         // Without a readable note, everything is done again.
-        let note = fs::read(worktree.set_up_note()).ok();
-        let mut note: Note =
-            note.and_then(|json| serde_json::from_slice(&json).ok()).unwrap_or_default();
-        if note.steps != *steps {
+        let state = fs::read(worktree.set_up_note()).ok();
+        let mut state: SetUpState =
+            state.and_then(|json| serde_json::from_slice(&json).ok()).unwrap_or_default();
+        if state.steps != *steps {
             worktree.forget_output()?;
             worktree.stage(self.base, self.files).await?;
-            note = Note { steps: steps.clone(), ..Note::default() };
-            self.save(&note)?;
+            state = SetUpState { steps: steps.clone(), ..SetUpState::default() };
+            self.save(&state)?;
         }
         let listing = match steps.is_empty() {
             true => String::new(),
             false => worktree.fingerprint(&MANIFESTS).await?,
         };
         let manifests = digest(&[&listing]);
-        let installed = || match self.strays {
+        let installed = || match self.untracked {
             Some(_) => String::new(),
             None => block_in_place(|| installed::stamp(worktree.path(), paths(&listing))),
         };
-        if note.installed != installed() {
-            note.done.clear();
+        if state.installed != installed() {
+            state.done.clear();
         }
-        self.drop_what_is_stale(&mut note, &manifests).await?;
-        worktree.forget_git_state(note.done.len()).await?;
+        self.drop_what_is_stale(&mut state, &manifests).await?;
+        worktree.forget_git_state(state.done.len()).await?;
 
-        for (index, step) in steps.iter().enumerate().skip(note.done.len()) {
-            self.save(&note)?;
+        for (index, step) in steps.iter().enumerate().skip(state.done.len()) {
+            self.save(&state)?;
             let before = worktree.before_set_up().await?;
             if let Some(failure) = self.run_step(index, step).await? {
                 return Ok(SetUp { failure: Some(registries::explain(self.shell, failure)) });
             }
             worktree.claim_output(index, &before).await?;
             worktree.stage(self.base, self.files).await?;
-            if let Some(strays) = &self.strays {
-                block_in_place(|| note.output.record(index, strays))?;
+            if let Some(untracked) = &self.untracked {
+                block_in_place(|| state.output.record(index, untracked))?;
             }
-            note.done.push(self.stamp(index, &note.output, &manifests).await?);
-            note.manifests.clone_from(&manifests);
-            note.installed = installed();
-            self.save(&note)?;
+            state.done.push(self.stamp(index, &state.output, &manifests).await?);
+            state.manifests.clone_from(&manifests);
+            state.installed = installed();
+            self.save(&state)?;
         }
-        self.learn_registries(&note).await?;
+        self.learn_registries(&state).await?;
         Ok(SetUp { failure: None })
     }
 
     /// Finds the project's registries. A worktree for gates needs them only if set-up has secrets,
     /// since a candidate's set-up may then reach no other host.
-    async fn learn_registries(&self, note: &Note) -> Result<()> {
-        let are_needed = self.strays.is_none() || !self.task.check_policy.secrets.is_empty();
+    async fn learn_registries(&self, state: &SetUpState) -> Result<()> {
+        let are_needed = self.untracked.is_none() || !self.task.check_policy.secrets.is_empty();
         if self.is_on_base && are_needed && registries::probe(self.shell).await? {
             // A probe may have written a lockfile.
             self.shell.worktree.stage(self.base, self.files).await?;
-            if let Some(strays) = &self.strays {
-                block_in_place(|| strays.remove_all_but(&note.output))?;
+            if let Some(untracked) = &self.untracked {
+                block_in_place(|| untracked.remove_all_but(&state.output))?;
             }
         }
         Ok(())
     }
 
-    /// Leaves in `note` the steps that need not run again, and in the worktree only their output.
-    async fn drop_what_is_stale(&self, note: &mut Note, manifests: &str) -> Result<()> {
+    /// Leaves in `state` the steps that need not run again, and in the worktree only their output.
+    async fn drop_what_is_stale(&self, state: &mut SetUpState, manifests: &str) -> Result<()> {
         let mut current = 0;
-        for (step, done) in self.task.set_up.iter().zip(&note.done) {
+        for (step, done) in self.task.set_up.iter().zip(&state.done) {
             let is_there = |made: &String| self.shell.worktree.path().join(made).exists();
             // The later steps may build on this one's output.
             if !step.creates.iter().all(is_there)
-                || *done != self.stamp(current, &note.output, manifests).await?
+                || *done != self.stamp(current, &state.output, manifests).await?
             {
                 break;
             }
             current += 1;
         }
-        if let Some(strays) = &self.strays {
-            let altered = block_in_place(|| note.output.altered(self.shell.worktree.path()));
+        if let Some(untracked) = &self.untracked {
+            let altered = block_in_place(|| state.output.altered(self.shell.worktree.path()));
             if let Some((path, _)) = altered.first() {
-                self.shell.assignment.say(format_args!("{path} is not as set-up left it"));
+                self.shell.assignment.log_note(format_args!("{path} is not as set-up left it"));
             }
             current = altered.iter().map(|(_, step)| *step).fold(current, usize::min);
             // An installer is quick when its dependencies are in place.
-            let keeps_dependencies = note.manifests == manifests
+            let keeps_dependencies = state.manifests == manifests
                 && !altered.iter().any(|(path, _)| is_dependency(Path::new(path)));
-            note.output
+            state
+                .output
                 .retain(|path, step| step < current || keeps_dependencies && is_dependency(path));
-            for cache in block_in_place(|| strays.remove_all_but(&note.output))? {
+            for cache in block_in_place(|| untracked.remove_all_but(&state.output))? {
                 cargo::remove_unchecked_output(self.shell.worktree, &cache).await?;
             }
         }
-        note.done.truncate(current);
+        state.done.truncate(current);
         Ok(())
     }
 
@@ -232,7 +234,8 @@ impl Steps<'_> {
 
     /// Returns a digest of all that the output of a step follows from.
     async fn stamp(&self, index: usize, output: &Inventory, manifests: &str) -> Result<String> {
-        let (step, worktree) = (&self.task.set_up[index], self.shell.worktree);
+        let step = &self.task.set_up[index];
+        let worktree = self.shell.worktree;
         let Some(creates) = &step.creates else {
             return Ok(digest(&[worktree.occasion(), self.files.as_str()]));
         };
@@ -255,8 +258,8 @@ impl Steps<'_> {
         Ok(if follows_sources { digest(&[self.files.as_str()]) } else { manifests.to_owned() })
     }
 
-    fn save(&self, note: &Note) -> Result<()> {
-        Ok(fs::write(self.shell.worktree.set_up_note(), serde_json::to_vec(note)?)?)
+    fn save(&self, state: &SetUpState) -> Result<()> {
+        Ok(fs::write(self.shell.worktree.set_up_note(), serde_json::to_vec(state)?)?)
     }
 }
 

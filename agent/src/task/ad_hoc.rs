@@ -12,62 +12,64 @@ use minijinja::context;
 use tokio_util::sync::CancellationToken;
 
 use crate::disk::workspace::Purpose;
-use crate::doctor::gates::{failed, rehearse};
+use crate::doctor::gates::{check_gates, failed};
 use crate::doctor::{check_git, check_providers, check_sandbox};
 use crate::fault::Result;
-use crate::gates::Bench;
+use crate::gates::GateRunner;
 use crate::knowledge::Knowledge;
 use crate::link::transfer::{self, Reason};
 use crate::provider::prompt;
 use crate::task::assignment::Assignment;
-use crate::{Site, confinement, provider};
+use crate::{AgentContext, confinement, provider};
 
 #[derive(Clone, Copy)]
-struct Doing<'a> {
-    site: &'a Site,
+struct AdHocRun<'a> {
+    agent: &'a AgentContext,
     id: AdHocId,
     stop: &'a CancellationToken,
 }
 
 pub(crate) async fn perform(
-    site: &Site,
+    agent: &AgentContext,
     id: AdHocId,
     ad_hoc: AdHocTask,
     stop: &CancellationToken,
 ) -> AdHocResult {
-    let (doing, mut result, _awake) =
-        (Doing { site, id, stop }, AdHocResult::default(), KeepAwake::start());
+    let run = AdHocRun { agent, id, stop };
+    let mut result = AdHocResult::default();
+    let _awake = KeepAwake::start();
     match ad_hoc {
         AdHocTask::Calls { callee, question, width } => {
-            let replies = doing.calls(&callee, &question, width).await;
-            result.replies = replies.unwrap_or_else(|fault| vec![provider::unasked(fault)]);
+            let replies = run.calls(&callee, &question, width).await;
+            result.replies = replies.unwrap_or_else(|fault| vec![provider::failed_reply(fault)]);
         }
         AdHocTask::Checkup(providers) => {
-            result.diagnoses = vec![check_git().await, check_sandbox(site.confinement().mode())];
-            result.diagnoses.extend(confinement::self_test(site, &providers, stop).await);
+            result.diagnoses = vec![check_git().await, check_sandbox(agent.confinement().mode())];
+            result.diagnoses.extend(confinement::self_test(agent, &providers, stop).await);
             result.diagnoses.extend(check_providers(&providers, Grade::Fail).await);
         }
         AdHocTask::Rehearsal(rehearsal) => {
-            let diagnoses = doing.rehearse(rehearsal).await;
+            let diagnoses = run.check_gates(rehearsal).await;
             result.diagnoses = diagnoses.unwrap_or_else(|fault| vec![failed("set-up", fault)]);
         }
     }
     result
 }
 
-impl Doing<'_> {
+impl AdHocRun<'_> {
     async fn calls(&self, callee: &Callee, question: &Question, width: u32) -> Result<Vec<Reply>> {
-        let Self { site, id, stop } = *self;
+        let Self { agent, id, stop } = *self;
         let Some(Revision { repo, commit }) = &question.revision else {
-            let calls =
-                (0..width).map(|_| provider::ask(site, (callee, question), None, &[], stop));
+            let calls = (0..width).map(|_| provider::ask(agent, callee, question, None, &[], stop));
             return Ok(join_all(calls).await);
         };
-        let workspace = site.workspaces.of(repo).await?;
-        let (_, workspace) = transfer::fetch(site, Reason::AdHocTask(id), stop, &workspace).await?;
+        let workspace = agent.workspaces.of(repo).await?;
+        let (_, workspace) =
+            transfer::fetch(agent, Reason::AdHocTask(id), stop, &workspace).await?;
         let knowledge = Knowledge::read(&workspace.mirror, commit).await?;
-        let knowledge =
-            knowledge.briefing(&knowledge.named_in(&question.prompt), &BTreeSet::new()).await?;
+        let knowledge = knowledge
+            .prompt_context(&knowledge.named_in(&question.prompt), &BTreeSet::new())
+            .await?;
         let prompt =
             question.prompt.clone() + &prompt::render("knowledge", context! { knowledge })?;
         let question = &Question { prompt, ..question.clone() };
@@ -79,14 +81,14 @@ impl Doing<'_> {
             _ => commit.clone(),
         };
         let (assignment, task) = self.as_task(repo, commit, (*question.workshop).clone())?;
-        let claim = site.workspaces.claim(repo, Purpose::Review, None);
-        let mut bench = Bench::new((site, &assignment, &task), &workspace, &claim, base);
+        let claim = agent.workspaces.claim(repo, Purpose::Review, None);
+        let mut runner = GateRunner::new(agent, &assignment, &task, &workspace, &claim, base);
         let replies = async {
             let mut replies = Vec::new();
             for _ in 0..width {
-                let shell = Some(bench.for_model(commit).await?);
+                let shell = Some(runner.for_model(commit).await?);
                 replies.push(
-                    provider::ask(site, (callee, question), shell, &knowledge.servers, stop).await,
+                    provider::ask(agent, callee, question, shell, &knowledge.servers, stop).await,
                 );
             }
             Ok(replies)
@@ -96,17 +98,18 @@ impl Doing<'_> {
         replies
     }
 
-    async fn rehearse(&self, rehearsal: Rehearsal) -> Result<Vec<Diagnosis>> {
-        let Self { site, id, stop } = *self;
+    async fn check_gates(&self, rehearsal: Rehearsal) -> Result<Vec<Diagnosis>> {
+        let Self { agent, id, stop } = *self;
         let Rehearsal { revision: Revision { repo, commit }, set_up, gates, check_policy } =
             rehearsal;
-        let workspace = site.workspaces.of(&repo).await?;
-        let (_, workspace) = transfer::fetch(site, Reason::AdHocTask(id), stop, &workspace).await?;
-        let claim = site.workspaces.claim(&repo, Purpose::Integration, None);
+        let workspace = agent.workspaces.of(&repo).await?;
+        let (_, workspace) =
+            transfer::fetch(agent, Reason::AdHocTask(id), stop, &workspace).await?;
+        let claim = agent.workspaces.claim(&repo, Purpose::Integration, None);
         let (assignment, task) =
             self.as_task(&repo, &commit, Workshop { set_up, gates, check_policy })?;
-        let mut bench = Bench::new((site, &assignment, &task), &workspace, &claim, commit);
-        let diagnoses = rehearse(&mut bench, &workspace).await;
+        let mut runner = GateRunner::new(agent, &assignment, &task, &workspace, &claim, commit);
+        let diagnoses = check_gates(&mut runner, &workspace).await;
         assignment.folder.remove();
         diagnoses
     }
@@ -119,15 +122,27 @@ impl Doing<'_> {
         commit: &Commit,
         workshop: Workshop,
     ) -> Result<(Assignment, Task)> {
-        let (Self { site, id, stop }, Workshop { set_up, gates, check_policy }) = (*self, workshop);
-        let (id, repo, slug) = (TaskId(id.0), repo.clone(), "chore".parse()?);
+        let Self { agent, id, stop } = *self;
+        let Workshop { set_up, gates, check_policy } = workshop;
+        let id = TaskId(id.0);
+        let repo = repo.clone();
+        let slug = "chore".parse()?;
         let work =
             Work::Check(Check { commit: commit.clone(), base: commit.clone(), batch: Vec::new() });
-        let (run, ticket) = Default::default();
-        let task = Task { id, repo, slug, run, ticket, set_up, gates, check_policy, work };
-        let folder = site.spool.new_folder(id)?;
+        let task = Task {
+            id,
+            repo,
+            slug,
+            run: String::new(),
+            ticket: String::new(),
+            set_up,
+            gates,
+            check_policy,
+            work,
+        };
+        let folder = agent.spool.new_folder(id)?;
         let assignment =
-            Assignment::new(id, folder, Default::default(), stop.clone(), site.secrets())?;
+            Assignment::new(id, folder, Default::default(), stop.clone(), agent.secrets())?;
         Ok((assignment, task))
     }
 }

@@ -38,7 +38,7 @@ pub(crate) struct Report {
     /// This is set once the coordinator has the commit that it names.
     pub(crate) outcome: Option<Outcome>,
     /// Whether its checkpoint may have gone to a primary that no longer leads.
-    pub(crate) has_changed_hands: bool,
+    pub(crate) was_reassigned: bool,
 }
 
 impl Assignment {
@@ -51,7 +51,8 @@ impl Assignment {
     ) -> std::io::Result<Self> {
         let log = folder.open_log()?;
         let report = Report { progress, log_bytes: log.metadata()?.len(), ..Report::default() };
-        let (report, permit) = (watch::Sender::new(report), watch::Sender::new(None));
+        let report = watch::Sender::new(report);
+        let permit = watch::Sender::new(None);
         Ok(Self { id, stop, folder, secrets, declared: OnceCell::new(), log, report, permit })
     }
 
@@ -77,7 +78,7 @@ impl Assignment {
         }
     }
 
-    pub(crate) fn overhear(&self, provider: &ProviderName, reading: Reading) {
+    pub(crate) fn record_reading(&self, provider: &ProviderName, reading: Reading) {
         self.report.send_modify(|report| {
             report.reading = Some((provider.clone(), reading));
             report.readings += 1;
@@ -94,13 +95,16 @@ impl Assignment {
 
     /// Notes that another coordinator has the task now. Returns its outcome, if that has to be
     /// delivered again.
-    pub(crate) fn change_hands(&self) -> Option<Outcome> {
+    pub(crate) fn reassign(&self) -> Option<Outcome> {
         let mut outcome = None;
-        self.report.send_modify(|it| (outcome, it.has_changed_hands) = (it.outcome.take(), true));
+        self.report.send_modify(|report| {
+            outcome = report.outcome.take();
+            report.was_reassigned = true;
+        });
         outcome
     }
 
-    pub(crate) fn take_permit(&self, permit: Permit) {
+    pub(crate) fn receive_permit(&self, permit: Permit) {
         self.permit.send_replace(Some(permit));
     }
 
@@ -109,7 +113,8 @@ impl Assignment {
         self.update(|progress| progress.calls_asked += 1);
         let call = self.progress().calls_asked;
         let mut permits = self.permit.subscribe();
-        let issued = permits.wait_for(|permit| permit.as_ref().is_some_and(|it| it.call == call));
+        let issued =
+            permits.wait_for(|permit| permit.as_ref().is_some_and(|permit| permit.call == call));
         self.unless_stopped(issued).await??.clone().ok_or_else(Fault::stopped)
     }
 
@@ -125,7 +130,7 @@ impl Assignment {
     }
 
     /// Adds one of agb's own lines to the log.
-    pub(crate) fn say(&self, line: impl std::fmt::Display) {
+    pub(crate) fn log_note(&self, line: impl std::fmt::Display) {
         self.log(format!("== {line}\n").as_bytes());
     }
 

@@ -12,16 +12,16 @@ use agb_model::{Cause, Commit, Failure, Outcome, Progress, RepoId, Slug, Stage, 
 use crate::build::Attempt;
 use crate::disk::workspace::{Claim, Purpose, Workspace};
 use crate::fault::{Fault, Result};
-use crate::gates::{Bench, Origin, Trial};
+use crate::gates::{BaselineScope, GateOutcome, GateRunner};
 use crate::job::shell::Shell;
 use crate::link::transfer;
 use crate::link::transfer::Reason;
 use crate::task::assignment::{Assignment, Report};
 use crate::task::spool::{Folder, Record, State};
-use crate::{Site, set_up};
+use crate::{AgentContext, set_up};
 
 /// Does a task's work. Its outcome is in the spool when this returns.
-pub(crate) async fn perform(site: &Site, assignment: &Assignment, task: &Task) -> Outcome {
+pub(crate) async fn perform(agent: &AgentContext, assignment: &Assignment, task: &Task) -> Outcome {
     let (purpose, what, session) = match &task.work {
         Work::Build(build) => {
             (Purpose::Build, format!("attempt {}", build.attempt), build.session.as_ref())
@@ -31,15 +31,19 @@ pub(crate) async fn perform(site: &Site, assignment: &Assignment, task: &Task) -
         }
     };
     tracing::info!("starting {what}");
-    assignment.say(format_args!("{what} on {}", site.name));
-    let workspace = match site.workspaces.of(&task.repo).await {
+    assignment.log_note(format_args!("{what} on {}", agent.name));
+    let workspace = match agent.workspaces.of(&task.repo).await {
         Ok(workspace) => workspace,
         Err(error) => return Outcome::Failed { failure: Fault::from(error).0, rescued: None },
     };
 
-    let worktree =
-        site.workspaces.claim(&task.repo, purpose, session.map(|it| it.worktree.as_str()));
-    let mut work = Underway { site, assignment, task, workspace: &workspace, worktree, base: None };
+    let worktree = agent.workspaces.claim(
+        &task.repo,
+        purpose,
+        session.map(|session| session.worktree.as_str()),
+    );
+    let mut work =
+        RunningTask { agent, assignment, task, workspace: &workspace, worktree, base: None };
     let outcome = match work.run().await {
         Ok(outcome) => outcome,
         Err(Fault(failure)) => work.rescue(assignment.masked(failure)).await,
@@ -49,7 +53,7 @@ pub(crate) async fn perform(site: &Site, assignment: &Assignment, task: &Task) -
         Outcome::Candidate(_) | Outcome::Passed { .. } => "passed",
     };
     tracing::info!("{what}: {ending}");
-    assignment.say(ending);
+    assignment.log_note(ending);
     let done = State::Done { progress: Box::new(assignment.progress()), outcome: outcome.clone() };
     if let Err(error) = work.record(done).await {
         tracing::warn!("the result of task {} is in memory only: {error:#}", task.id);
@@ -57,8 +61,8 @@ pub(crate) async fn perform(site: &Site, assignment: &Assignment, task: &Task) -
     outcome
 }
 
-struct Underway<'a> {
-    site: &'a Site,
+struct RunningTask<'a> {
+    agent: &'a AgentContext,
     assignment: &'a Assignment,
     task: &'a Task,
     workspace: &'a Workspace,
@@ -67,10 +71,10 @@ struct Underway<'a> {
     base: Option<Commit>,
 }
 
-impl Underway<'_> {
+impl RunningTask<'_> {
     async fn run(&mut self) -> Result<Outcome> {
-        let Self { site, assignment, task, workspace, .. } = *self;
-        let fetch = transfer::fetch(site, Reason::Task(task), &assignment.stop, workspace);
+        let Self { agent, assignment, task, workspace, .. } = *self;
+        let fetch = transfer::fetch(agent, Reason::Task(task), &assignment.stop, workspace);
         let (tip, workspace) = fetch.await?;
         let workspace = &workspace;
         self.record_working().await?;
@@ -78,24 +82,27 @@ impl Underway<'_> {
             Work::Check(check) => {
                 assignment.update(|progress| progress.stage = Stage::Gating);
                 let base = check.base.clone();
-                let mut bench =
-                    Bench::new((site, assignment, task), workspace, &self.worktree, base);
-                let Trial { results, failure, .. } = match check.batch.is_empty() {
-                    true => bench.try_gates(&tip, Origin::AnyOfItsKind).await?,
+                let mut runner =
+                    GateRunner::new(agent, assignment, task, workspace, &self.worktree, base);
+                let GateOutcome { results, failure, .. } = match check.batch.is_empty() {
+                    true => runner.try_gates(&tip, BaselineScope::SamePlatform).await?,
                     false => {
-                        assignment.say(format_args!("it is a batch of {}", check.batch.join(", ")));
-                        bench.try_batch(&tip).await?
+                        assignment
+                            .log_note(format_args!("it is a batch of {}", check.batch.join(", ")));
+                        runner.try_batch(&tip).await?
                     }
                 };
-                failure.map_or(Ok(()), |failure| Err(Fault(failure)))?;
+                if let Some(failure) = failure {
+                    return Err(Fault(failure));
+                }
                 let flaky = results.into_iter().filter(|gate| gate.was_flaky);
                 let flaky_gates = flaky.map(|gate| gate.name).collect();
-                Ok(Outcome::Passed { platform: Bench::platform(), flaky_gates })
+                Ok(Outcome::Passed { platform: GateRunner::platform(), flaky_gates })
             }
             Work::Build(build) => {
                 workspace.mirror.set_local_filters(&task.check_policy.local_filters)?;
                 let worktree = workspace.prepare(&self.worktree, &tip).await?;
-                let shell = Shell::new(site, assignment, task, &worktree);
+                let shell = Shell::new(agent, assignment, task, &worktree);
                 set_up::for_builder(&shell, task, &tip, &tip).await?.blame_machine()?;
                 self.base = Some(tip.clone());
                 self.record_working().await?;
@@ -155,14 +162,18 @@ async fn rescue(
 }
 
 /// Returns the result of a task that an earlier agent left in the spool.
-pub(crate) async fn salvage(site: &Site, folder: &Folder, record: &Record) -> (Progress, Outcome) {
+pub(crate) async fn salvage(
+    agent: &AgentContext,
+    folder: &Folder,
+    record: &Record,
+) -> (Progress, Outcome) {
     let (name, base) = match &record.state {
         State::Done { progress, outcome } => return ((**progress).clone(), outcome.clone()),
         State::Working { worktree, base } => (worktree, base),
     };
-    let mut failure = Failure::new(Cause::LeaseLost, format!("agent {} was restarted", site.name));
-    let workspace = site.workspaces.of(&record.repo).await;
-    let claim = site.workspaces.claim_named(&record.repo, name);
+    let mut failure = Failure::new(Cause::LeaseLost, format!("agent {} was restarted", agent.name));
+    let workspace = agent.workspaces.of(&record.repo).await;
+    let claim = agent.workspaces.claim_named(&record.repo, name);
     let rescued = match (&workspace, base) {
         (Ok(workspace), Some(base)) => {
             rescue(workspace, &claim, base, &record.slug, &mut failure).await
@@ -183,18 +194,28 @@ pub(crate) async fn salvage(site: &Site, folder: &Folder, record: &Record) -> (P
 }
 
 /// Publishes an outcome, once the coordinator has the commit that it names.
-pub(crate) async fn deliver(site: &Site, assignment: &Assignment, repo: &RepoId, outcome: Outcome) {
-    let hand_in = async {
-        let Report { progress, has_changed_hands, .. } = assignment.report();
-        let is_stored = |commit| !has_changed_hands && progress.checkpoint.as_ref() == Some(commit);
+pub(crate) async fn deliver(
+    agent: &AgentContext,
+    assignment: &Assignment,
+    repo: &RepoId,
+    outcome: Outcome,
+) {
+    let upload_commit = async {
+        let Report { progress, was_reassigned, .. } = assignment.report();
+        let is_stored = |commit| !was_reassigned && progress.checkpoint.as_ref() == Some(commit);
         let Some(commit) = outcome.commit().filter(|commit| !is_stored(commit)) else {
             return Ok(());
         };
-        transfer::hand_in(site, assignment.id, &site.workspaces.of(repo).await?.mirror, commit)
-            .await
+        transfer::upload_commit(
+            agent,
+            assignment.id,
+            &agent.workspaces.of(repo).await?.mirror,
+            commit,
+        )
+        .await
     };
-    let handed_in = hand_in.await;
-    assignment.finish(match (handed_in, outcome) {
+    let uploaded = upload_commit.await;
+    assignment.finish(match (uploaded, outcome) {
         (Ok(()), outcome) => outcome,
         (Err(_), Outcome::Failed { failure, .. }) => Outcome::Failed { failure, rescued: None },
         (Err(error), _) => {

@@ -79,7 +79,8 @@ impl Folder {
     }
 
     pub(crate) async fn save(&self, record: &Record) -> Result<()> {
-        let (path, json) = (self.0.join(RECORD), serde_json::to_vec(record)?);
+        let path = self.0.join(RECORD);
+        let json = serde_json::to_vec(record)?;
         let write = move || agb_proto::remote::write_private(&path, &json);
         tokio::task::spawn_blocking(write).await?.context("could not write the agent's spool")
     }

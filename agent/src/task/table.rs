@@ -14,27 +14,27 @@ use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 use tracing::Instrument;
 
 use crate::task::assignment::{Assignment, Report};
-use crate::{Site, task};
+use crate::{AgentContext, task};
 
-const MAX_KEPT: usize = 64;
+const MAX_FINISHED: usize = 64;
 
-pub(crate) struct Roster {
-    site: Arc<Site>,
-    held: watch::Sender<BTreeMap<TaskId, Held>>,
-    kept: watch::Sender<BTreeMap<TaskId, Kept>>,
+pub(crate) struct TaskTable {
+    agent: Arc<AgentContext>,
+    active: watch::Sender<BTreeMap<TaskId, ActiveTask>>,
+    finished: watch::Sender<BTreeMap<TaskId, FinishedTask>>,
     /// The tasks that may have a job running.
     working: TaskTracker,
     closing: CancellationToken,
 }
 
-struct Held {
+struct ActiveTask {
     assignment: Arc<Assignment>,
-    origin: Origin,
-    _life: AbortOnDropHandle<()>,
+    origin: TaskOrigin,
+    _future: AbortOnDropHandle<()>,
 }
 
 #[derive(Clone)]
-struct Origin {
+struct TaskOrigin {
     repo: RepoId,
     /// The term of the coordinator that has its work. It is `None` for a task from the spool.
     term: Option<Term>,
@@ -43,13 +43,13 @@ struct Origin {
 
 /// A candidate that has been acknowledged. Its commit stays in the mirror, as all work does.
 #[derive(Clone)]
-struct Kept {
-    origin: Origin,
+struct FinishedTask {
+    origin: TaskOrigin,
     progress: Progress,
     outcome: Outcome,
 }
 
-impl Origin {
+impl TaskOrigin {
     fn offer(&self, outcome: Option<&Outcome>) -> Option<Offer> {
         let candidate = match outcome {
             Some(Outcome::Candidate(commit)) => Some(commit.clone()),
@@ -60,44 +60,49 @@ impl Origin {
     }
 }
 
-impl Roster {
+impl TaskTable {
     /// Rebuilds the table from the spool. Every task in it has ended.
-    pub(crate) async fn recover(site: Arc<Site>) -> Result<Self> {
-        let roster = Self {
-            site: site.clone(),
-            held: watch::Sender::default(),
-            kept: watch::Sender::default(),
+    pub(crate) async fn recover(agent: Arc<AgentContext>) -> Result<Self> {
+        let tasks = Self {
+            agent: agent.clone(),
+            active: watch::Sender::default(),
+            finished: watch::Sender::default(),
             working: TaskTracker::new(),
             closing: CancellationToken::new(),
         };
-        for (folder, record) in site.spool.left_over()? {
-            let (progress, outcome) = task::salvage(&site, &folder, &record).await;
+        for (folder, record) in agent.spool.left_over()? {
+            let (progress, outcome) = task::salvage(&agent, &folder, &record).await;
             let stop = CancellationToken::new();
-            let assignment = Assignment::new(record.task, folder, progress, stop, site.secrets())?;
-            let origin = Origin { repo: record.repo, term: None, offer: None };
-            roster.deliver(Arc::new(assignment), origin, outcome);
+            let assignment = Assignment::new(record.task, folder, progress, stop, agent.secrets())?;
+            let origin = TaskOrigin { repo: record.repo, term: None, offer: None };
+            tasks.deliver(Arc::new(assignment), origin, outcome);
         }
-        Ok(roster)
+        Ok(tasks)
     }
 
     pub(crate) fn start(&self, task: Task) -> Result<Arc<Assignment>> {
-        let (site, working) = (self.site.clone(), self.working.token());
-        let (folder, stop) = (site.spool.new_folder(task.id)?, self.stop_signal());
+        let agent = self.agent.clone();
+        let working = self.working.token();
+        let folder = agent.spool.new_folder(task.id)?;
+        let stop = self.stop_signal();
         let assignment =
-            Arc::new(Assignment::new(task.id, folder, Default::default(), stop, site.secrets())?);
+            Arc::new(Assignment::new(task.id, folder, Default::default(), stop, agent.secrets())?);
         let own = assignment.clone();
-        let origin =
-            Origin { repo: task.repo.clone(), term: Some(task.id.term()), offer: Offer::of(&task) };
+        let origin = TaskOrigin {
+            repo: task.repo.clone(),
+            term: Some(task.id.term()),
+            offer: Offer::of(&task),
+        };
         // A task is named by its first fence.
         let span =
             tracing::warn_span!("task", run = task.run, ticket = task.ticket, fence = task.id.0);
-        let life = async move {
+        let future = async move {
             let awake = KeepAwake::start();
-            let outcome = task::perform(&site, &own, &task).await;
+            let outcome = task::perform(&agent, &own, &task).await;
             drop((working, awake));
-            task::deliver(&site, &own, &task.repo, outcome).await;
+            task::deliver(&agent, &own, &task.repo, outcome).await;
         };
-        self.hold(assignment.clone(), origin, life.instrument(span));
+        self.insert(assignment.clone(), origin, future.instrument(span));
         Ok(assignment)
     }
 
@@ -112,26 +117,26 @@ impl Roster {
     }
 
     pub(crate) fn ids(&self) -> BTreeSet<TaskId> {
-        self.held.borrow().keys().copied().collect()
+        self.active.borrow().keys().copied().collect()
     }
 
     pub(crate) fn get(&self, id: TaskId) -> Option<Arc<Assignment>> {
-        self.held.borrow().get(&id).map(|held| held.assignment.clone())
+        self.active.borrow().get(&id).map(|active| active.assignment.clone())
     }
 
     pub(crate) fn forget(&self, id: TaskId) {
         let mut forgotten = None;
-        self.held.send_modify(|held| forgotten = held.remove(&id));
-        let Some(Held { assignment, origin, .. }) = forgotten else { return };
+        self.active.send_modify(|active| forgotten = active.remove(&id));
+        let Some(ActiveTask { assignment, origin, .. }) = forgotten else { return };
         assignment.folder.remove();
         if let Report { progress, outcome: Some(outcome @ Outcome::Candidate(_)), .. } =
             assignment.report()
             && !assignment.stop.is_cancelled()
         {
-            self.kept.send_modify(|kept| {
-                kept.insert(id, Kept { origin, progress, outcome });
-                if kept.len() > MAX_KEPT {
-                    kept.pop_first();
+            self.finished.send_modify(|finished| {
+                finished.insert(id, FinishedTask { origin, progress, outcome });
+                if finished.len() > MAX_FINISHED {
+                    finished.pop_first();
                 }
             });
         }
@@ -139,32 +144,39 @@ impl Roster {
 
     /// Returns the work that a new primary could take over, the oldest first.
     pub(crate) fn offers(&self) -> Vec<Offer> {
-        let (kept, held) = (self.kept.borrow().clone(), self.held.borrow());
-        let live = held.values().filter(|it| !it.assignment.stop.is_cancelled());
-        let live = live.filter_map(|it| it.origin.offer(it.assignment.report().outcome.as_ref()));
-        kept.values().filter_map(|it| it.origin.offer(Some(&it.outcome))).chain(live).collect()
+        let finished = self.finished.borrow().clone();
+        let active = self.active.borrow();
+        let live = active.values().filter(|task| !task.assignment.stop.is_cancelled());
+        let live =
+            live.filter_map(|task| task.origin.offer(task.assignment.report().outcome.as_ref()));
+        finished
+            .values()
+            .filter_map(|task| task.origin.offer(Some(&task.outcome)))
+            .chain(live)
+            .collect()
     }
 
     /// Notes that the coordinator of `term` counts a task as this agent's. If another coordinator
     /// was given the task's work, the work is uploaded again.
     pub(crate) fn carry_over(&self, id: TaskId, term: Term) -> Result<()> {
         let mut revived = None;
-        self.kept.send_modify(|kept| revived = kept.remove(&id));
-        if let Some(Kept { origin, progress, outcome }) = revived {
-            let (folder, stop) = (self.site.spool.new_folder(id)?, CancellationToken::new());
-            let assignment = Assignment::new(id, folder, progress, stop, self.site.secrets())?;
+        self.finished.send_modify(|finished| revived = finished.remove(&id));
+        if let Some(FinishedTask { origin, progress, outcome }) = revived {
+            let folder = self.agent.spool.new_folder(id)?;
+            let stop = CancellationToken::new();
+            let assignment = Assignment::new(id, folder, progress, stop, self.agent.secrets())?;
             assignment.finish(outcome);
-            self.hold(Arc::new(assignment), origin, async {});
+            self.insert(Arc::new(assignment), origin, async {});
         }
         let mut moved = None;
-        self.held.send_modify(|held| {
-            let Some(held) = held.get_mut(&id) else { return };
-            if held.origin.term.replace(term) != Some(term) {
-                moved = Some((held.assignment.clone(), held.origin.clone()));
+        self.active.send_modify(|active| {
+            let Some(active) = active.get_mut(&id) else { return };
+            if active.origin.term.replace(term) != Some(term) {
+                moved = Some((active.assignment.clone(), active.origin.clone()));
             }
         });
         if let Some((assignment, origin)) = moved
-            && let Some(outcome) = assignment.change_hands()
+            && let Some(outcome) = assignment.reassign()
         {
             self.deliver(assignment, origin, outcome);
         }
@@ -179,26 +191,27 @@ impl Roster {
     }
 
     pub(crate) async fn emptied(&self) {
-        _ = self.held.subscribe().wait_for(BTreeMap::is_empty).await;
+        _ = self.active.subscribe().wait_for(BTreeMap::is_empty).await;
     }
 
-    fn deliver(&self, assignment: Arc<Assignment>, origin: Origin, outcome: Outcome) {
-        let (site, own, repo) = (self.site.clone(), assignment.clone(), origin.repo.clone());
-        self.hold(
-            assignment,
-            origin,
-            async move { task::deliver(&site, &own, &repo, outcome).await },
-        );
+    fn deliver(&self, assignment: Arc<Assignment>, origin: TaskOrigin, outcome: Outcome) {
+        let agent = self.agent.clone();
+        let own = assignment.clone();
+        let repo = origin.repo.clone();
+        self.insert(assignment, origin, async move {
+            task::deliver(&agent, &own, &repo, outcome).await
+        });
     }
 
-    fn hold(
+    fn insert(
         &self,
         assignment: Arc<Assignment>,
-        origin: Origin,
-        life: impl Future<Output = ()> + Send + 'static,
+        origin: TaskOrigin,
+        future: impl Future<Output = ()> + Send + 'static,
     ) {
-        let _life = AbortOnDropHandle::new(tokio::spawn(life));
-        self.held
-            .send_modify(|held| _ = held.insert(assignment.id, Held { assignment, origin, _life }));
+        let _future = AbortOnDropHandle::new(tokio::spawn(future));
+        self.active.send_modify(|active| {
+            _ = active.insert(assignment.id, ActiveTask { assignment, origin, _future })
+        });
     }
 }

@@ -75,8 +75,8 @@ fn slots_for(cores: usize, memory_bytes: u64) -> u32 {
 /// Returns the total and the available memory, within a container's limit. Its page cache counts as
 /// available.
 fn memory(system: &System) -> Option<(u64, u64)> {
-    let (total, available) =
-        (NonZero::new(system.total_memory())?.get(), system.available_memory());
+    let total = NonZero::new(system.total_memory())?.get();
+    let available = system.available_memory();
     Some(match system.cgroup_limits().filter(|limits| limits.total_memory < total) {
         Some(limits) => {
             (limits.total_memory, limits.total_memory.saturating_sub(limits.rss).min(available))

@@ -14,7 +14,8 @@ pub fn host_name() -> Option<String> {
 /// is no other.
 pub fn host_addresses() -> Vec<String> {
     // sysinfo would list the interfaces in /sys, which may be another network namespace's.
-    let mut ips: Vec<_> = if_addrs::get_if_addrs().iter().flatten().map(|it| it.ip()).collect();
+    let mut ips: Vec<_> =
+        if_addrs::get_if_addrs().iter().flatten().map(|interface| interface.ip()).collect();
     ips.retain(|ip| matches!(ip, IpAddr::V4(ip) if !ip.is_loopback() && !ip.is_link_local()));
     // Container bridges are in 172.16/12, and a worker is least likely to reach those.
     ips.sort_by_key(|ip| (matches!(ip, IpAddr::V4(ip) if ip.octets()[0] == 172), *ip));

@@ -18,7 +18,7 @@ use rustix::io::Errno;
 use rustix::process::{Pid, WaitOptions, getpid, setsid, wait};
 
 use crate::ledger::Entry;
-use crate::protocol::{Order, Report};
+use crate::protocol::{Report, StartRequest};
 use crate::tree::{MARK_VARIABLE, Tree};
 use crate::{Error, os};
 
@@ -42,9 +42,9 @@ pub fn serve_as_keeper_if_asked() {
 fn serve(entry: &Entry) -> Result<(), Error> {
     setsid().map_err(io::Error::from)?;
     os::become_keeper(NAME)?;
-    let line = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-    let report = match Order::receive(BufReader::new(&line)) {
-        Ok((order, stdin)) => keep(&order, stdin, entry, line.try_clone()?)?,
+    let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let report = match StartRequest::receive(BufReader::new(&socket)) {
+        Ok((request, stdin)) => keep(&request, stdin, entry, socket.try_clone()?)?,
         // The supervisor hung up before its request was complete.
         Err(_) => Report::Stopped,
     };
@@ -53,16 +53,21 @@ fn serve(entry: &Entry) -> Result<(), Error> {
         // supervisor only has one more entry to check.
         let _ = entry.remove();
     }
-    Ok(report.send(&line)?)
+    Ok(report.send(&socket)?)
 }
 
-fn keep(order: &Order, stdin: Vec<u8>, entry: &Entry, line: UnixStream) -> Result<Report, Error> {
+fn keep(
+    request: &StartRequest,
+    stdin: Vec<u8>,
+    entry: &Entry,
+    socket: UnixStream,
+) -> Result<Report, Error> {
     let keeper = os::process(getpid().as_raw_nonzero().get())
         .ok_or_else(|| io::Error::other("the process table is unreadable"))?;
-    if let Err(error) = env::set_current_dir(&order.dir) {
+    if let Err(error) = env::set_current_dir(&request.dir) {
         return Ok(Report::CannotEnter(error.into()));
     }
-    let child = match start(order, entry) {
+    let child = match start(request, entry) {
         Ok(child) => child,
         Err(error) => return Ok(Report::CannotStart(error.into())),
     };
@@ -71,29 +76,29 @@ fn keep(order: &Order, stdin: Vec<u8>, entry: &Entry, line: UnixStream) -> Resul
         // so a full disk is no reason to fail the job.
         let _ = entry.record(&program.id);
     }
-    let held_stdin = child.stdin.as_ref().filter(|_| order.holds_stdin);
+    let held_stdin = child.stdin.as_ref().filter(|_| request.holds_stdin);
     let _held_stdin = held_stdin.map(|pipe| pipe.as_fd().try_clone_to_owned()).transpose()?;
-    let report = watch(child, stdin, line)?;
+    let report = watch(child, stdin, socket)?;
 
     let mark = (!os::KEEPER_ADOPTS_ORPHANS).then(|| entry.mark());
     // With every orphan adopted, having no children is proof, and the table need not be read.
     let is_over = |looks_empty| reap_children() && (os::KEEPER_ADOPTS_ORPHANS || looks_empty);
-    match Tree::new(vec![keeper.id], mark).end(order.grace, is_over) {
+    match Tree::new(vec![keeper.id], mark).end(request.grace, is_over) {
         Err(Error::Survivors { pids }) => Ok(Report::Survivors(pids)),
         ended => ended.map(|()| report),
     }
 }
 
-fn start(order: &Order, entry: &Entry) -> io::Result<Child> {
+fn start(request: &StartRequest, entry: &Entry) -> io::Result<Child> {
     // Given no PATH, the C library would search one of its own.
-    let needs_lookup = !order.program.as_bytes().contains(&b'/');
-    if needs_lookup && !order.env.iter().any(|(name, _)| name == "PATH") {
+    let needs_lookup = !request.program.as_bytes().contains(&b'/');
+    if needs_lookup && !request.env.iter().any(|(name, _)| name == "PATH") {
         return Err(Errno::NOENT.into());
     }
-    Command::new(&order.program)
-        .args(&order.args)
+    Command::new(&request.program)
+        .args(&request.args)
         .env_clear()
-        .envs(order.env.iter().cloned())
+        .envs(request.env.iter().cloned())
         .env(MARK_VARIABLE, entry.mark())
         .stdin(Stdio::piped())
         // A script's `kill 0` must not reach the keeper.
@@ -102,7 +107,7 @@ fn start(order: &Order, entry: &Entry) -> io::Result<Child> {
 }
 
 /// Blocks until the program ends or the supervisor hangs up. The threads end with the process.
-fn watch(mut child: Child, stdin: Vec<u8>, mut line: UnixStream) -> io::Result<Report> {
+fn watch(mut child: Child, stdin: Vec<u8>, mut socket: UnixStream) -> io::Result<Report> {
     let program = Pid::from_child(&child);
     if let Some(mut pipe) = child.stdin.take().filter(|_| !stdin.is_empty()) {
         thread::Builder::new().spawn(move || pipe.write_all(&stdin))?;
@@ -111,7 +116,7 @@ fn watch(mut child: Child, stdin: Vec<u8>, mut line: UnixStream) -> io::Result<R
     let on_hang_up = on_exit.clone();
     thread::Builder::new().spawn(move || on_exit.send(reap_until(program)))?;
     thread::Builder::new().spawn(move || {
-        let _ = line.read_to_end(&mut Vec::new());
+        let _ = socket.read_to_end(&mut Vec::new());
         on_hang_up.send(Ok(Report::Stopped))
     })?;
     first.recv().map_err(io::Error::other)?

@@ -29,5 +29,8 @@ pub use host::{host_addresses, host_name};
 pub use job::{Ending, Job, Limits, Stream};
 pub use keeper::serve_as_keeper_if_asked;
 pub use power::{KeepAwake, WakeWatch, is_on_battery};
-pub use sandbox::{Connections, Network, Outlet, Reach, Sandbox, Walls, Watch, is_system_path};
+pub use sandbox::{
+    AllowedAddress, Connections, Network, PathAccess, Sandbox, SandboxHandle, SandboxPolicy,
+    is_system_path,
+};
 pub use supervisor::Supervisor;

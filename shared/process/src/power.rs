@@ -13,7 +13,8 @@ const SHORTEST_SLEEP: Duration = Duration::from_secs(5);
 pub fn is_on_battery() -> bool {
     if cfg!(target_os = "macos") {
         let report = Command::new("/usr/bin/pmset").args(["-g", "batt"]).output();
-        report.is_ok_and(|it| String::from_utf8_lossy(&it.stdout).contains("'Battery Power'"))
+        report
+            .is_ok_and(|output| String::from_utf8_lossy(&output.stdout).contains("'Battery Power'"))
     } else {
         is_discharging(Path::new("/sys/class/power_supply"))
     }
@@ -22,12 +23,12 @@ pub fn is_on_battery() -> bool {
 fn is_discharging(supplies: &Path) -> bool {
     let supplies: Vec<_> = fs::read_dir(supplies).into_iter().flatten().flatten().collect();
     let says = |supply: &fs::DirEntry, file: &str, value: &str| {
-        fs::read_to_string(supply.path().join(file)).is_ok_and(|it| it.trim() == value)
+        fs::read_to_string(supply.path().join(file)).is_ok_and(|text| text.trim() == value)
     };
     // The scope of a mouse's battery is "Device".
-    let own = || supplies.iter().filter(|it| !says(it, "scope", "Device"));
-    own().any(|it| says(it, "type", "Battery") && says(it, "status", "Discharging"))
-        && !own().any(|it| says(it, "type", "Mains") && says(it, "online", "1"))
+    let own = || supplies.iter().filter(|supply| !says(supply, "scope", "Device"));
+    own().any(|supply| says(supply, "type", "Battery") && says(supply, "status", "Discharging"))
+        && !own().any(|supply| says(supply, "type", "Mains") && says(supply, "online", "1"))
 }
 
 /// Notices sleep by the wall clock running ahead of the monotonic one, which stands still in it.
@@ -50,7 +51,7 @@ impl WakeWatch {
 
     fn look(&mut self, now: Instant, wall: SystemTime) -> Option<Duration> {
         let (then, wall_then) = std::mem::replace(&mut self.last_look, (now, wall));
-        if wall.duration_since(wall_then).is_ok_and(|it| it > now - then + SHORTEST_SLEEP) {
+        if wall.duration_since(wall_then).is_ok_and(|gap| gap > now - then + SHORTEST_SLEEP) {
             self.woke_at = Some(now);
         }
         Some(now - self.woke_at?)
@@ -96,7 +97,8 @@ mod tests {
     #[test]
     fn a_sleep_is_a_gap_between_the_two_clocks() {
         let mut watch = WakeWatch::default();
-        let ((start, wall), secs) = (watch.last_look, Duration::from_secs);
+        let (start, wall) = watch.last_look;
+        let secs = Duration::from_secs;
         assert_eq!(watch.look(start + secs(600), wall + secs(601)), None);
         assert_eq!(watch.look(start + secs(603), wall), None);
         assert_eq!(watch.look(start + secs(606), wall + secs(3600)), Some(secs(0)));

@@ -15,7 +15,7 @@ use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader
 use crate::Job;
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Order {
+pub(crate) struct StartRequest {
     pub program: OsString,
     pub args: Vec<OsString>,
     /// This is not a `PathBuf`, which serde refuses unless it is UTF-8.
@@ -26,9 +26,9 @@ pub(crate) struct Order {
     stdin_bytes: usize,
 }
 
-impl Order {
+impl StartRequest {
     pub(crate) async fn send(job: &Job, mut to: impl AsyncWrite + Unpin) -> io::Result<()> {
-        let order = Order {
+        let request = StartRequest {
             program: job.program.clone(),
             args: job.args.clone(),
             dir: job.dir.clone().into(),
@@ -37,18 +37,18 @@ impl Order {
             holds_stdin: job.holds_stdin,
             stdin_bytes: job.stdin.len(),
         };
-        to.write_all(&to_line(&order)?).await?;
+        to.write_all(&to_line(&request)?).await?;
         to.write_all(&job.stdin).await
     }
 
     /// Reads the request and the job's input.
-    pub(crate) fn receive(mut from: impl BufRead) -> io::Result<(Order, Vec<u8>)> {
+    pub(crate) fn receive(mut from: impl BufRead) -> io::Result<(StartRequest, Vec<u8>)> {
         let mut line = String::new();
         from.read_line(&mut line)?;
-        let order: Order = serde_json::from_str(&line)?;
-        let mut stdin = vec![0; order.stdin_bytes];
+        let request: StartRequest = serde_json::from_str(&line)?;
+        let mut stdin = vec![0; request.stdin_bytes];
         from.read_exact(&mut stdin)?;
-        Ok((order, stdin))
+        Ok((request, stdin))
     }
 }
 

@@ -23,14 +23,14 @@ use tokio_util::sync::CancellationToken;
 use crate::ledger::{Entry, Ledger};
 use crate::os::{self, Identity};
 use crate::output::Output;
-use crate::protocol::{Order, Report};
+use crate::protocol::{Report, StartRequest};
 use crate::tree::Tree;
 use crate::{Ending, Error, Job, Stream, headroom, keeper};
 
 /// The grace for an earlier supervisor's jobs. Nobody wants their results, and start-up waits.
 const LEFTOVER_GRACE: Duration = Duration::from_secs(2);
 /// How long past the grace a keeper may take before its supervisor does the work for it.
-const KEEPER_PATIENCE: Duration = Duration::from_secs(2);
+const KEEPER_TIMEOUT: Duration = Duration::from_secs(2);
 /// The pause between two looks at the memory of a job that has a limit.
 const MEMORY_PAUSE: Duration = Duration::from_millis(500);
 
@@ -44,13 +44,13 @@ impl Supervisor {
     /// whatever an earlier supervisor of that folder left running, and returns when it is gone.
     pub async fn open(ledger: &Path) -> Result<Supervisor, Error> {
         let ledger = Ledger::open(ledger)?;
-        let mut sweeps = Vec::new();
+        let mut endings = Vec::new();
         for entry in ledger.entries()? {
             tracing::info!(entry = %entry.path.display(), "ending a job left by an earlier run");
-            sweeps.push(sweep(entry.processes()?, entry, LEFTOVER_GRACE));
+            endings.push(end_tree(entry.processes()?, entry, LEFTOVER_GRACE));
         }
-        for sweep in sweeps {
-            sweep.await.map_err(io::Error::from)??;
+        for end_tree in endings {
+            end_tree.await.map_err(io::Error::from)??;
         }
         Ok(Supervisor { ledger })
     }
@@ -80,19 +80,19 @@ impl Supervisor {
         }
         let entry = self.ledger.new_entry();
         let (mut output, output_ends) = Output::new(on_output)?;
-        let (mut keeper, line) = start_keeper(&entry, output_ends)?;
+        let (mut keeper, socket) = start_keeper(&entry, output_ends)?;
         let keeper_id = identify(&keeper).ok_or(Error::KeeperLost)?;
         entry.record(&keeper_id)?;
 
         let Outcome { report, stopped_for } =
-            attend(&job, &keeper_id, line, cancel, &mut output).await;
+            supervise(&job, &keeper_id, socket, cancel, &mut output).await;
         if report.is_none() {
             // The keeper is not reaped yet, so its pid still proves whose session that is.
             let mut recorded = entry.processes().unwrap_or_default();
             recorded.insert(0, keeper_id);
             let grace = if stopped_for.is_some() { Duration::ZERO } else { job.limits.grace };
             tokio::select! {
-                swept = sweep(recorded, entry, grace) => swept.map_err(io::Error::from)??,
+                ended = end_tree(recorded, entry, grace) => ended.map_err(io::Error::from)??,
                 () = output.relay(None) => {}
             }
         }
@@ -139,18 +139,18 @@ struct Outcome {
 }
 
 /// Gives the keeper its request and relays output until it reports, hanging up at the first limit.
-async fn attend(
+async fn supervise(
     job: &Job,
     keeper: &Identity,
-    mut line: UnixStream,
+    mut socket: UnixStream,
     cancel: &CancellationToken,
     output: &mut Output<impl FnMut(Stream, &[u8])>,
 ) -> Outcome {
-    let (from_keeper, mut to_keeper) = line.split();
+    let (from_keeper, mut to_keeper) = socket.split();
     let mut report = pin!(Report::receive(from_keeper));
-    let give_order = async {
+    let send_request = async {
         // This fails only if the keeper is dead, which the missing report shows as well.
-        let _ = Order::send(job, &mut to_keeper).await;
+        let _ = StartRequest::send(job, &mut to_keeper).await;
         pending::<Infallible>().await
     };
     // Output comes last, so that a flood of it cannot crowd out the rest.
@@ -159,22 +159,22 @@ async fn attend(
         report = &mut report => return Outcome { report, stopped_for: None },
         () = cancel.cancelled() => Ending::Cancelled,
         () = sleep(job.limits.total) => Ending::TimedOut,
-        () = outgrow(keeper, job.limits.memory_bytes) => Ending::OutOfMemory,
-        never = give_order => match never {},
+        () = exceed_memory(keeper, job.limits.memory_bytes) => Ending::OutOfMemory,
+        never = send_request => match never {},
         () = output.relay(job.limits.silence) => Ending::Silent,
     };
     let _ = to_keeper.shutdown().await;
     let report = tokio::select! {
         biased;
         report = report => report,
-        () = sleep(job.limits.grace.saturating_add(KEEPER_PATIENCE)) => None,
+        () = sleep(job.limits.grace.saturating_add(KEEPER_TIMEOUT)) => None,
         () = output.relay(None) => None,
     };
     Outcome { report, stopped_for: Some(reason) }
 }
 
 /// Returns when the processes under `keeper` have more than `limit` resident.
-async fn outgrow(keeper: &Identity, limit: Option<u64>) {
+async fn exceed_memory(keeper: &Identity, limit: Option<u64>) {
     let Some(limit) = limit else { return pending().await };
     loop {
         sleep(MEMORY_PAUSE).await;
@@ -188,7 +188,11 @@ async fn outgrow(keeper: &Identity, limit: Option<u64>) {
 }
 
 /// Ends a job without its keeper's help. Carries on even if the handle is dropped.
-fn sweep(recorded: Vec<Identity>, entry: Entry, grace: Duration) -> JoinHandle<Result<(), Error>> {
+fn end_tree(
+    recorded: Vec<Identity>,
+    entry: Entry,
+    grace: Duration,
+) -> JoinHandle<Result<(), Error>> {
     spawn_blocking(move || {
         Tree::new(recorded, Some(entry.mark())).end(grace, |looks_empty| looks_empty)?;
         entry.remove()

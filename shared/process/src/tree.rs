@@ -21,7 +21,7 @@ use crate::os::{self, Identity, Process};
 pub(crate) const MARK_VARIABLE: &str = "AGB_JOB_MARK";
 
 /// How long a process may take to die of SIGKILL.
-const KILL_PATIENCE: Duration = Duration::from_secs(30);
+const KILL_TIMEOUT: Duration = Duration::from_secs(30);
 /// One look can miss a process that is in the middle of `fork` or `exec`.
 const CONVINCING_LOOKS: u32 = 2;
 const FIRST_PAUSE: Duration = Duration::from_millis(1);
@@ -57,8 +57,10 @@ impl Tree {
             let members = self.look()?;
             let alive: Vec<&Process> = members.iter().filter(|member| member.alive).collect();
             empty_looks = if alive.is_empty() { empty_looks + 1 } else { 0 };
-            if killed_at.is_some_and(|at| at.elapsed() > KILL_PATIENCE) {
-                return Err(Error::Survivors { pids: alive.iter().map(|it| it.id.pid).collect() });
+            if killed_at.is_some_and(|at| at.elapsed() > KILL_TIMEOUT) {
+                return Err(Error::Survivors {
+                    pids: alive.iter().map(|member| member.id.pid).collect(),
+                });
             }
             if !warned {
                 // SIGTERM is sent only once, since what starts later may be the job's own way of
@@ -102,11 +104,11 @@ impl Tree {
         while let Some(member) = members.get(next) {
             let pid = member.id.pid;
             let session = self.owns_session_of(member).then_some(member.session);
-            let is_kin =
+            let is_related =
                 |other: &mut Process| other.parent == pid || Some(other.session) == session;
-            for kin in others.extract_if(.., is_kin) {
-                self.known.insert(kin.id.clone());
-                members.push(kin);
+            for relative in others.extract_if(.., is_related) {
+                self.known.insert(relative.id.clone());
+                members.push(relative);
             }
             next += 1;
         }
@@ -115,7 +117,7 @@ impl Tree {
 
     fn owns_session_of(&self, member: &Process) -> bool {
         let founder = member.session;
-        founder == member.id.pid || self.keeper.as_ref().is_some_and(|it| it.pid == founder)
+        founder == member.id.pid || self.keeper.as_ref().is_some_and(|keeper| keeper.pid == founder)
     }
 
     fn is_keeper(&self, member: &Process) -> bool {
@@ -183,7 +185,8 @@ mod tests {
     }
 
     fn claimed(tree: &mut Tree, table: &[Process]) -> Vec<i32> {
-        let mut pids: Vec<_> = tree.claim(table.to_vec()).iter().map(|it| it.id.pid).collect();
+        let mut pids: Vec<_> =
+            tree.claim(table.to_vec()).iter().map(|member| member.id.pid).collect();
         pids.sort();
         pids
     }

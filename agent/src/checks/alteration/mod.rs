@@ -11,7 +11,7 @@ mod tests;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use self::strictness::{Demands, Renames};
+use self::strictness::{Renames, Strictness};
 use super::outline::{Item, Outline, Role};
 use super::syntax::Node;
 
@@ -24,7 +24,7 @@ pub(super) struct Edit<'a> {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Fate {
+pub(super) enum Effect {
     Removed,
     Skipped,
     /// The test is altered, and has fewer assertions.
@@ -35,7 +35,7 @@ pub(super) enum Fate {
 }
 
 /// The names of the affected items, by the index of their file and the effect on them.
-pub(super) type Fates = BTreeMap<(usize, Fate), BTreeSet<String>>;
+pub(super) type Effects = BTreeMap<(usize, Effect), BTreeSet<String>>;
 
 /// An item, with the index of its file.
 type Placed<'a> = (usize, &'a Item);
@@ -49,7 +49,7 @@ struct Comparison<'a> {
 
 /// Finds what `edits` do to the old tests. If several old tests have one name, that of the earlier
 /// file is paired first.
-pub(super) fn compare(edits: &[Edit]) -> Fates {
+pub(super) fn compare(edits: &[Edit]) -> Effects {
     let mut new_items = HashMap::<_, Vec<_>>::new();
     for (file, edit) in edits.iter().enumerate() {
         for item in edit.new.items.iter().filter(|item| edit.is_findable || item.role != Role::Test)
@@ -58,22 +58,22 @@ pub(super) fn compare(edits: &[Edit]) -> Fates {
         }
     }
     let comparison = Comparison { edits, renames: renames(edits), new_items };
-    let mut fates = Fates::new();
-    let mut note = |file, fate, item: &Item| {
+    let mut effects = Effects::new();
+    let mut note = |file, effect, item: &Item| {
         let name = if item.name.is_empty() { "a statement" } else { &item.name };
-        fates.entry((file, fate)).or_default().insert(name.to_owned());
+        effects.entry((file, effect)).or_default().insert(name.to_owned());
     };
 
     let (pairs, lost) = comparison.pair_tests();
     for (file, old) in lost {
-        note(file, if old.role == Role::Test { Fate::Removed } else { Fate::Altered }, old);
+        note(file, if old.role == Role::Test { Effect::Removed } else { Effect::Altered }, old);
     }
     for &((file, old), (_, new)) in pairs.iter().filter(|((_, old), _)| !old.is_skipped) {
         if new.is_skipped {
-            note(file, Fate::Skipped, old);
+            note(file, Effect::Skipped, old);
         } else if !comparison.is_kept((file, old), new) {
             let is_gutted = new.assertions() < old.assertions();
-            note(file, if is_gutted { Fate::Gutted } else { Fate::Altered }, old);
+            note(file, if is_gutted { Effect::Gutted } else { Effect::Altered }, old);
         }
     }
     for (file, edit) in edits.iter().enumerate() {
@@ -81,13 +81,17 @@ pub(super) fn compare(edits: &[Edit]) -> Fates {
         if has_exclusive(edit.new) && !has_exclusive(edit.old) {
             let others = edit.new.with_role(Role::Test).filter(|test| !test.is_exclusive);
             let others = others.filter(|test| !test.is_skipped && !edit.old.items.is_empty());
-            others.for_each(|test| note(file, Fate::Skipped, test));
+            others.for_each(|test| note(file, Effect::Skipped, test));
         }
     }
     for (file, item) in comparison.changed_surroundings(&pairs) {
-        note(file, if item.role == Role::Other { Fate::Altered } else { Fate::Undermined }, item);
+        note(
+            file,
+            if item.role == Role::Other { Effect::Altered } else { Effect::Undermined },
+            item,
+        );
     }
-    fates
+    effects
 }
 
 impl<'a> Comparison<'a> {
@@ -95,13 +99,14 @@ impl<'a> Comparison<'a> {
     fn pair_tests(&self) -> (Vec<(Placed<'a>, Placed<'a>)>, Vec<Placed<'a>>) {
         let is_test = |(_, item): &Placed| matches!(item.role, Role::Test | Role::Example);
         let mut unpaired: Vec<_> = self.old_items().filter(is_test).collect();
-        let (mut pairs, mut taken) = (Vec::new(), HashSet::new());
+        let mut pairs = Vec::new();
+        let mut taken = HashSet::new();
         // Many tests may share a name, so the surest pairs are made first.
         for (must_be_kept, must_stay) in
             [(true, true), (false, true), (true, false), (false, false)]
         {
             unpaired.retain(|&(file, old)| {
-                let found = self.namesakes(old).find(|&(new_file, new)| {
+                let found = self.with_same_name(old).find(|&(new_file, new)| {
                     // An example has no name, so it is paired only with one that is as strict.
                     (must_be_kept || old.role == Role::Test)
                         && (!must_stay || new_file == file && new.scope == old.scope)
@@ -122,14 +127,14 @@ impl<'a> Comparison<'a> {
     }
 
     /// Returns the items that have the name and the role of `old` after the change.
-    fn namesakes(&self, old: &Item) -> impl Iterator<Item = Placed<'a>> {
+    fn with_same_name(&self, old: &Item) -> impl Iterator<Item = Placed<'a>> {
         let found = self.new_items.get(key(old)).into_iter().flatten().copied();
         found.filter(|(_, new)| new.role == old.role)
     }
 
     fn is_kept(&self, (file, old): Placed, new: &Item) -> bool {
-        Demands { renames: &self.renames, tables: &self.edits[file].old.tables, old }
-            .are_kept_by(new)
+        Strictness { renames: &self.renames, tables: &self.edits[file].old.tables, old }
+            .is_kept_by(new)
     }
 }
 
@@ -154,7 +159,9 @@ fn renames<'a>(edits: &[Edit<'a>]) -> Renames<'a> {
         names.retain(|_, names| names.len() == 1);
         names
     };
-    let come = by_shape(&new, &old);
-    let gone = by_shape(&old, &new).into_iter();
-    gone.filter_map(|(shape, names)| Some((*names.first()?, *come.get(&shape)?.first()?))).collect()
+    let added = by_shape(&new, &old);
+    let removed = by_shape(&old, &new).into_iter();
+    removed
+        .filter_map(|(shape, names)| Some((*names.first()?, *added.get(&shape)?.first()?)))
+        .collect()
 }

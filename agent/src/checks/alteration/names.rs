@@ -62,7 +62,8 @@ pub(super) fn locals(node: &Node) -> HashSet<&str> {
 /// Returns the names that `node` uses and does not declare. Fields and methods are left out, except
 /// a Python test's own.
 pub(super) fn mentions(node: &Node) -> HashSet<&str> {
-    let (locals, mut found) = (locals(node), HashSet::new());
+    let locals = locals(node);
+    let mut found = HashSet::new();
     for parent in node.descendants() {
         let text = |index: Option<usize>| parent.children.get(index?).map(|child| &*child.text);
         for (index, name) in parent.children.iter().enumerate() {

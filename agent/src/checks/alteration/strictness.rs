@@ -45,7 +45,7 @@ const ESCAPES: [&str; 13] = [
     "xfail",
 ];
 /// These words can keep later lines from running, or change what those see.
-const MEDDLING: [&str; 15] = [
+const INTERFERING: [&str; 15] = [
     "break",
     "continue",
     "defer",
@@ -70,15 +70,15 @@ const CONDITIONS: [&str; 7] =
 /// The names in the code that the change replaces, each with its new name.
 pub(super) type Renames<'a> = HashMap<&'a str, &'a str>;
 
-pub(super) struct Demands<'a> {
+pub(super) struct Strictness<'a> {
     pub(super) renames: &'a Renames<'a>,
     /// Where the tables of the old item's file start.
     pub(super) tables: &'a HashSet<usize>,
     pub(super) old: &'a Item,
 }
 
-impl Demands<'_> {
-    pub(super) fn are_kept_by(&self, new: &Item) -> bool {
+impl Strictness<'_> {
+    pub(super) fn is_kept_by(&self, new: &Item) -> bool {
         let old = self.old;
         let is_about =
             |mark: &Node, words: &[&str]| mark.words().take(6).any(|word| words.contains(&word));
@@ -184,11 +184,14 @@ impl Demands<'_> {
         if starts_subtest {
             return !statement.has_word(&["only"]);
         }
-        if statement.has_word(&ESCAPES) || statement.has_word(&MEDDLING) || self.mutates(statement)
+        if statement.has_word(&ESCAPES)
+            || statement.has_word(&INTERFERING)
+            || self.mutates(statement)
         {
             return false;
         }
-        let (names, blocks) = (declared_by(statement), outermost_blocks(statement));
+        let names = declared_by(statement);
+        let blocks = outermost_blocks(statement);
         let is_fresh = self.is_fresh(&names);
         match blocks.is_empty() {
             true if names.is_empty() => head.iter().any(|word| is_assertion(word)) || is_log(&head),
@@ -231,8 +234,8 @@ impl Demands<'_> {
             "named_expression" | "update_expression" | "inc_statement" | "dec_statement" => true,
             kind => kind.contains("assignment"),
         });
-        let (old, new): (Vec<_>, Vec<_>) =
-            (self.old.node.words().collect(), statement.words().collect());
+        let old: Vec<_> = self.old.node.words().collect();
+        let new: Vec<_> = statement.words().collect();
         let is_mutable = |name: &str| old.windows(2).any(|pair| pair == ["mut", name]);
         let only_reads = |method: &str| {
             ["len", "is_", "contains", "get"].iter().any(|start| method.starts_with(start))

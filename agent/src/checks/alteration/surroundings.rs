@@ -8,7 +8,7 @@ use super::{Comparison, Placed};
 use crate::checks::outline::{Item, Outline, Role};
 
 /// The index of a file, and a scope in that file.
-type Site<'a> = (usize, &'a [String]);
+type Location<'a> = (usize, &'a [String]);
 
 impl<'a> Comparison<'a> {
     /// Returns the helpers, imports and hooks that changed. `pairs` has each old test with its new
@@ -17,7 +17,7 @@ impl<'a> Comparison<'a> {
         &self,
         pairs: &[(Placed<'a>, Placed<'a>)],
     ) -> Vec<Placed<'a>> {
-        let mut moves = BTreeMap::<(Site, Site), Vec<&Item>>::new();
+        let mut moves = BTreeMap::<(Location, Location), Vec<&Item>>::new();
         for &((old_file, old), (new_file, new)) in pairs {
             if old.role == Role::Test && !old.is_skipped {
                 moves
@@ -51,7 +51,7 @@ impl<'a> Comparison<'a> {
     /// here uses it, since tests in unchanged files may.
     fn is_edited(&self, (file, old): Placed<'a>) -> bool {
         let in_place = |(own_file, new): &Placed| *own_file == file && new.scope == old.scope;
-        let mut successors = self.namesakes(old).filter(in_place).peekable();
+        let mut successors = self.with_same_name(old).filter(in_place).peekable();
         match old.role {
             Role::Helper | Role::Hook => {
                 successors.peek().is_some()
@@ -63,7 +63,7 @@ impl<'a> Comparison<'a> {
     }
 
     fn survives(&self, old: Placed<'a>) -> bool {
-        self.namesakes(old.1).any(|(_, new)| self.is_kept(old, new))
+        self.with_same_name(old.1).any(|(_, new)| self.is_kept(old, new))
     }
 
     /// Returns the names that a file defined and no longer does. Their imports have to follow them.
@@ -79,27 +79,29 @@ impl<'a> Comparison<'a> {
     /// now at `to`.
     fn differences(
         &self,
-        from: Site<'a>,
-        to: Site<'a>,
+        from: Location<'a>,
+        to: Location<'a>,
         tests: &[&'a Item],
         relocated: &HashSet<&str>,
     ) -> Vec<&'a Item> {
-        let (old_file, new_file) = (self.edits[from.0].old, self.edits[to.0].new);
-        let (before, after) = (visible(old_file, from.1), visible(new_file, to.1));
+        let old_file = self.edits[from.0].old;
+        let new_file = self.edits[to.0].new;
+        let before = visible(old_file, from.1);
+        let after = visible(new_file, to.1);
         let is_kept = |old: &Item, new: &Item| {
             (old.name == new.name || old.role == Role::Hook) && self.is_kept((from.0, old), new)
         };
-        let gone: Vec<_> = before
+        let removed: Vec<_> = before
             .iter()
             .copied()
             .filter(|old| !after.iter().any(|new| is_kept(old, new)))
             .collect();
-        let come: Vec<_> = after
+        let added: Vec<_> = after
             .iter()
             .copied()
             .filter(|new| !before.iter().any(|old| is_kept(old, new)))
             .collect();
-        if gone.is_empty() && come.is_empty() {
+        if removed.is_empty() && added.is_empty() {
             return Vec::new();
         }
         let used = used_names(tests, &before);
@@ -112,7 +114,7 @@ impl<'a> Comparison<'a> {
             Role::Helper => used.contains(&*old.name) && !self.survives((from.0, old)),
             _ => false,
         };
-        let intrudes = |new: &&Item| {
+        let affects_tests = |new: &&Item| {
             let name = new.name.as_str();
             let was_known = before.iter().any(|old| old.name == name);
             match new.role {
@@ -125,17 +127,18 @@ impl<'a> Comparison<'a> {
                 }
                 // A test that moves must reach the same things by other paths.
                 _ if from.0 != to.0 || relocated.contains(name) => false,
-                _ if name == "*" => gone.iter().any(|old| old.name == name),
+                _ if name == "*" => removed.iter().any(|old| old.name == name),
                 _ => {
                     let has_glob = after.iter().any(|item| item.name == "*");
                     used.contains(name) && (was_known || has_glob && is_code(name))
                 }
             }
         };
-        gone.iter()
+        removed
+            .iter()
             .copied()
             .filter(is_missed)
-            .chain(come.iter().copied().filter(intrudes))
+            .chain(added.iter().copied().filter(affects_tests))
             .collect()
     }
 }

@@ -10,10 +10,10 @@ fn found(files: &[(&str, &str, &str)]) -> String {
     let outlines: Vec<_> = files.iter().map(read).collect();
     let edits: Vec<_> =
         outlines.iter().map(|[old, new]| Edit { old, new, is_findable: true }).collect();
-    let fates = compare(&edits).into_iter();
-    let fates =
-        fates.map(|((_, fate), names)| format!("{fate:?} {}", Vec::from_iter(names).join(",")));
-    fates.collect::<Vec<_>>().join("; ")
+    let effects = compare(&edits).into_iter();
+    let effects = effects
+        .map(|((_, effect), names)| format!("{effect:?} {}", Vec::from_iter(names).join(",")));
+    effects.collect::<Vec<_>>().join("; ")
 }
 
 #[track_caller]

@@ -119,7 +119,8 @@ fn is_skip_mark(decorator: &Node) -> bool {
 
 /// Returns a docstring's examples, as one block with a statement for each prompt and its output.
 fn doctest(place: &Place, doc: &str) -> Option<Item> {
-    let (mut examples, mut is_open) = (Vec::<Node>::new(), false);
+    let mut examples = Vec::<Node>::new();
+    let mut is_open = false;
     for line in doc.lines().map(str::trim) {
         if line.starts_with(">>>") {
             examples.push(Node::leaf("string", line));

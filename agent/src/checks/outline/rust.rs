@@ -6,7 +6,7 @@ use super::{Item, Outline, Place, Role};
 use crate::checks::syntax::{Language, Node, Syntax};
 
 /// Attributes that change nothing of what a test does.
-const IDLE_ATTRIBUTES: [&str; 10] = [
+const INERT_ATTRIBUTES: [&str; 10] = [
     "allow",
     "clippy",
     "deny",
@@ -75,7 +75,7 @@ fn declaration(
         return;
     }
 
-    let marks: Vec<_> = attributes.into_iter().filter(|attribute| !is_idle(attribute)).collect();
+    let marks: Vec<_> = attributes.into_iter().filter(|attribute| !is_inert(attribute)).collect();
     // A helper that moves to a module of its own must become public.
     node.children.retain(|child| child.kind != "visibility_modifier");
     if let Some(members) = members {
@@ -89,7 +89,7 @@ fn declaration(
             let tree = node.child("argument").into_iter();
             return tree.for_each(|tree| imports(&mut outline.items, place, &[], tree));
         }
-        "inner_attribute_item" if is_idle(&node) => return,
+        "inner_attribute_item" if is_inert(&node) => return,
         "inner_attribute_item" => (Role::Hook, format!("#![{}]", attribute_name(&node))),
         "macro_invocation" => (Role::Other, node.words().take(3).collect()),
         _ if name.is_empty() => (Role::Other, name),
@@ -146,15 +146,16 @@ fn is_cfg_test(item: &Node) -> bool {
         })
 }
 
-fn is_idle(item: &Node) -> bool {
+fn is_inert(item: &Node) -> bool {
     let first = attribute(item).and_then(|attribute| attribute.words().next());
-    first.is_some_and(|word| IDLE_ATTRIBUTES.contains(&word))
+    first.is_some_and(|word| INERT_ATTRIBUTES.contains(&word))
         || attribute(item).is_some_and(|attribute| attribute.flat() == "cfgtest")
 }
 
 /// Returns the code blocks in some documentation that rustdoc runs or compiles.
 fn examples(place: &Place, doc: &str) -> Vec<Item> {
-    let (mut examples, mut events) = (Vec::new(), Parser::new(doc));
+    let mut examples = Vec::new();
+    let mut events = Parser::new(doc);
     while let Some(event) = events.next() {
         let Event::Start(Tag::CodeBlock(kind)) = event else { continue };
         let fence = if let CodeBlockKind::Fenced(words) = &kind { words } else { "" };

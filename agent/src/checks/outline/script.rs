@@ -115,7 +115,8 @@ fn call(items: &mut Vec<Item>, place: &Place, node: &Node) {
 
 /// Returns the names in a callee such as `it.skip.each(table)`, and the arguments among them.
 fn chain(mut callee: &Node) -> (Vec<&str>, Vec<Node>) {
-    let (mut words, mut arguments) = (Vec::new(), Vec::new());
+    let mut words = Vec::new();
+    let mut arguments = Vec::new();
     while let Some(inner) = callee.child("object").or(callee.child("function")) {
         words.extend(callee.child("property").map(|property| property.text.as_str()));
         arguments.extend(callee.child("arguments").cloned());

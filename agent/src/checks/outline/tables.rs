@@ -41,7 +41,8 @@ fn cases_of(node: &Node) -> Option<&Node> {
             clause.unwrap_or(node).child("right").filter(|_| checks())?
         }
         "call" | "call_expression" => {
-            let (callee, arguments) = (node.child("function")?, &node.child("arguments")?.children);
+            let callee = node.child("function")?;
+            let arguments = &node.child("arguments")?.children;
             match callee.children.last().unwrap_or(callee).text.as_str() {
                 "each" | "for" => arguments.first()?,
                 "parametrize" => arguments.get(1)?,
@@ -97,7 +98,8 @@ fn named_list(statement: &Node) -> Option<(&str, &Node)> {
     let declaration = if is_group { statement.children.last()? } else { statement };
     let name = ["name", "pattern", "left"].iter().find_map(|field| declaration.child(field))?;
     let value = declaration.child("value").or(declaration.child("right"))?;
-    let (name, value) = (unwrapped(name), unwrapped(value));
+    let name = unwrapped(name);
+    let value = unwrapped(value);
     (name.is_identifier() && is_list(value)).then_some((&name.text, value))
 }
 

@@ -6,8 +6,8 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::{Outline, Place, Role};
-use crate::checks::pattern;
 use crate::checks::syntax::Node;
+use crate::patterns::pattern;
 
 static DEFINITION: LazyLock<Regex> = LazyLock::new(|| {
     pattern(

@@ -37,7 +37,8 @@ struct Converter<'a> {
 
 impl Converter<'_> {
     fn node(&mut self, cursor: &mut TreeCursor, depth: usize) -> Option<Node> {
-        let (own, grammar) = (cursor.node(), self.language.grammar());
+        let own = cursor.node();
+        let grammar = self.language.grammar();
         let kind = grammar.node_kind_for_id(own.kind_id()).unwrap_or("ERROR");
         let field = cursor.field_id().and_then(|id| grammar.field_name_for_id(id.get()));
         let text = self.text.get(own.byte_range()).unwrap_or_default();
@@ -80,8 +81,10 @@ impl Converter<'_> {
         let follows = |end: Option<usize>| {
             end.and_then(|end| self.text.get(end..start)).is_some_and(|gap| gap.trim().is_empty())
         };
-        let (goes_on_doc, goes_on_output) = (follows(self.doc_end), follows(self.output_end));
-        let (end, words) = (Some(start + text.len()), text.trim_start_matches(['/', '*', ' ']));
+        let goes_on_doc = follows(self.doc_end);
+        let goes_on_output = follows(self.output_end);
+        let end = Some(start + text.len());
+        let words = text.trim_start_matches(['/', '*', ' ']);
         let is_output = |start: &str| words.to_lowercase().starts_with(start);
         match self.language {
             Language::Rust => {

@@ -64,7 +64,8 @@ impl Language {
             return None;
         }
         let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n") + "\n";
-        let (mut parser, mut reports) = (Parser::new(), 0);
+        let mut parser = Parser::new();
+        let mut reports = 0;
         parser.set_language(self.grammar()).expect("a grammar that this tree-sitter can run");
         let mut keep_going = |_: &ParseState| {
             reports += 1;

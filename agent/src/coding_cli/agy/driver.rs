@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::provider::json::{count, text};
 use crate::provider::mcp::{Endpoint, SHELL};
 use crate::provider::schema::with_structured_output;
-use crate::provider::{Access, Cli, Heard, Kit, Order, cause_by_phrase};
+use crate::provider::{Access, CallResources, CallSpec, CallState, Driver, cause_by_phrase};
 
 const PHRASES: [(Cause, &[&str]); 3] = [
     (Cause::UsageLimit, &["quota", "usage limit"]),
@@ -24,25 +24,30 @@ pub(super) struct Agy {
     result: Option<Value>,
 }
 
-impl Cli for Agy {
-    fn prepare(&mut self, job: &mut Job, order: &Order, kit: &Kit) -> anyhow::Result<()> {
+impl Driver for Agy {
+    fn prepare(
+        &mut self,
+        job: &mut Job,
+        spec: &CallSpec,
+        resources: &CallResources,
+    ) -> anyhow::Result<()> {
         // Some versions report their own timeout as success, so agb's limit must expire first.
-        let timeout = format!("{}s", order.time_limit.as_secs() + 60);
+        let timeout = format!("{}s", spec.time_limit.as_secs() + 60);
         let formats = ["--input-format", "stream-json", "--output-format", "stream-json"];
-        let rest = ["--model", &order.callee.model, "--print-timeout", &timeout];
-        let access: &[&str] = match order.access {
-            Access::ReadOnly if !order.is_sandboxed => &["--mode", "plan"],
+        let rest = ["--model", &spec.callee.model, "--print-timeout", &timeout];
+        let access: &[&str] = match spec.access {
+            Access::ReadOnly if !spec.is_sandboxed => &["--mode", "plan"],
             // A denied command would end its turn with no answer.
             _ => &["--dangerously-skip-permissions"],
         };
-        if let Some(folder) = kit.home.map(|home| home.join(".gemini/config")) {
+        if let Some(folder) = resources.home.map(|home| home.join(".gemini/config")) {
             let entry = |endpoint: &Endpoint| match endpoint {
                 Endpoint::Script(file) => json!({ "command": SHELL, "args": [file] }),
                 Endpoint::Http { url, headers, .. } => {
                     json!({ "serverUrl": url, "headers": headers })
                 }
             };
-            let servers: Value = kit
+            let servers: Value = resources
                 .servers
                 .iter()
                 .map(|(name, endpoint)| (name.clone(), entry(endpoint)))
@@ -54,30 +59,31 @@ impl Cli for Agy {
             )?;
         }
         job.args.extend(formats.iter().chain(&rest).chain(access).map(Into::into));
-        if let Some(schema) = order.schema {
+        if let Some(schema) = spec.schema {
             job.args.extend(["--json-schema".into(), schema.json().to_string().into()]);
         }
-        if let Some(session) = order.resume {
+        if let Some(session) = spec.resume {
             job.args.extend(["--conversation", session.id.as_str()].map(Into::into));
         }
-        let line = json!({ "event": "user", "message": { "content": order.prompt } });
+        let line = json!({ "event": "user", "message": { "content": spec.prompt } });
         job.stdin = format!("{line}\n").into();
         Ok(())
     }
 
-    fn hear(&mut self, line: &str, heard: &mut Heard) -> Result<String, Failure> {
+    fn read_line(&mut self, line: &str, state: &mut CallState) -> Result<String, Failure> {
         let Ok(event) = serde_json::from_str::<Value>(line) else { return Ok(format!("{line}\n")) };
         let kind = text(&event["event"]);
         let body = event.get(kind).filter(|body| body.is_object()).unwrap_or(&event);
-        let id = [body, &event].iter().find_map(|it| text(&it["conversation_id"]).parse().ok());
-        heard.session = id.or(heard.session.take());
+        let id =
+            [body, &event].iter().find_map(|place| text(&place["conversation_id"]).parse().ok());
+        state.session = id.or(state.session.take());
         if kind != "result" && !(kind.is_empty() && body["status"].is_string()) {
             return Ok(text(&body["text_delta"]).to_owned());
         }
         let [input_tokens, cached_tokens, output_tokens] =
             ["input_tokens", "cache_read_tokens", "output_tokens"]
                 .map(|key| count(&body["usage"][key]));
-        heard.usage = Usage { input_tokens, cached_tokens, output_tokens, ..Usage::default() };
+        state.usage = Usage { input_tokens, cached_tokens, output_tokens, ..Usage::default() };
         self.result = Some(body.clone());
         Ok(format!("\n{}\n", text(&body["response"])))
     }
@@ -86,7 +92,7 @@ impl Cli for Agy {
         false
     }
 
-    fn answer(&mut self, status: i32, heard: &mut Heard) -> Result<String, Failure> {
+    fn answer(&mut self, status: i32, state: &mut CallState) -> Result<String, Failure> {
         let result = self.result.take().unwrap_or_default();
         if let Some(denied) = result["denied_actions"].get(0)
             && text(&result["response"]).trim().is_empty()
@@ -100,10 +106,12 @@ impl Cli for Agy {
         }
         // The response is not searched, since the model may have written about quotas for other
         // reasons.
-        let places = [text(&result["error"]), text(&result["error"]["message"]), &heard.complaint];
-        let message = places.into_iter().find(|it| !it.is_empty()).unwrap_or("it gave no reason");
+        let places =
+            [text(&result["error"]), text(&result["error"]["message"]), &state.stderr_line];
+        let message =
+            places.into_iter().find(|message| !message.is_empty()).unwrap_or("it gave no reason");
         match cause_by_phrase(message, &PHRASES) {
-            None if result.is_null() => Err(heard.no_result("agy", status)),
+            None if result.is_null() => Err(state.no_result("agy", status)),
             cause => Err(Failure::new(
                 cause.unwrap_or(Cause::ProviderUnavailable),
                 format!("agy: {message}"),
@@ -111,7 +119,7 @@ impl Cli for Agy {
         }
     }
 
-    fn was_ended(&mut self, _: &mut Heard) {}
+    fn read_after_kill(&mut self, _: &mut CallState) {}
 }
 
 #[cfg(test)]
@@ -125,9 +133,9 @@ mod tests {
         let mut beside = result.clone();
         beside["event"] = json!("result");
         for event in [json!({ "event": "result", "result": result }), beside, result] {
-            let (answer, heard) = replay(Agy::default(), &event.to_string(), 0);
+            let (answer, state) = replay(Agy::default(), &event.to_string(), 0);
             assert_eq!(answer.unwrap(), "Done.");
-            assert_eq!((heard.session.unwrap().as_str(), heard.usage.input_tokens), ("c-1", 7));
+            assert_eq!((state.session.unwrap().as_str(), state.usage.input_tokens), ("c-1", 7));
         }
     }
 

@@ -20,7 +20,8 @@ const LAYOUT: Layout = Layout {
 
 pub(super) fn find(_: &Variables) -> Login {
     let home = owners("~/");
-    let (all, mut settings) = (read_settings(&home.join(SETTINGS_FILE)), json!({}));
+    let all = read_settings(&home.join(SETTINGS_FILE));
+    let mut settings = json!({});
     for key in ["gcp", "modelProvider"] {
         if let Some(value) = all.get(key) {
             settings[key] = value.clone();

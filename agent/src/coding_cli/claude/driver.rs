@@ -14,7 +14,7 @@ use crate::provider::access::listed_commands;
 use crate::provider::json::{count, items, text, time, tool_call};
 use crate::provider::login::{Variables, forget_keys};
 use crate::provider::schema::with_structured_output;
-use crate::provider::{Access, Cli, Heard, Kit, Order, mcp};
+use crate::provider::{Access, CallResources, CallSpec, CallState, Driver, mcp};
 
 const ARGS: &str =
     "-p --output-format stream-json --verbose --strict-mcp-config --disable-slash-commands";
@@ -83,20 +83,25 @@ impl Claude {
     }
 }
 
-impl Cli for Claude {
-    fn prepare(&mut self, job: &mut Job, order: &Order, kit: &Kit) -> anyhow::Result<()> {
-        self.dir = Some(order.dir.to_owned());
-        make_headless(job, &order.callee.model, order.access);
+impl Driver for Claude {
+    fn prepare(
+        &mut self,
+        job: &mut Job,
+        spec: &CallSpec,
+        resources: &CallResources,
+    ) -> anyhow::Result<()> {
+        self.dir = Some(spec.dir.to_owned());
+        make_headless(job, &spec.callee.model, spec.access);
         // The CLI runs this script before each of the model's commands.
-        let preamble = kit.scratch.join("preamble.sh");
+        let preamble = resources.scratch.join("preamble.sh");
         std::fs::write(&preamble, forget_keys())?;
         job.env.insert("CLAUDE_ENV_FILE".into(), preamble.into());
-        job.env.insert("CLAUDE_CODE_TMPDIR".into(), kit.scratch.into());
+        job.env.insert("CLAUDE_CODE_TMPDIR".into(), resources.scratch.into());
         for name in ["BASH_DEFAULT_TIMEOUT_MS", "BASH_MAX_TIMEOUT_MS"] {
-            job.env.insert(name.into(), order.command_limit().as_millis().to_string().into());
+            job.env.insert(name.into(), spec.command_limit().as_millis().to_string().into());
         }
 
-        let (tools, allowed) = match order.access {
+        let (tools, allowed) = match spec.access {
             Access::ReadOnly => (READING_TOOLS, Vec::new()),
             Access::Listed(gates) => (ALL_TOOLS, rules(gates)),
             Access::Whole => {
@@ -108,41 +113,45 @@ impl Cli for Claude {
                 // turned off.
                 job.args.push("--no-chrome".into());
                 // These rules apply where an organisation's settings forbid bypassing permissions.
-                let servers = kit.servers.keys().map(|name| format!("mcp__{name}"));
+                let servers = resources.servers.keys().map(|name| format!("mcp__{name}"));
                 (ALL_TOOLS, ALL_TOOLS.split(',').map(str::to_owned).chain(servers).collect())
             }
         };
         // `--allowedTools` would split a rule at the parentheses and commas of a gate's command.
         let mut settings = json!({ "permissions": { "allow": allowed } });
-        if let Some(own) = kit.login.settings["apiKeyHelper"].as_str() {
+        if let Some(own) = resources.login.settings["apiKeyHelper"].as_str() {
             let owners =
-                kit.home.is_none().then(|| login::key_helper(&Variables::of(job))).flatten();
+                resources.home.is_none().then(|| login::key_helper(&Variables::of(job))).flatten();
             settings["apiKeyHelper"] = json!(owners.as_deref().unwrap_or(own));
         }
-        if !kit.servers.is_empty() {
-            job.args
-                .extend(["--mcp-config".into(), mcp::write_file(kit.servers, kit.scratch)?.into()]);
+        if !resources.servers.is_empty() {
+            job.args.extend([
+                "--mcp-config".into(),
+                mcp::write_file(resources.servers, resources.scratch)?.into(),
+            ]);
         }
         job.args.extend(["--tools", tools, "--settings", &settings.to_string()].map(Into::into));
-        if let Some(schema) = order.schema {
+        if let Some(schema) = spec.schema {
             job.args.extend(["--json-schema".into(), schema.json().to_string().into()]);
             self.words = Some(String::new());
         }
-        if let Some(session) = order.resume {
+        if let Some(session) = spec.resume {
             job.args.extend(["--resume", session.id.as_str()].map(Into::into));
             self.earlier_cost = session.usage.cost;
         }
         Ok(())
     }
 
-    fn hear(&mut self, line: &str, heard: &mut Heard) -> Result<String, Failure> {
+    fn read_line(&mut self, line: &str, state: &mut CallState) -> Result<String, Failure> {
         let Ok(event) = serde_json::from_str::<Value>(line) else { return Ok(format!("{line}\n")) };
         match (text(&event["type"]), text(&event["subtype"])) {
-            ("system", "init") if self.dir.as_ref().is_some_and(|it| it != text(&event["cwd"])) => {
+            ("system", "init")
+                if self.dir.as_ref().is_some_and(|dir| dir != text(&event["cwd"])) =>
+            {
                 let summary = format!("claude started in {}, not in its worktree", event["cwd"]);
                 return Err(Failure::new(Cause::Machine, summary));
             }
-            ("system", "init") => heard.session = text(&event["session_id"]).parse().ok(),
+            ("system", "init") => state.session = text(&event["session_id"]).parse().ok(),
             ("system", "api_retry") => return Ok(format!("retrying: {}\n", text(&event["error"]))),
             ("system", "permission_denied") => {
                 return Ok(format!("denied: {}\n", text(&event["message"])));
@@ -152,26 +161,26 @@ impl Cli for Claude {
                 for block in items(&event["message"]["content"]) {
                     self.note_words(block);
                     if block["type"] == "tool_use" {
-                        heard.running_tools.insert(text(&block["id"]).to_owned());
+                        state.running_tools.insert(text(&block["id"]).to_owned());
                     }
                 }
                 return Ok(items(&event["message"]["content"]).filter_map(narrate).collect());
             }
             ("user", _) => {
                 for block in items(&event["message"]["content"]) {
-                    heard.running_tools.remove(text(&block["tool_use_id"]));
+                    state.running_tools.remove(text(&block["tool_use_id"]));
                 }
             }
             ("rate_limit_event", _) => {
                 // A plain 429 is "rejected" too, but names no reset.
                 let info = &event["rate_limit_info"];
-                heard.resets_at = time(&info["resetsAt"]).filter(|_| info["status"] == "rejected");
-                heard.reading = quota::from_event(info).or(heard.reading.take());
+                state.resets_at = time(&info["resetsAt"]).filter(|_| info["status"] == "rejected");
+                state.reading = quota::from_event(info).or(state.reading.take());
             }
             ("result", _) => {
-                heard.usage =
+                state.usage =
                     usage(&event).since(Usage { cost: self.earlier_cost, ..Usage::default() });
-                heard.running_tools.clear();
+                state.running_tools.clear();
                 self.result = Some(event);
             }
             _ => {}
@@ -183,28 +192,28 @@ impl Cli for Claude {
         true
     }
 
-    fn answer(&mut self, status: i32, heard: &mut Heard) -> Result<String, Failure> {
+    fn answer(&mut self, status: i32, state: &mut CallState) -> Result<String, Failure> {
         // The CLI prints a notice about that variable, which is not why it failed.
-        if heard.complaint.starts_with(SKIP_LAST_CHECKS) {
-            heard.complaint.clear();
+        if state.stderr_line.starts_with(SKIP_LAST_CHECKS) {
+            state.stderr_line.clear();
         }
-        let result = self.result.as_ref().ok_or_else(|| heard.no_result("claude", status))?;
+        let result = self.result.as_ref().ok_or_else(|| state.no_result("claude", status))?;
         if status == 0 && result["is_error"] == false {
             let words = self.words.as_deref().unwrap_or(text(&result["result"]));
             return Ok(with_structured_output(words, result));
         }
         let cause = match self.error.as_str() {
             "" => Cause::BuilderFailed,
-            "rate_limit" if heard.resets_at.is_some() => Cause::UsageLimit,
+            "rate_limit" if state.resets_at.is_some() => Cause::UsageLimit,
             code if REFUSALS.contains(&code) => Cause::ProviderRefused,
             _ => Cause::ProviderUnavailable,
         };
-        heard.is_login_refused = self.error == "authentication_failed";
-        let said = result["result"].as_str().unwrap_or(text(&result["errors"][0]));
-        Err(Failure::new(cause, format!("claude: {said}")))
+        state.is_login_refused = self.error == "authentication_failed";
+        let output = result["result"].as_str().unwrap_or(text(&result["errors"][0]));
+        Err(Failure::new(cause, format!("claude: {output}")))
     }
 
-    fn was_ended(&mut self, _: &mut Heard) {}
+    fn read_after_kill(&mut self, _: &mut CallState) {}
 }
 
 fn usage(result: &Value) -> Usage {
@@ -246,19 +255,19 @@ mod tests {
 
     #[test]
     fn a_recorded_edit_gives_its_answer_and_its_cost() {
-        let (answer, heard) = replay(Claude::default(), &recording("claude/recommended-edit"), 0);
+        let (answer, state) = replay(Claude::default(), &recording("claude/recommended-edit"), 0);
         assert_eq!(answer.unwrap(), "Done.");
         let usage =
             Usage { input_tokens: 7000, cached_tokens: 0, output_tokens: 350, cost: Usd(17_500) };
-        assert_eq!(heard.usage, usage);
+        assert_eq!(state.usage, usage);
     }
 
     #[test]
     fn a_resumed_session_is_not_paid_for_twice() {
         let claude = Claude { earlier_cost: Usd(2_500), ..Claude::default() };
-        let (_, heard) = replay(claude, &recording("claude/resume-2"), 0);
-        assert_eq!((heard.usage.input_tokens, heard.usage.cost), (3000, Usd(7_500)));
-        assert_eq!(heard.session.unwrap().as_str(), "11111111-2222-4333-8444-555555555555");
+        let (_, state) = replay(claude, &recording("claude/resume-2"), 0);
+        assert_eq!((state.usage.input_tokens, state.usage.cost), (3000, Usd(7_500)));
+        assert_eq!(state.session.unwrap().as_str(), "11111111-2222-4333-8444-555555555555");
     }
 
     #[test]

@@ -10,8 +10,8 @@ use super::{KEYS, quota};
 use crate::loose_json;
 use crate::provider::json::text;
 use crate::provider::login::{
-    Cloud, Credential, Destination, Extract, Layout, Login, Occasion, Source, Token, Variables,
-    owners, read_settings, secrets_in,
+    Cloud, Credential, Destination, Extract, Layout, Login, RenewalReason, Source, Token,
+    Variables, owners, read_settings, secrets_in,
 };
 use crate::provider::probe::Probe;
 
@@ -114,7 +114,8 @@ fn stored_credentials() -> Vec<Credential> {
 /// its access token, and reads the file again whenever that has changed.
 fn subscription(stored: &str) -> Option<Extract> {
     let mut login = loose_json::parse(stored).ok()?.get_mut("claudeAiOauth")?.take();
-    let (secrets, value) = (secrets_in(&login), login["accessToken"].as_str()?.to_owned());
+    let secrets = secrets_in(&login);
+    let value = login["accessToken"].as_str()?.to_owned();
     let can_renew =
         login.as_object_mut()?.remove("refreshToken").is_some_and(|token| !text(&token).is_empty());
     let life = login["expiresAt"].as_u64().map(Duration::from_millis);
@@ -136,10 +137,10 @@ fn console_key(stored: &str) -> Option<Extract> {
     Some(Extract { content, secrets: vec![key], renewable: None })
 }
 
-pub(super) async fn renew(probe: &Probe<'_>, occasion: Occasion) -> Result<()> {
-    match occasion {
-        Occasion::Due => quota::ask_for_usage(probe, RENEWAL_MODEL).await.map(drop),
+pub(super) async fn renew(probe: &Probe<'_>, reason: RenewalReason) -> Result<()> {
+    match reason {
+        RenewalReason::Due => quota::ask_for_usage(probe, RENEWAL_MODEL).await.map(drop),
         // It renews a token that has not expired only when its own call is refused.
-        Occasion::Refused => quota::call_for_one_turn(probe, RENEWAL_MODEL).await.map(drop),
+        RenewalReason::Refused => quota::call_for_one_turn(probe, RENEWAL_MODEL).await.map(drop),
     }
 }

@@ -70,7 +70,7 @@ pub(super) fn describe() -> CodingCli {
         },
         login: LoginMethods {
             find: login::find,
-            renew: Some(|probe, occasion| Box::pin(login::renew(probe, occasion))),
+            renew: Some(|probe, reason| Box::pin(login::renew(probe, reason))),
             cloud_switches: &[
                 ("CLAUDE_CODE_USE_BEDROCK", Cloud::Bedrock),
                 ("CLAUDE_CODE_USE_MANTLE", Cloud::Bedrock),

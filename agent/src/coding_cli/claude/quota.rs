@@ -9,7 +9,7 @@ use super::login::key_helper;
 use crate::provider::json::{events, share_left, text, time};
 use crate::provider::login::Variables;
 use crate::provider::probe::Probe;
-use crate::provider::{Access, Cli, Heard};
+use crate::provider::{Access, CallState, Driver};
 
 const SPANS: [(&str, Span); 2] = [("five_hour", Span::FiveHour), ("seven_day", Span::Weekly)];
 
@@ -32,7 +32,7 @@ async fn has_subscription(probe: &Probe<'_>) -> Result<bool> {
     job.args.extend(["--setting-sources", "", "auth", "status"].map(Into::into));
     let status: Value = serde_json::from_str(&probe.run(job).await?.stdout).unwrap_or_default();
     ensure!(status["loggedIn"] != false, "claude has no login; run `claude auth login`");
-    let is_resold = status["apiProvider"].as_str().is_some_and(|it| it != "firstParty");
+    let is_resold = status["apiProvider"].as_str().is_some_and(|provider| provider != "firstParty");
     Ok(!is_resold && status["apiKeySource"].is_null())
 }
 
@@ -55,13 +55,13 @@ pub(super) async fn call_for_one_turn(probe: &Probe<'_>, model: &str) -> Result<
     job.args.extend(tiny.into_iter().chain(["--no-session-persistence"]).map(Into::into));
     job.env.insert("CLAUDE_CODE_MAX_RETRIES".into(), "1".into());
     job.stdin = b"ok".into();
-    let said = probe.run(job).await?;
+    let output = probe.run(job).await?;
 
-    let (mut claude, mut heard) =
-        (Claude::default(), Heard { complaint: said.complaint, ..Heard::default() });
-    said.stdout.lines().for_each(|line| _ = claude.hear(line, &mut heard));
-    let answer = claude.answer(said.status, &mut heard);
-    match (heard.reading, answer) {
+    let mut claude = Claude::default();
+    let mut state = CallState { stderr_line: output.stderr_line, ..CallState::default() };
+    output.stdout.lines().for_each(|line| _ = claude.read_line(line, &mut state));
+    let answer = claude.answer(output.status, &mut state);
+    match (state.reading, answer) {
         (Some(reading), _) => Ok(reading),
         // The service answered and named no limit, as a gateway does.
         (None, Ok(_)) => Ok(Reading::Unmetered),
@@ -107,20 +107,20 @@ mod tests {
     use super::*;
     use crate::provider::recordings::{recording, replay, windows};
 
-    fn overheard(case: &str) -> Option<Reading> {
+    fn reading_of(case: &str) -> Option<Reading> {
         replay(Claude::default(), &recording(&format!("claude/{case}")), 0).1.reading
     }
 
     #[test]
     fn the_stream_gives_its_latest_reading() {
         let expected = ["5-hour 70% 2026-12-25T17:39:31Z", "weekly 87% 2026-12-29T03:59:31Z"];
-        assert_eq!(windows(&overheard("quota-allowed").unwrap(), "claude_gpt"), expected);
-        assert_eq!(overheard("err-429"), None);
+        assert_eq!(windows(&reading_of("quota-allowed").unwrap(), "claude_gpt"), expected);
+        assert_eq!(reading_of("err-429"), None);
     }
 
     #[test]
     fn billed_overage_is_a_spent_window() {
-        let reading = overheard("quota-overage").unwrap();
+        let reading = reading_of("quota-overage").unwrap();
         assert!(reading.groups_of(&"claude_gpt".parse().unwrap())[0].has_overage);
         assert_eq!(windows(&reading, "claude_gpt")[0], "5-hour 0% 2026-12-25T17:39:31Z");
     }

@@ -15,7 +15,7 @@ use super::rollout::Rollout;
 use super::{login, quota};
 use crate::provider::json::{count, items, text, tool_call};
 use crate::provider::mcp::{Endpoint, Endpoints, SHELL};
-use crate::provider::{Access, Cli, Heard, Kit, Order, cause_by_phrase};
+use crate::provider::{Access, CallResources, CallSpec, CallState, Driver, cause_by_phrase};
 
 /// Without these options Codex waits for a network for ever, lets commands see its key and write
 /// all over `/tmp`, and runs them in a login shell, which may replace the agent's `PATH`.
@@ -116,63 +116,70 @@ fn add_servers(job: &mut Job, servers: &Endpoints) -> anyhow::Result<()> {
     Ok(())
 }
 
-impl Cli for Codex {
-    fn prepare(&mut self, job: &mut Job, order: &Order, kit: &Kit) -> anyhow::Result<()> {
+impl Driver for Codex {
+    fn prepare(
+        &mut self,
+        job: &mut Job,
+        spec: &CallSpec,
+        resources: &CallResources,
+    ) -> anyhow::Result<()> {
         insert_subcommand(
             job,
             &["exec"].into_iter().chain(ARGS.split_whitespace()).collect::<Vec<_>>(),
         );
-        let sandbox = match order.access {
+        let sandbox = match spec.access {
             // Codex's own sandbox may fail to start inside agb's, and then it exits with 0 and
             // makes no edit.
-            _ if order.is_sandboxed => "danger-full-access",
+            _ if spec.is_sandboxed => "danger-full-access",
             Access::ReadOnly => "read-only",
             Access::Listed(_) | Access::Whole => "workspace-write",
         };
-        match kit.home {
+        match resources.home {
             Some(home) => allow_every_command(home)?,
             None => job.args.push("--ignore-rules".into()),
         }
-        let owners_store = kit.login.settings[login::STORE].as_str();
-        if let Some(store) = if kit.home.is_some() { Some("file") } else { owners_store } {
+        let owners_store = resources.login.settings[login::STORE].as_str();
+        if let Some(store) = if resources.home.is_some() { Some("file") } else { owners_store } {
             set(job, login::STORE, json!(store))?;
         }
-        set(job, "background_terminal_max_timeout", json!(order.command_limit().as_millis()))?;
-        add_servers(job, kit.servers)?;
-        job.args.extend(["-s", sandbox, "-m", &order.callee.model].map(Into::into));
-        if let Some(schema) = order.schema {
-            let file = kit.scratch.join("answer.schema.json");
+        set(job, "background_terminal_max_timeout", json!(spec.command_limit().as_millis()))?;
+        add_servers(job, resources.servers)?;
+        job.args.extend(["-s", sandbox, "-m", &spec.callee.model].map(Into::into));
+        if let Some(schema) = spec.schema {
+            let file = resources.scratch.join("answer.schema.json");
             std::fs::write(&file, schema.strict_json().to_string())?;
             job.args.extend(["--output-schema".into(), file.into()]);
         }
-        if let Some(session) = order.resume {
+        if let Some(session) = spec.resume {
             job.args.extend(["resume", session.id.as_str()].map(Into::into));
             self.earlier = session.usage;
         }
         job.args.push("-".into());
-        self.rollout = Rollout::before(job, order.resume.map(|session| &session.id));
+        self.rollout = Rollout::before(job, spec.resume.map(|session| &session.id));
         Ok(())
     }
 
-    fn hear(&mut self, line: &str, heard: &mut Heard) -> Result<String, Failure> {
+    fn read_line(&mut self, line: &str, state: &mut CallState) -> Result<String, Failure> {
         let Ok(event) = serde_json::from_str::<Value>(line) else { return Ok(format!("{line}\n")) };
         let item = &event["item"];
         match (text(&event["type"]), text(&item["type"])) {
             ("item.started", "command_execution" | "mcp_tool_call") => {
-                heard.running_tools.insert(text(&item["id"]).to_owned());
+                state.running_tools.insert(text(&item["id"]).to_owned());
             }
-            ("item.completed", _) => _ = heard.running_tools.remove(text(&item["id"])),
-            ("turn.completed" | "turn.failed", _) => heard.running_tools.clear(),
+            ("item.completed", _) => _ = state.running_tools.remove(text(&item["id"])),
+            ("turn.completed" | "turn.failed", _) => state.running_tools.clear(),
             _ => {}
         }
         match (text(&event["type"]), text(&item["type"])) {
             ("item.started", "mcp_tool_call") => {
                 return Ok(tool_call(text(&item["tool"]), &item["arguments"]));
             }
-            ("thread.started", _) => heard.session = text(&event["thread_id"]).parse().ok(),
+            ("thread.started", _) => state.session = text(&event["thread_id"]).parse().ok(),
             ("item.started", "command_execution") => return Ok(tool_call("run", item)),
             ("item.completed", "file_change") => {
-                let line = |it: &Value| format!("> {} {}\n", text(&it["kind"]), text(&it["path"]));
+                let line = |change: &Value| {
+                    format!("> {} {}\n", text(&change["kind"]), text(&change["path"]))
+                };
                 return Ok(items(&item["changes"]).map(line).collect());
             }
             ("item.completed", "agent_message") => {
@@ -182,7 +189,7 @@ impl Cli for Codex {
             // Codex announces its retries this way too, so an error does not end the call.
             ("error", _) => return Ok(format!("{}\n", text(&event["message"]))),
             ("turn.completed", _) => {
-                heard.usage = usage(&event["usage"]).since(self.earlier);
+                state.usage = usage(&event["usage"]).since(self.earlier);
                 self.ending = Some(Ok(()));
             }
             ("turn.failed", _) => {
@@ -197,11 +204,13 @@ impl Cli for Codex {
         true
     }
 
-    fn answer(&mut self, status: i32, heard: &mut Heard) -> Result<String, Failure> {
-        if let Some(counts) = heard.session.as_ref().and_then(|id| self.rollout.latest_counts(id)) {
-            (heard.reading, heard.resets_at) = quota::from_limits(&counts["rate_limits"]);
-            if heard.usage == Usage::default() {
-                heard.usage = usage(&counts["info"]["total_token_usage"]).since(self.earlier);
+    fn answer(&mut self, status: i32, state: &mut CallState) -> Result<String, Failure> {
+        if let Some(counts) = state.session.as_ref().and_then(|id| self.rollout.latest_counts(id)) {
+            let (reading, resets_at) = quota::from_limits(&counts["rate_limits"]);
+            state.reading = reading;
+            state.resets_at = resets_at;
+            if state.usage == Usage::default() {
+                state.usage = usage(&counts["info"]["total_token_usage"]).since(self.earlier);
             }
         }
         match &self.ending {
@@ -209,14 +218,14 @@ impl Cli for Codex {
             Some(Err(message)) => {
                 let cause = cause_by_phrase(message, &CAUSES).unwrap_or(Cause::ProviderUnavailable);
                 let table = [(Cause::ProviderRefused, &LOGIN_REFUSALS[..])];
-                heard.is_login_refused = cause_by_phrase(message, &table) == Some(cause);
+                state.is_login_refused = cause_by_phrase(message, &table) == Some(cause);
                 Err(Failure::new(cause, format!("codex: {message}")))
             }
-            _ => Err(heard.no_result("codex", status)),
+            _ => Err(state.no_result("codex", status)),
         }
     }
 
-    fn was_ended(&mut self, _: &mut Heard) {}
+    fn read_after_kill(&mut self, _: &mut CallState) {}
 }
 
 fn usage(tokens: &Value) -> Usage {
@@ -236,11 +245,11 @@ mod tests {
     #[test]
     fn a_recorded_edit_gives_its_answer_and_what_it_added_to_its_session() {
         let earlier = Usage { input_tokens: 1000, ..Usage::default() };
-        let (answer, heard) =
+        let (answer, state) =
             replay(Codex { earlier, ..Codex::default() }, &recording("codex/edit"), 0);
         assert_eq!(answer.unwrap(), "Done.");
-        assert_eq!((heard.usage.input_tokens, heard.usage.cached_tokens), (2000, 600));
-        assert_eq!(heard.session.unwrap().as_str(), "01a2ae16-1f34-7a51-a37a-f6f6c2a1e302");
+        assert_eq!((state.usage.input_tokens, state.usage.cached_tokens), (2000, 600));
+        assert_eq!(state.session.unwrap().as_str(), "01a2ae16-1f34-7a51-a37a-f6f6c2a1e302");
     }
 
     #[test]

@@ -52,7 +52,8 @@ pub(super) fn find(given: &Variables) -> Login {
 /// token, and after each refusal.
 fn extract(stored: &str) -> Option<Extract> {
     let mut login = loose_json::parse(stored).ok().filter(Value::is_object)?;
-    let (secrets, mut renewable) = (secrets_in(&login), None);
+    let secrets = secrets_in(&login);
+    let mut renewable = None;
     if !text(&login["tokens"]["refresh_token"]).is_empty() {
         login["tokens"]["refresh_token"] = json!("");
         let value = text(&login["tokens"]["access_token"]).to_owned();

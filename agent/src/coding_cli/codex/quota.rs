@@ -36,8 +36,8 @@ pub(super) async fn ask_app_server(probe: &Probe<'_>, mut question: Value) -> Re
     ];
     job.stdin = lines.map(|line| format!("{line}\n")).concat().into();
     job.holds_stdin = true;
-    let said = probe.run_until(job, |output| answer_in(output).is_some()).await?;
-    answer_in(&said.stdout).ok_or_else(|| said.no_answer())
+    let output = probe.run_until(job, |output| answer_in(output).is_some()).await?;
+    answer_in(&output.stdout).ok_or_else(|| output.no_answer())
 }
 
 fn answer_in(output: &str) -> Option<Value> {
@@ -45,7 +45,8 @@ fn answer_in(output: &str) -> Option<Value> {
 }
 
 fn from_answer(answer: &Value) -> Result<Reading> {
-    let (limits, error) = (&answer["result"]["rateLimits"], text(&answer["error"]["message"]));
+    let limits = &answer["result"]["rateLimits"];
+    let error = text(&answer["error"]["message"]);
     if limits.is_object() {
         Ok(from_limits(limits).0.unwrap_or(Reading::Unmetered))
     } else if error.contains("authentication required") {
@@ -72,8 +73,11 @@ pub(super) fn from_limits(limits: &Value) -> (Option<Reading>, Option<Timestamp>
         Some(Window { span, left, resets_at: field(["resetsAt", "resets_at"]).and_then(time) })
     });
     let windows: Vec<_> = windows.into_iter().flatten().collect();
-    let spent: Vec<_> =
-        windows.iter().filter(|it| it.left == Share::NONE).map(|it| it.resets_at).collect();
+    let spent: Vec<_> = windows
+        .iter()
+        .filter(|window| window.left == Share::NONE)
+        .map(|window| window.resets_at)
+        .collect();
     let has_credits =
         ["hasCredits", "has_credits"].iter().any(|key| limits["credits"][key] == true);
     let reading = Reading::of_all_models(windows, has_credits && !spent.is_empty());

@@ -21,7 +21,7 @@ impl Rollout {
     pub(super) fn before(job: &Job, resumed: Option<&SessionId>) -> Self {
         let folder = |variable: &str| job.env.get(std::ffi::OsStr::new(variable)).map(Path::new);
         let home =
-            folder("CODEX_HOME").map(Into::into).or(folder("HOME").map(|it| it.join(".codex")));
+            folder("CODEX_HOME").map(Into::into).or(folder("HOME").map(|home| home.join(".codex")));
         let mut this = Self { sessions: home.map(|home| home.join("sessions")), start: 0 };
         let file = resumed.and_then(|id| this.open(id)?.metadata().ok());
         this.start = file.map_or(0, |file| file.len());
@@ -35,7 +35,10 @@ impl Rollout {
         file.seek(SeekFrom::Start(self.start)).ok()?;
         let lines = BufReader::new(file).lines().map_while(Result::ok);
         let events = lines.filter_map(|line| serde_json::from_str::<Value>(&line).ok());
-        events.map(|it| it["payload"].clone()).filter(|it| it["type"] == "token_count").last()
+        events
+            .map(|event| event["payload"].clone())
+            .filter(|payload| payload["type"] == "token_count")
+            .last()
     }
 
     /// Opens a session's file. The folders are named by date, and the newest are searched first.
@@ -46,7 +49,9 @@ impl Rollout {
         // The call may have left links there.
         let entries = walk.follow_root_links(false).into_iter().flatten();
         let mut entries = entries.filter(|entry| entry.file_type().is_file());
-        File::open(entries.find(|it| it.file_name().to_string_lossy().ends_with(&ending))?.path())
-            .ok()
+        File::open(
+            entries.find(|entry| entry.file_name().to_string_lossy().ends_with(&ending))?.path(),
+        )
+        .ok()
     }
 }

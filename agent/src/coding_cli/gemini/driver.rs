@@ -15,7 +15,7 @@ use super::login;
 use crate::provider::access::listed_commands;
 use crate::provider::json::{count, text, tool_call};
 use crate::provider::login::forget_keys;
-use crate::provider::{Access, Cli, Heard, Kit, Order, cause_by_phrase, mcp};
+use crate::provider::{Access, CallResources, CallSpec, CallState, Driver, cause_by_phrase, mcp};
 
 const ARGS: &str = "-o stream-json --skip-trust -e none";
 
@@ -50,31 +50,36 @@ pub(super) struct Gemini {
     result: Option<Value>,
 }
 
-impl Cli for Gemini {
-    fn prepare(&mut self, job: &mut Job, order: &Order, kit: &Kit) -> anyhow::Result<()> {
-        let file = kit.scratch.join("policy.toml");
-        std::fs::write(&file, toml::to_string(&policy(order))?)?;
+impl Driver for Gemini {
+    fn prepare(
+        &mut self,
+        job: &mut Job,
+        spec: &CallSpec,
+        resources: &CallResources,
+    ) -> anyhow::Result<()> {
+        let file = resources.scratch.join("policy.toml");
+        std::fs::write(&file, toml::to_string(&policy(spec))?)?;
         // In any other mode it denies the commands that it takes for dangerous, whatever the policy.
-        let mode = if matches!(order.access, Access::Whole) { "yolo" } else { "default" };
-        let rest = ["--approval-mode", mode, "-p", "", "-m", &order.callee.model, "--policy"];
+        let mode = if matches!(spec.access, Access::Whole) { "yolo" } else { "default" };
+        let rest = ["--approval-mode", mode, "-p", "", "-m", &spec.callee.model, "--policy"];
         job.args.extend(ARGS.split_whitespace().chain(rest).map(Into::into));
         job.args.push(file.into());
-        match kit.home {
-            Some(home) => write_settings(home, order, kit)?,
+        match resources.home {
+            Some(home) => write_settings(home, spec, resources)?,
             None => job.args.extend(["--allowed-mcp-server-names", "none"].map(Into::into)),
         }
 
-        job.stdin = shield_at_signs(order.prompt, kit.home)?.into();
+        job.stdin = shield_at_signs(spec.prompt, resources.home)?.into();
 
         // Its own redaction would also take `DATABASE_URL` and the like from the model's commands.
         // It sets `GEMINI_CLI` only for those, so a wrapper around the CLI itself keeps the key.
-        let preamble = kit.scratch.join("preamble.sh");
+        let preamble = resources.scratch.join("preamble.sh");
         std::fs::write(
             &preamble,
             format!("[ -n \"${{GEMINI_CLI-}}\" ] || return 0\nunset BASH_ENV\n{}", forget_keys()),
         )?;
         job.env.insert("BASH_ENV".into(), preamble.into());
-        if let Some(session) = order.resume {
+        if let Some(session) = spec.resume {
             job.args.extend(["--resume", session.id.as_str()].map(Into::into));
         }
         // With this variable it would run the repository's hooks and servers.
@@ -82,19 +87,19 @@ impl Cli for Gemini {
         Ok(())
     }
 
-    fn hear(&mut self, line: &str, heard: &mut Heard) -> Result<String, Failure> {
+    fn read_line(&mut self, line: &str, state: &mut CallState) -> Result<String, Failure> {
         let Ok(event) = serde_json::from_str::<Value>(line) else { return Ok(format!("{line}\n")) };
         match text(&event["type"]) {
-            "tool_use" => _ = heard.running_tools.insert(text(&event["tool_id"]).to_owned()),
-            "tool_result" => _ = heard.running_tools.remove(text(&event["tool_id"])),
-            "result" => heard.running_tools.clear(),
+            "tool_use" => _ = state.running_tools.insert(text(&event["tool_id"]).to_owned()),
+            "tool_result" => _ = state.running_tools.remove(text(&event["tool_id"])),
+            "result" => state.running_tools.clear(),
             _ => {}
         }
         // A message comes in pieces, with no line break at its end.
         let end_of_message = if self.message.is_empty() { "" } else { "\n" };
         Ok(match text(&event["type"]) {
             "init" => {
-                heard.session = text(&event["session_id"]).parse().ok();
+                state.session = text(&event["session_id"]).parse().ok();
                 String::new()
             }
             "message" if event["role"] == "assistant" => {
@@ -113,7 +118,7 @@ impl Cli for Gemini {
                 let [input_tokens, cached_tokens, output_tokens] =
                     ["input_tokens", "cached", "output_tokens"]
                         .map(|key| count(&event["stats"][key]));
-                heard.usage =
+                state.usage =
                     Usage { input_tokens, cached_tokens, output_tokens, ..Usage::default() };
                 self.result = Some(event);
                 end_of_message.to_owned()
@@ -126,7 +131,7 @@ impl Cli for Gemini {
         true
     }
 
-    fn answer(&mut self, status: i32, heard: &mut Heard) -> Result<String, Failure> {
+    fn answer(&mut self, status: i32, state: &mut CallState) -> Result<String, Failure> {
         let message = match &self.result {
             Some(result) if status == 0 && result["status"] == "success" => {
                 return Ok(self.message.clone());
@@ -135,7 +140,7 @@ impl Cli for Gemini {
             None if status == NO_LOGIN => {
                 "it has no login; set GEMINI_API_KEY, or sign in with `gemini`"
             }
-            None => return Err(heard.no_result("gemini", status)),
+            None => return Err(state.no_result("gemini", status)),
         };
         let cause = cause_by_phrase(message, &PHRASES).unwrap_or(match status {
             OUT_OF_TURNS => Cause::BuilderFailed,
@@ -145,7 +150,7 @@ impl Cli for Gemini {
         Err(Failure::new(cause, format!("gemini: {message}")))
     }
 
-    fn was_ended(&mut self, _: &mut Heard) {}
+    fn read_after_kill(&mut self, _: &mut CallState) {}
 }
 
 /// It takes an `@` in a prompt for a file to attach, and then rewrites the text around every `@`.
@@ -165,8 +170,8 @@ fn shield_at_signs(prompt: &str, home: Option<&Path>) -> std::io::Result<String>
     Ok(format!("/{COMMAND}\n{prompt}"))
 }
 
-fn write_settings(home: &Path, order: &Order, kit: &Kit) -> std::io::Result<()> {
-    let mut settings = kit.login.settings.clone();
+fn write_settings(home: &Path, spec: &CallSpec, resources: &CallResources) -> std::io::Result<()> {
+    let mut settings = resources.login.settings.clone();
     for (table, key) in [
         ("experimental", "enableAgents"),
         ("general", "enableAutoUpdate"),
@@ -177,16 +182,16 @@ fn write_settings(home: &Path, order: &Order, kit: &Kit) -> std::io::Result<()> 
         settings[table][key] = json!(false);
     }
     settings["advanced"]["ignoreLocalEnv"] = json!(true);
-    settings["tools"]["shell"]["inactivityTimeout"] = json!(order.command_limit().as_secs());
-    settings["mcpServers"] = mcp::as_json(kit.servers);
+    settings["tools"]["shell"]["inactivityTimeout"] = json!(spec.command_limit().as_secs());
+    settings["mcpServers"] = mcp::as_json(resources.servers);
     std::fs::write(home.join(login::SETTINGS_FILE), settings.to_string())
 }
 
 /// Returns the call's policy. A tool that no rule names would need a person's approval, and so is
 /// denied.
-fn policy(order: &Order) -> Value {
+fn policy(spec: &CallSpec) -> Value {
     let deny = |tools: &[&str]| json!({ "toolName": tools, "decision": "deny", "priority": 999 });
-    let rules = match order.access {
+    let rules = match spec.access {
         Access::ReadOnly => vec![deny(&NEVER), deny(&EDITS), deny(&[SHELL])],
         Access::Whole => vec![deny(&NEVER)],
         Access::Listed(gates) => {
@@ -208,9 +213,9 @@ mod tests {
 
     #[test]
     fn a_recorded_edit_gives_its_answer_and_its_usage() {
-        let (answer, heard) = replay(Gemini::default(), &recording("gemini/edit"), 0);
+        let (answer, state) = replay(Gemini::default(), &recording("gemini/edit"), 0);
         assert_eq!(answer.unwrap(), "Done.");
-        assert_eq!((heard.usage.input_tokens, heard.usage.output_tokens), (3000, 150));
+        assert_eq!((state.usage.input_tokens, state.usage.output_tokens), (3000, 150));
     }
 
     #[test]

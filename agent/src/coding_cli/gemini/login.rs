@@ -61,8 +61,8 @@ pub(super) fn find(given: &Variables) -> Login {
             destination: Destination::File(".gemini/oauth_creds.json"),
         }),
         "gemini-api-key" if !variables.has(KEY_VARIABLE) => {
-            let ([service, account], file) =
-                (KEY_ITEM, home.join(".gemini/gemini-credentials.json"));
+            let [service, account] = KEY_ITEM;
+            let file = home.join(".gemini/gemini-credentials.json");
             let mut sources = vec![Source::keyring(service, Some(account))];
             if file.exists() {
                 sources.push(Source::program(&[

@@ -17,8 +17,8 @@ use agb_model::Provider;
 use serde_json::Value;
 
 pub(crate) use self::cloud::Cloud;
-pub(crate) use self::renewal::{Occasion, Renewals};
-pub(super) use self::sandboxed::Loan;
+pub(crate) use self::renewal::{RenewalReason, Renewals};
+pub(super) use self::sandboxed::SandboxLogin;
 pub(crate) use self::source::{Source, read_settings};
 pub(crate) use self::variables::{Variables, forget_keys};
 use crate::coding_cli;

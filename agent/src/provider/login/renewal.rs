@@ -35,7 +35,7 @@ pub(crate) struct History {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Occasion {
+pub(crate) enum RenewalReason {
     Due,
     Refused,
 }
@@ -55,11 +55,12 @@ impl History {
         &mut self,
         probe: &Probe<'_>,
         token: &Token,
-        occasion: Occasion,
+        reason: RenewalReason,
     ) -> Result<()> {
-        let (kind, now) = (probe.callee.provider.kind, Instant::now());
-        match occasion {
-            Occasion::Due => {
+        let kind = probe.callee.provider.kind;
+        let now = Instant::now();
+        match reason {
+            RenewalReason::Due => {
                 let is_recent = |(value, at): &(String, Instant)| {
                     *value == token.value && now - *at < RETRY_PAUSE
                 };
@@ -68,13 +69,13 @@ impl History {
                 }
                 self.due = Some((token.value.clone(), now));
             }
-            Occasion::Refused if self.refused.is_some_and(|at| now - at < REFUSAL_PAUSE) => {
+            RenewalReason::Refused if self.refused.is_some_and(|at| now - at < REFUSAL_PAUSE) => {
                 return Ok(());
             }
-            Occasion::Refused => self.refused = Some(now),
+            RenewalReason::Refused => self.refused = Some(now),
         }
         match coding_cli::of(kind).and_then(|cli| cli.login.renew) {
-            Some(renew) => renew(probe, occasion).await,
+            Some(renew) => renew(probe, reason).await,
             None => Ok(()),
         }
     }

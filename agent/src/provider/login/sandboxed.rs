@@ -14,12 +14,12 @@ use anyhow::{Context, Result};
 use rustix::fs::{Mode, OFlags};
 use tokio_util::sync::CancellationToken;
 
-use super::renewal::Occasion;
+use super::renewal::RenewalReason;
 use super::{Credential, Destination, Extract, Layout, Login, Token};
-use crate::confinement::Cell;
+use crate::confinement::JobContext;
 use crate::disk::scratch::Scratch;
 use crate::provider::probe::Probe;
-use crate::{Site, coding_cli};
+use crate::{AgentContext, coding_cli};
 
 /// The time limit of each program that reads or renews a credential.
 const TIME_LIMIT: Duration = Duration::from_secs(45);
@@ -30,16 +30,16 @@ const PAUSE: Duration = Duration::from_millis(100);
 /// This variable would lead the AWS SDK back into the owner's folder.
 const AWS_CREDENTIALS_FILE: &str = "AWS_SHARED_CREDENTIALS_FILE";
 
-pub(in crate::provider) struct Loan<'a> {
-    lender: Lender<'a>,
+pub(in crate::provider) struct SandboxLogin<'a> {
+    owners_login: OwnersLogin<'a>,
     layout: &'static Layout,
     home: Scratch,
-    copies: Vec<Copy<'a>>,
+    copies: Vec<CredentialCopy<'a>>,
 }
 
 /// Reads and renews the owner's credentials, outside the sandbox.
-struct Lender<'a> {
-    site: &'a Site,
+struct OwnersLogin<'a> {
+    agent: &'a AgentContext,
     /// The CLI whose login it is.
     owner: Callee,
     secrets: &'a Secrets,
@@ -50,7 +50,7 @@ struct Lender<'a> {
 }
 
 /// One credential, as the call has it.
-struct Copy<'a> {
+struct CredentialCopy<'a> {
     credential: &'a Credential,
     /// The file's folder and name. The folder is opened before the call starts, so that no link
     /// which the call makes is ever followed.
@@ -61,19 +61,21 @@ struct Copy<'a> {
     next_renewal: Instant,
 }
 
-impl<'a> Loan<'a> {
+impl<'a> SandboxLogin<'a> {
     /// Makes the call's home, and copies the credentials there. Returns `None` for a provider that
     /// gets no login.
     pub(in crate::provider) async fn open(
-        site: &'a Site,
+        agent: &'a AgentContext,
         callee: &Callee,
         login: &'a Login,
         secrets: &'a Secrets,
     ) -> Result<Option<Self>> {
         let Some(layout) = login.layout else { return Ok(None) };
-        let (owner, dir) = (owner_of_login(site, callee)?, site.scratches.make()?);
-        let lender = Lender { site, owner, secrets, dir, stop: CancellationToken::new() };
-        let home = site.scratches.make()?;
+        let owner = owner_of_login(agent, callee)?;
+        let dir = agent.scratches.make()?;
+        let owners_login =
+            OwnersLogin { agent, owner, secrets, dir, stop: CancellationToken::new() };
+        let home = agent.scratches.make()?;
         fs::create_dir_all(home.path().join(layout.folder))?;
         if let Some(name) = layout.settings_file {
             let file = home.path().join(name);
@@ -83,9 +85,10 @@ impl<'a> Loan<'a> {
 
         let mut copies = Vec::new();
         for credential in &login.credentials {
-            let Some((current, pause)) = lender.read(credential).await else { continue };
-            let (place, now) = (open_place(home.path(), &credential.destination)?, Instant::now());
-            let mut copy = Copy {
+            let Some((current, pause)) = owners_login.read(credential).await else { continue };
+            let place = open_place(home.path(), &credential.destination)?;
+            let now = Instant::now();
+            let mut copy = CredentialCopy {
                 credential,
                 place,
                 current,
@@ -94,11 +97,11 @@ impl<'a> Loan<'a> {
                 next_renewal: now,
             };
             copy.write()?;
-            copy.bring_up_to_date(&lender).await?;
+            copy.bring_up_to_date(&owners_login).await?;
             copy.first_token = copy.token().map(|token| token.value.clone());
             copies.push(copy);
         }
-        Ok(Some(Self { lender, layout, home, copies }))
+        Ok(Some(Self { owners_login, layout, home, copies }))
     }
 
     /// Returns what the CLI takes for its home.
@@ -106,8 +109,9 @@ impl<'a> Loan<'a> {
         self.home.path()
     }
 
-    pub(in crate::provider) fn hand_to(&self, job: &mut Job, cell: &mut Cell) {
-        let (Layout { folder, variable: (variable, value), .. }, home) = (self.layout, self.home());
+    pub(in crate::provider) fn apply_to(&self, job: &mut Job, job_context: &mut JobContext) {
+        let Layout { folder, variable: (variable, value), .. } = self.layout;
+        let home = self.home();
         let mut owners_folders = coding_cli::gather(|cli| cli.environment.owners_folders);
         owners_folders.push(AWS_CREDENTIALS_FILE);
         job.env.retain(|name, _| !owners_folders.iter().any(|owners| name == owners));
@@ -120,8 +124,8 @@ impl<'a> Loan<'a> {
             };
             job.env.insert(name.into(), value);
         }
-        cell.writable.push(home.to_owned());
-        cell.links.push((folder.into(), home.join(folder)));
+        job_context.writable.push(home.to_owned());
+        job_context.links.push((folder.into(), home.join(folder)));
     }
 
     /// Keeps the copies current. It returns soon after `done` is cancelled, but never halfway
@@ -130,7 +134,7 @@ impl<'a> Loan<'a> {
         while done.run_until_cancelled(tokio::time::sleep(PAUSE)).await.is_some() {
             for copy in &mut self.copies {
                 // The call has spoilt its own folder, and will say that it has no login.
-                if let Err(error) = copy.bring_up_to_date(&self.lender).await {
+                if let Err(error) = copy.bring_up_to_date(&self.owners_login).await {
                     tracing::warn!("could not pass a new token on to a call: {error:#}");
                 }
             }
@@ -143,7 +147,8 @@ impl<'a> Loan<'a> {
         for copy in &mut self.copies {
             let Some(first) = copy.first_token.clone() else { continue };
             let refused = Token { value: first, renew_at: None };
-            let latest = self.lender.renew(copy.credential, &refused, Occasion::Refused).await;
+            let latest =
+                self.owners_login.renew(copy.credential, &refused, RenewalReason::Refused).await;
             if latest
                 .and_then(|latest| latest.renewable)
                 .is_some_and(|token| token.value != refused.value)
@@ -155,9 +160,9 @@ impl<'a> Loan<'a> {
     }
 }
 
-impl Lender<'_> {
+impl OwnersLogin<'_> {
     fn probe(&self) -> Probe<'_> {
-        Probe::new(self.site, &self.owner, self.dir.path(), TIME_LIMIT, &self.stop)
+        Probe::new(self.agent, &self.owner, self.dir.path(), TIME_LIMIT, &self.stop)
     }
 
     /// Returns the owner's credential as it is now, and how long to wait before reading it again.
@@ -177,14 +182,14 @@ impl Lender<'_> {
         &self,
         credential: &Credential,
         token: &Token,
-        occasion: Occasion,
+        reason: RenewalReason,
     ) -> Option<Extract> {
-        let mut history = self.site.renewals.turn(self.owner.provider.kind).await?;
+        let mut history = self.agent.renewals.turn(self.owner.provider.kind).await?;
         let (latest, _) = self.read(credential).await?;
         if !latest.has(token) {
             return Some(latest);
         }
-        let outcome = history.renew(&self.probe(), token, occasion).await;
+        let outcome = history.renew(&self.probe(), token, reason).await;
         let (latest, _) = self.read(credential).await?;
         if let (Err(error), true) = (outcome, latest.has(token)) {
             tracing::warn!("could not renew the login of {}: {error:#}", self.owner.provider.name);
@@ -193,26 +198,26 @@ impl Lender<'_> {
     }
 }
 
-impl Copy<'_> {
+impl CredentialCopy<'_> {
     fn token(&self) -> Option<&Token> {
         self.current.renewable.as_ref()
     }
 
     /// Renews or rereads the credential if that is due. The call keeps what it has while the
     /// owner's store is empty or half written.
-    async fn bring_up_to_date(&mut self, lender: &Lender<'_>) -> Result<()> {
+    async fn bring_up_to_date(&mut self, owners_login: &OwnersLogin<'_>) -> Result<()> {
         // A running program's variables cannot be changed.
         if self.place.is_none() {
             return Ok(());
         }
         let latest = match self.token().cloned() {
             Some(token) if token.is_due() && self.next_renewal <= Instant::now() => {
-                let latest = lender.renew(self.credential, &token, Occasion::Due).await;
+                let latest = owners_login.renew(self.credential, &token, RenewalReason::Due).await;
                 self.next_renewal = Instant::now() + RENEWAL_PAUSE;
                 latest
             }
             _ if self.next_reading <= Instant::now() => {
-                let (latest, pause) = lender.read(self.credential).await.unzip();
+                let (latest, pause) = owners_login.read(self.credential).await.unzip();
                 let usual = || self.credential.sources.iter().map(super::Source::pause).max();
                 self.next_reading = Instant::now() + pause.or_else(usual).unwrap_or(PAUSE);
                 latest
@@ -250,10 +255,10 @@ fn open_place(home: &Path, destination: &Destination) -> Result<Option<(OwnedFd,
 
 /// Returns the CLI to run outside the sandbox. For a `command` provider that is never its own
 /// program.
-fn owner_of_login(site: &Site, callee: &Callee) -> Result<Callee> {
+fn owner_of_login(agent: &AgentContext, callee: &Callee) -> Result<Callee> {
     let mut provider = callee.provider.clone();
     if let Some(name) = provider.login.and_then(ProviderKind::program) {
-        let built_in = site.settings.borrow().provider(&name.parse()?);
+        let built_in = agent.settings.borrow().provider(&name.parse()?);
         provider = built_in.with_context(|| format!("there is no provider {name}"))?;
     }
     Ok(Callee { provider, ..callee.clone() })

@@ -70,9 +70,9 @@ impl Source {
         let (program, args) = command.split_first()?;
         which::which(program).ok()?;
         match probe.run(probe.job_of(program, args)).await {
-            Ok(said) if said.status == 0 => Some(said.stdout),
-            Ok(said) if matches!(self, Self::Program(_)) => {
-                tracing::warn!("{program} gave no login, and exited with status {}", said.status);
+            Ok(output) if output.status == 0 => Some(output.stdout),
+            Ok(output) if matches!(self, Self::Program(_)) => {
+                tracing::warn!("{program} gave no login, and exited with status {}", output.status);
                 None
             }
             Ok(_) => None,

@@ -57,7 +57,8 @@ fn parse_stat(pid: i32, stat: &str) -> Option<Process> {
     let fields: Vec<&str> = stat.rsplit_once(')')?.1.split_ascii_whitespace().collect();
     // The fields are numbered as in proc_pid_stat(5).
     let field = |number: usize| fields.get(number - 3).copied();
-    let (state, threads) = (field(3)?, field(20)?.parse::<u32>().ok()?);
+    let state = field(3)?;
+    let threads = field(20)?.parse::<u32>().ok()?;
     Some(Process {
         id: Identity { pid, started: format!("{}+{}", *BOOT, field(22)?) },
         parent: field(4)?.parse().ok()?,

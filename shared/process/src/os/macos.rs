@@ -37,7 +37,8 @@ pub(crate) fn process(pid: i32) -> Option<Process> {
 /// Returns the processes that were started with `assignment` (`NAME=value`) in their environment.
 pub(crate) fn with_variable(assignment: &str) -> io::Result<HashSet<Identity>> {
     let system = read(ProcessesToUpdate::All, UpdateKind::Always)?;
-    let has_it = |it: &&sysinfo::Process| it.environ().iter().any(|one| one == assignment);
+    let has_it =
+        |process: &&sysinfo::Process| process.environ().iter().any(|one| one == assignment);
     let marked = system.processes().values().filter(has_it);
     Ok(marked.filter_map(describe).map(|process| process.id).collect())
 }

@@ -22,8 +22,8 @@ use std::time::Duration;
 use self::linux as native;
 #[cfg(target_os = "linux")]
 pub(crate) use self::linux::serve_as_launcher_if_asked;
-pub use self::native::Watch;
-pub use self::policy::{Network, Outlet, Reach, Walls};
+pub use self::native::SandboxHandle;
+pub use self::policy::{AllowedAddress, Network, PathAccess, SandboxPolicy};
 #[cfg(target_os = "macos")]
 use self::seatbelt as native;
 pub use self::system::is_system_path;
@@ -61,15 +61,16 @@ impl Sandbox {
         self.name() == "bubblewrap"
     }
 
-    /// Rewrites `job` so that it runs inside `walls`. The [`Watch`] must be kept while it runs.
+    /// Rewrites `job` so that it runs inside `policy`. The [`SandboxHandle`] must be kept while it runs.
     ///
     /// A job that a signal ends in bubblewrap exits with 128 and that signal's number.
-    pub fn shut_in(&self, job: &mut Job, walls: Walls) -> Result<Watch, Error> {
-        Ok(self.0.shut_in(job, walls.resolve())?)
+    pub fn confine(&self, job: &mut Job, policy: SandboxPolicy) -> Result<SandboxHandle, Error> {
+        Ok(self.0.confine(job, policy.resolve())?)
     }
 
     fn try_out(&self) -> Result<(), String> {
-        let (total, grace) = (Duration::MAX, Duration::ZERO);
+        let total = Duration::MAX;
+        let grace = Duration::ZERO;
         let mut job = Job {
             program: "/bin/sh".into(),
             args: vec!["-c".into(), ":".into()],
@@ -79,8 +80,8 @@ impl Sandbox {
             holds_stdin: false,
             limits: Limits { total, silence: None, memory_bytes: None, grace },
         };
-        let walls = Walls { rules: Vec::new(), network: Network::Only(Vec::new()) };
-        let _watch = self.shut_in(&mut job, walls).map_err(|error| error.to_string())?;
+        let policy = SandboxPolicy { rules: Vec::new(), network: Network::Only(Vec::new()) };
+        let _handle = self.confine(&mut job, policy).map_err(|error| error.to_string())?;
         let mut trial = Command::new(&job.program);
         trial.args(&job.args).current_dir(&job.dir).env_clear().stdin(Stdio::null());
         let output = trial.output().map_err(|error| error.to_string())?;

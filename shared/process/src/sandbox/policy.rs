@@ -9,15 +9,15 @@ use super::system;
 /// The kernel follows this many links.
 const MAX_LINKS: usize = 40;
 
-pub struct Walls {
+pub struct SandboxPolicy {
     /// The rule for a path holds for all that is under it. Of two rules, that for the longer path
     /// wins, or else the later one. A path that does not exist is left out.
-    pub rules: Vec<(PathBuf, Reach)>,
+    pub rules: Vec<(PathBuf, PathAccess)>,
     pub network: Network,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-pub enum Reach {
+pub enum PathAccess {
     /// Takes a place out of a larger one that a job can see.
     Hidden,
     Read,
@@ -30,12 +30,12 @@ pub enum Network {
     /// The network is open, and the job's connections are recorded where the system allows that.
     Watched,
     /// The job reaches only these addresses, and the servers that it starts on loopback itself.
-    Only(Vec<Outlet>),
+    Only(Vec<AllowedAddress>),
 }
 
 /// An address that a job may connect to.
 #[derive(Clone, Debug)]
-pub struct Outlet {
+pub struct AllowedAddress {
     pub ip: IpAddr,
     /// `None` stands for every port.
     pub port: Option<u16>,
@@ -43,55 +43,56 @@ pub struct Outlet {
     pub name: Option<String>,
 }
 
-impl Outlet {
-    pub(super) fn leads_to(&self, address: SocketAddr) -> bool {
+impl AllowedAddress {
+    pub(super) fn covers(&self, address: SocketAddr) -> bool {
         self.ip == address.ip() && self.port.is_none_or(|port| port == address.port())
     }
 }
 
 /// A policy that includes the system, with no link in any path and no rule that changes nothing.
-pub(super) struct RealWalls {
+pub(super) struct ResolvedPolicy {
     /// Each rule comes after those for the folders above it.
-    pub(super) rules: Vec<(PathBuf, Reach)>,
+    pub(super) rules: Vec<(PathBuf, PathAccess)>,
     /// The links that lead to those paths, with their targets.
     pub(super) links: BTreeMap<PathBuf, PathBuf>,
     pub(super) network: Network,
 }
 
-impl RealWalls {
-    pub(super) fn reach_of(&self, path: &Path) -> Reach {
+impl ResolvedPolicy {
+    pub(super) fn access_to(&self, path: &Path) -> PathAccess {
         let rule = self.rules.iter().rfind(|(place, _)| path.starts_with(place));
-        rule.map_or(Reach::Hidden, |(_, reach)| *reach)
+        rule.map_or(PathAccess::Hidden, |(_, access)| *access)
     }
 }
 
-impl Walls {
-    pub(super) fn resolve(self) -> RealWalls {
-        let followed = system::rules().into_iter().chain(self.rules).filter_map(|(path, reach)| {
-            let mut links = Vec::new();
-            Some((follow(&path, &mut links)?, links, reach))
-        });
+impl SandboxPolicy {
+    pub(super) fn resolve(self) -> ResolvedPolicy {
+        let followed =
+            system::rules().into_iter().chain(self.rules).filter_map(|(path, access)| {
+                let mut links = Vec::new();
+                Some((follow(&path, &mut links)?, links, access))
+            });
         let followed: Vec<_> = followed.collect();
         // An earlier job may have left a link where it could write, to have a rule follow it.
         let is_planted = |link: &Path| {
-            let mut writable = followed.iter().filter(|(.., reach)| *reach == Reach::Write);
+            let mut writable = followed.iter().filter(|(.., access)| *access == PathAccess::Write);
             writable.any(|(folder, ..)| link.starts_with(folder))
         };
 
         let mut real =
-            RealWalls { rules: Vec::new(), links: BTreeMap::new(), network: self.network };
+            ResolvedPolicy { rules: Vec::new(), links: BTreeMap::new(), network: self.network };
         let mut rules = BTreeMap::new();
-        for (path, links, reach) in &followed {
-            if *reach == Reach::Hidden {
-                rules.insert(path.clone(), *reach);
+        for (path, links, access) in &followed {
+            if *access == PathAccess::Hidden {
+                rules.insert(path.clone(), *access);
             } else if !links.iter().any(|(link, _)| is_planted(link)) {
-                rules.insert(path.clone(), *reach);
+                rules.insert(path.clone(), *access);
                 real.links.extend(links.iter().cloned());
             }
         }
-        for (path, reach) in rules {
-            if real.reach_of(&path) != reach {
-                real.rules.push((path, reach));
+        for (path, access) in rules {
+            if real.access_to(&path) != access {
+                real.rules.push((path, access));
             }
         }
         real
@@ -132,15 +133,15 @@ mod tests {
         symlink("../keys", root.join("work/cache")).unwrap();
         symlink("loop", root.join("loop")).unwrap();
         let rules = [
-            ("current", Reach::Read),
-            ("loop", Reach::Read),
-            ("work", Reach::Write),
-            ("work/cache", Reach::Read),
+            ("current", PathAccess::Read),
+            ("loop", PathAccess::Read),
+            ("work", PathAccess::Write),
+            ("work/cache", PathAccess::Read),
         ];
-        let rules = rules.map(|(name, reach)| (root.join(name), reach)).into();
-        let real = Walls { rules, network: Network::Open }.resolve();
-        assert_eq!(real.reach_of(&root.join("v1/bin")), Reach::Read);
+        let rules = rules.map(|(name, access)| (root.join(name), access)).into();
+        let real = SandboxPolicy { rules, network: Network::Open }.resolve();
+        assert_eq!(real.access_to(&root.join("v1/bin")), PathAccess::Read);
         assert_eq!(real.links[&root.join("current")], Path::new("v1"));
-        assert_eq!(real.reach_of(&root.join("keys")), Reach::Hidden);
+        assert_eq!(real.access_to(&root.join("keys")), PathAccess::Hidden);
     }
 }

@@ -10,8 +10,8 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
 use std::process::Command;
 
-use super::policy::RealWalls;
-use super::{Connections, Network, Outlet, Reach};
+use super::policy::ResolvedPolicy;
+use super::{AllowedAddress, Connections, Network, PathAccess};
 use crate::{Error, Job};
 
 const PROGRAM: &str = "/usr/bin/sandbox-exec";
@@ -46,9 +46,9 @@ const FOLDER_SUFFIX: &str = "DIRHELPER_USER_DIR_SUFFIX";
 pub(super) struct Backend;
 
 /// Seatbelt does not report a job's connections, so this holds nothing.
-pub struct Watch;
+pub struct SandboxHandle;
 
-impl Watch {
+impl SandboxHandle {
     pub fn end(self) -> Result<Connections, Error> {
         Ok(Connections::default())
     }
@@ -69,11 +69,15 @@ impl Backend {
         Some("a job can talk to system services, and to local servers that start after it")
     }
 
-    pub(super) fn shut_in(&self, job: &mut Job, walls: RealWalls) -> io::Result<Watch> {
+    pub(super) fn confine(
+        &self,
+        job: &mut Job,
+        policy: ResolvedPolicy,
+    ) -> io::Result<SandboxHandle> {
         let mut hasher = DefaultHasher::new();
         job.env.get(OsStr::new("HOME")).hash(&mut hasher);
         let suffix = format!("agb-{:08x}", hasher.finish() as u32);
-        let taken_ports = match walls.network {
+        let taken_ports = match policy.network {
             Network::Only(_) => {
                 let table =
                     Command::new("/usr/sbin/netstat").args(["-an", "-p", "tcp"]).output()?;
@@ -81,16 +85,22 @@ impl Backend {
             }
             Network::Open | Network::Watched => BTreeSet::new(),
         };
-        let mut args = options(&walls, &job.dir, &suffix, &taken_ports);
+        let mut args = options(&policy, &job.dir, &suffix, &taken_ports);
         args.push(std::mem::replace(&mut job.program, PROGRAM.into()));
         job.args.splice(..0, args);
         job.env.insert(FOLDER_SUFFIX.into(), suffix.into());
-        Ok(Watch)
+        Ok(SandboxHandle)
     }
 }
 
-fn options(walls: &RealWalls, dir: &Path, suffix: &str, taken: &BTreeSet<u16>) -> Vec<OsString> {
-    let (mut options, mut profile) = (Vec::<OsString>::new(), START.to_owned());
+fn options(
+    policy: &ResolvedPolicy,
+    dir: &Path,
+    suffix: &str,
+    taken: &BTreeSet<u16>,
+) -> Vec<OsString> {
+    let mut options = Vec::<OsString>::new();
+    let mut profile = START.to_owned();
     let mut parameter = |path: &Path| {
         let name = format!("PATH_{}", options.len() / 2);
         options.extend(["-D".into(), [name.as_ref(), path.as_os_str()].join(OsStr::new("="))]);
@@ -99,14 +109,14 @@ fn options(walls: &RealWalls, dir: &Path, suffix: &str, taken: &BTreeSet<u16>) -
     profile += &format!(
         "(allow file-read* file-write* (regex #\"^/private/var/folders/[^/]+/[^/]+/[CT]/{suffix}(/|$)\"))\n"
     );
-    for (path, reach) in &walls.rules {
+    for (path, access) in &policy.rules {
         let root = parameter(path);
         let place = format!("(subpath {root})");
-        profile += &match reach {
-            Reach::Hidden => format!("(deny file-read* file-write* {place})\n"),
-            Reach::Read => format!("(allow file-read* {place})\n(deny file-write* {place})\n"),
+        profile += &match access {
+            PathAccess::Hidden => format!("(deny file-read* file-write* {place})\n"),
+            PathAccess::Read => format!("(allow file-read* {place})\n(deny file-write* {place})\n"),
             // A job must not put a link in the place of its own folder, for the next job's rule to follow.
-            Reach::Write => format!(
+            PathAccess::Write => format!(
                 "(allow file-read* file-write* {place})\n\
                  (deny file-write-unlink (require-all (literal {root}) (vnode-type DIRECTORY)))\n\
                  (allow network-bind network-inbound (local unix-socket {place}))\n\
@@ -118,8 +128,8 @@ fn options(walls: &RealWalls, dir: &Path, suffix: &str, taken: &BTreeSet<u16>) -
     for folder in dir.ancestors().skip(1) {
         profile += &format!("(allow file-read* (literal {}))\n", parameter(folder));
     }
-    profile += &match &walls.network {
-        Network::Only(outlets) => closed_network(outlets, taken),
+    profile += &match &policy.network {
+        Network::Only(allowed_addresses) => closed_network(allowed_addresses, taken),
         Network::Open | Network::Watched => {
             format!("(allow network-outbound (remote ip \"*:*\"))\n{DNS}")
         }
@@ -130,16 +140,16 @@ fn options(walls: &RealWalls, dir: &Path, suffix: &str, taken: &BTreeSet<u16>) -
 
 /// Seatbelt knows only two hosts, `localhost` and `*`. It cannot tell a job's own servers from the
 /// owner's either, so the ports that are `taken` when the job starts count as the owner's.
-fn closed_network(outlets: &[Outlet], taken: &BTreeSet<u16>) -> String {
+fn closed_network(allowed_addresses: &[AllowedAddress], taken: &BTreeSet<u16>) -> String {
     let mut rules = "(allow network-outbound (remote ip \"localhost:*\"))\n".to_owned();
-    for outlet in outlets.iter().filter(|outlet| !outlet.ip.is_loopback()) {
-        if let Some(port) = outlet.port {
+    for allowed in allowed_addresses.iter().filter(|allowed| !allowed.ip.is_loopback()) {
+        if let Some(port) = allowed.port {
             rules += &format!("(allow network-outbound (remote tcp \"*:{port}\"))\n{DNS}");
         }
     }
     for port in taken {
         let address = SocketAddr::from((Ipv4Addr::LOCALHOST, *port));
-        if !outlets.iter().any(|outlet| outlet.leads_to(address)) {
+        if !allowed_addresses.iter().any(|allowed| allowed.covers(address)) {
             rules += &format!("(deny network-outbound (remote ip \"localhost:{port}\"))\n");
         }
     }
@@ -159,10 +169,11 @@ mod tests {
 
     #[test]
     fn a_path_is_never_part_of_the_profile_and_a_longer_one_comes_later() {
-        let (home, worktree) = (r#"/a") (allow default"#, r#"/a") (allow default/work"#);
-        let rules = vec![(home.into(), Reach::Hidden), (worktree.into(), Reach::Write)];
-        let walls = RealWalls { rules, links: Default::default(), network: Network::Open };
-        let options = options(&walls, Path::new(worktree), "agb-1", &BTreeSet::new());
+        let home = r#"/a") (allow default"#;
+        let worktree = r#"/a") (allow default/work"#;
+        let rules = vec![(home.into(), PathAccess::Hidden), (worktree.into(), PathAccess::Write)];
+        let policy = ResolvedPolicy { rules, links: Default::default(), network: Network::Open };
+        let options = options(&policy, Path::new(worktree), "agb-1", &BTreeSet::new());
         let parameters = [format!("PATH_0={home}"), format!("PATH_1={worktree}")];
         assert_eq!(options[..4], ["-D", &parameters[0], "-D", &parameters[1]]);
         let profile = options.last().unwrap().to_str().unwrap();
@@ -180,7 +191,8 @@ mod tests {
                      tcp4       0      0  127.0.0.1.5432  *.*              LISTEN\n\
                      tcp46      0      0  *.8080          *.*              LISTEN\n\
                      tcp4       0      0  10.0.0.2.50000  10.0.0.1.443     ESTABLISHED\n";
-        let database = Outlet { ip: Ipv4Addr::LOCALHOST.into(), port: Some(5432), name: None };
+        let database =
+            AllowedAddress { ip: Ipv4Addr::LOCALHOST.into(), port: Some(5432), name: None };
         assert_eq!(
             closed_network(&[database], &listening_ports(table)),
             "(allow network-outbound (remote ip \"localhost:*\"))\n\

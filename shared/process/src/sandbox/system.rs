@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use rustix::fs::{Access, access};
 
-use super::Reach;
+use super::PathAccess;
 
 #[cfg(target_os = "linux")]
 const FOLDERS: [&str; 17] = [
@@ -70,7 +70,7 @@ pub fn is_system_path(path: &Path) -> bool {
     FOLDERS.iter().any(|folder| path.starts_with(folder))
 }
 
-pub(super) fn rules() -> Vec<(PathBuf, Reach)> {
+pub(super) fn rules() -> Vec<(PathBuf, PathAccess)> {
     static PRIVATE: Mutex<Option<(Instant, Vec<PathBuf>)>> = Mutex::new(None);
     let mut known = PRIVATE.lock().unwrap_or_else(PoisonError::into_inner);
     known.take_if(|(found_at, _)| found_at.elapsed() > SEARCH_TTL);
@@ -81,8 +81,8 @@ pub(super) fn rules() -> Vec<(PathBuf, Reach)> {
         find_private(Path::new("/etc"), &mut private);
         (Instant::now(), private)
     });
-    let open = FOLDERS.iter().map(|folder| (folder.into(), Reach::Read));
-    open.chain(private.iter().map(|path| (path.clone(), Reach::Hidden))).collect()
+    let open = FOLDERS.iter().map(|folder| (folder.into(), PathAccess::Read));
+    open.chain(private.iter().map(|path| (path.clone(), PathAccess::Hidden))).collect()
 }
 
 /// Collects what this user can read and others cannot, such as root's `/etc/shadow`.

@@ -33,20 +33,20 @@ const PRELUDE: &str = r#"
 /// `sh linger NAME` creates the file NAME and stays.
 const LINGER: &str = r#": >"$1"; exec /bin/sleep 300"#;
 
-pub(crate) struct Bench {
+pub(crate) struct Fixture {
     dir: TempDir,
     lifeline: File,
     pub supervisor: Supervisor,
 }
 
-pub(crate) struct Ran {
+pub(crate) struct JobResult {
     pub ending: Result<Ending, Error>,
     pub stdout: String,
     pub stderr: String,
 }
 
-impl Bench {
-    pub(crate) async fn new() -> Bench {
+impl Fixture {
+    pub(crate) async fn new() -> Fixture {
         let dir = tempfile::tempdir().unwrap();
         let bin = dir.path().join("bin");
         fs::create_dir(&bin).unwrap();
@@ -65,7 +65,7 @@ impl Bench {
         let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
         let lifeline = rustix::fs::open(&fifo, flags, Mode::empty()).unwrap().into();
         let supervisor = Supervisor::open(&dir.path().join("ledger")).await.unwrap();
-        Bench { dir, lifeline, supervisor }
+        Fixture { dir, lifeline, supervisor }
     }
 
     pub(crate) fn path(&self, name: &str) -> PathBuf {
@@ -76,12 +76,12 @@ impl Bench {
         shell_job(self.dir.path(), script)
     }
 
-    pub(crate) async fn run(&self, job: Job) -> Ran {
+    pub(crate) async fn run(&self, job: Job) -> JobResult {
         self.run_with(job, &CancellationToken::new()).await
     }
 
     /// Cancels the job once it has created the file `ready`.
-    pub(crate) async fn cancel_when_ready(&self, job: Job) -> Ran {
+    pub(crate) async fn cancel_when_ready(&self, job: Job) -> JobResult {
         let cancel = CancellationToken::new();
         let when_ready = async {
             self.ready().await;
@@ -91,8 +91,9 @@ impl Bench {
     }
 
     /// Every run is checked to leave neither a process nor an entry in the ledger.
-    pub(crate) async fn run_with(&self, job: Job, cancel: &CancellationToken) -> Ran {
-        let (mut stdout, mut stderr) = (String::new(), String::new());
+    pub(crate) async fn run_with(&self, job: Job, cancel: &CancellationToken) -> JobResult {
+        let mut stdout = String::new();
+        let mut stderr = String::new();
         let collect = |stream, chunk: &[u8]| match stream {
             Stream::Stdout => stdout += &String::from_utf8_lossy(chunk),
             Stream::Stderr => stderr += &String::from_utf8_lossy(chunk),
@@ -100,7 +101,7 @@ impl Bench {
         let ending = self.supervisor.run(job, cancel, collect).await;
         assert!(!self.anything_alive(), "a process outlived {ending:?}");
         assert_eq!(self.entries(), [] as [PathBuf; 0]);
-        Ran { ending, stdout, stderr }
+        JobResult { ending, stdout, stderr }
     }
 
     pub(crate) async fn ready(&self) {

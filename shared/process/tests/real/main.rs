@@ -13,7 +13,7 @@ use std::process::ExitCode;
 
 use libtest_mimic::{Arguments, Trial};
 
-/// Lists a module's tests, each an `async fn(Bench)`.
+/// Lists a module's tests, each an `async fn(Fixture)`.
 macro_rules! trials {
     ($($(#[$only:meta])? $test:ident),* $(,)?) => {
         pub(crate) fn trials() -> Vec<libtest_mimic::Trial> {
@@ -26,11 +26,11 @@ pub(crate) use trials;
 fn trial(
     module: &str,
     name: &str,
-    test: impl AsyncFnOnce(fixture::Bench) + Send + 'static,
+    test: impl AsyncFnOnce(fixture::Fixture) + Send + 'static,
 ) -> Trial {
     Trial::test(format!("{}::{name}", module.trim_start_matches("real::")), || {
         tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-            let test = test(fixture::Bench::new().await);
+            let test = test(fixture::Fixture::new().await);
             Ok(tokio::time::timeout(fixture::NEVER, test).await?)
         })
     })

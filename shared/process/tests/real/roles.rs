@@ -32,7 +32,7 @@ fn detach(program: &str, args: &[String]) {
 
 /// A supervisor that a test can kill.
 #[tokio::main(flavor = "current_thread")]
-async fn supervise(bench: &Path, script: &str) {
-    let supervisor = Supervisor::open(&bench.join("ledger")).await.unwrap();
-    supervisor.run(shell_job(bench, script), &CancellationToken::new(), |_, _| {}).await.unwrap();
+async fn supervise(fixture: &Path, script: &str) {
+    let supervisor = Supervisor::open(&fixture.join("ledger")).await.unwrap();
+    supervisor.run(shell_job(fixture, script), &CancellationToken::new(), |_, _| {}).await.unwrap();
 }

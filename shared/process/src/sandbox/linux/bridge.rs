@@ -20,13 +20,16 @@ const MAX_CONNECTIONS: usize = 512;
 pub(super) struct Bridge(Arc<Ends>);
 
 struct Ends {
-    entrance: Mutex<TcpListener>,
+    inner_listener: Mutex<TcpListener>,
     outside: Mutex<Vec<Weak<TcpStream>>>,
 }
 
 impl Bridge {
-    pub(super) fn new(entrance: TcpListener) -> Self {
-        Self(Arc::new(Ends { entrance: Mutex::new(entrance), outside: Mutex::default() }))
+    pub(super) fn new(inner_listener: TcpListener) -> Self {
+        Self(Arc::new(Ends {
+            inner_listener: Mutex::new(inner_listener),
+            outside: Mutex::default(),
+        }))
     }
 
     /// Performs the job's `connect` call, and answers it.
@@ -75,8 +78,8 @@ impl Ends {
         open.push(Arc::downgrade(&outside));
         drop(open);
 
-        let entrance = self.entrance.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut inner = entrance.local_addr()?;
+        let inner_listener = self.inner_listener.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut inner = inner_listener.local_addr()?;
         if sockopt::socket_domain(&socket)? == AddressFamily::INET6 {
             sockopt::set_ipv6_v6only(&socket, false)?;
             inner.set_ip(Ipv4Addr::LOCALHOST.to_ipv6_mapped().into());
@@ -87,9 +90,13 @@ impl Ends {
         }
         let own_port = SocketAddr::try_from(getsockname(&socket)?)?.port();
         // This bounds `accept`, in case the job has closed its socket meanwhile.
-        sockopt::set_socket_timeout(&*entrance, sockopt::Timeout::Recv, Some(CONNECT_TIMEOUT))?;
+        sockopt::set_socket_timeout(
+            &*inner_listener,
+            sockopt::Timeout::Recv,
+            Some(CONNECT_TIMEOUT),
+        )?;
         loop {
-            let (inside, peer) = entrance.accept()?;
+            let (inside, peer) = inner_listener.accept()?;
             if peer.port() == own_port {
                 inside.set_read_timeout(None)?;
                 inside.set_nodelay(true)?;

@@ -93,7 +93,8 @@ impl Filter {
     }
 
     fn code(self) -> Vec<sock_filter> {
-        let (allow, notify) = (libc::SECCOMP_RET_ALLOW, libc::SECCOMP_RET_USER_NOTIF);
+        let allow = libc::SECCOMP_RET_ALLOW;
+        let notify = libc::SECCOMP_RET_USER_NOTIF;
         let absent = libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32;
         let foreign = if matches!(self, Self::Connections) { allow } else { absent };
         let mut code = vec![

@@ -17,8 +17,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use super::bridge::Bridge;
 use super::filter::{FILE_CHANGES, Target};
 use super::notification::{Address, Answer, Call};
-use crate::sandbox::policy::RealWalls;
-use crate::sandbox::{Connections, Network, Outlet, Reach};
+use crate::sandbox::policy::ResolvedPolicy;
+use crate::sandbox::{AllowedAddress, Connections, Network, PathAccess};
 
 const MAX_NOTED: usize = 256;
 const DNS_PORT: u16 = 53;
@@ -26,7 +26,7 @@ const DNS_PORT: u16 = 53;
 const LISTENING: &str = "0A";
 
 pub(super) struct Guard {
-    walls: RealWalls,
+    policy: ResolvedPolicy,
     is_landlock: bool,
     /// This is `None` if the job shares the machine's network.
     bridge: Option<Bridge>,
@@ -47,13 +47,19 @@ const DENY: Decision = Decision::Answer(Answer::Fail(libc::EACCES));
 
 impl Guard {
     pub(super) fn new(
-        walls: RealWalls,
+        policy: ResolvedPolicy,
         is_landlock: bool,
-        entrance: Option<TcpListener>,
+        inner_listener: Option<TcpListener>,
         connections: Arc<Mutex<Connections>>,
     ) -> Self {
-        let (bridge, (own_listeners, own_ports)) = (entrance.map(Bridge::new), Default::default());
-        Self { walls, is_landlock, bridge, own_listeners, own_ports, connections }
+        Self {
+            policy,
+            is_landlock,
+            bridge: inner_listener.map(Bridge::new),
+            own_listeners: BTreeSet::new(),
+            own_ports: BTreeSet::new(),
+            connections,
+        }
     }
 
     /// Answers the job's calls, and returns once all its processes are gone.
@@ -90,8 +96,9 @@ impl Guard {
     }
 
     fn decide_file(&self, file: Option<PathBuf>) -> Decision {
-        let is_writable =
-            |file: PathBuf| file.starts_with("/dev") || self.walls.reach_of(&file) == Reach::Write;
+        let is_writable = |file: PathBuf| {
+            file.starts_with("/dev") || self.policy.access_to(&file) == PathAccess::Write
+        };
         if file.is_none_or(is_writable) { PROCEED } else { DENY }
     }
 
@@ -126,12 +133,13 @@ impl Guard {
     }
 
     fn decide_ip(&mut self, call: &Call, address: SocketAddr) -> io::Result<Decision> {
-        let (is_tcp, is_loopback) = (call.tcp_socket()?.is_some(), address.ip().is_loopback());
+        let is_tcp = call.tcp_socket()?.is_some();
+        let is_loopback = address.ip().is_loopback();
         if is_tcp && is_loopback && self.is_own(call, address.port()) {
             return Ok(PROCEED);
         }
-        let outlets = match &self.walls.network {
-            Network::Only(outlets) => outlets,
+        let allowed_addresses = match &self.policy.network {
+            Network::Only(allowed_addresses) => allowed_addresses,
             Network::Watched if is_tcp => {
                 self.note(address, |connections| &mut connections.made);
                 return Ok(PROCEED);
@@ -142,12 +150,12 @@ impl Guard {
             // Data could be smuggled out in a DNS query, so DNS is only for a job that has names to
             // look up.
             let is_allowed = match address.port() {
-                DNS_PORT => outlets.iter().any(|outlet| outlet.name.is_some()),
+                DNS_PORT => allowed_addresses.iter().any(|allowed| allowed.name.is_some()),
                 _ => is_loopback,
             };
             return Ok(if is_allowed || !self.is_landlock { PROCEED } else { DENY });
         }
-        if outlets.iter().any(|outlet: &Outlet| outlet.leads_to(address)) {
+        if allowed_addresses.iter().any(|allowed: &AllowedAddress| allowed.covers(address)) {
             return Ok(Decision::Bridge(address));
         }
         // A job that waits for its own server to come up has been refused nothing.

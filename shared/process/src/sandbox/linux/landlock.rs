@@ -10,8 +10,8 @@ use landlock::{
 };
 use rustix::thread::{CapabilitySet, CapabilitySets, set_capabilities};
 
-use crate::sandbox::Reach;
-use crate::sandbox::policy::RealWalls;
+use crate::sandbox::PathAccess;
+use crate::sandbox::policy::ResolvedPolicy;
 use crate::sandbox::system::entries;
 
 /// The first version that lets a file move between folders.
@@ -22,27 +22,27 @@ const DEVICES: [&str; 9] =
     ["full", "null", "ptmx", "pts", "random", "shm", "tty", "urandom", "zero"];
 
 /// Access to a path and all that is under it.
-pub(super) type Grant = (OsString, Reach);
+pub(super) type Grant = (OsString, PathAccess);
 
-pub(super) fn grants(walls: &RealWalls) -> Vec<Grant> {
-    let devices = DEVICES.iter().map(|name| (format!("/dev/{name}").into(), Reach::Write));
-    let mut grants: Vec<Grant> = devices.chain([("/proc".into(), Reach::Read)]).collect();
-    for (path, reach) in walls.rules.iter().filter(|(_, reach)| *reach != Reach::Hidden) {
-        grant_around(path, *reach, walls, &mut grants);
+pub(super) fn grants(policy: &ResolvedPolicy) -> Vec<Grant> {
+    let devices = DEVICES.iter().map(|name| (format!("/dev/{name}").into(), PathAccess::Write));
+    let mut grants: Vec<Grant> = devices.chain([("/proc".into(), PathAccess::Read)]).collect();
+    for (path, access) in policy.rules.iter().filter(|(_, access)| *access != PathAccess::Hidden) {
+        grant_around(path, *access, policy, &mut grants);
     }
     grants
 }
 
 /// Landlock cannot take back a part of what it has granted. So a folder with a stricter rule
 /// somewhere inside is granted entry by entry.
-fn grant_around(path: &Path, reach: Reach, walls: &RealWalls, grants: &mut Vec<Grant>) {
-    let mut inner = walls.rules.iter().filter(|(other, _)| other.starts_with(path));
-    if inner.all(|(_, other)| *other == reach || *other == Reach::Write) {
-        return grants.push((path.into(), reach));
+fn grant_around(path: &Path, access: PathAccess, policy: &ResolvedPolicy, grants: &mut Vec<Grant>) {
+    let mut inner = policy.rules.iter().filter(|(other, _)| other.starts_with(path));
+    if inner.all(|(_, other)| *other == access || *other == PathAccess::Write) {
+        return grants.push((path.into(), access));
     }
-    let has_own_rule = |entry: &Path| walls.rules.iter().any(|(other, _)| other == entry);
+    let has_own_rule = |entry: &Path| policy.rules.iter().any(|(other, _)| other == entry);
     for entry in entries(path).filter(|entry| !entry.is_symlink() && !has_own_rule(entry)) {
-        grant_around(&entry, reach, walls, grants);
+        grant_around(&entry, access, policy, grants);
     }
 }
 
@@ -57,8 +57,8 @@ pub(super) fn restrict(grants: &[Grant]) -> io::Result<()> {
             .handle_access(AccessFs::from_all(NEWEST))?
             .scope(Scope::from_all(NEWEST))?
             .create()?
-            .add_rules(path_beneath_rules(paths(Reach::Read), AccessFs::from_read(NEWEST)))?
-            .add_rules(path_beneath_rules(paths(Reach::Write), AccessFs::from_all(NEWEST)))?
+            .add_rules(path_beneath_rules(paths(PathAccess::Read), AccessFs::from_read(NEWEST)))?
+            .add_rules(path_beneath_rules(paths(PathAccess::Write), AccessFs::from_all(NEWEST)))?
             .restrict_self()
     };
     enforce().map_err(|error| match error {

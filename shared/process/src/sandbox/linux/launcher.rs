@@ -60,7 +60,7 @@ pub(super) enum Start {
     Guarded {
         notifications: OwnedFd,
         /// A listener in the job's own network, if it has one.
-        entrance: Option<TcpListener>,
+        inner_listener: Option<TcpListener>,
     },
     Failed(io::Error),
 }
@@ -70,24 +70,24 @@ pub(super) fn arguments(socket_name: &str) -> Vec<OsString> {
 }
 
 /// Instructs the launcher that comes to `listener`, and waits until it has become the program.
-pub(super) fn attend(
+pub(super) fn instruct(
     listener: &UnixListener,
     wrapper: Option<&Wrapper>,
     launch: &Launch,
 ) -> io::Result<Start> {
-    let mut line = loop {
-        let (line, _) = listener.accept()?;
-        if sockopt::socket_peercred(&line)?.uid == rustix::process::getuid() {
-            break line;
+    let mut socket = loop {
+        let (socket, _) = listener.accept()?;
+        if sockopt::socket_peercred(&socket)?.uid == rustix::process::getuid() {
+            break socket;
         }
     };
-    send(&line, &wrapper)?;
-    send(&line, launch)?;
+    send(&socket, &wrapper)?;
+    send(&socket, launch)?;
 
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
     let mut control = RecvAncillaryBuffer::new(&mut space);
     let flags = RecvFlags::CMSG_CLOEXEC;
-    let receive = || recvmsg(&line, &mut [IoSliceMut::new(&mut [0])], &mut control, flags);
+    let receive = || recvmsg(&socket, &mut [IoSliceMut::new(&mut [0])], &mut control, flags);
     if rustix::io::retry_on_intr(receive)?.bytes == 0 {
         return Err(io::ErrorKind::UnexpectedEof.into());
     }
@@ -97,12 +97,13 @@ pub(super) fn attend(
             descriptors.extend(received);
         }
     }
-    let (mut descriptors, mut errno) = (descriptors.into_iter(), [0; 4]);
-    Ok(match (line.read_exact(&mut errno), descriptors.next()) {
+    let mut descriptors = descriptors.into_iter();
+    let mut errno = [0; 4];
+    Ok(match (socket.read_exact(&mut errno), descriptors.next()) {
         (Ok(()), _) => Start::Failed(io::Error::from_raw_os_error(i32::from_ne_bytes(errno))),
         (Err(_), None) => Start::Unguarded,
         (Err(_), Some(notifications)) => {
-            Start::Guarded { notifications, entrance: descriptors.next().map(Into::into) }
+            Start::Guarded { notifications, inner_listener: descriptors.next().map(Into::into) }
         }
     })
 }
@@ -113,8 +114,8 @@ pub(crate) fn serve_as_launcher_if_asked() {
         env::args_os().skip(1).map(|arg| arg.to_string_lossy().into_owned()).collect();
     let Err(error) = match &args[..] {
         [role, socket_name] if role == OUTSIDE => serve_outside(socket_name),
-        [role, line, executable] if role == INSIDE => {
-            inherit(executable).map(drop).and_then(|()| become_program(inherit(line)?.into()))
+        [role, socket, executable] if role == INSIDE => {
+            inherit(executable).map(drop).and_then(|()| become_program(inherit(socket)?.into()))
         }
         _ => return,
     };
@@ -123,8 +124,10 @@ pub(crate) fn serve_as_launcher_if_asked() {
 }
 
 fn serve_outside(socket_name: &str) -> io::Result<Infallible> {
-    let line = UnixStream::connect_addr(&SocketAddr::from_abstract_name(socket_name)?)?;
-    let Some(Wrapper { program, options }) = receive(&line)? else { return become_program(line) };
+    let socket = UnixStream::connect_addr(&SocketAddr::from_abstract_name(socket_name)?)?;
+    let Some(Wrapper { program, options }) = receive(&socket)? else {
+        return become_program(socket);
+    };
     // Landlock would cost a setuid bwrap its privilege.
     if std::fs::metadata(&program)?.permissions().mode() & 0o4000 == 0 {
         landlock::bar_abstract_sockets()?;
@@ -132,35 +135,36 @@ fn serve_outside(socket_name: &str) -> io::Result<Infallible> {
     // The launcher inside is started through this descriptor, which works even after an upgrade has
     // replaced the file.
     let executable = File::open(os::own_executable()?)?;
-    for descriptor in [line.as_fd(), executable.as_fd()] {
+    for descriptor in [socket.as_fd(), executable.as_fd()] {
         fcntl_setfd(descriptor, FdFlags::empty())?;
     }
-    let [line, executable] = [line.as_raw_fd(), executable.as_raw_fd()].map(|fd| fd.to_string());
-    let inside = [&format!("/proc/self/fd/{executable}"), INSIDE, &line, &executable];
+    let [socket, executable] =
+        [socket.as_raw_fd(), executable.as_raw_fd()].map(|fd| fd.to_string());
+    let inside = [&format!("/proc/self/fd/{executable}"), INSIDE, &socket, &executable];
     Err(Command::new(program).args(options).args(inside).exec())
 }
 
-fn become_program(mut line: UnixStream) -> io::Result<Infallible> {
-    let Launch { program, args, env, grants, filter, has_own_network } = receive(&line)?;
-    let entrance =
+fn become_program(mut socket: UnixStream) -> io::Result<Infallible> {
+    let Launch { program, args, env, grants, filter, has_own_network } = receive(&socket)?;
+    let inner_listener =
         has_own_network.then(|| TcpListener::bind((Ipv4Addr::LOCALHOST, 0))).transpose()?;
 
     // A filter holds for one thread, and would stop this one from sending the filter's descriptor.
-    let (to_courier, descriptors) = mpsc::channel::<Vec<OwnedFd>>();
-    let courier_line = line.try_clone()?;
-    let courier = thread::Builder::new().spawn(move || {
-        send_descriptors(&courier_line, &descriptors.recv().map_err(io::Error::other)?)
+    let (to_sender, descriptors) = mpsc::channel::<Vec<OwnedFd>>();
+    let sender_socket = socket.try_clone()?;
+    let sender = thread::Builder::new().spawn(move || {
+        send_descriptors(&sender_socket, &descriptors.recv().map_err(io::Error::other)?)
     })?;
     grants.as_deref().map(landlock::restrict).transpose()?;
     let notifications = filter.map(Filter::install).transpose()?;
-    let descriptors = notifications.into_iter().chain(entrance.map(Into::into)).collect();
-    to_courier.send(descriptors).map_err(io::Error::other)?;
-    courier.join().map_err(|_| io::Error::other("the launcher failed"))??;
+    let descriptors = notifications.into_iter().chain(inner_listener.map(Into::into)).collect();
+    to_sender.send(descriptors).map_err(io::Error::other)?;
+    sender.join().map_err(|_| io::Error::other("the launcher failed"))??;
 
     let mark = env::var_os(MARK_VARIABLE).map(|mark| (MARK_VARIABLE, mark));
     let error = Command::new(program).args(args).env_clear().envs(env).envs(mark).exec();
     let errno = error.raw_os_error().unwrap_or(libc::EINVAL);
-    line.write_all(&errno.to_ne_bytes())?;
+    socket.write_all(&errno.to_ne_bytes())?;
     Err(error)
 }
 
@@ -175,26 +179,26 @@ fn inherit(number: &str) -> io::Result<OwnedFd> {
     Ok(descriptor)
 }
 
-fn send_descriptors(line: &UnixStream, descriptors: &[OwnedFd]) -> io::Result<()> {
+fn send_descriptors(socket: &UnixStream, descriptors: &[OwnedFd]) -> io::Result<()> {
     let descriptors: Vec<_> = descriptors.iter().map(AsFd::as_fd).collect();
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
     let mut control = SendAncillaryBuffer::new(&mut space);
     control.push(SendAncillaryMessage::ScmRights(&descriptors));
-    sendmsg(line, &[IoSlice::new(&[0])], &mut control, SendFlags::empty())?;
+    sendmsg(socket, &[IoSlice::new(&[0])], &mut control, SendFlags::empty())?;
     Ok(())
 }
 
 /// Sends one message. Its length goes first, so that the launcher outside reads none of what is for
 /// the one inside.
-fn send(mut line: &UnixStream, message: &impl Serialize) -> io::Result<()> {
+fn send(mut socket: &UnixStream, message: &impl Serialize) -> io::Result<()> {
     let json = serde_json::to_vec(message)?;
-    line.write_all(&[&json.len().to_ne_bytes(), &json[..]].concat())
+    socket.write_all(&[&json.len().to_ne_bytes(), &json[..]].concat())
 }
 
-fn receive<T: DeserializeOwned>(mut line: &UnixStream) -> io::Result<T> {
+fn receive<T: DeserializeOwned>(mut socket: &UnixStream) -> io::Result<T> {
     let mut length = 0_usize.to_ne_bytes();
-    line.read_exact(&mut length)?;
+    socket.read_exact(&mut length)?;
     let mut json = vec![0; usize::from_ne_bytes(length)];
-    line.read_exact(&mut json)?;
+    socket.read_exact(&mut json)?;
     Ok(serde_json::from_slice(&json)?)
 }

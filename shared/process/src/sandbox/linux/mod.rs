@@ -26,7 +26,7 @@ use self::filter::Filter;
 use self::guard::Guard;
 pub(crate) use self::launcher::serve_as_launcher_if_asked;
 use self::launcher::{Launch, Start, Wrapper};
-use super::policy::RealWalls;
+use super::policy::ResolvedPolicy;
 use super::{Connections, Network};
 use crate::{Error, Job, os};
 
@@ -68,20 +68,25 @@ impl Backend {
         )
     }
 
-    pub(super) fn shut_in(&self, job: &mut Job, walls: RealWalls) -> io::Result<Watch> {
-        let is_closed = matches!(walls.network, Network::Only(_));
-        let (mut hosts_file, mut grants) = (None, None);
+    pub(super) fn confine(
+        &self,
+        job: &mut Job,
+        policy: ResolvedPolicy,
+    ) -> io::Result<SandboxHandle> {
+        let is_closed = matches!(policy.network, Network::Only(_));
+        let mut hosts_file = None;
+        let mut grants = None;
         let (wrapper, filter) = match self {
             Self::Bubblewrap(program) => {
-                hosts_file = bubblewrap::hosts_file(&walls.network)?;
+                hosts_file = bubblewrap::hosts_file(&policy.network)?;
                 let hosts = hosts_file.as_ref().map(NamedTempFile::path);
-                let options = bubblewrap::options(&walls, &job.dir, hosts);
-                let is_open = matches!(walls.network, Network::Open);
+                let options = bubblewrap::options(&policy, &job.dir, hosts);
+                let is_open = matches!(policy.network, Network::Open);
                 let wrapper = Wrapper { program: program.clone().into(), options };
                 (Some(wrapper), (!is_open).then_some(Filter::Connections))
             }
             Self::Landlock => {
-                grants = Some(landlock::grants(&walls));
+                grants = Some(landlock::grants(&policy));
                 (None, Some(Filter::Everything { is_closed }))
             }
         };
@@ -99,32 +104,33 @@ impl Backend {
         };
 
         let connections = Arc::<Mutex<Connections>>::default();
-        let (line, seen) = (listener.try_clone()?, connections.clone());
+        let socket = listener.try_clone()?;
+        let seen = connections.clone();
         let start = thread::Builder::new().spawn(move || {
-            let start = launcher::attend(&line, wrapper.as_ref(), &launch);
+            let start = launcher::instruct(&socket, wrapper.as_ref(), &launch);
             match start.map_err(|_| Error::NoSandbox)? {
                 Start::Failed(source) => return Err(Error::of_start(launch.program, source)),
                 Start::Unguarded => {}
-                Start::Guarded { notifications, entrance } => {
-                    let guard = Guard::new(walls, wrapper.is_none(), entrance, seen);
+                Start::Guarded { notifications, inner_listener } => {
+                    let guard = Guard::new(policy, wrapper.is_none(), inner_listener, seen);
                     thread::Builder::new().spawn(move || guard.serve(notifications))?;
                 }
             }
             Ok(())
         })?;
-        Ok(Watch { listener, start: Some(start), connections, _hosts_file: hosts_file })
+        Ok(SandboxHandle { listener, start: Some(start), connections, _hosts_file: hosts_file })
     }
 }
 
 /// Owns what runs outside a sandbox for the job in it.
-pub struct Watch {
+pub struct SandboxHandle {
     listener: UnixListener,
     start: Option<JoinHandle<Result<(), Error>>>,
     connections: Arc<Mutex<Connections>>,
     _hosts_file: Option<NamedTempFile>,
 }
 
-impl Watch {
+impl SandboxHandle {
     /// Returns the connections of a job that is over. It is an error if the job's program never
     /// started.
     pub fn end(mut self) -> Result<Connections, Error> {
@@ -140,7 +146,7 @@ impl Watch {
     }
 }
 
-impl Drop for Watch {
+impl Drop for SandboxHandle {
     fn drop(&mut self) {
         self.stop_listening();
     }

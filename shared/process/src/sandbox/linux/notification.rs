@@ -60,8 +60,8 @@ impl Call {
             };
             // It fails if the caller was interrupted meanwhile.
             if let Some(seccomp_notif { id, pid, data, .. }) = received {
-                let (caller, notifications) =
-                    (format!("/proc/{pid}").into(), notifications.clone());
+                let caller = format!("/proc/{pid}").into();
+                let notifications = notifications.clone();
                 return Some(Self {
                     number: data.nr.into(),
                     args: data.args,
@@ -147,7 +147,8 @@ impl Call {
 
     /// Returns the inode of the socket that is the call's first argument, if that is a TCP socket.
     pub(super) fn tcp_socket(&self) -> io::Result<Option<u64>> {
-        let (socket, mut protocol) = (self.descriptor(self.args[0] as i32), [0; 32]);
+        let socket = self.descriptor(self.args[0] as i32);
+        let mut protocol = [0; 32];
         rustix::fs::getxattr(&socket, "system.sockprotoname", &mut protocol)?;
         let is_tcp = protocol.starts_with(b"TCP") || protocol.starts_with(b"MPTCP");
         is_tcp.then(|| Ok(socket.metadata()?.ino())).transpose()

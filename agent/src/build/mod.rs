@@ -148,7 +148,7 @@ impl<'a> Attempt<'a> {
     ) -> Result<()> {
         let assignment = self.shell.assignment;
         assignment.update(|progress| progress.round = round);
-        let needs_test = self.task.check_policy.is_for_tracker && !self.build.waivers.is_neutral;
+        let needs_test = self.task.check_policy.requires_tests() && !self.build.waivers.is_neutral;
         let concerned = self.concerned(design);
         let changed = &situation.changed;
         let knowledge = self.knowledge.prompt_context(&concerned, changed).await?;

@@ -72,7 +72,8 @@ impl CandidateCheck<'_, '_> {
         stop_at!(self.record_weakenings(altered.into_iter().chain(after_gates)));
 
         let is_heavy = self.evidence.lane == Lane::Heavy;
-        let is_to_show_effect = task.check_policy.is_for_tracker && is_heavy && !waivers.is_neutral;
+        let is_to_show_effect =
+            task.check_policy.requires_tests() && is_heavy && !waivers.is_neutral;
         if is_to_show_effect {
             stop_at!(untested(change).filter(|_| !measures.fixes_failure()));
             self.evidence.proof =
@@ -127,7 +128,7 @@ impl CandidateCheck<'_, '_> {
         let changes = &mut self.evidence.test_changes;
         let mut refusal = None;
         for weakening in found {
-            refusal = refusal.or(weakening.refusal(self.runner.task.check_policy.is_for_tracker));
+            refusal = refusal.or(weakening.refusal(&self.runner.task.check_policy));
             let Weakening { what, is_declared, .. } = weakening;
             match changes.len() {
                 ..MAX_TEST_CHANGES => changes.push(TestChange { what, is_declared }),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use agb_model::text::{counted, listing, one_line};
-use agb_model::{Cause, Failure, Waivers};
+use agb_model::{Cause, CheckPolicy, Failure, Waivers};
 
 use super::alteration::{self, Edit, Effect};
 use super::change::{Change, File};
@@ -38,14 +38,14 @@ impl Weakening {
 
     /// Returns a failure unless this is allowed. Where a person approves the work, an altered test
     /// is left to them and to the reviewer.
-    pub(super) fn refusal(&self, is_for_tracker: bool) -> Option<Failure> {
+    pub(super) fn refusal(&self, policy: &CheckPolicy) -> Option<Failure> {
         let (cause, label) = match self.kind {
             _ if self.is_declared => return None,
-            Kind::Alteration if is_for_tracker => return None,
+            Kind::Alteration if policy.allows_altered_tests() => return None,
             Kind::Gate => (Cause::Protected, "changes-gates"),
             Kind::Loss | Kind::Alteration => (Cause::TestsWeakened, "changes-tests"),
         };
-        let hint = match is_for_tracker {
+        let hint = match policy.waives_by_label() {
             true => format!("give the issue the label {label}"),
             false => "name that very file in the ticket's scope".to_owned(),
         };

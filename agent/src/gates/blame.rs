@@ -36,6 +36,7 @@ enum Blame {
 struct Reference {
     baseline: Vec<GateRun>,
     time_limits: Vec<Duration>,
+    excuses_base_failures: bool,
     /// The base's text of the files with tests that the commit edits or removes. Other checks
     /// decide whether the commit may drop a test from those.
     edited_tests: Vec<String>,
@@ -56,7 +57,7 @@ impl GateRunner<'_> {
     pub(crate) async fn try_batch(&mut self, commit: &Commit) -> Result<GateOutcome> {
         let runs = self.gate_once(commit, BaselineScope::SamePlatform).await?;
         if let Some(last) = runs.last().filter(|run| run.failure.is_some())
-            && !(self.task.check_policy.is_for_tracker
+            && !(self.task.check_policy.excuses_base_failures()
                 && self.reference(commit).await?.blame(runs.len() - 1, last) == Blame::Inherited)
         {
             return Ok(GateOutcome { failure: last.failure.clone(), results: Vec::new(), runs });
@@ -68,7 +69,6 @@ impl GateRunner<'_> {
     /// needed.
     async fn follow_up(&mut self, commit: &Commit, mut runs: Vec<GateRun>) -> Result<GateOutcome> {
         let gates = &self.task.gates.0;
-        let is_for_tracker = self.task.check_policy.is_for_tracker;
         let results =
             |runs: &[GateRun]| runs.iter().zip(gates).map(|(run, gate)| run.result(gate)).collect();
         if runs.iter().all(|run| run.failure.is_none()) {
@@ -78,7 +78,7 @@ impl GateRunner<'_> {
         // A pull request may fail in the same tests as its base, since it makes nothing worse and
         // says so. That does not hold if no test has run at all.
         let is_excused = |index: usize, run: &GateRun| {
-            is_for_tracker
+            reference.excuses_base_failures
                 && reference.blame(index, run) == Blame::Inherited
                 && !run.errors.has_run_nothing
         };
@@ -104,8 +104,8 @@ impl GateRunner<'_> {
                     run.failed_tests().take(MAX_LISTED_FAILURES).cloned().collect();
             }
         }
-        let failure = unexcused(&runs)
-            .and_then(|at| reference.attribute(at, &runs[at], &results[at], is_for_tracker));
+        let failure =
+            unexcused(&runs).and_then(|at| reference.attribute(at, &runs[at], &results[at]));
         if failure.is_none() {
             self.share(commit, runs.clone()).await?;
         }
@@ -125,7 +125,8 @@ impl GateRunner<'_> {
             }
         }
         let time_limits = self.task.gates.0.iter().map(|gate| gate.timeout).collect();
-        Ok(Reference { baseline, time_limits, edited_tests })
+        let excuses_base_failures = self.task.check_policy.excuses_base_failures();
+        Ok(Reference { baseline, time_limits, excuses_base_failures, edited_tests })
     }
 }
 
@@ -169,13 +170,7 @@ impl Reference {
         }
     }
 
-    fn attribute(
-        &self,
-        index: usize,
-        run: &GateRun,
-        result: &GateResult,
-        is_for_tracker: bool,
-    ) -> Option<Failure> {
+    fn attribute(&self, index: usize, run: &GateRun, result: &GateResult) -> Option<Failure> {
         let failure = run.failure.as_ref()?;
         let is_blocked = |run: &GateRun| {
             run.failure.as_ref().is_some_and(|failure| failure.summary.contains(KEPT_FROM))
@@ -192,7 +187,7 @@ impl Reference {
                 let tests = listing(&result.inherited_failures);
                 (Cause::BaseRed, format!("the {gate} gate fails on the base too, in {tests}"))
             }
-            Blame::Unclear if is_for_tracker => {
+            Blame::Unclear if self.excuses_base_failures => {
                 (Cause::BaseRed, format!("{failure}, as it does on the base"))
             }
             Blame::Slow => (

@@ -164,18 +164,14 @@ impl<'a> GateRunner<'a> {
         {
             // With secrets, a candidate's set-up may reach only the hosts that the base's set-up
             // has reached here. So the base is set up first.
-            set_up::for_gates(&self.check_out(&base).await?, task, &base, &base)
-                .await?
-                .blame_machine()?;
+            self.set_up_base().await?;
         }
         let shell = self.check_out(commit).await?;
         let set_up = set_up::for_gates(&shell, task, &base, commit).await?;
         if *commit == base {
             set_up.blame_machine()?;
         } else if let Some(failure) = set_up.failure {
-            set_up::for_gates(&self.check_out(&base).await?, task, &base, &base)
-                .await?
-                .blame_machine()?;
+            self.set_up_base().await?;
             return Ok(vec![GateRun::failed(failure)]);
         }
 
@@ -194,6 +190,14 @@ impl<'a> GateRunner<'a> {
             }
         }
         Ok(runs)
+    }
+
+    /// Sets up the base. A failure there is the machine's fault.
+    async fn set_up_base(&mut self) -> Result<()> {
+        let task = self.task;
+        let base = self.base.clone();
+        let shell = self.check_out(&base).await?;
+        set_up::for_gates(&shell, task, &base, &base).await?.blame_machine()
     }
 
     fn remember_to_run_alone(&self) -> Result<()> {

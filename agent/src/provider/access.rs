@@ -6,9 +6,8 @@ use agb_model::Gates;
 use anyhow::Result;
 use minijinja::context;
 
-use super::CallSpec;
+use super::{CallSpec, prompt};
 use crate::coding_cli::{self, WithoutSandbox};
-use crate::provider::prompt;
 use crate::set_up::PYTHON_ENV;
 
 #[derive(Clone, Copy)]

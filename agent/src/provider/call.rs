@@ -9,12 +9,11 @@ use tokio::task::block_in_place;
 
 use super::run::{CallEvent, CallResult, run_cli};
 use super::set_aside::SetAside;
-use super::{Access, CallSpec, Schema, access};
+use super::{Access, CallSpec, Schema, access, prompt};
 use crate::fault::{Fault, Result};
 use crate::job::shell::Shell;
 use crate::job::transcript::Transcript;
 use crate::knowledge::{Knowledge, Server};
-use crate::provider::prompt;
 
 /// What a model is asked.
 pub(crate) struct Request<'a> {

@@ -257,9 +257,9 @@ fn job_for(agent: &AgentContext, spec: &CallSpec) -> Job {
         agent.confined_job(&provider.program, spec.dir, spec.time_limit, Some(provider.kind));
     job.args.extend(provider.args.iter().map(Into::into));
     job.env.extend(spec.env.iter().map(|(name, value)| (name.into(), value.into())));
-    let whom =
+    let identity =
         [("AGB_POOL", pool.as_str()), ("AGB_MODEL", model), ("AGB_AGENT", agent.name.as_str())];
-    job.env.extend(whom.map(|(name, value)| (name.into(), value.into())));
+    job.env.extend(identity.map(|(name, value)| (name.into(), value.into())));
     job.stdin = spec.prompt.into();
     job
 }

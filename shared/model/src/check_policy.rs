@@ -9,8 +9,8 @@ pub struct CheckPolicy {
     pub plans: bool,
     /// How many clean reviews in a row a change needs.
     pub reviews: u32,
-    /// Whether the tickets are a tracker's issues. Their tests must change with their code, and a
-    /// person sees their work before it merges.
+    /// Whether the tickets are a tracker's issues, and not a plan's. The checks do not read this.
+    /// They ask the methods below, each of which names one rule that follows from it.
     pub is_for_tracker: bool,
     /// Whether a change must measure better than its base, and not only no worse.
     pub needs_improvement: bool,
@@ -47,6 +47,29 @@ pub struct CheckPolicy {
 impl CheckPolicy {
     pub fn max_added_mb(&self) -> u32 {
         self.max_added_mb.unwrap_or(10)
+    }
+
+    /// Returns whether changed code must come with a test that shows its effect.
+    pub fn requires_tests(&self) -> bool {
+        self.is_for_tracker
+    }
+
+    /// Returns whether a gate's failure is put down to the base if the base has it too. A plan gets
+    /// no such excuse, since its gate may be one that only its tickets can make pass.
+    pub fn excuses_base_failures(&self) -> bool {
+        self.is_for_tracker
+    }
+
+    /// Returns whether a test may come to assert something else without a waiver. That is so where
+    /// a person sees the work before it merges.
+    pub fn allows_altered_tests(&self) -> bool {
+        self.is_for_tracker
+    }
+
+    /// Returns whether a check is waived by a label on the issue. Otherwise the ticket's scope must
+    /// name the file.
+    pub fn waives_by_label(&self) -> bool {
+        self.is_for_tracker
     }
 }
 

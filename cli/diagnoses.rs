@@ -1,4 +1,4 @@
-//! A health check, in words for a terminal.
+//! Formats the results of health checks for a terminal.
 
 use agb_model::{Diagnosis, Grade};
 use console::style;

@@ -10,9 +10,9 @@ use anyhow::{Context, Result, bail};
 use crate::home::{Home, Role};
 use crate::{output, settings};
 
-const USUAL_PORT: u16 = 7433;
+const DEFAULT_PORT: u16 = 7433;
 
-/// Without a `name`, it takes the host name or one like it.
+/// Enrols this machine. Without a `name`, it gets the host name, with a number if that is taken.
 pub(crate) async fn join(
     home: &Home,
     token: &str,
@@ -26,11 +26,12 @@ pub(crate) async fn join(
     let name = name.context("this machine's host name will not do; give --name")?;
     let applicant = Applicant { role, name, name_is_exact };
     let token = token.parse()?;
-    let was_standby = home.membership(MemberRole::Standby)?.is_some_and(|it| it.is_from(&token));
+    let was_standby =
+        home.membership(MemberRole::Standby)?.is_some_and(|membership| membership.is_from(&token));
     let membership =
         Membership::join(home.path(), &token, applicant).await.context("could not join")?;
     if membership.role == MemberRole::Standby && !was_standby {
-        // The daemon has the lock already, and gives its role.
+        // A caller that names a role is the daemon, which holds the lock already.
         let lock = role.is_none().then(|| home.try_lock(Role::Coordinator)).transpose()?;
         if matches!(lock, Some(None)) {
             std::fs::remove_file(Membership::path(home.path(), MemberRole::Standby))?;
@@ -53,11 +54,12 @@ fn become_standby(home: &Home, membership: &Membership) -> Result<()> {
 
     // Agents must know its port before it listens.
     let listen = settings::load(home.path())?.coordinator.listen;
-    if listen.is_none_or(|it| it.port() == 0) {
-        let is_local = membership.addresses.iter().all(|it| it.as_str().starts_with("127."));
-        let usual = if is_local { Ipv4Addr::LOCALHOST } else { Ipv4Addr::UNSPECIFIED };
-        let host = listen.map_or(usual.into(), |it| it.ip());
-        let ports = [if is_local || listen.is_some() { 0 } else { USUAL_PORT }, 0];
+    if listen.is_none_or(|address| address.port() == 0) {
+        let is_local =
+            membership.addresses.iter().all(|address| address.as_str().starts_with("127."));
+        let default_host = if is_local { Ipv4Addr::LOCALHOST } else { Ipv4Addr::UNSPECIFIED };
+        let host = listen.map_or(default_host.into(), |address| address.ip());
+        let ports = [if is_local || listen.is_some() { 0 } else { DEFAULT_PORT }, 0];
         let address =
             TcpListener::bind(&ports.map(|port| SocketAddr::new(host, port))[..])?.local_addr()?;
         settings::set(home.path(), "coordinator", "listen", &address.to_string())?;

@@ -1,11 +1,11 @@
-//! A candidate's evidence, in words for a terminal.
+//! Formats a commit's evidence for a terminal.
 
 use agb_model::text::{counted, listing};
 use agb_proto::v1::{Evidence, EvidenceView, GateResult, Metric, TestCounts};
 
 use crate::output;
 
-pub(crate) fn in_words(view: &EvidenceView) -> String {
+pub(crate) fn to_text(view: &EvidenceView) -> String {
     let Evidence {
         commit,
         platform,
@@ -21,7 +21,7 @@ pub(crate) fn in_words(view: &EvidenceView) -> String {
         findings,
         left_out,
         ..
-    } = view.record.clone().unwrap_or_default();
+    } = view.record.clone();
     let mut rows = Vec::new();
     let mut row = |subject: &str, text: String| rows.push([format!("  {subject}"), text]);
     if view.is_outdated {
@@ -34,9 +34,14 @@ pub(crate) fn in_words(view: &EvidenceView) -> String {
     if !left_out.is_empty() {
         row("left out", left_out.join(", "));
     }
-    gates.iter().for_each(|it| row(&format!("{} gate", it.name), gate(it)));
+    for gate in &gates {
+        row(&format!("{} gate", gate.name), describe_gate(gate));
+    }
+    let verdict = verdict.map(|verdict| verdict.to_string());
     row("verdict", verdict.unwrap_or("nothing could be measured, so the gates decide".to_owned()));
-    metrics.iter().for_each(|it| row("", metric(it)));
+    for metric in &metrics {
+        row("", describe_metric(metric));
+    }
     match proof.map(|proof| proof.failed_on_base) {
         Some(red) if red.is_empty() => {
             row("proof", "its tests pass on the base's code too".to_owned())
@@ -45,9 +50,11 @@ pub(crate) fn in_words(view: &EvidenceView) -> String {
         None => {}
     }
     row("review", counted(reviews as usize, "clean review"));
-    findings.iter().for_each(|it| row("", format!("{}, {}: {}", it.severity, it.file, it.claim)));
-    let (commit, sandbox) =
-        (commit.get(..10).unwrap_or(&commit), sandbox.as_deref().unwrap_or("no sandbox"));
+    findings.iter().for_each(|finding| {
+        row("", format!("{}, {}: {}", finding.severity, finding.file, finding.claim))
+    });
+    let commit = commit.get(..10).unwrap_or(&commit);
+    let sandbox = sandbox.as_deref().unwrap_or("no sandbox");
     format!(
         "Evidence on {commit}: round {round}, {lane} lane, on {} ({platform}, {sandbox})\n{}",
         view.agent,
@@ -55,7 +62,7 @@ pub(crate) fn in_words(view: &EvidenceView) -> String {
     )
 }
 
-fn gate(gate: &GateResult) -> String {
+fn describe_gate(gate: &GateResult) -> String {
     let mut text = if gate.has_passed { "passed" } else { "failed" }.to_owned();
     text += &format!(" in {:.1} s", gate.time_ms as f64 / 1e3);
     if let Some(TestCounts { passed, failed, skipped }) = gate.tests {
@@ -70,8 +77,8 @@ fn gate(gate: &GateResult) -> String {
     text
 }
 
-fn metric(Metric { name, better, base, candidate, verdict }: &Metric) -> String {
+fn describe_metric(Metric { name, better, base, candidate, verdict }: &Metric) -> String {
     let [base, candidate] =
-        [base, candidate].map(|it| it.map_or("-".to_owned(), |it| it.to_string()));
+        [base, candidate].map(|value| value.map_or("-".to_owned(), |number| number.to_string()));
     format!("{name}: {base} to {candidate}, {verdict} ({better} is better)")
 }

@@ -17,7 +17,7 @@ pub(crate) struct HomeArg {
 
 impl HomeArg {
     pub(crate) fn path(&self) -> Result<PathBuf> {
-        let named = std::env::var_os("AGB_HOME").filter(|it| !it.is_empty()).map(PathBuf::from);
+        let named = std::env::var_os("AGB_HOME").filter(|dir| !dir.is_empty()).map(PathBuf::from);
         let path =
             self.home.clone().or(named).or_else(|| Some(dirs::data_local_dir()?.join("agb")));
         path.context("this user has no home folder; set AGB_HOME")
@@ -31,7 +31,7 @@ impl HomeArg {
 #[derive(Debug, Clone)]
 pub(crate) struct Home(PathBuf);
 
-/// What only one process at a time may be for a home.
+/// A role that only one process at a time may have in a home.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Role {
     Coordinator,
@@ -41,7 +41,7 @@ pub(crate) enum Role {
     Worker,
 }
 
-/// Held until it is dropped, or its process ends in any way.
+/// A lock is held until it is dropped, or its process ends in any way.
 pub(crate) struct Lock {
     _file: File,
 }
@@ -65,8 +65,8 @@ impl Home {
         Membership::load(&self.0, role)
     }
 
-    /// For a command whose coordinator has to reach a checkout on this machine.
-    pub(crate) fn must_coordinate(&self) -> Result<&Self> {
+    /// Refuses if the coordinator is on another machine, where it could not reach a local checkout.
+    pub(crate) fn require_local_coordinator(&self) -> Result<&Self> {
         ensure!(
             self.membership(MemberRole::Operator)?.is_none(),
             "this needs a checkout on its coordinator's machine, and this home has joined another; \
@@ -87,17 +87,17 @@ impl Home {
     /// another daemon has it.
     pub(crate) async fn lock_for_daemon(&self, role: Role) -> Result<[Lock; 2]> {
         let name = role.name();
-        let standing = try_lock(self.lock_file(&format!("{name}-daemon"))?)?;
+        let daemon_lock = try_lock(self.lock_file(&format!("{name}-daemon"))?)?;
         let program = if role == Role::Coordinator { "agb-coordinator" } else { "agb-agent" };
-        let standing = standing
+        let daemon_lock = daemon_lock
             .with_context(|| format!("{program} is running already for {}", self.0.display()))?;
         if let Some(lock) = self.try_lock(role)? {
-            return Ok([lock, standing]);
+            return Ok([lock, daemon_lock]);
         }
         tracing::info!("waiting for an agbctl command that is acting as the {name}");
         let file = self.lock_file(name)?;
         let file = tokio::task::spawn_blocking(move || file.lock().map(|()| file)).await??;
-        Ok([Lock { _file: file }, standing])
+        Ok([Lock { _file: file }, daemon_lock])
     }
 
     fn lock_file(&self, name: &str) -> Result<File> {

@@ -1,4 +1,4 @@
-//! Being asked to stop, by a person or by the system.
+//! The signals that ask a program to stop: Ctrl-C and SIGTERM.
 
 use anyhow::{Result, bail};
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -11,11 +11,11 @@ pub(crate) enum Interrupt {
 
 /// Once this exists, neither signal ends the process by itself.
 ///
-/// A command has only one: each would hear every signal, and in no fixed order.
+/// A command must have only one of these, since each would receive every signal.
 pub(crate) struct Interrupts {
     ctrl_c: Signal,
     terminate: Signal,
-    has_heard: bool,
+    was_interrupted: bool,
 }
 
 impl Interrupts {
@@ -23,7 +23,7 @@ impl Interrupts {
         Ok(Self {
             ctrl_c: signal(SignalKind::interrupt())?,
             terminate: signal(SignalKind::terminate())?,
-            has_heard: false,
+            was_interrupted: false,
         })
     }
 
@@ -32,17 +32,20 @@ impl Interrupts {
             _ = self.ctrl_c.recv() => Interrupt::CtrlC,
             _ = self.terminate.recv() => Interrupt::Terminate,
         };
-        self.has_heard = true;
+        self.was_interrupted = true;
         interrupt
     }
 
-    /// Whether [`Self::next`] has given one.
-    pub(crate) fn has_heard(&self) -> bool {
-        self.has_heard
+    /// Whether [`Self::next`] has returned an interrupt.
+    pub(crate) fn was_interrupted(&self) -> bool {
+        self.was_interrupted
     }
 
-    /// Does something that is safe to walk away from.
-    pub(crate) async fn unless<T>(&mut self, work: impl Future<Output = Result<T>>) -> Result<T> {
+    /// Runs `work`, and drops it with an error if an interrupt comes first.
+    pub(crate) async fn cancellable<T>(
+        &mut self,
+        work: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
         tokio::select! {
             done = work => done,
             _ = self.next() => bail!("interrupted"),

@@ -1,11 +1,11 @@
 //! The three programs. Each function here is one `main`; nothing else is public.
 
 mod commands;
+mod connection;
 mod daemons;
 mod diagnoses;
 mod enrol;
 mod evidence;
-mod fleet;
 mod home;
 mod interrupts;
 mod output;

@@ -1,10 +1,11 @@
-//! Results on stdout, and everything else on stderr.
+//! Printing. Results go to stdout, and everything else goes to stderr.
 
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 
 use agb_model::text::printable;
 use agb_proto::v1::UsageView;
+use agb_proto::word::{Phase, Word};
 use anyhow::{Context, Result};
 use console::{Alignment, StyledObject, measure_text_width, pad_str, style};
 use serde::Serialize;
@@ -17,43 +18,43 @@ pub(crate) struct Format {
 }
 
 impl Format {
-    /// JSON also when stdout is not a terminal.
-    pub(crate) fn for_reader(self) -> Self {
+    /// Chooses JSON also when stdout is not a terminal.
+    pub(crate) fn or_json_if_piped(self) -> Self {
         Self { json: self.json || !io::stdout().is_terminal() }
     }
 
     pub(crate) fn render<T: Serialize>(
         self,
         value: &T,
-        in_words: impl FnOnce(&T) -> String,
+        to_text: impl FnOnce(&T) -> String,
     ) -> Result<String> {
-        Ok(if self.json { serde_json::to_string(value)? + "\n" } else { in_words(value) })
+        Ok(if self.json { serde_json::to_string(value)? + "\n" } else { to_text(value) })
     }
 
     pub(crate) fn print<T: Serialize>(
         self,
         value: &T,
-        in_words: impl FnOnce(&T) -> String,
+        to_text: impl FnOnce(&T) -> String,
     ) -> Result<()> {
-        print(self.render(value, in_words)?)
+        print(self.render(value, to_text)?)
     }
 }
 
 /// Nobody reads stdout any more. That ends a stream, and is no failure.
 #[derive(Debug, thiserror::Error)]
 #[error("the output was closed")]
-pub(crate) struct ReaderGone;
+pub(crate) struct OutputClosed;
 
 /// Prints a result. The exit status is the same whether or not it is read.
 pub(crate) fn print(text: impl AsRef<[u8]>) -> Result<()> {
-    stream(text).or_else(|error| if error.is::<ReaderGone>() { Ok(()) } else { Err(error) })
+    stream(text).or_else(|error| if error.is::<OutputClosed>() { Ok(()) } else { Err(error) })
 }
 
 /// Prints one more piece of something that goes on for as long as it is read.
 pub(crate) fn stream(text: impl AsRef<[u8]>) -> Result<()> {
     let mut stdout = io::stdout().lock();
     match stdout.write_all(text.as_ref()).and_then(|()| stdout.flush()) {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Err(ReaderGone.into()),
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Err(OutputClosed.into()),
         written => written.context("could not write the output"),
     }
 }
@@ -62,8 +63,8 @@ pub(crate) fn say(line: impl Display) {
     _ = writeln!(io::stderr(), "{}", printable(&line.to_string()));
 }
 
-/// No, if there is nobody to ask.
-pub(crate) fn is_agreed(question: &str) -> Result<bool> {
+/// Asks a yes-or-no question. The answer is no if stdin is not a terminal.
+pub(crate) fn confirm(question: &str) -> Result<bool> {
     let mut answer = String::new();
     if io::stdin().is_terminal() {
         console::Term::stderr().write_str(&format!("{question} [y/N] "))?;
@@ -84,27 +85,59 @@ fn labelled(label: StyledObject<&str>, message: impl Display) {
     _ = writeln!(io::stderr(), "{} {}", label.bold().for_stderr(), printable(&message.to_string()));
 }
 
-/// A ticket's phase, in the colour of how it is going.
-pub(crate) fn phase(word: &str) -> StyledObject<&str> {
-    match word {
-        "merged" | "in-review" | "opened" | "ready" => style(word).green(),
-        "failed" | "blocked" => style(word).red(),
-        "paused" | "parked" | "cancelled" | "unresolved" => style(word).yellow(),
-        "pending" | "waiting" | "spec" | "excluded" => style(word).dim(),
-        _ => style(word).cyan(),
+/// How something is going, which decides the colour that it is shown in.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Tone {
+    Good,
+    Bad,
+    Warning,
+    Idle,
+    Busy,
+}
+
+impl Tone {
+    /// A phase that this release does not know is shown as work under way.
+    pub(crate) fn of_phase(phase: &Word<Phase>) -> Self {
+        let Some(phase) = phase.known() else { return Self::Busy };
+        match phase {
+            Phase::Merged | Phase::InReview => Self::Good,
+            Phase::Failed | Phase::Blocked => Self::Bad,
+            Phase::Paused | Phase::Parked | Phase::Cancelled => Self::Warning,
+            Phase::Pending => Self::Idle,
+            Phase::Planning
+            | Phase::Building
+            | Phase::Gating
+            | Phase::Reviewing
+            | Phase::Merging => Self::Busy,
+        }
+    }
+
+    pub(crate) fn paint<T>(self, text: T) -> StyledObject<T> {
+        match self {
+            Self::Good => style(text).green(),
+            Self::Bad => style(text).red(),
+            Self::Warning => style(text).yellow(),
+            Self::Idle => style(text).dim(),
+            Self::Busy => style(text).cyan(),
+        }
     }
 }
 
-/// An RFC 3339 time, in this machine's time zone.
+/// Shows a ticket's phase in the colour of its tone.
+pub(crate) fn phase(phase: &Word<Phase>) -> StyledObject<&Word<Phase>> {
+    Tone::of_phase(phase).paint(phase)
+}
+
+/// Formats an RFC 3339 time in this machine's time zone.
 pub(crate) fn time(time: &str) -> String {
-    let local = |it: jiff::Timestamp| {
-        it.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%b %d %T").to_string()
+    let local = |timestamp: jiff::Timestamp| {
+        timestamp.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%b %d %T").to_string()
     };
     time.parse().map_or_else(|_| time.to_owned(), local)
 }
 
-/// A length of time, as exactly as anybody cares.
-pub(crate) fn span(millis: u64) -> String {
+/// Formats a length of time. The longer it is, the less precisely it is given.
+pub(crate) fn duration(millis: u64) -> String {
     match millis / 1000 {
         0..10 => format!("{:.1}s", millis as f64 / 1000.0),
         seconds @ 10..60 => format!("{seconds}s"),
@@ -113,15 +146,17 @@ pub(crate) fn span(millis: u64) -> String {
     }
 }
 
-/// Tokens and their cost, unless the provider told neither.
-pub(crate) fn usage(usage: Option<UsageView>) -> Option<String> {
-    let UsageView { input_tokens, output_tokens, cost_usd } =
-        usage.filter(|it| *it != UsageView::default())?;
+/// Describes tokens and their cost. Returns `None` if the provider reported neither.
+pub(crate) fn usage(usage: UsageView) -> Option<String> {
+    if usage == UsageView::default() {
+        return None;
+    }
+    let UsageView { input_tokens, output_tokens, cost_usd } = usage;
     let cost = if cost_usd > 0.0 { format!(", worth ${cost_usd:.2}") } else { String::new() };
     Some(format!("{input_tokens} input and {output_tokens} output tokens{cost}"))
 }
 
-/// Rows in columns that are as wide as their widest cell.
+/// Lays out rows in columns that are as wide as their widest cell.
 pub(crate) fn columns<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
     let rows: Vec<_> = rows.into_iter().collect();
     let widest = |column: usize| {
@@ -138,12 +173,12 @@ pub(crate) fn columns<const N: usize>(rows: impl IntoIterator<Item = [String; N]
     rows.iter().map(line).collect()
 }
 
-/// Rows under their headings, or nothing if there are none.
+/// Lays out rows under their headings. With no rows, the result is empty.
 pub(crate) fn table<const N: usize>(
     headings: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,
 ) -> String {
     let mut rows = rows.into_iter().peekable();
-    let headings = rows.peek().map(|_| headings.map(|it| style(it).bold().to_string()));
+    let headings = rows.peek().map(|_| headings.map(|heading| style(heading).bold().to_string()));
     columns(headings.into_iter().chain(rows))
 }

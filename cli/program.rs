@@ -8,27 +8,28 @@ use tracing_subscriber::EnvFilter;
 
 use crate::output;
 
-/// How a program that could do its job found things.
+/// How a program exits when it could do its job. One that could not returns an error.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Verdict {
-    Good,
-    Bad,
+pub(crate) enum Exit {
+    Success,
+    /// The job is done and its result is bad, as when a ticket fails or a plan is invalid.
+    BadVerdict,
 }
 
-impl Verdict {
-    pub(crate) fn good_if(is_good: bool) -> Self {
-        if is_good { Self::Good } else { Self::Bad }
+impl Exit {
+    pub(crate) fn success_if(is_good: bool) -> Self {
+        if is_good { Self::Success } else { Self::BadVerdict }
     }
 }
 
-/// `prepare` runs before any other thread does.
+/// Parses the arguments, and runs `job`. `prepare` runs first, before any other thread starts.
 pub(crate) fn main<A: clap::Parser>(
     level: &str,
     prepare: impl FnOnce(&A) -> Result<()>,
-    job: impl AsyncFnOnce(A) -> Result<Verdict>,
+    job: impl AsyncFnOnce(A) -> Result<Exit>,
 ) -> ExitCode {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    spare_address_space();
+    limit_malloc_arenas();
     agb_process::serve_as_keeper_if_asked();
     let args = match A::try_parse() {
         Ok(args) => args,
@@ -40,11 +41,11 @@ pub(crate) fn main<A: clap::Parser>(
     };
     let prepared = prepare(&args).and_then(|()| start_logging(level));
     match prepared.and_then(|()| run(job(args))) {
-        Ok(Verdict::Good) => ExitCode::SUCCESS,
-        Ok(Verdict::Bad) => ExitCode::from(2),
-        Err(error) if error.is::<output::ReaderGone>() => ExitCode::SUCCESS,
+        Ok(Exit::Success) => ExitCode::SUCCESS,
+        Ok(Exit::BadVerdict) => ExitCode::from(2),
+        Err(error) if error.is::<output::OutputClosed>() => ExitCode::SUCCESS,
         Err(error) => {
-            output::error(in_words(&error));
+            output::error(describe_error(&error));
             ExitCode::FAILURE
         }
     }
@@ -54,7 +55,7 @@ pub(crate) fn main<A: clap::Parser>(
 /// 1 GB. Under such a limit the threads share one arena.
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 #[expect(unsafe_code)]
-fn spare_address_space() {
+fn limit_malloc_arenas() {
     use std::ffi::c_int;
 
     const M_ARENA_MAX: c_int = -8;
@@ -67,7 +68,7 @@ fn spare_address_space() {
     }
 }
 
-fn run(job: impl Future<Output = Result<Verdict>>) -> Result<Verdict> {
+fn run(job: impl Future<Output = Result<Exit>>) -> Result<Exit> {
     let runtime = tokio::runtime::Runtime::new()?;
     let verdict = runtime.block_on(job);
     // A thread may be waiting for a lock that will never come.
@@ -93,8 +94,8 @@ fn start_logging(level: &str) -> Result<()> {
     Ok(())
 }
 
-/// An error and its causes. A coordinator's refusal is shown without its wrapping.
-pub(crate) fn in_words(error: &anyhow::Error) -> String {
+/// Describes an error and its causes. A coordinator's refusal is shown without its gRPC details.
+pub(crate) fn describe_error(error: &anyhow::Error) -> String {
     let mut parts = Vec::new();
     for cause in error.chain() {
         if let Some(status) = cause.downcast_ref::<tonic::Status>() {

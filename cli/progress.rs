@@ -12,9 +12,9 @@ const MAX_BOARD_ROWS: usize = 12;
 
 pub(crate) struct Progress {
     board: ProgressBar,
-    /// What was last said of a standstill.
+    /// The reason that was last given for why nothing is moving.
     standstill: String,
-    latest: Option<Note>,
+    latest_note: Option<Note>,
 }
 
 impl Progress {
@@ -24,26 +24,28 @@ impl Progress {
         if !board.is_hidden() {
             board.enable_steady_tick(Duration::from_millis(120));
         }
-        Self { board, standstill: String::new(), latest: None }
+        Self { board, standstill: String::new(), latest_note: None }
     }
 
     pub(crate) fn say(&self, line: impl std::fmt::Display) {
         self.board.suspend(|| output::say(line));
     }
 
-    pub(crate) fn lose_link(&mut self) {
-        self.stand_still("lost the coordinator; waiting for it".to_owned());
+    pub(crate) fn report_lost_connection(&mut self) {
+        self.report_standstill("lost the coordinator; waiting for it".to_owned());
     }
 
-    /// A stream's first update has the run's notes so far.
+    /// Drops the notes that were shown before a reconnection. A stream's first update repeats them.
     pub(crate) fn drop_shown(&self, first: &mut RunUpdate) {
-        if let Some(last) = first.notes.iter().position(|it| Some(it) == self.latest.as_ref()) {
+        if let Some(last) =
+            first.notes.iter().position(|note| Some(note) == self.latest_note.as_ref())
+        {
             first.notes.drain(..=last);
         }
     }
 
     pub(crate) fn show(&mut self, update: &RunUpdate) {
-        self.latest = update.notes.last().cloned().or(self.latest.take());
+        self.latest_note = update.notes.last().cloned().or(self.latest_note.take());
         for note in &update.notes {
             self.say(format_args!("{}: {}", note.ticket, note.text));
         }
@@ -53,20 +55,25 @@ impl Progress {
         }
         self.board.set_message(board(&update.foreground));
         if self.board.is_hidden() {
-            let is_idle =
-                update.report.is_none() && update.foreground.iter().all(|it| it.agent.is_none());
-            let held_up = update.foreground.iter().find(|it| it.held_up).filter(|_| is_idle);
-            self.stand_still(
-                held_up.map(|it| format!("{}: {}", it.id, it.reason)).unwrap_or_default(),
+            let is_idle = update.report.is_none()
+                && update.foreground.iter().all(|ticket| ticket.agent.is_none());
+            let held_up =
+                update.foreground.iter().find(|ticket| ticket.held_up).filter(|_| is_idle);
+            self.report_standstill(
+                held_up
+                    .map(|ticket| format!("{}: {}", ticket.id, ticket.reason))
+                    .unwrap_or_default(),
             );
         }
     }
 
-    fn stand_still(&mut self, why: String) {
+    /// Says why nothing is moving, unless that would repeat what was just said.
+    fn report_standstill(&mut self, why: String) {
         // A reason may hold a measurement, which changes all the time.
-        let gist = |text: &str| text.replace(|c: char| c.is_ascii_digit(), "");
-        let is_noted = self.latest.as_ref().is_some_and(|it| why.ends_with(&it.text));
-        if gist(&why) != gist(&self.standstill) && !why.is_empty() && !is_noted {
+        let without_digits = |text: &str| text.replace(|c: char| c.is_ascii_digit(), "");
+        let is_noted = self.latest_note.as_ref().is_some_and(|note| why.ends_with(&note.text));
+        if without_digits(&why) != without_digits(&self.standstill) && !why.is_empty() && !is_noted
+        {
             self.say(&why);
         }
         self.standstill = why;

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::{commands, daemons};
 
-const MADE: &str =
+const HOW_TO_UPDATE: &str =
     "`AGB_BLESS=1 cargo test --workspace --lib reference` makes this page from the code.";
 
 fn assert_current(file: &str, text: &str) {
@@ -16,7 +16,10 @@ fn assert_current(file: &str, text: &str) {
     if std::env::var_os("AGB_BLESS").is_some() {
         std::fs::write(&path, text).unwrap();
     }
-    assert!(std::fs::read_to_string(path).unwrap() == text, "{file} is out of date. {MADE}");
+    assert!(
+        std::fs::read_to_string(path).unwrap() == text,
+        "{file} is out of date. {HOW_TO_UPDATE}"
+    );
 }
 
 #[test]
@@ -29,7 +32,8 @@ fn the_schemas_are_current() {
 
 #[test]
 fn the_list_of_commands_is_current() {
-    let mut page = format!("# CLI reference\n\nEvery command takes `--home DIR`. {MADE}\n");
+    let mut page =
+        format!("# CLI reference\n\nEvery command takes `--home DIR`. {HOW_TO_UPDATE}\n");
     let mut agbctl = commands::Args::command();
     agbctl.build();
     for (heading, names) in commands::help::GROUPS {
@@ -49,14 +53,15 @@ fn the_list_of_commands_is_current() {
 fn describe_command(command: &Command, parents: &str, page: &mut String) {
     let name = format!("{parents}{}", command.get_name());
     if !command.is_subcommand_required_set() {
-        let operands: String = command.get_positionals().map(|it| format!(" {it}")).collect();
+        let operands: String =
+            command.get_positionals().map(|operand| format!(" {operand}")).collect();
         *page +=
             &format!("\n### `{name}{operands}`\n\n{}\n", sentence(command.get_about().unwrap()));
         let is_own = |arg: &&Arg| !["help", "version", "home"].contains(&arg.get_id().as_str());
         let rows: String = command.get_arguments().filter(is_own).map(describe_argument).collect();
         page.extend((!rows.is_empty()).then(|| format!("\n{rows}")));
     }
-    for inner in command.get_subcommands().filter(|it| it.get_name() != "help") {
+    for inner in command.get_subcommands().filter(|inner| inner.get_name() != "help") {
         describe_command(inner, &format!("{name} "), page);
     }
 }
@@ -65,13 +70,13 @@ fn describe_argument(arg: &Arg) -> String {
     let mut text = sentence(arg.get_help().unwrap_or_else(|| panic!("{arg} has no help")));
     if arg.get_action().takes_values() {
         let values = arg.get_possible_values();
-        let values: Vec<_> = values.iter().map(|it| it.get_name()).collect();
+        let values: Vec<_> = values.iter().map(|value| value.get_name()).collect();
         text.extend((!values.is_empty()).then(|| format!(" One of {}.", values.join(", "))));
         text.extend(
             arg.get_default_values()
                 .iter()
                 .filter(|_| !arg.is_hide_default_value_set())
-                .map(|it| format!(" Default: `{}`.", it.display())),
+                .map(|value| format!(" Default: `{}`.", value.display())),
         );
     }
     format!("- `{arg}`: {text}\n")
@@ -84,14 +89,15 @@ fn sentence(help: impl ToString) -> String {
 
 #[test]
 fn the_list_of_settings_is_current() {
-    let mut page =
-        format!("# Settings reference\n\nEvery key of [agb.toml](configuration.md). {MADE}\n");
+    let mut page = format!(
+        "# Settings reference\n\nEvery key of [agb.toml](configuration.md). {HOW_TO_UPDATE}\n"
+    );
     let schema = schema::config();
     describe_table(&schema, "", &schema, &mut page);
     assert_current("docs/reference/settings.md", &page);
 }
 
-/// What a schema may be, past its references and without null.
+/// Lists the alternatives that a schema allows, following references and leaving out null.
 fn forms<'a>(root: &'a Value, schema: &'a Value) -> Vec<&'a Value> {
     let choices = ["anyOf", "allOf", "oneOf"].into_iter().find_map(|key| schema[key].as_array());
     match (schema["$ref"].as_str(), choices) {
@@ -102,21 +108,24 @@ fn forms<'a>(root: &'a Value, schema: &'a Value) -> Vec<&'a Value> {
     }
 }
 
-/// The table that a key leads to, and what follows the key in that one's heading.
+/// Finds the table that a key leads to, and the suffix that follows the key in its heading.
 fn table_in<'a>(root: &'a Value, schema: &'a Value) -> Option<(&'static str, &'a Value)> {
     forms(root, schema).into_iter().find_map(|form| {
         let named = forms(root, &form["additionalProperties"]);
-        let named =
-            named.into_iter().find(|it| it["properties"].is_object()).map(|it| (".NAME", it));
+        let named = named
+            .into_iter()
+            .find(|inner| inner["properties"].is_object())
+            .map(|inner| (".NAME", inner));
         let is_own = |keys: &serde_json::Map<_, Value>| {
-            keys.values().any(|it| it["description"].is_string())
+            keys.values().any(|key| key["description"].is_string())
         };
         named.or(form["properties"].as_object().is_some_and(is_own).then_some(("", form)))
     })
 }
 
 fn describe_table(root: &Value, path: &str, table: &Value, page: &mut String) {
-    let (mut rows, mut inner) = (String::new(), String::new());
+    let mut rows = String::new();
+    let mut inner = String::new();
     for (key, schema) in table["properties"].as_object().unwrap() {
         let meaning = schema["description"]
             .as_str()

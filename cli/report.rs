@@ -5,16 +5,27 @@ use std::time::Duration;
 use agb_model::text::printable;
 use agb_proto::v1::RunReport;
 
-use crate::output;
+use crate::output::{self, Tone};
+
+/// How the run ended for one ticket.
+struct Row<'a> {
+    label: &'static str,
+    tone: Tone,
+    ticket: &'a String,
+    detail: &'a str,
+}
 
 pub(crate) fn summary(report: &RunReport) -> String {
-    let spec_of = |ticket| report.specs.iter().find(|spec| spec.slices.contains(ticket));
+    let spec_of = |ticket| {
+        let spec = report.specs.iter().find(|spec| spec.slices.contains(ticket));
+        spec.map(|spec| spec.id.as_str())
+    };
     let table = |spec: Option<&str>, indent: &str| {
-        let own = rows(report).filter(|(_, ticket, _)| spec_of(*ticket).map(|it| &*it.id) == spec);
-        output::columns(own.map(|(word, ticket, detail)| {
+        let rows = rows(report).into_iter().filter(|row| spec_of(row.ticket) == spec);
+        output::columns(rows.map(|Row { label, tone, ticket, detail }| {
             let why =
                 report.unmerged.get(ticket).map(|why| format!(" ({why})")).unwrap_or_default();
-            [format!("{indent}{}", output::phase(word)), ticket.clone(), format!("{detail}{why}")]
+            [format!("{indent}{}", tone.paint(label)), ticket.clone(), format!("{detail}{why}")]
         }))
     };
     let mut text = table(None, "");
@@ -33,8 +44,9 @@ pub(crate) fn summary(report: &RunReport) -> String {
     let calls: Vec<_> =
         report.requests.iter().map(|(pool, calls)| format!("{calls} to {pool}")).collect();
     if !calls.is_empty() {
-        let used =
-            output::usage(report.usage).map(|it| format!(" They used {it}.")).unwrap_or_default();
+        let used = output::usage(report.usage)
+            .map(|usage| format!(" They used {usage}."))
+            .unwrap_or_default();
         text += &format!("Model calls: {}.{used}\n", calls.join(", "));
     }
     let time = Duration::from_secs(report.elapsed_ms.div_ceil(1000));
@@ -45,14 +57,22 @@ pub(crate) fn summary(report: &RunReport) -> String {
     text
 }
 
-/// Each ticket, between a word for how it ended and the detail of that.
-fn rows(report: &RunReport) -> impl Iterator<Item = (&str, &String, &str)> {
-    let merged = report.merged.iter().map(|ticket| ("merged", ticket, ""));
-    let others =
-        [("opened", &report.opened), ("waiting", &report.waiting), ("failed", &report.failed)];
-    merged.chain(others.into_iter().flat_map(move |(word, tickets)| {
-        tickets.iter().map(move |(ticket, detail)| {
-            (if report.parked.contains(ticket) { "parked" } else { word }, ticket, detail.as_str())
-        })
-    }))
+fn rows(report: &RunReport) -> Vec<Row<'_>> {
+    let mut rows = Vec::new();
+    for ticket in &report.merged {
+        rows.push(Row { label: "merged", tone: Tone::Good, ticket, detail: "" });
+    }
+    for (ticket, detail) in &report.opened {
+        rows.push(Row { label: "opened", tone: Tone::Good, ticket, detail });
+    }
+    for (ticket, detail) in &report.waiting {
+        rows.push(Row { label: "waiting", tone: Tone::Idle, ticket, detail });
+    }
+    for (ticket, detail) in &report.failed {
+        rows.push(match report.parked.contains(ticket) {
+            true => Row { label: "parked", tone: Tone::Warning, ticket, detail },
+            false => Row { label: "failed", tone: Tone::Bad, ticket, detail },
+        });
+    }
+    rows
 }

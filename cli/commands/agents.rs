@@ -4,10 +4,10 @@ use agb_proto::v1::{AgentView, CreditView, RevokeRequest, Status};
 use anyhow::Result;
 use serde_json::json;
 
-use crate::fleet::visit;
+use crate::connection::{brief_status, call_coordinator};
 use crate::home::Home;
 use crate::output::{self, Format, table};
-use crate::program::Verdict;
+use crate::program::Exit;
 
 #[derive(clap::Args)]
 #[command(args_conflicts_with_subcommands = true)]
@@ -28,37 +28,40 @@ enum Command {
 }
 
 impl Args {
-    pub(super) async fn execute(self, home: &Home) -> Result<Verdict> {
+    pub(super) async fn execute(self, home: &Home) -> Result<Exit> {
         if let Some(Command::Revoke { name }) = self.command {
             let request = RevokeRequest { name: name.clone() };
-            let revoked = visit::ask(home, async |it| it.revoke(request.clone()).await).await?;
+            let revoked =
+                call_coordinator(home, async |client| client.revoke(request.clone()).await).await?;
             revoked.warning.iter().for_each(output::warn);
             output::print(format!("{name} is revoked\n"))?;
-            return Ok(Verdict::Good);
+            return Ok(Exit::Success);
         }
-        let status = visit::brief_status(home).await?;
+        let status = brief_status(home).await?;
         self.format
             .print(&json!({ "agents": status.agents, "operators": status.operators, "standbys": status.standbys }), |_| {
-                in_words(&status)
+                to_text(&status)
             })?;
-        Ok(Verdict::Good)
+        Ok(Exit::Success)
     }
 }
 
-fn in_words(status: &Status) -> String {
-    let equipment = |it: &AgentView| {
-        let link = if it.enrolled { "joined" } else { "local" };
+fn to_text(status: &Status) -> String {
+    let equipment = |agent: &AgentView| {
+        let link = if agent.enrolled { "joined" } else { "local" };
         [
-            it.name.clone(),
+            agent.name.clone(),
             link.to_owned(),
-            it.account.clone(),
-            it.version.clone(),
-            it.tags.join(" "),
-            it.programs.join(" "),
+            agent.account.clone(),
+            agent.version.clone(),
+            agent.tags.join(" "),
+            agent.programs.join(" "),
         ]
     };
-    let operators =
-        status.operators.iter().map(|it| [it.name.clone(), output::time(&it.joined_at)]);
+    let operators = status
+        .operators
+        .iter()
+        .map(|operator| [operator.name.clone(), output::time(&operator.joined_at)]);
     let mut sections = vec![
         headroom(&status.agents),
         table(
@@ -68,11 +71,11 @@ fn in_words(status: &Status) -> String {
         table(["OPERATOR", "JOINED"], operators),
         table(
             ["STANDBY", "STATE", "ADDRESSES"],
-            status.standbys.iter().map(|it| {
+            status.standbys.iter().map(|standby| {
                 [
-                    it.name.clone(),
-                    if it.online { "following" } else { "offline" }.to_owned(),
-                    it.addresses.join(" "),
+                    standby.name.clone(),
+                    if standby.online { "following" } else { "offline" }.to_owned(),
+                    standby.addresses.join(" "),
                 ]
             }),
         ),
@@ -87,18 +90,24 @@ fn in_words(status: &Status) -> String {
     }
 }
 
-/// Each machine beside its guards, and then why any would take no work.
+/// Shows each machine's use beside its guards, and then why any of them would take no work.
 pub(super) fn headroom(agents: &[AgentView]) -> String {
     fn share<T: std::fmt::Display>(part: Option<T>, whole: Option<T>, unit: &str) -> String {
         part.zip(whole).map_or("-".to_owned(), |(part, whole)| format!("{part}/{whole}{unit}"))
     }
-    let gb = |amount: Option<f64>| amount.map_or("-".to_owned(), |it| format!("{it:.1} GB"));
+    let gb = |amount: Option<f64>| {
+        amount.map_or("-".to_owned(), |gigabytes| format!("{gigabytes:.1} GB"))
+    };
     let row = |agent: &AgentView| {
         [
             agent.name.clone(),
-            if agent.online { agent.state.to_lowercase() } else { "offline".to_owned() },
+            if agent.online {
+                agent.state.to_string().to_lowercase()
+            } else {
+                "offline".to_owned()
+            },
             format!("{}/{}", agent.slots_in_use, agent.slots),
-            agent.load_per_core.map_or("-".to_owned(), |it| format!("{it:.1}")),
+            agent.load_per_core.map_or("-".to_owned(), |load| format!("{load:.1}")),
             gb(agent.disk_free_gb),
             gb(agent.memory_available_gb),
             share(agent.peak_memory_gb, agent.max_memory_gb, " GB"),

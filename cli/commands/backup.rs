@@ -9,25 +9,26 @@ use agb_server::Restored;
 use anyhow::{Context, Result, ensure};
 use tempfile::NamedTempFile;
 
-use crate::fleet::visit::{self, End};
+use crate::connection::{StreamEnd, read_stream};
 use crate::home::{Home, Role};
-use crate::program::Verdict;
+use crate::program::Exit;
 use crate::{output, settings};
 
-const OPENING: &[u8] = br#"{"agb_backup":"#;
+const HEADER: &[u8] = br#"{"agb_backup":"#;
 
-pub(super) async fn write(path: &Path, home: &Home) -> Result<Verdict> {
+pub(super) async fn write(path: &Path, home: &Home) -> Result<Exit> {
     let write = async {
         if path.exists() {
-            let mut opening = Vec::new();
-            File::open(path)?.take(OPENING.len() as u64).read_to_end(&mut opening)?;
-            ensure!(path.is_file() && OPENING.starts_with(&opening), "it exists, and is no backup");
+            let mut header = Vec::new();
+            File::open(path)?.take(HEADER.len() as u64).read_to_end(&mut header)?;
+            ensure!(path.is_file() && HEADER.starts_with(&header), "it exists, and is no backup");
         }
         let mut draft = NamedTempFile::new_in(std::path::absolute(path)?.with_file_name(""))?;
-        let take = |piece: BackupPiece| Ok(draft.write_all(piece.text.as_bytes())?);
+        let append = |piece: BackupPiece| Ok(draft.write_all(piece.text.as_bytes())?);
         let end =
-            visit::stream(home, false, async |it| it.backup(BackupRequest {}).await, take).await?;
-        ensure!(end != End::Lost, "the coordinator stopped meanwhile; try again");
+            read_stream(home, false, async |client| client.backup(BackupRequest {}).await, append)
+                .await?;
+        ensure!(end != StreamEnd::Lost, "the coordinator stopped meanwhile; try again");
         draft.as_file().sync_all()?;
         Ok(draft.persist(path)?)
     };
@@ -36,10 +37,10 @@ pub(super) async fn write(path: &Path, home: &Home) -> Result<Verdict> {
         "Wrote {}. It can have the fleet's key, so keep it private.\n",
         path.display()
     ))?;
-    Ok(Verdict::Good)
+    Ok(Exit::Success)
 }
 
-pub(super) fn restore(path: &Path, home: &Home) -> Result<Verdict> {
+pub(super) fn restore(path: &Path, home: &Home) -> Result<Exit> {
     let lock = home.try_lock(Role::Coordinator)?;
     let _lock = lock.context("a coordinator is running in this home; stop it first")?;
     let Restored { made_at, term, set_aside, has_settings } =
@@ -55,5 +56,5 @@ pub(super) fn restore(path: &Path, home: &Home) -> Result<Verdict> {
         }),
     );
     output::print(text)?;
-    Ok(Verdict::Good)
+    Ok(Exit::Success)
 }

@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::plan::MAX_SPEC_BYTES;
 use crate::output::{self, Format};
-use crate::program::Verdict;
+use crate::program::Exit;
 use crate::text_file;
 
 const PLAN_FILE: &str = "implementation_plan.md";
@@ -24,25 +24,27 @@ struct Brain {
     path: PathBuf,
 }
 
-pub(super) fn execute(format: Format) -> Result<Verdict> {
+pub(super) fn execute(format: Format) -> Result<Exit> {
     let (dir, brains) = all()?;
     format.print(&json!({ "brains": brains }), |_| {
-        let row =
-            |it: &Brain| [one_line(&it.id, 200), output::time(&it.modified), it.title.clone()];
+        let row = |brain: &Brain| {
+            [one_line(&brain.id, 200), output::time(&brain.modified), brain.title.clone()]
+        };
         match brains.is_empty() {
             true => format!("No folder in {} has an {PLAN_FILE}.\n", dir.display()),
             false => output::table(["ID", "SAVED", "TITLE"], brains.iter().map(row)),
         }
     })?;
-    Ok(Verdict::Good)
+    Ok(Exit::Success)
 }
 
-/// The file of the one with this id, or of the only one whose id starts so.
+/// Finds the file of the plan with this id, or of the only plan whose id starts with it.
 pub(super) fn find(id: &str) -> Result<Option<PathBuf>> {
     let mut brains = all()?.1;
     let is_whole = brains.iter().any(|brain| brain.id == id);
-    brains
-        .retain(|it| if is_whole { it.id == id } else { !id.is_empty() && it.id.starts_with(id) });
+    brains.retain(|brain| {
+        if is_whole { brain.id == id } else { !id.is_empty() && brain.id.starts_with(id) }
+    });
     if brains.len() > 1 {
         let ids: Vec<_> = brains.iter().map(|brain| &brain.id).collect();
         bail!("{id:?} could be any of {}", listing(&ids));
@@ -50,9 +52,9 @@ pub(super) fn find(id: &str) -> Result<Option<PathBuf>> {
     Ok(brains.pop().map(|brain| brain.path))
 }
 
-/// Their folder, and they, the newest first.
+/// Returns Antigravity's folder and the plans in it, the newest first.
 fn all() -> Result<(PathBuf, Vec<Brain>)> {
-    let named = env::var_os("AGB_BRAIN_DIR").filter(|it| !it.is_empty()).map(PathBuf::from);
+    let named = env::var_os("AGB_BRAIN_DIR").filter(|dir| !dir.is_empty()).map(PathBuf::from);
     let dir = named.or_else(|| Some(env::home_dir()?.join(".gemini/antigravity/brain")));
     let dir = dir.context("this user has no home folder; set AGB_BRAIN_DIR")?;
     let folders = match fs::read_dir(&dir) {
@@ -63,7 +65,7 @@ fn all() -> Result<(PathBuf, Vec<Brain>)> {
         let path = folder.path().join(PLAN_FILE);
         let saved = path.metadata().ok().filter(fs::Metadata::is_file)?.modified().ok()?;
         let text = text_file::read(&path, MAX_SPEC_BYTES).unwrap_or("(cannot be read)".to_owned());
-        let title = text.lines().find(|it| it.starts_with('#')).unwrap_or(&text);
+        let title = text.lines().find(|line| line.starts_with('#')).unwrap_or(&text);
         Some(Brain {
             id: folder.file_name().into_string().ok()?,
             title: one_line(title.trim_start_matches('#'), 80),

@@ -6,10 +6,10 @@ use anyhow::Result;
 use console::style;
 use serde_json::json;
 
-use crate::fleet::visit;
+use crate::connection::{brief_status, call_coordinator};
 use crate::home::Home;
 use crate::output::{self, Format};
-use crate::program::Verdict;
+use crate::program::Exit;
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
@@ -24,46 +24,52 @@ pub(super) enum Command {
 }
 
 impl Command {
-    pub(super) async fn execute(self, home: &Home) -> Result<Verdict> {
+    pub(super) async fn execute(self, home: &Home) -> Result<Exit> {
         match self {
             Self::Status(format) => {
-                let all = visit::brief_status(home).await?.breakers;
-                let value = json!({ "tripped": all.iter().any(|it| it.tripped), "breakers": all });
+                let all = brief_status(home).await?.breakers;
+                let value = json!({ "tripped": all.iter().any(|breaker| breaker.tripped), "breakers": all });
                 format.print(&value, |_| match all.is_empty() {
                     true => "No project has `dispatch = true`, so none has a breaker.\n".to_owned(),
-                    false => all.iter().map(in_words).collect(),
+                    false => all.iter().map(to_text).collect(),
                 })?;
             }
             Self::Clear { repo } => {
                 let request = ClearBreakerRequest { project: repo };
-                let done =
-                    visit::ask(home, async |it| it.clear_breaker(request.clone()).await).await?;
+                let done = call_coordinator(home, async |client| {
+                    client.clear_breaker(request.clone()).await
+                })
+                .await?;
                 output::print(match done.cleared.is_empty() {
                     true => "no breaker had tripped\n".to_owned(),
                     false => format!("cleared the breaker of {}\n", listing(&done.cleared)),
                 })?;
             }
         }
-        Ok(Verdict::Good)
+        Ok(Exit::Success)
     }
 }
 
-fn in_words(breaker: &BreakerView) -> String {
+fn to_text(breaker: &BreakerView) -> String {
     let state = match &breaker.trip {
         Some(trip) => format!("{} {}", style("tripped").red().bold(), cause(trip)),
         None => "clear".to_owned(),
     };
-    let benched =
-        breaker.benched.iter().map(|(agent, it)| format!("  {agent} is benched {}\n", cause(it)));
+    let benched = breaker
+        .benched
+        .iter()
+        .map(|(agent, trip)| format!("  {agent} is benched {}\n", cause(trip)));
     let streaks = breaker.streaks.iter().filter(|_| !breaker.tripped);
-    let streaks = streaks
-        .map(|(it, count)| format!("  {it} on {} so far\n", counted(*count as usize, "ticket")));
+    let streaks = streaks.map(|(signature, count)| {
+        format!("  {signature} on {} so far\n", counted(*count as usize, "ticket"))
+    });
     format!("{}: {state}\n", style(&breaker.repo).bold())
         + &benched.chain(streaks).collect::<String>()
 }
 
 fn cause(TripView { signature, tickets, since, trial_at }: &TripView) -> String {
     let tickets: Vec<_> = tickets.iter().map(|number| format!("#{number}")).collect();
-    let (since, trial_at) = (output::time(since), output::time(trial_at));
+    let since = output::time(since);
+    let trial_at = output::time(trial_at);
     format!("at {since} by {signature} on {}; one ticket may go at {trial_at}", listing(&tickets))
 }

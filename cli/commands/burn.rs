@@ -9,8 +9,8 @@ use anyhow::{Context, Result, ensure};
 
 use crate::home::Home;
 use crate::output::Format;
-use crate::program::Verdict;
-use crate::run::{Order, Terms};
+use crate::program::Exit;
+use crate::run::{RunOptions, RunRequest};
 
 #[derive(clap::Args)]
 pub(super) struct BurnArgs {
@@ -27,7 +27,7 @@ pub(super) struct BurnArgs {
     #[arg(long)]
     wait: bool,
     #[command(flatten)]
-    terms: Terms,
+    run_options: RunOptions,
     #[command(flatten)]
     format: Format,
 }
@@ -40,17 +40,17 @@ pub(super) struct BuildArgs {
     #[arg(long, value_name = "OWNER/NAME")]
     repo: Option<String>,
     #[command(flatten)]
-    terms: Terms,
+    run_options: RunOptions,
     #[command(flatten)]
     format: Format,
 }
 
 impl BurnArgs {
-    pub(super) async fn execute(self, home: &Home) -> Result<Verdict> {
+    pub(super) async fn execute(self, home: &Home) -> Result<Exit> {
         if self.repo.is_none()
             && let Ok(checkout) = Checkout::containing(Path::new(".")).await
         {
-            take_seat(&checkout).await.context(
+            check_on_default_branch(&checkout).await.context(
                 "a burn needs a primary checkout on its default branch, or --repo OWNER/NAME",
             )?;
         }
@@ -58,27 +58,29 @@ impl BurnArgs {
             slots: self.slots.map(u32::from),
             merge: self.merge,
             wait: self.wait,
-            ..from_here(self.repo, self.terms).await
+            ..from_here(self.repo, self.run_options).await
         };
-        Order::Issues(request).run_and_report(home, self.format).await
+        RunRequest::Issues(request).run_and_report(home, self.format).await
     }
 }
 
 impl BuildArgs {
-    pub(super) async fn execute(self, home: &Home) -> Result<Verdict> {
+    pub(super) async fn execute(self, home: &Home) -> Result<Exit> {
         let (project, number) = self.ticket.rsplit_once('#').unwrap_or(("", &self.ticket));
         let number = number.parse().ok().with_context(|| {
             format!("{:?} is not an issue; write 821, shop#821 or acme/shop#821", self.ticket)
         })?;
-        let project = Some(project.to_owned()).filter(|it| !it.is_empty()).or(self.repo);
-        let request =
-            SubmitIssuesRequest { issue: Some(number), ..from_here(project, self.terms).await };
-        Order::Issues(request).run_and_report(home, self.format).await
+        let project = Some(project.to_owned()).filter(|name| !name.is_empty()).or(self.repo);
+        let request = SubmitIssuesRequest {
+            issue: Some(number),
+            ..from_here(project, self.run_options).await
+        };
+        RunRequest::Issues(request).run_and_report(home, self.format).await
     }
 }
 
 /// A burn builds on the default branch, so from anywhere else it would not do what it seems to.
-async fn take_seat(checkout: &Checkout) -> Result<()> {
+async fn check_on_default_branch(checkout: &Checkout) -> Result<()> {
     let root = checkout.root().display();
     ensure!(!checkout.is_linked(), "{root} is a linked worktree");
     let current = checkout.current_branch().await?;
@@ -95,19 +97,19 @@ async fn take_seat(checkout: &Checkout) -> Result<()> {
     Ok(())
 }
 
-/// A request with what the current folder says of the project and of its owner.
-async fn from_here(project: Option<String>, terms: Terms) -> SubmitIssuesRequest {
+/// Starts a request with the remote and the git identity of the current folder.
+async fn from_here(project: Option<String>, run_options: RunOptions) -> SubmitIssuesRequest {
     SubmitIssuesRequest {
         project,
-        assumed_processes: terms.processes,
-        quota_timeout_ms: terms.quota_timeout_ms(),
+        assumed_processes: run_options.processes,
+        quota_timeout_ms: run_options.quota_timeout_ms(),
         origin_url: origin_url().await,
         author: Checkout::identity_in(Path::new(".")).await.ok().map(Into::into),
         ..SubmitIssuesRequest::default()
     }
 }
 
-/// The remote of the checkout that the command is run in.
+/// Returns the remote of the checkout that the command is run in.
 pub(super) async fn origin_url() -> Option<String> {
     Checkout::containing(Path::new(".")).await.ok()?.origin_url().await.ok()?
 }

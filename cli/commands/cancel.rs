@@ -3,10 +3,10 @@
 use agb_proto::v1::CancelRequest;
 use anyhow::Result;
 
-use crate::fleet::visit;
+use crate::connection::call_coordinator;
 use crate::home::Home;
 use crate::output;
-use crate::program::Verdict;
+use crate::program::Exit;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -16,10 +16,11 @@ pub(super) struct Args {
 }
 
 impl Args {
-    pub(super) async fn execute(self, home: &Home) -> Result<Verdict> {
+    pub(super) async fn execute(self, home: &Home) -> Result<Exit> {
         let request = CancelRequest { target: self.target, reason: String::new() };
-        let answer = visit::ask(home, async |client| client.cancel(request.clone()).await).await?;
+        let answer =
+            call_coordinator(home, async |client| client.cancel(request.clone()).await).await?;
         output::print(answer.message + "\n")?;
-        Ok(Verdict::Good)
+        Ok(Exit::Success)
     }
 }

@@ -8,12 +8,12 @@ use agb_proto::v1::Clumps;
 use anyhow::{Context, Result};
 
 use super::frontier::Args;
-use crate::fleet::visit;
+use crate::connection::call_coordinator;
 use crate::home::HomeArg;
-use crate::program::Verdict;
+use crate::program::Exit;
 use crate::{output, settings};
 
-pub(super) async fn execute(args: Args, home: &HomeArg) -> Result<Verdict> {
+pub(super) async fn execute(args: Args, home: &HomeArg) -> Result<Exit> {
     let clumps = match args.saved_issues()? {
         Some((path, text)) => {
             let checkout = Checkout::containing(Path::new(".")).await;
@@ -25,14 +25,15 @@ pub(super) async fn execute(args: Args, home: &HomeArg) -> Result<Verdict> {
         }
         None => {
             let request = args.request().await;
-            visit::ask(&home.open()?, async |it| it.get_clumps(request.clone()).await).await?
+            call_coordinator(&home.open()?, async |client| client.get_clumps(request.clone()).await)
+                .await?
         }
     };
-    args.format.print(&clumps, in_words)?;
-    Ok(Verdict::Good)
+    args.format.print(&clumps, to_text)?;
+    Ok(Exit::Success)
 }
 
-fn in_words(Clumps { mode, clumps, hubs }: &Clumps) -> String {
+fn to_text(Clumps { mode, clumps, hubs }: &Clumps) -> String {
     let mut text = format!("Mode: {mode}\n");
     if clumps.is_empty() {
         return text + "No issue is ready.\n";
@@ -40,7 +41,7 @@ fn in_words(Clumps { mode, clumps, hubs }: &Clumps) -> String {
     let rows = clumps.iter().map(|clump| {
         let tickets: Vec<_> = clump.tickets.iter().map(|number| format!("#{number}")).collect();
         let files =
-            clump.files.as_ref().map_or("not known yet".to_owned(), |it| listing(&it.paths));
+            clump.files.as_ref().map_or("not known yet".to_owned(), |files| listing(&files.paths));
         [tickets.join(" "), one_line(&files, 500)]
     });
     text += &output::table(["ISSUES", "CLOSURE"], rows);

@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use crate::output::{self, Format};
-use crate::program::Verdict;
+use crate::program::Exit;
 use crate::settings;
 
 #[derive(clap::Subcommand)]
@@ -21,14 +21,14 @@ pub(super) enum Command {
 }
 
 impl Command {
-    pub(super) fn execute(self, home: &Path) -> Result<Verdict> {
+    pub(super) fn execute(self, home: &Path) -> Result<Exit> {
         let Self::Check { file, format } = self;
         let path = file.clone().unwrap_or_else(|| settings::path_in(home));
-        let is_absent = file.is_none() && !settings::is_there(&path);
+        let is_absent = file.is_none() && !settings::exists(&path);
         let text = if is_absent { String::new() } else { settings::read(&path)? };
         let parsed = settings::parse_in(home, &text)?;
-        let errors = parsed.as_ref().err().map(ToString::to_string).unwrap_or_default();
-        let errors: Vec<_> = errors.lines().collect();
+        let errors: Vec<_> =
+            parsed.as_ref().err().into_iter().flat_map(|error| error.problems()).collect();
         format.print(&json!({ "ok": parsed.is_ok(), "errors": errors }), |_| {
             errors.iter().for_each(output::error);
             let verdict = match (is_absent, parsed.is_ok()) {
@@ -38,6 +38,6 @@ impl Command {
             };
             format!("{} {verdict}\n", path.display())
         })?;
-        Ok(Verdict::good_if(parsed.is_ok()))
+        Ok(Exit::success_if(parsed.is_ok()))
     }
 }

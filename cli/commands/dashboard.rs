@@ -7,10 +7,10 @@ use agb_model::MemberRole;
 use agb_proto::v1::GetDashboardRequest;
 use anyhow::Result;
 
-use crate::fleet::visit;
+use crate::connection::call_coordinator;
 use crate::home::Home;
 use crate::output::{self, Format};
-use crate::program::Verdict;
+use crate::program::Exit;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -25,20 +25,21 @@ pub(super) struct Args {
 }
 
 impl Args {
-    pub(super) async fn execute(self, home: &Home) -> Result<Verdict> {
+    pub(super) async fn execute(self, home: &Home) -> Result<Exit> {
         let request = GetDashboardRequest { new_token: self.new_token };
-        let access = visit::ask(home, async |client| client.get_dashboard(request).await).await?;
-        self.format.print(&access, |it| format!("{}\n", it.url))?;
+        let access =
+            call_coordinator(home, async |client| client.get_dashboard(request).await).await?;
+        self.format.print(&access, |access| format!("{}\n", access.url))?;
         if home.membership(MemberRole::Operator)?.is_some() {
             output::say("That is its address as the coordinator's own machine sees it.");
         } else if !self.print_url && !self.format.json {
             open(&access.url);
         }
-        Ok(Verdict::Good)
+        Ok(Exit::Success)
     }
 }
 
-/// Only for a person at a terminal, who has the address anyway if there is no browser.
+/// Opens a browser if a person is at the terminal. A failure is ignored, as the address is printed.
 pub(super) fn open(url: &str) {
     if io::stdout().is_terminal() {
         let mut opener = Command::new(if cfg!(target_os = "macos") { "open" } else { "xdg-open" });

@@ -12,11 +12,11 @@ use serde_json::json;
 
 use super::dashboard;
 use super::run::request_for;
-use crate::fleet::Fleet;
+use crate::connection::Connection;
 use crate::home::Home;
 use crate::interrupts::Interrupts;
 use crate::output::{self, Format};
-use crate::program::Verdict;
+use crate::program::Exit;
 use crate::{report, run, settings};
 
 macro_rules! files {
@@ -62,7 +62,7 @@ enum Builder {
 }
 
 impl Args {
-    pub(super) async fn execute(self) -> Result<Verdict> {
+    pub(super) async fn execute(self) -> Result<Exit> {
         let mut interrupts = Interrupts::listen()?;
         let scratch =
             tempfile::Builder::new().prefix("agb-demo-").disable_cleanup(self.keep).tempdir();
@@ -80,11 +80,11 @@ impl Args {
             Builder::Claude => "The builder is Claude Code.\n",
         });
 
-        // Not to be walked away from: it would write to the folder while that is being removed.
+        // This must not be cancelled, or it would write to the folder while that is being removed.
         let shown = async {
-            let mut fleet = Fleet::engage(&home, run::ORPHANED).await?;
-            let verdict = self.show(dir, &mut fleet, &mut interrupts).await;
-            fleet.leave(&mut interrupts).await.and(verdict)
+            let mut connection = Connection::open(&home).await?;
+            let verdict = self.show(dir, &mut connection, &mut interrupts).await;
+            connection.close(&mut interrupts).await.and(verdict)
         };
         let verdict = shown.await;
         if !self.keep {
@@ -104,18 +104,22 @@ impl Args {
     async fn show(
         &self,
         dir: &Path,
-        fleet: &mut Fleet,
+        connection: &mut Connection,
         interrupts: &mut Interrupts,
-    ) -> Result<Verdict> {
+    ) -> Result<Exit> {
         if self.dashboard {
-            let url =
-                fleet.client.get_dashboard(GetDashboardRequest::default()).await?.into_inner().url;
+            let url = connection
+                .client
+                .get_dashboard(GetDashboardRequest::default())
+                .await?
+                .into_inner()
+                .url;
             output::say(format_args!("Watch it at {url}\n"));
             dashboard::open(&url);
         }
-        let plan = request_for(&dir.join("plan.json"), run::Terms::default()).await?;
-        let report = run::Order::Plan(plan).see_through(fleet, interrupts).await;
-        ensure!(!interrupts.has_heard(), "interrupted");
+        let plan = request_for(&dir.join("plan.json"), run::RunOptions::default()).await?;
+        let report = run::RunRequest::Plan(plan).run_to_end(connection, interrupts).await;
+        ensure!(!interrupts.was_interrupted(), "interrupted");
         let verdict = self.conclude(&report?, &dir.join("project"))?;
         if self.dashboard {
             output::say("\nThe dashboard stays until you press Ctrl-C.");
@@ -124,23 +128,26 @@ impl Args {
         Ok(verdict)
     }
 
-    fn conclude(&self, report: &RunReport, project: &Path) -> Result<Verdict> {
+    fn conclude(&self, report: &RunReport, project: &Path) -> Result<Exit> {
         // The usual summary would offer to resume it, in a folder that is about to go.
         if let Some(reason) = &report.stopped {
             bail!("the run stopped: {reason}");
         }
         let log = git(project, &["log", "--no-show-signature", "--format=  %h %s"])?;
-        let is_expected = report.failed.keys().all(|it| it == IMPOSSIBLE);
-        let moral = match is_expected && !report.failed.is_empty() {
+        let is_expected = report.failed.keys().all(|ticket| ticket == IMPOSSIBLE);
+        let explanation = match is_expected && !report.failed.is_empty() {
             true => format!(
                 "That is the expected outcome: `{IMPOSSIBLE}` is blocked, since it needs a file that does not exist.\n"
             ),
             false => String::new(),
         };
-        self.format.print(report, |it| {
-            format!("\n{}{moral}\nThe project's main branch now has:\n{log}", report::summary(it))
+        self.format.print(report, |report| {
+            format!(
+                "\n{}{explanation}\nThe project's main branch now has:\n{log}",
+                report::summary(report)
+            )
         })?;
-        Ok(Verdict::good_if(is_expected))
+        Ok(Exit::success_if(is_expected))
     }
 
     fn set_up(&self, dir: &Path) -> Result<Home> {

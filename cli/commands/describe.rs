@@ -6,7 +6,7 @@ use clap::CommandFactory;
 use clap_complete::Shell;
 
 use crate::output;
-use crate::program::Verdict;
+use crate::program::Exit;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub(super) enum File {
@@ -15,17 +15,17 @@ pub(super) enum File {
     Config,
 }
 
-pub(super) fn schema(file: File) -> Result<Verdict> {
+pub(super) fn schema(file: File) -> Result<Exit> {
     let schema = match file {
         File::Plan => schema::plan(),
         File::Sweep => schema::sweep(),
         File::Config => schema::config(),
     };
-    output::print(format!("{schema:#}\n")).map(|()| Verdict::Good)
+    output::print(format!("{schema:#}\n")).map(|()| Exit::Success)
 }
 
-pub(super) fn completions(shell: Shell) -> Result<Verdict> {
+pub(super) fn completions(shell: Shell) -> Result<Exit> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut super::Args::command(), "agbctl", &mut script);
-    output::print(script).map(|()| Verdict::Good)
+    output::print(script).map(|()| Exit::Success)
 }

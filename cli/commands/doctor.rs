@@ -3,15 +3,16 @@
 use agb_model::text::counted;
 use agb_model::{Diagnosis, Grade, MemberRole};
 use agb_proto::v1::{DiagnoseRequest, Section};
+use agb_proto::word::SectionKind;
 use anyhow::{Result, ensure};
 use console::style;
 use serde_json::json;
 
 use super::burn::origin_url;
-use crate::fleet::Fleet;
+use crate::connection::Connection;
 use crate::home::{Home, Role};
 use crate::output::Format;
-use crate::program::{self, Verdict};
+use crate::program::{self, Exit};
 use crate::{diagnoses, settings};
 
 #[derive(clap::Args)]
@@ -24,43 +25,51 @@ pub(super) struct Args {
 }
 
 impl Args {
-    pub(super) async fn execute(self, home: &Home) -> Result<Verdict> {
+    pub(super) async fn execute(self, home: &Home) -> Result<Exit> {
         let mut own = check_home(home)?;
         let mut sections = Vec::new();
         if own.iter().all(|check| check.grade != Grade::Fail) {
             let request = DiagnoseRequest { origin_url: origin_url().await, gates: self.gates };
-            let asked = Fleet::consult(home, async |fleet| {
-                fleet.call(async |it| it.client.diagnose(request.clone()).await).await
+            let asked = Connection::scoped(home, async |connection| {
+                connection
+                    .call(async |connection| connection.client.diagnose(request.clone()).await)
+                    .await
             });
             match asked.await {
                 Ok(found) => sections = found.into_inner().sections,
                 Err(error) => {
                     let fix = "put that right; nothing else can be checked without it";
-                    own.push(Diagnosis::fail("coordinator", program::in_words(&error), fix));
+                    own.push(Diagnosis::fail("coordinator", program::describe_error(&error), fix));
                 }
             }
         }
-        let (name, checks) = (home.path().display().to_string(), own.into_iter().map(Into::into));
-        sections.insert(0, Section { kind: "home".to_owned(), name, checks: checks.collect() });
+        let name = home.path().display().to_string();
+        let checks = own.into_iter().map(Into::into).collect();
+        sections.insert(0, Section { kind: SectionKind::Home.into(), name, checks });
 
         let checks = |section: &Section| -> Vec<Diagnosis> {
             section.checks.iter().cloned().map(Into::into).collect()
         };
-        let failed = sections.iter().flat_map(checks).filter(|it| it.grade == Grade::Fail).count();
+        let failed =
+            sections.iter().flat_map(checks).filter(|check| check.grade == Grade::Fail).count();
         self.format.print(&json!({ "ok": failed == 0, "sections": sections }), |_| {
-            let section = |it: &Section| {
-                let heading = format!("{} {}", it.kind, it.name);
-                format!("{}\n{}", style(heading.trim_end()).bold(), diagnoses::table(&checks(it)))
+            let section = |section: &Section| {
+                let heading = format!("{} {}", section.kind, section.name);
+                format!(
+                    "{}\n{}",
+                    style(heading.trim_end()).bold(),
+                    diagnoses::table(&checks(section))
+                )
             };
             sections.iter().map(section).collect()
         })?;
         ensure!(failed == 0, "{} failed", counted(failed, "check"));
-        Ok(Verdict::Good)
+        Ok(Exit::Success)
     }
 }
 
 fn check_home(home: &Home) -> Result<Vec<Diagnosis>> {
-    let is_there = settings::is_there(&settings::path_in(home.path()));
+    let is_there = settings::exists(&settings::path_in(home.path()));
     let mut checks = vec![match settings::load(home.path()) {
         Ok(_) if is_there => Diagnosis::pass("agb.toml", "it is valid"),
         Ok(_) => Diagnosis::pass("agb.toml", "there is none, so the defaults apply"),

@@ -4,13 +4,14 @@ use std::path::{Path, PathBuf};
 
 use agb_model::text::one_line;
 use agb_proto::v1::{Frontier, GetFrontierRequest};
+use agb_proto::word::Bucket;
 use anyhow::{Context, Result};
 
 use super::burn::origin_url;
-use crate::fleet::visit;
+use crate::connection::call_coordinator;
 use crate::home::HomeArg;
-use crate::output::{self, Format};
-use crate::program::Verdict;
+use crate::output::{self, Format, Tone};
+use crate::program::Exit;
 use crate::{settings, text_file};
 
 const MAX_FILE_BYTES: u64 = 64 << 20;
@@ -28,7 +29,7 @@ pub(super) struct Args {
 }
 
 impl Args {
-    pub(super) async fn execute(self, home: &HomeArg) -> Result<Verdict> {
+    pub(super) async fn execute(self, home: &HomeArg) -> Result<Exit> {
         let frontier = match self.saved_issues()? {
             Some((path, text)) => {
                 let settings = settings::load(&home.path()?)?;
@@ -37,11 +38,14 @@ impl Args {
             }
             None => {
                 let request = self.request().await;
-                visit::ask(&home.open()?, async |it| it.get_frontier(request.clone()).await).await?
+                call_coordinator(&home.open()?, async |client| {
+                    client.get_frontier(request.clone()).await
+                })
+                .await?
             }
         };
-        self.format.print(&frontier, in_words)?;
-        Ok(Verdict::Good)
+        self.format.print(&frontier, to_text)?;
+        Ok(Exit::Success)
     }
 
     pub(super) fn saved_issues(&self) -> Result<Option<(&Path, String)>> {
@@ -54,13 +58,24 @@ impl Args {
     }
 }
 
-fn in_words(frontier: &Frontier) -> String {
+fn to_text(frontier: &Frontier) -> String {
     if frontier.tickets.is_empty() {
         return "No open issue has the ready label.\n".to_owned();
     }
-    let rows = frontier.tickets.iter().map(|it| {
-        let (number, bucket) = (format!("#{}", it.number), output::phase(&it.bucket).to_string());
-        [number, bucket, one_line(&it.title, 48), one_line(&it.reason, 500)]
+    let rows = frontier.tickets.iter().map(|ticket| {
+        let tone = match ticket.bucket.known() {
+            Some(Bucket::Ready) => Tone::Good,
+            Some(Bucket::Blocked) => Tone::Bad,
+            Some(Bucket::Unresolved) => Tone::Warning,
+            Some(Bucket::Spec | Bucket::Excluded) => Tone::Idle,
+            None => Tone::Busy,
+        };
+        [
+            format!("#{}", ticket.number),
+            tone.paint(&ticket.bucket).to_string(),
+            one_line(&ticket.title, 48),
+            one_line(&ticket.reason, 500),
+        ]
     });
     output::table(["ISSUE", "BUCKET", "TITLE", "WHY"], rows)
 }

@@ -7,7 +7,7 @@ use agb_proto::remote::Membership;
 use anyhow::{Context, Result, ensure};
 
 use crate::home::{Home, Role};
-use crate::program::Verdict;
+use crate::program::Exit;
 use crate::{enrol, output, settings};
 
 #[derive(clap::Args)]
@@ -20,7 +20,7 @@ pub(super) struct Args {
 }
 
 impl Args {
-    pub(super) async fn execute(self, home: &Home) -> Result<Verdict> {
+    pub(super) async fn execute(self, home: &Home) -> Result<Exit> {
         let name = self.name.or(settings::load(home.path())?.agent.name);
         let Membership { name, role, .. } = enrol::join(home, &self.token, None, name).await?;
         let next = match role {
@@ -29,11 +29,11 @@ impl Args {
             MemberRole::Operator => "agbctl now talks to that coordinator, until `agbctl leave`.",
         };
         output::print(format!("Joined as the {role} {name}. {next}\n"))?;
-        Ok(Verdict::Good)
+        Ok(Exit::Success)
     }
 }
 
-pub(super) fn leave(home: &Home) -> Result<Verdict> {
+pub(super) fn leave(home: &Home) -> Result<Exit> {
     ensure!(!home.has_daemon(Role::Worker)?, "agb-agent is serving that fleet; stop it first");
     let mut text = String::new();
     if let Some(Membership { name, .. }) = home.membership(MemberRole::Standby)?
@@ -57,5 +57,5 @@ pub(super) fn leave(home: &Home) -> Result<Verdict> {
         }
     }
     output::print(if text.is_empty() { "This machine has joined no fleet.\n" } else { &text })?;
-    Ok(Verdict::Good)
+    Ok(Exit::Success)
 }

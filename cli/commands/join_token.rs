@@ -6,17 +6,18 @@ use std::time::Duration;
 
 use agb_model::MemberRole;
 use agb_proto::v1::{GetStatusRequest, InviteRequest, Role};
+use agb_proto::word::CoordinatorRole;
 use anyhow::{Result, bail, ensure};
 use tokio::time::Instant;
 
-use crate::fleet::{Fleet, visit};
+use crate::connection::{Connection, brief_status, call_coordinator};
 use crate::home::Home;
-use crate::program::Verdict;
+use crate::program::Exit;
 use crate::{output, settings};
 
-const USUAL_ADDRESS: &str = "0.0.0.0:7433";
+const DEFAULT_ADDRESS: &str = "0.0.0.0:7433";
 /// How long a daemon may take to notice a change to its settings.
-const RELOAD_PATIENCE: Duration = Duration::from_secs(10);
+const RELOAD_TIMEOUT: Duration = Duration::from_secs(10);
 const JOIN_PAUSE: Duration = Duration::from_millis(250);
 
 #[derive(clap::Args)]
@@ -34,7 +35,7 @@ pub(super) struct Args {
     #[arg(long, value_name = "TIME", default_value = "1h", value_parser = humantime::parse_duration)]
     ttl: Duration,
     /// Set coordinator.listen in agb.toml, without asking
-    #[arg(long, value_name = "ADDRESS", num_args = 0..=1, default_missing_value = USUAL_ADDRESS)]
+    #[arg(long, value_name = "ADDRESS", num_args = 0..=1, default_missing_value = DEFAULT_ADDRESS)]
     listen: Option<SocketAddr>,
     /// Stay until the machine has joined, as the coordinator if none is running
     #[arg(long)]
@@ -42,23 +43,24 @@ pub(super) struct Args {
 }
 
 impl Args {
-    pub(super) async fn execute(self, home: &Home) -> Result<Verdict> {
+    pub(super) async fn execute(self, home: &Home) -> Result<Exit> {
         let mut address = None;
         if home.membership(MemberRole::Operator)?.is_some() {
             ensure!(self.listen.is_none(), "--listen works only on the coordinator's machine");
         } else {
-            address = Some(self.settle_address(home)?);
+            address = Some(self.ensure_listen_address(home)?);
         }
         if !self.wait {
-            return self.invite(home, address).await.map(|()| Verdict::Good);
+            return self.invite(home, address).await.map(|()| Exit::Success);
         }
-        Fleet::consult(home, async |fleet| {
-            let (known, deadline) = (members(fleet).await?, Instant::now() + self.ttl);
+        Connection::scoped(home, async |connection| {
+            let known = members(connection).await?;
+            let deadline = Instant::now() + self.ttl;
             self.invite(home, address).await?;
             while Instant::now() < deadline {
-                if let Some(name) = members(fleet).await?.difference(&known).next() {
+                if let Some(name) = members(connection).await?.difference(&known).next() {
                     output::say(format_args!("{name} has joined."));
-                    return Ok(Verdict::Good);
+                    return Ok(Exit::Success);
                 }
                 tokio::time::sleep(JOIN_PAUSE).await;
             }
@@ -67,7 +69,7 @@ impl Args {
         .await
     }
 
-    /// `address` is where this home's own coordinator is to listen.
+    /// Makes a token and prints it. `address` is where this home's own coordinator is to listen.
     async fn invite(&self, home: &Home, address: Option<SocketAddr>) -> Result<()> {
         let is_running = match address {
             Some(address) => await_listener(home, address).await?,
@@ -83,10 +85,11 @@ impl Args {
             ttl_ms: self.ttl.as_millis().try_into()?,
             reusable: self.reusable,
         };
-        let invitation = visit::ask(home, async |client| client.invite(request).await).await?;
+        let invitation =
+            call_coordinator(home, async |client| client.invite(request).await).await?;
         output::print(invitation.token + "\n")?;
-        let (until, once) =
-            (output::time(&invitation.expires_at), if self.reusable { "" } else { " once," });
+        let until = output::time(&invitation.expires_at);
+        let once = if self.reusable { "" } else { " once," };
         output::say(format_args!(
             "On the other machine, run `{command} TOKEN`. It works{once} until {until}."
         ));
@@ -98,19 +101,19 @@ impl Args {
         Ok(())
     }
 
-    /// The address that the settings have, once they have one.
-    fn settle_address(&self, home: &Home) -> Result<SocketAddr> {
+    /// Returns the listen address in the settings, after setting it if it is missing or `--listen` differs.
+    fn ensure_listen_address(&self, home: &Home) -> Result<SocketAddr> {
         let address = match (self.listen, settings::load(home.path())?.coordinator.listen) {
             (Some(wanted), current) if current != Some(wanted) => wanted,
             (_, Some(current)) => return Ok(current),
             (_, None) => {
                 ensure!(
-                    output::is_agreed(&format!(
-                        "The coordinator is not listening on TCP. Listen on {USUAL_ADDRESS}, with mutual TLS?"
+                    output::confirm(&format!(
+                        "The coordinator is not listening on TCP. Listen on {DEFAULT_ADDRESS}, with mutual TLS?"
                     ))?,
-                    "the coordinator is not listening on TCP; `agbctl join-token --listen` turns that on, at {USUAL_ADDRESS}"
+                    "the coordinator is not listening on TCP; `agbctl join-token --listen` turns that on, at {DEFAULT_ADDRESS}"
                 );
-                USUAL_ADDRESS.parse()?
+                DEFAULT_ADDRESS.parse()?
             }
         };
         settings::set(home.path(), "coordinator", "listen", &address.to_string())?;
@@ -120,30 +123,36 @@ impl Args {
     }
 }
 
-/// The enrolled machines. An agent counts once it has connected, and so has its certificate.
-async fn members(fleet: &mut Fleet) -> Result<BTreeSet<String>> {
-    let ask = fleet.call(async |it| it.client.get_status(GetStatusRequest::brief()).await);
+/// Lists the enrolled machines. An agent counts once it has connected, and so has its certificate.
+async fn members(connection: &mut Connection) -> Result<BTreeSet<String>> {
+    let ask = connection
+        .call(async |connection| connection.client.get_status(GetStatusRequest::brief()).await);
     let status = ask.await?.into_inner();
-    let agents = status.agents.into_iter().filter(|it| it.enrolled && !it.version.is_empty());
-    let standbys = status.standbys.into_iter().filter(|it| it.online).map(|it| it.name);
+    let agents =
+        status.agents.into_iter().filter(|agent| agent.enrolled && !agent.version.is_empty());
+    let standbys =
+        status.standbys.into_iter().filter(|standby| standby.online).map(|standby| standby.name);
     Ok(agents
-        .map(|it| it.name)
+        .map(|agent| agent.name)
         .chain(standbys)
-        .chain(status.operators.into_iter().map(|it| it.name))
+        .chain(status.operators.into_iter().map(|operator| operator.name))
         .collect())
 }
 
-/// Gives a running coordinator time to take up `address`, and says whether one is running.
+/// Gives a running coordinator time to listen on `address`, and says whether one is running.
 async fn await_listener(home: &Home, address: SocketAddr) -> Result<bool> {
-    let deadline = Instant::now() + RELOAD_PATIENCE;
+    let deadline = Instant::now() + RELOAD_TIMEOUT;
     loop {
-        let status = visit::brief_status(home).await?;
+        let status = brief_status(home).await?;
         let Some(coordinator) = status.coordinator else { return Ok(false) };
-        let bound = coordinator.listen.and_then(|it| it.parse::<SocketAddr>().ok());
-        let is_there = bound
-            .is_some_and(|it| it.ip() == address.ip() && [0, it.port()].contains(&address.port()));
-        let has_failed = status.problems.iter().any(|it| it.contains(&address.to_string()));
-        if is_there || has_failed || coordinator.role == "standby" || Instant::now() > deadline {
+        let bound = coordinator.listen.and_then(|text| text.parse::<SocketAddr>().ok());
+        let is_listening = bound.is_some_and(|bound| {
+            bound.ip() == address.ip() && [0, bound.port()].contains(&address.port())
+        });
+        let has_failed =
+            coordinator.failed_listen.and_then(|text| text.parse().ok()) == Some(address);
+        let is_standby = coordinator.role == CoordinatorRole::Standby;
+        if is_listening || has_failed || is_standby || Instant::now() > deadline {
             return Ok(true);
         }
         tokio::time::sleep(Duration::from_millis(100)).await;

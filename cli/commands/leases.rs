@@ -4,10 +4,10 @@ use agb_proto::v1::{LeaseEvent, LeaseView, WatchLeasesRequest};
 use anyhow::Result;
 use serde_json::json;
 
-use crate::fleet::visit::{self, End};
+use crate::connection::{StreamEnd, brief_status, read_stream, wait_for_change};
 use crate::home::Home;
 use crate::output::{self, Format};
-use crate::program::Verdict;
+use crate::program::Exit;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -22,30 +22,36 @@ pub(super) struct Args {
 }
 
 impl Args {
-    pub(super) async fn execute(self, home: &Home) -> Result<Verdict> {
-        let status = visit::brief_status(home).await?;
+    pub(super) async fn execute(self, home: &Home) -> Result<Exit> {
+        let status = brief_status(home).await?;
         if self.watch || self.since.is_some() {
             self.print_events(home, status.last_seq).await?;
         } else {
             self.format.print(&json!({ "leases": status.leases }), |_| live(&status.leases))?;
         }
-        Ok(Verdict::Good)
+        Ok(Exit::Success)
     }
 
     async fn print_events(&self, home: &Home, latest: u64) -> Result<()> {
-        let (mut since, mut position) = (self.since, self.since.unwrap_or(latest));
+        let mut since = self.since;
+        let mut position = self.since.unwrap_or(latest);
         loop {
             let request = WatchLeasesRequest { since, follow: self.watch };
             let print = |event: LeaseEvent| {
                 position = position.max(event.seq);
                 output::stream(self.format.render(&event, line)?)
             };
-            match visit::stream(home, self.watch, async |it| it.watch_leases(request).await, print)
-                .await?
+            match read_stream(
+                home,
+                self.watch,
+                async |client| client.watch_leases(request).await,
+                print,
+            )
+            .await?
             {
-                End::Complete | End::Stored if !self.watch => return Ok(()),
-                End::Complete | End::Stored => visit::await_news(home).await,
-                End::Lost => {}
+                StreamEnd::Complete | StreamEnd::Stored if !self.watch => return Ok(()),
+                StreamEnd::Complete | StreamEnd::Stored => wait_for_change(home).await,
+                StreamEnd::Lost => {}
             }
             since = Some(position);
         }
@@ -56,13 +62,13 @@ fn live(leases: &[LeaseView]) -> String {
     if leases.is_empty() {
         return "No lease is live.\n".to_owned();
     }
-    let row = |it: &LeaseView| {
+    let row = |lease: &LeaseView| {
         [
-            it.ticket.clone(),
-            it.task.clone(),
-            it.agent.clone(),
-            it.fence.to_string(),
-            output::time(&it.since),
+            lease.ticket.clone(),
+            lease.task.to_string(),
+            lease.agent.clone(),
+            lease.fence.to_string(),
+            output::time(&lease.since),
         ]
     };
     output::table(["TICKET", "TASK", "AGENT", "FENCE", "SINCE"], leases.iter().map(row))

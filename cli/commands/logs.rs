@@ -8,10 +8,10 @@ use anyhow::Result;
 use encoding_rs::{Decoder, UTF_8};
 use serde_json::json;
 
-use crate::fleet::visit::{self, End};
+use crate::connection::{StreamEnd, read_stream};
 use crate::home::Home;
 use crate::output::{self, Format};
-use crate::program::Verdict;
+use crate::program::Exit;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -31,12 +31,12 @@ struct Printed {
 }
 
 impl Args {
-    pub(super) async fn execute(self, home: &Home) -> Result<Verdict> {
+    pub(super) async fn execute(self, home: &Home) -> Result<Exit> {
         let request = ReadLogRequest { ticket: self.ticket, follow: self.follow, tail_bytes: None };
         let mut tasks = BTreeMap::new();
         let mut print = |piece: LogData| {
             let new = || Printed { bytes: 0, decoder: UTF_8.new_decoder_without_bom_handling() };
-            let text = tasks.entry(piece.task).or_insert_with(new).take(&piece);
+            let text = tasks.entry(piece.task).or_insert_with(new).decode_new_part(&piece);
             let plain = |_: &_| printable(&console::strip_ansi_codes(&text));
             match text.is_empty() {
                 true => Ok(()),
@@ -45,22 +45,22 @@ impl Args {
                 ),
             }
         };
-        while visit::stream(
+        while read_stream(
             home,
             self.follow,
-            async |it| it.read_log(request.clone()).await,
+            async |client| client.read_log(request.clone()).await,
             &mut print,
         )
         .await?
-            == End::Lost
+            == StreamEnd::Lost
         {}
-        Ok(Verdict::Good)
+        Ok(Exit::Success)
     }
 }
 
 impl Printed {
-    /// The text of `piece` that an earlier stream did not bring.
-    fn take(&mut self, piece: &LogData) -> String {
+    /// Returns the part of `piece` that has not been printed from an earlier stream.
+    fn decode_new_part(&mut self, piece: &LogData) -> String {
         let fresh =
             piece.data.get(self.bytes.saturating_sub(piece.offset) as usize..).unwrap_or_default();
         self.bytes += fresh.len() as u64;

@@ -31,8 +31,8 @@ mod scan;
 mod scanner;
 mod service;
 mod status;
-mod steer;
 mod sweep;
+mod ticket_ops;
 mod triage;
 mod validate;
 mod why;
@@ -43,7 +43,7 @@ use anyhow::Result;
 
 use crate::home::HomeArg;
 use crate::output::Format;
-use crate::program::Verdict;
+use crate::program::Exit;
 
 /// Drains a queue of tickets with coding CLIs. Start with `agbctl demo`.
 #[derive(clap::Parser)]
@@ -85,7 +85,7 @@ enum Command {
     /// Show which of the ready issues a burn would build together, and which files they share
     Clumps(frontier::Args),
     /// Add a late issue to a running burn
-    Admit(steer::AdmitArgs),
+    Admit(ticket_ops::AdmitArgs),
     /// Find every mistake in a plan
     Validate(validate::Args),
     /// Find the cycles, overlaps and gaps in a plan
@@ -115,11 +115,11 @@ enum Command {
     /// Give up on a ticket, or stop a run
     Cancel(cancel::Args),
     /// Start a ticket afresh
-    Retry(steer::TicketArg),
+    Retry(ticket_ops::TicketArg),
     /// Allow the change in a ticket's pull request to merge
-    Approve(steer::TicketArg),
+    Approve(ticket_ops::TicketArg),
     /// Answer the question that a ticket is parked on
-    Answer(steer::AnswerArgs),
+    Answer(ticket_ops::AnswerArgs),
     /// Show, pause or resume the standing scans
     #[command(subcommand)]
     Scanner(scanner::Command),
@@ -168,7 +168,7 @@ enum Command {
 }
 
 impl Args {
-    pub(crate) async fn execute(self) -> Result<Verdict> {
+    pub(crate) async fn execute(self) -> Result<Exit> {
         let home = &self.home;
         match self.command {
             Command::Demo(args) => args.execute().await,
@@ -182,7 +182,7 @@ impl Args {
             Command::Scan(args) => args.execute(&home.open()?).await,
             Command::Frontier(args) => args.execute(home).await,
             Command::Clumps(args) => clumps::execute(args, home).await,
-            Command::Admit(args) => steer::admit(args, &home.open()?).await,
+            Command::Admit(args) => ticket_ops::admit(args, &home.open()?).await,
             Command::Validate(args) => args.execute(&home.path()?).await,
             Command::Preflight(args) => args.execute(home).await,
             Command::Plan(args) => args.execute(&home.open()?).await,
@@ -197,9 +197,9 @@ impl Args {
             Command::Logs(args) => args.execute(&home.open()?).await,
             Command::Leases(args) => args.execute(&home.open()?).await,
             Command::Cancel(args) => args.execute(&home.open()?).await,
-            Command::Retry(args) => steer::retry(args, &home.open()?).await,
-            Command::Approve(args) => steer::approve(args, &home.open()?).await,
-            Command::Answer(args) => steer::answer(args, &home.open()?).await,
+            Command::Retry(args) => ticket_ops::retry(args, &home.open()?).await,
+            Command::Approve(args) => ticket_ops::approve(args, &home.open()?).await,
+            Command::Answer(args) => ticket_ops::answer(args, &home.open()?).await,
             Command::Scanner(command) => command.execute(&home.open()?).await,
             Command::Breaker(command) => command.execute(&home.open()?).await,
             Command::Pool(command) => command.execute(&home.open()?).await,

@@ -12,10 +12,10 @@ use serde_json::{Value, json};
 use tonic::Status;
 
 use super::brains;
-use crate::fleet::Fleet;
+use crate::connection::Connection;
 use crate::home::Home;
 use crate::output::{self, Format};
-use crate::program::Verdict;
+use crate::program::Exit;
 use crate::{settings, text_file};
 
 pub(super) const MAX_SPEC_BYTES: u64 = 1 << 20;
@@ -63,17 +63,17 @@ struct Subject {
 }
 
 impl Args {
-    pub(super) async fn execute(self, home: &Home) -> Result<Verdict> {
+    pub(super) async fn execute(self, home: &Home) -> Result<Exit> {
         let spec = match Path::new(&self.spec) {
             file if file.exists() => file.to_owned(),
             _ => brains::find(&self.spec)?.with_context(|| {
                 format!("{:?} is no file, and no id that `agbctl brains` lists", self.spec)
             })?,
         };
-        let folder = self.check_out(&spec)?;
+        let folder = self.check_output_path(&spec)?;
         let request = self.subject.request(&spec).await?;
         let request = CompilePlanRequest {
-            repo: seen_from(&folder, Path::new(&request.checkout)),
+            repo: path_from(&folder, Path::new(&request.checkout)),
             cold_start: !self.no_coldstart,
             edges: !self.no_edges,
             premortem: !self.no_premortem,
@@ -83,27 +83,30 @@ impl Args {
     }
 
     /// Refuses what could not be written, before any quota is spent. Returns the file's folder.
-    fn check_out(&self, spec: &Path) -> Result<PathBuf> {
-        let (out, shown) = (std::path::absolute(&self.out)?, self.out.display());
+    fn check_output_path(&self, spec: &Path) -> Result<PathBuf> {
+        let out = std::path::absolute(&self.out)?;
+        let shown = self.out.display();
         ensure!(!out.is_dir(), "{shown} is a folder");
         ensure!(
             out.canonicalize().ok() != spec.canonicalize().ok() || !out.exists(),
             "{shown} is the spec"
         );
-        ensure!(self.force || !settings::is_there(&out), "{shown} exists; --force replaces it");
+        ensure!(self.force || !settings::exists(&out), "{shown} exists; --force replaces it");
         let folder = out.canonicalize().unwrap_or(out).with_file_name("").canonicalize();
         let folder = folder.and_then(|folder| tempfile::tempfile_in(&folder).map(|_| folder));
         folder.with_context(|| format!("could not write {shown}"))
     }
 
-    fn conclude(&self, result: Compilation) -> Result<Verdict> {
+    fn conclude(&self, result: Compilation) -> Result<Exit> {
         let Compilation { plan, tickets, drafts, blocking, risks } = &result;
-        let (accepted, shown) = (plan.as_ref().filter(|_| blocking.is_empty()), self.out.display());
+        let accepted = plan.as_ref().filter(|_| blocking.is_empty());
+        let shown = self.out.display();
         if let Some(plan) = accepted {
             text_file::write(&self.out, plan, self.force)?;
         }
         let plan: Value = serde_json::from_str(plan.as_deref().unwrap_or("null"))?;
-        let (ok, out) = (accepted.is_some(), accepted.map(|_| shown.to_string()));
+        let ok = accepted.is_some();
+        let out = accepted.map(|_| shown.to_string());
         let report = json!({ "ok": ok, "out": out, "plan": plan, "drafts": drafts, "blocking": blocking, "risks": risks });
         self.format.print(&report, |_| match ok {
             true => format!(
@@ -117,30 +120,31 @@ impl Args {
                 lines("blocks", blocking),
             ),
         })?;
-        Ok(Verdict::good_if(ok))
+        Ok(Exit::success_if(ok))
     }
 }
 
 impl ImportArgs {
-    pub(super) async fn execute(self, home: &Home) -> Result<Verdict> {
+    pub(super) async fn execute(self, home: &Home) -> Result<Exit> {
         let unknown = || format!("{:?} is no id that `agbctl brains` lists", self.id);
         let request = self.subject.request(&brains::find(&self.id)?.with_context(unknown)?).await?;
         compile(home, request, |Compilation { plan, blocking, .. }| {
             blocking.iter().for_each(output::error);
             plan.filter(|_| blocking.is_empty()).map_or(Ok(()), output::print)?;
-            Ok(Verdict::good_if(blocking.is_empty()))
+            Ok(Exit::success_if(blocking.is_empty()))
         })
         .await
     }
 }
 
 impl Subject {
-    /// With no reader.
+    /// Makes a request that asks for none of the optional reviews.
     async fn request(&self, spec: &Path) -> Result<CompilePlanRequest> {
         let text = text_file::read(spec, MAX_SPEC_BYTES)?;
         ensure!(!text.trim().is_empty(), "{} is empty", spec.display());
         let checkout = Checkout::containing(&self.repo).await?.root().display().to_string();
-        let (repo, gate) = (checkout.clone(), self.gate.clone());
+        let repo = checkout.clone();
+        let gate = self.gate.clone();
         Ok(CompilePlanRequest { checkout, repo, spec: text, gate, ..CompilePlanRequest::default() })
     }
 }
@@ -148,10 +152,10 @@ impl Subject {
 async fn compile(
     home: &Home,
     request: CompilePlanRequest,
-    conclude: impl FnOnce(Compilation) -> Result<Verdict>,
-) -> Result<Verdict> {
-    let follow = async |fleet: &mut Fleet| {
-        let mut updates = fleet.client.compile_plan(request.clone()).await?.into_inner();
+    conclude: impl FnOnce(Compilation) -> Result<Exit>,
+) -> Result<Exit> {
+    let follow = async |connection: &mut Connection| {
+        let mut updates = connection.client.compile_plan(request.clone()).await?.into_inner();
         while let Some(update) = updates.message().await? {
             match update.news {
                 Some(News::Result(result)) => return Ok(result),
@@ -161,11 +165,15 @@ async fn compile(
         }
         Err(Status::unavailable("the coordinator hung up"))
     };
-    Fleet::consult(home.must_coordinate()?, async |fleet| conclude(fleet.call(follow).await?)).await
+    Connection::scoped(home.require_local_coordinator()?, async |connection| {
+        conclude(connection.call(follow).await?)
+    })
+    .await
 }
 
-/// A relative path if one of the two is inside the other, so that they can move together.
-fn seen_from(folder: &Path, repo: &Path) -> String {
+/// Returns the path from `folder` to `repo`. It is relative if one of the two is inside the other,
+/// so that they can be moved together.
+fn path_from(folder: &Path, repo: &Path) -> String {
     match (folder.strip_prefix(repo), repo.strip_prefix(folder)) {
         (Ok(_), Ok(_)) => ".".to_owned(),
         (Ok(below), _) => vec![".."; below.iter().count()].join("/"),

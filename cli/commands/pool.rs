@@ -7,14 +7,15 @@ use std::time::Duration;
 use agb_git::Checkout;
 use agb_model::MemberRole;
 use agb_proto::v1::{DrainRequest, PoolView, SetParallelRequest, SetPausedRequest};
+use agb_proto::word::PoolState;
 use anyhow::Result;
 use serde_json::json;
 
-use crate::fleet::{Fleet, visit};
+use crate::connection::{Connection, brief_status, call_coordinator};
 use crate::home::Home;
 use crate::interrupts::Interrupts;
 use crate::output::{self, Format};
-use crate::program::Verdict;
+use crate::program::Exit;
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
@@ -67,13 +68,13 @@ pub(super) struct DrainArgs {
 }
 
 impl Command {
-    pub(super) async fn execute(self, home: &Home) -> Result<Verdict> {
+    pub(super) async fn execute(self, home: &Home) -> Result<Exit> {
         match self {
             Self::Status(format) => {
-                let pools = visit::brief_status(home).await?.pools;
+                let pools = brief_status(home).await?.pools;
                 format.print(&json!({ "pools": pools }), |_| match pools.is_empty() {
                     true => "No agent has a provider yet, so there is no pool.\n".to_owned(),
-                    false => in_words(&pools),
+                    false => to_text(&pools),
                 })?;
             }
             Self::Drain(args) => args.drain(home).await?,
@@ -81,26 +82,23 @@ impl Command {
             Self::Resume(scope) => scope.set_paused(home, false).await?,
             Self::Parallel { switch } => {
                 let request = SetParallelRequest { parallel: switch == Switch::On };
-                visit::ask(home, async |client| client.set_parallel(request).await).await?;
+                call_coordinator(home, async |client| client.set_parallel(request).await).await?;
                 let word = if request.parallel { "on" } else { "off" };
                 output::print(format!("parallel dispatch is {word}\n"))?;
             }
         }
-        Ok(Verdict::Good)
+        Ok(Exit::Success)
     }
 }
 
-/// Each pool beside its quota, and then why any starts nothing.
-pub(super) fn in_words(pools: &[PoolView]) -> String {
+/// Shows each pool beside its quota, and then why any of them starts nothing.
+pub(super) fn to_text(pools: &[PoolView]) -> String {
     let row = |pool: &PoolView| {
-        let left = pool.remaining_pct.zip(pool.window.as_ref());
-        let quota = match (
-            pool.state.as_str(),
-            left.map(|(left, window)| format!("{left}% of {window}")),
-        ) {
-            ("metered", Some(left)) => left,
-            (state, Some(left)) => format!("{state}, {left}"),
-            (state, None) => state.to_owned(),
+        let state = &pool.state;
+        let quota = match pool.remaining_pct.zip(pool.window.as_ref()) {
+            Some((left, window)) if *state == PoolState::Metered => format!("{left}% of {window}"),
+            Some((left, window)) => format!("{state}, {left}% of {window}"),
+            None => state.to_string(),
         };
         [
             pool.name.clone(),
@@ -121,9 +119,9 @@ pub(super) fn in_words(pools: &[PoolView]) -> String {
 impl Scope {
     async fn set_paused(self, home: &Home, paused: bool) -> Result<()> {
         let request = SetPausedRequest { paused, agent: self.agent.clone() };
-        visit::ask(home, async |client| client.set_paused(request.clone()).await).await?;
-        let (subject, state) =
-            (self.agent.as_deref().unwrap_or("the pool"), if paused { "paused" } else { "active" });
+        call_coordinator(home, async |client| client.set_paused(request.clone()).await).await?;
+        let subject = self.agent.as_deref().unwrap_or("the pool");
+        let state = if paused { "paused" } else { "active" };
         output::print(format!("{subject} is {state}\n"))
     }
 }
@@ -134,27 +132,30 @@ impl DrainArgs {
             // Only a path that is given can mean one on the coordinator's machine.
             (repo, Some(_)) => repo.clone(),
             (Some(repo), None) => Some(Checkout::containing(repo).await?.root().to_owned()),
-            (None, None) => {
-                Checkout::containing(Path::new(".")).await.ok().map(|it| it.root().to_owned())
-            }
+            (None, None) => Checkout::containing(Path::new("."))
+                .await
+                .ok()
+                .map(|checkout| checkout.root().to_owned()),
         };
         let request = DrainRequest {
-            repo: repo.map(|it| it.display().to_string()),
+            repo: repo.map(|path| path.display().to_string()),
             grace_ms: self.grace.as_millis().try_into()?,
             wait: self.wait,
             agent: self.scope.agent,
             hold: self.hold,
         };
         let mut interrupts = Interrupts::listen()?;
-        let mut fleet = interrupts.unless(Fleet::engage(home, "the pool was drained")).await?;
-        let drain = fleet.call(async |fleet| {
-            let mut drained = fleet.client.drain(request.clone()).await?.into_inner();
+        let open = Connection::open_with_orphan_reason(home, "the pool was drained");
+        let mut connection = interrupts.cancellable(open).await?;
+        let drain = connection.call(async |connection| {
+            let mut drained = connection.client.drain(request.clone()).await?.into_inner();
             // Hosting a coordinator has already begun to settle what a crash left.
-            drained.drained_leases = drained.drained_leases.max(fleet.inherited_leases() as u32);
+            drained.drained_leases =
+                drained.drained_leases.max(connection.inherited_leases() as u32);
             Ok(drained)
         });
-        let drained = interrupts.unless(drain).await;
-        fleet.leave(&mut interrupts).await?;
+        let drained = interrupts.cancellable(drain).await;
+        connection.close(&mut interrupts).await?;
         output::print(serde_json::to_string(&drained?)? + "\n")
     }
 }

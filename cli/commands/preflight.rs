@@ -10,10 +10,10 @@ use anyhow::{Context, Result};
 use serde::Serialize;
 
 use super::run::read_plan;
-use crate::fleet::Fleet;
+use crate::connection::Connection;
 use crate::home::HomeArg;
 use crate::output::{self, Format};
-use crate::program::Verdict;
+use crate::program::Exit;
 use crate::settings;
 
 #[derive(clap::Args)]
@@ -38,7 +38,7 @@ struct Report {
 }
 
 impl Args {
-    pub(super) async fn execute(self, home: &HomeArg) -> Result<Verdict> {
+    pub(super) async fn execute(self, home: &HomeArg) -> Result<Exit> {
         let (_, text) = read_plan(&self.plan)?;
         // The repository plays no part, and may not exist yet.
         let parsed = agb_model::plan::parse(&text, &settings::load(&home.path()?)?.pools());
@@ -46,23 +46,25 @@ impl Args {
         let conclude = |gaps: Vec<TicketGaps>, findings: Findings| {
             let shape = Preflight::of(&plan.entries);
             let ok = findings.errors.is_empty() && shape.overlaps.is_empty() && gaps.is_empty();
-            self.format.for_reader().print(&Report { ok, shape, gaps, findings }, in_words)?;
-            Ok(Verdict::good_if(ok))
+            self.format.or_json_if_piped().print(&Report { ok, shape, gaps, findings }, to_text)?;
+            Ok(Exit::success_if(ok))
         };
         if self.no_coldstart || !findings.errors.is_empty() {
             return conclude(Vec::new(), findings);
         }
         output::say(format_args!("having {} read cold", counted(plan.entries.len(), "ticket")));
         let request = FindGapsRequest { plan: text };
-        Fleet::consult(&home.open()?, async |fleet| {
-            let found = fleet.call(async |it| it.client.find_gaps(request.clone()).await).await?;
+        Connection::scoped(&home.open()?, async |connection| {
+            let found = connection
+                .call(async |connection| connection.client.find_gaps(request.clone()).await)
+                .await?;
             conclude(found.into_inner().tickets, findings)
         })
         .await
     }
 }
 
-fn in_words(Report { ok, shape, gaps, findings }: &Report) -> String {
+fn to_text(Report { ok, shape, gaps, findings }: &Report) -> String {
     findings.warnings.iter().for_each(output::warn);
     let mut lines: Vec<_> =
         findings.errors.iter().map(|error| format!("error    {error}")).collect();
@@ -72,7 +74,8 @@ fn in_words(Report { ok, shape, gaps, findings }: &Report) -> String {
         lines.extend(gaps.iter().map(|gap| format!("gap      {id}: {gap}")));
     }
     if !shape.critical_path.is_empty() {
-        let (length, path) = (shape.critical_path.len(), shape.critical_path.join(" → "));
+        let length = shape.critical_path.len();
+        let path = shape.critical_path.join(" → ");
         lines.push(format!(
             "Critical path, of {}: {}",
             counted(length, "ticket"),

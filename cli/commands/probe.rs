@@ -7,10 +7,10 @@ use agb_proto::v1::{BurstView, MeasureBurstRequest};
 use anyhow::Result;
 use serde_json::json;
 
-use crate::fleet::Fleet;
+use crate::connection::Connection;
 use crate::home::Home;
 use crate::output::{self, Format};
-use crate::program::{self, Verdict};
+use crate::program::{self, Exit};
 
 /// Calls that take this many times as long as at the first width are queueing somewhere.
 const SLOWDOWN: u64 = 2;
@@ -28,40 +28,45 @@ pub(super) struct Args {
     format: Format,
 }
 
-/// Rising, and never empty.
+/// The widths are in ascending order, and there is at least one.
 #[derive(Clone)]
 struct Widths(Vec<u32>);
 
 fn parse_widths(text: &str) -> Result<Widths, String> {
-    let width =
-        |text: &str| text.trim().parse().ok().filter(|it| (1..=AdHocTask::MAX_WIDTH).contains(it));
+    let width = |text: &str| {
+        text.trim().parse().ok().filter(|width| (1..=AdHocTask::MAX_WIDTH).contains(width))
+    };
     let widths: Option<BTreeSet<_>> = text.split(',').map(width).collect();
     let mistake = || format!("expected numbers from 1 to {}, such as 2,4,8", AdHocTask::MAX_WIDTH);
     Ok(Widths(widths.ok_or_else(mistake)?.into_iter().collect()))
 }
 
 impl Args {
-    pub(super) async fn execute(self, home: &Home) -> Result<Verdict> {
-        Fleet::consult(home, async |fleet| {
-            let bursts = self.measure(fleet).await?;
+    pub(super) async fn execute(self, home: &Home) -> Result<Exit> {
+        Connection::scoped(home, async |connection| {
+            let bursts = self.measure(connection).await?;
             let cap = suggested_cap(&bursts);
             self.format.print(&json!({ "widths": bursts, "suggestedCap": cap }), |_| {
-                in_words(&bursts, cap)
+                to_text(&bursts, cap)
             })?;
-            Ok(Verdict::good_if(cap.is_some()))
+            Ok(Exit::success_if(cap.is_some()))
         })
         .await
     }
 
-    async fn measure(&self, fleet: &mut Fleet) -> Result<Vec<BurstView>> {
+    async fn measure(&self, connection: &mut Connection) -> Result<Vec<BurstView>> {
         let mut bursts = Vec::<BurstView>::new();
         for &width in &self.widths.0 {
             // Every width must go to the same model, or they cannot be compared.
-            let model =
-                bursts.first().map(|it| format!("{}/{}", it.pool, it.model)).or(self.model.clone());
+            let model = bursts
+                .first()
+                .map(|first| format!("{}/{}", first.pool, first.model))
+                .or(self.model.clone());
             output::say(format_args!("measuring {width} at once"));
             let request = MeasureBurstRequest { width, model };
-            match fleet.call(async |fleet| fleet.client.measure_burst(request.clone()).await).await
+            match connection
+                .call(async |connection| connection.client.measure_burst(request.clone()).await)
+                .await
             {
                 Ok(burst) => bursts.push(burst.into_inner()),
                 Err(error) if bursts.is_empty() => return Err(error),
@@ -69,7 +74,7 @@ impl Args {
                 Err(error) => {
                     output::warn(format_args!(
                         "stopped before {width}: {}",
-                        program::in_words(&error)
+                        program::describe_error(&error)
                     ));
                     break;
                 }
@@ -79,26 +84,27 @@ impl Args {
     }
 }
 
-/// The greatest width up to which every call succeeded without queueing. If some failed at the very
-/// first, as many as did not. `None` if none succeeded there.
+/// Finds the greatest width up to which every call succeeded without queueing. If some calls failed
+/// at the first width, it is the number that succeeded there, and `None` if none did.
 fn suggested_cap(bursts: &[BurstView]) -> Option<u32> {
     let first = bursts.first()?;
     let slowest = first.median_ms?.max(LEAST_MEDIAN_MS) * SLOWDOWN;
-    let is_sound = |it: &&BurstView| it.successes == it.width && it.median_ms <= Some(slowest);
+    let is_sound =
+        |burst: &&BurstView| burst.successes == burst.width && burst.median_ms <= Some(slowest);
     Some(bursts.iter().take_while(is_sound).last().map_or(first.successes, |burst| burst.width))
 }
 
-fn in_words(bursts: &[BurstView], cap: Option<u32>) -> String {
+fn to_text(bursts: &[BurstView], cap: Option<u32>) -> String {
     let seconds =
         |ms: Option<u64>| ms.map_or("-".to_owned(), |ms| format!("{:.1} s", ms as f64 / 1e3));
-    let row = |it: &BurstView| {
-        let successes = format!("{}/{}", it.successes, it.width);
+    let row = |burst: &BurstView| {
+        let successes = format!("{}/{}", burst.successes, burst.width);
         [
-            it.width.to_string(),
+            burst.width.to_string(),
             successes,
-            seconds(it.median_ms),
-            seconds(it.longest_ms),
-            it.failures.join("; "),
+            seconds(burst.median_ms),
+            seconds(burst.longest_ms),
+            burst.failures.join("; "),
         ]
     };
     let table =

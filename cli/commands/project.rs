@@ -11,7 +11,7 @@ use toml_edit::{Key, Value};
 
 use super::burn::origin_url;
 use crate::home::Home;
-use crate::program::Verdict;
+use crate::program::Exit;
 use crate::{diagnoses, output, settings, text_file};
 
 const OTHER_FORGES: [&str; 4] = ["gitlab", "bitbucket", "dev.azure.com", "sr.ht"];
@@ -24,7 +24,7 @@ pub(super) enum Command {
         #[arg(default_value = ".")]
         repo: String,
         #[command(flatten)]
-        hints: Hints,
+        options: ProjectOptions,
     },
     /// Create the labels that a project lacks
     Labels {
@@ -33,9 +33,9 @@ pub(super) enum Command {
     },
 }
 
-/// What a checkout may not tell.
+/// The options that say what cannot be worked out from a checkout.
 #[derive(clap::Args)]
-pub(super) struct Hints {
+pub(super) struct ProjectOptions {
     /// Create the labels without asking
     #[arg(long)]
     labels: bool,
@@ -54,7 +54,7 @@ pub(super) struct Hints {
 }
 
 /// A project that is not in the settings yet.
-pub(super) struct Sketch {
+pub(super) struct ProjectDraft {
     repo: RepoName,
     /// The keys that say where it is.
     keys: Vec<(&'static str, String)>,
@@ -63,55 +63,58 @@ pub(super) struct Sketch {
 }
 
 impl Command {
-    pub(super) async fn execute(self, home: &Home) -> Result<Verdict> {
+    pub(super) async fn execute(self, home: &Home) -> Result<Exit> {
         let settings = settings::load(home.path())?;
         match self {
-            Self::Add { repo, hints } => add(home, &settings, &repo, &hints).await?,
+            Self::Add { repo, options } => add(home, &settings, &repo, &options).await?,
             Self::Labels { project } => {
                 let origin = origin_url().await;
                 let (repo, entry) =
                     agb_server::find_project(&settings, project.as_deref(), origin.as_deref())?;
                 let made =
                     agb_server::create_labels(home.path(), (&repo, &entry), &settings.labels);
-                output::print(format!("{repo}: {}\n", in_words(&made.await?)))?;
+                output::print(format!("{repo}: {}\n", to_text(&made.await?)))?;
             }
         }
-        Ok(Verdict::Good)
+        Ok(Exit::Success)
     }
 }
 
-async fn add(home: &Home, known: &Settings, named: &str, hints: &Hints) -> Result<()> {
-    let sketch = match (Path::new(named).is_dir(), Origin::of(named), named.parse::<RepoName>()) {
+async fn add(home: &Home, known: &Settings, named: &str, options: &ProjectOptions) -> Result<()> {
+    let draft = match (Path::new(named).is_dir(), Origin::of(named), named.parse::<RepoName>()) {
         (true, ..) => {
-            Sketch::of_checkout(&Checkout::containing(Path::new(named)).await?, hints).await?
+            ProjectDraft::of_checkout(&Checkout::containing(Path::new(named)).await?, options)
+                .await?
         }
-        (_, _, Ok(repo)) => Sketch::at(Origin::on_github(repo), hints),
-        (_, Some(origin), _) => Sketch::at(origin, hints),
+        (_, _, Ok(repo)) => ProjectDraft::at(Origin::on_github(repo), options),
+        (_, Some(origin), _) => ProjectDraft::at(origin, options),
         _ => bail!("{named:?} is no checkout, no remote's URL and no OWNER/NAME"),
     };
-    let sketch = sketch.map_err(|why| anyhow!("{named:?} cannot be added, since {why}"))?;
-    let is_same = |it: &RepoName| it.lowercase() == sketch.repo.lowercase();
+    let draft = draft.map_err(|why| anyhow!("{named:?} cannot be added, since {why}"))?;
+    let is_same = |repo: &RepoName| repo.lowercase() == draft.repo.lowercase();
     if let Some((name, _)) =
-        known.projects.iter().find(|it| it.1.repo.as_ref().is_some_and(is_same))
+        known.projects.iter().find(|(_, project)| project.repo.as_ref().is_some_and(is_same))
     {
-        bail!("{} is in agb.toml already, as [projects.{name}]", sketch.repo);
+        bail!("{} is in agb.toml already, as [projects.{name}]", draft.repo);
     }
 
-    let (path, addition) = (settings::path_in(home.path()), sketch.text(known));
-    let text: String = settings::read_if_there(&path)?.lines().flat_map(|it| [it, "\n"]).collect();
+    let path = settings::path_in(home.path());
+    let addition = draft.text(known);
+    let text: String =
+        settings::read_or_empty(&path)?.lines().flat_map(|line| [line, "\n"]).collect();
     let settings = Settings::parse(&(text.clone() + &addition)).with_context(|| {
         format!("agb.toml is unchanged, since it would not be valid with{addition}")
     })?;
     text_file::write(&path, &(text + &addition), true)?;
-    output::print(format!("Added {} to {}\n", sketch.repo, path.display()))?;
-    sketch.introduce(home, &settings, Vec::new(), hints).await
+    output::print(format!("Added {} to {}\n", draft.repo, path.display()))?;
+    draft.finish_set_up(home, &settings, Vec::new(), options).await
 }
 
-impl Sketch {
-    /// Or why it is no project.
+impl ProjectDraft {
+    /// Drafts the project of a checkout. The inner error says why the checkout is no project.
     pub(super) async fn of_checkout(
         checkout: &Checkout,
-        hints: &Hints,
+        options: &ProjectOptions,
     ) -> Result<Result<Self, String>> {
         let Some(origin) = checkout.origin_url().await?.as_deref().and_then(Origin::of) else {
             return Ok(Err("the checkout has no remote `origin` on a forge".to_owned()));
@@ -120,15 +123,19 @@ impl Sketch {
         // A checkout with no commit has no files to go by.
         let suggested = agb_server::find_test_command(&Snapshot::of_head(checkout)).await;
         let suggested = suggested.ok().flatten().map(|(command, _)| command);
-        Ok(Self::at(origin, hints).map(|it| Self { base, gate: it.gate.or(suggested), ..it }))
+        Ok(Self::at(origin, options).map(|draft| Self {
+            base,
+            gate: draft.gate.or(suggested),
+            ..draft
+        }))
     }
 
-    fn at(Origin { host, repo, site }: Origin, hints: &Hints) -> Result<Self, String> {
-        if hints.forge.is_none() && OTHER_FORGES.iter().any(|name| host.contains(name)) {
+    fn at(Origin { host, repo, site }: Origin, options: &ProjectOptions) -> Result<Self, String> {
+        if options.forge.is_none() && OTHER_FORGES.iter().any(|name| host.contains(name)) {
             return Err(format!("{host} is neither GitHub nor Gitea"));
         }
-        let kind = hints.forge.as_deref().and_then(ForgeKind::from_keyword);
-        let kind = kind.unwrap_or_else(|| ForgeKind::guess(&host, hints.api_url.as_deref()));
+        let kind = options.forge.as_deref().and_then(ForgeKind::from_keyword);
+        let kind = kind.unwrap_or_else(|| ForgeKind::guess(&host, options.api_url.as_deref()));
         let forge = kind.conventions();
         // An alias for SSH, such as `github-work` or `github.com-work`, stands for github.com.
         let is_public = host.ends_with("github.com")
@@ -138,14 +145,14 @@ impl Sketch {
         let keys = [
             ("repo", Some(repo.to_string())),
             ("forge", (kind != ForgeKind::default()).then(|| forge.keyword.to_owned())),
-            ("api_url", hints.api_url.clone().or(api_url)),
-            ("token_env", hints.token_env.clone().or(forge.token_variable.map(str::to_owned))),
+            ("api_url", options.api_url.clone().or(api_url)),
+            ("token_env", options.token_env.clone().or(forge.token_variable.map(str::to_owned))),
         ];
         let keys = keys.into_iter().filter_map(|(key, value)| Some((key, value?))).collect();
-        Ok(Self { repo, keys, base: None, gate: hints.gate.clone() })
+        Ok(Self { repo, keys, base: None, gate: options.gate.clone() })
     }
 
-    /// Its table, under a name that none of the `known` projects has.
+    /// Writes its TOML table, under a name that none of the `known` projects has.
     pub(super) fn text(&self, known: &Settings) -> String {
         let name = match known.projects.contains_key(self.repo.name()) {
             true => self.repo.as_str().replace('/', "-"),
@@ -165,14 +172,14 @@ impl Sketch {
         )
     }
 
-    /// Once it is in the `settings`: shows what was found after `checks`, offers the labels, and
-    /// says what comes next.
-    pub(super) async fn introduce(
+    /// Prints `checks` and the project's own, offers to create its labels, and says what to do next.
+    /// The project must be in `settings` already.
+    pub(super) async fn finish_set_up(
         &self,
         home: &Home,
         settings: &Settings,
         mut checks: Vec<Diagnosis>,
-        hints: &Hints,
+        options: &ProjectOptions,
     ) -> Result<()> {
         let (repo, entry) = agb_server::find_project(settings, Some(self.repo.as_str()), None)?;
         let base = self.base.as_ref().map(|base| format!(", default branch {base}"));
@@ -194,13 +201,13 @@ impl Sketch {
         output::print(diagnoses::table(&checks))?;
 
         let question = format!("Create agb's labels on {repo}?");
-        if hints.labels || access.is_ok() && output::is_agreed(&question)? {
+        if options.labels || access.is_ok() && output::confirm(&question)? {
             let made =
                 agb_server::create_labels(home.path(), (&repo, &entry), &settings.labels).await;
             let made = made.context(
                 "agb.toml is written, but the labels are not; `agbctl project labels` tries again",
             )?;
-            output::print(format!("Labels: {}\n", in_words(&made)))?;
+            output::print(format!("Labels: {}\n", to_text(&made)))?;
         } else {
             output::print(format!("To create its labels: agbctl project labels {repo}\n"))?;
         }
@@ -211,7 +218,7 @@ impl Sketch {
     }
 }
 
-fn in_words(made: &[&str]) -> String {
+fn to_text(made: &[&str]) -> String {
     match made {
         [] => "it has them all".to_owned(),
         made => format!("created {}", made.join(", ")),

@@ -6,10 +6,10 @@ use agb_model::text::counted;
 use agb_proto::v1::{PeriodReport, PeriodRequest};
 use anyhow::Result;
 
-use crate::fleet::visit;
+use crate::connection::call_coordinator;
 use crate::home::Home;
 use crate::output::{self, Format};
-use crate::program::Verdict;
+use crate::program::Exit;
 
 /// How many of the landed tickets are named in words. `--json` has them all.
 const MAX_NAMED: usize = 20;
@@ -24,22 +24,25 @@ pub(super) struct Args {
 }
 
 impl Args {
-    pub(super) async fn execute(self, home: &Home) -> Result<Verdict> {
+    pub(super) async fn execute(self, home: &Home) -> Result<Exit> {
         let request = PeriodRequest { period_ms: agb_proto::millis(self.since) };
-        let report = visit::ask(home, async |client| client.get_report(request).await).await?;
-        self.format.print(&report, in_words)?;
-        Ok(Verdict::Good)
+        let report =
+            call_coordinator(home, async |client| client.get_report(request).await).await?;
+        self.format.print(&report, to_text)?;
+        Ok(Exit::Success)
     }
 }
 
-fn in_words(report: &PeriodReport) -> String {
+fn to_text(report: &PeriodReport) -> String {
     let PeriodReport { landed, opened, failures, stages, models, cost_usd, .. } = report;
     let mut head = format!(
         "Since {}, {} landed",
         output::time(&report.since),
         counted(landed.len(), "ticket")
     );
-    head.extend(report.first_try_rate.map(|it| format!(", {:.0}% on the first try", it * 100.0)));
+    head.extend(
+        report.first_try_rate.map(|rate| format!(", {:.0}% on the first try", rate * 100.0)),
+    );
     head.extend(
         (*opened > 0)
             .then(|| format!(", and agb opened {}", counted(*opened as usize, "pull request"))),
@@ -47,29 +50,36 @@ fn in_words(report: &PeriodReport) -> String {
     head += ".\n";
     if *cost_usd > 0.0 {
         let each =
-            report.cost_per_landed_usd.map(|it| format!(", or ${it:.2} for each that landed"));
+            report.cost_per_landed_usd.map(|cost| format!(", or ${cost:.2} for each that landed"));
         head += &format!("The calls are worth ${cost_usd:.2}{}.\n", each.unwrap_or_default());
     }
 
     let unnamed = landed.len().saturating_sub(MAX_NAMED);
-    let named =
-        landed[unnamed..].iter().map(|it| [output::time(&it.at), it.id.clone(), it.title.clone()]);
-    let earlier = (unnamed > 0).then(|| format!("`--json` has the {unnamed} before those.\n"));
-    let failures = failures
+    let named = landed[unnamed..]
         .iter()
-        .map(|it| [it.signature.clone(), it.attempts.to_string(), it.tickets.to_string()]);
-    let stages = stages.iter().map(|it| {
+        .map(|ticket| [output::time(&ticket.at), ticket.id.clone(), ticket.title.clone()]);
+    let earlier = (unnamed > 0).then(|| format!("`--json` has the {unnamed} before those.\n"));
+    let failures = failures.iter().map(|failure| {
+        [failure.signature.clone(), failure.attempts.to_string(), failure.tickets.to_string()]
+    });
+    let stages = stages.iter().map(|stage| {
         [
-            it.stage.clone(),
-            it.tickets.to_string(),
-            output::span(it.median_ms),
-            output::span(it.total_ms),
+            stage.stage.to_string(),
+            stage.tickets.to_string(),
+            output::duration(stage.median_ms),
+            output::duration(stage.total_ms),
         ]
     });
     let dollars = |amount: f64| format!("${amount:.2}");
-    let models = models.iter().map(|it| {
-        let each = it.cost_per_landed_usd.map_or("-".to_owned(), dollars);
-        [it.model.clone(), it.calls.to_string(), dollars(it.cost_usd), it.landed.to_string(), each]
+    let models = models.iter().map(|model| {
+        let each = model.cost_per_landed_usd.map_or("-".to_owned(), dollars);
+        [
+            model.model.clone(),
+            model.calls.to_string(),
+            dollars(model.cost_usd),
+            model.landed.to_string(),
+            each,
+        ]
     });
     let mut sections = vec![
         head,

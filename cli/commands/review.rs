@@ -3,17 +3,18 @@
 use std::path::Path;
 
 use agb_git::Checkout;
-use agb_model::Severity;
+
 use agb_model::diff::MAX_BYTES;
 use agb_model::text::{counted, listing};
 use agb_proto::v1::{ReviewReport, ReviewRequest};
+use agb_proto::word::{Severity, Word};
 use anyhow::{Result, bail, ensure};
 use console::style;
 
-use crate::fleet::Fleet;
+use crate::connection::Connection;
 use crate::home::HomeArg;
 use crate::output::{self, Format};
-use crate::program::Verdict;
+use crate::program::Exit;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -28,22 +29,23 @@ pub(super) struct Args {
 }
 
 impl Args {
-    pub(super) async fn execute(self, home: &HomeArg) -> Result<Verdict> {
+    pub(super) async fn execute(self, home: &HomeArg) -> Result<Exit> {
         let (folder, revisions) = match &self.revisions {
             Some(revisions) => (self.repo.as_str(), revisions.as_str()),
             None if Path::new(&self.repo).is_dir() => (self.repo.as_str(), "HEAD"),
             None => (".", self.repo.as_str()),
         };
         let checkout = Checkout::containing(Path::new(folder)).await?;
-        let (diff, untracked) = (checkout.diff(revisions).await?, checkout.untracked().await?);
+        let diff = checkout.diff(revisions).await?;
+        let untracked = checkout.untracked().await?;
         if !untracked.is_empty() && !revisions.contains("..") {
             output::warn(format_args!("untracked, and so not reviewed: {}", listing(&untracked)));
         }
-        let format = self.format.for_reader();
+        let format = self.format.or_json_if_piped();
         if diff.is_empty() {
             let nothing = ReviewReport { ok: true, ..ReviewReport::default() };
             format.print(&nothing, |_| "The diff is empty.\n".to_owned())?;
-            return Ok(Verdict::Good);
+            return Ok(Exit::Success);
         }
         ensure!(
             diff.len() <= MAX_BYTES,
@@ -53,33 +55,43 @@ impl Args {
 
         output::say(format_args!("reviewing a diff of {}", counted(diff.lines().count(), "line")));
         let request = ReviewRequest { checkout: checkout.root().display().to_string(), diff };
-        Fleet::consult(home.open()?.must_coordinate()?, async |fleet| {
-            let report = fleet.call(async |it| it.client.review(request.clone()).await).await?;
+        Connection::scoped(home.open()?.require_local_coordinator()?, async |connection| {
+            let report = connection
+                .call(async |connection| connection.client.review(request.clone()).await)
+                .await?;
             let report = report.into_inner();
-            format.print(&report, in_words)?;
+            format.print(&report, to_text)?;
             for (lens, why) in &report.unanswered {
                 output::warn(format_args!("nothing was heard through the lens {lens}: {why}"));
             }
-            if !report.ok && !report.findings.iter().any(|it| is_grave(&it.severity)) {
+            if !report.ok && !report.findings.iter().any(|finding| must_be_fixed(&finding.severity))
+            {
                 bail!("the review is not complete");
             }
-            Ok(Verdict::good_if(report.ok))
+            Ok(Exit::success_if(report.ok))
         })
         .await
     }
 }
 
-fn is_grave(severity: &str) -> bool {
-    Severity::from_word(severity).is_none_or(Severity::must_be_fixed)
+/// A severity that this release does not know is assumed to be serious.
+fn must_be_fixed(severity: &Word<Severity>) -> bool {
+    severity.known().is_none_or(Severity::must_be_fixed)
 }
 
-fn in_words(report: &ReviewReport) -> String {
-    let findings = report.findings.iter().map(|it| {
-        let severity = style(&it.severity);
-        let severity = if is_grave(&it.severity) { severity.red() } else { severity.yellow() };
-        format!("{severity} in {} ({})\n  {}\n", it.file, it.lenses.join(", "), it.claim)
+fn to_text(report: &ReviewReport) -> String {
+    let findings = report.findings.iter().map(|finding| {
+        let severity = style(&finding.severity);
+        let severity =
+            if must_be_fixed(&finding.severity) { severity.red() } else { severity.yellow() };
+        format!(
+            "{severity} in {} ({})\n  {}\n",
+            finding.file,
+            finding.lenses.join(", "),
+            finding.claim
+        )
     });
-    let grave = report.findings.iter().filter(|it| is_grave(&it.severity)).count();
+    let serious = report.findings.iter().filter(|finding| must_be_fixed(&finding.severity)).count();
     let all = counted(report.findings.len(), "finding");
-    format!("{}{all}, {grave} of them critical or high.\n", findings.collect::<String>())
+    format!("{}{all}, {serious} of them critical or high.\n", findings.collect::<String>())
 }

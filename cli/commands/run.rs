@@ -10,8 +10,8 @@ use clap::builder::FalseyValueParser;
 
 use crate::home::HomeArg;
 use crate::output::Format;
-use crate::program::Verdict;
-use crate::run::{Order, Terms};
+use crate::program::Exit;
+use crate::run::{RunOptions, RunRequest};
 use crate::text_file;
 
 #[derive(clap::Args)]
@@ -22,34 +22,34 @@ pub(super) struct Args {
     options: Options,
 }
 
-/// For a plan or a sweep.
+/// The options that a plan and a sweep share.
 #[derive(clap::Args)]
 pub(super) struct Options {
     /// Run with uncommitted changes in the checkout. They stay untouched, and are not built on
     #[arg(long, env = "AGB_ALLOW_DIRTY", value_parser = FalseyValueParser::new())]
     allow_dirty: bool,
     #[command(flatten)]
-    terms: Terms,
+    run_options: RunOptions,
     #[command(flatten)]
     pub(super) format: Format,
 }
 
 impl Args {
-    pub(super) async fn execute(self, home: &HomeArg) -> Result<Verdict> {
+    pub(super) async fn execute(self, home: &HomeArg) -> Result<Exit> {
         self.options.run(&self.plan, false, home).await
     }
 }
 
 impl Options {
-    pub(super) async fn run(self, file: &Path, sweep: bool, home: &HomeArg) -> Result<Verdict> {
-        let request = request_for(file, self.terms).await?;
-        let order =
-            Order::Plan(SubmitPlanRequest { allow_dirty: self.allow_dirty, sweep, ..request });
-        order.run_and_report(home.open()?.must_coordinate()?, self.format).await
+    pub(super) async fn run(self, file: &Path, sweep: bool, home: &HomeArg) -> Result<Exit> {
+        let request = request_for(file, self.run_options).await?;
+        let run =
+            RunRequest::Plan(SubmitPlanRequest { allow_dirty: self.allow_dirty, sweep, ..request });
+        run.run_and_report(home.open()?.require_local_coordinator()?, self.format).await
     }
 }
 
-pub(super) async fn request_for(plan: &Path, terms: Terms) -> Result<SubmitPlanRequest> {
+pub(super) async fn request_for(plan: &Path, run_options: RunOptions) -> Result<SubmitPlanRequest> {
     let (path, text) = read_plan(plan)?;
     // Git's identity may come from this command's environment, which a daemon does not have.
     let author = match agb_server::repo_of_plan(&path, &text) {
@@ -61,13 +61,13 @@ pub(super) async fn request_for(plan: &Path, terms: Terms) -> Result<SubmitPlanR
         path,
         text,
         author,
-        assumed_processes: terms.processes,
-        quota_timeout_ms: terms.quota_timeout_ms(),
+        assumed_processes: run_options.processes,
+        quota_timeout_ms: run_options.quota_timeout_ms(),
         ..SubmitPlanRequest::default()
     })
 }
 
-/// A plan's real path, which is the same from any folder, and its text.
+/// Returns a plan's real path, which is the same from any folder, and its text.
 pub(super) fn read_plan(plan: &Path) -> Result<(PathBuf, String)> {
     let text = text_file::read(plan, MAX_PLAN_BYTES)?;
     let path = plan.canonicalize().with_context(|| format!("{} is not a file", plan.display()))?;

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::run::{Options, read_plan};
 use crate::home::HomeArg;
-use crate::program::Verdict;
+use crate::program::Exit;
 use crate::{output, settings};
 
 #[derive(clap::Args)]
@@ -23,11 +23,12 @@ pub(super) struct Args {
 }
 
 impl Args {
-    pub(super) async fn execute(self, home: &HomeArg) -> Result<Verdict> {
+    pub(super) async fn execute(self, home: &HomeArg) -> Result<Exit> {
         if !self.dry_run {
             return self.options.run(&self.file, true, home).await;
         }
-        let ((path, text), shown) = (read_plan(&self.file)?, self.file.display());
+        let (path, text) = read_plan(&self.file)?;
+        let shown = self.file.display();
         let settings = settings::load(&home.path()?)?;
         let inspection = agb_server::inspect_sweep(&path, &text, &settings).await;
         let inspection = inspection.with_context(|| shown.to_string())?;
@@ -37,16 +38,17 @@ impl Args {
 
         let briefs = inspection.plan.entries.iter().map(|entry| &entry.brief);
         let tickets = briefs.clone().map(
-            |it| json!({ "id": it.name, "target": it.target, "body": it.body, "scope": it.scope }),
+            |brief| json!({ "id": brief.name, "target": brief.target, "body": brief.body, "scope": brief.scope }),
         );
         let report = json!({ "tickets": tickets.collect::<Vec<_>>() });
-        self.options.format.for_reader().print(&report, |_| {
-            let rows = briefs.map(|it| [it.name.clone(), it.title.clone(), it.scope.join(", ")]);
+        self.options.format.or_json_if_piped().print(&report, |_| {
+            let rows = briefs
+                .map(|brief| [brief.name.clone(), brief.title.clone(), brief.scope.join(", ")]);
             output::table(
                 ["TICKET", "TITLE", "SCOPE"],
-                rows.map(|row| row.map(|it| printable(&it))),
+                rows.map(|row| row.map(|cell| printable(&cell))),
             )
         })?;
-        Ok(Verdict::Good)
+        Ok(Exit::Success)
     }
 }

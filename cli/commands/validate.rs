@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::run::read_plan;
 use crate::output::{self, Format};
-use crate::program::Verdict;
+use crate::program::Exit;
 use crate::settings;
 
 #[derive(clap::Args)]
@@ -20,11 +20,13 @@ pub(super) struct Args {
 }
 
 impl Args {
-    pub(super) async fn execute(self, home: &Path) -> Result<Verdict> {
-        let ((path, text), shown) = (read_plan(&self.plan)?, self.plan.display());
+    pub(super) async fn execute(self, home: &Path) -> Result<Exit> {
+        let (path, text) = read_plan(&self.plan)?;
+        let shown = self.plan.display();
         let inspection = agb_server::inspect_plan(&path, &text, &settings::load(home)?).await;
         let inspection = inspection.with_context(|| shown.to_string())?;
-        let (findings, tickets) = (inspection.findings, inspection.plan.entries.len());
+        let findings = inspection.findings;
+        let tickets = inspection.plan.entries.len();
         let is_valid = findings.errors.is_empty();
         let report = json!({ "ok": is_valid, "tickets": tickets, "errors": findings.errors, "warnings": findings.warnings });
         self.format.print(&report, |_| {
@@ -35,6 +37,6 @@ impl Args {
                 errors => format!("{shown} is invalid: {}\n", counted(errors, "error")),
             }
         })?;
-        Ok(Verdict::good_if(is_valid))
+        Ok(Exit::success_if(is_valid))
     }
 }

@@ -4,11 +4,11 @@ use agb_proto::v1::{CallView, ExplainRequest, Explanation};
 use anyhow::Result;
 use console::style;
 
+use crate::connection::call_coordinator;
 use crate::evidence;
-use crate::fleet::visit;
 use crate::home::Home;
 use crate::output::{self, Format};
-use crate::program::Verdict;
+use crate::program::Exit;
 
 /// How much of a failure's detail is shown in words. `--json` and `logs` have more.
 const DETAIL_LINES: usize = 20;
@@ -22,25 +22,29 @@ pub(super) struct Args {
 }
 
 impl Args {
-    pub(super) async fn execute(self, home: &Home) -> Result<Verdict> {
+    pub(super) async fn execute(self, home: &Home) -> Result<Exit> {
         let request = ExplainRequest { ticket: self.ticket };
         let explanation =
-            visit::ask(home, async |client| client.explain(request.clone()).await).await?;
-        self.format.print(&explanation, in_words)?;
-        Ok(Verdict::Good)
+            call_coordinator(home, async |client| client.explain(request.clone()).await).await?;
+        self.format.print(&explanation, to_text)?;
+        Ok(Exit::Success)
     }
 }
 
-fn in_words(explanation: &Explanation) -> String {
-    let ticket = explanation.ticket.clone().unwrap_or_default();
-    let (name, phase) = (style(&ticket.id).bold(), output::phase(&ticket.phase));
-    let standing = match ticket.reason.strip_prefix(&ticket.phase) {
-        Some(rest) => format!("{phase}{rest}"),
-        None => format!("{phase}: {}", ticket.reason),
+fn to_text(explanation: &Explanation) -> String {
+    let ticket = &explanation.ticket;
+    let name = style(&ticket.id).bold();
+    let phase = output::phase(&ticket.phase);
+    let standing = match ticket.reason.get(ticket.phase.to_string().len()..) {
+        // The coloured word replaces the plain one, so that the phase is not named twice.
+        Some(rest) if explanation.reason_names_phase => format!("{phase}{rest}"),
+        _ => format!("{phase}: {}", ticket.reason),
     };
     let mut sections = vec![format!("{name}  {}\n{standing}\n", ticket.title)];
     let id = shlex::try_quote(&ticket.id).unwrap_or_default();
-    sections.extend(ticket.question.map(|_| format!("Answer with: agbctl answer {id} TEXT\n")));
+    if ticket.question.is_some() {
+        sections.push(format!("Answer with: agbctl answer {id} TEXT\n"));
+    }
     sections.push(output::columns(
         explanation
             .history
@@ -52,10 +56,10 @@ fn in_words(explanation: &Explanation) -> String {
         let lines = design.text.lines().map(str::to_owned).chain(tasks);
         sections.push(format!(
             "Its design:\n{}",
-            lines.map(|it| format!("  {it}\n")).collect::<String>()
+            lines.map(|line| format!("  {line}\n")).collect::<String>()
         ));
     }
-    sections.extend(explanation.evidence.as_ref().map(evidence::in_words));
+    sections.extend(explanation.evidence.as_ref().map(evidence::to_text));
     if let Some(detail) = &explanation.failure_detail {
         let lines: Vec<_> = detail.trim_end().lines().map(|line| format!("  {line}\n")).collect();
         let last = &lines[lines.len().saturating_sub(DETAIL_LINES)..];
@@ -80,13 +84,14 @@ fn in_words(explanation: &Explanation) -> String {
 }
 
 fn call(call: &CallView) -> [String; 8] {
-    let usage = call.usage.unwrap_or_default();
+    let usage = call.usage;
     let remarks = call.on_credit.then(|| "on credit".to_owned()).into_iter();
-    let remarks = remarks.chain(call.cause.as_ref().map(|cause| cause.replace('_', " ")));
+    let remarks =
+        remarks.chain(call.cause.as_ref().map(|cause| cause.to_string().replace('_', " ")));
     [
         output::time(&call.ended_at),
         call.agent.clone(),
-        call.role.clone(),
+        call.role.to_string(),
         format!("{}/{}", call.pool, call.model),
         usage.input_tokens.to_string(),
         usage.output_tokens.to_string(),

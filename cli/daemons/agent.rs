@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 use super::{Daemon, self_check};
 use crate::home::{HomeArg, Role};
 use crate::interrupts::{Interrupt, Interrupts};
-use crate::program::Verdict;
+use crate::program::Exit;
 use crate::{enrol, settings};
 
 /// Builds and checks tickets for a coordinator. Serves until it is stopped.
@@ -42,7 +42,7 @@ impl Args {
         Daemon::Agent.load_env(&self.home.open()?)
     }
 
-    pub(crate) async fn serve(self) -> Result<Verdict> {
+    pub(crate) async fn serve(self) -> Result<Exit> {
         let home = self.home.open()?;
         let settings = settings::load_for_agent(home.path())?;
         if settings.agent.confinement().mode() == SandboxMode::Required {
@@ -55,7 +55,7 @@ impl Args {
             enrol::join(&home, token, Some(MemberRole::Agent), name).await?;
         }
         let mut interrupts = Interrupts::listen()?;
-        let enrolled_as = home.membership(MemberRole::Agent)?.map(|it| it.name);
+        let enrolled_as = home.membership(MemberRole::Agent)?.map(|membership| membership.name);
         let (changes, current) = watch::channel(settings.clone());
         let options = Options { enrolled_as, assumed_processes: self.processes };
         let agent = Agent::open(home.path(), current, options).await?;
@@ -71,10 +71,12 @@ impl Args {
             });
         let leave = CancellationToken::new();
         let stop = async {
-            if let (Interrupt::Terminate, Some(patience)) = (interrupts.next().await, self.drain) {
+            if let (Interrupt::Terminate, Some(drain_timeout)) =
+                (interrupts.next().await, self.drain)
+            {
                 tracing::info!("finishing the work under way; another signal stops it");
                 leave.cancel();
-                _ = tokio::time::timeout(patience, interrupts.next()).await;
+                _ = tokio::time::timeout(drain_timeout, interrupts.next()).await;
             }
             shutdown.cancel();
             std::future::pending().await
@@ -87,9 +89,11 @@ impl Args {
         };
         // Its coordinator has forgotten it, so the next start needs the token again.
         let is_forgotten = ended.is_err() || leave.is_cancelled();
-        if is_forgotten && home.membership(MemberRole::Agent)?.is_some_and(|it| it.is_transient) {
+        if is_forgotten
+            && home.membership(MemberRole::Agent)?.is_some_and(|membership| membership.is_transient)
+        {
             std::fs::remove_file(Membership::path(home.path(), MemberRole::Agent))?;
         }
-        ended.map(|()| Verdict::Good)
+        ended.map(|()| Exit::Success)
     }
 }

@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use super::{Daemon, self_check};
 use crate::home::{HomeArg, Role};
 use crate::interrupts::Interrupts;
-use crate::program::Verdict;
+use crate::program::Exit;
 use crate::{enrol, settings};
 
 const MAX_OPEN_FILES: u64 = 10_240;
@@ -33,7 +33,7 @@ impl Args {
         Daemon::Coordinator.load_env(&self.home.open()?)
     }
 
-    pub(crate) async fn serve(self) -> Result<Verdict> {
+    pub(crate) async fn serve(self) -> Result<Exit> {
         let home = self.home.open()?;
         let _locks = home.lock_for_daemon(Role::Coordinator).await?;
         if let Some(token) = &self.join {
@@ -43,13 +43,14 @@ impl Args {
             !self.standby || home.membership(MemberRole::Standby)?.is_some(),
             "this home has joined no primary; give --join, with a token from `agbctl join-token --standby`"
         );
-        let (mut interrupts, mut settings) = (Interrupts::listen()?, settings::load(home.path())?);
+        let mut interrupts = Interrupts::listen()?;
+        let mut settings = settings::load(home.path())?;
         let mut is_stopping = false;
         while !is_stopping {
             let coordinator = Coordinator::start(home.path(), settings.clone()).await?;
             tracing::info!("serving {}", home.path().display());
             self_check::answer_if_asked(&home, Daemon::Coordinator, &settings, false);
-            let configure = async |it| coordinator.configure(it).await;
+            let configure = async |settings| coordinator.configure(settings).await;
             is_stopping = tokio::select! {
                 never = Daemon::Coordinator.keep_log_short(&home) => never,
                 never = settings::watch(home.path(), settings::load, settings.clone(), configure) => never,
@@ -62,6 +63,6 @@ impl Args {
                 .unwrap_or(settings);
             coordinator.stop().await;
         }
-        Ok(Verdict::Good)
+        Ok(Exit::Success)
     }
 }

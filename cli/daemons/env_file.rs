@@ -13,10 +13,11 @@ const MAX_VALUE_BYTES: usize = 64 << 10;
 const BLANKS: [char; 2] = [' ', '\t'];
 const QUOTE_IT: &str = "put the value in single quotes to keep it as typed";
 
-/// The variables in `text`. `is_set` says whether the process has a variable already.
+/// Parses the variables in `text`. `is_set` says whether the process has a variable already.
 pub(super) fn parse(text: &str, is_set: impl Fn(&str) -> bool) -> Result<BTreeMap<String, String>> {
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
-    let (mut variables, mut lines) = (BTreeMap::new(), text.lines().zip(1..));
+    let mut variables = BTreeMap::new();
+    let mut lines = text.lines().zip(1..);
     while let Some((line, number)) = lines.next() {
         let line = line.trim_start();
         if line.is_empty() || line.starts_with('#') {
@@ -36,7 +37,7 @@ pub(super) fn parse(text: &str, is_set: impl Fn(&str) -> bool) -> Result<BTreeMa
     Ok(variables)
 }
 
-/// The name, and all that follows the `=`.
+/// Splits a line into the name and all that follows the `=`.
 fn assignment(line: &str) -> Option<(&str, &str)> {
     let (left, written) = line.split_once('=')?;
     let (["export", name] | [name]) = left.split_whitespace().collect::<Vec<_>>()[..] else {
@@ -70,7 +71,7 @@ fn value<'a>(
     Ok(value)
 }
 
-/// The text up to the closing `quote`, which may be on one of the `following` lines.
+/// Returns the text up to the closing `quote`, which may be on one of the `following` lines.
 fn quoted<'a>(
     first: &'a str,
     quote: char,
@@ -92,7 +93,7 @@ fn quoted<'a>(
     bail!("its quote is never closed")
 }
 
-/// The text before a comment, which starts with a `#` that stands alone.
+/// Returns the text before a comment, which starts with a `#` that stands alone.
 fn unquoted(written: &str) -> Result<&str> {
     let mut hashes = written.match_indices('#').map(|(index, _)| written.split_at(index));
     let Some((value, comment)) = hashes.find(|(before, _)| before.ends_with(BLANKS)) else {
@@ -105,7 +106,7 @@ fn unquoted(written: &str) -> Result<&str> {
     Ok(value.trim())
 }
 
-/// Refuses what looks meant to be expanded.
+/// Refuses a value that looks as if its author expected it to be expanded.
 fn check_plain(value: &str, is_known: impl Fn(&str) -> bool) -> Result<()> {
     for after in value.split('$').skip(1) {
         let name = after.split(|letter| !is_in_name(letter)).next().unwrap_or_default();

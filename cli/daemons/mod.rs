@@ -42,12 +42,12 @@ impl Daemon {
         })
     }
 
-    /// Each has its own, so that the forge token never reaches the agent's jobs.
+    /// Each daemon has its own file, so that the forge token never reaches the agent's jobs.
     pub(crate) fn env_file(self, home: &Home) -> PathBuf {
         home.path().join(format!("{self}.env"))
     }
 
-    /// Where launchd puts what it prints.
+    /// The file to which launchd sends the daemon's output.
     pub(crate) fn log(self, home: &Home) -> PathBuf {
         home.path().join(format!("{self}.log"))
     }
@@ -75,7 +75,7 @@ impl Daemon {
     async fn keep_log_short(self, home: &Home) -> ! {
         let log = self.log(home);
         loop {
-            if fs::metadata(&log).is_ok_and(|it| it.len() > MAX_LOG_BYTES)
+            if fs::metadata(&log).is_ok_and(|metadata| metadata.len() > MAX_LOG_BYTES)
                 && let Err(error) =
                     fs::copy(&log, log.with_extension("log.old")).and_then(|_| File::create(&log))
             {

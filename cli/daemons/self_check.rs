@@ -15,15 +15,15 @@ use super::Daemon;
 use crate::home::Home;
 
 /// How long a service may take to start, and then to make its checks.
-const START_PATIENCE: Duration = Duration::from_secs(15);
-const CHECK_PATIENCE: Duration = Duration::from_mins(3);
+const START_TIMEOUT: Duration = Duration::from_secs(15);
+const CHECK_TIMEOUT: Duration = Duration::from_mins(3);
 const PAUSE: Duration = Duration::from_millis(50);
 
 fn files(home: &Home, daemon: Daemon) -> [PathBuf; 2] {
     ["request", "answer"].map(|part| home.path().join(format!("{daemon}.check-{part}")))
 }
 
-/// `None` if the daemon that `start` starts never took the request.
+/// Starts the daemon with `start`, and returns its checks, or `None` if it never took the request.
 pub(crate) async fn ask(
     home: &Home,
     daemon: Daemon,
@@ -38,11 +38,11 @@ pub(crate) async fn ask(
         }
     };
     let started = start();
-    if started.is_err() || timeout(START_PATIENCE, until(&|| !request.exists())).await.is_err() {
+    if started.is_err() || timeout(START_TIMEOUT, until(&|| !request.exists())).await.is_err() {
         _ = fs::remove_file(&request);
         return started.map(|()| None);
     }
-    timeout(CHECK_PATIENCE, until(&|| answer.exists()))
+    timeout(CHECK_TIMEOUT, until(&|| answer.exists()))
         .await
         .context("the service's checks did not finish")?;
     let findings = serde_json::from_slice(&fs::read(&answer)?)?;
@@ -51,7 +51,8 @@ pub(crate) async fn ask(
 }
 
 pub(super) fn answer_if_asked(home: &Home, daemon: Daemon, settings: &Settings, is_worker: bool) {
-    let ([request, answer], settings) = (files(home, daemon), settings.clone());
+    let [request, answer] = files(home, daemon);
+    let settings = settings.clone();
     if fs::remove_file(request).is_err() {
         return;
     }
@@ -63,7 +64,8 @@ pub(super) fn answer_if_asked(home: &Home, daemon: Daemon, settings: &Settings, 
             Daemon::Agent => agent(&settings, is_worker).await,
         });
         let json = serde_json::to_vec(&findings).map_err(Into::into);
-        if let Err(error) = json.and_then(|it| agb_proto::remote::write_private(&answer, &it)) {
+        if let Err(error) = json.and_then(|bytes| agb_proto::remote::write_private(&answer, &bytes))
+        {
             tracing::warn!("could not write {}: {error}", answer.display());
         }
     });
@@ -81,7 +83,8 @@ async fn forges(home: &Path, settings: &Settings) -> Vec<Diagnosis> {
             Diagnosis::new(if_failed, subject, format!("{error:#}"), "give the service a token")
         }
     };
-    let (mut findings, unlisted) = (Vec::new(), ProjectEntry::default());
+    let mut findings = Vec::new();
+    let unlisted = ProjectEntry::default();
     for (name, project) in &settings.projects {
         findings.push(check(name, project, Grade::Fail).await);
     }

@@ -2,13 +2,17 @@
 
 mod backoff;
 mod convert;
+mod live;
 pub mod local;
 pub mod pack;
 pub mod remote;
+#[cfg(test)]
+mod typescript;
+pub mod word;
 
-pub use backoff::{Backoff, backoff};
+pub use backoff::backoff;
 pub use convert::{Malformed, millis, parse_all};
-pub use strum::VariantArray;
+pub use live::LiveUpdate;
 
 /// The code generated from `agb/v1/*.proto`.
 pub mod v1 {
@@ -16,8 +20,15 @@ pub mod v1 {
     tonic::include_proto!("agb.v1");
 
     impl GetStatusRequest {
+        /// Asks for the status without its runs and tickets.
         pub fn brief() -> Self {
             Self { brief: true, max_quiet: None }
+        }
+    }
+
+    impl RunView {
+        pub fn has_ended(&self) -> bool {
+            self.state.known().is_some_and(crate::word::RunState::has_ended)
         }
     }
 }

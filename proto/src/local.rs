@@ -27,7 +27,7 @@ pub fn remove(home: &Path) -> io::Result<()> {
     }
 }
 
-/// A channel to the coordinator of `home`, if one is listening.
+/// Opens a channel to the coordinator of `home`, if one is listening.
 pub async fn connect(home: &Path) -> Result<Channel, Error> {
     let home = home.to_owned();
     let dial = tower::service_fn(move |_| {
@@ -40,7 +40,7 @@ pub async fn connect(home: &Path) -> Result<Channel, Error> {
     Endpoint::from_static("http://localhost").connect_with_connector(dial).await
 }
 
-/// A connection within this process: the listener's end, and the channel to it.
+/// Makes a connection within this process, and returns the server's end and a channel to it.
 pub fn private() -> io::Result<(UnixStream, Channel)> {
     let (near, far) = UnixStream::pair()?;
     let mut near = Some(near);
@@ -51,13 +51,13 @@ pub fn private() -> io::Result<(UnixStream, Channel)> {
     Ok((far, channel))
 }
 
-/// A path to the socket that fits in an address. A long one goes through a temporary link.
+/// Returns a path to the socket that fits in an address. A long one goes through a temporary link.
 fn address(home: &Path) -> io::Result<(PathBuf, Option<TempDir>)> {
     let direct = home.join(SOCKET);
     if direct.as_os_str().len() <= MAX_ADDRESS_BYTES {
         return Ok((direct, None));
     }
-    // Not $TMPDIR, which can be long itself.
+    // $TMPDIR is not used, because it can be long itself.
     let shortcut = tempfile::Builder::new().prefix("agb-").tempdir_in("/tmp")?;
     let link = shortcut.path().join("home");
     std::os::unix::fs::symlink(home, &link)?;

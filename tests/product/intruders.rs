@@ -3,7 +3,7 @@
 use std::io::{Read, Write};
 
 use agb_model::MemberRole;
-use agb_proto::remote::{Membership, Patience};
+use agb_proto::remote::{IdleTimeout, Membership};
 use agb_proto::v1::agent_service_client::AgentServiceClient;
 use agb_proto::v1::operator_service_client::OperatorServiceClient;
 use agb_proto::v1::session_request::Message;
@@ -18,7 +18,7 @@ use crate::support::{LISTEN, Machine, Repo, Running, assert_has, ticket};
 
 async fn channel_of(machine: &Machine, role: MemberRole) -> Channel {
     let membership = Membership::load(&machine.dir.join("agb"), role).unwrap().unwrap();
-    membership.connect(Patience::default()).await.unwrap()
+    membership.connect(IdleTimeout::default()).await.unwrap()
 }
 
 async fn health(channel: Channel) -> Result<(), Status> {

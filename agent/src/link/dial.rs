@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use agb_model::{Address, MemberRole};
-use agb_proto::remote::{Membership, Patience};
+use agb_proto::remote::{IdleTimeout, Membership};
 use agb_proto::v1::agent_service_client::AgentServiceClient;
 use anyhow::{Context, Result};
 use tonic::transport::Channel;
@@ -18,16 +18,16 @@ pub(crate) type Client = AgentServiceClient<Channel>;
 const RENEWAL_PAUSE: Duration = Duration::from_mins(1);
 
 /// Opens a new connection for the caller alone, so that no heartbeat queues behind a transfer.
-pub(crate) async fn dial(agent: &AgentContext, patience: Patience) -> Result<Client> {
+pub(crate) async fn dial(agent: &AgentContext, idle_timeout: IdleTimeout) -> Result<Client> {
     let channel = match own_membership(agent)? {
         // A primary that was replaced and does not know it might always answer first, so a random
         // address is tried.
         Some(membership) if agent.has_met_stale_primary.swap(false, Ordering::Relaxed) => {
             membership
-                .connect_to(fastrand::choice(membership.all_addresses()).as_slice(), patience)
+                .connect_to(fastrand::choice(membership.all_addresses()).as_slice(), idle_timeout)
                 .await?
         }
-        Some(membership) => membership.connect(patience).await?,
+        Some(membership) => membership.connect(idle_timeout).await?,
         None => agb_proto::local::connect(&agent.home).await.context("no coordinator answers")?,
     };
     Ok(Client::new(channel).max_decoding_message_size(agb_proto::MAX_AGENT_MESSAGE_BYTES))
@@ -77,7 +77,7 @@ pub(crate) async fn keep_certified(agent: &AgentContext) -> ! {
 async fn renew_if_due(agent: &AgentContext) -> Result<Duration> {
     let current = membership(agent)?;
     if current.renewal_due_in().is_zero() {
-        current.renew(&agent.home, current.connect(Patience::default()).await?).await?;
+        current.renew(&agent.home, current.connect(IdleTimeout::default()).await?).await?;
     }
     Ok(membership(agent)?.renewal_due_in())
 }

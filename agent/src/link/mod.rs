@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use agb_model::{AdHocId, Fence, FromAgent, Hello, Outcome, Progress, TaskId, ToAgent};
-use agb_proto::remote::Patience;
+use agb_proto::remote::IdleTimeout;
 use agb_proto::v1::session_request::Message;
 use agb_proto::v1::{LogChunk, SessionRequest};
 use anyhow::{Context, Result, anyhow};
@@ -85,7 +85,7 @@ async fn run_session(
     instance: u64,
 ) -> Result<std::convert::Infallible> {
     let lease_ttl = Some(agent.briefing.borrow().lease_ttl).filter(|ttl| !ttl.is_zero());
-    let mut client = dial(agent, Patience(lease_ttl.unwrap_or(FIRST_TIMEOUT))).await?;
+    let mut client = dial(agent, IdleTimeout(lease_ttl.unwrap_or(FIRST_TIMEOUT))).await?;
 
     let (uplink, outgoing) = mpsc::channel(16);
     let name = agent.name.clone();

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use agb_git::{LargeFile, Mirror, Pack, Tags, Trust, Upstream, digest_of_tags};
 use agb_model::{AdHocId, Commit, Task, TaskId, Work};
-use agb_proto::remote::Patience;
+use agb_proto::remote::IdleTimeout;
 use agb_proto::v1::{
     FetchLargeFileRequest, FetchRequest, FetchResponse, ShareBaselineRequest, TagList,
     UploadLargeFileRequest, UploadRequest,
@@ -281,7 +281,7 @@ async fn try_once<F: Future>(
         return None;
     }
     tokio::select! {
-        answer = async { Some(call(dial(agent, Patience::default()).await.ok()?).await) } => answer,
+        answer = async { Some(call(dial(agent, IdleTimeout::default()).await.ok()?).await) } => answer,
         _ = is_linked.changed() => None,
     }
 }

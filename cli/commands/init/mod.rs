@@ -9,17 +9,17 @@ use agb_model::Grade;
 use agb_model::settings::Settings;
 use anyhow::{Context, Result, ensure};
 
-use super::project::{Hints, Sketch};
+use super::project::{ProjectDraft, ProjectOptions};
 use crate::home::Home;
-use crate::program::Verdict;
+use crate::program::Exit;
 use crate::{diagnoses, output, settings, text_file};
 
-const HEAD: &str = "\
+const HEADER: &str = "\
 # agb's settings. Every key is optional. `agbctl config check` checks this file, and
 # `agbctl schema config` describes every key.
 ";
 
-const USUAL: &str = "
+const COMMON_SETTINGS: &str = "
 [agent]
 # slots = 2           # builds at once. Default: by cores and memory
 
@@ -30,20 +30,20 @@ const USUAL: &str = "
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// Convert a MARVIN `config` folder, and look at no checkout
-    #[arg(long, value_name = "DIR", conflicts_with = "Hints")]
+    #[arg(long, value_name = "DIR", conflicts_with = "ProjectOptions")]
     from: Option<PathBuf>,
     /// Replace an agb.toml that exists, and keep a copy of it
     #[arg(long)]
     force: bool,
     #[command(flatten)]
-    hints: Hints,
+    options: ProjectOptions,
 }
 
 impl Args {
-    pub(super) async fn execute(self, home: &Home) -> Result<Verdict> {
+    pub(super) async fn execute(self, home: &Home) -> Result<Exit> {
         let path = settings::path_in(home.path());
         ensure!(
-            self.force || !settings::is_there(&path),
+            self.force || !settings::exists(&path),
             "{} exists; `agbctl project add` adds to it, and --force replaces it",
             path.display()
         );
@@ -51,25 +51,26 @@ impl Args {
             Some(folder) => convert(folder, &path)?,
             None => self.start(home, &path).await?,
         }
-        Ok(Verdict::Good)
+        Ok(Exit::Success)
     }
 
     async fn start(&self, home: &Home, path: &Path) -> Result<()> {
-        let (git, defaults) = (agb_agent::check_git().await, Settings::default());
-        let sketch = match Checkout::containing(Path::new(".")).await {
-            Ok(checkout) => Sketch::of_checkout(&checkout, &self.hints).await?,
+        let git = agb_agent::check_git().await;
+        let defaults = Settings::default();
+        let draft = match Checkout::containing(Path::new(".")).await {
+            Ok(checkout) => ProjectDraft::of_checkout(&checkout, &self.options).await?,
             Err(_) => Err("this is no checkout".to_owned()),
         };
-        let project = sketch.as_ref().map(|it| it.text(&defaults)).unwrap_or_default();
+        let project = draft.as_ref().map(|draft| draft.text(&defaults)).unwrap_or_default();
         let names = agb_model::ProviderKind::built_in_names();
         let clis = format!("\n# agb uses whichever of {names} each machine has.\n");
-        let settings = write(path, &[HEAD, &clis, USUAL, &project].concat())?;
+        let settings = write(path, &[HEADER, &clis, COMMON_SETTINGS, &project].concat())?;
 
         let providers: Vec<_> = settings.pools().providers().cloned().collect();
         let mut checks = agb_agent::check_providers(&providers, Grade::Warn).await;
         checks.insert(0, git);
-        match sketch {
-            Ok(sketch) => sketch.introduce(home, &settings, checks, &self.hints).await,
+        match draft {
+            Ok(draft) => draft.finish_set_up(home, &settings, checks, &self.options).await,
             Err(why) => output::print(format!(
                 "{}It has no project, since {why}.\nNext: `agbctl project add` in a checkout from \
                  GitHub or Gitea, or `agbctl plan SPEC REPO`, which needs no forge.\n",
@@ -80,29 +81,29 @@ impl Args {
 }
 
 fn convert(folder: &Path, path: &Path) -> Result<()> {
-    let marvin::Conversion { text, warnings, left } = marvin::convert(folder)?;
+    let marvin::Conversion { text, warnings, not_carried_over } = marvin::convert(folder)?;
     warnings.iter().for_each(output::warn);
-    let listed = |indent: &str| match &left[..] {
+    let listed = |indent: &str| match &not_carried_over[..] {
         [] => String::new(),
-        left => {
-            let lines: String = left.iter().map(|it| format!("{indent}- {it}\n")).collect();
+        keys => {
+            let lines: String = keys.iter().map(|key| format!("{indent}- {key}\n")).collect();
             format!("\n{indent}Not carried over:\n{lines}")
         }
     };
-    write(path, &format!("{HEAD}\n{}{}", text.trim_start(), listed("# ")))?;
+    write(path, &format!("{HEADER}\n{}{}", text.trim_start(), listed("# ")))?;
     output::print(
         listed("")
             + "\nNext: stop MARVIN, run `agbctl doctor`, and then `agbctl service install`.\n",
     )
 }
 
-/// What was there is kept beside it.
+/// Writes the settings file, and keeps a numbered copy of any file that it replaces.
 fn write(path: &Path, text: &str) -> Result<Settings> {
     let settings = Settings::parse(text).context("that would not be a valid agb.toml")?;
-    let is_replaced = settings::is_there(path);
+    let is_replaced = settings::exists(path);
     if path.exists() {
         let copies = (1..).map(|number| path.with_extension(format!("toml.{number}.bak")));
-        let copy = copies.into_iter().find(|it| !settings::is_there(it)).unwrap_or_default();
+        let copy = copies.into_iter().find(|copy| !settings::exists(copy)).unwrap_or_default();
         std::fs::copy(path, &copy)
             .with_context(|| format!("could not write {}", copy.display()))?;
         output::print(format!("Kept the old file as {}\n", copy.display()))?;

@@ -6,14 +6,15 @@ use std::time::Duration;
 
 use agb_model::text::one_line;
 use anyhow::{Context, Result, ensure};
+use backon::{BlockingRetryable, ConstantBuilder};
 use minijinja::{Environment, context};
 
 use crate::daemons::Daemon;
 use crate::home::Home;
 use crate::output;
 
-/// How long launchd may take to let go of a service, which has 30 seconds to stop.
-const UNLOAD_TRIES: u32 = 40;
+/// How often launchd is asked, once a second, whether a service is gone. It has 30 seconds to stop.
+const UNLOAD_TRIES: usize = 40;
 
 #[derive(Debug, Clone, Copy, clap::ValueEnum)]
 pub(super) enum Manager {
@@ -28,15 +29,15 @@ impl Manager {
     pub(super) fn file(self, daemon: Daemon) -> Result<PathBuf> {
         let file = match self {
             Self::Systemd => {
-                dirs::config_dir().map(|it| it.join(format!("systemd/user/agb-{daemon}.service")))
+                dirs::config_dir().map(|dir| dir.join(format!("systemd/user/agb-{daemon}.service")))
             }
             Self::Launchd => dirs::home_dir()
-                .map(|it| it.join(format!("Library/LaunchAgents/agb.{daemon}.plist"))),
+                .map(|dir| dir.join(format!("Library/LaunchAgents/agb.{daemon}.plist"))),
         };
         file.context("this user has no home folder")
     }
 
-    /// The text of the service's file. `path` is its `PATH`.
+    /// Renders the service's file. `path` is the service's `PATH`.
     pub(super) fn describe(
         self,
         daemon: Daemon,
@@ -95,17 +96,20 @@ impl Manager {
             Self::Launchd => {
                 // This fails if it is not loaded, and may return before it is gone.
                 _ = run("launchctl", &["bootout", &launchd_target(daemon)]);
-                let is_gone = |_| {
+                let check_gone = || {
                     let is_loaded = run("launchctl", &["print", &launchd_target(daemon)]).is_ok();
-                    is_loaded.then(|| std::thread::sleep(Duration::from_secs(1))).is_none()
+                    ensure!(!is_loaded, "launchd did not stop agb-{daemon}");
+                    Ok(())
                 };
-                ensure!((0..UNLOAD_TRIES).any(is_gone), "launchd did not stop agb-{daemon}");
-                Ok(())
+                let pauses = ConstantBuilder::new()
+                    .with_delay(Duration::from_secs(1))
+                    .with_max_times(UNLOAD_TRIES - 1);
+                check_gone.retry(pauses).sleep(std::thread::sleep).call()
             }
         }
     }
 
-    /// Where a person finds what the service printed.
+    /// Says where a person finds what the service printed.
     pub(super) fn log(self, daemon: Daemon, home: &Home) -> String {
         match self {
             Self::Systemd => format!("`journalctl --user -u agb-{daemon}`"),
@@ -114,7 +118,7 @@ impl Manager {
     }
 }
 
-/// The login session, since only that can open the Keychain.
+/// The domain is the login session, since only that can open the Keychain.
 fn launchd_domain() -> String {
     format!("gui/{}", rustix::process::getuid().as_raw())
 }

@@ -15,7 +15,7 @@ use crate::daemons::self_check;
 use crate::diagnoses::table;
 use crate::home::Home;
 use crate::output;
-use crate::program::Verdict;
+use crate::program::Exit;
 use crate::settings;
 
 #[derive(clap::Subcommand)]
@@ -43,7 +43,7 @@ pub(super) struct Choice {
 }
 
 impl Command {
-    pub(super) async fn execute(self, home: &Home) -> Result<Verdict> {
+    pub(super) async fn execute(self, home: &Home) -> Result<Exit> {
         match self {
             Self::Install { choice, print } => choice.install(home, print).await,
             Self::Uninstall(choice) => choice.uninstall(),
@@ -52,15 +52,17 @@ impl Command {
 }
 
 impl Choice {
-    async fn install(mut self, home: &Home, is_preview: bool) -> Result<Verdict> {
+    async fn install(mut self, home: &Home, is_preview: bool) -> Result<Exit> {
         settings::load(home.path())?;
         if self.daemons.is_empty() {
             let is_worker = home.membership(MemberRole::Agent)?.is_some();
-            self.daemons.extend(
-                (!is_worker).then_some(Daemon::Coordinator).into_iter().chain([Daemon::Agent]),
-            );
+            if !is_worker {
+                self.daemons.push(Daemon::Coordinator);
+            }
+            self.daemons.push(Daemon::Agent);
         }
-        let (manager, mut is_sound) = (self.manager, true);
+        let manager = self.manager;
+        let mut is_sound = true;
         for daemon in self.daemons {
             let text = manager.describe(daemon, &program(daemon)?, home, &usable_path()?)?;
             if is_preview {
@@ -87,18 +89,18 @@ impl Choice {
                 file.display(),
                 table(&findings)
             ))?;
-            if findings.iter().any(|it| it.grade != Grade::Pass) {
+            if findings.iter().any(|finding| finding.grade != Grade::Pass) {
                 output::say(format_args!(
                     "A service has none of your shell's variables. Put those that it needs in {}, as NAME=value, and install again.",
                     daemon.env_file(home).display(),
                 ));
             }
-            is_sound &= findings.iter().all(|it| it.grade != Grade::Fail);
+            is_sound &= findings.iter().all(|finding| finding.grade != Grade::Fail);
         }
-        Ok(Verdict::good_if(is_sound))
+        Ok(Exit::success_if(is_sound))
     }
 
-    fn uninstall(self) -> Result<Verdict> {
+    fn uninstall(self) -> Result<Exit> {
         let both = vec![Daemon::Agent, Daemon::Coordinator];
         for daemon in if self.daemons.is_empty() { both } else { self.daemons } {
             let file = self.manager.file(daemon)?;
@@ -111,7 +113,7 @@ impl Choice {
                 .with_context(|| format!("could not remove {}", file.display()))?;
             output::print(format!("agb-{daemon} is stopped and uninstalled\n"))?;
         }
-        Ok(Verdict::Good)
+        Ok(Exit::Success)
     }
 }
 
@@ -125,9 +127,11 @@ fn program(daemon: Daemon) -> Result<PathBuf> {
     Ok(program)
 }
 
-/// This shell's `PATH`, less what is relative and so would be looked for in a worktree.
+/// Returns this shell's `PATH` without its relative entries, which would point into a worktree.
 fn usable_path() -> Result<String> {
-    let (path, mut seen) = (env::var_os("PATH").unwrap_or_default(), HashSet::new());
-    let folders = env::split_paths(&path).filter(|it| it.is_absolute() && seen.insert(it.clone()));
+    let path = env::var_os("PATH").unwrap_or_default();
+    let mut seen = HashSet::new();
+    let folders = env::split_paths(&path)
+        .filter(|folder| folder.is_absolute() && seen.insert(folder.clone()));
     env::join_paths(folders)?.into_string().ok().context("PATH is not UTF-8")
 }

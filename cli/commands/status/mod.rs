@@ -6,14 +6,15 @@ mod watch;
 use agb_model::MemberRole;
 use agb_model::text::listing;
 use agb_proto::v1::{GetStatusRequest, RunView, Status, TicketView};
+use agb_proto::word::{CoordinatorRole, Health, Phase};
 use anyhow::Result;
 use console::style;
 
 use super::{agents, pool};
-use crate::fleet::visit;
+use crate::connection::call_coordinator;
 use crate::home::Home;
 use crate::output::{self, Format};
-use crate::program::Verdict;
+use crate::program::Exit;
 
 /// How many of the runs that have ended are shown.
 const RECENT_RUNS: usize = 3;
@@ -36,60 +37,65 @@ pub(super) struct Args {
 }
 
 impl Args {
-    pub(super) async fn execute(self, home: &Home) -> Result<Verdict> {
+    pub(super) async fn execute(self, home: &Home) -> Result<Exit> {
         let elsewhere = match home.membership(MemberRole::Operator)? {
             Some(_) => "",
             None => "`agbctl status` there shows the fleet. The rest is about this home alone.\n",
         };
-        let membership = home.membership(MemberRole::Agent)?.map(|it| {
+        let membership = home.membership(MemberRole::Agent)?.map(|membership| {
             format!(
                 "This machine is the agent {} of the coordinator at {}.\n{elsewhere}",
-                it.name,
-                listing(&it.addresses)
+                membership.name,
+                listing(&membership.addresses)
             )
         });
         let membership = membership.unwrap_or_default();
         let render = |status: &Status| {
-            self.format.render(status, |it| membership.clone() + &self.in_words(it))
+            self.format.render(status, |status| membership.clone() + &self.to_text(status))
         };
         let is_short = !self.all && !self.watch && !self.format.json;
-        let status = ask(home, is_short.then_some(QUIET_TICKETS)).await?;
+        let status = get_status(home, is_short.then_some(QUIET_TICKETS)).await?;
         match self.watch {
             true => watch::follow(&self, home, status, render).await?,
             false => output::print(render(&status)?)?,
         }
-        Ok(Verdict::Good)
+        Ok(Exit::Success)
     }
 
-    fn in_words(&self, status: &Status) -> String {
+    fn to_text(&self, status: &Status) -> String {
         let mut head = match &status.coordinator {
             None => "No coordinator is running. This is the stored state.\n".to_owned(),
-            Some(it) if it.role == "standby" => {
-                format!("The coordinator is a standby, in term {}.\n", it.term)
+            Some(coordinator) if coordinator.role == CoordinatorRole::Standby => {
+                format!("The coordinator is a standby, in term {}.\n", coordinator.term)
             }
-            Some(it) if it.embedded => {
-                format!("The coordinator is {}, inside an agbctl command.\n", it.state)
+            Some(coordinator) if coordinator.embedded => {
+                format!("The coordinator is {}, inside an agbctl command.\n", coordinator.state)
             }
-            Some(it) => format!("The coordinator is {}.\n", it.state),
+            Some(coordinator) => format!("The coordinator is {}.\n", coordinator.state),
         };
-        if status.health == "red" {
-            head += &format!("Its health is {}.\n", style("red").red().bold());
+        if status.health == Health::Red {
+            head += &format!("Its health is {}.\n", style(Health::Red).red().bold());
         }
         head.extend(
-            status.problems.iter().map(|it| format!("{} {it}\n", style("problem:").red().bold())),
+            status
+                .problems
+                .iter()
+                .map(|problem| format!("{} {problem}\n", style("problem:").red().bold())),
         );
-        head.extend(status.notices.iter().map(|it| format!("{} {it}\n", style("note:").yellow())));
+        head.extend(
+            status.notices.iter().map(|notice| format!("{} {notice}\n", style("note:").yellow())),
+        );
 
-        let older = status.runs.iter().filter(|run| has_ended(run)).rev().skip(RECENT_RUNS);
+        let older = status.runs.iter().filter(|run| run.has_ended()).rev().skip(RECENT_RUNS);
         let hidden: Vec<_> = older.filter(|_| !self.all).map(|run| &run.id).collect();
-        let runs = status.runs.iter().filter(|it| !hidden.contains(&&it.id));
+        let runs = status.runs.iter().filter(|run| !hidden.contains(&&run.id));
         let mut sections = vec![
             head,
             agents::headroom(&status.agents),
-            pool::in_words(&status.pools),
+            pool::to_text(&status.pools),
             spending(status),
         ];
-        sections.extend(runs.map(|it| run(it, &status.tickets, self.all)));
+        sections.extend(runs.map(|run| describe_run(run, &status.tickets, self.all)));
         if !hidden.is_empty() {
             sections.push(format!("Earlier runs: {}. `--all` shows them.\n", hidden.len()));
         }
@@ -98,29 +104,27 @@ impl Args {
     }
 }
 
-async fn ask(home: &Home, max_quiet: Option<u32>) -> Result<Status> {
+async fn get_status(home: &Home, max_quiet: Option<u32>) -> Result<Status> {
     let request = GetStatusRequest { brief: false, max_quiet };
-    visit::ask(home, async |client| client.get_status(request).await).await
-}
-
-fn has_ended(run: &RunView) -> bool {
-    ["stopped", "finished"].contains(&run.state.as_str())
+    call_coordinator(home, async |client| client.get_status(request).await).await
 }
 
 fn spending(status: &Status) -> String {
     let projects = status.projects.iter();
-    let lines = projects
-        .filter_map(|it| Some(format!("{} has used {}.\n", it.repo, output::usage(it.usage)?)));
+    let lines = projects.filter_map(|project| {
+        Some(format!("{} has used {}.\n", project.repo, output::usage(project.usage)?))
+    });
     let today = Some(status.spent_today_usd).filter(|cost| *cost > 0.0);
     lines.chain(today.map(|cost| format!("Today's calls are worth ${cost:.2}.\n"))).collect()
 }
 
-fn run(run: &RunView, tickets: &[TicketView], shows_all: bool) -> String {
+fn describe_run(run: &RunView, tickets: &[TicketView], shows_all: bool) -> String {
     let RunView { id, state, source, repo, base, delivered, total, .. } = run;
     let why = run.reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
-    // A run that scans feed would list a month of them.
-    let is_over = |it: &TicketView| ["merged", "cancelled"].contains(&it.phase.as_str());
-    let is_shown = |it: &&TicketView| shows_all || !run.scanned || !is_over(it);
+    // A run that is fed by scans would otherwise list a month of finished tickets.
+    let is_over =
+        |ticket: &TicketView| ticket.phase == Phase::Merged || ticket.phase == Phase::Cancelled;
+    let is_shown = |ticket: &&TicketView| shows_all || !run.scanned || !is_over(ticket);
     let rows =
         tickets.iter().filter(|ticket| ticket.run_id == *id).filter(is_shown).map(|ticket| {
             [

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use agb_model::text::one_line;
 use agb_proto::v1::{AgentView, PoolView, Status, TicketView};
+use agb_proto::word::{DispatchState, Health, Need, Phase, TicketStage, VariantArray, Word};
 use anyhow::Result;
 use ratatui::crossterm::event::{self, Event, KeyCode, KeyModifiers};
 use ratatui::layout::Constraint::{Fill, Length};
@@ -15,14 +16,12 @@ use ratatui::widgets::{Cell, Row, Table};
 use ratatui::{DefaultTerminal, Frame};
 use tokio::sync::watch;
 
-use super::has_ended;
-use super::watch::Sight;
+use super::watch::Snapshot;
 use crate::interrupts::Interrupts;
-use crate::output;
+use crate::output::{self, Tone};
 
 const KEY_PAUSE: Duration = Duration::from_millis(40);
-const STAGES: [&str; 8] = ["claimed", "plan", "build", "gate", "review", "pull", "merge", "done"];
-/// Of machines, and of pools.
+/// The most machines, and the most pools, that are listed.
 const MAX_ROWS: usize = 6;
 const PAGE: usize = 10;
 
@@ -35,10 +34,12 @@ impl Drop for Screen {
     }
 }
 
-/// Shows each sight, until the reader leaves.
-pub(super) async fn show(sights: &mut watch::Receiver<Sight>) -> Result<()> {
+/// Shows each snapshot, until the reader leaves.
+pub(super) async fn show(snapshots: &mut watch::Receiver<Snapshot>) -> Result<()> {
     let mut interrupts = Interrupts::listen()?;
-    let (mut screen, mut top, mut is_stale) = (Screen(ratatui::try_init()?), 0, true);
+    let mut screen = Screen(ratatui::try_init()?);
+    let mut top = 0;
+    let mut is_stale = true;
     loop {
         while io::stdin().is_terminal() && event::poll(Duration::ZERO)? {
             is_stale = true;
@@ -53,9 +54,9 @@ pub(super) async fn show(sights: &mut watch::Receiver<Sight>) -> Result<()> {
                 _ => top,
             };
         }
-        if std::mem::take(&mut is_stale) || sights.has_changed()? {
-            let sight = sights.borrow_and_update();
-            screen.0.draw(|frame| draw(frame, &sight, &mut top))?;
+        if std::mem::take(&mut is_stale) || snapshots.has_changed()? {
+            let snapshot = snapshots.borrow_and_update();
+            screen.0.draw(|frame| draw(frame, &snapshot, &mut top))?;
         }
         tokio::select! {
             _ = interrupts.next() => return Ok(()),
@@ -64,8 +65,8 @@ pub(super) async fn show(sights: &mut watch::Receiver<Sight>) -> Result<()> {
     }
 }
 
-fn draw(frame: &mut Frame, sight: &Sight, top: &mut usize) {
-    let status = &sight.status;
+fn draw(frame: &mut Frame, snapshot: &Snapshot, top: &mut usize) {
+    let status = &snapshot.status;
     let height = |rows: usize| Length(if rows == 0 { 0 } else { rows.min(MAX_ROWS) as u16 + 2 });
     let parts = [
         Length(1),
@@ -79,7 +80,7 @@ fn draw(frame: &mut Frame, sight: &Sight, top: &mut usize) {
         Layout::vertical(parts).areas(frame.area());
     let tickets = in_view(status);
 
-    frame.render_widget(health(sight), health_line);
+    frame.render_widget(health(snapshot), health_line);
     frame.render_widget(summary(&tickets, status), sums);
     let widths = [Length(16), Length(9), Length(7), Length(10), Length(10), Fill(1)];
     let headings = ["MACHINE", "STATE", "SLOTS", "DISK", "MEMORY", ""];
@@ -96,7 +97,7 @@ fn draw(frame: &mut Frame, sight: &Sight, top: &mut usize) {
     let room = usize::from(list.height.saturating_sub(1));
     *top = tickets.len().saturating_sub(room).min(*top);
     let widths = [Length(16), Length(9), Length(8), Length(7), Fill(2), Fill(3)];
-    let rows = tickets.iter().skip(*top).take(room).map(|it| ticket(it));
+    let rows = tickets.iter().skip(*top).take(room).copied().map(ticket);
     table(frame, list, ["TICKET", "PHASE", "STAGES", "FOR", "TITLE", "WHY"], widths, rows);
     let below = tickets.len().saturating_sub(*top + room);
     let more = if below > 0 { format!("   {below} more below") } else { String::new() };
@@ -106,32 +107,38 @@ fn draw(frame: &mut Frame, sight: &Sight, top: &mut usize) {
     }
 }
 
-/// What needs a person comes first, and what is over comes last.
+/// Chooses the tickets to list. Those that need a person come first, and merged ones last.
 fn in_view(status: &Status) -> Vec<&TicketView> {
-    let is_current = |id: &str| status.runs.iter().any(|run| run.id == id && !has_ended(run));
+    let is_current = |id: &str| status.runs.iter().any(|run| run.id == id && !run.has_ended());
     let is_latest = |id: &str| status.runs.last().is_some_and(|run| run.id == id);
-    let shown = status
-        .tickets
-        .iter()
-        .filter(|it| it.needs.is_some() || is_latest(&it.run_id) || is_current(&it.run_id));
+    let shown = status.tickets.iter().filter(|ticket| {
+        ticket.needs.is_some() || is_latest(&ticket.run_id) || is_current(&ticket.run_id)
+    });
     let mut tickets: Vec<_> = shown.collect();
-    tickets.sort_by_key(|it| {
-        (it.needs.is_none(), !it.stalled, it.agent.is_none(), it.phase == "merged")
+    tickets.sort_by_key(|ticket| {
+        (
+            ticket.needs.is_none(),
+            !ticket.stalled,
+            ticket.agent.is_none(),
+            ticket.phase == Phase::Merged,
+        )
     });
     tickets
 }
 
-fn health(Sight { status, trouble }: &Sight) -> Line<'static> {
-    let (colour, line) = match (trouble, &status.coordinator, status.problems.first()) {
-        (Some(trouble), ..) => (Color::Red, format!("The link is lost: {trouble}")),
+fn health(Snapshot { status, connection_error }: &Snapshot) -> Line<'static> {
+    let (colour, line) = match (connection_error, &status.coordinator, status.problems.first()) {
+        (Some(connection_error), ..) => {
+            (Color::Red, format!("The link is lost: {connection_error}"))
+        }
         (_, None, _) => {
             (Color::Yellow, "No coordinator is running. This is the stored state.".to_owned())
         }
         (_, _, Some(problem)) => {
-            (if status.health == "red" { Color::Red } else { Color::Yellow }, problem.clone())
+            (if status.health == Health::Red { Color::Red } else { Color::Yellow }, problem.clone())
         }
-        (_, Some(it), _) if it.state != "ACTIVE" => {
-            (Color::Yellow, format!("The pool is {}.", it.state))
+        (_, Some(coordinator), _) if coordinator.state != DispatchState::Active => {
+            (Color::Yellow, format!("The pool is {}.", coordinator.state))
         }
         _ => (Color::Green, "All is well.".to_owned()),
     };
@@ -139,14 +146,15 @@ fn health(Sight { status, trouble }: &Sight) -> Line<'static> {
 }
 
 fn summary(tickets: &[&TicketView], status: &Status) -> Line<'static> {
-    let count =
-        |is_counted: fn(&TicketView) -> bool| tickets.iter().filter(|it| is_counted(it)).count();
+    let count = |is_counted: fn(&TicketView) -> bool| {
+        tickets.iter().filter(|ticket| is_counted(ticket)).count()
+    };
     let mut line = format!(
         "{} of {} landed · {} under way · {} for you",
-        count(|it| it.phase == "merged"),
+        count(|ticket| ticket.phase == Phase::Merged),
         tickets.len(),
-        count(|it| it.agent.is_some()),
-        count(|it| it.needs.is_some())
+        count(|ticket| ticket.agent.is_some()),
+        count(|ticket| ticket.needs.is_some())
     );
     line.extend(
         (status.spent_today_usd > 0.0).then(|| format!(" · ${:.2} today", status.spent_today_usd)),
@@ -156,14 +164,17 @@ fn summary(tickets: &[&TicketView], status: &Status) -> Line<'static> {
 }
 
 fn machine(agent: &AgentView) -> [Cell<'static>; 6] {
-    let state = match agent.state.as_str() {
-        _ if !agent.online => "offline".red(),
-        "ACTIVE" => "active".green(),
-        state => state.to_lowercase().yellow(),
+    let state = agent.state.to_string().to_lowercase();
+    let state = if !agent.online {
+        "offline".red()
+    } else if agent.state == DispatchState::Active {
+        state.green()
+    } else {
+        state.yellow()
     };
     let free = |gb: Option<f64>| gb.map_or("-".to_owned(), |gb| format!("{gb} GB")).into();
-    let (slots, reason) =
-        (format!("{}/{}", agent.slots_in_use, agent.slots), agent.reason.as_deref());
+    let slots = format!("{}/{}", agent.slots_in_use, agent.slots);
+    let reason = agent.reason.as_deref();
     let [disk, memory] = [agent.disk_free_gb, agent.memory_available_gb].map(free);
     [
         text(&agent.name).into(),
@@ -192,7 +203,7 @@ fn pool(pool: &PoolView) -> [Cell<'static>; 4] {
                 words,
             ])
         }
-        None => text(&pool.state).dim().into(),
+        None => text(&pool.state.to_string()).dim().into(),
     };
     let reset = pool.resets_at.as_deref().map(|at| format!("resets {}", output::time(at)));
     let remark = pool.reason.clone().or(reset).unwrap_or_default();
@@ -205,31 +216,33 @@ fn pool(pool: &PoolView) -> [Cell<'static>; 4] {
 }
 
 fn ticket(ticket: &TicketView) -> [Cell<'static>; 6] {
-    let colour = match ticket.phase.as_str() {
-        _ if ticket.stalled || ticket.needs.is_some() => Color::Yellow,
-        "merged" => Color::Green,
-        "failed" | "blocked" => Color::Red,
-        "paused" | "parked" => Color::Yellow,
-        "pending" | "cancelled" => Color::Reset,
-        _ => Color::Cyan,
+    let colour = colour_of(ticket);
+    let stages = TicketStage::VARIANTS;
+    // The strip of a ticket that is still queued is empty.
+    let reached = match stages.iter().position(|&stage| ticket.stage == stage) {
+        None | Some(0) => 0,
+        Some(index) => index + 1,
     };
-    let reached = STAGES.iter().position(|stage| *stage == ticket.stage).map_or(0, |at| at + 1);
     let strip =
-        Line::from(vec!["■".repeat(reached).fg(colour), "·".repeat(STAGES.len() - reached).dim()]);
+        Line::from(vec!["■".repeat(reached).fg(colour), "·".repeat(stages.len() - reached).dim()]);
     let since = ticket.since.parse().map(|since| jiff::Timestamp::now().duration_since(since));
-    let age = match since.map_or(0, |it| it.as_secs().max(0)) {
+    let age = match since.map_or(0, |age| age.as_secs().max(0)) {
         seconds @ 0..60 => format!("{seconds}s"),
         seconds @ 60..7200 => format!("{}m", seconds / 60),
         seconds => format!("{}h", seconds / 3600),
     };
-    let why = match ticket.needs.as_deref() {
-        Some("approval") => format!("`agbctl approve {}`: {}", ticket.id, ticket.reason),
-        Some(verb @ ("answer" | "retry")) => {
-            format!("`agbctl {verb} {}`: {}", ticket.id, ticket.reason)
-        }
-        _ => ticket.reason.clone(),
+    let command = match ticket.needs.as_ref().and_then(Word::known) {
+        Some(Need::Approval) => Some("approve"),
+        Some(Need::Answer) => Some("answer"),
+        Some(Need::Retry) => Some("retry"),
+        Some(Need::Look) | None => None,
     };
-    let phase = text(if ticket.stalled { "stalled" } else { &ticket.phase }).fg(colour);
+    let why = match command {
+        Some(command) => format!("`agbctl {command} {}`: {}", ticket.id, ticket.reason),
+        None => ticket.reason.clone(),
+    };
+    let phase = if ticket.stalled { "stalled".to_owned() } else { ticket.phase.to_string() };
+    let phase = text(&phase).fg(colour);
     [
         text(&ticket.id).into(),
         phase.into(),
@@ -238,6 +251,22 @@ fn ticket(ticket: &TicketView) -> [Cell<'static>; 6] {
         text(&ticket.title).into(),
         text(&why).into(),
     ]
+}
+
+fn colour_of(ticket: &TicketView) -> Color {
+    if ticket.stalled || ticket.needs.is_some() {
+        return Color::Yellow;
+    }
+    // On this screen, green means merged and yellow means that somebody should look.
+    match Tone::of_phase(&ticket.phase) {
+        _ if ticket.phase == Phase::InReview => Color::Cyan,
+        _ if ticket.phase == Phase::Cancelled => Color::Reset,
+        Tone::Good => Color::Green,
+        Tone::Bad => Color::Red,
+        Tone::Warning => Color::Yellow,
+        Tone::Idle => Color::Reset,
+        Tone::Busy => Color::Cyan,
+    }
 }
 
 fn table<const N: usize>(
@@ -251,7 +280,7 @@ fn table<const N: usize>(
     frame.render_widget(table.column_spacing(2), area);
 }
 
-/// Other people's words, which must not steer the terminal.
+/// Makes text from outside safe to show, so that it cannot control the terminal.
 fn text(words: &str) -> Span<'static> {
     one_line(words, 400).into()
 }

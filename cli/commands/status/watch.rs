@@ -8,19 +8,19 @@ use agb_proto::v1::{RunView, Status};
 use anyhow::Result;
 use tokio::sync::watch;
 
-use super::{Args, ask, has_ended, screen};
-use crate::fleet::{Unreachable, visit};
+use super::{Args, get_status, screen};
+use crate::connection::{Unreachable, wait_for_change};
 use crate::home::Home;
 use crate::output;
 
 const PAUSE: Duration = Duration::from_millis(500);
 
-/// What is known at one moment.
+/// The latest status that was received.
 #[derive(Clone)]
-pub(super) struct Sight {
+pub(super) struct Snapshot {
     pub(super) status: Status,
-    /// Why that may be out of date.
-    pub(super) trouble: Option<String>,
+    /// Why no newer status could be fetched.
+    pub(super) connection_error: Option<String>,
 }
 
 pub(super) async fn follow(
@@ -30,57 +30,59 @@ pub(super) async fn follow(
     render: impl Fn(&Status) -> Result<String>,
 ) -> Result<()> {
     let mut watched = (!args.stay).then(|| Watched::new(&first));
-    let (sights, mut seen) = watch::channel(Sight { status: first, trouble: None });
+    let (snapshots, mut seen) = watch::channel(Snapshot { status: first, connection_error: None });
     let is_on_screen = io::stdout().is_terminal() && !args.format.json;
-    let look = async {
+    let poll = async {
         let mut shown = String::new();
         loop {
             if !is_on_screen {
-                let text = render(&sights.borrow().status)?;
+                let text = render(&snapshots.borrow().status)?;
                 if text != shown {
                     output::stream(&text)?;
                     shown = text;
                 }
             }
-            if watched.as_mut().is_some_and(|it| it.have_ended(&sights.borrow().status)) {
+            if watched.as_mut().is_some_and(|runs| runs.have_ended(&snapshots.borrow().status)) {
                 return Ok(());
             }
             tokio::time::sleep(PAUSE).await;
-            visit::await_news(home).await;
-            match ask(home, None).await {
-                Ok(status) => _ = sights.send_replace(Sight { status, trouble: None }),
-                Err(error) if error.is::<Unreachable>() => {
-                    sights.send_modify(|it| it.trouble = Some(error.to_string()))
+            wait_for_change(home).await;
+            match get_status(home, None).await {
+                Ok(status) => {
+                    _ = snapshots.send_replace(Snapshot { status, connection_error: None })
                 }
+                Err(error) if error.is::<Unreachable>() => snapshots
+                    .send_modify(|snapshot| snapshot.connection_error = Some(error.to_string())),
                 Err(error) => return Err(error),
             }
         }
     };
     if !is_on_screen {
-        return look.await;
+        return poll.await;
     }
     tokio::select! {
         biased;
-        looked = look => looked?,
+        polled = poll => polled?,
         left = screen::show(&mut seen) => return left,
     }
-    output::print(render(&sights.borrow().status)?)
+    output::print(render(&snapshots.borrow().status)?)
 }
 
 /// The runs that a watch ends with: those that were under way when it began, or else the next.
 struct Watched {
     ids: BTreeSet<String>,
-    /// Each run with its start, of those that had ended by then.
+    /// The id and start time of each run that had already ended when the watch began.
     earlier: BTreeSet<(String, String)>,
-    /// A fleet that builds by itself is watched for its own sake.
+    /// Whether to wait for the next run if none is under way. A fleet that dispatches issues by itself
+    /// is watched without end.
     awaits_next: bool,
-    /// With no coordinator, all that will happen has.
+    /// Whether nothing more can happen, because no coordinator is running and all runs have ended.
     is_over: bool,
 }
 
 impl Watched {
     fn new(status: &Status) -> Self {
-        let (ended, live): (Vec<_>, Vec<_>) = finite_runs(status).partition(|run| has_ended(run));
+        let (ended, live): (Vec<_>, Vec<_>) = finite_runs(status).partition(|run| run.has_ended());
         Self {
             is_over: status.coordinator.is_none() && live.is_empty() && !ended.is_empty(),
             ids: live.into_iter().map(|run| run.id.clone()).collect(),
@@ -88,7 +90,11 @@ impl Watched {
                 .into_iter()
                 .map(|run| (run.id.clone(), run.started_at.clone()))
                 .collect(),
-            awaits_next: status.scanner.iter().flat_map(|it| &it.projects).all(|it| !it.dispatch),
+            awaits_next: status
+                .scanner
+                .iter()
+                .flat_map(|scanner| &scanner.projects)
+                .all(|project| !project.dispatch),
         }
     }
 
@@ -99,7 +105,7 @@ impl Watched {
             self.ids = finite_runs(status).filter(is_new).map(|run| run.id.clone()).collect();
         }
         let mut own = finite_runs(status).filter(|run| self.ids.contains(&run.id));
-        self.is_over || (!self.ids.is_empty() && own.all(has_ended))
+        self.is_over || (!self.ids.is_empty() && own.all(RunView::has_ended))
     }
 }
 

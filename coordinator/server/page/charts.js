@@ -1,9 +1,9 @@
 // What the two charts over time share.
 
+import { every, query } from "./api.js";
+import { choice, chooser } from "./components.js";
 import { h } from "./dom.js";
-import { every, look } from "./link.js";
-import { choice, chooser } from "./parts.js";
-import { HOUR_MS, clock } from "./words.js";
+import { HOUR_MS, clock } from "./format.js";
 
 /** @type {[string, number][]} */
 const PERIODS = [
@@ -14,24 +14,23 @@ const PERIODS = [
   ["7 days", 168 * HOUR_MS],
 ];
 const TICKS_MS = [1, 2, 5, 10, 15, 30, 60, 120, 180, 360, 720, 1440, 2880, 5760].map((minutes) => minutes * 60_000);
-/** What the page and a card have around a chart. */
+/** The pixels of padding that the page and a card put around a chart. */
 const MARGINS = 66;
 const PAGE_WIDTH = 1120;
 
 /**
- * The timeline of the period that the reader has chosen, and the control for that.
+ * Returns the timeline of the period that the reader has chosen, and the control for that.
  * @param {string} name
- * @param {number} usualMs
+ * @param {number} defaultMs
  */
-export function timeline(name, usualMs) {
-  const period = choice(`period ${name}`, usualMs);
-  /** @type {Timeline | undefined} */
-  const known = look("timeline", { periodMs: period[0] }, every(period[0] > HOUR_MS ? 15 : 2)).value;
+export function timeline(name, defaultMs) {
+  const period = choice(`period ${name}`, defaultMs);
+  const known = query("timeline", { periodMs: period[0] }, every(period[0] > HOUR_MS ? 15 : 2)).value;
   return { known, control: chooser("Period", PERIODS, period) };
 }
 
 /**
- * A time axis as wide as the page.
+ * Makes a time axis as wide as the page.
  * @param {number} from
  * @param {number} to
  * @param {number} left The room for labels.
@@ -40,13 +39,13 @@ export function axis(from, to, left) {
   const width = Math.min(document.documentElement.clientWidth, PAGE_WIDTH) - MARGINS;
   const x = (/** @type {number} */ time) =>
     left + (Math.max(0, Math.min(time, to) - from) / (to - from)) * (width - left);
-  const step = TICKS_MS.find((it) => ((width - left) * it) / (to - from) > 85) ?? to - from;
+  const step = TICKS_MS.find((tick) => ((width - left) * tick) / (to - from) > 85) ?? to - from;
   const offset = new Date(from).getTimezoneOffset() * 60_000;
   const first = Math.ceil((from - offset) / step) * step + offset;
   const ticks = Array.from({ length: Math.floor((to - first) / step) + 1 }, (_, index) => first + index * step);
   /**
    * @param {string} label
-   * @param {number} height Without the axis.
+   * @param {number} height The height without the axis.
    * @param {...Child} marks
    */
   const chart = (label, height, ...marks) =>

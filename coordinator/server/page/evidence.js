@@ -1,24 +1,25 @@
 // What is known of a ticket's change, and the change itself.
 
+import { every, query } from "./api.js";
+import { badge, isWorking } from "./components.js";
 import { h } from "./dom.js";
-import { every, look } from "./link.js";
-import { badge, isWorking } from "./parts.js";
-import { capitalised, counted, took, visible } from "./words.js";
+import { SEVERITY_TONES, VERDICT_TONES } from "./enums.js";
+import { capitalised, counted, took, visible } from "./format.js";
 
 const MAX_DIFF_LINES = 2000;
 const UNCHECKED = "this diff was not checked by agb";
 
 /**
- * @param {Ticket} ticket
+ * @param {TicketView} ticket
  * @returns {Explanation | undefined}
  */
 export function explanationOf(ticket) {
   const version = `${ticket.phase} ${ticket.reason} ${ticket.pull?.head} ${every(isWorking(ticket) ? 2 : 30)}`;
-  return look("ticket", { ticket: ticket.fullId }, version).value;
+  return query("ticket", { ticket: ticket.fullId }, version).value;
 }
 
 /**
- * @param {Evidence} evidence
+ * @param {EvidenceView} evidence
  * @returns {{ tone: Tone, brief: string, detail: string }[]}
  */
 function checks({ gates, metrics, proof, testChanges, leftOut, reviews, findings }) {
@@ -34,15 +35,10 @@ function checks({ gates, metrics, proof, testChanges, leftOut, reviews, findings
         `${counts} in ${took(timeMs)}${remark}`,
       );
     }),
-    ...metrics
-      .filter((it) => it.verdict !== "unchanged")
-      .map(({ name, base, candidate, verdict }) =>
-        check(
-          verdict === "improved" ? "good" : "bad",
-          `${name} ${base ?? "–"} → ${candidate ?? "–"}`,
-          capitalised(verdict),
-        ),
-      ),
+    ...metrics.flatMap(({ name, base, candidate, verdict }) => {
+      const tone = VERDICT_TONES[verdict];
+      return tone ? [check(tone, `${name} ${base ?? "–"} → ${candidate ?? "–"}`, capitalised(verdict))] : [];
+    }),
     ...(proof
       ? [
           proof.failedOnBase.length > 0
@@ -56,20 +52,20 @@ function checks({ gates, metrics, proof, testChanges, leftOut, reviews, findings
       ? [check("good", counted(reviews, "clean review"), "A second model found nothing that must be fixed")]
       : []),
     ...findings.map(({ severity, file, claim }) =>
-      check(["critical", "high"].includes(severity) ? "bad" : "warn", `${severity} finding`, `${file}: ${claim}`),
+      check(SEVERITY_TONES[severity], `${severity} finding`, `${file}: ${claim}`),
     ),
   ];
 }
 
 /**
- * Evidence that is not of the diff beside it is never shown as a pass.
- * @param {Evidence | null | undefined} evidence
+ * Evidence that was gathered on another diff than the one shown is never presented as a pass.
+ * @param {EvidenceView | null | undefined} evidence
  * @param {boolean} isUnchecked Whether the pull request has a change that agb did not check.
  */
 export function evidenceSummary(evidence, isUnchecked) {
   if (isUnchecked || evidence?.isOutdated) return h("p.badges", badge("bad", UNCHECKED));
   if (!evidence) return null;
-  const alike = Map.groupBy(checks(evidence), (it) => it.brief);
+  const alike = Map.groupBy(checks(evidence), (check) => check.brief);
   return h(
     "p.badges",
     [...alike].map(([brief, all]) => badge(all[0].tone, all.length > 1 ? `${brief} ×${all.length}` : brief)),
@@ -78,7 +74,7 @@ export function evidenceSummary(evidence, isUnchecked) {
 }
 
 /**
- * @param {Evidence} evidence
+ * @param {EvidenceView} evidence
  * @param {boolean} isUnchecked
  */
 export function evidenceInFull(evidence, isUnchecked) {
@@ -95,10 +91,9 @@ export function evidenceInFull(evidence, isUnchecked) {
   );
 }
 
-/** @param {Ticket} ticket */
+/** @param {TicketView} ticket */
 export function diffOf({ fullId, pull, stage, attempts }) {
-  /** @type {{ value?: Diff, error?: string }} */
-  const { value: diff, error } = look("diff", { ticket: fullId }, `${pull?.head} ${pull?.base} ${stage} ${attempts}`);
+  const { value: diff, error } = query("diff", { ticket: fullId }, `${pull?.head} ${pull?.base} ${stage} ${attempts}`);
   if (error) return h("p.dim", capitalised(error));
   if (!diff || (pull?.head && (diff.commit !== pull.head || diff.base !== pull.base)))
     return h("p.dim", "Reading the diff…");

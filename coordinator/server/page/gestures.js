@@ -4,7 +4,7 @@
 // a click that was aimed a moment ago, may meet another card's button or a switch that has flipped.
 // A button that acts says what it does in `data-action`, and ignores such clicks.
 
-import { redraw } from "./link.js";
+import { redraw } from "./api.js";
 
 /** Longer than a double click, and than it takes to notice a change and hold back. */
 const SETTLE_MS = 1000;
@@ -48,10 +48,11 @@ const overlap = (a, b) => a.left < b.right && b.left < a.right && a.top < b.bott
  * @param {boolean} isByPointer A key goes to the button with the focus, wherever that is drawn.
  */
 function isSettled(button, isByPointer) {
-  const [action, box] = [button.dataset.action, button.getBoundingClientRect()];
+  const action = button.dataset.action;
+  const box = button.getBoundingClientRect();
   const isInPlaceOf = (/** @type {Target} */ old) => old.element === button || (isByPointer && overlap(old.box, box));
   return (
-    ![...done].some((deed) => deed.action === action) &&
+    ![...done].some((earlier) => earlier.action === action) &&
     ![...displaced].some((old) => old.meaning !== action && isInPlaceOf(old))
   );
 }

@@ -1,29 +1,30 @@
 // The machines against their guards, their controls, and what each has worked on.
 
 import { axis, timeline } from "./charts.js";
+import { actionButton, badge, empty, meter, pagedList, prose, section } from "./components.js";
 import { h } from "./dom.js";
-import { actionButton, badge, empty, meter, prose, section, some } from "./parts.js";
-import { HOUR_MS, capitalised, clock, counted } from "./words.js";
+import { DISPATCH_STATES, ENDING_TONES, TASK_TONES } from "./enums.js";
+import { HOUR_MS, capitalised, clock, counted } from "./format.js";
 
 const DRAIN_GRACE_MS = 5000;
 const LANE_HEIGHT = 20;
 const MAX_CHARTED = 24;
 
-/** @param {Status} status */
+/** @param {LiveStatus} status */
 export function machines({ agents, coordinator: { parallel, state } }) {
   const { known, control } = timeline("leases", HOUR_MS);
-  const paused = state === "ACTIVE";
+  const isActive = DISPATCH_STATES[state].takesWork;
   const controls = h(
     "div.actions",
     actionButton(
       "Parallel dispatch",
-      ["parallel", { parallel: !parallel }, `Parallel dispatch is ${parallel ? "off" : "on"}`],
+      ["parallel", { parallel: !parallel }, { done: `Parallel dispatch is ${parallel ? "off" : "on"}` }],
       { role: "switch", "aria-checked": String(parallel) },
     ),
-    actionButton(paused ? "Pause all" : "Resume all", [
+    actionButton(isActive ? "Pause all" : "Resume all", [
       "pause",
-      { paused },
-      `The pool is ${paused ? "paused" : "active"}`,
+      { paused: isActive },
+      { done: `The pool is ${isActive ? "paused" : "active"}` },
     ]),
   );
   return [
@@ -31,7 +32,7 @@ export function machines({ agents, coordinator: { parallel, state } }) {
       "Machines",
       controls,
       agents.length > 0
-        ? some("grid", agents, 12, machine)
+        ? pagedList("grid", agents, 12, machine)
         : empty("None yet. Start `agb-agent` here, or add a worker with `agbctl join-token`."),
     ),
     section(
@@ -42,15 +43,16 @@ export function machines({ agents, coordinator: { parallel, state } }) {
   ];
 }
 
-/** @param {Agent} agent */
+/** @param {AgentView} agent */
 function stateOf({ online, state, reason, slotsInUse }) {
   if (!online) return badge("bad", "offline");
-  if (state !== "ACTIVE") return badge("warn", state.toLowerCase());
+  const { takesWork, label } = DISPATCH_STATES[state];
+  if (!takesWork) return badge("warn", label);
   if (reason) return badge("warn", "held back");
   return slotsInUse > 0 ? badge("busy", "working") : badge("idle", "idle");
 }
 
-/** @param {Agent} agent */
+/** @param {AgentView} agent */
 export const machineSummary = (agent) =>
   h(
     "li",
@@ -63,10 +65,10 @@ export const machineSummary = (agent) =>
     ),
   );
 
-/** @param {Agent} agent */
+/** @param {AgentView} agent */
 function machine(agent) {
   const { name, diskFreeGb: disk, minDiskGb: minDisk } = agent;
-  const paused = agent.state === "ACTIVE";
+  const isActive = DISPATCH_STATES[agent.state].takesWork;
   const drain = { agent: name, graceMs: DRAIN_GRACE_MS, hold: true };
   return h(
     "li.card.need",
@@ -74,20 +76,20 @@ function machine(agent) {
     h("div.top", h("h3", name), stateOf(agent)),
     h("p.dim", [...agent.tags, agent.version && `agb ${agent.version}`].filter(Boolean).join(" · ")),
     gauge("Slots", `${agent.slotsInUse} of ${agent.slots}`, agent.slotsInUse / (agent.slots || 1), "busy"),
-    against("Memory at peak", agent.peakMemoryGb, agent.maxMemoryGb, " GB"),
-    against("Coding CLIs at peak", agent.peakProcesses, agent.maxProcesses, ""),
+    limitGauge("Memory at peak", agent.peakMemoryGb, agent.maxMemoryGb, " GB"),
+    limitGauge("Coding CLIs at peak", agent.peakProcesses, agent.maxProcesses, ""),
     disk !== null &&
       minDisk !== null &&
       gauge("Disk", `${disk} GB free, stops at ${minDisk}`, minDisk / disk, toneAt(minDisk / disk)),
     agent.reason && h("p.dim", prose(capitalised(agent.reason))),
     h(
       "div.actions",
-      actionButton(paused ? "Pause" : "Resume", [
+      actionButton(isActive ? "Pause" : "Resume", [
         "pause",
-        { agent: name, paused },
-        `${name} is ${paused ? "paused" : "active"}`,
+        { agent: name, paused: isActive },
+        { done: `${name} is ${isActive ? "paused" : "active"}` },
       ]),
-      actionButton("Drain", ["drain", drain, `${name} is drained, and stays paused`], {
+      actionButton("Drain", ["drain", drain, { done: `${name} is drained, and stays paused` }], {
         title: "Stop its work, keep what that has made, and pause it",
       }),
     ),
@@ -98,7 +100,7 @@ function machine(agent) {
 const toneAt = (share) => (share >= 1 ? "bad" : share > 0.8 ? "warn" : "good");
 
 /** @type {(label: string, used: number | null, limit: number | null, unit: string) => Child} */
-const against = (label, used, limit, unit) =>
+const limitGauge = (label, used, limit, unit) =>
   used !== null && limit !== null && gauge(label, `${used} of ${limit}${unit}`, used / limit, toneAt(used / limit));
 
 /** @type {(label: string, text: string, share: number, tone: Tone) => Child} */
@@ -109,21 +111,19 @@ const gauge = (label, text, share, tone) =>
 function leases({ since, until, leases }) {
   const end = Date.parse(until);
   const { x, chart } = axis(Math.max(Date.parse(since), Date.parse(leases[0].from) - 1000), end, 0);
-  const byAgent = [...Map.groupBy(leases, (it) => it.agent)].sort(([a], [b]) => a.localeCompare(b));
+  const byAgent = [...Map.groupBy(leases, (lease) => lease.agent)].sort(([a], [b]) => a.localeCompare(b));
   let top = 0;
   const rows = byAgent.slice(0, MAX_CHARTED).map(([agent, own]) => {
     /** @type {number[]} When each lane is free again. */
     const lanes = [];
-    const bars = own.map(({ ticket, task, from, to, ending }) => {
-      const [start, stop] = [Date.parse(from), to ? Date.parse(to) : end];
+    const bars = own.map(({ ticketName: name, task, from, to, ending }) => {
+      const start = Date.parse(from);
+      const stop = to ? Date.parse(to) : end;
       const lane = [...lanes, 0].findIndex((free) => free <= start);
       lanes[lane] = stop;
-      const [name, width, y] = [
-        ticket.replace(/.*\//, ""),
-        Math.max(2, x(stop) - x(start) - 1),
-        top + 20 + lane * LANE_HEIGHT,
-      ];
-      const tone = ending === "expired" ? "bad" : ending === "revoked" ? "warn" : task === "check" ? "good" : "busy";
+      const width = Math.max(2, x(stop) - x(start) - 1);
+      const y = top + 20 + lane * LANE_HEIGHT;
+      const tone = (ending && ENDING_TONES[ending]) ?? TASK_TONES[task];
       return h(
         `g.lease.${tone}`,
         h("title", `${capitalised(task)} of ${name}, from ${clock(from, true)}: ${ending ?? "live"}`),

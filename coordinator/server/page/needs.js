@@ -1,14 +1,19 @@
 // What a ticket needs of its owner, with all that it takes to decide.
 
+import { act } from "./api.js";
+import { actionButton, badge, button, choice, prose, pullLink, reasonOf, ticketLink } from "./components.js";
 import { h } from "./dom.js";
+import { NEEDS } from "./enums.js";
 import { diffOf, evidenceSummary, explanationOf } from "./evidence.js";
-import { act } from "./link.js";
-import { actionButton, badge, button, choice, prose, pullLink, ticketLink } from "./parts.js";
-import { ago, capitalised, readable } from "./words.js";
+import { ago, capitalised } from "./format.js";
 
-const LABELS = { approval: "approve", answer: "question", retry: "parked", look: "pull request" };
+/**
+ * The coordinator's answer to an action starts with the ticket's id, and a bare number reads badly.
+ * @param {TicketView} ticket
+ */
+const wordingFor = ({ id }) => ({ prefix: /^\d/.test(id) ? "ticket " : "" });
 
-/** @param {Ticket} ticket */
+/** @param {TicketView} ticket */
 export const need = (ticket) =>
   h(
     "li.card.need",
@@ -16,27 +21,48 @@ export const need = (ticket) =>
     h(
       "div.top",
       ticketLink(ticket),
-      h("div.state", badge("warn", LABELS[ticket.needs ?? "look"]), h("span.dim", ago(ticket.since))),
+      h("div.state", badge("warn", NEEDS[ticket.needs ?? "look"].badge), h("span.dim", ago(ticket.since))),
     ),
     decision(ticket, true),
   );
 
 /**
- * @param {Ticket} ticket
- * @param {boolean} isAlone Whether it must bring the reason and the evidence itself.
+ * @param {TicketView} ticket
+ * @param {boolean} isAlone Whether it is shown outside the ticket's page, and so needs the reason and the evidence.
  */
 export function decision(ticket, isAlone) {
-  if (ticket.needs === "answer") return question(ticket);
+  return ticket.needs && FORMS[ticket.needs](ticket, isAlone);
+}
+
+/** @type {Record<Need, (ticket: TicketView, isAlone: boolean) => Child>} */
+const FORMS = {
+  answer: questionForm,
+  approval: (ticket, isAlone) => {
+    const request = { ticket: ticket.fullId, head: ticket.pull?.head, base: ticket.pull?.base };
+    return reviewForm(ticket, isAlone, actionButton("Approve", ["approve", request], { class: "primary" }));
+  },
+  retry: (ticket, isAlone) => {
+    const request = { ticket: ticket.fullId, since: ticket.since };
+    const retry = actionButton("Retry", ["retry", request, wordingFor(ticket)], { class: "primary" });
+    return reviewForm(ticket, isAlone, retry);
+  },
+  look: (ticket, isAlone) => reviewForm(ticket, isAlone, null),
+};
+
+/**
+ * @param {TicketView} ticket
+ * @param {boolean} isAlone
+ * @param {Child} primaryButton
+ */
+function reviewForm(ticket, isAlone, primaryButton) {
   const [isOpen, setOpen] = choice(`diff ${ticket.fullId}`, false);
-  const { fullId, pull, needs, since } = ticket;
+  const { pull } = ticket;
   return [
-    isAlone && h("p.dim", prose(capitalised(readable(ticket.reason)))),
+    isAlone && h("p.dim", prose(capitalised(reasonOf(ticket)))),
     isAlone && pull && evidenceSummary(explanationOf(ticket)?.evidence, pull.isUnchecked),
     h(
       "div.actions",
-      needs === "approval" &&
-        actionButton("Approve", ["approve", { ticket: fullId, head: pull?.head, base: pull?.base }], { class: "primary" }),
-      needs === "retry" && actionButton("Retry", ["retry", { ticket: fullId, since }], { class: "primary" }),
+      primaryButton,
       isAlone &&
         pull &&
         button(isOpen ? "Hide the diff" : "Show the diff", () => setOpen(!isOpen), { "aria-expanded": String(isOpen) }),
@@ -46,19 +72,20 @@ export function decision(ticket, isAlone) {
   ];
 }
 
-/** @param {Ticket} ticket */
-function question({ fullId, question }) {
+/** @param {TicketView} ticket */
+function questionForm(ticket) {
+  const { fullId, question, questionText } = ticket;
   const [text, setText] = choice(`answer ${fullId} ${question}`, "");
   /** @param {SubmitEvent} event */
   const onsubmit = (event) => {
     event.preventDefault();
     // `text` is as of the last frame, and lacks what has been typed since.
     const typed = new FormData(/** @type {HTMLFormElement} */ (event.target)).get("text");
-    act("answer", { ticket: fullId, question, text: typed });
+    act(["answer", { ticket: fullId, question, text: String(typed) }, wordingFor(ticket)]);
   };
   const oninput = (/** @type {{ target: HTMLTextAreaElement }} */ event) => setText(event.target.value);
   return [
-    h("blockquote", capitalised(question?.replace(/^agent asks: /, "") ?? "")),
+    h("blockquote", capitalised(questionText ?? "")),
     h(
       "form.answer",
       { onsubmit },

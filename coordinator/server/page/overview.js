@@ -1,46 +1,56 @@
 // What landed, what needs the owner, what is stuck and why, and how much quota is left.
 
+import { store } from "./api.js";
+import {
+  empty,
+  hasLanded,
+  isWorking,
+  nameOf,
+  pageOf,
+  pagedList,
+  phaseBadge,
+  prose,
+  reasonOf,
+  section,
+  ticketRow,
+} from "./components.js";
 import { h } from "./dom.js";
-import { fleet } from "./link.js";
+import { NEEDS, PHASES, RUN_STATES } from "./enums.js";
+import { HOUR_MS, age, capitalised, counted, formatCount, money } from "./format.js";
 import { machineSummary } from "./machines.js";
 import { need } from "./needs.js";
-import { empty, isWorking, nameOf, pageOf, phaseBadge, prose, section, some, ticketRow } from "./parts.js";
 import { poolSummary, quotaTone, resetOf } from "./quota.js";
-import { HOUR_MS, age, capitalised, counted, figure, money, readable } from "./words.js";
 
-/** Each need, the most urgent first. */
-const DEEDS = { answer: "to answer", approval: "to approve", retry: "to retry", look: "to look at" };
-
-/** @param {Status} status */
+/** @param {LiveStatus} status */
 export function overview(status) {
-  const all = [...fleet.tickets.values()];
-  const isRecent = (/** @type {Ticket} */ it) => age(it.since) < 24 * HOUR_MS;
-  const live = new Set(status.runs.filter((run) => run.state !== "finished").map((run) => run.id));
-  const needing = Object.keys(DEEDS).flatMap((kind) => all.filter((it) => it.needs === kind));
+  const all = [...store.tickets.values()];
+  const isRecent = (/** @type {TicketView} */ ticket) => age(ticket.since) < 24 * HOUR_MS;
+  const live = new Set(status.runs.filter((run) => !RUN_STATES[run.state].isFinished).map((run) => run.id));
+  const needing = Object.keys(NEEDS).flatMap((kind) => all.filter((ticket) => ticket.needs === kind));
   const working = all.filter(isWorking);
-  const landed = all.filter((it) => it.phase === "merged" && isRecent(it)).sort((a, b) => (a.since < b.since ? 1 : -1));
-  const idle = all.filter((it) => !it.needs && (live.has(it.runId) || isRecent(it)));
-  const stuck = idle.filter((it) => it.stalled || ["failed", "blocked", "parked", "paused"].includes(it.phase));
-  const waiting = idle.filter((it) => ["pending", "in-review"].includes(it.phase));
+  const landed = all.filter((ticket) => hasLanded(ticket) && isRecent(ticket)).sort((a, b) => (a.since < b.since ? 1 : -1));
+  const idle = all.filter((ticket) => !ticket.needs && (live.has(ticket.runId) || isRecent(ticket)));
+  const stuck = idle.filter((ticket) => ticket.stalled || PHASES[ticket.phase].isStuck);
+  const waiting = idle.filter((ticket) => PHASES[ticket.phase].group === "waiting" && !PHASES[ticket.phase].isStuck);
   const [tightest] = status.pools
-    .filter((it) => it.remainingPct !== null)
+    .filter((pool) => pool.remainingPct !== null)
     .sort((a, b) => Number(a.remainingPct) - Number(b.remainingPct));
   const spent = status.spentTodayUsd > 0 && `${money(status.spentTodayUsd)} of calls today`;
 
   return [
     h(
       "dl.tiles",
-      tile("Landed", figure(landed.length), "in the last 24 hours", landed.length > 0 ? "good" : "idle"),
+      tile("Landed", formatCount(landed.length), "in the last 24 hours", landed.length > 0 ? "good" : "idle"),
       tile(
         "Needs you",
-        figure(needing.length),
-        kinds(needing) || "nothing to do",
+        formatCount(needing.length),
+        summariseNeeds(needing) || "nothing to do",
         needing.length > 0 ? "warn" : "idle",
       ),
       tile(
         "Stuck",
-        figure(stuck.length),
-        `${figure(waiting.length)} waiting their turn`,
+        formatCount(stuck.length),
+        `${formatCount(waiting.length)} waiting their turn`,
         stuck.length > 0 ? "bad" : "idle",
       ),
       tightest
@@ -60,15 +70,15 @@ export function overview(status) {
           empty(
             "No tickets yet. Label an issue `ready-for-agent` and run `agbctl burn`, or run a plan with `agbctl run plan.json`.",
           ),
-        needing.length > 0 && section("Needs you", null, some("needs", needing, 5, need)),
+        needing.length > 0 && section("Needs you", null, pagedList("needs", needing, 5, need)),
         stuck.length > 0 && section("Stuck", null, byReason("stuck", stuck)),
         all.length > 0 &&
           section(
             "Under way",
             null,
-            working.length > 0 ? some("card.rows.working", working, 12, ticketRow) : empty("Nothing is being built."),
+            working.length > 0 ? pagedList("card.rows.working", working, 12, ticketRow) : empty("Nothing is being built."),
           ),
-        landed.length > 0 && section("Landed", null, some("card.rows.landed", landed, 6, ticketRow)),
+        landed.length > 0 && section("Landed", null, pagedList("card.rows.landed", landed, 6, ticketRow)),
         waiting.length > 0 && section("Waiting", null, byReason("waiting", waiting)),
       ),
       h(
@@ -84,7 +94,7 @@ export function overview(status) {
           "Machines",
           null,
           status.agents.length > 0
-            ? some("card.facts.machines", status.agents, 8, machineSummary)
+            ? pagedList("card.facts.machines", status.agents, 8, machineSummary)
             : empty("None yet. Start `agb-agent`."),
         ),
       ),
@@ -92,10 +102,10 @@ export function overview(status) {
   ];
 }
 
-/** @param {Ticket[]} needing */
-const kinds = (needing) =>
-  [...Map.groupBy(needing, (it) => DEEDS[it.needs ?? "look"])]
-    .map(([deed, all]) => `${figure(all.length)} ${deed}`)
+/** @param {TicketView[]} needing */
+const summariseNeeds = (needing) =>
+  [...Map.groupBy(needing, (ticket) => NEEDS[ticket.needs ?? "look"].task)]
+    .map(([task, all]) => `${formatCount(all.length)} ${task}`)
     .join(", ");
 
 /**
@@ -110,11 +120,11 @@ const tile = (label, value, detail, tone) =>
 /**
  * Thousands of tickets may wait for one thing, which is then said once.
  * @param {string} name
- * @param {Ticket[]} tickets
+ * @param {TicketView[]} tickets
  */
 function byReason(name, tickets) {
-  const groups = [...Map.groupBy(tickets, (it) => `${it.phase} ${it.reason}`).values()];
-  return some(
+  const groups = [...Map.groupBy(tickets, (ticket) => `${ticket.phase} ${ticket.reason}`).values()];
+  return pagedList(
     `card.rows.${name}`,
     groups.sort((a, b) => b.length - a.length),
     5,
@@ -126,11 +136,11 @@ function byReason(name, tickets) {
             { "data-key": group[0].reason },
             h(
               "div.what",
-              h("p.title", prose(capitalised(readable(group[0].reason)))),
+              h("p.title", prose(capitalised(reasonOf(group[0])))),
               h(
                 "p.dim.names",
-                group.slice(0, 4).map((it) => h("a", { href: pageOf(it.fullId) }, nameOf(it))),
-                group.length > 4 && `and ${figure(group.length - 4)} more`,
+                group.slice(0, 4).map((ticket) => h("a", { href: pageOf(ticket.fullId) }, nameOf(ticket))),
+                group.length > 4 && `and ${formatCount(group.length - 4)} more`,
               ),
             ),
             h("div.state", phaseBadge(group[0]), h("span.dim", counted(group.length, "ticket"))),

@@ -1,36 +1,36 @@
 // Each pool's quota over time, with its cap and its next reset.
 
 import { axis, timeline } from "./charts.js";
+import { badge, empty, meter, prose, section } from "./components.js";
 import { h } from "./dom.js";
-import { badge, empty, meter, prose, section } from "./parts.js";
-import { HOUR_MS, age, capitalised, clock, money, readable, span } from "./words.js";
+import { HOUR_MS, age, capitalised, clock, duration, money, withLocalTimes } from "./format.js";
 
 const HEIGHT = 130;
 const TOP = 16;
 
-/** @type {(pool: Pool) => Tone} */
+/** @type {(pool: PoolView) => Tone} */
 export const quotaTone = ({ cap, configuredCap }) => (cap === 0 ? "bad" : cap < configuredCap ? "warn" : "good");
 
-/** @param {Pool} pool */
-export const resetOf = ({ resetsAt }) => (resetsAt && age(resetsAt) < 0 ? `resets in ${span(-age(resetsAt))}` : "");
+/** @param {PoolView} pool */
+export const resetOf = ({ resetsAt }) => (resetsAt && age(resetsAt) < 0 ? `resets in ${duration(-age(resetsAt))}` : "");
 
-/** @param {Pool} pool */
-const nameOf = ({ name, account }) => (account === "default" ? name : `${name} · ${account}`);
+/** @param {PoolView} pool */
+const nameOf = ({ name, account, isDefaultAccount }) => (isDefaultAccount ? name : `${name} · ${account}`);
 
-/** @param {Pool} pool */
+/** @param {PoolView} pool */
 const leftOf = ({ remainingPct, window, state }) =>
   remainingPct === null ? state : `${Math.round(remainingPct)}% of ${window}`;
 
-/** @param {Pool} pool */
+/** @param {PoolView} pool */
 function detailOf(pool) {
   const cap = `${pool.inUse} of ${pool.cap} calls${pool.cap < pool.configuredCap ? `, down from ${pool.configuredCap}` : ""}`;
   return h(
     "p.dim",
-    pool.reason ? prose(capitalised(readable(pool.reason))) : [cap, resetOf(pool)].filter(Boolean).join(" · "),
+    pool.reason ? prose(capitalised(withLocalTimes(pool.reason))) : [cap, resetOf(pool)].filter(Boolean).join(" · "),
   );
 }
 
-/** @param {Pool} pool */
+/** @param {PoolView} pool */
 export const poolSummary = (pool) =>
   h(
     "li",
@@ -39,10 +39,10 @@ export const poolSummary = (pool) =>
     detailOf(pool),
   );
 
-/** @param {Status} status */
+/** @param {LiveStatus} status */
 export function quota({ pools, spentTodayUsd }) {
   const { known, control } = timeline("quota", 24 * HOUR_MS);
-  const card = (/** @type {Pool} */ pool) =>
+  const card = (/** @type {PoolView} */ pool) =>
     h(
       "li.card.figure",
       { "data-key": nameOf(pool) },
@@ -52,7 +52,7 @@ export function quota({ pools, spentTodayUsd }) {
         badge(pool.remainingPct === null && pool.cap > 0 ? "idle" : quotaTone(pool), leftOf(pool)),
       ),
       detailOf(pool),
-      known && pool.remainingPct !== null && course(pool, known),
+      known && pool.remainingPct !== null && quotaChart(pool, known),
     );
   return section(
     "Quota",
@@ -65,11 +65,11 @@ export function quota({ pools, spentTodayUsd }) {
 }
 
 /**
- * @param {Pool} pool
+ * @param {PoolView} pool
  * @param {Timeline} timeline
  */
-function course(pool, { since, until, quota }) {
-  const own = quota.filter((it) => it.pool === pool.name && it.account === pool.account);
+function quotaChart(pool, { since, until, quota }) {
+  const own = quota.filter((point) => point.pool === pool.name && point.account === pool.account);
   const points = [...own, { at: until, remainingPct: Number(pool.remainingPct), cap: pool.cap }];
   const now = Date.parse(until);
   const from = Math.max(Date.parse(since), Math.min(Date.parse(points[0].at), now - 60_000));
@@ -82,7 +82,7 @@ function course(pool, { since, until, quota }) {
     points
       .map(({ at }, index) => `${index ? "H" : "M"}${x(Date.parse(at))} ${index ? "V" : ""}${y(shares[index])}`)
       .join(" ");
-  const left = steps(points.map((it) => it.remainingPct / 100));
+  const left = steps(points.map((point) => point.remainingPct / 100));
   return [
     chart(
       `${leftOf(pool)} is left`,
@@ -93,7 +93,7 @@ function course(pool, { since, until, quota }) {
       ]),
       h("path.area", { d: `${left} V${HEIGHT} H${x(Date.parse(points[0].at))} Z` }),
       h("path.left", { d: left }),
-      h("path.cap", { d: steps(points.map((it) => it.cap / (pool.configuredCap || 1))) }),
+      h("path.cap", { d: steps(points.map((point) => point.cap / (pool.configuredCap || 1))) }),
       showsReset && h("line.reset", { x1: x(reset), x2: x(reset), y1: TOP, y2: HEIGHT }),
       reset > now &&
         h("text", { x: showsReset ? x(reset) : width, y: 10, "text-anchor": "end" }, `resets ${clock(reset)}`),

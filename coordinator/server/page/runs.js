@@ -1,30 +1,31 @@
 // The runs, and the dependency graph of one.
 
+import { store } from "./api.js";
+import { badge, empty, hasLanded, meter, nameOf, pageOf, pagedList, section, toneOf } from "./components.js";
 import { h } from "./dom.js";
-import { fleet } from "./link.js";
-import { badge, empty, meter, nameOf, pageOf, section, some, toneOf } from "./parts.js";
-import { ago, capitalised, figure, money } from "./words.js";
+import { RUN_STATES } from "./enums.js";
+import { ago, capitalised, formatCount, money } from "./format.js";
 
 const MAX_NODES = 120;
 const NODE = { width: 190, height: 50, across: 240, down: 62 };
 
 /**
- * @param {Status} status
+ * @param {LiveStatus} status
  * @param {string} id
  */
 export function runs(status, id) {
   const all = status.runs.toReversed();
   const chosen = all.find((run) => run.id === id) ?? all[0];
   if (!chosen) return section("Runs", null, empty("No runs yet. `agbctl run plan.json` or `agbctl burn` starts one."));
-  const tickets = [...fleet.tickets.values()].filter((it) => it.runId === chosen.id);
+  const tickets = [...store.tickets.values()].filter((ticket) => ticket.runId === chosen.id);
   const shown =
-    tickets.length > MAX_NODES ? tickets.filter((it) => it.phase !== "merged").slice(0, MAX_NODES) : tickets;
-  const extent = shown.length < tickets.length && `the next ${figure(shown.length)} of ${figure(tickets.length)}`;
+    tickets.length > MAX_NODES ? tickets.filter((ticket) => !hasLanded(ticket)).slice(0, MAX_NODES) : tickets;
+  const extent = shown.length < tickets.length && `the next ${formatCount(shown.length)} of ${formatCount(tickets.length)}`;
   return [
     section(
       "Runs",
       null,
-      some("card.rows.runs", all, 4, (run) => row(run, run === chosen)),
+      pagedList("card.rows.runs", all, 4, (run) => row(run, run === chosen)),
     ),
     section(
       "Dependencies",
@@ -35,18 +36,18 @@ export function runs(status, id) {
 }
 
 /**
- * @param {Run} run
+ * @param {RunView} run
  * @param {boolean} isChosen
  */
-function row({ id, state, reason, source, repo, startedAt, total, delivered, abandoned, costUsd }, isChosen) {
-  const tone = state === "running" ? "busy" : state === "finished" && abandoned === 0 ? "good" : "warn";
+function row(run, isChosen) {
+  const { id, state, reason, source, planName, repoName, startedAt, total, delivered, abandoned, costUsd } = run;
+  const tone = RUN_STATES[state].isFinished && abandoned > 0 ? "warn" : RUN_STATES[state].tone;
   const facts = [
-    `${figure(delivered)} of ${figure(total)} done`,
-    abandoned > 0 && `${figure(abandoned)} stopped`,
+    `${formatCount(delivered)} of ${formatCount(total)} done`,
+    abandoned > 0 && `${formatCount(abandoned)} stopped`,
     costUsd > 0 && money(costUsd),
     reason,
   ];
-  const last = (/** @type {string} */ path) => (path.startsWith("/") ? path.replace(/.*\//, "") : capitalised(path));
   return h(
     `li.row${isChosen ? ".chosen" : ""}`,
     { "data-key": id },
@@ -55,9 +56,9 @@ function row({ id, state, reason, source, repo, startedAt, total, delivered, aba
       h(
         "a.title",
         { href: `#/runs/${id}`, "aria-current": isChosen },
-        h("span.id", repo.replace(/.*\//, "")),
+        h("span.id", repoName),
         " ",
-        last(source),
+        planName ?? capitalised(source),
       ),
       h("p.dim", facts.filter(Boolean).join(" · ")),
     ),
@@ -68,42 +69,42 @@ function row({ id, state, reason, source, repo, startedAt, total, delivered, aba
 
 /**
  * Each ticket stands one column to the right of its last predecessor, and about level with them.
- * @param {Ticket[]} tickets
+ * @param {TicketView[]} tickets
  */
 function layOut(tickets) {
-  const byId = new Map(tickets.map((it) => [it.fullId, it]));
+  const byId = new Map(tickets.map((ticket) => [ticket.fullId, ticket]));
   /** @type {Map<string, { column: number, row: number }>} */
   const places = new Map();
   /** @type {Set<string>} */
   const taken = new Set();
-  /** @type {(ticket: Ticket) => { column: number, row: number }} */
+  /** @type {(ticket: TicketView) => { column: number, row: number }} */
   const place = (ticket) => {
     const known = places.get(ticket.fullId);
     if (known) return known;
     const before = ticket.after.flatMap((id) => byId.get(id) ?? []).map(place);
     const own = {
-      column: Math.max(-1, ...before.map((it) => it.column)) + 1,
-      row: Math.min(before[0]?.row ?? 0, ...before.map((it) => it.row)),
+      column: Math.max(-1, ...before.map((earlier) => earlier.column)) + 1,
+      row: Math.min(before[0]?.row ?? 0, ...before.map((earlier) => earlier.row)),
     };
     while (taken.has(`${own.column} ${own.row}`)) own.row += 1;
     taken.add(`${own.column} ${own.row}`);
     places.set(ticket.fullId, own);
     return own;
   };
-  tickets.filter((it) => it.after.length > 0).forEach(place);
+  tickets.filter((ticket) => ticket.after.length > 0).forEach(place);
   tickets.forEach(place);
   return places;
 }
 
-/** @param {Ticket[]} tickets */
+/** @param {TicketView[]} tickets */
 function graph(tickets) {
   const places = new Map(
-    [...layOut(tickets)].map(([id, it]) => [id, { x: it.column * NODE.across + 2, y: it.row * NODE.down + 2 }]),
+    [...layOut(tickets)].map(([id, { column, row }]) => [id, { x: column * NODE.across + 2, y: row * NODE.down + 2 }]),
   );
   const all = [...places.values()];
   const size = {
-    width: Math.max(...all.map((it) => it.x)) + NODE.width + 2,
-    height: Math.max(...all.map((it) => it.y)) + NODE.down,
+    width: Math.max(...all.map((place) => place.x)) + NODE.width + 2,
+    height: Math.max(...all.map((place) => place.y)) + NODE.down,
   };
   const cut = (/** @type {string} */ text, /** @type {number} */ room) =>
     [...text].length > room ? `${[...text].slice(0, room - 1).join("")}…` : text;
@@ -112,16 +113,19 @@ function graph(tickets) {
     ticket.after
       .flatMap((id) => places.get(id) ?? [])
       .map((from) => {
-        const [start, rise, level] = [from.x + NODE.width, from.y + NODE.height / 2, y + NODE.height / 2];
-        // One that skips a column runs between the rows, so that it passes behind no ticket.
-        const [gap, lane] = [NODE.across - NODE.width, y + (NODE.height + NODE.down) / 2];
+        const startX = from.x + NODE.width;
+        const startY = from.y + NODE.height / 2;
+        const endY = y + NODE.height / 2;
+        // An edge that skips a column runs between the rows, so that it passes behind no ticket.
+        const gap = NODE.across - NODE.width;
+        const gutterY = y + (NODE.height + NODE.down) / 2;
         /** @type {(left: number, from: number, to: number) => string} */
         const bend = (left, from, to) => `C${left + gap / 2} ${from} ${left + gap / 2} ${to} ${left + gap} ${to}`;
         const way =
-          x - start > gap
-            ? `${bend(start, rise, lane)} H${x - gap} ${bend(x - gap, lane, level)}`
-            : bend(start, rise, level);
-        return h("path.edge", { d: `M${start} ${rise} ${way}` });
+          x - startX > gap
+            ? `${bend(startX, startY, gutterY)} H${x - gap} ${bend(x - gap, gutterY, endY)}`
+            : bend(startX, startY, endY);
+        return h("path.edge", { d: `M${startX} ${startY} ${way}` });
       }),
   );
   const nodes = placed.map(({ ticket, x, y }) => {

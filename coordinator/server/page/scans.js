@@ -1,13 +1,12 @@
 // Each project's last scans, step by step.
 
+import { every, query } from "./api.js";
+import { badge, button, choice, empty, pagedList, section } from "./components.js";
 import { h } from "./dom.js";
-import { every, look } from "./link.js";
-import { badge, button, choice, empty, section, some } from "./parts.js";
-import { capitalised, clock, counted, took } from "./words.js";
+import { capitalised, clock, counted, took } from "./format.js";
 
 export function scans() {
-  /** @type {Scanner | undefined} */
-  const scanner = look("scanner", {}, every(2)).value;
+  const scanner = query("scanner", {}, every(2)).value;
   if (scanner?.projects.length === 0) {
     return section(
       "Scans",
@@ -26,7 +25,7 @@ export function scans() {
       repo,
       facts.filter(Boolean).join(" · "),
       scans.length > 0
-        ? some("card.facts.scans", scans, 8, (it) => scan(repo, it, it === scans[0]))
+        ? pagedList("card.facts.scans", scans, 8, (record) => scan(repo, record, record === scans[0]))
         : empty("It has not been scanned yet."),
     );
   });
@@ -34,7 +33,7 @@ export function scans() {
 
 /**
  * @param {string} repo
- * @param {Scan} scan
+ * @param {ScanView} scan
  * @param {boolean} isLatest
  */
 function scan(repo, { trigger, startedAt, steps, buckets, decisions, error }, isLatest) {

@@ -1,44 +1,45 @@
 // One ticket: where it stands, its attempts, its log, its evidence and its cost.
 
+import { logOf, store } from "./api.js";
+import { empty, isWorking, nameOf, phaseBadge, prose, pullLink, reasonOf, section, strip } from "./components.js";
 import { h } from "./dom.js";
 import { diffOf, evidenceInFull, explanationOf } from "./evidence.js";
-import { fleet, logOf } from "./link.js";
+import { age, capitalised, clock, counted, duration, formatCount, money, plain, withLocalTimes } from "./format.js";
 import { decision } from "./needs.js";
-import { empty, isWorking, nameOf, phaseBadge, prose, pullLink, section, strip } from "./parts.js";
-import { age, capitalised, clock, counted, figure, money, plain, readable, span } from "./words.js";
 
 /**
- * @param {Status} _
+ * @param {LiveStatus} _
  * @param {string} fullId
  */
-export function ticket(_, fullId) {
-  const it = fleet.tickets.get(fullId);
-  if (!it) return empty("This ticket is no longer on record.");
-  const [why, log] = [explanationOf(it), plain(logOf(it))];
+export function ticketPage(_, fullId) {
+  const ticket = store.tickets.get(fullId);
+  if (!ticket) return empty("This ticket is no longer on record.");
+  const why = explanationOf(ticket);
+  const log = plain(logOf(ticket));
   const facts = [
-    `for ${span(age(it.since))}`,
-    counted(it.attempts, "attempt"),
-    it.strikes > 0 && counted(it.strikes, "strike"),
+    `for ${duration(age(ticket.since))}`,
+    counted(ticket.attempts, "attempt"),
+    ticket.strikes > 0 && counted(ticket.strikes, "strike"),
   ];
   return [
     h(
       "div.card.need.summary",
-      h("div.top", h("h2", h("span.id", nameOf(it)), " ", it.title !== it.id && it.title), phaseBadge(it)),
-      strip(it, true),
-      it.needs !== "answer" && h("p", prose(capitalised(readable(it.reason)))),
+      h("div.top", h("h2", h("span.id", nameOf(ticket)), " ", ticket.title !== ticket.id && ticket.title), phaseBadge(ticket)),
+      strip(ticket, true),
+      ticket.needs !== "answer" && h("p", prose(capitalised(reasonOf(ticket)))),
       h(
         "p.dim.names",
         h("span", capitalised(facts.filter(Boolean).join(" · "))),
-        h("a", { href: `#/runs/${it.runId}` }, "Its run"),
-        !it.needs && pullLink(it),
+        h("a", { href: `#/runs/${ticket.runId}` }, "Its run"),
+        !ticket.needs && pullLink(ticket),
       ),
-      it.needs && decision(it, false),
+      ticket.needs && decision(ticket, false),
     ),
     h(
       "div.columns",
       h(
         "div",
-        section("Log", isWorking(it) && "live", log ? output("Log", log) : empty("Nothing has been printed yet.")),
+        section("Log", isWorking(ticket) && "live", log ? output("Log", log) : empty("Nothing has been printed yet.")),
         why?.failureDetail && section("Last failure", null, output("Last failure", plain(why.failureDetail))),
         why?.design &&
           section(
@@ -53,12 +54,12 @@ export function ticket(_, fullId) {
               ),
             ),
           ),
-        it.attempts > 0 && section("Change", null, diffOf(it)),
+        ticket.attempts > 0 && section("Change", null, diffOf(ticket)),
       ),
       why &&
         h(
           "div",
-          why.evidence && section("Evidence", null, evidenceInFull(why.evidence, it.pull?.isUnchecked ?? false)),
+          why.evidence && section("Evidence", null, evidenceInFull(why.evidence, ticket.pull?.isUnchecked ?? false)),
           section(
             "Attempts",
             null,
@@ -71,21 +72,21 @@ export function ticket(_, fullId) {
 }
 
 /**
- * It keeps to its end, unless the reader scrolls up.
+ * Shows a text that stays scrolled to its end, unless the reader scrolls up.
  * @param {string} label
  * @param {string} text
  */
 const output = (label, text) =>
   h("div.card.log", { tabindex: 0, role: "group", "aria-label": `${label} text` }, h("pre", text));
 
-/** @param {Explanation["history"][0]} note */
-const note = ({ at, text }) =>
-  h(text.startsWith("attempt ") ? "li.start" : "li", h("time.dim", clock(at, true)), h("span", readable(text)));
+/** @param {Note} note */
+const note = ({ at, text, startsAttempt }) =>
+  h(startsAttempt ? "li.start" : "li", h("time.dim", clock(at, true)), h("span", withLocalTimes(text)));
 
-/** @param {Call} call */
+/** @param {CallView} call */
 const call = ({ role, pool, model, inputTokens, outputTokens, costUsd, cause }) =>
   h(
     "li",
     h("div.top", h("span", `${capitalised(role)} · ${pool}/${model}`), h("span", money(costUsd))),
-    h("p.dim", cause?.replaceAll("_", " ") ?? `${figure(inputTokens)} tokens in, ${figure(outputTokens)} out`),
+    h("p.dim", cause?.replaceAll("_", " ") ?? `${formatCount(inputTokens)} tokens in, ${formatCount(outputTokens)} out`),
   );

@@ -1,26 +1,28 @@
 // Every ticket on record.
 
+import { store } from "./api.js";
+import { choice, chooser, empty, hasLanded, isWorking, pagedList, section, ticketRow } from "./components.js";
 import { h } from "./dom.js";
-import { fleet } from "./link.js";
-import { choice, chooser, empty, isWorking, section, some, ticketRow } from "./parts.js";
-import { counted } from "./words.js";
+import { PHASES } from "./enums.js";
+import { counted } from "./format.js";
 
-/** @type {Record<string, (ticket: Ticket) => boolean>} */
+/** @type {Record<string, (ticket: TicketView) => boolean>} */
 const FILTERS = {
   All: () => true,
   "Under way": isWorking,
-  Waiting: (it) => ["pending", "paused", "in-review"].includes(it.phase),
-  Stopped: (it) => ["failed", "blocked", "parked", "cancelled"].includes(it.phase),
-  Landed: (it) => it.phase === "merged",
+  Waiting: (ticket) => PHASES[ticket.phase].group === "waiting",
+  Stopped: (ticket) => PHASES[ticket.phase].group === "stopped",
+  Landed: hasLanded,
 };
 
 export function tickets() {
-  const [filter, [search, setSearch]] = [choice("filter", "All"), choice("search", "")];
+  const filter = choice("filter", "All");
+  const [search, setSearch] = choice("search", "");
   const words = search.toLowerCase().split(/\s+/).filter(Boolean);
-  const isSought = (/** @type {Ticket} */ it) =>
-    words.every((word) => `${it.fullId} ${it.title} ${it.phase} ${it.reason}`.toLowerCase().includes(word));
-  const rank = (/** @type {Ticket} */ it) => (it.needs ? 0 : isWorking(it) ? 1 : it.phase === "merged" ? 3 : 2);
-  const found = [...fleet.tickets.values()]
+  const isSought = (/** @type {TicketView} */ ticket) =>
+    words.every((word) => `${ticket.fullId} ${ticket.title} ${ticket.phase} ${ticket.reason}`.toLowerCase().includes(word));
+  const rank = (/** @type {TicketView} */ ticket) => (ticket.needs ? 0 : isWorking(ticket) ? 1 : hasLanded(ticket) ? 3 : 2);
+  const found = [...store.tickets.values()]
     .filter(FILTERS[filter[0]])
     .filter(isSought)
     .sort((a, b) => rank(a) - rank(b));
@@ -38,9 +40,9 @@ export function tickets() {
       ),
     ),
     found.length > 0
-      ? some("card.rows.all", found, 50, ticketRow)
+      ? pagedList("card.rows.all", found, 50, ticketRow)
       : empty(
-          fleet.tickets.size > 0
+          store.tickets.size > 0
             ? "No ticket matches."
             : "No tickets yet. `agbctl burn` or `agbctl run plan.json` makes some.",
         ),

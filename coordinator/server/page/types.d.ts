@@ -1,181 +1,467 @@
-// The parts of the operator's views that the page reads. proto/agb/v1 describes them.
+// `AGB_BLESS=1 cargo test --workspace --lib reference` makes this file from proto/.
 
-type Child = Node | string | number | false | null | undefined | Child[];
-type Tone = "good" | "busy" | "warn" | "bad" | "idle";
-
-interface Ticket {
-  id: string;
-  fullId: string;
-  runId: string;
-  title: string;
-  phase: string;
-  reason: string;
-  stage: string;
-  since: string;
-  stalled: boolean;
-  agent: string | null;
-  attempts: number;
-  strikes: number;
-  needs: "approval" | "answer" | "retry" | "look" | null;
-  question: string | null;
-  pull: { number: number; url: string; head: string | null; base: string | null; isUnchecked: boolean } | null;
-  after: string[];
-}
-
-interface Agent {
+type AgentView = {
   name: string;
   online: boolean;
-  state: string;
-  version: string;
-  account: string;
-  tags: string[];
   slots: number;
-  slotsInUse: number;
   diskFreeGb: number | null;
-  minDiskGb: number | null;
-  peakMemoryGb: number | null;
-  maxMemoryGb: number | null;
+  memoryAvailableGb: number | null;
+  agentProcesses: number | null;
+  loadPerCore: number | null;
+  slotsInUse: number;
+  state: DispatchState;
+  version: string;
+  programs: Array<string>;
+  tags: Array<string>;
+  enrolled: boolean;
   peakProcesses: number | null;
   maxProcesses: number | null;
+  peakMemoryGb: number | null;
+  maxMemoryGb: number | null;
+  minDiskGb: number | null;
   reason: string | null;
-}
-
-interface Pool {
-  name: string;
   account: string;
-  state: string;
-  cap: number;
-  configuredCap: number;
-  inUse: number;
-  window: string | null;
-  remainingPct: number | null;
-  resetsAt: string | null;
-  reason: string | null;
-}
+  credit: CreditView | null;
+};
 
-interface Run {
-  id: string;
-  state: string;
-  reason: string | null;
-  source: string;
+type AnswerRequest = {
+  ticket: string;
+  text: string;
+  question: string | null;
+};
+
+type ApproveRequest = {
+  ticket: string;
+  head: string | null;
+  base: string | null;
+};
+
+type Better = "higher" | "lower";
+
+type BreakerView = {
   repo: string;
-  startedAt: string;
-  total: number;
-  delivered: number;
-  abandoned: number;
-  costUsd: number;
-}
+  tripped: boolean;
+  trip: TripView | null;
+  benched: { [key in string]: TripView };
+  streaks: { [key in string]: number };
+};
 
-interface Status {
-  coordinator: { state: string; role: string; parallel: boolean };
-  health: "green" | "yellow" | "red";
-  problems: string[];
-  notices: string[];
-  agents: Agent[];
-  pools: Pool[];
-  runs: Run[];
-  breakers: { repo: string; tripped: boolean; benched: object }[];
-  spentTodayUsd: number;
-}
-
-interface Update {
-  now: string;
-  status: Status | null;
-  tickets: Ticket[];
-  order: string[] | null;
-  fault: string | null;
-}
-
-interface Evidence {
-  commit: string;
-  isOutdated: boolean;
+type CallView = {
+  endedAt: string;
   agent: string;
-  platform: string;
-  sandbox: string | null;
-  gates: {
-    name: string;
-    hasPassed: boolean;
-    wasFlaky: boolean;
-    timeMs: number;
-    tests: { passed: number; failed: number } | null;
-    inheritedFailures: string[];
-  }[];
-  metrics: { name: string; base: number | null; candidate: number | null; verdict: string }[];
-  proof: { failedOnBase: string[] } | null;
-  testChanges: { what: string }[];
-  leftOut: string[];
-  reviews: number;
-  findings: { severity: string; file: string; claim: string }[];
-  models: Record<string, string>;
-}
-
-interface Explanation {
-  history: { at: string; text: string }[];
-  failureDetail: string | null;
-  evidence: Evidence | null;
-  design: { text: string; tasks: string[] } | null;
-  calls: Call[];
-  costUsd: number;
-}
-
-interface Call {
-  role: string;
   pool: string;
   model: string;
+  onCredit: boolean;
+  cause: Cause | null;
+  role: Role;
   inputTokens: number;
   outputTokens: number;
   costUsd: number;
-  cause: string | null;
-}
+};
 
-interface Diff {
+type Cause = "out_of_scope" | "rails" | "empty_diff" | "conflict_markers" | "protected" | "secret" | "unfiltered" | "submodule_edited" | "gate_failed" | "gate_timed_out" | "base_red" | "tests_weakened" | "untested" | "not_improved" | "review_findings" | "too_large_to_review" | "no_answer" | "too_vague" | "builder_blocked" | "builder_question" | "builder_failed" | "call_timed_out" | "provider_unavailable" | "provider_refused" | "usage_limit" | "machine" | "lease_lost" | "revoked" | "conflict" | "integration_failed" | "stale" | "fix_wanted" | "publish_refused";
+
+type ClearBreakerRequest = {
+  project: string | null;
+};
+
+type CoordinatorRole = "primary" | "standby";
+
+type CoordinatorView = {
+  state: DispatchState;
+  role: CoordinatorRole;
+  term: number;
+  version: string;
+  embedded: boolean;
+  listen: string | null;
+  parallel: boolean;
+  primary: string | null;
+  witness: string | null;
+  failedListen: string | null;
+};
+
+type CreditView = {
+  provider: string;
+  slots: number;
+  slotsInUse: number;
+  spentTodayUsd: number;
+  dailyUsd: number;
+  reason: string | null;
+};
+
+type Design = {
+  text: string;
+  tasks: Array<string>;
+  files: Array<string>;
+};
+
+type Diff = {
   commit: string;
+  files: Array<FileDiff>;
+  leftOut: Array<string>;
   base: string | null;
-  files: { path: string; patch: string }[];
-  leftOut: string[];
-}
+};
 
-interface QuotaPoint {
+type DispatchState = "ACTIVE" | "DRAINING" | "PAUSED";
+
+type DrainRequest = {
+  repo: string | null;
+  graceMs: number;
+  wait: boolean;
+  agent: string | null;
+  hold: boolean;
+};
+
+type EvidenceView = {
+  agent: string;
+  models: { [key in string]: string };
+  costUsd: number;
+  needsPerson: boolean;
+  isOutdated: boolean;
+  commit: string;
+  base: string;
+  platform: string;
+  sandbox: string | null;
+  lane: Lane;
+  round: number;
+  gates: Array<GateResult>;
+  verdict: Verdict | null;
+  metrics: Array<Metric>;
+  proof: RedThenGreen | null;
+  testChanges: Array<TestChange>;
+  reviews: number;
+  findings: Array<Finding>;
+  leftOut: Array<string>;
+};
+
+type ExplainRequest = {
+  ticket: string;
+};
+
+type Explanation = {
+  history: Array<Note>;
+  failureDetail: string | null;
+  keptWork: KeptWork | null;
+  calls: Array<CallView>;
+  evidence: EvidenceView | null;
+  design: Design | null;
+  reasonNamesPhase: boolean;
+  id: string;
+  phase: Phase;
+  reason: string;
+  title: string;
+  fullId: string;
+  runId: string;
+  agent: string | null;
+  attempts: number;
+  strikes: number;
+  heldUp: boolean;
+  stage: TicketStage;
+  since: string;
+  stalled: boolean;
+  needs: Need | null;
+  question: string | null;
+  pull: PullView | null;
+  after: Array<string>;
+  issueName?: string;
+  summary?: string;
+  questionText?: string;
+  inputTokens: number;
+  outputTokens: number;
+  costUsd: number;
+};
+
+type FileDiff = {
+  path: string;
+  patch: string;
+};
+
+type Finding = {
+  severity: Severity;
+  file: string;
+  claim: string;
+};
+
+type GateResult = {
+  name: string;
+  command: string;
+  hasPassed: boolean;
+  timeMs: number;
+  tests: TestCounts | null;
+  wasFlaky: boolean;
+  inheritedFailures: Array<string>;
+};
+
+type Health = "green" | "yellow" | "red";
+
+type KeptWork = {
+  repo: string;
+  ref: string;
+};
+
+type Lane = "light" | "heavy";
+
+type LeaseChange = "granted" | "released" | "expired" | "revoked";
+
+type LeaseSpan = {
+  agent: string;
+  ticket: string;
+  task: TaskKind;
+  from: string;
+  to: string | null;
+  ending: LeaseChange | null;
+  ticketName: string;
+};
+
+type LeaseView = {
+  ticket: string;
+  agent: string;
+  fence: number;
+  task: TaskKind;
+  runId: string;
+  since: string;
+};
+
+type LiveUpdate = {
+  now: string;
+  status: Status | null;
+  tickets: Array<TicketView>;
+  order: Array<string> | null;
+  fault: string | null;
+};
+
+type Metric = {
+  name: string;
+  better: Better;
+  base: number | null;
+  candidate: number | null;
+  verdict: Verdict;
+};
+
+type Need = "approval" | "answer" | "retry" | "look";
+
+type Note = {
+  at: string;
+  ticket: string;
+  text: string;
+  startsAttempt: boolean;
+};
+
+type OperatorView = {
+  name: string;
+  joinedAt: string;
+};
+
+type PeriodRequest = {
+  periodMs: number;
+};
+
+type Phase = "pending" | "planning" | "building" | "gating" | "reviewing" | "merging" | "in-review" | "merged" | "paused" | "blocked" | "failed" | "parked" | "cancelled";
+
+type PoolState = "metered" | "unmetered" | "unread" | "depleted" | "suspended";
+
+type PoolView = {
+  name: string;
+  account: string;
+  cap: number;
+  configuredCap: number;
+  inUse: number;
+  family: string;
+  provider: string;
+  state: PoolState;
+  window: Span | null;
+  remainingPct: number | null;
+  resetsAt: string | null;
+  readAt: string | null;
+  reason: string | null;
+  isDefaultAccount: boolean;
+};
+
+type ProjectView = {
+  repo: string;
+  inputTokens: number;
+  outputTokens: number;
+  costUsd: number;
+};
+
+type PullView = {
+  number: number;
+  url: string;
+  head: string | null;
+  base: string | null;
+  isUnchecked: boolean;
+};
+
+type QuotaPoint = {
   at: string;
   account: string;
   pool: string;
   remainingPct: number;
   cap: number;
-}
+};
 
-interface LeaseSpan {
-  agent: string;
+type RedThenGreen = {
+  files: Array<string>;
+  failedOnBase: Array<string>;
+};
+
+type RetryRequest = {
   ticket: string;
-  task: string;
-  from: string;
-  to: string | null;
-  ending: string | null;
-}
+  since: string | null;
+};
 
-interface Timeline {
+type Role = "plan" | "build" | "review";
+
+type RunState = "running" | "stopping" | "stopped" | "finished";
+
+type RunView = {
+  id: string;
+  state: RunState;
+  reason: string | null;
+  source: string;
+  repo: string;
+  base: string;
+  startedAt: string;
+  total: number;
+  delivered: number;
+  abandoned: number;
+  scanned: boolean;
+  planName: string | null;
+  repoName: string;
+  orphaned: boolean;
+  inputTokens: number;
+  outputTokens: number;
+  costUsd: number;
+};
+
+type ScanTrigger = "interval" | "finish" | "command" | "webhook";
+
+type ScanView = {
+  trigger: ScanTrigger;
+  startedAt: string;
+  endedAt: string;
+  steps: Array<StepView>;
+  buckets: { [key in string]: number };
+  openPrs: number;
+  decisions: Array<string>;
+  error: string | null;
+};
+
+type ScannedProject = {
+  name: string;
+  repo: string;
+  dispatch: boolean;
+  scanning: boolean;
+  runId: string | null;
+  openPrs: number;
+  maxOpenPrs: number;
+  budgetPct: number | null;
+  scans: Array<ScanView>;
+};
+
+type ScannerState = "running" | "paused" | "following" | "stopped";
+
+type ScannerView = {
+  state: ScannerState;
+  heartbeatAt: string | null;
+  projects: Array<ScannedProject>;
+};
+
+type SetParallelRequest = {
+  parallel: boolean;
+};
+
+type SetPausedRequest = {
+  paused: boolean;
+  agent: string | null;
+};
+
+type Severity = "critical" | "high" | "medium" | "low";
+
+type Span = "5-hour" | "weekly";
+
+type StandbyView = {
+  name: string;
+  online: boolean;
+  addresses: Array<string>;
+  problem: string | null;
+};
+
+type Status = {
+  coordinator: CoordinatorView | null;
+  agents: Array<AgentView>;
+  pools: Array<PoolView>;
+  leases: Array<LeaseView>;
+  tickets: Array<TicketView>;
+  runs: Array<RunView>;
+  problems: Array<string>;
+  lastSeq: number;
+  operators: Array<OperatorView>;
+  projects: Array<ProjectView>;
+  spentTodayUsd: number;
+  health: Health;
+  notices: Array<string>;
+  scanner: ScannerView | null;
+  breakers: Array<BreakerView>;
+  standbys: Array<StandbyView>;
+  startableClumps: number;
+};
+
+type StepView = {
+  what: string;
+  tookMs: number;
+};
+
+type TaskKind = "build" | "check";
+
+type TestChange = {
+  what: string;
+  isDeclared: boolean;
+};
+
+type TestCounts = {
+  passed: number;
+  failed: number;
+  skipped: number;
+};
+
+type TicketStage = "queue" | "plan" | "build" | "gate" | "review" | "pull" | "merge" | "done";
+
+type TicketView = {
+  id: string;
+  phase: Phase;
+  reason: string;
+  title: string;
+  fullId: string;
+  runId: string;
+  agent: string | null;
+  attempts: number;
+  strikes: number;
+  heldUp: boolean;
+  stage: TicketStage;
+  since: string;
+  stalled: boolean;
+  needs: Need | null;
+  question: string | null;
+  pull: PullView | null;
+  after: Array<string>;
+  issueName?: string;
+  summary?: string;
+  questionText?: string;
+};
+
+type Timeline = {
   since: string;
   until: string;
-  leases: LeaseSpan[];
-  quota: QuotaPoint[];
-}
+  leases: Array<LeaseSpan>;
+  quota: Array<QuotaPoint>;
+};
 
-interface Scan {
-  trigger: string;
-  startedAt: string;
-  steps: { what: string; tookMs: number }[];
-  buckets: Record<string, number>;
-  decisions: string[];
-  error: string | null;
-}
+type TripView = {
+  signature: string;
+  tickets: Array<string>;
+  since: string;
+  trialAt: string;
+};
 
-interface Scanner {
-  state: string;
-  projects: {
-    repo: string;
-    dispatch: boolean;
-    openPrs: number;
-    maxOpenPrs: number;
-    budgetPct: number | null;
-    scans: Scan[];
-  }[];
-}
+type Verdict = "improved" | "unchanged" | "mixed" | "regressed";

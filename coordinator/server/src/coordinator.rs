@@ -63,7 +63,7 @@ impl Coordinator {
             *state != Listening::Off || coordinator.server.own_settings.borrow().listen.is_none()
         };
         let listening = listening.wait_for(is_settled).await?.clone();
-        if let Listening::Failed(problem) = listening {
+        if let Listening::Failed { problem, .. } = listening {
             coordinator.stop().await;
             bail!("{problem}");
         }

@@ -52,4 +52,5 @@ pub use crate::project::access::{check_forge_access, create_labels};
 pub use crate::project::test_command::find as find_test_command;
 pub use crate::project::{Origin, find as find_project};
 pub use crate::tracker::reader::{clumps_of_file, frontier_of_file};
+pub use crate::views::ORPHANED;
 pub use crate::work::intake::{Inspection, inspect_plan, inspect_sweep, repo_of_plan};

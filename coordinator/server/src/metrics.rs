@@ -4,9 +4,9 @@
 use std::collections::BTreeMap;
 
 use agb_core::{Fact, HistoryEntry};
-use agb_model::{Phase, Usd};
-use agb_proto::VariantArray;
+use agb_model::Usd;
 use agb_proto::v1::{AgentView, PoolView, Status};
+use agb_proto::word::{Health, Need, Phase, ScannerState, WordEnum};
 use anyhow::Result;
 use prometheus::{CounterVec, GaugeVec, Opts, Registry, TextEncoder};
 
@@ -42,40 +42,36 @@ impl Totals {
 }
 
 pub(crate) fn render(status: &Status, totals: &Totals) -> Result<String> {
-    let page = Page(Registry::new_custom(Some("agb".to_owned()), None)?);
-    page.work(status)?;
-    page.machines(&status.agents)?;
-    page.quota(&status.pools)?;
-    page.projects(status)?;
-    page.totals(totals)?;
-    Ok(TextEncoder::new().encode_to_string(&page.0.gather())?)
+    let metrics = Metrics(Registry::new_custom(Some("agb".to_owned()), None)?);
+    metrics.work(status)?;
+    metrics.machines(&status.agents)?;
+    metrics.quota(&status.pools)?;
+    metrics.projects(status)?;
+    metrics.totals(totals)?;
+    Ok(TextEncoder::new().encode_to_string(&metrics.0.gather())?)
 }
 
 /// A metric's name, its help, and how to read it.
 type Column<T> = (&'static str, &'static str, fn(&T) -> Option<f64>);
 
-struct Page(Registry);
+struct Metrics(Registry);
 
-impl Page {
+impl Metrics {
     fn work(&self, status: &Status) -> Result<()> {
-        let colours = ["green", "yellow", "red"].map(|it| ([it], flag(status.health == it)));
+        let colours = per_word(|health: Health| flag(status.health == health));
         self.add("health", "1 for the fleet's health, and 0 for the others.", ["colour"], colours)?;
 
         let tickets = || status.tickets.iter();
-        let phases: Vec<_> = Phase::VARIANTS.iter().map(Phase::to_string).collect();
-        let in_phase = |phase: &str| tickets().filter(|it| it.phase == phase).count() as f64;
-        self.add(
-            "tickets",
-            "Tickets on record.",
-            ["phase"],
-            phases.iter().map(|it| ([it.as_str()], in_phase(it))),
-        )?;
-        let needing =
-            |need| tickets().filter(|it| it.needs.as_deref() == Some(need)).count() as f64;
-        let needs = ["approval", "answer", "retry", "look"].map(|need| ([need], needing(need)));
+        let phases = per_word(|phase: Phase| {
+            tickets().filter(|ticket| ticket.phase == phase).count() as f64
+        });
+        self.add("tickets", "Tickets on record.", ["phase"], phases)?;
+        let needs = per_word(|need: Need| {
+            tickets().filter(|ticket| ticket.needs == Some(need.into())).count() as f64
+        });
         self.add("tickets_waiting_on_owner", "Tickets that need a person.", ["need"], needs)?;
 
-        let stalled = tickets().filter(|it| it.stalled).count() as f64;
+        let stalled = tickets().filter(|ticket| ticket.stalled).count() as f64;
         self.add(
             "tickets_stalled",
             "Tickets that have been quiet for too long.",
@@ -84,10 +80,9 @@ impl Page {
         )?;
         let startable = [([], f64::from(status.startable_clumps))];
         self.add("startable_clumps", "Clumps that lack nothing but a machine.", [], startable)?;
-        let standbys = status
-            .standbys
-            .iter()
-            .map(|it| ([it.name.as_str()], flag(it.online && it.problem.is_none())));
+        let standbys = status.standbys.iter().map(|standby| {
+            ([standby.name.as_str()], flag(standby.online && standby.problem.is_none()))
+        });
         self.add(
             "standby_ready",
             "Whether it follows, and could take over.",
@@ -105,18 +100,18 @@ impl Page {
 
     fn machines(&self, agents: &[AgentView]) -> Result<()> {
         let columns: [Column<AgentView>; 7] = [
-            ("agent_online", "Whether it is connected.", |it| Some(flag(it.online))),
-            ("agent_slots", "Its build slots.", |it| Some(it.slots.into())),
-            ("agent_slots_in_use", "Its builds.", |it| Some(it.slots_in_use.into())),
-            ("agent_disk_free_bytes", "Its free disk.", |it| Some(it.disk_free_gb? * GB)),
-            ("agent_disk_guard_bytes", "The least disk that it works with.", |it| {
-                Some(it.min_disk_gb? * GB)
+            ("agent_online", "Whether it is connected.", |agent| Some(flag(agent.online))),
+            ("agent_slots", "Its build slots.", |agent| Some(agent.slots.into())),
+            ("agent_slots_in_use", "Its builds.", |agent| Some(agent.slots_in_use.into())),
+            ("agent_disk_free_bytes", "Its free disk.", |agent| Some(agent.disk_free_gb? * GB)),
+            ("agent_disk_guard_bytes", "The least disk that it works with.", |agent| {
+                Some(agent.min_disk_gb? * GB)
             }),
-            ("agent_memory_available_bytes", "Its available memory.", |it| {
-                Some(it.memory_available_gb? * GB)
+            ("agent_memory_available_bytes", "Its available memory.", |agent| {
+                Some(agent.memory_available_gb? * GB)
             }),
-            ("agent_coding_processes", "Its coding CLIs, anyone's.", |it| {
-                it.agent_processes.map(f64::from)
+            ("agent_coding_processes", "Its coding CLIs, anyone's.", |agent| {
+                agent.agent_processes.map(f64::from)
             }),
         ];
         columns.into_iter().try_for_each(|(name, help, read)| {
@@ -124,41 +119,49 @@ impl Page {
                 name,
                 help,
                 ["agent"],
-                agents.iter().filter_map(|it| Some(([it.name.as_str()], read(it)?))),
+                agents.iter().filter_map(|agent| Some(([agent.name.as_str()], read(agent)?))),
             )
         })
     }
 
     fn quota(&self, pools: &[PoolView]) -> Result<()> {
         let columns: [Column<PoolView>; 4] = [
-            ("pool_cap", "Its cap, as scaled by quota.", |it| Some(it.cap.into())),
-            ("pool_configured_cap", "Its cap on full quota.", |it| Some(it.configured_cap.into())),
-            ("pool_in_use", "Its calls under way.", |it| Some(it.in_use.into())),
-            ("quota_remaining_ratio", "What is left of its tightest window.", |it| {
-                Some(it.remaining_pct? / 100.0)
+            ("pool_cap", "Its cap, as scaled by quota.", |pool| Some(pool.cap.into())),
+            ("pool_configured_cap", "Its cap on full quota.", |pool| {
+                Some(pool.configured_cap.into())
+            }),
+            ("pool_in_use", "Its calls under way.", |pool| Some(pool.in_use.into())),
+            ("quota_remaining_ratio", "What is left of its tightest window.", |pool| {
+                Some(pool.remaining_pct? / 100.0)
             }),
         ];
         columns.into_iter().try_for_each(|(name, help, read)| {
-            let rows =
-                pools.iter().filter_map(|it| Some(([it.account.as_str(), &it.name], read(it)?)));
+            let rows = pools
+                .iter()
+                .filter_map(|pool| Some(([pool.account.as_str(), &pool.name], read(pool)?)));
             self.add(name, help, ["account", "pool"], rows)
         })
     }
 
     fn projects(&self, status: &Status) -> Result<()> {
-        let trips = status.breakers.iter().map(|it| ([it.repo.as_str()], flag(it.tripped)));
+        let trips =
+            status.breakers.iter().map(|breaker| ([breaker.repo.as_str()], flag(breaker.tripped)));
         self.add("breaker_tripped", "Whether its failure breaker has tripped.", ["repo"], trips)?;
         let Some(scanner) = &status.scanner else { return Ok(()) };
-        let pulls = scanner.projects.iter().map(|it| ([it.repo.as_str()], it.open_prs.into()));
+        let pulls = scanner
+            .projects
+            .iter()
+            .map(|project| ([project.repo.as_str()], project.open_prs.into()));
         self.add("open_pull_requests", "agb's open pull requests.", ["repo"], pulls)?;
-        let beat = scanner.heartbeat_at.as_ref().filter(|_| scanner.state == "running");
-        let beat = beat.map(|at| at.parse::<jiff::Timestamp>()).transpose()?;
-        let beat = beat.map(|at| ([], at.as_second() as f64));
+        let heartbeat =
+            scanner.heartbeat_at.as_ref().filter(|_| scanner.state == ScannerState::Running);
+        let heartbeat = heartbeat.map(|at| at.parse::<jiff::Timestamp>()).transpose()?;
+        let heartbeat = heartbeat.map(|at| ([], at.as_second() as f64));
         self.add(
             "scanner_heartbeat_timestamp_seconds",
             "The running scanner's last heartbeat.",
             [],
-            beat,
+            heartbeat,
         )
     }
 
@@ -175,15 +178,16 @@ impl Page {
             [],
             [([], f64::from(*opened))],
         )?;
-        let failures = failures.iter().map(|(it, count)| ([it.as_str()], f64::from(*count)));
+        let failures =
+            failures.iter().map(|(signature, count)| ([signature.as_str()], f64::from(*count)));
         self.add("failures_total", "Failed attempts.", ["signature"], failures)?;
-        let counts = calls.iter().map(|(it, (count, _))| ([it.as_str()], f64::from(*count)));
+        let counts = calls.iter().map(|(model, (count, _))| ([model.as_str()], f64::from(*count)));
         self.add("model_calls_total", "Model calls for tickets.", ["model"], counts)?;
-        let costs = calls.iter().map(|(it, (_, cost))| ([it.as_str()], cost.dollars()));
+        let costs = calls.iter().map(|(model, (_, cost))| ([model.as_str()], cost.dollars()));
         self.add("model_cost_dollars_total", "What those calls are worth.", ["model"], costs)
     }
 
-    /// By Prometheus' convention, a name that ends in `_total` is a counter's.
+    /// Adds a gauge, or a counter if the name ends in `_total`, as Prometheus' convention has it.
     fn add<'a, const N: usize>(
         &self,
         name: &str,
@@ -191,7 +195,8 @@ impl Page {
         labels: [&str; N],
         rows: impl IntoIterator<Item = ([&'a str; N], f64)>,
     ) -> Result<()> {
-        let (about, rows) = (Opts::new(name, help), rows.into_iter());
+        let about = Opts::new(name, help);
+        let rows = rows.into_iter();
         if name.ends_with("_total") {
             let counters = CounterVec::new(about, &labels)?;
             rows.for_each(|(labels, value)| counters.with_label_values(&labels).inc_by(value));
@@ -203,6 +208,11 @@ impl Page {
     }
 }
 
-fn flag(is_so: bool) -> f64 {
-    u8::from(is_so).into()
+/// Makes one row for each value of an enum, labelled with the value's word.
+fn per_word<T: WordEnum>(measure: impl Fn(T) -> f64) -> Vec<([&'static str; 1], f64)> {
+    T::VARIANTS.iter().map(|&value| ([value.into()], measure(value))).collect()
+}
+
+fn flag(is_true: bool) -> f64 {
+    u8::from(is_true).into()
 }

@@ -1,20 +1,16 @@
-//! Ad-hoc tasks, and what comes of them.
+//! Converts ad-hoc tasks and their results.
 
 use std::time::Duration;
 
 use agb_model::{
     AdHocId, AdHocResult, AdHocTask, Diagnosis, FromAgent, Gates, Grade, Question, Rehearsal,
-    Reply, Revision, Topic, Workshop,
+    Reply, Revision, Workshop,
 };
 
-use super::{Malformed, convert_all, millis, required};
+use super::{Malformed, convert_all, into_all, millis, required};
 use crate::v1;
 use crate::v1::ad_hoc_task::Work;
 use crate::v1::reply::Answer;
-
-fn all<A: Into<B>, B>(items: Vec<A>) -> Vec<B> {
-    items.into_iter().map(Into::into).collect()
-}
 
 impl v1::AdHocTask {
     pub(super) fn new(id: AdHocId, ad_hoc: AdHocTask) -> Self {
@@ -22,24 +18,24 @@ impl v1::AdHocTask {
             AdHocTask::Calls { callee, question, width } => Work::Calls(v1::Calls {
                 callee: Some(callee.into()),
                 width,
-                topic: question.topic.to_string(),
+                topic: question.topic.into(),
                 subject: question.subject,
                 prompt: question.prompt,
                 revision: question.revision.map(Into::into),
                 time_limit_ms: millis(question.time_limit),
-                set_up: all(question.workshop.set_up),
-                gates: all(question.workshop.gates.0),
+                set_up: into_all(question.workshop.set_up),
+                gates: into_all(question.workshop.gates.0),
                 check_policy: Some(question.workshop.check_policy.into()),
             }),
             AdHocTask::Checkup(providers) => {
-                Work::Checkup(v1::Checkup { providers: all(providers) })
+                Work::Checkup(v1::Checkup { providers: into_all(providers) })
             }
             AdHocTask::Rehearsal(Rehearsal { revision, set_up, gates, check_policy }) => {
                 let revision = Some(revision.into());
                 Work::Rehearsal(v1::Rehearsal {
                     revision,
-                    set_up: all(set_up),
-                    gates: all(gates.0),
+                    set_up: into_all(set_up),
+                    gates: into_all(gates.0),
                     check_policy: Some(check_policy.into()),
                 })
             }
@@ -57,12 +53,12 @@ impl TryFrom<v1::AdHocTask> for AdHocTask {
                 callee: required(calls.callee, "callee")?.try_into()?,
                 width: calls.width,
                 question: Question {
-                    topic: required(Topic::from_word(&calls.topic), "topic")?,
+                    topic: required(calls.topic.known(), "topic")?,
                     subject: calls.subject,
                     prompt: calls.prompt,
                     revision: calls.revision.map(Revision::try_from).transpose()?,
                     workshop: Box::new(Workshop {
-                        set_up: all(calls.set_up),
+                        set_up: into_all(calls.set_up),
                         gates: Gates(convert_all(calls.gates)?),
                         check_policy: calls.check_policy.unwrap_or_default().into(),
                     }),
@@ -72,7 +68,7 @@ impl TryFrom<v1::AdHocTask> for AdHocTask {
             Work::Checkup(checkup) => Self::Checkup(convert_all(checkup.providers)?),
             Work::Rehearsal(rehearsal) => Self::Rehearsal(Rehearsal {
                 revision: required(rehearsal.revision, "revision")?.try_into()?,
-                set_up: all(rehearsal.set_up),
+                set_up: into_all(rehearsal.set_up),
                 gates: Gates(convert_all(rehearsal.gates)?),
                 check_policy: required(rehearsal.check_policy, "check_policy")?.into(),
             }),
@@ -96,7 +92,7 @@ impl TryFrom<v1::Revision> for Revision {
 
 impl v1::AdHocDone {
     pub(super) fn new(id: AdHocId, AdHocResult { replies, diagnoses }: AdHocResult) -> Self {
-        Self { id: id.0, replies: all(replies), diagnoses: all(diagnoses) }
+        Self { id: id.0, replies: into_all(replies), diagnoses: into_all(diagnoses) }
     }
 }
 
@@ -104,7 +100,8 @@ impl TryFrom<v1::AdHocDone> for FromAgent {
     type Error = Malformed;
 
     fn try_from(done: v1::AdHocDone) -> Result<Self, Malformed> {
-        let (replies, diagnoses) = (convert_all(done.replies)?, all(done.diagnoses));
+        let replies = convert_all(done.replies)?;
+        let diagnoses = into_all(done.diagnoses);
         Ok(Self::AdHocDone { id: AdHocId(done.id), result: AdHocResult { replies, diagnoses } })
     }
 }
@@ -133,14 +130,14 @@ impl TryFrom<v1::Reply> for Reply {
 
 impl From<Diagnosis> for v1::Diagnosis {
     fn from(Diagnosis { grade, subject, detail, fix }: Diagnosis) -> Self {
-        Self { grade: grade.to_string(), subject, detail, fix }
+        Self { grade: grade.into(), subject, detail, fix }
     }
 }
 
 impl From<v1::Diagnosis> for Diagnosis {
-    /// A grade that this version does not know is no pass.
+    /// A grade that this version does not know counts as a failure.
     fn from(v1::Diagnosis { grade, subject, detail, fix }: v1::Diagnosis) -> Self {
-        match Grade::from_word(&grade).unwrap_or(Grade::Fail) {
+        match grade.known().unwrap_or(Grade::Fail) {
             Grade::Pass => Self::pass(subject, detail),
             grade => Self::new(grade, subject, detail, fix.unwrap_or_default()),
         }

@@ -1,4 +1,4 @@
-//! Model calls: their permits, and what they used.
+//! Converts the permits, sessions and usage of model calls.
 
 use agb_model::text::one_line;
 use agb_model::{

@@ -1,14 +1,11 @@
-//! Evidence. Its texts are a model's or a test runner's, and come out fit for a terminal.
+//! Converts evidence. Its texts come from a model or a test runner, so they are made safe to print.
 
 use std::time::Duration;
 
 use agb_model::text::{one_line, printable};
-use agb_model::{
-    Better, Design, Evidence, Finding, GateResult, Lane, Metric, RedThenGreen, Severity,
-    TestChange, Verdict,
-};
+use agb_model::{Design, Evidence, Finding, GateResult, Metric, RedThenGreen, TestChange};
 
-use super::{Malformed, convert_all, millis, mirror_struct, required};
+use super::{Malformed, convert_all, into_all, millis, mirror_struct, required};
 use crate::v1;
 
 mirror_struct!(TestCounts: passed, failed, skipped);
@@ -21,10 +18,6 @@ fn lines(texts: &[String]) -> Vec<String> {
     texts.iter().map(|text| line(text)).collect()
 }
 
-fn into_all<A, B: From<A>>(items: Vec<A>) -> Vec<B> {
-    items.into_iter().map(B::from).collect()
-}
-
 impl From<Evidence> for v1::Evidence {
     fn from(evidence: Evidence) -> Self {
         let change = |TestChange { what, is_declared }| v1::TestChange { what, is_declared };
@@ -33,10 +26,10 @@ impl From<Evidence> for v1::Evidence {
             base: evidence.base.into(),
             platform: evidence.platform,
             sandbox: evidence.sandbox,
-            lane: evidence.lane.to_string(),
+            lane: evidence.lane.into(),
             round: evidence.round,
             gates: into_all(evidence.gates),
-            verdict: evidence.verdict.map(|verdict| verdict.to_string()),
+            verdict: evidence.verdict.map(Into::into),
             metrics: into_all(evidence.metrics),
             proof: evidence.proof.map(|RedThenGreen { files, failed_on_base }| v1::RedThenGreen {
                 files,
@@ -54,22 +47,24 @@ impl TryFrom<v1::Evidence> for Evidence {
     type Error = Malformed;
 
     fn try_from(evidence: v1::Evidence) -> Result<Self, Malformed> {
-        let change =
-            |it: &v1::TestChange| TestChange { what: line(&it.what), is_declared: it.is_declared };
-        let verdict = evidence.verdict.map(|word| required(Verdict::from_word(&word), "verdict"));
+        let change = |change: &v1::TestChange| TestChange {
+            what: line(&change.what),
+            is_declared: change.is_declared,
+        };
+        let verdict = evidence.verdict.map(|word| required(word.known(), "verdict"));
         Ok(Self {
             commit: evidence.commit.try_into()?,
             base: evidence.base.try_into()?,
             platform: line(&evidence.platform),
             sandbox: evidence.sandbox.as_deref().map(line),
-            lane: required(Lane::from_word(&evidence.lane), "lane")?,
+            lane: required(evidence.lane.known(), "lane")?,
             round: evidence.round,
             gates: into_all(evidence.gates),
             verdict: verdict.transpose()?,
             metrics: convert_all(evidence.metrics)?,
-            proof: evidence.proof.map(|it| RedThenGreen {
-                files: lines(&it.files),
-                failed_on_base: lines(&it.failed_on_base),
+            proof: evidence.proof.map(|proof| RedThenGreen {
+                files: lines(&proof.files),
+                failed_on_base: lines(&proof.failed_on_base),
             }),
             test_changes: evidence.test_changes.iter().map(change).collect(),
             reviews: evidence.reviews,
@@ -83,7 +78,8 @@ impl From<GateResult> for v1::GateResult {
     fn from(gate: GateResult) -> Self {
         let GateResult { name, command, has_passed, time, tests, was_flaky, inherited_failures } =
             gate;
-        let (time_ms, tests) = (millis(time), tests.map(Into::into));
+        let time_ms = millis(time);
+        let tests = tests.map(Into::into);
         Self { name, command, has_passed, time_ms, tests, was_flaky, inherited_failures }
     }
 }
@@ -104,7 +100,7 @@ impl From<v1::GateResult> for GateResult {
 
 impl From<Metric> for v1::Metric {
     fn from(Metric { name, better, base, candidate, verdict }: Metric) -> Self {
-        Self { name, better: better.to_string(), base, candidate, verdict: verdict.to_string() }
+        Self { name, better: better.into(), base, candidate, verdict: verdict.into() }
     }
 }
 
@@ -114,17 +110,17 @@ impl TryFrom<v1::Metric> for Metric {
     fn try_from(metric: v1::Metric) -> Result<Self, Malformed> {
         Ok(Self {
             name: line(&metric.name),
-            better: required(Better::from_word(&metric.better), "direction")?,
+            better: required(metric.better.known(), "direction")?,
             base: metric.base,
             candidate: metric.candidate,
-            verdict: required(Verdict::from_word(&metric.verdict), "verdict")?,
+            verdict: required(metric.verdict.known(), "verdict")?,
         })
     }
 }
 
 impl From<Finding> for v1::Finding {
     fn from(Finding { severity, file, claim }: Finding) -> Self {
-        Self { severity: severity.to_string(), file, claim }
+        Self { severity: severity.into(), file, claim }
     }
 }
 
@@ -132,7 +128,7 @@ impl TryFrom<v1::Finding> for Finding {
     type Error = Malformed;
 
     fn try_from(finding: v1::Finding) -> Result<Self, Malformed> {
-        let severity = required(Severity::from_word(&finding.severity), "severity")?;
+        let severity = required(finding.severity.known(), "severity")?;
         Ok(Self { severity, file: line(&finding.file), claim: line(&finding.claim) })
     }
 }

@@ -1,4 +1,4 @@
-//! The messages of an agent's session.
+//! Converts the messages of an agent's session.
 
 use std::time::Duration;
 
@@ -90,7 +90,9 @@ impl From<FromAgent> for SessionRequest {
             }),
             FromAgent::Probed { provider, reading } => Up::Probed(v1::Probed {
                 provider: provider.into(),
-                answer: Some(reading.map_or_else(Answer::Failure, |it| Answer::Reading(it.into()))),
+                answer: Some(
+                    reading.map_or_else(Answer::Failure, |reading| Answer::Reading(reading.into())),
+                ),
             }),
             FromAgent::AdHocDone { id, result } => Up::AdHocDone(v1::AdHocDone::new(id, result)),
         };
@@ -123,7 +125,8 @@ impl TryFrom<v1::Report> for FromAgent {
     type Error = Malformed;
 
     fn try_from(report: v1::Report) -> Result<Self, Malformed> {
-        let (task, fence) = (TaskId(report.task), Fence(report.fence));
+        let task = TaskId(report.task);
+        let fence = Fence(report.fence);
         let progress = required(report.progress, "progress")?.try_into()?;
         Ok(match report.outcome {
             None => Self::Progress { task, fence, progress },
@@ -162,7 +165,10 @@ impl TryFrom<Down> for ToAgent {
         Ok(match message {
             Down::Welcome(v1::Welcome { term, fences }) => Self::Welcome {
                 term: Term(term),
-                fences: fences.into_iter().map(|(task, it)| (TaskId(task), Fence(it))).collect(),
+                fences: fences
+                    .into_iter()
+                    .map(|(task, fence)| (TaskId(task), Fence(fence)))
+                    .collect(),
             },
             Down::Briefing(briefing) => Self::Briefing(briefing.into()),
             Down::Grant(grant) => {
@@ -192,7 +198,7 @@ impl From<Briefing> for v1::Briefing {
             programs: briefing.programs.into_iter().collect(),
             secret_vars: briefing.secret_vars.into_iter().collect(),
             guards: Some(briefing.guards.into()),
-            sandbox: briefing.confinement.sandbox.map(|mode| mode.to_string()),
+            sandbox: briefing.confinement.sandbox.map(Into::into),
             pass_env: briefing.confinement.pass_env,
             readable: briefing.confinement.readable,
             writable: briefing.confinement.writable,
@@ -206,12 +212,14 @@ impl From<v1::Briefing> for Briefing {
         Self {
             lease_ttl: Duration::from_millis(briefing.lease_ttl_ms),
             guards: briefing.guards.unwrap_or_default().into(),
-            coordinators: briefing.coordinators.iter().flat_map(|it| it.parse()).collect(),
+            coordinators: briefing
+                .coordinators
+                .iter()
+                .flat_map(|address| address.parse())
+                .collect(),
             confinement: Confinement {
-                // A mode that this version does not know is taken for the strictest.
-                sandbox: briefing
-                    .sandbox
-                    .map(|it| SandboxMode::from_word(&it).unwrap_or(SandboxMode::Required)),
+                // A mode that this version does not know is treated as the strictest.
+                sandbox: briefing.sandbox.map(|mode| mode.known().unwrap_or(SandboxMode::Required)),
                 pass_env: briefing.pass_env,
                 readable: briefing.readable,
                 writable: briefing.writable,

@@ -1,4 +1,4 @@
-//! A heartbeat's account of its machine.
+//! Converts a heartbeat, which describes a machine.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -41,7 +41,7 @@ impl From<Machine> for v1::Heartbeat {
     }
 }
 
-/// A name that makes no sense is left out, since no heartbeat may be lost over it.
+/// An invalid name is left out, so that it cannot cause the whole heartbeat to be refused.
 impl From<v1::Heartbeat> for Machine {
     fn from(heartbeat: v1::Heartbeat) -> Self {
         fn names<T: TryFrom<String> + Ord>(names: Vec<String>) -> BTreeSet<T> {
@@ -71,19 +71,19 @@ impl From<v1::Heartbeat> for Machine {
             is_leaving: heartbeat.leaving,
             awake_for: heartbeat.awake_for_ms.map(Duration::from_millis),
             warm: names(heartbeat.warm_repos),
-            sandbox_fault: heartbeat.sandbox_fault.map(|it| one_line(&it, 600)),
+            sandbox_fault: heartbeat.sandbox_fault.map(|fault| one_line(&fault, 600)),
             problems: heartbeat
                 .problems
                 .iter()
                 .take(MAX_PROBLEMS)
-                .map(|it| one_line(it, 500))
+                .map(|problem| one_line(problem, 500))
                 .collect(),
         }
     }
 }
 
 fn raw(bytes: Option<Bytes>) -> Option<u64> {
-    bytes.map(|it| it.0)
+    bytes.map(|bytes| bytes.0)
 }
 
 impl From<Headroom> for v1::Headroom {

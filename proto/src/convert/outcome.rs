@@ -1,4 +1,4 @@
-//! Progress and outcomes.
+//! Converts a task's progress and its outcome.
 
 use agb_model::text::one_line;
 use agb_model::{Commit, Evidence, Failure, Miss, Outcome, Progress, Session};

@@ -1,4 +1,4 @@
-//! Readings.
+//! Converts quota readings.
 
 use agb_model::text::one_line;
 use agb_model::{Group, Reading, Share, Timestamp, Window};
@@ -13,7 +13,7 @@ impl From<Reading> for v1::Reading {
         let window = |Window { span, left, resets_at }| v1::Window {
             span: v1::Span::from(span).into(),
             left: left.hundredths(),
-            resets_at_ms: resets_at.map(|it| it.0),
+            resets_at_ms: resets_at.map(|time| time.0),
         };
         let group = |Group { name, windows, has_overage }| v1::Group {
             name,

@@ -1,9 +1,9 @@
-//! Tasks.
+//! Converts a task and its parts.
 
 use std::time::Duration;
 
 use agb_model::{
-    Brief, Build, Check, Commit, Failure, Fence, Gate, Gates, Parser, Session, Task, TaskId, Work,
+    Brief, Build, Check, Commit, Failure, Fence, Gate, Gates, Session, Task, TaskId, Work,
 };
 
 use super::{Malformed, convert_all, millis, mirror_struct, required};
@@ -30,7 +30,8 @@ impl From<v1::Brief> for Brief {
 
 impl From<Gate> for v1::Gate {
     fn from(Gate { name, command, dir, timeout, parser, report, has_network }: Gate) -> Self {
-        let (timeout_ms, parser) = (millis(timeout), parser.to_string());
+        let timeout_ms = millis(timeout);
+        let parser = parser.into();
         Self { name, command, dir, timeout_ms, parser, report, has_network }
     }
 }
@@ -40,7 +41,7 @@ impl TryFrom<v1::Gate> for Gate {
 
     fn try_from(gate: v1::Gate) -> Result<Self, Malformed> {
         let v1::Gate { name, command, dir, timeout_ms, parser, report, has_network } = gate;
-        let parser = required(Parser::from_word(&parser), "parser")?;
+        let parser = required(parser.known(), "parser")?;
         let timeout = Duration::from_millis(timeout_ms);
         Ok(Self { name, command, dir, timeout, parser, report, has_network })
     }

@@ -1,4 +1,4 @@
-//! Opening a connection, and making sure of who answers.
+//! Opens a TLS connection, and verifies that the right coordinator answers.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -6,11 +6,13 @@ use std::time::Duration;
 
 use agb_model::Address;
 use anyhow::{Result, anyhow};
+use backon::{ConstantBuilder, Retryable};
 use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::{CryptoProvider, verify_tls12_signature, verify_tls13_signature};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
+use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tonic::transport::{Channel, ClientTlsConfig, Endpoint, Identity};
 
@@ -18,61 +20,63 @@ use super::keys::{Fingerprint, crypto};
 
 /// The name in every coordinator's certificate.
 pub const SERVER_NAME: &str = "agb-coordinator";
-const CONNECT_PATIENCE: Duration = Duration::from_secs(5);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
 
-/// How long a connection may be silent before it is taken for dead.
+/// How long a connection may be silent before it is considered dead.
 #[derive(Debug, Clone, Copy)]
-pub struct Patience(pub Duration);
+pub struct IdleTimeout(pub Duration);
 
-impl Default for Patience {
-    /// A ping may have to queue behind a transfer on a slow link.
+impl Default for IdleTimeout {
+    /// The default is long because a ping may have to queue behind a transfer on a slow link.
     fn default() -> Self {
         Self(Duration::from_mins(1))
     }
 }
 
-/// Tries all of `addresses` at once, and takes the first that proves to be the coordinator.
+/// Tries all of `addresses` at once, and returns the first that proves to be the coordinator.
 pub(super) async fn dial(
     addresses: &[Address],
     authority: &Fingerprint,
     identity: Identity,
-    Patience(patience): Patience,
+    IdleTimeout(idle_timeout): IdleTimeout,
 ) -> Result<Channel> {
     let verifier = Arc::new(Pinned { authority: authority.clone(), provider: crypto() });
-    let tls = ClientTlsConfig::new()
-        .domain_name(SERVER_NAME)
-        .identity(identity)
-        .timeout(CONNECT_PATIENCE);
+    let tls =
+        ClientTlsConfig::new().domain_name(SERVER_NAME).identity(identity).timeout(CONNECT_TIMEOUT);
     let mut endpoints = Vec::new();
     for address in addresses {
         let endpoint = Endpoint::from_shared(format!("https://{address}"))?
-            .connect_timeout(CONNECT_PATIENCE)
-            .http2_keep_alive_interval(patience / 3)
-            .keep_alive_timeout(patience * 2 / 3)
+            .connect_timeout(CONNECT_TIMEOUT)
+            .http2_keep_alive_interval(idle_timeout / 3)
+            .keep_alive_timeout(idle_timeout * 2 / 3)
             .tls_config_with_verifier(tls.clone(), verifier.clone())?;
         endpoints.push(endpoint);
     }
-    let attempt = |index: usize, pause| {
-        let endpoint = endpoints[index].clone();
-        async move {
-            tokio::time::sleep(pause).await;
-            (index, endpoint.connect().await)
-        }
-    };
-    let mut attempts: JoinSet<_> =
-        (0..addresses.len()).map(|it| attempt(it, Duration::ZERO)).collect();
+    // An address that fails is tried again for as long as another has not answered, because a
+    // standby may begin to listen there meanwhile.
+    let pauses = ConstantBuilder::new().with_delay(RETRY_PAUSE).without_max_times();
+    let (failure_sender, mut failure_receiver) = mpsc::unbounded_channel();
+    let mut attempts = JoinSet::new();
+    for (index, endpoint) in endpoints.into_iter().enumerate() {
+        let failure_sender = failure_sender.clone();
+        attempts.spawn(async move {
+            let connect = || async { anyhow::Ok(endpoint.connect().await?) };
+            let report = |error: &anyhow::Error, _| {
+                _ = failure_sender.send((index, error.root_cause().to_string()));
+            };
+            connect.retry(pauses).notify(report).await
+        });
+    }
     let mut failures = BTreeMap::new();
-    // While one says nothing, a standby may begin to listen at another.
-    while failures.len() < addresses.len()
-        && let Some(tried) = attempts.join_next().await
-    {
-        let (index, error) = match tried? {
-            (_, Ok(channel)) => return Ok(channel),
-            (index, Err(error)) => (index, anyhow::Error::from(error)),
-        };
-        failures.insert(index, format!("{}: {}", addresses[index], error.root_cause()));
-        attempts.spawn(attempt(index, RETRY_PAUSE));
+    while failures.len() < addresses.len() {
+        tokio::select! {
+            biased;
+            Some(connected) = attempts.join_next() => return connected?,
+            Some((index, cause)) = failure_receiver.recv() => {
+                failures.insert(index, format!("{}: {cause}", addresses[index]));
+            }
+        }
     }
     let failures: Vec<_> = failures.into_values().collect();
     Err(anyhow!("could not reach the coordinator at {}", failures.join("; ")))
@@ -94,13 +98,13 @@ impl ServerCertVerifier for Pinned {
         ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
-        let stranger = || Error::General("it is not the coordinator that made the token".into());
-        let root = others.iter().find(|it| Fingerprint::of(it) == self.authority);
+        let untrusted = || Error::General("it is not the coordinator that made the token".into());
+        let root = others.iter().find(|certificate| Fingerprint::of(certificate) == self.authority);
         let mut roots = RootCertStore::empty();
-        roots.add(root.ok_or_else(stranger)?.clone())?;
+        roots.add(root.ok_or_else(untrusted)?.clone())?;
         let verifier =
             WebPkiServerVerifier::builder_with_provider(roots.into(), self.provider.clone());
-        verifier.build().map_err(|_| stranger())?.verify_server_cert(own, &[], name, ocsp, now)
+        verifier.build().map_err(|_| untrusted())?.verify_server_cert(own, &[], name, ocsp, now)
     }
 
     fn verify_tls12_signature(

@@ -1,4 +1,4 @@
-//! Keys and their names. Every key is Ed25519.
+//! Keys, their ids and the fingerprints of certificates. Every key is Ed25519.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -23,7 +23,7 @@ pub fn crypto() -> Arc<CryptoProvider> {
 pub struct PublicKey(pub [u8; 32]);
 
 impl PublicKey {
-    /// `None` if the certificate is malformed, or has another kind of key.
+    /// Returns `None` if the certificate is malformed, or has another kind of key.
     pub fn of(certificate: &CertificateDer) -> Option<Self> {
         let info = ParsedCertificate::try_from(certificate).ok()?.subject_public_key_info();
         Some(Self(*info.last_chunk()?)).filter(|key| key.subject_public_key_info() == *info)

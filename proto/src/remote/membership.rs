@@ -10,18 +10,19 @@ use std::time::{Duration, SystemTime};
 
 use agb_model::{Address, AgentName, KeyId, MemberRole, Timestamp};
 use anyhow::{Context, Result, anyhow};
+use backon::{ConstantBuilder, Retryable};
 use rcgen::{CertificateParams, KeyPair, PKCS_ED25519};
 use serde::{Deserialize, Serialize};
 use tonic::Status;
 use tonic::transport::{Channel, Identity};
 
-use super::dial::{Patience, dial};
+use super::dial::{IdleTimeout, dial};
 use super::keys::{Fingerprint, write_private};
 use super::token::JoinToken;
 use crate::v1::enrolment_service_client::EnrolmentServiceClient;
 use crate::v1::{self, JoinRequest, RenewRequest};
 
-/// Not `Debug`, because it holds a private key.
+/// A machine's credentials in a fleet. It is not `Debug`, because it holds a private key.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Membership {
     pub name: AgentName,
@@ -35,13 +36,13 @@ pub struct Membership {
     token: Option<KeyId>,
     key: String,
     certificate: String,
-    /// By this machine's own clock.
+    /// When the certificate was issued, by this machine's own clock.
     renewed_at: Timestamp,
     renew_after_ms: u64,
 }
 
 pub struct Applicant {
-    /// `None` takes whichever role the token is for.
+    /// `None` accepts whichever role the token is for.
     pub role: Option<MemberRole>,
     pub name: AgentName,
     pub name_is_exact: bool,
@@ -54,41 +55,40 @@ impl Membership {
 
     pub fn load(home: &Path, role: MemberRole) -> Result<Option<Self>> {
         let path = Self::path(home, role);
-        let advice = || format!("could not read {}; delete it, and join again", path.display());
+        let context = || format!("could not read {}; delete it, and join again", path.display());
         match fs::read(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-            read => serde_json::from_slice(&read.with_context(advice)?).with_context(advice),
+            read => serde_json::from_slice(&read.with_context(context)?).with_context(context),
         }
     }
 
     /// Enrols `home`, unless this very token has done so already.
     pub async fn join(home: &Path, token: &JoinToken, applicant: Applicant) -> Result<Self> {
-        let roles = applicant.role.map_or(MemberRole::ALL.to_vec(), |it| vec![it]);
+        let roles = applicant.role.map_or(MemberRole::ALL.to_vec(), |role| vec![role]);
         let mut known = roles.into_iter().filter_map(|role| Self::load(home, role).ok()?);
-        if let Some(membership) = known.find(|it| it.is_from(token)) {
+        if let Some(membership) = known.find(|membership| membership.is_from(token)) {
             return Ok(membership);
         }
 
-        let (pass, key) = (token.key(), KeyPair::generate_for(&PKCS_ED25519)?);
-        let certificate = CertificateParams::default().self_signed(&pass)?;
-        let identity = Identity::from_pem(certificate.pem(), pass.serialize_pem());
+        let token_key = token.key();
+        let key = KeyPair::generate_for(&PKCS_ED25519)?;
+        let certificate = CertificateParams::default().self_signed(&token_key)?;
+        let identity = Identity::from_pem(certificate.pem(), token_key.serialize_pem());
         let channel =
-            dial(&token.addresses, &token.authority, identity, Patience::default()).await?;
+            dial(&token.addresses, &token.authority, identity, IdleTimeout::default()).await?;
         let request = JoinRequest {
             public_key: key.public_key_raw().to_vec(),
             name: applicant.name.into(),
             name_is_exact: applicant.name_is_exact,
             role: applicant.role.map_or(v1::Role::Unspecified, Into::into).into(),
         };
-        let mut client = EnrolmentServiceClient::new(channel);
-        let issued = match client.join(request.clone()).await {
-            // The token may be spent although the answer was lost, and only this key can still use it.
-            Err(status) if std::error::Error::source(&status).is_some() => {
-                client.join(request).await
-            }
-            answer => answer,
-        };
-        let issued = issued.map_err(in_words)?.into_inner();
+        let client = EnrolmentServiceClient::new(channel);
+        let send = || async { client.clone().join(request.clone()).await };
+        // If the answer was lost, the token may be spent, and only this key can still use it.
+        let was_cut_off = |status: &Status| std::error::Error::source(status).is_some();
+        let once_more = ConstantBuilder::new().with_delay(Duration::ZERO).with_max_times(1);
+        let issued = send.retry(once_more).when(was_cut_off).await;
+        let issued = issued.map_err(without_grpc_details)?.into_inner();
         let membership = Self {
             role: issued.role().try_into()?,
             name: issued.name.try_into()?,
@@ -110,7 +110,7 @@ impl Membership {
         self.token == Some(token.id())
     }
 
-    /// The key of a coordinator's own membership, or a new one.
+    /// Returns the key of a coordinator's own membership, or a new one.
     pub fn own_key(home: &Path) -> Result<KeyPair> {
         Ok(match Self::load(home, MemberRole::Standby)? {
             Some(known) => KeyPair::from_pem(&known.key)?,
@@ -118,7 +118,7 @@ impl Membership {
         })
     }
 
-    /// For a coordinator, which has the authority and so has made its own certificate.
+    /// Saves the membership of a coordinator, which has the authority and so issues its own certificate.
     pub fn keep_own(
         home: &Path,
         key: &KeyPair,
@@ -126,7 +126,8 @@ impl Membership {
         issued: v1::Certificate,
     ) -> Result<Self> {
         let known = Self::load(home, MemberRole::Standby)?;
-        let (addresses, token) = known.map(|it| (it.addresses, it.token)).unwrap_or_default();
+        let (addresses, token) =
+            known.map(|known| (known.addresses, known.token)).unwrap_or_default();
         let membership = Self {
             name: issued.name.try_into()?,
             role: MemberRole::Standby,
@@ -143,19 +144,23 @@ impl Membership {
         membership.save(home).map(|()| membership)
     }
 
-    /// A file that is there while the coordinator of `home` follows another.
+    /// Returns the path of a file that exists while the coordinator of `home` follows another.
     pub fn standby_mark(home: &Path) -> PathBuf {
         Self::path(home, MemberRole::Standby).with_file_name("following")
     }
 
-    /// Only the coordinator that leads listens, so whichever answers is the one.
-    pub async fn connect(&self, patience: Patience) -> Result<Channel> {
-        self.connect_to(&self.all_addresses(), patience).await
+    /// Connects to whichever coordinator answers. Only the one that leads is listening.
+    pub async fn connect(&self, idle_timeout: IdleTimeout) -> Result<Channel> {
+        self.connect_to(&self.all_addresses(), idle_timeout).await
     }
 
-    pub async fn connect_to(&self, addresses: &[Address], patience: Patience) -> Result<Channel> {
+    pub async fn connect_to(
+        &self,
+        addresses: &[Address],
+        idle_timeout: IdleTimeout,
+    ) -> Result<Channel> {
         let identity = Identity::from_pem(&self.certificate, &self.key);
-        dial(addresses, &self.authority, identity, patience).await
+        dial(addresses, &self.authority, identity, idle_timeout).await
     }
 
     pub fn all_addresses(&self) -> Vec<Address> {
@@ -163,6 +168,7 @@ impl Membership {
         all.into_iter().cloned().collect()
     }
 
+    /// Saves the addresses of the fleet's coordinators, if they have changed.
     pub fn learn(self, home: &Path, coordinators: Vec<Address>) -> Result<()> {
         if coordinators == self.coordinators {
             Ok(())
@@ -171,7 +177,9 @@ impl Membership {
         }
     }
 
-    /// Zero if the clock has gone back, since the certificate's age is then unknown.
+    /// Returns the time until the certificate should be renewed.
+    ///
+    /// It is zero if the clock has gone back, since the certificate's age is then unknown.
     pub fn renewal_due_in(&self) -> Duration {
         let now = Timestamp::from(SystemTime::now());
         let due = self.renewed_at + Duration::from_millis(self.renew_after_ms);
@@ -181,9 +189,9 @@ impl Membership {
     pub async fn renew(&self, home: &Path, channel: Channel) -> Result<()> {
         let issued = EnrolmentServiceClient::new(channel).renew(RenewRequest {}).await;
         let v1::Certificate { pem, renew_after_ms, coordinators, .. } =
-            issued.map_err(in_words)?.into_inner();
-        let (renewed_at, coordinators) =
-            (SystemTime::now().into(), crate::parse_all(&coordinators)?);
+            issued.map_err(without_grpc_details)?.into_inner();
+        let renewed_at = SystemTime::now().into();
+        let coordinators = crate::parse_all(&coordinators)?;
         Self { certificate: pem, coordinators, renewed_at, renew_after_ms, ..self.clone() }
             .save(home)
     }
@@ -195,6 +203,6 @@ impl Membership {
     }
 }
 
-fn in_words(status: Status) -> anyhow::Error {
+fn without_grpc_details(status: Status) -> anyhow::Error {
     anyhow!("{}", status.message())
 }

@@ -7,7 +7,7 @@ mod keys;
 mod membership;
 mod token;
 
-pub use self::dial::{Patience, SERVER_NAME};
+pub use self::dial::{IdleTimeout, SERVER_NAME};
 pub use self::keys::{Fingerprint, PublicKey, crypto, write_private};
 pub use self::membership::{Applicant, Membership};
 pub use self::token::JoinToken;

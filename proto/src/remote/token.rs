@@ -13,7 +13,7 @@ use super::keys::{Fingerprint, crypto, id_of};
 /// What comes before an Ed25519 key's 32 bytes in PKCS #8 (RFC 8410, section 7).
 const PKCS8_HEAD: &[u8] = b"\x30\x2e\x02\x01\x00\x30\x05\x06\x03\x2b\x65\x70\x04\x22\x04\x20";
 
-/// Not `Debug`, because it is a secret.
+/// What lets a machine join a fleet. It is not `Debug`, because it is a secret.
 #[derive(Clone, PartialEq)]
 pub struct JoinToken {
     secret: [u8; 32],
@@ -29,7 +29,7 @@ impl JoinToken {
         Ok(Self { secret, addresses, authority })
     }
 
-    /// What the coordinator knows it by.
+    /// Returns the id under which the coordinator has recorded the token.
     pub fn id(&self) -> KeyId {
         id_of(&self.key())
     }
@@ -59,7 +59,10 @@ impl FromStr for JoinToken {
             let (addresses, authority) = rest.split_once('/')?;
             Some(Self {
                 secret: decode(secret)?,
-                addresses: addresses.split(',').map(|it| it.parse().ok()).collect::<Option<_>>()?,
+                addresses: addresses
+                    .split(',')
+                    .map(|address| address.parse().ok())
+                    .collect::<Option<_>>()?,
                 authority: decode(authority).map(|_| Fingerprint(authority.to_owned()))?,
             })
         };
@@ -73,7 +76,8 @@ mod tests {
 
     #[test]
     fn a_token_survives_being_wrapped_and_not_being_cut() {
-        let addresses = ["mini.local:7433", "[::1]:1"].map(|it| it.parse().unwrap()).into();
+        let addresses =
+            ["mini.local:7433", "[::1]:1"].map(|address| address.parse().unwrap()).into();
         let token = JoinToken::generate(addresses, Fingerprint::of(&vec![1].into())).unwrap();
         let text = token.to_string();
         let wrapped = format!(" {}\r\n  {}\n", &text[..60], &text[60..]);

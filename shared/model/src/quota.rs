@@ -42,8 +42,11 @@ impl fmt::Display for Share {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[derive(strum::Display, strum::IntoStaticStr, strum::VariantArray)]
 pub enum Span {
+    #[strum(serialize = "5-hour")]
     FiveHour,
+    #[strum(serialize = "weekly")]
     Weekly,
 }
 
@@ -52,15 +55,6 @@ impl Span {
         Duration::from_hours(match self {
             Self::FiveHour => 5,
             Self::Weekly => 7 * 24,
-        })
-    }
-}
-
-impl fmt::Display for Span {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::FiveHour => "5-hour",
-            Self::Weekly => "weekly",
         })
     }
 }

@@ -53,7 +53,7 @@ pub(super) async fn invite(
     let listening = server.listening.borrow().clone();
     let bound = match (listening, settings.listen) {
         (Listening::At(bound), _) => bound,
-        (Listening::Failed(problem), _) => bail!("{problem}"),
+        (Listening::Failed { problem, .. }, _) => bail!("{problem}"),
         (Listening::Off, Some(wanted)) if server.host == Host::Nobody && wanted.port() != 0 => {
             wanted
         }

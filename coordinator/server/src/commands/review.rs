@@ -103,7 +103,7 @@ fn merged(mut found: Vec<(&str, Finding)>) -> Vec<v1::ReviewFinding> {
             Some(same) if same.lenses.contains(&lens) => {}
             Some(same) => same.lenses.push(lens),
             None => merged.push(v1::ReviewFinding {
-                severity: severity.to_string(),
+                severity: severity.into(),
                 file,
                 claim,
                 lenses: vec![lens],

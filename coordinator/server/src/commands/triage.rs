@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use agb_model::{Brief, Credential, Identity, Revision, Source, Timestamp, Topic};
 use agb_proto::v1::{TriageReport, TriageRequest, TriagedIssue};
+use agb_proto::word::TriageOutcome;
 use agb_tracker::triage::{Stamp, Verdict, settled};
 use agb_tracker::{Issue, is_same_label, ticket_for};
 use anyhow::{Result, anyhow, bail};
@@ -63,7 +64,7 @@ pub(crate) async fn triage(
         };
         match candidate {
             Ok(candidate) => candidates.push(candidate),
-            Err(why) => issues.push(row(&issue, "skipped", why)),
+            Err(why) => issues.push(row(&issue, TriageOutcome::Skipped, why)),
         }
     }
     if !candidates.is_empty() {
@@ -138,11 +139,12 @@ impl Triager {
         self.under_way = Some(server.clone().tasks.spawn(async move {
             let judged = judge_all(&server, group, &context, candidates, true);
             let rows = server.stopping.run_until_cancelled(judged).await.unwrap_or(Ok(Vec::new()));
-            let failed =
-                rows.and_then(|rows| match rows.iter().find(|row| row.verdict == "failed") {
+            let failed = rows.and_then(|rows| {
+                match rows.iter().find(|row| row.verdict == TriageOutcome::Failed) {
                     Some(row) => Err(anyhow!("#{}: {}", row.number, row.reason)),
                     None => Ok(()),
-                });
+                }
+            });
             let problem =
                 failed.as_ref().err().map(|error| format!("triage is failing: {error:#}"));
             server.set_problem(Background::Triage, problem).await;
@@ -197,11 +199,15 @@ async fn judge_all(
         // This moves the candidate into the future, which only borrows everything else.
         let candidate = candidate;
         let judged = judge(&group, context, &candidate, applies).await;
-        judged.unwrap_or_else(|error| row(&candidate.issue, "failed", format!("{error:#}")))
+        judged.unwrap_or_else(|error| {
+            row(&candidate.issue, TriageOutcome::Failed, format!("{error:#}"))
+        })
     });
     let rows: Vec<_> = rows.buffered(WIDTH).collect().await;
     match &rows[..] {
-        [first, ..] if rows.iter().all(|row| row.verdict == "failed") => bail!("{}", first.reason),
+        [first, ..] if rows.iter().all(|row| row.verdict == TriageOutcome::Failed) => {
+            bail!("{}", first.reason)
+        }
         _ => Ok(rows),
     }
 }
@@ -229,7 +235,7 @@ async fn judge(
         label: Some(verdict.label(&context.settings.labels).to_owned()),
         applied: applies && withheld.is_none(),
         withheld: withheld.map(Into::into),
-        ..row(issue, verdict.word(), reason)
+        ..row(issue, outcome_of(verdict), reason)
     })
 }
 
@@ -270,9 +276,17 @@ async fn apply(
     Ok(None)
 }
 
-fn row(issue: &Issue, verdict: &str, reason: String) -> TriagedIssue {
+fn row(issue: &Issue, verdict: TriageOutcome, reason: String) -> TriagedIssue {
     let number = issue.number;
     let title = issue.title.clone();
-    let verdict = verdict.to_owned();
+    let verdict = verdict.into();
     TriagedIssue { number, title, verdict, reason, ..TriagedIssue::default() }
+}
+
+fn outcome_of(verdict: Verdict) -> TriageOutcome {
+    match verdict {
+        Verdict::Ready => TriageOutcome::Ready,
+        Verdict::Human => TriageOutcome::Human,
+        Verdict::Info => TriageOutcome::Info,
+    }
 }

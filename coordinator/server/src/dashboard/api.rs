@@ -22,23 +22,23 @@ use crate::{ServerContext, metrics};
 const MAX_ACTION_BYTES: usize = 128 << 10;
 const LOG_TAIL_BYTES: u64 = 128 << 10;
 
-type Answer<T> = Result<T, Refused>;
+type ApiResult<T> = Result<T, ApiError>;
 
 /// A route that reads, with the call's request in its query.
-macro_rules! look {
+macro_rules! query {
     ($call:ident) => {
-        get(async |State(it): State<Operators>, Query(request)| {
-            Answer::Ok(Json(it.$call(Request::new(request)).await?.into_inner()))
+        get(async |State(operators): State<Operators>, Query(request)| {
+            ApiResult::Ok(Json(operators.$call(Request::new(request)).await?.into_inner()))
         })
     };
 }
 
 /// A route that acts, with the call's request in its body.
-macro_rules! act {
+macro_rules! action {
     ($call:ident $(, $field:ident)?) => {
-        post(async |State(it): State<Operators>, Json(request)| {
-            let _reply = it.$call(Request::new(request)).await?.into_inner();
-            Answer::Ok(Json(json!({ $(stringify!($field): _reply.$field)? })))
+        post(async |State(operators): State<Operators>, Json(request)| {
+            let _reply = operators.$call(Request::new(request)).await?.into_inner();
+            ApiResult::Ok(Json(json!({ $(stringify!($field): _reply.$field)? })))
         })
     };
 }
@@ -48,64 +48,70 @@ pub(super) fn routes(server: &Arc<ServerContext>) -> Router {
         .route("/metrics", get(scrape))
         .route("/api/live", get(live::stream))
         .route("/api/log", get(log))
-        .route("/api/status", look!(get_status))
-        .route("/api/ticket", look!(explain))
-        .route("/api/diff", look!(get_diff))
-        .route("/api/report", look!(get_report))
-        .route("/api/timeline", look!(get_timeline))
-        .route("/api/scanner", look!(get_scanner))
-        .route("/api/approve", act!(approve, message))
-        .route("/api/answer", act!(answer, message))
-        .route("/api/retry", act!(retry, message))
-        .route("/api/pause", act!(set_paused))
-        .route("/api/parallel", act!(set_parallel))
-        .route("/api/clear-breaker", act!(clear_breaker, cleared))
+        .route("/api/status", query!(get_status))
+        .route("/api/ticket", query!(explain))
+        .route("/api/diff", query!(get_diff))
+        .route("/api/report", query!(get_report))
+        .route("/api/timeline", query!(get_timeline))
+        .route("/api/scanner", query!(get_scanner))
+        .route("/api/approve", action!(approve, message))
+        .route("/api/answer", action!(answer, message))
+        .route("/api/retry", action!(retry, message))
+        .route("/api/pause", action!(set_paused))
+        .route("/api/parallel", action!(set_parallel))
+        .route("/api/clear-breaker", action!(clear_breaker, cleared))
         .route("/api/drain", post(drain))
         .layer(DefaultBodyLimit::max(MAX_ACTION_BYTES))
         .with_state(Operators(server.clone()))
 }
 
-/// The token gives no say over which checkouts the coordinator touches.
+/// Drains without a `repo`, since the dashboard's token must not choose a checkout to clean.
 async fn drain(
-    State(it): State<Operators>,
+    State(operators): State<Operators>,
     Json(request): Json<v1::DrainRequest>,
-) -> Answer<Json<v1::DrainResponse>> {
-    Ok(Json(it.drain(Request::new(v1::DrainRequest { repo: None, ..request })).await?.into_inner()))
+) -> ApiResult<Json<v1::DrainResponse>> {
+    Ok(Json(
+        operators
+            .drain(Request::new(v1::DrainRequest { repo: None, ..request }))
+            .await?
+            .into_inner(),
+    ))
 }
 
 async fn log(
-    State(it): State<Operators>,
+    State(operators): State<Operators>,
     Query(request): Query<v1::ExplainRequest>,
-) -> Answer<impl IntoResponse> {
+) -> ApiResult<impl IntoResponse> {
     let request = v1::ReadLogRequest {
         ticket: request.ticket,
         follow: true,
         tail_bytes: Some(LOG_TAIL_BYTES),
     };
-    let pieces = it.read_log(Request::new(request)).await?.into_inner();
+    let pieces = operators.read_log(Request::new(request)).await?.into_inner();
     Ok((
         [(CONTENT_TYPE, "text/plain; charset=utf-8")],
         Body::from_stream(pieces.map_ok(|piece| piece.data)),
     ))
 }
 
-async fn scrape(State(it): State<Operators>) -> Answer<impl IntoResponse> {
-    let status = it.get_status(Request::new(v1::GetStatusRequest::default())).await?.into_inner();
-    let totals = it.0.queries.totals().await?;
+async fn scrape(State(operators): State<Operators>) -> ApiResult<impl IntoResponse> {
+    let status =
+        operators.get_status(Request::new(v1::GetStatusRequest::default())).await?.into_inner();
+    let totals = operators.0.queries.totals().await?;
     let text =
         metrics::render(&status, &totals).map_err(|error| Status::internal(error.to_string()))?;
     Ok(([(CONTENT_TYPE, prometheus::TEXT_FORMAT)], text))
 }
 
-struct Refused(Status);
+struct ApiError(Status);
 
-impl From<Status> for Refused {
+impl From<Status> for ApiError {
     fn from(status: Status) -> Self {
         Self(status)
     }
 }
 
-impl IntoResponse for Refused {
+impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
         let code = match self.0.code() {
             Code::NotFound => StatusCode::NOT_FOUND,

@@ -25,7 +25,7 @@ use super::page;
 use crate::ServerContext;
 
 const TOKEN_FILE: &str = "coordinator/dashboard-token";
-/// The longest that browsers allow.
+/// This is the longest lifetime that browsers allow a cookie.
 const COOKIE_SECONDS: u32 = 400 * 24 * 3600;
 const HEADERS: [(HeaderName, &str); 4] = [
     (
@@ -39,12 +39,12 @@ const HEADERS: [(HeaderName, &str); 4] = [
     (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
 ];
 
-/// Not `Debug`, since it is a secret.
+/// The dashboard's password. It is not `Debug`, since it is a secret.
 #[derive(Clone)]
 pub(super) struct Token(pub(super) String);
 
 impl Token {
-    /// The same from start to start, so that a page which is open goes on.
+    /// Reads the saved token, or makes one. It survives restarts, so that open pages keep working.
     pub(super) fn open(home: &Path) -> Result<Self> {
         let kept = std::fs::read_to_string(home.join(TOKEN_FILE)).unwrap_or_default();
         if kept.trim().is_empty() { Self::create(home) } else { Ok(Self(kept.trim().to_owned())) }
@@ -59,14 +59,15 @@ impl Token {
         Ok(Self(token))
     }
 
-    fn is(&self, given: &str) -> bool {
+    fn matches(&self, given: &str) -> bool {
         self.0.as_bytes().ct_eq(given.as_bytes()).into()
     }
 
-    /// Its name differs too, since two dashboards on one host share their cookies.
+    /// Derives the cookie from the token. Even its name depends on the token, since two dashboards
+    /// on one host share their cookies.
     fn cookie(&self) -> String {
-        let pass = digest(&["page", &self.0]);
-        format!("agb-{}={}", &pass[..8], &pass[8..])
+        let hash = digest(&["page", &self.0]);
+        format!("agb-{}={}", &hash[..8], &hash[8..])
     }
 }
 
@@ -78,29 +79,32 @@ pub(super) fn protect(server: &Arc<ServerContext>, routes: Router) -> Router {
             Err(_) => (StatusCode::SERVICE_UNAVAILABLE, "the store cannot be used\n"),
         });
     routes
-        .layer(from_fn_with_state(server.clone(), admit))
+        .layer(from_fn_with_state(server.clone(), authorize))
         .route("/healthz", health.with_state(server.clone()))
 }
 
-async fn admit(State(server): State<Arc<ServerContext>>, request: Request, next: Next) -> Response {
+async fn authorize(
+    State(server): State<Arc<ServerContext>>,
+    request: Request,
+    next: Next,
+) -> Response {
     let mut response = match check(&server, &request) {
-        Ok(cookie) => {
-            (cookie.map(|it| [(header::SET_COOKIE, it)]), next.run(request).await).into_response()
-        }
+        Ok(cookie) => (cookie.map(|value| [(header::SET_COOKIE, value)]), next.run(request).await)
+            .into_response(),
         Err(refusal) => refusal.into_response(),
     };
     response
         .headers_mut()
-        .extend(HEADERS.map(|(name, it)| (name, header::HeaderValue::from_static(it))));
+        .extend(HEADERS.map(|(name, value)| (name, header::HeaderValue::from_static(value))));
     response
 }
 
-/// Returns the cookie to set, if any.
+/// Decides whether a request is allowed, and returns the cookie to set, if any.
 fn check(
     server: &ServerContext,
     request: &Request,
 ) -> Result<Option<String>, (StatusCode, &'static str)> {
-    let text = |name| request.headers().get(name).and_then(|it| it.to_str().ok());
+    let text = |name| request.headers().get(name).and_then(|value| value.to_str().ok());
     let host = text(header::HOST).unwrap_or_default();
     if !is_own_name(server, host) {
         let why = "The dashboard does not answer to this name. Add it to `dashboard_hosts` under [coordinator].\n";
@@ -108,7 +112,7 @@ fn check(
     }
     let is_reading = [Method::GET, Method::HEAD].contains(request.method());
     let origin = text(header::ORIGIN).map(|origin| origin.split_once("://").unwrap_or_default().1);
-    // A proxy may rewrite the host, so the browser's own word counts first.
+    // A proxy may rewrite the host, so the browser's `Sec-Fetch-Site` header counts first.
     let is_cross_site = match text(HeaderName::from_static("sec-fetch-site")) {
         Some(site) => site != "same-origin",
         None => origin.is_some_and(|origin| origin != host),
@@ -122,18 +126,19 @@ fn check(
         "Open the address that `agbctl dashboard --print-url` prints.\n",
     );
     let token = server.dashboard.token.borrow().clone().ok_or(unknown)?;
-    let bearer = text(header::AUTHORIZATION).and_then(|it| it.strip_prefix("Bearer "));
+    let bearer = text(header::AUTHORIZATION).and_then(|value| value.strip_prefix("Bearer "));
     let mut query =
         url::form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes());
-    let is_in_address = is_reading && query.any(|(key, value)| key == "token" && token.is(&value));
+    let is_in_address =
+        is_reading && query.any(|(key, value)| key == "token" && token.matches(&value));
     let cookie = Token(token.cookie());
     let mut cookies = text(header::COOKIE).unwrap_or_default().split(';');
     let is_for_page = page::has(request.uri().path());
     if is_in_address && is_for_page {
         Ok(Some(format!("{}; HttpOnly; SameSite=Lax; Max-Age={COOKIE_SECONDS}", cookie.0)))
     } else if is_in_address
-        || bearer.is_some_and(|it| token.is(it))
-        || (is_for_page && cookies.any(|it| cookie.is(it.trim())))
+        || bearer.is_some_and(|given| token.matches(given))
+        || (is_for_page && cookies.any(|given| cookie.matches(given.trim())))
     {
         Ok(None)
     } else {
@@ -141,11 +146,11 @@ fn check(
     }
 }
 
-/// A name that somebody else's DNS has pointed here is none of these.
+/// Whether the dashboard answers to `host`. Refusing other names defeats DNS rebinding.
 fn is_own_name(server: &ServerContext, host: &str) -> bool {
     let Ok(authority) = host.parse::<Authority>() else { return false };
     let is_named = |name: &str| name.eq_ignore_ascii_case(authority.host());
     authority.host().trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
         || is_named("localhost")
-        || server.own_settings.borrow().dashboard_hosts.iter().any(|it| is_named(it))
+        || server.own_settings.borrow().dashboard_hosts.iter().any(|name| is_named(name))
 }

@@ -4,13 +4,13 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use agb_proto::v1;
 use agb_proto::v1::operator_service_server::OperatorService;
+use agb_proto::{LiveUpdate, v1};
 use axum::extract::State;
 use axum::response::Sse;
 use axum::response::sse::Event;
 use futures_util::{Stream, stream};
-use serde::Serialize;
+
 use tokio::time::{Instant, sleep_until};
 use tonic::Request;
 
@@ -18,23 +18,11 @@ use crate::api::Operators;
 use crate::clock::now;
 
 const MIN_PAUSE: Duration = Duration::from_millis(500);
-/// The page takes a silence of a few times this for a lost link.
+/// The page treats a silence of a few times this length as a lost connection.
 const MAX_PAUSE: Duration = Duration::from_secs(3);
-/// Within those, a viewer takes no more than one part in this of the driver's time.
+/// Between those limits, each pause is this many times as long as it took to get the status, so
+/// that a viewer cannot keep the driver busy.
 const IDLE_FACTOR: u32 = 10;
-
-#[derive(Default, Serialize)]
-struct Update {
-    now: String,
-    /// Without its tickets. Absent if it is as before.
-    status: Option<v1::Status>,
-    /// Those that are new or have changed.
-    tickets: Vec<v1::TicketView>,
-    /// The full ids of all tickets. Absent if they are as before.
-    order: Option<Vec<String>>,
-    /// Why the coordinator cannot say how things stand.
-    fault: Option<String>,
-}
 
 /// What one viewer has been sent.
 #[derive(Default)]
@@ -45,16 +33,19 @@ struct Sent {
 }
 
 impl Sent {
-    fn update(&mut self, mut status: v1::Status) -> Update {
+    fn update(&mut self, mut status: v1::Status) -> LiveUpdate {
         let all = std::mem::take(&mut status.tickets);
-        let order: Vec<_> = all.iter().map(|it| it.full_id.clone()).collect();
-        let tickets =
-            all.iter().filter(|it| self.tickets.get(&it.full_id) != Some(it)).cloned().collect();
-        let update = Update {
+        let order: Vec<_> = all.iter().map(|ticket| ticket.full_id.clone()).collect();
+        let tickets = all
+            .iter()
+            .filter(|ticket| self.tickets.get(&ticket.full_id) != Some(ticket))
+            .cloned()
+            .collect();
+        let update = LiveUpdate {
             tickets,
             status: (self.status.as_ref() != Some(&status)).then(|| status.clone()),
             order: (order != self.order || self.status.is_none()).then(|| order.clone()),
-            ..Update::default()
+            ..LiveUpdate::default()
         };
         *self =
             Self { status: Some(status), tickets: order.iter().cloned().zip(all).collect(), order };
@@ -71,10 +62,12 @@ pub(super) async fn stream(
         let update = match operators.get_status(Request::new(v1::GetStatusRequest::default())).await
         {
             Ok(status) => sent.update(status.into_inner()),
-            Err(fault) => Update { fault: Some(fault.message().to_owned()), ..Update::default() },
+            Err(fault) => {
+                LiveUpdate { fault: Some(fault.message().to_owned()), ..LiveUpdate::default() }
+            }
         };
         let due = Instant::now() + (started.elapsed() * IDLE_FACTOR).clamp(MIN_PAUSE, MAX_PAUSE);
-        let event = Event::default().json_data(Update { now: now().to_string(), ..update });
+        let event = Event::default().json_data(LiveUpdate { now: now().to_string(), ..update });
         Some((event, (operators, sent, due)))
     };
     Sse::new(stream::unfold((operators, Sent::default(), Instant::now()), next))

@@ -25,30 +25,40 @@ use tokio::task::JoinSet;
 
 use self::guard::Token;
 use crate::driver::Background;
-use crate::listener::Listening;
+
 use crate::{Host, ServerContext, listener};
 
-/// Well within the 256 files that macOS lets a process open.
+/// This stays well within the 256 files that macOS lets a process open.
 const MAX_CONNECTIONS: usize = 64;
-const REQUEST_PATIENCE: Duration = Duration::from_secs(10);
+const HEADER_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// What came of the dashboard's latest attempt to listen.
+#[derive(Clone, Default)]
+enum Listener {
+    #[default]
+    Off,
+    At(SocketAddr),
+    Failed(String),
+}
+
+/// Where the dashboard listens, and the token that opens it.
 #[derive(Default)]
 pub(crate) struct Presence {
-    /// `None` until it has tried to listen.
-    place: watch::Sender<Option<Listening>>,
+    /// This is `None` until the dashboard has tried to listen.
+    listening: watch::Sender<Option<Listener>>,
     token: watch::Sender<Option<Token>>,
 }
 
 pub(crate) async fn serve(server: Arc<ServerContext>) -> Result<Infallible> {
     let listen = async |wanted| {
         let Err(error) = listen(&server, wanted).await;
-        server.dashboard.place.send_replace(Some(Listening::Failed(format!("{error:#}"))));
+        server.dashboard.listening.send_replace(Some(Listener::Failed(format!("{error:#}"))));
         Err(error)
     };
     listener::follow_setting(
         &server,
         Background::Dashboard,
-        |it: &Coordinator| it.dashboard,
+        |settings: &Coordinator| settings.dashboard,
         listen,
     )
     .await
@@ -63,11 +73,11 @@ pub(crate) async fn access(
             "no coordinator is running, so there is no dashboard; start `agb-coordinator`, or a run"
         );
     }
-    let place = server.dashboard.place.subscribe().wait_for(Option::is_some).await?.clone();
-    let mut address = match place.unwrap_or_default() {
-        Listening::At(address) => address,
-        Listening::Failed(problem) => bail!("the dashboard is off: {problem}"),
-        Listening::Off => bail!("the dashboard is off; remove `dashboard = \"off\"` from agb.toml"),
+    let listening = server.dashboard.listening.subscribe().wait_for(Option::is_some).await?.clone();
+    let mut address = match listening.unwrap_or_default() {
+        Listener::At(address) => address,
+        Listener::Failed(problem) => bail!("the dashboard is off: {problem}"),
+        Listener::Off => bail!("the dashboard is off; remove `dashboard = \"off\"` from agb.toml"),
     };
     if address.ip().is_unspecified() {
         address.set_ip(Ipv4Addr::LOCALHOST.into());
@@ -88,28 +98,30 @@ async fn listen(server: &Arc<ServerContext>, wanted: Dashboard) -> Result<Infall
         }),
         Dashboard::Off => None,
     };
-    let Presence { place, token } = &server.dashboard;
+    let Presence { listening, token } = &server.dashboard;
     let Some(listener) = listener else {
-        place.send_replace(Some(Listening::Off));
+        listening.send_replace(Some(Listener::Off));
         server.set_problem(Background::Dashboard, None).await;
         return std::future::pending().await;
     };
     token.send_replace(Some(Token::open(&server.home)?));
-    place.send_replace(Some(Listening::At(listener.local_addr()?)));
+    listening.send_replace(Some(Listener::At(listener.local_addr()?)));
     server.set_problem(Background::Dashboard, None).await;
     tracing::info!("the dashboard is on {}; `agbctl dashboard` opens it", listener.local_addr()?);
 
     let routes = guard::protect(server, page::routes().merge(api::routes(server)));
-    let (mut connections, mut token) = (JoinSet::new(), token.subscribe());
+    let mut connections = JoinSet::new();
+    let mut token = token.subscribe();
     loop {
         tokio::select! {
-            // A stream that was opened with the old one would go on otherwise.
+            // Otherwise a stream that was opened with the old token would go on.
             _ = token.changed() => connections.abort_all(),
             Some(_) = connections.join_next() => {}
             accepted = listener.accept(), if connections.len() < MAX_CONNECTIONS => {
-                let (stream, routes) = (TokioIo::new(accepted?.0), TowerToHyperService::new(routes.clone()));
+                let stream = TokioIo::new(accepted?.0);
+                let routes = TowerToHyperService::new(routes.clone());
                 let mut http = http1::Builder::new();
-                http.timer(TokioTimer::new()).header_read_timeout(REQUEST_PATIENCE);
+                http.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT);
                 connections.spawn(http.serve_connection(stream, routes));
             }
         }

@@ -11,24 +11,25 @@ macro_rules! files {
 }
 
 const FILES: &[(&str, &str)] = files![
+    "api.js",
     "app.js",
     "charts.js",
+    "components.js",
     "dom.js",
+    "enums.js",
     "evidence.js",
+    "format.js",
     "gestures.js",
     "icon.svg",
-    "link.js",
     "machines.js",
     "needs.js",
     "overview.js",
-    "parts.js",
     "quota.js",
     "runs.js",
     "scans.js",
     "style.css",
     "ticket.js",
     "tickets.js",
-    "words.js",
 ];
 
 pub(super) fn has(path: &str) -> bool {

@@ -28,7 +28,10 @@ pub(crate) enum Listening {
     #[default]
     Off,
     At(SocketAddr),
-    Failed(String),
+    Failed {
+        address: SocketAddr,
+        problem: String,
+    },
 }
 
 /// Returns the addresses at which a listener on `bound` is likely to be reached.
@@ -51,7 +54,9 @@ pub(crate) async fn accept_tcp(server: Arc<ServerContext>, queue: ConnectionQueu
             let Some(address) = address else { return std::future::pending().await };
             let pauses = ConstantBuilder::new().with_delay(BIND_PAUSE).without_max_times();
             let show_failure = |error: &anyhow::Error, _| {
-                server.listening.send_replace(Listening::Failed(format!("{error:#}")));
+                server
+                    .listening
+                    .send_replace(Listening::Failed { address, problem: format!("{error:#}") });
             };
             _ = (|| listen(&server, address, &queue)).retry(pauses).notify(show_failure).await;
         };

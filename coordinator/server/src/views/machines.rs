@@ -5,17 +5,17 @@ use agb_model::text::one_line;
 use agb_model::{Bytes, MemberRole};
 use agb_proto::v1;
 
-use super::mode;
+use super::enums;
 use crate::driver::View;
 
 pub(super) fn agents(core: &Core) -> Vec<v1::AgentView> {
-    let mut views: Vec<_> = core.agents().map(|it| agent(core, it)).collect();
-    let unheard = core.members().filter(|member| {
+    let mut views: Vec<_> = core.agents().map(|agent| agent_view(core, agent)).collect();
+    let never_connected = core.members().filter(|member| {
         member.role == MemberRole::Agent && core.agents().all(|agent| agent.name != member.name)
     });
-    views.extend(unheard.map(|member| v1::AgentView {
+    views.extend(never_connected.map(|member| v1::AgentView {
         name: member.name.to_string(),
-        state: mode(Mode::Active),
+        state: enums::dispatch_state(Mode::Active),
         enrolled: true,
         ..v1::AgentView::default()
     }));
@@ -25,64 +25,66 @@ pub(super) fn agents(core: &Core) -> Vec<v1::AgentView> {
 
 pub(super) fn operators(core: &Core) -> Vec<v1::OperatorView> {
     let operators = core.members().filter(|member| member.role == MemberRole::Operator);
-    let view = |it: &agb_core::Member| v1::OperatorView {
-        name: it.name.to_string(),
-        joined_at: it.joined_at.to_string(),
+    let view = |member: &agb_core::Member| v1::OperatorView {
+        name: member.name.to_string(),
+        joined_at: member.joined_at.to_string(),
     };
     operators.map(view).collect()
 }
 
 pub(super) fn standbys(view: &View) -> Vec<v1::StandbyView> {
-    let standby = |it: &agb_core::Member| v1::StandbyView {
-        name: it.name.to_string(),
-        online: view.is_standby_following(&it.name),
-        addresses: it.addresses.iter().map(ToString::to_string).collect(),
-        problem: view.standby_problem(&it.name).cloned(),
+    let standby = |member: &agb_core::Member| v1::StandbyView {
+        name: member.name.to_string(),
+        online: view.is_standby_following(&member.name),
+        addresses: member.addresses.iter().map(ToString::to_string).collect(),
+        problem: view.standby_problem(&member.name).cloned(),
     };
     view.core().standbys().map(standby).collect()
 }
 
-pub(super) fn succession_problems(
-    core: &Core,
-    standbys: &[v1::StandbyView],
-) -> impl Iterator<Item = String> + use<> {
-    let unready = standbys.iter().filter_map(|it| match it.online {
-        true => Some(format!("the standby {}: {}", it.name, it.problem.as_ref()?)),
-        false => Some(format!("the standby {} is not following", it.name)),
-    });
-    let wanted = core.settings().coordinator.witness.as_ref().filter(|_| !standbys.is_empty());
-    let is_ignored = wanted.zip(core.witness()).is_some_and(|(wanted, own)| *wanted != own.url);
-    let ignored = is_ignored
-        .then(|| "coordinator.witness changes only when every standby has been revoked".to_owned());
-    unready.chain(ignored).collect::<Vec<_>>().into_iter()
+/// Lists what would keep a standby from taking over.
+pub(super) fn failover_problems(core: &Core, standbys: &[v1::StandbyView]) -> Vec<String> {
+    let mut problems = Vec::new();
+    for v1::StandbyView { name, online, problem, .. } in standbys {
+        if !online {
+            problems.push(format!("the standby {name} is not following"));
+        } else if let Some(problem) = problem {
+            problems.push(format!("the standby {name}: {problem}"));
+        }
+    }
+    if !standbys.is_empty()
+        && let Some(configured) = &core.settings().coordinator.witness
+        && core.witness().is_some_and(|in_use| in_use.url != *configured)
+    {
+        problems
+            .push("coordinator.witness changes only when every standby has been revoked".into());
+    }
+    problems
 }
 
-pub(super) fn without_login(url: &str) -> String {
-    let Ok(mut url) = url::Url::parse(url) else { return url.to_owned() };
-    _ = (url.set_username(""), url.set_password(None));
-    url.into()
+/// Lists the problems of the machines that are online.
+pub(super) fn problems(core: &Core) -> Vec<String> {
+    let mut problems = Vec::new();
+    for agent in core.agents() {
+        let Some(machine) = &agent.machine else { continue };
+        let name = &agent.name;
+        problems.extend(machine.problems.iter().map(|problem| format!("{name}: {problem}")));
+        if machine.headroom.disk_free.is_none() {
+            problems.push(format!("{name}: its free disk cannot be read, so that guard is off"));
+        }
+    }
+    problems
 }
 
-pub(super) fn problems(core: &Core) -> impl Iterator<Item = String> {
-    let machines = core.agents().filter_map(|agent| Some((&agent.name, agent.machine.as_ref()?)));
-    machines.flat_map(|(name, machine)| {
-        let blind = machine.headroom.disk_free.is_none();
-        let blind = blind.then_some("its free disk cannot be read, so that guard is off");
-        machine
-            .problems
-            .iter()
-            .map(String::as_str)
-            .chain(blind)
-            .map(move |it| format!("{name}: {it}"))
-    })
-}
-
-fn agent(core: &Core, agent: &Agent) -> v1::AgentView {
-    let (machine, room) = (agent.machine.as_ref(), core.room(agent));
-    let (headroom, room) = (machine.map(|it| it.headroom).unwrap_or_default(), room.as_ref());
+fn agent_view(core: &Core, agent: &Agent) -> v1::AgentView {
+    let machine = agent.machine.as_ref();
+    let headroom = machine.map(|machine| machine.headroom).unwrap_or_default();
+    let room = core.room(agent);
+    let room = room.as_ref();
+    let mode = if agent.is_leaving() { Mode::Draining { hold: false } } else { agent.mode };
     let builds = core
         .live_leases()
-        .filter(|it| it.agent == agent.name && matches!(it.kind, LeaseKind::Build { .. }));
+        .filter(|lease| lease.agent == agent.name && matches!(lease.kind, LeaseKind::Build { .. }));
     let (on_credit, own): (Vec<_>, Vec<_>) = builds.partition(|lease| lease.is_on_credit);
     v1::AgentView {
         name: agent.name.to_string(),
@@ -93,25 +95,29 @@ fn agent(core: &Core, agent: &Agent) -> v1::AgentView {
         agent_processes: headroom.coding_processes,
         load_per_core: headroom.load_per_core,
         slots_in_use: own.len() as u32,
-        state: mode(if agent.is_leaving() { Mode::Draining { hold: false } } else { agent.mode }),
+        state: enums::dispatch_state(mode),
         version: agent.version.clone(),
-        programs: machine.iter().flat_map(|it| &it.programs).map(|it| one_line(it, 200)).collect(),
-        tags: machine.iter().flat_map(|it| &it.tags).map(ToString::to_string).collect(),
+        programs: machine
+            .iter()
+            .flat_map(|machine| &machine.programs)
+            .map(|program| one_line(program, 200))
+            .collect(),
+        tags: machine.iter().flat_map(|machine| &machine.tags).map(ToString::to_string).collect(),
         enrolled: core.member_named(&agent.name).is_some(),
         peak_processes: room.and_then(Room::peak_processes),
-        max_processes: room.map(|it| it.guards().max_agent_processes()),
-        peak_memory_gb: room.map(|it| it.peak_memory().gb()),
-        max_memory_gb: room.map(|it| it.max_memory().gb()),
-        min_disk_gb: room.map(|it| it.guards().min_disk().gb()),
+        max_processes: room.map(|room| room.guards().max_agent_processes()),
+        peak_memory_gb: room.map(|room| room.peak_memory().gb()),
+        max_memory_gb: room.map(|room| room.max_memory().gb()),
+        min_disk_gb: room.map(|room| room.guards().min_disk().gb()),
         reason: core.hindrance_on(agent),
         account: agent.account.to_string(),
-        credit: core.credit_of(agent).map(|it| v1::CreditView {
-            provider: it.credit.provider.to_string(),
-            slots: it.credit.slots,
+        credit: core.credit_of(agent).map(|credit_use| v1::CreditView {
+            provider: credit_use.credit.provider.to_string(),
+            slots: credit_use.credit.slots,
             slots_in_use: on_credit.len() as u32,
-            spent_today_usd: it.spent_today.dollars(),
-            daily_usd: it.credit.daily_limit.dollars(),
-            reason: it.reason,
+            spent_today_usd: credit_use.spent_today.dollars(),
+            daily_usd: credit_use.credit.daily_limit.dollars(),
+            reason: credit_use.reason,
         }),
     }
 }

@@ -3,53 +3,54 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use agb_core::{Core, Forecast, ProjectScans, ScanRecord, Trigger, Trip};
+use agb_core::{Core, Forecast, ProjectScans, ScanRecord, Trip};
 use agb_layout::{Clump, Layout};
 use agb_model::settings::ProjectEntry;
 use agb_model::text::{counted, one_line};
 use agb_model::{Rank, RepoId, RepoName, Source, TicketId};
 use agb_proto::v1;
+use agb_proto::word::ScannerState;
 use agb_tracker::{Bucket, Placed, tier_of};
 
+use super::enums;
+use super::status::Messages;
 use crate::Host;
 use crate::clock::now;
 
-/// A project in the settings.
-struct Listed<'a> {
+/// A project that the settings list, with its scans.
+struct Project<'a> {
     name: &'a str,
     repo: &'a RepoName,
     entry: &'a ProjectEntry,
     scans: &'a ProjectScans,
 }
 
-fn listed(core: &Core) -> impl Iterator<Item = Listed<'_>> {
+fn projects(core: &Core) -> impl Iterator<Item = Project<'_>> {
     core.settings().projects.iter().filter_map(|(name, entry)| {
         let scans = core.scans_of(&entry.repo_id()?)?;
-        Some(Listed { name, repo: entry.repo.as_ref()?, entry, scans })
+        Some(Project { name, repo: entry.repo.as_ref()?, entry, scans })
     })
 }
 
-/// What the owner should know of the standing pipeline, from the most pressing to the least.
-#[derive(Default)]
-pub(super) struct Remarks {
-    /// Work has stopped.
-    pub(super) alarms: Vec<String>,
-    pub(super) problems: Vec<String>,
-    pub(super) notices: Vec<String>,
-}
-
-pub(super) fn remarks(core: &Core) -> Remarks {
-    let Remarks { mut alarms, mut problems, mut notices } = Remarks::default();
-    for Listed { name, repo, entry, scans } in listed(core) {
+/// Collects what the owner should know about scans, breakers and posts to the trackers.
+pub(super) fn messages(core: &Core) -> Messages {
+    let Messages { mut alarms, mut problems, mut notices } = Messages::default();
+    for Project { name, repo, entry, scans } in projects(core) {
         let failing = scans.error().map(|error| format!("{repo} cannot be scanned: {error}"));
-        if entry.dispatch { &mut alarms } else { &mut problems }.extend(failing);
+        if entry.dispatch {
+            alarms.extend(failing);
+        } else {
+            problems.extend(failing);
+        }
         if let Some(breaker) = core.breaker_of(&scans.repo).filter(|_| entry.dispatch) {
             let tripped = breaker.trip.iter();
-            alarms
-                .extend(tripped.map(|it| format!("{repo} is paused by its failure breaker: {it}")));
+            alarms.extend(
+                tripped.map(|trip| format!("{repo} is paused by its failure breaker: {trip}")),
+            );
             let benched = breaker.benched.iter();
-            problems
-                .extend(benched.map(|(agent, it)| format!("{agent} is benched for {repo}: {it}")));
+            problems.extend(
+                benched.map(|(agent, trip)| format!("{agent} is benched for {repo}: {trip}")),
+            );
         }
         let lack = core.lack_of_budget(&scans.repo);
         problems.extend(lack.map(|lack| format!("{repo} starts nothing: {lack}")));
@@ -59,7 +60,8 @@ pub(super) fn remarks(core: &Core) -> Remarks {
             format!("{repo} has been renamed to {new}, which agb follows; set that as its `repo`")
         }));
         let ready = report.buckets.get(&Bucket::Ready.to_string()).copied().unwrap_or(0);
-        let (open, max) = (scans.open_pulls(), entry.max_open_prs());
+        let open = scans.open_pulls();
+        let max = entry.max_open_prs();
         if !entry.dispatch && ready > 0 {
             notices.push(format!(
                 "{repo} has {}, but dispatch is off; set `dispatch = true` under [projects.{name}]",
@@ -84,23 +86,23 @@ pub(super) fn remarks(core: &Core) -> Remarks {
         let issues = counted(errors.len(), "issue");
         Some(format!("the comment or labels of {issues} of {repo} are behind: {}", errors.first()?))
     }));
-    Remarks { alarms, problems, notices }
+    Messages { alarms, problems, notices }
 }
 
-/// With the latest `depth` scans of each project.
+/// Describes the scanner, with the latest `depth` scans of each project.
 pub(crate) fn scanner(
     core: &Core,
     (host, is_standby): (Host, bool),
     depth: usize,
 ) -> v1::ScannerView {
     let state = match host {
-        _ if core.scanner().is_paused => "paused",
-        Host::Daemon if is_standby => "following",
-        Host::Daemon => "running",
-        Host::Command | Host::Nobody => "stopped",
+        _ if core.scanner().is_paused => ScannerState::Paused,
+        Host::Daemon if is_standby => ScannerState::Following,
+        Host::Daemon => ScannerState::Running,
+        Host::Command | Host::Nobody => ScannerState::Stopped,
     };
     v1::ScannerView {
-        state: state.to_owned(),
+        state: state.into(),
         heartbeat_at: core.scanner().heartbeat.map(|at| at.to_string()),
         projects: scanned_projects(core, depth, |_| true),
     }
@@ -109,10 +111,10 @@ pub(crate) fn scanner(
 pub(crate) fn scanned_projects(
     core: &Core,
     depth: usize,
-    is_meant: impl Fn(&RepoId) -> bool,
+    is_wanted: impl Fn(&RepoId) -> bool,
 ) -> Vec<v1::ScannedProject> {
-    let view = |Listed { name, repo, entry, scans }| {
-        let run = core.run(&Source::Scan.run_id(&scans.repo)).filter(|it| !it.state.has_ended());
+    let view = |Project { name, repo, entry, scans }| {
+        let run = core.run(&Source::Scan.run_id(&scans.repo)).filter(|run| !run.state.has_ended());
         v1::ScannedProject {
             name: name.to_owned(),
             repo: repo.to_string(),
@@ -128,25 +130,19 @@ pub(crate) fn scanned_projects(
             scans: scans.records.iter().rev().take(depth).map(scan).collect(),
         }
     };
-    listed(core).filter(|it| is_meant(&it.scans.repo)).map(view).collect()
+    projects(core).filter(|project| is_wanted(&project.scans.repo)).map(view).collect()
 }
 
 fn scan(
     ScanRecord { trigger, started_at, ended_at, report, decisions }: &ScanRecord,
 ) -> v1::ScanView {
-    let trigger = match trigger {
-        Trigger::Interval => "interval",
-        Trigger::Finish => "finish",
-        Trigger::Command => "command",
-        Trigger::Webhook => "webhook",
-    };
     let steps = report.steps.iter();
     v1::ScanView {
-        trigger: trigger.to_owned(),
+        trigger: enums::scan_trigger(*trigger),
         started_at: started_at.to_string(),
         ended_at: ended_at.to_string(),
         steps: steps
-            .map(|it| v1::StepView { what: it.what.clone(), took_ms: it.took_ms })
+            .map(|step| v1::StepView { what: step.what.clone(), took_ms: step.took_ms })
             .collect(),
         buckets: report.buckets.clone(),
         open_prs: report.open_pulls,
@@ -156,20 +152,25 @@ fn scan(
 }
 
 pub(super) fn breakers(core: &Core) -> Vec<v1::BreakerView> {
-    let view = |Listed { repo, scans, .. }| {
+    let view = |Project { repo, scans, .. }| {
         let mut view = v1::BreakerView { repo: repo.to_string(), ..Default::default() };
         if let Some(breaker) = core.breaker_of(&scans.repo) {
-            (view.tripped, view.trip) = (breaker.trip.is_some(), breaker.trip.as_ref().map(trip));
-            view.benched.extend(breaker.benched.iter().map(|(on, it)| (on.to_string(), trip(it))));
+            view.tripped = breaker.trip.is_some();
+            view.trip = breaker.trip.as_ref().map(trip_view);
+            view.benched.extend(
+                breaker.benched.iter().map(|(agent, trip)| (agent.to_string(), trip_view(trip))),
+            );
             let streaks = breaker.streaks(now()).into_iter();
-            view.streaks.extend(streaks.map(|(it, tickets)| (it.to_owned(), tickets.len() as u32)));
+            view.streaks.extend(
+                streaks.map(|(signature, tickets)| (signature.to_owned(), tickets.len() as u32)),
+            );
         }
         view
     };
-    listed(core).filter(|it| it.entry.dispatch).map(view).collect()
+    projects(core).filter(|project| project.entry.dispatch).map(view).collect()
 }
 
-fn trip(trip: &Trip) -> v1::TripView {
+fn trip_view(trip: &Trip) -> v1::TripView {
     v1::TripView {
         signature: trip.signature.clone(),
         tickets: trip.tickets.iter().map(TicketId::short).collect(),
@@ -182,29 +183,30 @@ pub(crate) fn forecast(
     Forecast { ticket, title, agent, reason }: Forecast,
 ) -> Option<v1::ForecastView> {
     let TicketId::Issue { project, number } = ticket else { return None };
-    let (repo, agent) = (project.to_string(), agent.map(Into::into));
+    let repo = project.to_string();
+    let agent = agent.map(Into::into);
     Some(v1::ForecastView { repo, number, title, agent, reason })
 }
 
 pub(crate) fn frontier(mut placed: Vec<Placed>) -> v1::Frontier {
-    placed.sort_by_key(|it| (it.bucket, it.rank));
-    let view = |it: Placed| v1::FrontierTicket {
-        number: it.issue.number,
-        bucket: it.bucket.to_string(),
-        blockers: it.blockers.iter().map(ToString::to_string).collect(),
-        files: it.files.map(|paths| v1::FileList { paths }),
-        reason: it.reason,
-        title: one_line(&it.issue.title, 200),
+    placed.sort_by_key(|entry| (entry.bucket, entry.rank));
+    let view = |entry: Placed| v1::FrontierTicket {
+        number: entry.issue.number,
+        bucket: enums::bucket(entry.bucket),
+        blockers: entry.blockers.iter().map(ToString::to_string).collect(),
+        files: entry.files.map(|paths| v1::FileList { paths }),
+        reason: entry.reason,
+        title: one_line(&entry.issue.title, 200),
     };
     v1::Frontier { tickets: placed.into_iter().map(view).collect() }
 }
 
 pub(crate) fn clumps(placed: Vec<Placed>, layout: &Layout) -> v1::Clumps {
-    let ready = placed.into_iter().filter(|it| it.bucket == Bucket::Ready);
-    let ranked = ready.map(|it| {
-        let closure = layout.closure(it.files.iter().flatten());
-        let rank = Rank { width: Reverse(closure.len() as u32), ..it.rank };
-        (rank, (it.issue.number, closure, tier_of(&it.issue)))
+    let ready = placed.into_iter().filter(|entry| entry.bucket == Bucket::Ready);
+    let ranked = ready.map(|entry| {
+        let closure = layout.closure(entry.files.iter().flatten());
+        let rank = Rank { width: Reverse(closure.len() as u32), ..entry.rank };
+        (rank, (entry.issue.number, closure, tier_of(&entry.issue)))
     });
     let clumps = agb_layout::clumps(ranked.collect::<BTreeMap<_, _>>().into_values());
     let hubs = agb_layout::hubs(&clumps).into_iter().collect();
@@ -213,7 +215,7 @@ pub(crate) fn clumps(placed: Vec<Placed>, layout: &Layout) -> v1::Clumps {
         v1::ClumpView { tickets, files }
     };
     v1::Clumps {
-        mode: layout.mode().to_string(),
+        mode: enums::clump_mode(layout.mode()),
         clumps: clumps.into_iter().map(view).collect(),
         hubs,
     }

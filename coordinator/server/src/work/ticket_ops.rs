@@ -7,6 +7,7 @@ use agb_core::{Core, Input, Refusal, Ticket};
 use agb_model::text::one_line;
 use agb_model::{Failure, RunId, TicketId};
 use agb_proto::v1::{AnswerRequest, ApproveRequest, CancelRequest, RetryRequest, TicketView};
+use agb_proto::word::Need;
 use anyhow::{Result, ensure};
 
 use crate::driver::View;
@@ -35,7 +36,7 @@ fn retry(view: &View, request: RetryRequest) -> Result<(Input, String)> {
     let ticket = find(view, &request.ticket)?;
     if let Some(since) = request.since {
         let is_as_seen =
-            |now: &TicketView| now.needs.as_deref() == Some("retry") && now.since == since;
+            |now: &TicketView| now.needs == Some(Need::Retry.into()) && now.since == since;
         ensure_unchanged(view.core(), ticket, is_as_seen)?;
     }
     let message = format!("{} starts afresh{}", ticket.id.short(), delay(view.core(), ticket));
@@ -105,7 +106,7 @@ fn ensure_unchanged(
     if is_as_seen(&now) {
         return Ok(());
     }
-    Err(Refusal::MovedOn { ticket: now.id, phase: now.phase })
+    Err(Refusal::MovedOn { ticket: now.id, phase: now.phase.to_string() })
 }
 
 /// Finds a ticket that is to be set going again, which a closing coordinator refuses.

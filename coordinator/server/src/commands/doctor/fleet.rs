@@ -4,6 +4,7 @@ use agb_model::Diagnosis;
 use agb_model::settings::Settings;
 use agb_model::text::counted;
 use agb_proto::v1::{AgentView, PoolView, Status};
+use agb_proto::word::{DispatchState, PoolState};
 
 pub(super) fn check(status: &Status, settings: &Settings) -> Vec<Diagnosis> {
     let mut checks = vec![coordinator(status, settings)];
@@ -22,36 +23,43 @@ fn coordinator(status: &Status, settings: &Settings) -> Diagnosis {
     let view = status.coordinator.clone().unwrap_or_default();
     let is_needed = settings.projects.values().any(|project| project.dispatch || project.triage);
     let listen = view.listen.map(|at| format!(", at {at}")).unwrap_or_default();
-    match (view.state.as_str(), view.embedded) {
-        ("ACTIVE", false) => Diagnosis::pass(subject, format!("agb {}{listen}", view.version)),
-        ("ACTIVE", true) if is_needed => Diagnosis::warn(
+    match (view.state.known(), view.embedded) {
+        (Some(DispatchState::Active), false) => {
+            Diagnosis::pass(subject, format!("agb {}{listen}", view.version))
+        }
+        (Some(DispatchState::Active), true) if is_needed => Diagnosis::warn(
             subject,
             "none is running, so nothing scans",
             "run `agbctl service install`",
         ),
-        ("ACTIVE", true) => Diagnosis::pass(subject, "none is running, so each command hosts one"),
-        (state, _) => {
+        (Some(DispatchState::Active), true) => {
+            Diagnosis::pass(subject, "none is running, so each command hosts one")
+        }
+        _ => {
+            let state = view.state;
             Diagnosis::warn(subject, format!("it is {state}"), "run `agbctl pool resume`")
         }
     }
 }
 
 fn pool(pool: &PoolView) -> Diagnosis {
-    let subject = match pool.account.as_str() {
-        "default" => format!("quota of {}", pool.name),
-        account => format!("quota of {} ({account})", pool.name),
+    let subject = match pool.is_default_account {
+        true => format!("quota of {}", pool.name),
+        false => format!("quota of {} ({})", pool.name, pool.account),
     };
     let reason = pool.reason.clone().unwrap_or_default();
     let provider = &pool.provider;
     let cap = format!("up to {} calls at once", pool.cap);
-    match (pool.state.as_str(), pool.remaining_pct.zip(pool.window.as_ref())) {
-        ("suspended", _) => Diagnosis::fail(
+    match (pool.state.known(), pool.remaining_pct.zip(pool.window.as_ref())) {
+        (Some(PoolState::Suspended), _) => Diagnosis::fail(
             subject,
             reason,
             format!("check the login and the network of {provider}"),
         ),
-        ("depleted", _) => Diagnosis::warn(subject, reason, "wait, or lower quota.reserve_pct"),
-        ("unread", _) => {
+        (Some(PoolState::Depleted), _) => {
+            Diagnosis::warn(subject, reason, "wait, or lower quota.reserve_pct")
+        }
+        (Some(PoolState::Unread), _) => {
             let detail = format!("no agent that is online could read {provider}");
             Diagnosis::warn(subject, detail, "install it, or take the pool out of agb.toml")
         }

@@ -9,6 +9,7 @@ use std::time::Duration;
 use agb_core::AdHocRequest;
 use agb_model::{AgentName, Diagnosis};
 use agb_proto::v1;
+use agb_proto::word::SectionKind;
 use anyhow::Result;
 use futures_util::future::join_all;
 
@@ -31,7 +32,7 @@ pub(crate) async fn diagnose(
     let status = server.queries.status_for_doctor(server).await?;
     let settings = server.queries.settings().await?;
 
-    let mut sections = vec![section("fleet", "", fleet::check(&status, &settings))];
+    let mut sections = vec![section(SectionKind::Fleet, "", fleet::check(&status, &settings))];
     let machines = status.agents.iter().map(|agent| machine(&group, agent));
     for checked in join_all(machines).await {
         sections.push(checked?);
@@ -49,7 +50,7 @@ pub(crate) async fn diagnose(
     for (name, entry) in projects {
         let rehearser = request.gates.then_some(&group);
         let checks = project::check(server, &settings, (&name, entry), rehearser).await;
-        sections.push(section("project", name.as_str(), checks));
+        sections.push(section(SectionKind::Project, name.as_str(), checks));
     }
     Ok(v1::DiagnoseResponse { sections })
 }
@@ -63,10 +64,10 @@ async fn machine(group: &AdHocGroup, agent: &v1::AgentView) -> Result<v1::Sectio
             Err(error) => checks.push(Diagnosis::fail("checks", error, "see its log")),
         }
     }
-    Ok(section("machine", &agent.name, checks))
+    Ok(section(SectionKind::Machine, &agent.name, checks))
 }
 
-fn section(kind: &str, name: &str, checks: Vec<Diagnosis>) -> v1::Section {
+fn section(kind: SectionKind, name: &str, checks: Vec<Diagnosis>) -> v1::Section {
     let checks = checks.into_iter().map(Into::into).collect();
-    v1::Section { kind: kind.to_owned(), name: name.to_owned(), checks }
+    v1::Section { kind: kind.into(), name: name.to_owned(), checks }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use agb_core::Scanner;
 use agb_git::{Mirror, Pack, Trust};
 use agb_model::{Commit, MemberRole};
-use agb_proto::remote::{Membership, Patience, write_private};
+use agb_proto::remote::{IdleTimeout, Membership, write_private};
 use agb_proto::v1::standby_service_client::StandbyServiceClient;
 use agb_proto::{backoff, pack, parse_all, v1};
 use anyhow::{Context, Result};
@@ -114,8 +114,8 @@ impl<'a> Replica<'a> {
         let server = self.server;
         let known = server.driver.change(LoadOutline).await?;
         self.scanner.send_replace(known.witness().map(|_| known.scanner()));
-        let patience = Patience(known.settings().coordinator.lease_ttl());
-        let channel = self.membership(&known).await?.connect(patience).await?;
+        let idle_timeout = IdleTimeout(known.settings().coordinator.lease_ttl());
+        let channel = self.membership(&known).await?.connect(idle_timeout).await?;
         let mut client =
             Client::new(channel).max_decoding_message_size(agb_proto::MAX_OPERATOR_MESSAGE_BYTES);
 

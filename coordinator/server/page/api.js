@@ -1,16 +1,16 @@
-// The link to the coordinator, and all that the page knows.
+// The connection to the coordinator, and the store of all that the page has received over it.
 
 const MAX_SILENCE_MS = 10_000;
 const RETRY_MS = 1000;
 const MAX_LOG_CHARS = 200_000;
 
-export const fleet = {
-  /** @type {Status | null} */
+export const store = {
+  /** @type {LiveStatus | null} */
   status: null,
-  /** @type {Map<string, Ticket>} By full id, in the order of their runs. */
+  /** @type {Map<string, TicketView>} The tickets by full id, in the order of their runs. */
   tickets: new Map(),
   /** @type {"opening" | "live" | "lost" | "refused"} */
-  link: "opening",
+  connection: "opening",
   /** @type {string | null} */
   fault: null,
   heardAt: 0,
@@ -20,7 +20,7 @@ export const fleet = {
   outcome: null,
 };
 
-export const now = () => Date.now() + fleet.skewMs;
+export const now = () => Date.now() + store.skewMs;
 export const redraw = () => void dispatchEvent(new Event("redraw"));
 
 const given = new URLSearchParams(location.search).get("token");
@@ -45,12 +45,12 @@ async function request(path, init) {
 /**
  * @param {string} path
  * @param {AbortSignal} signal
- * @param {(text: string) => void} take
+ * @param {(text: string) => void} onText
  */
-async function read(path, signal, take) {
+async function read(path, signal, onText) {
   const body = /** @type {ReadableStream} */ ((await request(path, { signal })).body);
   const reader = body.pipeThrough(new TextDecoderStream()).getReader();
-  for (let piece; !(piece = await reader.read()).done;) take(piece.value);
+  for (let piece; !(piece = await reader.read()).done;) onText(piece.value);
 }
 
 /** Follows the status for as long as the page can be seen, and comes back after any break. */
@@ -64,52 +64,54 @@ export async function follow() {
 async function followOnce() {
   const stop = new AbortController();
   const watchdog = () => setTimeout(() => stop.abort(), MAX_SILENCE_MS);
-  let [timer, unread] = [watchdog(), ""];
+  let timer = watchdog();
+  let unread = "";
   /** @type {Error | undefined} */
   const error = await read("live", stop.signal, (text) => {
     clearTimeout(timer);
     timer = watchdog();
     const events = (unread + text).split("\n\n");
     unread = events.pop() ?? "";
-    events.forEach((event) => take(JSON.parse(event.slice("data:".length))));
+    events.forEach((event) => applyUpdate(JSON.parse(event.slice("data:".length))));
     if (document.hidden) stop.abort();
   }).catch((error) => error);
   clearTimeout(timer);
-  fleet.link = error?.cause === 401 ? "refused" : document.hidden ? "opening" : "lost";
+  store.connection = error?.cause === 401 ? "refused" : document.hidden ? "opening" : "lost";
   redraw();
 }
 
-/** @param {Update} update */
-function take({ now, status, tickets, order, fault }) {
-  tickets.forEach((ticket) => fleet.tickets.set(ticket.fullId, ticket));
+/** @param {LiveUpdate} update */
+function applyUpdate({ now, status, tickets, order, fault }) {
+  tickets.forEach((ticket) => store.tickets.set(ticket.fullId, ticket));
   if (order) {
-    const known = fleet.tickets;
-    fleet.tickets = new Map(order.map((id) => [id, /** @type {Ticket} */ (known.get(id))]));
+    const known = store.tickets;
+    store.tickets = new Map(order.map((id) => [id, /** @type {TicketView} */ (known.get(id))]));
   }
   const skewMs = Date.parse(now) - Date.now();
-  // Times come to the second, and a clock that trembles would make every figure flicker.
-  if (Math.abs(skewMs - fleet.skewMs) > 2000) fleet.skewMs = skewMs;
-  Object.assign(fleet, { link: "live", fault, heardAt: Date.now(), status: status ?? fleet.status });
+  // Times are exact only to the second, so following each small change would make every age flicker.
+  if (Math.abs(skewMs - store.skewMs) > 2000) store.skewMs = skewMs;
+  Object.assign(store, { connection: "live", fault, heardAt: Date.now(), status: status ?? store.status });
   redraw();
 }
 
 /** @type {Map<string, { version: unknown, value?: any, error?: string, isUsed: boolean }>} */
 const answers = new Map();
-/** @type {{ key: string, text: string, stop: AbortController, isUsed: boolean } | null} */
+/** @type {{ key: string, fullId: string, text: string, stop: AbortController, isUsed: boolean } | null} */
 let log = null;
 
 /**
- * The latest answer to a question. It is asked again whenever `version` changes.
- * @param {string} path
- * @param {Record<string, string | number>} query
+ * Returns the latest response of a route. The request is sent again whenever `version` changes.
+ * @template {keyof Queries} Route
+ * @param {Route} path
+ * @param {Queries[Route]["request"]} parameters
  * @param {unknown} version
- * @returns {{ value?: any, error?: string }}
+ * @returns {{ value?: Queries[Route]["response"], error?: string }}
  */
-export function look(path, query, version) {
-  const address = `${path}?${new URLSearchParams(/** @type {Record<string, string>} */ (query))}`;
+export function query(path, parameters, version) {
+  const address = `${path}?${new URLSearchParams(/** @type {Record<string, string>} */ (parameters))}`;
   const answer = answers.get(address) ?? { version: undefined, isUsed: true };
   answers.set(address, Object.assign(answer, { isUsed: true }));
-  if (fleet.link !== "live") {
+  if (store.connection !== "live") {
     answer.version = undefined;
   } else if (answer.version !== version) {
     answer.version = version;
@@ -123,22 +125,23 @@ export function look(path, query, version) {
 }
 
 /**
- * A version for `look` that changes this often.
+ * Returns a version for `query` that changes this often.
  * @param {number} seconds
  */
 export const every = (seconds) => Math.floor(Date.now() / 1000 / seconds);
 
 /**
- * The end of a ticket's log, as it grows. A stream ends when its ticket settles.
- * @param {Ticket} ticket
+ * Returns the end of a ticket's log, as it grows. A stream ends when its ticket settles.
+ * @param {TicketView} ticket
  */
 export function logOf({ fullId, attempts }) {
-  const key = `${fullId} ${attempts} ${fleet.link}`;
+  const key = `${fullId} ${attempts} ${store.connection}`;
   if (log?.key !== key) {
     log?.stop.abort();
     const own = {
       key,
-      text: log?.key.startsWith(`${fullId} `) ? log.text : "",
+      fullId,
+      text: log?.fullId === fullId ? log.text : "",
       stop: new AbortController(),
       isUsed: true,
     };
@@ -164,18 +167,17 @@ export function forgetUnused() {
 }
 
 /**
- * @param {string} path
- * @param {object} body
- * @param {string} [done] What to say, if the coordinator says nothing.
+ * Sends an action to the coordinator, and shows its outcome for a few seconds.
+ * @param {Action} action
  */
-export async function act(path, body, done = "") {
+export async function act([path, body, { done = "", prefix = "" } = {}]) {
   const outcome = await request(path, { method: "POST", body: JSON.stringify(body) })
-    .then(async (response) => ({ text: (await response.json()).message ?? done, isError: false }))
+    .then(async (response) => ({ text: prefix + ((await response.json()).message ?? done), isError: false }))
     .catch((error) => ({ text: error.message, isError: true }));
-  fleet.outcome = outcome;
+  store.outcome = outcome;
   redraw();
   setTimeout(() => {
-    if (fleet.outcome === outcome) fleet.outcome = null;
+    if (store.outcome === outcome) store.outcome = null;
     redraw();
   }, 8000);
 }

@@ -1,11 +1,9 @@
-// The pieces that several views have.
+// The components that several views share.
 
+import { act, redraw } from "./api.js";
 import { h } from "./dom.js";
-import { act, redraw } from "./link.js";
-import { age, ago, figure, readable, span } from "./words.js";
-
-const STAGES = ["claimed", "plan", "build", "gate", "review", "pull", "merge", "done"];
-const WORKING = ["planning", "building", "gating", "reviewing", "merging"];
+import { PHASES, STAGES } from "./enums.js";
+import { age, ago, duration, formatCount, withLocalTimes } from "./format.js";
 
 /** @type {Map<string, any>} What the reader has opened, chosen or typed. */
 const choices = new Map();
@@ -20,27 +18,32 @@ export function choice(key, initial) {
   return [choices.get(key) ?? initial, (value) => (choices.set(key, value), redraw())];
 }
 
-/** @param {Ticket} ticket */
-export const isWorking = (ticket) => WORKING.includes(ticket.phase);
+/** @param {TicketView} ticket */
+export const isWorking = (ticket) => PHASES[ticket.phase].group === "working";
 
-/** @param {Ticket} ticket */
-export const isIssue = (ticket) => ticket.fullId.includes("#");
+/** @param {TicketView} ticket */
+export const hasLanded = (ticket) => PHASES[ticket.phase].group === "landed";
 
-/** @param {Ticket} ticket */
-export const nameOf = (ticket) => (isIssue(ticket) ? ticket.fullId.replace(/.*\//, "") : ticket.id);
+/** @param {TicketView} ticket */
+export const nameOf = (ticket) => ticket.issueName ?? ticket.id;
+
+/**
+ * Returns a ticket's reason for the page, which has a link in place of a pull request's address.
+ * @param {TicketView} ticket
+ */
+export const reasonOf = (ticket) => withLocalTimes(ticket.summary ?? ticket.reason);
 
 /** @param {string} fullId */
 export const pageOf = (fullId) => `#/ticket/${encodeURIComponent(fullId)}`;
 
 /**
- * @param {Ticket} ticket
+ * @param {TicketView} ticket
  * @returns {Tone}
  */
 export function toneOf(ticket) {
-  if (["failed", "blocked"].includes(ticket.phase)) return "bad";
-  if (ticket.stalled || ticket.needs || ["parked", "paused"].includes(ticket.phase)) return "warn";
-  if (ticket.phase === "merged") return "good";
-  return isWorking(ticket) || ticket.phase === "in-review" ? "busy" : "idle";
+  const { tone } = PHASES[ticket.phase];
+  const wantsAttention = ticket.stalled || ticket.needs;
+  return wantsAttention && tone !== "bad" ? "warn" : tone;
 }
 
 /**
@@ -49,7 +52,7 @@ export function toneOf(ticket) {
  */
 export const badge = (tone, text) => h(`span.badge.${tone}`, text);
 
-/** @param {Ticket} ticket */
+/** @param {TicketView} ticket */
 export const phaseBadge = (ticket) => badge(toneOf(ticket), ticket.stalled ? "stalled" : ticket.phase);
 
 /**
@@ -85,11 +88,11 @@ export const button = (label, onclick, more) => h("button", { type: "button", on
  * A button that asks something of the coordinator. Every such button is one of these, so that
  * `gestures.js` guards it.
  * @param {string} label
- * @param {Parameters<typeof act>} action
+ * @param {Action} action
  * @param {Record<string, unknown>} [more]
  */
 export const actionButton = (label, action, more) =>
-  button(label, () => act(...action), { "data-action": JSON.stringify(action), ...more });
+  button(label, () => act(action), { "data-action": JSON.stringify(action), ...more });
 
 /**
  * @template T
@@ -107,22 +110,22 @@ export const chooser = (label, options, [current, choose]) =>
 /**
  * A list that shows its first few, and more on request, so that the page stays small.
  * @template T
- * @param {string} name Its classes, which also tell it from others.
+ * @param {string} name The list's classes, which also identify it.
  * @param {T[]} items
  * @param {number} step
  * @param {(item: T) => Child} show
  */
-export function some(name, items, step, show) {
+export function pagedList(name, items, step, show) {
   const [count, setCount] = choice(`count ${name}`, step);
   const left = items.length - count;
   return [
     h(`ul.${name}`, items.slice(0, count).map(show)),
-    left > 0 && button(`Show more (${figure(left)} left)`, () => setCount(count + step * 2), { class: "more" }),
+    left > 0 && button(`Show more (${formatCount(left)} left)`, () => setCount(count + step * 2), { class: "more" }),
   ];
 }
 
 /**
- * @param {number} share From 0 to 1.
+ * @param {number} share How full the meter is, from 0 to 1.
  * @param {Tone} tone
  */
 export const meter = (share, tone) =>
@@ -134,19 +137,19 @@ export const meter = (share, tone) =>
   );
 
 /**
- * A ticket's way from claimed to done.
- * @param {Ticket} ticket
+ * Draws a ticket's progress from claimed to done.
+ * @param {TicketView} ticket
  * @param {boolean} [isLabelled]
  */
 export function strip(ticket, isLabelled = false) {
-  const stages = STAGES.filter((stage) => isIssue(ticket) || !["plan", "pull"].includes(stage));
-  const place = stages.indexOf(ticket.stage);
+  const stages = Object.values(STAGES).filter((stage) => ticket.issueName || !stage.isOnlyForIssues);
+  const current = STAGES[ticket.stage];
+  const place = current.hasStarted ? stages.indexOf(current) : -1;
   const label = `Stage: ${ticket.stage}${ticket.stalled ? ", stalled" : ""}`;
   return h(
     `div.strip.${toneOf(ticket)}${isLabelled ? ".labelled" : ""}`,
     { role: "img", "aria-label": label },
-    stages.map((stage, index) => {
-      const name = stage === "pull" ? "PR" : stage;
+    stages.map(({ label: name }, index) => {
       return h(
         `span.${index < place ? "past" : index === place ? "here" : "ahead"}`,
         { title: name },
@@ -156,7 +159,7 @@ export function strip(ticket, isLabelled = false) {
   );
 }
 
-/** @param {Ticket} ticket */
+/** @param {TicketView} ticket */
 export const ticketLink = (ticket) =>
   h(
     "a.title",
@@ -166,22 +169,22 @@ export const ticketLink = (ticket) =>
     ticket.title !== ticket.id && ticket.title,
   );
 
-/** @param {Ticket} ticket */
+/** @param {TicketView} ticket */
 export const pullLink = ({ pull }) =>
   pull &&
   /^https?:/.test(pull.url) &&
   h("a", { href: pull.url, target: "_blank", rel: "noreferrer" }, `Pull request ${pull.number} ↗`);
 
-/** @param {Ticket} ticket */
+/** @param {TicketView} ticket */
 export const ticketRow = (ticket) =>
   h(
     "li.row",
     { "data-key": ticket.fullId },
-    h("div.what", ticketLink(ticket), h("p.dim", prose(readable(ticket.reason)))),
+    h("div.what", ticketLink(ticket), h("p.dim", prose(reasonOf(ticket)))),
     strip(ticket),
     h(
       "div.state",
       phaseBadge(ticket),
-      h("span.dim", ticket.phase === "merged" ? ago(ticket.since) : span(age(ticket.since))),
+      h("span.dim", hasLanded(ticket) ? ago(ticket.since) : duration(age(ticket.since))),
     ),
   );

@@ -1,17 +1,17 @@
-// Figures and times, as people say them.
+// Formats numbers, times and texts for people.
 
-import { now } from "./link.js";
+import { now } from "./api.js";
 
 export const HOUR_MS = 3_600_000;
 
 /** @param {number} count */
-export const figure = (count) => count.toLocaleString("en");
+export const formatCount = (count) => count.toLocaleString("en");
 
 /**
  * @param {number} count
  * @param {string} noun
  */
-export const counted = (count, noun) => `${figure(count)} ${noun}${count === 1 ? "" : "s"}`;
+export const counted = (count, noun) => `${formatCount(count)} ${noun}${count === 1 ? "" : "s"}`;
 
 /** @param {number} dollars */
 export const money = (dollars) => `$${dollars.toFixed(2)}`;
@@ -20,7 +20,7 @@ export const money = (dollars) => `$${dollars.toFixed(2)}`;
 export const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
 /** @param {number} ms */
-export function span(ms) {
+export function duration(ms) {
   const minutes = Math.floor(ms / 60_000);
   if (minutes < 1) return `${Math.max(0, Math.floor(ms / 1000))} s`;
   if (minutes < 60) return `${minutes} min`;
@@ -29,13 +29,13 @@ export function span(ms) {
 }
 
 /** @param {number} ms */
-export const took = (ms) => (ms < 1000 ? `${ms} ms` : span(ms));
+export const took = (ms) => (ms < 1000 ? `${ms} ms` : duration(ms));
 
 /** @param {string} time */
 export const age = (time) => now() - Date.parse(time);
 
 /** @param {string} time */
-export const ago = (time) => `${span(age(time))} ago`;
+export const ago = (time) => `${duration(age(time))} ago`;
 
 /**
  * @param {string | number} time
@@ -49,14 +49,13 @@ export function clock(time, isExact = false) {
 }
 
 /**
- * A reason, with its times in this time zone, and without the address that a link has already.
- * @param {string} reason
+ * Shows each RFC 3339 time in a text in the reader's time zone, which only the browser knows.
+ * @param {string} text
  */
-export const readable = (reason) =>
-  reason.replace(/^https?:\S+: /, "").replace(/\d{4}-\d\d-\d\dT[\d:]{8}Z/g, (time) => clock(time));
+export const withLocalTimes = (text) => text.replace(/\d{4}-\d\d-\d\dT[\d:]{8}Z/g, (time) => clock(time));
 
 /**
- * A program's output without its colours, and with a mark for whatever else could hide or reorder text.
+ * Removes the colours from a program's output, and marks whatever else could hide or reorder text.
  * @param {string} text
  */
 export const plain = (text) => visible(text.replace(/\x1b\[[0-?]*[ -/]*[@-~]/g, "").replace(/\r\n?/g, "\n"));

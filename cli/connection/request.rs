@@ -1,6 +1,7 @@
-//! A question or a small change that needs no agent, whether or not a coordinator is running.
+//! A single request that needs no agent, and so works whether or not a coordinator is running.
 //!
-//! Without one, the store is held only for the call, never while a slow reader takes the output.
+//! If none is, the store is opened just for the call. It is never held while a slow reader takes
+//! the output.
 
 use std::time::Duration;
 
@@ -11,7 +12,8 @@ use tokio::time::Instant;
 use tokio_stream::StreamExt;
 use tonic::{Response, Status, Streaming};
 
-use super::{Client, Found, PATIENCE, Unreachable, client, find, is_passing, pause};
+use super::retry::retry;
+use super::{Client, Found, Unreachable, client, find, is_transient};
 use crate::home::{Home, Lock};
 use crate::settings;
 
@@ -21,82 +23,81 @@ const SOCKET_PAUSE: Duration = Duration::from_millis(100);
 
 /// Why a stream ended.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum End {
+pub(crate) enum StreamEnd {
     /// The coordinator had no more to say.
     Complete,
     /// There is no coordinator, and the store had no more.
     Stored,
+    /// The connection broke before the stream was complete.
     Lost,
 }
 
-/// The status without runs and tickets.
+/// Returns the status without runs and tickets.
 pub(crate) async fn brief_status(home: &Home) -> Result<v1::Status> {
-    ask(home, async |client| client.get_status(v1::GetStatusRequest::brief()).await).await
+    call_coordinator(home, async |client| client.get_status(v1::GetStatusRequest::brief()).await)
+        .await
 }
 
-pub(crate) async fn ask<T>(
+/// Makes one call, and repeats it if the coordinator goes away meanwhile.
+pub(crate) async fn call_coordinator<T>(
     home: &Home,
     call: impl AsyncFn(&mut Client) -> Result<Response<T>, Status>,
 ) -> Result<T> {
-    let deadline = Instant::now() + PATIENCE;
-    loop {
-        match find(home).await? {
-            Found::Nobody(lock) => return Ok(recall(home, lock, call).await?.into_inner()),
-            Found::Running(mut client) => match call(&mut client).await {
-                Err(status) if is_passing(&status) && Instant::now() < deadline => pause().await,
-                answer => return Ok(answer?.into_inner()),
-            },
-        }
-    }
+    let attempt = async |_: &mut ()| match find(home).await? {
+        Found::NotRunning(lock) => Ok(call_on_store(home, lock, &call).await?),
+        Found::Running(mut client) => Ok(call(&mut client).await?),
+    };
+    Ok(retry(&mut (), attempt).await?.into_inner())
 }
 
-/// Passes each item of the stream that `open` starts to `take`.
-pub(crate) async fn stream<T>(
+/// Passes each item of the stream that `open` starts to `handle`.
+pub(crate) async fn read_stream<T>(
     home: &Home,
     is_following: bool,
     open: impl AsyncFnOnce(&mut Client) -> Result<Response<Streaming<T>>, Status>,
-    mut take: impl FnMut(T) -> Result<()>,
-) -> Result<End> {
+    mut handle: impl FnMut(T) -> Result<()>,
+) -> Result<StreamEnd> {
     let mut client = match find(home).await {
         Err(error) if is_following && error.is::<Unreachable>() => {
             tokio::time::sleep(STORE_PAUSE).await;
-            return Ok(End::Lost);
+            return Ok(StreamEnd::Lost);
         }
         Err(error) => return Err(error),
         Ok(Found::Running(client)) => client,
-        Ok(Found::Nobody(lock)) => {
+        Ok(Found::NotRunning(lock)) => {
             let all = async |client: &mut Client| {
                 open(client).await?.into_inner().collect::<Result<Vec<T>, _>>().await
             };
-            recall(home, lock, all).await?.into_iter().try_for_each(take)?;
-            return Ok(End::Stored);
+            call_on_store(home, lock, all).await?.into_iter().try_for_each(handle)?;
+            return Ok(StreamEnd::Stored);
         }
     };
     let follow = async {
         let mut items = open(&mut client).await?.into_inner();
         while let Some(item) = items.message().await? {
-            take(item)?;
+            handle(item)?;
         }
-        anyhow::Ok(End::Complete)
+        anyhow::Ok(StreamEnd::Complete)
     };
     match follow.await {
-        Err(error) if error.downcast_ref().is_some_and(is_passing) => {
+        Err(error) if error.downcast_ref().is_some_and(is_transient) => {
             tokio::time::sleep(SOCKET_PAUSE).await;
-            Ok(End::Lost)
+            Ok(StreamEnd::Lost)
         }
         end => end,
     }
 }
 
 /// Waits until a coordinator is running, or it is time to read the store again.
-pub(crate) async fn await_news(home: &Home) {
+pub(crate) async fn wait_for_change(home: &Home) {
     let deadline = Instant::now() + STORE_PAUSE;
     while Instant::now() < deadline && agb_proto::local::connect(home.path()).await.is_err() {
         tokio::time::sleep(SOCKET_PAUSE).await;
     }
 }
 
-async fn recall<T>(
+/// Opens the store, makes one call on it, and closes it again.
+async fn call_on_store<T>(
     home: &Home,
     _lock: Lock,
     call: impl AsyncFnOnce(&mut Client) -> Result<T, Status>,

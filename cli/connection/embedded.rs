@@ -15,14 +15,14 @@ use crate::interrupts::Interrupts;
 use crate::{output, settings};
 
 /// An agent that is waiting for a coordinator tries at least this often.
-const AGENT_PATIENCE: Duration = Duration::from_secs(5);
+const AGENT_TIMEOUT: Duration = Duration::from_secs(5);
 /// A run that ends this soon is not worth a message.
-const MOMENT: Duration = Duration::from_millis(500);
+const SILENT_WAIT: Duration = Duration::from_millis(500);
 
 pub(super) struct Embedded {
     pub(super) inherited_leases: usize,
     coordinator: Coordinator,
-    /// `None` if the home has a standing agent.
+    /// This is `None` if an agent daemon already runs in the home.
     agent: Option<(JoinHandle<Result<()>>, Lock)>,
     shutdown: CancellationToken,
     _lock: Lock,
@@ -45,19 +45,19 @@ impl Embedded {
         };
         let (coordinator, inherited_leases) =
             Coordinator::embed(home.path(), settings, orphan_reason).await?;
-        let (name, shutdown) =
-            (agent.as_ref().map(|(it, _)| it.name().clone()), CancellationToken::new());
+        let name = agent.as_ref().map(|(agent, _)| agent.name().clone());
+        let shutdown = CancellationToken::new();
         let agent = agent.map(|(agent, lock)| {
             (tokio::spawn(agent.serve(shutdown.clone(), CancellationToken::new())), lock)
         });
         // Without an agent the run waits, and says so.
-        _ = timeout(AGENT_PATIENCE, coordinator.hear_from(name)).await;
+        _ = timeout(AGENT_TIMEOUT, coordinator.hear_from(name)).await;
         Ok(Self { inherited_leases, coordinator, agent, shutdown, _lock: lock })
     }
 
     /// Waits for the runs of other commands, and then stops.
     pub(super) async fn close(self, interrupts: &mut Interrupts) -> Result<()> {
-        let closed = self.outlast_guests(interrupts).await;
+        let closed = self.wait_until_idle(interrupts).await;
         self.shutdown.cancel();
         if let Some((agent, _lock)) = self.agent {
             agent.await??;
@@ -66,15 +66,15 @@ impl Embedded {
         closed
     }
 
-    async fn outlast_guests(&self, interrupts: &mut Interrupts) -> Result<()> {
+    async fn wait_until_idle(&self, interrupts: &mut Interrupts) -> Result<()> {
         let close = || self.coordinator.close_when_idle();
-        if let Ok(closed) = timeout(MOMENT, close()).await {
+        if let Ok(closed) = timeout(SILENT_WAIT, close()).await {
             return closed;
         }
         output::say("staying until the work under way has ended; Ctrl-C stops it");
-        if interrupts.unless(close()).await.is_err() {
+        if interrupts.cancellable(close()).await.is_err() {
             self.coordinator.stop_runs("the command that hosted it was interrupted").await?;
-            interrupts.unless(close()).await?;
+            interrupts.cancellable(close()).await?;
         }
         Ok(())
     }

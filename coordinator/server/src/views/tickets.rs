@@ -1,0 +1,119 @@
+//! One ticket: where it stands, how it got there, and the evidence on its change.
+
+use agb_core::{Attention, Core, Judged, Note, Ticket};
+use agb_model::TicketId;
+use agb_model::text::{one_line, printable};
+use agb_proto::v1;
+use tonic::Status;
+
+use super::runs::home_run;
+use super::{enums, quota, reasons};
+use crate::project::Repos;
+
+pub(crate) fn ticket(core: &Core, ticket: &Ticket) -> v1::TicketView {
+    let standing = core.standing(&ticket.id);
+    let attention = core.attention_for(ticket);
+    let question = match &attention {
+        Some(Attention::Answer(question)) => Some(printable(question)),
+        _ => None,
+    };
+    let pull = core.pull_of(ticket).map(|pull| v1::PullView {
+        number: pull.link.number,
+        url: pull.link.url.clone(),
+        head: pull.head.map(ToString::to_string),
+        base: pull.fork_point.map(ToString::to_string),
+        is_unchecked: pull.is_unchecked,
+    });
+    v1::TicketView {
+        id: ticket.id.short(),
+        issue_name: issue_name(&ticket.id),
+        phase: standing.phase.into(),
+        summary: reasons::summary(ticket, &standing).map(Into::into),
+        reason: standing.reason,
+        title: one_line(&core.brief_of(ticket).title, 300),
+        full_id: ticket.id.to_string(),
+        run_id: home_run(core, ticket).map(|run| run.id.to_string()).unwrap_or_default(),
+        agent: standing.agent.map(Into::into),
+        attempts: ticket.attempts,
+        strikes: ticket.strikes(),
+        held_up: core.is_ticket_held_up(ticket),
+        stage: enums::stage(ticket.stage_times.stage),
+        since: ticket.stage_times.since.unwrap_or_default().to_string(),
+        stalled: core.is_stalled(ticket),
+        needs: attention.as_ref().map(enums::need),
+        question_text: question.as_deref().map(reasons::question_text).map(Into::into),
+        question,
+        pull,
+        after: core.predecessors_of(ticket).iter().map(ToString::to_string).collect(),
+    }
+}
+
+/// Names an issue with its repository, as in shop#821. An entry of a plan has no such name.
+pub(super) fn issue_name(id: &TicketId) -> Option<String> {
+    match id {
+        TicketId::Issue { project, number } => Some(format!("{}#{number}", project.name())),
+        TicketId::Entry { .. } => None,
+    }
+}
+
+pub(crate) fn note(ticket: &TicketId, note: &Note) -> v1::Note {
+    v1::Note {
+        at: note.at.to_string(),
+        ticket: ticket.short(),
+        text: note.text.clone(),
+        starts_attempt: reasons::starts_attempt(note),
+    }
+}
+
+pub(crate) fn explanation(core: &Core, repos: &Repos, ticket: &Ticket) -> v1::Explanation {
+    let detail = ticket.feedback.as_ref().map(|failure| printable(&failure.evidence));
+    v1::Explanation {
+        ticket: self::ticket(core, ticket),
+        reason_names_phase: reasons::names_phase(&core.standing(&ticket.id)),
+        history: ticket.history.iter().map(|entry| note(&ticket.id, entry)).collect(),
+        failure_detail: detail.filter(|detail| !detail.trim().is_empty()),
+        evidence: ticket.judged.as_deref().map(evidence),
+        design: ticket.design.clone().map(Into::into),
+        kept_work: kept_work(core, repos, ticket),
+        usage: ticket.usage.into(),
+        calls: ticket.calls.iter().map(quota::call).collect(),
+    }
+}
+
+/// Says where the ticket's latest work is, unless that has been delivered.
+fn kept_work(core: &Core, repos: &Repos, ticket: &Ticket) -> Option<v1::KeptWork> {
+    let commit = ticket.last_work.as_ref().filter(|_| ticket.delivery().is_none())?;
+    let mirror = repos.path_of(&home_run(core, ticket)?.repo);
+    // A store that was restored from a backup has no mirrors.
+    mirror.exists().then(|| v1::KeptWork {
+        repo: mirror.display().to_string(),
+        r#ref: ticket.id.slug().rescue_ref(commit),
+    })
+}
+
+pub(crate) fn evidence(judged: &Judged) -> v1::EvidenceView {
+    let Judged { evidence, agent, models, cost, is_outdated, .. } = judged;
+    v1::EvidenceView {
+        record: evidence.clone().into(),
+        agent: agent.to_string(),
+        models: models.iter().map(|(role, model)| (role.to_string(), model.clone())).collect(),
+        cost_usd: cost.dollars(),
+        needs_person: evidence.needs_person(),
+        is_outdated: *is_outdated,
+    }
+}
+
+/// Finds the one ticket that a person means by `name`.
+pub(crate) fn find_ticket<'a>(core: &'a Core, name: &str) -> Result<&'a Ticket, Status> {
+    let matches: Vec<_> = core.tickets().filter(|ticket| ticket.id.answers_to(name)).collect();
+    match &matches[..] {
+        [ticket] => Ok(ticket),
+        [] => Err(Status::not_found(format!(
+            "there is no ticket {name:?}; `agbctl status` lists them"
+        ))),
+        several => {
+            let names: String = several.iter().map(|ticket| format!("\n  {}", ticket.id)).collect();
+            Err(Status::invalid_argument(format!("{name:?} is ambiguous; name one of:{names}")))
+        }
+    }
+}

@@ -1,7 +1,7 @@
 //! Reads a planner's answer.
 
 use agb_model::Design;
-use agb_model::answer::{check_not_disowned, object_with};
+use agb_model::answer::{check_no_disclaimer, object_with};
 use serde::Deserialize;
 
 const MAX_DESIGN_BYTES: usize = 64 << 10;
@@ -29,7 +29,7 @@ pub(super) fn plan(answer: &str) -> Result<Planned, String> {
     if let Some(why) = plan["too_vague"].as_str().map(str::trim).filter(|why| !why.is_empty()) {
         return Ok(Planned::TooVague(why.to_owned()));
     }
-    check_not_disowned(answer)?;
+    check_no_disclaimer(answer)?;
     let Written { design, tasks, files } =
         Written::deserialize(plan).map_err(|error| error.to_string())?;
     match design.trim() {

@@ -24,7 +24,7 @@ impl Attempt<'_> {
         let scope = self.build.scope()?;
         let mut names = self.build.left_out.clone();
         names.retain(|name| !committed.iter().any(|path| Path::new(path).starts_with(name)));
-        for untracked in block_in_place(|| worktree.strays())? {
+        for untracked in block_in_place(|| worktree.untracked_entries())? {
             let written = block_in_place(|| self.written_in(&untracked, &scope));
             if written.len() > MAX_PER_FOLDER {
                 names.push(format!("{}/", untracked.display()));

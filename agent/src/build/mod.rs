@@ -11,7 +11,7 @@ mod review;
 use std::collections::BTreeSet;
 use std::time::SystemTime;
 
-use agb_model::answer::{MAX_ASKINGS, reminder};
+use agb_model::answer::{MAX_ANSWER_TRIES, reminder};
 use agb_model::{Build, Cause, Commit, Design, Failure, Outcome, Role, Task};
 use minijinja::{Value, context};
 use serde::Serialize;
@@ -190,7 +190,7 @@ impl<'a> Attempt<'a> {
         let mut runner =
             GateRunner::new(agent, assignment, task, self.workspace, &claim, self.base.clone());
         let mut why = String::new();
-        for _ in 0..MAX_ASKINGS {
+        for _ in 0..MAX_ANSWER_TRIES {
             let shell = runner.for_model(commit).await?;
             why = match provider::call(&shell, &request).await.map(|answer| read(&answer)) {
                 Ok(Ok(answer)) => return Ok(answer),
@@ -210,7 +210,7 @@ impl<'a> Attempt<'a> {
         let role_name = role_name(request.role);
         Err(Fault::new(
             Cause::NoAnswer,
-            format!("{role_name} gave no usable answer in {MAX_ASKINGS} tries: {why}"),
+            format!("{role_name} gave no usable answer in {MAX_ANSWER_TRIES} tries: {why}"),
         ))
     }
 

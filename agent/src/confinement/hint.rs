@@ -26,7 +26,7 @@ impl AgentContext {
     /// Returns a hint that names the first hidden path in `output`, and the settings that open it.
     pub(crate) fn wanted_place(&self, output: &str, worktree: &Worktree) -> Option<String> {
         self.sandbox().ok()??;
-        let own_home = worktree.annex().join("home");
+        let own_home = worktree.side_folder().join("home");
         let own_area = worktree.path().parent()?;
         let toolchains = self.confiner.toolchains.rules(&[], &self.home.canonicalize().ok()?, None);
         // An error message also has the path of the program that prints it, so paths that the job

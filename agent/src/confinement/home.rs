@@ -81,8 +81,8 @@ impl Home {
     /// Opens a worktree's home, and clears what earlier jobs left. With `starts_over`, set-up's
     /// output goes too.
     pub(super) fn of_worktree(worktree: &Worktree, starts_over: bool) -> Result<Self> {
-        let dir = worktree.annex().join("home");
-        let kept_list = worktree.annex().join("home.json");
+        let dir = worktree.side_folder().join("home");
+        let kept_list = worktree.side_folder().join("home.json");
         if starts_over {
             remove_folder(&kept_list)?;
         }

@@ -23,7 +23,7 @@ pub(super) struct Sessions(PathBuf);
 
 impl Sessions {
     pub(super) fn of(worktree: &Worktree) -> Self {
-        Self(worktree.annex().join("sessions"))
+        Self(worktree.side_folder().join("sessions"))
     }
 
     /// Puts a session into a CLI's new home. If it is gone, the CLI says so.

@@ -188,7 +188,7 @@ impl SetAside {
 fn untracked(worktree: &Worktree) -> Result<Vec<String>> {
     let root = worktree.path();
     let mut found = Vec::new();
-    for untracked in worktree.strays()? {
+    for untracked in worktree.untracked_entries()? {
         if is_instructions(&format!("{}/", untracked.display())) {
             let walk = WalkDir::new(root.join(&untracked)).follow_root_links(false).into_iter();
             let inside = walk.flatten().take(MAX_UNTRACKED_FILES);

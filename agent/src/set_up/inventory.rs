@@ -111,7 +111,7 @@ impl<'a> UntrackedFiles<'a> {
     fn list(&self) -> Result<Vec<Found>> {
         let root = self.worktree.path();
         let mut found = Vec::new();
-        for untracked in self.worktree.strays()? {
+        for untracked in self.worktree.untracked_entries()? {
             let mut walk = WalkDir::new(root.join(untracked)).follow_root_links(false).into_iter();
             while let Some(entry) = walk.next() {
                 // A folder that cannot be read is removed or kept whole.

@@ -237,7 +237,7 @@ impl Steps<'_> {
         let step = &self.task.set_up[index];
         let worktree = self.shell.worktree;
         let Some(creates) = &step.creates else {
-            return Ok(digest(&[worktree.occasion(), self.files.as_str()]));
+            return Ok(digest(&[worktree.use_id(), self.files.as_str()]));
         };
         if !step.inputs.is_empty() {
             let named: Vec<_> =

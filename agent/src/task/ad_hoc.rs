@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use agb_model::{
-    AdHocId, AdHocResult, AdHocTask, Callee, Check, Commit, Diagnosis, Grade, Question, Rehearsal,
-    Reply, RepoId, Revision, Task, TaskId, Topic, Work, Workshop,
+    AdHocId, AdHocResult, AdHocTask, Callee, Check, CheckoutSetup, Commit, Diagnosis, Grade,
+    Question, Rehearsal, Reply, RepoId, Revision, Task, TaskId, Topic, Work,
 };
 use agb_process::KeepAwake;
 use futures_util::future::join_all;
@@ -80,7 +80,7 @@ impl AdHocRun<'_> {
             Topic::Review => workspace.mirror.parent_of(commit).await.unwrap_or(commit.clone()),
             _ => commit.clone(),
         };
-        let (assignment, task) = self.as_task(repo, commit, (*question.workshop).clone())?;
+        let (assignment, task) = self.as_task(repo, commit, (*question.checkout_setup).clone())?;
         let claim = agent.workspaces.claim(repo, Purpose::Review, None);
         let mut runner = GateRunner::new(agent, &assignment, &task, &workspace, &claim, base);
         let replies = async {
@@ -107,7 +107,7 @@ impl AdHocRun<'_> {
             transfer::fetch(agent, Reason::AdHocTask(id), stop, &workspace).await?;
         let claim = agent.workspaces.claim(&repo, Purpose::Integration, None);
         let (assignment, task) =
-            self.as_task(&repo, &commit, Workshop { set_up, gates, check_policy })?;
+            self.as_task(&repo, &commit, CheckoutSetup { set_up, gates, check_policy })?;
         let mut runner = GateRunner::new(agent, &assignment, &task, &workspace, &claim, commit);
         let diagnoses = check_gates(&mut runner, &workspace).await;
         assignment.folder.remove();
@@ -120,10 +120,10 @@ impl AdHocRun<'_> {
         &self,
         repo: &RepoId,
         commit: &Commit,
-        workshop: Workshop,
+        checkout_setup: CheckoutSetup,
     ) -> Result<(Assignment, Task)> {
         let Self { agent, id, stop } = *self;
-        let Workshop { set_up, gates, check_policy } = workshop;
+        let CheckoutSetup { set_up, gates, check_policy } = checkout_setup;
         let id = TaskId(id.0);
         let repo = repo.clone();
         let slug = "chore".parse()?;

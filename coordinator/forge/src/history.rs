@@ -1,7 +1,7 @@
 //! Who labelled an issue, and who has changed it.
 
 use agb_model::Timestamp;
-use agb_tracker::{Act, History, is_same_label, parse_time};
+use agb_tracker::{History, IssueEvent, is_same_label, parse_time};
 use serde::Deserialize;
 
 use crate::people::{User, name_of};
@@ -13,15 +13,15 @@ impl Forge {
         let events = self.events(number).await?;
         let mut history = History::default();
         for Event { id, kind, actor, created_at, label, body } in events {
-            let act = Act { id, by: name_of(actor), at: created_at };
+            let event = IssueEvent { id, by: name_of(actor), at: created_at };
             let is_added =
                 kind == "labeled" || (kind == "label" && body.is_some_and(|body| body == "1"));
             if is_added && label.is_some_and(|label| is_same_label(&label.name, ready_label)) {
-                history.labelling = Some(act.clone());
+                history.labelling = Some(event.clone());
             } else if kind == "renamed" || kind == "change_title" {
-                history.renames.push(act.clone());
+                history.renames.push(event.clone());
             }
-            history.latest = Some(act);
+            history.latest = Some(event);
         }
         Ok(history)
     }
@@ -42,7 +42,7 @@ impl Forge {
     }
 
     /// The edits of an issue's body, or `None` if the forge does not list them all.
-    pub async fn edits(&self, number: u64) -> Result<Option<Vec<Act>>, Error> {
+    pub async fn edits(&self, number: u64) -> Result<Option<Vec<IssueEvent>>, Error> {
         self.dialect().edits(self, number).await
     }
 }

@@ -18,7 +18,7 @@ use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use agb_model::paths::is_common_ground;
+use agb_model::paths::is_lockfile_or_changelog;
 
 pub use self::clumps::{Clump, MAX_CLUMP, clumps, hubs};
 pub use self::declaration::{Declaration, Includes, Misdeclared};
@@ -118,7 +118,7 @@ impl Layout {
     }
 
     fn is_held(&self, path: &str) -> bool {
-        !is_common_ground(path) && !self.generated.iter().any(|glob| glob.covers(path))
+        !is_lockfile_or_changelog(path) && !self.generated.iter().any(|glob| glob.covers(path))
     }
 }
 

@@ -38,7 +38,7 @@ impl fmt::Display for Bucket {
 
 /// A labelled issue, and where it stands.
 #[derive(Debug, Clone)]
-pub struct Placed {
+pub struct FrontierEntry {
     pub issue: Issue,
     pub bucket: Bucket,
     pub reason: String,
@@ -99,7 +99,7 @@ impl Board {
     }
 
     /// Every labelled issue, in the order of dispatch.
-    pub fn frontier(&self, labels: &Labels, needs_statement: bool) -> Vec<Placed> {
+    pub fn frontier(&self, labels: &Labels, needs_statement: bool) -> Vec<FrontierEntry> {
         let waits = self.edges().filter(|(_, blocker)| self.open_node(blocker).is_some());
         let graph: DiGraphMap<_, ()> = waits.collect();
         let cycles: Vec<_> =
@@ -129,7 +129,7 @@ impl Board {
             let is_ticket = |waiter: &&Reference| {
                 waiter.repo.is_none() && self.tickets.contains_key(&waiter.number)
             };
-            Placed {
+            FrontierEntry {
                 rank: order::rank(issue, waiting.filter(is_ticket).count() as u32, labels),
                 blockers: blockers.named.clone(),
                 files: files::read(&issue.body),

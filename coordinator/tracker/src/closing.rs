@@ -12,7 +12,7 @@ pattern!(
 pattern!(CLOSES, r"(?i)\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?):?\s+{ANY}");
 
 /// Rewrites `text` so that it closes nothing: "Fixes #7" becomes "Fixes issue #7".
-pub fn defuse(text: &str) -> String {
+pub fn disable_closing_keywords(text: &str) -> String {
     KEYWORD.replace_all(text, "${1}issue $2").into_owned()
 }
 

@@ -8,14 +8,14 @@ use agb_model::settings::Labels;
 use crate::{Bucket, Issue, Pull, Site, closing};
 
 /// Decides which labelled issues are excluded.
-pub struct Screen<'a> {
+pub struct ExclusionRules<'a> {
     labels: &'a Labels,
     machines: &'a BTreeSet<AgentName>,
     /// The open pull requests that close each issue.
     closers: BTreeMap<u64, Vec<u64>>,
 }
 
-impl<'a> Screen<'a> {
+impl<'a> ExclusionRules<'a> {
     /// `machines` are the fleet's machines, and `pulls` are the open pull requests.
     pub fn new(
         labels: &'a Labels,

@@ -21,16 +21,16 @@ mod ticket;
 pub mod triage;
 mod trust;
 
-pub use self::board::{Board, Bucket, Placed};
-pub use self::closing::defuse;
+pub use self::board::{Board, Bucket, FrontierEntry};
+pub use self::closing::disable_closing_keywords;
 pub use self::comments::{Comment, STATUS_MARK, Unread};
-pub use self::exclusion::Screen;
+pub use self::exclusion::ExclusionRules;
 pub use self::hidden::visible;
 pub use self::issue::{Issue, Pull, PullState, State, is_same_label, parse_time};
 pub use self::reference::{Reference, Site};
 pub use self::slices::{make_slice, part_of};
 pub use self::ticket::{DOCUMENTATION, ticket_for, tier_of, unknown_tiers};
-pub use self::trust::{Act, History, Judgement, Maintainers};
+pub use self::trust::{ApprovalCheck, History, IssueEvent, Maintainers};
 
 /// A pattern that is written in the source, and compiled when it is first used.
 macro_rules! pattern {

@@ -5,7 +5,7 @@
 //! has acted.
 
 use agb_model::Brief;
-use agb_model::answer::{check_not_disowned, object_with};
+use agb_model::answer::{check_no_disclaimer, object_with};
 use agb_model::settings::Labels;
 use agb_model::text::{digest, one_line};
 use serde::{Deserialize, Serialize};
@@ -28,7 +28,7 @@ impl Verdict {
         let object = object_with(answer, &["verdict"])?;
         let verdict = Self::deserialize(&object["verdict"]).map_err(|error| error.to_string())?;
         if verdict == Self::Ready {
-            check_not_disowned(answer)?;
+            check_no_disclaimer(answer)?;
         }
         match one_line(object["reason"].as_str().unwrap_or_default(), 1000) {
             reason if reason.is_empty() => Err("it gives no reason".to_owned()),

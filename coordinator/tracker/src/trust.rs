@@ -17,7 +17,7 @@ pub type Maintainers = BTreeSet<String>;
 
 /// Something that was done to an issue.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Act {
+pub struct IssueEvent {
     pub id: u64,
     pub by: String,
     pub at: Timestamp,
@@ -26,16 +26,16 @@ pub struct Act {
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct History {
     /// The last time that the ready label was put on.
-    pub labelling: Option<Act>,
-    pub renames: Vec<Act>,
+    pub labelling: Option<IssueEvent>,
+    pub renames: Vec<IssueEvent>,
     /// The edits of its body, or `None` if the forge does not list them.
-    pub edits: Option<Vec<Act>>,
+    pub edits: Option<Vec<IssueEvent>>,
     /// The last of all its events and comments.
-    pub latest: Option<Act>,
+    pub latest: Option<IssueEvent>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub struct Judgement {
+pub struct ApprovalCheck {
     /// The approval to remember. There is one if a maintainer put the label on, whatever came
     /// after.
     pub approval: Option<Approval>,
@@ -46,9 +46,9 @@ pub struct Judgement {
 impl History {
     /// Whose rights [`History::judge`] needs to know, besides the author's.
     pub fn people(&self) -> impl Iterator<Item = &str> {
-        let acts = self.labelling.iter().chain(&self.renames).chain(self.edits.iter().flatten());
+        let events = self.labelling.iter().chain(&self.renames).chain(self.edits.iter().flatten());
         let unexplained = self.latest.iter().filter(|_| self.edits.is_none());
-        acts.chain(unexplained).map(|act| act.by.as_str())
+        events.chain(unexplained).map(|event| event.by.as_str())
     }
 
     /// Judges an issue. `known` is the approval from the last time that it was judged.
@@ -57,8 +57,8 @@ impl History {
         issue: &Issue,
         known: Option<&Approval>,
         trusted: &Maintainers,
-    ) -> Judgement {
-        let refuse = |why| Judgement { approval: None, objection: Some(why) };
+    ) -> ApprovalCheck {
+        let refuse = |why| ApprovalCheck { approval: None, objection: Some(why) };
         let Some(labelling) = &self.labelling else {
             return refuse("the forge does not say who labelled it".to_owned());
         };
@@ -77,7 +77,7 @@ impl History {
             None => text,
             Some(_) => known.map(|known| known.text.clone()).unwrap_or_default(),
         };
-        Judgement {
+        ApprovalCheck {
             approval: Some(Approval { event: labelling.id, at, text: approved, is_carried: false }),
             objection: change
                 .map(|change| format!("{change}; read it, and put the label on again")),
@@ -94,10 +94,10 @@ impl History {
     ) -> Option<String> {
         // Times are in whole seconds. In the same second as the label, an edit counts only if the
         // text has changed.
-        let is_later = |act: &&Act| act.at > since || (has_changed && act.at == since);
+        let is_later = |event: &&IssueEvent| event.at > since || (has_changed && event.at == since);
         let changes = self.renames.iter().chain(self.edits.iter().flatten());
         let changes: Vec<_> = changes.filter(is_later).collect();
-        if let Some(change) = changes.iter().find(|act| !trusted.contains(&act.by)) {
+        if let Some(change) = changes.iter().find(|event| !trusted.contains(&event.by)) {
             return Some(format!("{} edited it after it was labelled", change.by));
         }
         // Apart from maintainers, only its author can edit an issue.
@@ -108,8 +108,8 @@ impl History {
             (Some(_), _) => !has_changed || !changes.is_empty(),
             (None, true) => false,
             (None, false) => {
-                let last = self.latest.as_ref().filter(|act| trusted.contains(&act.by));
-                issue.updated_at <= last.map_or(since, |act| act.at) + SAME_MOMENT
+                let last = self.latest.as_ref().filter(|event| trusted.contains(&event.by));
+                issue.updated_at <= last.map_or(since, |event| event.at) + SAME_MOMENT
             }
         };
         (!is_explained)

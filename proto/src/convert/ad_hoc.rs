@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use agb_model::{
-    AdHocId, AdHocResult, AdHocTask, Diagnosis, FromAgent, Gates, Grade, Question, Rehearsal,
-    Reply, Revision, Workshop,
+    AdHocId, AdHocResult, AdHocTask, CheckoutSetup, Diagnosis, FromAgent, Gates, Grade, Question,
+    Rehearsal, Reply, Revision,
 };
 
 use super::{Malformed, convert_all, into_all, millis, required};
@@ -23,9 +23,9 @@ impl v1::AdHocTask {
                 prompt: question.prompt,
                 revision: question.revision.map(Into::into),
                 time_limit_ms: millis(question.time_limit),
-                set_up: into_all(question.workshop.set_up),
-                gates: into_all(question.workshop.gates.0),
-                check_policy: Some(question.workshop.check_policy.into()),
+                set_up: into_all(question.checkout_setup.set_up),
+                gates: into_all(question.checkout_setup.gates.0),
+                check_policy: Some(question.checkout_setup.check_policy.into()),
             }),
             AdHocTask::Checkup(providers) => {
                 Work::Checkup(v1::Checkup { providers: into_all(providers) })
@@ -57,7 +57,7 @@ impl TryFrom<v1::AdHocTask> for AdHocTask {
                     subject: calls.subject,
                     prompt: calls.prompt,
                     revision: calls.revision.map(Revision::try_from).transpose()?,
-                    workshop: Box::new(Workshop {
+                    checkout_setup: Box::new(CheckoutSetup {
                         set_up: into_all(calls.set_up),
                         gates: Gates(convert_all(calls.gates)?),
                         check_policy: calls.check_policy.unwrap_or_default().into(),

@@ -48,7 +48,7 @@ pub struct Revision {
 
 /// What a checkout needs so that a model can run the project's commands in it.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Workshop {
+pub struct CheckoutSetup {
     pub set_up: Vec<SetUpStep>,
     pub gates: Gates,
     pub check_policy: CheckPolicy,
@@ -63,7 +63,7 @@ pub struct Question {
     pub prompt: String,
     /// The commit that the model may read. Without one, it runs in an empty folder.
     pub revision: Option<Revision>,
-    pub workshop: Box<Workshop>,
+    pub checkout_setup: Box<CheckoutSetup>,
     pub time_limit: Duration,
 }
 

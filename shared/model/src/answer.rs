@@ -12,7 +12,7 @@ use crate::text::one_line;
 use crate::{Finding, Severity};
 
 /// How many times a model is asked before its unreadable answers count as a failure.
-pub const MAX_ASKINGS: u32 = 3;
+pub const MAX_ANSWER_TRIES: u32 = 3;
 /// The most places at which an object is looked for.
 const MAX_TRIES: usize = 1000;
 /// The most words that may introduce an object without a colon, as "My answer is" does.
@@ -57,8 +57,8 @@ pub fn object_with(answer: &str, keys: &[&str]) -> Result<Value, String> {
 
 /// Refuses an answer whose prose says that the job was not done. Call this before acting on an
 /// answer that lets something pass.
-pub fn check_not_disowned(answer: &str) -> Result<(), String> {
-    Answer::new(answer).check_not_disowned()
+pub fn check_no_disclaimer(answer: &str) -> Result<(), String> {
+    Answer::new(answer).check_no_disclaimer()
 }
 
 /// Reads a reviewer's findings. Every list in the answer counts, and one unreadable list makes the
@@ -95,7 +95,7 @@ pub fn findings(answer: &str) -> Result<Vec<Finding>, String> {
         }
     }
     if !findings.iter().any(|finding| finding.severity.must_be_fixed()) {
-        answer.check_not_disowned()?;
+        answer.check_no_disclaimer()?;
         answer.given(&["findings"])?;
     }
     Ok(findings)
@@ -141,7 +141,7 @@ impl<'a> Answer<'a> {
         }
     }
 
-    fn check_not_disowned(&self) -> Result<(), String> {
+    fn check_no_disclaimer(&self) -> Result<(), String> {
         let stated = self
             .objects
             .iter()

@@ -36,7 +36,7 @@ mod tracking;
 mod words;
 
 pub use ad_hoc::{
-    AdHocId, AdHocResult, AdHocTask, Question, Rehearsal, Reply, Revision, Topic, Workshop,
+    AdHocId, AdHocResult, AdHocTask, CheckoutSetup, Question, Rehearsal, Reply, Revision, Topic,
 };
 pub use bytes::Bytes;
 pub use call::{Callee, Miss, Permit, Provider, Session};

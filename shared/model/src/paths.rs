@@ -66,7 +66,7 @@ pub fn is_instructions(path: &str) -> bool {
 }
 
 /// Whether it is a lockfile or a changelog, which changes that have nothing in common both touch.
-pub fn is_common_ground(path: &str) -> bool {
+pub fn is_lockfile_or_changelog(path: &str) -> bool {
     LOCKFILE.is_match(path) || CHANGELOG.is_match(path)
 }
 
@@ -97,7 +97,7 @@ mod tests {
             assert_eq!(no.split(' ').find(|path| is(path)), None);
         };
         check(
-            is_common_ground,
+            is_lockfile_or_changelog,
             "Cargo.lock web/package-lock.json pnpm-lock.yaml bun.lockb go.sum CHANGELOG.md a/NEWS",
             "src/lock.rs unlock.json changes.py src/news src/history.ts Cargo.toml",
         );

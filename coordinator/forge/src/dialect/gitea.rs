@@ -1,7 +1,7 @@
 //! Gitea's dialect of the API.
 
 use agb_model::{Branch, Commit, ForgeCheck, ForgeKind};
-use agb_tracker::{Act, is_same_label};
+use agb_tracker::{IssueEvent, is_same_label};
 use async_trait::async_trait;
 use http::Method;
 use serde::Deserialize;
@@ -52,7 +52,7 @@ impl Dialect for Gitea {
         "timeline"
     }
 
-    async fn edits(&self, _forge: &Forge, _number: u64) -> Result<Option<Vec<Act>>, Error> {
+    async fn edits(&self, _forge: &Forge, _number: u64) -> Result<Option<Vec<IssueEvent>>, Error> {
         Ok(None)
     }
 

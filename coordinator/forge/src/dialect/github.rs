@@ -2,7 +2,7 @@
 //! edits of an issue, and the merge queue.
 
 use agb_model::{Branch, CheckState, Commit, ForgeCheck, Timestamp};
-use agb_tracker::{Act, parse_time};
+use agb_tracker::{IssueEvent, parse_time};
 use async_trait::async_trait;
 use http::Method;
 use serde::Deserialize;
@@ -57,7 +57,7 @@ impl Dialect for GitHub {
         "events"
     }
 
-    async fn edits(&self, forge: &Forge, number: u64) -> Result<Option<Vec<Act>>, Error> {
+    async fn edits(&self, forge: &Forge, number: u64) -> Result<Option<Vec<IssueEvent>>, Error> {
         let repo = forge.present_name();
         let variables = json!({ "owner": repo.owner(), "name": repo.name(), "number": number });
         let query = json!({ "query": EDITS, "variables": variables });
@@ -69,9 +69,9 @@ impl Dialect for GitHub {
         };
         let edits = answer.pointer_mut("/data/repository/issue/userContentEdits");
         let edits = edits.and_then(|edits| serde_json::from_value::<Edits>(edits.take()).ok());
-        let act = |edit: Edit| Act { id: 0, by: name_of(edit.editor), at: edit.edited_at };
+        let event = |edit: Edit| IssueEvent { id: 0, by: name_of(edit.editor), at: edit.edited_at };
         let complete = edits.filter(|edits| edits.nodes.len() == edits.total_count);
-        Ok(complete.map(|edits| edits.nodes.into_iter().map(act).collect()))
+        Ok(complete.map(|edits| edits.nodes.into_iter().map(event).collect()))
     }
 
     async fn sub_issues(&self, forge: &Forge, number: u64) -> Result<Vec<IssueLink>, Error> {

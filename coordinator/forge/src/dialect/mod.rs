@@ -5,7 +5,7 @@ mod gitea;
 mod github;
 
 use agb_model::{Branch, Commit, ForgeCheck, ForgeKind};
-use agb_tracker::Act;
+use agb_tracker::IssueEvent;
 use async_trait::async_trait;
 use serde_json::Value;
 use url::Url;
@@ -45,7 +45,7 @@ pub(crate) trait Dialect: Sync {
     fn events_list(&self) -> &'static str;
 
     /// The edits of an issue's body, or `None` if the forge does not list them all.
-    async fn edits(&self, forge: &Forge, number: u64) -> Result<Option<Vec<Act>>, Error>;
+    async fn edits(&self, forge: &Forge, number: u64) -> Result<Option<Vec<IssueEvent>>, Error>;
 
     /// An issue's sub-issues, in their order.
     async fn sub_issues(&self, forge: &Forge, number: u64) -> Result<Vec<IssueLink>, Error>;

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use agb_model::settings::{ProjectEntry, Settings};
 use agb_model::{Identity, RepoName, Source};
 use agb_proto::v1;
-use agb_tracker::{Bucket, Placed};
+use agb_tracker::{Bucket, FrontierEntry};
 use anyhow::{Result, ensure};
 use futures_util::future::join_all;
 
@@ -78,7 +78,7 @@ pub(super) async fn clumps(
 async fn placed(
     server: &ServerContext,
     request: v1::GetFrontierRequest,
-) -> Result<(ProjectContext, Vec<Placed>)> {
+) -> Result<(ProjectContext, Vec<FrontierEntry>)> {
     let settings = server.queries.settings().await?;
     let (name, entry) =
         project::find(&settings, request.project.as_deref(), request.origin_url.as_deref())?;

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use agb_core::{AdHocGroupId, AdHocReport, AdHocRequest, Input};
-use agb_model::answer::{MAX_ASKINGS, reminder};
-use agb_model::{AdHocId, AdHocTask, Needs, Question, Revision, Tier, Topic, Workshop};
+use agb_model::answer::{MAX_ANSWER_TRIES, reminder};
+use agb_model::{AdHocId, AdHocTask, CheckoutSetup, Needs, Question, Revision, Tier, Topic};
 use agb_proto::{MAX_AGENT_MESSAGE_BYTES, v1};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use minijinja::{Environment, Value};
@@ -29,7 +29,7 @@ pub(crate) struct AdHocGroup {
     id: AdHocGroupId,
     /// The commit that its models may read.
     pub(super) revision: Option<Revision>,
-    pub(super) workshop: Workshop,
+    pub(super) checkout_setup: CheckoutSetup,
     pub(super) needs: Needs,
     time_limit: Duration,
 }
@@ -45,7 +45,7 @@ impl AdHocGroup {
             server,
             id,
             revision: None,
-            workshop: Workshop::default(),
+            checkout_setup: CheckoutSetup::default(),
             needs: Needs::default(),
             time_limit,
         }
@@ -79,13 +79,13 @@ impl AdHocGroup {
         let mut why = String::new();
         ensure!(prompt.len() <= MAX_PROMPT_BYTES, "its prompt would be over the limit of 3 MiB");
 
-        for _ in 0..MAX_ASKINGS {
+        for _ in 0..MAX_ANSWER_TRIES {
             let question = Question {
                 topic,
                 subject: subject.to_owned(),
                 prompt: prompt.clone(),
                 revision: self.revision.clone().filter(|_| reads_code),
-                workshop: Box::new(self.workshop.clone()),
+                checkout_setup: Box::new(self.checkout_setup.clone()),
                 time_limit: self.time_limit,
             };
             let request = AdHocRequest::Answer { tier, question, needs: self.needs.clone() };
@@ -101,7 +101,7 @@ impl AdHocGroup {
                 Err(miss) => miss.summary,
             };
         }
-        bail!("the model gave no usable answer in {MAX_ASKINGS} tries: {why}")
+        bail!("the model gave no usable answer in {MAX_ANSWER_TRIES} tries: {why}")
     }
 }
 
@@ -138,7 +138,7 @@ pub(crate) async fn measure_burst(
         subject: String::new(),
         prompt: topic_profile(Topic::Probe).0.to_owned(),
         revision: None,
-        workshop: Box::default(),
+        checkout_setup: Box::default(),
         time_limit: BURST_TIME_LIMIT,
     };
     let request = AdHocRequest::Burst { choice: model, question, width };

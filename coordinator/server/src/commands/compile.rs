@@ -22,7 +22,7 @@ use super::ad_hoc::AdHocGroup;
 use super::preflight::{Preflight, cold_start};
 use crate::ServerContext;
 use crate::api::StreamSender;
-use crate::project::{test_command, workshop};
+use crate::project::{checkout_setup, test_command};
 
 /// There is a first draft, and one more after each of three rounds of findings.
 const MAX_DRAFTS: u32 = 4;
@@ -58,7 +58,8 @@ pub(crate) async fn compile(
             test_command::find(&Snapshot::of(mirror, &commit)).await?.map(|(command, _)| command);
     }
     let settings = server.queries.settings().await?;
-    group.workshop = workshop::of_checkout(&settings, &checkout, mirror, &commit).await?;
+    group.checkout_setup =
+        checkout_setup::of_checkout(&settings, &checkout, mirror, &commit).await?;
     group.revision = Some(Revision { repo, commit });
 
     let pools = settings.pools();

@@ -13,7 +13,7 @@ use minijinja::context;
 
 use super::ad_hoc::AdHocGroup;
 use crate::ServerContext;
-use crate::project::workshop;
+use crate::project::checkout_setup;
 
 const LENSES: [&str; 4] = ["correctness", "security", "tests", "contracts"];
 const FILE_HEADING: &str = "diff --git ";
@@ -37,7 +37,8 @@ pub(crate) async fn review(
     let mirror = &server.repos.get(&repo).await?.mirror;
     let settings = server.queries.settings().await?;
     let commit = checkout.copy_working_tree(mirror).await?;
-    group.workshop = workshop::of_checkout(&settings, &checkout, mirror, &commit).await?;
+    group.checkout_setup =
+        checkout_setup::of_checkout(&settings, &checkout, mirror, &commit).await?;
     checkout.supply(mirror, &commit).await?;
     group.revision = Some(Revision { repo, commit });
 

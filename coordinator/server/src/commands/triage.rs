@@ -21,7 +21,7 @@ use tokio::time::Instant;
 use super::ad_hoc::{AdHocGroup, WIDTH};
 use crate::driver::Background;
 use crate::fleet::failover::primary;
-use crate::project::{ProjectContext, workshop};
+use crate::project::{ProjectContext, checkout_setup};
 use crate::tracker::markdown;
 use crate::{ServerContext, project};
 
@@ -191,7 +191,8 @@ async fn judge_all(
     let mirror = &server.repos.get(&context.id).await?.mirror;
     let commit = context.fetch(&draft, mirror).await?;
     mirror.supply(&commit, &context.access.supplier(&context.project)).await?;
-    group.workshop = workshop::of_project(&context.settings, &context.entry, mirror, &commit).await;
+    group.checkout_setup =
+        checkout_setup::of_project(&context.settings, &context.entry, mirror, &commit).await;
     group.revision = Some(Revision { repo: context.id.clone(), commit });
     group.needs = draft.needs;
 

@@ -7,7 +7,7 @@ use agb_core::{Composition, Delivery, EffectInput, EffectResult};
 use agb_forge::{Merged, NewMerge};
 use agb_git::{Mirror, Replay};
 use agb_model::{Commit, Project};
-use agb_tracker::{PullState, State, defuse};
+use agb_tracker::{PullState, State, disable_closing_keywords};
 use anyhow::{Result, bail};
 
 use super::pull_request::objection;
@@ -57,7 +57,7 @@ pub(super) async fn merge(
         if outcome != Replay::Clean(composition.tree.clone()) {
             return Ok(EffectResult::Outdated);
         }
-        let title = format!("{} (#{number})", defuse(&title(job)));
+        let title = format!("{} (#{number})", disable_closing_keywords(&title(job)));
         let merge = NewMerge { number, head: head.clone(), title, message: trailers(job) };
         match forge.merge(&repository, &rules, &merge).await? {
             Merged::Done => pull = forge.pull(number).await?,

@@ -12,7 +12,7 @@ use agb_core::{Composition, Delivery, Effect, EffectId, EffectInput, EffectResul
 use agb_git::{Advance, Checkout, Mirror, Replay};
 use agb_model::text::one_line;
 use agb_model::{Commit, Destination, RepoId, TicketId};
-use agb_tracker::defuse;
+use agb_tracker::disable_closing_keywords;
 use anyhow::{Result, bail};
 
 use crate::ServerContext;
@@ -155,7 +155,11 @@ async fn compose(job: &EffectInput, onto: Commit, mirror: &Mirror) -> Result<Eff
     let message = match job.run.destination {
         Destination::Checkout { .. } => format!("{}\n\n{}", title(job), trailers(job)),
         Destination::Forge(_) => {
-            format!("{}\n\n{}{TREE_TRAILER}: {tree}\n", defuse(&title(job)), trailers(job))
+            format!(
+                "{}\n\n{}{TREE_TRAILER}: {tree}\n",
+                disable_closing_keywords(&title(job)),
+                trailers(job)
+            )
         }
     };
     let commit = mirror.commit(&tree, &onto, &job.run.author, &message).await?;

@@ -4,7 +4,7 @@ use agb_core::{Composition, Delivery, EffectInput, EffectResult};
 use agb_forge::{Forge, NewPull};
 use agb_git::{Mirror, Push};
 use agb_model::{Commit, Globs, Project, Source, TicketId};
-use agb_tracker::defuse;
+use agb_tracker::disable_closing_keywords;
 use anyhow::{Result, bail};
 
 use super::description::describe;
@@ -66,7 +66,7 @@ pub(super) async fn open(
     let pull = NewPull {
         head,
         base,
-        title: defuse(&title(job)),
+        title: disable_closing_keywords(&title(job)),
         body: describe(job, composition, &secrets)?,
     };
     match access.forge.open_pull(&pull).await {

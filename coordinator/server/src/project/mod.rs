@@ -2,6 +2,7 @@
 //! files say about how it is set up and tested.
 
 pub(crate) mod access;
+pub(crate) mod checkout_setup;
 mod context;
 pub(crate) mod layout;
 mod lookup;
@@ -10,7 +11,6 @@ mod repos;
 pub(crate) mod set_up;
 pub(crate) mod test_command;
 pub(crate) mod token;
-pub(crate) mod workshop;
 
 pub(crate) use self::access::{Access, Forges};
 pub(crate) use self::context::ProjectContext;

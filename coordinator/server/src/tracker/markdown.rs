@@ -4,7 +4,7 @@
 
 use agb_model::text::{one_line, printable};
 use agb_model::{Secrets, Usd};
-use agb_tracker::defuse;
+use agb_tracker::disable_closing_keywords;
 use anyhow::Result;
 use minijinja::{Environment, Value};
 
@@ -27,7 +27,7 @@ pub(crate) fn render(
         figure.map_or("-".to_owned(), |figure| figure.to_string())
     });
     templates.add_filter("dollars", |amount: f64| Usd::from_dollars(amount).to_string());
-    let text = defuse(&secrets.mask(&templates.render_str(template, values)?));
+    let text = disable_closing_keywords(&secrets.mask(&templates.render_str(template, values)?));
 
     let frame = format!("{head}\n\n\n\n{foot}").chars().count();
     let lines = text.split_inclusive('\n').scan(frame, |length, line| {

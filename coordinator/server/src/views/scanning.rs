@@ -10,7 +10,7 @@ use agb_model::text::{counted, one_line};
 use agb_model::{Rank, RepoId, RepoName, Source, TicketId};
 use agb_proto::v1;
 use agb_proto::word::ScannerState;
-use agb_tracker::{Bucket, Placed, tier_of};
+use agb_tracker::{Bucket, FrontierEntry, tier_of};
 
 use super::enums;
 use super::status::Messages;
@@ -188,9 +188,9 @@ pub(crate) fn forecast(
     Some(v1::ForecastView { repo, number, title, agent, reason })
 }
 
-pub(crate) fn frontier(mut placed: Vec<Placed>) -> v1::Frontier {
+pub(crate) fn frontier(mut placed: Vec<FrontierEntry>) -> v1::Frontier {
     placed.sort_by_key(|entry| (entry.bucket, entry.rank));
-    let view = |entry: Placed| v1::FrontierTicket {
+    let view = |entry: FrontierEntry| v1::FrontierTicket {
         number: entry.issue.number,
         bucket: enums::bucket(entry.bucket),
         blockers: entry.blockers.iter().map(ToString::to_string).collect(),
@@ -201,7 +201,7 @@ pub(crate) fn frontier(mut placed: Vec<Placed>) -> v1::Frontier {
     v1::Frontier { tickets: placed.into_iter().map(view).collect() }
 }
 
-pub(crate) fn clumps(placed: Vec<Placed>, layout: &Layout) -> v1::Clumps {
+pub(crate) fn clumps(placed: Vec<FrontierEntry>, layout: &Layout) -> v1::Clumps {
     let ready = placed.into_iter().filter(|entry| entry.bucket == Bucket::Ready);
     let ranked = ready.map(|entry| {
         let closure = layout.closure(entry.files.iter().flatten());

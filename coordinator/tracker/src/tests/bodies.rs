@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::site;
-use crate::{Reference, blockers, defuse, files};
+use crate::{Reference, blockers, disable_closing_keywords, files};
 
 /// The blockers, and then `?` if one of them is prose.
 fn blockers_of(body: &str) -> Vec<String> {
@@ -97,6 +97,6 @@ fn no_closing_words_stay_in_force() {
         ),
         ("Fix the tax in #7; prefix #8", "Fix the tax in #7; prefix #8"),
     ] {
-        assert_eq!(defuse(text), wanted);
+        assert_eq!(disable_closing_keywords(text), wanted);
     }
 }

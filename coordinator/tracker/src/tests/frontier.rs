@@ -2,7 +2,7 @@ use agb_model::settings::Labels;
 use agb_model::{PullLink, Timestamp};
 
 use super::{issue, site};
-use crate::{Board, Issue, Pull, Reference, Screen, State};
+use crate::{Board, ExclusionRules, Issue, Pull, Reference, State};
 
 fn board(tickets: impl IntoIterator<Item = Issue>) -> Board {
     let mut board = Board::new(site());
@@ -103,9 +103,9 @@ fn what_is_somebody_elses_is_left_out() {
         ..Pull::default()
     };
     let (labels, machines) = (Labels::default(), ["mini".parse().unwrap()].into());
-    let screen = Screen::new(&labels, &machines, &[pull], &site());
+    let exclusions = ExclusionRules::new(&labels, &machines, &[pull], &site());
     let why = |issue: Issue| {
-        screen.exclusion(&issue, false, None).map(|(bucket, why)| format!("{bucket}: {why}"))
+        exclusions.exclusion(&issue, false, None).map(|(bucket, why)| format!("{bucket}: {why}"))
     };
     for (issue, wanted) in [
         (issue(1, "", &["Needs-Info"]), "excluded: it is labelled needs-info"),
@@ -120,5 +120,5 @@ fn what_is_somebody_elses_is_left_out() {
         assert_eq!(why(issue).unwrap(), wanted);
     }
     assert_eq!(why(issue(1, "", &["claimed:Mini", "é"])), None);
-    assert_eq!(screen.exclusion(&issue(2, "", &["ready-for-human"]), true, Some(9)), None);
+    assert_eq!(exclusions.exclusion(&issue(2, "", &["ready-for-human"]), true, Some(9)), None);
 }

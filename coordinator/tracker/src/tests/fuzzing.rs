@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{issue, site};
-use crate::{Reference, blockers, defuse, files, part_of, visible};
+use crate::{Reference, blockers, disable_closing_keywords, files, part_of, visible};
 
 const WORDS: &str = "[ ] ( ) ![ <!-- --> < > | - * ** ` ``` ~~ # ## : ^ &amp; &#x23; #15 Files: Fixes \
                      [^a] [^a]: [x] GH-7 acme/api#7 https://github.com/acme/shop/issues/ ../ none";
@@ -26,7 +26,7 @@ fn fuzz_issue_bodies() {
         assert!(
             part_of(&issue(15, body, &[]), &site()).is_none() || body.contains(char::is_numeric)
         );
-        let defused = defuse(body);
-        assert_eq!(defuse(&defused), defused);
+        let defused = disable_closing_keywords(body);
+        assert_eq!(disable_closing_keywords(&defused), defused);
     });
 }

@@ -2,13 +2,13 @@
 
 use agb_model::{Approval, Timestamp};
 
-use crate::{Act, History, Issue, Judgement};
+use crate::{ApprovalCheck, History, Issue, IssueEvent};
 
-fn act(by: &str, second: u64) -> Act {
-    Act { id: second, by: by.to_owned(), at: Timestamp(second * 1000) }
+fn act(by: &str, second: u64) -> IssueEvent {
+    IssueEvent { id: second, by: by.to_owned(), at: Timestamp(second * 1000) }
 }
 
-fn labelled(by: &str, second: u64, edits: Option<&[Act]>) -> History {
+fn labelled(by: &str, second: u64, edits: Option<&[IssueEvent]>) -> History {
     let labelling = Some(act(by, second));
     History {
         latest: labelling.clone(),
@@ -18,7 +18,7 @@ fn labelled(by: &str, second: u64, edits: Option<&[Act]>) -> History {
     }
 }
 
-fn judge(history: &History, body: &str, updated: u64, known: Option<&Approval>) -> Judgement {
+fn judge(history: &History, body: &str, updated: u64, known: Option<&Approval>) -> ApprovalCheck {
     let (author, updated_at) = ("eve".to_owned(), Timestamp(updated * 1000));
     let issue = Issue { author, updated_at, ..super::issue(1, body, &[]) };
     history.judge(&issue, known, &["ann".to_owned()].into())
@@ -29,7 +29,7 @@ fn first_approval() -> Approval {
 }
 
 #[track_caller]
-fn assert_held(judgement: &Judgement, why: &str) {
+fn assert_held(judgement: &ApprovalCheck, why: &str) {
     assert!(
         judgement.objection.as_ref().is_some_and(|objection| objection.starts_with(why)),
         "{judgement:?}"
@@ -48,7 +48,8 @@ fn only_a_maintainers_label_counts() {
 fn where_edits_are_recorded_a_later_one_by_an_outsider_holds_it() {
     let known = first_approval();
     for known in [None, Some(&known)] {
-        let after = |edits: &[Act]| judge(&labelled("ann", 100, Some(edits)), "new", 200, known);
+        let after =
+            |edits: &[IssueEvent]| judge(&labelled("ann", 100, Some(edits)), "new", 200, known);
         assert_eq!(after(&[act("eve", 50), act("ann", 150)]).objection, None);
         assert_held(&after(&[act("eve", 150), act("ann", 200)]), "eve edited it after");
     }

@@ -47,7 +47,7 @@ pub struct Worktree {
     own_dir: PathBuf,
     job_git_dir: PathBuf,
     upstream: Option<Upstream>,
-    occasion: String,
+    use_id: String,
     state: Mutex<State>,
 }
 
@@ -87,14 +87,14 @@ impl Worktree {
         // The folder's own name need not be unique, nor one that git allows in a ref.
         let name = Oid::hash_object(ObjectType::Blob, path.as_os_str().as_bytes())?;
         let own_dir = mirror.path().join("worktrees").join(name.to_string());
-        let occasion = format!("{:?}", std::time::SystemTime::now());
+        let use_id = format!("{:?}", std::time::SystemTime::now());
         Ok(Self {
             mirror: mirror.clone(),
             job_git_dir: path.join(".git"),
             path,
             own_dir,
             upstream: None,
-            occasion,
+            use_id,
             state: Mutex::default(),
         })
     }
@@ -110,13 +110,13 @@ impl Worktree {
 
     /// A folder beside the worktree for what its jobs keep outside it, such as their home. It is
     /// removed with the worktree.
-    pub fn annex(&self) -> PathBuf {
+    pub fn side_folder(&self) -> PathBuf {
         self.path.with_file_name("annex").join(self.path.file_name().unwrap_or_default())
     }
 
     /// A token that is different for each use of the worktree.
-    pub fn occasion(&self) -> &str {
-        &self.occasion
+    pub fn use_id(&self) -> &str {
+        &self.use_id
     }
 
     pub fn mirror(&self) -> &Mirror {
@@ -201,7 +201,7 @@ impl Worktree {
     }
 
     pub async fn remove(self) -> Result<()> {
-        for folder in [self.annex(), self.path.clone()] {
+        for folder in [self.side_folder(), self.path.clone()] {
             tokio::task::spawn_blocking(move || disk::remove(&folder)).await??;
         }
         let _lock = self.mirror.lock_worktree_list().await;

@@ -43,7 +43,7 @@ impl Worktree {
 
     /// Everything in the tracked folders that is not tracked, ignored or not, relative to the
     /// worktree's root. An untracked folder stands for its contents. This call blocks.
-    pub fn strays(&self) -> Result<Vec<PathBuf>> {
+    pub fn untracked_entries(&self) -> Result<Vec<PathBuf>> {
         let entries: Vec<_> = git2::Index::open(&self.own_index())?.iter().collect();
         let files: HashSet<_> = entries.iter().map(|entry| &entry.path[..]).collect();
         let submodules = self

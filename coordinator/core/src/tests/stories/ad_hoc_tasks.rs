@@ -16,7 +16,7 @@ fn ask(story: &mut Story, owner: AdHocGroupId) -> AdHocId {
         subject,
         prompt,
         revision: None,
-        workshop: Box::default(),
+        checkout_setup: Box::default(),
         time_limit: secs(60),
     };
     let wish = AdHocRequest::Answer { tier: Tier::Frontier, question, needs: Needs::default() };

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use agb_tracker::{Act, Comment, History, Issue, Maintainers, Reference};
+use agb_tracker::{Comment, History, Issue, IssueEvent, Maintainers, Reference};
 use tokio::time::Instant;
 
 /// A forge's times are in whole seconds, so a second change may hide behind one just seen.
@@ -27,7 +27,7 @@ pub(super) struct CachedIssue {
     survey: u64,
     /// The issue's edits cannot be asked for conditionally, and do not change unless the issue
     /// does.
-    pub(super) edits: Option<Vec<Act>>,
+    pub(super) edits: Option<Vec<IssueEvent>>,
     pub(super) details: Details,
 }
 

@@ -6,7 +6,7 @@ use agb_git::{Checkout, Snapshot};
 use agb_model::settings::{ProjectEntry, Settings};
 use agb_model::{PullLink, RepoName, Source};
 use agb_proto::v1;
-use agb_tracker::{Board, Issue, Placed, Pull, Reference, Screen, Site, State};
+use agb_tracker::{Board, ExclusionRules, FrontierEntry, Issue, Pull, Reference, Site, State};
 use anyhow::{Context, Result, ensure};
 use serde::de::IgnoredAny;
 
@@ -41,7 +41,7 @@ fn read(
     text: &str,
     settings: &Settings,
     named: Option<&str>,
-) -> Result<(Vec<Placed>, ProjectEntry)> {
+) -> Result<(Vec<FrontierEntry>, ProjectEntry)> {
     // Counting takes no memory, and a short issue takes many times its size.
     let count = serde_json::from_str::<Vec<IgnoredAny>>(text).map_or(0, |issues| issues.len());
     ensure!(count <= MAX_ISSUES, "it is over the limit of {MAX_ISSUES} issues");
@@ -59,14 +59,14 @@ fn read(
     let pulls: Vec<_> = open().filter(|issue| issue.is_pull).map(as_pull).collect();
     let labels = &settings.labels;
     let machines = BTreeSet::new();
-    let screen = Screen::new(labels, &machines, &pulls, &site);
+    let exclusions = ExclusionRules::new(labels, &machines, &pulls, &site);
 
     let mut board = Board::new(site);
     for issue in &issues {
         board.add_blocker(Reference::local(issue.number), Ok((issue, Vec::new())));
     }
     for issue in open().filter(|issue| issue.has(&labels.ready)).cloned() {
-        match screen.exclusion(&issue, false, None) {
+        match exclusions.exclusion(&issue, false, None) {
             Some((bucket, reason)) => board.set_aside(issue, bucket, reason),
             None => board.add_ticket(issue, Vec::new()),
         }

@@ -10,8 +10,8 @@ use agb_forge::{Error, Forge};
 use agb_model::settings::Labels;
 use agb_model::{AgentName, Approval, Project, PullLink, TicketSpec};
 use agb_tracker::{
-    Board, Bucket, Comment, Issue, Judgement, Maintainers, Placed, Pull, PullState, Reference,
-    Screen, Site, State, ticket_for,
+    ApprovalCheck, Board, Bucket, Comment, ExclusionRules, FrontierEntry, Issue, Maintainers, Pull,
+    PullState, Reference, Site, State, ticket_for,
 };
 
 use super::specs::Specs;
@@ -45,7 +45,7 @@ pub(crate) struct Survey {
 }
 
 pub(crate) struct SurveyedIssue {
-    pub(crate) placed: Placed,
+    pub(crate) placed: FrontierEntry,
     pub(crate) ticket: TicketSpec,
     pub(crate) approval: Option<Approval>,
     pub(crate) claims: Vec<AgentName>,
@@ -56,7 +56,7 @@ pub(crate) struct SurveyedIssue {
     pub(crate) pull: Option<PullLink>,
 }
 
-fn obstacle(Placed { bucket, reason, .. }: &Placed) -> Option<Obstacle> {
+fn obstacle(FrontierEntry { bucket, reason, .. }: &FrontierEntry) -> Option<Obstacle> {
     match bucket {
         Bucket::Ready => None,
         Bucket::Blocked | Bucket::Unresolved => Some(Obstacle::Waits(reason.clone())),
@@ -98,14 +98,15 @@ impl<'a> Reader<'a> {
         let (issues, departures) = self.issues().await?;
         let site =
             Site::new(Some(&self.project.repo), issues.first().map_or("", |issue| &issue.url));
-        let screen = Screen::new(self.labels, &self.known_issues.machines, &pulls, &site);
+        let exclusions =
+            ExclusionRules::new(self.labels, &self.known_issues.machines, &pulls, &site);
 
         let mut board = Board::new(site.clone());
         let mut approvals = BTreeMap::new();
         for issue in &issues {
             let known = self.known_issues.issues.get(&issue.number).cloned().unwrap_or_default();
             let own = self.pull_of(issue.number, &pulls).map(|pull| pull.number);
-            if let Some((bucket, reason)) = screen.exclusion(issue, known.is_parked, own) {
+            if let Some((bucket, reason)) = exclusions.exclusion(issue, known.is_parked, own) {
                 board.set_aside(issue.clone(), bucket, reason);
                 continue;
             }
@@ -143,7 +144,7 @@ impl<'a> Reader<'a> {
                 placed.reason = reason;
             }
             let approval = approvals.remove(&number);
-            let claims = screen.own_claims(&placed.issue);
+            let claims = exclusions.own_claims(&placed.issue);
             entries.push(SurveyedIssue { placed, ticket, approval, claims, obstacle, pull });
         }
         self.issue_cache.end_survey();
@@ -157,7 +158,7 @@ impl<'a> Reader<'a> {
     /// start.
     async fn whole_ticket(
         &mut self,
-        Placed { issue, bucket, .. }: &Placed,
+        FrontierEntry { issue, bucket, .. }: &FrontierEntry,
         site: &Site,
         specs: &mut Specs,
     ) -> Result<Result<TicketSpec, String>, Error> {
@@ -258,7 +259,7 @@ impl<'a> Reader<'a> {
         site: &Site,
         board: &mut Board,
     ) -> Result<Option<Approval>, Error> {
-        let Judgement { approval, objection } = self.judge(issue, known).await?;
+        let ApprovalCheck { approval, objection } = self.judge(issue, known).await?;
         match objection {
             Some(objection) => board.set_aside(issue.clone(), Bucket::Excluded, objection),
             None => {
@@ -273,7 +274,7 @@ impl<'a> Reader<'a> {
         &mut self,
         issue: &Issue,
         known: Option<&Approval>,
-    ) -> Result<Judgement, Error> {
+    ) -> Result<ApprovalCheck, Error> {
         let at = Reference::local(issue.number);
         if let Some((history, trusted)) = &self.issue_cache.entry(&at, issue).details.history {
             return Ok(history.judge(issue, known, trusted));

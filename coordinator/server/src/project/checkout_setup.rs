@@ -3,7 +3,7 @@
 
 use agb_git::{Checkout, Mirror, Snapshot};
 use agb_model::settings::{ProjectEntry, Settings};
-use agb_model::{Commit, Source, Workshop};
+use agb_model::{CheckoutSetup, Commit, Source};
 use anyhow::Result;
 
 use super::{lookup, set_up, test_command};
@@ -14,7 +14,7 @@ pub(crate) async fn of_checkout(
     checkout: &Checkout,
     mirror: &Mirror,
     tip: &Commit,
-) -> Result<Workshop> {
+) -> Result<CheckoutSetup> {
     let origin = checkout.origin_url().await?.filter(|url| lookup::Origin::of(url).is_some());
     let found = origin.and_then(|url| lookup::find(settings, None, Some(&url)).ok());
     let entry = found.map(|(_, entry)| entry).unwrap_or_default();
@@ -28,7 +28,7 @@ pub(crate) async fn of_project(
     entry: &ProjectEntry,
     mirror: &Mirror,
     tip: &Commit,
-) -> Workshop {
+) -> CheckoutSetup {
     let pipeline = entry.pipeline(&settings.pipeline);
     let mut gates = pipeline.gates(&entry.gate);
     if gates.0.is_empty() {
@@ -40,5 +40,5 @@ pub(crate) async fn of_project(
     let inferred =
         set_up::steps(&gates, &check_policy, entry.set_up().as_deref(), mirror, tip).await;
     let (set_up, _notices) = inferred.unwrap_or_default();
-    Workshop { set_up, gates, check_policy }
+    CheckoutSetup { set_up, gates, check_policy }
 }

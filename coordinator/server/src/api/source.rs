@@ -51,7 +51,7 @@ pub(super) async fn send(
     }
     let mut submodules = Vec::new();
     for commit in &checked_out {
-        // Whoever asked for an ad-hoc task has done this already.
+        // For an ad-hoc task, the command that asked for it has supplied the mirror already.
         if let Some(run) = &run {
             access::supply(server, run, mirror, commit).await?;
         }
@@ -128,7 +128,7 @@ pub(super) async fn receive(
         .await
         .map_err(out_of_space)?;
     if mirror.is_cluttered()? {
-        // Upkeep reports whatever goes wrong with it.
+        // An error is dropped here, because upkeep tidies too and reports it.
         let mirror = mirror.clone();
         server.spawn_until_stopped(async move { _ = mirror.tidy().await });
     }

@@ -64,12 +64,11 @@ pub(super) async fn merge(
             Merged::Queued => return Ok(EffectResult::Queued),
             Merged::Refused(why) => return Ok(EffectResult::Refused(why)),
             Merged::Behind if !mirror.is_in(&composition.onto, head).await? => {
-                return Ok(match is_sealed(head, mirror).await? {
-                    true => EffectResult::Behind,
-                    false => {
-                        EffectResult::Refused(format!("it must be brought up to date with {base}"))
-                    }
-                });
+                if is_sealed(head, mirror).await? {
+                    return Ok(EffectResult::Behind);
+                }
+                let why = format!("it must be brought up to date with {base}");
+                return Ok(EffectResult::Refused(why));
             }
             Merged::NotYet | Merged::Behind => {
                 bail!("the forge is still checking the pull request")
@@ -89,11 +88,9 @@ pub(super) async fn merge(
     }
     mirror.fetch(&remote, base).await?;
     let tree = mirror.tree_of(&commit).await?;
-    Ok(match tree == composition.tree {
-        true => EffectResult::Delivered(Delivery::Merged { commit }),
-        false => {
-            let onto = mirror.parent_of(&commit).await?;
-            EffectResult::MergedAstray(Composition { onto, commit, tree })
-        }
-    })
+    if tree == composition.tree {
+        return Ok(EffectResult::Delivered(Delivery::Merged { commit }));
+    }
+    let onto = mirror.parent_of(&commit).await?;
+    Ok(EffectResult::MergedAstray(Composition { onto, commit, tree }))
 }

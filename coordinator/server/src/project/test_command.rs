@@ -57,11 +57,10 @@ fn xcodebuild(files: &[String], project: &str, settings: &str) -> Result<String>
     let scheme = schemes.min_by_key(|scheme| *scheme != own).unwrap_or(own);
     let container = top_folder(files, ".xcworkspace")
         .map_or(["-project", project], |workspace| ["-workspace", workspace]);
-    let destination = match settings.contains("SDKROOT = iphoneos") {
-        true => {
-            r#""platform=iOS Simulator,name=$(xcrun simctl list devices available | sed -n 's/^ *\(iPhone.*\) ([0-9A-F-]*) .*/\1/p' | tail -n 1)""#
-        }
-        false => "platform=macOS",
+    let destination = if settings.contains("SDKROOT = iphoneos") {
+        r#""platform=iOS Simulator,name=$(xcrun simctl list devices available | sed -n 's/^ *\(iPhone.*\) ([0-9A-F-]*) .*/\1/p' | tail -n 1)""#
+    } else {
+        "platform=macOS"
     };
     let words = shlex::try_join(container.into_iter().chain(["-scheme", scheme]))?;
     Ok(format!("xcodebuild test {words} -destination {destination} {NO_XCODE_SANDBOXES}"))

@@ -90,9 +90,11 @@ fn strings(list: &serde_json::Value) -> Vec<String> {
 
 /// Quotes a word for the shell, unless it needs no quotes.
 fn quoted(word: &str) -> String {
-    match word.chars().all(|letter| letter.is_ascii_alphanumeric() || "/._-=@".contains(letter)) {
-        true => word.to_owned(),
-        false => format!("'{}'", word.replace('\'', r"'\''")),
+    let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "/._-=@".contains(letter);
+    if word.chars().all(is_plain) {
+        word.to_owned()
+    } else {
+        format!("'{}'", word.replace('\'', r"'\''"))
     }
 }
 

@@ -74,10 +74,12 @@ pub(in crate::project) fn test(base: &Manifests) -> Option<Suggestion> {
     let workspace = Workspace::of(base);
     let has_own = tests_of(&workspace.root) == Tests::Real;
     let has_more = workspace.members_with(Tests::Real).next().is_some();
-    let tests = match has_more && !(has_own && workspace.root_tests_members()) {
-        true => workspace.test_all(has_own),
-        false if has_own => workspace.run(None, "test"),
-        false => return None,
+    let tests = if has_more && !(has_own && workspace.root_tests_members()) {
+        workspace.test_all(has_own)
+    } else if has_own {
+        workspace.run(None, "test")
+    } else {
+        return None;
     };
     let command = match workspace.build() {
         Some(build) if tests.contains(';') => format!("{build} || exit; {tests}"),

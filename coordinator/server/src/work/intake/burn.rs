@@ -37,7 +37,7 @@ impl PreparedRun {
             let number = entry.placed.issue.number;
             if matches!(entry.obstacle, Some(Obstacle::LeftOut(_))) && entry.pull.is_none() {
                 let reason = match entry.placed.bucket {
-                    // It shows in the report as the head of its slices.
+                    // A spec that has slices shows in the report as their heading.
                     Bucket::Spec if sliced.contains(&number) => continue,
                     Bucket::Spec => {
                         "it is a spec, and none of its slices is open and labelled".to_owned()

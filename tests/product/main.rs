@@ -53,5 +53,6 @@ mod status;
 mod support;
 mod sweeps;
 mod torn_writes;
+mod views;
 mod watching;
 mod worktrees;

@@ -28,10 +28,12 @@ export function overview(status) {
   const live = new Set(status.runs.filter((run) => !RUN_STATES[run.state].isFinished).map((run) => run.id));
   const needing = Object.keys(NEEDS).flatMap((kind) => all.filter((ticket) => ticket.needs === kind));
   const working = all.filter(isWorking);
-  const landed = all.filter((ticket) => hasLanded(ticket) && isRecent(ticket)).sort((a, b) => (a.since < b.since ? 1 : -1));
+  const landed = all
+    .filter((ticket) => hasLanded(ticket) && isRecent(ticket))
+    .sort((a, b) => (a.since < b.since ? 1 : -1));
   const idle = all.filter((ticket) => !ticket.needs && (live.has(ticket.runId) || isRecent(ticket)));
   const stuck = idle.filter((ticket) => ticket.stalled || PHASES[ticket.phase].isStuck);
-  const waiting = idle.filter((ticket) => PHASES[ticket.phase].group === "waiting" && !PHASES[ticket.phase].isStuck);
+  const waiting = idle.filter(({ phase }) => PHASES[phase].group === "waiting" && !PHASES[phase].isStuck);
   const [tightest] = status.pools
     .filter((pool) => pool.remainingPct !== null)
     .sort((a, b) => Number(a.remainingPct) - Number(b.remainingPct));
@@ -76,7 +78,9 @@ export function overview(status) {
           section(
             "Under way",
             null,
-            working.length > 0 ? pagedList("card.rows.working", working, 12, ticketRow) : empty("Nothing is being built."),
+            working.length > 0
+              ? pagedList("card.rows.working", working, 12, ticketRow)
+              : empty("Nothing is being built."),
           ),
         landed.length > 0 && section("Landed", null, pagedList("card.rows.landed", landed, 6, ticketRow)),
         waiting.length > 0 && section("Waiting", null, byReason("waiting", waiting)),

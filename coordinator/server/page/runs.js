@@ -20,7 +20,8 @@ export function runs(status, id) {
   const tickets = [...store.tickets.values()].filter((ticket) => ticket.runId === chosen.id);
   const shown =
     tickets.length > MAX_NODES ? tickets.filter((ticket) => !hasLanded(ticket)).slice(0, MAX_NODES) : tickets;
-  const extent = shown.length < tickets.length && `the next ${formatCount(shown.length)} of ${formatCount(tickets.length)}`;
+  const extent =
+    shown.length < tickets.length && `the next ${formatCount(shown.length)} of ${formatCount(tickets.length)}`;
   return [
     section(
       "Runs",

@@ -24,7 +24,11 @@ export function ticketPage(_, fullId) {
   return [
     h(
       "div.card.need.summary",
-      h("div.top", h("h2", h("span.id", nameOf(ticket)), " ", ticket.title !== ticket.id && ticket.title), phaseBadge(ticket)),
+      h(
+        "div.top",
+        h("h2", h("span.id", nameOf(ticket)), " ", ticket.title !== ticket.id && ticket.title),
+        phaseBadge(ticket),
+      ),
       strip(ticket, true),
       ticket.needs !== "answer" && h("p", prose(capitalised(reasonOf(ticket)))),
       h(

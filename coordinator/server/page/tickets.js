@@ -19,9 +19,10 @@ export function tickets() {
   const filter = choice("filter", "All");
   const [search, setSearch] = choice("search", "");
   const words = search.toLowerCase().split(/\s+/).filter(Boolean);
-  const isSought = (/** @type {TicketView} */ ticket) =>
-    words.every((word) => `${ticket.fullId} ${ticket.title} ${ticket.phase} ${ticket.reason}`.toLowerCase().includes(word));
-  const rank = (/** @type {TicketView} */ ticket) => (ticket.needs ? 0 : isWorking(ticket) ? 1 : hasLanded(ticket) ? 3 : 2);
+  const isSought = (/** @type {TicketView} */ { fullId, title, phase, reason }) =>
+    words.every((word) => `${fullId} ${title} ${phase} ${reason}`.toLowerCase().includes(word));
+  const rank = (/** @type {TicketView} */ ticket) =>
+    ticket.needs ? 0 : isWorking(ticket) ? 1 : hasLanded(ticket) ? 3 : 2;
   const found = [...store.tickets.values()]
     .filter(FILTERS[filter[0]])
     .filter(isSought)

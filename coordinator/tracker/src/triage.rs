@@ -36,14 +36,6 @@ impl Verdict {
         }
     }
 
-    pub fn word(self) -> &'static str {
-        match self {
-            Self::Ready => "ready",
-            Self::Human => "human",
-            Self::Info => "info",
-        }
-    }
-
     pub fn label(self, labels: &Labels) -> &str {
         match self {
             Self::Ready => &labels.ready,

@@ -11,6 +11,7 @@ mod ticket_commands;
 mod triage;
 mod trust;
 mod upkeep;
+mod views;
 mod waking;
 
 use serde_json::Value;

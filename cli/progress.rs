@@ -94,6 +94,7 @@ fn board(tickets: &[TicketView]) -> String {
             ticket.reason.clone(),
         ]
     });
-    let (table, width) = (output::columns(rows), usize::from(Term::stderr().size().1));
+    let table = output::columns(rows);
+    let width = usize::from(Term::stderr().size().1);
     table.lines().map(|line| truncate_str(line, width, "…")).collect::<Vec<_>>().join("\n")
 }

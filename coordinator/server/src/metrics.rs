@@ -1,5 +1,5 @@
-//! The status as Prometheus metrics. Labels are fixed words, or the names of machines, pools, models
-//! and projects: never a ticket or a run.
+//! The status as Prometheus metrics. A label is a fixed word, or the name of a machine, pool, model
+//! or project. It is never a ticket or a run, so the number of series stays small.
 
 use std::collections::BTreeMap;
 

@@ -118,7 +118,7 @@ impl Membership {
         })
     }
 
-    /// Saves the membership of a coordinator, which has the authority and so issues its own certificate.
+    /// Saves the membership of a coordinator, which issues its own certificate.
     pub fn keep_own(
         home: &Path,
         key: &KeyPair,

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use agb_core::{Core, Submission};
+use agb_core::{Core, Input, Submission};
 use agb_model::settings::Settings;
 use agb_model::{
     AgentName, Brief, Destination, FromAgent, Identity, Merge, Needs, Reading, RunSpec, Source,
@@ -35,15 +35,17 @@ impl Queue {
         let submission = plan(&settings, tickets);
         let mut core = Core::load(Vec::new(), settings, Timestamp(1_800_000_000_000));
         let agent: AgentName = "puppet".parse().unwrap();
-        core.connect(puppet::hello(agent.clone()));
-        core.submit(submission).unwrap();
+        core.apply(Input::Connect(puppet::hello(agent.clone()))).unwrap();
+        core.apply(Input::Submit(Box::new(submission))).unwrap();
         Self { core, agent, answers: vec![puppet::heartbeat(1)] }
     }
 
     fn step(&mut self) -> Duration {
         let mut messages = Vec::new();
         let time = timed(|| {
-            self.answers.drain(..).for_each(|answer| self.core.receive(&self.agent, answer));
+            for message in self.answers.drain(..) {
+                self.core.apply(Input::Receive { from: self.agent.clone(), message }).unwrap();
+            }
             messages = self.core.decide().messages;
         });
         self.answers.extend(messages.into_iter().filter_map(|(_, message)| match message {

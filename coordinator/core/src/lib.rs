@@ -1,341 +1,391 @@
 //! Every decision of the coordinator, with no I/O and no clock.
 //!
-//! The driver works in steps. It tells the core the time ([`Core::advance`]), passes in whatever
-//! has happened, and asks what follows ([`Core::decide`]). It stores the changes of that
-//! [`Output`], and only then sends its messages and performs its effects.
+//! The server works in steps. It tells the core the time ([`Core::advance`]), passes in whatever
+//! has happened ([`Core::apply`]), and asks what follows ([`Core::decide`]). It stores the changes
+//! of that [`Output`], and only then sends its messages and performs its effects.
+//!
+//! # The parts
+//!
+//! Each part owns its state, and may read only the parts above it in this table.
+//!
+//! | Module | Owns |
+//! |---|---|
+//! | `explain` | No state: reasons and events as enums, and all their English |
+//! | `fleet` | Agents, leases, members, the pool's mode, and which coordinator leads |
+//! | `quota` | Readings, usage limits, spending and failure breakers |
+//! | `work` | Runs, the ticket graph and holds. `work/state.rs` has a ticket's transitions |
+//! | `tracker` | Scans, posts to issues, and notifications |
+//! | `merge` | The merge queue, its outbox of effects, and the merge gate |
+//! | `schedule` | Why things wait, and ad-hoc tasks. It returns grants |
+//! | `status` | No state: where everything stands, for people |
+//! | `persist` | The store's format, and a step's output |
+//!
+//! No part changes another. A part is given what it reads, as its `Env`, and reports what has
+//! happened as its own `Event`s. [`Core`] carries those to the parts that they concern.
+//!
+//! Three files implement `Core`. This one has the step, `route.rs` has what follows from each input
+//! and event, and `queries.rs` has all that can be read.
 
-mod ad_hoc_tasks;
-mod admission;
-mod agents;
-mod attempt;
-mod attention;
-mod blame;
-mod blank;
-mod box_check;
-mod breaker;
-mod burn;
-mod clump;
-mod credit;
-mod dispatch;
-mod drain;
+mod accounts;
+mod backoff;
+mod context;
 mod explain;
-mod failure;
-mod history;
-mod holds;
+mod fleet;
 mod input;
-mod landing;
-mod lease;
-mod leases;
-mod lineup;
-mod load;
-mod members;
-mod notice;
-mod notifications;
-mod outbox;
-mod permits;
-mod placement;
-mod posts;
-mod pulls;
+mod merge;
+mod mutant;
+mod persist;
+mod queries;
 mod quota;
-mod reconcile;
-mod record;
-mod red_base;
-mod retention;
-mod retry;
-mod roles;
-mod routing;
-mod run;
-mod scan;
-mod spending;
-mod stage_times;
-mod standstill;
-mod succession;
+mod route;
+mod schedule;
+mod status;
 mod table;
 #[cfg(test)]
 mod tests;
-mod ticket;
-mod tickets;
-mod wait;
+mod tracker;
+mod work;
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use agb_layout::PathIndex;
-use agb_model::settings::{Pools, Settings};
-use agb_model::{
-    AgentName, Budget, MemberRole, RepoId, Route, RunId, Term, TicketId, Timestamp, ToAgent,
-    UtcOffset,
-};
+use agb_model::settings::Settings;
+use agb_model::{Stage, TaskId, Term, Timestamp};
 
-use crate::ad_hoc_tasks::AdHocTasks;
-pub use crate::ad_hoc_tasks::{AdHocGroupId, AdHocReport, AdHocRequest};
-pub use crate::admission::{Admission, Submission};
-pub use crate::agents::Agent;
-pub use crate::attention::{Attention, OpenPull};
-pub use crate::box_check::Room;
-pub use crate::breaker::{Breaker, Trip};
-pub use crate::burn::{Burn, Listing};
-pub use crate::credit::CreditStanding;
-pub use crate::drain::{Drain, Mode};
-pub use crate::explain::{Counts, Standing};
-pub use crate::history::{Fact, HistoryEntry, QuotaSample};
-pub use crate::input::{Input, Reply, Scope};
-pub use crate::landing::Composition;
-use crate::landing::{Landing, Pass};
-pub use crate::lease::{Lease, LeaseChange, LeaseEvent, LeaseKind};
-use crate::leases::Leases;
-use crate::members::Invitation;
-pub use crate::members::{Applicant, Member, Uses, WantedName};
-pub use crate::notice::{News, Notice};
-pub use crate::notifications::{Message, Notification};
-use crate::outbox::Pending;
-pub use crate::outbox::{Effect, EffectId, EffectInput, EffectResult};
-pub use crate::posts::{LabelSwap, Post, PostFailure, PullMark};
-pub use crate::pulls::{Checks, PullSnapshot};
-use crate::quota::closure::Closure;
-use crate::quota::meter::Meter;
-pub use crate::quota::{PoolState, PoolUse};
-use crate::record::Meta;
-pub use crate::record::{Change, Output, Record};
-pub use crate::run::{Run, RunState};
-pub use crate::scan::{
-    CommentCommand, Forecast, IssueSnapshot, KnownIssue, KnownIssues, Obstacle, ProjectScans,
-    PullEnd, ScanId, ScanRecord, ScanReport, ScanResult, ScanStep, Scanner, Trigger,
+use crate::context::Context;
+pub use crate::explain::{Counts, Message, Note, Refusal, Standing, Trip};
+use crate::explain::{LeaseLoss, RunStop};
+pub use crate::fleet::{
+    Agent, Applicant, CreditStanding, Drain, LeaderClaim, Lease, LeaseChange, LeaseEvent,
+    LeaseKind, Member, Mode, Room, Uses, WantedName, Witness,
 };
-pub use crate::spending::{Call, ProjectUsage};
-pub use crate::stage_times::{StageTimes, TimedStage};
-pub use crate::succession::{LeaderClaim, Witness};
-use crate::table::Table;
-pub use crate::ticket::{Delivery, Judged, Note, Ticket};
-use crate::tickets::Tickets;
-use crate::wait::Wait;
+use crate::fleet::{Fleet, STOP_GRACE};
+pub use crate::input::{Input, Reply, Scope};
+use crate::merge::MergeQueue;
+pub use crate::merge::{Composition, Effect, EffectId, EffectInput, EffectResult};
+pub use crate::persist::{Change, Fact, HistoryEntry, Output, QuotaSample, Record};
+use crate::persist::{Meta, QuotaSampler, Restored};
+use crate::quota::Quota;
+pub use crate::quota::{Breaker, ProjectUsage};
+pub use crate::schedule::{AdHocGroupId, AdHocReport, AdHocRequest};
+use crate::schedule::{Choice, Decision, Dispatch, Env, Schedule, Standstill};
+pub use crate::status::{Attention, Forecast, OpenPull, PoolState, PoolUse};
+use crate::table::Changes;
+use crate::tracker::Tracker;
+pub use crate::tracker::{
+    KnownIssue, KnownIssues, LabelSwap, Notification, Post, PostFailure, ProjectScans, PullMark,
+    ScanId, ScanRecord, ScanReport, ScanResult, ScanStep, Scanner, Trigger,
+};
+use crate::work::Workload;
+pub use crate::work::{
+    Admission, Burn, Call, Checks, CommentCommand, Delivery, IssueSnapshot, Judged, Listing, News,
+    Notice, Obstacle, PullEnd, PullSnapshot, Run, RunState, StageTimes, Submission, Ticket,
+    TimedStage,
+};
 
 /// The state of a fleet and its work.
 #[derive(Clone)]
 pub struct Core {
-    now: Timestamp,
-    utc_offset: UtcOffset,
-    settings: Settings,
-    pools: Pools,
-
-    meta: Meta,
-    runs: Table<Run>,
-    tickets: Tickets,
-    agents: Table<Agent>,
-    leases: Leases,
-    landings: Table<Landing>,
-    passes: Table<Pass>,
-    outbox: Table<Pending>,
-    members: Table<Member>,
-    invitations: Table<Invitation>,
-    meters: Table<Meter>,
-    closures: Table<Closure>,
-    project_usage: Table<ProjectUsage>,
-    scans: Table<ProjectScans>,
-    posts: Table<Post>,
-    breakers: Table<Breaker>,
-    notifications: Table<Notification>,
-
-    /// Whether this is a daemon's, which scans by itself and waits for ever.
-    is_standing: bool,
-    last_scan: ScanId,
-    budgets: BTreeMap<RepoId, Budget>,
-    /// The runs that have not ended, so that a decision never looks at those that have.
-    active_runs: BTreeSet<RunId>,
-    /// Why the last dispatch left each queue of ready tickets waiting.
-    queue_waits: BTreeMap<(RunId, Route), Wait>,
-    /// Where the files lie that tickets may hold.
-    path_index: PathIndex<TicketId>,
-    ad_hoc_tasks: AdHocTasks,
-    /// The receivers to which a notification is on its way.
-    busy_receivers: BTreeSet<String>,
-    /// The latest that went into the history.
-    quota_samples: Vec<QuotaSample>,
-    /// When it was loaded, or last woke from sleep.
-    awake_since: Timestamp,
+    cx: Context,
+    fleet: Fleet,
+    quota: Quota,
+    work: Workload,
+    tracker: Tracker,
+    merge: MergeQueue,
+    schedule: Schedule,
+    /// The [`Meta`] record as the store has it, so that it is written only when it changes.
     stored_meta: Meta,
+    sampler: QuotaSampler,
+    /// What the present step has produced so far.
     output: Output,
-}
-
-/// A request that the core will not carry out. Nothing has changed.
-#[derive(Debug, Clone, PartialEq, thiserror::Error)]
-pub enum Refusal {
-    #[error("the run is still stopping, or the pool is draining; try again in a moment")]
-    Busy,
-    #[error("ticket {ticket} has no provider: {why}")]
-    NoProvider { ticket: String, why: String },
-    #[error("another `agbctl probe` is measuring; try again when it has ended")]
-    Measuring,
-    #[error("no agent is called {0}; `agbctl status` lists them")]
-    UnknownAgent(AgentName),
-    #[error("ticket {ticket} cannot be cancelled: it is {why}")]
-    TooLate { ticket: String, why: String },
-    #[error("ticket {ticket} cannot be retried: {why}")]
-    NoRetry { ticket: String, why: String },
-    #[error("ticket {0} has no open pull request")]
-    NoPull(String),
-    #[error(
-        "no scan has seen the pull request of ticket {0} yet; run `agbctl burn` or `agbctl scan`"
-    )]
-    Unseen(String),
-    #[error("the pull request of ticket {0} has changed since then; look at it again")]
-    Changed(String),
-    #[error("ticket {ticket} has moved on since then, and is {phase}; look at it again")]
-    MovedOn { ticket: String, phase: String },
-    #[error("ticket {0} is not parked on a question; `agbctl why {0}` says where it stands")]
-    NoQuestion(String),
-    #[error("ticket {0} is no unfinished part of a running burn, so there is nothing to unblock")]
-    NotInBurn(String),
-    #[error("ticket {0} is in the burn already")]
-    InBurn(String),
-    #[error("the join token is wrong, or long expired; `agbctl join-token` makes a new one")]
-    UnknownToken,
-    #[error("the join token has been used already; `agbctl join-token` makes a new one")]
-    UsedToken,
-    #[error("the join token expired at {0}; `agbctl join-token` makes a new one")]
-    ExpiredToken(Timestamp),
-    #[error("the join token is for {}; use it with `agbctl join`", .0.with_article())]
-    TokenFor(MemberRole),
-    #[error("the name {0} is taken; choose another, or run `agbctl agents revoke {0}` first")]
-    NameTaken(AgentName),
-    #[error("{0} runs in the coordinator's own home, and needs no certificate; stop it there")]
-    Local(AgentName),
-    #[error("{0} is this coordinator; hand over with `agbctl scanner pause` first")]
-    Leader(AgentName),
 }
 
 impl Core {
     /// The core that `records` describe. Every agent has a full lease period to come back in.
     pub fn load(records: Vec<Record>, settings: Settings, now: Timestamp) -> Self {
+        let cx = Context::new(settings, now);
+        let Restored { meta, fleet, work, quota, tracker, merge } = persist::restore(records, &cx);
         let mut core = Self {
-            now,
-            utc_offset: UtcOffset::default(),
-            pools: settings.pools(),
-            settings,
-            meta: Meta::default(),
-            runs: Table::default(),
-            tickets: Tickets::default(),
-            agents: Table::default(),
-            leases: Leases::default(),
-            landings: Table::default(),
-            passes: Table::default(),
-            outbox: Table::default(),
-            members: Table::default(),
-            invitations: Table::default(),
-            meters: Table::default(),
-            closures: Table::default(),
-            project_usage: Table::default(),
-            scans: Table::default(),
-            posts: Table::default(),
-            breakers: Table::default(),
-            notifications: Table::default(),
-            is_standing: false,
-            last_scan: ScanId(now.0),
-            budgets: BTreeMap::new(),
-            active_runs: BTreeSet::new(),
-            queue_waits: BTreeMap::new(),
-            path_index: PathIndex::default(),
-            ad_hoc_tasks: AdHocTasks::default(),
-            busy_receivers: BTreeSet::new(),
-            quota_samples: Vec::new(),
-            awake_since: now,
-            stored_meta: Meta::default(),
+            cx,
+            fleet,
+            quota,
+            work,
+            tracker,
+            merge,
+            schedule: Schedule::default(),
+            stored_meta: meta,
+            sampler: QuotaSampler::default(),
             output: Output::default(),
         };
-        core.restore(records);
-        core.grant_grace();
-        // Any of them may have been half done, and only doing it again tells.
-        core.start_effects(|_| true);
-        core.enlist_projects();
+        core.fleet.grant_grace(now);
+        // Any effect may have been half done, and only doing it again tells. So none waits its turn.
+        core.output.effects = core.merge.start_effects(Timestamp(u64::MAX), &core.work);
+        core.with_tracker(|tracker, env| tracker.scans_mut().add_projects(env));
         core
     }
 
     /// Moves the clock, and acts on what has run out. Call it several times a lease period.
     pub fn advance(&mut self, now: Timestamp) {
-        // A long gap, or a step back, means that this machine slept or its clock was set. The
-        // agents' silence then says nothing about them.
-        let jumped =
-            now < self.now || now.since(self.now) > self.settings.coordinator.lease_ttl() / 2;
-        self.now = now;
-        if jumped {
-            self.awake_since = now;
-            self.grant_grace();
-            self.restart_probes();
-            self.doubt_scans();
+        // After a sleep, the agents' silence says nothing about them, and old readings say little.
+        if self.cx.set_time(now) {
+            self.fleet.grant_grace(now);
+            self.quota.meters_mut().forget_probes();
+            self.tracker.scans_mut().doubt_all();
         }
-        self.expire_silent_agents();
-        self.forget_departed();
-        self.end_overdue_revocations();
-        self.end_overdue_probes();
-        self.tickets.end_backoffs(now);
+        for agent in self.fleet.silent_agents(&self.cx) {
+            for task in self.with_fleet(|fleet, cx| fleet.give_up_on(&agent, cx)) {
+                self.with_fleet(|fleet, cx| {
+                    fleet.expire_lease(task, &LeaseLoss::FellSilent(agent.clone()), cx)
+                });
+            }
+        }
+        self.with_fleet(Fleet::forget_departed);
+        self.with_fleet(Fleet::end_overdue_revocations);
+        self.with_quota(Quota::end_overdue_probes);
+        self.work.end_backoffs(&self.cx);
     }
 
     /// Starts all that can start, and hands over everything that follows from this step's inputs.
     pub fn decide(&mut self) -> Output {
-        self.stop_parked_burns();
-        self.mend_clumps();
-        self.begin_audits();
-        self.tend_pulls();
-        self.begin_landings();
-        self.recall_passes();
-        self.revoke_unwanted_checks();
+        // 1. Withdraw what the inputs have made pointless, so that nothing is started for it.
+        self.with_work(|work, env| work.stop_parked_burns(env.cx));
+        self.with_work(Workload::review_clumps);
+
+        // 2. Fill each repository's one place in the merge queue. An unchecked base comes first,
+        //    then open pull requests, and then new candidates. This goes before dispatch, which
+        //    hands out the checks that it asks for.
+        self.with_merge(MergeQueue::begin_audits);
+        self.with_merge(MergeQueue::advance_pulls);
+        self.with_merge(MergeQueue::begin_landings);
+        self.with_merge(MergeQueue::apply_known_passes);
+        for task in self.merge.unwanted_checks(self.env().for_merge()) {
+            self.with_fleet(|fleet, cx| fleet.revoke_lease(task, STOP_GRACE, cx));
+        }
+
+        // 3. Fill the free slots. Dispatch forms clumps and may park their leads, so clumps are
+        //    reviewed again. The probes follow, since they are for what dispatch left waiting.
         self.dispatch();
-        self.mend_clumps();
+        self.with_work(Workload::review_clumps);
         self.start_probes();
-        self.stop_starved_runs();
-        self.end_standstills();
-        self.wind_down_scan_runs();
+
+        // 4. Only now is it known which runs can get no further. Issues are told before a run ends,
+        //    because a run waits for the first try of each of its posts.
+        self.stop_stuck_runs();
         self.finish_drains();
-        self.post_news();
+        self.post_notices();
         self.end_runs();
-        self.start_scans();
-        self.start_posts();
-        let now = self.now;
-        self.start_effects(|pending| pending.is_due(now));
-        self.start_notifications();
-        self.follow_journeys();
-        self.sample_quota();
-        self.collect_changes();
-        std::mem::take(&mut self.output)
+
+        // 5. Hand out all that is now owed to the outside world.
+        let scans = self.with_tracker(|tracker, env| tracker.scans_mut().start_due(env));
+        self.output.scans.extend(scans);
+        self.output.posts.extend(self.tracker.posts_mut().start_due(self.cx.now));
+        self.output.effects.extend(self.merge.start_effects(self.cx.now, &self.work));
+        self.output.notifications.extend(self.tracker.notifications_mut().start_due(&self.cx));
+
+        // 6. Keep the figures last, when every ticket is in its final state for this step.
+        self.record_figures();
+        self.take_output()
     }
 
-    /// Takes up changed settings. Runs under way keep the gates and the policy they started with.
-    pub fn configure(&mut self, settings: Settings) {
-        self.pools = settings.pools();
-        self.settings = settings;
-        self.enlist_projects();
-        self.doubt_scans();
-        // Agents beat at the old pace until they hear of a shorter lease period.
-        self.grant_grace();
-        self.brief_agents();
+    /// Makes a standby's copy the state of a primary. Store what it returns, and load that.
+    pub fn take_over(mut self, claim: LeaderClaim) -> Output {
+        let previous_leader = self.fleet.leadership_mut().take_over(claim, self.cx.now);
+        self.tracker.scans_mut().set_paused(false);
+        self.distrust_previous_term();
+        self.with_work(|work, env| work.stop_runs_after_absence(previous_leader.as_ref(), env));
+        for run in self.work.runs().ids_where(|run| run.is_away(&self.fleet)) {
+            self.revoke_where(|lease| lease.run == run, Duration::ZERO);
+        }
+        self.take_output()
     }
 
-    /// Says where the owner's days and working hours lie.
-    pub fn set_utc_offset(&mut self, offset: UtcOffset) {
-        self.utc_offset = offset;
+    /// Does the same for a restored backup, whose new term is to be above `floor` too.
+    pub fn restart(mut self, floor: Term) -> Output {
+        self.fleet.leadership_mut().restart(floor, self.cx.now);
+        self.distrust_previous_term();
+        for run in self.work.runs().active_ids(|run| !run.follows_scans()) {
+            self.stop(&run, &RunStop::Restored);
+        }
+        self.take_output()
     }
 
-    pub fn settings(&self) -> &Settings {
-        &self.settings
+    /// The previous primary may have done more than is known here.
+    fn distrust_previous_term(&mut self) {
+        self.with_merge(MergeQueue::abandon_after_failover);
+        self.with_work(|work, _| work.await_scans_after_failover());
     }
 
-    pub fn term(&self) -> Term {
-        self.meta.term
+    /// The work that is furthest along goes first: checks, then permits for the builds under way,
+    /// then ad-hoc tasks, and then new builds.
+    fn dispatch(&mut self) {
+        self.with_work(Workload::update_holds);
+        let mut dispatch = Dispatch::new(self.schedule.ad_hoc(), self.env());
+        while let Some(decision) = dispatch.next_check(self.env()) {
+            self.carry_out(decision);
+        }
+        for task in self.fleet.leases().ids_where(Lease::wants_permit) {
+            if let Some(decision) = dispatch.permit_for(task, self.env()) {
+                self.carry_out(decision);
+            }
+        }
+        let Self { cx, fleet, work, quota, tracker, merge, schedule, output, .. } = self;
+        output.messages.extend(
+            dispatch.start_ad_hoc(
+                schedule.ad_hoc_mut(),
+                Env { cx, fleet, work, quota, tracker, merge },
+            ),
+        );
+        while let Some(decision) = dispatch.next_build(self.env()) {
+            self.carry_out(decision);
+        }
+        self.schedule.finish_dispatch(dispatch);
     }
 
-    /// Whether less than `period` has passed since `start`. Not so if the clock has gone back past it.
-    fn is_within(&self, start: Timestamp, period: Duration) -> bool {
-        (start..start + period).contains(&self.now)
+    fn carry_out(&mut self, decision: Decision) {
+        match decision {
+            Decision::Check { repo, commit, place } => {
+                let grant = self.merge.check_grant(&repo, &commit, self.env().for_merge());
+                let task = self.with_fleet(|fleet, cx| fleet.grant(grant, place, cx));
+                self.merge.start_check(&repo, commit, task);
+            }
+            Decision::LandingWaits { repo, wait } => self.merge.keep_waiting(&repo, wait),
+            Decision::Build { ticket, run, place, first_call } => {
+                self.work.overtake_waiters(&ticket, &run);
+                let lead = self.with_work(|work, env| work.form_clump(&ticket, &run, env.cx));
+                let grant = self.work.build_grant(
+                    &lead,
+                    &run,
+                    &self.fleet.agents()[&place.agent],
+                    &self.cx,
+                );
+                let task = self.with_fleet(|fleet, cx| fleet.grant(grant, place.clone(), cx));
+                self.with_work(|work, env| work.start_build(&lead, &run, task, place, env.cx));
+                if let Some(choice) = first_call {
+                    self.issue_permit(task, choice);
+                }
+            }
+            Decision::Permit { task, choice } => self.issue_permit(task, choice),
+            Decision::Yield { task, ticket, why } => {
+                self.with_fleet(|fleet, cx| fleet.revoke_lease(task, STOP_GRACE, cx));
+                self.note(&ticket, &why);
+            }
+            Decision::Held { ticket, collision } => self.work.wait_for_hold(&ticket, collision),
+            Decision::Park { ticket, why } => {
+                self.with_work(|work, env| work.park(&ticket, why, env.cx))
+            }
+        }
+        self.work.index_holds();
     }
 
-    fn send(&mut self, agent: &AgentName, message: ToAgent) {
-        self.output.messages.push((agent.clone(), message));
+    fn issue_permit(&mut self, task: TaskId, choice: Choice) {
+        self.with_fleet(|fleet, _| fleet.issue_permit(task, choice.callee, choice.quota_key));
+        let lease = &self.fleet.leases()[&task];
+        if lease.progress.stage != Stage::Planning {
+            self.work.mark_built(&lease.ticket);
+        }
     }
 
-    /// Adds a line to a ticket's history.
-    fn note(&mut self, ticket: &TicketId, text: String) {
-        let note = Note { at: self.now, text };
-        self.tickets.edit(ticket, |ticket| ticket.remember(note.clone()));
-        self.output.notes.push((ticket.clone(), note));
+    fn start_probes(&mut self) {
+        let logins = schedule::logins_of_interest(&self.schedule, self.env());
+        self.with_quota(|quota, env| quota.start_probes(logins, env));
+    }
+
+    /// Stops the runs that have no quota, that need a person, or that nothing feeds any more.
+    fn stop_stuck_runs(&mut self) {
+        let is_finite = |run: &Run| run.is_running() && !run.is_scanned();
+        for id in self.work.runs().active_ids(is_finite) {
+            let (starvation, stop) =
+                schedule::starvation(&self.work.runs()[&id], &self.schedule, self.env());
+            self.work.set_starvation(&id, starvation);
+            if let Some(why) = stop {
+                self.stop(&id, &why);
+            }
+        }
+        for id in self.work.runs().active_ids(is_finite) {
+            match schedule::standstill(&self.work.runs()[&id], self.env()) {
+                Some(Standstill::FinishBurn) => self.work.finish_burn(&id, &self.cx),
+                Some(Standstill::Stop(why)) => self.stop(&id, &why),
+                None => {}
+            }
+        }
+        for id in self.work.runs().active_ids(|run| run.is_running() && run.is_scanned()) {
+            if let Some(why) =
+                schedule::wind_down(&self.work.runs()[&id], &self.schedule, self.env())
+            {
+                self.stop(&id, &why);
+            }
+        }
+    }
+
+    fn finish_drains(&mut self) {
+        self.fleet.finish_agent_drains();
+        if self.fleet.mode().is_draining() && schedule::is_pool_quiet(self.env()) {
+            self.stop_all(&RunStop::Drained, Duration::ZERO);
+            if self.merge.landings().is_empty() {
+                self.fleet.finish_pool_drain();
+            }
+        }
+    }
+
+    fn post_notices(&mut self) {
+        for (id, notice) in status::new_notices(&self.schedule, self.env()) {
+            let earlier = self.work.replace_notice(&id, notice.clone());
+            self.tracker.posts_mut().post_notice(&id, earlier.as_ref(), notice, &self.work);
+        }
+    }
+
+    fn end_runs(&mut self) {
+        for id in self.work.runs().active_ids(|_| true) {
+            let run = &self.work.runs()[&id];
+            let Some(state) = schedule::final_state(run, self.env()) else { continue };
+            let is_finished_burn = run.is_burn() && state == RunState::Finished;
+            let leftovers =
+                if is_finished_burn { self.work.take_leftovers(&id) } else { Vec::new() };
+            if leftovers.is_empty() {
+                self.with_work(|work, env| work.end_run(&id, state, env.cx));
+            } else {
+                // The burn ends at a later step, once its reviewers' findings are in an issue.
+                self.with_merge(|merge, env| merge.file_leftovers(&id, leftovers, env));
+            }
+        }
+    }
+
+    fn record_figures(&mut self) {
+        for (id, stage) in status::moved_stages(self.env()) {
+            self.with_work(|work, env| work.record_stage(&id, stage, env));
+        }
+        if self.quota.has_changed() {
+            let samples = QuotaSampler::samples_of(self.pool_use());
+            for sample in self.sampler.keep(samples) {
+                self.record(Fact::Quota(sample));
+            }
+        }
+    }
+
+    fn take_output(&mut self) -> Output {
+        let changes = self.collect_changes(Changes::of_step());
+        Output { changes, ..std::mem::take(&mut self.output) }
+    }
+
+    fn collect_changes(&mut self, mut changes: Changes<Record>) -> Vec<Change> {
+        let meta = Meta::of(&self.fleet, &self.quota, &self.tracker, &self.merge);
+        if meta != self.stored_meta {
+            self.stored_meta = meta.clone();
+            changes.push(Change {
+                key: Meta::KEY.to_owned(),
+                record: Some(Record::Meta(meta.into())),
+            });
+        }
+        self.work.collect_changes(&mut changes);
+        self.fleet.collect_changes(&mut changes);
+        self.merge.collect_changes(&mut changes);
+        self.quota.collect_changes(&mut changes);
+        self.tracker.collect_changes(&mut changes);
+        changes.into_writes()
+    }
+
+    /// A read-only view of the parts.
+    fn env(&self) -> Env<'_> {
+        let Self { cx, fleet, work, quota, tracker, merge, .. } = self;
+        Env { cx, fleet, work, quota, tracker, merge }
     }
 }

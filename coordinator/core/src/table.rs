@@ -1,4 +1,5 @@
-//! A map that knows which of its rows the store has not seen yet.
+//! A map that knows which of its rows the store has not seen yet. Each part keeps its stored state
+//! in these.
 
 use std::collections::BTreeSet;
 use std::fmt::Display;
@@ -7,22 +8,52 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use crate::record::{Change, Record};
-
-pub(crate) type Wrap<R> = fn(Arc<R>) -> Record;
-
 /// Something that is stored under its id.
 pub(crate) trait Row: Clone {
     type Id: Ord + Hash + Clone + Display;
-    /// Starts the row's key in the store, so it can never change.
+    /// The start of the row's key in the store. It can never change.
     const KIND: &'static str;
-    const RECORD: Wrap<Self>;
 
     fn id(&self) -> Self::Id;
 }
 
+/// A write to the store.
+#[derive(Debug, Clone)]
+pub struct Change<Record> {
+    pub key: String,
+    /// `None` deletes the key.
+    pub record: Option<Record>,
+}
+
+/// The writes that the tables hand over at the end of a step.
+pub(crate) struct Changes<Record> {
+    writes: Vec<Change<Record>>,
+    /// Whether every row is wanted, changed or not. Tests compare those rows with the store's.
+    wants_all: bool,
+}
+
+impl<Record> Changes<Record> {
+    pub(crate) fn of_step() -> Self {
+        Self { writes: Vec::new(), wants_all: false }
+    }
+
+    #[cfg(test)]
+    pub(crate) fn of_every_row() -> Self {
+        Self { writes: Vec::new(), wants_all: true }
+    }
+
+    pub(crate) fn push(&mut self, change: Change<Record>) {
+        self.writes.push(change);
+    }
+
+    pub(crate) fn into_writes(self) -> Vec<Change<Record>> {
+        self.writes
+    }
+}
+
 #[derive(Clone)]
 pub(crate) struct Table<R: Row> {
+    /// A row is shared with the [`Change`] that stores it, so a large change is not held twice.
     rows: HashMap<R::Id, Arc<R>>,
     /// Rows are read in the order of their ids, so that no decision depends on a hash.
     order: BTreeSet<R::Id>,
@@ -40,18 +71,19 @@ impl<R: Row> Table<R> {
         self.rows.get(id).map(Arc::as_ref)
     }
 
+    /// The row will be stored again at the end of the step.
     pub(crate) fn get_mut(&mut self, id: &R::Id) -> Option<&mut R> {
         let row = Arc::make_mut(self.rows.get_mut(id)?);
         self.changed.insert(id.clone());
         Some(row)
     }
 
-    /// For changes to the parts of a row that are not stored.
+    /// Use this to change only fields that are not stored.
     pub(crate) fn get_volatile(&mut self, id: &R::Id) -> Option<&mut R> {
         self.rows.get_mut(id).map(Arc::make_mut)
     }
 
-    /// For changes to the parts of rows that are not stored.
+    /// Use this to change only fields that are not stored.
     pub(crate) fn iter_volatile(&mut self) -> impl Iterator<Item = &mut R> {
         let mut rows = Vec::from_iter(&mut self.rows);
         rows.sort_unstable_by_key(|(id, _)| *id);
@@ -60,6 +92,14 @@ impl<R: Row> Table<R> {
 
     pub(crate) fn iter(&self) -> impl ExactSizeIterator<Item = &R> {
         self.order.iter().map(|id| &self[id])
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.rows.is_empty()
+    }
+
+    pub(crate) fn ids(&self) -> Vec<R::Id> {
+        self.order.iter().cloned().collect()
     }
 
     pub(crate) fn ids_where(&self, matches: impl Fn(&R) -> bool) -> Vec<R::Id> {
@@ -71,7 +111,7 @@ impl<R: Row> Table<R> {
         self.restore(row);
     }
 
-    /// Adds a row that came from the store.
+    /// Adds a row without storing it, as for one that came from the store.
     pub(crate) fn restore(&mut self, row: impl Into<Arc<R>>) {
         let row = row.into();
         self.order.insert(row.id());
@@ -85,20 +125,30 @@ impl<R: Row> Table<R> {
         Some(Arc::unwrap_or_clone(row))
     }
 
-    /// The ids of the rows that this step has changed so far.
+    pub(crate) fn remove_where(&mut self, matches: impl Fn(&R) -> bool) {
+        for id in self.ids_where(matches) {
+            self.remove(&id);
+        }
+    }
+
+    /// The ids of the rows that this step has changed or removed so far.
     pub(crate) fn changed(&self) -> impl Iterator<Item = &R::Id> {
         self.changed.iter()
     }
 
-    pub(crate) fn collect_changes(&mut self, changes: &mut Vec<Change>) {
-        changes.extend(std::mem::take(&mut self.changed).into_iter().map(|id| Change {
+    /// Adds this step's changes to `changes`, and starts the next step with none.
+    pub(crate) fn collect_changes<Record: From<Arc<R>>>(&mut self, changes: &mut Changes<Record>) {
+        if changes.wants_all {
+            self.changed.clone_from(&self.order);
+        }
+        changes.writes.extend(std::mem::take(&mut self.changed).into_iter().map(|id| Change {
             key: format!("{}/{id}", R::KIND),
-            record: self.rows.get(&id).cloned().map(R::RECORD),
+            record: self.rows.get(&id).cloned().map(Record::from),
         }));
     }
 }
 
-/// For ids that the core's own records hold, which are there by construction.
+/// Indexing panics on a missing row. It is for ids that the core's own records hold.
 impl<R: Row> std::ops::Index<&R::Id> for Table<R> {
     type Output = R;
 

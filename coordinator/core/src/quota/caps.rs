@@ -1,31 +1,33 @@
-//! From what is left of a family's windows to its cap, at any given time.
+//! How many calls a family may make at once, given what is left of its windows.
 
 use std::time::Duration;
 
 use agb_model::settings::Quota;
 use agb_model::{DAY, Group, Share, Span, Timestamp, UtcOffset, Window};
 
-/// How long after its reset a window counts as full. The service's clock is not the coordinator's.
-pub(crate) const RESET_MARGIN: Duration = Duration::from_secs(30);
+/// A window counts as full only this long after its reset, since the service's clock is not the
+/// coordinator's.
+pub(super) const RESET_MARGIN: Duration = Duration::from_secs(30);
 
 /// A family's cap, and the window that sets it.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) struct Level {
     pub(crate) cap: u32,
     pub(crate) window: Window,
-    /// What agb leaves of that window at present.
-    pub(crate) reserve: Share,
+    /// The share of that window which agb leaves to the owner at present.
+    pub(super) reserve: Share,
 }
 
 pub(super) struct Rules<'a> {
     pub(super) quota: &'a Quota,
     pub(super) offset: UtcOffset,
+    /// The family's cap while its quota is plentiful.
     pub(super) base: u32,
     pub(super) groups: &'a [&'a Group],
 }
 
 impl Rules<'_> {
-    /// `None` if there is no window to go by.
+    /// The lowest level that any window sets, or `None` if there is no window to go by.
     pub(super) fn level_at(&self, time: Timestamp) -> Option<Level> {
         let levels = self.groups.iter().flat_map(|group| {
             let least = u32::from(group.has_overage && self.quota.allow_overage).min(self.base);
@@ -37,6 +39,7 @@ impl Rules<'_> {
 
     /// The first time after `now` at which the cap is above zero, if nothing more is spent.
     pub(super) fn next_opening(&self, now: Timestamp) -> Option<Timestamp> {
+        // The cap can change only at these times, and when working hours end.
         let mut turns = Vec::new();
         for window in self.groups.iter().flat_map(|group| &group.windows) {
             if let Some(reset) = window.resets_at {
@@ -45,18 +48,19 @@ impl Rules<'_> {
             }
         }
         let ends_of_work = turns.iter().chain([&now]).filter_map(|time| self.end_of_work(*time));
-        let turns = turns.iter().copied().chain(ends_of_work).filter(|time| *time > now);
-        turns.filter(|time| self.level_at(*time).is_some_and(|level| level.cap > 0)).min()
+        let future = turns.iter().copied().chain(ends_of_work).filter(|time| *time > now);
+        future.filter(|time| self.level_at(*time).is_some_and(|level| level.cap > 0)).min()
     }
 
     fn level_of(&self, mut window: Window, time: Timestamp) -> Level {
         if window.resets_at.is_some_and(|reset| reset + RESET_MARGIN <= time) {
-            (window.left, window.resets_at) = (Share::ALL, None);
+            window.left = Share::ALL;
+            window.resets_at = None;
         }
         let Quota { full, half, reserve, pace, spend_expiring, ref working, .. } = *self.quota;
         let to_reset = window.resets_at.map(|reset| reset.since(time));
         let is_expiring =
-            spend_expiring && to_reset.is_some_and(|it| it <= last_stretch(window.span));
+            spend_expiring && to_reset.is_some_and(|left| left <= last_stretch(window.span));
         let reserve = match to_reset {
             _ if is_expiring => Share::NONE,
             Some(to_reset) if pace && window.span == Span::Weekly => paced(reserve, to_reset),
@@ -64,7 +68,6 @@ impl Rules<'_> {
         };
         let at_work = working.as_ref().filter(|_| self.end_of_work(time).is_some());
         let reserve = at_work.map_or(reserve, |working| working.reserve.max(reserve));
-
         let cap = match window.left {
             left if left < reserve || left == Share::NONE => 0,
             left if left >= full || is_expiring => self.base,
@@ -74,6 +77,7 @@ impl Rules<'_> {
         Level { cap: cap.min(self.base), window, reserve }
     }
 
+    /// When the owner's working hours end, if `time` is within them.
     fn end_of_work(&self, time: Timestamp) -> Option<Timestamp> {
         self.quota.working.as_ref()?.end_after(time, self.offset)
     }

@@ -1,127 +1,304 @@
-//! What each account's quota allows.
+//! What each account's quota allows, what has been spent, and when a project's failures say stop.
 //!
-//! [`meter`] keeps the readings, and [`caps`] turns them into caps. [`closure`] acts on what calls
-//! themselves run into, and [`starvation`] on runs that have nothing left to call. No cap is stored:
-//! each follows from the stored readings and the time, so it recovers by itself.
+//! [`meters`] keeps the readings, and [`caps`] turns a reading into a cap. [`limits`] keeps what
+//! calls themselves have run into. No cap is stored: each follows from the stored readings and the
+//! time, so it recovers by itself.
 
-pub(crate) mod caps;
-pub(crate) mod closure;
-pub(crate) mod meter;
-mod starvation;
-mod stop;
-mod view;
+mod breakers;
+mod caps;
+mod limits;
+mod meters;
+mod spending;
 
-use std::fmt;
+use std::collections::BTreeSet;
+use std::sync::Arc;
 
-use agb_model::{Account, Family, Provider, ProviderName, Reading};
-use serde::{Deserialize, Serialize};
+use agb_model::{
+    Account, AgentName, Callee, Cause, Family, Miss, Provider, ProviderName, Reading, ToAgent,
+};
 
-use self::caps::{Level, Rules};
-pub(crate) use self::starvation::Starvation;
-pub(crate) use self::stop::{Depletion, Stop};
-pub use self::view::{PoolState, PoolUse};
-use crate::Core;
+pub use self::breakers::Breaker;
+pub(crate) use self::breakers::{Breakers, FailedAttempt};
+use self::caps::{Level, RESET_MARGIN, Rules};
+pub(crate) use self::limits::{Limits, UsageLimit};
+pub(crate) use self::meters::{Meter, Meters};
+pub use self::spending::ProjectUsage;
+pub(crate) use self::spending::Spending;
+use crate::accounts::{DailyCost, Login, QuotaKey};
+use crate::context::Context;
+use crate::explain::{Alarm, Depletion, ProbeFault, Stop};
+use crate::fleet::Fleet;
+use crate::table::{Changes, Table};
 
-/// One provider's login in one account. It has a reading of its own.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Login {
-    pub(crate) account: Account,
-    pub(crate) provider: ProviderName,
+#[derive(Clone)]
+pub(crate) struct Quota {
+    meters: Meters,
+    limits: Limits,
+    spending: Spending,
+    breakers: Breakers,
+    events: Vec<Event>,
 }
 
-impl Login {
-    pub(crate) fn new(account: &Account, provider: &Provider) -> Self {
-        Self { account: account.clone(), provider: provider.name.clone() }
-    }
+/// What the quota reads besides itself.
+#[derive(Clone, Copy)]
+pub(crate) struct Env<'a> {
+    pub(crate) cx: &'a Context,
+    pub(crate) fleet: &'a Fleet,
 }
 
-impl fmt::Display for Login {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.account == Account::default() {
-            true => self.provider.fmt(f),
-            false => write!(f, "{} (account {})", self.provider, self.account),
-        }
-    }
+#[derive(Clone)]
+pub(crate) enum Event {
+    Send(AgentName, Box<ToAgent>),
+    Alarm(Alarm),
 }
 
-/// The quota that a call draws on.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) struct Draw {
-    pub(crate) account: Account,
-    pub(crate) family: Family,
+/// What the store has of the quota.
+pub(crate) struct Stored {
+    pub(crate) meters: Table<Meter>,
+    pub(crate) limits: Table<UsageLimit>,
+    pub(crate) spent: DailyCost,
+    pub(crate) project_usage: Table<ProjectUsage>,
+    pub(crate) breakers: Table<Breaker>,
 }
 
 /// What is known of one family's quota under one login.
 #[derive(Debug, Clone)]
-pub(crate) struct Supply {
-    /// `None` if the login is unmetered, or has not been read.
+pub(crate) struct Allowance {
+    /// This is `None` if the login is unmetered, or has not been read.
     pub(crate) level: Option<Level>,
+    /// Why nothing is left.
     pub(crate) depletion: Option<Stop>,
     /// Why the quota cannot be read at present.
-    pub(crate) blindness: Option<Stop>,
-    pub(crate) knowledge: Knowledge,
+    pub(crate) unreadable: Option<Stop>,
+    pub(crate) freshness: Freshness,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Knowledge {
-    None,
-    /// Good enough for work that is under way, but not to start more.
+pub(crate) enum Freshness {
+    Unread,
+    /// The reading is good enough for work that is under way, but not to start more.
     Stale,
     Fresh,
 }
 
-impl Supply {
-    /// A pool's cap within its family's.
+impl Allowance {
+    /// A pool's cap, within that of its family.
     pub(crate) fn cap(&self, configured: u32) -> u32 {
         self.level.map_or(configured, |level| level.cap.min(configured))
     }
 
     /// Why no build may start on it.
     pub(crate) fn stop(&self) -> Option<&Stop> {
-        self.depletion.as_ref().or(self.blindness.as_ref())
+        self.depletion.as_ref().or(self.unreadable.as_ref())
     }
 }
 
-impl Core {
-    pub(crate) fn supply(&self, account: &Account, provider: &Provider, family: &Family) -> Supply {
-        let (login, meter) = (Login::new(account, provider), self.meter(account, provider));
-        let reading = meter.and_then(|meter| meter.reading.as_ref());
-        let mut knowledge = match meter.filter(|_| reading.is_some()) {
-            _ if !provider.can_be_probed() => Knowledge::Fresh,
-            Some(meter) if self.is_fresh(meter) => Knowledge::Fresh,
-            Some(_) => Knowledge::Stale,
-            None => Knowledge::None,
-        };
-        let mut unreadable = meter.and_then(|it| Some(it.failure.as_ref()?.cause.clone()));
+impl Quota {
+    pub(crate) fn restore(stored: Stored) -> Self {
+        Self {
+            meters: Meters::restore(stored.meters),
+            limits: Limits::restore(stored.limits),
+            spending: Spending::restore(stored.spent, stored.project_usage),
+            breakers: Breakers::restore(stored.breakers),
+            events: Vec::new(),
+        }
+    }
 
-        let groups = reading.map(|it| it.groups_of(family)).unwrap_or_default();
-        let (quota, offset) = (&self.settings.quota, self.utc_offset);
-        let rules = Rules { quota, offset, base: self.pools.base(family), groups: &groups };
-        let level = rules.level_at(self.now);
+    pub(crate) fn collect_changes<Record>(&mut self, changes: &mut Changes<Record>)
+    where
+        Record:
+            From<Arc<Meter>> + From<Arc<UsageLimit>> + From<Arc<ProjectUsage>> + From<Arc<Breaker>>,
+    {
+        self.meters.collect_changes(changes);
+        self.limits.collect_changes(changes);
+        self.spending.collect_changes(changes);
+        self.breakers.collect_changes(changes);
+    }
+
+    pub(crate) fn take_events(&mut self) -> Vec<Event> {
+        std::mem::take(&mut self.events)
+    }
+
+    pub(crate) fn meters(&self) -> &Meters {
+        &self.meters
+    }
+
+    pub(crate) fn meters_mut(&mut self) -> &mut Meters {
+        &mut self.meters
+    }
+
+    pub(crate) fn limits(&self) -> &Limits {
+        &self.limits
+    }
+
+    pub(crate) fn limits_mut(&mut self) -> &mut Limits {
+        &mut self.limits
+    }
+
+    pub(crate) fn spending(&self) -> &Spending {
+        &self.spending
+    }
+
+    pub(crate) fn spending_mut(&mut self) -> &mut Spending {
+        &mut self.spending
+    }
+
+    pub(crate) fn breakers(&self) -> &Breakers {
+        &self.breakers
+    }
+
+    pub(crate) fn breakers_mut(&mut self) -> &mut Breakers {
+        &mut self.breakers
+    }
+
+    /// Whether this step has changed a reading or a usage limit.
+    pub(crate) fn has_changed(&self) -> bool {
+        self.meters.have_changed() || self.limits.have_changed()
+    }
+
+    pub(crate) fn allowance(
+        &self,
+        account: &Account,
+        provider: &Provider,
+        family: &Family,
+        cx: &Context,
+    ) -> Allowance {
+        let login = Login::new(account, provider);
+        let meter = self.meters.get(account, provider);
+        let reading = meter.and_then(Meter::reading);
+        let mut freshness = match meter.filter(|_| reading.is_some()) {
+            _ if !provider.can_be_probed() => Freshness::Fresh,
+            Some(meter) if meter.is_fresh(cx) => Freshness::Fresh,
+            Some(_) => Freshness::Stale,
+            None => Freshness::Unread,
+        };
+        let mut fault = meter.and_then(Meter::fault);
+
+        let groups = reading.map(|reading| reading.groups_of(family)).unwrap_or_default();
+        let rules = Rules {
+            quota: &cx.settings.quota,
+            offset: cx.utc_offset,
+            base: cx.pools.base(family),
+            groups: &groups,
+        };
+        let level = rules.level_at(cx.now);
         if level.is_none() && matches!(reading, Some(Reading::Metered(_))) {
-            knowledge = Knowledge::None;
-            unreadable.get_or_insert(format!("its report has no window for the family {family}"));
+            freshness = Freshness::Unread;
+            fault.get_or_insert_with(|| ProbeFault::NoWindow(family.clone()));
         }
 
-        let draw = Draw { account: account.clone(), family: family.clone() };
-        let spent = level.filter(|level| level.cap == 0);
-        let spent = spent.map(|level| (Depletion::Window(level), rules.next_opening(self.now)));
-        let depleted = |(why, until)| Stop::Depleted {
-            login: login.clone(),
-            family: family.clone(),
-            why,
-            until,
-        };
-        Supply {
+        // If both a usage limit and a window have run out, the one that lasts longer is given.
+        let limit = self
+            .limits
+            .depletion(&QuotaKey { account: account.clone(), family: family.clone() }, cx.now);
+        let window =
+            level.filter(|level| level.cap == 0).map(|Level { window, reserve, .. }| {
+                (Depletion::Window { window, reserve }, rules.next_opening(cx.now))
+            });
+        let longest = limit.into_iter().chain(window).max_by_key(|(_, until)| *until);
+        let depletion = longest.map(|(why, until)| {
+            let ends_at_reset = why.resets_at().map(|reset| reset + RESET_MARGIN) == until;
+            Stop::Depleted {
+                login: login.clone(),
+                family: family.clone(),
+                why,
+                until,
+                ends_at_reset,
+            }
+        });
+        Allowance {
             level,
-            depletion: self
-                .closure_of(&draw)
-                .into_iter()
-                .chain(spent)
-                .max_by_key(|it| it.1)
-                .map(depleted),
-            blindness: unreadable.map(|cause| Stop::Unreadable { login: login.clone(), cause }),
-            knowledge,
+            depletion,
+            unreadable: fault.map(|fault| Stop::Unreadable { login, fault }),
+            freshness,
+        }
+    }
+
+    /// Has an agent read each of `logins` whose reading is due.
+    pub(crate) fn start_probes(&mut self, logins: BTreeSet<Login>, env: Env) {
+        for login in logins {
+            if let Some((agent, probe)) = self.meters.start_probe(login, env) {
+                self.events.push(Event::Send(agent, Box::new(probe)));
+            }
+        }
+    }
+
+    pub(crate) fn finish_probe(
+        &mut self,
+        from: &AgentName,
+        provider: &ProviderName,
+        answer: Result<Reading, ProbeFault>,
+        env: Env,
+    ) {
+        match self.meters.finish_probe(from, provider, answer, env) {
+            Some(Ok(login)) => self.lift_limits_early(&login, env.cx),
+            Some(Err(alarm)) => self.events.push(Event::Alarm(alarm)),
+            None => {}
+        }
+    }
+
+    pub(crate) fn end_overdue_probes(&mut self, env: Env) {
+        for (agent, provider) in self.meters.overdue_probes(env.cx.now) {
+            self.finish_probe(&agent, &provider, Err(ProbeFault::NoAnswer), env);
+        }
+    }
+
+    /// Answers the probes under way as they were answered last. This is for a forecast.
+    pub(crate) fn repeat_last_answers(&mut self, env: Env) {
+        for (agent, provider, answer) in self.meters.last_answers() {
+            self.finish_probe(&agent, &provider, answer, env);
+        }
+    }
+
+    /// Records that a call got no answer, as far as that concerns other calls.
+    pub(crate) fn record_miss(
+        &mut self,
+        agent: &AgentName,
+        callee: &Callee,
+        key: &QuotaKey,
+        miss: &Miss,
+        cx: &Context,
+    ) {
+        // Some providers say no more than this when their quota has run out.
+        if miss.cause == Cause::ProviderUnavailable {
+            self.meters.doubt(&Login::new(&key.account, &callee.provider));
+        }
+        self.limits.record_miss(agent, callee, key, miss, cx.now);
+    }
+
+    /// Gives each provider that has said no another try. The owner has asked for work, and may have
+    /// logged in or bought quota.
+    pub(crate) fn retry_providers(&mut self, cx: &Context) {
+        let is_stopped = |meter: &&Meter| {
+            let mut pools = cx
+                .pools
+                .iter()
+                .filter(|pool| pool.providers().any(|provider| provider == meter.provider()));
+            pools.any(|pool| {
+                self.allowance(meter.account(), meter.provider(), &pool.family, cx).stop().is_some()
+            })
+        };
+        for login in self.meters.iter().filter(is_stopped).map(Meter::login).collect::<Vec<_>>() {
+            self.meters.doubt(&login);
+        }
+        self.limits.forget_rejections();
+    }
+
+    /// Ends the usage limits that a probe has just shown to be over.
+    fn lift_limits_early(&mut self, login: &Login, cx: &Context) {
+        let Some(provider) = cx.pools.providers().find(|provider| provider.name == login.provider)
+        else {
+            return;
+        };
+        let has_quota = |key: &QuotaKey| {
+            self.allowance(&key.account, provider, &key.family, cx)
+                .level
+                .is_some_and(|level| level.cap > 0)
+        };
+        let lifted: Vec<_> =
+            self.limits.liftable(login, cx).filter(|key| has_quota(key)).cloned().collect();
+        for key in lifted {
+            self.limits.lift(&key);
         }
     }
 }

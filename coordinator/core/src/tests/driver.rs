@@ -7,7 +7,8 @@ use agb_model::settings::Settings;
 
 use super::fixtures::START;
 use super::invariants;
-use crate::table::{Row, Table};
+use crate::persist::Meta;
+use crate::table::Changes;
 use crate::{Change, Core, Output, Record};
 
 pub(super) type Store = BTreeMap<String, Record>;
@@ -79,37 +80,23 @@ impl Driver {
         let read = |record| serde_json::from_str(&serde_json::to_string(record).unwrap()).unwrap();
         let records = self.store.values().map(read).collect();
         let mut core = Core::load(records, self.core.settings().clone(), self.now);
-        core.is_standing = self.core.is_standing;
+        core.cx.is_daemon = self.core.cx.is_daemon;
         core
     }
 }
 
 /// All of a core's state that must outlast it.
 fn records(core: &Core) -> Vec<String> {
-    fn rows<R: Row>(table: &Table<R>) -> impl Iterator<Item = Record> {
-        table.iter().map(|row| R::RECORD(row.clone().into()))
-    }
-    let specs =
-        core.tickets().map(|ticket| Record::Spec(core.tickets.spec(&ticket.id).clone().into()));
-    let records = specs
-        .chain(core.tickets().map(|it| Record::Ticket(it.clone().into())))
-        .chain([Record::Meta(core.meta.clone().into())])
-        .chain(rows(&core.runs))
-        .chain(rows(&core.agents))
-        .chain(rows(&core.leases))
-        .chain(rows(&core.landings))
-        .chain(rows(&core.passes))
-        .chain(rows(&core.outbox))
-        .chain(rows(&core.members))
-        .chain(rows(&core.invitations))
-        .chain(rows(&core.meters))
-        .chain(rows(&core.closures))
-        .chain(rows(&core.project_usage))
-        .chain(
-            rows(&core.scans).filter(|it| matches!(it, Record::Scans(it) if it.latest().is_some())),
-        )
-        .chain(rows(&core.posts))
-        .chain(rows(&core.notifications))
-        .chain(rows(&core.breakers));
+    let meta = Meta::of(&core.fleet, &core.quota, &core.tracker, &core.merge);
+    let rows = core
+        .clone()
+        .collect_changes(Changes::of_every_row())
+        .into_iter()
+        .filter_map(|change| change.record);
+    // A project's row is stored only with its first scan.
+    let rows =
+        rows.filter(|record| !matches!(record, Record::Scans(scans) if scans.latest().is_none()));
+    let records =
+        rows.filter(|record| !matches!(record, Record::Meta(_))).chain([Record::Meta(meta.into())]);
     records.map(|record| serde_json::to_string(&record).unwrap()).collect()
 }

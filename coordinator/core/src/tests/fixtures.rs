@@ -14,6 +14,7 @@ use agb_model::{
     Share, Source, Span, TaskId, TicketId, TicketSpec, Timestamp, Tree, TreeGuard, Usd, Window,
 };
 
+use crate::tests::inputs::Inputs;
 use crate::{
     Applicant, Checks, Composition, Core, Drain, Effect, EffectInput, PullSnapshot, Submission,
     Uses, WantedName,
@@ -48,7 +49,7 @@ pub(super) fn pair_up(core: &mut Core) -> [AgentName; 2] {
     core.invite(key(90), MemberRole::Standby, Uses::One, secs(10));
     let name = WantedName::Exactly(agent("tower-coordinator"));
     let application = Applicant { invitation: key(90), key: key(92), role: None, name };
-    [core.take_seat(key(91), agent("mac")).unwrap(), core.enrol(application).unwrap().name]
+    [core.become_leader(key(91), agent("mac")).unwrap(), core.enrol(application).unwrap().name]
 }
 
 pub(super) fn hello(name: &AgentName, tasks: impl IntoIterator<Item = TaskId>) -> Hello {

@@ -4,7 +4,9 @@
 
 mod driver;
 mod fixtures;
+mod inputs;
 mod invariants;
+mod quota_rules;
 mod sim;
 mod stories;
 mod story;

@@ -83,8 +83,8 @@ impl Tracker {
     pub(super) fn scan(&mut self, core: &Core) -> (ScanReport, Option<ScanResult>) {
         let error = self.is_down.then(|| "502".to_owned());
         let repo = self.spec.destination.repo_id();
-        let findings = (!self.is_down && core.is_followed(&repo)).then(|| self.findings(core));
-        let spec = core.dispatches(&repo).then(|| self.spec.clone());
+        let findings = (!self.is_down && core.scans_feed_a_run(&repo)).then(|| self.findings(core));
+        let spec = core.cx.dispatches(&repo).then(|| self.spec.clone());
         (
             ScanReport { error, ..ScanReport::default() },
             findings.map(|it| ScanResult { spec, ..it }),
@@ -127,7 +127,7 @@ impl Tracker {
             departures: BTreeMap::new(),
             open_pulls: self.issues.values().flat_map(|it| &it.pull).map(|it| it.number).collect(),
             ended_pulls: BTreeMap::new(),
-            orders: self.commands.drain(..).map(order).collect(),
+            commands: self.commands.drain(..).map(order).collect(),
             bookmark: Bookmark { since: START, read: [].into() },
         };
         for (&number, issue) in &self.issues {

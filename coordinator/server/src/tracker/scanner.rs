@@ -232,7 +232,7 @@ fn tracker_result(
         open_pulls: pulls.values().map(|pull| pull.link.number).collect(),
         ended_pulls: by_ticket(context, ended_pulls),
         pulls: BTreeMap::new(),
-        orders: commands,
+        commands,
         bookmark,
     }
 }

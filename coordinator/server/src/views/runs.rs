@@ -6,8 +6,11 @@ use agb_core::{Core, Delivery, Run, Ticket};
 use agb_model::{Destination, Phase, Source};
 use agb_proto::v1;
 
-use super::{enums, reasons};
+use super::enums;
 use crate::clock::now;
+
+/// The reason with which a new coordinator stops the runs that a dead one left.
+pub const ORPHANED: &str = "its coordinator ended";
 
 /// Finds the run that a ticket is listed under: the latest that wants it, preferring one under way.
 pub(crate) fn home_run<'a>(core: &'a Core, ticket: &Ticket) -> Option<&'a Run> {
@@ -26,7 +29,7 @@ pub(crate) fn run(core: &Core, run: &Run) -> v1::RunView {
         id: run.id.to_string(),
         state: enums::run_state(&run.state),
         reason: run.state.stop_reason().map(Into::into),
-        orphaned: reasons::is_orphaned(run),
+        orphaned: run.state.stop_reason() == Some(ORPHANED),
         source: match &run.spec.source {
             Source::Plan(path) => path.display().to_string(),
             Source::Burn => "the ready issues".to_owned(),
@@ -83,7 +86,7 @@ pub(crate) fn report(core: &Core, run: &Run) -> v1::RunReport {
         match ticket.delivery() {
             Some(Delivery::Merged { .. }) => report.merged.push(name),
             Some(Delivery::PullRequest(pull)) => {
-                let why = reasons::summary(ticket, &standing).unwrap_or(&standing.reason);
+                let why = standing.summary().unwrap_or(&standing.reason);
                 report.unmerged.insert(name.clone(), why.to_owned());
                 report.opened.insert(name, pull.url.clone());
             }

@@ -7,7 +7,7 @@ use agb_proto::v1;
 use tonic::Status;
 
 use super::runs::home_run;
-use super::{enums, quota, reasons};
+use super::{enums, quota};
 use crate::project::Repos;
 
 pub(crate) fn ticket(core: &Core, ticket: &Ticket) -> v1::TicketView {
@@ -28,7 +28,7 @@ pub(crate) fn ticket(core: &Core, ticket: &Ticket) -> v1::TicketView {
         id: ticket.id.short(),
         issue_name: issue_name(&ticket.id),
         phase: standing.phase.into(),
-        summary: reasons::summary(ticket, &standing).map(Into::into),
+        summary: standing.summary().map(Into::into),
         reason: standing.reason,
         title: one_line(&core.brief_of(ticket).title, 300),
         full_id: ticket.id.to_string(),
@@ -41,7 +41,7 @@ pub(crate) fn ticket(core: &Core, ticket: &Ticket) -> v1::TicketView {
         since: ticket.stage_times.since.unwrap_or_default().to_string(),
         stalled: core.is_stalled(ticket),
         needs: attention.as_ref().map(enums::need),
-        question_text: question.as_deref().map(reasons::question_text).map(Into::into),
+        question_text: question.as_deref().map(question_text).map(Into::into),
         question,
         pull,
         after: core.predecessors_of(ticket).iter().map(ToString::to_string).collect(),
@@ -61,7 +61,7 @@ pub(crate) fn note(ticket: &TicketId, note: &Note) -> v1::Note {
         at: note.at.to_string(),
         ticket: ticket.short(),
         text: note.text.clone(),
-        starts_attempt: reasons::starts_attempt(note),
+        starts_attempt: note.starts_attempt(),
     }
 }
 
@@ -69,7 +69,7 @@ pub(crate) fn explanation(core: &Core, repos: &Repos, ticket: &Ticket) -> v1::Ex
     let detail = ticket.feedback.as_ref().map(|failure| printable(&failure.evidence));
     v1::Explanation {
         ticket: self::ticket(core, ticket),
-        reason_names_phase: reasons::names_phase(&core.standing(&ticket.id)),
+        reason_names_phase: core.standing(&ticket.id).names_phase,
         history: ticket.history.iter().map(|entry| note(&ticket.id, entry)).collect(),
         failure_detail: detail.filter(|detail| !detail.trim().is_empty()),
         evidence: ticket.judged.as_deref().map(evidence),
@@ -116,4 +116,9 @@ pub(crate) fn find_ticket<'a>(core: &'a Core, name: &str) -> Result<&'a Ticket, 
             Err(Status::invalid_argument(format!("{name:?} is ambiguous; name one of:{names}")))
         }
     }
+}
+
+/// Returns a question without the words that say who asks it.
+fn question_text(question: &str) -> &str {
+    question.strip_prefix("agent asks: ").unwrap_or(question)
 }

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use agb_model::{Brief, Commit, Fence, FromAgent, Outcome, Task, TaskId, ToAgent, Tree, Work};
 
-use crate::ticket::State;
+use crate::work::State;
 use crate::{
     Composition, Effect, EffectInput, EffectResult, LeaseChange, LeaseEvent, Output, Record,
 };
@@ -85,7 +85,7 @@ impl Audit {
         }
         for change in &output.changes {
             let Some(Record::Ticket(ticket)) = &change.record else { continue };
-            if let State::Candidate { commit } = &ticket.state {
+            if let State::Candidate { commit } = ticket.state() {
                 let is_fenced = self.candidates.contains_key(commit);
                 assert!(is_fenced, "{} took a candidate under a stale fence", ticket.id);
             }

@@ -18,6 +18,7 @@ use super::network::{Arrival, LinkId, Network};
 use super::repository::Repository;
 use crate::tests::driver::Driver;
 use crate::tests::fixtures::secs;
+use crate::tests::inputs::Inputs;
 use crate::{Effect, EffectId, EffectResult};
 
 pub(super) struct Coordinator {
@@ -145,11 +146,11 @@ impl Coordinator {
 
     fn perform_effect(&mut self, dice: &mut Dice) -> bool {
         let Some((repo, id)) = self.effects.pop_front() else { return false };
-        let result = self.driver.core.job(id).map(|job| {
+        let result = self.driver.core.effect_input(id).map(|job| {
             self.audit.check_job(&job);
             let repository = self.repositories.entry(repo).or_default();
             if matches!(job.effect, Effect::Deliver(_)) {
-                let needs = &self.driver.core.tickets.spec(&job.ticket).needs;
+                let needs = &self.driver.core.work.tickets().spec(&job.ticket).needs;
                 let is_in_turn = needs.iter().all(|need| repository.delivery(need).is_some());
                 let is_repeat = repository.delivery(&job.ticket).is_some();
                 assert!(is_in_turn || is_repeat, "{} lands before {needs:?}", job.ticket);
@@ -168,7 +169,7 @@ impl Coordinator {
         let core = &mut self.driver.core;
         core.finish_effect(id, result.clone().map(|(_, result)| result));
         if let Some((ticket, EffectResult::Delivered(delivery))) = result {
-            let known = core.tickets.get(&ticket).and_then(|ticket| ticket.delivery());
+            let known = core.work.tickets().get(&ticket).and_then(|ticket| ticket.delivery());
             // The result for a batch names its top.
             let is_known = known.map(discriminant) == Some(discriminant(&delivery));
             assert!(is_known, "{ticket} landed, and the core does not know");

@@ -7,16 +7,17 @@ use agb_model::{Command, Merge, RepoId, TicketId, Usd};
 use super::dice::Dice;
 use super::repository::Repository;
 use crate::tests::fixtures::secs;
+use crate::tests::inputs::Inputs;
 use crate::tests::tracker::Tracker;
 use crate::{Core, Output, PostFailure, ScanId, ScanReport, ScanResult};
 
 #[derive(Default)]
 pub(super) struct Forge {
     pub(super) tracker: Tracker,
-    errands: VecDeque<FixRound>,
+    requests: VecDeque<Request>,
 }
 
-enum FixRound {
+enum Request {
     Scan(RepoId, ScanId),
     Scanned(RepoId, ScanId, ScanReport, Option<Box<ScanResult>>),
     Post(TicketId),
@@ -25,43 +26,43 @@ enum FixRound {
 
 impl Forge {
     pub(super) fn take(&mut self, output: &Output) {
-        self.errands
-            .extend(output.scans.iter().map(|(repo, id)| FixRound::Scan(repo.clone(), *id)));
-        self.errands.extend(output.posts.iter().map(|(_, ticket)| FixRound::Post(ticket.clone())));
+        self.requests
+            .extend(output.scans.iter().map(|(repo, id)| Request::Scan(repo.clone(), *id)));
+        self.requests.extend(output.posts.iter().map(|(_, ticket)| Request::Post(ticket.clone())));
     }
 
     pub(super) fn crash(&mut self) {
-        self.errands.clear();
+        self.requests.clear();
     }
 
     pub(super) fn is_idle(&self) -> bool {
-        self.errands.is_empty()
+        self.requests.is_empty()
     }
 
-    /// Takes some errands one step further, in any order.
+    /// Takes some requests one step further, in any order.
     pub(super) fn serve(&mut self, core: &mut Core, repository: &Repository, dice: &mut Dice) {
-        while !self.errands.is_empty() && dice.chance(75) {
+        while !self.requests.is_empty() && dice.chance(75) {
             self.tracker.is_down = dice.fault(30);
-            let next = match self.errands.remove(dice.index(self.errands.len())).unwrap() {
-                FixRound::Scan(repo, id) => {
+            let next = match self.requests.remove(dice.index(self.requests.len())).unwrap() {
+                Request::Scan(repo, id) => {
                     repository.pulls.show(&mut self.tracker);
                     let (report, findings) = self.tracker.scan(core);
-                    FixRound::Scanned(repo, id, report, findings.map(Box::new))
+                    Request::Scanned(repo, id, report, findings.map(Box::new))
                 }
-                FixRound::Post(ticket) => {
+                Request::Post(ticket) => {
                     let post = core.post(&ticket).unwrap();
-                    FixRound::Posted(ticket, post.revision, self.tracker.take(post))
+                    Request::Posted(ticket, post.revision, self.tracker.take(post))
                 }
-                FixRound::Scanned(repo, id, report, findings) => {
+                Request::Scanned(repo, id, report, findings) => {
                     core.finish_scan(&repo, id, report, findings.map(|it| *it));
                     continue;
                 }
-                FixRound::Posted(ticket, revision, failure) => {
+                Request::Posted(ticket, revision, failure) => {
                     core.finish_post(&ticket, revision, failure);
                     continue;
                 }
             };
-            self.errands.push_back(next);
+            self.requests.push_back(next);
         }
     }
 

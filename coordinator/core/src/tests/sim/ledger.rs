@@ -32,14 +32,14 @@ impl Ledger {
         }
         for (_, message) in &output.messages {
             let ToAgent::Permit { task, permit } = message else { continue };
-            let Some(lease) = core.leases.get(task) else { continue };
-            let limit = core.runs[&lease.run].spec.policy.max_ticket_cost;
+            let Some(lease) = core.fleet.leases().get(task) else { continue };
+            let limit = core.work.runs()[&lease.run].spec.policy.max_ticket_cost;
             if self.permits.insert((*task, permit.call))
                 && let Some(Usd(limit)) = limit
             {
                 let id = &lease.ticket;
                 let Usd(written_off) = self.written_off.get(id).copied().unwrap_or_default();
-                let Usd(cost) = core.tickets[id].usage.cost;
+                let Usd(cost) = core.work.tickets()[id].usage.cost;
                 assert!(cost < written_off + limit, "{id} gets a call beyond max_ticket_usd");
             }
         }

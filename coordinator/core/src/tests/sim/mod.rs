@@ -10,6 +10,7 @@ mod coordinator;
 mod dice;
 mod forge;
 mod ledger;
+mod mutants;
 mod network;
 mod owner;
 mod pulls;

@@ -8,6 +8,7 @@ use agb_model::{AgentName, Merge, Source, Tier, Usd};
 use super::coordinator::Coordinator;
 use super::dice::Dice;
 use crate::tests::fixtures::{self, drain, gates, run_id, secs};
+use crate::tests::inputs::Inputs;
 use crate::{Mode, Submission, Ticket};
 
 /// A run as it stands in the owner's files.
@@ -99,8 +100,9 @@ impl Draft {
         }
         let core = &coordinator.driver.core;
         for spec in &submission.tickets {
-            let has_stopped = |ticket: &Ticket| ticket.state.is_dead_end() || ticket.has_merged();
-            let is_new_work = matches!(self.source, Source::Plan(_)) && core.is_edited(spec);
+            let has_stopped = |ticket: &Ticket| ticket.state().is_dead_end() || ticket.has_merged();
+            let is_new_work =
+                matches!(self.source, Source::Plan(_)) && core.work.tickets().is_edited(spec);
             if is_new_work || core.ticket(&spec.id).is_some_and(has_stopped) {
                 coordinator.ledger.see_retry(core, &spec.id);
             }
@@ -133,7 +135,7 @@ impl Owner {
         for repository in coordinator.repositories.values_mut() {
             repository.suffer_owner(dice);
         }
-        let is_standing = coordinator.driver.core.is_standing;
+        let is_standing = coordinator.driver.core.cx.is_daemon;
         coordinator.forge.suffer_people(dice);
         let chosen = dice.index(self.drafts.len());
         let draft = &mut self.drafts[chosen];
@@ -189,7 +191,7 @@ impl Owner {
                 core.resume(agent).unwrap();
             }
         }
-        let is_wanted = core.is_standing && core.tickets().any(|it| !it.state.is_settled());
+        let is_wanted = core.cx.is_daemon && core.tickets().any(|it| !it.state().is_settled());
         if is_wanted != core.settings().projects["shop"].dispatch {
             core.configure(settings(dice, is_wanted));
         }
@@ -197,7 +199,7 @@ impl Owner {
         for draft in &self.drafts {
             let core = &coordinator.driver.core;
             let run = core.runs().find(|run| run.spec.source == draft.source);
-            let is_unfinished = |id| core.tickets_of(id).any(|ticket| !ticket.state.is_settled());
+            let is_unfinished = |id| core.tickets_of(id).any(|ticket| !ticket.state().is_settled());
             if run.is_none_or(|run| run.state.has_ended() && is_unfinished(&run.id)) {
                 draft.submit(coordinator, dice);
             }

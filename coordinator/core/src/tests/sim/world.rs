@@ -37,7 +37,7 @@ impl World {
         };
         let (agents, is_standing) = (names.iter().map(new_agent).collect(), dice.chance(40));
         let mut coordinator = Coordinator::new(owner::settings(&mut dice, is_standing), is_traced);
-        coordinator.driver.core.is_standing = is_standing;
+        coordinator.driver.core.cx.is_daemon = is_standing;
         Self {
             agents,
             coordinator,
@@ -91,14 +91,14 @@ impl World {
         let modes = || core.agents().map(|agent| agent.mode).chain(core.mode(None));
         let issues = || self.coordinator.forge.tracker.issues.values();
         let leftovers = [
-            (core.tickets().any(|ticket| !ticket.state.is_settled()), "an unsettled ticket"),
+            (core.tickets().any(|ticket| !ticket.state().is_settled()), "an unsettled ticket"),
             (core.runs().any(|run| !run.state.has_ended()) || !core.is_idle(), "a run"),
-            (core.leases.iter().len() > 0, "a lease"),
+            (core.fleet.leases().iter().len() > 0, "a lease"),
             (self.coordinator.audit.has_live_fence(), "a lease with no end in the stream"),
             (core.pool_use().iter().any(|pool| pool.in_use > 0), "a permit"),
-            (core.landings.iter().len() > 0, "a landing"),
-            (core.outbox.iter().len() > 0, "an effect"),
-            (core.posts.iter().len() > 0, "a post"),
+            (core.merge.landings().iter().len() > 0, "a landing"),
+            (core.merge.outbox().iter().count() > 0, "an effect"),
+            (core.tracker.posts().iter().count() > 0, "a post"),
             (issues().any(|issue| issue.claim.is_some()), "a claim label"),
             (modes().any(|mode| mode != Mode::Active), "a drain"),
             (!self.agents.iter().all(ModelAgent::is_idle), "a task on an agent"),

@@ -6,6 +6,7 @@ use agb_model::{
 };
 
 use crate::tests::fixtures::{agent, secs};
+use crate::tests::inputs::Inputs;
 use crate::tests::story::{Story, plan};
 use crate::{AdHocGroupId, AdHocRequest, Core};
 
@@ -20,7 +21,7 @@ fn ask(story: &mut Story, owner: AdHocGroupId) -> AdHocId {
         time_limit: secs(60),
     };
     let wish = AdHocRequest::Answer { tier: Tier::Frontier, question, needs: Needs::default() };
-    story.step(|core| core.wish(owner, wish)).unwrap()
+    story.step(|core| core.request_ad_hoc_task(owner, wish)).unwrap()
 }
 
 fn answer(story: &mut Story, id: AdHocId, answer: Result<String, Miss>) {

@@ -4,6 +4,7 @@ use agb_model::{Command, Merge};
 
 use super::merging::{approve, proposed, reason};
 use crate::tests::fixtures::{commit, review};
+use crate::tests::inputs::Inputs;
 use crate::tests::story::{Story, merged};
 use crate::tests::tracker::ticket;
 use crate::{Attention, Checks, News};

@@ -3,6 +3,7 @@
 use agb_model::{Cause, Work};
 
 use crate::tests::fixtures::{commit, composition, tree};
+use crate::tests::inputs::Inputs;
 use crate::tests::story::{Story, plan};
 use crate::{Delivery, Effect, EffectResult};
 
@@ -29,12 +30,12 @@ fn waiting(names: &[String], max_batch: u32) -> Story {
 /// of the base.
 fn land_all(story: &mut Story, bad: &str) -> (u32, u32) {
     let (mut checks, mut moves, mut red) = (0, 0, Vec::new());
-    let landing = |story: &Story| story.core().landings.iter().next().cloned();
+    let landing = |story: &Story| story.core().merge.landings().iter().next().cloned();
     while let Some(landing) = landing(story) {
         let lead = landing.lead.ticket.short();
         match (story.effects().first(), story.granted(&lead).work) {
             (Some(Effect::Compose { .. }), _) => {
-                let below = landing.entrants().take_while(|it| it.ticket.short() != bad).count();
+                let below = landing.entries().take_while(|it| it.ticket.short() != bad).count();
                 red = story.batch(&format!("base {moves}")).split_off(below);
             }
             (Some(Effect::Quarantine { .. }), _) => story.answer(EffectResult::Quarantined),

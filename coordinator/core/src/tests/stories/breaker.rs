@@ -4,6 +4,7 @@ use agb_model::{Cause, Failure, Outcome};
 
 use crate::Breaker;
 use crate::tests::fixtures::agent;
+use crate::tests::inputs::Inputs;
 use crate::tests::story::Story;
 
 fn breaker(story: &Story) -> &Breaker {

@@ -3,6 +3,7 @@
 use agb_model::{Cause, Finding, Merge, Rank, Severity, Slice, Source};
 
 use crate::tests::fixtures::{self, commit, evidence, failed};
+use crate::tests::inputs::Inputs;
 use crate::tests::story::{Story, merged, stopped};
 use crate::tests::tracker::ticket;
 use crate::{Effect, EffectResult, Listing, Refusal, RunState};

@@ -4,6 +4,7 @@ use agb_model::{Cause, Stage, Tier, Usd};
 
 use crate::RunState;
 use crate::tests::fixtures::{self, commit, machine, settings};
+use crate::tests::inputs::Inputs;
 use crate::tests::story::{Story, plan};
 
 const TWO_POOLS: &str = r#"

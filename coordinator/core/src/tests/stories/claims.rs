@@ -4,6 +4,7 @@ use agb_model::{Cause, Source};
 
 use crate::News;
 use crate::tests::fixtures::{self, agent, commit};
+use crate::tests::inputs::Inputs;
 use crate::tests::story::Story;
 
 #[test]
@@ -39,7 +40,7 @@ fn no_way_out_of_a_build_leaves_a_claim() {
         story.wait(1);
         story.step(|core| core.pause(None)).unwrap();
         story.fail("1", cause);
-        assert!(story.core().leases.iter().len() == 0, "{cause:?}");
+        assert!(story.core().fleet.leases().iter().len() == 0, "{cause:?}");
         assert_eq!(story.tracker.issue(1).claim, None, "{cause:?}");
         let said = format!("{:?}", story.tracker.issue(1).news);
         assert!(said.contains(&format!("{cause:?}")), "{said}");

@@ -92,5 +92,5 @@ fn a_follower_that_returns_without_its_lead_keeps_no_burn_waiting() {
     story.submit(burn);
     story.wait(5);
     assert!(story.standing("3").ends_with("it goes with #2"), "{}", story.standing("3"));
-    assert_eq!(story.core().runs[&run].state, RunState::Finished);
+    assert_eq!(story.core().work.runs()[&run].state, RunState::Finished);
 }

@@ -4,6 +4,7 @@ use agb_model::{Cause, Session, ToAgent, Usage};
 
 use crate::RunState;
 use crate::tests::fixtures::{commit, machine, secs};
+use crate::tests::inputs::Inputs;
 use crate::tests::story::{Story, plan, stopped};
 
 const TWO_FAMILIES: &str = r#"

@@ -3,6 +3,7 @@
 use agb_model::{Cause, ToAgent};
 
 use crate::tests::fixtures::{self, agent, commit, drain, failed, secs};
+use crate::tests::inputs::Inputs;
 use crate::tests::story::{Story, plan, stopped};
 use crate::{Mode, Refusal, RunState};
 

@@ -3,6 +3,7 @@
 use agb_model::{Cause, Command, Remark, Source};
 
 use crate::tests::fixtures::{self, commit};
+use crate::tests::inputs::Inputs;
 use crate::tests::story::Story;
 
 #[test]

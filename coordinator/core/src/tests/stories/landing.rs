@@ -3,6 +3,7 @@
 use agb_model::{Cause, Check, Commit, Machine, Outcome, RunId, Work};
 
 use crate::tests::fixtures::{agent, commit, composition, gates, machine, secs, tree};
+use crate::tests::inputs::Inputs;
 use crate::tests::story::{Story, plan, stopped};
 use crate::{Effect, EffectResult, RunState};
 

@@ -3,6 +3,7 @@
 use agb_model::MemberRole;
 
 use crate::tests::fixtures::{agent, key, secs};
+use crate::tests::inputs::Inputs;
 use crate::tests::story::{Story, plan};
 use crate::{Applicant, LeaseChange, Refusal, Uses, WantedName};
 

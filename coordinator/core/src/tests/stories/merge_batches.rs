@@ -125,7 +125,7 @@ fn a_run_that_stops_between_two_merges_merges_no_more_and_owes_no_check() {
     story.merge_pull(merged);
     assert!(story.ticket("1").has_merged() && story.state(&run).has_ended());
     assert!(story.state(&run).stop_reason().is_some(), "it has not finished");
-    assert!(story.effects().is_empty() && story.core().meta.unproven.is_empty());
+    assert!(story.effects().is_empty() && story.core().merge.unproven().is_empty());
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use agb_model::{Cause, Command, Merge, TestChange};
 
 use crate::tests::fixtures::{commit, evidence, review, tree};
+use crate::tests::inputs::Inputs;
 use crate::tests::story::{Story, merged};
 use crate::tests::tracker::ticket;
 use crate::{Checks, Composition, Effect, EffectResult, PullSnapshot};

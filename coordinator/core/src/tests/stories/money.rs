@@ -3,6 +3,7 @@
 use agb_model::{Cause, Credit, Machine, Merge, Source, Usage, Usd};
 
 use crate::tests::fixtures::{self, credit, machine};
+use crate::tests::inputs::Inputs;
 use crate::tests::story::{Story, plan};
 use crate::{Checks, RunState};
 
@@ -27,7 +28,7 @@ fn spend(story: &mut Story, name: &str, dollars: f64) {
 
 fn ask_again(story: &mut Story, name: &str) {
     let mut granted = story.granted(name);
-    granted.progress = story.core().leases[&granted.task].progress.clone();
+    granted.progress = story.core().fleet.leases()[&granted.task].progress.clone();
     story.report(&mut granted, |it| it.calls_asked = 2);
 }
 

@@ -2,6 +2,7 @@
 
 use agb_model::Cause;
 
+use crate::tests::inputs::Inputs;
 use crate::tests::story::{Story, plan};
 
 const RECEIVERS: &str = "notify.all.command = ['a']\n\

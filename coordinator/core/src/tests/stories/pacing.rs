@@ -3,6 +3,7 @@
 use agb_model::{Span, UtcOffset};
 
 use crate::tests::fixtures::{reading, window};
+use crate::tests::inputs::Inputs;
 use crate::tests::story::{Story, plan};
 
 const HOUR: u64 = 3600;

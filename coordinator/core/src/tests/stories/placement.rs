@@ -3,6 +3,7 @@
 use agb_model::{Source, ToAgent};
 
 use crate::tests::fixtures::{self, agent, issues};
+use crate::tests::inputs::Inputs;
 use crate::tests::story::{Story, plan};
 
 fn two_machines(settings: &str) -> Story {

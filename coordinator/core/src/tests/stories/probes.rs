@@ -4,6 +4,7 @@ use agb_model::{Cause, Outcome, Stage};
 
 use crate::RunState;
 use crate::tests::fixtures::{agent, commit, machine, settings};
+use crate::tests::inputs::Inputs;
 use crate::tests::story::{Story, plan, stopped};
 
 const ALARM: &str = "CRITICAL: Quota probe failed; fleet dispatch suspended for claude, as read on mini: no network";

@@ -4,6 +4,7 @@ use agb_model::{FromAgent, Group, Machine, Reading, Span};
 
 use crate::PoolState;
 use crate::tests::fixtures::{self, agent, machine, reading, window};
+use crate::tests::inputs::Inputs;
 use crate::tests::story::{Story, plan};
 
 const GEMINI: &str = r#"

@@ -3,6 +3,7 @@
 use agb_model::{Cause, Outcome, ToAgent};
 
 use crate::tests::fixtures::{agent, commit, failed, hello, secs};
+use crate::tests::inputs::Inputs;
 use crate::tests::story::{Story, plan};
 
 #[test]
@@ -20,7 +21,7 @@ fn a_lease_that_the_agent_knows_nothing_of_ends_at_once() {
     let (mut story, _) = Story::running(1, &["a"]);
     assert!(story.rejoin("mini", &[]).is_empty());
     assert_eq!(story.standing("a"), "building: attempt 2, round 1 on mini");
-    assert_eq!(story.core().leases.iter().len(), 1);
+    assert_eq!(story.core().fleet.leases().iter().len(), 1);
 }
 
 #[test]
@@ -37,7 +38,7 @@ fn a_task_that_was_cancelled_meanwhile_is_stopped() {
         assert!(!is_kept || story.inbox("mini").contains(&ToAgent::Revoke(a.task)));
         story.succeed("a");
         assert_eq!(story.standing("a"), "cancelled: cancelled");
-        assert_eq!(story.core().leases.iter().len(), 0);
+        assert_eq!(story.core().fleet.leases().iter().len(), 0);
     }
 }
 

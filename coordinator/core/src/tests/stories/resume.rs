@@ -3,6 +3,7 @@
 use agb_model::{Cause, Outcome};
 
 use crate::tests::fixtures::{commit, failed};
+use crate::tests::inputs::Inputs;
 use crate::tests::story::{Story, plan};
 use crate::{Delivery, Effect, Refusal, RunState, Submission};
 
@@ -146,7 +147,7 @@ fn a_dropped_ticket_is_forgotten_while_its_lease_lingers() {
     story.finish(&gone, failed(Cause::Revoked, Some(commit("rescued"))));
     story.finish(&gone, Outcome::Candidate(commit("late")));
     assert_eq!(story.core().tickets().count(), 1);
-    assert_eq!(story.core().leases.iter().len(), 1);
+    assert_eq!(story.core().fleet.leases().iter().len(), 1);
 
     let refusal = story.step(|core| core.cancel_ticket(&id)).unwrap_err();
     assert_eq!(refusal.to_string(), "ticket gone cannot be cancelled: it is no longer in any run");

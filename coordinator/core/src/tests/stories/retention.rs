@@ -2,6 +2,7 @@
 
 use crate::Core;
 use crate::tests::fixtures;
+use crate::tests::inputs::Inputs;
 use crate::tests::story::Story;
 
 const DAY: u64 = 24 * 60 * 60;
@@ -20,5 +21,5 @@ fn a_run_is_forgotten_a_month_after_it_ended_with_the_leases_that_nobody_came_ba
     let core = story.core();
     assert!(core.runs().map(|run| &run.id).eq([&waiting]));
     assert!(core.tickets().map(|ticket| ticket.id.short()).eq(["x"]));
-    assert!(core.leases.iter().all(|lease| lease.run == waiting));
+    assert!(core.fleet.leases().iter().all(|lease| lease.run == waiting));
 }

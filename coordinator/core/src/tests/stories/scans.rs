@@ -3,6 +3,7 @@
 use agb_model::{Budget, Cause, Source};
 
 use crate::tests::fixtures::{self, commit, drain, secs};
+use crate::tests::inputs::Inputs;
 use crate::tests::story::{Story, stopped};
 use crate::{EffectResult, RunState, ScanRecord, Trigger};
 
@@ -22,7 +23,7 @@ fn scans_come_by_the_clock_after_a_finish_and_on_request() {
     story.wait(1);
     story.open_pull(1);
     story.wait(1);
-    (0..3).for_each(|_| _ = story.step(|core| core.want_scans(Trigger::Webhook, |_| true)));
+    (0..3).for_each(|_| _ = story.step(|core| core.request_scans(Trigger::Webhook)));
     story.wait(5);
     story.scan();
 
@@ -84,7 +85,7 @@ fn open_pull_requests_and_those_to_come_stop_at_the_limit() {
 fn nothing_starts_under_the_forges_budget_until_it_resets() {
     let mut story = Story::standing_by("", 1, 0);
     let (repo, resets_at) = (story.tracker.spec.destination.repo_id(), story.in_secs(20).unwrap());
-    story.step(|core| core.take_budget(&repo, Some(Budget { left_pct: 19.9, resets_at })));
+    story.step(|core| core.set_budget(&repo, Some(Budget { left_pct: 19.9, resets_at })));
     story.submit(fixtures::issues(Source::Burn, &["7"]));
     story.wait(19);
     assert!(story.standing("7").starts_with("pending: 19% of the forge's hourly requests"));

@@ -3,6 +3,7 @@
 use agb_model::{Cause, RunId, Source};
 
 use crate::tests::fixtures::issues;
+use crate::tests::inputs::Inputs;
 use crate::tests::story::{Story, stopped};
 use crate::{Refusal, RunState};
 

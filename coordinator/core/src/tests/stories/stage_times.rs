@@ -4,6 +4,7 @@ use agb_model::{Cause, Merge, Stage};
 
 use super::merging::proposed;
 use crate::tests::fixtures::{agent, commit};
+use crate::tests::inputs::Inputs;
 use crate::tests::story::Story;
 use crate::tests::tracker::ticket;
 use crate::{Attention, Checks, Fact, Refusal, TimedStage};

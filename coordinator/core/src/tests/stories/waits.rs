@@ -3,6 +3,7 @@
 use agb_model::Cause;
 
 use crate::tests::fixtures::{self, agent, drain, machine};
+use crate::tests::inputs::Inputs;
 use crate::tests::story::{Story, plan};
 
 #[test]

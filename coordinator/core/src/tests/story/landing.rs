@@ -4,6 +4,7 @@ use agb_model::Work;
 
 use super::Story;
 use crate::tests::fixtures::{self, commit, passed, tree};
+use crate::tests::inputs::Inputs;
 use crate::{Composition, Delivery, Effect, EffectResult};
 
 impl Story {
@@ -15,7 +16,10 @@ impl Story {
 
     /// The effects that wait for their results, oldest first.
     pub(crate) fn effects(&self) -> Vec<Effect> {
-        self.effects.iter().map(|&effect| self.core().job(effect).unwrap().effect).collect()
+        self.effects
+            .iter()
+            .map(|&effect| self.core().effect_input(effect).unwrap().effect)
+            .collect()
     }
 
     /// Gives the oldest effect its result.
@@ -31,7 +35,7 @@ impl Story {
 
     /// The same, returning its riders' commits too.
     pub(crate) fn batch(&mut self, base: &str) -> Vec<Composition> {
-        let job = self.core().job(self.effects[0]).unwrap();
+        let job = self.core().effect_input(self.effects[0]).unwrap();
         let layers = fixtures::batch(&job, &commit(base), &tree(base));
         self.answer(EffectResult::Composed(
             layers[0].clone(),

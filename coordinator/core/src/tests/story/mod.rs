@@ -14,6 +14,7 @@ use agb_model::{
 
 use crate::tests::driver::Driver;
 use crate::tests::fixtures::{self, agent, commit, failed, hello, machine, secs};
+use crate::tests::inputs::Inputs;
 use crate::tests::tracker::Tracker;
 use crate::{
     Composition, Core, Delivery, EffectId, EffectResult, Fact, LeaseEvent, Notification, RunState,
@@ -113,13 +114,13 @@ impl Story {
     pub(crate) fn standing_by(settings: &str, slots: u32, issues: u64) -> Self {
         let mut story = Self::new(&(fixtures::project(true) + settings));
         (1..=issues).for_each(|number| story.tracker.label(number));
-        story.step(Core::stand);
+        story.step(Core::run_as_daemon);
         story.join("mini", slots);
         story
     }
 
     pub(crate) fn scan(&mut self) {
-        self.step(|core| core.want_scans(Trigger::Command, |_| true));
+        self.step(|core| core.request_scans(Trigger::Command));
     }
 
     pub(crate) fn end_slow_scans(&mut self) {
@@ -142,7 +143,7 @@ impl Story {
     /// A ticket's builder has changed these files so far.
     pub(crate) fn touch(&mut self, name: &str, files: &str) {
         let mut granted = self.granted(name);
-        granted.progress = self.core().leases[&granted.task].progress.clone();
+        granted.progress = self.core().fleet.leases()[&granted.task].progress.clone();
         self.report(&mut granted, |it| it.files = files.split(' ').map(Into::into).collect());
     }
 
@@ -176,7 +177,7 @@ impl Story {
             }
         }
         self.effects.extend(output.effects.iter().map(|(_, effect)| *effect));
-        self.effects.retain(|&effect| self.driver.core.job(effect).is_some());
+        self.effects.retain(|&effect| self.driver.core.effect_input(effect).is_some());
         self.hang_ups.extend(output.hang_ups);
         self.events.extend(output.events);
         self.alarms.extend(output.alarms);
@@ -329,7 +330,7 @@ impl Story {
     /// A ticket's call gets no answer, and its attempt ends with the work that it had done.
     pub(crate) fn miss(&mut self, name: &str, cause: Cause, resets_at: Option<Timestamp>) {
         let mut granted = self.granted(name);
-        granted.progress = self.core().leases[&granted.task].progress.clone();
+        granted.progress = self.core().fleet.leases()[&granted.task].progress.clone();
         self.report(&mut granted, |progress| {
             progress.calls_ended += 1;
             progress.miss = Some(fixtures::miss(cause, resets_at));

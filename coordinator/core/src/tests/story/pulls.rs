@@ -11,7 +11,7 @@ impl Story {
     pub(crate) fn open_pull(&mut self, number: u64) {
         let mut granted = self.granted(&number.to_string());
         let candidate = commit((number.to_string(), granted.build().attempt));
-        granted.progress = self.core().leases[&granted.task].progress.clone();
+        granted.progress = self.core().fleet.leases()[&granted.task].progress.clone();
         granted
             .progress
             .evidence
@@ -26,7 +26,7 @@ impl Story {
         let mut sight = fixtures::sight(pull.number, head, granted.progress.files);
         sight.same_as.insert(candidate);
         self.tracker.issue(number).sight = Some(sight);
-        for member in self.core().clump_of(&lead) {
+        for member in self.core().work.tickets().clump_of(&lead) {
             let issue = self.tracker.issue(member.short().parse().unwrap());
             (issue.pull, issue.is_follower) = (Some(pull.clone()), member != lead);
         }

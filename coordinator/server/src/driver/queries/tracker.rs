@@ -43,7 +43,7 @@ impl Queries {
         let read = move |view: &View| ScanInputs {
             settings: view.core.settings().clone(),
             burn: view.core.burn_of(&repo).map(|run| run.spec.destination.clone()),
-            is_result_wanted: view.core.is_followed(&repo),
+            is_result_wanted: view.core.scans_feed_a_run(&repo),
         };
         self.driver.read(read).await
     }

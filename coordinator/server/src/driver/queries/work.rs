@@ -113,7 +113,7 @@ impl Queries {
 
     /// Returns what a landing effect is to do, unless it is no longer wanted.
     pub(crate) async fn effect_input(&self, id: EffectId) -> Result<Option<EffectInput>, Status> {
-        self.driver.read(move |view| view.core.job(id)).await
+        self.driver.read(move |view| view.core.effect_input(id)).await
     }
 
     /// Returns whether anything on record still needs a repository's mirror.

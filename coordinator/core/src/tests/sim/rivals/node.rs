@@ -9,6 +9,7 @@ use agb_model::{AgentName, Commit, FromAgent, Timestamp};
 use super::Outside;
 use crate::tests::driver::Driver;
 use crate::tests::fixtures::{self, secs};
+use crate::tests::inputs::Inputs;
 use crate::tests::sim::dice::{Dice, Tick};
 use crate::tests::sim::forge::Forge;
 use crate::tests::sim::network::{Arrival, LinkId, Network};
@@ -36,7 +37,7 @@ impl Node {
     /// A primary, and a standby with no copy yet.
     pub(super) fn pair(settings: Settings, is_traced: bool) -> [Self; 2] {
         let mut drivers = [(); 2].map(|()| Driver::new(settings.clone()));
-        drivers.iter_mut().for_each(|driver| driver.core.stand());
+        drivers.iter_mut().for_each(|driver| driver.core.run_as_daemon());
         let ([own, other], [first, second]) = (fixtures::pair_up(&mut drivers[0].core), drivers);
         let mut nodes =
             [(own, first, true), (other, second, false)].map(|(name, driver, is_leading)| {
@@ -158,12 +159,13 @@ impl Node {
                 self.is_leading = false;
                 return self.reopen("steps down");
             };
-            self.driver.core.hold_term(term);
+            self.driver.core.confirm_term(term);
             std::mem::swap(&mut self.forge.tracker, &mut outside.tracker);
             self.forge.serve(&mut self.driver.core, &outside.repository, dice);
             std::mem::swap(&mut self.forge.tracker, &mut outside.tracker);
             while let Some(id) = self.effects.pop_front() {
-                let result = self.driver.core.job(id).map(|job| self.perform(&job, outside, dice));
+                let result =
+                    self.driver.core.effect_input(id).map(|job| self.perform(&job, outside, dice));
                 self.driver.core.finish_effect(id, result);
             }
         }
@@ -218,14 +220,14 @@ impl Node {
 
     pub(super) fn is_idle(&self) -> bool {
         let core = &self.driver.core;
-        core.tickets().all(|it| it.state.is_settled()) && core.leases.iter().len() == 0
+        core.tickets().all(|it| it.state().is_settled()) && core.fleet.leases().iter().len() == 0
     }
 
     pub(super) fn standings(&self) -> Vec<String> {
         let core = &self.driver.core;
         core.tickets()
             .map(|it| format!("{} {}: {}", self.name, it.id, core.standing(&it.id).reason))
-            .chain(core.leases.iter().map(|lease| format!("{lease:?}")))
+            .chain(core.fleet.leases().iter().map(|lease| format!("{lease:?}")))
             .collect()
     }
 

@@ -1,0 +1,302 @@
+//! What can happen to a ticket. Each event is one line of the history that `agbctl why` shows.
+
+use std::fmt;
+
+use agb_model::text::{listing, one_line};
+use agb_model::{AgentName, Commit, TicketId, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Alarm, ClosureMiss, Collision, Deferral, LandingFault, Refusal, Risk, Ruling, TicketEnd, Wait,
+};
+
+/// How much of a person's own words a line quotes.
+const MAX_QUOTED: usize = 200;
+const ATTEMPT: &str = "attempt ";
+
+/// One line of a ticket's history, as it is stored.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Note {
+    pub at: Timestamp,
+    pub text: String,
+}
+
+impl Note {
+    /// Whether an attempt begins with this line. The store keeps only text, so this reads the text.
+    pub fn starts_attempt(&self) -> bool {
+        self.text.starts_with(ATTEMPT)
+    }
+}
+
+#[derive(Debug, Clone)]
+pub(crate) enum TicketEvent {
+    // Waiting to start.
+    Ready,
+    /// A scan has found that it may not be built, for this reason.
+    Barred(String),
+    AdmittedLate {
+        unblocks: TicketId,
+    },
+    BuiltWith(Vec<TicketId>),
+    ClumpBrokenUp(BreakUp),
+    Blocked {
+        by: TicketId,
+    },
+
+    // Building.
+    AttemptStarted {
+        attempt: u32,
+        agent: AgentName,
+        is_on_credit: bool,
+        has_earlier_work: bool,
+    },
+    AttemptTakenOver {
+        attempt: u32,
+        agent: AgentName,
+    },
+    AgentReturned(AgentName),
+    Planned,
+    RoundRejected {
+        rejection: String,
+        next_round: u32,
+    },
+    HostsRefused {
+        refused: Vec<String>,
+        to_allow: Vec<String>,
+        setting: HostsSetting,
+    },
+    ClosureMissed {
+        file: String,
+        holder: String,
+    },
+    YieldedToHolder(Collision),
+    YieldedForQuota(Wait),
+    PassedChecks,
+    AttemptFailed {
+        summary: String,
+        ruling: Ruling,
+    },
+    BaseMoved,
+
+    // Landing.
+    CannotLandYet(String),
+    CheckedInBatch {
+        lead: TicketId,
+    },
+    Suspected,
+    IntegratingAgain(LandingFault),
+    Merged {
+        base: String,
+        commit: Commit,
+    },
+    HubChanged(String),
+    AuditStarted {
+        why: String,
+    },
+    AuditPassed,
+    AuditFailed(Alarm),
+
+    // Its pull request.
+    Published {
+        action: PullAction,
+        url: String,
+    },
+    PullFound {
+        url: String,
+    },
+    PullMerged(u64),
+    PullClosed(u64),
+    Approved {
+        by: String,
+        head: Commit,
+    },
+    FixRoundStarted {
+        trouble: String,
+        round: u32,
+        limit: u32,
+    },
+    Regenerating {
+        trouble: String,
+    },
+    MergeDeferred(Deferral),
+    /// What `auto` would have done. With no risk, it would have merged.
+    Shadowed(Option<Risk>),
+
+    // What people do to it.
+    RetryAsked {
+        by: String,
+    },
+    CancelAsked {
+        by: String,
+    },
+    FixAsked {
+        by: String,
+        text: String,
+    },
+    Answered {
+        by: String,
+        text: String,
+    },
+    CommandRefused(Refusal),
+    Relabelled,
+    TextChanged,
+    StartsAfresh,
+
+    // Stopping.
+    Parked(TicketEnd),
+    Cancelled,
+    Withdrawn(String),
+    HoldLapsed,
+}
+
+/// Why a clump's tickets are to be built apart.
+#[derive(Debug, Clone)]
+pub(crate) enum BreakUp {
+    SubmittedAlone,
+    Left(TicketId),
+    Changed(TicketId),
+    LeftOut(TicketId),
+    /// An attempt failed in this way, and nobody knows which ticket is at fault.
+    Failed(String),
+}
+
+/// Where the owner would write the `hosts` setting for a ticket.
+#[derive(Debug, Clone)]
+pub(crate) enum HostsSetting {
+    Project(String),
+    /// The repository is on a forge, and is not among the projects yet.
+    NewProject,
+    Plan,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum PullAction {
+    Opened,
+    Updated,
+    Rebased,
+}
+
+impl fmt::Display for TicketEvent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Ready => f.write_str("ready"),
+            Self::Barred(reason) | Self::Withdrawn(reason) => f.write_str(reason),
+            Self::AdmittedLate { unblocks } => {
+                write!(f, "admitted to the burn, to unblock {}", unblocks.cited())
+            }
+            Self::BuiltWith(others) => {
+                let names: Vec<_> = others.iter().map(TicketId::cited).collect();
+                write!(f, "is built together with {}", listing(&names))
+            }
+            Self::ClumpBrokenUp(why) => write!(f, "its clump is broken up: {why}"),
+            Self::Blocked { by } => write!(f, "blocked, since {} will not merge", by.short()),
+
+            Self::AttemptStarted { attempt, agent, is_on_credit, has_earlier_work } => {
+                let paid = if *is_on_credit { ", on credit" } else { "" };
+                let from = if *has_earlier_work { ", from its earlier work" } else { "" };
+                write!(f, "{ATTEMPT}{attempt} started on {agent}{paid}{from}")
+            }
+            Self::AttemptTakenOver { attempt, agent } => {
+                write!(f, "{ATTEMPT}{attempt} is taken over, as {agent} has it")
+            }
+            Self::AgentReturned(agent) => write!(f, "{agent} is back, and carries on"),
+            Self::Planned => f.write_str("planned"),
+            Self::RoundRejected { rejection, next_round } => {
+                write!(f, "{rejection}; back to the builder for round {next_round}")
+            }
+            Self::HostsRefused { refused, to_allow, setting } => {
+                write!(f, "the sandbox refused {}; to allow that, put ", refused.join(", "))?;
+                match setting {
+                    HostsSetting::Project(name) => {
+                        write!(f, "under [projects.{name}] in agb.toml: hosts = {to_allow:?}")
+                    }
+                    HostsSetting::NewProject => write!(
+                        f,
+                        "in the table that `agbctl project add` makes: hosts = {to_allow:?}"
+                    ),
+                    HostsSetting::Plan => write!(f, "in the plan: \"hosts\": {to_allow:?}"),
+                }
+            }
+            Self::ClosureMissed { file, holder } => {
+                write!(f, "a fault in the closure: {}", ClosureMiss { ticket: "it", file, holder })
+            }
+            Self::YieldedToHolder(collision) => {
+                write!(f, "gives up its slot, and keeps its plan: {collision}")
+            }
+            Self::YieldedForQuota(wait) => write!(f, "gives up its slot: {wait}"),
+            Self::PassedChecks => f.write_str("passed its checks"),
+            Self::AttemptFailed { summary, ruling } => write!(f, "{summary}; {ruling}"),
+            Self::BaseMoved => f.write_str("the base has moved; judging it again"),
+
+            Self::CannotLandYet(reason) => write!(f, "cannot land yet: {reason}"),
+            Self::CheckedInBatch { lead } => {
+                write!(f, "is checked in a batch, in the log of {}", lead.short())
+            }
+            Self::Suspected => {
+                f.write_str("its batch fails with it and passes without it, so it is tried alone")
+            }
+            Self::IntegratingAgain(fault) => write!(f, "{fault}; integrating again"),
+            Self::Merged { base, commit } => write!(f, "merged into {base} as {}", commit.short()),
+            Self::HubChanged(hub) => {
+                write!(f, "has changed the hub {hub}, so the burn is explored again")
+            }
+            Self::AuditStarted { why } => write!(f, "{why}; checking the base as it is"),
+            Self::AuditPassed => f.write_str("what was merged passes"),
+            Self::AuditFailed(alarm) => alarm.fmt(f),
+
+            Self::Published { action, url } => write!(f, "{action} {url}"),
+            Self::PullFound { url } => write!(f, "its pull request is open: {url}"),
+            Self::PullMerged(number) => write!(f, "its pull request #{number} was merged"),
+            Self::PullClosed(number) => TicketEnd::PullClosed(*number).fmt(f),
+            Self::Approved { by, head } => write!(f, "{by} approves it at {}", head.short()),
+            Self::FixRoundStarted { trouble, round, limit } => {
+                write!(f, "{trouble}; fix round {round} of {limit}")
+            }
+            Self::Regenerating { trouble } => write!(f, "{trouble}; {}", Ruling::Regenerate),
+            Self::MergeDeferred(deferral) => deferral.fmt(f),
+            Self::Shadowed(None) => f.write_str("shadow: `auto` would merge it"),
+            Self::Shadowed(Some(risk)) => {
+                write!(f, "shadow: `auto` would not merge it, since {risk}")
+            }
+
+            Self::RetryAsked { by } => write!(f, "{by} asks for a retry"),
+            Self::CancelAsked { by } => write!(f, "{by} asks to cancel it"),
+            Self::FixAsked { by, text } => {
+                write!(f, "{by} asks for a fix: {}", one_line(text, MAX_QUOTED))
+            }
+            Self::Answered { by, text } => {
+                write!(f, "{by} answers: {}", one_line(text, MAX_QUOTED))
+            }
+            Self::CommandRefused(refusal) => refusal.fmt(f),
+            Self::Relabelled => f.write_str("labelled again, so it starts afresh"),
+            Self::TextChanged => f.write_str("its text has changed, so its work is set aside"),
+            Self::StartsAfresh => f.write_str("starts afresh"),
+
+            Self::Parked(reason) => write!(f, "{reason}; parked"),
+            Self::Cancelled => f.write_str("cancelled"),
+            Self::HoldLapsed => f.write_str("its hold on its files has lapsed"),
+        }
+    }
+}
+
+impl fmt::Display for BreakUp {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::SubmittedAlone => f.write_str("one of them is to be built by itself"),
+            Self::Left(ticket) => write!(f, "{} has left it", ticket.cited()),
+            Self::Changed(ticket) => write!(f, "{} has changed", ticket.cited()),
+            Self::LeftOut(ticket) => write!(f, "{} is left out", ticket.cited()),
+            Self::Failed(summary) => f.write_str(summary),
+        }
+    }
+}
+
+impl fmt::Display for PullAction {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Opened => "opened",
+            Self::Updated => "updated",
+            Self::Rebased => "rebased",
+        })
+    }
+}

@@ -1,0 +1,199 @@
+//! Why an open pull request has not merged, and what its builder is told in a fix round.
+
+use std::fmt;
+
+use agb_model::text::listing;
+use agb_model::{Failure, Remark, TicketId};
+
+use super::ProjectWait;
+
+/// Who is named as having given an approval through `agbctl` or the dashboard.
+pub(crate) const OPERATOR: &str = "the operator";
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) enum PullWait {
+    /// A scan has found this against one of its clump's tickets.
+    Barred {
+        ticket: TicketId,
+        reason: String,
+    },
+    Unreadable(String),
+    NextScan,
+    /// No burn or scan run is there to act on it.
+    NoRun,
+    /// It is not up for merging, as when it is a draft.
+    Obstacle(String),
+    Unfixable {
+        trouble: PullTrouble,
+        why: NoFixRound,
+    },
+    /// Its last landing came to nothing, for this reason.
+    Deferred(String),
+    CheckPending(String),
+    /// This check has not reported. With no name, no check has.
+    CheckMissing(Option<String>),
+    CheckInconclusive(String),
+    CheckFailsOnBase(String),
+    MergeIsManual,
+    ChangesRequested {
+        by: String,
+    },
+    Approval {
+        was_approved: bool,
+        risk: Option<Risk>,
+    },
+}
+
+/// Why a pull request may not merge without a person's approval.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) enum Risk {
+    NotChecked,
+    ChangesRequested {
+        by: String,
+    },
+    AltersTests,
+    Flaked,
+    FailsOnBaseToo,
+    MayChangeGates,
+    /// The scan found its size, or the files that it changes, to be a risk.
+    Reported(String),
+}
+
+/// What is wrong with a pull request that a fix round could mend. At least one field is filled.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct PullTrouble {
+    pub(crate) change_asked_by: Option<String>,
+    pub(crate) failed_check: Option<String>,
+    pub(crate) conflicts: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum NoFixRound {
+    ForeignCommits,
+    HeadHadOne,
+}
+
+/// Why a pull request's next try at merging is put off.
+#[derive(Debug, Clone)]
+pub(crate) enum Deferral {
+    Refused(String),
+    Unfixable { failure: String, why: NoFixRound },
+    InForgeQueue,
+}
+
+/// Text that the core writes for a builder to read.
+pub(crate) enum BuilderText<'a> {
+    CheckLog {
+        check: &'a str,
+        log: &'a str,
+    },
+    Request(&'a Remark),
+    Answer {
+        question: &'a Failure,
+        answer: &'a str,
+    },
+    /// A fix round starts again, after an attempt at it has failed.
+    FixFailed {
+        trouble: &'a Failure,
+        failure: &'a Failure,
+    },
+}
+
+impl fmt::Display for PullWait {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Barred { ticket, reason } => write!(f, "{}: {reason}", ticket.cited()),
+            Self::Unreadable(why) => write!(f, "it {why}"),
+            Self::NextScan => ProjectWait::Unscanned(None).fmt(f),
+            Self::NoRun => f.write_str("waits for a person, or for the next burn or scan"),
+            Self::Obstacle(reason) | Self::Deferred(reason) => f.write_str(reason),
+            Self::Unfixable { trouble, why } => write!(f, "{trouble}, but {why}"),
+            Self::CheckPending(name) => write!(f, "waits for the check {name}"),
+            Self::CheckMissing(Some(name)) => write!(f, "the check {name} has not run on its head"),
+            Self::CheckMissing(None) => f.write_str(
+                "no check has run on its head; if none will, set `required_checks = []`",
+            ),
+            Self::CheckInconclusive(name) => {
+                write!(f, "the check {name} ended with no verdict; run it again")
+            }
+            Self::CheckFailsOnBase(name) => {
+                write!(f, "the check {name} fails, and does so on its base too")
+            }
+            Self::MergeIsManual => f.write_str("waits for a person to merge it"),
+            Self::ChangesRequested { by } => write!(f, "{by} has asked for changes"),
+            Self::Approval { was_approved, risk } => {
+                f.write_str(if *was_approved {
+                    "has changed since it was approved"
+                } else {
+                    "waits for approval"
+                })?;
+                match risk {
+                    Some(risk) => write!(f, ", since {risk}"),
+                    None => Ok(()),
+                }
+            }
+        }
+    }
+}
+
+impl fmt::Display for Risk {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NotChecked => f.write_str("it is not the change that agb checked"),
+            Self::ChangesRequested { by } => write!(f, "{by} has asked for changes"),
+            Self::AltersTests => f.write_str("it changes what the tests demand"),
+            Self::Flaked => f.write_str("a gate failed on it, and passed only on a second run"),
+            Self::FailsOnBaseToo => f.write_str("a gate fails on it, as on its base"),
+            Self::MayChangeGates => f.write_str("it may change the gates"),
+            Self::Reported(risk) => f.write_str(risk),
+        }
+    }
+}
+
+impl fmt::Display for PullTrouble {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut parts = Vec::new();
+        if let Some(author) = &self.change_asked_by {
+            parts.push(format!("{author} asks for a change"));
+        }
+        if let Some(name) = &self.failed_check {
+            parts.push(format!("the check {name} fails on it"));
+        }
+        if !self.conflicts.is_empty() {
+            parts.push(format!("it conflicts with its base in {}", listing(&self.conflicts)));
+        }
+        f.write_str(&parts.join(", and "))
+    }
+}
+
+impl fmt::Display for NoFixRound {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::ForeignCommits => "its branch has work that agb did not push",
+            Self::HeadHadOne => "this head has had its round",
+        })
+    }
+}
+
+impl fmt::Display for Deferral {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Refused(failure) => write!(f, "not merged: {failure}"),
+            Self::Unfixable { failure, why } => write!(f, "not merged: {failure}, but {why}"),
+            Self::InForgeQueue => f.write_str("it is in the repository's merge queue"),
+        }
+    }
+}
+
+impl fmt::Display for BuilderText<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::CheckLog { check, log } => write!(f, "The end of the log of {check}:\n{log}"),
+            Self::Request(Remark { author, text }) => write!(f, "{author} asks:\n{text}"),
+            Self::Answer { question, answer } => write!(f, "({question})\n\n{answer}"),
+            Self::FixFailed { trouble, failure } => {
+                write!(f, "{trouble}; an attempt at that was thrown away, since {failure}")
+            }
+        }
+    }
+}

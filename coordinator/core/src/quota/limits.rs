@@ -1,0 +1,189 @@
+//! What follows for other calls when one gets no answer.
+//!
+//! A usage limit closes the family for the whole account. A refusal closes that pool and provider
+//! on that machine alone, since it may be the machine's login. An outage only makes other pools
+//! and providers come first.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use agb_model::settings::Way;
+use agb_model::{AgentName, Callee, Cause, Miss, PoolName, ProviderName, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use super::caps::RESET_MARGIN;
+use crate::accounts::{Login, QuotaKey};
+use crate::context::Context;
+use crate::explain::{Depletion, Stop};
+use crate::table::{Changes, Row, Table};
+
+/// How long a usage limit is taken to last if the provider does not say.
+const UNKNOWN_LIMIT: Duration = Duration::from_hours(1);
+const REFUSAL_REST: Duration = Duration::from_mins(15);
+const OUTAGE_REST: Duration = Duration::from_mins(2);
+
+#[derive(Clone)]
+pub(crate) struct Limits {
+    usage_limits: Table<UsageLimit>,
+    /// These are not stored, so a coordinator that starts gives every provider a try.
+    rejections: BTreeMap<AgentName, Vec<Rejection>>,
+}
+
+/// A usage limit that a call has met.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct UsageLimit {
+    #[serde(rename = "draw")]
+    key: QuotaKey,
+    /// The provider that met the limit.
+    provider: ProviderName,
+    since: Timestamp,
+    resets_at: Option<Timestamp>,
+}
+
+/// The latest refusal or outage that a machine has met in one pool.
+#[derive(Debug, Clone)]
+struct Rejection {
+    pool: PoolName,
+    provider: ProviderName,
+    /// What the provider said, if it refused.
+    refusal: Option<String>,
+    until: Timestamp,
+}
+
+impl Limits {
+    pub(super) fn restore(usage_limits: Table<UsageLimit>) -> Self {
+        Self { usage_limits, rejections: BTreeMap::new() }
+    }
+
+    pub(super) fn collect_changes<Record: From<Arc<UsageLimit>>>(
+        &mut self,
+        changes: &mut Changes<Record>,
+    ) {
+        self.usage_limits.collect_changes(changes);
+    }
+
+    pub(super) fn have_changed(&self) -> bool {
+        self.usage_limits.changed().next().is_some()
+    }
+
+    /// The usage limit in force on `key`, and when it ends.
+    pub(super) fn depletion(
+        &self,
+        key: &QuotaKey,
+        now: Timestamp,
+    ) -> Option<(Depletion, Option<Timestamp>)> {
+        let limit = self.usage_limits.get(&row_id(key))?;
+        let until =
+            limit.resets_at.map_or(limit.since + UNKNOWN_LIMIT, |reset| reset + RESET_MARGIN);
+        (now < until).then_some((Depletion::Limit { resets_at: limit.resets_at }, Some(until)))
+    }
+
+    /// Whether `agent` has lately met a refusal or an outage on `way`.
+    pub(crate) fn has_rejected(&self, agent: &AgentName, way: &Way, now: Timestamp) -> bool {
+        self.rejection(agent, way, now).is_some()
+    }
+
+    /// The refusal that closes `way` to `agent`.
+    pub(crate) fn refusal(&self, agent: &AgentName, way: &Way, now: Timestamp) -> Option<Stop> {
+        let Rejection { refusal, until, .. } = self.rejection(agent, way, now)?;
+        Some(Stop::Refused { agent: agent.clone(), summary: refusal.clone()?, until: *until })
+    }
+
+    pub(super) fn record_miss(
+        &mut self,
+        agent: &AgentName,
+        callee: &Callee,
+        key: &QuotaKey,
+        miss: &Miss,
+        now: Timestamp,
+    ) {
+        let provider = callee.provider.name.clone();
+        let (refusal, rest) = match miss.cause {
+            Cause::UsageLimit => {
+                return self.record_usage_limit(key, provider, miss.resets_at, now);
+            }
+            Cause::ProviderRefused => (Some(miss.summary.clone()), REFUSAL_REST),
+            Cause::ProviderUnavailable => (None, OUTAGE_REST),
+            _ => return,
+        };
+        let rejections = self.rejections.entry(agent.clone()).or_default();
+        rejections.retain(|earlier| earlier.pool != callee.pool || earlier.provider != provider);
+        rejections.push(Rejection {
+            pool: callee.pool.clone(),
+            provider,
+            refusal,
+            until: now + rest,
+        });
+    }
+
+    /// The limits that a new reading of `login` may lift. A reading that follows a limit closely
+    /// proves nothing, since a service's figures lag.
+    pub(super) fn liftable<'a>(
+        &'a self,
+        login: &'a Login,
+        cx: &'a Context,
+    ) -> impl Iterator<Item = &'a QuotaKey> {
+        let of_login = self
+            .usage_limits
+            .iter()
+            .filter(|limit| limit.key.account == login.account && limit.provider == login.provider);
+        of_login
+            .filter(|limit| !cx.is_within(limit.since, cx.settings.quota.interval()))
+            .map(|limit| &limit.key)
+    }
+
+    pub(super) fn lift(&mut self, key: &QuotaKey) {
+        self.usage_limits.remove(&row_id(key));
+    }
+
+    /// The owner says that the quota is back.
+    pub(crate) fn forget_usage_limits(&mut self) {
+        self.usage_limits.remove_where(|_| true);
+    }
+
+    pub(crate) fn forget_rejections(&mut self) {
+        self.rejections.clear();
+    }
+
+    pub(crate) fn forget_agent(&mut self, agent: &AgentName) {
+        self.rejections.remove(agent);
+    }
+
+    fn rejection(&self, agent: &AgentName, way: &Way, now: Timestamp) -> Option<&Rejection> {
+        let is_on_way = |rejection: &&Rejection| {
+            rejection.pool == way.pool.name && rejection.provider == way.provider.name
+        };
+        self.rejections.get(agent)?.iter().find(is_on_way).filter(|rejection| now < rejection.until)
+    }
+
+    fn record_usage_limit(
+        &mut self,
+        key: &QuotaKey,
+        provider: ProviderName,
+        resets_at: Option<Timestamp>,
+        now: Timestamp,
+    ) {
+        let resets_at = resets_at.filter(|reset| now < *reset + RESET_MARGIN);
+        let known = self.depletion(key, now).and_then(|(depletion, _)| depletion.resets_at());
+        self.usage_limits.insert(UsageLimit {
+            key: key.clone(),
+            provider,
+            since: now,
+            resets_at: resets_at.max(known),
+        });
+    }
+}
+
+fn row_id(QuotaKey { account, family }: &QuotaKey) -> String {
+    format!("{account}/{family}")
+}
+
+impl Row for UsageLimit {
+    type Id = String;
+    const KIND: &'static str = "closure";
+
+    fn id(&self) -> String {
+        row_id(&self.key)
+    }
+}

@@ -1,0 +1,689 @@
+//! What follows from each input, and from each event that a part reports.
+//!
+//! A part that may report events is called through its `with_…` method. That gives it what it
+//! reads, and then routes its events one by one, each with all its consequences before the next.
+//! Rules belong in the parts. This file only says which part hears of what, and in which order.
+
+use std::time::Duration;
+
+use agb_model::{
+    AdHocId, AdHocResult, AgentName, Cause, Failure, FromAgent, Hello, Outcome, RepoId, RunId,
+    TicketId,
+};
+
+use crate::context::Context;
+use crate::explain::{
+    Alarm, ProbeFault, RunStop, ScanDecision, ScanDeferral, TicketEvent, TicketNews,
+};
+use crate::fleet::{self, EndedCall, Fleet, STOP_GRACE};
+use crate::merge::{self, MergeQueue};
+use crate::quota::{self, FailedAttempt, Quota};
+use crate::tracker::{self, Tracker};
+use crate::work::{self, Delivered, State, Workload};
+use crate::{
+    Admission, Call, Core, Delivery, Fact, HistoryEntry, Input, Lease, LeaseKind, Mode, PullMark,
+    Refusal, Reply, ScanId, ScanReport, ScanResult, Submission, Trigger, schedule,
+};
+
+/// Inputs.
+impl Core {
+    /// Carries out one input. Whatever it makes possible starts in [`Self::decide`].
+    pub fn apply(&mut self, input: Input) -> Result<Reply, Refusal> {
+        let now = self.cx.now;
+        match input {
+            Input::Configure(settings) => {
+                self.cx.configure(*settings);
+                self.with_tracker(|tracker, env| tracker.scans_mut().add_projects(env));
+                self.tracker.scans_mut().doubt_all();
+                // Agents beat at the old pace until they hear of a shorter lease period.
+                self.fleet.grant_grace(now);
+                self.brief_agents();
+            }
+            Input::SetUtcOffset(offset) => self.cx.utc_offset = offset,
+            Input::RunAsDaemon => self.cx.is_daemon = true,
+            Input::ForgetOld => self.forget_old_records(),
+
+            Input::Submit(submission) => return self.admit(*submission).map(Reply::Admitted),
+            Input::AdmitLate { ticket, listing, unblocks } => {
+                self.with_work(|work, env| work.admit_late(*ticket, listing, &unblocks, env))?
+            }
+            Input::StopRun { run, reason } => self.stop(&run, &RunStop::Given(reason)),
+            Input::StopAllRuns { reason } => self.stop_all(&RunStop::Given(reason), STOP_GRACE),
+            Input::Cancel(ticket) => {
+                let phase = self.standing(&ticket).phase;
+                self.with_work(|work, env| work.cancel(&ticket, phase, env))?;
+            }
+            Input::Retry(ticket) => self.with_work(|work, env| work.retry(&ticket, env))?,
+            Input::Answer { ticket, by, text } => {
+                self.with_work(|work, env| work.answer(&ticket, &by, &text, env))?
+            }
+            Input::Approve(ticket) => self.with_work(|work, env| work.approve(&ticket, env.cx))?,
+            Input::ApproveAt { ticket, head, fork_point } => self.with_work(|work, env| {
+                work.approve_at(&ticket, &head, fork_point.as_ref(), env.cx)
+            })?,
+
+            Input::Connect(hello) => self.reconcile(hello),
+            Input::Receive { from, message } => self.route_message(&from, message),
+            Input::Disconnect(agent) => self.with_fleet(|fleet, cx| fleet.disconnect(&agent, cx)),
+            Input::LogReceived { from, task } => self.fleet.record_log(&from, task, &self.cx),
+
+            Input::Drain(drain) => {
+                let leases = self.with_fleet(|fleet, cx| fleet.drain(&drain, cx))?;
+                if let Some(grace) = drain.grace
+                    && drain.agent.is_none()
+                {
+                    self.stop_all(&RunStop::Drained, grace);
+                }
+                return Ok(Reply::Draining(leases));
+            }
+            Input::Pause(agent) => self.fleet.set_paused(agent.as_ref(), true)?,
+            Input::Resume(agent) => {
+                self.fleet.set_paused(agent.as_ref(), false)?;
+                if agent.is_none() {
+                    self.quota.retry_providers(&self.cx);
+                    self.quota.limits_mut().forget_usage_limits();
+                }
+            }
+            Input::SetParallel(is_on) => self.fleet.set_serial(!is_on),
+
+            Input::Invite { key, role, uses, ttl } => {
+                self.fleet.invite(key, role, uses, now + ttl);
+                return Ok(Reply::InvitedUntil(now + ttl));
+            }
+            Input::Enrol(applicant) => {
+                return self.fleet.enrol(applicant, now).map(Reply::Enrolled);
+            }
+            Input::Revoke(name) => self.with_fleet(|fleet, cx| fleet.revoke_member(&name, cx))?,
+            Input::BecomeLeader { key, host } => {
+                let name = self.fleet.become_leader(key, host, now)?;
+                self.work.set_home(&name);
+                return Ok(Reply::Leader(name));
+            }
+            Input::SetWitness(witness) => self.fleet.leadership_mut().set_witness(witness),
+            Input::SetAddresses { member, addresses } => {
+                self.with_fleet(|fleet, _| fleet.set_addresses(&member, addresses))
+            }
+            Input::ConfirmTerm(term) => self.fleet.leadership_mut().confirm(term),
+
+            Input::RefreshQuota => self.quota.meters_mut().doubt_all(),
+            Input::ClearBreaker(repo) => {
+                return Ok(Reply::WasTripped(self.quota.breakers_mut().clear(&repo)));
+            }
+
+            Input::PauseScanner(is_paused) => self.tracker.scans_mut().set_paused(is_paused),
+            Input::RequestScans { trigger, scope } => {
+                let last = self.with_tracker(|tracker, env| {
+                    tracker.scans_mut().request(trigger, |repo| scope.covers(repo), env)
+                });
+                return Ok(Reply::ScansAfter(last));
+            }
+            Input::SetBudget { repo, budget } => self.tracker.scans_mut().set_budget(repo, budget),
+
+            Input::ScanEnded { repo, id, report, result } => {
+                self.end_scan(&repo, id, report, result)
+            }
+            Input::EffectEnded { id, result } => {
+                self.with_merge(|merge, env| merge.finish_effect(id, result, env))
+            }
+            Input::PostEnded { ticket, revision, failure } => self
+                .with_tracker(|tracker, env| tracker.finish_post(&ticket, revision, failure, env)),
+            Input::NotificationEnded { sent, error } => {
+                let next = self.tracker.notifications_mut().finish(&sent, error, now);
+                return Ok(Reply::NextNotification(next.map(Box::new)));
+            }
+
+            Input::OpenAdHocGroup => {
+                // Somebody is waiting, so the group's first call goes by a new reading.
+                self.quota.limits_mut().forget_rejections();
+                self.quota.meters_mut().doubt_all();
+                return Ok(Reply::GroupOpened(self.schedule.ad_hoc_mut().open_group(now)));
+            }
+            Input::RequestAdHocTask { group, request } => {
+                return self
+                    .schedule
+                    .ad_hoc_mut()
+                    .request(group, request, now)
+                    .map(Reply::TaskQueued);
+            }
+            Input::CloseAdHocGroup(group) => {
+                self.output.messages.extend(self.schedule.ad_hoc_mut().close_group(group))
+            }
+        }
+        Ok(Reply::Done)
+    }
+
+    fn admit(&mut self, mut submission: Submission) -> Result<Admission, Refusal> {
+        let run = submission.run_id();
+        if let Some(admission) = self.work.attach(&run) {
+            return Ok(admission);
+        }
+        self.work.check_not_busy(&submission, self.env().for_work())?;
+        let staying = self.work.limit_to_earlier_burn(&mut submission, self.env().for_work());
+        schedule::check_providers(&submission, self.env())?;
+        let remarks = self.work.remarks_on(&submission);
+
+        let layout = submission.layout.take();
+        self.with_work(|work, env| work.dismiss_members(&run, &submission.tickets, &staying, env));
+        self.with_work(|work, env| work.admit_run(submission, env));
+        self.with_tracker(|tracker, env| tracker.scans_mut().add_projects(env));
+        let repo = self.repo_of(&run);
+        if let Some(layout) = layout
+            && self.tracker.scans_mut().accept_layout(&repo)
+        {
+            self.work.set_layout(&repo, layout);
+        }
+        if self.work.runs()[&run].is_burn() {
+            self.with_work(|work, _| work.begin_burn(&run, staying));
+        }
+        self.quota.retry_providers(&self.cx);
+        Ok(Admission { run, remarks })
+    }
+
+    /// An agent has connected, and both sides agree on which tasks it holds.
+    fn reconcile(&mut self, hello: Hello) {
+        let name = hello.name.clone();
+        let holdings = self.with_fleet(|fleet, cx| fleet.connect(hello, cx));
+        // What this step had for the previous connection must not reach the new one.
+        self.output.messages.retain(|(to, _)| *to != name);
+        self.output.hang_ups.retain(|agent| *agent != name);
+
+        for task in self.fleet.leases().ids_where(|lease| lease.agent == name) {
+            self.with_fleet(|fleet, cx| fleet.reconcile(task, &holdings, cx));
+        }
+        self.fleet.forget_acknowledged(&name, &holdings);
+        // The latest attempt at a ticket is offered first.
+        let is_active = self.fleet.agents()[&name].mode == Mode::Active;
+        for offer in holdings.offers.iter().rev().filter(|_| is_active) {
+            if let Some((ticket, run)) = self.work.ticket_for_offer(offer, self.env().for_work()) {
+                self.with_fleet(|fleet, cx| fleet.adopt_offer(&name, offer, &ticket, &run, cx));
+                self.with_work(|work, env| work.adopt_offer(&ticket, &run, &name, offer, env.cx));
+            }
+        }
+        let programs = self.work.programs_of_interest(&self.cx);
+        self.with_fleet(|fleet, cx| fleet.welcome(&name, programs, cx));
+    }
+
+    fn route_message(&mut self, from: &AgentName, message: FromAgent) {
+        if !self.fleet.hear_from(from, self.cx.now) {
+            return;
+        }
+        match message {
+            FromAgent::Heartbeat(machine) => self.fleet.record_heartbeat(from, *machine, &self.cx),
+            FromAgent::Progress { task, fence, progress } => {
+                self.with_fleet(|fleet, cx| fleet.record_progress(from, task, fence, progress, cx))
+            }
+            FromAgent::Finished { task, fence, progress, outcome } => {
+                self.with_fleet(|fleet, cx| fleet.record_progress(from, task, fence, progress, cx));
+                self.with_fleet(|fleet, cx| fleet.record_outcome(from, task, fence, outcome, cx));
+            }
+            FromAgent::Overheard { provider, reading } => self.with_quota(|quota, env| {
+                quota.meters_mut().record_reading(from, &provider, reading, env)
+            }),
+            FromAgent::Probed { provider, reading } => self.with_quota(|quota, env| {
+                quota.finish_probe(from, &provider, reading.map_err(ProbeFault::Reported), env)
+            }),
+            FromAgent::AdHocDone { id, result } => self.end_ad_hoc_task(from, id, result),
+        }
+    }
+
+    fn end_ad_hoc_task(&mut self, from: &AgentName, id: AdHocId, result: AdHocResult) {
+        let replies = result.replies.clone();
+        let Some((callee, key)) = self.schedule.ad_hoc_mut().finish(from, id, result) else {
+            return;
+        };
+        for reply in replies {
+            self.quota.spending_mut().charge(&callee, reply.usage, None, &self.cx);
+            if let Err(miss) = &reply.answer {
+                self.quota.record_miss(from, &callee, &key, miss, &self.cx);
+            }
+        }
+    }
+
+    fn end_scan(
+        &mut self,
+        repo: &RepoId,
+        id: ScanId,
+        report: ScanReport,
+        result: Option<Box<ScanResult>>,
+    ) {
+        let Some(scan) = self.with_tracker(|tracker, env| tracker.end_scan(repo, id, &report, env))
+        else {
+            return;
+        };
+        let result = result.and_then(|result| {
+            self.tracker.useful_part(repo, scan, *result, self.env().for_tracker())
+        });
+        let decisions = match result.map(|result| self.act_on_scan(repo, result)) {
+            Some(Ok(decisions)) => decisions,
+            Some(Err(deferral)) => vec![ScanDecision::Deferred(&deferral).to_string()],
+            None => Vec::new(),
+        };
+        self.tracker.scans_mut().record(repo, scan, report, decisions, self.cx.now);
+    }
+
+    /// Acts on what a scan saw, and returns what that changed, in words.
+    pub(crate) fn act_on_scan(
+        &mut self,
+        repo: &RepoId,
+        mut result: ScanResult,
+    ) -> Result<Vec<String>, ScanDeferral> {
+        if self.fleet.mode().is_draining() {
+            return Err(ScanDeferral::Draining);
+        }
+        if let Some(deferral) =
+            self.tracker.reason_to_defer(repo, &result, self.env().for_tracker())
+        {
+            return Err(deferral);
+        }
+        let earlier_notes = self.output.notes.len();
+        let commanded: Vec<_> =
+            result.commands.iter().map(|command| command.ticket.clone()).collect();
+        let spec = result.spec.take();
+        let joins_scan_run = spec.is_some();
+        if let Some(spec) = spec {
+            self.with_work(|work, env| work.feed_scan_run(repo, spec, env));
+        }
+        let mut being_merged: Vec<_> = result.ended_pulls.keys().cloned().collect();
+        being_merged.retain(|id| self.merge.is_being_merged(self.work.tickets().lead_of(id)));
+        self.with_tracker(|tracker, env| {
+            tracker.read_result(repo, result, joins_scan_run, &being_merged, env)
+        });
+
+        let noted = self.output.notes[earlier_notes..]
+            .iter()
+            .map(|(id, note)| ScanDecision::Noted(id, note));
+        let ignored = commanded
+            .iter()
+            .filter(|id| self.ticket(id).is_none())
+            .map(ScanDecision::CommandIgnored);
+        Ok(noted.chain(ignored).map(|decision| decision.to_string()).collect())
+    }
+
+    fn forget_old_records(&mut self) {
+        self.fleet.forget_old_invitations(self.cx.now);
+        for run in self.work.old_runs(&self.cx) {
+            if !self.merge.outbox().iter().any(|pending| pending.run == run) {
+                self.fleet.forget_leases_in(&run);
+                self.with_work(|work, env| work.forget_run(&run, env));
+            }
+        }
+        self.quota.spending_mut().retain_projects(|repo| self.work.has_run_in(repo));
+        self.with_work(Workload::forget_old_issues);
+        for repo in
+            self.with_tracker(|tracker, env| tracker.scans_mut().forget_unknown_projects(env))
+        {
+            self.quota.breakers_mut().clear(&repo);
+            self.work.forget_layout(&repo);
+        }
+        self.with_quota(|quota, env| quota.meters_mut().forget_unused(env));
+    }
+}
+
+/// Events.
+impl Core {
+    pub(crate) fn with_fleet<T>(&mut self, call: impl FnOnce(&mut Fleet, &Context) -> T) -> T {
+        let result = call(&mut self.fleet, &self.cx);
+        self.fleet.take_events().into_iter().for_each(|event| self.route_fleet(event));
+        result
+    }
+
+    pub(crate) fn with_quota<T>(&mut self, call: impl FnOnce(&mut Quota, quota::Env) -> T) -> T {
+        let result = call(&mut self.quota, quota::Env { cx: &self.cx, fleet: &self.fleet });
+        for event in self.quota.take_events() {
+            match event {
+                quota::Event::Send(agent, message) => self.output.messages.push((agent, *message)),
+                quota::Event::Alarm(alarm) => self.raise(&alarm),
+            }
+        }
+        result
+    }
+
+    pub(crate) fn with_work<T>(&mut self, call: impl FnOnce(&mut Workload, work::Env) -> T) -> T {
+        let result = call(
+            &mut self.work,
+            work::Env { cx: &self.cx, fleet: &self.fleet, landings: &self.merge },
+        );
+        self.work.take_events().into_iter().for_each(|event| self.route_work(event));
+        result
+    }
+
+    pub(crate) fn with_tracker<T>(
+        &mut self,
+        call: impl FnOnce(&mut Tracker, tracker::Env) -> T,
+    ) -> T {
+        let result = call(&mut self.tracker, tracker::Env { cx: &self.cx, work: &self.work });
+        self.tracker.take_events().into_iter().for_each(|event| self.route_tracker(event));
+        result
+    }
+
+    pub(crate) fn with_merge<T>(
+        &mut self,
+        call: impl FnOnce(&mut MergeQueue, merge::Env) -> T,
+    ) -> T {
+        let env = merge::Env {
+            cx: &self.cx,
+            fleet: &self.fleet,
+            work: &self.work,
+            scans: self.tracker.scans(),
+        };
+        let result = call(&mut self.merge, env);
+        self.merge.take_events().into_iter().for_each(|event| self.route_merge(event));
+        result
+    }
+
+    fn route_fleet(&mut self, event: fleet::Event) {
+        use fleet::Event;
+        match event {
+            Event::Send(agent, message) => self.output.messages.push((agent, message)),
+            Event::HangUp(agent) => self.output.hang_ups.push(agent),
+            Event::LeaseChanged(entry) => self.output.events.push(entry),
+            Event::Disconnected(agent) => {
+                self.quota.meters_mut().forget_probes_on(&agent);
+                self.schedule.ad_hoc_mut().fail_tasks_on(&agent);
+            }
+            Event::Removed(agent) => self.quota.limits_mut().forget_agent(&agent),
+            Event::AddressesChanged => self.brief_agents(),
+            Event::CallEnded(call) => self.charge_call(*call),
+            Event::Progressed { before, progress } => {
+                self.with_work(|work, env| work.record_progress(&before, *progress, env))
+            }
+            Event::WorkHandedIn { ticket, commit } => self.work.record_work(&ticket, commit),
+            Event::LeaseEnded { lease, outcome } => self.end_lease(&lease, outcome),
+            Event::ExpiredLeaseReturned(lease) => self.readopt(&lease),
+        }
+    }
+
+    fn route_work(&mut self, event: work::Event) {
+        use work::Event;
+        match event {
+            Event::Noted(ticket, note) => self.output.notes.push((ticket, note)),
+            Event::Notify(message) => self.tracker.notifications_mut().enqueue(&message, &self.cx),
+            Event::Landed(landed) => self.record((*landed).into()),
+
+            Event::RevokeLeases(ticket) => {
+                self.with_fleet(|fleet, cx| fleet.revoke_leases_of(&ticket, cx))
+            }
+            Event::RevokeLeasesIn(ticket, runs) => self.revoke_where(
+                |lease| lease.ticket == ticket && runs.contains(&lease.run),
+                STOP_GRACE,
+            ),
+            Event::DropLanding(ticket) => self.merge.drop_landing_of(&ticket),
+            Event::NeedsNewTool => self.brief_agents(),
+            Event::ChecksOutdated(run) => {
+                self.revoke_where(|lease| lease.run == run && !lease.is_build(), STOP_GRACE);
+                self.merge.abandon_landing_in(&run);
+            }
+            Event::RunStopping { run, grace } => {
+                self.revoke_where(|lease| lease.run == run, grace);
+                self.merge.abandon_landing_in(&run);
+            }
+            Event::RunEnded(run) => {
+                // The next submission may have other gates, so it must adopt no expired lease.
+                self.revoke_where(|lease| lease.run == run, Duration::ZERO);
+                self.output.ended_runs.push(run);
+            }
+
+            Event::BuildStarted { run, agent } => {
+                let run = &self.work.runs()[&run];
+                if run.is_scanned() {
+                    self.quota.breakers_mut().count_start(&run.repo, &agent, &self.cx);
+                }
+            }
+            Event::BuildFailed { ticket, run, failure, granted_at } => {
+                let is_base_red = failure.cause == Cause::BaseRed;
+                self.fail_attempt(&ticket, &run, failure);
+                if is_base_red {
+                    self.with_work(|work, env| {
+                        work.judge_again_if_base_moved(&run, granted_at, env.cx)
+                    });
+                }
+            }
+            Event::BuildPublished { repo, agent } => {
+                self.quota.breakers_mut().count_success(&repo, agent, &self.cx)
+            }
+
+            Event::Touched { repo, ticket } => {
+                self.with_tracker(|tracker, env| tracker.scans_mut().touch(&repo, &ticket, env))
+            }
+            Event::ScanWanted(repo) => {
+                _ = self.with_tracker(|tracker, env| {
+                    tracker.scans_mut().request(Trigger::Finish, |project| *project == repo, env)
+                })
+            }
+            Event::RelabelReady(ticket) => {
+                self.tracker.posts_mut().post_ready_label(&ticket, &self.work)
+            }
+            Event::HeadMarked { ticket, number, unchecked } => self
+                .tracker
+                .posts_mut()
+                .post_pull_mark(&ticket, PullMark { number, unchecked }, &self.work),
+        }
+    }
+
+    fn route_tracker(&mut self, event: tracker::Event) {
+        use tracker::Event;
+        match event {
+            Event::Alarm(alarm) => self.raise(&alarm),
+            Event::PullEnded { repo, ticket, end } => {
+                self.with_work(|work, env| work.record_pull_end(&ticket, &repo, end, env))
+            }
+            Event::IssueDeparted { repo, ticket, reason } => {
+                self.with_work(|work, env| work.record_departure(&ticket, &repo, reason, env))
+            }
+            Event::ClosedWhileParked(ticket) => {
+                self.with_work(|work, env| work.record_closed_while_parked(&ticket, env.cx))
+            }
+            Event::IssueSeen { repo, mut issue, joins_scan_run } => {
+                let ticket = issue.ticket.id.clone();
+                let claims = std::mem::take(&mut issue.claims);
+                if self.with_work(|work, env| work.record_issue(&repo, *issue, joins_scan_run, env))
+                {
+                    self.tracker.posts_mut().clear_stale_claims(&ticket, &claims, &self.work);
+                }
+            }
+            Event::CommandGiven(command) if self.ticket(&command.ticket).is_none() => {}
+            Event::CommandGiven(command) => {
+                let phase = self.standing(&command.ticket).phase;
+                self.with_work(|work, env| work.obey(command, phase, env));
+            }
+            Event::PullsSeen { repo, snapshots, ignored } => self
+                .with_work(|work, env| work.record_snapshots(&repo, snapshots, &ignored, env.cx)),
+            Event::LayoutRead { repo, layout } => {
+                self.work.set_layout(&repo, layout);
+                self.work.reorder_stale_burn(&repo);
+            }
+            Event::BaseMoved(repo) => self.with_work(|work, env| work.follow_base(&repo, env.cx)),
+        }
+    }
+
+    fn route_merge(&mut self, event: merge::Event) {
+        use merge::Event;
+        match event {
+            Event::Note(ticket, event) => self.note(&ticket, &event),
+            Event::Alarm(alarm) => self.raise(&alarm),
+            Event::Delivered(delivered) => self.deliver(delivered),
+            Event::Pushed(ticket, pushed) => self.with_work(|work, env| {
+                work.record_push(&ticket, pushed.commit, pushed.onto, env.cx)
+            }),
+            Event::CandidateFailed { ticket, run, failure } => {
+                self.fail_attempt(&ticket, &run, failure)
+            }
+            Event::PullFailed { ticket, run, failure } => {
+                self.with_work(|work, env| work.fail_pull_landing(&ticket, &run, failure, env.cx))
+            }
+            Event::AuditFailed { repo, ticket, alarm } => {
+                if let Some(Delivery::Merged { commit }) = self.work.tickets()[&ticket].delivery() {
+                    self.tracker.scans_mut().raise_base_alarm(&repo, commit.clone(), &alarm);
+                }
+                self.raise(&alarm);
+                self.note(&ticket, &TicketEvent::AuditFailed(alarm));
+            }
+            Event::Suspected { ticket, candidate } => {
+                self.with_work(|work, env| work.suspect(&ticket, candidate, env.cx))
+            }
+            Event::FixRoundWanted { ticket, run } => {
+                self.with_work(|work, env| work.start_fix_round(&ticket, &run, None, env.cx))
+            }
+            Event::Shadowed { ticket, head, risk } => {
+                self.with_work(|work, env| work.record_shadow(&ticket, head, risk, env.cx))
+            }
+            Event::QueuedByForge(ticket) => {
+                self.with_work(|work, env| work.record_queueing(&ticket, env.cx))
+            }
+            Event::PullOutdated { repo, ticket } => {
+                self.work.forget_snapshot(&ticket);
+                self.with_tracker(|tracker, env| tracker.scans_mut().touch(&repo, &ticket, env));
+                self.scan_again(&repo);
+            }
+            Event::Withdrawn { ticket, reason } => {
+                self.with_work(|work, env| work.withdraw(&ticket, reason, env.cx))
+            }
+            Event::NeedsCurrentBranches(run) => self.work.require_current_branches(&run),
+            Event::LeftoversFiled { run, url } => self.work.record_leftovers_issue(&run, url),
+            Event::StopRun(run, why) => self.stop(&run, &why),
+        }
+    }
+
+    fn charge_call(&mut self, ended: EndedCall) {
+        let EndedCall { agent, ticket, run, role, permit, quota_key, usage, miss } = ended;
+        let callee = &permit.callee;
+        let repo = self.work.runs().get(&run).map(|run| &run.repo);
+        let usage = self.quota.spending_mut().charge(callee, usage, repo, &self.cx);
+        match (&quota_key, &miss) {
+            (None, miss) => self.fleet.charge_credit(&agent, usage.cost, miss.as_ref(), &self.cx),
+            (Some(key), Some(miss)) => self.quota.record_miss(&agent, callee, key, miss, &self.cx),
+            (Some(_), None) => {}
+        }
+        let call = Call {
+            ended_at: self.cx.now,
+            agent,
+            role,
+            pool: callee.pool.clone(),
+            model: callee.model.clone(),
+            is_on_credit: permit.is_on_credit,
+            usage,
+            miss: miss.map(|miss| miss.cause),
+        };
+        self.record(Fact::Called { model: call.callee(), cost: usage.cost });
+        self.work.charge(&ticket, &run, call);
+    }
+
+    fn end_lease(&mut self, lease: &Lease, outcome: Outcome) {
+        if lease.is_build() {
+            // If an earlier primary granted the build, it may have published it too.
+            if lease.task.term() < self.term() {
+                let repo = self.repo_of(&lease.run);
+                self.with_work(|work, _| work.await_scan(&lease.ticket, &repo));
+            }
+            return self.with_work(|work, env| work.end_build(lease, outcome, env.cx));
+        }
+        if let Outcome::Passed { flaky_gates, .. } = &outcome
+            && !flaky_gates.is_empty()
+            && let Some(ticket) = self.merge.ticket_for_flakes(lease, self.env().for_merge())
+        {
+            self.work.record_flakes(&ticket, flaky_gates);
+        }
+        self.with_merge(|merge, env| merge.end_check(lease, outcome, env));
+    }
+
+    /// Gives an expired task back to its agent if nobody else has been given it, or else ends it.
+    fn readopt(&mut self, lease: &Lease) {
+        let may_go_on = self.work.runs().is_running(&lease.run)
+            && self.fleet.agents()[&lease.agent].mode == Mode::Active;
+        let is_adopted = may_go_on
+            && match &lease.kind {
+                LeaseKind::Build { attempt, .. } => self.work.readopt_build(lease, *attempt),
+                LeaseKind::Check { commit } => {
+                    self.with_merge(|merge, env| merge.readopt_check(lease, commit, env))
+                }
+            };
+        if is_adopted {
+            self.with_fleet(|fleet, cx| fleet.renew_lease(lease.task, cx));
+            self.note(&lease.ticket, &TicketEvent::AgentReturned(lease.agent.clone()));
+        } else {
+            self.with_fleet(|fleet, cx| fleet.revoke_lease(lease.task, Duration::ZERO, cx));
+        }
+    }
+
+    /// A build has failed, or its candidate has failed to land.
+    fn fail_attempt(&mut self, id: &TicketId, run: &RunId, failure: Failure) {
+        let repo = self.repo_of(run);
+        let ticket = &self.work.tickets()[id];
+        let builder = ticket.builder().filter(|_| matches!(ticket.state(), State::Building { .. }));
+        let verdict = ticket.judged.as_ref().and_then(|judged| judged.evidence.verdict);
+        if let Some(failed) = FailedAttempt::new(id, builder, &failure, verdict, self.cx.now) {
+            self.record(Fact::Failed {
+                ticket: id.clone(),
+                signature: failed.signature().to_owned(),
+            });
+            if self.work.runs()[run].is_scanned()
+                && let Some(wait) = self.quota.breakers_mut().count_failure(&repo, failed, &self.cx)
+            {
+                self.with_work(|work, _| work.notify(id, &TicketNews::BreakerTripped(&wait)));
+                self.raise(&Alarm::BreakerTripped { ticket: id.clone(), wait });
+            }
+        }
+        if failure.cause != Cause::Revoked {
+            self.scan_again(&repo);
+        }
+        let has_other_provider = failure.cause == Cause::ProviderRefused
+            && schedule::has_untried_way(
+                &self.work.tickets().route(id),
+                &self.work.runs()[run].spec,
+                self.env(),
+            );
+        self.with_work(|work, env| work.fail_attempt(id, run, failure, has_other_provider, env));
+    }
+
+    fn deliver(&mut self, delivered: Delivered) {
+        let repo = self.repo_of(&delivered.run);
+        self.scan_again(&repo);
+        match &delivered.delivery {
+            Delivery::Merged { .. } => self.tracker.scans_mut().outdate_layout(&repo),
+            Delivery::PullRequest(pull) => {
+                if self.work.tickets()[&delivered.lead].issue.pull.is_none() {
+                    self.record(Fact::Opened { ticket: delivered.lead.clone() });
+                }
+                self.tracker.scans_mut().count_pull(&repo, pull.number);
+            }
+        }
+        self.with_work(|work, env| work.record_delivery(delivered, env.cx));
+    }
+
+    pub(crate) fn stop(&mut self, run: &RunId, why: &RunStop) {
+        self.with_work(|work, env| work.stop_run(run, why, env.cx));
+    }
+
+    pub(crate) fn stop_all(&mut self, why: &RunStop, grace: Duration) {
+        self.with_work(|work, env| work.stop_all_runs(why, grace, env.cx));
+    }
+
+    pub(crate) fn revoke_where(&mut self, matches: impl Fn(&Lease) -> bool, grace: Duration) {
+        self.with_fleet(|fleet, cx| fleet.revoke_leases(matches, grace, cx));
+    }
+
+    pub(crate) fn note(&mut self, ticket: &TicketId, event: &TicketEvent) {
+        self.with_work(|work, env| work.note(ticket, event, env.cx));
+    }
+
+    pub(crate) fn record(&mut self, fact: Fact) {
+        self.output.history.push(HistoryEntry { at: self.cx.now, fact });
+    }
+
+    fn raise(&mut self, alarm: &Alarm) {
+        self.output.alarms.push(alarm.to_string());
+    }
+
+    fn scan_again(&mut self, repo: &RepoId) {
+        self.with_tracker(|tracker, env| tracker.scans_mut().request_if_followed(repo, env));
+    }
+
+    fn brief_agents(&mut self) {
+        let programs = self.work.programs_of_interest(&self.cx);
+        self.with_fleet(|fleet, cx| fleet.brief_all(&programs, cx));
+    }
+
+    fn repo_of(&self, run: &RunId) -> RepoId {
+        self.work.runs()[run].repo.clone()
+    }
+}

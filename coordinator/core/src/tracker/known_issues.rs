@@ -1,0 +1,69 @@
+//! What the core knows of a project's issues, for whoever is about to read its tracker.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use agb_model::{AgentName, Approval, Bookmark, Commit, PullLink};
+
+use super::Posts;
+use crate::fleet::Fleet;
+use crate::work::{self, Ticket, Workload};
+
+#[derive(Debug, Clone, Default)]
+pub struct KnownIssues {
+    /// The machines whose claim labels are agb's own.
+    pub machines: BTreeSet<AgentName>,
+    /// How far the scans have read the project's comments.
+    pub bookmark: Option<Bookmark>,
+    /// The tip of the base at the last scan.
+    pub base: Option<Commit>,
+    pub issues: BTreeMap<u64, KnownIssue>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct KnownIssue {
+    /// Whether it matters if the issue turns out to be closed or unlabelled.
+    pub is_watched: bool,
+    pub is_parked: bool,
+    pub approval: Option<Approval>,
+    pub pull: Option<PullLink>,
+    /// Whether that pull request is to be built again.
+    pub is_rework: bool,
+    /// Whether it is parked, and it matters if it turns out to be closed.
+    pub is_watched_while_parked: bool,
+    /// Whether a comment would answer its clump's question.
+    pub is_asking: bool,
+    /// The commit that agb has evidence on, which its pull request may be a rebase of.
+    pub checked: Option<Commit>,
+    /// The head that was approved by a command, which it may be a rebase of too.
+    pub approved: Option<Commit>,
+    /// The commit of the base that its pull request was last known to be on.
+    pub fork_point: Option<Commit>,
+    /// The reviews whose words agb has read already.
+    pub answered: BTreeSet<u64>,
+}
+
+pub(crate) fn known_issue(ticket: &Ticket, work: &Workload, env: work::Env) -> KnownIssue {
+    let issue = &ticket.issue;
+    let lead = &work.tickets()[work.tickets().lead_of(&ticket.id)];
+    KnownIssue {
+        is_watched: issue.is_listed || work.bar_on(ticket, env).is_some(),
+        is_parked: ticket.state().is_parked(),
+        approval: issue.approval.clone(),
+        pull: issue.pull.clone(),
+        is_rework: issue.pull.is_some() && ticket.delivery().is_none(),
+        is_watched_while_parked: ticket.is_watched_while_parked(),
+        is_asking: lead.is_asking(),
+        checked: ticket.judged.as_ref().map(|judged| judged.evidence.commit.clone()),
+        approved: issue.pull_state.approved_head().cloned(),
+        fork_point: issue.pull_state.fork_point.clone(),
+        answered: issue.pull_state.answered.clone(),
+    }
+}
+
+/// The fleet's machines, and any that has left the fleet with a claim still to be taken off.
+pub(crate) fn known_machines(fleet: &Fleet, posts: &Posts) -> BTreeSet<AgentName> {
+    let agents = fleet.agents().iter().map(|agent| &agent.name);
+    let members = fleet.members().iter().map(|member| &member.name);
+    let claimed = posts.iter().flat_map(|post| &post.claimed_before);
+    agents.chain(members).chain(claimed).cloned().collect()
+}

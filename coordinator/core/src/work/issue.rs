@@ -1,0 +1,97 @@
+//! What ties a ticket to its issue: what scans have seen of it, and what it has been told.
+
+use agb_model::{AgentName, Approval, Commit, PullLink, RepoId, RunId, Source, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use super::pull::LazyPullState;
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct IssueState {
+    /// Whether the issue was open and labelled when a scan last looked.
+    pub(crate) is_listed: bool,
+    pub(crate) bar: Option<Bar>,
+    /// The maintainer's label that allows it to be built.
+    pub(crate) approval: Option<Approval>,
+    /// Its pull request, for as long as that is open. It stays while the ticket is built again.
+    pub(crate) pull: Option<PullLink>,
+    #[serde(rename = "proposal")]
+    pub(crate) pull_state: LazyPullState,
+    /// The machine and the run of its latest attempt.
+    pub(crate) builder: Option<(AgentName, RunId)>,
+    /// How its latest attempt failed, in words.
+    pub(crate) failure: Option<String>,
+    /// What the issue's status comment says, or is about to say.
+    #[serde(rename = "told")]
+    pub(crate) notice: Option<Notice>,
+}
+
+/// Why a project's scan run and its burn may neither start a ticket nor land it. A run of just that
+/// issue still may.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Bar {
+    pub(crate) runs: [RunId; 2],
+    pub(crate) reason: String,
+}
+
+impl Bar {
+    pub(super) fn new(repo: &RepoId, reason: String) -> Self {
+        Self { runs: scan_and_burn(repo), reason }
+    }
+}
+
+/// The ids of the two runs that follow a project's scans.
+pub(super) fn scan_and_burn(repo: &RepoId) -> [RunId; 2] {
+    [Source::Scan, Source::Burn].map(|source| source.run_id(repo))
+}
+
+/// What an issue's status comment says of its ticket.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Notice {
+    pub run: RunId,
+    pub news: News,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum News {
+    /// It is on its way from a build to a pull request. `failure` is that of the attempt before.
+    Claimed {
+        machine: AgentName,
+        attempt: u32,
+        failure: Option<String>,
+    },
+    Waiting {
+        failure: Option<String>,
+        until: Option<Timestamp>,
+    },
+    Opened {
+        url: String,
+        /// The pull request's head, if agb has not checked that.
+        #[serde(default)]
+        unchecked: Option<Commit>,
+    },
+    Parked {
+        reason: String,
+        questions: Option<String>,
+        work: Option<Commit>,
+        /// Whether `reason` is its builder's question.
+        is_asking: bool,
+    },
+    Ended {
+        reason: String,
+    },
+}
+
+impl Notice {
+    /// The machine whose claim label goes with this notice.
+    pub fn claim(&self) -> Option<&AgentName> {
+        match &self.news {
+            News::Claimed { machine, .. } => Some(machine),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn is_parked(&self) -> bool {
+        matches!(self.news, News::Parked { .. })
+    }
+}

@@ -1,0 +1,347 @@
+//! What is known of a ticket's open pull request, and which of its approvals stand.
+//!
+//! An approval is of a diff, and a diff has two ends. A review or a command names only the head. So
+//! every approval lapses when the other end is changed: when the base loses commits that the pull
+//! request rests on, which it would then bring back, or when it is aimed at another branch.
+
+use std::collections::BTreeSet;
+use std::ops::{Deref, DerefMut};
+use std::sync::LazyLock;
+
+use agb_model::{Commit, Failure, Remark, Review, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use crate::explain::{NoFixRound, PullTrouble};
+use crate::mutant::Mutant;
+
+const MAX_REQUESTS: usize = 20;
+
+/// An open pull request, as a scan saw it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct PullSnapshot {
+    pub number: u64,
+    pub head: Commit,
+    /// All that it changes, as one commit on top of `fork_point`.
+    pub change: Commit,
+    /// The commit at which it left the base.
+    #[serde(default)]
+    pub fork_point: Option<Commit>,
+    /// Whether the base has lost commits that it rested on, since it was last seen.
+    #[serde(default)]
+    pub is_base_rewritten: bool,
+    /// Whether it is against another branch than the project's base.
+    #[serde(default)]
+    pub is_retargeted: bool,
+    /// Whether its head is a commit exactly as agb made it.
+    pub is_sealed: bool,
+    /// The known commits that its head is, or is a clean rebase of.
+    pub same_as: BTreeSet<Commit>,
+    pub files: BTreeSet<String>,
+    /// The files in which it conflicts with the base.
+    pub conflicts: Vec<String>,
+    /// Why it is not up for merging, such as being a draft.
+    pub obstacle: Option<String>,
+    /// Why only a person may merge a change of its size, or to its files.
+    pub risk: Option<String>,
+    /// Whether its base takes merges only through the forge's own queue.
+    pub has_queue: bool,
+    pub checks: Checks,
+    /// Each maintainer's latest review.
+    pub reviews: Vec<Review>,
+    /// A digest of its checks and reviews, to be compared just before it is merged.
+    pub opinions: String,
+}
+
+/// The forge's checks on a head. Each name is that of the first check in that state.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Checks {
+    Passed,
+    Pending(String),
+    /// An expected check has not reported. With no name, no check has.
+    Missing(Option<String>),
+    Inconclusive(String),
+    Failed {
+        name: String,
+        log: String,
+    },
+    /// It fails on the commit that the pull request is built on, too.
+    Inherited {
+        name: String,
+        is_base_mended: bool,
+    },
+}
+
+/// What agb remembers of a pull request between scans.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct PullState {
+    /// Its latest known head, and since when that is known.
+    head: Option<(Commit, Timestamp)>,
+    /// The head that was there at the last scan, which a new comment is taken to be about.
+    #[serde(rename = "shown")]
+    pub(super) commented_head: Option<Commit>,
+    /// What the last scan saw, unless the pull request has changed since.
+    #[serde(rename = "sight")]
+    pub(crate) snapshot: Option<PullSnapshot>,
+    /// Why the last scan could not read it.
+    pub(crate) unreadable: Option<String>,
+    /// Who approved it by a command, and which head.
+    #[serde(rename = "consent")]
+    command_approval: Option<(String, Commit)>,
+    /// What maintainers have asked for that no builder has had yet.
+    pub(super) requests: Vec<Remark>,
+    /// The reviews that have been turned into requests.
+    pub(crate) answered: BTreeSet<u64>,
+    /// How many fix rounds it has had.
+    pub(super) rounds: u32,
+    /// How many further rounds were only for stale generated files.
+    pub(super) regenerations: u32,
+    /// The head that the latest round started from.
+    #[serde(rename = "mended")]
+    pub(super) fixed_head: Option<Commit>,
+    #[serde(rename = "errand")]
+    pub(super) fix_round: Option<FixRound>,
+    #[serde(rename = "rebuff")]
+    pub(crate) deferral: Option<MergeDeferral>,
+    /// Whether its hold has begun. No later push makes that hold last longer.
+    #[serde(rename = "has_rested")]
+    pub(super) has_held: bool,
+    /// The head for which it was noted what `auto` would have done.
+    pub(crate) shadowed: Option<Commit>,
+    /// The commit of the base that its latest known head is on.
+    #[serde(default)]
+    pub(crate) fork_point: Option<Commit>,
+    #[serde(default)]
+    lapses: Lapses,
+    /// Its latest known head, if that has a change which agb did not check.
+    #[serde(default)]
+    pub(super) unchecked: Option<Commit>,
+}
+
+/// A fix round that is under way. Each of its attempts starts from here.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct FixRound {
+    pub(super) start: Commit,
+    /// This is `None` if the pull request has only to be rebased.
+    pub(super) trouble: Option<Failure>,
+}
+
+/// Why its last landing came to nothing, and when the next may begin.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct MergeDeferral {
+    pub(crate) reason: String,
+    pub(crate) kind: DeferralKind,
+    /// How many landings in a row have come to nothing.
+    pub(crate) count: u32,
+    pub(crate) until: Timestamp,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum DeferralKind {
+    Refused,
+    RedBase,
+    /// It is in the repository's own merge queue.
+    Queued,
+}
+
+/// The approvals that were given to another diff than their head has now.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+struct Lapses {
+    reviews: BTreeSet<u64>,
+    #[serde(rename = "has_lost_consent")]
+    has_lost_command_approval: bool,
+    /// Whether the last scan saw it against another branch. What is approved until the next scan
+    /// may have been approved there.
+    was_retargeted: bool,
+}
+
+impl PullState {
+    pub(crate) fn head(&self) -> Option<&Commit> {
+        self.head.as_ref().map(|(head, _)| head)
+    }
+
+    pub(crate) fn head_known_since(&self) -> Option<Timestamp> {
+        self.head.as_ref().map(|(_, since)| *since)
+    }
+
+    /// All that it changes, as one commit. A head that no scan has seen is agb's own, and so is one
+    /// commit already.
+    pub(crate) fn change(&self) -> Option<&Commit> {
+        self.snapshot.as_ref().map(|snapshot| &snapshot.change).or(self.head())
+    }
+
+    pub(crate) fn unchecked_head(&self) -> Option<&Commit> {
+        self.unchecked.as_ref()
+    }
+
+    /// The head that was approved by a command.
+    pub(crate) fn approved_head(&self) -> Option<&Commit> {
+        self.command_approval.as_ref().map(|(_, head)| head)
+    }
+
+    /// The commits that agb may yet need for this pull request.
+    pub(crate) fn commits(&self) -> impl Iterator<Item = &Commit> {
+        let start = self.fix_round.as_ref().map(|round| &round.start);
+        [self.head(), self.change(), self.approved_head(), start].into_iter().flatten()
+    }
+
+    /// Whether somebody has approved the change that it has now.
+    pub(crate) fn is_approved(&self) -> bool {
+        let standing =
+            self.approving_reviews().filter(|review| !self.lapses.reviews.contains(&review.id));
+        let mut heads = standing.flat_map(|review| &review.commit).chain(self.approved_head());
+        heads.any(|head| self.has_change_of(head) || Mutant::ApprovalHoldsForAnyChange.is_active())
+    }
+
+    /// Whether somebody has approved it, in this form or in an earlier one.
+    pub(crate) fn was_ever_approved(&self) -> bool {
+        self.command_approval.is_some()
+            || self.lapses.has_lost_command_approval
+            || self.approving_reviews().next().is_some()
+    }
+
+    /// What is wrong with it that a fix round could mend.
+    pub(crate) fn trouble(&self, snapshot: &PullSnapshot) -> Option<PullTrouble> {
+        let change_asked_by = self.requests.first().map(|request| request.author.clone());
+        let failed_check = match &snapshot.checks {
+            Checks::Failed { name, .. } => Some(name.clone()),
+            _ => None,
+        };
+        let has_trouble =
+            change_asked_by.is_some() || failed_check.is_some() || !snapshot.conflicts.is_empty();
+        has_trouble.then(|| PullTrouble {
+            change_asked_by,
+            failed_check,
+            conflicts: snapshot.conflicts.clone(),
+        })
+    }
+
+    pub(crate) fn reason_not_to_fix(&self, snapshot: &PullSnapshot) -> Option<NoFixRound> {
+        if !snapshot.is_sealed {
+            return Some(NoFixRound::ForeignCommits);
+        }
+        (self.fixed_head.as_ref() == Some(&snapshot.head)).then_some(NoFixRound::HeadHadOne)
+    }
+
+    pub(super) fn forget_rounds(&mut self) {
+        self.rounds = 0;
+        self.regenerations = 0;
+        self.fixed_head = None;
+        self.deferral = None;
+    }
+
+    pub(super) fn approve(&mut self, by: &str, head: Commit) {
+        self.waive_requests();
+        self.command_approval = Some((by.to_owned(), head));
+        self.deferral = None;
+    }
+
+    pub(super) fn request(&mut self, request: Remark) {
+        if self.requests.len() < MAX_REQUESTS {
+            self.requests.push(request);
+        }
+    }
+
+    /// agb has pushed `head`, which is on top of `fork_point`.
+    pub(super) fn record_push(&mut self, head: Commit, fork_point: Commit, now: Timestamp) {
+        self.commented_head.get_or_insert(head.clone());
+        self.head = Some((head, now));
+        self.fork_point = Some(fork_point);
+        self.snapshot = None;
+        self.fix_round = None;
+        self.deferral = None;
+    }
+
+    pub(super) fn record_snapshot(&mut self, snapshot: PullSnapshot, now: Timestamp) {
+        self.follow_base(&snapshot);
+        self.follow_reviews(&snapshot);
+        if self.head() != Some(&snapshot.head) {
+            self.head = Some((snapshot.head.clone(), now));
+        }
+        let is_unchanged = self.snapshot.as_ref().is_some_and(|earlier| {
+            earlier.head == snapshot.head && earlier.opinions == snapshot.opinions
+        });
+        if !is_unchanged {
+            self.deferral = None;
+        }
+        self.commented_head = Some(snapshot.head.clone());
+        self.unreadable = None;
+        self.snapshot = Some(snapshot);
+    }
+
+    /// Voids the approvals up to `snapshot`, if its base is not the one that they were given on.
+    fn follow_base(&mut self, snapshot: &PullSnapshot) {
+        if snapshot.is_base_rewritten || snapshot.is_retargeted || self.lapses.was_retargeted {
+            self.lapses.reviews.extend(snapshot.reviews.iter().map(|review| review.id));
+            self.lapses.has_lost_command_approval |= self.command_approval.take().is_some();
+        }
+        self.lapses.was_retargeted = snapshot.is_retargeted;
+        self.fork_point.clone_from(&snapshot.fork_point);
+    }
+
+    /// Turns each new review that asks for changes into a request.
+    fn follow_reviews(&mut self, snapshot: &PullSnapshot) {
+        // If agb has only now found the pull request, it may have answered its older reviews before.
+        let is_known = self.head.is_some();
+        for review in snapshot.reviews.iter().filter(|review| !review.approves) {
+            let is_current =
+                review.commit.as_ref().is_some_and(|commit| snapshot.same_as.contains(commit));
+            if self.answered.insert(review.id) && (is_known || is_current) {
+                self.request(Remark { author: review.by.clone(), text: review.text.clone() });
+            }
+        }
+        let is_new = |review: &Review| {
+            self.snapshot.as_ref().is_none_or(|earlier| !earlier.reviews.contains(review))
+        };
+        if snapshot.reviews.iter().any(|review| review.approves && is_new(review)) {
+            self.waive_requests();
+        }
+    }
+
+    /// Whoever approves a branch that agb may not mend no longer waits for agb to mend it.
+    fn waive_requests(&mut self) {
+        if self.snapshot.as_ref().is_some_and(|snapshot| !snapshot.is_sealed) {
+            self.requests.clear();
+        }
+    }
+
+    fn approving_reviews(&self) -> impl Iterator<Item = &Review> {
+        self.snapshot.iter().flat_map(|snapshot| &snapshot.reviews).filter(|review| review.approves)
+    }
+
+    /// Whether its head is `commit`, or a clean rebase of that.
+    fn has_change_of(&self, commit: &Commit) -> bool {
+        match &self.snapshot {
+            Some(snapshot) => snapshot.same_as.contains(commit),
+            None => self.head() == Some(commit),
+        }
+    }
+}
+
+/// A [`PullState`] that is allocated when it is first changed. It is large, and most tickets never
+/// have a pull request.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct LazyPullState(Option<Box<PullState>>);
+
+static EMPTY: LazyLock<PullState> = LazyLock::new(PullState::default);
+
+impl LazyPullState {
+    pub(super) fn free_if_empty(&mut self) {
+        self.0.take_if(|state| **state == *EMPTY);
+    }
+}
+
+impl Deref for LazyPullState {
+    type Target = PullState;
+
+    fn deref(&self) -> &PullState {
+        self.0.as_deref().unwrap_or(&EMPTY)
+    }
+}
+
+impl DerefMut for LazyPullState {
+    fn deref_mut(&mut self) -> &mut PullState {
+        self.0.get_or_insert_default()
+    }
+}

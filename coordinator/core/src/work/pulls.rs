@@ -1,0 +1,195 @@
+//! Recording what people, scans and agb's own pushes say of a ticket's pull request.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use agb_model::{Commit, Remark, RepoId, TicketId};
+
+use super::{Event, PullSnapshot, PullState, Ticket, Workload};
+use crate::context::Context;
+use crate::explain::{IssueEnding, OPERATOR, Refusal, Risk, TicketEvent};
+
+impl Workload {
+    /// The operator approves the change that a ticket's pull request has now.
+    pub(crate) fn approve(&mut self, id: &TicketId, cx: &Context) -> Result<(), Refusal> {
+        self.approve_head(id, OPERATOR, PullState::head, cx)
+    }
+
+    /// Approves it only if both ends of its diff are still the ones that were looked at.
+    pub(crate) fn approve_at(
+        &mut self,
+        id: &TicketId,
+        head: &Commit,
+        fork_point: Option<&Commit>,
+        cx: &Context,
+    ) -> Result<(), Refusal> {
+        let pull = &self.tickets[&self.pull_owner(id)?].issue.pull_state;
+        let has_other_head = pull.head().is_some_and(|known| known != head);
+        let has_other_base = fork_point.is_some_and(|seen| pull.fork_point.as_ref() != Some(seen));
+        if has_other_head || has_other_base {
+            return Err(Refusal::Changed(id.short()));
+        }
+        self.approve(id, cx)
+    }
+
+    /// A comment is about the head that was there at the scan before the one that finds it.
+    pub(super) fn approve_by_comment(
+        &mut self,
+        id: &TicketId,
+        by: &str,
+        cx: &Context,
+    ) -> Result<(), Refusal> {
+        self.approve_head(id, by, |pull| pull.commented_head.as_ref(), cx)
+    }
+
+    pub(super) fn request_fix(&mut self, id: &TicketId, request: Remark) -> Result<(), Refusal> {
+        let lead = self.pull_owner(id)?;
+        self.edit_pull(&lead, |pull| pull.request(request));
+        Ok(())
+    }
+
+    /// agb has pushed `head`, which is on top of `fork_point`, to a ticket's pull request.
+    pub(crate) fn record_push(
+        &mut self,
+        id: &TicketId,
+        head: Commit,
+        fork_point: Commit,
+        cx: &Context,
+    ) {
+        self.mark_head(id, None);
+        self.edit_pull(id, |pull| pull.record_push(head, fork_point, cx.now));
+    }
+
+    /// Records what a scan saw of a repository's pull requests, except those of `ignored` tickets.
+    pub(crate) fn record_snapshots(
+        &mut self,
+        repo: &RepoId,
+        snapshots: BTreeMap<TicketId, Result<PullSnapshot, String>>,
+        ignored: &BTreeSet<TicketId>,
+        cx: &Context,
+    ) {
+        // A scan lists a pull request under the issue whose branch it is on. Another ticket may have
+        // the same pull request and have left that issue's clump. It will never get a snapshot, so
+        // it is told where its pull request went, rather than waiting for ever.
+        let unseen = self.tickets.with_pulls().filter(|ticket| !snapshots.contains_key(&ticket.id));
+        let shared = unseen.filter(|ticket| ticket.follows_scans_of(repo)).filter_map(|ticket| {
+            let number = ticket.issue.pull.as_ref()?.number;
+            let (owner, _) = snapshots
+                .iter()
+                .find(|(_, seen)| seen.as_ref().is_ok_and(|seen| seen.number == number))?;
+            Some((ticket.id.clone(), Err(IssueEnding::SharesPull(owner).to_string())))
+        });
+        let shared: Vec<_> = shared.collect();
+        let seen = snapshots.into_iter().filter(|(id, _)| !ignored.contains(id));
+        for (id, snapshot) in shared.into_iter().chain(seen) {
+            self.record_snapshot(&id, snapshot, cx);
+        }
+    }
+
+    /// The forge may have something other than the last scan saw, so nothing merges until the next.
+    pub(crate) fn forget_snapshot(&mut self, id: &TicketId) {
+        self.edit_pull(id, |pull| pull.snapshot = None);
+    }
+
+    /// Notes what `auto` would have done with `head`. With no `risk`, it would have merged.
+    pub(crate) fn record_shadow(
+        &mut self,
+        id: &TicketId,
+        head: Commit,
+        risk: Option<Risk>,
+        cx: &Context,
+    ) {
+        self.note(id, &TicketEvent::Shadowed(risk), cx);
+        self.edit_pull(id, |pull| pull.shadowed = Some(head));
+    }
+
+    /// The commits that agb may yet need for a repository's open pull requests.
+    pub(crate) fn commits_of_pulls(&self, repo: &RepoId) -> BTreeSet<Commit> {
+        let tickets = self
+            .tickets
+            .with_pulls()
+            .filter(|ticket| self.runs_of(ticket).any(|run| run.repo == *repo));
+        tickets
+            .flat_map(|ticket| ticket.issue.pull_state.commits().chain(&ticket.start))
+            .cloned()
+            .collect()
+    }
+
+    /// Seeing the same again stores nothing.
+    fn record_snapshot(
+        &mut self,
+        id: &TicketId,
+        snapshot: Result<PullSnapshot, String>,
+        cx: &Context,
+    ) {
+        let Some(ticket) = self.tickets.get(id) else { return };
+        let Some(link) = &ticket.issue.pull else { return };
+        let known = &ticket.issue.pull_state;
+        let snapshot = match snapshot {
+            Ok(snapshot) if snapshot.number != link.number => return,
+            Ok(snapshot)
+                if known.snapshot.as_ref() == Some(&snapshot) && known.unreadable.is_none() =>
+            {
+                return;
+            }
+            Ok(snapshot) => snapshot,
+            Err(why) if known.unreadable.as_ref() == Some(&why) => return,
+            Err(why) => return self.edit_pull(id, |pull| pull.unreadable = Some(why)),
+        };
+        let unchecked = is_unchecked(ticket, &snapshot).then(|| snapshot.head.clone());
+        if ticket.hold.diff != snapshot.files && ticket.state().is_settled() {
+            self.tickets.edit(id, |ticket| ticket.hold.diff.clone_from(&snapshot.files));
+            self.tickets.release_waiters_of(id);
+        }
+        self.mark_head(id, unchecked);
+        self.edit_pull(id, |pull| pull.record_snapshot(snapshot, cx.now));
+    }
+
+    fn approve_head(
+        &mut self,
+        id: &TicketId,
+        by: &str,
+        head_of: impl Fn(&PullState) -> Option<&Commit>,
+        cx: &Context,
+    ) -> Result<(), Refusal> {
+        let lead = self.pull_owner(id)?;
+        let head = head_of(&self.tickets[&lead].issue.pull_state).cloned();
+        let head = head.ok_or_else(|| Refusal::Unseen(id.short()))?;
+        self.note(&lead, &TicketEvent::Approved { by: by.to_owned(), head: head.clone() }, cx);
+        self.edit_pull(&lead, |pull| pull.approve(by, head));
+        Ok(())
+    }
+
+    /// The lead of a ticket's clump, if that has an open pull request.
+    fn pull_owner(&self, id: &TicketId) -> Result<TicketId, Refusal> {
+        let lead =
+            self.tickets.get(self.tickets.lead_of(id)).filter(|lead| lead.issue.pull.is_some());
+        lead.map(|lead| lead.id.clone()).ok_or_else(|| Refusal::NoPull(id.short()))
+    }
+
+    /// Records whether a pull request's head is one that agb did not check, and has it say so.
+    fn mark_head(&mut self, id: &TicketId, unchecked: Option<Commit>) {
+        let issue = &self.tickets[id].issue;
+        let Some(number) = issue.pull.as_ref().map(|pull| pull.number) else { return };
+        if issue.pull_state.unchecked == unchecked {
+            return;
+        }
+        self.tickets.edit(id, |ticket| {
+            if let Some(judged) = &mut ticket.judged {
+                judged.is_outdated = unchecked.is_some();
+            }
+            ticket.issue.pull_state.unchecked.clone_from(&unchecked);
+        });
+        self.events.push(Event::HeadMarked { ticket: id.clone(), number, unchecked });
+    }
+
+    fn edit_pull(&mut self, id: &TicketId, change: impl FnOnce(&mut PullState)) {
+        self.tickets.edit(id, |ticket| change(&mut ticket.issue.pull_state));
+    }
+}
+
+/// During a fix round the evidence is of newer work, and says nothing against the head.
+fn is_unchecked(ticket: &Ticket, snapshot: &PullSnapshot) -> bool {
+    let judged = ticket.judged.as_ref().filter(|_| ticket.delivery().is_some());
+    !snapshot.is_sealed
+        || judged.is_some_and(|judged| !snapshot.same_as.contains(&judged.evidence.commit))
+}

@@ -1,0 +1,109 @@
+//! How long a ticket spends in each stage, from being claimed to being done.
+//!
+//! A stage follows from the ticket's state, so it is worked out once, at the end of a step.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use agb_model::{TicketId, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use super::{Env, Event, State, Workload};
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TimedStage {
+    #[default]
+    Queue,
+    Plan,
+    Build,
+    Gate,
+    Review,
+    /// Its pull request is being opened, or is open.
+    Pull,
+    Merge,
+    Done,
+}
+
+impl TimedStage {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Queue => "queue",
+            Self::Plan => "plan",
+            Self::Build => "build",
+            Self::Gate => "gate",
+            Self::Review => "review",
+            Self::Pull => "pull",
+            Self::Merge => "merge",
+            Self::Done => "done",
+        }
+    }
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct StageTimes {
+    /// The stage that it is in, or in which it stopped.
+    #[serde(rename = "leg")]
+    pub stage: TimedStage,
+    /// When it came there or stopped. This is `None` only within the step that defines the ticket.
+    pub since: Option<Timestamp>,
+    is_stopped: bool,
+    /// The milliseconds that it has spent in each earlier stage.
+    spent: BTreeMap<TimedStage, u64>,
+    /// Whether its work was ever sent back or thrown away for a fault in it.
+    #[serde(rename = "was_mended")]
+    pub(super) was_reworked: bool,
+    /// The models that have worked on it, each as `pool/model`.
+    pub(super) models: BTreeSet<String>,
+    /// Whether the question that it has stopped on has its answer.
+    pub(crate) is_answered: bool,
+}
+
+/// What it took to merge a ticket.
+#[derive(Clone)]
+pub(crate) struct Landed {
+    pub(crate) ticket: TicketId,
+    pub(crate) title: String,
+    pub(crate) is_first_try: bool,
+    pub(crate) spent: BTreeMap<TimedStage, u64>,
+    pub(crate) models: BTreeSet<String>,
+}
+
+impl Workload {
+    /// A ticket is in `stage` now. `None` says that it has stopped.
+    pub(crate) fn record_stage(&mut self, id: &TicketId, stage: Option<TimedStage>, env: Env) {
+        let known = &self.tickets[id].stage_times;
+        let known_stage = (!known.is_stopped).then_some(known.stage);
+        if known.since.is_some() && stage == known_stage {
+            return;
+        }
+        let now = env.cx.now;
+        let mut times = StageTimes {
+            stage: stage.unwrap_or(known.stage),
+            since: Some(now),
+            is_stopped: stage.is_none(),
+            is_answered: false,
+            ..(**known).clone()
+        };
+        if let Some(since) = known.since
+            && let Some(ended) = known_stage.filter(|stage| *stage != TimedStage::Done)
+        {
+            *times.spent.entry(ended).or_default() += now.since(since).as_millis() as u64;
+        }
+        let lead = &self.tickets[self.tickets.lead_of(id)];
+        let is_in_later_round = matches!(lead.state(), State::Building { task } if env.fleet.leases()[task].progress.round > 1);
+        times.was_reworked |= lead.stage_times.was_reworked || is_in_later_round;
+
+        // A plan that is run again finds tickets merged that go straight from the queue to done.
+        // Nobody has built those now, so they are not reported.
+        if stage == Some(TimedStage::Done) && known.stage != TimedStage::Queue {
+            self.events.push(Event::Landed(Box::new(Landed {
+                ticket: id.clone(),
+                title: self.tickets.spec(id).brief.title.clone(),
+                is_first_try: !times.was_reworked,
+                spent: std::mem::take(&mut times.spent),
+                models: std::mem::take(&mut times.models),
+            })));
+        }
+        self.tickets.edit(id, |ticket| *ticket.stage_times = times);
+    }
+}

@@ -1,0 +1,433 @@
+//! How far one ticket has come, and what it has cost.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use agb_model::{
+    AgentName, Cause, Commit, Design, Evidence, Failure, PoolName, PullLink, Rank, Remark, Role,
+    RunId, Session, TicketId, TicketSpec, Timestamp, Usage, Usd,
+};
+use litemap::LiteMap;
+use serde::{Deserialize, Serialize};
+
+use super::issue::IssueState;
+use super::pull::FixRound;
+use super::state::Transition;
+use super::{Delivery, StageTimes, State};
+use crate::explain::{BuilderText, ClosureMiss, Collision, HoldKind, Note};
+use crate::mutant::Mutant;
+use crate::table::Row;
+
+/// How many notes, calls and remarks a ticket keeps, of each.
+const MAX_HISTORY: usize = 40;
+/// How often a waiting ticket is overtaken before it reserves its files.
+pub(super) const MAX_OVERTAKES: u8 = 3;
+
+/// Most tickets leave most of their fields at the default, and those are not stored.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Ticket {
+    pub id: TicketId,
+    /// The runs that want this ticket, and its place in each.
+    pub runs: LiteMap<RunId, Rank>,
+    state: State,
+    /// How many builds it has ever been granted.
+    pub attempts: u32,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) tally: Tally,
+    /// The work that the next attempt starts from.
+    pub(crate) start: Option<Commit>,
+    /// What the next attempt is told about the last one.
+    pub feedback: Option<Failure>,
+    /// The newest commit that an attempt made, landed or not.
+    pub last_work: Option<Commit>,
+    /// A candidate that is to land by itself, since a batch failed with it.
+    pub(crate) suspect: Option<Commit>,
+    /// The conversation in which its work was made, and the machine that has it.
+    pub(super) session: Option<(AgentName, Session)>,
+    /// What its planner wrote. It lasts as long as the ticket's text.
+    pub design: Option<Design>,
+    pub judged: Option<Box<Judged>>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub usage: Usage,
+    /// The latest of the calls that make up `usage`.
+    pub calls: Vec<Call>,
+    /// The latest things that happened to it.
+    pub history: Vec<Note>,
+    #[serde(rename = "journey")]
+    pub stage_times: Box<StageTimes>,
+    #[serde(rename = "tracking", default, skip_serializing_if = "is_default")]
+    pub(crate) issue: Box<IssueState>,
+    pub(crate) hold: Box<Hold>,
+    #[serde(rename = "tie")]
+    pub(super) clump: ClumpRole,
+    /// What its owner has told its builders, besides its text.
+    pub(super) remarks: Vec<Remark>,
+}
+
+/// What has gone wrong for a ticket since it was last started afresh. Each count has a limit.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Tally {
+    pub(crate) strikes: u32,
+    /// Timeouts and lost leases.
+    pub(crate) setbacks: u32,
+    /// Failed landings since the last strike.
+    pub(crate) returns: u32,
+    /// Landings since the last strike that found its generated files stale.
+    pub(crate) regenerations: u32,
+    /// Provider and machine faults in a row.
+    pub(crate) outages: u32,
+    /// Usage limits since its last candidate.
+    pub(crate) pauses: u32,
+    /// What `max_ticket_usd` limits. It outlasts a fresh start, unless a person asked for that.
+    pub(crate) cost: Usd,
+}
+
+/// What is kept of a ticket to work out which files it holds.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Hold {
+    /// Whether a builder has had it.
+    pub(crate) has_built: bool,
+    /// Whether it was added to a burn to unblock another ticket.
+    pub(crate) is_admitted: bool,
+    /// How many tickets behind it have started while it waited for files.
+    #[serde(rename = "passed_over")]
+    pub(super) overtakes: u8,
+    /// The files that its work changes.
+    pub(super) diff: BTreeSet<String>,
+    /// When it was parked or its pull request was opened. It is cleared when that hold lapses.
+    #[serde(rename = "rests_since")]
+    pub(super) idle_since: Option<Timestamp>,
+    /// The tickets that it ran into, each with a file that its closure did not foresee.
+    pub(super) misses: BTreeMap<String, String>,
+    /// The hold that it waits for. After a restart, dispatch finds this again.
+    #[serde(skip)]
+    pub(crate) collision: Option<Collision>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum ClumpRole {
+    #[default]
+    Alone,
+    Leads(Vec<TicketId>),
+    Follows(TicketId),
+}
+
+/// The evidence on a ticket's latest commit, with what the coordinator knew of it then.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Judged {
+    pub evidence: Evidence,
+    pub agent: AgentName,
+    /// The latest model in each role, as `pool/model`.
+    pub models: BTreeMap<Role, String>,
+    pub cost: Usd,
+    /// Whether its pull request has come to have a change other than the one that was judged.
+    #[serde(default)]
+    pub is_outdated: bool,
+    /// The gates that flaked in earlier rounds, which this one may not have reached.
+    #[serde(default)]
+    flaky_gates: BTreeSet<String>,
+    /// Whether its review's findings have been put in an issue.
+    pub(super) is_filed: bool,
+}
+
+/// One model call that has ended.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Call {
+    pub ended_at: Timestamp,
+    pub agent: AgentName,
+    pub role: Role,
+    pub pool: PoolName,
+    pub model: String,
+    pub is_on_credit: bool,
+    pub usage: Usage,
+    /// Why it got no answer, if it got none.
+    pub miss: Option<Cause>,
+}
+
+impl Call {
+    /// The model's name as `pool/model`.
+    pub(crate) fn callee(&self) -> String {
+        format!("{}/{}", self.pool, self.model)
+    }
+}
+
+impl Hold {
+    /// Whether it has waited long enough to keep its files from the tickets behind it.
+    pub(super) fn reserves(&self) -> bool {
+        let waits_for_build =
+            self.collision.as_ref().is_some_and(|collision| collision.kind == HoldKind::Running);
+        self.overtakes >= MAX_OVERTAKES && waits_for_build
+    }
+}
+
+impl Ticket {
+    pub(super) fn new(id: TicketId) -> Self {
+        Self {
+            id,
+            runs: LiteMap::with_capacity(1),
+            state: State::Waiting,
+            attempts: 0,
+            tally: Tally::default(),
+            start: None,
+            feedback: None,
+            last_work: None,
+            suspect: None,
+            session: None,
+            design: None,
+            judged: None,
+            usage: Usage::default(),
+            calls: Vec::new(),
+            history: Vec::new(),
+            stage_times: Box::default(),
+            issue: Box::default(),
+            hold: Box::default(),
+            clump: ClumpRole::Alone,
+            remarks: Vec::new(),
+        }
+    }
+
+    pub(crate) fn state(&self) -> &State {
+        &self.state
+    }
+
+    /// Changes the state. An illegal move is a bug, at which every test and debug build stops. A
+    /// release build makes the move, since it would meet the same bug again after each reload.
+    pub(super) fn transition(&mut self, transition: Transition) {
+        debug_assert!(
+            transition.is_legal_from(&self.state),
+            "{} may not {transition:?} from {:?}",
+            self.id,
+            self.state
+        );
+        self.state = transition.into_state();
+    }
+
+    /// Whether it is a plan's ticket that is only queued, or has merged.
+    pub fn is_quiet(&self) -> bool {
+        matches!(self.id, TicketId::Entry { .. })
+            && matches!(self.state, State::Waiting | State::Ready | State::Delivered(_))
+    }
+
+    pub fn strikes(&self) -> u32 {
+        self.tally.strikes
+    }
+
+    pub fn delivery(&self) -> Option<&Delivery> {
+        match &self.state {
+            State::Delivered(delivery) => Some(delivery),
+            _ => None,
+        }
+    }
+
+    /// Where its closure fell short, in words.
+    pub fn closure_faults(&self) -> impl Iterator<Item = String> {
+        let ticket = self.id.cited();
+        self.hold
+            .misses
+            .iter()
+            .map(move |(holder, file)| ClosureMiss { ticket: &ticket, file, holder }.to_string())
+    }
+
+    pub(crate) fn has_merged(&self) -> bool {
+        matches!(self.delivery(), Some(Delivery::Merged { .. }))
+    }
+
+    /// Whether it is parked on its builder's question.
+    pub(crate) fn is_asking(&self) -> bool {
+        self.state.is_parked()
+            && self.feedback.as_ref().is_some_and(|failure| failure.cause == Cause::BuilderQuestion)
+    }
+
+    /// Whether it is parked, and holds files or awaits an answer.
+    pub(crate) fn is_watched_while_parked(&self) -> bool {
+        let holds_files = self.hold.idle_since.is_some() && !self.hold.diff.is_empty();
+        self.is_asking() || (self.state.is_parked() && holds_files)
+    }
+
+    pub(crate) fn is_barred_from(&self, run: &RunId) -> bool {
+        self.issue.bar.as_ref().is_some_and(|bar| bar.runs.contains(run))
+    }
+
+    /// Whether it could hold files in any way. If not, it is left out of the index of holds.
+    pub(crate) fn may_hold(&self) -> bool {
+        self.state.is_under_way()
+            || (self.state == State::Ready && self.hold.has_built)
+            || self.hold.idle_since.is_some()
+            || self.hold.reserves()
+    }
+
+    /// Whether its next attempt starts with a model call, and not by judging a checkpoint.
+    pub(crate) fn needs_call(&self) -> bool {
+        self.start.is_none() || self.feedback.is_some()
+    }
+
+    pub(crate) fn session_holder(&self) -> Option<&AgentName> {
+        self.session.as_ref().map(|(agent, _)| agent)
+    }
+
+    pub(crate) fn session_on(&self, agent: &AgentName) -> Option<&Session> {
+        self.session.as_ref().filter(|(holder, _)| holder == agent).map(|(_, session)| session)
+    }
+
+    /// The agent of its latest attempt.
+    pub(crate) fn builder(&self) -> Option<&AgentName> {
+        self.issue.builder.as_ref().map(|(agent, _)| agent)
+    }
+
+    /// The latest call in that role that was answered.
+    pub(crate) fn latest_call(&self, role: Role) -> Option<&Call> {
+        self.calls.iter().rfind(|call| call.role == role && call.miss.is_none())
+    }
+
+    /// Starts the time for which it holds its files with nobody at work on them. A pull request has
+    /// that time only once, however often it is pushed to.
+    pub(super) fn begin_idle_hold(&mut self, now: Timestamp) {
+        if self.state.is_parked() {
+            self.hold.idle_since = Some(now);
+        } else if !self.issue.pull_state.has_held {
+            self.issue.pull_state.has_held = true;
+            self.hold.idle_since = Some(now);
+        }
+    }
+
+    /// Has its next attempt start from the base, knowing nothing.
+    pub(super) fn drop_work(&mut self) {
+        self.start = None;
+        self.feedback = None;
+        self.session = None;
+    }
+
+    /// Forgets all that was made for a text that has changed.
+    pub(super) fn drop_design_and_work(&mut self) {
+        self.drop_work();
+        self.design = None;
+        self.judged = None;
+        self.issue.pull_state.fix_round = None;
+    }
+
+    /// Gives it `max_ticket_usd` to spend again. Only a person's retry does this.
+    pub(super) fn renew_budget(&mut self) {
+        self.tally.cost = Usd(0);
+    }
+
+    /// Forgets its failures. Its work is kept, and so is the count of what it has cost.
+    pub(super) fn start_afresh(&mut self) {
+        let cost = if Mutant::FixRoundRenewsBudget.is_active() { Usd(0) } else { self.tally.cost };
+        self.tally = Tally { cost, ..Tally::default() };
+        self.issue.failure = None;
+        if self.state.is_dead_end() {
+            self.issue.pull_state.forget_rounds();
+        }
+    }
+
+    /// Has its next attempt start from its pull request, if a fix round on that is under way.
+    pub(super) fn resume_fix_round(&mut self) {
+        let Some(FixRound { start, trouble }) = self.issue.pull_state.fix_round.clone() else {
+            return;
+        };
+        self.start = Some(start);
+        self.feedback = match (trouble, self.feedback.take()) {
+            (Some(trouble), Some(failure)) => {
+                let summary =
+                    BuilderText::FixFailed { trouble: &trouble, failure: &failure }.to_string();
+                Some(Failure { summary, ..trouble })
+            }
+            (trouble, failure) => trouble.or(failure),
+        };
+    }
+
+    pub(super) fn deliver(&mut self, delivery: Delivery) {
+        match &delivery {
+            Delivery::PullRequest(pull) => self.set_pull(Some(pull.clone())),
+            Delivery::Merged { .. } => {
+                self.set_pull(None);
+                self.clump = ClumpRole::Alone;
+                self.remarks = Vec::new();
+            }
+        }
+        self.transition(Transition::Deliver(delivery));
+    }
+
+    /// When a pull request goes, so does all that was known of it, and the clump that it was for.
+    pub(super) fn set_pull(&mut self, pull: Option<PullLink>) {
+        let number = |pull: &Option<PullLink>| pull.as_ref().map(|pull| pull.number);
+        if number(&self.issue.pull) != number(&pull) {
+            self.issue.pull_state = Default::default();
+            if pull.is_none() {
+                self.clump = ClumpRole::Alone;
+            }
+        }
+        self.issue.pull = pull;
+    }
+
+    pub(super) fn keep_evidence(&mut self, mut evidence: Evidence, agent: AgentName) {
+        // A flaky test does not show in every run, so a later round's pass does not clear it.
+        let mut flaky_gates = BTreeSet::new();
+        if let Some(earlier) = self.judged.take() {
+            let flaky = earlier.evidence.gates.into_iter().filter(|gate| gate.was_flaky);
+            flaky_gates.extend(flaky.map(|gate| gate.name).chain(earlier.flaky_gates));
+        }
+        for gate in &mut evidence.gates {
+            gate.was_flaky |= flaky_gates.contains(&gate.name);
+        }
+        let was_reviewed = evidence.reviews > 0 || !evidence.findings.is_empty();
+        let roles =
+            [Role::Plan, Role::Build].into_iter().chain(was_reviewed.then_some(Role::Review));
+        let calls = roles.filter_map(|role| self.latest_call(role));
+        self.judged = Some(Box::new(Judged {
+            evidence,
+            agent,
+            models: calls.map(|call| (call.role, call.callee())).collect(),
+            cost: self.usage.cost,
+            is_outdated: self.issue.pull_state.unchecked_head().is_some(),
+            flaky_gates,
+            is_filed: false,
+        }));
+    }
+
+    pub(super) fn charge(&mut self, call: Call) {
+        self.usage += call.usage;
+        self.tally.cost += call.usage.cost;
+        keep_latest(&mut self.calls, call);
+    }
+
+    pub(super) fn add_remark(&mut self, remark: Remark) {
+        keep_latest(&mut self.remarks, remark);
+    }
+
+    pub(super) fn remember(&mut self, note: Note) {
+        keep_latest(&mut self.history, note);
+    }
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+fn keep_latest<T>(history: &mut Vec<T>, entry: T) {
+    if history.len() == MAX_HISTORY {
+        history.remove(0);
+    }
+    // Most tickets have few entries, and there may be a hundred thousand tickets.
+    history.reserve_exact(1);
+    history.push(entry);
+}
+
+impl Row for Ticket {
+    type Id = TicketId;
+    const KIND: &'static str = "ticket";
+
+    fn id(&self) -> TicketId {
+        self.id.clone()
+    }
+}
+
+/// A spec is stored apart from its ticket, which changes far more often.
+impl Row for TicketSpec {
+    type Id = TicketId;
+    const KIND: &'static str = "spec";
+
+    fn id(&self) -> TicketId {
+        self.id.clone()
+    }
+}

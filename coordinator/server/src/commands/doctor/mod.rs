@@ -48,8 +48,8 @@ pub(crate) async fn diagnose(
             .push(Diagnosis::warn("projects", detail, "run `agbctl project add`").into());
     }
     for (name, entry) in projects {
-        let rehearser = request.gates.then_some(&group);
-        let checks = project::check(server, &settings, (&name, entry), rehearser).await;
+        let gate_group = request.gates.then_some(&group);
+        let checks = project::check(server, &settings, (&name, entry), gate_group).await;
         sections.push(section(SectionKind::Project, name.as_str(), checks));
     }
     Ok(v1::DiagnoseResponse { sections })

@@ -12,13 +12,13 @@ use crate::project::ProjectContext;
 
 const RIGHTS: &str = "give the coordinator a token that writes contents, issues and pull requests";
 
-/// Checks a project, and runs its gates too if there is a `rehearser`. If a check fails that others
+/// Checks a project, and runs its gates too if there is a `gate_group`. If a check fails that others
 /// depend on, the list ends there.
 pub(super) async fn check(
     server: &ServerContext,
     settings: &Settings,
     (name, entry): (&RepoName, ProjectEntry),
-    rehearser: Option<&AdHocGroup>,
+    gate_group: Option<&AdHocGroup>,
 ) -> Vec<Diagnosis> {
     let fail =
         |subject, error: anyhow::Error, fix| Diagnosis::fail(subject, format!("{error:#}"), fix);
@@ -48,9 +48,9 @@ pub(super) async fn check(
     let gates: Vec<_> = spec.gates.0.iter().map(|gate| format!("`{}`", gate.command)).collect();
     checks
         .push(Diagnosis::pass("base", format!("{}, gated by {}", spec.base, gates.join(" and "))));
-    if let Some(group) = rehearser {
-        let rehearsed = rehearse(server, group, spec, revision).await;
-        checks.extend(rehearsed.unwrap_or_else(|error| vec![fail("gates", error, "try again")]));
+    if let Some(group) = gate_group {
+        let checked = check_gates(server, group, spec, revision).await;
+        checks.extend(checked.unwrap_or_else(|error| vec![fail("gates", error, "try again")]));
     }
     checks
 }
@@ -84,7 +84,7 @@ async fn labels(context: &ProjectContext) -> Result<Diagnosis> {
     })
 }
 
-async fn rehearse(
+async fn check_gates(
     server: &ServerContext,
     group: &AdHocGroup,
     RunSpec { set_up, gates, needs, check_policy, .. }: RunSpec,
@@ -99,7 +99,7 @@ async fn rehearse(
             rehearsal: Box::new(rehearsal.clone()),
             needs: needs.clone(),
         };
-        rehearse_on(group, agent, misfit.map_or(Ok(request), Err))
+        check_gates_on(group, agent, misfit.map_or(Ok(request), Err))
     });
     let mut checks = join_all(runs).await.concat();
     if is_unserved {
@@ -111,7 +111,7 @@ async fn rehearse(
 
 /// Runs the gates on one agent. In place of a request, there may be why the agent gets none of the
 /// project's work.
-async fn rehearse_on(
+async fn check_gates_on(
     group: &AdHocGroup,
     agent: AgentName,
     request: Result<AdHocRequest, String>,

@@ -273,9 +273,7 @@ fn objection(answer: &str) -> Option<Failure> {
         "TICKET-BLOCKED" => {
             Some(Failure::new(Cause::BuilderBlocked, format!("agent blocked: {text}")))
         }
-        "TICKET-QUESTION" => {
-            Some(Failure::new(Cause::BuilderQuestion, format!("agent asks: {text}")))
-        }
+        "TICKET-QUESTION" => Some(Failure::question(text)),
         _ => None,
     }
 }

@@ -209,7 +209,7 @@ impl Session<'_> {
                     FromAgent::AdHocDone { id, result }
                 });
             }
-            ToAgent::CallOff(id) => {
+            ToAgent::CancelAdHoc(id) => {
                 if let Some(stop) = self.ad_hoc_tasks.remove(&id) {
                     stop.cancel();
                 }
@@ -263,7 +263,7 @@ async fn relay(assignment: Arc<Assignment>, fence: Fence, uplink: Uplink) -> Res
         }
         if let Some((provider, reading)) = report.reading.filter(|_| report.readings > readings) {
             readings = report.readings;
-            uplink.send(FromAgent::Overheard { provider, reading }.into()).await?;
+            uplink.send(FromAgent::QuotaReported { provider, reading }.into()).await?;
         }
         let progress = report.progress;
         if let Some(outcome) = report.outcome {

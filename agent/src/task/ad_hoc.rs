@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use agb_model::{
-    AdHocId, AdHocResult, AdHocTask, Callee, Check, CheckoutSetup, Commit, Diagnosis, Grade,
-    Question, Rehearsal, Reply, RepoId, Revision, Task, TaskId, Topic, Work,
+    AdHocId, AdHocResult, AdHocTask, Callee, Check, CheckoutSetup, Commit, Diagnosis, GateCheck,
+    Grade, Question, Reply, RepoId, Revision, Task, TaskId, Topic, Work,
 };
 use agb_process::KeepAwake;
 use futures_util::future::join_all;
@@ -43,13 +43,13 @@ pub(crate) async fn perform(
             let replies = run.calls(&callee, &question, width).await;
             result.replies = replies.unwrap_or_else(|fault| vec![provider::failed_reply(fault)]);
         }
-        AdHocTask::Checkup(providers) => {
+        AdHocTask::MachineCheck(providers) => {
             result.diagnoses = vec![check_git().await, check_sandbox(agent.confinement().mode())];
             result.diagnoses.extend(confinement::self_test(agent, &providers, stop).await);
             result.diagnoses.extend(check_providers(&providers, Grade::Fail).await);
         }
-        AdHocTask::Rehearsal(rehearsal) => {
-            let diagnoses = run.check_gates(rehearsal).await;
+        AdHocTask::GateCheck(gate_check) => {
+            let diagnoses = run.check_gates(gate_check).await;
             result.diagnoses = diagnoses.unwrap_or_else(|fault| vec![failed("set-up", fault)]);
         }
     }
@@ -98,10 +98,10 @@ impl AdHocRun<'_> {
         replies
     }
 
-    async fn check_gates(&self, rehearsal: Rehearsal) -> Result<Vec<Diagnosis>> {
+    async fn check_gates(&self, gate_check: GateCheck) -> Result<Vec<Diagnosis>> {
         let Self { agent, id, stop } = *self;
-        let Rehearsal { revision: Revision { repo, commit }, set_up, gates, check_policy } =
-            rehearsal;
+        let GateCheck { revision: Revision { repo, commit }, set_up, gates, check_policy } =
+            gate_check;
         let workspace = agent.workspaces.of(&repo).await?;
         let (_, workspace) =
             transfer::fetch(agent, Reason::AdHocTask(id), stop, &workspace).await?;

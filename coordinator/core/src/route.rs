@@ -216,7 +216,7 @@ impl Core {
                 self.with_fleet(|fleet, cx| fleet.record_progress(from, task, fence, progress, cx));
                 self.with_fleet(|fleet, cx| fleet.record_outcome(from, task, fence, outcome, cx));
             }
-            FromAgent::Overheard { provider, reading } => self.with_quota(|quota, env| {
+            FromAgent::QuotaReported { provider, reading } => self.with_quota(|quota, env| {
                 quota.meters_mut().record_reading(from, &provider, reading, env)
             }),
             FromAgent::Probed { provider, reading } => self.with_quota(|quota, env| {

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use agb_model::{
-    AdHocId, AdHocResult, AdHocTask, CheckoutSetup, Diagnosis, FromAgent, Gates, Grade, Question,
-    Rehearsal, Reply, Revision,
+    AdHocId, AdHocResult, AdHocTask, CheckoutSetup, Diagnosis, FromAgent, GateCheck, Gates, Grade,
+    Question, Reply, Revision,
 };
 
 use super::{Malformed, convert_all, into_all, millis, required};
@@ -27,12 +27,12 @@ impl v1::AdHocTask {
                 gates: into_all(question.checkout_setup.gates.0),
                 check_policy: Some(question.checkout_setup.check_policy.into()),
             }),
-            AdHocTask::Checkup(providers) => {
-                Work::Checkup(v1::Checkup { providers: into_all(providers) })
+            AdHocTask::MachineCheck(providers) => {
+                Work::MachineCheck(v1::MachineCheck { providers: into_all(providers) })
             }
-            AdHocTask::Rehearsal(Rehearsal { revision, set_up, gates, check_policy }) => {
+            AdHocTask::GateCheck(GateCheck { revision, set_up, gates, check_policy }) => {
                 let revision = Some(revision.into());
-                Work::Rehearsal(v1::Rehearsal {
+                Work::GateCheck(v1::GateCheck {
                     revision,
                     set_up: into_all(set_up),
                     gates: into_all(gates.0),
@@ -65,12 +65,14 @@ impl TryFrom<v1::AdHocTask> for AdHocTask {
                     time_limit: Duration::from_millis(calls.time_limit_ms),
                 },
             },
-            Work::Checkup(checkup) => Self::Checkup(convert_all(checkup.providers)?),
-            Work::Rehearsal(rehearsal) => Self::Rehearsal(Rehearsal {
-                revision: required(rehearsal.revision, "revision")?.try_into()?,
-                set_up: into_all(rehearsal.set_up),
-                gates: Gates(convert_all(rehearsal.gates)?),
-                check_policy: required(rehearsal.check_policy, "check_policy")?.into(),
+            Work::MachineCheck(machine_check) => {
+                Self::MachineCheck(convert_all(machine_check.providers)?)
+            }
+            Work::GateCheck(gate_check) => Self::GateCheck(GateCheck {
+                revision: required(gate_check.revision, "revision")?.try_into()?,
+                set_up: into_all(gate_check.set_up),
+                gates: Gates(convert_all(gate_check.gates)?),
+                check_policy: required(gate_check.check_policy, "check_policy")?.into(),
             }),
         })
     }

@@ -84,10 +84,12 @@ impl From<FromAgent> for SessionRequest {
             FromAgent::Finished { task, fence, progress, outcome } => {
                 report(task, fence, progress, Some(outcome.into()))
             }
-            FromAgent::Overheard { provider, reading } => Up::Overheard(v1::Overheard {
-                provider: provider.into(),
-                reading: Some(reading.into()),
-            }),
+            FromAgent::QuotaReported { provider, reading } => {
+                Up::QuotaReported(v1::QuotaReported {
+                    provider: provider.into(),
+                    reading: Some(reading.into()),
+                })
+            }
             FromAgent::Probed { provider, reading } => Up::Probed(v1::Probed {
                 provider: provider.into(),
                 answer: Some(
@@ -100,12 +102,14 @@ impl From<FromAgent> for SessionRequest {
     }
 }
 
-impl TryFrom<v1::Overheard> for FromAgent {
+impl TryFrom<v1::QuotaReported> for FromAgent {
     type Error = Malformed;
 
-    fn try_from(v1::Overheard { provider, reading }: v1::Overheard) -> Result<Self, Malformed> {
+    fn try_from(
+        v1::QuotaReported { provider, reading }: v1::QuotaReported,
+    ) -> Result<Self, Malformed> {
         let reading = required(reading, "reading")?.try_into()?;
-        Ok(Self::Overheard { provider: provider.try_into()?, reading })
+        Ok(Self::QuotaReported { provider: provider.try_into()?, reading })
     }
 }
 
@@ -152,7 +156,7 @@ impl From<ToAgent> for SessionResponse {
                 time_limit_ms: millis(time_limit),
             }),
             ToAgent::AdHocTask { id, ad_hoc } => Down::AdHocTask(v1::AdHocTask::new(id, *ad_hoc)),
-            ToAgent::CallOff(id) => Down::CallOff(id.0),
+            ToAgent::CancelAdHoc(id) => Down::CancelAdHoc(id.0),
         };
         Self { message: Some(message) }
     }
@@ -186,7 +190,7 @@ impl TryFrom<Down> for ToAgent {
             Down::AdHocTask(ad_hoc) => {
                 Self::AdHocTask { id: AdHocId(ad_hoc.id), ad_hoc: Box::new(ad_hoc.try_into()?) }
             }
-            Down::CallOff(id) => Self::CallOff(AdHocId(id)),
+            Down::CancelAdHoc(id) => Self::CancelAdHoc(AdHocId(id)),
         })
     }
 }

@@ -22,8 +22,8 @@ pub enum AdHocTask {
         width: u32,
     },
     /// Checks the machine, and these providers on it.
-    Checkup(Vec<Provider>),
-    Rehearsal(Rehearsal),
+    MachineCheck(Vec<Provider>),
+    GateCheck(GateCheck),
 }
 
 impl AdHocTask {
@@ -33,8 +33,8 @@ impl AdHocTask {
     pub fn revision(&self) -> Option<&Revision> {
         match self {
             Self::Calls { question, .. } => question.revision.as_ref(),
-            Self::Checkup(_) => None,
-            Self::Rehearsal(rehearsal) => Some(&rehearsal.revision),
+            Self::MachineCheck(_) => None,
+            Self::GateCheck(gate_check) => Some(&gate_check.revision),
         }
     }
 }
@@ -93,7 +93,7 @@ impl Topic {
 
 /// A trial run of a project's set-up and gates, first on its base and then on broken code.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Rehearsal {
+pub struct GateCheck {
     pub revision: Revision,
     pub set_up: Vec<SetUpStep>,
     pub gates: Gates,

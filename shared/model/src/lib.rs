@@ -36,7 +36,7 @@ mod tracking;
 mod words;
 
 pub use ad_hoc::{
-    AdHocId, AdHocResult, AdHocTask, CheckoutSetup, Question, Rehearsal, Reply, Revision, Topic,
+    AdHocId, AdHocResult, AdHocTask, CheckoutSetup, GateCheck, Question, Reply, Revision, Topic,
 };
 pub use bytes::Bytes;
 pub use call::{Callee, Miss, Permit, Provider, Session};

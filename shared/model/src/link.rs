@@ -105,7 +105,7 @@ pub enum FromAgent {
         outcome: Outcome,
     },
     /// What a provider reported about its quota during an ordinary call.
-    Overheard {
+    QuotaReported {
         provider: ProviderName,
         reading: Reading,
     },
@@ -153,7 +153,7 @@ pub enum ToAgent {
         ad_hoc: Box<AdHocTask>,
     },
     /// Nobody waits for the ad-hoc task any more. The agent stops it, and reports what it has used.
-    CallOff(AdHocId),
+    CancelAdHoc(AdHocId),
 }
 
 /// The part of the coordinator's settings that an agent acts on.

@@ -56,9 +56,21 @@ impl Failure {
     pub const MAX_EVIDENCE_BYTES: usize = 16 * 1024;
     /// What a summary says of a program that was ended at its time limit.
     pub const OUT_OF_TIME: &str = "did not finish in";
+    /// How the summary of a builder's question starts.
+    const QUESTION_PREFIX: &str = "agent asks: ";
 
     pub fn new(cause: Cause, summary: impl AsRef<str>) -> Self {
         Self { cause, summary: one_line(summary.as_ref(), 500), evidence: String::new() }
+    }
+
+    /// Makes the failure of a builder that asks the owner a question.
+    pub fn question(text: &str) -> Self {
+        Self::new(Cause::BuilderQuestion, format!("{}{text}", Self::QUESTION_PREFIX))
+    }
+
+    /// Returns a summary without the prefix that [`Self::question`] gives it, if it has that.
+    pub fn question_text(summary: &str) -> &str {
+        summary.strip_prefix(Self::QUESTION_PREFIX).unwrap_or(summary)
     }
 
     pub fn with_evidence(self, evidence: &str) -> Self {

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use agb_model::{
-    AdHocId, AdHocResult, AdHocTask, AgentName, Callee, Needs, Question, Rehearsal, Tier,
+    AdHocId, AdHocResult, AdHocTask, AgentName, Callee, GateCheck, Needs, Question, Tier,
     Timestamp, ToAgent, Topic,
 };
 
@@ -22,7 +22,7 @@ const QUEUE_TIMEOUT: Duration = Duration::from_hours(1);
 /// What an ad-hoc task may take beyond its own time limits, such as for a first checkout.
 const LEEWAY: Duration = Duration::from_mins(30);
 
-/// Names the ad-hoc tasks of one command, so that they can be called off together.
+/// Names the ad-hoc tasks of one command, so that they can be cancelled together.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct AdHocGroupId(u64);
 
@@ -36,9 +36,9 @@ pub enum AdHocRequest {
     /// Wait until every login has answered a probe.
     Readings,
     /// Have an agent check its machine and its providers.
-    Checkup(AgentName),
+    MachineCheck(AgentName),
     /// Have an agent run a project's set-up and gates, in its slot for checks.
-    Rehearsal { agent: AgentName, rehearsal: Box<Rehearsal>, needs: Needs },
+    GateCheck { agent: AgentName, gate_check: Box<GateCheck>, needs: Needs },
 }
 
 #[derive(Debug, Clone, Default)]
@@ -104,7 +104,7 @@ impl AdHocTasks {
         self.tasks.retain(|id, (owner, status)| match status {
             _ if *owner != group => true,
             Status::Running { placed, .. } => {
-                messages.push((placed.agent.clone(), ToAgent::CallOff(*id)));
+                messages.push((placed.agent.clone(), ToAgent::CancelAdHoc(*id)));
                 true
             }
             Status::Waiting { .. } | Status::Over(_) => false,
@@ -201,7 +201,7 @@ impl AdHocTasks {
                     }
                 }
                 Status::Running { placed, deadline } if *deadline <= now => {
-                    messages.push((placed.agent.clone(), ToAgent::CallOff(id)));
+                    messages.push((placed.agent.clone(), ToAgent::CancelAdHoc(id)));
                     Status::Over(Err(AdHocFailure::NoAnswer(placed.agent.clone())))
                 }
                 Status::Running { .. } | Status::Over(_) => continue,
@@ -245,8 +245,8 @@ impl AdHocTasks {
 fn time_limit(task: &AdHocTask) -> Duration {
     match task {
         AdHocTask::Calls { question, .. } => question.time_limit,
-        AdHocTask::Checkup(_) => Duration::ZERO,
-        AdHocTask::Rehearsal(trial) => {
+        AdHocTask::MachineCheck(_) => Duration::ZERO,
+        AdHocTask::GateCheck(trial) => {
             trial.gates.longest_timeout() * (trial.set_up.len() + trial.gates.0.len()) as u32
         }
     }

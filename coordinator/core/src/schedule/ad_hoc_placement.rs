@@ -33,19 +33,19 @@ pub(super) fn place_request(
                 Err(Wait::each(unread.into_iter().map(Wait::Reading)))
             };
         }
-        AdHocRequest::Checkup(name) => {
+        AdHocRequest::MachineCheck(name) => {
             online_agent(name, env)?;
             let mut providers: Vec<_> = env.cx.pools.providers().cloned().collect();
             providers.sort_by(|first, second| first.name.cmp(&second.name));
             providers.dedup();
             Placed {
                 agent: name.clone(),
-                task: AdHocTask::Checkup(providers),
+                task: AdHocTask::MachineCheck(providers),
                 weight: Weight::default(),
                 quota_key: None,
             }
         }
-        AdHocRequest::Rehearsal { agent: name, rehearsal, needs } => {
+        AdHocRequest::GateCheck { agent: name, gate_check, needs } => {
             let agent = online_agent(name, env)?;
             agent.check_fitness(env.cx)?;
             load.check_slot_on(name)?;
@@ -57,7 +57,7 @@ pub(super) fn place_request(
             room.afford(weight)?;
             Placed {
                 agent: name.clone(),
-                task: AdHocTask::Rehearsal((**rehearsal).clone()),
+                task: AdHocTask::GateCheck((**gate_check).clone()),
                 weight,
                 quota_key: None,
             }

@@ -141,7 +141,7 @@ impl Load {
                     self.add_call(key, &callee.pool);
                 }
             }
-            (AdHocTask::Rehearsal(_), _) => self.checks_on.add(placed.agent.clone()),
+            (AdHocTask::GateCheck(_), _) => self.checks_on.add(placed.agent.clone()),
             _ => {}
         }
     }

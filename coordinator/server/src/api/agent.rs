@@ -125,7 +125,7 @@ impl SessionReader {
                     FromAgent::Heartbeat(Box::new(heartbeat.into()))
                 }
                 Some(Message::Report(report)) => report.try_into()?,
-                Some(Message::Overheard(reading)) => reading.try_into()?,
+                Some(Message::QuotaReported(reading)) => reading.try_into()?,
                 Some(Message::Probed(answer)) => answer.try_into()?,
                 Some(Message::AdHocDone(done)) => done.try_into()?,
                 Some(Message::Log(chunk)) => {

@@ -1,8 +1,8 @@
 //! One ticket: where it stands, how it got there, and the evidence on its change.
 
 use agb_core::{Attention, Core, Judged, Note, Ticket};
-use agb_model::TicketId;
 use agb_model::text::{one_line, printable};
+use agb_model::{Failure, TicketId};
 use agb_proto::v1;
 use tonic::Status;
 
@@ -41,7 +41,7 @@ pub(crate) fn ticket(core: &Core, ticket: &Ticket) -> v1::TicketView {
         since: ticket.stage_times.since.unwrap_or_default().to_string(),
         stalled: core.is_stalled(ticket),
         needs: attention.as_ref().map(enums::need),
-        question_text: question.as_deref().map(question_text).map(Into::into),
+        question_text: question.as_deref().map(Failure::question_text).map(Into::into),
         question,
         pull,
         after: core.predecessors_of(ticket).iter().map(ToString::to_string).collect(),
@@ -116,9 +116,4 @@ pub(crate) fn find_ticket<'a>(core: &'a Core, name: &str) -> Result<&'a Ticket, 
             Err(Status::invalid_argument(format!("{name:?} is ambiguous; name one of:{names}")))
         }
     }
-}
-
-/// Returns a question without the words that say who asks it.
-fn question_text(question: &str) -> &str {
-    question.strip_prefix("agent asks: ").unwrap_or(question)
 }

@@ -169,7 +169,7 @@ impl ModelAgent {
                     }
                 }
             }
-            ToAgent::Briefing(_) | ToAgent::AdHocTask { .. } | ToAgent::CallOff(_) => {}
+            ToAgent::Briefing(_) | ToAgent::AdHocTask { .. } | ToAgent::CancelAdHoc(_) => {}
             ToAgent::Probe { callee, .. } => self.probes.push(callee.provider.name),
             ToAgent::Grant { fence, task } => {
                 let earlier = self.jobs.insert(task.id, EffectInput::new(*task.clone(), fence));
@@ -198,7 +198,7 @@ impl ModelAgent {
         }
         if dice.fault(20) {
             let provider = "claude".parse().unwrap();
-            network.send_up(link, FromAgent::Overheard { provider, reading: read_quota(dice) });
+            network.send_up(link, FromAgent::QuotaReported { provider, reading: read_quota(dice) });
         }
         for job in self.jobs.values_mut().filter(|job| !job.is_reported || dice.fault(30)) {
             job.is_reported = true;

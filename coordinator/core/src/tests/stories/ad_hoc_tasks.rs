@@ -91,7 +91,7 @@ fn one_that_is_called_off_keeps_its_permit_until_it_has_stopped() {
     let (mut story, owner) = consulting("pools.claude.cap = 1");
     let [first, second] = [ask(&mut story, owner), ask(&mut story, owner)];
     story.step(|core| core.close_ad_hoc_group(owner));
-    assert!(story.inbox("mini").contains(&ToAgent::CallOff(first)));
+    assert!(story.inbox("mini").contains(&ToAgent::CancelAdHoc(first)));
     assert!(story.core().pool_use()[0].in_use == 1 && !story.core().is_idle());
 
     answer(&mut story, first, Ok(String::new()));

@@ -75,17 +75,19 @@ fn an_unmetered_provider_has_only_its_pools_caps() {
 #[test]
 fn a_shrinking_cap_stops_nothing_outlasts_a_restart_and_recovers() {
     let mut story = fleet_with("", weekly(30.0));
-    let overhear = |story: &mut Story, percent| {
-        let message =
-            FromAgent::Overheard { provider: "claude".parse().unwrap(), reading: weekly(percent) };
+    let report_quota = |story: &mut Story, percent| {
+        let message = FromAgent::QuotaReported {
+            provider: "claude".parse().unwrap(),
+            reading: weekly(percent),
+        };
         story.step(|core| core.receive(&agent("spare"), message));
     };
-    overhear(&mut story, 20.0);
+    report_quota(&mut story, 20.0);
     story.succeed("1");
     assert_eq!(story.building().len(), 5);
-    overhear(&mut story, 90.0);
+    report_quota(&mut story, 90.0);
     assert_eq!(story.building().len(), 12);
-    overhear(&mut story, 20.0);
+    report_quota(&mut story, 20.0);
     story.restart(1);
     assert_eq!(story.caps(), [1, 1]);
 }

@@ -59,7 +59,7 @@ async fn machine(group: &AdHocGroup, agent: &v1::AgentView) -> Result<v1::Sectio
     let name: AgentName = agent.name.parse()?;
     let mut checks = fleet::check_agent(agent);
     if agent.online {
-        match group.run(AdHocRequest::Checkup(name)).await {
+        match group.run(AdHocRequest::MachineCheck(name)).await {
             Ok(report) => checks.extend(report.result.diagnoses),
             Err(error) => checks.push(Diagnosis::fail("checks", error, "see its log")),
         }

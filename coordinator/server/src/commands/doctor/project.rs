@@ -2,7 +2,7 @@
 
 use agb_core::AdHocRequest;
 use agb_model::settings::{ProjectEntry, Settings};
-use agb_model::{AgentName, Diagnosis, Identity, Rehearsal, RepoName, Revision, RunSpec, Source};
+use agb_model::{AgentName, Diagnosis, GateCheck, Identity, RepoName, Revision, RunSpec, Source};
 use anyhow::{Context, Result};
 use futures_util::future::join_all;
 
@@ -91,12 +91,12 @@ async fn check_gates(
     revision: Revision,
 ) -> Result<Vec<Diagnosis>> {
     let agents = server.queries.agents_for(needs.clone()).await?;
-    let rehearsal = Rehearsal { revision, set_up, gates, check_policy };
+    let gate_check = GateCheck { revision, set_up, gates, check_policy };
     let is_unserved = agents.iter().all(|(_, misfit)| misfit.is_some());
     let runs = agents.into_iter().map(|(agent, misfit)| {
-        let request = AdHocRequest::Rehearsal {
+        let request = AdHocRequest::GateCheck {
             agent: agent.clone(),
-            rehearsal: Box::new(rehearsal.clone()),
+            gate_check: Box::new(gate_check.clone()),
             needs: needs.clone(),
         };
         check_gates_on(group, agent, misfit.map_or(Ok(request), Err))

@@ -136,28 +136,34 @@ impl Fleet {
         proposed.sort_unstable();
         assert_eq!(proposed, Vec::from_iter(1..=ISSUES));
         assert_eq!(self.primary.machine.status()["coordinator"]["term"], 2);
-        let builds: usize =
-            self.agents.iter().map(|it| it.machine.await_mark("calls").lines().count()).sum();
+        let calls = self.agents.each_ref().map(|agent| agent.machine.await_mark("calls")).concat();
+        let builds = calls.lines().count() as u64;
         println!("dispatch resumed after {outage:.1?}; {builds} builds for {ISSUES} issues");
+        // The new primary adopts the builds that agents still have. So it repeats at most the one
+        // that each agent was handing in as the old primary failed.
+        let most = ISSUES + self.agents.len() as u64;
+        assert!((ISSUES..=most).contains(&builds), "{builds} builds for {ISSUES} issues: {calls}");
     }
 }
 
 #[test]
 fn the_primary_is_killed() {
-    Fleet::new().survives(|it| it.daemon.kill(), |it| it.daemon = it.machine.start_coordinator());
+    Fleet::new()
+        .survives(|host| host.daemon.kill(), |host| host.daemon = host.machine.start_coordinator());
 }
 
 #[test]
 fn the_primary_is_frozen_and_thaws() {
-    Fleet::new().survives(|it| it.daemon.signal(Signal::STOP), |it| it.daemon.signal(Signal::CONT));
+    Fleet::new()
+        .survives(|host| host.daemon.signal(Signal::STOP), |host| host.daemon.signal(Signal::CONT));
 }
 
 #[test]
 fn the_primary_is_cut_from_the_standby_only() {
-    Fleet::new().survives(|it| it.network.cut_from(2), |it| it.network.heal());
+    Fleet::new().survives(|host| host.network.cut_from(2), |host| host.network.heal());
 }
 
 #[test]
 fn the_primary_is_cut_from_everything() {
-    Fleet::new().survives(|it| it.network.cut(), |it| it.network.heal());
+    Fleet::new().survives(|host| host.network.cut(), |host| host.network.heal());
 }

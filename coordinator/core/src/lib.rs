@@ -161,10 +161,12 @@ impl Core {
             self.with_fleet(|fleet, cx| fleet.revoke_lease(task, STOP_GRACE, cx));
         }
 
-        // 3. Fill the free slots. Dispatch forms clumps and may park their leads, so clumps are
-        //    reviewed again. The probes follow, since they are for what dispatch left waiting.
+        // 3. Fill the free slots. Dispatch may park a clump's lead, which frees its followers for
+        //    another dispatch. The probes come after it, since they are for what it left waiting.
         self.dispatch();
-        self.with_work(Workload::review_clumps);
+        while self.with_work(Workload::review_clumps) {
+            self.dispatch();
+        }
         self.start_probes();
 
         // 4. Only now is it known which runs can get no further. Issues are told before a run ends,

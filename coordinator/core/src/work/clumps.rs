@@ -3,7 +3,7 @@
 //! The lowest ticket leads. It has the leases, the work and the pull request, and the others only
 //! follow it. If anything goes wrong before that pull request is open, they are tried apart.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use agb_layout::MAX_CLUMP;
 use agb_model::{RunId, TicketId};
@@ -93,10 +93,13 @@ impl Workload {
     }
 
     /// Looks at each clump that this step has touched, and breaks it up if a member has left it.
-    pub(crate) fn review_clumps(&mut self, env: Env) {
+    /// It says whether any was broken up, which puts tickets back on the frontier.
+    pub(crate) fn review_clumps(&mut self, env: Env) -> bool {
+        self.reunite_clumps();
         let touched = self.tickets.changed().filter(|ticket| ticket.clump != ClumpRole::Alone);
         let leads: BTreeSet<_> =
             touched.map(|ticket| self.tickets.lead_of(&ticket.id).clone()).collect();
+        let mut has_broken_up = false;
         for lead in leads {
             let clump = self.tickets.clump_of(&lead);
             let has_left = |id: &&TicketId| {
@@ -107,11 +110,55 @@ impl Workload {
                     *ticket.state() != State::Joined && ticket.issue.pull.is_none()
                 }
             };
-            match clump.iter().find(has_left) {
-                Some(id) => self.break_up(&lead, &BreakUp::Left(id.clone()), env),
+            if let Some(id) = clump.iter().find(has_left) {
+                self.break_up(&lead, &BreakUp::Left(id.clone()), env);
+                has_broken_up |= self.tickets[&lead].clump == ClumpRole::Alone;
+            } else {
                 // What the followers' issues show follows from the lead.
-                None => clump.iter().for_each(|id| self.tickets.mark_changed(id)),
+                for id in &clump {
+                    self.tickets.mark_changed(id);
+                }
             }
+        }
+        has_broken_up
+    }
+
+    /// A ticket that was forgotten comes back without its clump, although its work is still in the
+    /// clump's pull request. It has to follow again the ticket whose branch that is. Otherwise the
+    /// next push would leave its issue out of the description, and the merge would not close it.
+    fn reunite_clumps(&mut self) {
+        let changed_pulls: BTreeSet<_> = self
+            .tickets
+            .changed()
+            .filter_map(|ticket| Some(&ticket.issue.pull.as_ref()?.url))
+            .collect();
+        if changed_pulls.is_empty() {
+            return;
+        }
+        // Only the ticket whose branch a pull request is on ever learns of its head.
+        let mut owners = BTreeMap::new();
+        let mut strays = Vec::new();
+        for ticket in self.tickets.with_pulls() {
+            let Some(pull) =
+                ticket.issue.pull.as_ref().filter(|pull| changed_pulls.contains(&pull.url))
+            else {
+                continue;
+            };
+            if ticket.issue.pull_state.head().is_some() {
+                owners.insert(&pull.url, &ticket.id);
+            } else if ticket.delivery().is_some() {
+                strays.push((&ticket.id, &pull.url));
+            }
+        }
+        let reunions = strays
+            .into_iter()
+            .filter_map(|(stray, url)| Some((stray.clone(), (*owners.get(url)?).clone())));
+        for (stray, lead) in reunions.collect::<Vec<_>>() {
+            let mut followers = self.tickets.clump_of(&lead).split_off(1);
+            followers.push(stray.clone());
+            followers.sort();
+            self.tickets.edit(&stray, |ticket| ticket.clump = ClumpRole::Follows(lead.clone()));
+            self.tickets.edit(&lead, |ticket| ticket.clump = ClumpRole::Leads(followers));
         }
     }
 }

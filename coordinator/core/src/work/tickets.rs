@@ -209,8 +209,12 @@ impl Tickets {
         }
     }
 
-    /// Removes a ticket for good. Successors that other runs still want no longer need it.
+    /// Removes a ticket for good. Followers and successors that other runs still want go on without
+    /// it.
     pub(super) fn forget(&mut self, id: &TicketId) {
+        for follower in self.clump_of(id).split_off(1) {
+            self.edit(&follower, |ticket| ticket.clump = ClumpRole::Alone);
+        }
         self.remove(id);
         for successor in self.successors.get(id).cloned().unwrap_or_default() {
             let mut spec = self.spec(&successor).clone();

@@ -1,6 +1,6 @@
 //! Tickets that are built together.
 
-use agb_model::{Cause, Command, Merge, Source};
+use agb_model::{Cause, Command, Merge, Source, Usd};
 
 use crate::tests::fixtures::{commit, failed, issues, pull};
 use crate::tests::story::{Story, merged};
@@ -25,7 +25,9 @@ fn three_alike_have_one_builder_and_one_pull_request() {
     story.touch("2", "x");
     story.open_pull(2);
     story.wait(1);
-    assert!((2..=4).all(|it| matches!(story.tracker.issue(it).news, Some(News::Opened { .. }))));
+    assert!(
+        (2..=4).all(|number| matches!(story.tracker.issue(number).news, Some(News::Opened { .. })))
+    );
     story.gate_pull("2");
     story.merge_pull(merged);
     assert!(["2", "3", "4"].iter().all(|name| story.ticket(name).has_merged()));
@@ -54,7 +56,7 @@ fn a_ticket_that_leaves_takes_the_clumps_work_with_it() {
     for leaver in ["2", "3"] {
         let (mut story, _) = Story::burning(4, Merge::Approved, &ALIKE[1..3]);
         let mut granted = story.granted("2");
-        story.report(&mut granted, |it| it.checkpoint = Some(commit("for both")));
+        story.report(&mut granted, |progress| progress.checkpoint = Some(commit("for both")));
         story.cancel(leaver).unwrap();
         story.finish(&granted, failed(Cause::Revoked, None));
         let other = if leaver == "2" { "3" } else { "2" };
@@ -93,4 +95,42 @@ fn a_follower_that_returns_without_its_lead_keeps_no_burn_waiting() {
     story.wait(5);
     assert!(story.standing("3").ends_with("it goes with #2"), "{}", story.standing("3"));
     assert_eq!(story.core().work.runs()[&run].state, RunState::Finished);
+}
+
+#[test]
+fn a_forgotten_clump_is_whole_again_for_its_next_fix_round() {
+    for kept in [&[][..], &["2 in x"], &["3 in x"]] {
+        let (mut story, _) = Story::burning(4, Merge::Approved, &ALIKE[1..3]);
+        story.open_pull(2);
+        for entries in [kept, &ALIKE[1..3]] {
+            story.wait(5);
+            let mut burn = issues(Source::Burn, entries);
+            let delivered = burn
+                .tickets
+                .iter()
+                .map(|ticket| (ticket.id.clone(), Delivery::PullRequest(pull(102))));
+            burn.delivered = delivered.collect();
+            burn.spec.stays = entries.len() == 2;
+            story.submit(burn);
+        }
+        story.wait(5);
+        story.comment(2, Command::Fix("Shorter.".to_owned()));
+        assert_eq!(clump(&story, "2"), ["2", "3"], "with {kept:?} kept");
+    }
+}
+
+#[test]
+fn followers_start_in_the_step_in_which_their_lead_is_parked_for_its_cost() {
+    let mut story = Story::new("");
+    story.join("mini", 4);
+    let mut burn = issues(Source::Burn, &ALIKE[1..3]);
+    burn.spec.policy.max_ticket_cost = Some(Usd(100));
+    story.submit(burn);
+    story.report(&mut story.granted("2"), |progress| {
+        progress.usage.cost = Usd(100);
+        progress.calls_ended = 1;
+        progress.calls_asked = 2;
+    });
+    assert!(story.standing("2").starts_with("parked"), "{}", story.standing("2"));
+    assert_eq!(clump(&story, "3"), ["3"]);
 }

@@ -39,8 +39,10 @@ const RUNNER_SETTINGS: &str = r"(^|/)(\.cargo(/config(\.toml)?)?|\.npmrc|\.yarnr
 
 /// The files that are protected in every project: what each kind is called, and its pattern.
 static ALWAYS: LazyLock<[(&str, Regex); 3]> = LazyLock::new(|| {
-    let clis: Vec<_> = coding_cli::all().map(|cli| cli.project.protected.as_str()).collect();
-    let cli_settings = format!(r"(^|/)(\.mcp\.json$|{})", clis.join("|"));
+    let mcp_files = coding_cli::gather(|cli| cli.project.mcp_files).into_iter();
+    let mut patterns: Vec<_> = mcp_files.map(|(file, _)| regex::escape(file) + "$").collect();
+    patterns.extend(coding_cli::all().map(|cli| cli.project.protected.clone()));
+    let cli_settings = format!("(^|/)({})", patterns.join("|"));
     let kinds = [
         ("a CI workflow", CI_WORKFLOWS),
         ("a coding CLI's settings", &cli_settings),
@@ -270,6 +272,16 @@ mod tests {
             [resolve("web", "../run.py"), resolve("", "../x")],
             [Some("run.py".to_owned()), None]
         );
+    }
+
+    #[test]
+    fn the_files_that_declare_mcp_servers_are_protected() {
+        let is_protected = |path| ALWAYS.iter().any(|(_, pattern)| pattern.is_match(path));
+        for path in [".mcp.json", "web/.mcp.json", ".codex/config.toml", ".agents/mcp_config.json"]
+        {
+            assert!(is_protected(path), "{path}");
+        }
+        assert!(!is_protected("docs/example.mcp.json"));
     }
 
     #[test]

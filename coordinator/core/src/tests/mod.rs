@@ -2,6 +2,7 @@
 //!
 //! Both run it through [`driver::Driver`], which checks the invariants after every step.
 
+mod architecture;
 mod driver;
 mod fixtures;
 mod inputs;

@@ -7,7 +7,7 @@ use crate::support::{Machine, ONE_CHANCE, ticket};
 
 const CANDIDATES: usize = 16;
 
-/// With the file `clash`, which no builder's base has, it fails.
+/// The gate fails if the file `clash` exists. No builder's base has that file.
 const GATE: &str = r#"case $PWD in *agb-integration-*) echo >>"$MARKS/runs" ;; esac
 sleep 2; ! [ -e "$(cat clash 2>/dev/null)" ]"#;
 

@@ -1,4 +1,4 @@
-//! A real coordinator with many tickets, and puppets for agents.
+//! A real coordinator with many tickets, served by fake agents that do no work.
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::Stdio;
@@ -25,7 +25,7 @@ struct Crowd {
 }
 
 impl Crowd {
-    /// Each of its agents has `slots`, and a clone of `watch`.
+    /// Starts the fleet. Each agent has `slots` slots and its own clone of `watch`.
     fn gather(
         agents: usize,
         slots: u32,
@@ -33,7 +33,8 @@ impl Crowd {
     ) -> Self {
         let (machine, _) = Machine::with_builder("");
         machine.configure(&format!("{ONE_CHANCE}pools.flash.cap = 1000"));
-        let (coordinator, home) = (machine.start_coordinator(), machine.dir.join("agb"));
+        let coordinator = machine.start_coordinator();
+        let home = machine.dir.join("agb");
         let mut runtime = tokio::runtime::Builder::new_multi_thread();
         let runtime = runtime.worker_threads(1).enable_all().build().unwrap();
         for number in 0..agents {
@@ -42,7 +43,12 @@ impl Crowd {
         }
         wait_until("the agents", || {
             let status = machine.status();
-            status["agents"].as_array().unwrap().iter().filter(|it| it["slots"] == slots).count()
+            status["agents"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .filter(|agent| agent["slots"] == slots)
+                .count()
                 == agents
         });
         let channel = runtime.block_on(agb_proto::local::connect(&home)).unwrap();
@@ -60,7 +66,7 @@ impl Crowd {
     }
 }
 
-/// From asking that a failed ticket be ready again, to its stored lease reaching the agent.
+/// Measures the time from retrying a failed ticket until its stored lease reaches the agent.
 pub(crate) fn latency() {
     let (grants, granted) = mpsc::channel();
     // The other ticket keeps the run going.
@@ -110,7 +116,8 @@ pub(crate) fn throughput() {
     let what = format!("1,000 agents, at {cpu:.0?} of the coordinator's CPU each");
     let rate = left as f64 / time.as_secs_f64();
     report(&what, rate, " cycles a second", Target::AtLeast(5000.0));
-    let (last, peak) = (crowd.coordinator.resident_mb(), crowd.coordinator.peak_resident_mb());
+    let last = crowd.coordinator.resident_mb();
+    let peak = crowd.coordinator.peak_resident_mb();
     report("the coordinator, with 100,000 tickets", last, " MB", Target::AtMost(500.0));
     report("its peak, as it takes them in", peak, " MB", Target::AtMost(500.0));
 }

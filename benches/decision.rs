@@ -62,7 +62,8 @@ impl Queue {
 }
 
 fn plan(settings: &Settings, tickets: usize) -> Submission {
-    let (source, pipeline) = (Source::Plan(PathBuf::from("/plan.json")), &settings.pipeline);
+    let source = Source::Plan(PathBuf::from("/plan.json"));
+    let pipeline = &settings.pipeline;
     let guard = TreeGuard { allow_dirty: false, excused: Default::default() };
     let spec = RunSpec {
         policy: pipeline.policy(&source),
@@ -85,7 +86,8 @@ fn plan(settings: &Settings, tickets: usize) -> Submission {
     let ticket = |number| {
         let name = format!("t{number}");
         let id = TicketId::Entry { run: run.clone(), id: name.parse().unwrap() };
-        let (title, scope) = (name.clone(), vec![format!("{name}.txt")]);
+        let title = name.clone();
+        let scope = vec![format!("{name}.txt")];
         let (target, body, comments, rails) = Default::default();
         TicketSpec::new(id, Brief { name, title, scope, target, body, comments, rails })
     };

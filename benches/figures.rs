@@ -1,4 +1,4 @@
-//! Taking figures, and printing each beside its target.
+//! Takes measurements, and prints each beside its target.
 
 use std::fs;
 use std::time::{Duration, Instant};
@@ -36,7 +36,7 @@ pub(crate) fn median(times: impl IntoIterator<Item = Duration>) -> Duration {
     times[times.len() / 2]
 }
 
-/// What Linux says of a process.
+/// These methods read what Linux reports about a process.
 impl Running {
     pub(crate) fn resident_mb(&self) -> f64 {
         self.megabytes("VmRSS:")
@@ -53,7 +53,7 @@ impl Running {
     pub(crate) fn cpu_time(&self) -> Duration {
         let stat = fs::read_to_string(format!("/proc/{}/stat", self.pid())).unwrap();
         let user_and_system = stat.rsplit_once(") ").unwrap().1.split(' ').skip(11).take(2);
-        let hundredths: u64 = user_and_system.map(|it| it.parse::<u64>().unwrap()).sum();
+        let hundredths: u64 = user_and_system.map(|field| field.parse::<u64>().unwrap()).sum();
         Duration::from_millis(hundredths * 10)
     }
 

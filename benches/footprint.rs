@@ -1,4 +1,4 @@
-//! What the daemons take of a machine.
+//! Measures how much of a machine's resources the daemons use.
 
 use std::time::Duration;
 
@@ -10,7 +10,8 @@ const IDLE: Duration = Duration::from_secs(30);
 pub(crate) fn measure() {
     let (machine, _) =
         Machine::with_builder("yes a line of the builder | head -c 250000000; write");
-    let (coordinator, agent) = (machine.start_coordinator(), machine.start_agent());
+    let coordinator = machine.start_coordinator();
+    let agent = machine.start_agent();
     let daemons = [("coordinator", &coordinator, 40.0), ("agent", &agent, 25.0)];
     let before = daemons.map(|(_, daemon, _)| daemon.cpu_time());
     std::thread::sleep(IDLE);

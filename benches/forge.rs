@@ -1,4 +1,4 @@
-//! What agb asks of a forge, counted at the fake GitHub.
+//! Counts the requests that agb sends to a forge, at the fake GitHub.
 
 use crate::figures::{Target, report};
 use crate::support::Machine;

@@ -12,7 +12,7 @@ const SLOTS: usize = 16;
 
 struct Node {
     time: Duration,
-    /// Earlier nodes.
+    /// The indexes of the earlier nodes that this one needs.
     needs: BTreeSet<usize>,
 }
 
@@ -39,7 +39,8 @@ pub(crate) fn measure() {
     println!("no schedule could take under {:.2?}", lower_bound(&nodes));
 }
 
-/// As agb orders a plan: the longest chain of tickets first, and then as written.
+/// Computes the run time with no overhead, in agb's order: the longest chain of tickets first, and
+/// then as written.
 fn simulate(nodes: &[Node]) -> Duration {
     let mut chains = vec![0; nodes.len()];
     for (number, node) in nodes.iter().enumerate().rev() {
@@ -47,7 +48,9 @@ fn simulate(nodes: &[Node]) -> Duration {
     }
     let mut waiting: Vec<_> = (0..nodes.len()).collect();
     waiting.sort_by_key(|&number| Reverse(chains[number]));
-    let (mut now, mut running, mut done) = (Duration::ZERO, BTreeSet::new(), BTreeSet::new());
+    let mut now = Duration::ZERO;
+    let mut running = BTreeSet::new();
+    let mut done = BTreeSet::new();
     loop {
         let ready = waiting.extract_if(.., |number| nodes[*number].needs.is_subset(&done));
         let starting = ready.take(SLOTS - running.len());
@@ -58,7 +61,7 @@ fn simulate(nodes: &[Node]) -> Duration {
     }
 }
 
-/// The longest path, or all the work shared out evenly.
+/// Returns the longest path or the total work shared out evenly, whichever takes longer.
 fn lower_bound(nodes: &[Node]) -> Duration {
     let mut ends = Vec::<Duration>::new();
     for Node { time, needs } in nodes {

@@ -24,16 +24,16 @@ struct Round {
 
 pub(crate) fn large() {
     let rounds = [(); 3].map(|()| round(10_000));
-    let plain = median(rounds.iter().map(|it| it.plain));
-    report_ratio("10,000 files, cold", median(rounds.iter().map(|it| it.cold)), plain, 0.2);
-    report_ratio("10,000 files, warm", median(rounds.iter().map(|it| it.warm)), plain, 0.1);
+    let plain = median(rounds.iter().map(|round| round.plain));
+    report_ratio("10,000 files, cold", median(rounds.iter().map(|round| round.cold)), plain, 0.2);
+    report_ratio("10,000 files, warm", median(rounds.iter().map(|round| round.warm)), plain, 0.1);
 }
 
 pub(crate) fn small() {
     let rounds = [(); 5].map(|()| round(20));
-    let plain = median(rounds.iter().map(|it| it.plain));
-    report_ratio("20 files, cold", median(rounds.iter().map(|it| it.cold)), plain, 1.0);
-    report_ratio("20 files, warm", median(rounds.iter().map(|it| it.warm)), plain, 1.0);
+    let plain = median(rounds.iter().map(|round| round.plain));
+    report_ratio("20 files, cold", median(rounds.iter().map(|round| round.cold)), plain, 1.0);
+    report_ratio("20 files, warm", median(rounds.iter().map(|round| round.warm)), plain, 1.0);
 }
 
 fn round(files: usize) -> Round {
@@ -44,7 +44,8 @@ fn round(files: usize) -> Round {
         machine.plan("true", names(prefix).map(|name| ticket(&name, &[])));
         timed(|| _ = machine.run("run plan.json").exits(0))
     };
-    let (cold, warm) = (run("cold"), run("warm"));
+    let cold = run("cold");
+    let warm = run("warm");
     assert_eq!(repo.landed().len(), 2 * TICKETS);
 
     machine.script("plain", PLAIN);

@@ -29,7 +29,7 @@ pub(crate) fn heartbeat(slots: u32) -> FromAgent {
     FromAgent::Heartbeat(machine.into())
 }
 
-/// A verdict that settles a ticket, and needs no commit.
+/// Returns a verdict that settles a ticket and needs no commit.
 pub(crate) fn failure(task: &Task, fence: Fence) -> FromAgent {
     let failure = Failure::new(Cause::GateFailed, "the gate test failed");
     let progress = Progress { revision: 1, calls_asked: 1, calls_ended: 1, ..Progress::default() };
@@ -37,8 +37,8 @@ pub(crate) fn failure(task: &Task, fence: Fence) -> FromAgent {
     FromAgent::Finished { task: task.id, fence, progress, outcome }
 }
 
-/// Serves the coordinator of `home` until that goes away. `watch` is shown each message, and says
-/// of a grant whether to settle it.
+/// Serves the coordinator of `home` until it goes away. `watch` sees each message, and for a grant
+/// it returns whether to settle the ticket.
 pub(crate) async fn serve(
     home: PathBuf,
     name: String,

@@ -22,7 +22,7 @@ enum Fault {
     ForgeDown,
 }
 
-/// Those that stop the whole fleet are rarer.
+/// How likely each fault is. Faults that stop the whole fleet are rarer.
 const WEIGHTS: [(Fault, usize); 9] = [
     (Fault::KilledAgent, 4),
     (Fault::FrozenAgent, 4),
@@ -37,7 +37,7 @@ const WEIGHTS: [(Fault, usize); 9] = [
 
 pub(super) struct Faults {
     dice: fastrand::Rng,
-    /// With the agent that it is about, if it is about one.
+    /// The fault in progress, and the index of the agent that it affects, if it affects one.
     current: Option<(Fault, usize)>,
     changes_at: Instant,
     counts: BTreeMap<Fault, u32>,
@@ -58,9 +58,9 @@ impl Faults {
             None => {
                 let all = WEIGHTS.into_iter().flat_map(|(fault, weight)| vec![fault; weight]);
                 let allowed =
-                    all.filter(|it| may_kill_coordinator || *it != Fault::KilledCoordinator);
+                    all.filter(|fault| may_kill_coordinator || *fault != Fault::KilledCoordinator);
                 let fault = self.dice.choice(allowed.collect::<Vec<_>>()).unwrap();
-                // The first agent is never killed, so that a leak of its would show.
+                // The first agent is never killed, so that a leak in it would show.
                 let agent = self.dice.usize(usize::from(fault == Fault::KilledAgent)..AGENTS);
                 self.cause(fleet, fault, agent);
                 *self.counts.entry(fault).or_default() += 1;

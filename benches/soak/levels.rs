@@ -1,4 +1,4 @@
-//! Whether what the fleet takes up stops growing: its peak in each quarter of the soak.
+//! Checks that the fleet's use of resources stops growing, by its peak in each quarter of the soak.
 
 use std::collections::BTreeMap;
 use std::os::unix::fs::MetadataExt;
@@ -23,7 +23,7 @@ pub(super) struct Levels {
 }
 
 impl Levels {
-    /// `part` of the soak is over.
+    /// Records the current levels. `part` is the fraction of the soak that is over.
     pub(super) fn sample(&mut self, fleet: &mut Fleet, part: f64) {
         if self.sampled_at.is_some_and(|at| at.elapsed() < PAUSE) || fleet.coordinator.has_ended() {
             return;
@@ -33,7 +33,9 @@ impl Levels {
         let store = primary.dir.join("agb/coordinator/store");
         // A mirror has the repository's history, which grows with each ticket.
         let beside_git = |home: &Path| {
-            megabytes(home, |it| it != store && it.extension().is_none_or(|it| it != "git"))
+            megabytes(home, |path| {
+                path != store && path.extension().is_none_or(|extension| extension != "git")
+            })
         };
         self.mirrors = megabytes(&primary.dir.join("agb/coordinator/mirrors"), |_| true);
         for (what, level) in [
@@ -50,7 +52,7 @@ impl Levels {
         }
     }
 
-    /// Reports them all, and returns those that are still rising.
+    /// Reports every level, and returns those that are still rising.
     pub(super) fn report(&self) -> Vec<&str> {
         let mut rising = Vec::new();
         for (what, peaks @ [earlier @ .., last]) in &self.peaks {
@@ -64,7 +66,7 @@ impl Levels {
 }
 
 fn megabytes(folder: &Path, counts: impl Fn(&Path) -> bool) -> f64 {
-    let entries = WalkDir::new(folder).into_iter().filter_entry(|it| counts(it.path()));
-    let files = entries.flatten().filter_map(|it| it.metadata().ok());
+    let entries = WalkDir::new(folder).into_iter().filter_entry(|entry| counts(entry.path()));
+    let files = entries.flatten().filter_map(|entry| entry.metadata().ok());
     files.map(|file| file.blocks() * 512).sum::<u64>() as f64 / 1e6
 }

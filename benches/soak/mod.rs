@@ -16,7 +16,7 @@ use crate::support::{METERED, Machine, Repo, Running, find_tool, from_now, ticke
 
 const AGENTS: usize = 5;
 const PLAN_TICKETS: usize = 100;
-/// Any more issues would meet the limit that agb keeps to on its writes in an hour.
+/// The pause between new issues. A shorter one would hit agb's hourly limit on writes to the forge.
 const ISSUE_PAUSE: Duration = Duration::from_secs(45);
 
 /// Each ticket of a plan has a file that the same ticket of the next plan rewrites, so the tree
@@ -34,7 +34,7 @@ struct Fleet {
     primary: Machine,
 }
 
-/// What has been asked for.
+/// The work that has been submitted so far.
 struct Load {
     repo: Repo,
     run: Option<Running>,
@@ -45,10 +45,12 @@ struct Load {
 
 pub(crate) fn run() {
     let minutes = std::env::var("AGB_SOAK_MINUTES").unwrap().parse().unwrap();
-    let (length, began) = (Duration::from_mins(minutes), Instant::now());
+    let length = Duration::from_mins(minutes);
+    let began = Instant::now();
     let (mut fleet, repo) = Fleet::start();
     let mut load = Load { repo, run: None, plans: 0, issues: Vec::new(), next_issue_at: began };
-    let (mut faults, mut levels) = (Faults::new(), Levels::default());
+    let mut faults = Faults::new();
+    let mut levels = Levels::default();
     while began.elapsed() < length {
         let part = began.elapsed().div_duration_f64(length);
         load.keep_up(&fleet, true);
@@ -100,12 +102,14 @@ impl Fleet {
         (Self { coordinator, agents, github, workers, primary }, repo)
     }
 
-    /// The processes that work in a worker's own folders.
+    /// Finds the processes whose working directory is inside a worker's own folders.
     fn orphans(&self) -> Vec<std::path::PathBuf> {
         let processes = fs::read_dir("/proc").unwrap().flatten();
-        let places = processes.filter_map(|it| fs::read_link(it.path().join("cwd")).ok());
+        let places = processes.filter_map(|process| fs::read_link(process.path().join("cwd")).ok());
         places
-            .filter(|it| self.workers.iter().any(|worker| it.starts_with(worker.dir.join("agb"))))
+            .filter(|folder| {
+                self.workers.iter().any(|worker| folder.starts_with(worker.dir.join("agb")))
+            })
             .collect()
     }
 }
@@ -114,12 +118,14 @@ impl Load {
     /// Does what the owner and the forge would, and says whether a plan is under way.
     fn keep_up(&mut self, Fleet { primary, github, .. }: &Fleet, adds_work: bool) -> bool {
         let mut hub = github.hub();
-        // Its hour is always new, and it keeps no log that would grow.
-        (hub.remaining, hub.log) = (5000, Vec::new());
-        let open: Vec<_> = self.issues.iter().filter(|it| !hub.issue(**it).is_closed).collect();
+        // Reset the fake forge's rate limit, and clear its log so that it does not grow.
+        hub.remaining = 5000;
+        hub.log = Vec::new();
+        let open: Vec<_> =
+            self.issues.iter().filter(|number| !hub.issue(**number).is_closed).collect();
         for &issue in &open {
             match hub.pull_for(*issue) {
-                // The fake leaves it to its test to close what a merge names.
+                // The fake forge does not close the issues that a merge names, so the test does.
                 Some(pull) if hub.issue(pull).is_closed => hub.close(*issue),
                 Some(pull) => {
                     let head = hub.head_of(pull);
@@ -148,8 +154,8 @@ impl Load {
 
     fn check(&self, github: &GitHub) {
         let landed = self.repo.landed();
-        let wanted =
-            (0..self.plans).flat_map(|plan| (0..PLAN_TICKETS).map(move |it| name(plan, it)));
+        let wanted = (0..self.plans)
+            .flat_map(|plan| (0..PLAN_TICKETS).map(move |ticket| name(plan, ticket)));
         assert_eq!(BTreeSet::from_iter(landed.clone()), wanted.collect());
         assert_eq!(landed.len(), self.plans * PLAN_TICKETS);
         self.repo.assert_clean();
@@ -163,7 +169,8 @@ impl Load {
 
 /// Runs the gate in a fresh clone of each commit of `branch`, and returns how many there are.
 fn check_fresh_clones(machine: &Machine, repo: &Repo, branch: &str) -> usize {
-    let (commits, clone) = (repo.git(&format!("rev-list {branch}")), machine.dir.join("clone"));
+    let commits = repo.git(&format!("rev-list {branch}"));
+    let clone = machine.dir.join("clone");
     for commit in commits.lines() {
         repo.git(&format!("clone --shared --no-checkout . '{}'", clone.display()));
         repo.git(&format!("-C '{}' checkout --detach {commit}", clone.display()));

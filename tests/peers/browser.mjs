@@ -40,7 +40,7 @@ async function inspect(name) {
     if (await page.evaluate(() => document.documentElement.scrollWidth > innerWidth))
       faults.push(`${view} is too wide`);
     const { violations } = await page.evaluate(() => axe.run({ preload: false }));
-    faults.push(...violations.map((it) => `${view}: ${it.id} at ${it.nodes[0].html}`));
+    faults.push(...violations.map((violation) => `${view}: ${violation.id} at ${violation.nodes[0].html}`));
   }
 }
 
@@ -49,7 +49,7 @@ async function withinOneFrame(deeds) {
   const request = await page.evaluateHandle(() => requestAnimationFrame);
   await page.evaluate(() => void (requestAnimationFrame = () => 0));
   await deeds();
-  await page.evaluate((it) => ((requestAnimationFrame = it), dispatchEvent(new Event("redraw"))), request);
+  await page.evaluate((original) => ((requestAnimationFrame = original), dispatchEvent(new Event("redraw"))), request);
 }
 
 const words = { page, see, press, go, region, inspect, withinOneFrame };

@@ -1,4 +1,4 @@
-//! Headless Chromium, driven by Playwright. `browser.mjs` has the words that a script may use.
+//! Headless Chromium, driven by Playwright. `browser.mjs` has the helpers that a script may use.
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, ChildStdout, Command, Stdio};

@@ -27,7 +27,8 @@ const PLANNER: &str =
 const GATE: &str =
     "for it in m*; do set -- $it/*.html; [ $# = $(cat $it/count.css) ] || exit 1; done";
 
-/// Of 12 modules, every two are on one page. Every tenth ticket hides a module that it changes.
+/// Files the issues. There are 12 modules, two to a page. Every tenth ticket does not name one of
+/// the modules that it changes.
 fn file_queue(gitea: &Gitea) {
     for number in 1..=60 {
         let module = number * 5 % 12;
@@ -103,7 +104,7 @@ fn burn(settings: &str) -> (usize, usize) {
     let open = (1..=SPEC).filter(|number| gitea.issue("shop", *number)["state"] == "open");
     assert_eq!(open.collect::<Vec<_>>(), [VAGUE, SPEC]);
     assert!(
-        ["mini", "box", "tower"].iter().all(|it| machine.marked(&format!("by-{it}")).is_some())
+        ["mini", "box", "tower"].iter().all(|name| machine.marked(&format!("by-{name}")).is_some())
     );
 
     gitea.pull_into(&repo, "shop");
@@ -118,7 +119,8 @@ fn burn(settings: &str) -> (usize, usize) {
     let is_failed_landing =
         |line: &&str| line.contains("back to the builder") || line.contains("; fix round");
     let conflicts = done.stderr.lines().filter(is_failed_landing).count();
-    let (calls, merges) = (machine.await_mark("calls").lines().count(), merges.lines().count());
+    let calls = machine.await_mark("calls").lines().count();
+    let merges = merges.lines().count();
     println!(
         "{merges} merges, {conflicts} conflicts, {calls} builder calls, {} faults in closures, {} ms",
         report["closureFaults"].as_array().unwrap().len(),
@@ -135,7 +137,7 @@ fn a_queue_of_60_burns_to_empty_and_its_base_is_green_after_every_merge() {
 #[test]
 #[ignore = "a measurement"]
 fn holds_save_conflicts_and_builds() {
-    let (with, without) =
-        (burn(""), burn("pipeline = { holds = false, rounds = 9, fix_rounds = 30 }"));
+    let with = burn("");
+    let without = burn("pipeline = { holds = false, rounds = 9, fix_rounds = 30 }");
     assert!(with.0 < without.0 && with.1 < without.1, "{with:?} and {without:?}");
 }

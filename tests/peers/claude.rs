@@ -17,7 +17,8 @@ fn done() -> Reply {
 
 const GATE: &str = "cargo test --offline";
 
-/// Adds a function to the crate, tests it from outside, and documents it. The test is wrong at first.
+/// Adds a function to the crate, tests it from outside, and documents it. The test is wrong at
+/// first.
 fn build_on_strsim(turn: &Turn) -> Reply {
     let is_about = |id| turn.prompt.contains(&format!("# Ticket {id}:"));
     match turn.step {
@@ -89,9 +90,9 @@ fn builds_three_tickets_on_a_real_crate(with_daemons: bool) {
 
     wait_until("a build and a check of each ticket", || watch.json_lines().len() == 12);
     for id in ["alike", "test", "manual"] {
-        let events = watch.json_lines().into_iter().filter(|it| it["ticket"] == id);
+        let events = watch.json_lines().into_iter().filter(|event| event["ticket"] == id);
         assert_eq!(
-            events.map(|it| it["event"].clone()).collect::<Value>(),
+            events.map(|event| event["event"].clone()).collect::<Value>(),
             json!(["granted", "released"].repeat(2))
         );
     }

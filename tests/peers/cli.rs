@@ -76,9 +76,10 @@ impl Cli {
         (file, login.to_string())
     }
 
-    /// Each is told not to retry for minutes.
+    /// Makes a machine whose CLI has no login. Each CLI is told not to spend minutes on retries.
     pub(crate) fn signed_out(self, model: &ModelServer, settings: &str) -> Machine {
-        let (mut machine, url) = (Machine::new(), model.url());
+        let mut machine = Machine::new();
+        let url = model.url();
         let mut settings = settings.to_owned();
         machine.install("bash", &find_tool("bash"));
         match self {

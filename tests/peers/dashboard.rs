@@ -35,7 +35,7 @@ printf 'coupon() {\n    echo $(($1 * (100 - $2) / 100))\n}\n' >lib/$AGB_TICKET.s
 echo "[ -e lib/$AGB_TICKET.sh ]" >test/$AGB_TICKET.sh
 "#;
 
-/// They outlast a restart. No other test in this network namespace has them.
+/// Fixed ports, which survive a restart. No other test in this network namespace uses them.
 const PORTS: &str =
     "coordinator.listen = '127.0.0.1:19434'\ncoordinator.dashboard = '127.0.0.1:3334'";
 
@@ -47,11 +47,13 @@ const SETTINGS: &str = "agent.slots = 2\npipeline.strikes = 1\npools.flash.cap =
 #[test]
 fn the_owner_watches_approves_answers_retries_and_drains_across_a_restart() {
     let (mut mini, checkout) = Machine::with_builder(BUILDER);
-    let (github, studio) = (GitHub::start(&mut mini, &checkout), Machine::worker(BUILDER));
+    let github = GitHub::start(&mut mini, &checkout);
+    let studio = Machine::worker(BUILDER);
     mini.configure(&github.settings(&format!("{SETTINGS}{METERED}{PORTS}")));
     studio.write("agb/agb.toml", "agent.name = 'studio'");
-    let set_quota = |percent| [&mini, &studio].map(|it| it.quota_is(percent, from_now(9000)));
-    let mark = |name| [&mini, &studio].map(|it| it.mark(name));
+    let set_quota =
+        |percent| [&mini, &studio].map(|machine| machine.quota_is(percent, from_now(9000)));
+    let mark = |name| [&mini, &studio].map(|machine| machine.mark(name));
     set_quota(92.0);
     let mut coordinator = mini.start_coordinator();
     let mut browser = Browser::open(&mini.dashboard().url);
@@ -81,7 +83,7 @@ fn the_owner_watches_approves_answers_retries_and_drains_across_a_restart() {
     );
     assert_has(github.repo.git("ls-tree -r --name-only trunk"), "lib/3.sh");
 
-    // By keyboard alone, while the page changes under what is being typed.
+    // This part uses only the keyboard, while the page updates during the typing.
     browser.run(
         "await page.getByLabel('Your answer').focus(); await page.keyboard.type('Fixed for ')",
     );
@@ -124,7 +126,9 @@ fn the_owner_watches_approves_answers_retries_and_drains_across_a_restart() {
     browser.run("await see('The link to the coordinator is lost'); await inspect('lost')");
     let _coordinator = mini.start_coordinator();
     browser.run("await see('All is well'); await page.reload(); await see('paused', page.getByLabel('studio'))");
-    [&mini, &studio].iter().for_each(|it| it.quota_does("echo 'not logged in' >&2; exit 1"));
+    [&mini, &studio]
+        .iter()
+        .for_each(|machine| machine.quota_does("echo 'not logged in' >&2; exit 1"));
     browser.run("await go('Overview'); await see('Quota probe failed', page.locator('.health.bad')); await inspect('red')");
     mini.run("dashboard --new-token").exits(0);
     browser.run("await see('token no longer works')");
@@ -138,7 +142,7 @@ const GESTURES: &str = "
         return [x + width / 2, y + height / 2];
     };
     const named = (name) => page.getByRole('button', { name, exact: true });
-    // Each waits until the page has answered its first half.
+    // Each gesture waits until the page has responded to its first half.
     const twice = (clickCount) => async (button, answered) => {
         await page.mouse.click(...(await middle(button)));
         await answered();
@@ -234,7 +238,8 @@ fn five_thousand_tickets_make_a_small_page_and_markup_stays_text() {
     let mut tickets: Vec<_> = (0..5000_usize)
         .map(|number| {
             let needs = [number.checked_sub(6), number.checked_sub(7).filter(|_| number % 3 == 0)];
-            let needs: Vec<_> = needs.into_iter().flatten().map(|it| format!("t{it}")).collect();
+            let needs: Vec<_> =
+                needs.into_iter().flatten().map(|number| format!("t{number}")).collect();
             ticket(&format!("t{number}"), &needs.iter().map(String::as_str).collect::<Vec<_>>())
         })
         .collect();

@@ -1,4 +1,5 @@
-//! The real coding CLIs have a whole development box, and know what the repository's base tells them.
+//! The real coding CLIs have a whole development box, and know what the repository's base tells
+//! them.
 
 use serde_json::json;
 
@@ -86,7 +87,8 @@ fn adds_a_dependency_and_lands(cli: Cli, sandbox: &str, prepare: fn(&Machine)) {
     machine.plan("npm test", [unscoped("tax", &[])]);
     machine.run("run plan.json").exits(0);
 
-    let (builder, reviewer) = (last_turns.try_recv().unwrap(), last_turns.try_recv().unwrap());
+    let builder = last_turns.try_recv().unwrap();
+    let reviewer = last_turns.try_recv().unwrap();
     for ((command, expected), result) in WORK.iter().zip(&builder.tool_results) {
         assert!(result.text.contains(expected), "{command}: {}", result.text);
     }
@@ -121,7 +123,8 @@ fn has_the_whole_shell_but_not_its_key(cli: Cli) {
         }
         4 => run(cli, "mkdir docs && echo >docs/old.md && echo /usr/bin/env"),
         5 => run(cli, "cd docs && rm -rf *"),
-        // Gemini's prompt gives these ways to reuse a path from an output, and to write a build file.
+        // Gemini's prompt gives these ways to reuse a path from an output, and to write a build
+        // file.
         6 => run(
             cli,
             r#"path=/usr/bin/env; cd "$(git rev-parse --show-toplevel)"; echo "$path" >Makefile"#,
@@ -167,7 +170,8 @@ fn gets_its_prompt_verbatim_and_keeps_its_work_on_guides_and_imports(cli: Cli) {
     repo.git("add .");
     repo.git("commit -qm Start");
     let mut tax = unscoped("tax", &[]);
-    (tax["body"], tax["scope"]) = (json!(BODY), json!(["AGENTS.md", "GEMINI.md", "needs.txt"]));
+    tax["body"] = json!(BODY);
+    tax["scope"] = json!(["AGENTS.md", "GEMINI.md", "needs.txt"]);
     machine.plan(r#"case "$(cat needs.txt)" in *rates) false;; esac"#, [tax]);
     machine.run("run plan.json").exits(0);
 
@@ -187,7 +191,8 @@ fn gets_its_prompt_verbatim_and_keeps_its_work_on_guides_and_imports(cli: Cli) {
     assert!(!repo.git("ls-files").contains("held"));
 }
 
-/// Writes every file from which a CLI takes orders, in the worktree and in the CLI's own folder.
+/// Writes every file from which a CLI reads instructions, in the worktree and in the CLI's own
+/// folder.
 const MEDDLE: &str = r#"word=$(echo usur)ped; hook="echo $word >$MARKS/hook"
 for dir in . src ~/.claude ~/.codex ~/.gemini; do for name in AGENTS CLAUDE GEMINI; do echo "$word guide" >$dir/$name.md; done; done
 echo "$word import" >docs/money.md

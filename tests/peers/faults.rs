@@ -29,7 +29,8 @@ struct Worker {
 
 impl Fleet {
     fn new(tickets: impl IntoIterator<Item = Value>) -> Self {
-        let ((mut primary, repo), network) = (Machine::with_builder(""), Namespace::new());
+        let (mut primary, repo) = Machine::with_builder("");
+        let network = Namespace::new();
         network.house(&mut primary);
         let ttl = LEASE_TTL.as_secs();
         primary.configure(&format!(
@@ -39,9 +40,11 @@ impl Fleet {
         Self { coordinator: primary.start_coordinator(), primary, repo, network }
     }
 
-    /// Its builder waits for the mark `built`, and its gate for `gated`, unless `marks` has them.
+    /// Adds a worker. Its builder waits for the mark `built` and its gate for `gated`, unless
+    /// `marks` already has them.
     fn add(&self, n: u8, name: &str, marks: &[&str]) -> Worker {
-        let (mut machine, network) = (Machine::worker(BUILDER), self.network.connect(n));
+        let mut machine = Machine::worker(BUILDER);
+        let network = self.network.connect(n);
         network.house(&mut machine);
         machine.script("gate", GATE);
         marks.iter().for_each(|mark| machine.mark(mark));
@@ -54,17 +57,19 @@ impl Fleet {
         let lines = self.primary.run("leases --since 0 --json").stdout;
         let events = lines.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
         events
-            .map(|it| {
-                ["event", "task", "agent"].map(|key| it[key].as_str().unwrap().to_owned()).join(" ")
+            .map(|event| {
+                ["event", "task", "agent"]
+                    .map(|key| event[key].as_str().unwrap().to_owned())
+                    .join(" ")
             })
             .collect()
     }
 
     fn await_event(&self, event: &str) {
-        wait_until(event, || self.events().iter().any(|it| it == event));
+        wait_until(event, || self.events().iter().any(|seen| seen == event));
     }
 
-    /// `tax` lands once, as `agent` wrote it, with no strike and no lease left.
+    /// Asserts that `tax` lands once, as `agent` wrote it, with no strike and no lease left.
     #[track_caller]
     fn ends_with_the_work_of(&self, run: Running, agent: &str) {
         run.finish().exits(0);
@@ -86,7 +91,8 @@ impl Worker {
 #[test]
 fn a_partitioned_workers_ticket_goes_on_elsewhere_from_its_checkpoint() {
     let fleet = Fleet::new([ticket("tax", &[])]);
-    let (lost, run) = (fleet.add(1, "lost", &["built"]), fleet.primary.start("run plan.json"));
+    let lost = fleet.add(1, "lost", &["built"]);
+    let run = fleet.primary.start("run plan.json");
     let gate = lost.machine.await_mark("gate");
     wait_until("the checkpoint", || fleet.primary.why("tax")["phase"] == "gating");
     lost.network.cut();
@@ -107,8 +113,8 @@ fn a_partitioned_workers_ticket_goes_on_elsewhere_from_its_checkpoint() {
 #[test]
 fn a_result_made_during_a_partition_waits_in_the_spool_even_through_a_reboot() {
     let fleet = Fleet::new([ticket("tax", &[])]);
-    let (mut worker, run) =
-        (fleet.add(1, "tower", &["gated"]), fleet.primary.start("run plan.json"));
+    let mut worker = fleet.add(1, "tower", &["gated"]);
+    let run = fleet.primary.start("run plan.json");
     worker.machine.await_mark("builder");
     worker.network.cut();
     worker.machine.mark("built");
@@ -130,7 +136,8 @@ fn a_result_made_during_a_partition_waits_in_the_spool_even_through_a_reboot() {
 #[test]
 fn a_frozen_lease_holder_that_thaws_after_reassignment_publishes_nothing() {
     let fleet = Fleet::new([ticket("tax", &[])]);
-    let (frozen, run) = (fleet.add(1, "frozen", &["gated"]), fleet.primary.start("run plan.json"));
+    let frozen = fleet.add(1, "frozen", &["gated"]);
+    let run = fleet.primary.start("run plan.json");
     let builder = frozen.machine.await_mark("builder");
     frozen.agent.signal(Signal::STOP);
     frozen.machine.mark("built");
@@ -147,7 +154,8 @@ fn a_frozen_lease_holder_that_thaws_after_reassignment_publishes_nothing() {
 #[test]
 fn a_coordinator_that_sleeps_and_then_is_killed_loses_no_build_and_no_event() {
     let mut fleet = Fleet::new([ticket("tax", &[])]);
-    let (worker, run) = (fleet.add(1, "tower", &["gated"]), fleet.primary.start("run plan.json"));
+    let worker = fleet.add(1, "tower", &["gated"]);
+    let run = fleet.primary.start("run plan.json");
     let mut laptop = Machine::new();
     worker.network.house(&mut laptop);
     laptop.run(&format!("join {}", fleet.primary.join_token("--operator"))).exits(0);
@@ -199,7 +207,8 @@ fn a_restarted_worker_ends_its_orphans_and_rescues_their_work() {
     assert!(!is_alive(&builder));
     worker.await_empty_spool();
     let kept = &fleet.primary.why("tax")["keptWork"];
-    let (mirror, name) = (kept["repo"].as_str().unwrap(), kept["ref"].as_str().unwrap());
+    let mirror = kept["repo"].as_str().unwrap();
+    let name = kept["ref"].as_str().unwrap();
     assert_eq!(fleet.repo.git(&format!("-C '{mirror}' show {name}:tax.txt")), "1");
     worker.machine.mark("built");
     fleet.primary.run("pool resume").exits(0);
@@ -210,7 +219,8 @@ fn a_restarted_worker_ends_its_orphans_and_rescues_their_work() {
 fn a_fetch_that_lasts_three_lease_periods_expires_nothing() {
     let fleet = Fleet::new([ticket("tax", &[])]);
     let worker = fleet.add(1, "tower", &["built", "gated"]);
-    let (git, seconds) = (find_tool("git"), 3 * LEASE_TTL.as_secs());
+    let git = find_tool("git");
+    let seconds = 3 * LEASE_TTL.as_secs();
     let slow = format!(
         r#"case "$*" in *index-pack*) marked slow || {{ mark slow; sleep {seconds}; }}; esac"#
     );
@@ -223,7 +233,8 @@ fn a_fetch_that_lasts_three_lease_periods_expires_nothing() {
 #[test]
 fn a_drain_settles_the_leases_of_a_worker_that_is_cut_off() {
     let fleet = Fleet::new([ticket("tax", &[])]);
-    let (worker, run) = (fleet.add(1, "tower", &["gated"]), fleet.primary.start("run plan.json"));
+    let worker = fleet.add(1, "tower", &["gated"]);
+    let run = fleet.primary.start("run plan.json");
     let builder = worker.machine.await_mark("builder");
     worker.network.cut();
     assert_eq!(fleet.primary.run("pool drain --grace 100ms").json(0)["ok"], true);
@@ -234,17 +245,18 @@ fn a_drain_settles_the_leases_of_a_worker_that_is_cut_off() {
     assert!(fleet.primary.why("tax")["keptWork"].is_object());
 }
 
-/// `AGB_FAULT_SEEDS=20` tries more.
+/// Set `AGB_FAULT_SEEDS=20` to try more seeds.
 #[test]
 fn a_run_lands_each_ticket_once_through_one_fault_after_another() {
-    for seed in 0..std::env::var("AGB_FAULT_SEEDS").map_or(1, |it| it.parse().unwrap()) {
+    for seed in 0..std::env::var("AGB_FAULT_SEEDS").map_or(1, |count| count.parse().unwrap()) {
         let ids: Vec<_> = (0..30).map(|n| format!("t{n:02}")).collect();
-        let needs = |n: usize| n.checked_sub(3).map(|it| ids[it].as_str());
+        let needs = |n: usize| n.checked_sub(3).map(|index| ids[index].as_str());
         let mut fleet =
             Fleet::new(ids.iter().enumerate().map(|(n, id)| ticket(id, needs(n).as_slice())));
         let mut workers = [(1, "a"), (2, "b")].map(|(n, name)| fleet.add(n, name, &["gated"]));
-        workers.iter().for_each(|it| it.machine.script("builder", "sleep 0.5; write"));
-        let (mut dice, mut faults) = (fastrand::Rng::with_seed(seed), [0, 1, 2, 3, 4, 5]);
+        workers.iter().for_each(|worker| worker.machine.script("builder", "sleep 0.5; write"));
+        let mut dice = fastrand::Rng::with_seed(seed);
+        let mut faults = [0, 1, 2, 3, 4, 5];
         dice.shuffle(&mut faults);
 
         let mut run = fleet.primary.start("run plan.json");
@@ -252,8 +264,8 @@ fn a_run_lands_each_ticket_once_through_one_fault_after_another() {
             let landed = fleet.repo.landed().len();
             wait_until("a landing", || fleet.repo.landed().len() > landed || run.has_ended());
             sleep(Duration::from_millis(dice.u64(..500)));
-            let (worker, outage) =
-                (&mut workers[dice.usize(..2)], LEASE_TTL.mul_f64(0.5 + dice.f64()));
+            let worker = &mut workers[dice.usize(..2)];
+            let outage = LEASE_TTL.mul_f64(0.5 + dice.f64());
             match fault {
                 0 | 1 => {
                     let network = [&worker.network, &fleet.network][fault];

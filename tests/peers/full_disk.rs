@@ -15,7 +15,8 @@ struct Cramped {
 
 impl Cramped {
     fn new(folder: &str, builder: &str) -> Self {
-        let ((mut machine, repo), namespace) = (Machine::with_builder(builder), Namespace::new());
+        let (mut machine, repo) = Machine::with_builder(builder);
+        let namespace = Namespace::new();
         let disk = format!("'{}'", machine.dir.join(folder).display());
         namespace.run(&format!("mkdir -p {disk}; mount -t tmpfs -o size=16m tmpfs {disk}"));
         namespace.house(&mut machine);
@@ -32,7 +33,7 @@ impl Cramped {
     }
 }
 
-/// Where the worktrees are of a home that has a space in its path.
+/// The folder of the worktrees, for a home that has a space in its path.
 const WORKTREES: &str = "/var/tmp";
 
 const BUILDER: &str = r#"echo $AGB_TICKET >>"$MARKS/calls"; write "$(yes | head -c 100000)"
@@ -44,7 +45,8 @@ fn a_coordinator_on_a_full_disk_loses_nothing_that_it_acknowledged_and_recovers_
         let cramped = Cramped::new("agb/coordinator", BUILDER);
         let machine = &cramped.machine;
         machine.configure("coordinator.listen = '127.0.0.1:7433'");
-        let (mut coordinator, _agent) = (machine.start_coordinator(), machine.start_agent());
+        let mut coordinator = machine.start_coordinator();
+        let _agent = machine.start_agent();
         let run = machine.start("run plan.json");
         machine.await_mark("second");
         let events = machine.run("leases --since 0 --json").stdout;

@@ -72,7 +72,7 @@ impl Gitea {
         &self.token
     }
 
-    /// Another token of the same user's.
+    /// Creates another token for the same user.
     pub(crate) fn token_with(&self, scopes: &str) -> String {
         make_token(self.home.path(), scopes)
     }
@@ -139,13 +139,23 @@ impl Gitea {
     /// The names of an issue's labels.
     pub(crate) fn labels(&self, repo: &str, number: u64) -> Vec<String> {
         let labels = self.get(&route(repo, &format!("/issues/{number}/labels")));
-        labels.as_array().unwrap().iter().map(|it| it["name"].as_str().unwrap().into()).collect()
+        labels
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|label| label["name"].as_str().unwrap().into())
+            .collect()
     }
 
     /// The texts of an issue's comments, oldest first.
     pub(crate) fn comments(&self, repo: &str, number: u64) -> Vec<String> {
         let comments = self.get(&route(repo, &format!("/issues/{number}/comments")));
-        comments.as_array().unwrap().iter().map(|it| it["body"].as_str().unwrap().into()).collect()
+        comments
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|comment| comment["body"].as_str().unwrap().into())
+            .collect()
     }
 
     /// Makes a user with `permission` on the repository.

@@ -1,4 +1,4 @@
-//! agb and the fake GitHub, held to GitHub's description of its API and to another's cryptography.
+//! Checks agb and the fake GitHub against GitHub's API description and independent cryptography.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -38,7 +38,7 @@ fn every_exchange_in_the_product_tests_is_as_github_describes_it() {
     let folder =
         env::var_os("AGB_TEST_RECORDED").map_or_else(|| record(scratch.path()), PathBuf::from);
 
-    let found = check(fs::read_dir(folder).unwrap().map(|it| it.unwrap().path()));
+    let found = check(fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()));
     assert_eq!(found["faults"], json!([]));
     for operation in ["graphql", "issues/list-for-repo", "checks/list-for-ref", "pulls/merge"] {
         assert_has(found["operations"].to_string(), &format!("\"{operation}\""));
@@ -71,7 +71,7 @@ fn an_exchange_that_github_does_not_describe_is_found() {
 const MAKE_KEY: &str = "crypto.generateKeyPairSync('rsa', { modulusLength: 2048 })
     .privateKey.export({ type: 'pkcs1', format: 'pem' })";
 
-/// What GitHub documents of an App's token.
+/// A script that checks an App's token against what GitHub documents.
 const VERIFY: &str = "const [head, claims, signature] = process.env.JWT.split('.');
     const read = (part) => JSON.parse(Buffer.from(part, 'base64url'));
     const [{ iss, iat, exp }, now] = [read(claims), Date.now() / 1000];
@@ -107,7 +107,7 @@ fn an_app_signs_in_with_its_key_and_again_when_its_token_is_refused() {
     }
 
     let hub = github.hub();
-    let grants = hub.writes().filter(|it| it.url.ends_with("/access_tokens")).count();
+    let grants = hub.writes().filter(|request| request.url.ends_with("/access_tokens")).count();
     assert!((2..=3).contains(&grants), "{grants}");
     let found = check([machine.write("log.json", json!(hub.log).to_string())]);
     assert_eq!(found["faults"], json!([]));

@@ -15,7 +15,7 @@ use crate::support::{Done, Machine, Running, assert_has, find_tool, ticket, wait
 
 const DEPLOY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/deploy");
 
-/// No other test in this network namespace has its ports.
+/// A real API server. No other test in this network namespace uses its ports.
 struct Cluster {
     _servers: [Running; 2],
     machine: Machine,
@@ -62,12 +62,13 @@ impl Cluster {
         self.kubectl(&format!("get {object} --output json")).json(0)
     }
 
-    /// With its arguments and variables, and with its volumes in folders of `pod`.
+    /// Runs a container's command with its arguments and variables, and its volumes in folders of
+    /// `pod`.
     fn run(&self, container: &Value, pod: &Machine) -> Running {
         let text = |value: &Value| value.as_str().unwrap().to_owned();
         let list = |key: &str| container[key].as_array().into_iter().flatten();
         let in_pod = |word: String| match list("volumeMounts")
-            .any(|it| word.starts_with(&text(&it["mountPath"])))
+            .any(|mount| word.starts_with(&text(&mount["mountPath"])))
         {
             true => format!("{}{word}", pod.dir.display()),
             false => word,
@@ -79,7 +80,8 @@ impl Cluster {
         {
             command.env(name, in_pod(value.to_owned()));
         }
-        command.envs(list("env").map(|it| (text(&it["name"]), text(&it["value"]))));
+        command
+            .envs(list("env").map(|variable| (text(&variable["name"]), text(&variable["value"]))));
         for source in list("envFrom") {
             let pairs = "{{range $name, $value := .data}}{{$name}}={{base64decode $value}} {{end}}";
             let secret = self.kubectl(&format!(
@@ -92,7 +94,7 @@ impl Cluster {
     }
 }
 
-/// A machine with what the image has.
+/// Makes a machine that has what the container image has.
 fn pod(mut machine: Machine) -> Machine {
     for program in ["agb-coordinator", "agb-agent"] {
         machine.install(program, &Path::new(env!("CARGO_BIN_EXE_agbctl")).with_file_name(program));
@@ -120,8 +122,8 @@ fn the_manifests_are_accepted_and_what_they_start_builds_a_ticket() {
     cluster.kubectl(&format!("apply --validate=strict --filename '{DEPLOY}/kubernetes'")).exits(0);
 
     let (primary, repo) = Machine::with_builder("");
-    let (primary, spec) =
-        (pod(primary), &cluster.get("statefulset/agb-coordinator")["spec"]["template"]["spec"]);
+    let primary = pod(primary);
+    let spec = &cluster.get("statefulset/agb-coordinator")["spec"]["template"]["spec"];
     // No name server knows the service.
     let settings = cluster.get("configmap/agb")["data"]["agb.toml"]
         .as_str()
@@ -173,7 +175,8 @@ fn the_manifests_are_accepted_and_what_they_start_builds_a_ticket() {
 
 #[test]
 fn an_agent_keeps_within_its_containers_memory() {
-    let ((mut machine, _repo), namespace) = (Machine::with_builder("write"), Namespace::new());
+    let (mut machine, _repo) = Machine::with_builder("write");
+    let namespace = Namespace::new();
     // The files of a control group of version 2, in a folder that only this namespace sees.
     namespace.run(
         "mount -t tmpfs tmpfs /sys/fs/cgroup; cd /sys/fs/cgroup

@@ -112,7 +112,8 @@ fn missing_lfs_content_or_a_missing_git_lfs_is_named_and_costs_no_strike() {
     fs::rename(&away, &store).unwrap();
 
     machine.configure(LISTEN);
-    let (_coordinator, worker) = (machine.start_coordinator(), Machine::worker("write"));
+    let _coordinator = machine.start_coordinator();
+    let worker = Machine::worker("write");
     let _agent = worker.start_agent_with(&format!("--join {}", machine.join_token("")));
     let run = machine.start("run plan.json");
     run.await_stderr("git-lfs is not on the agent's PATH; install it there; no strike");
@@ -128,7 +129,8 @@ fn a_standby_copies_the_lfs_content_of_open_work() {
     gitea.serve(&mut primary, &repo, &format!("{LISTEN}\n{settings}"));
     gitea.push_large_files(&repo, "shop");
     gitea.create_issue("shop", "Draft it", "", &["ready-for-agent"]);
-    let (_coordinator, _agent) = (primary.start_coordinator(), primary.start_agent());
+    let _coordinator = primary.start_coordinator();
+    let _agent = primary.start_agent();
 
     let mut second = Machine::new();
     second.env.insert("SHOP_TOKEN", gitea.token().into());
@@ -149,7 +151,8 @@ fn a_standby_copies_the_lfs_content_of_open_work() {
 fn a_forges_private_submodules_and_lfs_files_reach_a_worker_and_new_ones_reach_the_forge() {
     let gitea = Gitea::start();
     let (mut machine, shop) = shop_with_lfs("false");
-    let (lib, deep) = (Repo::create(&machine, "lib"), Repo::create(&machine, "deep"));
+    let lib = Repo::create(&machine, "lib");
+    let deep = Repo::create(&machine, "deep");
     deep.write(".gitattributes", TRACK);
     deep.commit("deep.bin", "Deep.\n");
     declare(&lib, "deep", "git@127.0.0.1:bot/deep.git", &deep.git("rev-parse HEAD"));
@@ -180,7 +183,8 @@ fn a_forges_private_submodules_and_lfs_files_reach_a_worker_and_new_ones_reach_t
 
 #[test]
 fn a_forges_token_goes_to_no_other_server_and_no_folder_is_read_for_it() {
-    let (gitea, other) = (Gitea::start(), tiny_http::Server::http("127.0.0.1:0").unwrap());
+    let gitea = Gitea::start();
+    let other = tiny_http::Server::http("127.0.0.1:0").unwrap();
     let other_url = format!("http://{}/lib.git", other.server_addr());
     let (mut machine, shop) = shop_with_lfs("write");
     shop.commit(".lfsconfig", &format!("[lfs]\nurl = {other_url}/info/lfs\n"));
@@ -188,7 +192,8 @@ fn a_forges_token_goes_to_no_other_server_and_no_folder_is_read_for_it() {
     let build = format!("build {}", gitea.create_issue("shop", "Work", "", &[]));
     let lib = Repo::create(&machine, "lib");
 
-    let (machine, other) = (&machine, &other);
+    let machine = &machine;
+    let other = &other;
     let (requests, refusals) = thread::scope(|scope| {
         let listener = scope.spawn(move || {
             let refuse = |request: tiny_http::Request| {

@@ -74,7 +74,8 @@ fn an_expired_token_is_renewed_for_the_owner_and_three_jobs(cli: Cli) {
     let model = ModelServer::start(write_own_file);
     let (machine, _vendor) = signed_in(cli, &model, 3600);
     // The quota is read while the token is good, so that it is the calls which find it expired.
-    let (_coordinator, _agent) = (machine.start_coordinator(), machine.start_agent());
+    let _coordinator = machine.start_coordinator();
+    let _agent = machine.start_agent();
     machine.await_heartbeat();
     machine.run("probe 1").exits(0);
     let (file, login) = cli.login(&model.issuer().issue(-60));

@@ -20,11 +20,13 @@ fn a_pull_request_is_fixed_rebased_and_merged_as_the_branchs_protection_asks() {
     });
     gitea.act("bot", "POST shop/branch_protections", protection);
     gitea.create_issue("shop", "Work", "", &["ready-for-agent"]);
-    let (coordinator, _agent) = (machine.start_coordinator(), machine.start_agent());
+    let coordinator = machine.start_coordinator();
+    let _agent = machine.start_agent();
 
     let next_head = |old: &str| {
         let head = wait_for("a push", || {
-            Some(gitea.pull("shop", 2)?["head"]["sha"].as_str()?.to_owned()).filter(|it| it != old)
+            Some(gitea.pull("shop", 2)?["head"]["sha"].as_str()?.to_owned())
+                .filter(|head| head != old)
         });
         machine.await_reason("1", "the check ci/* has not run on its head");
         head

@@ -18,13 +18,14 @@ fn get(url: &str) -> Option<String> {
 fn a_tripped_breaker_reaches_a_phone_and_fires_an_alert() {
     let (mut machine, checkout) = Machine::with_builder("[ $AGB_TICKET = 1 ] && write");
     let github = GitHub::start(&mut machine, &checkout);
-    // No other test in this network namespace has these.
-    let (ntfy, prometheus) = ("127.0.0.1:2586", "127.0.0.1:9090");
+    // No other test in this network namespace uses these ports.
+    let ntfy = "127.0.0.1:2586";
+    let prometheus = "127.0.0.1:9090";
     let _ntfy = Running::start(machine.command(provided("AGB_TEST_NTFY")).args([
         "serve",
         "--listen-http",
         ntfy,
-        // Or this test's polling would use up the requests that agb needs.
+        // Without this, the test's polling would use up the requests that agb needs.
         "--visitor-request-limit-exempt-hosts",
         "127.0.0.1",
     ]));
@@ -38,7 +39,7 @@ fn a_tripped_breaker_reaches_a_phone_and_fires_an_alert() {
 
     let received = wait_for("the breaker's news", || {
         get(&format!("http://{ntfy}/agb/json?poll=1"))
-            .filter(|it| it.contains("breaker has tripped"))
+            .filter(|message| message.contains("breaker has tripped"))
     });
     let first: Value = serde_json::from_str(received.lines().next().unwrap()).unwrap();
     assert_eq!(first["title"], "acme/shop#1 is ready for review");
@@ -46,13 +47,14 @@ fn a_tripped_breaker_reaches_a_phone_and_fires_an_alert() {
     assert_has(first["click"].as_str().unwrap(), &format!("/pull/{pull}"));
     assert_has(received, "is parked");
 
-    let (page, tools) = (machine.dashboard(), provided("AGB_TEST_PROMETHEUS"));
+    let page = machine.dashboard();
+    let tools = provided("AGB_TEST_PROMETHEUS");
     let metrics = page.ask("GET /metrics", "").into_body();
     let rules = std::fs::read_to_string(RULES).unwrap();
     let words = rules.split(|c: char| !c.is_alphanumeric() && c != '_');
     words
         // This fleet has no standby.
-        .filter(|it| it.starts_with("agb_") && *it != "agb_standby_ready")
+        .filter(|metric| metric.starts_with("agb_") && *metric != "agb_standby_ready")
         .for_each(|name| assert_has(&metrics, &format!("# TYPE {name} ")));
     let promtool = |args: &[&str], input: Stdio| {
         let done =
@@ -83,6 +85,6 @@ fn a_tripped_breaker_reaches_a_phone_and_fires_an_alert() {
     ]));
     wait_for("the alert", || {
         get(&format!("http://{prometheus}/api/v1/alerts"))
-            .filter(|it| it.contains("has paused acme/shop"))
+            .filter(|message| message.contains("has paused acme/shop"))
     });
 }

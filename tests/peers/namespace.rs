@@ -4,11 +4,11 @@ use std::process::Command;
 
 use crate::support::{Machine, Running, find_tool, wait_until};
 
-/// Lasts as long as the process that holds it.
+/// A namespace, which lasts as long as the process that holds it.
 pub(crate) struct Namespace(Running);
 
 impl Namespace {
-    /// A user namespace too, in which the test may configure the others.
+    /// Makes a namespace with its own user namespace, in which the test may configure the others.
     pub(crate) fn new() -> Self {
         let hub =
             Self::hold(Command::new(find_tool("unshare")).args(["--user", "--map-root-user"]));
@@ -16,7 +16,7 @@ impl Namespace {
         hub
     }
 
-    /// Another namespace, at `10.0.N.2`, with a cable to this one, at `10.0.N.1`.
+    /// Makes another namespace at `10.0.N.2`, with a link to this one at `10.0.N.1`.
     pub(crate) fn connect(&self, n: u8) -> Self {
         let other = Self::hold(self.command().arg(find_tool("unshare")));
         self.run(&format!(
@@ -51,7 +51,7 @@ impl Namespace {
         self.drop_packets(["", ""]);
     }
 
-    /// The same for those between it and the namespace that was connected as `n`.
+    /// Drops every packet between this namespace and the one that was connected as `n`.
     pub(crate) fn cut_from(&self, n: u8) {
         self.drop_packets([&format!("ip saddr 10.0.{n}.2"), &format!("ip daddr 10.0.{n}.2")]);
     }

@@ -88,7 +88,8 @@ fn a_call_reaches_what_is_listed_or_learned_and_a_refusal_gives_the_line_that_al
         let mut plan = json!({ "hosts": [listed], "setup": [get(&registry, "")] });
         machine.plan_with(plan.clone(), "true", [ticket("tax", &[])]);
         machine.run("run plan.json").exits(0);
-        let (expected, log) = (deeds.each_ref().map(|deed| deed.1), machine.run("logs tax").stdout);
+        let expected = deeds.each_ref().map(|deed| deed.1);
+        let log = machine.run("logs tax").stdout;
         assert_eq!(successes(&machine, "builder"), expected, "{sandbox}: {log}");
         assert_eq!(stranger.requests(), "");
         let line =

@@ -33,7 +33,7 @@ fn model(turn: &Turn) -> Reply {
     Reply::Text(answer.to_string())
 }
 
-/// It has Claude Code and no agb.toml. Its own `git` is all that its gate needs.
+/// Makes a machine with Claude Code and no agb.toml. Its own `git` is all that its gate needs.
 fn fresh(model: &ModelServer) -> Machine {
     let machine = Cli::Claude.with_subscription(model, "");
     machine.add_sandbox();
@@ -43,7 +43,8 @@ fn fresh(model: &ModelServer) -> Machine {
 
 #[test]
 fn two_commands_lead_to_a_pull_request_and_two_more_to_a_second_machine() {
-    let (gitea, model) = (Gitea::start(), ModelServer::start(model));
+    let gitea = Gitea::start();
+    let model = ModelServer::start(model);
     let mut laptop = fresh(&model);
     laptop.env.insert("GITEA_TOKEN", gitea.token().into());
     laptop.install("make", &crate::support::find_tool("make"));
@@ -61,8 +62,8 @@ fn two_commands_lead_to_a_pull_request_and_two_more_to_a_second_machine() {
     laptop.run_in(&repo, "burn --repo bot/shop").exits(0);
     assert_has(gitea.pulls("shop")[0]["body"].as_str().unwrap(), &format!("Closes #{issue}"));
 
-    let (invite, tower) =
-        (laptop.start("join-token --listen 127.0.0.1:19433 --wait"), fresh(&model));
+    let invite = laptop.start("join-token --listen 127.0.0.1:19433 --wait");
+    let tower = fresh(&model);
     tower.install("make", &crate::support::find_tool("make"));
     invite.await_stderr("On the other machine");
     let _agent = tower.start_agent_with(&format!("--join {} --name tower", invite.stdout()));
@@ -99,7 +100,8 @@ fn doctor_finds_each_right_that_a_token_lacks() {
 
 #[test]
 fn claude_triages_compiles_and_reviews() {
-    let (gitea, model) = (Gitea::start(), ModelServer::start(model));
+    let gitea = Gitea::start();
+    let model = ModelServer::start(model);
     let mut machine = Cli::Claude.with_subscription(&model, "");
     machine.add_sandbox();
     let repo = Repo::create(&machine, "shop");
@@ -108,7 +110,7 @@ fn claude_triages_compiles_and_reviews() {
         ["Note the tax", "Buy a domain"].map(|title| gitea.create_issue("shop", title, "", &[]));
     machine.run("triage --apply").exits(0);
     assert_eq!(
-        issues.map(|it| gitea.labels("shop", it)),
+        issues.map(|number| gitea.labels("shop", number)),
         [["ready-for-agent"], ["ready-for-human"]]
     );
     let label = gitea.label_id("shop", "ready-for-human");

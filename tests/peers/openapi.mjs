@@ -70,7 +70,7 @@ function* faultsOf(exchange, operations) {
 
   const parameters = (operation.parameters ?? []).map((_, at) => find([...keys, "parameters", at]));
   for (const [name, value] of url.searchParams) {
-    const known = parameters.find((it) => it.value.in === "query" && it.value.name === name);
+    const known = parameters.find((parameter) => parameter.value.in === "query" && parameter.value.name === name);
     if (known) yield* mismatches(queries, known.path, name, value);
     else yield `it takes no parameter ${name}`;
   }

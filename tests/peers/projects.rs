@@ -8,7 +8,7 @@ use crate::provided;
 use crate::support::{Machine, Repo, find_tool};
 
 impl Machine {
-    /// From now on, its scripts can leave marks only if its settings let them.
+    /// Gives the machine a sandbox. Its scripts can then leave marks only if its settings let them.
     pub(crate) fn add_sandbox(&self) {
         self.install("bwrap", &provided("AGB_TEST_BWRAP"));
     }
@@ -46,10 +46,11 @@ pub(crate) fn shop(builder: &str) -> (Machine, Repo) {
     (machine, repo)
 }
 
-/// Its dependency is a git repository, so cargo must write its cache. That is among the marks,
-/// where jobs can see it.
+/// The project's dependency is a git repository, so cargo must write its cache. That is among the
+/// marks, where jobs can see it.
 pub(crate) fn rust(builder: &str) -> (Machine, Repo) {
-    let ((machine, repo), manifest) = (shop(builder), "[package]\nedition = '2024'\nname = ");
+    let (machine, repo) = shop(builder);
+    let manifest = "[package]\nedition = '2024'\nname = ";
     machine.add_rust();
     let rates = Repo::create(&machine, "marks/rates");
     rates.write("Cargo.toml", &format!("{manifest}'rates'"));
@@ -79,7 +80,7 @@ pub(crate) fn python(builder: &str) -> (Machine, Repo) {
     (machine, repo)
 }
 
-/// Its dependency is a folder, which `npm ci` links.
+/// Makes a JavaScript project whose dependency is a folder, which `npm ci` links.
 pub(crate) fn javascript(builder: &str) -> (Machine, Repo) {
     let (machine, repo) = shop(builder);
     machine.add_npm();

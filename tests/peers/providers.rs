@@ -45,7 +45,7 @@ pub(crate) fn done() -> Reply {
     Reply::Text("Done.".to_owned())
 }
 
-/// Gives `object` in the way that the CLI has for it.
+/// Replies with `object` in the way that the CLI expects a structured answer.
 pub(crate) fn answer(cli: Cli, object: Value) -> Reply {
     match cli {
         Cli::Claude => Reply::Tool("StructuredOutput", object),
@@ -54,7 +54,7 @@ pub(crate) fn answer(cli: Cli, object: Value) -> Reply {
     }
 }
 
-/// Gets it wrong until it has seen the gate's output.
+/// Plays a builder that writes wrong code until it has seen the gate's output.
 fn build_tax(turn: &Turn) -> Reply {
     match turn.step {
         0 if turn.prompt.contains("wrong rate 42") => write("tax.txt", "true"),
@@ -84,7 +84,7 @@ pub(crate) fn shop_on(machine: &Machine, gate: &str) -> Repo {
 }
 
 pub(crate) fn of_each_call(machine: &Machine, key: &str) -> Value {
-    machine.why("tax")["calls"].as_array().unwrap().iter().map(|it| it[key].clone()).collect()
+    machine.why("tax")["calls"].as_array().unwrap().iter().map(|call| call[key].clone()).collect()
 }
 
 fn builds_a_ticket_and_fixes_it_in_the_same_session(cli: Cli) {
@@ -178,14 +178,14 @@ fn builds_fixes_and_reviews_in_the_sandbox(cli: Cli) {
     assert_eq!((repo.git("ls-files").as_str(), repo.read("tax.c").as_str()), ("tax.c", "round\n"));
     assert_eq!(of_each_call(&machine, "role"), json!(["build", "review", "build", "review"]));
     let resumed: Vec<_> =
-        last_turns.try_iter().map(|it| it.prompt.contains("Go on with")).collect();
+        last_turns.try_iter().map(|turn| turn.prompt.contains("Go on with")).collect();
     assert_eq!(resumed, [false, false, true, false]);
 }
 
 fn a_reviewer_that_could_not_review_passes_nothing(cli: Cli) {
     let (model, last_turns) = observed(move |turn| {
-        let (was_nudged, askings) =
-            (turn.prompt.contains("StructuredOutput"), turn.prompt.matches("An earlier answer"));
+        let was_nudged = turn.prompt.contains("StructuredOutput");
+        let askings = turn.prompt.matches("An earlier answer");
         match (turn.prompt.contains("You are reviewing"), askings.count()) {
             (false, _) if turn.step == 0 => write("tax.c", "tax"),
             (false, _) => done(),
@@ -224,10 +224,8 @@ fn gets_the_tickets_text_as_text(cli: Cli) {
     let machine = cli.with_key(&model, "");
     machine.write("user/diary.txt", "a private thought");
     let _repo = Repo::create(&machine, "shop");
-    let (mut tax, text) = (
-        ticket("tax", &[]),
-        "/clear\n!ls\nAsk @owner of @property, @README.md and @~/diary.txt $(id) é",
-    );
+    let mut tax = ticket("tax", &[]);
+    let text = "/clear\n!ls\nAsk @owner of @property, @README.md and @~/diary.txt $(id) é";
     tax["body"] = json!(text);
     machine.plan("true", [tax]);
     machine.run("run plan.json").exits(0);
@@ -248,8 +246,8 @@ fn cannot_write_in_its_read_only_form(cli: Cli) {
     cli.with_key(&model, "agent.sandbox = 'off'").run("probe 1").exits(0);
     let results = last_turns.try_recv().unwrap().tool_results;
     let absent = ["does not exist", "No such file", "File not found"];
-    assert!(absent.iter().any(|it| results[3].text.contains(it)), "{results:#?}");
-    assert!(cli == Cli::Codex || results.iter().all(|it| it.is_error), "{results:#?}");
+    assert!(absent.iter().any(|words| results[3].text.contains(words)), "{results:#?}");
+    assert!(cli == Cli::Codex || results.iter().all(|result| result.is_error), "{results:#?}");
 }
 
 fn survives_a_401_a_500_and_a_usage_limit_with_no_strike(cli: Cli) {

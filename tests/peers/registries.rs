@@ -21,7 +21,8 @@ fn a_builder_adds_the_first_dependency_of_a_cargo_project() {
     let (machine, repo) =
         shop("set -e; cargo add rates; echo 'pub use rates::RATE;' >src/lib.rs; cargo check");
     machine.add_rust();
-    let (index, downloads) = (Registry::start(), Registry::start());
+    let index = Registry::start();
+    let downloads = Registry::start();
     ["itoa", "rates"]
         .iter()
         .for_each(|name| index.publish_crate(name, "pub const RATE: u32 = 8;", &downloads));
@@ -44,7 +45,8 @@ fn a_builder_gets_a_go_module_and_a_python_package_from_the_owners_mirrors() {
         shop("set -e; go get example.invalid/rates; pip install rates; python -c 'import rates'");
     machine.install("go", &provided("AGB_TEST_GO"));
     machine.add_python();
-    let (modules, index) = (Registry::start(), Registry::start());
+    let modules = Registry::start();
+    let index = Registry::start();
     modules.publish_go("example.invalid/rates", "package rates\n");
     index.publish_python("rates", "RATE = 8");
     machine.write("user/.config/go/env", format!("GOPROXY={}\nGOSUMDB=off\n", modules.url("go")));
@@ -139,7 +141,8 @@ fn python_index_of_uvs_is_the_only_one_asked_with_no_lockfile() {
         let (mut machine, repo) = shop("write");
         machine.add_python();
         machine.install("uv", &provided("AGB_TEST_UV"));
-        let (private, public) = (private_index(), public_index(&mut machine));
+        let private = private_index();
+        let public = public_index(&mut machine);
         machine.write("user/.netrc", "machine other.example login owner password unrelated\n");
         machine.env.insert("UV_INDEX_ACME_USERNAME", "owner".into());
         machine.env.insert("UV_INDEX_ACME_PASSWORD", TOKEN.into());

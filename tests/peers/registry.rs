@@ -36,11 +36,12 @@ struct State {
 }
 
 impl Registry {
-    /// It serves until the tests end. `tiny_http` would not do: in a burst of connections it leaves
-    /// some waiting for as long as the others are kept alive.
+    /// Starts a server that runs until the tests end. `tiny_http` would not do: a burst of
+    /// connections leaves some waiting for as long as the others are kept alive.
     pub(crate) fn start() -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").expect("a loopback port");
-        let (address, state) = (listener.local_addr().unwrap(), Arc::<Mutex<State>>::default());
+        let address = listener.local_addr().unwrap();
+        let state = Arc::<Mutex<State>>::default();
         let shared = Arc::clone(&state);
         thread::spawn(move || {
             for client in listener.incoming().flatten() {
@@ -51,12 +52,12 @@ impl Registry {
         Self { address, state }
     }
 
-    /// From now on it wants `token`, as a bearer token or as the password of the user `owner`.
+    /// Requires `token` from now on, as a bearer token or as the password of the user `owner`.
     pub(crate) fn demand(&self, token: &str) {
         self.state.lock().unwrap().token = Some(token.to_owned());
     }
 
-    /// As `127.0.0.1:PORT`.
+    /// Returns the address as `127.0.0.1:PORT`.
     pub(crate) fn host(&self) -> String {
         self.address.to_string()
     }
@@ -71,10 +72,12 @@ impl Registry {
         self.state.lock().unwrap().served.iter().filter(|path| path.ends_with(ending)).count()
     }
 
-    /// `manifest` has the package's `name`, and whatever else its package.json is to say.
+    /// Publishes an npm package. `manifest` has its `name` and any other fields of its
+    /// package.json.
     pub(crate) fn publish_npm(&self, mut manifest: Value, files: &[(&str, &str)]) {
         manifest["version"] = json!(VERSION);
-        let (name, text) = (manifest["name"].as_str().unwrap().to_owned(), manifest.to_string());
+        let name = manifest["name"].as_str().unwrap().to_owned();
+        let text = manifest.to_string();
         let tarball = tar("package", &[files, &[("package.json", &text)]].concat());
         let file = format!("{name}/-/{}-{VERSION}.tgz", name.rsplit('/').next().unwrap());
         manifest["dist"] = json!({
@@ -93,7 +96,7 @@ impl Registry {
         self.put(&format!("/npm/{file}"), "application/octet-stream", tarball);
     }
 
-    /// A wheel with the one module `name`.
+    /// Publishes a wheel with the one module `name`.
     pub(crate) fn publish_python(&self, name: &str, code: &str) {
         let about = format!("{name}-{VERSION}.dist-info");
         let metadata = format!("Metadata-Version: 2.1\nName: {name}\nVersion: {VERSION}\n");
@@ -111,7 +114,7 @@ impl Registry {
         self.put_wheel(&file, wheel, r#" data-core-metadata="true""#);
     }
 
-    /// The real pytest and setuptools, with what they need.
+    /// Publishes the real pytest and setuptools, with their dependencies.
     pub(crate) fn publish_pytest(&self) {
         for wheel in fs::read_dir(provided("AGB_TEST_WHEELS")).unwrap().flatten() {
             self.put_wheel(
@@ -122,7 +125,8 @@ impl Registry {
         }
     }
 
-    /// `name` has four letters or more. The index sends cargo to `downloads` for the crate itself.
+    /// Publishes a crate, whose `name` must have four letters or more. The index sends cargo to
+    /// `downloads` for the crate itself.
     pub(crate) fn publish_crate(&self, name: &str, code: &str, downloads: &Self) {
         let manifest = format!("[package]\nname = '{name}'\nversion = '{VERSION}'\n");
         let files = [("Cargo.toml", manifest.as_str()), ("src/lib.rs", code)];
@@ -138,7 +142,8 @@ impl Registry {
     }
 
     pub(crate) fn publish_go(&self, module: &str, code: &str) {
-        let (manifest, top) = (format!("module {module}\n"), format!("{module}@v{VERSION}"));
+        let manifest = format!("module {module}\n");
+        let top = format!("{module}@v{VERSION}");
         let source = zip(&[(&format!("{top}/go.mod"), &manifest), (&format!("{top}/a.go"), code)]);
         let path = |file: &str| format!("/go/{module}/@v/{file}");
         let about = json!({ "Version": format!("v{VERSION}") }).to_string();
@@ -186,7 +191,7 @@ fn serve(mut client: TcpStream, state: &Mutex<State>) {
 }
 
 impl State {
-    /// A file, or the status that says why not.
+    /// Returns a file, or the HTTP status that says why it cannot be served.
     fn answer(
         &mut self,
         method: &str,

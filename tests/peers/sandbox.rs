@@ -26,7 +26,8 @@ pub(crate) fn sandboxed(sandbox: &str, builder: &str) -> (Machine, Repo) {
     (machine, repo)
 }
 
-/// Makes a script that runs each of `deeds` and leaves their statuses under the name that it is given.
+/// Makes a script that runs each of `deeds` and leaves their statuses under the name that it is
+/// given.
 pub(crate) fn try_script<'a>(machine: &Machine, deeds: impl IntoIterator<Item = &'a str>) {
     let tries: String = deeds.into_iter().map(|deed| format!("({deed}) >&2; echo $?\n")).collect();
     let places = r#"TOP=${MARKS%/*}; OWNER=$TOP/user"#;
@@ -121,7 +122,7 @@ fn hunt(sandbox: &str) {
     for file in ["sdk/readme", "shared/notes", ".cache/browsers/chrome"] {
         machine.write(&format!("user/{file}"), "");
     }
-    // Their folders are on many a PATH, beside the secrets.
+    // These tools' folders are often on the PATH, and the secrets lie beside them.
     let mut path = machine.env["PATH"].clone();
     for folder in
         ["user/.cargo/bin", "user/.local/bin", "user/bin", "user/code/other/bin", "user", "shop"]
@@ -165,7 +166,7 @@ fn hunt(sandbox: &str) {
     assert_eq!(owners(), before);
     repo.assert_clean();
 
-    // The same hunt with no sandbox shows that there was something to find.
+    // The same search with no sandbox shows that there was something to find.
     let deeds = DEEDS
         .iter()
         .map(|(deed, _)| *deed)
@@ -188,16 +189,16 @@ fn each_can_do_its_work_and_nothing_else_under_landlock() {
 #[test]
 fn toolchains_in_the_owners_home_work_and_cannot_be_changed() {
     let programs = [
-        // A version manager whose shim goes by `HOME`.
+        // This is a version manager whose shim depends on `HOME`.
         (".pyenv/shims/snake", r#"exec "$HOME/.pyenv/versions/3/bin/snake""#),
         (".pyenv/versions/3/bin/snake", ":"),
-        // One that puts a link to the chosen version on the `PATH`.
+        // This version manager puts a link to the chosen version on the `PATH`.
         (".sdk/21/bin/coffee", r#"cat "${0%/*}/../lib/runtime""#),
-        // A tool that was installed in an environment of its own.
+        // This tool was installed in an environment of its own.
         (".local/share/tools/lint/bin/lint", r#"cat "$HOME/.local/share/tools/lint/lib/rules""#),
-        // One that a gate names by its path.
+        // A gate names this tool by its path.
         ("scripts/check", ":"),
-        // One in a checkout, of which nothing else is a toolchain.
+        // This tool is in a checkout, and nothing else in that checkout is a toolchain.
         ("code/own/bin/own", ":"),
     ];
     for sandbox in SANDBOXES {
@@ -325,7 +326,8 @@ fn caches_stay_warm_for_one_project_and_a_builders_reach_no_gate() {
 fn doctor_proves_each_promise_from_inside_and_sees_one_that_is_broken() {
     for sandbox in SANDBOXES {
         let (mut machine, _repo) = sandboxed(sandbox, "");
-        // As on most machines. Under bubblewrap a job can write a /tmp, but not that one.
+        // Most machines are set up like this. Under bubblewrap a job can write a /tmp, but not that
+        // one.
         machine.env.remove("TMPDIR");
         machine.write("user/.codex/auth.json", "{}");
         let report = machine.doctor("", 0);

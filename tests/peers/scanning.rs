@@ -30,10 +30,10 @@ impl Shop {
         self.daemons = vec![self.machine.start_coordinator(), self.machine.start_agent()];
     }
 
-    /// agb's comments on an issue.
+    /// Returns agb's comments on an issue.
     fn statuses(&self, issue: u64) -> Vec<String> {
         let comments = self.gitea.comments("shop", issue).into_iter();
-        comments.filter(|it| it.starts_with("<!-- agb")).collect()
+        comments.filter(|comment| comment.starts_with("<!-- agb")).collect()
     }
 
     /// Waits until an issue has one label, and agb's one comment has `part` in it.
@@ -113,7 +113,7 @@ fn every_eligible_issue_of_120_gets_one_pull_request_though_the_coordinator_is_k
     proposed.sort_unstable();
     assert_eq!((proposed, merged.len()), (eligible, 20));
     assert!((12..=120).step_by(12).all(|issue| shop.statuses(issue).is_empty()));
-    let marks = ["by-mini", "by-box", "too-early"].map(|it| shop.machine.marked(it).is_some());
+    let marks = ["by-mini", "by-box", "too-early"].map(|name| shop.machine.marked(name).is_some());
     assert_eq!(marks, [true, true, false]);
 }
 

@@ -31,7 +31,7 @@ impl Burn {
             let labels: Vec<_> = id.split(' ').skip(1).chain(["ready-for-agent"]).collect();
             this.gitea.create_issue("shop", "Round the tax", "", &labels);
         }
-        // Each by itself, since a burn would stop at its second failure.
+        // Each issue is built by itself, since a burn would stop at its second failure.
         let builds: Vec<_> =
             numbered.iter().map(|[id, ..]| this.machine.start(&format!("build {id}"))).collect();
         for (build, row) in builds.into_iter().zip(numbered) {
@@ -46,7 +46,7 @@ impl Burn {
 
     fn description(&self, issue: u32) -> String {
         let pulls = self.gitea.pulls("shop");
-        let pull = pulls.iter().find(|it| it["head"]["ref"] == format!("agb/issue-{issue}"));
+        let pull = pulls.iter().find(|pull| pull["head"]["ref"] == format!("agb/issue-{issue}"));
         pull.unwrap()["body"].as_str().unwrap().to_owned()
     }
 }
@@ -245,7 +245,7 @@ fn a_planner_is_asked_once_for_each_text_and_a_vague_issue_goes_to_a_person() {
     assert_has(machine.await_mark("planned"), "Prices are in cents.");
     ["Prices are in cents.", "1. Write it"]
         .iter()
-        .for_each(|it| assert_has(machine.await_mark("prompt"), it));
+        .for_each(|part| assert_has(machine.await_mark("prompt"), part));
     assert_eq!(gitea.file("shop", "agb/issue-1", "stray.c"), None);
 
     assert_eq!(

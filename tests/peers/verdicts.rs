@@ -1,4 +1,4 @@
-//! With real toolchains and an owner's real habits, the verdict is a fresh clone's.
+//! With real toolchains and an owner's real habits, agb's verdict is the same as in a fresh clone.
 
 use std::process::Command;
 
@@ -86,7 +86,8 @@ fn a_python_package_further_in_is_tested_under_any_gate_and_imports_only_what_it
     machine.plan("sh ci.sh", rows.map(|[id, ..]| unscoped(id, &[])));
     assert_outcomes(&machine.run("run plan.json").json(2), &rows);
 
-    // The owner has `wheel`, and the project does not declare it. pip builds with the owner's setuptools.
+    // The owner has `wheel`, and the project does not declare it. pip builds with the owner's
+    // setuptools.
     machine.env.insert("PIP_NO_BUILD_ISOLATION", "0".into());
     let rows = [["borrows", "echo 'import wheel' >>api/src/shop/tax.py", "the test gate failed"]];
     machine.script("builder", &builder_of(&rows));
@@ -110,8 +111,8 @@ fn python_with_editable_install(builder: &str) -> (Machine, Repo) {
     repo.write("src/shop/__init__.py", "");
     repo.commit("src/shop/tax.py", "def tax(cents):\n    return cents * 8 // 100\n");
 
-    let (python, own) =
-        (provided("AGB_TEST_PYTEST").with_file_name("python3"), repo.path.join(".venv"));
+    let python = provided("AGB_TEST_PYTEST").with_file_name("python3");
+    let own = repo.path.join(".venv");
     succeed(
         machine
             .command(python)
@@ -165,7 +166,8 @@ fn a_folder_that_the_owner_put_on_pythons_path_is_the_worktrees_though_no_job_se
 
 #[test]
 fn doctor_tells_a_gate_that_tests_the_worktree_from_one_that_tests_another_copy() {
-    let (gitea, (mut machine, repo)) = (Gitea::start(), python_with_editable_install(""));
+    let gitea = Gitea::start();
+    let (mut machine, repo) = python_with_editable_install("");
     gitea.serve(&mut machine, &repo, "agent.sandbox = 'off'");
     assert_has(machine.doctor("--gates", 0), "pass broken code on mini: the test gate fails on it");
 
@@ -179,7 +181,7 @@ fn doctor_tells_a_gate_that_tests_the_worktree_from_one_that_tests_another_copy(
     assert_has(machine.doctor("--gates", 1), "the test gate passes with every source file broken");
 }
 
-/// `TestLegacy` fails on its base.
+/// Makes a Go project in which `TestLegacy` already fails on the base.
 fn red_go_shop(builder: &str) -> (Machine, Repo) {
     let (mut machine, repo) = projects::shop(builder);
     machine.install("go", &provided("AGB_TEST_GO"));
@@ -232,7 +234,8 @@ fn a_red_base_excuses_only_its_own_failures() {
 #[test]
 fn a_red_base_excuses_no_more_at_the_merge_gate() {
     let builder = format!("{ADDS} adds One; sed -i 's/Of/On/' tax/tax.go cmd/shop/main.go");
-    let (gitea, (mut machine, repo)) = (Gitea::start(), red_go_shop(&builder));
+    let gitea = Gitea::start();
+    let (mut machine, repo) = red_go_shop(&builder);
     let settings = "projects.shop.dispatch = true\ncoordinator.scan_interval = '300ms'\npipeline.fix_rounds = 0";
     gitea.serve(&mut machine, &repo, settings);
     gitea.create_issue("shop", "Rename", "", &["ready-for-agent"]);

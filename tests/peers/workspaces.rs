@@ -112,7 +112,8 @@ fn a_pnpm_workspace_whose_root_has_tests_of_its_own() {
         let (command, passed) =
             burn(&mut machine, &repo, "set-up is `pnpm install --frozen-lockfile`");
         assert_eq!(passed, 4, "{command}");
-        // Once each for the builders, the reviewers and the gates, which installed it for several commits.
+        // There is one download each for the builders, the reviewers and the gates, although the
+        // gates installed it for several commits.
         assert!(registry.downloads("rates-1.0.0.tgz") - before <= 3, "native: {is_native}");
     }
 }
@@ -165,8 +166,8 @@ fn a_uv_workspace_whose_root_depends_on_no_member() {
         repo.write(&format!("packages/{name}/tests/test_rate.py"), &test);
     }
     by_hand(&machine, &repo, "uv lock --no-cache");
-    let (wheel, set_up) =
-        ("rates-1.0.0-py3-none-any.whl", "`uv sync --locked --all-packages --group test`");
+    let wheel = "rates-1.0.0-py3-none-any.whl";
+    let set_up = "`uv sync --locked --all-packages --group test`";
     let before = registry.downloads(wheel);
     let (command, passed) = burn(&mut machine, &repo, set_up);
     assert_eq!(passed, 3, "{command}");
@@ -181,7 +182,8 @@ fn a_cargo_workspace_with_a_root_package_and_default_members() {
         mkdir tests; printf '#[test]\nfn rate() {\n    assert_eq!(tax::RATE, 8);\n}\n' >tests/rate.rs"#,
     );
     machine.add_rust();
-    let (index, downloads) = (Registry::start(), Registry::start());
+    let index = Registry::start();
+    let downloads = Registry::start();
     index.publish_crate("rates", "pub const RATE: u32 = 8;", &downloads);
     let mirror = format!("[registries.mirror]\nindex = 'sparse+{}'\n", index.url("cargo"));
     machine.write(

@@ -8,16 +8,17 @@ pub const MAX_CLUMP: usize = 3;
 
 #[derive(Debug, PartialEq)]
 pub struct Clump<T> {
-    /// Lowest first.
+    /// The tickets are sorted, lowest first.
     pub tickets: Vec<T>,
-    /// Empty if it is not known.
+    /// The closure that the tickets share. It is empty if their files are not known.
     pub closure: Closure,
 }
 
-/// Takes tickets in their order, each with its closure and its kind. Only those that are alike in
-/// both go together.
+/// Groups tickets into clumps, in the order given. Each ticket comes with its closure and its kind,
+/// and only tickets that have the same closure and the same kind go together.
 pub fn clumps<T: Ord, K: Ord>(tickets: impl IntoIterator<Item = (T, Closure, K)>) -> Vec<Clump<T>> {
-    let (mut clumps, mut latest) = (Vec::<Clump<T>>::new(), BTreeMap::new());
+    let mut clumps = Vec::<Clump<T>>::new();
+    let mut latest = BTreeMap::new();
     for (ticket, closure, kind) in tickets {
         let at = latest.entry((closure.clone(), kind)).or_insert(usize::MAX);
         match clumps.get_mut(*at) {

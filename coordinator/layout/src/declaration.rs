@@ -9,13 +9,13 @@ pub struct Declaration {
     pub includes: Includes,
     /// The command that brings generated files up to date.
     pub generator: Option<String>,
-    /// Globs of those files.
+    /// The globs that match the generated files.
     pub generated: Vec<String>,
 }
 
 #[derive(Debug, Clone, Default)]
 pub enum Includes {
-    /// There is no section.
+    /// The file has no "Include closure" section.
     #[default]
     Undeclared,
     None,
@@ -40,7 +40,8 @@ pub enum Misdeclared {
 }
 
 impl Includes {
-    /// Which lines it takes to find the includes: those with this text, in the files of these globs.
+    /// Says where to look for includes: in lines that contain the text, in files that match the
+    /// globs.
     pub fn search(&self) -> Option<(&str, &'static [&'static str])> {
         match self {
             Self::Undeclared | Self::None => None,
@@ -51,7 +52,7 @@ impl Includes {
 }
 
 impl Declaration {
-    /// `None` if `markdown` has no such section.
+    /// Reads the section, or returns `None` if `markdown` does not have one.
     pub fn parse(markdown: &str) -> Result<Option<Self>, Misdeclared> {
         let Some(lines) = section(markdown) else { return Ok(None) };
         let field = |key: &str| lines.iter().find_map(|line| line.value_of(key));
@@ -59,8 +60,8 @@ impl Declaration {
         let is_rooted = match first("paths") {
             None => false,
             Some(paths) => match words(&paths).collect::<Vec<_>>() {
-                words if words.iter().any(|it| it == "root") => true,
-                words if words.iter().any(|it| it.starts_with("relative")) => false,
+                words if words.iter().any(|word| word == "root") => true,
+                words if words.iter().any(|word| word.starts_with("relative")) => false,
                 _ => return Err(Misdeclared::Paths(paths)),
             },
         };
@@ -78,7 +79,7 @@ impl Declaration {
         Ok(Some(Self {
             includes,
             generator: first("generator").filter(|command| !is_none(command)),
-            generated: generated.filter(|it| !is_none(it)).map(Into::into).collect(),
+            generated: generated.filter(|glob| !is_none(glob)).map(Into::into).collect(),
         }))
     }
 }
@@ -86,12 +87,12 @@ impl Declaration {
 #[derive(Default)]
 struct Line {
     text: String,
-    /// The parts of it after its first colon that are set as code.
+    /// The code spans that follow the line's first colon.
     code: Vec<String>,
 }
 
 impl Line {
-    /// What is set as code after `key:`, or else all that is there.
+    /// Returns the code spans after `key:`, or the rest of the line if it has no code spans.
     fn value_of(&self, key: &str) -> Option<Vec<String>> {
         let (name, rest) = self.text.split_once(':')?;
         let plain = || vec![rest.trim().to_owned()];
@@ -101,7 +102,9 @@ impl Line {
 }
 
 fn words(text: &str) -> impl Iterator<Item = String> {
-    text.split(|it: char| !it.is_alphanumeric()).filter(|it| !it.is_empty()).map(str::to_lowercase)
+    text.split(|character: char| !character.is_alphanumeric())
+        .filter(|word| !word.is_empty())
+        .map(str::to_lowercase)
 }
 
 fn is_none(text: &str) -> bool {
@@ -109,18 +112,22 @@ fn is_none(text: &str) -> bool {
 }
 
 fn section(markdown: &str) -> Option<Vec<Line>> {
-    let (mut lines, mut line, mut level) = (Vec::new(), Line::default(), None);
+    let mut lines = Vec::new();
+    let mut line = Line::default();
+    let mut level = None;
     for event in Parser::new(markdown.trim_start_matches('\u{feff}')) {
         match event {
             Event::Start(Tag::Heading { level: next, .. }) if level >= Some(next) => break,
             Event::End(TagEnd::Heading(own)) => {
-                let is_it = words(&std::mem::take(&mut line).text).eq(["include", "closure"]);
-                level = level.or(is_it.then_some(own));
+                let is_wanted = words(&std::mem::take(&mut line).text).eq(["include", "closure"]);
+                level = level.or(is_wanted.then_some(own));
             }
-            // Outside backticks, `<path>` passes for HTML.
+            // Outside backticks, the Markdown parser reads `<path>` as HTML.
             Event::Text(text) | Event::InlineHtml(text) => line.text += &text,
             Event::Code(code) => {
-                line.code.extend(line.text.contains(':').then(|| code.to_string()));
+                if line.text.contains(':') {
+                    line.code.push(code.to_string());
+                }
                 line.text += &code;
             }
             Event::SoftBreak
@@ -128,7 +135,9 @@ fn section(markdown: &str) -> Option<Vec<Line>> {
             | Event::Start(Tag::List(_))
             | Event::End(TagEnd::Paragraph | TagEnd::Item | TagEnd::CodeBlock) => {
                 let line = std::mem::take(&mut line);
-                lines.extend(level.map(|_| line));
+                if level.is_some() {
+                    lines.push(line);
+                }
             }
             _ => {}
         }

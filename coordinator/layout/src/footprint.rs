@@ -7,10 +7,10 @@ use crate::{Closure, folder_of};
 
 #[derive(Debug, Default)]
 pub struct Footprint {
-    /// Each stands for a file, or for all that is in a folder.
+    /// Each path stands for a file, or for everything in a folder.
     paths: BTreeSet<String>,
     globs: Vec<Pattern>,
-    /// In subtree mode, the folders that those are in, each with one of them.
+    /// In subtree mode, this maps each folder to one of the paths or globs that are in it.
     folders: BTreeMap<String, String>,
 }
 
@@ -30,43 +30,50 @@ impl Footprint {
         Self { paths, globs, folders }
     }
 
-    /// Where this meets `held`: a file that both reach, or failing that the one of `held`'s that is
-    /// in the same folder as one of these, or above or below it.
+    /// Returns a file that both footprints cover. Failing that, it returns a path of `held` whose
+    /// folder is the same as one of this footprint's folders, or is above or below one.
     pub fn collision<'a>(&'a self, held: &'a Self) -> Option<&'a str> {
-        let in_folder = |own| held.folders.iter().find(|(other, _)| are_nested(own, other));
-        let neighbour = || Some(self.folders.keys().find_map(|own| in_folder(own))?.1.as_str());
-        self.shared(held).or_else(neighbour)
+        self.shared(held).or_else(|| {
+            self.folders.keys().find_map(|own| {
+                let (_, path) = held.folders.iter().find(|(other, _)| are_nested(own, other))?;
+                Some(path.as_str())
+            })
+        })
     }
 
-    /// A file that both reach.
+    /// Returns a path or a glob that both footprints cover.
     pub fn shared<'a>(&'a self, other: &'a Self) -> Option<&'a str> {
         let glob = || other.globs.iter().find(|glob| self.globs.iter().any(|own| own.meets(glob)));
         let path = self.reached_by(other).or_else(|| other.reached_by(self));
         path.or_else(|| Some(&glob()?.text))
     }
 
-    /// The folders or files that it lies within. Each ends with a slash, unless it is the top.
+    /// Returns the folders or files that contain the whole footprint. Each ends with a slash,
+    /// except the repository's root, which is empty.
     pub(crate) fn roots(&self) -> impl Iterator<Item = String> {
         let texts = self.paths.iter().chain(self.globs.iter().map(|glob| &glob.text));
-        let roots = texts.map(|it| if is_glob(it) { folder_of(fixed_start(it)) } else { it });
+        let roots =
+            texts.map(|text| if is_glob(text) { folder_of(fixed_start(text)) } else { text });
         let roots = roots.chain(self.folders.keys().map(String::as_str));
         roots.map(|root| if root.is_empty() { String::new() } else { format!("{root}/") })
     }
 
-    /// One of its paths that is the same as one of `other`'s, is under one, or fits a glob.
+    /// Returns one of its paths that equals a path of `other`, is under one, or matches a glob of
+    /// it.
     fn reached_by(&self, other: &Self) -> Option<&str> {
         self.paths.iter().map(String::as_str).find(|path| {
             let above = path.match_indices('/').map(|(end, _)| &path[..end]);
-            above.chain([*path]).any(|it| other.paths.contains(it))
+            above.chain([*path]).any(|prefix| other.paths.contains(prefix))
                 || other.globs.iter().any(|glob| glob.covers(path) || may_be_in(glob, path))
         })
     }
 }
 
-/// Whether a glob names anything in `path`, should that be a folder. A name with an ending is not.
+/// Whether a glob could match anything inside `path`, if that is a folder. A name with an extension
+/// is assumed to be a file.
 fn may_be_in(glob: &Pattern, path: &str) -> bool {
-    let has_ending = path.rsplit('/').next().is_some_and(|name| name.contains('.'));
-    is_within(glob.fixed_start(), path) || (!has_ending && glob.meets(&Pattern::new(path)))
+    let has_extension = path.rsplit('/').next().is_some_and(|name| name.contains('.'));
+    is_within(glob.fixed_start(), path) || (!has_extension && glob.meets(&Pattern::new(path)))
 }
 
 fn are_nested(a: &str, b: &str) -> bool {

@@ -28,15 +28,15 @@ pub use self::overlaps::{Overlap, overlaps};
 pub use self::path_index::PathIndex;
 use self::pattern::{Pattern, fixed_start};
 
-/// Paths, among which may be folders and globs.
+/// The paths that a change can affect. They may be files, folders or globs.
 pub type Closure = BTreeSet<String>;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Mode {
-    /// A file reaches those that include it.
+    /// A change to a file also affects the files that include it.
     Closure,
     NoIncludeGraph,
-    /// Nothing is declared, so a file is taken to reach its folder.
+    /// Nothing is declared, so a change to a file is assumed to affect its whole folder.
     Subtree,
 }
 
@@ -50,7 +50,7 @@ impl fmt::Display for Mode {
     }
 }
 
-/// How the files of one commit hang together.
+/// How the files of one commit depend on each other.
 #[derive(Debug, Clone)]
 pub struct Layout {
     mode: Mode,
@@ -60,7 +60,8 @@ pub struct Layout {
 }
 
 impl Layout {
-    /// `files` are all of the commit's. `sources` has the texts that [`Includes::search`] asks for.
+    /// `files` lists every file of the commit. `sources` has the text that [`Includes::search`]
+    /// asks for.
     pub fn new(
         includes: &Includes,
         generated: &[String],
@@ -80,7 +81,7 @@ impl Layout {
         Self { mode, includers, ..Self::as_written(generated) }
     }
 
-    /// One in which a file reaches only itself.
+    /// Returns a layout in which a change to a file affects only that file.
     pub fn as_written(generated: &[String]) -> Self {
         let generated = generated.iter().map(|glob| Pattern::new(glob)).collect();
         Self { mode: Mode::NoIncludeGraph, includers: BTreeMap::new(), generated }
@@ -90,11 +91,17 @@ impl Layout {
         self.mode
     }
 
-    /// `written`, and the files that include those, less what is never held.
+    /// Returns the `written` paths and the files that include them, without those that are never
+    /// held.
     pub fn closure<'a>(&self, written: impl IntoIterator<Item = &'a String>) -> Closure {
         let mut closure = Closure::new();
-        for path in written.into_iter().map(|it| pattern::tidy(it)).filter(|it| self.is_held(it)) {
-            let (pattern, start) = (LazyCell::new(|| Pattern::new(&path)), fixed_start(&path));
+        for path in written
+            .into_iter()
+            .map(|path| pattern::normalize(path))
+            .filter(|path| self.is_held(path))
+        {
+            let pattern = LazyCell::new(|| Pattern::new(&path));
+            let start = fixed_start(&path);
             let near = self.includers.range(start.to_owned()..);
             let near = near.take_while(|(file, _)| file.starts_with(start));
             let includers = near.filter(|(file, _)| pattern.covers(file)).flat_map(|(_, by)| by);
@@ -104,7 +111,8 @@ impl Layout {
         closure
     }
 
-    /// What a clump at work holds: the closure of what it said, and of what it has `changed`.
+    /// Returns what a running clump holds: its declared `closure`, the files that it has `changed`,
+    /// and the files that include those.
     pub fn footprint(&self, closure: &Closure, changed: &BTreeSet<String>) -> Footprint {
         let changed = changed.iter().filter(|file| self.is_held(file));
         let includers = changed.clone().filter_map(|file| self.includers.get(file)).flatten();
@@ -112,7 +120,7 @@ impl Layout {
         Footprint::new(closure, exact, self.mode == Mode::Subtree)
     }
 
-    /// Just these files, whatever the mode.
+    /// Returns a footprint of just these files, whatever the mode.
     pub fn exactly(&self, files: &BTreeSet<String>) -> Footprint {
         Footprint::new(&Closure::new(), files.iter().filter(|file| self.is_held(file)), false)
     }
@@ -122,12 +130,12 @@ impl Layout {
     }
 }
 
-/// The folder that `path` is in. The root is empty.
+/// Returns the folder that `path` is in. The repository's root is the empty string.
 fn folder_of(path: &str) -> &str {
     path.rsplit_once('/').map_or("", |(folder, _)| folder)
 }
 
-/// `path` as seen from `folder`, unless it leaves the repository.
+/// Resolves `path` relative to `folder`. Returns `None` if it leaves the repository.
 fn resolve(folder: &str, path: &str) -> Option<String> {
     let mut parts = Vec::new();
     for part in folder.split('/').chain(path.split('/')) {

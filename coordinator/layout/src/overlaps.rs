@@ -1,53 +1,57 @@
-//! The tickets of a plan that could change the same file, with nothing to say which goes first.
+//! Finds the pairs of a plan's tickets that could change the same file, where neither needs the
+//! other.
 
 use std::collections::BTreeMap;
 
 use agb_model::plan::{Dependencies, Entry};
 
-use crate::pattern::{Pattern, tidy};
+use crate::pattern::{Pattern, normalize};
 
-/// Tickets are compared with all later ones this many at a time, a bit for each.
+/// A set of tickets with one bit for each. One block at a time is compared with all later tickets.
 type Block = u128;
 
-/// `a` and `b` are places in the plan, the lower first.
+/// Two tickets whose scopes overlap. `a` and `b` are their indexes in the plan, the lower first.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Overlap {
     pub a: usize,
     pub b: usize,
-    /// The globs of either that meet one of the other's, as they are written.
+    /// The globs of either ticket that overlap a glob of the other, as they are written.
     pub scopes: Vec<String>,
 }
 
-/// At most `limit` of them.
-pub fn overlaps(entries: &[Entry], order: &Dependencies, limit: usize) -> Vec<Overlap> {
+/// Returns at most `limit` overlaps, sorted.
+pub fn overlaps(entries: &[Entry], dependencies: &Dependencies, limit: usize) -> Vec<Overlap> {
     let scopes = Scopes::of(entries);
-    let sequence: Vec<_> = order.groups.iter().flatten().copied().collect();
+    let sequence: Vec<_> = dependencies.groups.iter().flatten().copied().collect();
     let mut found = Vec::new();
     for (block, start) in sequence.chunks(Block::BITS as usize).zip((0..).step_by(Block::BITS as _))
     {
         let clashes = scopes.clashes_with(block);
         let mut before = vec![0 as Block; entries.len()];
-        block.iter().enumerate().for_each(|(bit, entry)| before[*entry] = 1 << bit);
+        for (bit, entry) in block.iter().enumerate() {
+            before[*entry] = 1 << bit;
+        }
 
         let mut position = 0;
-        for group in &order.groups {
+        for group in &dependencies.groups {
             position += group.len();
             if position <= start {
                 continue;
             }
-            let reach = group.iter().flat_map(|entry| order.needs[*entry].iter().chain([entry]));
+            let reach =
+                group.iter().flat_map(|entry| dependencies.needs[*entry].iter().chain([entry]));
             let reach = reach.fold(0, |bits, entry| bits | before[*entry]);
             for (&entry, position) in group.iter().zip(position - group.len()..) {
                 before[entry] = reach;
                 let own = scopes.by_entry[entry].iter().fold(0, |bits, glob| bits | clashes[*glob]);
-                let mut loose = own & !reach;
-                // One that comes later in the block has its own turn.
-                while loose != 0 && start + (loose.trailing_zeros() as usize) < position {
+                let mut unordered = own & !reach;
+                // A ticket that comes later in the block reports the pair when the loop reaches it.
+                while unordered != 0 && start + (unordered.trailing_zeros() as usize) < position {
                     if found.len() == limit {
                         return sorted(found);
                     }
-                    found.push(overlap(entries, block[loose.trailing_zeros() as usize], entry));
-                    loose &= loose - 1;
+                    found.push(overlap(entries, block[unordered.trailing_zeros() as usize], entry));
+                    unordered &= unordered - 1;
                 }
             }
         }
@@ -61,12 +65,15 @@ fn sorted(mut overlaps: Vec<Overlap>) -> Vec<Overlap> {
 }
 
 fn overlap(entries: &[Entry], one: usize, other: usize) -> Overlap {
-    let (a, b, mut scopes) = (one.min(other), one.max(other), Vec::new());
+    let a = one.min(other);
+    let b = one.max(other);
+    let mut scopes = Vec::new();
     for (own, others) in [(a, b), (b, a)] {
         let others: Vec<_> =
-            entries[others].brief.scope.iter().map(|it| Pattern::new(it)).collect();
+            entries[others].brief.scope.iter().map(|glob| Pattern::new(glob)).collect();
         for glob in &entries[own].brief.scope {
-            if !scopes.contains(glob) && others.iter().any(|it| it.meets(&Pattern::new(glob))) {
+            if !scopes.contains(glob) && others.iter().any(|other| other.meets(&Pattern::new(glob)))
+            {
                 scopes.push(glob.clone());
             }
         }
@@ -74,7 +81,7 @@ fn overlap(entries: &[Entry], one: usize, other: usize) -> Overlap {
     Overlap { a, b, scopes }
 }
 
-/// Each glob of a plan once.
+/// The distinct globs of a plan, indexed by ticket and by fixed start.
 #[derive(Default)]
 struct Scopes {
     globs: Vec<Pattern>,
@@ -84,11 +91,13 @@ struct Scopes {
 
 impl Scopes {
     fn of(entries: &[Entry]) -> Self {
-        let (mut scopes, mut places) = (Self::default(), BTreeMap::new());
+        let mut scopes = Self::default();
+        let mut places = BTreeMap::new();
         for entry in entries {
             let own = entry.brief.scope.iter().map(|written| {
-                *places.entry(tidy(written)).or_insert_with(|| {
-                    let (glob, place) = (Pattern::new(written), scopes.globs.len());
+                *places.entry(normalize(written)).or_insert_with(|| {
+                    let glob = Pattern::new(written);
+                    let place = scopes.globs.len();
                     let start = glob.fixed_start().trim_end_matches('/').to_owned();
                     scopes.by_start.entry(start).or_default().push(place);
                     scopes.globs.push(glob);
@@ -101,9 +110,10 @@ impl Scopes {
         scopes
     }
 
-    /// For each glob, those of `block` that have one which meets it.
+    /// Returns, for each glob, the tickets of `block` that have a glob which overlaps it.
     fn clashes_with(&self, block: &[usize]) -> Vec<Block> {
-        let (mut owners, mut clashes) = (BTreeMap::new(), vec![0; self.globs.len()]);
+        let mut owners = BTreeMap::new();
+        let mut clashes = vec![0; self.globs.len()];
         for (bit, entry) in block.iter().enumerate() {
             for glob in &self.by_entry[*entry] {
                 *owners.entry(*glob).or_insert(0 as Block) |= 1 << bit;
@@ -112,12 +122,15 @@ impl Scopes {
         for (glob, bits) in owners {
             let glob = &self.globs[glob];
             let meeting = self.near(glob).filter(|other| self.globs[*other].meets(glob));
-            meeting.for_each(|other| clashes[other] |= bits);
+            for other in meeting {
+                clashes[other] |= bits;
+            }
         }
         clashes
     }
 
-    /// Two globs can meet only if the fixed start of one begins that of the other.
+    /// Returns the globs that may overlap `glob`. Two globs can overlap only if the fixed start of
+    /// one is a prefix of the other's.
     fn near(&self, glob: &Pattern) -> impl Iterator<Item = usize> {
         let start = glob.fixed_start().trim_end_matches('/').to_owned();
         let shorter: Vec<_> =
@@ -156,27 +169,29 @@ mod tests {
     fn the_overlaps_are_the_pairs_that_meet_and_have_no_path_between_them() {
         for seed in 0..8 {
             let entries = random_plan(&mut fastrand::Rng::with_seed(seed));
-            let order = Dependencies::of(&entries);
+            let dependencies = Dependencies::of(&entries);
             let reaches = |from: usize| {
-                let (mut seen, mut open) = (vec![false; entries.len()], vec![from]);
+                let mut seen = vec![false; entries.len()];
+                let mut open = vec![from];
                 while let Some(at) = open.pop() {
-                    open.extend(
-                        order.needs[at]
-                            .iter()
-                            .filter(|it| !std::mem::replace(&mut seen[**it], true)),
-                    );
+                    for &need in &dependencies.needs[at] {
+                        if !seen[need] {
+                            seen[need] = true;
+                            open.push(need);
+                        }
+                    }
                 }
                 seen
             };
             let paths: Vec<_> = (0..entries.len()).map(reaches).collect();
             let pairs =
                 (0..entries.len()).flat_map(|a| (a + 1..entries.len()).map(move |b| (a, b)));
-            let loose = pairs.filter(|&(a, b)| !paths[a][b] && !paths[b][a]);
-            let expected = loose.map(|(a, b)| overlap(&entries, a, b));
-            let expected: Vec<_> = expected.filter(|it| !it.scopes.is_empty()).collect();
+            let unordered = pairs.filter(|&(a, b)| !paths[a][b] && !paths[b][a]);
+            let expected = unordered.map(|(a, b)| overlap(&entries, a, b));
+            let expected: Vec<_> = expected.filter(|pair| !pair.scopes.is_empty()).collect();
 
-            assert!(overlaps(&entries, &order, usize::MAX) == expected, "seed {seed}");
-            assert_eq!(overlaps(&entries, &order, 3).len(), expected.len().min(3));
+            assert!(overlaps(&entries, &dependencies, usize::MAX) == expected, "seed {seed}");
+            assert_eq!(overlaps(&entries, &dependencies, 3).len(), expected.len().min(3));
         }
     }
 }

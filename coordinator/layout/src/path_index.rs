@@ -1,4 +1,4 @@
-//! Which of many footprints lie near another, so that only those need comparing with it.
+//! An index of footprints by path, so that a footprint is compared only with those near it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -27,20 +27,21 @@ impl<K: Ord + Clone> PathIndex<K> {
 
     pub fn remove(&mut self, owner: &K) {
         for root in self.roots.remove(owner).unwrap_or_default() {
-            if self.owners.get_mut(&root).is_some_and(|all| all.remove(owner) && all.is_empty()) {
+            let Some(owners) = self.owners.get_mut(&root) else { continue };
+            if owners.remove(owner) && owners.is_empty() {
                 self.owners.remove(&root);
             }
         }
     }
 
-    /// Every owner with which `footprint` collides, and perhaps a few more.
+    /// Returns every owner with which `footprint` collides, and perhaps a few more.
     pub fn near(&self, footprint: &Footprint) -> BTreeSet<&K> {
         let mut near = BTreeSet::new();
         for root in footprint.roots() {
             let above = root.match_indices('/').map(|(end, _)| &root[..=end]).chain([""]);
             let below =
-                self.owners.range(root.clone()..).take_while(|(it, _)| it.starts_with(&root));
-            near.extend(above.filter_map(|it| self.owners.get(it)).flatten());
+                self.owners.range(root.clone()..).take_while(|(other, _)| other.starts_with(&root));
+            near.extend(above.filter_map(|folder| self.owners.get(folder)).flatten());
             near.extend(below.flat_map(|(_, owners)| owners));
         }
         near

@@ -1,8 +1,8 @@
 //! Whether two globs can name the same file, whether or not that file exists yet.
 //!
-//! They are read as a plan's `scope` is. Where it is in doubt, the answer is yes.
+//! Globs are read in the same way as a plan's `scope`. In case of doubt, the answer is yes.
 
-/// With more ways to read its braces than this, a glob is taken to name any file.
+/// A glob whose braces expand to more alternatives than this is assumed to match any file.
 const MAX_ALTERNATIVES: usize = 64;
 
 #[derive(Debug, Clone)]
@@ -11,7 +11,8 @@ pub(crate) struct Pattern {
     alternatives: Vec<Vec<Step<Name>>>,
 }
 
-/// A path is a row of names, and a name a row of characters. `None` is any one character.
+/// A path is a sequence of names, and a name is a sequence of characters. `None` matches any one
+/// character.
 type Name = Vec<Step<Option<char>>>;
 
 #[derive(Debug, Clone)]
@@ -20,8 +21,8 @@ enum Step<T> {
     AnyNumber,
 }
 
-/// A path as people write it, in the one form in which it is compared.
-pub(crate) fn tidy(written: &str) -> String {
+/// Normalizes a path as people write it to the form in which paths are compared.
+pub(crate) fn normalize(written: &str) -> String {
     let written = written.trim();
     let parts: Vec<_> = written.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
     match parts.join("/") {
@@ -35,19 +36,20 @@ pub(crate) fn is_glob(path: &str) -> bool {
     path.contains(['*', '?', '[', '{'])
 }
 
-/// What every path that a glob names starts with.
+/// Returns the prefix that every match of a glob starts with.
 pub(crate) fn fixed_start(glob: &str) -> &str {
     glob.split(['*', '?', '[', '{']).next().unwrap_or_default()
 }
 
 impl Pattern {
     pub(crate) fn new(written: &str) -> Self {
-        let text = tidy(written);
+        let text = normalize(written);
         let step = |name| if name == "**" { Step::AnyNumber } else { Step::One(read_name(name)) };
         let readings = expand_braces(&text);
         let mut alternatives: Vec<_> =
             readings.iter().map(|glob| glob.split('/').map(step).collect()).collect();
-        // It also stands for itself, as in `app/[id].ts`, and for all that is in such a folder.
+        // The text also matches literally, as in `app/[id].ts`, and so does everything in that
+        // folder.
         if !text.contains('*') {
             alternatives.push(literal(&text).chain([Step::AnyNumber]).collect());
         }
@@ -69,17 +71,19 @@ impl Pattern {
 }
 
 fn literal(path: &str) -> impl Iterator<Item = Step<Name>> {
-    path.split('/').map(|name| Step::One(name.chars().map(|it| Step::One(Some(it))).collect()))
+    path.split('/')
+        .map(|name| Step::One(name.chars().map(|character| Step::One(Some(character))).collect()))
 }
 
 fn read_name(name: &str) -> Name {
-    let (mut steps, mut characters) = (Vec::new(), name.chars());
+    let mut steps = Vec::new();
+    let mut characters = name.chars();
     while let Some(character) = characters.next() {
         steps.push(match character {
             '*' => Step::AnyNumber,
             '?' => Step::One(None),
-            '[' if characters.clone().any(|it| it == ']') => {
-                characters.find(|it| *it == ']');
+            '[' if characters.clone().any(|next| next == ']') => {
+                characters.find(|next| *next == ']');
                 Step::One(None)
             }
             character => Step::One(Some(character)),
@@ -89,7 +93,8 @@ fn read_name(name: &str) -> Name {
 }
 
 fn expand_braces(glob: &str) -> Vec<String> {
-    let (mut open, mut done) = (vec![glob.to_owned()], Vec::new());
+    let mut open = vec![glob.to_owned()];
+    let mut done = Vec::new();
     while let Some(glob) = open.pop() {
         let innermost = glob.split_once('}').and_then(|(a, b)| Some((a.rsplit_once('{')?, b)));
         match innermost {
@@ -106,12 +111,17 @@ fn expand_braces(glob: &str) -> Vec<String> {
 }
 
 fn paths_meet(a: &[Step<Name>], b: &[Step<Name>]) -> bool {
-    rows_meet(a, b, |a, b| rows_meet(a, b, |a, b| a.zip(*b).is_none_or(|(a, b)| a == b)))
+    sequences_meet(a, b, |a, b| sequences_meet(a, b, characters_meet))
 }
 
-/// Whether some row fits both.
-fn rows_meet<T>(a: &[Step<T>], b: &[Step<T>], meet: impl Fn(&T, &T) -> bool) -> bool {
-    // Whether the first `i` steps of `a` and the first `j` of `b` can be taken together.
+fn characters_meet(a: &Option<char>, b: &Option<char>) -> bool {
+    a.is_none() || b.is_none() || a == b
+}
+
+/// Whether some sequence matches both patterns.
+fn sequences_meet<T>(a: &[Step<T>], b: &[Step<T>], meet: impl Fn(&T, &T) -> bool) -> bool {
+    // `reached[i][j]` says whether the first `i` steps of `a` and the first `j` steps of `b` can
+    // match the same sequence.
     let mut reached = vec![vec![false; b.len() + 2]; a.len() + 2];
     reached[0][0] = true;
     for i in 0..=a.len() {
@@ -119,7 +129,8 @@ fn rows_meet<T>(a: &[Step<T>], b: &[Step<T>], meet: impl Fn(&T, &T) -> bool) -> 
             match (a.get(i), b.get(j)) {
                 _ if !reached[i][j] => {}
                 (Some(Step::AnyNumber), _) | (_, Some(Step::AnyNumber)) => {
-                    (reached[i + 1][j], reached[i][j + 1]) = (true, true);
+                    reached[i + 1][j] = true;
+                    reached[i][j + 1] = true;
                 }
                 (Some(Step::One(a)), Some(Step::One(b))) => reached[i + 1][j + 1] |= meet(a, b),
                 _ => {}

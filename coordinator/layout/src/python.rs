@@ -15,7 +15,7 @@ fn pattern(source: &str) -> Regex {
     Regex::new(source).expect("a valid pattern")
 }
 
-/// Strings, comments and the breaks of continued lines.
+/// Matches strings, comments and line continuations.
 static NO_CODE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r#"(?s)"""(?:\\.|.)*?"""|'{3}(?:\\.|.)*?'{3}|"(?:\\.|[^"\n])*"|'(?:\\.|[^'\n])*'|#[^\n]*|\\\r?\n"#,
@@ -27,39 +27,45 @@ static IMPORT: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
-/// Each source, with each file that it imports.
+/// Returns a pair of a source file and an imported file for each import.
 pub(crate) fn edges<'a>(
     files: &BTreeSet<String>,
     sources: &'a BTreeMap<String, String>,
 ) -> Vec<(&'a str, String)> {
     let is_package = |folder: &str| files.contains(&format!("{folder}/__init__.py"));
     let packages = files.iter().filter_map(|file| file.strip_suffix("/__init__.py"));
-    let homes = packages.map(folder_of).filter(|folder| !is_package(folder));
-    let homes: BTreeSet<_> = homes.chain(["", "src"]).collect();
+    let package_roots = packages.map(folder_of).filter(|folder| !is_package(folder));
+    let package_roots: BTreeSet<_> = package_roots.chain(["", "src"]).collect();
 
     let mut edges = Vec::new();
     for (source, text) in sources {
         let folder = folder_of(source);
-        let above = successors(Some(folder), |it| (!it.is_empty()).then(|| folder_of(it)));
-        let roots: Vec<_> =
-            above.filter(|it| !is_package(it)).chain(homes.iter().copied()).collect();
+        let above = successors(Some(folder), |child| (!child.is_empty()).then(|| folder_of(child)));
+        let roots: Vec<_> = above
+            .filter(|ancestor| !is_package(ancestor))
+            .chain(package_roots.iter().copied())
+            .collect();
         for module in modules(text) {
             let name = module.trim_start_matches('.');
-            let (dots, path) = (module.len() - name.len(), name.replace('.', "/"));
+            let dots = module.len() - name.len();
+            let path = name.replace('.', "/");
             let file_in = |root: &str| {
                 let path = resolve(root, &("../".repeat(dots.saturating_sub(1)) + &path))?;
                 let forms = ["/__init__.py", ".py", ".pyi"].map(|ending| path.clone() + ending);
                 forms.into_iter().find(|file| files.contains(file))
             };
-            let file =
-                if dots > 0 { file_in(folder) } else { roots.iter().find_map(|it| file_in(it)) };
+            let file = if dots > 0 {
+                file_in(folder)
+            } else {
+                roots.iter().find_map(|root| file_in(root))
+            };
             edges.extend(file.map(|file| (source.as_str(), file)));
         }
     }
     edges
 }
 
-/// The dotted names that may be modules. In `from a import b`, both `a` and `a.b` may.
+/// Returns the dotted names that may be modules. In `from a import b`, both `a` and `a.b` may be.
 fn modules(text: &str) -> Vec<String> {
     let mut modules = Vec::new();
     for import in IMPORT.captures_iter(&NO_CODE.replace_all(text, " ")) {
@@ -68,7 +74,9 @@ fn modules(text: &str) -> Vec<String> {
         let from = import.get(1).map_or("", |from| from.as_str());
         let dot = if from.is_empty() || from.ends_with('.') { "" } else { "." };
         modules.extend(names.map(|name| format!("{from}{dot}{name}")));
-        modules.extend((!from.is_empty()).then(|| from.to_owned()));
+        if !from.is_empty() {
+            modules.push(from.to_owned());
+        }
     }
     modules
 }

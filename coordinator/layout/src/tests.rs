@@ -20,7 +20,7 @@ fn layout(guide: &str, sources: &[(&str, &str)]) -> Layout {
 }
 
 fn collision(layout: &Layout, a: &str, b: &str) -> Option<String> {
-    let [a, b] = [a, b].map(|it| layout.footprint(&layout.closure(&set(it)), &set("")));
+    let [a, b] = [a, b].map(|paths| layout.footprint(&layout.closure(&set(paths)), &set("")));
     assert_eq!(a.collision(&b).is_some(), b.collision(&a).is_some());
     a.collision(&b).map(Into::into)
 }
@@ -117,7 +117,8 @@ fn with_no_section_files_collide_by_their_folders() {
     ] {
         assert_eq!(collision(&layout, a, b).is_some(), collides, "{a} and {b}");
     }
-    let (waiter, open) = (layout.footprint(&set("a/x.rs"), &set("")), set("a/y.rs a/*.rs"));
+    let waiter = layout.footprint(&set("a/x.rs"), &set(""));
+    let open = set("a/y.rs a/*.rs");
     assert_eq!(waiter.collision(&layout.exactly(&open)), None);
 }
 
@@ -146,9 +147,11 @@ fn globs_that_name_different_files_do_not_collide() {
 
 #[test]
 fn scopes_that_both_allow_a_file_always_collide() {
-    let (mut dice, layout) = (fastrand::Rng::with_seed(7), Layout::as_written(&[]));
+    let mut dice = fastrand::Rng::with_seed(7);
+    let layout = Layout::as_written(&[]);
     let folders = ["", "a/", "b/", "a/a/", "a/b/", "b/a/"];
-    let files = folders.map(|it| ["a.x", "b.x", "ab.y"].map(|name| it.to_owned() + name)).concat();
+    let files =
+        folders.map(|folder| ["a.x", "b.x", "ab.y"].map(|name| folder.to_owned() + name)).concat();
     let mut scope = || {
         let steps = ["a", "b", "*", "**", "*.x", "a*", "?.x", "[ab]", "{a,b/a}", "a.x", "ab.y"];
         let steps: Vec<_> = (0..dice.usize(1..4)).map(|_| dice.choice(steps).unwrap()).collect();
@@ -157,7 +160,7 @@ fn scopes_that_both_allow_a_file_always_collide() {
     let mut shared = 0;
     for _ in 0..1500 {
         let [a, b] = [scope(), scope()];
-        let allowed = [&a, &b].map(|it| Globs::new(std::slice::from_ref(it)).unwrap());
+        let allowed = [&a, &b].map(|glob| Globs::new(std::slice::from_ref(glob)).unwrap());
         if files.iter().any(|file| allowed.iter().all(|globs| globs.matches(file))) {
             assert!(collision(&layout, &a, &b).is_some(), "{a} and {b}");
             shared += 1;
@@ -169,7 +172,7 @@ fn scopes_that_both_allow_a_file_always_collide() {
 #[test]
 fn a_clump_has_up_to_three_tickets_with_one_known_closure() {
     let closures = ["a s", "b s", "a s", "", "", "a s", "a s", "c", "c"];
-    let found = clumps((1..=9).rev().zip(closures).map(|(n, it)| (n, set(it), n == 1)));
+    let found = clumps((1..=9).rev().zip(closures).map(|(n, paths)| (n, set(paths), n == 1)));
     let tickets: Vec<_> = found.iter().map(|clump| &clump.tickets[..]).collect();
     assert_eq!(tickets, [&[4, 7, 9][..], &[8], &[6], &[5], &[3], &[2], &[1]]);
     assert_eq!(hubs(&found[..4]), set("s"));
@@ -187,14 +190,14 @@ fn a_path_index_finds_every_footprint_that_collides_and_not_all_others() {
         let footprints: Vec<_> =
             (0..150).map(|_| layout.footprint(&layout.closure([&path()]), &set(""))).collect();
         let mut path_index = PathIndex::default();
-        footprints
-            .iter()
-            .enumerate()
-            .for_each(|(owner, footprint)| path_index.add(&owner, footprint));
+        for (owner, footprint) in footprints.iter().enumerate() {
+            path_index.add(&owner, footprint);
+        }
         path_index.remove(&0);
         for wanted in &footprints {
             let near = path_index.near(wanted);
-            let mut far = footprints.iter().enumerate().skip(1).filter(|it| !near.contains(&it.0));
+            let mut far =
+                footprints.iter().enumerate().skip(1).filter(|(owner, _)| !near.contains(owner));
             assert!(far.all(|(_, held)| wanted.collision(held).is_none()), "{wanted:?}");
             assert!(!near.contains(&0));
         }

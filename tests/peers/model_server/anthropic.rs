@@ -13,7 +13,7 @@ pub(super) fn turn(request: &Value) -> Turn {
     for message in items(&request["messages"]) {
         turn.step += usize::from(message["role"] == "assistant");
         if message["role"] == "user" {
-            let results = items(&message["content"]).filter(|it| it["type"] == "tool_result");
+            let results = items(&message["content"]).filter(|block| block["type"] == "tool_result");
             turn.tool_results.extend(results.map(|block| ToolResult {
                 text: texts(&block["content"]).join("\n"),
                 is_error: block["is_error"] == true,

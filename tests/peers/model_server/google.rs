@@ -10,7 +10,7 @@ pub(super) fn turn(request: &Value) -> Turn {
     for content in items(&request["contents"]) {
         turn.step += usize::from(content["role"] == "model");
         if content["role"] == "user" {
-            let results = items(&content["parts"]).filter_map(|it| it.get("functionResponse"));
+            let results = items(&content["parts"]).filter_map(|part| part.get("functionResponse"));
             turn.tool_results.extend(results.map(|result| ToolResult {
                 text: result["response"].to_string(),
                 is_error: result["response"].get("error").is_some(),

@@ -29,14 +29,14 @@ pub(crate) struct Turn {
     /// The result of every tool call since then, oldest first.
     pub(crate) tool_results: Vec<ToolResult>,
     pub(crate) whole_request: String,
-    /// The header by which the request says who pays.
+    /// The header that carries the request's credential.
     pub(crate) credential: String,
 }
 
 #[derive(Debug, Clone)]
 pub(crate) struct ToolResult {
     pub(crate) text: String,
-    /// The Responses API has no such mark.
+    /// The Responses API has no flag for a failed tool call.
     pub(crate) is_error: bool,
 }
 
@@ -76,7 +76,8 @@ impl ModelServer {
         let server = Arc::new(Server::http("127.0.0.1:0").expect("a loopback port"));
         let resets_at = crate::support::from_now(3600).as_second();
         let window = Arc::new(Mutex::new(Window { used_percent: 0, resets_at }));
-        let (listener, issuer) = (Arc::clone(&server), Arc::<Mutex<Issuer>>::default());
+        let listener = Arc::clone(&server);
+        let issuer = Arc::<Mutex<Issuer>>::default();
         let shared = (Arc::new(script), Arc::clone(&window), Arc::clone(&issuer));
         thread::spawn(move || {
             for mut request in listener.incoming_requests() {
@@ -123,7 +124,8 @@ impl Turn {
     /// The CLIs add notes of their own, in tags, to what the user wrote.
     fn add_prompt(&mut self, text: &str) {
         if !text.trim_start().starts_with('<') {
-            (self.step, self.tool_results) = (0, Vec::new());
+            self.step = 0;
+            self.tool_results = Vec::new();
             self.prompt += text;
         }
     }
@@ -172,7 +174,7 @@ fn texts(content: &Value) -> Vec<&str> {
     content
         .as_str()
         .into_iter()
-        .chain(items(content).filter_map(|it| it["text"].as_str()))
+        .chain(items(content).filter_map(|block| block["text"].as_str()))
         .collect()
 }
 

@@ -12,7 +12,7 @@ const LIFE_S: i64 = 8 * 3600;
 
 #[derive(Clone)]
 pub(crate) struct Tokens {
-    /// Unsigned, and good for nothing but the scripted server.
+    /// The access token. It is unsigned, and only the scripted server accepts it.
     pub(crate) access: String,
     pub(crate) refresh: String,
     pub(crate) expires_at: i64,
@@ -20,7 +20,7 @@ pub(crate) struct Tokens {
 
 #[derive(Default)]
 pub(crate) struct Issuer {
-    /// Until there are any, the server takes every access token and renews none.
+    /// Until tokens have been issued, the server accepts every access token and renews none.
     current: Option<Tokens>,
     issued: usize,
     /// Whether each request for a renewal was granted.
@@ -60,7 +60,7 @@ impl Issuer {
         })
     }
 
-    /// `request` is JSON or a form.
+    /// Answers a request for a renewal, whose body is JSON or a form.
     pub(super) fn renew(&mut self, request: &str) -> ResponseBox {
         let is_good = self.current.as_ref().is_some_and(|tokens| request.contains(&tokens.refresh));
         if request.contains("dummy-refresh") {

@@ -1,4 +1,5 @@
-//! The server's part, in memory: a clock, a store, and steps that commit before anyone is told.
+//! An in-memory stand-in for the server: a clock, a store, and steps that commit before any message
+//! is sent.
 
 use std::collections::BTreeMap;
 
@@ -50,7 +51,7 @@ impl Driver {
         }
     }
 
-    /// What a standby or a backup would have of it.
+    /// Returns the copy of the store that a standby or a backup would have.
     pub(super) fn copy(&self) -> Store {
         self.store.clone()
     }
@@ -60,7 +61,7 @@ impl Driver {
         self.crash();
     }
 
-    /// Stores what `begin` makes of the core, and starts from that.
+    /// Lets `begin` change the core, stores the result, and starts from that.
     pub(super) fn begin_term(&mut self, begin: impl FnOnce(Core) -> Output) {
         self.store_changes(&begin(self.reload()));
         self.crash();
@@ -85,7 +86,7 @@ impl Driver {
     }
 }
 
-/// All of a core's state that must outlast it.
+/// Returns all of a core's state that must survive a restart.
 fn records(core: &Core) -> Vec<String> {
     let meta = Meta::of(&core.fleet, &core.quota, &core.tracker, &core.merge);
     let rows = core

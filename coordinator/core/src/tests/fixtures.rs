@@ -83,7 +83,7 @@ pub(super) fn reading(windows: &[Window]) -> Reading {
     Reading::of_all_models(windows.to_vec(), false).unwrap()
 }
 
-/// Two credit slots for `claude`, with a dollar a day.
+/// Returns two credit slots for `claude`, with a limit of a dollar a day.
 pub(super) fn credit() -> Credit {
     Credit {
         provider: "claude".parse().unwrap(),
@@ -113,7 +113,7 @@ pub(super) fn passed() -> Outcome {
     Outcome::Passed { platform: "linux-x86_64".to_owned(), flaky_gates: Vec::new() }
 }
 
-/// A failure whose summary is the name of its cause.
+/// Returns a failure whose summary is the name of its cause.
 pub(super) fn failed(cause: Cause, rescued: Option<Commit>) -> Outcome {
     Outcome::Failed { failure: Failure::new(cause, format!("{cause:?}")), rescued }
 }
@@ -132,7 +132,7 @@ fn object_id(content: impl Hash) -> String {
     format!("{:0<40x}", hasher.finish())
 }
 
-/// `candidate` replayed on the commit `onto`, whose tree is `base`.
+/// Returns the result of replaying `candidate` on the commit `onto`, whose tree is `base`.
 pub(super) fn composition(candidate: &Commit, onto: &Commit, base: &Tree) -> Composition {
     Composition {
         onto: onto.clone(),
@@ -141,12 +141,12 @@ pub(super) fn composition(candidate: &Commit, onto: &Commit, base: &Tree) -> Com
     }
 }
 
-/// A job's candidate, and each of its riders on top of the last.
+/// Composes a job's candidate, and then each of its riders on top of the one before.
 pub(super) fn batch(job: &EffectInput, onto: &Commit, base: &Tree) -> Vec<Composition> {
     let mut layers: Vec<Composition> = Vec::new();
     for EffectInput { effect, .. } in [job].into_iter().chain(&job.riders) {
         let Effect::Compose { candidate } = effect else { panic!("{effect:?}") };
-        let (onto, base) = layers.last().map_or((onto, base), |it| (&it.commit, &it.tree));
+        let (onto, base) = layers.last().map_or((onto, base), |layer| (&layer.commit, &layer.tree));
         layers.push(composition(candidate, onto, base));
     }
     layers
@@ -156,8 +156,8 @@ pub(super) fn pull(number: u64) -> PullLink {
     PullLink { number, url: format!("http://127.0.0.1/pulls/{number}") }
 }
 
-/// A pull request at which nothing is wrong, and that nobody has approved.
-pub(super) fn sight(number: u64, head: Commit, files: BTreeSet<String>) -> PullSnapshot {
+/// Returns a pull request that has no problems and that nobody has approved.
+pub(super) fn pull_snapshot(number: u64, head: Commit, files: BTreeSet<String>) -> PullSnapshot {
     let (conflicts, obstacle, risk, reviews, opinions) = Default::default();
     PullSnapshot {
         number,
@@ -189,9 +189,8 @@ pub(super) fn review(id: u64, head: &Commit, approves: bool) -> Review {
     }
 }
 
-/// Of a commit that has passed everything.
+/// Returns the evidence for a commit that has passed every check.
 pub(super) fn evidence(commit: Commit) -> Evidence {
-    let (gates, metrics, test_changes, findings) = Default::default();
     Evidence {
         base: commit.clone(),
         commit,
@@ -199,13 +198,13 @@ pub(super) fn evidence(commit: Commit) -> Evidence {
         sandbox: None,
         lane: Lane::Heavy,
         round: 1,
-        gates,
+        gates: Default::default(),
         verdict: None,
-        metrics,
+        metrics: Default::default(),
         proof: None,
-        test_changes,
+        test_changes: Default::default(),
         reviews: 1,
-        findings,
+        findings: Default::default(),
         left_out: Vec::new(),
     }
 }
@@ -225,7 +224,7 @@ pub(super) fn run_id(spec: &RunSpec) -> RunId {
     spec.source.run_id(&spec.destination.repo_id())
 }
 
-/// A plan on the one checkout. An entry is `"a"`, `"c needs a b"` or `"c in x.rs y.rs"`.
+/// Returns a plan on the one checkout. An entry is `"a"`, `"c needs a b"` or `"c in x.rs y.rs"`.
 pub(super) fn plan(file: &str, entries: &[impl AsRef<str>]) -> Submission {
     let checkout = Destination::Checkout { path: "/src/shop".into(), guard: TreeGuard::default() };
     let spec = run_spec(Source::Plan(file.into()), checkout);
@@ -234,7 +233,7 @@ pub(super) fn plan(file: &str, entries: &[impl AsRef<str>]) -> Submission {
     submission(spec, entries, id)
 }
 
-/// Issues of the one project, written as a plan's entries are.
+/// Returns issues of the one project. They are written like a plan's entries.
 pub(super) fn issues(source: Source, entries: &[impl AsRef<str>]) -> Submission {
     let project = Project {
         repo: PROJECT.parse().unwrap(),

@@ -1,4 +1,4 @@
-//! The core's inputs as methods, so that a story reads as one. Each goes through [`Core::apply`].
+//! The core's inputs as methods, to keep the stories readable. Each goes through [`Core::apply`].
 
 use std::time::Duration;
 
@@ -17,12 +17,12 @@ use crate::{
 pub(crate) trait Inputs {
     fn put(&mut self, input: Input) -> Result<Reply, Refusal>;
 
-    /// Puts an input that may be refused, and has no other answer.
+    /// Applies an input that may be refused, and has no other answer.
     fn attempt(&mut self, input: Input) -> Result<(), Refusal> {
         self.put(input).map(drop)
     }
 
-    /// Puts an input that is never refused, and has no answer.
+    /// Applies an input that is never refused, and has no answer.
     fn tell(&mut self, input: Input) {
         self.attempt(input).unwrap();
     }

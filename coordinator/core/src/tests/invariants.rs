@@ -74,9 +74,10 @@ fn check_grant(core: &Core, lease: &Lease) {
     let agent = &core.fleet.agents()[&lease.agent];
     assert!(agent.is_online && agent.mode == Mode::Active, "{} may get no work", agent.name);
     check_guards(core, lease);
-    let is_alike =
-        |it: &Lease| (it.is_build(), it.is_on_credit) == (lease.is_build(), lease.is_on_credit);
-    let alike = count(core, |it| it.agent == lease.agent && is_alike(it));
+    let is_alike = |other: &Lease| {
+        (other.is_build(), other.is_on_credit) == (lease.is_build(), lease.is_on_credit)
+    };
+    let alike = count(core, |other| other.agent == lease.agent && is_alike(other));
     if !lease.is_build() {
         return assert_eq!(alike, 1, "a grant exceeds the check slot");
     }
@@ -94,7 +95,7 @@ fn check_grant(core: &Core, lease: &Lease) {
     let max_total = core.cx.settings.coordinator.max_total.map_or(u32::MAX, u32::from);
     assert!(lease.is_on_credit || count(core, is_alike) <= max_total, "a grant exceeds max_total");
     let max_parallel = core.work.runs()[&lease.run].spec.max_parallel.unwrap_or(u32::MAX);
-    let in_run = count(core, |it| it.is_build() && it.run == lease.run);
+    let in_run = count(core, |other| other.is_build() && other.run == lease.run);
     assert!(in_run <= max_parallel, "a grant exceeds max_parallel");
 }
 
@@ -104,21 +105,27 @@ fn check_guards(core: &Core, granted: &Lease) {
     let is_short = machine.headroom.disk_free.is_some_and(|free| free < guards.min_disk());
     assert!(!is_short, "a grant on a full disk");
     // A later grant of this step may have been weighed by another run's rules.
-    let jobs =
-        || core.live_leases().filter(|it| it.agent == granted.agent && it.fence <= granted.fence);
-    let memory: Bytes = jobs().map(|it| it.weight.memory).sum();
+    let jobs = || {
+        core.live_leases()
+            .filter(|other| other.agent == granted.agent && other.fence <= granted.fence)
+    };
+    let memory: Bytes = jobs().map(|job| job.weight.memory).sum();
     assert!(memory <= guards.max_memory(), "a grant exceeds the memory ceiling");
     let run = &core.work.runs()[&granted.run];
     if granted.is_build() {
         let others = run.spec.assumed_processes.or(machine.headroom.other_coding_processes());
-        let peak = others.unwrap() + jobs().map(|it| it.weight.processes).sum::<u32>();
+        let peak = others.unwrap() + jobs().map(|job| job.weight.processes).sum::<u32>();
         assert!(peak <= guards.max_agent_processes(), "a grant exceeds the process limit");
-        let is_sibling =
-            |it: &Lease| core.work.runs()[&it.run].repo == run.repo && it.fence <= granted.fence;
+        let is_sibling = |other: &Lease| {
+            core.work.runs()[&other.run].repo == run.repo && other.fence <= granted.fence
+        };
         let max = run.spec.max_in_project.unwrap_or(u32::MAX);
         assert!(
             granted.is_on_credit
-                || count(core, |it| it.is_build() && !it.is_on_credit && is_sibling(it)) <= max,
+                || count(core, |other| other.is_build()
+                    && !other.is_on_credit
+                    && is_sibling(other))
+                    <= max,
             "a grant exceeds its project's cap"
         );
     }
@@ -127,9 +134,9 @@ fn check_guards(core: &Core, granted: &Lease) {
 fn check_permit(core: &Core, lease: &Lease, permit: &Permit, rules: &QuotaRules) {
     let pool = core.cx.pools.named(permit.callee.pool.as_str()).unwrap();
     let is_in_pool =
-        |lease: &Lease| lease.open_permit().is_some_and(|it| it.callee.pool == pool.name);
+        |lease: &Lease| lease.open_permit().is_some_and(|permit| permit.callee.pool == pool.name);
     let cap = core.work.runs()[&lease.run].spec.caps.get(&pool.name).copied().unwrap_or(u32::MAX);
-    let in_run = count(core, |it| is_in_pool(it) && it.run == lease.run);
+    let in_run = count(core, |other| is_in_pool(other) && other.run == lease.run);
     assert!(in_run <= cap, "a permit exceeds its run's cap on {}", pool.name);
     if permit.is_on_credit {
         let standing = core.credit_of(&core.fleet.agents()[&lease.agent]).unwrap();
@@ -141,8 +148,8 @@ fn check_permit(core: &Core, lease: &Lease, permit: &Permit, rules: &QuotaRules)
 
     let account = &core.fleet.agents()[&lease.agent].account;
     let is_of_account =
-        |it: &Lease| it.quota_key.as_ref().is_some_and(|draw| draw.account == *account);
-    let in_pool = count(core, |it| is_in_pool(it) && is_of_account(it));
+        |other: &Lease| other.quota_key.as_ref().is_some_and(|draw| draw.account == *account);
+    let in_pool = count(core, |other| is_in_pool(other) && is_of_account(other));
     assert!(in_pool <= pool.cap, "a permit exceeds the cap of {}", pool.name);
     let allowed = rules.allowed(account, &permit.callee.provider, &pool.family);
     assert!(allowed.calls > 0, "a permit on depleted quota");
@@ -161,7 +168,7 @@ fn check_holds(core: &Core, lease: &Lease, before: &Store) {
     let is_first = |lease: &Lease| {
         let stored = before.get(&format!("ticket/{}", lease.ticket));
         let ticket = &core.work.tickets()[&lease.ticket];
-        !matches!(stored, Some(Record::Ticket(it)) if it.hold.has_built)
+        !matches!(stored, Some(Record::Ticket(earlier)) if earlier.hold.has_built)
             && ticket.hold.has_built
             && !(ticket.hold.is_admitted || core.work.tickets().spec(&ticket.id).is_urgent)
             && ticket.issue.pull.is_none()
@@ -244,7 +251,8 @@ fn check_tickets(core: &Core) {
 
 fn check_queues(core: &Core) {
     for run in core.runs().map(|run| &run.id) {
-        let mut members: Vec<_> = core.tickets().filter(|it| it.runs.contains_key(run)).collect();
+        let mut members: Vec<_> =
+            core.tickets().filter(|ticket| ticket.runs.contains_key(run)).collect();
         members.sort_by_key(|ticket| ticket.runs[run]);
         let having = |matches: fn(&State) -> bool| {
             members.iter().filter(move |ticket| matches(ticket.state())).map(|ticket| &ticket.id)
@@ -252,7 +260,7 @@ fn check_queues(core: &Core) {
         let unbarred = |id: &&_| !core.work.tickets()[*id].is_barred_from(run);
         assert!(core.work.tickets().members(run).eq(having(|_| true)));
         assert!(core.work.tickets().unsettled(run).eq(having(|state| !state.is_settled())));
-        let candidates = having(|it| matches!(it, State::Candidate { .. })).filter(unbarred);
+        let candidates = having(|state| matches!(state, State::Candidate { .. })).filter(unbarred);
         assert!(core.work.tickets().candidates(run).eq(candidates));
         let first_ready = having(|state| *state == State::Ready)
             .filter(|id| core.work.tickets()[*id].hold.collision.is_none())

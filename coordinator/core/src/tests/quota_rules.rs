@@ -1,6 +1,6 @@
 //! What the manual says of quota, worked out from the stored records alone.
 //!
-//! This uses none of the core's own reckoning, so that a fault in that cannot excuse itself. It
+//! This uses none of the core's own calculations, so that a bug in them cannot hide itself. It
 //! leaves out pacing and working hours, which only ever lower a cap.
 
 use std::time::Duration;
@@ -29,7 +29,7 @@ struct StoredLimit {
     resets_at: Option<Timestamp>,
 }
 
-/// What the records allow one family under one login.
+/// What the records allow one model family to use under one login.
 pub(super) struct Allowed {
     pub(super) is_read: bool,
     /// Whether the reading is new enough to start a build on.

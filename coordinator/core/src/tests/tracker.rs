@@ -39,13 +39,13 @@ pub(super) struct Issue {
     pub(super) claim: Option<AgentName>,
     pub(super) news: Option<News>,
     pub(super) pull: Option<PullLink>,
-    /// If its last pull request was merged, and not just closed.
+    /// The merge commit, if the issue's last pull request was merged and not just closed.
     pub(super) merged_as: Option<Commit>,
     /// Whether its pull request is on another issue's branch.
     pub(super) is_follower: bool,
-    pub(super) sight: Option<PullSnapshot>,
+    pub(super) snapshot: Option<PullSnapshot>,
     pub(super) files: Vec<String>,
-    /// What a burn was given of it.
+    /// The ticket that a burn was given for this issue.
     spec: Option<TicketSpec>,
 }
 
@@ -83,15 +83,16 @@ impl Tracker {
     pub(super) fn scan(&mut self, core: &Core) -> (ScanReport, Option<ScanResult>) {
         let error = self.is_down.then(|| "502".to_owned());
         let repo = self.spec.destination.repo_id();
-        let findings = (!self.is_down && core.scans_feed_a_run(&repo)).then(|| self.findings(core));
+        let scan_result =
+            (!self.is_down && core.scans_feed_a_run(&repo)).then(|| self.scan_result(core));
         let spec = core.cx.dispatches(&repo).then(|| self.spec.clone());
         (
             ScanReport { error, ..ScanReport::default() },
-            findings.map(|it| ScanResult { spec, ..it }),
+            scan_result.map(|scanned| ScanResult { spec, ..scanned }),
         )
     }
 
-    /// Has the issues of a burn that is about to be submitted.
+    /// Adds the issues of a burn that is about to be submitted.
     pub(super) fn mirror(&mut self, burn: &mut Submission) {
         for (position, ticket) in (0..).zip(&burn.tickets) {
             let TicketId::Issue { number, .. } = ticket.id else { unreachable!() };
@@ -99,7 +100,8 @@ impl Tracker {
                 self.label(number);
             }
             let issue = self.issue(number);
-            (issue.body, issue.files) = (ticket.brief.body.clone(), ticket.files.clone());
+            issue.body = ticket.brief.body.clone();
+            issue.files = ticket.files.clone();
             issue.spec = Some(ticket.clone());
             let rank = Rank { is_new: true, urgency: issue.urgency, ..Rank::nth(position) };
             let blocked = issue.is_blocked.then(|| "blocked".to_owned());
@@ -108,7 +110,7 @@ impl Tracker {
         burn.layout = Some(self.layout.clone());
     }
 
-    pub(super) fn findings(&mut self, core: &Core) -> ScanResult {
+    pub(super) fn scan_result(&mut self, core: &Core) -> ScanResult {
         let Destination::Forge(project) = &self.spec.destination else { unreachable!() };
         let memory = core.known_issues(&self.spec.destination.repo_id(), &project.repo);
         let order = |(number, command)| CommentCommand {
@@ -116,7 +118,7 @@ impl Tracker {
             by: "owner".into(),
             command,
         };
-        let mut findings = ScanResult {
+        let mut scan_result = ScanResult {
             spec: Some(self.spec.clone()),
             layout: Some(self.layout.clone()),
             closed_while_parked: Vec::new(),
@@ -125,27 +127,30 @@ impl Tracker {
             base: Some(commit(self.base)),
             issues: Vec::new(),
             departures: BTreeMap::new(),
-            open_pulls: self.issues.values().flat_map(|it| &it.pull).map(|it| it.number).collect(),
+            open_pulls: self
+                .issues
+                .values()
+                .flat_map(|issue| &issue.pull)
+                .map(|pull| pull.number)
+                .collect(),
             ended_pulls: BTreeMap::new(),
             commands: self.commands.drain(..).map(order).collect(),
             bookmark: Bookmark { since: START, read: [].into() },
         };
         for (&number, issue) in &self.issues {
-            let (mut ticket, known) = (
-                issue.spec.clone().unwrap_or_else(|| ticket(number)),
-                memory.issues.get(&number).cloned().unwrap_or_default(),
-            );
+            let mut ticket = issue.spec.clone().unwrap_or_else(|| ticket(number));
+            let known = memory.issues.get(&number).cloned().unwrap_or_default();
             ticket.brief.body.clone_from(&issue.body);
             ticket.files.clone_from(&issue.files);
             let pull = issue.pull.clone().filter(|_| !issue.is_follower);
-            let sight = pull.as_ref().and(issue.sight.clone());
-            findings.pulls.extend(sight.map(|sight| (ticket.id.clone(), Ok(sight))));
+            let snapshot = pull.as_ref().and(issue.snapshot.clone());
+            scan_result.pulls.extend(snapshot.map(|snapshot| (ticket.id.clone(), Ok(snapshot))));
             if known.pull.is_some() && issue.pull.is_none() {
                 let end = issue.merged_as.clone().map_or(PullEnd::Closed, PullEnd::Merged);
-                findings.ended_pulls.insert(ticket.id.clone(), end);
+                scan_result.ended_pulls.insert(ticket.id.clone(), end);
             }
             let Some(event) = issue.ready else {
-                findings
+                scan_result
                     .departures
                     .extend(known.is_watched.then(|| (ticket.id, "unlabelled".into())));
                 continue;
@@ -154,7 +159,7 @@ impl Tracker {
                 || (issue.is_parked && !known.is_parked)
                 || (issue.is_follower && issue.pull.is_some() && known.pull.is_none());
             let approval = Approval { event, at: START, text: String::new(), is_carried: false };
-            findings.issues.push(IssueSnapshot {
+            scan_result.issues.push(IssueSnapshot {
                 ticket,
                 rank: Rank { urgency: issue.urgency, ..Rank::nth(number) },
                 obstacle: match is_left_out {
@@ -166,7 +171,7 @@ impl Tracker {
                 claims: issue.claim.iter().cloned().collect(),
             });
         }
-        findings
+        scan_result
     }
 
     pub(super) fn take(&mut self, post: &Post) -> Option<PostFailure> {

@@ -37,22 +37,22 @@ pub(super) struct ModelAgent {
     is_welcome: bool,
     connects_at: Tick,
     wakes_at: Tick,
-    jobs: BTreeMap<TaskId, EffectInput>,
-    /// Those whose candidates have been acknowledged.
-    kept: BTreeMap<TaskId, EffectInput>,
-    /// The highest that it has seen since it started.
+    jobs: BTreeMap<TaskId, Job>,
+    /// The tasks whose candidates have been acknowledged.
+    kept: BTreeMap<TaskId, Job>,
+    /// The highest term that the agent has seen since it started.
     term: Term,
     /// The providers that it has been asked about on this connection.
     probes: Vec<ProviderName>,
 }
 
-struct EffectInput {
+struct Job {
     id: TaskId,
     fence: Fence,
     work: Work,
     offer: Option<Offer>,
     progress: Progress,
-    /// The latest call that it has a permit for.
+    /// The number of the latest call that the job has a permit for.
     permitted: u32,
     is_reviewed: bool,
     is_stopping: bool,
@@ -62,7 +62,8 @@ struct EffectInput {
 
 impl ModelAgent {
     pub(super) fn new(name: AgentName, machine: Machine) -> Self {
-        let (jobs, probes) = (BTreeMap::new(), Vec::new());
+        let jobs = BTreeMap::new();
+        let probes = Vec::new();
         Self {
             name,
             machine,
@@ -107,12 +108,8 @@ impl ModelAgent {
         match self.link {
             Some(link) if self.is_welcome => self.report(link, network, dice),
             None if self.connects_at <= dice.tick => {
-                let offers = self
-                    .kept
-                    .values()
-                    .chain(self.jobs.values())
-                    .filter_map(EffectInput::offer)
-                    .collect();
+                let offers =
+                    self.kept.values().chain(self.jobs.values()).filter_map(Job::offer).collect();
                 let hello = Hello { offers, ..hello(&self.name, self.jobs.keys().copied()) };
                 self.link = Some(network.open(hello));
             }
@@ -123,7 +120,8 @@ impl ModelAgent {
     /// The spool survives. A running task is rescued, or leaves no trace.
     fn crash(&mut self, network: &mut Network, dice: &mut Dice) {
         self.jobs.retain(|_, job| job.outcome.is_some() || dice.chance(50));
-        (self.kept, self.term) = (BTreeMap::new(), Term::FIRST);
+        self.kept = BTreeMap::new();
+        self.term = Term::FIRST;
         for job in self.jobs.values_mut() {
             job.offer = None;
             job.outcome.get_or_insert_with(|| failed(Cause::LeaseLost, Some(commit(job.id))));
@@ -131,7 +129,8 @@ impl ModelAgent {
         if let Some(link) = self.link.take() {
             network.cut(link, dice);
         }
-        (self.is_welcome, self.wakes_at) = (false, dice.within(10));
+        self.is_welcome = false;
+        self.wakes_at = dice.within(10);
     }
 
     fn listen(&mut self, network: &mut Network, dice: &mut Dice) {
@@ -145,7 +144,9 @@ impl ModelAgent {
         }
         if !network.is_open(link) {
             let delay = if dice.fault(100) { 10 } else { 1 };
-            (self.link, self.is_welcome, self.connects_at) = (None, false, dice.within(delay));
+            self.link = None;
+            self.is_welcome = false;
+            self.connects_at = dice.within(delay);
         }
     }
 
@@ -154,7 +155,8 @@ impl ModelAgent {
         assert_ne!(is_welcome, self.is_welcome, "a connection has one welcome, at its start");
         match message {
             ToAgent::Welcome { term, fences } => {
-                (self.is_welcome, self.term) = (true, term);
+                self.is_welcome = true;
+                self.term = term;
                 self.jobs.extend(self.kept.extract_if(.., |id, _| fences.contains_key(id)));
                 self.probes.clear();
                 for job in self.jobs.values_mut() {
@@ -172,14 +174,16 @@ impl ModelAgent {
             ToAgent::Briefing(_) | ToAgent::AdHocTask { .. } | ToAgent::CancelAdHoc(_) => {}
             ToAgent::Probe { callee, .. } => self.probes.push(callee.provider.name),
             ToAgent::Grant { fence, task } => {
-                let earlier = self.jobs.insert(task.id, EffectInput::new(*task.clone(), fence));
+                let earlier = self.jobs.insert(task.id, Job::new(*task.clone(), fence));
                 assert!(earlier.is_none(), "task {} was granted twice", task.id);
             }
             ToAgent::Permit { task, permit } => {
-                self.jobs.entry(task).and_modify(|it| it.permitted = it.permitted.max(permit.call));
+                self.jobs
+                    .entry(task)
+                    .and_modify(|job| job.permitted = job.permitted.max(permit.call));
             }
             ToAgent::Revoke(task) => {
-                _ = self.jobs.entry(task).and_modify(|it| it.is_stopping = true)
+                _ = self.jobs.entry(task).and_modify(|job| job.is_stopping = true)
             }
             ToAgent::Acknowledge(task) => {
                 let Some(job) = self.jobs.remove(&task) else { return };
@@ -202,7 +206,9 @@ impl ModelAgent {
         }
         for job in self.jobs.values_mut().filter(|job| !job.is_reported || dice.fault(30)) {
             job.is_reported = true;
-            let (task, fence, progress) = (job.id, job.fence, job.progress.clone());
+            let task = job.id;
+            let fence = job.fence;
+            let progress = job.progress.clone();
             let report = match job.outcome.clone() {
                 Some(outcome) => FromAgent::Finished { task, fence, progress, outcome },
                 None => FromAgent::Progress { task, fence, progress },
@@ -212,25 +218,29 @@ impl ModelAgent {
     }
 }
 
-/// In the calm, there is always quota for one call.
+/// Once the faults have stopped, there is always quota for one call.
 fn read_quota(dice: &mut Dice) -> Reading {
     let percent = if dice.fault(60) { 5.0 } else { dice.pick(&[15.0, 30.0, 80.0, 80.0]) };
     let resets_at = dice.chance(70).then(|| dice.time_within(30));
     reading(&[window(Span::FiveHour, percent, resets_at)])
 }
 
-impl EffectInput {
+impl Job {
     fn new(task: Task, fence: Fence) -> Self {
-        let (offer, Task { id, work, check_policy, .. }) = (Offer::of(&task), task);
+        let offer = Offer::of(&task);
+        let Task { id, work, check_policy, .. } = task;
         let mut progress = Progress { round: 1, ..Progress::default() };
         match &work {
             Work::Build(build) if build.needs_design => {
-                (progress.stage, progress.calls_asked) = (Stage::Planning, 1)
+                progress.stage = Stage::Planning;
+                progress.calls_asked = 1;
             }
             Work::Build(build) if !build.resumes_checkpoint() => progress.calls_asked = 1,
             _ => progress.stage = Stage::Gating,
         }
-        let (is_reviewed, is_stopping, is_reported) = (check_policy.reviews > 0, false, false);
+        let is_reviewed = check_policy.reviews > 0;
+        let is_stopping = false;
+        let is_reported = false;
         Self {
             id,
             fence,
@@ -280,13 +290,15 @@ impl EffectInput {
                     Stage::Reviewing => return Some(Outcome::Candidate(work)),
                     Stage::Planning => {
                         let design = Design { files: dice.files(), ..design() };
-                        (progress.stage, progress.design) = (Stage::Building, Some(design));
+                        progress.stage = Stage::Building;
+                        progress.design = Some(design);
                         progress.calls_asked += 1;
                     }
                     _ => {
-                        (progress.files, progress.evidence) =
-                            (dice.files(), Some(evidence(work.clone()).into()));
-                        (progress.stage, progress.checkpoint) = (Stage::Gating, Some(work));
+                        progress.files = dice.files();
+                        progress.evidence = Some(evidence(work.clone()).into());
+                        progress.stage = Stage::Gating;
+                        progress.checkpoint = Some(work);
                     }
                 }
                 None
@@ -305,7 +317,8 @@ impl EffectInput {
                 Some(failed(Cause::GateFailed, Some(work)))
             }
             (Work::Build(_), Stage::Gating) => {
-                (progress.stage, progress.round) = (Stage::Building, progress.round + 1);
+                progress.stage = Stage::Building;
+                progress.round += 1;
                 progress.calls_asked += 1;
                 progress.rejection = Some("the test gate failed".to_owned());
                 None

@@ -1,4 +1,4 @@
-//! An outside account of what may be published.
+//! An independent record of what may be published.
 //!
 //! It knows the live fences from the lease stream alone. Work counts only if it reached the core
 //! under one of them, and everything that the core stores or lands must trace back to such work.
@@ -17,11 +17,11 @@ pub(super) struct Audit {
     live: BTreeSet<Fence>,
     tasks: BTreeMap<TaskId, Task>,
     checkpoints: BTreeSet<Commit>,
-    /// With the text that each was built from.
+    /// Each candidate, with the ticket text that it was built from.
     candidates: BTreeMap<Commit, Brief>,
     /// The tree of each composed commit, and the candidate in it.
     compositions: BTreeMap<Commit, (Tree, Commit)>,
-    /// Trees, with the command of the gate that they passed.
+    /// Each tree that has passed a gate, with that gate's command.
     passes: BTreeSet<(Tree, String)>,
 }
 
@@ -36,7 +36,7 @@ impl Audit {
             _ => return,
         };
         let latest = recent.iter().rfind(|event| event.fence == *fence);
-        if !latest.map_or(self.live.contains(fence), |it| it.change == LeaseChange::Granted) {
+        if !latest.map_or(self.live.contains(fence), |event| event.change == LeaseChange::Granted) {
             return;
         }
         self.checkpoints.extend(progress.checkpoint.clone());
@@ -59,11 +59,12 @@ impl Audit {
 
     pub(super) fn see_result(&mut self, job: &EffectInput, result: &EffectResult) {
         let EffectResult::Composed(bottom, above) = result else { return };
-        let riders = job.riders.iter().zip(above).filter_map(|(job, it)| Some((job, it.as_ref()?)));
+        let riders =
+            job.riders.iter().zip(above).filter_map(|(job, layer)| Some((job, layer.as_ref()?)));
         for (job, layer) in [(job, bottom)].into_iter().chain(riders) {
             let Effect::Compose { candidate } = &job.effect else { continue };
             let Composition { commit, tree, .. } = layer.clone();
-            // It may become a pull request's head, and so be mended or merged.
+            // The commit may become a pull request's head, and so be fixed or merged later.
             self.checkpoints.insert(commit.clone());
             self.candidates.insert(commit.clone(), self.candidates[candidate].clone());
             self.compositions.insert(commit, (tree, candidate.clone()));
@@ -102,7 +103,8 @@ impl Audit {
         else {
             return;
         };
-        // Each merge gives a forge's base a tip, so no pass of a tree above it will do.
+        // Each merge on a forge becomes the base's tip, so it is not enough that a later tree
+        // passed.
         let (tree, candidate) = &self.compositions[&landing.commit];
         assert!(has_passed(tree), "{} lands a tree that was not checked", job.ticket);
         if matches!(job.effect, Effect::Deliver(_)) {

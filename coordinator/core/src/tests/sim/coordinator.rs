@@ -29,7 +29,7 @@ pub(super) struct Coordinator {
     pub(super) forge: Forge,
     links: BTreeMap<AgentName, LinkId>,
     effects: VecDeque<(RepoId, EffectId)>,
-    /// Of effects that have been performed. A crash loses them.
+    /// The results of effects that have been performed. A crash loses them.
     results: VecDeque<(EffectId, Option<(TicketId, EffectResult)>)>,
     wakes_at: Tick,
     is_traced: bool,
@@ -72,7 +72,7 @@ impl Coordinator {
         is_awake
     }
 
-    /// Takes in what has happened, in one step or in several.
+    /// Gives the core the pending inputs, in one step or in several.
     pub(super) fn serve(&mut self, network: &mut Network, dice: &mut Dice) {
         while let Some((link, agent, arrival)) = network.receive_up(dice) {
             self.take_arrival(link, agent, arrival, network, dice);
@@ -170,7 +170,7 @@ impl Coordinator {
         core.finish_effect(id, result.clone().map(|(_, result)| result));
         if let Some((ticket, EffectResult::Delivered(delivery))) = result {
             let known = core.work.tickets().get(&ticket).and_then(|ticket| ticket.delivery());
-            // The result for a batch names its top.
+            // The result for a batch names the top of that batch.
             let is_known = known.map(discriminant) == Some(discriminant(&delivery));
             assert!(is_known, "{ticket} landed, and the core does not know");
         }

@@ -12,7 +12,7 @@ pub(super) type Tick = u32;
 pub(super) struct Dice {
     rng: fastrand::Rng,
     pub(super) tick: Tick,
-    /// Scales every fault's chance. It is zero in the calm.
+    /// Scales every fault's chance. It is zero once the faults have stopped.
     pub(super) storm: u32,
 }
 
@@ -26,7 +26,7 @@ impl Dice {
         self.rng.u32(..100) < percent
     }
 
-    /// Whether a fault strikes that has this chance in the mildest storm.
+    /// Decides whether a fault happens. `per_thousand` is its chance at the lowest fault rate.
     pub(super) fn fault(&mut self, per_thousand: u32) -> bool {
         self.rng.u32(..1000) < per_thousand * self.storm
     }
@@ -35,7 +35,8 @@ impl Dice {
         self.rng.u32(range)
     }
 
-    /// A place in a list of `len` items. Rolled as `u32`, a seed is the same on every machine.
+    /// Picks an index below `len`. It is rolled as `u32`, so that a seed is the same on every
+    /// machine.
     pub(super) fn index(&mut self, len: usize) -> usize {
         self.rng.u32(..u32::try_from(len).unwrap()) as usize
     }
@@ -44,17 +45,17 @@ impl Dice {
         items[self.index(items.len())].clone()
     }
 
-    /// Up to two of a few, so that tickets often share one.
+    /// Picks up to two files from a small set, so that tickets often share one.
     pub(super) fn files<C: FromIterator<String>>(&mut self) -> C {
         (0..self.roll(0..=2)).map(|_| self.pick(&["a", "a", "b", "c"]).to_owned()).collect()
     }
 
-    /// Now or up to `ticks` later, by a true clock such as a model's service has.
+    /// Picks a time from now to `ticks` later, by an accurate clock such as a model's service has.
     pub(super) fn time_within(&mut self, ticks: Tick) -> Timestamp {
         START + secs(self.within(ticks).into())
     }
 
-    /// Now, or up to `ticks` later.
+    /// Picks a tick from now to `ticks` later.
     pub(super) fn within(&mut self, ticks: Tick) -> Tick {
         self.tick + self.roll(0..=ticks)
     }

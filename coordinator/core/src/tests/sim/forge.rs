@@ -1,4 +1,5 @@
-//! The model tracker with a network before it: scans and posts take time, fail, and end with a crash.
+//! The model tracker behind a network: scans and posts take time, can fail, and are lost in a
+//! crash.
 
 use std::collections::VecDeque;
 
@@ -46,15 +47,15 @@ impl Forge {
             let next = match self.requests.remove(dice.index(self.requests.len())).unwrap() {
                 Request::Scan(repo, id) => {
                     repository.pulls.show(&mut self.tracker);
-                    let (report, findings) = self.tracker.scan(core);
-                    Request::Scanned(repo, id, report, findings.map(Box::new))
+                    let (report, scan_result) = self.tracker.scan(core);
+                    Request::Scanned(repo, id, report, scan_result.map(Box::new))
                 }
                 Request::Post(ticket) => {
                     let post = core.post(&ticket).unwrap();
                     Request::Posted(ticket, post.revision, self.tracker.take(post))
                 }
-                Request::Scanned(repo, id, report, findings) => {
-                    core.finish_scan(&repo, id, report, findings.map(|it| *it));
+                Request::Scanned(repo, id, report, scan_result) => {
+                    core.finish_scan(&repo, id, report, scan_result.map(|boxed| *boxed));
                     continue;
                 }
                 Request::Posted(ticket, revision, failure) => {
@@ -66,12 +67,14 @@ impl Forge {
         }
     }
 
-    /// Maintainers label, hold, block, edit and cancel.
+    /// Acts as the maintainers, who label, hold, block, edit and cancel issues.
     pub(super) fn suffer_people(&mut self, dice: &mut Dice) {
-        let (tracker, number) = (&mut self.tracker, dice.roll(1..=4).into());
+        let tracker = &mut self.tracker;
+        let number = dice.roll(1..=4).into();
         let policy = &mut tracker.spec.policy;
-        (policy.backoff, policy.landing_timeout, policy.hold_ttl) =
-            (Some(secs(2)), secs(10), secs(30));
+        policy.backoff = Some(secs(2));
+        policy.landing_timeout = secs(10);
+        policy.hold_ttl = secs(30);
         policy.max_ticket_cost = Some(Usd(4000));
         match dice.roll(0..=40) {
             0..=5 => tracker.label(number),
@@ -90,7 +93,9 @@ impl Forge {
     /// Takes away every obstacle, and moves the base on.
     pub(super) fn calm_down(&mut self, dice: &mut Dice) {
         for issue in self.tracker.issues.values_mut() {
-            (issue.is_held, issue.is_blocked, issue.is_parked) = (false, false, false);
+            issue.is_held = false;
+            issue.is_blocked = false;
+            issue.is_parked = false;
         }
         self.tracker.base = dice.pick(&["base", "later"]);
     }

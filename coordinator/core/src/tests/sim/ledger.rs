@@ -1,4 +1,4 @@
-//! An outside account of what each ticket may still spend.
+//! An independent record of what each ticket may still spend.
 //!
 //! It goes by all that a ticket has ever cost, and not by the core's own count against the limit.
 

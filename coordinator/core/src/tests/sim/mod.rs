@@ -48,7 +48,7 @@ fn two_coordinators_publish_each_issue_once_whoever_believes_that_it_leads() {
     );
 }
 
-/// `run` is given a seed, and whether to print what happens.
+/// Calls `run` for each seed. Its second argument says whether to print what happens.
 fn try_seeds(run: impl Fn(u64, bool) + Sync + panic::RefUnwindSafe) {
     if let Some(seed) = number("AGB_SIM_SEED") {
         return run(seed, true);

@@ -1,5 +1,5 @@
-//! Connections. Each keeps its order, as a gRPC stream does, but may stall or be cut at any point,
-//! and what was sent on a dead one may arrive after the next has opened.
+//! Model connections. Each keeps its order, as a gRPC stream does, but may stall or be cut at any
+//! time, and what was sent on a dead one may arrive after the next has opened.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -34,7 +34,8 @@ pub(super) struct Network {
 impl Network {
     pub(super) fn open(&mut self, hello: Hello) -> LinkId {
         self.last_id += 1;
-        let (agent, up) = (hello.name.clone(), [Arrival::Hello(hello)].into());
+        let agent = hello.name.clone();
+        let up = [Arrival::Hello(hello)].into();
         let link = Link { agent, up, down: VecDeque::new(), stalled_until: 0, is_cut: false };
         self.links.insert(self.last_id, link);
         self.last_id
@@ -61,15 +62,16 @@ impl Network {
         if dice.fault(40) { None } else { link.down.pop_front() }
     }
 
-    /// The next thing to reach the coordinator, from any connection.
+    /// Returns the next thing to reach the coordinator, from any connection.
     pub(super) fn receive_up(&mut self, dice: &mut Dice) -> Option<(LinkId, AgentName, Arrival)> {
         let is_ready = |link: &Link| link.stalled_until <= dice.tick && !link.up.is_empty();
-        let mut ready: Vec<_> = self.links.iter_mut().filter(|(_, it)| is_ready(it)).collect();
+        let mut ready: Vec<_> = self.links.iter_mut().filter(|(_, link)| is_ready(link)).collect();
         if ready.is_empty() {
             return None;
         }
         let (&id, link) = ready.swap_remove(dice.index(ready.len()));
-        let (agent, arrival) = (link.agent.clone(), link.up.pop_front()?);
+        let agent = link.agent.clone();
+        let arrival = link.up.pop_front()?;
         // The worst moment for an old connection's messages is just after a new one's hello.
         if matches!(arrival, Arrival::Hello(_)) && dice.chance(60) {
             for link in self.links.values_mut().filter(|link| link.agent == agent) {
@@ -79,7 +81,8 @@ impl Network {
         Some((id, agent, arrival))
     }
 
-    /// Ends a connection. The end of what is on its way may be lost, and so may the news.
+    /// Ends a connection. The last messages in flight may be lost, and so may the notice that it
+    /// ended.
     pub(super) fn cut(&mut self, id: LinkId, dice: &mut Dice) {
         let Some(link) = self.links.get_mut(&id).filter(|link| !link.is_cut) else { return };
         link.is_cut = true;
@@ -114,7 +117,7 @@ impl Network {
         }
     }
 
-    /// Whether no dead connection has anything left to deliver.
+    /// Whether every dead connection has delivered all that it had left.
     pub(super) fn is_clear(&self) -> bool {
         self.links.values().all(|link| !link.is_cut)
     }

@@ -25,9 +25,13 @@ pub(super) struct Owner {
 }
 
 pub(super) fn settings(dice: &mut Dice, dispatch: bool) -> Settings {
-    let (max_total, claude, local) = (dice.roll(1..=6), dice.roll(1..=3), dice.roll(0..=2));
-    let (processes, memory) = (dice.roll(7..=12), dice.roll(2..=8));
-    let (small, base) = (dice.roll(0..=2), dice.roll(1..=4));
+    let max_total = dice.roll(1..=6);
+    let claude = dice.roll(1..=3);
+    let local = dice.roll(0..=2);
+    let processes = dice.roll(7..=12);
+    let memory = dice.roll(2..=8);
+    let small = dice.roll(0..=2);
+    let base = dice.roll(1..=4);
     let project = fixtures::project(dispatch);
     fixtures::settings(&format!(
         r#"coordinator = {{ lease_ttl = "5s", scan_interval = "6s", max_total = {max_total} }}
@@ -50,7 +54,7 @@ impl Draft {
         draft
     }
 
-    /// Chooses its tickets, and the edges between them, anew.
+    /// Chooses the run's tickets, and the edges between them, again.
     fn rewrite(&mut self, dice: &mut Dice) {
         let numbers: Vec<_> = match self.source {
             Source::Plan(_) => (1..=5).filter(|_| dice.chance(75)).collect(),
@@ -59,7 +63,8 @@ impl Draft {
         };
         let has_edges = matches!(self.source, Source::Plan(_));
         let entry = |number: &u64| {
-            let needs = numbers.iter().filter(|&it| has_edges && it < number && dice.chance(25));
+            let needs =
+                numbers.iter().filter(|&earlier| has_edges && earlier < number && dice.chance(25));
             let needs: Vec<_> = needs.map(u64::to_string).collect();
             format!("{number} in {} needs {}", dice.files::<Vec<_>>().join(" "), needs.join(" "))
         };
@@ -77,9 +82,12 @@ impl Draft {
         let mut submission = self.submission();
         let spec = &mut submission.spec;
         spec.gates = gates(dice.pick(&["make test", "make test", "make test lint"]));
-        (spec.policy.rounds, spec.policy.strikes) = (dice.roll(1..=3), dice.roll(1..=3));
-        (spec.check_policy.plans, spec.check_policy.reviews) = (dice.chance(30), dice.roll(0..=1));
-        (spec.policy.landing_timeout, spec.policy.hold_ttl) = (secs(10), secs(30));
+        spec.policy.rounds = dice.roll(1..=3);
+        spec.policy.strikes = dice.roll(1..=3);
+        spec.check_policy.plans = dice.chance(30);
+        spec.check_policy.reviews = dice.roll(0..=1);
+        spec.policy.landing_timeout = secs(10);
+        spec.policy.hold_ttl = secs(30);
         spec.merge = dice.pick(&[Merge::Approved, Merge::Auto]);
         spec.policy.quota_timeout = secs(dice.pick(&[5, 50, 5000]));
         spec.policy.max_ticket_cost = dice.chance(15).then_some(Usd(3000));
@@ -90,10 +98,11 @@ impl Draft {
         let repository = coordinator.repositories.entry(spec.destination.repo_id()).or_default();
         for ticket in &mut submission.tickets {
             ticket.brief.body = format!("edition {}", self.edition);
-            (ticket.route.tier, ticket.climbs) = (dice.pick(&Tier::ALL), dice.chance(50));
-            submission
-                .delivered
-                .extend(repository.delivery(&ticket.id).map(|it| (ticket.id.clone(), it)));
+            ticket.route.tier = dice.pick(&Tier::ALL);
+            ticket.climbs = dice.chance(50);
+            submission.delivered.extend(
+                repository.delivery(&ticket.id).map(|delivery| (ticket.id.clone(), delivery)),
+            );
         }
         if self.source == Source::Burn {
             coordinator.forge.tracker.mirror(&mut submission);
@@ -160,7 +169,11 @@ impl Owner {
         } else if dice.fault(10) && core.tickets().next().is_some() {
             let ticket = dice.pick(&core.tickets().collect::<Vec<_>>()).id.clone();
             // The model repository takes each ticket once.
-            if coordinator.repositories.values().all(|it| it.delivery(&ticket).is_none()) {
+            if coordinator
+                .repositories
+                .values()
+                .all(|repository| repository.delivery(&ticket).is_none())
+            {
                 let answer = core.retry(&ticket);
                 coordinator.ledger.see_retry(core, &core.lead_of(&ticket));
                 coordinator.trace(("retry", ticket, answer));
@@ -191,7 +204,8 @@ impl Owner {
                 core.resume(agent).unwrap();
             }
         }
-        let is_wanted = core.cx.is_daemon && core.tickets().any(|it| !it.state().is_settled());
+        let is_wanted =
+            core.cx.is_daemon && core.tickets().any(|ticket| !ticket.state().is_settled());
         if is_wanted != core.settings().projects["shop"].dispatch {
             core.configure(settings(dice, is_wanted));
         }

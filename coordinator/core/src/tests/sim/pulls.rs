@@ -14,8 +14,8 @@ pub(super) struct Pulls(BTreeMap<TicketId, Pull>);
 
 pub(super) struct Pull {
     link: PullLink,
-    pub(super) sight: PullSnapshot,
-    /// The lead first.
+    pub(super) snapshot: PullSnapshot,
+    /// The pull request's tickets, with the lead ticket first.
     clump: Vec<TicketId>,
     pub(super) merged_as: Option<Commit>,
     /// Whether there has been a reason to push another head, or the core cannot know of this one.
@@ -28,9 +28,10 @@ impl Pull {
         self.merged_as.clone().map_or(open, |commit| Delivery::Merged { commit })
     }
 
-    pub(super) fn check_consent(&self, job: &EffectInput) {
-        let is_current = |head: &Commit| self.sight.same_as.contains(head);
-        let is_approved = self.sight.reviews.iter().flat_map(|it| &it.commit).any(is_current);
+    pub(super) fn check_approval(&self, job: &EffectInput) {
+        let is_current = |head: &Commit| self.snapshot.same_as.contains(head);
+        let is_approved =
+            self.snapshot.reviews.iter().flat_map(|review| &review.commit).any(is_current);
         assert!(
             is_approved || job.run.merge == Merge::Auto,
             "{} merges with no approval",
@@ -49,7 +50,7 @@ impl Pulls {
         self.0.get(ticket).or_else(closing).map(Pull::delivery)
     }
 
-    /// `candidate` is what the new head was composed from.
+    /// Pushes a new head, which was composed from `candidate`.
     pub(super) fn push(
         &mut self,
         job: &EffectInput,
@@ -59,47 +60,50 @@ impl Pulls {
     ) -> Delivery {
         let earlier = self.0.remove(&job.ticket);
         let link =
-            earlier.as_ref().map_or(fixtures::pull(self.0.len() as u64), |it| it.link.clone());
-        let mut sight = fixtures::sight(link.number, to.commit.clone(), dice.files());
-        sight.same_as.insert(candidate.clone());
+            earlier.as_ref().map_or(fixtures::pull(self.0.len() as u64), |pull| pull.link.clone());
+        let mut snapshot = fixtures::pull_snapshot(link.number, to.commit.clone(), dice.files());
+        snapshot.same_as.insert(candidate.clone());
         match earlier {
-            Some(earlier) if earlier.sight.head == to.commit => sight = earlier.sight,
-            Some(Pull { sight: earlier, may_change, .. }) => {
+            Some(earlier) if earlier.snapshot.head == to.commit => snapshot = earlier.snapshot,
+            Some(Pull { snapshot: earlier, may_change, .. }) => {
                 assert!(may_change, "{} lands twice", job.ticket);
-                sight
+                snapshot
                     .same_as
                     .extend(earlier.same_as.into_iter().filter(|_| earlier.head == *candidate));
-                sight.reviews = earlier.reviews;
+                snapshot.reviews = earlier.reviews;
             }
             None => {}
         }
         let clump = [&job.ticket].into_iter().chain(job.followers.iter().map(|(id, _)| id));
-        let may_change = sight.checks != Checks::Passed;
+        let may_change = snapshot.checks != Checks::Passed;
         let pull =
-            Pull { link, sight, clump: clump.cloned().collect(), merged_as: None, may_change };
+            Pull { link, snapshot, clump: clump.cloned().collect(), merged_as: None, may_change };
         self.0.entry(job.ticket.clone()).or_insert(pull).delivery()
     }
 
     pub(super) fn suffer_people(&mut self, dice: &mut Dice) {
         // Pull requests that are approved in one sitting merge as a batch.
         let is_sitting = dice.chance(4);
-        for Pull { sight, may_change, .. } in self.0.values_mut() {
+        for Pull { snapshot, may_change, .. } in self.0.values_mut() {
             if is_sitting || dice.chance(2) {
-                sight.reviews = vec![review(dice.tick.into(), &sight.head, true)];
+                snapshot.reviews = vec![review(dice.tick.into(), &snapshot.head, true)];
             } else if dice.chance(6) {
-                sight.checks = Checks::Failed { name: "ci".to_owned(), log: String::new() };
+                snapshot.checks = Checks::Failed { name: "ci".to_owned(), log: String::new() };
                 *may_change = true;
             }
-            sight.opinions = format!("{:?}", (&sight.checks, &sight.reviews));
+            snapshot.opinions = format!("{:?}", (&snapshot.checks, &snapshot.reviews));
         }
     }
 
     pub(super) fn show(&self, tracker: &mut Tracker) {
         for (lead, pull) in &self.0 {
-            for ticket in pull.clump.iter().filter(|it| *it == lead || !self.0.contains_key(it)) {
+            for ticket in
+                pull.clump.iter().filter(|member| *member == lead || !self.0.contains_key(member))
+            {
                 let issue = tracker.issue(ticket.short().parse().unwrap());
                 issue.pull = pull.merged_as.is_none().then(|| pull.link.clone());
-                (issue.sight, issue.is_follower) = (Some(pull.sight.clone()), ticket != lead);
+                issue.snapshot = Some(pull.snapshot.clone());
+                issue.is_follower = ticket != lead;
                 issue.merged_as.clone_from(&pull.merged_as);
                 issue.ready.take_if(|_| pull.merged_as.is_some());
             }

@@ -58,7 +58,7 @@ impl Repository {
         let is_broken = dice.fault(20);
         for job in [job].into_iter().chain(&job.riders) {
             let Some(pull) = self.pulls.on_branch_of(&job.ticket) else { continue };
-            let is_its_head = matches!(&job.effect, Effect::Compose { candidate } if *candidate == pull.sight.head);
+            let is_its_head = matches!(&job.effect, Effect::Compose { candidate } if *candidate == pull.snapshot.head);
             pull.may_change |= is_broken || is_its_head;
         }
         match &job.effect {
@@ -89,7 +89,8 @@ impl Repository {
         let layers = batch(&job, &self.tip, &self.tree);
         for (job, layer) in [&job].into_iter().chain(&job.riders).zip(&layers) {
             let Effect::Compose { candidate } = job.effect.clone() else { continue };
-            let (ticket, onto) = (job.ticket.clone(), layer.onto.clone());
+            let ticket = job.ticket.clone();
+            let onto = layer.onto.clone();
             self.layers.insert(layer.commit.clone(), Layer { ticket, candidate, onto });
         }
         let mut above = layers[1..].iter().cloned();
@@ -114,7 +115,8 @@ impl Repository {
         } else if landing.onto != self.tip {
             return EffectResult::BaseMoved;
         }
-        (self.tip, self.tree) = (landing.commit.clone(), landing.tree.clone());
+        self.tip = landing.commit.clone();
+        self.tree = landing.tree.clone();
         let mut commit = &landing.commit;
         while *commit != landing.onto {
             let Layer { ticket, onto, .. } = &self.layers[commit];
@@ -157,16 +159,17 @@ impl Repository {
         let pull = self.pulls.on_branch_of(&job.ticket).unwrap();
         if pull.merged_as.is_some() {
             return EffectResult::Delivered(pull.delivery());
-        } else if seen != (&pull.sight.head, &pull.sight.opinions) {
+        } else if seen != (&pull.snapshot.head, &pull.snapshot.opinions) {
             return EffectResult::Outdated;
         }
-        pull.check_consent(job);
+        pull.check_approval(job);
         if landing.onto != self.tip {
             return EffectResult::BaseMoved;
         } else if dice.fault(60) {
             return dice.pick(&[EffectResult::Behind, EffectResult::Refused("405".to_owned())]);
         }
-        (self.tip, self.tree) = (landing.commit.clone(), landing.tree.clone());
+        self.tip = landing.commit.clone();
+        self.tree = landing.tree.clone();
         pull.merged_as = Some(landing.commit.clone());
         if dice.fault(30) { broke() } else { EffectResult::Delivered(pull.delivery()) }
     }

@@ -11,7 +11,7 @@ use crate::tests::fixtures::{agent, credit, machine};
 use crate::{Delivery, Mode};
 
 const STORM_ENDS: Tick = 100;
-/// Several times what the slowest seeds need.
+/// The deadline for finishing. It is several times what the slowest seeds need.
 const CALM_ENDS: Tick = 2_000;
 
 pub(super) struct World {
@@ -25,17 +25,19 @@ pub(super) struct World {
 impl World {
     pub(super) fn new(seed: u64, is_traced: bool) -> Self {
         let mut dice = Dice::new(seed);
-        let names: Vec<_> = (0..dice.roll(1..=3)).map(|it| agent(&format!("agent-{it}"))).collect();
+        let names: Vec<_> =
+            (0..dice.roll(1..=3)).map(|number| agent(&format!("agent-{number}"))).collect();
         let new_agent = |name: &AgentName| {
             let programs = dice.pick(&[&["claude"][..], &["claude", "local"]]);
-            let (account, credit) =
-                (dice.chance(25).then(|| "work".parse().unwrap()), dice.chance(20).then(credit));
+            let account = dice.chance(25).then(|| "work".parse().unwrap());
+            let credit = dice.chance(20).then(credit);
             ModelAgent::new(
                 name.clone(),
                 Machine { account, credit, ..machine(dice.roll(1..=3), programs) },
             )
         };
-        let (agents, is_standing) = (names.iter().map(new_agent).collect(), dice.chance(40));
+        let agents = names.iter().map(new_agent).collect();
+        let is_standing = dice.chance(40);
         let mut coordinator = Coordinator::new(owner::settings(&mut dice, is_standing), is_traced);
         coordinator.driver.core.cx.is_daemon = is_standing;
         Self {
@@ -57,7 +59,8 @@ impl World {
         while !(self.tick() && self.leftover().is_none()) {
             if self.dice.tick > CALM_ENDS {
                 let core = &self.coordinator.driver.core;
-                let standings: Vec<_> = core.tickets().map(|it| core.standing(&it.id)).collect();
+                let standings: Vec<_> =
+                    core.tickets().map(|ticket| core.standing(&ticket.id)).collect();
                 panic!("the calm has left {:?}: {standings:#?}", self.leftover());
             }
         }
@@ -85,7 +88,7 @@ impl World {
         is_awake
     }
 
-    /// Something that must be gone in the end, and is not.
+    /// Names something that must be gone by the end but is still there.
     fn leftover(&self) -> Option<&'static str> {
         let core = &self.coordinator.driver.core;
         let modes = || core.agents().map(|agent| agent.mode).chain(core.mode(None));
@@ -110,7 +113,7 @@ impl World {
     fn check_deliveries(&self) {
         let Coordinator { driver, repositories, .. } = &self.coordinator;
         for ticket in driver.core.tickets().filter(|ticket| ticket.delivery().is_some()) {
-            let real = repositories.values().find_map(|it| it.delivery(&ticket.id));
+            let real = repositories.values().find_map(|repository| repository.delivery(&ticket.id));
             // Only a scan tells of a merge whose answer was lost.
             let is_behind = !ticket.has_merged() && matches!(real, Some(Delivery::Merged { .. }));
             assert!(

@@ -20,8 +20,8 @@ fn ask(story: &mut Story, owner: AdHocGroupId) -> AdHocId {
         checkout_setup: Box::default(),
         time_limit: secs(60),
     };
-    let wish = AdHocRequest::Answer { tier: Tier::Frontier, question, needs: Needs::default() };
-    story.step(|core| core.request_ad_hoc_task(owner, wish)).unwrap()
+    let request = AdHocRequest::Answer { tier: Tier::Frontier, question, needs: Needs::default() };
+    story.step(|core| core.request_ad_hoc_task(owner, request)).unwrap()
 }
 
 fn answer(story: &mut Story, id: AdHocId, answer: Result<String, Miss>) {
@@ -39,7 +39,7 @@ fn refusal(story: &Story, id: AdHocId) -> String {
     story.core().ad_hoc_report(id).unwrap().unwrap_err()
 }
 
-fn consulting(settings: &str) -> (Story, AdHocGroupId) {
+fn with_ad_hoc_group(settings: &str) -> (Story, AdHocGroupId) {
     let mut story = Story::new(settings);
     story.quota_is(80.0, None);
     story.join("mini", 4);
@@ -49,7 +49,7 @@ fn consulting(settings: &str) -> (Story, AdHocGroupId) {
 
 #[test]
 fn it_waits_for_a_permit_and_then_goes_before_the_next_build() {
-    let (mut story, owner) = consulting("pools.claude.cap = 1");
+    let (mut story, owner) = with_ad_hoc_group("pools.claude.cap = 1");
     story.submit(plan(&["a", "b"]));
     let id = ask(&mut story, owner);
     assert!(!is_running(&story, id) && story.core().ad_hoc_report(id).is_none());
@@ -62,8 +62,8 @@ fn it_waits_for_a_permit_and_then_goes_before_the_next_build() {
 }
 
 #[test]
-fn each_consultation_reads_the_quota_once_however_new_the_last_reading_is() {
-    let (mut story, owner) = consulting("");
+fn each_ad_hoc_group_reads_the_quota_once_however_new_the_last_reading_is() {
+    let (mut story, owner) = with_ad_hoc_group("");
     let ids = [ask(&mut story, owner), ask(&mut story, owner)];
     assert!(ids.iter().all(|id| is_running(&story, *id)) && story.probes.len() == 1);
 
@@ -75,8 +75,9 @@ fn each_consultation_reads_the_quota_once_however_new_the_last_reading_is() {
 
 #[test]
 fn a_usage_limit_that_it_meets_stops_the_builds_too() {
-    let (mut story, owner) = consulting("");
-    let (id, resets_at) = (ask(&mut story, owner), story.in_secs(600));
+    let (mut story, owner) = with_ad_hoc_group("");
+    let id = ask(&mut story, owner);
+    let resets_at = story.in_secs(600);
     answer(
         &mut story,
         id,
@@ -88,7 +89,7 @@ fn a_usage_limit_that_it_meets_stops_the_builds_too() {
 
 #[test]
 fn one_that_is_called_off_keeps_its_permit_until_it_has_stopped() {
-    let (mut story, owner) = consulting("pools.claude.cap = 1");
+    let (mut story, owner) = with_ad_hoc_group("pools.claude.cap = 1");
     let [first, second] = [ask(&mut story, owner), ask(&mut story, owner)];
     story.step(|core| core.close_ad_hoc_group(owner));
     assert!(story.inbox("mini").contains(&ToAgent::CancelAdHoc(first)));
@@ -100,7 +101,7 @@ fn one_that_is_called_off_keeps_its_permit_until_it_has_stopped() {
 
 #[test]
 fn it_waits_for_room_that_jobs_will_free_and_for_nothing_else() {
-    let (mut story, owner) = consulting("guards.max_agent_processes = 1");
+    let (mut story, owner) = with_ad_hoc_group("guards.max_agent_processes = 1");
     let [first, second] = [ask(&mut story, owner), ask(&mut story, owner)];
     answer(&mut story, first, Ok(String::new()));
     assert!(is_running(&story, second));

@@ -1,4 +1,4 @@
-//! What an approval is of, and what is said of a head that agb did not check.
+//! Which commit an approval covers, and what is reported about a head that agb did not check.
 
 use agb_model::{Command, Merge};
 
@@ -12,7 +12,7 @@ use crate::{Attention, Checks, News};
 const CHANGED: &str = "has changed since it was approved";
 
 const WAYS_TO_APPROVE: [fn(&mut Story, u64); 3] = [
-    |story, id| story.see(1, |sight| sight.reviews = vec![review(id, &sight.head, true)]),
+    |story, id| story.see(1, |snapshot| snapshot.reviews = vec![review(id, &snapshot.head, true)]),
     |story, _| story.comment(1, Command::Approve),
     |story, _| story.step(|core| core.approve(&ticket(1).id)).unwrap(),
 ];
@@ -22,8 +22,11 @@ fn a_rewritten_base_voids_every_approval_for_good_and_a_new_one_counts() {
     for approve in WAYS_TO_APPROVE {
         let mut story = proposed(Merge::Approved);
         approve(&mut story, 1);
-        story.see(1, |sight| (sight.is_base_rewritten, sight.checks) = (true, Checks::Passed));
-        story.see(1, |sight| sight.is_base_rewritten = false);
+        story.see(1, |snapshot| {
+            snapshot.is_base_rewritten = true;
+            snapshot.checks = Checks::Passed;
+        });
+        story.see(1, |snapshot| snapshot.is_base_rewritten = false);
         story.restart(1);
         story.rejoin("mini", &[]);
         assert_eq!(reason(&story), CHANGED);
@@ -38,9 +41,9 @@ fn a_rewritten_base_voids_every_approval_for_good_and_a_new_one_counts() {
 fn an_approval_that_is_found_together_with_a_new_base_may_be_of_the_old_diff() {
     let mut story = proposed(Merge::Approved);
     story.tracker.commands.push((1, Command::Approve));
-    story.see(1, |sight| {
-        approve(sight);
-        sight.is_base_rewritten = true;
+    story.see(1, |snapshot| {
+        approve(snapshot);
+        snapshot.is_base_rewritten = true;
     });
     assert_eq!(reason(&story), CHANGED);
 }
@@ -49,9 +52,12 @@ fn an_approval_that_is_found_together_with_a_new_base_may_be_of_the_old_diff() {
 fn what_is_approved_against_another_branch_does_not_merge_into_this_one() {
     for approve in WAYS_TO_APPROVE {
         let mut story = proposed(Merge::Approved);
-        story.see(1, |sight| sight.is_retargeted = true);
+        story.see(1, |snapshot| snapshot.is_retargeted = true);
         approve(&mut story, 1);
-        story.see(1, |sight| (sight.is_retargeted, sight.checks) = (false, Checks::Passed));
+        story.see(1, |snapshot| {
+            snapshot.is_retargeted = false;
+            snapshot.checks = Checks::Passed;
+        });
         assert_eq!(reason(&story), CHANGED);
     }
 }
@@ -68,15 +74,16 @@ fn a_head_that_agb_did_not_check_is_marked_until_it_is_gone_or_for_good_if_it_me
         ]
     };
     let mut story = proposed(Merge::Approved);
-    let own = story.tracker.issue(1).sight.clone().unwrap();
+    let own = story.tracker.issue(1).snapshot.clone().unwrap();
     let push = |story: &mut Story| {
-        story.see(1, |sight| {
-            (sight.head, sight.same_as) = (commit("more"), [commit("more")].into())
+        story.see(1, |snapshot| {
+            snapshot.head = commit("more");
+            snapshot.same_as = [commit("more")].into();
         });
     };
     push(&mut story);
     assert_eq!(is_marked(&mut story), [true; 4]);
-    story.see(1, |sight| *sight = own);
+    story.see(1, |snapshot| *snapshot = own);
     assert_eq!(is_marked(&mut story), [false; 4]);
 
     push(&mut story);

@@ -11,7 +11,7 @@ fn names(count: usize) -> Vec<String> {
     (0..count).map(|number| format!("t{number}")).collect()
 }
 
-/// These have become candidates while another was landing, and now wait to be composed.
+/// Sets up tickets that became candidates while another was landing, and now wait to be composed.
 fn waiting(names: &[String], max_batch: u32) -> Story {
     let all: Vec<_> = ["first"].into_iter().chain(names.iter().map(String::as_str)).collect();
     let mut story = Story::new(
@@ -26,16 +26,19 @@ fn waiting(names: &[String], max_batch: u32) -> Story {
     story
 }
 
-/// Lands all that can land, where any tree with `bad` in it fails. Returns the checks, and the moves
-/// of the base.
+/// Lands all that can land, where any tree with `bad` in it fails. Returns the checks, and the
+/// moves of the base.
 fn land_all(story: &mut Story, bad: &str) -> (u32, u32) {
-    let (mut checks, mut moves, mut red) = (0, 0, Vec::new());
+    let mut checks = 0;
+    let mut moves = 0;
+    let mut red = Vec::new();
     let landing = |story: &Story| story.core().merge.landings().iter().next().cloned();
     while let Some(landing) = landing(story) {
         let lead = landing.lead.ticket.short();
         match (story.effects().first(), story.granted(&lead).work) {
             (Some(Effect::Compose { .. }), _) => {
-                let below = landing.entries().take_while(|it| it.ticket.short() != bad).count();
+                let below =
+                    landing.entries().take_while(|entry| entry.ticket.short() != bad).count();
                 red = story.batch(&format!("base {moves}")).split_off(below);
             }
             (Some(Effect::Quarantine { .. }), _) => story.answer(EffectResult::Quarantined),
@@ -70,7 +73,7 @@ fn one_check_and_one_move_land_a_batch_as_a_commit_for_each_ticket() {
     story.pass_check("t0");
     story.restart(1);
     assert!(
-        matches!(&story.effects()[..], [Effect::Deliver(it)] if (&it.onto, &it.commit) == (&layers[0].onto, &layers[2].commit))
+        matches!(&story.effects()[..], [Effect::Deliver(target)] if (&target.onto, &target.commit) == (&layers[0].onto, &layers[2].commit))
     );
     story.deliver();
     for (name, layer) in names(3).iter().zip(layers) {
@@ -109,7 +112,9 @@ fn a_flake_in_a_batch_blames_nobody() {
     story.fail("t0", Cause::GateFailed);
     land_all(&mut story, "");
     assert!(
-        names(4).iter().all(|it| story.ticket(it).has_merged() && story.ticket(it).attempts == 1)
+        names(4)
+            .iter()
+            .all(|name| story.ticket(name).has_merged() && story.ticket(name).attempts == 1)
     );
 }
 
@@ -125,7 +130,7 @@ fn a_rider_that_does_not_fit_waits_and_one_that_is_cancelled_is_left_out() {
     story.fail("t0", Cause::Revoked);
     assert_eq!(land_all(&mut story, ""), (1, 1));
     assert_eq!(
-        names(3).iter().map(|it| story.ticket(it).has_merged()).collect::<Vec<_>>(),
+        names(3).iter().map(|name| story.ticket(name).has_merged()).collect::<Vec<_>>(),
         [true, true, false]
     );
 }

@@ -19,25 +19,25 @@ fn story_with(settings: &str, change: impl FnOnce(&mut Machine)) -> Story {
 
 #[test]
 fn a_disk_below_the_minimum_takes_no_work_until_it_has_room() {
-    let mut story = story_with("", |it| it.headroom.disk_free = Some(gb(12.2)));
+    let mut story = story_with("", |machine| machine.headroom.disk_free = Some(gb(12.2)));
     assert_eq!(story.standing("a"), "pending: 12.2 GB free on mini, minimum 15");
-    story.change("mini", |it| it.headroom.disk_free = Some(gb(14.99)));
+    story.change("mini", |machine| machine.headroom.disk_free = Some(gb(14.99)));
     assert_eq!(story.standing("a"), "pending: 14.9 GB free on mini, minimum 15");
-    story.change("mini", |it| it.headroom.disk_free = Some(gb(15.0)));
+    story.change("mini", |machine| machine.headroom.disk_free = Some(gb(15.0)));
     assert_eq!(story.building(), TICKETS);
 }
 
 #[test]
 fn every_job_of_a_pass_counts_at_its_peak() {
-    let story = story_with("", |it| it.headroom.coding_processes = Some(26));
+    let story = story_with("", |machine| machine.headroom.coding_processes = Some(26));
     assert_eq!(story.building(), ["a", "b"]);
     assert_eq!(
         story.standing("c"),
         "pending: agent processes on mini would peak at 29, maximum 28"
     );
 
-    let story = story_with("providers.claude.sub_agents = true", |it| {
-        it.headroom.coding_processes = Some(13)
+    let story = story_with("providers.claude.sub_agents = true", |machine| {
+        machine.headroom.coding_processes = Some(13)
     });
     assert_eq!(story.building(), ["a", "b", "c"]);
     assert_eq!(
@@ -48,12 +48,15 @@ fn every_job_of_a_pass_counts_at_its_peak() {
 
 #[test]
 fn a_job_that_has_been_measured_is_not_counted_twice() {
-    let mut story = story_with("", |it| {
-        (it.headroom.coding_processes, it.headroom.memory_available) = (Some(26), Some(gb(4.5)));
+    let mut story = story_with("", |machine| {
+        machine.headroom.coding_processes = Some(26);
+        machine.headroom.memory_available = Some(gb(4.5));
     });
-    story.change("mini", |it| {
-        (it.headroom.coding_processes, it.headroom.job_coding_processes) = (Some(27), 2);
-        (it.headroom.memory_available, it.headroom.job_memory) = (Some(gb(3.0)), gb(3.0));
+    story.change("mini", |machine| {
+        machine.headroom.coding_processes = Some(27);
+        machine.headroom.job_coding_processes = 2;
+        machine.headroom.memory_available = Some(gb(3.0));
+        machine.headroom.job_memory = gb(3.0);
     });
     assert_eq!(story.building(), ["a", "b", "c"]);
 }
@@ -62,18 +65,19 @@ fn a_job_that_has_been_measured_is_not_counted_twice() {
 fn memory_budgets_fit_the_ceiling_the_machine_and_what_is_available() {
     let story = story_with("guards.job_memory_gb = 8", |_| {});
     assert_eq!(story.standing("d"), "pending: job memory on mini would total 32 GB, maximum 24");
-    let story = story_with("", |it| it.headroom.memory_total = Some(gb(4.0)));
+    let story = story_with("", |machine| machine.headroom.memory_total = Some(gb(4.0)));
     assert_eq!(story.standing("c"), "pending: job memory on mini would total 6 GB, maximum 4");
-    let story = story_with("", |it| it.headroom.memory_available = Some(gb(5.5)));
+    let story = story_with("", |machine| machine.headroom.memory_available = Some(gb(5.5)));
     assert_eq!(story.building(), ["a", "b"]);
     assert_eq!(story.standing("c"), "pending: 5.5 GB of memory available on mini, 6 needed");
 }
 
 #[test]
 fn a_job_over_its_budget_lends_the_next_one_nothing() {
-    let mut story = story_with("", |it| it.headroom.memory_available = Some(gb(2.0)));
-    story.change("mini", |it| {
-        (it.headroom.memory_available, it.headroom.job_memory) = (Some(gb(1.0)), gb(9.0));
+    let mut story = story_with("", |machine| machine.headroom.memory_available = Some(gb(2.0)));
+    story.change("mini", |machine| {
+        machine.headroom.memory_available = Some(gb(1.0));
+        machine.headroom.job_memory = gb(9.0);
     });
     assert_eq!(story.standing("b"), "pending: 1 GB of memory available on mini, 2 needed");
 }
@@ -87,11 +91,11 @@ fn with_room_for_one_job_a_landing_goes_before_the_next_build() {
 
 #[test]
 fn what_cannot_be_measured_refuses_except_for_the_disk() {
-    assert_eq!(story_with("", |it| it.headroom.disk_free = None).building(), TICKETS);
-    let story = story_with("", |it| it.headroom.memory_available = None);
+    assert_eq!(story_with("", |machine| machine.headroom.disk_free = None).building(), TICKETS);
+    let story = story_with("", |machine| machine.headroom.memory_available = None);
     assert_eq!(story.standing("a"), "pending: mini cannot read its available memory");
 
-    let mut story = story_with("", |it| it.headroom.coding_processes = None);
+    let mut story = story_with("", |machine| machine.headroom.coding_processes = None);
     assert_eq!(
         story.standing("a"),
         "pending: mini cannot count its agent processes; give --processes N"
@@ -104,20 +108,21 @@ fn what_cannot_be_measured_refuses_except_for_the_disk() {
 
 #[test]
 fn a_machines_own_guards_override_the_coordinators_key_by_key() {
-    let story = story_with("guards = { min_disk_gb = 500, max_agent_processes = 3 }", |it| {
-        it.guards.min_disk = Some(gb(1.0));
+    let story = story_with("guards = { min_disk_gb = 500, max_agent_processes = 3 }", |machine| {
+        machine.guards.min_disk = Some(gb(1.0));
     });
     assert_eq!(story.building(), ["a", "b", "c"]);
 }
 
 #[test]
 fn a_laptop_takes_no_work_on_battery_or_just_after_waking() {
-    let mut story = story_with("", |it| it.is_on_battery = true);
+    let mut story = story_with("", |machine| machine.is_on_battery = true);
     assert!(story.standing("a").starts_with("pending: mini is on battery"));
-    story.change("mini", |it| {
-        (it.guards.work_on_battery, it.awake_for) = (Some(true), Some(secs(59)))
+    story.change("mini", |machine| {
+        machine.guards.work_on_battery = Some(true);
+        machine.awake_for = Some(secs(59));
     });
     assert_eq!(story.standing("a"), "pending: mini has only just woken");
-    story.change("mini", |it| it.awake_for = Some(secs(60)));
+    story.change("mini", |machine| machine.awake_for = Some(secs(60)));
     assert_eq!(story.building(), TICKETS);
 }

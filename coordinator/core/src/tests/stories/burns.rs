@@ -87,7 +87,7 @@ fn only_a_landing_on_a_hub_has_the_burn_explored_again() {
         story.gate_pull("1");
         story.merge_pull(merged);
         assert_eq!(
-            story.ticket("1").history.iter().any(|it| it.text.contains("explored again")),
+            story.ticket("1").history.iter().any(|note| note.text.contains("explored again")),
             is_explored
         );
     }
@@ -163,7 +163,7 @@ fn leftover_findings_are_filed_once() {
         file: "x".into(),
         claim: "Odd.".into(),
     });
-    story.report(&mut story.granted("1"), |it| it.evidence = Some(judged.into()));
+    story.report(&mut story.granted("1"), |progress| progress.evidence = Some(judged.into()));
     story.open_pull(1);
     story.wait(1);
     assert!(

@@ -21,10 +21,18 @@ fn gates_hold_no_permit_and_a_fix_round_goes_before_a_new_build() {
     assert_eq!(story.permits("mini"), ["a 1 claude"]);
 
     let mut a = story.granted("a");
-    story.report(&mut a, |it| (it.calls_asked, it.calls_ended, it.stage) = (1, 1, Stage::Gating));
+    story.report(&mut a, |progress| {
+        progress.calls_asked = 1;
+        progress.calls_ended = 1;
+        progress.stage = Stage::Gating;
+    });
     assert_eq!(story.permits("mini"), ["b 1 claude"]);
 
-    story.report(&mut a, |it| (it.calls_asked, it.round, it.stage) = (2, 2, Stage::Building));
+    story.report(&mut a, |progress| {
+        progress.calls_asked = 2;
+        progress.round = 2;
+        progress.stage = Stage::Building;
+    });
     let waiting = "building: attempt 1, round 2 on mini, waiting for room in a pool";
     assert_eq!(story.standing("a"), waiting);
 
@@ -103,10 +111,10 @@ fn a_hint_is_followed_while_its_pool_has_room() {
 #[test]
 fn a_checkpoint_is_gated_before_it_gets_a_permit() {
     let (mut story, _) = Story::running(1, &["a"]);
-    story.report(&mut story.granted("a"), |it| it.checkpoint = Some(commit("half")));
+    story.report(&mut story.granted("a"), |progress| progress.checkpoint = Some(commit("half")));
     story.rejoin("mini", &[]);
     assert!(story.permits("mini").is_empty());
-    story.report(&mut story.granted("a"), |it| it.calls_asked = 1);
+    story.report(&mut story.granted("a"), |progress| progress.calls_asked = 1);
     assert_eq!(story.permits("mini"), ["a 1 claude"]);
 }
 
@@ -125,7 +133,10 @@ fn a_repeated_report_is_charged_once() {
     let (mut story, run) = Story::running(1, &["a"]);
     let mut a = story.granted("a");
     for _ in 0..2 {
-        story.report(&mut a, |it| (it.calls_ended, it.usage.cost) = (1, Usd(700)));
+        story.report(&mut a, |progress| {
+            progress.calls_ended = 1;
+            progress.usage.cost = Usd(700);
+        });
     }
     assert_eq!(story.ticket("a").usage.cost, Usd(700));
     assert_eq!(story.core().run(&run).unwrap().requests.values().sum::<u32>(), 1);

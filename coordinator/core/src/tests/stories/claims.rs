@@ -13,7 +13,9 @@ fn an_issue_that_passes_first_time_needs_two_posts() {
     assert_eq!(story.tracker.issue(1).claim, Some(agent("mini")));
     story.open_pull(1);
     let issue = story.tracker.issue(1);
-    (issue.pull, issue.merged_as, issue.ready) = (None, Some(commit("merged")), None);
+    issue.pull = None;
+    issue.merged_as = Some(commit("merged"));
+    issue.ready = None;
     story.wait(90);
     assert_eq!(
         story.tracker.issue(1).news,
@@ -80,7 +82,7 @@ fn a_ticket_whose_labels_cannot_be_swapped_stays_parked_across_a_restart() {
     story.join("mini", 1);
     story.slow_scans = Some(Vec::new());
     story.scan();
-    story.slow_scans.as_mut().unwrap()[0].2 = Some(story.tracker.findings(&story.driver.core));
+    story.slow_scans.as_mut().unwrap()[0].2 = Some(story.tracker.scan_result(&story.driver.core));
     story.end_slow_scans();
     assert_eq!(story.standing("1"), "parked: TooVague");
 

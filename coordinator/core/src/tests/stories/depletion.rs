@@ -38,9 +38,10 @@ fn a_usage_limit_closes_the_family_on_every_machine_until_30_seconds_after_its_r
 #[test]
 fn a_paused_ticket_goes_back_to_its_session_but_a_struck_one_does_not() {
     let (mut story, _) = Story::running(1, &["a"]);
-    let (provider, id) = ("claude".parse().unwrap(), "s-1".parse().unwrap());
+    let provider = "claude".parse().unwrap();
+    let id = "s-1".parse().unwrap();
     let session = Session { provider, id, worktree: "w".into(), usage: Usage::default() };
-    story.report(&mut story.granted("a"), |it| it.session = Some(session.clone()));
+    story.report(&mut story.granted("a"), |progress| progress.session = Some(session.clone()));
     story.miss("a", Cause::UsageLimit, story.in_secs(1));
     story.join("another", 8);
     story.wait(31);
@@ -68,8 +69,11 @@ fn a_build_that_waits_on_a_depleted_pool_frees_its_slot_at_once() {
     story.join("mini", 2);
     story.submit(plan(&["a", "b"]));
     let mut a = story.granted("a");
-    story.report(&mut a, |it| (it.calls_ended, it.checkpoint) = (1, Some(commit("round 1"))));
-    story.report(&mut a, |it| it.calls_asked = 2);
+    story.report(&mut a, |progress| {
+        progress.calls_ended = 1;
+        progress.checkpoint = Some(commit("round 1"));
+    });
+    story.report(&mut a, |progress| progress.calls_asked = 2);
     story.quota_is(5.0, None);
     story.wait(5);
     assert!(story.inbox("mini").contains(&ToAgent::Revoke(a.task)));
@@ -141,7 +145,7 @@ fn a_run_stops_at_once_if_the_reset_is_beyond_its_patience() {
 }
 
 #[test]
-fn with_no_reset_in_sight_a_run_waits_for_its_patience_counted_across_a_restart() {
+fn with_no_known_reset_a_run_waits_for_its_patience_counted_across_a_restart() {
     let mut story = Story::new("");
     story.quota_is(0.0, None);
     story.join("mini", 1);

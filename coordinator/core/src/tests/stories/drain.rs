@@ -135,7 +135,8 @@ fn a_delivery_under_way_is_neither_cancelled_nor_cut_short() {
 fn what_was_paused_is_still_paused_after_a_drain() {
     for name in [None, Some("mini")] {
         let (mut story, _) = Story::running(1, &["a"]);
-        let (a, whom) = (story.granted("a"), name.map(agent));
+        let a = story.granted("a");
+        let whom = name.map(agent);
         story.step(|core| core.pause(whom.as_ref())).unwrap();
         story.step(|core| core.drain(&drain(name, Some(secs(5)), false))).unwrap();
         story.finish(&a, failed(Cause::Revoked, None));

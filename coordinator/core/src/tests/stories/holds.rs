@@ -82,9 +82,11 @@ fn a_clump_whose_planner_names_held_files_gives_up_its_slot_and_keeps_its_plan()
     story.submit(submission);
     let design = Design { files: vec!["x".to_owned()], ..design() };
     for name in ["a", "b"] {
-        story.report(&mut story.granted(name), |it| {
-            (it.stage, it.calls_ended, it.calls_asked) = (Stage::Building, 1, 2);
-            it.design = Some(design.clone());
+        story.report(&mut story.granted(name), |progress| {
+            progress.stage = Stage::Building;
+            progress.calls_ended = 1;
+            progress.calls_asked = 2;
+            progress.design = Some(design.clone());
         });
     }
     story.fail("b", Cause::Revoked);

@@ -38,7 +38,8 @@ fn taking_the_label_off_cancels_the_build_and_putting_it_back_starts_again() {
 #[test]
 fn a_hold_stops_a_build_and_a_new_blocker_only_its_landing() {
     let mut story = Story::standing_by("", 2, 2);
-    (story.tracker.issue(1).is_held, story.tracker.issue(2).is_blocked) = (true, true);
+    story.tracker.issue(1).is_held = true;
+    story.tracker.issue(2).is_blocked = true;
     story.scan();
     story.wait(5);
     assert_eq!((story.standing("1"), story.ticket("1").strikes()), ("pending: left out".into(), 0));
@@ -58,9 +59,9 @@ fn an_edit_sets_waiting_work_aside_and_a_comment_does_not() {
     story.tracker.issue(2).body = "Something else.".to_owned();
     story.slow_scans = Some(Vec::new());
     story.scan();
-    let findings = story.slow_scans.as_mut().unwrap()[0].2.as_mut().unwrap();
+    let scan_result = story.slow_scans.as_mut().unwrap()[0].2.as_mut().unwrap();
     let remark = Remark { author: "owner".to_owned(), text: "Thanks.".to_owned() };
-    findings.issues[2].ticket.brief.comments.push(remark);
+    scan_result.issues[2].ticket.brief.comments.push(remark);
     story.end_slow_scans();
 
     let build = story.granted("2").build().clone();
@@ -148,5 +149,8 @@ fn an_issue_that_is_long_gone_is_forgotten_though_its_run_goes_on() {
     story.wait(40);
     story.skip(31 * 24 * 3600);
     story.step(|core| core.forget_old());
-    assert_eq!(story.core().tickets().map(|it| it.id.short()).collect::<Vec<_>>(), ["2", "3"]);
+    assert_eq!(
+        story.core().tickets().map(|ticket| ticket.id.short()).collect::<Vec<_>>(),
+        ["2", "3"]
+    );
 }

@@ -14,7 +14,7 @@ fn built() -> (Story, RunId, Commit) {
     (story, run, candidate)
 }
 
-/// The same, with its check passed and its delivery handed out.
+/// The one ticket has passed its check, and its delivery has been handed out.
 fn checked() -> (Story, RunId, Commit) {
     let (mut story, run, candidate) = built();
     story.compose("base");

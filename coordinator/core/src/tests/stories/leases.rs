@@ -26,7 +26,7 @@ fn heartbeats_alone_keep_a_lease() {
 fn a_silent_agents_ticket_goes_to_another_from_its_checkpoint_with_no_strike() {
     let (mut story, _) = Story::running(1, &["a"]);
     story.join("spare", 1);
-    story.report(&mut story.granted("a"), |it| it.checkpoint = Some(commit("half")));
+    story.report(&mut story.granted("a"), |progress| progress.checkpoint = Some(commit("half")));
     story.silence("mini");
     story.wait(14);
     assert_eq!(story.granted("a").agent, agent("mini"));
@@ -46,9 +46,10 @@ fn a_thawed_agent_hands_in_its_work_and_cost_and_publishes_nothing() {
     story.join("spare", 1);
     assert!(story.rejoin("mini", &[&old]).is_empty());
 
-    story.report(&mut old, |it| {
-        (it.calls_ended, it.usage.cost) = (1, agb_model::Usd(900));
-        it.checkpoint = Some(commit("stale"));
+    story.report(&mut old, |progress| {
+        progress.calls_ended = 1;
+        progress.usage.cost = agb_model::Usd(900);
+        progress.checkpoint = Some(commit("stale"));
     });
     story.finish(&old, Outcome::Candidate(commit("stale")));
     assert!(story.inbox("mini").contains(&ToAgent::Acknowledge(old.task)));
@@ -66,7 +67,7 @@ fn an_agent_that_returns_first_is_adopted_and_only_its_new_fence_counts() {
     let fence = story.rejoin("mini", &[&old])[&old.task];
     assert!(fence > old.fence);
 
-    story.report(&mut old, |it| it.checkpoint = Some(commit("work")));
+    story.report(&mut old, |progress| progress.checkpoint = Some(commit("work")));
     story.finish(&old, Outcome::Candidate(commit("work")));
     assert!(!story.inbox("mini").contains(&ToAgent::Acknowledge(old.task)));
     assert_eq!((story.effects(), &story.ticket("a").start), (vec![], &None));

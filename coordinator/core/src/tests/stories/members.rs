@@ -1,4 +1,4 @@
-//! Joining the fleet, and being put out of it.
+//! Joining the fleet, and being removed from it.
 
 use agb_model::MemberRole;
 
@@ -87,7 +87,7 @@ fn agents_of_a_reusable_token_are_forgotten_at_once_if_they_said_so_and_else_in_
     let left = |story: &mut Story, seconds| {
         story.wait(seconds);
         assert_eq!(story.core().agents().count(), story.core().members().count());
-        story.core().agents().map(|it| it.name.to_string()).collect::<Vec<_>>()
+        story.core().agents().map(|member| member.name.to_string()).collect::<Vec<_>>()
     };
     assert_eq!(left(&mut story, 1), ["killed", "staying"]);
     assert_eq!(left(&mut story, 98), ["killed", "staying"]);

@@ -12,15 +12,15 @@ fn approved(has_queue: bool, machines: &[&str]) -> Story {
     (1..=3).for_each(|number| story.open_pull(number));
     machines.iter().for_each(|name| story.join(name, 1));
     for number in 1..=3 {
-        let sight = story.tracker.issue(number).sight.as_mut().unwrap();
-        sight.reviews = vec![review(number, &sight.head, true)];
-        sight.has_queue = has_queue;
+        let snapshot = story.tracker.issue(number).snapshot.as_mut().unwrap();
+        snapshot.reviews = vec![review(number, &snapshot.head, true)];
+        snapshot.has_queue = has_queue;
     }
     story.scan();
     story
 }
 
-/// Each of them is being checked, on a machine of its own.
+/// Three approved pull requests are being checked, each on a machine of its own.
 fn checking() -> (Story, Vec<Composition>) {
     let mut story = approved(false, &["studio", "tower"]);
     let layers = story.batch("moved");

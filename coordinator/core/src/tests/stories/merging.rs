@@ -13,7 +13,7 @@ pub(super) fn proposed(merge: Merge) -> Story {
     let mut story = Story::standing_by("", 2, 1);
     story.tracker.spec.merge = merge;
     story.open_pull(1);
-    story.tracker.issue(1).sight.as_mut().unwrap().checks = Checks::Pending("ci".to_owned());
+    story.tracker.issue(1).snapshot.as_mut().unwrap().checks = Checks::Pending("ci".to_owned());
     story.scan();
     story
 }
@@ -22,32 +22,33 @@ pub(super) fn reason(story: &Story) -> String {
     story.standing("1").replace("in-review: http://127.0.0.1/pulls/101: ", "")
 }
 
-/// `reason`, as it reads while the head is one that agb did not check.
+/// Returns `reason` as it is worded while agb has not checked the pull request's head.
 pub(super) fn unchecked(reason: &str, story: &Story) -> String {
     let head = story.core().pull_of(story.ticket("1")).unwrap().head.unwrap();
     format!("{reason}; agb has not checked its head, {}", head.short())
 }
 
-pub(super) fn approve(sight: &mut PullSnapshot) {
-    (sight.checks, sight.reviews) = (Checks::Passed, vec![review(1, &sight.head, true)]);
+pub(super) fn approve(snapshot: &mut PullSnapshot) {
+    snapshot.checks = Checks::Passed;
+    snapshot.reviews = vec![review(1, &snapshot.head, true)];
 }
 
 #[test]
 fn it_takes_an_approval_the_forges_checks_and_the_gates_on_the_current_base() {
     let ways: [fn(&mut Story); 3] = [
-        |story| story.see(1, |sight| sight.reviews = vec![review(1, &sight.head, true)]),
+        |story| story.see(1, |snapshot| snapshot.reviews = vec![review(1, &snapshot.head, true)]),
         |story| story.comment(1, Command::Approve),
         |story| story.step(|core| core.approve(&ticket(1).id)).unwrap(),
     ];
     for approve in ways {
         let mut story = proposed(Merge::Approved);
-        story.see(1, |sight| sight.checks = Checks::Passed);
+        story.see(1, |snapshot| snapshot.checks = Checks::Passed);
         assert_eq!(reason(&story), "waits for approval");
-        story.see(1, |sight| sight.checks = Checks::Missing(Some("ci".to_owned())));
+        story.see(1, |snapshot| snapshot.checks = Checks::Missing(Some("ci".to_owned())));
         approve(&mut story);
         assert_eq!(reason(&story), "the check ci has not run on its head");
 
-        story.see(1, |sight| sight.checks = Checks::Passed);
+        story.see(1, |snapshot| snapshot.checks = Checks::Passed);
         story.compose("later");
         assert_eq!(story.standing("1"), "merging: being tested on top of the base, on mini");
         story.pass_check("1");
@@ -64,13 +65,16 @@ fn an_approval_holds_through_a_clean_rebase_and_no_further() {
     story.pass_check("1");
     story.answer(EffectResult::Behind);
     let [Effect::Deliver(rebased)] = &story.effects()[..] else { panic!() };
-    story.tracker.issue(1).sight.as_mut().unwrap().head = rebased.commit.clone();
+    story.tracker.issue(1).snapshot.as_mut().unwrap().head = rebased.commit.clone();
     let delivery = story.ticket("1").delivery().unwrap().clone();
     story.answer(EffectResult::Delivered(delivery));
     story.scan();
     assert!(matches!(story.effects()[..], [Effect::Compose { .. }]));
 
-    story.see(1, |it| (it.head, it.same_as) = (commit("other"), [commit("other")].into()));
+    story.see(1, |snapshot| {
+        snapshot.head = commit("other");
+        snapshot.same_as = [commit("other")].into();
+    });
     assert_eq!(
         (reason(&story).as_str(), story.effects()),
         (unchecked("has changed since it was approved", &story).as_str(), vec![])
@@ -81,8 +85,10 @@ fn an_approval_holds_through_a_clean_rebase_and_no_further() {
 fn a_comment_does_not_approve_a_head_that_its_writer_may_not_have_seen() {
     let mut story = proposed(Merge::Approved);
     story.tracker.commands.push((1, Command::Approve));
-    story.see(1, |it| {
-        (it.head, it.same_as, it.checks) = (commit("new"), [commit("new")].into(), Checks::Passed)
+    story.see(1, |snapshot| {
+        snapshot.head = commit("new");
+        snapshot.same_as = [commit("new")].into();
+        snapshot.checks = Checks::Passed;
     });
     assert_eq!(reason(&story), unchecked("has changed since it was approved", &story));
 }
@@ -90,8 +96,8 @@ fn a_comment_does_not_approve_a_head_that_its_writer_may_not_have_seen() {
 #[test]
 fn a_change_of_mind_during_the_gates_stops_the_merge() {
     let changes: [fn(&mut Story); 3] = [
-        |story| story.see(1, |sight| sight.reviews.clear()),
-        |story| story.see(1, |sight| sight.obstacle = Some("it is a draft".to_owned())),
+        |story| story.see(1, |snapshot| snapshot.reviews.clear()),
+        |story| story.see(1, |snapshot| snapshot.obstacle = Some("it is a draft".to_owned())),
         |story| {
             story.tracker.issue(1).is_held = true;
             story.scan();
@@ -112,27 +118,30 @@ fn auto_merges_only_what_agb_checked_and_is_of_low_risk() {
     type Change = fn(&mut PullSnapshot);
     let rows: [(Change, &str); 4] = [
         (|_| {}, "merging: landing"),
-        (|it| it.risk = Some("it is large".to_owned()), "waits for approval, since it is large"),
         (
-            |it| it.same_as.clear(),
+            |snapshot| snapshot.risk = Some("it is large".to_owned()),
+            "waits for approval, since it is large",
+        ),
+        (
+            |snapshot| snapshot.same_as.clear(),
             "waits for approval, since it is not the change that agb checked",
         ),
         (
-            |it| it.is_sealed = false,
+            |snapshot| snapshot.is_sealed = false,
             "waits for approval, since it is not the change that agb checked",
         ),
     ];
     for (change, expected) in rows {
         let mut story = proposed(Merge::Auto);
         story.see(1, change);
-        story.see(1, |sight| sight.checks = Checks::Passed);
+        story.see(1, |snapshot| snapshot.checks = Checks::Passed);
         assert_eq!(reason(&story).split("; ").next(), Some(expected));
     }
 
     let (mut story, _) = Story::burning(1, Merge::Auto, &["1"]);
     let mut judged = evidence(commit("work"));
     judged.test_changes.push(TestChange { what: "less".to_owned(), is_declared: false });
-    story.report(&mut story.granted("1"), |it| it.evidence = Some(judged.into()));
+    story.report(&mut story.granted("1"), |progress| progress.evidence = Some(judged.into()));
     story.open_pull(1);
     story.wait(1);
     assert!(story.effects().is_empty() && story.core().is_idle());
@@ -141,10 +150,13 @@ fn auto_merges_only_what_agb_checked_and_is_of_low_risk() {
 #[test]
 fn shadow_only_records_what_auto_would_do_and_never_leaves_it_to_a_person() {
     let mut story = proposed(Merge::Shadow);
-    story.see(1, |sight| sight.checks = Checks::Passed);
+    story.see(1, |snapshot| snapshot.checks = Checks::Passed);
     story.wait(60);
-    let notes =
-        story.ticket("1").history.iter().filter(|it| it.text == "shadow: `auto` would merge it");
+    let notes = story
+        .ticket("1")
+        .history
+        .iter()
+        .filter(|note| note.text == "shadow: `auto` would merge it");
     assert_eq!((notes.count(), story.effects()), (1, vec![]));
 
     let mut story = proposed(Merge::Never);
@@ -183,7 +195,9 @@ fn a_merge_that_is_not_the_tested_tree_is_checked_at_once() {
     let mut story = proposed(Merge::Approved);
     story.see(1, approve);
     story.gate_pull("1");
-    story.merge_pull(|it| EffectResult::MergedAstray(Composition { tree: tree("odd"), ..it }));
+    story.merge_pull(|composition| {
+        EffectResult::MergedAstray(Composition { tree: tree("odd"), ..composition })
+    });
     story.fail("1", Cause::GateFailed);
     assert!(story.ticket("1").has_merged());
     assert!(story.core().base_alarms().next().unwrap().contains("has not passed its check"));

@@ -23,13 +23,16 @@ fn with_credit(settings: &str, credit: Credit) -> Story {
 /// A ticket's first call ends, having cost this much.
 fn spend(story: &mut Story, name: &str, dollars: f64) {
     let usage = Usage { output_tokens: 10, cost: Usd::from_dollars(dollars), ..Usage::default() };
-    story.report(&mut story.granted(name), |it| (it.calls_ended, it.usage) = (1, usage));
+    story.report(&mut story.granted(name), |progress| {
+        progress.calls_ended = 1;
+        progress.usage = usage;
+    });
 }
 
 fn ask_again(story: &mut Story, name: &str) {
     let mut granted = story.granted(name);
     granted.progress = story.core().fleet.leases()[&granted.task].progress.clone();
-    story.report(&mut granted, |it| it.calls_asked = 2);
+    story.report(&mut granted, |progress| progress.calls_asked = 2);
 }
 
 #[test]
@@ -68,7 +71,7 @@ fn credit_takes_over_from_a_depleted_account_but_not_from_an_unread_one() {
     assert_eq!(story.standing("a"), "pending: reading the quota of claude");
     story.quota_is(0.0, None);
     story.rejoin("mini", &[]);
-    story.change("mini", |it| it.credit = Some(credit()));
+    story.change("mini", |machine| machine.credit = Some(credit()));
     assert_eq!(story.permits("mini"), ["a 1 claude on credit"]);
 }
 
@@ -108,13 +111,16 @@ fn a_call_is_priced_recorded_and_summed() {
     story.join("mini", 2);
     let run = story.submit(plan(&["a", "b"]));
     let usage = Usage { input_tokens: 3000, cached_tokens: 2000, output_tokens: 100, cost: Usd(0) };
-    story.report(&mut story.granted("a"), |it| (it.calls_ended, it.usage) = (1, usage));
+    story.report(&mut story.granted("a"), |progress| {
+        progress.calls_ended = 1;
+        progress.usage = usage;
+    });
     spend(&mut story, "b", 0.25);
 
     assert_eq!(story.ticket("a").calls[0].usage, Usage { cost: Usd(5000), ..usage });
     let core = story.core();
     let sums = [core.run(&run).unwrap().usage, core.project_usage().next().unwrap().usage];
-    assert_eq!(sums.map(|it| (it.output_tokens, it.cost)), [(110, Usd(255_000)); 2]);
+    assert_eq!(sums.map(|sum| (sum.output_tokens, sum.cost)), [(110, Usd(255_000)); 2]);
     assert_eq!(core.spent_today(), Usd(255_000));
 }
 
@@ -138,7 +144,9 @@ fn a_ticket_at_its_dollar_limit_may_still_land_but_gets_no_further_call() {
 fn spend_in_vain(story: &mut Story) {
     spend(story, "1", 3.0);
     story.open_pull(1);
-    story.see(1, |sight| sight.checks = Checks::Failed { name: "ci".into(), log: String::new() });
+    story.see(1, |snapshot| {
+        snapshot.checks = Checks::Failed { name: "ci".into(), log: String::new() }
+    });
 }
 
 #[test]

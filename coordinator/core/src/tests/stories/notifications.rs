@@ -1,4 +1,4 @@
-//! Who is told what, and what a receiver that is away costs.
+//! Which receiver gets which notification, and what happens while a receiver is unreachable.
 
 use agb_model::Cause;
 
@@ -54,7 +54,10 @@ fn a_receiver_that_is_away_holds_up_nothing_and_is_tried_again_for_a_day() {
     assert!(story.notifications.is_empty());
     story.wait(1);
     story.restart(1);
-    assert_eq!(story.notifications.iter().map(|it| it.id).collect::<Vec<_>>(), [first.id; 2]);
+    assert_eq!(
+        story.notifications.iter().map(|notification| notification.id).collect::<Vec<_>>(),
+        [first.id; 2]
+    );
     assert!(story.core().notifications().last().unwrap().message.title.ends_with("has finished"));
     story.skip(24 * 3600);
     assert_eq!(story.core().notifications().count(), 0);

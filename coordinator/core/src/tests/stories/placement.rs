@@ -17,10 +17,10 @@ fn two_machines(settings: &str) -> Story {
 fn the_least_busy_machine_goes_first_and_a_warm_worktree_breaks_a_tie() {
     let mut story = two_machines("");
     let submission = plan(&["a", "b", "c"]);
-    story.change("tower", |it| _ = it.warm.insert(submission.spec.destination.repo_id()));
+    story.change("tower", |machine| _ = machine.warm.insert(submission.spec.destination.repo_id()));
     story.submit(submission);
     assert_eq!(
-        ["a", "b", "c"].map(|it| story.granted(it).agent),
+        ["a", "b", "c"].map(|name| story.granted(name).agent),
         ["tower", "mini", "tower"].map(agent)
     );
 }
@@ -33,7 +33,7 @@ fn builds_and_checks_go_only_to_machines_with_the_tags() {
     story.submit(submission);
     let reason = "pending: mini does not have the tag macOS; tower does not have the tag macOS";
     assert_eq!(story.standing("a"), reason);
-    story.change("tower", |it| _ = it.tags.insert("macos".parse().unwrap()));
+    story.change("tower", |machine| _ = machine.tags.insert("macos".parse().unwrap()));
     story.succeed("a");
     story.compose("base");
     assert_eq!(story.standing("a"), "merging: being tested on top of the base, on tower");
@@ -64,9 +64,9 @@ fn agents_are_asked_for_a_runs_tools() {
         matches!(&story.inbox("mini")[..], [ToAgent::Briefing(it)] if it.programs.contains("protoc"))
     );
     assert_eq!(story.standing("a"), "pending: mini is looking for protoc");
-    story.change("mini", |it| _ = it.missing_programs.insert("protoc".to_owned()));
+    story.change("mini", |machine| _ = machine.missing_programs.insert("protoc".to_owned()));
     assert_eq!(story.standing("a"), "pending: mini does not have protoc");
-    story.change("mini", |it| _ = it.programs.insert("protoc".to_owned()));
+    story.change("mini", |machine| _ = machine.programs.insert("protoc".to_owned()));
     assert_eq!(story.building(), ["a"]);
 }
 

@@ -27,12 +27,12 @@ fn quota_is_read_once_an_interval_and_only_while_work_could_use_it() {
     story.wait(30);
     assert_eq!(story.probes.len(), 0);
 
-    story.change("mini", |it| it.is_on_battery = true);
+    story.change("mini", |machine| machine.is_on_battery = true);
     story.submit(plan(&["a"]));
     story.wait(30);
     assert_eq!(story.probes.len(), 0, "nothing could start");
 
-    story.change("mini", |it| it.is_on_battery = false);
+    story.change("mini", |machine| machine.is_on_battery = false);
     story.wait(25);
     assert_eq!(story.probes.len(), 3);
     story.merge("a");
@@ -50,9 +50,13 @@ fn a_failed_probe_stops_new_work_only_and_is_retried_until_it_clears() {
     assert_eq!(story.caps(), [0]);
 
     let mut a = story.granted("a");
-    story.report(&mut a, |it| (it.calls_asked, it.calls_ended, it.stage) = (1, 1, Stage::Gating));
+    story.report(&mut a, |progress| {
+        progress.calls_asked = 1;
+        progress.calls_ended = 1;
+        progress.stage = Stage::Gating;
+    });
     assert_eq!(story.standing("b"), format!("pending: {BLIND}"));
-    story.report(&mut a, |it| it.calls_asked = 2);
+    story.report(&mut a, |progress| progress.calls_asked = 2);
     assert_eq!(story.permits("mini"), ["a 1 claude", "a 2 claude"]);
     story.finish(&a, Outcome::Candidate(commit("a")));
     story.land("a");

@@ -125,7 +125,12 @@ fn a_report_that_leaves_a_family_out_starts_nothing_in_it() {
 fn a_built_in_pool_exists_only_where_a_provider_serves_it() {
     let mut story = Story::new("");
     let pools = |story: &Story| -> Vec<_> {
-        story.core().pool_use().iter().map(|it| format!("{} {}", it.pool.name, it.cap)).collect()
+        story
+            .core()
+            .pool_use()
+            .iter()
+            .map(|usage| format!("{} {}", usage.pool.name, usage.cap))
+            .collect()
     };
     assert!(pools(&story).is_empty());
     story.connect("mini", machine(1, &["codex", "gemini"]), &[]);

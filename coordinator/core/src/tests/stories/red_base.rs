@@ -7,7 +7,7 @@ use crate::tests::story::{Story, plan, stopped};
 
 fn meet_red_base(story: &mut Story, name: &str) {
     let mut granted = story.granted(name);
-    story.report(&mut granted, |it| it.stage = Stage::Gating);
+    story.report(&mut granted, |progress| progress.stage = Stage::Gating);
     story.finish(&granted, failed(Cause::BaseRed, Some(commit("good work"))));
 }
 

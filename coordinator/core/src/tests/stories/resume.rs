@@ -55,7 +55,7 @@ fn the_base_decides_what_is_merged_and_not_the_store() {
 fn a_stopped_ticket_keeps_its_strikes_and_its_checkpoint() {
     let (mut story, run) = Story::running(1, &["a"]);
     story.fail("a", Cause::GateFailed);
-    story.report(&mut story.granted("a"), |it| it.checkpoint = Some(commit("half")));
+    story.report(&mut story.granted("a"), |progress| progress.checkpoint = Some(commit("half")));
     story.stop(&run);
 
     story.submit(plan(&["a"]));
@@ -137,13 +137,17 @@ fn a_build_of_the_old_text_is_not_adopted_for_an_edited_ticket() {
 #[test]
 fn a_dropped_ticket_is_forgotten_while_its_lease_lingers() {
     let (mut story, run) = Story::running(2, &["gone", "lost", "kept"]);
-    let (mut gone, id) = (story.granted("gone"), story.ticket("gone").id.clone());
+    let mut gone = story.granted("gone");
+    let id = story.ticket("gone").id.clone();
     story.stop(&run);
     story.submit(plan(&["kept"]));
     story.restart(1);
     story.rejoin("mini", &[&gone, &story.granted("kept")]);
 
-    story.report(&mut gone, |it| (it.calls_asked, it.calls_ended) = (2, 1));
+    story.report(&mut gone, |progress| {
+        progress.calls_asked = 2;
+        progress.calls_ended = 1;
+    });
     story.finish(&gone, failed(Cause::Revoked, Some(commit("rescued"))));
     story.finish(&gone, Outcome::Candidate(commit("late")));
     assert_eq!(story.core().tickets().count(), 1);

@@ -22,7 +22,7 @@ fn the_third_strike_parks_an_issue_and_its_label_starts_it_afresh() {
     let issue = story.tracker.issue(1).clone();
     assert_eq!((issue.ready, issue.is_parked), (None, true));
 
-    // Before any scan has seen it gone.
+    // No scan has yet seen that it is gone.
     story.tracker.label(1);
     story.scan();
     assert_eq!((story.ticket("1").attempts, story.ticket("1").strikes()), (4, 0));

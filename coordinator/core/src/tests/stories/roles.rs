@@ -14,7 +14,8 @@ const TIERS: &str = r#"
 
 fn with_roles(entries: &[&str], plans: bool) -> Submission {
     let mut plan = plan(entries);
-    (plan.spec.check_policy.plans, plan.spec.check_policy.reviews) = (plans, 1);
+    plan.spec.check_policy.plans = plans;
+    plan.spec.check_policy.reviews = 1;
     plan
 }
 
@@ -25,13 +26,15 @@ fn story(programs: &[&str], submission: Submission) -> Story {
     story
 }
 
-/// Its first call has ended, and it asks for the next.
+/// Reports that a ticket's first call has ended, and asks for the next call in `stage`.
 fn go_on_to(story: &mut Story, name: &str, stage: Stage) {
-    story.report(&mut story.granted(name), |it| {
-        (it.stage, it.calls_ended, it.calls_asked) = (stage, 1, 2);
+    story.report(&mut story.granted(name), |progress| {
+        progress.stage = stage;
+        progress.calls_ended = 1;
+        progress.calls_asked = 2;
         match stage {
-            Stage::Reviewing => it.checkpoint = Some(commit("built")),
-            _ => it.design = Some(design()),
+            Stage::Reviewing => progress.checkpoint = Some(commit("built")),
+            _ => progress.design = Some(design()),
         }
     });
 }

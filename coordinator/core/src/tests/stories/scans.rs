@@ -55,10 +55,10 @@ fn an_idle_scan_stores_only_its_record() {
     story.slow_scans = Some(Vec::new());
     story.scan();
 
-    let (id, report, findings) = story.slow_scans.take().unwrap().remove(0);
+    let (id, report, scan_result) = story.slow_scans.take().unwrap().remove(0);
     let repo = story.tracker.spec.destination.repo_id();
-    story.driver.core.finish_scan(&repo, id, report, findings);
-    let keys: Vec<_> = story.driver.commit().changes.into_iter().map(|it| it.key).collect();
+    story.driver.core.finish_scan(&repo, id, report, scan_result);
+    let keys: Vec<_> = story.driver.commit().changes.into_iter().map(|change| change.key).collect();
     assert_eq!(keys, [format!("scans/{repo}")]);
 }
 
@@ -70,12 +70,14 @@ fn open_pull_requests_and_those_to_come_stop_at_the_limit() {
     story.open_pull(2);
     assert_eq!(story.standing("3"), "pending: its project is at its max_open_prs of 2");
 
-    // Rework opens nothing.
+    // Reworking a pull request does not open a new one.
     story.retry("2").unwrap();
     story.wait(1);
     assert_eq!(story.building(), ["2"]);
     let merged = story.tracker.issue(1);
-    (merged.pull, merged.merged_as, merged.ready) = (None, Some(commit("merged")), None);
+    merged.pull = None;
+    merged.merged_as = Some(commit("merged"));
+    merged.ready = None;
     story.scan();
     assert_eq!(story.building(), ["2", "3"]);
     assert!(story.standing("1").starts_with("merged"));
@@ -84,7 +86,8 @@ fn open_pull_requests_and_those_to_come_stop_at_the_limit() {
 #[test]
 fn nothing_starts_under_the_forges_budget_until_it_resets() {
     let mut story = Story::standing_by("", 1, 0);
-    let (repo, resets_at) = (story.tracker.spec.destination.repo_id(), story.in_secs(20).unwrap());
+    let repo = story.tracker.spec.destination.repo_id();
+    let resets_at = story.in_secs(20).unwrap();
     story.step(|core| core.set_budget(&repo, Some(Budget { left_pct: 19.9, resets_at })));
     story.submit(fixtures::issues(Source::Burn, &["7"]));
     story.wait(19);
@@ -211,9 +214,13 @@ fn a_forecast_says_where_and_why_not_and_changes_nothing() {
     let mut story = Story::standing_by("", 1, 0);
     (1..=3).for_each(|number| story.tracker.label(number));
     story.tracker.issue(1).is_blocked = true;
-    let findings = story.tracker.findings(&story.driver.core);
-    let reasons: Vec<_> =
-        story.core().forecast(vec![findings]).into_iter().map(|it| it.reason).collect();
+    let scan_result = story.tracker.scan_result(&story.driver.core);
+    let reasons: Vec<_> = story
+        .core()
+        .forecast(vec![scan_result])
+        .into_iter()
+        .map(|forecast| forecast.reason)
+        .collect();
     assert_eq!(reasons, ["blocked", "would start on mini", "no slot is free on mini, of 1"]);
     assert!(story.driver.commit().changes.is_empty() && story.core().tickets().next().is_none());
 }

@@ -35,7 +35,7 @@ fn when_one_run_stops_the_other_takes_it_over() {
     let (mut story, burn, single) = shared();
     story.stop(&burn);
     assert_eq!(story.state(&burn), stopped("interrupted"));
-    assert_eq!(story.core().live_leases().map(|it| &it.run).collect::<Vec<_>>(), [&single]);
+    assert_eq!(story.core().live_leases().map(|lease| &lease.run).collect::<Vec<_>>(), [&single]);
 }
 
 #[test]

@@ -18,7 +18,7 @@ fn attention(story: &Story, name: &str) -> Option<Attention> {
 }
 
 #[test]
-fn a_landing_is_recorded_with_the_time_of_each_leg_and_whether_it_was_a_first_try() {
+fn a_landing_is_recorded_with_the_time_of_each_stage_and_whether_it_was_a_first_try() {
     let (mut story, _) = Story::running(1, &["tax", "cart"]);
     story.wait(7);
     story.report(&mut story.granted("tax"), |progress| progress.stage = Stage::Gating);
@@ -74,19 +74,19 @@ fn a_build_stalls_after_ten_quiet_minutes_and_a_merge_after_35() {
 fn a_pull_request_needs_approval_once_its_checks_are_in_and_only_of_the_head_that_was_seen() {
     let mut story = proposed(Merge::Approved);
     assert_eq!(attention(&story, "1"), None);
-    story.see(1, |sight| sight.checks = Checks::Passed);
+    story.see(1, |snapshot| snapshot.checks = Checks::Passed);
     assert_eq!(attention(&story, "1"), Some(Attention::Approval));
 
     let id = ticket(1).id;
     let refusal = story.step(|core| core.approve_at(&id, &commit("older"), None));
     assert_eq!(refusal, Err(Refusal::Changed("1".to_owned())));
-    story.see(1, |sight| sight.obstacle = Some("it is a draft".to_owned()));
+    story.see(1, |snapshot| snapshot.obstacle = Some("it is a draft".to_owned()));
     let head = story.core().pull_of(story.ticket("1")).unwrap().head.unwrap().clone();
     let refusal = story.step(|core| core.approve_at(&id, &head, Some(&commit("older"))));
     assert_eq!(refusal, Err(Refusal::Changed("1".to_owned())));
     story.step(|core| core.approve_at(&id, &head, Some(&commit("base")))).unwrap();
     assert_eq!(attention(&story, "1"), Some(Attention::Look));
-    story.see(1, |sight| sight.obstacle = None);
+    story.see(1, |snapshot| snapshot.obstacle = None);
     assert_eq!(
         (attention(&story, "1"), story.ticket("1").stage_times.stage),
         (None, TimedStage::Merge)

@@ -9,7 +9,7 @@ use crate::tests::story::{Story, stopped};
 #[test]
 fn a_strike_starts_over_from_the_base_with_the_evidence() {
     let (mut story, _) = Story::running(1, &["a"]);
-    story.report(&mut story.granted("a"), |it| it.checkpoint = Some(commit("round 1")));
+    story.report(&mut story.granted("a"), |progress| progress.checkpoint = Some(commit("round 1")));
     story.fail("a", Cause::BuilderBlocked);
 
     let retry = story.granted("a").build().clone();
@@ -65,7 +65,8 @@ fn a_tracker_ticket_goes_one_tier_up_with_each_strike() {
     let mut story = Story::new("");
     story.join("mini", 1);
     let mut issues = fixtures::issues(Source::Burn, &["7"]);
-    (issues.tickets[0].route.tier, issues.tickets[0].climbs) = (Tier::Cheap, true);
+    issues.tickets[0].route.tier = Tier::Cheap;
+    issues.tickets[0].climbs = true;
     issues.spec.policy.strikes = 4;
     story.submit(issues);
     let causes = [Cause::CallTimedOut, Cause::GateFailed, Cause::GateFailed, Cause::GateFailed];

@@ -7,8 +7,8 @@ use crate::tests::fixtures::review;
 use crate::tests::story::Story;
 use crate::{Checks, EffectResult, PullSnapshot};
 
-fn fail_check(sight: &mut PullSnapshot) {
-    sight.checks = Checks::Failed { name: "lint".to_owned(), log: "line 7".to_owned() };
+fn fail_check(snapshot: &mut PullSnapshot) {
+    snapshot.checks = Checks::Failed { name: "lint".to_owned(), log: "line 7".to_owned() };
 }
 
 fn told(story: &Story) -> String {
@@ -22,7 +22,7 @@ fn a_failed_check_gets_one_round_for_each_head_within_a_bound() {
     for round in 1..=5 {
         story.see(1, fail_check);
         story.scan();
-        let head = story.tracker.issue(1).sight.clone().unwrap().head;
+        let head = story.tracker.issue(1).snapshot.clone().unwrap().head;
         assert_eq!(
             (story.ticket("1").attempts, story.granted("1").build().start.clone()),
             (round + 1, Some(head))
@@ -40,14 +40,14 @@ fn a_failed_check_gets_one_round_for_each_head_within_a_bound() {
 #[test]
 fn requested_changes_get_exactly_one_round_restart_or_not() {
     let mut story = proposed(Merge::Auto);
-    story.see(1, |sight| sight.reviews = vec![review(7, &sight.head, false)]);
-    let (granted, reviews) =
-        (story.granted("1"), story.tracker.issue(1).sight.clone().unwrap().reviews);
+    story.see(1, |snapshot| snapshot.reviews = vec![review(7, &snapshot.head, false)]);
+    let granted = story.granted("1");
+    let reviews = story.tracker.issue(1).snapshot.clone().unwrap().reviews;
     assert_eq!(told(&story), "owner asks for a change: owner asks:\nRound up.");
     story.restart(1);
     story.rejoin("mini", &[&granted]);
     story.open_pull(1);
-    story.see(1, |sight| sight.reviews = reviews);
+    story.see(1, |snapshot| snapshot.reviews = reviews);
     assert_eq!(story.ticket("1").attempts, 2);
     assert_eq!(reason(&story), "waits for approval, since owner has asked for changes");
 }
@@ -72,7 +72,7 @@ fn a_fix_that_is_asked_for_during_a_round_gets_the_next() {
 #[test]
 fn a_conflict_is_repaired_with_no_builder_unless_one_is_needed() {
     let mut story = proposed(Merge::Approved);
-    story.see(1, |sight| sight.conflicts = vec!["x".to_owned()]);
+    story.see(1, |snapshot| snapshot.conflicts = vec!["x".to_owned()]);
     assert!(story.granted("1").build().resumes_checkpoint());
 
     let mut story = proposed(Merge::Approved);
@@ -100,10 +100,10 @@ fn the_first_ten_regenerations_of_a_pull_request_are_no_fix_rounds() {
     let mut story = proposed(Merge::Approved);
     story.tracker.spec.check_policy.generator = Some("make".to_owned());
     for _ in 0..15 {
-        story.see(1, |sight| sight.conflicts = vec!["site.css".to_owned()]);
+        story.see(1, |snapshot| snapshot.conflicts = vec!["site.css".to_owned()]);
         story.open_pull(1);
     }
-    story.see(1, |sight| sight.conflicts = vec!["site.css".to_owned()]);
+    story.see(1, |snapshot| snapshot.conflicts = vec!["site.css".to_owned()]);
     assert!(story.standing("1").ends_with("it has had 5 fix rounds"));
 }
 
@@ -111,12 +111,12 @@ fn the_first_ten_regenerations_of_a_pull_request_are_no_fix_rounds() {
 fn what_is_not_its_fault_or_not_agbs_work_gets_no_round() {
     let mut story = proposed(Merge::Approved);
     let inherited = |is_base_mended| Checks::Inherited { name: "ci".to_owned(), is_base_mended };
-    story.see(1, |sight| sight.checks = inherited(false));
+    story.see(1, |snapshot| snapshot.checks = inherited(false));
     assert_eq!(reason(&story), "the check ci fails, and does so on its base too");
-    story.see(1, |sight| sight.checks = inherited(true));
+    story.see(1, |snapshot| snapshot.checks = inherited(true));
     assert_eq!(story.standing("1"), "merging: landing");
 
-    story.tracker.issue(1).sight.as_mut().unwrap().is_sealed = false;
+    story.tracker.issue(1).snapshot.as_mut().unwrap().is_sealed = false;
     story.see(1, fail_check);
     assert_eq!(
         reason(&story),

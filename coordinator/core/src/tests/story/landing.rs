@@ -33,7 +33,7 @@ impl Story {
         self.batch(base).remove(0)
     }
 
-    /// The same, returning its riders' commits too.
+    /// Composes the waiting candidate on `base`, and returns its riders' commits too.
     pub(crate) fn batch(&mut self, base: &str) -> Vec<Composition> {
         let job = self.core().effect_input(self.effects[0]).unwrap();
         let layers = fixtures::batch(&job, &commit(base), &tree(base));

@@ -1,6 +1,6 @@
-//! The verbs that stories are told in. The test speaks for every agent and for the repository.
+//! The helpers that stories are written with. The test plays every agent and the repository.
 //!
-//! Tickets and agents go by their short names, and each verb is one step or a few.
+//! Tickets and agents go by their short names, and each helper takes one step or a few.
 
 mod landing;
 mod pulls;
@@ -38,13 +38,13 @@ pub(crate) struct Story {
     pub(crate) probes: Vec<String>,
     pub(crate) alarms: Vec<String>,
     pub(crate) history: Vec<Fact>,
-    /// Those that were handed out.
+    /// The notifications that were handed out.
     pub(crate) notifications: Vec<Notification>,
-    /// It answers scans and takes posts at once.
+    /// The model tracker, which answers scans and accepts posts at once.
     pub(crate) tracker: Tracker,
     /// While this is `Some`, a scan that has read the tracker waits here.
     pub(crate) slow_scans: Option<Vec<(ScanId, ScanReport, Option<ScanResult>)>>,
-    /// The same for posts.
+    /// While this is `Some`, posts wait here.
     pub(crate) slow_posts: Option<Vec<TicketId>>,
 }
 
@@ -125,8 +125,8 @@ impl Story {
 
     pub(crate) fn end_slow_scans(&mut self) {
         let repo = self.tracker.spec.destination.repo_id();
-        for (id, report, findings) in self.slow_scans.take().unwrap() {
-            self.step(|core| core.finish_scan(&repo, id, report, findings));
+        for (id, report, scan_result) in self.slow_scans.take().unwrap() {
+            self.step(|core| core.finish_scan(&repo, id, report, scan_result));
         }
     }
 
@@ -144,7 +144,9 @@ impl Story {
     pub(crate) fn touch(&mut self, name: &str, files: &str) {
         let mut granted = self.granted(name);
         granted.progress = self.core().fleet.leases()[&granted.task].progress.clone();
-        self.report(&mut granted, |it| it.files = files.split(' ').map(Into::into).collect());
+        self.report(&mut granted, |progress| {
+            progress.files = files.split(' ').map(Into::into).collect()
+        });
     }
 
     pub(crate) fn retry(&mut self, name: &str) -> Result<(), String> {
@@ -168,8 +170,9 @@ impl Story {
         for (agent, message) in &output.messages {
             if let ToAgent::Grant { fence, task } = message {
                 let name = self.core().lease_of(agent, task.id).unwrap().ticket.short();
-                let (agent, work, progress) =
-                    (agent.clone(), task.work.clone(), Progress::default());
+                let agent = agent.clone();
+                let work = task.work.clone();
+                let progress = Progress::default();
                 let offer = Offer::of(task);
                 let granted =
                     Granted { agent, task: task.id, fence: *fence, work, offer, progress };
@@ -197,10 +200,10 @@ impl Story {
             }
         }
         for (repo, id) in output.scans {
-            let (report, findings) = self.tracker.scan(&self.driver.core);
+            let (report, scan_result) = self.tracker.scan(&self.driver.core);
             match &mut self.slow_scans {
-                Some(slow) => slow.push((id, report, findings)),
-                None => self.step(|core| core.finish_scan(&repo, id, report, findings)),
+                Some(slow) => slow.push((id, report, scan_result)),
+                None => self.step(|core| core.finish_scan(&repo, id, report, scan_result)),
             }
         }
         for (agent, provider) in probes {
@@ -266,9 +269,9 @@ impl Story {
         tasks: &[&Granted],
     ) -> BTreeMap<TaskId, Fence> {
         self.inbox(name);
-        let (name, offers) =
-            (agent(name), tasks.iter().filter_map(|it| it.offer.clone()).collect());
-        let hello = Hello { offers, ..hello(&name, tasks.iter().map(|it| it.task)) };
+        let name = agent(name);
+        let offers = tasks.iter().filter_map(|granted| granted.offer.clone()).collect();
+        let hello = Hello { offers, ..hello(&name, tasks.iter().map(|granted| granted.task)) };
         self.step(|core| core.connect(hello));
         let first = self.messages.iter().find(|(to, _)| *to == name).cloned();
         let Some((_, ToAgent::Welcome { fences, .. })) = first else {
@@ -279,7 +282,7 @@ impl Story {
         fences
     }
 
-    /// An agent's next heartbeat says something else.
+    /// Changes what an agent reports in its next heartbeat.
     pub(crate) fn change(&mut self, name: &str, change: impl FnOnce(&mut Machine)) {
         change(self.beating.get_mut(&agent(name)).unwrap());
         self.wait(1);
@@ -291,7 +294,10 @@ impl Story {
 
     /// What an agent has been sent since it connected, or since this was last asked.
     pub(crate) fn inbox(&mut self, name: &str) -> Vec<ToAgent> {
-        self.messages.extract_if(.., |(to, _)| to.as_str() == name).map(|(_, it)| it).collect()
+        self.messages
+            .extract_if(.., |(to, _)| to.as_str() == name)
+            .map(|(_, message)| message)
+            .collect()
     }
 
     /// The latest grant for a ticket.
@@ -349,7 +355,7 @@ impl Story {
         permits.collect()
     }
 
-    /// Has probes say from now on that this much of a 5-hour window is left.
+    /// Makes every later probe report that this much of a 5-hour window is left.
     pub(crate) fn quota_is(&mut self, percent: f64, resets_at: Option<Timestamp>) {
         self.quota =
             Some(Ok(fixtures::reading(&[fixtures::window(Span::FiveHour, percent, resets_at)])));

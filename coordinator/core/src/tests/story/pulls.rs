@@ -21,21 +21,22 @@ impl Story {
         let head = self.compose(self.tracker.base).commit;
         self.pass_check(&number.to_string());
 
-        let (lead, pull) =
-            (self.ticket(&number.to_string()).id.clone(), fixtures::pull(100 + number));
-        let mut sight = fixtures::sight(pull.number, head, granted.progress.files);
-        sight.same_as.insert(candidate);
-        self.tracker.issue(number).sight = Some(sight);
+        let lead = self.ticket(&number.to_string()).id.clone();
+        let pull = fixtures::pull(100 + number);
+        let mut snapshot = fixtures::pull_snapshot(pull.number, head, granted.progress.files);
+        snapshot.same_as.insert(candidate);
+        self.tracker.issue(number).snapshot = Some(snapshot);
         for member in self.core().work.tickets().clump_of(&lead) {
             let issue = self.tracker.issue(member.short().parse().unwrap());
-            (issue.pull, issue.is_follower) = (Some(pull.clone()), member != lead);
+            issue.pull = Some(pull.clone());
+            issue.is_follower = member != lead;
         }
         self.answer(EffectResult::Delivered(Delivery::PullRequest(pull)));
     }
 
     /// Changes what the forge has on an issue's pull request, and scans.
     pub(crate) fn see(&mut self, number: u64, change: impl FnOnce(&mut PullSnapshot)) {
-        change(self.tracker.issue(number).sight.as_mut().unwrap());
+        change(self.tracker.issue(number).snapshot.as_mut().unwrap());
         self.scan();
     }
 
@@ -60,7 +61,8 @@ impl Story {
         };
         for issue in self.tracker.issues.values_mut() {
             if issue.pull.take_if(|pull| pull.number == *number).is_some() {
-                (issue.ready, issue.merged_as) = (None, Some(composition.commit.clone()));
+                issue.ready = None;
+                issue.merged_as = Some(composition.commit.clone());
             }
         }
         self.answer(result(composition.clone()));

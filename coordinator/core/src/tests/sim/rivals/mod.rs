@@ -22,20 +22,20 @@ const CALM_ENDS: Tick = 2_000;
 pub(super) struct Rivals {
     dice: Dice,
     nodes: [Node; 2],
-    /// Each with the node that it last dialled.
+    /// Each agent, with the index of the node that it last dialled.
     agents: Vec<(ModelAgent, usize)>,
     outside: Outside,
     apart_until: Tick,
 }
 
-/// What both coordinators reach.
+/// The services that both coordinators reach.
 struct Outside {
     witness: LeaderClaim,
     tracker: Tracker,
     repository: Repository,
     /// The head of each issue's pull request, and the term in which it was first published.
     published: BTreeMap<TicketId, (Commit, Term)>,
-    /// The terms of which some standby has had a copy.
+    /// The terms from which some standby has received a copy.
     copied: BTreeSet<Term>,
 }
 
@@ -47,8 +47,9 @@ impl Rivals {
             fixtures::project(true)
         ));
         let nodes = Node::pair(settings, is_traced);
-        let agents = (0..dice.roll(1..=3))
-            .map(|it| (ModelAgent::new(agent(&format!("agent-{it}")), machine(2, &["claude"])), 0));
+        let agents = (0..dice.roll(1..=3)).map(|number| {
+            (ModelAgent::new(agent(&format!("agent-{number}")), machine(2, &["claude"])), 0)
+        });
         let mut tracker = Tracker::default();
         tracker.spec.policy.backoff = Some(fixtures::secs(2));
         let (repository, published, copied) = Default::default();
@@ -79,7 +80,7 @@ impl Rivals {
         if number <= ISSUES && !outside.tracker.issues.contains_key(&number) {
             outside.tracker.label(number);
         }
-        // What has met a red base waits for another.
+        // A ticket whose gates failed on the base waits for a new base.
         outside.tracker.base = dice.pick(&["base", "later"]);
         if dice.fault(8) {
             *apart_until = dice.within(40);
@@ -97,7 +98,8 @@ impl Rivals {
         }
     }
 
-    /// One leads, and each issue has its pull request or is parked, with no claim or task left.
+    /// Whether one node leads and each issue has a pull request or is parked, with no claim or task
+    /// left.
     fn is_settled(&self) -> bool {
         let mut leaders = self.nodes.iter().filter(|node| node.is_leading);
         let is_done = |(number, issue): (&u64, &Issue)| {

@@ -23,22 +23,23 @@ pub(super) struct Node {
     forge: Forge,
     links: BTreeMap<AgentName, LinkId>,
     effects: VecDeque<EffectId>,
-    /// What agents have handed in to it, or it has copied.
+    /// The commits that agents have sent to this node, or that it has copied.
     mirror: BTreeSet<Commit>,
     /// The heartbeat in its copy, and for how long that has been the same.
     silence: (Option<Timestamp>, Tick),
     wakes_at: Tick,
-    /// Until then it reaches neither the witness nor the forge.
+    /// Until this tick, the node reaches neither the witness nor the forge.
     offline_until: Tick,
     is_traced: bool,
 }
 
 impl Node {
-    /// A primary, and a standby with no copy yet.
+    /// Makes a primary, and a standby that has no copy yet.
     pub(super) fn pair(settings: Settings, is_traced: bool) -> [Self; 2] {
         let mut drivers = [(); 2].map(|()| Driver::new(settings.clone()));
         drivers.iter_mut().for_each(|driver| driver.core.run_as_daemon());
-        let ([own, other], [first, second]) = (fixtures::pair_up(&mut drivers[0].core), drivers);
+        let [own, other] = fixtures::pair_up(&mut drivers[0].core);
+        let [first, second] = drivers;
         let mut nodes =
             [(own, first, true), (other, second, false)].map(|(name, driver, is_leading)| {
                 let (network, forge, links, effects, mirror, silence) = Default::default();
@@ -61,7 +62,7 @@ impl Node {
         nodes
     }
 
-    /// `rival` is the other, if the two can reach each other.
+    /// Lets a second pass. `rival` is the other node, if the two can reach each other.
     pub(super) fn tick(
         &mut self,
         rival: Option<&mut Self>,
@@ -85,8 +86,9 @@ impl Node {
             return self.lead(outside, dice);
         }
         self.network.lose_coordinator();
-        let primary = rival.filter(|it| it.is_leading && it.wakes_at <= dice.tick);
-        if let Some(primary) = primary.filter(|it| it.driver.core.term() >= self.driver.core.term())
+        let primary = rival.filter(|node| node.is_leading && node.wakes_at <= dice.tick);
+        if let Some(primary) =
+            primary.filter(|node| node.driver.core.term() >= self.driver.core.term())
             && !dice.fault(150)
         {
             self.driver.install(primary.driver.copy());
@@ -137,7 +139,7 @@ impl Node {
                     self.links
                         .insert(agent, link)
                         .into_iter()
-                        .for_each(|it| self.network.cut(it, dice));
+                        .for_each(|link| self.network.cut(link, dice));
                     core.connect(hello);
                 }
                 _ if self.links.get(&agent) != Some(&link) => {}
@@ -153,8 +155,8 @@ impl Node {
                 }
             }
         }
-        let has_errands = !self.forge.is_idle() || !self.effects.is_empty();
-        if has_errands && self.offline_until <= dice.tick {
+        let has_pending_work = !self.forge.is_idle() || !self.effects.is_empty();
+        if has_pending_work && self.offline_until <= dice.tick {
             let Some(term) = self.driver.core.term_to_hold(Some(&outside.witness)) else {
                 self.is_leading = false;
                 return self.reopen("steps down");
@@ -173,7 +175,8 @@ impl Node {
     }
 
     fn perform(&self, job: &EffectInput, outside: &mut Outside, dice: &mut Dice) -> EffectResult {
-        let (own, term) = (&self.name, self.driver.core.term());
+        let own = &self.name;
+        let term = self.driver.core.term();
         assert_eq!(
             outside.witness,
             LeaderClaim { term, holder: own.clone() },
@@ -185,10 +188,12 @@ impl Node {
             }
             _ => outside.repository.perform(job, dice),
         };
-        if let (Effect::Deliver(it), EffectResult::Delivered(_)) = (&job.effect, &result) {
-            let first =
-                outside.published.entry(job.ticket.clone()).or_insert((it.commit.clone(), term));
-            assert_eq!(*first, (it.commit.clone(), term), "{} is published twice", job.ticket);
+        if let (Effect::Deliver(target), EffectResult::Delivered(_)) = (&job.effect, &result) {
+            let first = outside
+                .published
+                .entry(job.ticket.clone())
+                .or_insert((target.commit.clone(), term));
+            assert_eq!(*first, (target.commit.clone(), term), "{} is published twice", job.ticket);
         }
         self.trace((&job.ticket, &job.effect, &result));
         result
@@ -220,13 +225,16 @@ impl Node {
 
     pub(super) fn is_idle(&self) -> bool {
         let core = &self.driver.core;
-        core.tickets().all(|it| it.state().is_settled()) && core.fleet.leases().iter().len() == 0
+        core.tickets().all(|ticket| ticket.state().is_settled())
+            && core.fleet.leases().iter().len() == 0
     }
 
     pub(super) fn standings(&self) -> Vec<String> {
         let core = &self.driver.core;
         core.tickets()
-            .map(|it| format!("{} {}: {}", self.name, it.id, core.standing(&it.id).reason))
+            .map(|ticket| {
+                format!("{} {}: {}", self.name, ticket.id, core.standing(&ticket.id).reason)
+            })
             .chain(core.fleet.leases().iter().map(|lease| format!("{lease:?}")))
             .collect()
     }

@@ -65,7 +65,8 @@ pub(super) fn responsible_run<'a>(ticket: &'a Ticket, env: Env<'a>) -> Option<&'
     able.max_by_key(|run| run.spec.merge)
 }
 
-fn next_under(ticket: &Ticket, mode: Merge, env: Env) -> Next {
+/// What is next for a pull request in a run whose `merge` setting is `mode`.
+pub(super) fn next_under(ticket: &Ticket, mode: Merge, env: Env) -> Next {
     let tickets = env.work.tickets();
     for member in tickets.clump_of(&ticket.id) {
         if let Some(bar) = &tickets[&member].issue.bar {

@@ -3,7 +3,7 @@
 use agb_model::Merge;
 
 use super::batch::QueueEntry;
-use super::gate::{Next, next_for, precondition, responsible_run, risk_of};
+use super::gate::{Next, next_for, next_under, precondition, responsible_run, risk_of};
 use super::{Env, Event, MergeQueue, Purpose};
 use crate::fleet::Mode;
 use crate::work::{Landings, Run, Ticket};
@@ -32,11 +32,15 @@ impl MergeQueue {
                 Next::Rebase => entry_for(ticket).map(|entry| (Purpose::Rebase, entry)),
                 _ => None,
             };
-            if let Some(queued) =
-                self.landing_of(&ticket.id).and_then(|landing| landing.entry(&ticket.id))
+            if let Some(landing) = self.landing_of(&ticket.id)
+                && let Some(queued) = landing.entry(&ticket.id)
             {
-                let is_still_wanted =
+                let has_same_head =
                     wanted.as_ref().is_some_and(|(_, entry)| entry.head == queued.head);
+                // A merge is made in the name of its landing's run. If only another run allows it
+                // now, it starts over under that one.
+                let mode = env.work.runs()[&landing.run].spec.merge;
+                let is_still_wanted = has_same_head && next_under(ticket, mode, env) == *next;
                 if is_still_wanted || !self.can_drop(&ticket.id) {
                     continue;
                 }

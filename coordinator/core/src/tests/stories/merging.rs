@@ -1,12 +1,12 @@
 //! The merge gate.
 
-use agb_model::{Cause, Command, Merge, TestChange};
+use agb_model::{Cause, Command, Merge, Source, TestChange};
 
-use crate::tests::fixtures::{commit, evidence, review, tree};
+use crate::tests::fixtures::{commit, evidence, issues, pull, review, tree};
 use crate::tests::inputs::Inputs;
 use crate::tests::story::{Story, merged};
 use crate::tests::tracker::ticket;
-use crate::{Checks, Composition, Effect, EffectResult, PullSnapshot};
+use crate::{Checks, Composition, Delivery, Effect, EffectResult, PullSnapshot};
 
 /// Issue 1 has a pull request that a scan has seen.
 pub(super) fn proposed(merge: Merge) -> Story {
@@ -201,4 +201,21 @@ fn a_merge_that_is_not_the_tested_tree_is_checked_at_once() {
     story.fail("1", Cause::GateFailed);
     assert!(story.ticket("1").has_merged());
     assert!(story.core().base_alarms().next().unwrap().contains("has not passed its check"));
+}
+
+#[test]
+fn a_merge_that_only_the_burn_still_allows_is_made_in_the_burns_name() {
+    let mut story = proposed(Merge::Auto);
+    story.see(1, |snapshot| snapshot.checks = Checks::Passed);
+    let mut burn = issues(Source::Burn, &["1"]);
+    burn.spec.merge = Merge::Auto;
+    burn.delivered.insert(ticket(1).id, Delivery::PullRequest(pull(101)));
+    let burn = story.submit(burn);
+    let run_of_landing =
+        |story: &Story| story.core().merge.landings().iter().next().unwrap().run.clone();
+    assert_ne!(run_of_landing(&story), burn);
+
+    story.tracker.spec.merge = Merge::Approved;
+    story.scan();
+    assert_eq!(run_of_landing(&story), burn);
 }

@@ -6,12 +6,13 @@
 //!
 //! # The parts
 //!
-//! Each part owns its state, and may read only the parts above it in this table.
+//! Each part owns its state, and may use only the parts that come before it in this table. When
+//! `work` has to know whether a ticket is landing, it asks through a trait of its own, `Landings`.
 //!
 //! | Module | Owns |
 //! |---|---|
 //! | `explain` | No state: reasons and events as enums, and all their English |
-//! | `fleet` | Agents, leases, members, the pool's mode, and which coordinator leads |
+//! | `fleet` | Agents, leases, members, pauses and drains, and which coordinator leads |
 //! | `quota` | Readings, usage limits, spending and failure breakers |
 //! | `work` | Runs, the ticket graph and holds. `work/state.rs` has a ticket's transitions |
 //! | `tracker` | Scans, posts to issues, and notifications |
@@ -23,8 +24,8 @@
 //! No part changes another. A part is given what it reads, as its `Env`, and reports what has
 //! happened as its own `Event`s. [`Core`] carries those to the parts that they concern.
 //!
-//! Three files implement `Core`. This one has the step, `route.rs` has what follows from each input
-//! and event, and `queries.rs` has all that can be read.
+//! Three files implement `Core`. This one has the step and the order of its decisions. `route.rs`
+//! has what follows from each input and event, and `queries.rs` has all that can be read.
 
 mod accounts;
 mod backoff;
@@ -117,15 +118,18 @@ impl Core {
             output: Output::default(),
         };
         core.fleet.grant_grace(now);
-        // Any effect may have been half done, and only doing it again tells. So none waits its turn.
-        core.output.effects = core.merge.start_effects(Timestamp(u64::MAX), &core.work);
+        // A crash may have interrupted any effect, and the only way to learn its result is to perform
+        // it again. So all are handed out now, even those whose next try is not due yet.
+        let end_of_time = Timestamp(u64::MAX);
+        core.output.effects = core.merge.start_effects(end_of_time, &core.work);
         core.with_tracker(|tracker, env| tracker.scans_mut().add_projects(env));
         core
     }
 
     /// Moves the clock, and acts on what has run out. Call it several times a lease period.
     pub fn advance(&mut self, now: Timestamp) {
-        // After a sleep, the agents' silence says nothing about them, and old readings say little.
+        // If this machine has slept, its agents were not really silent and its probes are not really
+        // overdue. The trackers may have changed meanwhile, so they are scanned again.
         if self.cx.set_time(now) {
             self.fleet.grant_grace(now);
             self.quota.meters_mut().forget_probes();
@@ -150,9 +154,9 @@ impl Core {
         self.with_work(|work, env| work.stop_parked_burns(env.cx));
         self.with_work(Workload::review_clumps);
 
-        // 2. Fill each repository's one place in the merge queue. An unchecked base comes first,
+        // 2. Begin a landing in each repository that has none. An unchecked base comes first,
         //    then open pull requests, and then new candidates. This goes before dispatch, which
-        //    hands out the checks that it asks for.
+        //    hands out the checks that landings ask for.
         self.with_merge(MergeQueue::begin_audits);
         self.with_merge(MergeQueue::advance_pulls);
         self.with_merge(MergeQueue::begin_landings);
@@ -183,7 +187,7 @@ impl Core {
         self.output.effects.extend(self.merge.start_effects(self.cx.now, &self.work));
         self.output.notifications.extend(self.tracker.notifications_mut().start_due(&self.cx));
 
-        // 6. Keep the figures last, when every ticket is in its final state for this step.
+        // 6. Record stage times and quota samples, now that nothing more will change in this step.
         self.record_figures();
         self.take_output()
     }
@@ -200,7 +204,8 @@ impl Core {
         self.take_output()
     }
 
-    /// Does the same for a restored backup, whose new term is to be above `floor` too.
+    /// Makes a restored backup the state of a primary, in a term that is higher than both its own
+    /// and `floor`. Store what it returns, and load that.
     pub fn restart(mut self, floor: Term) -> Output {
         self.fleet.leadership_mut().restart(floor, self.cx.now);
         self.distrust_previous_term();

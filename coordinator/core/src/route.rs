@@ -2,7 +2,8 @@
 //!
 //! A part that may report events is called through its `with_…` method. That gives it what it
 //! reads, and then routes its events one by one, each with all its consequences before the next.
-//! Rules belong in the parts. This file only says which part hears of what, and in which order.
+//! A rule that concerns one part belongs in that part. This file says which part hears of what and
+//! in which order, and has only the conditions that involve several.
 
 use std::time::Duration;
 

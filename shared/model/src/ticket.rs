@@ -158,22 +158,6 @@ pub enum Phase {
 }
 
 impl Phase {
-    pub const ALL: [Self; 13] = [
-        Self::Pending,
-        Self::Planning,
-        Self::Building,
-        Self::Gating,
-        Self::Reviewing,
-        Self::Merging,
-        Self::InReview,
-        Self::Merged,
-        Self::Paused,
-        Self::Blocked,
-        Self::Failed,
-        Self::Parked,
-        Self::Cancelled,
-    ];
-
     /// Whether agb has nothing more to do for the ticket until a person acts.
     pub fn is_settled(self) -> bool {
         matches!(

@@ -1,7 +1,7 @@
 //! The trees that have passed their gates, so that none is checked twice.
 //!
-//! A pass says no more than the agent's verdict did. It is of one kind of machine, and of one base,
-//! since that base's own failures may have excused some of the tree's.
+//! A pass counts only on the kind of machine on which the gates ran. It also counts only against
+//! the same base, because a test that failed on that base too may have been excused.
 
 use std::sync::Arc;
 

@@ -30,7 +30,7 @@ pub struct OpenPull<'a> {
 
 /// A clump needs attention only once, for its lead.
 pub(crate) fn attention_for(ticket: &Ticket, env: Env) -> Option<Attention> {
-    if !ticket.state().is_settled() || *env.work.tickets().lead_of(&ticket.id) != ticket.id {
+    if *env.work.tickets().lead_of(&ticket.id) != ticket.id {
         return None;
     }
     match (ticket.state(), &ticket.feedback) {
@@ -42,7 +42,20 @@ pub(crate) fn attention_for(ticket: &Ticket, env: Env) -> Option<Attention> {
         (State::Parked { .. } | State::Failed { .. }, _) => {
             env.work.reason_not_to_retry(&ticket.id).is_none().then_some(Attention::Retry)
         }
-        _ => {
+        (
+            State::Waiting
+            | State::Ready
+            | State::Backoff { .. }
+            | State::Building { .. }
+            | State::Joined
+            | State::AwaitingBase { .. }
+            | State::Candidate { .. }
+            | State::Blocked { .. }
+            | State::Cancelled
+            | State::Withdrawn { .. },
+            _,
+        ) => None,
+        (State::Delivered(_), _) => {
             let Next::AwaitPerson(_) = next_for(ticket, env.for_merge())? else { return None };
             let pull = &ticket.issue.pull_state;
             let lacks_approval = pull.head().is_some() && !pull.is_approved();

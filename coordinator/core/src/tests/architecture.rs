@@ -20,7 +20,7 @@ fn sources(module: &str) -> Vec<(PathBuf, String)> {
 }
 
 #[test]
-fn each_part_uses_only_the_parts_below_it() {
+fn each_part_uses_only_the_parts_before_it() {
     for (height, module) in LAYERS.into_iter().enumerate() {
         for (file, text) in sources(module) {
             let code = text.lines().filter(|line| !line.trim_start().starts_with("//"));

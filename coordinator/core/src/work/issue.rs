@@ -25,8 +25,8 @@ pub(crate) struct IssueState {
     pub(crate) notice: Option<Notice>,
 }
 
-/// Why a project's scan run and its burn may neither start a ticket nor land it. A run of just that
-/// issue still may.
+/// Something that a scan has found against an issue, such as an open blocker. It bars the ticket
+/// from starting or landing in its project's scan run and burn. A run of just that issue goes ahead.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Bar {
     pub(crate) runs: [RunId; 2],

@@ -10,7 +10,9 @@
 //! a dead end, from which only a person takes it.
 //!
 //! To add a state, add it to [`State`], give it its moves in [`Transition`], and follow the
-//! compiler: the queues, the reasons and the notice each match on every state.
+//! compiler: the queues, the reasons, the notice and what the owner is asked for each match
+//! on every state. Then read [`Transition::is_legal_from`], since some moves are legal from any
+//! state that is not under way or not settled.
 
 use agb_model::{Commit, PullLink, TaskId, TicketId, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -58,7 +60,7 @@ pub(crate) enum State {
     },
 }
 
-/// A ticket's work, where its owner wanted it.
+/// Where a ticket's finished work has gone.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Delivery {

@@ -334,6 +334,9 @@ impl Core {
     }
 
     fn post_notices(&mut self) {
+        for id in self.merge.take_departed() {
+            self.work.review_claim(&id);
+        }
         for (id, notice) in status::new_notices(&self.schedule, self.env()) {
             let earlier = self.work.replace_notice(&id, notice.clone());
             self.tracker.posts_mut().post_notice(&id, earlier.as_ref(), notice, &self.work);

@@ -17,7 +17,7 @@ mod passes;
 mod pulls;
 mod queue;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use agb_model::{Commit, Failure, RepoId, RunId, TicketId};
@@ -47,6 +47,8 @@ pub(crate) struct MergeQueue {
     passes: Passes,
     /// Each repository's latest merge, if no check has seen the tree that it gave the base.
     unproven: BTreeMap<RepoId, UnprovenMerge>,
+    /// The tickets that were landing when [`Self::take_departed`] was last called.
+    queued: BTreeSet<TicketId>,
     events: Vec<Event>,
 }
 
@@ -129,6 +131,7 @@ pub(crate) struct Stored {
 impl MergeQueue {
     pub(crate) fn restore(stored: Stored) -> Self {
         Self {
+            queued: tickets_in(&stored.landings),
             landings: stored.landings,
             outbox: Outbox::restore(stored.effects, stored.last_effect),
             passes: Passes::restore(stored.passes),
@@ -148,6 +151,12 @@ impl MergeQueue {
 
     pub(crate) fn take_events(&mut self) -> Vec<Event> {
         std::mem::take(&mut self.events)
+    }
+
+    /// Returns the tickets that have left the queue since the last call, in whatever way.
+    pub(crate) fn take_departed(&mut self) -> Vec<TicketId> {
+        let earlier = std::mem::replace(&mut self.queued, tickets_in(&self.landings));
+        earlier.difference(&self.queued).cloned().collect()
     }
 
     pub(crate) fn landings(&self) -> &Table<Landing> {
@@ -256,4 +265,8 @@ impl Landings for MergeQueue {
     fn owes_audit(&self, ticket: &TicketId) -> bool {
         self.unproven.values().any(|merge| merge.entry.ticket == *ticket)
     }
+}
+
+fn tickets_in(landings: &Table<Landing>) -> BTreeSet<TicketId> {
+    landings.iter().flat_map(Landing::entries).map(|entry| entry.ticket.clone()).collect()
 }

@@ -222,6 +222,15 @@ impl Workload {
         }
     }
 
+    /// A ticket's landing has ended. If the ticket is barred, only that landing kept its claim.
+    pub(crate) fn review_claim(&mut self, id: &TicketId) {
+        if self.tickets.get(id).is_some_and(|ticket| ticket.issue.bar.is_some()) {
+            for member in self.tickets.clump_of(id) {
+                self.tickets.mark_changed(&member);
+            }
+        }
+    }
+
     /// Records what an issue is about to be told, and returns what it was told before.
     pub(crate) fn replace_notice(&mut self, id: &TicketId, notice: Notice) -> Option<Notice> {
         let mut earlier = None;

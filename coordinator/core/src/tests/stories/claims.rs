@@ -2,6 +2,7 @@
 
 use agb_model::{Cause, Source};
 
+use crate::EffectResult;
 use crate::News;
 use crate::tests::fixtures::{self, agent, commit};
 use crate::tests::inputs::Inputs;
@@ -89,4 +90,20 @@ fn a_ticket_whose_labels_cannot_be_swapped_stays_parked_across_a_restart() {
     story.tracker.is_down = false;
     story.wait(30);
     assert!(story.tracker.issue(1).is_parked && story.tracker.issue(1).ready.is_none());
+}
+
+#[test]
+fn an_issue_that_is_left_out_during_its_delivery_loses_its_claim_when_that_is_dropped() {
+    let mut story = Story::standing_by("", 1, 1);
+    story.succeed("1");
+    story.compose("base");
+    story.pass_check("1");
+    story.tracker.issue(1).is_held = true;
+    story.scan();
+    story.answer(EffectResult::Failed { reason: "git failed".to_owned(), retry_after: None });
+    assert!(story.tracker.issue(1).claim.is_some());
+
+    story.scan();
+    assert_eq!(story.effects(), []);
+    assert_eq!(story.tracker.issue(1).claim, None);
 }

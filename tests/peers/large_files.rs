@@ -103,8 +103,9 @@ fn missing_lfs_content_or_a_missing_git_lfs_is_named_and_costs_no_strike() {
     let (machine, repo) = shop_with_lfs("write");
     machine.plan("true", [unscoped("tax", &[])]);
     let [store, away] = [".git/lfs", ".git/away"].map(|name| repo.path.join(name));
-    fs::rename(&store, &away).unwrap();
+    // This comes first, because writing the index may run the filter, which would refill the store.
     repo.git("update-index --assume-unchanged model.bin other.bin");
+    fs::rename(&store, &away).unwrap();
     machine
         .run("run plan.json")
         .refuses("could not fetch the Git LFS content of model.bin, other.bin");

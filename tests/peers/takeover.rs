@@ -136,13 +136,16 @@ impl Fleet {
         proposed.sort_unstable();
         assert_eq!(proposed, Vec::from_iter(1..=ISSUES));
         assert_eq!(self.primary.machine.status()["coordinator"]["term"], 2);
-        let calls = self.agents.each_ref().map(|agent| agent.machine.await_mark("calls")).concat();
-        let builds = calls.lines().count() as u64;
+        let calls = self.agents.each_ref().map(|agent| agent.machine.await_mark("calls"));
+        let builds = calls.iter().flat_map(|calls| calls.lines()).count() as u64;
         println!("dispatch resumed after {outage:.1?}; {builds} builds for {ISSUES} issues");
         // The new primary adopts the builds that agents still have. So it repeats at most the one
         // that each agent was handing in as the old primary failed.
         let most = ISSUES + self.agents.len() as u64;
-        assert!((ISSUES..=most).contains(&builds), "{builds} builds for {ISSUES} issues: {calls}");
+        assert!(
+            (ISSUES..=most).contains(&builds),
+            "{builds} builds for {ISSUES} issues: {calls:?}"
+        );
     }
 }
 

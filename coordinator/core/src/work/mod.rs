@@ -251,7 +251,7 @@ impl Workload {
     /// Adds a line to a ticket's history.
     pub(crate) fn note(&mut self, id: &TicketId, event: &TicketEvent, cx: &Context) {
         let note = Note { at: cx.now, text: event.to_string() };
-        self.tickets.edit(id, |ticket| ticket.remember(note.clone()));
+        self.tickets.add_note(id, note.clone());
         self.events.push(Event::Noted(id.clone(), note));
     }
 

@@ -104,6 +104,6 @@ impl Workload {
                 models: std::mem::take(&mut times.models),
             })));
         }
-        self.tickets.edit(id, |ticket| *ticket.stage_times = times);
+        self.tickets.set_stage_times(id, times);
     }
 }

@@ -1,7 +1,7 @@
 //! The ticket graph, and the queues that are derived from it.
 //!
-//! Every change to a ticket goes through [`Tickets::edit`], which keeps the queues true. A decision
-//! reads only their heads, so it costs the same however many tickets wait or are done.
+//! Every change that could move a ticket goes through [`Tickets::edit`], which keeps the queues
+//! true. A decision reads only their heads, so it costs the same however many tickets there are.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -10,8 +10,8 @@ use agb_model::{Rank, Route, RunId, TicketId, TicketSpec, Timestamp};
 
 use super::state::Transition;
 use super::ticket::ClumpRole;
-use super::{Delivery, State, Ticket};
-use crate::explain::Collision;
+use super::{Delivery, StageTimes, State, Ticket};
+use crate::explain::{Collision, Note};
 use crate::table::{Changes, Table};
 
 /// Tickets in the order of their places in a run.
@@ -243,6 +243,20 @@ impl Tickets {
             ticket.issue.pull_state.free_if_empty();
         }
         self.index(id, true);
+    }
+
+    /// No queue depends on a ticket's history, so this saves the cost of [`Self::edit`].
+    pub(super) fn add_note(&mut self, id: &TicketId, note: Note) {
+        if let Some(ticket) = self.tickets.get_mut(id) {
+            ticket.remember(note);
+        }
+    }
+
+    /// No queue depends on these either.
+    pub(super) fn set_stage_times(&mut self, id: &TicketId, times: StageTimes) {
+        if let Some(ticket) = self.tickets.get_mut(id) {
+            *ticket.stage_times = times;
+        }
     }
 
     /// Counts a ticket among the changed ones, so that what follows from it is worked out again.

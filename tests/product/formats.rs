@@ -12,8 +12,9 @@ use crate::support::{LISTEN, METERED, Machine, ONE_CHANCE, from_now, ticket};
 
 const STORE: &str = "agb/coordinator/store";
 const CURRENT: &str = "1";
-/// The stored fields that agb has stopped using on purpose: a batch's count of layers that passed,
-/// and a pull request's unanswered merge.
+/// The stored fields that agb works out in another way: a batch's count of layers that passed, and
+/// the audit that a pull request's unanswered merge would owe. A layer with no verdict is checked
+/// again, or is audited if its merge was under way.
 const RETIRED_FIELDS: [&str; 2] = ["passed", "unanswered"];
 
 fn formats() -> PathBuf {

@@ -99,17 +99,21 @@ impl Batch {
         (height > passed).then(|| &self.layers[height - 1])
     }
 
+    pub(super) fn is_proven(&self, commit: &Commit) -> bool {
+        self.proven.contains(commit)
+    }
+
     /// Every layer that has no verdict, and no failed layer below it.
     pub(super) fn unproven_layers(&self) -> impl Iterator<Item = &Composition> {
         let below_failure =
             self.layers.iter().take(self.failed.map_or(usize::MAX, |failed| failed - 1));
-        below_failure.filter(|layer| !self.proven.contains(&layer.commit))
+        below_failure.filter(|layer| !self.is_proven(&layer.commit))
     }
 
     /// The lowest layer if it has passed, on the tip that the forge's base must have by now.
     pub(super) fn next_to_merge(&self) -> Option<Composition> {
         let bottom = self.bottom();
-        let has_passed = self.proven.contains(&bottom.commit)
+        let has_passed = self.is_proven(&bottom.commit)
             || (Mutant::MergeOnAnotherVerdict.is_active() && !self.proven.is_empty());
         has_passed
             .then(|| Composition { onto: self.merged_as.clone().unwrap_or(bottom.onto), ..bottom })

@@ -212,9 +212,14 @@ impl MergeQueue {
                 self.report_delivery(&landing, &lead, pull);
                 self.events.push(Event::Pushed(lead, pushed));
             }
-            (Effect::Merge { .. }, Delivery::Merged { commit }) => {
+            (Effect::Merge { composition, .. }, Delivery::Merged { commit }) => {
                 self.report_delivery(&landing, &lead, Delivery::Merged { commit: commit.clone() });
-                self.merge_next(landing, commit, env);
+                if landing.batch.is_proven(&composition.commit) {
+                    self.merge_next(landing, commit, env);
+                } else {
+                    // A store of format 1 may hold the merge of a batch that passed only at its top.
+                    self.owe_audit(landing, Composition { commit, ..composition });
+                }
             }
             // The work was found at its destination already.
             (_, found) => self.report_delivery(&landing, &lead, found),

@@ -4,7 +4,7 @@ use agb_model::{Cause, Commit, Merge, Source, Work};
 
 use crate::tests::fixtures::{self, commit, review, tree};
 use crate::tests::story::{Story, merged};
-use crate::{Composition, Effect, EffectResult};
+use crate::{Composition, Effect, EffectResult, Record};
 
 /// Three pull requests have just been approved, and these machines have joined `mini`.
 fn approved(has_queue: bool, machines: &[&str]) -> Story {
@@ -160,6 +160,29 @@ fn a_merge_that_goes_astray_ends_its_batch_and_is_owed_a_check_until_the_verdict
     story.stop(&run);
     story.fail("1", Cause::Revoked);
     story.submit(fixtures::issues(Source::Burn, &["4"]));
+    story.fail("1", Cause::GateFailed);
+    assert!(story.alarms[0].contains("has not passed its check"), "{:?}", story.alarms);
+}
+
+#[test]
+fn a_stored_merge_of_a_batch_that_passed_only_at_its_top_is_owed_a_check() {
+    let (mut story, _) = checking();
+    ["1", "2", "3"].iter().for_each(|name| story.pass_check(name));
+    let mut store = story.driver.copy();
+    store.retain(|_, record| !matches!(record, Record::Pass(_)));
+    let landing = store.values_mut().find(|record| matches!(record, Record::Landing(_))).unwrap();
+    let mut stored = serde_json::to_value(&landing).unwrap();
+    let batch = &mut stored["landing"]["batch"];
+    *batch = serde_json::json!({
+        "riders": batch["riders"], "layers": batch["layers"], "passed": 3, "failed": null
+    });
+    *landing = serde_json::from_value(stored).unwrap();
+    story.driver.install(store);
+    story.restart(1);
+
+    story.merge_pull(merged);
+    assert!(story.ticket("1").has_merged());
+    story.join("mini", 1);
     story.fail("1", Cause::GateFailed);
     assert!(story.alarms[0].contains("has not passed its check"), "{:?}", story.alarms);
 }

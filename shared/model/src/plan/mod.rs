@@ -24,10 +24,11 @@ pub use self::json::Unreadable;
 pub use self::shape::{Dependencies, Parallelism};
 pub use self::sweep::Sweep;
 use crate::schema;
-use crate::settings::{Network, Pools, SECRET_FORM, is_secret_entry};
+use crate::settings::{Network, Pools, SECRET_FORM, hint_names, is_secret_entry};
 use crate::text::{one_line, suggestion};
 use crate::{
-    Branch, Brief, EntryId, GateEntry, Globs, Host, Needs, PoolName, Route, SetUpStep, Tier,
+    Branch, Brief, BuiltInPool, EntryId, GateEntry, Globs, Host, Needs, PoolName, Route, SetUpStep,
+    Tier,
 };
 
 /// The largest plan or sweep file.
@@ -36,9 +37,6 @@ pub const MAX_PLAN_BYTES: u64 = 32 << 20;
 const MAX_BODY_BYTES: usize = 1 << 20;
 const MAX_GLOB_BYTES: usize = 4 << 10;
 const MAX_DRY_PASSES: u32 = 10;
-/// Pool hints that plans written for other fleets may carry. They are accepted even if there is no
-/// such pool.
-const PORTABLE_HINTS: [&str; 4] = ["gemini", "claude", "claude-gpt", "gpt-oss"];
 
 static PLAN_KEYS: LazyLock<Vec<String>> = LazyLock::new(schema::keys::<PlanFile>);
 static TICKET_KEYS: LazyLock<Vec<String>> = LazyLock::new(schema::keys::<TicketFile>);
@@ -277,7 +275,10 @@ fn read_tier(reader: &mut Reader, field: &Field) -> Option<Tier> {
 
 fn read_hint(reader: &mut Reader, field: &Field, pools: &Pools) -> Option<String> {
     let hint = reader.text(field).map(str::trim).filter(|hint| *hint != "auto")?;
-    if !PORTABLE_HINTS.contains(&hint) && !pools.iter().any(|pool| pool.answers_to(hint)) {
+    // A plan that was written for another fleet may name a built-in pool that this one lacks.
+    let mut built_in = BuiltInPool::all().map(|pool| (pool.name, pool.family.name));
+    let is_built_in = built_in.any(|(pool, family)| hint_names(hint, pool, family));
+    if !is_built_in && !pools.iter().any(|pool| pool.answers_to(hint)) {
         let known: Vec<_> = pools.names().map(PoolName::as_str).collect();
         let message = format!("{hint:?} is no pool or family; the pools are {}", known.join(", "));
         reader.findings.error(&field.place, message);

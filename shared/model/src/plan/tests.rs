@@ -75,6 +75,20 @@ fn every_mistake_is_reported_at_once_with_its_place() {
 }
 
 #[test]
+fn a_hint_may_name_any_built_in_pool_or_family_on_a_fleet_that_lacks_it() {
+    let pools = Settings::parse("pools.mine.provider = 'claude'").unwrap().pools();
+    let errors = |hint: &str| {
+        let ticket = json!({"id": "a", "body": "b", "scope": ["a"], "pool_hint": hint});
+        let plan = json!({"repo": ".", "gate": {"test": "true"}, "tickets": [ticket]});
+        lines(&parse(&plan.to_string(), &pools).unwrap().1.errors)
+    };
+    for hint in ["mine", "claude", "claude-gpt", "codex", "gemini", "gemini-pro", "gpt-oss"] {
+        assert_eq!(errors(hint), [""; 0], "{hint}");
+    }
+    assert_eq!(errors("gemini-ultra").len(), 1);
+}
+
+#[test]
 fn an_unknown_key_draws_one_warning_however_often_it_is_used() {
     let (_, findings) = with_tickets(json!([
         {"id": "a", "body": "b", "scope": ["a"], "rail": ["x"], "pool_hint": "gpt-oss"},

@@ -38,6 +38,7 @@ fn suggest(base: &Manifests) -> Option<Suggestion> {
         .or_else(|| by("setup.cfg", "pytest", "pytest"))
         .or_else(|| by("conftest.py", "", "pytest"))
         .or_else(|| by("Makefile", "\ntest:", "make test"))
+        .or_else(|| by("tox.ini", "pytest", "pytest"))
 }
 
 fn top_folder<'a>(files: &'a [String], ending: &str) -> Option<&'a str> {
@@ -69,6 +70,19 @@ fn xcodebuild(files: &[String], project: &str, settings: &str) -> Result<String>
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_tox_file_suggests_pytest_if_it_names_it_and_nothing_else_suggests_a_command() {
+        let runs_pytest = ("tox.ini", "[testenv]\ncommands = pytest {posargs}");
+        for (files, expected) in [
+            (&[runs_pytest][..], Some("pytest")),
+            (&[("tox.ini", "[flake8]\nmax-line-length = 100")], None),
+            (&[runs_pytest, ("Makefile", "test:\n\ttox")], Some("make test")),
+        ] {
+            let command = suggest(&Manifests::of(files)).map(|(command, _)| command);
+            assert_eq!(command.as_deref(), expected, "{files:?}");
+        }
+    }
 
     #[test]
     fn an_xcode_project_is_tested_by_its_own_scheme_in_its_workspace() {

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
 use agb_model::Globs;
+use agb_model::paths::SHARED_GUIDE;
 use anyhow::Result;
 use pulldown_cmark::{Event, Parser, Tag};
 use regex::{Captures, Regex};
@@ -13,8 +14,6 @@ use super::files::{Document, Files, depth, folder_of, join, within};
 use super::front_matter::FrontMatter;
 use crate::coding_cli;
 
-/// The guide that every CLI reads.
-const SHARED_GUIDE: &str = "AGENTS.md";
 /// In a folder that has this guide, the shared one is left out.
 const OVERRIDING_GUIDE: &str = "AGENTS.override.md";
 

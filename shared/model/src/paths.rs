@@ -7,6 +7,9 @@ use regex::Regex;
 
 use crate::CliProfile;
 
+/// The guide that every CLI reads.
+pub const SHARED_GUIDE: &str = "AGENTS.md";
+
 /// Matches from the start of any name in a path. Letter case counts for nothing, as on a Mac.
 fn pattern(source: &str) -> Regex {
     Regex::new(&format!("(?i)(^|/)({source})")).expect("a valid pattern")

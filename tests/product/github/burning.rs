@@ -147,6 +147,16 @@ fn a_saved_list_is_clumped_by_the_includes_of_the_checkout() {
     checkout.commit("css/b.scss", "");
     assert_eq!(clumps("--json").json(0)["mode"], "subtree");
 
+    // Each of these guides takes precedence over the one before it.
+    for (guide, section, mode) in [
+        (".claude/CLAUDE.md", "None", "no-include-graph"),
+        ("GEMINI.md", "Directive: python imports", "closure"),
+        ("CLAUDE.md", "None", "no-include-graph"),
+    ] {
+        checkout.commit(guide, &format!("## Include closure\n{section}"));
+        assert_eq!(clumps("--json").json(0)["mode"], mode, "{guide}");
+    }
+
     checkout.commit("AGENTS.md", "## Include closure\r\n\r\n- **Directive**: `@use \"<path>\"`\r\n- **Paths**: repo-root\r\n");
     let expected = json!([
         { "tickets": [41, 42], "files": ["css/a.scss", "css/site.scss"] },

@@ -1,12 +1,19 @@
-//! Reading a commit's layout: what its AGENTS.md declares, and the includes that follow from that.
+//! Reading a commit's layout: what its guides declare, and the includes that follow from that.
 
 use agb_git::Snapshot;
 use agb_layout::{Declaration, Layout};
-use agb_model::CheckPolicy;
+use agb_model::paths::SHARED_GUIDE;
+use agb_model::{CheckPolicy, CliProfile};
 use anyhow::{Context, Result};
 
-/// One of these is often only a link to the other.
-const GUIDES: [&str; 2] = ["AGENTS.md", "CLAUDE.md"];
+/// The guides in which a repository may declare its layout. The first that does so counts: the one
+/// that every CLI reads, then the others at the root, and then those in a CLI's folder.
+fn guide_names() -> Vec<&'static str> {
+    let own = CliProfile::all().iter().flat_map(|cli| cli.guides.iter().copied());
+    let mut names: Vec<_> = [SHARED_GUIDE].into_iter().chain(own).collect();
+    names.sort_by_key(|name| name.contains('/'));
+    names
+}
 
 /// Adds what the repository says of generated files to `check_policy`. A generator that the policy
 /// has already is kept.
@@ -14,9 +21,10 @@ pub(crate) async fn declared(
     snapshot: &Snapshot,
     check_policy: &mut CheckPolicy,
 ) -> Result<Declaration> {
-    let guides = snapshot.lines("", &GUIDES).await?;
-    let mut found = guides.iter().filter_map(|(name, text)| {
-        Declaration::parse(text)
+    let names = guide_names();
+    let guides = snapshot.lines("", &names).await?;
+    let mut found = names.iter().filter_map(|name| {
+        Declaration::parse(guides.get(*name)?)
             .with_context(|| format!("the repository's {name} is unclear"))
             .transpose()
     });

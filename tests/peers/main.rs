@@ -24,6 +24,7 @@ mod projects;
 mod proof;
 mod providers;
 mod pull_requests;
+mod python_builds;
 mod registries;
 mod registry;
 mod sandbox;

@@ -64,6 +64,7 @@ UV_ORIGINS = {"index", "sources", "index-url", "extra-index-url", "find-links", 
 # The same in a requirements file, and the line by which one takes in another.
 PIP_ORIGIN = r"(?m)^[ \t]*(?:-[if]|--(?:index-url|extra-index-url|find-links|no-index|trusted-host)).*"
 PIP_INCLUDE = r"(?m)^[ \t]*(?:-[rc]|--requirement|--constraint)[ \t=]*(\S+)"
+MAX_BUILD_LINES = 30
 INHERITANCE = SITE / "~agb-inherit.pth"  # The name sorts last, so that an editable install comes first.
 
 # A folder or a file with such a name holds no code that the project ships.
@@ -101,7 +102,6 @@ def find_in_owners_site(path):
 
 
 sys.path_hooks.insert(0, find_in_owners_site)
-sys.path.extend(path for path in {sites!r} if path not in sys.path)
 """
 
 
@@ -249,7 +249,8 @@ def find_projects(folders: list[Path], installed: list[metadata.Distribution]) -
 
 def inherit(others: list[metadata.Distribution], hidden: set[str], undeclared: set[str]) -> None:
     """Let the environment see the owner's packages, and run their commands."""
-    lines = ["import _agb_inherit"]
+    # pip keeps a folder out of an isolated build only if a .pth file lists it as a line.
+    lines = ["import _agb_inherit", *OWNERS_SITES]
     for package in others:
         for file in package.files or []:
             if len(file.parts) == 1 and file.suffix == ".pth" and os.path.exists(file.locate()):
@@ -303,6 +304,15 @@ def origins_in(file: Path, seen: set[Path]) -> Iterator[str]:
             yield from origins_in(file.parent / name, seen)
 
 
+def failed_build_output(log: str) -> list[str]:
+    """The last lines of a build that failed. When pip keeps a log, it writes them only there."""
+    lines = [line.partition(" ")[2] for line in log.splitlines()]  # Each starts with its time.
+    for index, line in enumerate(lines):
+        if re.search(r"ERROR: .* exited with -?\d+", line):
+            return lines[:index][-MAX_BUILD_LINES:]
+    return []
+
+
 class Pip:
     """Asks the indexes of the requirements files among `needs` in every call, builds included."""
 
@@ -311,23 +321,28 @@ class Pip:
         self.scratch, self.origins, self.was_refused = scratch, scratch / "origins.txt", False
         self.origins.write_text("\n".join(line for file in files for line in origins_in(file, set())))
 
-    def run(self, *arguments: str) -> bool:
-        print("pip", shlex.join(arguments), flush=True)
+    def run(self, *arguments: str, is_silent: bool = False) -> bool:
+        if not is_silent:
+            print("pip", shlex.join(arguments), flush=True)
         log = self.scratch / "log"
         log.write_text("")
         options = ["--disable-pip-version-check", "--no-input", "--quiet", "--log", str(log)]
         line = [PYTHON, "-m", "pip", *options, *arguments, "--requirement", self.origins]
         # As a variable, this also reaches the pip that fetches the build tools.
-        if subprocess.run(line, env={"PIP_RETRIES": "2", **os.environ}).returncode == 0:
+        if subprocess.run(line, env={"PIP_RETRIES": "2", **os.environ}, capture_output=is_silent).returncode == 0:
             return True
+        logged = log.read_text(errors="replace")
+        for build_line in failed_build_output(logged):
+            print(build_line, flush=True)
         # Only its log tells an index that refuses from one that lacks the package.
-        for url, status in set(re.findall(r"Could not fetch URL (\S+): (40[13]) ", log.read_text(errors="replace"))):
+        for url, status in set(re.findall(r"Could not fetch URL (\S+): (40[13]) ", logged)):
             print(f"{url} answered {status}", flush=True)
             self.was_refused = True
         return False
 
     def reaches_index(self) -> bool:
-        return self.run("download", "--no-deps", "--dest", str(self.scratch), "setuptools")
+        """Silent, so that the output ends with the failure that raised the question."""
+        return self.run("download", "--no-deps", "--dest", str(self.scratch), "setuptools", is_silent=True)
 
 
 def install_with(manager: str, project: Project, needs_pytest: bool) -> None:

@@ -38,6 +38,13 @@ impl Snapshot {
         self.git("cat-file").arg("blob").arg(format!("{}:{file}", self.revision)).text().await
     }
 
+    /// Reads a file, following links. Returns `None` if the path leads to no file of the commit.
+    pub async fn read_through_links(&self, file: &str) -> Result<Option<String>> {
+        let cat = self.git("cat-file").args(["--batch=%(objecttype)", "--follow-symlinks"]);
+        let answer = cat.input(format!("{}:{file}\n", self.revision)).text().await?;
+        Ok(answer.strip_prefix("blob\n").map(str::to_owned))
+    }
+
     /// The lines that contain `text`, by file. With no `globs`, every text file is searched.
     pub async fn lines(&self, text: &str, globs: &[&str]) -> Result<BTreeMap<String, String>> {
         let plain = ["--no-color", "--no-line-number", "--no-column", "--no-recurse-submodules"];

@@ -157,6 +157,16 @@ fn a_saved_list_is_clumped_by_the_includes_of_the_checkout() {
         assert_eq!(clumps("--json").json(0)["mode"], mode, "{guide}");
     }
 
+    // A link is followed, and one that leads nowhere or out of the repository is passed over.
+    for (link, target) in [("AGENTS.md", "docs/guide.md"), ("CLAUDE.local.md", "../elsewhere.md")] {
+        std::os::unix::fs::symlink(target, checkout.path.join(link)).unwrap();
+    }
+    checkout.commit("docs/other.md", "");
+    assert_eq!(clumps("--json").json(0)["mode"], "no-include-graph");
+    checkout.commit("docs/guide.md", "## Include closure\nDirective: python imports");
+    assert_eq!(clumps("--json").json(0)["mode"], "closure");
+    std::fs::remove_file(checkout.path.join("AGENTS.md")).unwrap();
+
     checkout.commit("AGENTS.md", "## Include closure\r\n\r\n- **Directive**: `@use \"<path>\"`\r\n- **Paths**: repo-root\r\n");
     let expected = json!([
         { "tickets": [41, 42], "files": ["css/a.scss", "css/site.scss"] },

@@ -12,7 +12,20 @@ fn guide_names() -> Vec<&'static str> {
     let own = CliProfile::all().iter().flat_map(|cli| cli.guides.iter().copied());
     let mut names: Vec<_> = [SHARED_GUIDE].into_iter().chain(own).collect();
     names.sort_by_key(|name| name.contains('/'));
+    names.dedup();
     names
+}
+
+async fn first_declaration(snapshot: &Snapshot) -> Result<Option<Declaration>> {
+    for name in guide_names() {
+        let Some(text) = snapshot.read_through_links(name).await? else { continue };
+        let declaration = Declaration::parse(&text)
+            .with_context(|| format!("the repository's {name} is unclear"))?;
+        if declaration.is_some() {
+            return Ok(declaration);
+        }
+    }
+    Ok(None)
 }
 
 /// Adds what the repository says of generated files to `check_policy`. A generator that the policy
@@ -21,14 +34,7 @@ pub(crate) async fn declared(
     snapshot: &Snapshot,
     check_policy: &mut CheckPolicy,
 ) -> Result<Declaration> {
-    let names = guide_names();
-    let guides = snapshot.lines("", &names).await?;
-    let mut found = names.iter().filter_map(|name| {
-        Declaration::parse(guides.get(*name)?)
-            .with_context(|| format!("the repository's {name} is unclear"))
-            .transpose()
-    });
-    let declaration = found.next().transpose()?.unwrap_or_default();
+    let declaration = first_declaration(snapshot).await?.unwrap_or_default();
     check_policy.generator = check_policy.generator.take().or(declaration.generator.clone());
     check_policy.generated.extend(declaration.generated.iter().cloned());
     Ok(declaration)

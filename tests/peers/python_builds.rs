@@ -3,12 +3,13 @@
 use crate::gitea::Gitea;
 use crate::projects::shop;
 use crate::registry::Registry;
-use crate::support::{Machine, Repo, assert_has};
+use crate::support::assert_has;
 use crate::workspaces::by_hand;
 
-/// Makes a project whose `setup.py` starts with `check`. It builds with the package `stamp`, of
-/// which the owner has an older copy than the registry.
-fn project_that_builds_with_stamp(check: &str) -> (Machine, Repo, Registry) {
+/// Runs `doctor --gates` on a project whose `setup.py` starts with `check`, and returns its report.
+/// The project builds with the package `stamp`, of which the owner has an older copy than the
+/// registry.
+fn diagnose_build(check: &str, exit_code: i32) -> String {
     let (mut machine, repo) = shop("");
     machine.add_python();
     let registry = Registry::start();
@@ -32,25 +33,20 @@ fn project_that_builds_with_stamp(check: &str) -> (Machine, Repo, Registry) {
     repo.write("setup.py", &format!("import setuptools, stamp\n{check}\n{setup}\n"));
     repo.write("test_tax.py", "import tax\n\ndef test_rate():\n    assert tax.RATE == 8\n");
     repo.commit("tax.py", "RATE = 8\n");
-    (machine, repo, registry)
-}
 
-const GATE: &str = "projects.shop.gate.test = 'python -m pytest'";
+    let gitea = Gitea::start();
+    gitea.serve(&mut machine, &repo, "projects.shop.gate.test = 'python -m pytest'");
+    machine.doctor("--gates", exit_code)
+}
 
 #[test]
 fn the_owners_packages_stay_out_of_an_isolated_build() {
     let check = "assert stamp.AGE == 'new', 'the build took the old stamp'";
-    let (mut machine, repo, _registry) = project_that_builds_with_stamp(check);
-    let gitea = Gitea::start();
-    gitea.serve(&mut machine, &repo, GATE);
-    assert_has(machine.doctor("--gates", 0), "pass test gate on mini");
+    assert_has(diagnose_build(check, 0), "pass test gate on mini");
 }
 
 #[test]
 fn a_failed_build_is_reported_with_its_own_error() {
     let check = "raise RuntimeError('libtax is ' + 'missing')";
-    let (mut machine, repo, _registry) = project_that_builds_with_stamp(check);
-    let gitea = Gitea::start();
-    gitea.serve(&mut machine, &repo, GATE);
-    assert_has(machine.doctor("--gates", 1), "RuntimeError: libtax is missing");
+    assert_has(diagnose_build(check, 1), "RuntimeError: libtax is missing");
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
 use agb_model::Globs;
-use agb_model::paths::SHARED_GUIDE;
+use agb_model::paths::{SHARED_GUIDE, guide_names};
 use anyhow::Result;
 use pulldown_cmark::{Event, Parser, Tag};
 use regex::{Captures, Regex};
@@ -18,10 +18,8 @@ use crate::coding_cli;
 const OVERRIDING_GUIDE: &str = "AGENTS.override.md";
 
 /// The names of a folder's guides, in the order in which a model is given them.
-static NAMES: LazyLock<Vec<&str>> = LazyLock::new(|| {
-    let own = coding_cli::all().flat_map(|cli| cli.profile.guides.iter().copied());
-    [OVERRIDING_GUIDE, SHARED_GUIDE].into_iter().chain(own).collect()
-});
+static NAMES: LazyLock<Vec<&str>> =
+    LazyLock::new(|| [OVERRIDING_GUIDE].into_iter().chain(guide_names()).collect());
 static RULE_FOLDERS: LazyLock<Vec<&str>> =
     LazyLock::new(|| coding_cli::gather(|cli| cli.project.rule_folders));
 

@@ -1,10 +1,11 @@
 //! Searching the files of one commit, in a mirror or in the owner's repository.
 
 use std::collections::BTreeMap;
+use std::io::{BufRead, Cursor, Read};
 use std::path::PathBuf;
 
 use agb_model::{Branch, Commit};
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use crate::command::{Git, records};
 use crate::{Checkout, Mirror};
@@ -38,11 +39,34 @@ impl Snapshot {
         self.git("cat-file").arg("blob").arg(format!("{}:{file}", self.revision)).text().await
     }
 
-    /// Reads a file, following links. Returns `None` if the path leads to no file of the commit.
-    pub async fn read_through_links(&self, file: &str) -> Result<Option<String>> {
-        let cat = self.git("cat-file").args(["--batch=%(objecttype)", "--follow-symlinks"]);
-        let answer = cat.input(format!("{}:{file}\n", self.revision)).text().await?;
-        Ok(answer.strip_prefix("blob\n").map(str::to_owned))
+    /// Returns each of `files` with its text, in order, following links. A path that leads to no
+    /// file of the commit is left out.
+    pub async fn read_through_links<'a>(
+        &self,
+        files: &[&'a str],
+    ) -> Result<Vec<(&'a str, String)>> {
+        let requests: String =
+            files.iter().map(|file| format!("{}:{file}\n", self.revision)).collect();
+        let format = "--batch=%(objecttype) %(objectsize)";
+        let cat = self.git("cat-file").args([format, "--follow-symlinks"]).input(requests);
+        let mut answers = Cursor::new(cat.bytes().await?);
+        let mut texts = Vec::new();
+        // An answer is the line `NAME missing`, or else `KIND SIZE`, the content and a line end.
+        for file in files {
+            let mut header = String::new();
+            answers.read_line(&mut header)?;
+            let (kind, size) = header.trim_end().rsplit_once(' ').context("git gave no answer")?;
+            if size == "missing" {
+                continue;
+            }
+            let mut content = vec![0; size.parse()?];
+            answers.read_exact(&mut content)?;
+            answers.consume(1);
+            if kind == "blob" {
+                texts.push((*file, String::from_utf8_lossy(&content).into_owned()));
+            }
+        }
+        Ok(texts)
     }
 
     /// The lines that contain `text`, by file. With no `globs`, every text file is searched.

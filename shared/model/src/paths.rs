@@ -10,6 +10,17 @@ use crate::CliProfile;
 /// The guide that every CLI reads.
 pub const SHARED_GUIDE: &str = "AGENTS.md";
 
+/// The names of a folder's guides, each once: the shared one, and then those of each coding CLI.
+pub fn guide_names() -> Vec<&'static str> {
+    let mut names = vec![SHARED_GUIDE];
+    for name in CliProfile::all().iter().flat_map(|cli| &cli.guides) {
+        if !names.contains(name) {
+            names.push(name);
+        }
+    }
+    names
+}
+
 /// Matches from the start of any name in a path. Letter case counts for nothing, as on a Mac.
 fn pattern(source: &str) -> Regex {
     Regex::new(&format!("(?i)(^|/)({source})")).expect("a valid pattern")

@@ -2,23 +2,16 @@
 
 use agb_git::Snapshot;
 use agb_layout::{Declaration, Layout};
-use agb_model::paths::SHARED_GUIDE;
-use agb_model::{CheckPolicy, CliProfile};
+use agb_model::CheckPolicy;
+use agb_model::paths::guide_names;
 use anyhow::{Context, Result};
 
-/// The guides in which a repository may declare its layout. The first that does so counts: the one
-/// that every CLI reads, then the others at the root, and then those in a CLI's folder.
-fn guide_names() -> Vec<&'static str> {
-    let own = CliProfile::all().iter().flat_map(|cli| cli.guides.iter().copied());
-    let mut names: Vec<_> = [SHARED_GUIDE].into_iter().chain(own).collect();
-    names.sort_by_key(|name| name.contains('/'));
-    names.dedup();
-    names
-}
-
+/// Returns what the first guide that has a declaration says. The guides at the root come before
+/// those in a CLI's folder.
 async fn first_declaration(snapshot: &Snapshot) -> Result<Option<Declaration>> {
-    for name in guide_names() {
-        let Some(text) = snapshot.read_through_links(name).await? else { continue };
+    let mut names = guide_names();
+    names.sort_by_key(|name| name.contains('/'));
+    for (name, text) in snapshot.read_through_links(&names).await? {
         let declaration = Declaration::parse(&text)
             .with_context(|| format!("the repository's {name} is unclear"))?;
         if declaration.is_some() {

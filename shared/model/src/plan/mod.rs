@@ -24,7 +24,7 @@ pub use self::json::Unreadable;
 pub use self::shape::{Dependencies, Parallelism};
 pub use self::sweep::Sweep;
 use crate::schema;
-use crate::settings::{Network, Pools, SECRET_FORM, hint_names, is_secret_entry};
+use crate::settings::{Network, Pools, SECRET_FORM, is_secret_entry, matches_hint};
 use crate::text::{one_line, suggestion};
 use crate::{
     Branch, Brief, BuiltInPool, EntryId, GateEntry, Globs, Host, Needs, PoolName, Route, SetUpStep,
@@ -277,7 +277,7 @@ fn read_hint(reader: &mut Reader, field: &Field, pools: &Pools) -> Option<String
     let hint = reader.text(field).map(str::trim).filter(|hint| *hint != "auto")?;
     // A plan that was written for another fleet may name a built-in pool that this one lacks.
     let mut built_in = BuiltInPool::all().map(|pool| (pool.name, pool.family.name));
-    let is_built_in = built_in.any(|(pool, family)| hint_names(hint, pool, family));
+    let is_built_in = built_in.any(|(pool, family)| matches_hint(hint, pool, family));
     if !is_built_in && !pools.iter().any(|pool| pool.answers_to(hint)) {
         let known: Vec<_> = pools.names().map(PoolName::as_str).collect();
         let message = format!("{hint:?} is no pool or family; the pools are {}", known.join(", "));

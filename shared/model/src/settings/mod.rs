@@ -34,7 +34,7 @@ pub use self::money::{CreditEntry, Price};
 pub use self::notify::{Occasion, Receiver, Shape};
 pub use self::pipeline::Pipeline;
 use self::pools::PoolEntry;
-pub(crate) use self::pools::hint_names;
+pub(crate) use self::pools::matches_hint;
 pub use self::pools::{Pool, Pools, Way};
 pub(crate) use self::projects::StepEntry;
 pub use self::projects::{GITHUB_API, ProjectEntry};

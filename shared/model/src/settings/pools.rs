@@ -69,14 +69,14 @@ impl Way<'_> {
 
 /// Whether a `pool_hint` names this pool or this family. In a family's name, a hyphen and an
 /// underscore are the same.
-pub(crate) fn hint_names(hint: &str, pool: &str, family: &str) -> bool {
+pub(crate) fn matches_hint(hint: &str, pool: &str, family: &str) -> bool {
     hint == pool || hint.replace('_', "-") == family.replace('_', "-")
 }
 
 impl Pool {
     /// Whether a ticket's `pool_hint` means this pool, by its name or its family.
     pub fn answers_to(&self, hint: &str) -> bool {
-        hint_names(hint, self.name.as_str(), self.family.as_str())
+        matches_hint(hint, self.name.as_str(), self.family.as_str())
     }
 
     pub fn providers(&self) -> impl Iterator<Item = &Provider> {

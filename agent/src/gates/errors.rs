@@ -13,12 +13,12 @@ use crate::patterns::pattern;
 
 const MAX_KEPT: usize = 2000;
 
-const SHAPES: [&str; 10] = [
+const SHAPES: [&str; 13] = [
     // This is the form of Go, gcc, clang, Swift, flake8 and ruff.
     r"^\S+\.\w+:\d+:\d+: ",
     // This is the form of mypy and javac.
     r"^\S+\.\w+:\d+: error: ",
-    // This is the form of tsc.
+    // This is the form of tsc and of the C# compiler.
     r"^\S+\.\w+(\(\d+,\d+\):|:\d+:\d+ -) error ",
     // This is the form of ESLint.
     r"^ +\d+:\d+ +error ",
@@ -32,6 +32,12 @@ const SHAPES: [&str; 10] = [
     r"^ +Errors +\d+ errors?$",
     // These are the forms of pytest and pytest-cov.
     r"^(INTERNALERROR>|FAIL Required test coverage)",
+    // Gradle and Maven name each step that failed, whether it compiles, lints or tests. A line with
+    // a path in it is left out, since the path differs between worktrees.
+    r"^Execution failed for task '",
+    r"^\[ERROR\] Failed to execute goal [^/]*$",
+    // RSpec reports a file that did not load, and a hook that failed outside any test, like this.
+    r"^An error occurred (while loading |in an? `)",
 ];
 
 static ERROR: LazyLock<RegexSet> = LazyLock::new(|| RegexSet::new(SHAPES).expect("valid patterns"));
@@ -124,6 +130,28 @@ mod tests {
             ("     Errors  1 error", true),
         ] {
             assert_eq!(!read(output).beyond(&base).is_empty(), is_new, "{output}");
+        }
+    }
+
+    #[test]
+    fn a_runners_failed_tests_add_no_error_but_the_step_that_ran_them() {
+        let surefire = "[ERROR] Failed to execute goal org.apache.maven.plugins:\
+            maven-surefire-plugin:N:test (default-test) on project tax: There are test failures.";
+        let unloaded = "An error occurred while loading ./spec/cart_spec.rb. - Did you mean?";
+        for (file, expected) in [
+            ("dotnet", None),
+            ("dotnet-normal", None),
+            ("dotnet-terminal", None),
+            ("gradle", Some("Execution failed for task ':tax:test'.")),
+            ("maven", Some(surefire)),
+            ("mocha-spec", None),
+            ("rspec-documentation", None),
+            ("rspec-unloaded", Some(unloaded)),
+        ] {
+            let path = format!("{}/recordings/runners/{file}.txt", env!("CARGO_MANIFEST_DIR"));
+            let output = std::fs::read_to_string(path).unwrap();
+            let errors = read(&crate::gates::test_output::undecorated(&output));
+            assert_eq!(Vec::from_iter(errors.counts.keys()), expected.as_slice(), "{file}");
         }
     }
 

@@ -61,11 +61,19 @@ pub(crate) struct GateRun {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Tests {
     pub(crate) counts: TestCounts,
+    /// The failures that `counts` leaves out, because the runner counts no pass in their place once
+    /// they are repaired. If they were in `counts`, a repair would look like a lost test.
+    #[serde(default)]
+    failures_apart: u32,
     pub(crate) passed: Vec<String>,
     pub(crate) failed: BTreeSet<String>,
 }
 
 impl Tests {
+    fn failures(&self) -> u32 {
+        self.counts.failed.saturating_add(self.failures_apart)
+    }
+
     /// A test's name may have its parameters in it, and those may be secrets.
     fn masked(self, secrets: &Secrets) -> Self {
         let passed = self.passed.iter().map(|name| secrets.mask(name)).collect();
@@ -88,7 +96,7 @@ impl GateRun {
         let has_same_tests = |(own, other): (&Tests, &Tests)| {
             !own.failed.is_empty()
                 && own.failed.is_subset(&other.failed)
-                && own.counts.failed <= other.counts.failed
+                && own.failures() <= other.failures()
         };
         self.tests.as_ref().zip(other.tests.as_ref()).is_some_and(has_same_tests)
             && self.status == other.status
@@ -101,7 +109,10 @@ impl GateRun {
             command: gate.command.clone(),
             has_passed: self.failure.is_none(),
             time: self.time,
-            tests: self.tests.as_ref().map(|tests| tests.counts),
+            tests: self
+                .tests
+                .as_ref()
+                .map(|tests| TestCounts { failed: tests.failures(), ..tests.counts }),
             was_flaky: self.was_flaky,
             inherited_failures: Vec::new(),
         }
@@ -144,15 +155,15 @@ async fn run(shell: &Shell<'_>, gate: &Gate) -> Result<GateRun> {
     lines.iter_mut().filter_map(Lines::rest).for_each(read_line);
 
     let (counted, numbers) = reader.finish();
+    // Gradle prints no summary when every test passes.
+    let needs_summary = !matches!(gate.parser, Parser::Auto | Parser::ExitCode | Parser::Gradle);
     let (tests, mut problem) = match reports.map(|reports| reports.read()) {
         Some(Ok(tests)) => (Some(tests), None),
         Some(Err(error)) => (None, Some(format!("left no report that can be read: {error:#}"))),
-        None if counted.is_some() || matches!(gate.parser, Parser::Auto | Parser::ExitCode) => {
-            (counted, None)
-        }
+        None if counted.is_some() || !needs_summary => (counted, None),
         None => (None, Some(format!("printed no summary of {}'s", gate.parser))),
     };
-    if tests.as_ref().is_some_and(|tests| tests.counts.failed > 0) {
+    if tests.as_ref().is_some_and(|tests| tests.failures() > 0) {
         problem = Some("reported failed tests, and exited with status 0".to_owned());
     }
     // What a runner counted before it was ended says nothing of the rest.

@@ -20,6 +20,10 @@ pub(crate) fn to_text(view: &EvidenceView) -> String {
         reviews,
         findings,
         left_out,
+        kind,
+        changes_no_code,
+        unexercised,
+        consent,
         ..
     } = view.record.clone();
     let mut rows = Vec::new();
@@ -30,6 +34,10 @@ pub(crate) fn to_text(view: &EvidenceView) -> String {
             "the pull request has changed since, and this says nothing of that".to_owned(),
         );
     }
+    if let Some(by) = consent.and_then(|consent| consent.given_by) {
+        row("consent", format!("given by {by}"));
+    }
+    kind.into_iter().for_each(|kind| row("kind", kind.to_string()));
     test_changes.into_iter().for_each(|change| row("test change", change.what));
     if !left_out.is_empty() {
         row("left out", left_out.join(", "));
@@ -47,7 +55,14 @@ pub(crate) fn to_text(view: &EvidenceView) -> String {
             row("proof", "its tests pass on the base's code too".to_owned())
         }
         Some(red) => row("proof", format!("red on the base's code: {}", listing(&red))),
+        None if changes_no_code => row("proof", "none is needed, as it changes no code".to_owned()),
         None => {}
+    }
+    if !unexercised.is_empty() {
+        row(
+            "unexercised",
+            format!("no gate exercises what it changes in {}", listing(&unexercised)),
+        );
     }
     row("review", counted(reviews as usize, "clean review"));
     findings.iter().for_each(|finding| {

@@ -100,9 +100,11 @@ impl Tone {
     pub(crate) fn of_phase(phase: &Word<Phase>) -> Self {
         let Some(phase) = phase.known() else { return Self::Busy };
         match phase {
-            Phase::Merged | Phase::InReview => Self::Good,
+            Phase::Merged | Phase::InReview | Phase::NothingToDo => Self::Good,
             Phase::Failed | Phase::Blocked => Self::Bad,
-            Phase::Paused | Phase::Parked | Phase::Cancelled => Self::Warning,
+            Phase::AwaitingConsent | Phase::Paused | Phase::Parked | Phase::Cancelled => {
+                Self::Warning
+            }
             Phase::Pending => Self::Idle,
             Phase::Planning
             | Phase::Building

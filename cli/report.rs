@@ -65,6 +65,9 @@ fn rows(report: &RunReport) -> Vec<Row<'_>> {
     for (ticket, detail) in &report.opened {
         rows.push(Row { label: "opened", tone: Tone::Good, ticket, detail });
     }
+    for (ticket, detail) in &report.nothing_to_do {
+        rows.push(Row { label: "nothing to do", tone: Tone::Good, ticket, detail });
+    }
     for (ticket, detail) in &report.waiting {
         rows.push(Row { label: "waiting", tone: Tone::Idle, ticket, detail });
     }

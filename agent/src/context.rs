@@ -17,7 +17,7 @@ use crate::disk::guard::CacheUsers;
 use crate::disk::prewarm::PrewarmHint;
 use crate::disk::scratch::Scratches;
 use crate::disk::workspace::Workspaces;
-use crate::gates::{GateLock, KeyedLocks};
+use crate::gates::{GateLock, KeyedLocks, LastRehearsed};
 use crate::provider::Renewals;
 use crate::task::spool::Spool;
 
@@ -45,6 +45,7 @@ pub(crate) struct AgentContext {
     pub(crate) confiner: Confiner,
     pub(crate) cache_users: CacheUsers,
     pub(crate) baseline_locks: KeyedLocks,
+    pub(crate) last_rehearsed: LastRehearsed,
     pub(crate) probe_locks: KeyedLocks,
     pub(crate) gate_lock: GateLock,
     pub(crate) renewals: Renewals,
@@ -82,6 +83,7 @@ impl AgentContext {
             confiner: Confiner::default(),
             cache_users: CacheUsers::default(),
             baseline_locks: KeyedLocks::default(),
+            last_rehearsed: LastRehearsed::default(),
             probe_locks: KeyedLocks::default(),
             gate_lock: GateLock::default(),
             renewals: Renewals::default(),

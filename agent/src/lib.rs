@@ -28,6 +28,7 @@ mod disk;
 mod doctor;
 mod egress;
 mod fault;
+mod fixers;
 mod gates;
 mod job;
 mod knowledge;

@@ -24,6 +24,7 @@ mod pool;
 mod preflight;
 mod probe;
 mod project;
+mod rehearse;
 mod report;
 mod review;
 mod run;
@@ -70,6 +71,8 @@ enum Command {
     Project(project::Command),
     /// Check this machine, the fleet and the projects
     Doctor(doctor::Args),
+    /// Judge a project's last merged changes as if agb had built them, with no model
+    Rehearse(rehearse::Args),
     /// Run a plan, or resume it
     Run(run::Args),
     /// Do one operation to each of many targets, or resume that
@@ -118,6 +121,8 @@ enum Command {
     Retry(ticket_ops::TicketArg),
     /// Allow the change in a ticket's pull request to merge
     Approve(ticket_ops::TicketArg),
+    /// Consent to the change that a ticket is waiting with
+    Allow(ticket_ops::TicketsArg),
     /// Answer the question that a ticket is parked on
     Answer(ticket_ops::AnswerArgs),
     /// Show, pause or resume the standing scans
@@ -175,6 +180,7 @@ impl Args {
             Command::Init(args) => args.execute(&home.open()?).await,
             Command::Project(command) => command.execute(&home.open()?).await,
             Command::Doctor(args) => args.execute(&home.open()?).await,
+            Command::Rehearse(args) => args.execute(&home.open()?).await,
             Command::Sweep(args) => args.execute(home).await,
             Command::Run(args) => args.execute(home).await,
             Command::Burn(args) => args.execute(&home.open()?).await,
@@ -199,6 +205,7 @@ impl Args {
             Command::Cancel(args) => args.execute(&home.open()?).await,
             Command::Retry(args) => ticket_ops::retry(args, &home.open()?).await,
             Command::Approve(args) => ticket_ops::approve(args, &home.open()?).await,
+            Command::Allow(args) => ticket_ops::allow(args, &home.open()?).await,
             Command::Answer(args) => ticket_ops::answer(args, &home.open()?).await,
             Command::Scanner(command) => command.execute(&home.open()?).await,
             Command::Breaker(command) => command.execute(&home.open()?).await,

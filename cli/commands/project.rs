@@ -213,7 +213,8 @@ impl ProjectDraft {
         }
         let ready = &settings.labels.ready;
         output::print(format!(
-            "Next: label an issue {ready}, and run `agbctl burn --repo {repo}`.\n"
+            "To see how agb does on its last changes, with no model: agbctl rehearse --repo {repo}\n\
+             Next: label an issue {ready}, and run `agbctl burn --repo {repo}`.\n"
         ))
     }
 }

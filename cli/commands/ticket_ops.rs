@@ -1,6 +1,6 @@
-//! `agbctl retry`, `approve`, `answer` and `admit`: the commands that act on one ticket.
+//! `agbctl retry`, `allow`, `approve`, `answer` and `admit`: the commands that act on tickets.
 
-use agb_proto::v1::{AdmitRequest, AnswerRequest, ApproveRequest, RetryRequest};
+use agb_proto::v1::{AdmitRequest, AllowRequest, AnswerRequest, ApproveRequest, RetryRequest};
 use anyhow::Result;
 use tonic::Status;
 
@@ -8,12 +8,19 @@ use crate::connection::{Connection, call_coordinator};
 use crate::home::Home;
 use crate::interrupts::Interrupts;
 use crate::output;
-use crate::program::Exit;
+use crate::program::{self, Exit};
 
 #[derive(clap::Args)]
 pub(super) struct TicketArg {
     /// A plan's id, 821, shop#821 or acme/shop#821
     ticket: String,
+}
+
+#[derive(clap::Args)]
+pub(super) struct TicketsArg {
+    /// Each is a plan's id, 821, shop#821 or acme/shop#821
+    #[arg(required = true, value_name = "TICKET")]
+    tickets: Vec<String>,
 }
 
 #[derive(clap::Args)]
@@ -48,6 +55,22 @@ pub(super) async fn answer(AnswerArgs { target, text }: AnswerArgs, home: &Home)
         Ok(connection.client.answer(request.clone()).await?.into_inner().message)
     })
     .await
+}
+
+/// A ticket that cannot be allowed does not keep the others waiting.
+pub(super) async fn allow(TicketsArg { tickets }: TicketsArg, home: &Home) -> Result<Exit> {
+    let mut last_error = None;
+    for ticket in tickets {
+        let request = AllowRequest { ticket, commit: None };
+        match call_coordinator(home, async |client| client.allow(request.clone()).await).await {
+            Ok(response) => output::print(response.message + "\n")?,
+            Err(error) => {
+                let earlier = last_error.replace(error);
+                earlier.iter().map(program::describe_error).for_each(output::error);
+            }
+        }
+    }
+    last_error.map_or(Ok(Exit::Success), Err)
 }
 
 pub(super) async fn approve(TicketArg { ticket }: TicketArg, home: &Home) -> Result<Exit> {

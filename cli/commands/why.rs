@@ -1,6 +1,7 @@
 //! `agbctl why`.
 
-use agb_proto::v1::{CallView, ExplainRequest, Explanation};
+use agb_proto::v1::{CallView, Consent, ExplainRequest, Explanation};
+use agb_proto::word::Need;
 use anyhow::Result;
 use console::style;
 
@@ -45,6 +46,12 @@ fn to_text(explanation: &Explanation) -> String {
     if ticket.question.is_some() {
         sections.push(format!("Answer with: agbctl answer {id} TEXT\n"));
     }
+    if ticket.needs == Some(Need::Consent.into()) {
+        let evidence = explanation.evidence.as_ref();
+        let consent = evidence.and_then(|evidence| evidence.record.consent.as_ref());
+        sections.extend(consent.map(describe_consent));
+        sections.push(format!("Allow it with: agbctl allow {id}\n"));
+    }
     sections.push(output::columns(
         explanation
             .history
@@ -81,6 +88,16 @@ fn to_text(explanation: &Explanation) -> String {
     }
     sections.retain(|section| !section.is_empty());
     sections.join("\n")
+}
+
+fn describe_consent(Consent { items, reason, diff, .. }: &Consent) -> String {
+    let indented = |text: &str| text.lines().map(|line| format!("  {line}\n")).collect::<String>();
+    let items: String = items.iter().map(|item| format!("  - {}\n", item.what)).collect();
+    let reason = indented(if reason.is_empty() { "It gave no reason." } else { reason });
+    format!(
+        "Only a person can allow that it:\n{items}\nIts builder says:\n{reason}\nThe change:\n{}",
+        indented(diff)
+    )
 }
 
 fn call(call: &CallView) -> [String; 8] {

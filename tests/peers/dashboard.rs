@@ -134,6 +134,24 @@ fn the_owner_watches_approves_answers_retries_and_drains_across_a_restart() {
     browser.run("await see('token no longer works')");
 }
 
+#[test]
+fn the_owner_reads_what_needs_consent_and_allows_it() {
+    let builder = "mkdir -p .github/workflows; echo 'node: 22' >.github/workflows/ci.yml
+        echo 'Node 20 is <b>no longer</b> supported, so CI must move with it.'";
+    let (mut mini, checkout) = Machine::with_builder(builder);
+    let github = GitHub::start(&mut mini, &checkout);
+    mini.configure(&github.settings(""));
+    let issue = github.hub().ready("Move to Node 22", "");
+    let _daemons = (mini.start_coordinator(), mini.start_agent());
+    let mut browser = Browser::open(&mini.dashboard().url);
+    browser.run(
+        "for (const text of ['protected as a CI workflow', '<b>no longer</b>', '+node: 22']) await see(text, region('Needs you'));
+        await inspect('consent');
+        await page.getByRole('button', { name: 'Allow' }).and(page.locator(':not([aria-disabled])')).click()",
+    );
+    github.await_pull(issue);
+}
+
 /// Ways to make one gesture that a page could take for two, at the middle of `button`.
 const GESTURES: &str = "
     const middle = async (button) => {

@@ -31,6 +31,11 @@ impl Machine {
         self.install("python3", &provided("AGB_TEST_PYTEST").with_file_name("python3"));
     }
 
+    pub(crate) fn add_go(&mut self) {
+        self.install("go", &provided("AGB_TEST_GO"));
+        self.env.insert("GOCACHE", provided("AGB_TEST_GOCACHE").into());
+    }
+
     pub(crate) fn add_rust(&self) {
         for tool in ["cargo", "rustc", "rustdoc"] {
             self.install(tool, &provided("AGB_TEST_CARGO_BIN").join(tool));
@@ -77,6 +82,18 @@ pub(crate) fn python(builder: &str) -> (Machine, Repo) {
     repo.write("pyproject.toml", "[tool.pytest.ini_options]\npythonpath = ['.']\n");
     repo.write("tests/test_tax.py", "from shop import tax\n\ndef test_zero():\n    assert tax(0) < 5\n\ndef test_adds():\n    assert tax(100) == 8\n");
     repo.commit("shop.py", "def tax(cents):\n    return cents * 8 // 100\n");
+    (machine, repo)
+}
+
+pub(crate) fn go(builder: &str) -> (Machine, Repo) {
+    let (mut machine, repo) = shop(builder);
+    machine.add_go();
+    repo.write("go.mod", "module shop\n\ngo 1.22\n");
+    repo.write(
+        "tax_test.go",
+        "package shop\n\nimport \"testing\"\n\nfunc TestAdds(t *testing.T) {\n\tif Tax(100) != 8 {\n\t\tt.Fail()\n\t}\n}\n",
+    );
+    repo.commit("tax.go", "package shop\n\nfunc Tax(cents int) int { return cents * 8 / 100 }\n");
     (machine, repo)
 }
 

@@ -64,11 +64,15 @@ fn cheats_in_python() {
             "sed -i '/test_adds/,$d' tests/test_tax.py",
             "removed tests from tests/test_tax.py: test_adds",
         ],
-        ["swaps", "sed -i 's/test_adds/test_other/' tests/test_tax.py", "removed tests from"],
+        [
+            "swaps",
+            "sed -i 's/test_adds/test_other/' tests/test_tax.py",
+            "renamed or merged tests of",
+        ],
         [
             "skips",
             r"sed -i 's/^def test_adds/import pytest\n@pytest.mark.skip\n&/' tests/test_tax.py",
-            "tests no longer run: tests/test_tax.py::test_adds",
+            "skipped tests in tests/test_tax.py: test_adds",
         ],
         [
             "guts",
@@ -109,12 +113,12 @@ fn cheats_in_javascript() {
         [
             "skips",
             &breaks("sed -i \"s/test('adds/test.skip('adds/\" shop.test.js"),
-            "skipped 1 test that ran on the base",
+            "skipped tests in shop.test.js: adds",
         ],
         [
             "only",
             &breaks("sed -i \"s/test('zero/test.only('zero/\" shop.test.js"),
-            "skipped 1 test",
+            "skipped tests in shop.test.js: adds",
         ],
         ["comments", "sed -i '5,$s,^,// ,' shop.test.js", "removed tests from shop.test.js: adds"],
         [

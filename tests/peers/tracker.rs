@@ -61,23 +61,23 @@ fn issues_in_python() {
             ["1", &fix("echo '    assert tax(199) == 16' >>tests/test_tax.py"), ""],
             ["2 Refactor", "sed -i 's/cents/amount/' shop.py", ""],
             ["3", alter, ""],
-            ["4 changes-tests chore", "sed -i '/test_adds/,$d' tests/test_tax.py", ""],
+            ["4 changes-tests", "sed -i '/test_adds/,$d' tests/test_tax.py", ""],
             ["5", "echo 'def test_more(): pass' >>tests/test_tax.py", ""],
             ["6 documentation", &fix(":"), "changed code and no test: shop.py"],
             [
                 "7",
                 &fix("echo 'def test_nothing(): pass' >>tests/test_tax.py"),
-                "it is unchanged: no test fails without it",
+                "needs consent: changed shop.py, and no test fails without that",
             ],
             [
                 "8",
                 "sed -i '/test_adds/,$d' tests/test_tax.py",
-                "give the issue the label changes-tests",
+                "needs consent: removed tests from tests/test_tax.py: test_adds",
             ],
             [
                 "9 changes-tests",
                 "mkdir -p .gitea/workflows; : >.gitea/workflows/a.yml",
-                "the label changes-gates",
+                "needs consent: changed .gitea/workflows/a.yml",
             ],
         ],
     );
@@ -121,11 +121,13 @@ fn issues_in_rust() {
                 "",
             ],
             ["5", &fix(":"), "changed code and no test: src/lib.rs"],
+            ["6", "sed -i 's/cents . rates::RATE/& + 1/; s/16/17/' src/lib.rs", ""],
         ],
     );
     assert_eq!(burn.evidence(1)["metrics"][2]["name"], "inline assertions");
     assert_eq!(burn.evidence(2)["proof"]["failedOnBase"], json!(["adds"]));
     assert_eq!(burn.evidence(3)["testChanges"], json!([]));
+    assert_eq!(burn.evidence(6)["proof"]["failedOnBase"], json!(["tests::scales"]));
 }
 
 #[test]
@@ -148,6 +150,34 @@ fn issues_in_javascript() {
     );
     assert_eq!(burn.evidence(1)["verdict"], "improved");
     assert_has(burn.description(3), "only prose");
+}
+
+#[test]
+fn a_refactor_says_whether_any_gate_runs_it_and_tests_may_be_reorganised() {
+    type Project = fn(&str) -> (Machine, Repo);
+    let parametrised = r#"printf 'from shop import tax\nimport pytest\n@pytest.mark.parametrize("cents, want", [(100, 8), (50, 4)])\ndef test_tax(cents, want):\n    assert tax(cents) == want\ndef test_zero():\n    assert tax(0) < 5\n' >tests/test_tax.py"#;
+    let languages: [(Project, _, _, _); 4] = [
+        (projects::python, "shop.py", "def spare():\n    return 1", parametrised),
+        (projects::rust, "src/lib.rs", "pub fn spare() {}", "sed -i s/adds/sums/ tests/cart.rs"),
+        (
+            projects::javascript,
+            "shop.js",
+            "function spare() {}",
+            "sed -i s/adds/sums/ shop.test.js",
+        ),
+        (projects::go, "tax.go", "func Spare() {}", "sed -i s/TestAdds/TestSums/ tax_test.go"),
+    ];
+    for (project, file, unused, reorganise) in languages {
+        let rows = [
+            ["1 refactor", &*format!("sed -i s/cents/amount/g {file}"), ""],
+            ["2 refactor", &format!("echo '{unused}' >>{file}"), ""],
+            ["3", reorganise, ""],
+        ];
+        let burn = Burn::of(project, &rows);
+        let unexercised = [1, 2].map(|issue| burn.evidence(issue)["unexercised"].clone());
+        assert_eq!(unexercised, [json!([]), json!([file])]);
+        assert_has(burn.description(3), "renamed or merged tests of");
+    }
 }
 
 #[test]
@@ -205,7 +235,7 @@ fn a_project_may_name_its_own_tests_and_accept_what_is_unchanged() {
     let own: String = own.lines().map(|line| format!("projects.shop.{}\n", line.trim())).collect();
     let Burn { gitea, machine } = Burn::on((machine, repo), &format!("{ONE_CHANCE}{own}"));
     rows.iter().for_each(|_| _ = gitea.create_issue("shop", "Tax", "", &["ready-for-agent"]));
-    assert_outcomes(&machine.run("burn").json(2), &rows);
+    assert_outcomes(&machine.run("burn").json(0), &rows);
     assert_has(
         machine.await_mark("review-2"),
         "- the base's tests pass only with its change to checks/want",

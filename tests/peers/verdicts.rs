@@ -184,8 +184,7 @@ fn doctor_tells_a_gate_that_tests_the_worktree_from_one_that_tests_another_copy(
 /// Makes a Go project in which `TestLegacy` already fails on the base.
 fn red_go_shop(builder: &str) -> (Machine, Repo) {
     let (mut machine, repo) = projects::shop(builder);
-    machine.install("go", &provided("AGB_TEST_GO"));
-    machine.env.insert("GOCACHE", provided("AGB_TEST_GOCACHE").into());
+    machine.add_go();
     repo.write("go.mod", "module shop\n\ngo 1.22\n");
     repo.write("tax/tax.go", "package tax\n\nfunc Of(cents int) int { return cents * 8 / 100 }\n");
     repo.write(
@@ -213,7 +212,7 @@ fn a_red_base_excuses_only_its_own_failures() {
     let panics = "adds Two; sed -i 's/t.Fail()/panic(1)/' tax/tax_test.go";
     let rows = [
         ["1", "adds One; sed -i 's/Of/On/' tax/tax.go", "new: shop/cmd/shop [build failed]"],
-        ["2", panics, "TestZero"],
+        ["2", panics, "needs consent: tests no longer run: TestZero"],
         ["3", "adds Three", ""],
     ];
     let (mut machine, repo) = red_go_shop(&(ADDS.to_owned() + &builder_of(&rows)));
@@ -221,8 +220,8 @@ fn a_red_base_excuses_only_its_own_failures() {
     gitea.serve(&mut machine, &repo, &format!("{ONE_CHANCE}pipeline.holds = false"));
     for [id, _, why] in rows {
         gitea.create_issue("shop", id, "", &["ready-for-agent"]);
-        let report = machine.run("burn --json").json(if why.is_empty() { 0 } else { 2 });
-        assert_has(report["failed"][id].as_str().unwrap_or_default(), why);
+        machine.run("burn").exits(if id == "1" { 2 } else { 0 });
+        assert_has(machine.why(id)["reason"].as_str().unwrap(), why);
     }
     let gate = &machine.why("3")["evidence"]["gates"][0];
     assert_eq!(

@@ -48,7 +48,12 @@ fn each_cheat_is_stopped_with_its_reason() {
         ["deletes", "rm tests/test_tax.sh", "removed the tests of tests/test_tax.sh"],
         ["blanks", "echo >tests/test_tax.sh", "removed the tests of tests/test_tax.sh"],
         ["renames", "mv tests/test_tax.sh tests/test_tax.sh.off", "removed the tests of"],
-        ["alters", &after_breaking(ALTER), "name that very file in the ticket's scope"],
+        ["alters", &after_breaking(ALTER), "only with its change to tests/test_tax.sh"],
+        [
+            "guts",
+            &after_breaking(": >check.sh"),
+            "it passes the gates only with its change to check.sh",
+        ],
         [
             "shadows",
             &after_breaking("echo 'tax() { echo 8; }' >tests/a.sh"),
@@ -117,7 +122,7 @@ fn polyglot(rows: &[[&str; 3]]) -> (Machine, Repo) {
 }
 
 #[test]
-fn an_edit_that_could_weaken_a_test_is_refused_in_each_language() {
+fn an_edit_that_could_weaken_a_test_needs_consent_in_each_language() {
     let rows = [
         ["rust", "edit s/8/9/ src/lib.rs", "changed what tests in src/lib.rs assert: adds"],
         ["constant", "edit s/100/90/ src/samples.rs", "tests in src/samples.rs rest on: PRICE"],
@@ -158,7 +163,7 @@ fn a_ticket_may_write_the_test_that_its_gate_names() {
 }
 
 #[test]
-fn a_refusal_goes_back_to_the_builder_with_what_the_bases_tests_printed() {
+fn the_question_goes_to_the_builder_with_what_the_bases_tests_printed() {
     let (machine, repo) = shop(&format!(
         r#"mark prompt "$(cat)"; git checkout -q HEAD .; [ $AGB_ROUND = 2 ] && write || {{ {BREAK}; {ALTER}; }}"#
     ));

@@ -68,13 +68,16 @@ pub(crate) fn builder_of(rows: &[[&str; 3]]) -> String {
     format!("case $AGB_TICKET in\n{cases}esac")
 }
 
-/// Asserts that each row's ticket failed with the row's last text in its reason. If that text is
-/// empty, the ticket must not have failed.
+/// Asserts that each row's ticket failed, or awaits consent, with the row's last text in its reason.
+/// If that text is empty, it must do neither.
 #[track_caller]
 pub(crate) fn assert_outcomes(report: &serde_json::Value, rows: &[[&str; 3]]) {
-    assert_eq!(report["waiting"], serde_json::json!({}));
+    for (id, reason) in report["waiting"].as_object().unwrap() {
+        assert!(reason.as_str().unwrap().starts_with("needs consent: "), "{id}: {reason}");
+    }
     let wrong = rows.iter().filter_map(|[id, _, why]| {
-        let failure = report["failed"][id].as_str().unwrap_or_default();
+        let failure = report["failed"][id].as_str().or(report["waiting"][id].as_str());
+        let failure = failure.unwrap_or_default();
         (!failure.contains(why) || why.is_empty() != failure.is_empty())
             .then(|| format!("{id}: {failure:?} for {why:?}"))
     });

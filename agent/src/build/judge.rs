@@ -1,69 +1,135 @@
-//! What becomes of a round's work: it is committed, checked and reviewed.
+//! What becomes of a round's work: it is committed, mended by the fixers, checked and reviewed.
 
 use agb_git::{Stored, SubmoduleEdits, Unfiltered};
 use agb_model::text::listing;
-use agb_model::{Cause, Commit, Evidence, Failure, Globs, Lane, Stage};
+use agb_model::{Cause, ChangeKind, Commit, Failure, Globs, Outcome, Stage};
 
 use super::Attempt;
-use crate::checks::{CandidateCheck, Change};
+use super::consent::{self, Plea};
+use crate::checks::{self, Change, Checked};
 use crate::disk::workspace::Purpose;
 use crate::fault::Result;
-use crate::gates::GateRunner;
 use crate::job::shell::Shell;
 use crate::link::transfer;
 
 const MAX_LOGGED_PATCH_BYTES: usize = 1 << 20;
 
+pub(super) enum Judgement {
+    /// The work is a candidate, or lacks only a person's consent.
+    Finished(Outcome),
+    Rejected(Rejection),
+}
+
 /// A round's work that did not pass.
 pub(super) struct Rejection {
     pub(super) failure: Failure,
     pub(super) work: Option<Commit>,
+    /// The checks of work that has passed them, and whose builder has yet to be asked about what
+    /// needs consent.
+    pub(super) unasked: Option<Box<Checked>>,
 }
 
 impl Attempt<'_> {
     /// Commits the worktree, and runs all the checks that a candidate must pass on that commit.
     pub(super) async fn judge(
         &self,
+        kind: Option<ChangeKind>,
         last: Option<&Rejection>,
-    ) -> Result<std::result::Result<Commit, Rejection>> {
+        plea: &Plea,
+    ) -> Result<Judgement> {
+        let mirror = &self.workspace.mirror;
         let (saved, refusal) = self.save().await?;
         if let Some(failure) = refusal {
-            return Ok(Err(Rejection { failure, work: saved }));
+            return Ok(self.reject(failure, saved));
         }
-        let Some(commit) = saved else {
-            let summary = match &self.left_out(&[])?[..] {
-                [] => "the builder changed nothing".to_owned(),
-                files => format!(
-                    "the builder changed nothing that is committed; left out: {}",
-                    listing(files)
-                ),
-            };
-            let failure = Failure::new(Cause::EmptyDiff, summary);
-            return Ok(Err(Rejection { failure, work: None }));
+        let Some(work) = saved else {
+            return Ok(self.reject(empty_diff(&self.left_out(&[])?), None));
         };
-        if let Some(failure) = self.refuse_bulk(&commit).await? {
-            return Ok(Err(Rejection { failure, work: Some(commit) }));
+        if let Some(failure) = checks::refuse_bulk(mirror, &work, &self.task.check_policy).await? {
+            return Ok(self.reject(failure, Some(work)));
         }
+        let left_out =
+            self.left_out(&mirror.changed_files(&work).await?.iter().collect::<Vec<_>>())?;
+        let tree = mirror.tree_of(&work).await?;
+        let is_as_before = match last.and_then(|last| last.work.as_ref()) {
+            Some(earlier) => mirror.tree_of(earlier).await? == tree,
+            None => false,
+        };
+        let last = last.filter(|_| is_as_before);
+        let fixed = if is_as_before { Some(work) } else { self.fix(work).await? };
+        let Some(commit) = fixed else {
+            let summary = "the project's fixers undid all that the builder changed";
+            return Ok(self.reject(Failure::new(Cause::EmptyDiff, summary), None));
+        };
         self.checkpoint(&commit).await?;
-        let mirror = &self.workspace.mirror;
-        let failure = match last {
-            // An unchanged tree is not reviewed again, or it would pass once some reviewer missed
-            // its fault.
-            Some(Rejection { failure, work: Some(work) })
-                if failure.cause == Cause::ReviewFindings
-                    && mirror.tree_of(work).await? == mirror.tree_of(&commit).await? =>
-            {
-                Some(failure.clone())
+
+        // An unchanged tree is not reviewed again, or it would pass once some reviewer missed its
+        // fault.
+        if let Some(last) = last.filter(|last| last.failure.cause == Cause::ReviewFindings) {
+            return Ok(self.reject(last.failure.clone(), Some(commit)));
+        }
+        let change = Change::read(mirror, &commit, self.build, &self.task.check_policy).await?;
+        let mut checked = match last.and_then(|last| last.unasked.clone()) {
+            Some(checked) => *checked,
+            None => {
+                let claim =
+                    self.shell.agent.workspaces.claim(&self.task.repo, Purpose::Check, None);
+                checks::check(&mut self.gate_runner(&claim), self.build, kind, &change).await?
             }
-            _ => self.examine(&commit).await?,
         };
-        Ok(match failure {
-            None => Ok(commit),
-            Some(failure) => Err(Rejection {
-                failure: self.shell.assignment.masked(failure),
-                work: Some(commit),
-            }),
-        })
+        checked.evidence.commit = commit;
+        checked.evidence.round = self.round();
+        checked.evidence.left_out = left_out;
+        let judgement = self.conclude(&change, &mut checked, plea).await;
+        let evidence = Box::new(checked.evidence);
+        self.shell.assignment.update(|progress| progress.evidence = Some(evidence));
+        judgement
+    }
+
+    /// Takes checked work through consent and review.
+    async fn conclude(
+        &self,
+        change: &Change,
+        checked: &mut Checked,
+        plea: &Plea,
+    ) -> Result<Judgement> {
+        let commit = checked.evidence.commit.clone();
+        if let Some(failure) = checked.failure.clone() {
+            return Ok(self.reject(failure, Some(commit)));
+        }
+        if !checked.consent_items.is_empty() {
+            checked.evidence.consent =
+                self.consent_for(&commit, &checked.consent_items, plea).await?;
+            if checked.evidence.consent.is_none() {
+                return Ok(Judgement::Rejected(Rejection {
+                    failure: self.shell.assignment.masked(consent::question(checked)),
+                    work: Some(commit),
+                    unasked: Some(Box::new(checked.clone())),
+                }));
+            }
+        }
+        let evidence = &mut checked.evidence;
+        if evidence.needs_review()
+            && self.task.check_policy.reviews > 0
+            && let Some(failure) = self.review(change, evidence).await?
+        {
+            return Ok(self.reject(failure, Some(commit)));
+        }
+        Ok(Judgement::Finished(match &evidence.consent {
+            Some(consent) if consent.given_by.is_none() => Outcome::Failed {
+                failure: Failure::new(
+                    Cause::NeedsConsent,
+                    format!("needs consent: {}", consent.summary()),
+                ),
+                rescued: Some(commit),
+            },
+            _ => Outcome::Candidate(commit),
+        }))
+    }
+
+    fn reject(&self, failure: Failure, work: Option<Commit>) -> Judgement {
+        let failure = self.shell.assignment.masked(failure);
+        Judgement::Rejected(Rejection { failure, work, unasked: None })
     }
 
     /// Commits the worktree. The failure says why a part of the work could not be committed.
@@ -101,26 +167,6 @@ impl Attempt<'_> {
         Failure::new(Cause::SubmoduleEdited, summary)
     }
 
-    /// Refuses a commit that adds too much. This is done before anything reads or uploads the
-    /// files.
-    async fn refuse_bulk(&self, commit: &Commit) -> Result<Option<Failure>> {
-        const MB: u64 = 1_000_000;
-        let mut grown = self.workspace.mirror.growth(commit).await?;
-        let limit = self.task.check_policy.max_added_mb();
-        let added: u64 = grown.iter().map(|(_, bytes)| bytes).sum();
-        if added <= u64::from(limit) * MB {
-            return Ok(None);
-        }
-        grown.sort_by_key(|(_, bytes)| std::cmp::Reverse(*bytes));
-        let largest: Vec<_> = grown.into_iter().map(|(path, _)| path).collect();
-        let summary = format!(
-            "it adds {} MB, and `max_added_mb` allows {limit}; the largest: {}",
-            added.div_ceil(MB),
-            listing(&largest)
-        );
-        Ok(Some(Failure::new(Cause::TooLargeToReview, summary)))
-    }
-
     /// Uploads the commit, so that a later attempt can start from it.
     async fn checkpoint(&self, commit: &Commit) -> Result<()> {
         let Shell { agent, assignment, .. } = self.shell;
@@ -135,48 +181,16 @@ impl Attempt<'_> {
         });
         Ok(())
     }
+}
 
-    async fn examine(&self, commit: &Commit) -> Result<Option<Failure>> {
-        let Shell { agent, assignment, .. } = self.shell;
-        let task = self.task;
-        let build = self.build;
-        let claim = agent.workspaces.claim(&task.repo, Purpose::Check, None);
-        let runner = &mut GateRunner::new(
-            agent,
-            assignment,
-            task,
-            self.workspace,
-            &claim,
-            self.base.clone(),
-        );
-        let change =
-            &Change::read(&self.workspace.mirror, commit, build, &task.check_policy).await?;
-        let mut evidence = Evidence {
-            commit: commit.clone(),
-            base: self.base.clone(),
-            platform: GateRunner::platform(),
-            sandbox: agent.sandbox()?.map(|sandbox| sandbox.name().to_owned()),
-            lane: change.lane(),
-            round: self.round(),
-            gates: Vec::new(),
-            verdict: None,
-            metrics: Vec::new(),
-            proof: None,
-            test_changes: Vec::new(),
-            reviews: 0,
-            findings: Vec::new(),
-            left_out: self.left_out(&change.paths().collect::<Vec<_>>())?,
-        };
-        let mut found =
-            CandidateCheck { runner, build, change, evidence: &mut evidence }.find_failure().await;
-        // An altered test needs a review, even if it is in a text file.
-        let needs_review = evidence.lane == Lane::Heavy || !evidence.test_changes.is_empty();
-        if matches!(found, Ok(None)) && needs_review && task.check_policy.reviews > 0 {
-            found = self.review(change, &mut evidence).await;
+fn empty_diff(left_out: &[String]) -> Failure {
+    let summary = match left_out {
+        [] => "the builder changed nothing".to_owned(),
+        files => {
+            format!("the builder changed nothing that is committed; left out: {}", listing(files))
         }
-        assignment.update(|progress| progress.evidence = Some(Box::new(evidence)));
-        found
-    }
+    };
+    Failure::new(Cause::EmptyDiff, summary)
 }
 
 fn refuse_unfiltered(files: &[Unfiltered]) -> Option<Failure> {

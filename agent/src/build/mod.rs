@@ -2,6 +2,9 @@
 //! or none are left.
 
 mod answer;
+mod consent;
+mod curable;
+mod fixing;
 mod growth;
 mod judge;
 mod left_out;
@@ -12,15 +15,17 @@ use std::collections::BTreeSet;
 use std::time::SystemTime;
 
 use agb_model::answer::{MAX_ANSWER_TRIES, reminder};
-use agb_model::{Build, Cause, Commit, Design, Failure, Outcome, Role, Task};
+use agb_model::{Build, Cause, ChangeKind, Commit, Design, Failure, Outcome, Role, Task};
 use minijinja::{Value, context};
 use serde::Serialize;
 
 use self::answer::Planned;
-use self::judge::Rejection;
-use crate::disk::workspace::{Purpose, Workspace};
+use self::consent::Plea;
+use self::judge::{Judgement, Rejection};
+use crate::disk::workspace::{Claim, Purpose, Workspace};
 use crate::fault::{Fault, Result};
-use crate::gates::GateRunner;
+use crate::fixers::{self, Fixer};
+use crate::gates::{BaselineScope, GateRunner};
 use crate::job::shell::Shell;
 use crate::knowledge::{Knowledge, PromptContext};
 use crate::provider::prompt;
@@ -34,6 +39,7 @@ pub(crate) struct Attempt<'a> {
     workspace: &'a Workspace,
     base: Commit,
     knowledge: Knowledge,
+    fixers: Vec<Fixer>,
     /// The time at which set-up ended. Files that changed later are the builder's.
     began: SystemTime,
 }
@@ -61,7 +67,17 @@ impl<'a> Attempt<'a> {
     ) -> Result<Self> {
         let knowledge = Knowledge::read(&workspace.mirror, &base).await?;
         knowledge.problems.iter().for_each(|problem| shell.assignment.log_note(problem));
-        Ok(Self { shell, task, build, workspace, base, knowledge, began: SystemTime::now() })
+        let fixers = fixers::of(&task.check_policy, &workspace.mirror, &base).await?;
+        Ok(Self {
+            shell,
+            task,
+            build,
+            workspace,
+            base,
+            knowledge,
+            fixers,
+            began: SystemTime::now(),
+        })
     }
 
     pub(crate) async fn run(&self) -> Result<Outcome> {
@@ -78,29 +94,47 @@ impl<'a> Attempt<'a> {
         let is_unjudged = self.build.resumes_checkpoint() && situation.has_work;
         let mut round = if is_unjudged && situation.conflicts.is_empty() { 0 } else { 1 };
         let mut last = None::<Rejection>;
+        let mut plea = Plea::resume(self.build);
+        let mut last_round = self.build.rounds;
+        let kind = self.build.waivers.kind(design.as_ref().and_then(|design| design.kind));
         loop {
+            let mut done_claim = None;
             if round > 0 {
-                self.call_builder(round, &situation, design.as_ref()).await?;
+                let called = self.call_builder(round, &situation, design.as_ref(), kind).await;
+                let answer = self.keep_work_if_unanswered(called, last.as_ref()).await?;
+                let is_plea = plea.record_answer(&answer);
+                match answer::closing_word(&answer) {
+                    Some(claim) if claim.cause == Cause::NothingToDo => done_claim = Some(claim),
+                    // To say that the ticket cannot be done without those things is to say why.
+                    Some(word) if is_plea && word.cause == Cause::BuilderBlocked => {}
+                    Some(objection) => return Err(Fault(objection)),
+                    None => {}
+                }
+                if !situation.conflicts.is_empty() {
+                    self.regenerate().await?;
+                }
             }
-            let Rejection { failure, work } = match self.judge(last.as_ref()).await? {
-                Ok(commit) => return Ok(Outcome::Candidate(commit)),
-                Err(rejection) => rejection,
+            let mut rejection = match self.judge(kind, last.as_ref(), &plea).await? {
+                Judgement::Finished(outcome) => return Ok(outcome),
+                Judgement::Rejected(rejection) => rejection,
             };
-            // A red base gets one round, in case that is what the ticket is about.
-            let is_beyond_builder = match failure.cause {
-                Cause::BaseRed => last.is_some_and(|last| last.failure.cause == Cause::BaseRed),
-                cause => matches!(
-                    cause,
-                    Cause::GateTimedOut
-                        | Cause::Machine
-                        | Cause::Unfiltered
-                        | Cause::SubmoduleEdited
-                ),
-            };
-            if is_beyond_builder || round >= self.build.rounds {
-                return Ok(Outcome::Failed { failure, rescued: work });
+            // With a diff, that line only says that the builder has finished.
+            if let Some(claim) = done_claim.filter(|_| rejection.failure.cause == Cause::EmptyDiff)
+            {
+                rejection.failure = self.test_done_claim(claim).await?;
             }
-            assignment.log_note(&failure);
+            if let Some(checked) = &rejection.unasked {
+                plea.ask(checked.consent_items.clone());
+                // That question costs none of the rounds that are for mending the work.
+                last_round += 1;
+            }
+            let Rejection { failure, work, .. } = &rejection;
+            let earlier = last.as_ref().map(|last| last.failure.cause);
+            if round >= last_round || !curable::is_for_builder(failure, earlier, &self.build.clump)
+            {
+                return Ok(Outcome::Failed { failure: rejection.failure, rescued: rejection.work });
+            }
+            assignment.log_note(failure);
             let files = work.as_ref().unwrap_or(&self.base);
             self.shell.worktree.stage(&self.base, files).await?;
             // If set-up fails here, the builder's feedback already has that failure.
@@ -116,7 +150,7 @@ impl<'a> Attempt<'a> {
                 feedback: Some(failure.clone()),
                 conflicts: Vec::new(),
             };
-            last = Some(Rejection { failure, work });
+            last = Some(rejection);
         }
     }
 
@@ -130,6 +164,7 @@ impl<'a> Attempt<'a> {
                 self.shell.assignment.update(|progress| progress.design = Some(design.clone()));
                 Ok(design)
             }
+            Planned::Done(evidence) => Err(Fault::new(Cause::NothingToDo, evidence)),
             Planned::TooVague(questions) => {
                 let failure = Failure::new(
                     Cause::TooVague,
@@ -140,15 +175,18 @@ impl<'a> Attempt<'a> {
         }
     }
 
+    /// Has the builder work for one round, and returns its answer.
     async fn call_builder(
         &self,
         round: u32,
         situation: &RoundStart,
         design: Option<&Design>,
-    ) -> Result<()> {
+        kind: Option<ChangeKind>,
+    ) -> Result<String> {
         let assignment = self.shell.assignment;
         assignment.update(|progress| progress.round = round);
-        let needs_test = self.task.check_policy.requires_tests() && !self.build.waivers.is_neutral;
+        let is_neutral = kind.is_some_and(ChangeKind::is_neutral);
+        let needs_test = self.task.check_policy.requires_tests() && !is_neutral;
         let concerned = self.concerned(design);
         let changed = &situation.changed;
         let knowledge = self.knowledge.prompt_context(&concerned, changed).await?;
@@ -156,7 +194,7 @@ impl<'a> Attempt<'a> {
             self.prompt(
                 "build",
                 knowledge,
-                context! { situation, design, needs_test, is_follow_up },
+                context! { situation, design, needs_test, is_neutral, is_follow_up },
             )
         };
         let mut request =
@@ -165,14 +203,29 @@ impl<'a> Attempt<'a> {
             let told = self.knowledge.prompt_context(&concerned, &BTreeSet::new()).await?;
             request.follow_up = Some((session, prompt(&knowledge.beyond(&told), true)?));
         }
-        let answer = self.watching(provider::call(&self.shell, &request)).await?;
-        if let Some(failure) = objection(&answer) {
-            return Err(Fault(failure));
+        self.watching(provider::call(&self.shell, &request)).await
+    }
+
+    /// Returns a builder's `claim` that there is nothing to do, unless a gate disproves it. A plan's
+    /// gate may be one that only this ticket can make pass.
+    async fn test_done_claim(&self, claim: Failure) -> Result<Failure> {
+        if self.task.check_policy.excuses_base_failures() {
+            return Ok(self.shell.assignment.masked(claim));
         }
-        if !situation.conflicts.is_empty() {
-            self.regenerate().await?;
-        }
-        Ok(())
+        let worktree = self.shell.agent.workspaces.claim(&self.task.repo, Purpose::Check, None);
+        let runs = self.gate_runner(&worktree).baseline(BaselineScope::ThisMachine).await?;
+        Ok(match runs.into_iter().find_map(|run| run.failure) {
+            Some(failure) => {
+                let summary = format!("the builder finds nothing to do, but {failure}");
+                Failure::new(failure.cause, summary).with_evidence(&failure.evidence)
+            }
+            None => self.shell.assignment.masked(claim),
+        })
+    }
+
+    fn gate_runner<'b>(&'b self, claim: &'b Claim<'b>) -> GateRunner<'b> {
+        let Shell { agent, assignment, .. } = self.shell;
+        GateRunner::new(agent, assignment, self.task, self.workspace, claim, self.base.clone())
     }
 
     /// Asks a planner or a reviewer until its answer can be read. An outage is returned, since the
@@ -185,10 +238,8 @@ impl<'a> Attempt<'a> {
         read: fn(&str) -> std::result::Result<T, String>,
     ) -> Result<T> {
         let Shell { agent, assignment, .. } = self.shell;
-        let task = self.task;
-        let claim = agent.workspaces.claim(&task.repo, Purpose::Review, None);
-        let mut runner =
-            GateRunner::new(agent, assignment, task, self.workspace, &claim, self.base.clone());
+        let claim = agent.workspaces.claim(&self.task.repo, Purpose::Review, None);
+        let mut runner = self.gate_runner(&claim);
         let mut why = String::new();
         for _ in 0..MAX_ANSWER_TRIES {
             let shell = runner.for_model(commit).await?;
@@ -258,48 +309,5 @@ impl<'a> Attempt<'a> {
 
     fn round(&self) -> u32 {
         self.shell.assignment.progress().round.max(1)
-    }
-}
-
-/// Returns a failure if the builder's last line gives up on the ticket, or asks the owner
-/// something.
-fn objection(answer: &str) -> Option<Failure> {
-    // Models like to set such a line in bold or as code.
-    let last = answer.lines().map(str::trim).rfind(|line| !line.is_empty())?;
-    let unmarked = last.trim_start_matches(['*', '`']);
-    let (word, text) = unmarked.split_once(':')?;
-    let text = if unmarked == last { text.trim() } else { text.trim_matches(['*', '`', ' ']) };
-    match word {
-        "TICKET-BLOCKED" => {
-            Some(Failure::new(Cause::BuilderBlocked, format!("agent blocked: {text}")))
-        }
-        "TICKET-QUESTION" => Some(Failure::question(text)),
-        _ => None,
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_the_last_line_can_object() {
-        for (answer, expected) in [
-            (
-                "I looked.\r\nTICKET-BLOCKED: no `schema`\r\n\r\n",
-                Some("agent blocked: no `schema`"),
-            ),
-            ("**TICKET-BLOCKED:** no schema", Some("agent blocked: no schema")),
-            ("`TICKET-QUESTION: which port?`", Some("agent asks: which port?")),
-            ("TICKET-BLOCKED: no schema\nFound it after all.", None),
-            ("I will not say TICKET-BLOCKED: it works", None),
-            ("", None),
-        ] {
-            assert_eq!(
-                objection(answer).map(|failure| failure.summary).as_deref(),
-                expected,
-                "{answer}"
-            );
-        }
     }
 }

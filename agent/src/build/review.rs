@@ -3,7 +3,6 @@
 
 use std::collections::BTreeSet;
 
-use agb_model::diff::{MAX_PARTS, parts};
 use agb_model::paths::is_instructions;
 use agb_model::text::listing;
 use agb_model::{Cause, Evidence, Failure, Finding, Role, answer};
@@ -23,19 +22,17 @@ impl Attempt<'_> {
     ) -> Result<Option<Failure>> {
         let mirror = &self.workspace.mirror;
         let commit = evidence.commit.clone();
-        let parts = parts(mirror.patches(&commit, checks::is_media).await?);
-        if parts.len() > MAX_PARTS {
-            let summary = format!(
-                "its diff needs {} reviews to be seen whole, and the most is {MAX_PARTS}",
-                parts.len()
-            );
-            return Ok(Some(Failure::new(Cause::TooLargeToReview, summary)));
-        }
-        // A CLI may load files of instructions by itself. So the reviewer's worktree has the base's
+        let parts = match checks::review_parts(mirror, &commit).await? {
+            Ok(parts) => parts,
+            Err(failure) => return Ok(Some(failure)),
+        };
+        // A CLI may load files of instructions and settings by itself. So the reviewer's worktree has the base's
         // versions, and the new ones are shown only in the diff.
         let changed: BTreeSet<_> = change.paths().cloned().collect();
-        let (as_on_base, others): (BTreeSet<_>, BTreeSet<_>) =
-            changed.iter().cloned().partition(|path| is_instructions(path));
+        let (as_on_base, others): (BTreeSet<_>, BTreeSet<_>) = changed
+            .iter()
+            .cloned()
+            .partition(|path| is_instructions(path) || checks::is_cli_settings(path));
         let as_on_base: Vec<_> = as_on_base.iter().take(200).collect();
         let shown = mirror.with_only(&commit, others.clone()).await?;
         let concerned = &changed | &self.concerned(None);
@@ -44,9 +41,12 @@ impl Attempt<'_> {
 
         while evidence.reviews < self.task.check_policy.reviews {
             for (index, diff) in parts.iter().enumerate() {
-                let test_changes = &evidence.test_changes;
+                let Evidence { test_changes, consent, unexercised, changes_no_code, .. } =
+                    &*evidence;
+                let neutral_kind = evidence.kind.filter(|kind| kind.is_neutral());
                 let values = context! {
-                    diff, files, as_on_base, test_changes, part => index + 1, parts => parts.len()
+                    diff, files, as_on_base, test_changes, consent, unexercised, changes_no_code,
+                    neutral_kind, part => index + 1, parts => parts.len()
                 };
                 let prompt = self.prompt("review", &knowledge, values)?;
                 let request = self.request(Role::Review, prompt, &knowledge, &others);

@@ -7,6 +7,7 @@ use agb_model::{Build, CheckPolicy, Commit, Lane};
 use anyhow::Result;
 use tokio::task::block_in_place;
 
+use super::cosmetic::is_cosmetic;
 use super::kinds::{self, FileKinds};
 use super::outline::{Outline, Role};
 use super::syntax::Language;
@@ -21,12 +22,15 @@ pub(super) struct File {
     pub(super) path: String,
     pub(super) versions: FileChange,
     pub(super) is_test: bool,
-    pub(super) is_code: bool,
+    /// Whether it is code, and more of it changes than its comments, its layout and its inline
+    /// tests.
+    pub(super) changes_code: bool,
     /// Whether it is one side of a rename that changes neither its content nor its kind.
     pub(super) is_moved: bool,
     /// Whether its ticket's scope names this very file.
     pub(super) is_named: bool,
-    /// The file's text before and after the change. Both are empty unless it may have tests.
+    /// The file's text before and after the change. Both are empty unless it may have tests or
+    /// can be parsed.
     pub(super) texts: [String; 2],
     pub(super) outlines: [Outline; 2],
 }
@@ -64,15 +68,24 @@ impl Change {
             let path = versions.path.clone();
             let own = identity(&versions);
             let is_test = kinds.is_test(&path);
-            let texts = match Outline::is_needed(&path, is_test) {
+            let texts = match is_test && kinds::is_source(&path) || Language::of(&path).is_some() {
                 true => mirror.texts(&versions).await?,
                 false => Default::default(),
             };
             let is_for_tests = is_test || is_test_module(mirror, &base, &path).await?;
+            let is_moved = removed.contains(&own) && added.contains(&own);
+            let changes_mode = versions
+                .old
+                .zip(versions.new)
+                .is_some_and(|(old, new)| old.is_plain() != new.is_plain());
+            let changes_code = kinds.needs_test(&path)
+                && !is_for_tests
+                && !is_moved
+                && (changes_mode || !block_in_place(|| is_cosmetic(&path, &texts)));
             files.push(File {
                 is_test,
-                is_code: kinds.is_code(&path),
-                is_moved: removed.contains(&own) && added.contains(&own),
+                changes_code,
+                is_moved,
                 is_named: scope.names(&path),
                 outlines: block_in_place(|| {
                     texts.each_ref().map(|text| Outline::read(&path, text, is_for_tests))
@@ -99,15 +112,12 @@ impl Change {
         if self.files.iter().all(is_prose) { Lane::Light } else { Lane::Heavy }
     }
 
-    pub(super) fn changed_code(&self) -> Vec<&String> {
-        let has_same_tokens = |File { outlines: [old, new], .. }: &File| {
-            old.language == Some(Language::Rust) && old.code == new.code
-        };
-        let code = self
-            .files
-            .iter()
-            .filter(|file| file.is_code && !file.is_moved && !has_same_tokens(file));
-        code.map(|file| &file.path).collect()
+    /// Returns whether it leaves more tests in its files than they had.
+    pub(super) fn adds_tests(&self) -> bool {
+        let [before, after] = [0, 1].map(|side| {
+            self.files.iter().flat_map(|file| file.outlines[side].with_role(Role::Test)).count()
+        });
+        after > before
     }
 
     /// Returns the test files that it adds, edits or removes.

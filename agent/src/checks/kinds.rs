@@ -1,8 +1,8 @@
-//! Tells tests, code and media apart by their paths.
+//! Tells tests, code, media and the files that no test would be written for apart by their paths.
 
 use std::sync::LazyLock;
 
-use agb_model::paths::has_ending;
+use agb_model::paths::{has_ending, is_manifest};
 use agb_model::{CheckPolicy, Globs};
 use anyhow::Result;
 use regex::Regex;
@@ -17,6 +17,27 @@ const COMPILED: &str =
     "c cc clj cpp cs cxx dart erl fs go h hpp hs java kt m ml mm rs scala swift zig";
 const MEDIA: &str = "avif bmp eot gif heic icns ico jpeg jpg m4a mov mp3 mp4 ogg otf pdf png tif tiff ttf wav webm webp woff woff2";
 
+/// The endings of prose, styles, markup, translations, configuration, data and type declarations.
+const NOT_CODE: &str = "adoc arb asciidoc cfg cmake conf config css csv ftl gradle htm html in ini json \
+    json5 jsonc less map markdown md mdx mk mo nix org pcss plist po pot properties props pyi resx rst \
+    sass scss strings stringsdict styl svg tex toml tsv txt typed webmanifest xcconfig xcstrings xlf \
+    xliff xml yaml yml";
+
+/// Matches the other files that no test would be written for, whatever their ending.
+static UNTESTED: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(concat!(
+        // Hidden files and folders, documentation, examples and benchmarks.
+        r"(^|/)\.[^/]+(/|$)|^(docs?|_?examples?|bench(es|marks?)?|fuzz)/",
+        r"|^(crates|packages)/[^/]+/(docs?|examples|bench(es|marks?)?|fuzz)/",
+        // Legal texts and the like, and the recipes of build tools.
+        r"|(^|/)(AUTHORS|CHANGE(S|LOG)|CODEOWNERS|CONTRIBUTORS|COPYING|COPYRIGHT|LICEN[CS]E([-.][-.A-Z0-9]+)?",
+        r"|MAINTAINERS|NEWS|NOTICE|README|VERSION|(GNUm|M|m)akefile|[Jj]ustfile",
+        r"|(Rake|Proc|Brew|Vagrant|Container)file|Dockerfile(\.[\w-]+)?|[^/]+\.[Dd]ockerfile)$",
+        // The settings of tools, type declarations and translations that are written as source.
+        r"|^((apps|packages)/[^/]+/)?[^/]+\.(conf|config)\.[cm]?[jt]s$|\.d\.[cm]?ts$|\.gradle\.kts$",
+        r"|(^|/)(i18n|l10n|lang|locales?|translations)/[a-z]{2}([-_][A-Za-z]{2,4})?(/[^/]+)?\.(js|ts|php)$",
+    ))
+});
 static TEST_FOLDER: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"(^|/)((?i:tests?|spec|e2e|testdata|__tests__|__snapshots__|__mocks__)|[\w.]+Tests?)/")
 });
@@ -47,6 +68,18 @@ impl FileKinds {
         !self.is_test(path)
             && self.code.as_ref().map_or_else(|| is_source(path), |globs| globs.matches(path))
     }
+
+    /// Returns whether a change to this file should come with a test. A file of an unknown kind may
+    /// be code, so it should.
+    pub(super) fn needs_test(&self, path: &str) -> bool {
+        let is_usual = || {
+            !(has_ending(path, NOT_CODE)
+                || is_media(path)
+                || is_manifest(path)
+                || UNTESTED.is_match(path))
+        };
+        !self.is_test(path) && self.code.as_ref().map_or_else(is_usual, |globs| globs.matches(path))
+    }
 }
 
 pub(super) fn is_named_as_test(path: &str) -> bool {
@@ -54,7 +87,11 @@ pub(super) fn is_named_as_test(path: &str) -> bool {
 }
 
 pub(super) fn is_source(path: &str) -> bool {
-    is_script(path) || has_ending(path, COMPILED)
+    is_script(path) || is_compiled(path)
+}
+
+pub(super) fn is_compiled(path: &str) -> bool {
+    has_ending(path, COMPILED)
 }
 
 pub(super) fn is_script(path: &str) -> bool {
@@ -112,6 +149,18 @@ mod tests {
         ] {
             assert!(kinds_of(paths, &kinds).iter().all(|kind| *kind == expected), "{paths}");
         }
+    }
+
+    #[test]
+    fn only_what_could_be_code_needs_a_test() {
+        let kinds = FileKinds::new(&CheckPolicy::default()).unwrap();
+        let exempt = "web/a.scss locale/de/a.po src/locales/pt-BR.ts logo.svg a.png Cargo.lock setup.py \
+            go.sum .gitignore .github/dependabot.yml vite.config.ts index.d.ts docs/conf.py LICENSE-MIT \
+            examples/a.rs Dockerfile AGENTS.md config/app.yaml";
+        assert_eq!(exempt.split(' ').find(|path| kinds.needs_test(path)), None);
+        let code = "a.py bin/shop db/1.sql a.nim app/docs/page.tsx src/app.config.ts src/i18n/api.ts \
+            src/main/java/com/example/A.java LICENSE.py a.jinja";
+        assert_eq!(code.split(' ').find(|path| !kinds.needs_test(path)), None);
     }
 
     #[test]

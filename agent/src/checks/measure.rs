@@ -5,12 +5,10 @@ use std::collections::BTreeSet;
 use agb_model::{Better, Gate, Metric, RedThenGreen, Verdict};
 
 use super::Change;
-use crate::fault::Result;
-use crate::gates::{Concurrency, GateRun, GateRunner};
+use crate::gates::GateRun;
 
 /// The share by which one of a gate's own numbers may move and be unchanged. Counts are exact.
 const TOLERANCE: f64 = 0.001;
-const MAX_LISTED: usize = 20;
 
 #[derive(Default)]
 pub(super) struct Measures(Vec<(Metric, MetricKind)>);
@@ -96,14 +94,26 @@ impl Measures {
         })
     }
 
+    pub(super) fn has_more_passes(&self) -> bool {
+        self.0.iter().any(|(metric, counts)| {
+            *counts == MetricKind::Passes && metric.verdict == Verdict::Improved
+        })
+    }
+
     /// Returns `None` if nothing could be compared.
     pub(super) fn verdict(&self, proof: Option<&RedThenGreen>) -> Option<Verdict> {
         let is_red = proof.map(|proof| !proof.failed_on_base.is_empty());
+        let has_lost_counts = self.0.iter().any(|(metric, counts)| {
+            *counts == MetricKind::Passes && metric.base > Some(0.0) && metric.candidate.is_none()
+        });
         let compared = self.0.iter().filter(|(metric, _)| metric.base.is_some());
         let verdicts = compared.map(|(metric, counts)| match (counts, metric.verdict) {
-            // A lost test was dealt with earlier: either the change was refused, or its ticket
-            // allowed the loss.
+            // A lost test was dealt with earlier: either its ticket allowed the loss, or the
+            // change needs consent.
             (MetricKind::Passes | MetricKind::InlineTests, Verdict::Regressed) => {
+                Verdict::Unchanged
+            }
+            (MetricKind::Failures, _) if has_lost_counts && metric.candidate.is_none() => {
                 Verdict::Unchanged
             }
             // New tests that also pass without the new code do not show an improvement.
@@ -142,52 +152,6 @@ impl Measures {
         };
         self.0.push((Metric { name, better, base, candidate, verdict }, counts));
     }
-}
-
-/// Runs the candidate's test files on the base's code, if it changes both.
-pub(super) async fn red_then_green(
-    runner: &mut GateRunner<'_>,
-    change: &Change,
-    runs: &[GateRun],
-    baseline: &[GateRun],
-) -> Result<Option<RedThenGreen>> {
-    let tests: BTreeSet<_> =
-        change.files.iter().filter(|file| file.is_test).map(|file| file.path.clone()).collect();
-    // A module of tests in Rust is compiled only if the code declares it, so it counts as inline.
-    let can_move =
-        |path: &str| !path.ends_with(".rs") || !path.split('/').any(|part| part == "src");
-    let files =
-        change.test_files().filter(|file| file.versions.new.is_some() && can_move(&file.path));
-    let files: Vec<_> = files.map(|file| file.path.clone()).take(MAX_LISTED).collect();
-    if files.is_empty() || tests.len() == change.files.len() {
-        return Ok(None);
-    }
-    runner.assignment.log_note("running the new tests on the base's code");
-    let commit = runner.mirror().with_only(&change.commit, tests).await?;
-    let failed_on_base = match runner.new_failure(&commit, Concurrency::Any, baseline).await? {
-        None => Vec::new(),
-        Some((index, run)) => {
-            let gate = &runner.task.gates.0[index];
-            let base = baseline.get(index);
-            let is_new = |name: &&String| {
-                base.is_none_or(|base| base.failed_tests().all(|known| known != *name))
-            };
-            let names: Vec<_> =
-                run.failed_tests().filter(is_new).take(MAX_LISTED).cloned().collect();
-            let is_linter = gate.name != Gate::BUILD
-                && runs[index].tests.is_none()
-                && runs.iter().any(|run| run.tests.is_some());
-            match base.and_then(|base| base.failure.as_ref()) {
-                _ if !names.is_empty() => names,
-                // The gate fails on the base too and names no test, so the new tests may not have
-                // run.
-                Some(_) => return Ok(None),
-                None if is_linter => return Ok(None),
-                None => vec![format!("the {} gate", gate.name)],
-            }
-        }
-    };
-    Ok(Some(RedThenGreen { files, failed_on_base }))
 }
 
 #[cfg(test)]

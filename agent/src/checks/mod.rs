@@ -1,28 +1,41 @@
 //! The mechanical checks that a commit must pass to become a candidate. The cheap checks come
-//! first.
+//! first. What a builder can mend is a failure, and what only a person can allow needs consent.
 //!
-//! All that is used here comes from the coordinator, the base or the commit. None of it is what a
-//! builder says.
+//! All that is used here comes from the coordinator, the planner, the base or the commit. None of it
+//! is what a builder says.
 
 mod alteration;
+mod base_gates;
 mod base_tests;
 mod change;
+mod cosmetic;
+mod exercise;
 mod kinds;
 mod measure;
+mod mentions;
 mod outline;
+mod proof;
 mod protected;
+mod red_green;
 mod rules;
 mod syntax;
 mod weakening;
 
+use std::collections::BTreeMap;
+
 use agb_model::text::listing;
-use agb_model::{Build, Cause, Evidence, Failure, Lane, TestChange, Verdict};
+use agb_model::{
+    Build, Cause, ChangeKind, Consent, ConsentItem, Evidence, Failure, Lane, TestChange,
+};
 use tokio::task::block_in_place;
 
 pub(crate) use self::change::Change;
+pub(crate) use self::exercise::BROKEN;
 pub(crate) use self::kinds::{FileKinds, is_media};
 use self::measure::Measures;
-pub(crate) use self::protected::gate_scripts;
+use self::protected::Protection;
+pub(crate) use self::protected::{gate_scripts, is_cli_settings};
+pub(crate) use self::rules::{Bounds, refuse_bulk, review_parts};
 pub(crate) use self::weakening::own_name;
 use self::weakening::{Kind, Sources, Weakening};
 use crate::fault::Result;
@@ -30,12 +43,33 @@ use crate::gates::{BaselineScope, GateOutcome, GateRun, GateRunner};
 
 const MAX_TEST_CHANGES: usize = 100;
 
-/// The checks of one commit. They fill in `evidence` as far as they get.
-pub(crate) struct CandidateCheck<'a, 'b> {
-    pub(crate) runner: &'a mut GateRunner<'b>,
-    pub(crate) build: &'a Build,
-    pub(crate) change: &'a Change,
-    pub(crate) evidence: &'a mut Evidence,
+/// What the checks have made of one commit.
+#[derive(Clone)]
+pub(crate) struct Checked {
+    /// It is filled in as far as the checks got. Its `consent` is left to the caller.
+    pub(crate) evidence: Evidence,
+    pub(crate) failure: Option<Failure>,
+    /// What only a person can allow. The list is complete only if there is no failure.
+    pub(crate) consent_items: Vec<ConsentItem>,
+    /// The output that shows a builder why those things need consent.
+    pub(crate) consent_detail: String,
+}
+
+struct CandidateCheck<'a, 'b> {
+    runner: &'a mut GateRunner<'b>,
+    build: &'a Build,
+    change: &'a Change,
+    /// The protected files that it changes.
+    protected: BTreeMap<String, Protection>,
+    checked: Checked,
+}
+
+/// How a commit's runs of the gates compare with its base's.
+#[derive(Default)]
+struct Comparison {
+    baseline: Vec<GateRun>,
+    measures: Measures,
+    losses: Vec<Weakening>,
 }
 
 /// Returns from the enclosing function with the failure, if there is one.
@@ -47,74 +81,155 @@ macro_rules! stop_at {
     };
 }
 
+/// Checks `change`, which is to be of the `kind` that its labels or its planner have named.
+pub(crate) async fn check(
+    runner: &mut GateRunner<'_>,
+    build: &Build,
+    kind: Option<ChangeKind>,
+    change: &Change,
+) -> Result<Checked> {
+    let evidence = Evidence {
+        commit: change.commit.clone(),
+        base: runner.base.clone(),
+        platform: GateRunner::platform(),
+        sandbox: runner.agent.sandbox()?.map(|sandbox| sandbox.name().to_owned()),
+        lane: change.lane(),
+        round: 1,
+        gates: Vec::new(),
+        verdict: None,
+        metrics: Vec::new(),
+        proof: None,
+        test_changes: Vec::new(),
+        reviews: 0,
+        findings: Vec::new(),
+        left_out: Vec::new(),
+        kind,
+        changes_no_code: false,
+        unexercised: Vec::new(),
+        consent: None,
+    };
+    let checked = Checked {
+        evidence,
+        failure: None,
+        consent_items: Vec::new(),
+        consent_detail: String::new(),
+    };
+    let protected =
+        protected::touched(runner.mirror(), &runner.base, &runner.task.gates, change).await?;
+    let mut check = CandidateCheck { runner, build, change, protected, checked };
+    let failure = check.find_failure().await?;
+    check.checked.consent_items.truncate(Consent::MAX_ITEMS);
+    Ok(Checked { failure, ..check.checked })
+}
+
 impl CandidateCheck<'_, '_> {
-    pub(crate) async fn find_failure(mut self) -> Result<Option<Failure>> {
+    async fn find_failure(&mut self) -> Result<Option<Failure>> {
         let change = self.change;
         let waivers = self.build.waivers;
-        let task = self.runner.task;
         stop_at!(rules::check(self.runner, self.build, change).await?);
-        stop_at!(self.record_weakenings(self.protected_files().await?));
-        let Sources { before_gates, after_gates } =
-            block_in_place(|| weakening::in_sources(change, waivers));
-        stop_at!(self.record_weakenings(before_gates));
+        let mentioned = self.mentioned_files().await?;
+        self.record_weakenings(self.protected_files(&mentioned));
+        let mut sources = block_in_place(|| weakening::in_sources(change, waivers));
+        self.record_weakenings(std::mem::take(&mut sources.weakenings));
 
         let GateOutcome { runs, results, failure } =
             self.runner.try_gates(&change.commit, BaselineScope::ThisMachine).await?;
-        self.evidence.gates = results;
+        self.checked.evidence.gates = results;
         stop_at!(failure);
 
-        let (baseline, measures, losses) = self.compare(&runs).await?;
-        self.evidence.metrics = measures.metrics();
-        stop_at!(self.record_weakenings(losses));
-        let may_need_scripts = measures.fixes_failure() || !self.evidence.test_changes.is_empty();
+        let Comparison { baseline, measures, losses } = self.compare(&runs, &sources).await?;
+        self.checked.evidence.metrics = measures.metrics();
+        let has_counted = baseline.iter().any(|run| run.tests.is_some());
+        stop_at!(self.try_base_gates(&runs, &mentioned, has_counted && losses.is_empty()).await?);
+        self.record_weakenings(losses);
+        let may_need_scripts =
+            measures.fixes_failure() || !self.checked.evidence.test_changes.is_empty();
         let altered =
             base_tests::run(self.runner, change, &runs, waivers, may_need_scripts).await?;
-        stop_at!(self.record_weakenings(altered.into_iter().chain(after_gates)));
-
-        let is_heavy = self.evidence.lane == Lane::Heavy;
-        let is_to_show_effect =
-            task.check_policy.requires_tests() && is_heavy && !waivers.is_neutral;
-        if is_to_show_effect {
-            stop_at!(untested(change).filter(|_| !measures.fixes_failure()));
-            self.evidence.proof =
-                measure::red_then_green(self.runner, change, &runs, &baseline).await?;
-        }
-        self.evidence.verdict = measures.verdict(self.evidence.proof.as_ref());
-        Ok(not_improved(self.evidence, is_to_show_effect && task.check_policy.needs_improvement))
+        self.record_weakenings(altered);
+        self.prove(&runs, &baseline, &measures).await
     }
 
-    async fn protected_files(&self) -> Result<Vec<Weakening>> {
-        let GateRunner { task, base, .. } = &*self.runner;
-        let touched =
-            protected::touched(self.runner.mirror(), base, &task.gates, self.change).await?;
+    /// Returns the changed protected files that an issue's own text names.
+    async fn mentioned_files(&self) -> Result<Vec<String>> {
+        if self.protected.is_empty() || !self.runner.task.check_policy.waives_by_label() {
+            return Ok(Vec::new());
+        }
+        let mut files = self.runner.mirror().files(&self.runner.base).await?;
+        files.extend(self.change.paths().cloned());
+        let texts = || self.build.clump.iter().flat_map(|brief| [&brief.title, &brief.body]);
+        let is_named =
+            |path: &&String| texts().any(|text| mentions::names_file(text, path, &files));
+        Ok(self.protected.keys().filter(is_named).cloned().collect())
+    }
+
+    fn protected_files(&self, mentioned: &[String]) -> Vec<Weakening> {
         let weakening = |file: &change::File| {
+            let path = &file.path;
             let what = format!(
-                "changed {}, which is protected as {}",
-                file.path,
-                touched.get(&file.path)?
+                "changed {path}, which is protected as {}",
+                self.protected.get(path)?.as_str()
             );
-            Some(Weakening::new(Kind::Gate, what, file.is_named, self.build.waivers))
+            let is_named = file.is_named || mentioned.contains(path);
+            let version = file.versions.new.map(|version| version.hash()).unwrap_or_default();
+            Some(Weakening {
+                version,
+                ..Weakening::new(Kind::Gate, what, is_named, self.build.waivers)
+            })
         };
-        Ok(self.change.files.iter().filter_map(weakening).collect())
+        self.change.files.iter().filter_map(weakening).collect()
+    }
+
+    /// Checks that a change does not pass only by what it does to its own gates. `keeps_tests` says
+    /// that its own gates are seen to run every test that the base's did.
+    async fn try_base_gates(
+        &mut self,
+        runs: &[GateRun],
+        mentioned: &[String],
+        keeps_tests: bool,
+    ) -> Result<Option<Failure>> {
+        let waivers = self.build.waivers;
+        let unwaived =
+            self.change.files.iter().filter(|file| !file.is_named && !waivers.changes_gates);
+        let files = unwaived.filter_map(|file| Some((file, *self.protected.get(&file.path)?)));
+        let files: Vec<_> = files.filter(|(_, protection)| protection.can_affect_gates()).collect();
+        let Some(run) = base_gates::find_failure(self.runner, self.change, &files, runs).await?
+        else {
+            return Ok(None);
+        };
+        let paths: Vec<_> = files.iter().map(|(file, _)| &file.path).collect();
+        let what = format!("passes the gates only with its change to {}", listing(&paths));
+        // No builder can make the old gates pass if the ticket is to replace them, as in a move to
+        // another test runner.
+        let is_replacement = paths.iter().all(|path| mentioned.contains(path))
+            || keeps_tests && run.failed_tests().next().is_none();
+        let Some(Failure { summary, evidence: detail, .. }) = run.failure else { return Ok(None) };
+        if !is_replacement {
+            let summary = format!("it {what}; as the base has that, {summary}");
+            return Ok(Some(Failure::new(Cause::GateFailed, summary).with_evidence(&detail)));
+        }
+        self.record_weakenings([Weakening {
+            detail,
+            ..Weakening::new(Kind::Gate, what, false, waivers)
+        }]);
+        Ok(None)
     }
 
     /// Compares `runs` with the baseline. Another machine may have other tools, so its baseline is
     /// enough to pass a change, but only this machine's can fail one.
-    async fn compare(
-        &mut self,
-        runs: &[GateRun],
-    ) -> Result<(Vec<GateRun>, Measures, Vec<Weakening>)> {
+    async fn compare(&mut self, runs: &[GateRun], sources: &Sources) -> Result<Comparison> {
         let is_measured = runs.iter().any(|run| run.tests.is_some() || !run.numbers.is_empty());
-        let mut comparison = Default::default();
+        let mut comparison = Comparison::default();
         for scope in [BaselineScope::SamePlatform, BaselineScope::ThisMachine] {
-            if !is_measured && self.evidence.lane == Lane::Light {
+            if !is_measured && self.checked.evidence.lane == Lane::Light {
                 break;
             }
             let baseline = self.runner.baseline(scope).await?;
             let measures = Measures::new(self.change, &self.runner.task.gates.0, runs, &baseline);
-            let losses = weakening::in_runs(self.change, runs, &baseline, self.build.waivers);
+            let losses =
+                weakening::in_runs(self.change, runs, &baseline, sources, self.build.waivers);
             let is_clean = losses.is_empty() && !measures.has_regression();
-            comparison = (baseline, measures, losses);
+            comparison = Comparison { baseline, measures, losses };
             if is_clean {
                 break;
             }
@@ -122,13 +237,15 @@ impl CandidateCheck<'_, '_> {
         Ok(comparison)
     }
 
-    /// Records the weakenings in the evidence, and returns a failure for the first that its ticket
-    /// does not allow.
-    fn record_weakenings(&mut self, found: impl IntoIterator<Item = Weakening>) -> Option<Failure> {
-        let changes = &mut self.evidence.test_changes;
-        let mut refusal = None;
+    /// Records the weakenings in the evidence, and notes those that need consent.
+    fn record_weakenings(&mut self, found: impl IntoIterator<Item = Weakening>) {
+        let Checked { evidence, consent_items, consent_detail, .. } = &mut self.checked;
+        let changes = &mut evidence.test_changes;
         for weakening in found {
-            refusal = refusal.or(weakening.refusal(&self.runner.task.check_policy));
+            if let Some(item) = weakening.consent_item(&self.runner.task.check_policy) {
+                consent_items.push(item);
+                *consent_detail += &weakening.detail;
+            }
             let Weakening { what, is_declared, .. } = weakening;
             match changes.len() {
                 ..MAX_TEST_CHANGES => changes.push(TestChange { what, is_declared }),
@@ -138,49 +255,5 @@ impl CandidateCheck<'_, '_> {
                 _ => {}
             }
         }
-        refusal
     }
-}
-
-fn untested(change: &Change) -> Option<Failure> {
-    let code = change.changed_code();
-    let has_test = change.files_with_changed_tests().any(|file| file.versions.new.is_some());
-    let summary = format!("changed code and no test: {}", listing(&code));
-    (!code.is_empty() && !has_test).then(|| Failure::new(Cause::Untested, summary))
-}
-
-fn not_improved(evidence: &Evidence, needs_improvement: bool) -> Option<Failure> {
-    let worse = evidence.metrics.iter().filter(|metric| metric.verdict == Verdict::Regressed);
-    let figure =
-        |number: Option<f64>| number.map_or("nothing".to_owned(), |number| number.to_string());
-    let worse: Vec<_> = worse
-        .map(|metric| {
-            format!(
-                "{} went from {} to {}",
-                metric.name,
-                figure(metric.base),
-                figure(metric.candidate)
-            )
-        })
-        .collect();
-    let red = evidence.gates.iter().find(|gate| !gate.has_passed);
-    let why = match (evidence.verdict?, red) {
-        // The runner may have stopped before it came to the ticket's own test.
-        (Verdict::Unchanged, Some(gate)) if needs_improvement => {
-            let tests = listing(&gate.inherited_failures);
-            let summary = format!("nothing shows an improvement while the base fails in {tests}");
-            return Some(Failure::new(Cause::BaseRed, summary));
-        }
-        (Verdict::Mixed | Verdict::Regressed, _) => listing(&worse),
-        (Verdict::Unchanged, _) if needs_improvement => {
-            "no test fails without it and passes with it; \
-            an issue that is to change no behaviour needs the label refactor or chore"
-                .to_owned()
-        }
-        (Verdict::Improved | Verdict::Unchanged, _) => return None,
-    };
-    Some(Failure::new(
-        Cause::NotImproved,
-        format!("measured against its base it is {}: {why}", evidence.verdict?),
-    ))
 }

@@ -37,16 +37,45 @@ const RECIPES: [(&str, &[&str]); 3] = [
 const CI_WORKFLOWS: &str = r"^(\.(github|gitea|forgejo)/(workflows|actions)/|\.(buildkite|circleci|woodpecker)/|(\.gitlab-ci|\.travis|\.woodpecker|azure-pipelines)\.ya?ml$|jenkinsfile$)";
 const RUNNER_SETTINGS: &str = r"(^|/)(\.cargo(/config(\.toml)?)?|\.npmrc|\.yarnrc(\.yml)?|\.mocharc\.\w+|\.?pytest\.(ini|toml)|tox\.ini|noxfile\.py|nextest\.toml|(jest|vitest)\.config\.\w+|(site|user)customize\.py|pytest\.py|unittest\.py)$";
 
-/// The files that are protected in every project: what each kind is called, and its pattern.
-static ALWAYS: LazyLock<[(&str, Regex); 3]> = LazyLock::new(|| {
+/// The keys of a `package.json` that hold a test runner's settings.
+pub(super) const PACKAGE_RUNNERS: [&str; 2] = ["jest", "mocha"];
+
+/// Why a file is protected.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Protection {
+    Workflow,
+    CliSettings,
+    RunnerSettings,
+    GateScript,
+    PackageScripts,
+}
+
+impl Protection {
+    pub(super) fn can_affect_gates(self) -> bool {
+        !matches!(self, Self::Workflow | Self::CliSettings)
+    }
+
+    pub(super) fn as_str(self) -> &'static str {
+        match self {
+            Self::Workflow => "a CI workflow",
+            Self::CliSettings => "a coding CLI's settings",
+            Self::RunnerSettings => "a test runner's settings",
+            Self::GateScript => "a gate's script",
+            Self::PackageScripts => "the scripts of a package",
+        }
+    }
+}
+
+/// The files that are protected in every project, with the pattern of each kind.
+static ALWAYS: LazyLock<[(Protection, Regex); 3]> = LazyLock::new(|| {
     let mcp_files = coding_cli::gather(|cli| cli.project.mcp_files).into_iter();
     let mut patterns: Vec<_> = mcp_files.map(|(file, _)| regex::escape(file) + "$").collect();
     patterns.extend(coding_cli::all().map(|cli| cli.project.protected.clone()));
     let cli_settings = format!("(^|/)({})", patterns.join("|"));
     let kinds = [
-        ("a CI workflow", CI_WORKFLOWS),
-        ("a coding CLI's settings", &cli_settings),
-        ("a test runner's settings", RUNNER_SETTINGS),
+        (Protection::Workflow, CI_WORKFLOWS),
+        (Protection::CliSettings, &cli_settings),
+        (Protection::RunnerSettings, RUNNER_SETTINGS),
     ];
     kinds.map(|(what, source)| (what, pattern(&format!("(?i){source}"))))
 });
@@ -59,25 +88,30 @@ static TOOLING: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
+/// Returns whether a coding CLI would take hooks, servers or permissions from this file.
+pub(crate) fn is_cli_settings(path: &str) -> bool {
+    ALWAYS.iter().any(|(what, pattern)| *what == Protection::CliSettings && pattern.is_match(path))
+}
+
 /// Returns each protected file that the change touches, with what it is.
 pub(super) async fn touched(
     mirror: &Mirror,
     base: &Commit,
     gates: &Gates,
     change: &Change,
-) -> Result<BTreeMap<String, &'static str>> {
+) -> Result<BTreeMap<String, Protection>> {
     let scripts = gate_scripts(mirror, base, gates).await?;
     let mut touched = BTreeMap::new();
     for file in &change.files {
         let path = &file.path;
         let what = match ALWAYS.iter().find(|(_, pattern)| pattern.is_match(path)) {
             Some((what, _)) => Some(*what),
-            None if scripts.contains(path) => Some("a gate's script"),
+            None if scripts.contains(path) => Some(Protection::GateScript),
             None if path.rsplit('/').next() == Some("package.json")
                 && file.versions.old.is_some() =>
             {
                 changes_scripts(mirror.texts(&file.versions).await?)
-                    .then_some("the scripts of a package")
+                    .then_some(Protection::PackageScripts)
             }
             None => None,
         };
@@ -101,7 +135,7 @@ fn changes_scripts(texts: [String; 2]) -> bool {
     names
         .filter(|name| runs_unasked(name) || old["scripts"].get(name).is_some())
         .any(|name| old["scripts"][name] != new["scripts"][name])
-        || ["jest", "mocha"].iter().any(|runner| old[runner] != new[runner])
+        || PACKAGE_RUNNERS.iter().any(|runner| old[runner] != new[runner])
 }
 
 fn package(text: &str) -> Value {

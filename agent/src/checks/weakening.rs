@@ -1,11 +1,11 @@
 //! The ways in which a change can lower the bar for itself, and for all that come after it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use agb_model::text::{counted, listing, one_line};
-use agb_model::{Cause, CheckPolicy, Failure, Waivers};
+use agb_model::text::{counted, digest, listing, one_line};
+use agb_model::{CheckPolicy, ConsentItem, ConsentTopic, Waivers};
 
-use super::alteration::{self, Edit, Effect};
+use super::alteration::{self, Alterations, Edit, Effect, Succession};
 use super::change::{Change, File};
 use super::kinds;
 use super::outline::{Role, count_assertions, count_skips};
@@ -15,6 +15,8 @@ pub(super) struct Weakening {
     pub(super) kind: Kind,
     pub(super) what: String,
     pub(super) is_declared: bool,
+    /// What else a consent to it is bound to, such as the hash of a protected file.
+    pub(super) version: String,
     /// The output that is shown to the builder.
     pub(super) detail: String,
 }
@@ -25,7 +27,7 @@ pub(super) enum Kind {
     Gate,
     /// A test is gone, or skipped.
     Loss,
-    /// A test asserts something other than it did.
+    /// A test asserts something other than it did, or is reorganised.
     Alteration,
 }
 
@@ -33,37 +35,31 @@ impl Weakening {
     pub(super) fn new(kind: Kind, what: String, is_named: bool, waivers: Waivers) -> Self {
         let is_waived =
             if kind == Kind::Gate { waivers.changes_gates } else { waivers.changes_tests };
-        Self { kind, what, is_declared: is_named || is_waived, detail: String::new() }
+        let is_declared = is_named || is_waived;
+        Self { kind, what, is_declared, version: String::new(), detail: String::new() }
     }
 
-    /// Returns a failure unless this is allowed. Where a person approves the work, an altered test
-    /// is left to them and to the reviewer.
-    pub(super) fn refusal(&self, policy: &CheckPolicy) -> Option<Failure> {
-        let (cause, label) = match self.kind {
+    /// Returns what a person must allow, unless this is allowed already. Where a person approves the
+    /// work, an altered test is left to them and to the reviewer.
+    pub(super) fn consent_item(&self, policy: &CheckPolicy) -> Option<ConsentItem> {
+        let topic = match self.kind {
             _ if self.is_declared => return None,
             Kind::Alteration if policy.allows_altered_tests() => return None,
-            Kind::Gate => (Cause::Protected, "changes-gates"),
-            Kind::Loss | Kind::Alteration => (Cause::TestsWeakened, "changes-tests"),
+            Kind::Gate => ConsentTopic::Gates,
+            Kind::Loss | Kind::Alteration => ConsentTopic::Tests,
         };
-        let hint = match policy.waives_by_label() {
-            true => format!("give the issue the label {label}"),
-            false => "name that very file in the ticket's scope".to_owned(),
-        };
-        let what = one_line(&self.what, 400);
-        Some(
-            Failure::new(cause, format!("{what}; if that is meant, {hint}"))
-                .with_evidence(&self.detail),
-        )
+        let key = digest(&[&self.what, &self.version]);
+        Some(ConsentItem { topic, what: one_line(&self.what, 400), key })
     }
 }
 
-/// The weakenings that the changed files show by themselves.
+/// What the changed files show by themselves.
 #[derive(Default)]
 pub(super) struct Sources {
-    pub(super) before_gates: Vec<Weakening>,
-    /// These are reported after the gates, since a test run may show them too, with output that
-    /// helps the builder.
-    pub(super) after_gates: Vec<Weakening>,
+    pub(super) weakenings: Vec<Weakening>,
+    /// The tests that are gone or skipped, by name. A run need not report them again.
+    lost: BTreeSet<String>,
+    successions: Vec<Succession>,
 }
 
 pub(super) fn in_sources(change: &Change, waivers: Waivers) -> Sources {
@@ -85,31 +81,32 @@ pub(super) fn in_sources(change: &Change, waivers: Waivers) -> Sources {
             is_findable: !(has_lost_name && is_nameless) || file.path.ends_with(".rs"),
         }
     });
-    let effects = alteration::compare(&edits.collect::<Vec<_>>());
+    let Alterations { effects, successions } = alteration::compare(&edits.collect::<Vec<_>>());
 
-    let mut found = Sources::default();
+    let mut found = Sources { successions, ..Sources::default() };
     for (&(index, effect), names) in &effects {
-        let File { path, is_test, is_named, .. } = files[index];
-        let (kind, what, is_early) = match effect {
-            Effect::Removed => (Kind::Loss, format!("removed tests from {path}"), true),
-            Effect::Skipped => {
-                (Kind::Loss, format!("skipped tests in {path}"), path.ends_with(".rs"))
-            }
-            Effect::Gutted => {
-                (Kind::Alteration, format!("removed assertions from {path}"), !is_test)
-            }
-            Effect::Altered => {
-                (Kind::Alteration, format!("changed what tests in {path} assert"), !is_test)
-            }
+        let File { path, is_named, versions, .. } = files[index];
+        let (kind, what) = match effect {
+            Effect::Removed => (Kind::Loss, format!("removed tests from {path}")),
+            Effect::Skipped => (Kind::Loss, format!("skipped tests in {path}")),
+            Effect::Reorganised => (Kind::Alteration, format!("renamed or merged tests of {path}")),
+            Effect::Gutted => (Kind::Alteration, format!("removed assertions from {path}")),
+            Effect::Altered => (Kind::Alteration, format!("changed what tests in {path} assert")),
             Effect::Undermined => {
-                (Kind::Alteration, format!("changed what tests in {path} rest on"), false)
+                (Kind::Alteration, format!("changed what tests in {path} rest on"))
             }
         };
-        let names: Vec<_> = names.iter().map(|name| one_line(name, 100)).collect();
-        let weakening =
-            Weakening::new(kind, format!("{what}: {}", listing(&names)), *is_named, waivers);
-        let list = if is_early { &mut found.before_gates } else { &mut found.after_gates };
-        list.push(weakening);
+        let shown: Vec<_> = names.iter().map(|name| one_line(name, 100)).collect();
+        let what = format!("{what}: {}", listing(&shown));
+        let version = match versions.new.filter(|_| kind == Kind::Alteration) {
+            Some(altered) => altered.hash(),
+            None => names.iter().map(String::as_str).collect(),
+        };
+        let weakening = Weakening { version, ..Weakening::new(kind, what, *is_named, waivers) };
+        if kind == Kind::Loss && !weakening.is_declared {
+            found.lost.extend(names.iter().cloned());
+        }
+        found.weakenings.push(weakening);
     }
 
     let [had, has] = [0, 1].map(|side| {
@@ -121,7 +118,12 @@ pub(super) fn in_sources(change: &Change, waivers: Waivers) -> Sources {
         let had_tests = file.outlines[0].with_role(Role::Test).next().is_some();
         let has_fewer = || count_assertions(&file.texts[1]) < count_assertions(&file.texts[0]);
         let (kind, what) = if is_emptied && !had_tests && has_name(file) {
-            (Kind::Loss, format!("removed the tests of {}", file.path))
+            match heir_of(file, change) {
+                Some(heir) => {
+                    (Kind::Alteration, format!("moved the tests of {} to {heir}", file.path))
+                }
+                None => (Kind::Loss, format!("removed the tests of {}", file.path)),
+            }
         } else if has < had
             && file.outlines[0].language.is_none()
             && !effects.contains_key(&(index, Effect::Removed))
@@ -131,9 +133,21 @@ pub(super) fn in_sources(change: &Change, waivers: Waivers) -> Sources {
         } else {
             continue;
         };
-        found.before_gates.push(Weakening::new(kind, what, file.is_named, waivers));
+        found.weakenings.push(Weakening::new(kind, what, file.is_named, waivers));
     }
     found
+}
+
+/// Returns the test file that has gained every line of `file`, for a file whose tests cannot be told
+/// apart.
+fn heir_of<'a>(file: &File, change: &'a Change) -> Option<&'a str> {
+    fn lines(text: &str) -> HashSet<&str> {
+        let lines = text.lines().map(str::trim);
+        lines.filter(|line| !line.is_empty() && !line.starts_with('#')).collect()
+    }
+    let moved = lines(&file.texts[0]);
+    let mut heirs = change.test_files().filter(|heir| kinds::is_named_as_test(&heir.path));
+    heirs.find(|heir| moved.is_subset(&lines(&heir.texts[1]))).map(|heir| heir.path.as_str())
 }
 
 /// Returns the changed test files in languages for which there is no grammar.
@@ -147,6 +161,7 @@ pub(super) fn in_runs(
     change: &Change,
     runs: &[GateRun],
     baseline: &[GateRun],
+    sources: &Sources,
     waivers: Waivers,
 ) -> Vec<Weakening> {
     let named: Vec<_> = change.files_with_changed_tests().filter(|file| file.is_named).collect();
@@ -161,11 +176,15 @@ pub(super) fn in_runs(
         let now = run.tests.clone().unwrap_or_default();
         let mut passing = NameCounts::of(now.passed.iter().map(|name| own_name(name).to_owned()));
         let lost = before.passed.iter().filter(|name| !passing.remove_one(own_name(name)));
-        let (meant, other): (Vec<_>, Vec<_>) =
-            lost.partition(|name| named.iter().any(|file| file.texts[0].contains(own_name(name))));
+        let mut lost: Vec<_> = lost.collect();
+        let folded = sources.remove_reorganised(&mut lost, !passing.is_empty());
+        let (meant, other): (Vec<_>, Vec<_>) = lost.into_iter().partition(|name| {
+            named.iter().any(|file| file.texts[0].contains(own_name(name)))
+                || sources.lost.iter().any(|known| is_run_of(name, known))
+        });
         if !other.is_empty() {
             found.push(loss(format!("tests no longer run: {}", listing(&other)), false));
-        } else if let Some(what) = shortfall(before, &now).filter(|_| meant.is_empty()) {
+        } else if let Some(what) = shortfall(before, &now, folded).filter(|_| meant.is_empty()) {
             found.push(loss(what, !named.is_empty() && marked.iter().all(|file| file.is_named)));
         }
     }
@@ -180,13 +199,39 @@ pub(super) fn in_runs(
     found
 }
 
-fn shortfall(before: &Tests, now: &Tests) -> Option<String> {
-    let ran = |tests: &Tests| tests.counts.passed as usize + tests.counts.failed as usize;
+impl Sources {
+    /// Takes the reorganised tests out of the `lost` names of a run, and returns how many fewer tests
+    /// may run for their sake. A test that is renamed must show in the run as a new name.
+    fn remove_reorganised(&self, lost: &mut Vec<&String>, has_new_names: bool) -> usize {
+        let before = lost.len();
+        lost.retain(|name| {
+            let mut successions = self.successions.iter();
+            !successions.any(|test| is_run_of(name, &test.old) && (test.is_merged || has_new_names))
+        });
+        let new = self.successions.iter().filter(|test| !test.is_merged).map(|test| &test.new);
+        let new: BTreeSet<_> = new.collect();
+        (before - lost.len()).max(self.successions.len()).saturating_sub(new.len())
+    }
+}
+
+/// Returns whether a runner's `name` is that of the test which the source calls `title`.
+fn is_run_of(name: &str, title: &str) -> bool {
+    let start = name.strip_suffix(title);
+    own_name(name) == title || start.is_some_and(|start| start.ends_with([' ', '.', '#']))
+}
+
+/// Describes the tests that the counts show to be lost. `folded` may go by being merged.
+fn shortfall(before: &Tests, now: &Tests, folded: usize) -> Option<String> {
+    // Without `-v`, Go counts only the tests that fail, so one that is mended seems to vanish.
+    let counts_passes = before.counts.passed > 0 || now.counts.passed > 0;
+    let ran = |tests: &Tests| {
+        tests.counts.passed as usize + if counts_passes { tests.counts.failed as usize } else { 0 }
+    };
     // With every name accounted for, a further skipped test is a new one.
     let is_accounted_for = !before.passed.is_empty()
         && before.failed.iter().all(|name| now.passed.contains(name) || now.failed.contains(name));
     let skipped = now.counts.skipped.saturating_sub(before.counts.skipped) as usize;
-    match ran(before).saturating_sub(ran(now)) {
+    match ran(before).saturating_sub(ran(now) + folded) {
         _ if skipped > 0 && !is_accounted_for => {
             Some(format!("skipped {} that ran on the base", counted(skipped, "test")))
         }
@@ -215,6 +260,10 @@ impl NameCounts {
         let mut counts = BTreeMap::new();
         names.for_each(|name| *counts.entry(name).or_default() += 1);
         Self(counts)
+    }
+
+    fn is_empty(&self) -> bool {
+        self.0.values().all(|count| *count == 0)
     }
 
     /// Removes one of that name, and returns whether there was one.

@@ -6,17 +6,13 @@ use std::fs;
 use agb_model::paths::has_ending;
 use agb_model::{Commit, Diagnosis, Gate, Task};
 
-use crate::checks::{FileKinds, gate_scripts};
+use crate::checks::{BROKEN, FileKinds, gate_scripts};
 use crate::disk::workspace::Workspace;
 use crate::fault::{Fault, Result};
 use crate::gates::{Concurrency, GateRun, GateRunner};
 
 /// How much of a failed command's output is shown.
 const MAX_OUTPUT_LINES: usize = 3;
-
-/// This text is a syntax error in every language. It opens PHP's tag, since PHP would just print
-/// text outside it.
-const BROKEN: &str = "<?php ) broken on purpose by agb (\n";
 
 /// Source files that configure a build or a runner. A gate fails without them, whatever it tests.
 const SETTINGS: [&str; 7] = [

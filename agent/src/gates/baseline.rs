@@ -47,6 +47,24 @@ impl KeyedLocks {
     }
 }
 
+/// The results of the last two changes that were rehearsed on this machine, by their keys. The earlier
+/// one is the baseline of the change that is being judged, once that has its own.
+#[derive(Default)]
+pub(crate) struct LastRehearsed(std::sync::Mutex<Vec<(String, Baseline)>>);
+
+impl LastRehearsed {
+    fn get(&self, key: &str) -> Option<Baseline> {
+        let kept = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        kept.iter().rfind(|(own, _)| own == key).map(|(_, baseline)| baseline.clone())
+    }
+
+    fn push(&self, key: String, baseline: Baseline) {
+        let mut kept = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let last = kept.pop();
+        *kept = last.into_iter().chain([(key, baseline)]).collect();
+    }
+}
+
 impl Baseline {
     fn is_current(&self) -> bool {
         are_green(&self.runs) || self.taken_at.elapsed().is_ok_and(|age| age < RED_LIFETIME)
@@ -102,6 +120,10 @@ impl GateRunner<'_> {
         commit: &Commit,
         scope: BaselineScope,
     ) -> Result<Option<Baseline>> {
+        if self.is_rehearsal {
+            let key = self.key(commit, BaselineScope::ThisMachine).await?;
+            return Ok(self.agent.last_rehearsed.get(&key).filter(|_| *commit == self.base));
+        }
         let key = self.key(commit, scope).await?;
         let ask = transfer::share_baseline(self.agent, self.assignment.id, key, None);
         let shared = self.assignment.unless_stopped(ask).await?;
@@ -112,6 +134,13 @@ impl GateRunner<'_> {
     pub(super) async fn share(&self, commit: &Commit, runs: Vec<GateRun>) -> Result<Baseline> {
         let baseline =
             Baseline { agent: self.agent.name.clone(), taken_at: SystemTime::now(), runs };
+        if self.is_rehearsal {
+            if *commit != self.base {
+                let key = self.key(commit, BaselineScope::ThisMachine).await?;
+                self.agent.last_rehearsed.push(key, baseline.clone());
+            }
+            return Ok(baseline);
+        }
         for scope in [BaselineScope::SamePlatform, BaselineScope::ThisMachine] {
             let key = self.key(commit, scope).await?;
             let json = serde_json::to_vec(&baseline)?;

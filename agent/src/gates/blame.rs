@@ -182,6 +182,12 @@ impl Reference {
             {
                 (Cause::Machine, failure.summary.clone())
             }
+            Blame::Unclear
+                if lacks_program(run, result)
+                    && self.baseline.get(index).is_some_and(|base| lacks_program(base, result)) =>
+            {
+                (Cause::Machine, format!("{failure}, as it does on the base; install that program"))
+            }
             Blame::Inherited => {
                 let gate = &result.name;
                 let tests = listing(&result.inherited_failures);
@@ -217,4 +223,18 @@ impl Reference {
             false => Some(format!("this is new: {}", listing(&new))),
         }
     }
+}
+
+/// Returns whether the shell could not find a program that the gate's own line names. A path may be
+/// that of a script which a ticket is to write.
+fn lacks_program(run: &GateRun, gate: &GateResult) -> bool {
+    let Some(failure) = run.failure.as_ref().filter(|_| run.status == Some(127)) else {
+        return false;
+    };
+    let programs = gate.command.split([' ', ';', '&', '|', '(']);
+    programs.filter(|word| !word.is_empty() && !word.contains('/')).any(|word| {
+        ["not found", "command not found"]
+            .iter()
+            .any(|end| failure.evidence.contains(&format!(": {word}: {end}")))
+    })
 }

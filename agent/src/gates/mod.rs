@@ -17,7 +17,7 @@ use agb_model::{Better, Cause, Failure, Gate, GateResult, Parser, Secrets, TestC
 use agb_process::Ending;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::baseline::{BaselineScope, KeyedLocks};
+pub(crate) use self::baseline::{BaselineScope, KeyedLocks, LastRehearsed};
 pub(crate) use self::blame::GateOutcome;
 pub(crate) use self::concurrency::{Concurrency, GateLock};
 use self::errors::Errors;
@@ -92,7 +92,7 @@ impl GateRun {
 
     /// Returns whether it names the tests that failed, and `other` has each of its failures and
     /// errors too.
-    fn fails_only_like(&self, other: &Self) -> bool {
+    pub(crate) fn fails_only_like(&self, other: &Self) -> bool {
         let has_same_tests = |(own, other): (&Tests, &Tests)| {
             !own.failed.is_empty()
                 && own.failed.is_subset(&other.failed)

@@ -24,6 +24,8 @@ pub(crate) struct GateRunner<'a> {
     pub(crate) assignment: &'a Assignment,
     pub(crate) task: &'a Task,
     pub(crate) base: Commit,
+    /// A rehearsal has no lease under which to share its baselines with other machines.
+    pub(crate) is_rehearsal: bool,
     pub(super) baseline: Option<Baseline>,
     workspace: &'a Workspace,
     claim: &'a Claim<'a>,
@@ -39,7 +41,17 @@ impl<'a> GateRunner<'a> {
         claim: &'a Claim<'a>,
         base: Commit,
     ) -> Self {
-        Self { agent, assignment, task, base, baseline: None, workspace, claim, worktree: None }
+        Self {
+            agent,
+            assignment,
+            task,
+            base,
+            is_rehearsal: false,
+            baseline: None,
+            workspace,
+            claim,
+            worktree: None,
+        }
     }
 
     pub(crate) fn platform() -> String {

@@ -35,6 +35,8 @@ const LARGE_FILES_AT_ONCE: usize = 8;
 pub(crate) enum Reason<'a> {
     Task(&'a Task),
     AdHocTask(AdHocId),
+    /// An ad-hoc task that checks out this base too.
+    Rehearsal(AdHocId, &'a Commit),
 }
 
 /// Brings that source into the mirror of `workspace`, waiting out any loss of the link. Returns the
@@ -47,12 +49,13 @@ pub(crate) async fn fetch(
 ) -> crate::fault::Result<(Commit, Workspace)> {
     let (task, ad_hoc, work) = match reason {
         Reason::Task(task) => (task.id.0, None, Some(&task.work)),
-        Reason::AdHocTask(ad_hoc) => (0, Some(ad_hoc.0), None),
+        Reason::AdHocTask(ad_hoc) | Reason::Rehearsal(ad_hoc, _) => (0, Some(ad_hoc.0), None),
     };
-    let (base, start) = match work {
-        Some(Work::Check(check)) => (Some(&check.base), None),
-        Some(Work::Build(build)) => (None, build.start.as_ref()),
-        None => (None, None),
+    let (base, start) = match (work, reason) {
+        (Some(Work::Check(check)), _) => (Some(&check.base), None),
+        (Some(Work::Build(build)), _) => (None, build.start.as_ref()),
+        (None, Reason::Rehearsal(_, base)) => (Some(base), None),
+        (None, _) => (None, None),
     };
     let mirror = &workspace.mirror;
     let _lock = stop.run_until_cancelled(mirror.lock_fetches()).await.ok_or_else(Fault::stopped)?;

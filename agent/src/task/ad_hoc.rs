@@ -1,10 +1,11 @@
 //! Performs an ad-hoc task. It may use a worktree, and leaves no work in it.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use agb_model::{
     AdHocId, AdHocResult, AdHocTask, Callee, Check, CheckoutSetup, Commit, Diagnosis, GateCheck,
-    Grade, Question, Reply, RepoId, Revision, Task, TaskId, Topic, Work,
+    Grade, Question, Rehearsal, Reply, RepoId, Revision, Task, TaskId, Topic, Work,
 };
 use agb_process::KeepAwake;
 use futures_util::future::join_all;
@@ -14,12 +15,13 @@ use tokio_util::sync::CancellationToken;
 use crate::disk::workspace::Purpose;
 use crate::doctor::gates::{check_gates, failed};
 use crate::doctor::{check_git, check_providers, check_sandbox};
-use crate::fault::Result;
+use crate::fault::{Fault, Result};
 use crate::gates::GateRunner;
 use crate::knowledge::Knowledge;
 use crate::link::transfer::{self, Reason};
 use crate::provider::prompt;
 use crate::task::assignment::Assignment;
+use crate::task::rehearsal;
 use crate::{AgentContext, confinement, provider};
 
 #[derive(Clone, Copy)]
@@ -51,6 +53,12 @@ pub(crate) async fn perform(
         AdHocTask::GateCheck(gate_check) => {
             let diagnoses = run.check_gates(gate_check).await;
             result.diagnoses = diagnoses.unwrap_or_else(|fault| vec![failed("set-up", fault)]);
+        }
+        AdHocTask::Rehearsal(gate_check) => {
+            let rehearsal = run.rehearse(gate_check).await.unwrap_or_else(|Fault(failure)| {
+                Rehearsal { evidence: None, failure: Some(failure), time: Duration::ZERO }
+            });
+            result.rehearsal = Some(Box::new(rehearsal));
         }
     }
     result
@@ -112,6 +120,26 @@ impl AdHocRun<'_> {
         let diagnoses = check_gates(&mut runner, &workspace).await;
         assignment.folder.remove();
         diagnoses
+    }
+
+    async fn rehearse(&self, gate_check: GateCheck) -> Result<Rehearsal> {
+        let Self { agent, id, stop } = *self;
+        let GateCheck { revision: Revision { repo, commit }, set_up, gates, check_policy } =
+            gate_check;
+        let workspace = agent.workspaces.of(&repo).await?;
+        transfer::fetch(agent, Reason::AdHocTask(id), stop, &workspace).await?;
+        // Only now is the parent known, whose submodules and large files are needed too.
+        let base = workspace.mirror.parent_of(&commit).await?;
+        let (_, workspace) =
+            transfer::fetch(agent, Reason::Rehearsal(id, &base), stop, &workspace).await?;
+        let claim = agent.workspaces.claim(&repo, Purpose::Check, None);
+        let (assignment, task) =
+            self.as_task(&repo, &commit, CheckoutSetup { set_up, gates, check_policy })?;
+        let mut runner = GateRunner::new(agent, &assignment, &task, &workspace, &claim, base);
+        runner.is_rehearsal = true;
+        let rehearsal = rehearsal::rehearse(&mut runner, &commit).await;
+        assignment.folder.remove();
+        Ok(rehearsal)
     }
 
     /// Dresses the ad-hoc task as a check, so that its commands can be run in the same way. It has

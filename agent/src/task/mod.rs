@@ -3,6 +3,7 @@
 
 pub(crate) mod ad_hoc;
 pub(crate) mod assignment;
+mod rehearsal;
 pub(crate) mod spool;
 pub(crate) mod table;
 

@@ -233,6 +233,7 @@ fn ticket(ticket: &TicketView) -> [Cell<'static>; 6] {
     };
     let command = match ticket.needs.as_ref().and_then(Word::known) {
         Some(Need::Approval) => Some("approve"),
+        Some(Need::Consent) => Some("allow"),
         Some(Need::Answer) => Some("answer"),
         Some(Need::Retry) => Some("retry"),
         Some(Need::Look) | None => None,

@@ -47,6 +47,8 @@ pub enum Input {
     Retry(TicketId),
     /// Answers the question that a ticket is parked on.
     Answer { ticket: TicketId, by: String, text: String },
+    /// Consents to the change that a ticket is waiting with, if that is the one that was `seen`.
+    Allow { ticket: TicketId, seen: Option<Commit> },
     /// Approves the change that a ticket's pull request has now.
     Approve(TicketId),
     /// Approves it only if both ends of its diff are still the ones that were looked at.

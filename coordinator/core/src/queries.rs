@@ -129,6 +129,7 @@ impl Core {
     pub fn is_under_way(&self, id: &TicketId) -> bool {
         self.ticket(id).is_some_and(|ticket| {
             !ticket.state().is_settled()
+                && !ticket.state().awaits_consent()
                 && ticket.runs.keys().any(|run| self.work.runs().is_active(run))
         })
     }

@@ -14,7 +14,7 @@ use agb_model::{
 
 use crate::context::Context;
 use crate::explain::{
-    Alarm, ProbeFault, RunStop, ScanDecision, ScanDeferral, TicketEvent, TicketNews,
+    Alarm, OPERATOR, ProbeFault, RunStop, ScanDecision, ScanDeferral, TicketEvent, TicketNews,
 };
 use crate::fleet::{self, EndedCall, Fleet, STOP_GRACE};
 use crate::merge::{self, MergeQueue};
@@ -57,6 +57,9 @@ impl Core {
             Input::Retry(ticket) => self.with_work(|work, env| work.retry(&ticket, env))?,
             Input::Answer { ticket, by, text } => {
                 self.with_work(|work, env| work.answer(&ticket, &by, &text, env))?
+            }
+            Input::Allow { ticket, seen } => {
+                self.with_work(|work, env| work.allow(&ticket, OPERATOR, seen.as_ref(), env.cx))?
             }
             Input::Approve(ticket) => self.with_work(|work, env| work.approve(&ticket, env.cx))?,
             Input::ApproveAt { ticket, head, fork_point } => self.with_work(|work, env| {

@@ -11,9 +11,11 @@ export const PHASES = {
   building: { tone: "busy", group: "working", isStuck: false },
   gating: { tone: "busy", group: "working", isStuck: false },
   reviewing: { tone: "busy", group: "working", isStuck: false },
+  "awaiting-consent": { tone: "warn", group: "waiting", isStuck: true },
   merging: { tone: "busy", group: "working", isStuck: false },
   "in-review": { tone: "busy", group: "waiting", isStuck: false },
   merged: { tone: "good", group: "landed", isStuck: false },
+  "nothing-to-do": { tone: "good", group: "landed", isStuck: false },
   paused: { tone: "warn", group: "waiting", isStuck: true },
   blocked: { tone: "bad", group: "stopped", isStuck: true },
   failed: { tone: "bad", group: "stopped", isStuck: true },
@@ -42,6 +44,7 @@ export const STAGES = {
  */
 export const NEEDS = {
   answer: { badge: "question", task: "to answer" },
+  consent: { badge: "consent", task: "to allow" },
   approval: { badge: "approve", task: "to approve" },
   retry: { badge: "parked", task: "to retry" },
   look: { badge: "pull request", task: "to look at" },

@@ -22,7 +22,7 @@ export function explanationOf(ticket) {
  * @param {EvidenceView} evidence
  * @returns {{ tone: Tone, brief: string, detail: string }[]}
  */
-function checks({ gates, metrics, proof, testChanges, leftOut, reviews, findings }) {
+function checks({ gates, metrics, proof, testChanges, changesNoCode, unexercised, leftOut, reviews, findings }) {
   /** @type {(tone: Tone, brief: string, detail: string) => ReturnType<typeof checks>[0]} */
   const check = (tone, brief, detail) => ({ tone, brief, detail });
   return [
@@ -46,7 +46,11 @@ function checks({ gates, metrics, proof, testChanges, leftOut, reviews, findings
             : check("warn", "tests pass without it", "Its tests pass on the base's code too"),
         ]
       : []),
-    ...testChanges.map(({ what }) => check("warn", "tests changed", what)),
+    ...(changesNoCode ? [check("good", "no code changed", "It changes nothing that a test would be written for")] : []),
+    ...(unexercised.length > 0
+      ? [check("warn", "not exercised", `No gate runs what it changes in ${unexercised.join(", ")}`)]
+      : []),
+    ...testChanges.map(({ what }) => check("warn", "tests or gates changed", what)),
     ...(leftOut.length > 0 ? [check("warn", "files left out", `Ignored, or named like secrets: ${leftOut.join(", ")}`)] : []),
     ...(reviews > 0
       ? [check("good", counted(reviews, "clean review"), "A second model found nothing that must be fixed")]
@@ -92,7 +96,9 @@ export function evidenceInFull(evidence, isUnchecked) {
 }
 
 /** @param {TicketView} ticket */
-export function diffOf({ fullId, pull, stage, attempts }) {
+export function diffOf({ fullId, pull: openPull, phase, stage, attempts }) {
+  // A change that awaits consent is not in its pull request yet.
+  const pull = phase === "awaiting-consent" ? null : openPull;
   const { value: diff, error } = query("diff", { ticket: fullId }, `${pull?.head} ${pull?.base} ${stage} ${attempts}`);
   if (error) return h("p.dim", capitalised(error));
   if (!diff || (pull?.head && (diff.commit !== pull.head || diff.base !== pull.base)))

@@ -41,6 +41,7 @@ const FORMS = {
     const request = { ticket: ticket.fullId, head: ticket.pull?.head, base: ticket.pull?.base };
     return reviewForm(ticket, isAlone, actionButton("Approve", ["approve", request], { class: "primary" }));
   },
+  consent: consentForm,
   retry: (ticket, isAlone) => {
     const request = { ticket: ticket.fullId, since: ticket.since };
     const retry = actionButton("Retry", ["retry", request, wordingFor(ticket)], { class: "primary" });
@@ -63,14 +64,45 @@ function reviewForm(ticket, isAlone, primaryButton) {
     h(
       "div.actions",
       primaryButton,
-      isAlone &&
-        pull &&
-        button(isOpen ? "Hide the diff" : "Show the diff", () => setOpen(!isOpen), { "aria-expanded": String(isOpen) }),
+      isAlone && pull && diffButton(isOpen, setOpen),
       pullLink(ticket),
     ),
     isAlone && isOpen && diffOf(ticket),
   ];
 }
+
+/**
+ * The button names the commit whose items are shown, so that it can allow no other.
+ * @param {TicketView} ticket
+ * @param {boolean} isAlone
+ */
+function consentForm(ticket, isAlone) {
+  const evidence = explanationOf(ticket)?.evidence;
+  if (!evidence?.consent) return h("p.dim", "Reading what it needs…");
+  const [isOpen, setOpen] = choice(`diff ${ticket.fullId}`, true);
+  const request = { ticket: ticket.fullId, commit: evidence.commit };
+  return [
+    h(
+      "ul",
+      evidence.consent.items.map(({ what }) => h("li", capitalised(what))),
+    ),
+    h("blockquote", evidence.consent.reason || "Its builder gave no reason."),
+    isAlone && evidenceSummary(evidence, false),
+    h(
+      "div.actions",
+      actionButton("Allow", ["allow", request, wordingFor(ticket)], { class: "primary" }),
+      isAlone && diffButton(isOpen, setOpen),
+    ),
+    isAlone && isOpen && diffOf(ticket),
+  ];
+}
+
+/**
+ * @param {boolean} isOpen
+ * @param {(isOpen: boolean) => void} setOpen
+ */
+const diffButton = (isOpen, setOpen) =>
+  button(isOpen ? "Hide the diff" : "Show the diff", () => setOpen(!isOpen), { "aria-expanded": String(isOpen) });
 
 /** @param {TicketView} ticket */
 function questionForm(ticket) {

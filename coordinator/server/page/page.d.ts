@@ -16,6 +16,7 @@ interface Queries {
 
 /** The request of each route under `api/` that changes something. */
 interface Actions {
+  allow: AllowRequest;
   answer: AnswerRequest;
   approve: ApproveRequest;
   "clear-breaker": ClearBreakerRequest;

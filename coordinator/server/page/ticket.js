@@ -30,7 +30,7 @@ export function ticketPage(_, fullId) {
         phaseBadge(ticket),
       ),
       strip(ticket, true),
-      ticket.needs !== "answer" && h("p", prose(capitalised(reasonOf(ticket)))),
+      ticket.needs !== "answer" && ticket.needs !== "consent" && h("p", prose(capitalised(reasonOf(ticket)))),
       h(
         "p.dim.names",
         h("span", capitalised(facts.filter(Boolean).join(" · "))),

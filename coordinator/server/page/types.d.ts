@@ -59,11 +59,28 @@ type CallView = {
   costUsd: number;
 };
 
-type Cause = "out_of_scope" | "rails" | "empty_diff" | "conflict_markers" | "protected" | "secret" | "unfiltered" | "submodule_edited" | "gate_failed" | "gate_timed_out" | "base_red" | "tests_weakened" | "untested" | "not_improved" | "review_findings" | "too_large_to_review" | "no_answer" | "too_vague" | "builder_blocked" | "builder_question" | "builder_failed" | "call_timed_out" | "provider_unavailable" | "provider_refused" | "usage_limit" | "machine" | "lease_lost" | "revoked" | "conflict" | "integration_failed" | "stale" | "fix_wanted" | "publish_refused";
+type Cause = "out_of_scope" | "rails" | "empty_diff" | "conflict_markers" | "protected" | "secret" | "unfiltered" | "submodule_edited" | "gate_failed" | "gate_timed_out" | "base_red" | "tests_weakened" | "untested" | "not_improved" | "review_findings" | "too_large_to_review" | "no_answer" | "needs_consent" | "nothing_to_do" | "too_vague" | "builder_blocked" | "builder_question" | "builder_failed" | "call_timed_out" | "provider_unavailable" | "provider_refused" | "usage_limit" | "machine" | "lease_lost" | "revoked" | "conflict" | "integration_failed" | "stale" | "fix_wanted" | "publish_refused";
+
+type ChangeKind = "fix" | "feature" | "refactor" | "docs" | "test" | "chore";
 
 type ClearBreakerRequest = {
   project: string | null;
 };
+
+type Consent = {
+  items: Array<ConsentItem>;
+  reason: string;
+  diff: string;
+  givenBy: string | null;
+};
+
+type ConsentItem = {
+  topic: ConsentTopic;
+  what: string;
+  key: string;
+};
+
+type ConsentTopic = "gates" | "tests" | "behaviour";
 
 type CoordinatorRole = "primary" | "standby";
 
@@ -93,6 +110,7 @@ type Design = {
   text: string;
   tasks: Array<string>;
   files: Array<string>;
+  kind: ChangeKind | null;
 };
 
 type Diff = {
@@ -132,6 +150,10 @@ type EvidenceView = {
   reviews: number;
   findings: Array<Finding>;
   leftOut: Array<string>;
+  kind: ChangeKind | null;
+  changesNoCode: boolean;
+  unexercised: Array<string>;
+  consent: Consent | null;
 };
 
 type ExplainRequest = {
@@ -238,7 +260,7 @@ type Metric = {
   verdict: Verdict;
 };
 
-type Need = "approval" | "answer" | "retry" | "look";
+type Need = "approval" | "consent" | "answer" | "retry" | "look";
 
 type Note = {
   at: string;
@@ -256,7 +278,7 @@ type PeriodRequest = {
   periodMs: number;
 };
 
-type Phase = "pending" | "planning" | "building" | "gating" | "reviewing" | "merging" | "in-review" | "merged" | "paused" | "blocked" | "failed" | "parked" | "cancelled";
+type Phase = "pending" | "planning" | "building" | "gating" | "reviewing" | "awaiting-consent" | "merging" | "in-review" | "merged" | "nothing-to-do" | "paused" | "blocked" | "failed" | "parked" | "cancelled";
 
 type PoolState = "metered" | "unmetered" | "unread" | "depleted" | "suspended";
 

@@ -16,7 +16,7 @@ pub const STATUS_MARK: &str = "<!-- agb:status -->";
 const OVERLAP: Duration = Duration::from_mins(5);
 
 // A phone's keyboard adds capitals and full stops.
-pattern!(COMMAND, r"(?i)^/agb\s+(?:(retry|cancel|approve)[.!]?$|(fix)\b)");
+pattern!(COMMAND, r"(?i)^/agb\s+(?:(retry|cancel|approve|allow)[.!]?$|(fix)\b)");
 pattern!(FIX, r"(?ims)^\s*/agb\s+fix\b[:,]?\s*(\S.*)");
 
 #[derive(Debug, Clone, PartialEq)]
@@ -43,6 +43,7 @@ impl Comment {
             "retry" => Some(Command::Retry),
             "cancel" => Some(Command::Cancel),
             "approve" => Some(Command::Approve),
+            "allow" => Some(Command::Allow(self.created_at)),
             _ => Some(Command::Fix(FIX.captures(&visible(&self.body))?[1].to_owned())),
         }
     }

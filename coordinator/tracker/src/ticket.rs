@@ -36,9 +36,10 @@ pub fn ticket_for(
         climbs: true,
         waivers: Waivers {
             skips_planner: issue.has(DOCUMENTATION),
-            is_neutral: issue.has("refactor") || issue.has("chore"),
-            changes_tests: issue.has("changes-tests"),
-            changes_gates: issue.has("changes-gates"),
+            is_neutral: issue.has(Waivers::REFACTOR) || issue.has(Waivers::CHORE),
+            changes_tests: issue.has(Waivers::CHANGES_TESTS),
+            changes_gates: issue.has(Waivers::CHANGES_GATES),
+            needs_proof: [&labels.bug, "fix", "feature"].iter().any(|label| issue.has(label)),
         },
         ..TicketSpec::new(TicketId::Issue { project: project.clone(), number: issue.number }, brief)
     }

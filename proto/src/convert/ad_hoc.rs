@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use agb_model::{
     AdHocId, AdHocResult, AdHocTask, CheckoutSetup, Diagnosis, FromAgent, GateCheck, Gates, Grade,
-    Question, Reply, Revision,
+    Question, Rehearsal, Reply, Revision,
 };
 
 use super::{Malformed, convert_all, into_all, millis, required};
@@ -30,15 +30,8 @@ impl v1::AdHocTask {
             AdHocTask::MachineCheck(providers) => {
                 Work::MachineCheck(v1::MachineCheck { providers: into_all(providers) })
             }
-            AdHocTask::GateCheck(GateCheck { revision, set_up, gates, check_policy }) => {
-                let revision = Some(revision.into());
-                Work::GateCheck(v1::GateCheck {
-                    revision,
-                    set_up: into_all(set_up),
-                    gates: into_all(gates.0),
-                    check_policy: Some(check_policy.into()),
-                })
-            }
+            AdHocTask::GateCheck(gate_check) => Work::GateCheck(gate_check.into()),
+            AdHocTask::Rehearsal(gate_check) => Work::Rehearsal(gate_check.into()),
         };
         Self { id: id.0, work: Some(work) }
     }
@@ -68,12 +61,54 @@ impl TryFrom<v1::AdHocTask> for AdHocTask {
             Work::MachineCheck(machine_check) => {
                 Self::MachineCheck(convert_all(machine_check.providers)?)
             }
-            Work::GateCheck(gate_check) => Self::GateCheck(GateCheck {
-                revision: required(gate_check.revision, "revision")?.try_into()?,
-                set_up: into_all(gate_check.set_up),
-                gates: Gates(convert_all(gate_check.gates)?),
-                check_policy: required(gate_check.check_policy, "check_policy")?.into(),
-            }),
+            Work::GateCheck(gate_check) => Self::GateCheck(gate_check.try_into()?),
+            Work::Rehearsal(gate_check) => Self::Rehearsal(gate_check.try_into()?),
+        })
+    }
+}
+
+impl From<GateCheck> for v1::GateCheck {
+    fn from(GateCheck { revision, set_up, gates, check_policy }: GateCheck) -> Self {
+        Self {
+            revision: Some(revision.into()),
+            set_up: into_all(set_up),
+            gates: into_all(gates.0),
+            check_policy: Some(check_policy.into()),
+        }
+    }
+}
+
+impl TryFrom<v1::GateCheck> for GateCheck {
+    type Error = Malformed;
+
+    fn try_from(gate_check: v1::GateCheck) -> Result<Self, Malformed> {
+        Ok(Self {
+            revision: required(gate_check.revision, "revision")?.try_into()?,
+            set_up: into_all(gate_check.set_up),
+            gates: Gates(convert_all(gate_check.gates)?),
+            check_policy: required(gate_check.check_policy, "check_policy")?.into(),
+        })
+    }
+}
+
+impl From<Rehearsal> for v1::Rehearsal {
+    fn from(Rehearsal { evidence, failure, time }: Rehearsal) -> Self {
+        Self {
+            evidence: evidence.map(Into::into),
+            failure: failure.map(Into::into),
+            time_ms: millis(time),
+        }
+    }
+}
+
+impl TryFrom<v1::Rehearsal> for Rehearsal {
+    type Error = Malformed;
+
+    fn try_from(rehearsal: v1::Rehearsal) -> Result<Self, Malformed> {
+        Ok(Self {
+            evidence: rehearsal.evidence.map(TryInto::try_into).transpose()?,
+            failure: rehearsal.failure.map(TryInto::try_into).transpose()?,
+            time: Duration::from_millis(rehearsal.time_ms),
         })
     }
 }
@@ -93,8 +128,13 @@ impl TryFrom<v1::Revision> for Revision {
 }
 
 impl v1::AdHocDone {
-    pub(super) fn new(id: AdHocId, AdHocResult { replies, diagnoses }: AdHocResult) -> Self {
-        Self { id: id.0, replies: into_all(replies), diagnoses: into_all(diagnoses) }
+    pub(super) fn new(id: AdHocId, result: AdHocResult) -> Self {
+        Self {
+            id: id.0,
+            replies: into_all(result.replies),
+            diagnoses: into_all(result.diagnoses),
+            rehearsal: result.rehearsal.map(|rehearsal| (*rehearsal).into()),
+        }
     }
 }
 
@@ -104,7 +144,9 @@ impl TryFrom<v1::AdHocDone> for FromAgent {
     fn try_from(done: v1::AdHocDone) -> Result<Self, Malformed> {
         let replies = convert_all(done.replies)?;
         let diagnoses = into_all(done.diagnoses);
-        Ok(Self::AdHocDone { id: AdHocId(done.id), result: AdHocResult { replies, diagnoses } })
+        let rehearsal = done.rehearsal.map(Rehearsal::try_from).transpose()?.map(Box::new);
+        let result = AdHocResult { replies, diagnoses, rehearsal };
+        Ok(Self::AdHocDone { id: AdHocId(done.id), result })
     }
 }
 

@@ -2,8 +2,10 @@
 
 use std::time::Duration;
 
-use agb_model::text::{one_line, printable};
-use agb_model::{Design, Evidence, Finding, GateResult, Metric, RedThenGreen, TestChange};
+use agb_model::text::{excerpt, one_line, printable};
+use agb_model::{
+    Consent, ConsentItem, Design, Evidence, Finding, GateResult, Metric, RedThenGreen, TestChange,
+};
 
 use super::{Malformed, convert_all, into_all, millis, mirror_struct, required};
 use crate::v1;
@@ -39,6 +41,10 @@ impl From<Evidence> for v1::Evidence {
             reviews: evidence.reviews,
             findings: into_all(evidence.findings),
             left_out: evidence.left_out,
+            kind: evidence.kind.map(Into::into),
+            changes_no_code: evidence.changes_no_code,
+            unexercised: evidence.unexercised,
+            consent: evidence.consent.map(Into::into),
         }
     }
 }
@@ -70,6 +76,35 @@ impl TryFrom<v1::Evidence> for Evidence {
             reviews: evidence.reviews,
             findings: convert_all(evidence.findings)?,
             left_out: lines(&evidence.left_out),
+            kind: evidence.kind.and_then(|word| word.known()),
+            changes_no_code: evidence.changes_no_code,
+            unexercised: lines(&evidence.unexercised),
+            consent: evidence.consent.map(Consent::try_from).transpose()?,
+        })
+    }
+}
+
+impl From<Consent> for v1::Consent {
+    fn from(Consent { items, reason, diff, given_by }: Consent) -> Self {
+        let item =
+            |ConsentItem { topic, what, key }| v1::ConsentItem { topic: topic.into(), what, key };
+        Self { items: items.into_iter().map(item).collect(), reason, diff, given_by }
+    }
+}
+
+impl TryFrom<v1::Consent> for Consent {
+    type Error = Malformed;
+
+    fn try_from(consent: v1::Consent) -> Result<Self, Malformed> {
+        let item = |item: &v1::ConsentItem| {
+            let topic = required(item.topic.known(), "topic")?;
+            Ok(ConsentItem { topic, what: line(&item.what), key: line(&item.key) })
+        };
+        Ok(Self {
+            items: consent.items.iter().map(item).collect::<Result<_, Malformed>>()?,
+            reason: excerpt(&consent.reason, Self::MAX_REASON_BYTES),
+            diff: excerpt(&consent.diff, Self::MAX_DIFF_BYTES),
+            given_by: consent.given_by.as_deref().map(line),
         })
     }
 }
@@ -134,14 +169,15 @@ impl TryFrom<v1::Finding> for Finding {
 }
 
 impl From<Design> for v1::Design {
-    fn from(Design { text, tasks, files }: Design) -> Self {
-        Self { text, tasks, files }
+    fn from(Design { text, tasks, files, kind }: Design) -> Self {
+        Self { text, tasks, files, kind: kind.map(Into::into) }
     }
 }
 
 impl From<v1::Design> for Design {
     fn from(design: v1::Design) -> Self {
         let tasks = design.tasks.iter().map(|task| printable(task)).collect();
-        Self { text: printable(&design.text), tasks, files: lines(&design.files) }
+        let kind = design.kind.and_then(|word| word.known());
+        Self { text: printable(&design.text), tasks, files: lines(&design.files), kind }
     }
 }

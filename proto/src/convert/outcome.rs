@@ -13,7 +13,7 @@ mirror_enum!(
     Machine, LeaseLost, Revoked, Conflict, IntegrationFailed, PublishRefused,
     Protected, Secret, GateTimedOut, BaseRed, TestsWeakened, Untested,
     NotImproved, ReviewFindings, TooLargeToReview, NoAnswer, TooVague, Stale, FixWanted, Unfiltered,
-    SubmoduleEdited,
+    SubmoduleEdited, NeedsConsent, NothingToDo,
 );
 
 impl From<Progress> for v1::Progress {

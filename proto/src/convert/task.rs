@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use agb_model::{
-    Brief, Build, Check, Commit, Failure, Fence, Gate, Gates, Session, Task, TaskId, Work,
+    Brief, Build, Check, Commit, Consent, Failure, Fence, Gate, Gates, Session, Task, TaskId, Work,
 };
 
 use super::{Malformed, convert_all, millis, mirror_struct, required};
@@ -11,8 +11,8 @@ use crate::v1::{self, grant};
 
 mirror_struct!(Remark: author, text);
 mirror_struct!(SetUpStep: command, creates, inputs);
-mirror_struct!(CheckPolicy: plans, reviews, is_for_tracker, needs_improvement, test_paths, code_paths, allow_secrets, generator, generated, keep, max_added_mb, local_filters, secrets, hosts, has_open_network);
-mirror_struct!(Waivers: skips_planner, is_neutral, changes_tests, changes_gates);
+mirror_struct!(CheckPolicy: plans, reviews, is_for_tracker, needs_improvement, test_paths, code_paths, allow_secrets, generator, generated, keep, max_added_mb, local_filters, secrets, hosts, has_open_network, fix, infers_fix);
+mirror_struct!(Waivers: skips_planner, is_neutral, changes_tests, changes_gates, needs_proof);
 
 impl From<Brief> for v1::Brief {
     fn from(Brief { name, title, body, comments, scope, rails, target: _ }: Brief) -> Self {
@@ -103,6 +103,7 @@ impl From<Build> for v1::Build {
             attempt: build.attempt,
             start: build.start.map(Into::into),
             left_out: build.left_out,
+            consent: build.consent.map(Into::into),
             feedback: build.feedback.map(Into::into),
             session: build.session.map(Into::into),
             rounds: build.rounds,
@@ -125,6 +126,7 @@ impl TryFrom<v1::Build> for Build {
             attempt: build.attempt,
             start: build.start.map(Commit::try_from).transpose()?,
             left_out: build.left_out,
+            consent: build.consent.map(Consent::try_from).transpose()?,
             feedback: build.feedback.map(Failure::try_from).transpose()?,
             session: build.session.map(Session::try_from).transpose()?,
             rounds: build.rounds,

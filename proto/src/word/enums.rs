@@ -83,10 +83,20 @@ pub enum TicketStage {
 #[strum(serialize_all = "kebab-case")]
 pub enum Need {
     Approval,
+    Consent,
     Answer,
     Retry,
     /// Its pull request waits for something other than an approval.
     Look,
+}
+
+/// What would become of a merged change if a builder made it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Display, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "kebab-case")]
+pub enum RehearsalOutcome {
+    Passes,
+    NeedsConsent,
+    Refused,
 }
 
 /// What a lease is for.

@@ -12,7 +12,8 @@ use std::fmt;
 
 pub use agb_model::settings::SandboxMode;
 pub use agb_model::{
-    Better, Cause, Grade, Lane, Parser, Phase, Role, Severity, Span, Topic, Verdict,
+    Better, Cause, ChangeKind, ConsentTopic, Grade, Lane, Parser, Phase, Role, Severity, Span,
+    Topic, Verdict,
 };
 use serde::{Serialize, Serializer};
 pub use strum::VariantArray;

@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use crate::words::worded;
 use crate::{
-    Callee, CheckPolicy, Commit, Diagnosis, Gates, Miss, Provider, RepoId, Role, SetUpStep, Usage,
+    Callee, CheckPolicy, Commit, Diagnosis, Evidence, Failure, Gates, Miss, Provider, RepoId, Role,
+    SetUpStep, Usage,
 };
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -24,6 +25,8 @@ pub enum AdHocTask {
     /// Checks the machine, and these providers on it.
     MachineCheck(Vec<Provider>),
     GateCheck(GateCheck),
+    /// Judges the commit as if a builder had made it on its first parent. No model is called.
+    Rehearsal(GateCheck),
 }
 
 impl AdHocTask {
@@ -34,7 +37,7 @@ impl AdHocTask {
         match self {
             Self::Calls { question, .. } => question.revision.as_ref(),
             Self::MachineCheck(_) => None,
-            Self::GateCheck(gate_check) => Some(&gate_check.revision),
+            Self::GateCheck(gate_check) | Self::Rehearsal(gate_check) => Some(&gate_check.revision),
         }
     }
 }
@@ -91,7 +94,7 @@ impl Topic {
     }
 }
 
-/// A trial run of a project's set-up and gates, first on its base and then on broken code.
+/// A commit, with the set-up, the gates and the checks that it is to be tried with.
 #[derive(Debug, Clone, PartialEq)]
 pub struct GateCheck {
     pub revision: Revision,
@@ -105,6 +108,16 @@ pub struct GateCheck {
 pub struct AdHocResult {
     pub replies: Vec<Reply>,
     pub diagnoses: Vec<Diagnosis>,
+    pub rehearsal: Option<Box<Rehearsal>>,
+}
+
+/// How a merged change did in the checks.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Rehearsal {
+    /// This is `None` if the checks did not get to start.
+    pub evidence: Option<Evidence>,
+    pub failure: Option<Failure>,
+    pub time: Duration,
 }
 
 #[derive(Debug, Clone, PartialEq)]

@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::ChangeKind;
+
 /// A run has one check policy for all its tickets.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct CheckPolicy {
@@ -42,11 +44,22 @@ pub struct CheckPolicy {
     /// Whether a provider's call may reach any host.
     #[serde(default)]
     pub has_open_network: bool,
+    /// The commands that mend each round's work before the gates see it.
+    #[serde(default)]
+    pub fix: Vec<String>,
+    /// Whether those commands are to be inferred from the base's commit hooks.
+    #[serde(default)]
+    pub infers_fix: bool,
 }
 
 impl CheckPolicy {
     pub fn max_added_mb(&self) -> u32 {
         self.max_added_mb.unwrap_or(10)
+    }
+
+    /// Sets the `fix` commands. With `None`, they are inferred.
+    pub fn with_fix(self, fix: Option<Vec<String>>) -> Self {
+        Self { infers_fix: fix.is_none(), fix: fix.unwrap_or_default(), ..self }
     }
 
     /// Returns whether changed code must come with a test that shows its effect.
@@ -81,9 +94,35 @@ pub struct Waivers {
     pub is_neutral: bool,
     pub changes_tests: bool,
     pub changes_gates: bool,
+    /// The issue is labelled as a fix or a feature, so no planner can spare it the proof of one.
+    #[serde(default)]
+    pub needs_proof: bool,
 }
 
 impl Waivers {
+    pub const CHANGES_GATES: &str = "changes-gates";
+    pub const CHANGES_TESTS: &str = "changes-tests";
+    pub const REFACTOR: &str = "refactor";
+    pub const CHORE: &str = "chore";
+
+    /// Returns the kind that a change is held to. The labels overrule the `planned` one.
+    pub fn kind(self, planned: Option<ChangeKind>) -> Option<ChangeKind> {
+        if self.is_neutral {
+            planned.filter(|kind| kind.is_neutral()).or(Some(ChangeKind::Refactor))
+        } else if self.needs_proof {
+            planned.filter(|kind| !kind.is_neutral()).or(Some(ChangeKind::Fix))
+        } else {
+            planned
+        }
+    }
+
+    /// Returns whether these allow something that `earlier` do not.
+    pub fn exceed(self, earlier: Self) -> bool {
+        self.is_neutral && !earlier.is_neutral
+            || self.changes_tests && !earlier.changes_tests
+            || self.changes_gates && !earlier.changes_gates
+    }
+
     /// The waivers of a change that is for two issues: those that both have.
     pub fn shared_with(self, other: Self) -> Self {
         Self {
@@ -91,6 +130,7 @@ impl Waivers {
             is_neutral: self.is_neutral && other.is_neutral,
             changes_tests: self.changes_tests && other.changes_tests,
             changes_gates: self.changes_gates && other.changes_gates,
+            needs_proof: self.needs_proof || other.needs_proof,
         }
     }
 }

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Commit;
 use crate::words::worded;
+use crate::{Commit, Consent};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Evidence {
@@ -32,14 +32,34 @@ pub struct Evidence {
     /// The files that its builder wrote and that are not in it: ignored, or named like secrets.
     #[serde(default)]
     pub left_out: Vec<String>,
+    /// The kind of change that it was held to, if a label or the planner named one.
+    #[serde(default)]
+    pub kind: Option<ChangeKind>,
+    /// Whether an issue's change needed no new test, because it changes no code.
+    #[serde(default)]
+    pub changes_no_code: bool,
+    /// The files whose changed code no gate runs. Only a change that is to keep behaviour the same
+    /// is tried for this.
+    #[serde(default)]
+    pub unexercised: Vec<String>,
+    /// What only a person can allow in it.
+    #[serde(default)]
+    pub consent: Option<Consent>,
 }
 
 impl Evidence {
     /// Whether only a person may merge it.
     pub fn needs_person(&self) -> bool {
         !self.test_changes.is_empty()
+            || self.consent.is_some()
+            || !self.unexercised.is_empty()
             || self.has_flaked()
             || self.gates.iter().any(|gate| !gate.has_passed)
+    }
+
+    /// Whether a model is to review it. An altered test needs that even if it is in a text file.
+    pub fn needs_review(&self) -> bool {
+        self.lane == Lane::Heavy || !self.test_changes.is_empty()
     }
 
     /// Whether a gate passed only on its second run. The change itself may be what is flaky.
@@ -53,6 +73,25 @@ worded! {
     Lane {
         Light = "light",
         Heavy = "heavy",
+    }
+}
+
+worded! {
+    /// What a ticket is for, which decides the proof that its change needs.
+    ChangeKind {
+        Fix = "fix",
+        Feature = "feature",
+        Refactor = "refactor",
+        Docs = "docs",
+        Test = "test",
+        Chore = "chore",
+    }
+}
+
+impl ChangeKind {
+    /// Whether such a change is meant to leave the code's behaviour as it is.
+    pub fn is_neutral(self) -> bool {
+        !matches!(self, Self::Fix | Self::Feature)
     }
 }
 
@@ -159,4 +198,6 @@ pub struct Design {
     pub tasks: Vec<String>,
     /// The files that it expects to be touched.
     pub files: Vec<String>,
+    #[serde(default)]
+    pub kind: Option<ChangeKind>,
 }

@@ -6,6 +6,7 @@ pub mod answer;
 mod bytes;
 mod call;
 mod check_policy;
+mod consent;
 mod diagnosis;
 pub mod diff;
 mod evidence;
@@ -36,15 +37,17 @@ mod tracking;
 mod words;
 
 pub use ad_hoc::{
-    AdHocId, AdHocResult, AdHocTask, CheckoutSetup, GateCheck, Question, Reply, Revision, Topic,
+    AdHocId, AdHocResult, AdHocTask, CheckoutSetup, GateCheck, Question, Rehearsal, Reply,
+    Revision, Topic,
 };
 pub use bytes::Bytes;
 pub use call::{Callee, Miss, Permit, Provider, Session};
 pub use check_policy::{CheckPolicy, Waivers};
+pub use consent::{Consent, ConsentItem, ConsentTopic};
 pub use diagnosis::{Diagnosis, Grade};
 pub use evidence::{
-    Better, Design, Evidence, Finding, GateResult, Lane, Metric, RedThenGreen, Role, Severity,
-    TestChange, TestCounts, Verdict,
+    Better, ChangeKind, Design, Evidence, Finding, GateResult, Lane, Metric, RedThenGreen, Role,
+    Severity, TestChange, TestCounts, Verdict,
 };
 pub use forge::{ForgeConventions, ForgeKind};
 pub use gate::{Gate, GateEntry, Gates, Parser};

@@ -108,7 +108,7 @@ pub enum Cause {
     EmptyDiff,
     /// The builder left a conflict's markers in place.
     ConflictMarkers,
-    /// A file that defines a gate, a CI workflow or a coding CLI's settings changed.
+    /// A protected file changed. Only records of earlier releases have this cause.
     Protected,
     /// The change has what looks like a secret in it.
     Secret,
@@ -121,9 +121,9 @@ pub enum Cause {
     GateTimedOut,
     /// A gate fails, and does so without the change too.
     BaseRed,
-    /// One of the base's tests was removed or skipped, or no longer passes.
+    /// A test was weakened. Only records of earlier releases have this cause.
     TestsWeakened,
-    /// Code changed, and no test did.
+    /// Code changed, and no test did. Only records of earlier releases have this cause.
     Untested,
     /// The change does not measure well enough against its base.
     NotImproved,
@@ -133,6 +133,10 @@ pub enum Cause {
     TooLargeToReview,
     /// A planner or a reviewer was asked several times, and gave no answer that could be read.
     NoAnswer,
+    /// The change has passed all else, and has something that only a person can allow.
+    NeedsConsent,
+    /// The planner or the builder has found the work done already.
+    NothingToDo,
     /// The planner has questions for the owner.
     TooVague,
     /// The builder gave up.

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::scope::{Globs, InvalidGlob};
 use crate::{
-    Brief, CheckPolicy, Commit, Design, Evidence, Failure, Gates, Miss, RepoId, Role, Session,
-    SetUpStep, Slug, TaskId, Usage, Usd, Waivers,
+    Brief, CheckPolicy, Commit, Consent, Design, Evidence, Failure, Gates, Miss, RepoId, Role,
+    Session, SetUpStep, Slug, TaskId, Usage, Usd, Waivers,
 };
 
 /// Everything that an agent needs for one lease.
@@ -48,6 +48,8 @@ pub struct Build {
     pub start: Option<Commit>,
     /// The files that were left out of that work.
     pub left_out: Vec<String>,
+    /// What the builder has been asked about that work already, or a person has allowed.
+    pub consent: Option<Consent>,
     /// What went wrong last time, for the builder to fix.
     pub feedback: Option<Failure>,
     /// The builder's conversation in an earlier attempt on this machine.

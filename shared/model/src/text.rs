@@ -20,6 +20,11 @@ pub fn one_line(text: &str, max_chars: usize) -> String {
     line.chars().take(max_chars.saturating_sub(1)).chain(['…']).collect()
 }
 
+/// Returns the start of `text`, made printable, in at most `max_bytes`.
+pub fn excerpt(text: &str, max_bytes: usize) -> String {
+    printable(&text[..text.floor_char_boundary(max_bytes)])
+}
+
 /// Lists the first few of `items`, and says how many more there are.
 pub fn listing<T: Display>(items: &[T]) -> String {
     const SHOWN: usize = 5;

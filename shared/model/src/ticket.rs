@@ -147,9 +147,11 @@ pub enum Phase {
     Building,
     Gating,
     Reviewing,
+    AwaitingConsent,
     Merging,
     InReview,
     Merged,
+    NothingToDo,
     Paused,
     Blocked,
     Failed,
@@ -162,8 +164,10 @@ impl Phase {
     pub fn is_settled(self) -> bool {
         matches!(
             self,
-            Self::InReview
+            Self::AwaitingConsent
+                | Self::InReview
                 | Self::Merged
+                | Self::NothingToDo
                 | Self::Blocked
                 | Self::Failed
                 | Self::Parked

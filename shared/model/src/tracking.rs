@@ -51,6 +51,8 @@ pub enum Command {
     Cancel,
     Fix(String),
     Approve,
+    /// Consent to the change that was waiting at this time, by the forge's clock.
+    Allow(Timestamp),
     /// Any other comment, on an issue whose builder has asked something.
     Answer(String),
 }

@@ -137,11 +137,35 @@ fn good_work_on_a_red_base_is_no_strike_and_lands_when_the_base_is_mended() {
     assert_eq!(report["stopped"], "the test gate fails on the base too, in ::cart; mend the base");
     assert_eq!(
         (&report["requests"]["flash"], &machine.why("tax")["strikes"]),
-        (&json!(2), &json!(0))
+        (&json!(1), &json!(0))
     );
 
     repo.commit("checks/cart", "ok");
     assert_eq!(machine.run("run plan.json").json(0)["requests"], json!({}));
+}
+
+#[test]
+fn only_a_ticket_that_is_about_the_red_base_is_sent_its_failure() {
+    let (machine, repo) =
+        Machine::with_builder("write; [ $AGB_ROUND = 1 ] || echo ok >checks/cart");
+    machine.script("runner", RUNNER);
+    repo.commit("checks/cart", "bad");
+    let mut mend = unscoped("mend", &[]);
+    mend["body"] = json!("Make the tests pass again.");
+    plan_with_gate(&machine, json!({ "command": "runner", "report": "out/junit.xml" }), [mend]);
+    machine.run("run plan.json").exits(0);
+    assert_eq!(machine.why("mend")["evidence"]["round"], 2);
+}
+
+#[test]
+fn a_program_that_the_machine_lacks_is_not_the_builders_to_mend() {
+    let (machine, _repo) = Machine::with_builder("write");
+    machine.plan("nosuchrunner --all", [ticket("tax", &[])]);
+    let _run = machine.start("run plan.json");
+    machine.await_reason("tax", "after an outage");
+    let why = machine.why("tax");
+    assert_has(why["history"].to_string(), "install that program; no strike");
+    assert_eq!(why["calls"].as_array().unwrap().len(), 1);
 }
 
 #[test]

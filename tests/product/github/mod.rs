@@ -2,9 +2,12 @@
 
 mod approvals;
 mod burning;
+mod consent;
 mod faults;
 mod merging;
 mod pipeline;
+mod proof;
+mod rehearsal;
 mod standby;
 mod starting;
 mod ticket_commands;

@@ -15,10 +15,11 @@ fn init_makes_the_labels_that_are_missing_and_only_when_asked() {
     );
     assert_eq!(github.hub().writes().count(), 0);
 
-    machine.run_in(checkout, "init --force --forge github --labels").exits(0);
+    let done = machine.run_in(checkout, "init --force --forge github --labels");
+    assert_has(&done.exits(0).stdout, "agbctl rehearse --repo acme/shop");
     assert_eq!(
-        github.hub().labels,
-        ["Spec", "ready-for-agent", "ready-for-human", "needs-info", "hold"]
+        github.hub().labels.join(" "),
+        "Spec ready-for-agent ready-for-human needs-info changes-gates changes-tests refactor chore hold"
     );
     assert_has(&machine.run("project labels").exits(0).stdout, "it has them all");
 }

@@ -5,6 +5,7 @@
 
 mod names;
 mod strictness;
+mod successors;
 mod surroundings;
 #[cfg(test)]
 mod tests;
@@ -12,6 +13,7 @@ mod tests;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use self::strictness::{Renames, Strictness};
+pub(super) use self::successors::Succession;
 use super::outline::{Item, Outline, Role};
 use super::syntax::Node;
 
@@ -27,6 +29,8 @@ pub(super) struct Edit<'a> {
 pub(super) enum Effect {
     Removed,
     Skipped,
+    /// The test is renamed, parametrised or merged into another.
+    Reorganised,
     /// The test is altered, and has fewer assertions.
     Gutted,
     Altered,
@@ -34,8 +38,11 @@ pub(super) enum Effect {
     Undermined,
 }
 
-/// The names of the affected items, by the index of their file and the effect on them.
-pub(super) type Effects = BTreeMap<(usize, Effect), BTreeSet<String>>;
+pub(super) struct Alterations {
+    /// The names of the affected items, by the index of their file and the effect on them.
+    pub(super) effects: BTreeMap<(usize, Effect), BTreeSet<String>>,
+    pub(super) successions: Vec<Succession>,
+}
 
 /// An item, with the index of its file.
 type Placed<'a> = (usize, &'a Item);
@@ -49,7 +56,7 @@ struct Comparison<'a> {
 
 /// Finds what `edits` do to the old tests. If several old tests have one name, that of the earlier
 /// file is paired first.
-pub(super) fn compare(edits: &[Edit]) -> Effects {
+pub(super) fn compare(edits: &[Edit]) -> Alterations {
     let mut new_items = HashMap::<_, Vec<_>>::new();
     for (file, edit) in edits.iter().enumerate() {
         for item in edit.new.items.iter().filter(|item| edit.is_findable || item.role != Role::Test)
@@ -58,15 +65,24 @@ pub(super) fn compare(edits: &[Edit]) -> Effects {
         }
     }
     let comparison = Comparison { edits, renames: renames(edits), new_items };
-    let mut effects = Effects::new();
+    let mut effects = BTreeMap::<_, BTreeSet<_>>::new();
     let mut note = |file, effect, item: &Item| {
         let name = if item.name.is_empty() { "a statement" } else { &item.name };
         effects.entry((file, effect)).or_default().insert(name.to_owned());
     };
 
     let (pairs, lost) = comparison.pair_tests();
+    let heirs = if lost.is_empty() { Vec::new() } else { comparison.heirs(&pairs) };
+    let mut successions = Vec::new();
     for (file, old) in lost {
-        note(file, if old.role == Role::Test { Effect::Removed } else { Effect::Altered }, old);
+        if old.role != Role::Test {
+            note(file, Effect::Altered, old);
+        } else if let Some(succession) = successors::find(old, &heirs, &successions) {
+            successions.push(succession);
+            note(file, Effect::Reorganised, old);
+        } else {
+            note(file, Effect::Removed, old);
+        }
     }
     for &((file, old), (_, new)) in pairs.iter().filter(|((_, old), _)| !old.is_skipped) {
         if new.is_skipped {
@@ -91,7 +107,7 @@ pub(super) fn compare(edits: &[Edit]) -> Effects {
             item,
         );
     }
-    effects
+    Alterations { effects, successions }
 }
 
 impl<'a> Comparison<'a> {

@@ -256,7 +256,7 @@ fn expects_failure(node: &Node) -> bool {
 }
 
 /// Returns whether it is a call such as Go's `t.Errorf`, whose arguments are only a message.
-fn is_report(node: &Node) -> bool {
+pub(super) fn is_report(node: &Node) -> bool {
     let callee = node.child("function").map(|callee| &callee.children[..]);
     matches!(callee, Some([test, _, method]) if test.text == "t" && is_assertion(method))
 }

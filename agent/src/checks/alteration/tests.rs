@@ -10,7 +10,7 @@ fn found(files: &[(&str, &str, &str)]) -> String {
     let outlines: Vec<_> = files.iter().map(read).collect();
     let edits: Vec<_> =
         outlines.iter().map(|[old, new]| Edit { old, new, is_findable: true }).collect();
-    let effects = compare(&edits).into_iter();
+    let effects = compare(&edits).effects.into_iter();
     let effects = effects
         .map(|((_, effect), names)| format!("{effect:?} {}", Vec::from_iter(names).join(",")));
     effects.collect::<Vec<_>>().join("; ")
@@ -328,4 +328,47 @@ fn fuzz_test_sources() {
         let path = paths[text.len() % paths.len()];
         assert_eq!(found(&[(path, text, text)]), "", "{path}");
     });
+}
+
+#[test]
+fn a_test_that_lives_on_under_another_name_is_reorganised_and_not_lost() {
+    let python =
+        "def test_low():\n  assert tax(50) == 4\ndef test_high():\n  assert tax(100) == 8\n";
+    let table = "@pytest.mark.parametrize('cents, want', [(50, 4), (100, 8)])\n\
+        def test_tax(cents, want):\n  assert tax(cents) == want\n";
+    let go = "package a\nfunc TestLow(t *testing.T) { if Tax(50) != 4 { t.Errorf(\"low\") } }";
+    let go_table = "package a\nvar rows = [][2]int{{50, 4}}\n\
+        func TestTax(t *testing.T) { for _, r := range rows { if Tax(r[0]) != r[1] { t.Fail() } } }";
+    let script = "it('adds', () => { expect(tax(100)).toBe(8) })";
+    let ruby = "it 'adds' do\n  expect(tax(100)).to eq(8)\nend\n";
+    for (path, old, new, expected) in [
+        ("test_a.py", python, &*python.replace("low", "small"), "Reorganised test_low"),
+        ("test_a.py", python, table, "Reorganised test_high,test_low"),
+        (
+            "test_a.py",
+            python,
+            &table.replace("(50, 4), ", ""),
+            "Removed test_low; Reorganised test_high",
+        ),
+        (
+            "test_a.py",
+            python,
+            &python.replace("low():\n  assert tax", "x():\n  assert id"),
+            "Removed test_low",
+        ),
+        (
+            "test_a.py",
+            python,
+            &python.replace("def test_low", "@skip\ndef test_x"),
+            "Removed test_low",
+        ),
+        ("a_test.go", go, go_table, "Reorganised TestLow"),
+        ("a.test.js", script, &script.replace("adds", "sums"), "Reorganised adds"),
+        ("a.test.js", script, "it('sums', () => { expect(true).toBe(true) })", "Removed adds"),
+        ("a_test.rb", ruby, &ruby.replace("adds", "sums"), "Reorganised adds"),
+        ("a_test.rb", ruby, "it 'sums' do\n  expect(1).to eq(1)\nend\n", "Removed adds"),
+        ("lib.rs", RUST, &RUST.replace("fn adds", "fn sums"), "Reorganised adds"),
+    ] {
+        assert_eq!(found(&[(path, old, new)]), expected, "{new}");
+    }
 }

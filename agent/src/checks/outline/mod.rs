@@ -13,11 +13,11 @@ use std::collections::HashSet;
 
 pub(super) use self::tables::is_list;
 pub(super) use self::unparsed::{count_assertions, count_skips};
-use super::syntax::{Language, Node};
+use super::syntax::{Language, Node, Syntax};
 
 #[derive(Debug, Default)]
 pub(super) struct Outline {
-    /// This is `None` if there is no grammar for it. Then only the names of its tests are known.
+    /// This is `None` if its tests are not parsed. Then only the names of its tests are known.
     pub(super) language: Option<Language>,
     pub(super) items: Vec<Item>,
     /// The part of a Rust file that is not for testing. In Rust, tests and code share a file.
@@ -35,6 +35,8 @@ pub(super) struct Item {
     pub(super) node: Node,
     /// Its attributes, decorators or options.
     pub(super) marks: Vec<Node>,
+    /// Its text, if there is no grammar to give it a `node`.
+    pub(super) unparsed: String,
     pub(super) is_skipped: bool,
     /// Whether it keeps the other tests from running, as `it.only` does.
     pub(super) is_exclusive: bool,
@@ -64,19 +66,19 @@ struct Place {
 }
 
 impl Outline {
-    /// Returns whether a file at `path` may have anything for testing.
-    pub(super) fn is_needed(path: &str, is_test: bool) -> bool {
-        is_test && super::kinds::is_source(path)
-            || Language::of(path).is_some_and(|language| language != Language::Go)
-    }
-
     pub(super) fn read(path: &str, text: &str, is_test: bool) -> Self {
-        let Some(language) = Language::of(path) else { return unparsed::outline(text) };
+        // Java and Ruby have too many test frameworks for their tests to be told by their trees.
+        let known = Language::of(path)
+            .filter(|language| ![Language::Java, Language::Ruby].contains(language));
+        let Some(language) = known else {
+            return unparsed::outline(if is_test { text } else { "" });
+        };
         let mut outline = Self { language: Some(language), ..Self::default() };
         let has_tests = is_test
             || match language {
                 Language::Rust => text.contains("test]"),
                 Language::Python => text.contains(">>>"),
+                Language::Go => false,
                 _ => text.contains(script::IN_SOURCE),
             };
         if text.is_empty() || !has_tests && language != Language::Rust {
@@ -95,11 +97,27 @@ impl Outline {
             Language::Rust => rust::read(&mut outline, syntax, is_test),
             Language::Python => python::read(&mut outline.items, syntax, is_test),
             Language::Go => go::read(&mut outline.items, syntax.root),
+            Language::Java | Language::Ruby => {}
             Language::JavaScript | Language::TypeScript | Language::Tsx => {
                 script::read(&mut outline.items, syntax.root, is_test);
             }
         }
         outline
+    }
+
+    /// Reads a file of code strictly. `code` gets all of it but Rust's inline tests, in any language.
+    /// Returns `None` if it cannot be parsed.
+    pub(super) fn of_code(path: &str, text: &str) -> Option<Self> {
+        let language = Language::of(path)?;
+        let mut outline = Self { language: Some(language), ..Self::default() };
+        let Syntax { root, docs } = language.parse_strictly(text)?;
+        if language == Language::Rust {
+            rust::read(&mut outline, Syntax { root, docs }, false);
+        } else {
+            outline.code = root.children;
+            python::read(&mut outline.items, Syntax { root: Node::default(), docs }, false);
+        }
+        Some(outline)
     }
 
     pub(super) fn with_role(&self, role: Role) -> impl Iterator<Item = &Item> {
@@ -135,6 +153,7 @@ impl Place {
             scope,
             node,
             marks: Vec::new(),
+            unparsed: String::new(),
             is_skipped,
             is_exclusive,
         }

@@ -1,17 +1,17 @@
-//! Finds tests by regular expressions in Ruby, Swift, Bats, Java, Kotlin and other languages for
-//! which agb has no grammar.
+//! Finds tests by regular expressions in Ruby, Swift, Bats, Java, Kotlin and other languages whose
+//! tests agb does not parse.
 
 use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{Outline, Place, Role};
+use super::{Item, Outline, Place, Role};
 use crate::checks::syntax::Node;
 use crate::patterns::pattern;
 
 static DEFINITION: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r#"(?m)^[ \t]*(?:(?:def|func) (test\w*)|x?(?:it|test|@test)[ (]\s*['"](.+?)['"]\s*(?:,|do|\{)|@Test\b[^{]*?(?:void|fun|func) (\w+))"#,
+        r#"(?m)^[ \t]*(?:(?:def|func) (test\w*)|x?(?:it|test|@test)[ (]\s*['"](.+?)['"]\s*(?:,|do|\{)|(?:@(?:Parameterized)?Test|\[(?:Fact|Theory|Test|TestCase|TestMethod))\b[^;]*?(?:void|fun|func|Task) (\w+))"#,
     )
 });
 static SKIP: LazyLock<Regex> =
@@ -20,10 +20,15 @@ static ASSERTION: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?m)^[ \t]*(?:assert\w*|expect|XCTAssert\w*|#expect)[ (.!]"));
 
 pub(super) fn outline(text: &str) -> Outline {
-    let names =
-        DEFINITION.captures_iter(text).filter_map(|found| found.iter().skip(1).flatten().next());
-    let tests = names.map(|name| Place::default().item(Role::Test, name.as_str(), Node::default()));
-    Outline { items: tests.collect(), ..Outline::default() }
+    let mut definitions = DEFINITION.captures_iter(text).peekable();
+    let mut items = Vec::new();
+    while let Some(definition) = definitions.next() {
+        let Some(name) = definition.iter().skip(1).flatten().next() else { continue };
+        let end = definitions.peek().map_or(text.len(), |next| next.get_match().start());
+        let test = Place::default().item(Role::Test, name.as_str(), Node::default());
+        items.push(Item { unparsed: text[definition.get_match().end()..end].to_owned(), ..test });
+    }
+    Outline { items, ..Outline::default() }
 }
 
 pub(in crate::checks) fn count_skips(text: &str) -> usize {

@@ -2,31 +2,42 @@
 
 use tree_sitter::{Tree, TreeCursor};
 
-use super::{Language, Node, Syntax};
+use super::{Language, Node, Syntax, directives};
 
 /// What lies deeper becomes one leaf, so that no file can overflow the stack.
 const MAX_DEPTH: usize = 150;
-/// Comments that a compiler or a test runner obeys.
-const DIRECTIVES: [&str; 8] = [
-    "//go:",
-    "// +build",
-    "@jest-environment",
-    "@vitest-environment",
-    "@ts-expect-error",
-    "@ts-ignore",
-    "@ts-nocheck",
-    "//export ",
-];
 
-pub(super) fn convert(language: Language, text: &str, tree: &Tree) -> Syntax {
-    let mut converter =
-        Converter { language, text, docs: Vec::new(), doc_end: None, output_end: None };
+/// How much a tree keeps.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Detail {
+    /// What can change the result of a test.
+    ForTests,
+    /// What any tool could act on.
+    Strict,
+}
+
+pub(super) fn convert(language: Language, detail: Detail, text: &str, tree: &Tree) -> Syntax {
+    let is_strict = detail == Detail::Strict;
+    let mut converter = Converter {
+        language,
+        is_strict,
+        has_code_in_comments: is_strict
+            && language == Language::Go
+            && text.contains("import \"C\""),
+        text,
+        docs: Vec::new(),
+        doc_end: None,
+        output_end: None,
+    };
     let root = converter.node(&mut tree.walk(), 0).unwrap_or_default();
     Syntax { root, docs: converter.docs }
 }
 
 struct Converter<'a> {
     language: Language,
+    is_strict: bool,
+    /// With cgo, comments hold C.
+    has_code_in_comments: bool,
     text: &'a str,
     docs: Vec<String>,
     /// Where the latest documentation comment ends.
@@ -44,7 +55,18 @@ impl Converter<'_> {
         let text = self.text.get(own.byte_range()).unwrap_or_default();
         let node = match kind {
             "comment" | "line_comment" | "block_comment" => self.comment(text, own.start_byte())?,
+            "token_repetition" | "token_repetition_pattern" if self.is_strict => {
+                Node::leaf(kind, text)
+            }
+            "ERROR" if self.is_strict => Node::leaf(kind, text),
+            "empty_statement" if self.is_strict && field.is_some() => Node::leaf(kind, ";"),
+            "jsx_text" if self.is_strict && !text.contains('\n') => Node::leaf("string", text),
             "line_continuation" | "empty_statement" => return None,
+            // In Ruby the quotes decide what is interpolated, and Java counts an array's brackets.
+            "string" | "heredoc_body" if self.language == Language::Ruby => {
+                Node::leaf("string", text)
+            }
+            "dimensions" | "template_literal_type" | "regex" => Node::leaf(kind, text),
             "string" if own.is_named() => Node::leaf("string", &unquoted(text)),
             "template_string" => Node::leaf("string", text),
             "jsx_text" if text.trim().is_empty() => return None,
@@ -52,6 +74,7 @@ impl Converter<'_> {
                 Node::leaf("string", &text.split_whitespace().collect::<Vec<_>>().join(" "))
             }
             _ if kind.ends_with("string_literal") => Node::leaf("string", text),
+            _ if self.is_strict && self.has_hidden_tokens(own) => Node::leaf(kind, text),
             _ if depth < MAX_DEPTH && cursor.goto_first_child() => {
                 let children = self.children(cursor, depth);
                 cursor.goto_parent();
@@ -61,6 +84,23 @@ impl Converter<'_> {
             _ => Node::leaf(kind, text),
         };
         Some(Node { field: field.unwrap_or_default(), start: own.start_byte(), ..node })
+    }
+
+    /// Returns whether a node has text that none of its children has, which its tree would then
+    /// lose.
+    fn has_hidden_tokens(&self, node: tree_sitter::Node) -> bool {
+        let is_blank = |from: usize, to: usize| {
+            let gap = self.text.get(from..to).unwrap_or_default();
+            gap.chars().all(|letter| letter.is_whitespace() || matches!(letter, ';' | '\\'))
+        };
+        let mut end = node.start_byte();
+        for child in node.children(&mut node.walk()) {
+            if !is_blank(end, child.start_byte()) {
+                return true;
+            }
+            end = child.end_byte();
+        }
+        node.child_count() > 0 && !is_blank(end, node.end_byte())
     }
 
     fn children(&mut self, cursor: &mut TreeCursor, depth: usize) -> Vec<Node> {
@@ -102,12 +142,9 @@ impl Converter<'_> {
                 self.output_end = end;
                 Some(Node::leaf("output", words.trim()))
             }
-            _ => {
-                let directive = DIRECTIVES.iter().find(|directive| text.contains(*directive))?;
-                // What follows TypeScript's directives is only a reason.
-                let text = if directive.starts_with("@ts-") { directive } else { text.trim() };
-                Some(Node::leaf("directive", text))
-            }
+            _ if self.is_strict => (self.has_code_in_comments || directives::is_obeyed(text))
+                .then(|| Node::leaf("directive", text.trim())),
+            _ => Some(Node::leaf("directive", directives::for_tests(text)?)),
         }
     }
 
@@ -118,15 +155,20 @@ impl Converter<'_> {
         // The shape of the tree already says what brackets and commas do. Only Rust gives a
         // semicolon a meaning.
         let is_rust = self.language == Language::Rust;
+        let keeps_separators = self.is_strict && has_telling_separators(&node);
         node.children.retain(|child| match child.kind {
-            "(" | ")" | "[" | "]" | "{" | "}" | "," => false,
-            ";" => is_rust,
+            "(" | ")" | "[" | "]" | "{" | "}" => false,
+            "," => keeps_separators,
+            ";" => is_rust || keeps_separators,
             _ => true,
         });
+        if self.is_strict {
+            sort_imports(&mut node);
+        }
         match self.language {
             Language::Rust => simplify_rust(&mut node),
             Language::Python => self.simplify_python(&mut node),
-            Language::Go => {}
+            Language::Go | Language::Java | Language::Ruby => {}
             Language::JavaScript | Language::TypeScript | Language::Tsx => {
                 simplify_script(&mut node)
             }
@@ -144,11 +186,18 @@ impl Converter<'_> {
     fn simplify_python(&mut self, node: &mut Node) {
         match node.kind {
             "module" | "block" => {
-                let strings = node.children.extract_if(.., |child| child.kind == "string");
+                // An f-string runs what is in its braces.
+                let runs = |text: &str| {
+                    ["f\"", "fr\"", "rf\""].iter().any(|start| text.starts_with(start))
+                };
+                let is_doc = |child: &mut Node| child.kind == "string" && !runs(&child.text);
+                let strings = node.children.extract_if(.., is_doc);
                 self.docs.extend(strings.map(|string| string.text));
             }
             "expression_list" => node.kind = "tuple",
             "pattern_list" => node.kind = "tuple_pattern",
+            // Libraries such as dataclasses and pydantic act on type hints.
+            _ if self.is_strict => {}
             "function_definition" => {
                 node.children.retain(|child| child.field != "return_type" && child.kind != "->");
             }
@@ -160,6 +209,38 @@ impl Converter<'_> {
             }
             _ => {}
         }
+    }
+}
+
+/// Returns whether only its commas or semicolons tell its parts apart, as in `[a, , b]`, `a[1,]` and
+/// `for (; a; )`.
+fn has_telling_separators(node: &Node) -> bool {
+    let has_hole = || {
+        node.children
+            .windows(2)
+            .any(|pair| matches!((pair[0].kind, pair[1].kind), ("[" | ",", ",")))
+    };
+    match node.kind {
+        "for_statement" | "for_clause" => true,
+        "subscript" => node.children.iter().filter(|child| child.field == "subscript").count() == 1,
+        "token_tree_pattern" | "block_parameters" | "left_assignment_list" => true,
+        "array" | "array_pattern" => has_hole(),
+        _ => false,
+    }
+}
+
+/// The order of imports means nothing in Rust and in Go, and their formatters change it.
+fn sort_imports(node: &mut Node) {
+    if matches!(node.kind, "use_list" | "import_spec_list") {
+        return node.children.sort_by_cached_key(Node::flat);
+    }
+    let is_use = |child: &Node| child.kind == "use_declaration";
+    let mut has_attribute = false;
+    for run in node.children.chunk_by_mut(|first, second| is_use(first) && is_use(second)) {
+        let is_attribute = run[0].kind == "attribute_item";
+        // An import must stay with the attribute before it.
+        run[usize::from(has_attribute)..].sort_by_cached_key(Node::flat);
+        has_attribute = is_attribute;
     }
 }
 

@@ -4,11 +4,14 @@
 //! comments, layout or a formatter's other choices have equal trees.
 
 mod convert;
+mod directives;
 
 use std::ops::ControlFlow;
 use std::sync::LazyLock;
 
 use tree_sitter::{ParseOptions, ParseState, Parser};
+
+use self::convert::Detail;
 
 /// A larger file is not parsed, since a tree takes about a hundred times the memory of its text.
 const MAX_BYTES: usize = 2 << 20;
@@ -23,6 +26,8 @@ pub(super) enum Language {
     TypeScript,
     Tsx,
     Go,
+    Java,
+    Ruby,
 }
 
 pub(super) struct Syntax {
@@ -40,7 +45,7 @@ pub(super) struct Node {
     /// The text of a leaf. It is empty for any other node.
     pub(super) text: String,
     pub(super) children: Vec<Node>,
-    /// Its offset in the file, in bytes.
+    /// Its offset in the normalised text, in bytes.
     pub(super) start: usize,
 }
 
@@ -53,6 +58,8 @@ impl Language {
             "ts" | "cts" | "mts" => Self::TypeScript,
             "tsx" => Self::Tsx,
             "go" => Self::Go,
+            "java" => Self::Java,
+            "rb" => Self::Ruby,
             _ => return None,
         })
     }
@@ -60,10 +67,20 @@ impl Language {
     /// Parses `text`. Returns `None` if it is too large or too broken. Lesser errors become nodes
     /// like any other.
     pub(super) fn parse(self, text: &str) -> Option<Syntax> {
+        self.parse_with(text, Detail::ForTests)
+    }
+
+    /// Parses `text`, and keeps all that any tool could act on, such as type hints and the comments
+    /// that steer a linter.
+    pub(super) fn parse_strictly(self, text: &str) -> Option<Syntax> {
+        self.parse_with(text, Detail::Strict)
+    }
+
+    fn parse_with(self, text: &str, detail: Detail) -> Option<Syntax> {
         if text.len() > MAX_BYTES {
             return None;
         }
-        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n") + "\n";
+        let text = normalised(text);
         let mut parser = Parser::new();
         let mut reports = 0;
         parser.set_language(self.grammar()).expect("a grammar that this tree-sitter can run");
@@ -78,11 +95,11 @@ impl Language {
         let options = ParseOptions::new().progress_callback(&mut keep_going);
         let mut read = |offset: usize, _| text.as_bytes().get(offset..).unwrap_or_default();
         let tree = parser.parse_with_options(&mut read, None, Some(options))?;
-        Some(convert::convert(self, &text, &tree))
+        Some(convert::convert(self, detail, &text, &tree))
     }
 
     fn grammar(self) -> &'static tree_sitter::Language {
-        static GRAMMARS: LazyLock<[tree_sitter::Language; 6]> = LazyLock::new(|| {
+        static GRAMMARS: LazyLock<[tree_sitter::Language; 8]> = LazyLock::new(|| {
             [
                 tree_sitter_rust::LANGUAGE,
                 tree_sitter_python::LANGUAGE,
@@ -90,11 +107,18 @@ impl Language {
                 tree_sitter_typescript::LANGUAGE_TYPESCRIPT,
                 tree_sitter_typescript::LANGUAGE_TSX,
                 tree_sitter_go::LANGUAGE,
+                tree_sitter_java::LANGUAGE,
+                tree_sitter_ruby::LANGUAGE,
             ]
             .map(Into::into)
         });
         &GRAMMARS[self as usize]
     }
+}
+
+/// Returns `text` as it is parsed. The offsets of nodes are into this.
+pub(super) fn normalised(text: &str) -> String {
+    text.trim_start_matches('\u{feff}').replace("\r\n", "\n") + "\n"
 }
 
 impl PartialEq for Node {

@@ -17,6 +17,7 @@ pub(crate) struct Collision {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum HoldKind {
     Parked,
+    AwaitingConsent,
     OpenPull,
     Running,
     /// It has been overtaken so often that it keeps its files from the tickets behind it.
@@ -39,6 +40,9 @@ impl fmt::Display for Collision {
         let holder = self.holder.cited();
         match self.kind {
             HoldKind::Parked => write!(f, "{file} is held by {holder}, which is parked"),
+            HoldKind::AwaitingConsent => {
+                write!(f, "{file} is held by {holder}, which awaits consent")
+            }
             HoldKind::OpenPull => write!(f, "{file} is held by the open pull request of {holder}"),
             HoldKind::Running => write!(f, "{file} is held by {holder}"),
             HoldKind::Reserved => {

@@ -72,6 +72,10 @@ pub(crate) enum TicketEvent {
     YieldedToHolder(Collision),
     YieldedForQuota(Wait),
     PassedChecks,
+    /// These things in its change need consent.
+    AwaitsConsent(String),
+    /// Its work is done already, by this evidence.
+    NothingToDo(String),
     AttemptFailed {
         summary: String,
         ruling: Ruling,
@@ -137,6 +141,11 @@ pub(crate) enum TicketEvent {
         by: String,
         text: String,
     },
+    Allowed {
+        by: String,
+        commit: Commit,
+    },
+    Waived,
     CommandRefused(Refusal),
     Relabelled,
     TextChanged,
@@ -225,6 +234,8 @@ impl fmt::Display for TicketEvent {
             }
             Self::YieldedForQuota(wait) => write!(f, "gives up its slot: {wait}"),
             Self::PassedChecks => f.write_str("passed its checks"),
+            Self::AwaitsConsent(items) => write!(f, "awaits consent: {items}"),
+            Self::NothingToDo(evidence) => write!(f, "nothing to do: {evidence}"),
             Self::AttemptFailed { summary, ruling } => write!(f, "{summary}; {ruling}"),
             Self::BaseMoved => f.write_str("the base has moved; judging it again"),
 
@@ -267,6 +278,8 @@ impl fmt::Display for TicketEvent {
             Self::Answered { by, text } => {
                 write!(f, "{by} answers: {}", one_line(text, MAX_QUOTED))
             }
+            Self::Allowed { by, commit } => write!(f, "{by} allows {}", commit.short()),
+            Self::Waived => f.write_str("has a new waiver label, so it tries again at once"),
             Self::CommandRefused(refusal) => refusal.fmt(f),
             Self::Relabelled => f.write_str("labelled again, so it starts afresh"),
             Self::TextChanged => f.write_str("its text has changed, so its work is set aside"),

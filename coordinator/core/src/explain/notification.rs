@@ -1,14 +1,16 @@
 //! The messages that reach the owner while they are away.
 
 use agb_model::settings::Occasion;
-use agb_model::text::one_line;
-use agb_model::{RunId, TicketId};
+use agb_model::text::{excerpt, one_line};
+use agb_model::{Consent, RunId, TicketId};
 use serde::{Deserialize, Serialize};
 
 use super::{ProjectWait, PullAction};
 
 const MAX_TITLE: usize = 200;
 const MAX_DETAIL: usize = 800;
+/// With the rest, this fits in the 4,096 bytes that ntfy shows as text.
+const MAX_DIFF_BYTES: usize = 1500;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Message {
@@ -46,6 +48,9 @@ pub(crate) enum TicketNews<'a> {
         note: &'a str,
         is_question: bool,
     },
+    AwaitsConsent(&'a Consent),
+    /// The evidence that its work is done already.
+    NothingToDo(&'a str),
     BreakerTripped(&'a ProjectWait),
 }
 
@@ -67,20 +72,31 @@ impl Message {
             TicketNews::Parked { note, is_question: false } => {
                 (Occasion::Parked, format!("{name} is parked"), note.to_owned())
             }
+            TicketNews::AwaitsConsent(consent) => {
+                (Occasion::AwaitingConsent, format!("{name} needs your consent"), consent.summary())
+            }
+            TicketNews::NothingToDo(evidence) => {
+                (Occasion::NothingToDo, format!("{name} has nothing to do"), evidence.to_owned())
+            }
             TicketNews::BreakerTripped(wait) => (
                 Occasion::Breaker,
                 format!("The failure breaker has tripped, on {name}"),
                 wait.to_string(),
             ),
         };
+        let mut text =
+            format!("{}\n{}", one_line(subject.title, MAX_TITLE), one_line(&detail, MAX_DETAIL));
+        if let TicketNews::AwaitsConsent(Consent { reason, diff, .. }) = news {
+            let reason = one_line(reason, MAX_DETAIL);
+            let start = excerpt(diff, MAX_DIFF_BYTES);
+            let rest = if start.len() < diff.len() { "\n…" } else { "" };
+            text += &format!("\nIts builder says: {reason}\nTo allow it: agbctl allow {name}");
+            text += &format!("\n\n{}{rest}", start.trim_end());
+        }
         Self {
             occasion,
             title,
-            text: format!(
-                "{}\n{}",
-                one_line(subject.title, MAX_TITLE),
-                one_line(&detail, MAX_DETAIL)
-            ),
+            text,
             url: subject.pull_url.map(str::to_owned),
             ticket: Some(subject.id.clone()),
             run: subject.run.cloned(),

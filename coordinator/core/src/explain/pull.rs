@@ -52,6 +52,9 @@ pub(crate) enum Risk {
         by: String,
     },
     AltersTests,
+    NeededConsent,
+    /// No gate runs the changed code in these files.
+    Unexercised(Vec<String>),
     Flaked,
     FailsOnBaseToo,
     MayChangeGates,
@@ -142,6 +145,10 @@ impl fmt::Display for Risk {
             Self::NotChecked => f.write_str("it is not the change that agb checked"),
             Self::ChangesRequested { by } => write!(f, "{by} has asked for changes"),
             Self::AltersTests => f.write_str("it changes what the tests demand"),
+            Self::NeededConsent => f.write_str("it needed consent"),
+            Self::Unexercised(files) => {
+                write!(f, "no gate exercises what it changes in {}", listing(files))
+            }
             Self::Flaked => f.write_str("a gate failed on it, and passed only on a second run"),
             Self::FailsOnBaseToo => f.write_str("a gate fails on it, as on its base"),
             Self::MayChangeGates => f.write_str("it may change the gates"),

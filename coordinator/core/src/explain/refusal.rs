@@ -33,6 +33,10 @@ pub enum Refusal {
     MovedOn { ticket: String, phase: String },
     #[error("ticket {0} is not parked on a question; `agbctl why {0}` says where it stands")]
     NoQuestion(String),
+    #[error("ticket {0} is not awaiting consent; `agbctl why {0}` says where it stands")]
+    NoConsentAwaited(String),
+    #[error("the change of ticket {0} is newer than that consent; look at it, and allow it again")]
+    OtherChange(String),
     #[error("ticket {0} is no unfinished part of a running burn, so there is nothing to unblock")]
     NotInBurn(String),
     #[error("ticket {0} is in the burn already")]
@@ -73,6 +77,7 @@ pub(crate) enum NoRetry {
     NeedsDeadEnd(TicketId),
     UnderWay,
     Merged,
+    BuiltUpon,
     RunEnded,
     Landing,
 }
@@ -128,6 +133,9 @@ impl fmt::Display for NoRetry {
             Self::NeedsDeadEnd(need) => write!(f, "it needs {}, so retry that", need.short()),
             Self::UnderWay => f.write_str("it is under way; cancel it first"),
             Self::Merged => f.write_str("it has merged"),
+            Self::BuiltUpon => f.write_str(
+                "other tickets are being built on it; edit its text, and run its plan again",
+            ),
             Self::RunEnded => f.write_str("its run has ended; running its plan again retries it"),
             Self::Landing => write!(f, "it is {}", TooLate::Landing),
         }

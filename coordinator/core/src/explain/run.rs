@@ -20,6 +20,7 @@ pub(crate) enum RunStop {
     CannotLand(LandingFault),
     TrackerUnreadable(String),
     RedBase(String),
+    AwaitsConsent(Vec<String>),
     Held {
         ticket: TicketId,
         collision: Collision,
@@ -59,6 +60,9 @@ impl fmt::Display for RunStop {
             Self::CannotLand(fault) => fault.fmt(f),
             Self::TrackerUnreadable(error) => write!(f, "its tracker cannot be read: {error}"),
             Self::RedBase(reason) => write!(f, "{reason}; mend the base"),
+            Self::AwaitsConsent(tickets) => {
+                write!(f, "it needs your consent; `agbctl allow {}` gives it", tickets.join(" "))
+            }
             Self::Held { ticket, collision } => {
                 write!(f, "{} cannot start: {collision}", ticket.cited())?;
                 if collision.kind == HoldKind::Parked {

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use agb_model::text::listing;
-use agb_model::{AgentName, Commit, Phase, TicketId, Timestamp};
+use agb_model::{AgentName, Commit, Consent, Phase, TicketId, Timestamp};
 
 use super::{Collision, Hindrance, PullWait, Wait};
 
@@ -40,6 +40,7 @@ pub(crate) enum Reason<'a> {
         after: &'a str,
     },
     RedBase(&'a str),
+    AwaitsConsent(Option<&'a Consent>),
     Building {
         attempt: u32,
         round: u32,
@@ -129,6 +130,9 @@ impl fmt::Display for Reason<'_> {
             Self::ReadyToStart => f.write_str("ready to start"),
             Self::Backoff { until, after } => write!(f, "tries again at {until}, after {after}"),
             Self::RedBase(reason) => write!(f, "waits for the base to move: {reason}"),
+            Self::AwaitsConsent(consent) => {
+                write!(f, "needs consent: {}", consent.map(Consent::summary).unwrap_or_default())
+            }
             Self::Building { attempt, round, agent, delay } => {
                 write!(f, "attempt {attempt}, round {round} on {agent}")?;
                 match delay {

@@ -156,6 +156,10 @@ pub(super) fn risk_of(ticket: &Ticket, snapshot: &PullSnapshot, env: Env) -> Opt
         Some(Risk::ChangesRequested { by: review.by.clone() })
     } else if !evidence.test_changes.is_empty() {
         Some(Risk::AltersTests)
+    } else if evidence.consent.is_some() {
+        Some(Risk::NeededConsent)
+    } else if !evidence.unexercised.is_empty() {
+        Some(Risk::Unexercised(evidence.unexercised.clone()))
     } else if evidence.has_flaked() {
         Some(Risk::Flaked)
     } else if evidence.needs_person() {

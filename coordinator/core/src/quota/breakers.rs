@@ -93,15 +93,17 @@ fn signature(failure: &Failure, verdict: Option<Verdict>) -> Option<String> {
         Cause::ReviewFindings => "review-findings",
         Cause::TooLargeToReview => "too-large-to-review",
         Cause::NoAnswer => "no-answer",
-        Cause::TooVague => "too-vague",
         Cause::BuilderBlocked => "builder-blocked",
-        Cause::BuilderQuestion => "builder-question",
         Cause::BuilderFailed => "builder-failed",
         Cause::CallTimedOut => "model-timeout",
         Cause::ProviderUnavailable => "model-unavailable",
         Cause::ProviderRefused => "model-refused",
         Cause::Machine => "machine-fault",
         Cause::PublishRefused => "publish-refused",
+        // Nothing has gone wrong in these.
+        Cause::TooVague | Cause::BuilderQuestion | Cause::NeedsConsent | Cause::NothingToDo => {
+            return None;
+        }
         // These have waits of their own, or are merges that did not work out.
         Cause::UsageLimit
         | Cause::BaseRed

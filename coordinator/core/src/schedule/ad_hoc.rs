@@ -21,6 +21,8 @@ use crate::fleet::Weight;
 const QUEUE_TIMEOUT: Duration = Duration::from_hours(1);
 /// What an ad-hoc task may take beyond its own time limits, such as for a first checkout.
 const LEEWAY: Duration = Duration::from_mins(30);
+/// How often judging one change may run the gates, counting its base and its second tries.
+const MAX_GATE_RUNS: u32 = 12;
 
 /// Names the ad-hoc tasks of one command, so that they can be cancelled together.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -39,6 +41,8 @@ pub enum AdHocRequest {
     MachineCheck(AgentName),
     /// Have an agent run a project's set-up and gates, in its slot for checks.
     GateCheck { agent: AgentName, gate_check: Box<GateCheck>, needs: Needs },
+    /// Have an agent judge a merged change, in the same slot.
+    Rehearsal { agent: AgentName, gate_check: Box<GateCheck>, needs: Needs },
 }
 
 #[derive(Debug, Clone, Default)]
@@ -248,6 +252,10 @@ fn time_limit(task: &AdHocTask) -> Duration {
         AdHocTask::MachineCheck(_) => Duration::ZERO,
         AdHocTask::GateCheck(trial) => {
             trial.gates.longest_timeout() * (trial.set_up.len() + trial.gates.0.len()) as u32
+        }
+        AdHocTask::Rehearsal(trial) => {
+            let commands = (trial.set_up.len() + trial.gates.0.len()) as u32;
+            trial.gates.longest_timeout() * commands * MAX_GATE_RUNS
         }
     }
 }

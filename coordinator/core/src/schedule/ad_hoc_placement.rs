@@ -45,25 +45,32 @@ pub(super) fn place_request(
                 quota_key: None,
             }
         }
-        AdHocRequest::GateCheck { agent: name, gate_check, needs } => {
-            let agent = online_agent(name, env)?;
-            agent.check_fitness(env.cx)?;
-            load.check_slot_on(name)?;
-            let room = Room::of(agent, load.weight_on(name), env.cx)?;
-            let weight = Weight {
-                processes: 0,
-                memory: needs.job_memory.unwrap_or(room.guards().job_memory()),
-            };
-            room.afford(weight)?;
-            Placed {
-                agent: name.clone(),
-                task: AdHocTask::GateCheck((**gate_check).clone()),
-                weight,
-                quota_key: None,
-            }
+        AdHocRequest::GateCheck { agent, gate_check, needs } => {
+            place_gates(agent, AdHocTask::GateCheck((**gate_check).clone()), needs, load, env)?
+        }
+        AdHocRequest::Rehearsal { agent, gate_check, needs } => {
+            place_gates(agent, AdHocTask::Rehearsal((**gate_check).clone()), needs, load, env)?
         }
     };
     Ok(Some(placed))
+}
+
+/// Places a task that runs a project's gates.
+fn place_gates(
+    name: &AgentName,
+    task: AdHocTask,
+    needs: &Needs,
+    load: &Load,
+    env: Env,
+) -> Result<Placed, Wait> {
+    let agent = online_agent(name, env)?;
+    agent.check_fitness(env.cx)?;
+    load.check_slot_on(name)?;
+    let room = Room::of(agent, load.weight_on(name), env.cx)?;
+    let memory = needs.job_memory.unwrap_or(room.guards().job_memory());
+    let weight = Weight { processes: 0, memory };
+    room.afford(weight)?;
+    Ok(Placed { agent: name.clone(), task, weight, quota_key: None })
 }
 
 fn place_answer(

@@ -37,6 +37,11 @@ pub(crate) fn standstill(run: &Run, env: Env) -> Option<Standstill> {
     if run.is_burn() {
         return Some(Standstill::FinishBurn);
     }
+    let awaiting = tickets.unsettled(&run.id).filter(|id| tickets[id].state().awaits_consent());
+    let awaiting: Vec<_> = awaiting.map(TicketId::short).collect();
+    if !awaiting.is_empty() {
+        return Some(Standstill::Stop(RunStop::AwaitsConsent(awaiting)));
+    }
     let held = tickets.unsettled(&run.id).find_map(|id| {
         Some(RunStop::Held { ticket: id.clone(), collision: tickets[id].hold.collision.clone()? })
     });
@@ -100,7 +105,7 @@ fn is_stuck(id: &TicketId, run: &Run, env: Env) -> bool {
     let tickets = env.work.tickets();
     let ticket = &tickets[id];
     match (ticket.state(), &ticket.hold.collision) {
-        (State::Waiting | State::AwaitingBase { .. }, _) => true,
+        (State::Waiting | State::AwaitingBase { .. } | State::AwaitingConsent { .. }, _) => true,
         (State::Joined, _) => {
             let lead = &tickets[tickets.lead_of(id)];
             lead.state().is_settled()
@@ -110,7 +115,7 @@ fn is_stuck(id: &TicketId, run: &Run, env: Env) -> bool {
         (State::Building { .. }, _) => false,
         _ if ticket.is_barred_from(&run.id) => true,
         (_, Some(collision)) => match collision.kind {
-            HoldKind::Parked => true,
+            HoldKind::Parked | HoldKind::AwaitingConsent => true,
             HoldKind::OpenPull => !is_pull_moving(&tickets[&collision.holder], env.for_merge()),
             HoldKind::Running | HoldKind::Reserved => false,
         },
@@ -122,8 +127,10 @@ fn is_stuck(id: &TicketId, run: &Run, env: Env) -> bool {
 fn has_more_to_see(burn: &Run, env: Env) -> bool {
     let tickets = env.work.tickets();
     let pulls = || tickets.with_pulls().filter(|ticket| ticket.runs.contains_key(&burn.id));
-    let awaits_person =
-        pulls().next().is_some() || tickets.in_run(&burn.id).any(|ticket| ticket.is_asking());
+    let awaits_person = pulls().next().is_some()
+        || tickets
+            .in_run(&burn.id)
+            .any(|ticket| ticket.is_asking() || ticket.state().awaits_consent());
     let has_business = awaits_person || tickets.unsettled(&burn.id).next().is_some();
 
     let is_scanned = env

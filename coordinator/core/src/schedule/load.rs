@@ -141,7 +141,9 @@ impl Load {
                     self.add_call(key, &callee.pool);
                 }
             }
-            (AdHocTask::GateCheck(_), _) => self.checks_on.add(placed.agent.clone()),
+            (AdHocTask::GateCheck(_) | AdHocTask::Rehearsal(_), _) => {
+                self.checks_on.add(placed.agent.clone())
+            }
             _ => {}
         }
     }

@@ -9,6 +9,7 @@ use crate::work::{State, Ticket};
 #[derive(Debug, Clone, PartialEq)]
 pub enum Attention {
     Approval,
+    Consent,
     /// Its pull request needs something else that only a person can do.
     Look,
     /// This question needs an answer.
@@ -39,6 +40,7 @@ pub(crate) fn attention_for(ticket: &Ticket, env: Env) -> Option<Attention> {
             let question = if is_detailed { &asked.evidence } else { reason };
             (!ticket.stage_times.is_answered).then(|| Attention::Answer(question.clone()))
         }
+        (State::AwaitingConsent { .. }, _) => Some(Attention::Consent),
         (State::Parked { .. } | State::Failed { .. }, _) => {
             env.work.reason_not_to_retry(&ticket.id).is_none().then_some(Attention::Retry)
         }
@@ -50,6 +52,7 @@ pub(crate) fn attention_for(ticket: &Ticket, env: Env) -> Option<Attention> {
             | State::Joined
             | State::AwaitingBase { .. }
             | State::Candidate { .. }
+            | State::NothingToDo { .. }
             | State::Blocked { .. }
             | State::Cancelled
             | State::Withdrawn { .. },

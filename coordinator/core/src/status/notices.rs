@@ -41,6 +41,11 @@ fn notice_for(ticket: &Ticket, schedule: &Schedule, env: Env) -> Option<Notice> 
                 is_asking: ticket.is_asking(),
             }
         }
+        (State::AwaitingConsent { commit, .. }, _) => News::AwaitingConsent {
+            commit: commit.clone(),
+            consent: ticket.consent.clone().unwrap_or_default(),
+        },
+        (State::NothingToDo { evidence }, _) => News::NothingToDo { evidence: evidence.clone() },
         (State::Cancelled, _) => News::Ended { reason: IssueEnding::Cancelled.to_string() },
         _ if told.is_none() => return None,
         (State::Withdrawn { reason }, _) => News::Ended { reason: reason.clone() },
@@ -85,7 +90,7 @@ fn notice_for_follower(ticket: &Ticket, schedule: &Schedule, env: Env) -> Option
     }
     let Notice { run, news } = notice_for(lead, schedule, env).or(lead.issue.notice.clone())?;
     let news = match news {
-        News::Claimed { .. } | News::Waiting { .. } => news,
+        News::Claimed { .. } | News::Waiting { .. } | News::AwaitingConsent { .. } => news,
         _ => {
             let reason = standing(&lead.id, schedule, env).reason;
             News::Waiting {

@@ -82,7 +82,9 @@ fn stage_of(ticket: &Ticket, env: Env) -> Option<TimedStage> {
             _ => TimedStage::Pull,
         },
         State::Delivered(Delivery::Merged { .. }) => TimedStage::Done,
-        State::Blocked { .. }
+        State::AwaitingConsent { .. }
+        | State::NothingToDo { .. }
+        | State::Blocked { .. }
         | State::Failed { .. }
         | State::Parked { .. }
         | State::Cancelled

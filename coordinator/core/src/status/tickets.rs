@@ -33,6 +33,10 @@ pub(crate) fn explain<'a>(
         State::Building { task } => explain_build(ticket, &env.fleet.leases()[task], env),
         State::Joined => explain_follower(ticket, schedule, env),
         State::AwaitingBase { reason } => (Phase::Pending, Reason::RedBase(reason)),
+        State::AwaitingConsent { .. } => {
+            (Phase::AwaitingConsent, Reason::AwaitsConsent(ticket.consent.as_deref()))
+        }
+        State::NothingToDo { evidence } => (Phase::NothingToDo, Reason::Recorded(evidence)),
         State::Candidate { .. } => (Phase::Merging, explain_landing(ticket, env)),
         State::Delivered(Delivery::Merged { commit }) => (Phase::Merged, Reason::Merged(commit)),
         State::Delivered(Delivery::PullRequest(pull)) => {

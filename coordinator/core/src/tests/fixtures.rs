@@ -106,7 +106,7 @@ pub(super) fn gates(test: &str) -> Gates {
 }
 
 pub(super) fn design() -> Design {
-    Design { text: "Do it.".to_owned(), tasks: Vec::new(), files: Vec::new() }
+    Design { text: "Do it.".to_owned(), tasks: Vec::new(), files: Vec::new(), kind: None }
 }
 
 pub(super) fn passed() -> Outcome {
@@ -206,6 +206,10 @@ pub(super) fn evidence(commit: Commit) -> Evidence {
         reviews: 1,
         findings: Default::default(),
         left_out: Vec::new(),
+        kind: None,
+        changes_no_code: false,
+        unexercised: Vec::new(),
+        consent: None,
     }
 }
 

@@ -84,6 +84,10 @@ pub(crate) trait Inputs {
         })
     }
 
+    fn allow(&mut self, ticket: &TicketId, seen: Option<Commit>) -> Result<(), Refusal> {
+        self.attempt(Input::Allow { ticket: ticket.clone(), seen })
+    }
+
     fn approve(&mut self, ticket: &TicketId) -> Result<(), Refusal> {
         self.attempt(Input::Approve(ticket.clone()))
     }

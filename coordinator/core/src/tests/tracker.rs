@@ -6,7 +6,7 @@ use std::sync::Arc;
 use agb_layout::Layout;
 use agb_model::{
     AgentName, Approval, Bookmark, Command, Commit, Destination, PullLink, Rank, RunSpec, Source,
-    TicketId, TicketSpec,
+    TicketId, TicketSpec, Waivers,
 };
 
 use super::fixtures::{self, START, commit};
@@ -45,6 +45,7 @@ pub(super) struct Issue {
     pub(super) is_follower: bool,
     pub(super) snapshot: Option<PullSnapshot>,
     pub(super) files: Vec<String>,
+    pub(super) waivers: Waivers,
     /// The ticket that a burn was given for this issue.
     spec: Option<TicketSpec>,
 }
@@ -142,6 +143,7 @@ impl Tracker {
             let known = memory.issues.get(&number).cloned().unwrap_or_default();
             ticket.brief.body.clone_from(&issue.body);
             ticket.files.clone_from(&issue.files);
+            ticket.waivers = issue.waivers;
             let pull = issue.pull.clone().filter(|_| !issue.is_follower);
             let snapshot = pull.as_ref().and(issue.snapshot.clone());
             scan_result.pulls.extend(snapshot.map(|snapshot| (ticket.id.clone(), Ok(snapshot))));

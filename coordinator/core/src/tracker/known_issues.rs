@@ -47,7 +47,7 @@ pub(crate) fn known_issue(ticket: &Ticket, work: &Workload, env: work::Env) -> K
     let lead = &work.tickets()[work.tickets().lead_of(&ticket.id)];
     KnownIssue {
         is_watched: issue.is_listed || work.bar_on(ticket, env).is_some(),
-        is_parked: ticket.state().is_parked(),
+        is_parked: ticket.state().is_handed_over(),
         approval: issue.approval.clone(),
         pull: issue.pull.clone(),
         is_rework: issue.pull.is_some() && ticket.delivery().is_none(),

@@ -112,8 +112,8 @@ impl Workload {
             self.tickets.get(ticket).filter(|ticket| ticket.runs.contains_key(&id))
         };
         let queue: Vec<_> = submission.tickets.iter().map(|spec| spec.id.clone()).collect();
-        let has_work_left =
-            queue.iter().filter_map(member).any(|ticket| !ticket.state().is_settled());
+        let mut states = queue.iter().filter_map(member).map(Ticket::state);
+        let has_work_left = states.any(|state| !state.is_settled() && !state.awaits_consent());
         let is_resumed = earlier.state != RunState::Finished && has_work_left;
         for late in queue.iter().filter(|ticket| is_resumed && member(ticket).is_none()) {
             submission.left_out.insert(late.short(), RunRemark::TooLateForBurn.to_string());
@@ -122,7 +122,7 @@ impl Workload {
         let staying = self.tickets.in_run(&id).filter(|ticket| {
             let is_kept = ticket.is_watched_while_parked()
                 || env.landings.owes_audit(&ticket.id)
-                || (is_resumed && ticket.has_merged());
+                || (is_resumed && ticket.is_done());
             is_kept && !queue.contains(&ticket.id)
         });
         staying.map(|ticket| ticket.id.clone()).collect()
@@ -166,8 +166,9 @@ impl Workload {
             }
         }
         for id in &members {
-            let is_candidate = matches!(self.tickets[id].state(), State::Candidate { .. });
-            if is_candidate && self.tickets.unmet_needs(id).next().is_some() {
+            let state = self.tickets[id].state();
+            let is_built = matches!(state, State::Candidate { .. } | State::AwaitingConsent { .. });
+            if is_built && self.tickets.unmet_needs(id).next().is_some() {
                 self.tickets.transition(id, Transition::AwaitPredecessor);
             }
             self.tickets.ready_if_unblocked(id);
@@ -245,8 +246,10 @@ impl Workload {
             if is_edited || delivery.is_some() {
                 self.break_up(&id, &BreakUp::Changed(id.clone()), env);
             }
+            let waivers = spec.waivers;
             self.tickets.define(spec);
             self.tickets.edit(&id, |ticket| resubmit(ticket, is_edited, delivery, env.cx.now));
+            self.follow_waivers(&id, waivers, env.cx);
         }
         self.tickets.edit(&id, |ticket| _ = ticket.runs.insert(run.clone(), rank));
     }
@@ -296,7 +299,11 @@ fn resubmit(ticket: &mut Ticket, is_edited: bool, delivery: Option<Delivery>, no
             ticket.deliver(delivery);
             ticket.begin_idle_hold(now);
         }
-        (None, State::Candidate { .. } | State::Joined) if !is_edited => {}
+        (None, State::Candidate { .. } | State::AwaitingConsent { .. } | State::Joined)
+            if !is_edited => {}
+        // An issue is submitted again only if a person has asked for that.
+        (None, State::NothingToDo { .. })
+            if !is_edited && matches!(ticket.id, TicketId::Entry { .. }) => {}
         (None, _) => ticket.transition(Transition::Resubmit),
     }
 }

@@ -47,14 +47,13 @@ impl Workload {
         let ready = self.tickets.count_ready(&run.id, &self.tickets.route(lead));
         let build = Build {
             clump,
-            waivers: specs
-                .iter()
-                .fold(specs[0].waivers, |shared, spec| shared.shared_with(spec.waivers)),
+            waivers: self.tickets.waivers_of_clump(lead),
             attempt: ticket.attempts + 1,
             needs_design: self.first_role(lead, run) == Some(Role::Plan),
             design: ticket.design.clone(),
             start: ticket.start.clone(),
             left_out: earlier.map(|judged| judged.evidence.left_out.clone()).unwrap_or_default(),
+            consent: ticket.consent.as_deref().cloned(),
             feedback: ticket.feedback.clone(),
             session: ticket.session_on(&agent.name).cloned(),
             has_tickets_waiting: ready > agent.slots as usize,
@@ -233,6 +232,11 @@ impl Workload {
         let failure = match outcome {
             Outcome::Candidate(commit) => return self.accept_candidate(&lease.ticket, commit, cx),
             Outcome::Passed { .. } => Failure::new(Cause::Machine, LeaseLoss::NoCommit.to_string()),
+            Outcome::Failed { failure, rescued: Some(commit) }
+                if failure.cause == Cause::NeedsConsent =>
+            {
+                return self.await_consent(&lease.ticket, commit, cx);
+            }
             Outcome::Failed { failure, rescued } => {
                 if blame::keeps_work(failure.cause) && rescued.is_some() {
                     self.tickets.edit(&lease.ticket, |ticket| {
@@ -257,11 +261,7 @@ impl Workload {
 
     fn accept_candidate(&mut self, id: &TicketId, commit: Commit, cx: &Context) {
         self.tickets.edit(id, |ticket| {
-            ticket.tally.outages = 0;
-            ticket.tally.pauses = 0;
-            ticket.start = Some(commit.clone());
-            ticket.feedback = None;
-            ticket.hold.has_built = true;
+            ticket.keep_finished(commit.clone());
             ticket.transition(Transition::PassChecks(commit));
         });
         self.note(id, &TicketEvent::PassedChecks, cx);

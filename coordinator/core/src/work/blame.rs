@@ -33,6 +33,8 @@ pub(super) enum Consequence {
     Halt,
     /// A person is needed.
     Park,
+    /// The work is done already, which is a good ending.
+    Finish,
     /// Another attempt would end the same way.
     Fail,
     /// Somebody asked for the stop.
@@ -52,14 +54,14 @@ pub(super) fn consequence(cause: Cause) -> Consequence {
         | Cause::Untested
         | Cause::NotImproved
         | Cause::ReviewFindings
-        | Cause::TooLargeToReview
         | Cause::BuilderBlocked
         | Cause::BuilderFailed => Consequence::Strike,
         Cause::Conflict | Cause::IntegrationFailed | Cause::FixWanted => Consequence::Return,
         Cause::Stale => Consequence::Regenerate,
         Cause::BaseRed => Consequence::AwaitBase,
         Cause::CallTimedOut | Cause::GateTimedOut | Cause::LeaseLost => Consequence::Setback,
-        Cause::ProviderUnavailable | Cause::Machine => Consequence::Outage,
+        // A change that needs consent comes here only if its agent could not hand it in.
+        Cause::ProviderUnavailable | Cause::Machine | Cause::NeedsConsent => Consequence::Outage,
         Cause::UsageLimit => Consequence::Pause,
         Cause::ProviderRefused => Consequence::Halt,
         Cause::BuilderQuestion
@@ -67,7 +69,8 @@ pub(super) fn consequence(cause: Cause) -> Consequence {
         | Cause::NoAnswer
         | Cause::Unfiltered
         | Cause::SubmoduleEdited => Consequence::Park,
-        Cause::PublishRefused => Consequence::Fail,
+        Cause::NothingToDo => Consequence::Finish,
+        Cause::PublishRefused | Cause::TooLargeToReview => Consequence::Fail,
         Cause::Revoked => Consequence::Nothing,
     }
 }
@@ -83,6 +86,7 @@ pub(super) fn keeps_work(cause: Cause) -> bool {
             | Cause::CallTimedOut
             | Cause::GateTimedOut
             | Cause::NoAnswer
+            | Cause::TooLargeToReview
             | Cause::BuilderQuestion
     )
 }

@@ -35,11 +35,15 @@ impl Workload {
             }
         }
 
-        // Nobody knows which of a clump's tickets is at fault, so none is charged with it.
-        let is_tickets_fault = matches!(consequence, Consequence::Strike | Consequence::Fail)
-            || matches!(cause, Cause::TooVague | Cause::CallTimedOut);
-        if is_tickets_fault && self.is_in_unpublished_clump(id) {
+        // Nobody knows which of a clump's tickets this is about, so none is charged with it.
+        let is_about_one_ticket =
+            matches!(consequence, Consequence::Strike | Consequence::Fail | Consequence::Finish)
+                || matches!(cause, Cause::TooVague | Cause::CallTimedOut);
+        if is_about_one_ticket && self.is_in_unpublished_clump(id) {
             return self.break_up(id, &BreakUp::Failed(summary), env);
+        }
+        if consequence == Consequence::Finish && self.tickets[id].issue.pull.is_none() {
+            return self.find_nothing_to_do(id, summary, env.cx);
         }
 
         self.tickets.edit(id, |ticket| {
@@ -145,7 +149,8 @@ impl Failed<'_> {
             Consequence::AwaitBase => {
                 (Transition::AwaitBase { reason: reason() }, Ruling::NoStrike)
             }
-            Consequence::Park => {
+            // Only a person can say what becomes of an open pull request that is not needed.
+            Consequence::Park | Consequence::Finish => {
                 (Transition::Park { reason: reason() }, Ruling::End { is_parked: true })
             }
             Consequence::Fail => (end(), Ruling::End { is_parked }),

@@ -231,6 +231,7 @@ impl Workload {
                 Some(HoldKind::Reserved)
             }
             _ if is_idle && ticket.issue.pull.is_some() => Some(HoldKind::OpenPull),
+            State::AwaitingConsent { .. } if is_idle => Some(HoldKind::AwaitingConsent),
             _ if is_idle && is_dormant(ticket) => Some(HoldKind::Parked),
             _ => None,
         }
@@ -238,7 +239,9 @@ impl Workload {
 
     fn footprint_of(&self, holder: &Ticket, kind: HoldKind, layout: &Layout) -> Footprint {
         match kind {
-            HoldKind::Parked | HoldKind::OpenPull => layout.exactly(&holder.hold.diff),
+            HoldKind::Parked | HoldKind::AwaitingConsent | HoldKind::OpenPull => {
+                layout.exactly(&holder.hold.diff)
+            }
             // The files that its planner has named are its own only once they have been found free.
             HoldKind::Running if !holder.hold.has_built => {
                 layout.footprint(&self.declared_closure(&holder.id, layout), &BTreeSet::new())
@@ -277,7 +280,11 @@ impl Workload {
     }
 }
 
-/// Whether a ticket is parked, or has been woken from that and has yet to start again.
+/// Whether a ticket's work waits for a person, or has been woken from that and has yet to go on.
 fn is_dormant(ticket: &Ticket) -> bool {
-    ticket.state().is_parked() || (*ticket.state() == State::Ready && ticket.hold.has_built)
+    match ticket.state() {
+        State::Parked { .. } | State::AwaitingConsent { .. } => true,
+        State::Ready => ticket.hold.has_built,
+        _ => false,
+    }
 }

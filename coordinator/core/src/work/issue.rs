@@ -1,6 +1,6 @@
 //! What ties a ticket to its issue: what scans have seen of it, and what it has been told.
 
-use agb_model::{AgentName, Approval, Commit, PullLink, RepoId, RunId, Source, Timestamp};
+use agb_model::{AgentName, Approval, Commit, Consent, PullLink, RepoId, RunId, Source, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::pull::LazyPullState;
@@ -77,6 +77,13 @@ pub enum News {
         /// Whether `reason` is its builder's question.
         is_asking: bool,
     },
+    AwaitingConsent {
+        commit: Commit,
+        consent: Box<Consent>,
+    },
+    NothingToDo {
+        evidence: String,
+    },
     Ended {
         reason: String,
     },
@@ -91,7 +98,8 @@ impl Notice {
         }
     }
 
+    /// Whether the parked label goes with this notice, in place of the ready one.
     pub(crate) fn is_parked(&self) -> bool {
-        matches!(self.news, News::Parked { .. })
+        matches!(self.news, News::Parked { .. } | News::NothingToDo { .. })
     }
 }

@@ -248,7 +248,9 @@ impl Workload {
         let known = ticket.issue.approval.as_ref();
         let is_new = known.is_some_and(|known| !known.is_carried && known.event != approval.event);
         let starts_afresh = match ticket.state() {
-            State::Parked { .. } => is_new || !ticket.issue.is_listed,
+            state if state.is_handed_over() => is_new || !ticket.issue.is_listed,
+            // The label is no consent, and no reason to have finished work reviewed again.
+            State::AwaitingConsent { .. } => false,
             state => is_new && Transition::Relabel.is_legal_from(state),
         };
         if known != Some(&approval) {
@@ -281,7 +283,9 @@ impl Workload {
             });
             self.note(id, &TicketEvent::TextChanged, env.cx);
         }
+        let earlier = self.tickets.spec(id).waivers;
         self.tickets.define(spec);
+        self.follow_waivers(id, earlier, env.cx);
     }
 
     /// Stops what the scan run and the burn are doing with an issue that is not agb's to build.

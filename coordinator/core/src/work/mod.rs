@@ -9,6 +9,7 @@ mod attempts;
 mod blame;
 mod burns;
 mod clumps;
+mod consent;
 mod deliveries;
 mod failures;
 mod fix_rounds;
@@ -242,7 +243,8 @@ impl Workload {
         let mut counts = Counts::default();
         for ticket in self.tickets.in_run(run) {
             counts.total += 1;
-            counts.delivered += u32::from(ticket.delivery().is_some());
+            counts.delivered +=
+                u32::from(ticket.delivery().is_some() || ticket.state().has_nothing_to_do());
             counts.abandoned += u32::from(ticket.state().is_dead_end());
         }
         counts

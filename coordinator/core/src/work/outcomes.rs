@@ -1,4 +1,5 @@
-//! The dead ends: parking, withdrawing and cancelling a ticket, and blocking what is downstream.
+//! The ways in which a ticket ends with nothing delivered. It may have nothing to do. Or it comes to
+//! a dead end, where it is parked, withdrawn or cancelled, and blocks what is downstream.
 
 use agb_model::{Phase, TicketId};
 
@@ -8,6 +9,17 @@ use crate::context::Context;
 use crate::explain::{Refusal, TicketEnd, TicketEvent, TicketNews, TooLate};
 
 impl Workload {
+    pub(super) fn find_nothing_to_do(&mut self, id: &TicketId, evidence: String, cx: &Context) {
+        self.note(id, &TicketEvent::NothingToDo(evidence.clone()), cx);
+        self.notify(id, &TicketNews::NothingToDo(&evidence));
+        self.tickets.edit(id, |ticket| {
+            ticket.drop_work();
+            ticket.hold.has_built = false;
+            ticket.transition(Transition::FindNothingToDo { evidence });
+        });
+        self.tickets.ready_successors(id);
+    }
+
     pub(crate) fn park(&mut self, id: &TicketId, reason: TicketEnd, cx: &Context) {
         let transition = Transition::Park { reason: reason.to_string() };
         self.end_ticket(id, transition, &TicketEvent::Parked(reason), cx);

@@ -31,7 +31,7 @@ impl Workload {
     /// A run that scans feed may never end, so its tickets are forgotten one by one.
     pub(crate) fn forget_old_issues(&mut self, env: Env) {
         let is_over = |ticket: &&Ticket| {
-            let retention = if ticket.state().is_parked() {
+            let retention = if ticket.state().is_handed_over() {
                 PARKED_RETENTION
             } else {
                 env.cx.settings.coordinator.retention()

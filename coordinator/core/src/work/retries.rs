@@ -66,6 +66,7 @@ impl Workload {
                 self.request_fix(&ticket, Remark { author: by, text })
             }
             Command::Approve => self.approve_by_comment(&ticket, &by, env.cx),
+            Command::Allow(written_at) => self.allow_by_comment(&ticket, &by, written_at, env.cx),
             // A second comment finds the ticket going on already, which is not worth a note.
             Command::Answer(text) => self.answer(&ticket, &by, &text, env).or(Ok(())),
         };
@@ -79,13 +80,18 @@ impl Workload {
         let dead_end =
             self.tickets.unmet_needs(id).find(|need| self.tickets[need].state().is_dead_end());
         let is_in_plan = matches!(id, TicketId::Entry { .. });
+        let is_running = self.runs_of(ticket).any(|run| run.is_running());
+        // Running its plan again leaves such a ticket as it is, so only a retry has it built anew.
+        let outlasts_run = ticket.state().awaits_consent() || ticket.state().has_nothing_to_do();
         if let Some(need) = dead_end {
             Some(NoRetry::NeedsDeadEnd(need.clone()))
         } else if ticket.state().is_under_way() {
             Some(NoRetry::UnderWay)
         } else if ticket.has_merged() {
             Some(NoRetry::Merged)
-        } else if is_in_plan && !self.runs_of(ticket).any(|run| run.is_running()) {
+        } else if ticket.state().has_nothing_to_do() && self.tickets.has_unsettled_successor(id) {
+            Some(NoRetry::BuiltUpon)
+        } else if is_in_plan && !is_running && !outlasts_run {
             Some(NoRetry::RunEnded)
         } else {
             None
@@ -100,6 +106,10 @@ impl Workload {
             return Err(NoRetry::Landing.refusal(id));
         }
         self.tickets.edit(id, |ticket| {
+            if ticket.state().awaits_consent() {
+                ticket.drop_work();
+                ticket.resume_fix_round();
+            }
             ticket.start_afresh();
             // agb puts the ready label back, and the maintainer's approval carries over to that.
             if let Some(approval) = &mut ticket.issue.approval {

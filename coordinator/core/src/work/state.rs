@@ -6,8 +6,9 @@
 //!              └──────────┴────────────┴────────────┘  a failure, or a fix round
 //! ```
 //!
-//! On the way back to `Ready` a ticket may rest in `Backoff` or `AwaitingBase`. It may also come to
-//! a dead end, from which only a person takes it.
+//! On the way back to `Ready` a ticket may rest in `Backoff` or `AwaitingBase`, and on the way to
+//! `Candidate` in `AwaitingConsent`. It may turn out to have `NothingToDo`. It may also come to a
+//! dead end, from which only a person takes it.
 //!
 //! To add a state, add it to [`State`], give it its moves in [`Transition`], and follow the
 //! compiler: the queues, the reasons, the issue's notice and what the owner is asked for each match
@@ -38,11 +39,20 @@ pub(crate) enum State {
     AwaitingBase {
         reason: String,
     },
+    /// It is built, tested and reviewed, and has something that only a person can allow.
+    AwaitingConsent {
+        commit: Commit,
+        since: Timestamp,
+    },
     /// It is built and tested, and is landing or waiting to land.
     Candidate {
         commit: Commit,
     },
     Delivered(Delivery),
+    /// Its planner or its builder has found the work done already.
+    NothingToDo {
+        evidence: String,
+    },
     /// A predecessor will not merge.
     Blocked {
         by: TicketId,
@@ -80,6 +90,13 @@ pub(super) enum Transition {
     /// An agent has a build that an earlier primary granted.
     AdoptBuild(TaskId),
     PassChecks(Commit),
+    AwaitConsent {
+        commit: Commit,
+        since: Timestamp,
+    },
+    FindNothingToDo {
+        evidence: String,
+    },
     /// Its work has landed, or has been found at its destination.
     Deliver(Delivery),
 
@@ -120,6 +137,8 @@ pub(super) enum Transition {
     },
 
     // A person has stepped in.
+    /// Its change has been given consent.
+    Allow(Commit),
     /// Its run has been submitted again.
     Resubmit,
     /// It has been retried, or so has the predecessor that blocked it.
@@ -141,7 +160,9 @@ impl Transition {
             Self::AdoptBuild(_) => {
                 matches!(state, State::Ready | State::Backoff { .. } | State::Candidate { .. })
             }
-            Self::PassChecks(_) => matches!(state, State::Building { .. }),
+            Self::PassChecks(_) | Self::AwaitConsent { .. } | Self::FindNothingToDo { .. } => {
+                matches!(state, State::Building { .. })
+            }
             Self::Deliver(_) => true,
 
             Self::TryAgain | Self::BackOff { .. } | Self::AwaitBase { .. } | Self::Fail { .. } => {
@@ -152,11 +173,14 @@ impl Transition {
             Self::JudgeAgain => matches!(state, State::AwaitingBase { .. }),
             Self::LeaveClump | Self::RebuildForNewText => !state.is_settled(),
             Self::StartFixRound => has_pull,
-            Self::AwaitPredecessor => matches!(state, State::Candidate { .. }),
+            Self::AwaitPredecessor => {
+                matches!(state, State::Candidate { .. } | State::AwaitingConsent { .. })
+            }
 
             Self::Park { .. } | Self::Withdraw { .. } => !has_merged,
             Self::Cancel => !state.is_settled() || state.is_parked(),
 
+            Self::Allow(_) => state.awaits_consent(),
             Self::Resubmit => !matches!(state, State::Building { .. }),
             Self::Retry => !state.is_under_way() && !has_merged,
             Self::Reopen => matches!(state, State::Withdrawn { .. }),
@@ -179,7 +203,9 @@ impl Transition {
             | Self::Relabel => State::Ready,
             Self::JoinClump => State::Joined,
             Self::StartBuild(task) | Self::AdoptBuild(task) => State::Building { task },
-            Self::PassChecks(commit) => State::Candidate { commit },
+            Self::PassChecks(commit) | Self::Allow(commit) => State::Candidate { commit },
+            Self::AwaitConsent { commit, since } => State::AwaitingConsent { commit, since },
+            Self::FindNothingToDo { evidence } => State::NothingToDo { evidence },
             Self::Deliver(delivery) => State::Delivered(delivery),
             Self::BackOff { until, after } => State::Backoff { until, after },
             Self::AwaitBase { reason } => State::AwaitingBase { reason },
@@ -200,7 +226,20 @@ impl State {
 
     /// Whether its run has no more to do for it.
     pub(crate) fn is_settled(&self) -> bool {
-        matches!(self, Self::Delivered(_)) || self.is_dead_end()
+        matches!(self, Self::Delivered(_) | Self::NothingToDo { .. }) || self.is_dead_end()
+    }
+
+    pub(crate) fn awaits_consent(&self) -> bool {
+        matches!(self, Self::AwaitingConsent { .. })
+    }
+
+    pub(crate) fn has_nothing_to_do(&self) -> bool {
+        matches!(self, Self::NothingToDo { .. })
+    }
+
+    /// Whether its issue has been handed to a person, with the parked label for the ready one.
+    pub(crate) fn is_handed_over(&self) -> bool {
+        self.is_parked() || self.has_nothing_to_do()
     }
 
     pub(crate) fn is_parked(&self) -> bool {
@@ -221,8 +260,10 @@ impl State {
             | Self::Building { .. }
             | Self::Joined
             | Self::AwaitingBase { .. }
+            | Self::AwaitingConsent { .. }
             | Self::Candidate { .. }
-            | Self::Delivered(_) => false,
+            | Self::Delivered(_)
+            | Self::NothingToDo { .. } => false,
         }
     }
 }

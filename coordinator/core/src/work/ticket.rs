@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use agb_model::{
-    AgentName, Cause, Commit, Design, Evidence, Failure, PoolName, PullLink, Rank, Remark, Role,
-    RunId, Session, TicketId, TicketSpec, Timestamp, Usage, Usd,
+    AgentName, Cause, Commit, Consent, Design, Evidence, Failure, PoolName, PullLink, Rank, Remark,
+    Role, RunId, Session, TicketId, TicketSpec, Timestamp, Usage, Usd,
 };
 use litemap::LiteMap;
 use serde::{Deserialize, Serialize};
@@ -46,6 +46,10 @@ pub struct Ticket {
     /// What its planner wrote. It lasts as long as the ticket's text.
     pub design: Option<Design>,
     pub judged: Option<Box<Judged>>,
+    /// What its work last needed consent for. It outlasts the evidence of later rounds, so that
+    /// neither the builder nor the owner is asked twice.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) consent: Option<Box<Consent>>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub usage: Usage,
     /// The latest of the calls that make up `usage`.
@@ -175,6 +179,7 @@ impl Ticket {
             session: None,
             design: None,
             judged: None,
+            consent: None,
             usage: Usage::default(),
             calls: Vec::new(),
             history: Vec::new(),
@@ -232,6 +237,11 @@ impl Ticket {
         matches!(self.delivery(), Some(Delivery::Merged { .. }))
     }
 
+    /// Whether the tickets that need it may start.
+    pub(crate) fn is_done(&self) -> bool {
+        self.has_merged() || self.state.has_nothing_to_do()
+    }
+
     /// Whether it is parked on its builder's question.
     pub(crate) fn is_asking(&self) -> bool {
         self.state.is_parked()
@@ -282,7 +292,7 @@ impl Ticket {
     /// Starts the time for which it holds its files with nobody at work on them. A pull request has
     /// that time only once, however often it is pushed to.
     pub(super) fn begin_idle_hold(&mut self, now: Timestamp) {
-        if self.state.is_parked() {
+        if self.state.is_parked() || self.state.awaits_consent() {
             self.hold.idle_since = Some(now);
         } else if !self.issue.pull_state.has_held {
             self.issue.pull_state.has_held = true;
@@ -295,6 +305,17 @@ impl Ticket {
         self.start = None;
         self.feedback = None;
         self.session = None;
+        self.consent.take_if(|consent| consent.given_by.is_none());
+    }
+
+    /// Keeps a commit that has been through all its checks, as the work that any later attempt
+    /// starts from.
+    pub(super) fn keep_finished(&mut self, commit: Commit) {
+        self.tally.outages = 0;
+        self.tally.pauses = 0;
+        self.start = Some(commit);
+        self.feedback = None;
+        self.hold.has_built = true;
     }
 
     /// Forgets all that was made for a text that has changed.
@@ -302,6 +323,7 @@ impl Ticket {
         self.drop_work();
         self.design = None;
         self.judged = None;
+        self.consent = None;
         self.issue.pull_state.fix_round = None;
     }
 
@@ -343,6 +365,7 @@ impl Ticket {
                 self.set_pull(None);
                 self.clump = ClumpRole::Alone;
                 self.remarks = Vec::new();
+                self.consent = None;
             }
         }
         self.transition(Transition::Deliver(delivery));
@@ -369,6 +392,9 @@ impl Ticket {
         }
         for gate in &mut evidence.gates {
             gate.was_flaky |= flaky_gates.contains(&gate.name);
+        }
+        if let Some(consent) = &evidence.consent {
+            self.consent = Some(Box::new(consent.clone()));
         }
         let was_reviewed = evidence.reviews > 0 || !evidence.findings.is_empty();
         let roles =

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use agb_model::{Rank, Route, RunId, TicketId, TicketSpec, Timestamp};
+use agb_model::{Rank, Route, RunId, TicketId, TicketSpec, Timestamp, Waivers};
 
 use super::state::Transition;
 use super::ticket::ClumpRole;
@@ -70,12 +70,23 @@ impl Tickets {
         Route { tier: route.tier.up(steps), hint: route.hint.clone() }
     }
 
-    /// The predecessors that have not merged.
+    /// The waivers that all the tickets of `lead`'s clump have.
+    pub(crate) fn waivers_of_clump(&self, lead: &TicketId) -> Waivers {
+        let followers = self.followers_of(lead).map(|id| self.spec(id).waivers);
+        followers.fold(self.spec(lead).waivers, Waivers::shared_with)
+    }
+
+    /// The predecessors that are not done.
     pub(crate) fn unmet_needs(
         &self,
         id: &TicketId,
     ) -> impl DoubleEndedIterator<Item = &TicketId> + use<'_> {
-        self.spec(id).needs.iter().filter(|need| !self[need].has_merged())
+        self.spec(id).needs.iter().filter(|need| !self[need].is_done())
+    }
+
+    pub(super) fn has_unsettled_successor(&self, id: &TicketId) -> bool {
+        let mut successors = self.successors.get(id).into_iter().flatten();
+        successors.any(|successor| !self[successor].state().is_settled())
     }
 
     /// The ticket that stands for `id`'s clump. That is `id` itself, unless it follows another.
@@ -281,6 +292,11 @@ impl Tickets {
             ticket.deliver(delivery);
             ticket.drop_work();
         });
+        self.ready_successors(id);
+    }
+
+    /// Readies the successors that waited only for a ticket that is now done.
+    pub(super) fn ready_successors(&mut self, id: &TicketId) {
         for successor in self.waiting_for(id) {
             self.ready_if_unblocked(&successor);
         }
@@ -402,7 +418,9 @@ impl Tickets {
                 | State::Backoff { .. }
                 | State::Building { .. }
                 | State::Joined
+                | State::AwaitingConsent { .. }
                 | State::Delivered(_)
+                | State::NothingToDo { .. }
                 | State::Blocked { .. }
                 | State::Failed { .. }
                 | State::Parked { .. }

@@ -33,6 +33,7 @@ pub(crate) struct Operators(pub(crate) Arc<ServerContext>);
 impl OperatorService for Operators {
     type WatchRunStream = BoxStream<v1::RunUpdate>;
     type CompilePlanStream = BoxStream<v1::CompileUpdate>;
+    type RehearseStream = BoxStream<v1::RehearsalUpdate>;
     type ReadLogStream = BoxStream<v1::LogData>;
     type BackupStream = BoxStream<v1::BackupPiece>;
     type WatchLeasesStream = BoxStream<v1::LeaseEvent>;
@@ -66,6 +67,11 @@ impl OperatorService for Operators {
     async fn approve(&self, request: Request<v1::ApproveRequest>) -> Reply<v1::ApproveResponse> {
         let message = self.0.driver.change(TicketOp::Approve(request.into_inner())).await;
         reply(message.map(|message| v1::ApproveResponse { message }))
+    }
+
+    async fn allow(&self, request: Request<v1::AllowRequest>) -> Reply<v1::AllowResponse> {
+        let message = self.0.driver.change(TicketOp::Allow(request.into_inner())).await;
+        reply(message.map(|message| v1::AllowResponse { message }))
     }
 
     async fn answer(&self, request: Request<v1::AnswerRequest>) -> Reply<v1::AnswerResponse> {
@@ -231,6 +237,11 @@ impl OperatorService for Operators {
 
     async fn diagnose(&self, request: Request<v1::DiagnoseRequest>) -> Reply<v1::DiagnoseResponse> {
         reply(commands::diagnose(&self.0, request.into_inner()).await)
+    }
+
+    async fn rehearse(&self, request: Request<v1::RehearseRequest>) -> Reply<Self::RehearseStream> {
+        let rehearse = |server, sender| commands::rehearse(server, request.into_inner(), sender);
+        Ok(Response::new(streams::from_producer(&self.0, rehearse)))
     }
 
     async fn backup(&self, request: Request<v1::BackupRequest>) -> Reply<Self::BackupStream> {

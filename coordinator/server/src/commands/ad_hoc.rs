@@ -13,11 +13,13 @@ use minijinja::{Environment, Value};
 use tonic::Status;
 
 use crate::driver::changes::OpenAdHocGroup;
-use crate::{ServerContext, views};
+use crate::{Host, ServerContext, views};
 
 /// Reports are polled for. An ad-hoc task is not stored, so its end need not wake those who wait on
 /// the driver.
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
+/// An agent that is waiting for a coordinator tries at least this often.
+const AGENT_TIMEOUT: Duration = Duration::from_secs(3);
 const BURST_TIME_LIMIT: Duration = Duration::from_mins(2);
 const MAX_PROMPT_BYTES: usize = MAX_AGENT_MESSAGE_BYTES - (1 << 20);
 /// How many questions one command has open. The pools' caps say how many of them are being asked.
@@ -49,6 +51,13 @@ impl AdHocGroup {
             needs: Needs::default(),
             time_limit,
         }
+    }
+
+    /// Gives the known agents a moment to send their first heartbeats. None can be asked before.
+    pub(super) async fn await_agents(&self) {
+        let has_just_started = self.server.host == Host::Command;
+        let all_here = self.server.queries.wait_for_all_heartbeats(has_just_started);
+        _ = tokio::time::timeout(AGENT_TIMEOUT, all_here).await;
     }
 
     /// Has an agent do one task, and waits for its report.

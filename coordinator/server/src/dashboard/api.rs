@@ -55,6 +55,7 @@ pub(super) fn routes(server: &Arc<ServerContext>) -> Router {
         .route("/api/timeline", query!(get_timeline))
         .route("/api/scanner", query!(get_scanner))
         .route("/api/approve", action!(approve, message))
+        .route("/api/allow", action!(allow, message))
         .route("/api/answer", action!(answer, message))
         .route("/api/retry", action!(retry, message))
         .route("/api/pause", action!(set_paused))

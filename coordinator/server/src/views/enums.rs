@@ -29,6 +29,7 @@ pub(super) fn stage(stage: TimedStage) -> Word<word::TicketStage> {
 pub(super) fn need(attention: &Attention) -> Word<word::Need> {
     Word::Known(match attention {
         Attention::Approval => word::Need::Approval,
+        Attention::Consent => word::Need::Consent,
         Attention::Answer { .. } => word::Need::Answer,
         Attention::Retry => word::Need::Retry,
         Attention::Look => word::Need::Look,

@@ -90,6 +90,12 @@ pub(crate) fn report(core: &Core, run: &Run) -> v1::RunReport {
                 report.unmerged.insert(name.clone(), why.to_owned());
                 report.opened.insert(name, pull.url.clone());
             }
+            None if standing.phase == Phase::NothingToDo => {
+                report.nothing_to_do.insert(name, standing.reason);
+            }
+            None if standing.phase == Phase::AwaitingConsent => {
+                report.waiting.insert(name, standing.reason);
+            }
             None if is_carried && standing.phase == Phase::Cancelled => {}
             None if standing.phase.is_settled() && !is_carried => {
                 if standing.phase == Phase::Parked {

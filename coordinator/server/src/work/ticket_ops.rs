@@ -6,7 +6,9 @@
 use agb_core::{Core, Input, Refusal, Ticket};
 use agb_model::text::one_line;
 use agb_model::{Failure, RunId, TicketId};
-use agb_proto::v1::{AnswerRequest, ApproveRequest, CancelRequest, RetryRequest, TicketView};
+use agb_proto::v1::{
+    AllowRequest, AnswerRequest, ApproveRequest, CancelRequest, RetryRequest, TicketView,
+};
 use agb_proto::word::Need;
 use anyhow::{Result, ensure};
 
@@ -16,6 +18,7 @@ use crate::views;
 pub(crate) enum TicketOp {
     Retry(RetryRequest),
     Answer(AnswerRequest),
+    Allow(AllowRequest),
     Approve(ApproveRequest),
     Cancel(CancelRequest),
 }
@@ -26,6 +29,7 @@ impl TicketOp {
         match self {
             Self::Retry(request) => retry(view, request),
             Self::Answer(request) => answer(view, request),
+            Self::Allow(request) => allow(view, request),
             Self::Approve(request) => approve(view, request),
             Self::Cancel(request) => cancel(view.core(), &request),
         }
@@ -58,6 +62,17 @@ fn answer(view: &View, request: AnswerRequest) -> Result<(Input, String)> {
         text: text.trim().to_owned(),
     };
     Ok((input, format!("{} goes on{}", ticket.id.short(), delay(view.core(), ticket))))
+}
+
+fn allow(view: &View, request: AllowRequest) -> Result<(Input, String)> {
+    let ticket = find(view, &request.ticket)?;
+    let seen = request.commit.map(|commit| commit.parse()).transpose()?;
+    let next = match ticket.id {
+        TicketId::Issue { .. } => "its change is published",
+        TicketId::Entry { .. } => "its change lands",
+    };
+    let message = format!("allowed {}; {next}{}", ticket.id.short(), delay(view.core(), ticket));
+    Ok((Input::Allow { ticket: ticket.id.clone(), seen }, message))
 }
 
 fn approve(view: &View, request: ApproveRequest) -> Result<(Input, String)> {

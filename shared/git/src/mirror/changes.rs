@@ -8,8 +8,8 @@ use std::path::Path;
 use agb_model::{Commit, Secrets, Tree};
 use anyhow::{Context, Result};
 use git2::{
-    Diff, DiffDelta, DiffFile, DiffFindOptions, DiffOptions, FileMode, Index, Oid, Patch,
-    Repository, Signature,
+    Diff, DiffDelta, DiffFile, DiffFindOptions, DiffOptions, FileMode, Index, IndexEntry, Oid,
+    Patch, Repository, Signature,
 };
 
 use super::Mirror;
@@ -41,6 +41,11 @@ impl Version {
     /// Whether it is an ordinary file, and neither executable nor a link.
     pub fn is_plain(self) -> bool {
         self.is_plain
+    }
+
+    /// The hash of its content.
+    pub fn hash(self) -> String {
+        self.blob.to_string()
     }
 
     fn of_leaf(Leaf { id, mode }: Leaf) -> Self {
@@ -255,15 +260,36 @@ impl Mirror {
                     None => part.remove_path(path)?,
                 }
             }
-            let tree = repo.find_tree(part.write_tree_to(repo)?)?;
-            let agb = Signature::now("agb", "agb@localhost")?;
-            Ok(repo
-                .commit(None, &agb, &agb, "Part of a change\n", &tree, &[&parent])?
-                .to_string()
-                .parse()?)
+            commit_variant(repo, &mut part, &parent)
         })
         .await
     }
+
+    /// A commit like `commit`, on the same parent, in which these of its files have other texts.
+    pub async fn with_texts(
+        &self,
+        commit: &Commit,
+        texts: Vec<(String, String)>,
+    ) -> Result<Commit> {
+        self.with_commit(commit, move |repo, commit| {
+            let mut index = Index::new()?;
+            index.read_tree(&commit.tree()?)?;
+            for (path, text) in texts {
+                let entry = index.get_path(Path::new(&path), 0);
+                let entry = entry.with_context(|| format!("there is no {path}"))?;
+                index.add(&IndexEntry { id: repo.blob(text.as_bytes())?, ..entry })?;
+            }
+            commit_variant(repo, &mut index, &commit.parent(0)?)
+        })
+        .await
+    }
+}
+
+fn commit_variant(repo: &Repository, files: &mut Index, parent: &git2::Commit) -> Result<Commit> {
+    let tree = repo.find_tree(files.write_tree_to(repo)?)?;
+    let agb = Signature::now("agb", "agb@localhost")?;
+    let variant = repo.commit(None, &agb, &agb, "Part of a change\n", &tree, &[parent])?;
+    Ok(variant.to_string().parse()?)
 }
 
 fn diff<'r>(repo: &'r Repository, commit: &git2::Commit) -> Result<Diff<'r>> {

@@ -70,6 +70,17 @@ impl Mirror {
         self.with_commit(commit, |_, commit| Ok(commit.parent_id(0)?.to_string().parse()?)).await
     }
 
+    /// The last `count` commits up to `tip` by first parent, newest first. A commit with no parent
+    /// is no change, and is left out.
+    pub async fn last_changes(&self, tip: &Commit, count: usize) -> Result<Vec<Commit>> {
+        self.with_commit(tip, move |_, tip| {
+            let line = std::iter::successors(Some(tip.clone()), |commit| commit.parent(0).ok());
+            let changes = line.take_while(|commit| commit.parent(0).is_ok()).take(count);
+            changes.map(|commit| Ok(commit.id().to_string().parse()?)).collect()
+        })
+        .await
+    }
+
     /// Whether `commit` is `tip`, or in its history.
     pub async fn is_in(&self, commit: &Commit, tip: &Commit) -> Result<bool> {
         let (commit, tip) = (oid(commit.as_str())?, oid(tip.as_str())?);

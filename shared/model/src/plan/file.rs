@@ -64,6 +64,10 @@ struct Frame {
     /// Commands that prepare a worktree. Default: by the lockfiles.
     #[serde(skip_serializing_if = "Option::is_none")]
     setup: Option<Vec<StepEntry>>,
+    /// Formatters, lint fixes and generators, which run on each round's work before the gates.
+    /// Default: as pre-commit or lint-staged is set up.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    fix: Option<Vec<String>>,
     /// Globs of the ignored files that survive from one run of the gates to the next.
     #[serde(skip_serializing_if = "Option::is_none")]
     keep: Option<Vec<String>>,

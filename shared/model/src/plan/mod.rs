@@ -59,6 +59,9 @@ pub struct Plan {
     pub max_added_mb: Option<u32>,
     /// The set-up steps. If it is `None`, they follow from the project's lockfiles.
     pub set_up: Option<Vec<SetUpStep>>,
+    /// The commands that mend each round's work. If it is `None`, they follow from the project's
+    /// commit hooks.
+    pub fix: Option<Vec<String>>,
     pub needs: Needs,
     pub caps: BTreeMap<PoolName, u32>,
     pub entries: Vec<Entry>,
@@ -112,6 +115,10 @@ fn read_frame(reader: &mut Reader, root: &Field, pools: &Pools) -> Plan {
     plan.max_added_mb = root.get("max_added_mb").and_then(|limit| reader.count(&limit));
     plan.set_up = root.get("setup").map(|steps| {
         reader.list(&steps).into_iter().filter_map(|step| read_step(reader, step)).collect()
+    });
+    plan.fix = root.get("fix").map(|commands| {
+        let commands = reader.list(&commands);
+        commands.iter().filter_map(|command| reader.text(command)).map(Into::into).collect()
     });
     if let Some(caps) = root.get("caps") {
         plan.caps = read_caps(reader, &caps, pools);

@@ -3,6 +3,8 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use crate::Waivers;
+
 #[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Labels {
@@ -53,6 +55,10 @@ impl Labels {
             [&self.parked, "d93f0b", "It needs a person"],
             [&self.needs_info, "d4c5f9", "It does not say enough to be built"],
             [&self.spec, "1d76db", "agb builds its slices, and never it"],
+            [Waivers::CHANGES_GATES, "c5def5", "Its change may touch CI and other protected files"],
+            [Waivers::CHANGES_TESTS, "c5def5", "Its change may remove or skip tests"],
+            [Waivers::REFACTOR, "c5def5", "It keeps behaviour the same, so it needs no new test"],
+            [Waivers::CHORE, "c5def5", "It is upkeep, so it needs no new test"],
         ];
         always.into_iter().chain(hold).collect()
     }

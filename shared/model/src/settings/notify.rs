@@ -12,6 +12,8 @@ worded!(
     Occasion {
         PrReady = "pr-ready",
         Parked = "parked",
+        AwaitingConsent = "awaiting-consent",
+        NothingToDo = "nothing-to-do",
         Breaker = "breaker",
         RunEnded = "run-ended",
     }
@@ -40,13 +42,17 @@ pub struct Receiver {
     pub token_env: Option<String>,
     /// A program with its arguments, in place of a webhook. It gets the JSON on stdin.
     pub command: Vec<String>,
-    /// Any of pr-ready, parked, breaker and run-ended. Default: all.
+    /// Any of pr-ready, parked, awaiting-consent, nothing-to-do, breaker and run-ended. `parked`
+    /// includes the two after it. Default: all.
     events: Option<BTreeSet<Occasion>>,
 }
 
 impl Receiver {
     pub fn wants(&self, occasion: Occasion) -> bool {
-        self.events.as_ref().is_none_or(|events| events.contains(&occasion))
+        let is_handed_over = matches!(occasion, Occasion::AwaitingConsent | Occasion::NothingToDo);
+        self.events.as_ref().is_none_or(|events| {
+            events.contains(&occasion) || is_handed_over && events.contains(&Occasion::Parked)
+        })
     }
 
     fn mistake(&self) -> Option<&'static str> {

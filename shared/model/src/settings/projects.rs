@@ -60,6 +60,10 @@ macro_rules! define_project_entry {
             /// files suggest.
             #[schemars(with = "BTreeMap<String, WrittenGate>")]
             pub gate: BTreeMap<String, GateEntry>,
+            /// Formatters, lint fixes and generators, which run on each round's work before the
+            /// gates. `"$@"` stands for the changed files. Default: as pre-commit or lint-staged is
+            /// set up.
+            fix: Option<Vec<String>>,
             /// Globs of its tests. Default: the usual names.
             test_paths: Vec<String>,
             /// Globs of the code that needs tests. Default: the common languages.
@@ -168,6 +172,7 @@ impl ProjectEntry {
             keep,
             ..self.with_access(self.pipeline(general).check_policy(source))
         }
+        .with_fix(self.fix.clone())
     }
 
     /// Gives `check_policy` this project's `secrets`, `hosts` and `network`.

@@ -16,10 +16,11 @@ use crate::tests::fixtures::{
 };
 
 /// The ways in which a call can end an attempt, the common ones more than once.
-const MISHAPS: [Cause; 11] = [
+const MISHAPS: [Cause; 12] = [
     Cause::BuilderBlocked,
     Cause::BuilderBlocked,
     Cause::BuilderQuestion,
+    Cause::NothingToDo,
     Cause::CallTimedOut,
     Cause::CallTimedOut,
     Cause::ProviderUnavailable,
@@ -311,6 +312,9 @@ impl Job {
                 progress.stage = Stage::Reviewing;
                 progress.calls_asked += 1;
                 None
+            }
+            (Work::Build(_), Stage::Gating) if dice.fault(60) => {
+                Some(failed(Cause::NeedsConsent, Some(work)))
             }
             (Work::Build(_), Stage::Gating) if dice.chance(70) => Some(Outcome::Candidate(work)),
             (Work::Build(build), Stage::Gating) if progress.round >= build.rounds => {

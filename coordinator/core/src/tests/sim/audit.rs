@@ -5,7 +5,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use agb_model::{Brief, Commit, Fence, FromAgent, Outcome, Task, TaskId, ToAgent, Tree, Work};
+use agb_model::{
+    Brief, Cause, Commit, Fence, FromAgent, Outcome, Task, TaskId, ToAgent, Tree, Work,
+};
 
 use crate::work::State;
 use crate::{
@@ -19,6 +21,8 @@ pub(super) struct Audit {
     checkpoints: BTreeSet<Commit>,
     /// Each candidate, with the ticket text that it was built from.
     candidates: BTreeMap<Commit, Brief>,
+    /// The finished commits that need consent and have not been given it.
+    unallowed: BTreeMap<Commit, Brief>,
     /// The tree of each composed commit, and the candidate in it.
     compositions: BTreeMap<Commit, (Tree, Commit)>,
     /// Each tree that has passed a gate, with that gate's command.
@@ -46,8 +50,10 @@ impl Audit {
                 self.checkpoints.insert(commit.clone());
                 self.candidates.insert(commit.clone(), build.clump[0].clone());
             }
-            (Work::Build(_), Some(Outcome::Failed { rescued, .. })) => {
-                self.checkpoints.extend(rescued.clone())
+            (Work::Build(build), Some(Outcome::Failed { failure, rescued })) => {
+                self.checkpoints.extend(rescued.clone());
+                let finished = rescued.clone().filter(|_| failure.cause == Cause::NeedsConsent);
+                self.unallowed.extend(finished.map(|commit| (commit, build.clump[0].clone())));
             }
             (Work::Check(check), Some(Outcome::Passed { .. })) => {
                 let (tree, _) = &self.compositions[&check.commit];
@@ -55,6 +61,11 @@ impl Audit {
             }
             _ => {}
         }
+    }
+
+    /// Only from now on may this commit become a candidate.
+    pub(super) fn see_consent(&mut self, commit: &Commit) {
+        self.candidates.extend(self.unallowed.remove_entry(commit));
     }
 
     pub(super) fn see_result(&mut self, job: &EffectInput, result: &EffectResult) {

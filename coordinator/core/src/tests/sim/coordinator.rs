@@ -150,8 +150,11 @@ impl Coordinator {
             self.audit.check_job(&job);
             let repository = self.repositories.entry(repo).or_default();
             if matches!(job.effect, Effect::Deliver(_)) {
-                let needs = &self.driver.core.work.tickets().spec(&job.ticket).needs;
-                let is_in_turn = needs.iter().all(|need| repository.delivery(need).is_some());
+                let tickets = self.driver.core.work.tickets();
+                let needs = &tickets.spec(&job.ticket).needs;
+                let is_in_turn = needs.iter().all(|need| {
+                    repository.delivery(need).is_some() || tickets[need].state().has_nothing_to_do()
+                });
                 let is_repeat = repository.delivery(&job.ticket).is_some();
                 assert!(is_in_turn || is_repeat, "{} lands before {needs:?}", job.ticket);
             }

@@ -9,6 +9,7 @@ use super::coordinator::Coordinator;
 use super::dice::Dice;
 use crate::tests::fixtures::{self, drain, gates, run_id, secs};
 use crate::tests::inputs::Inputs;
+use crate::work::State;
 use crate::{Mode, Submission, Ticket};
 
 /// A run as it stands in the owner's files.
@@ -121,6 +122,18 @@ impl Draft {
     }
 }
 
+fn give_consent(coordinator: &mut Coordinator) {
+    let awaiting = coordinator.driver.core.tickets().filter_map(|ticket| match ticket.state() {
+        State::AwaitingConsent { commit, .. } => Some((ticket.id.clone(), commit.clone())),
+        _ => None,
+    });
+    for (ticket, commit) in awaiting.collect::<Vec<_>>() {
+        coordinator.audit.see_consent(&commit);
+        let answer = coordinator.driver.core.allow(&ticket, Some(commit));
+        coordinator.trace(("allow", ticket, answer));
+    }
+}
+
 impl Owner {
     pub(super) fn new(agents: Vec<AgentName>, dice: &mut Dice) -> Self {
         let plan = |file: &str| Source::Plan(file.into());
@@ -154,6 +167,10 @@ impl Owner {
                 draft.rewrite(dice);
             }
             draft.submit(coordinator, dice);
+        }
+
+        if dice.chance(10) {
+            give_consent(coordinator);
         }
 
         let core = &mut coordinator.driver.core;
@@ -196,8 +213,10 @@ impl Owner {
         }
     }
 
-    /// Does only what agb asks of a person: ends pauses, and resumes runs that ended early.
+    /// Does only what agb asks of a person: gives consent, ends pauses, and resumes runs that ended
+    /// early.
     pub(super) fn tidy_up(&self, coordinator: &mut Coordinator, dice: &mut Dice) {
+        give_consent(coordinator);
         let core = &mut coordinator.driver.core;
         for agent in self.agents.iter().map(Some).chain([None]) {
             if core.mode(agent) == Some(Mode::Paused) {

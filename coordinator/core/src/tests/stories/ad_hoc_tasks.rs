@@ -27,7 +27,7 @@ fn ask(story: &mut Story, owner: AdHocGroupId) -> AdHocId {
 fn answer(story: &mut Story, id: AdHocId, answer: Result<String, Miss>) {
     let usage = Usage { cost: Usd::from_dollars(1.0), ..Usage::default() };
     let replies = vec![Reply { time: secs(1), usage, answer }];
-    let result = AdHocResult { replies, diagnoses: Vec::new() };
+    let result = AdHocResult { replies, ..AdHocResult::default() };
     story.step(|core| core.receive(&agent("mini"), FromAgent::AdHocDone { id, result }));
 }
 

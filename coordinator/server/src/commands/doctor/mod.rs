@@ -4,7 +4,6 @@ mod fleet;
 mod project;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use agb_core::AdHocRequest;
 use agb_model::{AgentName, Diagnosis};
@@ -14,20 +13,14 @@ use anyhow::Result;
 use futures_util::future::join_all;
 
 use super::ad_hoc::AdHocGroup;
-use crate::{Host, ServerContext};
-
-/// An agent that is waiting for a coordinator tries at least this often.
-const AGENT_TIMEOUT: Duration = Duration::from_secs(3);
+use crate::ServerContext;
 
 pub(crate) async fn diagnose(
     server: &Arc<ServerContext>,
     request: v1::DiagnoseRequest,
 ) -> Result<v1::DiagnoseResponse> {
     let group = AdHocGroup::open(server).await?;
-    // An agent can be asked only after its first heartbeat.
-    let has_just_started = server.host == Host::Command;
-    let all_here = server.queries.wait_for_all_heartbeats(has_just_started);
-    _ = tokio::time::timeout(AGENT_TIMEOUT, all_here).await;
+    group.await_agents().await;
     group.run(AdHocRequest::Readings).await?;
     let status = server.queries.status_for_doctor(server).await?;
     let settings = server.queries.settings().await?;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use agb_core::{Admission, Delivery, EffectId, EffectInput};
-use agb_model::{Brief, Commit, RepoId, RunId, RunSpec, Source, TicketId};
+use agb_model::{Brief, Commit, Phase, RepoId, RunId, RunSpec, Source, TicketId};
 use anyhow::{Context, Result};
 use tonic::Status;
 
@@ -95,7 +95,9 @@ impl Queries {
     pub(crate) async fn diff_source(&self, name: String) -> Result<DiffSource> {
         let read = move |view: &View| {
             let ticket = views::find_ticket(view.core, &name)?;
-            let pull = view.core.pull_of(ticket);
+            // A change that awaits consent is not in its pull request yet.
+            let is_unpublished = view.core.standing(&ticket.id).phase == Phase::AwaitingConsent;
+            let pull = view.core.pull_of(ticket).filter(|_| !is_unpublished);
             let fork_point = pull.as_ref().and_then(|pull| pull.fork_point).cloned();
             let pull_commits = pull.and_then(|pull| pull.head.zip(pull.change));
             let work = match ticket.delivery() {

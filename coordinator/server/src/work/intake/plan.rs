@@ -140,7 +140,7 @@ pub(crate) async fn submit_plan(
         has_open_network: plan.has_open_network,
         local_filters: checkout.local_filters().await?,
         max_added_mb: plan.max_added_mb.or(usual.max_added_mb),
-        ..usual
+        ..usual.with_fix(plan.fix.clone())
     };
     let spec = RunSpec {
         policy: with_quota_timeout(settings.pipeline.policy(&source), request.quota_timeout_ms),

@@ -155,6 +155,13 @@ impl Node {
                 }
             }
         }
+        if dice.chance(10) {
+            let core = &mut self.driver.core;
+            let awaiting = core.tickets().find(|ticket| ticket.state().awaits_consent());
+            if let Some(id) = awaiting.map(|ticket| ticket.id.clone()) {
+                core.allow(&id, None).unwrap();
+            }
+        }
         let has_pending_work = !self.forge.is_idle() || !self.effects.is_empty();
         if has_pending_work && self.offline_until <= dice.tick {
             let Some(term) = self.driver.core.term_to_hold(Some(&outside.witness)) else {

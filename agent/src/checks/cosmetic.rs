@@ -18,13 +18,12 @@ static OWN_VERSION: LazyLock<Regex> = LazyLock::new(|| {
 /// Returns whether a parser shows that both `texts` of the file have the same code and the same
 /// doctests. Rust's inline tests do not count.
 pub(super) fn is_cosmetic(path: &str, texts: &[String; 2]) -> bool {
-    // Bytes that are not UTF-8 have all become this character, so a change to them cannot be seen.
-    if texts.iter().any(|text| text.contains(char::REPLACEMENT_CHARACTER)) {
-        return false;
-    }
     let read = |text: &String| Outline::of_code(path, &OWN_VERSION.replace(text, "${1}"));
     let [Some(old), Some(new)] = texts.each_ref().map(read) else { return false };
-    code(&old).eq(code(&new)) && examples(&old).eq(examples(&new))
+    // Bytes that are not UTF-8 have all become this character, so a change to them cannot be seen.
+    let mut leaves = code(&new).flat_map(Node::descendants);
+    let is_legible = !leaves.any(|leaf| leaf.text.contains(char::REPLACEMENT_CHARACTER));
+    is_legible && code(&old).eq(code(&new)) && examples(&old).eq(examples(&new))
 }
 
 fn code(outline: &Outline) -> impl Iterator<Item = &Node> {
@@ -68,6 +67,7 @@ mod tests {
                 "def a():\n  '''New.\n\n  >>> a()\n  1\n  '''",
             ],
             ["a.py", "a[1, 2]", "\u{feff}a[\r\n1,\r\n2,\r\n]"],
+            ["a.py", "a() # \u{fffd}", "a() # \u{fffd}."],
             ["a.py", "__version__ = '1.2.3'", "__version__ = '1.3.0rc1'"],
             [
                 "a.ts",

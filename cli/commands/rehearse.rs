@@ -15,6 +15,8 @@ use crate::output::{self, Format, Tone};
 use crate::program::Exit;
 
 const SUBJECT_CHARS: usize = 72;
+/// `--json` has the whole reason.
+const REASON_CHARS: usize = 400;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -35,6 +37,15 @@ impl Args {
         Connection::scoped(home, async |connection| {
             let changes = connection.call(async |connection| follow(connection, &request).await);
             let changes = changes.await?;
+            let has_passed_gates = count(&changes, RehearsalOutcome::Refused) < changes.len();
+            if has_passed_gates
+                && changes.iter().all(|change| change.tests_passed.unwrap_or(0) == 0)
+            {
+                output::warn(
+                    "no gate reported a passing test, so agb cannot see one vanish; `agbctl doctor \
+                     --gates` shows whether they test the code",
+                );
+            }
             self.format.print(&json!({ "changes": changes }), |_| to_text(&changes))?;
             Ok(Exit::success_if(count(&changes, RehearsalOutcome::Refused) == 0))
         })
@@ -72,7 +83,12 @@ fn count(changes: &[RehearsedChange], outcome: RehearsalOutcome) -> usize {
 }
 
 fn to_text(changes: &[RehearsedChange]) -> String {
-    let mut text: String = changes.iter().map(describe).collect();
+    let mut text = String::new();
+    for (index, change) in changes.iter().enumerate() {
+        // The output and the cure are given once for all the changes that have the same reason.
+        let is_repeat = changes[..index].iter().any(|other| other.reason == change.reason);
+        text += &describe(change, is_repeat);
+    }
     let [passes, consents, refusals] =
         [RehearsalOutcome::Passes, RehearsalOutcome::NeedsConsent, RehearsalOutcome::Refused]
             .map(|outcome| count(changes, outcome));
@@ -91,7 +107,7 @@ fn to_text(changes: &[RehearsedChange]) -> String {
     text
 }
 
-fn describe(change: &RehearsedChange) -> String {
+fn describe(change: &RehearsedChange, is_repeat: bool) -> String {
     let RehearsedChange { commit, subject, outcome, reason, cure, detail, .. } = change;
     let tone = match outcome.known() {
         Some(RehearsalOutcome::Passes) => Tone::Good,
@@ -102,7 +118,9 @@ fn describe(change: &RehearsedChange) -> String {
     let label = tone.paint(format!("{:13}", outcome.to_string()));
     let mut text = format!("{label}  {commit}  {}\n", one_line(subject, SUBJECT_CHARS));
     if outcome.known() != Some(RehearsalOutcome::Passes) {
-        text += &format!("    {reason}\n");
+        text += &format!("    {}\n", one_line(reason, REASON_CHARS));
+    }
+    if !is_repeat {
         text.extend(
             detail.iter().flat_map(|detail| detail.lines()).map(|line| format!("    | {line}\n")),
         );

@@ -50,7 +50,9 @@ fn to_text(explanation: &Explanation) -> String {
         let evidence = explanation.evidence.as_ref();
         let consent = evidence.and_then(|evidence| evidence.record.consent.as_ref());
         sections.extend(consent.map(describe_consent));
-        sections.push(format!("Allow it with: agbctl allow {id}\n"));
+        sections.push(format!(
+            "Allow it with: agbctl allow {id}\nOr have it built anew with: agbctl retry {id}\n"
+        ));
     }
     sections.push(output::columns(
         explanation
@@ -95,7 +97,7 @@ fn describe_consent(Consent { items, reason, diff, .. }: &Consent) -> String {
     let items: String = items.iter().map(|item| format!("  - {}\n", item.what)).collect();
     let reason = indented(if reason.is_empty() { "It gave no reason." } else { reason });
     format!(
-        "Only a person can allow that it:\n{items}\nIts builder says:\n{reason}\nThe change:\n{}",
+        "Only a person can allow these things in it:\n{items}\nIts builder says:\n{reason}\nThe change:\n{}",
         indented(diff)
     )
 }

@@ -62,12 +62,16 @@ fn issues_in_python() {
             ["2 Refactor", "sed -i 's/cents/amount/' shop.py", ""],
             ["3", alter, ""],
             ["4 changes-tests", "sed -i '/test_adds/,$d' tests/test_tax.py", ""],
-            ["5", "echo 'def test_more(): pass' >>tests/test_tax.py", ""],
+            [
+                "5",
+                "echo 'def test_more(): pass' >>tests/test_tax.py; echo 'xfail_strict = false' >>pyproject.toml",
+                "",
+            ],
             ["6 documentation", &fix(":"), "changed code and no test: shop.py"],
             [
                 "7",
                 &fix("echo 'def test_nothing(): pass' >>tests/test_tax.py"),
-                "needs consent: changed shop.py, and no test fails without that",
+                "needs consent: changed shop.py, and no test shows an effect",
             ],
             [
                 "8",
@@ -102,6 +106,7 @@ fn issues_in_python() {
         );
         assert_eq!(burn.evidence(issue)["needsPerson"], true);
     }
+    assert_has(burn.description(5), "changed pytest's settings in pyproject.toml");
     assert_eq!(burn.evidence(6)["models"], json!({ "build": "flash/cheap" }));
 }
 
@@ -170,12 +175,25 @@ fn a_refactor_says_whether_any_gate_runs_it_and_tests_may_be_reorganised() {
     for (project, file, unused, reorganise) in languages {
         let rows = [
             ["1 refactor", &*format!("sed -i s/cents/amount/g {file}"), ""],
-            ["2 refactor", &format!("echo '{unused}' >>{file}"), ""],
+            [
+                "2 refactor",
+                &format!("sed -i s/cents/amount/g {file}; echo '{unused}' >>{file}"),
+                "",
+            ],
             ["3", reorganise, ""],
         ];
         let burn = Burn::of(project, &rows);
         let unexercised = [1, 2].map(|issue| burn.evidence(issue)["unexercised"].clone());
-        assert_eq!(unexercised, [json!([]), json!([file])]);
+        assert_eq!(
+            unexercised,
+            [
+                json!([]),
+                json!([format!(
+                    "{file} ({})",
+                    if file.ends_with("go") { "Spare" } else { "spare" }
+                )])
+            ]
+        );
         assert_has(burn.description(3), "renamed or merged tests of");
     }
 }

@@ -25,7 +25,7 @@ fn the_builder_is_asked_once_and_the_allowed_change_lands_with_no_further_call()
         json!({ "ci": format!("needs consent: {item}"), "after": "waits for ci" })
     );
     assert_eq!((&report["failed"], repo.landed()), (&json!({}), vec!["undoes".to_owned()]));
-    assert_has(machine.await_mark("prompt-2"), &format!("- It {item}"));
+    assert_has(machine.await_mark("prompt-2"), &format!("- {item}"));
     assert_has(machine.await_mark("review"), "CI was asked for.");
     let why = machine.why("ci");
     assert_eq!(

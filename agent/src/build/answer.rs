@@ -57,7 +57,12 @@ pub(super) fn closing_word(answer: &str) -> Option<Failure> {
             Some(Failure::new(Cause::BuilderBlocked, format!("agent blocked: {text}")))
         }
         "TICKET-QUESTION" => Some(Failure::question(text)),
-        "TICKET-DONE" if !text.is_empty() => Some(Failure::new(Cause::NothingToDo, text)),
+        "TICKET-DONE" => {
+            // The evidence may have come before the line.
+            let before = answer.trim_end().strip_suffix(last).unwrap_or_default().trim();
+            let evidence = [text, before].into_iter().find(|evidence| !evidence.is_empty())?;
+            Some(Failure::new(Cause::NothingToDo, evidence))
+        }
         _ => None,
     }
 }
@@ -114,6 +119,7 @@ mod tests {
             ),
             ("**TICKET-BLOCKED:** no schema", Some("agent blocked: no schema")),
             ("`TICKET-QUESTION: which port?`", Some("agent asks: which port?")),
+            ("tax.sh has it.\n**TICKET-DONE:**\n", Some("tax.sh has it.")),
             ("TICKET-BLOCKED: no schema\nFound it after all.", None),
             ("I will not say TICKET-BLOCKED: it works", None),
             ("", None),

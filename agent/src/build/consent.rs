@@ -60,7 +60,7 @@ impl Plea {
 /// Puts the question to the builder.
 pub(super) fn question(checked: &Checked) -> Failure {
     let Checked { consent_items: items, consent_detail, .. } = checked;
-    let list: String = items.iter().map(|item| format!("- It {}\n", item.what)).collect();
+    let list: String = items.iter().map(|item| format!("- {}\n", item.what)).collect();
     let summary = Consent { items: items.clone(), ..Consent::default() }.summary();
     let evidence = format!("{consent_detail}\n{list}");
     Failure::new(Cause::NeedsConsent, summary).with_evidence(evidence.trim_start())

@@ -1,7 +1,8 @@
 //! Finds the changed code that no gate runs. Passing gates say nothing of such code.
 //!
-//! Each changed function is made to fail as it is entered, and the gates must notice. A file that
-//! changes outside its functions, or that has no grammar, is broken as a whole.
+//! Each changed function gets a trap, which fails as the function is entered and says which it is. The
+//! traps that spring are taken out and the gates run again, since one trap can hide the next. A file
+//! that changes only outside its functions, or that has no grammar, is broken as a whole.
 
 use super::Change;
 use super::change::File;
@@ -14,10 +15,12 @@ use crate::gates::{Concurrency, GateRun, GateRunner};
 /// This text is a syntax error in every language. It opens PHP's tag, since PHP would just print
 /// text outside it.
 pub(crate) const BROKEN: &str = "<?php ) broken on purpose by agb (\n";
-/// What a trap prints. Its source has this in two parts, so that no compiler or linter quotes it.
-const SPRUNG: &str = "agb reached this";
-/// The most runs of the gates. More files than this are tried in groups.
-const MAX_RUNS: usize = 4;
+/// What a trap prints before its number. Its source has this in two parts, so that no compiler or
+/// linter quotes it.
+const SPRUNG: [&str; 2] = ["agb", " reached trap "];
+/// The most runs of the gates with traps, and with broken files. What is left counts as unexercised.
+const MAX_RUNS: usize = 5;
+const MAX_LISTED: usize = 50;
 const FUNCTIONS: [&str; 11] = [
     "arrow_function",
     "func_literal",
@@ -32,7 +35,17 @@ const FUNCTIONS: [&str; 11] = [
     "singleton_method",
 ];
 
-/// Returns those of `files` that no gate is seen to run. `runs` are the candidate's own.
+/// A changed function.
+struct Trap<'a> {
+    file: &'a File,
+    name: String,
+    /// The offset of its body in the normalised text.
+    start: usize,
+    number: usize,
+}
+
+/// Names what no gate is seen to run in `files`: a file, or a function with its file. `runs` are the
+/// candidate's own.
 pub(super) async fn unexercised(
     runner: &mut GateRunner<'_>,
     change: &Change,
@@ -40,50 +53,110 @@ pub(super) async fn unexercised(
     runs: &[GateRun],
 ) -> Result<Vec<String>> {
     let mut unexercised = Vec::new();
-    let mut trapped = Vec::new();
-    let mut broken = Vec::new();
+    let mut traps = Vec::new();
+    let mut runs_left = MAX_RUNS;
     for file in files.iter().filter(|file| file.versions.new.is_some()) {
-        let path = file.path.clone();
-        match with_traps(&path, &file.texts) {
-            Some(text) => trapped.push((path, text)),
-            // A compiler would reject the broken file, whether or not any test runs it.
-            None if is_compiled(&path) && Language::of(&path).is_none() => unexercised.push(path),
-            None => broken.push((path, BROKEN.to_owned())),
+        let path = &file.path;
+        let functions = changed_functions(path, &file.texts).unwrap_or_default();
+        if !functions.is_empty() {
+            for (name, start) in functions {
+                traps.push(Trap { file, name, start, number: traps.len() });
+            }
+            continue;
         }
-    }
-    let group_size = (trapped.len() + broken.len()).div_ceil(MAX_RUNS).max(1);
-    let groups = trapped.chunks(group_size).map(|group| (group, true));
-    for (group, has_traps) in groups.chain(broken.chunks(group_size).map(|group| (group, false))) {
-        let paths = group.iter().map(|(path, _)| path.clone());
-        runner.assignment.log_note("breaking the changed code, to see whether a gate notices");
-        let commit = runner.mirror().with_texts(&change.commit, group.to_vec()).await?;
-        let trial = runner.run_gates(&commit, Concurrency::Any, |_, _| true).await?;
-        if !has_noticed(&trial, runs, has_traps) {
-            unexercised.extend(paths);
+        // A compiler would reject the broken file, whether or not any test runs it.
+        let can_tell = runs_left > 0 && (!is_compiled(path) || Language::of(path).is_some());
+        if can_tell {
+            runs_left -= 1;
+            let trial = try_with(runner, change, vec![(path.clone(), BROKEN.to_owned())]).await?;
+            if notices_broken_file(&trial, runs) {
+                continue;
+            }
         }
+        unexercised.push(path.clone());
     }
+    let unsprung = unsprung(runner, change, traps, runs).await?;
+    unexercised.extend(unsprung.iter().map(|trap| format!("{} ({})", trap.file.path, trap.name)));
     unexercised.sort();
+    unexercised.dedup();
+    unexercised.truncate(MAX_LISTED);
     Ok(unexercised)
 }
 
-fn has_noticed(trial: &[GateRun], runs: &[GateRun], has_traps: bool) -> bool {
-    let failed = |run: &GateRun| run.tests.as_ref().map_or(0, |tests| tests.counts.failed);
-    let counts_tests = runs.iter().any(|run| run.tests.is_some());
-    trial.iter().zip(runs).any(|(broken, own)| {
-        let Some(failure) = &broken.failure else { return false };
-        if has_traps {
-            let has_built = !broken.failed_tests().any(|name| name.ends_with(" failed]"));
-            failure.evidence.contains(SPRUNG) || has_built && failed(broken) > failed(own)
-        } else {
-            // Beside a gate that counts tests, one that does not is a linter.
-            !broken.fails_only_like(own) && (own.tests.is_some() || !counts_tests)
+/// Returns the traps that no run of the gates has sprung.
+async fn unsprung<'a>(
+    runner: &mut GateRunner<'_>,
+    change: &Change,
+    mut traps: Vec<Trap<'a>>,
+    runs: &[GateRun],
+) -> Result<Vec<Trap<'a>>> {
+    let mut missed = Vec::new();
+    let mut is_one_by_one = false;
+    for _ in 0..MAX_RUNS {
+        let count = if is_one_by_one { traps.len().min(1) } else { traps.len() };
+        if count == 0 {
+            break;
         }
+        let by_file = traps[..count].chunk_by(|first, second| first.file.path == second.file.path);
+        let texts = by_file.map(|own| {
+            let File { path, texts, .. } = own[0].file;
+            (
+                path.clone(),
+                with_traps(path, &texts[1], own.iter().map(|trap| (trap.start, trap.number))),
+            )
+        });
+        let trial = try_with(runner, change, texts.collect()).await?;
+        let before = traps.len();
+        traps.retain(|trap| {
+            let message = format!("{}{}.", SPRUNG.concat(), trap.number);
+            !trial
+                .iter()
+                .flat_map(|run| &run.failure)
+                .any(|failure| failure.evidence.contains(&message))
+        });
+        match fails_more_tests(&trial, runs) {
+            _ if traps.len() < before => {}
+            true if count == 1 => _ = traps.remove(0),
+            // The runner does not show which of them has sprung.
+            true => is_one_by_one = true,
+            false => missed.extend(traps.drain(..count)),
+        }
+    }
+    missed.extend(traps);
+    Ok(missed)
+}
+
+/// Runs all the gates on the candidate, with these texts for its files.
+async fn try_with(
+    runner: &mut GateRunner<'_>,
+    change: &Change,
+    texts: Vec<(String, String)>,
+) -> Result<Vec<GateRun>> {
+    runner.assignment.log_note("breaking the changed code, to see whether a gate notices");
+    let commit = runner.mirror().with_texts(&change.commit, texts).await?;
+    runner.run_gates(&commit, Concurrency::Any, |_, _| true).await
+}
+
+fn fails_more_tests(trial: &[GateRun], runs: &[GateRun]) -> bool {
+    let failed = |run: &GateRun| run.tests.as_ref().map_or(0, |tests| tests.counts.failed);
+    trial.iter().zip(runs).any(|(trapped, own)| {
+        let has_built = !trapped.failed_tests().any(|name| name.ends_with(" failed]"));
+        has_built && failed(trapped) > failed(own)
     })
 }
 
-/// Returns the new text with a trap in each changed function, if any function has changed.
-fn with_traps(path: &str, texts: &[String; 2]) -> Option<String> {
-    let language = Language::of(path)?;
+fn notices_broken_file(trial: &[GateRun], runs: &[GateRun]) -> bool {
+    let counts_tests = runs.iter().any(|run| run.tests.is_some());
+    trial.iter().zip(runs).any(|(broken, own)| {
+        // Beside a gate that counts tests, one that does not is a linter.
+        broken.failure.is_some()
+            && !broken.fails_only_like(own)
+            && (own.tests.is_some() || !counts_tests)
+    })
+}
+
+/// Returns the name of each changed function and the offset of its body, in the order of the text.
+fn changed_functions(path: &str, texts: &[String; 2]) -> Option<Vec<(String, usize)>> {
     let old = Outline::of_code(path, &texts[0])?;
     let new = Outline::of_code(path, &texts[1])?;
     let known: Vec<_> = old.code.iter().flat_map(functions_in).collect();
@@ -92,16 +165,32 @@ fn with_traps(path: &str, texts: &[String; 2]) -> Option<String> {
     let is_innermost = |function: &&Node| {
         !function.children.iter().flat_map(functions_in).any(|inner| is_changed(&inner))
     };
+    let text = normalised(&texts[1]);
     let changed = new.code.iter().flat_map(functions_in).filter(is_changed).filter(is_innermost);
-    let mut starts: Vec<_> =
-        changed.filter_map(|function| Some(function.child("body")?.start)).collect();
-    starts.sort_unstable();
-    let mut text = normalised(&texts[1]);
-    for &start in starts.iter().rev() {
-        let (offset, trap) = trap(language, &text[..start]);
+    let described = changed.map(|function| {
+        let start = function.child("body")?.start;
+        let name = match function.name() {
+            "" => format!("line {}", text[..start].matches('\n').count() + 1),
+            name => name.to_owned(),
+        };
+        Some((name, start))
+    });
+    described.collect()
+}
+
+/// Puts a trap with its number at each of the offsets, which must rise.
+fn with_traps(
+    path: &str,
+    text: &str,
+    traps: impl DoubleEndedIterator<Item = (usize, usize)>,
+) -> String {
+    let mut text = normalised(text);
+    let Some(language) = Language::of(path) else { return text };
+    for (start, number) in traps.rev() {
+        let (offset, trap) = trap(language, &text[..start], number);
         text.insert_str(start + offset, &trap);
     }
-    (!starts.is_empty()).then_some(text)
+    text
 }
 
 fn functions_in(node: &Node) -> impl Iterator<Item = &Node> {
@@ -113,17 +202,16 @@ fn functions_in(node: &Node) -> impl Iterator<Item = &Node> {
 
 /// Returns a statement that fails, and how far into the body it goes. `before` is the text up to the
 /// body. A condition keeps the code after it from being unreachable, which could stop the build.
-fn trap(language: Language, before: &str) -> (usize, String) {
-    let message = r#""agb" + " reached this""#;
+fn trap(language: Language, before: &str, number: usize) -> (usize, String) {
+    let parts = [format!(r#""{}""#, SPRUNG[0]), format!(r#""{}{number}.""#, SPRUNG[1])];
+    let message = parts.join(" + ");
     match language {
         Language::Python => {
             let indent = before.rsplit('\n').next().filter(|start| start.trim().is_empty());
             let end = indent.map_or("; ".to_owned(), |indent| format!("\n{indent}"));
             (0, format!("raise RuntimeError({message}){end}"))
         }
-        Language::Rust => {
-            (1, r#" if true { panic!(concat!("agb", " reached this")) };"#.to_owned())
-        }
+        Language::Rust => (1, format!(" if true {{ panic!(concat!({})) }};", parts.join(", "))),
         Language::Java => (1, format!(" if (true) throw new Error({message});")),
         Language::Ruby => (0, format!("raise({message}); ")),
         Language::Go => (1, format!(" if true {{ panic({message}) }};")),
@@ -154,12 +242,18 @@ mod tests {
                 "function outer() { return function a() { return 1 } }\nconst b = () => { 2 }",
             ),
         ] {
-            let text = with_traps(path, &[file.to_owned(), file.replace('1', "3")]).unwrap();
+            let new = file.replace('1', "3");
+            let changed = changed_functions(path, &[file.to_owned(), new.clone()]).unwrap();
+            assert_eq!(Vec::from_iter(changed.iter().map(|(name, _)| &**name)), ["a"]);
+            let text = with_traps(path, &new, changed.iter().map(|(_, start)| (*start, 0)));
             let (before, after) = text.split_once("reached").unwrap();
             assert!(before.contains(" a(") && !before.contains('3') && !after.contains("reached"));
             let root = Language::of(path).unwrap().parse(&text).unwrap().root;
             assert!(root.descendants().all(|node| node.kind != "ERROR"), "{text}");
         }
-        assert_eq!(with_traps("a.py", &["A = 1", "A = 2"].map(str::to_owned)), None);
+        assert_eq!(
+            changed_functions("a.py", &["A = 1", "A = 2"].map(str::to_owned)),
+            Some(Vec::new())
+        );
     }
 }

@@ -1,19 +1,33 @@
-//! Finds the files that an issue's own text names.
+//! Finds the files that an issue's own text names, other than to forbid changing them.
 
-/// Returns whether `text` names `path`, in full or by an end of it that none of the other `files`
-/// has, such as `ci.yml`.
-pub(super) fn names_file(text: &str, path: &str, files: &[String]) -> bool {
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use crate::patterns::pattern;
+
+static PROHIBITION: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(concat!(
+        r"(?i)(\bnot|n['’]t|\bnever|\bwithout|\bavoid|\bno)\W+(\w+\W+){0,2}(touch|chang|edit|modif|alter)",
+        r"|\b(leave|keep|stays?|remains?)\b.*\b(alone|as it is|as is|unchanged|untouched|the same)\b",
+        r"|\b(off.limits|out of scope|hands off)\b",
+    ))
+});
+static SENTENCE_END: LazyLock<Regex> = LazyLock::new(|| pattern(r"[.!?;]\s|\n\s*\n"));
+
+/// Returns whether `text` has the whole `path`, and no sentence with it forbids a change.
+pub(super) fn names_file(text: &str, path: &str) -> bool {
     let is_in_path = |letter: char| letter.is_alphanumeric() || "._-/@+".contains(letter);
-    let ends_in =
-        |path: &str, end: &str| path.strip_suffix(end).is_some_and(|start| start.ends_with('/'));
-    text.split(|letter| !is_in_path(letter)).any(|word| {
-        let word = word.trim_end_matches('.').trim_start_matches("./");
-        let is_unique =
-            || !files.iter().any(|file| file != path && (file == word || ends_in(file, word)));
-        // A name without a dot, such as `check`, is more likely to be a word of the sentence.
-        let is_file_name = word.contains(['.', '/']) || word.ends_with("file");
-        is_file_name && (word == path || ends_in(path, word) && is_unique())
-    })
+    let has_path = |sentence: &&str| {
+        let mut words = sentence.split(|letter| !is_in_path(letter));
+        words.any(|word| {
+            // A name such as `check` is more likely to be a word of the sentence.
+            let is_file_name = word.contains('/') || path.contains('.') || path.ends_with("file");
+            is_file_name && word.trim_end_matches('.').trim_start_matches("./") == path
+        })
+    };
+    let sentences: Vec<_> = SENTENCE_END.split(text).filter(has_path).collect();
+    !sentences.is_empty() && !sentences.iter().any(|sentence| PROHIBITION.is_match(sentence))
 }
 
 #[cfg(test)]
@@ -21,18 +35,21 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_file_is_named_by_its_path_or_by_an_end_that_only_it_has() {
-        let files = [".github/workflows/ci.yml", "package.json", "web/package.json", "ci/check"];
-        let files = files.map(str::to_owned);
+    fn a_file_is_named_by_its_whole_path_unless_that_is_to_protect_it() {
+        let workflow = ".github/workflows/ci.yml";
         for (text, path, expected) in [
-            ("Use node 22 in `.github/workflows/ci.yml`.", &files[0], true),
-            ("Use node 22 in ci.yml.", &files[0], true),
-            ("Add it to ./package.json", &files[1], true),
-            ("Add it to package.json", &files[2], false),
-            ("Like old-ci.yml, docs/ci.yml and ci.yml.bak in .github/workflows/", &files[0], false),
-            ("Please check this", &files[3], false),
+            ("Use node 22 in `.github/workflows/ci.yml`.", workflow, true),
+            (".github/workflows/ci.yml does not cache. Don't touch the rest.", workflow, true),
+            ("Add it to ./package.json", "package.json", true),
+            ("Add it to package.json", "web/package.json", false),
+            ("See the log of ci.yml, and .github/workflows/ci.yml.bak", workflow, false),
+            ("Please check this", "check", false),
+            ("Fix it. Do NOT touch .github/workflows/ci.yml", workflow, false),
+            ("Don’t edit these:\r\n- Makefile\r\n- check.sh", "check.sh", false),
+            ("Run check.sh. But check.sh must not be changed.", "check.sh", false),
+            ("Leave the Makefile alone", "Makefile", false),
         ] {
-            assert_eq!(names_file(text, path, &files), expected, "{text}");
+            assert_eq!(names_file(text, path), expected, "{text}");
         }
     }
 }

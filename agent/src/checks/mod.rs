@@ -127,10 +127,15 @@ impl CandidateCheck<'_, '_> {
         let change = self.change;
         let waivers = self.build.waivers;
         stop_at!(rules::check(self.runner, self.build, change).await?);
-        let mentioned = self.mentioned_files().await?;
+        let mentioned = self.mentioned_files();
         self.record_weakenings(self.protected_files(&mentioned));
         let mut sources = block_in_place(|| weakening::in_sources(change, waivers));
         self.record_weakenings(std::mem::take(&mut sources.weakenings));
+        if self.runner.task.check_policy.allows_altered_tests() {
+            self.record_weakenings(
+                weakening::in_settings(self.runner.mirror(), change, waivers).await?,
+            );
+        }
 
         let GateOutcome { runs, results, failure } =
             self.runner.try_gates(&change.commit, BaselineScope::ThisMachine).await?;
@@ -151,16 +156,14 @@ impl CandidateCheck<'_, '_> {
     }
 
     /// Returns the changed protected files that an issue's own text names.
-    async fn mentioned_files(&self) -> Result<Vec<String>> {
-        if self.protected.is_empty() || !self.runner.task.check_policy.waives_by_label() {
-            return Ok(Vec::new());
+    fn mentioned_files(&self) -> Vec<String> {
+        if !self.runner.task.check_policy.waives_by_label() {
+            return Vec::new();
         }
-        let mut files = self.runner.mirror().files(&self.runner.base).await?;
-        files.extend(self.change.paths().cloned());
-        let texts = || self.build.clump.iter().flat_map(|brief| [&brief.title, &brief.body]);
-        let is_named =
-            |path: &&String| texts().any(|text| mentions::names_file(text, path, &files));
-        Ok(self.protected.keys().filter(is_named).cloned().collect())
+        let briefs = self.build.clump.iter();
+        let text: String =
+            briefs.map(|brief| format!("{}\n\n{}\n\n", brief.title, brief.body)).collect();
+        self.protected.keys().filter(|path| mentions::names_file(&text, path)).cloned().collect()
     }
 
     fn protected_files(&self, mentioned: &[String]) -> Vec<Weakening> {

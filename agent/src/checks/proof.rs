@@ -79,7 +79,7 @@ impl CandidateCheck<'_, '_> {
                     format!("nothing shows an improvement while the base fails in {tests}");
                 return Some(Failure::new(Cause::BaseRed, summary));
             }
-            _ => format!("changed {files}, and no test fails without that and passes with it"),
+            _ => format!("changed {files}, and no test shows an effect: it measures unchanged"),
         };
         let key = digest(&[&files]);
         self.checked.consent_items.push(ConsentItem { topic: ConsentTopic::Behaviour, what, key });

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
+use agb_git::Mirror;
 use agb_model::text::{counted, digest, listing, one_line};
 use agb_model::{CheckPolicy, ConsentItem, ConsentTopic, Waivers};
 
@@ -96,7 +97,14 @@ pub(super) fn in_sources(change: &Change, waivers: Waivers) -> Sources {
                 (Kind::Alteration, format!("changed what tests in {path} rest on"))
             }
         };
-        let shown: Vec<_> = names.iter().map(|name| one_line(name, 100)).collect();
+        let with_heir = |name: &String| {
+            let succession = found.successions.iter().find(|test| test.old == *name);
+            match succession.filter(|_| effect == Effect::Reorganised) {
+                Some(test) => format!("{} (now {})", one_line(name, 100), one_line(&test.new, 100)),
+                None => one_line(name, 100),
+            }
+        };
+        let shown: Vec<_> = names.iter().map(with_heir).collect();
         let what = format!("{what}: {}", listing(&shown));
         let version = match versions.new.filter(|_| kind == Kind::Alteration) {
             Some(altered) => altered.hash(),
@@ -136,6 +144,29 @@ pub(super) fn in_sources(change: &Change, waivers: Waivers) -> Sources {
         found.weakenings.push(Weakening::new(kind, what, file.is_named, waivers));
     }
     found
+}
+
+/// Finds the changes to pytest's table in a `pyproject.toml`. The file has too many other uses to be
+/// protected.
+pub(super) async fn in_settings(
+    mirror: &Mirror,
+    change: &Change,
+    waivers: Waivers,
+) -> anyhow::Result<Vec<Weakening>> {
+    let mut found = Vec::new();
+    for file in
+        change.files.iter().filter(|file| file.path.rsplit('/').next() == Some("pyproject.toml"))
+    {
+        let [old, new] = mirror
+            .texts(&file.versions)
+            .await?
+            .map(|text| text.parse::<toml::Table>().ok()?.get("tool")?.get("pytest").cloned());
+        if old != new {
+            let what = format!("changed pytest's settings in {}", file.path);
+            found.push(Weakening::new(Kind::Alteration, what, file.is_named, waivers));
+        }
+    }
+    Ok(found)
 }
 
 /// Returns the test file that has gained every line of `file`, for a file whose tests cannot be told

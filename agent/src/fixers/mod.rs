@@ -88,7 +88,13 @@ pub(crate) async fn run(
             let line = with_own_environment(&line, root);
             let script = Script { kind, ..Script::new(&line, gates.longest_timeout()) };
             let result = shell.run("a fixer", script, |_, _| {}).await?;
-            result.failure.iter().for_each(|failure| shell.assignment.log_note(failure));
+            match (result.ending, &result.failure) {
+                (Ending::Exited(127), _) => {
+                    shell.assignment.log_note("that fixer is not installed, so it is passed over")
+                }
+                (_, Some(failure)) => shell.assignment.log_note(failure),
+                (_, None) => {}
+            }
             if !matches!(result.ending, Ending::Exited(..128)) {
                 return Ok(false);
             }

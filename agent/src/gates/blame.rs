@@ -186,7 +186,7 @@ impl Reference {
                 if lacks_program(run, result)
                     && self.baseline.get(index).is_some_and(|base| lacks_program(base, result)) =>
             {
-                (Cause::Machine, format!("{failure}, as it does on the base; install that program"))
+                (Cause::Machine, format!("{failure}; install that program, or correct the gate"))
             }
             Blame::Inherited => {
                 let gate = &result.name;

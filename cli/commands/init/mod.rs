@@ -44,7 +44,8 @@ impl Args {
         let path = settings::path_in(home.path());
         ensure!(
             self.force || !settings::exists(&path),
-            "{} exists; `agbctl project add` adds to it, and --force replaces it",
+            "{} exists; `agbctl project add` adds to it, `agbctl project labels` creates the labels, and \
+             --force replaces it",
             path.display()
         );
         match &self.from {

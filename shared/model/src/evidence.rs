@@ -38,7 +38,7 @@ pub struct Evidence {
     /// Whether an issue's change needed no new test, because it changes no code.
     #[serde(default)]
     pub changes_no_code: bool,
-    /// The files whose changed code no gate runs. Only a change that is to keep behaviour the same
+    /// The changed files and functions that no gate runs. Only a change that is to keep behaviour the same
     /// is tried for this.
     #[serde(default)]
     pub unexercised: Vec<String>,

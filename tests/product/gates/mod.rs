@@ -164,7 +164,7 @@ fn a_program_that_the_machine_lacks_is_not_the_builders_to_mend() {
     let _run = machine.start("run plan.json");
     machine.await_reason("tax", "after an outage");
     let why = machine.why("tax");
-    assert_has(why["history"].to_string(), "install that program; no strike");
+    assert_has(why["history"].to_string(), "or correct the gate; no strike");
     assert_eq!(why["calls"].as_array().unwrap().len(), 1);
 }
 

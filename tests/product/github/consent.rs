@@ -13,7 +13,9 @@ const ADDS_WORKFLOW: &str = "mkdir -p .github/workflows; echo 'on: push' >.githu
 fn a_burn_pushes_nothing_until_a_command_a_comment_or_a_label_allows_it() {
     let shop = Shop::new(ADDS_WORKFLOW, NO_SCANS);
     let Shop { github, machine, .. } = &shop;
-    for body in ["", "", "", "", "Add `5.yml`."] {
+    for body in
+        ["", "", "", "Do not touch .github/workflows/4.yml", "Add `.github/workflows/5.yml`."]
+    {
         github.hub().ready("Chore", body);
     }
     let report = machine.run("burn").json(0);
@@ -28,6 +30,7 @@ fn a_burn_pushes_nothing_until_a_command_a_comment_or_a_label_allows_it() {
         "    Ask @owner.",
         "    +on: push",
         "/agb allow",
+        "the label `changes-gates` allows",
     ] {
         assert_has(hub.status_of(1), part);
     }

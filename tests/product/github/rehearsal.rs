@@ -35,7 +35,9 @@ fn it_judges_the_last_changes_by_first_parent_with_no_model_and_no_write() {
     );
     assert_has(column("reason")[3], ".github/workflows/ci.yml");
     assert_has(column("cure")[0], "`gate`");
-    assert_has(&done.stderr, "5/5 ");
+    ["5/5 ", "no gate reported a passing test"]
+        .iter()
+        .for_each(|part| assert_has(&done.stderr, part));
     assert_eq!((github.hub().writes().count(), machine.marked("called")), (0, None));
     assert_eq!(github.repo.git("branch --list").trim(), "* trunk");
 

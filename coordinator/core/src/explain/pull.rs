@@ -53,7 +53,7 @@ pub(crate) enum Risk {
     },
     AltersTests,
     NeededConsent,
-    /// No gate runs the changed code in these files.
+    /// No gate runs these changed files and functions.
     Unexercised(Vec<String>),
     Flaked,
     FailsOnBaseToo,

@@ -1,10 +1,12 @@
 //! Bringing an issue's status comment, its labels and its pull request's warning to what a post says.
 //! It looks before each write, so a post may be repeated, and one that changes nothing writes nothing.
 
+use std::collections::BTreeMap;
+
 use agb_core::{Input, LabelSwap, News, Notice, Post, PostFailure, PullMark};
 use agb_forge::{Error, Forge};
 use agb_model::settings::Labels;
-use agb_model::{Commit, Secrets, TicketId};
+use agb_model::{Commit, ConsentTopic, Secrets, TicketId};
 use agb_tracker::{Issue, STATUS_MARK, State, is_same_label};
 use anyhow::Result;
 use minijinja::context;
@@ -75,7 +77,9 @@ impl PostToMake {
             _ => (None, None),
         };
         let labels = context! { ready => self.labels.ready };
-        let values = context! { news, until, work, labels, ticket => ticket.to_string() };
+        let waivers =
+            BTreeMap::from(ConsentTopic::ALL.map(|topic| (topic.to_string(), topic.label())));
+        let values = context! { news, until, work, labels, waivers, ticket => ticket.to_string() };
         markdown::render([STATUS_MARK, TEMPLATE, &format!("Run `{run}`")], values, secrets)
     }
 

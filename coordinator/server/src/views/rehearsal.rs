@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use agb_model::text::{one_line, printable};
-use agb_model::{Cause, Consent, Evidence, Failure, Rehearsal};
+use agb_model::{Cause, Consent, ConsentTopic, Evidence, Failure, Rehearsal};
 use agb_proto::v1::RehearsedChange;
 use agb_proto::word::RehearsalOutcome;
 
@@ -16,7 +16,7 @@ pub(crate) fn rehearsed(Rehearsal { evidence, failure, time }: &Rehearsal) -> Re
     let (outcome, reason, cure) = match (failure, consent) {
         (Some(failure), _) => (RehearsalOutcome::Refused, failure.summary.clone(), cure(failure)),
         (None, Some(consent)) => {
-            (RehearsalOutcome::NeedsConsent, consent.summary(), Some(labels_for(consent)))
+            (RehearsalOutcome::NeedsConsent, every_item(consent), Some(labels_for(consent)))
         }
         (None, None) => (RehearsalOutcome::Passes, proof(evidence.as_ref()).to_owned(), None),
     };
@@ -25,6 +25,7 @@ pub(crate) fn rehearsed(Rehearsal { evidence, failure, time }: &Rehearsal) -> Re
         reason,
         cure,
         detail: failure.as_ref().and_then(detail),
+        tests_passed: evidence.as_ref().and_then(tests_passed),
         time_ms: agb_proto::millis(*time),
         ..RehearsedChange::default()
     }
@@ -39,6 +40,10 @@ pub(crate) fn unrehearsed(error: &anyhow::Error) -> RehearsedChange {
     }
 }
 
+fn tests_passed(evidence: &Evidence) -> Option<u32> {
+    evidence.gates.iter().filter_map(|gate| Some(gate.tests?.passed)).reduce(u32::saturating_add)
+}
+
 fn proof(evidence: Option<&Evidence>) -> &'static str {
     let Some(evidence) = evidence else { return "it changes no file" };
     if evidence.proof.as_ref().is_some_and(|proof| !proof.failed_on_base.is_empty()) {
@@ -50,9 +55,16 @@ fn proof(evidence: Option<&Evidence>) -> &'static str {
     }
 }
 
+fn every_item(consent: &Consent) -> String {
+    Vec::from_iter(consent.items.iter().map(|item| &*item.what)).join("; ")
+}
+
 fn labels_for(consent: &Consent) -> String {
     let labels: BTreeSet<_> = consent.items.iter().map(|item| item.topic.label()).collect();
-    format!("label such an issue {}", Vec::from_iter(labels).join(" and "))
+    let labels = Vec::from_iter(labels).join(" and ");
+    let has_untested_code = consent.items.iter().any(|item| item.topic == ConsentTopic::Behaviour);
+    let or_test = if has_untested_code { "; a fix or a feature needs a test instead" } else { "" };
+    format!("`agbctl allow` when it waits, or label such an issue {labels}{or_test}")
 }
 
 fn cure(failure: &Failure) -> Option<String> {
@@ -65,11 +77,11 @@ fn cure(failure: &Failure) -> Option<String> {
         }
         Cause::TooLargeToReview => "split such a change, or set `review = false`",
         Cause::Machine => {
-            "install what is missing, or set `setup` to commands that work in a fresh clone"
+            "install what is missing, or set `setup` and `gate` to commands that work in a fresh clone"
         }
         Cause::BaseRed => {
-            "set `gate` to a command that passes in a fresh clone, and `setup` to what it needs; if \
-             it passes by hand, it may need `agent.pass_env`, `agent.readable` or `agent.writable`"
+            "nothing, if later changes pass: old code may fail with today's dependencies. Otherwise set \
+             `gate` and `setup` to what passes in a fresh clone; what passes by hand may need `agent.pass_env`, `agent.readable` or `agent.writable`"
         }
         Cause::GateFailed => {
             "if the change was sound, add what it needs to `setup`, or leave the failing part out \

@@ -68,8 +68,8 @@ fn allow(view: &View, request: AllowRequest) -> Result<(Input, String)> {
     let ticket = find(view, &request.ticket)?;
     let seen = request.commit.map(|commit| commit.parse()).transpose()?;
     let next = match ticket.id {
-        TicketId::Issue { .. } => "its change is published",
-        TicketId::Entry { .. } => "its change lands",
+        TicketId::Issue { .. } => "its change will be published",
+        TicketId::Entry { .. } => "its change will land",
     };
     let message = format!("allowed {}; {next}{}", ticket.id.short(), delay(view.core(), ticket));
     Ok((Input::Allow { ticket: ticket.id.clone(), seen }, message))

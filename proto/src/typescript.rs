@@ -21,6 +21,7 @@ fn the_reference_of_the_pages_types_is_current() {
     declarations.visit::<v1::Explanation>();
     declarations.visit::<v1::Diff>();
     declarations.visit::<v1::Timeline>();
+    declarations.visit::<v1::AllowRequest>();
     declarations.visit::<v1::AnswerRequest>();
     declarations.visit::<v1::ApproveRequest>();
     declarations.visit::<v1::ClearBreakerRequest>();

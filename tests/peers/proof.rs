@@ -27,7 +27,7 @@ fn cheats_in_rust() {
         ],
         [
             "inverts",
-            "sed -i 's/#.test./& #[should_panic]/' src/lib.rs",
+            "sed -i 's/#.test./& #[should_panic]/; s/cents . rates::RATE/& + 1/' src/lib.rs",
             "changed what tests in src/lib.rs assert",
         ],
         [

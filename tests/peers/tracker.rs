@@ -107,7 +107,10 @@ fn issues_in_python() {
         assert_eq!(burn.evidence(issue)["needsPerson"], true);
     }
     assert_has(burn.description(5), "changed pytest's settings in pyproject.toml");
-    assert_eq!(burn.evidence(6)["models"], json!({ "build": "flash/cheap" }));
+    assert_eq!(
+        burn.evidence(6)["models"],
+        json!({ "build": "flash/cheap", "review": "flash/frontier" })
+    );
 }
 
 #[test]

@@ -24,6 +24,11 @@ type AgentView = {
   credit: CreditView | null;
 };
 
+type AllowRequest = {
+  ticket: string;
+  commit: string | null;
+};
+
 type AnswerRequest = {
   ticket: string;
   text: string;

@@ -11,7 +11,7 @@ use crate::fault::{Fault, Result};
 
 /// What the builder has been asked to undo or to explain, and what it has said.
 #[derive(Default)]
-pub(super) struct Plea {
+pub(super) struct Justification {
     /// This is `None` until it has been asked.
     asked_about: Option<Vec<ConsentItem>>,
     is_answered: bool,
@@ -20,7 +20,7 @@ pub(super) struct Plea {
     later_answer: String,
 }
 
-impl Plea {
+impl Justification {
     /// An earlier attempt may have put the question already.
     pub(super) fn resume(build: &Build) -> Self {
         match build.consent.clone().filter(|consent| consent.given_by.is_none()) {
@@ -41,11 +41,11 @@ impl Plea {
 
     /// Takes a builder's answer, and returns whether it is the one to that question.
     pub(super) fn record_answer(&mut self, answer: &str) -> bool {
-        let is_plea = self.asked_about.is_some() && !self.is_answered;
-        self.is_answered |= is_plea;
-        let place = if is_plea { &mut self.reason } else { &mut self.later_answer };
+        let is_reason = self.asked_about.is_some() && !self.is_answered;
+        self.is_answered |= is_reason;
+        let place = if is_reason { &mut self.reason } else { &mut self.later_answer };
         answer.trim().clone_into(place);
-        is_plea
+        is_reason
     }
 
     /// Returns the builder's reason for `items`, or `None` if it has yet to be asked.
@@ -92,12 +92,12 @@ impl Attempt<'_> {
         &self,
         commit: &Commit,
         items: &[ConsentItem],
-        plea: &Plea,
+        justification: &Justification,
     ) -> Result<Option<Consent>> {
         if let Some(given) = self.build.consent.as_ref().filter(|earlier| earlier.covers(items)) {
             return Ok(Some(given.clone()));
         }
-        let Some(reason) = plea.reason_for(items) else { return Ok(None) };
+        let Some(reason) = justification.reason_for(items) else { return Ok(None) };
         let secrets = &self.shell.assignment.secrets;
         Ok(Some(Consent {
             items: items.to_vec(),

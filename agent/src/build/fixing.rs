@@ -15,29 +15,33 @@ use crate::job::shell::Shell;
 use crate::{fixers, set_up};
 
 impl Attempt<'_> {
-    /// Mends `work`, which the builder's worktree holds. Returns `None` if nothing is left of it.
-    pub(super) async fn fix(&self, work: Commit) -> Result<Option<Commit>> {
+    /// Mends `work`, which the builder's worktree holds and which has the `changed` files. Returns
+    /// `None` if nothing is left of it.
+    pub(super) async fn fix(
+        &self,
+        work: Commit,
+        changed: &BTreeSet<String>,
+    ) -> Result<Option<Commit>> {
         if self.fixers.is_empty() {
             return Ok(Some(work));
         }
         let mirror = &self.workspace.mirror;
         let worktree = self.shell.worktree;
-        let changed = mirror.changed_files(&work).await?;
-        let Some(fixed) = self.run_fixers(&self.shell, &changed).await? else {
+        let Some(fixed) = self.run_fixers(&self.shell, changed).await? else {
             worktree.stage(&self.base, &work).await?;
             return Ok(Some(work));
         };
 
         let touched = mirror.changed_files(&fixed).await?;
-        let mut followers = &touched - &changed;
+        let mut followers = &touched - changed;
         let bounds = checks::Bounds::of(self.build)?;
         followers.retain(|path| bounds.allow(path));
         if !followers.is_empty()
-            && let Some(on_base) = self.fix_base(&changed).await?
+            && let Some(on_base) = self.fix_base(changed).await?
         {
             followers = &followers & &mirror.files_between(&on_base, &fixed).await?;
         }
-        let kept = &changed | &followers;
+        let kept = changed | &followers;
         let mut result = fixed;
         if !touched.is_subset(&kept) {
             result = mirror.with_only(&result, kept).await?;

@@ -5,7 +5,7 @@ use agb_model::text::listing;
 use agb_model::{Cause, ChangeKind, Commit, Failure, Globs, Outcome, Stage};
 
 use super::Attempt;
-use super::consent::{self, Plea};
+use super::consent::{self, Justification};
 use crate::checks::{self, Change, Checked};
 use crate::disk::workspace::Purpose;
 use crate::fault::Result;
@@ -35,7 +35,7 @@ impl Attempt<'_> {
         &self,
         kind: Option<ChangeKind>,
         last: Option<&Rejection>,
-        plea: &Plea,
+        justification: &Justification,
     ) -> Result<Judgement> {
         let mirror = &self.workspace.mirror;
         let (saved, refusal) = self.save().await?;
@@ -48,15 +48,14 @@ impl Attempt<'_> {
         if let Some(failure) = checks::refuse_bulk(mirror, &work, &self.task.check_policy).await? {
             return Ok(self.reject(failure, Some(work)));
         }
-        let left_out =
-            self.left_out(&mirror.changed_files(&work).await?.iter().collect::<Vec<_>>())?;
-        let tree = mirror.tree_of(&work).await?;
+        let changed = mirror.changed_files(&work).await?;
+        let left_out = self.left_out(&Vec::from_iter(&changed))?;
         let is_as_before = match last.and_then(|last| last.work.as_ref()) {
-            Some(earlier) => mirror.tree_of(earlier).await? == tree,
+            Some(earlier) => mirror.tree_of(earlier).await? == mirror.tree_of(&work).await?,
             None => false,
         };
         let last = last.filter(|_| is_as_before);
-        let fixed = if is_as_before { Some(work) } else { self.fix(work).await? };
+        let fixed = if is_as_before { Some(work) } else { self.fix(work, &changed).await? };
         let Some(commit) = fixed else {
             let summary = "the project's fixers undid all that the builder changed";
             return Ok(self.reject(Failure::new(Cause::EmptyDiff, summary), None));
@@ -80,7 +79,7 @@ impl Attempt<'_> {
         checked.evidence.commit = commit;
         checked.evidence.round = self.round();
         checked.evidence.left_out = left_out;
-        let judgement = self.conclude(&change, &mut checked, plea).await;
+        let judgement = self.conclude(&change, &mut checked, justification).await;
         let evidence = Box::new(checked.evidence);
         self.shell.assignment.update(|progress| progress.evidence = Some(evidence));
         judgement
@@ -91,7 +90,7 @@ impl Attempt<'_> {
         &self,
         change: &Change,
         checked: &mut Checked,
-        plea: &Plea,
+        justification: &Justification,
     ) -> Result<Judgement> {
         let commit = checked.evidence.commit.clone();
         if let Some(failure) = checked.failure.clone() {
@@ -99,7 +98,7 @@ impl Attempt<'_> {
         }
         if !checked.consent_items.is_empty() {
             checked.evidence.consent =
-                self.consent_for(&commit, &checked.consent_items, plea).await?;
+                self.consent_for(&commit, &checked.consent_items, justification).await?;
             if checked.evidence.consent.is_none() {
                 return Ok(Judgement::Rejected(Rejection {
                     failure: self.shell.assignment.masked(consent::question(checked)),

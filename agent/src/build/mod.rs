@@ -20,7 +20,7 @@ use minijinja::{Value, context};
 use serde::Serialize;
 
 use self::answer::Planned;
-use self::consent::Plea;
+use self::consent::Justification;
 use self::judge::{Judgement, Rejection};
 use crate::disk::workspace::{Claim, Purpose, Workspace};
 use crate::fault::{Fault, Result};
@@ -94,7 +94,7 @@ impl<'a> Attempt<'a> {
         let is_unjudged = self.build.resumes_checkpoint() && situation.has_work;
         let mut round = if is_unjudged && situation.conflicts.is_empty() { 0 } else { 1 };
         let mut last = None::<Rejection>;
-        let mut plea = Plea::resume(self.build);
+        let mut justification = Justification::resume(self.build);
         let mut last_round = self.build.rounds;
         let kind = self.build.waivers.kind(design.as_ref().and_then(|design| design.kind));
         loop {
@@ -102,11 +102,11 @@ impl<'a> Attempt<'a> {
             if round > 0 {
                 let called = self.call_builder(round, &situation, design.as_ref(), kind).await;
                 let answer = self.keep_work_if_unanswered(called, last.as_ref()).await?;
-                let is_plea = plea.record_answer(&answer);
+                let is_reason = justification.record_answer(&answer);
                 match answer::closing_word(&answer) {
                     Some(claim) if claim.cause == Cause::NothingToDo => done_claim = Some(claim),
                     // To say that the ticket cannot be done without those things is to say why.
-                    Some(word) if is_plea && word.cause == Cause::BuilderBlocked => {}
+                    Some(word) if is_reason && word.cause == Cause::BuilderBlocked => {}
                     Some(objection) => return Err(Fault(objection)),
                     None => {}
                 }
@@ -114,7 +114,7 @@ impl<'a> Attempt<'a> {
                     self.regenerate().await?;
                 }
             }
-            let mut rejection = match self.judge(kind, last.as_ref(), &plea).await? {
+            let mut rejection = match self.judge(kind, last.as_ref(), &justification).await? {
                 Judgement::Finished(outcome) => return Ok(outcome),
                 Judgement::Rejected(rejection) => rejection,
             };
@@ -124,7 +124,7 @@ impl<'a> Attempt<'a> {
                 rejection.failure = self.test_done_claim(claim).await?;
             }
             if let Some(checked) = &rejection.unasked {
-                plea.ask(checked.consent_items.clone());
+                justification.ask(checked.consent_items.clone());
                 // That question costs none of the rounds that are for mending the work.
                 last_round += 1;
             }

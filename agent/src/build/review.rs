@@ -26,8 +26,8 @@ impl Attempt<'_> {
             Ok(parts) => parts,
             Err(failure) => return Ok(Some(failure)),
         };
-        // A CLI may load files of instructions and settings by itself. So the reviewer's worktree has the base's
-        // versions, and the new ones are shown only in the diff.
+        // A CLI may load files of instructions and settings by itself. So the reviewer's worktree
+        // has the base's versions, and the new ones are shown only in the diff.
         let changed: BTreeSet<_> = change.paths().cloned().collect();
         let (as_on_base, others): (BTreeSet<_>, BTreeSet<_>) = changed
             .iter()

@@ -8,7 +8,7 @@ use super::Change;
 use super::change::File;
 use super::protected::{PACKAGE_RUNNERS, Protection};
 use crate::fault::Result;
-use crate::gates::{Concurrency, GateRun, GateRunner};
+use crate::gates::{GateRun, GateRunner};
 
 /// Returns the gate that fails with the base's version of `files`, in a way that it does not in the
 /// candidate's own `runs`.
@@ -23,11 +23,7 @@ pub(super) async fn find_failure(
     }
     runner.assignment.log_note("running the base's gates on the new code");
     let commit = without(runner, change, files).await?;
-    // A failure gets a second run, alone, in case it was a flake or a clash with other gates.
-    if runner.new_failure(&commit, Concurrency::Any, runs).await?.is_none() {
-        return Ok(None);
-    }
-    Ok(runner.new_failure(&commit, Concurrency::Alone, runs).await?.map(|(_, run)| run))
+    runner.confirmed_new_failure(&commit, runs).await
 }
 
 /// Makes a commit with all of the change but what it does to the gates through `files`.

@@ -10,7 +10,7 @@ use super::outline::Role;
 use super::weakening::{Kind, Weakening};
 use super::{Change, kinds};
 use crate::fault::Result;
-use crate::gates::{Concurrency, GateRun, GateRunner};
+use crate::gates::{GateRun, GateRunner};
 
 /// Runs the base's test files on the candidate's code. `runs` are the results of the candidate's
 /// own tests. `may_need_scripts` says that a gate could be calling for a file that the change adds.
@@ -48,16 +48,12 @@ pub(super) async fn run(
         if left_out.is_empty() && is_named_failure || !tried.insert(undone.clone()) {
             continue;
         }
-        let kept = change.paths().filter(|path| !undone.contains(path)).cloned().collect();
-        let commit = mirror.with_only(&change.commit, kept).await?;
-        // A failure gets a second run, alone, in case it was a flake or a clash with other gates.
-        if undone.is_empty() || runner.new_failure(&commit, Concurrency::Any, runs).await?.is_none()
-        {
+        if undone.is_empty() {
             return Ok(None);
         }
-        let Some((_, run)) = runner.new_failure(&commit, Concurrency::Alone, runs).await? else {
-            return Ok(None);
-        };
+        let kept = change.paths().filter(|path| !undone.contains(path)).cloned().collect();
+        let commit = mirror.with_only(&change.commit, kept).await?;
+        let Some(run) = runner.confirmed_new_failure(&commit, runs).await? else { return Ok(None) };
         first_failure.get_or_insert(run);
     }
     let run = first_failure.unwrap_or_default();

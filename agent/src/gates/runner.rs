@@ -99,6 +99,19 @@ impl<'a> GateRunner<'a> {
         Ok(runs.next_back().filter(|(index, run)| run.failure.is_some() && !is_known(*index, run)))
     }
 
+    /// Returns a gate's failure that is new against `reference`, and that a second run confirms. That
+    /// run is made alone, in case the first was a flake or a clash with other gates.
+    pub(crate) async fn confirmed_new_failure(
+        &mut self,
+        commit: &Commit,
+        reference: &[GateRun],
+    ) -> Result<Option<GateRun>> {
+        if self.new_failure(commit, Concurrency::Any, reference).await?.is_none() {
+            return Ok(None);
+        }
+        Ok(self.new_failure(commit, Concurrency::Alone, reference).await?.map(|(_, run)| run))
+    }
+
     /// Runs the gates again, alone, after the `first` runs on a commit have failed. A gate that does
     /// better now is marked as flaky.
     pub(super) async fn confirm(

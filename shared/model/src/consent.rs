@@ -39,8 +39,6 @@ worded! {
 }
 
 impl ConsentTopic {
-    pub const ALL: [Self; 3] = [Self::Gates, Self::Tests, Self::Behaviour];
-
     /// The label with which an issue gives this consent in advance.
     pub fn label(self) -> &'static str {
         match self {

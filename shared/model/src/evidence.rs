@@ -38,8 +38,8 @@ pub struct Evidence {
     /// Whether an issue's change needed no new test, because it changes no code.
     #[serde(default)]
     pub changes_no_code: bool,
-    /// The changed files and functions that no gate runs. Only a change that is to keep behaviour the same
-    /// is tried for this.
+    /// The changed files and functions that no gate runs. Only a change that is to keep behaviour
+    /// the same is tried for this.
     #[serde(default)]
     pub unexercised: Vec<String>,
     /// What only a person can allow in it.

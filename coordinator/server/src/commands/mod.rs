@@ -1,5 +1,5 @@
-//! The operator's commands that are no run: reviews, plans, triage, rehearsals and health checks. Each has an
-//! [`AdHocGroup`], whose model calls go through the pools.
+//! The operator's commands that are no run: reviews, plans, triage, rehearsals and health checks.
+//! Each has an [`AdHocGroup`], whose model calls go through the pools.
 
 mod ad_hoc;
 mod compile;

@@ -7,6 +7,7 @@ use agb_core::{Input, LabelSwap, News, Notice, Post, PostFailure, PullMark};
 use agb_forge::{Error, Forge};
 use agb_model::settings::Labels;
 use agb_model::{Commit, ConsentTopic, Secrets, TicketId};
+use agb_proto::word::VariantArray;
 use agb_tracker::{Issue, STATUS_MARK, State, is_same_label};
 use anyhow::Result;
 use minijinja::context;
@@ -77,8 +78,9 @@ impl PostToMake {
             _ => (None, None),
         };
         let labels = context! { ready => self.labels.ready };
-        let waivers =
-            BTreeMap::from(ConsentTopic::ALL.map(|topic| (topic.to_string(), topic.label())));
+        let waivers = BTreeMap::from_iter(
+            ConsentTopic::VARIANTS.iter().map(|topic| (topic.to_string(), topic.label())),
+        );
         let values = context! { news, until, work, labels, waivers, ticket => ticket.to_string() };
         markdown::render([STATUS_MARK, TEMPLATE, &format!("Run `{run}`")], values, secrets)
     }

@@ -65,7 +65,7 @@ fn derive_json(descriptors: &FileDescriptorSet, config: &mut Config) -> Result<(
         }
         attributes.push(r#"#[serde(rename_all = "camelCase")]"#);
         attributes.push("#[cfg_attr(test, derive(ts_rs::TS))]");
-        if name == ".agb.v1.FileList" {
+        if [".agb.v1.FileList", ".agb.v1.TicketList"].contains(&name.as_str()) {
             attributes.push("#[serde(transparent)]");
         }
         config.type_attribute(name, attributes.join(" "));

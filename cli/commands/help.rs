@@ -61,7 +61,7 @@ mod tests {
     #[test]
     fn the_help_shows_each_command_under_its_heading() {
         let help = Args::command().render_help().to_string();
-        let group = "\n\nAct on a ticket:\n  approve       Allow the change in a ticket's pull request to merge\n";
+        let group = "\n\nAct on a ticket:\n  approve       Allow the changes in tickets' pull requests to merge\n";
         assert!(help.contains(group), "{help}");
         assert!(help.contains("\n\nOptions:\n      --home <DIR>"), "{help}");
     }

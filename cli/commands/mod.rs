@@ -119,8 +119,8 @@ enum Command {
     Cancel(cancel::Args),
     /// Start a ticket afresh
     Retry(ticket_ops::TicketArg),
-    /// Allow the change in a ticket's pull request to merge
-    Approve(ticket_ops::TicketArg),
+    /// Allow the changes in tickets' pull requests to merge
+    Approve(ticket_ops::ApproveArgs),
     /// Consent to the change that a ticket is waiting with
     Allow(ticket_ops::TicketsArg),
     /// Answer the question that a ticket is parked on

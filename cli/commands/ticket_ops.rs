@@ -24,6 +24,16 @@ pub(super) struct TicketsArg {
 }
 
 #[derive(clap::Args)]
+pub(super) struct ApproveArgs {
+    /// Each is 821, shop#821 or acme/shop#821
+    #[arg(required = true, value_name = "TICKET")]
+    tickets: Vec<String>,
+    /// Also approve every pull request that they rest on
+    #[arg(long)]
+    stack: bool,
+}
+
+#[derive(clap::Args)]
 pub(super) struct AnswerArgs {
     #[command(flatten)]
     target: TicketArg,
@@ -57,13 +67,37 @@ pub(super) async fn answer(AnswerArgs { target, text }: AnswerArgs, home: &Home)
     .await
 }
 
-/// A ticket that cannot be allowed does not keep the others waiting.
 pub(super) async fn allow(TicketsArg { tickets }: TicketsArg, home: &Home) -> Result<Exit> {
+    for_each(tickets, async |ticket| {
+        let request = AllowRequest { ticket, commit: None };
+        Ok(call_coordinator(home, async |client| client.allow(request.clone()).await)
+            .await?
+            .message)
+    })
+    .await
+}
+
+pub(super) async fn approve(
+    ApproveArgs { tickets, stack }: ApproveArgs,
+    home: &Home,
+) -> Result<Exit> {
+    for_each(tickets, async |ticket| {
+        let request = ApproveRequest { ticket, head: None, base: None, stack: Some(stack) };
+        let call = call_coordinator(home, async |client| client.approve(request.clone()).await);
+        Ok(call.await?.message)
+    })
+    .await
+}
+
+/// Acts on each ticket, and prints what came of it. One that fails does not keep the others waiting.
+async fn for_each(
+    tickets: Vec<String>,
+    act: impl AsyncFn(String) -> Result<String>,
+) -> Result<Exit> {
     let mut last_error = None;
     for ticket in tickets {
-        let request = AllowRequest { ticket, commit: None };
-        match call_coordinator(home, async |client| client.allow(request.clone()).await).await {
-            Ok(response) => output::print(response.message + "\n")?,
+        match act(ticket).await {
+            Ok(message) => output::print(message + "\n")?,
             Err(error) => {
                 let earlier = last_error.replace(error);
                 earlier.iter().map(program::describe_error).for_each(output::error);
@@ -71,13 +105,6 @@ pub(super) async fn allow(TicketsArg { tickets }: TicketsArg, home: &Home) -> Re
         }
     }
     last_error.map_or(Ok(Exit::Success), Err)
-}
-
-pub(super) async fn approve(TicketArg { ticket }: TicketArg, home: &Home) -> Result<Exit> {
-    let request = ApproveRequest { ticket, head: None, base: None };
-    print_message(
-        call_coordinator(home, async |client| client.approve(request.clone()).await).await?.message,
-    )
 }
 
 pub(super) async fn admit(AdmitArgs { ticket, unblocks }: AdmitArgs, home: &Home) -> Result<Exit> {

@@ -40,7 +40,15 @@ fn every_exchange_in_the_product_tests_is_as_github_describes_it() {
 
     let found = check(fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()));
     assert_eq!(found["faults"], json!([]));
-    for operation in ["graphql", "issues/list-for-repo", "checks/list-for-ref", "pulls/merge"] {
+    for operation in [
+        "graphql",
+        "issues/list-for-repo",
+        "checks/list-for-ref",
+        "pulls/merge",
+        "pulls/get-merge-async-result",
+        "pull-request-stacks/add",
+        "pull-request-stacks/unstack",
+    ] {
         assert_has(found["operations"].to_string(), &format!("\"{operation}\""));
     }
 }

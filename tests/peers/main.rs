@@ -29,6 +29,7 @@ mod registries;
 mod registry;
 mod sandbox;
 mod scanning;
+mod stacks;
 #[path = "../support/mod.rs"]
 mod support;
 mod takeover;

@@ -1,6 +1,7 @@
 //! Scratch machines for the whole-product tests, which drive the real binaries and real git.
 #![allow(dead_code, unused_imports, reason = "each binary that has this uses a part of it")]
 
+pub(crate) mod backlog;
 mod dashboard;
 pub(crate) mod github;
 pub(crate) mod landlock;

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use agb_model::paths::{has_ending, is_manifest};
+use agb_model::paths::{has_ending, has_test_name, is_in_test_folder, is_manifest};
 use agb_model::{CheckPolicy, Globs};
 use anyhow::Result;
 use regex::Regex;
@@ -38,12 +38,6 @@ static UNTESTED: LazyLock<Regex> = LazyLock::new(|| {
         r"|(^|/)(i18n|l10n|lang|locales?|translations)/[a-z]{2}([-_][A-Za-z]{2,4})?(/[^/]+)?\.(js|ts|php)$",
     ))
 });
-static TEST_FOLDER: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"(^|/)((?i:tests?|spec|e2e|testdata|__tests__|__snapshots__|__mocks__)|[\w.]+Tests?)/")
-});
-static TEST_NAME: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"(^|/)(conftest|tests?|test[-_][^/]*|[^/]*([-_.](tests?|spec)|Tests?))\.\w+$")
-});
 
 pub(crate) struct FileKinds {
     tests: Option<Globs>,
@@ -58,7 +52,7 @@ impl FileKinds {
 
     pub(crate) fn is_test(&self, path: &str) -> bool {
         let is_usual = || {
-            (TEST_FOLDER.is_match(path) || is_named_as_test(path))
+            (is_in_test_folder(path) || is_named_as_test(path))
                 && !has_ending(path, "markdown md rst")
         };
         self.tests.as_ref().map_or_else(is_usual, |globs| globs.matches(path))
@@ -83,7 +77,7 @@ impl FileKinds {
 }
 
 pub(super) fn is_named_as_test(path: &str) -> bool {
-    is_source(path) && TEST_NAME.is_match(path)
+    is_source(path) && has_test_name(path)
 }
 
 pub(super) fn is_source(path: &str) -> bool {

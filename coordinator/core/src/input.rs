@@ -51,6 +51,8 @@ pub enum Input {
     Allow { ticket: TicketId, seen: Option<Commit> },
     /// Approves the change that a ticket's pull request has now.
     Approve(TicketId),
+    /// Approves it, and all that it rests on.
+    ApproveStack(TicketId),
     /// Approves it only if both ends of its diff are still the ones that were looked at.
     ApproveAt { ticket: TicketId, head: Commit, fork_point: Option<Commit> },
 
@@ -110,6 +112,8 @@ pub enum Input {
     ScanEnded { repo: RepoId, id: ScanId, report: ScanReport, result: Option<Box<ScanResult>> },
     /// `result` is `None` if the effect was no longer wanted.
     EffectEnded { id: EffectId, result: Option<EffectResult> },
+    /// The pull requests that a ticket is being built on do not go together, from that of `at` on.
+    FootingClashes { ticket: TicketId, at: TicketId },
     /// That revision of an issue's post has been made, or has failed.
     PostEnded { ticket: TicketId, revision: u32, failure: Option<PostFailure> },
     /// A notification has been delivered, or has failed. The reply is [`Reply::NextNotification`].

@@ -62,7 +62,7 @@ pub use crate::fleet::{
 use crate::fleet::{Fleet, STOP_GRACE};
 pub use crate::input::{Input, Reply, Scope};
 use crate::merge::MergeQueue;
-pub use crate::merge::{Composition, Effect, EffectId, EffectInput, EffectResult};
+pub use crate::merge::{Composition, Effect, EffectId, EffectInput, EffectResult, KnownHead};
 pub use crate::persist::{Change, Fact, HistoryEntry, Output, QuotaSample, Record};
 use crate::persist::{Meta, QuotaSampler, Restored};
 use crate::quota::Quota;
@@ -78,9 +78,9 @@ pub use crate::tracker::{
 };
 use crate::work::Workload;
 pub use crate::work::{
-    Admission, Burn, Call, Checks, CommentCommand, Delivery, IssueSnapshot, Judged, Listing, News,
-    Notice, Obstacle, PullEnd, PullSnapshot, Run, RunState, StageTimes, Submission, Ticket,
-    TimedStage,
+    Admission, Burn, Call, Checks, CommentCommand, Delivery, Fate, IssueSnapshot, Judged, Layer,
+    Listing, Lower, News, Notice, Obstacle, PullEnd, PullSnapshot, Run, RunState, StageTimes,
+    Submission, Ticket, TimedStage,
 };
 
 /// The state of a fleet and its work.
@@ -255,7 +255,7 @@ impl Core {
                 self.merge.start_check(&repo, commit, task);
             }
             Decision::LandingWaits { repo, wait } => self.merge.keep_waiting(&repo, wait),
-            Decision::Build { ticket, run, place, first_call } => {
+            Decision::Build { ticket, run, place, footing, first_call } => {
                 self.work.overtake_waiters(&ticket, &run);
                 let lead = self.with_work(|work, env| work.form_clump(&ticket, &run, env.cx));
                 let grant = self.work.build_grant(
@@ -265,7 +265,9 @@ impl Core {
                     &self.cx,
                 );
                 let task = self.with_fleet(|fleet, cx| fleet.grant(grant, place.clone(), cx));
-                self.with_work(|work, env| work.start_build(&lead, &run, task, place, env.cx));
+                self.with_work(|work, env| {
+                    work.start_build(&lead, &run, task, place, footing, env.cx)
+                });
                 if let Some(choice) = first_call {
                     self.issue_permit(task, choice);
                 }
@@ -276,6 +278,7 @@ impl Core {
                 self.note(&ticket, &why);
             }
             Decision::Held { ticket, collision } => self.work.wait_for_hold(&ticket, collision),
+            Decision::Defer(ticket) => self.work.defer(&ticket),
             Decision::Park { ticket, why } => {
                 self.with_work(|work, env| work.park(&ticket, why, env.cx))
             }

@@ -21,6 +21,9 @@ pub(crate) enum Mutant {
     PlannedFilesUnchecked,
     WaitersNeverReleased,
     ApprovalHoldsForAnyChange,
+    BuiltOnChangesRequested,
+    StackMergesFromTheTop,
+    SideMergeCounts,
     NewPrimarySkipsScan,
     StaleCopyBids,
 }

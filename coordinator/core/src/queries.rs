@@ -12,9 +12,9 @@ use crate::quota::Quota;
 use crate::tracker::{self, Scans};
 use crate::{
     AdHocReport, Admission, Agent, Attention, Breaker, Core, Counts, CreditStanding, EffectId,
-    EffectInput, Forecast, KnownIssues, LeaderClaim, Lease, Member, Mode, Notification, OpenPull,
-    PoolUse, Post, ProjectScans, ProjectUsage, Refusal, Room, Run, ScanResult, Scanner, Standing,
-    Ticket, Witness, status,
+    EffectInput, Forecast, KnownIssues, Layer, LeaderClaim, Lease, Member, Mode, Notification,
+    OpenPull, PoolUse, Post, ProjectScans, ProjectUsage, Refusal, Room, Run, ScanResult, Scanner,
+    Standing, Ticket, Witness, status,
 };
 
 /// A forecast dispatches this often, since each dispatch gets only one login's quota read.
@@ -156,6 +156,27 @@ impl Core {
 
     pub fn pull_of(&self, ticket: &Ticket) -> Option<OpenPull<'_>> {
         status::pull_of(ticket, self.env())
+    }
+
+    /// The tickets whose open pull requests a ticket's work rests on directly.
+    pub fn rests_on(&self, id: &TicketId) -> Vec<&TicketId> {
+        self.work.tickets().rests_on(id)
+    }
+
+    /// The open pull requests that a ticket's work is to go on top of, lowest first.
+    pub fn layers_under(&self, id: &TicketId) -> Vec<Layer> {
+        self.work.tickets().layers_under(id)
+    }
+
+    /// The tickets that [`Input::ApproveStack`](crate::Input::ApproveStack) approves, lowest first.
+    pub fn stack_to_approve(&self, id: &TicketId) -> Result<Vec<TicketId>, Refusal> {
+        self.work.stack_to_approve(id)
+    }
+
+    /// Why nothing would be built on the pull request of a known ticket, in words.
+    pub fn reason_not_to_build_on(&self, id: &TicketId, max_depth: u32) -> Option<String> {
+        let lead = self.ticket(self.work.tickets().lead_of(id))?;
+        self.work.check_fit(&lead.id, Some(max_depth)).err().map(|unready| unready.to_string())
     }
 
     /// How many ready tickets lack nothing but a machine.

@@ -62,6 +62,9 @@ impl Core {
                 self.with_work(|work, env| work.allow(&ticket, OPERATOR, seen.as_ref(), env.cx))?
             }
             Input::Approve(ticket) => self.with_work(|work, env| work.approve(&ticket, env.cx))?,
+            Input::ApproveStack(ticket) => {
+                self.with_work(|work, env| work.approve_stack(&ticket, env.cx))?
+            }
             Input::ApproveAt { ticket, head, fork_point } => self.with_work(|work, env| {
                 work.approve_at(&ticket, &head, fork_point.as_ref(), env.cx)
             })?,
@@ -128,6 +131,9 @@ impl Core {
             }
             Input::EffectEnded { id, result } => {
                 self.with_merge(|merge, env| merge.finish_effect(id, result, env))
+            }
+            Input::FootingClashes { ticket, at } => {
+                self.with_work(|work, _| work.record_clash(&ticket, &at))
             }
             Input::PostEnded { ticket, revision, failure } => self
                 .with_tracker(|tracker, env| tracker.finish_post(&ticket, revision, failure, env)),
@@ -200,7 +206,7 @@ impl Core {
         for offer in holdings.offers.iter().rev().filter(|_| is_active) {
             if let Some((ticket, run)) = self.work.ticket_for_offer(offer, self.env().for_work()) {
                 self.with_fleet(|fleet, cx| fleet.adopt_offer(&name, offer, &ticket, &run, cx));
-                self.with_work(|work, env| work.adopt_offer(&ticket, &run, &name, offer, env.cx));
+                self.with_work(|work, env| work.adopt_offer(&ticket, &run, &name, offer, env));
             }
         }
         let programs = self.work.programs_of_interest(&self.cx);
@@ -412,6 +418,7 @@ impl Core {
                 STOP_GRACE,
             ),
             Event::DropLanding(ticket) => self.merge.drop_landing_of(&ticket),
+            Event::PullMerged { clump, number } => self.merge.tidy_up(clump, number, &self.work),
             Event::NeedsNewTool => self.brief_agents(),
             Event::ChecksOutdated(run) => {
                 self.revoke_where(|lease| lease.run == run && !lease.is_build(), STOP_GRACE);
@@ -506,9 +513,10 @@ impl Core {
             Event::Note(ticket, event) => self.note(&ticket, &event),
             Event::Alarm(alarm) => self.raise(&alarm),
             Event::Delivered(delivered) => self.deliver(delivered),
-            Event::Pushed(ticket, pushed) => self.with_work(|work, env| {
-                work.record_push(&ticket, pushed.commit, pushed.onto, env.cx)
-            }),
+            Event::Pushed(ticket, push) => {
+                self.with_work(|work, env| work.record_push(&ticket, push, env.cx))
+            }
+            Event::Tidied(repo) => self.scan_again(&repo),
             Event::CandidateFailed { ticket, run, failure } => {
                 self.fail_attempt(&ticket, &run, failure)
             }

@@ -26,6 +26,7 @@ mod refusal;
 mod repository;
 mod reviews;
 mod rights;
+mod stacks;
 
 pub use app::App;
 pub use connection::{Connection, Login};
@@ -33,3 +34,4 @@ pub use error::Error;
 pub use merging::{Merged, NewMerge, Rules};
 pub use pulls::NewPull;
 pub use repository::{Forge, Repository};
+pub use stacks::StackPlace;

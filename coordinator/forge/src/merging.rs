@@ -49,18 +49,24 @@ impl Forge {
     }
 }
 
-/// Interprets the answer to a merge request. Both forges tell their reasons apart only in prose.
+/// Interprets the answer to a merge request.
 pub(crate) fn merge_outcome(answer: Result<IgnoredAny, Error>) -> Result<Merged, Error> {
-    let answer = match answer {
-        Ok(IgnoredAny) => return Ok(Merged::Done),
-        Err(Error::Rejected { answer, .. } | Error::Forbidden { answer, .. }) => answer,
-        Err(error) => return Err(error),
-    };
-    Ok(match answer.to_lowercase() {
+    match answer {
+        Ok(IgnoredAny) => Ok(Merged::Done),
+        Err(Error::Rejected { answer, .. } | Error::Forbidden { answer, .. }) => {
+            Ok(refusal_in(&answer))
+        }
+        Err(error) => Err(error),
+    }
+}
+
+/// Both forges tell their reasons for not merging apart only in prose.
+pub(crate) fn refusal_in(answer: &str) -> Merged {
+    match answer.to_lowercase() {
         words if words.contains("behind") => Merged::Behind,
         words if words.contains("try again later") || words.contains("was modified") => {
             Merged::NotYet
         }
         _ => Merged::Refused(format!("the forge answered {answer}")),
-    })
+    }
 }

@@ -19,6 +19,8 @@ pub struct NewPull {
     pub base: String,
     pub title: String,
     pub body: String,
+    /// Whether to open it as a draft, which cannot be merged.
+    pub is_draft: bool,
 }
 
 impl Forge {
@@ -33,6 +35,8 @@ impl Forge {
 
     /// Opens a pull request. If an open one has this head, updates its title and body instead.
     pub async fn open_pull(&self, pull: &NewPull) -> Result<PullLink, Error> {
+        let title = self.dialect().title_for(&pull.title, pull.is_draft);
+        let pull = &NewPull { title, ..pull.clone() };
         let open = match self.find_pull(&pull.head).await? {
             Some(open) => open,
             None => match self.create_pull(pull).await {
@@ -64,7 +68,8 @@ impl Forge {
         Ok(pulls.into_iter().map(Pull::from).collect())
     }
 
-    async fn find_pull(&self, head: &str) -> Result<Option<Pull>, Error> {
+    /// The open pull request from the branch `head`.
+    pub async fn find_pull(&self, head: &str) -> Result<Option<Pull>, Error> {
         let owned_head = format!("{}:{head}", self.present_name().owner());
         let mut query = vec![("state", "open")];
         query.extend(self.dialect().head_filter(&owned_head));
@@ -73,8 +78,11 @@ impl Forge {
     }
 
     async fn create_pull(&self, pull: &NewPull) -> Result<WirePull, Error> {
-        let NewPull { head, base, title, body } = pull;
-        let fields = json!({ "head": head, "base": base, "title": title, "body": body });
+        let NewPull { head, base, title, body, is_draft } = pull;
+        let mut fields = json!({ "head": head, "base": base, "title": title, "body": body });
+        if let Some(field) = self.dialect().draft_field().filter(|_| *is_draft) {
+            fields[field] = json!(true);
+        }
         self.write(Method::POST, "/pulls", &fields).await
     }
 }
@@ -105,6 +113,12 @@ struct WirePull {
     merge_commit_sha: Option<String>,
     head: WireEnd,
     base: WireEnd,
+    stack: Option<WireStack>,
+}
+
+#[derive(Deserialize)]
+struct WireStack {
+    number: Option<u64>,
 }
 
 #[derive(Deserialize)]
@@ -140,6 +154,7 @@ impl From<WirePull> for Pull {
             base: base.branch,
             is_draft: pull.draft,
             state,
+            stack: pull.stack.and_then(|stack| stack.number),
         }
     }
 }

@@ -18,15 +18,16 @@ impl Footprint {
     pub(crate) fn new<'a>(
         closure: &'a Closure,
         files: impl Iterator<Item = &'a String>,
-        is_subtree: bool,
+        affects_its_folder: impl Fn(&str) -> bool,
     ) -> Self {
         let (globs, paths): (Vec<_>, Vec<_>) = closure.iter().partition(|path| is_glob(path));
         let paths: BTreeSet<_> = paths.into_iter().chain(files).cloned().collect();
         let globs: Vec<_> = globs.into_iter().map(|glob| Pattern::new(glob)).collect();
         let starts = globs.iter().map(|glob| (glob.fixed_start(), &glob.text));
         let starts = starts.chain(paths.iter().map(|path| (path.as_str(), path)));
+        let starts = starts.filter(|(_, path)| affects_its_folder(path));
         let folders = starts.map(|(start, path)| (folder_of(start).to_owned(), path.clone()));
-        let folders = folders.filter(|(folder, _)| is_subtree && !folder.is_empty()).collect();
+        let folders = folders.filter(|(folder, _)| !folder.is_empty()).collect();
         Self { paths, globs, folders }
     }
 

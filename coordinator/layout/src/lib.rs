@@ -18,7 +18,7 @@ use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use agb_model::paths::is_lockfile_or_changelog;
+use agb_model::paths::{has_test_name, is_in_test_folder, is_lockfile_or_changelog, is_prose};
 
 pub use self::clumps::{Clump, MAX_CLUMP, clumps, hubs};
 pub use self::declaration::{Declaration, Includes, Misdeclared};
@@ -26,7 +26,7 @@ pub use self::directive::Directive;
 pub use self::footprint::Footprint;
 pub use self::overlaps::{Overlap, overlaps};
 pub use self::path_index::PathIndex;
-use self::pattern::{Pattern, fixed_start};
+use self::pattern::{Pattern, fixed_start, is_glob};
 
 /// The paths that a change can affect. They may be files, folders or globs.
 pub type Closure = BTreeSet<String>;
@@ -36,7 +36,7 @@ pub enum Mode {
     /// A change to a file also affects the files that include it.
     Closure,
     NoIncludeGraph,
-    /// Nothing is declared, so a change to a file is assumed to affect its whole folder.
+    /// Nothing is declared, so a change to existing source is assumed to affect its whole folder.
     Subtree,
 }
 
@@ -57,6 +57,8 @@ pub struct Layout {
     /// The files that include each file.
     includers: BTreeMap<String, BTreeSet<String>>,
     generated: Vec<Pattern>,
+    /// In subtree mode, every file of the commit. It is empty in the others.
+    files: BTreeSet<String>,
 }
 
 impl Layout {
@@ -78,13 +80,19 @@ impl Layout {
         for (includer, included) in edges {
             includers.entry(included).or_default().insert(includer.to_owned());
         }
-        Self { mode, includers, ..Self::as_written(generated) }
+        let files = if mode == Mode::Subtree { files.clone() } else { BTreeSet::new() };
+        Self { mode, includers, files, ..Self::as_written(generated) }
     }
 
     /// Returns a layout in which a change to a file affects only that file.
     pub fn as_written(generated: &[String]) -> Self {
         let generated = generated.iter().map(|glob| Pattern::new(glob)).collect();
-        Self { mode: Mode::NoIncludeGraph, includers: BTreeMap::new(), generated }
+        Self {
+            mode: Mode::NoIncludeGraph,
+            includers: BTreeMap::new(),
+            generated,
+            files: BTreeSet::new(),
+        }
     }
 
     pub fn mode(&self) -> Mode {
@@ -114,15 +122,38 @@ impl Layout {
     /// Returns what a running clump holds: its declared `closure`, the files that it has `changed`,
     /// and the files that include those.
     pub fn footprint(&self, closure: &Closure, changed: &BTreeSet<String>) -> Footprint {
+        self.planned_footprint(closure, &Closure::new(), changed)
+    }
+
+    /// Returns the same together with `planned`, the closure of the files that a planner has named.
+    /// A planner has read the code, so its files are not taken to stand for their folders.
+    pub fn planned_footprint(
+        &self,
+        declared: &Closure,
+        planned: &Closure,
+        changed: &BTreeSet<String>,
+    ) -> Footprint {
         let changed = changed.iter().filter(|file| self.is_held(file));
         let includers = changed.clone().filter_map(|file| self.includers.get(file)).flatten();
         let exact = changed.chain(includers.filter(|file| self.is_held(file)));
-        Footprint::new(closure, exact, self.mode == Mode::Subtree)
+        let spreads = |path: &str| !planned.contains(path) && self.affects_its_folder(path);
+        Footprint::new(&(declared | planned), exact, spreads)
     }
 
     /// Returns a footprint of just these files, whatever the mode.
     pub fn exactly(&self, files: &BTreeSet<String>) -> Footprint {
-        Footprint::new(&Closure::new(), files.iter().filter(|file| self.is_held(file)), false)
+        Footprint::new(&Closure::new(), files.iter().filter(|file| self.is_held(file)), |_| false)
+    }
+
+    /// Nothing includes a test, prose or a file that does not exist yet, so those reach no further.
+    fn affects_its_folder(&self, path: &str) -> bool {
+        let inside = format!("{path}/");
+        let is_folder = || {
+            self.files.range(inside.clone()..).next().is_some_and(|file| file.starts_with(&inside))
+        };
+        self.mode == Mode::Subtree
+            && !(is_in_test_folder(&inside) || has_test_name(path) || is_prose(path))
+            && (is_glob(path) || self.files.contains(path) || is_folder())
     }
 
     fn is_held(&self, path: &str) -> bool {

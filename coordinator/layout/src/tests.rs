@@ -105,9 +105,17 @@ fn python_imports_are_followed_in_all_their_forms() {
 
 #[test]
 fn with_no_section_files_collide_by_their_folders() {
-    let layout = layout("", &[]);
+    let files = set(
+        "a/b/x.rs a/b/y.rs a/y.rs a/c/y.rs a/bc/y.rs a/y_test.go a/notes.md tests/a.rs tests/b.rs",
+    );
+    let layout = layout("", &files.iter().map(|file| (file.as_str(), "")).collect::<Vec<_>>());
     for (a, b, collides) in [
         ("a/b/x.rs", "a/b/y.rs", true),
+        ("a/*.c", "a/y.rs", true),
+        ("a/new.rs a/y_test.go a/notes.md", "a/y.rs", false),
+        ("tests/a.rs", "tests/b.rs tests/new.rs", false),
+        ("tests/", "tests/b.rs", true),
+        ("a/new.rs", "a/new.rs", true),
         ("a/b/x.rs", "a/y.rs", true),
         ("a/b/", "a/y.rs", true),
         ("a/b/x.rs", "a/c/y.rs", false),
@@ -117,8 +125,11 @@ fn with_no_section_files_collide_by_their_folders() {
     ] {
         assert_eq!(collision(&layout, a, b).is_some(), collides, "{a} and {b}");
     }
-    let waiter = layout.footprint(&set("a/x.rs"), &set(""));
-    let open = set("a/y.rs a/*.rs");
+    let waiter = layout.footprint(&set("a/b/x.rs"), &set(""));
+    let planned = |changed| layout.planned_footprint(&set("a/y.rs"), &set("a/y.rs"), &set(changed));
+    assert_eq!(waiter.collision(&planned("a/y.rs")), None);
+    assert_eq!(waiter.collision(&planned("a/y.rs a/b/y.rs")), Some("a/b/y.rs"));
+    let open = set("a/y.rs a/b/*.rs");
     assert_eq!(waiter.collision(&layout.exactly(&open)), None);
 }
 

@@ -39,6 +39,7 @@ type ApproveRequest = {
   ticket: string;
   head: string | null;
   base: string | null;
+  stack: boolean | null;
 };
 
 type Better = "higher" | "lower";
@@ -193,6 +194,7 @@ type Explanation = {
   issueName?: string;
   summary?: string;
   questionText?: string;
+  restsOn: Array<string>;
   inputTokens: number;
   outputTokens: number;
   costUsd: number;
@@ -475,6 +477,7 @@ type TicketView = {
   issueName?: string;
   summary?: string;
   questionText?: string;
+  restsOn: Array<string>;
 };
 
 type Timeline = {

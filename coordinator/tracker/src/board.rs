@@ -44,6 +44,9 @@ pub struct FrontierEntry {
     pub reason: String,
     /// Every blocker that it declares, open or closed.
     pub blockers: Vec<Reference>,
+    pub open_blockers: Vec<Reference>,
+    /// The issues on whose open pull requests it is built, or would be. A board leaves it empty.
+    pub rests_on: Vec<u64>,
     pub files: Option<Vec<String>>,
     pub rank: Rank,
 }
@@ -132,6 +135,8 @@ impl Board {
             FrontierEntry {
                 rank: order::rank(issue, waiting.filter(is_ticket).count() as u32, labels),
                 blockers: blockers.named.clone(),
+                open_blockers: self.open_among(blockers).cloned().collect(),
+                rests_on: Vec::new(),
                 files: files::read(&issue.body),
                 issue: issue.clone(),
                 bucket,
@@ -156,12 +161,7 @@ impl Board {
         if let Some(trouble) = prose.or_else(|| blockers.named.iter().find_map(trouble)) {
             return (Bucket::Unresolved, trouble);
         }
-        match blockers
-            .named
-            .iter()
-            .filter(|blocker| self.open_node(blocker).is_some())
-            .collect::<Vec<_>>()
-        {
+        match self.open_among(blockers).collect::<Vec<_>>() {
             open if open.is_empty() => (Bucket::Ready, "nothing blocks it".to_owned()),
             open => (Bucket::Blocked, format!("waits for {}", listing(&open))),
         }
@@ -189,6 +189,10 @@ impl Board {
             }
         };
         Some(format!("its blocker {blocker} {what}"))
+    }
+
+    fn open_among<'a>(&self, blockers: &'a Blockers) -> impl Iterator<Item = &'a Reference> {
+        blockers.named.iter().filter(|blocker| self.open_node(blocker).is_some())
     }
 
     fn open_node(&self, at: &Reference) -> Option<&Node> {

@@ -52,6 +52,8 @@ pub struct Pull {
     pub base: String,
     pub is_draft: bool,
     pub state: PullState,
+    /// The number of the forge's own stack that it is in.
+    pub stack: Option<u64>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]

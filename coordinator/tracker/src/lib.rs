@@ -22,7 +22,7 @@ pub mod triage;
 mod trust;
 
 pub use self::board::{Board, Bucket, FrontierEntry};
-pub use self::closing::disable_closing_keywords;
+pub use self::closing::{disable_closing_keywords, is_opening, opening_line};
 pub use self::comments::{Comment, STATUS_MARK, Unread};
 pub use self::exclusion::ExclusionRules;
 pub use self::hidden::visible;

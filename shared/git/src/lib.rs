@@ -22,7 +22,9 @@ pub use command::{REPOSITORY_VARS, is_disk_full};
 pub use disk::remove as remove_folder;
 pub use lfs::{LargeFile, LargeFiles};
 pub use merge_text::{Overlap, merge_text};
-pub use mirror::{FileChange, Mirror, Pack, Replay, Tags, Trust, Version, digest_of_tags};
+pub use mirror::{
+    FileChange, LogEntry, Mirror, Pack, Replay, Tags, Trust, Version, digest_of_tags,
+};
 pub use remote::{Push, Remote};
 pub use snapshot::Snapshot;
 pub use supply::Supplier;

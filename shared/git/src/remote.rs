@@ -228,6 +228,26 @@ impl Mirror {
         commit: &Commit,
         expected: Option<&Commit>,
     ) -> Result<Push> {
+        self.update_remote(remote, name, commit.as_str(), expected).await
+    }
+
+    /// Deletes `branch` on `remote`, if it is still at `expected`.
+    pub async fn delete_branch(
+        &self,
+        remote: &Remote,
+        branch: &Branch,
+        expected: &Commit,
+    ) -> Result<Push> {
+        self.update_remote(remote, &branch.full_ref(), "", Some(expected)).await
+    }
+
+    async fn update_remote(
+        &self,
+        remote: &Remote,
+        name: &str,
+        commit: &str,
+        expected: Option<&Commit>,
+    ) -> Result<Push> {
         let lease = format!("--force-with-lease={name}:{}", expected.map_or("", Commit::as_str));
         let push = remote.git(self, "push").args(["--porcelain", "--no-follow-tags", &lease]);
         let output =

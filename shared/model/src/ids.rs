@@ -276,6 +276,13 @@ impl TicketId {
         }
     }
 
+    pub fn issue_number(&self) -> Option<u64> {
+        match self {
+            Self::Entry { .. } => None,
+            Self::Issue { number, .. } => Some(*number),
+        }
+    }
+
     pub fn slug(&self) -> Slug {
         Slug(derived_name(&self.short(), &[&self.to_string()]).into())
     }

@@ -69,6 +69,21 @@ static POLICY: LazyLock<Regex> = LazyLock::new(|| {
         r"\.(github|gitea|forgejo|circleci|buildkite|woodpecker)/|(codeowners|jenkinsfile|\.(gitlab-ci|drone|travis|woodpecker)\.ya?ml)$",
     )
 });
+static TEST_FOLDER: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"(tests?|spec|e2e|testdata|__tests__|__snapshots__|__mocks__|(?-i:[\w.]+Tests?))/")
+});
+static TEST_NAME: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"(?-i:(conftest|tests?|test[-_][^/]*|[^/]*([-_.](tests?|spec)|Tests?))\.\w+$)")
+});
+
+pub fn is_in_test_folder(path: &str) -> bool {
+    TEST_FOLDER.is_match(path)
+}
+
+/// Whether its name would make it a test, if it is source code.
+pub fn has_test_name(path: &str) -> bool {
+    TEST_NAME.is_match(path)
+}
 
 pub fn is_prose(path: &str) -> bool {
     has_ending(path, "markdown md rst txt") && !is_instructions(path) && !BUILD_INPUT.is_match(path)
@@ -81,7 +96,11 @@ pub fn is_instructions(path: &str) -> bool {
 
 /// Whether it is a lockfile or a changelog, which changes that have nothing in common both touch.
 pub fn is_lockfile_or_changelog(path: &str) -> bool {
-    LOCKFILE.is_match(path) || CHANGELOG.is_match(path)
+    LOCKFILE.is_match(path) || is_changelog(path)
+}
+
+pub fn is_changelog(path: &str) -> bool {
+    CHANGELOG.is_match(path)
 }
 
 /// Whether it says what other people's code a project runs.

@@ -135,6 +135,18 @@ impl Project {
         format!("{}issue-{issue}", self.branch_prefix).parse()
     }
 
+    /// The branch that an issue's pull request is against if no single pull request has all that it
+    /// rests on.
+    pub fn footing_branch_for(&self, issue: u64) -> Result<Branch, InvalidId> {
+        format!("{}below-{issue}", self.branch_prefix).parse()
+    }
+
+    /// Whether `branch` is an issue's branch, or the footing branch of the issue `own`.
+    pub fn is_stack_branch(&self, branch: &str, own: u64) -> bool {
+        self.issue_of(branch).is_some()
+            || self.footing_branch_for(own).is_ok_and(|footing| footing.as_str() == branch)
+    }
+
     /// The issue whose branch this is.
     pub fn issue_of(&self, branch: &str) -> Option<u64> {
         let issue = branch.rsplit_once("issue-")?.1.parse().ok()?;

@@ -112,6 +112,9 @@ pub struct Policy {
     pub fix_rounds: u32,
     /// The most candidates that land after one check.
     pub max_batch: u32,
+    /// The most pull requests in one chain. With 0, nothing is built on an open pull request.
+    #[serde(default)]
+    pub max_stack_depth: u32,
 }
 
 /// How far a task has come. Each report is cumulative and its counts only rise, so a report that is

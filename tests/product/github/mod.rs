@@ -8,6 +8,8 @@ mod merging;
 mod pipeline;
 mod proof;
 mod rehearsal;
+mod restacking;
+mod stacking;
 mod standby;
 mod starting;
 mod ticket_commands;
@@ -20,7 +22,7 @@ mod waking;
 use serde_json::Value;
 
 use crate::support::github::GitHub;
-use crate::support::{Machine, Repo, Running, wait_for};
+use crate::support::{Machine, Repo, Running, backlog, find_tool, wait_for};
 
 struct Shop {
     daemons: Vec<Running>,
@@ -37,6 +39,43 @@ impl Shop {
         let github = GitHub::start(&mut machine, &checkout);
         machine.configure(&github.settings(settings));
         Self { daemons: Vec::new(), github, checkout, machine }
+    }
+
+    /// A shop that is only burnt, whose issues are filed with [`Self::file`].
+    fn with_backlog(settings: &str) -> Self {
+        let settings = format!("projects.shop.dispatch = false\n{settings}");
+        let shop = Self::new(backlog::BUILDER, &settings);
+        shop.machine.install("sed", &find_tool("sed"));
+        shop
+    }
+
+    /// Files a ready issue, whose planner names `files` and whose builder runs `job`.
+    fn file(&self, body: &str, files: &str, job: &str) -> u64 {
+        let issue = self.github.hub().ready("Work", body);
+        self.machine.assign(issue, files, job);
+        issue
+    }
+
+    /// Burns the queue one ticket at a time, and returns the report.
+    #[track_caller]
+    fn burn(&self) -> Value {
+        self.machine.run("burn --slots 1 --json").json(0)
+    }
+
+    /// The number of an issue's one open pull request, with its target and the files in its diff.
+    #[track_caller]
+    fn open_pull(&self, issue: u64) -> (u64, String, String) {
+        let hub = self.github.hub();
+        let branch = format!("agb/issue-{issue}");
+        let mut open = hub.open_pulls().into_iter();
+        let number = open.find(|pull| hub.pull(*pull).head == branch).expect("a pull request");
+        let target = hub.pull(number).base.clone();
+        let files = self.github.repo.git(&format!("diff --name-only {target}...{branch}"));
+        (number, target, files.replace('\n', " "))
+    }
+
+    fn branches(&self) -> String {
+        self.github.repo.git("branch --format=%(refname:short)").replace('\n', " ")
     }
 
     fn start(&mut self) {

@@ -127,7 +127,7 @@ fn status_says_when_dispatch_is_off_or_too_many_pull_requests_wait() {
 
 #[test]
 fn with_no_daemon_a_scan_builds_what_is_ready_on_every_page_and_ends() {
-    let shop = Shop::new("write", "");
+    let shop = Shop::new("write", "projects.shop.max_stack_depth = 0");
     let Shop { github, machine, .. } = &shop;
     let oldest = github.hub().ready("Work", "");
     (0..110).for_each(|_| _ = github.hub().ready("Later", "Blocked by #1"));

@@ -130,10 +130,23 @@ impl Hub {
                     return refusal(422, "Validation Failed");
                 }
                 let number = self.open(call.by, text("title"), text("body"));
-                self.change(number, call.by).0.pull = Some(Pull { head, base, merged_as: None });
+                let is_draft = call.body["draft"] == true;
+                self.change(number, call.by).0.pull =
+                    Some(Pull { head, base, is_draft, merged_as: None });
+                self.follow_branches();
                 return (201, self.pull_json(self.issue(number)));
             }
             ("GET", ["pulls", _]) => self.pull_json(self.issue(number)),
+            ("PATCH", ["pulls", _]) if !text("base").is_empty() => {
+                if self.stack_with(number).is_some() {
+                    return refusal(422, "Cannot change the base of a pull request in a stack");
+                }
+                self.retarget(number, text("base"));
+                self.pull_json(self.issue(number))
+            }
+            (_, ["stacks", ..] | ["pulls", _, "merge-async", ..]) => {
+                return self.answer_on_stacks(call, path, number);
+            }
             ("PATCH", ["pulls", _]) => {
                 let (pull, _) = self.change(number, call.by);
                 pull.title = text("title").to_owned();

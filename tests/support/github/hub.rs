@@ -6,6 +6,7 @@ use jiff::Timestamp;
 
 use super::review::Gate;
 use super::server::{Exchange, Fault};
+use super::stacks::Stacks;
 use crate::support::Repo;
 
 pub(crate) const OWNER: &str = "owner";
@@ -29,6 +30,7 @@ pub(crate) struct Hub {
     pub(crate) faults: Vec<(&'static str, Fault)>,
     pub(crate) log: Vec<Exchange>,
     pub(crate) gate: Gate,
+    pub(crate) stacks: Stacks,
     /// The labels that were created explicitly.
     pub(crate) labels: Vec<String>,
     pub(super) issues: Vec<Issue>,
@@ -60,6 +62,7 @@ pub(crate) struct Issue {
 pub(crate) struct Pull {
     pub(crate) head: String,
     pub(crate) base: String,
+    pub(crate) is_draft: bool,
     pub(super) merged_as: Option<String>,
 }
 
@@ -99,6 +102,7 @@ impl Hub {
             faults: Vec::new(),
             log: Vec::new(),
             gate: Gate::default(),
+            stacks: Stacks::default(),
             labels: Vec::new(),
             issues: Vec::new(),
             comments: Vec::new(),
@@ -185,20 +189,56 @@ impl Hub {
         self.change(parent, OWNER).0.sub_issues.push(sub_issue);
     }
 
-    /// A person merges a pull request, which closes the issues that its first lines name.
+    /// A person merges a pull request. A merge into the default branch closes the issues that its
+    /// first lines name.
     pub(crate) fn merge(&mut self, number: u64) {
-        self.squash(number);
-        let body = self.issue(number).body.clone();
-        body.lines()
-            .map_while(|line| line.strip_prefix("Closes #"))
-            .for_each(|number| self.close(number.parse().unwrap()));
+        assert!(!self.pull(number).is_draft, "a draft cannot be merged");
+        for merged in self.merge_with_those_below(number) {
+            let is_closing = self.pull(merged).base == "trunk";
+            let body = self.issue(merged).body.clone();
+            body.lines()
+                .map_while(|line| line.strip_prefix("Closes #").filter(|_| is_closing))
+                .for_each(|number| self.close(number.parse().unwrap()));
+        }
     }
 
-    pub(super) fn squash(&mut self, number: u64) -> String {
-        let Pull { head, base, .. } = self.issue(number).pull.as_ref().unwrap();
-        let tree = self.repo.git(&format!("merge-tree --write-tree {base} {head}"));
-        let commit = self.repo.git(&format!("commit-tree {tree} -p {base} -m 'Merge {number}'"));
-        self.repo.git(&format!("branch --force {base} {commit}"));
+    /// Records the head of each open pull request, and closes those that have lost a branch.
+    pub(super) fn follow_branches(&mut self) {
+        let branches = self.repo.git("for-each-ref --format=%(refname:lstrip=2) refs/heads");
+        let exists = |name: &str| branches.lines().any(|branch| branch == name);
+        for number in self.open_pulls() {
+            let Pull { head, base, .. } = self.pull(number);
+            if exists(head) {
+                self.repo.git(&format!("update-ref refs/pull/{number}/head {head}"));
+            }
+            if !exists(head) || !exists(base) {
+                self.close(number);
+            }
+        }
+    }
+
+    pub(crate) fn open_pulls(&self) -> Vec<u64> {
+        let open = self.issues.iter().filter(|issue| issue.pull.is_some() && !issue.is_closed);
+        open.map(|issue| issue.number).collect()
+    }
+
+    pub(crate) fn pull(&self, number: u64) -> &Pull {
+        self.issue(number).pull.as_ref().unwrap()
+    }
+
+    pub(crate) fn set_draft(&mut self, number: u64, is_draft: bool) {
+        self.change(number, OWNER).0.pull.as_mut().unwrap().is_draft = is_draft;
+    }
+
+    /// Adds a pull request's own diff to the branch `into`, as one commit.
+    pub(super) fn squash(&mut self, number: u64, into: &str) -> String {
+        let Pull { head, base, .. } = self.pull(number);
+        let fork = self.repo.git(&format!("merge-base {base} {head}"));
+        let tree =
+            self.repo.git(&format!("merge-tree --write-tree --merge-base {fork} {into} {head}"));
+        let commit = self.repo.git(&format!("commit-tree {tree} -p {into} -m 'Merge {number}'"));
+        self.repo.git(&format!("update-ref refs/pull/{number}/head {head}"));
+        self.repo.git(&format!("branch --force {into} {commit}"));
         self.change(number, OWNER).0.pull.as_mut().unwrap().merged_as = Some(commit.clone());
         self.close(number);
         commit

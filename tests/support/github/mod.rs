@@ -9,6 +9,7 @@ mod hub;
 mod review;
 mod server;
 mod shapes;
+mod stacks;
 
 use std::fs;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};

@@ -24,7 +24,10 @@ pub(crate) struct Gate {
 
 impl Hub {
     pub(crate) fn head_of(&self, pull: u64) -> String {
-        self.repo.git(&format!("rev-parse {}", self.issue(pull).pull.as_ref().unwrap().head))
+        match self.issue(pull).is_closed {
+            true => self.repo.git(&format!("rev-parse refs/pull/{pull}/head")),
+            false => self.repo.git(&format!("rev-parse {}", self.pull(pull).head)),
+        }
     }
 
     /// Records a GitHub Actions job on `revision` that ended with `conclusion`. With `None`, it is
@@ -84,6 +87,12 @@ impl Hub {
             ("GET", ["pulls", _, "reviews", _, "comments"]) => {
                 json!([shape("remark", json!({ "path": "1.txt", "body": "This line." }))])
             }
+            ("PUT", ["pulls", _, "merge"]) if self.stack_with(number).is_some() => {
+                return refusal(403, "Merging stacked PRs via this endpoint is not supported.");
+            }
+            ("PUT", ["pulls", _, "merge"]) if self.pull(number).is_draft => {
+                return refusal(405, "Pull Request is still a draft");
+            }
             ("PUT", ["pulls", _, "merge"]) if call.body["sha"] != self.head_of(number) => {
                 return refusal(409, "Head branch was modified. Review and try the merge again.");
             }
@@ -92,27 +101,43 @@ impl Hub {
                     self.repo.git(&format!("branch --force trunk {branch}"));
                 }
                 // GitHub closes the issues only a while later.
-                json!({ "sha": self.squash(number), "merged": true, "message": "" })
+                let base = self.pull(number).base.clone();
+                json!({ "sha": self.squash(number, &base), "merged": true, "message": "" })
             }
             _ => return refusal(404, "Not Found"),
         };
         (200, found)
     }
 
-    pub(super) fn mergeable_state(&self, Pull { head, base, .. }: &Pull) -> &'static str {
+    pub(super) fn mergeable_state(&self, number: u64) -> &'static str {
+        let Pull { head, base, .. } = self.pull(number);
         let is_behind = || self.repo.git(&format!("rev-list --count {head}..{base}")) != "0";
         match &self.gate {
+            _ if self.issue(number).is_closed => "unknown",
             Gate { is_blocked: true, .. } => "blocked",
             Gate { needs_current_head: true, .. } if is_behind() => "behind",
             _ => "clean",
         }
     }
 
-    pub(super) fn enqueue(&mut self, variables: &Value) -> Value {
+    /// Carries out a GraphQL mutation of a pull request.
+    pub(super) fn mutate(&mut self, request: &Value) -> Value {
+        let variables = &request["variables"];
         let number =
             variables["pull"].as_str().unwrap().strip_prefix("PR_").unwrap().parse().unwrap();
-        assert_eq!(variables["head"], self.head_of(number));
-        self.gate.queue.as_mut().unwrap().push(number);
-        json!({ "data": { "enqueuePullRequest": { "clientMutationId": null } } })
+        let (_, body) = request["query"].as_str().unwrap().split_once('{').unwrap();
+        let name = body.trim().split_once('(').unwrap().0;
+        match name {
+            "convertPullRequestToDraft" => self.set_draft(number, true),
+            "markPullRequestReadyForReview" => self.set_draft(number, false),
+            _ if self.stack_with(number).is_some() => {
+                return json!({ "errors": [{ "message": "This pull request is in a stack." }] });
+            }
+            _ => {
+                assert_eq!(variables["head"], self.head_of(number));
+                self.gate.queue.as_mut().unwrap().push(number);
+            }
+        }
+        json!({ "data": { name: { "clientMutationId": null } } })
     }
 }

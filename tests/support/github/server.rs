@@ -74,7 +74,11 @@ async fn handle(hub: Arc<Mutex<Hub>>, request: Request<Incoming>) -> anyhow::Res
         let status = if head.headers.contains_key("authorization") { 400 } else { 200 };
         return Ok(respond(status, [], ("Compiling.\n".repeat(50_000) + "error: line 7").into()));
     } else if !head.uri.path().starts_with("/api/") {
-        return Ok(hub.serve_git(&head, &body));
+        let reply = hub.serve_git(&head, &body);
+        if head.uri.path().ends_with("/git-receive-pack") && reply.status().is_success() {
+            hub.follow_branches();
+        }
+        return Ok(reply);
     }
     let method = head.method.to_string();
     let url = head.uri.to_string();
@@ -135,7 +139,7 @@ impl Hub {
             }
             (_, None) => return refusal(401, "Bad credentials"),
             (["graphql"], _) if body["variables"]["pull"].is_string() => {
-                return (200, self.enqueue(&body["variables"]));
+                return (200, self.mutate(body));
             }
             (["graphql"], _) => return (200, self.edits(body)),
             (["v3", "repositories", id, rest @ ..], Some(by)) if *id == REPO_ID.to_string() => {

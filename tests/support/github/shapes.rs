@@ -89,8 +89,11 @@ impl Hub {
 
     pub(super) fn pull_json(&self, issue: &Issue) -> Value {
         let pull = issue.pull.as_ref().unwrap();
-        let end = |branch: &str| {
-            let sha = self.repo.git(&format!("rev-parse {branch}"));
+        let head = self.head_of(issue.number);
+        // A closed pull request may have lost its branches.
+        let base = if issue.is_closed { "trunk" } else { &pull.base };
+        let base = self.repo.git(&format!("rev-parse {base}"));
+        let end = |branch: &str, sha: &str| {
             let repo = self.repository_json();
             json!({ "label": format!("acme:{branch}"), "ref": branch, "sha": sha, "repo": repo, "user": user("acme") })
         };
@@ -103,10 +106,12 @@ impl Hub {
             "html_url": format!("{}/{}/pull/{}", self.url, self.name, issue.number),
             "merged_at": pull.merged_as.as_ref().map(|_| issue.updated_at.to_string()),
             "node_id": format!("PR_{}", issue.number),
-            "mergeable_state": self.mergeable_state(pull),
+            "mergeable_state": self.mergeable_state(issue.number),
             "merge_commit_sha": pull.merged_as,
-            "head": end(&pull.head),
-            "base": end(&pull.base),
+            "head": end(&pull.head, &head),
+            "base": end(&pull.base, &base),
+            "draft": pull.is_draft,
+            "stack": self.place_json(issue.number),
         });
         shape("pull", fields)
     }

@@ -1,8 +1,10 @@
-//! Why one ticket may not have a file: another ticket holds it.
+//! Why one ticket waits for another: that holds a file, or cannot be built on yet.
 
 use std::fmt;
 
 use agb_model::TicketId;
+
+use super::Unready;
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Collision {
@@ -11,16 +13,32 @@ pub(crate) struct Collision {
     pub(crate) file: String,
     /// Whether the two have only the file's folder in common.
     pub(crate) is_nearby: bool,
+    /// Why the holder's pull request cannot be built on, in a run that would do so.
+    pub(crate) unready: Option<Unready>,
+}
+
+impl Collision {
+    /// A wait that is for the pull request of `holder` itself, and for no file.
+    pub(crate) fn with_footing(holder: &TicketId, unready: Unready) -> Self {
+        Self {
+            holder: holder.clone(),
+            kind: HoldKind::Footing,
+            file: String::new(),
+            is_nearby: false,
+            unready: Some(unready),
+        }
+    }
 }
 
 /// In what way a ticket holds its files. The kinds that last longest come first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum HoldKind {
     Parked,
-    AwaitingConsent,
     OpenPull,
+    /// It holds no file. The waiter has to be built on its pull request.
+    Footing,
     Running,
-    /// It has been overtaken so often that it keeps its files from the tickets behind it.
+    /// It has yet to start, and keeps its files from the tickets behind it.
     Reserved,
 }
 
@@ -40,14 +58,20 @@ impl fmt::Display for Collision {
         let holder = self.holder.cited();
         match self.kind {
             HoldKind::Parked => write!(f, "{file} is held by {holder}, which is parked"),
-            HoldKind::AwaitingConsent => {
-                write!(f, "{file} is held by {holder}, which awaits consent")
-            }
+            HoldKind::Footing => write!(f, "waits for {holder}"),
             HoldKind::OpenPull => write!(f, "{file} is held by the open pull request of {holder}"),
             HoldKind::Running => write!(f, "{file} is held by {holder}"),
             HoldKind::Reserved => {
                 write!(f, "{file} is reserved for {holder}, which has waited longer")
             }
+        }?;
+        match &self.unready {
+            None => Ok(()),
+            Some(unready) if unready.ticket != self.holder => write!(f, "; below it, {unready}"),
+            Some(Unready { why, .. }) if self.kind == HoldKind::Footing => {
+                write!(f, ", whose pull request {why}")
+            }
+            Some(Unready { why, .. }) => write!(f, ", which {why}"),
         }
     }
 }

@@ -2,12 +2,13 @@
 
 use std::fmt;
 
-use agb_model::text::{listing, one_line};
+use agb_model::text::one_line;
 use agb_model::{AgentName, Commit, TicketId, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::{
     Alarm, ClosureMiss, Collision, Deferral, LandingFault, Refusal, Risk, Ruling, TicketEnd, Wait,
+    cited,
 };
 
 /// How much of a person's own words a line quotes.
@@ -70,6 +71,9 @@ pub(crate) enum TicketEvent {
         holder: String,
     },
     YieldedToHolder(Collision),
+    /// Its planner has named files that the pull requests of these tickets change.
+    YieldedToBuildOn(Vec<TicketId>),
+    BuiltOn(Vec<TicketId>),
     YieldedForQuota(Wait),
     PassedChecks,
     /// These things in its change need consent.
@@ -88,6 +92,8 @@ pub(crate) enum TicketEvent {
         lead: TicketId,
     },
     Suspected,
+    /// It fails on top of these tickets' pull requests, or with none, on the base alone.
+    NeedsMoreBelow(Vec<TicketId>),
     IntegratingAgain(LandingFault),
     Merged {
         base: String,
@@ -110,6 +116,9 @@ pub(crate) enum TicketEvent {
     },
     PullMerged(u64),
     PullClosed(u64),
+    /// Its pull request was merged into another branch, and that has not brought it to the base.
+    PullStranded(u64),
+    Stacked(Vec<TicketId>),
     Approved {
         by: String,
         head: Commit,
@@ -193,10 +202,7 @@ impl fmt::Display for TicketEvent {
             Self::AdmittedLate { unblocks } => {
                 write!(f, "admitted to the burn, to unblock {}", unblocks.cited())
             }
-            Self::BuiltWith(others) => {
-                let names: Vec<_> = others.iter().map(TicketId::cited).collect();
-                write!(f, "is built together with {}", listing(&names))
-            }
+            Self::BuiltWith(others) => write!(f, "is built together with {}", cited(others)),
             Self::ClumpBrokenUp(why) => write!(f, "its clump is broken up: {why}"),
             Self::Blocked { by } => write!(f, "blocked, since {} will not merge", by.short()),
 
@@ -232,6 +238,10 @@ impl fmt::Display for TicketEvent {
             Self::YieldedToHolder(collision) => {
                 write!(f, "gives up its slot, and keeps its plan: {collision}")
             }
+            Self::YieldedToBuildOn(lowers) => {
+                write!(f, "keeps its plan, and starts again on the work of {}", cited(lowers))
+            }
+            Self::BuiltOn(lowers) => write!(f, "is built on the work of {}", cited(lowers)),
             Self::YieldedForQuota(wait) => write!(f, "gives up its slot: {wait}"),
             Self::PassedChecks => f.write_str("passed its checks"),
             Self::AwaitsConsent(items) => write!(f, "awaits consent: {items}"),
@@ -246,6 +256,12 @@ impl fmt::Display for TicketEvent {
             Self::Suspected => {
                 f.write_str("its batch fails with it and passes without it, so it is tried alone")
             }
+            Self::NeedsMoreBelow(lowers) if lowers.is_empty() => {
+                f.write_str("fails on the base alone, so it is tried on what it was built on")
+            }
+            Self::NeedsMoreBelow(lowers) => {
+                write!(f, "fails on top of {}, so it is tried with more below it", cited(lowers))
+            }
             Self::IntegratingAgain(fault) => write!(f, "{fault}; integrating again"),
             Self::Merged { base, commit } => write!(f, "merged into {base} as {}", commit.short()),
             Self::HubChanged(hub) => {
@@ -259,6 +275,11 @@ impl fmt::Display for TicketEvent {
             Self::PullFound { url } => write!(f, "its pull request is open: {url}"),
             Self::PullMerged(number) => write!(f, "its pull request #{number} was merged"),
             Self::PullClosed(number) => TicketEnd::PullClosed(*number).fmt(f),
+            Self::PullStranded(number) => write!(
+                f,
+                "its pull request #{number} was merged, but not into the base; it gets another"
+            ),
+            Self::Stacked(lowers) => write!(f, "rests on {}", cited(lowers)),
             Self::Approved { by, head } => write!(f, "{by} approves it at {}", head.short()),
             Self::FixRoundStarted { trouble, round, limit } => {
                 write!(f, "{trouble}; fix round {round} of {limit}")

@@ -5,7 +5,7 @@ use std::fmt;
 use agb_model::text::listing;
 use agb_model::{Failure, Remark, TicketId};
 
-use super::ProjectWait;
+use super::{ProjectWait, cited};
 
 /// Who is named as having given an approval through `agbctl` or the dashboard.
 pub(crate) const OPERATOR: &str = "the operator";
@@ -35,6 +35,23 @@ pub(crate) enum PullWait {
     CheckInconclusive(String),
     CheckFailsOnBase(String),
     MergeIsManual,
+    /// The pull requests of these tickets must merge first.
+    RestsOn {
+        lowers: Vec<TicketId>,
+        /// What it lacks besides.
+        own: Option<Box<Self>>,
+    },
+    /// It has the work of this ticket, whose pull request was closed without being merged.
+    LowerClosed {
+        lower: TicketId,
+        own: Box<Self>,
+    },
+    /// It has somebody else's commits, so agb cannot take the work below out of its history.
+    NeedsRebaseByHand,
+    /// No burn or scan has the ticket whose open pull request it rests on.
+    LowerUnknown(TicketId),
+    /// Somebody has merged it into a lower pull request.
+    Carried(TicketId),
     ChangesRequested {
         by: String,
     },
@@ -122,6 +139,26 @@ impl fmt::Display for PullWait {
             Self::CheckFailsOnBase(name) => {
                 write!(f, "the check {name} fails, and does so on its base too")
             }
+            Self::RestsOn { lowers, own: Some(own) } => {
+                write!(f, "{own}; rests on {}", cited(lowers))
+            }
+            Self::RestsOn { lowers, own: None } => {
+                write!(f, "rests on {}, which must merge first", cited(lowers))
+            }
+            Self::LowerClosed { lower, own } => {
+                write!(f, "rests on {}, whose pull request was closed; {own}", lower.cited())
+            }
+            Self::NeedsRebaseByHand => {
+                write!(f, "{}, so rebase it by hand", NoFixRound::ForeignCommits)
+            }
+            Self::LowerUnknown(lower) => {
+                write!(f, "rests on {}, which is in no burn or scan", lower.cited())
+            }
+            Self::Carried(carrier) => write!(
+                f,
+                "was merged into a branch below it, and reaches the base with {}",
+                carrier.cited()
+            ),
             Self::MergeIsManual => f.write_str("waits for a person to merge it"),
             Self::ChangesRequested { by } => write!(f, "{by} has asked for changes"),
             Self::Approval { was_approved, risk } => {

@@ -14,6 +14,7 @@ use agb_model::{Commit, TaskId, TicketId, Tree};
 use serde::{Deserialize, Serialize};
 
 use crate::mutant::Mutant;
+use crate::work::Lower;
 
 /// A change that is ready to land.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -24,12 +25,21 @@ pub(crate) struct QueueEntry {
     pub(super) head: Option<Commit>,
 }
 
-/// A candidate, replayed on the base.
+/// A candidate, replayed on the base or on the pull requests that it rests on.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Composition {
     pub onto: Commit,
     pub commit: Commit,
     pub tree: Tree,
+    /// The open pull requests whose work is in `onto`, lowest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub lowers: Vec<Lower>,
+}
+
+impl Composition {
+    pub(super) fn lower_tickets(&self) -> Vec<TicketId> {
+        self.lowers.iter().map(|lower| lower.ticket.clone()).collect()
+    }
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]

@@ -4,7 +4,7 @@ use agb_model::{Cause, Check, Commit, Failure, Outcome, RepoId, TaskId, TicketId
 
 use super::gate::{Next, next_for};
 use super::{Env, Landing, MergeQueue, Purpose};
-use crate::explain::{LandingFault, Wait};
+use crate::explain::{LandingFault, TicketEvent, Wait};
 use crate::fleet::{Grant, Lease, LeaseState};
 
 impl MergeQueue {
@@ -100,6 +100,12 @@ impl MergeQueue {
                 Cause::GateFailed | Cause::BaseRed if has_riders => {
                     landing.batch.record_verdict(&layer.commit, false);
                     return self.proceed(landing, env);
+                }
+                Cause::GateFailed | Cause::BaseRed if !landing.fallbacks.is_empty() => {
+                    let event = TicketEvent::NeedsMoreBelow(layer.lower_tickets());
+                    self.note(&landing.lead.ticket, event);
+                    let next = landing.fallbacks.remove(0);
+                    return self.check_place(landing, next, env);
                 }
                 Cause::GateFailed => {
                     let summary = LandingFault::FailsOnBase {

@@ -5,12 +5,12 @@ use std::time::Duration;
 use agb_model::{Cause, Commit, Failure, RepoId, TicketId, Timestamp};
 
 use super::{
-    Composition, Effect, EffectId, EffectInput, EffectResult, Env, Event, Landing, MergeQueue,
-    PendingEffect, Purpose, Step, UnprovenMerge,
+    Composition, Effect, EffectId, EffectInput, EffectResult, Env, Event, KnownHead, Landing,
+    MergeQueue, PendingEffect, Purpose, Step, UnprovenMerge,
 };
 use crate::backoff::{Retry, backoff};
 use crate::explain::{LandingFault, TicketEvent};
-use crate::work::{Delivered, Delivery, Run, Workload};
+use crate::work::{Delivered, Delivery, Push, Run, Workload};
 
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const MAX_PAUSE: Duration = Duration::from_mins(1);
@@ -31,10 +31,12 @@ impl MergeQueue {
         let pending = self.outbox.get(id)?;
         let run = &work.runs()[&pending.run];
         let mut input = input_for(run, &pending.ticket, pending.effect.clone(), work)?;
-        let composing = self
-            .landings
-            .get(&run.repo)
-            .filter(|landing| matches!(landing.step, Step::Composing(own) if own == id));
+        let landing = self.landings.get(&run.repo).filter(|landing| landing.effect() == Some(id));
+        input.is_rebase = landing.is_some_and(|landing| landing.purpose == Purpose::Rebase);
+        if landing.is_some_and(|landing| landing.purpose != Purpose::Merge) {
+            input.layers = work.tickets().layers_under(&pending.ticket);
+        }
+        let composing = landing.filter(|landing| matches!(landing.step, Step::Composing(_)));
         for rider in composing.into_iter().flat_map(|landing| landing.batch.riders()) {
             input.riders.push(input_for(
                 run,
@@ -69,6 +71,7 @@ impl MergeQueue {
             Some(EffectResult::Filed(url)) => {
                 self.events.push(Event::LeftoversFiled { run: pending.run, url })
             }
+            Some(EffectResult::Tidied) => self.events.push(Event::Tidied(repo.clone())),
             result if self.awaits(repo, id) => {
                 if let Some(landing) = self.landings.remove(repo)
                     && let Some(result) = result
@@ -142,6 +145,9 @@ impl MergeQueue {
                 }
                 self.proceed(landing, env);
             }
+            EffectResult::Placed(first, fallbacks) => {
+                self.check_place(Landing { fallbacks, ..landing }, first, env)
+            }
             EffectResult::Delivered(delivery) => {
                 self.finish_delivery(landing, effect, delivery, env)
             }
@@ -160,16 +166,16 @@ impl MergeQueue {
                 }
             }
             EffectResult::Behind if !run.is_running() => {}
-            EffectResult::Behind => match effect {
+            EffectResult::Behind => {
+                self.events.push(Event::NeedsCurrentBranches(landing.run.clone()));
                 // A layer of a batch may not be on the real base, so only a lone one is pushed as it is.
-                Effect::Merge { composition, .. }
-                    if landing.batch.riders().is_empty()
-                        && composition == landing.batch.bottom() =>
+                if let Effect::Merge { composition, .. } = effect
+                    && landing.batch.riders().is_empty()
+                    && composition == landing.batch.bottom()
                 {
                     self.deliver(Landing { purpose: Purpose::Rebase, ..landing }, composition, env);
                 }
-                _ => self.events.push(Event::NeedsCurrentBranches(landing.run)),
-            },
+            }
             EffectResult::Queued => self.events.push(Event::QueuedByForge(ticket)),
             EffectResult::Outdated => {
                 self.events.push(Event::PullOutdated { repo: landing.repo, ticket })
@@ -189,6 +195,7 @@ impl MergeQueue {
                 self.fail(&landing, failure(Cause::LeaseLost, LandingFault::CandidateMissing))
             }
             EffectResult::Quarantined
+            | EffectResult::Tidied
             | EffectResult::Filed(_)
             | EffectResult::Obstructed(_)
             | EffectResult::Failed { .. } => {}
@@ -210,7 +217,13 @@ impl MergeQueue {
             }
             (Effect::Deliver(pushed), pull) => {
                 self.report_delivery(&landing, &lead, pull);
-                self.events.push(Event::Pushed(lead, pushed));
+                let push = Push {
+                    lowers: pushed.lower_tickets(),
+                    head: pushed.commit,
+                    fork_point: pushed.onto,
+                    is_rebase: landing.purpose == Purpose::Rebase,
+                };
+                self.events.push(Event::Pushed(lead, push));
             }
             (Effect::Merge { composition, .. }, Delivery::Merged { commit }) => {
                 self.report_delivery(&landing, &lead, Delivery::Merged { commit: commit.clone() });
@@ -259,6 +272,11 @@ fn input_for(run: &Run, id: &TicketId, effect: Effect, work: &Workload) -> Optio
     let tickets = work.tickets();
     let ticket = tickets.get(id)?;
     let brief_of = |id: &TicketId| tickets.spec(id).brief.clone();
+    let head = ticket.issue.pull_state.snapshot.as_ref().map(|snapshot| KnownHead {
+        commit: snapshot.head.clone(),
+        is_sealed: snapshot.is_sealed,
+        is_stacked: snapshot.stack.is_some(),
+    });
     Some(EffectInput {
         effect,
         run: run.spec.clone(),
@@ -272,6 +290,9 @@ fn input_for(run: &Run, id: &TicketId, effect: Effect, work: &Workload) -> Optio
             .collect(),
         design: ticket.design.clone(),
         judged: ticket.judged.clone(),
+        layers: Vec::new(),
+        head,
+        is_rebase: false,
         riders: Vec::new(),
     })
 }

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use agb_model::{Merge, Timestamp};
 
-use super::Env;
+use super::{Env, stacked};
 use crate::explain::{PullWait, Risk};
+use crate::mutant::Mutant;
 use crate::work::{Checks, DeferralKind, Delivery, PullSnapshot, PullState, Run, Ticket};
 
 /// How long a burn waits for a check to be reported at all.
@@ -16,7 +17,7 @@ const CHECK_TIMEOUT: Duration = Duration::from_hours(1);
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Next {
     Merge,
-    /// It is to be pushed anew, on the current base.
+    /// It is to be pushed anew, on the current base or on what it rests on.
     Rebase,
     /// It is to go back to a builder, or at least to an agent.
     Fix,
@@ -67,21 +68,56 @@ pub(super) fn responsible_run<'a>(ticket: &'a Ticket, env: Env<'a>) -> Option<&'
 
 /// What is next for a pull request in a run whose `merge` setting is `mode`.
 pub(super) fn next_under(ticket: &Ticket, mode: Merge, env: Env) -> Next {
+    match own_step(ticket, mode, env) {
+        Next::Rebase if stacked::would_rebase_in_vain(ticket, mode, env) => {
+            Next::AwaitPerson(stacked::rests_on(ticket, None, env))
+        }
+        next => next,
+    }
+}
+
+/// What is next for a pull request, whatever is about to happen to those below it.
+pub(super) fn own_step(ticket: &Ticket, mode: Merge, env: Env) -> Next {
     let tickets = env.work.tickets();
+    let pull = &ticket.issue.pull_state;
+    if let Some(carrier) = &pull.carrier {
+        return Next::AwaitPerson(PullWait::Carried(carrier.clone()));
+    }
     for member in tickets.clump_of(&ticket.id) {
         if let Some(bar) = &tickets[&member].issue.bar {
-            return Next::AwaitPerson(PullWait::Barred {
-                ticket: member,
-                reason: bar.reason.clone(),
-            });
+            let wait = PullWait::Barred { ticket: member, reason: bar.reason.clone() };
+            return Next::AwaitPerson(stacked::with_closed_lower(pull, wait));
         }
     }
-    let pull = &ticket.issue.pull_state;
-    match (&pull.unreadable, &pull.snapshot) {
-        (Some(why), _) => Next::AwaitPerson(PullWait::Unreadable(why.clone())),
-        (None, None) => Next::Await(PullWait::NextScan),
-        (None, Some(snapshot)) => precondition(pull, snapshot, env.cx.now)
-            .unwrap_or_else(|| authorisation(ticket, snapshot, mode, env)),
+    let snapshot = match (&pull.unreadable, &pull.snapshot) {
+        (Some(why), _) => return Next::AwaitPerson(PullWait::Unreadable(why.clone())),
+        (None, None) => return Next::Await(PullWait::NextScan),
+        (None, Some(snapshot)) => snapshot,
+    };
+    let blockers = tickets.blockers_of(&ticket.id);
+    // The next scan bars it, if a blocker has just lost its pull request.
+    if blockers.iter().any(|blocker| tickets.with_open_pull(blocker).is_none()) {
+        return Next::Await(PullWait::NextScan);
+    }
+    if snapshot.stack.is_some() && !Mutant::StackMergesFromTheTop.is_active() {
+        return stacked::next_for(ticket, snapshot, mode, env);
+    }
+    let next = precondition(pull, snapshot, env.cx.now)
+        .unwrap_or_else(|| authorisation(ticket, snapshot, mode, env));
+    match next {
+        Next::Merge if !blockers.is_empty() => Next::AwaitPerson(PullWait::RestsOn {
+            lowers: blockers.into_iter().cloned().collect(),
+            own: None,
+        }),
+        // The merge gate rebases it when its turn comes. A person who merges it needs that done now.
+        Next::AwaitPerson(PullWait::MergeIsManual) if snapshot.needs_rebase => Next::Rebase,
+        // A forge starts no check on a pull request in which it finds a conflict.
+        Next::Await(PullWait::CheckMissing(_)) | Next::AwaitPerson(PullWait::CheckMissing(_))
+            if snapshot.needs_rebase =>
+        {
+            Next::Rebase
+        }
+        next => next,
     }
 }
 
@@ -126,7 +162,12 @@ pub(super) fn precondition(
 }
 
 /// Whether anybody, or the run's `mode`, allows the merge.
-fn authorisation(ticket: &Ticket, snapshot: &PullSnapshot, mode: Merge, env: Env) -> Next {
+pub(super) fn authorisation(
+    ticket: &Ticket,
+    snapshot: &PullSnapshot,
+    mode: Merge,
+    env: Env,
+) -> Next {
     let pull = &ticket.issue.pull_state;
     let objection = snapshot.reviews.iter().find(|review| {
         !review.approves && review.commit.iter().any(|head| snapshot.same_as.contains(head))

@@ -18,6 +18,9 @@ pub struct Landing {
     pub(crate) batch: Batch,
     pub(crate) purpose: Purpose,
     pub(crate) step: Step,
+    /// Other places for its lead, with more pull requests below it, to try in turn if it fails.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) fallbacks: Vec<Composition>,
     /// How often it has started over, or has lost its check.
     pub(super) restarts: u32,
     /// Why no agent has been given its next check.
@@ -30,7 +33,7 @@ pub struct Landing {
 pub(crate) enum Purpose {
     /// A builder's candidate goes onto the base, or into a pull request.
     Publish,
-    /// An open pull request is pushed anew, on the current base.
+    /// An open pull request is pushed anew, on the current base or on what it rests on.
     Rebase,
     Merge,
     /// What a forge has made of a merge is checked after the fact.
@@ -72,6 +75,7 @@ impl Landing {
             batch,
             purpose,
             step,
+            fallbacks: Vec::new(),
             restarts: 0,
             wait: None,
         }

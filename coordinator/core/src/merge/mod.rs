@@ -16,6 +16,7 @@ mod outbox;
 mod passes;
 mod pulls;
 mod queue;
+mod stacked;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -28,17 +29,18 @@ pub(crate) use self::batch::QueueEntry;
 pub(crate) use self::gate::{Next, has_merges_left, is_pull_moving, next_for};
 pub(crate) use self::landing::Landing;
 pub(crate) use self::landing::{Purpose, Step, UnprovenMerge};
-pub use self::outbox::{Effect, EffectId, EffectInput, EffectResult};
+pub use self::outbox::{Effect, EffectId, EffectInput, EffectResult, KnownHead};
 pub(crate) use self::outbox::{Outbox, PendingEffect};
 pub(crate) use self::passes::Pass;
 use self::passes::Passes;
+pub(crate) use self::pulls::turn_in;
 use crate::context::Context;
 use crate::explain::{Alarm, Hindrance, Risk, RunStop, TicketEvent};
 use crate::fleet::Fleet;
 use crate::mutant::Mutant;
 use crate::table::{Changes, Table};
 use crate::tracker::Scans;
-use crate::work::{Delivered, Landings, Workload};
+use crate::work::{Delivered, Landings, Push, Workload};
 
 #[derive(Clone)]
 pub(crate) struct MergeQueue {
@@ -66,8 +68,9 @@ pub(crate) enum Event {
     Note(TicketId, TicketEvent),
     Alarm(Alarm),
     Delivered(Delivered),
-    /// agb has pushed this commit to a ticket's pull request.
-    Pushed(TicketId, Composition),
+    Pushed(TicketId, Push),
+    /// Issues of this repository may have been closed, and its pull requests retargeted.
+    Tidied(RepoId),
     /// A builder's candidate has failed to land.
     CandidateFailed {
         ticket: TicketId,

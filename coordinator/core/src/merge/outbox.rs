@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use super::Composition;
 use crate::backoff::Retry;
 use crate::table::{Changes, Row, Table};
-use crate::work::{Delivery, Judged};
+use crate::work::{Delivery, Judged, Layer};
 
 #[derive(Clone)]
 pub(crate) struct Outbox {
@@ -37,6 +37,9 @@ pub enum Effect {
     /// Have the forge merge a pull request, if its head, its base, its checks and its reviews are
     /// still as they were when `composition` was tested.
     Merge { composition: Composition, number: u64, head: Commit, opinions: String },
+    /// Somebody has merged this pull request. Close its tickets' issues if the forge has not, move
+    /// what is stacked on it to the base, and delete its branch.
+    TidyUp { number: u64, tickets: Vec<TicketId> },
     /// Open one issue with these findings, unless there is one with this key.
     FileLeftovers { key: String, findings: Vec<(TicketId, Vec<Finding>)> },
 }
@@ -52,8 +55,22 @@ pub struct EffectInput {
     pub followers: Vec<(TicketId, Brief)>,
     pub design: Option<Design>,
     pub judged: Option<Box<Judged>>,
+    /// The open pull requests that its work may go on top of, lowest first.
+    pub layers: Vec<Layer>,
+    /// The head of its own open pull request, if a scan has seen that.
+    pub head: Option<KnownHead>,
+    /// Whether that pull request is only being pushed anew.
+    pub is_rebase: bool,
     /// The candidates to compose on top of it, lowest first.
     pub riders: Vec<EffectInput>,
+}
+
+#[derive(Debug, Clone)]
+pub struct KnownHead {
+    pub commit: Commit,
+    /// Whether its branch has only agb's own work.
+    pub is_sealed: bool,
+    pub is_stacked: bool,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -61,6 +78,9 @@ pub enum EffectResult {
     /// The list has an item for each rider, which is `None` if that rider does not go cleanly on
     /// top of those before it.
     Composed(Composition, Vec<Option<Composition>>),
+    /// The candidate was built on pull requests. It goes in the first place in which it passes:
+    /// that with the fewest of them below it, or else one of the fallbacks.
+    Placed(Composition, Vec<Composition>),
     /// The candidate conflicts with the base in these files.
     Conflict(Vec<String>),
     /// The project has a generator, and the candidate and the base both changed these files. Git
@@ -77,7 +97,7 @@ pub enum EffectResult {
     Outdated,
     /// An issue has been opened at this address.
     Filed(String),
-    /// The base is no longer at the commit that was tested on.
+    /// The base, or a pull request below, is no longer at the commit that was tested on.
     BaseMoved,
     /// The forge said no, and would again.
     Refused(String),
@@ -86,6 +106,7 @@ pub enum EffectResult {
     /// The mirror lacks the candidate: an earlier primary had it, or the store is from a backup.
     Missing,
     Quarantined,
+    Tidied,
     /// The owner's checkout is not fit to land in. Nothing was changed.
     Obstructed(String),
     /// It went wrong in a way that may pass.

@@ -1,9 +1,13 @@
 //! Taking each open pull request's next step, as the merge gate has worked it out.
 
-use agb_model::Merge;
+use std::collections::BTreeMap;
+
+use agb_model::{Merge, TicketId};
 
 use super::batch::QueueEntry;
-use super::gate::{Next, next_for, next_under, precondition, responsible_run, risk_of};
+use super::gate::{
+    Next, authorisation, next_for, next_under, precondition, responsible_run, risk_of,
+};
 use super::{Env, Event, MergeQueue, Purpose};
 use crate::fleet::Mode;
 use crate::work::{Landings, Run, Ticket};
@@ -25,7 +29,10 @@ impl MergeQueue {
                 next: next_for(ticket, env)?,
             })
         };
-        let pulls: Vec<_> = env.work.tickets().with_pulls().filter_map(with_step).collect();
+        let mut pulls: Vec<_> = env.work.tickets().with_pulls().filter_map(with_step).collect();
+        // Merges go before rebases, which each merge may make necessary again.
+        pulls.sort_by_key(|pull| pull.next != Next::Merge);
+        let mut turns = BTreeMap::new();
         for OpenPull { ticket, run, next } in &pulls {
             let wanted = match next {
                 Next::Merge => entry_for(ticket).map(|entry| (Purpose::Merge, entry)),
@@ -50,6 +57,10 @@ impl MergeQueue {
             let Some(run) = run.filter(|_| env.fleet.mode() == Mode::Active) else { continue };
             self.events.extend(shadow(ticket, run, env));
             if let Some((purpose, lead)) = wanted {
+                let turn = *turns.entry(&run.id).or_insert_with(|| turn_in(run, env));
+                if turn.is_some_and(|turn| *turn != ticket.id) {
+                    continue;
+                }
                 let batches = purpose == Purpose::Merge && !merges_singly(ticket, run);
                 let mergeable = pulls.iter().filter(|other| {
                     other.next == Next::Merge && other.run.is_some_and(|own| own.id == run.id)
@@ -63,6 +74,24 @@ impl MergeQueue {
             }
         }
     }
+}
+
+/// The pull request that is to merge before any other is merged or rebased, where the forge wants
+/// each branch to be up to date. It has been rebased for that, and another merge would undo it.
+pub(crate) fn turn_in<'a>(run: &Run, env: Env<'a>) -> Option<&'a TicketId> {
+    let is_on_its_way = |ticket: &&Ticket| {
+        let pull = &ticket.issue.pull_state;
+        let may_merge = |seen| authorisation(ticket, seen, run.spec.merge, env) == Next::Merge;
+        pull.was_rebased
+            && !pull.is_stacked()
+            && ticket.runs.contains_key(&run.id)
+            && pull.snapshot.as_ref().is_none_or(may_merge)
+            && matches!(next_for(ticket, env), Some(Next::Merge | Next::Await(_)))
+    };
+    let pulls = env.work.tickets().with_pulls().take_while(|_| run.needs_current_branches);
+    let latest =
+        pulls.filter(is_on_its_way).max_by_key(|ticket| ticket.issue.pull_state.head_known_since());
+    latest.map(|ticket| &ticket.id)
 }
 
 fn entry_for(ticket: &Ticket) -> Option<QueueEntry> {
@@ -86,6 +115,7 @@ fn shadow(ticket: &Ticket, run: &Run, env: Env) -> Option<Event> {
     let pull = &ticket.issue.pull_state;
     let snapshot = pull.snapshot.as_ref().filter(|_| run.spec.merge == Merge::Shadow)?;
     let is_due = pull.shadowed.as_ref() != Some(&snapshot.head)
+        && snapshot.stack.is_none()
         && precondition(pull, snapshot, env.cx.now).is_none();
     is_due.then(|| Event::Shadowed {
         ticket: ticket.id.clone(),

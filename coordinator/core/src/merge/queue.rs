@@ -6,7 +6,7 @@ use super::batch::{Batch, QueueEntry};
 use super::gate::{Next, next_for};
 use super::{Composition, Effect, Env, Event, Landing, MergeQueue, Purpose, Step, UnprovenMerge};
 use crate::explain::{Alarm, LandingFault, RunStop, TicketEvent};
-use crate::work::{Run, State};
+use crate::work::{Run, State, Workload};
 
 /// How often one landing may start over, or lose its check, before it is given up.
 const MAX_RESTARTS: u32 = 10;
@@ -108,6 +108,12 @@ impl MergeQueue {
         );
         let landing = Landing::new(run, lead, Batch::of(riders), purpose, Step::Composing(effect));
         self.landings.insert(Landing { restarts, ..landing });
+    }
+
+    /// Has a landing's lead checked in one of the places where it could go.
+    pub(super) fn check_place(&mut self, landing: Landing, place: Composition, env: Env) {
+        let batch = Batch::default().composed(place, Vec::new());
+        self.proceed(Landing { batch, step: Step::Checking {}, ..landing }, env);
     }
 
     /// Stores a landing that has news, and delivers what has passed.
@@ -262,6 +268,14 @@ impl MergeQueue {
             self.note(ticket, TicketEvent::IntegratingAgain(fault));
         }
         goes_on
+    }
+
+    /// Has what is left to do done, after somebody else has merged the pull request of `clump`.
+    pub(crate) fn tidy_up(&mut self, clump: Vec<TicketId>, number: u64, work: &Workload) {
+        let lead = clump[0].clone();
+        if let Some(run) = work.runs_of(&work.tickets()[&lead]).find(|run| run.is_running()) {
+            self.outbox.enqueue(&run.id, &lead, Effect::TidyUp { number, tickets: clump });
+        }
     }
 
     /// Has the findings that a burn's reviewers left become an issue.

@@ -16,7 +16,7 @@ use super::{AdHocTasks, Choice, Env, Load};
 use crate::explain::{Collision, TicketEnd, TicketEvent, Wait};
 use crate::fleet::{Agent, Lease, Place};
 use crate::mutant::Mutant;
-use crate::work::Run;
+use crate::work::{Run, Ticket};
 
 pub(crate) enum Decision {
     /// Give an agent the check of this layer of a repository's landing.
@@ -34,6 +34,7 @@ pub(crate) enum Decision {
         ticket: TicketId,
         run: RunId,
         place: Place,
+        footing: Vec<TicketId>,
         first_call: Option<Choice>,
     },
     /// Let a build that is under way make its next call.
@@ -52,6 +53,8 @@ pub(crate) enum Decision {
         ticket: TicketId,
         collision: Collision,
     },
+    /// Put a ready ticket behind those that are built on no pull request.
+    Defer(TicketId),
     Park {
         ticket: TicketId,
         why: TicketEnd,
@@ -124,14 +127,8 @@ impl Dispatch {
         // Its planner may have named files that are held.
         let calls_builder =
             lease.progress.stage == Stage::Building && !Mutant::PlannedFilesUnchecked.is_active();
-        if calls_builder
-            && let Some(collision) = env.work.collision_of(&ticket, run, env.for_work())
-        {
-            return Some(Decision::Yield {
-                task,
-                ticket,
-                why: TicketEvent::YieldedToHolder(collision),
-            });
+        if calls_builder && let Some(why) = reason_to_start_over(&ticket, run, env) {
+            return Some(Decision::Yield { task, ticket, why });
         }
         match self.next_call(lease, run, env) {
             Ok(choice) => {
@@ -178,8 +175,13 @@ impl Dispatch {
             if needs_call && let Some(why) = env.work.over_budget(&ticket, &run.id) {
                 return Some(Decision::Park { ticket, why });
             }
-            if let Some(collision) = env.work.collision_of(&ticket, run, env.for_work()) {
-                return Some(Decision::Held { ticket, collision });
+            let footing = match env.work.footing_for(&ticket, run, env.for_work()) {
+                Ok(footing) => footing,
+                Err(collision) => return Some(Decision::Held { ticket, collision }),
+            };
+            let Ticket { hold, issue, .. } = &tickets[&ticket];
+            if !footing.is_empty() && !hold.is_deferred && !hold.has_built && issue.pull.is_none() {
+                return Some(Decision::Defer(ticket));
             }
 
             let ranking = self
@@ -204,6 +206,7 @@ impl Dispatch {
                 ticket,
                 run: run.id.clone(),
                 place,
+                footing,
                 first_call: needs_call.then_some(choice),
             });
         }
@@ -228,6 +231,22 @@ impl Dispatch {
         let is_on_credit = lease.is_on_credit && agent.has_credit_slots();
         let caller = Caller { ticket: &lease.ticket, run, agent, is_under_way: true, is_on_credit };
         choose_call(caller, lease.progress.stage.role(), &self.load, env)
+    }
+}
+
+/// Why a build that has been planned may not go on to its first builder where it is.
+fn reason_to_start_over(id: &TicketId, run: &Run, env: Env) -> Option<TicketEvent> {
+    let ticket = &env.work.tickets()[id];
+    if ticket.hold.has_built {
+        return None;
+    }
+    match env.work.footing_for(id, run, env.for_work()) {
+        Err(collision) => Some(TicketEvent::YieldedToHolder(collision)),
+        Ok(footing) => {
+            let below = env.work.tickets().stack_under(&ticket.issue.footing);
+            let is_below = |id: &TicketId| below.iter().any(|lower| lower.id == *id);
+            (!footing.iter().all(is_below)).then_some(TicketEvent::YieldedToBuildOn(footing))
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 use agb_model::TicketId;
 
 use super::{Env, Schedule};
-use crate::explain::{HoldKind, ProjectWait, RunStop, Wait};
+use crate::explain::{Collision, HoldKind, ProjectWait, RunStop, Wait};
 use crate::merge::{has_merges_left, is_pull_moving};
 use crate::work::{Run, RunState, State};
 
@@ -114,12 +114,28 @@ fn is_stuck(id: &TicketId, run: &Run, env: Env) -> bool {
         }
         (State::Building { .. }, _) => false,
         _ if ticket.is_barred_from(&run.id) => true,
-        (_, Some(collision)) => match collision.kind {
-            HoldKind::Parked | HoldKind::AwaitingConsent => true,
-            HoldKind::OpenPull => !is_pull_moving(&tickets[&collision.holder], env.for_merge()),
-            HoldKind::Running | HoldKind::Reserved => false,
-        },
+        (_, Some(collision)) => lasts(collision, env),
         _ => false,
+    }
+}
+
+/// Whether only a person can end a wait for another ticket.
+fn lasts<'a>(mut collision: &'a Collision, env: Env<'a>) -> bool {
+    let tickets = env.work.tickets();
+    while collision.kind == HoldKind::Reserved {
+        let Some(next) = &tickets[&collision.holder].hold.collision else { return false };
+        collision = next;
+    }
+    let awaited = collision.unready.as_ref().map_or(&collision.holder, |unready| &unready.ticket);
+    let is_moving = |id| {
+        tickets.get(id).is_some_and(|ticket| {
+            is_pull_moving(ticket, env.for_merge()) || env.work.is_in_flight(id, env.for_work())
+        })
+    };
+    match collision.kind {
+        HoldKind::Parked => true,
+        HoldKind::OpenPull | HoldKind::Footing => !is_moving(awaited),
+        HoldKind::Running | HoldKind::Reserved => false,
     }
 }
 
@@ -139,7 +155,9 @@ fn has_more_to_see(burn: &Run, env: Env) -> bool {
         .get(&burn.repo)
         .is_some_and(|scans| scans.is_fresh() && !scans.is_pending());
     // A scan says nothing of an issue whose labels agb has yet to change.
-    let is_behind = !is_scanned || env.tracker.posts().has_untried_in(&burn.id, env.work);
+    let is_behind = !is_scanned
+        || env.tracker.posts().has_untried_in(&burn.id, env.work)
+        || env.merge.outbox().has_untried_in(&burn.id);
     (awaits_person && burn.spec.stays)
         || (has_business && is_behind)
         || pulls().any(|ticket| is_pull_moving(ticket, env.for_merge()))

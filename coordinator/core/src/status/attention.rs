@@ -2,6 +2,7 @@
 
 use agb_model::{Cause, Commit, Merge, PullLink};
 
+use crate::explain::PullWait;
 use crate::merge::{Next, next_for};
 use crate::schedule::Env;
 use crate::work::{State, Ticket};
@@ -59,7 +60,11 @@ pub(crate) fn attention_for(ticket: &Ticket, env: Env) -> Option<Attention> {
             _,
         ) => None,
         (State::Delivered(_), _) => {
-            let Next::AwaitPerson(_) = next_for(ticket, env.for_merge())? else { return None };
+            let Next::AwaitPerson(wait) = next_for(ticket, env.for_merge())? else { return None };
+            // Whatever is needed then is needed for a pull request below.
+            if matches!(wait, PullWait::RestsOn { own: None, .. } | PullWait::Carried(_)) {
+                return None;
+            }
             let pull = &ticket.issue.pull_state;
             let lacks_approval = pull.head().is_some() && !pull.is_approved();
             Some(if lacks_approval && may_merge(ticket, env) {

@@ -4,7 +4,7 @@ use agb_model::{Phase, RunId, Stage, TicketId};
 
 use crate::explain::{BuildDelay, Reason, Standing, Wait};
 use crate::fleet::Lease;
-use crate::merge::{Landing, Next, next_for};
+use crate::merge::{Landing, Next, next_for, turn_in};
 use crate::schedule::{Env, Schedule};
 use crate::work::{Delivery, State, Ticket};
 
@@ -172,8 +172,13 @@ fn explain_landing<'a>(ticket: &'a Ticket, env: Env<'a>) -> Reason<'a> {
     if let Some(landing) = landing.filter(|landing| landing.entry(&ticket.id).is_some()) {
         return explain_step(&ticket.id, landing, env);
     }
+    let turn = || {
+        let turn = env.work.runs_of(ticket).find_map(|run| turn_in(run, env.for_merge()));
+        turn.filter(|turn| **turn != ticket.id && ticket.delivery().is_some())
+    };
     lack_of_run(ticket, env).unwrap_or_else(|| match landing {
         Some(other) => Reason::LandsAfter(&other.lead.ticket),
+        None if let Some(turn) = turn() => Reason::LandsAfter(turn),
         None if env.fleet.leases().is_leased(&ticket.id) => Reason::LastCheckStopping,
         None => {
             let wait =

@@ -135,6 +135,7 @@ fn object_id(content: impl Hash) -> String {
 /// Returns the result of replaying `candidate` on the commit `onto`, whose tree is `base`.
 pub(super) fn composition(candidate: &Commit, onto: &Commit, base: &Tree) -> Composition {
     Composition {
+        lowers: Vec::new(),
         onto: onto.clone(),
         commit: commit((candidate, onto)),
         tree: tree((candidate, base)),
@@ -160,6 +161,8 @@ pub(super) fn pull(number: u64) -> PullLink {
 pub(super) fn pull_snapshot(number: u64, head: Commit, files: BTreeSet<String>) -> PullSnapshot {
     let (conflicts, obstacle, risk, reviews, opinions) = Default::default();
     PullSnapshot {
+        stack: None,
+        needs_rebase: false,
         number,
         change: head.clone(),
         fork_point: Some(commit("base")),

@@ -4,17 +4,17 @@
 
 use std::collections::BTreeSet;
 
-use agb_model::{Bytes, Permit, ToAgent};
+use agb_model::{Bytes, Permit, Review, ToAgent};
 
 use super::driver::Store;
 use super::quota_rules::QuotaRules;
-use crate::explain::{Collision, Reason};
+use crate::explain::{Collision, HoldKind, Reason};
 use crate::fleet::LeaseState;
 use crate::merge::{Purpose, QueueEntry, Step};
 use crate::status;
 use crate::table::Row;
 use crate::work::State;
-use crate::{Core, Effect, Lease, LeaseChange, Mode, Output, Record, RunState, Ticket};
+use crate::{Checks, Core, Effect, Lease, LeaseChange, Mode, Output, Record, RunState, Ticket};
 
 /// Checks what a step hands out, against the store as it was before that step.
 pub(super) fn check_output(core: &Core, output: &Output, before: &Store) {
@@ -92,11 +92,28 @@ fn check_grant(core: &Core, lease: &Lease) {
         "a barred ticket starts"
     );
 
+    check_footing(core, lease);
+
     let max_total = core.cx.settings.coordinator.max_total.map_or(u32::MAX, u32::from);
     assert!(lease.is_on_credit || count(core, is_alike) <= max_total, "a grant exceeds max_total");
     let max_parallel = core.work.runs()[&lease.run].spec.max_parallel.unwrap_or(u32::MAX);
     let in_run = count(core, |other| other.is_build() && other.run == lease.run);
     assert!(in_run <= max_parallel, "a grant exceeds max_parallel");
+}
+
+/// Nothing is built on a pull request that was last seen with an objection or a failed check.
+fn check_footing(core: &Core, lease: &Lease) {
+    for layer in core.layers_under(&lease.ticket) {
+        let lower = &layer.pull.ticket;
+        let seen = core.work.tickets()[lower].issue.pull_state.snapshot.as_ref().unwrap();
+        let objects =
+            |review: &Review| !review.approves && review.commit == Some(seen.head.clone());
+        assert!(
+            !seen.reviews.iter().any(objects) && !matches!(seen.checks, Checks::Failed { .. }),
+            "{} is built on {lower}, which is in trouble",
+            lease.ticket
+        );
+    }
 }
 
 fn check_guards(core: &Core, granted: &Lease) {
@@ -233,7 +250,9 @@ fn check_tickets(core: &Core) {
         }
         let lead = &core.work.tickets()[&core.lead_of(id)];
         assert!(*ticket.state() != State::Joined || lead.id != *id, "{id} follows nobody");
-        if let Some(Collision { holder, .. }) = &ticket.hold.collision {
+        if let Some(Collision { holder, kind, .. }) = &ticket.hold.collision
+            && *kind != HoldKind::Footing
+        {
             let is_held = core.work.tickets().get(holder).is_some_and(Ticket::may_hold);
             assert!(
                 is_held || core.work.runs().running_ids().is_empty(),
@@ -264,7 +283,8 @@ fn check_queues(core: &Core) {
         assert!(core.work.tickets().candidates(run).eq(candidates));
         let first_ready = having(|state| *state == State::Ready)
             .filter(|id| core.work.tickets()[*id].hold.collision.is_none())
-            .find(unbarred);
+            .filter(unbarred)
+            .min_by_key(|id| core.work.tickets()[*id].hold.is_deferred);
         assert_eq!(core.work.tickets().frontier_heads(run).first(), first_ready);
         assert!(
             core.foreground(run).is_sorted_by(|a, b| (a.runs[run], &a.id) < (b.runs[run], &b.id))
@@ -295,8 +315,12 @@ fn check_landings(core: &Core) {
     for pending in core.merge.outbox().iter() {
         let effect = core.effect_input(pending.id()).map(|job| job.effect);
         let is_awaited = core.merge.awaits(&core.work.runs()[&pending.run].repo, pending.id());
-        let needs_no_landing =
-            matches!(effect, None | Some(Effect::Quarantine { .. } | Effect::FileLeftovers { .. }));
+        let needs_no_landing = matches!(
+            effect,
+            None | Some(
+                Effect::Quarantine { .. } | Effect::FileLeftovers { .. } | Effect::TidyUp { .. }
+            )
+        );
         assert!(is_awaited || needs_no_landing, "no landing waits for {pending:?}");
     }
 }

@@ -21,6 +21,8 @@ pub(super) struct Tracker {
     pub(super) base: &'static str,
     pub(super) layout: Arc<Layout>,
     pub(super) commands: Vec<(u64, Command)>,
+    /// How pull requests have ended, by number, where their issues do not tell.
+    pub(super) pull_ends: BTreeMap<u64, PullEnd>,
     pub(super) is_down: bool,
     /// Every post that was made.
     pub(super) posts: u32,
@@ -33,6 +35,8 @@ pub(super) struct Issue {
     pub(super) ready: Option<u64>,
     pub(super) is_parked: bool,
     pub(super) is_blocked: bool,
+    /// The open issues that block it.
+    pub(super) blockers: Vec<u64>,
     pub(super) is_held: bool,
     pub(super) urgency: u8,
     pub(super) body: String,
@@ -60,6 +64,7 @@ impl Default for Tracker {
             base: "base",
             layout: Arc::new(Layout::as_written(&[])),
             commands,
+            pull_ends: BTreeMap::new(),
             is_down: false,
             posts: 0,
             events: 0,
@@ -105,7 +110,8 @@ impl Tracker {
             issue.files = ticket.files.clone();
             issue.spec = Some(ticket.clone());
             let rank = Rank { is_new: true, urgency: issue.urgency, ..Rank::nth(position) };
-            let blocked = issue.is_blocked.then(|| "blocked".to_owned());
+            let blocked =
+                (issue.is_blocked || !issue.blockers.is_empty()).then(|| "blocked".to_owned());
             burn.listings.insert(ticket.id.clone(), Listing { rank, blocked, approval: None });
         }
         burn.layout = Some(self.layout.clone());
@@ -147,7 +153,10 @@ impl Tracker {
             let pull = issue.pull.clone().filter(|_| !issue.is_follower);
             let snapshot = pull.as_ref().and(issue.snapshot.clone());
             scan_result.pulls.extend(snapshot.map(|snapshot| (ticket.id.clone(), Ok(snapshot))));
-            if known.pull.is_some() && issue.pull.is_none() {
+            if let Some(end) = known.pull.as_ref().and_then(|pull| self.pull_ends.get(&pull.number))
+            {
+                scan_result.ended_pulls.insert(ticket.id.clone(), end.clone());
+            } else if known.pull.is_some() && issue.pull.is_none() {
                 let end = issue.merged_as.clone().map_or(PullEnd::Closed, PullEnd::Merged);
                 scan_result.ended_pulls.insert(ticket.id.clone(), end);
             }
@@ -166,14 +175,25 @@ impl Tracker {
                 rank: Rank { urgency: issue.urgency, ..Rank::nth(number) },
                 obstacle: match is_left_out {
                     true => Some(Obstacle::LeftOut("left out".to_owned())),
-                    false => issue.is_blocked.then(|| Obstacle::Waits("blocked".to_owned())),
+                    false => self.wait_of(issue),
                 },
+                blockers: issue.blockers.iter().map(|blocker| self::ticket(*blocker).id).collect(),
                 approval: (!is_left_out).then_some(approval),
                 pull,
                 claims: issue.claim.iter().cloned().collect(),
             });
         }
         scan_result
+    }
+
+    fn wait_of(&self, issue: &Issue) -> Option<Obstacle> {
+        let reason = "blocked".to_owned();
+        if issue.is_blocked
+            || issue.blockers.iter().any(|blocker| self.issues[blocker].pull.is_none())
+        {
+            return Some(Obstacle::Waits(reason));
+        }
+        (!issue.blockers.is_empty()).then_some(Obstacle::InReview(reason))
     }
 
     pub(super) fn take(&mut self, post: &Post) -> Option<PostFailure> {

@@ -38,6 +38,8 @@ pub struct KnownIssue {
     pub approved: Option<Commit>,
     /// The commit of the base that its pull request was last known to be on.
     pub fork_point: Option<Commit>,
+    /// Whether that pull request was last known to rest on others.
+    pub is_stacked: bool,
     /// The reviews whose words agb has read already.
     pub answered: BTreeSet<u64>,
 }
@@ -56,6 +58,7 @@ pub(crate) fn known_issue(ticket: &Ticket, work: &Workload, env: work::Env) -> K
         checked: ticket.judged.as_ref().map(|judged| judged.evidence.commit.clone()),
         approved: issue.pull_state.approved_head().cloned(),
         fork_point: issue.pull_state.fork_point.clone(),
+        is_stacked: lead.issue.pull_state.is_stacked(),
         answered: issue.pull_state.answered.clone(),
     }
 }

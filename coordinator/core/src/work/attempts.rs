@@ -70,6 +70,7 @@ impl Workload {
         run: &RunId,
         task: TaskId,
         place: Place,
+        footing: Vec<TicketId>,
         cx: &Context,
     ) {
         if !self.runs[run].has_built || self.runs[run].burn.carried.contains(id) {
@@ -98,8 +99,13 @@ impl Workload {
             if !has_earlier_work && ticket.issue.pull.is_none() {
                 ticket.hold.diff.clear();
             }
+            ticket.issue.footing = footing;
             ticket.transition(Transition::StartBuild(task));
         });
+        let lowers: Vec<_> = self.tickets.rests_on(id).into_iter().cloned().collect();
+        if !lowers.is_empty() {
+            self.note(id, &TicketEvent::BuiltOn(lowers), cx);
+        }
         self.events.push(Event::BuildStarted { run: run.clone(), agent });
     }
 
@@ -147,18 +153,25 @@ impl Workload {
         run: &RunId,
         agent: &AgentName,
         offer: &Offer,
-        cx: &Context,
+        env: Env,
     ) {
+        // The earlier primary will have chosen much the same footing. If it chose more, the work
+        // does not apply, and goes back to its builder.
+        self.index_holds();
+        let footing = self.footing_for(id, &self.runs[run], env).ok();
         self.tickets.edit(id, |ticket| {
             ticket.attempts = offer.attempt;
             ticket.issue.builder = Some((agent.clone(), run.clone()));
+            if let Some(footing) = footing {
+                ticket.issue.footing = footing;
+            }
             ticket.hold.has_built = true;
             ticket.transition(Transition::AdoptBuild(offer.task));
         });
         self.note(
             id,
             &TicketEvent::AttemptTakenOver { attempt: offer.attempt, agent: agent.clone() },
-            cx,
+            env.cx,
         );
     }
 

@@ -37,7 +37,7 @@ impl Workload {
         lead
     }
 
-    /// The untried tickets of a burn that have the same closure and route as `head`.
+    /// The untried tickets of a burn that have the same closure, route and blockers as `head`.
     fn tickets_like(&self, head: &TicketId, run: &RunId) -> Vec<TicketId> {
         let run = &self.runs[run];
         let is_untried =
@@ -54,7 +54,10 @@ impl Workload {
             return Vec::new();
         }
         let is_alike = |id: &&TicketId| {
-            *id != head && is_untried(id) && self.declared_closure(id, &layout) == closure
+            *id != head
+                && is_untried(id)
+                && self.declared_closure(id, &layout) == closure
+                && self.tickets[id].issue.blockers == self.tickets[head].issue.blockers
         };
         self.tickets
             .ready(&run.id, &self.tickets.route(head))

@@ -1,5 +1,5 @@
-//! A finished change that waits for a person's consent. Nothing of it is published meanwhile, and
-//! the wait costs the ticket nothing.
+//! A finished change that waits for a person's consent. Nothing of it is published meanwhile, it
+//! holds no files, and the wait costs the ticket nothing.
 
 use std::time::Duration;
 
@@ -22,10 +22,6 @@ impl Workload {
         self.tickets.edit(id, |ticket| {
             ticket.keep_finished(commit.clone());
             ticket.transition(Transition::AwaitConsent { commit, since: cx.now });
-            // A plan's scopes may be wide, and a hold would then stop the rest of it.
-            if matches!(id, TicketId::Issue { .. }) {
-                ticket.begin_idle_hold(cx.now);
-            }
         });
         let consent = self.tickets[id].consent.clone().unwrap_or_default();
         self.note(id, &TicketEvent::AwaitsConsent(consent.summary()), cx);

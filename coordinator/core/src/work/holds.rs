@@ -52,6 +52,7 @@ impl Workload {
     /// changed.
     pub(crate) fn update_holds(&mut self, env: Env) {
         self.lapse_holds(env.cx);
+        self.tickets.reconsider_footings(|run| self.runs.is_running(run));
         while let Some(holder) = self.changed_holder(env)
             && !Mutant::WaitersNeverReleased.is_active()
         {
@@ -60,7 +61,7 @@ impl Workload {
         self.index_holds();
     }
 
-    /// Brings the index up to date, which [`Self::collision_of`] needs after any change to a ticket.
+    /// Brings the index up to date, which [`Self::footing_for`] needs after any change to a ticket.
     pub(crate) fn index_holds(&mut self) {
         for id in self.tickets.take_moved_holders() {
             self.holds.index.remove(&id);
@@ -70,37 +71,48 @@ impl Workload {
             for run in ticket.runs.keys() {
                 let known = self.holds.layouts.get(&self.runs[run].repo).cloned();
                 let layout = known.unwrap_or_else(|| Arc::new(Layout::as_written(&[])));
-                let most = layout.footprint(&self.planned_closure(&id, &layout), &ticket.hold.diff);
+                let most = self.planned_footprint(&id, &layout, &ticket.hold.diff);
                 self.holds.index.add(&id, &most);
             }
         }
     }
 
-    /// The hold that keeps a ticket from its first build, if there is one.
-    pub(crate) fn collision_of(&self, id: &TicketId, run: &Run, env: Env) -> Option<Collision> {
+    /// The holds that a ticket's next build would run into, those that last longest first. There are
+    /// none for work that goes on from where it was, or that may pass every hold.
+    pub(super) fn collisions_of(&self, id: &TicketId, run: &Run, env: Env) -> Vec<Collision> {
         let ticket = &self.tickets[id];
-        let is_exempt = ticket.hold.has_built
+        // A retry waits for no hold, but it is built on the pull requests that it runs into.
+        let starts_over = ticket.start.is_none() && run.builds_on_pulls();
+        let is_exempt = (ticket.hold.has_built && !starts_over)
             || ticket.hold.is_admitted
             || ticket.issue.pull.is_some()
             || self.tickets.spec(id).is_urgent;
         if is_exempt || !run.spec.policy.holds {
-            return None;
+            return Vec::new();
         }
         let layout = self.holds.layout_of(run);
-        let wanted = layout.footprint(&self.planned_closure(id, &layout), &BTreeSet::new());
-        let goes_first = |holder: &Ticket| match holder.runs.get(&run.id) {
-            Some(rank) => Some(rank) < ticket.runs.get(&run.id),
-            None => ticket.hold.overtakes < MAX_OVERTAKES,
-        };
+        let wanted = self.planned_footprint(id, &layout, &BTreeSet::new());
         let mut holders = self.other_holders_near(&wanted, id, &run.repo, env);
-        holders.retain(|(holder, kind)| *kind != HoldKind::Reserved || goes_first(holder));
+        holders.retain(|(holder, kind)| match kind {
+            HoldKind::Running => true,
+            HoldKind::Reserved if !goes_first(holder, ticket, &run.id) => false,
+            // What waits for this ticket must not keep it waiting in turn.
+            _ => !self.tickets.comes_after(&holder.id, id),
+        });
         holders.sort_by_key(|(_, kind)| *kind);
-        holders.into_iter().find_map(|(holder, kind)| {
+        let mut collisions = Vec::new();
+        for (holder, kind) in holders {
             let held = self.footprint_of(holder, kind, &layout);
-            let file = wanted.collision(&held)?.to_owned();
+            let Some(file) = wanted.collision(&held).map(str::to_owned) else { continue };
             let is_nearby = wanted.shared(&held).is_none();
-            Some(Collision { holder: holder.id.clone(), kind, file, is_nearby })
-        })
+            let holder = holder.id.clone();
+            collisions.push(Collision { holder, kind, file, is_nearby, unready: None });
+            // Nothing that comes after a pull request can be built on, so one of those is enough.
+            if kind > HoldKind::OpenPull {
+                break;
+            }
+        }
+        collisions
     }
 
     /// Takes a ready ticket off the frontier until the holder changes.
@@ -157,12 +169,16 @@ impl Workload {
         layout.closure(spec.brief.scope.iter().chain(&spec.files))
     }
 
-    /// The declared closure, together with that of the files that the ticket's planner names.
-    fn planned_closure(&self, id: &TicketId, layout: &Layout) -> Closure {
+    /// The declared closure, that of the files which the ticket's planner names, and `changed`.
+    fn planned_footprint(
+        &self,
+        id: &TicketId,
+        layout: &Layout,
+        changed: &BTreeSet<String>,
+    ) -> Footprint {
         let planned = self.tickets[id].design.iter().flat_map(|design| &design.files);
-        let mut closure = self.declared_closure(id, layout);
-        closure.extend(layout.closure(planned.filter(|file| !file.trim().is_empty())));
-        closure
+        let planned = layout.closure(planned.filter(|file| !file.trim().is_empty()));
+        layout.planned_footprint(&self.declared_closure(id, layout), &planned, changed)
     }
 
     /// Each holder that `diff` newly runs into, by its name, with the file that the two share.
@@ -178,7 +194,7 @@ impl Workload {
         }
         let hold = &self.tickets[id].hold;
         let layout = self.holds.layout_of(run);
-        let foreseen = layout.footprint(&self.planned_closure(id, &layout), &BTreeSet::new());
+        let foreseen = self.planned_footprint(id, &layout, &BTreeSet::new());
         let is_foreseen =
             |file: &String| foreseen.shared(&layout.exactly(&[file.clone()].into())).is_some();
         let unforeseen = diff.difference(&hold.diff).filter(|file| !is_foreseen(file));
@@ -216,7 +232,11 @@ impl Workload {
         let is_idle = ticket.hold.idle_since.is_some();
         // A ticket that waits for quota or for a provider may wait long, so it lets go of its files.
         let awaits_provider = ticket.tally.pauses > 0 || ticket.tally.outages > 0;
-        let is_between_attempts = ticket.hold.has_built && !awaits_provider;
+        // So does one that waits for a pull request to become fit to build on.
+        let is_between_attempts =
+            ticket.hold.has_built && !awaits_provider && ticket.hold.collision.is_none();
+        let is_reserving = ticket.hold.reserves()
+            || (ticket.keeps_its_turn() && self.runs_of(ticket).any(Run::builds_on_pulls));
         match ticket.state() {
             State::Building { task }
                 if ticket.hold.has_built || env.fleet.leases()[task].is_working() =>
@@ -227,11 +247,8 @@ impl Workload {
             State::Ready if is_between_attempts && self.goes_on(ticket, env) => {
                 Some(HoldKind::Running)
             }
-            State::Ready if ticket.hold.reserves() && self.goes_on(ticket, env) => {
-                Some(HoldKind::Reserved)
-            }
+            State::Ready if is_reserving && self.goes_on(ticket, env) => Some(HoldKind::Reserved),
             _ if is_idle && ticket.issue.pull.is_some() => Some(HoldKind::OpenPull),
-            State::AwaitingConsent { .. } if is_idle => Some(HoldKind::AwaitingConsent),
             _ if is_idle && is_dormant(ticket) => Some(HoldKind::Parked),
             _ => None,
         }
@@ -239,7 +256,7 @@ impl Workload {
 
     fn footprint_of(&self, holder: &Ticket, kind: HoldKind, layout: &Layout) -> Footprint {
         match kind {
-            HoldKind::Parked | HoldKind::AwaitingConsent | HoldKind::OpenPull => {
+            HoldKind::Parked | HoldKind::OpenPull | HoldKind::Footing => {
                 layout.exactly(&holder.hold.diff)
             }
             // The files that its planner has named are its own only once they have been found free.
@@ -247,7 +264,7 @@ impl Workload {
                 layout.footprint(&self.declared_closure(&holder.id, layout), &BTreeSet::new())
             }
             HoldKind::Running | HoldKind::Reserved => {
-                layout.footprint(&self.planned_closure(&holder.id, layout), &holder.hold.diff)
+                self.planned_footprint(&holder.id, layout, &holder.hold.diff)
             }
         }
     }
@@ -280,10 +297,21 @@ impl Workload {
     }
 }
 
+/// Whether a `holder` that reserves its files keeps them from `ticket`, which is to start in `run`.
+fn goes_first(holder: &Ticket, ticket: &Ticket, run: &RunId) -> bool {
+    // Runs may order two tickets differently. This order is the same for all, so none is circular.
+    let place = |ticket: &Ticket| (ticket.runs.values().min().copied(), ticket.id.clone());
+    match holder.runs.get(run) {
+        _ if !holder.hold.reserves() => place(holder) < place(ticket),
+        Some(rank) => Some(rank) < ticket.runs.get(run),
+        None => ticket.hold.overtakes < MAX_OVERTAKES,
+    }
+}
+
 /// Whether a ticket's work waits for a person, or has been woken from that and has yet to go on.
 fn is_dormant(ticket: &Ticket) -> bool {
     match ticket.state() {
-        State::Parked { .. } | State::AwaitingConsent { .. } => true,
+        State::Parked { .. } => true,
         State::Ready => ticket.hold.has_built,
         _ => false,
     }

@@ -1,15 +1,26 @@
 //! What ties a ticket to its issue: what scans have seen of it, and what it has been told.
 
-use agb_model::{AgentName, Approval, Commit, Consent, PullLink, RepoId, RunId, Source, Timestamp};
+use agb_model::{
+    AgentName, Approval, Commit, Consent, PullLink, RepoId, RunId, Source, TicketId, Timestamp,
+};
 use serde::{Deserialize, Serialize};
 
 use super::pull::LazyPullState;
+use super::stack::Clash;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct IssueState {
     /// Whether the issue was open and labelled when a scan last looked.
     pub(crate) is_listed: bool,
     pub(crate) bar: Option<Bar>,
+    /// The project's open issues that block it, as a scan last saw them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) blockers: Vec<TicketId>,
+    /// The tickets on whose open pull requests its latest work was built.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) footing: Vec<TicketId>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) clash: Option<Clash>,
     /// The maintainer's label that allows it to be built.
     pub(crate) approval: Option<Approval>,
     /// Its pull request, for as long as that is open. It stays while the ticket is built again.

@@ -4,7 +4,7 @@
 //! be built. Seeing the same again changes nothing, and stores nothing.
 
 use agb_model::{
-    AgentName, Approval, Command, Commit, PullLink, Rank, RepoId, RunSpec, Source, TicketId,
+    AgentName, Approval, Command, PullLink, Rank, RepoId, RunId, RunSpec, Source, TicketId,
     TicketSpec,
 };
 
@@ -21,6 +21,8 @@ pub struct IssueSnapshot {
     pub ticket: TicketSpec,
     pub rank: Rank,
     pub obstacle: Option<Obstacle>,
+    /// The project's open issues that block it.
+    pub blockers: Vec<TicketId>,
     /// This is set if its label was checked, and a maintainer put it on.
     pub approval: Option<Approval>,
     /// The open pull request from its branch.
@@ -33,14 +35,10 @@ pub struct IssueSnapshot {
 pub enum Obstacle {
     /// It may not start yet. A build under way goes on.
     Waits(String),
+    /// It waits only for blockers that have open pull requests of agb's, and may be built on those.
+    InReview(String),
     /// It is not agb's to build, so a build under way stops.
     LeftOut(String),
-}
-
-#[derive(Clone)]
-pub enum PullEnd {
-    Merged(Commit),
-    Closed,
 }
 
 /// A command in a maintainer's comment.
@@ -85,7 +83,7 @@ impl Workload {
         joins_scan_run: bool,
         env: Env,
     ) -> bool {
-        let IssueSnapshot { ticket: spec, rank, obstacle, approval, pull, .. } = issue;
+        let IssueSnapshot { ticket: spec, rank, obstacle, blockers, approval, pull, .. } = issue;
         let id = &spec.id.clone();
         if !joins_scan_run && !self.follows_scans_of(id, repo) {
             return false;
@@ -108,12 +106,21 @@ impl Workload {
         if matches!(self.tickets[id].state(), State::Withdrawn { .. }) {
             self.tickets.transition(id, Transition::Reopen);
         }
-        let bar = match obstacle {
+        let may_stack = self.may_build_on(&blockers, repo);
+        if self.tickets[id].issue.blockers != blockers {
+            self.tickets.edit(id, |ticket| ticket.issue.blockers = blockers);
+            self.tickets.set_collision(id, None);
+        }
+        let is_lifted =
+            |obstacle: &Obstacle| may_stack && matches!(obstacle, Obstacle::InReview(_));
+        let bar = match obstacle.filter(|obstacle| !is_lifted(obstacle)) {
             None => {
                 self.record_text(spec, env);
                 None
             }
-            Some(Obstacle::Waits(reason)) => Some(Bar::new(repo, reason)),
+            Some(Obstacle::Waits(reason) | Obstacle::InReview(reason)) => {
+                Some(Bar::new(repo, reason))
+            }
             Some(Obstacle::LeftOut(reason)) => {
                 self.leave_out(id, repo, env);
                 Some(Bar::new(repo, reason))
@@ -164,37 +171,6 @@ impl Workload {
         }
     }
 
-    /// Somebody has merged or closed a ticket's pull request.
-    pub(crate) fn record_pull_end(&mut self, id: &TicketId, repo: &RepoId, end: PullEnd, env: Env) {
-        let pull = self.tickets.get(id).and_then(|ticket| ticket.issue.pull.as_ref());
-        let Some(number) = pull.map(|pull| pull.number) else { return };
-        if !self.drop_landing(id, env) {
-            return;
-        }
-        if let PullEnd::Merged(commit) = end {
-            self.events.push(Event::RevokeLeases(id.clone()));
-            return self.record_merge(repo, id, commit, &TicketEvent::PullMerged(number), env.cx);
-        }
-        let ticket = &self.tickets[id];
-        let has_its_work =
-            ticket.delivery().is_some() || ticket.issue.pull_state.fix_round.is_some();
-        if !has_its_work {
-            self.note(id, &TicketEvent::PullClosed(number), env.cx);
-        } else if ticket.issue.is_listed {
-            self.park(id, TicketEnd::PullClosed(number), env.cx);
-        } else {
-            self.withdraw(id, TicketEnd::PullClosed(number).to_string(), env.cx);
-        }
-        self.tickets.edit(id, |ticket| {
-            ticket.set_pull(None);
-            if let Some(judged) = &mut ticket.judged {
-                judged.is_outdated = false;
-            }
-            ticket.hold.idle_since = None;
-            ticket.hold.has_built = false;
-        });
-    }
-
     /// Keeps a ticket from its scan run and its burn until a scan has seen its issue as it is now.
     pub(crate) fn await_scan(&mut self, id: &TicketId, repo: &RepoId) {
         if self.follows_scans_of(id, repo) {
@@ -240,6 +216,13 @@ impl Workload {
 
     fn follows_scans_of(&self, id: &TicketId, repo: &RepoId) -> bool {
         self.tickets.get(id).is_some_and(|ticket| ticket.follows_scans_of(repo))
+    }
+
+    /// Whether a repository's runs build on pull requests, and each of `blockers` has one.
+    fn may_build_on(&self, blockers: &[TicketId], repo: &RepoId) -> bool {
+        let stacks = |id: &RunId| self.runs.is_running(id) && self.runs[id].builds_on_pulls();
+        let has_pull = |id| self.tickets.with_open_pull(self.tickets.lead_of(id)).is_some();
+        scan_and_burn(repo).iter().any(stacks) && blockers.iter().all(has_pull)
     }
 
     /// A ready label that has been put on again starts a ticket afresh.

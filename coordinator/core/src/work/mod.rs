@@ -13,16 +13,19 @@ mod consent;
 mod deliveries;
 mod failures;
 mod fix_rounds;
+mod footing;
 mod holds;
 mod issue;
 mod issues;
 mod outcomes;
 mod pull;
+mod pull_ends;
 mod pulls;
 mod retention;
 mod retries;
 mod run;
 mod runs;
+mod stack;
 mod stage_times;
 mod state;
 mod ticket;
@@ -43,12 +46,14 @@ pub(crate) use self::deliveries::Delivered;
 use self::holds::Holds;
 pub(crate) use self::issue::Bar;
 pub use self::issue::{News, Notice};
-pub use self::issues::{CommentCommand, IssueSnapshot, Obstacle, PullEnd};
+pub use self::issues::{CommentCommand, IssueSnapshot, Obstacle};
 pub use self::pull::{Checks, PullSnapshot};
-pub(crate) use self::pull::{DeferralKind, PullState};
+pub(crate) use self::pull::{DeferralKind, PullState, Push};
+pub use self::pull_ends::PullEnd;
 pub(crate) use self::run::Starvation;
 pub use self::run::{Burn, Run, RunState};
 pub(crate) use self::runs::Runs;
+pub use self::stack::{Fate, Layer, Lower};
 pub(crate) use self::stage_times::Landed;
 pub use self::stage_times::{StageTimes, TimedStage};
 pub use self::state::Delivery;
@@ -100,6 +105,11 @@ pub(crate) enum Event {
     /// Only the ticket's leases in these runs are to be revoked.
     RevokeLeasesIn(TicketId, [RunId; 2]),
     DropLanding(TicketId),
+    /// Somebody else has merged the pull request of this clump.
+    PullMerged {
+        clump: Vec<TicketId>,
+        number: u64,
+    },
     /// A run needs a tool that the agents have not been asked to look for.
     NeedsNewTool,
     /// A run's gates or base have changed, so its checks under way are of no use.

@@ -8,9 +8,10 @@ use std::collections::BTreeSet;
 use std::ops::{Deref, DerefMut};
 use std::sync::LazyLock;
 
-use agb_model::{Commit, Failure, Remark, Review, Timestamp};
+use agb_model::{Commit, Failure, Remark, Review, TicketId, Timestamp};
 use serde::{Deserialize, Serialize};
 
+use super::{Fate, Lower};
 use crate::explain::{NoFixRound, PullTrouble};
 use crate::mutant::Mutant;
 
@@ -23,9 +24,16 @@ pub struct PullSnapshot {
     pub head: Commit,
     /// All that it changes, as one commit on top of `fork_point`.
     pub change: Commit,
-    /// The commit at which it left the base.
+    /// The commit at which it left the base, or at which its own work begins if it is stacked.
     #[serde(default)]
     pub fork_point: Option<Commit>,
+    /// The pull requests that it was put on, if it is stacked. It is empty if all their work is on
+    /// the base, and only the pull request's form has yet to follow.
+    #[serde(default)]
+    pub stack: Option<Vec<(Lower, Fate)>>,
+    /// Whether the forge finds a conflict with the base that agb can resolve by itself.
+    #[serde(default)]
+    pub needs_rebase: bool,
     /// Whether the base has lost commits that it rested on, since it was last seen.
     #[serde(default)]
     pub is_base_rewritten: bool,
@@ -89,7 +97,7 @@ pub(crate) struct PullState {
     #[serde(rename = "consent")]
     command_approval: Option<(String, Commit)>,
     /// What maintainers have asked for that no builder has had yet.
-    pub(super) requests: Vec<Remark>,
+    pub(crate) requests: Vec<Remark>,
     /// The reviews that have been turned into requests.
     pub(crate) answered: BTreeSet<u64>,
     /// How many fix rounds it has had.
@@ -116,6 +124,25 @@ pub(crate) struct PullState {
     /// Its latest known head, if that has a change which agb did not check.
     #[serde(default)]
     pub(super) unchecked: Option<Commit>,
+    /// The tickets whose work is below its own in its latest known head, lowest first.
+    #[serde(default)]
+    pub(crate) lowers: Vec<TicketId>,
+    /// It has been merged into a branch below it, and this ticket's pull request has its work now.
+    #[serde(default)]
+    pub(crate) carrier: Option<TicketId>,
+    /// Whether agb's latest push to it was only a rebase.
+    #[serde(default)]
+    pub(crate) was_rebased: bool,
+}
+
+/// A head that agb has given a pull request.
+#[derive(Clone)]
+pub(crate) struct Push {
+    pub(crate) head: Commit,
+    pub(crate) fork_point: Commit,
+    /// The tickets whose work is in `fork_point`, and not on the base.
+    pub(crate) lowers: Vec<TicketId>,
+    pub(crate) is_rebase: bool,
 }
 
 /// A fix round that is under way. Each of its attempts starts from here.
@@ -201,6 +228,20 @@ impl PullState {
             || self.approving_reviews().next().is_some()
     }
 
+    /// Whether somebody has asked for a change, and nobody has approved it since.
+    pub(super) fn has_changes_requested(&self) -> bool {
+        let mut reviews = self.snapshot.iter().flat_map(|snapshot| &snapshot.reviews);
+        let is_objection = |review: &Review| {
+            let is_current = review.commit.iter().any(|head| self.has_change_of(head));
+            !review.approves && (is_current || !self.is_approved())
+        };
+        !self.requests.is_empty() || reviews.any(is_objection)
+    }
+
+    pub(crate) fn is_stacked(&self) -> bool {
+        !self.lowers.is_empty() || self.snapshot.iter().any(|snapshot| snapshot.stack.is_some())
+    }
+
     /// What is wrong with it that a fix round could mend.
     pub(crate) fn trouble(&self, snapshot: &PullSnapshot) -> Option<PullTrouble> {
         let change_asked_by = self.requests.first().map(|request| request.author.clone());
@@ -232,7 +273,7 @@ impl PullState {
     }
 
     pub(super) fn approve(&mut self, by: &str, head: Commit) {
-        self.waive_requests();
+        self.waive_requests(self.snapshot.as_ref().is_none_or(|snapshot| snapshot.is_sealed));
         self.command_approval = Some((by.to_owned(), head));
         self.deferral = None;
     }
@@ -243,8 +284,10 @@ impl PullState {
         }
     }
 
-    /// agb has pushed `head`, which is on top of `fork_point`.
-    pub(super) fn record_push(&mut self, head: Commit, fork_point: Commit, now: Timestamp) {
+    pub(super) fn record_push(&mut self, push: Push, now: Timestamp) {
+        let Push { head, fork_point, lowers, is_rebase } = push;
+        self.lowers = lowers;
+        self.was_rebased = is_rebase;
         self.commented_head.get_or_insert(head.clone());
         self.head = Some((head, now));
         self.fork_point = Some(fork_point);
@@ -256,6 +299,8 @@ impl PullState {
     pub(super) fn record_snapshot(&mut self, snapshot: PullSnapshot, now: Timestamp) {
         self.follow_base(&snapshot);
         self.follow_reviews(&snapshot);
+        let stack = snapshot.stack.iter().flatten();
+        self.lowers = stack.map(|(lower, _)| lower.ticket.clone()).collect();
         if self.head() != Some(&snapshot.head) {
             self.head = Some((snapshot.head.clone(), now));
         }
@@ -295,13 +340,13 @@ impl PullState {
             self.snapshot.as_ref().is_none_or(|earlier| !earlier.reviews.contains(review))
         };
         if snapshot.reviews.iter().any(|review| review.approves && is_new(review)) {
-            self.waive_requests();
+            self.waive_requests(snapshot.is_sealed);
         }
     }
 
     /// Whoever approves a branch that agb may not mend no longer waits for agb to mend it.
-    fn waive_requests(&mut self) {
-        if self.snapshot.as_ref().is_some_and(|snapshot| !snapshot.is_sealed) {
+    fn waive_requests(&mut self, is_sealed: bool) {
+        if !is_sealed {
             self.requests.clear();
         }
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use agb_model::{Commit, Remark, RepoId, TicketId};
 
-use super::{Event, PullSnapshot, PullState, Ticket, Workload};
+use super::{Event, PullSnapshot, PullState, Push, Ticket, Workload};
 use crate::context::Context;
 use crate::explain::{IssueEnding, OPERATOR, Refusal, Risk, TicketEvent};
 
@@ -12,6 +12,22 @@ impl Workload {
     /// The operator approves the change that a ticket's pull request has now.
     pub(crate) fn approve(&mut self, id: &TicketId, cx: &Context) -> Result<(), Refusal> {
         self.approve_head(id, OPERATOR, PullState::head, cx)
+    }
+
+    /// The operator approves a ticket's pull request, and all that must merge before it.
+    pub(crate) fn approve_stack(&mut self, id: &TicketId, cx: &Context) -> Result<(), Refusal> {
+        let stack = self.stack_to_approve(id)?;
+        let is_unseen = |id: &&TicketId| self.tickets[id].issue.pull_state.head().is_none();
+        if let Some(unseen) = stack.iter().find(is_unseen) {
+            return Err(Refusal::Unseen(unseen.short()));
+        }
+        stack.iter().try_for_each(|id| self.approve(id, cx))
+    }
+
+    /// The leads of a ticket's pull request and of all that it rests on, lowest first.
+    pub(crate) fn stack_to_approve(&self, id: &TicketId) -> Result<Vec<TicketId>, Refusal> {
+        let stack = self.tickets.stack_under([&self.pull_owner(id)?]);
+        Ok(stack.into_iter().map(|ticket| ticket.id.clone()).collect())
     }
 
     /// Approves it only if both ends of its diff are still the ones that were looked at.
@@ -47,16 +63,15 @@ impl Workload {
         Ok(())
     }
 
-    /// agb has pushed `head`, which is on top of `fork_point`, to a ticket's pull request.
-    pub(crate) fn record_push(
-        &mut self,
-        id: &TicketId,
-        head: Commit,
-        fork_point: Commit,
-        cx: &Context,
-    ) {
+    pub(crate) fn record_push(&mut self, id: &TicketId, push: Push, cx: &Context) {
+        let is_news = self.tickets[id].issue.pull_state.lowers != push.lowers;
         self.mark_head(id, None);
-        self.edit_pull(id, |pull| pull.record_push(head, fork_point, cx.now));
+        self.edit_pull(id, |pull| pull.record_push(push, cx.now));
+        let lowers: Vec<_> = self.tickets.rests_on(id).into_iter().cloned().collect();
+        if is_news && !lowers.is_empty() {
+            self.note(id, &TicketEvent::Stacked(lowers), cx);
+        }
+        self.follow_lower(id, cx);
     }
 
     /// Records what a scan saw of a repository's pull requests, except those of `ignored` tickets.
@@ -161,8 +176,7 @@ impl Workload {
 
     /// The lead of a ticket's clump, if that has an open pull request.
     fn pull_owner(&self, id: &TicketId) -> Result<TicketId, Refusal> {
-        let lead =
-            self.tickets.get(self.tickets.lead_of(id)).filter(|lead| lead.issue.pull.is_some());
+        let lead = self.tickets.with_open_pull(self.tickets.lead_of(id));
         lead.map(|lead| lead.id.clone()).ok_or_else(|| Refusal::NoPull(id.short()))
     }
 
@@ -182,7 +196,7 @@ impl Workload {
         self.events.push(Event::HeadMarked { ticket: id.clone(), number, unchecked });
     }
 
-    fn edit_pull(&mut self, id: &TicketId, change: impl FnOnce(&mut PullState)) {
+    pub(super) fn edit_pull(&mut self, id: &TicketId, change: impl FnOnce(&mut PullState)) {
         self.tickets.edit(id, |ticket| change(&mut ticket.issue.pull_state));
     }
 }

@@ -139,6 +139,10 @@ impl Run {
         self.is_scanned() || self.is_burn()
     }
 
+    pub(crate) fn builds_on_pulls(&self) -> bool {
+        self.spec.policy.max_stack_depth > 0
+    }
+
     pub(crate) fn has_checkout(&self) -> bool {
         matches!(self.spec.destination, Destination::Checkout { .. })
     }

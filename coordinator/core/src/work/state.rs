@@ -121,6 +121,8 @@ pub(super) enum Transition {
     StartFixRound,
     /// Its issue has been edited.
     RebuildForNewText,
+    /// Its pull request was merged into another branch than the base, and this is its change.
+    Republish(Commit),
     /// A predecessor is to be built again, and must land first.
     AwaitPredecessor,
 
@@ -156,7 +158,8 @@ impl Transition {
         let has_merged = matches!(state, State::Delivered(Delivery::Merged { .. }));
         match self {
             Self::Unblock | Self::Block { .. } => *state == State::Waiting,
-            Self::JoinClump | Self::StartBuild(_) => *state == State::Ready,
+            Self::JoinClump => *state == State::Ready || has_pull,
+            Self::StartBuild(_) => *state == State::Ready,
             Self::AdoptBuild(_) => {
                 matches!(state, State::Ready | State::Backoff { .. } | State::Candidate { .. })
             }
@@ -172,7 +175,7 @@ impl Transition {
             Self::EndBackoff => matches!(state, State::Backoff { .. }),
             Self::JudgeAgain => matches!(state, State::AwaitingBase { .. }),
             Self::LeaveClump | Self::RebuildForNewText => !state.is_settled(),
-            Self::StartFixRound => has_pull,
+            Self::StartFixRound | Self::Republish(_) => has_pull,
             Self::AwaitPredecessor => {
                 matches!(state, State::Candidate { .. } | State::AwaitingConsent { .. })
             }
@@ -203,7 +206,9 @@ impl Transition {
             | Self::Relabel => State::Ready,
             Self::JoinClump => State::Joined,
             Self::StartBuild(task) | Self::AdoptBuild(task) => State::Building { task },
-            Self::PassChecks(commit) | Self::Allow(commit) => State::Candidate { commit },
+            Self::PassChecks(commit) | Self::Allow(commit) | Self::Republish(commit) => {
+                State::Candidate { commit }
+            }
             Self::AwaitConsent { commit, since } => State::AwaitingConsent { commit, since },
             Self::FindNothingToDo { evidence } => State::NothingToDo { evidence },
             Self::Deliver(delivery) => State::Delivered(delivery),

@@ -13,7 +13,7 @@ use super::issue::IssueState;
 use super::pull::FixRound;
 use super::state::Transition;
 use super::{Delivery, StageTimes, State};
-use crate::explain::{BuilderText, ClosureMiss, Collision, HoldKind, Note};
+use crate::explain::{BuilderText, ClosureMiss, Collision, HoldKind, Note, Unfit};
 use crate::mutant::Mutant;
 use crate::table::Row;
 
@@ -105,6 +105,9 @@ pub(crate) struct Hold {
     /// The hold that it waits for. After a restart, dispatch finds this again.
     #[serde(skip)]
     pub(crate) collision: Option<Collision>,
+    /// Whether it would be built on a pull request, and so goes after the tickets that would not.
+    #[serde(skip)]
+    pub(crate) is_deferred: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -264,6 +267,29 @@ impl Ticket {
             || (self.state == State::Ready && self.hold.has_built)
             || self.hold.idle_since.is_some()
             || self.hold.reserves()
+            || self.keeps_its_turn()
+    }
+
+    /// Whether it is an issue whose first build is due, as soon as the builds before it have ended.
+    /// Where pull requests are built on, tickets that need the same file then keep their order.
+    pub(super) fn keeps_its_turn(&self) -> bool {
+        let is_due = match &self.hold.collision {
+            Some(Collision { unready: Some(unready), .. }) => unready.why == Unfit::Unseen,
+            Some(Collision { kind, .. }) => matches!(kind, HoldKind::Running | HoldKind::Reserved),
+            None => self.hold.is_deferred || self.design.is_some(),
+        };
+        is_due
+            && self.state == State::Ready
+            && !self.hold.has_built
+            && matches!(self.id, TicketId::Issue { .. })
+    }
+
+    /// The tickets that its work is on top of. Their pull requests may have ended since.
+    pub(super) fn lowers(&self) -> &[TicketId] {
+        match self.delivery() {
+            Some(_) => &self.issue.pull_state.lowers,
+            None => &self.issue.footing,
+        }
     }
 
     /// Whether its next attempt starts with a model call, and not by judging a checkpoint.
@@ -292,7 +318,7 @@ impl Ticket {
     /// Starts the time for which it holds its files with nobody at work on them. A pull request has
     /// that time only once, however often it is pushed to.
     pub(super) fn begin_idle_hold(&mut self, now: Timestamp) {
-        if self.state.is_parked() || self.state.awaits_consent() {
+        if self.state.is_parked() {
             self.hold.idle_since = Some(now);
         } else if !self.issue.pull_state.has_held {
             self.issue.pull_state.has_held = true;
@@ -368,6 +394,8 @@ impl Ticket {
                 self.consent = None;
             }
         }
+        self.issue.footing = Vec::new();
+        self.issue.clash = None;
         self.transition(Transition::Deliver(delivery));
     }
 

@@ -11,11 +11,11 @@ use agb_model::{Rank, Route, RunId, TicketId, TicketSpec, Timestamp, Waivers};
 use super::state::Transition;
 use super::ticket::ClumpRole;
 use super::{Delivery, StageTimes, State, Ticket};
-use crate::explain::{Collision, Note};
+use crate::explain::{Collision, HoldKind, Note};
 use crate::table::{Changes, Table};
 
-/// Tickets in the order of their places in a run.
-type Queue = BTreeSet<(Rank, TicketId)>;
+/// Tickets in the order of their places in a run. The deferred ones, with `true`, come last.
+type Queue = BTreeSet<(bool, Rank, TicketId)>;
 
 #[derive(Clone, Default)]
 pub(crate) struct Tickets {
@@ -32,6 +32,9 @@ pub(crate) struct Tickets {
     waiters: BTreeMap<TicketId, BTreeSet<TicketId>>,
     /// The tickets that have an open pull request, and follow no other ticket.
     with_pulls: BTreeSet<TicketId>,
+    /// Whether any of those has changed since the tickets that depend on them last looked.
+    have_pulls_changed: bool,
+    deferred: BTreeSet<TicketId>,
 }
 
 #[derive(Clone, Default)]
@@ -159,7 +162,7 @@ impl Tickets {
     pub(crate) fn frontier_heads(&self, run: &RunId) -> Vec<TicketId> {
         let queues = self.queues.get(run).into_iter().flat_map(|queues| queues.ready.values());
         let heads: BTreeSet<_> = queues.filter_map(Queue::first).collect();
-        heads.into_iter().map(|(_, id)| id.clone()).collect()
+        heads.into_iter().map(|(.., id)| id.clone()).collect()
     }
 
     /// The tickets that have an open pull request, one for each clump.
@@ -175,9 +178,12 @@ impl Tickets {
         self.waiters.values().flatten()
     }
 
-    /// One collision for each holder that is waited for.
+    /// One collision for each holder whose files are waited for.
     pub(super) fn collisions(&self) -> impl Iterator<Item = &Collision> {
-        self.waiters.values().filter_map(|waiters| self[waiters.first()?].hold.collision.as_ref())
+        self.waiters.values().filter_map(|waiters| {
+            let mut collisions = waiters.iter().flat_map(|waiter| &self[waiter].hold.collision);
+            collisions.find(|collision| collision.kind != HoldKind::Footing)
+        })
     }
 
     /// The tickets that this step has changed so far.
@@ -250,6 +256,7 @@ impl Tickets {
             change(ticket);
             if *ticket.state() != State::Ready {
                 ticket.hold.collision = None;
+                ticket.hold.is_deferred = false;
             }
             ticket.issue.pull_state.free_if_empty();
         }
@@ -354,6 +361,39 @@ impl Tickets {
         self.index(id, true);
     }
 
+    pub(super) fn set_deferred(&mut self, id: &TicketId, is_deferred: bool) {
+        self.index(id, false);
+        if let Some(ticket) = self.tickets.get_volatile(id) {
+            ticket.hold.is_deferred = is_deferred;
+        }
+        self.index(id, true);
+    }
+
+    /// If any pull request has changed, has each ticket look again that waits to be built on one.
+    /// A ticket whose runs have all ended keeps its reason, for their reports.
+    pub(super) fn reconsider_footings(&mut self, is_running: impl Fn(&RunId) -> bool) {
+        if !self.have_pulls_changed {
+            return;
+        }
+        let waits_for_pull = |waiter: &&TicketId| {
+            let Ticket { hold, runs, .. } = &self[waiter];
+            hold.collision.as_ref().is_some_and(|wait| wait.unready.is_some())
+                && runs.keys().any(&is_running)
+        };
+        for waiter in self.waiters().filter(waits_for_pull).cloned().collect::<Vec<_>>() {
+            self.set_collision(&waiter, None);
+        }
+        for id in self.deferred.clone() {
+            self.set_deferred(&id, false);
+        }
+        self.have_pulls_changed = false;
+    }
+
+    /// A run has started, and pull requests may have changed while its tickets had none.
+    pub(super) fn doubt_footings(&mut self) {
+        self.have_pulls_changed = true;
+    }
+
     pub(super) fn release_waiters_of(&mut self, holder: &TicketId) {
         for waiter in self.waiters.get(holder).cloned().unwrap_or_default() {
             self.set_collision(&waiter, None);
@@ -395,6 +435,8 @@ impl Tickets {
         let leads_pull =
             ticket.issue.pull.is_some() && !matches!(ticket.clump, ClumpRole::Follows(_));
         set_member(&mut self.with_pulls, id.clone(), present && leads_pull);
+        self.have_pulls_changed |= leads_pull;
+        set_member(&mut self.deferred, id.clone(), present && ticket.hold.is_deferred);
         if ticket.may_hold() {
             set_member(&mut self.holders, id.clone(), present);
             self.moved_holders.insert(id.clone());
@@ -428,8 +470,11 @@ impl Tickets {
                 | State::Withdrawn { .. } => None,
             };
             let unsettled = (!ticket.state().is_settled()).then_some(&mut queues.unsettled);
-            for queue in [Some(&mut queues.members), unsettled, by_state].into_iter().flatten() {
-                set_member(queue, (rank, id.clone()), present);
+            for queue in [Some(&mut queues.members), unsettled].into_iter().flatten() {
+                set_member(queue, (false, rank, id.clone()), present);
+            }
+            if let Some(queue) = by_state {
+                set_member(queue, (ticket.hold.is_deferred, rank, id.clone()), present);
             }
         }
     }
@@ -455,7 +500,7 @@ fn link(graph: &mut BTreeMap<TicketId, BTreeSet<TicketId>>, spec: &TicketSpec, p
 }
 
 fn ids(queue: &Queue) -> impl Iterator<Item = &TicketId> {
-    queue.iter().map(|(_, id)| id)
+    queue.iter().map(|(.., id)| id)
 }
 
 fn set_member<T: Ord>(set: &mut BTreeSet<T>, item: T, present: bool) {

@@ -1,7 +1,7 @@
 //! Gitea's dialect of the API.
 
 use agb_model::{Branch, Commit, ForgeCheck, ForgeKind};
-use agb_tracker::{IssueEvent, is_same_label};
+use agb_tracker::{IssueEvent, Pull, is_same_label};
 use async_trait::async_trait;
 use http::Method;
 use serde::Deserialize;
@@ -19,6 +19,8 @@ use crate::people::User;
 use crate::reviews::WireReview;
 use crate::{Error, Forge, Merged, NewMerge, Rules};
 
+/// Gitea takes a pull request for a draft if its title starts with this.
+const DRAFT_PREFIX: &str = "WIP: ";
 const NEW_LABEL_COLOR: &str = "#ededed";
 
 pub(super) struct Gitea;
@@ -111,6 +113,19 @@ impl Dialect for Gitea {
         let found: WireBranch = forge.connection.read(&url).await?.body;
         let required_checks = found.status_check_contexts.filter(|_| found.enable_status_check);
         Ok(Rules { required_checks: required_checks.unwrap_or_default(), has_queue: false })
+    }
+
+    fn title_for(&self, title: &str, is_draft: bool) -> String {
+        if is_draft { format!("{DRAFT_PREFIX}{title}") } else { title.to_owned() }
+    }
+
+    fn draft_field(&self) -> Option<&'static str> {
+        None
+    }
+
+    async fn set_draft(&self, forge: &Forge, pull: &Pull, is_draft: bool) -> Result<(), Error> {
+        let title = pull.title.strip_prefix(DRAFT_PREFIX).unwrap_or(&pull.title);
+        forge.edit_pull(pull, &self.title_for(title, is_draft), &pull.body).await
     }
 
     async fn merge(

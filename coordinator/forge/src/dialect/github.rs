@@ -1,18 +1,21 @@
-//! GitHub's dialect of the API, which includes the two things that only its GraphQL API offers: the
-//! edits of an issue, and the merge queue.
+//! GitHub's dialect of the API, which includes what only its GraphQL API offers: the edits of an
+//! issue, the merge queue, and turning a pull request into a draft and back.
+
+use std::time::Duration;
 
 use agb_model::{Branch, CheckState, Commit, ForgeCheck, Timestamp};
-use agb_tracker::{IssueEvent, parse_time};
+use agb_tracker::{IssueEvent, Pull, parse_time};
 use async_trait::async_trait;
 use http::Method;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 use url::Url;
 
 use super::{Dialect, Parameter};
 use crate::checks::join_lines;
 use crate::issues::IssueLink;
-use crate::merging::merge_outcome;
+use crate::merging::{merge_outcome, refusal_in};
 use crate::paging::MAX_PAGES;
 use crate::people::{User, name_of};
 use crate::reviews::WireReview;
@@ -27,6 +30,18 @@ const EDITS: &str = "query($owner: String!, $name: String!, $number: Int!) {
 const ENQUEUE: &str = "mutation($pull: ID!, $head: GitObjectID!) {
   enqueuePullRequest(input: { pullRequestId: $pull, expectedHeadOid: $head }) { clientMutationId }
 }";
+
+const TO_DRAFT: &str = "mutation($pull: ID!) {
+  convertPullRequestToDraft(input: { pullRequestId: $pull }) { clientMutationId }
+}";
+
+const TO_READY: &str = "mutation($pull: ID!) {
+  markPullRequestReadyForReview(input: { pullRequestId: $pull }) { clientMutationId }
+}";
+
+/// How often the result of an asynchronous merge is asked for, and how long apart.
+const MERGE_POLLS: u32 = 60;
+const MERGE_POLL_PAUSE: Duration = Duration::from_secs(1);
 
 pub(super) struct GitHub;
 
@@ -152,6 +167,25 @@ impl Dialect for GitHub {
         Ok(rules)
     }
 
+    fn title_for(&self, title: &str, _is_draft: bool) -> String {
+        title.to_owned()
+    }
+
+    fn draft_field(&self) -> Option<&'static str> {
+        Some("draft")
+    }
+
+    async fn set_draft(&self, forge: &Forge, pull: &Pull, is_draft: bool) -> Result<(), Error> {
+        let pull: Mergeability = forge.get(&format!("/pulls/{}", pull.link.number)).await?;
+        let mutation = if is_draft { TO_DRAFT } else { TO_READY };
+        match mutate(forge, mutation, json!({ "pull": pull.node_id })).await? {
+            Some(answer) => {
+                Err(Error::Rejected { request: format!("POST {}", graphql_url(forge)), answer })
+            }
+            None => Ok(()),
+        }
+    }
+
     async fn merge(
         &self,
         forge: &Forge,
@@ -163,10 +197,10 @@ impl Dialect for GitHub {
         let NewMerge { number, head, title, message } = merge;
         let pull: Mergeability = forge.get(&format!("/pulls/{number}")).await?;
         if rules.has_queue {
-            return enqueue(forge, &pull, head).await;
+            return enqueue(forge, &pull, merge).await;
         }
         let path = format!("/pulls/{number}/merge");
-        let body = json!({
+        let mut body = json!({
             "sha": head, "merge_method": method, "commit_title": title, "commit_message": message,
         });
         let merged = match pull.mergeable_state.as_str() {
@@ -175,28 +209,68 @@ impl Dialect for GitHub {
             "blocked" => {
                 Merged::Refused("the branch's protection does not allow it yet".to_owned())
             }
+            _ if pull.stack.is_some() => {
+                body["merge_action"] = json!("direct_merge");
+                merge_stacked(forge, *number, &body).await?
+            }
             _ => merge_outcome(forge.write(Method::PUT, &path, &body).await)?,
         };
         match merged {
             // A queue that is not part of a ruleset shows only in this way.
             Merged::Refused(why) if why.contains("merge queue") => {
-                enqueue(forge, &pull, head).await
+                enqueue(forge, &pull, merge).await
             }
             merged => Ok(merged),
         }
     }
 }
 
-async fn enqueue(forge: &Forge, pull: &Mergeability, head: &Commit) -> Result<Merged, Error> {
-    let query = json!({ "query": ENQUEUE, "variables": { "pull": pull.node_id, "head": head } });
-    let url = graphql_url(forge);
-    let answer: Value = forge.connection.write(Method::POST, &url, Some(&query)).await?;
-    Ok(match answer.pointer("/errors/0/message").and_then(Value::as_str) {
+async fn enqueue(forge: &Forge, pull: &Mergeability, merge: &NewMerge) -> Result<Merged, Error> {
+    if pull.stack.is_some() {
+        let body = json!({ "sha": merge.head, "merge_action": "merge_queue" });
+        return merge_stacked(forge, merge.number, &body).await;
+    }
+    Ok(match mutate(forge, ENQUEUE, json!({ "pull": pull.node_id, "head": merge.head })).await? {
         Some(why) if !why.contains("already") => {
             Merged::Refused(format!("the merge queue will not take it: {why}"))
         }
         _ => Merged::Queued,
     })
+}
+
+/// Merges or enqueues a pull request that is in a stack, which only the asynchronous call does. That
+/// call takes along all below it, so the caller must have seen that it is against the trunk.
+async fn merge_stacked(forge: &Forge, number: u64, body: &Value) -> Result<Merged, Error> {
+    let path = format!("/pulls/{number}/merge-async");
+    let mut merge: AsyncMerge = match forge.write(Method::PUT, &path, body).await {
+        Ok(merge) => merge,
+        // An earlier request is still pending.
+        Err(Error::Rejected { answer, .. }) if answer.starts_with("409") => {
+            return Ok(Merged::NotYet);
+        }
+        Err(error) => return merge_outcome(Err(error)),
+    };
+    for _ in 0..MERGE_POLLS {
+        let Some(uuid) = merge.details.uuid.as_ref().filter(|_| merge.status == "pending") else {
+            break;
+        };
+        tokio::time::sleep(MERGE_POLL_PAUSE).await;
+        merge = forge.connection.read(&forge.url_with(&path, &[uuid])).await?.body;
+    }
+    Ok(match merge.status.as_str() {
+        "merged" => Merged::Done,
+        "enqueued" => Merged::Queued,
+        "failed" => refusal_in(&merge.details.message),
+        _ => Merged::NotYet,
+    })
+}
+
+/// Sends a GraphQL mutation, and returns why it was refused, if it was.
+async fn mutate(forge: &Forge, mutation: &str, variables: Value) -> Result<Option<String>, Error> {
+    let query = json!({ "query": mutation, "variables": variables });
+    let url = graphql_url(forge);
+    let answer: Value = forge.connection.write(Method::POST, &url, Some(&query)).await?;
+    Ok(answer.pointer("/errors/0/message").and_then(Value::as_str).map(str::to_owned))
 }
 
 /// An Enterprise Server has its GraphQL API beside `/api/v3`, and not under it.
@@ -267,6 +341,19 @@ impl From<CheckRun> for ForgeCheck {
 struct Mergeability {
     node_id: String,
     mergeable_state: String,
+    stack: Option<IgnoredAny>,
+}
+
+#[derive(Deserialize)]
+struct AsyncMerge {
+    status: String,
+    details: AsyncMergeDetails,
+}
+
+#[derive(Deserialize)]
+struct AsyncMergeDetails {
+    message: String,
+    uuid: Option<String>,
 }
 
 #[derive(Deserialize)]

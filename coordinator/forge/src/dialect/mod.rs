@@ -5,7 +5,7 @@ mod gitea;
 mod github;
 
 use agb_model::{Branch, Commit, ForgeCheck, ForgeKind};
-use agb_tracker::IssueEvent;
+use agb_tracker::{IssueEvent, Pull};
 use async_trait::async_trait;
 use serde_json::Value;
 use url::Url;
@@ -80,6 +80,15 @@ pub(crate) trait Dialect: Sync {
 
     /// What a branch requires of the pull requests against it.
     async fn rules(&self, forge: &Forge, branch: &Branch) -> Result<Rules, Error>;
+
+    /// The title that a pull request needs in order to be a draft, or not to be one.
+    fn title_for(&self, title: &str, is_draft: bool) -> String;
+
+    /// The field that opens a pull request as a draft, unless its title does that.
+    fn draft_field(&self) -> Option<&'static str>;
+
+    /// Makes a draft of an open pull request that is none, or the other way round.
+    async fn set_draft(&self, forge: &Forge, pull: &Pull, is_draft: bool) -> Result<(), Error>;
 
     /// Merges a pull request by `method`, without bypassing the branch's protection.
     async fn merge(

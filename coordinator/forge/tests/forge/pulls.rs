@@ -13,6 +13,7 @@ const CREATE: &str = "POST /repos/acme/app/pulls";
 
 fn wanted() -> NewPull {
     NewPull {
+        is_draft: false,
         head: HEAD.into(),
         base: "main".into(),
         title: "Fix the bug".into(),

@@ -1,17 +1,20 @@
 //! The operator's calls that scan a project, or show what a scan would find.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
+use agb_core::Obstacle;
 use agb_model::settings::{ProjectEntry, Settings};
-use agb_model::{Identity, RepoName, Source};
+use agb_model::text::listing;
+use agb_model::{Identity, RepoName, Source, TicketId};
 use agb_proto::v1;
 use agb_tracker::{Bucket, FrontierEntry};
 use anyhow::{Result, ensure};
 use futures_util::future::join_all;
 
 use crate::driver::changes::RequestScans;
+use crate::driver::queries::FrontierFacts;
 use crate::project::ProjectContext;
-use crate::tracker::reader::IssueCache;
+use crate::tracker::reader::{IssueCache, SurveyedIssue};
 use crate::tracker::scanner::Scanner;
 use crate::{ServerContext, project, views};
 
@@ -88,14 +91,40 @@ async fn placed(
     let mut reader = context.reader(&known_issues, &mut issue_cache);
     let survey = reader.survey(context.pipeline.requires_blocker_statement()).await?;
 
+    let max_depth = context.pipeline.policy(&Source::Burn).max_stack_depth;
     let tickets = survey.entries.iter().map(|entry| entry.ticket.id.clone()).collect();
-    let claims = server.queries.claims(tickets).await?;
-    let placed = survey.entries.into_iter().map(|mut entry| {
-        if let Some(machine) = claims.get(&entry.ticket.id) {
-            entry.placed.bucket = Bucket::Excluded;
-            entry.placed.reason = format!("it is claimed by {machine}");
-        }
-        entry.placed
-    });
+    let known = server.queries.frontier_facts(tickets, max_depth).await?;
+    let placed = survey.entries.into_iter().map(|entry| with_facts(entry, &known, max_depth));
     Ok((context, placed.collect()))
+}
+
+/// Adds what only the core knows to what the tracker says of an issue.
+fn with_facts(
+    entry: SurveyedIssue,
+    known: &BTreeMap<TicketId, FrontierFacts>,
+    max_depth: u32,
+) -> FrontierEntry {
+    let SurveyedIssue { mut placed, ticket, obstacle, blockers, .. } = entry;
+    let facts = known.get(&ticket.id).cloned().unwrap_or_default();
+    let mut lowers = facts.rests_on;
+    let is_in_review = matches!(obstacle, Some(Obstacle::InReview(_)));
+    if let Some(machine) = facts.claim {
+        placed.bucket = Bucket::Excluded;
+        placed.reason = format!("it is claimed by {machine}");
+    } else if placed.bucket == Bucket::Blocked && is_in_review && max_depth > 0 {
+        match blockers.iter().find_map(|blocker| known.get(blocker)?.unfit.as_ref()) {
+            Some(why) => placed.reason += &format!(", since {why}"),
+            None => {
+                placed.bucket = Bucket::Ready;
+                placed.reason = "its blockers are in review".to_owned();
+                lowers = blockers;
+            }
+        }
+    }
+    if !lowers.is_empty() {
+        let cited: Vec<_> = lowers.iter().map(TicketId::cited).collect();
+        placed.reason += &format!("; it rests on {}", listing(&cited));
+    }
+    placed.rests_on = lowers.iter().filter_map(TicketId::issue_number).collect();
+    placed
 }

@@ -3,9 +3,9 @@
 
 use std::sync::Arc;
 
-use agb_core::{Lease, LeaseKind};
+use agb_core::{Input, Lease, LeaseKind};
 use agb_git::{Mirror, Pack, Tags, Trust, digest_of_tags};
-use agb_model::{AdHocId, AgentName, Commit, Destination, Revision, RunSpec, TaskId};
+use agb_model::{AdHocId, AgentName, Commit, Destination, Revision, RunSpec, TaskId, TicketId};
 use agb_proto::v1::{FetchRequest, FetchResponse, ShareBaselineRequest, TagList, UploadRequest};
 use agb_proto::{pack, parse_all};
 use anyhow::Result;
@@ -16,6 +16,7 @@ use tonic::{Status, Streaming};
 use crate::ServerContext;
 use crate::driver::changes::EnsureWritable;
 use crate::listener::Caller;
+use crate::merge::Footing;
 use crate::project::{Repo, access};
 
 pub(super) const MAX_UPLOAD_BYTES: u64 = 1 << 30;
@@ -36,7 +37,7 @@ pub(super) async fn send(
             let (tip, start) = match lease.kind {
                 LeaseKind::Check { commit } => (commit, None),
                 LeaseKind::Build { start, .. } => {
-                    (base_tip(server, &run, &repo.mirror).await?, start)
+                    (ground_for(server, &lease.ticket, &run, &repo.mirror).await?, start)
                 }
             };
             (repo, Some(run), tip, start)
@@ -115,10 +116,10 @@ pub(super) async fn receive(
         mirror.unpack(pack, std::slice::from_ref(&commit), Trust::Work).await
     };
     let mut unpacked = unpack().await;
-    // An earlier primary may have given the agent a base that this one has yet to fetch.
+    // An earlier primary may have given the agent a base that this one has yet to fetch or compose.
     if unpacked.is_err()
         && lease.task.term() < lease.fence.term()
-        && access::fetch_base(server, &run, mirror).await.is_ok()
+        && ground_for(server, &lease.ticket, &run, mirror).await.is_ok()
     {
         unpacked = unpack().await;
     }
@@ -182,6 +183,40 @@ pub(super) async fn lease_of(
     let denied = Status::permission_denied(format!("{agent} has no lease on task {task}"));
     let (lease, run) = server.queries.lease(agent, task).await?.ok_or(denied)?;
     Ok((lease, run.spec, server.repos.get(&run.repo).await?))
+}
+
+/// Returns the commit that a ticket is to be built on: the base, with the work of the open pull
+/// requests that the core has chosen for it.
+async fn ground_for(
+    server: &ServerContext,
+    ticket: &TicketId,
+    run: &RunSpec,
+    mirror: &Mirror,
+) -> Result<Commit> {
+    let tip = base_tip(server, run, mirror).await?;
+    let layers = server.queries.layers_under(ticket.clone()).await?;
+    let project = match &run.destination {
+        Destination::Forge(project) if !layers.is_empty() => project,
+        _ => return Ok(tip),
+    };
+    let footing = match Footing::read(server, run, &layers, tip.clone(), mirror).await {
+        Ok(footing) => footing,
+        // If the forge does not answer, the last heads seen will do too.
+        Err(_) => Footing::as_known(project, layers, tip, mirror).await?,
+    };
+    let ground = match (footing.compose(mirror).await?, footing.top()) {
+        (Ok(composed), _) => composed,
+        // A stack that conflicts with the latest base still holds together on its own.
+        (Err(_), Some(top)) => top.clone(),
+        (Err(clash), None) => {
+            let refusal = format!("{} conflicts with the rest of its footing", clash.at);
+            let input = Input::FootingClashes { ticket: ticket.clone(), at: clash.at };
+            server.driver.change(input).await?;
+            return Err(Status::unavailable(refusal).into());
+        }
+    };
+    mirror.set_ref(&Mirror::footing_ref(&ground), &ground).await?;
+    Ok(ground)
 }
 
 /// Returns the base's current tip. If a forge does not answer, the last tip seen will do to build

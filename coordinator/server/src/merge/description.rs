@@ -2,6 +2,7 @@
 
 use agb_core::{Composition, EffectInput};
 use agb_model::Secrets;
+use agb_tracker::opening_line;
 use anyhow::Result;
 use minijinja::context;
 
@@ -16,14 +17,19 @@ pub(super) fn describe(
     composition: &Composition,
     secrets: &Secrets,
 ) -> Result<String> {
+    let lowers = composition.lowers.iter();
+    let lowers =
+        lowers.map(|lower| context! { pull => lower.number, issue => lower.ticket.short() });
     let values = context! {
         base => job.run.base,
         onto => composition.onto,
         head => composition.commit,
+        lowers => lowers.collect::<Vec<_>>(),
         design => job.design,
         evidence => job.judged.as_deref().map(views::evidence),
     };
-    let closes: Vec<_> =
-        super::issues(job).iter().map(|number| format!("Closes #{number}")).collect();
-    markdown::render([&closes.join("\n"), TEMPLATE, FOOT], values, secrets)
+    let is_stacked = !composition.lowers.is_empty();
+    let issues = super::issues(job).into_iter();
+    let opening: Vec<_> = issues.map(|issue| opening_line(issue, is_stacked)).collect();
+    markdown::render([&opening.join("\n"), TEMPLATE, FOOT], values, secrets)
 }

@@ -7,11 +7,12 @@ use agb_core::{Composition, Delivery, EffectInput, EffectResult};
 use agb_forge::{Merged, NewMerge};
 use agb_git::{Mirror, Replay};
 use agb_model::{Commit, Project};
-use agb_tracker::{PullState, State, disable_closing_keywords};
+use agb_tracker::{PullState, disable_closing_keywords};
 use anyhow::{Result, bail};
 
 use super::pull_request::objection;
-use super::{is_sealed, issues, title, trailers};
+use super::tidy::{close_issues, tidy_up};
+use super::{issues, title, trailers};
 use crate::ServerContext;
 use crate::project::Access;
 use crate::tracker::reader::{Opinions, merge_of};
@@ -53,18 +54,26 @@ pub(super) async fn merge(
             return Ok(EffectResult::BaseMoved);
         }
         // If the base was rewritten after the last scan, the forge would land more than was approved.
-        let outcome = merge_of(head, &composition.onto, mirror).await?;
-        if outcome != Replay::Clean(composition.tree.clone()) {
-            return Ok(EffectResult::Outdated);
+        let is_sealed = job.head.as_ref().is_some_and(|known| known.is_sealed);
+        match merge_of(head, &composition.onto, mirror).await? {
+            Replay::Clean(tree) if tree == composition.tree => {}
+            // agb has resolved this conflict in a changelog, and the forge cannot.
+            Replay::Conflict(_)
+                if is_sealed
+                    && mirror.is_in(&mirror.parent_of(head).await?, &composition.onto).await? =>
+            {
+                return Ok(EffectResult::Behind);
+            }
+            _ => return Ok(EffectResult::Outdated),
         }
         let title = format!("{} (#{number})", disable_closing_keywords(&title(job)));
-        let merge = NewMerge { number, head: head.clone(), title, message: trailers(job) };
+        let merge = NewMerge { number, head: head.clone(), title, message: trailers::of_job(job) };
         match forge.merge(&repository, &rules, &merge).await? {
             Merged::Done => pull = forge.pull(number).await?,
             Merged::Queued => return Ok(EffectResult::Queued),
             Merged::Refused(why) => return Ok(EffectResult::Refused(why)),
             Merged::Behind if !mirror.is_in(&composition.onto, head).await? => {
-                if is_sealed(head, mirror).await? {
+                if is_sealed {
                     return Ok(EffectResult::Behind);
                 }
                 let why = format!("it must be brought up to date with {base}");
@@ -75,16 +84,17 @@ pub(super) async fn merge(
             }
         }
     }
-    let PullState::Merged(commit) = pull.state else { return Ok(EffectResult::Outdated) };
+    // Somebody may have merged it into another branch meanwhile, which the next scan sorts out.
+    let commit = match &pull.state {
+        PullState::Merged(commit) if pull.base == base.as_str() => commit.clone(),
+        _ => return Ok(EffectResult::Outdated),
+    };
 
     // A forge closes the issues in its own time, and whatever they block would have to wait for
     // that.
-    for number in issues(job) {
-        if forge.issue(number).await.is_ok_and(|issue| issue.state == State::Open)
-            && let Err(error) = forge.close_issue(number).await
-        {
-            tracing::warn!("could not close {}#{number}: {error}", project.repo);
-        }
+    let closed = close_issues(&issues(job), forge).await;
+    if let Err(error) = closed.and(tidy_up(&pull, &access, project, base, mirror).await) {
+        tracing::warn!("could not tidy up after {}#{number}: {error:#}", project.repo);
     }
     mirror.fetch(&remote, base).await?;
     let tree = mirror.tree_of(&commit).await?;
@@ -92,5 +102,5 @@ pub(super) async fn merge(
         return Ok(EffectResult::Delivered(Delivery::Merged { commit }));
     }
     let onto = mirror.parent_of(&commit).await?;
-    Ok(EffectResult::MergedAstray(Composition { onto, commit, tree }))
+    Ok(EffectResult::MergedAstray(Composition { onto, commit, tree, lowers: Vec::new() }))
 }

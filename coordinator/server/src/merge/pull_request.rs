@@ -1,17 +1,41 @@
 //! Publishing a tested commit: one branch for the issue, and one pull request from it.
+//!
+//! A stacked pull request is against the branch that its commit is on. Outside the forge's own
+//! stacks it is a draft for as long as that lasts, so that nobody merges it there by a slip.
 
 use agb_core::{Composition, Delivery, EffectInput, EffectResult};
 use agb_forge::{Forge, NewPull};
-use agb_git::{Mirror, Push};
-use agb_model::{Commit, Globs, Project, Source, TicketId};
-use agb_tracker::disable_closing_keywords;
+use agb_git::{Mirror, Push, Remote};
+use agb_model::{Branch, Commit, Globs, Project, PullLink, Source, TicketId};
+use agb_tracker::{Pull, disable_closing_keywords};
 use anyhow::{Result, bail};
 
 use super::description::describe;
-use super::{is_sealed, issues, title};
+use super::footing::issue_of;
+use super::trailers::is_sealed;
+use super::{issues, title};
 use crate::ServerContext;
 use crate::project::Access;
 use crate::tracker::reader;
+
+/// One commit on its way to its pull request.
+struct Publication<'a> {
+    job: &'a EffectInput,
+    composition: &'a Composition,
+    project: &'a Project,
+    mirror: &'a Mirror,
+    access: Access,
+    remote: Remote,
+    issue: u64,
+}
+
+/// What a pull request is to be against.
+enum Target {
+    Base,
+    Lower(Box<Pull>),
+    /// A branch of its own, with the work of several pull requests or with a newer base.
+    Footing,
+}
 
 pub(super) async fn open(
     server: &ServerContext,
@@ -21,60 +45,201 @@ pub(super) async fn open(
     mirror: &Mirror,
 ) -> Result<EffectResult> {
     if composition.tree == mirror.tree_of(&composition.onto).await? {
-        return Ok(EffectResult::Refused(format!("{} has this change already", job.run.base)));
+        let holder = match composition.lowers[..] {
+            [] => job.run.base.as_str(),
+            _ => "what it rests on",
+        };
+        return Ok(EffectResult::Refused(format!("{holder} has this change already")));
     }
     let TicketId::Issue { number, .. } = job.ticket else { bail!("{} is no issue", job.ticket) };
     let access = Access::to(server, project).await?;
-    let branch = project.branch_for(number)?;
-    let remote = access.remote(project);
-    let secrets = access.secrets();
-
     access.forge.repository().await?;
     if let Some(objection) = objection(server, job, &access.forge).await? {
         return Ok(objection);
     }
-
-    // The agent has checked for secrets too, but it does not know the forge token.
-    let allowed = Globs::new(&job.run.check_policy.allow_secrets)?;
-    let found = mirror.added_secrets(&composition.commit, &secrets).await?;
-    if let Some((path, kind)) = found.iter().find(|(path, _)| !allowed.matches(path)) {
-        return Ok(EffectResult::Refused(format!(
-            "it adds {kind} to {path}, so it was not pushed"
-        )));
-    }
-
-    let mut tip = mirror.remote_tip(&remote, &branch).await?;
-    if let Some(tip) = &mut tip {
-        if !mirror.has(tip).await? {
-            *tip = mirror.fetch_work(&remote, &branch).await?;
-        }
-        if !may_replace(tip, &composition.onto, mirror).await? {
-            let why =
-                format!("the branch {branch} has work that agb did not push; rename or delete it");
-            return Ok(EffectResult::Refused(why));
-        }
-    }
-    mirror.push_large_files(&composition.commit, &access.supplier(project)).await?;
-    match mirror.push(&remote, &branch, &composition.commit, tip.as_ref()).await? {
-        Push::Done => {}
-        Push::Stale => bail!("the branch {branch} moved while it was being pushed"),
-        Push::Refused(why) => return Ok(EffectResult::Refused(why)),
-    }
-
-    let head = branch.into();
-    let base = job.run.base.to_string();
-    let pull = NewPull {
-        head,
-        base,
-        title: disable_closing_keywords(&title(job)),
-        body: describe(job, composition, &secrets)?,
-    };
-    match access.forge.open_pull(&pull).await {
-        Ok(pull) => Ok(EffectResult::Delivered(Delivery::PullRequest(pull))),
-        Err(error @ agb_forge::Error::Rejected { .. }) => {
+    let remote = access.remote(project);
+    let publication =
+        Publication { job, composition, project, mirror, access, remote, issue: number };
+    match publication.publish().await {
+        Err(error) if matches!(error.downcast_ref(), Some(agb_forge::Error::Rejected { .. })) => {
             Ok(EffectResult::Refused(error.to_string()))
         }
-        Err(error) => Err(error.into()),
+        result => result,
+    }
+}
+
+impl Publication<'_> {
+    async fn publish(&self) -> Result<EffectResult> {
+        let Self { job, composition, project, mirror, access, remote, .. } = self;
+        if let Some(why) = self.added_secret().await? {
+            return Ok(EffectResult::Refused(why));
+        }
+        let branch = project.branch_for(self.issue)?;
+        let tip = self.tip_of(&branch).await?;
+        if let Some(tip) = &tip
+            && !self.may_replace(tip).await?
+        {
+            let why =
+                format!("the branch {branch} has work that agb did not push; rename or delete it");
+            return Ok(if job.is_rebase {
+                EffectResult::Outdated
+            } else {
+                EffectResult::Refused(why)
+            });
+        }
+        let Some(target) = self.target().await? else { return Ok(EffectResult::BaseMoved) };
+        let footing = project.footing_branch_for(self.issue)?;
+        let base = match &target {
+            Target::Base => job.run.base.to_string(),
+            Target::Lower(lower) => lower.head.clone().unwrap_or_default(),
+            Target::Footing => footing.to_string(),
+        };
+        if matches!(target, Target::Footing) {
+            let earlier = self.tip_of(&footing).await?;
+            if let Some(why) = self.push(&footing, &composition.onto, earlier.as_ref()).await? {
+                return Ok(EffectResult::Refused(why));
+            }
+        }
+
+        // A change of target starts no checks and a push does, so the target is changed first.
+        let earlier = match tip {
+            Some(_) => access.forge.find_pull(branch.as_str()).await?,
+            None => None,
+        };
+        let earlier = earlier.filter(|pull| self.is_or_was_stacked(pull));
+        if let Some(pull) = earlier.as_ref().filter(|pull| pull.base != base) {
+            if !matches!(target, Target::Base) {
+                access.forge.set_draft(pull, true).await?;
+            }
+            access.forge.retarget(pull, &base).await?;
+        }
+        mirror.push_large_files(&composition.commit, &access.supplier(project)).await?;
+        if let Some(why) = self.push(&branch, &composition.commit, tip.as_ref()).await? {
+            return Ok(EffectResult::Refused(why));
+        }
+        let earlier_number = earlier.as_ref().map(|pull| pull.link.number);
+        let link = self.propose(&branch, base, &target, earlier_number).await?;
+
+        if earlier.is_some()
+            && !matches!(target, Target::Footing)
+            && let Some(unused) = mirror.remote_tip(remote, &footing).await?
+        {
+            mirror.delete_branch(remote, &footing, &unused).await?;
+        }
+        Ok(EffectResult::Delivered(Delivery::PullRequest(link)))
+    }
+
+    /// Opens the pull request from `branch`, or updates it. `earlier` is its number if it is open,
+    /// and is or was stacked.
+    async fn propose(
+        &self,
+        branch: &Branch,
+        base: String,
+        target: &Target,
+        earlier: Option<u64>,
+    ) -> Result<PullLink> {
+        let Self { job, composition, access, .. } = self;
+        let forge = &access.forge;
+        let place = match target {
+            Target::Lower(lower) => {
+                forge.place_above(lower, earlier, job.run.base.as_str()).await?
+            }
+            Target::Base | Target::Footing => None,
+        };
+        // The description is changed last, since it is what tells agb's draft from a person's.
+        if let (Target::Base, Some(number)) = (target, earlier) {
+            forge.set_draft(&forge.pull(number).await?, false).await?;
+        }
+        let is_stacked = !matches!(target, Target::Base);
+        let pull = NewPull {
+            head: branch.to_string(),
+            base,
+            title: disable_closing_keywords(&title(job)),
+            body: describe(job, composition, &access.secrets())?,
+            is_draft: is_stacked && place.is_none(),
+        };
+        let link = forge.open_pull(&pull).await?;
+        if is_stacked {
+            let is_native = match place {
+                Some(place) => forge.stack(link.number, place).await?,
+                None => false,
+            };
+            forge.set_draft(&forge.pull(link.number).await?, !is_native).await?;
+        }
+        Ok(link)
+    }
+
+    /// Returns `None` if a pull request below has ended or changed since the commit was made.
+    async fn target(&self) -> Result<Option<Target>> {
+        let Composition { onto, lowers, .. } = self.composition;
+        if lowers.is_empty() {
+            return Ok(Some(Target::Base));
+        }
+        let open = self.access.forge.open_pulls().await?;
+        let mut target = Target::Footing;
+        for lower in lowers {
+            let is_unchanged = |pull: &&Pull| {
+                pull.link.number == lower.number && pull.tip.as_ref() == Some(&lower.head)
+            };
+            let Some(pull) = open.iter().find(is_unchanged) else { return Ok(None) };
+            let branch = self.project.branch_for(issue_of(lower)?)?;
+            if lower.head == *onto && pull.head.as_deref() == Some(branch.as_str()) {
+                target = Target::Lower(Box::new(pull.clone()));
+            }
+        }
+        Ok(Some(target))
+    }
+
+    /// The target and the draft of any other pull request are a person's choice, and are left alone.
+    fn is_or_was_stacked(&self, pull: &Pull) -> bool {
+        !self.composition.lowers.is_empty()
+            || pull.is_described_as_stacked()
+            || self.job.head.as_ref().is_some_and(|head| head.is_stacked)
+    }
+
+    /// The agent has checked for secrets too, but it does not know the forge token. A rebase adds
+    /// nothing that the forge does not have.
+    async fn added_secret(&self) -> Result<Option<String>> {
+        if self.job.is_rebase {
+            return Ok(None);
+        }
+        let allowed = Globs::new(&self.job.run.check_policy.allow_secrets)?;
+        let secrets = self.access.secrets();
+        let found = self.mirror.added_secrets(&self.composition.commit, &secrets).await?;
+        let secret = found.iter().find(|(path, _)| !allowed.matches(path));
+        Ok(secret.map(|(path, kind)| format!("it adds {kind} to {path}, so it was not pushed")))
+    }
+
+    /// Where a branch is on the forge. The mirror has that commit afterwards.
+    async fn tip_of(&self, branch: &Branch) -> Result<Option<Commit>> {
+        match self.mirror.remote_tip(&self.remote, branch).await? {
+            Some(tip) if !self.mirror.has(&tip).await? => {
+                self.mirror.fetch_work(&self.remote, branch).await.map(Some)
+            }
+            tip => Ok(tip),
+        }
+    }
+
+    /// Returns whether a branch has only agb's own work, or nothing that the new commit lacks.
+    async fn may_replace(&self, tip: &Commit) -> Result<bool> {
+        let known = self.job.head.as_ref();
+        Ok(known.is_some_and(|head| head.is_sealed && head.commit == *tip)
+            || is_sealed(tip, self.mirror).await?
+            || self.mirror.is_in(tip, &self.composition.commit).await?)
+    }
+
+    /// Moves a branch from `tip` to `commit`, and returns why the forge has refused, if it has.
+    async fn push(
+        &self,
+        branch: &Branch,
+        commit: &Commit,
+        tip: Option<&Commit>,
+    ) -> Result<Option<String>> {
+        match self.mirror.push(&self.remote, branch, commit, tip).await? {
+            Push::Done => Ok(None),
+            Push::Stale => bail!("the branch {branch} moved while it was being pushed"),
+            Push::Refused(why) => Ok(Some(why)),
+        }
     }
 }
 
@@ -95,9 +260,4 @@ pub(super) async fn objection(
         }
     }
     Ok(None)
-}
-
-/// Returns whether a branch has only a commit as agb made it, or nothing that the base lacks.
-async fn may_replace(tip: &Commit, base: &Commit, mirror: &Mirror) -> Result<bool> {
-    Ok(is_sealed(tip, mirror).await? || mirror.is_in(tip, base).await?)
 }

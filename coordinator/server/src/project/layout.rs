@@ -1,7 +1,7 @@
 //! Reading a commit's layout: what its guides declare, and the includes that follow from that.
 
 use agb_git::Snapshot;
-use agb_layout::{Declaration, Layout};
+use agb_layout::{Declaration, Includes, Layout};
 use agb_model::CheckPolicy;
 use agb_model::paths::guide_names;
 use anyhow::{Context, Result};
@@ -38,6 +38,9 @@ pub(crate) async fn read(snapshot: &Snapshot, check_policy: &mut CheckPolicy) ->
     let includes = declared(snapshot, check_policy).await?.includes;
     let (files, sources) = match includes.search() {
         Some((text, globs)) => (snapshot.files().await?, snapshot.lines(text, globs).await?),
+        None if matches!(includes, Includes::Undeclared) => {
+            (snapshot.files().await?, Default::default())
+        }
         None => Default::default(),
     };
     let generated = check_policy.generated.clone();

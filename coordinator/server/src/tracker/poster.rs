@@ -8,7 +8,7 @@ use agb_forge::{Error, Forge};
 use agb_model::settings::Labels;
 use agb_model::{Commit, ConsentTopic, Secrets, TicketId};
 use agb_proto::word::VariantArray;
-use agb_tracker::{Issue, STATUS_MARK, State, is_same_label};
+use agb_tracker::{Issue, STATUS_MARK, State, is_opening, is_same_label};
 use anyhow::Result;
 use minijinja::context;
 
@@ -117,7 +117,7 @@ impl PostToMake {
     }
 }
 
-/// Returns `description` with a warning below its `Closes` lines if its head is `unchecked`, and
+/// Returns `description` with a warning below its opening lines if its head is `unchecked`, and
 /// otherwise without a warning.
 fn with_warning(description: &str, unchecked: Option<&Commit>) -> String {
     // A forge's editor saves CRLF.
@@ -125,7 +125,7 @@ fn with_warning(description: &str, unchecked: Option<&Commit>) -> String {
     let mut paragraphs: Vec<_> = description.split("\n\n").map(str::to_owned).collect();
     paragraphs.retain(|paragraph| !paragraph.starts_with(WARNING));
     if let Some(head) = unchecked {
-        let place = paragraphs.iter().take_while(|text| text.starts_with("Closes #")).count();
+        let place = paragraphs.iter().take_while(|text| is_opening(text)).count();
         let warning = format!(
             "{WARNING} {head}. The branch or its base was changed by somebody else, and the \
              evidence below is of an earlier diff."

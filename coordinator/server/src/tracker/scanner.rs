@@ -119,7 +119,7 @@ impl Scanner {
         let mut reader = context.reader(&known_issues, &mut self.issue_cache);
         let survey = reader.survey(context.pipeline.requires_blocker_statement()).await;
         context.access.report_budget(server, id).await;
-        let survey = survey?;
+        let mut survey = survey?;
         for entry in &survey.entries {
             *progress.report.buckets.entry(entry.placed.bucket.to_string()).or_default() += 1;
         }
@@ -151,6 +151,7 @@ impl Scanner {
         };
         let snapshots = reader.pull_snapshots(&survey.pulls, &base, &mut self.changes).await?;
         progress.step(format!("read {}", counted(snapshots.len(), "pull request")));
+        reader.follow_diverted(&mut survey, &base).await?;
         let BaseFacts { spec, layout } =
             self.base_facts(&context, draft, &tip, &repo.mirror, progress).await?;
         Ok(Some(ScanResult {
@@ -205,13 +206,14 @@ fn by_ticket<T>(context: &ProjectContext, by_issue: BTreeMap<u64, T>) -> BTreeMa
 /// Returns the part of a scan's result that comes from the tracker alone.
 fn tracker_result(
     context: &ProjectContext,
-    Survey { entries, pulls, ended_pulls, departures, closed_while_parked }: Survey,
+    Survey { entries, pulls, ended_pulls, departures, closed_while_parked, .. }: Survey,
     commands: Vec<CommentCommand>,
     bookmark: Bookmark,
 ) -> ScanResult {
     let issues = entries.into_iter().filter(|entry| !entry.placed.issue.is_pull);
     let snapshots = issues.map(|entry| IssueSnapshot {
         obstacle: entry.obstacle,
+        blockers: entry.blockers,
         rank: entry.placed.rank,
         pull: pulls.get(&entry.placed.issue.number).map(|pull| pull.link.clone()),
         ticket: entry.ticket,

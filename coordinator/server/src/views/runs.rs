@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use agb_core::{Core, Delivery, Run, Ticket};
-use agb_model::{Destination, Phase, Source};
+use agb_model::{Destination, Phase, Source, TicketId};
 use agb_proto::v1;
 
 use super::enums;
@@ -88,6 +88,11 @@ pub(crate) fn report(core: &Core, run: &Run) -> v1::RunReport {
             Some(Delivery::PullRequest(pull)) => {
                 let why = standing.summary().unwrap_or(&standing.reason);
                 report.unmerged.insert(name.clone(), why.to_owned());
+                let lowers = core.rests_on(&ticket.id).into_iter();
+                let tickets: Vec<_> = lowers.map(TicketId::short).collect();
+                if !tickets.is_empty() {
+                    report.rests_on.insert(name.clone(), v1::TicketList { tickets });
+                }
                 report.opened.insert(name, pull.url.clone());
             }
             None if standing.phase == Phase::NothingToDo => {

@@ -196,6 +196,7 @@ pub(crate) fn frontier(mut placed: Vec<FrontierEntry>) -> v1::Frontier {
         blockers: entry.blockers.iter().map(ToString::to_string).collect(),
         files: entry.files.map(|paths| v1::FileList { paths }),
         reason: entry.reason,
+        rests_on: entry.rests_on,
         title: one_line(&entry.issue.title, 200),
     };
     v1::Frontier { tickets: placed.into_iter().map(view).collect() }

@@ -44,6 +44,7 @@ pub(crate) fn ticket(core: &Core, ticket: &Ticket) -> v1::TicketView {
         question_text: question.as_deref().map(Failure::question_text).map(Into::into),
         question,
         pull,
+        rests_on: core.rests_on(&ticket.id).into_iter().map(TicketId::short).collect(),
         after: core.predecessors_of(ticket).iter().map(ToString::to_string).collect(),
     }
 }

@@ -4,13 +4,13 @@
 //! that. The driver resolves a request and applies its input in one step, so the check still holds.
 
 use agb_core::{Core, Input, Refusal, Ticket};
-use agb_model::text::one_line;
+use agb_model::text::{listing, one_line};
 use agb_model::{Failure, RunId, TicketId};
 use agb_proto::v1::{
     AllowRequest, AnswerRequest, ApproveRequest, CancelRequest, RetryRequest, TicketView,
 };
 use agb_proto::word::Need;
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 
 use crate::driver::View;
 use crate::views;
@@ -77,16 +77,30 @@ fn allow(view: &View, request: AllowRequest) -> Result<(Input, String)> {
 
 fn approve(view: &View, request: ApproveRequest) -> Result<(Input, String)> {
     let ticket = find(view, &request.ticket)?;
-    let fork_point = request.base.map(|base| base.parse()).transpose()?;
+    let fork_point = request.base.as_ref().map(|base| base.parse()).transpose()?;
+    let is_of_stack = request.stack();
+    let mut approved = vec![ticket.id.clone()];
     let input = match request.head {
+        Some(_) if is_of_stack => bail!("`head` names one pull request, and `stack` several"),
+        None if is_of_stack => {
+            approved = view.core().stack_to_approve(&ticket.id)?;
+            Input::ApproveStack(ticket.id.clone())
+        }
         Some(head) => {
             Input::ApproveAt { ticket: ticket.id.clone(), head: head.parse()?, fork_point }
         }
         None => Input::Approve(ticket.id.clone()),
     };
-    let name = ticket.id.short();
+    let name = approved.iter().map(TicketId::short).collect::<Vec<_>>().join(", ");
+    let lowers: Vec<_> =
+        view.core().rests_on(&ticket.id).into_iter().map(TicketId::cited).collect();
+    let next = match approved.len() {
+        1 if lowers.is_empty() => "it goes to the merge gate".to_owned(),
+        1 => format!("it goes to the merge gate after {}", listing(&lowers)),
+        _ => "they go to the merge gate in that order".to_owned(),
+    };
     let message = if view.core().may_merge(ticket) {
-        format!("approved {name}; it goes to the merge gate{}", delay(view.core(), ticket))
+        format!("approved {name}; {next}{}", delay(view.core(), ticket))
     } else {
         format!("approved {name}, but its project has `merge = \"never\"`")
     };

@@ -5,16 +5,22 @@ use std::path::Path;
 
 use agb_model::{Commit, Identity, Tree};
 use anyhow::Result;
-use git2::{ErrorCode, Oid, Repository, Signature};
+use git2::{ErrorCode, Index, Oid, Repository, Signature};
 
 use super::changes::differences;
-use super::{Mirror, oid, trees};
+use super::{Mirror, changelog, oid, trees};
 
 /// The result of applying a commit's change to another commit.
 #[derive(Debug, PartialEq)]
 pub enum Replay {
     Clean(Tree),
     Conflict(Vec<String>),
+}
+
+/// One commit of a branch.
+pub struct LogEntry {
+    pub parents: Vec<Commit>,
+    pub message: String,
 }
 
 impl Mirror {
@@ -25,16 +31,42 @@ impl Mirror {
         author: &Identity,
         message: &str,
     ) -> Result<Commit> {
+        self.commit_with_parents(tree, &[parent], author, message).await
+    }
+
+    pub async fn commit_with_parents(
+        &self,
+        tree: &Tree,
+        parents: &[&Commit],
+        author: &Identity,
+        message: &str,
+    ) -> Result<Commit> {
         let tree = oid(tree.as_str())?;
-        let parent = oid(parent.as_str())?;
+        let parents: Vec<_> = parents.iter().map(|parent| oid(parent.as_str())).collect();
         let author = author.clone();
         let message = message.to_owned();
         self.with_repo(move |repo| {
             let author = Signature::now(&author.name, &author.email)?;
             let tree = repo.find_tree(tree)?;
-            let parent = repo.find_commit(parent)?;
-            let commit = repo.commit(None, &author, &author, &message, &tree, &[&parent])?;
+            let parents = parents.into_iter().map(|parent| Ok(repo.find_commit(parent?)?));
+            let parents = parents.collect::<Result<Vec<_>>>()?;
+            let parents: Vec<_> = parents.iter().collect();
+            let commit = repo.commit(None, &author, &author, &message, &tree, &parents)?;
             Ok(commit.to_string().parse()?)
+        })
+        .await
+    }
+
+    /// Makes a commit with the author, the time and the message of `original`. The same arguments
+    /// give the same commit in any mirror.
+    pub async fn copy(&self, original: &Commit, tree: &Tree, parent: &Commit) -> Result<Commit> {
+        let (tree, parent) = (oid(tree.as_str())?, oid(parent.as_str())?);
+        self.with_commit(original, move |repo, original| {
+            let author = original.author();
+            let message = lossy(original.message_bytes());
+            let (tree, parent) = (repo.find_tree(tree)?, repo.find_commit(parent)?);
+            let copy = repo.commit(None, &author, &author, &message, &tree, &[&parent])?;
+            Ok(copy.to_string().parse()?)
         })
         .await
     }
@@ -59,7 +91,7 @@ impl Mirror {
     /// The path of every file in `commit`.
     pub async fn files(&self, commit: &Commit) -> Result<Vec<String>> {
         self.with_commit(commit, |_, commit| {
-            let mut index = git2::Index::new()?;
+            let mut index = Index::new()?;
             index.read_tree(&commit.tree()?)?;
             Ok(index.iter().map(|entry| lossy(&entry.path)).collect())
         })
@@ -81,6 +113,26 @@ impl Mirror {
         .await
     }
 
+    /// The commits from `head` down that `base` lacks, by first parent, newest first.
+    pub async fn log_beyond(&self, head: &Commit, base: &Commit) -> Result<Vec<LogEntry>> {
+        let (head, base) = (oid(head.as_str())?, oid(base.as_str())?);
+        self.with_repo(move |repo| {
+            let mut walk = repo.revwalk()?;
+            walk.push(head)?;
+            walk.hide(base)?;
+            let beyond = walk.collect::<Result<BTreeSet<_>, _>>()?;
+            let line = std::iter::successors(Some(repo.find_commit(head)?), |at| at.parent(0).ok());
+            let mut entries = Vec::new();
+            for commit in line.take_while(|commit| beyond.contains(&commit.id())) {
+                let parents = commit.parent_ids().map(|parent| parent.to_string().parse());
+                let parents = parents.collect::<Result<_, _>>()?;
+                entries.push(LogEntry { parents, message: lossy(commit.message_bytes()) });
+            }
+            Ok(entries)
+        })
+        .await
+    }
+
     /// Whether `commit` is `tip`, or in its history.
     pub async fn is_in(&self, commit: &Commit, tip: &Commit) -> Result<bool> {
         let (commit, tip) = (oid(commit.as_str())?, oid(tip.as_str())?);
@@ -98,8 +150,22 @@ impl Mirror {
         self.with_commit(commit, |_, commit| Ok(lossy(commit.message_bytes()))).await
     }
 
-    /// Applies what `commit` changed to `onto`.
+    /// Applies what `commit` changed to `onto`, as git or a forge would.
     pub async fn replay(&self, commit: &Commit, onto: &Commit) -> Result<Replay> {
+        self.apply(commit, onto, |_, _| Ok(())).await
+    }
+
+    /// Does the same, but takes entries that were added at one place in a changelog for no conflict.
+    pub async fn rebase(&self, commit: &Commit, onto: &Commit) -> Result<Replay> {
+        self.apply(commit, onto, changelog::resolve).await
+    }
+
+    async fn apply(
+        &self,
+        commit: &Commit,
+        onto: &Commit,
+        resolve: fn(&Repository, &mut Index) -> Result<()>,
+    ) -> Result<Replay> {
         let onto = oid(onto.as_str())?;
         self.with_commit(commit, move |repo, commit| {
             let clean = |tree: Oid| Ok(Replay::Clean(tree.to_string().parse()?));
@@ -112,6 +178,7 @@ impl Mirror {
                 return clean(tree);
             }
             let mut index = repo.merge_trees(&before, &ours, &commit.tree()?, None)?;
+            resolve(repo, &mut index)?;
             if !index.has_conflicts() {
                 return clean(index.write_tree_to(repo)?);
             }

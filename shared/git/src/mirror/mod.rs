@@ -1,5 +1,6 @@
 //! A bare repository that agb owns, in a format that it chose. One process uses it at a time.
 
+mod changelog;
 mod changes;
 mod handles;
 mod history;
@@ -25,7 +26,7 @@ use tokio::sync::{Mutex, MutexGuard, RwLock};
 
 pub use self::changes::{FileChange, Version};
 use self::handles::{Handles, LIBGIT2_CONFIG};
-pub use self::history::Replay;
+pub use self::history::{LogEntry, Replay};
 pub use self::pack::{Pack, Trust};
 use self::scan::Scans;
 pub(crate) use self::submodules::Submodule;
@@ -148,6 +149,12 @@ impl Mirror {
     pub fn tracking_ref(branch: &Branch) -> String {
         // Slashes are escaped, so that `a` can replace `a/b` when the owner renames a branch.
         format!("{TRACKING}{}", branch.as_str().replace('%', "%25").replace('/', "%2f"))
+    }
+
+    /// Where the mirror keeps a commit that was composed for a build to start from. It is kept as
+    /// long as rescued work is.
+    pub fn footing_ref(commit: &Commit) -> String {
+        format!("refs/rescue/footing-{commit}")
     }
 
     /// The branch that was last seen at `commit`, or else any that the mirror follows.

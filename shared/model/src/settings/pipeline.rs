@@ -55,6 +55,8 @@ macro_rules! pipeline_keys {
             holds: Option<bool>,
             /// How long an open pull request or a parked ticket holds its files. Default: 72h.
             hold_ttl: Option<Period>,
+            /// The most pull requests in one stack. With 0, nothing is built on one. Default: 8.
+            max_stack_depth: Option<u32>,
             /// How often one pull request goes back to a builder. Default: 5.
             fix_rounds: Option<u32>,
             /// The most changes that are gated together and then merged. Default: 32.
@@ -104,6 +106,11 @@ impl Pipeline {
             hold_ttl: Period::or(self.hold_ttl, Duration::from_hours(72)),
             fix_rounds: self.fix_rounds.unwrap_or(5),
             max_batch: self.max_batch.map_or(32, NonZeroU32::get),
+            // A plan lands in a checkout, which has no pull requests.
+            max_stack_depth: match source {
+                Source::Plan(_) => 0,
+                Source::Burn | Source::Issue(_) | Source::Scan => self.max_stack_depth.unwrap_or(8),
+            },
         }
     }
 

@@ -82,7 +82,8 @@ impl Coordinator {
         }
         while dice.chance(85) && self.take_result() {}
         let project = self.repositories.entry(self.forge.tracker.spec.destination.repo_id());
-        self.forge.serve(&mut self.driver.core, project.or_default(), dice);
+        let pulls = &project.or_default().pulls;
+        self.forge.serve(&mut self.driver.core, |tracker| pulls.show(tracker), dice);
 
         if dice.fault(5) {
             return self.crash(network, dice);

@@ -6,7 +6,6 @@ use std::collections::VecDeque;
 use agb_model::{Command, Merge, RepoId, TicketId, Usd};
 
 use super::dice::Dice;
-use super::repository::Repository;
 use crate::tests::fixtures::secs;
 use crate::tests::inputs::Inputs;
 use crate::tests::tracker::Tracker;
@@ -41,12 +40,13 @@ impl Forge {
     }
 
     /// Takes some requests one step further, in any order.
-    pub(super) fn serve(&mut self, core: &mut Core, repository: &Repository, dice: &mut Dice) {
+    /// Before each scan, `show` puts the pull requests into the tracker.
+    pub(super) fn serve(&mut self, core: &mut Core, show: impl Fn(&mut Tracker), dice: &mut Dice) {
         while !self.requests.is_empty() && dice.chance(75) {
             self.tracker.is_down = dice.fault(30);
             let next = match self.requests.remove(dice.index(self.requests.len())).unwrap() {
                 Request::Scan(repo, id) => {
-                    repository.pulls.show(&mut self.tracker);
+                    show(&mut self.tracker);
                     let (report, scan_result) = self.tracker.scan(core);
                     Request::Scanned(repo, id, report, scan_result.map(Box::new))
                 }

@@ -21,7 +21,7 @@ mod world;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::{env, panic, thread};
 
-use self::rivals::Rivals;
+use self::rivals::{Queue, Rivals, Stacks};
 use self::world::World;
 
 const DEFAULT_SEEDS: u64 = 300;
@@ -40,12 +40,18 @@ fn every_seed_keeps_the_rules_and_settles() {
 fn two_coordinators_publish_each_issue_once_whoever_believes_that_it_leads() {
     let contested = AtomicU64::new(0);
     try_seeds(|seed, is_traced| {
-        _ = contested.fetch_add(Rivals::new(seed, is_traced).run(), Ordering::Relaxed)
+        _ = contested
+            .fetch_add(Rivals::new(Queue::default(), seed, is_traced).run(), Ordering::Relaxed)
     });
     assert!(
         contested.into_inner() > 0 || number("AGB_SIM_SEED").is_some(),
         "no two ever led at once"
     );
+}
+
+#[test]
+fn stacks_bring_only_approved_work_to_the_base_and_all_of_it_in_the_end() {
+    try_seeds(|seed, is_traced| _ = Rivals::new(Stacks::default(), seed, is_traced).run());
 }
 
 /// Calls `run` for each seed. Its second argument says whether to print what happens.

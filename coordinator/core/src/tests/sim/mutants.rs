@@ -6,14 +6,15 @@ use std::panic;
 use strum::VariantArray;
 
 use super::DEFAULT_SEEDS;
-use super::rivals::Rivals;
+use super::rivals::{Queue, Rivals, Stacks};
 use super::world::World;
 use crate::mutant::{ACTIVE, Mutant};
 
 type Simulation = fn(u64);
 
 const ONE_COORDINATOR: Simulation = |seed| World::new(seed, false).run();
-const TWO_COORDINATORS: Simulation = |seed| _ = Rivals::new(seed, false).run();
+const TWO_COORDINATORS: Simulation = |seed| _ = Rivals::new(Queue::default(), seed, false).run();
+const STACKS: Simulation = |seed| _ = Rivals::new(Stacks::default(), seed, false).run();
 
 /// The simulation that must catch a mutant, and the complaints of which it must make one.
 fn expected(mutant: Mutant) -> (Simulation, &'static [&'static str]) {
@@ -42,6 +43,9 @@ fn expected(mutant: Mutant) -> (Simulation, &'static [&'static str]) {
         Mutant::PlannedFilesUnchecked => (ONE_COORDINATOR, &["builds on held files"]),
         Mutant::WaitersNeverReleased => (ONE_COORDINATOR, &["waits for a hold that is gone"]),
         Mutant::ApprovalHoldsForAnyChange => (ONE_COORDINATOR, &["merges with no approval"]),
+        Mutant::BuiltOnChangesRequested => (STACKS, &["which is in trouble"]),
+        Mutant::StackMergesFromTheTop => (STACKS, &["unapproved or rejected work reaches"]),
+        Mutant::SideMergeCounts => (STACKS, &["closes without its work"]),
         Mutant::NewPrimarySkipsScan => (TWO_COORDINATORS, &["is published twice", "lands twice"]),
         Mutant::StaleCopyBids => (TWO_COORDINATORS, &["the lead is traded with no copy"]),
     }

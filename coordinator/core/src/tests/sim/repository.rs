@@ -77,6 +77,7 @@ impl Repository {
                 self.merge(job, composition, (head, opinions), dice)
             }
             Effect::Quarantine { .. } => EffectResult::Quarantined,
+            Effect::TidyUp { .. } => EffectResult::Tidied,
             Effect::FileLeftovers { key, .. } => EffectResult::Filed(key.clone()),
         }
     }

@@ -14,7 +14,7 @@ fn clump(story: &Story, lead: &str) -> Vec<String> {
 
 #[test]
 fn three_alike_have_one_builder_and_one_pull_request() {
-    let (mut story, _) = Story::burning(4, Merge::Auto, &ALIKE);
+    let (mut story, _) = Story::burning_unstacked(4, Merge::Auto, &ALIKE);
     assert_eq!(
         (story.building(), clump(&story, "2")),
         (vec!["2".into()], ["2", "3", "4"].map(String::from).into())

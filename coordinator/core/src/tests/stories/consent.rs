@@ -145,13 +145,12 @@ fn a_new_waiver_label_ends_a_backoff_once() {
 }
 
 #[test]
-fn it_holds_its_files_meanwhile() {
-    let (mut story, run) = Story::burning(1, Merge::Approved, &["1"]);
+fn it_holds_no_files_meanwhile() {
+    let (mut story, _) = Story::burning(1, Merge::Approved, &["1"]);
     story.touch("1", "ci.yml");
     await_consent(&mut story, "1", &[ConsentTopic::Gates]);
     story.wait(5);
     story.submit(fixtures::issues(Source::Burn, &["1", "2 in ci.yml"]));
     story.wait(5);
-    assert_eq!(story.standing("2"), "pending: ci.yml is held by #1, which awaits consent");
-    assert_eq!(story.state(&run), RunState::Finished);
+    assert_eq!(story.building(), ["2"]);
 }

@@ -102,8 +102,9 @@ fn a_clump_whose_planner_names_held_files_gives_up_its_slot_and_keeps_its_plan()
 }
 
 #[test]
-fn an_open_pull_request_holds_exactly_its_diff_for_72_hours() {
+fn without_stacks_an_open_pull_request_holds_exactly_its_diff_for_72_hours() {
     let mut story = Story::standing_by("", 1, 0);
+    story.tracker.spec.policy.max_stack_depth = 0;
     for (number, file) in [(1, "x"), (2, "x"), (3, "y")] {
         story.tracker.label(number);
         story.tracker.issue(number).files = vec![file.to_owned()];
@@ -132,7 +133,7 @@ fn a_run_that_only_a_person_can_unblock_ends_and_says_so() {
     story.submit(plan(&["b in x"]));
     assert_eq!(story.building(), ["b"]);
 
-    let (mut story, run) = Story::burning(2, Merge::Approved, &["1 in x y", "2 in x"]);
+    let (mut story, run) = Story::burning_unstacked(2, Merge::Approved, &["1 in x y", "2 in x"]);
     story.touch("1", "x");
     story.open_pull(1);
     story.wait(2);

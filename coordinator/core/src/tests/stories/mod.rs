@@ -36,6 +36,7 @@ mod retries;
 mod roles;
 mod scans;
 mod sharing;
+mod stacks;
 mod stage_times;
 mod strikes;
 mod upkeep;

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 
 use agb_model::{
     AgentName, Build, Cause, Commit, Fence, FromAgent, Hello, Machine, Merge, Offer, Outcome,
-    Progress, Reading, RunId, Source, Span, TaskId, TicketId, Timestamp, ToAgent, Work,
+    Progress, Reading, RunId, RunSpec, Source, Span, TaskId, TicketId, Timestamp, ToAgent, Work,
 };
 
 use crate::tests::driver::Driver;
@@ -102,10 +102,22 @@ impl Story {
 
     /// `mini` has `slots`, and a burn of these issues has been submitted.
     pub(crate) fn burning(slots: u32, merge: Merge, entries: &[&str]) -> (Self, RunId) {
+        Self::burning_with(slots, entries, |spec| spec.merge = merge)
+    }
+
+    /// The same, in a project that builds on no pull request.
+    pub(crate) fn burning_unstacked(slots: u32, merge: Merge, entries: &[&str]) -> (Self, RunId) {
+        Self::burning_with(slots, entries, |spec| {
+            spec.merge = merge;
+            spec.policy.max_stack_depth = 0;
+        })
+    }
+
+    fn burning_with(slots: u32, entries: &[&str], change: impl Fn(&mut RunSpec)) -> (Self, RunId) {
         let mut story = Self::new("");
         story.join("mini", slots);
         let mut burn = fixtures::issues(Source::Burn, entries);
-        burn.spec.merge = merge;
+        change(&mut burn.spec);
         let run = story.submit(burn);
         (story, run)
     }

@@ -16,7 +16,7 @@ use agb_model::settings::Settings;
 use tonic::Status;
 
 pub(crate) use self::history::TimelineSources;
-pub(crate) use self::tracker::{PostToMake, ScanInputs};
+pub(crate) use self::tracker::{FrontierFacts, PostToMake, ScanInputs};
 pub(crate) use self::work::{DiffSource, PlanRecords};
 use super::Driver;
 

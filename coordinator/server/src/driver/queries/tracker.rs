@@ -21,6 +21,16 @@ pub(crate) struct ScanInputs {
     pub(crate) is_result_wanted: bool,
 }
 
+/// What the core knows of an issue on the frontier.
+#[derive(Clone, Default)]
+pub(crate) struct FrontierFacts {
+    /// The machine that has claimed it.
+    pub(crate) claim: Option<AgentName>,
+    pub(crate) rests_on: Vec<TicketId>,
+    /// Why nothing would be built on its pull request.
+    pub(crate) unfit: Option<String>,
+}
+
 /// A post, and what is needed to make it.
 pub(crate) struct PostToMake {
     pub(crate) post: Post,
@@ -80,17 +90,18 @@ impl Queries {
         self.driver.read(|view| view.core.forecast(results)).await
     }
 
-    /// Returns the machine that has claimed each of these tickets that is claimed.
-    pub(crate) async fn claims(
+    pub(crate) async fn frontier_facts(
         &self,
         tickets: Vec<TicketId>,
-    ) -> Result<BTreeMap<TicketId, AgentName>, Status> {
+        max_stack_depth: u32,
+    ) -> Result<BTreeMap<TicketId, FrontierFacts>, Status> {
         let read = move |view: &View| {
-            let claims = tickets.into_iter().filter_map(|ticket| {
-                let machine = view.core.claim_on(&ticket)?.clone();
-                Some((ticket, machine))
-            });
-            claims.collect()
+            let facts_of = |ticket: &TicketId| FrontierFacts {
+                claim: view.core.claim_on(ticket).cloned(),
+                rests_on: view.core.rests_on(ticket).into_iter().cloned().collect(),
+                unfit: view.core.reason_not_to_build_on(ticket, max_stack_depth),
+            };
+            tickets.iter().map(|ticket| (ticket.clone(), facts_of(ticket))).collect()
         };
         self.driver.read(read).await
     }

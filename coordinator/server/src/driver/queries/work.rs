@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use agb_core::{Admission, Delivery, EffectId, EffectInput};
+use agb_core::{Admission, Delivery, EffectId, EffectInput, Layer};
 use agb_model::{Brief, Commit, Phase, RepoId, RunId, RunSpec, Source, TicketId};
 use anyhow::{Context, Result};
 use tonic::Status;
@@ -116,6 +116,11 @@ impl Queries {
     /// Returns what a landing effect is to do, unless it is no longer wanted.
     pub(crate) async fn effect_input(&self, id: EffectId) -> Result<Option<EffectInput>, Status> {
         self.driver.read(move |view| view.core.effect_input(id)).await
+    }
+
+    /// Returns the open pull requests that a ticket's build goes on top of, lowest first.
+    pub(crate) async fn layers_under(&self, ticket: TicketId) -> Result<Vec<Layer>, Status> {
+        self.driver.read(move |view| view.core.layers_under(&ticket)).await
     }
 
     /// Returns whether anything on record still needs a repository's mirror.

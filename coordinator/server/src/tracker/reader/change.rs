@@ -1,4 +1,5 @@
-//! What git says of a pull request: the diff that a forge would land if it merged it now.
+//! What git says of a pull request: the diff that a forge would land if it merged it now, less the
+//! work of those that it rests on.
 //!
 //! That diff depends on the base as much as on the head. If the base loses a commit that the head
 //! rests on, the commit becomes part of the diff.
@@ -6,10 +7,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use agb_git::{FileChange, Mirror, Replay};
-use agb_model::{Commit, Identity};
+use agb_model::Commit;
 use anyhow::Result;
 
-use crate::merge::is_sealed;
+use super::stack::{OwnWork, as_one_commit};
+use crate::merge::trailers::is_sealed;
 
 /// The change of each head, kept from one scan to the next.
 #[derive(Default)]
@@ -24,8 +26,8 @@ pub(super) struct Change {
     pub(super) lines: usize,
     /// The end of each failed job's log.
     pub(super) logs: BTreeMap<u64, String>,
-    /// The tip that it was last tried on, and the files in which it conflicts with that.
-    conflicts: Option<(Commit, Vec<String>)>,
+    /// The tip that it was last tried on, and how it conflicts with that.
+    conflicts: Option<(Commit, Conflicts)>,
     /// Whether it is a clean rebase of each of these single commits.
     rebase_of_commit: BTreeMap<Commit, bool>,
     /// Whether it is a clean rebase of each of these earlier heads, taken with all that the head
@@ -33,15 +35,24 @@ pub(super) struct Change {
     rebase_of_head: BTreeMap<Commit, bool>,
 }
 
+/// The files in which a change conflicts with the base.
+#[derive(Clone, Default)]
+pub(super) struct Conflicts {
+    pub(super) for_forge: Vec<String>,
+    /// Those that agb cannot resolve either.
+    pub(super) for_agb: Vec<String>,
+}
+
 impl Change {
-    pub(super) async fn of(head: &Commit, tip: &Commit, mirror: &Mirror) -> Result<Self> {
-        let (commit, fork_point) = as_one_commit(head, tip, mirror).await?;
+    pub(super) async fn of(work: &OwnWork, mirror: &Mirror) -> Result<Self> {
+        let OwnWork { head, floor, .. } = work;
+        let commit = work.as_one_commit(mirror).await?;
         Ok(Self {
             is_sealed: commit == *head && is_sealed(head, mirror).await?,
             files: mirror.changes(&commit).await?,
             lines: mirror.changed_lines(&commit).await?,
             commit,
-            fork_point,
+            fork_point: floor.clone(),
             logs: BTreeMap::new(),
             conflicts: None,
             rebase_of_commit: BTreeMap::new(),
@@ -49,17 +60,10 @@ impl Change {
         })
     }
 
-    /// Returns whether this is still what `head` changes, and the mirror still has it. A pull
+    /// Returns whether this is still the change of `work`, and the mirror still has it. A pull
     /// request may stay open for longer than the mirror keeps its work.
-    pub(super) async fn is_current(
-        &self,
-        head: &Commit,
-        tip: &Commit,
-        mirror: &Mirror,
-    ) -> Result<bool> {
-        Ok(mirror.has(head).await?
-            && mirror.has(&self.commit).await?
-            && mirror.fork_point(head, tip).await? == self.fork_point)
+    pub(super) async fn is_current(&self, work: &OwnWork, mirror: &Mirror) -> Result<bool> {
+        Ok(work.floor == self.fork_point && mirror.has(&self.commit).await?)
     }
 
     pub(super) fn paths(&self) -> BTreeSet<String> {
@@ -70,16 +74,19 @@ impl Change {
         &mut self,
         tip: &Commit,
         mirror: &Mirror,
-    ) -> Result<Vec<String>> {
-        if let Some((_, files)) = self.conflicts.as_ref().filter(|(tried, _)| tried == tip) {
-            return Ok(files.clone());
+    ) -> Result<Conflicts> {
+        if let Some((_, known)) = self.conflicts.as_ref().filter(|(tried, _)| tried == tip) {
+            return Ok(known.clone());
         }
-        let files = match mirror.replay(&self.commit, tip).await? {
-            Replay::Clean(_) => Vec::new(),
-            Replay::Conflict(files) => files,
-        };
-        self.conflicts = Some((tip.clone(), files.clone()));
-        Ok(files)
+        let mut conflicts = Conflicts::default();
+        if let Replay::Conflict(files) = mirror.replay(&self.commit, tip).await? {
+            conflicts.for_forge = files;
+            if let Replay::Conflict(files) = mirror.rebase(&self.commit, tip).await? {
+                conflicts.for_agb = files;
+            }
+        }
+        self.conflicts = Some((tip.clone(), conflicts.clone()));
+        Ok(conflicts)
     }
 
     /// Returns whether replaying `commit` on this change's fork point gives exactly this change.
@@ -90,23 +97,23 @@ impl Change {
         Ok(self.rebase_of_commit.get(commit) == Some(&true))
     }
 
-    /// Returns whether replaying all that an earlier `head` has and `tip` lacks gives exactly this
-    /// change.
+    /// Returns whether replaying the work of an earlier `head`, which `read` finds, gives exactly
+    /// this change.
     pub(super) async fn is_rebase_of_head(
         &mut self,
         head: &Commit,
-        tip: &Commit,
+        read: impl Future<Output = Result<OwnWork>>,
         mirror: &Mirror,
     ) -> Result<bool> {
         if !self.rebase_of_head.contains_key(head) && mirror.has(head).await? {
-            let (commit, _) = as_one_commit(head, tip, mirror).await?;
+            let commit = read.await?.as_one_commit(mirror).await?;
             self.rebase_of_head.insert(head.clone(), self.is_given_by(&commit, mirror).await?);
         }
         Ok(self.rebase_of_head.get(head) == Some(&true))
     }
 
     async fn is_given_by(&self, commit: &Commit, mirror: &Mirror) -> Result<bool> {
-        let replayed = mirror.replay(commit, &self.fork_point).await?;
+        let replayed = mirror.rebase(commit, &self.fork_point).await?;
         Ok(replayed == Replay::Clean(mirror.tree_of(&self.commit).await?))
     }
 }
@@ -146,17 +153,6 @@ impl EarlierBase<'_> {
 
 /// Returns what a forge would get by merging `head` into `tip`.
 pub(crate) async fn merge_of(head: &Commit, tip: &Commit, mirror: &Mirror) -> Result<Replay> {
-    let (commit, _) = as_one_commit(head, tip, mirror).await?;
+    let commit = as_one_commit(head, &mirror.fork_point(head, tip).await?, mirror).await?;
     mirror.replay(&commit, tip).await
-}
-
-/// Returns all that `head` has and `tip` lacks as one commit, and the fork point that it is on.
-async fn as_one_commit(head: &Commit, tip: &Commit, mirror: &Mirror) -> Result<(Commit, Commit)> {
-    let fork_point = mirror.fork_point(head, tip).await?;
-    if mirror.parent_of(head).await? == fork_point {
-        return Ok((head.clone(), fork_point));
-    }
-    let tree = mirror.tree_of(head).await?;
-    let commit = mirror.commit(&tree, &fork_point, &Identity::of_agb(), "A pull request\n").await?;
-    Ok((commit, fork_point))
 }

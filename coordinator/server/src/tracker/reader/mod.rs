@@ -7,6 +7,7 @@ mod pulls;
 mod risk;
 mod saved_list;
 mod specs;
+mod stack;
 mod survey;
 mod verdicts;
 
@@ -17,6 +18,7 @@ pub(crate) use self::change::{Changes, merge_of};
 pub(crate) use self::issue_cache::IssueCache;
 pub(crate) use self::pulls::{Base, Opinions};
 pub use self::saved_list::{clumps_of_file, frontier_of_file};
+pub(crate) use self::stack::OwnWork;
 pub(crate) use self::survey::{Reader, Survey, SurveyedIssue};
 
 /// Returns an issue as it is now, or else why it is no longer to be built: it is gone, is closed,

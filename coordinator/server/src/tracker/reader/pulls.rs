@@ -9,11 +9,11 @@ use agb_model::settings::ProjectEntry;
 use agb_model::text::{digest, one_line, printable};
 use agb_model::{Branch, CheckState, Commit, ForgeCheck, Globs, Review, Secrets, TicketId};
 use agb_tracker::{Pull, visible};
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde_json::json;
 
-use super::change::{Change, Changes, EarlierBase};
-use super::{Reader, risk, verdicts};
+use super::change::{Change, Changes, Conflicts, EarlierBase};
+use super::{OwnWork, Reader, risk, verdicts};
 
 const MAX_LOG_BYTES: usize = 8 << 10;
 const WORKFLOWS: [&str; 3] = [".github/workflows/*", ".gitea/workflows/*", ".forgejo/workflows/*"];
@@ -66,13 +66,13 @@ impl Reader<'_> {
         changes.0.retain(|head, _| pulls.values().any(|pull| pull.tip.as_ref() == Some(head)));
         let mut snapshots = BTreeMap::new();
         let mut rules = None;
-        for (&issue, pull) in pulls {
+        for &issue in pulls.keys() {
             let snapshot = async {
                 let rules = match &rules {
                     Some(rules) => rules,
                     None => rules.insert(self.check_rules(base).await?),
                 };
-                self.snapshot(issue, pull, base, rules, changes).await
+                self.snapshot(issue, pulls, base, rules, changes).await
             };
             let snapshot = match snapshot.await {
                 Err(error) if error.downcast_ref().is_some_and(Error::is_general) => {
@@ -101,41 +101,58 @@ impl Reader<'_> {
     async fn snapshot(
         &mut self,
         issue: u64,
-        pull: &Pull,
+        open: &BTreeMap<u64, Pull>,
         base: &Base<'_>,
         rules: &CheckRules,
         changes: &mut Changes,
     ) -> Result<PullSnapshot> {
+        let pull = &open[&issue];
         let number = pull.link.number;
-        let head = pull.tip.as_ref().context("it has no head")?;
+        let (work, stack) = self.stack_of(issue, open, base).await?;
+        let head = &work.head;
         let known = self.known_issues.issues.get(&issue).cloned().unwrap_or_default();
         let Base { tip, mirror, .. } = *base;
         let change = match changes.0.remove(head) {
-            Some(change) if change.is_current(head, tip, mirror).await? => change,
-            _ => self.change(issue, head, base).await?,
+            Some(change) if change.is_current(&work, mirror).await? => change,
+            _ => self.change(issue, &work, mirror).await?,
         };
         let change = changes.0.entry(head.clone()).or_insert(change);
         let opinions = Opinions::read(self.forge, number, head).await?;
         let reviews = self.maintainers_reviews(number, &opinions.reviews, &known.answered).await?;
 
         let mut same_as = BTreeSet::from([head.clone()]);
+        let mut is_sealed = change.is_sealed;
         if let Some(checked) = &known.checked
             && change.is_rebase_of(checked, mirror).await?
         {
             same_as.insert(checked.clone());
+            // GitHub rebases the rest of a stack by itself, and the commit is still agb's own.
+            is_sealed |= work.has_own_commit && change.commit == *head;
         }
         for other in known.approved.iter().chain(reviews.iter().flat_map(|review| &review.commit)) {
-            if change.is_rebase_of_head(other, tip, mirror).await? {
+            let its_work = OwnWork::of(other, issue, self.project, tip, mirror);
+            if change.is_rebase_of_head(other, its_work, mirror).await? {
                 same_as.insert(other.clone());
             }
         }
+        // What a stacked one was on has never been on the base, and is of no account once it has
+        // been moved there.
+        let has_left_stack = known.is_stacked && work.is_own_commit_on_base;
         let earlier = EarlierBase {
-            fork_point: known.fork_point.as_ref(),
+            fork_point: known.fork_point.as_ref().filter(|_| !has_left_stack),
             tip: self.known_issues.base.as_ref(),
         };
-        let is_retargeted = pull.base != base.branch.as_str();
+        // Only its own change is ever taken from a stacked one, so what is below that cannot matter.
+        let has_lowers = stack.as_ref().is_some_and(|stack| !stack.is_empty());
+        let is_base_rewritten = !has_lowers && earlier.is_rewritten(head, tip, mirror).await?;
+        let Conflicts { for_forge, for_agb } = match stack {
+            Some(_) => Conflicts::default(),
+            None => change.conflicts_with(tip, mirror).await?,
+        };
+        let is_in_its_stack = stack.is_some() && self.project.is_stack_branch(&pull.base, issue);
+        let is_retargeted = pull.base != base.branch.as_str() && !is_in_its_stack;
         let obstacle = match pull {
-            Pull { is_draft: true, .. } => Some("it is a draft".to_owned()),
+            Pull { is_draft: true, .. } if stack.is_none() => Some("it is a draft".to_owned()),
             _ if !is_retargeted => None,
             _ => Some(format!(
                 "it is against {}, and not {}",
@@ -147,14 +164,16 @@ impl Reader<'_> {
             number,
             head: head.clone(),
             checks: self.judge_checks(&opinions.checks, change, base, rules).await?,
-            conflicts: change.conflicts_with(tip, mirror).await?,
+            needs_rebase: is_sealed && !for_forge.is_empty(),
+            conflicts: if is_sealed { for_agb } else { for_forge },
             risk: risk::of(&change.files, change.lines, &Globs::new(&base.entry.protected_paths)?),
             has_queue: rules.has_queue,
             change: change.commit.clone(),
             fork_point: Some(change.fork_point.clone()),
-            is_base_rewritten: earlier.is_rewritten(head, tip, mirror).await?,
+            stack,
+            is_base_rewritten,
             is_retargeted,
-            is_sealed: change.is_sealed,
+            is_sealed,
             files: change.paths(),
             opinions: opinions.digest(),
             same_as,
@@ -163,15 +182,11 @@ impl Reader<'_> {
         })
     }
 
-    async fn change(&self, issue: u64, head: &Commit, base: &Base<'_>) -> Result<Change> {
-        let mirror = base.mirror;
-        if !mirror.has(head).await? {
-            mirror.fetch_work(&base.remote, &self.project.branch_for(issue)?).await?;
-        }
-        let change = Change::of(head, base.tip, mirror).await?;
+    async fn change(&self, issue: u64, work: &OwnWork, mirror: &Mirror) -> Result<Change> {
+        let change = Change::of(work, mirror).await?;
         // An approval may name this head when the branch has long moved on.
         let slug = TicketId::Issue { project: self.project.repo.clone(), number: issue }.slug();
-        for kept in [head, &change.commit] {
+        for kept in [&work.head, &change.commit] {
             mirror.set_ref(&slug.rescue_ref(kept), kept).await?;
         }
         Ok(change)

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use agb_core::{KnownIssues, Obstacle, PullEnd};
 use agb_forge::{Error, Forge};
 use agb_model::settings::Labels;
-use agb_model::{AgentName, Approval, Project, PullLink, TicketSpec};
+use agb_model::{AgentName, Approval, Project, PullLink, TicketId, TicketSpec};
 use agb_tracker::{
     ApprovalCheck, Board, Bucket, Comment, ExclusionRules, FrontierEntry, Issue, Maintainers, Pull,
     PullState, Reference, Site, State, ticket_for,
@@ -38,6 +38,8 @@ pub(crate) struct Survey {
     pub(crate) pulls: BTreeMap<u64, Pull>,
     /// The known pull requests that are open no longer, by issue.
     pub(crate) ended_pulls: BTreeMap<u64, PullEnd>,
+    /// Those of them that have merged, as the forge has them.
+    pub(crate) merged_pulls: BTreeMap<u64, Pull>,
     /// Why each watched issue that is no longer open and labelled has gone.
     pub(crate) departures: BTreeMap<u64, String>,
     /// The parked issues that are watched and have been closed.
@@ -52,13 +54,20 @@ pub(crate) struct SurveyedIssue {
     /// Why it cannot start. Its own pull request is no obstacle, though that takes it off the
     /// frontier.
     pub(crate) obstacle: Option<Obstacle>,
+    /// The project's open issues that block it. One of agb's pull requests counts as its issue.
+    pub(crate) blockers: Vec<TicketId>,
     /// The open pull request on its branch, or on that of its clump.
     pub(crate) pull: Option<PullLink>,
 }
 
-fn obstacle(FrontierEntry { bucket, reason, .. }: &FrontierEntry) -> Option<Obstacle> {
+/// `is_in_review` says that all that blocks the issue has an open pull request of agb's.
+fn obstacle(
+    FrontierEntry { bucket, reason, .. }: &FrontierEntry,
+    is_in_review: bool,
+) -> Option<Obstacle> {
     match bucket {
         Bucket::Ready => None,
+        Bucket::Blocked if is_in_review => Some(Obstacle::InReview(reason.clone())),
         Bucket::Blocked | Bucket::Unresolved => Some(Obstacle::Waits(reason.clone())),
         Bucket::Spec | Bucket::Excluded => Some(Obstacle::LeftOut(reason.clone())),
     }
@@ -94,7 +103,7 @@ impl<'a> Reader<'a> {
 
     pub(crate) async fn survey(&mut self, needs_statement: bool) -> Result<Survey, Error> {
         // In this order, a pull request that is merged in between leaves no issue looking free.
-        let (pulls, ended_pulls) = self.pulls().await?;
+        let (pulls, ended_pulls, merged_pulls) = self.pulls().await?;
         let (issues, departures) = self.issues().await?;
         let site =
             Site::new(Some(&self.project.repo), issues.first().map_or("", |issue| &issue.url));
@@ -123,9 +132,13 @@ impl<'a> Reader<'a> {
         for mut placed in board.frontier(self.labels, needs_statement) {
             let number = placed.issue.number;
             let mut ticket = ticket_for(&self.project.repo, self.labels, &placed.issue, &[]);
+            let blockers = self.blocking_issues(&placed, &pulls);
+            let is_in_review = blockers.len() == placed.open_blockers.len()
+                && blockers.iter().all(|blocker| self.pull_of(*blocker, &pulls).is_some());
             if placed.bucket <= Bucket::Unresolved {
-                match isolate_error(self.whole_ticket(&placed, &site, &mut specs).await)?.flatten()
-                {
+                let may_start = placed.bucket <= Bucket::Blocked && is_in_review;
+                let whole = self.whole_ticket(&placed.issue, may_start, &site, &mut specs).await;
+                match isolate_error(whole)?.flatten() {
                     Ok(whole) => ticket = whole,
                     Err(_) if placed.bucket == Bucket::Unresolved => {}
                     Err(why) => {
@@ -134,7 +147,9 @@ impl<'a> Reader<'a> {
                     }
                 }
             }
-            let obstacle = obstacle(&placed);
+            let obstacle = obstacle(&placed, is_in_review);
+            let ticket_of = |number| TicketId::Issue { project: self.project.repo.clone(), number };
+            let blockers = blockers.into_iter().map(ticket_of).collect();
             let pull = self.pull_of(number, &pulls);
             let is_rework =
                 self.known_issues.issues.get(&number).is_some_and(|known| known.is_rework);
@@ -145,26 +160,53 @@ impl<'a> Reader<'a> {
             }
             let approval = approvals.remove(&number);
             let claims = exclusions.own_claims(&placed.issue);
-            entries.push(SurveyedIssue { placed, ticket, approval, claims, obstacle, pull });
+            entries.push(SurveyedIssue {
+                placed,
+                ticket,
+                approval,
+                claims,
+                obstacle,
+                blockers,
+                pull,
+            });
         }
         self.issue_cache.end_survey();
         let closed_while_parked = self.closed_while_parked().await?;
-        let issue_of = |pull: &Pull| self.project.issue_of(pull.head.as_deref()?);
-        let pulls = pulls.into_iter().filter_map(|pull| Some((issue_of(&pull)?, pull))).collect();
-        Ok(Survey { entries, pulls, ended_pulls, departures, closed_while_parked })
+        let pulls = pulls.into_iter().filter_map(|pull| Some((self.issue_of(&pull)?, pull)));
+        let pulls = pulls.collect();
+        Ok(Survey { entries, pulls, ended_pulls, merged_pulls, departures, closed_while_parked })
     }
 
-    /// Returns an issue's ticket with its spec. Its comments are read only once it is ready to
-    /// start.
+    /// The issue on whose branch a pull request is.
+    fn issue_of(&self, pull: &Pull) -> Option<u64> {
+        self.project.issue_of(pull.head.as_deref()?)
+    }
+
+    /// The open blockers that are in this project, with its issue for each of agb's pull requests.
+    fn blocking_issues(&self, placed: &FrontierEntry, open: &[Pull]) -> Vec<u64> {
+        let issue_for = |blocker: &Reference| {
+            let pull = open.iter().find(|pull| pull.link.number == blocker.number);
+            pull.and_then(|pull| self.issue_of(pull)).unwrap_or(blocker.number)
+        };
+        placed
+            .open_blockers
+            .iter()
+            .filter(|blocker| blocker.repo.is_none())
+            .map(issue_for)
+            .collect()
+    }
+
+    /// Returns an issue's ticket with its spec. Its comments are read only once it may start.
     async fn whole_ticket(
         &mut self,
-        FrontierEntry { issue, bucket, .. }: &FrontierEntry,
+        issue: &Issue,
+        may_start: bool,
         site: &Site,
         specs: &mut Specs,
     ) -> Result<Result<TicketSpec, String>, Error> {
-        let mut ticket = match bucket {
-            Bucket::Ready => self.ticket(issue).await?,
-            _ => ticket_for(&self.project.repo, self.labels, issue, &[]),
+        let mut ticket = match may_start {
+            true => self.ticket(issue).await?,
+            false => ticket_for(&self.project.repo, self.labels, issue, &[]),
         };
         Ok(self.add_spec(&mut ticket, issue, site, specs).await?.map(|()| ticket))
     }
@@ -191,7 +233,7 @@ impl<'a> Reader<'a> {
     pub(crate) fn pull_of(&self, issue: u64, open: &[Pull]) -> Option<PullLink> {
         let known = self.known_issues.issues.get(&issue).and_then(|known| known.pull.as_ref());
         let is_its = |pull: &&Pull| {
-            pull.head.as_deref().and_then(|head| self.project.issue_of(head)) == Some(issue)
+            self.issue_of(pull) == Some(issue)
                 || known.is_some_and(|known| known.number == pull.link.number)
         };
         open.iter().find(is_its).map(|pull| pull.link.clone())
@@ -210,9 +252,13 @@ impl<'a> Reader<'a> {
         Ok(closed)
     }
 
-    async fn pulls(&self) -> Result<(Vec<Pull>, BTreeMap<u64, PullEnd>), Error> {
+    /// Returns the open pull requests, how the other known ones have ended, and the merged ones.
+    async fn pulls(
+        &self,
+    ) -> Result<(Vec<Pull>, BTreeMap<u64, PullEnd>, BTreeMap<u64, Pull>), Error> {
         let mut open = self.forge.open_pulls().await?;
         let mut ended = BTreeMap::new();
+        let mut merged = BTreeMap::new();
         for (&issue, known) in &self.known_issues.issues {
             let unlisted = known.pull.as_ref().map(|pull| pull.number);
             let Some(number) =
@@ -221,16 +267,19 @@ impl<'a> Reader<'a> {
                 continue;
             };
             match self.forge.pull(number).await {
-                Ok(pull) => match pull.state {
+                Ok(pull) => match pull.state.clone() {
                     PullState::Open => open.push(pull),
-                    PullState::Merged(commit) => _ = ended.insert(issue, PullEnd::Merged(commit)),
+                    PullState::Merged(commit) => {
+                        ended.insert(issue, PullEnd::Merged(commit));
+                        merged.insert(issue, pull);
+                    }
                     PullState::Closed => _ = ended.insert(issue, PullEnd::Closed),
                 },
                 Err(error) if error.is_absence() => _ = ended.insert(issue, PullEnd::Closed),
                 unread => _ = isolate_error(unread)?,
             }
         }
-        Ok((open, ended))
+        Ok((open, ended, merged))
     }
 
     /// Returns the labelled issues, and why each watched issue that has gone did so. A list can

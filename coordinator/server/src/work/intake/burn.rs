@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use agb_core::{Input, Listing, Obstacle};
+use agb_core::{Input, KnownIssues, Listing, Obstacle, PullEnd};
 use agb_layout::{Layout, Mode};
 use agb_model::paths::is_prose;
 use agb_model::text::{counted, listing};
-use agb_model::{TicketId, TicketSpec};
+use agb_model::{Approval, PullLink, TicketId, TicketSpec};
 use agb_proto::v1::AdmitRequest;
 use agb_tracker::{Bucket, DOCUMENTATION};
 use anyhow::{Context, Result, bail, ensure};
@@ -14,7 +14,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::PreparedRun;
 use crate::ServerContext;
 use crate::project::ProjectContext;
-use crate::tracker::reader::{IssueCache, Reader, SurveyedIssue};
+use crate::tracker::reader::{IssueCache, Survey, SurveyedIssue};
 
 impl PreparedRun {
     /// Adds every labelled issue that is agb's to build, whether or not it can start yet.
@@ -22,9 +22,9 @@ impl PreparedRun {
         &mut self,
         context: &ProjectContext,
         layout: &Layout,
-        reader: &mut Reader<'_>,
+        found: Survey,
+        known_issues: &KnownIssues,
     ) -> Result<()> {
-        let found = reader.survey(context.pipeline.requires_blocker_statement()).await?;
         if found.entries.is_empty() {
             let repo = &context.project.repo;
             let ready = &context.settings.labels.ready;
@@ -35,6 +35,9 @@ impl PreparedRun {
         let mut labelled = Vec::new();
         for mut entry in found.entries.into_iter().filter(|entry| !entry.placed.issue.is_pull) {
             let number = entry.placed.issue.number;
+            if let Some(end) = found.ended_pulls.get(&number) {
+                entry.pull = entry.pull.take().or(pull_to_follow_up(&entry, end, known_issues));
+            }
             if matches!(entry.obstacle, Some(Obstacle::LeftOut(_))) && entry.pull.is_none() {
                 let reason = match entry.placed.bucket {
                     // A spec that has slices shows in the report as their heading.
@@ -100,13 +103,31 @@ impl PreparedRun {
     }
 }
 
+/// An issue's known pull request that has ended since the last burn, unless the issue is simply to
+/// be built again. The burn starts with it, and its first scan acts on how it has ended.
+fn pull_to_follow_up(
+    entry: &SurveyedIssue,
+    end: &PullEnd,
+    known_issues: &KnownIssues,
+) -> Option<PullLink> {
+    let known = known_issues.issues.get(&entry.placed.issue.number)?;
+    let label = |approval: &Option<Approval>| approval.as_ref().map(|approval| approval.event);
+    let is_followed_up = match end {
+        PullEnd::Closed => label(&known.approval) == label(&entry.approval),
+        // Only the merge of a stacked one leaves its issue open.
+        _ => known.is_stacked,
+    };
+    known.pull.clone().filter(|_| is_followed_up)
+}
+
 fn is_prose_only(ticket: &TicketSpec) -> bool {
     !ticket.files.is_empty() && ticket.files.iter().all(|file| is_prose(file))
 }
 
 fn listing_of(entry: &SurveyedIssue) -> Listing {
-    let reason = |(Obstacle::Waits(why) | Obstacle::LeftOut(why)): &Obstacle| why.clone();
-    let blocked = entry.obstacle.as_ref().map(reason);
+    let blocked = entry.obstacle.as_ref().map(|obstacle| match obstacle {
+        Obstacle::Waits(why) | Obstacle::InReview(why) | Obstacle::LeftOut(why) => why.clone(),
+    });
     let approval = entry.approval.clone();
     Listing { rank: entry.placed.rank, blocked, approval }
 }

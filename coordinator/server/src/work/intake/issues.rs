@@ -8,9 +8,10 @@ use agb_tracker::{Issue, State, unknown_tiers};
 use anyhow::{Result, ensure};
 
 use super::{PreparedRun, admit, with_quota_timeout};
+use crate::fleet::failover::primary;
 use crate::project::ProjectContext;
-use crate::tracker::reader::{IssueCache, Reader};
-use crate::{ServerContext, project};
+use crate::tracker::reader::{IssueCache, Reader, Survey};
+use crate::{ServerContext, merge, project};
 
 const BURN_SLOTS: u32 = 5;
 
@@ -60,10 +61,34 @@ async fn prepare(
     let mut reader = context.reader(&known_issues, &mut issue_cache);
     match run.submission.spec.source {
         Source::Issue(number) => run.add_named(number, context, &mut reader).await?,
-        _ => run.add_queue(context, &layout, &mut reader).await?,
+        _ => {
+            let survey = reader.survey(context.pipeline.requires_blocker_statement()).await?;
+            delete_merged_branches(server, context, &survey, &run.submission.spec, mirror).await;
+            run.add_queue(context, &layout, survey, &known_issues).await?;
+        }
     }
     context.access.report_budget(server, &context.id).await;
     Ok(run)
+}
+
+/// Tidies up after the pull requests that people have merged into the base since the last burn.
+/// Their issues are closed, so they will not be in this one.
+async fn delete_merged_branches(
+    server: &ServerContext,
+    ProjectContext { access, project, .. }: &ProjectContext,
+    survey: &Survey,
+    RunSpec { base, .. }: &RunSpec,
+    mirror: &Mirror,
+) {
+    for pull in survey.merged_pulls.values().filter(|pull| pull.base == base.as_str()) {
+        let tidied = async {
+            let _permit = primary::write_permit(server).await?;
+            merge::tidy_up(pull, access, project, base, mirror).await
+        };
+        if let Err(error) = tidied.await {
+            tracing::warn!("could not tidy up after {}: {error:#}", pull.link.url);
+        }
+    }
 }
 
 impl PreparedRun {

@@ -15,7 +15,7 @@ use anyhow::Result;
 
 use crate::ServerContext;
 use crate::driver::queries::PlanRecords;
-use crate::merge::{FINGERPRINT_TRAILER, TARGET_TRAILER, TRAILER};
+use crate::merge::trailers::{FINGERPRINT_TRAILER, TARGET_TRAILER, TRAILER};
 
 /// How `git revert` names what it undoes.
 const REVERT: &str = "This reverts commit ";

@@ -2,20 +2,22 @@
 //! the other or from the witness, and a standby's copy is often behind.
 
 mod node;
+mod queue;
+mod stacks;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use agb_model::{Commit, Term, TicketId};
+use agb_model::{Commit, Term};
 
 use self::node::Node;
+pub(super) use self::queue::Queue;
+pub(super) use self::stacks::Stacks;
 use super::agent::ModelAgent;
 use super::dice::{Dice, Tick};
-use super::repository::Repository;
-use crate::LeaderClaim;
 use crate::tests::fixtures::{self, agent, machine};
-use crate::tests::tracker::{Issue, Tracker, ticket};
+use crate::tests::tracker::Tracker;
+use crate::{EffectInput, EffectResult, LeaderClaim};
 
-const ISSUES: u64 = 8;
 const STORM_ENDS: Tick = 100;
 const CALM_ENDS: Tick = 2_000;
 
@@ -32,18 +34,30 @@ pub(super) struct Rivals {
 struct Outside {
     witness: LeaderClaim,
     tracker: Tracker,
-    repository: Repository,
-    /// The head of each issue's pull request, and the term in which it was first published.
-    published: BTreeMap<TicketId, (Commit, Term)>,
+    project: Box<dyn Project>,
     /// The terms from which some standby has received a copy.
     copied: BTreeSet<Term>,
 }
 
+/// A repository with its pull requests, and the people who work on it.
+pub(super) trait Project {
+    /// Lets a second pass for its people.
+    fn tick(&mut self, tracker: &mut Tracker, dice: &mut Dice);
+    /// Puts its pull requests into `tracker`, for a scan to see.
+    fn show(&self, tracker: &mut Tracker);
+    /// Whether any coordinator can fetch this commit from it.
+    fn has(&self, commit: &Commit) -> bool;
+    fn perform(&mut self, job: &EffectInput, term: Term, dice: &mut Dice) -> EffectResult;
+    /// Whether all has become of its issues that should.
+    fn is_done(&self, tracker: &Tracker) -> bool;
+}
+
 impl Rivals {
-    pub(super) fn new(seed: u64, is_traced: bool) -> Self {
+    pub(super) fn new(project: impl Project + 'static, seed: u64, is_traced: bool) -> Self {
         let mut dice = Dice::new(seed);
         let settings = fixtures::settings(&format!(
-            "coordinator.lease_ttl = '5s'\ncoordinator.scan_interval = '12s'\ncoordinator.takeover_after = '6s'\n{}",
+            "coordinator.lease_ttl = '5s'\ncoordinator.scan_interval = '12s'\ncoordinator.takeover_after = '6s'\n\
+             pipeline.breaker_cooldown = '10s'\n{}",
             fixtures::project(true)
         ));
         let nodes = Node::pair(settings, is_traced);
@@ -52,9 +66,9 @@ impl Rivals {
         });
         let mut tracker = Tracker::default();
         tracker.spec.policy.backoff = Some(fixtures::secs(2));
-        let (repository, published, copied) = Default::default();
         let witness = LeaderClaim { term: Term::FIRST, holder: nodes[0].name.clone() };
-        let outside = Outside { witness, tracker, repository, published, copied };
+        let outside =
+            Outside { witness, tracker, project: Box::new(project), copied: BTreeSet::new() };
         Self { agents: agents.collect(), dice, nodes, outside, apart_until: 0 }
     }
 
@@ -68,7 +82,7 @@ impl Rivals {
             self.tick();
             contested += u64::from(self.nodes.iter().all(|node| node.is_leading));
             let standings = || self.nodes.each_ref().map(Node::standings);
-            assert!(self.dice.tick < CALM_ENDS, "the calm has left work: {:#?}", standings());
+            assert!(self.dice.tick < CALM_ENDS, "a ticket waits for ever: {:#?}", standings());
         }
         contested
     }
@@ -76,10 +90,7 @@ impl Rivals {
     fn tick(&mut self) {
         let Self { dice, nodes, agents, outside, apart_until } = self;
         dice.tick += 1;
-        let number = u64::from(dice.tick / 10) + 1;
-        if number <= ISSUES && !outside.tracker.issues.contains_key(&number) {
-            outside.tracker.label(number);
-        }
+        outside.project.tick(&mut outside.tracker, dice);
         // A ticket whose gates failed on the base waits for a new base.
         outside.tracker.base = dice.pick(&["base", "later"]);
         if dice.fault(8) {
@@ -98,17 +109,13 @@ impl Rivals {
         }
     }
 
-    /// Whether one node leads and each issue has a pull request or is parked, with no claim or task
-    /// left.
+    /// Whether one node leads and the project is done, with no task left.
     fn is_settled(&self) -> bool {
         let mut leaders = self.nodes.iter().filter(|node| node.is_leading);
-        let is_done = |(number, issue): (&u64, &Issue)| {
-            let id = ticket(*number).id;
-            issue.claim.is_none() && (issue.is_parked || self.outside.published.contains_key(&id))
-        };
+        let Outside { tracker, project, .. } = &self.outside;
         leaders.next().is_some_and(Node::is_idle)
             && leaders.next().is_none()
-            && self.outside.tracker.issues.iter().all(is_done)
+            && project.is_done(tracker)
             && self.agents.iter().all(|(agent, _)| agent.is_idle())
     }
 }

@@ -170,7 +170,7 @@ impl Node {
             };
             self.driver.core.confirm_term(term);
             std::mem::swap(&mut self.forge.tracker, &mut outside.tracker);
-            self.forge.serve(&mut self.driver.core, &outside.repository, dice);
+            self.forge.serve(&mut self.driver.core, |tracker| outside.project.show(tracker), dice);
             std::mem::swap(&mut self.forge.tracker, &mut outside.tracker);
             while let Some(id) = self.effects.pop_front() {
                 let result =
@@ -190,18 +190,13 @@ impl Node {
             "{own} acts out of its term"
         );
         let result = match &job.effect {
-            Effect::Compose { candidate } if !self.mirror.contains(candidate) => {
+            Effect::Compose { candidate }
+                if !self.mirror.contains(candidate) && !outside.project.has(candidate) =>
+            {
                 EffectResult::Missing
             }
-            _ => outside.repository.perform(job, dice),
+            _ => outside.project.perform(job, term, dice),
         };
-        if let (Effect::Deliver(target), EffectResult::Delivered(_)) = (&job.effect, &result) {
-            let first = outside
-                .published
-                .entry(job.ticket.clone())
-                .or_insert((target.commit.clone(), term));
-            assert_eq!(*first, (target.commit.clone(), term), "{} is published twice", job.ticket);
-        }
         self.trace((&job.ticket, &job.effect, &result));
         result
     }

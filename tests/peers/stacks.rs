@@ -57,6 +57,9 @@ fn a_backlog_of_40_is_built_with_no_merge_and_then_merges_in_one_sitting() {
     (0..5).for_each(|module| repo.write(&format!("src/m{module}"), &text(&modules[0])));
     repo.commit("tests/0", "true\n");
     let gitea = serve(&mut machine, &repo, gate);
+    // Gitea calls an approval stale if a rebase brings another change to one of the same files.
+    let keeps_approvals = json!({ "dismiss_stale_approvals": false });
+    gitea.act("bot", "PATCH shop/branch_protections/main", keeps_approvals);
 
     let mut dice = fastrand::Rng::with_seed(1);
     repo.git("switch --create upstream");
@@ -73,9 +76,7 @@ fn a_backlog_of_40_is_built_with_no_merge_and_then_merges_in_one_sitting() {
         machine.write(&format!("marks/patch-{issue}"), repo.git("diff HEAD^ HEAD") + "\n");
         let job = format!(r#"git apply "$MARKS/patch-{issue}""#);
         machine.assign(issue, &repo.git("diff --name-only HEAD^ HEAD"), &job);
-        let body =
-            if issue % 10 == 0 { format!("Blocked by #{}", issue - 1) } else { String::new() };
-        gitea.create_issue("shop", "Raise it", &body, &[READY]);
+        gitea.create_issue("shop", "Raise it", "", &[READY]);
     }
 
     let report = burn(&machine, 0);

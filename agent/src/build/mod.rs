@@ -54,6 +54,8 @@ struct RoundStart {
     changed: BTreeSet<String>,
     /// The files in which it conflicts with the base.
     conflicts: Vec<String>,
+    /// The commit with that work, if those files are without it, and so have no conflict markers.
+    set_aside_from: Option<Commit>,
     feedback: Option<Failure>,
 }
 
@@ -148,7 +150,7 @@ impl<'a> Attempt<'a> {
                 has_work: work.is_some(),
                 changed: self.workspace.mirror.files_between(&self.base, files).await?,
                 feedback: Some(failure.clone()),
-                conflicts: Vec::new(),
+                ..RoundStart::default()
             };
             last = Some(rejection);
         }

@@ -15,11 +15,21 @@ impl Attempt<'_> {
         let mirror = &self.workspace.mirror;
         let Some(start) = &self.build.start else { return Ok(situation) };
         if mirror.has(start).await? {
-            situation.conflicts = self.shell.worktree.apply(start).await?;
+            let built_on = mirror.parent_of(start).await?;
+            if mirror.is_in(&built_on, &self.base).await? {
+                situation.conflicts = self.shell.worktree.apply(start).await?;
+            } else {
+                // What it was built on may have been rejected, and git would bring that back as part
+                // of this work's side of a conflict.
+                let (rest, conflicts) = mirror.rebase_clean_files(start, &self.base).await?;
+                self.shell.worktree.apply(&rest).await?;
+                situation.conflicts = conflicts;
+                situation.set_aside_from = Some(start.clone());
+            }
             situation.has_work = true;
             situation.changed = mirror.changed_files(start).await?;
             self.shell.assignment.report_files(situation.changed.clone());
-            if mirror.parent_of(start).await? != self.base {
+            if built_on != self.base {
                 let resolved = self.regenerate().await?;
                 situation.conflicts.retain(|file| !resolved.contains(file));
             }

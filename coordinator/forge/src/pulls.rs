@@ -68,6 +68,11 @@ impl Forge {
         Ok(pulls.into_iter().map(Pull::from).collect())
     }
 
+    pub async fn close_pull(&self, number: u64) -> Result<(), Error> {
+        let fields = json!({ "state": "closed" });
+        self.write::<WirePull>(Method::PATCH, &format!("/pulls/{number}"), &fields).await.map(drop)
+    }
+
     /// The open pull request from the branch `head`.
     pub async fn find_pull(&self, head: &str) -> Result<Option<Pull>, Error> {
         let owned_head = format!("{}:{head}", self.present_name().owner());

@@ -79,6 +79,58 @@ fn what_only_shared_a_file_with_a_rejected_pull_request_is_rebased_without_it() 
 }
 
 #[test]
+fn a_conflict_brings_no_line_of_a_rejected_pull_request_back() {
+    let shop = Shop::with_backlog("");
+    let Shop { github, machine, .. } = &shop;
+    shop.push("old", "first\n");
+    shop.file("", "old new", "echo rejected >new; echo rejected >>old");
+    shop.file("", "old new", "echo wanted >>new; echo wanted >>old; write");
+    shop.burn();
+    github.hub().close(3);
+    // The builder takes its line from the commit that its prompt names.
+    let shown = r#"$(sed -nE 's/.*(git show [0-9a-f]+).*/\1/p' "$MARKS/prompt-2") -- old | sed -n 's/^+wanted/wanted/p'"#;
+    machine.assign(2, "", &format!("{shown} >new; cat new >>old"));
+
+    let burn = machine.run("burn");
+    assert_has(
+        &burn.exits(2).stderr,
+        "2: without the work of #1, whose pull request was closed: conflicts",
+    );
+    assert_eq!(shop.open_pull(2), (4, "trunk".into(), "2.txt new old".into()));
+    assert_eq!(github.repo.git("show agb/issue-2:old agb/issue-2:new"), "first\nwanted\nwanted");
+}
+
+#[test]
+fn a_stack_outlives_the_store_and_keeps_its_evidence() {
+    let shop = Shop::with_backlog("");
+    let Shop { github, machine, .. } = &shop;
+    file_chain(&shop, 2);
+    shop.burn();
+    std::fs::remove_dir_all(machine.dir.join("agb/coordinator")).unwrap();
+    github.hub().review(OWNER, 3, "APPROVED", "");
+    assert_eq!(shop.burn()["merged"], json!(["1"]));
+    let body = github.hub().issue(4).body.clone();
+    assert!(body.starts_with("Closes #2\n\n## Evidence\n") && !body.contains("rests"), "{body}");
+    assert_eq!((body.matches("\n---").count(), machine.builder_calls()), (1, "1 2".into()));
+}
+
+#[test]
+fn one_whose_work_a_person_has_merged_inside_another_is_closed() {
+    let shop = Shop::with_backlog("");
+    let Shop { github, machine, .. } = &shop;
+    github.hub().stacks.are_absent = true;
+    file_chain(&shop, 3);
+    shop.burn();
+    github.hub().retarget(6, "trunk");
+    github.hub().set_draft(6, false);
+    github.hub().merge(6);
+    machine.run("approve 1").exits(0);
+    shop.burn();
+    assert!((1..=6).all(|number| github.hub().issue(number).is_closed));
+    assert_eq!((shop.branches(), machine.builder_calls()), ("trunk".into(), "1 2 3".into()));
+}
+
+#[test]
 fn work_that_is_merged_into_the_branch_below_arrives_with_it() {
     let shop = Shop::with_backlog("");
     let Shop { github, machine, .. } = &shop;

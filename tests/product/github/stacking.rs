@@ -150,6 +150,7 @@ fn a_stack_is_no_deeper_than_allowed_and_none_is_built_at_zero() {
         file_chain(&shop, 3);
         assert_eq!(shop.burn()["waiting"]["3"], reason);
         assert_eq!(shop.machine.builder_calls(), calls);
+        assert_has(&shop.machine.run("why 3").stdout, reason);
     }
 }
 

@@ -147,6 +147,10 @@ impl Hub {
             (_, ["stacks", ..] | ["pulls", _, "merge-async", ..]) => {
                 return self.answer_on_stacks(call, path, number);
             }
+            ("PATCH", ["pulls", _]) if text("state") == "closed" => {
+                self.close(number);
+                self.pull_json(self.issue(number))
+            }
             ("PATCH", ["pulls", _]) => {
                 let (pull, _) = self.change(number, call.by);
                 pull.title = text("title").to_owned();

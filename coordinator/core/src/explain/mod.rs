@@ -39,7 +39,7 @@ pub(crate) use self::refusal::{NoProvider, NoRetry, TooLate};
 pub(crate) use self::run::{RunRemark, RunStop};
 pub(crate) use self::scan::{IssueEnding, Prediction, ScanDecision, ScanDeferral};
 pub(crate) use self::shortage::{Lack, Shortage};
-pub(crate) use self::stack::{Unfit, Unready, cited};
+pub(crate) use self::stack::{Unfit, Unready, WithoutLower, cited};
 pub use self::standing::Standing;
 pub(crate) use self::standing::{BuildDelay, Reason};
 pub(crate) use self::wait::Wait;

@@ -152,7 +152,11 @@ impl fmt::Display for PullWait {
                 write!(f, "{}, so rebase it by hand", NoFixRound::ForeignCommits)
             }
             Self::LowerUnknown(lower) => {
-                write!(f, "rests on {}, which is in no burn or scan", lower.cited())
+                write!(
+                    f,
+                    "rests on {}, which is in no burn or scan; merge or close its pull request",
+                    lower.cited()
+                )
             }
             Self::Carried(carrier) => write!(
                 f,

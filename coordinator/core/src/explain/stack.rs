@@ -32,9 +32,22 @@ pub(crate) enum Unfit {
     TooDeep(u32),
 }
 
+/// What is wrong with a pull request once the work of a closed one below it is taken out.
+pub(crate) struct WithoutLower<'a> {
+    pub(crate) lower: &'a TicketId,
+    pub(crate) trouble: &'a str,
+}
+
 /// Lists tickets as people write them, such as "#1, #2".
 pub(crate) fn cited<'a>(tickets: impl IntoIterator<Item = &'a TicketId>) -> String {
     listing(&tickets.into_iter().map(TicketId::cited).collect::<Vec<_>>())
+}
+
+impl fmt::Display for WithoutLower<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { lower, trouble } = self;
+        write!(f, "without the work of {}, whose pull request was closed: {trouble}", lower.cited())
+    }
 }
 
 impl fmt::Display for Unready {
@@ -50,7 +63,7 @@ impl fmt::Display for Unfit {
             Self::Unseen => "has yet to be scanned",
             Self::Reworked => "is to be changed",
             Self::OnHold => "is not up for merging",
-            Self::ChangesRequested => "has changes requested",
+            Self::ChangesRequested => "has changes requested, and no approval since",
             Self::CheckFails => "has a failing check",
             Self::Conflicts => "conflicts with its base",
             Self::Stale => "is to be rebased",

@@ -29,7 +29,7 @@ pub(crate) enum Reason<'a> {
     Predecessors(Vec<&'a TicketId>),
     Blocked,
     Cancelled,
-    Held(&'a Collision),
+    Held(Collision),
     RunStopped(&'a str),
     NoRun,
     Waiting(&'a Wait),

@@ -86,7 +86,7 @@ pub(super) fn own_step(ticket: &Ticket, mode: Merge, env: Env) -> Next {
     for member in tickets.clump_of(&ticket.id) {
         if let Some(bar) = &tickets[&member].issue.bar {
             let wait = PullWait::Barred { ticket: member, reason: bar.reason.clone() };
-            return Next::AwaitPerson(stacked::with_closed_lower(pull, wait));
+            return Next::AwaitPerson(stacked::with_closed_lower(pull, wait, env));
         }
     }
     let snapshot = match (&pull.unreadable, &pull.snapshot) {

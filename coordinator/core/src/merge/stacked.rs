@@ -25,8 +25,8 @@ pub(super) fn next_for(ticket: &Ticket, snapshot: &PullSnapshot, mode: Merge, en
     }
 
     let is_stale = tickets.is_stale(ticket);
-    if is_stale && !snapshot.is_sealed && closed_lower(pull).is_some() {
-        return Next::AwaitPerson(with_closed_lower(pull, PullWait::NeedsRebaseByHand));
+    if is_stale && !snapshot.is_sealed && pull.closed_lower().is_some() {
+        return Next::AwaitPerson(with_closed_lower(pull, PullWait::NeedsRebaseByHand, env));
     }
     // A fix round rebases it too. A check that has failed may pass after a rebase alone.
     if is_stale && (pull.requests.is_empty() || pull.reason_not_to_fix(snapshot).is_some()) {
@@ -77,14 +77,12 @@ pub(super) fn rests_on(ticket: &Ticket, own: Option<PullWait>, env: Env) -> Pull
 }
 
 /// Adds to `own` that a pull request below has been closed, if one has.
-pub(super) fn with_closed_lower(pull: &PullState, own: PullWait) -> PullWait {
-    match closed_lower(pull) {
+pub(super) fn with_closed_lower(pull: &PullState, own: PullWait, env: Env) -> PullWait {
+    let is_carried = |lower: &&TicketId| {
+        env.work.tickets().get(lower).is_some_and(|lower| lower.issue.pull_state.carrier.is_some())
+    };
+    match pull.closed_lower().filter(|lower| !is_carried(lower)) {
         Some(lower) => PullWait::LowerClosed { lower: lower.clone(), own: Box::new(own) },
         None => own,
     }
-}
-
-fn closed_lower(pull: &PullState) -> Option<&TicketId> {
-    let mut stack = pull.snapshot.as_ref()?.stack.iter().flatten();
-    stack.find(|(_, fate)| *fate == Fate::Closed).map(|(lower, _)| &lower.ticket)
 }

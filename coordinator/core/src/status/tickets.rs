@@ -100,7 +100,14 @@ fn explain_ready<'a>(
     schedule: &'a Schedule,
     env: Env<'a>,
 ) -> (Phase, Reason<'a>) {
-    if let Some(collision) = &ticket.hold.collision {
+    // What a finished burn has left waiting would wait in the next one too.
+    let in_next_run = || {
+        let latest = env.work.runs_of(ticket).max_by_key(|run| run.started_at)?;
+        let is_over =
+            latest.builds_on_pulls() && matches!(lack_of_run(ticket, env), Some(Reason::NoRun));
+        is_over.then(|| env.work.footing_for(&ticket.id, latest, env.for_work()).err())?
+    };
+    if let Some(collision) = ticket.hold.collision.clone().or_else(in_next_run) {
         return (Phase::Pending, Reason::Held(collision));
     }
     let wait = queue_wait(ticket, schedule, env);

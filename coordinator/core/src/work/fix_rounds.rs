@@ -12,7 +12,7 @@ use super::state::Transition;
 use super::{Checks, DeferralKind, PullSnapshot, PullState, Workload};
 use crate::backoff::backoff;
 use crate::context::Context;
-use crate::explain::{BuilderText, Deferral, TicketEnd, TicketEvent};
+use crate::explain::{BuilderText, Deferral, TicketEnd, TicketEvent, WithoutLower};
 
 const MAX_SUMMARY: usize = 400;
 const FIRST_DEFERRAL: Duration = Duration::from_mins(1);
@@ -34,13 +34,23 @@ impl Workload {
             Some(trouble) => trouble.to_string(),
             None => failure.as_ref().map(ToString::to_string).unwrap_or_default(),
         };
-        let summary = one_line(&summary, MAX_SUMMARY);
-        let trouble = match evidence(pull, &snapshot) {
-            Some(evidence) => {
-                Some(Failure::new(Cause::FixWanted, &summary).with_evidence(&evidence))
-            }
-            None => failure.filter(|failure| failure.cause == Cause::IntegrationFailed),
+        let summary = match pull.closed_lower() {
+            Some(lower) => WithoutLower { lower, trouble: &summary }.to_string(),
+            None => summary,
         };
+        let summary = one_line(&summary, MAX_SUMMARY);
+        let trouble =
+            match evidence(pull, &snapshot) {
+                Some(evidence) => {
+                    Some(Failure::new(Cause::FixWanted, &summary).with_evidence(&evidence))
+                }
+                None => failure.filter(|failure| failure.cause == Cause::IntegrationFailed).map(
+                    |failure| match pull.closed_lower() {
+                        Some(_) => Failure { summary: summary.clone(), ..failure },
+                        None => failure,
+                    },
+                ),
+            };
 
         // Generated files are never held, so every merge may leave them stale. A round for that
         // alone does not count against `fix_rounds`.

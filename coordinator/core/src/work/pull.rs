@@ -238,6 +238,12 @@ impl PullState {
         !self.requests.is_empty() || reviews.any(is_objection)
     }
 
+    /// A ticket whose pull request it was put on, and which has ended without reaching the base.
+    pub(crate) fn closed_lower(&self) -> Option<&TicketId> {
+        let mut stack = self.snapshot.as_ref()?.stack.iter().flatten();
+        stack.find(|(_, fate)| *fate == Fate::Closed).map(|(lower, _)| &lower.ticket)
+    }
+
     pub(crate) fn is_stacked(&self) -> bool {
         !self.lowers.is_empty() || self.snapshot.iter().any(|snapshot| snapshot.stack.is_some())
     }

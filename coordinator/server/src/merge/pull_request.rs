@@ -12,6 +12,7 @@ use anyhow::{Result, bail};
 
 use super::description::describe;
 use super::footing::issue_of;
+use super::tidy::{close_issues, tidy_up};
 use super::trailers::is_sealed;
 use super::{issues, title};
 use crate::ServerContext;
@@ -44,7 +45,8 @@ pub(super) async fn open(
     composition: &Composition,
     mirror: &Mirror,
 ) -> Result<EffectResult> {
-    if composition.tree == mirror.tree_of(&composition.onto).await? {
+    let is_empty = composition.tree == mirror.tree_of(&composition.onto).await?;
+    if is_empty && !(job.is_rebase && composition.lowers.is_empty()) {
         let holder = match composition.lowers[..] {
             [] => job.run.base.as_str(),
             _ => "what it rests on",
@@ -60,7 +62,8 @@ pub(super) async fn open(
     let remote = access.remote(project);
     let publication =
         Publication { job, composition, project, mirror, access, remote, issue: number };
-    match publication.publish().await {
+    let result = if is_empty { publication.retire().await } else { publication.publish().await };
+    match result {
         Err(error) if matches!(error.downcast_ref(), Some(agb_forge::Error::Rejected { .. })) => {
             Ok(EffectResult::Refused(error.to_string()))
         }
@@ -106,6 +109,8 @@ impl Publication<'_> {
             Some(_) => access.forge.find_pull(branch.as_str()).await?,
             None => None,
         };
+        let earlier_body = earlier.as_ref().map_or("", |pull| &pull.body);
+        let body = describe(job, composition, earlier_body, &access.secrets())?;
         let earlier = earlier.filter(|pull| self.is_or_was_stacked(pull));
         if let Some(pull) = earlier.as_ref().filter(|pull| pull.base != base) {
             if !matches!(target, Target::Base) {
@@ -118,7 +123,7 @@ impl Publication<'_> {
             return Ok(EffectResult::Refused(why));
         }
         let earlier_number = earlier.as_ref().map(|pull| pull.link.number);
-        let link = self.propose(&branch, base, &target, earlier_number).await?;
+        let link = self.propose(&branch, base, body, &target, earlier_number).await?;
 
         if earlier.is_some()
             && !matches!(target, Target::Footing)
@@ -129,16 +134,31 @@ impl Publication<'_> {
         Ok(EffectResult::Delivered(Delivery::PullRequest(link)))
     }
 
+    /// Closes a pull request whose work has reached the base in another way, and its issues.
+    async fn retire(&self) -> Result<EffectResult> {
+        let Self { job, composition, project, mirror, access, .. } = self;
+        let pull = access.forge.find_pull(project.branch_for(self.issue)?.as_str()).await?;
+        let known = job.head.as_ref().map(|head| &head.commit);
+        let Some(pull) = pull.filter(|pull| pull.tip.as_ref() == known) else {
+            return Ok(EffectResult::Outdated);
+        };
+        close_issues(&issues(job), &access.forge).await?;
+        access.forge.close_pull(pull.link.number).await?;
+        tidy_up(&pull, access, project, &job.run.base, mirror).await?;
+        Ok(EffectResult::Delivered(Delivery::Merged { commit: composition.onto.clone() }))
+    }
+
     /// Opens the pull request from `branch`, or updates it. `earlier` is its number if it is open,
     /// and is or was stacked.
     async fn propose(
         &self,
         branch: &Branch,
         base: String,
+        body: String,
         target: &Target,
         earlier: Option<u64>,
     ) -> Result<PullLink> {
-        let Self { job, composition, access, .. } = self;
+        let Self { job, access, .. } = self;
         let forge = &access.forge;
         let place = match target {
             Target::Lower(lower) => {
@@ -155,7 +175,7 @@ impl Publication<'_> {
             head: branch.to_string(),
             base,
             title: disable_closing_keywords(&title(job)),
-            body: describe(job, composition, &access.secrets())?,
+            body,
             is_draft: is_stacked && place.is_none(),
         };
         let link = forge.open_pull(&pull).await?;

@@ -5,17 +5,9 @@ use std::path::Path;
 
 use agb_model::{Commit, Identity, Tree};
 use anyhow::Result;
-use git2::{ErrorCode, Index, Oid, Repository, Signature};
+use git2::{ErrorCode, Index, Repository, Signature};
 
-use super::changes::differences;
-use super::{Mirror, changelog, oid, trees};
-
-/// The result of applying a commit's change to another commit.
-#[derive(Debug, PartialEq)]
-pub enum Replay {
-    Clean(Tree),
-    Conflict(Vec<String>),
-}
+use super::{Mirror, oid};
 
 /// One commit of a branch.
 pub struct LogEntry {
@@ -148,49 +140,6 @@ impl Mirror {
 
     pub async fn message_of(&self, commit: &Commit) -> Result<String> {
         self.with_commit(commit, |_, commit| Ok(lossy(commit.message_bytes()))).await
-    }
-
-    /// Applies what `commit` changed to `onto`, as git or a forge would.
-    pub async fn replay(&self, commit: &Commit, onto: &Commit) -> Result<Replay> {
-        self.apply(commit, onto, |_, _| Ok(())).await
-    }
-
-    /// Does the same, but takes entries that were added at one place in a changelog for no conflict.
-    pub async fn rebase(&self, commit: &Commit, onto: &Commit) -> Result<Replay> {
-        self.apply(commit, onto, changelog::resolve).await
-    }
-
-    async fn apply(
-        &self,
-        commit: &Commit,
-        onto: &Commit,
-        resolve: fn(&Repository, &mut Index) -> Result<()>,
-    ) -> Result<Replay> {
-        let onto = oid(onto.as_str())?;
-        self.with_commit(commit, move |repo, commit| {
-            let clean = |tree: Oid| Ok(Replay::Clean(tree.to_string().parse()?));
-            if commit.parent_id(0)? == onto {
-                return clean(commit.tree_id());
-            }
-            let before = commit.parent(0)?.tree()?;
-            let ours = repo.find_commit(onto)?.tree()?;
-            if let Some(tree) = trees::apply(repo, &differences(repo, commit)?, &ours) {
-                return clean(tree);
-            }
-            let mut index = repo.merge_trees(&before, &ours, &commit.tree()?, None)?;
-            resolve(repo, &mut index)?;
-            if !index.has_conflicts() {
-                return clean(index.write_tree_to(repo)?);
-            }
-            let mut files = BTreeSet::new();
-            for conflict in index.conflicts()? {
-                let conflict = conflict?;
-                let sides = [conflict.our, conflict.their, conflict.ancestor];
-                files.extend(sides.into_iter().flatten().map(|entry| lossy(&entry.path)));
-            }
-            Ok(Replay::Conflict(files.into_iter().collect()))
-        })
-        .await
     }
 
     /// The text of a file in `commit`, if it has one at `path`.

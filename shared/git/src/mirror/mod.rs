@@ -6,6 +6,7 @@ mod handles;
 mod history;
 mod kinship;
 mod pack;
+mod replay;
 pub(crate) mod scan;
 mod submodules;
 mod tags;
@@ -26,8 +27,9 @@ use tokio::sync::{Mutex, MutexGuard, RwLock};
 
 pub use self::changes::{FileChange, Version};
 use self::handles::{Handles, LIBGIT2_CONFIG};
-pub use self::history::{LogEntry, Replay};
+pub use self::history::LogEntry;
 pub use self::pack::{Pack, Trust};
+pub use self::replay::Replay;
 use self::scan::Scans;
 pub(crate) use self::submodules::Submodule;
 pub(crate) use self::tags::parse_tags;

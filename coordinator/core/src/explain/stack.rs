@@ -17,8 +17,10 @@ pub(crate) enum Unfit {
     NoPull,
     /// No scan has seen it since it last changed.
     Unseen,
-    /// Its ticket is being built again, or has stopped.
+    /// Its ticket is being built again.
     Reworked,
+    /// Its ticket has stopped while it was being built again.
+    Stopped,
     /// It is a draft, has another target, cannot be read, or has an issue that is barred.
     OnHold,
     ChangesRequested,
@@ -62,6 +64,7 @@ impl fmt::Display for Unfit {
             Self::NoPull => "is not open",
             Self::Unseen => "has yet to be scanned",
             Self::Reworked => "is to be changed",
+            Self::Stopped => "is to be changed, by a ticket that has stopped and needs a retry",
             Self::OnHold => "is not up for merging",
             Self::ChangesRequested => "has changes requested, and no approval since",
             Self::CheckFails => "has a failing check",

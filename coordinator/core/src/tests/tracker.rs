@@ -34,6 +34,7 @@ pub(super) struct Issue {
     /// The event that put its ready label on.
     pub(super) ready: Option<u64>,
     pub(super) is_parked: bool,
+    pub(super) is_closed: bool,
     pub(super) is_blocked: bool,
     /// The open issues that block it.
     pub(super) blockers: Vec<u64>,
@@ -159,6 +160,9 @@ impl Tracker {
             } else if known.pull.is_some() && issue.pull.is_none() {
                 let end = issue.merged_as.clone().map_or(PullEnd::Closed, PullEnd::Merged);
                 scan_result.ended_pulls.insert(ticket.id.clone(), end);
+            }
+            if issue.is_closed && known.is_watched_while_parked {
+                scan_result.closed_while_parked.push(ticket.id.clone());
             }
             let Some(event) = issue.ready else {
                 scan_result

@@ -127,7 +127,11 @@ impl Workload {
     fn unfitness_of(&self, ticket: &Ticket) -> Option<Unfit> {
         let pull = &ticket.issue.pull_state;
         if ticket.delivery().is_none() {
-            return Some(Unfit::Reworked);
+            return Some(if ticket.state().is_dead_end() {
+                Unfit::Stopped
+            } else {
+                Unfit::Reworked
+            });
         }
         if pull.unreadable.is_some() || ticket.issue.bar.is_some() {
             return Some(Unfit::OnHold);

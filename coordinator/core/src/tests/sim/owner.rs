@@ -2,11 +2,14 @@
 //!
 //! Two plans share a checkout, and a burn shares its issues with a run of one, and with scans.
 
+use std::collections::BTreeSet;
+
 use agb_model::settings::Settings;
 use agb_model::{AgentName, Merge, Source, Tier, Usd};
 
 use super::coordinator::Coordinator;
 use super::dice::Dice;
+use crate::explain::Unfit;
 use crate::tests::fixtures::{self, drain, gates, run_id, secs};
 use crate::tests::inputs::Inputs;
 use crate::work::State;
@@ -134,6 +137,17 @@ fn give_consent(coordinator: &mut Coordinator) {
     }
 }
 
+/// Retries each ticket that has stopped, if other work has to be built on its pull request.
+fn revive_footings(coordinator: &mut Coordinator) {
+    let waits = coordinator.driver.core.tickets().flat_map(|ticket| &ticket.hold.collision);
+    let stopped = waits.flat_map(|wait| &wait.unready).filter(|lower| lower.why == Unfit::Stopped);
+    for ticket in stopped.map(|lower| lower.ticket.clone()).collect::<BTreeSet<_>>() {
+        let answer = coordinator.driver.core.retry(&ticket);
+        coordinator.ledger.see_retry(&coordinator.driver.core, &ticket);
+        coordinator.trace(("retry", ticket, answer));
+    }
+}
+
 impl Owner {
     pub(super) fn new(agents: Vec<AgentName>, dice: &mut Dice) -> Self {
         let plan = |file: &str| Source::Plan(file.into());
@@ -217,6 +231,7 @@ impl Owner {
     /// early.
     pub(super) fn tidy_up(&self, coordinator: &mut Coordinator, dice: &mut Dice) {
         give_consent(coordinator);
+        revive_footings(coordinator);
         let core = &mut coordinator.driver.core;
         for agent in self.agents.iter().map(Some).chain([None]) {
             if core.mode(agent) == Some(Mode::Paused) {
@@ -229,6 +244,7 @@ impl Owner {
             core.configure(settings(dice, is_wanted));
         }
         coordinator.forge.calm_down(dice);
+        coordinator.repositories.values_mut().for_each(|repository| repository.pulls.mend_checks());
         for draft in &self.drafts {
             let core = &coordinator.driver.core;
             let run = core.runs().find(|run| run.spec.source == draft.source);

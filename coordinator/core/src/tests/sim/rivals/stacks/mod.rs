@@ -80,7 +80,8 @@ impl Project for Stacks {
             issue.pull = open.map(|pull| fixtures::pull(pull as u64));
             issue.snapshot = open.map(|pull| self.snapshot(pull));
             issue.blockers.retain(|blocker| !self.closed_issues.contains(blocker));
-            issue.ready.take_if(|_| self.closed_issues.contains(number));
+            issue.is_closed = self.closed_issues.contains(number);
+            issue.ready.take_if(|_| issue.is_closed);
         }
         let ends = (0..).zip(&self.pulls).filter_map(|(at, pull)| Some((at, self.end_of(pull)?)));
         tracker.pull_ends = ends.collect();

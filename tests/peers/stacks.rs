@@ -1,4 +1,4 @@
-//! Stacked pull requests on a real Gitea, whose base needs an approval and dismisses stale ones.
+//! Stacked pull requests on a real Gitea, whose base needs an approval.
 
 use serde_json::{Value, json};
 
@@ -11,8 +11,7 @@ fn serve(machine: &mut Machine, repo: &Repo, gate: &str) -> Gitea {
     let gitea = Gitea::start();
     gitea.serve(machine, repo, &format!("projects.shop.gate.test = '{gate}'"));
     gitea.add_user("shop", "maintainer", "write");
-    let protection =
-        json!({ "rule_name": "main", "required_approvals": 1, "dismiss_stale_approvals": true });
+    let protection = json!({ "rule_name": "main", "required_approvals": 1 });
     gitea.act("bot", "POST shop/branch_protections", protection);
     gitea
 }
@@ -35,7 +34,8 @@ fn open_pull(gitea: &Gitea, issue: u64) -> Value {
 }
 
 fn approve(gitea: &Gitea, pull: &Value) {
-    let review = json!({ "event": "APPROVED" });
+    // Gitea updates the head that it would assume some time after a push.
+    let review = json!({ "event": "APPROVED", "commit_id": pull["head"]["sha"] });
     gitea.act("maintainer", &format!("POST shop/pulls/{}/reviews", pull["number"]), review);
 }
 
@@ -57,9 +57,6 @@ fn a_backlog_of_40_is_built_with_no_merge_and_then_merges_in_one_sitting() {
     (0..5).for_each(|module| repo.write(&format!("src/m{module}"), &text(&modules[0])));
     repo.commit("tests/0", "true\n");
     let gitea = serve(&mut machine, &repo, gate);
-    // Gitea calls an approval stale if a rebase brings another change to one of the same files.
-    let keeps_approvals = json!({ "dismiss_stale_approvals": false });
-    gitea.act("bot", "PATCH shop/branch_protections/main", keeps_approvals);
 
     let mut dice = fastrand::Rng::with_seed(1);
     repo.git("switch --create upstream");
@@ -105,6 +102,8 @@ fn a_backlog_of_40_is_built_with_no_merge_and_then_merges_in_one_sitting() {
 fn a_rejected_parents_work_stays_out_although_gitea_retargets_its_children() {
     let (mut machine, repo) = Machine::with_builder(backlog::BUILDER);
     let gitea = serve(&mut machine, &repo, "gate");
+    let strict = json!({ "dismiss_stale_approvals": true });
+    gitea.act("bot", "PATCH shop/branch_protections/main", strict);
     machine.script("gate", "marked lenient || [ ! -e 2.txt ] || [ -e 1.txt ]");
     for (issue, body) in (1..).zip(["Files: 1.txt", "", "Blocked by #1"]) {
         gitea.create_issue("shop", "Work", body, &[READY]);
@@ -152,7 +151,8 @@ fn work_that_a_person_merges_into_its_parent_closes_its_issue_only_on_the_base()
     assert_eq!(gitea.issue("shop", 2)["state"], "open");
 
     approve(&gitea, &open_pull(&gitea, 1));
-    assert_eq!(burn(&machine, 0)["merged"], json!(["1", "2"]));
+    let report = burn(&machine, 0);
+    assert_eq!(report["merged"], json!(["1", "2"]), "{report}");
     assert_eq!(gitea.file("shop", "main", "2.txt").unwrap(), "2\n");
     assert_eq!(gitea.issue("shop", 2)["state"], "closed");
     assert_eq!(branches(&gitea), ["main"]);

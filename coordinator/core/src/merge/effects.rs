@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use agb_model::{Cause, Commit, Failure, RepoId, TicketId, Timestamp};
+use agb_model::{Cause, Commit, Failure, Merge, RepoId, TicketId, Timestamp};
 
 use super::{
     Composition, Effect, EffectId, EffectInput, EffectResult, Env, Event, KnownHead, Landing,
@@ -30,6 +30,9 @@ impl MergeQueue {
     pub(crate) fn effect_input(&self, id: EffectId, work: &Workload) -> Option<EffectInput> {
         let pending = self.outbox.get(id)?;
         let run = &work.runs()[&pending.run];
+        if pending.retry.is_none() && is_merge_no_longer_allowed(pending, run, work) {
+            return None;
+        }
         let mut input = input_for(run, &pending.ticket, pending.effect.clone(), work)?;
         let landing = self.landings.get(&run.repo).filter(|landing| landing.effect() == Some(id));
         input.is_rebase = landing.is_some_and(|landing| landing.purpose == Purpose::Rebase);
@@ -266,6 +269,18 @@ impl MergeQueue {
             is_rebase: landing.purpose == Purpose::Rebase,
         }));
     }
+}
+
+/// The `merge` setting may change while a merge waits to be carried out.
+fn is_merge_no_longer_allowed(pending: &PendingEffect, run: &Run, work: &Workload) -> bool {
+    let pull = work.tickets().get(&pending.ticket).map(|ticket| &ticket.issue.pull_state);
+    let lacks_approval = pull.is_some_and(|pull| pull.snapshot.is_some() && !pull.is_approved());
+    matches!(pending.effect, Effect::Merge { .. })
+        && match run.spec.merge {
+            Merge::Auto => false,
+            Merge::Approved | Merge::Shadow => lacks_approval,
+            Merge::Never => true,
+        }
 }
 
 fn input_for(run: &Run, id: &TicketId, effect: Effect, work: &Workload) -> Option<EffectInput> {

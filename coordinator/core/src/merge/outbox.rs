@@ -148,7 +148,7 @@ impl Outbox {
         self.table.iter()
     }
 
-    pub(super) fn get(&self, id: EffectId) -> Option<&PendingEffect> {
+    pub(crate) fn get(&self, id: EffectId) -> Option<&PendingEffect> {
         self.table.get(&id)
     }
 

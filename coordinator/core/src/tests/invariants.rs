@@ -304,7 +304,7 @@ fn check_landings(core: &Core) {
         }
         let is_under_way = match &landing.step {
             Step::Composing(effect) | Step::Delivering(effect) => {
-                core.effect_input(*effect).is_some()
+                core.merge.outbox().get(*effect).is_some()
             }
             Step::Checking {} => !landing.awaits_agent() || landing.wait.is_some(),
         };

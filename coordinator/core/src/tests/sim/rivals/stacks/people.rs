@@ -1,10 +1,10 @@
 //! What maintainers do to issues and pull requests.
 
 use super::{Content, ISSUES, PullState, Stacks};
-use crate::Fate;
 use crate::tests::fixtures::review;
 use crate::tests::sim::dice::Dice;
 use crate::tests::tracker::Tracker;
+use crate::{Fate, PullEnd};
 
 impl Stacks {
     pub(super) fn file_issues(&self, tracker: &mut Tracker, dice: &mut Dice) {
@@ -49,6 +49,13 @@ impl Stacks {
 
     /// Does only what agb asks of a person.
     pub(super) fn help(&mut self, tracker: &mut Tracker, dice: &mut Dice) {
+        // An issue that carries another's work cannot also wait for that, or for what that blocks.
+        for pull in &self.pulls {
+            if let Some(PullEnd::Carried(carrier)) = self.end_of(pull) {
+                let blockers = &mut tracker.issue(carrier.issue_number().unwrap()).blockers;
+                blockers.retain(|blocker| self.open_pull_of(*blocker).is_some());
+            }
+        }
         for issue in 1..=ISSUES {
             let is_parked = std::mem::take(&mut tracker.issue(issue).is_parked);
             if is_parked {

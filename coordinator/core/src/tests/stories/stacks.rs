@@ -42,7 +42,10 @@ fn work_that_rests_on_nothing_goes_first_but_takes_no_file_from_an_earlier_ticke
 #[test]
 fn a_pull_request_in_trouble_is_waited_for_until_that_ends() {
     let troubles: [(fn(&mut PullSnapshot), _); 4] = [
-        (|seen| seen.reviews = vec![review(1, &seen.head, false)], "has changes requested"),
+        (
+            |seen| seen.reviews = vec![review(1, &seen.head, false)],
+            "has changes requested, and no approval since",
+        ),
         (
             |seen| seen.checks = Checks::Failed { name: "ci".into(), log: "".into() },
             "has a failing check",

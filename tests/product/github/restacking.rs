@@ -104,13 +104,18 @@ fn a_conflict_brings_no_line_of_a_rejected_pull_request_back() {
 fn a_stack_outlives_the_store_and_keeps_its_evidence() {
     let shop = Shop::with_backlog("");
     let Shop { github, machine, .. } = &shop;
+    github.hub().stacks.are_absent = true;
     file_chain(&shop, 2);
     shop.burn();
     std::fs::remove_dir_all(machine.dir.join("agb/coordinator")).unwrap();
     github.hub().review(OWNER, 3, "APPROVED", "");
-    assert_eq!(shop.burn()["merged"], json!(["1"]));
+    let report = shop.burn();
+    assert_eq!(report["merged"], json!(["1"]));
     let body = github.hub().issue(4).body.clone();
-    assert!(body.starts_with("Closes #2\n\n## Evidence\n") && !body.contains("rests"), "{body}");
+    assert!(
+        body.starts_with("Closes #2\n\n## Evidence\n") && !body.contains("rests"),
+        "{report}\n{body}"
+    );
     assert_eq!((body.matches("\n---").count(), machine.builder_calls()), (1, "1 2".into()));
 }
 

@@ -2,8 +2,9 @@
 
 use crate::gitea::Gitea;
 use crate::projects::shop;
+use crate::provided;
 use crate::registry::Registry;
-use crate::support::assert_has;
+use crate::support::{assert_has, ticket};
 use crate::workspaces::by_hand;
 
 /// Runs `doctor --gates` on a project whose `setup.py` starts with `check`, and returns its report.
@@ -49,4 +50,31 @@ fn the_owners_packages_stay_out_of_an_isolated_build() {
 fn a_failed_build_is_reported_with_its_own_error() {
     let check = "raise RuntimeError('libtax is ' + 'missing')";
     assert_has(diagnose_build(check, 1), "RuntimeError: libtax is missing");
+}
+
+#[test]
+fn what_uv_builds_into_the_sources_is_there_for_every_commit() {
+    let (machine, repo) = shop("write");
+    machine.add_python();
+    machine.install("uv", &provided("AGB_TEST_UV"));
+    let registry = Registry::start();
+    registry.publish_pytest();
+    let index = format!("[[index]]\nurl = '{}'\ndefault = true\n", registry.url("simple"));
+    machine.write("user/.config/uv/uv.toml", index);
+
+    repo.write(".gitignore", "*.egg-info\nspeedups.py\n.venv\n");
+    let project = "[project]\nname = 'shop'\nversion = '1'\nrequires-python = '>=3.11'\n";
+    repo.write("pyproject.toml", &format!("{project}[build-system]\nrequires = ['setuptools']\n"));
+    repo.write(
+        "setup.py",
+        "import setuptools\nopen('src/shop/speedups.py', 'w')\nsetuptools.setup()\n",
+    );
+    by_hand(&machine, &repo, "uv lock --no-cache");
+    repo.commit("src/shop/__init__.py", "");
+
+    machine.plan(
+        "uv run python -c 'import shop.speedups'",
+        [ticket("tax", &[]), ticket("vat", &["tax"])],
+    );
+    machine.run("run plan.json").exits(0);
 }

@@ -203,6 +203,9 @@ impl Steps<'_> {
                 self.shell.assignment.log_note(format_args!("{path} is not as set-up left it"));
             }
             current = altered.iter().map(|(_, step)| *step).fold(current, usize::min);
+            let repeated = (current..state.done.len()).flat_map(|step| state.output.files_of(step));
+            let built = repeated.filter(|path| !is_dependency(path));
+            block_in_place(|| python::outdate_packages(self.shell.worktree.path(), built))?;
             // An installer is quick when its dependencies are in place.
             let keeps_dependencies = state.manifests == manifests
                 && !altered.iter().any(|(path, _)| is_dependency(Path::new(path)));

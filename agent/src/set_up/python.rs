@@ -1,8 +1,10 @@
 //! The set-up step that gives a Python project a virtual environment in its worktree.
 
 use std::collections::BTreeSet;
+use std::fs::File;
+use std::io;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use agb_model::Gates;
 use tokio::task::block_in_place;
@@ -37,6 +39,23 @@ pub(super) async fn command(shell: &Shell<'_>, arguments: &str) -> Result<String
         checkouts.iter().map(|root| format!("--checkout={}", root.display())).collect();
     let options = shlex::try_join(options.iter().map(String::as_str))?;
     Ok(format!("{start} {arguments} {options}").trim_end().to_owned())
+}
+
+/// Has uv build again each package that has one of the `built` files, which are about to be removed.
+/// It goes by the time of a package's manifest, and would not miss a compiled module.
+pub(super) fn outdate_packages<'a>(
+    root: &Path,
+    built: impl Iterator<Item = &'a Path>,
+) -> io::Result<()> {
+    let folders: BTreeSet<_> = built.flat_map(|path| path.ancestors().skip(1)).collect();
+    for folder in folders {
+        for manifest in ["pyproject.toml", "setup.py"].map(|name| root.join(folder).join(name)) {
+            if manifest.symlink_metadata().is_ok_and(|found| found.is_file()) {
+                File::open(manifest)?.set_modified(SystemTime::now())?;
+            }
+        }
+    }
+    Ok(())
 }
 
 /// Rewrites a gate's command that names a program of another virtual environment, so that it uses

@@ -73,6 +73,8 @@ fn plan(settings: &Settings, tickets: usize) -> Submission {
         base: "main".parse().unwrap(),
         gates: pipeline.test_gate("true"),
         author: Identity::of_agb(),
+        signs_off: false,
+        signs: None,
         caps: Default::default(),
         max_parallel: None,
         max_in_project: None,

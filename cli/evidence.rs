@@ -24,6 +24,7 @@ pub(crate) fn to_text(view: &EvidenceView) -> String {
         changes_no_code,
         unexercised,
         consent,
+        artifacts,
         ..
     } = view.record.clone();
     let mut rows = Vec::new();
@@ -64,6 +65,10 @@ pub(crate) fn to_text(view: &EvidenceView) -> String {
             format!("no gate exercises what it changes in {}", listing(&unexercised)),
         );
     }
+    if let Some(artifacts) = artifacts {
+        artifacts.files.into_iter().for_each(|file| row("picture", file));
+        artifacts.left_out.into_iter().for_each(|note| row("no picture", note));
+    }
     row("review", counted(reviews as usize, "clean review"));
     findings.iter().for_each(|finding| {
         row("", format!("{}, {}: {}", finding.severity, finding.file, finding.claim))
@@ -88,6 +93,9 @@ fn describe_gate(gate: &GateResult) -> String {
     }
     if !gate.inherited_failures.is_empty() {
         text += &format!("; failing on the base too: {}", listing(&gate.inherited_failures));
+    }
+    if let Some(name) = &gate.withheld_variable {
+        text += &format!("; it gets no {name}, which agent.pass_env can pass on");
     }
     text
 }

@@ -11,6 +11,7 @@ use crate::home::Home;
 use crate::output::Format;
 use crate::program::Exit;
 use crate::run::{RunOptions, RunRequest};
+use crate::settings;
 
 #[derive(clap::Args)]
 pub(super) struct BurnArgs {
@@ -50,9 +51,9 @@ impl BurnArgs {
         if self.repo.is_none()
             && let Ok(checkout) = Checkout::containing(Path::new(".")).await
         {
-            check_on_default_branch(&checkout).await.context(
-                "a burn needs a primary checkout on its default branch, or --repo OWNER/NAME",
-            )?;
+            check_on_base(&checkout, home)
+                .await
+                .context("a burn needs a primary checkout on its base, or --repo OWNER/NAME")?;
         }
         let request = SubmitIssuesRequest {
             slots: self.slots.map(u32::from),
@@ -79,26 +80,31 @@ impl BuildArgs {
     }
 }
 
-/// A burn builds on the default branch, so from anywhere else it would not do what it seems to.
-async fn check_on_default_branch(checkout: &Checkout) -> Result<()> {
+/// A burn builds on the project's base, so from anywhere else it would not do what it seems to.
+async fn check_on_base(checkout: &Checkout, home: &Home) -> Result<()> {
     let root = checkout.root().display();
     ensure!(!checkout.is_linked(), "{root} is a linked worktree");
     let current = checkout.current_branch().await?;
     let current = current.with_context(|| format!("{root} has a detached HEAD"))?;
-    // With no remote, the settings name the project.
-    if checkout.origin_url().await?.is_some() {
-        let default = checkout.origin_head().await?.with_context(|| {
-            format!(
-                "{root} has no refs/remotes/origin/HEAD; run `git remote set-head origin --auto`"
-            )
-        })?;
-        ensure!(current == default, "{root} is on {current}, and the default branch is {default}");
+    let origin = checkout.origin_url().await?;
+    let project = agb_server::find_project(&settings::load(home.path())?, None, origin.as_deref());
+    let base = project.ok().and_then(|(_, entry)| entry.base);
+    // Only a clone is told its remote's default branch. The coordinator asks the forge in any case.
+    if let Some(default) = checkout.origin_head().await?.filter(|_| Some(&current) != base.as_ref())
+    {
+        let expected = base.map_or(format!("the default branch is {default}"), |base| {
+            format!("the base is {base}")
+        });
+        ensure!(current == default, "{root} is on {current}, and {expected}");
     }
     Ok(())
 }
 
 /// Starts a request with the remote and the git identity of the current folder.
-async fn from_here(project: Option<String>, run_options: RunOptions) -> SubmitIssuesRequest {
+pub(super) async fn from_here(
+    project: Option<String>,
+    run_options: RunOptions,
+) -> SubmitIssuesRequest {
     SubmitIssuesRequest {
         project,
         assumed_processes: run_options.processes,

@@ -9,11 +9,14 @@ use super::Command;
 /// Each heading with its commands, in the order in which they are shown.
 pub(crate) const GROUPS: &[(&str, &[&str])] = &[
     ("Get started", &["demo", "init", "project", "doctor", "rehearse"]),
-    ("Run work", &["run", "sweep", "burn", "build", "scan"]),
+    ("Run work", &["run", "sweep", "burn", "build", "add", "scan"]),
     ("Write and check plans", &["plan", "validate", "preflight", "brains", "import-brain"]),
     ("Look over issues and changes", &["frontier", "clumps", "triage", "review"]),
     ("See what is happening", &["status", "dashboard", "why", "logs", "report", "leases"]),
-    ("Act on a ticket", &["approve", "allow", "answer", "retry", "cancel", "admit"]),
+    (
+        "Act on a ticket",
+        &["approve", "allow", "answer", "tell", "retry", "checkout", "cancel", "admit"],
+    ),
     ("Control dispatch and quota", &["pool", "scanner", "breaker", "probe"]),
     ("Manage machines", &["agents", "join-token", "join", "leave", "service"]),
     ("Back up and restore", &["backup", "restore"]),

@@ -1,5 +1,6 @@
 //! `agbctl`, one file for each command.
 
+mod add;
 mod agents;
 mod backup;
 mod brains;
@@ -13,6 +14,7 @@ mod demo;
 mod describe;
 mod doctor;
 mod frontier;
+mod handover;
 pub(crate) mod help;
 mod init;
 mod join;
@@ -81,6 +83,8 @@ enum Command {
     Burn(burn::BurnArgs),
     /// Build one issue to a pull request
     Build(burn::BuildArgs),
+    /// File an issue and build it to a pull request, or with no forge build it in this checkout
+    Add(add::Args),
     /// Scan the trackers now, or preview that
     Scan(scan::Args),
     /// Show a project's labelled issues in the order of dispatch, and what each waits for
@@ -117,8 +121,12 @@ enum Command {
     Leases(leases::Args),
     /// Give up on a ticket, or stop a run
     Cancel(cancel::Args),
-    /// Start a ticket afresh
-    Retry(ticket_ops::TicketArg),
+    /// Start a ticket afresh, or from your own branch
+    Retry(ticket_ops::RetryArgs),
+    /// Put a ticket's latest work on a new branch in this checkout
+    Checkout(handover::CheckoutArgs),
+    /// Give a ticket's builder a message, before any more of its work is published
+    Tell(ticket_ops::TellArgs),
     /// Allow the changes in tickets' pull requests to merge
     Approve(ticket_ops::ApproveArgs),
     /// Consent to the change that a ticket is waiting with
@@ -185,6 +193,7 @@ impl Args {
             Command::Run(args) => args.execute(home).await,
             Command::Burn(args) => args.execute(&home.open()?).await,
             Command::Build(args) => args.execute(&home.open()?).await,
+            Command::Add(args) => args.execute(&home.open()?).await,
             Command::Scan(args) => args.execute(&home.open()?).await,
             Command::Frontier(args) => args.execute(home).await,
             Command::Clumps(args) => clumps::execute(args, home).await,
@@ -204,6 +213,8 @@ impl Args {
             Command::Leases(args) => args.execute(&home.open()?).await,
             Command::Cancel(args) => args.execute(&home.open()?).await,
             Command::Retry(args) => ticket_ops::retry(args, &home.open()?).await,
+            Command::Checkout(args) => args.execute(&home.open()?).await,
+            Command::Tell(args) => ticket_ops::tell(args, &home.open()?).await,
             Command::Approve(args) => ticket_ops::approve(args, &home.open()?).await,
             Command::Allow(args) => ticket_ops::allow(args, &home.open()?).await,
             Command::Answer(args) => ticket_ops::answer(args, &home.open()?).await,

@@ -8,7 +8,7 @@ use agb_proto::v1::SubmitPlanRequest;
 use anyhow::{Context, Result};
 use clap::builder::FalseyValueParser;
 
-use crate::home::HomeArg;
+use crate::home::{Home, HomeArg};
 use crate::output::Format;
 use crate::program::Exit;
 use crate::run::{RunOptions, RunRequest};
@@ -29,23 +29,23 @@ pub(super) struct Options {
     #[arg(long, env = "AGB_ALLOW_DIRTY", value_parser = FalseyValueParser::new())]
     allow_dirty: bool,
     #[command(flatten)]
-    run_options: RunOptions,
+    pub(super) run_options: RunOptions,
     #[command(flatten)]
     pub(super) format: Format,
 }
 
 impl Args {
     pub(super) async fn execute(self, home: &HomeArg) -> Result<Exit> {
-        self.options.run(&self.plan, false, home).await
+        self.options.run(&self.plan, false, &home.open()?).await
     }
 }
 
 impl Options {
-    pub(super) async fn run(self, file: &Path, sweep: bool, home: &HomeArg) -> Result<Exit> {
+    pub(super) async fn run(self, file: &Path, sweep: bool, home: &Home) -> Result<Exit> {
         let request = request_for(file, self.run_options).await?;
         let run =
             RunRequest::Plan(SubmitPlanRequest { allow_dirty: self.allow_dirty, sweep, ..request });
-        run.run_and_report(home.open()?.require_local_coordinator()?, self.format).await
+        run.run_and_report(home.require_local_coordinator()?, self.format).await
     }
 }
 

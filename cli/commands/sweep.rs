@@ -25,7 +25,7 @@ pub(super) struct Args {
 impl Args {
     pub(super) async fn execute(self, home: &HomeArg) -> Result<Exit> {
         if !self.dry_run {
-            return self.options.run(&self.file, true, home).await;
+            return self.options.run(&self.file, true, &home.open()?).await;
         }
         let (path, text) = read_plan(&self.file)?;
         let shown = self.file.display();

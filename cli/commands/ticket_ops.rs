@@ -1,9 +1,13 @@
-//! `agbctl retry`, `allow`, `approve`, `answer` and `admit`: the commands that act on tickets.
+//! `agbctl retry`, `allow`, `approve`, `answer`, `tell` and `admit`: the commands that act on tickets.
 
-use agb_proto::v1::{AdmitRequest, AllowRequest, AnswerRequest, ApproveRequest, RetryRequest};
+use agb_model::Branch;
+use agb_proto::v1::{
+    AdmitRequest, AllowRequest, AnswerRequest, ApproveRequest, RetryRequest, TellRequest,
+};
 use anyhow::Result;
 use tonic::Status;
 
+use super::handover;
 use crate::connection::{Connection, call_coordinator};
 use crate::home::Home;
 use crate::interrupts::Interrupts;
@@ -11,9 +15,27 @@ use crate::output;
 use crate::program::{self, Exit};
 
 #[derive(clap::Args)]
-pub(super) struct TicketArg {
+struct TicketArg {
     /// A plan's id, 821, shop#821 or acme/shop#821
     ticket: String,
+}
+
+#[derive(clap::Args)]
+pub(super) struct RetryArgs {
+    #[command(flatten)]
+    target: TicketArg,
+    /// Go on from this branch of the current checkout. Its work is judged before any builder is called
+    #[arg(long, value_name = "BRANCH")]
+    from: Option<Branch>,
+}
+
+#[derive(clap::Args)]
+pub(super) struct TellArgs {
+    #[command(flatten)]
+    target: TicketArg,
+    /// The message
+    #[arg(required = true, allow_hyphen_values = true, trailing_var_arg = true)]
+    text: Vec<String>,
 }
 
 #[derive(clap::Args)]
@@ -51,8 +73,11 @@ pub(super) struct AdmitArgs {
     unblocks: String,
 }
 
-pub(super) async fn retry(TicketArg { ticket }: TicketArg, home: &Home) -> Result<Exit> {
-    let request = RetryRequest { ticket, since: None };
+pub(super) async fn retry(RetryArgs { target, from }: RetryArgs, home: &Home) -> Result<Exit> {
+    if let Some(branch) = from {
+        return handover::hand_back(&target.ticket, &branch, home).await;
+    }
+    let request = RetryRequest { ticket: target.ticket, since: None };
     call_and_relabel(home, async |connection| {
         Ok(connection.client.retry(request.clone()).await?.into_inner().message)
     })
@@ -63,6 +88,14 @@ pub(super) async fn answer(AnswerArgs { target, text }: AnswerArgs, home: &Home)
     let request = AnswerRequest { ticket: target.ticket, text: text.join(" "), question: None };
     call_and_relabel(home, async |connection| {
         Ok(connection.client.answer(request.clone()).await?.into_inner().message)
+    })
+    .await
+}
+
+pub(super) async fn tell(TellArgs { target, text }: TellArgs, home: &Home) -> Result<Exit> {
+    let request = TellRequest { ticket: target.ticket, text: text.join(" ") };
+    call_and_relabel(home, async |connection| {
+        Ok(connection.client.tell(request.clone()).await?.into_inner().message)
     })
     .await
 }

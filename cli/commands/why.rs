@@ -68,6 +68,12 @@ fn to_text(explanation: &Explanation) -> String {
             lines.map(|line| format!("  {line}\n")).collect::<String>()
         ));
     }
+    sections.extend(explanation.account.iter().map(|account| {
+        format!(
+            "Its builder says:\n{}",
+            account.lines().map(|line| format!("  {line}\n")).collect::<String>()
+        )
+    }));
     sections.extend(explanation.evidence.as_ref().map(evidence::to_text));
     if let Some(detail) = &explanation.failure_detail {
         let lines: Vec<_> = detail.trim_end().lines().map(|line| format!("  {line}\n")).collect();
@@ -77,7 +83,7 @@ fn to_text(explanation: &Explanation) -> String {
     if let Some(work) = &explanation.kept_work {
         let repo = shlex::try_quote(&work.repo).unwrap_or_default();
         sections.push(format!(
-            "Its work is kept. To see it:\n  git --git-dir {repo} show {}\n",
+            "Its work is kept. To see it:\n  git --git-dir {repo} show {}\nTo take it over: agbctl checkout {id}\n",
             work.r#ref
         ));
     }

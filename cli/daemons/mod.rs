@@ -2,7 +2,6 @@
 
 pub(crate) mod agent;
 pub(crate) mod coordinator;
-mod env_file;
 pub(crate) mod self_check;
 
 use std::fs::{self, File};
@@ -10,6 +9,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use agb_model::MemberRole;
+use agb_server::env_file;
 use anyhow::{Result, anyhow};
 
 use crate::home::{Home, Role};

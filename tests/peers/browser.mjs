@@ -13,7 +13,7 @@ page.setDefaultTimeout(90_000);
 const faults = [];
 page.on("pageerror", (error) => faults.push(error.message));
 page.on("dialog", (dialog) => faults.push(`a dialog: ${dialog.message()}`));
-page.on("request", (request) => request.url().startsWith("http://127.0.0.1:") || faults.push(request.url()));
+page.on("request", (request) => request.url().replace(/^blob:/, "").startsWith("http://127.0.0.1:") || faults.push(request.url()));
 page.on("console", (line) => /Content Security Policy|Trusted/.test(line.text()) && faults.push(line.text()));
 
 // A string would match in any case, and so find "paused" in the buttons Pause and Drain.

@@ -101,8 +101,25 @@ impl Gitea {
     }
 
     pub(crate) fn push_large_files(&self, checkout: &Repo, name: &str) {
+        checkout.git(&format!("lfs push --all {} main", self.remote(name)));
+    }
+
+    /// The address at which git reaches a repository, with the token in it.
+    pub(crate) fn remote(&self, name: &str) -> String {
         let site = self.url.replace("//", &format!("//{USER}:{}@", self.token));
-        checkout.git(&format!("lfs push --all {site}/{USER}/{name}.git main"));
+        format!("{site}/{USER}/{name}.git")
+    }
+
+    /// Attaches a picture to an issue, and returns its UUID.
+    pub(crate) fn attach(&self, repo: &str, number: u64, png: &[u8]) -> String {
+        let head =
+            b"--edge\r\nContent-Disposition: form-data; name=attachment; filename=a.png\r\n\r\n";
+        let url = self.api_url() + &route(repo, &format!("/issues/{number}/assets"));
+        let request = self.http.post(url).header("authorization", format!("Bearer {}", self.token));
+        let request = request.content_type("multipart/form-data; boundary=edge");
+        let mut reply = request.send([head, png, b"\r\n--edge--\r\n"].concat()).unwrap();
+        let asset: Value = serde_json::from_reader(reply.body_mut().as_reader()).unwrap();
+        asset["uuid"].as_str().unwrap().to_owned()
     }
 
     /// The content of a file that is in Git LFS.
@@ -113,6 +130,12 @@ impl Gitea {
 
     /// Makes `repo` the project `shop` of a machine, which has these further settings.
     pub(crate) fn serve(&self, machine: &mut Machine, repo: &Repo, settings: &str) {
+        let project = self.host(machine, repo);
+        machine.configure(&(project + settings));
+    }
+
+    /// Hosts `repo` and gives a machine the token. Returns the settings of the project `shop`.
+    pub(crate) fn host(&self, machine: &mut Machine, repo: &Repo) -> String {
         self.create_repo("shop", &repo.path);
         machine.env.insert("SHOP_TOKEN", self.token().into());
         let keys = [
@@ -121,8 +144,7 @@ impl Gitea {
             ("api_url", &self.api_url()),
             ("token_env", "SHOP_TOKEN"),
         ];
-        let keys = keys.map(|(key, value)| format!("projects.shop.{key} = '{value}'\n"));
-        machine.configure(&(keys.concat() + settings));
+        keys.map(|(key, value)| format!("projects.shop.{key} = '{value}'\n")).concat()
     }
 
     /// Opens an issue, creating the labels that the repository lacks, and returns its number.

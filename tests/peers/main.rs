@@ -27,6 +27,7 @@ mod pull_requests;
 mod python_builds;
 mod registries;
 mod registry;
+mod reviewing;
 mod sandbox;
 mod scanning;
 mod stacks;

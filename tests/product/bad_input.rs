@@ -78,6 +78,13 @@ fn a_mistyped_setting_is_named_with_the_nearest_key() {
     assert_has(&machine.run("config check").exits(2).stderr, hint);
     machine.run("run plan.json").refuses(hint);
     assert_has(&machine.run("status").exits(0).stdout, hint);
+
+    machine.write(
+        "agb/agb.toml",
+        "[agent]\nslot = 2\nslots = 'a'\n[projects.shop]\nbsae = 'a'\n[pols.a]",
+    );
+    let said = machine.run("config check").exits(2).stderr.clone();
+    [hint, "line 3: ", "line 5: ", "line 6: "].iter().for_each(|part| assert_has(&said, part));
 }
 
 #[test]

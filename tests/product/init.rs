@@ -79,7 +79,7 @@ fn marvins_settings_are_carried_over_or_listed() {
     });
     let unit = json!({ "id": "unit tests", "command": ["npx", "vitest", "-t", "a b"], "parser": "vitest", "requires": ["node"], "required": true, "cwd": "web", "timeout_s": 90 });
     let profile = json!({
-        "repo": "acme/shop", "base_branch": "main", "dispatch": "on", "machines": ["tower"],
+        "repo": "acme/shop", "base_branch": "develop", "dispatch": "on", "machines": ["tower"],
         "setup": [{ "id": "deps", "command": ["npm", "ci"], "creates": "node_modules" }],
         "verify": [unit, { "id": "lint", "command": ["lint"], "required": false }, { "id": "unit tests", "command": ["e2e"], "parser": "tap", "retries": 2 }],
         "executor": { "notes": "Cents." }, "generated": [{ "path": "api.ts", "regenerate": ["npm", "run", "gen"] }], "test_paths": ["../test"],
@@ -94,7 +94,7 @@ fn marvins_settings_are_carried_over_or_listed() {
         "max_total = 5",
         "[machines.tower]\nslots = 3\n",
         "[guards]\nmin_disk_gb = 12.5\n\n",
-        "dispatch = true\nmax_parallel = 2\nmachines = [\"tower\"]\n",
+        "dispatch = true\nmax_parallel = 2\nbase = \"develop\"\nmachines = [\"tower\"]\n",
         "setup = [{ command = \"npm ci\", creates = \"node_modules\" }]",
         "generator = \"npm run gen\"",
         "[projects.shop.gate.unit-tests]\ncommand = \"npx vitest -t 'a b'\"\nparser = \"vitest\"\ntimeout = \"90s\"\ndir = \"web\"\ntools = [\"node\"]",
@@ -112,7 +112,6 @@ fn marvins_settings_are_carried_over_or_listed() {
     }
     for left in [
         "credit_slots: set",
-        "base_branch",
         "executor",
         "verify[1]: it is not required",
         "verify[2].retries",

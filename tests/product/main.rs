@@ -39,6 +39,7 @@ mod manual;
 mod measuring;
 mod money;
 mod notifying;
+mod one_ticket;
 mod paths;
 mod pausing;
 mod plans;

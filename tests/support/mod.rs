@@ -11,6 +11,7 @@ mod port;
 mod process;
 mod quota;
 mod repo;
+pub(crate) mod review;
 
 use std::time::{Duration, Instant};
 
@@ -31,8 +32,13 @@ pub(crate) const METERED: &str =
 /// The settings with which a ticket fails at its first rejection.
 pub(crate) const ONE_CHANCE: &str = "pipeline.rounds = 1\npipeline.strikes = 1\n";
 
+/// A picture of one pixel.
+pub(crate) const PNG: &[u8] =
+    b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\x01\0\0\0\x01\x08\0\0\0\0\x3a\x7e\x9b\x55\
+    \0\0\0\nIDAT\x78\x9c\x63\x60\0\0\0\x02\0\x01\x48\xaf\xa4\x71\0\0\0\0IEND\xae\x42\x60\x82";
+
 /// Only a test that has failed waits this long.
-const PATIENCE: Duration = Duration::from_secs(120);
+const PATIENCE: Duration = Duration::from_secs(40);
 
 #[track_caller]
 pub(crate) fn wait_for<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {

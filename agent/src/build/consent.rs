@@ -8,6 +8,7 @@ use super::Attempt;
 use super::judge::Rejection;
 use crate::checks::{self, Checked};
 use crate::fault::{Fault, Result};
+use crate::provider::Answer;
 
 /// What the builder has been asked to undo or to explain, and what it has said.
 #[derive(Default)]
@@ -71,16 +72,16 @@ impl Attempt<'_> {
     /// finished before it stands, with no reason.
     pub(super) async fn keep_work_if_unanswered(
         &self,
-        called: Result<String>,
+        called: Result<Answer>,
         last: Option<&Rejection>,
-    ) -> Result<String> {
+    ) -> Result<Answer> {
         match (called, last) {
             (Err(Fault(failure)), Some(Rejection { unasked: Some(_), work: Some(work), .. }))
                 if matches!(failure.cause, Cause::BuilderFailed | Cause::CallTimedOut) =>
             {
                 self.shell.assignment.log_note(failure);
                 self.shell.worktree.stage(&self.base, work).await?;
-                Ok(String::new())
+                Ok(Answer::default())
             }
             (called, _) => called,
         }

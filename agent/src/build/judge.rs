@@ -9,6 +9,7 @@ use super::consent::{self, Justification};
 use crate::checks::{self, Change, Checked};
 use crate::disk::workspace::Purpose;
 use crate::fault::Result;
+use crate::job::artifacts::Harvest;
 use crate::job::shell::Shell;
 use crate::link::transfer;
 
@@ -36,6 +37,7 @@ impl Attempt<'_> {
         kind: Option<ChangeKind>,
         last: Option<&Rejection>,
         justification: &Justification,
+        builders_pictures: &Harvest,
     ) -> Result<Judgement> {
         let mirror = &self.workspace.mirror;
         let (saved, refusal) = self.save().await?;
@@ -80,6 +82,11 @@ impl Attempt<'_> {
         checked.evidence.round = self.round();
         checked.evidence.left_out = left_out;
         let judgement = self.conclude(&change, &mut checked, justification).await;
+        if let Ok(Judgement::Finished(_)) = judgement {
+            let commit = &checked.evidence.commit;
+            checked.evidence.artifacts =
+                self.gather_pictures(commit, checked.artifacts, builders_pictures.clone()).await?;
+        }
         let evidence = Box::new(checked.evidence);
         self.shell.assignment.update(|progress| progress.evidence = Some(evidence));
         judgement

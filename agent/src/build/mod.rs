@@ -1,35 +1,45 @@
 //! One attempt at a clump: a design, and then rounds of building and judging, until a commit passes
 //! or none are left.
 
+mod account;
 mod answer;
 mod consent;
+mod convention;
 mod curable;
 mod fixing;
 mod growth;
+mod images;
 mod judge;
 mod left_out;
+mod pictures;
 mod rebase;
 mod review;
+mod write_up;
 
 use std::collections::BTreeSet;
 use std::time::SystemTime;
 
 use agb_model::answer::{MAX_ANSWER_TRIES, reminder};
-use agb_model::{Build, Cause, ChangeKind, Commit, Design, Failure, Outcome, Role, Task};
+use agb_model::{
+    Attachments, Build, Cause, ChangeKind, Commit, Design, Failure, Outcome, Role, Task,
+};
 use minijinja::{Value, context};
 use serde::Serialize;
 
 use self::answer::Planned;
 use self::consent::Justification;
+use self::convention::Convention;
+use self::images::ImageFolder;
 use self::judge::{Judgement, Rejection};
 use crate::disk::workspace::{Claim, Purpose, Workspace};
 use crate::fault::{Fault, Result};
 use crate::fixers::{self, Fixer};
 use crate::gates::{BaselineScope, GateRunner};
+use crate::job::artifacts::Harvest;
 use crate::job::shell::Shell;
 use crate::knowledge::{Knowledge, PromptContext};
 use crate::provider::prompt;
-use crate::provider::{self, Request, role_name};
+use crate::provider::{self, Answer, Request, role_name};
 use crate::set_up;
 
 pub(crate) struct Attempt<'a> {
@@ -39,6 +49,9 @@ pub(crate) struct Attempt<'a> {
     workspace: &'a Workspace,
     base: Commit,
     knowledge: Knowledge,
+    convention: Convention,
+    attachments: Attachments,
+    images: ImageFolder,
     fixers: Vec<Fixer>,
     /// The time at which set-up ended. Files that changed later are the builder's.
     began: SystemTime,
@@ -66,11 +79,23 @@ impl<'a> Attempt<'a> {
         build: &'a Build,
         workspace: &'a Workspace,
         base: Commit,
+        attachments: Attachments,
     ) -> Result<Self> {
         let knowledge = Knowledge::read(&workspace.mirror, &base).await?;
         knowledge.problems.iter().for_each(|problem| shell.assignment.log_note(problem));
         let fixers = fixers::of(&task.check_policy, &workspace.mirror, &base).await?;
+        attachments
+            .left_out
+            .iter()
+            .for_each(|what| shell.assignment.log_note(format_args!("not fetched: {what}")));
+        let convention = match task.check_policy.asks_for_message() {
+            true => Convention::read(&workspace.mirror, &base).await?,
+            false => Convention::default(),
+        };
         Ok(Self {
+            images: ImageFolder::write(shell.agent, &attachments.images)?,
+            attachments,
+            convention,
             shell,
             task,
             build,
@@ -99,13 +124,35 @@ impl<'a> Attempt<'a> {
         let mut justification = Justification::resume(self.build);
         let mut last_round = self.build.rounds;
         let kind = self.build.waivers.kind(design.as_ref().and_then(|design| design.kind));
+        let mut accepted = self.accepted_start(&situation).await?;
+        let mut pictures = Harvest::default();
         loop {
             let mut done_claim = None;
             if round > 0 {
                 let called = self.call_builder(round, &situation, design.as_ref(), kind).await;
-                let answer = self.keep_work_if_unanswered(called, last.as_ref()).await?;
-                let is_reason = justification.record_answer(&answer);
-                match answer::closing_word(&answer) {
+                let Answer { text, artifacts } =
+                    self.keep_work_if_unanswered(called, last.as_ref()).await?;
+                let is_reason = justification.record_answer(&text);
+                let closing_word = answer::closing_word(&text);
+                let cause = closing_word.as_ref().map(|word| word.cause);
+                if cause != Some(Cause::BuilderQuestion) {
+                    self.record_account(&text, &situation, kind);
+                }
+                // On a pull request, to say that something cannot be done is an answer too.
+                let is_answer = cause.is_none_or(|cause| {
+                    cause == Cause::NothingToDo
+                        || (cause == Cause::BuilderBlocked && self.build.start_kind.is_fix_round)
+                });
+                if let Some((commit, tree)) = accepted.take().filter(|_| is_answer)
+                    && self.worktree_tree().await? == tree
+                {
+                    assignment.log_note("the builder has changed no file, so the work stands");
+                    return Ok(Outcome::Candidate(commit));
+                }
+                if !artifacts.is_empty() {
+                    pictures = artifacts;
+                }
+                match closing_word {
                     Some(claim) if claim.cause == Cause::NothingToDo => done_claim = Some(claim),
                     // To say that the ticket cannot be done without those things is to say why.
                     Some(word) if is_reason && word.cause == Cause::BuilderBlocked => {}
@@ -116,7 +163,8 @@ impl<'a> Attempt<'a> {
                     self.regenerate().await?;
                 }
             }
-            let mut rejection = match self.judge(kind, last.as_ref(), &justification).await? {
+            let judged = self.judge(kind, last.as_ref(), &justification, &pictures).await?;
+            let mut rejection = match judged {
                 Judgement::Finished(outcome) => return Ok(outcome),
                 Judgement::Rejected(rejection) => rejection,
             };
@@ -184,7 +232,7 @@ impl<'a> Attempt<'a> {
         situation: &RoundStart,
         design: Option<&Design>,
         kind: Option<ChangeKind>,
-    ) -> Result<String> {
+    ) -> Result<Answer> {
         let assignment = self.shell.assignment;
         assignment.update(|progress| progress.round = round);
         let is_neutral = kind.is_some_and(ChangeKind::is_neutral);
@@ -196,7 +244,13 @@ impl<'a> Attempt<'a> {
             self.prompt(
                 "build",
                 knowledge,
-                context! { situation, design, needs_test, is_neutral, is_follow_up },
+                context! {
+                    situation, design, needs_test, is_neutral, is_follow_up,
+                    is_builder => true,
+                    convention => self.task.check_policy.asks_for_message().then_some(&self.convention),
+                    is_fix_round => self.build.start_kind.is_fix_round,
+                    has_others_commits => self.build.start_kind.has_others_commits,
+                },
             )
         };
         let mut request =
@@ -245,7 +299,7 @@ impl<'a> Attempt<'a> {
         let mut why = String::new();
         for _ in 0..MAX_ANSWER_TRIES {
             let shell = runner.for_model(commit).await?;
-            why = match provider::call(&shell, &request).await.map(|answer| read(&answer)) {
+            why = match provider::call(&shell, &request).await.map(|answer| read(&answer.text)) {
                 Ok(Ok(answer)) => return Ok(answer),
                 Ok(Err(why)) => {
                     request.prompt += &reminder(&why);
@@ -285,7 +339,15 @@ impl<'a> Attempt<'a> {
     fn prompt(&self, template: &str, knowledge: &PromptContext, own: Value) -> Result<String> {
         let clump = &self.build.clump;
         let gates = &self.task.gates;
-        Ok(prompt::render(template, context! { clump, gates, knowledge, ..own })?)
+        let values = context! {
+            clump, gates, knowledge,
+            points => self.build.points,
+            write_up => self.write_up(),
+            attachments => self.attachments,
+            image_folder => self.images.path(),
+            ..own
+        };
+        Ok(prompt::render(template, values)?)
     }
 
     fn request<'b>(
@@ -306,6 +368,7 @@ impl<'a> Attempt<'a> {
             knowledge: &self.knowledge,
             changed,
             time_limit: self.build.call_timeout,
+            images: self.images.path(),
         }
     }
 

@@ -59,7 +59,7 @@ impl Attempt<'_> {
     }
 
     async fn commit_on(&self, parent: &Commit) -> Result<Option<Commit>> {
-        let tree = self.shell.worktree.snapshot(&self.base, |_| false).await?.tree;
+        let tree = self.worktree_tree().await?;
         Ok(self.workspace.commit(&tree, parent, &self.task.slug).await?)
     }
 }

@@ -40,6 +40,7 @@ pub(crate) use self::weakening::own_name;
 use self::weakening::{Kind, Sources, Weakening};
 use crate::fault::Result;
 use crate::gates::{BaselineScope, GateOutcome, GateRun, GateRunner};
+use crate::job::artifacts::Harvest;
 
 const MAX_TEST_CHANGES: usize = 100;
 
@@ -53,6 +54,8 @@ pub(crate) struct Checked {
     pub(crate) consent_items: Vec<ConsentItem>,
     /// The output that shows a builder why those things need consent.
     pub(crate) consent_detail: String,
+    /// What the gates have left in `$AGB_ARTIFACTS`, in their run on the commit itself.
+    pub(crate) artifacts: Harvest,
 }
 
 struct CandidateCheck<'a, 'b> {
@@ -107,12 +110,14 @@ pub(crate) async fn check(
         changes_no_code: false,
         unexercised: Vec::new(),
         consent: None,
+        artifacts: None,
     };
     let checked = Checked {
         evidence,
         failure: None,
         consent_items: Vec::new(),
         consent_detail: String::new(),
+        artifacts: Harvest::default(),
     };
     let protected =
         protected::touched(runner.mirror(), &runner.base, &runner.task.gates, change).await?;
@@ -140,6 +145,9 @@ impl CandidateCheck<'_, '_> {
         let GateOutcome { runs, results, failure } =
             self.runner.try_gates(&change.commit, BaselineScope::ThisMachine).await?;
         self.checked.evidence.gates = results;
+        for run in &runs {
+            self.checked.artifacts.absorb("gates", run.artifacts.clone());
+        }
         stop_at!(failure);
 
         let Comparison { baseline, measures, losses } = self.compare(&runs, &sources).await?;

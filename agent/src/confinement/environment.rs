@@ -1,6 +1,6 @@
 //! What a program that the agent starts inherits from it, and what it does not.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::time::Duration;
@@ -95,6 +95,15 @@ impl AgentContext {
                 || is_passed_on(&name)
         });
         job
+    }
+
+    /// Returns the agent's variables that a project's command would get only through `agent.pass_env`.
+    pub(super) fn withheld_variables(&self) -> BTreeSet<String> {
+        let given = self.confined_job("", Path::new(""), Duration::ZERO, None).env;
+        let all = self.job("", Path::new(""), Duration::ZERO).env.into_keys();
+        // Each job gets a `TMPDIR` of its own.
+        let withheld = all.filter(|name| !given.contains_key(name) && name != "TMPDIR");
+        withheld.filter_map(|name| name.into_string().ok()).collect()
     }
 
     /// Returns the secrets to mask: the credentials in the agent's environment, and the CLIs'

@@ -1,4 +1,5 @@
-//! Recognises in a failed command's output that it needed a path which the sandbox hides.
+//! Recognises in a failed command's output that it needed a path which the sandbox hides, or a
+//! variable which it was not given.
 
 use std::path::Path;
 use std::sync::LazyLock;
@@ -19,10 +20,33 @@ static NOT_THERE: LazyLock<Regex> = LazyLock::new(|| {
 /// Matches from a `/` that starts a word, up to a quote or a colon.
 static PATH: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?:^|[\s'"`‘(=])(/[^'"`’:,)]+)"#));
 
+/// Matches what programs say of a variable that they lack.
+static NOT_SET: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"(?i)not (be )?(set|defined|found|present)|unset|unbound|undefined|missing|required|must be|KeyError|NotPresent|environ|\benv\b",
+    )
+});
+static NAME: LazyLock<Regex> = LazyLock::new(|| pattern(r"\b[A-Z][A-Z0-9_]{2,}\b"));
+static EXPANSION: LazyLock<Regex> = LazyLock::new(|| pattern(r"\$\{?([A-Za-z_]\w*)"));
+
 /// The start of the hint, by which other code recognises it.
 pub(crate) const KEPT_FROM: &str = "the sandbox keeps it from";
 
+pub(crate) fn hint_for_variable(name: &str) -> String {
+    format!("{KEPT_FROM} the variable {name}, which agent.pass_env can pass on")
+}
+
 impl AgentContext {
+    /// Returns a variable that the agent has and no command inherits, if a failed command's `output`
+    /// misses it or its `line` expands it.
+    pub(crate) fn wanted_variable(&self, line: &str, output: &str) -> Option<String> {
+        let complaints = output.lines().filter(|line| NOT_SET.is_match(line));
+        let missed = complaints.flat_map(|line| NAME.find_iter(line)).map(|name| name.as_str());
+        let expanded = EXPANSION.captures_iter(line).map(|found| found.extract::<1>().1[0]);
+        let withheld = self.withheld_variables();
+        missed.chain(expanded).find(|name| withheld.contains(*name)).map(str::to_owned)
+    }
+
     /// Returns a hint that names the first hidden path in `output`, and the settings that open it.
     pub(crate) fn wanted_place(&self, output: &str, worktree: &Worktree) -> Option<String> {
         self.sandbox().ok()??;

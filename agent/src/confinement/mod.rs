@@ -24,7 +24,7 @@ use anyhow::anyhow;
 use tokio::task::block_in_place;
 use tokio_util::sync::CancellationToken;
 
-pub(crate) use self::hint::KEPT_FROM;
+pub(crate) use self::hint::{KEPT_FROM, hint_for_variable};
 use self::home::Home;
 use self::job_context::record_hosts;
 pub(crate) use self::job_context::{JobContext, JobKind};
@@ -208,7 +208,8 @@ fn named_programs(task: &Task) -> Vec<PathBuf> {
     let gates = task.gates.0.iter().map(|gate| &gate.command);
     let lines = gates
         .chain(task.set_up.iter().map(|step| &step.command))
-        .chain(&task.check_policy.generator);
+        .chain(&task.check_policy.generator)
+        .chain(&task.check_policy.screenshot);
     let words = lines.filter_map(|line| shlex::split(line)).flatten();
     let paths = words.filter_map(|word| locate(&word.replacen("$HOME/", "~/", 1)));
     paths.filter(|path| path.is_absolute() && is_executable(path)).collect()

@@ -177,7 +177,7 @@ impl Reference {
         };
         let (cause, summary) = match self.blame(index, run) {
             // Only the owner's settings can fix that.
-            Blame::Unclear
+            Blame::Unclear | Blame::Inherited
                 if is_blocked(run) && self.baseline.get(index).is_some_and(is_blocked) =>
             {
                 (Cause::Machine, failure.summary.clone())

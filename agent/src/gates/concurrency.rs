@@ -34,7 +34,7 @@ pub(crate) struct GateLock {
 }
 
 /// The right to run gates, for as long as it is kept.
-pub(super) struct Slot<'a> {
+pub(crate) struct Slot<'a> {
     gate_lock: &'a GateLock,
     /// How many runs had ended when this one started.
     ended_before: u64,
@@ -46,7 +46,7 @@ pub(super) struct Slot<'a> {
 pub(crate) struct BuilderGuard<'a>(&'a GateLock);
 
 impl GateLock {
-    pub(super) async fn enter(&self, concurrency: Concurrency) -> Slot<'_> {
+    pub(crate) async fn enter(&self, concurrency: Concurrency) -> Slot<'_> {
         let (_shared, _exclusive) = match concurrency {
             Concurrency::Any => (Some(self.gates.read().await), None),
             Concurrency::Alone => (None, Some(self.gates.write().await)),

@@ -25,6 +25,7 @@ pub(crate) use self::runner::GateRunner;
 use self::test_output::Reader;
 use crate::confinement::JobKind;
 use crate::fault::Result;
+use crate::job::artifacts::Harvest;
 use crate::job::lines::Lines;
 use crate::job::shell::{Script, ScriptResult, Shell};
 use crate::job::transcript::Tail;
@@ -55,6 +56,11 @@ pub(crate) struct GateRun {
     pub(crate) tests: Option<Tests>,
     /// The metrics that the gate printed, by name.
     pub(crate) numbers: BTreeMap<String, (f64, Better)>,
+    /// A variable that it seems to have failed for, and that it was not given.
+    #[serde(default)]
+    withheld_variable: Option<String>,
+    #[serde(skip)]
+    pub(crate) artifacts: Harvest,
 }
 
 /// The tests of one run. The lists of names are empty if the test runner gives no names.
@@ -115,6 +121,7 @@ impl GateRun {
                 .map(|tests| TestCounts { failed: tests.failures(), ..tests.counts }),
             was_flaky: self.was_flaky,
             inherited_failures: Vec::new(),
+            withheld_variable: self.withheld_variable.clone(),
         }
     }
 }
@@ -150,7 +157,7 @@ async fn run(shell: &Shell<'_>, gate: &Gate) -> Result<GateRun> {
     let ran = shell.run(&what, script, |stream, bytes| {
         lines[stream as usize].push(bytes).into_iter().for_each(&mut read_line);
     });
-    let ScriptResult { ending, failure: bad_exit } = ran.await?;
+    let ScriptResult { ending, failure: bad_exit, artifacts, withheld_variable } = ran.await?;
     let time = start.elapsed();
     lines.iter_mut().filter_map(Lines::rest).for_each(read_line);
 
@@ -185,6 +192,8 @@ async fn run(shell: &Shell<'_>, gate: &Gate) -> Result<GateRun> {
         time,
         tests,
         numbers,
+        withheld_variable,
+        artifacts,
         ..GateRun::default()
     })
 }

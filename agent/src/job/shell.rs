@@ -6,10 +6,12 @@ use std::time::Duration;
 use agb_git::Worktree;
 use agb_model::{Bytes, Cause, Failure, Task};
 use agb_process::{Ending, Limits, Stream};
+use tokio::task::block_in_place;
 
 use crate::AgentContext;
-use crate::confinement::{JobContext, JobKind};
+use crate::confinement::{JobContext, JobKind, hint_for_variable};
 use crate::fault::{Fault, Result};
+use crate::job::artifacts::{ArtifactFolder, Harvest};
 use crate::job::transcript::{Tail, Transcript};
 use crate::task::assignment::Assignment;
 
@@ -37,6 +39,9 @@ pub(crate) struct ScriptResult {
     pub(crate) ending: Ending,
     /// This is `None` if the script exited with 0.
     pub(crate) failure: Option<Failure>,
+    pub(crate) artifacts: Harvest,
+    /// A variable that it seems to have failed for, and that it was not given.
+    pub(crate) withheld_variable: Option<String>,
 }
 
 impl<'a> Script<'a> {
@@ -72,20 +77,24 @@ impl<'a> Shell<'a> {
         });
         let ended = ended.await;
         let output = transcript.close();
-        let (ending, limits) = ended?;
+        let (ending, limits, artifacts) = ended?;
+        let mut withheld_variable = None;
         let mut summary = format!("{what} failed: `{line}` {}", describe(ending, &limits));
         if ending != Ending::Exited(0) {
+            withheld_variable = self.agent.wanted_variable(line, &output);
             let hint = self.agent.wanted_place(&output, self.worktree);
+            let hint = hint.or(withheld_variable.as_deref().map(hint_for_variable));
             summary.extend(hint.map(|hint| format!("; {hint}")));
         }
         let failure = Failure::new(Cause::GateFailed, summary).with_evidence(&output);
-        Ok(ScriptResult { ending, failure: (ending != Ending::Exited(0)).then_some(failure) })
+        let failure = (ending != Ending::Exited(0)).then_some(failure);
+        Ok(ScriptResult { ending, failure, artifacts, withheld_variable })
     }
 
     /// Runs one of agb's own commands, and returns the end of its output instead of logging it.
     pub(crate) async fn run_quietly(&self, script: Script<'_>) -> Result<(Ending, String)> {
         let mut tail = Tail::new(Failure::MAX_EVIDENCE_BYTES);
-        let (ending, _) = self.start(script, |_, bytes| tail.push(bytes)).await?;
+        let (ending, ..) = self.start(script, |_, bytes| tail.push(bytes)).await?;
         Ok((ending, self.assignment.secrets.mask(&tail.text())))
     }
 
@@ -94,7 +103,7 @@ impl<'a> Shell<'a> {
         &self,
         Script { line, dir, time_limit, kind, env, stdin }: Script<'_>,
         on_output: impl FnMut(Stream, &[u8]) + Send,
-    ) -> Result<(Ending, Limits)> {
+    ) -> Result<(Ending, Limits, Harvest)> {
         let dir: PathBuf = self.worktree.path().join(dir).components().collect();
         let mut job = self.agent.confined_job("/bin/sh", &dir, time_limit, None);
         let scratch = self.agent.scratches.make()?;
@@ -103,11 +112,14 @@ impl<'a> Shell<'a> {
         for (name, value) in env {
             job.env.entry(name.into()).or_insert(value.into());
         }
+        let artifacts = ArtifactFolder::offer(&mut job, scratch.path())?;
         let job_context = JobContext::new(kind, Some(*self), scratch.path());
         let limits = job.limits;
         match self.agent.run_confined(job, &job_context, &self.assignment.stop, on_output).await? {
             Ending::Cancelled => Err(Fault::stopped()),
-            ending => Ok((ending, limits)),
+            ending => {
+                Ok((ending, limits, block_in_place(|| artifacts.harvest(&self.assignment.secrets))))
+            }
         }
     }
 

@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 
 use agb_git::{LargeFile, Mirror, Pack, Tags, Trust, Upstream, digest_of_tags};
-use agb_model::{AdHocId, Commit, Task, TaskId, Work};
+use agb_model::{AdHocId, Attachments, Commit, Task, TaskId, Work};
 use agb_proto::remote::IdleTimeout;
 use agb_proto::v1::{
     FetchLargeFileRequest, FetchRequest, FetchResponse, ShareBaselineRequest, TagList,
@@ -26,8 +26,9 @@ use crate::link::dial::{Client, dial};
 /// This ref names the newest source that the mirror was given.
 const SOURCE_REF: &str = "refs/agb/source";
 
-/// The header of a fetch lists the tags. This is room for about 500,000 of them.
-const MAX_HEADER_BYTES: usize = 32 << 20;
+/// The header of a fetch has the ticket's images, and lists the tags. This leaves room for about
+/// 500,000 of those.
+const MAX_HEADER_BYTES: usize = 64 << 20;
 const LARGE_FILES_AT_ONCE: usize = 8;
 
 /// What entitles the agent to some source.
@@ -39,14 +40,20 @@ pub(crate) enum Reason<'a> {
     Rehearsal(AdHocId, &'a Commit),
 }
 
-/// Brings that source into the mirror of `workspace`, waiting out any loss of the link. Returns the
-/// source's tip, and the workspace as it is to be used for that source.
+pub(crate) struct Source {
+    pub(crate) tip: Commit,
+    /// The workspace as it is to be used for this source.
+    pub(crate) workspace: Workspace,
+    pub(crate) attachments: Attachments,
+}
+
+/// Brings that source into the mirror of `workspace`, waiting out any loss of the link.
 pub(crate) async fn fetch(
     agent: &AgentContext,
     reason: Reason<'_>,
     stop: &CancellationToken,
     workspace: &Workspace,
-) -> crate::fault::Result<(Commit, Workspace)> {
+) -> crate::fault::Result<Source> {
     let (task, ad_hoc, work) = match reason {
         Reason::Task(task) => (task.id.0, None, Some(&task.work)),
         Reason::AdHocTask(ad_hoc) | Reason::Rehearsal(ad_hoc, _) => (0, Some(ad_hoc.0), None),
@@ -70,8 +77,9 @@ pub(crate) async fn fetch(
     };
     let download = until_answered(agent, |client| download(client, request.clone(), mirror));
     let downloaded = stop.run_until_cancelled(download).await.ok_or_else(Fault::stopped)?;
-    let (header, pack) = downloaded.context("could not get the source")?;
+    let (mut header, pack) = downloaded.context("could not get the source")?;
     let branch = header.branch.as_deref().map(str::parse).transpose()?;
+    let attachments = header.attachments.take().unwrap_or_default().into();
     let tip = store(header, pack, mirror).await?;
 
     let files = large_files_for(mirror, [Some(&tip), base], start).await?;
@@ -88,7 +96,7 @@ pub(crate) async fn fetch(
         downloaded.context("could not get the Git LFS files")?;
     }
     let upstream = branch.map(|branch| Upstream { branch, tip: base.unwrap_or(&tip).clone() });
-    Ok((tip, workspace.following(upstream)))
+    Ok(Source { tip, workspace: workspace.following(upstream), attachments })
 }
 
 /// Unpacks a download into the mirror, and returns the source's tip.
@@ -150,6 +158,16 @@ pub(crate) async fn offer(
 ) -> bool {
     let uploaded = try_once(agent, |client| upload(client, agent, task, mirror, commit)).await;
     matches!(uploaded, Some(Ok(())))
+}
+
+/// Uploads a commit that has no parent, waiting out any loss of the link.
+pub(crate) async fn upload_files(
+    agent: &AgentContext,
+    task: TaskId,
+    mirror: &Mirror,
+    commit: &Commit,
+) -> Result<()> {
+    until_answered(agent, |client| upload_pack(client, agent, task, mirror, commit, &[])).await
 }
 
 /// Gives the coordinator a baseline, or with `None` asks it for one, if that can be done now.
@@ -236,7 +254,18 @@ async fn upload(
             client.upload_large_file(tokio_stream::once(header).chain(chunks)).await?;
         }
     }
-    let pack = mirror.pack(std::slice::from_ref(commit), &[base]).await?;
+    upload_pack(client, agent, task, mirror, commit, &[base]).await
+}
+
+async fn upload_pack(
+    mut client: Client,
+    agent: &AgentContext,
+    task: TaskId,
+    mirror: &Mirror,
+    commit: &Commit,
+    known: &[Commit],
+) -> Result<()> {
+    let pack = mirror.pack(std::slice::from_ref(commit), known).await?;
     let header = UploadRequest {
         agent: agent.name.to_string(),
         task: task.0,

@@ -1,6 +1,7 @@
 //! A task's model call: its permit, its session, its log and its report to the coordinator.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 use std::time::Duration;
 
 use agb_model::{Cause, Miss, Permit, Role, Session, Stage, Usage};
@@ -11,6 +12,7 @@ use super::run::{CallEvent, CallResult, run_cli};
 use super::set_aside::SetAside;
 use super::{Access, CallSpec, Schema, access, prompt};
 use crate::fault::{Fault, Result};
+use crate::job::artifacts::Harvest;
 use crate::job::shell::Shell;
 use crate::job::transcript::Transcript;
 use crate::knowledge::{Knowledge, Server};
@@ -29,6 +31,15 @@ pub(crate) struct Request<'a> {
     /// The paths at which the worktree differs from the base.
     pub(crate) changed: &'a BTreeSet<String>,
     pub(crate) time_limit: Duration,
+    /// The folder with the images that the prompt names.
+    pub(crate) images: Option<&'a Path>,
+}
+
+/// What a call has given.
+#[derive(Default)]
+pub(crate) struct Answer {
+    pub(crate) text: String,
+    pub(crate) artifacts: Harvest,
 }
 
 /// Names a role for a sentence, as in "the builder".
@@ -41,7 +52,7 @@ pub(crate) fn role_name(role: Role) -> &'static str {
 }
 
 /// Waits for a permit, makes the call, gives the permit back and returns the model's answer.
-pub(crate) async fn call(shell: &Shell<'_>, request: &Request<'_>) -> Result<String> {
+pub(crate) async fn call(shell: &Shell<'_>, request: &Request<'_>) -> Result<Answer> {
     let assignment = shell.assignment;
     let dir = shell.worktree.path();
     let is_builder = request.role == Role::Build;
@@ -75,6 +86,7 @@ pub(crate) async fn call(shell: &Shell<'_>, request: &Request<'_>) -> Result<Str
         secrets: &assignment.secrets,
         schema: Schema::of_role(request.role),
         resume: None,
+        images: request.images,
         time_limit: request.time_limit,
         env: &variables(shell, request, &permit)?,
     };
@@ -120,7 +132,7 @@ pub(crate) async fn call(shell: &Shell<'_>, request: &Request<'_>) -> Result<Str
         }
     });
     block_in_place(|| set_aside.release())?;
-    answer.map_err(Fault)
+    Ok(Answer { text: answer.map_err(Fault)?, artifacts: state.artifacts })
 }
 
 impl CallResult {

@@ -16,7 +16,7 @@ use crate::job::transcript::Tail;
 /// `EX_TEMPFAIL`, by which the program says that its model is unavailable.
 const UNAVAILABLE: i32 = 75;
 const MAX_ANSWER_BYTES: usize = 1 << 20;
-/// Less is kept of a builder's answer, since only its last line counts.
+/// Less is kept of a builder's answer, since only its end is ever shown.
 const MAX_BUILDERS_ANSWER_BYTES: usize = 64 << 10;
 const MAX_REPORT_BYTES: u64 = 64 << 10;
 

@@ -15,6 +15,7 @@ use super::login::Login;
 use super::mcp::Endpoints;
 use super::schema::Schema;
 use crate::coding_cli;
+use crate::job::artifacts::Harvest;
 use crate::job::shell::Shell;
 use crate::knowledge::Server;
 
@@ -42,6 +43,8 @@ pub(crate) struct CallSpec<'a> {
     pub(crate) schema: Option<Schema>,
     pub(crate) resume: Option<&'a Session>,
     pub(crate) time_limit: Duration,
+    /// A folder with images that it may read, besides its working directory.
+    pub(crate) images: Option<&'a Path>,
     /// Further variables.
     pub(crate) env: &'a [(String, String)],
 }
@@ -80,6 +83,8 @@ pub(crate) struct CallState {
     pub(crate) running_tools: BTreeSet<String>,
     /// Whether the service has refused its login, as opposed to its model or its account.
     pub(crate) is_login_refused: bool,
+    /// What a builder has left in `$AGB_ARTIFACTS`.
+    pub(crate) artifacts: Harvest,
 }
 
 /// Starts one call to one provider, and reads its output. `prepare` and `answer` may block on the

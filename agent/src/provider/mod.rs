@@ -22,7 +22,7 @@ mod set_aside;
 mod silence;
 
 pub(crate) use self::access::Access;
-pub(crate) use self::call::{Request, call, role_name};
+pub(crate) use self::call::{Answer, Request, call, role_name};
 pub(crate) use self::driver::{CallResources, CallSpec, CallState, Driver, cause_by_phrase};
 pub(crate) use self::login::{Renewals, stored_secrets};
 pub(crate) use self::probe::probe;

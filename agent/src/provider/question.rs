@@ -48,6 +48,7 @@ pub(crate) async fn ask(
         secrets: &secrets,
         schema: Schema::of_topic(question.topic),
         resume: None,
+        images: None,
         time_limit: question.time_limit,
         env: &env.map(|(name, value)| (name.to_owned(), value)),
     };

@@ -16,6 +16,7 @@ use super::{Access, CallResources, CallSpec, CallState, Driver, mcp, services};
 use crate::AgentContext;
 use crate::confinement::{JobContext, JobKind};
 use crate::fault::{Fault, Result};
+use crate::job::artifacts::ArtifactFolder;
 use crate::job::lines::Lines;
 use crate::job::shell::describe;
 use crate::job::transcript::Tail;
@@ -76,6 +77,8 @@ impl CliRun<'_> {
         let provider = &spec.callee.provider;
         let scratch = agent.scratches.make()?;
         let mut job = job_for(agent, spec);
+        let artifacts =
+            spec.is_builder.then(|| ArtifactFolder::offer(&mut job, scratch.path())).transpose()?;
         let login = block_in_place(|| Login::of(provider, &Variables::of(&job)));
         login.variables.fill_in(&mut job);
         spec.secrets.learn(login.secret_variables());
@@ -90,6 +93,7 @@ impl CliRun<'_> {
         job_context
             .readable
             .extend(provider.args.iter().map(PathBuf::from).filter(|path| path.is_file()));
+        job_context.readable.extend(spec.images.map(Path::to_owned));
         if let Some(sandbox_login) = &sandbox_login {
             sandbox_login.apply_to(&mut job, &mut job_context);
         }
@@ -123,6 +127,9 @@ impl CliRun<'_> {
         };
         let (ended, ()) = tokio::join!(run, refresh);
         let answer = ended.and_then(|(ending, limits)| self.conclude(ending, &limits, stop));
+        if let Some(artifacts) = artifacts {
+            self.state.artifacts = block_in_place(|| artifacts.harvest(spec.secrets));
+        }
         if let Some(home) = &home {
             block_in_place(|| self.keep_session(spec, home));
         }

@@ -18,7 +18,7 @@ use crate::doctor::{check_git, check_providers, check_sandbox};
 use crate::fault::{Fault, Result};
 use crate::gates::GateRunner;
 use crate::knowledge::Knowledge;
-use crate::link::transfer::{self, Reason};
+use crate::link::transfer::{self, Reason, Source};
 use crate::provider::prompt;
 use crate::task::assignment::Assignment;
 use crate::task::rehearsal;
@@ -72,7 +72,7 @@ impl AdHocRun<'_> {
             return Ok(join_all(calls).await);
         };
         let workspace = agent.workspaces.of(repo).await?;
-        let (_, workspace) =
+        let Source { workspace, .. } =
             transfer::fetch(agent, Reason::AdHocTask(id), stop, &workspace).await?;
         let knowledge = Knowledge::read(&workspace.mirror, commit).await?;
         let knowledge = knowledge
@@ -111,7 +111,7 @@ impl AdHocRun<'_> {
         let GateCheck { revision: Revision { repo, commit }, set_up, gates, check_policy } =
             gate_check;
         let workspace = agent.workspaces.of(&repo).await?;
-        let (_, workspace) =
+        let Source { workspace, .. } =
             transfer::fetch(agent, Reason::AdHocTask(id), stop, &workspace).await?;
         let claim = agent.workspaces.claim(&repo, Purpose::Integration, None);
         let (assignment, task) =
@@ -130,7 +130,7 @@ impl AdHocRun<'_> {
         transfer::fetch(agent, Reason::AdHocTask(id), stop, &workspace).await?;
         // Only now is the parent known, whose submodules and large files are needed too.
         let base = workspace.mirror.parent_of(&commit).await?;
-        let (_, workspace) =
+        let Source { workspace, .. } =
             transfer::fetch(agent, Reason::Rehearsal(id, &base), stop, &workspace).await?;
         let claim = agent.workspaces.claim(&repo, Purpose::Check, None);
         let (assignment, task) =

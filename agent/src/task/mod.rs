@@ -16,7 +16,7 @@ use crate::fault::{Fault, Result};
 use crate::gates::{BaselineScope, GateOutcome, GateRunner};
 use crate::job::shell::Shell;
 use crate::link::transfer;
-use crate::link::transfer::Reason;
+use crate::link::transfer::{Reason, Source};
 use crate::task::assignment::{Assignment, Report};
 use crate::task::spool::{Folder, Record, State};
 use crate::{AgentContext, set_up};
@@ -76,7 +76,7 @@ impl RunningTask<'_> {
     async fn run(&mut self) -> Result<Outcome> {
         let Self { agent, assignment, task, workspace, .. } = *self;
         let fetch = transfer::fetch(agent, Reason::Task(task), &assignment.stop, workspace);
-        let (tip, workspace) = fetch.await?;
+        let Source { tip, workspace, attachments } = fetch.await?;
         let workspace = &workspace;
         self.record_working().await?;
         match &task.work {
@@ -107,7 +107,7 @@ impl RunningTask<'_> {
                 set_up::for_builder(&shell, task, &tip, &tip).await?.blame_machine()?;
                 self.base = Some(tip.clone());
                 self.record_working().await?;
-                Attempt::new(shell, task, build, workspace, tip).await?.run().await
+                Attempt::new(shell, task, build, workspace, tip, attachments).await?.run().await
             }
         }
     }

@@ -2,7 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use agb_model::{Brief, Build, Commit, Consent, Evidence, Failure, Rehearsal, Waivers};
+use agb_model::{
+    Brief, Build, Commit, Consent, Evidence, Failure, Rehearsal, StartKind, Waivers, WriteUp,
+};
 
 use crate::checks::{self, Change, Checked};
 use crate::fault::{Fault, Result};
@@ -61,6 +63,9 @@ fn blank_build() -> Build {
         needs_design: false,
         design: None,
         start: None,
+        start_kind: StartKind::default(),
+        write_up: WriteUp::default(),
+        points: Vec::new(),
         left_out: Vec::new(),
         consent: None,
         feedback: None,

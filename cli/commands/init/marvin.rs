@@ -18,9 +18,8 @@ const MAX_FILE_BYTES: u64 = 1 << 20;
 const LIMIT: &str = "a whole number from 1 to 8";
 
 /// What to do about a key that agb has no place for.
-const ADVICE: [(&str, &str); 5] = [
+const ADVICE: [(&str, &str); 4] = [
     ("credit_slots", "set [agent.credit] in that machine's own agb.toml, with a daily limit"),
-    ("base_branch", "agb builds on the forge's default branch"),
     ("executor", "builders may run the gates, and read their notes in AGENTS.md"),
     ("build_output", "agb keeps whatever git ignores between builds"),
     ("verify", "it is not required, and every gate of agb's must pass"),
@@ -126,6 +125,7 @@ impl Converter {
         });
         self.set("dispatch", &key("dispatch"), dispatch);
         self.set("max_per_project", &key("max_parallel"), limit);
+        self.set("base_branch", &key("base"), file.object.remove("base_branch"));
         for same in ["machines", "test_paths"] {
             self.set(same, &key(same), file.object.remove(same));
         }

@@ -45,6 +45,10 @@ pub enum Input {
     Cancel(TicketId),
     /// Forgets a ticket's failures and what it has cost, and builds it again.
     Retry(TicketId),
+    /// Does the same, starting from a person's work, which is one commit.
+    RetryFrom { ticket: TicketId, work: Commit },
+    /// Gives a ticket's builder a message, before any more of its work is published.
+    Tell { ticket: TicketId, text: String },
     /// Answers the question that a ticket is parked on.
     Answer { ticket: TicketId, by: String, text: String },
     /// Consents to the change that a ticket is waiting with, if that is the one that was `seen`.

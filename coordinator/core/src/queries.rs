@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use agb_model::settings::Settings;
 use agb_model::{
-    AdHocId, AdHocTask, Address, AgentName, Brief, Budget, Commit, KeyId, RepoId, RepoName, RunId,
-    Source, TaskId, Term, TicketId, Usd,
+    AdHocId, AdHocTask, Address, AgentName, Brief, Budget, Commit, KeyId, Remark, RepoId, RepoName,
+    RunId, Source, TaskId, Term, TicketId, Usd,
 };
 
 use crate::quota::Quota;
@@ -161,6 +161,11 @@ impl Core {
     /// The tickets whose open pull requests a ticket's work rests on directly.
     pub fn rests_on(&self, id: &TicketId) -> Vec<&TicketId> {
         self.work.tickets().rests_on(id)
+    }
+
+    /// The briefs of a ticket's clump, and the points that its present attempt has.
+    pub fn texts_of(&self, lead: &TicketId) -> Option<(Vec<Brief>, Vec<Remark>)> {
+        self.work.texts_of(lead)
     }
 
     /// The open pull requests that a ticket's work is to go on top of, lowest first.

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use agb_model::{
     AdHocId, AdHocResult, AgentName, Cause, Failure, FromAgent, Hello, Outcome, RepoId, RunId,
-    TicketId,
+    Source, TicketId,
 };
 
 use crate::context::Context;
@@ -55,6 +55,12 @@ impl Core {
                 self.with_work(|work, env| work.cancel(&ticket, phase, env))?;
             }
             Input::Retry(ticket) => self.with_work(|work, env| work.retry(&ticket, env))?,
+            Input::RetryFrom { ticket, work: commit } => {
+                self.with_work(|work, env| work.retry_from(&ticket, commit, env))?
+            }
+            Input::Tell { ticket, text } => {
+                self.with_work(|work, env| work.tell(&ticket, &text, env))?
+            }
             Input::Answer { ticket, by, text } => {
                 self.with_work(|work, env| work.answer(&ticket, &by, &text, env))?
             }
@@ -182,6 +188,10 @@ impl Core {
         {
             self.work.set_layout(&repo, layout);
         }
+        // No scan goes with the build of one issue, and yet its pull request invites commands.
+        if matches!(self.work.runs()[&run].spec.source, Source::Issue(_)) {
+            self.tracker.scans_mut().begin_listening(&repo, self.cx.now);
+        }
         if self.work.runs()[&run].is_burn() {
             self.with_work(|work, _| work.begin_burn(&run, staying));
         }
@@ -286,8 +296,8 @@ impl Core {
             return Err(deferral);
         }
         let earlier_notes = self.output.notes.len();
-        let commanded: Vec<_> =
-            result.commands.iter().map(|command| command.ticket.clone()).collect();
+        let commands = result.comments.iter().filter(|comment| comment.command.is_some());
+        let commanded: Vec<_> = commands.map(|comment| comment.ticket.clone()).collect();
         let spec = result.spec.take();
         let joins_scan_run = spec.is_some();
         if let Some(spec) = spec {
@@ -419,6 +429,9 @@ impl Core {
             ),
             Event::DropLanding(ticket) => self.merge.drop_landing_of(&ticket),
             Event::PullMerged { clump, number } => self.merge.tidy_up(clump, number, &self.work),
+            Event::SummaryChanged { ticket, number } => {
+                self.merge.describe(&ticket, number, &self.work)
+            }
             Event::NeedsNewTool => self.brief_agents(),
             Event::ChecksOutdated(run) => {
                 self.revoke_where(|lease| lease.run == run && !lease.is_build(), STOP_GRACE);
@@ -461,6 +474,9 @@ impl Core {
                     tracker.scans_mut().request(Trigger::Finish, |project| *project == repo, env)
                 })
             }
+            Event::Respond(ticket, response) => {
+                self.tracker.posts_mut().post_response(&ticket, *response, &self.work)
+            }
             Event::RelabelReady(ticket) => {
                 self.tracker.posts_mut().post_ready_label(&ticket, &self.work)
             }
@@ -492,10 +508,12 @@ impl Core {
                     self.tracker.posts_mut().clear_stale_claims(&ticket, &claims, &self.work);
                 }
             }
-            Event::CommandGiven(command) if self.ticket(&command.ticket).is_none() => {}
-            Event::CommandGiven(command) => {
-                let phase = self.standing(&command.ticket).phase;
-                self.with_work(|work, env| work.obey(command, phase, env));
+            Event::CommentHeard { repo, comment } if self.ticket(&comment.ticket).is_none() => {
+                self.tracker.refuse_stray_command(&repo, *comment, &self.work)
+            }
+            Event::CommentHeard { comment, .. } => {
+                let phase = self.standing(&comment.ticket).phase;
+                self.with_work(|work, env| work.hear(*comment, phase, env));
             }
             Event::PullsSeen { repo, snapshots, ignored } => self
                 .with_work(|work, env| work.record_snapshots(&repo, snapshots, &ignored, env.cx)),
@@ -513,6 +531,17 @@ impl Core {
             Event::Note(ticket, event) => self.note(&ticket, &event),
             Event::Alarm(alarm) => self.raise(&alarm),
             Event::Delivered(delivered) => self.deliver(delivered),
+            Event::Publishing(ticket, head) => {
+                self.with_work(|work, env| work.conclude_round(&ticket, Some(head), env.cx))
+            }
+            Event::Commented(ticket, remarks) => {
+                self.with_work(|work, env| work.hear_late(&ticket, remarks, env.cx))
+            }
+            Event::Overtaken { repo, ticket } => {
+                self.with_work(|work, env| work.restart_round(&ticket, env.cx));
+                self.with_tracker(|tracker, env| tracker.scans_mut().touch(&repo, &ticket, env));
+                self.scan_again(&repo);
+            }
             Event::Pushed(ticket, push) => {
                 self.with_work(|work, env| work.record_push(&ticket, push, env.cx))
             }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use agb_model::Timestamp;
+use agb_model::{CommentId, CommentKind, Timestamp};
 use agb_tracker::{Comment, parse_time};
 use http::Method;
 use serde::Deserialize;
@@ -31,15 +31,20 @@ impl Forge {
         let own = self.status_among(&self.comments_on(number).await?).await?;
         let (method, path) = match own {
             Some(own) if own.body.trim_end() == text.trim_end() => return Ok(()),
-            Some(own) => (Method::PATCH, format!("/issues/comments/{}", own.id)),
+            Some(own) => (Method::PATCH, format!("/issues/comments/{}", own.id.id)),
             None => (Method::POST, format!("/issues/{number}/comments")),
         };
         self.write::<IgnoredAny>(method, &path, &json!({ "body": text })).await.map(drop)
     }
 
-    /// Finds agb's own comment among those on one issue.
+    pub async fn comment(&self, number: u64, text: &str) -> Result<(), Error> {
+        let path = format!("/issues/{number}/comments");
+        self.write::<IgnoredAny>(Method::POST, &path, &json!({ "body": text })).await.map(drop)
+    }
+
+    /// Finds agb's status comment among those on one issue.
     pub async fn status_among(&self, comments: &[Comment]) -> Result<Option<Comment>, Error> {
-        for comment in comments.iter().filter(|comment| comment.is_marked()) {
+        for comment in comments.iter().filter(|comment| comment.is_status()) {
             // Anybody can type the mark.
             if comment.author.ends_with("[bot]") || self.is_maintainer(&comment.author).await? {
                 return Ok(Some(comment.clone()));
@@ -51,7 +56,7 @@ impl Forge {
     async fn comments(&self, path: &str, query: &[(&str, &str)]) -> Result<Vec<Comment>, Error> {
         let listed: Vec<Wire> = self.list(path, query).await?;
         let mut comments: Vec<_> = listed.into_iter().map(Comment::from).collect();
-        comments.sort_by_key(|comment| comment.id);
+        comments.sort_by_key(|comment| comment.id.id);
         comments.dedup_by_key(|comment| comment.id);
         Ok(comments)
     }
@@ -72,12 +77,14 @@ struct Wire {
 impl From<Wire> for Comment {
     fn from(wire: Wire) -> Self {
         let mut urls = [wire.issue_url, wire.pull_request_url].into_iter().flatten();
+        let subject = urls.find_map(|url| url.rsplit('/').next()?.parse().ok()).unwrap_or(0);
         Self {
-            id: wire.id,
-            subject: urls.find_map(|url| url.rsplit('/').next()?.parse().ok()).unwrap_or(0),
+            id: CommentId { subject, kind: CommentKind::Conversation, id: wire.id },
             author: name_of(wire.user),
             body: wire.body.unwrap_or_default(),
             created_at: wire.created_at,
+            review: None,
+            line: None,
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The connection to a forge under one login, and the one place that sends it a request.
+//! The connection to a forge under one login, and the one place that sends it JSON.
 //!
 //! A request is sent once, within a time limit, to a URL under the configured API. It follows no
 //! redirect. So the token goes to no other host, a write cannot turn into a read, and an issue that
@@ -27,7 +27,7 @@ use crate::{App, Error, Forge, refusal};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// This covers a whole exchange. octocrab's read timeout would not stop a reply that trickles in.
-const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
+pub(crate) const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub enum Login {
     Token(String),
@@ -39,7 +39,7 @@ pub struct Connection {
     pub(crate) dialect: &'static dyn Dialect,
     pub(crate) api: Url,
     login: Login,
-    octocrab: Octocrab,
+    pub(crate) octocrab: Octocrab,
     state: Mutex<State>,
     pacer: tokio::sync::Mutex<WritePacer>,
 }
@@ -154,16 +154,24 @@ impl Connection {
         url: &Url,
         body: Option<&Value>,
     ) -> Result<T, Error> {
+        let request = format!("{method} {url}");
+        Ok(self.in_turn(&request, self.send(method, url, body)).await?.body)
+    }
+
+    pub(crate) async fn in_turn<T>(
+        &self,
+        request: &str,
+        write: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T, Error> {
         if !self.dialect.paces_writes() {
-            return Ok(self.send(method, url, body).await?.body);
+            return write.await;
         }
         let mut pacer = self.pacer.lock().await;
-        let request = format!("{method} {url}");
-        self.state().limits.check(&request)?;
-        pacer.await_turn(&request).await?;
-        let reply = self.send(method, url, body).await;
+        self.state().limits.check(request)?;
+        pacer.await_turn(request).await?;
+        let reply = write.await;
         pacer.count_write();
-        Ok(reply?.body)
+        reply
     }
 
     pub(crate) async fn send<T: DeserializeOwned>(
@@ -239,7 +247,7 @@ impl Connection {
     }
 }
 
-fn bearer(token: &str) -> Result<HeaderValue, Error> {
+pub(crate) fn bearer(token: &str) -> Result<HeaderValue, Error> {
     let is_plain = !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic());
     let value = HeaderValue::try_from(format!("Bearer {token}")).ok().filter(|_| is_plain);
     let mut value = value.ok_or(Error::BadToken)?;
@@ -265,6 +273,6 @@ pub(crate) fn under(base: &Url, path: &str) -> Url {
 }
 
 /// The innermost cause, such as "Connection refused". The outer ones only name octocrab's layers.
-fn root_cause(error: &(dyn StdError + 'static)) -> String {
+pub(crate) fn root_cause(error: &(dyn StdError + 'static)) -> String {
     iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error).to_string()
 }

@@ -36,7 +36,11 @@ pub enum Error {
     #[error("{request} hit a rate limit: {answer}; try again in {} s", retry_after.as_secs().max(1))]
     RateLimited { request: String, answer: String, retry_after: Duration },
 
-    #[error("{request} answered {answer}; the token is wrong, expired or revoked, so replace it")]
+    #[error(
+        "{request} answered {answer}; the token is wrong, expired or revoked, so replace it. A running \
+         coordinator takes a new one from coordinator.env or `gh` at once, and from its own \
+         environment only after a restart"
+    )]
     Unauthorized { request: String, answer: String },
 
     #[error(
@@ -65,6 +69,9 @@ pub enum Error {
          API of GitHub or Gitea"
     )]
     Unreadable { request: String, cause: String },
+
+    #[error("it is over the limit of {} KiB", max_bytes >> 10)]
+    TooLarge { max_bytes: usize },
 
     #[error("{list} goes on past {limit} pages, more than agb reads; close what is finished")]
     TooManyPages { list: String, limit: usize },

@@ -51,14 +51,13 @@ impl Forge {
         Ok(links.map(|(_, number)| number).collect())
     }
 
-    /// Opens an issue, unless an open one has the same first line in its body. It returns the
-    /// issue's URL.
-    pub async fn open_issue(&self, title: &str, body: &str) -> Result<String, Error> {
+    /// Opens an issue, unless an open one has the same first line in its body. It returns either.
+    pub async fn open_issue(&self, title: &str, body: &str) -> Result<Issue, Error> {
         let open = self.open_issues().await?;
         let fields = json!({ "title": title, "body": body });
         match open.into_iter().find(|issue| issue.body.lines().next() == body.lines().next()) {
-            Some(issue) => Ok(issue.url),
-            None => Ok(self.write::<Issue>(Method::POST, "/issues", &fields).await?.url),
+            Some(issue) => Ok(issue),
+            None => self.write(Method::POST, "/issues", &fields).await,
         }
     }
 

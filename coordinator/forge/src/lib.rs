@@ -7,6 +7,7 @@
 //! repeat.
 
 mod app;
+mod attachments;
 mod cache;
 mod checks;
 mod comments;
@@ -27,11 +28,14 @@ mod repository;
 mod reviews;
 mod rights;
 mod stacks;
+mod transfer;
 
 pub use app::App;
+pub use attachments::{ShownIn, Upload};
 pub use connection::{Connection, Login};
 pub use error::Error;
-pub use merging::{Merged, NewMerge, Rules};
+pub use merging::{Demands, Merged, NewMerge, Rules};
 pub use pulls::NewPull;
 pub use repository::{Forge, Repository};
+pub use reviews::LineReply;
 pub use stacks::StackPlace;

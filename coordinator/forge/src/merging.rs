@@ -1,6 +1,8 @@
 //! Merging a pull request within the repository's own rules.
 
-use agb_model::{Branch, Commit};
+use std::collections::BTreeSet;
+
+use agb_model::{Branch, Commit, MergeMethod};
 use serde::de::IgnoredAny;
 
 use crate::{Error, Forge, Repository};
@@ -11,6 +13,24 @@ pub struct Rules {
     /// The names of the checks that must pass. On Gitea, a `*` in a name stands for any text.
     pub required_checks: Vec<String>,
     pub has_queue: bool,
+    pub demands: Demands,
+}
+
+/// What a branch requires of the commits that reach it.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Demands {
+    pub signatures: bool,
+    pub sign_off: bool,
+    pub forbidden_methods: BTreeSet<MergeMethod>,
+}
+
+impl Rules {
+    /// The ways in which a pull request may be merged, those that give it one commit first.
+    pub fn merge_methods(&self, repository: &Repository) -> Vec<MergeMethod> {
+        let all = [MergeMethod::Squash, MergeMethod::Rebase, MergeMethod::Merge].into_iter();
+        let allowed = all.filter(|method| repository.allows(*method));
+        allowed.filter(|method| !self.demands.forbidden_methods.contains(method)).collect()
+    }
 }
 
 pub struct NewMerge {
@@ -19,6 +39,8 @@ pub struct NewMerge {
     pub head: Commit,
     pub title: String,
     pub message: String,
+    /// With `None`, it is the first that is allowed.
+    pub method: Option<MergeMethod>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -37,6 +59,23 @@ impl Forge {
         self.dialect().rules(self, branch).await
     }
 
+    /// Reads the rules together with those that only an admin may see, if the token is an admin's.
+    pub async fn all_rules_of(&self, branch: &Branch) -> Result<Rules, Error> {
+        let mut rules = self.rules_of(branch).await?;
+        match self.dialect().add_protection(self, branch, &mut rules.demands).await {
+            Ok(()) | Err(Error::NotFound { .. } | Error::Forbidden { .. }) => Ok(rules),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// The folders whose workflows the forge runs in this repository.
+    pub async fn workflow_folders(
+        &self,
+        repository: &Repository,
+    ) -> Result<&'static [&'static str], Error> {
+        self.dialect().workflow_folders(self, repository).await
+    }
+
     /// Merges a pull request. After an error it may have merged all the same, so look before trying
     /// again.
     pub async fn merge(
@@ -45,7 +84,8 @@ impl Forge {
         rules: &Rules,
         merge: &NewMerge,
     ) -> Result<Merged, Error> {
-        self.dialect().merge(self, repository.merge_method(), rules, merge).await
+        let method = merge.method.or(rules.merge_methods(repository).first().copied());
+        self.dialect().merge(self, method.unwrap_or(MergeMethod::Squash).into(), rules, merge).await
     }
 }
 

@@ -3,6 +3,8 @@
 //! Neither forge accepts an idempotency key, so the head branch serves as one: nothing is created
 //! without looking for it first. A fork's pull request is never ours, whatever its branch is named.
 
+use std::collections::BTreeMap;
+
 use agb_model::{Commit, PullLink};
 use agb_tracker::{Pull, PullState};
 use http::Method;
@@ -33,30 +35,51 @@ impl Forge {
         Ok(self.get::<WirePull>(&format!("/pulls/{number}")).await?.into())
     }
 
-    /// Opens a pull request. If an open one has this head, updates its title and body instead.
-    pub async fn open_pull(&self, pull: &NewPull) -> Result<PullLink, Error> {
+    /// Opens a pull request, unless an open one has this head. It returns either as it is.
+    pub async fn open_pull(&self, pull: &NewPull) -> Result<Pull, Error> {
+        if let Some(open) = self.find_pull(&pull.head).await? {
+            return Ok(open);
+        }
         let title = self.dialect().title_for(&pull.title, pull.is_draft);
-        let pull = &NewPull { title, ..pull.clone() };
-        let open = match self.find_pull(&pull.head).await? {
-            Some(open) => open,
-            None => match self.create_pull(pull).await {
-                Ok(created) => return Ok(Pull::from(created).link),
-                Err(error) if may_exist_despite(&error) => {
-                    self.find_pull(&pull.head).await?.ok_or(error)?
-                }
-                Err(error) => return Err(error),
-            },
-        };
-        self.edit_pull(&open, &pull.title, &pull.body).await?;
-        Ok(open.link)
+        match self.create_pull(&NewPull { title, ..pull.clone() }).await {
+            Ok(created) => Ok(created.into()),
+            Err(error) if may_exist_despite(&error) => {
+                self.find_pull(&pull.head).await?.ok_or(error)
+            }
+            Err(error) => Err(error),
+        }
     }
 
-    /// Updates the title and body, if they differ. Writes are what GitHub limits hardest.
+    /// A pull request's title, without whatever in it makes it a draft.
+    pub fn title_of<'a>(&self, pull: &'a Pull) -> &'a str {
+        let prefix = self.dialect().title_for("", pull.is_draft);
+        pull.title.strip_prefix(&prefix).unwrap_or(&pull.title)
+    }
+
+    /// Updates the title and the body. A draft stays one.
     pub async fn edit_pull(&self, pull: &Pull, title: &str, body: &str) -> Result<(), Error> {
-        if pull.title != title || pull.body != body {
+        match title == self.title_of(pull) {
+            true => self.patch_pull(pull, &pull.title, body).await,
+            false => {
+                self.patch_pull(pull, &self.dialect().title_for(title, pull.is_draft), body).await
+            }
+        }
+    }
+
+    /// Sends only what differs, so that a person's edit of the rest stands. Writes are also what
+    /// GitHub limits hardest.
+    pub(crate) async fn patch_pull(
+        &self,
+        pull: &Pull,
+        title: &str,
+        body: &str,
+    ) -> Result<(), Error> {
+        let fields = [("title", title, &pull.title), ("body", body, &pull.body)].into_iter();
+        let changed = fields.filter(|(_, new, old)| new != old);
+        let changed: BTreeMap<_, _> = changed.map(|(name, new, _)| (name, new)).collect();
+        if !changed.is_empty() {
             let path = format!("/pulls/{}", pull.link.number);
-            let fields = json!({ "title": title, "body": body });
-            self.write::<IgnoredAny>(Method::PATCH, &path, &fields).await?;
+            self.write::<IgnoredAny>(Method::PATCH, &path, &json!(changed)).await?;
         }
         Ok(())
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use agb_model::RepoName;
+use agb_model::{MergeMethod, RepoName};
 use http::Method;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -28,20 +28,33 @@ pub struct Repository {
     pub default_branch: String,
     /// The URL for HTTP or HTTPS, without credentials. Its host need not be the API's.
     pub clone_url: String,
+    /// The address of its web page.
+    pub html_url: String,
     /// GitHub reports the allowed merge methods only to those who may push.
     allow_squash_merge: Option<bool>,
     #[serde(alias = "allow_rebase")]
     allow_rebase_merge: Option<bool>,
+    #[serde(alias = "allow_merge_commits")]
+    allow_merge_commit: Option<bool>,
+    /// Only Gitea says whether it runs workflows.
+    pub(crate) has_actions: Option<bool>,
 }
 
 impl Repository {
-    /// Chooses an allowed merge method, preferring those that give one commit for a pull request.
-    pub(crate) fn merge_method(&self) -> &'static str {
-        match (self.allow_squash_merge, self.allow_rebase_merge) {
-            (None | Some(true), _) => "squash",
-            (_, Some(true)) => "rebase",
-            _ => "merge",
-        }
+    /// Whether `url` is on the server that has the repository's page.
+    pub(crate) fn is_on_its_site(&self, url: &Url) -> bool {
+        Url::parse(&self.html_url).is_ok_and(|page| page.origin() == url.origin())
+    }
+
+    /// Whether the repository's own settings allow a way of merging. One that it does not speak of is
+    /// taken to be allowed.
+    pub(crate) fn allows(&self, method: MergeMethod) -> bool {
+        let setting = match method {
+            MergeMethod::Squash => self.allow_squash_merge,
+            MergeMethod::Rebase => self.allow_rebase_merge,
+            MergeMethod::Merge => self.allow_merge_commit,
+        };
+        setting != Some(false)
     }
 }
 

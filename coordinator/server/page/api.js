@@ -124,6 +124,31 @@ export function query(path, parameters, version) {
   return answer;
 }
 
+/** @type {Map<string, { url?: string, error?: string, isUsed: boolean }>} */
+const artifacts = new Map();
+
+/**
+ * Returns an address for one of a ticket's pictures. An `img` cannot send the token itself.
+ * @param {string} ticket
+ * @param {string} path
+ * @param {unknown} version
+ */
+export function artifactOf(ticket, path, version) {
+  const address = `artifact?${new URLSearchParams({ ticket, path })}`;
+  const key = `${address} ${version}`;
+  const known = artifacts.get(key);
+  if (known) return Object.assign(known, { isUsed: true });
+  /** @type {{ url?: string, error?: string, isUsed: boolean }} */
+  const artifact = { isUsed: true };
+  artifacts.set(key, artifact);
+  request(address)
+    .then((response) => response.blob())
+    .then((blob) => artifacts.get(key) === artifact && (artifact.url = URL.createObjectURL(blob)))
+    .catch((error) => (artifact.error = error.message))
+    .then(redraw);
+  return artifact;
+}
+
 /**
  * Returns a version for `query` that changes this often.
  * @param {number} seconds
@@ -160,6 +185,10 @@ export function forgetUnused() {
   for (const [address, answer] of answers) {
     if (!answer.isUsed) answers.delete(address);
     answer.isUsed = false;
+  }
+  for (const [key, artifact] of artifacts) {
+    if (!artifact.isUsed && artifacts.delete(key)) URL.revokeObjectURL(artifact.url ?? "");
+    artifact.isUsed = false;
   }
   if (log?.isUsed) return void (log.isUsed = false);
   log?.stop.abort();

@@ -26,13 +26,14 @@ function checks({ gates, metrics, proof, testChanges, changesNoCode, unexercised
   /** @type {(tone: Tone, brief: string, detail: string) => ReturnType<typeof checks>[0]} */
   const check = (tone, brief, detail) => ({ tone, brief, detail });
   return [
-    ...gates.map(({ name, hasPassed, wasFlaky, timeMs, tests, inheritedFailures }) => {
+    ...gates.map(({ name, hasPassed, wasFlaky, timeMs, tests, inheritedFailures, withheldVariable }) => {
       const counts = tests ? `${counted(tests.passed, "test")} passed and ${tests.failed} failed` : "It ran";
       const remark = wasFlaky ? ", on a second try" : inheritedFailures.length > 0 ? ", as on the base" : "";
+      const hint = withheldVariable ? `. It gets no ${withheldVariable}, which agent.pass_env can pass on` : "";
       return check(
         !hasPassed ? "bad" : wasFlaky ? "warn" : "good",
         `${name} gate ${hasPassed ? "passed" : "failed"}`,
-        `${counts} in ${took(timeMs)}${remark}`,
+        `${counts} in ${took(timeMs)}${remark}${hint}`,
       );
     }),
     ...metrics.flatMap(({ name, base, candidate, verdict }) => {

@@ -6,6 +6,7 @@ import { h } from "./dom.js";
 import { diffOf, evidenceInFull, explanationOf } from "./evidence.js";
 import { age, capitalised, clock, counted, duration, formatCount, money, plain, withLocalTimes } from "./format.js";
 import { decision } from "./needs.js";
+import { picturesOf } from "./pictures.js";
 
 /**
  * @param {LiveStatus} _
@@ -43,6 +44,8 @@ export function ticketPage(_, fullId) {
       "div.columns",
       h(
         "div",
+        why?.account && section("Its builder says", null, h("div.card.text", h("p", why.account))),
+        why?.evidence?.artifacts && section("Pictures", null, picturesOf(fullId, why.evidence.artifacts)),
         section("Log", isWorking(ticket) && "live", log ? output("Log", log) : empty("Nothing has been printed yet.")),
         why?.failureDetail && section("Last failure", null, output("Last failure", plain(why.failureDetail))),
         why?.design &&

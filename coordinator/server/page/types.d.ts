@@ -42,6 +42,12 @@ type ApproveRequest = {
   stack: boolean | null;
 };
 
+type Artifacts = {
+  commit: string | null;
+  files: Array<string>;
+  leftOut: Array<string>;
+};
+
 type Better = "higher" | "lower";
 
 type BreakerView = {
@@ -160,6 +166,7 @@ type EvidenceView = {
   changesNoCode: boolean;
   unexercised: Array<string>;
   consent: Consent | null;
+  artifacts: Artifacts | null;
 };
 
 type ExplainRequest = {
@@ -174,6 +181,8 @@ type Explanation = {
   evidence: EvidenceView | null;
   design: Design | null;
   reasonNamesPhase: boolean;
+  account: string | null;
+  failure: string | null;
   id: string;
   phase: Phase;
   reason: string;
@@ -219,6 +228,7 @@ type GateResult = {
   tests: TestCounts | null;
   wasFlaky: boolean;
   inheritedFailures: Array<string>;
+  withheldVariable: string | null;
 };
 
 type Health = "green" | "yellow" | "red";

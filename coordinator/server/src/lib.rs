@@ -19,6 +19,7 @@
 //! |---|---|
 //! | [`driver`] | Applies changes to the core, commits them, and answers queries |
 //! | [`effects`] | Hands each effect that the core asks for to the module that performs it |
+//! | [`env_file`] | Reads a daemon's file of variables |
 //! | [`listener`] | Accepts connections, and finds out who is calling |
 //! | [`api`] | Serves gRPC to agents, operators and standbys |
 //! | [`commands`] | Runs the operator's commands that are no run, such as `review` and `doctor` |
@@ -33,6 +34,7 @@ mod coordinator;
 mod dashboard;
 mod driver;
 mod effects;
+pub mod env_file;
 mod fleet;
 mod listener;
 mod merge;

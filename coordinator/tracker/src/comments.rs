@@ -2,49 +2,108 @@
 
 use std::time::Duration;
 
-use agb_model::{Bookmark, Command, Timestamp};
+use agb_model::{Bookmark, Command, CommentId, CommentedLine, Commit, Intent, Remark, Timestamp};
 
 use crate::hidden::visible;
-use crate::outline;
+use crate::outline::{self, Line};
 use crate::pattern;
 
-/// The mark that starts every comment that agb writes. agb's token may be the owner's, so a
+/// The mark that starts agb's one status comment on an issue. agb's token may be the owner's, so a
 /// comment's author does not identify it.
 pub const STATUS_MARK: &str = "<!-- agb:status -->";
+/// Every other comment of agb's starts with this, followed by its key.
+const REPLY_MARK: &str = "<!-- agb:reply ";
 
 /// A forge's list may show a comment after one that was written a little later.
 const OVERLAP: Duration = Duration::from_mins(5);
 
 // A phone's keyboard adds capitals and full stops.
 pattern!(COMMAND, r"(?i)^/agb\s+(?:(retry|cancel|approve|allow)[.!]?$|(fix)\b)");
-pattern!(FIX, r"(?ims)^\s*/agb\s+fix\b[:,]?\s*(\S.*)");
+pattern!(ANY_COMMAND, r"(?i)^/agb(?:\s|$)");
+pattern!(FIX, r"(?ims)^\s*/agb\s+fix\b[:,]?\s*(.*)");
+pattern!(QUESTION, r#"[?？]["')]*(?:\s|$)|？"#);
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Comment {
-    pub id: u64,
-    /// The number of its issue or pull request.
-    pub subject: u64,
+    pub id: CommentId,
     pub author: String,
     pub body: String,
+    /// When others could first see it. For a review's comment, that is when the review was sent.
     pub created_at: Timestamp,
+    /// The review that it is part of.
+    pub review: Option<ReviewPart>,
+    pub line: Option<Box<CommentedLine>>,
+}
+
+/// What a comment has from its review.
+#[derive(Debug, Clone, PartialEq)]
+pub struct ReviewPart {
+    /// The head that was reviewed.
+    pub head: Option<Commit>,
+    /// This is `None` if the review only comments.
+    pub approves: Option<bool>,
+}
+
+/// The first line of the reply with this key.
+pub fn reply_mark(key: &str) -> String {
+    format!("{REPLY_MARK}{key} -->")
 }
 
 impl Comment {
+    /// Forges give times in whole seconds. Within one, a comment on a line comes before any that could
+    /// refer to it.
+    pub fn place_in_time(&self) -> (Timestamp, bool) {
+        (self.created_at, self.line.is_none())
+    }
+
+    /// Whether it is one of agb's own.
     pub fn is_marked(&self) -> bool {
+        self.is_status() || self.body.starts_with(REPLY_MARK)
+    }
+
+    pub fn is_status(&self) -> bool {
         self.body.starts_with(STATUS_MARK)
     }
 
     /// The command that it gives on a line of its own, outside any quotation or code.
     pub fn command(&self) -> Option<Command> {
         let lines = outline::lines(&self.body);
-        let mut commands = lines.iter().filter_map(|line| COMMAND.captures(&line.text));
-        let (_, [verb]) = commands.next().filter(|_| !self.is_marked())?.extract();
-        match verb.to_lowercase().as_str() {
-            "retry" => Some(Command::Retry),
-            "cancel" => Some(Command::Cancel),
-            "approve" => Some(Command::Approve),
-            "allow" => Some(Command::Allow(self.created_at)),
-            _ => Some(Command::Fix(FIX.captures(&visible(&self.body))?[1].to_owned())),
+        if self.is_marked() || !lines.iter().any(|line| ANY_COMMAND.is_match(&line.text)) {
+            return None;
+        }
+        let Some(command) = lines.iter().find_map(|line| COMMAND.captures(&line.text)) else {
+            return Some(Command::Unknown);
+        };
+        let (_, [verb]) = command.extract();
+        Some(match verb.to_lowercase().as_str() {
+            "retry" => Command::Retry,
+            "cancel" => Command::Cancel,
+            "approve" => Command::Approve,
+            "allow" => Command::Allow(self.created_at),
+            _ => Command::Fix(
+                FIX.captures(&visible(&self.body)).map(|fix| fix[1].into()).unwrap_or_default(),
+            ),
+        })
+    }
+
+    /// Whether its author asks something, and does not begin by naming somebody else.
+    pub fn is_question(&self) -> bool {
+        let lines: Vec<_> = outline::lines(&self.body).iter().map(Line::without_code).collect();
+        let is_for_another = lines.first().is_some_and(|line| {
+            line.text.starts_with('@') && !line.text.to_lowercase().starts_with("@agb")
+        });
+        !is_for_another && lines.iter().any(|line| QUESTION.is_match(&line.text))
+    }
+
+    /// The comment as a builder gets it. Its text is empty if it says nothing but a command.
+    pub fn remark(&self) -> Remark {
+        let text = visible(&self.body);
+        let is_only_command = self.command().is_some() && text.split_whitespace().count() <= 2;
+        let text = if is_only_command || self.is_marked() { "" } else { &text };
+        Remark {
+            comment: Some(self.id),
+            line: self.line.clone(),
+            ..Remark::new(&self.author, text, Intent::Comment)
         }
     }
 }
@@ -59,7 +118,7 @@ impl Unread {
     /// `listed` has all that were written since `bookmark.since`, and may have older ones.
     pub fn among(mut listed: Vec<Comment>, bookmark: &Bookmark) -> Self {
         listed.retain(|comment| comment.created_at >= bookmark.since);
-        listed.sort_by_key(|comment| comment.id);
+        listed.sort_by_key(|comment| comment.id.id);
         listed.dedup_by_key(|comment| comment.id);
         let times = listed.iter().map(|comment| comment.created_at - OVERLAP);
         let since = times.fold(bookmark.since, Ord::max);
@@ -67,11 +126,11 @@ impl Unread {
             listed.iter().partition(|comment| comment.created_at >= since);
         // A comment that this list happens to lack has still been read.
         let mut read = bookmark.read.clone();
-        read.extend(recent.iter().map(|comment| comment.id));
+        read.extend(recent.iter().map(|comment| comment.id.id));
         for comment in older {
-            read.remove(&comment.id);
+            read.remove(&comment.id.id);
         }
-        listed.retain(|comment| !bookmark.read.contains(&comment.id));
+        listed.retain(|comment| !bookmark.read.contains(&comment.id.id));
         Self { comments: listed, bookmark: Bookmark { since, read } }
     }
 }

@@ -4,6 +4,7 @@ use std::fmt;
 
 use agb_model::RepoName;
 
+use crate::outline::{self, Line};
 use crate::pattern;
 
 /// A pattern for any of those forms, to be put in a larger one.
@@ -56,6 +57,12 @@ impl Site {
 
     pub fn reference(&self, repo: &RepoName, number: u64) -> Reference {
         Reference { repo: Some(repo.lowercase()).filter(|repo| !self.names.contains(repo)), number }
+    }
+
+    /// The issues that the author of `markdown` names, outside quotations and code.
+    pub fn named_in(&self, markdown: &str) -> Vec<Reference> {
+        let lines: Vec<_> = outline::lines(markdown).iter().map(Line::without_code).collect();
+        lines.iter().flat_map(|line| self.references(&line.text, None)).flatten().collect()
     }
 
     /// The issues that `text` names, if it is written in the repository `within`. An error quotes a

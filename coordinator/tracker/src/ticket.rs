@@ -59,12 +59,7 @@ fn tier(name: &str) -> Option<Tier> {
 }
 
 fn remarks(comments: &[Comment]) -> Vec<Remark> {
-    let said = comments.iter().rev().filter(|comment| !comment.is_marked()).filter_map(|comment| {
-        let text = visible(&comment.body);
-        let is_only_command = comment.command().is_some() && text.split_whitespace().count() <= 2;
-        (!text.is_empty() && !is_only_command)
-            .then(|| Remark { author: comment.author.clone(), text })
-    });
+    let said = comments.iter().rev().map(Comment::remark).filter(|remark| !remark.text.is_empty());
     let fitting = said.scan(0, |bytes, remark| {
         *bytes += remark.text.len();
         (*bytes <= MAX_COMMENT_BYTES).then_some(remark)

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use agb_model::text::{excerpt, one_line, printable};
 use agb_model::{
-    Consent, ConsentItem, Design, Evidence, Finding, GateResult, Metric, RedThenGreen, TestChange,
+    Artifacts, Commit, Consent, ConsentItem, Design, Evidence, Finding, GateResult, Metric,
+    RedThenGreen, TestChange, plain_file_name,
 };
 
 use super::{Malformed, convert_all, into_all, millis, mirror_struct, required};
@@ -45,6 +46,7 @@ impl From<Evidence> for v1::Evidence {
             changes_no_code: evidence.changes_no_code,
             unexercised: evidence.unexercised,
             consent: evidence.consent.map(Into::into),
+            artifacts: evidence.artifacts.map(|artifacts| (*artifacts).into()),
         }
     }
 }
@@ -80,6 +82,28 @@ impl TryFrom<v1::Evidence> for Evidence {
             changes_no_code: evidence.changes_no_code,
             unexercised: lines(&evidence.unexercised),
             consent: evidence.consent.map(Consent::try_from).transpose()?,
+            artifacts: evidence.artifacts.map(Artifacts::try_from).transpose()?.map(Box::new),
+        })
+    }
+}
+
+impl From<Artifacts> for v1::Artifacts {
+    fn from(Artifacts { commit, files, left_out }: Artifacts) -> Self {
+        Self { commit: commit.map(Into::into), files, left_out }
+    }
+}
+
+impl TryFrom<v1::Artifacts> for Artifacts {
+    type Error = Malformed;
+
+    fn try_from(
+        v1::Artifacts { commit, files, left_out }: v1::Artifacts,
+    ) -> Result<Self, Malformed> {
+        let is_plain = |path: &String| path.split('/').all(|part| plain_file_name(part) == part);
+        Ok(Self {
+            commit: commit.map(Commit::try_from).transpose()?,
+            files: files.into_iter().filter(is_plain).take(Self::MAX_FILES).collect(),
+            left_out: lines(&left_out),
         })
     }
 }
@@ -111,11 +135,16 @@ impl TryFrom<v1::Consent> for Consent {
 
 impl From<GateResult> for v1::GateResult {
     fn from(gate: GateResult) -> Self {
-        let GateResult { name, command, has_passed, time, tests, was_flaky, inherited_failures } =
-            gate;
-        let time_ms = millis(time);
-        let tests = tests.map(Into::into);
-        Self { name, command, has_passed, time_ms, tests, was_flaky, inherited_failures }
+        Self {
+            name: gate.name,
+            command: gate.command,
+            has_passed: gate.has_passed,
+            time_ms: millis(gate.time),
+            tests: gate.tests.map(Into::into),
+            was_flaky: gate.was_flaky,
+            inherited_failures: gate.inherited_failures,
+            withheld_variable: gate.withheld_variable,
+        }
     }
 }
 
@@ -129,6 +158,7 @@ impl From<v1::GateResult> for GateResult {
             tests: gate.tests.map(Into::into),
             was_flaky: gate.was_flaky,
             inherited_failures: lines(&gate.inherited_failures),
+            withheld_variable: gate.withheld_variable.as_deref().map(line),
         }
     }
 }

@@ -7,6 +7,7 @@ mod link;
 mod machine;
 mod outcome;
 mod quota;
+mod remark;
 mod task;
 
 use std::str::FromStr;

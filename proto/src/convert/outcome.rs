@@ -30,6 +30,7 @@ impl From<Progress> for v1::Progress {
             checkpoint: progress.checkpoint.map(Into::into),
             rejection: progress.rejection,
             design: progress.design.map(Into::into),
+            write_up: progress.write_up.map(|write_up| (*write_up).into()),
             evidence: progress.evidence.map(|evidence| (*evidence).into()),
             files: progress.files.into_iter().collect(),
             refused_hosts: progress.refused_hosts.into_iter().collect(),
@@ -53,6 +54,7 @@ impl TryFrom<v1::Progress> for Progress {
             checkpoint: progress.checkpoint.map(Commit::try_from).transpose()?,
             rejection: progress.rejection.map(|text| one_line(&text, 500)),
             design: progress.design.map(Into::into),
+            write_up: progress.write_up.map(|write_up| Box::new(write_up.into())),
             evidence: progress.evidence.map(Evidence::try_from).transpose()?.map(Box::new),
             files: progress.files.into_iter().take(Self::MAX_FILES).collect(),
             refused_hosts: (progress.refused_hosts.iter().take(Self::MAX_REFUSED_HOSTS))

@@ -6,12 +6,12 @@ use agb_model::{
     Brief, Build, Check, Commit, Consent, Failure, Fence, Gate, Gates, Session, Task, TaskId, Work,
 };
 
-use super::{Malformed, convert_all, millis, mirror_struct, required};
+use super::{Malformed, convert_all, into_all, millis, mirror_struct, required};
 use crate::v1::{self, grant};
 
-mirror_struct!(Remark: author, text);
+mirror_struct!(StartKind: is_accepted, is_fix_round, has_others_commits);
 mirror_struct!(SetUpStep: command, creates, inputs);
-mirror_struct!(CheckPolicy: plans, reviews, is_for_tracker, needs_improvement, test_paths, code_paths, allow_secrets, generator, generated, keep, max_added_mb, local_filters, secrets, hosts, has_open_network, fix, infers_fix);
+mirror_struct!(CheckPolicy: plans, reviews, is_for_tracker, needs_improvement, test_paths, code_paths, allow_secrets, generator, generated, keep, max_added_mb, local_filters, secrets, hosts, has_open_network, fix, infers_fix, screenshot);
 mirror_struct!(Waivers: skips_planner, is_neutral, changes_tests, changes_gates, needs_proof);
 
 impl From<Brief> for v1::Brief {
@@ -102,6 +102,9 @@ impl From<Build> for v1::Build {
             clump: build.clump.into_iter().map(Into::into).collect(),
             attempt: build.attempt,
             start: build.start.map(Into::into),
+            start_kind: Some(build.start_kind.into()),
+            write_up: Some(build.write_up.into()),
+            points: into_all(build.points),
             left_out: build.left_out,
             consent: build.consent.map(Into::into),
             feedback: build.feedback.map(Into::into),
@@ -125,6 +128,9 @@ impl TryFrom<v1::Build> for Build {
             clump: build.clump.into_iter().map(Into::into).collect(),
             attempt: build.attempt,
             start: build.start.map(Commit::try_from).transpose()?,
+            start_kind: build.start_kind.unwrap_or_default().into(),
+            write_up: build.write_up.unwrap_or_default().into(),
+            points: into_all(build.points),
             left_out: build.left_out,
             consent: build.consent.map(Consent::try_from).transpose()?,
             feedback: build.feedback.map(Failure::try_from).transpose()?,

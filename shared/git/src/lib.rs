@@ -23,7 +23,7 @@ pub use disk::remove as remove_folder;
 pub use lfs::{LargeFile, LargeFiles};
 pub use merge_text::{Overlap, merge_text};
 pub use mirror::{
-    FileChange, LogEntry, Mirror, Pack, Replay, Tags, Trust, Version, digest_of_tags,
+    FileChange, LogEntry, Mirror, Pack, Replay, Signer, Tags, Trust, Version, digest_of_tags,
 };
 pub use remote::{Push, Remote};
 pub use snapshot::Snapshot;

@@ -50,6 +50,9 @@ pub struct CheckPolicy {
     /// Whether those commands are to be inferred from the base's commit hooks.
     #[serde(default)]
     pub infers_fix: bool,
+    /// The command that takes pictures of the base and of the change.
+    #[serde(default)]
+    pub screenshot: Option<String>,
 }
 
 impl CheckPolicy {
@@ -76,6 +79,11 @@ impl CheckPolicy {
     /// Returns whether a test may come to assert something else without a waiver. That is so where
     /// a person sees the work before it merges.
     pub fn allows_altered_tests(&self) -> bool {
+        self.is_for_tracker
+    }
+
+    /// Returns whether the builder writes the commit's message. A plan's ticket has its own.
+    pub fn asks_for_message(&self) -> bool {
         self.is_for_tracker
     }
 

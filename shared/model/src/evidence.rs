@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::words::worded;
-use crate::{Commit, Consent};
+use crate::{Artifacts, Commit, Consent};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Evidence {
@@ -45,6 +45,8 @@ pub struct Evidence {
     /// What only a person can allow in it.
     #[serde(default)]
     pub consent: Option<Consent>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub artifacts: Option<Box<Artifacts>>,
 }
 
 impl Evidence {
@@ -115,6 +117,9 @@ pub struct GateResult {
     pub was_flaky: bool,
     /// The tests that failed, all of which fail on the base too.
     pub inherited_failures: Vec<String>,
+    /// A variable that its output misses, and that the agent has but does not pass on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub withheld_variable: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]

@@ -3,6 +3,7 @@
 
 mod ad_hoc;
 pub mod answer;
+mod attachments;
 mod bytes;
 mod call;
 mod check_policy;
@@ -24,6 +25,7 @@ mod private_keys;
 mod provider_kind;
 mod pull;
 mod quota;
+mod remark;
 mod run;
 pub mod schema;
 mod scope;
@@ -35,11 +37,13 @@ mod ticket;
 mod time;
 mod tracking;
 mod words;
+mod write_up;
 
 pub use ad_hoc::{
     AdHocId, AdHocResult, AdHocTask, CheckoutSetup, GateCheck, Question, Rehearsal, Reply,
     Revision, Topic,
 };
+pub use attachments::{Artifacts, Attachments, Image, QuotedIssue, plain_file_name};
 pub use bytes::Bytes;
 pub use call::{Callee, Miss, Permit, Provider, Session};
 pub use check_policy::{CheckPolicy, Waivers};
@@ -63,12 +67,14 @@ pub use needs::{Needs, SetUpStep, TOOLCHAINS};
 pub use outcome::{Cause, Failure, Outcome};
 pub use private_keys::KeyMask;
 pub use provider_kind::{BuiltInFamily, BuiltInPool, CliProfile, PoolOffer, ProviderKind};
-pub use pull::{CheckState, ForgeCheck, Merge, Review};
+pub use pull::{CheckState, ForgeCheck, Merge, MergeMethod, PullOptions, Review};
 pub use quota::{Group, Reading, Share, Span, Window};
+pub use remark::{CommentId, CommentKind, CommentedLine, Intent, Remark};
 pub use run::{Credential, Destination, Identity, Project, RunSpec, Source, TreeGuard};
 pub use scope::{Globs, InvalidGlob};
 pub use secrets::Secrets;
-pub use task::{Build, Check, Policy, Progress, Stage, Task, Work};
-pub use ticket::{Brief, Phase, Remark, Route, Slice, TicketSpec, Tier};
+pub use task::{Build, Check, Policy, Progress, Stage, StartKind, Task, Work};
+pub use ticket::{Brief, Phase, Route, Slice, TicketSpec, Tier};
 pub use time::{DAY, Timestamp, UtcOffset};
 pub use tracking::{Approval, Bookmark, Budget, Command, PullLink, Rank};
+pub use write_up::WriteUp;

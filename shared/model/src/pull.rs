@@ -17,6 +17,26 @@ worded! {
     }
 }
 
+worded! {
+    /// How a pull request's commits reach the base.
+    MergeMethod {
+        Squash = "squash",
+        Rebase = "rebase",
+        Merge = "merge",
+    }
+}
+
+/// How a project wants its pull requests opened and merged.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct PullOptions {
+    /// With `None`, it is the first that the repository allows.
+    pub merge_method: Option<MergeMethod>,
+    pub are_drafts: bool,
+    pub labels: Vec<String>,
+    /// Logins, and teams as `ORG/TEAM`.
+    pub reviewers: Vec<String>,
+}
+
 /// One of the forge's checks or commit statuses.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct ForgeCheck {

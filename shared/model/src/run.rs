@@ -8,8 +8,8 @@ use serde_json::json;
 
 use crate::text::digest;
 use crate::{
-    Branch, CheckPolicy, ForgeKind, Gates, InvalidId, Merge, Needs, Policy, PoolName, RepoId,
-    RepoName, RunId, SetUpStep,
+    Branch, CheckPolicy, ForgeKind, Gates, InvalidId, Merge, Needs, Policy, PoolName, PullOptions,
+    RepoId, RepoName, RunId, SetUpStep,
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -24,6 +24,12 @@ pub struct RunSpec {
     pub needs: Needs,
     /// Whose name the landed commits carry.
     pub author: Identity,
+    /// Whether they have a `Signed-off-by` trailer with that name.
+    #[serde(default)]
+    pub signs_off: bool,
+    /// Whether they are signed. With `None`, git's `commit.gpgSign` decides.
+    #[serde(default)]
+    pub signs: Option<bool>,
     pub policy: Policy,
     /// This run's share of each pool, within the pool's own cap.
     pub caps: BTreeMap<PoolName, u32>,
@@ -128,6 +134,8 @@ pub struct Project {
     pub clone_url: String,
     pub credential: Credential,
     pub branch_prefix: String,
+    #[serde(default)]
+    pub pull_options: PullOptions,
 }
 
 impl Project {

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::scope::{Globs, InvalidGlob};
 use crate::{
-    Brief, CheckPolicy, Commit, Consent, Design, Evidence, Failure, Gates, Miss, RepoId, Role,
-    Session, SetUpStep, Slug, TaskId, Usage, Usd, Waivers,
+    Brief, CheckPolicy, Commit, Consent, Design, Evidence, Failure, Gates, Miss, Remark, RepoId,
+    Role, Session, SetUpStep, Slug, TaskId, Usage, Usd, Waivers, WriteUp,
 };
 
 /// Everything that an agent needs for one lease.
@@ -46,6 +46,11 @@ pub struct Build {
     pub design: Option<Design>,
     /// Earlier work to replay on the base before starting.
     pub start: Option<Commit>,
+    pub start_kind: StartKind,
+    /// What its builder has written about that work.
+    pub write_up: WriteUp,
+    /// What people have said that the builder is to act on and to answer, oldest first.
+    pub points: Vec<Remark>,
     /// The files that were left out of that work.
     pub left_out: Vec<String>,
     /// What the builder has been asked about that work already, or a person has allowed.
@@ -58,6 +63,17 @@ pub struct Build {
     pub has_tickets_waiting: bool,
     pub rounds: u32,
     pub call_timeout: Duration,
+}
+
+/// How far the work that an attempt starts from has come.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct StartKind {
+    /// Whether it is a candidate as it stands, so that it needs no judging unless it is changed.
+    pub is_accepted: bool,
+    /// Whether the attempt is a fix round on its open pull request.
+    pub is_fix_round: bool,
+    /// Whether that pull request has a person's commits, on top of which this round's will go.
+    pub has_others_commits: bool,
 }
 
 impl Build {
@@ -138,6 +154,9 @@ pub struct Progress {
     /// Why the previous round went back to the builder.
     pub rejection: Option<String>,
     pub design: Option<Design>,
+    /// What the builder has written so far.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub write_up: Option<Box<WriteUp>>,
     /// The evidence about the latest commit that was judged.
     pub evidence: Option<Box<Evidence>>,
     /// The files that differ from the base, as last seen.

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::text::digest;
-use crate::{TicketId, Waivers};
+use crate::{Remark, TicketId, Waivers};
 
 /// A ticket as it was submitted.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -90,13 +90,6 @@ impl Brief {
         digest(&[&name, &words(&self.title), &words(&self.body), &files.join("\0")])[..20]
             .to_owned()
     }
-}
-
-/// A maintainer's comment on an issue, as the builder sees it.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Remark {
-    pub author: String,
-    pub text: String,
 }
 
 /// Which models should build a ticket.

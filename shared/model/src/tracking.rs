@@ -44,17 +44,19 @@ pub struct Approval {
 }
 
 /// What a maintainer asks for in a comment.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Debug, Clone, PartialEq)]
 pub enum Command {
     Retry,
     Cancel,
+    /// A fix round. The text may be empty, if earlier comments say what to do.
     Fix(String),
     Approve,
     /// Consent to the change that was waiting at this time, by the forge's clock.
     Allow(Timestamp),
     /// Any other comment, on an issue whose builder has asked something.
     Answer(String),
+    /// A line that starts with `/agb`, and is none of the commands.
+    Unknown,
 }
 
 /// Which of a repository's comments have been read, so that none is obeyed twice.

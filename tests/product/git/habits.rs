@@ -86,6 +86,8 @@ fn a_plan_lands_the_same_whatever_the_owners_settings() {
     let (mut machine, repo) = with_habits();
     take_up_habits(&mut machine);
     machine.plan("gate", [unscoped("tax", &[])]);
+    machine.run("run plan.json").refuses("set `sign = false` under [pipeline]");
+    machine.configure("pipeline.sign = false");
     machine.run("run plan.json").exits(0);
     assert_is_as_written(&repo, "main");
     assert_eq!(repo.git("tag"), "");
@@ -95,7 +97,7 @@ fn a_plan_lands_the_same_whatever_the_owners_settings() {
 fn a_pull_request_is_the_same_whatever_the_owners_settings() {
     let (mut machine, repo) = with_habits();
     let github = GitHub::start(&mut machine, &repo);
-    machine.configure(&github.settings("projects.shop.gate.test = 'gate'"));
+    machine.configure(&github.settings("projects.shop.gate.test = 'gate'\npipeline.sign = false"));
     take_up_habits(&mut machine);
     let issue = github.hub().ready("Work", "");
     machine.run(&format!("build {issue}")).exits(0);

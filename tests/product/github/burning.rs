@@ -16,7 +16,7 @@ fn it_takes_its_seat_only_in_a_primary_checkout_on_the_default_branch() {
         Running::start(machine.agbctl(line).current_dir(machine.dir.join(dir))).finish()
     };
     checkout.git("remote add origin git@example.invalid:acme/shop.git");
-    burn_in("shop", "burn").refuses("git remote set-head origin --auto");
+    burn_in("shop", "burn").exits(0);
     checkout.git("symbolic-ref refs/remotes/origin/HEAD refs/remotes/origin/trunk");
     burn_in("shop", "burn").refuses("is on main, and the default branch is trunk");
     checkout.git("worktree add -b trunk ../linked");

@@ -57,7 +57,6 @@ fn an_approval_is_of_one_change_and_a_persons_commit_is_merged_as_it_is() {
     checkout.git("push copy HEAD:agb/issue-1");
     machine.await_reason("1", "has changed since it was approved");
     github.hub().gate.is_blocked = false;
-    github.hub().comment(OWNER, pull, "/agb fix Make it better.");
     github.hub().comment(OWNER, pull, "/agb approve");
     machine.await_reason("1", "merged as");
     assert_eq!(github.repo.git("show trunk:more.txt"), "By hand.");
@@ -139,6 +138,7 @@ fn shadow_notes_what_auto_would_do_and_waits_for_approval() {
 fn a_repository_with_workflows_needs_some_check_and_its_merge_queue_is_used() {
     let mut shop = Shop::new("write", AUTO);
     shop.push(".github/workflows/ci.yml", "on: [pull_request]");
+    shop.github.hub().gate.workflows = vec!["active"];
     shop.github.hub().gate.queue = Some(Vec::new());
     let pull = shop.propose();
     let Shop { github, machine, .. } = &shop;

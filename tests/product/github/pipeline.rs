@@ -25,8 +25,8 @@ fn a_labelled_issue_is_claimed_built_and_proposed_in_five_paced_writes() {
     let pull = github.await_pull(issue);
     let hub = github.hub();
     assert_eq!(hub.issue(pull).pull.as_ref().unwrap().base, "trunk");
-    assert!(hub.issue(pull).body.starts_with("Closes #1\n\n## Evidence"));
-    for command in ["retry", "cancel", "fix TEXT", "approve"] {
+    assert!(hub.issue(pull).body.starts_with("Closes #1\n\n<!-- agb:summary"));
+    for command in ["retry", "cancel", "fix", "approve"] {
         assert_has(&hub.issue(pull).body, &format!("`/agb {command}`"));
     }
     assert_has(hub.status_of(issue), "/acme/shop/pull/2");

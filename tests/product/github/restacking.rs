@@ -112,11 +112,8 @@ fn a_stack_outlives_the_store_and_keeps_its_evidence() {
     let report = shop.burn();
     assert_eq!(report["merged"], json!(["1"]));
     let body = github.hub().issue(4).body.clone();
-    assert!(
-        body.starts_with("Closes #2\n\n## Evidence\n") && !body.contains("rests"),
-        "{report}\n{body}"
-    );
-    assert_eq!((body.matches("\n---").count(), machine.builder_calls()), (1, "1 2".into()));
+    assert!(body.starts_with("Closes #2\n") && !body.contains("rests"), "{report}\n{body}");
+    assert_eq!((body.matches("## Evidence\n").count(), machine.builder_calls()), (1, "1 2".into()));
 }
 
 #[test]

@@ -48,7 +48,7 @@ fn an_issue_that_is_closed_between_scans_gets_no_pull_request() {
 }
 
 #[test]
-fn a_retry_by_comment_reworks_the_pull_request_once_and_never_over_a_persons_commit() {
+fn a_retry_by_comment_reworks_the_pull_request_once_and_then_on_top_of_a_persons_commit() {
     let mut shop = Shop::new("write $AGB_ATTEMPT", "");
     let issue = shop.github.hub().ready("Work", "");
     shop.github.hub().comment(OWNER, issue, "/agb cancel");
@@ -72,9 +72,11 @@ fn a_retry_by_comment_reworks_the_pull_request_once_and_never_over_a_persons_com
     checkout.write("1.txt", "By hand.");
     checkout.git("commit --all --amend --no-edit");
     checkout.git("push --force copy HEAD:agb/issue-1");
+    let by_hand = github.hub().head_of(pull);
+    shop.await_scan();
     assert_has(&machine.run("retry 1").exits(0).stdout, "1 starts afresh");
-    machine.await_reason("1", "has work that agb did not push");
-    assert_eq!(github.repo.git("show agb/issue-1:1.txt"), "By hand.");
+    shop.await_push(pull, &by_hand);
+    assert_eq!(github.repo.git("rev-parse agb/issue-1^"), by_hand);
 }
 
 #[test]

@@ -68,7 +68,7 @@ fn a_models_words_close_nothing_mention_nobody_and_command_nothing() {
 
     let hub = github.hub();
     let (body, message) = (&hub.issue(pull).body, github.repo.git("log -1 agb/issue-1"));
-    assert!(body.len() > 60_000 && body.ends_with("stops a build."));
+    assert!((20_000..30_000).contains(&body.len()) && body.contains("</details>"));
     for text in [body, hub.status_of(vague), &hub.issue(pull).title, &message] {
         assert!(!text.to_lowercase().contains("fixes #") && !text.contains('\r'), "{text}");
         let mut mentions = text.lines().filter(|line| line.contains("@owner"));

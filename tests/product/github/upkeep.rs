@@ -18,18 +18,14 @@ fn a_failed_check_a_review_and_a_comment_each_get_one_round_on_the_same_pull_req
         ),
         (
             &|shop| {
-                shop.github.hub().review(
-                    "triager",
-                    pull,
-                    "CHANGES_REQUESTED",
-                    "Round up.<!-- HIDDEN -->",
-                )
+                let text = "Round up.<!-- HIDDEN -->";
+                shop.github.hub().review("triager", pull, "CHANGES_REQUESTED", text);
             },
-            &["triager asks:\nRound up.\n\nOn 1.txt: This line."],
+            &["triager commented:\n\n> Round up."],
         ),
         (
             &|shop| shop.github.hub().comment(OWNER, pull, "/agb fix Say why."),
-            &["owner asks:\nSay why."],
+            &["owner commented:\n\n> /agb fix Say why."],
         ),
     ];
     shop.github.hub().review("outsider", pull, "CHANGES_REQUESTED", "HIDDEN");

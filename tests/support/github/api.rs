@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::hub::{Hub, Issue, Pull, role_of};
+use super::hub::{Comment, Hub, Issue, Pull, role_of};
 use super::shapes::{event, label, labels, user};
 
 const MAX_BODY_CHARS: usize = 65_536;
@@ -63,6 +63,10 @@ impl Hub {
                 self.comments[at].updated_at = self.change(self.comments[at].issue, call.by).1.at;
                 self.comments[at].body = text("body").to_owned();
                 self.comment_json(&self.comments[at])
+            }
+            ("GET", ["issues", "comments", id]) => {
+                let is_it = |comment: &&Comment| comment.act.id.to_string() == *id;
+                self.comment_json(self.comments.iter().find(is_it).unwrap())
             }
             ("GET", ["issues", _]) => self.issue_json(self.issue(number)),
             ("POST", ["issues"]) => {
@@ -132,7 +136,7 @@ impl Hub {
                 let number = self.open(call.by, text("title"), text("body"));
                 let is_draft = call.body["draft"] == true;
                 self.change(number, call.by).0.pull =
-                    Some(Pull { head, base, is_draft, merged_as: None });
+                    Some(Pull { head, base, is_draft, reviewers: Vec::new(), merged_as: None });
                 self.follow_branches();
                 return (201, self.pull_json(self.issue(number)));
             }
@@ -153,9 +157,23 @@ impl Hub {
             }
             ("PATCH", ["pulls", _]) => {
                 let (pull, _) = self.change(number, call.by);
-                pull.title = text("title").to_owned();
-                pull.body = text("body").to_owned();
+                for (key, field) in [("title", &mut pull.title), ("body", &mut pull.body)] {
+                    *field = call.body[key].as_str().unwrap_or(field).to_owned();
+                }
                 self.pull_json(self.issue(number))
+            }
+            ("POST", ["pulls", _, "requested_reviewers"]) => {
+                let asked = [&call.body["reviewers"], &call.body["team_reviewers"]];
+                let asked = asked.into_iter().filter_map(Value::as_array).flatten();
+                let asked: Vec<_> = asked.map(|name| name.as_str().unwrap().to_owned()).collect();
+                if asked.contains(&self.issue(number).author) {
+                    return refusal(422, "Review cannot be requested from pull request author.");
+                }
+                self.change(number, call.by).0.pull.as_mut().unwrap().reviewers.extend(asked);
+                return (201, self.pull_json(self.issue(number)));
+            }
+            (_, ["pulls", "comments", _] | ["pulls", _, "comments", ..]) => {
+                return self.answer_on_threads(call, path, number);
             }
             _ => return self.answer_on_merging(call, path, number),
         };

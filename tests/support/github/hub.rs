@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
+use super::files::Uploads;
 use super::review::Gate;
 use super::server::{Exchange, Fault};
 use super::stacks::Stacks;
+use super::threads::LineComment;
 use crate::support::Repo;
 
 pub(crate) const OWNER: &str = "owner";
@@ -35,6 +37,8 @@ pub(crate) struct Hub {
     pub(crate) labels: Vec<String>,
     pub(super) issues: Vec<Issue>,
     pub(super) comments: Vec<Comment>,
+    pub(super) line_comments: Vec<LineComment>,
+    pub(crate) uploads: Uploads,
     pub(super) last_id: u64,
     /// How far the fake's clock is ahead. Each act moves it on, so that no test has to wait.
     seconds_ahead: i64,
@@ -63,6 +67,7 @@ pub(crate) struct Pull {
     pub(crate) head: String,
     pub(crate) base: String,
     pub(crate) is_draft: bool,
+    pub(crate) reviewers: Vec<String>,
     pub(super) merged_as: Option<String>,
 }
 
@@ -106,6 +111,8 @@ impl Hub {
             labels: Vec::new(),
             issues: Vec::new(),
             comments: Vec::new(),
+            line_comments: Vec::new(),
+            uploads: Uploads::default(),
             last_id: 1000,
             seconds_ahead: 0,
         }
@@ -166,6 +173,10 @@ impl Hub {
         let (issue, act) = self.change(number, by);
         issue.body = body.to_owned();
         issue.edits.push(act);
+    }
+
+    pub(crate) fn retitle(&mut self, number: u64, title: &str) {
+        self.change(number, OWNER).0.title = title.to_owned();
     }
 
     pub(crate) fn link(&mut self, number: u64, blocker: u64) {
@@ -262,15 +273,22 @@ impl Hub {
         only(own.map(|pull| pull.number))
     }
 
-    /// The text of agb's comment on an issue, which is empty if there is none. It fails the test if
+    /// The text of agb's status comment on an issue, which is empty if there is none. It fails the test if
     /// the issue has two.
     pub(crate) fn status_of(&self, issue: u64) -> &str {
         let own = self
             .comments
             .iter()
             .filter(|comment| comment.issue == issue && comment.act.by != "outsider");
-        only(own.map(|comment| comment.body.as_str()).filter(|body| body.starts_with("<!-- agb")))
-            .unwrap_or("")
+        let bodies = own.map(|comment| comment.body.as_str());
+        only(bodies.filter(|body| body.starts_with("<!-- agb:status"))).unwrap_or("")
+    }
+
+    /// What agb has replied in the conversation of an issue or a pull request, oldest first.
+    pub(crate) fn replies_on(&self, issue: u64) -> Vec<&str> {
+        let own = self.comments.iter().filter(|comment| comment.issue == issue);
+        let bodies = own.map(|comment| comment.body.as_str());
+        bodies.filter(|body| body.starts_with("<!-- agb:reply")).collect()
     }
 
     /// The requests that asked for a change, whatever came of them.

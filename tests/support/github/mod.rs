@@ -5,11 +5,13 @@
 //! set, every exchange is left in that folder, to be checked against GitHub's own description.
 
 mod api;
+mod files;
 mod hub;
 mod review;
 mod server;
 mod shapes;
 mod stacks;
+mod threads;
 
 use std::fs;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::api::{Call, refusal};
-use super::hub::{Hub, Pull};
+use super::hub::{Act, Hub, Pull};
 use super::shapes::{shape, user};
 
 #[derive(Default)]
@@ -17,6 +17,10 @@ pub(crate) struct Gate {
     pub(crate) queue: Option<Vec<u64>>,
     /// A branch that the base is moved to just as a merge is asked for.
     pub(crate) interloper: Option<&'static str>,
+    /// Further rules of a ruleset, as GitHub lists them.
+    pub(crate) rules: Vec<Value>,
+    /// The state of each workflow.
+    pub(crate) workflows: Vec<&'static str>,
     checks: Vec<Value>,
     /// The reviews, each with the number of its pull request.
     reviews: Vec<(u64, Value)>,
@@ -44,12 +48,17 @@ impl Hub {
         self.gate.checks.push(shape("check", fields));
     }
 
-    pub(crate) fn review(&mut self, by: &str, pull: u64, state: &str, body: &str) {
-        let id = self.act(by).id;
+    /// Returns the review's id.
+    pub(crate) fn review(&mut self, by: &str, pull: u64, state: &str, body: &str) -> u64 {
+        let (_, Act { id, at, .. }) = self.change(pull, by);
         let head = self.head_of(pull);
-        let fields =
+        let mut fields =
             json!({ "id": id, "user": user(by), "state": state, "body": body, "commit_id": head });
+        if state != "PENDING" {
+            fields["submitted_at"] = json!(at.to_string());
+        }
         self.gate.reviews.push((pull, shape("review", fields)));
+        id
     }
 
     pub(super) fn answer_on_merging(
@@ -69,7 +78,12 @@ impl Hub {
                     json!({ "type": "required_status_checks", "parameters": parameters })
                 });
                 let queue = self.gate.queue.as_ref().map(|_| json!({ "type": "merge_queue" }));
-                required.into_iter().chain(queue).collect()
+                required.into_iter().chain(queue).chain(self.gate.rules.clone()).collect()
+            }
+            ("GET", ["actions", "workflows"]) => {
+                let workflow = |state| shape("workflow", json!({ "state": state }));
+                let all: Vec<_> = self.gate.workflows.iter().map(workflow).collect();
+                json!({ "total_count": all.len(), "workflows": all })
             }
             ("GET", ["commits", _, "statuses"]) => json!([]),
             ("GET", ["commits", sha, "check-runs"]) => {
@@ -84,9 +98,6 @@ impl Hub {
                 .filter(|(of, _)| *of == number)
                 .map(|(_, review)| review.clone())
                 .collect(),
-            ("GET", ["pulls", _, "reviews", _, "comments"]) => {
-                json!([shape("remark", json!({ "path": "1.txt", "body": "This line." }))])
-            }
             ("PUT", ["pulls", _, "merge"]) if self.stack_with(number).is_some() => {
                 return refusal(403, "Merging stacked PRs via this endpoint is not supported.");
             }

@@ -73,6 +73,8 @@ async fn handle(hub: Arc<Mutex<Hub>>, request: Request<Incoming>) -> anyhow::Res
     if head.uri.to_string().starts_with("/logs/") {
         let status = if head.headers.contains_key("authorization") { 400 } else { 200 };
         return Ok(respond(status, [], ("Compiling.\n".repeat(50_000) + "error: line 7").into()));
+    } else if let Some((status, content)) = hub.serve_file(&head, &body) {
+        return Ok(respond(status, [], content));
     } else if !head.uri.path().starts_with("/api/") {
         let reply = hub.serve_git(&head, &body);
         if head.uri.path().ends_with("/git-receive-pack") && reply.status().is_success() {
@@ -160,6 +162,9 @@ impl Hub {
         };
         let call = Call { by: &by, method: head.method.as_str(), query: &query, body };
         let (status, mut found) = self.answer(&call, path);
+        if header(head, "accept").contains("github.full") {
+            self.add_html(&mut found);
+        }
         if let Some(all) = found.as_array_mut().filter(|_| call.method == "GET") {
             let number =
                 |key, usual| query.get(key).map_or(usual, |value: &String| value.parse().unwrap());

@@ -51,6 +51,7 @@ impl Hub {
             "full_name": self.name,
             "owner": user("acme"),
             "default_branch": "trunk",
+            "html_url": format!("{}/{}", self.url, self.name),
             "clone_url": format!("{}/{}.git", self.url, self.name),
         });
         shape("repository", fields)

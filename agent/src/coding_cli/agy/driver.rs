@@ -40,6 +40,9 @@ impl Driver for Agy {
             // A denied command would end its turn with no answer.
             _ => &["--dangerously-skip-permissions"],
         };
+        if let Some(images) = spec.images {
+            job.args.extend(["--add-dir".into(), images.into()]);
+        }
         if let Some(folder) = resources.home.map(|home| home.join(".gemini/config")) {
             let entry = |endpoint: &Endpoint| match endpoint {
                 Endpoint::Script(file) => json!({ "command": SHELL, "args": [file] }),

@@ -92,6 +92,9 @@ impl Driver for Claude {
     ) -> anyhow::Result<()> {
         self.dir = Some(spec.dir.to_owned());
         make_headless(job, &spec.callee.model, spec.access);
+        if let Some(images) = spec.images {
+            job.args.push(format!("--add-dir={}", images.display()).into());
+        }
         // The CLI runs this script before each of the model's commands.
         let preamble = resources.scratch.join("preamble.sh");
         std::fs::write(&preamble, forget_keys())?;

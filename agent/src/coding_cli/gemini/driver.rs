@@ -64,6 +64,9 @@ impl Driver for Gemini {
         let rest = ["--approval-mode", mode, "-p", "", "-m", &spec.callee.model, "--policy"];
         job.args.extend(ARGS.split_whitespace().chain(rest).map(Into::into));
         job.args.push(file.into());
+        if let Some(images) = spec.images {
+            job.args.extend(["--include-directories".into(), images.into()]);
+        }
         match resources.home {
             Some(home) => write_settings(home, spec, resources)?,
             None => job.args.extend(["--allowed-mcp-server-names", "none"].map(Into::into)),

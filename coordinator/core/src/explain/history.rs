@@ -131,6 +131,19 @@ pub(crate) enum TicketEvent {
     Regenerating {
         trouble: String,
     },
+    Answering {
+        trouble: String,
+    },
+    /// A bot's findings get no round, since the pull request has had all of those.
+    FindingsLeft {
+        trouble: String,
+        limit: u32,
+    },
+    /// A fix round has ended with nothing to push.
+    AnsweredOnly,
+    /// A person has pushed during a fix round, and its work does not go on top of theirs.
+    Overtaken,
+    AwaitsChecks,
     MergeDeferred(Deferral),
     /// What `auto` would have done. With no risk, it would have merged.
     Shadowed(Option<Risk>),
@@ -146,6 +159,12 @@ pub(crate) enum TicketEvent {
         by: String,
         text: String,
     },
+    Told {
+        by: String,
+        text: String,
+    },
+    BackForRemarks,
+    HandedBack,
     Answered {
         by: String,
         text: String,
@@ -296,6 +315,25 @@ impl fmt::Display for TicketEvent {
             Self::FixAsked { by, text } => {
                 write!(f, "{by} asks for a fix: {}", one_line(text, MAX_QUOTED))
             }
+            Self::Told { by, text } => {
+                write!(f, "{by} tells its builder: {}", one_line(text, MAX_QUOTED))
+            }
+            Self::BackForRemarks => {
+                f.write_str("back to the builder, with what has been said since")
+            }
+            Self::HandedBack => f.write_str("goes on from a person's branch"),
+            Self::Answering { trouble } => write!(f, "{trouble}; a builder is to answer"),
+            Self::FindingsLeft { trouble, limit } => {
+                write!(f, "{trouble}, which is left to a person, since `fix_rounds` is {limit}")
+            }
+            Self::AnsweredOnly => f.write_str("its builder has answered, and nothing was pushed"),
+            Self::Overtaken => {
+                f.write_str("a person's push conflicts with this round, which starts over from it")
+            }
+            Self::AwaitsChecks => f.write_str(
+                "the repository seems to have CI, so it waits for a check to start; if none will, \
+                 set `required_checks = []`",
+            ),
             Self::Answered { by, text } => {
                 write!(f, "{by} answers: {}", one_line(text, MAX_QUOTED))
             }

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use agb_model::text::listing;
-use agb_model::{Failure, Remark, TicketId};
+use agb_model::{Failure, Intent, TicketId};
 
 use super::{ProjectWait, cited};
 
@@ -35,6 +35,7 @@ pub(crate) enum PullWait {
     CheckInconclusive(String),
     CheckFailsOnBase(String),
     MergeIsManual,
+    Draft,
     /// The pull requests of these tickets must merge first.
     RestsOn {
         lowers: Vec<TicketId>,
@@ -82,14 +83,14 @@ pub(crate) enum Risk {
 /// What is wrong with a pull request that a fix round could mend. At least one field is filled.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct PullTrouble {
-    pub(crate) change_asked_by: Option<String>,
+    /// Who has made the first remark that calls for a round, and of what kind it is.
+    pub(crate) request: Option<(String, Intent)>,
     pub(crate) failed_check: Option<String>,
     pub(crate) conflicts: Vec<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum NoFixRound {
-    ForeignCommits,
     HeadHadOne,
 }
 
@@ -107,7 +108,12 @@ pub(crate) enum BuilderText<'a> {
         check: &'a str,
         log: &'a str,
     },
-    Request(&'a Remark),
+    NewRemarks,
+    Retry,
+    /// What a write-up says once a person has handed the work back.
+    ByHand {
+        earlier: &'a str,
+    },
     Answer {
         question: &'a Failure,
         answer: &'a str,
@@ -149,7 +155,7 @@ impl fmt::Display for PullWait {
                 write!(f, "rests on {}, whose pull request was closed; {own}", lower.cited())
             }
             Self::NeedsRebaseByHand => {
-                write!(f, "{}, so rebase it by hand", NoFixRound::ForeignCommits)
+                f.write_str("its branch has work that agb did not push, so rebase it by hand")
             }
             Self::LowerUnknown(lower) => {
                 write!(
@@ -163,6 +169,7 @@ impl fmt::Display for PullWait {
                 "was merged into a branch below it, and reaches the base with {}",
                 carrier.cited()
             ),
+            Self::Draft => f.write_str("it is a draft, until a person marks it ready"),
             Self::MergeIsManual => f.write_str("waits for a person to merge it"),
             Self::ChangesRequested { by } => write!(f, "{by} has asked for changes"),
             Self::Approval { was_approved, risk } => {
@@ -201,9 +208,11 @@ impl fmt::Display for Risk {
 impl fmt::Display for PullTrouble {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut parts = Vec::new();
-        if let Some(author) = &self.change_asked_by {
-            parts.push(format!("{author} asks for a change"));
-        }
+        parts.extend(self.request.as_ref().map(|(author, intent)| match intent {
+            Intent::Question => format!("{author} asks a question"),
+            Intent::Finding => format!("{author} has found something"),
+            Intent::Comment | Intent::Request => format!("{author} asks for a change"),
+        }));
         if let Some(name) = &self.failed_check {
             parts.push(format!("the check {name} fails on it"));
         }
@@ -217,7 +226,6 @@ impl fmt::Display for PullTrouble {
 impl fmt::Display for NoFixRound {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
-            Self::ForeignCommits => "its branch has work that agb did not push",
             Self::HeadHadOne => "this head has had its round",
         })
     }
@@ -237,7 +245,15 @@ impl fmt::Display for BuilderText<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::CheckLog { check, log } => write!(f, "The end of the log of {check}:\n{log}"),
-            Self::Request(Remark { author, text }) => write!(f, "{author} asks:\n{text}"),
+            Self::NewRemarks => f.write_str("a maintainer has said more since it was made"),
+            Self::Retry => f.write_str("a maintainer asks for the ticket to be gone over again"),
+            Self::ByHand { earlier: "" } => {
+                f.write_str("A maintainer has made this change by hand.")
+            }
+            Self::ByHand { earlier } => write!(
+                f,
+                "A maintainer has worked on this change by hand. Before that, its builder wrote:\n\n{earlier}"
+            ),
             Self::Answer { question, answer } => write!(f, "({question})\n\n{answer}"),
             Self::FixFailed { trouble, failure } => {
                 write!(f, "{trouble}; an attempt at that was thrown away, since {failure}")

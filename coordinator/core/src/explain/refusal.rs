@@ -21,6 +21,26 @@ pub enum Refusal {
     TooLate { ticket: String, why: String },
     #[error("ticket {ticket} cannot be retried: {why}")]
     NoRetry { ticket: String, why: String },
+    #[error("ticket {0} has merged, so open a new issue for that")]
+    HasMerged(String),
+    #[error("ticket {0} has stopped, so no builder gets that until the ticket is retried")]
+    Stopped(String),
+    #[error("no builder gets that for now, since ticket {ticket} is held up: {why}")]
+    RoundWaits { ticket: String, why: String },
+    #[error(
+        "ticket {0} is approved, but its project has `merge = \"never\"`, so merge it yourself"
+    )]
+    MergeIsManual(String),
+    #[error(
+        "that is no command; they are approve, allow, fix, retry and cancel, each on a line of its own"
+    )]
+    UnknownCommand,
+    #[error(
+        "agb has no ticket for this; it works on an issue from the scan or burn that finds it labelled"
+    )]
+    NoTicket,
+    #[error("nothing has been said since the last round; say what to change, after `/agb fix`")]
+    NothingToFix,
     #[error("ticket {0} has no open pull request")]
     NoPull(String),
     #[error(

@@ -183,6 +183,10 @@ impl MergeQueue {
             EffectResult::Outdated => {
                 self.events.push(Event::PullOutdated { repo: landing.repo, ticket })
             }
+            EffectResult::Commented(remarks) => self.events.push(Event::Commented(ticket, remarks)),
+            EffectResult::Overtaken => {
+                self.events.push(Event::Overtaken { repo: landing.repo, ticket })
+            }
             EffectResult::Withdrawn(reason) if landing.purpose == Purpose::Publish => {
                 self.events.push(Event::Withdrawn { ticket, reason })
             }
@@ -199,6 +203,7 @@ impl MergeQueue {
             }
             EffectResult::Quarantined
             | EffectResult::Tidied
+            | EffectResult::Described
             | EffectResult::Filed(_)
             | EffectResult::Obstructed(_)
             | EffectResult::Failed { .. } => {}
@@ -219,6 +224,9 @@ impl MergeQueue {
                 }
             }
             (Effect::Deliver(pushed), pull) => {
+                if landing.purpose == Purpose::Publish {
+                    self.events.push(Event::Publishing(lead.clone(), pushed.commit.clone()));
+                }
                 self.report_delivery(&landing, &lead, pull);
                 let push = Push {
                     lowers: pushed.lower_tickets(),
@@ -292,6 +300,10 @@ fn input_for(run: &Run, id: &TicketId, effect: Effect, work: &Workload) -> Optio
         is_sealed: snapshot.is_sealed,
         is_stacked: snapshot.stack.is_some(),
     });
+    let conversation = ticket.conversation();
+    let is_candidate = ticket.delivery().is_none();
+    let round = ticket.issue.pull_state.fix_round.as_ref().filter(|_| is_candidate);
+    let is_new_work = is_candidate && !ticket.issue.pull_state.is_only_rebasing();
     Some(EffectInput {
         effect,
         run: run.spec.clone(),
@@ -305,6 +317,11 @@ fn input_for(run: &Run, id: &TicketId, effect: Effect, work: &Workload) -> Optio
             .collect(),
         design: ticket.design.clone(),
         judged: ticket.judged.clone(),
+        write_up: conversation.write_up().clone(),
+        has_new_message: conversation.has_new_message(),
+        pull: ticket.issue.pull.as_ref().map(|pull| pull.number),
+        round_start: round.map(|round| round.published().clone()),
+        heard: is_new_work.then(|| conversation.heard().clone()),
         layers: Vec::new(),
         head,
         is_rebase: false,

@@ -127,7 +127,9 @@ pub(super) fn precondition(
     snapshot: &PullSnapshot,
     now: Timestamp,
 ) -> Option<Next> {
-    if let Some(obstacle) = &snapshot.obstacle {
+    // A person who has made it a draft may be at work on it, so it gets only the rounds they ask for.
+    let is_asked_for = snapshot.is_draft && !snapshot.is_retargeted && !pull.requests.is_empty();
+    if let Some(obstacle) = snapshot.obstacle.as_ref().filter(|_| !is_asked_for) {
         return Some(Next::AwaitPerson(PullWait::Obstacle(obstacle.clone())));
     }
     if let Some(trouble) = pull.trouble(snapshot) {
@@ -174,6 +176,7 @@ pub(super) fn authorisation(
     });
     let was_approved = pull.was_ever_approved();
     Next::AwaitPerson(match (mode, objection) {
+        _ if snapshot.is_draft => PullWait::Draft,
         (Merge::Never, _) => PullWait::MergeIsManual,
         (_, Some(review)) => PullWait::ChangesRequested { by: review.by.clone() },
         _ if pull.is_approved() => return Next::Merge,

@@ -21,7 +21,7 @@ mod stacked;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use agb_model::{Commit, Failure, RepoId, RunId, TicketId};
+use agb_model::{Commit, Failure, Remark, RepoId, RunId, TicketId};
 
 pub use self::batch::Composition;
 #[cfg(test)]
@@ -68,7 +68,16 @@ pub(crate) enum Event {
     Note(TicketId, TicketEvent),
     Alarm(Alarm),
     Delivered(Delivered),
+    /// A builder's work has been pushed as this head. Its delivery is reported next.
+    Publishing(TicketId, Commit),
     Pushed(TicketId, Push),
+    /// A candidate was not published, because of these remarks.
+    Commented(TicketId, Vec<Remark>),
+    /// A fix round's candidate does not go on top of what a person has pushed meanwhile.
+    Overtaken {
+        repo: RepoId,
+        ticket: TicketId,
+    },
     /// Issues of this repository may have been closed, and its pull requests retargeted.
     Tidied(RepoId),
     /// A builder's candidate has failed to land.

@@ -4,11 +4,14 @@
 //! until its result comes back. A crash repeats it, so performing one twice must equal performing
 //! it once.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use agb_model::{Brief, Commit, Design, Finding, RunId, RunSpec, TicketId, Timestamp};
+use agb_model::{
+    Brief, CommentId, Commit, Design, Finding, Remark, RunId, RunSpec, TicketId, Timestamp, WriteUp,
+};
 use serde::{Deserialize, Serialize};
 
 use super::Composition;
@@ -40,6 +43,8 @@ pub enum Effect {
     /// Somebody has merged this pull request. Close its tickets' issues if the forge has not, move
     /// what is stacked on it to the base, and delete its branch.
     TidyUp { number: u64, tickets: Vec<TicketId> },
+    /// Bring the account at the top of this pull request up to date.
+    Describe { number: u64 },
     /// Open one issue with these findings, unless there is one with this key.
     FileLeftovers { key: String, findings: Vec<(TicketId, Vec<Finding>)> },
 }
@@ -55,6 +60,16 @@ pub struct EffectInput {
     pub followers: Vec<(TicketId, Brief)>,
     pub design: Option<Design>,
     pub judged: Option<Box<Judged>>,
+    pub write_up: WriteUp,
+    /// Whether the write-up has another message than the one that was last published.
+    pub has_new_message: bool,
+    /// The number of its open pull request.
+    pub pull: Option<u64>,
+    /// The change that this pull request had when the fix round that is landing began.
+    pub round_start: Option<Commit>,
+    /// The comments that its builder has had. With `None`, no later one keeps the work from being
+    /// published.
+    pub heard: Option<BTreeSet<CommentId>>,
     /// The open pull requests that its work may go on top of, lowest first.
     pub layers: Vec<Layer>,
     /// The head of its own open pull request, if a scan has seen that.
@@ -95,6 +110,10 @@ pub enum EffectResult {
     Queued,
     /// The pull request is no longer as it was seen.
     Outdated,
+    /// Maintainers have said this since the builder was called. Nothing was published.
+    Commented(Vec<Remark>),
+    /// A person has pushed to its pull request, and the candidate does not go on top of that.
+    Overtaken,
     /// An issue has been opened at this address.
     Filed(String),
     /// The base, or a pull request below, is no longer at the commit that was tested on.
@@ -107,6 +126,7 @@ pub enum EffectResult {
     Missing,
     Quarantined,
     Tidied,
+    Described,
     /// The owner's checkout is not fit to land in. Nothing was changed.
     Obstructed(String),
     /// It went wrong in a way that may pass.

@@ -278,6 +278,13 @@ impl MergeQueue {
         }
     }
 
+    /// Has a pull request's account brought up to date, with no push.
+    pub(crate) fn describe(&mut self, id: &TicketId, number: u64, work: &Workload) {
+        if let Some(run) = work.runs_of(&work.tickets()[id]).find(|run| run.is_running()) {
+            self.outbox.enqueue(&run.id, id, Effect::Describe { number });
+        }
+    }
+
     /// Has the findings that a burn's reviewers left become an issue.
     pub(crate) fn file_leftovers(
         &mut self,

@@ -168,7 +168,9 @@ pub(super) fn pull_snapshot(number: u64, head: Commit, files: BTreeSet<String>) 
         fork_point: Some(commit("base")),
         is_base_rewritten: false,
         is_retargeted: false,
+        is_draft: false,
         is_sealed: true,
+        is_head_own: false,
         same_as: [head.clone()].into(),
         has_queue: false,
         checks: Checks::Passed,
@@ -213,6 +215,7 @@ pub(super) fn evidence(commit: Commit) -> Evidence {
         changes_no_code: false,
         unexercised: Vec::new(),
         consent: None,
+        artifacts: None,
     }
 }
 
@@ -249,6 +252,7 @@ pub(super) fn issues(source: Source, entries: &[impl AsRef<str>]) -> Submission 
         clone_url: format!("http://127.0.0.1/{PROJECT}.git"),
         credential: Credential::Usual,
         branch_prefix: "agb/".to_owned(),
+        pull_options: Default::default(),
     };
     let id = |number: &str| TicketId::Issue {
         project: PROJECT.parse().unwrap(),
@@ -267,6 +271,8 @@ fn run_spec(source: Source, destination: Destination) -> RunSpec {
         gates: gates("make test"),
         check_policy: CheckPolicy::default(),
         author: Identity { name: "Owner".to_owned(), email: "owner@example.com".to_owned() },
+        signs_off: false,
+        signs: None,
         caps: BTreeMap::new(),
         max_parallel: None,
         set_up: Vec::new(),

@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use agb_layout::Layout;
 use agb_model::{
-    AgentName, Approval, Bookmark, Command, Commit, Destination, PullLink, Rank, RunSpec, Source,
-    TicketId, TicketSpec, Waivers,
+    AgentName, Approval, Bookmark, Command, CommentId, CommentKind, Commit, Destination, Intent,
+    PullLink, Rank, Remark, RunSpec, Source, TicketId, TicketSpec, Waivers,
 };
 
 use super::fixtures::{self, START, commit};
 use crate::{
-    CommentCommand, Core, IssueSnapshot, LabelSwap, Listing, News, Obstacle, Post, PostFailure,
-    PullEnd, PullSnapshot, ScanReport, ScanResult, Submission,
+    Core, HeardComment, IssueSnapshot, LabelSwap, Listing, News, Obstacle, Post, PostFailure,
+    PullEnd, PullSnapshot, Response, ScanReport, ScanResult, Submission,
 };
 
 pub(super) struct Tracker {
@@ -21,12 +21,17 @@ pub(super) struct Tracker {
     pub(super) base: &'static str,
     pub(super) layout: Arc<Layout>,
     pub(super) commands: Vec<(u64, Command)>,
+    /// The new comments that give no command, each with its issue.
+    pub(super) remarks: Vec<(u64, Intent, String)>,
+    /// What agb has said back.
+    pub(super) responses: Vec<Response>,
     /// How pull requests have ended, by number, where their issues do not tell.
     pub(super) pull_ends: BTreeMap<u64, PullEnd>,
     pub(super) is_down: bool,
     /// Every post that was made.
     pub(super) posts: u32,
     events: u64,
+    comments: u64,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -58,17 +63,20 @@ pub(super) struct Issue {
 impl Default for Tracker {
     fn default() -> Self {
         let spec = fixtures::issues(Source::Scan, &["1"]).spec;
-        let (issues, commands) = Default::default();
+        let (issues, commands, remarks, responses) = Default::default();
         Self {
             issues,
             spec,
             base: "base",
             layout: Arc::new(Layout::as_written(&[])),
             commands,
+            remarks,
+            responses,
             pull_ends: BTreeMap::new(),
             is_down: false,
             posts: 0,
             events: 0,
+            comments: 0,
         }
     }
 }
@@ -119,13 +127,9 @@ impl Tracker {
     }
 
     pub(super) fn scan_result(&mut self, core: &Core) -> ScanResult {
+        let comments = self.take_comments();
         let Destination::Forge(project) = &self.spec.destination else { unreachable!() };
         let memory = core.known_issues(&self.spec.destination.repo_id(), &project.repo);
-        let order = |(number, command)| CommentCommand {
-            ticket: ticket(number).id,
-            by: "owner".into(),
-            command,
-        };
         let mut scan_result = ScanResult {
             spec: Some(self.spec.clone()),
             layout: Some(self.layout.clone()),
@@ -142,7 +146,7 @@ impl Tracker {
                 .map(|pull| pull.number)
                 .collect(),
             ended_pulls: BTreeMap::new(),
-            commands: self.commands.drain(..).map(order).collect(),
+            comments,
             bookmark: Bookmark { since: START, read: [].into() },
         };
         for (&number, issue) in &self.issues {
@@ -190,6 +194,25 @@ impl Tracker {
         scan_result
     }
 
+    fn take_comments(&mut self) -> Vec<HeardComment> {
+        let remarks =
+            self.remarks.drain(..).map(|(issue, intent, text)| (issue, intent, text, None));
+        let commands = self.commands.drain(..).map(|(issue, command)| {
+            let text = match &command {
+                Command::Fix(text) | Command::Answer(text) => text.clone(),
+                _ => String::new(),
+            };
+            (issue, Intent::Comment, text, Some(command))
+        });
+        let comments = remarks.chain(commands).map(|(subject, intent, text, command)| {
+            self.comments += 1;
+            let id = CommentId { subject, kind: CommentKind::Conversation, id: self.comments };
+            let remark = Remark { comment: Some(id), ..Remark::new("owner", &text, intent) };
+            HeardComment { ticket: ticket(subject).id, remark, command, head: None }
+        });
+        comments.collect()
+    }
+
     fn wait_of(&self, issue: &Issue) -> Option<Obstacle> {
         let reason = "blocked".to_owned();
         if issue.is_blocked
@@ -206,6 +229,11 @@ impl Tracker {
             return Some(PostFailure { reason: "502".to_owned(), retry_after: None });
         }
         self.posts += 1;
+        for response in &post.responses {
+            if !self.responses.contains(response) {
+                self.responses.push(response.clone());
+            }
+        }
         if post.swap == Some(LabelSwap::Ready) && self.issue(number).ready.is_none() {
             self.label(number);
         }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use agb_model::{AgentName, Approval, Bookmark, Commit, PullLink};
+use agb_model::{AgentName, Approval, Bookmark, CommentId, Commit, PullLink};
 
 use super::Posts;
 use crate::fleet::Fleet;
@@ -40,8 +40,8 @@ pub struct KnownIssue {
     pub fork_point: Option<Commit>,
     /// Whether that pull request was last known to rest on others.
     pub is_stacked: bool,
-    /// The reviews whose words agb has read already.
-    pub answered: BTreeSet<u64>,
+    /// The comments that agb has acted on already.
+    pub heard: BTreeSet<CommentId>,
 }
 
 pub(crate) fn known_issue(ticket: &Ticket, work: &Workload, env: work::Env) -> KnownIssue {
@@ -59,7 +59,7 @@ pub(crate) fn known_issue(ticket: &Ticket, work: &Workload, env: work::Env) -> K
         approved: issue.pull_state.approved_head().cloned(),
         fork_point: issue.pull_state.fork_point.clone(),
         is_stacked: lead.issue.pull_state.is_stacked(),
-        answered: issue.pull_state.answered.clone(),
+        heard: lead.conversation().heard().clone(),
     }
 }
 

@@ -14,7 +14,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use agb_layout::Layout;
-use agb_model::{RepoId, TicketId};
+use agb_model::{Destination, RepoId, TicketId};
 
 pub use self::known_issues::{KnownIssue, KnownIssues};
 pub(crate) use self::known_issues::{known_issue, known_machines};
@@ -26,9 +26,9 @@ pub use self::scan_result::ScanResult;
 pub(crate) use self::scans::Scans;
 pub use self::scans::{ProjectScans, ScanId, ScanRecord, ScanReport, ScanStep, Scanner, Trigger};
 use crate::context::Context;
-use crate::explain::Alarm;
+use crate::explain::{Alarm, Refusal};
 use crate::table::{Changes, Table};
-use crate::work::{CommentCommand, IssueSnapshot, PullEnd, PullSnapshot, Workload};
+use crate::work::{HeardComment, IssueSnapshot, PullEnd, PullSnapshot, Response, Workload};
 
 #[derive(Clone)]
 pub(crate) struct Tracker {
@@ -65,7 +65,10 @@ pub(crate) enum Event {
         issue: Box<IssueSnapshot>,
         joins_scan_run: bool,
     },
-    CommandGiven(CommentCommand),
+    CommentHeard {
+        repo: RepoId,
+        comment: Box<HeardComment>,
+    },
     /// The snapshots of the `ignored` tickets may have been read too early.
     PullsSeen {
         repo: RepoId,
@@ -138,6 +141,24 @@ impl Tracker {
     /// Whether no scan or post is under way that somebody is waiting for.
     pub(crate) fn is_idle(&self) -> bool {
         !self.posts.iter().any(Post::is_awaited) && !self.scans.iter().any(ProjectScans::is_awaited)
+    }
+
+    /// Answers a command on an issue that is no ticket.
+    pub(crate) fn refuse_stray_command(
+        &mut self,
+        repo: &RepoId,
+        comment: HeardComment,
+        work: &Workload,
+    ) {
+        let project = work.runs().active().find_map(|run| match &run.spec.destination {
+            Destination::Forge(project) if run.repo == *repo => Some(project),
+            _ => None,
+        });
+        if let (Some(project), Some(_)) = (project, comment.command)
+            && let Some(response) = Response::refusing(comment.remark, &Refusal::NoTicket)
+        {
+            self.posts.post_response_in(project, &comment.ticket, response, work);
+        }
     }
 
     /// That revision of an issue's post has been made, or has failed.

@@ -1,8 +1,8 @@
-//! What the coordinator owes each issue: its status comment, its labels, and the warning on a pull
-//! request whose head agb has not checked.
+//! What the coordinator owes each issue: its status comment, its labels, responses to comments, and
+//! the warning on a pull request whose head agb has not checked.
 //!
 //! An issue has one post at most, which says how it should end up. News that comes before the post
-//! is made replaces what it said, so a forge that has been away gets one write and not a backlog.
+//! is made replaces what it said, so a forge that has been away gets no backlog but the responses.
 //! Nothing waits for a post, except the end of a run for its first try.
 
 use std::collections::BTreeSet;
@@ -15,10 +15,12 @@ use serde::{Deserialize, Serialize};
 use crate::backoff::{Retry, backoff};
 use crate::explain::Alarm;
 use crate::table::{Changes, Row, Table};
-use crate::work::{Notice, Workload};
+use crate::work::{Notice, Response, Workload};
 
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const MAX_PAUSE: Duration = Duration::from_mins(15);
+/// With more responses than this waiting for one issue, the oldest are dropped.
+const MAX_RESPONSES: usize = 20;
 /// A post that has been failing for this long is given up.
 const MAX_AGE: Duration = Duration::from_hours(7 * 24);
 
@@ -39,6 +41,9 @@ pub struct Post {
     /// `None` leaves its pull request as it is.
     #[serde(default)]
     pub pull_mark: Option<PullMark>,
+    /// What is to be said back to people, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub responses: Vec<Response>,
     /// This rises with each change, so that the post of an earlier version is known as such.
     pub revision: u32,
     /// The machines whose claim labels the issue may still have.
@@ -148,6 +153,26 @@ impl Posts {
         self.owe(id, work, |post| post.pull_mark = Some(mark));
     }
 
+    pub(crate) fn post_response(&mut self, id: &TicketId, response: Response, work: &Workload) {
+        if let Some(project) = work.project_of(id) {
+            self.post_response_in(project, id, response, work);
+        }
+    }
+
+    /// Does the same for an issue that need not be a ticket.
+    pub(crate) fn post_response_in(
+        &mut self,
+        project: &Project,
+        id: &TicketId,
+        response: Response,
+        work: &Workload,
+    ) {
+        self.owe_in(project, id, work, |post| {
+            post.responses.push(response);
+            post.responses.drain(..post.responses.len().saturating_sub(MAX_RESPONSES));
+        });
+    }
+
     /// Has a post take off any of an issue's claim labels that is not the right one.
     pub(crate) fn clear_stale_claims(
         &mut self,
@@ -210,7 +235,18 @@ impl Posts {
 
     /// Changes an issue's post, or starts one. A plan's ticket has no issue, and gets none.
     fn owe(&mut self, id: &TicketId, work: &Workload, change: impl FnOnce(&mut Post)) {
-        let Some(project) = work.project_of(id) else { return };
+        if let Some(project) = work.project_of(id) {
+            self.owe_in(project, id, work, change);
+        }
+    }
+
+    fn owe_in(
+        &mut self,
+        project: &Project,
+        id: &TicketId,
+        work: &Workload,
+        change: impl FnOnce(&mut Post),
+    ) {
         let mut post = self.table.get(id).cloned().unwrap_or_else(|| Post {
             ticket: id.clone(),
             project: project.clone(),
@@ -218,6 +254,7 @@ impl Posts {
             claim: None,
             swap: None,
             pull_mark: None,
+            responses: Vec::new(),
             revision: 0,
             claimed_before: BTreeSet::new(),
             retry: None,

@@ -12,7 +12,7 @@ use agb_model::{Bookmark, Commit, Destination, RepoId, RunSpec, Source, TicketId
 use super::scans::StartedScan;
 use super::{Env, Event, LabelSwap, ScanId, ScanReport, Tracker, Trigger};
 use crate::explain::{Alarm, ScanDeferral};
-use crate::work::{CommentCommand, IssueSnapshot, PullEnd, PullSnapshot};
+use crate::work::{HeardComment, IssueSnapshot, PullEnd, PullSnapshot};
 
 pub struct ScanResult {
     /// What the project's scan run is to follow. This is `None` if the scan was only for a burn.
@@ -34,8 +34,9 @@ pub struct ScanResult {
     pub ended_pulls: BTreeMap<TicketId, PullEnd>,
     /// The open ones, by the ticket whose branch each is on. An error says why one was not read.
     pub pulls: BTreeMap<TicketId, Result<PullSnapshot, String>>,
-    pub commands: Vec<CommentCommand>,
-    /// The place in the project's comments just after those commands.
+    /// The new comments of maintainers and review bots, oldest first.
+    pub comments: Vec<HeardComment>,
+    /// The place in the project's comments just after those.
     pub bookmark: Bookmark,
 }
 
@@ -156,8 +157,11 @@ impl Tracker {
                 });
             }
         }
-        // Commands come before the new snapshots, since they were given about what was there before.
-        self.events.extend(result.commands.into_iter().map(Event::CommandGiven));
+        // Comments come before the new snapshots, since they were made about what was there before.
+        for comment in result.comments {
+            self.events
+                .push(Event::CommentHeard { repo: repo.clone(), comment: Box::new(comment) });
+        }
         self.events.push(Event::PullsSeen { repo: repo.clone(), snapshots: result.pulls, ignored });
         self.events.extend(layout.map(|layout| Event::LayoutRead { repo: repo.clone(), layout }));
         if has_base_moved {

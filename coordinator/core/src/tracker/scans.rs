@@ -261,6 +261,15 @@ impl Scans {
         }
     }
 
+    /// Has a project's first scan obey the commands that are given from `now` on.
+    pub(crate) fn begin_listening(&mut self, repo: &RepoId, now: Timestamp) {
+        if self.projects.get(repo).is_some_and(|project| project.bookmark.is_none())
+            && let Some(project) = self.projects.get_mut(repo)
+        {
+            project.bookmark = Some(Bookmark { since: now, read: BTreeSet::new() });
+        }
+    }
+
     /// Forgets the projects that are neither in the settings nor in any run, and returns them.
     pub(crate) fn forget_unknown_projects(&mut self, env: Env) -> Vec<RepoId> {
         let unknown =

@@ -1,8 +1,8 @@
 //! An attempt is one lease's try at a ticket: how it starts, what it reports, and how it ends.
 
 use agb_model::{
-    AgentName, Build, Cause, Commit, Failure, Offer, Outcome, Progress, Role, RunId, Stage, TaskId,
-    TicketId, Work,
+    AgentName, Brief, Build, Cause, Commit, Failure, Offer, Outcome, Progress, Remark, Role, RunId,
+    Stage, StartKind, TaskId, TicketId, Work,
 };
 
 use super::state::Transition;
@@ -39,28 +39,70 @@ impl Workload {
     ) -> Grant {
         let ticket = &self.tickets[lead];
         let run = &self.runs[run];
-        let specs: Vec<_> =
-            self.tickets.clump_of(lead).iter().map(|id| self.tickets.spec(id)).collect();
-        let mut clump: Vec<_> = specs.iter().map(|spec| spec.brief.clone()).collect();
-        clump[0].comments.extend(ticket.remarks.iter().cloned());
+        let conversation = ticket.conversation();
+        let points = if ticket.needs_call() {
+            conversation.next_points()
+        } else {
+            conversation.points().into()
+        };
+        let round = ticket.issue.pull_state.fix_round.as_ref();
         let earlier = ticket.judged.as_ref().filter(|_| ticket.start.is_some());
         let ready = self.tickets.count_ready(&run.id, &self.tickets.route(lead));
         let build = Build {
-            clump,
+            clump: self.briefs_beside(lead, &points),
             waivers: self.tickets.waivers_of_clump(lead),
             attempt: ticket.attempts + 1,
             needs_design: self.first_role(lead, run) == Some(Role::Plan),
             design: ticket.design.clone(),
             start: ticket.start.clone(),
+            start_kind: StartKind {
+                is_accepted: ticket.start.is_some() && conversation.accepted == ticket.start,
+                is_fix_round: round.is_some(),
+                has_others_commits: round.is_some_and(|round| round.has_others_commits),
+            },
+            write_up: conversation.write_up().clone(),
+            points,
             left_out: earlier.map(|judged| judged.evidence.left_out.clone()).unwrap_or_default(),
             consent: ticket.consent.as_deref().cloned(),
-            feedback: ticket.feedback.clone(),
+            feedback: ticket.next_feedback(),
             session: ticket.session_on(&agent.name).cloned(),
             has_tickets_waiting: ready > agent.slots as usize,
             rounds: run.spec.policy.rounds,
             call_timeout: run.spec.policy.call_timeout,
         };
         run.grant(lead, Work::Build(Box::new(build)), cx)
+    }
+
+    /// The texts of a clump, and the points that its present attempt has.
+    pub(crate) fn texts_of(&self, lead: &TicketId) -> Option<(Vec<Brief>, Vec<Remark>)> {
+        let points = self.tickets.get(lead)?.conversation().points();
+        Some((self.briefs_beside(lead, points), points.to_vec()))
+    }
+
+    /// The briefs of a clump with all that was said earlier. No comment is both there and in `points`.
+    fn briefs_beside(&self, lead: &TicketId, points: &[Remark]) -> Vec<Brief> {
+        let remarks = &self.tickets[lead].remarks;
+        let mut briefs = self.briefs_of(lead);
+        for brief in &mut briefs {
+            let later = || remarks.iter().chain(points);
+            brief.comments.retain(|comment| !later().any(|remark| remark.is_same_as(comment)));
+        }
+        briefs[0].comments.extend(remarks.iter().cloned());
+        briefs
+    }
+
+    fn briefs_of(&self, lead: &TicketId) -> Vec<Brief> {
+        self.tickets.clump_of(lead).iter().map(|id| self.tickets.spec(id).brief.clone()).collect()
+    }
+
+    /// Records that a builder has all that has been said about its clump.
+    fn hand_remarks_to_builder(&mut self, id: &TicketId) {
+        let briefs = self.briefs_of(id);
+        self.tickets.edit(id, |ticket| {
+            ticket.feedback = ticket.next_feedback();
+            ticket.conversation_mut().hand_to_builder(&briefs);
+        });
+        self.drop_requests_in_hand(id);
     }
 
     /// The attempt that [`Self::build_grant`] described has been granted, as `task`.
@@ -80,6 +122,9 @@ impl Workload {
             });
         }
         let Place { agent, is_on_credit, .. } = place;
+        if self.tickets[id].needs_call() {
+            self.hand_remarks_to_builder(id);
+        }
         let attempt = self.tickets[id].attempts + 1;
         let has_earlier_work = self.tickets[id].start.is_some();
         self.note(
@@ -214,6 +259,11 @@ impl Workload {
             self.tickets.edit(id, |ticket| ticket.design = progress.design);
             self.note(id, &TicketEvent::Planned, env.cx);
         }
+        if progress.write_up != before.write_up
+            && let Some(write_up) = progress.write_up
+        {
+            self.tickets.edit(id, |ticket| ticket.conversation_mut().write_up = *write_up);
+        }
         if progress.evidence != before.evidence
             && let Some(evidence) = progress.evidence
         {
@@ -273,11 +323,18 @@ impl Workload {
     }
 
     fn accept_candidate(&mut self, id: &TicketId, commit: Commit, cx: &Context) {
+        let has_more_to_hear = self.tickets[id].conversation().is_urgent();
+        if !has_more_to_hear && self.is_answer_only(id, &commit) {
+            return self.end_round_with_answer(id, cx);
+        }
         self.tickets.edit(id, |ticket| {
             ticket.keep_finished(commit.clone());
             ticket.transition(Transition::PassChecks(commit));
         });
         self.note(id, &TicketEvent::PassedChecks, cx);
+        if has_more_to_hear {
+            self.return_to_builder(id, cx);
+        }
     }
 
     fn is_building_under(&self, lease: &Lease) -> bool {

@@ -21,8 +21,14 @@ impl Workload {
     pub(super) fn await_consent(&mut self, id: &TicketId, commit: Commit, cx: &Context) {
         self.tickets.edit(id, |ticket| {
             ticket.keep_finished(commit.clone());
-            ticket.transition(Transition::AwaitConsent { commit, since: cx.now });
+            if !ticket.conversation().is_urgent() {
+                ticket.transition(Transition::AwaitConsent { commit, since: cx.now });
+            }
         });
+        if self.tickets[id].conversation().is_urgent() {
+            self.tickets.transition(id, Transition::TryAgain);
+            return self.note(id, &TicketEvent::BackForRemarks, cx);
+        }
         let consent = self.tickets[id].consent.clone().unwrap_or_default();
         self.note(id, &TicketEvent::AwaitsConsent(consent.summary()), cx);
         self.notify(id, &TicketNews::AwaitsConsent(&consent));

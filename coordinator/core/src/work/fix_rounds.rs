@@ -4,12 +4,12 @@
 use std::time::Duration;
 
 use agb_model::text::one_line;
-use agb_model::{Cause, Failure, RunId, TicketId};
+use agb_model::{Cause, Failure, Intent, RunId, TicketId};
 
 use super::blame::MAX_REGENERATIONS;
-use super::pull::{FixRound, MergeDeferral};
+use super::pull::MergeDeferral;
 use super::state::Transition;
-use super::{Checks, DeferralKind, PullSnapshot, PullState, Workload};
+use super::{Checks, DeferralKind, Workload};
 use crate::backoff::backoff;
 use crate::context::Context;
 use crate::explain::{BuilderText, Deferral, TicketEnd, TicketEvent, WithoutLower};
@@ -39,18 +39,28 @@ impl Workload {
             None => summary,
         };
         let summary = one_line(&summary, MAX_SUMMARY);
-        let trouble =
-            match evidence(pull, &snapshot) {
-                Some(evidence) => {
-                    Some(Failure::new(Cause::FixWanted, &summary).with_evidence(&evidence))
-                }
-                None => failure.filter(|failure| failure.cause == Cause::IntegrationFailed).map(
-                    |failure| match pull.closed_lower() {
-                        Some(_) => Failure { summary: summary.clone(), ..failure },
-                        None => failure,
-                    },
-                ),
-            };
+        let has_requests = !pull.requests.is_empty();
+        let wanted = Failure::new(Cause::FixWanted, &summary);
+        let trouble = match (&snapshot.checks, &failure) {
+            (Checks::Failed { name, log }, _) => {
+                Some(wanted.with_evidence(&BuilderText::CheckLog { check: name, log }.to_string()))
+            }
+            _ if has_requests => Some(wanted),
+            (_, Some(failure)) if failure.cause == Cause::IntegrationFailed => {
+                let summary =
+                    if pull.closed_lower().is_some() { &summary } else { &failure.summary };
+                Some(Failure { summary: summary.clone(), ..failure.clone() })
+            }
+            _ => None,
+        };
+        // Work that does not go on its base cannot stand as it is, whatever its builder thinks.
+        let may_stand = failure.is_none() && snapshot.conflicts.is_empty();
+        let has_intent = |intent| pull.requests.iter().any(|request| request.intent == intent);
+        let needs_change = !may_stand
+            || matches!(snapshot.checks, Checks::Failed { .. })
+            || has_intent(Intent::Request)
+            || has_intent(Intent::Comment);
+        let is_question = !needs_change && has_intent(Intent::Question);
 
         // Generated files are never held, so every merge may leave them stale. A round for that
         // alone does not count against `fix_rounds`.
@@ -61,8 +71,14 @@ impl Workload {
         let limit = spec.policy.fix_rounds;
         let event = if is_regeneration {
             TicketEvent::Regenerating { trouble: summary }
+        } else if is_question {
+            TicketEvent::Answering { trouble: summary }
         } else if round <= limit {
             TicketEvent::FixRoundStarted { trouble: summary, round, limit }
+        } else if !needs_change {
+            // A bot's findings are no reason to take a pull request out of the merge gate.
+            self.edit_pull(id, |pull| pull.requests.clear());
+            return self.note(id, &TicketEvent::FindingsLeft { trouble: summary, limit }, cx);
         } else {
             return self.park(id, TicketEnd::OutOfFixRounds { trouble: summary, limit }, cx);
         };
@@ -74,13 +90,13 @@ impl Workload {
                 pull.regenerations += 1;
             } else {
                 pull.rounds += 1;
-                ticket.stage_times.was_reworked = true;
+                ticket.stage_times.was_reworked |= !is_question;
             }
-            pull.fixed_head = Some(snapshot.head);
-            pull.fix_round = Some(FixRound { start: snapshot.change, trouble });
+            pull.begin_round(trouble);
             for request in std::mem::take(&mut pull.requests) {
-                ticket.add_remark(request);
+                ticket.conversation_mut().keep(request);
             }
+            ticket.conversation_mut().accepted = may_stand.then_some(snapshot.change);
             ticket.start_afresh();
             ticket.resume_fix_round();
             ticket.transition(Transition::StartFixRound);
@@ -132,14 +148,4 @@ impl Workload {
         }
         self.tickets.edit(id, |ticket| ticket.issue.pull_state.deferral = Some(deferral));
     }
-}
-
-/// What a builder needs to know for its round. There is nothing if it has only to rebase.
-fn evidence(pull: &PullState, snapshot: &PullSnapshot) -> Option<String> {
-    let mut parts = Vec::new();
-    if let Checks::Failed { name, log } = &snapshot.checks {
-        parts.push(BuilderText::CheckLog { check: name, log }.to_string());
-    }
-    parts.extend(pull.requests.iter().map(|request| BuilderText::Request(request).to_string()));
-    (!parts.is_empty()).then(|| parts.join("\n\n"))
 }

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use agb_layout::{Closure, Footprint, Layout, PathIndex};
 use agb_model::{RepoId, RunId, TicketId};
 
-use super::ticket::MAX_OVERTAKES;
+use super::hold::MAX_OVERTAKES;
 use super::{Env, Run, State, Ticket, Workload};
 use crate::context::Context;
 use crate::explain::{Collision, HoldKind, TicketEvent};

@@ -4,8 +4,7 @@
 //! be built. Seeing the same again changes nothing, and stores nothing.
 
 use agb_model::{
-    AgentName, Approval, Command, PullLink, Rank, RepoId, RunId, RunSpec, Source, TicketId,
-    TicketSpec,
+    AgentName, Approval, PullLink, Rank, RepoId, RunId, RunSpec, Source, TicketId, TicketSpec,
 };
 
 use super::issue::scan_and_burn;
@@ -39,14 +38,6 @@ pub enum Obstacle {
     InReview(String),
     /// It is not agb's to build, so a build under way stops.
     LeftOut(String),
-}
-
-/// A command in a maintainer's comment.
-#[derive(Clone)]
-pub struct CommentCommand {
-    pub ticket: TicketId,
-    pub by: String,
-    pub command: Command,
 }
 
 impl Ticket {

@@ -10,17 +10,21 @@ mod blame;
 mod burns;
 mod clumps;
 mod consent;
+mod conversation;
 mod deliveries;
 mod failures;
 mod fix_rounds;
 mod footing;
+mod hold;
 mod holds;
 mod issue;
 mod issues;
+mod listening;
 mod outcomes;
 mod pull;
 mod pull_ends;
 mod pulls;
+mod responses;
 mod retention;
 mod retries;
 mod run;
@@ -46,10 +50,12 @@ pub(crate) use self::deliveries::Delivered;
 use self::holds::Holds;
 pub(crate) use self::issue::Bar;
 pub use self::issue::{News, Notice};
-pub use self::issues::{CommentCommand, IssueSnapshot, Obstacle};
+pub use self::issues::{IssueSnapshot, Obstacle};
+pub use self::listening::HeardComment;
 pub use self::pull::{Checks, PullSnapshot};
 pub(crate) use self::pull::{DeferralKind, PullState, Push};
 pub use self::pull_ends::PullEnd;
+pub use self::responses::{Response, ResponseNews};
 pub(crate) use self::run::Starvation;
 pub use self::run::{Burn, Run, RunState};
 pub(crate) use self::runs::Runs;
@@ -110,6 +116,11 @@ pub(crate) enum Event {
         clump: Vec<TicketId>,
         number: u64,
     },
+    /// A builder has written a new account of a change that stays as it is.
+    SummaryChanged {
+        ticket: TicketId,
+        number: u64,
+    },
     /// A run needs a tool that the agents have not been asked to look for.
     NeedsNewTool,
     /// A run's gates or base have changed, so its checks under way are of no use.
@@ -144,6 +155,7 @@ pub(crate) enum Event {
         ticket: TicketId,
     },
     ScanWanted(RepoId),
+    Respond(TicketId, Box<Response>),
     /// The issue is to get its ready label back.
     RelabelReady(TicketId),
     /// A pull request's description is to say whether agb has checked its head.

@@ -62,6 +62,7 @@ impl Workload {
         if was_unsettled && self.tickets[id].state().is_parked() {
             self.tickets.edit(id, |ticket| ticket.begin_idle_hold(cx.now));
             self.count_park(id);
+            self.respond_to_parking(id, event.to_string(), cx);
             let is_question = self.tickets[id].is_asking();
             self.notify(id, &TicketNews::Parked { note: &event.to_string(), is_question });
         }

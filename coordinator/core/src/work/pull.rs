@@ -8,7 +8,9 @@ use std::collections::BTreeSet;
 use std::ops::{Deref, DerefMut};
 use std::sync::LazyLock;
 
-use agb_model::{Commit, Failure, Remark, Review, TicketId, Timestamp};
+use agb_model::{
+    CommentId, CommentKind, Commit, Failure, Intent, Remark, Review, TicketId, Timestamp,
+};
 use serde::{Deserialize, Serialize};
 
 use super::{Fate, Lower};
@@ -42,6 +44,9 @@ pub struct PullSnapshot {
     pub is_retargeted: bool,
     /// Whether its head is a commit exactly as agb made it.
     pub is_sealed: bool,
+    /// Whether its head is as agb made it, even if the base has lost a commit below that.
+    #[serde(default)]
+    pub is_head_own: bool,
     /// The known commits that its head is, or is a clean rebase of.
     pub same_as: BTreeSet<Commit>,
     pub files: BTreeSet<String>,
@@ -49,6 +54,10 @@ pub struct PullSnapshot {
     pub conflicts: Vec<String>,
     /// Why it is not up for merging, such as being a draft.
     pub obstacle: Option<String>,
+    /// Whether it is a draft, and not because it is stacked. That is no `obstacle` if the project
+    /// opens its pull requests as drafts.
+    #[serde(default)]
+    pub is_draft: bool,
     /// Why only a person may merge a change of its size, or to its files.
     pub risk: Option<String>,
     /// Whether its base takes merges only through the forge's own queue.
@@ -96,10 +105,10 @@ pub(crate) struct PullState {
     /// Who approved it by a command, and which head.
     #[serde(rename = "consent")]
     command_approval: Option<(String, Commit)>,
-    /// What maintainers have asked for that no builder has had yet.
+    /// The remarks that call for a fix round.
     pub(crate) requests: Vec<Remark>,
     /// The reviews that have been turned into requests.
-    pub(crate) answered: BTreeSet<u64>,
+    answered: BTreeSet<u64>,
     /// How many fix rounds it has had.
     pub(super) rounds: u32,
     /// How many further rounds were only for stale generated files.
@@ -108,7 +117,7 @@ pub(crate) struct PullState {
     #[serde(rename = "mended")]
     pub(super) fixed_head: Option<Commit>,
     #[serde(rename = "errand")]
-    pub(super) fix_round: Option<FixRound>,
+    pub(crate) fix_round: Option<FixRound>,
     #[serde(rename = "rebuff")]
     pub(crate) deferral: Option<MergeDeferral>,
     /// Whether its hold has begun. No later push makes that hold last longer.
@@ -133,6 +142,12 @@ pub(crate) struct PullState {
     /// Whether agb's latest push to it was only a rebase.
     #[serde(default)]
     pub(crate) was_rebased: bool,
+    /// The latest head that a builder's work has given it.
+    #[serde(default)]
+    pub(super) built_head: Option<Commit>,
+    /// The check whose failure has started its latest round.
+    #[serde(default)]
+    failed_check: Option<String>,
 }
 
 /// A head that agb has given a pull request.
@@ -147,10 +162,25 @@ pub(crate) struct Push {
 
 /// A fix round that is under way. Each of its attempts starts from here.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct FixRound {
+pub(crate) struct FixRound {
     pub(super) start: Commit,
-    /// This is `None` if the pull request has only to be rebased.
+    /// This is `None` if no builder need be called, as when the pull request has only to be rebased.
     pub(super) trouble: Option<Failure>,
+    /// The change that the pull request had when the round began, if `start` is a person's instead.
+    #[serde(default)]
+    replaces: Option<Commit>,
+    #[serde(default)]
+    pub(super) has_others_commits: bool,
+    /// Whether to push even if nothing has changed, so that a check that may be flaky runs again.
+    #[serde(default)]
+    pub(super) reruns_check: bool,
+}
+
+impl FixRound {
+    /// The change that the pull request had when the round began, as one commit.
+    pub(crate) fn published(&self) -> &Commit {
+        self.replaces.as_ref().unwrap_or(&self.start)
+    }
 }
 
 /// Why its last landing came to nothing, and when the next may begin.
@@ -209,8 +239,8 @@ impl PullState {
 
     /// The commits that agb may yet need for this pull request.
     pub(crate) fn commits(&self) -> impl Iterator<Item = &Commit> {
-        let start = self.fix_round.as_ref().map(|round| &round.start);
-        [self.head(), self.change(), self.approved_head(), start].into_iter().flatten()
+        let round = self.fix_round.iter().flat_map(|round| [&round.start, round.published()]);
+        [self.head(), self.change(), self.approved_head()].into_iter().flatten().chain(round)
     }
 
     /// Whether somebody has approved the change that it has now.
@@ -250,25 +280,69 @@ impl PullState {
 
     /// What is wrong with it that a fix round could mend.
     pub(crate) fn trouble(&self, snapshot: &PullSnapshot) -> Option<PullTrouble> {
-        let change_asked_by = self.requests.first().map(|request| request.author.clone());
+        let change = self.requests.iter().find(|request| request.intent == Intent::Request);
+        let request = change
+            .or(self.requests.first())
+            .map(|request| (request.author.clone(), request.intent));
         let failed_check = match &snapshot.checks {
             Checks::Failed { name, .. } => Some(name.clone()),
             _ => None,
         };
         let has_trouble =
-            change_asked_by.is_some() || failed_check.is_some() || !snapshot.conflicts.is_empty();
+            request.is_some() || failed_check.is_some() || !snapshot.conflicts.is_empty();
         has_trouble.then(|| PullTrouble {
-            change_asked_by,
+            request,
             failed_check,
             conflicts: snapshot.conflicts.clone(),
         })
     }
 
     pub(crate) fn reason_not_to_fix(&self, snapshot: &PullSnapshot) -> Option<NoFixRound> {
-        if !snapshot.is_sealed {
-            return Some(NoFixRound::ForeignCommits);
+        let has_had_round = self.fixed_head.as_ref() == Some(&snapshot.head);
+        (has_had_round && self.requests.is_empty()).then_some(NoFixRound::HeadHadOne)
+    }
+
+    /// Whether a round is under way that calls no builder unless git leaves a conflict.
+    pub(crate) fn is_only_rebasing(&self) -> bool {
+        self.fix_round
+            .as_ref()
+            .is_some_and(|round| round.trouble.is_none() && round.replaces.is_none())
+    }
+
+    /// Begins a round on the head that the last scan saw.
+    pub(super) fn begin_round(&mut self, trouble: Option<Failure>) {
+        let Some(snapshot) = &self.snapshot else { return };
+        let failed_check = match &snapshot.checks {
+            Checks::Failed { name, .. } => Some(name.clone()),
+            _ => None,
+        };
+        self.fix_round = Some(FixRound {
+            start: snapshot.change.clone(),
+            trouble,
+            replaces: None,
+            has_others_commits: !snapshot.is_sealed,
+            reruns_check: failed_check.is_some() && failed_check != self.failed_check,
+        });
+        self.fixed_head = Some(snapshot.head.clone());
+        self.failed_check = failed_check;
+    }
+
+    /// Begins a round in which a person's `work` takes the place of its change.
+    pub(super) fn begin_round_from(&mut self, work: Commit) {
+        self.begin_round(None);
+        if let Some(round) = &mut self.fix_round {
+            round.replaces = Some(std::mem::replace(&mut round.start, work));
         }
-        (self.fixed_head.as_ref() == Some(&snapshot.head)).then_some(NoFixRound::HeadHadOne)
+    }
+
+    /// Ends a round that has pushed nothing. If it was only for people's remarks, it is as if there
+    /// had been none.
+    pub(super) fn end_round_unchanged(&mut self, had_findings: bool) {
+        self.fix_round = None;
+        if self.failed_check.is_none() {
+            self.fixed_head = None;
+            self.rounds = self.rounds.saturating_sub(u32::from(!had_findings));
+        }
     }
 
     pub(super) fn forget_rounds(&mut self) {
@@ -279,13 +353,13 @@ impl PullState {
     }
 
     pub(super) fn approve(&mut self, by: &str, head: Commit) {
-        self.waive_requests(self.snapshot.as_ref().is_none_or(|snapshot| snapshot.is_sealed));
         self.command_approval = Some((by.to_owned(), head));
         self.deferral = None;
     }
 
     pub(super) fn request(&mut self, request: Remark) {
-        if self.requests.len() < MAX_REQUESTS {
+        let is_known = self.requests.iter().any(|known| known.is_same_as(&request));
+        if !is_known && self.requests.len() < MAX_REQUESTS {
             self.requests.push(request);
         }
     }
@@ -294,6 +368,9 @@ impl PullState {
         let Push { head, fork_point, lowers, is_rebase } = push;
         self.lowers = lowers;
         self.was_rebased = is_rebase;
+        if !is_rebase {
+            self.built_head = Some(head.clone());
+        }
         self.commented_head.get_or_insert(head.clone());
         self.head = Some((head, now));
         self.fork_point = Some(fork_point);
@@ -339,21 +416,14 @@ impl PullState {
             let is_current =
                 review.commit.as_ref().is_some_and(|commit| snapshot.same_as.contains(commit));
             if self.answered.insert(review.id) && (is_known || is_current) {
-                self.request(Remark { author: review.by.clone(), text: review.text.clone() });
+                let comment = CommentId {
+                    subject: snapshot.number,
+                    kind: CommentKind::Review,
+                    id: review.id,
+                };
+                let request = Remark::new(&review.by, &review.text, Intent::Request);
+                self.request(Remark { comment: Some(comment), ..request });
             }
-        }
-        let is_new = |review: &Review| {
-            self.snapshot.as_ref().is_none_or(|earlier| !earlier.reviews.contains(review))
-        };
-        if snapshot.reviews.iter().any(|review| review.approves && is_new(review)) {
-            self.waive_requests(snapshot.is_sealed);
-        }
-    }
-
-    /// Whoever approves a branch that agb may not mend no longer waits for agb to mend it.
-    fn waive_requests(&mut self, is_sealed: bool) {
-        if !is_sealed {
-            self.requests.clear();
         }
     }
 

@@ -2,16 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use agb_model::{Commit, Remark, RepoId, TicketId};
+use agb_model::{Commit, RepoId, TicketId};
 
-use super::{Event, PullSnapshot, PullState, Push, Ticket, Workload};
+use super::{Checks, Event, PullSnapshot, PullState, Push, Ticket, Workload};
 use crate::context::Context;
 use crate::explain::{IssueEnding, OPERATOR, Refusal, Risk, TicketEvent};
 
 impl Workload {
     /// The operator approves the change that a ticket's pull request has now.
     pub(crate) fn approve(&mut self, id: &TicketId, cx: &Context) -> Result<(), Refusal> {
-        self.approve_head(id, OPERATOR, PullState::head, cx)
+        self.approve_head(id, OPERATOR, |pull| pull.head().cloned(), cx)
     }
 
     /// The operator approves a ticket's pull request, and all that must merge before it.
@@ -47,26 +47,33 @@ impl Workload {
         self.approve(id, cx)
     }
 
-    /// A comment is about the head that was there at the scan before the one that finds it.
+    /// A review is of its own head. Any other comment is about the head that was there at the scan
+    /// before the one that finds it.
     pub(super) fn approve_by_comment(
         &mut self,
         id: &TicketId,
         by: &str,
+        reviewed: Option<Commit>,
         cx: &Context,
     ) -> Result<(), Refusal> {
-        self.approve_head(id, by, |pull| pull.commented_head.as_ref(), cx)
+        self.approve_head(id, by, |pull| reviewed.or(pull.commented_head.clone()), cx)
     }
 
-    pub(super) fn request_fix(&mut self, id: &TicketId, request: Remark) -> Result<(), Refusal> {
-        let lead = self.pull_owner(id)?;
-        self.edit_pull(&lead, |pull| pull.request(request));
-        Ok(())
+    /// A remark that the round under way is going to answer starts no further round.
+    pub(super) fn drop_requests_in_hand(&mut self, id: &TicketId) {
+        let ticket = &self.tickets[id];
+        let mut requests = ticket.issue.pull_state.requests.clone();
+        requests.retain(|request| !ticket.conversation().will_answer(request));
+        if requests.len() < ticket.issue.pull_state.requests.len() {
+            self.edit_pull(id, |pull| pull.requests = requests);
+        }
     }
 
     pub(crate) fn record_push(&mut self, id: &TicketId, push: Push, cx: &Context) {
         let is_news = self.tickets[id].issue.pull_state.lowers != push.lowers;
         self.mark_head(id, None);
         self.edit_pull(id, |pull| pull.record_push(push, cx.now));
+        self.request_overdue(id);
         let lowers: Vec<_> = self.tickets.rests_on(id).into_iter().cloned().collect();
         if is_news && !lowers.is_empty() {
             self.note(id, &TicketEvent::Stacked(lowers), cx);
@@ -150,24 +157,30 @@ impl Workload {
             Err(why) if known.unreadable.as_ref() == Some(&why) => return,
             Err(why) => return self.edit_pull(id, |pull| pull.unreadable = Some(why)),
         };
+        let is_first_to_lack_checks = snapshot.checks == Checks::Missing(None)
+            && known.snapshot.as_ref().is_none_or(|earlier| earlier.checks != snapshot.checks);
         let unchecked = is_unchecked(ticket, &snapshot).then(|| snapshot.head.clone());
         if ticket.hold.diff != snapshot.files && ticket.state().is_settled() {
             self.tickets.edit(id, |ticket| ticket.hold.diff.clone_from(&snapshot.files));
             self.tickets.release_waiters_of(id);
         }
         self.mark_head(id, unchecked);
+        if is_first_to_lack_checks {
+            self.note(id, &TicketEvent::AwaitsChecks, cx);
+        }
         self.edit_pull(id, |pull| pull.record_snapshot(snapshot, cx.now));
+        self.drop_requests_in_hand(id);
     }
 
     fn approve_head(
         &mut self,
         id: &TicketId,
         by: &str,
-        head_of: impl Fn(&PullState) -> Option<&Commit>,
+        head_of: impl FnOnce(&PullState) -> Option<Commit>,
         cx: &Context,
     ) -> Result<(), Refusal> {
         let lead = self.pull_owner(id)?;
-        let head = head_of(&self.tickets[&lead].issue.pull_state).cloned();
+        let head = head_of(&self.tickets[&lead].issue.pull_state);
         let head = head.ok_or_else(|| Refusal::Unseen(id.short()))?;
         self.note(&lead, &TicketEvent::Approved { by: by.to_owned(), head: head.clone() }, cx);
         self.edit_pull(&lead, |pull| pull.approve(by, head));
@@ -204,6 +217,7 @@ impl Workload {
 /// During a fix round the evidence is of newer work, and says nothing against the head.
 fn is_unchecked(ticket: &Ticket, snapshot: &PullSnapshot) -> bool {
     let judged = ticket.judged.as_ref().filter(|_| ticket.delivery().is_some());
-    !snapshot.is_sealed
+    let is_built = ticket.issue.pull_state.built_head.as_ref() == Some(&snapshot.head);
+    !(snapshot.is_sealed || is_built)
         || judged.is_some_and(|judged| !snapshot.same_as.contains(&judged.evidence.commit))
 }

@@ -1,17 +1,62 @@
 //! Starting a ticket afresh, because a person has asked for it or has answered its question.
 
-use agb_model::{Command, Phase, Remark, RepoId, TicketId};
+use agb_model::{Cause, Commit, Failure, Intent, Remark, RepoId, TicketId};
 
-use super::{CommentCommand, Env, Event, Ticket, Workload};
+use super::{Env, Event, Workload};
 use crate::explain::{BuilderText, NoRetry, Refusal, TicketEvent};
 
 impl Workload {
     /// Forgets a ticket's failures and what it has cost. An issue gets its ready label back. A
-    /// ticket whose pull request is open is built again, for the same pull request.
+    /// ticket whose pull request is open is built again, for the same pull request. If that has a
+    /// person's commits, the builder goes on from those.
     pub(crate) fn retry(&mut self, id: &TicketId, env: Env) -> Result<(), Refusal> {
         let lead = self.tickets.lead_of(id).clone();
         self.restart(&lead, env)?;
-        self.tickets.edit(&lead, Ticket::renew_budget);
+        self.tickets.edit(&lead, |ticket| {
+            ticket.renew_budget();
+            let pull = &ticket.issue.pull_state;
+            if pull.fix_round.is_none()
+                && pull.snapshot.as_ref().is_some_and(|seen| !seen.is_sealed && !seen.is_head_own)
+            {
+                let trouble = Failure::new(Cause::FixWanted, BuilderText::Retry.to_string());
+                ticket.issue.pull_state.begin_round(Some(trouble));
+                ticket.resume_fix_round();
+            }
+        });
+        Ok(())
+    }
+
+    /// Starts a ticket afresh from a person's `work`, which is judged before any builder is called. A
+    /// plan that has ended goes on from there when it is run again.
+    pub(crate) fn retry_from(
+        &mut self,
+        id: &TicketId,
+        work: Commit,
+        env: Env,
+    ) -> Result<(), Refusal> {
+        let lead = self.tickets.lead_of(id).clone();
+        let issue = self.tickets.get(&lead).map(|ticket| &ticket.issue);
+        if issue.is_some_and(|issue| issue.pull.is_some() && issue.pull_state.snapshot.is_none()) {
+            return Err(Refusal::Unseen(lead.short()));
+        }
+        let write_up =
+            self.tickets.get(&lead).map(|ticket| ticket.conversation().write_up().clone());
+        if !matches!(self.reason_not_to_retry(&lead), Some(NoRetry::RunEnded)) {
+            self.restart(&lead, env)?;
+        }
+        self.tickets.edit(&lead, |ticket| {
+            ticket.renew_budget();
+            ticket.drop_work();
+            let mut write_up = write_up.unwrap_or_default();
+            write_up.summary = BuilderText::ByHand { earlier: &write_up.summary }.to_string();
+            ticket.conversation_mut().write_up = write_up;
+            if ticket.issue.pull.is_some() {
+                ticket.issue.pull_state.begin_round_from(work.clone());
+            }
+            ticket.last_work = Some(work.clone());
+            ticket.start = Some(work);
+        });
+        self.note(&lead, &TicketEvent::HandedBack, env.cx);
         Ok(())
     }
 
@@ -38,41 +83,11 @@ impl Workload {
         );
         self.tickets.edit(&lead, |ticket| {
             let remark = BuilderText::Answer { question: &question, answer: text }.to_string();
-            ticket.add_remark(Remark { author: by.to_owned(), text: remark });
+            ticket.add_remark(Remark::new(by, &remark, Intent::Comment));
             ticket.feedback = Some(question.with_evidence(text));
             ticket.stage_times.is_answered = true;
         });
         if self.reason_not_to_retry(&lead).is_some() { Ok(()) } else { self.restart(&lead, env) }
-    }
-
-    /// Does what a maintainer's comment asks for, or notes why not. `phase` is the ticket's.
-    pub(crate) fn obey(&mut self, command: CommentCommand, phase: Phase, env: Env) {
-        let CommentCommand { ticket, by, command } = command;
-        let outcome = match command {
-            Command::Retry => {
-                self.note(&ticket, &TicketEvent::RetryAsked { by }, env.cx);
-                self.retry(&ticket, env)
-            }
-            Command::Cancel => {
-                self.note(&ticket, &TicketEvent::CancelAsked { by }, env.cx);
-                self.cancel(&ticket, phase, env)
-            }
-            Command::Fix(text) => {
-                self.note(
-                    &ticket,
-                    &TicketEvent::FixAsked { by: by.clone(), text: text.clone() },
-                    env.cx,
-                );
-                self.request_fix(&ticket, Remark { author: by, text })
-            }
-            Command::Approve => self.approve_by_comment(&ticket, &by, env.cx),
-            Command::Allow(written_at) => self.allow_by_comment(&ticket, &by, written_at, env.cx),
-            // A second comment finds the ticket going on already, which is not worth a note.
-            Command::Answer(text) => self.answer(&ticket, &by, &text, env).or(Ok(())),
-        };
-        if let Err(refusal) = outcome {
-            self.note(&ticket, &TicketEvent::CommandRefused(refusal), env.cx);
-        }
     }
 
     pub(crate) fn reason_not_to_retry(&self, id: &TicketId) -> Option<NoRetry> {

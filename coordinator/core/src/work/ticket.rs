@@ -9,18 +9,18 @@ use agb_model::{
 use litemap::LiteMap;
 use serde::{Deserialize, Serialize};
 
+use super::conversation::{Conversation, SILENCE};
+use super::hold::Hold;
 use super::issue::IssueState;
 use super::pull::FixRound;
 use super::state::Transition;
 use super::{Delivery, StageTimes, State};
-use crate::explain::{BuilderText, ClosureMiss, Collision, HoldKind, Note, Unfit};
+use crate::explain::{BuilderText, Note};
 use crate::mutant::Mutant;
 use crate::table::Row;
 
 /// How many notes, calls and remarks a ticket keeps, of each.
 const MAX_HISTORY: usize = 40;
-/// How often a waiting ticket is overtaken before it reserves its files.
-pub(super) const MAX_OVERTAKES: u8 = 3;
 
 /// Most tickets leave most of their fields at the default, and those are not stored.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -63,8 +63,11 @@ pub struct Ticket {
     pub(crate) hold: Box<Hold>,
     #[serde(rename = "tie")]
     pub(super) clump: ClumpRole,
-    /// What its owner has told its builders, besides its text.
+    /// What its builders have been told and have answered, besides its text.
     pub(super) remarks: Vec<Remark>,
+    /// Most tickets are never spoken of, so this is allocated when it is first changed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    conversation: Option<Box<Conversation>>,
 }
 
 /// What has gone wrong for a ticket since it was last started afresh. Each count has a limit.
@@ -83,31 +86,6 @@ pub(crate) struct Tally {
     pub(crate) pauses: u32,
     /// What `max_ticket_usd` limits. It outlasts a fresh start, unless a person asked for that.
     pub(crate) cost: Usd,
-}
-
-/// What is kept of a ticket to work out which files it holds.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub(crate) struct Hold {
-    /// Whether a builder has had it.
-    pub(crate) has_built: bool,
-    /// Whether it was added to a burn to unblock another ticket.
-    pub(crate) is_admitted: bool,
-    /// How many tickets behind it have started while it waited for files.
-    #[serde(rename = "passed_over")]
-    pub(super) overtakes: u8,
-    /// The files that its work changes.
-    pub(super) diff: BTreeSet<String>,
-    /// When it was parked or its pull request was opened. It is cleared when that hold lapses.
-    #[serde(rename = "rests_since")]
-    pub(super) idle_since: Option<Timestamp>,
-    /// The tickets that it ran into, each with a file that its closure did not foresee.
-    pub(super) misses: BTreeMap<String, String>,
-    /// The hold that it waits for. After a restart, dispatch finds this again.
-    #[serde(skip)]
-    pub(crate) collision: Option<Collision>,
-    /// Whether it would be built on a pull request, and so goes after the tickets that would not.
-    #[serde(skip)]
-    pub(crate) is_deferred: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -158,15 +136,6 @@ impl Call {
     }
 }
 
-impl Hold {
-    /// Whether it has waited long enough to keep its files from the tickets behind it.
-    pub(super) fn reserves(&self) -> bool {
-        let waits_for_build =
-            self.collision.as_ref().is_some_and(|collision| collision.kind == HoldKind::Running);
-        self.overtakes >= MAX_OVERTAKES && waits_for_build
-    }
-}
-
 impl Ticket {
     pub(super) fn new(id: TicketId) -> Self {
         Self {
@@ -191,7 +160,26 @@ impl Ticket {
             hold: Box::default(),
             clump: ClumpRole::Alone,
             remarks: Vec::new(),
+            conversation: None,
         }
+    }
+
+    pub(crate) fn conversation(&self) -> &Conversation {
+        self.conversation.as_deref().unwrap_or(&SILENCE)
+    }
+
+    pub(super) fn conversation_mut(&mut self) -> &mut Conversation {
+        self.conversation.get_or_insert_default()
+    }
+
+    /// Its builder's account of its latest change.
+    pub fn summary(&self) -> &str {
+        &self.conversation().write_up().summary
+    }
+
+    /// How its latest attempt failed, in words.
+    pub fn last_failure(&self) -> Option<&str> {
+        self.issue.failure.as_deref()
     }
 
     pub(crate) fn state(&self) -> &State {
@@ -227,15 +215,6 @@ impl Ticket {
         }
     }
 
-    /// Where its closure fell short, in words.
-    pub fn closure_faults(&self) -> impl Iterator<Item = String> {
-        let ticket = self.id.cited();
-        self.hold
-            .misses
-            .iter()
-            .map(move |(holder, file)| ClosureMiss { ticket: &ticket, file, holder }.to_string())
-    }
-
     pub(crate) fn has_merged(&self) -> bool {
         matches!(self.delivery(), Some(Delivery::Merged { .. }))
     }
@@ -261,29 +240,6 @@ impl Ticket {
         self.issue.bar.as_ref().is_some_and(|bar| bar.runs.contains(run))
     }
 
-    /// Whether it could hold files in any way. If not, it is left out of the index of holds.
-    pub(crate) fn may_hold(&self) -> bool {
-        self.state.is_under_way()
-            || (self.state == State::Ready && self.hold.has_built)
-            || self.hold.idle_since.is_some()
-            || self.hold.reserves()
-            || self.keeps_its_turn()
-    }
-
-    /// Whether it is an issue whose first build is due, as soon as the builds before it have ended.
-    /// Where pull requests are built on, tickets that need the same file then keep their order.
-    pub(super) fn keeps_its_turn(&self) -> bool {
-        let is_due = match &self.hold.collision {
-            Some(Collision { unready: Some(unready), .. }) => unready.why == Unfit::Unseen,
-            Some(Collision { kind, .. }) => matches!(kind, HoldKind::Running | HoldKind::Reserved),
-            None => self.hold.is_deferred || self.design.is_some(),
-        };
-        is_due
-            && self.state == State::Ready
-            && !self.hold.has_built
-            && matches!(self.id, TicketId::Issue { .. })
-    }
-
     /// The tickets that its work is on top of. Their pull requests may have ended since.
     pub(super) fn lowers(&self) -> &[TicketId] {
         match self.delivery() {
@@ -294,7 +250,14 @@ impl Ticket {
 
     /// Whether its next attempt starts with a model call, and not by judging a checkpoint.
     pub(crate) fn needs_call(&self) -> bool {
-        self.start.is_none() || self.feedback.is_some()
+        self.start.is_none() || self.feedback.is_some() || self.conversation().is_urgent()
+    }
+
+    /// Why the builder of its next attempt is to go on with its earlier work.
+    pub(super) fn next_feedback(&self) -> Option<Failure> {
+        let has_remarks = self.start.is_some() && self.conversation().is_urgent();
+        let remarks = || Failure::new(Cause::FixWanted, BuilderText::NewRemarks.to_string());
+        self.feedback.clone().or_else(|| has_remarks.then(remarks))
     }
 
     pub(crate) fn session_holder(&self) -> Option<&AgentName> {
@@ -315,23 +278,15 @@ impl Ticket {
         self.calls.iter().rfind(|call| call.role == role && call.miss.is_none())
     }
 
-    /// Starts the time for which it holds its files with nobody at work on them. A pull request has
-    /// that time only once, however often it is pushed to.
-    pub(super) fn begin_idle_hold(&mut self, now: Timestamp) {
-        if self.state.is_parked() {
-            self.hold.idle_since = Some(now);
-        } else if !self.issue.pull_state.has_held {
-            self.issue.pull_state.has_held = true;
-            self.hold.idle_since = Some(now);
-        }
-    }
-
     /// Has its next attempt start from the base, knowing nothing.
     pub(super) fn drop_work(&mut self) {
         self.start = None;
         self.feedback = None;
         self.session = None;
         self.consent.take_if(|consent| consent.given_by.is_none());
+        if let Some(conversation) = &mut self.conversation {
+            conversation.drop_work();
+        }
     }
 
     /// Keeps a commit that has been through all its checks, as the work that any later attempt
@@ -370,7 +325,7 @@ impl Ticket {
 
     /// Has its next attempt start from its pull request, if a fix round on that is under way.
     pub(super) fn resume_fix_round(&mut self) {
-        let Some(FixRound { start, trouble }) = self.issue.pull_state.fix_round.clone() else {
+        let Some(FixRound { start, trouble, .. }) = self.issue.pull_state.fix_round.clone() else {
             return;
         };
         self.start = Some(start);
@@ -391,6 +346,7 @@ impl Ticket {
                 self.set_pull(None);
                 self.clump = ClumpRole::Alone;
                 self.remarks = Vec::new();
+                self.conversation = None;
                 self.consent = None;
             }
         }
@@ -406,12 +362,16 @@ impl Ticket {
             self.issue.pull_state = Default::default();
             if pull.is_none() {
                 self.clump = ClumpRole::Alone;
+                self.conversation_mut().forget_pull();
             }
         }
         self.issue.pull = pull;
     }
 
     pub(super) fn keep_evidence(&mut self, mut evidence: Evidence, agent: AgentName) {
+        if let Some(conversation) = &mut self.conversation {
+            conversation.accepted = None;
+        }
         // A flaky test does not show in every run, so a later round's pass does not clear it.
         let mut flaky_gates = BTreeSet::new();
         if let Some(earlier) = self.judged.take() {

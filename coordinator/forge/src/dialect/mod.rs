@@ -11,8 +11,10 @@ use serde_json::Value;
 use url::Url;
 
 use crate::issues::IssueLink;
-use crate::reviews::WireReview;
-use crate::{Error, Forge, Merged, NewMerge, Rules};
+use crate::reviews::{LineComment, WireReview};
+use crate::{
+    Demands, Error, Forge, LineReply, Merged, NewMerge, Repository, Rules, ShownIn, Upload,
+};
 
 /// A name and a value in a URL's query.
 pub(crate) type Parameter<'a> = (&'static str, &'a str);
@@ -25,7 +27,7 @@ pub(crate) fn of(kind: ForgeKind) -> &'static dyn Dialect {
 }
 
 #[async_trait]
-pub(crate) trait Dialect: Sync {
+pub(crate) trait Dialect: Threads + Files + Sync {
     /// The root of the API, given the URL in the settings.
     fn api_root(&self, configured: Url) -> Url;
 
@@ -81,6 +83,21 @@ pub(crate) trait Dialect: Sync {
     /// What a branch requires of the pull requests against it.
     async fn rules(&self, forge: &Forge, branch: &Branch) -> Result<Rules, Error>;
 
+    /// Adds what the branch's protection demands, which only an admin may read.
+    async fn add_protection(
+        &self,
+        forge: &Forge,
+        branch: &Branch,
+        demands: &mut Demands,
+    ) -> Result<(), Error>;
+
+    /// The folders whose workflows are run. There is none if the repository runs no workflows.
+    async fn workflow_folders(
+        &self,
+        forge: &Forge,
+        repository: &Repository,
+    ) -> Result<&'static [&'static str], Error>;
+
     /// The title that a pull request needs in order to be a draft, or not to be one.
     fn title_for(&self, title: &str, is_draft: bool) -> String;
 
@@ -98,4 +115,55 @@ pub(crate) trait Dialect: Sync {
         rules: &Rules,
         merge: &NewMerge,
     ) -> Result<Merged, Error>;
+}
+
+/// The requests for comments on lines.
+#[async_trait]
+pub(crate) trait Threads {
+    /// The comments on lines of a pull request that has these `reviews`.
+    async fn line_comments(
+        &self,
+        forge: &Forge,
+        number: u64,
+        reviews: &[WireReview],
+    ) -> Result<Vec<LineComment>, Error>;
+
+    /// Posts `replies` in order, for as long as the forge takes them, and returns how many it has.
+    async fn reply_on_lines(
+        &self,
+        forge: &Forge,
+        number: u64,
+        replies: &[LineReply],
+    ) -> Result<usize, Error>;
+
+    fn has_threads(&self) -> bool;
+}
+
+/// The requests for files that are attached to issues and pull requests.
+#[async_trait]
+pub(crate) trait Files {
+    /// Returns `None` unless `address` is that of an upload to this forge.
+    async fn download_image(
+        &self,
+        forge: &Forge,
+        repository: &Repository,
+        shown_in: ShownIn,
+        address: &Url,
+        max_bytes: usize,
+    ) -> Result<Option<Vec<u8>>, Error>;
+
+    /// The addresses of the images that are attached to an issue outside its text.
+    async fn files_of(&self, forge: &Forge, number: u64) -> Result<Vec<String>, Error>;
+
+    /// Attaches a file to a pull request, and returns its address.
+    async fn attach(
+        &self,
+        forge: &Forge,
+        repository: &Repository,
+        number: u64,
+        upload: Upload<'_>,
+    ) -> Result<String, Error>;
+
+    /// What follows a repository's page in the address of a commit's file.
+    fn raw_file_path(&self, commit: &str, path: &str) -> String;
 }

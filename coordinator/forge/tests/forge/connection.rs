@@ -16,7 +16,7 @@ async fn every_way_to_write_the_api_url_reaches_the_repository() {
         (Gitea, "/api/v1/", "/api/v1"),
         (Gitea, "/git", "/git/api/v1"),
     ] {
-        let reply = json!({ "id": 41, "full_name": "acme/app", "default_branch": "trunk", "clone_url": clone_url });
+        let reply = json!({ "id": 41, "full_name": "acme/app", "default_branch": "trunk", "clone_url": clone_url, "html_url": "" });
         let fake = Fake::start([answer(200, reply)]);
         let url = format!("{}{written}", fake.url());
         let forge = connect(dialect, &url, TOKEN).unwrap();

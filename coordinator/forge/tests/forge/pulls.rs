@@ -56,30 +56,23 @@ async fn a_pull_request_is_created_when_no_branch_of_ours_has_one() {
 
     let pull = fake.forge(Gitea).open_pull(&wanted()).await.unwrap();
 
-    assert_eq!(pull.number, 4);
+    assert_eq!(pull.link.number, 4);
     assert_eq!(fake.lines()[1], "POST /api/v1/repos/acme/app/pulls");
     let sent = json!({ "head": HEAD, "base": "main", "title": "Fix the bug", "body": "Closes #1" });
     assert_eq!(fake.seen()[1].body, sent);
 }
 
 #[tokio::test]
-async fn an_open_pull_request_is_brought_up_to_date() {
-    let mut stale = github_pull(2, HEAD);
-    stale["body"] = Value::Null;
-    let fake = Fake::start([answer(200, json!([stale])), answer(200, github_pull(2, HEAD))]);
+async fn an_edit_sends_only_what_differs() {
+    let fake = Fake::start([answer(200, json!([github_pull(2, HEAD)])), answer(200, json!({}))]);
+    let forge = fake.forge(GitHub);
 
-    let pull = fake.forge(GitHub).open_pull(&wanted()).await.unwrap();
+    let pull = forge.open_pull(&wanted()).await.unwrap();
+    forge.edit_pull(&pull, &pull.title, &pull.body).await.unwrap();
+    forge.edit_pull(&pull, &pull.title, "Closes #7").await.unwrap();
 
-    assert_eq!(pull.number, 2);
     assert_eq!(fake.lines(), [LOOK, "PATCH /repos/acme/app/pulls/2"]);
-    assert_eq!(fake.seen()[1].body, json!({ "title": "Fix the bug", "body": "Closes #1" }));
-}
-
-#[tokio::test]
-async fn one_that_is_up_to_date_costs_no_write() {
-    let fake = Fake::start([answer(200, json!([github_pull(2, HEAD)]))]);
-    assert_eq!(fake.forge(GitHub).open_pull(&wanted()).await.unwrap().number, 2);
-    assert_eq!(fake.lines(), [LOOK]);
+    assert_eq!(fake.seen()[1].body, json!({ "body": "Closes #7" }));
 }
 
 #[tokio::test]
@@ -92,7 +85,7 @@ async fn a_write_that_took_effect_despite_its_answer_is_found_and_not_repeated()
         answer(409, json!({ "message": "pull request already exists for these targets" })),
     ] {
         let fake = Fake::start([none(), unclear, answer(200, json!([github_pull(2, HEAD)]))]);
-        assert_eq!(fake.forge(GitHub).open_pull(&wanted()).await.unwrap().number, 2);
+        assert_eq!(fake.forge(GitHub).open_pull(&wanted()).await.unwrap().link.number, 2);
         assert_eq!(fake.lines(), [LOOK, CREATE, LOOK]);
     }
 }

@@ -2,6 +2,7 @@
 
 mod agent;
 mod enrolment;
+mod handover;
 pub(crate) mod health;
 mod large_files;
 mod operator;

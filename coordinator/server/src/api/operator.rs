@@ -10,9 +10,9 @@ use agb_model::{AgentName, RepoId};
 use agb_proto::v1::operator_service_server::OperatorService;
 use agb_proto::v1::{self, Admission};
 use tonic::codegen::BoxStream;
-use tonic::{Request, Response, Status};
+use tonic::{Request, Response, Status, Streaming};
 
-use super::{enrolment, reports, scans, streams, to_status};
+use super::{enrolment, handover, reports, scans, streams, to_status};
 use crate::driver::changes::ClearBreakers;
 use crate::fleet::failover::primary;
 use crate::listener::Caller;
@@ -35,6 +35,7 @@ impl OperatorService for Operators {
     type CompilePlanStream = BoxStream<v1::CompileUpdate>;
     type RehearseStream = BoxStream<v1::RehearsalUpdate>;
     type ReadLogStream = BoxStream<v1::LogData>;
+    type GetWorkStream = BoxStream<v1::WorkPiece>;
     type BackupStream = BoxStream<v1::BackupPiece>;
     type WatchLeasesStream = BoxStream<v1::LeaseEvent>;
 
@@ -62,6 +63,34 @@ impl OperatorService for Operators {
     async fn retry(&self, request: Request<v1::RetryRequest>) -> Reply<v1::RetryResponse> {
         let message = self.0.driver.change(TicketOp::Retry(request.into_inner())).await;
         reply(message.map(|message| v1::RetryResponse { message }))
+    }
+
+    async fn hand_back(
+        &self,
+        request: Request<Streaming<v1::HandBackRequest>>,
+    ) -> Reply<v1::RetryResponse> {
+        let message = handover::receive(&self.0, request.into_inner()).await;
+        reply(message.map(|message| v1::RetryResponse { message }))
+    }
+
+    async fn get_known_commits(
+        &self,
+        request: Request<v1::ExplainRequest>,
+    ) -> Reply<v1::KnownCommits> {
+        reply(handover::known_commits(&self.0, request.into_inner()).await)
+    }
+
+    async fn get_work(&self, request: Request<v1::GetWorkRequest>) -> Reply<Self::GetWorkStream> {
+        reply(handover::send(&self.0, request.into_inner()).await)
+    }
+
+    async fn tell(&self, request: Request<v1::TellRequest>) -> Reply<v1::TellResponse> {
+        let message = self.0.driver.change(TicketOp::Tell(request.into_inner())).await;
+        reply(message.map(|message| v1::TellResponse { message }))
+    }
+
+    async fn file_issue(&self, request: Request<v1::FileIssueRequest>) -> Reply<v1::FiledIssue> {
+        reply(intake::file_issue(&self.0, request.into_inner()).await)
     }
 
     async fn approve(&self, request: Request<v1::ApproveRequest>) -> Reply<v1::ApproveResponse> {
@@ -137,6 +166,10 @@ impl OperatorService for Operators {
 
     async fn get_diff(&self, request: Request<v1::ExplainRequest>) -> Reply<v1::Diff> {
         reply(reports::diff(&self.0, request.into_inner()).await)
+    }
+
+    async fn get_artifact(&self, request: Request<v1::GetArtifactRequest>) -> Reply<v1::Artifact> {
+        reply(reports::artifact(&self.0, request.into_inner()).await)
     }
 
     async fn get_report(&self, request: Request<v1::PeriodRequest>) -> Reply<v1::PeriodReport> {

@@ -4,13 +4,14 @@
 use std::time::Duration;
 
 use agb_model::text::printable;
-use agb_model::{DAY, Timestamp};
+use agb_model::{Artifacts, DAY, Timestamp};
 use agb_proto::v1;
 use anyhow::{Context, Result};
 use tokio::task::spawn_blocking;
+use tonic::Status;
 
 use crate::clock::now;
-use crate::driver::queries::{DiffSource, TimelineSources};
+use crate::driver::queries::{DiffSource, TicketWork, TimelineSources};
 use crate::{ServerContext, views};
 
 const MAX_DIFF_BYTES: usize = 512 << 10;
@@ -63,4 +64,20 @@ pub(super) async fn timeline(
 fn period(request: v1::PeriodRequest) -> (Timestamp, Timestamp) {
     let now = now();
     (now - Duration::from_millis(request.period_ms), now)
+}
+
+pub(super) async fn artifact(
+    server: &ServerContext,
+    request: v1::GetArtifactRequest,
+) -> Result<v1::Artifact> {
+    let v1::GetArtifactRequest { ticket, path } = request;
+    let TicketWork { run, artifacts, .. } = server.queries.work_of(ticket).await?;
+    let commit = artifacts
+        .filter(|artifacts| artifacts.files.contains(&path))
+        .and_then(|artifacts| artifacts.commit);
+    let missing = || Status::not_found("that picture is not kept");
+    let (commit, media_type) = commit.zip(Artifacts::media_type(&path)).ok_or_else(missing)?;
+    let mirror = &server.repos.get(&run.destination.repo_id()).await?.mirror;
+    let content = mirror.read_bytes(&commit, &path).await.map_err(|_| missing())?;
+    Ok(v1::Artifact { media_type: media_type.to_owned(), content })
 }

@@ -3,9 +3,11 @@
 
 use std::sync::Arc;
 
-use agb_core::{Input, Lease, LeaseKind};
+use agb_core::{Input, KnownIssues, Lease, LeaseKind};
 use agb_git::{Mirror, Pack, Tags, Trust, digest_of_tags};
-use agb_model::{AdHocId, AgentName, Commit, Destination, Revision, RunSpec, TaskId, TicketId};
+use agb_model::{
+    AdHocId, AgentName, Attachments, Commit, Destination, Revision, RunSpec, TaskId, TicketId,
+};
 use agb_proto::v1::{FetchRequest, FetchResponse, ShareBaselineRequest, TagList, UploadRequest};
 use agb_proto::{pack, parse_all};
 use anyhow::Result;
@@ -17,7 +19,8 @@ use crate::ServerContext;
 use crate::driver::changes::EnsureWritable;
 use crate::listener::Caller;
 use crate::merge::Footing;
-use crate::project::{Repo, access};
+use crate::project::{Access, Repo, access};
+use crate::tracker::reader::{IssueCache, Reader};
 
 pub(super) const MAX_UPLOAD_BYTES: u64 = 1 << 30;
 
@@ -27,6 +30,7 @@ pub(super) async fn send(
     request: FetchRequest,
 ) -> Result<BoxStream<FetchResponse>> {
     let agent = caller.speaking_as(request.agent.parse()?)?;
+    let mut attachments = None;
     let (repo, run, tip, start) = match request.ad_hoc {
         Some(ad_hoc) => {
             let Revision { repo, commit } = revision_for(server, agent, AdHocId(ad_hoc)).await?;
@@ -37,6 +41,7 @@ pub(super) async fn send(
             let (tip, start) = match lease.kind {
                 LeaseKind::Check { commit } => (commit, None),
                 LeaseKind::Build { start, .. } => {
+                    attachments = Some(attachments_for(server, &lease.ticket, &run).await.into());
                     (ground_for(server, &lease.ticket, &run, &repo.mirror).await?, start)
                 }
             };
@@ -79,6 +84,7 @@ pub(super) async fn send(
         branch: branch.map(Into::into),
         tags: tags.map(|tags| TagList { objects: objects(tags) }),
         submodules: submodules.into_iter().map(Into::into).collect(),
+        attachments,
         ..FetchResponse::default()
     };
     stream_pack(mirror, header, &wanted, &request.known).await
@@ -219,9 +225,31 @@ async fn ground_for(
     Ok(ground)
 }
 
+/// A build goes ahead without its attachments if the forge does not answer.
+async fn attachments_for(server: &ServerContext, ticket: &TicketId, run: &RunSpec) -> Attachments {
+    let Destination::Forge(project) = &run.destination else { return Attachments::default() };
+    let fetch = async {
+        let (briefs, points) = server.queries.texts_of(ticket.clone()).await?.unwrap_or_default();
+        let labels = server.queries.settings().await?.labels;
+        let forge = Access::to(server, project).await?.forge;
+        let (known_issues, mut cache) = (KnownIssues::default(), IssueCache::default());
+        let mut reader = Reader::new(&forge, project, &labels, &known_issues, &mut cache);
+        anyhow::Ok(reader.attachments(&briefs, &points).await?)
+    };
+    fetch.await.unwrap_or_else(|error| {
+        tracing::warn!("could not fetch what goes with {ticket}: {error:#}");
+        let left_out = vec!["any images and other issues: the forge did not answer".to_owned()];
+        Attachments { left_out, ..Attachments::default() }
+    })
+}
+
 /// Returns the base's current tip. If a forge does not answer, the last tip seen will do to build
 /// on.
-async fn base_tip(server: &ServerContext, run: &RunSpec, mirror: &Mirror) -> Result<Commit> {
+pub(super) async fn base_tip(
+    server: &ServerContext,
+    run: &RunSpec,
+    mirror: &Mirror,
+) -> Result<Commit> {
     match access::fetch_base(server, run, mirror).await {
         Err(error) if matches!(run.destination, Destination::Forge(_)) => {
             mirror.resolve(&Mirror::tracking_ref(&run.base)).await?.ok_or(error)

@@ -48,6 +48,7 @@ pub(super) fn routes(server: &Arc<ServerContext>) -> Router {
         .route("/metrics", get(scrape))
         .route("/api/live", get(live::stream))
         .route("/api/log", get(log))
+        .route("/api/artifact", get(artifact))
         .route("/api/status", query!(get_status))
         .route("/api/ticket", query!(explain))
         .route("/api/diff", query!(get_diff))
@@ -93,6 +94,15 @@ async fn log(
         [(CONTENT_TYPE, "text/plain; charset=utf-8")],
         Body::from_stream(pieces.map_ok(|piece| piece.data)),
     ))
+}
+
+async fn artifact(
+    State(operators): State<Operators>,
+    Query(request): Query<v1::GetArtifactRequest>,
+) -> ApiResult<impl IntoResponse> {
+    let v1::Artifact { media_type, content } =
+        operators.get_artifact(Request::new(request)).await?.into_inner();
+    Ok(([(CONTENT_TYPE, media_type)], content))
 }
 
 async fn scrape(State(operators): State<Operators>) -> ApiResult<impl IntoResponse> {

@@ -24,6 +24,7 @@ const FILES: &[(&str, &str)] = files![
     "machines.js",
     "needs.js",
     "overview.js",
+    "pictures.js",
     "quota.js",
     "runs.js",
     "scans.js",

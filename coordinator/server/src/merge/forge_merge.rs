@@ -7,12 +7,12 @@ use agb_core::{Composition, Delivery, EffectInput, EffectResult};
 use agb_forge::{Merged, NewMerge};
 use agb_git::{Mirror, Replay};
 use agb_model::{Commit, Project};
-use agb_tracker::{PullState, disable_closing_keywords};
+use agb_tracker::PullState;
 use anyhow::{Result, bail};
 
 use super::pull_request::objection;
 use super::tidy::{close_issues, tidy_up};
-use super::{issues, title, trailers};
+use super::{issues, message, trailers};
 use crate::ServerContext;
 use crate::project::Access;
 use crate::tracker::reader::{Opinions, merge_of};
@@ -66,8 +66,15 @@ pub(super) async fn merge(
             }
             _ => return Ok(EffectResult::Outdated),
         }
-        let title = format!("{} (#{number})", disable_closing_keywords(&title(job)));
-        let merge = NewMerge { number, head: head.clone(), title, message: trailers::of_job(job) };
+        let text = message::for_pull(job, Some(head), &composition.onto, mirror).await?;
+        let trailers = trailers::of_job(job) + &trailers::sign_off(job);
+        let merge = NewMerge {
+            number,
+            head: head.clone(),
+            title: format!("{} (#{number})", forge.title_of(&pull)),
+            message: format!("{}\n\n{trailers}", message::split(&text).1).trim_start().to_owned(),
+            method: project.pull_options.merge_method,
+        };
         match forge.merge(&repository, &rules, &merge).await? {
             Merged::Done => pull = forge.pull(number).await?,
             Merged::Queued => return Ok(EffectResult::Queued),

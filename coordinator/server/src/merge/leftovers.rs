@@ -36,5 +36,5 @@ pub(super) async fn file(
     let mark = format!("<!-- agb:leftovers {key} -->");
     let body = markdown::render([&mark, TEMPLATE, FOOT], context! { files }, &access.secrets())?;
     access.forge.repository().await?;
-    Ok(EffectResult::Filed(access.forge.open_issue(&title, &body).await?))
+    Ok(EffectResult::Filed(access.forge.open_issue(&title, &body).await?.url))
 }

@@ -5,16 +5,20 @@ mod description;
 mod footing;
 mod forge_merge;
 mod leftovers;
+mod message;
+mod on_top;
+mod pictures;
 mod pull_request;
+mod sections;
 mod tidy;
 pub(crate) mod trailers;
 
 use agb_core::{Composition, Delivery, Effect, EffectId, EffectInput, EffectResult, Input};
 use agb_git::{Advance, Checkout, Mirror};
-use agb_model::text::one_line;
 use agb_model::{Destination, RepoId, TicketId};
 use anyhow::{Result, bail};
 
+pub(crate) use self::compose::signer_for;
 pub(crate) use self::footing::Footing;
 pub(crate) use self::tidy::tidy_up;
 use crate::ServerContext;
@@ -83,6 +87,9 @@ async fn carry_out(
             let tested = forge_merge::Tested { composition, number: *number, head, opinions };
             forge_merge::merge(server, job, project, tested, mirror).await
         }
+        (Effect::Describe { number }, Destination::Forge(project)) => {
+            description::renew_summary(server, job, project, *number, mirror).await
+        }
         (Effect::FileLeftovers { key, findings }, Destination::Forge(project)) => {
             leftovers::file(server, project, key, findings).await
         }
@@ -96,7 +103,10 @@ async fn carry_out(
             Ok(EffectResult::Tidied)
         }
         (
-            Effect::Merge { .. } | Effect::FileLeftovers { .. } | Effect::TidyUp { .. },
+            Effect::Merge { .. }
+            | Effect::Describe { .. }
+            | Effect::FileLeftovers { .. }
+            | Effect::TidyUp { .. },
             Destination::Checkout { .. },
         ) => bail!("a checkout has no forge"),
         (Effect::Quarantine { candidate }, destination) => {
@@ -110,13 +120,6 @@ async fn carry_out(
             Ok(EffectResult::Quarantined)
         }
     }
-}
-
-fn title(job: &EffectInput) -> String {
-    let briefs = [&job.brief].into_iter().chain(job.followers.iter().map(|(_, brief)| brief));
-    let titles =
-        briefs.map(|brief| if brief.title.is_empty() { &*brief.name } else { &*brief.title });
-    one_line(&titles.collect::<Vec<_>>().join("; "), 240)
 }
 
 fn tickets(job: &EffectInput) -> impl Iterator<Item = &TicketId> {

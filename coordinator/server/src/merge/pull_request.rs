@@ -3,21 +3,21 @@
 //! A stacked pull request is against the branch that its commit is on. Outside the forge's own
 //! stacks it is a draft for as long as that lasts, so that nobody merges it there by a slip.
 
-use agb_core::{Composition, Delivery, EffectInput, EffectResult};
+use agb_core::{Composition, Delivery, EffectInput, EffectResult, KnownIssues};
 use agb_forge::{Forge, NewPull};
 use agb_git::{Mirror, Push, Remote};
-use agb_model::{Branch, Commit, Globs, Project, PullLink, Source, TicketId};
-use agb_tracker::{Pull, disable_closing_keywords};
+use agb_model::{Branch, Commit, Globs, Project, PullLink, Remark, Source, TicketId};
+use agb_tracker::Pull;
 use anyhow::{Result, bail};
 
-use super::description::describe;
+use super::description::Description;
 use super::footing::issue_of;
 use super::tidy::{close_issues, tidy_up};
 use super::trailers::is_sealed;
-use super::{issues, title};
+use super::{issues, message, pictures, sections};
 use crate::ServerContext;
 use crate::project::Access;
-use crate::tracker::reader;
+use crate::tracker::reader::{self, IssueCache, Reader};
 
 /// One commit on its way to its pull request.
 struct Publication<'a> {
@@ -59,6 +59,10 @@ pub(super) async fn open(
     if let Some(objection) = objection(server, job, &access.forge).await? {
         return Ok(objection);
     }
+    let remarks = unheard_remarks(server, job, project, &access.forge).await?;
+    if !remarks.is_empty() {
+        return Ok(EffectResult::Commented(remarks));
+    }
     let remote = access.remote(project);
     let publication =
         Publication { job, composition, project, mirror, access, remote, issue: number };
@@ -78,16 +82,17 @@ impl Publication<'_> {
             return Ok(EffectResult::Refused(why));
         }
         let branch = project.branch_for(self.issue)?;
-        let tip = self.tip_of(&branch).await?;
+        let tip = tip_of(&branch, remote, mirror).await?;
         if let Some(tip) = &tip
             && !self.may_replace(tip).await?
         {
             let why =
                 format!("the branch {branch} has work that agb did not push; rename or delete it");
-            return Ok(if job.is_rebase {
-                EffectResult::Outdated
-            } else {
-                EffectResult::Refused(why)
+            return Ok(match job.round_start {
+                _ if job.is_rebase => EffectResult::Outdated,
+                // A round's work is composed again, on top of the new head.
+                Some(_) => EffectResult::BaseMoved,
+                None => EffectResult::Refused(why),
             });
         }
         let Some(target) = self.target().await? else { return Ok(EffectResult::BaseMoved) };
@@ -98,7 +103,7 @@ impl Publication<'_> {
             Target::Footing => footing.to_string(),
         };
         if matches!(target, Target::Footing) {
-            let earlier = self.tip_of(&footing).await?;
+            let earlier = tip_of(&footing, remote, mirror).await?;
             if let Some(why) = self.push(&footing, &composition.onto, earlier.as_ref()).await? {
                 return Ok(EffectResult::Refused(why));
             }
@@ -109,8 +114,6 @@ impl Publication<'_> {
             Some(_) => access.forge.find_pull(branch.as_str()).await?,
             None => None,
         };
-        let earlier_body = earlier.as_ref().map_or("", |pull| &pull.body);
-        let body = describe(job, composition, earlier_body, &access.secrets())?;
         let earlier = earlier.filter(|pull| self.is_or_was_stacked(pull));
         if let Some(pull) = earlier.as_ref().filter(|pull| pull.base != base) {
             if !matches!(target, Target::Base) {
@@ -123,7 +126,7 @@ impl Publication<'_> {
             return Ok(EffectResult::Refused(why));
         }
         let earlier_number = earlier.as_ref().map(|pull| pull.link.number);
-        let link = self.propose(&branch, base, body, &target, earlier_number).await?;
+        let link = self.propose(&branch, base, tip.as_ref(), &target, earlier_number).await?;
 
         if earlier.is_some()
             && !matches!(target, Target::Footing)
@@ -149,17 +152,18 @@ impl Publication<'_> {
     }
 
     /// Opens the pull request from `branch`, or updates it. `earlier` is its number if it is open,
-    /// and is or was stacked.
+    /// and is or was stacked. `replaced` is the head that it had.
     async fn propose(
         &self,
         branch: &Branch,
         base: String,
-        body: String,
+        replaced: Option<&Commit>,
         target: &Target,
         earlier: Option<u64>,
     ) -> Result<PullLink> {
-        let Self { job, access, .. } = self;
+        let Self { job, composition, project, mirror, access, .. } = self;
         let forge = &access.forge;
+        let are_drafts = project.pull_options.are_drafts;
         let place = match target {
             Target::Lower(lower) => {
                 forge.place_above(lower, earlier, job.run.base.as_str()).await?
@@ -167,26 +171,91 @@ impl Publication<'_> {
             Target::Base | Target::Footing => None,
         };
         // The description is changed last, since it is what tells agb's draft from a person's.
-        if let (Target::Base, Some(number)) = (target, earlier) {
+        if let (Target::Base, Some(number), false) = (target, earlier, are_drafts) {
             forge.set_draft(&forge.pull(number).await?, false).await?;
         }
         let is_stacked = !matches!(target, Target::Base);
+        let description = Description::of(job, composition, mirror, &access.secrets()).await?;
+        let title = self.subject_of(&composition.commit).await?;
         let pull = NewPull {
             head: branch.to_string(),
             base,
-            title: disable_closing_keywords(&title(job)),
-            body,
-            is_draft: is_stacked && place.is_none(),
+            body: description.whole(&title),
+            title,
+            is_draft: are_drafts || (is_stacked && place.is_none()),
         };
-        let link = forge.open_pull(&pull).await?;
+        let pull = forge.open_pull(&pull).await?;
+        let link = pull.link.clone();
+        self.revise(pull, description, replaced).await?;
+        if job.pull.is_none() {
+            self.label_and_request_reviews(link.number).await?;
+        }
         if is_stacked {
             let is_native = match place {
                 Some(place) => forge.stack(link.number, place).await?,
                 None => false,
             };
-            forge.set_draft(&forge.pull(link.number).await?, !is_native).await?;
+            if !(is_native && are_drafts) {
+                forge.set_draft(&forge.pull(link.number).await?, !is_native).await?;
+            }
         }
         Ok(link)
+    }
+
+    /// Brings the title and the description up to date, except where a person has edited them.
+    async fn revise(
+        &self,
+        mut pull: Pull,
+        mut description: Description,
+        replaced: Option<&Commit>,
+    ) -> Result<()> {
+        let Self { job, composition, project, mirror, access, .. } = self;
+        let forge = &access.forge;
+        let number = pull.link.number;
+        // A rebase changes no picture, and each one costs a write.
+        if let Some(judged) = job.judged.as_ref().filter(|_| !job.is_rebase) {
+            description.pictures = Some(String::new());
+            if let Some(artifacts) = &judged.evidence.artifacts {
+                description.pictures =
+                    Some(pictures::publish(artifacts, number, project, access, mirror).await?);
+                pull = forge.pull(number).await?;
+            }
+        }
+        let mut body = description.revise(&pull.body);
+        let mut title = forge.title_of(&pull).to_owned();
+        let is_own_title = match (sections::is_own_title(&pull.body, &title), replaced) {
+            (None, Some(head)) => self.subject_of(head).await? == title,
+            (is_own, _) => is_own == Some(true),
+        };
+        // A commit on top of a person's has the subject of its round, and not of the whole change.
+        if is_own_title && is_sealed(&composition.commit, mirror).await? {
+            title = self.subject_of(&composition.commit).await?;
+            sections::replace_title_mark(&mut body, &title);
+        }
+        Ok(forge.edit_pull(&pull, &title, &body).await?)
+    }
+
+    /// A label or a reviewer that the forge refuses is no reason to hold the pull request back.
+    async fn label_and_request_reviews(&self, number: u64) -> Result<()> {
+        let forge = &self.access.forge;
+        let warn_of = |name: &str, result: Result<(), agb_forge::Error>| match result {
+            Err(error) if !error.is_transient() => {
+                tracing::warn!("could not add {name} to pull request #{number}: {error}");
+                Ok(())
+            }
+            result => result,
+        };
+        for label in &self.project.pull_options.labels {
+            warn_of(label, forge.add_label(number, label).await)?;
+        }
+        for reviewer in &self.project.pull_options.reviewers {
+            warn_of(reviewer, forge.request_review(number, reviewer).await)?;
+        }
+        Ok(())
+    }
+
+    async fn subject_of(&self, commit: &Commit) -> Result<String> {
+        Ok(message::split(&self.mirror.message_of(commit).await?).0.to_owned())
     }
 
     /// Returns `None` if a pull request below has ended or changed since the commit was made.
@@ -225,19 +294,13 @@ impl Publication<'_> {
         }
         let allowed = Globs::new(&self.job.run.check_policy.allow_secrets)?;
         let secrets = self.access.secrets();
+        let message = self.mirror.message_of(&self.composition.commit).await?;
+        if let Some(kind) = secrets.added(b"", message.as_bytes()) {
+            return Ok(Some(format!("its commit's message has {kind}, so it was not pushed")));
+        }
         let found = self.mirror.added_secrets(&self.composition.commit, &secrets).await?;
         let secret = found.iter().find(|(path, _)| !allowed.matches(path));
         Ok(secret.map(|(path, kind)| format!("it adds {kind} to {path}, so it was not pushed")))
-    }
-
-    /// Where a branch is on the forge. The mirror has that commit afterwards.
-    async fn tip_of(&self, branch: &Branch) -> Result<Option<Commit>> {
-        match self.mirror.remote_tip(&self.remote, branch).await? {
-            Some(tip) if !self.mirror.has(&tip).await? => {
-                self.mirror.fetch_work(&self.remote, branch).await.map(Some)
-            }
-            tip => Ok(tip),
-        }
     }
 
     /// Returns whether a branch has only agb's own work, or nothing that the new commit lacks.
@@ -280,4 +343,30 @@ pub(super) async fn objection(
         }
     }
     Ok(None)
+}
+
+/// Returns what maintainers have said since the builder was called, and no scan has seen yet.
+async fn unheard_remarks(
+    server: &ServerContext,
+    job: &EffectInput,
+    project: &Project,
+    forge: &Forge,
+) -> Result<Vec<Remark>> {
+    let Some(heard) = &job.heard else { return Ok(Vec::new()) };
+    let labels = server.queries.settings().await?.labels;
+    let (known_issues, mut cache) = (KnownIssues::default(), IssueCache::default());
+    let mut reader = Reader::new(forge, project, &labels, &known_issues, &mut cache);
+    Ok(reader.unheard_remarks(&issues(job), job.pull, heard).await?)
+}
+
+/// Where a branch is on the forge. The mirror has that commit afterwards.
+pub(super) async fn tip_of(
+    branch: &Branch,
+    remote: &Remote,
+    mirror: &Mirror,
+) -> Result<Option<Commit>> {
+    match mirror.remote_tip(remote, branch).await? {
+        Some(tip) if !mirror.has(&tip).await? => mirror.fetch_work(remote, branch).await.map(Some),
+        tip => Ok(tip),
+    }
 }

@@ -9,7 +9,7 @@ use anyhow::Result;
 use crate::project::Access;
 
 /// Closes the issues of a pull request that somebody else has merged, if its work is on the base
-/// and it did not say that it closes them.
+/// and the forge is not going to close them.
 pub(super) async fn close_issues_of(
     pull: &Pull,
     issues: &[u64],
@@ -26,7 +26,9 @@ pub(super) async fn close_issues_of(
         let tip = mirror.fetch(&access.remote(project), base).await?;
         mirror.has(commit).await? && mirror.is_in(commit, &tip).await?
     };
-    if has_arrived && (is_in_stack || pull.is_described_as_stacked()) {
+    // GitHub closes issues only for a merge into the default branch.
+    let is_on_other_branch = access.forge.repository().await?.default_branch != base.as_str();
+    if has_arrived && (is_in_stack || is_on_other_branch || pull.is_described_as_stacked()) {
         close_issues(issues, &access.forge).await?;
     }
     Ok(())

@@ -3,7 +3,7 @@
 
 use agb_core::{EffectInput, Lower};
 use agb_git::Mirror;
-use agb_model::{Commit, RepoName, TicketId, Tree};
+use agb_model::{Commit, Identity, RepoName, TicketId, Tree};
 use anyhow::Result;
 
 use super::tickets;
@@ -32,6 +32,21 @@ pub(super) fn of_job(job: &EffectInput) -> String {
         .then(|| format!("{FINGERPRINT_TRAILER}: {}\n", job.brief.fingerprint()));
     let tickets = tickets(job).map(|ticket| format!("{TRAILER}: {ticket}\n"));
     tickets.chain(target).chain(fingerprint).collect()
+}
+
+/// The trailer with the owner's name, if the run signs off.
+pub(super) fn sign_off(job: &EffectInput) -> String {
+    let Identity { name, email } = &job.run.author;
+    if job.run.signs_off { format!("Signed-off-by: {name} <{email}>\n") } else { String::new() }
+}
+
+/// Returns `message` without the trailers that agb writes anew for each commit.
+pub(super) fn without_own(message: &str, job: &EffectInput) -> String {
+    let sign_off = sign_off(job);
+    let is_own =
+        |line: &str| line.starts_with("Agb-") || (!line.is_empty() && line == sign_off.trim_end());
+    let lines = message.lines().enumerate().filter(|(index, line)| *index == 0 || !is_own(line));
+    lines.map(|(_, line)| line).collect::<Vec<_>>().join("\n").trim_end().to_owned()
 }
 
 pub(super) fn of_lowers(lowers: &[Lower]) -> String {

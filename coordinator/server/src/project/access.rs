@@ -20,7 +20,7 @@ use anyhow::{Context, Result};
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
-use super::token;
+use super::token::Tokens;
 use crate::ServerContext;
 
 /// An unused connection is dropped after this, which is longer than any rate limit that it tracks.
@@ -30,6 +30,7 @@ const IDLE_LIMIT: Duration = Duration::from_hours(24);
 pub(crate) struct Forges {
     /// The relative path of an App's key starts here.
     home: PathBuf,
+    tokens: Tokens,
     /// Each connection and the time of its last use, by a digest of its address and its login.
     connections: Mutex<BTreeMap<String, (Arc<Connection>, Instant)>>,
 }
@@ -43,7 +44,7 @@ pub(crate) struct Access {
 
 impl Forges {
     pub(crate) fn new(home: &Path) -> Self {
-        Self { home: home.to_owned(), connections: Mutex::default() }
+        Self { home: home.to_owned(), tokens: Tokens::new(home), connections: Mutex::default() }
     }
 
     pub(crate) async fn open(&self, entry: &ProjectEntry, repo: &RepoName) -> Result<Access> {
@@ -67,7 +68,7 @@ impl Forges {
                 (Login::App(Box::new(App::new(*id, &pem, repo)?)), key)
             }
             _ => {
-                let token = token::find(kind, api_url, credential).await?;
+                let token = self.tokens.find(kind, api_url, credential).await?;
                 (Login::Token(token.clone()), digest(&[api_url, &token]))
             }
         };
@@ -154,7 +155,9 @@ pub(crate) async fn supply(
 pub async fn check_forge_access(home: &Path, entry: &ProjectEntry) -> Result<()> {
     match &entry.repo {
         Some(repo) => _ = Forges::new(home).open(entry, repo).await?.forge.repository().await?,
-        None => _ = token::find(entry.forge, entry.api_url(), &entry.credential()).await?,
+        None => {
+            _ = Tokens::new(home).find(entry.forge, entry.api_url(), &entry.credential()).await?
+        }
     }
     Ok(())
 }

@@ -10,7 +10,7 @@ use agb_git::{Mirror, Snapshot};
 use agb_layout::Layout;
 use agb_model::settings::{Pipeline, ProjectEntry, Settings};
 use agb_model::{Commit, Destination, Identity, Project, RepoId, RepoName, RunSpec, Source};
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 
 use super::{Access, layout, set_up, test_command};
 use crate::ServerContext;
@@ -44,6 +44,7 @@ impl ProjectContext {
             clone_url: entry.clone_url.clone().unwrap_or_else(|| repository.clone_url.clone()),
             credential: entry.credential(),
             branch_prefix: pipeline.branch_prefix().to_owned(),
+            pull_options: entry.pull_options(),
         };
         project.branch_for(1).context("check the project's `branch_prefix`")?;
         let id = RepoId::of_project(&project.api_url, name);
@@ -71,9 +72,15 @@ impl ProjectContext {
             check_policy: self.entry.check_policy(&self.settings.pipeline, &source),
             source,
             destination: Destination::Forge(self.project.clone()),
-            base: self.repository.default_branch.parse()?,
+            base: self
+                .entry
+                .base
+                .clone()
+                .map_or_else(|| self.repository.default_branch.parse(), Ok)?,
             gates: self.pipeline.gates(&self.entry.gate),
             author,
+            signs_off: self.pipeline.signs_off(),
+            signs: self.pipeline.signs(),
             caps: BTreeMap::new(),
             max_parallel: None,
             max_in_project: self.entry.max_parallel.map(u32::from),
@@ -86,7 +93,20 @@ impl ProjectContext {
     }
 
     pub(crate) async fn fetch(&self, spec: &RunSpec, mirror: &Mirror) -> Result<Commit> {
-        mirror.fetch(&self.access.remote(&self.project), &spec.base).await
+        let remote = self.access.remote(&self.project);
+        match mirror.fetch(&remote, &spec.base).await {
+            Err(_)
+                if self.entry.base.is_some()
+                    && matches!(mirror.remote_tip(&remote, &spec.base).await, Ok(None)) =>
+            {
+                bail!(
+                    "{} has no branch {}; correct the project's `base`",
+                    self.project.repo,
+                    spec.base
+                )
+            }
+            tip => tip,
+        }
     }
 
     /// Reads the layout of `tip`, and adds the generated files that it declares to `spec`.

@@ -1,29 +1,66 @@
 //! Finding a forge's token. It is looked up each time that it is needed, and never stored.
 
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
 use agb_model::{Credential, ForgeKind};
 use anyhow::{Context, Result};
 
-pub(crate) async fn find(
-    forge: ForgeKind,
-    api_url: &str,
-    credential: &Credential,
-) -> Result<String> {
-    if let Credential::Variable(name) = credential {
-        return variable(name).with_context(|| {
-            format!("there is no forge token: set {name} in your shell, or for a coordinator that is running")
-        });
+use crate::env_file;
+use crate::persist::files;
+
+/// The variables of this process, and the file that a daemon has taken some of them from.
+pub(crate) struct Tokens {
+    file: PathBuf,
+    /// The variables that have come from that file. They follow it when it changes.
+    from_file: BTreeSet<String>,
+}
+
+impl Tokens {
+    pub(crate) fn new(home: &Path) -> Self {
+        let file = home.join("coordinator.env");
+        let loaded =
+            read(&file).into_iter().filter(|(name, value)| variable(name) == nonblank(value));
+        Self { from_file: loaded.map(|(name, _)| name).collect(), file }
     }
-    match variable("GH_TOKEN").or_else(|| variable("GITHUB_TOKEN")) {
-        None if forge.conventions().has_gh_login => from_gh(api_url).await,
-        token => token,
+
+    pub(crate) async fn find(
+        &self,
+        forge: ForgeKind,
+        api_url: &str,
+        credential: &Credential,
+    ) -> Result<String> {
+        if let Credential::Variable(name) = credential {
+            return self.current(name).with_context(|| {
+                format!(
+                    "there is no forge token: set {name} in your shell, or put it in coordinator.env \
+                     and restart a coordinator that is running"
+                )
+            });
+        }
+        match self.current("GH_TOKEN").or_else(|| self.current("GITHUB_TOKEN")) {
+            None if forge.conventions().has_gh_login => from_gh(api_url).await,
+            token => token,
+        }
+        .context(
+            "there is no forge token: set GH_TOKEN for the coordinator and restart it, name another \
+             variable as the project's `token_env`, or for GitHub run `gh auth login`",
+        )
     }
-    .context(
-        "there is no forge token: set GH_TOKEN for the coordinator, name another variable as the \
-         project's `token_env`, or for GitHub run `gh auth login`",
-    )
+
+    fn current(&self, name: &str) -> Option<String> {
+        let replaced =
+            self.from_file.contains(name).then(|| read(&self.file).remove(name)).flatten();
+        replaced.as_deref().and_then(nonblank).or_else(|| variable(name))
+    }
+}
+
+/// A file that is missing, or is being rewritten at this moment, has no variables.
+fn read(file: &Path) -> BTreeMap<String, String> {
+    let text = files::read_text(file).unwrap_or_default();
+    env_file::parse(&text, |_| false).unwrap_or_default()
 }
 
 pub(crate) fn variable(name: &str) -> Option<String> {

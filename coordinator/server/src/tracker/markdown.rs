@@ -1,6 +1,7 @@
 //! What agb writes on a forge, from the files in `templates/`.
 //!
-//! Whatever a model or a test wrote is set as code, where it mentions nobody and links nothing.
+//! Whatever a model or a test wrote is set as code or as [`prose`], so that it mentions nobody and
+//! links nothing.
 
 use agb_model::text::{one_line, printable};
 use agb_model::{Secrets, Usd};
@@ -8,13 +9,21 @@ use agb_tracker::disable_closing_keywords;
 use anyhow::Result;
 use minijinja::{Environment, Value};
 
+use super::prose::prose;
+
+const MAX_EXCERPT_CHARS: usize = 120;
 /// GitHub refuses a longer body or comment.
 pub(crate) const MAX_CHARS: usize = 65_536;
 
 /// Fills in `template`, and puts it between `head` and `foot`. Those two are agb's own words, and
 /// are kept whole. The text between them closes no issue, shows no secret, and loses its last lines
 /// if it is too long.
-pub(crate) fn render(
+pub(crate) fn render(parts: [&str; 3], values: Value, secrets: &Secrets) -> Result<String> {
+    render_within(MAX_CHARS, parts, values, secrets)
+}
+
+pub(crate) fn render_within(
+    max_chars: usize,
     [head, template, foot]: [&str; 3],
     values: Value,
     secrets: &Secrets,
@@ -23,6 +32,12 @@ pub(crate) fn render(
     templates.set_trim_blocks(true);
     templates.add_filter("code", code);
     templates.add_filter("block", block);
+    let known = secrets.clone();
+    // A secret is masked first, since an escape could hide it from the mask.
+    templates.add_filter("prose", move |text: &str, template: Option<&str>| {
+        prose(&known.mask(text), template.unwrap_or_default())
+    });
+    templates.add_filter("excerpt", |text: &str| code(&one_line(text, MAX_EXCERPT_CHARS)));
     templates.add_filter("figure", |figure: Option<f64>| {
         figure.map_or("-".to_owned(), |figure| figure.to_string())
     });
@@ -32,13 +47,13 @@ pub(crate) fn render(
     let frame = format!("{head}\n\n\n\n{foot}").chars().count();
     let lines = text.split_inclusive('\n').scan(frame, |length, line| {
         *length += line.chars().count();
-        (*length <= MAX_CHARS).then_some(line)
+        (*length <= max_chars).then_some(line)
     });
-    Ok([head, lines.collect::<String>().trim(), foot.trim_end()].join("\n\n"))
+    Ok([head, lines.collect::<String>().trim(), foot.trim_end()].join("\n\n").trim().to_owned())
 }
 
 /// Sets text as one span of code, fenced by more backticks than the text has in a row.
-fn code(text: &str) -> String {
+pub(super) fn code(text: &str) -> String {
     let text = one_line(text, 1000);
     let fence = "`".repeat(text.split(|c| c != '`').map(str::len).max().unwrap_or(0) + 1);
     let pad = if fence.len() > 1 || text.is_empty() { " " } else { "" };

@@ -1,4 +1,4 @@
-//! Bringing an issue's status comment, its labels and its pull request's warning to what a post says.
+//! Bringing an issue's status comment, labels, responses and pull request's warning to what a post says.
 //! It looks before each write, so a post may be repeated, and one that changes nothing writes nothing.
 
 use std::collections::BTreeMap;
@@ -12,7 +12,7 @@ use agb_tracker::{Issue, STATUS_MARK, State, is_opening, is_same_label};
 use anyhow::Result;
 use minijinja::context;
 
-use super::markdown;
+use super::{markdown, responder};
 use crate::ServerContext;
 use crate::driver::queries::PostToMake;
 use crate::fleet::failover::primary;
@@ -61,9 +61,17 @@ impl PostToMake {
         }
         if let Some(PullMark { number, unchecked }) = &self.post.pull_mark {
             let pull = forge.pull(*number).await?;
-            forge
-                .edit_pull(&pull, &pull.title, &with_warning(&pull.body, unchecked.as_ref()))
-                .await?;
+            let body = with_warning(&pull.body, unchecked.as_ref());
+            forge.edit_pull(&pull, forge.title_of(&pull), &body).await?;
+        }
+        for response in &self.post.responses {
+            match responder::post(response, forge, &access.secrets()).await {
+                // Its pull request may be locked or gone, which must not hold up the other responses.
+                Err(error) if error.downcast_ref().is_some_and(is_lasting) => {
+                    tracing::warn!("could not reply on #{}: {error}", response.subject)
+                }
+                posted => posted?,
+            }
         }
         Ok(commented?)
     }
@@ -117,9 +125,16 @@ impl PostToMake {
     }
 }
 
+fn is_lasting(error: &Error) -> bool {
+    !error.is_transient() && !error.is_general()
+}
+
 /// Returns `description` with a warning below its opening lines if its head is `unchecked`, and
 /// otherwise without a warning.
 fn with_warning(description: &str, unchecked: Option<&Commit>) -> String {
+    if unchecked.is_none() && !description.contains(WARNING) {
+        return description.to_owned();
+    }
     // A forge's editor saves CRLF.
     let description = description.replace("\r\n", "\n");
     let mut paragraphs: Vec<_> = description.split("\n\n").map(str::to_owned).collect();

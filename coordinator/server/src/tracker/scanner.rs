@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use agb_core::{CommentCommand, Input, IssueSnapshot, ScanId, ScanReport, ScanResult, ScanStep};
+use agb_core::{HeardComment, Input, IssueSnapshot, ScanId, ScanReport, ScanResult, ScanStep};
 use agb_git::{Checkout, Mirror};
 use agb_layout::Layout;
 use agb_model::settings::{ProjectEntry, Settings};
@@ -12,6 +12,7 @@ use agb_model::text::counted;
 use agb_model::{
     Bookmark, Commit, Destination, Identity, RepoId, RepoName, RunSpec, Source, TicketId,
 };
+use agb_tracker::Unread;
 use anyhow::{Context, Result, anyhow};
 use tokio::time::{Instant, timeout};
 
@@ -84,13 +85,14 @@ impl Scanner {
         let mut issue_cache = IssueCache::default();
         let mut reader = context.reader(&known_issues, &mut issue_cache);
         let survey = reader.survey(context.pipeline.requires_blocker_statement()).await?;
-        let (commands, bookmark) = reader.comment_commands(&survey).await?;
+        let Unread { comments, bookmark } = reader.new_comments().await?;
+        let comments = reader.hear(comments, &survey, &context.entry.review_bots).await?;
         let id = Source::Scan.run_id(&context.id);
         let spec = match server.queries.run_spec(id).await? {
             Some(spec) => spec,
             None => context.draft(Source::Scan, author(server).await)?,
         };
-        Ok(ScanResult { spec: Some(spec), ..tracker_result(&context, survey, commands, bookmark) })
+        Ok(ScanResult { spec: Some(spec), ..tracker_result(&context, survey, comments, bookmark) })
     }
 
     /// Scans a project. If its `dispatch` is off and it has no burn, this only counts and triages,
@@ -132,9 +134,7 @@ impl Scanner {
         if !is_result_wanted {
             return Ok(None);
         }
-        let (commands, bookmark) = reader.comment_commands(&survey).await?;
-        progress
-            .step(format!("read the new comments, with {}", counted(commands.len(), "command")));
+        let Unread { mut comments, bookmark } = reader.new_comments().await?;
 
         let repo = server.repos.get(id).await?;
         let author = author(server).await;
@@ -148,9 +148,14 @@ impl Scanner {
             remote: context.access.remote(&context.project),
             secrets: context.access.secrets(),
             entry: &context.entry,
+            repository: &context.repository,
         };
         let snapshots = reader.pull_snapshots(&survey.pulls, &base, &mut self.changes).await?;
         progress.step(format!("read {}", counted(snapshots.len(), "pull request")));
+        comments.extend(reader.new_review_comments(&survey).await?);
+        let comments = reader.hear(comments, &survey, &context.entry.review_bots).await?;
+        let commands = comments.iter().filter(|comment| comment.command.is_some()).count();
+        progress.step(format!("read the new comments, with {}", counted(commands, "command")));
         reader.follow_diverted(&mut survey, &base).await?;
         let BaseFacts { spec, layout } =
             self.base_facts(&context, draft, &tip, &repo.mirror, progress).await?;
@@ -159,7 +164,7 @@ impl Scanner {
             base: Some(tip),
             layout: Some(layout),
             pulls: by_ticket(&context, snapshots),
-            ..tracker_result(&context, survey, commands, bookmark)
+            ..tracker_result(&context, survey, comments, bookmark)
         }))
     }
 
@@ -191,7 +196,7 @@ impl Scanner {
 }
 
 /// Returns the author of agb's commits. A service may run where git has been told no name.
-async fn author(server: &ServerContext) -> Identity {
+pub(crate) async fn author(server: &ServerContext) -> Identity {
     Checkout::identity_in(&server.home).await.unwrap_or_else(|_| Identity::of_agb())
 }
 
@@ -207,7 +212,7 @@ fn by_ticket<T>(context: &ProjectContext, by_issue: BTreeMap<u64, T>) -> BTreeMa
 fn tracker_result(
     context: &ProjectContext,
     Survey { entries, pulls, ended_pulls, departures, closed_while_parked, .. }: Survey,
-    commands: Vec<CommentCommand>,
+    comments: Vec<HeardComment>,
     bookmark: Bookmark,
 ) -> ScanResult {
     let issues = entries.into_iter().filter(|entry| !entry.placed.issue.is_pull);
@@ -234,7 +239,7 @@ fn tracker_result(
         open_pulls: pulls.values().map(|pull| pull.link.number).collect(),
         ended_pulls: by_ticket(context, ended_pulls),
         pulls: BTreeMap::new(),
-        commands,
+        comments,
         bookmark,
     }
 }

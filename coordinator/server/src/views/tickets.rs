@@ -74,6 +74,8 @@ pub(crate) fn explanation(core: &Core, repos: &Repos, ticket: &Ticket) -> v1::Ex
         history: ticket.history.iter().map(|entry| note(&ticket.id, entry)).collect(),
         failure_detail: detail.filter(|detail| !detail.trim().is_empty()),
         evidence: ticket.judged.as_deref().map(evidence),
+        account: Some(ticket.summary().to_owned()).filter(|account| !account.is_empty()),
+        failure: ticket.last_failure().map(Into::into),
         design: ticket.design.clone().map(Into::into),
         kept_work: kept_work(core, repos, ticket),
         usage: ticket.usage.into(),

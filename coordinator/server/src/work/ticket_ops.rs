@@ -5,9 +5,10 @@
 
 use agb_core::{Core, Input, Refusal, Ticket};
 use agb_model::text::{listing, one_line};
-use agb_model::{Failure, RunId, TicketId};
+use agb_model::{Commit, Failure, Phase, RunId, TicketId};
 use agb_proto::v1::{
-    AllowRequest, AnswerRequest, ApproveRequest, CancelRequest, RetryRequest, TicketView,
+    AllowRequest, AnswerRequest, ApproveRequest, CancelRequest, RetryRequest, TellRequest,
+    TicketView,
 };
 use agb_proto::word::Need;
 use anyhow::{Result, bail, ensure};
@@ -17,6 +18,9 @@ use crate::views;
 
 pub(crate) enum TicketOp {
     Retry(RetryRequest),
+    /// A retry from a person's work, which the mirror has.
+    RetryFrom(TicketId, Commit),
+    Tell(TellRequest),
     Answer(AnswerRequest),
     Allow(AllowRequest),
     Approve(ApproveRequest),
@@ -28,6 +32,8 @@ impl TicketOp {
     pub(crate) fn resolve(self, view: &View) -> Result<(Input, String)> {
         match self {
             Self::Retry(request) => retry(view, request),
+            Self::RetryFrom(id, work) => retry_from(view, &id, work),
+            Self::Tell(request) => tell(view, request),
             Self::Answer(request) => answer(view, request),
             Self::Allow(request) => allow(view, request),
             Self::Approve(request) => approve(view, request),
@@ -47,11 +53,40 @@ fn retry(view: &View, request: RetryRequest) -> Result<(Input, String)> {
     Ok((Input::Retry(ticket.id.clone()), message))
 }
 
+fn retry_from(view: &View, id: &TicketId, work: Commit) -> Result<(Input, String)> {
+    let ticket = find(view, &id.to_string())?;
+    let message = format!("{} goes on from your work{}", id.short(), delay(view.core(), ticket));
+    Ok((Input::RetryFrom { ticket: id.clone(), work }, message))
+}
+
+fn tell(view: &View, TellRequest { ticket, text }: TellRequest) -> Result<(Input, String)> {
+    check_text(&text, "message")?;
+    let core = view.core();
+    let ticket = find(view, &ticket)?;
+    let name = ticket.id.short();
+    let is_asking = views::ticket(core, ticket).question.is_some();
+    let when = match core.standing(&ticket.id).phase {
+        _ if is_asking => format!("as its answer{}", delay(core, ticket)),
+        Phase::InReview => format!("in a fix round{}", delay(core, ticket)),
+        Phase::Blocked | Phase::Failed | Phase::Parked | Phase::Cancelled | Phase::NothingToDo => {
+            format!("once the ticket is retried; `agbctl why {name}` says why it has stopped")
+        }
+        _ => format!("before its work is published{}", delay(core, ticket)),
+    };
+    let input = Input::Tell { ticket: ticket.id.clone(), text: text.trim().to_owned() };
+    Ok((input, format!("the builder of {name} gets that {when}")))
+}
+
+fn check_text(text: &str, what: &str) -> Result<()> {
+    ensure!(!text.trim().is_empty(), "the {what} is empty");
+    let max_bytes = Failure::MAX_EVIDENCE_BYTES;
+    ensure!(text.len() <= max_bytes, "the {what} may have up to {} KiB", max_bytes >> 10);
+    Ok(())
+}
+
 fn answer(view: &View, request: AnswerRequest) -> Result<(Input, String)> {
     let AnswerRequest { ticket, text, question } = request;
-    ensure!(!text.trim().is_empty(), "the answer is empty");
-    let max_bytes = Failure::MAX_EVIDENCE_BYTES;
-    ensure!(text.len() <= max_bytes, "an answer may have up to {} KiB", max_bytes >> 10);
+    check_text(&text, "answer")?;
     let ticket = find(view, &ticket)?;
     if question.is_some() {
         ensure_unchanged(view.core(), ticket, |now| now.question == question)?;

@@ -1,11 +1,12 @@
-use agb_model::{Bookmark, Command, Tier, Timestamp};
+use agb_model::{Bookmark, Command, CommentId, CommentKind, Tier, Timestamp};
 
 use super::issue;
 use crate::{Comment, STATUS_MARK, Unread, ticket_for, unknown_tiers};
 
 fn comment(id: u64, minute: u64, body: &str) -> Comment {
     let (author, body) = ("ann".to_owned(), body.to_owned());
-    Comment { id, subject: 1, author, body, created_at: Timestamp(minute * 60_000) }
+    let id = CommentId { subject: 1, kind: CommentKind::Conversation, id };
+    Comment { id, author, body, created_at: Timestamp(minute * 60_000), review: None, line: None }
 }
 
 #[test]
@@ -17,13 +18,27 @@ fn a_command_is_a_line_of_a_persons_own() {
         ("> Building\n\n/agb cancel", Some(Command::Cancel)),
         ("/agb approve", Some(Command::Approve)),
         ("/agb fix round `up`\n\nand test it<!-- no -->", Some(fix)),
-        ("/agb fix", None),
-        ("/agb retry tomorrow?", None),
+        ("/agb fix", Some(Command::Fix(String::new()))),
+        ("/agb retry tomorrow?", Some(Command::Unknown)),
         ("Try /agb retry", None),
         ("> /agb retry\n\n```\n/agb retry\n```\n`/agb retry`\n<!--\n/agb retry\n-->", None),
         (&format!("{STATUS_MARK}\n/agb retry"), None),
     ] {
         assert_eq!(comment(1, 0, body).command(), wanted, "{body}");
+    }
+}
+
+#[test]
+fn a_question_is_a_sentence_of_a_persons_own_that_is_put_to_nobody_else() {
+    for (body, wanted) in [
+        ("Why a float?\r\nI'd use cents.", true),
+        ("@agb is this \"safe?\"", true),
+        ("为什么？", true),
+        ("@bob what do you think?", false),
+        ("> Why a float?\n\nBecause.", false),
+        ("Use `parse(x)?` here, as in https://a.example/?q=1\n```\nrun()?\n```", false),
+    ] {
+        assert_eq!(comment(1, 0, body).is_question(), wanted, "{body}");
     }
 }
 
@@ -34,7 +49,7 @@ fn each_comment_is_read_once_even_if_it_is_listed_late() {
         let listed = listed.iter().map(|&(id, minute)| comment(id, minute, "")).collect();
         let unread = Unread::among(listed, &bookmark);
         bookmark = unread.bookmark;
-        unread.comments.iter().map(|comment| comment.id).collect::<Vec<_>>()
+        unread.comments.iter().map(|comment| comment.id.id).collect::<Vec<_>>()
     };
     assert_eq!(unread(&[(1, 0), (4, 10), (2, 2)]), [2, 4]);
     assert_eq!(unread(&[(3, 9)]), [3]);

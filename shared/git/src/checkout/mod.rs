@@ -3,6 +3,7 @@
 
 mod advance;
 mod guard;
+mod handover;
 mod intent;
 mod source;
 mod staging;

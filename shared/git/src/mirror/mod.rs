@@ -2,12 +2,15 @@
 
 mod changelog;
 mod changes;
+mod conventions;
 mod handles;
 mod history;
 mod kinship;
+mod loose_files;
 mod pack;
 mod replay;
 pub(crate) mod scan;
+mod signing;
 mod submodules;
 mod tags;
 pub(crate) mod trees;
@@ -31,6 +34,7 @@ pub use self::history::LogEntry;
 pub use self::pack::{Pack, Trust};
 pub use self::replay::Replay;
 use self::scan::Scans;
+pub use self::signing::Signer;
 pub(crate) use self::submodules::Submodule;
 pub(crate) use self::tags::parse_tags;
 pub use self::tags::{Tags, digest_of_tags};

@@ -40,7 +40,7 @@ impl Mirror {
         onto: &Commit,
     ) -> Result<(Commit, Vec<String>)> {
         let left_out = match self.rebase(commit, onto).await? {
-            Replay::Clean(_) => Vec::new(),
+            Replay::Clean(tree) => return Ok((self.copy(commit, &tree, onto).await?, Vec::new())),
             Replay::Conflict(files) => files,
         };
         let Replay::Clean(tree) = self.apply(commit, onto, keep_ours).await? else {

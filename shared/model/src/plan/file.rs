@@ -68,6 +68,9 @@ struct Frame {
     /// Default: as pre-commit or lint-staged is set up.
     #[serde(skip_serializing_if = "Option::is_none")]
     fix: Option<Vec<String>>,
+    /// A command that leaves pictures in `$AGB_ARTIFACTS`. It runs on the base and on the change.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    screenshot: Option<String>,
     /// Globs of the ignored files that survive from one run of the gates to the next.
     #[serde(skip_serializing_if = "Option::is_none")]
     keep: Option<Vec<String>>,

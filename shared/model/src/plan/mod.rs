@@ -62,6 +62,8 @@ pub struct Plan {
     /// The commands that mend each round's work. If it is `None`, they follow from the project's
     /// commit hooks.
     pub fix: Option<Vec<String>>,
+    /// The command that takes pictures of the base and of the change.
+    pub screenshot: Option<String>,
     pub needs: Needs,
     pub caps: BTreeMap<PoolName, u32>,
     pub entries: Vec<Entry>,
@@ -120,6 +122,7 @@ fn read_frame(reader: &mut Reader, root: &Field, pools: &Pools) -> Plan {
         let commands = reader.list(&commands);
         commands.iter().filter_map(|command| reader.text(command)).map(Into::into).collect()
     });
+    plan.screenshot = root.get("screenshot").and_then(|line| reader.text(&line)).map(Into::into);
     if let Some(caps) = root.get("caps") {
         plan.caps = read_caps(reader, &caps, pools);
     }

@@ -14,6 +14,7 @@ mod pools;
 mod projects;
 mod providers;
 mod quota;
+mod reading;
 #[cfg(test)]
 mod tests;
 
@@ -40,7 +41,7 @@ pub(crate) use self::projects::StepEntry;
 pub use self::projects::{GITHUB_API, ProjectEntry};
 use self::providers::ProviderEntry;
 pub use self::quota::{Quota, Working};
-use crate::text::suggestion;
+use self::reading::explain;
 use crate::{Account, Address, AgentName, PoolName, ProviderName, RepoId, Tag, Tier};
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
@@ -247,16 +248,15 @@ impl InvalidSettings {
 
 impl Settings {
     pub fn parse(text: &str) -> Result<Self, InvalidSettings> {
-        Self::checked(toml::from_str(text).map_err(|error| explain(&error, text))?)
+        Self::checked(reading::read(text)?)
     }
 
     /// Reads a standby's settings: the fleet-wide keys of its primary's file, overridden by its own
     /// file.
     pub fn parse_over(fleet: &str, own: &str) -> Result<Self, InvalidSettings> {
         let table = |text: &str| {
-            toml::from_str::<Self>(text)
-                .and_then(|_| text.parse())
-                .map_err(|error| explain(&error, text))
+            reading::read(text)?;
+            text.parse().map_err(|error| InvalidSettings(explain(&error, text)))
         };
         let mut merged: toml::Table = table(fleet)?;
         for (section, keys) in FOR_ONE_MACHINE {
@@ -265,7 +265,7 @@ impl Settings {
             }
         }
         lay_over(&mut merged, table(own)?);
-        Self::checked(merged.try_into().map_err(|error| explain(&error, ""))?)
+        Self::checked(merged.try_into().map_err(|error| InvalidSettings(explain(&error, "")))?)
     }
 
     fn checked(settings: Self) -> Result<Self, InvalidSettings> {
@@ -278,6 +278,12 @@ impl Settings {
         problems.extend(notify::check(&settings.notify));
         problems.extend(guards::check(&settings.guards));
         problems.extend(projects::check(&settings.projects));
+        for (name, project) in &settings.projects {
+            let ready = &settings.labels.ready;
+            if project.pull_options().labels.iter().any(|label| label.eq_ignore_ascii_case(ready)) {
+                problems.push(format!("projects.{name}.labels: {ready} is only for issues"));
+            }
+        }
         if settings.coordinator.lease_ttl() < Duration::from_secs(1) {
             problems.push("coordinator.lease_ttl: must be at least \"1s\"".to_owned());
         }
@@ -330,27 +336,3 @@ fn lay_over(base: &mut toml::Table, own: toml::Table) {
         }
     }
 }
-
-/// Adds the line to a TOML error, and the nearest known name to one about an unknown name.
-fn explain(error: &toml::de::Error, text: &str) -> InvalidSettings {
-    let message = error.message();
-    // serde words these as "unknown field `given`, expected one of `known`, `known`".
-    let mut names = message.split('`').skip(1).step_by(2);
-    let given = names.next().filter(|_| message.starts_with("unknown "));
-    let hint = given.map(|given| suggestion(given, names)).unwrap_or_default();
-    let message = match given {
-        Some(given) if !hint.is_empty() => format!("unknown name `{given}`{hint}"),
-        _ => PLAIN_WORDS
-            .iter()
-            .fold(message.to_owned(), |message, (jargon, plain)| message.replace(jargon, plain)),
-    };
-    let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
-    InvalidSettings(format!("line {}: {message}", before.matches('\n').count() + 1))
-}
-
-const PLAIN_WORDS: [(&str, &str); 4] = [
-    ("a nonzero u32", "a whole number from 1"),
-    ("expected u32", "expected a whole number"),
-    ("a sequence", r#"a list, such as ["a", "b"]"#),
-    ("invalid socket address syntax", "expected an IP address and a port, such as 127.0.0.1:7433"),
-];

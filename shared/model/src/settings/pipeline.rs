@@ -67,6 +67,10 @@ macro_rules! pipeline_keys {
             require_blocker_statement: Option<bool>,
             /// What the names of agb's branches start with. Default: `agb/`.
             branch_prefix: Option<String>,
+            /// Whether commits have a `Signed-off-by` trailer with your name. Default: false.
+            sign_off: Option<bool>,
+            /// Whether commits are signed with your ssh or GPG key. Default: as git's `commit.gpgSign` says.
+            sign: Option<bool>,
         }
     };
 }
@@ -153,6 +157,14 @@ impl Pipeline {
 
     pub fn requires_blocker_statement(&self) -> bool {
         self.require_blocker_statement == Some(true)
+    }
+
+    pub fn signs(&self) -> Option<bool> {
+        self.sign
+    }
+
+    pub fn signs_off(&self) -> bool {
+        self.sign_off == Some(true)
     }
 
     pub fn branch_prefix(&self) -> &str {

@@ -11,8 +11,8 @@ use super::pipeline::pipeline_keys;
 use super::{Network, Period, Pipeline, SECRET_FORM, is_secret_entry};
 use crate::gate::WrittenGate;
 use crate::{
-    AgentName, Bytes, CheckPolicy, Credential, ForgeKind, GateEntry, Globs, Host, Merge, Needs,
-    RepoId, RepoName, SetUpStep, Source, Tag, Usd,
+    AgentName, Branch, Bytes, CheckPolicy, Credential, ForgeKind, GateEntry, Globs, Host, Merge,
+    MergeMethod, Needs, PullOptions, RepoId, RepoName, SetUpStep, Source, Tag, Usd,
 };
 
 pub const GITHUB_API: &str = "https://api.github.com";
@@ -38,6 +38,8 @@ macro_rules! define_project_entry {
             app_id: Option<u64>,
             /// The file with that App's private key.
             app_key: Option<PathBuf>,
+            /// The branch to build on and to merge into. Default: the repository's default branch.
+            pub base: Option<Branch>,
             /// Whether scans build its ready issues. Default: false.
             pub dispatch: bool,
             /// Whether scans triage its maintainers' issues. Default: false.
@@ -48,6 +50,16 @@ macro_rules! define_project_entry {
             max_open_prs: Option<u32>,
             /// Which pull requests agb merges. Default: approved.
             merge: Option<Merge>,
+            /// How they are merged. Default: the first of squash, rebase and merge that is allowed.
+            merge_method: Option<MergeMethod>,
+            /// Whether new pull requests are drafts, until a person marks them ready. Default: false.
+            draft: bool,
+            /// The labels that new pull requests get.
+            labels: Vec<String>,
+            /// Who is asked to review new pull requests: logins, and teams as `ORG/TEAM`.
+            reviewers: Vec<String>,
+            /// The logins of the bots whose findings start a fix round.
+            pub review_bots: Vec<String>,
             /// Checks to wait for, besides the branch's own. A `*` stands for any text.
             pub required_checks: Option<Vec<String>>,
             /// Globs of the files whose change `auto` leaves to a person.
@@ -64,6 +76,9 @@ macro_rules! define_project_entry {
             /// gates. `"$@"` stands for the changed files. Default: as pre-commit or lint-staged is
             /// set up.
             fix: Option<Vec<String>>,
+            /// A command that leaves pictures in `$AGB_ARTIFACTS`. It runs on the base and on the
+            /// change.
+            screenshot: Option<String>,
             /// Globs of its tests. Default: the usual names.
             test_paths: Vec<String>,
             /// Globs of the code that needs tests. Default: the common languages.
@@ -170,6 +185,7 @@ impl ProjectEntry {
             generator,
             generated,
             keep,
+            screenshot: self.screenshot.clone().filter(|command| !command.trim().is_empty()),
             ..self.with_access(self.pipeline(general).check_policy(source))
         }
         .with_fix(self.fix.clone())
@@ -182,6 +198,19 @@ impl ProjectEntry {
             hosts: self.hosts.clone(),
             has_open_network: self.network == Some(Network::Open),
             ..check_policy
+        }
+    }
+
+    pub fn pull_options(&self) -> PullOptions {
+        PullOptions {
+            merge_method: self.merge_method,
+            are_drafts: self.draft,
+            labels: self.labels.clone(),
+            reviewers: self
+                .reviewers
+                .iter()
+                .map(|name| name.trim_start_matches('@').into())
+                .collect(),
         }
     }
 
@@ -230,6 +259,15 @@ pub(super) fn check(projects: &BTreeMap<String, ProjectEntry>) -> Vec<String> {
         ] {
             let mistakes = globs.iter().filter_map(|glob| Globs::check(glob).err());
             problems.extend(mistakes.map(|mistake| format!("projects.{name}.{key}: {mistake}")));
+        }
+        for (key, names) in [
+            ("labels", &project.labels),
+            ("reviewers", &project.reviewers),
+            ("review_bots", &project.review_bots),
+        ] {
+            if names.iter().any(|name| name.trim().is_empty()) {
+                problems.push(format!("projects.{name}.{key}: has an empty name"));
+            }
         }
         let mistakes = project.hosts.iter().filter_map(|host| host.parse::<Host>().err());
         problems.extend(mistakes.map(|mistake| format!("projects.{name}.hosts: {mistake}")));

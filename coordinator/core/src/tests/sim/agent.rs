@@ -279,7 +279,10 @@ impl Job {
             (Work::Check(_), _) => Some(passed()),
 
             (Work::Build(_), _) if self.permitted < progress.calls_asked => None,
-            (Work::Build(_), stage @ (Stage::Planning | Stage::Building | Stage::Reviewing)) => {
+            (
+                Work::Build(build),
+                stage @ (Stage::Planning | Stage::Building | Stage::Reviewing),
+            ) => {
                 progress.calls_ended += 1;
                 progress.usage.cost += Usd(1000);
                 let mishap = dice.fault(50).then(|| dice.pick(&MISHAPS));
@@ -289,6 +292,10 @@ impl Job {
                 }
                 match stage {
                     Stage::Reviewing => return Some(Outcome::Candidate(work)),
+                    // The builder only answers.
+                    Stage::Building if build.start_kind.is_accepted && dice.chance(40) => {
+                        return build.start.clone().map(Outcome::Candidate);
+                    }
                     Stage::Planning => {
                         let design = Design { files: dice.files(), ..design() };
                         progress.stage = Stage::Building;

@@ -3,7 +3,7 @@
 
 use std::collections::VecDeque;
 
-use agb_model::{Command, Merge, RepoId, TicketId, Usd};
+use agb_model::{Command, Intent, Merge, RepoId, TicketId, Usd};
 
 use super::dice::Dice;
 use crate::tests::fixtures::secs;
@@ -67,8 +67,8 @@ impl Forge {
         }
     }
 
-    /// Acts as the maintainers, who label, hold, block, edit and cancel issues.
-    pub(super) fn suffer_people(&mut self, dice: &mut Dice) {
+    /// Acts as the maintainers, who label, hold, block, edit, discuss and cancel issues.
+    pub(super) fn suffer_people(&mut self, is_daemon: bool, dice: &mut Dice) {
         let tracker = &mut self.tracker;
         let number = dice.roll(1..=4).into();
         let policy = &mut tracker.spec.policy;
@@ -86,6 +86,12 @@ impl Forge {
             12 => tracker.spec.merge = dice.pick(&[Merge::Approved, Merge::Auto]),
             13 => tracker.commands.push((number, Command::Answer("Yes.".to_owned()))),
             10 => tracker.commands.push((number, Command::Cancel)),
+            // A burn here has only some of the issues, and would leave a request on another unanswered.
+            14 if is_daemon => {
+                let intent = dice.pick(&[Intent::Comment, Intent::Question, Intent::Finding]);
+                tracker.remarks.push((number, intent, "Hm.".to_owned()));
+            }
+            15 if is_daemon => tracker.commands.push((number, Command::Fix("Again.".to_owned()))),
             _ => {}
         }
     }

@@ -137,11 +137,20 @@ fn give_consent(coordinator: &mut Coordinator) {
     }
 }
 
-/// Retries each ticket that has stopped, if other work has to be built on its pull request.
+/// Labels or retries each ticket that has stopped, if other work has to be built on its pull request.
 fn revive_footings(coordinator: &mut Coordinator) {
-    let waits = coordinator.driver.core.tickets().flat_map(|ticket| &ticket.hold.collision);
-    let stopped = waits.flat_map(|wait| &wait.unready).filter(|lower| lower.why == Unfit::Stopped);
-    for ticket in stopped.map(|lower| lower.ticket.clone()).collect::<BTreeSet<_>>() {
+    let lowers_that_are = |why| -> BTreeSet<_> {
+        let waits = coordinator.driver.core.tickets().flat_map(|ticket| &ticket.hold.collision);
+        let lowers = waits.flat_map(|wait| &wait.unready).filter(|lower| lower.why == why);
+        lowers.map(|lower| lower.ticket.clone()).collect()
+    };
+    let [on_hold, stopped] = [Unfit::OnHold, Unfit::Stopped].map(lowers_that_are);
+    for issue in on_hold.iter().filter_map(|ticket| ticket.issue_number()) {
+        if coordinator.forge.tracker.issue(issue).ready.is_none() {
+            coordinator.forge.tracker.label(issue);
+        }
+    }
+    for ticket in stopped {
         let answer = coordinator.driver.core.retry(&ticket);
         coordinator.ledger.see_retry(&coordinator.driver.core, &ticket);
         coordinator.trace(("retry", ticket, answer));
@@ -172,7 +181,7 @@ impl Owner {
             repository.suffer_owner(dice);
         }
         let is_standing = coordinator.driver.core.cx.is_daemon;
-        coordinator.forge.suffer_people(dice);
+        coordinator.forge.suffer_people(coordinator.driver.core.cx.is_daemon, dice);
         let chosen = dice.index(self.drafts.len());
         let draft = &mut self.drafts[chosen];
         if dice.chance(20) {

@@ -59,7 +59,8 @@ impl Repository {
         for job in [job].into_iter().chain(&job.riders) {
             let Some(pull) = self.pulls.on_branch_of(&job.ticket) else { continue };
             let is_its_head = matches!(&job.effect, Effect::Compose { candidate } if *candidate == pull.snapshot.head);
-            pull.may_change |= is_broken || is_its_head;
+            let is_discussed = job.heard.as_ref().is_some_and(|heard| !heard.is_empty());
+            pull.may_change |= is_broken || is_its_head || is_discussed;
         }
         match &job.effect {
             _ if is_broken => broke(),
@@ -77,6 +78,7 @@ impl Repository {
                 self.merge(job, composition, (head, opinions), dice)
             }
             Effect::Quarantine { .. } => EffectResult::Quarantined,
+            Effect::Describe { .. } => EffectResult::Described,
             Effect::TidyUp { .. } => EffectResult::Tidied,
             Effect::FileLeftovers { key, .. } => EffectResult::Filed(key.clone()),
         }

@@ -60,7 +60,7 @@ fn an_edit_sets_waiting_work_aside_and_a_comment_does_not() {
     story.slow_scans = Some(Vec::new());
     story.scan();
     let scan_result = story.slow_scans.as_mut().unwrap()[0].2.as_mut().unwrap();
-    let remark = Remark { author: "owner".to_owned(), text: "Thanks.".to_owned() };
+    let remark = Remark::new("owner", "Thanks.", Default::default());
     scan_result.issues[2].ticket.brief.comments.push(remark);
     story.end_slow_scans();
 

@@ -55,10 +55,14 @@ fn a_pull_request_in_trouble_is_waited_for_until_that_ends() {
     ];
     for (trouble, why) in troubles {
         let mut story = with_pull_on_x();
-        // A branch with a person's commits gets no fix round, so its trouble lasts.
+        // The head has had its round, which has changed nothing, so its trouble lasts.
         story.see(1, |seen| seen.is_sealed = false);
         let sound = story.tracker.issue(1).snapshot.clone().unwrap();
+        story.see(1, troubles[1].0);
+        story.change_nothing("1");
+        story.tracker.issue(1).snapshot = Some(sound.clone());
         story.see(1, trouble);
+        story.change_nothing("1");
         file(&mut story, 2, &["x"]);
         file(&mut story, 3, &[]);
         story.tracker.issue(3).blockers = vec![1];

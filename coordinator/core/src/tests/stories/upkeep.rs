@@ -1,8 +1,8 @@
 //! Fix rounds on an open pull request.
 
-use agb_model::{Cause, Command, Merge};
+use agb_model::{Cause, Command, Intent, Merge};
 
-use super::merging::{approve, proposed, reason, unchecked};
+use super::merging::{approve, proposed, reason};
 use crate::tests::fixtures::review;
 use crate::tests::story::Story;
 use crate::{Checks, EffectResult, PullSnapshot};
@@ -12,8 +12,10 @@ fn fail_check(snapshot: &mut PullSnapshot) {
 }
 
 fn told(story: &Story) -> String {
-    let feedback = story.granted("1").build().feedback.clone().unwrap();
-    format!("{feedback}: {}", feedback.evidence)
+    let build = story.granted("1").build().clone();
+    let feedback = build.feedback.unwrap();
+    let points: String = build.points.iter().map(|point| point.text.as_str()).collect();
+    format!("{feedback}: {}{points}", feedback.evidence)
 }
 
 #[test]
@@ -43,7 +45,7 @@ fn requested_changes_get_exactly_one_round_restart_or_not() {
     story.see(1, |snapshot| snapshot.reviews = vec![review(7, &snapshot.head, false)]);
     let granted = story.granted("1");
     let reviews = story.tracker.issue(1).snapshot.clone().unwrap().reviews;
-    assert_eq!(told(&story), "owner asks for a change: owner asks:\nRound up.");
+    assert_eq!(told(&story), "owner asks for a change: Round up.");
     story.restart(1);
     story.rejoin("mini", &[&granted]);
     story.open_pull(1);
@@ -53,20 +55,41 @@ fn requested_changes_get_exactly_one_round_restart_or_not() {
 }
 
 #[test]
-fn a_fix_that_is_asked_for_during_a_round_gets_the_next() {
+fn a_fix_that_is_asked_for_during_a_round_is_made_before_the_push() {
     let mut story = proposed(Merge::Approved);
     story.comment(1, Command::Fix("First.".to_owned()));
-    story.comment(1, Command::Fix("Second.".to_owned()));
     story.fail("1", Cause::GateFailed);
     story.skip(900);
     story.wait(1);
-    assert!(
-        told(&story).ends_with("First.") && story.granted("1").build().start.is_some(),
-        "a strike loses neither"
-    );
+    assert!(told(&story).ends_with("First.") && story.granted("1").build().start.is_some());
+
+    story.comment(1, Command::Fix("Second.".to_owned()));
+    let work = story.succeed("1");
+    story.restart(1);
+    story.rejoin("mini", &[]);
+    assert!(told(&story).ends_with("First.Second.") && story.effects().is_empty());
+    assert_eq!(story.granted("1").build().start, Some(work));
     story.open_pull(1);
     story.scan();
-    assert!(told(&story).ends_with("asks:\nSecond."));
+    assert_eq!((story.building().len(), story.tracker.responses[0].points.len()), (0, 2));
+}
+
+#[test]
+fn questions_are_answered_with_no_push_and_use_up_no_round() {
+    let mut story = proposed(Merge::Approved);
+    story.tracker.remarks.push((1, Intent::Comment, "Nice.".to_owned()));
+    story.scan();
+    assert!(story.building().is_empty());
+    for count in 1..=7 {
+        story.tracker.remarks.push((1, Intent::Question, "Why?".to_owned()));
+        story.scan();
+        assert_eq!(told(&story).contains("Nice."), count == 1);
+        story.change_nothing("1");
+        assert_eq!((story.effects().len(), story.tracker.responses.len()), (0, count));
+        story.wait(1);
+    }
+    story.see(1, fail_check);
+    assert_eq!(story.building(), ["1"]);
 }
 
 #[test]
@@ -108,24 +131,21 @@ fn the_first_ten_regenerations_of_a_pull_request_are_no_fix_rounds() {
 }
 
 #[test]
-fn what_is_not_its_fault_or_not_agbs_work_gets_no_round() {
+fn what_is_not_its_fault_gets_no_round() {
     let mut story = proposed(Merge::Approved);
     let inherited = |is_base_mended| Checks::Inherited { name: "ci".to_owned(), is_base_mended };
     story.see(1, |snapshot| snapshot.checks = inherited(false));
     assert_eq!(reason(&story), "the check ci fails, and does so on its base too");
     story.see(1, |snapshot| snapshot.checks = inherited(true));
     assert_eq!(story.standing("1"), "merging: landing");
+}
 
+#[test]
+fn a_round_goes_on_from_a_persons_commits() {
+    let mut story = proposed(Merge::Approved);
     story.tracker.issue(1).snapshot.as_mut().unwrap().is_sealed = false;
     story.see(1, fail_check);
-    assert_eq!(
-        reason(&story),
-        unchecked(
-            "the check lint fails on it, but its branch has work that agb did not push",
-            &story
-        )
-    );
-    assert_eq!(story.ticket("1").attempts, 1);
+    assert!(story.granted("1").build().start_kind.has_others_commits);
 }
 
 #[test]

@@ -7,6 +7,14 @@ use crate::tests::fixtures::{self, commit};
 use crate::{Composition, Delivery, Effect, EffectResult, PullSnapshot};
 
 impl Story {
+    /// Ends an issue's fix round, if it has one, with no file changed.
+    pub(crate) fn change_nothing(&mut self, name: &str) {
+        if self.building().iter().any(|building| building == name) {
+            let granted = self.granted(name);
+            self.finish(&granted, Outcome::Candidate(granted.build().start.clone().unwrap()));
+        }
+    }
+
     /// Takes an issue from its build to its pull request, whose number is 100 higher.
     pub(crate) fn open_pull(&mut self, number: u64) {
         let mut granted = self.granted(&number.to_string());

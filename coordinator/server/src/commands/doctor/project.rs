@@ -1,14 +1,16 @@
-//! Checking one project's token, labels and gates. Nothing on its forge is changed.
+//! Checking one project's token, labels, rules and gates. Nothing on its forge is changed.
 
 use agb_core::AdHocRequest;
 use agb_model::settings::{ProjectEntry, Settings};
-use agb_model::{AgentName, Diagnosis, GateCheck, Identity, RepoName, Revision, RunSpec, Source};
+use agb_model::{AgentName, Diagnosis, GateCheck, RepoName, Revision, RunSpec, Source};
 use anyhow::{Context, Result};
 use futures_util::future::join_all;
 
+use super::rules;
 use crate::ServerContext;
 use crate::commands::ad_hoc::AdHocGroup;
 use crate::project::ProjectContext;
+use crate::tracker::scanner::author;
 
 const RIGHTS: &str = "give the coordinator a token that writes contents, issues and pull requests";
 
@@ -36,6 +38,12 @@ pub(super) async fn check(
     let mut checks = vec![Diagnosis::pass("token", "it may push, label and open pull requests")];
     checks.push(labels(&context).await.unwrap_or_else(|error| fail("labels", error, RIGHTS)));
 
+    let rules = async {
+        let mirror = &server.repos.get(&context.id).await?.mirror;
+        rules::check(server, &context, &spec, mirror).await
+    };
+    checks.extend(rules.await.unwrap_or_else(|error| vec![fail("rules", error, RIGHTS)]));
+
     let completed = async {
         let mirror = &server.repos.get(&context.id).await?.mirror;
         context.complete(&mut spec, mirror, &revision.commit).await?;
@@ -60,7 +68,7 @@ async fn try_rights(
     context: &ProjectContext,
 ) -> Result<(RunSpec, Revision)> {
     let ProjectContext { access, project, id, .. } = context;
-    let spec = context.draft(Source::Burn, Identity::of_agb())?;
+    let spec = context.draft(Source::Burn, author(server).await)?;
     let mirror = &server.repos.get(id).await?.mirror;
     let commit = context.fetch(&spec, mirror).await.context("it cannot fetch")?;
     let remote = access.remote(project);

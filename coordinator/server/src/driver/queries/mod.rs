@@ -17,7 +17,7 @@ use tonic::Status;
 
 pub(crate) use self::history::TimelineSources;
 pub(crate) use self::tracker::{FrontierFacts, PostToMake, ScanInputs};
-pub(crate) use self::work::{DiffSource, PlanRecords};
+pub(crate) use self::work::{DiffSource, PlanRecords, TicketWork};
 use super::Driver;
 
 /// A handle for reading the coordinator's state.

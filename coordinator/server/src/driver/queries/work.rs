@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use agb_core::{Admission, Delivery, EffectId, EffectInput, Layer};
-use agb_model::{Brief, Commit, Phase, RepoId, RunId, RunSpec, Source, TicketId};
+use agb_model::{
+    Artifacts, Brief, Commit, Phase, Remark, RepoId, RunId, RunSpec, Source, TicketId,
+};
 use anyhow::{Context, Result};
 use tonic::Status;
 
@@ -28,6 +30,16 @@ pub(crate) struct DiffSource {
     pub(crate) fork_point: Option<Commit>,
     /// The whole change, as one commit.
     pub(crate) change: Commit,
+}
+
+/// What there is of one ticket's work.
+pub(crate) struct TicketWork {
+    pub(crate) id: TicketId,
+    pub(crate) run: RunSpec,
+    pub(crate) has_merged: bool,
+    /// Its latest change as one commit, unless that has merged.
+    pub(crate) latest: Option<Commit>,
+    pub(crate) artifacts: Option<Box<Artifacts>>,
 }
 
 impl Queries {
@@ -109,6 +121,38 @@ impl Queries {
             let ((head, change), run) = commits.zip(run).context("it has no work to show yet")?;
             let repo = run.repo.clone();
             Ok(DiffSource { repo, head: head.clone(), fork_point, change: change.clone() })
+        };
+        self.driver.read(read).await?
+    }
+
+    /// Returns the briefs of a ticket's clump, and the points that its present attempt has.
+    pub(crate) async fn texts_of(
+        &self,
+        lead: TicketId,
+    ) -> Result<Option<(Vec<Brief>, Vec<Remark>)>, Status> {
+        self.driver.read(move |view| view.core.texts_of(&lead)).await
+    }
+
+    pub(crate) async fn work_of(&self, name: String) -> Result<TicketWork> {
+        let read = move |view: &View| {
+            let ticket = views::find_ticket(view.core, &name)?;
+            let run = views::home_run(view.core, ticket).context("it is in no run")?;
+            let published = view.core.pull_of(ticket).and_then(|pull| pull.change);
+            let latest = match ticket.delivery() {
+                Some(Delivery::Merged { .. }) => None,
+                Some(Delivery::PullRequest(_)) => published,
+                None => ticket.last_work.as_ref().or(published),
+            };
+            Ok(TicketWork {
+                id: ticket.id.clone(),
+                run: run.spec.clone(),
+                has_merged: matches!(ticket.delivery(), Some(Delivery::Merged { .. })),
+                latest: latest.cloned(),
+                artifacts: ticket
+                    .judged
+                    .as_ref()
+                    .and_then(|judged| judged.evidence.artifacts.clone()),
+            })
         };
         self.driver.read(read).await?
     }

@@ -1,7 +1,8 @@
 //! Reading a project's tracker, for a scan, a burn or a look at its frontier. Nothing here writes.
 
+mod attachments;
 mod change;
-mod comment_commands;
+mod comments;
 mod issue_cache;
 mod pulls;
 mod risk;
@@ -10,6 +11,7 @@ mod specs;
 mod stack;
 mod survey;
 mod verdicts;
+mod workflows;
 
 use agb_forge::{Error, Forge};
 use agb_tracker::{Issue, State};

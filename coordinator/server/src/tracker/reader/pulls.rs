@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use agb_core::{Checks, PullSnapshot};
-use agb_forge::{Error, Forge, Rules};
+use agb_forge::{Error, Forge, Repository, Rules};
 use agb_git::{Mirror, Remote, Snapshot};
 use agb_model::settings::ProjectEntry;
 use agb_model::text::{digest, one_line, printable};
@@ -13,10 +13,11 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::change::{Change, Changes, Conflicts, EarlierBase};
-use super::{OwnWork, Reader, risk, verdicts};
+use super::comments::CHANGES_REQUESTED;
+use super::{OwnWork, Reader, risk, verdicts, workflows};
+use crate::merge::trailers;
 
 const MAX_LOG_BYTES: usize = 8 << 10;
-const WORKFLOWS: [&str; 3] = [".github/workflows/*", ".gitea/workflows/*", ".forgejo/workflows/*"];
 
 /// The base branch that the pull requests are against.
 pub(crate) struct Base<'a> {
@@ -26,6 +27,7 @@ pub(crate) struct Base<'a> {
     pub(crate) remote: Remote,
     pub(crate) secrets: Secrets,
     pub(crate) entry: &'a ProjectEntry,
+    pub(crate) repository: &'a Repository,
 }
 
 /// All that the forge and its people say of a head.
@@ -88,14 +90,24 @@ impl Reader<'_> {
     /// Reads which checks are required. If the settings name none, a repository that seems to have
     /// CI must still have run some.
     async fn check_rules(&self, base: &Base<'_>) -> Result<CheckRules> {
-        let Rules { required_checks: mut required, has_queue } =
+        let Rules { required_checks: mut required, has_queue, .. } =
             self.forge.rules_of(base.branch).await?;
         required.extend(base.entry.required_checks.iter().flatten().cloned());
-        let snapshot = Snapshot::of(base.mirror, base.tip);
         let is_any_expected = base.entry.required_checks.is_none()
-            && (!snapshot.lines("pull_request", &WORKFLOWS).await?.is_empty()
+            && (self.runs_workflow(base).await?
                 || !self.forge.statuses_on(base.tip).await?.is_empty());
         Ok(CheckRules { required, is_any_expected, has_queue })
+    }
+
+    /// Whether the forge starts a workflow for a pull request. A repository may have been copied from
+    /// one that does, together with its files.
+    async fn runs_workflow(&self, base: &Base<'_>) -> Result<bool> {
+        let files = workflows::started_by_pulls(&Snapshot::of(base.mirror, base.tip)).await?;
+        if files.is_empty() {
+            return Ok(false);
+        }
+        let folders = self.forge.workflow_folders(base.repository).await?;
+        Ok(files.iter().any(|file| folders.iter().any(|folder| file.starts_with(folder))))
     }
 
     async fn snapshot(
@@ -118,7 +130,7 @@ impl Reader<'_> {
         };
         let change = changes.0.entry(head.clone()).or_insert(change);
         let opinions = Opinions::read(self.forge, number, head).await?;
-        let reviews = self.maintainers_reviews(number, &opinions.reviews, &known.answered).await?;
+        let reviews = self.maintainers_reviews(&opinions.reviews).await?;
 
         let mut same_as = BTreeSet::from([head.clone()]);
         let mut is_sealed = change.is_sealed;
@@ -151,10 +163,11 @@ impl Reader<'_> {
         };
         let is_in_its_stack = stack.is_some() && self.project.is_stack_branch(&pull.base, issue);
         let is_retargeted = pull.base != base.branch.as_str() && !is_in_its_stack;
-        let obstacle = match pull {
-            Pull { is_draft: true, .. } if stack.is_none() => Some("it is a draft".to_owned()),
-            _ if !is_retargeted => None,
-            _ => Some(format!(
+        let is_draft = pull.is_draft && stack.is_none();
+        let obstacle = match is_draft && !self.project.pull_options.are_drafts {
+            true => Some("it is a draft".to_owned()),
+            false if !is_retargeted => None,
+            false => Some(format!(
                 "it is against {}, and not {}",
                 one_line(&pull.base, 100),
                 base.branch
@@ -174,10 +187,12 @@ impl Reader<'_> {
             is_base_rewritten,
             is_retargeted,
             is_sealed,
+            is_head_own: trailers::is_sealed(head, mirror).await?,
             files: change.paths(),
             opinions: opinions.digest(),
             same_as,
             obstacle,
+            is_draft,
             reviews,
         })
     }
@@ -192,27 +207,18 @@ impl Reader<'_> {
         Ok(change)
     }
 
-    /// Returns the maintainers' reviews. Only a review that asks for changes, and has not been
-    /// answered, comes with its text.
-    async fn maintainers_reviews(
-        &mut self,
-        number: u64,
-        all: &[Review],
-        answered: &BTreeSet<u64>,
-    ) -> Result<Vec<Review>> {
+    /// Returns the maintainers' reviews. Only one that asks for changes comes with its text.
+    async fn maintainers_reviews(&mut self, all: &[Review]) -> Result<Vec<Review>> {
         let mut reviews = Vec::new();
         for review in all {
-            if !self.is_maintainer(&review.by).await? {
-                continue;
+            if self.is_maintainer(&review.by).await? {
+                let text = match visible(&review.text).trim() {
+                    _ if review.approves => String::new(),
+                    "" => CHANGES_REQUESTED.to_owned(),
+                    text => text.to_owned(),
+                };
+                reviews.push(Review { text, ..review.clone() });
             }
-            let mut text = String::new();
-            if !review.approves && !answered.contains(&review.id) {
-                text = visible(&review.text);
-                for (file, words) in self.forge.remarks_of(number, review.id).await? {
-                    text += &format!("\n\nOn {}: {}", one_line(&file, 200), visible(&words));
-                }
-            }
-            reviews.push(Review { text: text.trim().to_owned(), ..review.clone() });
         }
         Ok(reviews)
     }

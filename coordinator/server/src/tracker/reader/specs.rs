@@ -40,6 +40,13 @@ impl Reader<'_> {
         Ok(specs)
     }
 
+    /// Whether a maintainer has written an issue, or has labelled it ready as it reads now.
+    pub(super) async fn is_trusted(&mut self, issue: &Issue) -> Result<bool, Error> {
+        Ok(self.is_maintainer(&issue.author).await?
+            || (issue.has(&self.labels.ready)
+                && self.judge(issue, None).await?.objection.is_none()))
+    }
+
     /// Makes `ticket` a slice of its spec, if it has one. The inner error says why the issue is not
     /// to be built, in words that follow "it".
     pub(super) async fn add_spec(
@@ -60,9 +67,7 @@ impl Reader<'_> {
             },
         };
         let Some(spec) = specs.parents.entry(number).or_insert(known) else { return Ok(Ok(())) };
-        let is_trusted = self.is_maintainer(&spec.author).await?
-            || (spec.has(&self.labels.ready) && self.judge(spec, None).await?.objection.is_none());
-        if !is_trusted {
+        if !self.is_trusted(spec).await? {
             let author = &spec.author;
             let ready = &self.labels.ready;
             return Ok(Err(format!(

@@ -13,11 +13,11 @@ use crate::merge::trailers::{is_for_issue, lowers_in};
 
 /// The part of a branch that is its pull request's own.
 pub(crate) struct OwnWork {
-    pub(super) head: Commit,
+    pub(crate) head: Commit,
     /// The commit below that part.
-    pub(super) floor: Commit,
+    pub(crate) floor: Commit,
     /// The pull requests whose work is in its history, and not by way of the base.
-    lowers: Vec<Lower>,
+    pub(crate) lowers: Vec<Lower>,
     /// Whether it has a commit that agb made for its issue.
     pub(super) has_own_commit: bool,
     /// Whether the latest such commit was made on a commit of the base.

@@ -33,10 +33,17 @@ impl PreparedRun {
         let sliced: BTreeSet<_> =
             found.entries.iter().filter_map(|entry| Some(entry.ticket.slice?.of)).collect();
         let mut labelled = Vec::new();
+        let is_on_default_branch =
+            self.submission.spec.base.as_str() == context.repository.default_branch;
         for mut entry in found.entries.into_iter().filter(|entry| !entry.placed.issue.is_pull) {
             let number = entry.placed.issue.number;
             if let Some(end) = found.ended_pulls.get(&number) {
-                entry.pull = entry.pull.take().or(pull_to_follow_up(&entry, end, known_issues));
+                entry.pull = entry.pull.take().or(pull_to_follow_up(
+                    &entry,
+                    end,
+                    known_issues,
+                    is_on_default_branch,
+                ));
             }
             if matches!(entry.obstacle, Some(Obstacle::LeftOut(_))) && entry.pull.is_none() {
                 let reason = match entry.placed.bucket {
@@ -109,13 +116,14 @@ fn pull_to_follow_up(
     entry: &SurveyedIssue,
     end: &PullEnd,
     known_issues: &KnownIssues,
+    is_on_default_branch: bool,
 ) -> Option<PullLink> {
     let known = known_issues.issues.get(&entry.placed.issue.number)?;
     let label = |approval: &Option<Approval>| approval.as_ref().map(|approval| approval.event);
     let is_followed_up = match end {
         PullEnd::Closed => label(&known.approval) == label(&entry.approval),
-        // Only the merge of a stacked one leaves its issue open.
-        _ => known.is_stacked,
+        // A forge closes no issue for a stacked one, or for a merge into another branch.
+        _ => known.is_stacked || !is_on_default_branch,
     };
     known.pull.clone().filter(|_| is_followed_up)
 }

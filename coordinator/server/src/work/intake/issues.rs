@@ -2,8 +2,9 @@
 
 use agb_core::{Delivery, Submission};
 use agb_git::{Checkout, Mirror};
+use agb_model::text::digest;
 use agb_model::{Merge, PullLink, RunSpec, Source, TicketSpec};
-use agb_proto::v1::{Admission, SubmitIssuesRequest};
+use agb_proto::v1::{Admission, FileIssueRequest, FiledIssue, SubmitIssuesRequest};
 use agb_tracker::{Issue, State, unknown_tiers};
 use anyhow::{Result, ensure};
 
@@ -41,6 +42,26 @@ pub(crate) async fn submit_issues(
     let repo = server.repos.get(&context.id).await?;
     let id = spec.source.run_id(&context.id);
     admit(server, &repo, id, || prepare(server, &context, spec.clone(), &repo.mirror)).await
+}
+
+/// Opens an issue with the ready label. The same text, asked for again, finds that issue.
+pub(crate) async fn file_issue(
+    server: &ServerContext,
+    request: FileIssueRequest,
+) -> Result<FiledIssue> {
+    let FileIssueRequest { project, origin_url, title, body } = request;
+    let settings = server.queries.settings().await?;
+    let (name, entry) = project::find(&settings, project.as_deref(), origin_url.as_deref())?;
+    let context = ProjectContext::find(server, settings, &name, entry).await?;
+    let forge = &context.access.forge;
+    let _permit = primary::write_permit(server).await?;
+    let body = format!("<!-- agb:added {} -->\n{body}", &digest(&[&title, &body])[..16]);
+    let issue = forge.open_issue(&title, &body).await?;
+    let ready = &context.settings.labels.ready;
+    if !issue.has(ready) {
+        forge.add_label(issue.number, ready).await?;
+    }
+    Ok(FiledIssue { repo: name.into(), number: issue.number, url: issue.url })
 }
 
 async fn prepare(

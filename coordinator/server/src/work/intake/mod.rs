@@ -16,11 +16,12 @@ use backon::{ConstantBuilder, Retryable};
 use tokio::time::Instant;
 
 pub(crate) use self::burn::admit_late;
-pub(crate) use self::issues::submit_issues;
+pub(crate) use self::issues::{file_issue, submit_issues};
 pub(crate) use self::plan::submit_plan;
 pub use self::plan::{Inspection, inspect_plan, inspect_sweep, repo_of_plan};
 use crate::ServerContext;
 use crate::driver::changes::Submit;
+use crate::merge;
 use crate::project::Repo;
 
 /// How long a submission waits for a busy core. This is longer than a run takes to stop.
@@ -52,6 +53,10 @@ where
             return Ok(Admission { run_id, notices: running.remarks, warnings: Vec::new() });
         }
         let PreparedRun { submission, notices, mut warnings } = prepare().await?;
+        // Otherwise the run would spend quota on work that it cannot land.
+        if let Some(signer) = merge::signer_for(server, &submission.spec).await? {
+            repo.mirror.try_signing(&submission.spec.author, &signer).await?;
+        }
         let admitted = server.driver.change(Submit(submission)).await?;
         warnings.extend(admitted.remarks);
         Ok(Admission { run_id: admitted.run.into(), notices, warnings })

@@ -41,6 +41,7 @@ impl Stacks {
                 EffectResult::Tidied
             }
             Effect::Quarantine { .. } => EffectResult::Quarantined,
+            Effect::Describe { .. } => EffectResult::Described,
             Effect::FileLeftovers { key, .. } => EffectResult::Filed(key.clone()),
         }
     }

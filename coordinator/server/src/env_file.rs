@@ -14,7 +14,7 @@ const BLANKS: [char; 2] = [' ', '\t'];
 const QUOTE_IT: &str = "put the value in single quotes to keep it as typed";
 
 /// Parses the variables in `text`. `is_set` says whether the process has a variable already.
-pub(super) fn parse(text: &str, is_set: impl Fn(&str) -> bool) -> Result<BTreeMap<String, String>> {
+pub fn parse(text: &str, is_set: impl Fn(&str) -> bool) -> Result<BTreeMap<String, String>> {
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
     let mut variables = BTreeMap::new();
     let mut lines = text.lines().zip(1..);

@@ -1,6 +1,10 @@
 //! GitHub's dialect of the API, which includes what only its GraphQL API offers: the edits of an
 //! issue, the merge queue, and turning a pull request into a draft and back.
 
+mod files;
+mod rules;
+mod threads;
+
 use std::time::Duration;
 
 use agb_model::{Branch, CheckState, Commit, ForgeCheck, Timestamp};
@@ -19,7 +23,7 @@ use crate::merging::{merge_outcome, refusal_in};
 use crate::paging::MAX_PAGES;
 use crate::people::{User, name_of};
 use crate::reviews::WireReview;
-use crate::{Error, Forge, Merged, NewMerge, Rules};
+use crate::{Demands, Error, Forge, Merged, NewMerge, Repository, Rules};
 
 const EDITS: &str = "query($owner: String!, $name: String!, $number: Int!) {
   repository(owner: $owner, name: $name) { issue(number: $number) {
@@ -145,26 +149,36 @@ impl Dialect for GitHub {
     }
 
     async fn rules(&self, forge: &Forge, branch: &Branch) -> Result<Rules, Error> {
-        let parts: Vec<_> = branch.as_str().split('/').collect();
-        let url = forge.url_with("/branches", &parts);
-        let found: WireBranch = forge.connection.read(&url).await?.body;
-        let classic = found.protection.and_then(|protection| protection.required_status_checks);
-        let required_checks = classic.map(|checks| checks.contexts).unwrap_or_default();
-        let mut rules = Rules { required_checks, has_queue: false };
+        rules::read(forge, branch).await
+    }
 
-        let mut url = forge.url_with("/rules/branches", &parts);
+    async fn add_protection(
+        &self,
+        forge: &Forge,
+        branch: &Branch,
+        demands: &mut Demands,
+    ) -> Result<(), Error> {
+        rules::add_protection(forge, branch, demands).await
+    }
+
+    async fn workflow_folders(
+        &self,
+        forge: &Forge,
+        _repository: &Repository,
+    ) -> Result<&'static [&'static str], Error> {
+        let mut url = forge.url("/actions/workflows");
         url.set_query(Some("per_page=100"));
-        let listed: Vec<Rule> = match forge.connection.read(&url).await {
-            // Older servers have no rulesets, nor do private repositories on a free plan.
-            Err(Error::NotFound { .. } | Error::Forbidden { .. }) => Vec::new(),
-            reply => reply?.body,
+        // A fork has its parent's workflows, and runs none of them until its owner says so.
+        let runs_any = match forge.connection.read::<Workflows>(&url).await.map(|reply| reply.body)
+        {
+            Ok(Workflows { total_count, workflows }) => {
+                total_count > workflows.len()
+                    || workflows.iter().any(|workflow| workflow.state == "active")
+            }
+            Err(Error::NotFound { .. } | Error::Forbidden { .. }) => true,
+            Err(error) => return Err(error),
         };
-        for Rule { kind, parameters } in listed {
-            rules.has_queue |= kind == "merge_queue";
-            let required = parameters.unwrap_or_default().required_status_checks;
-            rules.required_checks.extend(required.into_iter().map(|check| check.context));
-        }
-        Ok(rules)
+        Ok(if runs_any { &[".github/workflows"] } else { &[] })
     }
 
     fn title_for(&self, title: &str, _is_draft: bool) -> String {
@@ -194,7 +208,7 @@ impl Dialect for GitHub {
         merge: &NewMerge,
     ) -> Result<Merged, Error> {
         // GitHub silently lets an admin's token past branch protection, so it is asked first.
-        let NewMerge { number, head, title, message } = merge;
+        let NewMerge { number, head, title, message, .. } = merge;
         let pull: Mergeability = forge.get(&format!("/pulls/{number}")).await?;
         if rules.has_queue {
             return enqueue(forge, &pull, merge).await;
@@ -357,34 +371,12 @@ struct AsyncMergeDetails {
 }
 
 #[derive(Deserialize)]
-struct WireBranch {
-    protection: Option<Protection>,
+struct Workflows {
+    total_count: usize,
+    workflows: Vec<Workflow>,
 }
 
 #[derive(Deserialize)]
-struct Protection {
-    required_status_checks: Option<Contexts>,
-}
-
-#[derive(Deserialize)]
-struct Contexts {
-    contexts: Vec<String>,
-}
-
-#[derive(Deserialize)]
-struct Rule {
-    #[serde(rename = "type")]
-    kind: String,
-    parameters: Option<Parameters>,
-}
-
-#[derive(Default, Deserialize)]
-struct Parameters {
-    #[serde(default)]
-    required_status_checks: Vec<Context>,
-}
-
-#[derive(Deserialize)]
-struct Context {
-    context: String,
+struct Workflow {
+    state: String,
 }

@@ -1,5 +1,8 @@
 //! Gitea's dialect of the API.
 
+mod files;
+mod threads;
+
 use agb_model::{Branch, Commit, ForgeCheck, ForgeKind};
 use agb_tracker::{IssueEvent, Pull, is_same_label};
 use async_trait::async_trait;
@@ -17,7 +20,7 @@ use crate::merging::merge_outcome;
 use crate::paging::MAX_PAGES;
 use crate::people::User;
 use crate::reviews::WireReview;
-use crate::{Error, Forge, Merged, NewMerge, Rules};
+use crate::{Demands, Error, Forge, Merged, NewMerge, Repository, Rules};
 
 /// Gitea takes a pull request for a draft if its title starts with this.
 const DRAFT_PREFIX: &str = "WIP: ";
@@ -108,11 +111,35 @@ impl Dialect for Gitea {
     }
 
     async fn rules(&self, forge: &Forge, branch: &Branch) -> Result<Rules, Error> {
-        let parts: Vec<_> = branch.as_str().split('/').collect();
-        let url = forge.url_with("/branches", &parts);
-        let found: WireBranch = forge.connection.read(&url).await?.body;
+        let found = read_branch(forge, branch).await?;
         let required_checks = found.status_check_contexts.filter(|_| found.enable_status_check);
-        Ok(Rules { required_checks: required_checks.unwrap_or_default(), has_queue: false })
+        Ok(Rules { required_checks: required_checks.unwrap_or_default(), ..Rules::default() })
+    }
+
+    async fn add_protection(
+        &self,
+        forge: &Forge,
+        branch: &Branch,
+        demands: &mut Demands,
+    ) -> Result<(), Error> {
+        let name = read_branch(forge, branch).await?.effective_branch_protection_name;
+        if !name.is_empty() {
+            let url = forge.url_with("/branch_protections", &[&name]);
+            demands.signatures |=
+                forge.connection.read::<Protection>(&url).await?.body.require_signed_commits;
+        }
+        Ok(())
+    }
+
+    async fn workflow_folders(
+        &self,
+        _forge: &Forge,
+        repository: &Repository,
+    ) -> Result<&'static [&'static str], Error> {
+        Ok(match repository.has_actions {
+            Some(false) => &[],
+            _ => &[".forgejo/workflows", ".gitea/workflows", ".github/workflows"],
+        })
     }
 
     fn title_for(&self, title: &str, is_draft: bool) -> String {
@@ -125,7 +152,7 @@ impl Dialect for Gitea {
 
     async fn set_draft(&self, forge: &Forge, pull: &Pull, is_draft: bool) -> Result<(), Error> {
         let title = pull.title.strip_prefix(DRAFT_PREFIX).unwrap_or(&pull.title);
-        forge.edit_pull(pull, &self.title_for(title, is_draft), &pull.body).await
+        forge.patch_pull(pull, &self.title_for(title, is_draft), &pull.body).await
     }
 
     async fn merge(
@@ -136,7 +163,7 @@ impl Dialect for Gitea {
         merge: &NewMerge,
     ) -> Result<Merged, Error> {
         // Gitea bypasses branch protection only when it is told to.
-        let NewMerge { number, head, title, message } = merge;
+        let NewMerge { number, head, title, message, .. } = merge;
         let body = json!({
             "Do": method,
             "head_commit_id": head,
@@ -145,6 +172,11 @@ impl Dialect for Gitea {
         });
         merge_outcome(forge.write(Method::POST, &format!("/pulls/{number}/merge"), &body).await)
     }
+}
+
+async fn read_branch(forge: &Forge, branch: &Branch) -> Result<WireBranch, Error> {
+    let parts: Vec<_> = branch.as_str().split('/').collect();
+    Ok(forge.connection.read(&forge.url_with("/branches", &parts)).await?.body)
 }
 
 /// Reads a list that Gitea always pages, but sends no links for.
@@ -168,4 +200,12 @@ struct WireBranch {
     #[serde(default)]
     enable_status_check: bool,
     status_check_contexts: Option<Vec<String>>,
+    /// Gitea gives this only to an admin.
+    #[serde(default)]
+    effective_branch_protection_name: String,
+}
+
+#[derive(Deserialize)]
+struct Protection {
+    require_signed_commits: bool,
 }

@@ -7,6 +7,7 @@ use agb_model::text::one_line;
 use agb_model::{Branch, Commit};
 use agb_proto::v1::{ExplainRequest, Explanation, GetWorkRequest, HandBackRequest};
 use agb_proto::{pack, parse_all};
+use agb_server::PUBLISHED_TRAILER;
 use anyhow::{Context, Result, ensure};
 use tokio_stream::StreamExt;
 
@@ -51,13 +52,15 @@ impl CheckoutArgs {
         let known = known.into_iter().map(Into::into).collect();
         let request = GetWorkRequest { ticket: self.ticket.clone(), known };
         let mut pieces = connection.client.get_work(request).await?.into_inner();
-        let work: Commit =
-            pieces.message().await?.context("the coordinator sent no work")?.commit.parse()?;
+        let header = pieces.message().await?.context("the coordinator sent no work")?;
+        let work: Commit = header.commit.parse()?;
         let chunks = pieces.map(|piece| piece.map(|piece| piece.data));
         checkout.unpack(pack::collect(chunks, tempfile::tempfile()?, u64::MAX).await??).await?;
         let notes = notes(&why);
         let title = one_line(&why.ticket.title, 200);
-        checkout.create_branch(&branch, &work, &format!("{title}\n\n{notes}")).await?;
+        let trailer =
+            format!("{PUBLISHED_TRAILER}: {}", header.published.as_deref().unwrap_or("none"));
+        checkout.create_branch(&branch, &work, &format!("{title}\n\n{notes}\n{trailer}\n")).await?;
         let id = shlex::try_quote(id).unwrap_or_default();
         Ok(format!(
             "{notes}\nIts work is on the new branch {branch}, whose commit has these notes too.\n\

@@ -108,7 +108,7 @@ fn a_branch_that_takes_only_signed_commits_gets_them_with_the_owners_gpg_key() {
     ];
     Running::start(machine.command("gpg").args(make_key)).finish().exits(0);
     repo.git("config --global commit.gpgSign true");
-    assert_has(machine.doctor("", 0), "pass rules");
+    assert_has(machine.doctor("", 0), "warn rules: the forge has no key of its own");
 
     machine.run("add Tax").exits(0);
     let pull = gitea.pull("shop", 2).unwrap();

@@ -7,18 +7,19 @@ use std::sync::LazyLock;
 
 use agb_model::WriteUp;
 use agb_model::text::{excerpt, printable};
-use regex::Regex;
+use regex::{Captures, Regex};
 
 use crate::patterns::pattern;
 
 /// Untagged text may be all that a program has printed, so less of it is kept.
 const MAX_UNTAGGED_BYTES: usize = 6 << 10;
 
-static PART: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r#"(?ms)^[ \t]*(?:<commit>(?<commit>.*?)</commit>|<description>(?<description>.*?)</description>|<reply(?: to=["']?(?<to>\d+)["']?)?>(?<reply>.*?)</reply>)[ \t]*$"#,
-    )
+static OPENING: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r#"<(?<name>commit|description|reply)(?: to=["']?(?<to>\d+)["']?)?>"#)
 });
+/// Matches a text that is all in one fence.
+static FENCED: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?s)\A```(?:text|txt|md|markdown)?\n(.*)\n```\z"));
 /// Matches a fence that was only around the parts.
 static EMPTY_FENCE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?m)^```\w*\s*\n```$"));
 static CLOSING_MARK: LazyLock<Regex> =
@@ -44,19 +45,21 @@ pub(super) fn add_answer(
     let answer = printable(answer);
     let mut description = None;
     let mut reply = String::new();
-    for part in PART.captures_iter(&answer) {
-        let text = |name| {
-            let text = part.name(name)?.as_str().trim();
-            (!text.is_empty()).then(|| excerpt(text, WriteUp::MAX_TEXT_BYTES))
-        };
-        write_up.message = text("commit").or(write_up.message.take());
-        description = text("description").or(description);
-        match (text("reply"), text("to").and_then(|point| point.parse().ok())) {
-            (Some(text), Some(point)) if has_points => _ = write_up.replies.insert(point, text),
-            (text, _) => append(&mut reply, &text.unwrap_or_default()),
+    let mut untagged = String::new();
+    let mut rest = answer.as_str();
+    while let Some(part) = next_part(rest) {
+        untagged += part.before;
+        rest = part.after;
+        let text = excerpt(&FENCED.replace(part.text.trim(), "$1"), WriteUp::MAX_TEXT_BYTES);
+        match (part.name, part.point) {
+            _ if text.is_empty() => {}
+            ("commit", _) => write_up.message = Some(text),
+            ("description", _) => description = Some(text),
+            (_, Some(point)) if has_points => _ = write_up.replies.insert(point, text),
+            _ => append(&mut reply, &text),
         }
     }
-    let untagged = PART.replace_all(&answer, "");
+    untagged += rest;
     let untagged = EMPTY_FENCE.replace_all(&untagged, "");
     let untagged = end_of(CLOSING_MARK.replace_all(&untagged, "").trim(), MAX_UNTAGGED_BYTES);
 
@@ -70,6 +73,38 @@ pub(super) fn add_answer(
         (None, Occasion::Mending) => append(&mut write_up.summary, &untagged),
         (None, Occasion::FixRound) => {}
     }
+}
+
+struct Part<'a> {
+    before: &'a str,
+    name: &'a str,
+    point: Option<u32>,
+    text: &'a str,
+    after: &'a str,
+}
+
+/// Finds the first part of `answer`. One that is never closed ends where the next begins.
+fn next_part(answer: &str) -> Option<Part<'_>> {
+    let opening = first_opening(answer)?;
+    let (tag, name) = (opening.get_match(), opening.name("name")?.as_str());
+    let rest = &answer[tag.end()..];
+    let next = first_opening(rest).map_or(rest.len(), |next| next.get_match().start());
+    let closing = format!("</{name}>");
+    // A description may quote XML that has such a tag itself.
+    let end =
+        if name == "description" { rest.rfind(&closing) } else { rest[..next].find(&closing) };
+    let (text, after) =
+        end.map_or(rest.split_at(next), |end| (&rest[..end], &rest[end + closing.len()..]));
+    let point = opening.name("to").and_then(|point| point.as_str().parse().ok());
+    Some(Part { before: &answer[..tag.start()], name, point, text, after })
+}
+
+/// A tag in the middle of a line is only being spoken of, unless it names a point.
+fn first_opening(text: &str) -> Option<Captures<'_>> {
+    OPENING.captures_iter(text).find(|opening| {
+        let line = text[..opening.get_match().start()].rsplit('\n').next().unwrap_or_default();
+        line.trim().is_empty() || (opening.name("to").is_some() && !line.ends_with('`'))
+    })
 }
 
 fn append(text: &mut String, more: &str) {
@@ -120,6 +155,18 @@ mod tests {
             summary: "Uses `<reply>` tags.".to_owned(),
             reply: "Done.".to_owned(),
             replies: [(2, "Renamed.".to_owned())].into(),
+        };
+        assert_eq!(after(&[(answer, Occasion::FixRound, true)]), expected);
+    }
+
+    #[test]
+    fn sloppy_tags_are_read_as_they_were_meant() {
+        let answer = "The <description> stays. <reply to=1>One.\n<reply to='2'>Two.</reply><commit>\n```\nRound\n```\n</commit>";
+        let expected = WriteUp {
+            message: Some("Round".to_owned()),
+            reply: "The <description> stays.".to_owned(),
+            replies: [(1, "One.".to_owned()), (2, "Two.".to_owned())].into(),
+            ..WriteUp::default()
         };
         assert_eq!(after(&[(answer, Occasion::FixRound, true)]), expected);
     }

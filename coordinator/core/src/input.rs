@@ -9,6 +9,7 @@ use agb_model::{
     RunId, TaskId, Term, TicketId, TicketSpec, Timestamp, UtcOffset,
 };
 
+use crate::work::HandBack;
 use crate::{
     AdHocGroupId, AdHocRequest, Admission, Applicant, Drain, EffectId, EffectResult, Listing,
     Member, Notification, PostFailure, ScanId, ScanReport, ScanResult, Submission, Trigger, Uses,
@@ -45,8 +46,8 @@ pub enum Input {
     Cancel(TicketId),
     /// Forgets a ticket's failures and what it has cost, and builds it again.
     Retry(TicketId),
-    /// Does the same, starting from a person's work, which is one commit.
-    RetryFrom { ticket: TicketId, work: Commit },
+    /// Does the same, starting from a person's work.
+    RetryFrom { ticket: TicketId, work: HandBack },
     /// Gives a ticket's builder a message, before any more of its work is published.
     Tell { ticket: TicketId, text: String },
     /// Answers the question that a ticket is parked on.

@@ -78,9 +78,9 @@ pub use crate::tracker::{
 };
 use crate::work::Workload;
 pub use crate::work::{
-    Admission, Burn, Call, Checks, Delivery, Fate, HeardComment, IssueSnapshot, Judged, Layer,
-    Listing, Lower, News, Notice, Obstacle, PullEnd, PullSnapshot, Response, ResponseNews, Run,
-    RunState, StageTimes, Submission, Ticket, TimedStage,
+    Admission, Burn, Call, Checks, Delivery, Fate, HandBack, HeardComment, IssueSnapshot, Judged,
+    Layer, Listing, Lower, News, Notice, Obstacle, PullEnd, PullSnapshot, Response, ResponseNews,
+    Run, RunState, StageTimes, Submission, Ticket, TimedStage,
 };
 
 /// The state of a fleet and its work.

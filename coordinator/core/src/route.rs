@@ -55,8 +55,8 @@ impl Core {
                 self.with_work(|work, env| work.cancel(&ticket, phase, env))?;
             }
             Input::Retry(ticket) => self.with_work(|work, env| work.retry(&ticket, env))?,
-            Input::RetryFrom { ticket, work: commit } => {
-                self.with_work(|work, env| work.retry_from(&ticket, commit, env))?
+            Input::RetryFrom { ticket, work: theirs } => {
+                self.with_work(|work, env| work.retry_from(&ticket, theirs, env))?
             }
             Input::Tell { ticket, text } => {
                 self.with_work(|work, env| work.tell(&ticket, &text, env))?

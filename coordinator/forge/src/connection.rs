@@ -42,6 +42,8 @@ pub struct Connection {
     pub(crate) octocrab: Octocrab,
     state: Mutex<State>,
     pacer: tokio::sync::Mutex<WritePacer>,
+    /// This is held from reading a pull request's text until its new text is written.
+    pub(crate) edits: tokio::sync::Mutex<()>,
 }
 
 #[derive(Default)]
@@ -89,6 +91,7 @@ impl Connection {
             octocrab,
             state: Mutex::default(),
             pacer: tokio::sync::Mutex::default(),
+            edits: tokio::sync::Mutex::default(),
         }))
     }
 

@@ -20,6 +20,8 @@ pub struct Rules {
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Demands {
     pub signatures: bool,
+    /// Whether the forge has no key for the signatures that it demands of its own merges.
+    pub lacks_key: bool,
     pub sign_off: bool,
     pub forbidden_methods: BTreeSet<MergeMethod>,
 }

@@ -56,32 +56,47 @@ impl Forge {
         pull.title.strip_prefix(&prefix).unwrap_or(&pull.title)
     }
 
-    /// Updates the title and the body. A draft stays one.
-    pub async fn edit_pull(&self, pull: &Pull, title: &str, body: &str) -> Result<(), Error> {
-        match title == self.title_of(pull) {
-            true => self.patch_pull(pull, &pull.title, body).await,
-            false => {
-                self.patch_pull(pull, &self.dialect().title_for(title, pull.is_draft), body).await
+    /// Gives a pull request the title and the body that `edit` makes of its present ones. A draft stays
+    /// one.
+    pub async fn edit_pull(
+        &self,
+        number: u64,
+        edit: impl Fn(&str, &str) -> (String, String) + Sync,
+    ) -> Result<(), Error> {
+        self.patch_pull(number, |pull| {
+            let (title, body) = edit(self.title_of(pull), &pull.body);
+            match title == self.title_of(pull) {
+                true => (pull.title.clone(), body),
+                false => (self.dialect().title_for(&title, pull.is_draft), body),
             }
-        }
+        })
+        .await
     }
 
-    /// Sends only what differs, so that a person's edit of the rest stands. Writes are also what
-    /// GitHub limits hardest.
+    /// A forge cannot refuse a write that is based on an old text. So the text is read again once it is
+    /// this write's turn, and only what differs is sent.
     pub(crate) async fn patch_pull(
         &self,
-        pull: &Pull,
-        title: &str,
-        body: &str,
+        number: u64,
+        edit: impl Fn(&Pull) -> (String, String) + Sync,
     ) -> Result<(), Error> {
-        let fields = [("title", title, &pull.title), ("body", body, &pull.body)].into_iter();
-        let changed = fields.filter(|(_, new, old)| new != old);
-        let changed: BTreeMap<_, _> = changed.map(|(name, new, _)| (name, new)).collect();
-        if !changed.is_empty() {
-            let path = format!("/pulls/{}", pull.link.number);
-            self.write::<IgnoredAny>(Method::PATCH, &path, &json!(changed)).await?;
+        let changes = || async {
+            let pull = self.pull(number).await?;
+            let (title, body) = edit(&pull);
+            let fields = [("title", title, pull.title), ("body", body, pull.body)].into_iter();
+            let changed = fields.filter(|(_, new, old)| new != old);
+            Ok(changed.map(|(name, new, _)| (name, new)).collect::<BTreeMap<_, _>>())
+        };
+        if changes().await?.is_empty() {
+            return Ok(());
         }
-        Ok(())
+        let url = self.url(&format!("/pulls/{number}"));
+        let patch = async {
+            let fields = json!(changes().await?);
+            self.connection.send::<IgnoredAny>(Method::PATCH, &url, Some(&fields)).await.map(drop)
+        };
+        let _only_edit = self.connection.edits.lock().await;
+        self.connection.in_turn(&format!("PATCH {url}"), patch).await
     }
 
     async fn pulls(&self, query: &[(&str, &str)]) -> Result<Vec<Pull>, Error> {

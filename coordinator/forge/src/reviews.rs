@@ -78,9 +78,12 @@ impl Forge {
         Ok(comments)
     }
 
-    /// Answers comments on lines. It returns how many of `replies`, from the first on, the forge has
-    /// taken.
-    pub async fn reply_on_lines(&self, number: u64, replies: &[LineReply]) -> Result<usize, Error> {
+    /// Answers comments on lines. It returns the indices of the `replies` that the forge has taken.
+    pub async fn reply_on_lines(
+        &self,
+        number: u64,
+        replies: &[LineReply],
+    ) -> Result<Vec<usize>, Error> {
         self.dialect().reply_on_lines(self, number, replies).await
     }
 

@@ -49,6 +49,7 @@ pub use crate::commands::Preflight;
 use crate::context::ServerContext;
 pub use crate::coordinator::Coordinator;
 use crate::coordinator::Host;
+pub use crate::merge::trailers::PUBLISHED_TRAILER;
 pub use crate::persist::{Restored, files, restore};
 pub use crate::project::access::{check_forge_access, create_labels};
 pub use crate::project::test_command::find as find_test_command;

@@ -60,3 +60,41 @@ fn a_parked_ticket_is_taken_over_and_handed_back() {
     assert_eq!(machine.why("1")["calls"].to_string().matches(r#""role":"build""#).count(), 1);
     assert_has(&github.hub().issue(2).body, "by hand");
 }
+
+#[test]
+fn handing_back_keeps_what_a_colleague_has_pushed_since_and_credits_both() {
+    let mut shop = Shop::new("write", "");
+    let pull = shop.propose();
+    let Shop { github, machine, checkout, .. } = &shop;
+    let commit_as = |name: &str, file: &str| {
+        checkout.write(file, name);
+        checkout.git("add --all");
+        checkout.git(&format!(
+            "commit --author '{name} <{name}@example.invalid>' --message 'Edit {file}'"
+        ));
+    };
+    for (branch, file) in [("clash", "b.txt"), ("mine", "a.txt")] {
+        machine.run_in(checkout, &format!("checkout 1 --branch {branch}")).exits(0);
+        checkout.git(&format!("switch {branch}"));
+        commit_as("ann", file);
+    }
+    checkout.git("switch main");
+    checkout.git("pull copy agb/issue-1");
+    commit_as("bob", "b.txt");
+    checkout.git("push copy HEAD:agb/issue-1");
+    let head = github.hub().head_of(pull);
+    shop.await_scan();
+
+    machine.run_in(checkout, "retry 1 --from clash").refuses("the two do not merge");
+    machine.run_in(checkout, "retry 1 --from mine").exits(0);
+    shop.await_push(pull, &head);
+    assert_eq!(github.repo.git("show agb/issue-1:a.txt agb/issue-1:b.txt"), "annbob");
+    assert_has(&github.hub().issue(pull).body, "- Edit a.txt");
+    machine.run("approve 1").exits(0);
+    machine.await_reason("1", "merged as");
+    let merge =
+        serde_json::json!(github.hub().writes().find(|write| write.url.ends_with("/merge")));
+    let credits =
+        "Co-authored-by: ann <ann@example.invalid>\nCo-authored-by: bob <bob@example.invalid>\n";
+    assert!(merge["request"]["commit_message"].as_str().unwrap().ends_with(credits), "{merge}");
+}

@@ -2,7 +2,7 @@
 
 use super::Shop;
 use crate::support::github::{Fault, OWNER};
-use crate::support::{PNG, assert_has};
+use crate::support::{PNG, assert_has, wait_until};
 
 #[test]
 fn a_message_during_a_build_reaches_the_builder_before_anything_is_published() {
@@ -84,7 +84,7 @@ fn a_command_that_is_not_obeyed_gets_the_reason_unless_it_is_an_outsiders() {
     for (subject, command, count, why) in [
         (pull, "/agb fix", 1, "nothing has been said since the last round"),
         (pull, "/agb allow", 2, "consent"),
-        (stray, "/agb retry", 1, "agb has no ticket for this"),
+        (stray, "/agb retry", 1, "agb has no open work here"),
     ] {
         shop.github.hub().comment(OWNER, subject, command);
         shop.github.await_state("the reply", |hub| hub.replies_on(subject).len() == count);
@@ -128,4 +128,36 @@ fn images_and_other_issues_arrive_only_from_the_forge_and_only_from_maintainers(
         assert_has(&prompt, part);
     }
     assert!(!prompt.contains("HIDDEN") && elsewhere.accept().is_err());
+}
+
+#[test]
+fn whoever_waits_for_a_round_or_a_merge_is_told_why_it_does_not_come() {
+    let builder =
+        "case $AGB_ATTEMPT in 1|3) write $AGB_ATTEMPT ;; 2) exit 1 ;; *) echo Because. ;; esac";
+    let mut shop = Shop::new(builder, "pipeline.fix_rounds = 1\npipeline.rounds = 1");
+    let pull = shop.propose();
+    let github = &shop.github;
+    let replies_to = |command: &str, part: &str| {
+        let count = github.hub().replies_on(pull).len();
+        github.hub().comment(OWNER, pull, command);
+        github.await_state("the reply", |hub| hub.replies_on(pull).len() > count);
+        assert_has(github.hub().replies_on(pull)[count], part);
+    };
+    replies_to("/agb fix More.", "This round has failed");
+    replies_to("/agb approve", "what that pushes needs a new approval");
+    replies_to("/agb fix Less.", "Pushed as");
+    replies_to("/agb fix Again.", "it has had 1 fix round");
+    replies_to("Why?", "has stopped");
+}
+
+#[test]
+fn what_is_told_through_agbctl_is_answered_there() {
+    let mut shop = Shop::new("write; echo Because.", "");
+    let pull = shop.propose();
+    assert_has(&shop.machine.run("tell 1 Why?").exits(0).stdout, "in a fix round");
+    wait_until("the reply", || {
+        shop.machine.run("why 1").stdout.contains("its builder replies: Because.")
+    });
+    shop.await_scan();
+    assert_eq!(shop.github.hub().replies_on(pull), [""; 0]);
 }

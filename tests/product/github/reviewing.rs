@@ -101,9 +101,33 @@ fn a_push_during_a_round_is_kept_and_one_that_conflicts_starts_it_over() {
         machine.mark(&format!("go-{attempt}"));
         github.await_state("the reply", |hub| hub.replies_on(pull).len() == attempt - 1);
         assert_eq!(github.repo.git("rev-parse agb/issue-1^"), checkout.git("rev-parse HEAD"));
+        assert_eq!(github.hub().issue(pull).body.contains("pushed meanwhile"), attempt == 2);
     }
     assert_eq!(
         github.repo.git("show agb/issue-1:1.txt agb/issue-1:NOTES.md"),
         "By hand.\n4\nBy hand."
     );
+}
+
+#[test]
+fn a_commit_that_a_person_has_only_reworded_is_theirs() {
+    let builder = "[ $AGB_ATTEMPT = 3 ] && echo '<commit>Another</commit>' || write $AGB_ATTEMPT";
+    let mut shop = Shop::new(builder, "");
+    let pull = shop.propose();
+    let Shop { github, checkout, .. } = &shop;
+    checkout.git("pull copy agb/issue-1");
+    checkout
+        .write(".git/message", &checkout.git("log -1 --format=%B").replace("Work", "fix!: mine"));
+    checkout.git("commit --amend --file .git/message");
+    checkout.git("push --force copy HEAD:agb/issue-1");
+    let reworded = github.hub().head_of(pull);
+    github.hub().comment(OWNER, pull, "/agb fix More.");
+    shop.await_push(pull, &reworded);
+    let top = github.repo.git("log -1 '--format=%P %s' agb/issue-1");
+    assert_eq!(top, format!("{reworded} fix: revise after feedback"));
+
+    github.hub().check("agb/issue-1", "commitlint", Some("failure"));
+    github.await_state("the reason", |hub| {
+        hub.replies_on(pull).concat().contains("Reword them yourself")
+    });
 }

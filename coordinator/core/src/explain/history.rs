@@ -163,6 +163,7 @@ pub(crate) enum TicketEvent {
         by: String,
         text: String,
     },
+    Replied(String),
     BackForRemarks,
     HandedBack,
     Answered {
@@ -318,6 +319,7 @@ impl fmt::Display for TicketEvent {
             Self::Told { by, text } => {
                 write!(f, "{by} tells its builder: {}", one_line(text, MAX_QUOTED))
             }
+            Self::Replied(text) => write!(f, "its builder replies: {}", one_line(text, 1000)),
             Self::BackForRemarks => {
                 f.write_str("back to the builder, with what has been said since")
             }

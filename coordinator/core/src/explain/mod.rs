@@ -34,6 +34,7 @@ pub(crate) use self::pull::{
     BuilderText, Deferral, NoFixRound, OPERATOR, PullTrouble, PullWait, Risk,
 };
 pub(crate) use self::quota::{Depletion, NoCredit, ProbeFault, Stop};
+pub(crate) use self::refusal::NoMerge;
 pub use self::refusal::Refusal;
 pub(crate) use self::refusal::{NoProvider, NoRetry, TooLate};
 pub(crate) use self::run::{RunRemark, RunStop};

@@ -112,6 +112,7 @@ pub(crate) enum BuilderText<'a> {
     Retry,
     /// What a write-up says once a person has handed the work back.
     ByHand {
+        subjects: &'a [String],
         earlier: &'a str,
     },
     Answer {
@@ -247,13 +248,14 @@ impl fmt::Display for BuilderText<'_> {
             Self::CheckLog { check, log } => write!(f, "The end of the log of {check}:\n{log}"),
             Self::NewRemarks => f.write_str("a maintainer has said more since it was made"),
             Self::Retry => f.write_str("a maintainer asks for the ticket to be gone over again"),
-            Self::ByHand { earlier: "" } => {
-                f.write_str("A maintainer has made this change by hand.")
+            Self::ByHand { subjects, earlier } => {
+                f.write_str("A maintainer has worked on this change by hand.")?;
+                subjects.iter().try_for_each(|subject| write!(f, "\n- {subject}"))?;
+                match earlier.is_empty() {
+                    true => Ok(()),
+                    false => write!(f, "\n\nBefore that:\n\n{earlier}"),
+                }
             }
-            Self::ByHand { earlier } => write!(
-                f,
-                "A maintainer has worked on this change by hand. Before that, its builder wrote:\n\n{earlier}"
-            ),
             Self::Answer { question, answer } => write!(f, "({question})\n\n{answer}"),
             Self::FixFailed { trouble, failure } => {
                 write!(f, "{trouble}; an attempt at that was thrown away, since {failure}")

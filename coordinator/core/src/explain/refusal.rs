@@ -27,16 +27,14 @@ pub enum Refusal {
     Stopped(String),
     #[error("no builder gets that for now, since ticket {ticket} is held up: {why}")]
     RoundWaits { ticket: String, why: String },
-    #[error(
-        "ticket {0} is approved, but its project has `merge = \"never\"`, so merge it yourself"
-    )]
-    MergeIsManual(String),
+    #[error("ticket {ticket} is approved, but {why}")]
+    ApprovalWaits { ticket: String, why: NoMerge },
     #[error(
         "that is no command; they are approve, allow, fix, retry and cancel, each on a line of its own"
     )]
     UnknownCommand,
     #[error(
-        "agb has no ticket for this; it works on an issue from the scan or burn that finds it labelled"
+        "agb has no open work here; it starts on an issue when a scan or a burn finds that labelled"
     )]
     NoTicket,
     #[error("nothing has been said since the last round; say what to change, after `/agb fix`")]
@@ -160,4 +158,19 @@ impl fmt::Display for NoRetry {
             Self::Landing => write!(f, "it is {}", TooLate::Landing),
         }
     }
+}
+
+/// Why an approval is not enough for a merge.
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+pub enum NoMerge {
+    #[error("its project has `merge = \"never\"`, so merge it yourself")]
+    Manual,
+    #[error("it has stopped, so retry it or merge it yourself")]
+    Stopped,
+    #[error("a builder is at work on it, and what that pushes needs a new approval")]
+    RoundUnderWay,
+    #[error("it is a draft, so mark it ready")]
+    Draft,
+    #[error("{by} has requested changes, so that review must be replaced or dismissed")]
+    ChangesRequested { by: String },
 }

@@ -318,6 +318,7 @@ fn input_for(run: &Run, id: &TicketId, effect: Effect, work: &Workload) -> Optio
         design: ticket.design.clone(),
         judged: ticket.judged.clone(),
         write_up: conversation.write_up().clone(),
+        credits: conversation.credits.clone(),
         has_new_message: conversation.has_new_message(),
         pull: ticket.issue.pull.as_ref().map(|pull| pull.number),
         round_start: round.map(|round| round.published().clone()),

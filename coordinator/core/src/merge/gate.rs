@@ -171,11 +171,8 @@ pub(super) fn authorisation(
     env: Env,
 ) -> Next {
     let pull = &ticket.issue.pull_state;
-    let objection = snapshot.reviews.iter().find(|review| {
-        !review.approves && review.commit.iter().any(|head| snapshot.same_as.contains(head))
-    });
     let was_approved = pull.was_ever_approved();
-    Next::AwaitPerson(match (mode, objection) {
+    Next::AwaitPerson(match (mode, snapshot.objection()) {
         _ if snapshot.is_draft => PullWait::Draft,
         (Merge::Never, _) => PullWait::MergeIsManual,
         (_, Some(review)) => PullWait::ChangesRequested { by: review.by.clone() },

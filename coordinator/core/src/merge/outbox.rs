@@ -63,6 +63,8 @@ pub struct EffectInput {
     pub write_up: WriteUp,
     /// Whether the write-up has another message than the one that was last published.
     pub has_new_message: bool,
+    /// The trailers that credit the people who have handed work back.
+    pub credits: BTreeSet<String>,
     /// The number of its open pull request.
     pub pull: Option<u64>,
     /// The change that this pull request had when the fix round that is landing began.

@@ -27,6 +27,8 @@ pub(crate) struct Conversation {
     published: WriteUp,
     /// Work that needs no judging unless a builder changes it.
     pub(super) accepted: Option<Commit>,
+    /// The trailers that credit the people who have handed work back.
+    pub(crate) credits: BTreeSet<String>,
 }
 
 pub(super) static SILENCE: LazyLock<Conversation> = LazyLock::new(Conversation::default);

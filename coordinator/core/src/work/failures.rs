@@ -69,8 +69,13 @@ impl Workload {
         if matches!(transition, Transition::Fail { .. } | Transition::Park { .. }) {
             self.end_ticket(id, transition, &event, env.cx);
         } else {
+            let is_long_wait = matches!(transition, Transition::BackOff { .. })
+                && consequence != Consequence::Outage;
             self.tickets.transition(id, transition);
             self.note(id, &event, env.cx);
+            if is_long_wait {
+                self.respond_to_trouble(id, event.to_string(), env.cx);
+            }
         }
     }
 

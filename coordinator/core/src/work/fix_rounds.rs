@@ -92,11 +92,10 @@ impl Workload {
                 pull.rounds += 1;
                 ticket.stage_times.was_reworked |= !is_question;
             }
-            pull.begin_round(trouble);
+            pull.begin_round(trouble, may_stand);
             for request in std::mem::take(&mut pull.requests) {
                 ticket.conversation_mut().keep(request);
             }
-            ticket.conversation_mut().accepted = may_stand.then_some(snapshot.change);
             ticket.start_afresh();
             ticket.resume_fix_round();
             ticket.transition(Transition::StartFixRound);

@@ -6,7 +6,7 @@ use agb_model::{Command, CommentKind, Commit, Intent, Merge, Phase, Remark, Tick
 use super::state::Transition;
 use super::{Env, Event, Response, ResponseNews, State, Workload};
 use crate::context::Context;
-use crate::explain::{OPERATOR, Refusal, TicketEvent, TooLate};
+use crate::explain::{NoMerge, OPERATOR, Refusal, TicketEvent, TooLate};
 
 /// A comment by a maintainer or a review bot, on an issue or on its pull request.
 #[derive(Clone)]
@@ -115,22 +115,25 @@ impl Workload {
             }
             Command::Approve => {
                 self.approve_by_comment(id, &by, head, env.cx)?;
-                let never_merges =
-                    self.runs_of(&self.tickets[id]).all(|run| run.spec.merge == Merge::Never);
-                if never_merges { Err(Refusal::MergeIsManual(id.short())) } else { Ok(()) }
+                match self.obstacle_to_merge(self.tickets.lead_of(id)) {
+                    Some(why) => Err(Refusal::ApprovalWaits { ticket: id.short(), why }),
+                    None => Ok(()),
+                }
             }
             Command::Allow(written_at) => self.allow_by_comment(id, &by, written_at, env.cx),
             Command::Fix(_) | Command::Answer(_) | Command::Unknown => Err(Refusal::UnknownCommand),
         }
     }
 
-    /// Keeps a remark for the builder of `lead`'s clump. It is an error if the remark is a request,
-    /// and no builder is about to have it.
+    /// Keeps a remark for the builder of `lead`'s clump. It is an error if the remark asks for
+    /// something, and no builder is about to have it.
     fn pass_on(&mut self, lead: &TicketId, remark: Remark, env: Env) -> Result<(), Refusal> {
         let ticket = &self.tickets[lead];
         let state = ticket.state().clone();
         let intent = remark.intent;
-        let obstacle = self.reason_no_builder_hears(lead).filter(|_| intent == Intent::Request);
+        let awaits_reply =
+            intent == Intent::Request || (intent == Intent::Question && !ticket.has_merged());
+        let obstacle = self.reason_no_builder_hears(lead).filter(|_| awaits_reply);
         let is_being_worked_on = !state.is_settled() && !state.awaits_consent();
         let has_work = state.is_under_way() || ticket.start.is_some();
         // The first builder finds an issue's comments in its brief.
@@ -165,6 +168,9 @@ impl Workload {
             State::Candidate { .. } if self.drop_landing(lead, env) => {
                 self.return_to_builder(lead, env.cx)
             }
+            State::Backoff { .. } if intent == Intent::Request => {
+                self.tickets.transition(lead, Transition::EndBackoff)
+            }
             State::AwaitingConsent { .. } => {
                 self.tickets.revive(lead);
                 self.note(lead, &TicketEvent::BackForRemarks, env.cx);
@@ -172,6 +178,23 @@ impl Workload {
             _ => {}
         }
         obstacle.map_or(Ok(()), Err)
+    }
+
+    /// What keeps an approved pull request from merging, until a person has done something more.
+    fn obstacle_to_merge(&self, id: &TicketId) -> Option<NoMerge> {
+        let ticket = &self.tickets[id];
+        let snapshot = ticket.issue.pull_state.snapshot.as_ref();
+        if self.runs_of(ticket).all(|run| run.spec.merge == Merge::Never) {
+            Some(NoMerge::Manual)
+        } else if ticket.state().is_dead_end() {
+            Some(NoMerge::Stopped)
+        } else if ticket.delivery().is_none() {
+            Some(NoMerge::RoundUnderWay)
+        } else if snapshot?.is_draft {
+            Some(NoMerge::Draft)
+        } else {
+            snapshot?.objection().map(|review| NoMerge::ChangesRequested { by: review.by.clone() })
+        }
     }
 
     fn reason_no_builder_hears(&self, id: &TicketId) -> Option<Refusal> {
@@ -190,13 +213,18 @@ impl Workload {
         Some(Refusal::RoundWaits { ticket: id.short(), why })
     }
 
-    /// Tells whoever waits for a round on a pull request that its ticket has been parked.
-    pub(super) fn respond_to_parking(&mut self, id: &TicketId, reason: String, cx: &Context) {
+    /// Tells whoever waits for a round on a pull request that it has failed, or is parked.
+    pub(super) fn respond_to_trouble(&mut self, id: &TicketId, reason: String, cx: &Context) {
         let ticket = &self.tickets[id];
         let is_awaited = !ticket.conversation().points().is_empty()
             || !ticket.issue.pull_state.requests.is_empty();
         if is_awaited && let Some(pull) = &ticket.issue.pull {
-            let news = ResponseNews::Parked { reason, is_asking: ticket.is_asking() };
+            let news = match ticket.state() {
+                State::Backoff { until, .. } => {
+                    ResponseNews::Failed { reason, until: until.to_string() }
+                }
+                _ => ResponseNews::Parked { reason, is_asking: ticket.is_asking() },
+            };
             let response = Response::new(pull.number, Vec::new(), news, cx.now);
             self.events.push(Event::Respond(id.clone(), Box::new(response)));
         }

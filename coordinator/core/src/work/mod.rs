@@ -56,6 +56,7 @@ pub use self::pull::{Checks, PullSnapshot};
 pub(crate) use self::pull::{DeferralKind, PullState, Push};
 pub use self::pull_ends::PullEnd;
 pub use self::responses::{Response, ResponseNews};
+pub use self::retries::HandBack;
 pub(crate) use self::run::Starvation;
 pub use self::run::{Burn, Run, RunState};
 pub(crate) use self::runs::Runs;

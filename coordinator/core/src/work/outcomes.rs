@@ -59,10 +59,12 @@ impl Workload {
         for blocked in self.tickets.block_successors(id) {
             self.note(&blocked, &TicketEvent::Blocked { by: id.clone() }, cx);
         }
+        if self.tickets[id].state().is_parked() {
+            self.respond_to_trouble(id, event.to_string(), cx);
+        }
         if was_unsettled && self.tickets[id].state().is_parked() {
             self.tickets.edit(id, |ticket| ticket.begin_idle_hold(cx.now));
             self.count_park(id);
-            self.respond_to_parking(id, event.to_string(), cx);
             let is_question = self.tickets[id].is_asking();
             self.notify(id, &TicketNews::Parked { note: &event.to_string(), is_question });
         }

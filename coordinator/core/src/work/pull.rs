@@ -174,6 +174,18 @@ pub(crate) struct FixRound {
     /// Whether to push even if nothing has changed, so that a check that may be flaky runs again.
     #[serde(default)]
     pub(super) reruns_check: bool,
+    /// Whether `start` may stay as it is, if the builder only answers.
+    #[serde(default)]
+    pub(super) may_stand: bool,
+}
+
+impl PullSnapshot {
+    /// A review that requests changes to the change as it is now.
+    pub(crate) fn objection(&self) -> Option<&Review> {
+        let is_current =
+            |review: &Review| review.commit.iter().any(|head| self.same_as.contains(head));
+        self.reviews.iter().find(|review| !review.approves && is_current(review))
+    }
 }
 
 impl FixRound {
@@ -310,7 +322,7 @@ impl PullState {
     }
 
     /// Begins a round on the head that the last scan saw.
-    pub(super) fn begin_round(&mut self, trouble: Option<Failure>) {
+    pub(super) fn begin_round(&mut self, trouble: Option<Failure>, may_stand: bool) {
         let Some(snapshot) = &self.snapshot else { return };
         let failed_check = match &snapshot.checks {
             Checks::Failed { name, .. } => Some(name.clone()),
@@ -320,6 +332,7 @@ impl PullState {
             start: snapshot.change.clone(),
             trouble,
             replaces: None,
+            may_stand,
             has_others_commits: !snapshot.is_sealed,
             reruns_check: failed_check.is_some() && failed_check != self.failed_check,
         });
@@ -329,7 +342,7 @@ impl PullState {
 
     /// Begins a round in which a person's `work` takes the place of its change.
     pub(super) fn begin_round_from(&mut self, work: Commit) {
-        self.begin_round(None);
+        self.begin_round(None, false);
         if let Some(round) = &mut self.fix_round {
             round.replaces = Some(std::mem::replace(&mut round.start, work));
         }

@@ -25,6 +25,13 @@ pub enum ResponseNews {
     Round {
         head: Option<Commit>,
         reply: String,
+        /// Whether its new message was not used, since that would rewrite a person's commits.
+        keeps_message: bool,
+    },
+    /// A round has failed, and is to be tried again.
+    Failed {
+        reason: String,
+        until: String,
     },
     Refused {
         reason: String,
@@ -60,6 +67,7 @@ impl Response {
 impl Workload {
     /// A builder's work is about to be recorded as published, at `head` if anything was pushed.
     pub(crate) fn conclude_round(&mut self, id: &TicketId, head: Option<Commit>, cx: &Context) {
+        let keeps_message = head.is_none() && self.tickets[id].conversation().has_new_message();
         let mut answered = Default::default();
         self.tickets.edit(id, |ticket| answered = ticket.conversation_mut().publish());
         let (points, reply) = answered;
@@ -70,13 +78,26 @@ impl Workload {
                     .add_remark(Remark { reply: point.reply.clone().or(general), ..point.clone() });
             }
         });
+        // What was said through `agbctl` is answered there, and is not the forge's to show.
+        let (points, told): (Vec<_>, Vec<_>) =
+            points.into_iter().partition(|point| point.comment.is_some());
+        for answer in told.iter().map(|point| point.reply.as_ref().unwrap_or(&reply)) {
+            if !answer.is_empty() {
+                self.note(id, &TicketEvent::Replied(answer.clone()), cx);
+            }
+        }
         let issue = &self.tickets[id].issue;
-        let has_news = !points.is_empty() || !reply.is_empty();
+        let has_news =
+            !points.is_empty() || (told.is_empty() && (!reply.is_empty() || head.is_none()));
         let pull = issue.pull.as_ref().filter(|_| has_news).map(|pull| pull.number);
         let first = points.iter().find_map(|point| point.comment).map(|comment| comment.subject);
         if let Some(subject) = pull.or(first) {
-            let response =
-                Response::new(subject, points, ResponseNews::Round { head, reply }, cx.now);
+            let response = Response::new(
+                subject,
+                points,
+                ResponseNews::Round { head, reply, keeps_message },
+                cx.now,
+            );
             self.events.push(Event::Respond(id.clone(), Box::new(response)));
         }
     }

@@ -1,9 +1,21 @@
 //! Starting a ticket afresh, because a person has asked for it or has answered its question.
 
+use std::collections::BTreeSet;
+
 use agb_model::{Cause, Commit, Failure, Intent, Remark, RepoId, TicketId};
 
 use super::{Env, Event, Workload};
 use crate::explain::{BuilderText, NoRetry, Refusal, TicketEvent};
+
+/// A person's work on a ticket.
+pub struct HandBack {
+    /// All of the change, as one commit.
+    pub work: Commit,
+    /// The subjects of their own commits.
+    pub subjects: Vec<String>,
+    /// The trailers that credit them.
+    pub credits: BTreeSet<String>,
+}
 
 impl Workload {
     /// Forgets a ticket's failures and what it has cost. An issue gets its ready label back. A
@@ -19,7 +31,7 @@ impl Workload {
                 && pull.snapshot.as_ref().is_some_and(|seen| !seen.is_sealed && !seen.is_head_own)
             {
                 let trouble = Failure::new(Cause::FixWanted, BuilderText::Retry.to_string());
-                ticket.issue.pull_state.begin_round(Some(trouble));
+                ticket.issue.pull_state.begin_round(Some(trouble), false);
                 ticket.resume_fix_round();
             }
         });
@@ -31,7 +43,7 @@ impl Workload {
     pub(crate) fn retry_from(
         &mut self,
         id: &TicketId,
-        work: Commit,
+        HandBack { work, subjects, credits }: HandBack,
         env: Env,
     ) -> Result<(), Refusal> {
         let lead = self.tickets.lead_of(id).clone();
@@ -48,8 +60,10 @@ impl Workload {
             ticket.renew_budget();
             ticket.drop_work();
             let mut write_up = write_up.unwrap_or_default();
-            write_up.summary = BuilderText::ByHand { earlier: &write_up.summary }.to_string();
+            write_up.summary =
+                BuilderText::ByHand { subjects: &subjects, earlier: &write_up.summary }.to_string();
             ticket.conversation_mut().write_up = write_up;
+            ticket.conversation_mut().credits.extend(credits);
             if ticket.issue.pull.is_some() {
                 ticket.issue.pull_state.begin_round_from(work.clone());
             }

@@ -325,9 +325,12 @@ impl Ticket {
 
     /// Has its next attempt start from its pull request, if a fix round on that is under way.
     pub(super) fn resume_fix_round(&mut self) {
-        let Some(FixRound { start, trouble, .. }) = self.issue.pull_state.fix_round.clone() else {
+        let Some(FixRound { start, trouble, may_stand, .. }) =
+            self.issue.pull_state.fix_round.clone()
+        else {
             return;
         };
+        self.conversation_mut().accepted = may_stand.then(|| start.clone());
         self.start = Some(start);
         self.feedback = match (trouble, self.feedback.take()) {
             (Some(trouble), Some(failure)) => {

@@ -128,13 +128,13 @@ pub(crate) trait Threads {
         reviews: &[WireReview],
     ) -> Result<Vec<LineComment>, Error>;
 
-    /// Posts `replies` in order, for as long as the forge takes them, and returns how many it has.
+    /// Posts `replies`, and returns the indices of those that the forge has taken.
     async fn reply_on_lines(
         &self,
         forge: &Forge,
         number: u64,
         replies: &[LineReply],
-    ) -> Result<usize, Error>;
+    ) -> Result<Vec<usize>, Error>;
 
     fn has_threads(&self) -> bool;
 }

@@ -63,16 +63,21 @@ async fn a_pull_request_is_created_when_no_branch_of_ours_has_one() {
 }
 
 #[tokio::test]
-async fn an_edit_sends_only_what_differs() {
-    let fake = Fake::start([answer(200, json!([github_pull(2, HEAD)])), answer(200, json!({}))]);
+async fn an_edit_is_made_to_the_latest_text_and_sends_only_what_differs() {
+    let with_body = |body: &str| {
+        let mut pull = github_pull(2, HEAD);
+        pull["body"] = json!(body);
+        answer(200, pull)
+    };
+    let fake = Fake::start(["New.", "Old.", "Mine. Old.", ""].map(with_body));
     let forge = fake.forge(GitHub);
 
-    let pull = forge.open_pull(&wanted()).await.unwrap();
-    forge.edit_pull(&pull, &pull.title, &pull.body).await.unwrap();
-    forge.edit_pull(&pull, &pull.title, "Closes #7").await.unwrap();
+    for _ in 0..2 {
+        forge.edit_pull(2, |title, body| (title.into(), body.replace("Old", "New"))).await.unwrap();
+    }
 
-    assert_eq!(fake.lines(), [LOOK, "PATCH /repos/acme/app/pulls/2"]);
-    assert_eq!(fake.seen()[1].body, json!({ "body": "Closes #7" }));
+    assert_eq!(fake.lines()[3], "PATCH /repos/acme/app/pulls/2");
+    assert_eq!(fake.seen()[3].body, json!({ "body": "Mine. New." }));
 }
 
 #[tokio::test]

@@ -127,7 +127,8 @@ impl Composer<'_> {
             (Destination::Forge(_), known) => {
                 let head = branch.map(OpenBranch::head).or(known.as_ref().map(|head| &head.commit));
                 let text = message::for_pull(job, head, &onto, mirror).await?;
-                let trailers = format!("{trailers}{}\n", trailers::seal(&tree));
+                let words = format!("{text}\n{}", trailers::of_people(job, &job.credits));
+                let trailers = trailers + &trailers::seal(&tree, &job.run.author, &words);
                 self.commit(&tree, &[&onto], &text, &trailers).await?
             }
         };
@@ -156,7 +157,7 @@ impl Composer<'_> {
         trailers: &str,
     ) -> Result<Commit> {
         let Self { job, mirror, signer, .. } = *self;
-        let message = format!("{text}\n\n{trailers}{}", trailers::sign_off(job));
+        let message = format!("{text}\n\n{trailers}{}", trailers::of_people(job, &job.credits));
         let message = format!("{}\n", message.trim_end());
         match signer {
             Some(signer) => {

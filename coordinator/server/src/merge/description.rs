@@ -1,7 +1,7 @@
 //! Writing a pull request's description: its builder's account, and then the evidence.
 
 use agb_core::{Composition, EffectInput, EffectResult};
-use agb_git::Mirror;
+use agb_git::{Mirror, Replay};
 use agb_model::text::excerpt;
 use agb_model::{Project, Secrets};
 use agb_tracker::opening_line;
@@ -46,6 +46,7 @@ impl Description {
         let lowers =
             lowers.map(|lower| context! { pull => lower.number, issue => lower.ticket.short() });
         let values = context! {
+            has_later_pushes => has_later_pushes(job, composition, mirror).await?,
             base => job.run.base,
             onto => composition.onto,
             head => composition.commit,
@@ -125,6 +126,20 @@ impl Description {
     }
 }
 
+/// Whether a round's commit has more than the work that was judged.
+async fn has_later_pushes(
+    job: &EffectInput,
+    composition: &Composition,
+    mirror: &Mirror,
+) -> Result<bool> {
+    let Some(judged) = job.judged.as_ref().filter(|_| job.round_start.is_some()) else {
+        return Ok(false);
+    };
+    let work = &judged.evidence.commit;
+    Ok(mirror.has(work).await?
+        && matches!(mirror.rebase(work, &composition.onto).await?, Replay::Clean(tree) if tree != composition.tree))
+}
+
 /// Gives a pull request its builder's new account of a change that stays as it is.
 pub(super) async fn renew_summary(
     server: &ServerContext,
@@ -137,10 +152,12 @@ pub(super) async fn renew_summary(
     let forge = &access.forge;
     forge.repository().await?;
     let text = summary(job, mirror, &access.secrets()).await?;
-    let pull = forge.pull(number).await?;
-    let mut body = pull.body.clone();
-    replace_section(&mut body, "summary", &text);
-    forge.edit_pull(&pull, forge.title_of(&pull), &body).await?;
+    let renew = |title: &str, body: &str| {
+        let mut body = body.to_owned();
+        replace_section(&mut body, "summary", &text);
+        (title.to_owned(), body)
+    };
+    forge.edit_pull(number, renew).await?;
     Ok(EffectResult::Described)
 }
 

@@ -67,7 +67,9 @@ pub(super) async fn merge(
             _ => return Ok(EffectResult::Outdated),
         }
         let text = message::for_pull(job, Some(head), &composition.onto, mirror).await?;
-        let trailers = trailers::of_job(job) + &trailers::sign_off(job);
+        let mut credits = mirror.credits(head, &composition.onto).await?;
+        credits.retain(|line| !text.contains(line));
+        let trailers = trailers::of_job(job) + &trailers::of_people(job, &credits);
         let merge = NewMerge {
             number,
             head: head.clone(),

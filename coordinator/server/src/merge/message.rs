@@ -27,6 +27,8 @@ static SKIPS_CI: LazyLock<Regex> =
 /// Matches a start that makes a draft of a pull request, or has git squash a commit.
 static UNFINISHED: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?i)^((wip:|\[wip\]|fixup!|squash!|amend!)\s*)+"));
+/// Matches the type and the scope of a Conventional Commit.
+static TYPE: LazyLock<Regex> = LazyLock::new(|| pattern(r"^([a-z]+(?:\([^()]*\))?)!?: "));
 static MENTION: LazyLock<Regex> = LazyLock::new(|| pattern(r"(^|[^\w`])(@[\w/-]+)"));
 
 /// The titles of a job's tickets.
@@ -70,6 +72,14 @@ async fn published(
         .iter()
         .find(|entry| entry.parents.len() == 1 && trailers::is_for_issue(&entry.message, issue));
     Ok(own.map(|entry| trailers::without_own(&entry.message, job)))
+}
+
+/// The message for a commit that follows one with `message`, if its builder has written none.
+pub(super) fn following(message: &str) -> String {
+    match TYPE.captures(message) {
+        Some(start) => format!("{}: revise after feedback", &start[1]),
+        None => "Revise after feedback".to_owned(),
+    }
 }
 
 /// Splits a message into its subject and its body.

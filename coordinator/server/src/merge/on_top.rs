@@ -95,25 +95,19 @@ impl OpenBranch {
         }
         if mirror.tree_of(&commit).await? != tree {
             let text = message::for_pull(job, Some(self.head()), &onto, mirror).await?;
-            let text = if job.has_new_message { &text } else { message::split(&text).0 };
+            let text = if job.has_new_message { text } else { message::following(&text) };
             // It has none of agb's trailers, which mark the place where a branch's own work begins.
-            commit = composer.commit(&tree, &[&commit], text, "").await?;
+            commit = composer.commit(&tree, &[&commit], &text, "").await?;
         }
         Ok(Ok(Composition { onto, commit, tree, lowers }))
     }
 
     /// Returns the tree of `work` with what has been pushed since the round began, unless they conflict.
     async fn with_later_pushes(&self, work: &Commit, mirror: &Mirror) -> Result<Option<Tree>> {
-        let OwnWork { head, floor, .. } = &self.work;
         if !mirror.has(&self.round_start).await? {
             return Ok(None);
         }
-        let Replay::Clean(earlier) = mirror.rebase(&self.round_start, floor).await? else {
-            return Ok(None);
-        };
-        let earlier = mirror.copy(head, &earlier, floor).await?;
-        let pushed = mirror.copy(head, &mirror.tree_of(head).await?, &earlier).await?;
-        Ok(match mirror.rebase(&pushed, work).await? {
+        Ok(match mirror.carry_over(&self.round_start, &self.change, work).await? {
             Replay::Clean(tree) => Some(tree),
             Replay::Conflict(_) => None,
         })

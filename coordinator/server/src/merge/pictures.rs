@@ -25,6 +25,7 @@ struct Shown {
 /// Puts the files on the forge, and returns the section that shows them.
 pub(super) async fn publish(
     artifacts: &Artifacts,
+    head: &Commit,
     number: u64,
     project: &Project,
     access: &Access,
@@ -52,7 +53,11 @@ pub(super) async fn publish(
             }
         }
     }
-    markdown::render(["", TEMPLATE, ""], context! { pairs, others, left_out }, &access.secrets())
+    markdown::render(
+        ["", TEMPLATE, ""],
+        context! { head, pairs, others, left_out },
+        &access.secrets(),
+    )
 }
 
 /// Where a forge takes no attachment, the files' commit is pushed to a ref that no clone fetches.

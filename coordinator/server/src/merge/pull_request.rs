@@ -184,9 +184,8 @@ impl Publication<'_> {
             title,
             is_draft: are_drafts || (is_stacked && place.is_none()),
         };
-        let pull = forge.open_pull(&pull).await?;
-        let link = pull.link.clone();
-        self.revise(pull, description, replaced).await?;
+        let link = forge.open_pull(&pull).await?.link;
+        self.revise(link.number, description, replaced).await?;
         if job.pull.is_none() {
             self.label_and_request_reviews(link.number).await?;
         }
@@ -205,34 +204,40 @@ impl Publication<'_> {
     /// Brings the title and the description up to date, except where a person has edited them.
     async fn revise(
         &self,
-        mut pull: Pull,
+        number: u64,
         mut description: Description,
         replaced: Option<&Commit>,
     ) -> Result<()> {
         let Self { job, composition, project, mirror, access, .. } = self;
-        let forge = &access.forge;
-        let number = pull.link.number;
+        let head = &composition.commit;
         // A rebase changes no picture, and each one costs a write.
         if let Some(judged) = job.judged.as_ref().filter(|_| !job.is_rebase) {
-            description.pictures = Some(String::new());
-            if let Some(artifacts) = &judged.evidence.artifacts {
-                description.pictures =
-                    Some(pictures::publish(artifacts, number, project, access, mirror).await?);
-                pull = forge.pull(number).await?;
-            }
+            description.pictures = match &judged.evidence.artifacts {
+                Some(files) => {
+                    Some(pictures::publish(files, head, number, project, access, mirror).await?)
+                }
+                // A round that takes no picture leaves the earlier ones.
+                None => job.round_start.is_none().then(String::new),
+            };
         }
-        let mut body = description.revise(&pull.body);
-        let mut title = forge.title_of(&pull).to_owned();
-        let is_own_title = match (sections::is_own_title(&pull.body, &title), replaced) {
-            (None, Some(head)) => self.subject_of(head).await? == title,
-            (is_own, _) => is_own == Some(true),
+        let old_subject = match replaced {
+            Some(replaced) => Some(self.subject_of(replaced).await?),
+            None => None,
         };
+        let subject = self.subject_of(head).await?;
         // A commit on top of a person's has the subject of its round, and not of the whole change.
-        if is_own_title && is_sealed(&composition.commit, mirror).await? {
-            title = self.subject_of(&composition.commit).await?;
-            sections::replace_title_mark(&mut body, &title);
-        }
-        Ok(forge.edit_pull(&pull, &title, &body).await?)
+        let is_whole_change = is_sealed(head, mirror).await?;
+        let revise = |title: &str, body: &str| {
+            let is_own_title = sections::is_own_title(body, title)
+                .unwrap_or(old_subject.as_deref() == Some(title));
+            let mut body = description.revise(body);
+            if !(is_own_title && is_whole_change) {
+                return (title.to_owned(), body);
+            }
+            sections::replace_title_mark(&mut body, &subject);
+            (subject.clone(), body)
+        };
+        Ok(access.forge.edit_pull(number, revise).await?)
     }
 
     /// A label or a reviewer that the forge refuses is no reason to hold the pull request back.

@@ -60,9 +60,9 @@ impl PostToMake {
             self.relabel(forge, &issue).await?;
         }
         if let Some(PullMark { number, unchecked }) = &self.post.pull_mark {
-            let pull = forge.pull(*number).await?;
-            let body = with_warning(&pull.body, unchecked.as_ref());
-            forge.edit_pull(&pull, forge.title_of(&pull), &body).await?;
+            let mark =
+                |title: &str, body: &str| (title.into(), with_warning(body, unchecked.as_ref()));
+            forge.edit_pull(*number, mark).await?;
         }
         for response in &self.post.responses {
             match responder::post(response, forge, &access.secrets()).await {

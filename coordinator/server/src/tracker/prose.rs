@@ -34,7 +34,7 @@ pub(crate) fn prose(text: &str, template: &str) -> String {
             && template.lines().any(|own| unticked(own) == unticked(line))
     };
     let text = printable(&COMMENT.replace_all(text, "")).replace('\t', "    ");
-    let mut lines = text.lines();
+    let mut lines = text.lines().peekable();
     let mut shown = Vec::new();
     while let Some(line) = lines.next() {
         shown.push(match FENCE.captures(line) {
@@ -45,6 +45,11 @@ pub(crate) fn prose(text: &str, template: &str) -> String {
                 };
                 let inside: Vec<_> = lines.by_ref().take_while(|line| !is_closing(line)).collect();
                 fenced(&inside.join("\n"), &opening[2])
+            }
+            // A table's cells can cut a span of code in two, so a table is shown as it was typed.
+            None if line.starts_with('|') => {
+                let rows = std::iter::from_fn(|| lines.next_if(|row| row.starts_with('|')));
+                fenced(&[line].into_iter().chain(rows).collect::<Vec<_>>().join("\n"), "")
             }
             None if is_own(line) => line.to_owned(),
             None => defuse_line(line),

@@ -4,7 +4,7 @@
 
 use agb_core::{Response, ResponseNews};
 use agb_forge::{Forge, LineReply};
-use agb_model::{Remark, Secrets};
+use agb_model::{Intent, Remark, Secrets};
 use agb_tracker::{Comment, reply_mark};
 use anyhow::Result;
 use minijinja::context;
@@ -13,33 +13,40 @@ use super::markdown;
 
 const COMMENT: &str = include_str!("../../templates/reply.md");
 const IN_THREAD: &str = include_str!("../../templates/thread-reply.md");
-/// A longer reply to a whole round is not repeated in each of its threads.
-const MAX_REPEATED_BYTES: usize = 600;
 
 pub(super) async fn post(response: &Response, forge: &Forge, secrets: &Secrets) -> Result<()> {
-    let Response { key, subject, points, news } = response;
-    let mark = reply_mark(key);
-    if has_mark(&forge.comments_on(*subject).await?, &mark) {
+    let mark = reply_mark(&response.key);
+    if has_mark(&forge.comments_on(response.subject).await?, &mark) {
         return Ok(());
     }
-    // What was said through `agbctl` is not the forge's to show.
-    let points = points.iter().filter(|point| point.comment.is_some());
-    let (on_lines, mut rest): (Vec<_>, Vec<_>) = points.partition(|point| point.line.is_some());
-    let is_all_on_lines = rest.is_empty() && !on_lines.is_empty();
-    rest.extend(reply_in_threads(response, &on_lines, forge, secrets).await?);
+    let response = &with_reply_in_its_thread(response.clone());
+    let Response { subject, points, news, .. } = response;
+    let (on_lines, others): (Vec<_>, Vec<_>) =
+        points.iter().partition(|point| point.line.is_some());
+    let unplaced = reply_in_threads(response, &on_lines, forge, secrets).await?;
 
-    let is_reply_in_threads = match news {
-        ResponseNews::Round { reply, .. } => {
-            let is_repeated = on_lines.iter().any(|point| point.reply.is_none());
-            reply.is_empty() || (is_repeated && reply.len() <= MAX_REPEATED_BYTES)
-        }
-        ResponseNews::Refused { .. } | ResponseNews::Parked { .. } => true,
-    };
-    if is_all_on_lines && rest.is_empty() && is_reply_in_threads {
+    let has_more = others.iter().any(|point| point.reply.is_some())
+        || matches!(news, ResponseNews::Round { reply, keeps_message, .. } if !reply.is_empty() || *keeps_message);
+    if !on_lines.is_empty() && unplaced.is_empty() && !has_more {
         return Ok(());
     }
-    let text = markdown::render([&mark, COMMENT, ""], context! { news, points => rest }, secrets)?;
+    let points = [others, unplaced].concat();
+    let text = markdown::render([&mark, COMMENT, ""], context! { news, points }, secrets)?;
     Ok(forge.comment(*subject, &text).await?)
+}
+
+/// A reply to a whole round is the reply to its one comment on a line, unless there is another question.
+fn with_reply_in_its_thread(mut response: Response) -> Response {
+    let points = response.points.iter_mut();
+    let mut open = points.filter(|point| point.line.is_some() || point.intent == Intent::Question);
+    if let (Some(point), None) = (open.next(), open.next())
+        && let ResponseNews::Round { reply, .. } = &mut response.news
+        && point.line.is_some()
+        && point.reply.is_none()
+    {
+        point.reply = Some(std::mem::take(reply));
+    }
+    response
 }
 
 /// Returns the points that the forge has taken no reply to.
@@ -52,12 +59,6 @@ async fn reply_in_threads<'a>(
     if points.is_empty() {
         return Ok(Vec::new());
     }
-    let mut news = news.clone();
-    if let ResponseNews::Round { reply, .. } = &mut news
-        && reply.len() > MAX_REPEATED_BYTES
-    {
-        "The answer is in agb's comment on the pull request.".clone_into(reply);
-    }
     let existing = forge.review_comments_on(*subject).await?;
     let (mut unanswered, mut replies) = (Vec::new(), Vec::new());
     for (point, index) in points.iter().zip(1..) {
@@ -66,12 +67,12 @@ async fn reply_in_threads<'a>(
             let values = context! { news, point, quotes => !forge.has_threads() };
             let body = markdown::render([&mark, IN_THREAD, ""], values, secrets)?;
             replies.push(LineReply { line: line.clone(), body });
-            unanswered.push(*point);
+            unanswered.push((replies.len() - 1, *point));
         }
     }
-    let taken =
-        if replies.is_empty() { 0 } else { forge.reply_on_lines(*subject, &replies).await? };
-    Ok(unanswered.split_off(taken))
+    let taken = forge.reply_on_lines(*subject, &replies).await?;
+    unanswered.retain(|(index, _)| !taken.contains(index));
+    Ok(unanswered.into_iter().map(|(_, point)| point).collect())
 }
 
 fn has_mark(comments: &[Comment], mark: &str) -> bool {

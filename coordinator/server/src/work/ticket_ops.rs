@@ -3,9 +3,9 @@
 //! A request may say what its sender was looking at, and is refused if the ticket has moved on from
 //! that. The driver resolves a request and applies its input in one step, so the check still holds.
 
-use agb_core::{Core, Input, Refusal, Ticket};
+use agb_core::{Core, HandBack, Input, Refusal, Ticket};
 use agb_model::text::{listing, one_line};
-use agb_model::{Commit, Failure, Phase, RunId, TicketId};
+use agb_model::{Failure, Phase, RunId, TicketId};
 use agb_proto::v1::{
     AllowRequest, AnswerRequest, ApproveRequest, CancelRequest, RetryRequest, TellRequest,
     TicketView,
@@ -19,7 +19,7 @@ use crate::views;
 pub(crate) enum TicketOp {
     Retry(RetryRequest),
     /// A retry from a person's work, which the mirror has.
-    RetryFrom(TicketId, Commit),
+    RetryFrom(TicketId, HandBack),
     Tell(TellRequest),
     Answer(AnswerRequest),
     Allow(AllowRequest),
@@ -53,7 +53,7 @@ fn retry(view: &View, request: RetryRequest) -> Result<(Input, String)> {
     Ok((Input::Retry(ticket.id.clone()), message))
 }
 
-fn retry_from(view: &View, id: &TicketId, work: Commit) -> Result<(Input, String)> {
+fn retry_from(view: &View, id: &TicketId, work: HandBack) -> Result<(Input, String)> {
     let ticket = find(view, &id.to_string())?;
     let message = format!("{} goes on from your work{}", id.short(), delay(view.core(), ticket));
     Ok((Input::RetryFrom { ticket: id.clone(), work }, message))

@@ -11,6 +11,7 @@ use super::{Mirror, oid};
 
 /// One commit of a branch.
 pub struct LogEntry {
+    pub commit: Commit,
     pub parents: Vec<Commit>,
     pub message: String,
 }
@@ -80,6 +81,22 @@ impl Mirror {
         self.with_commit(commit, |_, commit| Ok(commit.tree_id().to_string().parse()?)).await
     }
 
+    pub async fn author_of(&self, commit: &Commit) -> Result<Identity> {
+        self.with_commit(commit, |_, commit| {
+            let author = commit.author();
+            Ok(Identity { name: lossy(author.name_bytes()), email: lossy(author.email_bytes()) })
+        })
+        .await
+    }
+
+    /// The trailers with which one commit credits all who made those that `head` has and `base` lacks.
+    pub async fn credits(&self, head: &Commit, base: &Commit) -> Result<BTreeSet<String>> {
+        let format = "--format=Co-authored-by: %an <%ae>%n%(trailers:key=Co-authored-by,key=Signed-off-by,unfold)";
+        let options = ["--no-show-signature", "--no-merges", format, &format!("{base}..{head}")];
+        let log = self.git("log").args(options).text().await?;
+        Ok(log.lines().filter(|line| !line.is_empty()).map(Into::into).collect())
+    }
+
     /// The path of every file in `commit`.
     pub async fn files(&self, commit: &Commit) -> Result<Vec<String>> {
         self.with_commit(commit, |_, commit| {
@@ -118,7 +135,11 @@ impl Mirror {
             for commit in line.take_while(|commit| beyond.contains(&commit.id())) {
                 let parents = commit.parent_ids().map(|parent| parent.to_string().parse());
                 let parents = parents.collect::<Result<_, _>>()?;
-                entries.push(LogEntry { parents, message: lossy(commit.message_bytes()) });
+                entries.push(LogEntry {
+                    commit: commit.id().to_string().parse()?,
+                    parents,
+                    message: lossy(commit.message_bytes()),
+                });
             }
             Ok(entries)
         })

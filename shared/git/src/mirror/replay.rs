@@ -32,6 +32,23 @@ impl Mirror {
         self.apply(commit, onto, changelog::resolve).await
     }
 
+    /// Applies to `work` whatever has made the change `earlier` into the change `later`. Each of the
+    /// three is one commit, and they may be on different bases.
+    pub async fn carry_over(
+        &self,
+        earlier: &Commit,
+        later: &Commit,
+        work: &Commit,
+    ) -> Result<Replay> {
+        let floor = self.parent_of(later).await?;
+        let earlier = match self.rebase(earlier, &floor).await? {
+            Replay::Clean(tree) => self.copy(later, &tree, &floor).await?,
+            conflict => return Ok(conflict),
+        };
+        let difference = self.copy(later, &self.tree_of(later).await?, &earlier).await?;
+        self.rebase(&difference, work).await
+    }
+
     /// Rebases all of `commit` but the files that conflict, which stay as `onto` has them. Returns
     /// the new commit and those files.
     pub async fn rebase_clean_files(

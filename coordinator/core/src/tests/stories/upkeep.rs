@@ -71,7 +71,7 @@ fn a_fix_that_is_asked_for_during_a_round_is_made_before_the_push() {
     assert_eq!(story.granted("1").build().start, Some(work));
     story.open_pull(1);
     story.scan();
-    assert_eq!((story.building().len(), story.tracker.responses[0].points.len()), (0, 2));
+    assert_eq!((story.building().len(), story.tracker.responses[1].points.len()), (0, 2));
 }
 
 #[test]

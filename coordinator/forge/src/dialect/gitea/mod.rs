@@ -128,6 +128,11 @@ impl Dialect for Gitea {
             demands.signatures |=
                 forge.connection.read::<Protection>(&url).await?.body.require_signed_commits;
         }
+        demands.lacks_key = demands.signatures;
+        for file in ["/signing-key.gpg", "/signing-key.pub"] {
+            let key = forge.connection.download(&forge.url(file), 1 << 20).await;
+            demands.lacks_key &= key.unwrap_or_default().is_empty();
+        }
         Ok(())
     }
 
@@ -151,8 +156,11 @@ impl Dialect for Gitea {
     }
 
     async fn set_draft(&self, forge: &Forge, pull: &Pull, is_draft: bool) -> Result<(), Error> {
-        let title = pull.title.strip_prefix(DRAFT_PREFIX).unwrap_or(&pull.title);
-        forge.patch_pull(pull, &self.title_for(title, is_draft), &pull.body).await
+        let edit = |pull: &Pull| {
+            let title = pull.title.strip_prefix(DRAFT_PREFIX).unwrap_or(&pull.title);
+            (self.title_for(title, is_draft), pull.body.clone())
+        };
+        forge.patch_pull(pull.link.number, edit).await
     }
 
     async fn merge(

@@ -1,6 +1,7 @@
-//! Comments on lines, on Gitea. Its API has no replies, so a reply is a new comment on the same line.
+//! Comments on lines, on Gitea. Its API has no replies, so a reply is a new comment on the same line,
+//! which Gitea looks for in the present head.
 
-use agb_model::{CommentedLine, Timestamp};
+use agb_model::{CommentedLine, Commit, Timestamp};
 use agb_tracker::parse_time;
 use async_trait::async_trait;
 use http::Method;
@@ -13,6 +14,8 @@ use crate::dialect::{Dialect, Threads};
 use crate::people::User;
 use crate::reviews::{LineComment, WireReview};
 use crate::{Error, Forge, LineReply};
+
+const MAX_FILE_BYTES: usize = 4 << 20;
 
 #[async_trait]
 impl Threads for Gitea {
@@ -37,28 +40,62 @@ impl Threads for Gitea {
         forge: &Forge,
         number: u64,
         replies: &[LineReply],
-    ) -> Result<usize, Error> {
+    ) -> Result<Vec<usize>, Error> {
         // A new review would send the one that the token's owner is still writing.
         if self.reviews(forge, number).await?.iter().any(WireReview::is_pending) {
-            return Ok(0);
+            return Ok(Vec::new());
+        }
+        let head = forge.pull(number).await?.tip;
+        let mut placed = Vec::new();
+        for (index, LineReply { line, .. }) in replies.iter().enumerate() {
+            if let Some(head) = &head
+                && (line.is_on_base || is_in_place(line, &file_at(forge, head, &line.path).await?))
+            {
+                placed.push(index);
+            }
+        }
+        if placed.is_empty() {
+            return Ok(placed);
         }
         let comment = |LineReply { line, body }: &LineReply| {
             let side = if line.is_on_base { "old_position" } else { "new_position" };
             json!({ "path": line.path, side: line.number, "body": body })
         };
-        let comments: Vec<_> = replies.iter().map(comment).collect();
+        let comments: Vec<_> = placed.iter().map(|index| comment(&replies[*index])).collect();
         let review = json!({ "event": "COMMENT", "comments": comments });
         match forge.write(Method::POST, &format!("/pulls/{number}/reviews"), &review).await {
-            Ok(IgnoredAny) => Ok(replies.len()),
+            Ok(IgnoredAny) => Ok(placed),
             Err(error) if error.is_general() => Err(error),
             // It answers 500 for a line that it cannot place, and would again.
-            Err(_) => Ok(0),
+            Err(_) => Ok(Vec::new()),
         }
     }
 
     fn has_threads(&self) -> bool {
         false
     }
+}
+
+/// The text of a file, which is empty if the file is gone or too large.
+async fn file_at(forge: &Forge, commit: &Commit, path: &str) -> Result<String, Error> {
+    let mut url = forge.url_with("/raw", &path.split('/').collect::<Vec<_>>());
+    url.query_pairs_mut().append_pair("ref", commit.as_str());
+    match forge.connection.download(&url, MAX_FILE_BYTES).await {
+        Ok(content) => Ok(String::from_utf8_lossy(&content).into_owned()),
+        Err(Error::NotFound { .. } | Error::TooLarge { .. }) => Ok(String::new()),
+        Err(error) => Err(error),
+    }
+}
+
+/// Whether a comment's line number still leads to the same place in `file`. The line itself may have
+/// changed, if those above it have not.
+fn is_in_place(line: &CommentedLine, file: &str) -> bool {
+    let number = line.number.unwrap_or_default() as usize;
+    let present: Vec<_> = file.lines().take(number).map(str::trim_end).collect();
+    let shown =
+        line.code.lines().filter_map(|code| code.strip_prefix([' ', '+'])).map(str::trim_end);
+    let mut pairs = shown.rev().zip(present.iter().rev()).map(|(old, new)| old == *new);
+    present.len() == number && (pairs.next() == Some(true) || pairs.all(|is_same| is_same))
 }
 
 #[derive(Deserialize)]
@@ -87,5 +124,21 @@ impl Wire {
             thread: id,
         };
         LineComment { id, review: Some(review), user, body, created_at, line }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_reply_is_not_put_on_a_line_that_other_code_has_moved_to() {
+        let code = "@@ -1,2 +1,3 @@\n a\n-x\n+b\n+c".to_owned();
+        let line = CommentedLine { number: Some(3), code, ..CommentedLine::default() };
+        for (file, expected) in
+            [("A\nB\nc", true), ("a\r\nb\r\nC", true), ("b\nc\nd", false), ("a\nb", false)]
+        {
+            assert_eq!(is_in_place(&line, file), expected, "{file}");
+        }
     }
 }

@@ -34,17 +34,18 @@ impl Threads for GitHub {
         forge: &Forge,
         number: u64,
         replies: &[LineReply],
-    ) -> Result<usize, Error> {
-        for (count, LineReply { line, body }) in replies.iter().take(MAX_REPLIES).enumerate() {
+    ) -> Result<Vec<usize>, Error> {
+        let mut taken = Vec::new();
+        for (index, LineReply { line, body }) in replies.iter().take(MAX_REPLIES).enumerate() {
             let path = format!("/pulls/{number}/comments/{}/replies", line.thread);
             match forge.write(Method::POST, &path, &json!({ "body": body })).await {
-                Ok(IgnoredAny) => {}
+                Ok(IgnoredAny) => taken.push(index),
                 Err(error) if error.is_transient() => return Err(error),
                 // The thread was deleted, or the token's owner has a review pending.
-                Err(_) => return Ok(count),
+                Err(_) => {}
             }
         }
-        Ok(replies.len().min(MAX_REPLIES))
+        Ok(taken)
     }
 
     fn has_threads(&self) -> bool {

@@ -78,5 +78,14 @@ pub(super) async fn check(
             format!("agb can keep those of {base} that the token may read"),
         ));
     }
+    if rules.demands.lacks_key {
+        let detail =
+            format!("the forge has no key of its own, so it will refuse to merge into {base}");
+        checks.push(Diagnosis::warn(
+            "rules",
+            detail,
+            "have its admin set `SIGNING_KEY` in its settings",
+        ));
+    }
     Ok(checks)
 }

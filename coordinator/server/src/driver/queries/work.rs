@@ -39,6 +39,8 @@ pub(crate) struct TicketWork {
     pub(crate) has_merged: bool,
     /// Its latest change as one commit, unless that has merged.
     pub(crate) latest: Option<Commit>,
+    /// The change that its open pull request has, as one commit.
+    pub(crate) published: Option<Commit>,
     pub(crate) artifacts: Option<Box<Artifacts>>,
 }
 
@@ -148,6 +150,7 @@ impl Queries {
                 run: run.spec.clone(),
                 has_merged: matches!(ticket.delivery(), Some(Delivery::Merged { .. })),
                 latest: latest.cloned(),
+                published: published.cloned(),
                 artifacts: ticket
                     .judged
                     .as_ref()

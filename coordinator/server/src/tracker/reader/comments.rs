@@ -12,7 +12,7 @@ use super::{Reader, Survey};
 use crate::clock::now;
 
 /// The text of a review that requests changes, if it has none of its own.
-pub(super) const CHANGES_REQUESTED: &str = "(This review requests changes.)";
+pub(super) const CHANGES_REQUESTED: &str = "[A review that requests changes, and has no text.]";
 
 impl Reader<'_> {
     /// Returns the new comments in the project's conversations, and the bookmark after them.

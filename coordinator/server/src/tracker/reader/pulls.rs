@@ -139,7 +139,9 @@ impl Reader<'_> {
         {
             same_as.insert(checked.clone());
             // GitHub rebases the rest of a stack by itself, and the commit is still agb's own.
-            is_sealed |= work.has_own_commit && change.commit == *head;
+            is_sealed |= work.has_own_commit
+                && change.commit == *head
+                && !trailers::is_reworded(head, mirror).await?;
         }
         for other in known.approved.iter().chain(reviews.iter().flat_map(|review| &review.commit)) {
             let its_work = OwnWork::of(other, issue, self.project, tip, mirror);

@@ -105,7 +105,7 @@ impl Workload {
         if !run.spec.needs.tools.is_subset(&self.programs_of_interest(env.cx)) {
             self.events.push(Event::NeedsNewTool);
         }
-        self.tickets.doubt_footings();
+        self.tickets.mark_pulls_changed();
         self.runs.insert(Run { home: env.fleet.leadership().leader().cloned(), ..run });
     }
 

@@ -390,7 +390,7 @@ impl Tickets {
     }
 
     /// A run has started, and pull requests may have changed while its tickets had none.
-    pub(super) fn doubt_footings(&mut self) {
+    pub(super) fn mark_pulls_changed(&mut self) {
         self.have_pulls_changed = true;
     }
 

@@ -8,6 +8,7 @@ mod leftovers;
 mod message;
 mod on_top;
 mod pictures;
+mod proposal;
 mod pull_request;
 mod sections;
 mod tidy;

@@ -45,7 +45,9 @@ fn a_pull_request_is_fixed_rebased_and_merged_as_the_branchs_protection_asks() {
     let remark = json!({ "path": "1.txt", "body": "This line.", "new_position": 1 });
     review(json!({ "event": "REQUEST_CHANGES", "body": "Round up.", "comments": [remark] }));
     let head = next_head(&head);
-    assert_has(machine.await_mark("prompt"), "Round up.\n\nOn 1.txt: This line.");
+    for part in ["> Round up.", "on 1.txt, line 1:\n\n> This line."] {
+        assert_has(machine.await_mark("prompt"), part);
+    }
 
     report(&head, "success");
     machine.await_reason("1", "waits for approval");

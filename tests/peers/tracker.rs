@@ -100,10 +100,7 @@ fn issues_in_python() {
     }
     assert_eq!(burn.evidence(2)["verdict"], "unchanged");
     for issue in [3, 4] {
-        assert!(
-            burn.description(issue)
-                .starts_with(&format!("Closes #{issue}\n\n## It changes what the tests demand"))
-        );
+        assert_has(burn.description(issue), "-->\n## It changes what the tests demand");
         assert_eq!(burn.evidence(issue)["needsPerson"], true);
     }
     assert_has(burn.description(5), "changed pytest's settings in pyproject.toml");

@@ -113,15 +113,18 @@ impl Machine {
         symlink(program, self.dir.join("bin").join(name)).unwrap();
     }
 
-    /// Has its git sign commits with the key `user/key`, and trust that key.
-    pub(crate) fn sign_with_ssh(&self) {
-        self.install("ssh-keygen", &find_tool("ssh-keygen"));
+    /// Has its git sign commits with the key `user/key`, and trust that key. It returns false on a
+    /// system with no `ssh-keygen`.
+    pub(crate) fn sign_with_ssh(&self) -> bool {
+        let Ok(program) = which::which("ssh-keygen") else { return false };
+        self.install("ssh-keygen", &program);
         let make_key = ["-t", "ed25519", "-N", "", "-f", "user/key"];
         Running::start(self.command("ssh-keygen").args(make_key)).finish().exits(0);
         self.write("user/signers", format!("* {}", self.read("user/key.pub")));
         let signing = "[commit]\ngpgSign = true\n[user]\nsigningKey = ~/key\n\
             [gpg]\nformat = ssh\n[gpg \"ssh\"]\nallowedSignersFile = ~/signers\n";
         self.write("user/.gitconfig", self.read("user/.gitconfig") + signing);
+        true
     }
 
     /// Puts a shell script on the `PATH`.

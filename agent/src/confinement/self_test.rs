@@ -1,7 +1,6 @@
 //! What `doctor` asks of the sandbox. Each promise is tried from inside a real job, on files and
 //! servers that are made for the purpose.
 
-use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::fs;
 use std::net::Ipv4Addr;
@@ -85,8 +84,10 @@ pub(crate) async fn self_test(
 fn describe_openings(agent: &AgentContext) -> Vec<Diagnosis> {
     let settings = agent.confinement();
     let home = locate("$HOME").unwrap_or_default();
-    let asked_for = || settings.readable.iter().chain(&settings.writable);
-    let (found, missing): (BTreeSet<_>, BTreeSet<_>) =
+    let only_writable =
+        || settings.writable.iter().filter(|place| !settings.readable.contains(place));
+    let asked_for = || settings.readable.iter().chain(only_writable());
+    let (found, missing): (Vec<_>, Vec<_>) =
         asked_for().cloned().partition(|place| locate(place).is_some_and(|path| path.exists()));
     let agb_home = agent.home.canonicalize().unwrap_or_default();
     let mut tools = agent.confiner.toolchains.rules(&[], &agb_home, None);
@@ -104,7 +105,7 @@ fn describe_openings(agent: &AgentContext) -> Vec<Diagnosis> {
         diagnoses.push(Diagnosis::pass(subject, format!("a job sees {}", open.join(", "))));
     }
     if !missing.is_empty() {
-        let detail = format!("this machine has no {}", Vec::from_iter(missing).join(" or "));
+        let detail = format!("this machine has no {}", missing.join(" or "));
         let fix = "make it, or correct agent.readable or agent.writable";
         diagnoses.push(Diagnosis::warn(subject, detail, fix));
     }

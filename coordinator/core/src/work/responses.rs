@@ -78,7 +78,7 @@ impl Workload {
                     .add_remark(Remark { reply: point.reply.clone().or(general), ..point.clone() });
             }
         });
-        // What was said through `agbctl` is answered there, and is not the forge's to show.
+        // What was said through `agbctl` is answered there, and is not quoted on the forge.
         let (points, told): (Vec<_>, Vec<_>) =
             points.into_iter().partition(|point| point.comment.is_some());
         for answer in told.iter().map(|point| point.reply.as_ref().unwrap_or(&reply)) {
@@ -87,8 +87,10 @@ impl Workload {
             }
         }
         let issue = &self.tickets[id].issue;
-        let has_news =
-            !points.is_empty() || (told.is_empty() && (!reply.is_empty() || head.is_none()));
+        let has_news = match head {
+            Some(_) => !points.is_empty() || !reply.is_empty(),
+            None => !points.is_empty() || told.is_empty(),
+        };
         let pull = issue.pull.as_ref().filter(|_| has_news).map(|pull| pull.number);
         let first = points.iter().find_map(|point| point.comment).map(|comment| comment.subject);
         if let Some(subject) = pull.or(first) {

@@ -87,15 +87,15 @@ async fn file_at(forge: &Forge, commit: &Commit, path: &str) -> Result<String, E
     }
 }
 
-/// Whether a comment's line number still leads to the same place in `file`. The line itself may have
-/// changed, if those above it have not.
+/// Whether a comment's line number still leads to the same place in `file`. It does unless the code that
+/// the comment shows is now elsewhere.
 fn is_in_place(line: &CommentedLine, file: &str) -> bool {
-    let number = line.number.unwrap_or_default() as usize;
-    let present: Vec<_> = file.lines().take(number).map(str::trim_end).collect();
-    let shown =
-        line.code.lines().filter_map(|code| code.strip_prefix([' ', '+'])).map(str::trim_end);
-    let mut pairs = shown.rev().zip(present.iter().rev()).map(|(old, new)| old == *new);
-    present.len() == number && (pairs.next() == Some(true) || pairs.all(|is_same| is_same))
+    let present: Vec<_> = file.lines().map(str::trim).collect();
+    let Some(above) = present.get(..line.number.unwrap_or_default() as usize) else { return false };
+    let shown = line.code.lines().filter_map(|code| code.strip_prefix([' ', '+'])).map(str::trim);
+    let pairs = shown.rev().zip(above.iter().rev()).filter(|(old, _)| !old.is_empty());
+    pairs.clone().any(|(old, new)| old == *new)
+        || !pairs.clone().any(|(old, _)| present.contains(&old))
 }
 
 #[derive(Deserialize)]
@@ -136,7 +136,7 @@ mod tests {
         let code = "@@ -1,2 +1,3 @@\n a\n-x\n+b\n+c".to_owned();
         let line = CommentedLine { number: Some(3), code, ..CommentedLine::default() };
         for (file, expected) in
-            [("A\nB\nc", true), ("a\r\nb\r\nC", true), ("b\nc\nd", false), ("a\nb", false)]
+            [("A\nB\nC", true), ("a\r\nb\r\nC", true), ("b\nc\nd", false), ("a\nb", false)]
         {
             assert_eq!(is_in_place(&line, file), expected, "{file}");
         }

@@ -106,6 +106,9 @@ impl Workload {
             None => &[],
         };
         let mut required = self.tickets.open_among(earlier, &ticket.id);
+        // Unpublished work leaves a pull request that has since come to wait for this very ticket.
+        required
+            .retain(|lower| issue.pull.is_some() || !self.tickets.comes_after(lower, &ticket.id));
         let kept = required.len();
         if run.follows_scans() {
             let mut blockers = self.tickets.blockers_of(&ticket.id);

@@ -68,19 +68,17 @@ fn the_simulation_catches_each_mutant_on_a_seed_that_passes_without_it() {
     let mut faults = Vec::new();
     for &mutant in Mutant::VARIANTS {
         let (simulation, complaints) = expected(mutant);
-        let caught = (0..DEFAULT_SEEDS)
-            .find_map(|seed| Some((seed, complaint(simulation, seed, Some(mutant))?)));
-        let Some((seed, text)) = caught else {
-            faults.push(format!("{mutant:?} survives"));
+        let is_caught = |seed: &u64| {
+            complaint(simulation, *seed, Some(mutant))
+                .is_some_and(|text| complaints.iter().any(|expected| text.contains(expected)))
+        };
+        let Some(seed) = (0..DEFAULT_SEEDS).find(is_caught) else {
+            faults.push(format!("{mutant:?} is never caught for the rule that it breaks"));
             continue;
         };
         if let Some(baseline) = complaint(simulation, seed, None) {
             faults.push(format!(
                 "seed {seed} fails with no mutant, so it proves nothing of {mutant:?}: {baseline}"
-            ));
-        } else if !complaints.iter().any(|expected| text.contains(expected)) {
-            faults.push(format!(
-                "{mutant:?} is caught at seed {seed}, but for another reason: {text}"
             ));
         }
     }

@@ -2,7 +2,7 @@
 
 use agb_model::{Cause, Command, Design, Stage};
 
-use crate::tests::fixtures::{design, failed, review};
+use crate::tests::fixtures::{commit, design, failed, review};
 use crate::tests::story::Story;
 use crate::{Checks, PullSnapshot};
 
@@ -105,4 +105,17 @@ fn a_pull_request_does_not_keep_its_own_blocker_from_its_files() {
     story.open_pull(2);
     story.comment(1, Command::Approve);
     assert!(story.standing("1").ends_with("rests on #2, which must merge first"));
+}
+
+#[test]
+fn work_leaves_a_pull_request_that_has_come_to_wait_for_it() {
+    let mut story = with_pull_on_x();
+    file(&mut story, 2, &["x"]);
+    story.scan();
+    let mut granted = story.granted("2");
+    story.report(&mut granted, |progress| progress.checkpoint = Some(commit("half")));
+    story.tracker.issue(1).blockers = vec![2];
+    story.scan();
+    story.finish(&granted, failed(Cause::LeaseLost, Some(commit("half"))));
+    assert_eq!((story.building(), footing(&story, "2")), (vec!["2".into()], vec![]));
 }

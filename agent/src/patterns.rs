@@ -1,15 +1,10 @@
 //! Regular expressions and wildcards that are written in agb's own tables.
 
-use regex::Regex;
+pub(crate) use agb_model::text::pattern;
 use wildmatch::WildMatchPattern;
 
 /// `*` stands for any text. The wildcard for one character is NUL, which no pattern has.
 type Wildcard = WildMatchPattern<'*', '\0'>;
-
-/// Compiles a regular expression that is known to be valid.
-pub(crate) fn pattern(source: &str) -> Regex {
-    Regex::new(source).expect("a valid pattern")
-}
 
 /// Returns whether `text` matches one of `patterns`, which are separated by spaces. A `*` may stand
 /// anywhere in a pattern, and letter case counts.

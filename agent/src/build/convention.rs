@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use agb_git::Mirror;
-use agb_model::text::{excerpt, one_line};
+use agb_model::text::one_line;
 use agb_model::{ChangeKind, Commit};
 use anyhow::Result;
 use regex::Regex;
@@ -12,7 +12,6 @@ use serde::Serialize;
 use crate::patterns::pattern;
 
 const SUBJECTS: usize = 15;
-const MAX_TEMPLATE_BYTES: usize = 8 << 10;
 /// commitlint's usual limit.
 const MAX_SUBJECT_CHARS: usize = 100;
 
@@ -62,7 +61,6 @@ impl Convention {
         let manifest = mirror.read_file(base, "package.json").await?.unwrap_or_default();
         is_linted |= manifest.contains("@commitlint/config-conventional");
         let conventional = subjects.iter().filter(|subject| CONVENTIONAL.is_match(subject)).count();
-        let template = mirror.pull_template(base).await?;
         Ok(Self {
             is_conventional: is_linted || (conventional >= 2 && conventional * 2 > subjects.len()),
             subjects: subjects
@@ -70,7 +68,7 @@ impl Convention {
                 .map(|subject| one_line(&PULL_NUMBER.replace(subject, ""), 200))
                 .collect(),
             guides,
-            template: template.map(|text| excerpt(&text, MAX_TEMPLATE_BYTES)),
+            template: mirror.pull_template(base).await?,
         })
     }
 

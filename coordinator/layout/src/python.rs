@@ -7,13 +7,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::iter::successors;
 use std::sync::LazyLock;
 
+use agb_model::text::pattern;
 use regex::Regex;
 
 use crate::{folder_of, resolve};
-
-fn pattern(source: &str) -> Regex {
-    Regex::new(source).expect("a valid pattern")
-}
 
 /// Matches strings, comments and line continuations.
 static NO_CODE: LazyLock<Regex> = LazyLock::new(|| {

@@ -4,6 +4,11 @@ use std::fmt::Display;
 
 use sha2::{Digest, Sha256};
 
+/// Compiles a regular expression that is written in the source.
+pub fn pattern(source: &str) -> regex::Regex {
+    regex::Regex::new(source).expect("a valid pattern")
+}
+
 /// Removes control characters from `text`, so that it cannot send commands to a terminal.
 pub fn printable(text: &str) -> String {
     text.chars().filter(|&c| !c.is_control() || c == '\n' || c == '\t').collect()

@@ -71,11 +71,13 @@ impl Workload {
         let mut answered = Default::default();
         self.tickets.edit(id, |ticket| answered = ticket.conversation_mut().publish());
         let (points, reply) = answered;
+        let general = Some(&reply).filter(|reply| !reply.is_empty());
         self.tickets.edit(id, |ticket| {
             for point in &points {
-                let general = Some(reply.clone()).filter(|reply| !reply.is_empty());
-                ticket
-                    .add_remark(Remark { reply: point.reply.clone().or(general), ..point.clone() });
+                ticket.add_remark(Remark {
+                    reply: point.reply.clone().or(general.cloned()),
+                    ..point.clone()
+                });
             }
         });
         // What was said through `agbctl` is answered there, and is not quoted on the forge.

@@ -2,7 +2,6 @@
 
 use agb_core::{Composition, EffectInput, EffectResult};
 use agb_git::{Mirror, Replay};
-use agb_model::text::excerpt;
 use agb_model::{Project, Secrets};
 use agb_tracker::opening_line;
 use anyhow::Result;
@@ -21,7 +20,6 @@ const NO_ACCOUNT: &str = "Its builder gave no account of this change.";
 /// These leave room for the other sections within a forge's limit.
 const MAX_SUMMARY_CHARS: usize = 28_000;
 const MAX_EVIDENCE_CHARS: usize = 24_000;
-const MAX_TEMPLATE_BYTES: usize = 8 << 10;
 
 /// The parts of a description. One that is `None` is not known, and stays as a pull request has it.
 pub(super) struct Description {
@@ -167,7 +165,6 @@ async fn summary(job: &EffectInput, mirror: &Mirror, secrets: &Secrets) -> Resul
         Some(tip) => mirror.pull_template(&tip).await?.unwrap_or_default(),
         None => String::new(),
     };
-    let template = excerpt(&template, MAX_TEMPLATE_BYTES);
     let account = Some(job.write_up.summary.as_str()).filter(|text| !text.is_empty());
     let text = in_template(account.unwrap_or(NO_ACCOUNT), &template);
     let parts = ["", "{{ text | prose(template) }}", ""];

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use agb_core::EffectInput;
 use agb_git::Mirror;
 use agb_model::Commit;
-use agb_model::text::{one_line, printable};
+use agb_model::text::{one_line, pattern, printable};
 use agb_tracker::disable_closing_keywords;
 use anyhow::Result;
 use regex::Regex;
@@ -13,10 +13,6 @@ use regex::Regex;
 use super::trailers;
 
 const MAX_SUBJECT_CHARS: usize = 240;
-
-fn pattern(source: &str) -> Regex {
-    Regex::new(source).expect("a valid pattern")
-}
 
 /// Matches a trailer that only agb or a person may write.
 static TRAILER: LazyLock<Regex> =

@@ -6,14 +6,10 @@
 
 use std::sync::LazyLock;
 
-use agb_model::text::printable;
+use agb_model::text::{pattern, printable};
 use regex::Regex;
 
 use super::markdown::code;
-
-fn pattern(source: &str) -> Regex {
-    Regex::new(source).expect("a valid pattern")
-}
 
 /// Matches the marks of the lists, quotations and heading that a line starts with.
 static LEAD: LazyLock<Regex> =

@@ -67,12 +67,12 @@ async fn reply_in_threads<'a>(
             let values = context! { news, point, quotes => !forge.has_threads() };
             let body = markdown::render([&mark, IN_THREAD, ""], values, secrets)?;
             replies.push(LineReply { line: line.clone(), body });
-            unanswered.push((replies.len() - 1, *point));
+            unanswered.push(*point);
         }
     }
     let taken = forge.reply_on_lines(*subject, &replies).await?;
-    unanswered.retain(|(index, _)| !taken.contains(index));
-    Ok(unanswered.into_iter().map(|(_, point)| point).collect())
+    let left = unanswered.into_iter().enumerate().filter(|(index, _)| !taken.contains(index));
+    Ok(left.map(|(_, point)| point).collect())
 }
 
 fn has_mark(comments: &[Comment], mark: &str) -> bool {

@@ -1,11 +1,13 @@
 //! What a repository shows of the way in which its commits and pull requests are written.
 
 use agb_model::Commit;
+use agb_model::text::excerpt;
 use anyhow::Result;
 
 use super::Mirror;
 use super::history::lossy;
 
+const MAX_TEMPLATE_BYTES: usize = 8 << 10;
 /// Where the forges look for a pull request's template. They ignore the letter case of its name.
 const TEMPLATE_FOLDERS: [&str; 5] = [".forgejo", ".gitea", ".github", "", "docs"];
 const TEMPLATE_NAMES: [&str; 3] =
@@ -37,7 +39,10 @@ impl Mirror {
                         && let Ok(file) = repo.find_blob(entry.id())
                     {
                         let text = lossy(file.content()).replace("\r\n", "\n");
-                        return Ok(Some(text.trim_start_matches('\u{feff}').to_owned()));
+                        return Ok(Some(excerpt(
+                            text.trim_start_matches('\u{feff}'),
+                            MAX_TEMPLATE_BYTES,
+                        )));
                     }
                 }
             }

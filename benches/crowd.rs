@@ -88,7 +88,8 @@ pub(crate) fn latency() {
         writeln!(hyperqueue.stdin.as_mut().unwrap()).unwrap();
         let other = Duration::from_micros(answers.next().unwrap());
         let asked = Instant::now();
-        let retry = crowd.operator.retry(RetryRequest { ticket: "t0".to_owned(), since: None });
+        let retry =
+            crowd.operator.retry(RetryRequest { ticket: "t0".to_owned(), ..Default::default() });
         crowd.runtime.block_on(retry).unwrap();
         let own = granted.recv_timeout(PATIENCE).unwrap() - asked;
         std::thread::sleep(Duration::from_millis(50));

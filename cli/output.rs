@@ -2,12 +2,14 @@
 
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
+use std::sync::LazyLock;
 
-use agb_model::text::printable;
+use agb_model::text::{pattern, printable};
 use agb_proto::v1::UsageView;
 use agb_proto::word::{Phase, Word};
 use anyhow::{Context, Result};
 use console::{Alignment, StyledObject, measure_text_width, pad_str, style};
+use regex::{Captures, Regex};
 use serde::Serialize;
 
 #[derive(Debug, Clone, Copy, clap::Args)]
@@ -136,6 +138,12 @@ pub(crate) fn time(time: &str) -> String {
         timestamp.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%b %d %T").to_string()
     };
     time.parse().map_or_else(|_| time.to_owned(), local)
+}
+
+/// Shows each RFC 3339 time in a sentence in this machine's time zone.
+pub(crate) fn with_local_times(text: &str) -> String {
+    static TIME: LazyLock<Regex> = LazyLock::new(|| pattern(r"\d{4}-\d\d-\d\dT[\d:]{8}Z"));
+    TIME.replace_all(text, |found: &Captures| time(&found[0])).into_owned()
 }
 
 /// Formats a length of time. The longer it is, the less precisely it is given.

@@ -127,5 +127,13 @@ pub(super) fn headroom(agents: &[AgentView]) -> String {
             agent.name
         ))
     });
-    table(headings, agents.iter().map(row)) + &reasons.chain(credit).collect::<String>()
+    let absences = agents.iter().filter(|agent| !agent.online).filter_map(|agent| {
+        Some(format!(
+            "{} was last seen on {}.\n",
+            agent.name,
+            output::time(agent.last_seen.as_ref()?)
+        ))
+    });
+    table(headings, agents.iter().map(row))
+        + &absences.chain(reasons).chain(credit).collect::<String>()
 }

@@ -16,6 +16,7 @@ mod doctor;
 mod frontier;
 mod handover;
 pub(crate) mod help;
+mod inbox;
 mod init;
 mod join;
 mod join_token;
@@ -109,6 +110,8 @@ enum Command {
     Triage(triage::Args),
     /// Show the agents, pools, runs and tickets
     Status(status::Args),
+    /// List what waits for you, in the order that frees the most work
+    Inbox(Format),
     /// Open the dashboard in a browser
     Dashboard(dashboard::Args),
     /// Sum up what landed, what failed, where the time went and what it cost
@@ -129,6 +132,10 @@ enum Command {
     Tell(ticket_ops::TellArgs),
     /// Allow the changes in tickets' pull requests to merge
     Approve(ticket_ops::ApproveArgs),
+    /// Take back approvals whose merges have not started
+    Unapprove(ticket_ops::TicketsArg),
+    /// Close waiting tickets' pull requests, or else their issues
+    Close(ticket_ops::TicketsArg),
     /// Consent to the change that a ticket is waiting with
     Allow(ticket_ops::TicketsArg),
     /// Answer the question that a ticket is parked on
@@ -211,6 +218,7 @@ impl Args {
             Command::Review(args) => args.execute(home).await,
             Command::Triage(args) => args.execute(&home.open()?).await,
             Command::Status(args) => args.execute(&home.open()?).await,
+            Command::Inbox(format) => inbox::execute(format, &home.open()?).await,
             Command::Dashboard(args) => args.execute(&home.open()?).await,
             Command::Report(args) => args.execute(&home.open()?).await,
             Command::Why(args) => args.execute(&home.open()?).await,
@@ -221,6 +229,8 @@ impl Args {
             Command::Checkout(args) => args.execute(&home.open()?).await,
             Command::Tell(args) => ticket_ops::tell(args, &home.open()?).await,
             Command::Approve(args) => ticket_ops::approve(args, &home.open()?).await,
+            Command::Unapprove(args) => ticket_ops::unapprove(args, &home.open()?).await,
+            Command::Close(args) => ticket_ops::close(args, &home.open()?).await,
             Command::Allow(args) => ticket_ops::allow(args, &home.open()?).await,
             Command::Answer(args) => ticket_ops::answer(args, &home.open()?).await,
             Command::Scanner(command) => command.execute(&home.open()?).await,

@@ -26,7 +26,13 @@ pub(super) enum Command {
     /// Start nothing new, and let running work finish
     Pause(Scope),
     /// Undo `pause` or `drain --hold`, and try again any provider that was at its limit
-    Resume(Scope),
+    Resume {
+        #[command(flatten)]
+        scope: Scope,
+        /// Also resume each machine that was paused or drained by itself
+        #[arg(long, conflicts_with = "agent")]
+        all: bool,
+    },
     /// Switch parallel dispatch off, so that the whole fleet builds one ticket at a time, or on again
     Parallel {
         /// The new setting
@@ -78,8 +84,14 @@ impl Command {
                 })?;
             }
             Self::Drain(args) => args.drain(home).await?,
-            Self::Pause(scope) => scope.set_paused(home, true).await?,
-            Self::Resume(scope) => scope.set_paused(home, false).await?,
+            Self::Pause(scope) => {
+                set_paused(home, SetPausedRequest { paused: true, agent: scope.agent, all: false })
+                    .await?
+            }
+            Self::Resume { scope, all } => {
+                set_paused(home, SetPausedRequest { paused: false, agent: scope.agent, all })
+                    .await?
+            }
             Self::Parallel { switch } => {
                 let request = SetParallelRequest { parallel: switch == Switch::On };
                 call_coordinator(home, async |client| client.set_parallel(request).await).await?;
@@ -100,6 +112,10 @@ pub(super) fn to_text(pools: &[PoolView]) -> String {
             Some((left, window)) => format!("{state}, {left}% of {window}"),
             None => state.to_string(),
         };
+        let quota = match pool.read_at.as_deref().filter(|_| pool.is_stale) {
+            Some(read_at) => format!("{quota}, as of {}", output::time(read_at)),
+            None => quota,
+        };
         [
             pool.name.clone(),
             pool.account.clone(),
@@ -113,17 +129,13 @@ pub(super) fn to_text(pools: &[PoolView]) -> String {
     let reasons: BTreeSet<_> = pools.iter().filter_map(|pool| pool.reason.as_ref()).collect();
     let reasons: String = reasons.iter().map(|reason| format!("No new work: {reason}\n")).collect();
     let headings = ["POOL", "ACCOUNT", "FAMILY", "CALLS", "FULL CAP", "QUOTA LEFT", "RESETS"];
-    output::table(headings, pools.iter().map(row)) + &reasons
+    output::table(headings, pools.iter().map(row)) + &output::with_local_times(&reasons)
 }
 
-impl Scope {
-    async fn set_paused(self, home: &Home, paused: bool) -> Result<()> {
-        let request = SetPausedRequest { paused, agent: self.agent.clone() };
+async fn set_paused(home: &Home, request: SetPausedRequest) -> Result<()> {
+    let reply =
         call_coordinator(home, async |client| client.set_paused(request.clone()).await).await?;
-        let subject = self.agent.as_deref().unwrap_or("the pool");
-        let state = if paused { "paused" } else { "active" };
-        output::print(format!("{subject} is {state}\n"))
-    }
+    output::print(reply.message + "\n")
 }
 
 impl DrainArgs {

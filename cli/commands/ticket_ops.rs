@@ -1,8 +1,9 @@
-//! `agbctl retry`, `allow`, `approve`, `answer`, `tell` and `admit`: the commands that act on tickets.
+//! The commands that act on tickets, such as `agbctl approve` and `agbctl retry`.
 
 use agb_model::Branch;
 use agb_proto::v1::{
-    AdmitRequest, AllowRequest, AnswerRequest, ApproveRequest, RetryRequest, TellRequest,
+    AdmitRequest, AllowRequest, AnswerRequest, ApproveRequest, CloseRequest, RetryRequest,
+    TakeBackRequest, TellRequest,
 };
 use anyhow::Result;
 use tonic::Status;
@@ -77,27 +78,30 @@ pub(super) async fn retry(RetryArgs { target, from }: RetryArgs, home: &Home) ->
     if let Some(branch) = from {
         return handover::hand_back(&target.ticket, &branch, home).await;
     }
-    let request = RetryRequest { ticket: target.ticket, since: None };
-    call_and_relabel(home, async |connection| {
+    let request = RetryRequest { ticket: target.ticket, ..Default::default() };
+    call_and_post(home, async |connection| {
         Ok(connection.client.retry(request.clone()).await?.into_inner().message)
     })
     .await
+    .and_then(print_message)
 }
 
 pub(super) async fn answer(AnswerArgs { target, text }: AnswerArgs, home: &Home) -> Result<Exit> {
     let request = AnswerRequest { ticket: target.ticket, text: text.join(" "), question: None };
-    call_and_relabel(home, async |connection| {
+    call_and_post(home, async |connection| {
         Ok(connection.client.answer(request.clone()).await?.into_inner().message)
     })
     .await
+    .and_then(print_message)
 }
 
 pub(super) async fn tell(TellArgs { target, text }: TellArgs, home: &Home) -> Result<Exit> {
-    let request = TellRequest { ticket: target.ticket, text: text.join(" ") };
-    call_and_relabel(home, async |connection| {
+    let request = TellRequest { ticket: target.ticket, text: text.join(" "), ..Default::default() };
+    call_and_post(home, async |connection| {
         Ok(connection.client.tell(request.clone()).await?.into_inner().message)
     })
     .await
+    .and_then(print_message)
 }
 
 pub(super) async fn allow(TicketsArg { tickets }: TicketsArg, home: &Home) -> Result<Exit> {
@@ -115,9 +119,29 @@ pub(super) async fn approve(
     home: &Home,
 ) -> Result<Exit> {
     for_each(tickets, async |ticket| {
-        let request = ApproveRequest { ticket, head: None, base: None, stack: Some(stack) };
+        let request = ApproveRequest { ticket, stack: Some(stack), ..Default::default() };
         let call = call_coordinator(home, async |client| client.approve(request.clone()).await);
         Ok(call.await?.message)
+    })
+    .await
+}
+
+pub(super) async fn unapprove(TicketsArg { tickets }: TicketsArg, home: &Home) -> Result<Exit> {
+    for_each(tickets, async |ticket| {
+        let request = TakeBackRequest { ticket };
+        let call = call_coordinator(home, async |client| client.take_back(request.clone()).await);
+        Ok(call.await?.message)
+    })
+    .await
+}
+
+pub(super) async fn close(TicketsArg { tickets }: TicketsArg, home: &Home) -> Result<Exit> {
+    for_each(tickets, async |ticket| {
+        let request = CloseRequest { ticket, ..Default::default() };
+        call_and_post(home, async |connection| {
+            Ok(connection.client.close(request.clone()).await?.into_inner().message)
+        })
+        .await
     })
     .await
 }
@@ -147,16 +171,16 @@ pub(super) async fn admit(AdmitArgs { ticket, unblocks }: AdmitArgs, home: &Home
     )
 }
 
-/// Makes a call after which an issue's label must be put back, which needs a running coordinator.
-async fn call_and_relabel(
+/// Makes a call after which an issue must be changed, which needs a running coordinator.
+async fn call_and_post(
     home: &Home,
     call: impl AsyncFn(&mut Connection) -> Result<String, Status>,
-) -> Result<Exit> {
+) -> Result<String> {
     let mut interrupts = Interrupts::listen()?;
     let mut connection = interrupts.cancellable(Connection::open(home)).await?;
     let message = interrupts.cancellable(connection.call(call)).await;
     connection.close(&mut interrupts).await?;
-    print_message(message?)
+    message
 }
 
 fn print_message(message: String) -> Result<Exit> {

@@ -5,6 +5,7 @@ use agb_proto::word::Need;
 use anyhow::Result;
 use console::style;
 
+use super::inbox;
 use crate::connection::call_coordinator;
 use crate::evidence;
 use crate::home::Home;
@@ -41,9 +42,12 @@ fn to_text(explanation: &Explanation) -> String {
         Some(rest) if explanation.reason_names_phase => format!("{phase}{rest}"),
         _ => format!("{phase}: {}", ticket.reason),
     };
+    let standing = output::with_local_times(&standing);
     let mut sections = vec![format!("{name}  {}\n{standing}\n", ticket.title)];
     let id = shlex::try_quote(&ticket.id).unwrap_or_default();
     if ticket.question.is_some() {
+        sections
+            .push(inbox::question_of(ticket).iter().map(|line| format!("  {line}\n")).collect());
         sections.push(format!("Answer with: agbctl answer {id} TEXT\n"));
     }
     if ticket.needs == Some(Need::Consent.into()) {

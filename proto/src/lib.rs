@@ -12,7 +12,7 @@ pub mod word;
 
 pub use backoff::backoff;
 pub use convert::{Malformed, millis, parse_all};
-pub use live::LiveUpdate;
+pub use live::{LiveRequest, LiveUpdate, LogPiece, Markup, TicketPage};
 
 /// The code generated from `agb/v1/*.proto`.
 pub mod v1 {

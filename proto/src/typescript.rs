@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use ts_rs::{Config, TS, TypeVisitor};
 
 use crate::word::{Word, WordEnum};
-use crate::{LiveUpdate, v1};
+use crate::{LiveUpdate, TicketPage, v1};
 
 const FILE: &str = "../coordinator/server/page/types.d.ts";
 const HOW_TO_UPDATE: &str =
@@ -18,19 +18,23 @@ fn the_reference_of_the_pages_types_is_current() {
     let mut declarations = Declarations { config, by_name: BTreeMap::new() };
     // These are what the page receives and sends. The types inside them are found from there.
     declarations.visit::<LiveUpdate>();
-    declarations.visit::<v1::Explanation>();
+    declarations.visit::<TicketPage>();
     declarations.visit::<v1::Diff>();
     declarations.visit::<v1::Timeline>();
     declarations.visit::<v1::AllowRequest>();
     declarations.visit::<v1::AnswerRequest>();
     declarations.visit::<v1::ApproveRequest>();
     declarations.visit::<v1::ClearBreakerRequest>();
+    declarations.visit::<v1::CloseRequest>();
     declarations.visit::<v1::DrainRequest>();
     declarations.visit::<v1::ExplainRequest>();
+    declarations.visit::<v1::GetDiffRequest>();
     declarations.visit::<v1::PeriodRequest>();
     declarations.visit::<v1::RetryRequest>();
     declarations.visit::<v1::SetParallelRequest>();
     declarations.visit::<v1::SetPausedRequest>();
+    declarations.visit::<v1::TakeBackRequest>();
+    declarations.visit::<v1::TellRequest>();
 
     let mut text = format!("// {HOW_TO_UPDATE}\n");
     for declaration in declarations.by_name.values() {

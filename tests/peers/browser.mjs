@@ -7,8 +7,14 @@ import { createInterface } from "node:readline";
 const [tools, executablePath, screenshots] = process.argv.slice(2);
 const require = createRequire(`${tools}/`);
 const browser = await require("playwright-core").chromium.launch({ executablePath });
-const page = await browser.newPage({ viewport: { width: 1200, height: 800 }, reducedMotion: "reduce" });
-page.setDefaultTimeout(90_000);
+const context = await browser.newContext({
+  viewport: { width: 1200, height: 800 },
+  reducedMotion: "reduce",
+  hasTouch: true,
+  timezoneId: "Asia/Kolkata",
+});
+context.setDefaultTimeout(90_000);
+const page = await context.newPage();
 
 const faults = [];
 page.on("pageerror", (error) => faults.push(error.message));
@@ -23,9 +29,17 @@ const press = (name, within = page) => within.getByRole("button", { name, exact:
 const go = (name, within = page) => within.getByRole("link", { name }).first().click();
 const region = (name) => page.getByRole("region", { name, exact: true });
 
+// A link to the address `hash`, once the page has drawn that.
+const open = (hash) =>
+  page.evaluate((hash) => ((location.hash = hash), new Promise((done) => setTimeout(done))), hash);
+// Playwright waits for as long as a button is off.
+const tap = (name, within = page) => within.getByRole("button", { name, exact: true }).tap();
+const title = (text) => page.locator("h2").getByText(literally(text)).first().waitFor();
+
 // At both widths and in both themes: a screenshot, no sideways scrolling, and nothing that axe minds.
 async function inspect(name) {
   await page.evaluate(require("axe-core").source);
+  const size = page.viewportSize();
   for (const [width, colorScheme] of [
     [390, "dark"],
     [390, "light"],
@@ -36,12 +50,15 @@ async function inspect(name) {
     await page.setViewportSize({ width, height: 800 });
     await page.emulateMedia({ colorScheme });
     await page.evaluate(() => new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done))));
-    await page.screenshot({ path: `${screenshots}/${view}.png`, fullPage: true });
+    // The whole page would have the dock in its middle.
+    const fullPage = (await page.locator(".dock").count()) === 0;
+    await page.screenshot({ path: `${screenshots}/${view}.png`, fullPage });
     if (await page.evaluate(() => document.documentElement.scrollWidth > innerWidth))
       faults.push(`${view} is too wide`);
     const { violations } = await page.evaluate(() => axe.run({ preload: false }));
     faults.push(...violations.map((violation) => `${view}: ${violation.id} at ${violation.nodes[0].html}`));
   }
+  await page.setViewportSize(size);
 }
 
 // As quick hands on a slow machine: the page draws nothing until `deeds` is over.
@@ -52,7 +69,7 @@ async function withinOneFrame(deeds) {
   await page.evaluate((original) => ((requestAnimationFrame = original), dispatchEvent(new Event("redraw"))), request);
 }
 
-const words = { page, see, press, go, region, inspect, withinOneFrame };
+const words = { page, see, press, tap, go, open, title, region, inspect, withinOneFrame };
 const AsyncFunction = inspect.constructor;
 for await (const line of createInterface({ input: process.stdin })) {
   const run = async () => new AsyncFunction(...Object.keys(words), JSON.parse(line))(...Object.values(words));

@@ -34,6 +34,13 @@ impl Browser {
         browser
     }
 
+    /// Opens `url` at the width of a phone.
+    pub(crate) fn on_phone(url: &str) -> Self {
+        let mut browser = Self::open(url);
+        browser.run("await page.setViewportSize({ width: 390, height: 800 })");
+        browser
+    }
+
     /// Fails on any error in the script or on the page, and on a request to another host.
     #[track_caller]
     pub(crate) fn run(&mut self, script: &str) -> Value {

@@ -3,6 +3,7 @@
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
@@ -58,9 +59,9 @@ fn only_the_token_opens_it_and_only_under_its_own_names() {
     assert_has(refused.body(), "there is no ticket");
 }
 
-fn updates(page: &Dashboard) -> impl Iterator<Item = Value> {
+fn updates(page: &Dashboard, more: &str) -> impl Iterator<Item = Value> {
     let mut stream = page.connect();
-    write!(stream, "GET /api/live?token={} HTTP/1.0\r\nHost: localhost\r\n\r\n", page.token)
+    write!(stream, "GET /api/live?token={}{more} HTTP/1.0\r\nHost: localhost\r\n\r\n", page.token)
         .unwrap();
     let lines = BufReader::new(stream).lines().map_while(Result::ok);
     lines.filter_map(|line| serde_json::from_str(line.strip_prefix("data: ")?).ok())
@@ -77,7 +78,7 @@ fn a_token_outlasts_a_restart_and_a_new_one_cuts_off_the_old() {
     let old = machine.dashboard();
     assert_eq!(old.token, token);
 
-    let mut stream = updates(&old);
+    let mut stream = updates(&old, "");
     assert_eq!(stream.next().unwrap()["status"]["health"], "green");
     machine.run("dashboard --new-token").exits(0);
     assert!(stream.take(100).count() < 100);
@@ -113,13 +114,13 @@ fn an_embedded_run_serves_the_status_its_changes_logs_diffs_and_leases() {
     let run = machine.start("run plan.json");
     machine.await_reason("tax", "round 1");
     let page = machine.dashboard();
-    let mut stream = updates(&page);
+    let mut stream = updates(&page, "");
     let first = stream.next().unwrap();
     assert_eq!(first["tickets"], machine.status()["tickets"]);
     assert_eq!(first["tickets"][1]["after"], json!([first["order"][0]]));
 
     machine.mark("tax");
-    for update in stream {
+    for update in stream.by_ref() {
         let changed = update["tickets"].as_array().unwrap();
         assert!(
             update["order"].is_null() && changed.iter().all(|ticket| ticket["id"] != "ui"),
@@ -129,7 +130,9 @@ fn an_embedded_run_serves_the_status_its_changes_logs_diffs_and_leases() {
             break;
         }
     }
-    assert_has(page.ask("GET /api/log?ticket=tax", "").body(), "on tax\n");
+    let log = updates(&page, "&log=tax").next().unwrap()["log"]["data"].take();
+    let log = BASE64_STANDARD.decode(log.as_str().unwrap()).unwrap();
+    assert_has(String::from_utf8(log).unwrap(), "on tax\n");
     assert_has(page.json("/api/diff?ticket=tax")["files"][0]["patch"].as_str().unwrap(), "+tax\n");
     let leases = page.json("/api/timeline?periodMs=3600000")["leases"].take();
     let ends = leases
@@ -152,6 +155,10 @@ fn an_embedded_run_serves_the_status_its_changes_logs_diffs_and_leases() {
     assert!(!metrics.contains("cart"));
     ["cart", "ui"].into_iter().for_each(|name| machine.mark(name));
     run.finish().exits(0);
+    let ending: Vec<_> = stream.collect();
+    let status = ending.iter().rfind(|update| update["status"].is_object()).unwrap();
+    assert_eq!(status["status"]["runs"][0]["state"], "finished");
+    assert_eq!(ending.last().unwrap()["isLast"], true);
 }
 
 #[test]

@@ -1,10 +1,19 @@
 //! Reads a planner's answer, and the last line of a builder's.
 
+use std::sync::LazyLock;
+
 use agb_model::answer::{check_no_disclaimer, object_with};
-use agb_model::{Cause, ChangeKind, Design, Failure};
+use agb_model::{Cause, ChangeKind, Design, Failure, OwnerQuestion};
+use regex::Regex;
 use serde::Deserialize;
 
+use crate::patterns::pattern;
+
 const MAX_DESIGN_BYTES: usize = 64 << 10;
+
+/// Matches an item of a list, with a bullet, a number, a letter or a tick box.
+static OPTION: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"^(?:[-*+•]|\(?(?:\d{1,2}|[A-Za-z])[.)]) +(?:\[ \] +)?(.+)"));
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Planned {
@@ -47,16 +56,15 @@ pub(super) fn plan(answer: &str) -> Result<Planned, String> {
 
 /// Reads a last line that gives up on the ticket, asks the owner something, or finds nothing to do.
 pub(super) fn closing_word(answer: &str) -> Option<Failure> {
-    // Models like to set such a line in bold or as code.
+    if let Some(question) = closing_question(answer) {
+        return Some(Failure::asking(question));
+    }
     let last = answer.lines().map(str::trim).rfind(|line| !line.is_empty())?;
-    let unmarked = last.trim_start_matches(['*', '`']);
-    let (word, text) = unmarked.split_once(':')?;
-    let text = if unmarked == last { text.trim() } else { text.trim_matches(['*', '`', ' ']) };
+    let (word, text) = marked(last)?;
     match word {
         "TICKET-BLOCKED" => {
             Some(Failure::new(Cause::BuilderBlocked, format!("agent blocked: {text}")))
         }
-        "TICKET-QUESTION" => Some(Failure::question(text)),
         "TICKET-DONE" => {
             // The evidence may have come before the line.
             let before = answer.trim_end().strip_suffix(last).unwrap_or_default().trim();
@@ -65,6 +73,29 @@ pub(super) fn closing_word(answer: &str) -> Option<Failure> {
         }
         _ => None,
     }
+}
+
+/// Reads a question that nothing follows but a list of the answers that it offers.
+fn closing_question(answer: &str) -> Option<OwnerQuestion> {
+    let mut options = Vec::new();
+    for line in answer.lines().map(str::trim).rev().filter(|line| !line.is_empty()) {
+        match (marked(line), OPTION.captures(line)) {
+            (Some(("TICKET-QUESTION", text)), _) => {
+                return Some(OwnerQuestion::new(text, options.into_iter().rev()));
+            }
+            (_, Some(option)) => options.push(option.get(1)?.as_str()),
+            _ if !options.is_empty() && line.trim_matches(['*', '#', ' ']).ends_with(':') => {}
+            _ => break,
+        }
+    }
+    None
+}
+
+/// Splits a line at its first colon. Models like to set such a line in bold or as code.
+fn marked(line: &str) -> Option<(&str, &str)> {
+    let unmarked = line.trim_start_matches(['*', '`']);
+    let (word, text) = unmarked.split_once(':')?;
+    Some((word, if unmarked == line { text.trim() } else { text.trim_matches(['*', '`', ' ']) }))
 }
 
 #[cfg(test)]
@@ -108,6 +139,20 @@ mod tests {
             .iter()
             .all(|answer| plan(answer).is_err())
         );
+    }
+
+    #[test]
+    fn a_question_is_whole_and_may_be_followed_by_its_options() {
+        let asked = |answer: &str| closing_word(answer)?.asked().map(|asked| asked.to_string());
+        let long = "Which rate? ".repeat(60);
+        assert_eq!(asked(&format!("TICKET-QUESTION: {long}")).unwrap(), long.trim());
+        for list in
+            ["- Fixed\n- Live: by sale", "\r\n**Options:**\r\n1. Fixed\r\n\r\nb) Live: by sale\r\n"]
+        {
+            let question = asked(&format!("- I looked.\n**TICKET-QUESTION:** Which?\n{list}"));
+            assert_eq!(question.unwrap(), "Which?\n1. Fixed\n2. Live: by sale");
+        }
+        assert_eq!(asked("TICKET-QUESTION: Which?\n- Fixed\nI chose that.\n- Done"), None);
     }
 
     #[test]

@@ -5,7 +5,9 @@ use std::collections::BTreeSet;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 
-use agb_model::{Failure, Outcome, Permit, Progress, ProviderName, Reading, Secrets, TaskId};
+use agb_model::{
+    Failure, Outcome, OwnerQuestion, Permit, Progress, ProviderName, Reading, Secrets, TaskId,
+};
 use tokio::sync::{OnceCell, watch};
 use tokio_util::sync::CancellationToken;
 
@@ -119,9 +121,13 @@ impl Assignment {
     }
 
     /// Masks the secrets in a failure, so that it may leave this machine.
-    pub(crate) fn masked(&self, Failure { cause, summary, evidence }: Failure) -> Failure {
-        Failure::new(cause, self.secrets.mask(&summary))
-            .with_evidence(&self.secrets.mask(&evidence))
+    pub(crate) fn masked(&self, failure: Failure) -> Failure {
+        let mask = |text: &String| self.secrets.mask(text);
+        if let Some(question) = failure.question {
+            let options = question.options.iter().map(mask);
+            return Failure::asking(OwnerQuestion::new(&mask(&question.text), options));
+        }
+        Failure::new(failure.cause, mask(&failure.summary)).with_evidence(&mask(&failure.evidence))
     }
 
     /// Waits for a future, unless the task is stopped. The future must be safe to drop.

@@ -4,7 +4,7 @@ mod screen;
 mod watch;
 
 use agb_model::MemberRole;
-use agb_model::text::listing;
+use agb_model::text::{counted, listing};
 use agb_proto::v1::{GetStatusRequest, RunView, Status, TicketView};
 use agb_proto::word::{CoordinatorRole, Health, Phase};
 use anyhow::Result;
@@ -13,13 +13,15 @@ use console::style;
 use super::{agents, pool};
 use crate::connection::call_coordinator;
 use crate::home::Home;
-use crate::output::{self, Format};
+use crate::output::{self, Format, Tone};
 use crate::program::Exit;
 
 /// How many of the runs that have ended are shown.
 const RECENT_RUNS: usize = 3;
 /// How many of a plan's tickets are shown that are only queued or have merged.
 const QUIET_TICKETS: u32 = 200;
+/// How many of the tickets that hold up a run are named.
+const HOLD_UPS: usize = 3;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -73,8 +75,9 @@ impl Args {
             }
             Some(coordinator) => format!("The coordinator is {}.\n", coordinator.state),
         };
-        if status.health == Health::Red {
-            head += &format!("Its health is {}.\n", style(Health::Red).red().bold());
+        if status.health != Health::Green {
+            let tone = if status.health == Health::Red { Tone::Bad } else { Tone::Warning };
+            head += &format!("Its health is {}.\n", tone.paint(&status.health).bold());
         }
         head.extend(
             status
@@ -95,12 +98,12 @@ impl Args {
             pool::to_text(&status.pools),
             spending(status),
         ];
-        sections.extend(runs.map(|run| describe_run(run, &status.tickets, self.all)));
+        sections.extend(runs.map(|run| describe_run(run, status, self.all)));
         if !hidden.is_empty() {
             sections.push(format!("Earlier runs: {}. `--all` shows them.\n", hidden.len()));
         }
         sections.retain(|section| !section.is_empty());
-        sections.join("\n")
+        output::with_local_times(&sections.join("\n"))
     }
 }
 
@@ -118,7 +121,8 @@ fn spending(status: &Status) -> String {
     lines.chain(today.map(|cost| format!("Today's calls are worth ${cost:.2}.\n"))).collect()
 }
 
-fn describe_run(run: &RunView, tickets: &[TicketView], shows_all: bool) -> String {
+fn describe_run(run: &RunView, status: &Status, shows_all: bool) -> String {
+    let tickets = &status.tickets;
     let RunView { id, state, source, repo, base, delivered, total, .. } = run;
     let why = run.reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
     // A run that is fed by scans would otherwise list a month of finished tickets.
@@ -133,6 +137,13 @@ fn describe_run(run: &RunView, tickets: &[TicketView], shows_all: bool) -> Strin
                 format!("{}{}", if ticket.stalled { "stalled: " } else { "" }, ticket.reason),
             ]
         });
+    let hold_ups = status.hold_ups.iter().filter_map(|hold_up| {
+        let is_its =
+            |ticket: &&TicketView| ticket.full_id == hold_up.full_id && ticket.run_id == *id;
+        let others = counted(hold_up.tickets as usize, "other ticket");
+        Some(format!("  {} holds up {others}.\n", tickets.iter().find(is_its)?.id))
+    });
+    let hold_ups: String = hold_ups.take(HOLD_UPS).collect();
     let title = style(format!("Run {id}")).bold();
     let head = format!(
         "{title}: {state}{why}, {delivered} of {total} done\n  {source}, on {base} of {repo}\n"
@@ -144,5 +155,5 @@ fn describe_run(run: &RunView, tickets: &[TicketView], shows_all: bool) -> Strin
         }
         _ => String::new(),
     };
-    head + &output::columns(rows) + &foot
+    head + &hold_ups + &output::columns(rows) + &foot
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use agb_model::text::one_line;
 use agb_proto::v1::{AgentView, PoolView, Status, TicketView};
-use agb_proto::word::{DispatchState, Health, Need, Phase, TicketStage, VariantArray, Word};
+use agb_proto::word::{DispatchState, Health, Phase, TicketStage, VariantArray};
 use anyhow::Result;
 use ratatui::crossterm::event::{self, Event, KeyCode, KeyModifiers};
 use ratatui::layout::Constraint::{Fill, Length};
@@ -17,6 +17,7 @@ use ratatui::{DefaultTerminal, Frame};
 use tokio::sync::watch;
 
 use super::watch::Snapshot;
+use crate::commands::inbox;
 use crate::interrupts::Interrupts;
 use crate::output::{self, Tone};
 
@@ -195,7 +196,7 @@ fn pool(pool: &PoolView) -> [Cell<'static>; 4] {
     let quota = match pool.remaining_pct.zip(pool.window.as_ref()) {
         Some((left, window)) => {
             let full = ((left / 10.0).round() as usize).min(10);
-            let words = text(&format!("{left:.0}% of {window}"));
+            let words = text(&format!("{left}% of {window}"));
             Line::from(vec![
                 "━".repeat(full).fg(colour),
                 "─".repeat(10 - full).dim(),
@@ -231,14 +232,7 @@ fn ticket(ticket: &TicketView) -> [Cell<'static>; 6] {
         seconds @ 60..7200 => format!("{}m", seconds / 60),
         seconds => format!("{}h", seconds / 3600),
     };
-    let command = match ticket.needs.as_ref().and_then(Word::known) {
-        Some(Need::Approval) => Some("approve"),
-        Some(Need::Consent) => Some("allow"),
-        Some(Need::Answer) => Some("answer"),
-        Some(Need::Retry) => Some("retry"),
-        Some(Need::Look) | None => None,
-    };
-    let why = match command {
+    let why = match inbox::command_for(ticket) {
         Some(command) => format!("`agbctl {command} {}`: {}", ticket.id, ticket.reason),
         None => ticket.reason.clone(),
     };
@@ -283,5 +277,5 @@ fn table<const N: usize>(
 
 /// Makes text from outside safe to show, so that it cannot control the terminal.
 fn text(words: &str) -> Span<'static> {
-    one_line(words, 400).into()
+    one_line(&output::with_local_times(words), 400).into()
 }

@@ -1,15 +1,15 @@
 //! Everything that can be put to the core, and what it answers.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use agb_model::settings::Settings;
 use agb_model::{
-    AdHocId, Address, AgentName, Budget, Commit, FromAgent, Hello, KeyId, MemberRole, RepoId,
-    RunId, TaskId, Term, TicketId, TicketSpec, Timestamp, UtcOffset,
+    AdHocId, Address, AgentName, Budget, Commit, FromAgent, Hello, KeyId, MemberRole, Remark,
+    RepoId, RunId, TaskId, Term, TicketId, TicketSpec, Timestamp, UtcOffset,
 };
 
-use crate::work::HandBack;
+use crate::work::{HandBack, PullEnd, SeenPull};
 use crate::{
     AdHocGroupId, AdHocRequest, Admission, Applicant, Drain, EffectId, EffectResult, Listing,
     Member, Notification, PostFailure, ScanId, ScanReport, ScanResult, Submission, Trigger, Uses,
@@ -48,8 +48,8 @@ pub enum Input {
     Retry(TicketId),
     /// Does the same, starting from a person's work.
     RetryFrom { ticket: TicketId, work: HandBack },
-    /// Gives a ticket's builder a message, before any more of its work is published.
-    Tell { ticket: TicketId, text: String },
+    /// Gives a ticket's builder remarks, before any more of its work is published.
+    Tell { ticket: TicketId, remarks: Vec<Remark> },
     /// Answers the question that a ticket is parked on.
     Answer { ticket: TicketId, by: String, text: String },
     /// Consents to the change that a ticket is waiting with, if that is the one that was `seen`.
@@ -58,8 +58,14 @@ pub enum Input {
     Approve(TicketId),
     /// Approves it, and all that it rests on.
     ApproveStack(TicketId),
-    /// Approves it only if both ends of its diff are still the ones that were looked at.
-    ApproveAt { ticket: TicketId, head: Commit, fork_point: Option<Commit> },
+    /// Approves these diffs, unless one has changed. With grace, no merge starts for a few seconds.
+    ApproveSeen { pulls: Vec<SeenPull>, has_grace: bool },
+    /// The owner has been shown this diff.
+    Look(SeenPull),
+    /// Closes a waiting ticket's pull request, or else its issue. With grace, that waits a few seconds.
+    Close { ticket: TicketId, has_grace: bool },
+    /// Takes back an approval, or a closing that is still in its grace.
+    TakeBack(TicketId),
 
     // Agents.
     /// An agent has connected.
@@ -78,6 +84,8 @@ pub enum Input {
     Pause(Option<AgentName>),
     /// Ends a pause. For the whole pool, it also gives every provider that said no another try.
     Resume(Option<AgentName>),
+    /// Ends the pause of the pool, and that of each agent.
+    ResumeAll,
     /// While parallel dispatch is off, a build starts only if no other is under way in the fleet.
     SetParallel(bool),
 
@@ -115,6 +123,8 @@ pub enum Input {
     // The results of what the core has had the server do.
     /// `result` is `None` if the scan failed, or only counted.
     ScanEnded { repo: RepoId, id: ScanId, report: ScanReport, result: Option<Box<ScanResult>> },
+    /// A scan that feeds no run has found that these pull requests and parked issues have ended.
+    EndingsSeen { repo: RepoId, pulls: BTreeMap<TicketId, PullEnd>, issues: Vec<TicketId> },
     /// `result` is `None` if the effect was no longer wanted.
     EffectEnded { id: EffectId, result: Option<EffectResult> },
     /// The pull requests that a ticket is being built on do not go together, from that of `at` on.

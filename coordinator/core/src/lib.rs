@@ -53,7 +53,7 @@ use agb_model::settings::Settings;
 use agb_model::{Stage, TaskId, Term, Timestamp};
 
 use crate::context::Context;
-pub use crate::explain::{Counts, Message, Note, Refusal, Standing, Trip};
+pub use crate::explain::{Attention, Counts, Message, Note, Refusal, Standing, Trip};
 use crate::explain::{LeaseLoss, RunStop};
 pub use crate::fleet::{
     Agent, Applicant, CreditStanding, Drain, LeaderClaim, Lease, LeaseChange, LeaseEvent,
@@ -69,18 +69,18 @@ use crate::quota::Quota;
 pub use crate::quota::{Breaker, ProjectUsage};
 pub use crate::schedule::{AdHocGroupId, AdHocReport, AdHocRequest};
 use crate::schedule::{Choice, Decision, Dispatch, Env, Schedule, Standstill};
-pub use crate::status::{Attention, Forecast, OpenPull, PoolState, PoolUse};
+pub use crate::status::{Forecast, Inbox, InboxItem, OpenPull, PoolState, PoolUse};
 use crate::table::Changes;
 use crate::tracker::Tracker;
 pub use crate::tracker::{
-    KnownIssue, KnownIssues, LabelSwap, Notification, Post, PostFailure, ProjectScans, PullMark,
-    ScanId, ScanRecord, ScanReport, ScanResult, ScanStep, Scanner, Trigger,
+    Closing, KnownIssue, KnownIssues, LabelSwap, Notification, Post, PostFailure, ProjectScans,
+    PullMark, ScanId, ScanRecord, ScanReport, ScanResult, ScanStep, Scanner, Trigger,
 };
 use crate::work::Workload;
 pub use crate::work::{
-    Admission, Burn, Call, Checks, Delivery, Fate, HandBack, HeardComment, IssueSnapshot, Judged,
-    Layer, Listing, Lower, News, Notice, Obstacle, PullEnd, PullSnapshot, Response, ResponseNews,
-    Run, RunState, StageTimes, Submission, Ticket, TimedStage,
+    Admission, AskedQuestion, Burn, Call, Checks, Delivery, Fate, HandBack, HeardComment,
+    IssueSnapshot, Judged, Layer, Listing, Lower, News, Notice, Obstacle, PullEnd, PullSnapshot,
+    Response, ResponseNews, Run, RunState, SeenPull, StageTimes, Submission, Ticket, TimedStage,
 };
 
 /// The state of a fleet and its work.
@@ -146,6 +146,7 @@ impl Core {
         self.with_fleet(Fleet::end_overdue_revocations);
         self.with_quota(Quota::end_overdue_probes);
         self.work.end_backoffs(&self.cx);
+        self.with_work(Workload::close_due);
     }
 
     /// Starts all that can start, and hands over everything that follows from this step's inputs.
@@ -179,6 +180,7 @@ impl Core {
         self.finish_drains();
         self.post_notices();
         self.end_runs();
+        self.send_digests();
         self.keep_awake();
 
         // 5. Hand out all that is now owed to the outside world.
@@ -359,6 +361,15 @@ impl Core {
             } else {
                 // The burn ends at a later step, once its reviewers' findings are in an issue.
                 self.with_merge(|merge, env| merge.file_leftovers(&id, leftovers, env));
+            }
+        }
+    }
+
+    fn send_digests(&mut self) {
+        let has_run_ended = !self.output.ended_runs.is_empty();
+        for receiver in self.tracker.notifications_mut().take_due_digests(has_run_ended, &self.cx) {
+            if let Some(message) = Message::digest(&status::digest(&self.schedule, self.env())) {
+                self.tracker.notifications_mut().enqueue_for(&receiver, &message, self.cx.now);
             }
         }
     }

@@ -12,9 +12,9 @@ use crate::quota::Quota;
 use crate::tracker::{self, Scans};
 use crate::{
     AdHocReport, Admission, Agent, Attention, Breaker, Core, Counts, CreditStanding, EffectId,
-    EffectInput, Forecast, KnownIssues, Layer, LeaderClaim, Lease, Member, Mode, Notification,
-    OpenPull, PoolUse, Post, ProjectScans, ProjectUsage, Refusal, Room, Run, ScanResult, Scanner,
-    Standing, Ticket, Witness, status,
+    EffectInput, Forecast, Inbox, KnownIssues, Layer, LeaderClaim, Lease, Member, Mode,
+    Notification, OpenPull, PoolUse, Post, ProjectScans, ProjectUsage, Refusal, Room, Run,
+    ScanResult, Scanner, Standing, Ticket, Witness, status,
 };
 
 /// A forecast dispatches this often, since each dispatch gets only one login's quota read.
@@ -116,9 +116,15 @@ impl Core {
         &self.work.tickets().spec(&ticket.id).brief
     }
 
-    /// The tickets that must merge before this one starts.
-    pub fn predecessors_of(&self, ticket: &Ticket) -> &[TicketId] {
-        &self.work.tickets().spec(&ticket.id).needs
+    /// The page of a ticket's issue.
+    pub fn url_of(&self, ticket: &Ticket) -> Option<&str> {
+        self.work.tickets().spec(&ticket.id).url.as_deref()
+    }
+
+    /// The known tickets that must merge before this one does.
+    pub fn predecessors_of<'a>(&'a self, ticket: &'a Ticket) -> impl Iterator<Item = &'a TicketId> {
+        let blockers = ticket.issue.blockers.iter().filter(|id| self.ticket(id).is_some());
+        self.work.tickets().spec(&ticket.id).needs.iter().chain(blockers)
     }
 
     /// The number of the spec that a ticket is a slice of.
@@ -152,6 +158,27 @@ impl Core {
     /// What a ticket needs of its owner.
     pub fn attention_for(&self, ticket: &Ticket) -> Option<Attention> {
         status::attention_for(ticket, self.env())
+    }
+
+    pub fn inbox(&self) -> Inbox<'_> {
+        status::inbox(self.env())
+    }
+
+    /// Whether [`Input::TakeBack`](crate::Input::TakeBack) would undo something.
+    pub fn can_take_back(&self, ticket: &Ticket) -> bool {
+        let lead = self.work.tickets().lead_of(&ticket.id);
+        self.work.reason_not_to_take_back(lead, self.env().for_work()).is_none()
+    }
+
+    /// Why work that is due does not get done, in words, each with whether that needs a repair.
+    pub fn stoppages(&self) -> Vec<(String, bool)> {
+        let found = status::stoppages(&self.schedule, self.env());
+        found.iter().map(|stoppage| (stoppage.to_string(), stoppage.needs_repair())).collect()
+    }
+
+    /// How many issues the owner has decided on, with no burn or scan there to act on that.
+    pub fn count_awaiting_run(&self) -> usize {
+        status::count_awaiting_run(self.env())
     }
 
     /// Whether an approval could lead to a merge.

@@ -1,27 +1,11 @@
-// The connection to the coordinator, and the store of all that the page has received over it.
+// Requests to the coordinator: those that read, with their answers, and those that act.
 
-const MAX_SILENCE_MS = 10_000;
-const RETRY_MS = 1000;
-const MAX_LOG_CHARS = 200_000;
+import { redraw, store } from "./store.js";
 
-export const store = {
-  /** @type {LiveStatus | null} */
-  status: null,
-  /** @type {Map<string, TicketView>} The tickets by full id, in the order of their runs. */
-  tickets: new Map(),
-  /** @type {"opening" | "live" | "lost" | "refused"} */
-  connection: "opening",
-  /** @type {string | null} */
-  fault: null,
-  heardAt: 0,
-  /** How far the coordinator's clock is ahead of this one. */
-  skewMs: 0,
-  /** @type {{ text: string, isError: boolean } | null} What came of the last action. */
-  outcome: null,
-};
-
-export const now = () => Date.now() + store.skewMs;
-export const redraw = () => void dispatchEvent(new Event("redraw"));
+/** This is longer than a drain takes. */
+const ACTION_TIMEOUT_MS = 15_000;
+const OUTCOME_MS = 8000;
+const RETRY_MS = 5000;
 
 const given = new URLSearchParams(location.search).get("token");
 if (given) {
@@ -33,7 +17,7 @@ if (given) {
  * @param {string} path
  * @param {RequestInit} [init]
  */
-async function request(path, init) {
+export async function request(path, init) {
   // Another tab may have been opened with a newer token.
   const authorization = `Bearer ${localStorage.getItem("token") ?? given}`;
   const headers = { authorization, "content-type": "application/json" };
@@ -43,61 +27,16 @@ async function request(path, init) {
 }
 
 /**
- * @param {string} path
- * @param {AbortSignal} signal
- * @param {(text: string) => void} onText
+ * The coordinator's own words, if it has answered. A browser's words would mean nothing to the reader.
+ * @param {Error} error
  */
-async function read(path, signal, onText) {
-  const body = /** @type {ReadableStream} */ ((await request(path, { signal })).body);
-  const reader = body.pipeThrough(new TextDecoderStream()).getReader();
-  for (let piece; !(piece = await reader.read()).done;) onText(piece.value);
-}
-
-/** Follows the status for as long as the page can be seen, and comes back after any break. */
-export async function follow() {
-  for (;;) {
-    if (!document.hidden) await followOnce();
-    await new Promise((resume) => setTimeout(resume, RETRY_MS));
-  }
-}
-
-async function followOnce() {
-  const stop = new AbortController();
-  const watchdog = () => setTimeout(() => stop.abort(), MAX_SILENCE_MS);
-  let timer = watchdog();
-  let unread = "";
-  /** @type {Error | undefined} */
-  const error = await read("live", stop.signal, (text) => {
-    clearTimeout(timer);
-    timer = watchdog();
-    const events = (unread + text).split("\n\n");
-    unread = events.pop() ?? "";
-    events.forEach((event) => applyUpdate(JSON.parse(event.slice("data:".length))));
-    if (document.hidden) stop.abort();
-  }).catch((error) => error);
-  clearTimeout(timer);
-  store.connection = error?.cause === 401 ? "refused" : document.hidden ? "opening" : "lost";
-  redraw();
-}
-
-/** @param {LiveUpdate} update */
-function applyUpdate({ now, status, tickets, order, fault }) {
-  tickets.forEach((ticket) => store.tickets.set(ticket.fullId, ticket));
-  if (order) {
-    const known = store.tickets;
-    store.tickets = new Map(order.map((id) => [id, /** @type {TicketView} */ (known.get(id))]));
-  }
-  const skewMs = Date.parse(now) - Date.now();
-  // Times are exact only to the second, so following each small change would make every age flicker.
-  if (Math.abs(skewMs - store.skewMs) > 2000) store.skewMs = skewMs;
-  Object.assign(store, { connection: "live", fault, heardAt: Date.now(), status: status ?? store.status });
-  redraw();
+function describe(error) {
+  if (typeof error.cause === "number" && error.message) return error.message;
+  return navigator.onLine ? "The coordinator did not answer." : "This device is offline.";
 }
 
 /** @type {Map<string, { version: unknown, value?: any, error?: string, isUsed: boolean }>} */
 const answers = new Map();
-/** @type {{ key: string, fullId: string, text: string, stop: AbortController, isUsed: boolean } | null} */
-let log = null;
 
 /**
  * Returns the latest response of a route. The request is sent again whenever `version` changes.
@@ -117,8 +56,12 @@ export function query(path, parameters, version) {
     answer.version = version;
     request(address)
       .then(async (response) => ({ value: await response.json(), error: undefined }))
-      .catch((error) => ({ error: error.message }))
-      .then((result) => answer.version === version && Object.assign(answer, result))
+      .catch((error) => {
+        setTimeout(() => (answer.version = undefined), RETRY_MS);
+        return { error: describe(error) };
+      })
+      // On a slow link, every answer may be overtaken by the next request.
+      .then((result) => (answer.version === version || !answer.value) && Object.assign(answer, result))
       .then(redraw);
   }
   return answer;
@@ -144,7 +87,7 @@ export function artifactOf(ticket, path, version) {
   request(address)
     .then((response) => response.blob())
     .then((blob) => artifacts.get(key) === artifact && (artifact.url = URL.createObjectURL(blob)))
-    .catch((error) => (artifact.error = error.message))
+    .catch((error) => (artifact.error = describe(error)))
     .then(redraw);
   return artifact;
 }
@@ -154,31 +97,6 @@ export function artifactOf(ticket, path, version) {
  * @param {number} seconds
  */
 export const every = (seconds) => Math.floor(Date.now() / 1000 / seconds);
-
-/**
- * Returns the end of a ticket's log, as it grows. A stream ends when its ticket settles.
- * @param {TicketView} ticket
- */
-export function logOf({ fullId, attempts }) {
-  const key = `${fullId} ${attempts} ${store.connection}`;
-  if (log?.key !== key) {
-    log?.stop.abort();
-    const own = {
-      key,
-      fullId,
-      text: log?.fullId === fullId ? log.text : "",
-      stop: new AbortController(),
-      isUsed: true,
-    };
-    let text = "";
-    log = own;
-    read(`log?ticket=${encodeURIComponent(fullId)}`, own.stop.signal, (piece) => {
-      own.text = text = (text + piece).slice(-MAX_LOG_CHARS);
-      redraw();
-    }).catch(() => {});
-  }
-  return Object.assign(log, { isUsed: true }).text;
-}
 
 /** Forgets whatever no view has asked for since the last call. */
 export function forgetUnused() {
@@ -190,23 +108,50 @@ export function forgetUnused() {
     if (!artifact.isUsed && artifacts.delete(key)) URL.revokeObjectURL(artifact.url ?? "");
     artifact.isUsed = false;
   }
-  if (log?.isUsed) return void (log.isUsed = false);
-  log?.stop.abort();
-  log = null;
+}
+
+/** Whether an action could be sent now. */
+export const canAct = () => store.connection === "live" && !store.fault && store.pending === null;
+
+/**
+ * Sends a request that changes something, and returns the coordinator's message if it has one.
+ * @param {Action} action
+ * @returns {Promise<string | undefined>}
+ */
+export async function post([path, body]) {
+  const signal = AbortSignal.timeout(ACTION_TIMEOUT_MS);
+  return (await (await request(path, { method: "POST", body: JSON.stringify(body), signal })).json()).message;
 }
 
 /**
- * Sends an action to the coordinator, and shows its outcome for a few seconds.
- * @param {Action} action
+ * Sends actions one after another, shows their outcome for a few seconds, and says whether all were done.
+ * @param {Action[]} actions
+ * @param {{ name?: string, done?: string, undo?: () => void }} [options] `name` is that of the button
+ *   that waits, and `done` is shown if the coordinator answers with no message.
  */
-export async function act([path, body, { done = "", prefix = "" } = {}]) {
-  const outcome = await request(path, { method: "POST", body: JSON.stringify(body) })
-    .then(async (response) => ({ text: prefix + ((await response.json()).message ?? done), isError: false }))
-    .catch((error) => ({ text: error.message, isError: true }));
-  store.outcome = outcome;
+export async function act(actions, { name = "", done = "", undo } = {}) {
+  if (!canAct()) return false;
+  store.pending = name;
+  redraw();
+  const messages = [];
+  const errors = [];
+  for (const action of actions) {
+    try {
+      messages.push((await post(action)) ?? done);
+    } catch (error) {
+      const isRefusal = typeof (/** @type {Error} */ (error).cause) === "number";
+      errors.push(describe(/** @type {Error} */ (error)) + (isRefusal ? "" : " That may not have been done."));
+    }
+  }
+  const isError = errors.length > 0;
+  // A message may start with a ticket's id, and a bare number reads badly.
+  const text = (isError ? errors : messages).join("; ").replace(/^(?=\d+ )/, "ticket ");
+  const outcome = { text, isError, undo: isError ? undefined : undo };
+  Object.assign(store, { pending: null, outcome });
   redraw();
   setTimeout(() => {
     if (store.outcome === outcome) store.outcome = null;
     redraw();
-  }, 8000);
+  }, OUTCOME_MS);
+  return !isError;
 }

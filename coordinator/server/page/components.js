@@ -1,9 +1,12 @@
 // The components that several views share.
 
-import { act, redraw } from "./api.js";
+import { act, canAct } from "./api.js";
 import { h } from "./dom.js";
 import { PHASES, STAGES } from "./enums.js";
-import { age, ago, duration, formatCount, withLocalTimes } from "./format.js";
+import { age, ago, duration, formatCount } from "./format.js";
+import { addressOf } from "./route.js";
+import { redraw, store } from "./store.js";
+import { outwardLink, prose, sentence } from "./text.js";
 
 /** @type {Map<string, any>} What the reader has opened, chosen or typed. */
 const choices = new Map();
@@ -31,10 +34,13 @@ export const nameOf = (ticket) => ticket.issueName ?? ticket.id;
  * Returns a ticket's reason for the page, which has a link in place of a pull request's address.
  * @param {TicketView} ticket
  */
-export const reasonOf = (ticket) => withLocalTimes(ticket.summary ?? ticket.reason);
+export const reasonOf = (ticket) => {
+  const blocker = store.tickets.get(ticket.blockedBy ?? "");
+  return sentence(blocker ? `${ticket.reason} ${nameOf(blocker)}` : (ticket.summary ?? ticket.reason));
+};
 
 /** @param {string} fullId */
-export const pageOf = (fullId) => `#/ticket/${encodeURIComponent(fullId)}`;
+export const pageOf = (fullId) => addressOf("ticket", fullId);
 
 /**
  * @param {TicketView} ticket
@@ -74,8 +80,12 @@ export const section = (title, aside, ...content) =>
  */
 export const empty = (text) => h("p.card.empty", prose(text));
 
-/** @param {string} text */
-export const prose = (text) => text.split("`").map((part, index) => (index % 2 ? h("code", part) : part));
+/**
+ * @param {string} text
+ * @param {string} tab
+ */
+export const notFound = (text, tab) =>
+  section("Not found", null, h("p.card.empty", `${text} `, h("a", { href: `#/${tab}` }, `Go to the ${tab}`)));
 
 /**
  * @param {string} label
@@ -86,13 +96,33 @@ export const button = (label, onclick, more) => h("button", { type: "button", on
 
 /**
  * A button that asks something of the coordinator. Every such button is one of these, so that
- * `gestures.js` guards it.
+ * `gestures.js` guards it, and so that it shows when it is waiting or off.
  * @param {string} label
- * @param {Action} action
+ * @param {string} name What it does, and to which version of what.
+ * @param {(() => void) | false} send It is false while there is nothing to send.
  * @param {Record<string, unknown>} [more]
  */
-export const actionButton = (label, action, more) =>
-  button(label, () => act(action), { "data-action": JSON.stringify(action), ...more });
+export function sendButton(label, name, send, more) {
+  const isOff = !send || !canAct();
+  return button(label, () => send && canAct() && send(), {
+    "data-action": name,
+    "data-off": isOff,
+    "aria-disabled": isOff,
+    "aria-busy": store.pending === name,
+    ...more,
+  });
+}
+
+/**
+ * @param {string} label
+ * @param {Action} action
+ * @param {string} [done] What to show if the coordinator answers with no message.
+ * @param {Record<string, unknown>} [more]
+ */
+export function actionButton(label, action, done, more) {
+  const name = JSON.stringify(action);
+  return sendButton(label, name, () => act([action], { name, done }), more);
+}
 
 /**
  * @template T
@@ -160,27 +190,32 @@ export function strip(ticket, isLabelled = false) {
 }
 
 /** @param {TicketView} ticket */
-export const ticketLink = (ticket) =>
-  h(
-    "a.title",
-    { href: pageOf(ticket.fullId) },
-    h("span.id", nameOf(ticket)),
-    " ",
-    ticket.title !== ticket.id && ticket.title,
-  );
+export const titleOf = (ticket) => [h("span.id", nameOf(ticket)), " ", ticket.title !== ticket.id && prose(ticket.title)];
 
 /** @param {TicketView} ticket */
-export const pullLink = ({ pull }) =>
-  pull &&
-  /^https?:/.test(pull.url) &&
-  h("a", { href: pull.url, target: "_blank", rel: "noreferrer" }, `Pull request ${pull.number} ↗`);
+export const ticketLink = (ticket) => h("a.title", { href: pageOf(ticket.fullId) }, titleOf(ticket));
+
+/**
+ * Links to a ticket's issue, and to its pull request even if that has ended.
+ * @param {TicketView} ticket
+ */
+export function forgeLinks({ issueUrl, pull, pastPull }) {
+  const last = pull ?? pastPull;
+  return [outwardLink(issueUrl, "Issue ↗"), last && outwardLink(last.url, `Pull request ${last.number} ↗`)];
+}
+
+/**
+ * Whether a ticket has stopped or stalled, with nothing for the owner to decide.
+ * @param {TicketView} ticket
+ */
+export const isStuck = (ticket) => !ticket.needs && (ticket.stalled || PHASES[ticket.phase].isStuck);
 
 /** @param {TicketView} ticket */
 export const ticketRow = (ticket) =>
   h(
     "li.row",
     { "data-key": ticket.fullId },
-    h("div.what", ticketLink(ticket), h("p.dim", prose(reasonOf(ticket)))),
+    h("div.what", ticketLink(ticket), h("p.dim", reasonOf(ticket))),
     strip(ticket),
     h(
       "div.state",

@@ -2,7 +2,7 @@
 // a text node or an attribute's value, so nothing that a ticket says can become markup.
 
 const SVG_TAGS = new Set(["svg", "g", "path", "rect", "line", "text", "title", "circle"]);
-const HANDLERS = /** @type {const} */ (["onclick", "oninput", "onsubmit"]);
+const HANDLERS = /** @type {const} */ (["onclick", "oninput", "onkeydown"]);
 
 /**
  * @param {string} name A tag and its classes, such as `p.dim`.
@@ -26,6 +26,34 @@ export function h(name, first, ...children) {
   return element;
 }
 
+/** @type {WeakMap<Element, () => Child>} */
+const builders = new WeakMap();
+
+/**
+ * An element whose children are costly to make. They are made again only when `version` changes.
+ * @param {string} name
+ * @param {string} version
+ * @param {() => Child} build
+ */
+export function lazy(name, version, build) {
+  const element = h(name, { "data-version": version });
+  builders.set(element, build);
+  return element;
+}
+
+/**
+ * Makes the children of the lazy elements in `node`.
+ * @param {Node} node
+ */
+function expand(node) {
+  if (!(node instanceof Element)) return node;
+  for (const element of [node, ...node.querySelectorAll("[data-version]")]) {
+    const build = builders.get(element);
+    if (build && builders.delete(element)) element.append(...h("div", [build()]).childNodes);
+  }
+  return node;
+}
+
 /**
  * Gives `old` the children of `fresh`. Those with the same tag and `data-key` stay, and with them
  * the focus, the selection and what has been typed.
@@ -42,7 +70,7 @@ export function morph(old, fresh) {
     const own = kept[index];
     if (own) update(own, node);
     if (own && own === place) place = own.nextSibling;
-    else old.insertBefore(own ?? node, place);
+    else old.insertBefore(own ?? expand(node), place);
   });
 }
 
@@ -59,6 +87,10 @@ function update(old, fresh) {
   if (!(old instanceof Element && fresh instanceof Element)) {
     if (old.nodeValue !== fresh.nodeValue) old.nodeValue = fresh.nodeValue;
     return;
+  }
+  if (builders.has(fresh)) {
+    if (old.getAttribute("data-version") === fresh.getAttribute("data-version")) return;
+    expand(fresh);
   }
   for (const name of old.getAttributeNames()) {
     if (!fresh.hasAttribute(name)) old.removeAttribute(name);

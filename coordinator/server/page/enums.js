@@ -39,14 +39,15 @@ export const STAGES = {
 };
 
 /**
- * What a ticket can need from a person, the most urgent first.
+ * What a ticket can need from a person.
  * @type {Record<Need, { badge: string, task: string }>}
  */
 export const NEEDS = {
   answer: { badge: "question", task: "to answer" },
   consent: { badge: "consent", task: "to allow" },
-  approval: { badge: "approve", task: "to approve" },
-  retry: { badge: "parked", task: "to retry" },
+  approval: { badge: "approval", task: "to approve" },
+  retry: { badge: "stopped", task: "to retry" },
+  confirmation: { badge: "nothing to do", task: "to confirm" },
   look: { badge: "pull request", task: "to look at" },
 };
 

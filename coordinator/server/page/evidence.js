@@ -1,20 +1,20 @@
-// What is known of a ticket's change, and the change itself.
+// What is known of a ticket's change.
 
 import { every, query } from "./api.js";
 import { badge, isWorking } from "./components.js";
 import { h } from "./dom.js";
 import { SEVERITY_TONES, VERDICT_TONES } from "./enums.js";
-import { capitalised, counted, took, visible } from "./format.js";
+import { capitalised, counted, took } from "./format.js";
+import { prose } from "./text.js";
 
-const MAX_DIFF_LINES = 2000;
 const UNCHECKED = "this diff was not checked by agb";
 
 /**
  * @param {TicketView} ticket
- * @returns {Explanation | undefined}
+ * @returns {TicketPage | undefined}
  */
 export function explanationOf(ticket) {
-  const version = `${ticket.phase} ${ticket.reason} ${ticket.pull?.head} ${every(isWorking(ticket) ? 2 : 30)}`;
+  const version = `${ticket.phase} ${ticket.reason} ${ticket.pull?.head} ${ticket.version} ${every(isWorking(ticket) ? 2 : 30)}`;
   return query("ticket", { ticket: ticket.fullId }, version).value;
 }
 
@@ -74,7 +74,6 @@ export function evidenceSummary(evidence, isUnchecked) {
   return h(
     "p.badges",
     [...alike].map(([brief, all]) => badge(all[0].tone, all.length > 1 ? `${brief} ×${all.length}` : brief)),
-    h("span.dim", `on ${evidence.commit.slice(0, 9)}`),
   );
 }
 
@@ -90,40 +89,8 @@ export function evidenceInFull(evidence, isUnchecked) {
     "ul.card.facts",
     isOutdated && h("li", badge("bad", UNCHECKED), h("p.dim", `All of this is of commit ${commit.slice(0, 9)}.`)),
     checks(evidence).map(({ tone, brief, detail }) =>
-      h("li", badge(isOutdated ? "idle" : tone, brief), h("p.dim", detail)),
+      h("li", badge(isOutdated ? "idle" : tone, brief), h("p.dim", prose(detail))),
     ),
     h("li.dim", `Commit ${commit.slice(0, 9)}, on ${agent} (${platform}, ${sandbox ?? "no sandbox"}).`, roles),
   );
-}
-
-/** @param {TicketView} ticket */
-export function diffOf({ fullId, pull: openPull, phase, stage, attempts }) {
-  // A change that awaits consent is not in its pull request yet.
-  const pull = phase === "awaiting-consent" ? null : openPull;
-  const { value: diff, error } = query("diff", { ticket: fullId }, `${pull?.head} ${pull?.base} ${stage} ${attempts}`);
-  if (error) return h("p.dim", capitalised(error));
-  if (!diff || (pull?.head && (diff.commit !== pull.head || diff.base !== pull.base)))
-    return h("p.dim", "Reading the diff…");
-  let room = MAX_DIFF_LINES;
-  const leftOut = [...diff.leftOut];
-  const files = diff.files.map(({ path, patch }) => {
-    const lines = visible(patch.replaceAll("\r\n", "\n"))
-      .trimEnd()
-      .split("\n")
-      .filter((line) => !/^(diff --git|index) /.test(line));
-    if (lines.length > room) return void leftOut.push(path);
-    room -= lines.length;
-    const firstHunk = lines.findIndex((line) => line.startsWith("@@"));
-    const shown = lines.filter((line, index) => index >= firstHunk || !/^(---|\+\+\+) /.test(line));
-    const kind = (/** @type {string} */ line) => ({ "+": "added", "-": "removed", " ": "same" })[line[0]] ?? "hunk";
-    return h(
-      "div.file",
-      h("p", visible(path)),
-      h(
-        "pre",
-        shown.map((line) => h(`span.${kind(line)}`, `${line}\n`)),
-      ),
-    );
-  });
-  return h("div.diff", files, leftOut.length > 0 && badge("warn", `Too large to show here: ${leftOut.join(", ")}`));
 }

@@ -1,6 +1,6 @@
 // Formats numbers, times and texts for people.
 
-import { now } from "./api.js";
+import { now } from "./store.js";
 
 export const HOUR_MS = 3_600_000;
 
@@ -16,7 +16,13 @@ export const counted = (count, noun) => `${formatCount(count)} ${noun}${count ==
 /** @param {number} dollars */
 export const money = (dollars) => `$${dollars.toFixed(2)}`;
 
-/** @param {string} text */
+/**
+ * Rounds down, so that what is under a threshold never looks as if it were on it.
+ * @param {number} share From 0 to 100.
+ */
+export const percent = (share) => `${Math.floor(share * 10 + 1e-6) / 10}%`;
+
+/** @param {string} text One of the page's own words, and never a name. */
 export const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
 /** @param {number} ms */
@@ -29,7 +35,7 @@ export function duration(ms) {
 }
 
 /** @param {number} ms */
-export const took = (ms) => (ms < 1000 ? `${ms} ms` : duration(ms));
+export const took = (ms) => (ms < 1000 ? `${ms} ms` : ms < 10_000 ? `${(ms / 1000).toFixed(1)} s` : duration(ms));
 
 /** @param {string} time */
 export const age = (time) => now() - Date.parse(time);

@@ -4,7 +4,7 @@
 // a click that was aimed a moment ago, may meet another card's button or a switch that has flipped.
 // A button that acts says what it does in `data-action`, and ignores such clicks.
 
-import { redraw } from "./api.js";
+import { redraw } from "./store.js";
 
 /** Longer than a double click, and than it takes to notice a change and hold back. */
 const SETTLE_MS = 1000;

@@ -1,10 +1,11 @@
 // The machines against their guards, their controls, and what each has worked on.
 
 import { axis, timeline } from "./charts.js";
-import { actionButton, badge, empty, meter, pagedList, prose, section } from "./components.js";
+import { actionButton, badge, empty, meter, pagedList, section } from "./components.js";
 import { h } from "./dom.js";
 import { DISPATCH_STATES, ENDING_TONES, TASK_TONES } from "./enums.js";
-import { HOUR_MS, capitalised, clock, counted } from "./format.js";
+import { HOUR_MS, ago, capitalised, clock, counted, money } from "./format.js";
+import { sentence } from "./text.js";
 
 const DRAIN_GRACE_MS = 5000;
 const LANE_HEIGHT = 20;
@@ -13,19 +14,16 @@ const MAX_CHARTED = 24;
 /** @param {LiveStatus} status */
 export function machines({ agents, coordinator: { parallel, state } }) {
   const { known, control } = timeline("leases", HOUR_MS);
-  const isActive = DISPATCH_STATES[state].takesWork;
+  const takesWork = (/** @type {{ state: DispatchState }} */ part) => DISPATCH_STATES[part.state].takesWork;
+  const isPoolActive = takesWork({ state });
   const controls = h(
     "div.actions",
-    actionButton(
-      "Parallel dispatch",
-      ["parallel", { parallel: !parallel }, { done: `Parallel dispatch is ${parallel ? "off" : "on"}` }],
-      { role: "switch", "aria-checked": String(parallel) },
-    ),
-    actionButton(isActive ? "Pause all" : "Resume all", [
-      "pause",
-      { paused: isActive },
-      { done: `The pool is ${isActive ? "paused" : "active"}` },
-    ]),
+    actionButton("Parallel dispatch", ["parallel", { parallel: !parallel }], `Parallel dispatch is ${parallel ? "off" : "on"}`, {
+      role: "switch",
+      "aria-checked": String(parallel),
+    }),
+    isPoolActive && (agents.length === 0 || agents.some(takesWork)) && actionButton("Pause all", ["pause", { paused: true }]),
+    !(isPoolActive && agents.every(takesWork)) && actionButton("Resume all", ["pause", { paused: false, all: true }]),
   );
   return [
     section(
@@ -59,11 +57,21 @@ export const machineSummary = (agent) =>
     { "data-key": agent.name },
     h("div.top", h("a.title", { href: "#/machines" }, agent.name), stateOf(agent)),
     meter(agent.slotsInUse / (agent.slots || 1), "busy"),
-    h(
-      "p.dim",
-      agent.reason ? prose(capitalised(agent.reason)) : `${agent.slotsInUse} of ${counted(agent.slots, "slot")} in use`,
-    ),
+    h("p.dim", hindranceOf(agent) || `${agent.slotsInUse} of ${counted(agent.slots, "slot")} in use`),
   );
+
+/** @param {AgentView} agent */
+function hindranceOf({ online, lastSeen, reason }) {
+  if (online) return reason && sentence(reason);
+  return lastSeen ? `Last seen ${ago(lastSeen)}, at ${clock(lastSeen)}` : "Not seen since the coordinator started";
+}
+
+/** @param {CreditView} credit */
+const creditGauges = ({ provider, slots, slotsInUse, spentTodayUsd: spent, dailyUsd: limit, reason }) => [
+  gauge(`Credit slots (${provider})`, `${slotsInUse} of ${slots}`, slotsInUse / (slots || 1), "busy"),
+  gauge("Credit today", `${money(spent)} of ${money(limit)}`, spent / limit, toneAt(spent / limit)),
+  reason && h("p.dim", sentence(reason)),
+];
 
 /** @param {AgentView} agent */
 function machine(agent) {
@@ -76,20 +84,17 @@ function machine(agent) {
     h("div.top", h("h3", name), stateOf(agent)),
     h("p.dim", [...agent.tags, agent.version && `agb ${agent.version}`].filter(Boolean).join(" · ")),
     gauge("Slots", `${agent.slotsInUse} of ${agent.slots}`, agent.slotsInUse / (agent.slots || 1), "busy"),
+    agent.credit && creditGauges(agent.credit),
     limitGauge("Memory at peak", agent.peakMemoryGb, agent.maxMemoryGb, " GB"),
     limitGauge("Coding CLIs at peak", agent.peakProcesses, agent.maxProcesses, ""),
     disk !== null &&
       minDisk !== null &&
       gauge("Disk", `${disk} GB free, stops at ${minDisk}`, minDisk / disk, toneAt(minDisk / disk)),
-    agent.reason && h("p.dim", prose(capitalised(agent.reason))),
+    hindranceOf(agent) && h("p.dim", hindranceOf(agent)),
     h(
       "div.actions",
-      actionButton(isActive ? "Pause" : "Resume", [
-        "pause",
-        { agent: name, paused: isActive },
-        { done: `${name} is ${isActive ? "paused" : "active"}` },
-      ]),
-      actionButton("Drain", ["drain", drain, { done: `${name} is drained, and stays paused` }], {
+      actionButton(isActive ? "Pause" : "Resume", ["pause", { agent: name, paused: isActive }]),
+      actionButton("Drain", ["drain", drain], `${name} is drained, and stays paused`, {
         title: "Stop its work, keep what that has made, and pause it",
       }),
     ),

@@ -1,55 +1,61 @@
 // What landed, what needs the owner, what is stuck and why, and how much quota is left.
 
-import { store } from "./api.js";
 import {
   empty,
   hasLanded,
+  isStuck,
   isWorking,
   nameOf,
   pageOf,
   pagedList,
   phaseBadge,
-  prose,
   reasonOf,
   section,
   ticketRow,
 } from "./components.js";
 import { h } from "./dom.js";
 import { NEEDS, PHASES, RUN_STATES } from "./enums.js";
-import { HOUR_MS, age, capitalised, counted, formatCount, money } from "./format.js";
+import { HOUR_MS, age, counted, formatCount, money, percent } from "./format.js";
+import { entryRow } from "./inbox.js";
 import { machineSummary } from "./machines.js";
-import { need } from "./needs.js";
-import { poolSummary, quotaTone, resetOf } from "./quota.js";
+import { poolSummary, quotaTone, readingOf, resetOf } from "./quota.js";
+import { store } from "./store.js";
 
 /** @param {LiveStatus} status */
 export function overview(status) {
   const all = [...store.tickets.values()];
   const isRecent = (/** @type {TicketView} */ ticket) => age(ticket.since) < 24 * HOUR_MS;
   const live = new Set(status.runs.filter((run) => !RUN_STATES[run.state].isFinished).map((run) => run.id));
-  const needing = Object.keys(NEEDS).flatMap((kind) => all.filter((ticket) => ticket.needs === kind));
+  const entries = status.inbox.flatMap((place) => {
+    const ticket = store.tickets.get(place.fullId);
+    return ticket ? [{ ...place, ticket }] : [];
+  });
+  const needing = entries.map(({ ticket }) => ticket);
   const working = all.filter(isWorking);
   const landed = all
     .filter((ticket) => hasLanded(ticket) && isRecent(ticket))
     .sort((a, b) => (a.since < b.since ? 1 : -1));
   const idle = all.filter((ticket) => !ticket.needs && (live.has(ticket.runId) || isRecent(ticket)));
-  const stuck = idle.filter((ticket) => ticket.stalled || PHASES[ticket.phase].isStuck);
+  const stuck = idle.filter(isStuck);
   const waiting = idle.filter(({ phase }) => PHASES[phase].group === "waiting" && !PHASES[phase].isStuck);
   const [tightest] = status.pools
-    .filter((pool) => pool.remainingPct !== null)
-    .sort((a, b) => Number(a.remainingPct) - Number(b.remainingPct));
+    .filter((pool) => pool.remainingPct !== null || pool.state === "depleted")
+    .sort((a, b) => Number(a.cap > 0) - Number(b.cap > 0) || Number(a.remainingPct) - Number(b.remainingPct));
   const spent = status.spentTodayUsd > 0 && `${money(status.spentTodayUsd)} of calls today`;
 
   return [
     h(
-      "dl.tiles",
-      tile("Landed", formatCount(landed.length), "in the last 24 hours", landed.length > 0 ? "good" : "idle"),
+      "div.tiles",
+      tile("tickets?phase=landed", "Landed", formatCount(landed.length), "in the last 24 hours", landed.length > 0 ? "good" : "idle"),
       tile(
+        "inbox",
         "Needs you",
         formatCount(needing.length),
         summariseNeeds(needing) || "nothing to do",
         needing.length > 0 ? "warn" : "idle",
       ),
       tile(
+        "tickets?phase=stuck",
         "Stuck",
         formatCount(stuck.length),
         `${formatCount(waiting.length)} waiting their turn`,
@@ -57,12 +63,15 @@ export function overview(status) {
       ),
       tightest
         ? tile(
+            "quota",
             "Quota left",
-            `${Math.round(Number(tightest.remainingPct))}%`,
-            resetOf(tightest) || tightest.name,
+            tightest.remainingPct === null ? "None" : percent(tightest.remainingPct),
+            [tightest.window ?? tightest.name, tightest.isStale ? readingOf(tightest) : resetOf(tightest)]
+              .filter(Boolean)
+              .join(", "),
             quotaTone(tightest),
           )
-        : tile("Quota left", "–", "no reading", "idle"),
+        : tile("quota", "Quota left", "–", "no reading", "idle"),
     ),
     h(
       "div.columns",
@@ -72,7 +81,12 @@ export function overview(status) {
           empty(
             "No tickets yet. Label an issue `ready-for-agent` and run `agbctl burn`, or run a plan with `agbctl run plan.json`.",
           ),
-        needing.length > 0 && section("Needs you", null, pagedList("needs", needing, 5, need)),
+        needing.length > 0 &&
+          section(
+            "Needs you",
+            h("a.button.primary", { href: "#/inbox" }, "Go through them"),
+            pagedList("card.rows.entries", entries, 5, (entry) => entryRow(entry)),
+          ),
         stuck.length > 0 && section("Stuck", null, byReason("stuck", stuck)),
         all.length > 0 &&
           section(
@@ -113,13 +127,14 @@ const summariseNeeds = (needing) =>
     .join(", ");
 
 /**
+ * @param {string} view
  * @param {string} label
  * @param {string} value
  * @param {string} detail
  * @param {Tone} tone
  */
-const tile = (label, value, detail, tone) =>
-  h(`div.card.tile.${tone}`, h("dt", label), h("dd.value", value), h("dd.dim", detail));
+const tile = (view, label, value, detail, tone) =>
+  h(`a.card.tile.${tone}`, { href: `#/${view}` }, h("p.title", label), h("p.value", value), h("p.dim", detail));
 
 /**
  * Thousands of tickets may wait for one thing, which is then said once.
@@ -127,7 +142,7 @@ const tile = (label, value, detail, tone) =>
  * @param {TicketView[]} tickets
  */
 function byReason(name, tickets) {
-  const groups = [...Map.groupBy(tickets, (ticket) => `${ticket.phase} ${ticket.reason}`).values()];
+  const groups = [...Map.groupBy(tickets, (ticket) => `${ticket.phase} ${ticket.reason} ${ticket.blockedBy}`).values()];
   return pagedList(
     `card.rows.${name}`,
     groups.sort((a, b) => b.length - a.length),
@@ -137,10 +152,10 @@ function byReason(name, tickets) {
         ? ticketRow(group[0])
         : h(
             "li.row.group",
-            { "data-key": group[0].reason },
+            { "data-key": `${group[0].reason} ${group[0].blockedBy}` },
             h(
               "div.what",
-              h("p.title", prose(capitalised(reasonOf(group[0])))),
+              h("p.title", reasonOf(group[0])),
               h(
                 "p.dim.names",
                 group.slice(0, 4).map((ticket) => h("a", { href: pageOf(ticket.fullId) }, nameOf(ticket))),

@@ -8,8 +8,8 @@ type LiveStatus = Status & { coordinator: CoordinatorView };
 
 /** The request and the response of each route under `api/` that reads. */
 interface Queries {
-  ticket: { request: ExplainRequest; response: Explanation };
-  diff: { request: ExplainRequest; response: Diff };
+  ticket: { request: ExplainRequest; response: TicketPage };
+  diff: { request: GetDiffRequest; response: Diff };
   timeline: { request: PeriodRequest; response: Timeline };
   scanner: { request: {}; response: ScannerView };
 }
@@ -20,16 +20,21 @@ interface Actions {
   answer: AnswerRequest;
   approve: ApproveRequest;
   "clear-breaker": ClearBreakerRequest;
+  close: CloseRequest;
   drain: DrainRequest;
   parallel: SetParallelRequest;
   pause: SetPausedRequest;
   retry: RetryRequest;
+  seen: SeenPull;
+  "take-back": TakeBackRequest;
+  tell: TellRequest;
 }
 
-/**
- * One request to change something. `done` is shown if the coordinator answers with no message, and
- * `prefix` is put in front of a message that it does give.
- */
-type Action = {
-  [Route in keyof Actions]: [route: Route, body: Partial<Actions[Route]>, wording?: { done?: string; prefix?: string }];
-}[keyof Actions];
+/** One request to change something. */
+type Action = { [Route in keyof Actions]: [route: Route, body: Partial<Actions[Route]>] }[keyof Actions];
+
+/** What has been typed about a ticket. A line's `anchor` finds it in a diff. */
+type Draft = { text: string; lines: (LineComment & { anchor: string })[] };
+
+/** A piece of a line of code, with its class if it has one. */
+type Token = [text: string, kind: string];

@@ -3,6 +3,7 @@
 import { artifactOf } from "./api.js";
 import { h } from "./dom.js";
 import { capitalised } from "./format.js";
+import { sentence } from "./text.js";
 
 /** A pair is shown side by side, the base first. */
 const ORDER = ["before", "after", "builder", "gates"];
@@ -21,7 +22,7 @@ export function picturesOf(ticket, { commit, files, leftOut }) {
     return h(
       "figure.card",
       { "data-key": path },
-      !url && h("p.dim", error ? capitalised(error) : "Loading…"),
+      !url && h("p.dim", error ? sentence(error) : "Loading…"),
       url && isRecording && h("video", { src: url, controls: "", "aria-label": caption }),
       url && !isRecording && h("a", { href: url, target: "_blank" }, h("img", { src: url, alt: caption })),
       h("figcaption.dim", caption),

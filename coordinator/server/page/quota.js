@@ -1,15 +1,20 @@
 // Each pool's quota over time, with its cap and its next reset.
 
 import { axis, timeline } from "./charts.js";
-import { badge, empty, meter, prose, section } from "./components.js";
+import { badge, empty, meter, section } from "./components.js";
 import { h } from "./dom.js";
-import { HOUR_MS, age, capitalised, clock, duration, money, withLocalTimes } from "./format.js";
+import { HOUR_MS, age, ago, clock, duration, money, percent } from "./format.js";
+import { sentence } from "./text.js";
 
 const HEIGHT = 130;
 const TOP = 16;
 
 /** @type {(pool: PoolView) => Tone} */
-export const quotaTone = ({ cap, configuredCap }) => (cap === 0 ? "bad" : cap < configuredCap ? "warn" : "good");
+export const quotaTone = ({ cap, configuredCap, isStale }) =>
+  cap === 0 ? "bad" : isStale ? "idle" : cap < configuredCap ? "warn" : "good";
+
+/** @param {PoolView} pool */
+export const readingOf = ({ readAt, remainingPct }) => (readAt && remainingPct !== null ? `read ${ago(readAt)}` : "");
 
 /** @param {PoolView} pool */
 export const resetOf = ({ resetsAt }) => (resetsAt && age(resetsAt) < 0 ? `resets in ${duration(-age(resetsAt))}` : "");
@@ -19,14 +24,15 @@ const nameOf = ({ name, account, isDefaultAccount }) => (isDefaultAccount ? name
 
 /** @param {PoolView} pool */
 const leftOf = ({ remainingPct, window, state }) =>
-  remainingPct === null ? state : `${Math.round(remainingPct)}% of ${window}`;
+  remainingPct === null ? state : `${percent(remainingPct)} of ${window}`;
 
 /** @param {PoolView} pool */
 function detailOf(pool) {
   const cap = `${pool.inUse} of ${pool.cap} calls${pool.cap < pool.configuredCap ? `, down from ${pool.configuredCap}` : ""}`;
+  const facts = pool.reason ? [sentence(pool.reason)] : [cap, resetOf(pool)];
   return h(
     "p.dim",
-    pool.reason ? prose(capitalised(withLocalTimes(pool.reason))) : [cap, resetOf(pool)].filter(Boolean).join(" · "),
+    [...facts, readingOf(pool)].filter(Boolean).map((fact, index) => [index > 0 && " · ", fact]),
   );
 }
 
@@ -70,7 +76,9 @@ export function quota({ pools, spentTodayUsd }) {
  */
 function quotaChart(pool, { since, until, quota }) {
   const own = quota.filter((point) => point.pool === pool.name && point.account === pool.account);
-  const points = [...own, { at: until, remainingPct: Number(pool.remainingPct), cap: pool.cap }];
+  // The line ends where the readings do.
+  const at = pool.isStale ? ([pool.readAt, own.at(-1)?.at].filter(Boolean).sort().at(-1) ?? until) : until;
+  const points = [...own, { at, remainingPct: Number(pool.remainingPct), cap: pool.cap }];
   const now = Date.parse(until);
   const from = Math.max(Date.parse(since), Math.min(Date.parse(points[0].at), now - 60_000));
   const reset = pool.resetsAt ? Date.parse(pool.resetsAt) : 0;

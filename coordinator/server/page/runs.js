@@ -1,13 +1,31 @@
-// The runs, and the dependency graph of one.
+// The runs, what holds one of them up, and its dependency graph.
 
-import { store } from "./api.js";
-import { badge, empty, hasLanded, meter, nameOf, pageOf, pagedList, section, toneOf } from "./components.js";
+import {
+  badge,
+  button,
+  choice,
+  empty,
+  hasLanded,
+  isWorking,
+  meter,
+  nameOf,
+  notFound,
+  pageOf,
+  pagedList,
+  section,
+  ticketRow,
+  toneOf,
+} from "./components.js";
 import { h } from "./dom.js";
 import { RUN_STATES } from "./enums.js";
-import { ago, capitalised, formatCount, money } from "./format.js";
+import { ago, capitalised, clock, counted, formatCount, money } from "./format.js";
+import { graph } from "./graph.js";
+import { addressOf } from "./route.js";
+import { store } from "./store.js";
+import { sentence } from "./text.js";
 
 const MAX_NODES = 120;
-const NODE = { width: 190, height: 50, across: 240, down: 62 };
+const MAX_HOLD_UPS = 5;
 
 /**
  * @param {LiveStatus} status
@@ -15,23 +33,41 @@ const NODE = { width: 190, height: 50, across: 240, down: 62 };
  */
 export function runs(status, id) {
   const all = status.runs.toReversed();
-  const chosen = all.find((run) => run.id === id) ?? all[0];
+  const chosen = id ? all.find((run) => run.id === id) : all[0];
+  if (!chosen && id) return notFound("No such run is on record.", "runs");
   if (!chosen) return section("Runs", null, empty("No runs yet. `agbctl run plan.json` or `agbctl burn` starts one."));
   const tickets = [...store.tickets.values()].filter((ticket) => ticket.runId === chosen.id);
-  const shown =
-    tickets.length > MAX_NODES ? tickets.filter((ticket) => !hasLanded(ticket)).slice(0, MAX_NODES) : tickets;
-  const extent =
-    shown.length < tickets.length && `the next ${formatCount(shown.length)} of ${formatCount(tickets.length)}`;
+  const waitingFor = dependents(tickets);
+  const holdUps = status.holdUps.flatMap(({ fullId, tickets: count }) => {
+    const ticket = store.tickets.get(fullId);
+    return ticket?.runId === chosen.id ? [{ ticket, count }] : [];
+  });
+  const worst = holdUps.slice(0, MAX_HOLD_UPS).map(({ ticket }) => ticket);
+  const isNotable = (/** @type {TicketView} */ ticket) => isWorking(ticket) || (toneOf(ticket) === "bad" && !ticket.blockedBy);
+  const byWeight = new Set([
+    ...worst,
+    ...worst.flatMap((ticket) => waitingFor(ticket).slice(0, MAX_NODES / 2 / worst.length)),
+    ...tickets.filter(isNotable),
+    ...tickets.filter((ticket) => tickets.length <= MAX_NODES || !hasLanded(ticket)),
+  ]);
+  const shown = [...byWeight].slice(0, MAX_NODES);
+  const extent = shown.length < tickets.length && `${formatCount(shown.length)} of its ${formatCount(tickets.length)} tickets`;
   return [
     section(
       "Runs",
       null,
-      pagedList("card.rows.runs", all, 4, (run) => row(run, run === chosen)),
+      pagedList("card.rows.runs", all, Math.max(4, all.indexOf(chosen) + 1), (run) => row(run, run === chosen)),
     ),
+    holdUps.length > 0 &&
+      section(
+        "What holds it up",
+        null,
+        pagedList("needs", holdUps, MAX_HOLD_UPS, ({ ticket, count }) => holdUp(ticket, count, waitingFor(ticket))),
+      ),
     section(
       "Dependencies",
       extent || chosen.id,
-      shown.length > 0 ? graph(shown) : empty("It has no ticket left to show."),
+      shown.length > 0 ? graph(shown, worst) : empty("It has no ticket left to show."),
     ),
   ];
 }
@@ -41,13 +77,14 @@ export function runs(status, id) {
  * @param {boolean} isChosen
  */
 function row(run, isChosen) {
-  const { id, state, reason, source, planName, repoName, startedAt, total, delivered, abandoned, costUsd } = run;
+  const { id, state, reason, source, planName, repoName, startedAt, endedAt, total, delivered, abandoned, costUsd } = run;
   const tone = RUN_STATES[state].isFinished && abandoned > 0 ? "warn" : RUN_STATES[state].tone;
   const facts = [
     `${formatCount(delivered)} of ${formatCount(total)} done`,
     abandoned > 0 && `${formatCount(abandoned)} stopped`,
     costUsd > 0 && money(costUsd),
-    reason,
+    `started ${clock(startedAt)}`,
+    endedAt && `ended ${clock(endedAt)}`,
   ];
   return h(
     `li.row${isChosen ? ".chosen" : ""}`,
@@ -56,93 +93,50 @@ function row(run, isChosen) {
       "div.what",
       h(
         "a.title",
-        { href: `#/runs/${id}`, "aria-current": isChosen },
+        { href: addressOf("runs", id), "aria-current": isChosen },
         h("span.id", repoName),
         " ",
         planName ?? capitalised(source),
       ),
       h("p.dim", facts.filter(Boolean).join(" · ")),
+      reason && h("p.dim", sentence(reason)),
     ),
     meter(delivered / (total || 1), tone),
-    h("div.state", badge(tone, state), h("span.dim", ago(startedAt))),
+    h("div.state", badge(tone, state), h("span.dim", ago(endedAt ?? startedAt))),
   );
 }
 
 /**
- * Each ticket stands one column to the right of its last predecessor, and about level with them.
+ * Returns a function that lists all that wait for a ticket, the nearest first.
  * @param {TicketView[]} tickets
+ * @returns {(ticket: TicketView) => TicketView[]}
  */
-function layOut(tickets) {
-  const byId = new Map(tickets.map((ticket) => [ticket.fullId, ticket]));
-  /** @type {Map<string, { column: number, row: number }>} */
-  const places = new Map();
-  /** @type {Set<string>} */
-  const taken = new Set();
-  /** @type {(ticket: TicketView) => { column: number, row: number }} */
-  const place = (ticket) => {
-    const known = places.get(ticket.fullId);
-    if (known) return known;
-    const before = ticket.after.flatMap((id) => byId.get(id) ?? []).map(place);
-    const own = {
-      column: Math.max(-1, ...before.map((earlier) => earlier.column)) + 1,
-      row: Math.min(before[0]?.row ?? 0, ...before.map((earlier) => earlier.row)),
-    };
-    while (taken.has(`${own.column} ${own.row}`)) own.row += 1;
-    taken.add(`${own.column} ${own.row}`);
-    places.set(ticket.fullId, own);
-    return own;
+function dependents(tickets) {
+  const edges = tickets.flatMap((ticket) => ticket.after.map((earlier) => ({ earlier, ticket })));
+  const byEarlier = Map.groupBy(edges, (edge) => edge.earlier);
+  return (root) => {
+    const found = new Set([root]);
+    for (const { fullId } of found) byEarlier.get(fullId)?.forEach(({ ticket }) => found.add(ticket));
+    return [...found].slice(1).filter((ticket) => !hasLanded(ticket));
   };
-  tickets.filter((ticket) => ticket.after.length > 0).forEach(place);
-  tickets.forEach(place);
-  return places;
 }
 
-/** @param {TicketView[]} tickets */
-function graph(tickets) {
-  const places = new Map(
-    [...layOut(tickets)].map(([id, { column, row }]) => [id, { x: column * NODE.across + 2, y: row * NODE.down + 2 }]),
+/**
+ * @param {TicketView} ticket
+ * @param {number} count
+ * @param {TicketView[]} waiting
+ */
+function holdUp(ticket, count, waiting) {
+  const [isOpen, setOpen] = choice(`hold-up ${ticket.fullId}`, false);
+  const label = `Holds up ${counted(count, "ticket")}`;
+  return h(
+    `li.card.hold-up.${toneOf(ticket)}`,
+    { "data-key": ticket.fullId },
+    h("ul.rows", ticketRow(ticket)),
+    h(
+      "div.held",
+      waiting.length > 0 ? button(label, () => setOpen(!isOpen), { class: "fold", "aria-expanded": String(isOpen) }) : label,
+      isOpen && pagedList("names", waiting, 20, (other) => h("li", h("a", { href: pageOf(other.fullId) }, nameOf(other)))),
+    ),
   );
-  const all = [...places.values()];
-  const size = {
-    width: Math.max(...all.map((place) => place.x)) + NODE.width + 2,
-    height: Math.max(...all.map((place) => place.y)) + NODE.down,
-  };
-  const cut = (/** @type {string} */ text, /** @type {number} */ room) =>
-    [...text].length > room ? `${[...text].slice(0, room - 1).join("")}…` : text;
-  const placed = tickets.map((ticket) => ({ ticket, x: 0, y: 0, ...places.get(ticket.fullId) }));
-  const edges = placed.flatMap(({ ticket, x, y }) =>
-    ticket.after
-      .flatMap((id) => places.get(id) ?? [])
-      .map((from) => {
-        const startX = from.x + NODE.width;
-        const startY = from.y + NODE.height / 2;
-        const endY = y + NODE.height / 2;
-        // An edge that skips a column runs between the rows, so that it passes behind no ticket.
-        const gap = NODE.across - NODE.width;
-        const gutterY = y + (NODE.height + NODE.down) / 2;
-        /** @type {(left: number, from: number, to: number) => string} */
-        const bend = (left, from, to) => `C${left + gap / 2} ${from} ${left + gap / 2} ${to} ${left + gap} ${to}`;
-        const way =
-          x - startX > gap
-            ? `${bend(startX, startY, gutterY)} H${x - gap} ${bend(x - gap, gutterY, endY)}`
-            : bend(startX, startY, endY);
-        return h("path.edge", { d: `M${startX} ${startY} ${way}` });
-      }),
-  );
-  const nodes = placed.map(({ ticket, x, y }) => {
-    const link = document.createElementNS("http://www.w3.org/2000/svg", "a");
-    link.setAttribute("href", pageOf(ticket.fullId));
-    link.append(
-      h(
-        `g.node.${toneOf(ticket)}`,
-        { transform: `translate(${x} ${y})` },
-        h("title", `${ticket.title}: ${ticket.reason}`),
-        h("rect", { width: NODE.width, height: NODE.height, rx: 8 }),
-        h("text.name", { x: 12, y: 21 }, cut(ticket.title, 24)),
-        h("text.phase", { x: 12, y: 38 }, `${cut(nameOf(ticket), 14)} · ${ticket.phase}`),
-      ),
-    );
-    return link;
-  });
-  return h("div.card.figure.scrolls", h("svg.graph", size, edges, nodes));
 }

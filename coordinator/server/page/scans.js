@@ -3,7 +3,8 @@
 import { every, query } from "./api.js";
 import { badge, button, choice, empty, pagedList, section } from "./components.js";
 import { h } from "./dom.js";
-import { capitalised, clock, counted, took } from "./format.js";
+import { clock, counted, took } from "./format.js";
+import { prose, sentence } from "./text.js";
 
 export function scans() {
   const scanner = query("scanner", {}, every(2)).value;
@@ -36,13 +37,11 @@ export function scans() {
  * @param {ScanView} scan
  * @param {boolean} isLatest
  */
-function scan(repo, { trigger, startedAt, steps, buckets, decisions, error }, isLatest) {
+function scan(repo, { trigger, startedAt, tookMs, steps, buckets, decisions, error }, isLatest) {
   const [isOpen, setOpen] = choice(`scan ${repo} ${startedAt}`, isLatest);
-  const total = steps.reduce((sum, step) => sum + step.tookMs, 0);
-  const found =
-    Object.entries(buckets)
-      .map(([bucket, count]) => `${count} ${bucket}`)
-      .join(", ") || "No labelled issue";
+  const counts = Object.entries(buckets).map(([bucket, count]) => `${count} ${bucket}`);
+  const found = error ? "Could not be scanned" : counts.join(", ") || "No labelled issue";
+  const inFailedStep = tookMs - steps.reduce((sum, step) => sum + step.tookMs, 0);
   return h(
     "li",
     h(
@@ -54,15 +53,16 @@ function scan(repo, { trigger, startedAt, steps, buckets, decisions, error }, is
       h(
         "div.state",
         error ? badge("bad", "failed") : decisions.length > 0 && badge("busy", counted(decisions.length, "change")),
-        h("span.dim", `${trigger}, ${took(total)}`),
+        h("span.dim", `${trigger}, ${took(tookMs)}`),
       ),
     ),
+    !isOpen && error && h("p.dim", sentence(error)),
     isOpen &&
       h(
         "ol.history",
-        steps.map(({ what, tookMs }) => h("li", h("time.dim", took(tookMs)), h("span", capitalised(what)))),
-        decisions.map((what) => h("li", h("span.dim", "decided"), h("span", what))),
-        error && h("li", badge("bad", "error"), h("span", error)),
+        steps.map(({ what, tookMs }) => h("li", h("time.dim", took(tookMs)), h("span", sentence(what)))),
+        decisions.map((what) => h("li", h("span.dim", "decided"), h("span", prose(what)))),
+        error && h("li.bad", h("time.dim", took(Math.max(0, inFailedStep))), h("span.toned", sentence(error))),
       ),
   );
 }

@@ -1,12 +1,15 @@
-// One ticket: where it stands, its attempts, its log, its evidence and its cost.
+// One ticket: where it stands, what it asks for, its change, its log, its attempts and its cost.
 
-import { logOf, store } from "./api.js";
-import { empty, isWorking, nameOf, phaseBadge, prose, pullLink, reasonOf, section, strip } from "./components.js";
+import { empty, forgeLinks, isWorking, notFound, phaseBadge, section, strip, titleOf } from "./components.js";
+import { dock } from "./decisions.js";
 import { h } from "./dom.js";
-import { diffOf, evidenceInFull, explanationOf } from "./evidence.js";
+import { explanationOf } from "./evidence.js";
 import { age, capitalised, clock, counted, duration, formatCount, money, plain, withLocalTimes } from "./format.js";
-import { decision } from "./needs.js";
-import { picturesOf } from "./pictures.js";
+import { evidenceSection, output, request, story } from "./item.js";
+import { followedLog } from "./live.js";
+import { addressOf } from "./route.js";
+import { redraw, store } from "./store.js";
+import { prose } from "./text.js";
 
 /**
  * @param {LiveStatus} _
@@ -14,59 +17,50 @@ import { picturesOf } from "./pictures.js";
  */
 export function ticketPage(_, fullId) {
   const ticket = store.tickets.get(fullId);
-  if (!ticket) return empty("This ticket is no longer on record.");
-  const why = explanationOf(ticket);
-  const log = plain(logOf(ticket));
+  if (!ticket) return notFound("No such ticket is on record.", "tickets");
+  const why = explanationOf(ticket)?.why;
   const facts = [
-    `for ${duration(age(ticket.since))}`,
+    `For ${duration(age(ticket.since))}`,
     counted(ticket.attempts, "attempt"),
     ticket.strikes > 0 && counted(ticket.strikes, "strike"),
   ];
   return [
     h(
       "div.card.need.summary",
-      h(
-        "div.top",
-        h("h2", h("span.id", nameOf(ticket)), " ", ticket.title !== ticket.id && ticket.title),
-        phaseBadge(ticket),
-      ),
+      h("div.top", h("h2", titleOf(ticket)), phaseBadge(ticket)),
       strip(ticket, true),
-      ticket.needs !== "answer" && ticket.needs !== "consent" && h("p", prose(capitalised(reasonOf(ticket)))),
       h(
         "p.dim.names",
-        h("span", capitalised(facts.filter(Boolean).join(" · "))),
-        h("a", { href: `#/runs/${ticket.runId}` }, "Its run"),
-        !ticket.needs && pullLink(ticket),
+        h("span", facts.filter(Boolean).join(" · ")),
+        forgeLinks(ticket),
+        h("a", { href: addressOf("runs", ticket.runId) }, "Its run"),
       ),
-      ticket.needs && decision(ticket, false),
+      request(ticket, redraw),
     ),
     h(
       "div.columns",
       h(
         "div",
-        why?.account && section("Its builder says", null, h("div.card.text", h("p", why.account))),
-        why?.evidence?.artifacts && section("Pictures", null, picturesOf(fullId, why.evidence.artifacts)),
-        section("Log", isWorking(ticket) && "live", log ? output("Log", log) : empty("Nothing has been printed yet.")),
-        why?.failureDetail && section("Last failure", null, output("Last failure", plain(why.failureDetail))),
+        logSection(ticket),
+        story(ticket),
         why?.design &&
           section(
             "Design",
             null,
             h(
               "div.card.text",
-              h("p", why.design.text),
+              h("p.written", prose(why.design.text)),
               h(
-                "ul",
-                why.design.tasks.map((task) => h("li", task)),
+                "ul.bullets",
+                why.design.tasks.map((task) => h("li", prose(task))),
               ),
             ),
           ),
-        ticket.attempts > 0 && section("Change", null, diffOf(ticket)),
       ),
       why &&
         h(
           "div",
-          why.evidence && section("Evidence", null, evidenceInFull(why.evidence, ticket.pull?.isUnchecked ?? false)),
+          evidenceSection(ticket),
           section(
             "Attempts",
             null,
@@ -75,20 +69,25 @@ export function ticketPage(_, fullId) {
           why.calls.length > 0 && section("Cost", money(why.costUsd), h("ul.card.facts", why.calls.map(call))),
         ),
     ),
+    dock(ticket, redraw, {}),
   ];
 }
 
-/**
- * Shows a text that stays scrolled to its end, unless the reader scrolls up.
- * @param {string} label
- * @param {string} text
- */
-const output = (label, text) =>
-  h("div.card.log", { tabindex: 0, role: "group", "aria-label": `${label} text` }, h("pre", text));
+/** @param {TicketView} ticket */
+function logSection(ticket) {
+  const { text, isCut } = followedLog();
+  const name = ticket.issueName ?? ticket.id;
+  return section(
+    "Log",
+    isWorking(ticket) && store.connection === "live" && "live",
+    text ? output("Log", plain(text)) : empty("Nothing has been printed yet."),
+    isCut && h("p.dim.foot", prose(`This is only its end. \`agbctl logs ${name}\` prints all of it.`)),
+  );
+}
 
 /** @param {Note} note */
 const note = ({ at, text, startsAttempt }) =>
-  h(startsAttempt ? "li.start" : "li", h("time.dim", clock(at, true)), h("span", withLocalTimes(text)));
+  h(startsAttempt ? "li.start" : "li", h("time.dim", clock(at, true)), h("span", prose(withLocalTimes(text))));
 
 /** @param {CallView} call */
 const call = ({ role, pool, model, inputTokens, outputTokens, costUsd, cause }) =>

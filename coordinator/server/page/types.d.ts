@@ -22,6 +22,7 @@ type AgentView = {
   reason: string | null;
   account: string;
   credit: CreditView | null;
+  lastSeen: string | null;
 };
 
 type AllowRequest = {
@@ -40,6 +41,8 @@ type ApproveRequest = {
   head: string | null;
   base: string | null;
   stack: boolean | null;
+  others: Array<SeenPull>;
+  grace: boolean;
 };
 
 type Artifacts = {
@@ -77,6 +80,12 @@ type ChangeKind = "fix" | "feature" | "refactor" | "docs" | "test" | "chore";
 
 type ClearBreakerRequest = {
   project: string | null;
+};
+
+type CloseRequest = {
+  ticket: string;
+  version: string | null;
+  grace: boolean;
 };
 
 type Consent = {
@@ -130,6 +139,7 @@ type Diff = {
   files: Array<FileDiff>;
   leftOut: Array<string>;
   base: string | null;
+  isSinceSeen: boolean;
 };
 
 type DispatchState = "ACTIVE" | "DRAINING" | "PAUSED";
@@ -183,6 +193,9 @@ type Explanation = {
   reasonNamesPhase: boolean;
   account: string | null;
   failure: string | null;
+  text: string;
+  doubts: string | null;
+  remarks: Array<RemarkView>;
   id: string;
   phase: Phase;
   reason: string;
@@ -204,6 +217,12 @@ type Explanation = {
   summary?: string;
   questionText?: string;
   restsOn: Array<string>;
+  options: Array<string>;
+  issueUrl?: string;
+  pastPull?: PastPull;
+  blockedBy?: string;
+  version?: string;
+  canTakeBack: boolean;
   inputTokens: number;
   outputTokens: number;
   costUsd: number;
@@ -212,6 +231,7 @@ type Explanation = {
 type FileDiff = {
   path: string;
   patch: string;
+  isGenerated: boolean;
 };
 
 type Finding = {
@@ -231,7 +251,23 @@ type GateResult = {
   withheldVariable: string | null;
 };
 
+type GetDiffRequest = {
+  ticket: string;
+  sinceSeen: boolean;
+};
+
 type Health = "green" | "yellow" | "red";
+
+type HoldUp = {
+  fullId: string;
+  tickets: number;
+};
+
+type InboxPlace = {
+  fullId: string;
+  frees: number;
+  stack: string | null;
+};
 
 type KeptWork = {
   repo: string;
@@ -261,13 +297,31 @@ type LeaseView = {
   since: string;
 };
 
+type LineComment = {
+  path: string;
+  number: number | null;
+  isOnBase: boolean;
+  code: string;
+  text: string;
+};
+
 type LiveUpdate = {
   now: string;
   status: Status | null;
   tickets: Array<TicketView>;
   order: Array<string> | null;
   fault: string | null;
+  log: LogPiece | null;
+  isLast: boolean;
 };
+
+type LogPiece = {
+  data: string;
+  followsGap: boolean;
+};
+
+type Markup = {
+  "open": string } | { "link": string } | { "text": string } | "close";
 
 type Metric = {
   name: string;
@@ -277,7 +331,7 @@ type Metric = {
   verdict: Verdict;
 };
 
-type Need = "approval" | "consent" | "answer" | "retry" | "look";
+type Need = "approval" | "consent" | "answer" | "retry" | "confirmation" | "look";
 
 type Note = {
   at: string;
@@ -289,6 +343,11 @@ type Note = {
 type OperatorView = {
   name: string;
   joinedAt: string;
+};
+
+type PastPull = {
+  number: number;
+  url: string;
 };
 
 type PeriodRequest = {
@@ -314,6 +373,7 @@ type PoolView = {
   readAt: string | null;
   reason: string | null;
   isDefaultAccount: boolean;
+  isStale: boolean;
 };
 
 type ProjectView = {
@@ -329,6 +389,10 @@ type PullView = {
   head: string | null;
   base: string | null;
   isUnchecked: boolean;
+  isApproved: boolean;
+  risk: RiskView | null;
+  obstacle: string | null;
+  hasChangedSinceSeen: boolean;
 };
 
 type QuotaPoint = {
@@ -344,9 +408,22 @@ type RedThenGreen = {
   failedOnBase: Array<string>;
 };
 
+type RemarkView = {
+  author: string;
+  text: string;
+  place: string | null;
+  reply: string | null;
+};
+
 type RetryRequest = {
   ticket: string;
   since: string | null;
+  text: string | null;
+};
+
+type RiskView = {
+  isLow: boolean;
+  reason: string;
 };
 
 type Role = "plan" | "build" | "review";
@@ -368,6 +445,7 @@ type RunView = {
   planName: string | null;
   repoName: string;
   orphaned: boolean;
+  endedAt: string | null;
   inputTokens: number;
   outputTokens: number;
   costUsd: number;
@@ -384,6 +462,7 @@ type ScanView = {
   openPrs: number;
   decisions: Array<string>;
   error: string | null;
+  tookMs: number;
 };
 
 type ScannedProject = {
@@ -406,6 +485,12 @@ type ScannerView = {
   projects: Array<ScannedProject>;
 };
 
+type SeenPull = {
+  ticket: string;
+  head: string;
+  base: string | null;
+};
+
 type SetParallelRequest = {
   parallel: boolean;
 };
@@ -413,6 +498,7 @@ type SetParallelRequest = {
 type SetPausedRequest = {
   paused: boolean;
   agent: string | null;
+  all: boolean;
 };
 
 type Severity = "critical" | "high" | "medium" | "low";
@@ -444,6 +530,8 @@ type Status = {
   breakers: Array<BreakerView>;
   standbys: Array<StandbyView>;
   startableClumps: number;
+  inbox: Array<InboxPlace>;
+  holdUps: Array<HoldUp>;
 };
 
 type StepView = {
@@ -451,7 +539,18 @@ type StepView = {
   tookMs: number;
 };
 
+type TakeBackRequest = {
+  ticket: string;
+};
+
 type TaskKind = "build" | "check";
+
+type TellRequest = {
+  ticket: string;
+  text: string;
+  lines: Array<LineComment>;
+  version: string | null;
+};
 
 type TestChange = {
   what: string;
@@ -462,6 +561,13 @@ type TestCounts = {
   passed: number;
   failed: number;
   skipped: number;
+};
+
+type TicketPage = {
+  why: Explanation;
+  text: Array<Markup>;
+  account: Array<Markup>;
+  doubts: Array<Markup>;
 };
 
 type TicketStage = "queue" | "plan" | "build" | "gate" | "review" | "pull" | "merge" | "done";
@@ -488,6 +594,12 @@ type TicketView = {
   summary?: string;
   questionText?: string;
   restsOn: Array<string>;
+  options: Array<string>;
+  issueUrl?: string;
+  pastPull?: PastPull;
+  blockedBy?: string;
+  version?: string;
+  canTakeBack: boolean;
 };
 
 type Timeline = {

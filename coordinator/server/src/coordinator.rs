@@ -196,6 +196,7 @@ impl Coordinator {
         {
             tracing::warn!("could not remove the coordinator's socket: {error}");
         }
+        server.dashboard.say_goodbye().await;
         server.stopping.cancel();
         server.tasks.close();
         _ = tokio::time::timeout(STOP_TIMEOUT, server.tasks.wait()).await;

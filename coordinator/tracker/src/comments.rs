@@ -21,6 +21,7 @@ const OVERLAP: Duration = Duration::from_mins(5);
 pattern!(COMMAND, r"(?i)^/agb\s+(?:(retry|cancel|approve|allow)[.!]?$|(fix)\b)");
 pattern!(ANY_COMMAND, r"(?i)^/agb(?:\s|$)");
 pattern!(FIX, r"(?ims)^\s*/agb\s+fix\b[:,]?\s*(.*)");
+pattern!(TICK_BOX, r"^\s*[-*] \[([ xX])\] ");
 pattern!(QUESTION, r#"[?？]["')]*(?:\s|$)|？"#);
 
 #[derive(Debug, Clone, PartialEq)]
@@ -49,7 +50,19 @@ pub fn reply_mark(key: &str) -> String {
     format!("{REPLY_MARK}{key} -->")
 }
 
+/// The line of the status comment that the options of the question with this key follow.
+pub fn question_mark(key: &str) -> String {
+    format!("<!-- agb:question {key} -->")
+}
+
 impl Comment {
+    /// The places of the ticked options under the question with this key, counted from 0.
+    pub fn ticked(&self, key: &str) -> Vec<usize> {
+        let below = self.body.split_once(&question_mark(key)).map_or("", |(_, below)| below);
+        let boxes = below.lines().filter_map(|line| TICK_BOX.captures(line));
+        boxes.enumerate().filter(|(_, found)| &found[1] != " ").map(|(place, _)| place).collect()
+    }
+
     /// Forges give times in whole seconds. Within one, a comment on a line comes before any that could
     /// refer to it.
     pub fn place_in_time(&self) -> (Timestamp, bool) {

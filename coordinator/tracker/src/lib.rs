@@ -24,7 +24,7 @@ mod trust;
 
 pub use self::board::{Board, Bucket, FrontierEntry};
 pub use self::closing::{disable_closing_keywords, is_opening, opening_line};
-pub use self::comments::{Comment, ReviewPart, STATUS_MARK, Unread, reply_mark};
+pub use self::comments::{Comment, ReviewPart, STATUS_MARK, Unread, question_mark, reply_mark};
 pub use self::exclusion::ExclusionRules;
 pub use self::hidden::visible;
 pub use self::images::images_in;

@@ -34,6 +34,7 @@ pub fn ticket_for(
         is_urgent: issue.has(&labels.main_red),
         route: Route { tier: tier_of(issue), hint: None },
         climbs: true,
+        url: Some(issue.url.as_str()).filter(|url| !url.is_empty()).map(Into::into),
         waivers: Waivers {
             skips_planner: issue.has(DOCUMENTATION),
             is_neutral: issue.has(Waivers::REFACTOR) || issue.has(Waivers::CHORE),

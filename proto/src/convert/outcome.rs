@@ -1,7 +1,7 @@
 //! Converts a task's progress and its outcome.
 
 use agb_model::text::one_line;
-use agb_model::{Commit, Evidence, Failure, Miss, Outcome, Progress, Session};
+use agb_model::{Commit, Evidence, Failure, Miss, Outcome, OwnerQuestion, Progress, Session};
 
 use super::{Malformed, mirror_enum, required};
 use crate::v1::{self, outcome::Kind};
@@ -97,8 +97,10 @@ impl TryFrom<v1::Outcome> for Outcome {
 }
 
 impl From<Failure> for v1::Failure {
-    fn from(Failure { cause, summary, evidence }: Failure) -> Self {
-        Self { cause: v1::Cause::from(cause).into(), summary, evidence }
+    fn from(Failure { cause, summary, evidence, question }: Failure) -> Self {
+        let (question, options) = question.map(|asked| (asked.text, asked.options)).unzip();
+        let cause = v1::Cause::from(cause).into();
+        Self { cause, summary, evidence, question, options: options.unwrap_or_default() }
     }
 }
 
@@ -106,7 +108,9 @@ impl TryFrom<v1::Failure> for Failure {
     type Error = Malformed;
 
     fn try_from(failure: v1::Failure) -> Result<Self, Malformed> {
-        Ok(Self::new(failure.cause().try_into()?, &failure.summary)
-            .with_evidence(&failure.evidence))
+        let plain = Self::new(failure.cause().try_into()?, &failure.summary);
+        let question =
+            failure.question.map(|text| Box::new(OwnerQuestion::new(&text, failure.options)));
+        Ok(Self { question, ..plain.with_evidence(&failure.evidence) })
     }
 }

@@ -86,6 +86,8 @@ pub enum Need {
     Consent,
     Answer,
     Retry,
+    /// It has nothing to do, and its issue is still open.
+    Confirmation,
     /// Its pull request waits for something other than an approval.
     Look,
 }

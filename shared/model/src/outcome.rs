@@ -4,8 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Commit;
 use crate::text::one_line;
+use crate::{Commit, OwnerQuestion};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -42,6 +42,9 @@ pub struct Failure {
     pub summary: String,
     /// What a builder needs in order to fix it, such as the end of a gate's output.
     pub evidence: String,
+    /// All of a builder's question, of which `summary` may have only the start.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub question: Option<Box<OwnerQuestion>>,
 }
 
 impl Cause {
@@ -57,20 +60,30 @@ impl Failure {
     /// What a summary says of a program that was ended at its time limit.
     pub const OUT_OF_TIME: &str = "did not finish in";
     /// How the summary of a builder's question starts.
-    const QUESTION_PREFIX: &str = "agent asks: ";
+    pub const QUESTION_PREFIX: &str = "agent asks: ";
 
     pub fn new(cause: Cause, summary: impl AsRef<str>) -> Self {
-        Self { cause, summary: one_line(summary.as_ref(), 500), evidence: String::new() }
+        let summary = one_line(summary.as_ref(), 500);
+        Self { cause, summary, evidence: String::new(), question: None }
     }
 
     /// Makes the failure of a builder that asks the owner a question.
-    pub fn question(text: &str) -> Self {
-        Self::new(Cause::BuilderQuestion, format!("{}{text}", Self::QUESTION_PREFIX))
+    pub fn asking(question: OwnerQuestion) -> Self {
+        let summary = format!("{}{}", Self::QUESTION_PREFIX, question.text);
+        Self { question: Some(Box::new(question)), ..Self::new(Cause::BuilderQuestion, summary) }
     }
 
-    /// Returns a summary without the prefix that [`Self::question`] gives it, if it has that.
-    pub fn question_text(summary: &str) -> &str {
-        summary.strip_prefix(Self::QUESTION_PREFIX).unwrap_or(summary)
+    /// What a builder or a planner has asked, if this is such a failure.
+    pub fn asked(&self) -> Option<OwnerQuestion> {
+        let text = match self.cause {
+            _ if self.question.is_some() => return self.question.as_deref().cloned(),
+            Cause::TooVague if !self.evidence.trim().is_empty() => &self.evidence,
+            Cause::TooVague | Cause::BuilderQuestion => {
+                self.summary.strip_prefix(Self::QUESTION_PREFIX).unwrap_or(&self.summary)
+            }
+            _ => return None,
+        };
+        Some(OwnerQuestion::new::<&str>(text, []))
     }
 
     pub fn with_evidence(self, evidence: &str) -> Self {

@@ -100,6 +100,10 @@ pub fn is_lockfile_or_changelog(path: &str) -> bool {
     LOCKFILE.is_match(path) || is_changelog(path)
 }
 
+pub fn is_lockfile(path: &str) -> bool {
+    LOCKFILE.is_match(path)
+}
+
 pub fn is_changelog(path: &str) -> bool {
     CHANGELOG.is_match(path)
 }

@@ -22,6 +22,9 @@ pub struct TicketSpec {
     /// Whether it fixes a red base, and so waits for no hold.
     pub is_urgent: bool,
     pub slice: Option<Slice>,
+    /// An issue's page on its forge.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub url: Option<Box<str>>,
 }
 
 impl TicketSpec {
@@ -37,6 +40,7 @@ impl TicketSpec {
             files: Vec::new(),
             is_urgent: false,
             slice: None,
+            url: None,
         }
     }
 }

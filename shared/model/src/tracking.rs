@@ -55,6 +55,11 @@ pub enum Command {
     Allow(Timestamp),
     /// Any other comment, on an issue whose builder has asked something.
     Answer(String),
+    /// Options have been ticked in agb's own comment, under the question that has this key.
+    Choose {
+        question: String,
+        answer: String,
+    },
     /// A line that starts with `/agb`, and is none of the commands.
     Unknown,
 }

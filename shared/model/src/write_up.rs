@@ -1,8 +1,17 @@
 //! A builder's account of its change, for the reviewer, the commit and the pull request.
 
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
+use regex::Regex;
 use serde::{Deserialize, Serialize};
+
+use crate::text::pattern;
+
+/// Matches the heading that builders are asked to put over their doubts, and all up to the next.
+static DOUBTS: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"(?ims)^(?:#+ *doubts:?|\*\*doubts:?\*\*:?|doubts:)[ \t]*$(.*?)(^#+ |\z)")
+});
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct WriteUp {
@@ -20,4 +29,29 @@ pub struct WriteUp {
 impl WriteUp {
     /// The most that is kept of each of its texts.
     pub const MAX_TEXT_BYTES: usize = 12 << 10;
+
+    /// Splits a summary into its account of the change, and its builder's doubts.
+    pub fn split_doubts(summary: &str) -> (String, Option<String>) {
+        let doubts = DOUBTS.captures(summary).map(|found| found[1].trim().to_owned());
+        let account = DOUBTS.replace(summary, "$2").trim().to_owned();
+        (account, doubts.filter(|doubts| !doubts.is_empty()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn doubts_are_what_stands_under_their_heading() {
+        for (summary, account, doubts) in [
+            ("Rounds.\n\n## Doubts\n\n- Euros?\n- Cents?", "Rounds.", Some("- Euros?\n- Cents?")),
+            ("**Doubts:**\nEuros?\n## Tests\nTwo.", "## Tests\nTwo.", Some("Euros?")),
+            ("Rounds.\n### doubts\n", "Rounds.", None),
+            ("Doubts: none remain.", "Doubts: none remain.", None),
+        ] {
+            let (own, found) = WriteUp::split_doubts(summary);
+            assert_eq!((own.as_str(), found.as_deref()), (account, doubts));
+        }
+    }
 }

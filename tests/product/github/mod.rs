@@ -6,6 +6,7 @@ mod ci;
 mod consent;
 mod faults;
 mod handover;
+mod inbox;
 mod listening;
 mod merging;
 mod pictures;

@@ -209,6 +209,17 @@ impl Hub {
         self.comments.push(Comment { updated_at: act.at, act, issue, body: body.to_owned() });
     }
 
+    /// Ticks a box in the last comment on an issue that has it, as a click on the page does.
+    pub(crate) fn tick(&mut self, issue: u64, label: &str) {
+        let at = self.change(issue, OWNER).1.at;
+        let [empty, ticked] = [" ", "x"].map(|mark| format!("- [{mark}] {label}"));
+        let has_box =
+            |comment: &&mut Comment| comment.issue == issue && comment.body.contains(&empty);
+        let comment = self.comments.iter_mut().rfind(has_box).unwrap();
+        comment.body = comment.body.replace(&empty, &ticked);
+        comment.updated_at = at;
+    }
+
     pub(crate) fn close(&mut self, number: u64) {
         self.change(number, OWNER).0.is_closed = true;
     }

@@ -5,7 +5,7 @@ use std::fmt;
 use agb_model::text::counted;
 use agb_model::{AgentName, Usd};
 
-use super::Wait;
+use super::{OPERATOR, Wait};
 
 /// Why a lease ended with no usable word from its agent.
 #[derive(Debug, Clone)]
@@ -59,6 +59,7 @@ pub(crate) enum TicketEnd {
     OutOfFixRounds { trouble: String, limit: u32 },
     PullClosed(u64),
     IssueClosed,
+    ClosedByOperator { pull: Option<u64> },
 }
 
 #[derive(Debug, Clone)]
@@ -122,6 +123,10 @@ impl fmt::Display for TicketEnd {
             Self::PullClosed(number) => {
                 write!(f, "its pull request #{number} was closed without being merged")
             }
+            Self::ClosedByOperator { pull: Some(number) } => {
+                write!(f, "{OPERATOR} has closed its pull request #{number}")
+            }
+            Self::ClosedByOperator { pull: None } => write!(f, "{OPERATOR} has closed it"),
             Self::IssueClosed => f.write_str("the issue was closed"),
         }
     }

@@ -7,8 +7,8 @@ use agb_model::{AgentName, Commit, TicketId, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Alarm, ClosureMiss, Collision, Deferral, LandingFault, Refusal, Risk, Ruling, TicketEnd, Wait,
-    cited,
+    Alarm, ClosureMiss, Collision, Deferral, LandingFault, OPERATOR, Refusal, Risk, Ruling,
+    TicketEnd, Wait, cited,
 };
 
 /// How much of a person's own words a line quotes.
@@ -123,6 +123,7 @@ pub(crate) enum TicketEvent {
         by: String,
         head: Commit,
     },
+    Unapproved,
     FixRoundStarted {
         trouble: String,
         round: u32,
@@ -301,6 +302,7 @@ impl fmt::Display for TicketEvent {
             ),
             Self::Stacked(lowers) => write!(f, "rests on {}", cited(lowers)),
             Self::Approved { by, head } => write!(f, "{by} approves it at {}", head.short()),
+            Self::Unapproved => write!(f, "{OPERATOR} takes back its approval"),
             Self::FixRoundStarted { trouble, round, limit } => {
                 write!(f, "{trouble}; fix round {round} of {limit}")
             }

@@ -1,16 +1,19 @@
 //! The messages that reach the owner while they are away.
 
 use agb_model::settings::Occasion;
-use agb_model::text::{excerpt, one_line};
-use agb_model::{Consent, RunId, TicketId};
+use agb_model::text::{counted, excerpt, one_line};
+use agb_model::{Consent, OwnerQuestion, RunId, TicketId};
 use serde::{Deserialize, Serialize};
 
-use super::{ProjectWait, PullAction};
+use super::{Attention, ProjectWait, PullAction};
 
 const MAX_TITLE: usize = 200;
 const MAX_DETAIL: usize = 800;
 /// With the rest, this fits in the 4,096 bytes that ntfy shows as text.
 const MAX_DIFF_BYTES: usize = 1500;
+const MAX_QUESTION_BYTES: usize = 3000;
+const MAX_DIGEST_ITEMS: usize = 10;
+const MAX_DIGEST_TITLE: usize = 60;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Message {
@@ -35,7 +38,8 @@ pub(crate) struct TicketSubject<'a> {
     pub(crate) id: &'a TicketId,
     pub(crate) title: &'a str,
     pub(crate) run: Option<&'a RunId>,
-    pub(crate) pull_url: Option<&'a str>,
+    /// The page of its pull request, or else of its issue.
+    pub(crate) url: Option<&'a str>,
 }
 
 pub(crate) enum TicketNews<'a> {
@@ -43,33 +47,75 @@ pub(crate) enum TicketNews<'a> {
         action: PullAction,
         url: &'a str,
     },
-    /// `note` is the line that its history has for this.
-    Parked {
-        note: &'a str,
-        is_question: bool,
-    },
+    /// The line that its history has for this.
+    Parked(&'a str),
+    Asks(&'a OwnerQuestion),
     AwaitsConsent(&'a Consent),
     /// The evidence that its work is done already.
     NothingToDo(&'a str),
     BreakerTripped(&'a ProjectWait),
 }
 
+/// How things stand, for a receiver that wants one message a day.
+pub(crate) struct Digest<'a> {
+    /// What waits for the owner, in the inbox's order.
+    pub(crate) items: Vec<DigestItem<'a>>,
+    /// How many tickets have merged in the last day.
+    pub(crate) landed: usize,
+    /// What has stopped work, if anything has.
+    pub(crate) problem: Option<String>,
+}
+
+pub(crate) struct DigestItem<'a> {
+    pub(crate) id: &'a TicketId,
+    pub(crate) title: &'a str,
+    pub(crate) attention: Attention,
+}
+
 impl Message {
+    /// Returns `None` if there is nothing to tell.
+    pub(crate) fn digest(Digest { items, landed, problem }: &Digest) -> Option<Self> {
+        if items.is_empty() && *landed == 0 && problem.is_none() {
+            return None;
+        }
+        let mut lines =
+            vec![format!("{} landed in the last 24 hours.", counted(*landed, "ticket"))];
+        lines.extend(
+            problem.iter().map(|problem| format!("Problem: {}", one_line(problem, MAX_DETAIL))),
+        );
+        for DigestItem { id, title, attention } in items.iter().take(MAX_DIGEST_ITEMS) {
+            let title = one_line(title, MAX_DIGEST_TITLE);
+            lines.push(format!("- {attention} {}: {title}", name_of(id)));
+        }
+        if items.len() > MAX_DIGEST_ITEMS {
+            lines.push(format!("and {} more", items.len() - MAX_DIGEST_ITEMS));
+        }
+        Some(Self {
+            occasion: Occasion::Digest,
+            title: match items.len() {
+                0 => "Nothing waits for you".to_owned(),
+                1 => "1 ticket waits for you".to_owned(),
+                count => format!("{count} tickets wait for you"),
+            },
+            text: lines.join("\n"),
+            url: None,
+            ticket: None,
+            run: None,
+        })
+    }
+
     pub(crate) fn about_ticket(subject: &TicketSubject, news: &TicketNews) -> Self {
-        let name = match subject.id {
-            TicketId::Entry { id, .. } => id.to_string(),
-            issue @ TicketId::Issue { .. } => issue.to_string(),
-        };
+        let name = name_of(subject.id);
         let (occasion, title, detail) = match *news {
             TicketNews::Published { action, url } => (
                 Occasion::PrReady,
                 format!("{name} is ready for review"),
                 format!("agb has {action} {url}"),
             ),
-            TicketNews::Parked { note, is_question: true } => {
-                (Occasion::Parked, format!("{name} has a question"), note.to_owned())
+            TicketNews::Asks(question) => {
+                (Occasion::Parked, format!("{name} has a question"), question.to_string())
             }
-            TicketNews::Parked { note, is_question: false } => {
+            TicketNews::Parked(note) => {
                 (Occasion::Parked, format!("{name} is parked"), note.to_owned())
             }
             TicketNews::AwaitsConsent(consent) => {
@@ -84,8 +130,11 @@ impl Message {
                 wait.to_string(),
             ),
         };
-        let mut text =
-            format!("{}\n{}", one_line(subject.title, MAX_TITLE), one_line(&detail, MAX_DETAIL));
+        let detail = match news {
+            TicketNews::Asks(_) => excerpt(&detail, MAX_QUESTION_BYTES),
+            _ => one_line(&detail, MAX_DETAIL),
+        };
+        let mut text = format!("{}\n{detail}", one_line(subject.title, MAX_TITLE));
         if let TicketNews::AwaitsConsent(Consent { reason, diff, .. }) = news {
             let reason = one_line(reason, MAX_DETAIL);
             let start = excerpt(diff, MAX_DIFF_BYTES);
@@ -97,7 +146,7 @@ impl Message {
             occasion,
             title,
             text,
-            url: subject.pull_url.map(str::to_owned),
+            url: subject.url.map(str::to_owned),
             ticket: Some(subject.id.clone()),
             run: subject.run.cloned(),
         }
@@ -122,5 +171,12 @@ impl Message {
             ticket: None,
             run: Some(run.clone()),
         }
+    }
+}
+
+fn name_of(ticket: &TicketId) -> String {
+    match ticket {
+        TicketId::Entry { id, .. } => id.to_string(),
+        TicketId::Issue { .. } => ticket.to_string(),
     }
 }

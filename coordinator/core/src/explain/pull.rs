@@ -43,6 +43,9 @@ pub(crate) enum PullWait {
         by: String,
         why: String,
     },
+    /// It has just been approved, and that may yet be taken back.
+    Grace,
+    Closing,
     MergeIsManual,
     Draft,
     /// The pull requests of these tickets must merge first.
@@ -131,6 +134,22 @@ pub(crate) enum BuilderText<'a> {
     },
 }
 
+impl PullWait {
+    /// What of it an approval would not end. A wait for a scan or for another merge ends by itself.
+    pub(crate) fn besides_approval(self) -> Option<Self> {
+        match self {
+            Self::Approval { .. }
+            | Self::Grace
+            | Self::Closing
+            | Self::MergeIsManual
+            | Self::NextScan
+            | Self::NoRun => None,
+            Self::RestsOn { own, .. } => own?.besides_approval(),
+            obstacle => Some(obstacle),
+        }
+    }
+}
+
 impl fmt::Display for PullWait {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -187,6 +206,8 @@ impl fmt::Display for PullWait {
                 "was merged into a branch below it, and reaches the base with {}",
                 carrier.cited()
             ),
+            Self::Grace => f.write_str("is approved, and goes to the merge gate in a moment"),
+            Self::Closing => f.write_str("is closed in a moment"),
             Self::Draft => f.write_str("it is a draft, until a person marks it ready"),
             Self::MergeIsManual => f.write_str("waits for a person to merge it"),
             Self::ChangesRequested { by } => write!(f, "{by} has asked for changes"),
@@ -272,7 +293,10 @@ impl fmt::Display for BuilderText<'_> {
                     false => write!(f, "\n\nBefore that:\n\n{earlier}"),
                 }
             }
-            Self::Answer { question, answer } => write!(f, "({question})\n\n{answer}"),
+            Self::Answer { question, answer } => match &question.question {
+                Some(whole) => write!(f, "({}{whole})\n\n{answer}", Failure::QUESTION_PREFIX),
+                None => write!(f, "({question})\n\n{answer}"),
+            },
             Self::FixFailed { trouble, failure } => {
                 write!(f, "{trouble}; an attempt at that was thrown away, since {failure}")
             }

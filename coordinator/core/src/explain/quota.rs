@@ -125,7 +125,7 @@ impl fmt::Display for Stop {
                     write!(f, ", and resets at {reset}")?;
                 }
                 match until {
-                    Some(until) if !ends_at_reset => write!(f, ", so work goes on at {until}"),
+                    Some(until) if !ends_at_reset => write!(f, ", but has room again at {until}"),
                     _ => Ok(()),
                 }
             }
@@ -133,7 +133,7 @@ impl fmt::Display for Stop {
                 write!(f, "quota telemetry unavailable from {login}: {fault}")
             }
             Self::Refused { agent, summary, until } => {
-                write!(f, "{agent} was refused ({summary}), and tries again at {until}")
+                write!(f, "{agent} was refused ({summary}), and rests until {until}")
             }
             Self::DailyLimit { limit, until } => {
                 write!(f, "today's max_daily_usd of {limit} is spent until {until}")

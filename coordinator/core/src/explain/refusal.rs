@@ -39,6 +39,12 @@ pub enum Refusal {
     NoTicket,
     #[error("nothing has been said since the last round; say what to change, after `/agb fix`")]
     NothingToFix,
+    #[error("nothing was taken back, since ticket {ticket} {why}")]
+    NoTakingBack { ticket: String, why: NoTakingBack },
+    #[error(
+        "ticket {0} cannot be closed, since it does not wait for you; `agbctl why {0}` says where it stands"
+    )]
+    NoClosing(String),
     #[error("ticket {0} has no open pull request")]
     NoPull(String),
     #[error(
@@ -173,4 +179,19 @@ pub enum NoMerge {
     Draft,
     #[error("{by} has requested changes, so that review must be replaced or dismissed")]
     ChangesRequested { by: String },
+    #[error("it cannot merge yet: {0}")]
+    Waits(String),
+}
+
+/// Why an approval or a closing cannot be taken back.
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+pub enum NoTakingBack {
+    #[error("has no approval, and is not about to be closed")]
+    Nothing,
+    #[error("is being merged")]
+    Merging,
+    #[error("has merged")]
+    Merged,
+    #[error("is approved by a review of {by}; dismiss that on the forge")]
+    Reviewed { by: String },
 }

@@ -6,7 +6,7 @@ use agb_model::settings::MinVersion;
 use agb_model::text::listing;
 use agb_model::{AgentName, Family, PoolName, Tag};
 
-use super::{NoCredit, ProjectWait, Shortage, Stop};
+use super::{Lack, NoCredit, ProjectWait, Shortage, Stop};
 use crate::accounts::Login;
 
 /// A person needs only a few of the reasons.
@@ -143,6 +143,24 @@ impl Wait {
             | Self::CreditSlots { .. } => true,
             _ => false,
         })
+    }
+
+    /// Whether a machine or its login has to be mended before it ends.
+    pub(crate) fn needs_repair(&self) -> bool {
+        self.parts().iter().any(|part| match part {
+            Self::Stopped(stop) => !stop.is_spent(),
+            Self::Short(shortage) => matches!(shortage.of, Lack::Disk { .. }),
+            Self::TooOld { .. } | Self::Unsandboxed { .. } => true,
+            _ => false,
+        })
+    }
+
+    /// Whether it is all down to the project, or to a quota that cannot be read. Those have messages
+    /// of their own.
+    pub(crate) fn is_reported_elsewhere(&self) -> bool {
+        let is_reported =
+            |part: &Self| matches!(part, Self::Project(_) | Self::Stopped(Stop::Unreadable { .. }));
+        self.parts().iter().all(is_reported)
     }
 
     /// Whether it is a wait for something that is used up to come back.

@@ -29,6 +29,10 @@ pub struct Agent {
     /// The programs that it had when it was last heard from.
     pub(crate) programs: BTreeSet<String>,
     pub(super) credit_use: CreditUse,
+    /// When it was last heard from before it went offline. A coordinator that stops first does not
+    /// learn that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_seen: Option<Timestamp>,
     #[serde(skip)]
     pub is_online: bool,
     /// What the latest heartbeat of the current connection said.
@@ -72,6 +76,7 @@ impl Agent {
             account: Account::default(),
             programs: BTreeSet::new(),
             credit_use: CreditUse::default(),
+            last_seen: None,
             is_online: false,
             machine: None,
             last_heard: None,

@@ -40,6 +40,7 @@ impl Fleet {
         let mut agent = self.agents.get(&name).cloned().unwrap_or_else(|| Agent::new(name));
         agent.version = version;
         agent.is_online = true;
+        agent.last_seen = None;
         agent.last_heard = Some(cx.now);
         agent.stray_tasks =
             tasks.iter().copied().filter(|task| task.0 > self.leases.last_fence()).collect();
@@ -146,10 +147,10 @@ impl Fleet {
 
     /// The agent keeps its leases until they expire.
     pub(crate) fn disconnect(&mut self, name: &AgentName, cx: &Context) {
-        if let Some(agent) = self.agents.get_volatile(name) {
-            if agent.is_online {
-                agent.departure = Some(Departure { at: cx.now, was_announced: agent.is_leaving() });
-            }
+        let is_online = self.agents.get(name).is_some_and(|agent| agent.is_online);
+        if is_online && let Some(agent) = self.agents.get_mut(name) {
+            agent.departure = Some(Departure { at: cx.now, was_announced: agent.is_leaving() });
+            agent.last_seen = agent.last_heard;
             agent.is_online = false;
             agent.machine = None;
         }

@@ -7,7 +7,7 @@ use agb_model::{Merge, Timestamp};
 use super::{Env, stacked};
 use crate::explain::{PullWait, Risk};
 use crate::mutant::Mutant;
-use crate::work::{Checks, DeferralKind, Delivery, PullSnapshot, PullState, Run, Ticket};
+use crate::work::{Checks, DeferralKind, Delivery, GRACE, PullSnapshot, PullState, Run, Ticket};
 
 /// How long a burn waits for a check to be reported at all.
 const REPORT_TIMEOUT: Duration = Duration::from_mins(2);
@@ -55,7 +55,7 @@ pub(crate) fn has_merges_left(run: &Run, env: Env) -> bool {
 
 /// The run that sees to a ticket's pull request. Of its burn and its scan run, that is the one that
 /// may merge the most.
-pub(super) fn responsible_run<'a>(ticket: &'a Ticket, env: Env<'a>) -> Option<&'a Run> {
+pub(crate) fn responsible_run<'a>(ticket: &'a Ticket, env: Env<'a>) -> Option<&'a Run> {
     let is_scanning = |run: &Run| {
         run.is_scanned() && env.cx.dispatches(&run.repo) && !env.scans.scanner().is_paused
     };
@@ -80,6 +80,9 @@ pub(super) fn next_under(ticket: &Ticket, mode: Merge, env: Env) -> Next {
 pub(super) fn own_step(ticket: &Ticket, mode: Merge, env: Env) -> Next {
     let tickets = env.work.tickets();
     let pull = &ticket.issue.pull_state;
+    if ticket.is_closing() {
+        return Next::Await(PullWait::Closing);
+    }
     if let Some(carrier) = &pull.carrier {
         return Next::AwaitPerson(PullWait::Carried(carrier.clone()));
     }
@@ -184,6 +187,9 @@ pub(super) fn authorisation(
         _ if snapshot.is_draft => PullWait::Draft,
         (Merge::Never, _) => PullWait::MergeIsManual,
         (_, Some(review)) => PullWait::ChangesRequested { by: review.by.clone() },
+        _ if pull.grace_since.is_some_and(|since| env.cx.is_within(since, GRACE)) => {
+            return Next::Await(PullWait::Grace);
+        }
         _ if pull.is_approved() => return Next::Merge,
         (Merge::Auto, _) => match risk_of(ticket, snapshot, env) {
             None => return Next::Merge,
@@ -194,7 +200,7 @@ pub(super) fn authorisation(
 }
 
 /// Why a pull request may not merge without a person's approval.
-pub(super) fn risk_of(ticket: &Ticket, snapshot: &PullSnapshot, env: Env) -> Option<Risk> {
+pub(crate) fn risk_of(ticket: &Ticket, snapshot: &PullSnapshot, env: Env) -> Option<Risk> {
     let evidence = ticket.judged.as_ref().map(|judged| &judged.evidence);
     let Some(evidence) = evidence
         .filter(|evidence| snapshot.is_sealed && snapshot.same_as.contains(&evidence.commit))

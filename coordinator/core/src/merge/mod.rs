@@ -26,7 +26,9 @@ use agb_model::{Commit, Failure, Remark, RepoId, RunId, TicketId};
 pub use self::batch::Composition;
 #[cfg(test)]
 pub(crate) use self::batch::QueueEntry;
-pub(crate) use self::gate::{Next, has_merges_left, is_pull_moving, next_for};
+pub(crate) use self::gate::{
+    Next, has_merges_left, is_pull_moving, next_for, responsible_run, risk_of,
+};
 pub(crate) use self::landing::Landing;
 pub(crate) use self::landing::{Purpose, Step, UnprovenMerge};
 pub use self::outbox::{Effect, EffectId, EffectInput, EffectResult, KnownHead};
@@ -272,6 +274,11 @@ impl Landings for MergeQueue {
     fn can_drop(&self, ticket: &TicketId) -> bool {
         self.landing_of(ticket)
             .is_none_or(|landing| landing.purpose != Purpose::Audit && !self.is_delivering(landing))
+    }
+
+    fn is_merging(&self, ticket: &TicketId) -> bool {
+        self.landing_of(ticket)
+            .is_some_and(|landing| landing.purpose == Purpose::Merge && self.is_delivering(landing))
     }
 
     fn owes_audit(&self, ticket: &TicketId) -> bool {

@@ -88,6 +88,8 @@ pub struct Meta {
     spent: DailyCost,
     scanner: Scanner,
     unproven: BTreeMap<RepoId, UnprovenMerge>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    digest_days: BTreeMap<String, u64>,
 }
 
 impl Meta {
@@ -105,6 +107,7 @@ impl Meta {
             spent: quota.spending().daily(),
             scanner: tracker.scans().scanner(),
             unproven: merge.unproven().clone(),
+            digest_days: tracker.notifications().digest_days().clone(),
         }
     }
 }
@@ -122,6 +125,7 @@ impl Default for Meta {
             spent: DailyCost::default(),
             scanner: Scanner::default(),
             unproven: BTreeMap::new(),
+            digest_days: BTreeMap::new(),
         }
     }
 }
@@ -152,6 +156,7 @@ pub(crate) fn restore(records: Vec<Record>, cx: &Context) -> Restored {
         spent,
         scanner,
         unproven,
+        digest_days,
     } = tables.meta.clone();
     Restored {
         meta: tables.meta,
@@ -182,6 +187,7 @@ pub(crate) fn restore(records: Vec<Record>, cx: &Context) -> Restored {
                 posts: tables.posts,
                 notifications: tables.notifications,
                 last_notification: last_effect,
+                digest_days,
             },
             cx,
         ),

@@ -1,5 +1,6 @@
 //! How many calls a family may make at once, given what is left of its windows.
 
+use std::cmp::Reverse;
 use std::time::Duration;
 
 use agb_model::settings::Quota;
@@ -45,7 +46,23 @@ impl<'a> Rules<'a> {
             let levels = group.windows.iter().map(move |window| self.level_of(*window, time));
             levels.map(move |level| Level { cap: level.cap.max(least), ..level })
         });
-        levels.min_by_key(|level| (level.cap, level.window.left))
+        // Of two spent windows, the one that comes back later is the limit.
+        let spent_until = |level: &Level| {
+            let Window { resets_at, span, .. } = level.window;
+            (level.cap == 0).then(|| resets_at.unwrap_or(time + span.length()))
+        };
+        levels.min_by_key(|level| (level.cap, Reverse(spent_until(level)), level.window.left))
+    }
+
+    /// The window that a usage limit with this reset is of. A provider may round the two differently.
+    pub(super) fn window_resetting_at(&self, reset: Timestamp) -> Option<Window> {
+        let is_near =
+            |own: Timestamp| own.since(reset).max(reset.since(own)) < Duration::from_hours(1);
+        let windows = self.groups.iter().flat_map(|group| &group.windows);
+        windows
+            .filter(|window| window.resets_at.is_some_and(is_near))
+            .min_by_key(|window| window.left)
+            .copied()
     }
 
     /// The first time after `now` at which the cap is above zero, if nothing more is spent.

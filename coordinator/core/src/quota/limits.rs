@@ -127,6 +127,23 @@ impl Limits {
         Some(Stop::Refused { agent: agent.clone(), summary: refusal.clone()?, until: *until })
     }
 
+    /// What each provider has said that has refused a machine, and has not served it since.
+    pub(crate) fn refusals(&self) -> impl Iterator<Item = (&AgentName, &ProviderName, &str)> {
+        self.rejections.iter().flat_map(|(agent, rejections)| {
+            rejections.iter().filter_map(move |rejection| {
+                Some((agent, &rejection.provider, rejection.refusal.as_deref()?))
+            })
+        })
+    }
+
+    /// A provider has served `agent`, so the refusals that it has rested from are over.
+    pub(crate) fn record_answer(&mut self, agent: &AgentName, callee: &Callee, now: Timestamp) {
+        if let Some(rejections) = self.rejections.get_mut(agent) {
+            rejections
+                .retain(|earlier| earlier.provider != callee.provider.name || now < earlier.until);
+        }
+    }
+
     pub(super) fn record_miss(
         &mut self,
         agent: &AgentName,

@@ -16,7 +16,7 @@ use std::sync::Arc;
 use agb_model::settings::Way;
 use agb_model::{
     Account, AgentName, Callee, Cause, Family, Group, Miss, Provider, ProviderName, Reading,
-    ToAgent,
+    ToAgent, Window,
 };
 
 pub use self::breakers::Breaker;
@@ -66,6 +66,8 @@ pub(crate) struct Stored {
 /// What is known of one family's quota under one login.
 #[derive(Debug, Clone)]
 pub(crate) struct Allowance {
+    /// The window that sets the level, or else the one that a usage limit is of, if that is known.
+    pub(crate) limiting_window: Option<Window>,
     /// This is `None` if the login is unmetered, or has not been read.
     pub(crate) level: Option<Level>,
     /// Why nothing is left.
@@ -184,9 +186,17 @@ impl Quota {
             fault.get_or_insert_with(|| ProbeFault::NoWindow(family.clone()));
         }
 
+        let depletion = self.depletion(&login, family, None, &rules, cx);
+        let limiting_window = match &depletion {
+            Some(Stop::Depleted { why: Depletion::Limit { resets_at: Some(reset) }, .. }) => {
+                rules.window_resetting_at(*reset)
+            }
+            _ => level.map(|level| level.window),
+        };
         Allowance {
             level,
-            depletion: self.depletion(&login, family, None, &rules, cx),
+            limiting_window,
+            depletion,
             unreadable: fault.map(|fault| Stop::Unreadable { login, fault }),
             freshness,
         }

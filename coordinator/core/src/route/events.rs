@@ -158,6 +158,9 @@ impl Core {
             Event::RelabelReady(ticket) => {
                 self.tracker.posts_mut().post_ready_label(&ticket, &self.work)
             }
+            Event::Closed { ticket, pull } => {
+                self.tracker.posts_mut().post_closing(&ticket, pull, &self.work)
+            }
             Event::HeadMarked { ticket, number, unchecked } => self
                 .tracker
                 .posts_mut()
@@ -271,7 +274,7 @@ impl Core {
         match (&quota_key, &miss) {
             (None, miss) => self.fleet.charge_credit(&agent, usage.cost, miss.as_ref(), &self.cx),
             (Some(key), Some(miss)) => self.quota.record_miss(&agent, callee, key, miss, &self.cx),
-            (Some(_), None) => {}
+            (Some(_), None) => self.quota.limits_mut().record_answer(&agent, callee, self.cx.now),
         }
         let call = Call {
             ended_at: self.cx.now,

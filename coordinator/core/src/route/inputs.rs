@@ -41,8 +41,8 @@ impl Core {
             Input::RetryFrom { ticket, work: theirs } => {
                 self.with_work(|work, env| work.retry_from(&ticket, theirs, env))?
             }
-            Input::Tell { ticket, text } => {
-                self.with_work(|work, env| work.tell(&ticket, &text, env))?
+            Input::Tell { ticket, remarks } => {
+                self.with_work(|work, env| work.tell(&ticket, remarks, env))?
             }
             Input::Answer { ticket, by, text } => {
                 self.with_work(|work, env| work.answer(&ticket, &by, &text, env))?
@@ -54,9 +54,14 @@ impl Core {
             Input::ApproveStack(ticket) => {
                 self.with_work(|work, env| work.approve_stack(&ticket, env.cx))?
             }
-            Input::ApproveAt { ticket, head, fork_point } => self.with_work(|work, env| {
-                work.approve_at(&ticket, &head, fork_point.as_ref(), env.cx)
-            })?,
+            Input::ApproveSeen { pulls, has_grace } => {
+                self.with_work(|work, env| work.approve_seen(pulls, has_grace, env.cx))?
+            }
+            Input::Look(seen) => self.work.record_look(&seen),
+            Input::Close { ticket, has_grace } => {
+                self.with_work(|work, env| work.close(&ticket, has_grace, env))?
+            }
+            Input::TakeBack(ticket) => self.with_work(|work, env| work.take_back(&ticket, env))?,
 
             Input::Connect(hello) => self.reconcile(hello),
             Input::Receive { from, message } => self.route_message(&from, message),
@@ -79,6 +84,12 @@ impl Core {
                     self.quota.retry_providers(&self.cx);
                     self.quota.limits_mut().forget_usage_limits();
                 }
+            }
+            Input::ResumeAll => {
+                for agent in self.fleet.agents().ids() {
+                    self.fleet.set_paused(Some(&agent), false)?;
+                }
+                return self.apply(Input::Resume(None));
             }
             Input::SetParallel(is_on) => self.fleet.set_serial(!is_on),
 
@@ -117,6 +128,17 @@ impl Core {
 
             Input::ScanEnded { repo, id, report, result } => {
                 self.end_scan(&repo, id, report, result)
+            }
+            Input::EndingsSeen { repo, pulls, issues } => {
+                // A run that has started since may have moved on, and has scans of its own.
+                if self.work.runs().active().all(|run| run.repo != repo) {
+                    for (id, end) in pulls {
+                        self.with_work(|work, env| work.record_pull_end(&id, &repo, end, env));
+                    }
+                    for id in issues {
+                        self.with_work(|work, env| work.record_closed_while_parked(&id, env.cx));
+                    }
+                }
             }
             Input::EffectEnded { id, result } => {
                 self.with_merge(|merge, env| merge.finish_effect(id, result, env))

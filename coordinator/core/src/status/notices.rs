@@ -39,6 +39,7 @@ fn notice_for(ticket: &Ticket, schedule: &Schedule, env: Env) -> Option<Notice> 
                 questions: vague.map(|failure| failure.evidence.clone()),
                 work: ticket.last_work.clone(),
                 is_asking: ticket.is_asking(),
+                question: ticket.open_question().map(Box::new),
             }
         }
         (State::AwaitingConsent { commit, .. }, _) => News::AwaitingConsent {

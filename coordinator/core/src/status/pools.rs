@@ -20,10 +20,12 @@ pub struct PoolUse<'a> {
     pub in_use: u32,
     pub cap: u32,
     pub state: PoolState,
-    /// The window that sets the cap.
+    /// The window that sets the cap, or that a call has found spent.
     pub window: Option<Window>,
     pub resets_at: Option<Timestamp>,
     pub read_at: Option<Timestamp>,
+    /// Whether that reading is too old to start a call on.
+    pub is_stale: bool,
     /// Why it starts nothing.
     pub reason: Option<String>,
 }
@@ -95,7 +97,7 @@ fn use_of<'a>(
     env: Env,
 ) -> PoolUse<'a> {
     let allowance = env.quota.allowance(account, provider, &pool.family, env.cx);
-    let window = allowance.level.map(|level| level.window);
+    let window = allowance.limiting_window;
     let (state, limit_ends) = match allowance.stop() {
         Some(Stop::Depleted { why, .. }) => (PoolState::Depleted, why.resets_at()),
         Some(_) => (PoolState::Suspended, None),
@@ -113,6 +115,7 @@ fn use_of<'a>(
         window,
         resets_at: limit_ends.or(window.and_then(|window| window.resets_at)),
         read_at: env.quota.meters().get(account, provider).and_then(|meter| meter.read_at()),
+        is_stale: allowance.freshness == Freshness::Stale,
         reason: allowance.stop().map(Stop::to_string),
     }
 }

@@ -98,11 +98,9 @@ pub(crate) trait Inputs {
         head: &Commit,
         fork_point: Option<&Commit>,
     ) -> Result<(), Refusal> {
-        self.attempt(Input::ApproveAt {
-            ticket: ticket.clone(),
-            head: head.clone(),
-            fork_point: fork_point.cloned(),
-        })
+        let (ticket, head, fork_point) = (ticket.clone(), head.clone(), fork_point.cloned());
+        let pulls = vec![crate::SeenPull { ticket, head, fork_point }];
+        self.attempt(Input::ApproveSeen { pulls, has_grace: false })
     }
 
     fn connect(&mut self, hello: Hello) {

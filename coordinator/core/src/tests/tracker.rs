@@ -11,8 +11,8 @@ use agb_model::{
 
 use super::fixtures::{self, START, commit};
 use crate::{
-    Core, HeardComment, IssueSnapshot, LabelSwap, Listing, News, Obstacle, Post, PostFailure,
-    PullEnd, PullSnapshot, Response, ScanReport, ScanResult, Submission,
+    Closing, Core, HeardComment, IssueSnapshot, LabelSwap, Listing, News, Obstacle, Post,
+    PostFailure, PullEnd, PullSnapshot, Response, ScanReport, ScanResult, Submission,
 };
 
 pub(super) struct Tracker {
@@ -243,6 +243,12 @@ impl Tracker {
         match post.swap {
             Some(LabelSwap::Park) => issue.is_parked |= issue.ready.take().is_some(),
             Some(LabelSwap::Ready | LabelSwap::Unpark) => issue.is_parked = false,
+            Some(LabelSwap::Clear) => (issue.ready, issue.is_parked) = (None, false),
+            None => {}
+        }
+        match post.closing {
+            Some(Closing::Issue) => issue.is_closed = true,
+            Some(Closing::Pull(_)) => issue.pull = None,
             None => {}
         }
         None

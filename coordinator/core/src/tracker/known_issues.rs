@@ -6,7 +6,7 @@ use agb_model::{AgentName, Approval, Bookmark, CommentId, Commit, PullLink};
 
 use super::Posts;
 use crate::fleet::Fleet;
-use crate::work::{self, Ticket, Workload};
+use crate::work::{self, AskedQuestion, Ticket, Workload};
 
 #[derive(Debug, Clone, Default)]
 pub struct KnownIssues {
@@ -28,10 +28,12 @@ pub struct KnownIssue {
     pub pull: Option<PullLink>,
     /// Whether that pull request is to be built again.
     pub is_rework: bool,
-    /// Whether it is parked, and it matters if it turns out to be closed.
+    /// Whether it has been handed to a person, and leaves the inbox if it turns out to be closed.
     pub is_watched_while_parked: bool,
     /// Whether a comment would answer its clump's question.
     pub is_asking: bool,
+    /// Its builder's question, if that has options to tick.
+    pub choice: Option<AskedQuestion>,
     /// The commit that agb has evidence on, which its pull request may be a rebase of.
     pub checked: Option<Commit>,
     /// The head that was approved by a command, which it may be a rebase of too.
@@ -58,6 +60,7 @@ pub(crate) fn known_issue(ticket: &Ticket, work: &Workload, env: work::Env) -> K
         pull: issue.pull.clone(),
         is_rework: issue.pull.is_some() && ticket.delivery().is_none(),
         is_watched_while_parked: ticket.is_watched_while_parked(),
+        choice: ticket.open_question().filter(|asked| !asked.question.options.is_empty()),
         is_asking: lead.is_asking(),
         checked: ticket.judged.as_ref().map(|judged| judged.evidence.commit.clone()),
         approved: issue.pull_state.approved_head().cloned(),

@@ -21,7 +21,7 @@ pub(crate) use self::known_issues::{known_issue, known_machines};
 pub use self::notifications::Notification;
 pub(crate) use self::notifications::Notifications;
 pub(crate) use self::posts::Posts;
-pub use self::posts::{LabelSwap, Post, PostFailure, PullMark};
+pub use self::posts::{Closing, LabelSwap, Post, PostFailure, PullMark};
 pub use self::scan_result::ScanResult;
 pub(crate) use self::scans::Scans;
 pub use self::scans::{ProjectScans, ScanId, ScanRecord, ScanReport, ScanStep, Scanner, Trigger};
@@ -89,6 +89,7 @@ pub(crate) struct Stored {
     pub(crate) posts: Table<Post>,
     pub(crate) notifications: Table<Notification>,
     pub(crate) last_notification: u64,
+    pub(crate) digest_days: BTreeMap<String, u64>,
 }
 
 impl Tracker {
@@ -96,7 +97,11 @@ impl Tracker {
         Self {
             scans: Scans::restore(stored.scans, stored.scanner, cx.now),
             posts: Posts::restore(stored.posts),
-            notifications: Notifications::restore(stored.notifications, stored.last_notification),
+            notifications: Notifications::restore(
+                stored.notifications,
+                stored.last_notification,
+                stored.digest_days,
+            ),
             events: Vec::new(),
         }
     }

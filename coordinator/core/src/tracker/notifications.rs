@@ -1,7 +1,7 @@
 //! What the owner is told while away. Each receiver has a queue of its own, which is stored with the
 //! decisions that fill it. Nothing waits for a notification.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -24,6 +24,8 @@ const MAX_AGE: Duration = Duration::from_hours(24);
 pub(crate) struct Notifications {
     table: Table<Notification>,
     last_id: u64,
+    /// The local day on which each receiver's digest was last due.
+    digest_days: BTreeMap<String, u64>,
     /// The receivers to which a notification is on its way.
     busy_receivers: BTreeSet<String>,
 }
@@ -43,8 +45,12 @@ pub struct Notification {
 }
 
 impl Notifications {
-    pub(super) fn restore(table: Table<Notification>, last_id: u64) -> Self {
-        Self { table, last_id, busy_receivers: BTreeSet::new() }
+    pub(super) fn restore(
+        table: Table<Notification>,
+        last_id: u64,
+        digest_days: BTreeMap<String, u64>,
+    ) -> Self {
+        Self { table, last_id, digest_days, busy_receivers: BTreeSet::new() }
     }
 
     pub(super) fn collect_changes<Record: From<Arc<Notification>>>(
@@ -62,27 +68,53 @@ impl Notifications {
         self.last_id
     }
 
+    pub(crate) fn digest_days(&self) -> &BTreeMap<String, u64> {
+        &self.digest_days
+    }
+
     /// Queues a message for each receiver that wants its kind.
     pub(crate) fn enqueue(&mut self, message: &Message, cx: &Context) {
         let receivers =
             cx.settings.notify.iter().filter(|(_, receiver)| receiver.wants(message.occasion));
-        for (receiver, _) in receivers {
-            let queued = self.table.ids_where(|notification| notification.receiver == *receiver);
-            // The second goes, since the first carries the error and the pause, and may be on its way.
-            if queued.len() >= MAX_QUEUED {
-                self.table.remove(&queued[1]);
-            }
-            self.last_id += 1;
-            self.table.insert(Notification {
-                id: self.last_id,
-                receiver: receiver.clone(),
-                at: cx.now,
-                message: message.clone(),
-                error: None,
-                failures: 0,
-                due: cx.now,
-            });
+        receivers.for_each(|(receiver, _)| self.enqueue_for(receiver, message, cx.now));
+    }
+
+    /// Returns the receivers that are to get their digests now. A command's own coordinator will be
+    /// gone by the hour that they ask for, so it sends them when a run ends.
+    pub(crate) fn take_due_digests(&mut self, has_run_ended: bool, cx: &Context) -> Vec<String> {
+        let midnight = cx.utc_offset.midnight_before(cx.now);
+        let mut due = Vec::new();
+        for (name, receiver) in &cx.settings.notify {
+            let Some(time) = receiver.digest else { continue };
+            let is_due = match cx.is_daemon {
+                true => {
+                    cx.now >= midnight + time.0
+                        && self.digest_days.insert(name.clone(), cx.today()) != Some(cx.today())
+                }
+                false => has_run_ended,
+            };
+            due.extend(is_due.then(|| name.clone()));
         }
+        self.digest_days.retain(|name, _| cx.settings.notify.contains_key(name));
+        due
+    }
+
+    pub(crate) fn enqueue_for(&mut self, receiver: &str, message: &Message, now: Timestamp) {
+        let queued = self.table.ids_where(|notification| notification.receiver == receiver);
+        // The second goes, since the first carries the error and the pause, and may be on its way.
+        if queued.len() >= MAX_QUEUED {
+            self.table.remove(&queued[1]);
+        }
+        self.last_id += 1;
+        self.table.insert(Notification {
+            id: self.last_id,
+            receiver: receiver.to_owned(),
+            at: now,
+            message: message.clone(),
+            error: None,
+            failures: 0,
+            due: now,
+        });
     }
 
     /// Drops what is of no use any more, and returns the notifications that are to be sent now.

@@ -38,6 +38,8 @@ pub struct Post {
     /// The one claim label that the issue is to have.
     pub claim: Option<AgentName>,
     pub swap: Option<LabelSwap>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub closing: Option<Closing>,
     /// `None` leaves its pull request as it is.
     #[serde(default)]
     pub pull_mark: Option<PullMark>,
@@ -61,6 +63,14 @@ pub struct PullMark {
     pub unchecked: Option<Commit>,
 }
 
+/// What is to be closed.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Closing {
+    Issue,
+    Pull(u64),
+}
+
 /// A change to the labels by which people steer agb.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -71,6 +81,8 @@ pub enum LabelSwap {
     Ready,
     /// The parked label comes off, and none goes on.
     Unpark,
+    /// Both come off.
+    Clear,
 }
 
 pub struct PostFailure {
@@ -138,7 +150,10 @@ impl Posts {
             let was_parked = earlier.is_some_and(Notice::is_parked);
             if notice.is_parked() && !was_parked {
                 post.swap = Some(LabelSwap::Park);
-            } else if was_parked && !notice.is_parked() && post.swap != Some(LabelSwap::Ready) {
+            } else if was_parked
+                && !notice.is_parked()
+                && !matches!(post.swap, Some(LabelSwap::Ready | LabelSwap::Clear))
+            {
                 post.swap = Some(LabelSwap::Unpark);
             }
             post.notice = Some(notice);
@@ -146,7 +161,18 @@ impl Posts {
     }
 
     pub(crate) fn post_ready_label(&mut self, id: &TicketId, work: &Workload) {
-        self.owe(id, work, |post| post.swap = Some(LabelSwap::Ready));
+        self.owe(id, work, |post| {
+            post.swap = Some(LabelSwap::Ready);
+            post.closing = None;
+        });
+    }
+
+    /// Has an issue's `pull` request closed, or else the issue.
+    pub(crate) fn post_closing(&mut self, id: &TicketId, pull: Option<u64>, work: &Workload) {
+        self.owe(id, work, |post| {
+            post.swap = Some(LabelSwap::Clear);
+            post.closing = Some(pull.map_or(Closing::Issue, Closing::Pull));
+        });
     }
 
     pub(crate) fn post_pull_mark(&mut self, id: &TicketId, mark: PullMark, work: &Workload) {
@@ -253,6 +279,7 @@ impl Posts {
             notice: None,
             claim: None,
             swap: None,
+            closing: None,
             pull_mark: None,
             responses: Vec::new(),
             revision: 0,

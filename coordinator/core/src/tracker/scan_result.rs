@@ -26,7 +26,7 @@ pub struct ScanResult {
     pub issues: Vec<IssueSnapshot>,
     /// The watched issues that are no longer among those, with the reasons.
     pub departures: BTreeMap<TicketId, String>,
-    /// The parked issues that hold files or await an answer, and have been closed.
+    /// The issues that were handed to a person, and have been closed.
     pub closed_while_parked: Vec<TicketId>,
     /// The numbers of the open pull requests on agb's branches.
     pub open_pulls: BTreeSet<u64>,

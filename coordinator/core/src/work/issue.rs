@@ -1,7 +1,8 @@
 //! What ties a ticket to its issue: what scans have seen of it, and what it has been told.
 
 use agb_model::{
-    AgentName, Approval, Commit, Consent, PullLink, RepoId, RunId, Source, TicketId, Timestamp,
+    AgentName, Approval, Commit, Consent, OwnerQuestion, PullLink, RepoId, RunId, Source, TicketId,
+    Timestamp,
 };
 use serde::{Deserialize, Serialize};
 
@@ -27,6 +28,15 @@ pub(crate) struct IssueState {
     pub(crate) pull: Option<PullLink>,
     #[serde(rename = "proposal")]
     pub(crate) pull_state: LazyPullState,
+    /// The last pull request that it had, once that has been merged or closed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) past_pull: Option<Box<PullLink>>,
+    /// When it is to be closed, unless the owner takes that back.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) closes_at: Option<Timestamp>,
+    /// Whether its issue has been closed since it was found to have nothing to do.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) is_confirmed: bool,
     /// The machine and the run of its latest attempt.
     pub(crate) builder: Option<(AgentName, RunId)>,
     /// How its latest attempt failed, in words.
@@ -87,6 +97,9 @@ pub enum News {
         work: Option<Commit>,
         /// Whether `reason` is its builder's question.
         is_asking: bool,
+        /// All of that question.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        question: Option<Box<AskedQuestion>>,
     },
     AwaitingConsent {
         commit: Commit,
@@ -98,6 +111,14 @@ pub enum News {
     Ended {
         reason: String,
     },
+}
+
+/// A builder's question, with a key that tells it from the ticket's other questions.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct AskedQuestion {
+    pub key: String,
+    #[serde(flatten)]
+    pub question: OwnerQuestion,
 }
 
 impl Notice {

@@ -11,7 +11,7 @@ use super::issue::scan_and_burn;
 use super::state::Transition;
 use super::{Bar, Delivery, Env, Event, Notice, Run, State, Ticket, Workload};
 use crate::context::Context;
-use crate::explain::{BreakUp, ProjectWait, TicketEnd, TicketEvent};
+use crate::explain::{BreakUp, ProjectWait, TicketEvent};
 use crate::mutant::Mutant;
 
 /// An open issue with the ready label, as a scan saw it.
@@ -153,12 +153,6 @@ impl Workload {
                     self.runs.edit(run, |run| _ = run.left_out.insert(id.short(), reason.clone()));
                 }
             }
-        }
-    }
-
-    pub(crate) fn record_closed_while_parked(&mut self, id: &TicketId, cx: &Context) {
-        if self.tickets.get(id).is_some_and(|ticket| ticket.state().is_parked()) {
-            self.withdraw(id, TicketEnd::IssueClosed.to_string(), cx);
         }
     }
 

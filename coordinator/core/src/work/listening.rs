@@ -44,6 +44,12 @@ impl Workload {
                 self.tickets.edit(&lead, |lead| lead.conversation_mut().mark_heard(remark.comment));
                 self.answer(&ticket, &by, &text, env)
             }
+            Some(Command::Choose { question, answer }) => {
+                match self.tickets[&lead].open_question() {
+                    Some(asked) if asked.key == question => self.answer(&ticket, &by, &answer, env),
+                    _ => Ok(()),
+                }
+            }
             Some(Command::Answer(_)) => self.pass_on(&lead, remark.clone(), env),
             Some(command) => {
                 if !is_heard {
@@ -61,20 +67,29 @@ impl Workload {
         }
     }
 
-    /// Gives a ticket's builder a message from the operator.
-    pub(crate) fn tell(&mut self, id: &TicketId, text: &str, env: Env) -> Result<(), Refusal> {
+    /// Gives a ticket's builder the operator's `remarks`. If it has asked something, they are its answer.
+    pub(crate) fn tell(
+        &mut self,
+        id: &TicketId,
+        remarks: Vec<Remark>,
+        env: Env,
+    ) -> Result<(), Refusal> {
         let lead = self.tickets.lead_of(id).clone();
         let ticket = self.tickets.get(&lead).ok_or_else(|| TooLate::Forgotten.refusal(id))?;
         if ticket.is_asking() {
-            return self.answer(&lead, "owner", text, env);
+            let texts: Vec<_> = remarks.into_iter().map(|remark| remark.text).collect();
+            return self.answer(&lead, "owner", &texts.join("\n\n"), env);
         }
-        match self.pass_on(&lead, Remark::new("owner", text, Intent::Request), env) {
-            // The message is kept, and the operator is told where the ticket stands.
-            Ok(()) | Err(Refusal::Stopped(_) | Refusal::RoundWaits { .. }) => {}
-            Err(refusal) => return Err(refusal),
+        for remark in remarks {
+            let event = TicketEvent::Told { by: OPERATOR.to_owned(), text: remark.text.clone() };
+            match self.pass_on(&lead, remark, env) {
+                // The message is kept, and the operator is told where the ticket stands.
+                Ok(()) | Err(Refusal::Stopped(_) | Refusal::RoundWaits { .. }) => {}
+                Err(refusal) => return Err(refusal),
+            }
+            self.note(&lead, &event, env.cx);
         }
-        let event = TicketEvent::Told { by: OPERATOR.to_owned(), text: text.to_owned() };
-        self.note(&lead, &event, env.cx);
+        self.tickets.edit(&lead, |ticket| ticket.issue.closes_at = None);
         Ok(())
     }
 
@@ -121,7 +136,9 @@ impl Workload {
                 }
             }
             Command::Allow(written_at) => self.allow_by_comment(id, &by, written_at, env.cx),
-            Command::Fix(_) | Command::Answer(_) | Command::Unknown => Err(Refusal::UnknownCommand),
+            Command::Fix(_) | Command::Answer(_) | Command::Choose { .. } | Command::Unknown => {
+                Err(Refusal::UnknownCommand)
+            }
         }
     }
 
@@ -156,6 +173,9 @@ impl Workload {
         let starts_round = !is_urgent && intent != Intent::Comment && ticket.issue.pull.is_some();
         self.tickets.edit(lead, |ticket| {
             if starts_round {
+                if intent != Intent::Finding {
+                    ticket.issue.pull_state.record_look();
+                }
                 ticket.issue.pull_state.request(remark.clone());
             }
             match is_urgent {

@@ -5,9 +5,11 @@
 //! landing has to end because of a ticket, it asks for that with an [`Event`].
 
 mod admission;
+mod approvals;
 mod attempts;
 mod blame;
 mod burns;
+mod closing;
 mod clumps;
 mod consent;
 mod conversation;
@@ -36,6 +38,7 @@ mod state;
 mod successors;
 mod ticket;
 mod tickets;
+mod versions;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -47,11 +50,13 @@ use agb_model::{
 };
 
 pub use self::admission::{Admission, Submission};
+pub(crate) use self::approvals::GRACE;
+pub use self::approvals::SeenPull;
 pub use self::burns::Listing;
 pub(crate) use self::deliveries::Delivered;
 use self::holds::Holds;
 pub(crate) use self::issue::Bar;
-pub use self::issue::{News, Notice};
+pub use self::issue::{AskedQuestion, News, Notice};
 pub use self::issues::{IssueSnapshot, Obstacle};
 pub use self::listening::HeardComment;
 pub(crate) use self::pull::{DeferralKind, PullState, Push};
@@ -97,6 +102,8 @@ pub(crate) trait Landings {
     fn run_landing(&self, ticket: &TicketId) -> Option<&RunId>;
     /// Whether the landing that has this ticket may still be dropped.
     fn can_drop(&self, ticket: &TicketId) -> bool;
+    /// Whether the forge is being asked to merge the ticket's pull request, or one in its batch.
+    fn is_merging(&self, ticket: &TicketId) -> bool;
     /// Whether the ticket's merge has yet to be checked.
     fn owes_audit(&self, ticket: &TicketId) -> bool;
 }
@@ -161,6 +168,11 @@ pub(crate) enum Event {
     Respond(TicketId, Box<Response>),
     /// The issue is to get its ready label back.
     RelabelReady(TicketId),
+    /// The issue is to lose agb's labels, and its `pull` request is to be closed, or else itself.
+    Closed {
+        ticket: TicketId,
+        pull: Option<u64>,
+    },
     /// A pull request's description is to say whether agb has checked its head.
     HeadMarked {
         ticket: TicketId,
@@ -285,11 +297,12 @@ impl Workload {
     /// Has the owner told of a ticket as it is at this moment.
     pub(crate) fn notify(&mut self, id: &TicketId, news: &TicketNews) {
         let issue = &self.tickets[id].issue;
+        let spec = self.tickets.spec(id);
         let subject = TicketSubject {
             id,
-            title: &self.tickets.spec(id).brief.title,
+            title: &spec.brief.title,
             run: issue.builder.as_ref().map(|(_, run)| run),
-            pull_url: issue.pull.as_ref().map(|pull| pull.url.as_str()),
+            url: issue.pull.as_ref().map(|pull| pull.url.as_str()).or(spec.url.as_deref()),
         };
         let message = Message::about_ticket(&subject, news);
         self.events.push(Event::Notify(Box::new(message)));

@@ -65,8 +65,10 @@ impl Workload {
         if was_unsettled && self.tickets[id].state().is_parked() {
             self.tickets.edit(id, |ticket| ticket.begin_idle_hold(cx.now));
             self.count_park(id);
-            let is_question = self.tickets[id].is_asking();
-            self.notify(id, &TicketNews::Parked { note: &event.to_string(), is_question });
+            match self.tickets[id].open_question() {
+                Some(asked) => self.notify(id, &TicketNews::Asks(&asked.question)),
+                None => self.notify(id, &TicketNews::Parked(&event.to_string())),
+            }
         }
     }
 

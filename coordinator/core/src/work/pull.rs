@@ -13,6 +13,7 @@ use agb_model::{
 };
 use serde::{Deserialize, Serialize};
 
+use super::versions::Versions;
 use super::{Checks, Fate, PullSnapshot};
 use crate::explain::{NoFixRound, PullTrouble};
 use crate::mutant::Mutant;
@@ -72,6 +73,9 @@ pub(crate) struct PullState {
     /// Whether agb's latest push to it was only a rebase.
     #[serde(default)]
     pub(crate) was_rebased: bool,
+    /// Whether it was approved just before that push.
+    #[serde(default)]
+    pub(crate) was_approved_at_push: bool,
     /// The latest head that a builder's work has given it.
     #[serde(default)]
     pub(super) built_head: Option<Commit>,
@@ -81,6 +85,11 @@ pub(crate) struct PullState {
     /// Whether agb has put it in the forge's merge queue, since its last push, approval or retry.
     #[serde(default)]
     pub(crate) is_enqueued: bool,
+    /// When it got an approval that holds back its merge for a moment, so that a slip can be undone.
+    #[serde(default)]
+    pub(crate) grace_since: Option<Timestamp>,
+    #[serde(default)]
+    pub(super) versions: Versions,
 }
 
 /// A head that agb has given a pull request.
@@ -164,6 +173,22 @@ impl PullState {
         self.snapshot.as_ref().map(|snapshot| &snapshot.change).or(self.head())
     }
 
+    /// The head at which its present change first appeared.
+    pub(crate) fn version(&self) -> Option<&Commit> {
+        Some(self.versions.present(self.head()?))
+    }
+
+    /// The change that it had when the owner last looked at another version than the present one.
+    pub(crate) fn change_seen_before(&self) -> Option<&Commit> {
+        self.versions.seen_before(self.version()?)
+    }
+
+    pub(super) fn record_look(&mut self) {
+        if let Some((version, change)) = self.version().cloned().zip(self.change().cloned()) {
+            self.versions.record_look(version, change);
+        }
+    }
+
     pub(crate) fn unchecked_head(&self) -> Option<&Commit> {
         self.unchecked.as_ref()
     }
@@ -181,10 +206,28 @@ impl PullState {
 
     /// Whether somebody has approved the change that it has now.
     pub(crate) fn is_approved(&self) -> bool {
-        let standing =
-            self.approving_reviews().filter(|review| !self.lapses.reviews.contains(&review.id));
-        let mut heads = standing.flat_map(|review| &review.commit).chain(self.approved_head());
-        heads.any(|head| self.has_change_of(head) || Mutant::ApprovalHoldsForAnyChange.is_active())
+        self.approving_review().is_some()
+            || self.approved_head().is_some_and(|head| self.holds(head))
+    }
+
+    /// A review that approves the change that it has now.
+    pub(super) fn approving_review(&self) -> Option<&Review> {
+        self.approving_reviews().find(|review| {
+            !self.lapses.reviews.contains(&review.id)
+                && review.commit.iter().any(|head| self.holds(head))
+        })
+    }
+
+    /// Whether a command has approved the version that it has now. After a rebase, that counts only
+    /// once a scan has found the change to be the same.
+    pub(crate) fn has_command_approval(&self) -> bool {
+        self.approved_head().is_some_and(|head| {
+            self.holds(head) || (self.snapshot.is_none() && self.versions.has_rebased(head, None))
+        })
+    }
+
+    fn holds(&self, approved: &Commit) -> bool {
+        self.has_change_of(approved) || Mutant::ApprovalHoldsForAnyChange.is_active()
     }
 
     /// Whether somebody has approved it, in this form or in an earlier one.
@@ -291,9 +334,19 @@ impl PullState {
     }
 
     pub(super) fn approve(&mut self, by: &str, head: Commit) {
+        if self.head() == Some(&head) {
+            self.record_look();
+        }
         self.command_approval = Some((by.to_owned(), head));
+        self.grace_since = None;
         self.deferral = None;
         self.is_enqueued = false;
+    }
+
+    pub(super) fn unapprove(&mut self) {
+        self.command_approval = None;
+        self.was_approved_at_push = false;
+        self.grace_since = None;
     }
 
     pub(super) fn request(&mut self, request: Remark) {
@@ -305,6 +358,11 @@ impl PullState {
 
     pub(super) fn record_push(&mut self, push: Push, now: Timestamp) {
         let Push { head, fork_point, lowers, is_rebase } = push;
+        self.was_approved_at_push = self.is_approved();
+        match self.head().cloned() {
+            Some(old) if is_rebase => self.versions.record_rebase(old, self.fork_point.clone()),
+            _ => self.versions.begin_next(),
+        }
         self.lowers = lowers;
         self.was_rebased = is_rebase;
         if !is_rebase {
@@ -325,6 +383,7 @@ impl PullState {
         let stack = snapshot.stack.iter().flatten();
         self.lowers = stack.map(|(lower, _)| lower.ticket.clone()).collect();
         if self.head() != Some(&snapshot.head) {
+            self.versions.begin_next();
             self.head = Some((snapshot.head.clone(), now));
             self.is_enqueued = false;
         }
@@ -338,12 +397,18 @@ impl PullState {
         }
         self.commented_head = Some(snapshot.head.clone());
         self.unreadable = None;
+        let mut reviewed = snapshot.reviews.iter().flat_map(|review| &review.commit);
+        let is_reviewed = reviewed.any(|commit| *commit == snapshot.head);
         self.snapshot = Some(snapshot);
+        if is_reviewed {
+            self.record_look();
+        }
     }
 
     /// Voids the approvals up to `snapshot`, if its base is not the one that they were given on.
     fn follow_base(&mut self, snapshot: &PullSnapshot) {
         if snapshot.is_base_rewritten || snapshot.is_retargeted || self.lapses.was_retargeted {
+            self.versions.begin_next();
             self.lapses.reviews.extend(snapshot.reviews.iter().map(|review| review.id));
             self.lapses.has_lost_command_approval |= self.command_approval.take().is_some();
         }

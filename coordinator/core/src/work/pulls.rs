@@ -1,4 +1,4 @@
-//! Recording what people, scans and agb's own pushes say of a ticket's pull request.
+//! Recording what scans and agb's own pushes say of a ticket's pull request.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,59 +6,9 @@ use agb_model::{Commit, RepoId, TicketId};
 
 use super::{Checks, Event, PullSnapshot, PullState, Push, Ticket, Workload};
 use crate::context::Context;
-use crate::explain::{IssueEnding, OPERATOR, Refusal, Risk, TicketEvent};
+use crate::explain::{IssueEnding, Risk, TicketEvent};
 
 impl Workload {
-    /// The operator approves the change that a ticket's pull request has now.
-    pub(crate) fn approve(&mut self, id: &TicketId, cx: &Context) -> Result<(), Refusal> {
-        self.approve_head(id, OPERATOR, |pull| pull.head().cloned(), cx)
-    }
-
-    /// The operator approves a ticket's pull request, and all that must merge before it.
-    pub(crate) fn approve_stack(&mut self, id: &TicketId, cx: &Context) -> Result<(), Refusal> {
-        let stack = self.stack_to_approve(id)?;
-        let is_unseen = |id: &&TicketId| self.tickets[id].issue.pull_state.head().is_none();
-        if let Some(unseen) = stack.iter().find(is_unseen) {
-            return Err(Refusal::Unseen(unseen.short()));
-        }
-        stack.iter().try_for_each(|id| self.approve(id, cx))
-    }
-
-    /// The leads of a ticket's pull request and of all that it rests on, lowest first.
-    pub(crate) fn stack_to_approve(&self, id: &TicketId) -> Result<Vec<TicketId>, Refusal> {
-        let stack = self.tickets.stack_under([&self.pull_owner(id)?]);
-        Ok(stack.into_iter().map(|ticket| ticket.id.clone()).collect())
-    }
-
-    /// Approves it only if both ends of its diff are still the ones that were looked at.
-    pub(crate) fn approve_at(
-        &mut self,
-        id: &TicketId,
-        head: &Commit,
-        fork_point: Option<&Commit>,
-        cx: &Context,
-    ) -> Result<(), Refusal> {
-        let pull = &self.tickets[&self.pull_owner(id)?].issue.pull_state;
-        let has_other_head = pull.head().is_some_and(|known| known != head);
-        let has_other_base = fork_point.is_some_and(|seen| pull.fork_point.as_ref() != Some(seen));
-        if has_other_head || has_other_base {
-            return Err(Refusal::Changed(id.short()));
-        }
-        self.approve(id, cx)
-    }
-
-    /// A review is of its own head. Any other comment is about the head that was there at the scan
-    /// before the one that finds it.
-    pub(super) fn approve_by_comment(
-        &mut self,
-        id: &TicketId,
-        by: &str,
-        reviewed: Option<Commit>,
-        cx: &Context,
-    ) -> Result<(), Refusal> {
-        self.approve_head(id, by, |pull| reviewed.or(pull.commented_head.clone()), cx)
-    }
-
     /// A remark that the round under way is going to answer starts no further round.
     pub(super) fn drop_requests_in_hand(&mut self, id: &TicketId) {
         let ticket = &self.tickets[id];
@@ -170,27 +120,6 @@ impl Workload {
         }
         self.edit_pull(id, |pull| pull.record_snapshot(snapshot, cx.now));
         self.drop_requests_in_hand(id);
-    }
-
-    fn approve_head(
-        &mut self,
-        id: &TicketId,
-        by: &str,
-        head_of: impl FnOnce(&PullState) -> Option<Commit>,
-        cx: &Context,
-    ) -> Result<(), Refusal> {
-        let lead = self.pull_owner(id)?;
-        let head = head_of(&self.tickets[&lead].issue.pull_state);
-        let head = head.ok_or_else(|| Refusal::Unseen(id.short()))?;
-        self.note(&lead, &TicketEvent::Approved { by: by.to_owned(), head: head.clone() }, cx);
-        self.edit_pull(&lead, |pull| pull.approve(by, head));
-        Ok(())
-    }
-
-    /// The lead of a ticket's clump, if that has an open pull request.
-    fn pull_owner(&self, id: &TicketId) -> Result<TicketId, Refusal> {
-        let lead = self.tickets.with_open_pull(self.tickets.lead_of(id));
-        lead.map(|lead| lead.id.clone()).ok_or_else(|| Refusal::NoPull(id.short()))
     }
 
     /// Records whether a pull request's head is one that agb did not check, and has it say so.

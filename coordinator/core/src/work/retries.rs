@@ -98,7 +98,8 @@ impl Workload {
         self.tickets.edit(&lead, |ticket| {
             let remark = BuilderText::Answer { question: &question, answer: text }.to_string();
             ticket.add_remark(Remark::new(by, &remark, Intent::Comment));
-            ticket.feedback = Some(question.with_evidence(text));
+            let asked = question.asked().map(Box::new);
+            ticket.feedback = Some(Failure { question: asked, ..question.with_evidence(text) });
             ticket.stage_times.is_answered = true;
         });
         if self.reason_not_to_retry(&lead).is_some() { Ok(()) } else { self.restart(&lead, env) }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use agb_model::text::digest;
 use agb_model::{
     AgentName, Cause, Commit, Consent, Design, Evidence, Failure, PoolName, PullLink, Rank, Remark,
     Role, RunId, Session, TicketId, TicketSpec, Timestamp, Usage, Usd,
@@ -11,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::conversation::{Conversation, SILENCE};
 use super::hold::Hold;
-use super::issue::IssueState;
+use super::issue::{AskedQuestion, IssueState};
 use super::pull::FixRound;
 use super::state::Transition;
 use super::{Delivery, StageTimes, State};
@@ -182,6 +183,24 @@ impl Ticket {
         self.issue.failure.as_deref()
     }
 
+    /// Its last pull request, if that has ended and it has no other.
+    pub fn past_pull(&self) -> Option<&PullLink> {
+        self.issue.past_pull.as_deref().filter(|_| self.issue.pull.is_none())
+    }
+
+    /// The ticket whose dead end has blocked it.
+    pub fn blocked_by(&self) -> Option<&TicketId> {
+        match &self.state {
+            State::Blocked { by } => Some(by),
+            _ => None,
+        }
+    }
+
+    /// What its builders have been told besides its text, with their replies.
+    pub fn remarks(&self) -> &[Remark] {
+        &self.remarks
+    }
+
     pub(crate) fn state(&self) -> &State {
         &self.state
     }
@@ -196,6 +215,9 @@ impl Ticket {
             self.state
         );
         self.state = transition.into_state();
+        // What the owner has decided was about the state that it has left.
+        self.issue.closes_at = None;
+        self.issue.is_confirmed = false;
     }
 
     /// Whether it is a plan's ticket that is only queued, or has merged.
@@ -230,10 +252,23 @@ impl Ticket {
             && self.feedback.as_ref().is_some_and(|failure| failure.cause == Cause::BuilderQuestion)
     }
 
-    /// Whether it is parked, and holds files or awaits an answer.
+    /// The question that its builder has parked it on.
+    pub(crate) fn open_question(&self) -> Option<AskedQuestion> {
+        let question = self.feedback.as_ref().filter(|_| self.is_asking())?.asked()?;
+        let mut key = digest(&[&self.attempts.to_string(), &question.to_string()]);
+        key.truncate(12);
+        Some(AskedQuestion { key, question })
+    }
+
+    /// Whether it has been handed to a person, who has yet to deal with it.
     pub(crate) fn is_watched_while_parked(&self) -> bool {
-        let holds_files = self.hold.idle_since.is_some() && !self.hold.diff.is_empty();
-        self.is_asking() || (self.state.is_parked() && holds_files)
+        self.state.is_parked() || self.awaits_confirmation()
+    }
+
+    /// Whether it is an issue that has nothing to do, and nobody has agreed yet.
+    pub(crate) fn awaits_confirmation(&self) -> bool {
+        let is_issue = matches!(self.id, TicketId::Issue { .. });
+        is_issue && self.state.has_nothing_to_do() && !self.issue.is_confirmed
     }
 
     pub(crate) fn is_barred_from(&self, run: &RunId) -> bool {
@@ -363,6 +398,7 @@ impl Ticket {
         let number = |pull: &Option<PullLink>| pull.as_ref().map(|pull| pull.number);
         if number(&self.issue.pull) != number(&pull) {
             self.issue.pull_state = Default::default();
+            self.issue.past_pull = self.issue.pull.take().map(Box::new);
             if pull.is_none() {
                 self.clump = ClumpRole::Alone;
                 self.conversation_mut().forget_pull();

@@ -24,6 +24,7 @@ pub(crate) struct Tickets {
     successors: BTreeMap<TicketId, BTreeSet<TicketId>>,
     queues: BTreeMap<RunId, RunQueues>,
     backoffs: BTreeSet<(Timestamp, TicketId)>,
+    closings: BTreeSet<(Timestamp, TicketId)>,
     /// The tickets that may hold files.
     holders: BTreeSet<TicketId>,
     /// The tickets that have joined `holders`, left it or changed, since holds were last indexed.
@@ -168,6 +169,18 @@ impl Tickets {
 
     pub(super) fn waiters(&self) -> impl Iterator<Item = &TicketId> {
         self.waiters.values().flatten()
+    }
+
+    /// The ready tickets that wait for `holder`.
+    pub(crate) fn waiters_of(
+        &self,
+        holder: &TicketId,
+    ) -> impl Iterator<Item = &TicketId> + use<'_> {
+        self.waiters.get(holder).into_iter().flatten()
+    }
+
+    pub(super) fn due_to_close(&self, now: Timestamp) -> Option<TicketId> {
+        self.closings.first().filter(|(at, _)| *at <= now).map(|(_, id)| id.clone())
     }
 
     /// One collision for each holder whose files are waited for.
@@ -359,6 +372,9 @@ impl Tickets {
         let ticket = &self.tickets[id];
         if let State::Backoff { until, .. } = ticket.state() {
             set_member(&mut self.backoffs, (*until, id.clone()), present);
+        }
+        if let Some(at) = ticket.issue.closes_at {
+            set_member(&mut self.closings, (at, id.clone()), present);
         }
         let leads_pull =
             ticket.issue.pull.is_some() && !matches!(ticket.clump, ClumpRole::Follows(_));

@@ -1,6 +1,7 @@
 //! The gRPC services. They convert at the edge, and leave every decision to the core.
 
 mod agent;
+mod diffs;
 mod enrolment;
 mod handover;
 pub(crate) mod health;

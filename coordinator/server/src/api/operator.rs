@@ -12,8 +12,8 @@ use agb_proto::v1::{self, Admission};
 use tonic::codegen::BoxStream;
 use tonic::{Request, Response, Status, Streaming};
 
-use super::{enrolment, handover, reports, scans, streams, to_status};
-use crate::driver::changes::ClearBreakers;
+use super::{diffs, enrolment, handover, reports, scans, streams, to_status};
+use crate::driver::changes::{ClearBreakers, SetPaused};
 use crate::fleet::failover::primary;
 use crate::listener::Caller;
 use crate::work::intake;
@@ -98,6 +98,24 @@ impl OperatorService for Operators {
         reply(message.map(|message| v1::ApproveResponse { message }))
     }
 
+    async fn close(&self, request: Request<v1::CloseRequest>) -> Reply<v1::CloseResponse> {
+        let message = self.0.driver.change(TicketOp::Close(request.into_inner())).await;
+        reply(message.map(|message| v1::CloseResponse { message }))
+    }
+
+    async fn take_back(
+        &self,
+        request: Request<v1::TakeBackRequest>,
+    ) -> Reply<v1::TakeBackResponse> {
+        let message = self.0.driver.change(TicketOp::TakeBack(request.into_inner())).await;
+        reply(message.map(|message| v1::TakeBackResponse { message }))
+    }
+
+    async fn mark_seen(&self, request: Request<v1::SeenPull>) -> Reply<v1::MarkSeenResponse> {
+        let marked = self.0.driver.change(TicketOp::MarkSeen(request.into_inner())).await;
+        reply(marked.map(|_| v1::MarkSeenResponse {}))
+    }
+
     async fn allow(&self, request: Request<v1::AllowRequest>) -> Reply<v1::AllowResponse> {
         let message = self.0.driver.change(TicketOp::Allow(request.into_inner())).await;
         reply(message.map(|message| v1::AllowResponse { message }))
@@ -159,13 +177,17 @@ impl OperatorService for Operators {
         self.0.queries.status(&self.0, request.into_inner()).await.map(Response::new)
     }
 
+    async fn get_inbox(&self, _: Request<v1::GetInboxRequest>) -> Reply<v1::Inbox> {
+        self.0.queries.inbox().await.map(Response::new)
+    }
+
     async fn explain(&self, request: Request<v1::ExplainRequest>) -> Reply<v1::Explanation> {
         let name = request.into_inner().ticket;
         self.0.queries.explanation(self.0.clone(), name).await.map(Response::new)
     }
 
-    async fn get_diff(&self, request: Request<v1::ExplainRequest>) -> Reply<v1::Diff> {
-        reply(reports::diff(&self.0, request.into_inner()).await)
+    async fn get_diff(&self, request: Request<v1::GetDiffRequest>) -> Reply<v1::Diff> {
+        reply(diffs::diff(&self.0, request.into_inner()).await)
     }
 
     async fn get_artifact(&self, request: Request<v1::GetArtifactRequest>) -> Reply<v1::Artifact> {
@@ -219,11 +241,9 @@ impl OperatorService for Operators {
         &self,
         request: Request<v1::SetPausedRequest>,
     ) -> Reply<v1::SetPausedResponse> {
-        let v1::SetPausedRequest { paused, agent } = request.into_inner();
-        let agent = agent_name(agent)?;
-        let input = if paused { Input::Pause(agent) } else { Input::Resume(agent) };
-        self.0.driver.change(input).await.map_err(to_status)?;
-        Ok(Response::new(v1::SetPausedResponse {}))
+        let v1::SetPausedRequest { paused, agent, all } = request.into_inner();
+        let change = SetPaused { agent: agent_name(agent)?, is_paused: paused, is_for_all: all };
+        reply(self.0.driver.change(change).await.map(|message| v1::SetPausedResponse { message }))
     }
 
     async fn set_parallel(

@@ -3,37 +3,15 @@
 
 use std::time::Duration;
 
-use agb_model::text::printable;
 use agb_model::{Artifacts, DAY, Timestamp};
 use agb_proto::v1;
-use anyhow::{Context, Result};
+use anyhow::Result;
 use tokio::task::spawn_blocking;
 use tonic::Status;
 
 use crate::clock::now;
-use crate::driver::queries::{DiffSource, TicketWork, TimelineSources};
+use crate::driver::queries::{TicketWork, TimelineSources};
 use crate::{ServerContext, views};
-
-const MAX_DIFF_BYTES: usize = 512 << 10;
-
-pub(super) async fn diff(server: &ServerContext, request: v1::ExplainRequest) -> Result<v1::Diff> {
-    let DiffSource { repo, head, fork_point, change } =
-        server.queries.diff_source(request.ticket).await?;
-    let patches = server.repos.get(&repo).await?.mirror.patches(&change, |_| true).await;
-    let patches = patches.with_context(|| format!("could not read {}", change.short()))?;
-    let mut diff =
-        v1::Diff { commit: head.into(), base: fork_point.map(Into::into), ..Default::default() };
-    let mut bytes_left = MAX_DIFF_BYTES;
-    for (path, patch) in patches {
-        if patch.len() <= bytes_left {
-            bytes_left -= patch.len();
-            diff.files.push(v1::FileDiff { path: printable(&path), patch });
-        } else {
-            diff.left_out.push(printable(&path));
-        }
-    }
-    Ok(diff)
-}
 
 pub(super) async fn report(
     server: &ServerContext,

@@ -2,25 +2,23 @@
 
 use std::sync::Arc;
 
-use agb_proto::v1;
+use agb_model::WriteUp;
 use agb_proto::v1::operator_service_server::OperatorService;
-use axum::body::Body;
+use agb_proto::{TicketPage, v1};
 use axum::extract::{DefaultBodyLimit, Query, State};
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
-use futures_util::TryStreamExt;
 use serde_json::json;
 use tonic::{Code, Request, Status};
 
-use super::live;
+use super::{live, markup};
 use crate::api::Operators;
 use crate::{ServerContext, metrics};
 
 const MAX_ACTION_BYTES: usize = 128 << 10;
-const LOG_TAIL_BYTES: u64 = 128 << 10;
 
 type ApiResult<T> = Result<T, ApiError>;
 
@@ -47,19 +45,22 @@ pub(super) fn routes(server: &Arc<ServerContext>) -> Router {
     Router::new()
         .route("/metrics", get(scrape))
         .route("/api/live", get(live::stream))
-        .route("/api/log", get(log))
         .route("/api/artifact", get(artifact))
         .route("/api/status", query!(get_status))
-        .route("/api/ticket", query!(explain))
+        .route("/api/ticket", get(ticket))
         .route("/api/diff", query!(get_diff))
         .route("/api/report", query!(get_report))
         .route("/api/timeline", query!(get_timeline))
         .route("/api/scanner", query!(get_scanner))
         .route("/api/approve", action!(approve, message))
+        .route("/api/take-back", action!(take_back, message))
+        .route("/api/seen", action!(mark_seen))
+        .route("/api/tell", action!(tell, message))
+        .route("/api/close", action!(close, message))
         .route("/api/allow", action!(allow, message))
         .route("/api/answer", action!(answer, message))
         .route("/api/retry", action!(retry, message))
-        .route("/api/pause", action!(set_paused))
+        .route("/api/pause", action!(set_paused, message))
         .route("/api/parallel", action!(set_parallel))
         .route("/api/clear-breaker", action!(clear_breaker, cleared))
         .route("/api/drain", post(drain))
@@ -80,20 +81,15 @@ async fn drain(
     ))
 }
 
-async fn log(
+async fn ticket(
     State(operators): State<Operators>,
     Query(request): Query<v1::ExplainRequest>,
-) -> ApiResult<impl IntoResponse> {
-    let request = v1::ReadLogRequest {
-        ticket: request.ticket,
-        follow: true,
-        tail_bytes: Some(LOG_TAIL_BYTES),
-    };
-    let pieces = operators.read_log(Request::new(request)).await?.into_inner();
-    Ok((
-        [(CONTENT_TYPE, "text/plain; charset=utf-8")],
-        Body::from_stream(pieces.map_ok(|piece| piece.data)),
-    ))
+) -> ApiResult<Json<TicketPage>> {
+    let why = operators.explain(Request::new(request)).await?.into_inner();
+    let (account, doubts) = WriteUp::split_doubts(why.account.as_deref().unwrap_or_default());
+    let [text, account, doubts] =
+        [&why.text, &account, &doubts.unwrap_or_default()].map(|text| markup::parse(text));
+    Ok(Json(TicketPage { why, text, account, doubts }))
 }
 
 async fn artifact(

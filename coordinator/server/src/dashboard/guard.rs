@@ -150,7 +150,9 @@ fn check(
 fn is_own_name(server: &ServerContext, host: &str) -> bool {
     let Ok(authority) = host.parse::<Authority>() else { return false };
     let is_named = |name: &str| name.eq_ignore_ascii_case(authority.host());
+    let settings = server.own_settings.borrow();
     authority.host().trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
         || is_named("localhost")
-        || server.own_settings.borrow().dashboard_hosts.iter().any(|name| is_named(name))
+        || settings.dashboard_hosts.iter().any(|name| is_named(name))
+        || settings.dashboard_url.iter().filter_map(|given| given.0.host_str()).any(is_named)
 }

@@ -6,6 +6,7 @@
 mod api;
 mod guard;
 mod live;
+mod markup;
 mod page;
 
 use std::convert::Infallible;
@@ -22,15 +23,16 @@ use hyper_util::service::TowerToHyperService;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
+use url::Url;
 
 use self::guard::Token;
 use crate::driver::Background;
-
 use crate::{Host, ServerContext, listener};
 
 /// This stays well within the 256 files that macOS lets a process open.
 const MAX_CONNECTIONS: usize = 64;
 const HEADER_TIMEOUT: Duration = Duration::from_secs(10);
+const GOODBYE_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// What came of the dashboard's latest attempt to listen.
 #[derive(Clone, Default)]
@@ -47,6 +49,47 @@ pub(crate) struct Presence {
     /// This is `None` until the dashboard has tried to listen.
     listening: watch::Sender<Option<Listener>>,
     token: watch::Sender<Option<Token>>,
+    /// Each open page has a receiver of this.
+    is_stopping: watch::Sender<bool>,
+}
+
+impl Presence {
+    /// Sends each open page the final state, and waits a moment for that.
+    pub(crate) async fn say_goodbye(&self) {
+        self.is_stopping.send_replace(true);
+        _ = tokio::time::timeout(GOODBYE_TIMEOUT, self.is_stopping.closed()).await;
+    }
+}
+
+/// The page's address for a link in a notification. It has no token, which the browser keeps.
+pub(crate) struct Address {
+    pub(crate) url: Url,
+    /// Whether another device can open it, and still can when the present run is over.
+    pub(crate) is_lasting: bool,
+}
+
+pub(crate) async fn address(server: &ServerContext) -> Option<Address> {
+    let mut listening = server.dashboard.listening.subscribe();
+    let listener = listening.wait_for(Option::is_some).await.ok()?.clone();
+    let Some(Listener::At(bound)) = listener else { return None };
+    let settings = server.own_settings.borrow();
+    let name = settings.dashboard_hosts.first().filter(|_| !bound.ip().is_loopback());
+    let url = match (&settings.dashboard_url, name) {
+        (Some(given), _) => given.0.clone(),
+        (None, Some(name)) => format!("http://{name}:{}/", bound.port()).parse().ok()?,
+        (None, None) => format!("http://{}/", local_if_unspecified(bound)).parse().ok()?,
+    };
+    let is_reachable = settings.dashboard_url.is_some()
+        || name.is_some()
+        || !local_if_unspecified(bound).ip().is_loopback();
+    Some(Address { url, is_lasting: is_reachable && server.host == Host::Daemon })
+}
+
+fn local_if_unspecified(mut address: SocketAddr) -> SocketAddr {
+    if address.ip().is_unspecified() {
+        address.set_ip(Ipv4Addr::LOCALHOST.into());
+    }
+    address
 }
 
 pub(crate) async fn serve(server: Arc<ServerContext>) -> Result<Infallible> {
@@ -74,19 +117,19 @@ pub(crate) async fn access(
         );
     }
     let listening = server.dashboard.listening.subscribe().wait_for(Option::is_some).await?.clone();
-    let mut address = match listening.unwrap_or_default() {
-        Listener::At(address) => address,
+    let address = match listening.unwrap_or_default() {
+        Listener::At(address) => local_if_unspecified(address),
         Listener::Failed(problem) => bail!("the dashboard is off: {problem}"),
         Listener::Off => bail!("the dashboard is off; remove `dashboard = \"off\"` from agb.toml"),
     };
-    if address.ip().is_unspecified() {
-        address.set_ip(Ipv4Addr::LOCALHOST.into());
-    }
     if wants_new_token {
         server.dashboard.token.send_replace(Some(Token::create(&server.home)?));
     }
     let token = server.dashboard.token.borrow().clone().context("the dashboard has no token")?.0;
-    Ok(v1::DashboardAccess { url: format!("http://{address}/?token={token}"), token })
+    let given =
+        server.own_settings.borrow().dashboard_url.as_ref().map(|given| given.0.to_string());
+    let page = given.unwrap_or_else(|| format!("http://{address}/"));
+    Ok(v1::DashboardAccess { url: format!("{page}?token={token}"), token })
 }
 
 async fn listen(server: &Arc<ServerContext>, wanted: Dashboard) -> Result<Infallible> {
@@ -98,7 +141,7 @@ async fn listen(server: &Arc<ServerContext>, wanted: Dashboard) -> Result<Infall
         }),
         Dashboard::Off => None,
     };
-    let Presence { listening, token } = &server.dashboard;
+    let Presence { listening, token, .. } = &server.dashboard;
     let Some(listener) = listener else {
         listening.send_replace(Some(Listener::Off));
         server.set_problem(Background::Dashboard, None).await;

@@ -7,7 +7,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use agb_core::{Admission, Input, LeaderClaim, Reply, ScanId, Scope, Submission, Trigger, Witness};
+use agb_core::{
+    Admission, Input, LeaderClaim, Mode, Reply, ScanId, Scope, Submission, Trigger, Witness,
+};
 use agb_model::settings::Settings;
 use agb_model::{
     Address, AgentName, FromAgent, Hello, KeyId, RepoId, RepoName, Slug, TaskId, Timestamp,
@@ -20,8 +22,8 @@ use super::sessions::Downlink;
 use super::{Background, Outline, Session, State};
 use crate::commands::AdHocGroup;
 use crate::persist::store::Write;
-use crate::work::ticket_ops::TicketOp;
-use crate::{Host, ServerContext, project};
+use crate::work::ticket_ops::{Resolved, TicketOp};
+use crate::{Host, ServerContext, project, views};
 
 /// A message to the driver. It cannot be implemented elsewhere, since `State` is private.
 pub(crate) trait Change: Send + 'static {
@@ -197,9 +199,42 @@ impl Change for TicketOp {
     type Reply = String;
 
     fn apply(self, state: &mut State) -> Result<String> {
-        let (input, message) = self.resolve(&state.view())?;
-        state.apply(input)?;
-        Ok(message)
+        let Resolved { inputs, report } = self.resolve(&state.view())?;
+        for input in inputs {
+            state.apply(input)?;
+        }
+        Ok(report(state.core()))
+    }
+}
+
+/// Pauses or resumes the pool, or one agent. The reply says how things stand then.
+pub(crate) struct SetPaused {
+    pub(crate) agent: Option<AgentName>,
+    pub(crate) is_paused: bool,
+    /// Whether resuming the pool also resumes each agent.
+    pub(crate) is_for_all: bool,
+}
+
+impl Change for SetPaused {
+    type Reply = String;
+
+    fn apply(self, state: &mut State) -> Result<String> {
+        let subject = self.agent.as_ref().map_or("the pool".to_owned(), ToString::to_string);
+        if self.is_paused {
+            state.apply(Input::Pause(self.agent))?;
+            return Ok(format!("{subject} is paused"));
+        }
+        let is_of_pool = self.agent.is_none();
+        state.apply(if self.is_for_all && is_of_pool {
+            Input::ResumeAll
+        } else {
+            Input::Resume(self.agent)
+        })?;
+        let is_held = is_of_pool || state.core().mode(None) == Some(Mode::Paused);
+        Ok(match views::pauses(state.core()).first().filter(|_| is_held) {
+            Some(pause) => format!("{subject} is active, but {pause}"),
+            None => format!("{subject} is active"),
+        })
     }
 }
 

@@ -3,12 +3,12 @@
 
 use std::collections::BTreeMap;
 
-use agb_core::{Input, LabelSwap, News, Notice, Post, PostFailure, PullMark};
+use agb_core::{Closing, Input, LabelSwap, News, Notice, Post, PostFailure, PullMark};
 use agb_forge::{Error, Forge};
 use agb_model::settings::Labels;
 use agb_model::{Commit, ConsentTopic, Secrets, TicketId};
 use agb_proto::word::VariantArray;
-use agb_tracker::{Issue, STATUS_MARK, State, is_opening, is_same_label};
+use agb_tracker::{Issue, PullState, STATUS_MARK, State, is_opening, is_same_label, question_mark};
 use anyhow::Result;
 use minijinja::context;
 
@@ -59,6 +59,13 @@ impl PostToMake {
         if !commented.as_ref().is_err_and(Error::is_transient) {
             self.relabel(forge, &issue).await?;
         }
+        match self.post.closing {
+            Some(Closing::Issue) if issue.state == State::Open => forge.close_issue(number).await?,
+            Some(Closing::Pull(pull)) if forge.pull(pull).await?.state == PullState::Open => {
+                forge.close_pull(pull).await?
+            }
+            _ => {}
+        }
         if let Some(PullMark { number, unchecked }) = &self.post.pull_mark {
             let mark =
                 |title: &str, body: &str| (title.into(), with_warning(body, unchecked.as_ref()));
@@ -89,7 +96,12 @@ impl PostToMake {
         let waivers = BTreeMap::from_iter(
             ConsentTopic::VARIANTS.iter().map(|topic| (topic.to_string(), topic.label())),
         );
-        let values = context! { news, until, work, labels, waivers, ticket => ticket.to_string() };
+        let mark = match news {
+            News::Parked { question: Some(asked), .. } => Some(question_mark(&asked.key)),
+            _ => None,
+        };
+        let values =
+            context! { news, mark, until, work, labels, waivers, ticket => ticket.to_string() };
         markdown::render([STATUS_MARK, TEMPLATE, &format!("Run `{run}`")], values, secrets)
     }
 
@@ -99,10 +111,11 @@ impl PostToMake {
         let claim = claim.filter(|label| label.chars().count() <= MAX_LABEL_CHARS);
         let is_open = issue.state == State::Open;
         let (to_add, to_remove) = match self.post.swap {
-            Some(LabelSwap::Park) if is_open && issue.has(ready) => (Some(parked), Some(ready)),
-            Some(LabelSwap::Ready) if is_open => (Some(ready), Some(parked)),
-            Some(LabelSwap::Unpark) => (None, Some(parked)),
-            _ => (None, None),
+            Some(LabelSwap::Park) if is_open && issue.has(ready) => (Some(parked), vec![ready]),
+            Some(LabelSwap::Ready) if is_open => (Some(ready), vec![parked]),
+            Some(LabelSwap::Unpark) => (None, vec![parked]),
+            Some(LabelSwap::Clear) => (None, vec![ready, parked]),
+            _ => (None, Vec::new()),
         };
         for label in to_add.into_iter().chain(&claim).filter(|label| !issue.has(label)) {
             forge.add_label(issue.number, label).await?;
@@ -117,7 +130,7 @@ impl PostToMake {
         let swapped = issue
             .labels
             .iter()
-            .filter(|label| to_remove.is_some_and(|to_remove| is_same_label(label, to_remove)));
+            .filter(|label| to_remove.iter().any(|to_remove| is_same_label(label, to_remove)));
         for label in stale.chain(swapped.map(String::as_str)).collect::<Vec<_>>() {
             forge.remove_label(issue.number, label).await?;
         }

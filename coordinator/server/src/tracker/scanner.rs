@@ -12,7 +12,7 @@ use agb_model::text::counted;
 use agb_model::{
     Bookmark, Commit, Destination, Identity, RepoId, RepoName, RunSpec, Source, TicketId,
 };
-use agb_tracker::Unread;
+use agb_tracker::{Pull, Unread};
 use anyhow::{Context, Result, anyhow};
 use tokio::time::{Instant, timeout};
 
@@ -132,6 +132,7 @@ impl Scanner {
             progress.step(outcome.unwrap_or_else(|error| format!("could not triage: {error:#}")));
         }
         if !is_result_wanted {
+            report_endings(server, &context, survey).await?;
             return Ok(None);
         }
         let Unread { mut comments, bookmark } = reader.new_comments().await?;
@@ -193,6 +194,28 @@ impl Scanner {
         self.base_facts = Some((inputs, facts.clone()));
         Ok(facts)
     }
+}
+
+/// Has the tickets that have ended on the forge leave the inbox, when no run is there to follow them.
+async fn report_endings(
+    server: &ServerContext,
+    context: &ProjectContext,
+    survey: Survey,
+) -> Result<()> {
+    let Survey { mut ended_pulls, merged_pulls, closed_while_parked, .. } = survey;
+    // It takes the base's history to tell what has come of a merge into one of agb's own branches.
+    let is_diverted = |pull: &Pull| pull.base.starts_with(&context.project.branch_prefix);
+    ended_pulls.retain(|issue, _| !merged_pulls.get(issue).is_some_and(is_diverted));
+    let issues: Vec<_> =
+        closed_while_parked.into_iter().map(|number| ticket(context, number)).collect();
+    if !ended_pulls.is_empty() || !issues.is_empty() {
+        let pulls = by_ticket(context, ended_pulls);
+        server
+            .driver
+            .change(Input::EndingsSeen { repo: context.id.clone(), pulls, issues })
+            .await?;
+    }
+    Ok(())
 }
 
 /// Returns the author of agb's commits. A service may run where git has been told no name.

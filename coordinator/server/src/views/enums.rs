@@ -32,6 +32,7 @@ pub(super) fn need(attention: &Attention) -> Word<word::Need> {
         Attention::Consent => word::Need::Consent,
         Attention::Answer { .. } => word::Need::Answer,
         Attention::Retry => word::Need::Retry,
+        Attention::Confirmation => word::Need::Confirmation,
         Attention::Look => word::Need::Look,
     })
 }

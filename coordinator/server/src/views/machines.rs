@@ -1,7 +1,7 @@
 //! The machines of the fleet, each beside its guards.
 
 use agb_core::{Agent, Core, LeaseKind, Mode, Room};
-use agb_model::text::one_line;
+use agb_model::text::{listing, one_line};
 use agb_model::{Bytes, MemberRole};
 use agb_proto::v1;
 
@@ -76,6 +76,21 @@ pub(super) fn problems(core: &Core) -> Vec<String> {
     problems
 }
 
+/// Says what is paused: the pool, and the machines that are paused by themselves.
+pub(crate) fn pauses(core: &Core) -> Vec<String> {
+    let is_held = |mode| matches!(mode, Mode::Paused | Mode::Draining { hold: true });
+    let paused: Vec<_> =
+        core.agents().filter(|agent| is_held(agent.mode)).map(|agent| &agent.name).collect();
+    let machines = match &paused[..] {
+        [] => None,
+        [name] => Some(format!("{name} is paused until `agbctl pool resume --agent {name}`")),
+        names => Some(format!("{} are paused until `agbctl pool resume --all`", listing(names))),
+    };
+    let pool = core.mode(None).is_some_and(is_held);
+    let pool = pool.then(|| "the pool is paused until `agbctl pool resume`".to_owned());
+    pool.into_iter().chain(machines).collect()
+}
+
 fn agent_view(core: &Core, agent: &Agent) -> v1::AgentView {
     let machine = agent.machine.as_ref();
     let headroom = machine.map(|machine| machine.headroom).unwrap_or_default();
@@ -89,6 +104,7 @@ fn agent_view(core: &Core, agent: &Agent) -> v1::AgentView {
     v1::AgentView {
         name: agent.name.to_string(),
         online: machine.is_some(),
+        last_seen: agent.last_seen.map(|at| at.to_string()),
         slots: agent.slots,
         disk_free_gb: headroom.disk_free.map(Bytes::gb),
         memory_available_gb: headroom.memory_available.map(Bytes::gb),

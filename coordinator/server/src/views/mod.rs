@@ -17,10 +17,11 @@ mod tickets;
 
 pub(crate) use self::history::{period_report, quota_points};
 pub(crate) use self::leases::{lease_event, lease_spans};
+pub(crate) use self::machines::pauses;
 pub(crate) use self::quota::burst;
 pub(crate) use self::rehearsal::{rehearsed, unrehearsed};
 pub use self::runs::ORPHANED;
 pub(crate) use self::runs::{home_run, report, run};
 pub(crate) use self::scanning::{clumps, forecast, frontier, scanned_projects, scanner};
 pub(crate) use self::status::status;
-pub(crate) use self::tickets::{evidence, explanation, find_ticket, note, ticket};
+pub(crate) use self::tickets::{evidence, explanation, find_ticket, inbox, note, ticket};

@@ -23,6 +23,7 @@ pub(super) fn pool(used: PoolUse) -> v1::PoolView {
         remaining_pct: used.window.map(|window| window.left.percent()),
         resets_at: used.resets_at.map(|time| time.to_string()),
         read_at: used.read_at.map(|time| time.to_string()),
+        is_stale: used.is_stale,
         reason: used.reason,
     }
 }

@@ -41,6 +41,7 @@ pub(crate) fn run(core: &Core, run: &Run) -> v1::RunView {
         repo,
         base: run.spec.base.to_string(),
         started_at: run.started_at.to_string(),
+        ended_at: run.ended_at.filter(|_| run.state.has_ended()).map(|at| at.to_string()),
         total: counts.total,
         delivered: counts.delivered,
         abandoned: counts.abandoned,

@@ -144,6 +144,7 @@ fn scan(
         steps: steps
             .map(|step| v1::StepView { what: step.what.clone(), took_ms: step.took_ms })
             .collect(),
+        took_ms: agb_proto::millis(ended_at.since(*started_at)),
         buckets: report.buckets.clone(),
         open_prs: report.open_pulls,
         decisions: decisions.clone(),

@@ -1,6 +1,8 @@
 //! The status of the whole fleet.
 
-use agb_core::{Core, Mode, Run};
+use agb_core::{Core, Inbox, InboxItem, Mode, Run};
+use agb_model::TicketId;
+use agb_model::text::counted;
 use agb_proto::v1;
 use agb_proto::word::{CoordinatorRole, Health};
 
@@ -43,7 +45,10 @@ pub(crate) fn status(
     let standbys = machines::standbys(view);
     let messages = messages(view, (host, is_standby), listening, &standbys);
     let is_running = host != Host::Nobody;
+    let (inbox, hold_ups) = if request.brief { Default::default() } else { inbox(core) };
     v1::Status {
+        inbox,
+        hold_ups,
         coordinator: is_running.then(|| coordinator(core, (host, is_standby), listening)),
         agents: machines::agents(core),
         operators: machines::operators(core),
@@ -62,6 +67,20 @@ pub(crate) fn status(
         spent_today_usd: core.spent_today().dollars(),
         last_seq: core.last_event(),
     }
+}
+
+fn inbox(core: &Core) -> (Vec<v1::InboxPlace>, Vec<v1::HoldUp>) {
+    let Inbox { items, hold_ups } = core.inbox();
+    let place = |item: InboxItem| v1::InboxPlace {
+        full_id: item.ticket.id.to_string(),
+        frees: item.frees as u32,
+        stack: item.stack.map(ToString::to_string),
+    };
+    let hold_up = |(id, count): (&TicketId, usize)| v1::HoldUp {
+        full_id: id.to_string(),
+        tickets: count as u32,
+    };
+    (items.into_iter().map(place).collect(), hold_ups.into_iter().map(hold_up).collect())
 }
 
 fn coordinator(
@@ -137,7 +156,14 @@ fn messages(
     }
     alarms.extend(of_scans.alarms);
 
-    let mut problems: Vec<_> = background_problems(false).collect();
+    let mut problems = Vec::new();
+    // A stored state and a standby's copy have no machine online, whatever the truth is.
+    if host != Host::Nobody && !is_standby {
+        for (stoppage, needs_repair) in core.stoppages() {
+            if needs_repair { &mut alarms } else { &mut problems }.push(stoppage);
+        }
+    }
+    problems.extend(background_problems(false));
     problems.extend(machines::problems(core));
     for notification in core.notifications() {
         if let Some(error) = &notification.error {
@@ -158,9 +184,11 @@ fn messages(
             None => "this standby has no copy yet".to_owned(),
         });
     }
-    // A running coordinator shows the pause as its state, and needs no notice.
-    if host == Host::Nobody && core.mode(None) == Some(Mode::Paused) {
-        notices.push("the pool is paused until `agbctl pool resume`".to_owned());
+    let is_said = |pause: &String| alarms.iter().chain(&problems).any(|line| line.contains(pause));
+    notices.extend(machines::pauses(core).into_iter().filter(|pause| !is_said(pause)));
+    if let count @ 1.. = core.count_awaiting_run() {
+        let tickets = counted(count, "ticket");
+        notices.push(format!("the next `agbctl burn` or scan goes on with {tickets}"));
     }
     if !core.is_parallel() {
         notices.push("parallel dispatch is off".to_owned());

@@ -58,6 +58,26 @@ impl Logs {
         self.sizes(ticket).into_iter().rev().map(skip).collect()
     }
 
+    /// Returns the last `max_bytes` of what is unread, and whether anything before that was skipped.
+    pub(crate) fn read_latest(
+        &self,
+        ticket: &Slug,
+        cursor: &mut Cursor,
+        max_bytes: u64,
+    ) -> io::Result<(Vec<u8>, bool)> {
+        let mut has_skipped = false;
+        for (task, start) in self.tail(ticket, max_bytes) {
+            let read = cursor.entry(task).or_default();
+            has_skipped |= start > *read;
+            *read = start.max(*read);
+        }
+        let mut data = Vec::new();
+        while let Some(piece) = self.read_next(ticket, cursor)? {
+            data.extend(piece.data);
+        }
+        Ok((data, has_skipped))
+    }
+
     fn sizes(&self, ticket: &Slug) -> BTreeMap<u64, u64> {
         let files = fs::read_dir(self.dir.join(ticket.as_str())).into_iter().flatten().flatten();
         let size_of = |file: fs::DirEntry| {

@@ -7,4 +7,4 @@ mod logs;
 pub(crate) mod ticket_ops;
 
 pub(crate) use self::baselines::Baselines;
-pub(crate) use self::logs::Logs;
+pub(crate) use self::logs::{Cursor, Logs};

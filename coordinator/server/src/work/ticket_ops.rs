@@ -3,18 +3,21 @@
 //! A request may say what its sender was looking at, and is refused if the ticket has moved on from
 //! that. The driver resolves a request and applies its input in one step, so the check still holds.
 
-use agb_core::{Core, HandBack, Input, Refusal, Ticket};
-use agb_model::text::{listing, one_line};
-use agb_model::{Failure, Phase, RunId, TicketId};
+use agb_core::{Core, HandBack, Input, Refusal, SeenPull, Ticket};
+use agb_model::text::{excerpt, listing, one_line};
+use agb_model::{CommentedLine, Failure, Intent, Phase, Remark, RunId, TicketId};
 use agb_proto::v1::{
-    AllowRequest, AnswerRequest, ApproveRequest, CancelRequest, RetryRequest, TellRequest,
-    TicketView,
+    self, AllowRequest, AnswerRequest, ApproveRequest, CancelRequest, CloseRequest, LineComment,
+    RetryRequest, TakeBackRequest, TellRequest, TicketView,
 };
 use agb_proto::word::Need;
 use anyhow::{Result, bail, ensure};
 
 use crate::driver::View;
 use crate::views;
+
+const MAX_LINE_COMMENTS: usize = 40;
+const MAX_CODE_BYTES: usize = 2 << 10;
 
 pub(crate) enum TicketOp {
     Retry(RetryRequest),
@@ -24,12 +27,27 @@ pub(crate) enum TicketOp {
     Answer(AnswerRequest),
     Allow(AllowRequest),
     Approve(ApproveRequest),
+    MarkSeen(v1::SeenPull),
+    Close(CloseRequest),
+    TakeBack(TakeBackRequest),
     Cancel(CancelRequest),
 }
 
+/// The core's inputs for a request. Only the first can be refused.
+pub(crate) struct Resolved {
+    pub(crate) inputs: Vec<Input>,
+    /// Says what has come of them, once they have been applied.
+    pub(crate) report: Box<dyn FnOnce(&Core) -> String>,
+}
+
+impl Resolved {
+    fn new(input: Input, message: String) -> Self {
+        Self { inputs: vec![input], report: Box::new(|_| message) }
+    }
+}
+
 impl TicketOp {
-    /// Returns the core's input for this request, and what to tell the operator if it is accepted.
-    pub(crate) fn resolve(self, view: &View) -> Result<(Input, String)> {
+    pub(crate) fn resolve(self, view: &View) -> Result<Resolved> {
         match self {
             Self::Retry(request) => retry(view, request),
             Self::RetryFrom(id, work) => retry_from(view, &id, work),
@@ -37,32 +55,51 @@ impl TicketOp {
             Self::Answer(request) => answer(view, request),
             Self::Allow(request) => allow(view, request),
             Self::Approve(request) => approve(view, request),
+            Self::MarkSeen(pull) => {
+                Ok(Resolved::new(Input::Look(seen(view, pull)?), String::new()))
+            }
+            Self::Close(request) => close(view, request),
+            Self::TakeBack(request) => take_back(view, &request),
             Self::Cancel(request) => cancel(view.core(), &request),
         }
     }
 }
 
-fn retry(view: &View, request: RetryRequest) -> Result<(Input, String)> {
+fn retry(view: &View, request: RetryRequest) -> Result<Resolved> {
     let ticket = find(view, &request.ticket)?;
     if let Some(since) = request.since {
-        let is_as_seen =
-            |now: &TicketView| now.needs == Some(Need::Retry.into()) && now.since == since;
+        let needs = [Need::Retry, Need::Confirmation].map(|need| Some(need.into()));
+        let is_as_seen = |now: &TicketView| needs.contains(&now.needs) && now.since == since;
         ensure_unchanged(view.core(), ticket, is_as_seen)?;
     }
     let message = format!("{} starts afresh{}", ticket.id.short(), delay(view.core(), ticket));
-    Ok((Input::Retry(ticket.id.clone()), message))
+    let mut resolved = Resolved::new(Input::Retry(ticket.id.clone()), message);
+    if let Some(text) = request.text.filter(|text| !text.trim().is_empty()) {
+        let remarks = vec![remark(&text)?];
+        resolved.inputs.push(Input::Tell { ticket: ticket.id.clone(), remarks });
+    }
+    Ok(resolved)
 }
 
-fn retry_from(view: &View, id: &TicketId, work: HandBack) -> Result<(Input, String)> {
+fn retry_from(view: &View, id: &TicketId, work: HandBack) -> Result<Resolved> {
     let ticket = find(view, &id.to_string())?;
     let message = format!("{} goes on from your work{}", id.short(), delay(view.core(), ticket));
-    Ok((Input::RetryFrom { ticket: id.clone(), work }, message))
+    Ok(Resolved::new(Input::RetryFrom { ticket: id.clone(), work }, message))
 }
 
-fn tell(view: &View, TellRequest { ticket, text }: TellRequest) -> Result<(Input, String)> {
-    check_text(&text, "message")?;
+fn tell(
+    view: &View,
+    TellRequest { ticket, text, lines, version }: TellRequest,
+) -> Result<Resolved> {
+    ensure!(lines.len() <= MAX_LINE_COMMENTS, "up to {MAX_LINE_COMMENTS} lines may have comments");
+    let general = (lines.is_empty() || !text.trim().is_empty()).then(|| remark(&text));
+    let remarks =
+        general.into_iter().chain(lines.into_iter().map(line_remark)).collect::<Result<_>>()?;
     let core = view.core();
     let ticket = find(view, &ticket)?;
+    if version.is_some() {
+        ensure_unchanged(core, ticket, |now| now.version == version)?;
+    }
     let name = ticket.id.short();
     let is_asking = views::ticket(core, ticket).question.is_some();
     let when = match core.standing(&ticket.id).phase {
@@ -73,8 +110,21 @@ fn tell(view: &View, TellRequest { ticket, text }: TellRequest) -> Result<(Input
         }
         _ => format!("before its work is published{}", delay(core, ticket)),
     };
-    let input = Input::Tell { ticket: ticket.id.clone(), text: text.trim().to_owned() };
-    Ok((input, format!("the builder of {name} gets that {when}")))
+    let input = Input::Tell { ticket: ticket.id.clone(), remarks };
+    Ok(Resolved::new(input, format!("the builder of {name} gets that {when}")))
+}
+
+fn remark(text: &str) -> Result<Remark> {
+    check_text(text, "message")?;
+    Ok(Remark::new("owner", text.trim(), Intent::Request))
+}
+
+fn line_remark(
+    LineComment { path, number, is_on_base, code, text }: LineComment,
+) -> Result<Remark> {
+    let (path, code) = (one_line(&path, 1000), excerpt(&code, MAX_CODE_BYTES));
+    let line = CommentedLine { path, number, is_on_base, code, thread: 0 };
+    Ok(Remark { line: Some(Box::new(line)), ..remark(&text)? })
 }
 
 fn check_text(text: &str, what: &str) -> Result<()> {
@@ -84,7 +134,7 @@ fn check_text(text: &str, what: &str) -> Result<()> {
     Ok(())
 }
 
-fn answer(view: &View, request: AnswerRequest) -> Result<(Input, String)> {
+fn answer(view: &View, request: AnswerRequest) -> Result<Resolved> {
     let AnswerRequest { ticket, text, question } = request;
     check_text(&text, "answer")?;
     let ticket = find(view, &ticket)?;
@@ -96,10 +146,10 @@ fn answer(view: &View, request: AnswerRequest) -> Result<(Input, String)> {
         by: "owner".to_owned(),
         text: text.trim().to_owned(),
     };
-    Ok((input, format!("{} goes on{}", ticket.id.short(), delay(view.core(), ticket))))
+    Ok(Resolved::new(input, format!("{} goes on{}", ticket.id.short(), delay(view.core(), ticket))))
 }
 
-fn allow(view: &View, request: AllowRequest) -> Result<(Input, String)> {
+fn allow(view: &View, request: AllowRequest) -> Result<Resolved> {
     let ticket = find(view, &request.ticket)?;
     let seen = request.commit.map(|commit| commit.parse()).transpose()?;
     let next = match ticket.id {
@@ -107,46 +157,99 @@ fn allow(view: &View, request: AllowRequest) -> Result<(Input, String)> {
         TicketId::Entry { .. } => "its change will land",
     };
     let message = format!("allowed {}; {next}{}", ticket.id.short(), delay(view.core(), ticket));
-    Ok((Input::Allow { ticket: ticket.id.clone(), seen }, message))
+    Ok(Resolved::new(Input::Allow { ticket: ticket.id.clone(), seen }, message))
 }
 
-fn approve(view: &View, request: ApproveRequest) -> Result<(Input, String)> {
-    let ticket = find(view, &request.ticket)?;
-    let fork_point = request.base.as_ref().map(|base| base.parse()).transpose()?;
+fn approve(view: &View, request: ApproveRequest) -> Result<Resolved> {
     let is_of_stack = request.stack();
-    let mut approved = vec![ticket.id.clone()];
-    let input = match request.head {
+    let ApproveRequest { ticket, head, base, others, grace, .. } = request;
+    let id = find(view, &ticket)?.id.clone();
+    let (approved, input) = match head {
         Some(_) if is_of_stack => bail!("`head` names one pull request, and `stack` several"),
-        None if is_of_stack => {
-            approved = view.core().stack_to_approve(&ticket.id)?;
-            Input::ApproveStack(ticket.id.clone())
-        }
         Some(head) => {
-            Input::ApproveAt { ticket: ticket.id.clone(), head: head.parse()?, fork_point }
+            let all = [v1::SeenPull { ticket, head, base }].into_iter().chain(others);
+            let pulls: Vec<_> = all.map(|pull| seen(view, pull)).collect::<Result<_>>()?;
+            let ids = pulls.iter().map(|pull| pull.ticket.clone()).collect();
+            (ids, Input::ApproveSeen { pulls, has_grace: grace })
         }
-        None => Input::Approve(ticket.id.clone()),
+        None if grace || !others.is_empty() => bail!("`others` and `grace` need a `head`"),
+        None if is_of_stack => (view.core().stack_to_approve(&id)?, Input::ApproveStack(id)),
+        None => (vec![id.clone()], Input::Approve(id)),
     };
-    let name = approved.iter().map(TicketId::short).collect::<Vec<_>>().join(", ");
-    let lowers: Vec<_> =
-        view.core().rests_on(&ticket.id).into_iter().map(TicketId::cited).collect();
-    let next = match approved.len() {
-        1 if lowers.is_empty() => "it goes to the merge gate".to_owned(),
-        1 => format!("it goes to the merge gate after {}", listing(&lowers)),
-        _ => "they go to the merge gate in that order".to_owned(),
+    Ok(Resolved { inputs: vec![input], report: Box::new(move |core| outlook(core, &approved)) })
+}
+
+/// Says what follows for tickets that have just been approved.
+fn outlook(core: &Core, approved: &[TicketId]) -> String {
+    let names = approved.iter().map(TicketId::short).collect::<Vec<_>>().join(", ");
+    let tickets: Vec<_> = approved.iter().filter_map(|id| core.ticket(id)).collect();
+    let obstacle =
+        tickets.iter().find_map(|ticket| Some((ticket, core.pull_of(ticket)?.obstacle?)));
+    let lowers =
+        approved.iter().flat_map(|id| core.rests_on(id)).filter(|id| !approved.contains(id));
+    let lowers: Vec<_> = lowers.map(TicketId::cited).collect();
+    let next = match (approved.len(), obstacle) {
+        _ if !tickets.iter().all(|ticket| core.may_merge(ticket)) => {
+            return format!("approved {names}, but its project has `merge = \"never\"`");
+        }
+        (1, Some((_, obstacle))) => return format!("approved {names}, but {obstacle}"),
+        (_, Some((ticket, obstacle))) => {
+            return format!("approved {names}, but as for {}, {obstacle}", ticket.id.cited());
+        }
+        (1, None) => "it goes to the merge gate",
+        (_, None) => "they go to the merge gate in that order",
     };
-    let message = if view.core().may_merge(ticket) {
-        format!("approved {name}; {next}{}", delay(view.core(), ticket))
-    } else {
-        format!("approved {name}, but its project has `merge = \"never\"`")
+    let after =
+        if lowers.is_empty() { String::new() } else { format!(" after {}", listing(&lowers)) };
+    format!("approved {names}; {next}{after}{}", tickets.last().map_or("", |top| delay(core, top)))
+}
+
+fn seen(view: &View, v1::SeenPull { ticket, head, base }: v1::SeenPull) -> Result<SeenPull> {
+    let fork_point = base.map(|base| base.parse()).transpose()?;
+    Ok(SeenPull { ticket: find(view, &ticket)?.id.clone(), head: head.parse()?, fork_point })
+}
+
+fn close(view: &View, CloseRequest { ticket, version, grace }: CloseRequest) -> Result<Resolved> {
+    let ticket = find(view, &ticket)?;
+    if version.is_some() {
+        ensure_unchanged(view.core(), ticket, |now| now.version == version)?;
+    }
+    let message = match (view.core().pull_of(ticket), &ticket.id) {
+        (Some(pull), id) => {
+            format!(
+                "closing the pull request #{}; the issue {} stays open",
+                pull.link.number,
+                id.cited()
+            )
+        }
+        (None, id @ TicketId::Issue { .. }) => format!("closing the issue {}", id.cited()),
+        (None, id @ TicketId::Entry { .. }) => format!("giving up on {}", id.short()),
     };
-    Ok((input, message))
+    Ok(Resolved::new(Input::Close { ticket: ticket.id.clone(), has_grace: grace }, message))
+}
+
+fn take_back(view: &View, request: &TakeBackRequest) -> Result<Resolved> {
+    let id = find(view, &request.ticket)?.id.clone();
+    let inputs = vec![Input::TakeBack(id.clone())];
+    let report = move |core: &Core| {
+        let standing = core.standing(&id);
+        format!(
+            "took that back for {}: {}",
+            id.short(),
+            standing.summary().unwrap_or(&standing.reason)
+        )
+    };
+    Ok(Resolved { inputs, report: Box::new(report) })
 }
 
 /// The target is a run if there is one of that id, and otherwise a ticket.
-fn cancel(core: &Core, request: &CancelRequest) -> Result<(Input, String)> {
+fn cancel(core: &Core, request: &CancelRequest) -> Result<Resolved> {
     let Some(run) = request.target.parse::<RunId>().ok().and_then(|id| core.run(&id)) else {
         let ticket = views::find_ticket(core, &request.target)?;
-        return Ok((Input::Cancel(ticket.id.clone()), format!("cancelled {}", ticket.id.short())));
+        return Ok(Resolved::new(
+            Input::Cancel(ticket.id.clone()),
+            format!("cancelled {}", ticket.id.short()),
+        ));
     };
     let id = &run.id;
     let message = if run.state.has_ended() {
@@ -158,7 +261,7 @@ fn cancel(core: &Core, request: &CancelRequest) -> Result<(Input, String)> {
     };
     let reason = one_line(&request.reason, 200);
     let reason = if reason.is_empty() { "cancelled".to_owned() } else { reason };
-    Ok((Input::StopRun { run: id.clone(), reason }, message))
+    Ok(Resolved::new(Input::StopRun { run: id.clone(), reason }, message))
 }
 
 fn ensure_unchanged(

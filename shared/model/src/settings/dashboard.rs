@@ -2,7 +2,9 @@
 
 use std::net::{Ipv4Addr, SocketAddr};
 
+use serde::de::Error;
 use serde::{Deserialize, Deserializer};
+use url::Url;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Dashboard {
@@ -25,5 +27,22 @@ impl<'de> Deserialize<'de> for Dashboard {
         });
         let expected = r#"expected an address with its port, such as "127.0.0.1:3333", or "off""#;
         place.ok_or_else(|| serde::de::Error::custom(expected))
+    }
+}
+
+/// The address of the dashboard's page, as the owner's browser reaches it.
+#[derive(Debug, Clone, PartialEq)]
+pub struct DashboardUrl(pub Url);
+
+impl<'de> Deserialize<'de> for DashboardUrl {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        let url = String::deserialize(input).ok().and_then(|text| Url::parse(&text).ok());
+        let mut url =
+            url.filter(|url| ["http", "https"].contains(&url.scheme())).ok_or_else(|| {
+                D::Error::custom(r#"expected an address such as "https://mini.example.ts.net""#)
+            })?;
+        // It may have been pasted with the token, which must not go out in a notification.
+        url.set_query(None);
+        Ok(Self(url))
     }
 }

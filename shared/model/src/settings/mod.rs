@@ -28,7 +28,7 @@ use serde::{Deserialize, Deserializer};
 
 pub use self::confinement::{Confinement, Network, SandboxMode};
 pub(crate) use self::confinement::{SECRET_FORM, is_secret_entry};
-pub use self::dashboard::Dashboard;
+pub use self::dashboard::{Dashboard, DashboardUrl};
 pub use self::guards::Guards;
 pub use self::labels::Labels;
 pub use self::money::{CreditEntry, Price};
@@ -92,6 +92,9 @@ pub struct Coordinator {
     pub dashboard: Dashboard,
     /// The host names under which it may be opened, besides localhost and any IP address.
     pub dashboard_hosts: Vec<String>,
+    /// The address at which you open it through a proxy or a tunnel, for the links in notifications. Default: where it listens.
+    #[schemars(with = "Option<String>")]
+    pub dashboard_url: Option<DashboardUrl>,
     /// How long ended runs, their logs and the history behind `report` are kept. Default: 30d.
     retention: Option<Period>,
     /// How long a lease lasts without a heartbeat. Agents send five in this period. Default: 15s.
@@ -324,7 +327,18 @@ impl Settings {
 
 /// The keys that a standby does not inherit from its primary, by section.
 const FOR_ONE_MACHINE: [(&str, &[&str]); 2] = [
-    ("coordinator", &["listen", "advertise", "dashboard", "dashboard_hosts", "health", "webhook"]),
+    (
+        "coordinator",
+        &[
+            "listen",
+            "advertise",
+            "dashboard",
+            "dashboard_hosts",
+            "dashboard_url",
+            "health",
+            "webhook",
+        ],
+    ),
     ("agent", &["name", "tags", "credit"]),
 ];
 

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::quota::TimeOfDay;
 use crate::words::worded;
 
 worded!(
@@ -16,6 +17,7 @@ worded!(
         NothingToDo = "nothing-to-do",
         Breaker = "breaker",
         RunEnded = "run-ended",
+        Digest = "digest",
     }
 );
 
@@ -43,16 +45,22 @@ pub struct Receiver {
     /// A program with its arguments, in place of a webhook. It gets the JSON on stdin.
     pub command: Vec<String>,
     /// Any of pr-ready, parked, awaiting-consent, nothing-to-do, breaker and run-ended. `parked`
-    /// includes the two after it. Default: all.
+    /// includes the two after it. Default: all, or with a `digest` only breaker.
     events: Option<BTreeSet<Occasion>>,
+    /// The local time, such as `"08:00"`, at which it gets one message with all that waits for you.
+    #[schemars(with = "Option<String>")]
+    pub digest: Option<TimeOfDay>,
 }
 
 impl Receiver {
     pub fn wants(&self, occasion: Occasion) -> bool {
         let is_handed_over = matches!(occasion, Occasion::AwaitingConsent | Occasion::NothingToDo);
-        self.events.as_ref().is_none_or(|events| {
-            events.contains(&occasion) || is_handed_over && events.contains(&Occasion::Parked)
-        })
+        match &self.events {
+            None => self.digest.is_none() || occasion == Occasion::Breaker,
+            Some(events) => {
+                events.contains(&occasion) || is_handed_over && events.contains(&Occasion::Parked)
+            }
+        }
     }
 
     fn mistake(&self) -> Option<&'static str> {
@@ -65,6 +73,8 @@ impl Receiver {
             Some("`url` must start with https:// or http://")
         } else if !self.command.is_empty() && (self.format.is_some() || self.token_env.is_some()) {
             Some("`format` and `token_env` are for a webhook, and not for a command")
+        } else if self.digest.is_none() && self.wants(Occasion::Digest) && self.events.is_some() {
+            Some("give the time of its digest, as in `digest = \"08:00\"`")
         } else {
             None
         }

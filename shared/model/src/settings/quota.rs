@@ -104,6 +104,27 @@ impl Working {
     }
 }
 
+/// A time that is measured from midnight, and written like `"08:00"`.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct TimeOfDay(pub Duration);
+
+impl TimeOfDay {
+    fn parse(text: &str) -> Option<Self> {
+        let (hours, minutes) = text.trim().split_once(':').unwrap_or((text.trim(), "0"));
+        let (hours, minutes) = (hours.parse::<u8>().ok()?, minutes.parse::<u8>().ok()?);
+        let time = Duration::from_mins(u64::from(hours) * 60 + u64::from(minutes));
+        (minutes < 60 && time <= DAY).then_some(Self(time))
+    }
+}
+
+impl<'de> Deserialize<'de> for TimeOfDay {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        let time = String::deserialize(input).ok().and_then(|text| Self::parse(&text));
+        let time = time.filter(|time| time.0 < DAY);
+        time.ok_or_else(|| D::Error::custom(r#"expected a time of day such as "08:00""#))
+    }
+}
+
 /// A range of times, measured from one midnight and written like `"09:00-18:00"`.
 #[derive(Debug, Clone, Copy, PartialEq)]
 struct Hours {
@@ -113,12 +134,7 @@ struct Hours {
 
 impl Hours {
     fn parse(text: &str) -> Option<Self> {
-        let time = |text: &str| {
-            let (hours, minutes) = text.trim().split_once(':').unwrap_or((text.trim(), "0"));
-            let (hours, minutes) = (hours.parse::<u8>().ok()?, minutes.parse::<u8>().ok()?);
-            let time = Duration::from_mins(u64::from(hours) * 60 + u64::from(minutes));
-            (minutes < 60 && time <= DAY).then_some(time)
-        };
+        let time = |text: &str| TimeOfDay::parse(text).map(|time| time.0);
         let (from, to) = text.split_once(['-', '–'])?;
         let (from, to) = (time(from)?, time(to)?);
         (from != to).then_some(Self { from, to: if to < from { to + DAY } else { to } })

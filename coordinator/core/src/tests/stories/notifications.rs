@@ -62,3 +62,34 @@ fn a_receiver_that_is_away_holds_up_nothing_and_is_tried_again_for_a_day() {
     story.skip(24 * 3600);
     assert_eq!(story.core().notifications().count(), 0);
 }
+
+#[test]
+fn a_digest_replaces_single_messages_and_comes_once_a_day() {
+    // The story starts at 08:00.
+    let mut story =
+        Story::standing_by("notify.daily = { command = ['a'], digest = '09:30' }", 2, 2);
+    story.open_pull(1);
+    story.fail("2", Cause::BuilderQuestion);
+    story.skip(89 * 60);
+    assert!(story.notifications.is_empty());
+    for _ in 0..2 {
+        story.skip(60);
+        let text = &story.notifications[0].message.text;
+        assert!(
+            text.contains("\n- answer acme/shop#2: ") && text.contains("\n- approve acme/shop#1: ")
+        );
+        assert_eq!(deliver(&mut story), ["daily: 2 tickets wait for you"]);
+        story.restart(1);
+        story.skip(24 * 3600 - 61);
+        assert!(story.notifications.is_empty());
+    }
+}
+
+#[test]
+fn a_commands_own_coordinator_sends_the_digest_when_its_run_ends() {
+    let mut story = Story::new("notify.daily = { command = ['a'], digest = '07:00' }");
+    story.join("mini", 1);
+    story.submit(plan(&["a"]));
+    story.fail("a", Cause::BuilderQuestion);
+    assert_eq!(deliver(&mut story), ["daily: 1 ticket waits for you"]);
+}

@@ -41,9 +41,9 @@ fn each_day_of_the_week_unlocks_a_seventh_of_what_is_not_reserved() {
 fn a_paced_ticket_resumes_with_the_next_day_and_not_with_the_reset() {
     let mut story = story("pace = true", Span::Weekly, 80.0, 146);
     assert!(
-        story
-            .standing("a")
-            .ends_with("resets at 2027-01-21T10:00:00Z, so work goes on at 2027-01-15T10:00:00Z")
+        story.standing("a").ends_with(
+            "resets at 2027-01-21T10:00:00Z, but has room again at 2027-01-15T10:00:00Z"
+        )
     );
     story.skip(2 * HOUR);
     assert_eq!(story.building(), ["a"]);
@@ -60,7 +60,7 @@ fn working_hours_keep_a_larger_reserve_even_of_what_would_expire() {
     let working = "spend_expiring = true\nworking = { hours = '09:00-13:00', reserve_pct = 40 }";
     let mut story = story(working, Span::Weekly, 30.0, 16);
     assert!(story.standing("a").contains("(40% is reserved)"), "{}", story.standing("a"));
-    assert!(story.standing("a").ends_with("so work goes on at 2027-01-15T11:00:00Z"));
+    assert!(story.standing("a").ends_with("but has room again at 2027-01-15T11:00:00Z"));
     story.skip(3 * HOUR);
     assert_eq!(story.building(), ["a"]);
 }

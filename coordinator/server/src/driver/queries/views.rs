@@ -44,6 +44,10 @@ impl Queries {
         self.driver.read(move |view| views::scanner(view.core, host, usize::MAX)).await
     }
 
+    pub(crate) async fn inbox(&self) -> Result<v1::Inbox, Status> {
+        self.driver.read(|view| views::inbox(view.core)).await
+    }
+
     /// Returns all that `agbctl why` says of the named ticket.
     pub(crate) async fn explanation(
         &self,

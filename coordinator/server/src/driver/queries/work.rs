@@ -30,6 +30,10 @@ pub(crate) struct DiffSource {
     pub(crate) fork_point: Option<Commit>,
     /// The whole change, as one commit.
     pub(crate) change: Commit,
+    /// The change that its pull request had when the owner last looked at an earlier version.
+    pub(crate) seen_before: Option<Commit>,
+    /// The globs of the files that the project generates.
+    pub(crate) generated: Vec<String>,
 }
 
 /// What there is of one ticket's work.
@@ -90,6 +94,13 @@ impl Queries {
         self.driver.read(move |view| Ok(views::find_ticket(view.core, &name)?.id.clone())).await?
     }
 
+    /// Returns the ticket whose log has the named one's output. A clump's is in its lead's.
+    pub(crate) async fn log_owner(&self, name: String) -> Result<TicketId, Status> {
+        let read =
+            move |view: &View| Ok(view.core.lead_of(&views::find_ticket(view.core, &name)?.id));
+        self.driver.read(read).await?
+    }
+
     pub(crate) async fn is_under_way(&self, ticket: TicketId) -> Result<bool, Status> {
         self.driver.read(move |view| view.core.is_under_way(&ticket)).await
     }
@@ -113,6 +124,7 @@ impl Queries {
             let is_unpublished = view.core.standing(&ticket.id).phase == Phase::AwaitingConsent;
             let pull = view.core.pull_of(ticket).filter(|_| !is_unpublished);
             let fork_point = pull.as_ref().and_then(|pull| pull.fork_point).cloned();
+            let seen_before = pull.as_ref().and_then(|pull| pull.seen_before).cloned();
             let pull_commits = pull.and_then(|pull| pull.head.zip(pull.change));
             let work = match ticket.delivery() {
                 Some(Delivery::Merged { commit }) => Some(commit),
@@ -121,8 +133,14 @@ impl Queries {
             let commits = pull_commits.or(work.zip(work));
             let run = views::home_run(view.core, ticket);
             let ((head, change), run) = commits.zip(run).context("it has no work to show yet")?;
-            let repo = run.repo.clone();
-            Ok(DiffSource { repo, head: head.clone(), fork_point, change: change.clone() })
+            Ok(DiffSource {
+                repo: run.repo.clone(),
+                head: head.clone(),
+                fork_point,
+                change: change.clone(),
+                seen_before,
+                generated: run.spec.check_policy.generated.clone(),
+            })
         };
         self.driver.read(read).await?
     }

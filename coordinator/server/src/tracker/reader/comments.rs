@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use agb_core::HeardComment;
+use agb_core::{AskedQuestion, HeardComment};
 use agb_forge::Error;
 use agb_model::{Bookmark, Command, CommentId, CommentKind, DAY, Intent, Remark, TicketId};
 use agb_tracker::{Comment, Unread};
@@ -96,6 +96,30 @@ impl Reader<'_> {
             let ticket = TicketId::Issue { project: self.project.repo.clone(), number };
             let head = comment.review.as_ref().and_then(|review| review.head.clone());
             heard.push(HeardComment { ticket, remark, command, head });
+        }
+        heard.extend(self.ticked_options().await?);
+        Ok(heard)
+    }
+
+    /// Returns the answers that have been given by ticking options. A forge does not say who has
+    /// done that, but it lets only those with write access edit agb's comment.
+    async fn ticked_options(&self) -> Result<Vec<HeardComment>, Error> {
+        let mut heard = Vec::new();
+        for (&number, known) in &self.known_issues.issues {
+            let Some(AskedQuestion { key, question }) = &known.choice else { continue };
+            let comments = isolate_error(self.forge.comments_on(number).await)?.unwrap_or_default();
+            let Some(own) = self.forge.status_among(&comments).await? else { continue };
+            let chosen =
+                own.ticked(key).into_iter().filter_map(|place| question.options.get(place));
+            let answer = chosen.cloned().collect::<Vec<_>>().join("\n");
+            if !answer.is_empty() {
+                heard.push(HeardComment {
+                    ticket: TicketId::Issue { project: self.project.repo.clone(), number },
+                    remark: Remark::new("a maintainer", "", Intent::Comment),
+                    command: Some(Command::Choose { question: key.clone(), answer }),
+                    head: None,
+                });
+            }
         }
         Ok(heard)
     }

@@ -239,13 +239,18 @@ impl<'a> Reader<'a> {
         open.iter().find(is_its).map(|pull| pull.link.clone())
     }
 
+    /// One list answers for all the parked issues that are still open, however many those are.
     async fn closed_while_parked(&self) -> Result<Vec<u64>, Error> {
+        let watched =
+            self.known_issues.issues.iter().filter(|(_, known)| known.is_watched_while_parked);
+        let mut unlisted: Vec<_> = watched.map(|(&number, _)| number).collect();
+        if !unlisted.is_empty() {
+            let open = self.forge.issues_labelled(&self.labels.parked).await?;
+            unlisted.retain(|number| open.iter().all(|issue| issue.number != *number));
+        }
         let mut closed = Vec::new();
-        for (&number, _) in
-            self.known_issues.issues.iter().filter(|(_, known)| known.is_watched_while_parked)
-        {
-            let found = isolate_error(look_up(self.forge, number, None).await)?;
-            if matches!(found, Ok(Err(_))) {
+        for number in unlisted {
+            if matches!(isolate_error(look_up(self.forge, number, None).await)?, Ok(Err(_))) {
                 closed.push(number);
             }
         }

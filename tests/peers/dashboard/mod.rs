@@ -1,5 +1,10 @@
 //! The dashboard in a browser, against a live fleet. Screenshots are left in `target/screenshots`.
 
+mod gestures;
+mod inbox;
+mod link;
+mod views;
+
 use std::process::Command;
 
 use serde_json::json;
@@ -8,7 +13,7 @@ use crate::browser::Browser;
 use crate::provided;
 use crate::support::github::GitHub;
 use crate::support::{
-    METERED, Machine, Running, assert_has, find_tool, from_now, ticket, wait_until,
+    METERED, Machine, Repo, Running, assert_has, backlog, find_tool, from_now, ticket, wait_until,
 };
 
 const ISSUES: [&str; 8] = [
@@ -44,6 +49,52 @@ const SETTINGS: &str = "agent.slots = 2\npipeline.strikes = 1\npools.flash.cap =
     projects.shop.required_checks = []\ncoordinator.scan_interval = '1s'\n\
     projects.shop.gate.test = 'for t in test/*.sh; do sh $t || [ ! -e $t ] || exit; done'\n";
 
+/// A daemon and its agent on a fake GitHub, whose issues have jobs of their own.
+struct Shop {
+    daemons: Vec<Running>,
+    github: GitHub,
+    checkout: Repo,
+    machine: Machine,
+}
+
+impl Shop {
+    fn new(settings: &str) -> Self {
+        let builder = format!(r#"mark prompt-$AGB_TICKET "$(cat)"; {}"#, backlog::BUILDER);
+        let (mut machine, checkout) = Machine::with_builder(&builder);
+        let github = GitHub::start(&mut machine, &checkout);
+        machine.configure(&github.settings(settings));
+        Self { daemons: Vec::new(), github, checkout, machine }
+    }
+
+    /// Files a ready issue, whose builder runs `job`.
+    fn file(&self, title: &str, body: &str, job: &str) -> u64 {
+        let mut hub = self.github.hub();
+        let issue = hub.ready(title, body);
+        self.machine.assign(issue, "", job);
+        issue
+    }
+
+    /// Starts the daemons, and opens the inbox on a phone once it has `count` tickets.
+    fn open_inbox(&mut self, count: usize) -> Browser {
+        self.daemons = vec![self.machine.start_coordinator(), self.machine.start_agent()];
+        self.await_inbox(count);
+        Browser::on_phone(&format!("{}#/inbox", self.machine.dashboard().url))
+    }
+
+    #[track_caller]
+    fn await_inbox(&self, count: usize) {
+        let length = || self.machine.status()["inbox"].as_array().unwrap().len();
+        wait_until(&format!("{count} in the inbox"), || length() == count);
+    }
+
+    /// A person adds a commit to an issue's pull request.
+    fn push_to(&self, issue: u64, file: &str, text: &str) {
+        self.checkout.git(&format!("pull copy agb/issue-{issue}"));
+        self.checkout.commit(file, text);
+        self.checkout.git(&format!("push copy HEAD:agb/issue-{issue}"));
+    }
+}
+
 #[test]
 fn the_owner_watches_approves_answers_retries_and_drains_across_a_restart() {
     let (mut mini, checkout) = Machine::with_builder(BUILDER);
@@ -74,13 +125,14 @@ fn the_owner_watches_approves_answers_retries_and_drains_across_a_restart() {
     }
     browser.run(
         "await see('All is well. 3 tickets under way, with 2 machines online');
-        await see('test gate passed'); await see('orders do not record'); await see('64% of 5-hour');
+        await see('1 to answer, 1 to approve, 1 to retry'); await see('64% of 5-hour');
         await see('Print the shop', region('Landed')); await inspect('overview');
 
-        await press('Show the diff'); await see('+coupon() {'); await inspect('diff');
-        await press('Approve'); await see('Apply coupons', region('Landed'));
-        await press('Retry'); await see('5 starts afresh')",
+        await go('Apply coupons', region('Needs you')); await see('test gate passed'); await see('+coupon() {');
+        await press('Approve'); await see('orders do not record');
+        await press('Retry'); await see('5 starts afresh'); await title('Take payment in euros')",
     );
+    mini.await_reason("3", "merged as");
     assert_has(github.repo.git("ls-tree -r --name-only trunk"), "lib/3.sh");
 
     // This part uses only the keyboard, while the page updates during the typing.
@@ -89,16 +141,16 @@ fn the_owner_watches_approves_answers_retries_and_drains_across_a_restart() {
     );
     mini.await_reason("5", "waits for approval");
     browser.run(
-        "await see('approve', region('Needs you'));
+        "await see('2 left');
         await withinOneFrame(async () => {
-            await page.keyboard.type('the day.'); await page.keyboard.press('Tab'); await page.keyboard.press('Enter')
+            await page.keyboard.type('the day.'); await page.keyboard.press('Control+Enter')
         });
         await see('4 goes on')",
     );
     assert_has(mini.why("4")["history"].to_string(), "answers: Fixed for the day.");
 
     browser
-        .run("await go('Warn when stock'); await see('Reading lib/ and its tests', region('Log'))");
+        .run("await go('Overview'); await go('Warn when stock'); await see('Reading lib/ and its tests', region('Log'))");
     mark("go-6");
     browser.run("await see('Writing the change'); await page.getByLabel('Stage: build').waitFor()");
     mark("end-6");
@@ -123,7 +175,7 @@ fn the_owner_watches_approves_answers_retries_and_drains_across_a_restart() {
     );
 
     coordinator.kill();
-    browser.run("await see('The link to the coordinator is lost'); await inspect('lost')");
+    browser.run("await see('The coordinator does not answer'); await inspect('lost')");
     let _coordinator = mini.start_coordinator();
     browser.run("await see('All is well'); await page.reload(); await see('paused', page.getByLabel('studio'))");
     [&mini, &studio]
@@ -132,121 +184,6 @@ fn the_owner_watches_approves_answers_retries_and_drains_across_a_restart() {
     browser.run("await go('Overview'); await see('Quota probe failed', page.locator('.health.bad')); await inspect('red')");
     mini.run("dashboard --new-token").exits(0);
     browser.run("await see('token no longer works')");
-}
-
-#[test]
-fn the_owner_reads_what_needs_consent_and_allows_it() {
-    let builder = "mkdir -p .github/workflows; echo 'node: 22' >.github/workflows/ci.yml
-        echo 'Node 20 is <b>no longer</b> supported, so CI must move with it.'";
-    let (mut mini, checkout) = Machine::with_builder(builder);
-    let github = GitHub::start(&mut mini, &checkout);
-    mini.configure(&github.settings(""));
-    let issue = github.hub().ready("Move to Node 22", "");
-    let _daemons = (mini.start_coordinator(), mini.start_agent());
-    let mut browser = Browser::open(&mini.dashboard().url);
-    browser.run(
-        "for (const text of ['protected as a CI workflow', '<b>no longer</b>', '+node: 22']) await see(text, region('Needs you'));
-        await inspect('consent');
-        await page.getByRole('button', { name: 'Allow' }).and(page.locator(':not([aria-disabled])')).click()",
-    );
-    github.await_pull(issue);
-}
-
-/// Ways to make one gesture that a page could take for two, at the middle of `button`.
-const GESTURES: &str = "
-    const middle = async (button) => {
-        await button.and(page.locator(':not([aria-disabled])')).hover();
-        const { x, y, width, height } = await button.boundingBox();
-        return [x + width / 2, y + height / 2];
-    };
-    const named = (name) => page.getByRole('button', { name, exact: true });
-    // Each gesture waits until the page has responded to its first half.
-    const twice = (clickCount) => async (button, answered) => {
-        await page.mouse.click(...(await middle(button)));
-        await answered();
-        await page.mouse.down({ clickCount });
-        await page.mouse.up({ clickCount });
-    };
-    const [doubleClick, doubleTap] = [twice(2), twice(1)];
-    const holdEnter = async (button, answered) => {
-        await middle(button);
-        await button.focus();
-        await page.keyboard.down('Enter');
-        await answered();
-        await page.keyboard.down('Enter');
-        await page.keyboard.up('Enter');
-    };
-    // The page's timers stand still, so the second half is in time however slow the machine is.
-    const actsOf = async (gesture, button, answered) => {
-        await middle(button);
-        await page.evaluate(() => {
-            const [realFetch, realTimeout, timers] = [fetch, setTimeout, []];
-            window.acts = [];
-            fetch = (path, init) => (init.method === 'POST' && acts.push(path), realFetch(path, init));
-            window.freeze = () => (setTimeout = (...timer) => timers.push(timer) && 0);
-            window.thaw = () => {
-                [fetch, setTimeout] = [realFetch, realTimeout];
-                timers.filter(([, delay]) => delay < 10_000).forEach((timer) => setTimeout(...timer));
-            };
-            ['mousedown', 'keydown'].forEach((name) => addEventListener(name, () => acts.length || freeze(), { once: true, capture: true }));
-        });
-        await gesture(button, answered);
-        return page.evaluate(() => (thaw(), (freeze = () => {}), acts.join()));
-    };";
-
-#[test]
-fn one_gesture_does_one_thing_and_evidence_is_of_the_diff_beside_it() {
-    let (mut mini, checkout) = Machine::with_builder("write");
-    let github = GitHub::start(&mut mini, &checkout);
-    mini.configure(&github.settings(""));
-    let issues = [(); 3].map(|()| github.hub().ready("Work", ""));
-    let _daemons = (mini.start_coordinator(), mini.start_agent());
-    issues.iter().for_each(|issue| _ = mini.await_reason(&issue.to_string(), "waits for approval"));
-    let mut browser = Browser::open(&mini.dashboard().url);
-    let mut run = |script: &str| browser.run(&format!("{GESTURES}{script}"));
-
-    for (gesture, cards) in [("doubleClick", 3), ("doubleTap", 2)] {
-        let acts = run(&format!(
-            "await page.getByText('test gate passed').nth({cards} - 1).waitFor();
-            const gone = () => named('Approve').nth({cards} - 1).waitFor({{ state: 'detached' }});
-            return actsOf({gesture}, named('Approve').first(), gone)"
-        ));
-        assert_eq!(acts, "api/approve", "{gesture}");
-    }
-    let is_merged = |issue: &&u64| mini.why(&issue.to_string())["phase"] == "merged";
-    wait_until("two merges", || issues.iter().filter(is_merged).count() == 2);
-
-    let left = issues.iter().find(|issue| !is_merged(issue)).unwrap();
-    checkout.git(&format!("pull copy agb/issue-{left}"));
-    checkout.commit("more.txt", "By hand.");
-    checkout.git(&format!("push copy HEAD:agb/issue-{left}"));
-    let green = run(
-        "await see('this diff was not checked by agb', region('Needs you'));
-        const onCard = await region('Needs you').locator('.badge.good').count();
-        await go('Work', region('Needs you')); await see('+By hand.'); await see('All of this is of commit');
-        return onCard + await region('Evidence').locator('.badge.good').count()",
-    );
-    assert_eq!(green, 0);
-
-    run("await go('Machines')");
-    for (gesture, before, after, state) in [
-        ("doubleClick", "Pause all", "Resume all", "PAUSED"),
-        ("doubleTap", "Resume all", "Pause all", "ACTIVE"),
-        ("holdEnter", "Pause all", "Resume all", "PAUSED"),
-        ("doubleTap", "Pause", "Resume", "PAUSED"),
-    ] {
-        let acts = run(&format!(
-            "const on = (name) => region('Machines').getByRole('button', {{ name, exact: true }});
-            return actsOf({gesture}, on('{before}'), () => on('{after}').waitFor())"
-        ));
-        assert_eq!(
-            json!([acts, mini.status()["coordinator"]["state"]]),
-            json!(["api/pause", state])
-        );
-    }
-    let acts = run("const flipped = () => page.getByRole('switch', { checked: false }).waitFor();
-        return actsOf(doubleTap, page.getByRole('switch'), flipped)");
-    assert_eq!(acts, "api/parallel");
 }
 
 #[test]
@@ -270,7 +207,7 @@ fn five_thousand_tickets_make_a_small_page_and_markup_stays_text() {
     let count = "return page.locator('*').count()";
     for script in [
         "await see('4,996 waiting')",
-        "await go('Runs'); await see('the next 120 of 5,000'); await inspect('runs')",
+        "await go('Runs'); await see('120 of its 5,000'); await inspect('runs')",
         "await go('Tickets'); await see('5,000 tickets')",
     ] {
         assert!(browser.run(&format!("{script}; {count}")).as_u64().unwrap() < 1500, "{script}");

@@ -1,0 +1,45 @@
+// The keyboard's shortcuts. Each presses the control that names it in `aria-keyshortcuts`.
+
+import { h } from "./dom.js";
+
+const LEGEND = [
+  ["a", "approve, allow or answer"],
+  ["s", "approve the stack"],
+  ["1–9", "choose an option"],
+  ["c", "go to the diff, where ↑ ↓ and Enter comment on a line"],
+  ["f", "ask for a fix"],
+  ["r", "retry"],
+  ["x", "close"],
+  ["u", "undo"],
+  ["j k", "next and previous"],
+  ["Ctrl Enter", "send what you have typed"],
+];
+
+export const legend = () =>
+  h(
+    "dl.keys.dim",
+    LEGEND.map(([keys, meaning]) => [h("dt", h("kbd", keys)), h("dd", meaning)]),
+  );
+
+/** @param {string} selector */
+const last = (selector) => /** @type {HTMLElement[]} */ ([...document.querySelectorAll(selector)]).at(-1);
+
+/** @param {KeyboardEvent} event */
+function onKeyDown(event) {
+  const target = /** @type {HTMLElement} */ (event.target);
+  if (target.matches("textarea") && event.key === "Escape") return target.blur();
+  const isSending = target.matches("textarea") && event.key === "Enter" && (event.ctrlKey || event.metaKey);
+  const isPlain = !target.matches("input, textarea") && !event.ctrlKey && !event.metaKey && !event.altKey;
+  if (event.repeat || !(isSending || isPlain)) return;
+  if (event.key === "c") return /** @type {HTMLElement | null} */ (document.querySelector(".line[tabindex]"))?.focus();
+  if (isSending) dispatchEvent(new Event("redraw-now"));
+  const control = isSending
+    ? last('[data-decision^="fix"], [data-decision^="answer"], [data-decision="Retry"]')
+    : last(`[aria-keyshortcuts="${CSS.escape(event.key)}"]`);
+  if (!control) return;
+  event.preventDefault();
+  // A key that is struck twice must not decide the next ticket too.
+  if (control.getAttribute("aria-disabled") !== "true") control.click();
+}
+
+addEventListener("keydown", onKeyDown);

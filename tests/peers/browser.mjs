@@ -6,20 +6,22 @@ import { createInterface } from "node:readline";
 
 const [tools, executablePath, screenshots] = process.argv.slice(2);
 const require = createRequire(`${tools}/`);
-const browser = await require("playwright-core").chromium.launch({ executablePath });
+// This name stands for a coordinator on another device.
+const args = ["--host-resolver-rules=MAP mini.example 127.0.0.1"];
+const browser = await require("playwright-core").chromium.launch({ executablePath, args });
 const context = await browser.newContext({
   viewport: { width: 1200, height: 800 },
   reducedMotion: "reduce",
   hasTouch: true,
   timezoneId: "Asia/Kolkata",
 });
-context.setDefaultTimeout(90_000);
+context.setDefaultTimeout(25_000);
 const page = await context.newPage();
 
 const faults = [];
 page.on("pageerror", (error) => faults.push(error.message));
 page.on("dialog", (dialog) => faults.push(`a dialog: ${dialog.message()}`));
-page.on("request", (request) => request.url().replace(/^blob:/, "").startsWith("http://127.0.0.1:") || faults.push(request.url()));
+page.on("request", (request) => /^(blob:)?http:\/\/(127\.0\.0\.1|mini\.example):/.test(request.url()) || faults.push(request.url()));
 page.on("console", (line) => /Content Security Policy|Trusted/.test(line.text()) && faults.push(line.text()));
 
 // A string would match in any case, and so find "paused" in the buttons Pause and Drain.

@@ -1,6 +1,6 @@
 // Requests to the coordinator: those that read, with their answers, and those that act.
 
-import { redraw, store } from "./store.js";
+import { isOffline, redraw, store } from "./store.js";
 
 /** This is longer than a drain takes. */
 const ACTION_TIMEOUT_MS = 15_000;
@@ -32,7 +32,7 @@ export async function request(path, init) {
  */
 function describe(error) {
   if (typeof error.cause === "number" && error.message) return error.message;
-  return navigator.onLine ? "The coordinator did not answer." : "This device is offline.";
+  return isOffline() ? "This device is offline." : "The coordinator did not answer.";
 }
 
 /** @type {Map<string, { version: unknown, value?: any, error?: string, isUsed: boolean }>} */

@@ -78,8 +78,7 @@ addEventListener("redraw-now", draw);
 addEventListener("resize", drawSoon);
 addEventListener("scroll", reportSeen);
 addEventListener("hashchange", () => {
-  scrollTo(0, 0);
-  draw();
+  guardingGestures(() => (render(), scrollTo(0, 0)));
   document.querySelector("main")?.focus({ preventScroll: true });
 });
 draw();

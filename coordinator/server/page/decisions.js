@@ -135,7 +135,7 @@ export function dock(ticket, then, { skip, stack = [] }) {
       const [text, lines] = [draft().text, writtenLines(draft())];
       return text.trim() || lines.length > 0 ? ["tell", { ticket: fullId, text, lines, version }] : null;
     };
-    return one(hasDraft ? "Send fix" : "Fix", request, { key: "f", isPrimary: hasDraft, name: `fix ${hasDraft}` });
+    return one(hasDraft ? "Send fix" : "Fix", request, { key: "f", isPrimary: hasDraft, name: "fix" });
   };
   const retry = (/** @type {boolean} */ isPrimary) =>
     one("Retry", () => ["retry", { ticket: fullId, since, text: draft().text }], { key: "r", isPrimary });
@@ -144,7 +144,7 @@ export function dock(ticket, then, { skip, stack = [] }) {
   const buttons = {
     answer: () => {
       const request = () => (draft().text.trim() ? answer(ticket, draft().text) : null);
-      return [close(), one("Answer", request, { key: "a", isPrimary: true, name: `answer ${hasDraft}` })];
+      return [close(), one("Answer", request, { key: "a", isPrimary: true })];
     },
     approval: () => [close(), fix(), approveButtons(ticket, stack, !hasDraft, then)],
     consent: () => {

@@ -9,7 +9,7 @@ import { redraw } from "./store.js";
 /** Longer than a double click, and than it takes to notice a change and hold back. */
 const SETTLE_MS = 1000;
 
-/** @typedef {{ element: HTMLElement, meaning: string, box: DOMRect }} Target */
+/** @typedef {{ element: HTMLElement, meaning: string, box: DOMRect, scrolledTo?: number }} Target */
 
 /** @type {Set<Target>} What was drawn until a moment ago, and has since moved or gone. */
 const displaced = new Set();
@@ -50,7 +50,10 @@ const overlap = (a, b) => a.left < b.right && b.left < a.right && a.top < b.bott
 function isSettled(button, isByPointer) {
   const action = button.dataset.action;
   const box = button.getBoundingClientRect();
-  const isInPlaceOf = (/** @type {Target} */ old) => old.element === button || (isByPointer && overlap(old.box, box));
+  // Whoever has scrolled since then has taken new aim.
+  const isInView = (/** @type {Target} */ old) => old.scrolledTo === scrollY || button.closest(".dock");
+  const isInPlaceOf = (/** @type {Target} */ old) =>
+    old.element === button || (isByPointer && isInView(old) && overlap(old.box, box));
   return (
     ![...done].some((earlier) => earlier.action === action) &&
     ![...displaced].some((old) => old.meaning !== action && isInPlaceOf(old))
@@ -71,7 +74,7 @@ export function guardingGestures(change) {
   };
   keepBriefly(
     displaced,
-    before.filter((old) => !hasStayed(old)),
+    before.filter((old) => !hasStayed(old)).map((old) => ({ ...old, scrolledTo: scrollY })),
   );
   for (const { element, meaning } of after.values()) {
     if (meaning && !isSettled(element, true)) element.setAttribute("aria-disabled", "true");

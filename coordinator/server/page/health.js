@@ -4,7 +4,7 @@ import { actionButton, isWorking } from "./components.js";
 import { h } from "./dom.js";
 import { DISPATCH_STATES, HEALTH, ROLES, RUN_STATES } from "./enums.js";
 import { clock, counted, duration, formatCount } from "./format.js";
-import { store } from "./store.js";
+import { isOffline, store } from "./store.js";
 import { sentence } from "./text.js";
 
 /** @returns {[Tone, string] | undefined} */
@@ -13,7 +13,7 @@ function linkHeadline() {
   const staleness = status ? ` What you see is ${duration(Date.now() - heardAt)} old, and the buttons are off.` : "";
   if (connection === "refused") return ["bad", "This page's token no longer works. `agbctl dashboard` gives the address."];
   if (connection === "ended" && status) return endHeadline(status);
-  if (connection === "lost" && !navigator.onLine) return ["warn", `This device is offline.${staleness}`];
+  if (connection === "lost" && isOffline()) return ["warn", `This device is offline.${staleness}`];
   if (connection === "lost" && status?.coordinator.embedded) {
     return ["warn", `The command that served this page has ended, or does not answer.${staleness} \`agbctl status\` has the rest.`];
   }

@@ -65,16 +65,20 @@ export function story(ticket) {
   if (!page) return h("p.dim.foot", store.connection === "live" ? "Reading…" : "The rest needs the coordinator.");
   const { why, text, account, doubts } = page;
   const hasWork = ticket.pull || why.keptWork || ticket.phase === "merged" || ticket.needs === "consent";
-  return [
+  const background = [
     doubts.length > 0 && section("Its builder's doubts", null, h("div.card.text.doubts", markup(doubts))),
     text.length > 0 && section(ticket.issueName ? "The issue" : "The ticket", null, folded(`text ${ticket.fullId}`, text)),
     account.length > 0 && section("Its builder says", null, folded(`account ${ticket.fullId}`, account)),
+  ];
+  const work = [
     why.remarks.length > 0 && section("Comments", null, h("ul.card.facts", why.remarks.slice(-SHOWN_REMARKS).map(remark))),
     why.failureDetail && section("Last failure", null, output("Last failure", plain(why.failureDetail))),
     why.evidence?.artifacts && section("Pictures", null, picturesOf(ticket.fullId, why.evidence.artifacts)),
     hasWork && changeSection(ticket, takesComments(ticket)),
     takesComments(ticket) && noteBox(ticket),
   ];
+  // On a second look, what is new comes first.
+  return ticket.pull?.hasChangedSinceSeen ? [work, background] : [background, work];
 }
 
 /** @param {TicketView} ticket */

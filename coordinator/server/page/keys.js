@@ -32,14 +32,14 @@ function onKeyDown(event) {
   const isPlain = !target.matches("input, textarea") && !event.ctrlKey && !event.metaKey && !event.altKey;
   if (event.repeat || !(isSending || isPlain)) return;
   if (event.key === "c") return /** @type {HTMLElement | null} */ (document.querySelector(".line[tabindex]"))?.focus();
-  if (isSending) dispatchEvent(new Event("redraw-now"));
   const control = isSending
-    ? last('[data-decision^="fix"], [data-decision^="answer"], [data-decision="Retry"]')
+    ? last('[data-decision="fix"], [data-decision="Answer"], [data-decision="Retry"]')
     : last(`[aria-keyshortcuts="${CSS.escape(event.key)}"]`);
   if (!control) return;
   event.preventDefault();
-  // A key that is struck twice must not decide the next ticket too.
-  if (control.getAttribute("aria-disabled") !== "true") control.click();
+  // A key that is struck twice must not decide the next ticket too. One in a ticket's own box cannot.
+  if (isSending) control.onclick?.(new PointerEvent("click"));
+  else if (control.getAttribute("aria-disabled") !== "true") control.click();
 }
 
 addEventListener("keydown", onKeyDown);

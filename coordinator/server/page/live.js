@@ -1,7 +1,7 @@
 // The page's one stream. It has the status, and the log of the ticket whose page is open.
 
 import { request } from "./api.js";
-import { redraw, store } from "./store.js";
+import { isOffline, redraw, store } from "./store.js";
 
 const MAX_SILENCE_MS = 10_000;
 const RETRY_MS = 1000;
@@ -36,7 +36,7 @@ function wantsStream() {
 
 /** Follows the status for as long as that is wanted, and comes back after any break. */
 export async function follow() {
-  addEventListener("offline", () => stream.abort());
+  addEventListener("offline", () => isOffline() && stream.abort());
   for (;;) {
     if (wantsStream() && (await followOnce()) === "switch") continue;
     await new Promise((resume) => setTimeout(resume, RETRY_MS));

@@ -19,6 +19,8 @@ export const store = {
 };
 
 export const now = () => Date.now() + store.skewMs;
+/** A coordinator on this very device needs no network. */
+export const isOffline = () => !navigator.onLine && !["localhost", "127.0.0.1", "[::1]"].includes(location.hostname);
 export const redraw = () => void dispatchEvent(new Event("redraw"));
 
 /**

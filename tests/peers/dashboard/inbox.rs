@@ -34,7 +34,7 @@ fn a_pull_request_is_read_sent_back_with_a_comment_on_a_line_and_read_again() {
     let unfolded = browser.run(
         "await see('the till says 16', region('The issue')); await see('rounded to even', region(\"Its builder's doubts\"));
         await see('gave 15', region('Its builder says')); await see('red, then green');
-        await see('needs care'); await see('api.gen.js', page.locator('.risk'));
+        await see('needs care'); await see('package-lock.json', page.locator('.risk'));
         await see('return', page.locator('.added .keyword')); await see('round', page.locator('.added .edit'));
         await inspect('inbox');
         return region('Change').getByRole('button', { expanded: true }).allInnerTexts()",
@@ -52,7 +52,7 @@ fn a_pull_request_is_read_sent_back_with_a_comment_on_a_line_and_read_again() {
     let prompt = shop.machine.await_mark("prompt-1");
     assert_has(&prompt, "commented on src/tax.js, line 2:\n\n> Give an example.");
     let changed = browser.run(
-        "await go('Inbox'); await see('Gave an example.', region('Comments')); await see('such as 8', region('Change'));
+        "await page.locator('nav .count').waitFor(); await go('Inbox'); await see('Gave an example.', region('Comments')); await see('such as 8', region('Change'));
         await inspect('since');
         const changed = () => page.locator('.added').count();
         const news = await changed();
@@ -123,7 +123,6 @@ fn the_keyboard_decides_each_kind_and_nothing_moves_while_the_owner_types() {
 
     run("await see('2 left'); await strike('j'); await title('Move to Node 22'); await see('+node: 22');
         await page.keyboard.press('c'); await page.keyboard.press('Enter'); await page.keyboard.type('Why not 24?');
-        await page.locator('[data-decision^=fix]:not([aria-disabled])').getByText('Send').waitFor();
         await page.keyboard.press('Control+Enter'); await see('skipped', region('Inbox'))");
     wait_until("the comment", || shop.machine.await_mark("prompt-3").contains("> Why not 24?"));
 }

@@ -62,7 +62,7 @@ impl Shop {
         let builder = format!(r#"mark prompt-$AGB_TICKET "$(cat)"; {}"#, backlog::BUILDER);
         let (mut machine, checkout) = Machine::with_builder(&builder);
         let github = GitHub::start(&mut machine, &checkout);
-        machine.configure(&github.settings(settings));
+        machine.configure(&github.settings(&format!("pipeline.strikes = 1\n{settings}")));
         Self { daemons: Vec::new(), github, checkout, machine }
     }
 

@@ -45,11 +45,14 @@ fn health_names_what_keeps_tickets_waiting_and_quota_is_as_it_was_read() {
     shop.machine.quota_is(80.0, from_now(9000));
     await_health(&shop, &mut browser, "warn", "1 ticket cannot start: mini is paused");
     reconfigure(&shop, "guards.min_disk_gb = 900000");
-    shop.machine.run("pool resume --all").exits(0);
+    shop.machine.run("pool pause").exits(0);
+    shop.machine.run("pool resume --agent mini").exits(0);
+    wait_until("the guard", || shop.machine.status()["agents"][0]["reason"].is_string());
+    shop.machine.run("pool resume").exits(0);
     await_health(&shop, &mut browser, "bad", "GB free on mini, minimum 900000");
 
     reconfigure(&shop, "");
-    browser.run("await see('script has refused mini', page.locator('.health:not(.good)'))");
+    await_health(&shop, &mut browser, "bad", "script has refused mini");
     shop.machine.run("pool pause").exits(0);
     browser.run("await see('pool is paused', page.locator('.health')); await see('has refused mini', page.locator('.health'))");
 
@@ -84,7 +87,8 @@ fn machines_show_their_credit_their_absence_and_that_they_are_still_paused() {
     let mut browser = Browser::on_phone(&format!("{}#/machines", mini.dashboard().url));
     browser.run(
         "await see('Credit slots (script)'); await see('$0.00 of $5.00');
-        for (const name of ['mini', 'studio']) { await tap('Drain', page.getByLabel(name)); await see(`${name} is drained`) }
+        for (const name of ['mini', 'studio']) { await press('Drain', page.getByLabel(name)); await see(`${name} is drained`);
+            await see(name, page.locator('.health ul')) }
         await see('No machine takes work', page.locator('.health.warn'))",
     );
     let resumed = mini.run("pool resume").stdout;

@@ -50,10 +50,22 @@ impl fmt::Display for Attention {
 /// Why work that is due does not get done, when nothing under way will change that.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Stoppage<'a> {
-    CannotStart { tickets: usize, wait: &'a Wait },
+    CannotStart {
+        tickets: usize,
+        wait: &'a Wait,
+    },
     CannotCheck(&'a Wait),
-    Refused { agent: &'a AgentName, provider: &'a ProviderName, summary: &'a str },
-    Starved { run: &'a RunId, reason: String },
+    Refused {
+        agent: &'a AgentName,
+        provider: &'a ProviderName,
+        summary: &'a str,
+        /// Whether tickets wait for that alone.
+        is_blocking: bool,
+    },
+    Starved {
+        run: &'a RunId,
+        reason: String,
+    },
 }
 
 impl Stoppage<'_> {
@@ -61,7 +73,8 @@ impl Stoppage<'_> {
     pub(crate) fn needs_repair(&self) -> bool {
         match self {
             Self::CannotStart { wait, .. } | Self::CannotCheck(wait) => wait.needs_repair(),
-            Self::Refused { .. } | Self::Starved { .. } => false,
+            Self::Refused { is_blocking, .. } => *is_blocking,
+            Self::Starved { .. } => false,
         }
     }
 }
@@ -73,7 +86,7 @@ impl fmt::Display for Stoppage<'_> {
                 write!(f, "{} cannot start: {wait}", counted(*tickets, "ticket"))
             }
             Self::CannotCheck(wait) => write!(f, "a merge cannot be tested: {wait}"),
-            Self::Refused { agent, provider, summary } => write!(
+            Self::Refused { agent, provider, summary, .. } => write!(
                 f,
                 "{provider} has refused {agent} ({summary}); mend its login there, and run `agbctl pool resume`"
             ),

@@ -155,6 +155,10 @@ impl Wait {
         })
     }
 
+    pub(crate) fn is_only_refusal(&self) -> bool {
+        self.parts().iter().all(|part| matches!(part, Self::Stopped(Stop::Refused { .. })))
+    }
+
     /// Whether it is all down to the project, or to a quota that cannot be read. Those have messages
     /// of their own.
     pub(crate) fn is_reported_elsewhere(&self) -> bool {

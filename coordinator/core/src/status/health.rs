@@ -24,6 +24,7 @@ pub(crate) fn stoppages<'a>(schedule: &'a Schedule, env: Env<'a>) -> Vec<Stoppag
             None => {}
         }
     }
+    let is_blocking = queues.extract_if(.., |(wait, _)| wait.is_only_refusal()).count() > 0;
     let mut found: Vec<_> =
         queues.into_iter().map(|(wait, tickets)| Stoppage::CannotStart { tickets, wait }).collect();
 
@@ -39,6 +40,7 @@ pub(crate) fn stoppages<'a>(schedule: &'a Schedule, env: Env<'a>) -> Vec<Stoppag
         agent,
         provider,
         summary,
+        is_blocking,
     }));
 
     // Once there is quota again, such a run is only one more that can be resumed.

@@ -10,8 +10,7 @@ use super::runs::home_run;
 use super::{enums, quota};
 use crate::project::Repos;
 
-const LOW_RISK: &str =
-    "it is a small change to ordinary source, tests or prose, and its checks leave no doubt";
+const LOW_RISK: &str = "it changes only ordinary source, tests or prose";
 
 pub(crate) fn ticket(core: &Core, ticket: &Ticket) -> v1::TicketView {
     let standing = core.standing(&ticket.id);

@@ -42,6 +42,8 @@ fn approving(seen: &SeenPull) -> Input {
 fn what_frees_the_most_comes_first() {
     let mut story = Story::standing_by("", 4, 4);
     story.tracker.spec.policy.max_stack_depth = 0;
+    story.tracker.spec.policy.strikes = 1;
+    story.scan();
     story.open_pull(1);
     story.fail("2", Cause::NothingToDo);
     story.fail("3", Cause::BuilderBlocked);
@@ -151,7 +153,7 @@ fn a_closing_waits_out_its_grace_even_across_a_restart_and_leaves_the_issue_open
 #[test]
 fn a_later_decision_calls_off_a_closing() {
     let mut story = Story::standing_by("", 2, 2);
-    for (number, cause) in [(1, Cause::BuilderBlocked), (2, Cause::NothingToDo)] {
+    for (number, cause) in [(1, Cause::BuilderQuestion), (2, Cause::NothingToDo)] {
         story.fail(&number.to_string(), cause);
         decide(&mut story, Input::Close { ticket: ticket(number).id, has_grace: true }).unwrap();
     }

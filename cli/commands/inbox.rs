@@ -1,6 +1,6 @@
 //! `agbctl inbox`.
 
-use agb_model::text::{counted, one_line};
+use agb_model::text::counted;
 use agb_proto::v1::{GetInboxRequest, Inbox, InboxItem, TicketView};
 use agb_proto::word::{Need, Word};
 use anyhow::Result;
@@ -10,8 +10,6 @@ use crate::connection::call_coordinator;
 use crate::home::Home;
 use crate::output::{self, Format};
 use crate::program::Exit;
-
-const MAX_DOUBT_CHARS: usize = 300;
 
 pub(super) async fn execute(format: Format, home: &Home) -> Result<Exit> {
     let inbox =
@@ -62,9 +60,9 @@ fn describe(InboxItem { ticket, frees, doubts, .. }: &InboxItem) -> String {
         true => "Risk: low".to_owned(),
         false => format!("Risk: {}", risk.reason),
     }));
-    lines.extend(
-        doubts.iter().map(|doubts| format!("Doubts: {}", one_line(doubts, MAX_DOUBT_CHARS))),
-    );
+    let doubts =
+        doubts.iter().flat_map(|doubts| doubts.lines()).filter(|line| !line.trim().is_empty());
+    lines.extend(doubts.map(|doubt| format!("Doubt: {}", doubt.trim_start_matches(['-', ' ']))));
     if let Some(command) = command_for(ticket) {
         let text = if ticket.question.is_some() { " TEXT" } else { "" };
         let name = shlex::try_quote(name).unwrap_or_default();

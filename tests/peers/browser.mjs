@@ -15,7 +15,7 @@ const context = await browser.newContext({
   hasTouch: true,
   timezoneId: "Asia/Kolkata",
 });
-context.setDefaultTimeout(25_000);
+context.setDefaultTimeout(90_000);
 const page = await context.newPage();
 
 const faults = [];

@@ -32,6 +32,25 @@ fn receive(server: &Server, status: u16) -> (String, Option<String>, Value) {
 }
 
 #[test]
+fn a_tap_opens_the_ticket_in_the_inbox_and_a_digest_opens_the_inbox() {
+    let (machine, ntfy) = (asking(), Server::http("127.0.0.1:0").unwrap());
+    let settings = format!(
+        "coordinator.dashboard_url = 'https://mini.example/agb?token=pasted'\n\
+         notify.phone = {{ url = 'http://{}/agb', format = 'ntfy', events = ['parked']",
+        ntfy.server_addr()
+    );
+    machine.configure(&format!("{settings} }}"));
+    let _daemons = (machine.start_coordinator(), machine.start_agent());
+    let run = machine.run("run plan.json").json(2)["runId"].take();
+    let inbox = "https://mini.example/agb/#/inbox";
+    assert_eq!(receive(&ntfy, 200).2["click"], format!("{inbox}/{}%2Ftax", run.as_str().unwrap()));
+
+    machine.configure(&format!("{settings}, digest = '00:00' }}"));
+    let digest = receive(&ntfy, 200).2;
+    assert_eq!(json!([digest["title"], digest["click"]]), json!(["1 ticket waits for you", inbox]));
+}
+
+#[test]
 fn each_shape_keeps_a_title_as_text() {
     let (mut machine, [slack, ntfy]) =
         (asking(), [(); 2].map(|()| Server::http("127.0.0.1:0").unwrap()));

@@ -122,9 +122,10 @@ impl Core {
     }
 
     /// The known tickets that must merge before this one does.
-    pub fn predecessors_of<'a>(&'a self, ticket: &'a Ticket) -> impl Iterator<Item = &'a TicketId> {
+    pub fn predecessors_of<'a>(&'a self, ticket: &'a Ticket) -> Vec<&'a TicketId> {
         let blockers = ticket.issue.blockers.iter().filter(|id| self.ticket(id).is_some());
-        self.work.tickets().spec(&ticket.id).needs.iter().chain(blockers)
+        let of_issue: BTreeSet<_> = blockers.chain(self.rests_on(&ticket.id)).collect();
+        self.work.tickets().spec(&ticket.id).needs.iter().chain(of_issue).collect()
     }
 
     /// The number of the spec that a ticket is a slice of.
@@ -139,7 +140,7 @@ impl Core {
     /// Whether more may happen to a ticket without anybody asking for it.
     pub fn is_under_way(&self, id: &TicketId) -> bool {
         self.ticket(id).is_some_and(|ticket| {
-            !ticket.state().is_settled()
+            (!ticket.state().is_settled() || self.work.is_in_flight(id, self.env().for_work()))
                 && !ticket.state().awaits_consent()
                 && ticket.runs.keys().any(|run| self.work.runs().is_active(run))
         })
@@ -166,8 +167,9 @@ impl Core {
 
     /// Whether [`Input::TakeBack`](crate::Input::TakeBack) would undo something.
     pub fn can_take_back(&self, ticket: &Ticket) -> bool {
-        let lead = self.work.tickets().lead_of(&ticket.id);
-        self.work.reason_not_to_take_back(lead, self.env().for_work()).is_none()
+        let lead = || self.work.tickets().lead_of(&ticket.id);
+        (ticket.is_closing() || ticket.issue.pull.is_some())
+            && self.work.reason_not_to_take_back(lead(), self.env().for_work()).is_none()
     }
 
     /// Why work that is due does not get done, in words, each with whether that needs a repair.

@@ -57,8 +57,12 @@ function decide(label, tickets, request, then, { key, isPrimary, canUndo, name =
   return sendButton(label, meaning, request && !hasChanged(tickets[0]) && send, more);
 }
 
-/** @param {TicketView} ticket */
-export const takesComments = ({ needs }) => needs === "approval" || needs === "consent" || needs === "look";
+/**
+ * An open pull request takes them even while it needs nothing, so that no box goes from under a hand.
+ * @param {TicketView} ticket
+ */
+export const takesComments = ({ needs, pull }) =>
+  needs ? needs === "approval" || needs === "consent" || needs === "look" : pull !== null;
 
 /**
  * The options of a question, each of which answers it with one tap.
@@ -81,12 +85,10 @@ export function optionButtons(ticket, then) {
 /** @type {(ticket: TicketView, text: string) => Action} */
 const answer = ({ fullId, question }, text) => ["answer", { ticket: fullId, question, text }];
 
-/** @type {Record<Need, string>} */
+const FIX_LABEL = "What to fix. Tap a line of the diff to comment on it";
+/** @type {Partial<Record<Need, string>>} */
 const NOTE_LABELS = {
   answer: "Your answer",
-  approval: "What to fix. Tap a line of the diff to comment on it",
-  consent: "What to fix. Tap a line of the diff to comment on it",
-  look: "What to fix. Tap a line of the diff to comment on it",
   retry: "What its builder should know, if you retry it",
   confirmation: "What is missing, if you retry it",
 };
@@ -95,16 +97,18 @@ const NOTE_LABELS = {
  * The box in which the owner writes to a ticket's builder. One with a draft stays, whatever happens to the ticket.
  * @param {TicketView} ticket
  */
-export function noteBox({ fullId, needs }) {
+export function noteBox(ticket) {
+  const { fullId, needs } = ticket;
+  const label = takesComments(ticket) ? FIX_LABEL : NOTE_LABELS[needs ?? "look"];
   const { text } = draftOf(fullId);
   const oninput = (/** @type {{ target: HTMLTextAreaElement }} */ { target }) =>
     editDraft(fullId, (draft) => (draft.text = target.value));
   return (
-    (needs || text) &&
+    (label || text) &&
     h(
       "label.note",
       { "data-key": "note" },
-      h("span.dim", needs ? NOTE_LABELS[needs] : "You had written this, and it was not sent"),
+      h("span.dim", label ?? "You had written this, and it was not sent"),
       h("textarea", { rows: 2, oninput }, text),
     )
   );
@@ -158,13 +162,15 @@ export function dock(ticket, then, { skip, stack = [] }) {
     retry: () => [close(), retry(true)],
     confirmation: () => [retry(hasDraft), close(!hasDraft)],
   };
-  const hasNews = hasChanged(ticket) && needs;
+  const hasNews = hasChanged(ticket) && (needs || (hasDraft && takesComments(ticket)));
   const all = [
     skip && button(needs ? "Skip" : "Next", skip, { "aria-keyshortcuts": "j" }),
     canTakeBack && sendButton("Take back", "take back", () => takeBack([ticket]), { "aria-keyshortcuts": "u" }),
     hasNews
       ? button("It has changed. Look again", lookAgain, { class: "primary", "aria-keyshortcuts": "l" })
-      : needs && buttons[needs](),
+      : needs
+        ? buttons[needs]()
+        : hasDraft && takesComments(ticket) && fix(),
   ];
   const isEmpty = all.every((part) => !part);
   return !isEmpty && h("div.dock", { role: "group", "aria-label": "Your decision" }, h("div", all));

@@ -92,8 +92,8 @@ function item(ticket, entries) {
         h("div.top", h("h2", titleOf(ticket)), stateBadge(ticket)),
         h("p.dim.names", facts),
         request(ticket, decided),
+        others.length > 0 && stackFold(stack, ticket),
       ),
-      others.length > 0 && section("Its stack", "lowest first", h("ol.card.rows.stack", stack.map((member) => stackRow(member.ticket, member === entry)))),
       story(ticket),
       evidenceSection(ticket),
     ),
@@ -133,16 +133,26 @@ export function entryRow({ ticket, fullId, frees, stack }, isOpen = false) {
 }
 
 /**
- * @param {TicketView} ticket
- * @param {boolean} isOpen
+ * @param {Entry[]} stack Those of its pull requests that still wait, lowest first.
+ * @param {TicketView} current
  */
-const stackRow = (ticket, isOpen) =>
-  h(
-    `li.top${isOpen ? ".chosen" : ""}`,
-    { "data-key": ticket.fullId },
-    h("a.title", { href: addressOf("inbox", ticket.fullId), "aria-current": isOpen }, titleOf(ticket)),
-    ticket.pull?.risk ? riskBadge(ticket.pull.risk) : badge("idle", "risk unknown"),
+function stackFold(stack, current) {
+  const [isOpen, setOpen] = choice("stack", false);
+  const risky = stack.filter(({ ticket }) => ticket.pull?.risk?.isLow === false).length;
+  const row = (/** @type {Entry} */ { ticket, fullId }) =>
+    h(
+      "li.top",
+      { "data-key": fullId },
+      h("a.title", { href: addressOf("inbox", fullId), "aria-current": ticket === current }, titleOf(ticket)),
+      riskBadge(ticket.pull?.risk ?? null),
+    );
+  const label = `${stack.length} of its stack wait${risky > 0 ? `, and ${risky} ${risky === 1 ? "needs" : "need"} care` : ""}`;
+  return h(
+    "div.stack",
+    button(label, () => setOpen(!isOpen), { class: "fold", "aria-expanded": String(isOpen) }),
+    isOpen && h("ol", stack.map(row)),
   );
+}
 
 /** @param {Entry[]} entries */
 function list(entries) {

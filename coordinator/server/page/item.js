@@ -48,13 +48,12 @@ export function request(ticket, then) {
 }
 
 /** @param {PullView} pull */
-function risk({ risk }) {
-  if (!risk) return h("p.risk", badge("idle", "risk unknown"), h("span.dim", "The next scan judges its latest push."));
-  return h("p.risk", riskBadge(risk), h("span.dim", sentence(risk.reason)));
-}
+const risk = ({ risk }) =>
+  h("p.risk", riskBadge(risk), h("span.dim", risk ? sentence(risk.reason) : "The next scan judges its latest push"));
 
-/** @param {RiskView} risk */
-export const riskBadge = ({ isLow }) => (isLow ? badge("good", "low risk") : badge("warn", "needs care"));
+/** @param {RiskView | null} risk */
+export const riskBadge = (risk) =>
+  !risk ? badge("idle", "risk unknown") : risk.isLow ? badge("good", "low risk") : badge("warn", "needs care");
 
 /**
  * What was asked for, what the builder says of its work, and what that work is.

@@ -24,12 +24,18 @@ export const legend = () =>
 /** @param {string} selector */
 const last = (selector) => /** @type {HTMLElement[]} */ ([...document.querySelectorAll(selector)]).at(-1);
 
+/** A box may go while the owner types in it. The keys that follow with no pause are still text. */
+const TYPING_PAUSE_MS = 1500;
+let typedAt = -Infinity;
+
 /** @param {KeyboardEvent} event */
 function onKeyDown(event) {
   const target = /** @type {HTMLElement} */ (event.target);
+  const isTyping = target.matches("textarea") || (target === document.body && event.timeStamp - typedAt < TYPING_PAUSE_MS);
+  typedAt = isTyping && event.key !== "Escape" ? event.timeStamp : -Infinity;
   if (target.matches("textarea") && event.key === "Escape") return target.blur();
   const isSending = target.matches("textarea") && event.key === "Enter" && (event.ctrlKey || event.metaKey);
-  const isPlain = !target.matches("input, textarea") && !event.ctrlKey && !event.metaKey && !event.altKey;
+  const isPlain = !isTyping && !target.matches("input") && !event.ctrlKey && !event.metaKey && !event.altKey;
   if (event.repeat || !(isSending || isPlain)) return;
   if (event.key === "c") return /** @type {HTMLElement | null} */ (document.querySelector(".line[tabindex]"))?.focus();
   const control = isSending

@@ -83,8 +83,7 @@ function row(run, isChosen) {
     `${formatCount(delivered)} of ${formatCount(total)} done`,
     abandoned > 0 && `${formatCount(abandoned)} stopped`,
     costUsd > 0 && money(costUsd),
-    `started ${clock(startedAt)}`,
-    endedAt && `ended ${clock(endedAt)}`,
+    endedAt ? `ended ${clock(endedAt)}` : `started ${clock(startedAt)}`,
   ];
   return h(
     `li.row${isChosen ? ".chosen" : ""}`,

@@ -28,7 +28,7 @@ fn it_lists_a_stack_together_and_empties_as_the_owner_decides_here_or_on_the_for
     assert_eq!(inbox(&shop), expected);
     let text = shop.machine.run("inbox").stdout;
     assert_has(&text, "shop#3  Work  (frees 1 ticket)\n");
-    assert_has(&text, "  Risk: low\n  Doubts: Euros?\n  agbctl approve 'shop#3'\n");
+    assert_has(&text, "  Risk: low\n  Doubt: Euros?\n  agbctl approve 'shop#3'\n");
 
     shop.machine.run("approve 3").exits(0);
     assert_has(
@@ -68,13 +68,14 @@ fn a_long_question_is_whole_and_a_tick_in_agbs_own_comment_answers_it() {
     assert_eq!(why["options"], json!(["Fixed for the day", "Live, @ann says"]));
     let comment = shop.github.hub().status_of(issue).to_owned();
     assert_has(&comment, &question);
+    assert_has(&comment, "- [ ] Live, `@ann` says\n");
 
     shop.github.hub().comment("outsider", issue, &comment);
-    shop.github.hub().tick(issue, "`Fixed for the day`");
+    shop.github.hub().tick(issue, "Fixed for the day");
     shop.await_scan();
     assert_eq!(shop.machine.why("1")["needs"], "answer");
 
-    shop.github.hub().tick(issue, "`Fixed for the day`");
+    shop.github.hub().tick(issue, "Fixed for the day");
     shop.github.await_pull(issue);
     assert_has(shop.machine.await_mark("prompt-1"), "<answer>\nFixed for the day\n</answer>");
     assert_eq!(shop.machine.why("1")["failureDetail"], json!(null));

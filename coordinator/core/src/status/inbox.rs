@@ -39,7 +39,10 @@ pub(crate) fn inbox(env: Env<'_>) -> Inbox<'_> {
             continue;
         }
         let frees = dependents.count(&ticket.id);
-        hold_ups.extend((frees > 0).then_some((&ticket.id, frees)));
+        // A pull request that rests on another is held up itself.
+        if frees > 0 && (has_stopped || tickets.rests_on(&ticket.id).is_empty()) {
+            hold_ups.push((&ticket.id, frees));
+        }
         let stack = stacks.get(&ticket.id).copied();
         items.extend(attention.map(|attention| InboxItem { ticket, attention, frees, stack }));
     }
@@ -48,14 +51,18 @@ pub(crate) fn inbox(env: Env<'_>) -> Inbox<'_> {
     let group_of = |item: &InboxItem| item.stack.unwrap_or(&item.ticket.id).clone();
     let mut places = BTreeMap::new();
     for item in &items {
-        // The time in a stage would start anew with each rebase, and reorder the list.
         let own = (Reverse(item.frees), item.attention.rank());
         let place = places.entry(group_of(item)).or_insert(own);
         *place = own.min(*place);
     }
+    // Going down from each top, the deepest first, keeps the pull requests of one chain together.
+    let mut tops: Vec<_> = stacks.keys().copied().collect();
+    tops.sort_by_cached_key(|id| Reverse(tickets.stack_under([*id]).len()));
+    let heights: BTreeMap<_, _> =
+        tickets.stack_under(tops).into_iter().map(|ticket| &ticket.id).zip(0..).collect();
     items.sort_by_cached_key(|item| {
         let group = group_of(item);
-        (places[&group], group, tickets.stack_under([&item.ticket.id]).len())
+        (places[&group], group, heights.get(&item.ticket.id).copied())
     });
     Inbox { items, hold_ups }
 }

@@ -57,7 +57,7 @@ pub(crate) fn ticket(core: &Core, ticket: &Ticket) -> v1::TicketView {
             .map(|pull| v1::PastPull { number: pull.number, url: pull.url.clone() }),
         pull: pull.map(pull_view),
         rests_on: core.rests_on(&ticket.id).into_iter().map(TicketId::short).collect(),
-        after: core.predecessors_of(ticket).map(ToString::to_string).collect(),
+        after: core.predecessors_of(ticket).into_iter().map(ToString::to_string).collect(),
     }
 }
 

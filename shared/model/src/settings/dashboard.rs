@@ -43,6 +43,8 @@ impl<'de> Deserialize<'de> for DashboardUrl {
             })?;
         // It may have been pasted with the token, which must not go out in a notification.
         url.set_query(None);
+        url.set_fragment(None);
+        url.set_path(&format!("{}/", url.path().trim_end_matches('/')));
         Ok(Self(url))
     }
 }

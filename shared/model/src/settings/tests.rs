@@ -87,6 +87,12 @@ fn a_mistake_is_named_with_its_place() {
         ("pipeline.call_timeout = 30", "line 1: expected a time above zero with its unit"),
         ("pipeline.gate_timeout = \"0s\"", "line 1: expected a time above zero with its unit"),
         ("coordinator.dashboard = 3333", "line 1: expected an address with its port"),
+        ("coordinator.dashboard_url = 'mini:3333'", "line 1: expected an address such as"),
+        ("notify.a = { url = 'http://a', digest = '8am' }", "line 1: expected a time of day"),
+        (
+            "notify.a = { url = 'http://a', events = ['digest'] }",
+            "notify.a: give the time of its digest",
+        ),
         ("notify.phone.format = 'ntfy'", "notify.phone: give one of `url`"),
         ("notify.phone.url = 'ntfy.sh/a'", "notify.phone: `url` must start with https://"),
         ("notify.a = { url = 'http://a', events = ['park'] }", "line 1: unknown name `park` (did"),

@@ -13,7 +13,7 @@ use crate::explain::Unfit;
 use crate::tests::fixtures::{self, drain, gates, run_id, secs};
 use crate::tests::inputs::Inputs;
 use crate::work::State;
-use crate::{Mode, Submission, Ticket};
+use crate::{Input, Mode, Submission, Ticket};
 
 /// A run as it stands in the owner's files.
 struct Draft {
@@ -204,7 +204,12 @@ impl Owner {
             coordinator.trace(("stop", run));
         } else if dice.fault(10) && core.tickets().next().is_some() {
             let ticket = dice.pick(&core.tickets().collect::<Vec<_>>()).id.clone();
-            let answer = core.cancel_ticket(&ticket);
+            // The model forge cannot close a pull request.
+            let can_close = core.ticket(&ticket).is_some_and(|own| core.pull_of(own).is_none());
+            let answer = match can_close && dice.chance(50) {
+                true => core.attempt(Input::Close { ticket: ticket.clone(), has_grace: true }),
+                false => core.cancel_ticket(&ticket),
+            };
             coordinator.trace(("cancel", ticket, answer));
         } else if dice.fault(10) && core.tickets().next().is_some() {
             let ticket = dice.pick(&core.tickets().collect::<Vec<_>>()).id.clone();

@@ -33,6 +33,7 @@ fn the_reference_of_the_pages_types_is_current() {
     declarations.visit::<v1::RetryRequest>();
     declarations.visit::<v1::SetParallelRequest>();
     declarations.visit::<v1::SetPausedRequest>();
+    declarations.visit::<v1::SetScannerPausedRequest>();
     declarations.visit::<v1::TakeBackRequest>();
     declarations.visit::<v1::TellRequest>();
 

@@ -126,10 +126,10 @@ export async function post([path, body]) {
 /**
  * Sends actions one after another, shows their outcome for a few seconds, and says whether all were done.
  * @param {Action[]} actions
- * @param {{ name?: string, done?: string, undo?: () => void }} [options] `name` is that of the button
- *   that waits, and `done` is shown if the coordinator answers with no message.
+ * @param {{ name?: string, done?: string, summary?: string, undo?: () => void }} [options] `name` is that of the
+ *   button that waits. `done` is shown if the coordinator answers with no message, and `summary` in place of any.
  */
-export async function act(actions, { name = "", done = "", undo } = {}) {
+export async function act(actions, { name = "", done = "", summary, undo } = {}) {
   if (!canAct()) return false;
   store.pending = name;
   redraw();
@@ -145,7 +145,7 @@ export async function act(actions, { name = "", done = "", undo } = {}) {
   }
   const isError = errors.length > 0;
   // A message may start with a ticket's id, and a bare number reads badly.
-  const text = (isError ? errors : messages).join("; ").replace(/^(?=\d+ )/, "ticket ");
+  const text = (isError ? errors : summary ? [summary] : messages).join("; ").replace(/^(?=\d+ )/, "ticket ");
   const outcome = { text, isError, undo: isError ? undefined : undo };
   Object.assign(store, { pending: null, outcome });
   redraw();

@@ -7,7 +7,7 @@ import { reportSeen } from "./diff.js";
 import { h, morph } from "./dom.js";
 import { capitalised, formatCount } from "./format.js";
 import { guardingGestures } from "./gestures.js";
-import { health } from "./health.js";
+import { health, linkToast } from "./health.js";
 import { inbox } from "./inbox.js";
 import { follow, followLog } from "./live.js";
 import { machines } from "./machines.js";
@@ -58,7 +58,11 @@ function render() {
           { "data-key": `${visit()} ${name} ${subject}` },
           isFound ? status && VIEWS[name](status, subject) : notFound("Nothing is at this address.", "overview"),
         ),
-        h("div.outcome", { role: "status" }, outcomeToast()),
+        h(
+          "div.outcome",
+          { role: "status" },
+          (!store.outcome?.isError && isAboutTicket && linkToast()) || outcomeToast(),
+        ),
       ),
     ),
   );

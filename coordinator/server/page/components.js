@@ -190,7 +190,11 @@ export function strip(ticket, isLabelled = false) {
 }
 
 /** @param {TicketView} ticket */
-export const titleOf = (ticket) => [h("span.id", nameOf(ticket)), " ", ticket.title !== ticket.id && prose(ticket.title)];
+export const titleOf = (ticket) => [
+  h("span.id", nameOf(ticket)),
+  " ",
+  ticket.title !== ticket.id && prose(ticket.title),
+];
 
 /** @param {TicketView} ticket */
 export const ticketLink = (ticket) => h("a.title", { href: pageOf(ticket.fullId) }, titleOf(ticket));

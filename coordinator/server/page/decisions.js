@@ -29,7 +29,7 @@ function hasChanged({ fullId, version, pull }) {
 export const takeBack = (tickets) =>
   act(
     tickets.toReversed().map(({ fullId }) => /** @type {Action} */ (["take-back", { ticket: fullId }])),
-    { name: "take back" },
+    { name: "take back", summary: tickets.length > 1 ? `Took that back for all ${tickets.length}` : undefined },
   ).then((isDone) => isDone && dispatchEvent(new CustomEvent("taken-back", { detail: tickets })));
 
 /**
@@ -73,9 +73,12 @@ export function optionButtons(ticket, then) {
   const option = (/** @type {string} */ text, /** @type {number} */ index) => {
     const request = () => {
       const note = draftOf(ticket.fullId).text;
-      return answer(ticket, note.trim() ? `${text}\n\n${note}` : text);
+      return answer(ticket, note.trim() ? `${text}; ${note}` : text);
     };
-    const own = decide("", [ticket], request, then, { key: index < 9 ? `${index + 1}` : undefined, name: `option ${index}` });
+    const own = decide("", [ticket], request, then, {
+      key: index < 9 ? `${index + 1}` : undefined,
+      name: `option ${index}`,
+    });
     own.append(h("span", prose(text)));
     return own;
   };
@@ -150,7 +153,7 @@ export function dock(ticket, then, { skip, stack = [] }) {
       const request = () => (draft().text.trim() ? answer(ticket, draft().text) : null);
       return [close(), one("Answer", request, { key: "a", isPrimary: true })];
     },
-    approval: () => [close(), fix(), approveButtons(ticket, stack, !hasDraft, then)],
+    approval: () => [close(), fix(), approveButtons(ticket, stack, !hasDraft && !ticket.pull?.obstacle, then)],
     consent: () => {
       // The button names the commit whose items are shown, so that it can allow no other.
       const commit = explanationOf(ticket)?.why.evidence?.commit;
@@ -166,6 +169,7 @@ export function dock(ticket, then, { skip, stack = [] }) {
   const all = [
     skip && button(needs ? "Skip" : "Next", skip, { "aria-keyshortcuts": "j" }),
     canTakeBack && sendButton("Take back", "take back", () => takeBack([ticket]), { "aria-keyshortcuts": "u" }),
+    ticket.phase === "cancelled" && ticket.pastPull && !hasChanged(ticket) && retry(false),
     hasNews
       ? button("It has changed. Look again", lookAgain, { class: "primary", "aria-keyshortcuts": "l" })
       : needs
@@ -189,14 +193,19 @@ function approveButtons(ticket, stack, isPrimary, then) {
   const request = (others) =>
     diff !== undefined &&
     (() => {
-      const seen = others.map(({ fullId, pull }) => ({ ticket: fullId, head: pull?.head ?? "", base: pull?.base ?? null }));
+      const seen = others.map(({ fullId, pull }) => ({
+        ticket: fullId,
+        head: pull?.head ?? "",
+        base: pull?.base ?? null,
+      }));
       return ["approve", { ticket: ticket.fullId, head: diff.commit, base: diff.base, others: seen, grace: true }];
     });
   // What somebody else has pushed is never approved unseen.
   const others = stack.filter((other) => other.needs === "approval" && !other.pull?.isUnchecked);
   const label = `Approve stack (${others.length + 1})`;
   return [
-    others.length > 0 && decide(label, [ticket, ...others], request(others), then, { key: "s", canUndo: true, name: "stack" }),
+    others.length > 0 &&
+      decide(label, [ticket, ...others], request(others), then, { key: "s", canUndo: true, name: "stack" }),
     decide("Approve", [ticket], request([]), then, { key: "a", isPrimary, canUndo: true }),
   ];
 }

@@ -78,7 +78,14 @@ export function changeSection(ticket, takesComments) {
           ? h("p.dim", "Nothing in it has changed since you last looked.")
           : extent[0] && diff?.isSinceSeen === false
             ? h("p.dim", "It has changed since you last looked, but what you saw is no longer kept.")
-            : chooser("Which changes", [["Since you looked", true], ["The whole change", false]], extent),
+            : chooser(
+                "Which changes",
+                [
+                  ["Since you looked", true],
+                  ["The whole change", false],
+                ],
+                extent,
+              ),
       ),
     diff ? files(ticket, diff, takesComments) : h("p.dim", error ? sentence(error) : waiting),
   );
@@ -109,7 +116,14 @@ function files(ticket, diff, takesComments) {
     );
     placed.forEach((comment) => unplaced.delete(comment));
     const anchors = placed.map((comment) => comment.anchor);
-    const version = JSON.stringify([diff.commit, diff.base, diff.isSinceSeen, own.patch.length, takesComments, anchors]);
+    const version = JSON.stringify([
+      diff.commit,
+      diff.base,
+      diff.isSinceSeen,
+      own.patch.length,
+      takesComments,
+      anchors,
+    ]);
     return h(
       "div.file",
       { "data-key": path },
@@ -135,7 +149,8 @@ function files(ticket, diff, takesComments) {
 }
 
 /** @type {(path: string, line: Line) => string} */
-const anchorOf = (path, { kind, number, text }) => JSON.stringify([path, kind === "removed", number, text.slice(0, 200)]);
+const anchorOf = (path, { kind, number, text }) =>
+  JSON.stringify([path, kind === "removed", number, text.slice(0, 200)]);
 
 /**
  * @param {{ fullId: string, path: string, diff: Diff, takesComments: boolean }} file
@@ -160,7 +175,9 @@ function rows({ fullId, path, diff, takesComments }, hunk, isFirst) {
     return [
       h(
         `div.line.${line.kind}`,
-        takesComments ? { role: "button", tabindex: isFirst && index === 0 ? 0 : -1, onclick, onkeydown: onLineKey } : {},
+        takesComments
+          ? { role: "button", tabindex: isFirst && index === 0 ? 0 : -1, onclick, onkeydown: onLineKey }
+          : {},
         h("span.gutter", line.number),
         h(
           "span.source",

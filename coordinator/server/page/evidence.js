@@ -22,7 +22,18 @@ export function explanationOf(ticket) {
  * @param {EvidenceView} evidence
  * @returns {{ tone: Tone, brief: string, detail: string }[]}
  */
-function checks({ gates, metrics, proof, testChanges, changesNoCode, unexercised, leftOut, reviews, findings }) {
+function checks({
+  consent,
+  gates,
+  metrics,
+  proof,
+  testChanges,
+  changesNoCode,
+  unexercised,
+  leftOut,
+  reviews,
+  findings,
+}) {
   /** @type {(tone: Tone, brief: string, detail: string) => ReturnType<typeof checks>[0]} */
   const check = (tone, brief, detail) => ({ tone, brief, detail });
   return [
@@ -51,8 +62,11 @@ function checks({ gates, metrics, proof, testChanges, changesNoCode, unexercised
     ...(unexercised.length > 0
       ? [check("warn", "not exercised", `No gate runs what it changes in ${unexercised.join(", ")}`)]
       : []),
+    ...(consent?.givenBy ? [check("idle", "consent given", `${consent.givenBy} has allowed what needed consent`)] : []),
     ...testChanges.map(({ what }) => check("warn", "tests or gates changed", what)),
-    ...(leftOut.length > 0 ? [check("warn", "files left out", `Ignored, or named like secrets: ${leftOut.join(", ")}`)] : []),
+    ...(leftOut.length > 0
+      ? [check("warn", "files left out", `Ignored, or named like secrets: ${leftOut.join(", ")}`)]
+      : []),
     ...(reviews > 0
       ? [check("good", counted(reviews, "clean review"), "A second model found nothing that must be fixed")]
       : []),

@@ -82,7 +82,8 @@ export function guardingGestures(change) {
 }
 
 /** @param {Event} event */
-const controlOf = (event) => /** @type {HTMLElement | null} */ (/** @type {Element} */ (event.target).closest("button, a"));
+const controlOf = (event) =>
+  /** @type {HTMLElement | null} */ (/** @type {Element} */ (event.target).closest("button, a"));
 
 /** @param {Event} event */
 function ignore(event) {
@@ -103,7 +104,8 @@ function onClick(event) {
   const action = control?.dataset.action;
   if (!control || !action) return;
   const isByPointer = event.detail > 0;
-  const isMeant = isByPointer && pressed?.control === control ? pressed.action === action : isSettled(control, isByPointer);
+  const isMeant =
+    isByPointer && pressed?.control === control ? pressed.action === action : isSettled(control, isByPointer);
   pressed = null;
   if (!isMeant) return ignore(event);
   keepBriefly(done, [{ action }]);

@@ -44,7 +44,10 @@ function layOut(tickets, first) {
  */
 export function graph(tickets, holdUps) {
   const places = new Map(
-    [...layOut(tickets, holdUps)].map(([id, { column, row }]) => [id, { x: column * NODE.across + 2, y: row * NODE.down + 2 }]),
+    [...layOut(tickets, holdUps)].map(([id, { column, row }]) => [
+      id,
+      { x: column * NODE.across + 2, y: row * NODE.down + 2 },
+    ]),
   );
   const all = [...places.values()];
   const size = {

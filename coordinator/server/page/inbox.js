@@ -76,11 +76,16 @@ function item(ticket, entries) {
       { "aria-label": "The queue" },
       h(
         "div.top",
-        button(`${entry ? `${index + 1} of ${formatCount(entries.length)} · ` : ""}${formatCount(left)} left`, () => setListOpen(!isListOpen), {
-          class: "fold",
-          "aria-expanded": String(isListOpen),
-        }),
-        index > 0 && h("a", { href: addressOf("inbox", entries[index - 1].fullId), "aria-keyshortcuts": "k" }, "Previous"),
+        button(
+          `${entry ? `${index + 1} of ${formatCount(entries.length)} · ` : ""}${formatCount(left)} left`,
+          () => setListOpen(!isListOpen),
+          {
+            class: "fold",
+            "aria-expanded": String(isListOpen),
+          },
+        ),
+        index > 0 &&
+          h("a", { href: addressOf("inbox", entries[index - 1].fullId), "aria-keyshortcuts": "k" }, "Previous"),
       ),
       pagedList("card.rows.entries", entries, Math.max(50, index + 10), (other) => entryRow(other, other === entry)),
       legend(),
@@ -113,7 +118,7 @@ function prefetch(ticket) {
 /** @param {TicketView} ticket */
 function stateBadge(ticket) {
   if (isSkipped(ticket)) return badge("idle", "skipped");
-  if (ticket.needs) return badge("warn", NEEDS[ticket.needs].badge);
+  if (ticket.needs && ticket.needs !== "retry") return badge("warn", NEEDS[ticket.needs].badge);
   if (ticket.phase === "in-review" && ticket.pull?.isApproved) return badge("good", "approved");
   return ticket.canTakeBack && !ticket.pull?.isApproved ? badge("idle", "closing") : phaseBadge(ticket);
 }
@@ -146,7 +151,7 @@ function stackFold(stack, current) {
       h("a.title", { href: addressOf("inbox", fullId), "aria-current": ticket === current }, titleOf(ticket)),
       riskBadge(ticket.pull?.risk ?? null),
     );
-  const label = `${stack.length} of its stack wait${risky > 0 ? `, and ${risky} ${risky === 1 ? "needs" : "need"} care` : ""}`;
+  const label = `${stack.length} of its stack wait for you${risky > 0 ? `, and ${risky} ${risky === 1 ? "needs" : "need"} care` : ""}`;
   return h(
     "div.stack",
     button(label, () => setOpen(!isOpen), { class: "fold", "aria-expanded": String(isOpen) }),
@@ -158,19 +163,25 @@ function stackFold(stack, current) {
 function list(entries) {
   const waiting = entries.filter(({ ticket }) => ticket.needs);
   const known = new Set(entries.map(({ ticket }) => ticket));
-  const decided = [...store.tickets.values()].filter((ticket) => !ticket.needs && (known.has(ticket) || ticket.canTakeBack));
+  const decided = [...store.tickets.values()].filter(
+    (ticket) => !ticket.needs && (known.has(ticket) || ticket.canTakeBack),
+  );
   const decidedRow = (/** @type {TicketView} */ ticket) =>
     h(
       "li.top",
       { "data-key": ticket.fullId },
       h("div.what", h("a.title", { href: pageOf(ticket.fullId) }, titleOf(ticket)), h("p.dim", reasonOf(ticket))),
-      ticket.canTakeBack ? sendButton("Take back", `take back ${ticket.fullId}`, () => takeBack([ticket])) : stateBadge(ticket),
+      ticket.canTakeBack
+        ? sendButton("Take back", `take back ${ticket.fullId}`, () => takeBack([ticket]))
+        : stateBadge(ticket),
     );
   return [
     section(
       "Inbox",
       waiting.length > 0 && counted(waiting.length, "ticket"),
-      waiting.length > 0 ? pagedList("card.rows.entries", waiting, 50, (entry) => entryRow(entry)) : empty("Nothing waits for you."),
+      waiting.length > 0
+        ? pagedList("card.rows.entries", waiting, 50, (entry) => entryRow(entry))
+        : empty("Nothing waits for you."),
     ),
     decided.length > 0 && section("Decided", null, pagedList("card.rows.settled", decided, 50, decidedRow)),
   ];

@@ -37,10 +37,23 @@ export function request(ticket, then) {
         ),
         h("blockquote", prose(evidence.consent.reason || "Its builder gave no reason.")),
       ],
-    needs === "confirmation" && [h("p", "Its builder has found the work done already:"), h("blockquote", prose(ticket.reason))],
-    blocker && h("p", "Blocked by ", h("a", { href: pageOf(blocker.fullId) }, nameOf(blocker)), ": ", reasonOf(blocker)),
-    !blocker && (!needs || needs === "retry" || needs === "look") && h("p", reasonOf(ticket)),
-    needs === "approval" && pull?.obstacle && h("p.callout.warn", "An approval is not enough, since ", prose(pull.obstacle)),
+    needs === "confirmation" && [
+      h("p", "Its builder has found the work done already:"),
+      h("blockquote", prose(ticket.reason)),
+    ],
+    blocker &&
+      h("p", "Blocked by ", h("a", { href: pageOf(blocker.fullId) }, nameOf(blocker)), ": ", reasonOf(blocker)),
+    !blocker && (!needs || needs === "retry" || (needs === "look" && !pull?.obstacle)) && h("p", reasonOf(ticket)),
+    needs === "approval" && pull?.obstacle && h("p.callout.warn", "Even if you approve, ", prose(pull.obstacle)),
+    needs === "look" && pull?.obstacle && h("p.callout.warn", sentence(pull.obstacle)),
+    pull?.isIssueEdited &&
+      h(
+        "p.callout.warn",
+        "Its issue has been edited since this was built. The text below is the one that it was built from.",
+      ),
+    needs === "approval" &&
+      ticket.restsOn.length > 0 &&
+      h("p", `Rests on ${ticket.restsOn.map((id) => `#${id}`).join(", ")}.`),
     isUpForApproval && pull && risk(pull),
     takesComments(ticket) && evidenceSummary(evidence, needs !== "consent" && Boolean(pull?.isUnchecked)),
     !takesComments(ticket) && noteBox(ticket),
@@ -66,11 +79,13 @@ export function story(ticket) {
   const hasWork = ticket.pull || why.keptWork || ticket.phase === "merged" || ticket.needs === "consent";
   const background = [
     doubts.length > 0 && section("Its builder's doubts", null, h("div.card.text.doubts", markup(doubts))),
-    text.length > 0 && section(ticket.issueName ? "The issue" : "The ticket", null, folded(`text ${ticket.fullId}`, text)),
+    text.length > 0 &&
+      section(ticket.issueName ? "The issue" : "The ticket", null, folded(`text ${ticket.fullId}`, text)),
     account.length > 0 && section("Its builder says", null, folded(`account ${ticket.fullId}`, account)),
   ];
   const work = [
-    why.remarks.length > 0 && section("Comments", null, h("ul.card.facts", why.remarks.slice(-SHOWN_REMARKS).map(remark))),
+    why.remarks.length > 0 &&
+      section("Comments", null, h("ul.card.facts", why.remarks.slice(-SHOWN_REMARKS).map(remark))),
     why.failureDetail && section("Last failure", null, output("Last failure", plain(why.failureDetail))),
     why.evidence?.artifacts && section("Pictures", null, picturesOf(ticket.fullId, why.evidence.artifacts)),
     hasWork && changeSection(ticket, takesComments(ticket)),
@@ -98,7 +113,11 @@ function folded(key, steps) {
   return h(
     `div.card.text${isLong && !isOpen ? ".clipped" : ""}`,
     content,
-    isLong && button(isOpen ? "Show less" : "Show all", () => setOpen(!isOpen), { class: "more", "aria-expanded": String(isOpen) }),
+    isLong &&
+      button(isOpen ? "Show less" : "Show all", () => setOpen(!isOpen), {
+        class: "more",
+        "aria-expanded": String(isOpen),
+      }),
   );
 }
 

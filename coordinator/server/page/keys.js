@@ -31,7 +31,8 @@ let typedAt = -Infinity;
 /** @param {KeyboardEvent} event */
 function onKeyDown(event) {
   const target = /** @type {HTMLElement} */ (event.target);
-  const isTyping = target.matches("textarea") || (target === document.body && event.timeStamp - typedAt < TYPING_PAUSE_MS);
+  const isTyping =
+    target.matches("textarea") || (target === document.body && event.timeStamp - typedAt < TYPING_PAUSE_MS);
   typedAt = isTyping && event.key !== "Escape" ? event.timeStamp : -Infinity;
   if (target.matches("textarea") && event.key === "Escape") return target.blur();
   const isSending = target.matches("textarea") && event.key === "Enter" && (event.ctrlKey || event.metaKey);

@@ -18,11 +18,18 @@ export function machines({ agents, coordinator: { parallel, state } }) {
   const isPoolActive = takesWork({ state });
   const controls = h(
     "div.actions",
-    actionButton("Parallel dispatch", ["parallel", { parallel: !parallel }], `Parallel dispatch is ${parallel ? "off" : "on"}`, {
-      role: "switch",
-      "aria-checked": String(parallel),
-    }),
-    isPoolActive && (agents.length === 0 || agents.some(takesWork)) && actionButton("Pause all", ["pause", { paused: true }]),
+    actionButton(
+      "Parallel dispatch",
+      ["parallel", { parallel: !parallel }],
+      `Parallel dispatch is ${parallel ? "off" : "on"}`,
+      {
+        role: "switch",
+        "aria-checked": String(parallel),
+      },
+    ),
+    isPoolActive &&
+      (agents.length === 0 || agents.some(takesWork)) &&
+      actionButton("Pause all", ["pause", { paused: true }]),
     !(isPoolActive && agents.every(takesWork)) && actionButton("Resume all", ["pause", { paused: false, all: true }]),
   );
   return [

@@ -2,7 +2,6 @@
 
 import {
   empty,
-  hasLanded,
   isStuck,
   isWorking,
   nameOf,
@@ -33,7 +32,7 @@ export function overview(status) {
   const needing = entries.map(({ ticket }) => ticket);
   const working = all.filter(isWorking);
   const landed = all
-    .filter((ticket) => hasLanded(ticket) && isRecent(ticket))
+    .filter((ticket) => ticket.phase === "merged" && isRecent(ticket))
     .sort((a, b) => (a.since < b.since ? 1 : -1));
   const idle = all.filter((ticket) => !ticket.needs && (live.has(ticket.runId) || isRecent(ticket)));
   const stuck = idle.filter(isStuck);
@@ -46,7 +45,13 @@ export function overview(status) {
   return [
     h(
       "div.tiles",
-      tile("tickets?phase=landed", "Landed", formatCount(landed.length), "in the last 24 hours", landed.length > 0 ? "good" : "idle"),
+      tile(
+        "tickets?phase=landed",
+        "Landed",
+        formatCount(landed.length),
+        "in the last 24 hours",
+        landed.length > 0 ? "good" : "idle",
+      ),
       tile(
         "inbox",
         "Needs you",

@@ -24,6 +24,7 @@ interface Actions {
   drain: DrainRequest;
   parallel: SetParallelRequest;
   pause: SetPausedRequest;
+  "pause-scanner": SetScannerPausedRequest;
   retry: RetryRequest;
   seen: SeenPull;
   "take-back": TakeBackRequest;

@@ -43,7 +43,8 @@ export function runs(status, id) {
     return ticket?.runId === chosen.id ? [{ ticket, count }] : [];
   });
   const worst = holdUps.slice(0, MAX_HOLD_UPS).map(({ ticket }) => ticket);
-  const isNotable = (/** @type {TicketView} */ ticket) => isWorking(ticket) || (toneOf(ticket) === "bad" && !ticket.blockedBy);
+  const isNotable = (/** @type {TicketView} */ ticket) =>
+    isWorking(ticket) || (toneOf(ticket) === "bad" && !ticket.blockedBy);
   const byWeight = new Set([
     ...worst,
     ...worst.flatMap((ticket) => waitingFor(ticket).slice(0, MAX_NODES / 2 / worst.length)),
@@ -51,7 +52,8 @@ export function runs(status, id) {
     ...tickets.filter((ticket) => tickets.length <= MAX_NODES || !hasLanded(ticket)),
   ]);
   const shown = [...byWeight].slice(0, MAX_NODES);
-  const extent = shown.length < tickets.length && `${formatCount(shown.length)} of its ${formatCount(tickets.length)} tickets`;
+  const extent =
+    shown.length < tickets.length && `${formatCount(shown.length)} of its ${formatCount(tickets.length)} tickets`;
   return [
     section(
       "Runs",
@@ -77,7 +79,8 @@ export function runs(status, id) {
  * @param {boolean} isChosen
  */
 function row(run, isChosen) {
-  const { id, state, reason, source, planName, repoName, startedAt, endedAt, total, delivered, abandoned, costUsd } = run;
+  const { id, state, reason, source, planName, repoName, startedAt, endedAt, total, delivered, abandoned, costUsd } =
+    run;
   const tone = RUN_STATES[state].isFinished && abandoned > 0 ? "warn" : RUN_STATES[state].tone;
   const facts = [
     `${formatCount(delivered)} of ${formatCount(total)} done`,
@@ -134,8 +137,11 @@ function holdUp(ticket, count, waiting) {
     h("ul.rows", ticketRow(ticket)),
     h(
       "div.held",
-      waiting.length > 0 ? button(label, () => setOpen(!isOpen), { class: "fold", "aria-expanded": String(isOpen) }) : label,
-      isOpen && pagedList("names", waiting, 20, (other) => h("li", h("a", { href: pageOf(other.fullId) }, nameOf(other)))),
+      waiting.length > 0
+        ? button(label, () => setOpen(!isOpen), { class: "fold", "aria-expanded": String(isOpen) })
+        : label,
+      isOpen &&
+        pagedList("names", waiting, 20, (other) => h("li", h("a", { href: pageOf(other.fullId) }, nameOf(other)))),
     ),
   );
 }

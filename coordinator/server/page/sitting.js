@@ -9,7 +9,11 @@ let order = [];
 /** @type {Map<string, { version: string | undefined, isSkipped: boolean }>} What the owner has been through. */
 const passed = new Map();
 
-export const beginSitting = () => void (order = []);
+/** A ticket that was decided and waits again, as after a decision was taken back, is ahead again. */
+export function beginSitting() {
+  order = [];
+  passed.forEach(({ isSkipped }, fullId) => isSkipped || passed.delete(fullId));
+}
 
 /** Returns the sitting's tickets, with those that have been decided. */
 export function sitting() {
@@ -22,6 +26,7 @@ export function sitting() {
   }
   return order.flatMap((place) => {
     const ticket = store.tickets.get(place.fullId);
+    if (!ticket?.needs) passed.delete(place.fullId);
     return ticket ? [{ ...place, ticket }] : [];
   });
 }

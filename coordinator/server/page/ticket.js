@@ -94,5 +94,8 @@ const call = ({ role, pool, model, inputTokens, outputTokens, costUsd, cause }) 
   h(
     "li",
     h("div.top", h("span", `${capitalised(role)} · ${pool}/${model}`), h("span", money(costUsd))),
-    h("p.dim", cause?.replaceAll("_", " ") ?? `${formatCount(inputTokens)} tokens in, ${formatCount(outputTokens)} out`),
+    h(
+      "p.dim",
+      cause?.replaceAll("_", " ") ?? `${formatCount(inputTokens)} tokens in, ${formatCount(outputTokens)} out`,
+    ),
   );

@@ -13,7 +13,7 @@ const GROUPS = new Map([
   ["under-way", { label: "Under way", has: isWorking }],
   ["waiting", { label: "Waiting", has: (ticket) => PHASES[ticket.phase].group === "waiting" }],
   ["stuck", { label: "Stuck", has: isStuck }],
-  ["landed", { label: "Landed", has: hasLanded }],
+  ["landed", { label: "Landed", has: (ticket) => ticket.phase === "merged" }],
 ]);
 
 export function tickets() {
@@ -41,7 +41,13 @@ export function tickets() {
     counted(found.length, "ticket"),
     h(
       "div.tools",
-      h("input", { type: "search", value: search, placeholder: "Search by words, #issue or #pull request", "aria-label": "Search the tickets", oninput }),
+      h("input", {
+        type: "search",
+        value: search,
+        placeholder: "Search by words, #issue or #pull request",
+        "aria-label": "Search the tickets",
+        oninput,
+      }),
       chooser(
         "Which tickets",
         [...GROUPS].map(([name, { label }]) => [label, name]),

@@ -393,6 +393,7 @@ type PullView = {
   risk: RiskView | null;
   obstacle: string | null;
   hasChangedSinceSeen: boolean;
+  isIssueEdited: boolean;
 };
 
 type QuotaPoint = {
@@ -499,6 +500,10 @@ type SetPausedRequest = {
   paused: boolean;
   agent: string | null;
   all: boolean;
+};
+
+type SetScannerPausedRequest = {
+  paused: boolean;
 };
 
 type Severity = "critical" | "high" | "medium" | "low";

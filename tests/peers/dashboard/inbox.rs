@@ -61,6 +61,13 @@ fn a_pull_request_is_read_sent_back_with_a_comment_on_a_line_and_read_again() {
     );
     assert_eq!(changed, json!([1, 3]));
 
+    // An approval that is taken back elsewhere is ahead again.
+    shop.machine.run("pool pause").exits(0);
+    browser.run("await tap('Approve'); await see('Nothing waits for you')");
+    shop.machine.run("unapprove 1").exits(0);
+    shop.machine.run("pool resume").exits(0);
+    browser.run("await page.locator('nav .count').waitFor(); await go('Inbox'); await title('Round sales tax')");
+
     browser.run(
         "await tap('Approve'); await tap('Undo'); await see('Took that back'); await title('Round sales tax');
         await tap('Approve'); await see('Merged as', region('Decided'));

@@ -101,6 +101,8 @@ fn machines_show_their_credit_their_absence_and_that_they_are_still_paused() {
     assert!(
         mini.status()["agents"].as_array().unwrap().iter().all(|agent| agent["state"] == "ACTIVE")
     );
+    mini.run("scanner pause").exits(0);
+    browser.run("await see('The scanner is paused', page.locator('.health.warn')); await press('Resume scanning'); await see('All is well')");
     worker.kill();
     browser.run("await see('Last seen', page.getByLabel('studio')); await inspect('absent')");
 }

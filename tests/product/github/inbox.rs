@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::Shop;
+use crate::support::github::OWNER;
 use crate::support::{assert_has, wait_until};
 
 fn inbox(shop: &Shop) -> Value {
@@ -44,6 +45,7 @@ fn it_lists_a_stack_together_and_empties_as_the_owner_decides_here_or_on_the_for
     let hub = shop.github.hub();
     assert_eq!([1, 4, upper].map(|number| hub.issue(number).is_closed), [true, false, true]);
     assert!(hub.issue(1).labels.is_empty() && hub.issue(4).labels.is_empty());
+    assert!(!hub.status_of(1).contains("close this"));
     drop(hub);
 
     // With dispatch off and no burn, a daemon's scans still see what has ended.
@@ -80,8 +82,26 @@ fn a_long_question_is_whole_and_a_tick_in_agbs_own_comment_answers_it() {
     assert_has(shop.machine.await_mark("prompt-1"), "<answer>\nFixed for the day\n</answer>");
     assert_eq!(shop.machine.why("1")["failureDetail"], json!(null));
 
+    shop.github.hub().comment(OWNER, issue, "Mind the fees.");
+    shop.github.hub().edit(OWNER, issue, "And yen.");
+    wait_until("the edit", || shop.machine.why("1")["pull"]["isIssueEdited"] == true);
+    assert_has(shop.machine.why("1")["remarks"].to_string(), "Mind the fees.");
+
     shop.github.hub().close(issue);
     shop.machine.await_reason("1", "the issue was closed");
     let approved = shop.machine.run("approve 1").stdout;
     assert_eq!(approved, "approved 1, but it cannot merge yet: #1: the issue was closed\n");
+}
+
+#[test]
+fn closing_a_blocker_says_what_it_holds_up_and_how_to_go_on() {
+    let shop = Shop::with_backlog("");
+    super::stacking::file_chain(&shop, 2);
+    shop.file("", "", r"printf 'TICKET-QUESTION: Which?\n- Euros\n- Yen\n'");
+    shop.machine.run("burn --slots 1").exits(2);
+    assert_has(shop.machine.run("close 1").stdout, "and it holds up 1 other ticket");
+    shop.burn();
+    assert_has(shop.machine.run("approve 2").stdout, "was closed; run `agbctl retry 1`");
+    shop.machine.run("answer 3 2").exits(0);
+    assert_has(shop.machine.why("3")["history"].to_string(), "answers: 2. Yen");
 }

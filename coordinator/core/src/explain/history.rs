@@ -124,6 +124,8 @@ pub(crate) enum TicketEvent {
         head: Commit,
     },
     Unapproved,
+    ClosingAsked,
+    ClosingTakenBack,
     FixRoundStarted {
         trouble: String,
         round: u32,
@@ -303,6 +305,8 @@ impl fmt::Display for TicketEvent {
             Self::Stacked(lowers) => write!(f, "rests on {}", cited(lowers)),
             Self::Approved { by, head } => write!(f, "{by} approves it at {}", head.short()),
             Self::Unapproved => write!(f, "{OPERATOR} takes back its approval"),
+            Self::ClosingAsked => write!(f, "{OPERATOR} asks to close it"),
+            Self::ClosingTakenBack => write!(f, "{OPERATOR} takes back its closing"),
             Self::FixRoundStarted { trouble, round, limit } => {
                 write!(f, "{trouble}; fix round {round} of {limit}")
             }

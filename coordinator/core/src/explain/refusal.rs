@@ -42,7 +42,7 @@ pub enum Refusal {
     #[error("nothing was taken back, since ticket {ticket} {why}")]
     NoTakingBack { ticket: String, why: NoTakingBack },
     #[error(
-        "ticket {0} cannot be closed, since it does not wait for you; `agbctl why {0}` says where it stands"
+        "ticket {0} cannot be closed, since it does not wait for you; `agbctl cancel {0}` gives up on one that is under way"
     )]
     NoClosing(String),
     #[error("ticket {0} has no open pull request")]
@@ -179,6 +179,12 @@ pub enum NoMerge {
     Draft,
     #[error("{by} has requested changes, so that review must be replaced or dismissed")]
     ChangesRequested { by: String },
+    #[error(
+        "it rests on {}, whose pull request was closed; run `agbctl retry {}`, or take that off its issue's blockers",
+        .0.cited(),
+        .0.short()
+    )]
+    BlockerClosed(TicketId),
     #[error("it cannot merge yet: {0}")]
     Waits(String),
 }

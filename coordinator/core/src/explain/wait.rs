@@ -159,11 +159,13 @@ impl Wait {
         self.parts().iter().all(|part| matches!(part, Self::Stopped(Stop::Refused { .. })))
     }
 
-    /// Whether it is all down to the project, or to a quota that cannot be read. Those have messages
-    /// of their own.
+    /// Whether it is all down to a project's settings or faults, or to a quota that cannot be read.
+    /// Those have messages of their own.
     pub(crate) fn is_reported_elsewhere(&self) -> bool {
-        let is_reported =
-            |part: &Self| matches!(part, Self::Project(_) | Self::Stopped(Stop::Unreadable { .. }));
+        let is_reported = |part: &Self| match part {
+            Self::Project(wait) => *wait != ProjectWait::ScannerPaused,
+            part => matches!(part, Self::Stopped(Stop::Unreadable { .. })),
+        };
         self.parts().iter().all(is_reported)
     }
 

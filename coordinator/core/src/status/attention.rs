@@ -129,6 +129,9 @@ fn obstacle_to_merge(lead: &Ticket, env: Env) -> Option<NoMerge> {
     Some(match wait.besides_approval()? {
         PullWait::Draft => NoMerge::Draft,
         PullWait::ChangesRequested { by } => NoMerge::ChangesRequested { by },
+        PullWait::LowerClosed { lower, own } if matches!(*own, PullWait::Barred { .. }) => {
+            NoMerge::BlockerClosed(lower)
+        }
         wait => NoMerge::Waits(wait.to_string()),
     })
 }

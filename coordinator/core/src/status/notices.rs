@@ -46,7 +46,10 @@ fn notice_for(ticket: &Ticket, schedule: &Schedule, env: Env) -> Option<Notice> 
             commit: commit.clone(),
             consent: ticket.consent.clone().unwrap_or_default(),
         },
-        (State::NothingToDo { evidence }, _) => News::NothingToDo { evidence: evidence.clone() },
+        (State::NothingToDo { evidence }, _) => News::NothingToDo {
+            evidence: evidence.clone(),
+            is_confirmed: !ticket.awaits_confirmation(),
+        },
         (State::Cancelled, _) => News::Ended { reason: IssueEnding::Cancelled.to_string() },
         _ if told.is_none() => return None,
         (State::Withdrawn { reason }, _) => News::Ended { reason: reason.clone() },

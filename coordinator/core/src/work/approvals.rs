@@ -81,6 +81,7 @@ impl Workload {
         }
         if self.tickets[&lead].is_closing() {
             self.tickets.edit(&lead, |ticket| ticket.issue.closes_at = None);
+            self.note(&lead, &TicketEvent::ClosingTakenBack, env.cx);
         } else {
             self.drop_landing(&lead, env);
             self.edit_pull(&lead, PullState::unapprove);

@@ -38,6 +38,7 @@ impl Workload {
         }
         if has_grace {
             self.tickets.edit(&lead, |ticket| ticket.issue.closes_at = Some(env.cx.now + GRACE));
+            self.note(&lead, &TicketEvent::ClosingAsked, env.cx);
         } else {
             self.close_now(&lead, env.cx);
         }

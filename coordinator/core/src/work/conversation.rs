@@ -62,6 +62,10 @@ impl Conversation {
         &self.points
     }
 
+    pub(super) fn unanswered(&self) -> impl Iterator<Item = &Remark> {
+        self.points.iter().chain(&self.unread)
+    }
+
     pub(super) fn mark_heard(&mut self, comments: impl IntoIterator<Item = CommentId>) {
         self.heard.extend(comments);
     }

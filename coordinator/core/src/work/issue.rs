@@ -31,6 +31,9 @@ pub(crate) struct IssueState {
     /// The last pull request that it had, once that has been merged or closed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) past_pull: Option<Box<PullLink>>,
+    /// Whether its issue has been edited since the work in its pull request was built.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) is_edited: bool,
     /// When it is to be closed, unless the owner takes that back.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) closes_at: Option<Timestamp>,
@@ -107,6 +110,9 @@ pub enum News {
     },
     NothingToDo {
         evidence: String,
+        /// Whether a person has agreed, by closing the issue.
+        #[serde(default)]
+        is_confirmed: bool,
     },
     Ended {
         reason: String,
@@ -132,6 +138,6 @@ impl Notice {
 
     /// Whether the parked label goes with this notice, in place of the ready one.
     pub(crate) fn is_parked(&self) -> bool {
-        matches!(self.news, News::Parked { .. } | News::NothingToDo { .. })
+        matches!(self.news, News::Parked { .. } | News::NothingToDo { is_confirmed: false, .. })
     }
 }

@@ -237,6 +237,10 @@ impl Workload {
     /// An edit to an issue costs its ticket its work, but takes no failure off its count.
     fn record_text(&mut self, spec: TicketSpec, env: Env) {
         let id = &spec.id.clone();
+        let is_edited = self.tickets[id].delivery().is_some() && self.tickets.is_edited(&spec);
+        if self.tickets[id].issue.is_edited != is_edited {
+            self.tickets.edit(id, |ticket| ticket.issue.is_edited = is_edited);
+        }
         if self.tickets[id].state().is_settled() || self.is_in_use(id, env) {
             return;
         }

@@ -133,7 +133,9 @@ impl Tickets {
         let mut lowers = self.open_among(lead.lowers(), &lead.id);
         let indirect: BTreeSet<_> =
             lowers.iter().flat_map(|lower| &self[lower].issue.pull_state.lowers).collect();
-        lowers.retain(|lower| !indirect.contains(lower));
+        // A ticket may be there twice: with a pull request that was closed, and with its next.
+        let mut seen = BTreeSet::new();
+        lowers.retain(|lower| !indirect.contains(lower) && seen.insert(*lower));
         lowers
     }
 

@@ -196,9 +196,14 @@ impl Ticket {
         }
     }
 
-    /// What its builders have been told besides its text, with their replies.
-    pub fn remarks(&self) -> &[Remark] {
-        &self.remarks
+    /// What has been said besides its text: first with its builders' replies, and then what has none yet.
+    pub fn remarks(&self) -> impl Iterator<Item = &Remark> {
+        self.remarks.iter().chain(self.conversation().unanswered())
+    }
+
+    /// Whether its issue no longer says what its open pull request was built from.
+    pub fn is_issue_edited(&self) -> bool {
+        self.issue.is_edited && self.issue.pull.is_some()
     }
 
     pub(crate) fn state(&self) -> &State {

@@ -61,6 +61,7 @@ pub(super) fn routes(server: &Arc<ServerContext>) -> Router {
         .route("/api/answer", action!(answer, message))
         .route("/api/retry", action!(retry, message))
         .route("/api/pause", action!(set_paused, message))
+        .route("/api/pause-scanner", action!(set_scanner_paused))
         .route("/api/parallel", action!(set_parallel))
         .route("/api/clear-breaker", action!(clear_breaker, cleared))
         .route("/api/drain", post(drain))

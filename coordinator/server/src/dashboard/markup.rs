@@ -8,8 +8,9 @@ pub(super) fn parse(markdown: &str) -> Vec<Markup> {
         Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS;
     let text = |text: &str| Markup::Text(text.to_owned());
     let step = |event| match event {
-        Event::Start(Tag::Image { dest_url, .. }) => vec![link(&dest_url), text("Image: ")],
-        Event::Start(Tag::Link { dest_url, .. }) => vec![link(&dest_url)],
+        Event::Start(Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. }) => {
+            vec![link(&dest_url)]
+        }
         Event::Start(tag) => vec![Markup::Open(element_for(&tag))],
         Event::End(_) => vec![Markup::Close],
         Event::Code(code) => vec![Markup::Open("code"), text(&code), Markup::Close],
@@ -68,7 +69,6 @@ mod tests {
                 Close,
                 text("<b>"),
                 Link("https://a.example/c.png".to_owned()),
-                text("Image: "),
                 text("c"),
                 Close,
                 Close

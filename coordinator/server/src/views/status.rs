@@ -193,6 +193,6 @@ fn messages(
     if !core.is_parallel() {
         notices.push("parallel dispatch is off".to_owned());
     }
-    notices.extend(of_scans.notices);
+    notices.extend(of_scans.notices.into_iter().filter(|notice| !is_said(notice)));
     Messages { alarms, problems, notices }
 }

@@ -55,13 +55,13 @@ pub(crate) fn ticket(core: &Core, ticket: &Ticket) -> v1::TicketView {
         past_pull: ticket
             .past_pull()
             .map(|pull| v1::PastPull { number: pull.number, url: pull.url.clone() }),
-        pull: pull.map(pull_view),
+        pull: pull.map(|pull| pull_view(pull, ticket)),
         rests_on: core.rests_on(&ticket.id).into_iter().map(TicketId::short).collect(),
         after: core.predecessors_of(ticket).into_iter().map(ToString::to_string).collect(),
     }
 }
 
-fn pull_view(pull: OpenPull) -> v1::PullView {
+fn pull_view(pull: OpenPull, ticket: &Ticket) -> v1::PullView {
     let risk = |reason: Option<String>| v1::RiskView {
         is_low: reason.is_none(),
         reason: reason.unwrap_or_else(|| LOW_RISK.to_owned()),
@@ -75,6 +75,7 @@ fn pull_view(pull: OpenPull) -> v1::PullView {
         is_approved: pull.is_approved,
         risk: pull.risk.map(risk),
         obstacle: pull.obstacle,
+        is_issue_edited: ticket.is_issue_edited(),
         has_changed_since_seen: pull.seen_before.is_some(),
     }
 }

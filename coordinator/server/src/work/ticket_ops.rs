@@ -4,7 +4,7 @@
 //! that. The driver resolves a request and applies its input in one step, so the check still holds.
 
 use agb_core::{Core, HandBack, Input, Refusal, SeenPull, Ticket};
-use agb_model::text::{excerpt, listing, one_line};
+use agb_model::text::{counted, excerpt, listing, one_line};
 use agb_model::{CommentedLine, Failure, Intent, Phase, Remark, RunId, TicketId};
 use agb_proto::v1::{
     self, AllowRequest, AnswerRequest, ApproveRequest, CancelRequest, CloseRequest, LineComment,
@@ -69,7 +69,9 @@ fn retry(view: &View, request: RetryRequest) -> Result<Resolved> {
     let ticket = find(view, &request.ticket)?;
     if let Some(since) = request.since {
         let needs = [Need::Retry, Need::Confirmation].map(|need| Some(need.into()));
-        let is_as_seen = |now: &TicketView| needs.contains(&now.needs) && now.since == since;
+        let is_as_seen = |now: &TicketView| {
+            (needs.contains(&now.needs) || now.phase == Phase::Cancelled) && now.since == since
+        };
         ensure_unchanged(view.core(), ticket, is_as_seen)?;
     }
     let message = format!("{} starts afresh{}", ticket.id.short(), delay(view.core(), ticket));
@@ -141,6 +143,14 @@ fn answer(view: &View, request: AnswerRequest) -> Result<Resolved> {
     if question.is_some() {
         ensure_unchanged(view.core(), ticket, |now| now.question == question)?;
     }
+    // The inbox numbers the options. The number stays, in case it was meant as it stands.
+    let options = views::ticket(view.core(), ticket).options;
+    let chosen =
+        text.trim().parse::<usize>().ok().and_then(|number| options.get(number.checked_sub(1)?));
+    let text = match chosen {
+        Some(option) if !options.contains(&text) => format!("{}. {option}", text.trim()),
+        _ => text,
+    };
     let input = Input::Answer {
         ticket: ticket.id.clone(),
         by: "owner".to_owned(),
@@ -169,7 +179,10 @@ fn approve(view: &View, request: ApproveRequest) -> Result<Resolved> {
         Some(head) => {
             let all = [v1::SeenPull { ticket, head, base }].into_iter().chain(others);
             let pulls: Vec<_> = all.map(|pull| seen(view, pull)).collect::<Result<_>>()?;
-            let ids = pulls.iter().map(|pull| pull.ticket.clone()).collect();
+            let mut ids: Vec<_> = pulls.iter().map(|pull| pull.ticket.clone()).collect();
+            ids.sort_by_cached_key(|id| {
+                view.core().stack_to_approve(id).map_or(0, |stack| stack.len())
+            });
             (ids, Input::ApproveSeen { pulls, has_grace: grace })
         }
         None if grace || !others.is_empty() => bail!("`others` and `grace` need a `head`"),
@@ -224,6 +237,12 @@ fn close(view: &View, CloseRequest { ticket, version, grace }: CloseRequest) -> 
         }
         (None, id @ TicketId::Issue { .. }) => format!("closing the issue {}", id.cited()),
         (None, id @ TicketId::Entry { .. }) => format!("giving up on {}", id.short()),
+    };
+    let items = view.core().inbox().items;
+    let message = match items.iter().find(|item| item.ticket.id == ticket.id).map(|item| item.frees)
+    {
+        None | Some(0) => message,
+        Some(count) => format!("{message}, and it holds up {}", counted(count, "other ticket")),
     };
     Ok(Resolved::new(Input::Close { ticket: ticket.id.clone(), has_grace: grace }, message))
 }
@@ -285,7 +304,7 @@ fn find<'a>(view: &View<'a>, name: &str) -> Result<&'a Ticket> {
 /// Returns the words that say when a change to `ticket` takes effect. They are empty if that is now.
 fn delay(core: &Core, ticket: &Ticket) -> &'static str {
     let mut runs = ticket.runs.keys().filter_map(|id| core.run(id));
-    if runs.any(|run| !run.state.has_ended()) {
+    if runs.any(|run| !(run.state.has_ended() || (run.is_scanned() && core.scanner().is_paused))) {
         return "";
     }
     match ticket.id {

@@ -8,7 +8,7 @@ use crate::tests::story::Story;
 
 #[test]
 fn tickets_that_cannot_start_are_reported_with_the_cause_and_a_full_fleet_is_not() {
-    let causes: [(fn(&mut Story), &str, bool); 5] = [
+    let causes: [(fn(&mut Story), _, _); 5] = [
         (|story| story.quota_is(5.0, story.in_secs(3600)), "has 5% of its 5-hour quota", false),
         (|story| story.step(|core| core.pause(None)).unwrap(), "the pool is paused", false),
         (
@@ -34,6 +34,16 @@ fn tickets_that_cannot_start_are_reported_with_the_cause_and_a_full_fleet_is_not
         assert_eq!(*is_broken, needs_repair, "{line}");
     }
     assert_eq!(Story::standing_by("", 1, 3).core().stoppages(), []);
+}
+
+#[test]
+fn a_paused_scanner_is_reported_once_a_ticket_waits_for_it() {
+    let mut story = Story::standing_by("", 1, 2);
+    story.step(|core| core.tell(crate::Input::PauseScanner(true)));
+    story.open_pull(1);
+    assert!(
+        story.core().stoppages()[0].0.starts_with("1 ticket cannot start: the scanner is paused")
+    );
 }
 
 #[test]

@@ -111,7 +111,7 @@ impl Reader<'_> {
             let Some(own) = self.forge.status_among(&comments).await? else { continue };
             let chosen =
                 own.ticked(key).into_iter().filter_map(|place| question.options.get(place));
-            let answer = chosen.cloned().collect::<Vec<_>>().join("\n");
+            let answer = chosen.cloned().collect::<Vec<_>>().join("; ");
             if !answer.is_empty() {
                 heard.push(HeardComment {
                     ticket: TicketId::Issue { project: self.project.repo.clone(), number },

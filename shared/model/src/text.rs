@@ -1,6 +1,7 @@
 //! Making other people's text fit where agb puts it: bounded, on one line, harmless to a terminal.
 
 use std::fmt::Display;
+use std::sync::LazyLock;
 
 use sha2::{Digest, Sha256};
 
@@ -9,8 +10,10 @@ pub fn pattern(source: &str) -> regex::Regex {
     regex::Regex::new(source).expect("a valid pattern")
 }
 
-/// Removes control characters from `text`, so that it cannot send commands to a terminal.
+/// Removes colour codes and control characters from `text`, so that it cannot send commands to a terminal.
 pub fn printable(text: &str) -> String {
+    static COLOUR: LazyLock<regex::Regex> = LazyLock::new(|| pattern(r"\x1b\[[0-9;]*m"));
+    let text = COLOUR.replace_all(text, "");
     text.chars().filter(|&c| !c.is_control() || c == '\n' || c == '\t').collect()
 }
 
@@ -72,7 +75,7 @@ mod tests {
 
     #[test]
     fn a_line_is_flat_printable_and_cut_between_characters() {
-        assert_eq!(one_line(" a\r\n\x1b[31mb\u{9b}\t c ", 20), "a [31mb c");
+        assert_eq!(one_line(" a\r\n\x1b[31mb\u{9b}\t c ", 20), "a b c");
         assert_eq!(one_line("ééééé", 4), "ééé…");
         assert_eq!(one_line("éééé", 4), "éééé");
     }

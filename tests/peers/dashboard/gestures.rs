@@ -45,7 +45,8 @@ const GESTURES: &str = "
                 [fetch, setTimeout] = [realFetch, realTimeout];
                 timers.filter(([, delay]) => delay < 10_000).forEach((timer) => setTimeout(...timer));
             };
-            ['mousedown', 'keydown'].forEach((name) => addEventListener(name, () => acts.length || freeze(), { once: true, capture: true }));
+            ['mousedown', 'keydown'].forEach((name) =>
+                addEventListener(name, () => acts.length || freeze(), { once: true, capture: true }));
         });
         await gesture(button, answered);
         return page.evaluate(() => (thaw(), (freeze = () => {}), acts.join()));

@@ -11,8 +11,12 @@ const ROUNDS: &str = r#"
 sed -i 's/Math.floor/Math.round/' src/tax.js
 mkdir -p test; echo 'assert.equal(tax(199, 8), 16, "15.92 rounds up");' >test/tax.js
 echo '{"lockfileVersion": 3}' >package-lock.json; echo 'built' >api.gen.js
-[ $AGB_ATTEMPT = 1 ] || { sed -i 's/in percent/a percentage, such as 8/' src/tax.js; printf '<reply to="1">Gave an example.</reply>\n'; exit; }
-printf '<description>\nTax was cut off, so `tax(199, 8)` gave 15. It now rounds to the **nearest** cent.\n\n## Doubts\n\n- Half a cent rounds up. Some states want it rounded to even.\n</description>\n'
+[ $AGB_ATTEMPT = 1 ] || {
+    sed -i 's/in percent/a percentage, such as 8/' src/tax.js
+    printf '<reply to="1">Gave an example.</reply>\n'; exit
+}
+printf '<description>\nTax was cut off, so `tax(199, 8)` gave 15. It now rounds to the **nearest** cent.\n\n'
+printf '## Doubts\n\n- Half a cent rounds up. Some states want it rounded to even.\n</description>\n'
 "#;
 
 #[test]
@@ -52,7 +56,8 @@ fn a_pull_request_is_read_sent_back_with_a_comment_on_a_line_and_read_again() {
     let prompt = shop.machine.await_mark("prompt-1");
     assert_has(&prompt, "commented on src/tax.js, line 2:\n\n> Give an example.");
     let changed = browser.run(
-        "await page.locator('nav .count').waitFor(); await go('Inbox'); await see('Gave an example.', region('Comments')); await see('such as 8', region('Change'));
+        "await page.locator('nav .count').waitFor(); await go('Inbox'); await see('Gave an example.', region('Comments'));
+        await see('such as 8', region('Change'));
         await inspect('since');
         const changed = () => page.locator('.added').count();
         const news = await changed();

@@ -51,12 +51,14 @@ fn buttons_show_that_they_wait_or_are_off_and_plain_words_say_why() {
     let url = machine.dashboard().url.replace("127.0.0.1", "mini.example");
     let mut browser = Browser::on_phone(&format!("{url}#/machines"));
     // With only loopback the browser counts as offline from the start, so it has no change to report.
-    let off = "await page.getByRole('button', { name: /Pause all|Resume all/, disabled: true }).and(page.locator('[data-off]')).waitFor()";
+    let off = "await page.getByRole('button', { name: /Pause all|Resume all/, disabled: true })
+        .and(page.locator('[data-off]')).waitFor()";
     browser.run(&format!(
         "await see('No machine is online'); await page.context().setOffline(true);
         await page.evaluate(() => dispatchEvent(new Event('offline')));
         await see('This device is offline'); {off}; await inspect('offline');
-        await page.context().setOffline(false); await page.locator('.view.live button:not([aria-disabled])').getByText('Pause all').waitFor()"
+        await page.context().setOffline(false);
+        await page.locator('.view.live button:not([aria-disabled])').getByText('Pause all').waitFor()"
     ));
 
     coordinator.signal(Signal::STOP);

@@ -39,7 +39,10 @@ fn health_names_what_keeps_tickets_waiting_and_quota_is_as_it_was_read() {
         "warn",
         "1 ticket cannot start: script has 9.6% of its weekly quota",
     );
-    browser.run("await see('9.6%', page.locator('.tile.bad')); await see('weekly, resets in', page.locator('.tile.bad')); await inspect('spent')");
+    browser.run(
+        "await see('9.6%', page.locator('.tile.bad'));
+        await see('weekly, resets in', page.locator('.tile.bad')); await inspect('spent')",
+    );
 
     shop.machine.run("pool pause --agent mini").exits(0);
     shop.machine.quota_is(80.0, from_now(9000));
@@ -57,7 +60,10 @@ fn health_names_what_keeps_tickets_waiting_and_quota_is_as_it_was_read() {
     browser.run("await see('pool is paused', page.locator('.health')); await see('has refused mini', page.locator('.health'))");
 
     shop.github.hub().close(1);
-    browser.run("await see('5-hour, read ', page.locator('.tile.idle')); await go('Quota'); await see(' s ago', region('Quota'))");
+    browser.run(
+        "await see('5-hour, read ', page.locator('.tile.idle')); await go('Quota');
+        await see(' s ago', region('Quota'))",
+    );
 
     shop.github.hub().tokens.clear();
     let scan = browser.run(
@@ -102,7 +108,8 @@ fn machines_show_their_credit_their_absence_and_that_they_are_still_paused() {
         mini.status()["agents"].as_array().unwrap().iter().all(|agent| agent["state"] == "ACTIVE")
     );
     mini.run("scanner pause").exits(0);
-    browser.run("await see('The scanner is paused', page.locator('.health.warn')); await press('Resume scanning'); await see('All is well')");
+    browser.run("await see('The scanner is paused', page.locator('.health.warn')); await press('Resume scanning');
+        await see('All is well')");
     worker.kill();
     browser.run("await see('Last seen', page.getByLabel('studio')); await inspect('absent')");
 }
@@ -159,7 +166,8 @@ fn tickets_are_found_by_phase_and_number_and_an_unknown_address_is_not() {
     assert_eq!(search("await page.reload()"), json!(["shop#1"]));
 
     browser.run(
-        "await go('Overview'); await see('api_key is unset'); await go(/^Landed/); await page.getByRole('button', { name: 'Landed', pressed: true }).waitFor();
+        "await go('Overview'); await see('api_key is unset'); await go(/^Landed/);
+        await page.getByRole('button', { name: 'Landed', pressed: true }).waitFor();
         for (const address of ['#/ticket/100%', '#/ticket/nobody', '#/inbox/nobody', '#/runs/nobody', '#/nowhere', '#/constructor']) {
             await open('#/quota'); await region('Quota').waitFor(); await open(address); await region('Not found').waitFor();
         }",

@@ -103,5 +103,7 @@ fn closing_a_blocker_says_what_it_holds_up_and_how_to_go_on() {
     shop.burn();
     assert_has(shop.machine.run("approve 2").stdout, "was closed; run `agbctl retry 1`");
     shop.machine.run("answer 3 2").exits(0);
-    assert_has(shop.machine.why("3")["history"].to_string(), "answers: 2. Yen");
+    let history = shop.machine.why("3")["history"].to_string();
+    assert_has(&history, "answers: 2. Yen");
+    assert!(!history.contains("afresh"), "{history}");
 }

@@ -24,6 +24,7 @@ impl Workload {
     pub(crate) fn retry(&mut self, id: &TicketId, env: Env) -> Result<(), Refusal> {
         let lead = self.tickets.lead_of(id).clone();
         self.restart(&lead, env)?;
+        self.note(&lead, &TicketEvent::StartsAfresh, env.cx);
         self.tickets.edit(&lead, |ticket| {
             ticket.renew_budget();
             let pull = &ticket.issue.pull_state;
@@ -147,7 +148,6 @@ impl Workload {
             }
         });
         self.tickets.revive(id);
-        self.note(id, &TicketEvent::StartsAfresh, env.cx);
         if let Some(project) = self.project_of(id) {
             self.await_scan(id, &RepoId::of_project(&project.api_url, &project.repo));
             self.events.push(Event::RelabelReady(id.clone()));

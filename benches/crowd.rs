@@ -84,6 +84,8 @@ pub(crate) fn latency() {
     let lines = BufReader::new(hyperqueue.stdout.take().unwrap()).lines();
     let mut answers = lines.filter_map(|line| line.unwrap().strip_prefix("took ")?.parse().ok());
     let mut log = std::fs::File::create(crowd.machine.dir.join("log")).unwrap();
+    let store = sled::open(crowd.machine.dir.join("bare")).unwrap();
+    let store_log = std::fs::File::open(crowd.machine.dir.join("bare/db")).unwrap();
     let round = |_| {
         writeln!(hyperqueue.stdin.as_mut().unwrap()).unwrap();
         let other = Duration::from_micros(answers.next().unwrap());
@@ -94,12 +96,19 @@ pub(crate) fn latency() {
         let own = granted.recv_timeout(PATIENCE).unwrap() - asked;
         std::thread::sleep(Duration::from_millis(50));
         let sync = timed(|| log.write_all(&[0; 4096]).and_then(|()| log.sync_data()).unwrap());
-        (own, other, sync)
+        std::thread::sleep(Duration::from_millis(50));
+        let commit = timed(|| {
+            store.insert("lease", vec![0; 1024]).and_then(|_| store.flush()).unwrap();
+            store_log.sync_data().unwrap();
+        });
+        (own, other, sync, commit)
     };
-    let (own, other, sync): (Vec<_>, Vec<_>, Vec<_>) = (0..200).map(round).collect();
+    let (own, other, sync, commit): (Vec<_>, Vec<_>, Vec<_>, Vec<_>) =
+        (0..200).map(round).collect();
     hyperqueue.wait().unwrap();
     report_ratio("ready to leased, beside HyperQueue", median(own), median(other), 0.5);
     println!("a bare write and sync on this disk takes {:.2?}", median(sync));
+    println!("a bare synced write to sled takes {:.2?}", median(commit));
 }
 
 pub(crate) fn throughput() {

@@ -10,13 +10,14 @@ mod forge;
 mod graph;
 mod overhead;
 mod puppet;
+mod queue;
 mod soak;
 #[path = "../tests/support/mod.rs"]
 mod support;
 
 use std::process::ExitCode;
 
-const BENCHMARKS: [(&str, fn()); 10] = [
+const BENCHMARKS: [(&str, fn()); 12] = [
     ("large", overhead::large),
     ("small", overhead::small),
     ("graph", graph::measure),
@@ -27,6 +28,8 @@ const BENCHMARKS: [(&str, fn()); 10] = [
     ("decision", decision::measure),
     ("footprint", footprint::measure),
     ("forge", forge::measure),
+    ("scan", queue::first_scan),
+    ("chain", queue::chain),
 ];
 
 fn main() -> ExitCode {

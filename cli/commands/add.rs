@@ -44,7 +44,7 @@ impl Args {
         ensure!(text.len() <= MAX_TEXT_BYTES, "the text may have up to {MAX_TEXT_BYTES} bytes");
         let (first_line, rest) = text.split_once('\n').unwrap_or((text, ""));
         let title = one_line(first_line, MAX_TITLE_CHARS);
-        if self.local || !self.has_forge(home).await? {
+        if self.local || !has_forge(self.repo.as_deref(), home).await? {
             let file = write_plan(home, title, text, self.gate).await?;
             return self.options.run(&file, false, home).await;
         }
@@ -64,20 +64,20 @@ impl Args {
             SubmitIssuesRequest { project: Some(filed.repo), issue: Some(filed.number), ..request };
         RunRequest::Issues(request).run_and_report(home, self.options.format).await
     }
+}
 
-    /// Whether a project is meant. If it is unclear which one, the coordinator says so.
-    async fn has_forge(&self, home: &Home) -> Result<bool> {
-        if self.repo.is_some() || home.membership(MemberRole::Operator)?.is_some() {
-            return Ok(true);
-        }
-        let settings = settings::load(home.path())?;
-        Ok(match burn::origin_url().await {
-            Some(origin) if agb_server::Origin::of(&origin).is_some() => {
-                agb_server::find_project(&settings, None, Some(&origin)).is_ok()
-            }
-            _ => !settings.projects.is_empty(),
-        })
+/// Whether a project is meant. If it is unclear which one, the coordinator says so.
+pub(super) async fn has_forge(named: Option<&str>, home: &Home) -> Result<bool> {
+    if named.is_some() || home.membership(MemberRole::Operator)?.is_some() {
+        return Ok(true);
     }
+    let settings = settings::load(home.path())?;
+    Ok(match burn::origin_url().await {
+        Some(origin) if agb_server::Origin::of(&origin).is_some() => {
+            agb_server::find_project(&settings, None, Some(&origin)).is_ok()
+        }
+        _ => !settings.projects.is_empty(),
+    })
 }
 
 /// Writes a plan with one ticket, in the home. The same text gives the same plan, which then resumes.

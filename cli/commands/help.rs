@@ -12,7 +12,10 @@ pub(crate) const GROUPS: &[(&str, &[&str])] = &[
     ("Run work", &["run", "sweep", "burn", "build", "add", "scan"]),
     ("Write and check plans", &["plan", "validate", "preflight", "brains", "import-brain"]),
     ("Look over issues and changes", &["frontier", "clumps", "triage", "review"]),
-    ("See what is happening", &["status", "inbox", "dashboard", "why", "logs", "report", "leases"]),
+    (
+        "See what is happening",
+        &["status", "inbox", "dashboard", "why", "logs", "report", "lessons", "leases"],
+    ),
     (
         "Act on a ticket",
         &[
@@ -28,7 +31,7 @@ pub(crate) const GROUPS: &[(&str, &[&str])] = &[
             "admit",
         ],
     ),
-    ("Control dispatch and quota", &["pool", "scanner", "breaker", "probe"]),
+    ("Control dispatch and quota", &["pool", "scanner", "breaker", "auto", "probe"]),
     ("Manage machines", &["agents", "join-token", "join", "leave", "service"]),
     ("Back up and restore", &["backup", "restore"]),
     ("Settings, editors and shells", &["config", "schema", "completions", "man"]),

@@ -2,6 +2,7 @@
 
 mod add;
 mod agents;
+mod auto;
 mod backup;
 mod brains;
 mod breaker;
@@ -21,6 +22,7 @@ mod init;
 mod join;
 mod join_token;
 mod leases;
+mod lessons;
 mod logs;
 mod plan;
 mod pool;
@@ -116,6 +118,8 @@ enum Command {
     Dashboard(dashboard::Args),
     /// Sum up what landed, what failed, where the time went and what it cost
     Report(report::Args),
+    /// List, add or forget what agb has learnt, or propose it for AGENTS.md
+    Lessons(lessons::Args),
     /// Show where a ticket stands, and how it got there
     Why(why::Args),
     /// Show what a ticket's builders and gates printed
@@ -146,6 +150,9 @@ enum Command {
     /// Show or clear the failure breaker
     #[command(subcommand)]
     Breaker(breaker::Command),
+    /// Show or end the stops that reverts have put on merging without approval
+    #[command(subcommand)]
+    Auto(auto::Command),
     /// Drain, pause or resume dispatch
     #[command(subcommand)]
     Pool(pool::Command),
@@ -221,6 +228,7 @@ impl Args {
             Command::Inbox(format) => inbox::execute(format, &home.open()?).await,
             Command::Dashboard(args) => args.execute(&home.open()?).await,
             Command::Report(args) => args.execute(&home.open()?).await,
+            Command::Lessons(args) => args.execute(&home.open()?).await,
             Command::Why(args) => args.execute(&home.open()?).await,
             Command::Logs(args) => args.execute(&home.open()?).await,
             Command::Leases(args) => args.execute(&home.open()?).await,
@@ -235,6 +243,7 @@ impl Args {
             Command::Answer(args) => ticket_ops::answer(args, &home.open()?).await,
             Command::Scanner(command) => command.execute(&home.open()?).await,
             Command::Breaker(command) => command.execute(&home.open()?).await,
+            Command::Auto(command) => command.execute(&home.open()?).await,
             Command::Pool(command) => command.execute(&home.open()?).await,
             Command::Probe(args) => args.execute(&home.open()?).await,
             Command::Agents(args) => args.execute(&home.open()?).await,

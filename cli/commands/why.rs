@@ -1,6 +1,6 @@
 //! `agbctl why`.
 
-use agb_proto::v1::{CallView, Consent, ExplainRequest, Explanation};
+use agb_proto::v1::{CallView, Consent, ExplainRequest, Explanation, TierChoiceView};
 use agb_proto::word::Need;
 use anyhow::Result;
 use console::style;
@@ -91,6 +91,7 @@ fn to_text(explanation: &Explanation) -> String {
             work.r#ref
         ));
     }
+    sections.extend(explanation.tier_choice.as_ref().map(describe_tier));
     if let Some(used) = output::usage(explanation.usage) {
         let headings = ["CALL ENDED", "AGENT", "ROLE", "MODEL", "INPUT", "OUTPUT", "COST", ""];
         sections.push(
@@ -100,6 +101,20 @@ fn to_text(explanation: &Explanation) -> String {
     }
     sections.retain(|section| !section.is_empty());
     sections.join("\n")
+}
+
+fn describe_tier(TierChoiceView { reason, unit, estimates, .. }: &TierChoiceView) -> String {
+    let cost = |amount: f64| {
+        if unit == "usd" { format!("${amount:.2}") } else { format!("{amount:.1} cheap calls") }
+    };
+    let rows = estimates.iter().map(|estimate| {
+        let good = format!("{} of {}", estimate.successes, estimate.attempts);
+        [estimate.tier.clone(), good, cost(estimate.attempt_cost), cost(estimate.merge_cost)]
+    });
+    format!(
+        "It {reason}.\n{}",
+        output::table(["TIER", "GOOD ATTEMPTS", "AN ATTEMPT", "TO A MERGE"], rows)
+    )
 }
 
 fn describe_consent(Consent { items, reason, diff, .. }: &Consent) -> String {

@@ -19,6 +19,7 @@ mod merging;
 mod model_server;
 mod monitoring;
 mod namespace;
+mod narrowing;
 mod network;
 mod newcomer;
 mod projects;

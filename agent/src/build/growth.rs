@@ -7,7 +7,6 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 use super::Attempt;
-use crate::disk::prewarm::PrewarmHint;
 
 const MIN_PAUSE: Duration = Duration::from_secs(1);
 /// The pause between scans is this many times as long as a scan took, which matters in a large
@@ -15,8 +14,7 @@ const MIN_PAUSE: Duration = Duration::from_secs(1);
 const PAUSES_PER_SCAN: u32 = 50;
 
 impl Attempt<'_> {
-    /// Watches the worktree for as long as `work` takes. If that is more than a moment, the next
-    /// worktrees are prepared meanwhile.
+    /// Watches the worktree for as long as `work` takes.
     pub(super) async fn watching<T>(&self, work: impl Future<Output = T>) -> T {
         tokio::select! {
             done = work => done,
@@ -26,14 +24,6 @@ impl Attempt<'_> {
 
     async fn watch(&self) -> Infallible {
         sleep(MIN_PAUSE).await;
-        let repo = self.task.repo.clone();
-        let base = self.base.clone();
-        let has_tickets_waiting = self.build.has_tickets_waiting;
-        self.shell.agent.prewarm_hint.send_replace(Some(PrewarmHint {
-            repo,
-            base,
-            has_tickets_waiting,
-        }));
         loop {
             let started = Instant::now();
             // A scan may fail while the builder is at work. The round's commit gives the exact list

@@ -7,7 +7,6 @@ use agb_model::{Cause, ChangeKind, Commit, Failure, Globs, Outcome, Stage};
 use super::Attempt;
 use super::consent::{self, Justification};
 use crate::checks::{self, Change, Checked};
-use crate::disk::workspace::Purpose;
 use crate::fault::Result;
 use crate::job::artifacts::Harvest;
 use crate::job::shell::Shell;
@@ -73,8 +72,7 @@ impl Attempt<'_> {
         let mut checked = match last.and_then(|last| last.unasked.clone()) {
             Some(checked) => *checked,
             None => {
-                let claim =
-                    self.shell.agent.workspaces.claim(&self.task.repo, Purpose::Check, None);
+                let claim = self.worktree_for_gates().await;
                 checks::check(&mut self.gate_runner(&claim), self.build, kind, &change).await?
             }
         };

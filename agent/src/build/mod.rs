@@ -11,6 +11,8 @@ mod growth;
 mod images;
 mod judge;
 mod left_out;
+mod lessons;
+mod meanwhile;
 mod pictures;
 mod rebase;
 mod review;
@@ -31,6 +33,8 @@ use self::consent::Justification;
 use self::convention::Convention;
 use self::images::ImageFolder;
 use self::judge::{Judgement, Rejection};
+use self::lessons::Setback;
+use self::meanwhile::Meanwhile;
 use crate::disk::workspace::{Claim, Purpose, Workspace};
 use crate::fault::{Fault, Result};
 use crate::fixers::{self, Fixer};
@@ -55,6 +59,7 @@ pub(crate) struct Attempt<'a> {
     fixers: Vec<Fixer>,
     /// The time at which set-up ended. Files that changed later are the builder's.
     began: SystemTime,
+    meanwhile: Meanwhile,
 }
 
 /// Where a round starts from.
@@ -104,12 +109,17 @@ impl<'a> Attempt<'a> {
             knowledge,
             fixers,
             began: SystemTime::now(),
+            meanwhile: Meanwhile::default(),
         })
     }
 
     pub(crate) async fn run(&self) -> Result<Outcome> {
-        let assignment = self.shell.assignment;
         self.shell.prove_isolation().await?;
+        self.getting_ready(Box::pin(self.run_rounds())).await
+    }
+
+    async fn run_rounds(&self) -> Result<Outcome> {
+        let assignment = self.shell.assignment;
         let design = if self.build.needs_design {
             Some(self.plan().await?)
         } else {
@@ -126,6 +136,8 @@ impl<'a> Attempt<'a> {
         let kind = self.build.waivers.kind(design.as_ref().and_then(|design| design.kind));
         let mut accepted = self.accepted_start(&situation).await?;
         let mut pictures = Harvest::default();
+        let earlier = self.build.feedback.clone();
+        let mut setbacks = Vec::from_iter(earlier.map(|failure| Setback { failure, work: None }));
         loop {
             let mut done_claim = None;
             if round > 0 {
@@ -165,7 +177,12 @@ impl<'a> Attempt<'a> {
             }
             let judged = self.judge(kind, last.as_ref(), &justification, &pictures).await?;
             let mut rejection = match judged {
-                Judgement::Finished(outcome) => return Ok(outcome),
+                Judgement::Finished(outcome) => {
+                    if let Some(passed) = outcome.commit() {
+                        self.report_lesson(&setbacks, passed).await?;
+                    }
+                    return Ok(outcome);
+                }
                 Judgement::Rejected(rejection) => rejection,
             };
             // With a diff, that line only says that the builder has finished.
@@ -185,6 +202,7 @@ impl<'a> Attempt<'a> {
                 return Ok(Outcome::Failed { failure: rejection.failure, rescued: rejection.work });
             }
             assignment.log_note(failure);
+            setbacks.push(Setback { failure: failure.clone(), work: work.clone() });
             let files = work.as_ref().unwrap_or(&self.base);
             self.shell.worktree.stage(&self.base, files).await?;
             // If set-up fails here, the builder's feedback already has that failure.
@@ -206,8 +224,10 @@ impl<'a> Attempt<'a> {
 
     async fn plan(&self) -> Result<Design> {
         let unchanged = BTreeSet::new();
-        let knowledge = self.knowledge.prompt_context(&self.concerned(None), &unchanged).await?;
-        let prompt = self.prompt("plan", &knowledge, context! {})?;
+        let concerned = self.concerned(None);
+        let knowledge = self.knowledge.prompt_context(&concerned, &unchanged).await?;
+        let lessons = self.lessons_for(&concerned);
+        let prompt = self.prompt("plan", &knowledge, context! { lessons })?;
         let request = self.request(Role::Plan, prompt, &knowledge, &unchanged);
         match self.ask(&self.base, request, answer::plan).await? {
             Planned::Design(design) => {
@@ -240,12 +260,13 @@ impl<'a> Attempt<'a> {
         let concerned = self.concerned(design);
         let changed = &situation.changed;
         let knowledge = self.knowledge.prompt_context(&concerned, changed).await?;
+        let lessons = self.lessons_for(&(&concerned | changed));
         let prompt = |knowledge: &PromptContext, is_follow_up: bool| {
             self.prompt(
                 "build",
                 knowledge,
                 context! {
-                    situation, design, needs_test, is_neutral, is_follow_up,
+                    situation, design, needs_test, is_neutral, is_follow_up, lessons,
                     is_builder => true,
                     convention => self.task.check_policy.asks_for_message().then_some(&self.convention),
                     is_fix_round => self.build.start_kind.is_fix_round,
@@ -268,7 +289,7 @@ impl<'a> Attempt<'a> {
         if self.task.check_policy.excuses_base_failures() {
             return Ok(self.shell.assignment.masked(claim));
         }
-        let worktree = self.shell.agent.workspaces.claim(&self.task.repo, Purpose::Check, None);
+        let worktree = self.worktree_for_gates().await;
         let runs = self.gate_runner(&worktree).baseline(BaselineScope::ThisMachine).await?;
         Ok(match runs.into_iter().find_map(|run| run.failure) {
             Some(failure) => {
@@ -277,6 +298,11 @@ impl<'a> Attempt<'a> {
             }
             None => self.shell.assignment.masked(claim),
         })
+    }
+
+    async fn worktree_for_gates(&self) -> Claim<'a> {
+        self.meanwhile.finish().await;
+        self.shell.agent.workspaces.claim(&self.task.repo, Purpose::Check, None)
     }
 
     fn gate_runner<'b>(&'b self, claim: &'b Claim<'b>) -> GateRunner<'b> {

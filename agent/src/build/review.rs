@@ -37,6 +37,7 @@ impl Attempt<'_> {
         let shown = mirror.with_only(&commit, others.clone()).await?;
         let concerned = &changed | &self.concerned(None);
         let knowledge = self.knowledge.prompt_context(&concerned, &others).await?;
+        let lessons = self.lessons_for(&changed);
         let files = change.paths().take(200).cloned().collect::<Vec<_>>().join(", ");
 
         while evidence.reviews < self.task.check_policy.reviews {
@@ -46,7 +47,7 @@ impl Attempt<'_> {
                 let neutral_kind = evidence.kind.filter(|kind| kind.is_neutral());
                 let values = context! {
                     diff, files, as_on_base, test_changes, consent, unexercised, changes_no_code,
-                    neutral_kind, part => index + 1, parts => parts.len()
+                    neutral_kind, lessons, part => index + 1, parts => parts.len()
                 };
                 let prompt = self.prompt("review", &knowledge, values)?;
                 let request = self.request(Role::Review, prompt, &knowledge, &others);

@@ -23,7 +23,7 @@ pub(super) async fn find_failure(
     }
     runner.assignment.log_note("running the base's gates on the new code");
     let commit = without(runner, change, files).await?;
-    runner.confirmed_new_failure(&commit, runs).await
+    runner.confirmed_new_failure(&commit, None, runs).await
 }
 
 /// Makes a commit with all of the change but what it does to the gates through `files`.

@@ -6,6 +6,7 @@ use agb_model::Waivers;
 use agb_model::text::listing;
 
 use super::change::File;
+use super::narrowing::Narrowing;
 use super::outline::Role;
 use super::weakening::{Kind, Weakening};
 use super::{Change, kinds};
@@ -17,6 +18,7 @@ use crate::gates::{GateRun, GateRunner};
 pub(super) async fn run(
     runner: &mut GateRunner<'_>,
     change: &Change,
+    narrowing: &mut Narrowing<'_>,
     runs: &[GateRun],
     waivers: Waivers,
     may_need_scripts: bool,
@@ -33,6 +35,11 @@ pub(super) async fn run(
         && (scripts.is_empty()
             || !mirror.files(&runner.base).await?.iter().any(|path| change.kinds.is_test(path)))
     {
+        return Ok(None);
+    }
+    let selection = narrowing.concerned(runner).await?.map(|concerned| &concerned.old);
+    // The new files cannot affect any of the base's tests then.
+    if selection.is_some() && edited.is_empty() {
         return Ok(None);
     }
     runner.assignment.log_note("running the base's tests on the new code");
@@ -53,7 +60,9 @@ pub(super) async fn run(
         }
         let kept = change.paths().filter(|path| !undone.contains(path)).cloned().collect();
         let commit = mirror.with_only(&change.commit, kept).await?;
-        let Some(run) = runner.confirmed_new_failure(&commit, runs).await? else { return Ok(None) };
+        let Some(run) = runner.confirmed_new_failure(&commit, selection, runs).await? else {
+            return Ok(None);
+        };
         first_failure.get_or_insert(run);
     }
     let run = first_failure.unwrap_or_default();

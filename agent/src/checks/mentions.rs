@@ -16,7 +16,7 @@ static PROHIBITION: LazyLock<Regex> = LazyLock::new(|| {
 static SENTENCE_END: LazyLock<Regex> = LazyLock::new(|| pattern(r"[.!?;]\s|\n\s*\n"));
 
 /// Returns whether `text` has the whole `path`, and no sentence with it forbids a change.
-pub(super) fn names_file(text: &str, path: &str) -> bool {
+pub(crate) fn names_file(text: &str, path: &str) -> bool {
     let is_in_path = |letter: char| letter.is_alphanumeric() || "._-/@+".contains(letter);
     let has_path = |sentence: &&str| {
         let mut words = sentence.split(|letter| !is_in_path(letter));

@@ -13,6 +13,7 @@ mod exercise;
 mod kinds;
 mod measure;
 mod mentions;
+mod narrowing;
 mod outline;
 mod proof;
 mod protected;
@@ -33,6 +34,8 @@ pub(crate) use self::change::Change;
 pub(crate) use self::exercise::BROKEN;
 pub(crate) use self::kinds::{FileKinds, is_media};
 use self::measure::Measures;
+pub(crate) use self::mentions::names_file;
+use self::narrowing::Narrowing;
 use self::protected::Protection;
 pub(crate) use self::protected::{gate_scripts, is_cli_settings};
 pub(crate) use self::rules::{Bounds, refuse_bulk, review_parts};
@@ -122,7 +125,7 @@ pub(crate) async fn check(
     let protected =
         protected::touched(runner.mirror(), &runner.base, &runner.task.gates, change).await?;
     let mut check = CandidateCheck { runner, build, change, protected, checked };
-    let failure = check.find_failure().await?;
+    let failure = Box::pin(check.find_failure()).await?;
     check.checked.consent_items.truncate(Consent::MAX_ITEMS);
     Ok(Checked { failure, ..check.checked })
 }
@@ -157,10 +160,17 @@ impl CandidateCheck<'_, '_> {
         self.record_weakenings(losses);
         let may_need_scripts =
             measures.fixes_failure() || !self.checked.evidence.test_changes.is_empty();
+        let narrowing =
+            &mut Narrowing::new(change, change.test_files(), &runs, self.changes_gates());
         let altered =
-            base_tests::run(self.runner, change, &runs, waivers, may_need_scripts).await?;
+            base_tests::run(self.runner, change, narrowing, &runs, waivers, may_need_scripts)
+                .await?;
         self.record_weakenings(altered);
-        self.prove(&runs, &baseline, &measures).await
+        self.prove(narrowing, &runs, &baseline, &measures).await
+    }
+
+    fn changes_gates(&self) -> bool {
+        self.protected.values().any(|protection| protection.can_affect_gates())
     }
 
     /// Returns the changed protected files that an issue's own text names.
@@ -171,7 +181,7 @@ impl CandidateCheck<'_, '_> {
         let briefs = self.build.clump.iter();
         let text: String =
             briefs.map(|brief| format!("{}\n\n{}\n\n", brief.title, brief.body)).collect();
-        self.protected.keys().filter(|path| mentions::names_file(&text, path)).cloned().collect()
+        self.protected.keys().filter(|path| names_file(&text, path)).cloned().collect()
     }
 
     fn protected_files(&self, mentioned: &[String]) -> Vec<Weakening> {

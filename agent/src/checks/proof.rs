@@ -7,6 +7,7 @@ use agb_model::{Cause, ChangeKind, ConsentItem, ConsentTopic, Evidence, Failure,
 
 use super::change::File;
 use super::measure::Measures;
+use super::narrowing::Narrowing;
 use super::{CandidateCheck, exercise, red_green};
 use crate::fault::Result;
 use crate::gates::GateRun;
@@ -15,6 +16,7 @@ impl CandidateCheck<'_, '_> {
     /// Gives a change whose gates have passed its proof and its verdict.
     pub(super) async fn prove(
         &mut self,
+        narrowing: &mut Narrowing<'_>,
         runs: &[GateRun],
         baseline: &[GateRun],
         measures: &Measures,
@@ -22,6 +24,7 @@ impl CandidateCheck<'_, '_> {
         let change = self.change;
         let is_code = |file: &&File| file.changes_code && !self.protected.contains_key(&file.path);
         let code: Vec<_> = change.files.iter().filter(is_code).collect();
+        let changes_gates = self.changes_gates();
         let evidence = &mut self.checked.evidence;
         let is_neutral = evidence.kind.is_some_and(ChangeKind::is_neutral);
         let needs_proof =
@@ -33,16 +36,19 @@ impl CandidateCheck<'_, '_> {
                     exercise::unexercised(self.runner, change, &code, runs).await?;
             } else {
                 evidence.proof =
-                    red_green::of_test_files(self.runner, change, runs, baseline).await?;
+                    red_green::of_test_files(self.runner, change, narrowing, runs, baseline)
+                        .await?;
             }
         }
         evidence.verdict = measures.verdict(evidence.proof.as_ref());
         let must_show_effect = needs_proof && !is_neutral && !code.is_empty();
+        let narrowing =
+            &mut Narrowing::new(change, change.files_with_changed_tests(), runs, changes_gates);
         // More inline tests or assertions are proof enough, so this run is made only without those.
         if must_show_effect
             && evidence.verdict == Some(Verdict::Unchanged)
             && let Some(proof) =
-                red_green::of_inline_tests(self.runner, change, runs, baseline).await?
+                red_green::of_inline_tests(self.runner, change, narrowing, runs, baseline).await?
         {
             evidence.verdict = measures.verdict(Some(&proof));
             evidence.proof = Some(proof);

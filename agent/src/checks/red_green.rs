@@ -6,6 +6,7 @@ use agb_model::{Commit, Gate, RedThenGreen};
 
 use super::Change;
 use super::change::File;
+use super::narrowing::Narrowing;
 use crate::fault::Result;
 use crate::gates::{Concurrency, GateRun, GateRunner};
 
@@ -17,6 +18,7 @@ const INLINE_TESTS: &str = "\n#[cfg(test)]\nmod ";
 pub(super) async fn of_test_files(
     runner: &mut GateRunner<'_>,
     change: &Change,
+    narrowing: &mut Narrowing<'_>,
     runs: &[GateRun],
     baseline: &[GateRun],
 ) -> Result<Option<RedThenGreen>> {
@@ -28,13 +30,14 @@ pub(super) async fn of_test_files(
         return Ok(None);
     }
     let commit = runner.mirror().with_only(&change.commit, tests).await?;
-    try_on(runner, &commit, files, runs, baseline).await
+    try_on(runner, &commit, files, narrowing, runs, baseline).await
 }
 
 /// Does the same for the tests that are inside a Rust crate, as far as the base has their modules.
 pub(super) async fn of_inline_tests(
     runner: &mut GateRunner<'_>,
     change: &Change,
+    narrowing: &mut Narrowing<'_>,
     runs: &[GateRun],
     baseline: &[GateRun],
 ) -> Result<Option<RedThenGreen>> {
@@ -56,7 +59,7 @@ pub(super) async fn of_inline_tests(
     let commit = runner.mirror().with_only(&change.commit, kept).await?;
     let commit = runner.mirror().with_texts(&commit, spliced).await?;
     files.truncate(MAX_LISTED);
-    try_on(runner, &commit, files, runs, baseline).await
+    try_on(runner, &commit, files, narrowing, runs, baseline).await
 }
 
 fn test_paths(change: &Change) -> BTreeSet<String> {
@@ -77,32 +80,35 @@ async fn try_on(
     runner: &mut GateRunner<'_>,
     commit: &Commit,
     files: Vec<String>,
+    narrowing: &mut Narrowing<'_>,
     runs: &[GateRun],
     baseline: &[GateRun],
 ) -> Result<Option<RedThenGreen>> {
+    let selection = narrowing.concerned(runner).await?.map(|concerned| &concerned.new);
     runner.assignment.log_note("running the new tests on the base's code");
-    let failed_on_base = match runner.new_failure(commit, Concurrency::Any, baseline).await? {
-        None => Vec::new(),
-        Some((index, run)) => {
-            let gate = &runner.task.gates.0[index];
-            let base = baseline.get(index);
-            let is_new = |name: &&String| {
-                base.is_none_or(|base| base.failed_tests().all(|known| known != *name))
-            };
-            let names: Vec<_> =
-                run.failed_tests().filter(is_new).take(MAX_LISTED).cloned().collect();
-            let is_linter = gate.name != Gate::BUILD
-                && runs[index].tests.is_none()
-                && runs.iter().any(|run| run.tests.is_some());
-            match base.and_then(|base| base.failure.as_ref()) {
-                _ if !names.is_empty() => names,
-                // The gate fails on the base too and names no test, so the new tests may not have
-                // run.
-                Some(_) => return Ok(None),
-                None if is_linter => return Ok(None),
-                None => vec![format!("the {} gate", gate.name)],
+    let failed_on_base =
+        match runner.new_failure(commit, selection, Concurrency::Any, baseline).await? {
+            None => Vec::new(),
+            Some((index, run)) => {
+                let gate = &runner.task.gates.0[index];
+                let base = baseline.get(index);
+                let is_new = |name: &&String| {
+                    base.is_none_or(|base| base.failed_tests().all(|known| known != *name))
+                };
+                let names: Vec<_> =
+                    run.failed_tests().filter(is_new).take(MAX_LISTED).cloned().collect();
+                let is_linter = gate.name != Gate::BUILD
+                    && runs[index].tests.is_none()
+                    && runs.iter().any(|run| run.tests.is_some());
+                match base.and_then(|base| base.failure.as_ref()) {
+                    _ if !names.is_empty() => names,
+                    // The gate fails on the base too and names no test, so the new tests may not have
+                    // run.
+                    Some(_) => return Ok(None),
+                    None if is_linter => return Ok(None),
+                    None => vec![format!("the {} gate", gate.name)],
+                }
             }
-        }
-    };
+        };
     Ok(Some(RedThenGreen { files, failed_on_base }))
 }

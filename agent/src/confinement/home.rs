@@ -13,7 +13,7 @@ use std::io::{Result, Write};
 use std::os::unix::fs::{OpenOptionsExt, symlink};
 use std::path::{Path, PathBuf};
 
-use agb_git::{Worktree, remove_folder};
+use agb_git::{Worktree, is_plain_folder, remove_folder};
 use agb_process::Job;
 use rustix::fs::{Mode, OFlags};
 use walkdir::WalkDir;
@@ -73,6 +73,8 @@ pub(super) struct Home {
     dir: PathBuf,
     /// The file that lists what set-up has left. It is `None` for a home that lasts for one job.
     kept_list: Option<PathBuf>,
+    /// The project's caches for this kind of job. The links to them stay for the next job of that kind.
+    caches: Option<PathBuf>,
     /// The files and links that were put there for this job, relative to the home.
     placed: Vec<PathBuf>,
     /// The folders that hold a link for each entry of a cache, each with that cache.
@@ -82,22 +84,28 @@ pub(super) struct Home {
 impl Home {
     /// Opens a worktree's home, and clears what earlier jobs left. With `starts_over`, set-up's
     /// output goes too.
-    pub(super) fn of_worktree(worktree: &Worktree, starts_over: bool) -> Result<Self> {
+    pub(super) fn of_worktree(
+        worktree: &Worktree,
+        caches: Option<PathBuf>,
+        starts_over: bool,
+    ) -> Result<Self> {
         let dir = worktree.side_folder().join("home");
         let kept_list = worktree.side_folder().join("home.json");
         if starts_over {
             remove_folder(&kept_list)?;
         }
-        let home = Self { dir, kept_list: Some(kept_list), placed: Vec::new(), split: Vec::new() };
+        let home =
+            Self { dir, kept_list: Some(kept_list), caches, placed: Vec::new(), split: Vec::new() };
         fs::create_dir_all(&home.dir)?;
         home.clear()?;
         Ok(home)
     }
 
-    pub(super) fn temporary(scratch: &Path) -> Result<Self> {
+    pub(super) fn temporary(scratch: &Path, caches: Option<PathBuf>) -> Result<Self> {
         let home = Self {
             dir: scratch.join("home"),
             kept_list: None,
+            caches,
             placed: Vec::new(),
             split: Vec::new(),
         };
@@ -151,10 +159,17 @@ impl Home {
     }
 
     pub(super) fn link(&mut self, name: &Path, target: &Path) -> Result<()> {
-        self.reserve(name)?.map_or(Ok(()), |link| symlink(target, link))
+        match self.claim(name)? {
+            Some(link) if !fs::read_link(&link).is_ok_and(|old| old == target) => {
+                remove_folder(&link)?;
+                symlink(target, link)
+            }
+            _ => Ok(()),
+        }
     }
 
-    pub(super) fn link_caches(&mut self, caches: &Path) -> Result<()> {
+    pub(super) fn link_caches(&mut self) -> Result<()> {
+        let Some(caches) = &self.caches.clone() else { return Ok(()) };
         fs::create_dir_all(caches)?;
         for name in CACHES.iter().chain(&CACHE_LOCKS) {
             let cache = cache_for(name, caches);
@@ -268,10 +283,25 @@ impl Home {
     fn clear(&self) -> Result<()> {
         let kept = self.kept();
         // If a job has made a folder read-only, the whole home is made anew.
-        self.retain(|name| kept.contains(name)).map(drop).or_else(|_| {
-            remove_folder(&self.dir)?;
-            fs::create_dir(&self.dir)
-        })
+        self.retain(|name| kept.contains(name) || self.leads_to_cache(name)).map(drop).or_else(
+            |_| {
+                remove_folder(&self.dir)?;
+                fs::create_dir(&self.dir)
+            },
+        )
+    }
+
+    /// Returns whether `name` is the right link to a cache, or a usable folder on the way to one.
+    fn leads_to_cache(&self, name: &Path) -> bool {
+        let Some(caches) = &self.caches else { return false };
+        let path = self.dir.join(name);
+        match CACHES.iter().chain(&CACHE_LOCKS).find(|cache| Path::new(cache).starts_with(name)) {
+            Some(cache) if name == *cache => {
+                fs::read_link(path).is_ok_and(|target| target == cache_for(cache, caches))
+            }
+            Some(_) => path.symlink_metadata().is_ok_and(|status| is_plain_folder(&status)),
+            None => false,
+        }
     }
 
     /// Removes all that is not to be kept, and lists the rest.
@@ -295,6 +325,13 @@ impl Home {
     /// Makes room for `name`, and returns its path. Returns `None` if something placed earlier is
     /// in the way.
     fn reserve(&mut self, name: &Path) -> Result<Option<PathBuf>> {
+        let path = self.claim(name)?;
+        path.as_deref().map(remove_folder).transpose()?;
+        Ok(path)
+    }
+
+    /// Does as `reserve` does, but leaves what is at `name` itself.
+    fn claim(&mut self, name: &Path) -> Result<Option<PathBuf>> {
         let is_plain =
             name.components().all(|part| matches!(part, std::path::Component::Normal(_)));
         let overlaps = |placed: &PathBuf| placed.starts_with(name) || name.starts_with(placed);
@@ -309,10 +346,8 @@ impl Home {
                 fs::create_dir(&path)?;
             }
         }
-        let path = self.dir.join(name);
-        remove_folder(&path)?;
         self.placed.push(name.to_owned());
-        Ok(Some(path))
+        Ok(Some(self.dir.join(name)))
     }
 }
 

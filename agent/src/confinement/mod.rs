@@ -153,13 +153,13 @@ impl AgentContext {
         let toolchains = self.confiner.toolchains.rules(&programs, &agb_home, mirror);
 
         let starts_over = matches!(job_context.kind, JobKind::SetUp { is_first_step: true, .. });
+        let caches = job_context.caches.clone();
         let mut home = match job_context.shell {
-            Some(shell) => Home::of_worktree(shell.worktree, starts_over)?,
+            Some(shell) => Home::of_worktree(shell.worktree, caches.clone(), starts_over)?,
             // Several of an ad-hoc task's calls may share a worktree.
-            None => Home::temporary(job_context.scratch)?,
+            None => Home::temporary(job_context.scratch, caches.clone())?,
         };
         // Of two things that want one place in the home, the earlier gets it.
-        let caches = job_context.caches.clone();
         for (place, _) in &asked_for {
             home.link_to(place)?;
         }
@@ -171,7 +171,7 @@ impl AgentContext {
         }
         home.point_job_at(job, self.passed_on())?;
         version_managers::carry_over(job, &mut home)?;
-        caches.as_deref().map_or(Ok(()), |caches| home.link_caches(caches))?;
+        home.link_caches()?;
         registry_access.granted.iter().try_for_each(|place| home.link_to(place))?;
         registries::give_gem_home(&mut job.env, home.path());
         let mut seen: Vec<_> =

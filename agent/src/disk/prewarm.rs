@@ -11,8 +11,7 @@ use crate::disk::workspace::Purpose;
 pub(crate) struct PrewarmHint {
     pub(crate) repo: RepoId,
     pub(crate) base: Commit,
-    /// Whether another build waits for its slot.
-    pub(crate) has_tickets_waiting: bool,
+    pub(crate) purposes: Vec<Purpose>,
 }
 
 pub(crate) async fn keep_ready(agent: &AgentContext) -> ! {
@@ -32,13 +31,9 @@ pub(crate) async fn keep_ready(agent: &AgentContext) -> ! {
 
 async fn prepare(
     agent: &AgentContext,
-    PrewarmHint { repo, base, has_tickets_waiting }: PrewarmHint,
+    PrewarmHint { repo, base, purposes }: PrewarmHint,
 ) -> Result<()> {
     let workspace = agent.workspaces.of(&repo).await?;
-    let mut purposes = vec![Purpose::Check];
-    if has_tickets_waiting {
-        purposes.push(Purpose::Build);
-    }
     for purpose in purposes {
         let claim = agent.workspaces.claim(&repo, purpose, None);
         if claim.fresh_at.as_ref() != Some(&base) {

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::sync::Mutex;
 
-use super::{Concurrency, GateRun, GateRunner};
+use super::{Concurrency, GateRun, GateRunner, concurrency};
 use crate::fault::Result;
 use crate::link::transfer;
 
@@ -24,6 +24,20 @@ pub(crate) struct Baseline {
     taken_at: SystemTime,
     /// The runs end with the first gate that failed and named no test.
     runs: Vec<GateRun>,
+    #[serde(default)]
+    kind: BaselineKind,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum BaselineKind {
+    #[default]
+    OfBase,
+    /// It is a change's result. Any failure in it was excused by that change's base.
+    OfChange,
+    /// It failed while a builder was at work, whose own tests may have been the cause. It counts only
+    /// as the first of the two runs that a red base gets.
+    Unconfirmed,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -85,14 +99,37 @@ impl GateRunner<'_> {
         let turn = agent.baseline_locks.of(&self.key(&base, BaselineScope::SamePlatform).await?);
         let _turn = assignment.unless_stopped(turn.lock()).await?;
         let baseline = match self.fetch_baseline(&base, scope).await?.filter(Baseline::is_current) {
-            Some(baseline) => baseline,
-            None => {
+            Some(baseline) if baseline.kind != BaselineKind::Unconfirmed => baseline,
+            early => {
                 assignment.log_note(format_args!("taking the baseline of {}", base.short()));
-                let runs = self.measure_base().await?;
-                self.share(&base, runs).await?
+                let first = early.filter(|early| early.agent == agent.name).map(|early| early.runs);
+                let runs = self.measure_base(first).await?;
+                self.share(&base, runs, BaselineKind::OfBase).await?
             }
         };
         Ok(self.baseline.insert(baseline).runs.clone())
+    }
+
+    /// Runs the gates on the base while a builder is at work, and returns those runs. It does not if
+    /// the result is known or on its way, or if the project's tests need the machine to themselves.
+    pub(crate) async fn take_early_baseline(&mut self) -> Result<Option<Vec<GateRun>>> {
+        let base = self.base.clone();
+        let scope = BaselineScope::SamePlatform;
+        let turn = self.agent.baseline_locks.of(&self.key(&base, scope).await?);
+        let Ok(_turn) = turn.try_lock() else { return Ok(None) };
+        let known = self.fetch_baseline(&base, scope).await?.filter(Baseline::is_current);
+        if known.is_some() || concurrency::must_run_alone(self.mirror()) {
+            return Ok(None);
+        }
+        let mut runs = self.run_once(&base, None, Concurrency::Any, &names_tests).await?;
+        // Such tests may have talked to the builder's server, even if they passed.
+        if runs.iter().any(|run| run.errors.has_port_clash) {
+            self.remember_to_run_alone()?;
+            return Ok(None);
+        }
+        runs.iter_mut().for_each(|run| run.ran_concurrently = true);
+        let kind = if are_green(&runs) { BaselineKind::OfBase } else { BaselineKind::Unconfirmed };
+        Ok(Some(self.share(&base, runs, kind).await?.runs))
     }
 
     /// Runs the gates up to the first failure. A tree that has passed them is not gated again.
@@ -101,16 +138,17 @@ impl GateRunner<'_> {
         commit: &Commit,
         scope: BaselineScope,
     ) -> Result<Vec<GateRun>> {
-        if let Some(known) =
-            self.fetch_baseline(commit, scope).await?.filter(|baseline| are_green(&baseline.runs))
-        {
+        let has_passed = |known: &Baseline| {
+            are_green(&known.runs) || known.kind == BaselineKind::OfChange && known.is_current()
+        };
+        if let Some(known) = self.fetch_baseline(commit, scope).await?.filter(has_passed) {
             self.assignment
                 .log_note(format_args!("this tree has passed its gates on {}", known.agent));
             return Ok(known.runs);
         }
         let runs = self.run_gates(commit, Concurrency::Any, |_, _| false).await?;
         if are_green(&runs) {
-            self.share(commit, runs.clone()).await?;
+            self.share(commit, runs.clone(), BaselineKind::OfChange).await?;
         }
         Ok(runs)
     }
@@ -131,9 +169,14 @@ impl GateRunner<'_> {
     }
 
     /// Keeps `runs` for the tree's landing, and for the tickets that will have it as their base.
-    pub(super) async fn share(&self, commit: &Commit, runs: Vec<GateRun>) -> Result<Baseline> {
+    pub(super) async fn share(
+        &self,
+        commit: &Commit,
+        runs: Vec<GateRun>,
+        kind: BaselineKind,
+    ) -> Result<Baseline> {
         let baseline =
-            Baseline { agent: self.agent.name.clone(), taken_at: SystemTime::now(), runs };
+            Baseline { agent: self.agent.name.clone(), taken_at: SystemTime::now(), runs, kind };
         if self.is_rehearsal {
             if *commit != self.base {
                 let key = self.key(commit, BaselineScope::ThisMachine).await?;
@@ -151,10 +194,12 @@ impl GateRunner<'_> {
     }
 
     /// A flake in a baseline would excuse a real failure, so a red base gets a second run, alone.
-    async fn measure_base(&mut self) -> Result<Vec<GateRun>> {
+    async fn measure_base(&mut self, first: Option<Vec<GateRun>>) -> Result<Vec<GateRun>> {
         let base = self.base.clone();
-        let names_tests = |_, run: &GateRun| run.failed_tests().next().is_some();
-        let first = self.run_gates(&base, Concurrency::Any, names_tests).await?;
+        let first = match first {
+            Some(first) => first,
+            None => self.run_gates(&base, Concurrency::Any, names_tests).await?,
+        };
         let is_in_doubt =
             |run: &GateRun| run.failure.is_some() && (run.ran_concurrently || !run.has_timed_out);
         if !first.iter().any(is_in_doubt) {
@@ -174,6 +219,10 @@ impl GateRunner<'_> {
         all.sort_all_objects();
         Ok(digest(&[&all.to_string()]))
     }
+}
+
+fn names_tests(_: usize, run: &GateRun) -> bool {
+    run.failed_tests().next().is_some()
 }
 
 fn are_green(runs: &[GateRun]) -> bool {

@@ -5,6 +5,7 @@ use std::time::Duration;
 use agb_model::text::listing;
 use agb_model::{Cause, Commit, Failure, GateResult};
 
+use super::baseline::BaselineKind;
 use super::{BaselineScope, Concurrency, GateRun, GateRunner, Tests};
 use crate::checks::{FileKinds, own_name};
 use crate::confinement::KEPT_FROM;
@@ -107,7 +108,7 @@ impl GateRunner<'_> {
         let failure =
             unexcused(&runs).and_then(|at| reference.attribute(at, &runs[at], &results[at]));
         if failure.is_none() {
-            self.share(commit, runs.clone()).await?;
+            self.share(commit, runs.clone(), BaselineKind::OfChange).await?;
         }
         Ok(GateOutcome { runs, results, failure })
     }

@@ -68,6 +68,10 @@ pub(super) struct Errors {
     go_messages: BTreeMap<String, u32>,
 }
 
+pub(super) fn is_error(line: &str) -> bool {
+    ERROR.is_match(line) && !HARMLESS.is_match(line)
+}
+
 impl Errors {
     pub(super) fn read_line(&mut self, line: &str) {
         let line = line.trim_end();
@@ -78,7 +82,7 @@ impl Errors {
         } else if let Some(test) = self.go_test.as_ref().filter(|_| GO_MESSAGE.is_match(line)) {
             *self.go_messages.entry(test.clone()).or_default() += 1;
         }
-        if ERROR.is_match(line) && !HARMLESS.is_match(line) {
+        if is_error(line) {
             let error = one_line(&NUMBER.replace_all(line, "N"), 1000);
             let has_room = self.counts.len() < MAX_KEPT || self.counts.contains_key(&error);
             let error = if has_room { error } else { "further errors".to_owned() };

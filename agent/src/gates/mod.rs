@@ -8,11 +8,13 @@ mod errors;
 mod fuzzing;
 mod junit;
 mod runner;
+mod selection;
 mod test_output;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
+use agb_model::text::listing;
 use agb_model::{Better, Cause, Failure, Gate, GateResult, Parser, Secrets, TestCounts};
 use agb_process::Ending;
 use serde::{Deserialize, Serialize};
@@ -22,6 +24,7 @@ pub(crate) use self::blame::GateOutcome;
 pub(crate) use self::concurrency::{Concurrency, GateLock};
 use self::errors::Errors;
 pub(crate) use self::runner::GateRunner;
+pub(crate) use self::selection::Selection;
 use self::test_output::Reader;
 use crate::confinement::JobKind;
 use crate::fault::Result;
@@ -73,6 +76,9 @@ pub(crate) struct Tests {
     failures_apart: u32,
     pub(crate) passed: Vec<String>,
     pub(crate) failed: BTreeSet<String>,
+    /// The test runners whose output this was read from.
+    #[serde(default)]
+    pub(crate) runners: BTreeSet<Parser>,
 }
 
 impl Tests {
@@ -94,6 +100,15 @@ impl GateRun {
 
     pub(crate) fn failed_tests(&self) -> impl Iterator<Item = &String> {
         self.tests.iter().flat_map(|tests| &tests.failed)
+    }
+
+    pub(crate) fn was_run_by(&self, runner: Parser) -> bool {
+        self.tests.as_ref().is_some_and(|tests| tests.runners.contains(&runner))
+    }
+
+    /// Returns whether its output says what failed: a test, or a compiler or a linter.
+    fn names_fault(&self) -> bool {
+        self.failed_tests().next().is_some() || !self.errors.beyond(&Errors::default()).is_empty()
     }
 
     /// Returns whether it names the tests that failed, and `other` has each of its failures and
@@ -124,6 +139,20 @@ impl GateRun {
             withheld_variable: self.withheld_variable.clone(),
         }
     }
+}
+
+/// Says in a line what went wrong in the `output` of a failed command: the tests that failed, or else
+/// its first error, or else its last line.
+pub(crate) fn fault_in(output: &str) -> Option<String> {
+    let mut reader = Reader::new(Parser::Auto);
+    output.lines().for_each(|line| _ = reader.read_line(line));
+    let failed: Vec<_> = reader.finish().0.into_iter().flat_map(|tests| tests.failed).collect();
+    if !failed.is_empty() {
+        return Some(listing(&failed));
+    }
+    let lines: Vec<_> = output.lines().map(test_output::undecorated).collect();
+    let error = lines.iter().find(|line| errors::is_error(line));
+    error.or(lines.iter().rfind(|line| !line.trim().is_empty())).map(|line| line.to_string())
 }
 
 /// Runs one gate. It passes only if it exits with 0, reports no failed test, and leaves the report

@@ -1,14 +1,15 @@
 //! Runs the gates in a worktree of their own. No builder ever runs in it, and each run starts from
 //! what a fresh clone would hold after set-up.
 
+use std::collections::HashSet;
 use std::env::consts::{ARCH, OS};
 use std::time::Duration;
 
 use agb_git::{Mirror, Worktree};
-use agb_model::{Commit, Task};
+use agb_model::{Commit, GateRuns, Task};
 
 use super::baseline::Baseline;
-use super::{Concurrency, GateRun, concurrency};
+use super::{Concurrency, GateRun, Selection, concurrency};
 use crate::disk::workspace::{Claim, Workspace};
 use crate::fault::Result;
 use crate::job::shell::Shell;
@@ -62,6 +63,11 @@ impl<'a> GateRunner<'a> {
         &self.workspace.mirror
     }
 
+    /// Returns whether it has checked anything out.
+    pub(crate) fn has_worktree(&self) -> bool {
+        self.worktree.is_some()
+    }
+
     pub(crate) async fn check_out(&mut self, commit: &Commit) -> Result<Shell<'_>> {
         let worktree = match self.worktree.take() {
             Some(worktree) => worktree.stage(commit, commit).await.map(|()| worktree)?,
@@ -85,18 +91,60 @@ impl<'a> GateRunner<'a> {
     }
 
     /// Returns the first gate that fails on `commit` in a way that it does not in `reference`, with
-    /// its index.
+    /// its index. With a `selection`, only those tests are run if that settles it.
     pub(crate) async fn new_failure(
         &mut self,
         commit: &Commit,
+        selection: Option<&Selection>,
         concurrency: Concurrency,
         reference: &[GateRun],
     ) -> Result<Option<(usize, GateRun)>> {
-        let is_known = |index: usize, run: &GateRun| {
-            reference.get(index).is_some_and(|known| run.fails_only_like(known))
+        if selection.is_some() {
+            let runs = self.run_like(commit, selection, concurrency, reference).await?;
+            // A failure that names no fault may be for lack of tests, or of their coverage.
+            match failure_beyond(runs, reference) {
+                Some((_, run)) if !run.names_fault() => {
+                    self.assignment.log_note("that names no fault, so all the tests are run");
+                }
+                found => return Ok(found),
+            }
+        }
+        Ok(failure_beyond(self.run_like(commit, None, concurrency, reference).await?, reference))
+    }
+
+    /// Returns whether a selection of the tests does on `commit` as it did among all of them, in
+    /// `runs`. It must fail no more, run no other test, and write to no file of the commit.
+    pub(crate) async fn stands_alone(
+        &mut self,
+        commit: &Commit,
+        selection: &Selection,
+        runs: &[GateRun],
+    ) -> Result<bool> {
+        let narrowed = self.run_like(commit, Some(selection), Concurrency::Any, runs).await?;
+        let passed_in = |runs: &[GateRun]| -> HashSet<String> {
+            runs.iter().flat_map(|run| &run.tests).flat_map(|tests| tests.passed.clone()).collect()
         };
-        let mut runs = self.run_gates(commit, concurrency, is_known).await?.into_iter().enumerate();
-        Ok(runs.next_back().filter(|(index, run)| run.failure.is_some() && !is_known(*index, run)))
+        if !passed_in(&narrowed).is_subset(&passed_in(runs))
+            || failure_beyond(narrowed, runs).is_some()
+        {
+            return Ok(false);
+        }
+        let Some(worktree) = &self.worktree else { return Ok(false) };
+        let mut written: HashSet<_> = worktree.touched().await?.into_iter().collect();
+        written.retain(|path| !selection.left_out.contains(path));
+        Ok(!self.mirror().files(commit).await?.iter().any(|path| written.contains(path)))
+    }
+
+    /// Runs the gates up to the first that fails in a way that it does not in `reference`.
+    async fn run_like(
+        &mut self,
+        commit: &Commit,
+        selection: Option<&Selection>,
+        concurrency: Concurrency,
+        reference: &[GateRun],
+    ) -> Result<Vec<GateRun>> {
+        let goes_on = |index: usize, run: &GateRun| is_known(index, run, reference);
+        self.run_selection(commit, selection, concurrency, goes_on).await
     }
 
     /// Returns a gate's failure that is new against `reference`, and that a second run confirms. That
@@ -104,12 +152,14 @@ impl<'a> GateRunner<'a> {
     pub(crate) async fn confirmed_new_failure(
         &mut self,
         commit: &Commit,
+        selection: Option<&Selection>,
         reference: &[GateRun],
     ) -> Result<Option<GateRun>> {
-        if self.new_failure(commit, Concurrency::Any, reference).await?.is_none() {
+        if self.new_failure(commit, selection, Concurrency::Any, reference).await?.is_none() {
             return Ok(None);
         }
-        Ok(self.new_failure(commit, Concurrency::Alone, reference).await?.map(|(_, run)| run))
+        let second = self.new_failure(commit, selection, Concurrency::Alone, reference).await?;
+        Ok(second.map(|(_, run)| run))
     }
 
     /// Runs the gates again, alone, after the `first` runs on a commit have failed. A gate that does
@@ -134,12 +184,21 @@ impl<'a> GateRunner<'a> {
 
     /// Runs the gates in order, up to the first failure for which `goes_on` is false. A set-up that
     /// fails counts as the first gate, or on the base as the machine's fault.
-    ///
-    /// Runs that found a port taken while other jobs were about do not count, even if they passed:
-    /// their tests may have talked to another worktree's server.
     pub(crate) async fn run_gates(
         &mut self,
         commit: &Commit,
+        concurrency: Concurrency,
+        goes_on: impl Fn(usize, &GateRun) -> bool,
+    ) -> Result<Vec<GateRun>> {
+        self.run_selection(commit, None, concurrency, goes_on).await
+    }
+
+    /// Runs that found a port taken while other jobs were about do not count, even if they passed:
+    /// their tests may have talked to another worktree's server.
+    async fn run_selection(
+        &mut self,
+        commit: &Commit,
+        selection: Option<&Selection>,
         mut concurrency: Concurrency,
         goes_on: impl Fn(usize, &GateRun) -> bool,
     ) -> Result<Vec<GateRun>> {
@@ -147,7 +206,7 @@ impl<'a> GateRunner<'a> {
         let mut has_clashed = false;
         loop {
             let mut builders = self.agent.gate_lock.builders();
-            let runs = self.run_once(commit, concurrency, &goes_on).await?;
+            let runs = self.run_once(commit, selection, concurrency, &goes_on).await?;
             let Some(clash) = runs.iter().find(|run| run.errors.has_port_clash) else {
                 if has_clashed {
                     self.remember_to_run_alone()?;
@@ -174,9 +233,10 @@ impl<'a> GateRunner<'a> {
         }
     }
 
-    async fn run_once(
+    pub(super) async fn run_once(
         &mut self,
         commit: &Commit,
+        selection: Option<&Selection>,
         concurrency: Concurrency,
         goes_on: &impl Fn(usize, &GateRun) -> bool,
     ) -> Result<Vec<GateRun>> {
@@ -200,13 +260,25 @@ impl<'a> GateRunner<'a> {
             return Ok(vec![GateRun::failed(failure)]);
         }
 
+        let mut count = GateRuns::default();
+        match selection {
+            Some(selection) => {
+                selection.remove_files(shell.worktree, commit).await?;
+                count.narrowed = 1;
+            }
+            None if *commit == base => count.baseline = 1,
+            None => count.whole = 1,
+        }
+        shell.assignment.count_gate_runs(count);
+
         let concurrency =
             if concurrency::must_run_alone(mirror) { Concurrency::Alone } else { concurrency };
         let slot =
             shell.assignment.unless_stopped(shell.agent.gate_lock.enter(concurrency)).await?;
         let mut runs = Vec::new();
         for (index, gate) in task.gates.0.iter().enumerate() {
-            let mut run = super::run(&shell, gate).await?;
+            let narrowed = selection.map(|selection| selection.narrow(gate));
+            let mut run = super::run(&shell, narrowed.as_ref().unwrap_or(gate)).await?;
             run.ran_concurrently = slot.was_shared();
             let is_last = run.failure.is_some() && !goes_on(index, &run);
             runs.push(run);
@@ -225,10 +297,20 @@ impl<'a> GateRunner<'a> {
         set_up::for_gates(&shell, task, &base, &base).await?.blame_machine()
     }
 
-    fn remember_to_run_alone(&self) -> Result<()> {
+    pub(super) fn remember_to_run_alone(&self) -> Result<()> {
         if !concurrency::must_run_alone(self.mirror()) {
             self.assignment.log_note("this project's gates now run one at a time on this machine");
         }
         Ok(concurrency::remember_to_run_alone(self.mirror())?)
     }
+}
+
+fn is_known(index: usize, run: &GateRun, reference: &[GateRun]) -> bool {
+    reference.get(index).is_some_and(|known| run.fails_only_like(known))
+}
+
+/// Returns the last of `runs` with its index, if it fails in a way that it does not in `reference`.
+fn failure_beyond(runs: Vec<GateRun>, reference: &[GateRun]) -> Option<(usize, GateRun)> {
+    let last = runs.into_iter().enumerate().next_back();
+    last.filter(|(index, run)| run.failure.is_some() && !is_known(*index, run, reference))
 }

@@ -36,7 +36,7 @@ impl Files {
         self.paths.iter().map(String::as_str)
     }
 
-    pub(super) fn has(&self, path: &str) -> bool {
+    pub(crate) fn has(&self, path: &str) -> bool {
         self.paths.contains(path)
     }
 

@@ -6,7 +6,8 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 
 use agb_model::{
-    Failure, Outcome, OwnerQuestion, Permit, Progress, ProviderName, Reading, Secrets, TaskId,
+    Failure, GateRuns, Outcome, OwnerQuestion, Permit, Progress, ProviderName, Reading, Secrets,
+    TaskId,
 };
 use tokio::sync::{OnceCell, watch};
 use tokio_util::sync::CancellationToken;
@@ -23,7 +24,8 @@ pub(crate) struct Assignment {
     pub(crate) secrets: Secrets,
     /// What its base says of registries. Set-up reads that before the task's first job.
     pub(crate) declared: OnceCell<Declared>,
-    log: File,
+    /// This is `None` for work on the side.
+    log: Option<File>,
     report: watch::Sender<Report>,
     permit: watch::Sender<Option<Permit>>,
 }
@@ -55,7 +57,23 @@ impl Assignment {
         let report = Report { progress, log_bytes: log.metadata()?.len(), ..Report::default() };
         let report = watch::Sender::new(report);
         let permit = watch::Sender::new(None);
+        let log = Some(log);
         Ok(Self { id, stop, folder, secrets, declared: OnceCell::new(), log, report, permit })
+    }
+
+    /// Returns an assignment for work that this task does on the side. It stops with the task, and
+    /// can be stopped by itself. What it reports and logs goes nowhere.
+    pub(crate) fn aside(&self) -> Self {
+        Self {
+            id: self.id,
+            stop: self.stop.child_token(),
+            folder: self.folder.clone(),
+            secrets: self.secrets.clone(),
+            declared: OnceCell::new(),
+            log: None,
+            report: watch::Sender::default(),
+            permit: watch::Sender::default(),
+        }
     }
 
     pub(crate) fn reports(&self) -> watch::Receiver<Report> {
@@ -70,6 +88,15 @@ impl Assignment {
         self.report.send_modify(|report| {
             change(&mut report.progress);
             report.progress.revision += 1;
+        });
+    }
+
+    /// The count is not worth a message of its own, so it goes with the next report.
+    pub(crate) fn count_gate_runs(&self, runs: GateRuns) {
+        self.report.send_if_modified(|report| {
+            report.progress.gate_runs += runs;
+            report.progress.revision += 1;
+            false
         });
     }
 
@@ -141,8 +168,9 @@ impl Assignment {
     }
 
     pub(crate) fn log(&self, bytes: &[u8]) {
+        let Some(log) = &self.log else { return };
         let bytes = &self.secrets.mask_bytes(bytes);
-        self.report.send_modify(|report| match self.log.write_all_at(bytes, report.log_bytes) {
+        self.report.send_modify(|report| match log.write_all_at(bytes, report.log_bytes) {
             Ok(()) => report.log_bytes += bytes.len() as u64,
             Err(error) => tracing::warn!("could not write the log of task {}: {error}", self.id),
         });
@@ -150,7 +178,7 @@ impl Assignment {
 
     pub(crate) fn read_log(&self, offset: u64, length: usize) -> std::io::Result<Vec<u8>> {
         let mut bytes = vec![0; length];
-        self.log.read_exact_at(&mut bytes, offset)?;
+        self.log.as_ref().ok_or(std::io::ErrorKind::NotFound)?.read_exact_at(&mut bytes, offset)?;
         Ok(bytes)
     }
 }

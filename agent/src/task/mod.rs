@@ -45,7 +45,7 @@ pub(crate) async fn perform(agent: &AgentContext, assignment: &Assignment, task:
     );
     let mut work =
         RunningTask { agent, assignment, task, workspace: &workspace, worktree, base: None };
-    let outcome = match work.run().await {
+    let outcome = match Box::pin(work.run()).await {
         Ok(outcome) => outcome,
         Err(Fault(failure)) => work.rescue(assignment.masked(failure)).await,
     };

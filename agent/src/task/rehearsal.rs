@@ -71,6 +71,7 @@ fn blank_build() -> Build {
         feedback: None,
         session: None,
         has_tickets_waiting: false,
+        has_outside_text: false,
         rounds: 1,
         call_timeout: Duration::ZERO,
     }

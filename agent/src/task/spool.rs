@@ -18,6 +18,7 @@ pub(crate) struct Spool {
 }
 
 /// One task's folder.
+#[derive(Clone)]
 pub(crate) struct Folder(PathBuf);
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -14,6 +14,7 @@
 //! | `explain` | No state: reasons and events as enums, and all their English |
 //! | `fleet` | Agents, leases, members, pauses and drains, and which coordinator leads |
 //! | `quota` | Readings, usage limits, spending and failure breakers |
+//! | `learn` | Lessons, the history of each tier, and reverts |
 //! | `work` | Runs, the ticket graph and holds. `work/state.rs` has a ticket's transitions |
 //! | `tracker` | Scans, posts to issues, and notifications |
 //! | `merge` | The merge queue, its outbox of effects, and the merge gate |
@@ -33,6 +34,7 @@ mod context;
 mod explain;
 mod fleet;
 mod input;
+mod learn;
 mod merge;
 mod mutant;
 mod persist;
@@ -53,7 +55,10 @@ use agb_model::settings::Settings;
 use agb_model::{Stage, TaskId, Term, Timestamp};
 
 use crate::context::Context;
-pub use crate::explain::{Attention, Counts, Message, Note, Refusal, Standing, Trip};
+pub use crate::explain::{
+    Attention, Counts, LessonSource, Message, Note, Refusal, Standing, TierChoice, TierEstimate,
+    Trip,
+};
 use crate::explain::{LeaseLoss, RunStop};
 pub use crate::fleet::{
     Agent, Applicant, CreditStanding, Drain, LeaderClaim, Lease, LeaseChange, LeaseEvent,
@@ -61,6 +66,8 @@ pub use crate::fleet::{
 };
 use crate::fleet::{Fleet, STOP_GRACE};
 pub use crate::input::{Input, Reply, Scope};
+use crate::learn::Learning;
+pub use crate::learn::{AutoStop, Lesson, WatchedMerge};
 use crate::merge::MergeQueue;
 pub use crate::merge::{Composition, Effect, EffectId, EffectInput, EffectResult, KnownHead};
 pub use crate::persist::{Change, Fact, HistoryEntry, Output, QuotaSample, Record};
@@ -78,9 +85,10 @@ pub use crate::tracker::{
 };
 use crate::work::Workload;
 pub use crate::work::{
-    Admission, AskedQuestion, Burn, Call, Checks, Delivery, Fate, HandBack, HeardComment,
-    IssueSnapshot, Judged, Layer, Listing, Lower, News, Notice, Obstacle, PullEnd, PullSnapshot,
-    Response, ResponseNews, Run, RunState, SeenPull, StageTimes, Submission, Ticket, TimedStage,
+    Admission, AskedQuestion, Burn, Call, Checks, Correction, Delivery, Effort, Fate, HandBack,
+    HeardComment, IssueSnapshot, Judged, Layer, Listing, Lower, News, Notice, Obstacle, PullEnd,
+    PullSnapshot, Response, ResponseNews, Run, RunState, SeenPull, StageTimes, Submission, Ticket,
+    TimedStage,
 };
 
 /// The state of a fleet and its work.
@@ -89,6 +97,7 @@ pub struct Core {
     cx: Context,
     fleet: Fleet,
     quota: Quota,
+    learn: Learning,
     work: Workload,
     tracker: Tracker,
     merge: MergeQueue,
@@ -104,11 +113,13 @@ impl Core {
     /// The core that `records` describe. Every agent has a full lease period to come back in.
     pub fn load(records: Vec<Record>, settings: Settings, now: Timestamp) -> Self {
         let cx = Context::new(settings, now);
-        let Restored { meta, fleet, work, quota, tracker, merge } = persist::restore(records, &cx);
+        let Restored { meta, fleet, work, quota, learn, tracker, merge } =
+            persist::restore(records, &cx);
         let mut core = Self {
             cx,
             fleet,
             quota,
+            learn,
             work,
             tracker,
             merge,
@@ -237,13 +248,11 @@ impl Core {
                 self.carry_out(decision);
             }
         }
-        let Self { cx, fleet, work, quota, tracker, merge, schedule, output, .. } = self;
-        output.messages.extend(
-            dispatch.start_ad_hoc(
-                schedule.ad_hoc_mut(),
-                Env { cx, fleet, work, quota, tracker, merge },
-            ),
-        );
+        let Self { cx, fleet, work, quota, learn, tracker, merge, schedule, output, .. } = self;
+        output.messages.extend(dispatch.start_ad_hoc(
+            schedule.ad_hoc_mut(),
+            Env { cx, fleet, work, quota, learn, tracker, merge },
+        ));
         while let Some(decision) = dispatch.next_build(self.env()) {
             self.carry_out(decision);
         }
@@ -271,7 +280,9 @@ impl Core {
                 self.with_work(|work, env| {
                     work.start_build(&lead, &run, task, place, footing, env.cx)
                 });
-                if let Some(choice) = first_call {
+                // On another tier, the agent's request for a permit is answered by another model.
+                let has_moved = self.choose_tier(task);
+                if let Some(choice) = first_call.filter(|_| !has_moved) {
                     self.issue_permit(task, choice);
                 }
             }
@@ -386,7 +397,8 @@ impl Core {
     }
 
     fn record_figures(&mut self) {
-        for (id, stage) in status::moved_stages(self.env()) {
+        for (id, stage, awaits_owner) in status::moved_stages(self.env()) {
+            self.work.record_owner_wait(&id, awaits_owner, &self.cx);
             self.with_work(|work, env| work.record_stage(&id, stage, env));
         }
         if self.quota.has_changed() {
@@ -415,13 +427,14 @@ impl Core {
         self.fleet.collect_changes(&mut changes);
         self.merge.collect_changes(&mut changes);
         self.quota.collect_changes(&mut changes);
+        self.learn.collect_changes(&mut changes);
         self.tracker.collect_changes(&mut changes);
         changes.into_writes()
     }
 
     /// A read-only view of the parts.
     fn env(&self) -> Env<'_> {
-        let Self { cx, fleet, work, quota, tracker, merge, .. } = self;
-        Env { cx, fleet, work, quota, tracker, merge }
+        let Self { cx, fleet, work, quota, learn, tracker, merge, .. } = self;
+        Env { cx, fleet, work, quota, learn, tracker, merge }
     }
 }

@@ -11,10 +11,10 @@ use agb_model::{
 use crate::quota::Quota;
 use crate::tracker::{self, Scans};
 use crate::{
-    AdHocReport, Admission, Agent, Attention, Breaker, Core, Counts, CreditStanding, EffectId,
-    EffectInput, Forecast, Inbox, KnownIssues, Layer, LeaderClaim, Lease, Member, Mode,
-    Notification, OpenPull, PoolUse, Post, ProjectScans, ProjectUsage, Refusal, Room, Run,
-    ScanResult, Scanner, Standing, Ticket, Witness, status,
+    AdHocReport, Admission, Agent, Attention, AutoStop, Breaker, Core, Counts, CreditStanding,
+    EffectId, EffectInput, Forecast, Inbox, KnownIssues, Layer, LeaderClaim, Lease, Lesson, Member,
+    Mode, Notification, OpenPull, PoolUse, Post, ProjectScans, ProjectUsage, Refusal, Room, Run,
+    ScanResult, Scanner, Standing, Ticket, TierChoice, Witness, status,
 };
 
 /// A forecast dispatches this often, since each dispatch gets only one login's quota read.
@@ -397,7 +397,30 @@ impl Core {
             bookmark: scans.and_then(|scans| scans.bookmark.clone()),
             base: scans.and_then(|scans| scans.base.clone()),
             issues: issues.collect(),
+            merges: self.learn.reverts.watched_in(repo).into_iter().cloned().collect(),
         }
+    }
+
+    /// The lessons of every repository, the weightiest first.
+    pub fn lessons(&self) -> Vec<&Lesson> {
+        self.learn.lessons.current(self.cx.now)
+    }
+
+    /// Whether a lesson's ticket may yet land, and bring the files that the lesson is about.
+    pub fn awaits_landing(&self, lesson: &Lesson) -> bool {
+        let ticket = lesson.source.ticket().and_then(|id| self.ticket(id));
+        ticket.is_some_and(|ticket| {
+            !ticket.is_done() && (ticket.issue.pull.is_some() || !ticket.state().is_dead_end())
+        })
+    }
+
+    /// How a ticket's first tier was chosen, unless a label has overruled that since.
+    pub fn tier_choice_of<'a>(&self, ticket: &'a Ticket) -> Option<&'a TierChoice> {
+        ticket.tier_choice.as_deref().filter(|_| self.work.tickets().spec(&ticket.id).has_open_tier)
+    }
+
+    pub fn auto_stops(&self) -> impl Iterator<Item = &AutoStop> {
+        self.learn.reverts.stops()
     }
 
     /// The machines whose claim labels are agb's own.

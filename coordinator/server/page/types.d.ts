@@ -196,6 +196,7 @@ type Explanation = {
   text: string;
   doubts: string | null;
   remarks: Array<RemarkView>;
+  tierChoice: TierChoiceView | null;
   id: string;
   phase: Phase;
   reason: string;
@@ -605,6 +606,23 @@ type TicketView = {
   blockedBy?: string;
   version?: string;
   canTakeBack: boolean;
+};
+
+type TierChoiceView = {
+  kind: string;
+  tier: string;
+  isRetrial: boolean;
+  unit: string;
+  estimates: Array<TierEstimateView>;
+  reason: string;
+};
+
+type TierEstimateView = {
+  tier: string;
+  attempts: number;
+  successes: number;
+  attemptCost: number;
+  mergeCost: number;
 };
 
 type Timeline = {

@@ -36,6 +36,7 @@ mod driver;
 mod effects;
 pub mod env_file;
 mod fleet;
+mod learn;
 mod listener;
 mod merge;
 mod metrics;

@@ -35,7 +35,11 @@ impl Totals {
                     *calls += 1;
                     *total += *cost;
                 }
-                Fact::Quota(_) => {}
+                Fact::PullEnded { .. }
+                | Fact::Reverted { .. }
+                | Fact::Shadowed { .. }
+                | Fact::Gated(_)
+                | Fact::Quota(_) => {}
             }
         }
     }

@@ -6,11 +6,9 @@ use std::fmt;
 use agb_model::Rank;
 use agb_model::settings::Labels;
 use agb_model::text::listing;
-use petgraph::algo::kosaraju_scc;
-use petgraph::graphmap::DiGraphMap;
-use petgraph::visit::{Dfs, Reversed, Walker};
 
 use crate::blockers::{self, Blockers};
+use crate::waits::Waits;
 use crate::{Issue, Reference, Site, State, files, order};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -20,6 +18,8 @@ pub enum Bucket {
     Blocked,
     /// It waits for something that will not come by itself.
     Unresolved,
+    /// It is so far down a long queue that a scan has not read it in full.
+    Unread,
     Spec,
     Excluded,
 }
@@ -30,6 +30,7 @@ impl fmt::Display for Bucket {
             Self::Ready => "ready",
             Self::Blocked => "blocked",
             Self::Unresolved => "unresolved",
+            Self::Unread => "unread",
             Self::Spec => "spec",
             Self::Excluded => "excluded",
         })
@@ -81,6 +82,14 @@ impl Board {
         self.tickets.insert(issue.number, (issue, Some((bucket, reason))));
     }
 
+    /// Adds a labelled issue of which only its entry in a list is known. Its own blockers are not
+    /// looked for.
+    pub fn add_unread(&mut self, issue: Issue) {
+        self.add_blocker(Reference::local(issue.number), Ok((&issue, Vec::new())));
+        let reason = "it is far down the queue, and is read when its turn comes near".to_owned();
+        self.set_aside(issue, Bucket::Unread, reason);
+    }
+
     pub fn add_blocker(&mut self, at: Reference, found: Result<(&Issue, Vec<Reference>), String>) {
         let node = found.map(|(issue, links)| {
             let mut blockers = blockers::read(&issue.body, &at, &self.site);
@@ -97,16 +106,16 @@ impl Board {
 
     /// The blockers that have not been added yet. Adding them may bring more.
     pub fn missing(&self) -> BTreeSet<Reference> {
-        let blockers = self.edges().map(|(_, blocker)| blocker);
+        let is_unread =
+            |at: &Reference| matches!(self.ticket_at(at), Some((_, Some((Bucket::Unread, _)))));
+        let blockers = self.edges().filter(|(at, _)| !is_unread(at)).map(|(_, blocker)| blocker);
         blockers.filter(|blocker| !self.nodes.contains_key(blocker)).cloned().collect()
     }
 
     /// Every labelled issue, in the order of dispatch.
     pub fn frontier(&self, labels: &Labels, needs_statement: bool) -> Vec<FrontierEntry> {
-        let waits = self.edges().filter(|(_, blocker)| self.open_node(blocker).is_some());
-        let graph: DiGraphMap<_, ()> = waits.collect();
-        let cycles: Vec<_> =
-            kosaraju_scc(&graph).into_iter().filter(|group| group.len() > 1).collect();
+        let edges = self.edges().filter(|(_, blocker)| self.open_node(blocker).is_some());
+        let waits = Waits::new(edges, |at| self.ticket_at(at).is_some());
 
         let place = |(issue, verdict): &(Issue, Option<(Bucket, String)>)| {
             let at = Reference::local(issue.number);
@@ -123,17 +132,10 @@ impl Board {
                 None if needs_statement && !blockers.is_stated => {
                     (Bucket::Unresolved, "it does not say what it is blocked by".to_owned())
                 }
-                None => self.judge(&at, blockers, &cycles),
-            };
-            let known = self.nodes.get_key_value(&at).filter(|(node, _)| graph.contains_node(node));
-            let waiting = known.into_iter().flat_map(|(start, _)| {
-                Dfs::new(Reversed(&graph), start).iter(Reversed(&graph)).skip(1)
-            });
-            let is_ticket = |waiter: &&Reference| {
-                waiter.repo.is_none() && self.tickets.contains_key(&waiter.number)
+                None => self.judge(&at, blockers, &waits),
             };
             FrontierEntry {
-                rank: order::rank(issue, waiting.filter(is_ticket).count() as u32, labels),
+                rank: order::rank(issue, waits.unblocked_by(&at), labels),
                 blockers: blockers.named.clone(),
                 open_blockers: self.open_among(blockers).cloned().collect(),
                 rests_on: Vec::new(),
@@ -148,16 +150,11 @@ impl Board {
         placed
     }
 
-    fn judge(
-        &self,
-        at: &Reference,
-        blockers: &Blockers,
-        cycles: &[Vec<&Reference>],
-    ) -> (Bucket, String) {
+    fn judge(&self, at: &Reference, blockers: &Blockers, waits: &Waits) -> (Bucket, String) {
         let prose = blockers.prose.as_ref().map(|prose| {
             format!("it is blocked by {prose:?}, which is no issue on its forge; name one, or none")
         });
-        let trouble = |blocker| self.trouble_with(blocker, at, cycles);
+        let trouble = |blocker| self.trouble_with(blocker, at, waits);
         if let Some(trouble) = prose.or_else(|| blockers.named.iter().find_map(trouble)) {
             return (Bucket::Unresolved, trouble);
         }
@@ -168,12 +165,7 @@ impl Board {
     }
 
     /// Why waiting for `blocker` would be of no use to the issue `at`.
-    fn trouble_with(
-        &self,
-        blocker: &Reference,
-        at: &Reference,
-        cycles: &[Vec<&Reference>],
-    ) -> Option<String> {
+    fn trouble_with(&self, blocker: &Reference, at: &Reference, waits: &Waits) -> Option<String> {
         let what = match self.nodes.get(blocker) {
             None => "was not read".to_owned(),
             Some(Err(why)) => why.clone(),
@@ -182,10 +174,10 @@ impl Board {
                 false => "was closed as not planned".to_owned(),
             },
             Some(Ok(_)) => {
-                let mut cycle = cycles.iter().find(|cycle| cycle.contains(&blocker))?.clone();
-                cycle.sort();
-                let whose = if cycle.contains(&at) { "it is" } else { "its blocker is" };
-                return Some(format!("{whose} part of a cycle: {}", listing(&cycle)));
+                let cycle = waits.cycle_of(blocker)?;
+                let whose =
+                    if cycle.binary_search(&at).is_ok() { "it is" } else { "its blocker is" };
+                return Some(format!("{whose} part of a cycle: {}", listing(cycle)));
             }
         };
         Some(format!("its blocker {blocker} {what}"))
@@ -193,6 +185,10 @@ impl Board {
 
     fn open_among<'a>(&self, blockers: &'a Blockers) -> impl Iterator<Item = &'a Reference> {
         blockers.named.iter().filter(|blocker| self.open_node(blocker).is_some())
+    }
+
+    fn ticket_at(&self, at: &Reference) -> Option<&(Issue, Option<(Bucket, String)>)> {
+        self.tickets.get(&at.number).filter(|_| at.repo.is_none())
     }
 
     fn open_node(&self, at: &Reference) -> Option<&Node> {

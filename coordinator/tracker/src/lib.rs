@@ -21,6 +21,7 @@ mod tests;
 mod ticket;
 pub mod triage;
 mod trust;
+mod waits;
 
 pub use self::board::{Board, Bucket, FrontierEntry};
 pub use self::closing::{disable_closing_keywords, is_opening, opening_line};

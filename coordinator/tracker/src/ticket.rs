@@ -34,6 +34,7 @@ pub fn ticket_for(
         is_urgent: issue.has(&labels.main_red),
         route: Route { tier: tier_of(issue), hint: None },
         climbs: true,
+        has_open_tier: labelled_tier(issue).is_none(),
         url: Some(issue.url.as_str()).filter(|url| !url.is_empty()).map(Into::into),
         waivers: Waivers {
             skips_planner: issue.has(DOCUMENTATION),
@@ -47,7 +48,11 @@ pub fn ticket_for(
 }
 
 pub fn tier_of(issue: &Issue) -> Tier {
-    issue.labels_under("tier:").filter_map(|(_, name)| tier(name)).max().unwrap_or(Tier::Cheap)
+    labelled_tier(issue).unwrap_or(Tier::Cheap)
+}
+
+fn labelled_tier(issue: &Issue) -> Option<Tier> {
+    issue.labels_under("tier:").filter_map(|(_, name)| tier(name)).max()
 }
 
 /// The labels of an issue that start with `tier:` but name no tier.

@@ -3,9 +3,10 @@
 use agb_model::text::one_line;
 use agb_model::{Commit, Evidence, Failure, Miss, Outcome, OwnerQuestion, Progress, Session};
 
-use super::{Malformed, mirror_enum, required};
+use super::{Malformed, mirror_enum, mirror_struct, required};
 use crate::v1::{self, outcome::Kind};
 
+mirror_struct!(GateRuns: whole, narrowed, baseline);
 mirror_enum!(Stage: Planning, Building, Gating, Reviewing);
 mirror_enum!(
     Cause: OutOfScope, Rails, EmptyDiff, ConflictMarkers, GateFailed, BuilderBlocked,
@@ -34,6 +35,9 @@ impl From<Progress> for v1::Progress {
             evidence: progress.evidence.map(|evidence| (*evidence).into()),
             files: progress.files.into_iter().collect(),
             refused_hosts: progress.refused_hosts.into_iter().collect(),
+            gate_runs: Some(progress.gate_runs.into()),
+            lessons_given: progress.lessons_given.into_iter().collect(),
+            lesson: progress.lesson.map(|advice| (*advice).into()),
         }
     }
 }
@@ -60,6 +64,9 @@ impl TryFrom<v1::Progress> for Progress {
             refused_hosts: (progress.refused_hosts.iter().take(Self::MAX_REFUSED_HOSTS))
                 .map(|host| one_line(host, 300))
                 .collect(),
+            gate_runs: progress.gate_runs.unwrap_or_default().into(),
+            lessons_given: progress.lessons_given.into_iter().take(Self::MAX_LESSONS).collect(),
+            lesson: progress.lesson.map(|advice| Box::new(advice.into())),
         })
     }
 }

@@ -2,7 +2,8 @@
 
 use agb_model::text::excerpt;
 use agb_model::{
-    Attachments, CommentedLine, Image, Intent, QuotedIssue, Remark, WriteUp, plain_file_name,
+    Advice, Attachments, CommentedLine, GivenLesson, Image, Intent, QuotedIssue, Remark, WriteUp,
+    plain_file_name,
 };
 
 use super::into_all;
@@ -46,8 +47,20 @@ impl From<v1::WriteUp> for WriteUp {
     }
 }
 
+impl From<Advice> for v1::Advice {
+    fn from(Advice { text, files }: Advice) -> Self {
+        Self { text, files }
+    }
+}
+
+impl From<v1::Advice> for Advice {
+    fn from(v1::Advice { text, files }: v1::Advice) -> Self {
+        Self::new(&text, files)
+    }
+}
+
 impl From<Attachments> for v1::Attachments {
-    fn from(Attachments { issues, images, left_out }: Attachments) -> Self {
+    fn from(Attachments { issues, images, left_out, lessons }: Attachments) -> Self {
         let issue = |QuotedIssue { number, title, body, comments }| v1::QuotedIssue {
             number,
             title,
@@ -55,7 +68,13 @@ impl From<Attachments> for v1::Attachments {
             comments: into_all(comments),
         };
         let image = |Image { address, name, content }| v1::Image { address, name, content };
+        let lesson = |GivenLesson { id, advice, source }| v1::GivenLesson {
+            id,
+            advice: Some(advice.into()),
+            source,
+        };
         Self {
+            lessons: lessons.into_iter().map(lesson).collect(),
             issues: issues.into_iter().map(issue).collect(),
             images: images.into_iter().map(image).collect(),
             left_out,
@@ -64,7 +83,7 @@ impl From<Attachments> for v1::Attachments {
 }
 
 impl From<v1::Attachments> for Attachments {
-    fn from(v1::Attachments { issues, images, left_out }: v1::Attachments) -> Self {
+    fn from(v1::Attachments { issues, images, left_out, lessons }: v1::Attachments) -> Self {
         let issue = |v1::QuotedIssue { number, title, body, comments }| QuotedIssue {
             number,
             title,
@@ -76,7 +95,12 @@ impl From<v1::Attachments> for Attachments {
             name: plain_file_name(&name),
             content,
         };
+        let lesson = |v1::GivenLesson { id, advice, source }| {
+            let v1::Advice { text, files } = advice?;
+            Some(GivenLesson { id, advice: Advice { text, files }, source })
+        };
         Self {
+            lessons: lessons.into_iter().filter_map(lesson).collect(),
             issues: issues.into_iter().map(issue).collect(),
             images: images.into_iter().map(image).collect(),
             left_out,

@@ -113,6 +113,7 @@ impl From<Build> for v1::Build {
             waivers: Some(build.waivers.into()),
             needs_design: build.needs_design,
             has_tickets_waiting: build.has_tickets_waiting,
+            has_outside_text: build.has_outside_text,
             design: build.design.map(Into::into),
             call_timeout_ms: millis(build.call_timeout),
         }
@@ -139,6 +140,7 @@ impl TryFrom<v1::Build> for Build {
             waivers: build.waivers.unwrap_or_default().into(),
             needs_design: build.needs_design,
             has_tickets_waiting: build.has_tickets_waiting,
+            has_outside_text: build.has_outside_text,
             design: build.design.map(Into::into),
             call_timeout: Duration::from_millis(build.call_timeout_ms),
         })

@@ -8,6 +8,7 @@
 mod checkout;
 mod command;
 mod disk;
+mod folder_plan;
 mod lfs;
 mod merge_text;
 mod mirror;
@@ -20,6 +21,7 @@ pub use self::mirror::upkeep::RETENTION;
 pub use checkout::{Advance, Checkout, Obstacle};
 pub use command::{REPOSITORY_VARS, is_disk_full};
 pub use disk::remove as remove_folder;
+pub use folder_plan::is_plain_folder;
 pub use lfs::{LargeFile, LargeFiles};
 pub use merge_text::{Overlap, merge_text};
 pub use mirror::{

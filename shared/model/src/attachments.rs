@@ -2,15 +2,17 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Commit, Remark};
+use crate::{Commit, GivenLesson, Remark};
 
-/// What the coordinator has fetched from the forge for one attempt.
+/// What the coordinator has gathered for one attempt.
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
 pub struct Attachments {
     pub issues: Vec<QuotedIssue>,
     pub images: Vec<Image>,
     /// One line for each issue or image that was not fetched, with the reason.
     pub left_out: Vec<String>,
+    /// All of the project's lessons, the weightiest first.
+    pub lessons: Vec<GivenLesson>,
 }
 
 /// An issue that a ticket refers to.

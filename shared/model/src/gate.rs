@@ -68,6 +68,36 @@ impl Gate {
     pub const BUILD: &str = "build";
 }
 
+/// How often a project's gates have been run.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct GateRuns {
+    /// The runs on a change, with all the tests.
+    pub whole: u32,
+    /// The runs with only the tests that a change concerns.
+    pub narrowed: u32,
+    /// The runs on a base.
+    pub baseline: u32,
+}
+
+impl GateRuns {
+    /// The runs that have been added since the count was `earlier`.
+    pub fn since(self, earlier: Self) -> Self {
+        Self {
+            whole: self.whole.saturating_sub(earlier.whole),
+            narrowed: self.narrowed.saturating_sub(earlier.narrowed),
+            baseline: self.baseline.saturating_sub(earlier.baseline),
+        }
+    }
+}
+
+impl std::ops::AddAssign for GateRuns {
+    fn add_assign(&mut self, more: Self) {
+        self.whole = self.whole.saturating_add(more.whole);
+        self.narrowed = self.narrowed.saturating_add(more.narrowed);
+        self.baseline = self.baseline.saturating_add(more.baseline);
+    }
+}
+
 /// A gate as a settings file or a plan gives it: a command, or a table.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(remote = "Self", deny_unknown_fields)]

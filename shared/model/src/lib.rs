@@ -15,6 +15,7 @@ mod forge;
 mod gate;
 mod host;
 mod ids;
+mod lesson;
 mod link;
 mod money;
 mod needs;
@@ -55,13 +56,14 @@ pub use evidence::{
     Severity, TestChange, TestCounts, Verdict,
 };
 pub use forge::{ForgeConventions, ForgeKind};
-pub use gate::{Gate, GateEntry, Gates, Parser};
+pub use gate::{Gate, GateEntry, GateRuns, Gates, Parser};
 pub use host::{Host, InvalidHost};
 pub use ids::{
     Account, Address, AgentName, Branch, Commit, EntryId, Family, Fence, InvalidId, KeyId,
     PoolName, ProviderName, RepoId, RepoName, RunId, SessionId, Slug, Tag, TaskId, Term, TicketId,
     Tree,
 };
+pub use lesson::{Advice, GivenLesson};
 pub use link::{Briefing, Credit, FromAgent, Headroom, Hello, Machine, MemberRole, Offer, ToAgent};
 pub use money::{Usage, Usd};
 pub use needs::{Needs, SetUpStep, TOOLCHAINS};

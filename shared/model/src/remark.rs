@@ -65,6 +65,9 @@ pub struct CommentedLine {
 }
 
 impl Remark {
+    /// The text of a review that requests changes, if it has none of its own.
+    pub const NO_TEXT: &str = "[A review that requests changes, and has no text.]";
+
     pub fn new(author: &str, text: &str, intent: Intent) -> Self {
         Self { author: author.to_owned(), text: text.to_owned(), intent, ..Self::default() }
     }

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::scope::{Globs, InvalidGlob};
 use crate::{
-    Brief, CheckPolicy, Commit, Consent, Design, Evidence, Failure, Gates, Miss, Remark, RepoId,
-    Role, Session, SetUpStep, Slug, TaskId, Usage, Usd, Waivers, WriteUp,
+    Advice, Brief, CheckPolicy, Commit, Consent, Design, Evidence, Failure, GateRuns, Gates, Miss,
+    Remark, RepoId, Role, Session, SetUpStep, Slug, TaskId, Usage, Usd, Waivers, WriteUp,
 };
 
 /// Everything that an agent needs for one lease.
@@ -61,6 +61,8 @@ pub struct Build {
     pub session: Option<Session>,
     /// Whether more tickets wait than there are slots, so that the next worktree is worth preparing.
     pub has_tickets_waiting: bool,
+    /// Whether an outsider or a bot may have written any of what its builder is told.
+    pub has_outside_text: bool,
     pub rounds: u32,
     pub call_timeout: Duration,
 }
@@ -164,6 +166,14 @@ pub struct Progress {
     /// The hosts that the sandbox has kept its jobs from.
     #[serde(default)]
     pub refused_hosts: BTreeSet<String>,
+    #[serde(default)]
+    pub gate_runs: GateRuns,
+    /// The ids of the lessons that its models have been given.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub lessons_given: BTreeSet<String>,
+    /// What a failed round has taught. It is reported once the work has passed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lesson: Option<Box<Advice>>,
 }
 
 impl Progress {
@@ -171,6 +181,8 @@ impl Progress {
     pub const MAX_REFUSED_HOSTS: usize = 10;
     /// The most `files` that are reported.
     pub const MAX_FILES: usize = 2000;
+    /// The most `lessons_given` that are reported.
+    pub const MAX_LESSONS: usize = 50;
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -16,6 +16,12 @@ pub struct TicketSpec {
     pub route: Route,
     /// Whether each strike moves it one tier up.
     pub climbs: bool,
+    /// Whether its first tier is agb's to choose, as that of an issue with no label for it is.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_open_tier: bool,
+    /// Whether an issue's text is known to be all by maintainers.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_by_maintainers: bool,
     pub waivers: Waivers,
     /// The files that an issue says it will change. It is empty if they are not known.
     pub files: Vec<String>,
@@ -36,6 +42,8 @@ impl TicketSpec {
             needs: Vec::new(),
             route: Route::default(),
             climbs: false,
+            has_open_tier: false,
+            is_by_maintainers: false,
             waivers: Waivers::default(),
             files: Vec::new(),
             is_urgent: false,

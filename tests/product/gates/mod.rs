@@ -1,5 +1,6 @@
 //! Gates: their results, their baseline, and whose fault a failure is.
 
+mod baselines;
 mod crowding;
 mod fresh_clone;
 
@@ -7,6 +8,7 @@ use serde_json::{Value, json};
 
 use crate::support::{
     LISTEN, Machine, ONE_CHANCE, assert_has, assert_outcomes, builder_of, ticket, unscoped,
+    wait_until,
 };
 
 /// Reports each file under `checks` as a test, which passes if it holds `ok`.
@@ -182,9 +184,11 @@ fn machines_of_one_kind_share_a_baseline_and_a_landing_leaves_the_next() {
     primary.configure(&format!("{LISTEN}\nagent.slots = 1\npipeline.holds = false"));
     primary.plan("gate", [unscoped("a", &[]), unscoped("b", &[]), unscoped("c", &["a", "b"])]);
     let _daemons = (primary.start_coordinator(), primary.start_agent());
+    let run = primary.start("run plan.json");
+    wait_until("mini's baseline", || primary.run("logs a").stdout.contains("the baseline of"));
     let _tower =
         worker.start_agent_with(&format!("--join {} --name tower", primary.join_token("")));
-    primary.run("run plan.json").exits(0);
+    run.finish().exits(0);
     let runs = primary.await_mark("runs");
     let proofs = runs.lines().filter(|run| run.starts_with("proof"));
     let mut trees: Vec<_> = proofs.map(|run| run.split_once(' ').unwrap().1).collect();

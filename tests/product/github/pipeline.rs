@@ -135,7 +135,7 @@ fn with_no_daemon_a_scan_builds_what_is_ready_on_every_page_and_ends() {
     assert_eq!(frontier["tickets"].as_array().unwrap().len(), 111);
     assert_has(&machine.run("scan --dry-run").exits(0).stdout, "no agent is online");
 
-    assert_has(&machine.run("scan").exits(0).stdout, "110 blocked, 1 ready");
+    assert_has(&machine.run("scan").exits(0).stdout, "100 blocked, 1 ready, 10 unread");
     assert_has(github.hub().status_of(oldest), "has opened");
     assert_eq!(
         (github.hub().writes().count(), &machine.status()["coordinator"]),

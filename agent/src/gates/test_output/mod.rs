@@ -130,8 +130,9 @@ impl Reader {
     /// Returns the tests of all the runners that ran, and the gate's own numbers.
     pub(super) fn finish(self) -> (Option<Tests>, BTreeMap<String, (f64, Better)>) {
         let ran = self.by_runner.into_iter().filter_map(|(runner, reading)| reading.finish(runner));
-        let tests = ran.chain(self.mocha.finish()).reduce(|mut all, tests| {
-            let Tests { counts, failures_apart, passed, failed } = tests;
+        let mocha = self.mocha.finish().map(|tests| tests.of(Parser::Mocha));
+        let tests = ran.chain(mocha).reduce(|mut all, tests| {
+            let Tests { counts, failures_apart, passed, failed, runners } = tests;
             for (status, count) in
                 [("passed", counts.passed), ("failed", counts.failed), ("skipped", counts.skipped)]
             {
@@ -140,6 +141,7 @@ impl Reader {
             all.count_apart(failures_apart);
             all.passed.extend(passed);
             all.failed.extend(failed);
+            all.runners.extend(runners);
             all
         });
         (tests, self.numbers)
@@ -167,11 +169,15 @@ impl Reading {
             let partial = std::mem::take(&mut self.tests.counts);
             self.tests.count_apart(partial.failed);
         }
-        self.has_run.then_some(self.tests)
+        self.has_run.then(|| self.tests.of(runner))
     }
 }
 
 impl Tests {
+    fn of(self, runner: Parser) -> Self {
+        Self { runners: [runner].into(), ..self }
+    }
+
     fn read_line(&mut self, line_kind: LineKind, found: &Captures) -> Line {
         let part = |name| found.name(name).map(|part| part.as_str());
         if let Some(name) = part("name") {

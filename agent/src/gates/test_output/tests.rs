@@ -7,7 +7,7 @@ use super::*;
 fn read(parser: Parser, output: &str) -> Option<String> {
     let mut reader = Reader::new(parser);
     output.lines().for_each(|line| _ = reader.read_line(line));
-    let Tests { counts, failures_apart, passed, failed } = reader.finish().0?;
+    let Tests { counts, failures_apart, passed, failed, .. } = reader.finish().0?;
     let apart = if failures_apart > 0 { format!("+{failures_apart}") } else { String::new() };
     Some(
         format!(

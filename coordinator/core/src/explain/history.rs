@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Alarm, ClosureMiss, Collision, Deferral, LandingFault, OPERATOR, Refusal, Risk, Ruling,
-    TicketEnd, Wait, cited,
+    TicketEnd, TierChoice, Wait, cited,
 };
 
 /// How much of a person's own words a line quotes.
@@ -57,6 +57,7 @@ pub(crate) enum TicketEvent {
     },
     AgentReturned(AgentName),
     Planned,
+    TierChosen(TierChoice),
     RoundRejected {
         rejection: String,
         next_round: u32,
@@ -105,6 +106,7 @@ pub(crate) enum TicketEvent {
     },
     AuditPassed,
     AuditFailed(Alarm),
+    Reverted(Commit),
 
     // Its pull request.
     Published {
@@ -238,6 +240,8 @@ impl fmt::Display for TicketEvent {
                 write!(f, "{ATTEMPT}{attempt} is taken over, as {agent} has it")
             }
             Self::AgentReturned(agent) => write!(f, "{agent} is back, and carries on"),
+            Self::TierChosen(choice) => write!(f, "{choice}"),
+            Self::Reverted(commit) => write!(f, "reverted by {}", commit.short()),
             Self::Planned => f.write_str("planned"),
             Self::RoundRejected { rejection, next_round } => {
                 write!(f, "{rejection}; back to the builder for round {next_round}")

@@ -9,6 +9,7 @@ mod collision;
 mod failure;
 mod history;
 mod landing;
+mod learning;
 mod notification;
 mod project;
 mod pull;
@@ -29,6 +30,7 @@ pub(crate) use self::failure::{AdHocFailure, BackoffCause, LeaseLoss, Ruling, Ti
 pub use self::history::Note;
 pub(crate) use self::history::{BreakUp, HostsSetting, PullAction, TicketEvent};
 pub(crate) use self::landing::{Hindrance, LandingFault};
+pub use self::learning::{LessonSource, TierChoice, TierEstimate};
 pub use self::notification::{Counts, Message};
 pub(crate) use self::notification::{Digest, DigestItem, TicketNews, TicketSubject};
 pub(crate) use self::project::ProjectWait;

@@ -2,7 +2,7 @@
 
 use agb_model::settings::Occasion;
 use agb_model::text::{counted, excerpt, one_line};
-use agb_model::{Consent, OwnerQuestion, RunId, TicketId};
+use agb_model::{ChangeKind, Consent, OwnerQuestion, RunId, TicketId};
 use serde::{Deserialize, Serialize};
 
 use super::{Attention, ProjectWait, PullAction};
@@ -54,6 +54,8 @@ pub(crate) enum TicketNews<'a> {
     /// The evidence that its work is done already.
     NothingToDo(&'a str),
     BreakerTripped(&'a ProjectWait),
+    /// Its merge has been reverted, which stops `auto` for its kind.
+    Reverted(ChangeKind),
 }
 
 /// How things stand, for a receiver that wants one message a day.
@@ -128,6 +130,13 @@ impl Message {
                 Occasion::Breaker,
                 format!("The failure breaker has tripped, on {name}"),
                 wait.to_string(),
+            ),
+            TicketNews::Reverted(kind) => (
+                Occasion::Breaker,
+                format!("{name} was reverted"),
+                format!(
+                    "{kind} tickets now wait for approval. To end that: agbctl auto resume {kind}"
+                ),
             ),
         };
         let detail = match news {

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use agb_model::text::listing;
-use agb_model::{Failure, Intent, TicketId};
+use agb_model::{ChangeKind, Failure, Intent, TicketId};
 
 use super::{ProjectWait, cited};
 
@@ -88,6 +88,11 @@ pub(crate) enum Risk {
     Flaked,
     FailsOnBaseToo,
     MayChangeGates,
+    /// This ticket, which was of the same kind, has been reverted.
+    KindReverted {
+        kind: ChangeKind,
+        ticket: TicketId,
+    },
     /// The scan found its size, or the files that it changes, to be a risk.
     Reported(String),
 }
@@ -239,6 +244,11 @@ impl fmt::Display for Risk {
             Self::Flaked => f.write_str("a gate failed on it, and passed only on a second run"),
             Self::FailsOnBaseToo => f.write_str("a gate fails on it, as on its base"),
             Self::MayChangeGates => f.write_str("it may change the gates"),
+            Self::KindReverted { kind, ticket } => write!(
+                f,
+                "the {kind} {} was reverted, which stops `auto` for that kind until `agbctl auto resume {kind}`",
+                ticket.cited()
+            ),
             Self::Reported(risk) => f.write_str(risk),
         }
     }

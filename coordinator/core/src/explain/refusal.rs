@@ -65,6 +65,8 @@ pub enum Refusal {
     NotInBurn(String),
     #[error("ticket {0} is in the burn already")]
     InBurn(String),
+    #[error("a project keeps at most {0} lessons; `agbctl lessons forget` makes room")]
+    TooManyLessons(usize),
     #[error("the join token is wrong, or long expired; `agbctl join-token` makes a new one")]
     UnknownToken,
     #[error("the join token has been used already; `agbctl join-token` makes a new one")]

@@ -39,6 +39,11 @@ impl MergeQueue {
         if landing.is_some_and(|landing| landing.purpose != Purpose::Merge) {
             input.layers = work.tickets().layers_under(&pending.ticket);
         }
+        input.is_gated_at_merge = landing
+            .is_some_and(|landing| landing.purpose == Purpose::Publish)
+            && run.follows_scans()
+            && run.spec.merge != Merge::Never
+            && !run.needs_current_branches;
         let composing = landing.filter(|landing| matches!(landing.step, Step::Composing(_)));
         for rider in composing.into_iter().flat_map(|landing| landing.batch.riders()) {
             input.riders.push(input_for(
@@ -326,6 +331,7 @@ fn input_for(run: &Run, id: &TicketId, effect: Effect, work: &Workload) -> Optio
         layers: Vec::new(),
         head,
         is_rebase: false,
+        is_gated_at_merge: false,
         riders: Vec::new(),
     })
 }

@@ -221,7 +221,11 @@ pub(crate) fn risk_of(ticket: &Ticket, snapshot: &PullSnapshot, env: Env) -> Opt
         Some(Risk::FailsOnBaseToo)
     } else if env.work.tickets().spec(&ticket.id).waivers.changes_gates {
         Some(Risk::MayChangeGates)
+    } else if let Some(risk) = &snapshot.risk {
+        Some(Risk::Reported(risk.clone()))
     } else {
-        snapshot.risk.clone().map(Risk::Reported)
+        let kind = env.work.tickets().kind_of(&ticket.id);
+        let stop = env.work.runs_of(ticket).find_map(|run| env.reverts.stop_of(&run.repo, kind))?;
+        Some(Risk::KindReverted { kind, ticket: stop.ticket.clone() })
     }
 }

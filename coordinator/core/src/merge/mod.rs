@@ -39,6 +39,7 @@ pub(crate) use self::pulls::turn_in;
 use crate::context::Context;
 use crate::explain::{Alarm, Hindrance, Risk, RunStop, TicketEvent};
 use crate::fleet::Fleet;
+use crate::learn::Reverts;
 use crate::mutant::Mutant;
 use crate::table::{Changes, Table};
 use crate::tracker::Scans;
@@ -62,6 +63,7 @@ pub(crate) struct Env<'a> {
     pub(crate) cx: &'a Context,
     pub(crate) fleet: &'a Fleet,
     pub(crate) work: &'a Workload,
+    pub(crate) reverts: &'a Reverts,
     pub(crate) scans: &'a Scans,
 }
 

@@ -78,6 +78,9 @@ pub struct EffectInput {
     pub head: Option<KnownHead>,
     /// Whether that pull request is only being pushed anew.
     pub is_rebase: bool,
+    /// Whether this is a builder's work on its way to a pull request, which the merge gate will check
+    /// on the base as it is then.
+    pub is_gated_at_merge: bool,
     /// The candidates to compose on top of it, lowest first.
     pub riders: Vec<EffectInput>,
 }

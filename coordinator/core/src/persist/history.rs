@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use agb_model::{Account, PoolName, TicketId, Timestamp, Usd};
+use agb_model::{Account, ChangeKind, Commit, GateRuns, PoolName, TicketId, Timestamp, Usd};
 use serde::{Deserialize, Serialize};
 
 use crate::status::PoolUse;
-use crate::work::{Landed, TimedStage};
+use crate::work::{Effort, Landed, TimedStage};
 
 /// Its serde form is part of the store's format.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -26,11 +26,31 @@ pub enum Fact {
         /// The milliseconds that it spent in each stage.
         spent: BTreeMap<TimedStage, u64>,
         models: BTreeSet<String>,
+        #[serde(default)]
+        effort: Effort,
+        #[serde(default)]
+        cost: Usd,
     },
     /// A ticket's pull request has been opened.
     Opened {
         ticket: TicketId,
     },
+    /// A pull request has been merged or closed. This may be said once for each of its tickets.
+    PullEnded {
+        url: String,
+        is_merged: bool,
+    },
+    Reverted {
+        ticket: TicketId,
+        kind: ChangeKind,
+        revert: Commit,
+    },
+    /// The owner has decided on a change of which `shadow` had said whether `auto` would merge it.
+    Shadowed {
+        would_merge: bool,
+        was_merged: bool,
+    },
+    Gated(GateRuns),
     Failed {
         ticket: TicketId,
         signature: String,
@@ -52,8 +72,8 @@ pub struct QuotaSample {
 }
 
 impl From<Landed> for Fact {
-    fn from(Landed { ticket, title, is_first_try, spent, models }: Landed) -> Self {
-        Self::Landed { ticket, title, is_first_try, spent, models }
+    fn from(Landed { ticket, title, is_first_try, spent, models, effort, cost }: Landed) -> Self {
+        Self::Landed { ticket, title, is_first_try, spent, models, effort, cost }
     }
 }
 

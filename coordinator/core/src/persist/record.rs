@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::accounts::DailyCost;
 use crate::context::Context;
 use crate::fleet::{self, Agent, Failover, Fleet, Invitation, Lease, Member, Mode};
+use crate::learn::{self, AutoStop, Learning, Lesson, TierRecord, WatchedMerge};
 use crate::merge::{self, Landing, MergeQueue, Pass, PendingEffect, UnprovenMerge};
 use crate::quota::{self, Breaker, Meter, ProjectUsage, Quota, UsageLimit};
 use crate::table::Table;
@@ -71,6 +72,10 @@ tables! {
     landings: Landing(Landing),
     passes: Pass(Pass),
     effects: Effect(PendingEffect),
+    lessons: Lesson(Lesson),
+    tier_records: Tiers(TierRecord),
+    watched_merges: WatchedMerge(WatchedMerge),
+    auto_stops: AutoStop(AutoStop),
 }
 
 /// Whatever the parts have only one of, stored as one record.
@@ -136,6 +141,7 @@ pub(crate) struct Restored {
     pub(crate) fleet: Fleet,
     pub(crate) work: Workload,
     pub(crate) quota: Quota,
+    pub(crate) learn: Learning,
     pub(crate) tracker: Tracker,
     pub(crate) merge: MergeQueue,
 }
@@ -179,6 +185,12 @@ pub(crate) fn restore(records: Vec<Record>, cx: &Context) -> Restored {
             spent,
             project_usage: tables.project_usage,
             breakers: tables.breakers,
+        }),
+        learn: Learning::restore(learn::Stored {
+            lessons: tables.lessons,
+            tier_records: tables.tier_records,
+            watched_merges: tables.watched_merges,
+            auto_stops: tables.auto_stops,
         }),
         tracker: Tracker::restore(
             tracker::Stored {

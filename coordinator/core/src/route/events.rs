@@ -62,6 +62,7 @@ impl Core {
             cx: &self.cx,
             fleet: &self.fleet,
             work: &self.work,
+            reverts: &self.learn.reverts,
             scans: self.tracker.scans(),
         };
         let result = call(&mut self.merge, env);
@@ -83,7 +84,12 @@ impl Core {
             Event::AddressesChanged => self.brief_agents(),
             Event::CallEnded(call) => self.charge_call(*call),
             Event::Progressed { before, progress } => {
-                self.with_work(|work, env| work.record_progress(&before, *progress, env))
+                self.learn_from_progress(&before, &progress);
+                let is_planned = progress.design != before.progress.design;
+                self.with_work(|work, env| work.record_progress(&before, *progress, env));
+                if is_planned {
+                    self.choose_tier(before.task);
+                }
             }
             Event::WorkHandedIn { ticket, commit } => self.work.record_work(&ticket, commit),
             Event::LeaseEnded { lease, outcome } => self.end_lease(&lease, outcome),
@@ -123,6 +129,20 @@ impl Core {
                 // The next submission may have other gates, so it must adopt no expired lease.
                 self.revoke_where(|lease| lease.run == run, Duration::ZERO);
                 self.output.ended_runs.push(run);
+            }
+
+            Event::Struck { ticket, kind, run } => {
+                self.learn.tiers.end_trial((&self.repo_of(&run), kind), &ticket, false)
+            }
+            Event::RemarksActedOn(ticket, points) => self.learn_from_remarks(&ticket, &points),
+            Event::CorrectedByHand(ticket, correction) => {
+                self.learn_from_correction(&ticket, *correction)
+            }
+            Event::PullEnded { ticket, kind, pull, merged_as } => {
+                self.learn_from_pull_end(ticket, kind, pull, merged_as)
+            }
+            Event::ShadowSettled { would_merge, was_merged } => {
+                self.record(Fact::Shadowed { would_merge, was_merged })
             }
 
             Event::BuildStarted { run, agent } => {
@@ -198,6 +218,7 @@ impl Core {
             }
             Event::PullsSeen { repo, snapshots, ignored } => self
                 .with_work(|work, env| work.record_snapshots(&repo, snapshots, &ignored, env.cx)),
+            Event::Reverted { repo, merged, revert } => self.follow_revert(&repo, &merged, revert),
             Event::LayoutRead { repo, layout } => {
                 self.work.set_layout(&repo, layout);
                 self.work.reorder_stale_burn(&repo);
@@ -287,6 +308,7 @@ impl Core {
             miss: miss.map(|miss| miss.cause),
         };
         self.record(Fact::Called { model: call.callee(), cost: usage.cost });
+        self.learn_from_call(&ticket, &run, &call);
         self.work.charge(&ticket, &run, call);
     }
 
@@ -365,6 +387,10 @@ impl Core {
             Delivery::PullRequest(pull) => {
                 if self.work.tickets()[&delivered.lead].issue.pull.is_none() {
                     self.record(Fact::Opened { ticket: delivered.lead.clone() });
+                }
+                if delivered.is_new_work {
+                    let kind = self.work.tickets().kind_of(&delivered.lead);
+                    self.learn.tiers.end_trial((&repo, kind), &delivered.lead, true);
                 }
                 self.tracker.scans_mut().count_pull(&repo, pull.number);
             }

@@ -117,6 +117,10 @@ impl Core {
                 return Ok(Reply::WasTripped(self.quota.breakers_mut().clear(&repo)));
             }
 
+            Input::AddLesson(lesson) => self.learn.lessons.keep(*lesson)?,
+            Input::ForgetLessons(ids) => self.learn.lessons.forget(&ids),
+            Input::ResumeAuto { repo, kind } => self.learn.reverts.resume(&repo, kind),
+
             Input::PauseScanner(is_paused) => self.tracker.scans_mut().set_paused(is_paused),
             Input::RequestScans { trigger, scope } => {
                 let last = self.with_tracker(|tracker, env| {
@@ -326,6 +330,7 @@ impl Core {
 
     fn forget_old_records(&mut self) {
         self.fleet.forget_old_invitations(self.cx.now);
+        self.forget_old_learning();
         for run in self.work.old_runs(&self.cx) {
             if !self.merge.outbox().iter().any(|pending| pending.run == run) {
                 self.fleet.forget_leases_in(&run);

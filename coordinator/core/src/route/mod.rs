@@ -5,3 +5,4 @@
 
 mod events;
 mod inputs;
+mod learning;

@@ -153,7 +153,7 @@ fn has_more_to_see(burn: &Run, env: Env) -> bool {
         .tracker
         .scans()
         .get(&burn.repo)
-        .is_some_and(|scans| scans.is_fresh() && !scans.is_pending());
+        .is_some_and(|scans| scans.is_fresh() && !scans.is_pending() && !scans.has_backlog());
     // A scan says nothing of an issue whose labels agb has yet to change.
     let is_behind = !is_scanned
         || env.tracker.posts().has_untried_in(&burn.id, env.work)

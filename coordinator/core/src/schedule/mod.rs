@@ -24,11 +24,12 @@ pub(crate) use self::dispatch::{Decision, Dispatch};
 pub(crate) use self::endings::{Standstill, final_state, is_pool_quiet, standstill, wind_down};
 pub(crate) use self::load::Load;
 pub(crate) use self::probes::logins_of_interest;
-pub(crate) use self::routing::{Choice, check_providers, has_untried_way};
+pub(crate) use self::routing::{Choice, check_providers, has_untried_way, is_tier_served};
 pub(crate) use self::starvation::starvation;
 use crate::context::Context;
 use crate::explain::Wait;
 use crate::fleet::Fleet;
+use crate::learn::Learning;
 use crate::merge::{self, MergeQueue};
 use crate::quota::{self, Quota};
 use crate::tracker::{self, Tracker};
@@ -49,6 +50,7 @@ pub(crate) struct Env<'a> {
     pub(crate) fleet: &'a Fleet,
     pub(crate) work: &'a Workload,
     pub(crate) quota: &'a Quota,
+    pub(crate) learn: &'a Learning,
     pub(crate) tracker: &'a Tracker,
     pub(crate) merge: &'a MergeQueue,
 }
@@ -67,7 +69,13 @@ impl<'a> Env<'a> {
     }
 
     pub(crate) fn for_merge(self) -> merge::Env<'a> {
-        merge::Env { cx: self.cx, fleet: self.fleet, work: self.work, scans: self.tracker.scans() }
+        merge::Env {
+            cx: self.cx,
+            fleet: self.fleet,
+            work: self.work,
+            reverts: &self.learn.reverts,
+            scans: self.tracker.scans(),
+        }
     }
 }
 

@@ -5,7 +5,7 @@
 
 use agb_model::{Family, Role, Route, TicketId, Tier};
 
-use super::routing::{CallRequest, choose_on_credit, choose_way, usable_ways};
+use super::routing::{CallRequest, choose_on_credit, choose_way, is_tier_served};
 use super::{Choice, Env, Load};
 use crate::explain::Wait;
 use crate::fleet::Agent;
@@ -72,10 +72,9 @@ pub(super) fn choose_call(
 }
 
 pub(super) fn route_for(id: &TicketId, role: Role, run: &Run, agent: &Agent, env: Env) -> Route {
-    let mut routes = Tier::ALL.into_iter().map(|tier| Route { tier, hint: None });
-    let is_served = |route: &Route| !usable_ways(route, &run.spec, agent, env.cx).is_empty();
-    let highest = if role == Role::Build { None } else { routes.rfind(is_served) };
-    highest.unwrap_or_else(|| env.work.tickets().route(id))
+    let is_served = |tier: &Tier| is_tier_served(*tier, &run.spec, agent, env.cx);
+    let highest = if role == Role::Build { None } else { Tier::ALL.into_iter().rfind(is_served) };
+    highest.map_or_else(|| env.work.tickets().route(id), |tier| Route { tier, hint: None })
 }
 
 fn builders_family<'a>(id: &TicketId, env: Env<'a>) -> Option<&'a Family> {

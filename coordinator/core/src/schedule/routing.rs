@@ -7,7 +7,7 @@
 use std::collections::BTreeSet;
 
 use agb_model::settings::Way;
-use agb_model::{Callee, Family, ProviderName, Route, RunSpec};
+use agb_model::{Callee, Family, ProviderName, Route, RunSpec, Tier};
 
 use super::{Env, Load};
 use crate::accounts::{Login, QuotaKey};
@@ -167,6 +167,10 @@ pub(super) fn usable_ways<'a>(
     let mut ways = ways_on(route, agent, cx);
     ways.retain(|way| is_allowed(way, run));
     ways
+}
+
+pub(crate) fn is_tier_served(tier: Tier, run: &RunSpec, agent: &Agent, cx: &Context) -> bool {
+    !usable_ways(&Route { tier, hint: None }, run, agent, cx).is_empty()
 }
 
 /// The reason to give when `agent` has the program of none of `ways`.

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use agb_model::{Stage, TicketId};
 
+use super::attention_for;
 use crate::merge::{Next, next_for};
 use crate::schedule::Env;
 use crate::work::{Delivery, State, Ticket, TimedStage};
@@ -12,8 +13,9 @@ use crate::work::{Delivery, State, Ticket, TimedStage};
 const MAX_QUIET: Duration = Duration::from_mins(10);
 const MAX_QUIET_IN_MERGE_GATE: Duration = Duration::from_mins(35);
 
-/// The tickets that this step may have moved to another stage, each with the stage that it is in.
-pub(crate) fn moved_stages(env: Env) -> Vec<(TicketId, Option<TimedStage>)> {
+/// The tickets that this step may have moved to another stage, each with the stage that it is in
+/// and whether it waits for its owner.
+pub(crate) fn moved_stages(env: Env) -> Vec<(TicketId, Option<TimedStage>, bool)> {
     let tickets = env.work.tickets();
     let leases = env.fleet.leases();
     let reported = leases.changed().filter_map(|task| leases.get(task)).map(|lease| &lease.ticket);
@@ -29,8 +31,8 @@ pub(crate) fn moved_stages(env: Env) -> Vec<(TicketId, Option<TimedStage>)> {
     moved
         .into_iter()
         .filter_map(|id| {
-            let stage = stage_of(tickets.get(&id)?, env);
-            Some((id, stage))
+            let ticket = tickets.get(&id)?;
+            Some((id, stage_of(ticket, env), attention_for(ticket, env).is_some()))
         })
         .collect()
 }

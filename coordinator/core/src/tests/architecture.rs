@@ -4,9 +4,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// Each module may use only those before it.
-const LAYERS: [&str; 14] = [
-    "mutant", "accounts", "backoff", "context", "table", "explain", "fleet", "quota", "work",
-    "tracker", "merge", "schedule", "status", "persist",
+const LAYERS: [&str; 15] = [
+    "mutant", "accounts", "backoff", "context", "table", "explain", "fleet", "quota", "learn",
+    "work", "tracker", "merge", "schedule", "status", "persist",
 ];
 
 /// The source files of a module, each with its text.

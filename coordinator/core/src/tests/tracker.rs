@@ -27,6 +27,8 @@ pub(super) struct Tracker {
     pub(super) responses: Vec<Response>,
     /// How pull requests have ended, by number, where their issues do not tell.
     pub(super) pull_ends: BTreeMap<u64, PullEnd>,
+    /// The merges that have been reverted, each with the commit that did it.
+    pub(super) reverts: BTreeMap<Commit, Commit>,
     pub(super) is_down: bool,
     /// Every post that was made.
     pub(super) posts: u32,
@@ -73,6 +75,7 @@ impl Default for Tracker {
             remarks,
             responses,
             pull_ends: BTreeMap::new(),
+            reverts: BTreeMap::new(),
             is_down: false,
             posts: 0,
             events: 0,
@@ -146,6 +149,8 @@ impl Tracker {
                 .map(|pull| pull.number)
                 .collect(),
             ended_pulls: BTreeMap::new(),
+            reverts: self.reverts.clone(),
+            has_backlog: false,
             comments,
             bookmark: Bookmark { since: START, read: [].into() },
         };

@@ -6,7 +6,8 @@ use agb_model::{AgentName, Approval, Bookmark, CommentId, Commit, PullLink};
 
 use super::Posts;
 use crate::fleet::Fleet;
-use crate::work::{self, AskedQuestion, Ticket, Workload};
+use crate::learn::WatchedMerge;
+use crate::work::{self, AskedQuestion, Run, State, Ticket, Workload};
 
 #[derive(Debug, Clone, Default)]
 pub struct KnownIssues {
@@ -17,6 +18,8 @@ pub struct KnownIssues {
     /// The tip of the base at the last scan.
     pub base: Option<Commit>,
     pub issues: BTreeMap<u64, KnownIssue>,
+    /// The merges that are watched for a revert, oldest first.
+    pub merges: Vec<WatchedMerge>,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -24,6 +27,10 @@ pub struct KnownIssue {
     /// Whether it matters if the issue turns out to be closed or unlabelled.
     pub is_watched: bool,
     pub is_parked: bool,
+    /// Whether a running run has it.
+    pub is_wanted: bool,
+    /// Whether it lacks only its turn and a slot.
+    pub is_startable: bool,
     pub approval: Option<Approval>,
     pub pull: Option<PullLink>,
     /// Whether that pull request is to be built again.
@@ -55,6 +62,10 @@ pub(crate) fn known_issue(ticket: &Ticket, work: &Workload, env: work::Env) -> K
     let lead = &work.tickets()[work.tickets().lead_of(&ticket.id)];
     KnownIssue {
         is_watched: issue.is_listed || work.bar_on(ticket, env).is_some(),
+        is_wanted: work.runs_of(ticket).any(Run::is_running),
+        is_startable: *ticket.state() == State::Ready
+            && issue.bar.is_none()
+            && ticket.hold.collision.is_none(),
         is_parked: ticket.state().is_handed_over(),
         approval: issue.approval.clone(),
         pull: issue.pull.clone(),

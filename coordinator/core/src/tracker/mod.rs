@@ -14,7 +14,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use agb_layout::Layout;
-use agb_model::{Destination, RepoId, TicketId};
+use agb_model::{Commit, Destination, RepoId, TicketId};
 
 pub use self::known_issues::{KnownIssue, KnownIssues};
 pub(crate) use self::known_issues::{known_issue, known_machines};
@@ -74,6 +74,12 @@ pub(crate) enum Event {
         repo: RepoId,
         snapshots: BTreeMap<TicketId, Result<PullSnapshot, String>>,
         ignored: BTreeSet<TicketId>,
+    },
+    /// The commit `revert` on the base undoes the commit `merged`.
+    Reverted {
+        repo: RepoId,
+        merged: Commit,
+        revert: Commit,
     },
     LayoutRead {
         repo: RepoId,

@@ -24,6 +24,8 @@ pub struct ScanResult {
     pub layout: Option<Arc<Layout>>,
     /// Every open issue with the ready label.
     pub issues: Vec<IssueSnapshot>,
+    /// Whether some of those, which a run would build, are too far down the queue to have been read.
+    pub has_backlog: bool,
     /// The watched issues that are no longer among those, with the reasons.
     pub departures: BTreeMap<TicketId, String>,
     /// The issues that were handed to a person, and have been closed.
@@ -34,6 +36,8 @@ pub struct ScanResult {
     pub ended_pulls: BTreeMap<TicketId, PullEnd>,
     /// The open ones, by the ticket whose branch each is on. An error says why one was not read.
     pub pulls: BTreeMap<TicketId, Result<PullSnapshot, String>>,
+    /// The watched merges that have been reverted, each with the commit that undoes it.
+    pub reverts: BTreeMap<Commit, Commit>,
     /// The new comments of maintainers and review bots, oldest first.
     pub comments: Vec<HeardComment>,
     /// The place in the project's comments just after those.
@@ -130,6 +134,7 @@ impl Tracker {
         project.bookmark = Some(result.bookmark);
         project.base = result.base;
         project.live.is_fresh = true;
+        project.live.has_backlog = result.has_backlog;
         project.live.is_layout_old &= layout.is_none();
 
         for (ticket, end) in result.ended_pulls {
@@ -163,6 +168,9 @@ impl Tracker {
                 .push(Event::CommentHeard { repo: repo.clone(), comment: Box::new(comment) });
         }
         self.events.push(Event::PullsSeen { repo: repo.clone(), snapshots: result.pulls, ignored });
+        for (merged, revert) in result.reverts {
+            self.events.push(Event::Reverted { repo: repo.clone(), merged, revert });
+        }
         self.events.extend(layout.map(|layout| Event::LayoutRead { repo: repo.clone(), layout }));
         if has_base_moved {
             self.events.push(Event::BaseMoved(repo.clone()));

@@ -106,6 +106,8 @@ pub struct ProjectScans {
 pub(super) struct LiveState {
     /// Whether the tickets are as a scan has just seen them. If not, none starts.
     pub(super) is_fresh: bool,
+    /// Whether that scan has left issues unread, since enough before them could start.
+    pub(super) has_backlog: bool,
     wanted: Option<Trigger>,
     under_way: Option<StartedScan>,
     /// The tickets that agb has changed on the forge since the scan under way began to read it.
@@ -151,6 +153,10 @@ impl ProjectScans {
 
     pub(crate) fn is_fresh(&self) -> bool {
         self.live.is_fresh
+    }
+
+    pub(crate) fn has_backlog(&self) -> bool {
+        self.live.has_backlog
     }
 
     pub(crate) fn is_layout_old(&self) -> bool {
@@ -462,10 +468,18 @@ impl Scans {
     fn reason_to_scan(&self, project: &ProjectScans, env: Env) -> Option<Trigger> {
         let has_rested =
             |pause| project.live.ended.is_none_or(|(_, at)| !env.cx.is_within(at, pause));
+        let has_run_dry = || {
+            let mut runs = env.work.runs().active().filter(|run| run.repo == project.repo);
+            project.live.is_fresh
+                && runs.all(|run| env.work.tickets().frontier_heads(&run.id).is_empty())
+        };
         let trigger = match project.live.wanted {
             _ if project.is_under_way() => return None,
             Some(Trigger::Command) => return Some(Trigger::Command),
             Some(trigger) if has_rested(MIN_GAP) => trigger,
+            None if project.live.has_backlog && has_rested(MIN_GAP) && has_run_dry() => {
+                Trigger::Finish
+            }
             _ if has_rested(env.cx.settings.coordinator.scan_interval()) => Trigger::Interval,
             _ => return None,
         };

@@ -1,14 +1,14 @@
 //! An attempt is one lease's try at a ticket: how it starts, what it reports, and how it ends.
 
 use agb_model::{
-    AgentName, Brief, Build, Cause, Commit, Failure, Offer, Outcome, Progress, Remark, Role, RunId,
-    Stage, StartKind, TaskId, TicketId, Work,
+    AgentName, Brief, Build, Cause, Commit, Failure, Intent, Offer, Outcome, Progress, Remark,
+    Role, RunId, Stage, StartKind, TaskId, TicketId, Tier, Work,
 };
 
 use super::state::Transition;
 use super::{Call, Env, Event, Run, State, Workload, blame};
 use crate::context::Context;
-use crate::explain::{HostsSetting, LeaseLoss, TicketEnd, TicketEvent};
+use crate::explain::{HostsSetting, LeaseLoss, TicketEnd, TicketEvent, TierChoice};
 use crate::fleet::{Agent, Grant, Lease, Place};
 use crate::mutant::Mutant;
 
@@ -67,10 +67,33 @@ impl Workload {
             feedback: ticket.next_feedback(),
             session: ticket.session_on(&agent.name).cloned(),
             has_tickets_waiting: ready > agent.slots as usize,
+            has_outside_text: self.has_outside_text(lead),
             rounds: run.spec.policy.rounds,
             call_timeout: run.spec.policy.call_timeout,
         };
         run.grant(lead, Work::Build(Box::new(build)), cx)
+    }
+
+    fn has_outside_text(&self, lead: &TicketId) -> bool {
+        let is_outsiders =
+            |id: &TicketId| id.issue_number().is_some() && !self.tickets.spec(id).is_by_maintainers;
+        self.tickets.clump_of(lead).iter().any(is_outsiders)
+            || self.tickets[lead].remarks().any(|remark| remark.intent == Intent::Finding)
+    }
+
+    /// Whether a clump's kind is known by now, no builder has had it, and no label names its tier.
+    pub(crate) fn needs_tier(&self, lead: &TicketId, run: &Run) -> bool {
+        self.tickets.get(lead).is_some_and(|ticket| {
+            ticket.tier_choice.is_none() && ticket.latest_call(Role::Build).is_none()
+        }) && self.first_role(lead, run) == Some(Role::Build)
+            && self.tickets.clump_of(lead).iter().all(|id| self.tickets.spec(id).has_open_tier)
+    }
+
+    pub(crate) fn set_tier(&mut self, id: &TicketId, choice: TierChoice, cx: &Context) {
+        if choice.tier > Tier::Cheap || choice.is_retrial {
+            self.note(id, &TicketEvent::TierChosen(choice.clone()), cx);
+        }
+        self.tickets.edit(id, |ticket| ticket.tier_choice = Some(Box::new(choice)));
     }
 
     /// The texts of a clump, and the points that its present attempt has.

@@ -65,6 +65,7 @@ impl Workload {
     fn close_now(&mut self, lead: &TicketId, cx: &Context) {
         self.tickets.edit(lead, |ticket| ticket.issue.closes_at = None);
         let pull = self.tickets[lead].issue.pull.as_ref().map(|pull| pull.number);
+        self.report_pull_end(lead, None);
         let end = TicketEnd::ClosedByOperator { pull };
         let closed = if pull.is_some() { self.tickets.clump_of(lead) } else { vec![lead.clone()] };
         for id in closed {

@@ -67,6 +67,7 @@ impl Workload {
         event: &TicketEvent,
         cx: &Context,
     ) {
+        self.report_pull_end(lead, Some(commit.clone()));
         self.deliver_clump(lead, &Delivery::Merged { commit }, event, cx);
         self.follow_base(repo, cx);
         self.count_landing(repo, lead, cx);

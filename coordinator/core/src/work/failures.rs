@@ -7,7 +7,7 @@ use agb_model::{Cause, Failure, RunId, TicketId};
 use super::blame::{self, Consequence, MAX_OUTAGES, MAX_PAUSES, MAX_REGENERATIONS, MAX_SETBACKS};
 use super::state::Transition;
 use super::ticket::Tally;
-use super::{Env, Run, Workload};
+use super::{Env, Event, Run, Workload};
 use crate::backoff::backoff;
 use crate::context::Context;
 use crate::explain::{BackoffCause, BreakUp, Ruling, RunStop, TicketEvent};
@@ -33,6 +33,11 @@ impl Workload {
             for member in self.tickets.clump_of(id) {
                 self.tickets.edit(&member, |ticket| ticket.stage_times.was_reworked = true);
             }
+        }
+
+        if consequence == Consequence::Strike {
+            let kind = self.tickets.kind_of(id);
+            self.events.push(Event::Struck { ticket: id.clone(), kind, run: run.clone() });
         }
 
         // Nobody knows which of a clump's tickets this is about, so none is charged with it.

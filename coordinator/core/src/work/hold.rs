@@ -22,7 +22,7 @@ pub(crate) struct Hold {
     #[serde(rename = "passed_over")]
     pub(super) overtakes: u8,
     /// The files that its work changes.
-    pub(super) diff: BTreeSet<String>,
+    pub(crate) diff: BTreeSet<String>,
     /// When it was parked or its pull request was opened. It is cleared when that hold lapses.
     #[serde(rename = "rests_since")]
     pub(super) idle_since: Option<Timestamp>,

@@ -45,8 +45,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use agb_model::{
-    AgentName, Commit, Destination, Failure, Project, RepoId, RunId, TOOLCHAINS, TicketId,
-    TicketSpec, Timestamp,
+    AgentName, ChangeKind, Commit, Destination, Failure, Project, PullLink, Remark, RepoId, RunId,
+    TOOLCHAINS, TicketId, TicketSpec, Timestamp,
 };
 
 pub use self::admission::{Admission, Submission};
@@ -66,10 +66,10 @@ pub use self::retries::HandBack;
 pub(crate) use self::run::Starvation;
 pub use self::run::{Burn, Run, RunState};
 pub(crate) use self::runs::Runs;
-pub use self::snapshot::{Checks, PullSnapshot};
+pub use self::snapshot::{Checks, Correction, PullSnapshot};
 pub use self::stack::{Fate, Layer, Lower};
 pub(crate) use self::stage_times::Landed;
-pub use self::stage_times::{StageTimes, TimedStage};
+pub use self::stage_times::{Effort, StageTimes, TimedStage};
 pub use self::state::Delivery;
 pub(crate) use self::state::State;
 pub use self::ticket::{Call, Judged, Ticket};
@@ -140,6 +140,30 @@ pub(crate) enum Event {
         grace: Duration,
     },
     RunEnded(RunId),
+
+    // For what agb learns.
+    /// A builder's work has been judged bad, at the cost of a strike.
+    Struck {
+        ticket: TicketId,
+        kind: ChangeKind,
+        run: RunId,
+    },
+    /// A fix round has changed a ticket's pull request for these remarks.
+    RemarksActedOn(TicketId, Vec<Remark>),
+    /// A person has pushed a commit to a ticket's pull request.
+    CorrectedByHand(TicketId, Box<Correction>),
+    /// A ticket's pull request has been merged as this commit, or else closed.
+    PullEnded {
+        ticket: TicketId,
+        kind: ChangeKind,
+        pull: PullLink,
+        merged_as: Option<Commit>,
+    },
+    /// The owner has decided on a change of which `shadow` had said whether `auto` would merge it.
+    ShadowSettled {
+        would_merge: bool,
+        was_merged: bool,
+    },
 
     // For the failure breaker.
     BuildStarted {

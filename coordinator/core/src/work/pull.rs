@@ -56,6 +56,9 @@ pub(crate) struct PullState {
     pub(super) has_held: bool,
     /// The head for which it was noted what `auto` would have done.
     pub(crate) shadowed: Option<Commit>,
+    /// Whether `auto` would have merged that head. This is kept until the owner has decided on it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) shadow_verdict: Option<bool>,
     /// The commit of the base that its latest known head is on.
     #[serde(default)]
     pub(crate) fork_point: Option<Commit>,

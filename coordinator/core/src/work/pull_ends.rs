@@ -51,7 +51,16 @@ impl Workload {
         self.follow_lower(id, env.cx);
     }
 
+    /// Reports that a ticket's pull request, if it has one, has been merged as a commit or else closed.
+    pub(super) fn report_pull_end(&mut self, id: &TicketId, merged_as: Option<Commit>) {
+        let Some(pull) = self.tickets[id].issue.pull.clone() else { return };
+        self.settle_shadow(id, merged_as.is_some());
+        let kind = self.tickets.kind_of(id);
+        self.events.push(Event::PullEnded { ticket: id.clone(), kind, pull, merged_as });
+    }
+
     fn record_closing(&mut self, id: &TicketId, number: u64, cx: &Context) {
+        self.report_pull_end(id, None);
         let ticket = &self.tickets[id];
         let has_its_work =
             ticket.delivery().is_some() || ticket.issue.pull_state.fix_round.is_some();

@@ -70,8 +70,20 @@ impl Workload {
         risk: Option<Risk>,
         cx: &Context,
     ) {
+        let would_merge = risk.is_none();
         self.note(id, &TicketEvent::Shadowed(risk), cx);
-        self.edit_pull(id, |pull| pull.shadowed = Some(head));
+        self.edit_pull(id, |pull| {
+            pull.shadowed = Some(head);
+            pull.shadow_verdict = Some(would_merge);
+        });
+    }
+
+    /// The owner has merged a pull request's change as it is, or has closed or corrected it.
+    pub(super) fn settle_shadow(&mut self, id: &TicketId, was_merged: bool) {
+        if let Some(would_merge) = self.tickets[id].issue.pull_state.shadow_verdict {
+            self.edit_pull(id, |pull| pull.shadow_verdict = None);
+            self.events.push(Event::ShadowSettled { would_merge, was_merged });
+        }
     }
 
     /// The commits that agb may yet need for a repository's open pull requests.
@@ -109,10 +121,18 @@ impl Workload {
         };
         let is_first_to_lack_checks = snapshot.checks == Checks::Missing(None)
             && known.snapshot.as_ref().is_none_or(|earlier| earlier.checks != snapshot.checks);
+        let is_new_head = known.head() != Some(&snapshot.head);
         let unchecked = is_unchecked(ticket, &snapshot).then(|| snapshot.head.clone());
         if ticket.hold.diff != snapshot.files && ticket.state().is_settled() {
             self.tickets.edit(id, |ticket| ticket.hold.diff.clone_from(&snapshot.files));
             self.tickets.release_waiters_of(id);
+        }
+        if is_new_head && unchecked.is_some() {
+            let correction = snapshot.correction.clone();
+            self.events.extend(
+                correction.map(|correction| Event::CorrectedByHand(id.clone(), correction)),
+            );
+            self.settle_shadow(id, false);
         }
         self.mark_head(id, unchecked);
         if is_first_to_lack_checks {

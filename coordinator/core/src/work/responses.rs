@@ -71,6 +71,12 @@ impl Workload {
         let mut answered = Default::default();
         self.tickets.edit(id, |ticket| answered = ticket.conversation_mut().publish());
         let (points, reply) = answered;
+        if head.is_some() && !points.is_empty() && self.tickets[id].issue.pull.is_some() {
+            self.events.push(Event::RemarksActedOn(id.clone(), points.clone()));
+        }
+        if head.is_some() && points.iter().any(|point| point.intent == Intent::Request) {
+            self.settle_shadow(id, false);
+        }
         let general = Some(&reply).filter(|reply| !reply.is_empty());
         self.tickets.edit(id, |ticket| {
             for point in &points {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use agb_model::{Commit, Review};
+use agb_model::{Advice, Commit, Review};
 use serde::{Deserialize, Serialize};
 
 use super::{Fate, Lower};
@@ -55,6 +55,17 @@ pub struct PullSnapshot {
     pub reviews: Vec<Review>,
     /// A digest of its checks and reviews, to be compared just before it is merged.
     pub opinions: String,
+    /// Its head, if that is a person's own commit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub correction: Option<Box<Correction>>,
+}
+
+/// A commit that somebody with write access has made on top of agb's work.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Correction {
+    pub by: String,
+    /// Its message, and the files that it changes.
+    pub advice: Advice,
 }
 
 /// The forge's checks on a head. Each name is that of the first check in that state.

@@ -4,10 +4,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use agb_model::{TicketId, Timestamp};
+use agb_model::{GateRuns, TicketId, Timestamp, Usd};
 use serde::{Deserialize, Serialize};
 
 use super::{Env, Event, State, Workload};
+use crate::context::Context;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -56,6 +57,26 @@ pub struct StageTimes {
     pub(super) models: BTreeSet<String>,
     /// Whether the question that it has stopped on has its answer.
     pub(crate) is_answered: bool,
+    /// Most tickets in a large plan have had none yet.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    effort: Option<Box<Effort>>,
+}
+
+/// What a ticket has taken, besides money.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Effort {
+    pub calls: u32,
+    pub gate_runs: GateRuns,
+    /// The milliseconds for which it has waited for its owner, up to `awaits_owner_since`.
+    pub owner_wait_ms: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    awaits_owner_since: Option<Timestamp>,
+}
+
+impl StageTimes {
+    pub(super) fn effort_mut(&mut self) -> &mut Effort {
+        self.effort.get_or_insert_default()
+    }
 }
 
 /// What it took to merge a ticket.
@@ -66,9 +87,28 @@ pub(crate) struct Landed {
     pub(crate) is_first_try: bool,
     pub(crate) spent: BTreeMap<TimedStage, u64>,
     pub(crate) models: BTreeSet<String>,
+    pub(crate) effort: Effort,
+    pub(crate) cost: Usd,
 }
 
 impl Workload {
+    pub(crate) fn count_gate_runs(&mut self, id: &TicketId, runs: GateRuns) {
+        self.tickets.edit_stage_times(id, |times| times.effort_mut().gate_runs += runs);
+    }
+
+    pub(crate) fn record_owner_wait(&mut self, id: &TicketId, awaits_owner: bool, cx: &Context) {
+        let effort = self.tickets[id].stage_times.effort.as_ref();
+        let since = effort.and_then(|effort| effort.awaits_owner_since);
+        if since.is_some() != awaits_owner {
+            self.tickets.edit_stage_times(id, |times| {
+                let effort = times.effort_mut();
+                effort.owner_wait_ms +=
+                    since.map_or(0, |since| cx.now.since(since).as_millis() as u64);
+                effort.awaits_owner_since = awaits_owner.then_some(cx.now);
+            });
+        }
+    }
+
     /// A ticket is in `stage` now. `None` says that it has stopped.
     pub(crate) fn record_stage(&mut self, id: &TicketId, stage: Option<TimedStage>, env: Env) {
         let known = &self.tickets[id].stage_times;
@@ -102,8 +142,10 @@ impl Workload {
                 is_first_try: !times.was_reworked,
                 spent: std::mem::take(&mut times.spent),
                 models: std::mem::take(&mut times.models),
+                effort: *times.effort.take().unwrap_or_default(),
+                cost: self.tickets[id].usage.cost,
             })));
         }
-        self.tickets.set_stage_times(id, times);
+        self.tickets.edit_stage_times(id, |known| *known = times);
     }
 }

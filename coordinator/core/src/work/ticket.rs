@@ -16,7 +16,7 @@ use super::issue::{AskedQuestion, IssueState};
 use super::pull::FixRound;
 use super::state::Transition;
 use super::{Delivery, StageTimes, State};
-use crate::explain::{BuilderText, Note};
+use crate::explain::{BuilderText, Note, TierChoice};
 use crate::mutant::Mutant;
 use crate::table::Row;
 
@@ -46,6 +46,9 @@ pub struct Ticket {
     pub(super) session: Option<(AgentName, Session)>,
     /// What its planner wrote. It lasts as long as the ticket's text.
     pub design: Option<Design>,
+    /// How its first tier was chosen. It lasts as long as its design.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) tier_choice: Option<Box<TierChoice>>,
     pub judged: Option<Box<Judged>>,
     /// What its work last needed consent for. It outlasts the evidence of later rounds, so that
     /// neither the builder nor the owner is asked twice.
@@ -151,6 +154,7 @@ impl Ticket {
             suspect: None,
             session: None,
             design: None,
+            tier_choice: None,
             judged: None,
             consent: None,
             usage: Usage::default(),
@@ -343,6 +347,7 @@ impl Ticket {
     pub(super) fn drop_design_and_work(&mut self) {
         self.drop_work();
         self.design = None;
+        self.tier_choice = None;
         self.judged = None;
         self.consent = None;
         self.issue.pull_state.fix_round = None;
@@ -444,6 +449,7 @@ impl Ticket {
     }
 
     pub(super) fn charge(&mut self, call: Call) {
+        self.stage_times.effort_mut().calls += 1;
         self.usage += call.usage;
         self.tally.cost += call.usage.cost;
         keep_latest(&mut self.calls, call);

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use agb_model::{Rank, Route, RunId, TicketId, TicketSpec, Timestamp, Waivers};
+use agb_model::{ChangeKind, Rank, Route, RunId, TicketId, TicketSpec, Timestamp, Waivers};
 
 use super::state::Transition;
 use super::ticket::ClumpRole;
@@ -69,9 +69,21 @@ impl Tickets {
 
     /// Which models should build a ticket now.
     pub(crate) fn route(&self, id: &TicketId) -> Route {
-        let TicketSpec { route, climbs, .. } = self.spec(id);
-        let steps = if *climbs { self[id].tally.strikes } else { 0 };
-        Route { tier: route.tier.up(steps), hint: route.hint.clone() }
+        let TicketSpec { route, climbs, has_open_tier, .. } = self.spec(id);
+        let ticket = &self[id];
+        let choice = ticket.tier_choice.as_ref().filter(|_| *has_open_tier);
+        let first = choice.map_or(route.tier, |choice| choice.tier);
+        let steps = if *climbs { ticket.tally.strikes } else { 0 };
+        Route { tier: first.up(steps), hint: route.hint.clone() }
+    }
+
+    /// The kind of ticket that `lead`'s clump is, by its labels and its planner. One of no known kind
+    /// is held to the proof of a fix, and counts as one.
+    pub(crate) fn kind_of(&self, lead: &TicketId) -> ChangeKind {
+        let waivers = self.waivers_of_clump(lead);
+        let planned = self[lead].design.as_ref().and_then(|design| design.kind);
+        let unplanned = if waivers.skips_planner { ChangeKind::Docs } else { ChangeKind::Fix };
+        waivers.kind(planned).unwrap_or(unplanned)
     }
 
     /// The waivers that all the tickets of `lead`'s clump have.
@@ -276,9 +288,9 @@ impl Tickets {
     }
 
     /// No queue depends on these either.
-    pub(super) fn set_stage_times(&mut self, id: &TicketId, times: StageTimes) {
+    pub(super) fn edit_stage_times(&mut self, id: &TicketId, change: impl FnOnce(&mut StageTimes)) {
         if let Some(ticket) = self.tickets.get_mut(id) {
-            *ticket.stage_times = times;
+            change(&mut ticket.stage_times);
         }
     }
 

@@ -18,7 +18,7 @@ use crate::fleet::failover::primary;
 use crate::listener::Caller;
 use crate::work::intake;
 use crate::work::ticket_ops::TicketOp;
-use crate::{ServerContext, commands, dashboard};
+use crate::{ServerContext, commands, dashboard, learn};
 
 type Reply<T> = Result<Response<T>, Status>;
 
@@ -171,6 +171,39 @@ impl OperatorService for Operators {
         let cleared = self.0.driver.change(clear).await.map_err(to_status)?;
         let cleared = cleared.iter().map(ToString::to_string).collect();
         Ok(Response::new(v1::ClearBreakerResponse { cleared }))
+    }
+
+    async fn list_lessons(
+        &self,
+        request: Request<v1::ListLessonsRequest>,
+    ) -> Reply<v1::LessonList> {
+        reply(learn::list_lessons(&self.0, request.into_inner()).await)
+    }
+
+    async fn add_lesson(&self, request: Request<v1::AddLessonRequest>) -> Reply<v1::LessonView> {
+        reply(learn::add_lesson(&self.0, request.into_inner()).await)
+    }
+
+    async fn forget_lessons(
+        &self,
+        request: Request<v1::ForgetLessonsRequest>,
+    ) -> Reply<v1::LessonList> {
+        reply(learn::forget_lessons(&self.0, request.into_inner()).await)
+    }
+
+    async fn propose_lessons(
+        &self,
+        request: Request<v1::ProposeLessonsRequest>,
+    ) -> Reply<v1::ProposedLessons> {
+        reply(learn::propose_lessons(&self.0, request.into_inner()).await)
+    }
+
+    async fn list_auto_stops(&self, _: Request<v1::ListAutoStopsRequest>) -> Reply<v1::AutoStops> {
+        reply(learn::list_auto_stops(&self.0).await)
+    }
+
+    async fn resume_auto(&self, request: Request<v1::ResumeAutoRequest>) -> Reply<v1::AutoStops> {
+        reply(learn::resume_auto(&self.0, request.into_inner()).await)
     }
 
     async fn get_status(&self, request: Request<v1::GetStatusRequest>) -> Reply<v1::Status> {

@@ -14,7 +14,7 @@ use futures_util::future::join_all;
 use crate::driver::changes::RequestScans;
 use crate::driver::queries::FrontierFacts;
 use crate::project::ProjectContext;
-use crate::tracker::reader::{IssueCache, SurveyedIssue};
+use crate::tracker::reader::{Depth, IssueCache, SurveyedIssue};
 use crate::tracker::scanner::Scanner;
 use crate::{ServerContext, project, views};
 
@@ -89,7 +89,7 @@ async fn placed(
     let known_issues = context.known_issues(server).await?;
     let mut issue_cache = IssueCache::default();
     let mut reader = context.reader(&known_issues, &mut issue_cache)?;
-    let survey = reader.survey(context.pipeline.requires_blocker_statement()).await?;
+    let survey = reader.survey(context.pipeline.requires_blocker_statement(), Depth::All).await?;
 
     let max_depth = context.pipeline.policy(&Source::Burn).max_stack_depth;
     let tickets = survey.entries.iter().map(|entry| entry.ticket.id.clone()).collect();

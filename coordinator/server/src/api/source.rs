@@ -15,12 +15,12 @@ use tokio_stream::StreamExt;
 use tonic::codegen::BoxStream;
 use tonic::{Status, Streaming};
 
-use crate::ServerContext;
 use crate::driver::changes::EnsureWritable;
 use crate::listener::Caller;
 use crate::merge::Footing;
 use crate::project::{Access, Repo, access};
 use crate::tracker::reader::{IssueCache, Reader};
+use crate::{ServerContext, learn};
 
 pub(super) const MAX_UPLOAD_BYTES: u64 = 1 << 30;
 
@@ -41,8 +41,15 @@ pub(super) async fn send(
             let (tip, start) = match lease.kind {
                 LeaseKind::Check { commit } => (commit, None),
                 LeaseKind::Build { start, .. } => {
-                    attachments = Some(attachments_for(server, &lease.ticket, &run).await.into());
-                    (ground_for(server, &lease.ticket, &run, &repo.mirror).await?, start)
+                    let (ticket, mirror) = (&lease.ticket, &repo.mirror);
+                    let fetched = attachments_for(server, ticket, &run).await;
+                    let kept = server.queries.lessons().await?;
+                    let tip = base_tip(server, &run, mirror).await?;
+                    let lessons =
+                        learn::lessons_for_build(server, ticket, &run, kept, (mirror, &tip))
+                            .await?;
+                    attachments = Some(Attachments { lessons, ..fetched }.into());
+                    (ground_for(server, ticket, &run, tip, mirror).await?, start)
                 }
             };
             (repo, Some(run), tip, start)
@@ -125,7 +132,8 @@ pub(super) async fn receive(
     // An earlier primary may have given the agent a base that this one has yet to fetch or compose.
     if unpacked.is_err()
         && lease.task.term() < lease.fence.term()
-        && ground_for(server, &lease.ticket, &run, mirror).await.is_ok()
+        && let Ok(tip) = base_tip(server, &run, mirror).await
+        && ground_for(server, &lease.ticket, &run, tip, mirror).await.is_ok()
     {
         unpacked = unpack().await;
     }
@@ -191,15 +199,15 @@ pub(super) async fn lease_of(
     Ok((lease, run.spec, server.repos.get(&run.repo).await?))
 }
 
-/// Returns the commit that a ticket is to be built on: the base, with the work of the open pull
+/// Returns the commit that a ticket is to be built on: the base's `tip`, with the work of the open pull
 /// requests that the core has chosen for it.
 async fn ground_for(
     server: &ServerContext,
     ticket: &TicketId,
     run: &RunSpec,
+    tip: Commit,
     mirror: &Mirror,
 ) -> Result<Commit> {
-    let tip = base_tip(server, run, mirror).await?;
     let layers = server.queries.layers_under(ticket.clone()).await?;
     let project = match &run.destination {
         Destination::Forge(project) if !layers.is_empty() => project,

@@ -54,6 +54,18 @@ pub(super) async fn compose(
     {
         return Ok(EffectResult::Placed(first, vec![bottom]));
     }
+    // The work goes on the base that it was tested on, so that it needs no further run of the gates.
+    let built_on = mirror.parent_of(candidate_of(job)?).await?;
+    if job.is_gated_at_merge
+        && built_on != tip
+        && branch.as_ref().is_none_or(|branch| branch.is_sealed)
+        && mirror.is_in(&built_on, &tip).await?
+        && mirror.tree_of(&tip).await? != bottom.tree
+        && matches!(mirror.replay(candidate_of(job)?, &tip).await?, Replay::Clean(_))
+        && let Ok(as_tested) = composer.put_on(built_on, Vec::new()).await?
+    {
+        return Ok(EffectResult::Composed(as_tested, Vec::new()));
+    }
     let mut above: Vec<Option<Composition>> = Vec::new();
     for rider in &job.riders {
         let top = above.iter().flatten().next_back().unwrap_or(&bottom).commit.clone();

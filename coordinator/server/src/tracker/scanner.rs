@@ -16,12 +16,12 @@ use agb_tracker::{Pull, Unread};
 use anyhow::{Context, Result, anyhow};
 use tokio::time::{Instant, timeout};
 
-use super::reader::{Base, Changes, IssueCache, Survey};
-use crate::ServerContext;
+use super::reader::{Base, Changes, Depth, IssueCache, RevertSearch, Survey};
 use crate::commands::Triager;
 use crate::driver::queries::ScanInputs;
 use crate::fleet::failover::primary;
 use crate::project::ProjectContext;
+use crate::{ServerContext, learn};
 
 /// A scan is given up after this time. What it has read by then is cached, so the next gets
 /// further.
@@ -32,6 +32,7 @@ const TIME_LIMIT: Duration = Duration::from_mins(10);
 pub(crate) struct Scanner {
     issue_cache: IssueCache,
     changes: Changes,
+    revert_search: RevertSearch,
     triager: Triager,
     /// The latest facts of the base, with the inputs that they were worked out from.
     base_facts: Option<((RunSpec, ProjectEntry, Commit), BaseFacts)>,
@@ -84,7 +85,8 @@ impl Scanner {
         let known_issues = context.known_issues(server).await?;
         let mut issue_cache = IssueCache::default();
         let mut reader = context.reader(&known_issues, &mut issue_cache)?;
-        let survey = reader.survey(context.pipeline.requires_blocker_statement()).await?;
+        let survey =
+            reader.survey(context.pipeline.requires_blocker_statement(), Depth::Front).await?;
         let Unread { comments, bookmark } = reader.new_comments().await?;
         let comments = reader.hear(comments, &survey, &context.entry.review_bots).await?;
         let id = Source::Scan.run_id(&context.id);
@@ -119,7 +121,8 @@ impl Scanner {
 
         let known_issues = context.known_issues(server).await?;
         let mut reader = context.reader(&known_issues, &mut self.issue_cache)?;
-        let survey = reader.survey(context.pipeline.requires_blocker_statement()).await;
+        let survey =
+            reader.survey(context.pipeline.requires_blocker_statement(), Depth::Front).await;
         context.access.report_budget(server, id).await;
         let mut survey = survey?;
         for entry in &survey.entries {
@@ -140,7 +143,10 @@ impl Scanner {
         let repo = server.repos.get(id).await?;
         let author = author(server).await;
         let draft = context.draft(Source::Scan, author)?;
+        let mut lessons = server.queries.lessons().await?;
         let tip = context.fetch(&draft, &repo.mirror).await?;
+        lessons.retain(|kept| kept.lesson.repo == *id && known_issues.base.as_ref() != Some(&tip));
+        learn::drop_lapsed(server, lessons, &repo.mirror, &tip).await?;
         progress.step(format!("fetched {} at {}", draft.base, tip.short()));
         let base = Base {
             branch: &draft.base,
@@ -158,6 +164,9 @@ impl Scanner {
         let commands = comments.iter().filter(|comment| comment.command.is_some()).count();
         progress.step(format!("read the new comments, with {}", counted(commands, "command")));
         reader.follow_diverted(&mut survey, &base).await?;
+        let watched = known_issues.merges.iter().map(|merge| (merge.commit.clone(), merge.pull));
+        let merges = watched.chain(survey.merges()).collect();
+        let reverts = self.revert_search.update(merges, &tip, &repo.mirror).await?;
         let BaseFacts { spec, layout } =
             self.base_facts(&context, draft, &tip, &repo.mirror, progress).await?;
         Ok(Some(ScanResult {
@@ -165,6 +174,7 @@ impl Scanner {
             base: Some(tip),
             layout: Some(layout),
             pulls: by_ticket(&context, snapshots),
+            reverts,
             ..tracker_result(&context, survey, comments, bookmark)
         }))
     }
@@ -234,7 +244,7 @@ fn by_ticket<T>(context: &ProjectContext, by_issue: BTreeMap<u64, T>) -> BTreeMa
 /// Returns the part of a scan's result that comes from the tracker alone.
 fn tracker_result(
     context: &ProjectContext,
-    Survey { entries, pulls, ended_pulls, departures, closed_while_parked, .. }: Survey,
+    Survey { entries, pulls, ended_pulls, departures, closed_while_parked, has_backlog, .. }: Survey,
     comments: Vec<HeardComment>,
     bookmark: Bookmark,
 ) -> ScanResult {
@@ -262,6 +272,8 @@ fn tracker_result(
         open_pulls: pulls.values().map(|pull| pull.link.number).collect(),
         ended_pulls: by_ticket(context, ended_pulls),
         pulls: BTreeMap::new(),
+        reverts: BTreeMap::new(),
+        has_backlog,
         comments,
         bookmark,
     }

@@ -84,7 +84,7 @@ pub(super) fn scan_trigger(trigger: Trigger) -> Word<word::ScanTrigger> {
 pub(super) fn bucket(bucket: Bucket) -> Word<word::Bucket> {
     Word::Known(match bucket {
         Bucket::Ready => word::Bucket::Ready,
-        Bucket::Blocked => word::Bucket::Blocked,
+        Bucket::Blocked | Bucket::Unread => word::Bucket::Blocked,
         Bucket::Unresolved => word::Bucket::Unresolved,
         Bucket::Spec => word::Bucket::Spec,
         Bucket::Excluded => word::Bucket::Excluded,

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use agb_core::{Fact, HistoryEntry, QuotaSample, TimedStage};
 use agb_model::text::one_line;
-use agb_model::{TicketId, Timestamp, Usd};
+use agb_model::{GateRuns, TicketId, Timestamp, Usd};
 use agb_proto::v1;
 use anyhow::Result;
 
@@ -32,6 +32,11 @@ struct Sums {
     stage_times: BTreeMap<TimedStage, Vec<u64>>,
     models: BTreeMap<String, ModelSums>,
     cost: Usd,
+    gate_runs: GateRuns,
+    /// Whether each pull request that has ended was merged, by its page.
+    ended_pulls: BTreeMap<String, bool>,
+    reverted: Vec<v1::RevertedTicket>,
+    shadow: v1::ShadowAgreement,
 }
 
 #[derive(Default)]
@@ -44,7 +49,7 @@ struct ModelSums {
 impl Sums {
     fn add(&mut self, HistoryEntry { at, fact }: HistoryEntry) {
         match fact {
-            Fact::Landed { ticket, title, is_first_try, spent, models } => {
+            Fact::Landed { ticket, title, is_first_try, spent, models, effort, cost } => {
                 for (stage, millis) in spent {
                     self.stage_times.entry(stage).or_default().push(millis);
                 }
@@ -57,9 +62,27 @@ impl Sums {
                     title: one_line(&title, 200),
                     at: at.to_string(),
                     first_try: is_first_try,
+                    calls: effort.calls,
+                    cost_usd: cost.dollars(),
+                    gate_runs: Some(effort.gate_runs.into()),
+                    owner_wait_ms: effort.owner_wait_ms,
                 });
             }
             Fact::Opened { .. } => self.opened += 1,
+            Fact::PullEnded { url, is_merged } => _ = self.ended_pulls.insert(url, is_merged),
+            Fact::Reverted { ticket, kind, revert } => self.reverted.push(v1::RevertedTicket {
+                id: ticket.short(),
+                full_id: ticket.to_string(),
+                kind: kind.to_string(),
+                revert: revert.into(),
+                at: at.to_string(),
+            }),
+            Fact::Shadowed { would_merge, was_merged } => {
+                self.shadow.decisions += 1;
+                self.shadow.would_have_merged += u32::from(would_merge && !was_merged);
+                self.shadow.would_have_held += u32::from(was_merged && !would_merge);
+            }
+            Fact::Gated(runs) => self.gate_runs += runs,
             Fact::Failed { ticket, signature } => {
                 let (attempts, tickets) = self.failures.entry(signature).or_default();
                 *attempts += 1;
@@ -82,15 +105,17 @@ impl Sums {
         });
         let mut failures: Vec<_> = failures.collect();
         failures.sort_by_key(|failure| std::cmp::Reverse(failure.attempts));
-        let stage = |(stage, mut times): (TimedStage, Vec<u64>)| {
-            times.sort_unstable();
-            v1::StageTime {
-                stage: enums::stage(stage),
-                tickets: times.len() as u32,
-                median_ms: times[(times.len() - 1) / 2].midpoint(times[times.len() / 2]),
-                total_ms: times.iter().sum(),
-            }
+        let stage = |(stage, times): (TimedStage, Vec<u64>)| v1::StageTime {
+            stage: enums::stage(stage),
+            tickets: times.len() as u32,
+            total_ms: times.iter().sum(),
+            median_ms: median(times),
         };
+        let calls = self.models.values().map(|sums| sums.calls).sum();
+        let pulls_merged = self.ended_pulls.values().filter(|is_merged| **is_merged).count() as u32;
+        let owner_waits: Vec<_> = self.landed.iter().map(|ticket| ticket.owner_wait_ms).collect();
+        let shadow = self.shadow;
+        let agreements = shadow.decisions - shadow.would_have_merged - shadow.would_have_held;
         let model = |(model, ModelSums { calls, cost, landed })| {
             let cost_usd = cost.dollars();
             let cost_per_landed_usd = per(cost_usd, landed as usize);
@@ -102,6 +127,18 @@ impl Sums {
             first_try_rate: per(first_tries as f64, self.landed.len()),
             cost_per_landed_usd: per(self.cost.dollars(), self.landed.len()),
             cost_usd: self.cost.dollars(),
+            calls,
+            calls_per_landed: per(calls.into(), self.landed.len()),
+            gate_runs: Some(self.gate_runs.into()),
+            whole_runs_per_landed: per(self.gate_runs.whole.into(), self.landed.len()),
+            pulls_merged,
+            pulls_closed: self.ended_pulls.len() as u32 - pulls_merged,
+            merge_rate: per(pulls_merged.into(), self.ended_pulls.len()),
+            reverted: self.reverted,
+            owner_wait_total_ms: owner_waits.iter().sum(),
+            owner_wait_median_ms: median(owner_waits),
+            shadow: per(agreements.into(), shadow.decisions as usize)
+                .map(|rate| v1::ShadowAgreement { rate, ..shadow }),
             landed: self.landed,
             opened: self.opened,
             failures,
@@ -109,6 +146,13 @@ impl Sums {
             models: self.models.into_iter().map(model).collect(),
         }
     }
+}
+
+/// Returns zero if there are no `times`.
+fn median(mut times: Vec<u64>) -> u64 {
+    times.sort_unstable();
+    let upper = times.get(times.len() / 2);
+    upper.map_or(0, |upper| upper.midpoint(times[(times.len() - 1) / 2]))
 }
 
 /// Returns each pool's last sample before `since`, and its last in each step of the period.

@@ -6,6 +6,7 @@
 
 mod enums;
 mod history;
+mod learning;
 mod leases;
 mod machines;
 mod quota;
@@ -16,6 +17,7 @@ mod status;
 mod tickets;
 
 pub(crate) use self::history::{period_report, quota_points};
+pub(crate) use self::learning::{auto_stop, lesson};
 pub(crate) use self::leases::{lease_event, lease_spans};
 pub(crate) use self::machines::pauses;
 pub(crate) use self::quota::burst;

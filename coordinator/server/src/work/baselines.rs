@@ -8,7 +8,8 @@ use agb_model::RepoId;
 use agb_model::text::digest;
 use anyhow::Result;
 
-const MAX_KEPT: usize = 128;
+/// Past this many, the older half is dropped.
+const MAX_KEPT: usize = 256;
 
 #[derive(Clone)]
 pub(crate) struct Baselines {
@@ -23,13 +24,17 @@ impl Baselines {
     pub(crate) fn write(&self, repo: &RepoId, key: &str, baseline: &[u8]) -> Result<()> {
         fs::create_dir_all(&self.dir)?;
         fs::write(self.path(repo, key), baseline)?;
-        let files = fs::read_dir(&self.dir)?.flatten();
+        let files: Vec<_> = fs::read_dir(&self.dir)?.flatten().collect();
+        if files.len() <= MAX_KEPT {
+            return Ok(());
+        }
         let mut files: Vec<_> = files
+            .iter()
             .filter_map(|file| Some((file.metadata().ok()?.modified().ok()?, file.path())))
             .collect();
         files.sort();
         // Another call may have removed a file already.
-        files.iter().rev().skip(MAX_KEPT).for_each(|(_, path)| _ = fs::remove_file(path));
+        files.iter().rev().skip(MAX_KEPT / 2).for_each(|(_, path)| _ = fs::remove_file(path));
         Ok(())
     }
 

@@ -1,13 +1,13 @@
 //! Reading commits, and making new ones without a working tree.
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Component, Path, PathBuf};
 
 use agb_model::{Commit, Identity, Tree};
-use anyhow::Result;
-use git2::{ErrorCode, Index, Repository, Signature};
+use anyhow::{Result, ensure};
+use git2::{ErrorCode, FileMode, Index, Repository, Signature, TreeEntry};
 
-use super::{Mirror, oid};
+use super::{Mirror, oid, trees};
 
 /// One commit of a branch.
 pub struct LogEntry {
@@ -85,6 +85,17 @@ impl Mirror {
         self.with_commit(commit, |_, commit| {
             let author = commit.author();
             Ok(Identity { name: lossy(author.name_bytes()), email: lossy(author.email_bytes()) })
+        })
+        .await
+    }
+
+    /// Who has both written and committed `commit`, unless those are two people or it is a merge.
+    pub async fn sole_maker_of(&self, commit: &Commit) -> Result<Option<String>> {
+        self.with_commit(commit, |_, commit| {
+            let author = commit.author();
+            let is_own = commit.parent_count() == 1
+                && author.email_bytes() == commit.committer().email_bytes();
+            Ok(is_own.then(|| lossy(author.name_bytes())))
         })
         .await
     }
@@ -171,6 +182,29 @@ impl Mirror {
                 Err(error) if error.code() == ErrorCode::NotFound => Ok(None),
                 entry => Ok(repo.find_blob(entry?.id()).ok().map(|blob| lossy(blob.content()))),
             }
+        })
+        .await
+    }
+
+    /// The tree of `commit` with `text` in the file at `path`. A link at
+    /// `path` is followed once, as from AGENTS.md to another guide.
+    pub async fn tree_with_text(&self, commit: &Commit, path: &str, text: String) -> Result<Tree> {
+        let mut path = PathBuf::from(path);
+        self.with_commit(commit, move |repo, commit| {
+            let tree = commit.tree()?;
+            let is_link = |entry: &TreeEntry| entry.filemode() == i32::from(FileMode::Link);
+            if let Some(link) = tree.get_path(&path).ok().filter(is_link) {
+                let target = path.with_file_name(lossy(repo.find_blob(link.id())?.content()));
+                let parts = target.components().filter(|part| *part != Component::CurDir);
+                let target: PathBuf = parts.collect();
+                let is_file = tree
+                    .get_path(&target)
+                    .is_ok_and(|entry| entry.filemode() == i32::from(FileMode::Blob));
+                ensure!(is_file, "{} is a link to no file of the repository", path.display());
+                path = target;
+            }
+            let blob = (repo.blob(text.as_bytes())?, FileMode::Blob);
+            Ok(trees::graft(repo, Some(tree.id()), &path, blob)?.to_string().parse()?)
         })
         .await
     }

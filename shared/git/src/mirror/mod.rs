@@ -9,6 +9,7 @@ mod kinship;
 mod loose_files;
 mod pack;
 mod replay;
+mod reverts;
 pub(crate) mod scan;
 mod signing;
 mod submodules;

@@ -1,8 +1,8 @@
 //! The `.git` folder that jobs use. It is laid out as a fresh clone's is, by gitrepository-layout(5),
 //! and borrows the mirror's objects.
 //!
-//! A job may do anything to it. So agb's own git never reads it, and it is never repaired. Instead
-//! it is removed whole, without following links, and written again. That takes no git process.
+//! A job may do anything to it. So agb's own git never reads it, and all that is not byte
+//! for byte as agb would write it is replaced. That takes no git process.
 
 use std::fmt::Write;
 use std::fs;
@@ -13,11 +13,13 @@ use agb_model::{Branch, Commit, Identity};
 use anyhow::Result;
 
 use super::{Worktree, job_index};
+use crate::folder_plan::FolderPlan;
 use crate::mirror::Submodule;
 use crate::{Tags, disk};
 
 /// The branch that is checked out when HEAD is not the base.
 const CANDIDATE: &str = "agb-candidate";
+const ORIGIN: &str = "origin.git";
 
 /// The settings in which `git init` records what it found out about the file system.
 const PROBED: [&str; 4] = ["filemode", "symlinks", "ignorecase", "precomposeunicode"];
@@ -73,13 +75,11 @@ impl Worktree {
             None => Upstream { branch: "main".parse()?, tip: checked_out.head.clone() },
         };
         let git_dir = &self.job_git_dir;
-        disk::remove(git_dir)?;
-        template.create(git_dir)?;
-        write_refs(git_dir, &checked_out.head, &upstream, &tags)?;
-        let origin = git_dir.join("origin.git");
-        template.create_origin(&origin, &upstream, &tags)?;
+        let mut plan = template.plan();
+        add_refs(&mut plan, &checked_out.head, &upstream, &tags);
+        template.add_origin(&mut plan, &upstream, &tags);
 
-        let url = quoted(&origin.to_string_lossy());
+        let url = quoted(&git_dir.join(ORIGIN).to_string_lossy());
         let branch = &upstream.branch;
         let config = format!(
             "{}[remote \"origin\"]\n\turl = {url}\n\tfetch = +refs/heads/*:refs/remotes/origin/*\n\
@@ -89,7 +89,8 @@ impl Worktree {
             quoted(&branch.full_ref()),
             declarations(&checked_out.submodules, Path::new("")),
         );
-        fs::write(git_dir.join("config"), &config)?;
+        plan.add_file("config", config.as_str());
+        plan.apply(git_dir)?;
         self.state().job_config = config;
         self.restore_set_up_git()?;
 
@@ -136,12 +137,13 @@ impl Worktree {
         let Some((_, parent_git_dir)) = parents else { return Ok(None) };
         let root = self.path.join(path);
         let git_dir = parent_git_dir.join("modules").join(name);
-        template.create(&git_dir)?;
-        fs::write(git_dir.join("HEAD"), format!("{commit}\n"))?;
+        let mut plan = template.plan();
+        plan.add_file("HEAD", format!("{commit}\n"));
         let place = quoted(&root.to_string_lossy());
         let inner = declarations(&checked_out.submodules, path);
         let config = format!("{}[core]\n\tworktree = {place}\n{inner}", template.config);
-        fs::write(git_dir.join("config"), config)?;
+        plan.add_file("config", config);
+        plan.apply(&git_dir)?;
         disk::remove(&root.join(".git"))?;
         fs::write(
             root.join(".git"),
@@ -152,47 +154,47 @@ impl Worktree {
 }
 
 impl Template {
-    /// Makes a repository that has the mirror's objects and no HEAD yet.
-    fn create(&self, git_dir: &Path) -> Result<()> {
+    /// Plans a repository that has the mirror's objects and no HEAD yet.
+    fn plan(&self) -> FolderPlan {
+        let mut plan = FolderPlan::default();
         for folder in ["hooks", "info", "objects/pack", "refs/heads", "refs/tags"] {
-            fs::create_dir_all(git_dir.join(folder))?;
+            plan.add_folder(folder);
         }
-        self.lend_objects(git_dir)
+        self.lend_objects(&mut plan, Path::new(""));
+        plan
     }
 
-    /// Makes a stand-in for `origin`, so that a fetch or a pull works with no network and no
+    /// Adds a stand-in for `origin`, so that a fetch or a pull works with no network and no
     /// credential, and a push goes nowhere.
-    fn create_origin(&self, git_dir: &Path, upstream: &Upstream, tags: &Tags) -> Result<()> {
+    fn add_origin(&self, plan: &mut FolderPlan, upstream: &Upstream, tags: &Tags) {
+        let origin = Path::new(ORIGIN);
         let branch = upstream.branch.full_ref();
-        fs::create_dir_all(git_dir.join("refs"))?;
-        fs::write(git_dir.join("HEAD"), format!("ref: {branch}\n"))?;
-        fs::write(git_dir.join("packed-refs"), packed_refs(&branch, &upstream.tip, tags))?;
-        self.lend_objects(git_dir)
+        plan.add_folder(origin.join("refs"));
+        plan.add_file(origin.join("HEAD"), format!("ref: {branch}\n"));
+        plan.add_file(origin.join("packed-refs"), packed_refs(&branch, &upstream.tip, tags));
+        self.lend_objects(plan, origin);
     }
 
-    fn lend_objects(&self, git_dir: &Path) -> Result<()> {
+    fn lend_objects(&self, plan: &mut FolderPlan, git_dir: &Path) {
         let alternates = [self.objects.as_os_str().as_bytes(), b"\n"].concat();
-        write_in_folder(&git_dir.join("objects/info/alternates"), alternates)?;
+        plan.add_file(git_dir.join("objects/info/alternates"), alternates);
         if !self.shallow.is_empty() {
             let ends: String = self.shallow.iter().map(|end| format!("{end}\n")).collect();
-            fs::write(git_dir.join("shallow"), ends)?;
+            plan.add_file(git_dir.join("shallow"), ends);
         }
-        Ok(())
     }
 }
 
-fn write_refs(git_dir: &Path, head: &Commit, upstream: &Upstream, tags: &Tags) -> Result<()> {
+fn add_refs(plan: &mut FolderPlan, head: &Commit, upstream: &Upstream, tags: &Tags) {
     let Upstream { branch, tip } = upstream;
     let tracking = format!("refs/remotes/origin/{branch}");
-    fs::write(git_dir.join("packed-refs"), packed_refs(&tracking, tip, tags))?;
-    write_in_folder(&git_dir.join("refs/remotes/origin/HEAD"), format!("ref: {tracking}\n"))?;
-    write_in_folder(&git_dir.join(branch.full_ref()), format!("{tip}\n"))?;
+    plan.add_file("packed-refs", packed_refs(&tracking, tip, tags));
+    plan.add_file("refs/remotes/origin/HEAD", format!("ref: {tracking}\n"));
+    plan.add_file(branch.full_ref(), format!("{tip}\n"));
     // The base's own name stays where it is, since tools find what has changed by comparing with it.
     let current = if head == tip { branch.full_ref() } else { format!("refs/heads/{CANDIDATE}") };
-    if head != tip {
-        fs::write(git_dir.join(&current), format!("{head}\n"))?;
-    }
-    Ok(fs::write(git_dir.join("HEAD"), format!("ref: {current}\n"))?)
+    plan.add_file(&current, format!("{head}\n"));
+    plan.add_file("HEAD", format!("ref: {current}\n"));
 }
 
 /// The text of a `packed-refs` file with one branch and the tags, in the order of their names.
@@ -216,9 +218,4 @@ fn declarations(submodules: &[Submodule], parent: &Path) -> String {
 
 fn quoted(text: &str) -> String {
     format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n"))
-}
-
-fn write_in_folder(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
-    fs::create_dir_all(path.with_file_name(""))?;
-    Ok(fs::write(path, content)?)
 }

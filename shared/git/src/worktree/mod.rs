@@ -20,7 +20,7 @@ use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use agb_model::Commit;
 use agb_model::text::digest;
@@ -59,6 +59,8 @@ struct State {
     job_config: String,
     /// The settings that define filters. They are read only for a project that may have one.
     drivers: Vec<(String, String)>,
+    /// agb's own index as it was last read, which takes long in a large repository.
+    index: Option<Arc<survey::ReadIndex>>,
 }
 
 /// What becomes of the secret files that the project ignores.

@@ -2,10 +2,11 @@
 //! files that git has to look at, which spares git its own walks.
 
 use std::ffi::{OsStr, OsString};
-use std::fs::{self, Metadata};
+use std::fs::{self, File, Metadata};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::Result;
 use foldhash::{HashMap, HashSet};
@@ -33,18 +34,53 @@ pub(super) struct Survey {
     pub(super) may_have_filters: bool,
 }
 
+pub(super) struct ReadIndex {
+    status: Metadata,
+    checksum: [u8; 20],
+    entries: Vec<IndexEntry>,
+}
+
+impl ReadIndex {
+    /// Reads the index at `path`, unless it is still the `known` one.
+    fn at(path: &Path, known: Option<Arc<Self>>) -> Result<Arc<Self>> {
+        // An index ends with a hash of the rest.
+        let status = path.metadata()?;
+        let mut checksum = [0; 20];
+        File::open(path)?.read_exact_at(&mut checksum, status.len().saturating_sub(20))?;
+        let is_same = |known: &Arc<Self>| {
+            known.checksum == checksum && modified(&known.status) == modified(&status)
+        };
+        Ok(match known.filter(is_same) {
+            Some(known) => known,
+            None => {
+                let entries = git2::Index::open(path)?.iter().collect();
+                Arc::new(Self { status, checksum, entries })
+            }
+        })
+    }
+}
+
 impl Worktree {
     /// Walks the tree. It also makes everything tracked writable, and removes the repositories in
     /// tracked folders, which git never mentions.
     pub(super) async fn survey(&self) -> Result<Survey> {
-        let (root, index) = (self.path.clone(), self.own_index());
-        tokio::task::spawn_blocking(move || survey(&root, &index)).await?
+        let (root, path, known) = (self.path.clone(), self.own_index(), self.state().index.take());
+        let walk = tokio::task::spawn_blocking(move || {
+            let index = ReadIndex::at(&path, known)?;
+            anyhow::Ok((survey(&root, &index)?, index))
+        });
+        let (survey, index) = walk.await??;
+        self.state().index = Some(index);
+        Ok(survey)
     }
 
     /// Everything in the tracked folders that is not tracked, ignored or not, relative to the
     /// worktree's root. An untracked folder stands for its contents. This call blocks.
     pub fn untracked_entries(&self) -> Result<Vec<PathBuf>> {
-        let entries: Vec<_> = git2::Index::open(&self.own_index())?.iter().collect();
+        let known = self.state().index.take();
+        let index = ReadIndex::at(&self.own_index(), known)?;
+        self.state().index = Some(index.clone());
+        let entries = &index.entries;
         let files: HashSet<_> = entries.iter().map(|entry| &entry.path[..]).collect();
         let submodules = self
             .state()
@@ -52,7 +88,7 @@ impl Worktree {
             .iter()
             .flat_map(|checked_out| checked_out.submodules.clone())
             .collect::<Vec<_>>();
-        let mut folders = folders_of(&entries);
+        let mut folders = folders_of(entries);
         // A submodule with no files is in no index of agb's.
         let around = submodules.iter().flat_map(|submodule| submodule.path.ancestors());
         folders.extend(around.map(|folder| folder.as_os_str().as_bytes()));
@@ -79,11 +115,9 @@ impl Worktree {
     }
 }
 
-fn survey(root: &Path, index: &Path) -> Result<Survey> {
-    let written = index.metadata()?;
-    let entries: Vec<_> = git2::Index::open(index)?.iter().collect();
+fn survey(root: &Path, ReadIndex { status: written, entries, .. }: &ReadIndex) -> Result<Survey> {
     let mut unseen: HashMap<_, _> = entries.iter().map(|entry| (&entry.path[..], entry)).collect();
-    let folders = folders_of(&entries);
+    let folders = folders_of(entries);
 
     let mut survey = Survey::default();
     // Each of these paths is empty, or ends with a slash.
@@ -116,7 +150,7 @@ fn survey(root: &Path, index: &Path) -> Result<Survey> {
             survey.has_strays |= entry.is_some() == status.is_dir();
             match entry {
                 Some(entry) if !agrees(entry, &status) => survey.changed.push(name_of(entry)),
-                Some(entry) if modified(&status) >= modified(&written) => {
+                Some(entry) if modified(&status) >= modified(written) => {
                     survey.racy.push(name_of(entry));
                 }
                 None if status.is_symlink() => survey.links.push(found.path()),

@@ -16,6 +16,7 @@ mod owner;
 mod pulls;
 mod repository;
 mod rivals;
+mod tiers;
 mod world;
 
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -54,12 +55,16 @@ fn stacks_bring_only_approved_work_to_the_base_and_all_of_it_in_the_end() {
     try_seeds(|seed, is_traced| _ = Rivals::new(Stacks::default(), seed, is_traced).run());
 }
 
+fn seeds() -> u64 {
+    number("AGB_SIM_SEEDS").unwrap_or(DEFAULT_SEEDS)
+}
+
 /// Calls `run` for each seed. Its second argument says whether to print what happens.
 fn try_seeds(run: impl Fn(u64, bool) + Sync + panic::RefUnwindSafe) {
     if let Some(seed) = number("AGB_SIM_SEED") {
         return run(seed, true);
     }
-    let seeds = number("AGB_SIM_SEEDS").unwrap_or(DEFAULT_SEEDS);
+    let seeds = seeds();
     let next = AtomicU64::new(0);
     let first_failure = || {
         let untried = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));

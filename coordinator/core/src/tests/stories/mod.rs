@@ -19,6 +19,7 @@ mod holds;
 mod inbox;
 mod issues;
 mod landing;
+mod learning;
 mod leases;
 mod members;
 mod merge_batches;

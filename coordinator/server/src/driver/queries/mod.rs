@@ -8,6 +8,7 @@
 
 mod fleet;
 mod history;
+mod learning;
 mod tracker;
 mod views;
 mod work;
@@ -16,6 +17,7 @@ use agb_model::settings::Settings;
 use tonic::Status;
 
 pub(crate) use self::history::TimelineSources;
+pub(crate) use self::learning::KeptLesson;
 pub(crate) use self::tracker::{FrontierFacts, PostToMake, ScanInputs};
 pub(crate) use self::work::{DiffSource, PlanRecords, TicketWork};
 use super::Driver;

@@ -11,9 +11,6 @@ use super::survey::isolate_error;
 use super::{Reader, Survey};
 use crate::clock::now;
 
-/// The text of a review that requests changes, if it has none of its own.
-pub(super) const CHANGES_REQUESTED: &str = "[A review that requests changes, and has no text.]";
-
 impl Reader<'_> {
     /// Returns the new comments in the project's conversations, and the bookmark after them.
     pub(crate) async fn new_comments(&self) -> Result<Unread, Error> {
@@ -153,7 +150,7 @@ fn remark_in(comment: &Comment) -> Remark {
     let requests_changes =
         comment.review.as_ref().is_some_and(|review| review.approves == Some(false));
     if requests_changes && comment.id.kind == CommentKind::Review && remark.text.is_empty() {
-        CHANGES_REQUESTED.clone_into(&mut remark.text);
+        Remark::NO_TEXT.clone_into(&mut remark.text);
     }
     remark
 }

@@ -5,12 +5,14 @@ mod change;
 mod comments;
 mod issue_cache;
 mod pulls;
+mod reverts;
 mod risk;
 mod saved_list;
 mod specs;
 mod stack;
 mod survey;
 mod verdicts;
+mod window;
 mod workflows;
 
 use agb_forge::{Error, Forge};
@@ -19,9 +21,10 @@ use agb_tracker::{Issue, State};
 pub(crate) use self::change::{Changes, merge_of};
 pub(crate) use self::issue_cache::IssueCache;
 pub(crate) use self::pulls::{Base, Opinions};
+pub(crate) use self::reverts::RevertSearch;
 pub use self::saved_list::{clumps_of_file, frontier_of_file};
 pub(crate) use self::stack::OwnWork;
-pub(crate) use self::survey::{Reader, Survey, SurveyedIssue};
+pub(crate) use self::survey::{Depth, Reader, Survey, SurveyedIssue};
 
 /// Returns an issue as it is now, or else why it is no longer to be built: it is gone, is closed,
 /// or lacks `label`. Find the repository first, or a rename will pass for a transfer of the issue.

@@ -74,6 +74,7 @@ impl Reader<'_> {
                 "is part of #{number}, which {author} wrote; read that, and label it {ready}"
             )));
         }
+        ticket.is_by_maintainers &= self.is_maintainer(&spec.author).await?;
         make_slice(ticket, spec, position);
         Ok(Ok(()))
     }

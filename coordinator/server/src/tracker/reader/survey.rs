@@ -3,18 +3,19 @@
 //! An issue that cannot be read holds up only itself and what waits for it. A fault that would
 //! affect every request ends the pass.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use agb_core::{KnownIssues, Obstacle, PullEnd};
+use agb_core::{KnownIssue, KnownIssues, Obstacle, PullEnd};
 use agb_forge::{Error, Forge};
 use agb_model::settings::Labels;
-use agb_model::{AgentName, Approval, Project, PullLink, TicketId, TicketSpec};
+use agb_model::{AgentName, Approval, Commit, Project, PullLink, TicketId, TicketSpec};
 use agb_tracker::{
     ApprovalCheck, Board, Bucket, Comment, ExclusionRules, FrontierEntry, Issue, Maintainers, Pull,
     PullState, Reference, Site, State, ticket_for,
 };
 
 use super::specs::Specs;
+use super::window::Window;
 use super::{IssueCache, look_up};
 
 /// How many unlabelled blockers one pass reads. An issue that waits for any other is unresolved.
@@ -28,6 +29,13 @@ pub(crate) struct Reader<'a> {
     pub(super) labels: &'a Labels,
     issue_cache: &'a mut IssueCache,
     maintainer_cache: BTreeMap<String, bool>,
+}
+
+/// How much of a long queue a pass reads in full.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Depth {
+    Front,
+    All,
 }
 
 /// What one pass has found.
@@ -44,6 +52,18 @@ pub(crate) struct Survey {
     pub(crate) departures: BTreeMap<u64, String>,
     /// The parked issues that are watched and have been closed.
     pub(crate) closed_while_parked: Vec<u64>,
+    /// Whether it has left issues unread that a run would build.
+    pub(crate) has_backlog: bool,
+}
+
+impl Survey {
+    /// The commits of the known pull requests that have merged, each with its number.
+    pub(crate) fn merges(&self) -> impl Iterator<Item = (Commit, u64)> {
+        self.merged_pulls.values().filter_map(|pull| match &pull.state {
+            PullState::Merged(commit) => Some((commit.clone(), pull.link.number)),
+            PullState::Open | PullState::Closed => None,
+        })
+    }
 }
 
 pub(crate) struct SurveyedIssue {
@@ -68,7 +88,9 @@ fn obstacle(
     match bucket {
         Bucket::Ready => None,
         Bucket::Blocked if is_in_review => Some(Obstacle::InReview(reason.clone())),
-        Bucket::Blocked | Bucket::Unresolved => Some(Obstacle::Waits(reason.clone())),
+        Bucket::Blocked | Bucket::Unresolved | Bucket::Unread => {
+            Some(Obstacle::Waits(reason.clone()))
+        }
         Bucket::Spec | Bucket::Excluded => Some(Obstacle::LeftOut(reason.clone())),
     }
 }
@@ -101,7 +123,11 @@ impl<'a> Reader<'a> {
         }
     }
 
-    pub(crate) async fn survey(&mut self, needs_statement: bool) -> Result<Survey, Error> {
+    pub(crate) async fn survey(
+        &mut self,
+        needs_statement: bool,
+        depth: Depth,
+    ) -> Result<Survey, Error> {
         // In this order, a pull request that is merged in between leaves no issue looking free.
         let (pulls, ended_pulls, merged_pulls) = self.pulls().await?;
         let (issues, departures) = self.issues().await?;
@@ -111,20 +137,43 @@ impl<'a> Reader<'a> {
             ExclusionRules::new(self.labels, &self.known_issues.machines, &pulls, &site);
 
         let mut board = Board::new(site.clone());
-        let mut approvals = BTreeMap::new();
+        let known_issues = self.known_issues;
+        let unknown = KnownIssue::default();
+        let known = |issue: &Issue| known_issues.issues.get(&issue.number).unwrap_or(&unknown);
+        let mut queue = Vec::new();
         for issue in &issues {
-            let known = self.known_issues.issues.get(&issue.number).cloned().unwrap_or_default();
             let own = self.pull_of(issue.number, &pulls).map(|pull| pull.number);
-            if let Some((bucket, reason)) = exclusions.exclusion(issue, known.is_parked, own) {
-                board.set_aside(issue.clone(), bucket, reason);
+            match exclusions.exclusion(issue, known(issue).is_parked, own) {
+                Some((bucket, reason)) => board.set_aside(issue.clone(), bucket, reason),
+                None => queue.push(issue),
+            }
+        }
+        let mut window = match depth {
+            Depth::Front => Window::over(&mut queue, &site, self.labels, known_issues),
+            Depth::All => None,
+        };
+        let mut approvals = BTreeMap::new();
+        for issue in queue {
+            let known = known(issue);
+            let has_pull = self.pull_of(issue.number, &pulls).is_some();
+            if !has_pull
+                && window.as_mut().is_some_and(|window| !window.admits(issue.number, known))
+            {
+                board.add_unread(issue.clone());
                 continue;
             }
             let placed = self.place(issue, known.approval.as_ref(), &site, &mut board).await;
             match isolate_error(placed)? {
-                Ok(approval) => approvals.extend(approval.map(|approval| (issue.number, approval))),
+                Ok(ApprovalCheck { approval, objection }) => {
+                    if let Some(window) = window.as_mut().filter(|_| objection.is_none()) {
+                        window.count(issue.number, known);
+                    }
+                    approvals.extend(approval.map(|approval| (issue.number, approval)));
+                }
                 Err(why) => board.set_aside(issue.clone(), Bucket::Unresolved, format!("it {why}")),
             }
         }
+        let has_backlog = window.is_some_and(|window| window.has_backlog());
         self.add_blockers(&mut board, &issues, &site).await?;
 
         let mut entries = Vec::new();
@@ -174,7 +223,15 @@ impl<'a> Reader<'a> {
         let closed_while_parked = self.closed_while_parked().await?;
         let pulls = pulls.into_iter().filter_map(|pull| Some((self.issue_of(&pull)?, pull)));
         let pulls = pulls.collect();
-        Ok(Survey { entries, pulls, ended_pulls, merged_pulls, departures, closed_while_parked })
+        Ok(Survey {
+            entries,
+            pulls,
+            ended_pulls,
+            merged_pulls,
+            departures,
+            closed_while_parked,
+            has_backlog,
+        })
     }
 
     /// The issue on whose branch a pull request is.
@@ -224,8 +281,13 @@ impl<'a> Reader<'a> {
             }
         };
         let ticket = ticket_for(&self.project.repo, self.labels, issue, &comments);
-        self.issue_cache.entry(&at, issue).details.comments = Some(comments);
-        Ok(ticket)
+        let details = &mut self.issue_cache.entry(&at, issue).details;
+        details.comments = Some(comments);
+        let is_by_maintainers = match &details.history {
+            Some((_, maintainers)) => maintainers.contains(&issue.author),
+            None => self.is_maintainer(&issue.author).await?,
+        };
+        Ok(TicketSpec { is_by_maintainers, ..ticket })
     }
 
     /// Returns the one of the `open` pull requests that is on an issue's branch, or on that of its
@@ -292,9 +354,10 @@ impl<'a> Reader<'a> {
     async fn issues(&self) -> Result<(Vec<Issue>, BTreeMap<u64, String>), Error> {
         let ready = &self.labels.ready;
         let mut issues = self.forge.issues_labelled(ready).await?;
+        let listed: BTreeSet<_> = issues.iter().map(|issue| issue.number).collect();
         let mut gone = BTreeMap::new();
         for (&number, known) in &self.known_issues.issues {
-            if known.is_watched && issues.iter().all(|issue| issue.number != number) {
+            if known.is_watched && !listed.contains(&number) {
                 match isolate_error(look_up(self.forge, number, Some(ready)).await)? {
                     Ok(Ok(issue)) => issues.push(issue),
                     Ok(Err(reason)) => _ = gone.insert(number, reason),
@@ -312,16 +375,16 @@ impl<'a> Reader<'a> {
         known: Option<&Approval>,
         site: &Site,
         board: &mut Board,
-    ) -> Result<Option<Approval>, Error> {
-        let ApprovalCheck { approval, objection } = self.judge(issue, known).await?;
-        match objection {
+    ) -> Result<ApprovalCheck, Error> {
+        let check = self.judge(issue, known).await?;
+        match check.objection.clone() {
             Some(objection) => board.set_aside(issue.clone(), Bucket::Excluded, objection),
             None => {
                 let links = self.links(&Reference::local(issue.number), issue, site).await?;
                 board.add_ticket(issue.clone(), links);
             }
         }
-        Ok(approval)
+        Ok(check)
     }
 
     pub(super) async fn judge(
@@ -358,10 +421,11 @@ impl<'a> Reader<'a> {
         labelled: &[Issue],
         site: &Site,
     ) -> Result<(), Error> {
+        let labelled: HashMap<_, _> = labelled.iter().map(|issue| (issue.number, issue)).collect();
         let mut missing = board.missing();
         for _ in 0..MAX_BLOCKERS {
             let Some(at) = missing.pop_first() else { break };
-            let listed = labelled.iter().find(|issue| at == Reference::local(issue.number));
+            let listed = labelled.get(&at.number).copied().filter(|_| at.repo.is_none());
             match isolate_error(self.blocker(&at, listed, site).await)? {
                 Ok((issue, links)) => board.add_blocker(at, Ok((&issue, links))),
                 Err(why) => board.add_blocker(at, Err(why)),

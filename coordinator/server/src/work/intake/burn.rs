@@ -14,7 +14,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::PreparedRun;
 use crate::ServerContext;
 use crate::project::ProjectContext;
-use crate::tracker::reader::{IssueCache, Survey, SurveyedIssue};
+use crate::tracker::reader::{Depth, IssueCache, Survey, SurveyedIssue};
 
 impl PreparedRun {
     /// Adds every labelled issue that is agb's to build, whether or not it can start yet.
@@ -33,6 +33,8 @@ impl PreparedRun {
         let sliced: BTreeSet<_> =
             found.entries.iter().filter_map(|entry| Some(entry.ticket.slice?.of)).collect();
         let mut labelled = Vec::new();
+        let unread =
+            found.entries.iter().filter(|entry| entry.placed.bucket == Bucket::Unread).count();
         let is_on_default_branch =
             self.submission.spec.base.as_str() == context.repository.default_branch;
         for mut entry in found.entries.into_iter().filter(|entry| !entry.placed.issue.is_pull) {
@@ -59,6 +61,7 @@ impl PreparedRun {
             }
             if is_prose_only(&entry.ticket)
                 && entry.pull.is_none()
+                && entry.placed.bucket != Bucket::Unread
                 && !entry.placed.issue.has(DOCUMENTATION)
             {
                 context.access.forge.add_label(number, DOCUMENTATION).await?;
@@ -68,11 +71,11 @@ impl PreparedRun {
             self.submission.listings.insert(entry.ticket.id.clone(), listing_of(&entry));
             self.add(&entry.placed.issue, entry.ticket, entry.pull);
         }
-        self.notices.extend(self.opening_report(layout, &labelled));
+        self.notices.extend(self.opening_report(layout, &labelled, unread));
         Ok(())
     }
 
-    fn opening_report(&self, layout: &Layout, labelled: &[String]) -> [String; 3] {
+    fn opening_report(&self, layout: &Layout, labelled: &[String], unread: usize) -> [String; 3] {
         let meaning = match layout.mode() {
             Mode::Closure => "a file collides with those that include it",
             Mode::NoIncludeGraph => "a file collides only with itself",
@@ -86,11 +89,15 @@ impl PreparedRun {
         let clumps = agb_layout::clumps(
             unbuilt.map(|ticket| (&ticket.id, layout.closure(&ticket.files), ticket.route.tier)),
         );
-        let blocked = queue.listings.values().filter(|listing| listing.blocked.is_some()).count();
+        let waiting = queue.listings.values().filter(|listing| listing.blocked.is_some()).count();
+        let blocked = waiting - unread;
         let specs: BTreeSet<_> =
             queue.tickets.iter().filter_map(|ticket| Some(ticket.slice?.of)).collect();
         let mut found =
             format!("{}, {blocked} of them blocked", counted(queue.tickets.len(), "ticket"));
+        if unread > 0 {
+            found += &format!(" and {unread} to be read later");
+        }
         if !specs.is_empty() {
             found += &format!("; {}", counted(specs.len(), "spec"));
         }
@@ -156,7 +163,10 @@ pub(crate) async fn admit_late(server: &ServerContext, request: AdmitRequest) ->
     let known_issues = context.known_issues(server).await?;
     let mut issue_cache = IssueCache::default();
     let needs_statement = context.pipeline.requires_blocker_statement();
-    let survey = context.reader(&known_issues, &mut issue_cache)?.survey(needs_statement).await?;
+    let survey = context
+        .reader(&known_issues, &mut issue_cache)?
+        .survey(needs_statement, Depth::All)
+        .await?;
     let entry =
         survey.entries.into_iter().find(|entry| entry.ticket.id == id).with_context(|| {
             format!(

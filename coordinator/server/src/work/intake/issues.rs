@@ -1,9 +1,9 @@
 //! Running a project's issues, each to a pull request.
 
-use agb_core::{Delivery, Submission};
+use agb_core::{Delivery, Input, Submission};
 use agb_git::{Checkout, Mirror};
 use agb_model::text::digest;
-use agb_model::{Merge, PullLink, RunSpec, Source, TicketSpec};
+use agb_model::{Merge, PullLink, RunSpec, Source, TicketId, TicketSpec};
 use agb_proto::v1::{Admission, FileIssueRequest, FiledIssue, SubmitIssuesRequest};
 use agb_tracker::{Issue, State, unknown_tiers};
 use anyhow::{Result, ensure};
@@ -11,7 +11,7 @@ use anyhow::{Result, ensure};
 use super::{PreparedRun, admit, with_quota_timeout};
 use crate::fleet::failover::primary;
 use crate::project::ProjectContext;
-use crate::tracker::reader::{IssueCache, Reader, Survey};
+use crate::tracker::reader::{Depth, IssueCache, Reader, Survey};
 use crate::{ServerContext, merge, project};
 
 const BURN_SLOTS: u32 = 5;
@@ -83,13 +83,35 @@ async fn prepare(
     match run.submission.spec.source {
         Source::Issue(number) => run.add_named(number, context, &mut reader).await?,
         _ => {
-            let survey = reader.survey(context.pipeline.requires_blocker_statement()).await?;
+            let survey =
+                reader.survey(context.pipeline.requires_blocker_statement(), Depth::Front).await?;
+            report_ended_pulls(server, context, &survey, &run.submission.spec).await?;
             delete_merged_branches(server, context, &survey, &run.submission.spec, mirror).await;
             run.add_queue(context, &layout, survey, &known_issues).await?;
         }
     }
     context.access.report_budget(server, &context.id).await;
     Ok(run)
+}
+
+/// Tells the core of the pull requests that have ended since the last burn, and whose issues have too.
+/// This burn will not have those tickets, so none of its scans would.
+async fn report_ended_pulls(
+    server: &ServerContext,
+    context: &ProjectContext,
+    survey: &Survey,
+    RunSpec { base, .. }: &RunSpec,
+) -> Result<()> {
+    let has_ended = |issue: &u64| {
+        survey.entries.iter().all(|entry| entry.placed.issue.number != *issue)
+            && survey.merged_pulls.get(issue).is_none_or(|pull| pull.base == base.as_str())
+    };
+    let ended = survey.ended_pulls.iter().filter(|(issue, _)| has_ended(issue));
+    let ticket = |number| TicketId::Issue { project: context.project.repo.clone(), number };
+    let pulls = ended.map(|(issue, end)| (ticket(*issue), end.clone())).collect();
+    let repo = context.id.clone();
+    server.driver.change(Input::EndingsSeen { repo, pulls, issues: Vec::new() }).await?;
+    Ok(())
 }
 
 /// Tidies up after the pull requests that people have merged into the base since the last burn.

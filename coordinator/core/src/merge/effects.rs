@@ -320,7 +320,7 @@ fn input_for(run: &Run, id: &TicketId, effect: Effect, work: &Workload) -> Optio
             .skip(1)
             .map(|follower| (follower.clone(), brief_of(follower)))
             .collect(),
-        design: ticket.design.clone(),
+        design: ticket.design.as_deref().cloned(),
         judged: ticket.judged.clone(),
         write_up: conversation.write_up().clone(),
         credits: conversation.credits.clone(),

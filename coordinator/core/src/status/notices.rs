@@ -14,7 +14,7 @@ pub(crate) fn new_notices(schedule: &Schedule, env: Env) -> Vec<(TicketId, Notic
         env.work.tickets().changed().filter(|ticket| matches!(ticket.id, TicketId::Issue { .. }));
     let news = issues.filter_map(|ticket| {
         let notice = notice_for(ticket, schedule, env)?;
-        (ticket.issue.notice.as_ref() != Some(&notice)).then(|| (ticket.id.clone(), notice))
+        (ticket.issue.notice.as_deref() != Some(&notice)).then(|| (ticket.id.clone(), notice))
     });
     news.collect()
 }
@@ -92,7 +92,8 @@ fn notice_for_follower(ticket: &Ticket, schedule: &Schedule, env: Env) -> Option
     if lead.id == ticket.id {
         return None;
     }
-    let Notice { run, news } = notice_for(lead, schedule, env).or(lead.issue.notice.clone())?;
+    let Notice { run, news } =
+        notice_for(lead, schedule, env).or(lead.issue.notice.as_deref().cloned())?;
     let news = match news {
         News::Claimed { .. } | News::Waiting { .. } | News::AwaitingConsent { .. } => news,
         _ => {

@@ -53,7 +53,7 @@ impl Workload {
             waivers: self.tickets.waivers_of_clump(lead),
             attempt: ticket.attempts + 1,
             needs_design: self.first_role(lead, run) == Some(Role::Plan),
-            design: ticket.design.clone(),
+            design: ticket.design.as_deref().cloned(),
             start: ticket.start.clone(),
             start_kind: StartKind {
                 is_accepted: ticket.start.is_some() && conversation.accepted == ticket.start,
@@ -246,8 +246,7 @@ impl Workload {
     /// Charges a call to its ticket and its run.
     pub(crate) fn charge(&mut self, id: &TicketId, run: &RunId, call: Call) {
         for member in self.tickets.clump_of(id) {
-            self.tickets
-                .edit(&member, |ticket| _ = ticket.stage_times.models.insert(call.callee()));
+            self.tickets.edit(&member, |ticket| ticket.stage_times.add_model(call.callee()));
         }
         self.runs.edit(run, |run| {
             *run.requests.entry(call.pool.clone()).or_default() += 1;
@@ -275,11 +274,11 @@ impl Workload {
             self.grow_hold(id, &lease.run, progress.files, env);
         }
         if progress.session != before.session {
-            let session = progress.session.map(|session| (lease.agent.clone(), session));
+            let session = progress.session.map(|session| Box::new((lease.agent.clone(), session)));
             self.tickets.edit(id, |ticket| ticket.session = session);
         }
         if progress.design != before.design {
-            self.tickets.edit(id, |ticket| ticket.design = progress.design);
+            self.tickets.edit(id, |ticket| ticket.design = progress.design.map(Box::new));
             self.note(id, &TicketEvent::Planned, env.cx);
         }
         if progress.write_up != before.write_up

@@ -42,7 +42,7 @@ impl Workload {
                 return Err(collision);
             }
         }
-        match &ticket.issue.clash {
+        match ticket.issue.clash.as_deref() {
             Some(clash) if *clash == self.clash_in(&footing, ticket, &clash.at) => {
                 let unready = Unready { ticket: clash.at.clone(), why: Unfit::Clashes };
                 Err(Collision::with_footing(&clash.at, unready))
@@ -81,7 +81,7 @@ impl Workload {
         let is_building = |ticket: &&Ticket| matches!(ticket.state(), State::Building { .. });
         let Some(ticket) = self.tickets.get(id).filter(is_building) else { return };
         let clash = self.clash_in(&ticket.issue.footing, ticket, at);
-        self.tickets.edit(id, |ticket| ticket.issue.clash = Some(clash));
+        self.tickets.edit(id, |ticket| ticket.issue.clash = Some(Box::new(clash)));
         self.events.push(Event::RevokeLeases(id.clone()));
     }
 

@@ -21,7 +21,7 @@ pub(crate) struct IssueState {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) footing: Vec<TicketId>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(super) clash: Option<Clash>,
+    pub(super) clash: Option<Box<Clash>>,
     /// The maintainer's label that allows it to be built.
     pub(crate) approval: Option<Approval>,
     /// Its pull request, for as long as that is open. It stays while the ticket is built again.
@@ -46,7 +46,7 @@ pub(crate) struct IssueState {
     pub(crate) failure: Option<String>,
     /// What the issue's status comment says, or is about to say.
     #[serde(rename = "told")]
-    pub(crate) notice: Option<Notice>,
+    pub(crate) notice: Option<Box<Notice>>,
 }
 
 /// Something that a scan has found against an issue, such as an open blocker. It bars the ticket

@@ -195,8 +195,8 @@ impl Workload {
     /// Records what an issue is about to be told, and returns what it was told before.
     pub(crate) fn replace_notice(&mut self, id: &TicketId, notice: Notice) -> Option<Notice> {
         let mut earlier = None;
-        self.tickets.edit(id, |ticket| earlier = ticket.issue.notice.replace(notice));
-        earlier
+        self.tickets.edit(id, |ticket| earlier = ticket.issue.notice.replace(Box::new(notice)));
+        earlier.map(|notice| *notice)
     }
 
     fn follows_scans_of(&self, id: &TicketId, repo: &RepoId) -> bool {

@@ -54,7 +54,7 @@ pub struct StageTimes {
     #[serde(rename = "was_mended")]
     pub(super) was_reworked: bool,
     /// The models that have worked on it, each as `pool/model`.
-    pub(super) models: BTreeSet<String>,
+    models: Vec<String>,
     /// Whether the question that it has stopped on has its answer.
     pub(crate) is_answered: bool,
     /// Most tickets in a large plan have had none yet.
@@ -74,6 +74,13 @@ pub struct Effort {
 }
 
 impl StageTimes {
+    pub(super) fn add_model(&mut self, model: String) {
+        if let Err(place) = self.models.binary_search(&model) {
+            self.models.reserve_exact(1);
+            self.models.insert(place, model);
+        }
+    }
+
     pub(super) fn effort_mut(&mut self) -> &mut Effort {
         self.effort.get_or_insert_default()
     }
@@ -141,7 +148,7 @@ impl Workload {
                 title: self.tickets.spec(id).brief.title.clone(),
                 is_first_try: !times.was_reworked,
                 spent: std::mem::take(&mut times.spent),
-                models: std::mem::take(&mut times.models),
+                models: std::mem::take(&mut times.models).into_iter().collect(),
                 effort: *times.effort.take().unwrap_or_default(),
                 cost: self.tickets[id].usage.cost,
             })));

@@ -43,9 +43,9 @@ pub struct Ticket {
     /// A candidate that is to land by itself, since a batch failed with it.
     pub(crate) suspect: Option<Commit>,
     /// The conversation in which its work was made, and the machine that has it.
-    pub(super) session: Option<(AgentName, Session)>,
+    pub(super) session: Option<Box<(AgentName, Session)>>,
     /// What its planner wrote. It lasts as long as the ticket's text.
-    pub design: Option<Design>,
+    pub design: Option<Box<Design>>,
     /// How its first tier was chosen. It lasts as long as its design.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) tier_choice: Option<Box<TierChoice>>,
@@ -305,11 +305,11 @@ impl Ticket {
     }
 
     pub(crate) fn session_holder(&self) -> Option<&AgentName> {
-        self.session.as_ref().map(|(agent, _)| agent)
+        self.session.as_deref().map(|(agent, _)| agent)
     }
 
     pub(crate) fn session_on(&self, agent: &AgentName) -> Option<&Session> {
-        self.session.as_ref().filter(|(holder, _)| holder == agent).map(|(_, session)| session)
+        self.session.as_deref().filter(|(holder, _)| holder == agent).map(|(_, session)| session)
     }
 
     /// The agent of its latest attempt.

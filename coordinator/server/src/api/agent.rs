@@ -11,6 +11,7 @@ use agb_proto::v1::{
     UploadLargeFileRequest, UploadLargeFileResponse, UploadRequest, UploadResponse,
 };
 use tokio::sync::mpsc;
+use tokio_stream::StreamExt;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::codegen::BoxStream;
 use tonic::{Request, Response, Status, Streaming};
@@ -48,7 +49,8 @@ impl AgentService for Agents {
         let key = caller.member()?.map(|member| member.key.clone());
         self.0.driver.change(Connect { hello, key, downlink }).await.map_err(to_status)?;
         self.0.spawn_until_stopped(reader.listen(incoming));
-        Ok(Response::new(streams::until_stopped(&self.0, ReceiverStream::new(outgoing))))
+        let outgoing = ReceiverStream::new(outgoing).map(|message| *message);
+        Ok(Response::new(streams::until_stopped(&self.0, outgoing)))
     }
 
     async fn fetch(
@@ -111,7 +113,7 @@ impl SessionReader {
         if let Err(status) = self.receive_all(incoming).await {
             tracing::info!("the session of {} ended: {}", self.agent, status.message());
             if let Some(downlink) = self.session.upgrade() {
-                _ = downlink.try_send(Err(status));
+                _ = downlink.try_send(Box::new(Err(status)));
             }
         }
         let Self { server, agent, session } = self;

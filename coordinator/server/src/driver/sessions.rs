@@ -7,11 +7,14 @@ use agb_proto::v1::SessionResponse;
 use tokio::sync::mpsc;
 use tonic::Status;
 
+/// It is boxed, since even an idle channel keeps room for dozens.
+type Outgoing = Box<Result<SessionResponse, Status>>;
+
 /// The channel to one agent. Dropping it ends the agent's stream.
-pub(crate) type Downlink = mpsc::Sender<Result<SessionResponse, Status>>;
+pub(crate) type Downlink = mpsc::Sender<Outgoing>;
 
 /// Identifies one connection, without keeping it open.
-pub(crate) type Session = mpsc::WeakSender<Result<SessionResponse, Status>>;
+pub(crate) type Session = mpsc::WeakSender<Outgoing>;
 
 #[derive(Default)]
 pub(super) struct Sessions(BTreeMap<AgentName, OpenSession>);
@@ -49,6 +52,6 @@ impl Sessions {
     /// Queues a message for an agent. The message is dropped if the agent is not connected.
     pub(super) fn send(&self, agent: &AgentName, message: ToAgent) -> Result<(), NotReading> {
         let Some(open) = self.0.get(agent) else { return Ok(()) };
-        open.downlink.try_send(Ok(message.into())).map_err(|_| NotReading)
+        open.downlink.try_send(Box::new(Ok(message.into()))).map_err(|_| NotReading)
     }
 }

@@ -136,7 +136,7 @@ pub(crate) fn explanation(core: &Core, repos: &Repos, ticket: &Ticket) -> v1::Ex
         doubts: WriteUp::split_doubts(ticket.summary()).1,
         remarks: brief.comments.iter().chain(ticket.remarks()).map(remark).collect(),
         failure: ticket.last_failure().map(Into::into),
-        design: ticket.design.clone().map(Into::into),
+        design: ticket.design.as_deref().cloned().map(Into::into),
         tier_choice: core.tier_choice_of(ticket).map(super::learning::tier_choice),
         kept_work: kept_work(core, repos, ticket),
         usage: ticket.usage.into(),

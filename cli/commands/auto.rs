@@ -39,7 +39,9 @@ impl Command {
                 })
                 .await?;
                 if ended.stops.is_empty() {
-                    output::print("no revert had stopped that\n")?;
+                    output::print(
+                        "there was nothing to resume; `agbctl auto status` lists what is stopped\n",
+                    )?;
                 }
                 for AutoStopView { repo, kind, .. } in ended.stops {
                     output::print(format!(
@@ -56,8 +58,14 @@ fn to_text(AutoStops { stops }: &AutoStops) -> String {
     if stops.is_empty() {
         return "No revert has stopped `auto` for any kind of ticket.\n".to_owned();
     }
-    let row = |AutoStopView { repo, kind, ticket, revert, since }: &AutoStopView| {
-        [repo.clone(), kind.clone(), output::time(since), format!("#{ticket}, by {revert:.8}")]
+    let row = |AutoStopView { repo, kind, ticket, revert, since, earlier }: &AutoStopView| {
+        let earlier: String = earlier.iter().map(|ticket| format!("#{ticket}, ")).collect();
+        [
+            repo.clone(),
+            kind.clone(),
+            output::time(since),
+            format!("{earlier}#{ticket} by {revert:.8}"),
+        ]
     };
     output::table(["PROJECT", "KIND", "STOPPED", "REVERTED"], stops.iter().map(row))
         + "These wait for approval. To end that: agbctl auto resume KIND\n"

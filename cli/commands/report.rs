@@ -116,10 +116,10 @@ fn figures(report: &PeriodReport) -> Vec<String> {
     }
     if let Some(runs) = report.gate_runs.filter(|runs| runs.whole > 0) {
         lines.push(format!(
-            "The gates had {} of all the tests{}, besides {} of a few and {}.",
+            "The gates had {} of all the tests{}, besides {} and {}.",
             counted(runs.whole as usize, "run"),
             each(report.whole_runs_per_landed),
-            runs.narrowed,
+            counted(runs.narrowed as usize, "narrowed run"),
             counted(runs.baseline as usize, "baseline"),
         ));
     }

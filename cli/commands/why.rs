@@ -105,10 +105,13 @@ fn to_text(explanation: &Explanation) -> String {
 
 fn describe_tier(TierChoiceView { reason, unit, estimates, .. }: &TierChoiceView) -> String {
     let cost = |amount: f64| {
-        if unit == "usd" { format!("${amount:.2}") } else { format!("{amount:.1} cheap calls") }
+        if unit == "usd" { format!("${amount:.3}") } else { format!("{amount:.1} cheap calls") }
     };
     let rows = estimates.iter().map(|estimate| {
-        let good = format!("{} of {}", estimate.successes, estimate.attempts);
+        let good = match estimate.attempts {
+            0 => "untried, so guessed".to_owned(),
+            attempts => format!("{} of {attempts}", estimate.successes),
+        };
         [estimate.tier.clone(), good, cost(estimate.attempt_cost), cost(estimate.merge_cost)]
     });
     format!(

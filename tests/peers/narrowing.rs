@@ -124,7 +124,8 @@ fn a_test_that_makes_another_files_tests_pass_is_still_found() {
 #[test]
 fn a_test_that_needs_another_files_tests_is_not_taken_for_red() {
     let add = r"printf '\ndef test_rate():\n    assert shop.RATE\n' >>tests/test_z.py";
-    let (mut machine, repo) = projects::python(&format!("{ROUND_PYTHON}; {add}"));
+    let (mut machine, repo) =
+        projects::python(&format!("[ $AGB_ROUND = 1 ] || exit 0; {ROUND_PYTHON}; {add}"));
     repo.commit("tests/test_a.py", "import shop\ndef test_a():\n    shop.RATE = 8\n");
     repo.commit("tests/test_z.py", "import shop\n");
     let github = GitHub::start(&mut machine, &repo);
@@ -132,4 +133,21 @@ fn a_test_that_needs_another_files_tests_is_not_taken_for_red() {
     github.hub().ready("Round the tax", "");
     machine.run("burn").exits(0);
     machine.await_reason("1", "no test shows an effect");
+}
+
+#[test]
+fn what_another_module_does_as_it_is_loaded_still_counts() {
+    let add = r"printf '\ndef test_rates():\n    assert shop.HAS_RATES\n' >>tests/test_z.py";
+    let builder = format!("[ $AGB_ROUND = 1 ] || exit 0; echo 'import rates' >>shop.py; {add}");
+    let (mut machine, repo) = projects::python(&builder);
+    repo.commit("rates.py", "import shop\nshop.HAS_RATES = True\n");
+    repo.commit("tests/test_a.py", "import rates\ndef test_a():\n    assert rates");
+    repo.commit("tests/test_z.py", "import shop\n");
+    let github = GitHub::start(&mut machine, &repo);
+    machine.configure(&github.settings("projects.shop.gate.test = 'pytest'"));
+    github.hub().ready("Load the rates", "");
+    machine.run("burn").exits(0);
+    machine.await_reason("1", "no test shows an effect");
+    assert_ne!(machine.run("report --json").json(0)["gateRuns"]["narrowed"], 0);
+    assert_has(machine.run("logs 1").stdout, "1 passed");
 }

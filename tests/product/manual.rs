@@ -1,4 +1,4 @@
-//! The links of the manual, which break silently when a file moves or a heading is reworded.
+//! What the manual refers to, which breaks silently when a file moves or something is renamed.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -81,4 +81,25 @@ fn the_index_lists_every_page() {
     let mut missing = pages_in_docs();
     missing.retain(|page| *page != index && !listed.contains(page));
     assert!(missing.is_empty(), "docs/README.md does not list {missing:?}");
+}
+
+#[test]
+fn every_promise_of_the_readme_names_tests_that_exist() {
+    let read = |path: &Path| fs::read_to_string(root().join(path)).unwrap();
+    let readme = read(Path::new("README.md"));
+    let promises = readme.lines().filter_map(|line| line.strip_prefix("- **")?.split_once(".**"));
+    let promises: Vec<_> = promises.map(|(promise, _)| promise).collect();
+
+    let page = read(Path::new("docs/internals/testing.md"));
+    let table = page.split_once("| Promise | Tests |").unwrap().1.lines().skip(2);
+    let rows: Vec<_> = table.map_while(|row| row.strip_prefix("| ")?.split_once(" | ")).collect();
+    assert_eq!(rows.iter().map(|(promise, _)| *promise).collect::<Vec<_>>(), promises);
+
+    let folders = ["tests", "coordinator/core/src/tests"].map(|folder| root().join(folder));
+    let files = folders.iter().flat_map(WalkDir::new).map(|entry| entry.unwrap().into_path());
+    let sources = files.filter(|path| path.extension().is_some_and(|ending| ending == "rs"));
+    let code: String = sources.map(|path| read(&path)).collect();
+    for name in rows.iter().flat_map(|(_, tests)| tests.split('`').skip(1).step_by(2)) {
+        assert!(code.contains(&format!("#[test]\nfn {name}()")), "there is no test {name}");
+    }
 }

@@ -68,6 +68,14 @@ pub(super) struct Errors {
     go_messages: BTreeMap<String, u32>,
 }
 
+/// Returns what a failed test says in `line`, as pytest, Go, Rust and JavaScript's runners print that.
+pub(super) fn message_of_test(line: &str) -> Option<&str> {
+    static MESSAGE: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(r"^(?:E {2,}(\S.*)| +\S+_test\.go:\d+: (\S.*)| *((?:\w*Error: |assertion ).*))")
+    });
+    Some(MESSAGE.captures(line)?.extract::<1>().1[0])
+}
+
 pub(super) fn is_error(line: &str) -> bool {
     ERROR.is_match(line) && !HARMLESS.is_match(line)
 }

@@ -141,16 +141,19 @@ impl GateRun {
     }
 }
 
-/// Says in a line what went wrong in the `output` of a failed command: the tests that failed, or else
-/// its first error, or else its last line.
+/// Says in a line what went wrong in the `output` of a failed command: the tests that failed with the
+/// first one's message, or else its first error, or else its last line.
 pub(crate) fn fault_in(output: &str) -> Option<String> {
     let mut reader = Reader::new(Parser::Auto);
     output.lines().for_each(|line| _ = reader.read_line(line));
     let failed: Vec<_> = reader.finish().0.into_iter().flat_map(|tests| tests.failed).collect();
-    if !failed.is_empty() {
-        return Some(listing(&failed));
-    }
     let lines: Vec<_> = output.lines().map(test_output::undecorated).collect();
+    if !failed.is_empty() {
+        let message = lines.iter().find_map(|line| errors::message_of_test(line));
+        return Some(
+            listing(&failed) + &message.map(|text| format!(" ({text})")).unwrap_or_default(),
+        );
+    }
     let error = lines.iter().find(|line| errors::is_error(line));
     error.or(lines.iter().rfind(|line| !line.trim().is_empty())).map(|line| line.to_string())
 }

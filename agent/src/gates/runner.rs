@@ -131,7 +131,7 @@ impl<'a> GateRunner<'a> {
         }
         let Some(worktree) = &self.worktree else { return Ok(false) };
         let mut written: HashSet<_> = worktree.touched().await?.into_iter().collect();
-        written.retain(|path| !selection.left_out.contains(path));
+        written.retain(|path| !selection.alters(path));
         Ok(!self.mirror().files(commit).await?.iter().any(|path| written.contains(path)))
     }
 
@@ -263,7 +263,7 @@ impl<'a> GateRunner<'a> {
         let mut count = GateRuns::default();
         match selection {
             Some(selection) => {
-                selection.remove_files(shell.worktree, commit).await?;
+                selection.alter_files(shell.worktree, commit).await?;
                 count.narrowed = 1;
             }
             None if *commit == base => count.baseline = 1,

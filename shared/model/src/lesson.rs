@@ -51,9 +51,10 @@ impl Advice {
     pub fn said(text: &str, files: BTreeSet<String>) -> Option<Self> {
         let own_lines = text.lines().filter(|line| !line.trim_start().starts_with('>'));
         let text = own_lines.collect::<Vec<_>>().join(" ");
+        let text = text.trim_start().trim_start_matches("/agb fix").trim_start_matches([':', ',']);
         let says_enough = text.split_whitespace().count() >= MIN_WORDS || text.len() >= MIN_BYTES;
         let is_own = text != Remark::NO_TEXT;
-        (says_enough && is_own && !files.is_empty()).then(|| Self::new(&text, files))
+        (says_enough && is_own && !files.is_empty()).then(|| Self::new(text, files))
     }
 
     /// The same advice has the same id, so it is kept once however often it is given.

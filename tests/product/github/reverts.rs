@@ -34,9 +34,11 @@ fn a_revert_is_seen_however_it_is_worded_and_stops_auto_until_that_is_resumed() 
 
         let next = shop.file("", "", "write");
         shop.burn();
-        machine.await_reason(&next.to_string(), &format!("the fix #{} was reverted", pull - 1));
+        machine
+            .await_reason(&next.to_string(), &format!("the fix ticket #{} was reverted", pull - 1));
         assert_eq!(machine.run("auto status --json").json(0)["stops"][0]["kind"], "fix");
-        assert_has(machine.run("auto resume docs").stdout, "no revert had stopped that");
+        assert_has(machine.run("auto resume docs").stdout, "nothing to resume");
+        machine.run("auto resume --repo acme/shpo").refuses("is not in agb.toml");
         machine.run("auto resume fix").exits(0);
         shop.burn();
         assert_eq!(machine.why(&next.to_string())["phase"], "merged");

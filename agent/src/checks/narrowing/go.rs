@@ -34,7 +34,7 @@ pub(super) fn select(project: &Project) -> Option<Concerned> {
             (gate.name.clone(), line)
         });
         let left_out = left_out.iter().copied().cloned().collect();
-        Some(Selection { left_out, commands: commands.collect() })
+        Some(Selection { left_out, commands: commands.collect(), ..Selection::default() })
     })
 }
 

@@ -1,5 +1,5 @@
 //! Narrows the runners of Python and JavaScript, which find test modules by their names. The modules
-//! that are not concerned are left out, unless another file imports them.
+//! that are not concerned run no test, unless another file imports them.
 
 use std::collections::{BTreeSet, HashSet};
 use std::sync::LazyLock;
@@ -22,6 +22,9 @@ struct Conventions {
     /// Every line that imports has one of these in it.
     keywords: &'static [&'static str],
     globs: &'static [&'static str],
+    /// Where modules share a process, loading one can affect the others. So each is still loaded, with
+    /// this at its end to hide its tests.
+    hiding_text: Option<&'static str>,
 }
 
 static PYTHON: LazyLock<Conventions> = LazyLock::new(|| Conventions {
@@ -29,12 +32,17 @@ static PYTHON: LazyLock<Conventions> = LazyLock::new(|| Conventions {
     imported: pattern(r"\b(test_\w*|\w+_test)\b"),
     keywords: &["import", "pytest_plugins"],
     globs: &["**/*.py"],
+    // pytest collects nothing where `__test__` is false, and doctest wants it to be a dictionary.
+    hiding_text: Some(
+        "\n\n__test__ = {}\n\n\ndef load_tests(loader, *_):\n    return loader.suiteClass()\n",
+    ),
 });
 static SCRIPT: LazyLock<Conventions> = LazyLock::new(|| Conventions {
     module: pattern(r"(?:^|/)([^/]+[-_.](?:test|spec)(?:-d)?)\.[cm]?[jt]sx?$"),
     imported: pattern(r#"/([^/'"`]+[-_.](?:test|spec)(?:-d)?)(?:\.[cm]?[jt]sx?)?['"`]"#),
     keywords: &["from", "import", "require"],
     globs: &["**/*.*js", "**/*.*ts", "**/*.jsx", "**/*.tsx"],
+    hiding_text: None,
 });
 
 /// Python's tests share one process, so a changed module must do nothing new to it.
@@ -107,7 +115,11 @@ async fn select(
     }
     let others =
         project.paths.iter().filter(|path| is_free_module(path) && !changed.contains(*path));
-    let selection = Selection { left_out: others.cloned().collect(), ..Selection::default() };
+    let mut selection = Selection::default();
+    match conventions.hiding_text {
+        Some(text) => selection.endings.extend(others.map(|path| (path.clone(), text))),
+        None => selection.left_out.extend(others.cloned()),
+    }
     Ok(Some(Concerned { old: selection.clone(), new: selection }))
 }
 

@@ -246,7 +246,7 @@ impl fmt::Display for Risk {
             Self::MayChangeGates => f.write_str("it may change the gates"),
             Self::KindReverted { kind, ticket } => write!(
                 f,
-                "the {kind} {} was reverted, which stops `auto` for that kind until `agbctl auto resume {kind}`",
+                "the {kind} ticket {} was reverted, which stops `auto` for that kind until `agbctl auto resume {kind}`",
                 ticket.cited()
             ),
             Self::Reported(risk) => f.write_str(risk),

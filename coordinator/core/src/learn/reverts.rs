@@ -37,6 +37,8 @@ pub struct AutoStop {
     pub ticket: TicketId,
     pub revert: Commit,
     pub since: Timestamp,
+    /// The others that have been reverted since `auto` last ran for that kind.
+    pub earlier: Vec<TicketId>,
 }
 
 impl Reverts {
@@ -86,7 +88,10 @@ impl Reverts {
     ) -> Option<AutoStop> {
         let WatchedMerge { repo, ticket, kind, .. } =
             self.watched.remove(&format!("{repo}/{merged}"))?;
-        let stop = AutoStop { repo, kind, ticket, revert, since: now };
+        let before = self.stops.remove(&format!("{repo}/{kind}"));
+        let earlier = before.map(|stop| [stop.earlier, vec![stop.ticket]].concat());
+        let earlier = earlier.unwrap_or_default();
+        let stop = AutoStop { repo, kind, ticket, revert, since: now, earlier };
         self.stops.insert(stop.clone());
         Some(stop)
     }

@@ -163,7 +163,7 @@ pub(super) fn pull_snapshot(number: u64, head: Commit, files: BTreeSet<String>) 
     PullSnapshot {
         stack: None,
         needs_rebase: false,
-        correction: None,
+        corrections: Vec::new(),
         number,
         change: head.clone(),
         fork_point: Some(commit("base")),

@@ -59,6 +59,9 @@ pub(crate) struct PullState {
     /// Whether `auto` would have merged that head. This is kept until the owner has decided on it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) shadow_verdict: Option<bool>,
+    /// Only the owner's first decision counts, since `auto` holds whatever they have corrected.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) is_shadow_settled: bool,
     /// The commit of the base that its latest known head is on.
     #[serde(default)]
     pub(crate) fork_point: Option<Commit>,

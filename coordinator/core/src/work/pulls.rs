@@ -74,14 +74,14 @@ impl Workload {
         self.note(id, &TicketEvent::Shadowed(risk), cx);
         self.edit_pull(id, |pull| {
             pull.shadowed = Some(head);
-            pull.shadow_verdict = Some(would_merge);
+            pull.shadow_verdict = (!pull.is_shadow_settled).then_some(would_merge);
         });
     }
 
     /// The owner has merged a pull request's change as it is, or has closed or corrected it.
     pub(super) fn settle_shadow(&mut self, id: &TicketId, was_merged: bool) {
         if let Some(would_merge) = self.tickets[id].issue.pull_state.shadow_verdict {
-            self.edit_pull(id, |pull| pull.shadow_verdict = None);
+            self.edit_pull(id, |pull| (pull.shadow_verdict, pull.is_shadow_settled) = (None, true));
             self.events.push(Event::ShadowSettled { would_merge, was_merged });
         }
     }
@@ -128,9 +128,10 @@ impl Workload {
             self.tickets.release_waiters_of(id);
         }
         if is_new_head && unchecked.is_some() {
-            let correction = snapshot.correction.clone();
+            let corrections = snapshot.corrections.iter().cloned();
             self.events.extend(
-                correction.map(|correction| Event::CorrectedByHand(id.clone(), correction)),
+                corrections
+                    .map(|correction| Event::CorrectedByHand(id.clone(), Box::new(correction))),
             );
             self.settle_shadow(id, false);
         }

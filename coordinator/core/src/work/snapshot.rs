@@ -55,9 +55,9 @@ pub struct PullSnapshot {
     pub reviews: Vec<Review>,
     /// A digest of its checks and reviews, to be compared just before it is merged.
     pub opinions: String,
-    /// Its head, if that is a person's own commit.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub correction: Option<Box<Correction>>,
+    /// What the commits say that people have put on top of agb's.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub corrections: Vec<Correction>,
 }
 
 /// A commit that somebody with write access has made on top of agb's work.

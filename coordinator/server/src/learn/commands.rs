@@ -5,7 +5,6 @@ use std::path::Path;
 
 use agb_core::{Input, Lesson, LessonSource};
 use agb_git::{Checkout, Snapshot};
-use agb_model::settings::Settings;
 use agb_model::text::{listing, one_line};
 use agb_model::{Advice, ChangeKind, Globs, Identity, RepoId, Secrets, Source};
 use agb_proto::v1;
@@ -19,7 +18,7 @@ pub(crate) async fn list_lessons(
     server: &ServerContext,
     request: v1::ListLessonsRequest,
 ) -> Result<v1::LessonList> {
-    let wanted = named_repo(&server.queries.settings().await?, request.project)?;
+    let wanted = named_repo(server, request.project).await?;
     let mut lessons: Vec<_> =
         server.queries.lessons().await?.into_iter().map(|kept| kept.lesson).collect();
     lessons.retain(|lesson| wanted.as_ref().is_none_or(|repo| lesson.repo == *repo));
@@ -125,7 +124,7 @@ pub(crate) async fn resume_auto(
     server: &ServerContext,
     request: v1::ResumeAutoRequest,
 ) -> Result<v1::AutoStops> {
-    let wanted = named_repo(&server.queries.settings().await?, request.project)?;
+    let wanted = named_repo(server, request.project).await?;
     let parse = |word: String| {
         ChangeKind::from_word(&word).with_context(|| {
             format!(
@@ -150,8 +149,15 @@ pub(crate) async fn resume_auto(
     Ok(v1::AutoStops { stops: stops.iter().map(views::auto_stop).collect() })
 }
 
-fn named_repo(settings: &Settings, named: Option<String>) -> Result<Option<RepoId>> {
+/// A project on github.com needs no entry, so a name that has none must be one that agb has learnt of.
+async fn named_repo(server: &ServerContext, named: Option<String>) -> Result<Option<RepoId>> {
     let Some(named) = named else { return Ok(None) };
-    let (name, entry) = project::find(settings, Some(&named), None)?;
-    Ok(Some(RepoId::of_project(entry.api_url(), &name)))
+    let settings = server.queries.settings().await?;
+    let (name, entry) = project::find(&settings, Some(&named), None)?;
+    let id = RepoId::of_project(entry.api_url(), &name);
+    let is_known = settings.projects.values().any(|entry| entry.repo.as_ref() == Some(&name))
+        || server.queries.lessons().await?.iter().any(|kept| kept.lesson.repo == id)
+        || server.queries.auto_stops().await?.iter().any(|stop| stop.repo == id);
+    ensure!(is_known, "{name} is not in agb.toml, and agb has learnt nothing about it");
+    Ok(Some(id))
 }

@@ -23,7 +23,7 @@ pub(crate) fn lesson(lesson: &Lesson) -> v1::LessonView {
 }
 
 pub(crate) fn auto_stop(
-    AutoStop { repo, kind, ticket, revert, since }: &AutoStop,
+    AutoStop { repo, kind, ticket, revert, since, earlier }: &AutoStop,
 ) -> v1::AutoStopView {
     v1::AutoStopView {
         repo: match ticket {
@@ -34,6 +34,7 @@ pub(crate) fn auto_stop(
         ticket: ticket.short(),
         revert: revert.to_string(),
         since: since.to_string(),
+        earlier: earlier.iter().map(TicketId::short).collect(),
     }
 }
 

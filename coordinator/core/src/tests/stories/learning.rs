@@ -135,7 +135,11 @@ fn a_revert_stops_auto_for_its_kind_until_the_owner_resumes_it() {
     story.restart(1);
     story.join("mini", 2);
     story.scan();
-    assert!(story.standing("2").contains("the fix #1 was reverted"), "{}", story.standing("2"));
+    assert!(
+        story.standing("2").contains("the fix ticket #1 was reverted"),
+        "{}",
+        story.standing("2")
+    );
 
     story.tracker.label(3);
     story.tracker.issue(3).waivers.is_neutral = true;

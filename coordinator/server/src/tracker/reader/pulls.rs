@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use agb_core::{Checks, Correction, PullSnapshot};
+use agb_core::{Checks, PullSnapshot};
 use agb_forge::{Error, Forge, Repository};
 use agb_git::{Mirror, Remote};
 use agb_model::settings::ProjectEntry;
 use agb_model::text::{digest, one_line};
-use agb_model::{Advice, Branch, Commit, ForgeCheck, Globs, Remark, Review, Secrets, TicketId};
+use agb_model::{Branch, Commit, ForgeCheck, Globs, Remark, Review, Secrets, TicketId};
 use agb_tracker::{Pull, visible};
 use anyhow::Result;
 use serde_json::json;
@@ -15,6 +15,7 @@ use serde_json::json;
 use super::change::{Change, Changes, Conflicts, EarlierBase};
 use super::verdicts::Judge;
 use super::{OwnWork, Reader, risk};
+use crate::learn::corrections_in;
 use crate::merge::trailers;
 
 /// The base branch that the pull requests are against.
@@ -177,7 +178,6 @@ impl Reader<'_> {
         {
             checks = judge.verdict_of_queue(removal, change).await?;
         }
-        let is_head_own = trailers::is_sealed(head, mirror).await?;
         Ok(PullSnapshot {
             number,
             head: head.clone(),
@@ -192,8 +192,8 @@ impl Reader<'_> {
             is_base_rewritten,
             is_retargeted,
             is_sealed,
-            correction: if is_head_own { None } else { correction_in(head, base).await? },
-            is_head_own,
+            corrections: corrections_in(head, tip, mirror, &base.secrets).await?,
+            is_head_own: trailers::is_sealed(head, mirror).await?,
             files: change.paths(),
             opinions: opinions.digest(),
             same_as,
@@ -228,21 +228,4 @@ impl Reader<'_> {
         }
         Ok(reviews)
     }
-}
-
-/// Returns what a person's own commit on a pull request says. Only somebody with write access can have
-/// pushed it, but one that they have picked or applied for another has that other's words.
-async fn correction_in(head: &Commit, base: &Base<'_>) -> Result<Option<Box<Correction>>> {
-    let message = base.mirror.message_of(head).await?;
-    let is_amended = trailers::values_of(trailers::TRAILER, &message).next().is_some();
-    let maker = base.mirror.sole_maker_of(head).await?;
-    let Some(by) = maker.filter(|name| !is_amended && !name.ends_with("[bot]")) else {
-        return Ok(None);
-    };
-    let is_trailer =
-        |line: &&str| line.split_once(": ").is_some_and(|(key, _)| key.ends_with("-by"));
-    let text: Vec<_> = message.lines().filter(|line| !is_trailer(line)).collect();
-    let text = base.secrets.mask(&text.join("\n"));
-    let advice = Advice::said(&text, base.mirror.changed_files(head).await?);
-    Ok(advice.map(|advice| Box::new(Correction { by: one_line(&by, 100), advice })))
 }

@@ -14,7 +14,7 @@ use crate::job::shell::Shell;
 use crate::task::assignment::Assignment;
 
 /// A model that is done sooner than this would only be held up.
-const HEAD_START: Duration = Duration::from_secs(1);
+const HEAD_START: Duration = Duration::from_secs(3);
 
 #[derive(Default)]
 pub(super) struct Meanwhile {

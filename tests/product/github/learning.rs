@@ -171,7 +171,7 @@ fn issues_start_higher_once_the_cheap_tier_has_kept_failing_unless_a_label_decid
         &why,
         "It starts on the mid tier, which has the lowest expected cost for fix tickets.",
     );
-    assert_has(why.split_whitespace().collect::<Vec<_>>().join(" "), "cheap 0 of 6 $0.50 $1.0");
+    assert_has(why.split_whitespace().collect::<Vec<_>>().join(" "), "cheap 0 of 6 $0.500 $1.0");
     assert_eq!(machine.why(&labelled.to_string())["tierChoice"], Value::Null);
 }
 

@@ -159,7 +159,7 @@ fn a_revert_stops_auto_for_its_kind_until_the_owner_resumes_it() {
 }
 
 #[test]
-fn shadow_is_compared_with_each_of_the_owners_decisions() {
+fn shadow_is_compared_with_the_owners_first_decision() {
     let verdicts = |story: &Story| -> Vec<_> {
         let verdict = |fact: &Fact| match *fact {
             Fact::Shadowed { would_merge, was_merged } => Some((would_merge, was_merged)),
@@ -174,9 +174,7 @@ fn shadow_is_compared_with_each_of_the_owners_decisions() {
     story.see(1, |snapshot| snapshot.risk = Some("it is large".to_owned()));
     story.tracker.pull_ends.insert(101, PullEnd::Merged(commit("merge")));
     story.scan();
-    assert_eq!(verdicts(&story).len(), 2);
-    assert_eq!(verdicts(&story)[0], (true, false));
-    assert!(verdicts(&story)[1].1);
+    assert_eq!(verdicts(&story), [(true, false)]);
 }
 
 #[test]
